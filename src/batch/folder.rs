@@ -18,6 +18,10 @@ const OWN: &str = "batch";
 const LOGS: &str = "logs";
 const ARTIFACTS: &str = "artifacts";
 const WORKSPACES: &str = "workspaces";
+const IDENTITY: &str = "identity";
+const UNFINISHED: &str = "unfinished";
+/// How every result begins.
+const OPENING: &[u8] = b"{\"id\":\"t";
 
 pub struct Folder {
     path: PathBuf,
@@ -25,12 +29,22 @@ pub struct Folder {
     _lock: File,
 }
 
-#[derive(Clone, Copy, Serialize, Deserialize)]
+#[derive(Serialize, Deserialize)]
 struct Identity {
     /// What the journal knows the folder by. It is kept in the folder, so that the folder can be moved.
     batch: Hash,
     /// Part of every digest, so that a new one makes every line new work, even if the batch is then interrupted.
     edition: Hash,
+    /// The entry agent when the edition began. To name it, or to stop naming it, changes no line.
+    #[serde(default)]
+    entry: Option<String>,
+}
+
+/// Kept while lines may be half done. Under a journal that does not know its line, those would start over.
+#[derive(Serialize, Deserialize)]
+pub struct Unfinished {
+    pub line: BatchLine,
+    pub state_folder: String,
 }
 
 /// Under `line` in a result: which line it answers.
@@ -49,6 +63,12 @@ struct Saved {
     score: Score,
 }
 
+impl Saved {
+    fn read(json: &[u8]) -> Option<Self> {
+        serde_json::from_str(&encoding_rs::UTF_8.decode(json).0).ok()
+    }
+}
+
 /// All that is written for one line.
 pub struct Products {
     pub id: String,
@@ -59,7 +79,7 @@ pub struct Products {
 }
 
 impl Folder {
-    pub fn open(given: &Path, fresh: bool) -> Result<Self, String> {
+    pub fn open(given: &Path, fresh: bool, entry: &str) -> Result<Self, String> {
         let failed = |error| format!("cannot use {} for the results: {error}", given.display());
         [OWN, LOGS].iter().try_for_each(|name| fs::create_dir_all(given.join(name))).map_err(failed)?;
         let path = given.canonicalize().map_err(failed)?;
@@ -68,23 +88,38 @@ impl Folder {
             fs::TryLockError::WouldBlock => format!("another batch is writing to {}", given.display()),
             fs::TryLockError::Error(error) => failed(error),
         })?;
-        let file = path.join(OWN).join("identity");
+        let file = path.join(OWN).join(IDENTITY);
         let saved = read_if_there(&file).map_err(failed)?.map(|json| serde_json::from_slice::<Identity>(&json));
-        let identity = match saved {
+        let batch = match saved {
             Some(Ok(saved)) if !fresh => return Ok(Self { path, identity: saved, _lock: lock }),
+            Some(Ok(saved)) => saved.batch,
             Some(Err(_)) if !fresh => return Err(format!("{} is damaged; --fresh starts over", file.display())),
-            saved => Identity {
-                batch: saved
-                    .and_then(Result::ok)
-                    .map_or(Hash::of(path.as_os_str().as_encoded_bytes()), |old| old.batch),
-                edition: Hash(uuid::Uuid::new_v4().into_bytes()),
-            },
+            None if !fresh && results(&path).map_err(failed)?.next().is_some() => {
+                return Err(format!(
+                    "{} is missing, so every result beside it would be made again; put it back, or pass --fresh",
+                    file.display()
+                ));
+            }
+            _ => Hash::of(path.as_os_str().as_encoded_bytes()),
         };
+        let identity = Identity { batch, edition: Hash(uuid::Uuid::new_v4().into_bytes()), entry: Some(entry.into()) };
         let folder = Self { path, identity, _lock: lock };
         // Only this file is synced: a result that a power cut loses is written again from the journal.
-        let written = folder.replace(&file, "identity", json!(identity).to_string().as_bytes());
-        written.and_then(|()| File::open(&file)?.sync_all()).map_err(failed)?;
+        let written = folder.replace(&file, IDENTITY, json!(folder.identity).to_string().as_bytes());
+        written.and_then(|()| File::open(&file)?.sync_all()).and_then(|()| folder.set_unfinished(None)).map_err(failed)?;
         Ok(folder)
+    }
+
+    pub fn unfinished(&self) -> io::Result<Option<Unfinished>> {
+        Ok(read_if_there(&self.path.join(OWN).join(UNFINISHED))?.and_then(|json| serde_json::from_slice(&json).ok()))
+    }
+
+    pub fn set_unfinished(&self, unfinished: Option<&Unfinished>) -> io::Result<()> {
+        let file = self.path.join(OWN).join(UNFINISHED);
+        match unfinished {
+            Some(unfinished) => self.replace(&file, UNFINISHED, &serde_json::to_vec(unfinished)?),
+            None => fs::remove_file(file).or_else(absent),
+        }
     }
 
     /// Whether ids that differ only in letter case would share a file.
@@ -94,7 +129,8 @@ impl Folder {
 
     pub fn mark(&self, line: &Line) -> Mark {
         let edition = self.identity.edition;
-        let digest = Hash::of(json!([edition, line.agent, line.prompt]).to_string().as_bytes());
+        let agent = if line.agent == self.identity.entry { &None } else { &line.agent };
+        let digest = Hash::of(json!([edition, agent, line.prompt]).to_string().as_bytes());
         Mark { id: line.id.clone(), number: line.number, digest, edition, data: line.data.clone() }
     }
 
@@ -112,19 +148,18 @@ impl Folder {
     pub fn score(&self, mark: &Mark) -> Result<Option<Score>, String> {
         let file = self.result(&mark.id);
         let json = read_if_there(&file).map_err(|error| format!("cannot read {}: {error}", file.display()))?;
-        match json.map(|json| serde_json::from_slice::<Saved>(&json)) {
-            None => Ok(None),
-            Some(Ok(saved)) if saved.line.digest == mark.digest => Ok(Some(saved.score)),
-            Some(Err(error)) if error.is_data() => {
+        let Some(json) = json else { return Ok(None) };
+        match Saved::read(&json) {
+            Some(saved) if saved.line.digest == mark.digest => Ok(Some(saved.score)),
+            None if !is_torn(&json) => {
                 Err(format!("{} is not a result of this batch, and was left as it is; move it", file.display()))
             }
-            Some(_) => self.withdraw(&mark.id).map(|()| None),
+            _ => self.withdraw(&mark.id).map(|()| None),
         }
     }
 
     /// Removes a result before its line is worked on again, so that it cannot outlast an interruption.
     pub fn withdraw(&self, id: &str) -> Result<(), String> {
-        let absent = |error: io::Error| if error.kind() == ErrorKind::NotFound { Ok(()) } else { Err(error) };
         let removed = fs::remove_dir_all(self.path.join(ARTIFACTS).join(id)).or_else(absent);
         removed
             .and_then(|()| fs::remove_file(self.result(id)))
@@ -134,14 +169,10 @@ impl Folder {
     /// What the results in the folder have used.
     pub fn spent(&self) -> io::Result<Usage> {
         let mut spent = Usage::default();
-        for entry in fs::read_dir(&self.path)? {
-            let path = entry?.path();
-            if path.extension().is_some_and(|ending| ending == "json")
-                && path.is_file()
-                && let Ok(saved) = serde_json::from_slice::<Saved>(&fs::read(path)?)
-                && saved.line.edition == self.identity.edition
-            {
-                spent += saved.score.usage;
+        for saved in results(&self.path)? {
+            let Saved { line, score } = saved?;
+            if line.edition == self.identity.edition {
+                spent += score.usage;
             }
         }
         Ok(spent)
@@ -187,6 +218,28 @@ impl Folder {
         let draft = self.path.join(OWN).join(format!("{draft}.part"));
         fs::write(&draft, content).and_then(|()| fs::rename(draft, file))
     }
+}
+
+fn results(folder: &Path) -> io::Result<impl Iterator<Item = io::Result<Saved>>> {
+    let read = |entry: io::Result<fs::DirEntry>| {
+        let path = entry?.path();
+        let may_be_one = path.extension().is_some_and(|ending| ending == "json") && path.is_file();
+        Ok(if may_be_one { Saved::read(&fs::read(path)?) } else { None })
+    };
+    Ok(fs::read_dir(folder)?.map(read).filter_map(Result::transpose))
+}
+
+/// What a power cut leaves of a result: its start at most, and perhaps zeros.
+fn is_torn(json: &[u8]) -> bool {
+    let written = json.split(|byte| *byte == 0).next().unwrap_or_default();
+    let cut_short = serde_json::from_slice::<serde::de::IgnoredAny>(written).is_err_and(|error| error.is_eof());
+    let only_zeros_follow = json[written.len()..].iter().all(|byte| *byte == 0);
+    let begins_as_one = written.iter().filter(|byte| !byte.is_ascii_whitespace()).zip(OPENING).all(|(a, b)| a == b);
+    cut_short && only_zeros_follow && begins_as_one
+}
+
+fn absent(error: io::Error) -> io::Result<()> {
+    if error.kind() == ErrorKind::NotFound { Ok(()) } else { Err(error) }
 }
 
 fn read_if_there(file: &Path) -> io::Result<Option<Vec<u8>>> {

@@ -59,7 +59,11 @@ impl Input {
         while header.is_none() && !is_json && ahead.len() < TITLE_ROWS {
             let Some(row) = rows.read().map_err(unreadable)? else { break };
             let text = trimmed(&row.text);
-            if ahead.is_empty() && (text == "[" || text == "{" || text.starts_with("[{")) {
+            if ahead.is_empty() && text.starts_with("PK\u{3}\u{4}") {
+                return Err(format!("{} is a workbook or an archive; save its sheet as CSV", path.display()));
+            }
+            let opens_list = text.strip_prefix('[').is_some_and(|rest| rest.is_empty() || rest.trim().starts_with('{'));
+            if ahead.is_empty() && (opens_list || text == "{") {
                 return Err(format!("{} is one JSON document; write one object on each line", path.display()));
             }
             is_json = text.starts_with('{');
@@ -125,6 +129,10 @@ fn object(row: &Row) -> Result<Option<Map<String, Value>>, String> {
 }
 
 fn line(number: u64, mut data: Map<String, Value>) -> Result<Line, String> {
+    let is_repeated = |name: &&str| data.keys().filter(|key| key.trim().eq_ignore_ascii_case(name)).count() > 1;
+    if let Some(name) = ["id", "prompt", "agent"].into_iter().find(is_repeated) {
+        return Err(format!("two of its fields are named `{name}`"));
+    }
     let mut take = |name: &str| {
         let key = data.keys().find(|key| key.trim().eq_ignore_ascii_case(name))?.clone();
         data.shift_remove(&key).filter(|value| !value.is_null() && value.as_str().map(str::trim) != Some(""))

@@ -8,6 +8,6 @@ mod rows;
 mod table;
 
 pub use figures::{Figures, Score, Tally};
-pub use folder::{Folder, Mark, Products};
+pub use folder::{Folder, Mark, Products, Unfinished};
 pub use ids::Ids;
 pub use input::{Fault, Input, Line};

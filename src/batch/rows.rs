@@ -67,7 +67,7 @@ impl Rows {
     }
 }
 
-/// Files that were joined end to end keep their byte-order marks.
+/// Files that were joined end to end keep their byte-order marks, and Windows's `copy` ends one with Ctrl-Z.
 pub fn trimmed(text: &str) -> &str {
-    text.trim_matches(|letter: char| letter.is_whitespace() || letter == '\u{feff}')
+    text.trim_matches(|letter: char| letter.is_whitespace() || matches!(letter, '\u{feff}' | '\u{1a}'))
 }

@@ -81,7 +81,7 @@ impl Header {
         self.names.iter().find(|name| !name.is_empty() && !seen.insert(name.to_lowercase())).map(String::as_str)
     }
 
-    /// The record that begins with `first`, by column; `None` if it is blank or repeats the header.
+    /// The record that begins with `first`, by column; `None` if it is blank, a rule or the header again.
     pub fn record(&self, first: Row, rows: &mut Rows) -> io::Result<Result<Option<Map<String, Value>>, String>> {
         let (mut cells, mut row, mut fault, began) = (Cells::default(), first, None, rows.number());
         loop {
@@ -105,7 +105,7 @@ impl Header {
             Err(format!("text follows a closing quote{reach}; quote the whole cell, and double each quote in it"))
         } else if self.spills(&cells.done) {
             Err(format!("it has more cells than the header has names; quote a cell that holds {:?}", self.separator))
-        } else if cells.done.iter().all(String::is_empty) || cells.done == self.names {
+        } else if cells.done.iter().all(|cell| cell.chars().all(|letter| "-:+=".contains(letter))) || cells.done == self.names {
             Ok(None)
         } else {
             let pairs = self.names.iter().cloned().zip(cells.done).filter(|(name, _)| !name.is_empty());

@@ -16,21 +16,26 @@ pub struct Arrivals {
     pub trace: Option<TraceParent>,
 }
 
+fn key_of(origin: &Origin) -> [Text; 3] {
+    [origin.caller.clone(), origin.agent.clone(), origin.message_id.clone()]
+}
+
 impl Engine {
+    pub(super) fn run_of_message(&self, origin: &Origin) -> Result<Option<RunId>> {
+        match self.arrivals.uncommitted.get(&key_of(origin)) {
+            Some((_, run)) => Ok(Some(*run)),
+            None => Ok(self.journal.read(|reader| reader.run_of_message(origin))?),
+        }
+    }
+
     pub(super) fn receive(&mut self, inbound: Inbound) -> Result<Done> {
         let Inbound { origin, run, text, files, background, trace, deduplicate } = inbound;
         if [&origin.context, &origin.message_id].iter().any(|id| self.secrets.found_in(id.as_bytes())) {
             return Err(Refusal::Invalid("the message id or the context id holds a secret".into()));
         }
-        let key = [origin.caller.clone(), origin.agent.clone(), origin.message_id.clone()];
         let committed = self.journal.committed();
         self.arrivals.uncommitted.retain(|_, (seq, _)| *seq > committed);
-        let first = match self.arrivals.uncommitted.get(&key) {
-            _ if !deduplicate => None,
-            Some((_, run)) => Some(*run),
-            None => self.journal.read(|reader| reader.run_of_message(&origin))?,
-        };
-        if let Some(run) = first {
+        if deduplicate && let Some(run) = self.run_of_message(&origin)? {
             return Ok(Done { task: Some(run), message: format!("{run} has that message already.") });
         }
         let files: Result<Vec<_>, _> = files.into_iter().map(|file| without_secrets(file, &self.secrets)).collect();
@@ -76,7 +81,7 @@ impl Engine {
                 return refuse(format!("task {run} asks nothing now, and takes no other messages"));
             }
         }
-        let stored = self.take_in(&text);
+        let (key, stored) = (key_of(&origin), self.take_in(&text));
         self.emit(task, EventKind::Received { task, origin: Box::new(origin), text: stored });
         self.arrivals.uncommitted.insert(key, (self.journal.last(), run));
         for Attachment { name, media_type, bytes } in files {

@@ -41,6 +41,10 @@ impl Engine {
             Query::Flow(task) => self.flow_outline(task).map(Answer::Flow),
             Query::Profile(agent) => self.profile(&agent).map(Answer::Profile),
             Query::RunOf(task) => self.recall(task).map(|task| Answer::RunOf(task.run)),
+            Query::RunFor(work) => match *work {
+                Work::Message(origin) => self.run_of_message(&origin).map(Answer::RunFor),
+                Work::Line(line) => self.run_of_line(&line).map(Answer::RunFor),
+            },
             Query::ForkPlan(spec) => self.fork_plan(&spec).map(Answer::ForkPlan),
             Query::UndoPlan(task) => self.undo_plan(task).map(Answer::UndoPlan),
             Query::Candidates(task) => self.candidates(task).map(Answer::Candidates),

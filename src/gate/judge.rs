@@ -116,13 +116,12 @@ fn by_default(route: &Route) -> Ruling {
     Ruling { action, reason: reason.into() }
 }
 
-/// A fork, or a parent that tries again, must not repeat a write whose outcome nobody has settled.
+/// Whoever tries again, in this run or a new one, must not repeat a write whose outcome nobody has settled.
 fn unsettled_twin(state: &State, call: &Call) -> Option<String> {
-    let task = &state.tasks[&call.task];
-    // Each call through the gateway is a run of its own, so there it is the caller that tries again.
-    let same_hand = |other: TaskId| task.driver == DriverKind::Hand && state.tasks[&other].agent == task.agent;
     let unknown = state.inbox.values().filter(|item| item.ask.kind == ItemKind::UnknownOutcome);
-    let mut unknown = unknown.filter(|item| item.run == task.run || same_hand(item.task));
+    // The same path means another file under another root.
+    let same_root = |other: TaskId| state.own_workspace(other) == state.own_workspace(call.task);
+    let mut unknown = unknown.filter(|item| !call.tool.starts_with(WORKSPACE_PREFIX) || same_root(item.task));
     let is_twin =
         |other: &&Call| other.phase == Phase::Unknown && other.tool == call.tool && other.arguments == call.arguments;
     let twin = unknown.find_map(|item| state.calls.get(&item.id).filter(is_twin))?;

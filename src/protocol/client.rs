@@ -139,6 +139,10 @@ impl Client {
         ask!(self, Query::RunOf(task), RunOf)
     }
 
+    pub async fn run_for(&self, work: Work) -> Result<Option<RunId>, Refusal> {
+        ask!(self, Query::RunFor(work.into()), RunFor)
+    }
+
     /// Every event of `scope` up to `until`, fetched a page at a time.
     pub async fn events(&self, scope: Scope, until: Seq) -> Result<Vec<Arc<Event>>, Refusal> {
         self.events_after(scope, 0, until).await

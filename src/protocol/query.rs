@@ -16,6 +16,8 @@ pub enum Query {
         limit: u32,
     },
     RunOf(TaskId),
+    /// The run that this work has been given already, if any.
+    RunFor(Box<Work>),
     /// A page of the events in `after + 1 ..= until`; empty past the last.
     Events {
         scope: Scope,
@@ -68,6 +70,14 @@ pub enum Query {
     Profile(String),
 }
 
+/// Work that gets one run, however often it is handed in.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Work {
+    Message(Origin),
+    Line(BatchLine),
+}
+
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Scope {
@@ -84,6 +94,7 @@ pub enum Answer {
     Overview(Overview),
     Runs(Vec<RunHead>),
     RunOf(RunId),
+    RunFor(Option<RunId>),
     Events(Vec<Arc<Event>>),
     News(News),
     Blob(Binary),

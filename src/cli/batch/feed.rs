@@ -51,6 +51,7 @@ pub async fn run(
     stop: CancellationToken,
     show: impl FnMut(Update),
 ) -> Outcome<Ending> {
+    plan.check_journal(client).await?;
     let (working, parked, tally, spent) = Default::default();
     let mut feed = Feed { client, plan, show, working, parked, followed: 0, tally, spent };
     let (mut jobs, mut reading) = (jobs::read(plan.clone(), input), true);
@@ -98,7 +99,8 @@ impl<Show: FnMut(Update)> Feed<'_, Show> {
 
     fn refuse(&mut self, fault: &Fault) {
         self.tally.counts.refused += 1;
-        (self.show)(Update::Trouble(format!("{}, {fault}", self.plan.file.display())));
+        let text = format!("{}, {fault}", self.plan.file.display());
+        (self.show)(Update::Trouble(self.plan.secrets.redact_owned(text)));
     }
 
     fn on_rest(&mut self, rested: Rested) {
@@ -142,6 +144,9 @@ impl<Show: FnMut(Update)> Feed<'_, Show> {
         self.parked.values().for_each(|line| self.tally.add(&line.score()));
         let figures = self.tally.figures();
         self.plan.folder.save_figures(&figures)?;
+        if figures.counts.parked + figures.counts.left == 0 {
+            self.plan.folder.set_unfinished(None)?;
+        }
         Ok(Ending { figures, parked: self.parked.into_values().map(|line| *line).collect() })
     }
 }

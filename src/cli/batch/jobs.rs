@@ -79,6 +79,10 @@ fn survey(plan: &Plan) -> Outcome<Job> {
 }
 
 fn sort(plan: &Plan, mut line: Line) -> Result<Job, String> {
+    if plan.secrets.found_in(line.id.as_bytes()) {
+        return Err("its `id` holds a secret".into());
+    }
+    line.data.values_mut().for_each(|value| _ = plan.secrets.redact_value(value));
     line.agent = line.agent.or_else(|| plan.agent.clone());
     let mark = plan.folder.mark(&line);
     let stands = |score: &Score| match score.state {

@@ -21,6 +21,8 @@ use crate::{
 
 const FIRST_WAIT: Duration = Duration::from_secs(1);
 const LONGEST_WAIT: Duration = Duration::from_secs(60);
+const ELSEWHERE: &str = "its run is in another journal, so its writes would be made again; name that state folder \
+                         with --state-dir, or delete its result to start it over";
 
 pub struct LineRun {
     pub run: RunId,
@@ -57,15 +59,23 @@ struct ResultFile<'a> {
 pub async fn begin(client: &Client, plan: &Arc<Plan>, open: OpenLine) -> Outcome<Rested> {
     let OpenLine { prompt, agent, mark, earlier } = open;
     let refused = |cause| Ok(Rested::Refused(Fault { number: mark.number, cause }));
-    let withdrawn = earlier.filter(|score| score.state.has_ended()).map_or(Ok(()), |_| plan.folder.withdraw(&mark.id));
-    let line = match withdrawn.and_then(|()| plan.folder.tie(&mark, plan.settings.own_workspace)) {
+    let line = match plan.folder.tie(&mark, plan.settings.own_workspace) {
         Ok(line) => line,
         Err(cause) => return refused(cause),
     };
-    let run = match client.submit(Command::RunLine { line, prompt, agent }).await {
+    if let Some(score) = earlier {
+        if client.run_for(Work::Line(line.clone())).await?.is_none() {
+            return refused(ELSEWHERE.into());
+        }
+        if let Some(Err(cause)) = score.state.has_ended().then(|| plan.folder.withdraw(&mark.id)) {
+            return refused(cause);
+        }
+    }
+    let run = match client.submit(Command::RunLine { line: line.clone(), prompt, agent }).await {
         Err(Refusal::Invalid(cause)) => return refused(cause),
         done => done?.task.unwrap_or_default(),
     };
+    plan.note_start(line)?;
     let line = LineRun {
         run,
         state: State::default(),

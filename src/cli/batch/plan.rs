@@ -3,14 +3,18 @@
 use std::{
     num::NonZeroU16,
     path::{Path, PathBuf},
-    sync::Arc,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
 };
 
 use crate::{
-    batch::{Figures, Folder, Input},
+    batch::{Figures, Folder, Input, Unfinished},
     cli::{Failure, Outcome, Place, drive::OnAsk},
     config::Cluster,
     protocol::*,
+    secrets::Secrets,
 };
 
 #[derive(clap::Args, Clone)]
@@ -56,6 +60,9 @@ pub struct Plan {
     pub concurrency: usize,
     /// A run that ended before this is an earlier command's.
     pub began: Time,
+    pub secrets: Secrets,
+    state_folder: String,
+    has_started_a_line: AtomicBool,
     baseline: Option<Figures>,
     currency: String,
 }
@@ -70,26 +77,57 @@ impl Plan {
     ) -> Outcome<(Arc<Self>, Input)> {
         let (place, file) = (place.clone(), if file == Path::new("-") { "/dev/stdin".into() } else { file.to_owned() });
         super::jobs::aside(move || {
-            let cluster = place.cluster(&Default::default())?;
+            let secrets = Secrets::default();
+            let cluster = place.cluster(&secrets)?;
             agent.iter().try_for_each(|name| cluster.agent(name).map(drop)).map_err(Failure::usage)?;
             settings.max_cost.into_iter().try_for_each(|most| check_cost(most, &cluster)).map_err(Failure::usage)?;
             let baseline = settings.baseline.as_deref().map(baseline).transpose().map_err(Failure::usage)?;
-            let input = Input::open(&file).map_err(Failure::usage)?;
+            let input = Input::open(&file).map_err(|fault| Failure::usage(secrets.redact_owned(fault)))?;
             let out = settings.out.as_ref().ok_or_else(|| Failure::usage("a batch needs a folder for its results"))?;
-            let folder = Folder::open(out, settings.fresh).map_err(Failure::refused)?;
+            let folder = Folder::open(out, settings.fresh, &cluster.entry).map_err(Failure::refused)?;
             let widest = cluster.agents.values().map(|agent| agent.max_concurrency.get() as usize).max().unwrap_or(1);
             let concurrency = settings.concurrency.map_or(widest, |chosen| chosen.get().into());
-            let (began, currency) = (Time::now(), cluster.currency.clone());
-            Ok((
-                Arc::new(Self { file, folder, settings, agent, on_ask, concurrency, began, baseline, currency }),
-                input,
-            ))
+            let plan = Self {
+                began: Time::now(),
+                state_folder: std::path::absolute(place.state_path()?)?.to_string_lossy().into(),
+                has_started_a_line: false.into(),
+                currency: cluster.currency.clone(),
+                file,
+                folder,
+                settings,
+                agent,
+                on_ask,
+                concurrency,
+                secrets,
+                baseline,
+            };
+            Ok((Arc::new(plan), input))
         })
         .await
     }
 
     pub fn reopen(&self) -> Outcome<Input> {
         Input::open(&self.file).map_err(Failure::usage)
+    }
+
+    /// Refuses a folder whose half-done lines are in another journal, since they would make their writes again.
+    pub async fn check_journal(&self, client: &Client) -> Outcome<()> {
+        let Some(Unfinished { line, state_folder }) = self.folder.unfinished()? else { return Ok(()) };
+        match client.run_for(Work::Line(line)).await? {
+            Some(_) => Ok(()),
+            None => Err(Failure::refused(format!(
+                "this batch has unfinished lines in another journal, which was in {}; name its folder with \
+                 --state-dir. If it is gone, delete batch/unfinished among the results, and those lines start over",
+                inert_line(&state_folder)
+            ))),
+        }
+    }
+
+    pub fn note_start(&self, line: BatchLine) -> Outcome<()> {
+        if !self.has_started_a_line.swap(true, Relaxed) {
+            self.folder.set_unfinished(Some(&Unfinished { line, state_folder: self.state_folder.clone() }))?;
+        }
+        Ok(())
     }
 
     pub fn has_budget(&self) -> bool {

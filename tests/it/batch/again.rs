@@ -133,3 +133,84 @@ fn retry_failed_forks_the_task_that_failed_even_below_a_flow() {
     let a = result(&project, "a");
     assert_eq!((&a["forked_from"], &a["result"], project.lines()), (&json!("t1"), &json!("done"), vec!["once".into()]));
 }
+
+#[test]
+fn naming_the_entry_agent_or_no_longer_naming_it_changes_no_line() {
+    let project = Project::new(WORKER);
+    write_lines(&project, [("a", vec![project.append("once")])]);
+    project.ok(&batch(&["--on-ask", "allow", "--agent", "worker"]));
+    project.ok(&batch(&ALLOW)).says("1 done before");
+    assert_eq!(project.lines(), ["once"]);
+}
+
+#[test]
+fn results_whose_identity_is_lost_are_kept_and_not_made_again() {
+    let project = Project::new(WORKER);
+    write_lines(&project, [("a", vec![project.append("once")])]);
+    project.ok(&batch(&ALLOW));
+    std::fs::remove_dir_all(project.dir.join("out/batch")).unwrap();
+    project.exits(1, &batch(&ALLOW)).says("identity is missing");
+    assert_eq!((project.lines(), &result(&project, "a")["state"]), (vec!["once".into()], &json!("completed")));
+    project.ok(&batch(&["--fresh", "--on-ask", "allow"]));
+}
+
+#[test]
+fn under_another_state_folder_no_line_that_has_begun_starts_over() {
+    let mut project = Project::new(WORKER);
+    let (own, other) = (project.state.clone(), project.state.with_extension("other"));
+    let ending = with_wait(http_error(400, "no"), &project);
+    write_lines(&project, [("a", vec![project.append("once"), ending])]);
+    let running = project.spawn(&batch(&ALLOW));
+    wait_until("the second request", || project.model.asked().len() == 2);
+    wait_until("the mark", || project.read("out/batch/unfinished").is_some());
+    running.kill();
+    project.write("go", "");
+    project.state = other.clone();
+    project.exits(1, &batch(&ALLOW)).says("unfinished lines in another journal").says(own.to_str().unwrap());
+    project.state = own;
+    project.exits(1, &batch(&ALLOW)).says("1 failed");
+
+    project.state = other;
+    write_lines(&project, [("a", vec![project.append("once"), with_wait(http_error(400, "no"), &project)]), ("b", vec![])]);
+    project.exits(1, &batch(&["--retry-failed", "--on-ask", "allow"])).says("another journal").says("1 completed");
+    assert_eq!((project.lines(), &result(&project, "a")["state"]), (vec!["once".into()], &json!("failed")));
+}
+
+fn with_wait(mut step: Value, project: &Project) -> Value {
+    step["after"] = project.path("go").into();
+    step
+}
+
+#[test]
+fn a_line_that_starts_anew_does_not_repeat_a_write_whose_outcome_is_unknown() {
+    let project = Project::new(WORKER);
+    let fatal = call("test__append_and_die", json!({"path": project.path("log"), "line": "once"}));
+    write_lines(&project, [("a", vec![fatal])]);
+    project.exits(3, &batch(&ALLOW));
+    project.exits(3, &batch(&["--fresh", "--on-ask", "allow"]));
+    assert_eq!(project.column("inbox", "kind"), ["unknown-outcome", "approval"]);
+    assert_eq!(project.lines(), ["once"]);
+}
+
+#[test]
+fn a_lines_own_workspace_moves_with_the_folder() {
+    let project = Project::new(WORKER);
+    write_lines(&project, [("a", vec![call("workspace__write_file", json!({"path": "made", "content": "x"}))])]);
+    project.exits(3, &batch(&["--own-workspace"]));
+    std::fs::rename(project.dir.join("out"), project.dir.join("moved")).unwrap();
+    project.ok(&["run", "--batch", "lines.jsonl", "--out", "moved", "--own-workspace", "--on-ask", "allow"]);
+    assert_eq!(project.read("moved/workspaces/a/made").as_deref(), Some("x"));
+}
+
+#[test]
+fn prune_keeps_the_run_of_a_line_so_that_a_lost_result_is_not_worked_for_again() {
+    let project = Project::new(WORKER);
+    write_lines(&project, [("a", vec![project.append("once")])]);
+    project.ok(&batch(&ALLOW));
+    project.ok(&["run", "old"]);
+    project.ok(&["run", "newest"]);
+    project.ok(&["prune", "--older-than", "0"]).says("Dropped 1 run");
+    std::fs::remove_file(project.dir.join("out/a.json")).unwrap();
+    project.ok(&batch(&ALLOW));
+    assert_eq!((project.lines(), &result(&project, "a")["id"]), (vec!["once".into()], &json!("t1")));
+}

@@ -90,3 +90,20 @@ fn lines_from_a_pipe_run_before_it_has_ended() {
     drop(writer);
     running.exits(0);
 }
+
+#[test]
+fn rules_and_end_marks_are_no_lines_and_other_formats_are_named() {
+    let project = Project::new(WORKER);
+    for text in ["| id | prompt |\n|---|:--|\n| a | hi |\n", "id,prompt\r\na,hi\r\n\u{1a}"] {
+        project.write("lines.jsonl", text);
+        project.ok(&batch(&[])).says("1 line(s): 1 completed");
+    }
+    for (text, code, cause) in [
+        ("[ {\"id\": 1, \"prompt\": \"a\"} ]", 2, "is one JSON document"),
+        ("PK\u{3}\u{4}\u{14}\0", 2, "save its sheet as CSV"),
+        ("{\"id\": 1, \"prompt\": \"a\", \"Prompt\": \"b\"}", 1, "line 1: two of its fields are named `prompt`"),
+    ] {
+        project.write("lines.jsonl", text);
+        project.exits(code, &batch(&[])).says(cause);
+    }
+}

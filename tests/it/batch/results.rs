@@ -128,3 +128,30 @@ fn options_of_a_batch_are_refused_without_one() {
     project.exits(2, &batch(&[])).says("cannot read lines.jsonl");
     assert!(!project.dir.join("out").exists());
 }
+
+#[test]
+fn only_a_result_or_what_a_power_cut_left_of_one_is_replaced() {
+    let project = Project::new(WORKER);
+    let mine = [("bom", "\u{feff}{\"a\": 1}"), ("notes", "// mine\n{}"), ("draft", "{\"name\": "), ("wide", "{\0}\0")];
+    let torn = [("empty", ""), ("zeros", "\0\0\0"), ("cut", "{\n  \"id\": \"t1\",\n  \"ru\0\0")];
+    mine.iter().chain(&torn).for_each(|(id, text)| project.write(&format!("out/{id}.json"), text));
+    write_lines(&project, mine.iter().chain(&torn).map(|(id, _)| (*id, vec![])));
+    project.exits(1, &batch(&[])).says("3 completed, 4 refused");
+    for (id, text) in mine {
+        assert_eq!(project.read(&format!("out/{id}.json")).unwrap(), text);
+    }
+    project.write("out/cut.json", &format!("\u{feff}{}", project.read("out/cut.json").unwrap()));
+    project.exits(1, &batch(&[])).says("3 done before");
+}
+
+#[test]
+fn a_secret_in_the_file_reaches_neither_the_results_nor_the_screen() {
+    const KEY: &str = "a-key-0123456789abcdef";
+    let mut project = Project::new(WORKER);
+    project.env.push(("SOME_API_KEY".into(), KEY.into()));
+    let lines = [json!({"id": "a", "prompt": KEY, "note": [KEY]}), json!({"id": KEY, "prompt": "x"})];
+    project.write("lines.jsonl", &format!("{0}\n{1}\n{1}\n", lines[0], lines[1]));
+    let ran = project.exits(1, &batch(&[]));
+    ran.says("line 2: its `id` holds a secret").says("1 completed, 2 refused");
+    assert!(!ran.stderr.contains(KEY) && !project.read("out/a.json").unwrap().contains(KEY), "{ran:?}");
+}
