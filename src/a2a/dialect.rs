@@ -98,6 +98,11 @@ pub fn fields(value: Value) -> Fields {
     fields.into_iter().filter(|(_, value)| !value.is_null()).map(|(key, value)| (camel(key), value)).collect()
 }
 
+/// Some servers and editors put a byte-order mark first.
+pub fn read_json(body: &[u8]) -> serde_json::Result<Value> {
+    serde_json::from_slice(body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(body))
+}
+
 pub fn read_message(message: Value) -> Result<sdk::Message, String> {
     serde_json::from_value(lift_message(message)).map_err(|error| error.to_string())
 }
@@ -180,9 +185,21 @@ fn with_parts(value: Value, id: &str) -> Fields {
         for (key, value) in part.remove("file").map(fields).unwrap_or_default() {
             part.extend(FILE_FIELDS.iter().find(|(_, old)| *old == key).map(|(new, _)| (new.to_string(), value)));
         }
+        change(&mut part, "raw", lift_base64);
         part.into()
     });
     holder
+}
+
+/// Protobuf's JSON also allows the URL-safe alphabet and no padding, and MIME encoders break lines.
+fn lift_base64(raw: Value) -> Value {
+    let Value::String(text) = raw else { return raw };
+    let mut text = match text.bytes().any(|byte| matches!(byte, b'-' | b'_' | b'\r' | b'\n')) {
+        true => text.replace('-', "+").replace('_', "/").replace(['\r', '\n'], ""),
+        false => text,
+    };
+    text.extend(std::iter::repeat_n('=', text.len().next_multiple_of(4) - text.len()));
+    text.into()
 }
 
 /// A part's fields in 1.0, and their names inside the `file` of 0.3.
@@ -276,6 +293,14 @@ mod tests {
         let mixed = json!({"task": {"kind": "task", "id": "t", "status": {"state": "completed", "timestamp": "2026-01-01T00:00:00"}}});
         let expected = json!({"task": {"id": "t", "contextId": "", "status": {"state": "TASK_STATE_COMPLETED"}}});
         assert_eq!(json!(read_event(mixed).unwrap()), expected);
+    }
+
+    #[test]
+    fn bytes_are_read_in_every_spelling_of_base64() {
+        for raw in ["/+8=", "_-8", "/+\r\n8=\n"] {
+            let message = read_message(json!({"parts": [{"raw": raw}]})).unwrap();
+            assert_eq!(message.parts[0].content, sdk::PartContent::Raw(vec![0xff, 0xef]), "{raw}");
+        }
     }
 
     #[test]

@@ -4,7 +4,7 @@ use reqwest::{StatusCode, header::HeaderMap};
 use serde_json::Value;
 use url::{Host, Url};
 
-use super::{Miss, VERSION_HEADER, Version, guard};
+use super::{Miss, VERSION_HEADER, Version, guard, read_json};
 use crate::outbound;
 
 const LARGEST_CARD: usize = 1 << 20;
@@ -29,7 +29,7 @@ pub(super) async fn discover(http: &reqwest::Client, url: &Url, headers: &Header
         match response.status() {
             status if status.is_success() => {
                 let body = guard::body(response, LARGEST_CARD).await.map_err(Miss::Unsent)?;
-                let card: Value = serde_json::from_slice(&body).unwrap_or_default();
+                let card = read_json(&body).unwrap_or_default();
                 if card["url"].is_string() || card["supportedInterfaces"].is_array() {
                     let card = read(&card, url).map_err(Miss::refused)?;
                     if !at_root || card.endpoint.path().trim_end_matches('/') == url.path().trim_end_matches('/') {

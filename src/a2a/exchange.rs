@@ -51,6 +51,8 @@ pub struct Exchange<F> {
     /// It has the same id on every attempt, and names its task if it is not the first.
     pub message: sdk::Message,
     pub delivery: Delivery,
+    /// A person has been told that its outcome is unknown, and has asked to try again.
+    pub doubted: bool,
     pub trace: TraceParent,
     pub retries: RetryPolicy,
     /// Once set, a message that has not gone stays here.
@@ -203,8 +205,13 @@ impl<F: Fn(Word)> Exchange<F> {
                     last_reached = Instant::now();
                 }
                 Err(Miss::Refused { .. }) if only_spoke => task.status.state = sdk::TaskState::Completed,
-                Err(Miss::Refused { message, .. }) => {
-                    return Err(Halt::Failed(format!("its task {} cannot be followed to its end: {message}", task.id)));
+                // It may have done the work, so a failure would invite its parent to have it done twice.
+                Err(Miss::Refused { code, message }) if code != sdk::error_code::INTERNAL_ERROR => {
+                    let why = format!("its task {} cannot be followed to its end: {message}", task.id);
+                    return Err(match self.doubted && code == sdk::error_code::TASK_NOT_FOUND {
+                        true => Halt::Failed(why),
+                        false => Halt::Unknown(format!("{why}; approve to look again")),
+                    });
                 }
                 Err(miss) if last_reached.elapsed() > self.contact.remote.reconnect_seconds.0 => {
                     let id = &task.id;

@@ -6,6 +6,7 @@ mod exchange;
 pub mod guard;
 mod parts;
 mod peer;
+mod reply;
 mod report;
 mod view;
 
@@ -14,5 +15,6 @@ pub use discover::Card;
 pub use exchange::*;
 pub use parts::*;
 pub use peer::*;
+pub use reply::{Events, Miss};
 pub use report::*;
 pub use view::*;

@@ -1,59 +1,28 @@
 //! Requests to one remote agent, in the version and binding that it turns out to speak.
 
 use std::{
-    io,
-    sync::{
-        Arc,
-        atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed},
-    },
-    time::Duration,
+    sync::atomic::{AtomicBool, Ordering::Relaxed},
+    time::{Duration, Instant},
 };
 
-use ::a2a::{self as sdk, error_code};
-use futures_util::{StreamExt, stream::BoxStream};
+use ::a2a as sdk;
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use reqwest::{
-    Method, RequestBuilder, Response, StatusCode,
+    Method, RequestBuilder,
     header::{ACCEPT, CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue},
 };
 use serde_json::{Value, json};
 use url::Url;
 
 use super::{
-    Card, Operation, VERSION_HEADER, Version,
+    Card, Events, Miss, Operation, VERSION_HEADER, Version,
     discover::{discover, is_local},
-    guard, legacy_event, read_event,
+    guard, legacy_event, reply,
 };
 use crate::{config::Remote, outbound, protocol::*};
 
 /// How long a request that does no work may take, and a stream stay silent, before the task is looked at again.
 pub const PATIENCE: Duration = Duration::from_secs(30);
-
-#[derive(Debug, thiserror::Error)]
-pub enum Miss {
-    /// It cannot have been acted on, so it can be sent again.
-    #[error("{0}")]
-    Unsent(String),
-    /// It may have arrived.
-    #[error("{0}")]
-    Lost(String),
-    #[error("{message}")]
-    Refused { code: i32, message: String },
-}
-
-impl Miss {
-    pub(super) fn refused(message: String) -> Self {
-        Self::Refused { code: 0, message }
-    }
-
-    /// The agent does not know the request, in this version or at all.
-    pub fn is_not_understood(&self) -> bool {
-        use error_code::*;
-        matches!(self, Self::Refused { code: METHOD_NOT_FOUND | INVALID_REQUEST | VERSION_NOT_SUPPORTED, .. })
-    }
-}
-
-pub type Events = BoxStream<'static, Result<sdk::StreamResponse, Miss>>;
 
 pub enum Subject<'a> {
     Message(&'a sdk::Message),
@@ -166,19 +135,12 @@ impl Peer {
         if matches!(operation, Operation::Get | Operation::Cancel) {
             request = request.timeout(PATIENCE);
         }
+        let began = Instant::now();
         let response = request.send().await.map_err(|error| match error.is_connect() || error.is_redirect() {
             true => Miss::Unsent(outbound::cause(&error)),
             false => Miss::Lost(outbound::cause(&error)),
         })?;
-        let status = response.status();
-        let kind = response.headers().get(CONTENT_TYPE).map(HeaderValue::as_bytes).unwrap_or_default();
-        if status.is_success() && kind.starts_with(b"text/event-stream") {
-            let mut events = events(response);
-            let first = events.next().await.unwrap_or_else(|| Err(Miss::Lost("its stream ended at once".into())))?;
-            return Ok((first, Some(events)));
-        }
-        let body = guard::body(response, guard::LARGEST_BODY).await.map_err(Miss::Lost)?;
-        Ok((read_reply(status, &body)?, None))
+        reply::read(response, began.elapsed()).await
     }
 
     fn worded(&self, operation: Operation, subject: &Subject, version: Version) -> RequestBuilder {
@@ -221,47 +183,4 @@ impl Peer {
         url.set_path(&format!("{}{}{path}", url.path().trim_end_matches('/'), tenant.map(segment).unwrap_or_default()));
         if operation == Operation::Get { self.request(Method::GET, url) } else { post(url, params) }
     }
-}
-
-fn events(response: Response) -> Events {
-    let unfinished = Arc::new(AtomicUsize::new(0));
-    let counted = unfinished.clone();
-    let bytes = response.bytes_stream().map(move |chunk| match chunk.map_err(io::Error::other)? {
-        chunk if counted.fetch_add(chunk.len(), Relaxed) > guard::LARGEST_BODY => {
-            Err(io::Error::other("an event is larger than 64 MiB"))
-        }
-        chunk => Ok(chunk),
-    });
-    let read = move |event: Result<sse_stream::Sse, sse_stream::Error>| {
-        unfinished.store(0, Relaxed);
-        std::future::ready(match event {
-            Ok(event) => {
-                event.data.filter(|data| !data.is_empty()).map(|data| read_reply(StatusCode::OK, data.as_bytes()))
-            }
-            Err(error) => Some(Err(Miss::Lost(outbound::cause(&error)))),
-        })
-    };
-    sse_stream::SseByteStream::new(bytes).filter_map(read).boxed()
-}
-
-/// The result or the error of either binding.
-fn read_reply(status: StatusCode, body: &[u8]) -> Result<sdk::StreamResponse, Miss> {
-    let mut reply: Value = serde_json::from_slice(body).unwrap_or_default();
-    let error = &reply["error"];
-    if status.is_success() && error.is_null() {
-        let result = reply.get_mut("result").map(Value::take).unwrap_or(reply);
-        return read_event(result).map_err(|error| Miss::Lost(format!("its reply is not A2A: {error}")));
-    }
-    let said = gist(error["message"].as_str().or(error.as_str()).unwrap_or_default(), 500);
-    let message = if status.is_success() { said } else { format!("HTTP {status} {said}").trim_end().into() };
-    let reason = error["details"].as_array().into_iter().flatten().find_map(|detail| detail["reason"].as_str());
-    let code = error["code"].as_i64().filter(|code| *code < 0).map(|code| code as i32);
-    Err(match (status.as_u16(), code.or(reason.and_then(sdk::reason_to_error_code))) {
-        (429 | 503, _) => Miss::Unsent(message),
-        (401 | 403, _) => Miss::refused(format!("{message}; check `a2a.headers`")),
-        (_, Some(code)) => Miss::Refused { code, message },
-        (404 | 405 | 501, None) => Miss::Refused { code: error_code::METHOD_NOT_FOUND, message },
-        (500.., None) => Miss::Lost(message),
-        (_, None) => Miss::refused(message),
-    })
 }

@@ -100,6 +100,7 @@ impl Engine {
             contact: contact.clone(),
             message,
             delivery,
+            doubted: call.was_unknown,
             trace,
             retries: agent.tool_retry_policy,
             withdrawn: withdrawn.clone(),
@@ -160,6 +161,8 @@ impl Engine {
             _ if send.withdrawn.is_cancelled() => {}
             Word::Accepted(remote) => {
                 send.accepted = true;
+                let [id, context] = [remote.id, remote.context].map(|name| self.secrets.redact_owned(name));
+                let remote = RemoteTask { id, context };
                 self.emit(task, EventKind::RemoteAccepted { call, remote });
                 self.commits.hurry();
             }

@@ -137,3 +137,57 @@ fn credentials_stay_with_their_origin_and_files_with_public_addresses() {
     let has_key = |server: &StandIn| server.heard().iter().any(|heard| heard.headers.contains_key("authorization"));
     assert_eq!([&home, &endpoint, &files].map(has_key), [true, false, false]);
 }
+
+#[test]
+fn a_task_that_cannot_be_looked_at_is_waited_for_or_unknown_and_is_neither_failed_nor_canceled() {
+    let faults: [(fn() -> Reply, i32); 4] = [
+        (|| Reply::Error(-32603), 0),
+        (|| Reply::Error(-32001), 3),
+        (|| Reply::Status(404), 3),
+        (|| Reply::Status(401), 3),
+    ];
+    for (fault, code) in faults {
+        let agent = StandIn::agent(move |method, earlier| match (method, earlier) {
+            (STREAM, _) => Reply::Stream(vec![json!({"task": working()})]),
+            ("GetTask", 1..) => Reply::Result(completed()),
+            _ => fault(),
+        });
+        let project = with_partner(&agent.url, "");
+        project.exits(code, &RUN);
+        if code == 3 {
+            project.ok(&["approve", "c1"]);
+            project.ok(&["resume"]);
+        }
+        assert_eq!(project.task("t1")["result"], "parts");
+        assert_eq!([STREAM, "CancelTask"].map(|method| agent.calls(method).len()), [1, 0]);
+    }
+}
+
+#[test]
+fn a_503_from_a_proxy_that_had_passed_the_message_on_is_an_unknown_outcome() {
+    let cut_off = "upstream connect error or disconnect/reset before headers. reset reason: connection termination";
+    for (body, seconds) in [(cut_off, 0), ("Application error", 6)] {
+        let agent = StandIn::agent(move |_, _| Reply::Text(503, body.into(), seconds));
+        with_partner(&agent.url, "").exits(3, &RUN).says("unknown-outcome");
+        assert_eq!(agent.calls(STREAM).len(), 1);
+    }
+}
+
+#[test]
+fn a_card_and_a_reply_may_begin_with_a_byte_order_mark() {
+    let agent = StandIn::start(|heard, _| {
+        let body = if heard.path == "/rpc" { json!({"result": {"task": completed()}}) } else { card("/rpc") };
+        Reply::Text(200, format!("\u{feff}{body}"), 0)
+    });
+    assert_eq!(with_partner(&agent.url, "").ok(&RUN).json()["result"], "parts");
+}
+
+#[test]
+fn a_credential_that_comes_back_as_a_context_id_stays_out_of_the_journal() {
+    let mut task = completed();
+    task["contextId"] = crate::serve::TOKEN.into();
+    let agent = StandIn::agent(move |_, _| Reply::Stream(vec![json!({"task": task})]));
+    let project = with_partner(&agent.url, "");
+    project.ok(&RUN);
+    assert!(!project.ok(&["events", "--json"]).says("remote-accepted").stdout.contains(crate::serve::TOKEN));
+}

@@ -29,6 +29,8 @@ pub enum Reply {
     /// These results, and then the stream ends.
     Stream(Vec<Value>),
     Status(u16),
+    /// A status and a body, after this many seconds.
+    Text(u16, String, u64),
     Never,
 }
 
@@ -91,6 +93,10 @@ async fn respond(reply: Reply) -> Response {
             ([("content-type", "text/event-stream")], body).into_response()
         }
         Reply::Status(status) => StatusCode::from_u16(status).unwrap().into_response(),
+        Reply::Text(status, text, seconds) => {
+            tokio::time::sleep(std::time::Duration::from_secs(seconds)).await;
+            (StatusCode::from_u16(status).unwrap(), text).into_response()
+        }
         Reply::Never => std::future::pending().await,
     }
 }
