@@ -30,8 +30,16 @@ pub fn waiting(state: &State, item: &Item) -> Bulletin {
 
 pub fn run_ended(state: &State, run: &Run) -> Option<Bulletin> {
     let (head, seconds) = (state.head(run), run.ended?.since(run.began).as_secs_f64());
-    let error = state.tasks[&run.root].end.as_ref()?.error.as_ref().map(|error| gist(error, QUOTE));
-    let mut text = format!("Run {} of {} {} after {seconds:.1} s: {}", run.id, head.agent, head.state, head.title);
+    let root = &state.tasks[&run.root];
+    let error = root.end.as_ref()?.error.as_ref().map(|error| gist(error, QUOTE));
+    // A single call has its arguments for a prompt, and its error may quote them.
+    let (title, error) = match root.driver {
+        DriverKind::Hand => {
+            (root.calls().next().map_or("a call".into(), |call| gist(&state.calls[&call].tool, QUOTE)), None)
+        }
+        _ => (head.title, error),
+    };
+    let mut text = format!("Run {} of {} {} after {seconds:.1} s: {title}", run.id, head.agent, head.state);
     text.extend(error.iter().map(|error| format!(" ({error})")));
     let facts = json!({
         "run": run.id, "trace": run.trace, "agent": head.agent, "state": head.state, "error": error,

@@ -55,6 +55,7 @@ pub struct Present<'a> {
     pub state: &'a State,
     pub backlog: usize,
     pub servers: &'a [ServerView],
+    pub footprint: Option<Footprint>,
     pub firing: [(Alert, usize); 4],
     pub accounts: &'a [Arc<Account>],
     pub journal_fault: bool,
@@ -158,6 +159,11 @@ impl Present<'_> {
             ("journal_fault", "1 while the journal cannot be written", self.journal_fault.into()),
         ] {
             add(to, name, help, <Gauge>::default()).set(value as i64);
+        }
+        if let Some(Footprint { cpu, resident }) = self.footprint {
+            let seconds = Counter::<f64, AtomicU64>::default();
+            add(to, "process_cpu_seconds", "User and system time of this process", seconds).inc_by(cpu.as_secs_f64());
+            add(to, "process_resident_memory_bytes", "Memory of this process", <Gauge>::default()).set(resident as i64);
         }
         let mut gauges = |name, help| add(to, name, help, Gauges::default());
         gauges("build_info", "Always 1").get_or_create(labels!(version = env!("CARGO_PKG_VERSION"))).set(1);

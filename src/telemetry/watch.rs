@@ -7,7 +7,6 @@ use std::{
     time::Duration,
 };
 
-use anyhow::Result;
 use tokio::{
     sync::{mpsc, oneshot},
     time::{Instant, sleep, sleep_until},
@@ -25,7 +24,7 @@ use super::{
 use crate::{
     config::{AlertRules, Cluster, Topic},
     protocol::*,
-    state::{Follower, State},
+    state::{Follower, Inconsistent, State},
 };
 
 /// Events are read in batches this far apart, so that the engine is seldom woken for them.
@@ -33,6 +32,15 @@ const BATCH_EVERY: Duration = Duration::from_millis(50);
 /// An item that is settled sooner than this, as by `--on-ask` or someone at the console, has not waited.
 const INBOX_GRACE: Duration = Duration::from_secs(2);
 
+#[derive(Debug, thiserror::Error)]
+enum Error {
+    #[error(transparent)]
+    Engine(#[from] Refusal),
+    #[error(transparent)]
+    Journal(#[from] Inconsistent),
+}
+
+type Result<T> = std::result::Result<T, Error>;
 type Scrapes = mpsc::Receiver<oneshot::Sender<String>>;
 
 pub struct Watch {
@@ -84,7 +92,7 @@ impl Watch {
         }
         // An engine that hands over to the background stops first, which is no fault.
         if let Err(error) = self.follow(scrapes).await
-            && error.downcast_ref::<Refusal>() != Some(&Refusal::Gone)
+            && !matches!(error, Error::Engine(Refusal::Gone))
         {
             self.shared.notice(format!("Monitoring has stopped: {error}"));
         }
@@ -235,11 +243,12 @@ impl Watch {
     }
 
     async fn page(&self) -> Result<String> {
-        let servers = self.shared.client.servers().await?;
+        let (servers, footprint) = (self.shared.client.servers().await?, self.shared.client.footprint().await?);
         Ok(self.metrics.render(&Present {
             state: &self.state,
             backlog: self.backlog(),
             servers: &servers,
+            footprint,
             firing: Alert::ALL.map(|alert| (alert, self.alerts.firing(alert, &self.rules))),
             accounts: &self.accounts(),
             journal_fault: self.journal_fault,

@@ -32,6 +32,11 @@ async fn a_scrape_counts_what_has_happened_and_shows_what_waits() {
     ] {
         assert!(page.contains(&format!("\nflightdeck_{line}\n")), "no {line} in:\n{page}");
     }
+    let value = |name: &str| page.lines().find_map(|line| line.strip_prefix(name)?.trim().parse::<f64>().ok()).unwrap();
+    if cfg!(target_os = "linux") {
+        assert!(value("flightdeck_process_resident_memory_bytes") > 1e6);
+        assert!((0.0..600.0).contains(&value("flightdeck_process_cpu_seconds_total")));
+    }
 }
 
 #[tokio::test]

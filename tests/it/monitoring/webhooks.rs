@@ -85,3 +85,18 @@ fn a_refusal_or_a_silence_fails_no_run_is_visible_and_shows_no_key() {
         assert!(![ran.stdout, ran.stderr, logs, project.ok(&["events", "--json"]).stdout].concat().contains(KEY));
     }
 }
+
+#[tokio::test(flavor = "multi_thread")]
+async fn the_end_of_a_call_through_the_gateway_is_told_without_its_arguments() {
+    use crate::serve::{outside::*, serve};
+    let sink = Sink::start();
+    let project = hooked(&sink, "on: [run-end]", "");
+    let (_running, url) = serve(&project, &["--no-auth"]);
+    let caller = Outsider::connect(&url, "none", NEW).await;
+    for tool in ["test__echo", "test__fail"] {
+        caller.call(call(tool, json!({"text": "private"}))).await;
+    }
+    wait_until("both ends", || sink.bodies().len() == 2);
+    let told = json!(sink.bodies()).to_string();
+    assert!(told.contains("test__fail") && !told.contains("private"), "{told}");
+}
