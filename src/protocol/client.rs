@@ -2,12 +2,14 @@
 
 use std::sync::Arc;
 
+use futures_util::{Stream, TryStreamExt, stream};
 use serde::{Deserialize, Serialize};
 use tokio::sync::{broadcast, mpsc, oneshot, watch};
 
 use super::*;
 
 const SIGNAL_BACKLOG: usize = 1024;
+const PIECE: u64 = 8 << 20;
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
@@ -168,10 +170,35 @@ impl Client {
     pub async fn bytes(&self, payload: &Payload, offset: u64, limit: u64) -> Result<Vec<u8>, Refusal> {
         match payload {
             Payload::Inline(text) => Ok(text.bytes().skip(offset as usize).take(limit as usize).collect()),
-            Payload::Blob(blob) => {
-                ask!(self, Query::Blob { hash: blob.hash, offset, limit }, Blob).map(|binary| binary.0)
+            // As one frame it would hold up all else on the line, and on a slow one look like silence.
+            Payload::Blob(blob) if offset == 0 && limit >= blob.bytes && self.connection.borrow().elsewhere => {
+                self.pieces(payload).try_concat().await
             }
+            Payload::Blob(blob) => self.blob(blob.hash, offset, limit).await,
         }
+    }
+
+    /// A whole payload, a piece at a time. The last piece is an error if the content has changed on disk.
+    pub fn pieces(&self, payload: &Payload) -> impl Stream<Item = Result<Vec<u8>, Refusal>> + use<> {
+        let start = (self.clone(), payload.clone(), blake3::Hasher::new());
+        stream::try_unfold(start, async |(client, payload, mut read)| {
+            let piece = match &payload {
+                _ if read.count() >= payload.bytes() => return Ok(None),
+                Payload::Inline(text) => text.as_bytes().to_vec(),
+                Payload::Blob(blob) => client.blob(blob.hash, read.count(), PIECE).await?,
+            };
+            let is_last = piece.is_empty() || read.update(&piece).count() >= payload.bytes();
+            match &payload {
+                Payload::Blob(blob) if is_last && !read.finalize().as_bytes().starts_with(&blob.hash.0) => {
+                    Err(Refusal::Refused(format!("the journal is damaged: blob {} has changed", blob.hash)))
+                }
+                _ => Ok(Some((piece, (client, payload, read)))),
+            }
+        })
+    }
+
+    async fn blob(&self, hash: Hash, offset: u64, limit: u64) -> Result<Vec<u8>, Refusal> {
+        ask!(self, Query::Blob { hash, offset, limit }, Blob).map(|binary| binary.0)
     }
 
     pub async fn text(&self, payload: &Payload) -> Result<String, Refusal> {

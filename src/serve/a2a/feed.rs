@@ -12,6 +12,9 @@ use tokio::sync::watch;
 use super::push::Webhooks;
 use crate::protocol::*;
 
+/// The real cause names the cluster's addresses, files and accounts.
+const OUT_OF_ORDER: &str = "The agent's model or one of its servers failed. Its operator can see why.";
+
 pub struct Feed {
     pub run: RunId,
     /// Of its first message.
@@ -173,6 +176,11 @@ impl Log {
             }
             EventKind::TaskEnded { task, error, .. } if *task == self.root && error.as_deref() == Some(FORKED) => {
                 self.restate(event)
+            }
+            EventKind::TaskEnded { task, state, code: Some(FailureCode::Model | FailureCode::Setup), .. }
+                if *task == self.root =>
+            {
+                self.set_status(event, *state, Some(Payload::Inline(OUT_OF_ORDER.into())))
             }
             EventKind::TaskEnded { task, state, result, error, .. } if *task == self.root => {
                 // What a task that failed had so far is a record of its calls, and stays inside.

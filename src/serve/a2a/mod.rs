@@ -1,6 +1,7 @@
 //! The cluster's agents for A2A callers. Like the console it is a client of the engine: it sends commands and follows events.
 
 mod card;
+mod courier;
 mod feed;
 mod hub;
 mod list;

@@ -1,35 +1,23 @@
-//! Push notifications. A webhook holds its caller's credentials, so it is kept in a private file, not in the journal.
+//! The webhooks for push notifications. One holds its caller's credentials, so it is kept in a private file, not in the journal.
 
 use std::{
-    io::Write,
     path::PathBuf,
     sync::{Arc, MutexGuard, PoisonError},
-    time::Duration,
 };
 
-use ::a2a::{self as sdk, A2AError, StreamResponse, error_code};
+use ::a2a::{self as sdk, A2AError, error_code};
 use indexmap::IndexMap;
-use reqwest::header::{AUTHORIZATION, CONTENT_TYPE, HeaderValue};
+use reqwest::header::HeaderValue;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use tokio::task::AbortHandle;
 use url::Url;
 
-use super::{
-    Desk, Result, Visit,
-    feed::{Change, Feed},
-    operations::Params,
-    view::Extent,
-};
-use crate::{
-    a2a::{Operation, Version, fields, guard, legacy_event},
-    config::RetryPolicy,
-    outbound,
-};
+use super::{Desk, Result, Visit, feed::Feed, operations::Params};
+use crate::a2a::{Operation, Version, fields, guard};
 
 const MOST_WEBHOOKS: usize = 10;
 const LONGEST_SETTING: usize = 8192;
-const ATTEMPT: Duration = Duration::from_secs(15);
 
 /// By id, each with its courier until that has delivered the task's end.
 pub type Webhooks = IndexMap<String, (Webhook, Option<AbortHandle>)>;
@@ -37,15 +25,15 @@ pub type Webhooks = IndexMap<String, (Webhook, Option<AbortHandle>)>;
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub struct Webhook {
     /// Empty until it has a task, whose id it then takes.
-    id: String,
-    url: String,
-    token: Option<String>,
+    pub id: String,
+    pub url: String,
+    pub token: Option<String>,
     /// A scheme, and its credentials.
-    authentication: Option<(String, Option<String>)>,
-    version: Version,
+    pub authentication: Option<(String, Option<String>)>,
+    pub version: Version,
 }
 
-fn webhooks(feed: &Feed) -> MutexGuard<'_, Webhooks> {
+pub fn webhooks(feed: &Feed) -> MutexGuard<'_, Webhooks> {
     feed.webhooks.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
@@ -163,7 +151,7 @@ impl Desk {
         self.site.folder.path().join("webhooks")
     }
 
-    fn save_webhooks(&self, feed: &Feed) -> Result<()> {
+    pub(super) fn save_webhooks(&self, feed: &Feed) -> Result<()> {
         let (all, folder) = (webhooks(feed), self.webhook_folder());
         let owed: Vec<_> = all.values().filter(|(_, courier)| courier.is_some()).map(|(webhook, _)| webhook).collect();
         let path = folder.join(feed.run.to_string());
@@ -172,74 +160,11 @@ impl Desk {
                 return if path.exists() { std::fs::remove_file(&path) } else { Ok(()) };
             }
             std::fs::create_dir_all(&folder)?;
-            let mut file = tempfile::NamedTempFile::new_in(&folder)?;
-            file.write_all(json!(owed).to_string().as_bytes())?;
-            file.persist(&path).map(drop).map_err(|error| error.error)
+            crate::serve::write_private(&path, json!(owed).to_string().as_bytes()).map(drop)
         };
         save().map_err(|error| {
             super::unavailable(crate::protocol::Refusal::Refused(format!("{}: {error}", path.display())))
         })
-    }
-
-    async fn deliver(self: Arc<Self>, feed: Arc<Feed>, webhook: Webhook, mut index: usize) {
-        let mut client = None;
-        while let Some(update) = feed.update(index).await {
-            index += 1;
-            let body = match (webhook.version, &update.change) {
-                (Version::Current, _) => self.event(&feed, &update).await.map(|event| event.map(|event| json!(event))),
-                (Version::Legacy, Change::Status { .. }) => self
-                    .task(&feed, index, Extent::WHOLE)
-                    .await
-                    .map(|task| Some(legacy_event(&StreamResponse::Task(task)))),
-                (Version::Legacy, _) => continue,
-            };
-            // With the engine gone, the file stays for the next start.
-            let Ok(body) = body else { return };
-            let Some(body) = body.map(|body| body.to_string()) else { continue };
-            let is_end = matches!(update.change, Change::Status { state, .. } if state.has_ended());
-            let mut waits = RetryPolicy { max_retries: if is_end { 10 } else { 3 }, ..RetryPolicy::default() }.waits();
-            while let Err(error) = self.post(&mut client, &webhook, &body).await {
-                let Some(wait) = waits.next() else {
-                    tracing::warn!(run = %feed.run, error, "a push notification was not delivered");
-                    // A webhook that is down is not kept from the present by a long past.
-                    index = index.max(feed.log.borrow().status_at);
-                    break;
-                };
-                tokio::time::sleep(wait).await;
-            }
-        }
-        webhooks(&feed).entry(webhook.id).and_modify(|(_, courier)| *courier = None);
-        let _ = self.save_webhooks(&feed);
-    }
-
-    async fn post(
-        &self,
-        kept: &mut Option<reqwest::Client>,
-        webhook: &Webhook,
-        body: &str,
-    ) -> std::result::Result<(), String> {
-        let url = Url::parse(&webhook.url).map_err(|error| error.to_string())?;
-        let client = match kept.take() {
-            Some(client) => client,
-            None => guard::client(&url, self.site.cluster.serve.a2a.allow_private)
-                .await
-                .map_err(|barred| barred.to_string())?,
-        };
-        let mut request =
-            client.post(url).timeout(ATTEMPT).header(CONTENT_TYPE, "application/json").body(body.to_owned());
-        if let Some(token) = &webhook.token {
-            request = request.header("x-a2a-notification-token", token);
-        }
-        if let Some((scheme, Some(credentials))) = &webhook.authentication {
-            request = request.header(AUTHORIZATION, format!("{scheme} {credentials}"));
-        }
-        request
-            .send()
-            .await
-            .and_then(reqwest::Response::error_for_status)
-            .map_err(|error| outbound::cause(&error.without_url()))?;
-        *kept = Some(client);
-        Ok(())
     }
 }
 

@@ -5,7 +5,7 @@ use std::{convert::Infallible, sync::Arc};
 use ::a2a::{A2AError, error_code};
 use axum::{
     Extension, Json, Router,
-    body::Bytes,
+    body::{Body, Bytes},
     extract::{Path, State},
     http::{HeaderMap, Method, StatusCode, Uri, header},
     response::{
@@ -26,9 +26,8 @@ use super::{
     unavailable,
 };
 use crate::{
-    a2a::{Fields, Operation, VERSION_HEADER, Version, fields},
-    protocol::TraceParent,
-    protocol::{Hash, head},
+    a2a::{Fields, Operation, VERSION_HEADER, Version, fields, read_json},
+    protocol::{Hash, TraceParent, head},
     serve::http::{Caller, Site, refusal},
 };
 
@@ -96,8 +95,7 @@ fn read_body(headers: &HeaderMap, body: &[u8]) -> Result<Value> {
     if kind.is_some_and(|kind| !kind.contains("json")) {
         return Err(A2AError::new(error_code::CONTENT_TYPE_NOT_SUPPORTED, "send the body as application/json"));
     }
-    let body = body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(body);
-    serde_json::from_slice(body).map_err(|error| A2AError::parse_error(format!("the body is not JSON: {error}")))
+    read_json(body).map_err(|error| A2AError::parse_error(format!("the body is not JSON: {error}")))
 }
 
 async fn rpc(
@@ -207,12 +205,14 @@ async fn download(visit: &Visit, task: &str, id: &str) -> Result<Http> {
         _ => None,
     });
     let artifact = found.ok_or_else(|| A2AError::new(error_code::TASK_NOT_FOUND, "the task has no such artifact"))?;
-    let bytes =
-        visit.desk.site.client.bytes(&artifact.content, 0, artifact.content.bytes()).await.map_err(unavailable)?;
+    let mut pieces = visit.desk.site.client.pieces(&artifact.content).boxed();
+    let first = pieces.next().await.transpose().map_err(unavailable)?;
+    let bytes = Body::from_stream(futures_util::stream::iter(first.map(Ok)).chain(pieces));
     let kind = artifact.media_type.parse::<mime_guess::Mime>().unwrap_or(mime_guess::mime::APPLICATION_OCTET_STREAM);
     // An agent wrote it, so no browser may run it as a page of ours.
     let headers = [
         (header::CONTENT_TYPE, kind.to_string()),
+        (header::CONTENT_LENGTH, artifact.content.bytes().to_string()),
         (
             header::CONTENT_DISPOSITION,
             format!("attachment; filename*=UTF-8''{}", utf8_percent_encode(&artifact.name, NON_ALPHANUMERIC)),

@@ -92,39 +92,16 @@ impl Visit {
             (None, Some(stated)) => stated.as_str().into(),
             (None, None) => sdk::new_context_id().into(),
         };
-        let full =
-            || A2AError::new(BUSY, "too many of your tasks are unfinished; the limit is `serve.limits.max_queue`");
-        let place = known
-            .is_none()
-            .then(|| hub.reserve(&self.caller, site.cluster.serve.limits.max_queue.get()).ok_or_else(full));
-        let place = place.transpose()?;
-
-        let Contents { text, files, .. } = self.contents(message.parts).await?;
-        let mut background = String::new();
-        if settings.show_sender {
-            background = format!("\n\n[From {}, in the A2A message {:?}]", self.caller, message.message_id);
-        }
-        if known.is_none() && stated.is_some() {
-            background += &self.earlier(&context).await?;
-        }
-        let message_id = Text::from(message.message_id);
-        let inbound = Inbound {
-            origin: Origin {
-                caller: self.caller.clone(),
-                agent: self.agent.clone(),
-                context,
-                message_id: message_id.clone(),
-            },
-            run: known.as_ref().map(|feed| feed.run),
-            text,
-            files,
-            background,
-            trace: self.trace,
-            deduplicate: settings.deduplicate,
+        let (caller, agent, message_id) = (self.caller.clone(), self.agent.clone(), Text::from(message.message_id));
+        let origin = Origin { caller, agent, context, message_id: message_id.clone() };
+        let to = known.as_ref().map(|feed| feed.run);
+        let run = match self.hand_in(origin.clone(), to, message.parts, stated.is_some()).await {
+            // A repeat has its task already, even if the queue is full now or its files have gone.
+            Err(error) if settings.deduplicate => {
+                site.client.run_for(Work::Message(origin)).await.ok().flatten().ok_or(error)?
+            }
+            run => run?,
         };
-        let done = self.client().submit(Command::Receive(Box::new(inbound))).await;
-        drop(place);
-        let run = done.map_err(|refusal| refused(refusal, known.is_some()))?.task.unwrap_or_default();
         if known.is_some() { hub.catch_up().await } else { hub.await_run(run).await }.map_err(unavailable)?;
         let feed = self.own(&run.to_string()).await?;
         let len = feed.len_at(&message_id);
@@ -132,6 +109,28 @@ impl Visit {
             self.desk.add_webhook(&feed, webhook, len)?;
         }
         Ok(Taken { feed, len, extent, waits })
+    }
+
+    /// Gives the message to the run `to`, or else to a new one.
+    async fn hand_in(&self, origin: Origin, to: Option<RunId>, parts: Vec<sdk::Part>, recalls: bool) -> Result<RunId> {
+        let serve = &self.desk.site.cluster.serve;
+        let full =
+            || A2AError::new(BUSY, "too many of your tasks are unfinished; the limit is `serve.limits.max_queue`");
+        let reserve = || self.desk.hub.reserve(&self.caller, serve.limits.max_queue.get()).ok_or_else(full);
+        let _place = to.is_none().then(reserve).transpose()?;
+
+        let Contents { text, files, .. } = self.contents(parts).await?;
+        let mut background = String::new();
+        if serve.a2a.show_sender {
+            background = format!("\n\n[From {}, in the A2A message {:?}]", self.caller, origin.message_id);
+        }
+        if to.is_none() && recalls {
+            background += &self.earlier(&origin.context).await?;
+        }
+        let deduplicate = serve.a2a.deduplicate;
+        let inbound = Inbound { origin, run: to, text, files, background, trace: self.trace, deduplicate };
+        let done = self.client().submit(Command::Receive(Box::new(inbound))).await;
+        Ok(done.map_err(|refusal| refused(refusal, to.is_some()))?.task.unwrap_or_default())
     }
 
     async fn contents(&self, parts: Vec<sdk::Part>) -> Result<Contents> {

@@ -1,6 +1,6 @@
 //! The engine's end of the control socket.
 
-use std::{collections::HashMap, io, io::Write, os::unix::fs::PermissionsExt, path::PathBuf, time::Duration};
+use std::{collections::HashMap, io, os::unix::fs::PermissionsExt, path::PathBuf, time::Duration};
 
 use futures_util::StreamExt;
 use tokio::{
@@ -35,10 +35,7 @@ impl Listener {
         let listener = UnixListener::bind(&socket)?;
         std::fs::set_permissions(&socket, std::fs::Permissions::from_mode(0o600))?;
         let address = Address { socket, token: crate::serve::new_token() };
-        // Made for its owner alone, and complete before it has its name.
-        let mut file = tempfile::NamedTempFile::new_in(folder.path())?;
-        file.write_all(&serde_json::to_vec(&address)?)?;
-        file.persist(Address::file(folder))?;
+        crate::serve::write_private(&Address::file(folder), &serde_json::to_vec(&address)?)?;
 
         let (token, connections) = (blake3::hash(address.token.as_bytes()), TaskTracker::new());
         let tracker = connections.clone();

@@ -1,6 +1,6 @@
 //! The bearer tokens that open the listener, and whose each is.
 
-use std::{collections::HashMap, io, io::Write, path::PathBuf};
+use std::{collections::HashMap, io, path::PathBuf};
 
 use super::{Caller, Error, Operator, Terms};
 use crate::{
@@ -63,7 +63,7 @@ impl Tokens {
 
         if !terms.no_auth && !tokens.holders.values().any(|holder| matches!(holder, Holder::Caller(_))) {
             let file = folder.path().join("token");
-            let token = kept_token(&file, folder).map_err(|error| Error::TokenFile(file.clone(), error))?;
+            let token = kept_token(&file).map_err(|error| Error::TokenFile(file.clone(), error))?;
             secrets.learn(&token);
             tokens.holders.insert(blake3::hash(token.as_bytes()), caller(DEFAULT_CALLER));
             tokens.file = Some(file);
@@ -79,17 +79,13 @@ impl Tokens {
     }
 }
 
-fn kept_token(path: &std::path::Path, folder: &StateFolder) -> io::Result<String> {
+fn kept_token(path: &std::path::Path) -> io::Result<String> {
     match crate::config::read_text(path) {
         Ok(token) if token.trim().len() >= SHORTEST_EXPOSED => Ok(token.trim().into()),
         Ok(_) => Err(io::Error::other("the token there is too short; delete the file to get a new one")),
         Err(error) if error.kind() == io::ErrorKind::NotFound => {
             let token = crate::serve::new_token();
-            // Made for its owner alone, and complete before it has its name.
-            let mut file = tempfile::NamedTempFile::new_in(folder.path())?;
-            writeln!(file, "{token}")?;
-            file.as_file().sync_all()?;
-            file.persist(path)?;
+            crate::serve::write_private(path, format!("{token}\n").as_bytes())?.sync_all()?;
             Ok(token)
         }
         Err(error) => Err(error),

@@ -257,3 +257,38 @@ fn the_settings_under_serve_a2a_take_effect() {
     let task = caller.send(with(message("m", ""), "parts", parts));
     assert!(task["id"] == "t2" && said(&task).contains("supportedInterfaces"), "{task}");
 }
+
+#[test]
+fn a_repeated_message_gets_its_task_even_when_the_queue_is_full() {
+    let project = project(&format!("{CLUSTER}serve: {{ limits: {{ max_queue: 1 }} }}"));
+    let (_running, url) = serve(&project, &[]);
+    let (caller, prompt) = (Caller::new(&url), script([question("Which?")]));
+    assert_eq!(caller.send(message("1", &prompt))["id"], "t1");
+    assert_eq!(caller.send(message("1", &prompt))["id"], "t1");
+    assert_eq!(caller.send(message("2", &prompt))["code"], -32000);
+}
+
+#[test]
+fn a_caller_is_not_told_where_the_model_is_or_what_its_provider_said() {
+    let project = project(CLUSTER);
+    let (_running, url) = serve(&project, &[]);
+    let caller = Caller::new(&url);
+    let task = caller.send(message("1", &script([http_error(400, "account 4711")])));
+    assert_eq!(state(&task), "FAILED");
+    assert!(said(&task).contains("operator") && !task["status"].to_string().contains("4711"), "{task}");
+    assert!(project.task("t1")["error"].as_str().unwrap().contains("4711"));
+}
+
+#[test]
+fn a_caller_who_cancels_during_a_write_and_sends_again_does_not_repeat_it() {
+    let project = project(&format!("{CLUSTER}policy: [{{ tool: '*', action: allow }}]"));
+    let (_running, url) = serve(&project, &[]);
+    let write = json!({"path": project.path("log"), "line": "a", "until": project.path("never")});
+    let (caller, prompt) = (Caller::new(&url), script([call("test__append_and_wait", write)]));
+    caller.start(message("1", &prompt));
+    wait_until("the write", || project.lines() == ["a"]);
+    caller.rpc("CancelTask", json!({"id": "t1"}));
+    caller.start(message("2", &prompt));
+    project.await_inbox(2);
+    assert_eq!(project.lines(), ["a"]);
+}

@@ -161,3 +161,21 @@ fn with_the_setting_a_lost_terminal_interrupts_nothing() {
     );
     assert_eq!((console.hang_up(), project.lines()), (0, vec!["slow".into(), "last".into()]));
 }
+
+#[tokio::test]
+async fn a_large_artifact_arrives_whole_in_pieces_and_a_changed_one_is_refused() {
+    let project = project(TEAM);
+    project.ok(&["run", "--agent", "worker", &script([call("test__big", json!({"bytes": 9_000_000})), json!("done")])]);
+    let (_running, url) = serve(&project, &[]);
+    let client = client(&url, OPERATOR, "one").await.unwrap();
+    let events = client.events(Scope::All, client.overview().await.unwrap().seq).await.unwrap();
+    let content = events.iter().find_map(|event| match &event.kind {
+        flightdeck::protocol::EventKind::ArtifactPublished(artifact) => Some(artifact.content.clone()),
+        _ => None,
+    });
+    let content = content.unwrap();
+    assert!(client.text(&content).await.unwrap() == "x".repeat(9_000_000));
+    let journal = rusqlite::Connection::open(project.state.join("journal.db")).unwrap();
+    journal.execute("UPDATE blobs SET content = zeroblob(9000000) WHERE length(content) = 9000000", []).unwrap();
+    assert!(client.text(&content).await.unwrap_err().to_string().contains("has changed"));
+}
