@@ -7,6 +7,7 @@ use hyper_util::{
     rt::{TokioIo, TokioTimer},
     service::TowerToHyperService,
 };
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::{
     io::{AsyncRead, AsyncWrite},
     net::TcpListener,
@@ -33,6 +34,7 @@ use crate::{
 const HEADER_WAIT: Duration = Duration::from_secs(75);
 /// How long connections get to send what they have, once the engine has drained.
 const LAST_WORDS: Duration = Duration::from_secs(1);
+const ENGINE_FILES: u64 = 1024;
 
 pub struct Listener {
     pub address: SocketAddr,
@@ -67,7 +69,7 @@ impl Listener {
             closing: CancellationToken::new(),
             connections: TaskTracker::new(),
         };
-        let most = cluster.serve.limits.max_connections.get() as usize;
+        let most = room_for(cluster.serve.limits.max_connections.get().into()) as usize;
         let url = cluster.serve.public_url.clone().unwrap_or_else(|| listener.url.clone());
         let closing = listener.closing.clone();
         let site = Site { client, cluster, secrets, folder, url, needs_token: !terms.no_auth, closing };
@@ -90,6 +92,20 @@ impl Listener {
     }
 }
 
+/// Connections must leave the engine files for its models, servers and tools, or its tasks would fail.
+fn room_for(connections: u64) -> u64 {
+    let Rlimit { current, maximum } = getrlimit(Resource::Nofile);
+    let Some(current) = current else { return connections };
+    // No higher than need be, since child processes inherit it.
+    let wanted = maximum.unwrap_or(u64::MAX).min(connections + ENGINE_FILES).max(current);
+    let files = setrlimit(Resource::Nofile, Rlimit { current: Some(wanted), maximum }).map_or(current, |()| wanted);
+    let room = files - ENGINE_FILES.min(files / 2);
+    if room < connections {
+        tracing::warn!("the limit of {files} open files leaves room for {room} connections");
+    }
+    room.min(connections)
+}
+
 async fn accept(
     mut port: TcpListener,
     tls: Option<TlsAcceptor>,
@@ -100,12 +116,16 @@ async fn accept(
 ) {
     // Made ready once, not for each request.
     let routes: Router = routes.with_state(());
+    let mut full = false;
     loop {
         let (stream, _) = axum::serve::Listener::accept(&mut port).await;
         if connections.len() >= most {
-            tracing::warn!("a connection was closed: `serve.limits.max_connections` are open");
+            if !std::mem::replace(&mut full, true) {
+                tracing::warn!("{most} connections are open, so more are closed; see `serve.limits.max_connections`");
+            }
             continue;
         }
+        full = false;
         let _ = stream.set_nodelay(true);
         let (tls, routes, refusing) = (tls.clone(), routes.clone(), refusing.clone());
         connections.spawn(async move {

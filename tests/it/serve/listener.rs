@@ -123,3 +123,39 @@ fn sigterm_closes_the_port_and_lets_the_work_in_flight_finish() {
         (vec!["a".into(), "b".into()], json!("completed"))
     );
 }
+
+/// Opens connections, each with one answered request, until the listener closes one.
+fn connections_taken(url: &str) -> Vec<std::net::TcpStream> {
+    use std::io::{Read, Write};
+    let open = || {
+        let mut connection = std::net::TcpStream::connect(url.trim_start_matches("http://")).unwrap();
+        connection.write_all(b"GET / HTTP/1.1\r\nHost: localhost\r\n\r\n").ok()?;
+        connection.read_exact(&mut [0]).ok().map(|()| connection)
+    };
+    std::iter::from_fn(open).take(200).collect()
+}
+
+#[test]
+fn connections_past_the_limit_are_closed_until_there_is_room() {
+    let project = project(&format!("{TEAM}serve: {{ limits: {{ max_connections: 3 }} }}"));
+    let (_running, url) = serve(&project, &[]);
+    let mut open = connections_taken(&url);
+    assert_eq!(open.len(), 3);
+    open.pop();
+    wait_until("room for one more", || !connections_taken(&url).is_empty());
+}
+
+#[test]
+fn connections_leave_the_engine_the_open_files_that_it_needs() {
+    for (limit, connections) in [("-n", 64), ("-Sn", 100)] {
+        let project = project(&format!("{TEAM}serve: {{ limits: {{ max_connections: 100 }} }}"));
+        let mut command = std::process::Command::new("sh");
+        let line = format!("ulimit {limit} 128; exec \"$0\" --state-dir \"$1\" serve --listen 0");
+        command.args(["-c", &line, BINARY]).arg(&project.state).current_dir(&project.dir).envs(project.variables());
+        let mut running = project.spawn_command(command);
+        let open = connections_taken(&running.url());
+        assert_eq!(open.len(), connections);
+        project.ok(&["run", "--agent", "worker", "--on-ask", "allow", &script([project.append("a")])]);
+        assert_eq!(project.lines(), ["a"]);
+    }
+}
