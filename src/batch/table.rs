@@ -105,7 +105,9 @@ impl Header {
             Err(format!("text follows a closing quote{reach}; quote the whole cell, and double each quote in it"))
         } else if self.spills(&cells.done) {
             Err(format!("it has more cells than the header has names; quote a cell that holds {:?}", self.separator))
-        } else if cells.done.iter().all(|cell| cell.chars().all(|letter| "-:+=".contains(letter))) || cells.done == self.names {
+        } else if cells.done.iter().all(|cell| cell.chars().all(|letter| "-:+=".contains(letter)))
+            || cells.done == self.names
+        {
             Ok(None)
         } else {
             let pairs = self.names.iter().cloned().zip(cells.done).filter(|(name, _)| !name.is_empty());

@@ -75,6 +75,8 @@ pub struct ServeLimits {
     pub max_queue: NonZeroU32,
     pub max_connections: NonZeroU32,
     pub drain_seconds: Seconds,
+    /// How long a gateway session with no call keeps its own servers and background commands.
+    pub session_idle_seconds: Seconds,
 }
 
 impl Default for ServeLimits {
@@ -86,6 +88,7 @@ impl Default for ServeLimits {
             max_queue: count(1000),
             max_connections: count(4096),
             drain_seconds: Seconds(Duration::from_secs(6)),
+            session_idle_seconds: Seconds(Duration::from_secs(1800)),
         }
     }
 }

@@ -34,7 +34,11 @@ impl Engine {
             .get(&call.tool)
             .and_then(|tool| if let Route::Mcp(tool) = &tool.route { Some(tool.definition) } else { None });
         definition.into_iter().for_each(|definition| self.hold_rules_to(id, definition));
-        match self.gate.judge(&self.state, &self.state.calls[&id], &arguments, &outfit.kit) {
+        let verdict = match self.gate.judge(&self.state, &self.state.calls[&id], &arguments, &outfit.kit) {
+            refused @ Verdict::Refuse(..) => refused,
+            verdict => self.repeats_unheard(id).map_or(verdict, |reason| Verdict::Ask { reason, needs_person: true }),
+        };
+        match verdict {
             Verdict::Refuse(state, reason) => self.end_call(id, state, &reason),
             Verdict::Ask { reason, needs_person } => self.ask_approval(
                 id,
@@ -88,10 +92,12 @@ impl Engine {
             .into_iter()
             .flat_map(|preview| preview.base.into_keys())
             .for_each(|path| _ = base.entry(path).or_insert(None));
-        let grant = Grant { by_person, base, task, root: self.state.own_workspace(task).map(Into::into) };
+        let holder = self.gateway.holder_for(task);
+        let grant = Grant { by_person, base, task: holder, root: self.state.own_workspace(task).map(Into::into) };
         let trace = self.state.runs[&self.state.tasks[&task].run].trace;
         let trace = TraceParent { trace, span: self.state.calls[&id].span() };
-        let caller = Caller { task, call: id, agent: outfit.agent.name.clone(), trace, meta: Default::default() };
+        let caller =
+            Caller { task: holder, call: id, agent: outfit.agent.name.clone(), trace, meta: Default::default() };
         self.emit(task, EventKind::CallStarted { call: id, writes: target.writes() });
         if target.writes() {
             self.journal.require_sync();

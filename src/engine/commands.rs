@@ -128,10 +128,11 @@ impl Engine {
                 return self.settle(item, raised, decision, by_person);
             }
             Command::CallTool { server, tool, arguments } => return self.call_by_hand(&server, &tool, arguments),
-            Command::CallFor { caller, tool, arguments, trace } => {
+            Command::CallFor { session, tool, arguments, trace } => {
                 self.arrivals.trace = trace;
-                return self.call_for(&caller, &tool, arguments);
+                return self.call_for(session, &tool, arguments);
             }
+            Command::EndSession(session) => Ok(self.end_session(&session)),
             Command::Withdraw { task } => self.withdraw(task),
             Command::RestartServer { server } => self.restart_server(server),
             Command::Prioritise { what, priority } => self.prioritise(what, priority),

@@ -90,8 +90,7 @@ impl Engine {
         );
         self.unseat(id);
         self.halted.remove(&id);
-        self.host.release(id);
-        self.workspace.iter().for_each(|workspace| workspace.release(id));
+        self.release_holdings(id);
         if self.state.tasks[&id].cascade > 0 {
             self.reactions.ended(&self.state.tasks[&id]);
         }

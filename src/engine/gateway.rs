@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use serde_json::Value;
 
-use super::{Engine, Result, commit::Effect, refuse};
+use super::{Engine, Result, commit::Effect, refuse, sessions::Sessions, unheard::Unheard};
 use crate::{
     gate::Kit,
     protocol::*,
@@ -19,10 +19,19 @@ pub struct Gateway {
     calls: HashMap<TaskId, Visit>,
     /// How many of them each caller has.
     queues: HashMap<Text, u32>,
+    pub(super) sessions: Sessions,
+    pub(super) unheard: Unheard,
 }
 
-#[derive(Default)]
+impl Gateway {
+    /// Whose servers and background commands a task uses: its own, or its session's.
+    pub fn holder_for(&self, task: TaskId) -> TaskId {
+        self.calls.get(&task).map_or(task, |visit| visit.holder)
+    }
+}
+
 struct Visit {
+    holder: TaskId,
     /// With what it has been told already.
     waiter: Option<(CallStatus, Responder)>,
     abandoned: bool,
@@ -48,7 +57,8 @@ impl Engine {
         tokio::spawn(async move { responder.send(list.await) });
     }
 
-    pub(super) fn call_for(&mut self, caller: &str, tool: &str, arguments: Value) -> Result<Done> {
+    pub(super) fn call_for(&mut self, session: GatewaySession, tool: &str, arguments: Value) -> Result<Done> {
+        let caller = session.caller.as_str();
         let agent = self.cluster.caller(caller).map_err(Refusal::Refused)?;
         let most = self.cluster.serve.limits.max_queue.get();
         if self.gateway.queues.get(caller).is_some_and(|open| *open >= most) {
@@ -61,7 +71,9 @@ impl Engine {
             |server: &&String| tool.strip_prefix(server.as_str()).is_some_and(|rest| rest.starts_with("__"));
         let server = agent.mcp_servers.iter().find(has_it).or_else(|| agent.mcp_servers.iter().find(is_prefix));
         let done = self.start_single_call(caller, server.map(String::as_str), tool, arguments)?;
-        self.gateway.calls.extend(done.task.map(|task| (task, Visit::default())));
+        let task = done.task.unwrap_or_default();
+        let holder = self.gateway.sessions.join(session, task);
+        self.gateway.calls.insert(task, Visit { holder, waiter: None, abandoned: false });
         *self.gateway.queues.entry(agent.name).or_default() += 1;
         Ok(done)
     }
@@ -76,10 +88,11 @@ impl Engine {
     }
 
     pub(super) fn withdraw(&mut self, id: TaskId) -> Result<String> {
-        let Some(visit) = self.gateway.calls.get_mut(&id) else {
-            return refuse(format!("{id} is no caller's open call"));
-        };
-        visit.abandoned = true;
+        if !self.recall(id)?.is_callers_call() {
+            return refuse(format!("{id} is no caller's call"));
+        }
+        self.note_unheard(id);
+        self.gateway.calls.entry(id).and_modify(|visit| visit.abandoned = true);
         self.attend_caller(id);
         if self.state.tasks[&id].is_live() {
             self.notice(id, &format!("The caller of {id} has gone, and will not hear how its write ends."));
@@ -91,6 +104,7 @@ impl Engine {
     pub(super) fn withdraw_all(&mut self) {
         let open = self.state.tasks.values().filter(|task| task.is_live() && task.is_callers_call());
         for id in open.map(|task| task.id).collect::<Vec<_>>() {
+            self.note_unheard(id);
             match self
                 .sole_call(&self.state.tasks[&id])
                 .filter(|call| call.succeeded())
@@ -115,15 +129,15 @@ impl Engine {
         let status = self.call_status(task);
         let due = self.gateway.calls.get_mut(&id).and_then(|visit| visit.waiter.take_if(|(known, _)| *known != status));
         if !task.is_live() {
-            self.gateway.calls.remove(&id);
             self.gateway.queues.entry(task.agent.clone()).and_modify(|open| *open -= 1);
+            self.gateway.calls.remove(&id).into_iter().for_each(|visit| self.leave_session(visit.holder));
         }
         if let Some((_, responder)) = due {
             self.after_commit(Effect::Answer(responder, Ok(Answer::CallStatus(status))));
         }
     }
 
-    fn sole_call(&self, task: &Task) -> Option<&Call> {
+    pub(super) fn sole_call(&self, task: &Task) -> Option<&Call> {
         self.state.calls.get(task.step(1)?.calls.first()?)
     }
 

@@ -37,6 +37,7 @@ mod results;
 mod rules;
 mod seat;
 mod servers;
+mod sessions;
 mod settle;
 mod skills;
 mod slots;
@@ -45,6 +46,7 @@ mod steps;
 mod tools;
 mod turn;
 mod undo;
+mod unheard;
 mod watch;
 
 use std::{

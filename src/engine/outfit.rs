@@ -40,7 +40,12 @@ impl Engine {
             (Arc::ptr_eq(&outfit.agent, agent) || (agent.by_hand && outfit.agent == *agent))
                 && outfit.catalogues.iter().zip(&catalogues).all(|(old, new)| Arc::ptr_eq(old, new))
         };
-        if let Some(outfit) = self.outfits.get(&agent.name).filter(fits) {
+        // A call by hand has only its tool's server, and calls to several servers come in turn.
+        let key = match agent.by_hand {
+            true => format!("{} {:?}", agent.name, agent.mcp_servers).into(),
+            false => agent.name.clone(),
+        };
+        if let Some(outfit) = self.outfits.get(&key).filter(fits) {
             return outfit.clone();
         }
         let outfit = Arc::new(Outfit {
@@ -52,7 +57,7 @@ impl Engine {
             catalogues,
             briefs: Mutex::default(),
         });
-        self.outfits.insert(agent.name.clone(), outfit.clone());
+        self.outfits.insert(key, outfit.clone());
         outfit
     }
 

@@ -100,11 +100,13 @@ pub enum Command {
     },
     /// Calls a tool for a caller of the gateway, as a run under that caller's name.
     CallFor {
-        caller: String,
+        session: GatewaySession,
         tool: String,
         arguments: Value,
         trace: Option<TraceParent>,
     },
+    /// Ends what the session's calls have shared, once none of them is open.
+    EndSession(GatewaySession),
     /// Its caller has gone. A write that has been sent is left to finish.
     Withdraw {
         task: TaskId,

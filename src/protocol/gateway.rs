@@ -7,6 +7,14 @@ use super::*;
 /// Stands for the agent of a call by hand; a caller's name does for one through the gateway.
 pub const OPERATOR: &str = "operator";
 
+/// One client of the gateway. Its calls share what a task would have to itself, such as a browser or a shell's jobs.
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct GatewaySession {
+    pub caller: String,
+    /// Tells apart the clients that share a token. It is only a label, so it holds across a restart.
+    pub id: Option<String>,
+}
+
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct GrantedTool {
     /// With its server's own schema.

@@ -5,7 +5,7 @@ use rmcp::{ErrorData, RoleServer, ServerHandler, model::*, service::RequestConte
 use tokio::time::{Instant, MissedTickBehavior, interval_at};
 use tokio_util::sync::CancellationToken;
 
-use super::{Cancels, PULSE, Session, result};
+use super::{PULSE, Sessions, result, session_of};
 use crate::{
     protocol::{CallStatus, Client, Command, GrantedTool, ItemKind, Refusal, TaskId, TraceParent},
     serve::http::Caller,
@@ -18,7 +18,7 @@ const STOPPED: &str = "Flightdeck stopped before the call ended. If it was a wri
 #[derive(Clone)]
 pub struct Handler {
     pub client: Client,
-    pub cancels: Cancels,
+    pub sessions: Sessions,
     pub closing: CancellationToken,
 }
 
@@ -55,15 +55,14 @@ impl ServerHandler for Handler {
     async fn call_tool(&self, call: CallToolRequestParams, context: Context) -> Result<CallToolResponse, ErrorData> {
         let (caller, head) = sender(&context)?;
         let gone = context.ct.child_token();
-        let session = Session::of(caller.clone(), &head.headers);
-        let _entered = session.map(|session| self.cancels.enter(session, context.id.clone(), gone.clone()));
+        let session = session_of(caller, &head.headers);
+        let _entered = self.sessions.enter(session.clone(), context.id.clone(), gone.clone());
         let client = self.client.named(&caller.name);
         let arguments = call.arguments.unwrap_or_default().into();
         let in_header = || head.headers.get("traceparent")?.to_str().ok();
         let in_meta = context.meta.0.get_traceparent();
         let trace = in_meta.or_else(in_header).and_then(TraceParent::parse);
-        let started =
-            client.submit(Command::CallFor { caller: caller.name.clone(), tool: call.name.into(), arguments, trace });
+        let started = client.submit(Command::CallFor { session, tool: call.name.into(), arguments, trace });
         let task = match started.await {
             Ok(done) => done.task.unwrap_or_default(),
             Err(refusal) => return Ok(failure(format!("Not run: {refusal}"))),

@@ -1,10 +1,10 @@
 //! The MCP gateway at `/mcp`: an outside agent uses the cluster's servers through the gate.
 //!
-//! It keeps no sessions in either generation of MCP. A call lives as long as its request does.
+//! A call lives as long as its request does. A session is only a label on calls, so no restart can lose one.
 
-mod cancels;
 mod handler;
 mod result;
+mod sessions;
 
 use std::{sync::Arc, time::Duration};
 
@@ -25,8 +25,8 @@ use rmcp::{
 use serde::Deserialize;
 
 use super::http::{Caller, Site};
-use cancels::{Cancels, SESSION, Session};
 use handler::Handler;
+use sessions::{SESSION, Sessions, session_of};
 
 /// How often a call that waits gives a sign of life.
 const PULSE: Duration = Duration::from_secs(5);
@@ -36,8 +36,10 @@ const LARGEST_PEEKED: usize = 32 << 10;
 type Service = StreamableHttpService<Handler, NeverSessionManager>;
 
 pub fn routes(site: &Site) -> Router {
-    let handler = Handler { client: site.client.clone(), cancels: Cancels::default(), closing: site.closing.clone() };
-    let cancels = handler.cancels.clone();
+    let sessions = Sessions::new(site.client.clone());
+    let sweeping = sessions.clone().end_when_idle(site.cluster.serve.limits.session_idle_seconds.0);
+    tokio::spawn(site.closing.clone().run_until_cancelled_owned(sweeping));
+    let handler = Handler { client: site.client.clone(), sessions: sessions.clone(), closing: site.closing.clone() };
     // The listener's guard has checked the host, the origin and the size.
     let config = StreamableHttpServerConfig::default()
         .with_legacy_session_mode(false)
@@ -45,7 +47,7 @@ pub fn routes(site: &Site) -> Router {
         .disable_allowed_hosts()
         .with_max_request_body_bytes(usize::MAX);
     let service = Service::new(move || Ok(handler.clone()), Arc::default(), config);
-    let route = async move |Extension(caller), head, body| attend(service, &cancels, caller, head, body).await;
+    let route = async move |Extension(caller), head, body| attend(service, &sessions, caller, head, body).await;
     Router::new().route("/mcp", any(route))
 }
 
@@ -63,10 +65,10 @@ struct Cancellation {
 }
 
 /// A client of the older generation cancels in a request of its own, and a session's id tells whose call it means.
-async fn attend(service: Service, cancels: &Cancels, caller: Caller, head: Parts, body: Bytes) -> Response {
-    let session = Session::of(caller, &head.headers);
+async fn attend(service: Service, sessions: &Sessions, caller: Caller, head: Parts, body: Bytes) -> Response {
+    let session = Some(session_of(&caller, &head.headers)).filter(|session| session.id.is_some());
     if let Some(session) = session.as_ref().filter(|_| head.method == Method::DELETE) {
-        cancels.cancel(session, None);
+        sessions.end(session.clone());
         return StatusCode::NO_CONTENT.into_response();
     }
     let peek: Peek = Some(&body)
@@ -74,7 +76,7 @@ async fn attend(service: Service, cancels: &Cancels, caller: Caller, head: Parts
         .and_then(|body| serde_json::from_slice(body).ok())
         .unwrap_or_default();
     if let ("notifications/cancelled", Some(session), Some(id)) = (&*peek.method, &session, &peek.params.request_id) {
-        cancels.cancel(session, Some(id));
+        sessions.cancel(session, id);
     }
     let request = Request::from_parts(head, Body::from(body));
     let mut response = kept_alive(async move { service.handle(request).await.into_response() }).await;

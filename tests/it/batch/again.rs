@@ -171,7 +171,10 @@ fn under_another_state_folder_no_line_that_has_begun_starts_over() {
     project.exits(1, &batch(&ALLOW)).says("1 failed");
 
     project.state = other;
-    write_lines(&project, [("a", vec![project.append("once"), with_wait(http_error(400, "no"), &project)]), ("b", vec![])]);
+    write_lines(
+        &project,
+        [("a", vec![project.append("once"), with_wait(http_error(400, "no"), &project)]), ("b", vec![])],
+    );
     project.exits(1, &batch(&["--retry-failed", "--on-ask", "allow"])).says("another journal").says("1 completed");
     assert_eq!((project.lines(), &result(&project, "a")["state"]), (vec!["once".into()], &json!("failed")));
 }

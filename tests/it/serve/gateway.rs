@@ -1,6 +1,7 @@
 //! The MCP gateway: an outside client, the real binary and real servers.
 
 use base64::{Engine, prelude::BASE64_STANDARD};
+use rustix::process::Pid;
 use serde_json::json;
 
 use super::{outside::*, *};
@@ -170,4 +171,79 @@ fn one_cluster_can_use_anothers_gateway() {
          agents: {{ lead: {{ mcp_servers: [gate] }} }}"
     ));
     assert_eq!(outer.ok(&["run", &script([call("gate__test__echo", json!({"text": "through"}))])]).stdout, "through\n");
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_retry_of_a_write_whose_caller_left_needs_a_person_once() {
+    let project = with_guest("policy: [{ tool: '*', action: allow }]");
+    let (_running, url) = serve(&project, &[]);
+    let guest = Outsider::connect(&url, GUEST, NEW).await;
+    let held =
+        call("test__append_and_wait", json!({"path": project.path("log"), "line": "a", "until": project.path("go")}));
+    let first = guest.start(held.clone()).await;
+    wait_until("the write", || project.lines() == ["a"]);
+    drop(first);
+    wait_until("the notice", || project.ok(&["events", "--json"]).stdout.contains("has gone"));
+    let mut meanwhile = guest.start(held.clone()).await;
+    meanwhile.progress("c2 waits").await;
+    project.write("go", "");
+    project.await_task("t1", "state", "completed");
+    project.ok(&["deny", "c2"]);
+
+    let mut afterwards = guest.start(held.clone()).await;
+    afterwards.progress("c3 waits").await;
+    project.ok(&["inbox", "--json"]).says("it repeats c1");
+    assert_eq!(project.lines(), ["a"]);
+    project.ok(&["approve", "c3"]);
+    afterwards.result().await;
+    guest.call(held).await;
+    assert_eq!(project.lines(), ["a"; 3]);
+}
+
+/// Each start of the server adds its process id to the log.
+fn with_own_servers(limits: &str) -> Project {
+    project(&format!(
+        "mcp_servers: {{ test: {{ command: sh, args: [-c, 'echo $$ >> log; exec \"$0\"', $SERVER], per_task: true }} }}\n\
+         agents: {{ lead: {{ mcp_servers: [workspace] }} }}\n\
+         policy: [{{ tool: '*', action: allow }}]\nshell: {{ allow_unconfined: true }}\nserve: {{ limits: {{ {limits} }} }}"
+    ))
+}
+
+fn living_servers(project: &Project) -> usize {
+    let lives = |id: &&String| rustix::process::test_kill_process(Pid::from_raw(id.parse().unwrap()).unwrap()).is_ok();
+    project.lines().iter().filter(lives).count()
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_session_keeps_its_own_server_and_its_background_commands_until_it_ends() {
+    let project = with_own_servers("");
+    let (_running, url) = serve(&project, &[]);
+    let (one, other) = (Outsider::connect(&url, TOKEN, OLD).await, Outsider::connect(&url, TOKEN, OLD).await);
+    let sessionless = Outsider::connect(&url, TOKEN, NEW).await;
+    for client in [&one, &other, &sessionless].repeat(2) {
+        client.call(call("test__echo", json!({"text": "hello"}))).await;
+    }
+    assert_eq!((project.lines().len(), living_servers(&project)), (3, 3));
+
+    let job = "until [ -e go ]; do sleep 0.05; done; touch later; sleep 600";
+    one.call(call("workspace__shell", json!({"command": job, "background": true}))).await;
+    project.write("go", "");
+    wait_until("the job to outlive its call", || project.read("later").is_some());
+    let stop = call("workspace__shell", json!({"command": "true", "stop": 1}));
+    assert!(error(&other.call(stop.clone()).await).contains("no job 1"));
+    assert_eq!(one.call(stop).await["isError"], false);
+
+    one.end().await;
+    wait_until("its server to end", || living_servers(&project) == 2);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_session_that_stays_idle_loses_its_server_and_can_go_on_with_another() {
+    let project = with_own_servers("session_idle_seconds: 0.2");
+    let (_running, url) = serve(&project, &[]);
+    let client = Outsider::connect(&url, TOKEN, NEW).await;
+    for _ in 0..2 {
+        assert_eq!(client.call(call("test__echo", json!({"text": "hello"}))).await["content"][0]["text"], "hello");
+        wait_until("its server to end", || living_servers(&project) == 0);
+    }
 }

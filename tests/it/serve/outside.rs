@@ -58,6 +58,11 @@ impl Outsider {
         Stream { response, unread: String::new() }
     }
 
+    pub async fn end(self) {
+        let request = http().delete(&self.url).bearer_auth(&self.token).header("mcp-session-id", self.session.unwrap());
+        assert_eq!(request.send().await.unwrap().status(), 204);
+    }
+
     pub async fn tools(&self) -> Vec<String> {
         let listed = self.send("tools/list", json!({})).await.result().await;
         listed["tools"].as_array().unwrap().iter().map(|tool| tool["name"].as_str().unwrap().into()).collect()

@@ -1,0 +1,99 @@
+//! The gateway's clients: the calls that each has open, and when each is taken to have gone.
+
+use std::{
+    collections::HashMap,
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    time::Duration,
+};
+
+use axum::http::{HeaderMap, HeaderName};
+use rmcp::model::RequestId;
+use tokio::time::{Instant, sleep_until};
+use tokio_util::sync::CancellationToken;
+
+use crate::{
+    protocol::{Client, Command, GatewaySession, head},
+    serve::http::Caller,
+};
+
+pub const SESSION: HeaderName = HeaderName::from_static("mcp-session-id");
+/// Of one caller. Each may hold a browser, and some clients open a session for every call and end none.
+const MOST_IDLE: usize = 64;
+const LONGEST_ID: usize = 256;
+
+pub fn session_of(caller: &Caller, headers: &HeaderMap) -> GatewaySession {
+    let id = headers.get(SESSION).and_then(|id| Some(head(id.to_str().ok()?, LONGEST_ID).into()));
+    GatewaySession { caller: caller.name.clone(), id }
+}
+
+struct Presence {
+    /// Clients with no session's id may use the same request id at once.
+    calls: Vec<Arc<(RequestId, CancellationToken)>>,
+    last_call: Instant,
+}
+
+#[derive(Clone)]
+pub struct Sessions {
+    client: Client,
+    known: Arc<Mutex<HashMap<GatewaySession, Presence>>>,
+}
+
+impl Sessions {
+    pub fn new(client: Client) -> Self {
+        Self { client, known: Arc::default() }
+    }
+
+    /// The call is open until what this returns is dropped.
+    pub fn enter(&self, session: GatewaySession, id: RequestId, gone: CancellationToken) -> impl Sized + use<> {
+        let (call, mut known) = (Arc::new((id, gone)), self.lock());
+        if !known.contains_key(&session) {
+            let idle = known.iter().filter(|(own, it)| own.caller == session.caller && it.calls.is_empty());
+            let oldest = idle.clone().min_by_key(|(_, it)| it.last_call).filter(|_| idle.count() >= MOST_IDLE);
+            if let Some(oldest) = oldest.map(|(oldest, _)| oldest.clone()) {
+                known.remove(&oldest);
+                self.tell_of_end(oldest);
+            }
+        }
+        let new = || Presence { calls: Vec::new(), last_call: Instant::now() };
+        known.entry(session.clone()).or_insert_with(new).calls.push(call.clone());
+        scopeguard::guard(self.clone(), move |sessions| {
+            sessions.lock().entry(session).and_modify(|presence| {
+                presence.calls.retain(|open| !Arc::ptr_eq(open, &call));
+                presence.last_call = Instant::now();
+            });
+        })
+    }
+
+    pub fn cancel(&self, session: &GatewaySession, id: &RequestId) {
+        let known = self.lock();
+        let open = known.get(session).into_iter().flat_map(|presence| &presence.calls);
+        open.filter(|call| call.0 == *id).for_each(|call| call.1.cancel());
+    }
+
+    /// Its open calls are withdrawn.
+    pub fn end(&self, session: GatewaySession) {
+        self.lock().remove(&session).into_iter().flat_map(|presence| presence.calls).for_each(|call| call.1.cancel());
+        self.tell_of_end(session);
+    }
+
+    /// Never returns.
+    pub async fn end_when_idle(self, patience: Duration) {
+        let mut next = Instant::now();
+        loop {
+            sleep_until(next).await;
+            let (now, mut known) = (Instant::now(), self.lock());
+            let expiry = |presence: &Presence| presence.calls.is_empty().then(|| presence.last_call + patience);
+            let expired = known.extract_if(|_, presence| expiry(presence).is_some_and(|expiry| expiry <= now));
+            expired.for_each(|(session, _)| self.tell_of_end(session));
+            next = known.values().filter_map(expiry).min().unwrap_or(now + patience.max(Duration::from_secs(1)));
+        }
+    }
+
+    fn tell_of_end(&self, session: GatewaySession) {
+        drop(self.client.submit(Command::EndSession(session)));
+    }
+
+    fn lock(&self) -> MutexGuard<'_, HashMap<GatewaySession, Presence>> {
+        self.known.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
