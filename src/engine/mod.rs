@@ -187,13 +187,20 @@ impl Engine {
     /// Finds a task that the operator named, and brings its run back into memory if it has ended.
     fn recall(&mut self, id: TaskId) -> Result<&Task> {
         if !self.state.tasks.contains_key(&id) {
-            let Some(run) = self.journal.read(|reader| reader.run_of(id))? else {
-                return refuse(format!("there is no task {id}; `flightdeck tasks` lists them"));
-            };
+            let run = self.run_of(id)?;
             self.load(run)?;
             self.commits.forget_later(run, self.journal.committed());
         }
         Ok(&self.state.tasks[&id])
+    }
+
+    /// Without loading it.
+    fn run_of(&self, id: TaskId) -> Result<RunId> {
+        if let Some(task) = self.state.tasks.get(&id) {
+            return Ok(task.run);
+        }
+        let run = self.journal.read(|reader| reader.run_of(id))?;
+        run.map_or_else(|| refuse(format!("there is no task {id}; `flightdeck tasks` lists them")), Ok)
     }
 
     fn recall_live(&mut self, id: TaskId) -> Result<&Task> {

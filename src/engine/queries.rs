@@ -32,15 +32,19 @@ impl Engine {
             Query::Skills => return self.answer_skills(responder),
             Query::ToolsOf(caller) => return self.answer_tools(&caller, responder),
             Query::CallStatus { task, known } => return self.await_call_status(task, known, responder),
-            Query::Search { text, before } => {
-                return self.read_aside(responder, move |reader| reader.search(&text, before).map(Answer::Found));
+            Query::Search { text, within, before } => {
+                let search = move |reader: &Reader| reader.search(&text, within, before).map(Answer::Found);
+                return self.read_aside(responder, search);
+            }
+            Query::Length(run) => {
+                return self.read_aside(responder, move |reader| Ok(Answer::Length(reader.length_of(run)?)));
             }
             Query::A2aMessage { task, seq } => self.a2a_message(task, seq).map(Answer::A2aMessage),
             Query::Footprint => Ok(Answer::Footprint(super::insight::footprint())),
             Query::Servers => Ok(Answer::Servers(self.servers())),
             Query::Flow(task) => self.flow_outline(task).map(Answer::Flow),
             Query::Profile(agent) => self.profile(&agent).map(Answer::Profile),
-            Query::RunOf(task) => self.recall(task).map(|task| Answer::RunOf(task.run)),
+            Query::RunOf(task) => self.run_of(task).map(Answer::RunOf),
             Query::RunFor(work) => match *work {
                 Work::Message(origin) => self.run_of_message(&origin).map(Answer::RunFor),
                 Work::Line(line) => self.run_of_line(&line).map(Answer::RunFor),

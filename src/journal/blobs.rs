@@ -2,8 +2,10 @@
 
 use std::{
     collections::{HashMap, VecDeque},
-    sync::Arc,
+    sync::{Arc, LazyLock},
 };
+
+use memchr::memmem::Finder;
 
 use super::{Error, Journal};
 use crate::protocol::*;
@@ -20,9 +22,24 @@ pub struct BlobCache {
     bytes: usize,
 }
 
-/// The blobs that an event's JSON refers to. Within a string, these quotes would have backslashes.
+/// Each blob that an event's JSON refers to, and the JSON after its hash.
+fn references(json: &str) -> impl Iterator<Item = (Hash, &str)> {
+    // Within a string, these quotes would have backslashes.
+    static OPENING: LazyLock<Finder> = LazyLock::new(|| Finder::new(r#"{"blob":""#));
+    OPENING.find_iter(json.as_bytes()).filter_map(|start| {
+        let (hash, rest) = json[start + OPENING.needle().len()..].split_once('"')?;
+        Some((hash.parse().ok()?, rest.strip_prefix(r#","bytes":"#)?))
+    })
+}
+
 pub fn blobs_in(json: &str) -> impl Iterator<Item = Hash> {
-    json.split(r#"{"blob":""#).skip(1).filter_map(|rest| rest.split_once(r#"","bytes":"#)?.0.parse().ok())
+    references(json).map(|(hash, _)| hash)
+}
+
+/// Only a text has a preview.
+pub fn text_blobs_in(json: &str) -> impl Iterator<Item = Hash> {
+    let is_text = |rest: &str| !rest.trim_start_matches(|it: char| it.is_ascii_digit()).starts_with(r#","preview":"""#);
+    references(json).filter(move |(_, rest)| is_text(rest)).map(|(hash, _)| hash)
 }
 
 impl BlobCache {

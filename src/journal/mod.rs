@@ -4,6 +4,7 @@
 
 mod blobs;
 mod folder;
+mod headings;
 mod prune;
 mod reader;
 mod schema;
@@ -20,8 +21,10 @@ use std::{
 use blobs::BlobCache;
 pub use blobs::blobs_in;
 pub use folder::*;
+use headings::Headings;
 pub use prune::{drop_runs, old_runs};
 pub use reader::Reader;
+pub use search::search_among;
 use writer::{Batch, Writer};
 
 use crate::{protocol::*, state::LastIds};
@@ -80,6 +83,7 @@ pub struct Journal {
     /// The newest events, committed or not, without a gap.
     recent: VecDeque<Arc<Event>>,
     blobs: BlobCache,
+    headings: Headings,
     write_fault: Option<Error>,
     damage: std::cell::OnceCell<Error>,
 }
@@ -101,6 +105,7 @@ impl Journal {
             committed: last,
             recent: VecDeque::new(),
             blobs: BlobCache::default(),
+            headings: Headings::default(),
             write_fault: None,
             damage: std::cell::OnceCell::new(),
         })
@@ -131,6 +136,7 @@ impl Journal {
     pub fn append(&mut self, event: Event) {
         let event = Arc::new(event);
         self.last = event.seq;
+        self.gathering.headings.extend(self.headings.add(&event));
         self.gathering.events.push(event.clone());
         self.recent.push_back(event);
     }

@@ -1,10 +1,13 @@
 //! Drops finished runs and the blobs that only they refer to. The caller holds the state folder's lock.
 
-use std::{collections::HashSet, path::Path};
+use std::{
+    collections::{BTreeSet, HashSet},
+    path::Path,
+};
 
 use rusqlite::{Connection, Params};
 
-use super::{Error, Journal, blobs_in, schema};
+use super::{Error, Journal, blobs_in, headings, schema};
 use crate::protocol::*;
 
 /// The finished runs whose last event is before `before`, oldest first.
@@ -28,15 +31,20 @@ pub fn old_runs(path: &Path, before: Time) -> Result<Vec<RunHead>, Error> {
 pub fn drop_runs(path: &Path, runs: &[RunHead]) -> Result<(), Error> {
     let mut connection = schema::open(path)?;
     let mut work = || {
-        let (transaction, mut orphans) = (connection.transaction()?, HashSet::new());
+        let (transaction, mut orphans, mut pages) = (connection.transaction()?, HashSet::new(), BTreeSet::new());
         for run in runs.iter().map(|run| run.id.0) {
-            each_blob(&transaction, "DELETE FROM events WHERE run = ? RETURNING body", [run], |hash| {
-                orphans.insert(hash)
+            each_event(&transaction, "SELECT seq, body FROM events WHERE run = ?", [run], |seq, body| {
+                orphans.extend(blobs_in(body));
+                pages.insert(headings::page_of(seq));
             })?;
-            transaction.execute("DELETE FROM runs WHERE id = ?", [run])?;
+            transaction.prepare_cached("DELETE FROM events WHERE run = ?")?.execute([run])?;
+            transaction.prepare_cached("DELETE FROM runs WHERE id = ?")?.execute([run])?;
         }
         transaction.execute("DELETE FROM tasks WHERE run NOT IN (SELECT id FROM runs)", [])?;
-        each_blob(&transaction, "SELECT body FROM events", [], |hash| orphans.remove(&hash))?;
+        headings::rebuild(&transaction, pages)?;
+        each_event(&transaction, "SELECT seq, body FROM events", [], |_, body| {
+            blobs_in(body).for_each(|hash| _ = orphans.remove(&hash));
+        })?;
         for hash in orphans {
             transaction.prepare_cached("DELETE FROM blobs WHERE hash = ?")?.execute([hash.0])?;
         }
@@ -46,16 +54,16 @@ pub fn drop_runs(path: &Path, runs: &[RunHead]) -> Result<(), Error> {
     work().map_err(|error| Error::of(path, &error))
 }
 
-fn each_blob(
+fn each_event(
     connection: &Connection,
-    bodies: &str,
+    query: &str,
     values: impl Params,
-    mut see: impl FnMut(Hash) -> bool,
+    mut see: impl FnMut(Seq, &str),
 ) -> rusqlite::Result<()> {
-    let mut statement = connection.prepare_cached(bodies)?;
+    let mut statement = connection.prepare_cached(query)?;
     let mut rows = statement.query(values)?;
     while let Some(row) = rows.next()? {
-        blobs_in(row.get_ref(0)?.as_str()?).for_each(|hash| _ = see(hash));
+        see(row.get::<_, i64>(0)? as Seq, row.get_ref(1)?.as_str()?);
     }
     Ok(())
 }

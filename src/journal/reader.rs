@@ -66,6 +66,18 @@ impl Reader {
         self.one("SELECT run FROM tasks WHERE id = ?", [task.0], |row| row.get(0).map(TaskId))
     }
 
+    /// The next run to begin, and its first event.
+    pub fn run_after(&self, run: RunId) -> Result<Option<(RunId, Seq)>, Error> {
+        let query = "SELECT run, seq FROM events WHERE run > ? ORDER BY run, seq LIMIT 1";
+        self.one(query, [run.0], |row| Ok((TaskId(row.get(0)?), row.get::<_, i64>(1)? as Seq)))
+    }
+
+    /// How many events it has.
+    pub fn length_of(&self, run: RunId) -> Result<u64, Error> {
+        let count = self.one("SELECT count(*) FROM events WHERE run = ?", [run.0], |row| row.get::<_, i64>(0))?;
+        Ok(count.unwrap_or(0) as u64)
+    }
+
     /// The newest run for a line of a batch, and the digest that the line had then.
     pub fn run_of_line(&self, batch: Hash, id: &str) -> Result<Option<(RunId, Hash)>, Error> {
         let query =
@@ -95,6 +107,16 @@ impl Reader {
         }
     }
 
+    /// Every event of `scope` up to `until`.
+    pub fn pages(&self, scope: Scope, until: Seq) -> impl Iterator<Item = Result<Vec<Arc<Event>>, Error>> {
+        let mut after = Some(0);
+        std::iter::from_fn(move || {
+            let page = self.events(scope, after?, until);
+            after = page.as_ref().ok().and_then(|page| page.get(PAGE_EVENTS as usize - 1)).map(|last| last.seq);
+            Some(page)
+        })
+    }
+
     /// Folds every event of `scope` into `state`, and shows each to `also`.
     pub fn fold(
         &self,
@@ -102,18 +124,13 @@ impl Reader {
         state: &mut State,
         mut also: impl FnMut(&Event) -> Result<(), Error>,
     ) -> Result<(), Error> {
-        let mut after = 0;
-        loop {
-            let page = self.events(scope, after, Seq::MAX)?;
-            for event in &page {
-                state.apply(event).map_err(|error| Error::damaged(&self.path, error))?;
-                also(event)?;
-                after = event.seq;
-            }
-            if page.len() < PAGE_EVENTS as usize {
-                return Ok(());
+        for page in self.pages(scope, Seq::MAX) {
+            for event in page? {
+                state.apply(&event).map_err(|error| Error::damaged(&self.path, error))?;
+                also(&event)?;
             }
         }
+        Ok(())
     }
 
     /// At most `limit` bytes from `offset`. A whole blob is checked against its hash.
@@ -171,7 +188,7 @@ fn json<T: DeserializeOwned>(row: &Row, column: usize) -> rusqlite::Result<T> {
         .map_err(|error| unreadable(format!("a row cannot be read ({error})")))
 }
 
-fn event(row: &Row) -> rusqlite::Result<Arc<Event>> {
+pub(super) fn event(row: &Row) -> rusqlite::Result<Arc<Event>> {
     let seq = row.get::<_, i64>(0)? as Seq;
     if crc32fast::hash(row.get_ref(5)?.as_bytes()?) != row.get::<_, u32>(6)? {
         return Err(unreadable(format!("event {seq} does not match its checksum")));

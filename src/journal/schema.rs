@@ -2,13 +2,12 @@
 
 use std::{os::unix::fs::OpenOptionsExt, path::Path};
 
-use rusqlite::Connection;
+use rusqlite::{Connection, Transaction};
 use rusqlite_migration::{M, MigrationDefinitionError, Migrations};
 
-use super::Error;
+use super::{Error, headings};
 
-const MIGRATIONS: &[M] = &[M::up(
-    "CREATE TABLE events (
+const FORMAT_1: &str = "CREATE TABLE events (
          seq INTEGER PRIMARY KEY,
          at INTEGER NOT NULL,
          run INTEGER NOT NULL, -- 0 for the cluster's own
@@ -44,8 +43,15 @@ const MIGRATIONS: &[M] = &[M::up(
      CREATE TRIGGER forget_served AFTER DELETE ON runs BEGIN
          DELETE FROM served WHERE run = old.id;
          DELETE FROM received WHERE run = old.id;
-     END;",
-)];
+     END;";
+
+/// Format 2 also has kinds of event that a reader of format 1 does not know.
+const FORMAT_2: &str = "CREATE TABLE headings (page INTEGER PRIMARY KEY, lines TEXT NOT NULL);";
+
+fn migrations() -> Migrations<'static> {
+    let index_headings = |transaction: &Transaction| Ok(headings::rebuild(transaction, 0..)?);
+    Migrations::new(vec![M::up(FORMAT_1), M::up_with_hook(FORMAT_2, index_headings)])
+}
 
 /// Opens the journal for writing, and creates or migrates it if need be.
 pub fn open(path: &Path) -> Result<Connection, Error> {
@@ -61,7 +67,7 @@ pub fn open(path: &Path) -> Result<Connection, Error> {
             "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; PRAGMA fullfsync = ON; PRAGMA cache_size = -1000;",
         )
         .map_err(failed)?;
-    Migrations::from_slice(MIGRATIONS).to_latest(&mut connection).map_err(|error| match error {
+    migrations().to_latest(&mut connection).map_err(|error| match error {
         rusqlite_migration::Error::MigrationDefinition(MigrationDefinitionError::DatabaseTooFarAhead) => {
             Error::TooNew(path.into())
         }

@@ -1,15 +1,15 @@
-//! Finds text in the events of every run and in the blobs that they refer to, a page at a time.
+//! Finds text in every run, a page at a time: at once in the headings, or in the events and the blobs they refer to.
 
-use std::{collections::HashMap, sync::LazyLock};
+use std::{collections::HashMap, sync::Arc};
 
-use regex::{Regex, RegexBuilder};
+use regex::bytes::{Regex, RegexBuilder};
 use serde_json::Value;
 
-use super::{Error, Reader};
+use super::{Error, Reader, blobs::text_blobs_in, headings::write_heading};
 use crate::protocol::*;
 
 /// A page ends at the first of these, so that other readers soon get their turn.
-const PAGE_EVENTS: i64 = 20_000;
+const PAGE_EVENTS: usize = 20_000;
 const PAGE_HITS: usize = 100;
 const PAGE_BLOB_BYTES: usize = 16 << 20;
 /// Of a longer text the start is searched.
@@ -18,36 +18,23 @@ const LONGEST_SOUGHT: usize = 500;
 const BEFORE_BYTES: usize = 24;
 const AFTER_BYTES: usize = 160;
 
-/// A reference to a blob of text, as an event's JSON spells it.
-static TEXT_BLOB: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r#""blob":"([0-9a-f]{32})","bytes":[0-9]+,"preview":"[^"]"#).expect("the pattern is valid")
-});
-
 type Excerpt = [String; 3];
 
-fn excerpt(text: &str, sought: &Regex) -> Option<Excerpt> {
-    let found = sought.find(text)?;
-    let start = text.ceil_char_boundary(found.start().saturating_sub(BEFORE_BYTES));
-    let before = format!("{}{}", if start > 0 { "…" } else { "" }, &text[start..found.start()]);
-    Some([before, head(found.as_str(), LONGEST_SOUGHT).into(), head(&text[found.end()..], AFTER_BYTES).into()])
+/// Where an event stands: its number, time and run.
+type Place = (Seq, Time, RunId);
+
+/// One page of a search, which is shown events from the newest back.
+struct Page {
+    sought: Regex,
+    found: Found,
+    events: usize,
+    blobs: HashMap<Hash, Option<Excerpt>>,
+    blob_bytes: usize,
 }
 
-/// Looks only at values, since the names of fields are in every event.
-fn excerpt_in(value: &Value, sought: &Regex) -> Option<Excerpt> {
-    match value {
-        Value::String(text) => excerpt(text, sought),
-        Value::Array(items) => items.iter().find_map(|item| excerpt_in(item, sought)),
-        Value::Object(members) => {
-            let own = members.iter().filter(|(name, _)| !matches!(name.as_str(), "kind" | "blob"));
-            own.into_iter().find_map(|(_, member)| excerpt_in(member, sought))
-        }
-        _ => None,
-    }
-}
-
-impl Reader {
-    /// In any letter case, among the events before `before`.
-    pub fn search(&self, text: &str, before: Seq) -> Result<Found, Refusal> {
+impl Page {
+    /// In any letter case.
+    fn new(text: &str) -> Result<Self, Refusal> {
         if text.is_empty() || text.len() > LONGEST_SOUGHT {
             return Err(Refusal::Invalid(format!("a search is for 1 to {LONGEST_SOUGHT} bytes of text")));
         }
@@ -55,50 +42,128 @@ impl Reader {
         let pattern = regex::escape(text).replace(r"\\", r"\\+").replace('"', r#"\\*""#);
         let sought = RegexBuilder::new(&pattern).case_insensitive(true).build();
         let sought = sought.map_err(|error| Refusal::Invalid(error.to_string()))?;
-        let before = before.min(self.last_seq()? + 1) as i64;
-        let (mut hits, mut blobs, mut blob_bytes) = (Vec::new(), HashMap::<Hash, Option<Excerpt>>::new(), 0);
+        let found = Found { hits: Vec::new(), rest: None };
+        Ok(Self { sought, found, events: 0, blobs: HashMap::new(), blob_bytes: 0 })
+    }
 
+    /// Call after each event. A page that is never full is the last.
+    fn has_room(&mut self, seq: Seq) -> bool {
+        self.events += 1;
+        let room = self.events < PAGE_EVENTS && self.found.hits.len() < PAGE_HITS && self.blob_bytes < PAGE_BLOB_BYTES;
+        self.found.rest = (!room).then_some(seq);
+        room
+    }
+
+    fn excerpt(&self, text: &[u8]) -> Option<Excerpt> {
+        let found = self.sought.find(text)?;
+        let (start, end) = (found.start().saturating_sub(BEFORE_BYTES), text.len().min(found.end() + AFTER_BYTES));
+        // Either cut may fall inside a character.
+        let whole = |part: &[u8]| part.utf8_chunks().map(|chunk| chunk.valid()).collect::<String>();
+        let before = format!("{}{}", if start > 0 { "…" } else { "" }, whole(&text[start..found.start()]));
+        Some([before, head(&whole(found.as_bytes()), LONGEST_SOUGHT).into(), whole(&text[found.end()..end])])
+    }
+
+    /// Looks only at values, since the names of fields are in every event.
+    fn excerpt_in(&self, value: &Value) -> Option<Excerpt> {
+        match value {
+            Value::String(text) => self.excerpt(text.as_bytes()),
+            Value::Array(items) => items.iter().find_map(|item| self.excerpt_in(item)),
+            Value::Object(members) => {
+                let own = members.iter().filter(|(name, _)| !matches!(name.as_str(), "kind" | "blob"));
+                own.into_iter().find_map(|(_, member)| self.excerpt_in(member))
+            }
+            _ => None,
+        }
+    }
+
+    fn add(&mut self, (seq, at, run): Place, event: &Value, excerpt: Excerpt) {
+        let word = |name: &str| event[name].as_str().unwrap_or_default();
+        let (task, artifact) = (word("task").parse().ok(), word("id").parse().ok());
+        // Of the calls that a reply asks for, the one that holds the text.
+        let asked = event["calls"].as_array().into_iter().flatten().chain([&event["call"]]);
+        let asked = asked.filter(|call| self.excerpt_in(call).is_some()).find_map(|call| call["id"].as_str());
+        let call = [word("call"), word("id")].into_iter().chain(asked).find_map(|id| id.parse().ok());
+        self.found.hits.push(Hit { seq, at, run, task, call, artifact, kind: word("kind").into(), excerpt });
+    }
+
+    fn look_at_heading(&mut self, event: &Event) {
+        let mut line = String::new();
+        write_heading(&mut line, &event.kind);
+        if let (Some(run), Some(excerpt)) = (event.run, self.excerpt(line.trim_end().as_bytes())) {
+            self.add((event.seq, event.at, run), &serde_json::json!(event.kind), excerpt);
+        }
+    }
+
+    fn look_into<E>(
+        &mut self,
+        place: Place,
+        body: &str,
+        read: impl Fn(Hash, u64) -> Result<Vec<u8>, E>,
+    ) -> Result<(), E> {
+        // Prompts and tools are the same in task after task.
+        if place.2 == RunId::default() || body.starts_with(r#"{"kind":"briefed""#) {
+            return Ok(());
+        }
+        let event = || serde_json::from_str::<Value>(body).unwrap_or_default();
+        let mut found = if self.sought.is_match(body.as_bytes()) { self.excerpt_in(&event()) } else { None };
+        for hash in text_blobs_in(body) {
+            if found.is_none() && !self.blobs.contains_key(&hash) {
+                let content = read(hash, BLOB_BYTES)?;
+                self.blob_bytes += content.len();
+                self.blobs.insert(hash, self.excerpt(&content));
+            }
+            found = found.or_else(|| self.blobs[&hash].clone());
+        }
+        found.into_iter().for_each(|excerpt| self.add(place, &event(), excerpt));
+        Ok(())
+    }
+}
+
+impl Reader {
+    /// Among the events before `before`.
+    pub fn search(&self, text: &str, within: Within, before: Seq) -> Result<Found, Refusal> {
+        let mut page = Page::new(text)?;
+        if within == Within::Headings {
+            self.match_headings(&page.sought.clone(), before, |event| {
+                page.look_at_heading(event);
+                page.has_room(event.seq)
+            })?;
+            return Ok(page.found);
+        }
         let failed = |error| Error::of(self.path(), &error);
-        let query = "SELECT seq, at, run, body FROM events WHERE seq < ? ORDER BY seq DESC LIMIT ?";
+        let query = "SELECT seq, at, run, body FROM events WHERE seq < ? ORDER BY seq DESC";
         let mut statement = self.connection.prepare_cached(query).map_err(failed)?;
-        let (mut rows, mut rest) = (statement.query([before, PAGE_EVENTS]).map_err(failed)?, None);
-        while hits.len() < PAGE_HITS
-            && blob_bytes < PAGE_BLOB_BYTES
-            && let Some(row) = rows.next().map_err(failed)?
-        {
+        let mut rows = statement.query([i64::try_from(before).unwrap_or(i64::MAX)]).map_err(failed)?;
+        while let Some(row) = rows.next().map_err(failed)? {
             let read = || rusqlite::Result::Ok((row.get(0)?, row.get(1)?, row.get(2)?, row.get_ref(3)?.as_str()?));
-            let (seq, at, run, body): (i64, i64, u32, &str) = read().map_err(failed)?;
-            rest = Some(seq as Seq);
-            // Prompts and tools are the same in task after task.
-            if run == 0 || body.starts_with(r#"{"kind":"briefed""#) {
-                continue;
-            }
-            let event = || serde_json::from_str::<Value>(body).unwrap_or_default();
-            let mut found = if sought.is_match(body) { excerpt_in(&event(), &sought) } else { None };
-            for hash in TEXT_BLOB.captures_iter(body).filter_map(|reference| reference[1].parse().ok()) {
-                if found.is_none() && !blobs.contains_key(&hash) {
-                    let content = self.blob(hash, 0, BLOB_BYTES)?;
-                    blob_bytes += content.len();
-                    blobs.insert(hash, excerpt(&String::from_utf8_lossy(&content), &sought));
-                }
-                found = found.or_else(|| blobs[&hash].clone());
-            }
-            if let Some(excerpt) = found {
-                let event = event();
-                let word = |name: &str| event[name].as_str().unwrap_or_default();
-                let (task, artifact) = (word("task").parse().ok(), word("id").parse().ok());
-                let call = word("call").parse().or(word("id").parse()).ok();
-                hits.push(Hit {
-                    at: Time(at),
-                    run: TaskId(run),
-                    task,
-                    call,
-                    artifact,
-                    kind: word("kind").into(),
-                    excerpt,
-                });
+            let (seq, at, run, body): (i64, _, _, _) = read().map_err(failed)?;
+            page.look_into((seq as Seq, Time(at), TaskId(run)), body, |hash, most| self.blob(hash, 0, most))?;
+            if !page.has_room(seq as Seq) {
+                break;
             }
         }
-        Ok(Found { hits, rest })
+        Ok(page.found)
     }
+}
+
+/// The same search among events that are in no journal, oldest first. `read` gives so many bytes of a blob at most.
+pub fn search_among(
+    events: &[Arc<Event>],
+    text: &str,
+    within: Within,
+    read: impl Fn(Hash, u64) -> Result<Vec<u8>, Refusal>,
+) -> Result<Found, Refusal> {
+    let mut page = Page::new(text)?;
+    for event in events.iter().rev() {
+        if within == Within::Headings {
+            page.look_at_heading(event);
+        } else {
+            let place = (event.seq, event.at, event.run.unwrap_or_default());
+            page.look_into(place, &serde_json::to_string(&event.kind).unwrap_or_default(), &read)?;
+        }
+        if !page.has_room(event.seq) {
+            break;
+        }
+    }
+    Ok(page.found)
 }

@@ -11,7 +11,7 @@ use std::{
 use rusqlite::{Connection, params};
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 
-use super::{Error, Reader};
+use super::{Error, Reader, headings};
 use crate::{
     protocol::*,
     state::{LastIds, State},
@@ -24,6 +24,7 @@ const RETRY_EVERY: Duration = Duration::from_secs(1);
 pub struct Batch {
     pub events: Vec<Arc<Event>>,
     pub blobs: Vec<(Hash, Arc<[u8]>)>,
+    pub headings: Vec<headings::Headings>,
     pub heads: Vec<RunHead>,
     pub last_ids: Option<LastIds>,
     pub sync: bool,
@@ -127,6 +128,7 @@ impl Log {
             ])?;
             index_task(connection, event)?;
         }
+        batch.headings.iter().try_for_each(|page| page.store(connection))?;
         index_runs(connection, &batch.heads, batch.last_ids)?;
         connection.prepare_cached("COMMIT")?.execute([]).map(drop)
     }
@@ -166,6 +168,7 @@ pub fn reindex(connection: &mut Connection, reader: &Reader) -> Result<(), Error
     let failed = |error| Error::of(reader.path(), &error);
     let transaction = connection.transaction().map_err(failed)?;
     transaction.execute_batch("DELETE FROM runs; DELETE FROM tasks; DELETE FROM batch_lines;").map_err(failed)?;
+    headings::rebuild(&transaction, 0..).map_err(failed)?;
     let mut state = State::default();
     for run in reader.runs_in_events()? {
         reader.fold(Scope::Run(run), &mut state, |event| index_task(&transaction, event).map_err(failed))?;

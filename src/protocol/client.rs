@@ -185,7 +185,8 @@ impl Client {
             let piece = match &payload {
                 _ if read.count() >= payload.bytes() => return Ok(None),
                 Payload::Inline(text) => text.as_bytes().to_vec(),
-                Payload::Blob(blob) => client.blob(blob.hash, read.count(), PIECE).await?,
+                // The journal finds an offset by walking to it, so pieces of one size would take quadratic time.
+                Payload::Blob(blob) => client.blob(blob.hash, read.count(), PIECE.max(blob.bytes / 16)).await?,
             };
             let is_last = piece.is_empty() || read.update(&piece).count() >= payload.bytes();
             match &payload {
@@ -241,8 +242,12 @@ impl Client {
         ask!(self, Query::A2aMessage { task, seq }, A2aMessage)
     }
 
-    pub async fn search(&self, text: String, before: Seq) -> Result<Found, Refusal> {
-        ask!(self, Query::Search { text, before }, Found)
+    pub async fn search(&self, text: String, within: Within, before: Seq) -> Result<Found, Refusal> {
+        ask!(self, Query::Search { text, within, before }, Found)
+    }
+
+    pub async fn length_of(&self, run: RunId) -> Result<u64, Refusal> {
+        ask!(self, Query::Length(run), Length)
     }
 
     pub async fn footprint(&self) -> Result<Option<Footprint>, Refusal> {

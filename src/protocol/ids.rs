@@ -104,8 +104,14 @@ hex_id!(Hash, "The address of some content: the first 128 bits of its BLAKE3 has
 
 impl Hash {
     pub fn of(content: &[u8]) -> Self {
+        blake3::hash(content).into()
+    }
+}
+
+impl From<blake3::Hash> for Hash {
+    fn from(whole: blake3::Hash) -> Self {
         let mut start = [0; 16];
-        start.copy_from_slice(&blake3::hash(content).as_bytes()[..16]);
+        start.copy_from_slice(&whole.as_bytes()[..16]);
         Self(start)
     }
 }

@@ -16,9 +16,14 @@ fn needs_showing(character: char) -> bool {
     (character.is_control() && !matches!(character, '\n' | '\t')) || is_hidden(character)
 }
 
+/// Most text is, and this is many times quicker to tell than whether it [`needs_showing`].
+fn is_plain(text: &str, also: u8) -> bool {
+    text.bytes().fold(true, |plain, byte| plain & (matches!(byte, b' '..=b'~') | (byte == also)))
+}
+
 /// Keeps line feeds and tabs, and shows every other control or hidden character, as `␛` or `<U+202E>`.
 pub fn inert(text: &str) -> Cow<'_, str> {
-    if !text.contains(needs_showing) {
+    if is_plain(text, b'\n') || !text.contains(needs_showing) {
         return Cow::Borrowed(text);
     }
     let mut shown = String::with_capacity(text.len() + 8);
@@ -34,11 +39,17 @@ pub fn inert(text: &str) -> Cow<'_, str> {
 
 /// Like [`inert`], on one line: line ends and tabs become spaces.
 pub fn inert_line(text: &str) -> String {
+    if is_plain(text, b' ') {
+        return text.into();
+    }
     inert(&text.replace("\r\n", " ")).replace(['\n', '\t'], " ")
 }
 
 /// JSON text with the same meaning, in which no control or hidden character stands unescaped.
 pub fn inert_json(json: &str) -> String {
+    if is_plain(json, b'\n') {
+        return json.into();
+    }
     let mut escaped = String::with_capacity(json.len());
     for character in json.chars() {
         if needs_showing(character) {

@@ -62,8 +62,12 @@ pub enum Query {
     /// A page of the events before `before` that hold this text, newest first.
     Search {
         text: String,
+        #[serde(default)]
+        within: Within,
         before: Seq,
     },
+    /// How many events a run has.
+    Length(RunId),
     Footprint,
     Served(ServedFilter),
     /// Of the agent with this name.
@@ -110,6 +114,7 @@ pub enum Answer {
     Skills(Vec<SkillInfo>),
     A2aMessage(serde_json::Value),
     Found(Found),
+    Length(u64),
     Footprint(Option<Footprint>),
     Served(ServedPage),
     Profile(Profile),
@@ -219,6 +224,16 @@ pub struct Candidate {
     pub lost: Vec<String>,
 }
 
+/// Where a search looks.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Within {
+    /// Ids, names, errors and summaries, which are indexed.
+    Headings,
+    #[default]
+    Payloads,
+}
+
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Found {
     pub hits: Vec<Hit>,
@@ -229,6 +244,8 @@ pub struct Found {
 /// An event that holds the text sought, and what it is about.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Hit {
+    #[serde(default)]
+    pub seq: Seq,
     pub at: Time,
     pub run: RunId,
     pub task: Option<TaskId>,

@@ -1,4 +1,4 @@
-//! Searches every run in the journal, newest first. Hits are listed as they come.
+//! Searches every run in the journal, newest first. Hits take their places as they come.
 
 use super::{artifact::ArtifactView, detail};
 use crate::console::prelude::*;
@@ -10,11 +10,18 @@ pub struct Search {
     editor: Editor,
     editing: bool,
     sought: String,
+    /// Newest first.
     hits: Vec<Hit>,
+    /// The headings answer at once for the whole journal. The payloads then add what else there is.
+    passes: [Pass; 2],
+    cursor: Cursor,
+}
+
+struct Pass {
+    within: Within,
     /// The event before which there is still more to search.
     rest: Option<Seq>,
     page: Option<Loading<Found>>,
-    cursor: Cursor,
 }
 
 impl Search {
@@ -26,20 +33,31 @@ impl Search {
             editing: text.is_empty(),
             sought: text.into(),
             hits: vec![],
-            rest,
-            page: None,
+            passes: [Within::Headings, Within::Payloads].map(|within| Pass { within, rest, page: None }),
             cursor: Cursor::default(),
         }
     }
 
     fn go_on(&mut self, cx: &Context) {
-        if let Some(found) = self.page.as_ref().and_then(Loading::value) {
-            self.hits.extend_from_slice(&found.hits);
-            (self.rest, self.page) = (found.rest, None);
-        }
-        if let Some(before) = self.rest.filter(|_| self.page.is_none() && self.hits.len() < self.cursor.index + AHEAD) {
-            let text = self.sought.clone();
-            self.page = Some(cx.load(async move |client| client.search(text, before).await));
+        for pass in &mut self.passes {
+            if let Some(found) = pass.page.as_ref().and_then(Loading::value) {
+                for hit in &found.hits {
+                    if let Err(place) = self.hits.binary_search_by(|it| (hit.seq, hit.at).cmp(&(it.seq, it.at))) {
+                        self.hits.insert(place, hit.clone());
+                        // A hit that the operator has moved to stays under the cursor.
+                        self.cursor.index += usize::from(self.cursor.index >= place.max(1));
+                    }
+                }
+                (pass.rest, pass.page) = (found.rest, None);
+            }
+            let wanted = |before: &Seq| self.hits.partition_point(|hit| hit.seq >= *before) < self.cursor.index + AHEAD;
+            if let Some(before) = pass.rest.filter(|before| pass.page.is_none() && wanted(before)) {
+                let (text, within) = (self.sought.clone(), pass.within);
+                pass.page = Some(cx.load(async move |client| client.search(text, within, before).await));
+            }
+            if pass.rest == Some(Seq::MAX) {
+                break;
+            }
         }
     }
 }
@@ -75,18 +93,20 @@ impl View for Search {
 
     fn draw(&mut self, frame: &mut Frame, area: Rect, cx: &Context) {
         self.go_on(cx);
-        let more = if self.rest.is_some() { " so far" } else { "" };
-        let note = match self.page.as_ref().and_then(|page| page.get()?.as_ref().err()) {
+        let [headings, payloads] = self.passes.each_ref().map(|pass| pass.rest.is_some());
+        let more = if payloads { " so far" } else { "" };
+        let note = match self.passes.iter().find_map(|pass| pass.page.as_ref()?.get()?.as_ref().err()) {
             Some(refusal) => Tone::Bad.on(cut(&refusal.to_string(), usize::from(area.width).saturating_sub(26))),
             None => Tone::Dim.on(format!("{}{more}", count(self.hits.len(), "hit"))),
         };
         let (line, list) = split_top(border(frame, area, "Search all runs", vec![note], true), 1);
         self.editor.draw(frame, padded(line), self.editing);
         if self.hits.is_empty() {
-            let why = match self.rest {
+            let why = match () {
                 _ if self.sought.is_empty() => format!("Type, then press {}.", key_for(Action::Submit)),
-                Some(_) => "Searching…".into(),
-                None => format!("No run holds this text.\n{} searches for another.", key_for(Action::Search)),
+                _ if headings => "Searching…".into(),
+                _ if payloads => "No name, id, error or summary holds this text.\nSearching the rest…".into(),
+                _ => format!("No run holds this text.\n{} searches for another.", key_for(Action::Search)),
             };
             return empty_state(frame, list, &why);
         }
