@@ -1,19 +1,22 @@
-//! `export`, and its file: JSON Lines of a head, one run's events, and every blob that they refer to.
+//! `export`: writes one run to a file, a page of events or a piece of a blob at a time.
 
 use std::{
-    collections::{BTreeSet, HashMap},
-    fs::File,
-    io::{BufRead, BufReader, BufWriter, Write as _},
+    collections::BTreeSet,
+    io::{BufWriter, Write},
     path::{Path, PathBuf},
-    sync::Arc,
+    pin::pin,
 };
 
-use serde::{Deserialize, Serialize};
+use base64::{prelude::BASE64_STANDARD, write::EncoderWriter};
+use futures_util::TryStreamExt;
 
-use super::{Exit, Failure, Outcome, Place, Purpose, Session, output};
-use crate::{journal::blobs_in, protocol::*, state::State};
-
-const FORMAT: u32 = 1;
+use super::{
+    Exit, Failure, Outcome, Place,
+    archive::Archive,
+    output,
+    recording::{AROUND_BLOB, FORMAT, Line},
+};
+use crate::{journal::references_in, protocol::*};
 
 #[derive(clap::Args)]
 pub struct Export {
@@ -24,102 +27,51 @@ pub struct Export {
     output: Option<PathBuf>,
 }
 
-#[derive(Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-enum Line {
-    FlightdeckRun {
-        format: u32,
-        cluster: ClusterInfo,
-    },
-    Event(Arc<Event>),
-    Blob(Binary),
-    /// Tells a whole file from one that was cut short.
-    End {
-        events: usize,
-    },
-}
-
-/// An exported run, read back.
-#[derive(Default)]
-pub struct Recording {
-    pub cluster: ClusterInfo,
-    pub events: Vec<Arc<Event>>,
-    pub blobs: HashMap<Hash, Vec<u8>>,
-    pub state: State,
-}
-
 impl Export {
     pub async fn execute(self, place: &Place) -> Outcome {
-        Session::with(place, Purpose::Read, async |session| {
-            let client = &session.client;
-            let (run, mut overview) = (client.run_of(self.task).await?, client.overview().await?);
-            // For its name, currency and budgets; the run can be exported without them.
-            if let (true, Ok(cluster)) = (session.owns_engine(), place.cluster(&Default::default())) {
-                overview.cluster = cluster.info();
-            }
-            let events = client.events(Scope::Run(run), overview.seq).await?;
-            let path = self.output.unwrap_or_else(|| format!("run-{run}.jsonl").into());
-            let unwritable = |error| Failure::refused(format!("cannot create {}: {error}", path.display()));
-            let file = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(Path::new("."))).map_err(unwritable)?;
-            let mut writer = BufWriter::new(file.as_file());
-            let mut write = |line: Line| -> Outcome<String> {
-                let json = inert_json(&serde_json::to_string(&line)?);
-                writeln!(writer, "{json}")?;
-                Ok(json)
-            };
-            write(Line::FlightdeckRun { format: FORMAT, cluster: overview.cluster })?;
-            let mut blobs = BTreeSet::new();
-            for event in &events {
-                blobs.extend(blobs_in(&write(Line::Event(event.clone()))?));
-            }
-            for hash in blobs {
-                let blob = Payload::Blob(Arc::new(Blob { hash, bytes: 0, preview: "".into() }));
-                write(Line::Blob(Binary(client.bytes(&blob, 0, u64::MAX).await?)))?;
-            }
-            write(Line::End { events: events.len() })?;
-            writer.into_inner().map_err(|error| error.into_error())?.sync_all()?;
-            file.persist_noclobber(&path).map_err(|error| unwritable(error.error))?;
-            output::say(&format!("Wrote run {run} to {}. `flightdeck replay` opens it.", path.display()))?;
-            Ok(Exit::Done)
-        })
-        .await
+        let mut archive = Archive::open(place, Some(self.task)).await?;
+        // For its name, currency and budgets; the run can be exported without them.
+        if let (false, Ok(cluster)) = (archive.engine_runs, place.cluster(&Default::default())) {
+            archive.overview.cluster = cluster.info();
+        }
+        let run = archive.run.unwrap_or(self.task);
+        let path = self.output.unwrap_or_else(|| format!("run-{run}.jsonl").into());
+        let unwritable = |error| Failure::refused(format!("cannot create {}: {error}", path.display()));
+        let file = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(Path::new("."))).map_err(unwritable)?;
+        let mut writer = BufWriter::with_capacity(64 << 10, file.as_file());
+        archive.lend(async |client| write_run(&archive, client, run, &mut writer).await).await?;
+        writer.into_inner().map_err(|error| error.into_error())?.sync_all()?;
+        file.persist_noclobber(&path).map_err(|error| unwritable(error.error))?;
+        output::say(&format!("Wrote run {run} to {}. `flightdeck replay` opens it.", path.display()))?;
+        Ok(Exit::Done)
     }
 }
 
-impl Recording {
-    pub fn read(path: &Path) -> Outcome<Self> {
-        let faulty = |why: String| Failure::usage(format!("{}: {why}", path.display()));
-        let lines = BufReader::new(File::open(path).map_err(|error| faulty(error.to_string()))?).lines();
-        let (mut recording, mut begun, mut whole) = (Self::default(), false, false);
-        for (text, number) in lines.zip(1..) {
-            let at_line = |why: &dyn ToString| match begun {
-                true => faulty(format!("line {number}: {}", why.to_string())),
-                false => faulty("this is not a file that `flightdeck export` wrote".into()),
-            };
-            let text = text.map_err(|error| at_line(&error))?;
-            let text = text.trim_start_matches('\u{feff}').trim();
-            if text.is_empty() {
-                continue;
-            }
-            match serde_json::from_str(text).map_err(|error| at_line(&error))? {
-                Line::FlightdeckRun { format: FORMAT, cluster } => (recording.cluster, begun) = (cluster, true),
-                Line::FlightdeckRun { .. } => return Err(faulty("another version of Flightdeck wrote it".into())),
-                _ if !begun => return Err(at_line(&"")),
-                Line::Event(event) if recording.events.last().map_or(0, |last| last.seq) >= event.seq => {
-                    return Err(at_line(&"this event is out of order"));
-                }
-                Line::Event(event) => {
-                    recording.state.apply(&event).map_err(|error| at_line(&error))?;
-                    recording.events.push(event);
-                }
-                Line::Blob(Binary(content)) => _ = recording.blobs.insert(Hash::of(&content), content),
-                Line::End { events } => whole = events == recording.events.len(),
-            }
-        }
-        if whole && recording.state.runs.len() == 1 {
-            Ok(recording)
-        } else {
-            Err(faulty("it is not one whole run; it may have been cut short".into()))
+async fn write_run(archive: &Archive, client: &Client, run: RunId, file: &mut impl Write) -> Outcome<()> {
+    let Archive { reader, overview, .. } = archive;
+    write_line(file, Line::FlightdeckRun { format: FORMAT, cluster: overview.cluster.clone() })?;
+    let (mut blobs, mut events) = (BTreeSet::new(), 0);
+    for page in reader.pages(Scope::Run(run), overview.seq) {
+        for event in page? {
+            blobs.extend(references_in(&write_line(file, Line::Event(event))?).map(|(hash, bytes, _)| (hash, bytes)));
+            events += 1;
         }
     }
+    for (hash, bytes) in blobs {
+        let blob = Payload::Blob(Blob { hash, bytes, preview: "".into() }.into());
+        write!(file, "{}", AROUND_BLOB[0])?;
+        let mut encoder = EncoderWriter::new(&mut *file, &BASE64_STANDARD);
+        let mut pieces = pin!(client.pieces(&blob));
+        while let Some(piece) = pieces.try_next().await? {
+            encoder.write_all(&piece)?;
+        }
+        writeln!(encoder.finish()?, "{}", AROUND_BLOB[1])?;
+    }
+    write_line(file, Line::End { events }).map(drop)
+}
+
+fn write_line(file: &mut impl Write, line: Line) -> Outcome<String> {
+    let json = inert_json(&serde_json::to_string(&line)?);
+    writeln!(file, "{json}")?;
+    Ok(json)
 }

@@ -1,14 +1,17 @@
-//! The listings, oldest first: a table, or an array with `--json`.
+//! The listings, oldest first: a table, or an array with `--json`. They print as they read, one run in memory at a time.
 
-use std::sync::Arc;
+use std::collections::BTreeMap;
 
-use serde_json::{Value, json};
+use futures_util::TryStreamExt;
 
-use super::{Exit, Failure, Outcome, Place, Purpose, Session, output, progress, records};
-use crate::{
-    protocol::*,
-    state::{Message, State},
+use super::{
+    Exit, Failure, Outcome, Place, Purpose, Session,
+    archive::Archive,
+    entries::{self, Listing},
+    output,
+    printer::Printer,
 };
+use crate::{protocol::*, state::State};
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -20,197 +23,93 @@ pub struct Options {
     json: bool,
 }
 
-#[derive(Clone, Copy, PartialEq)]
-pub enum Listing {
-    Tasks,
-    Calls,
-    Messages,
-    Artifacts,
-    Notes,
-    Inbox,
-    Events,
-}
-
 impl Options {
     pub async fn execute(self, place: &Place, listing: Listing) -> Outcome {
-        // Printed after the session, so that a pager does not hold the state folder.
-        if self.json {
-            let records = Session::with(place, Purpose::Read, async |session| {
-                let (state, events) = load(session, listing, self.run).await?;
-                records_of(&session.client, &state, &events, listing).await
-            });
-            output::json(&records.await?)?;
-        } else {
-            let (state, events) =
-                Session::with(place, Purpose::Read, async |session| load(session, listing, self.run).await).await?;
-            output::say(&table_of(&state, &events, listing))?;
+        let mut printer = if self.json { Printer::array() } else { Printer::table(listing.titles()) };
+        match listing {
+            Listing::Inbox => self.inbox(place).await?.into_iter().try_for_each(|row| printer.add(row))?,
+            Listing::Events => self.events(&Archive::open(place, self.run).await?, &mut printer)?,
+            _ => {
+                let archive = Archive::open(place, self.run).await?;
+                archive.lend(async |client| self.runs(&archive, client, listing, &mut printer).await).await?;
+            }
         }
-        Ok(Exit::Done)
+        printer.finish().map(|()| Exit::Done)
     }
+
+    /// Only open runs have items.
+    async fn inbox(&self, place: &Place) -> Outcome<Vec<Vec<String>>> {
+        Session::with(place, Purpose::Read, async |session| {
+            let (client, state, mut rows) = (&session.client, session.state(None).await?, Vec::new());
+            let run = match self.run {
+                Some(task) => Some(client.run_of(task).await?),
+                None => None,
+            };
+            for item in state.inbox_by_age() {
+                if run.is_none_or(|run| state.concerns(item, &[run])) {
+                    rows.push(entries::Entry::Item(item).row(client, &state, self.json).await?);
+                }
+            }
+            Ok(rows)
+        })
+        .await
+    }
+
+    fn events(&self, Archive { reader, overview, run, .. }: &Archive, printer: &mut Printer) -> Outcome<()> {
+        for page in reader.pages(run.map_or(Scope::All, Scope::Run), overview.seq) {
+            page?.iter().try_for_each(|event| printer.add(entries::event_row(event, self.json)?))?;
+            if printer.is_unread() {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    async fn runs(&self, archive: &Archive, client: &Client, listing: Listing, printer: &mut Printer) -> Outcome<()> {
+        let Archive { reader, overview, .. } = archive;
+        // Runs overlap, so a row waits here, by the event that made it, until no later run can have an older one.
+        let mut waiting = BTreeMap::new();
+        let mut next = archive.run.map_or_else(|| reader.run_after(RunId::default()), |run| Ok(Some((run, 0))))?;
+        while let Some((run, first)) = next.filter(|(_, first)| *first <= overview.seq && !printer.is_unread()) {
+            next = if archive.run.is_some() { None } else { reader.run_after(run)? };
+            let horizon = next.map_or(Seq::MAX, |(_, first)| first);
+            let (mut state, mut made) = (State::default(), Vec::new());
+            for page in reader.pages(Scope::Run(run), overview.seq) {
+                for event in page? {
+                    state.apply(&event)?;
+                    // Notes are listed by run and key.
+                    let seq = if listing == Listing::Notes { first } else { event.seq };
+                    made.resize(state.runs.get(&run).map_or(0, |run| listing.count(run)), seq);
+                }
+            }
+            let entries = state.runs.values().flat_map(|run| listing.entries(run, &state));
+            for ((entry, seq), place) in entries.zip(made).zip(0_usize..) {
+                waiting.insert((seq, place), entry.row(client, &state, self.json).await?);
+                print_before(horizon.min(seq + 1), &mut waiting, printer)?;
+                if printer.is_unread() {
+                    break;
+                }
+            }
+            print_before(horizon, &mut waiting, printer)?;
+        }
+        print_before(Seq::MAX, &mut waiting, printer)
+    }
+}
+
+fn print_before(seq: Seq, waiting: &mut BTreeMap<(Seq, usize), Vec<String>>, printer: &mut Printer) -> Outcome<()> {
+    waiting.extract_if(..(seq, 0), |_, _| true).try_for_each(|(_, row)| printer.add(row))
 }
 
 pub async fn artifact(place: &Place, id: ArtifactId) -> Outcome {
-    let content = Session::with(place, Purpose::Read, async |session| {
-        let (state, _) = load(session, Listing::Artifacts, None).await?;
-        let missing = || Failure::refused(format!("there is no artifact {id}; `flightdeck artifacts` lists them"));
-        let content = &state.artifacts.get(&id).ok_or_else(missing)?.content;
-        Ok(session.client.bytes(content, 0, content.bytes()).await?)
-    });
-    output::content(&content.await?)?;
-    Ok(Exit::Done)
-}
-
-async fn load(session: &Session, listing: Listing, task: Option<TaskId>) -> Outcome<(State, Vec<Arc<Event>>)> {
-    let client = &session.client;
-    let scope = match task {
-        Some(task) => Scope::Run(client.run_of(task).await?),
-        None if listing == Listing::Inbox => return Ok((session.state(None).await?, Vec::new())),
-        None => Scope::All,
+    let archive = Archive::open(place, None).await?;
+    let missing = || Failure::refused(format!("there is no artifact {id}; `flightdeck artifacts` lists them"));
+    let content = archive.reader.artifact(id)?.ok_or_else(missing)?.content;
+    let print = async |client: &Client| match std::io::IsTerminal::is_terminal(&std::io::stdout()) {
+        // A piece may end inside a character.
+        true => output::content(&client.bytes(&content, 0, content.bytes()).await?),
+        false => client.pieces(&content).err_into().try_for_each(async |piece| output::bytes(&piece)).await,
     };
-    let events = client.events(scope, client.overview().await?.seq).await?;
-    let mut state = State::default();
-    if listing == Listing::Events {
-        return Ok((state, events));
-    }
-    events.into_iter().try_for_each(|event| state.apply(&event))?;
-    Ok((state, Vec::new()))
-}
-
-fn messages(state: &State) -> Vec<(RunId, &Message)> {
-    let mut messages: Vec<_> =
-        state.runs.values().flat_map(|run| run.messages.iter().map(|message| (run.id, message))).collect();
-    messages.sort_by_key(|(_, message)| message.seq);
-    messages
-}
-
-async fn records_of(client: &Client, state: &State, events: &[Arc<Event>], listing: Listing) -> Outcome<Vec<Value>> {
-    let mut all = Vec::new();
-    match listing {
-        Listing::Tasks => {
-            for task in state.tasks.values() {
-                all.push(json!(records::TaskRecord::of(client, state, task).await?));
-            }
-        }
-        Listing::Calls => {
-            for call in state.calls.values() {
-                all.push(records::call(client, state, call).await?);
-            }
-        }
-        Listing::Messages => {
-            for (run, message) in messages(state) {
-                all.push(records::message(client, state, run, message).await?);
-            }
-        }
-        Listing::Notes => {
-            for (key, note) in state.runs.values().flat_map(|run| &run.notes) {
-                let (task, text) = (&state.tasks[&note.task], client.text(&note.text).await?);
-                all.push(json!({"run": task.run, "key": key, "task": task.id, "agent": task.agent, "text": text, "time": records::time(note.at)}));
-            }
-        }
-        Listing::Inbox => {
-            for item in state.inbox_by_age() {
-                all.push(records::item(client, state, item).await?);
-            }
-        }
-        Listing::Artifacts => all.extend(state.artifacts.values().map(|artifact| records::artifact(state, artifact))),
-        Listing::Events => all.extend(events.iter().map(|event| {
-            let mut record = json!(event);
-            record["time"] = records::time(event.at).into();
-            record
-        })),
-    }
-    Ok(all)
-}
-
-macro_rules! row {
-    ($($cell:expr),+ $(,)?) => { vec![$($cell.to_string()),+] };
-}
-
-fn table_of(state: &State, events: &[Arc<Event>], listing: Listing) -> String {
-    let agent = |task: TaskId| &state.tasks[&task].agent;
-    let clock =
-        |time: Time| time.timestamp().to_zoned_datetime(jiff::tz::TimeZone::system()).strftime("%F %T").to_string();
-    let (titles, rows): (&[&str], Vec<_>) = match listing {
-        Listing::Tasks => {
-            let rows = state.tasks.values().map(|task| {
-                let waits = if task.is_pausing() { "pausing".into() } else { or_dash(task.waiting_on()) };
-                let about =
-                    task.end.as_ref().and_then(|end| end.error.as_deref()).unwrap_or(task.description.preview());
-                let from = or_dash(task.fork.as_ref().map(|fork| fork.from));
-                row![
-                    task.id,
-                    or_dash(task.parent),
-                    task.agent,
-                    task.state(),
-                    waits,
-                    task.steps_taken(),
-                    from,
-                    gist(about, 80)
-                ]
-            });
-            (
-                &["id", "parent", "agent", "state", "waiting on", "steps", "fork of", "description or error"],
-                rows.collect(),
-            )
-        }
-        Listing::Calls => {
-            let rows = state.calls.values().map(|call| {
-                let latency = or_dash(call.latency().map(|latency| latency.as_millis()));
-                row![
-                    call.id,
-                    call.task,
-                    agent(call.task),
-                    call.tool,
-                    call.state(),
-                    latency,
-                    gist(call.arguments.preview(), 80)
-                ]
-            });
-            (&["id", "task", "agent", "tool", "state", "ms", "arguments"], rows.collect())
-        }
-        Listing::Messages => {
-            let rows = messages(state).into_iter().map(|(_, message)| {
-                let [from, to] = [message.from, message.to].map(|party| state.name_of(party));
-                row![clock(message.at), from, to, message.kind, message.task, gist(message.text.preview(), 80)]
-            });
-            (&["time", "from", "to", "kind", "task", "text"], rows.collect())
-        }
-        Listing::Artifacts => {
-            let rows = (state.artifacts.values()).map(|artifact| {
-                row![
-                    artifact.id,
-                    artifact.task,
-                    agent(artifact.task),
-                    artifact.name,
-                    artifact.content.bytes(),
-                    artifact.summary
-                ]
-            });
-            (&["id", "task", "agent", "name", "bytes", "summary"], rows.collect())
-        }
-        Listing::Notes => {
-            let notes = state.runs.values().flat_map(|run| run.notes.iter().map(|(key, note)| (run.id, key, note)));
-            let rows = notes.map(|(run, key, note)| row![run, key, agent(note.task), gist(note.text.preview(), 80)]);
-            (&["run", "key", "written by", "text"], rows.collect())
-        }
-        Listing::Inbox => {
-            let rows = state
-                .inbox_by_age()
-                .into_iter()
-                .map(|item| row![item.id, item.ask.kind, item.task, agent(item.task), progress::describe(state, item)]);
-            (&["id", "kind", "task", "agent", "what"], rows.collect())
-        }
-        Listing::Events => {
-            let rows = events.iter().map(|event| {
-                let mut detail = json!(event.kind);
-                let kind = detail.as_object_mut().and_then(|fields| fields.shift_remove("kind")).unwrap_or_default();
-                let (kind, detail) = (kind.as_str().unwrap_or_default(), gist(&detail.to_string(), 120));
-                row![event.seq, clock(event.at), or_dash(event.run), or_dash(event.actor.as_ref()), kind, detail]
-            });
-            (&["seq", "time", "run", "actor", "kind", "detail"], rows.collect())
-        }
-    };
-    output::table(titles, rows)
+    archive.lend(print).await.map(|()| Exit::Done)
 }
 
 pub fn or_dash(value: Option<impl ToString>) -> String {

@@ -1,5 +1,6 @@
 //! The command line: one file for each command, and the only place where the layers are wired together.
 
+mod archive;
 mod args;
 mod attach;
 mod background;
@@ -8,6 +9,7 @@ mod check;
 mod console;
 mod demo;
 mod drive;
+mod entries;
 mod exit;
 mod export;
 mod fork;
@@ -17,8 +19,10 @@ mod list;
 mod mcp;
 mod output;
 mod place;
+mod printer;
 mod progress;
 mod prune;
+mod recording;
 mod records;
 mod replay;
 mod rules;
@@ -34,8 +38,8 @@ use std::process::ExitCode;
 
 use args::{Args, Verb};
 use clap::Parser;
+use entries::Listing;
 use exit::{Exit, Failure};
-use list::Listing;
 use place::Place;
 use session::{Purpose, Session};
 

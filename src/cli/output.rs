@@ -10,10 +10,15 @@ use crate::protocol::{inert, inert_json, inert_line};
 
 /// A reader that has seen enough, such as `head`, is no error.
 pub fn bytes(bytes: &[u8]) -> Outcome<()> {
+    offer(bytes).map(drop)
+}
+
+/// Returns whether anyone still reads.
+pub fn offer(bytes: &[u8]) -> Outcome<bool> {
     let mut stdout = io::stdout().lock();
     match stdout.write_all(bytes).and_then(|()| stdout.flush()) {
         Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(error.into()),
-        _ => Ok(()),
+        written => Ok(written.is_ok()),
     }
 }
 
@@ -35,18 +40,36 @@ pub fn note(text: &str) {
     let _ = io::stderr().write_all(format!("{}\n", inert(text)).as_bytes());
 }
 
-pub fn table(titles: &[&str], rows: Vec<Vec<String>>) -> String {
-    let titles = titles.iter().map(|title| title.to_uppercase()).collect();
-    let rows: Vec<Vec<String>> =
-        std::iter::once(titles).chain(rows).map(|row| row.iter().map(|cell| inert_line(cell)).collect()).collect();
-    let widths: Vec<usize> =
-        (0..rows[0].len()).map(|column| rows.iter().map(|row| row[column].width()).max().unwrap_or(0)).collect();
-    let line = |row: &Vec<String>| {
-        let cells =
-            row.iter().zip(&widths).map(|(cell, width)| format!("{cell}{:pad$}", "", pad = width - cell.width() + 2));
-        cells.collect::<String>().trim_end().to_owned()
-    };
-    rows.iter().map(line).collect::<Vec<_>>().join("\n")
+pub fn table(titles: &[&str], mut rows: Vec<Vec<String>>) -> String {
+    rows.insert(0, title_row(titles));
+    aligned(rows, &mut vec![0; titles.len()]).trim_end().into()
+}
+
+pub fn title_row(titles: &[&str]) -> Vec<String> {
+    titles.iter().map(|title| title.to_uppercase()).collect()
+}
+
+/// A line for each row. The columns are widened to fit them all.
+pub fn aligned(mut rows: Vec<Vec<String>>, widths: &mut [usize]) -> String {
+    let width_of = |cell: &str| if cell.is_ascii() { cell.len() } else { cell.width() };
+    for row in &mut rows {
+        for (cell, width) in row.iter_mut().zip(&mut *widths) {
+            *cell = inert_line(cell);
+            *width = width_of(cell).max(*width);
+        }
+    }
+    let mut text = String::new();
+    for row in rows {
+        let mut gap = 0;
+        for (cell, width) in row.iter().zip(&*widths) {
+            text.extend(std::iter::repeat_n(' ', gap));
+            text.push_str(cell);
+            gap = width - width_of(cell) + 2;
+        }
+        text.truncate(text.trim_end_matches(' ').len());
+        text.push('\n');
+    }
+    text
 }
 
 /// One line from the person at the terminal; `None` if there is none.

@@ -2,8 +2,8 @@
 
 use std::path::Path;
 
-use super::{Exit, Outcome, export::Recording, signals::Signals};
-use crate::{a2a, console, protocol::*};
+use super::{Exit, Outcome, recording::Recording, signals::Signals};
+use crate::{a2a, console, journal::search_among, protocol::*};
 
 pub async fn execute(file: &Path) -> Outcome {
     let recording = Recording::read(file)?;
@@ -25,9 +25,10 @@ pub async fn execute(file: &Path) -> Outcome {
     Ok(caught)
 }
 
-fn answer(Recording { cluster, events, blobs, state }: &Recording, request: Request) -> Result<Answer, Refusal> {
+fn answer(recording: &Recording, request: Request) -> Result<Answer, Refusal> {
+    let Recording { cluster, events, state, .. } = recording;
     let refused = || Refusal::Refused("This is a replay: it only shows what is in its file.".into());
-    let blob = |hash| blobs.get(&hash).ok_or_else(|| Refusal::Refused("it is missing from the file".into()));
+    let up_to = |seq: Seq| events.partition_point(|event| event.seq <= seq);
     let (Request::Query(query), Some(run)) = (request, state.runs.values().next()) else { return Err(refused()) };
     Ok(match query {
         Query::Overview => Answer::Overview(Overview {
@@ -38,18 +39,17 @@ fn answer(Recording { cluster, events, blobs, state }: &Recording, request: Requ
         }),
         Query::Runs { .. } => Answer::Runs(vec![state.head(run)]),
         Query::Events { scope: Scope::Cluster, .. } => Answer::Events(Vec::new()),
-        Query::Events { after, .. } => {
-            Answer::Events(events.iter().filter(|event| event.seq > after).cloned().collect())
-        }
-        Query::Blob { hash, offset, limit } => {
-            let rest = blob(hash)?.get(offset as usize..).unwrap_or_default();
-            Answer::Blob(Binary(rest[..rest.len().min(limit as usize)].to_vec()))
+        Query::Events { after, .. } => Answer::Events(events[up_to(after)..].to_vec()),
+        Query::Blob { hash, offset, limit } => Answer::Blob(Binary(recording.blob(hash, offset, limit)?)),
+        Query::Search { text, within, before } => {
+            let earlier = &events[..up_to(before.saturating_sub(1))];
+            Answer::Found(search_among(earlier, &text, within, |hash, most| recording.blob(hash, 0, most))?)
         }
         Query::A2aMessage { task, seq } => {
             let message = run.messages.iter().find(|it| (it.task, it.seq) == (task, seq)).ok_or_else(refused)?;
             let text = match &message.text {
                 Payload::Inline(text) => text.to_string(),
-                Payload::Blob(text) => String::from_utf8_lossy(blob(text.hash)?).into(),
+                Payload::Blob(text) => String::from_utf8_lossy(&recording.blob(text.hash, 0, u64::MAX)?).into(),
             };
             Answer::A2aMessage(serde_json::json!(a2a::message(state, run.id, message, &text)))
         }

@@ -3,9 +3,11 @@
 use std::{
     fs::File,
     io::{self, Write as _},
+    os::unix::fs::OpenOptionsExt,
 };
 
 use base64::{Engine, prelude::BASE64_STANDARD};
+use futures_util::TryStreamExt;
 
 use super::{prelude::*, terminal::Screen};
 
@@ -33,14 +35,20 @@ pub fn file_name(artifact: &Artifact) -> String {
     if safe.is_empty() { artifact.id.to_string() } else { safe }
 }
 
+async fn write_out(client: &Client, content: &Payload, file: File) -> Result<(), Refusal> {
+    let file = std::sync::Arc::new(file);
+    let write = async |piece: Vec<u8>| {
+        let file = file.clone();
+        aside(move || (&*file).write_all(&piece)).await?.map_err(|error| Refusal::Refused(error.to_string()))
+    };
+    client.pieces(content).try_for_each(write).await
+}
+
 /// Never replaces a file.
 pub fn save(content: Payload, path: &str, cx: &Context) -> Result<(), String> {
-    let mut file = File::create_new(path).map_err(|error| format!("{path} cannot be created: {error}."))?;
+    let file = File::create_new(path).map_err(|error| format!("{path} cannot be created: {error}."))?;
     let path = path.to_owned();
-    let write = async move |client: Client| {
-        let bytes = client.bytes(&content, 0, content.bytes()).await?;
-        aside(move || file.write_all(&bytes)).await?.map_err(|error| Refusal::Refused(error.to_string()))
-    };
+    let write = async move |client: Client| write_out(&client, &content, file).await;
     cx.ask(write, move |cx, written| match written {
         Ok(()) => cx.say(format!("Saved as {path}.")),
         Err(refusal) => {
@@ -85,14 +93,12 @@ impl Errand {
             |why: &dyn ToString| io::Error::other(format!("The editor `{editor}` failed: {}", why.to_string()));
         let words = shlex::split(&editor).unwrap_or_default();
         let (program, arguments) = words.split_first().ok_or_else(|| failed(&"it is not a command"))?;
-        let content = client.bytes(&artifact.content, 0, artifact.content.bytes()).await.map_err(io::Error::other)?;
         let folder =
             tempfile::Builder::new().permissions(std::os::unix::fs::PermissionsExt::from_mode(0o700)).tempdir()?;
         let path = folder.path().join(file_name(&artifact));
         // It is read-only, so that the editor says so before any work is put into a copy that will be removed.
-        std::os::unix::fs::OpenOptionsExt::mode(File::options().write(true).create_new(true), 0o400)
-            .open(&path)?
-            .write_all(&content)?;
+        let file = OpenOptionsExt::mode(File::options().write(true).create_new(true), 0o400).open(&path)?;
+        write_out(client, &artifact.content, file).await.map_err(io::Error::other)?;
         let mut command = tokio::process::Command::new(program);
         command.args(arguments).arg(&path).kill_on_drop(true);
         let status = screen.lend(async { command.status().await }).await?.map_err(|error| failed(&error))?;

@@ -22,24 +22,19 @@ pub struct BlobCache {
     bytes: usize,
 }
 
-/// Each blob that an event's JSON refers to, and the JSON after its hash.
-fn references(json: &str) -> impl Iterator<Item = (Hash, &str)> {
+/// Each blob that an event's JSON refers to, its size, and whether it is text: only a text has a preview.
+pub fn references_in(json: &str) -> impl Iterator<Item = (Hash, u64, bool)> {
     // Within a string, these quotes would have backslashes.
     static OPENING: LazyLock<Finder> = LazyLock::new(|| Finder::new(r#"{"blob":""#));
     OPENING.find_iter(json.as_bytes()).filter_map(|start| {
         let (hash, rest) = json[start + OPENING.needle().len()..].split_once('"')?;
-        Some((hash.parse().ok()?, rest.strip_prefix(r#","bytes":"#)?))
+        let (bytes, rest) = rest.strip_prefix(r#","bytes":"#)?.split_once(',')?;
+        Some((hash.parse().ok()?, bytes.parse().ok()?, !rest.starts_with(r#""preview":"""#)))
     })
 }
 
 pub fn blobs_in(json: &str) -> impl Iterator<Item = Hash> {
-    references(json).map(|(hash, _)| hash)
-}
-
-/// Only a text has a preview.
-pub fn text_blobs_in(json: &str) -> impl Iterator<Item = Hash> {
-    let is_text = |rest: &str| !rest.trim_start_matches(|it: char| it.is_ascii_digit()).starts_with(r#","preview":"""#);
-    references(json).filter(move |(_, rest)| is_text(rest)).map(|(hash, _)| hash)
+    references_in(json).map(|(hash, ..)| hash)
 }
 
 impl BlobCache {

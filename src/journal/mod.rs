@@ -19,7 +19,7 @@ use std::{
 };
 
 use blobs::BlobCache;
-pub use blobs::blobs_in;
+pub use blobs::{blobs_in, references_in};
 pub use folder::*;
 use headings::Headings;
 pub use prune::{drop_runs, old_runs};

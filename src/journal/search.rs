@@ -5,7 +5,7 @@ use std::{collections::HashMap, sync::Arc};
 use regex::bytes::{Regex, RegexBuilder};
 use serde_json::Value;
 
-use super::{Error, Reader, blobs::text_blobs_in, headings::write_heading};
+use super::{Error, Reader, headings::write_heading, references_in};
 use crate::protocol::*;
 
 /// A page ends at the first of these, so that other readers soon get their turn.
@@ -106,7 +106,7 @@ impl Page {
         }
         let event = || serde_json::from_str::<Value>(body).unwrap_or_default();
         let mut found = if self.sought.is_match(body.as_bytes()) { self.excerpt_in(&event()) } else { None };
-        for hash in text_blobs_in(body) {
+        for (hash, ..) in references_in(body).filter(|(.., is_text)| *is_text) {
             if found.is_none() && !self.blobs.contains_key(&hash) {
                 let content = read(hash, BLOB_BYTES)?;
                 self.blob_bytes += content.len();

@@ -1,0 +1,46 @@
+//! Reads history straight from the journal, once the engine has said how far it goes.
+//!
+//! So a long listing or export takes none of a running engine's time, and a pager does not hold the state folder.
+
+use super::{Outcome, Place, Purpose, Session};
+use crate::{journal::Reader, protocol::*};
+
+pub struct Archive {
+    pub reader: Reader,
+    pub overview: Overview,
+    /// That of the task which was named.
+    pub run: Option<RunId>,
+    pub engine_runs: bool,
+}
+
+impl Archive {
+    pub async fn open(place: &Place, task: Option<TaskId>) -> Outcome<Self> {
+        let (run, overview, engine_runs) = Session::with(place, Purpose::Read, async |session| {
+            let run = match task {
+                Some(task) => Some(session.client.run_of(task).await?),
+                None => None,
+            };
+            Ok((run, session.client.overview().await?, !session.owns_engine()))
+        })
+        .await?;
+        Ok(Self { reader: Reader::open(&place.folder()?.journal())?, overview, run, engine_runs })
+    }
+
+    /// Gives `work` a client that can fetch payloads, and nothing else.
+    pub async fn lend<T>(&self, work: impl AsyncFnOnce(&Client) -> T) -> T {
+        let (client, mut port) = Client::new("reader");
+        let mut work = std::pin::pin!(work(&client));
+        loop {
+            tokio::select! {
+                biased;
+                Some((request, responder)) = port.requests.recv() => {
+                    if let Request::Query(Query::Blob { hash, offset, limit }) = request {
+                        let blob = self.reader.blob(hash, offset, limit).map_err(Refusal::from);
+                        let _ = responder.send(blob.map(|bytes| Answer::Blob(Binary(bytes))));
+                    }
+                }
+                done = &mut work => return done,
+            }
+        }
+    }
+}

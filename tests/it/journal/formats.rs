@@ -1,0 +1,63 @@
+//! `format-1/` holds what the last version with that format wrote, with a scripted model: a journal, what its
+//! listings said, and an export. The journal has a finished run with a fork, a failed run, and a parked one.
+
+use flightdeck::protocol::*;
+use serde_json::Value;
+
+use super::{file_of, search};
+use crate::{console::pty::Pty, support::*};
+
+const CLUSTER: &str = "
+agents:
+  lead: { description: Splits the work., subagents: [worker] }
+  worker: { description: Does the work., mcp_servers: [workspace] }
+entry: lead
+";
+
+fn of_format_1() -> Project {
+    let project = Project::new(CLUSTER);
+    std::fs::create_dir_all(&project.state).unwrap();
+    std::fs::write(file_of(&project), include_bytes!("format-1/journal.db")).unwrap();
+    project
+}
+
+#[test]
+fn a_journal_of_format_1_opens_whole() {
+    let project = of_format_1();
+    let listings: serde_json::Map<_, _> = serde_json::from_str(include_str!("format-1/listings.json")).unwrap();
+    for (listing, before) in &listings {
+        let (before, now) = (before.as_array().unwrap(), project.list(listing));
+        let same_fields = |(old, new): (&Value, &Value)| {
+            Value::from_iter(old.as_object().unwrap().keys().map(|field| (field.clone(), new[field].clone())))
+        };
+        assert_eq!((now.len(), &Vec::from_iter(before.iter().zip(&now).map(same_fields))), (before.len(), before));
+    }
+    assert_eq!(project.list("events").len(), 55);
+    assert_eq!(project.ok(&["artifact", "a2"]).stdout, "a long report\n".repeat(45));
+    let connection = rusqlite::Connection::open(file_of(&project)).unwrap();
+    assert!(connection.pragma_query_value(None, "user_version", |row| row.get::<_, u32>(0)).unwrap() > 1);
+}
+
+#[test]
+fn a_journal_of_format_1_is_searched_and_resumed() {
+    let project = of_format_1();
+    project.exits(3, &["resume"]);
+    let places = |text, within| Vec::from_iter(search(&project, text, within).iter().map(|hit| (hit.run, hit.call)));
+    assert_eq!(places("HTTP 400: NO SUCH LLAMA", Within::Headings), [(TaskId(4), None)]);
+    assert_eq!(places("aardvark", Within::Payloads), [(TaskId(1), Some(CallId(2)))]);
+
+    project.ok(&["approve", "c7"]);
+    project.ok(&["deny", "c8"]);
+    project.ok(&["resume"]).says("both written");
+    assert_eq!([project.read("one.txt"), project.read("two.txt")], [None, Some("two\n".into())]);
+    assert_eq!(project.ok(&["fork", "t3", "--json"]).json()["id"], "t8");
+}
+
+#[test]
+fn an_export_of_format_1_is_replayed_and_searched() {
+    let project = Project::new(CLUSTER);
+    project.write("run", include_str!("format-1/run.jsonl"));
+    let mut console = Pty::spawn(&project.command(&["replay", "run"]), (100, 30));
+    console.sees("fork of t1").press(":search aardvark\r").sees("1 hit ").sees("one Aardvark");
+    console.press("\r").sees("stock.txt");
+}

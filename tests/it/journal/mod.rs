@@ -1,0 +1,25 @@
+//! The journal over time: earlier formats, the index of headings, and reading history of any length.
+
+mod formats;
+mod headings;
+mod listings;
+pub mod past;
+
+use flightdeck::{journal::Reader, protocol::*};
+
+use crate::support::Project;
+
+fn file_of(project: &Project) -> std::path::PathBuf {
+    project.state.join("journal.db")
+}
+
+/// Every page of a search.
+fn search(project: &Project, text: &str, within: Within) -> Vec<Hit> {
+    let (reader, mut hits, mut rest) = (Reader::open(&file_of(project)).unwrap(), Vec::new(), Some(Seq::MAX));
+    while let Some(before) = rest {
+        let found = reader.search(text, within, before).unwrap();
+        hits.extend(found.hits);
+        rest = found.rest;
+    }
+    hits
+}
