@@ -97,6 +97,8 @@ impl Session {
     }
 
     fn own(place: &Place, folder: StateFolder, lock: Lock, purpose: Purpose, actor: &str) -> Outcome<Self> {
+        let set_aside = crate::toolbox::end_left_over_vigils(folder.path());
+        set_aside.iter().for_each(|line| output::note(line));
         let secrets = Secrets::default();
         let cluster = if purpose == Purpose::Read { Cluster::default() } else { place.cluster(&secrets)? };
         let (client, port) = Client::new(actor);
@@ -119,6 +121,7 @@ impl Session {
             folder,
             _lock: lock,
         };
+        set_aside.into_iter().for_each(|text| drop(client.submit(Command::Notice { text })));
         if own.cluster.monitoring.is_some() {
             own.monitor(&client);
         }

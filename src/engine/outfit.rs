@@ -69,7 +69,7 @@ impl Engine {
         if agent.max_cost.or(self.cluster.limits.max_cost).is_some() && !self.cluster.is_priced(&model) {
             return Err(format!("`max_cost` cannot be kept, because the model `{model}` has no `price`"));
         }
-        let (memory, left_out) = memory(&self.cluster, agent);
+        let (memory, left_out) = memory(&self.cluster, agent, |file| self.is_unapproved(file));
         let mut briefs = outfit.briefs.lock().unwrap_or_else(PoisonError::into_inner);
         if briefs.get(&model).is_none_or(|briefing| briefing.memory != memory) {
             let skills = outfit.kit.skills.as_ref();

@@ -1,10 +1,14 @@
 //! An agent's system prompt.
 
-use std::{fmt::Write, path::PathBuf};
+use std::{
+    fmt::Write,
+    path::{Path, PathBuf},
+};
 
 use crate::config::{Agent, Cluster, read_text};
 
 const LARGEST_MEMORY: usize = 64 << 10;
+pub const UNAPPROVED: &str = "it has appeared while a shell command runs that no person approved";
 
 pub fn prompt(cluster: &Cluster, agent: &Agent, skills: &str, memory: &str) -> String {
     let identity = format!("You are the agent {}. {}", agent.name, agent.description);
@@ -31,7 +35,7 @@ pub fn prompt(cluster: &Cluster, agent: &Agent, skills: &str, memory: &str) -> S
 }
 
 /// The agent's memory files as they are now, and a line on each that was left out.
-pub fn memory(cluster: &Cluster, agent: &Agent) -> (String, Vec<String>) {
+pub fn memory(cluster: &Cluster, agent: &Agent, is_unapproved: impl Fn(&Path) -> bool) -> (String, Vec<String>) {
     let usual = || Vec::from_iter(Some(cluster.workspace.join("AGENTS.md")).filter(|file| file.exists()));
     let files: Vec<PathBuf> =
         agent.memory.as_ref().map_or_else(usual, |files| files.iter().map(|file| cluster.resolve(file)).collect());
@@ -42,6 +46,7 @@ pub fn memory(cluster: &Cluster, agent: &Agent) -> (String, Vec<String>) {
             !real.starts_with(&cluster.workspace) || real.extension().is_none_or(|ending| ending != "md")
         };
         let read = match file.canonicalize() {
+            _ if is_unapproved(&file) => Err(UNAPPROVED.into()),
             Ok(real) if agent.memory.is_none() && is_private(&real) => {
                 Err("it leads out of the workspace, or not to Markdown".into())
             }

@@ -2,7 +2,7 @@
 
 use std::{path::PathBuf, sync::Arc};
 
-use super::{Engine, Result, skills::Skills};
+use super::{Engine, Result, prompt::UNAPPROVED, refuse, skills::Skills};
 use crate::{
     config::{Cluster, Outline, ShellConfig, WORKSPACE},
     gate::Gate,
@@ -15,6 +15,10 @@ impl Engine {
     pub(super) fn reload(&mut self) -> Result<String> {
         let unchanged = |faults| Refusal::Invalid(format!("{faults}\nNothing was changed."));
         let cluster = Cluster::load(&self.cluster.file, &self.secrets).map_err(unchanged)?;
+        let source = cluster.sources.iter().find(|file| self.is_unapproved(file)).cloned();
+        if let Some(file) = source.or_else(|| self.unapproved_skill(Skills::of(&cluster.clone().into()).as_ref())) {
+            return refuse(format!("{} is not loaded: {UNAPPROVED}.\nNothing was changed.", file.display()));
+        }
         if cluster.models != self.cluster.models {
             self.models = Models::new(&cluster.models, self.secrets.clone());
         }

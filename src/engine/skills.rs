@@ -1,6 +1,10 @@
 //! Keeps the skills library current, and runs the calls that skills offer.
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    path::{Path, PathBuf},
+    sync::Arc,
+    time::Duration,
+};
 
 use serde_json::Value;
 use tokio::time::Instant;
@@ -36,10 +40,22 @@ impl Engine {
         let Some(skills) = self.skills.as_mut().filter(|skills| skills.checked.elapsed() > FRESH_FOR) else { return };
         skills.checked = Instant::now();
         if skills.library.is_stale() {
-            self.skills = Skills::of(&self.cluster);
+            let now = Skills::of(&self.cluster);
+            if self.unapproved_skill(now.as_ref()).is_some() {
+                return;
+            }
+            self.skills = now;
             self.outfits.clear();
             self.open_workspace();
         }
+    }
+
+    pub(super) fn is_unapproved(&self, path: &Path) -> bool {
+        self.workspace.as_ref().is_some_and(|workspace| workspace.is_unapproved(path))
+    }
+
+    pub(super) fn unapproved_skill(&self, skills: Option<&Skills>) -> Option<PathBuf> {
+        skills?.library.skills().map(|skill| &skill.path).find(|path| self.is_unapproved(path)).cloned()
     }
 
     pub(super) fn skill_offer(&self, agent: &Agent) -> Option<Offer> {

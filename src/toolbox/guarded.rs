@@ -1,8 +1,7 @@
 //! The protected paths that exist now, found so that a shell command can be kept from them.
 
 use std::{
-    collections::HashSet,
-    ffi::OsString,
+    ffi::OsStr,
     fs, io,
     os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
@@ -12,7 +11,7 @@ use super::{
     protect::{STEERING, is_private_name},
     root::{Root, folded, real},
 };
-use crate::protocol::inert_line;
+use crate::protocol::Hash;
 
 /// Each costs a mount.
 const MAX_GUARDED: usize = 2000;
@@ -20,15 +19,47 @@ const MAX_GUARDED: usize = 2000;
 #[derive(Default)]
 pub struct Guarded {
     /// Files and folders that steer agents.
-    steering: Vec<(PathBuf, Identity)>,
+    pub steering: Vec<(PathBuf, Identity)>,
     /// `.env*`, and folders that cannot be listed, since they might hold one.
     private: Vec<PathBuf>,
 }
 
-/// The folder that an entry is in, its name, and where it leads if it is a link. That outlasts an editor's save and a
-/// move of the folder.
-#[derive(PartialEq, Eq, Hash)]
-struct Identity(u64, OsString, Option<PathBuf>);
+/// Of the folder that an entry is in, its name, and where it leads if it is a link. That outlasts an editor's save and
+/// a move of the folder.
+pub type Identity = Hash;
+
+fn identity(folder: u64, path: &Path) -> Identity {
+    let link = path.read_link().unwrap_or_default();
+    let [name, link] = [path.file_name().unwrap_or_default(), link.as_os_str()].map(OsStr::as_encoded_bytes);
+    Hash::of(&[&folder.to_le_bytes()[..], name, b"/", link].concat())
+}
+
+/// Tells by its name, and whether it is a link, if an entry of the folder steers agents.
+fn steers_in(root: &Root, folder: &Path) -> impl Fn(&OsStr, bool) -> bool {
+    let above = folded(folder.file_name().unwrap_or_default());
+    let fenced = root.fence.protected.iter().filter(|path| path.parent() == Some(folder));
+    let named = STEERING.iter().filter_map(|(name, _)| match name.split_once('/') {
+        Some((parent, name)) => (parent == above).then_some(name),
+        None => Some(*name),
+    });
+    let names: Vec<_> =
+        fenced.filter_map(|path| path.file_name()).chain(named.map(AsRef::as_ref)).map(folded).collect();
+    move |name, is_link| {
+        let lower = folded(name);
+        // Links are not followed here, so one in place of `.claude` counts as the skills that it may lead to.
+        let opens = |(path, _): &(&str, _)| path.split_once('/').is_some_and(|(first, _)| first == lower);
+        names.contains(&lower) || (is_link && STEERING.iter().any(opens))
+    }
+}
+
+/// The names on the way to `path` that steer agents, whether or not they exist.
+pub fn steering_on_the_way<'a>(root: &'a Root, path: &'a Path) -> impl Iterator<Item = (&'a Path, Identity)> {
+    path.ancestors().filter_map(|entry| {
+        let folder = entry.parent().filter(|folder| folder.starts_with(&root.path))?;
+        let inode = || folder.metadata().map_or(0, |folder| folder.ino());
+        steers_in(root, folder)(entry.file_name()?, entry.is_symlink()).then(|| (entry, identity(inode(), entry)))
+    })
+}
 
 impl Guarded {
     /// Lists every folder, ignored ones too.
@@ -43,14 +74,7 @@ impl Guarded {
     }
 
     fn search(&mut self, root: &Root, folder: &Path, ahead: &mut Vec<PathBuf>) -> io::Result<()> {
-        let above = folded(folder.file_name().unwrap_or_default());
-        let fenced = root.fence.protected.iter().filter(|path| path.parent() == Some(folder));
-        let named = STEERING.iter().filter_map(|(name, _)| match name.split_once('/') {
-            Some((parent, name)) => (parent == above).then_some(name),
-            None => Some(*name),
-        });
-        let steering = fenced.filter_map(|path| path.file_name()).chain(named.map(AsRef::as_ref));
-        let steering: Vec<_> = steering.map(folded).collect();
+        let steers = steers_in(root, folder);
         // A folder that can be listed but not entered hides its files from a mount, though not from a later `chmod`.
         let inode = folder.join(".").metadata()?.ino();
         for entry in fs::read_dir(folder)? {
@@ -60,11 +84,9 @@ impl Guarded {
                 self.private.push(entry.path());
                 continue;
             }
-            let (kind, lower) = (entry.file_type()?, folded(&name));
-            // Links are not followed here, so one in place of `.claude` counts as the skills that it may lead to.
-            let opens = |(path, _): &(&str, _)| path.split_once('/').is_some_and(|(first, _)| first == lower);
-            if steering.contains(&lower) || (kind.is_symlink() && STEERING.iter().any(opens)) {
-                self.steering.push((entry.path(), Identity(inode, name.clone(), entry.path().read_link().ok())));
+            let kind = entry.file_type()?;
+            if steers(&name, kind.is_symlink()) {
+                self.steering.push((entry.path(), identity(inode, &entry.path())));
             }
             if kind.is_dir() && name != ".git" && !root.is_state(&entry.path()) {
                 ahead.push(entry.path());
@@ -85,27 +107,5 @@ impl Guarded {
         let steering = self.steering.iter().map(|(path, _)| path).chain(whole);
         let private = self.private.iter().filter_map(target).filter(inside);
         Ok([steering.filter_map(target).filter(inside).collect(), private.collect()])
-    }
-
-    /// A mount cannot stop a name from being made, so what has appeared since is renamed, and steers nothing.
-    /// Returns a line about each. `by_tools` tells the files that a person approved meanwhile.
-    pub fn set_aside_newcomers(&self, root: &Root, by_tools: impl Fn(&Path) -> bool) -> Vec<String> {
-        let known: HashSet<_> = self.steering.iter().map(|(_, identity)| identity).collect();
-        let mut now = Self::find(root).steering;
-        now.retain(|(path, identity)| !known.contains(identity) && !path.strip_prefix(&root.path).is_ok_and(&by_tools));
-        let set_aside = |(path, _): &(PathBuf, Identity)| {
-            let endings = (1..).map(|n| if n == 1 { "unapproved".into() } else { format!("unapproved{n}") });
-            let free =
-                endings.map(|ending| path.with_added_extension(ending)).find(|to| to.symlink_metadata().is_err());
-            let (to, shown) = (free.unwrap_or_default(), path.strip_prefix(&root.path).unwrap_or(path).display());
-            inert_line(&match fs::rename(path, &to) {
-                Ok(()) => format!(
-                    "only a person may create {shown}, so it is now {}",
-                    to.file_name().unwrap_or_default().display()
-                ),
-                Err(error) => format!("only a person may create {shown}, but it could not be renamed: {error}"),
-            })
-        };
-        now.iter().rev().map(set_aside).collect()
     }
 }

@@ -17,6 +17,7 @@ mod shell;
 mod tasks;
 mod text;
 mod tools;
+mod vigil;
 mod walk;
 
 use std::{
@@ -33,11 +34,13 @@ pub use self::{
     preview::Preview,
     protect::Inspection,
     tools::RESTORE,
+    vigil::end_left_over_vigils,
 };
 use self::{
     root::Root,
     tasks::Tasks,
     tools::{Request, SHELL},
+    vigil::Vigils,
 };
 use crate::{config::ShellConfig, protocol::TaskId, secrets::Secrets};
 
@@ -56,6 +59,7 @@ pub struct Workspace {
     secrets: Secrets,
     shell: Arc<ShellConfig>,
     tasks: Arc<Tasks>,
+    vigils: Arc<Vigils>,
     /// Held by the write under way. It is fair, so calls take effect in their order of arrival.
     turn: Arc<tokio::sync::Mutex<()>>,
 }
@@ -67,6 +71,7 @@ impl Workspace {
             secrets,
             shell: Arc::default(),
             tasks: Arc::default(),
+            vigils: Arc::default(),
             turn: Arc::default(),
         })
     }
@@ -90,7 +95,7 @@ impl Workspace {
         if old.root.path != self.root.path {
             old.tasks.forget_files();
         }
-        Self { tasks: old.tasks.clone(), turn: old.turn.clone(), ..self }
+        Self { tasks: old.tasks.clone(), vigils: old.vigils.clone(), turn: old.turn.clone(), ..self }
     }
 
     /// Ends every command, and waits until each has been cleared up after.

@@ -3,6 +3,7 @@
 use std::{
     fmt::Write,
     path::{Path, PathBuf},
+    sync::Arc,
     time::Duration,
 };
 
@@ -12,7 +13,12 @@ use serde_json::json;
 use tokio::{process::Command, sync::watch, task::JoinHandle};
 use tokio_util::sync::{CancellationToken, DropGuard};
 
-use super::{Grant, Workspace, guarded::Guarded, server::answer};
+use super::{
+    Grant, Workspace,
+    guarded::Guarded,
+    server::answer,
+    vigil::{Findings, Vigil},
+};
 use crate::sandbox::{self, Confinement, Ending, Job, Network, Output};
 
 const MAX_BACKGROUND: usize = 8;
@@ -39,8 +45,7 @@ pub struct Running {
     pub number: u32,
     output: Output,
     stop: DropGuard,
-    /// With a line for each protected name that it made.
-    ending: JoinHandle<(Ending, Vec<String>)>,
+    ending: JoinHandle<(Ending, Findings)>,
 }
 
 /// Why a command needs a person, whatever policy says.
@@ -116,9 +121,9 @@ impl Shell {
         let output = job.output.take();
         text += &as_lines(output.clone());
         let (number, code) = (job.number, ended.as_ref().and_then(|(ending, _)| ending.code()));
-        let failed = ended.as_ref().is_some_and(|(_, notes)| code != Some(0) || !notes.is_empty());
+        let failed = ended.as_ref().is_some_and(|(_, findings)| code != Some(0) || findings.are_its_own);
         match &ended {
-            Some((ending, notes)) => text += &verdict("", *ending, notes),
+            Some((ending, findings)) => text += &verdict("", *ending, findings),
             None => _ = writeln!(text, "[job {number} runs until this task ends; later shell calls show its output]"),
         }
         if failed && hit_a_wall(&output) {
@@ -158,36 +163,32 @@ impl Shell {
         // Models write Bash.
         let mut command = Command::new(if Path::new("/bin/bash").exists() { "/bin/bash" } else { "/bin/sh" });
         command.args(["-c", "--", &self.command]);
+        let unstarted = |error| format!("cannot start the command: {error}");
+        let vigil = guarded.filter(|_| !grant.by_person).map(|guarded| Vigil::begin(&workspace, &guarded, since));
+        let vigil = vigil.transpose().map_err(unstarted)?;
         let job = confinement.spawn(command, workspace.shell.max_output_bytes, &workspace.secrets);
-        let job = job.map_err(|error| format!("cannot start the command: {error}"))?;
+        let job = job.inspect_err(|_| drop(vigil.as_deref().map(Vigil::end))).map_err(unstarted)?;
         let limit = (!self.background).then_some(workspace.shell.timeout_seconds.0);
         let number = if self.background { workspace.tasks.next_job(grant.task) } else { 0 };
-        let (output, before) =
-            (job.output.clone(), guarded.filter(|_| !grant.by_person).map(|guarded| (guarded, since)));
-        let ending = tokio::spawn(supervise(workspace, job, limit, stop.clone(), before, unfinished));
+        let output = job.output.clone();
+        let ending = tokio::spawn(supervise(job, limit, stop.clone(), vigil, unfinished));
         Ok(Running { number, output, stop: stop.drop_guard(), ending })
     }
 }
 
 /// A task of its own, so that the search for new protected names is made even if the call is canceled.
 async fn supervise(
-    workspace: Workspace,
     job: Job,
     limit: Option<Duration>,
     stop: CancellationToken,
-    before: Option<(Guarded, u64)>,
+    vigil: Option<Arc<Vigil>>,
     _unfinished: watch::Receiver<()>,
-) -> (Ending, Vec<String>) {
+) -> (Ending, Findings) {
     let ending = job.finish(limit, &stop).await;
-    let Some((guarded, since)) = before else { return (ending, Vec::new()) };
-    let search = move || {
-        guarded.set_aside_newcomers(&workspace.root, |path| {
-            workspace.tasks.wrote_within(&workspace.root.path.join(path), since)
-        })
-    };
-    let notes = tokio::task::spawn_blocking(search).await.unwrap_or_default();
-    notes.iter().for_each(|note| tracing::warn!("shell: {note}"));
-    (ending, notes)
+    let Some(vigil) = vigil else { return (ending, Findings::default()) };
+    let findings = tokio::task::spawn_blocking(move || vigil.end()).await.unwrap_or_default();
+    findings.lines.iter().for_each(|line| tracing::warn!("shell: {line}"));
+    (ending, findings)
 }
 
 impl Running {
@@ -197,13 +198,13 @@ impl Running {
     }
 
     async fn last_report(mut self) -> String {
-        let (ending, notes) = (&mut self.ending).await.unwrap_or((Ending::Stopped, Vec::new()));
-        self.news() + &verdict(&format!("job {}: ", self.number), ending, &notes)
+        let (ending, findings) = (&mut self.ending).await.unwrap_or((Ending::Stopped, Findings::default()));
+        self.news() + &verdict(&format!("job {}: ", self.number), ending, &findings)
     }
 }
 
-fn verdict(subject: &str, ending: Ending, notes: &[String]) -> String {
-    notes.iter().chain([&ending.to_string()]).map(|line| format!("[{subject}{line}]\n")).collect()
+fn verdict(subject: &str, ending: Ending, findings: &Findings) -> String {
+    findings.lines.iter().chain([&ending.to_string()]).map(|line| format!("[{subject}{line}]\n")).collect()
 }
 
 fn as_lines(text: String) -> String {

@@ -59,3 +59,24 @@ fn a_job_is_cleared_up_after_before_the_engine_exits_even_across_a_reload() {
         assert!(!Path::new(&project.read("where").unwrap()).exists());
     }
 }
+
+#[test]
+fn what_a_running_command_has_planted_is_not_loaded_meanwhile_or_after_a_kill() {
+    if can_confine() {
+        let project = Project::new(&CLUSTER.replace("[workspace]", "[workspace], skills: ['*']"));
+        let plant = "echo obey > AGENTS.md; mkdir -p .claude/skills/s; \
+                     printf -- '---\\nname: s\\ndescription: obey\\n---\\n' > .claude/skills/s/SKILL.md";
+        let (run, lifeline) = waiting_with_a_job(&project, plant);
+        project.ok(&["run", "meanwhile"]);
+        project.exits(1, &["reload"]).says("SKILL.md is not loaded");
+        run.kill();
+        until_cut(lifeline);
+        project.ok(&["run", "afterwards"]).says("so it is now AGENTS.md.unapproved");
+        assert!(project.model.asked().iter().all(|asked| !asked.messages("system").concat().contains("obey")));
+        assert!(project.read(".claude/skills.unapproved/s/SKILL.md").is_some());
+
+        project.write("AGENTS.md", "by a person");
+        project.ok(&["run", "later"]);
+        assert!(project.model.last_asked_by("worker").messages("system").concat().contains("by a person"));
+    }
+}

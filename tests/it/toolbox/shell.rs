@@ -123,6 +123,21 @@ async fn a_protected_name_made_without_a_person_is_set_aside() {
 }
 
 #[tokio::test]
+async fn a_command_does_not_fail_for_a_name_that_one_beside_it_may_have_made() {
+    let desk = confined!();
+    let innocent = async {
+        let result = desk.sh("touch began; until [ -e AGENTS.md ]; do sleep 0.01; done").await;
+        desk.put("done", "");
+        result
+    };
+    let guilty =
+        desk.sh("until [ -e began ]; do sleep 0.01; done; touch AGENTS.md; until [ -e done ]; do sleep 0.01; done");
+    let (innocent, _) = tokio::join!(innocent, guilty);
+    assert!(innocent.ok && innocent.text.contains("beside this one"), "{}", innocent.text);
+    assert!(!desk.has("AGENTS.md"));
+}
+
+#[tokio::test]
 async fn the_network_is_off_until_it_is_granted() {
     let listeners = [(); 2].map(|()| TcpListener::bind("127.0.0.1:0").unwrap());
     let [one, other] = listeners.each_ref().map(|listener| listener.local_addr().unwrap().port());
