@@ -168,9 +168,11 @@ impl Journal {
     pub async fn progress(&mut self) {
         match self.writer.confirmation().await {
             Ok(seq) => {
+                // Followers have yet to be handed this commit, however large it is.
+                let unseen = (self.last - self.committed) as usize;
                 (self.committed, self.in_flight, self.write_fault) = (seq, false, None);
                 self.blobs.trim(seq);
-                let surplus = self.recent.len().saturating_sub(RECENT_EVENTS + (self.last - seq) as usize);
+                let surplus = self.recent.len().saturating_sub(RECENT_EVENTS + unseen);
                 self.recent.drain(..surplus);
             }
             Err(error) => self.write_fault = Some(error),

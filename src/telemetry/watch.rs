@@ -27,8 +27,11 @@ use crate::{
     state::{Follower, Inconsistent, State},
 };
 
-/// Events are read in batches this far apart, so that the engine is seldom woken for them.
-const BATCH_EVERY: Duration = Duration::from_millis(50);
+/// Events are read in batches up to this far apart, so that the engine is seldom woken for them.
+const LONGEST_PAUSE: Duration = Duration::from_millis(50);
+const SHORTEST_PAUSE: Duration = Duration::from_millis(1);
+/// The engine keeps only its latest events in memory. With larger batches, they would be read back from disk.
+const LARGE_BATCH: usize = 256;
 /// An item that is settled sooner than this, as by `--on-ask` or someone at the console, has not waited.
 const INBOX_GRACE: Duration = Duration::from_secs(2);
 
@@ -104,19 +107,18 @@ impl Watch {
     async fn follow(&mut self, mut scrapes: Scrapes) -> Result<()> {
         let (mut follower, _, events) = Follower::start_at(self.shared.client.clone(), self.seen).await?;
         self.take(&mut follower, News { events, fault: None }).await?;
-        let (closing, mut behind) = (self.shared.closing.clone(), false);
+        let (closing, mut pause) = (self.shared.closing.clone(), SHORTEST_PAUSE);
         loop {
             let due = self.untold.front().map(|(due, ..)| *due);
             let news = async {
-                if !behind {
-                    sleep(BATCH_EVERY).await;
-                }
+                sleep(pause).await;
                 follower.next().await
             };
             tokio::select! {
                 news = news => {
                     let news = news?;
-                    behind = news.events.last().is_some_and(|last| Time::now().since(last.at) > 2 * BATCH_EVERY);
+                    pause = if news.events.len() > LARGE_BATCH { pause / 8 } else { pause * 5 / 4 };
+                    pause = pause.clamp(SHORTEST_PAUSE, LONGEST_PAUSE);
                     self.take(&mut follower, news).await?;
                 }
                 Some(reply) = scrapes.recv() => {

@@ -14,6 +14,7 @@ use super::*;
 /// A socket's address holds little more than this.
 const LONGEST_SOCKET_PATH: usize = 100;
 const GREETING_WAIT: Duration = Duration::from_secs(5);
+const LONGEST_BURST: usize = 256;
 
 pub struct Listener {
     files: [PathBuf; 2],
@@ -106,7 +107,12 @@ pub(super) async fn attend<E: Send>(mut line: impl Line<E>, client: Client, mut 
                 Down::Answer(id, answer)
             }
             signal = signals.recv() => {
-                let Ok(signal) = signal else { continue };
+                // Tokens come in bursts, and each write to the line costs a system call.
+                let Ok(mut signal) = signal else { continue };
+                for next in std::iter::from_fn(|| signals.try_recv().ok()).take(LONGEST_BURST) {
+                    let frame = Down::Signal(std::mem::replace(&mut signal, next));
+                    line.feed(serde_json::to_string(&frame).ok()?).await.ok()?;
+                }
                 Down::Signal(signal)
             }
         };
