@@ -36,11 +36,8 @@ fn start_agent(project: &Project, url: &str, prompt: &str) -> Running {
 #[test]
 fn a_deepagents_write_over_tls_waits_for_our_approval() {
     let mut project = with_token(&format!("{CLUSTER}  tls: {{ certificate: cert.pem, key: key.pem }}\n"));
-    let request = "req -x509 -newkey rsa:2048 -nodes -days 1 -subj /CN=localhost -addext subjectAltName=IP:127.0.0.1 \
-                   -addext basicConstraints=critical,CA:FALSE -keyout key.pem -out cert.pem";
-    let made = Command::new("openssl").current_dir(&project.dir).args(request.split_whitespace()).output().unwrap();
-    assert!(made.status.success(), "{made:?}");
-    project.env.push(("SSL_CERT_FILE".into(), project.path("cert.pem")));
+    crate::tls::certify(&project);
+    crate::tls::trust(&mut project);
     project.write("notes.txt", "seven");
     let mut engine = project.spawn(&["serve", "--listen", "127.0.0.1:0"]);
     let url = engine.url();

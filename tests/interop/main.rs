@@ -15,3 +15,4 @@ mod skills;
 #[allow(dead_code, reason = "the other test binary uses the rest")]
 #[path = "../it/support/mod.rs"]
 mod support;
+mod tls;
