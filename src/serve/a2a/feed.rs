@@ -31,6 +31,8 @@ pub struct Log {
     /// The root has made a call.
     pub took_call: bool,
     root: TaskId,
+    /// The model or a server of a task below the root has failed.
+    broke_down: bool,
     /// Those that the caller may answer.
     questions: Vec<(CallId, Payload)>,
     for_operator: BTreeSet<CallId>,
@@ -59,6 +61,7 @@ impl Feed {
             state: TaskState::Submitted,
             took_call: false,
             root: *task,
+            broke_down: false,
             questions: Vec::new(),
             for_operator: BTreeSet::new(),
         };
@@ -120,6 +123,10 @@ impl Feed {
     }
 }
 
+fn is_breakdown(code: Option<FailureCode>) -> bool {
+    matches!(code, Some(FailureCode::Model | FailureCode::Setup))
+}
+
 impl Log {
     fn fold(&mut self, event: &Event) {
         match &event.kind {
@@ -177,17 +184,16 @@ impl Log {
             EventKind::TaskEnded { task, error, .. } if *task == self.root && error.as_deref() == Some(FORKED) => {
                 self.restate(event)
             }
-            EventKind::TaskEnded { task, state, code: Some(FailureCode::Model | FailureCode::Setup), .. }
-                if *task == self.root =>
-            {
-                self.set_status(event, *state, Some(Payload::Inline(OUT_OF_ORDER.into())))
-            }
-            EventKind::TaskEnded { task, state, result, error, .. } if *task == self.root => {
+            EventKind::TaskEnded { task, state, result, error, code } if *task == self.root => {
                 // What a task that failed had so far is a record of its calls, and stays inside.
                 let result = result.clone().filter(|_| *state == TaskState::Completed);
                 result.iter().for_each(|result| self.push(event, Change::Result(result.clone())));
-                self.set_status(event, *state, result.or(error.clone().map(Payload::Inline)));
+                // A flow fails with the words of the task below it that did.
+                let is_private = is_breakdown(*code) || (*code == Some(FailureCode::Call) && self.broke_down);
+                let error = if is_private { Some(OUT_OF_ORDER.into()) } else { error.clone() };
+                self.set_status(event, *state, result.or(error.map(Payload::Inline)));
             }
+            EventKind::TaskEnded { code, .. } => self.broke_down |= is_breakdown(*code),
             _ => {}
         }
     }

@@ -2,10 +2,12 @@
 
 mod card;
 mod courier;
+mod download;
 mod feed;
 mod hub;
 mod list;
 mod operations;
+mod problem;
 mod push;
 mod routes;
 mod send;

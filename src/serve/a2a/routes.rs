@@ -5,7 +5,7 @@ use std::{convert::Infallible, sync::Arc};
 use ::a2a::{A2AError, error_code};
 use axum::{
     Extension, Json, Router,
-    body::{Body, Bytes},
+    body::Bytes,
     extract::{Path, State},
     http::{HeaderMap, Method, StatusCode, Uri, header},
     response::{
@@ -15,15 +15,14 @@ use axum::{
     routing::{any, get, post},
 };
 use futures_util::StreamExt;
-use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::{Value, json};
 
 use super::{
     BUSY, Desk, Result, Visit,
-    feed::Change,
+    download::download,
     hub::Hub,
     operations::{Params, Response},
-    unavailable,
+    problem::{busy, problem, rest_error},
 };
 use crate::{
     a2a::{Fields, Operation, VERSION_HEADER, Version, fields, read_json},
@@ -199,57 +198,7 @@ fn resolve<'a>(method: &str, segments: &[&'a str]) -> Option<(Operation, Vec<(&'
     })
 }
 
-async fn download(visit: &Visit, task: &str, id: &str) -> Result<Http> {
-    let found = visit.own(task).await?.log.borrow().updates.iter().find_map(|update| match &update.change {
-        Change::Artifact(artifact) if id.parse() == Ok(artifact.id) => Some(artifact.clone()),
-        _ => None,
-    });
-    let artifact = found.ok_or_else(|| A2AError::new(error_code::TASK_NOT_FOUND, "the task has no such artifact"))?;
-    let mut pieces = visit.desk.site.client.pieces(&artifact.content).boxed();
-    let first = pieces.next().await.transpose().map_err(unavailable)?;
-    let bytes = Body::from_stream(futures_util::stream::iter(first.map(Ok)).chain(pieces));
-    let kind = artifact.media_type.parse::<mime_guess::Mime>().unwrap_or(mime_guess::mime::APPLICATION_OCTET_STREAM);
-    // An agent wrote it, so no browser may run it as a page of ours.
-    let headers = [
-        (header::CONTENT_TYPE, kind.to_string()),
-        (header::CONTENT_LENGTH, artifact.content.bytes().to_string()),
-        (
-            header::CONTENT_DISPOSITION,
-            format!("attachment; filename*=UTF-8''{}", utf8_percent_encode(&artifact.name, NON_ALPHANUMERIC)),
-        ),
-        (header::X_CONTENT_TYPE_OPTIONS, "nosniff".into()),
-    ];
-    Ok((headers, bytes).into_response())
-}
-
 fn event_stream(events: impl futures_util::Stream<Item = Value> + Send + 'static) -> Http {
     let events = events.map(|event| Ok::<_, Infallible>(Event::default().data(event.to_string())));
     ([("x-accel-buffering", "no")], Sse::new(events).keep_alive(KeepAlive::default())).into_response()
-}
-
-fn busy(body: Value) -> Http {
-    (StatusCode::TOO_MANY_REQUESTS, [(header::RETRY_AFTER, "1")], Json(body)).into_response()
-}
-
-fn rest_error(error: &A2AError) -> Http {
-    match problem(error) {
-        (StatusCode::TOO_MANY_REQUESTS, body) => busy(body),
-        (status, body) => (status, Json(body)).into_response(),
-    }
-}
-
-/// An error as `google.rpc.Status`.
-fn problem(error: &A2AError) -> (StatusCode, Value) {
-    use error_code::*;
-    let (status, name) = match error.code {
-        TASK_NOT_FOUND | METHOD_NOT_FOUND => (StatusCode::NOT_FOUND, "NOT_FOUND"),
-        TASK_NOT_CANCELABLE | UNSUPPORTED_OPERATION | VERSION_NOT_SUPPORTED => {
-            (StatusCode::BAD_REQUEST, "FAILED_PRECONDITION")
-        }
-        BUSY => (StatusCode::TOO_MANY_REQUESTS, "RESOURCE_EXHAUSTED"),
-        INTERNAL_ERROR => (StatusCode::INTERNAL_SERVER_ERROR, "INTERNAL"),
-        _ => (StatusCode::BAD_REQUEST, "INVALID_ARGUMENT"),
-    };
-    let details = error.to_jsonrpc_error().data;
-    (status, json!({"error": {"code": status.as_u16(), "status": name, "message": error.message, "details": details}}))
 }

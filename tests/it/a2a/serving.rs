@@ -270,13 +270,15 @@ fn a_repeated_message_gets_its_task_even_when_the_queue_is_full() {
 
 #[test]
 fn a_caller_is_not_told_where_the_model_is_or_what_its_provider_said() {
-    let project = project(CLUSTER);
-    let (_running, url) = serve(&project, &[]);
-    let caller = Caller::new(&url);
-    let task = caller.send(message("1", &script([http_error(400, "account 4711")])));
-    assert_eq!(state(&task), "FAILED");
-    assert!(said(&task).contains("operator") && !task["status"].to_string().contains("4711"), "{task}");
-    assert!(project.task("t1")["error"].as_str().unwrap().contains("4711"));
+    for cluster in [CLUSTER, "agents: { lead: { flow: flow.yaml, subagents: [reader] }, reader: {} }"] {
+        let project = project(cluster);
+        project.write("flow.yaml", "nodes: { read: { agent: reader, description: '{{ input }}' } }");
+        let (_running, url) = serve(&project, &[]);
+        let task = Caller::new(&url).send(message("1", &script([http_error(400, "over quota")])));
+        assert_eq!(state(&task), "FAILED");
+        assert!(said(&task).contains("operator") && !task["status"].to_string().contains("quota"), "{task}");
+        assert!(project.task("t1")["error"].as_str().unwrap().contains("quota"));
+    }
 }
 
 #[test]
