@@ -2,7 +2,7 @@
 
 use reqwest::{StatusCode, header::HeaderMap};
 use serde_json::Value;
-use url::{Host, Url};
+use url::Url;
 
 use super::{Miss, VERSION_HEADER, Version, guard, read_json};
 use crate::outbound;
@@ -107,9 +107,5 @@ fn reachable(offered: Url, configured: &Url) -> Url {
 }
 
 pub(super) fn is_local(url: &Url) -> bool {
-    match url.host() {
-        Some(Host::Ipv4(address)) => address.is_loopback() || address.is_unspecified(),
-        Some(Host::Ipv6(address)) => address.is_loopback() || address.is_unspecified(),
-        host => host == Some(Host::Domain("localhost")),
-    }
+    outbound::is_loopback(url) || matches!(url.host_str(), Some("0.0.0.0" | "[::]"))
 }

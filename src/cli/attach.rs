@@ -5,13 +5,14 @@ use url::Url;
 use super::{Failure, Outcome, Place, console, session::actor, signals::Signals};
 use crate::{
     config::OPERATOR_TOKEN_VARIABLE,
-    outbound,
-    serve::control::{Attachment, Destination, is_loopback},
+    outbound::{self, is_loopback},
+    serve::control::{Attachment, Destination},
 };
 
 #[derive(clap::Args)]
 pub struct Attach {
     /// Where `serve` listens; the token is taken from FLIGHTDECK_OPERATOR_TOKEN [default: this cluster's engine]
+    #[arg(value_parser = listener_url)]
     url: Option<Url>,
     /// Only look: the engine refuses every command
     #[arg(long)]
@@ -19,6 +20,10 @@ pub struct Attach {
     /// Send the token to an `http` URL off loopback, unencrypted
     #[arg(long, requires = "url")]
     plain_http: bool,
+}
+
+fn listener_url(text: &str) -> Result<Url, &'static str> {
+    crate::config::http_url(text).ok_or("write it like http://127.0.0.1:7420 or https://agents.example.com")
 }
 
 impl Attach {
@@ -47,15 +52,10 @@ impl Attach {
 
     fn destination(&self, place: &Place) -> Outcome<Destination> {
         let Some(url) = self.url.clone() else { return place.folder().map(Destination::Folder) };
-        match url.scheme() {
-            "https" => {}
-            "http" if self.plain_http || is_loopback(&url) => {}
-            "http" => {
-                return Err(Failure::usage(
-                    "the token would cross the network unencrypted; use https, or pass --plain-http",
-                ));
-            }
-            _ => return Err(Failure::usage("write the URL like http://127.0.0.1:7420 or https://agents.example.com")),
+        if url.scheme() == "http" && !self.plain_http && !is_loopback(&url) {
+            return Err(Failure::usage(
+                "the token would cross the network unencrypted; use https, or pass --plain-http",
+            ));
         }
         match std::env::var(OPERATOR_TOKEN_VARIABLE).unwrap_or_default().trim() {
             "" => Err(Failure::usage(format!(

@@ -9,7 +9,7 @@ use reqwest::{
     header::{HeaderMap, RETRY_AFTER},
     redirect,
 };
-use url::Url;
+use url::{Host, Url};
 
 const MOST_REDIRECTS: usize = 5;
 
@@ -61,6 +61,14 @@ pub fn retry_after(headers: &HeaderMap) -> Option<Duration> {
 /// A URL without the parts that may hold credentials.
 pub fn shown(url: &Url) -> String {
     format!("{}{}", url.origin().ascii_serialization(), url.path().trim_end_matches('/'))
+}
+
+pub fn is_loopback(url: &Url) -> bool {
+    match url.host() {
+        Some(Host::Ipv4(address)) => address.is_loopback(),
+        Some(Host::Ipv6(address)) => address.is_loopback(),
+        name => name == Some(Host::Domain("localhost")),
+    }
 }
 
 /// The name of a proxy variable that is set, for hints.

@@ -11,7 +11,7 @@ pub use dial::dial;
 use futures_util::{Sink, SinkExt, Stream};
 pub use lasting::{Attachment, Destination};
 pub use listen::Listener;
-pub use remote::{is_loopback, routes};
+pub use remote::routes;
 use serde::{Deserialize, Serialize};
 use tokio::net::UnixStream;
 use tokio_util::codec::{Framed, LinesCodec};

@@ -9,12 +9,12 @@ use axum::{
 };
 use futures_util::{SinkExt, TryStreamExt};
 use tokio_tungstenite::tungstenite::{self, Message};
-use url::{Host, Url};
+use url::Url;
 
 use super::*;
 use crate::{
-    outbound::{self, websocket::Handshake},
-    serve::http::{Operator, Site},
+    outbound::{self, is_loopback, websocket::Handshake},
+    serve::http::{Operator, Site, WRONG_DOOR},
 };
 
 const PATH: &str = "/attach";
@@ -36,14 +36,6 @@ pub fn routes(site: &Site) -> Router {
     Router::new().route(PATH, get(upgrade))
 }
 
-pub fn is_loopback(url: &Url) -> bool {
-    match url.host() {
-        Some(Host::Ipv4(address)) => address.is_loopback(),
-        Some(Host::Ipv6(address)) => address.is_loopback(),
-        name => name == Some(Host::Domain("localhost")),
-    }
-}
-
 /// `url` is the listener's.
 pub async fn dial(url: &Url, token: &str, actor: &str, read_only: bool) -> io::Result<Client> {
     // A proxy would be shown the token of a plain request, and has a loopback of its own.
@@ -51,12 +43,15 @@ pub async fn dial(url: &Url, token: &str, actor: &str, read_only: bool) -> io::R
         |builder: reqwest::ClientBuilder| if is_loopback(url) { builder.no_proxy() } else { builder }.http1_only();
     let client = outbound::client_with(url, adjust).await.map_err(io::Error::other)?;
     let handshake = Handshake::default();
-    let request = handshake.ask(client.get(outbound::shown(url) + PATH)).bearer_auth(token);
+    let request =
+        handshake.ask(client.get(format!("{}{PATH}", outbound::shown(url).trim_end_matches(PATH)))).bearer_auth(token);
     let response = request.send().await.map_err(|error| io::Error::other(outbound::cause(&error)))?;
     let status = response.status();
     if status.is_client_error() {
         let body: serde_json::Value = serde_json::from_slice(&first_piece(response).await).unwrap_or_default();
-        let reason = body["error"]["message"].as_str().unwrap_or("is this the address of `flightdeck serve`?");
+        // Any other path is a caller's, where an operator's token is refused for that reason alone.
+        let reason = body["error"]["message"].as_str().filter(|reason| *reason != WRONG_DOOR);
+        let reason = reason.unwrap_or("is this the address that `flightdeck serve` printed?");
         return Err(io::Error::other(format!("HTTP {status}: {}", gist(reason, 200))));
     }
     let socket = handshake.finish(response, LONGEST_FRAME).await.map_err(io::Error::other)?;

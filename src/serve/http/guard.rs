@@ -19,6 +19,7 @@ use crate::config::DEFAULT_CALLER;
 
 /// How long a body may pause.
 const BODY_WAIT: Duration = Duration::from_secs(30);
+pub const WRONG_DOOR: &str = "an operator's token is for `attach`; send a caller's";
 
 /// Whom a route is for.
 #[derive(Clone, Copy, PartialEq)]
@@ -128,7 +129,7 @@ impl Guard {
             (Door::Callers, None) if !self.needs_token => {
                 return Ok(Some(Holder::Caller(Caller { name: DEFAULT_CALLER.into() })));
             }
-            (Door::Callers, Some(_)) => (StatusCode::FORBIDDEN, "an operator's token is for `attach`; send a caller's"),
+            (Door::Callers, Some(_)) => (StatusCode::FORBIDDEN, WRONG_DOOR),
             (Door::Operators, Some(_)) => (StatusCode::FORBIDDEN, "a caller's token permits no operator commands"),
             (Door::Callers, None) => {
                 (StatusCode::UNAUTHORIZED, "send a caller's token as `Authorization: Bearer TOKEN`")

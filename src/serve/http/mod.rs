@@ -8,7 +8,7 @@ use std::{io, net::SocketAddr, path::PathBuf, sync::Arc};
 
 pub use accept::Listener;
 use axum::{Router, extract::DefaultBodyLimit, http::StatusCode, middleware::from_fn_with_state};
-pub use guard::refusal;
+pub use guard::{WRONG_DOOR, refusal};
 use tokio_util::sync::CancellationToken;
 
 use crate::{config::Cluster, journal::StateFolder, protocol::Client, secrets::Secrets};

@@ -179,3 +179,12 @@ async fn a_large_artifact_arrives_whole_in_pieces_and_a_changed_one_is_refused()
     journal.execute("UPDATE blobs SET content = zeroblob(9000000) WHERE length(content) = 9000000", []).unwrap();
     assert!(client.text(&content).await.unwrap_err().to_string().contains("has changed"));
 }
+
+#[tokio::test]
+async fn a_url_that_is_not_the_listeners_gets_a_hint() {
+    let project = project(TEAM);
+    let (_running, url) = serve(&project, &[]);
+    project.exits(2, &["attach", url.trim_start_matches("http://")]).says("write it like http://");
+    project.exits(1, &["attach", &format!("{url}/mcp")]).says("is this the address");
+    client(&format!("{url}/attach"), OPERATOR, "one").await.unwrap();
+}
