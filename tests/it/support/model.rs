@@ -162,7 +162,7 @@ fn attend(stream: TcpStream, log: &Mutex<Vec<Asked>>, reply: &impl Fn(&Asked) ->
     }
 }
 
-fn stream_of(step: &Value, request_bytes: usize) -> String {
+pub fn stream_of(step: &Value, request_bytes: usize) -> String {
     let listed = step.as_array().or(step["calls"].as_array()).cloned();
     let calls = listed.unwrap_or_else(|| Vec::from_iter(step.get("tool").map(|_| step.clone())));
     let calls = calls.iter().enumerate().map(|(index, call)| {
