@@ -106,4 +106,16 @@ pub enum Verb {
     Mcp(mcp::Mcp),
     /// Read the cluster file again, and show what changed
     Reload,
+    /// Print the completion script for a shell
+    Completions {
+        #[arg(ignore_case = true)]
+        shell: clap_complete::Shell,
+    },
+    /// Print the man page
+    Man,
+    /// Print the JSON Schema of the cluster file or of a flow, for editors
+    Schema {
+        #[arg(default_value = "cluster", ignore_case = true)]
+        of: describe::FileKind,
+    },
 }

@@ -1,15 +1,19 @@
 //! `init`, and the example clusters that are built into the binary.
 
-use std::path::{Path, PathBuf};
+use std::{
+    borrow::Cow,
+    path::{Path, PathBuf},
+};
 
 use include_dir::{Dir, DirEntry, include_dir};
 
 use super::{Exit, Failure, Outcome, Place, output, place::CLUSTER_FILE};
-use crate::config::{ModelConfig, suggest};
+use crate::config::{ModelConfig, cluster_schema, suggest};
 
 static EXAMPLES: Dir = include_dir!("$CARGO_MANIFEST_DIR/config");
 /// In an example that flows drive, the same cluster for a model.
 const WITH_MODEL: &str = "with-model.yaml";
+const SCHEMA_FILE: &str = "flightdeck.schema.json";
 
 #[derive(clap::Args, Default)]
 pub struct Init {
@@ -32,7 +36,7 @@ pub struct ModelChoice {
 pub struct Example {
     pub cluster: String,
     /// By their paths from the cluster file's folder.
-    others: Vec<(PathBuf, &'static [u8])>,
+    others: Vec<(PathBuf, Cow<'static, [u8]>)>,
 }
 
 impl Example {
@@ -68,7 +72,8 @@ impl Example {
     }
 
     pub fn write(&self, file: &Path) -> Outcome<()> {
-        let contents = std::iter::once(self.cluster.as_bytes()).chain(self.others.iter().map(|(_, content)| *content));
+        let contents =
+            std::iter::once(self.cluster.as_bytes()).chain(self.others.iter().map(|(_, content)| &**content));
         for (path, content) in self.paths(file).zip(contents) {
             let written =
                 path.parent().map_or(Ok(()), std::fs::create_dir_all).and_then(|()| std::fs::write(&path, content));
@@ -85,11 +90,11 @@ pub fn with_setting(yaml: &str, key: &str, value: &str) -> String {
         .collect()
 }
 
-fn files_in(dir: &'static Dir, root: &Path) -> Vec<(PathBuf, &'static [u8])> {
+fn files_in(dir: &'static Dir, root: &Path) -> Vec<(PathBuf, Cow<'static, [u8]>)> {
     let files = |entry: &'static DirEntry| match entry {
         DirEntry::Dir(dir) => files_in(dir, root),
         DirEntry::File(file) => {
-            Vec::from_iter(file.path().strip_prefix(root).ok().map(|path| (path.into(), file.contents())))
+            Vec::from_iter(file.path().strip_prefix(root).ok().map(|path| (path.into(), file.contents().into())))
         }
     };
     dir.entries().iter().flat_map(files).collect()
@@ -97,13 +102,18 @@ fn files_in(dir: &'static Dir, root: &Path) -> Vec<(PathBuf, &'static [u8])> {
 
 impl Init {
     pub fn execute(self, place: &Place) -> Outcome {
-        let example = Example::named(self.example.as_deref().unwrap_or("starter"), &self.model)?;
+        let mut example = Example::named(self.example.as_deref().unwrap_or("starter"), &self.model)?;
+        example.cluster.insert_str(0, &format!("# yaml-language-server: $schema=./{SCHEMA_FILE}\n"));
         let file = place.config.clone().unwrap_or_else(|| CLUSTER_FILE.into());
         if let Some(taken) = example.paths(&file).find(|path| path.symlink_metadata().is_ok()) {
             return Err(Failure::refused(format!(
                 "{} is there already, and nothing was written; move it, or use another folder",
                 taken.display()
             )));
+        }
+        // Another cluster in the folder may have brought it.
+        if file.with_file_name(SCHEMA_FILE).symlink_metadata().is_err() {
+            example.others.push((SCHEMA_FILE.into(), format!("{:#}\n", cluster_schema()).into_bytes().into()));
         }
         example.write(&file)?;
         let written: String = example.paths(&file).map(|path| format!("Wrote {}\n", path.display())).collect();

@@ -8,6 +8,7 @@ mod batch;
 mod check;
 mod console;
 mod demo;
+mod describe;
 mod drive;
 mod entries;
 mod exit;
@@ -101,6 +102,9 @@ async fn dispatch(Args { place, listen, verb }: Args) -> Outcome {
         Verb::Skills(skills) => skills.execute(&place).await,
         Verb::Mcp(mcp) => mcp.execute(&place).await,
         Verb::Reload => submit(&place, Command::Reload).await,
+        Verb::Completions { shell } => describe::completions(shell),
+        Verb::Man => describe::man(),
+        Verb::Schema { of } => describe::schema(of),
     }
 }
 

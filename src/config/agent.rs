@@ -2,6 +2,7 @@
 
 use std::{collections::BTreeMap, num::NonZeroU32, path::PathBuf, sync::Arc, time::Duration};
 
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{ExtraBody, Flow, Globs, OnLimit, Parameters, Remote, Reviewer, Schema};
@@ -10,12 +11,14 @@ use crate::protocol::{DriverKind, Text};
 /// States each key once: its type, and its value when neither the agent nor `agent_defaults` sets it.
 macro_rules! agent_keys {
     ($($(#[$doc:meta])* $key:ident: $type:ty = $default:expr,)+) => {
-        #[derive(Debug, Clone, Default, Deserialize)]
+        #[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
         #[serde(deny_unknown_fields)]
         pub(super) struct AgentEntry {
+            /// A flow file that drives it in place of a model.
             pub flow: Option<PathBuf>,
+            /// Makes it a router, which has no model and passes its task on.
             pub route: Option<super::Route>,
-            $(pub $key: Option<$type>,)+
+            $($(#[$doc])* pub $key: Option<$type>,)+
         }
 
         #[derive(Debug, Clone, PartialEq)]
@@ -55,39 +58,55 @@ macro_rules! agent_keys {
 }
 
 agent_keys! {
+    /// What its supervisor is told of it.
     description: String = String::new(),
+    /// The end of its prompt.
     instructions: String = String::new(),
-    /// Does its work, in place of a model.
+    /// A remote agent that does its work, in place of a model: its URL, or its settings.
     a2a: Option<Remote> = None,
+    /// An entry under `models`.
     model: String = "default".into(),
     /// Set over those of its model.
     parameters: Parameters = Parameters::default(),
+    /// Top-level fields of each request, set over those of its model.
     extra_body: ExtraBody = ExtraBody::default(),
+    /// The agents that it can give tasks to.
     subagents: Vec<String> = Vec::new(),
     /// Agents that it can find and give work to, unless they are above it.
     peers: Globs = Globs::default(),
+    /// What gives it a task by itself.
     on: Vec<super::Subscription> = Vec::new(),
+    /// How long a reaction waits for more to come.
     debounce_seconds: Seconds = Seconds(Duration::from_millis(500)),
+    /// The servers whose tools it has. `workspace` is the bundled one.
     mcp_servers: Vec<String> = Vec::new(),
-    /// Names, `name@version` and patterns.
+    /// The skills that it is offered: names, `name@version` and patterns.
     skills: Vec<String> = Vec::new(),
-    /// Its own skills, all of which it is offered.
+    /// Folders of its own skills, all of which it is offered.
     skill_dirs: Vec<PathBuf> = Vec::new(),
+    /// The most that the list of skills takes of its prompt.
     skill_catalogue_bytes: usize = 8000,
     /// Narrows its servers' tools to those that match.
     tools: Globs = Globs::any(),
     /// Takes away tools, the built-in ones too.
     deny_tools: Globs = Globs::default(),
+    /// A model's steps in each task.
     max_iterations: NonZeroU32 = const { NonZeroU32::new(50).unwrap() },
+    /// Working time for each task; waiting does not count.
     timeout_seconds: Seconds = Seconds(Duration::from_secs(900)),
+    /// Its tasks at work at once, over all runs. The rest queue.
     max_concurrency: NonZeroU32 = const { NonZeroU32::new(5).unwrap() },
+    /// For a call that never arrived, or a read with no reply.
     tool_retry_policy: RetryPolicy = RetryPolicy::default(),
+    /// What follows when one of its tasks fails.
     on_failure: OnFailure = OnFailure::Report,
+    /// What a task does when it meets a limit.
     on_limit: OnLimit = OnLimit::Fail,
     /// For each task.
     max_tokens: Option<u64> = None,
+    /// For each task, in the cluster's currency.
     max_cost: Option<f64> = None,
-    /// By a glob over tool names.
+    /// Calls in each task, by a glob over tool names.
     max_calls: BTreeMap<String, usize> = BTreeMap::new(),
     /// Steps in a row that learn nothing new; 0 for no limit.
     max_repeats: usize = 4,
@@ -97,12 +116,17 @@ agent_keys! {
     memory_window: Option<NonZeroU32> = None,
     /// Files for its prompt; by default the workspace's `AGENTS.md`.
     memory: Option<Vec<PathBuf>> = None,
+    /// Another agent that must approve each of its answers.
     reviewer: Option<Reviewer> = None,
+    /// A JSON Schema that its input must fit.
     input_schema: Option<Schema> = None,
+    /// A JSON Schema that its result must fit.
     output_schema: Option<Schema> = None,
+    /// How often the model is told that its result does not fit.
     max_repairs: usize = 2,
-    /// The only fields of its input that reach it, and of its result that reach its parent.
+    /// The only top-level fields of its input that reach it.
     input_fields: Vec<String> = Vec::new(),
+    /// The only top-level fields of its result that reach its parent.
     output_fields: Vec<String> = Vec::new(),
 }
 
@@ -131,7 +155,7 @@ impl Agent {
     }
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum OnFailure {
     /// The parent gets the failure as its call's result.
@@ -143,7 +167,7 @@ pub enum OnFailure {
 }
 
 /// A span of time, written as a number of seconds.
-#[derive(Debug, Clone, Copy, PartialEq, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Deserialize, JsonSchema)]
 #[serde(try_from = "f64")]
 pub struct Seconds(pub Duration);
 
@@ -160,11 +184,14 @@ impl TryFrom<f64> for Seconds {
     }
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, default)]
 pub struct RetryPolicy {
+    /// Tries after the first.
     pub max_retries: u32,
+    /// The first wait, in seconds.
     pub backoff_base: Seconds,
+    /// Each wait is this many times the last, up to a minute.
     pub backoff_multiplier: f64,
 }
 

@@ -1,11 +1,13 @@
 //! `flightdeck.yaml`: reads it, and checks that its parts refer to each other rightly.
 
 use std::{
+    collections::BTreeMap,
     path::{Path, PathBuf},
     sync::Arc,
 };
 
 use indexmap::IndexMap;
+use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
@@ -46,15 +48,18 @@ pub struct Cluster {
 }
 
 /// For each run.
-#[derive(Debug, Clone, Copy, PartialEq, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, default)]
 pub struct Limits {
     /// How far below the root a task may be.
     pub max_depth: usize,
+    /// Tasks in one run.
     pub max_tasks: usize,
     /// Reactions in a row, each set off by the one before.
     pub max_cascade: u32,
+    /// Tokens of all its tasks.
     pub max_tokens: u64,
+    /// In the cluster's currency. Every model in use needs a `price`.
     pub max_cost: Option<f64>,
 }
 
@@ -64,38 +69,64 @@ impl Default for Limits {
     }
 }
 
-#[derive(Debug, Clone, PartialEq, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Compensation {
+    /// The tool that takes the call back.
     pub tool: String,
     /// Templates over the first call's `arguments` and `result`.
     #[serde(default)]
     pub arguments: Map<String, Value>,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, default)]
-struct ClusterFile {
+pub(super) struct ClusterFile {
+    /// Shown in the console; by default the folder's name.
     name: Option<String>,
+    /// By name. Agents use `default` unless they name another.
+    #[schemars(with = "BTreeMap<String, ModelConfig>")]
     models: IndexMap<String, ModelConfig>,
+    /// Written before costs; by default `$`.
     currency: Option<String>,
+    /// By name. An agent gets a server by listing it.
+    #[schemars(with = "BTreeMap<String, ServerConfig>")]
     mcp_servers: IndexMap<String, ServerConfig>,
+    /// Other tools' files that list more servers, such as `.mcp.json`.
     mcp_config: Vec<String>,
+    /// The root of the bundled `workspace` server; by default this file's folder.
     workspace: PathBuf,
+    /// What the bundled server's commands may reach.
     shell: ShellConfig,
+    /// Folders of skills; by default `skills`.
     skill_dirs: Option<Vec<PathBuf>>,
+    /// By skill: what its scripts get beyond the workspace.
+    #[schemars(with = "BTreeMap<String, SkillGrant>")]
     skill_grants: IndexMap<String, SkillGrant>,
+    /// Folders of agents written as Markdown files.
     agent_dirs: Vec<PathBuf>,
+    /// Any key of an agent but `flow`, `route` and `a2a`, for the agents that do not set it.
     agent_defaults: AgentEntry,
+    /// Limits for each run.
     limits: Limits,
+    /// Gives each run a table of notes that its agents share.
     notes: Option<Notes>,
+    /// The agent that gets a new run; by default the first.
     entry: Option<String>,
+    /// By name: letters, digits, `-`, `_` and `.`.
+    #[schemars(with = "BTreeMap<String, AgentEntry>")]
     agents: IndexMap<String, AgentEntry>,
+    /// Rules for calls. With no match, a read-only tool runs and any other asks.
     policy: Vec<Rule>,
+    /// By tool: the call that takes its calls back.
+    #[schemars(with = "BTreeMap<String, Compensation>")]
     undo: IndexMap<String, Compensation>,
+    /// Callers, tokens, TLS and limits of the HTTP listener.
     serve: ServeConfig,
+    /// Alerts, webhooks and traces.
     #[serde(deserialize_with = "monitoring::present")]
     monitoring: Option<Monitoring>,
+    /// What the console's engine does when its terminal goes away.
     on_terminal_lost: OnTerminalLost,
 }
 

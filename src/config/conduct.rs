@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use jsonschema::Validator;
+use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -11,7 +12,7 @@ use crate::protocol::{Rule, gist};
 
 const REPORTED_SCHEMA_ERRORS: usize = 5;
 
-#[derive(Debug, Clone, Copy, PartialEq, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum OnLimit {
     /// It fails, with the reason and its partial result.
@@ -22,11 +23,14 @@ pub enum OnLimit {
     Escalate,
 }
 
-#[derive(Debug, Clone, PartialEq, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Reviewer {
+    /// The agent that reviews.
     pub agent: String,
+    /// What it judges by.
     pub criteria: String,
+    /// To run out of rounds is a limit.
     #[serde(default = "usual_rounds")]
     pub max_rounds: std::num::NonZeroU32,
 }
@@ -35,17 +39,18 @@ fn usual_rounds() -> std::num::NonZeroU32 {
     const { std::num::NonZeroU32::new(3).unwrap() }
 }
 
-#[derive(Debug, Clone, PartialEq, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Notes {
-    /// Every agent can read them.
+    /// Globs over the agents that may write notes. Every agent can read them.
     #[serde(default = "Globs::any")]
     pub writers: Globs,
 }
 
 /// A JSON Schema, compiled.
-#[derive(Clone, Deserialize)]
+#[derive(Clone, Deserialize, JsonSchema)]
 #[serde(try_from = "Value")]
+#[schemars(with = "Value")]
 pub struct Schema {
     pub source: Value,
     validator: Arc<Validator>,

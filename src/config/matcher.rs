@@ -4,14 +4,16 @@ use std::borrow::Cow;
 
 use globset::{GlobBuilder, GlobSet, GlobSetBuilder};
 use regex::Regex;
+use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
 
 use crate::protocol::{Action, Condition, Rule};
 
 /// A list of globs over names.
-#[derive(Clone, Default, Deserialize)]
+#[derive(Clone, Default, Deserialize, JsonSchema)]
 #[serde(try_from = "Vec<String>")]
+#[schemars(with = "Vec<String>")]
 pub struct Globs {
     patterns: Vec<String>,
     /// `None` matches everything, and costs nothing to build.
@@ -65,8 +67,9 @@ fn compile(patterns: &[String], as_paths: bool) -> Result<GlobSet, String> {
 }
 
 /// A glob over paths from the workspace's root.
-#[derive(Debug, Clone, PartialEq, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Deserialize, JsonSchema)]
 #[serde(try_from = "String")]
+#[schemars(with = "String")]
 pub struct PathGlob(Globs);
 
 impl TryFrom<String> for PathGlob {

@@ -1,32 +1,43 @@
 //! An entry under `models`.
 
 use std::{
+    collections::BTreeMap,
     num::{NonZeroU32, NonZeroU64},
     time::Duration,
 };
 
 use indexmap::IndexMap;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 use url::Url;
 
 use super::{Provider, RetryPolicy, Seconds, Wire, connection::Expander, source::Source, suggest};
 
-#[derive(Debug, Clone, PartialEq, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct ModelConfig {
+    /// Chooses the protocol, the usual address and the usual variable for the key.
     pub provider: Provider,
+    /// What the provider knows the model by.
     pub name: String,
+    /// Where it is served, if not at the provider's usual address.
     pub base_url: Option<String>,
     /// The variable that holds the key; the key itself is never in a file.
     pub api_key_env: Option<String>,
+    /// Added to each request.
     #[serde(default)]
+    #[schemars(with = "BTreeMap<String, String>")]
     pub headers: IndexMap<String, String>,
+    /// In tokens.
     pub context_window: Option<NonZeroU64>,
     /// Requests at once, over all tasks.
     pub max_concurrency: Option<NonZeroU32>,
+    /// Requests are spaced evenly to stay within it.
     pub requests_per_minute: Option<NonZeroU32>,
+    /// Requests are spaced evenly to stay within it.
     pub tokens_per_minute: Option<NonZeroU32>,
+    /// For a request that fails for a cause that may pass.
     #[serde(default = "usual_retries")]
     pub retry_policy: RetryPolicy,
     /// The longest silence before and within a reply.
@@ -37,10 +48,13 @@ pub struct ModelConfig {
     pub fallbacks: Vec<String>,
     /// Whether it takes images.
     pub images: Option<bool>,
+    /// Sampling settings.
     #[serde(default)]
     pub parameters: Parameters,
+    /// Top-level fields of each request, which replace Flightdeck's own.
     #[serde(default)]
     pub extra_body: ExtraBody,
+    /// For a million tokens, in the cluster's currency.
     pub price: Option<Price>,
 }
 
@@ -53,17 +67,22 @@ fn usual_stall() -> Seconds {
 }
 
 /// Sampling settings that each protocol spells its own way. They serialise as chat completions spells them.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Parameters {
+    /// Higher is more random.
     pub temperature: Option<f64>,
+    /// The share of likeliest tokens to sample from.
     pub top_p: Option<f64>,
+    /// The longest reply.
     pub max_tokens: Option<NonZeroU32>,
+    /// Texts that end a reply.
     pub stop: Option<Vec<String>>,
+    /// How long a reasoning model thinks.
     pub reasoning_effort: Option<Effort>,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Effort {
     Low,
@@ -85,7 +104,7 @@ impl Parameters {
 }
 
 /// Fields added to each request as they are written.
-#[derive(Debug, Clone, Default, PartialEq, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Deserialize, JsonSchema)]
 #[serde(try_from = "Map<String, Value>")]
 pub struct ExtraBody(pub Map<String, Value>);
 
@@ -102,10 +121,12 @@ impl TryFrom<Map<String, Value>> for ExtraBody {
 }
 
 /// For a million tokens, in the cluster's currency.
-#[derive(Debug, Clone, Copy, PartialEq, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Price {
+    /// Tokens sent.
     pub input: f64,
+    /// Tokens of the reply.
     pub output: f64,
     /// Input read from the provider's cache; as `input` unless set.
     pub cached: Option<f64>,

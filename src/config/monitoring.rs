@@ -1,6 +1,9 @@
 //! The `monitoring` block: alert rules, webhooks, and where traces go.
 
+use std::collections::BTreeMap;
+
 use indexmap::IndexMap;
+use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize};
 use url::Url;
 
@@ -9,24 +12,32 @@ use super::{connection::Expander, *};
 /// A part of a webhook's path that is this long is taken for its key.
 const KEY_LENGTH: usize = 16;
 
-#[derive(Debug, Clone, Default, PartialEq, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, default)]
 pub struct Monitoring {
+    /// Thresholds. A rule set to `null` is off.
     pub alerts: AlertRules,
+    /// Where to post alerts and other news.
     pub webhooks: Vec<Webhook>,
+    /// OpenTelemetry traces.
     #[serde(deserialize_with = "present")]
     pub traces: Option<Traces>,
 }
 
 /// A rule set to `null` is off.
-#[derive(Debug, Clone, PartialEq, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, default)]
 pub struct AlertRules {
+    /// Fires when a smaller share of recent tasks completed.
     pub completion_percent: Option<f64>,
+    /// Fires when an agent's working time is this far over its baseline.
     pub slowdown_percent: Option<f64>,
+    /// Fires when a smaller share of a server's recent calls succeeded.
     pub mcp_success_percent: Option<f64>,
+    /// Fires when more tasks wait for a slot or a free agent.
     pub backlog: Option<u32>,
     /// By agent, in place of what its earlier tasks took.
+    #[schemars(with = "BTreeMap<String, Seconds>")]
     pub baseline_seconds: IndexMap<String, Seconds>,
 }
 
@@ -42,16 +53,19 @@ impl Default for AlertRules {
     }
 }
 
-#[derive(Debug, Clone, PartialEq, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Webhook {
+    /// A secret: keep it in a variable.
     pub url: String,
+    /// By default it follows from the URL's host.
     format: Option<WebhookFormat>,
+    /// What it is told of.
     #[serde(default = "only_alerts")]
     pub on: Vec<Topic>,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum WebhookFormat {
     Json,
@@ -60,7 +74,7 @@ pub enum WebhookFormat {
 }
 
 /// What a webhook can be told of.
-#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Topic {
     Alert,
@@ -73,11 +87,13 @@ fn only_alerts() -> Vec<Topic> {
     vec![Topic::Alert]
 }
 
-#[derive(Debug, Clone, Default, PartialEq, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, default)]
 pub struct Traces {
     /// The collector's base URL, or the whole one if it ends in `/v1/traces`.
     pub endpoint: Option<String>,
+    /// Sent to the collector.
+    #[schemars(with = "BTreeMap<String, String>")]
     pub headers: IndexMap<String, String>,
     /// Whether spans hold prompts, arguments, results and error texts.
     pub content: Option<bool>,

@@ -1,5 +1,6 @@
 //! The providers that a model can name: the protocol each speaks, where it is, and the usual variable for its key.
 
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -31,7 +32,7 @@ impl Wire {
 
 macro_rules! providers {
     ($($variant:ident $name:literal: $wire:ident, $url:expr, $key:expr;)+) => {
-        #[derive(Debug, Clone, Copy, PartialEq, Deserialize)]
+        #[derive(Debug, Clone, Copy, PartialEq, Deserialize, JsonSchema)]
         pub enum Provider {
             $(#[serde(rename = $name)] $variant,)+
         }

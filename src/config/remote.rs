@@ -4,13 +4,15 @@ use std::{collections::BTreeMap, time::Duration};
 
 use indexmap::IndexMap;
 use reqwest::header::{HeaderName, HeaderValue};
+use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, de};
 use serde_json::Value;
 
 use super::{Globs, Seconds, agent::AgentEntry, connection::Expander};
 
-#[derive(Debug, Clone, PartialEq, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, default, remote = "Self")]
+#[schemars(rename = "Remote", transform = super::editor_schema::or_text)]
 pub struct Remote {
     /// Of the agent, or of its card.
     pub url: String,
@@ -24,7 +26,7 @@ pub struct Remote {
     pub reconnect_seconds: Seconds,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Respondent {
     Operator,
@@ -53,11 +55,12 @@ impl<'de> Deserialize<'de> for Remote {
 }
 
 /// How `serve` answers A2A callers.
-#[derive(Debug, Clone, PartialEq, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, default)]
 pub struct A2aTerms {
     /// Whether webhooks and file URLs may be at private addresses.
     pub allow_private: bool,
+    /// A message id that a caller has sent before returns the first task.
     pub deduplicate: bool,
     /// Whether 0.3 is served too.
     pub legacy: bool,

@@ -1,8 +1,9 @@
 //! The `serve` block: who may reach the cluster over HTTP, and what each is granted.
 
-use std::{num::NonZeroU32, path::PathBuf, time::Duration};
+use std::{collections::BTreeMap, num::NonZeroU32, path::PathBuf, time::Duration};
 
 use indexmap::IndexMap;
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{connection::Expander, *};
@@ -13,30 +14,36 @@ pub const OPERATOR_TOKEN_VARIABLE: &str = "FLIGHTDECK_OPERATOR_TOKEN";
 /// Whoever sends the token that has no entry in the file, or sends none under `--no-auth`.
 pub const DEFAULT_CALLER: &str = "caller";
 
-#[derive(Debug, Clone, Default, PartialEq, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, default)]
 pub struct ServeConfig {
-    /// Where callers reach the listener, if not at its own address. It has no `/` at its end.
+    /// Where callers reach the listener, if not at its own address.
     pub public_url: Option<String>,
     /// Further names that a request's `Host` may have.
     pub allowed_hosts: Vec<String>,
-    /// See [`Cluster::exposed`].
+    /// The agents that callers can give tasks to; by default the entry agent.
     agents: Option<Vec<String>>,
     /// By the caller's name.
+    #[schemars(with = "BTreeMap<String, TokenGrant>")]
     pub tokens: IndexMap<String, TokenGrant>,
+    /// The variable that holds the operator's token; by default `FLIGHTDECK_OPERATOR_TOKEN`.
     pub operator_token_env: Option<String>,
-    /// Opens a console that can only look.
+    /// The variable that holds a token for consoles that can only look.
     pub read_only_token_env: Option<String>,
+    /// A certificate chain and its key.
     pub tls: Option<Tls>,
+    /// Limits on callers.
     pub limits: ServeLimits,
+    /// How A2A callers are answered.
     pub a2a: A2aTerms,
 }
 
-#[derive(Debug, Clone, PartialEq, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct TokenGrant {
+    /// The variable that holds the token.
     pub token_env: String,
-    /// By default, every exposed agent.
+    /// The agents that it may give tasks to; by default, every exposed agent.
     pub agents: Option<Vec<String>>,
     /// The servers whose tools the gateway offers it.
     #[serde(default)]
@@ -49,7 +56,7 @@ pub struct TokenGrant {
 }
 
 /// What the engine inside a console does when the terminal goes away.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Deserialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum OnTerminalLost {
     #[default]
@@ -58,22 +65,27 @@ pub enum OnTerminalLost {
 }
 
 /// PEM files.
-#[derive(Debug, Clone, PartialEq, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Tls {
+    /// The chain's PEM file.
     pub certificate: PathBuf,
+    /// The private key's PEM file.
     pub key: PathBuf,
 }
 
-#[derive(Debug, Clone, PartialEq, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, default)]
 pub struct ServeLimits {
+    /// A larger request gets 413.
     pub max_body_bytes: NonZeroU32,
-    /// For each caller, as is `max_queue`.
+    /// For each caller; more get 429.
     pub requests_per_second: NonZeroU32,
-    /// Runs that have been started and have not ended.
+    /// For each caller: runs that have been started and have not ended.
     pub max_queue: NonZeroU32,
+    /// Further connections are closed.
     pub max_connections: NonZeroU32,
+    /// How long work in flight gets to finish when `serve` stops.
     pub drain_seconds: Seconds,
     /// How long a gateway session with no call keeps its own servers and background commands.
     pub session_idle_seconds: Seconds,

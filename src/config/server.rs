@@ -7,6 +7,7 @@ use std::{
     time::Duration,
 };
 
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{
@@ -21,36 +22,52 @@ pub const WORKSPACE: &str = "workspace";
 /// Servers that hold one browser, whose tabs and cookies two tasks must not share.
 const BROWSERS: [&str; 4] = ["@playwright/mcp", "playwright-mcp", "server-puppeteer", "chrome-devtools-mcp"];
 
-#[derive(Debug, Clone, Default, PartialEq, Deserialize)]
+/// It has a `command` or a `url`, or adds to the imported entry of its name.
+#[derive(Debug, Clone, Default, PartialEq, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, default)]
 pub struct ServerConfig {
-    /// Once resolved, exactly one of `command` and `url` is not empty.
+    /// A program that serves on stdio. No shell is involved.
     pub command: String,
+    /// The command's arguments.
     pub args: Vec<String>,
+    /// Variables for the command.
     pub env: BTreeMap<String, String>,
-    /// Absolute once resolved; the cluster file's folder by default.
+    /// Where the command runs; by default the cluster file's folder.
     pub cwd: PathBuf,
+    /// A remote server, in place of a `command`: `http`, `https`, `ws` or `wss`.
     pub url: String,
+    /// Sent to the `url`.
     pub headers: BTreeMap<String, String>,
+    /// By default it is found by trying.
     #[serde(rename = "type")]
     pub transport: Option<Transport>,
+    /// How to log in, if the server does not register clients by itself.
     pub oauth: Option<OAuth>,
+    /// It never starts, and a task that needs it fails.
     pub disabled: bool,
-    /// Whether its read-only hints are believed.
+    /// Whether its read-only hints are believed; by default those of a `command` are.
     pub trusted: Option<bool>,
     /// Offers only the tools that are believed to be read-only.
     pub read_only: bool,
-    /// By the server's own names.
+    /// The only tools that are offered, by the server's own names.
     pub include_tools: Option<Vec<String>>,
+    /// Tools that are not offered, by the server's own names.
     pub exclude_tools: Vec<String>,
+    /// Each task has its own process or session; by default only for browsers.
     pub per_task: Option<bool>,
+    /// Shared processes or sessions. Another starts only when all are busy.
     pub pool_size: Option<NonZeroU16>,
+    /// Calls at once; further ones wait.
     pub max_concurrency: Option<NonZeroU16>,
+    /// Further calls wait.
     pub calls_per_minute: Option<NonZeroU16>,
     /// How long a call may go without a reply or progress.
     pub timeout_seconds: Option<Period>,
+    /// The `timeout_seconds` of single tools.
     pub tool_timeouts: BTreeMap<String, Period>,
+    /// How often an idle connection is checked.
     pub health_seconds: Option<Period>,
+    /// How long a read-only result is reused for the same agent and arguments.
     pub cache_seconds: Option<Period>,
     /// Why an imported entry cannot be used.
     #[serde(skip)]
@@ -59,8 +76,9 @@ pub struct ServerConfig {
     pub warnings: Vec<String>,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
+#[schemars(extend("enum" = ["stdio", "http", "sse", "websocket", "streamable-http", "streamable_http", "streamableHttp", "streamablehttp", "ws"]))]
 pub enum Transport {
     Stdio,
     #[serde(alias = "streamable-http", alias = "streamable_http", alias = "streamableHttp", alias = "streamablehttp")]
@@ -71,7 +89,7 @@ pub enum Transport {
 }
 
 /// A length of time, written in seconds.
-#[derive(Debug, Clone, Copy, PartialEq, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Deserialize, JsonSchema)]
 #[serde(try_from = "f64")]
 pub struct Period(pub Duration);
 

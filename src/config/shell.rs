@@ -7,6 +7,7 @@ use std::{
     time::Duration,
 };
 
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{Seconds, connection::Expander};
@@ -14,17 +15,22 @@ use crate::sandbox::Network;
 
 const OUTPUT_BYTES: std::ops::RangeInclusive<usize> = 100..=1_000_000;
 
-#[derive(Debug, Clone, PartialEq, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, default)]
 pub struct ShellConfig {
     /// For each command that is not in the background.
     pub timeout_seconds: Seconds,
+    /// Of longer output, the start and the end are kept.
     pub max_output_bytes: usize,
+    /// Grants every port.
     pub network: bool,
+    /// TCP ports to listen on and connect to.
     pub ports: Vec<NonZeroU16>,
-    /// Canonical once resolved.
+    /// Further files and folders that commands may read.
     pub readable: Vec<PathBuf>,
+    /// Variables for commands.
     pub env: BTreeMap<String, String>,
+    /// Runs commands even where the system cannot confine them.
     pub allow_unconfined: bool,
 }
 

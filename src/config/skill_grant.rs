@@ -1,14 +1,16 @@
 //! An entry under `skill_grants`: what one skill's scripts get beyond the workspace.
 
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::secrets::{Secrets, is_secret_name};
 
-#[derive(Debug, Clone, Default, PartialEq, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, default)]
 pub struct SkillGrant {
-    /// Names of variables, passed on from our environment.
+    /// Names of variables to pass on to its scripts.
     pub env: Vec<String>,
+    /// Whether its scripts can use the network.
     pub network: bool,
 }
 

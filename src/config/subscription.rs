@@ -1,18 +1,22 @@
 //! What an agent reacts to: an entry under its `on`.
 
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{Globs, matcher::PathGlob};
 
-#[derive(Debug, Clone, PartialEq, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Subscription {
-    /// By name.
+    /// An artifact whose name fits this glob is published.
     #[serde(deserialize_with = "one_glob")]
+    #[schemars(with = "String")]
     Artifact(Globs),
+    /// A topic that fits this glob is announced.
     #[serde(deserialize_with = "one_glob")]
+    #[schemars(with = "String")]
     Topic(Globs),
-    /// By its path from the workspace's root.
+    /// A file changes whose path from the workspace's root fits this glob.
     File(PathGlob),
 }
 

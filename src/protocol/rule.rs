@@ -2,15 +2,17 @@
 
 use std::{collections::BTreeMap, fmt};
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::Action;
 
 /// Applies to a call when all of its conditions hold. Names are globs.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Rule {
+    /// The tool's name, such as `git__git_reset`.
     pub tool: String,
     /// The calling agent.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -21,10 +23,11 @@ pub struct Rule {
     /// By argument name; `a.b` reaches into an object.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub args: BTreeMap<String, Condition>,
+    /// A matching `deny` always wins; otherwise the first matching rule does.
     pub action: Action,
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(
     untagged,
     deny_unknown_fields,
@@ -35,13 +38,16 @@ pub enum Condition {
     Glob(String),
     /// A regular expression found anywhere in the value.
     Matches {
+        /// In the syntax of the `regex` crate.
         matches: String,
     },
     /// A regular expression found nowhere in the value.
     Lacks {
+        /// In the syntax of the `regex` crate.
         lacks: String,
     },
     Equals {
+        /// The exact value.
         equals: Value,
     },
 }

@@ -101,6 +101,7 @@ words! {
 }
 
 words! {
+    #[derive(schemars::JsonSchema)]
     Action {
         Allow = "allow",
         Ask = "ask",

@@ -1,56 +1,83 @@
 //! A flow as its file states it.
 
-use std::{num::NonZeroU32, path::Path};
+use std::{collections::BTreeMap, num::NonZeroU32, path::Path};
 
 use indexmap::IndexMap;
+use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
 use super::{Flow, FlowCall, FlowNode, Nodes, Work, check};
 use crate::config::{Faults, source::Source, template::bare_expression};
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-struct FlowFile {
+pub(in crate::config) struct FlowFile {
+    /// By name.
+    #[schemars(with = "BTreeMap<String, NodeEntry>")]
     nodes: IndexMap<String, NodeEntry>,
+    /// The task's result: a template, or a map of them. By default, the text of the last node.
     result: Option<Value>,
+    /// After a failure, the nodes that do not need the failed one still start.
     #[serde(default)]
     keep_going: bool,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, default)]
 struct NodeEntry {
+    /// Nodes that must have ended, or been skipped, first.
     needs: Vec<String>,
+    /// Calls one of the agent's tools.
     tool: Option<String>,
+    /// Calls one of the agent's typed skills.
     skill: Option<String>,
+    /// For the `tool` or `skill`. Each string is a template.
     arguments: Option<Map<String, Value>>,
+    /// Gives this sub-agent a task.
     agent: Option<String>,
+    /// Gives a task to whichever of these sub-agents is free.
     any_of: Option<Vec<String>>,
+    /// The task's description: a template.
     description: Option<String>,
+    /// The task's input, for an agent with an `input_schema`.
     input: Option<Value>,
+    /// Higher goes first in the queue.
     priority: Option<Value>,
+    /// No two tasks hold the same one of these at once.
     keys: Option<Value>,
+    /// Runs inner nodes in rounds.
     repeat: Option<RepeatEntry>,
+    /// An expression. If it is false, the node is skipped.
     when: Option<String>,
+    /// An expression or a list: one call for each item, side by side.
     for_each: Option<Value>,
+    /// How many more times to make a call that fails.
     retry: u32,
+    /// The call that takes this one back if the flow fails later.
     compensate: Option<CallEntry>,
+    /// The flow goes on if the node fails.
     allow_failure: bool,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct RepeatEntry {
+    /// The nodes of each round.
+    #[schemars(with = "BTreeMap<String, NodeEntry>")]
     nodes: IndexMap<String, NodeEntry>,
+    /// An expression that ends the rounds when it holds.
     until: String,
+    /// After this many, the node fails.
     max_rounds: NonZeroU32,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct CallEntry {
+    /// One of the agent's tools.
     tool: String,
+    /// Templates, which can also read the first call's `arguments` and `result`.
     #[serde(default)]
     arguments: Map<String, Value>,
 }

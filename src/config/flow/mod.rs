@@ -4,6 +4,7 @@ mod check;
 mod file;
 mod routing;
 
+pub(super) use file::FlowFile;
 use indexmap::IndexMap;
 pub use routing::Route;
 use serde_json::{Value, json};

@@ -1,5 +1,6 @@
 //! Routers and agendas. Each is a flow that Flightdeck writes, so neither needs anything of its own in the engine.
 
+use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -8,7 +9,7 @@ use crate::config::{Schema, source::Source, template::bare_expression};
 
 const WHOLE_TASK: &str = "{{ input ~ '' }}";
 
-#[derive(Debug, Clone, PartialEq, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Route {
     /// To all of them.
@@ -21,10 +22,12 @@ pub enum Route {
     Agenda(Vec<String>),
 }
 
-#[derive(Debug, Clone, PartialEq, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct RouteRule {
+    /// An expression over `input`. The last rule has none.
     when: Option<String>,
+    /// The agent that gets the task.
     to: String,
 }
 
