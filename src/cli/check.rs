@@ -6,7 +6,7 @@ use futures_util::future::join_all;
 
 use super::{Exit, Outcome, Place, output};
 use crate::{
-    config::{Cluster, Globs, WORKSPACE, suggest},
+    config::{Cluster, Globs, suggest},
     gate::Kit,
     journal::{Reader, StateFolder},
     mcp::Host,
@@ -103,7 +103,7 @@ async fn servers(
     secrets: &Secrets,
 ) -> Outcome<Vec<Finding>> {
     let host = super::mcp::host(cluster, folder, secrets)?;
-    let names: Vec<&str> = cluster.servers.keys().map(String::as_str).chain([WORKSPACE]).collect();
+    let names: Vec<&str> = cluster.server_names().collect();
     let is_used = |name: &str| cluster.agents.values().any(|agent| agent.mcp_servers.iter().any(|own| own == name));
     let start = async |name: &&str| match host.tools(name).await {
         Ok(tools) => Finding::Fine(format!(

@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, num::NonZeroU32, path::PathBuf, sync::Arc, time
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{ExtraBody, Flow, Globs, OnLimit, Parameters, Remote, Reviewer, Schema};
+use super::{ExtraBody, Flow, Globs, OnLimit, Parameters, Remote, RetryPolicy, Reviewer, Schema, Seconds};
 use crate::protocol::{DriverKind, Text};
 
 /// States each key once: its type, and its value when neither the agent nor `agent_defaults` sets it.
@@ -164,49 +164,4 @@ pub enum OnFailure {
     Hold,
     /// The task's writes are undone, then the parent is told.
     Rollback,
-}
-
-/// A span of time, written as a number of seconds.
-#[derive(Debug, Clone, Copy, PartialEq, Deserialize, JsonSchema)]
-#[serde(try_from = "f64")]
-pub struct Seconds(pub Duration);
-
-impl TryFrom<f64> for Seconds {
-    type Error = &'static str;
-
-    fn try_from(seconds: f64) -> Result<Self, Self::Error> {
-        const YEAR: f64 = 365.0 * 86_400.0;
-        if (0.0..=YEAR).contains(&seconds) {
-            Ok(Self(Duration::from_secs_f64(seconds)))
-        } else {
-            Err("expected seconds, from 0 to a year")
-        }
-    }
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields, default)]
-pub struct RetryPolicy {
-    /// Tries after the first.
-    pub max_retries: u32,
-    /// The first wait, in seconds.
-    pub backoff_base: Seconds,
-    /// Each wait is this many times the last, up to a minute.
-    pub backoff_multiplier: f64,
-}
-
-impl Default for RetryPolicy {
-    fn default() -> Self {
-        Self { max_retries: 3, backoff_base: Seconds(Duration::from_secs(1)), backoff_multiplier: 2.0 }
-    }
-}
-
-impl RetryPolicy {
-    /// The wait before each retry, with jitter; none is longer than a minute.
-    pub fn waits(self) -> impl Iterator<Item = Duration> {
-        (0..self.max_retries).map(move |retry| {
-            let full = self.backoff_base.0.as_secs_f64() * self.backoff_multiplier.max(1.0).powf(retry.into());
-            Duration::from_secs_f64(full.min(60.0) * (0.75 + fastrand::f64() / 4.0))
-        })
-    }
 }

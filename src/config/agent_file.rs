@@ -69,7 +69,7 @@ pub(super) fn add_agent_files(
         }
     }
     let names: Vec<String> = agents.keys().chain(found.keys()).cloned().collect();
-    let servers: Vec<String> = cluster.servers.keys().cloned().chain([WORKSPACE.into()]).collect();
+    let servers: Vec<String> = cluster.server_names().map(Into::into).collect();
     for (name, (path, mut entry)) in found {
         // Checked here, where the fault can name the file.
         for (kind, listed, known) in
@@ -111,7 +111,7 @@ impl AgentFile<'_> {
         let description = front.text("description").ok_or("it has no `description`")?;
         let name =
             front.text("name").unwrap_or_else(|| self.path.file_stem().unwrap_or_default().to_string_lossy().into());
-        let name = slug(&name, |letter| letter.is_alphanumeric() || "-_.".contains(letter));
+        let name = slug(&name, super::references::is_plain_letter);
         if name.is_empty() {
             return Err("its `name` has no letters".into());
         }
@@ -167,7 +167,7 @@ impl AgentFile<'_> {
             // `Bash(git:*)` finds no match, for the whole shell would be more than the file allows.
             let mut tools = translate(name);
             tools.retain(|tool| match tool.split_once("__") {
-                Some((server, _)) if server == WORKSPACE || self.cluster.servers.contains_key(server) => {
+                Some((server, _)) if self.cluster.has_server(server) => {
                     servers.extend((!servers.iter().any(|own| own == server)).then(|| server.to_owned()));
                     true
                 }

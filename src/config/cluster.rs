@@ -1,4 +1,4 @@
-//! `flightdeck.yaml`: reads it, and checks that its parts refer to each other rightly.
+//! `flightdeck.yaml`: its keys, and how it is read into a [`Cluster`].
 
 use std::{
     collections::BTreeMap,
@@ -11,7 +11,12 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
-use super::{agent::AgentEntry, connection::Expander, source::Source, *};
+use super::{
+    agent::AgentEntry,
+    connection::{Expander, at_home},
+    source::Source,
+    *,
+};
 use crate::{
     protocol::{AgentInfo, ClusterInfo, Rule},
     secrets::Secrets,
@@ -152,7 +157,7 @@ impl Cluster {
             models: file.models,
             currency: file.currency.unwrap_or_else(|| "$".into()),
             servers: file.mcp_servers,
-            workspace: workspace_root(&source, &folder.join(file.workspace)),
+            workspace: workspace_root(&source, &folder.join(at_home(file.workspace))),
             shell: file.shell,
             skill_dirs: file.skill_dirs,
             skill_grants: file.skill_grants,
@@ -174,7 +179,8 @@ impl Cluster {
         remote::resolve_remotes(&mut file.agents, &file.agent_defaults, &expander);
         cluster.entry = file.entry.or_else(|| file.agents.keys().next().cloned()).unwrap_or_default();
         for (name, entry) in &mut file.agents {
-            let mut flow = entry.flow.as_ref().and_then(|flow| cluster.load_flow(&source, name, &folder.join(flow)));
+            let mut flow =
+                entry.flow.as_ref().and_then(|flow| cluster.load_flow(&source, name, &folder.join(at_home(flow))));
             if let Some(route) = &entry.route {
                 if entry.flow.is_some() || entry.subagents.is_some() {
                     source.blame(
@@ -200,6 +206,7 @@ impl Cluster {
         }
         file.agents.iter().for_each(|(name, entry)| cluster.check_agent(&source, name, entry));
         cluster.check_names(&source);
+        cluster.check_undo(&source);
         cluster.check_conduct(&source);
         cluster.check_serve(&source);
         cluster.check_alerts(&source);
@@ -212,8 +219,7 @@ impl Cluster {
 
     /// A path as the cluster file writes it: from the file's folder, or from `~`.
     pub fn resolve(&self, path: &Path) -> PathBuf {
-        let at_home = path.strip_prefix("~").ok().and_then(|rest| Some(std::env::home_dir()?.join(rest)));
-        at_home.unwrap_or_else(|| self.file.with_file_name("").join(path))
+        self.file.with_file_name("").join(at_home(path))
     }
 
     pub fn agent(&self, name: &str) -> Result<&Arc<Agent>, String> {
@@ -247,123 +253,11 @@ impl Cluster {
         let file = Source::read(path).map_err(unreadable).ok()?;
         Flow::load(file).map(Arc::new).map_err(|faults| source.absorb(faults)).ok()
     }
-
-    fn check_agent(&self, source: &Source, name: &str, entry: &AgentEntry) {
-        let agent = &self.agents[name];
-        let blame = |key: &str, own: bool, item: &str, cause: String, hint: String| match own {
-            true => source.blame(&["agents", name, key, item], cause, hint),
-            false => source.blame(&["agent_defaults", key, item], cause, hint),
-        };
-        for missing in agent.subagents.iter().filter(|other| !self.agents.contains_key(*other)) {
-            blame(
-                "subagents",
-                entry.subagents.is_some(),
-                missing,
-                format!("there is no agent `{missing}`"),
-                suggest(missing, self.agents.keys()),
-            );
-        }
-        let servers = || self.servers.keys().map(String::as_str).chain([WORKSPACE]);
-        for missing in agent.mcp_servers.iter().filter(|server| !servers().any(|known| known == *server)) {
-            blame(
-                "mcp_servers",
-                entry.mcp_servers.is_some(),
-                missing,
-                format!("there is no server `{missing}`"),
-                suggest(missing, servers()),
-            );
-        }
-        if entry.flow.is_some() || entry.route.is_some() {
-            for (key, set) in [("model", entry.model.is_some()), ("instructions", entry.instructions.is_some())] {
-                if set {
-                    blame(
-                        key,
-                        true,
-                        "",
-                        format!("a flow drives `{name}`, so `{key}` would do nothing"),
-                        format!("remove `{key}` or `flow`"),
-                    );
-                }
-            }
-        } else if agent.a2a.is_none() && !self.models.contains_key(&agent.model) {
-            let hint = match self.models.is_empty() {
-                true => format!(
-                    "add `models: {{ {}: {{ provider: openai-compatible, name: MODEL, base_url: URL }} }}`",
-                    agent.model
-                ),
-                false => suggest(&agent.model, self.models.keys()),
-            };
-            blame(
-                "model",
-                true,
-                "",
-                format!("`{name}` uses the model `{}`, which is not under `models`", agent.model),
-                hint,
-            );
-        }
-        for stranger in agent
-            .flow
-            .iter()
-            .flat_map(|flow| flow.delegates())
-            .filter(|other| !agent.subagents.iter().any(|own| own == other))
-        {
-            let cause =
-                format!("the flow of `{name}` gives a task to `{stranger}`, which is not one of its sub-agents");
-            blame("flow", true, "", cause, format!("add `{stranger}` to `subagents`"));
-        }
-    }
-
-    fn check_names(&self, source: &Source) {
-        if self.agents.is_empty() {
-            source.blame(
-                &["agents"],
-                "the cluster has no agents",
-                "add one: `agents: { lead: { description: Does the work. } }`",
-            );
-        } else if !self.agents.contains_key(&self.entry) {
-            source.blame(
-                &["entry"],
-                format!("there is no agent `{}`", self.entry),
-                suggest(&self.entry, self.agents.keys()),
-            );
-        }
-        for name in self.agents.keys().filter(|name| !is_plain_name(name)) {
-            source.blame(
-                &["agents", name],
-                format!("`{name}` cannot be an agent's name"),
-                "use letters, digits, `-`, `_` and `.`",
-            );
-        }
-        if self.servers.contains_key(WORKSPACE) {
-            source.blame(
-                &["mcp_servers", WORKSPACE],
-                "`workspace` is the name of the bundled server",
-                "give this server another name",
-            );
-        }
-        for (tool, compensation) in &self.undo {
-            let hint = "templates can read the first call's `arguments` and `result`";
-            match template::variables(&Value::Object(compensation.arguments.clone())) {
-                Err(error) => source.blame(&["undo", tool], error, hint),
-                Ok(read) => {
-                    for unknown in
-                        read.iter().filter(|path| !matches!(path.split('.').next(), Some("arguments" | "result")))
-                    {
-                        source.blame(&["undo", tool], format!("a template reads `{unknown}`"), hint);
-                    }
-                }
-            }
-        }
-    }
 }
 
 pub fn agent_info(agent: &Agent) -> AgentInfo {
     let budget = crate::protocol::Budget { tokens: agent.max_tokens, cost: agent.max_cost };
     AgentInfo { name: agent.name.to_string(), description: agent.description.clone(), driver: agent.driver(), budget }
-}
-
-pub(super) fn is_plain_name(name: &str) -> bool {
-    !name.is_empty() && name.chars().all(|c| c.is_alphanumeric() || "-_.".contains(c))
 }
 
 fn workspace_root(source: &Source, path: &Path) -> PathBuf {

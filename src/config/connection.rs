@@ -1,7 +1,9 @@
-//! Expands `${VAR}` and `${VAR:-default}` in connection settings, and learns the secrets among them.
+//! Connection settings: expands `${VAR}`, `${VAR:-default}` and `~` in them, and learns the secrets among them.
 
-use indexmap::IndexMap;
+use std::path::{Path, PathBuf};
+
 use reqwest::header::{HeaderName, HeaderValue};
+use url::Url;
 
 use super::source::Source;
 use crate::secrets::{Secrets, is_secret_name};
@@ -41,15 +43,21 @@ impl Expander<'_> {
         true
     }
 
-    /// Expands and checks the `headers` of an entry in a block.
-    pub fn expand_headers(&self, [block, entry]: [&str; 2], headers: &mut IndexMap<String, String>) {
-        for (header, value) in headers {
-            let keys = [block, entry, "headers", header];
-            if self.expand(&keys, value)
-                && (header.parse::<HeaderName>().is_err() || value.parse::<HeaderValue>().is_err())
-            {
+    /// Expands and checks the `headers` of the entry that `keys` lead to.
+    pub fn expand_headers<'h>(&self, keys: &[&str], headers: impl IntoIterator<Item = (&'h String, &'h mut String)>) {
+        for (name, value) in headers {
+            let keys = [keys, &["headers", name]].concat();
+            if !self.expand(&keys, value) {
+                continue;
+            }
+            *value = value.trim().into();
+            if name.parse::<HeaderName>().is_err() || value.parse::<HeaderValue>().is_err() {
                 let hint = "names hold no spaces, and values no line breaks";
                 self.source.blame(&keys, "this is not a valid HTTP header", hint);
+            }
+            // The token of `Bearer TOKEN` can turn up alone.
+            if let Some((_, token)) = value.split_once(' ').filter(|_| is_secret_name(name)) {
+                self.secrets.learn(token);
             }
         }
     }
@@ -79,4 +87,16 @@ pub fn variable(reference: &str, secret: bool, secrets: &Secrets) -> Result<Stri
         secrets.learn(&value);
     }
     Ok(value)
+}
+
+/// A leading `~` is the home folder.
+pub fn at_home(path: impl AsRef<Path>) -> PathBuf {
+    match (path.as_ref().strip_prefix("~"), std::env::home_dir()) {
+        (Ok(rest), Some(home)) => home.join(rest),
+        _ => path.as_ref().into(),
+    }
+}
+
+pub fn http_url(text: &str) -> Option<Url> {
+    Url::parse(text).ok().filter(|url| matches!(url.scheme(), "http" | "https"))
 }

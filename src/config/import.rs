@@ -12,8 +12,7 @@ use serde_json::{Map, Value};
 
 use super::{
     Fault, OAuth, Period, Place, ServerConfig, Transport, WORKSPACE,
-    connection::{Expander, Mistake, substitute, variable},
-    server::at_home,
+    connection::{Expander, Mistake, at_home, substitute, variable},
     source::read_text,
 };
 use crate::secrets::{Secrets, is_secret_name};

@@ -190,7 +190,7 @@ impl ModelConfig {
         } else if let Some(key) = self.key_variable().and_then(|variable| std::env::var(variable).ok()) {
             expander.secrets.learn(&key);
         }
-        expander.expand_headers(["models", name], &mut self.headers);
+        expander.expand_headers(&["models", name], &mut self.headers);
         if self.provider.wire() == Wire::Ollama && !self.extra_body.0.is_empty() {
             blame(
                 "extra_body",

@@ -106,10 +106,6 @@ pub(super) fn present<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(
     Ok(Some(Option::deserialize(from)?.unwrap_or_default()))
 }
 
-pub fn http_url(text: &str) -> Option<Url> {
-    Url::parse(text).ok().filter(|url| matches!(url.scheme(), "http" | "https"))
-}
-
 impl Webhook {
     pub fn format(&self) -> WebhookFormat {
         self.format.unwrap_or_else(|| match http_url(&self.url).as_ref().and_then(Url::host_str) {
@@ -146,7 +142,7 @@ impl Traces {
         {
             expander.source.blame(&keys, "this is not an http or https URL", "write it like http://127.0.0.1:4318");
         }
-        expander.expand_headers(["monitoring", "traces"], &mut self.headers);
+        expander.expand_headers(&["monitoring", "traces"], &mut self.headers);
     }
 }
 

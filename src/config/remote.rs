@@ -3,12 +3,11 @@
 use std::{collections::BTreeMap, time::Duration};
 
 use indexmap::IndexMap;
-use reqwest::header::{HeaderName, HeaderValue};
 use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, de};
 use serde_json::Value;
 
-use super::{Globs, Seconds, agent::AgentEntry, connection::Expander};
+use super::{Globs, Seconds, agent::AgentEntry, connection::Expander, http_url};
 
 #[derive(Debug, Clone, PartialEq, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, default, remote = "Self")]
@@ -112,30 +111,9 @@ pub(super) fn resolve_remotes(agents: &mut IndexMap<String, AgentEntry>, default
 impl Remote {
     fn resolve(&mut self, agent: &str, expander: &Expander) {
         let keys = ["agents", agent, "a2a"];
-        if expander.expand(&keys, &mut self.url) {
-            let url = url::Url::parse(&self.url).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
-            if url.is_none() {
-                expander.source.blame(
-                    &keys,
-                    "`a2a` has no web address",
-                    "give a URL that starts with http:// or https://",
-                );
-            }
+        if expander.expand(&keys, &mut self.url) && http_url(&self.url).is_none() {
+            expander.source.blame(&keys, "`a2a` has no web address", "give a URL that starts with http:// or https://");
         }
-        for (name, value) in &mut self.headers {
-            let keys = ["agents", agent, "a2a", "headers", name];
-            if !expander.expand(&keys, value) {
-                continue;
-            }
-            *value = value.trim().into();
-            if HeaderName::try_from(name).is_err() || HeaderValue::try_from(&*value).is_err() {
-                let hint = "its name takes no spaces, and its value no line ends";
-                expander.source.blame(&keys, "this header cannot be sent", hint);
-            }
-            // The token of `Bearer TOKEN` can turn up alone.
-            if let Some((_, token)) = value.split_once(' ').filter(|_| crate::secrets::is_secret_name(name)) {
-                expander.secrets.learn(token);
-            }
-        }
+        expander.expand_headers(&keys, &mut self.headers);
     }
 }

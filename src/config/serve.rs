@@ -6,7 +6,7 @@ use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{connection::Expander, *};
+use super::{connection::Expander, references::is_plain_name, *};
 
 /// Holds the token of the caller [`DEFAULT_CALLER`].
 pub const TOKEN_VARIABLE: &str = "FLIGHTDECK_TOKEN";
@@ -122,10 +122,9 @@ impl ServeConfig {
             && expander.expand(&keys, text)
         {
             let is_plain = |url: &url::Url| {
-                matches!(url.scheme(), "http" | "https")
-                    && (url.username(), url.password(), url.query(), url.fragment()) == ("", None, None, None)
+                (url.username(), url.password(), url.query(), url.fragment()) == ("", None, None, None)
             };
-            match url::Url::parse(text).ok().filter(is_plain) {
+            match http_url(text).filter(is_plain) {
                 Some(url) => *text = url.as_str().trim_end_matches('/').into(),
                 None => expander.source.blame(
                     &keys,
@@ -193,9 +192,13 @@ impl Cluster {
             for hidden in grant.agents.iter().flatten().filter(|agent| !self.exposed().contains(agent)) {
                 blame("agents", hidden, format!("`{hidden}` is not exposed"), "add it to `serve.agents`".into());
             }
-            let servers = || self.servers.keys().map(String::as_str).chain([WORKSPACE]);
-            for missing in grant.mcp_servers.iter().filter(|server| !servers().any(|known| known == *server)) {
-                blame("mcp_servers", missing, format!("there is no server `{missing}`"), suggest(missing, servers()));
+            for missing in grant.mcp_servers.iter().filter(|server| !self.has_server(server)) {
+                blame(
+                    "mcp_servers",
+                    missing,
+                    format!("there is no server `{missing}`"),
+                    suggest(missing, self.server_names()),
+                );
             }
             if grant.tools.is_some() && grant.mcp_servers.is_empty() {
                 let cause = "`tools` narrows the token's servers, and it has none".into();

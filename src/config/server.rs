@@ -4,15 +4,14 @@ use std::{
     collections::BTreeMap,
     num::NonZeroU16,
     path::{Path, PathBuf},
-    time::Duration,
 };
 
 use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{
-    IdentityProvider, OAuth,
-    connection::{Expander, Mistake},
+    IdentityProvider, OAuth, Period,
+    connection::{Expander, Mistake, at_home},
 };
 use crate::secrets::{Secrets, is_secret_name};
 
@@ -86,22 +85,6 @@ pub enum Transport {
     Sse,
     #[serde(alias = "ws")]
     Websocket,
-}
-
-/// A length of time, written in seconds.
-#[derive(Debug, Clone, Copy, PartialEq, Deserialize, JsonSchema)]
-#[serde(try_from = "f64")]
-pub struct Period(pub Duration);
-
-impl TryFrom<f64> for Period {
-    type Error = &'static str;
-
-    fn try_from(seconds: f64) -> Result<Self, Self::Error> {
-        match (0.001..=31_536_000.0).contains(&seconds) {
-            true => Ok(Self(Duration::from_secs_f64(seconds))),
-            false => Err("expected a number of seconds, from 0.001 to a year"),
-        }
-    }
 }
 
 impl ServerConfig {
@@ -253,12 +236,4 @@ fn password_in(name: &str, setting: &str) -> Option<String> {
     // A path names where a key is kept, and a switch is no key.
     let harmless = ["", "true", "false", "0", "1"].contains(&password) || Path::new(password).exists();
     (!harmless).then(|| password.to_owned())
-}
-
-/// A leading `~` is the home folder.
-pub(super) fn at_home(path: &str) -> PathBuf {
-    match (Path::new(path).strip_prefix("~"), std::env::home_dir()) {
-        (Ok(rest), Some(home)) => home.join(rest),
-        _ => path.into(),
-    }
 }

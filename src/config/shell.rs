@@ -10,7 +10,10 @@ use std::{
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{Seconds, connection::Expander};
+use super::{
+    Seconds,
+    connection::{Expander, at_home},
+};
 use crate::sandbox::Network;
 
 const OUTPUT_BYTES: std::ops::RangeInclusive<usize> = 100..=1_000_000;
@@ -75,12 +78,12 @@ impl ShellConfig {
         for (index, path) in self.readable.iter_mut().enumerate() {
             let (keys, mut text) = (["shell", "readable", &index.to_string()], path.to_string_lossy().into_owned());
             expander.expand(&keys, &mut text);
-            match folder.join(&text).canonicalize() {
+            match folder.join(at_home(&text)).canonicalize() {
                 Ok(canonical) => *path = canonical,
                 Err(error) => expander.source.blame(
                     &keys,
                     format!("cannot find {text}: {error}"),
-                    "paths start at the cluster file's folder; write `${HOME}` for `~`",
+                    "paths start at the cluster file's folder",
                 ),
             }
         }

@@ -7,13 +7,10 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use serde::{
-    Deserialize, Deserializer,
-    de::{DeserializeOwned, MapAccess, SeqAccess, Visitor},
-};
-use serde_saphyr::{Error, Location, MessageFormatter, Spanned, UserMessageFormatter};
+use serde::de::DeserializeOwned;
+use serde_saphyr::{Error, Location, MessageFormatter, UserMessageFormatter};
 
-use super::{Fault, Faults, Place, suggest};
+use super::{Fault, Faults, Place, positions::Positions, suggest};
 
 const LARGEST_FILE: u64 = 4 << 20;
 
@@ -33,13 +30,13 @@ pub fn read_text(path: &Path) -> std::io::Result<String> {
 pub struct Source {
     path: PathBuf,
     text: String,
-    outline: OnceCell<Outline>,
+    positions: OnceCell<Positions>,
     faults: RefCell<Vec<Fault>>,
 }
 
 impl Source {
     pub fn read(path: &Path) -> std::io::Result<Self> {
-        Ok(Self { path: path.into(), text: read_text(path)?, outline: OnceCell::new(), faults: RefCell::default() })
+        Ok(Self { path: path.into(), text: read_text(path)?, positions: OnceCell::new(), faults: RefCell::default() })
     }
 
     pub fn parse<T: DeserializeOwned>(&self) -> Result<T, Fault> {
@@ -62,18 +59,10 @@ impl Source {
         })
     }
 
-    /// Records a fault in the value that `keys` lead to. A list item's key is its index or its text.
+    /// Records a fault in the value that `keys` lead to.
     pub fn blame(&self, keys: &[&str], cause: impl Into<String>, hint: impl Into<String>) {
-        let mut node =
-            self.outline.get_or_init(|| serde_saphyr::from_str_with_options(&self.text, options()).unwrap_or_default());
-        let mut location = None;
-        for key in keys {
-            let named =
-                |(index, child): &(usize, &Child)| child.name.as_deref() == Some(key) || index.to_string() == *key;
-            let Some((_, child)) = node.children.iter().enumerate().find(named) else { break };
-            (node, location) = (&child.outline, Some(child.location));
-        }
-        self.absorb(self.fault(location, cause.into(), hint.into()).into());
+        let read = || serde_saphyr::from_str_with_options(&self.text, options()).unwrap_or_default();
+        self.absorb(self.fault(self.positions.get_or_init(read).find(keys), cause.into(), hint.into()).into());
     }
 
     /// Adds the faults of a file that this one names.
@@ -112,59 +101,4 @@ impl Source {
 pub(super) fn options() -> serde_saphyr::Options {
     // `no` and `y` stay text, as in YAML 1.2.
     serde_saphyr::options! { with_snippet: false, strict_booleans: true }
-}
-
-/// Where each key and list item of a document stands.
-#[derive(Default)]
-struct Outline {
-    text: Option<String>,
-    children: Vec<Child>,
-}
-
-struct Child {
-    name: Option<String>,
-    location: Location,
-    outline: Outline,
-}
-
-impl<'de> Deserialize<'de> for Outline {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_any(Outline::default())
-    }
-}
-
-macro_rules! leaves {
-    ($($method:ident($type:ty)),+) => {
-        $(fn $method<E>(self, value: $type) -> Result<Outline, E> {
-            Ok(Outline { text: Some(value.to_string()), ..self })
-        })+
-    };
-}
-
-impl<'de> Visitor<'de> for Outline {
-    type Value = Outline;
-
-    fn expecting(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
-        f.write_str("any value")
-    }
-
-    leaves!(visit_bool(bool), visit_i64(i64), visit_u64(u64), visit_f64(f64), visit_str(&str));
-
-    fn visit_unit<E>(self) -> Result<Outline, E> {
-        Ok(self)
-    }
-
-    fn visit_seq<A: SeqAccess<'de>>(mut self, mut items: A) -> Result<Outline, A::Error> {
-        while let Some(item) = items.next_element::<Spanned<Outline>>()? {
-            self.children.push(Child { name: item.value.text.clone(), location: item.referenced, outline: item.value });
-        }
-        Ok(self)
-    }
-
-    fn visit_map<A: MapAccess<'de>>(mut self, mut entries: A) -> Result<Outline, A::Error> {
-        while let Some((key, outline)) = entries.next_entry::<Spanned<String>, Outline>()? {
-            self.children.push(Child { name: Some(key.value), location: key.referenced, outline });
-        }
-        Ok(self)
-    }
 }

@@ -5,7 +5,7 @@ use std::{collections::BTreeSet, sync::LazyLock};
 use minijinja::{Environment, UndefinedBehavior, Value as Context};
 use serde_json::Value;
 
-pub use crate::protocol::counted;
+use crate::protocol::counted;
 
 /// Instructions that one template may run: a few seconds' worth.
 const FUEL: u64 = 50_000_000;

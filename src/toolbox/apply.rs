@@ -19,7 +19,7 @@ use super::{
     server::answer,
     tools::Access,
 };
-use crate::{config::counted, protocol::Hash};
+use crate::protocol::{Hash, counted};
 
 pub fn run(workspace: &Workspace, change: &Change, grant: &Grant) -> Result<CallToolResult, String> {
     let root = &workspace.root;

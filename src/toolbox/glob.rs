@@ -12,7 +12,7 @@ use super::{
     server::answer,
     walk::{MAX_LIST_BYTES, Walk, listed},
 };
-use crate::{config::counted, protocol::inert_line};
+use crate::protocol::{counted, inert_line};
 
 /// How many extensions are listed, most files first.
 const MAX_KINDS: usize = 100;

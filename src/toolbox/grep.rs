@@ -16,7 +16,7 @@ use super::{
     text::{self, SNIFFED_BYTES},
     walk::{MAX_LIST_BYTES, Walk, listed},
 };
-use crate::{config::counted, protocol::inert_line};
+use crate::protocol::{counted, inert_line};
 
 const MAX_EXCERPT_BYTES: usize = 240;
 

@@ -10,7 +10,7 @@ use serde_json::json;
 use super::{
     Grant, Workspace, change::fingerprint, protect, root::read_within, server::answer, text, tools::Access, walk,
 };
-use crate::{config::counted, protocol::inert_line};
+use crate::protocol::{counted, inert_line};
 
 /// The largest file that is read or searched.
 pub const MAX_FILE_BYTES: u64 = 256 << 20;

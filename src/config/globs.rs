@@ -1,0 +1,109 @@
+//! Globs over names and over paths.
+
+use globset::{GlobBuilder, GlobSet, GlobSetBuilder};
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+/// A list of globs over names.
+#[derive(Clone, Default, Deserialize, JsonSchema)]
+#[serde(try_from = "Vec<String>")]
+#[schemars(with = "Vec<String>")]
+pub struct Globs {
+    patterns: Vec<String>,
+    /// `None` matches everything, and costs nothing to build.
+    set: Option<GlobSet>,
+}
+
+impl Globs {
+    pub fn any() -> Self {
+        Self { patterns: vec!["*".into()], set: None }
+    }
+
+    pub fn one(pattern: &str) -> Result<Self, String> {
+        vec![pattern.to_owned()].try_into()
+    }
+
+    pub fn patterns(&self) -> &[String] {
+        &self.patterns
+    }
+
+    pub fn matches(&self, name: &str) -> bool {
+        !self.patterns.is_empty() && self.set.as_ref().is_none_or(|set| set.is_match(name))
+    }
+}
+
+impl TryFrom<Vec<String>> for Globs {
+    type Error = String;
+
+    fn try_from(patterns: Vec<String>) -> Result<Self, String> {
+        Ok(Self { set: Some(compile(&patterns, false)?), patterns })
+    }
+}
+
+impl std::fmt::Debug for Globs {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        self.patterns.fmt(f)
+    }
+}
+
+impl PartialEq for Globs {
+    fn eq(&self, other: &Self) -> bool {
+        self.patterns == other.patterns
+    }
+}
+
+pub(super) fn compile(patterns: &[String], as_paths: bool) -> Result<GlobSet, String> {
+    let mut set = GlobSetBuilder::new();
+    for pattern in patterns {
+        set.add(GlobBuilder::new(pattern).literal_separator(as_paths).build().map_err(|error| error.to_string())?);
+    }
+    set.build().map_err(|error| error.to_string())
+}
+
+/// A glob over paths from the workspace's root.
+#[derive(Debug, Clone, PartialEq, Deserialize, JsonSchema)]
+#[serde(try_from = "String")]
+#[schemars(with = "String")]
+pub struct PathGlob(Globs);
+
+impl TryFrom<String> for PathGlob {
+    type Error = String;
+
+    fn try_from(pattern: String) -> Result<Self, String> {
+        let patterns = vec![normalise(&pattern)];
+        if leaves_root(&patterns[0]) {
+            return Err(format!("`{pattern}` is outside the workspace"));
+        }
+        Ok(Self(Globs { set: Some(compile(&patterns, true)?), patterns }))
+    }
+}
+
+impl PathGlob {
+    pub fn matches(&self, path: &str) -> bool {
+        self.0.matches(path)
+    }
+
+    /// Its start, up to the first name with a wildcard in it.
+    pub fn folder(&self) -> std::path::PathBuf {
+        self.0.patterns[0].split('/').take_while(|name| !name.contains(['*', '?', '[', '{'])).collect()
+    }
+}
+
+pub(super) fn leaves_root(path: &str) -> bool {
+    path.starts_with(['/', '~']) || path.split('/').next() == Some("..")
+}
+
+/// Resolves `.`, `..` and doubled slashes without looking at any disk.
+pub fn normalise(path: &str) -> String {
+    let absolute = path.starts_with('/');
+    let mut parts = Vec::new();
+    for part in path.split('/') {
+        match part {
+            "" | "." => {}
+            ".." if parts.last().is_some_and(|last| *last != "..") => _ = parts.pop(),
+            ".." if absolute => {}
+            _ => parts.push(part),
+        }
+    }
+    format!("{}{}", if absolute { "/" } else { "" }, parts.join("/"))
+}

@@ -1,0 +1,68 @@
+//! Lengths of time, which are written in seconds, and the waits between retries.
+
+use std::time::Duration;
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+const YEAR: f64 = 365.0 * 86_400.0;
+
+/// Seconds, from 0 to a year.
+#[derive(Debug, Clone, Copy, PartialEq, Deserialize, JsonSchema)]
+#[serde(try_from = "f64")]
+pub struct Seconds(pub Duration);
+
+/// Seconds, from 0.001 to a year.
+#[derive(Debug, Clone, Copy, PartialEq, Deserialize, JsonSchema)]
+#[serde(try_from = "f64")]
+pub struct Period(pub Duration);
+
+fn at_least(least: f64, seconds: f64) -> Result<Duration, String> {
+    match (least..=YEAR).contains(&seconds) {
+        true => Ok(Duration::from_secs_f64(seconds)),
+        false => Err(format!("expected a number of seconds, from {least} to a year")),
+    }
+}
+
+impl TryFrom<f64> for Seconds {
+    type Error = String;
+
+    fn try_from(seconds: f64) -> Result<Self, String> {
+        at_least(0.0, seconds).map(Self)
+    }
+}
+
+impl TryFrom<f64> for Period {
+    type Error = String;
+
+    fn try_from(seconds: f64) -> Result<Self, String> {
+        at_least(0.001, seconds).map(Self)
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, default)]
+pub struct RetryPolicy {
+    /// Tries after the first.
+    pub max_retries: u32,
+    /// The first wait, in seconds.
+    pub backoff_base: Seconds,
+    /// Each wait is this many times the last, up to a minute.
+    pub backoff_multiplier: f64,
+}
+
+impl Default for RetryPolicy {
+    fn default() -> Self {
+        Self { max_retries: 3, backoff_base: Seconds(Duration::from_secs(1)), backoff_multiplier: 2.0 }
+    }
+}
+
+impl RetryPolicy {
+    /// The wait before each retry, with jitter; none is longer than a minute.
+    pub fn waits(self) -> impl Iterator<Item = Duration> {
+        (0..self.max_retries).map(move |retry| {
+            let full = self.backoff_base.0.as_secs_f64() * self.backoff_multiplier.max(1.0).powf(retry.into());
+            Duration::from_secs_f64(full.min(60.0) * (0.75 + fastrand::f64() / 4.0))
+        })
+    }
+}
