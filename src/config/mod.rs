@@ -6,6 +6,7 @@ mod cluster;
 mod conduct;
 mod connection;
 mod editor_schema;
+mod explain;
 mod fault;
 mod flow;
 mod front_matter;

@@ -8,9 +8,9 @@ use std::{
 };
 
 use serde::de::DeserializeOwned;
-use serde_saphyr::{Error, Location, MessageFormatter, UserMessageFormatter};
+use serde_saphyr::Location;
 
-use super::{Fault, Faults, Place, positions::Positions, suggest};
+use super::{Fault, Faults, Place, connection::Mistake, explain::explain, positions::Positions};
 
 const LARGEST_FILE: u64 = 4 << 20;
 
@@ -41,20 +41,7 @@ impl Source {
 
     pub fn parse<T: DeserializeOwned>(&self) -> Result<T, Fault> {
         serde_saphyr::from_str_with_options(&self.text, options()).map_err(|error| {
-            let (cause, hint) = match error.original_error() {
-                Error::SerdeUnknownField { field, .. } if field == "api_key" => {
-                    ("unknown key `api_key`".into(), "keys come only from the environment: name the variable with `api_key_env`".into())
-                }
-                Error::SerdeUnknownField { field, expected, .. } => (format!("unknown key `{field}`"), suggest(field, expected)),
-                Error::SerdeUnknownVariant { variant, expected, .. } => (format!("unknown value `{variant}`"), suggest(variant, expected)),
-                Error::SerdeMissingField { field, .. } => (format!("`{field}` is missing"), format!("add `{field}:` to this entry")),
-                _ if self.text.trim().is_empty() => ("the file is empty".into(), "`flightdeck init` writes an example".into()),
-                _ if self.text.contains(":\u{a0}") => ("a colon is followed by a no-break space".into(), "type a plain space in its place".into()),
-                other => (
-                    UserMessageFormatter.format_message(other).into_owned(),
-                    "check the value's type and the indentation (spaces, not tabs), and quote text that holds `: ` or starts with `*` or `{`".into(),
-                ),
-            };
+            let Mistake { cause, hint } = explain(&error, &self.text);
             self.fault(error.location(), cause, hint)
         })
     }
@@ -100,5 +87,5 @@ impl Source {
 
 pub(super) fn options() -> serde_saphyr::Options {
     // `no` and `y` stay text, as in YAML 1.2.
-    serde_saphyr::options! { with_snippet: false, strict_booleans: true }
+    serde_saphyr::options! { with_snippet: false, strict_booleans: true, coerce_quoted_scalars: true }
 }

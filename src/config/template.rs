@@ -13,6 +13,8 @@ const FUEL: u64 = 50_000_000;
 static JINJA: LazyLock<Environment> = LazyLock::new(|| {
     let mut jinja = Environment::new();
     jinja.set_undefined_behavior(UndefinedBehavior::SemiStrict);
+    // Only then does an error name the value that is undefined. By default it is off in release builds.
+    jinja.set_debug(true);
     jinja.set_fuel(Some(FUEL));
     let syntax = minijinja::syntax::SyntaxConfig::builder()
         .keep_trailing_newline(true)

@@ -164,9 +164,11 @@ impl Endpoint {
     /// One line, safe to show and store. It is redacted before it is cut, so that no half of a secret is left.
     pub fn describe(&self, cause: &str) -> String {
         let place = self.config.url().map(|url| format!(" at {}", outbound::shown(&url))).unwrap_or_default();
-        let line = format!("model `{}` ({}){place}: {cause}", self.name, self.config.name);
-        let line = self.secrets.redact(&line).split_whitespace().collect::<Vec<_>>().join(" ");
-        inert_line(&gist(line.trim_end_matches('.'), 600)).to_string()
+        let cause = self.secrets.redact(cause).split_whitespace().collect::<Vec<_>>().join(" ");
+        // The cause comes first, since a pane or a progress line shows only the start.
+        let line =
+            format!("model `{}`: {} ({}{place})", self.name, gist(cause.trim_end_matches('.'), 500), self.config.name);
+        inert_line(&self.secrets.redact(&line))
     }
 
     fn health(&self) -> MutexGuard<'_, Health> {

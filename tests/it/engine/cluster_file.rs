@@ -31,6 +31,14 @@ fn each_fault_names_its_line_and_how_to_mend_it() {
         ("agents:\n\tlead: {}\n", "flightdeck.yaml:2:", "tabs"),
         ("agents:\n  lead:\u{a0}{}\n", "flightdeck.yaml:2:", "no-break space"),
         ("agents: { lead: { flow: gone.yaml } }\n", "flightdeck.yaml:1:19: cannot read", "gone.yaml"),
+        ("agents: { lead: {} }\nlimits: { max_depth: three }\n", ":2:22: expected a whole number", "only digits"),
+        ("agents: { lead: {} }\nlimits: { max_tokens: 5,000 }\n", "flightdeck.yaml:2:", "without commas"),
+        ("agents: { lead: { timeout_seconds: 30s } }\n", ":1:36: expected a number", "no unit"),
+        ("agents: { lead: { mcp_servers: workspace } }\n", ":1:32: expected a list", "`[one, two]`"),
+        ("agents:\n  - lead:\n", ":2:3: expected keys with values", "`{ key: value }`"),
+        ("agents: { lead: {} }\npolicy: # none yet\n", "this key has no value", "`[]`"),
+        ("agents: { lead: {} }\nshell: { network: yes }\n", ":2:19: expected true or false", "`yes`"),
+        ("agents:\n  lead:\n    description: {{ x }}\n", ":3:18: expected text", "quote"),
     ];
     let project = Project::new(TEAM);
     for (cluster, place, hint) in cases {
@@ -49,6 +57,14 @@ fn a_file_as_windows_saves_it_reads_like_a_clean_one() {
         std::fs::write(project.dir.join("flightdeck.yaml"), bytes).unwrap();
         project.ok(&["check", "--offline"]).says("3 agent(s), entry lead");
     }
+}
+
+#[test]
+fn a_number_may_be_quoted_and_a_path_may_start_at_home() {
+    let project = Project::new(&format!("{TEAM}limits: {{ max_depth: '0' }}\nworkspace: ~/work"));
+    project.write("../home/work/here", "");
+    project.ok(&["mcp", "call", "workspace", "list_dir"]).says("here");
+    project.ok(&["run", &script([delegate("worker", [])])]).says("max_depth");
 }
 
 #[test]

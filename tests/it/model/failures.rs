@@ -32,7 +32,9 @@ async fn failures_are_sorted_and_only_passing_ones_are_retried() {
         let error = ask(&mut chat(&mock.url, "")).await.unwrap_err();
         assert_eq!((error.kind, mock.log().requests.len()), (kind, requests), "{error}");
         assert!(
-            error.message.contains(words) && error.message.starts_with(&format!("model `default` (m) at {}", mock.url)),
+            error.message.contains(words)
+                && error.message.starts_with("model `default`: ")
+                && error.message.contains(&format!(" (m at {})", mock.url)),
             "{error}"
         );
         assert!(!error.message.contains(char::is_control), "{error:?}");
@@ -46,7 +48,7 @@ async fn an_error_never_quotes_a_key() {
     for provider in ["openai-compatible", "anthropic"] {
         let error = ask(&mut talk(provider, &url, &format!("api_key_env: {KEY_VARIABLE}"))).await.unwrap_err();
         let expected =
-            format!("model `default` (m) at {}: HTTP 401: Incorrect key {MARKER}; check the key in PATH", mock.url);
+            format!("model `default`: HTTP 401: Incorrect key {MARKER} (m at {}); check the key in PATH", mock.url);
         assert_eq!(error.message, expected);
     }
 }
@@ -56,7 +58,7 @@ fn an_unset_key_is_reported_before_any_request() {
     let models = models(
         "default: { provider: openai-compatible, name: m, base_url: 'http://127.0.0.1:1', api_key_env: NEVER_SET_KEY }",
     );
-    assert!(models.prepare("default", "", &[]).err().unwrap().message.ends_with("export NEVER_SET_KEY"));
+    assert!(models.prepare("default", "", &[]).err().unwrap().message.contains("export NEVER_SET_KEY"));
 }
 
 #[tokio::test]
