@@ -21,6 +21,8 @@ pub const FORMAT: u32 = 2;
 pub const AROUND_BLOB: [&str; 2] = [r#"{"blob":""#, r#""}"#];
 /// A whole number of Base64's groups of four.
 const PIECE: u64 = 1 << 20;
+/// Of any line but a blob's. Events hold long text only by reference.
+const LONGEST_LINE: u64 = 64 << 20;
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
@@ -106,7 +108,10 @@ impl Recording {
             return file.skip_until(b'\n').map(|_| Some(String::new()));
         }
         if !line.ends_with(b"\n") {
-            file.read_until(b'\n', &mut line)?;
+            file.take(LONGEST_LINE).read_until(b'\n', &mut line)?;
+        }
+        if line.len() as u64 > LONGEST_LINE {
+            return Err(io::Error::other(format!("it is longer than {} MiB", LONGEST_LINE >> 20)));
         }
         String::from_utf8(line).map(Some).map_err(io::Error::other)
     }

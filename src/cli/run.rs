@@ -1,11 +1,15 @@
 //! `run` and `resume`.
 
+use std::io::{self, Read};
+
 use super::{
     Exit, Failure, Outcome, Place, batch,
     drive::{self, Options, Work},
     output,
 };
 use crate::protocol::Command;
+
+const LONGEST_PROMPT: u64 = 64 << 20;
 
 #[derive(clap::Args)]
 pub struct Run {
@@ -30,12 +34,21 @@ impl Run {
             return batch::execute(place, file, self.settings, self.agent, self.options).await;
         }
         let prompt = match self.prompt.as_deref() {
-            Some("-") => std::io::read_to_string(std::io::stdin())
-                .map_err(|error| Failure::usage(format!("cannot read the prompt from stdin: {error}")))?,
+            Some("-") => {
+                read_prompt().map_err(|error| Failure::usage(format!("cannot read the prompt from stdin: {error}")))?
+            }
             _ => self.prompt.unwrap_or_default(),
         };
         start(place, Command::Run { prompt, agent: self.agent }, self.options).await
     }
+}
+
+fn read_prompt() -> io::Result<String> {
+    let mut bytes = Vec::new();
+    if io::stdin().take(LONGEST_PROMPT + 1).read_to_end(&mut bytes)? as u64 > LONGEST_PROMPT {
+        return Err(io::Error::other(format!("it is longer than {} MiB", LONGEST_PROMPT >> 20)));
+    }
+    String::from_utf8(bytes).map_err(io::Error::other)
 }
 
 pub async fn start(place: &Place, command: Command, options: Options) -> Outcome {

@@ -86,7 +86,10 @@ fn split(text: &str) -> Result<(&str, &str), &'static str> {
 }
 
 fn mapping(yaml: &str) -> Option<Map<String, Value>> {
-    serde_saphyr::from_str_with_options(yaml, options()).ok()
+    // Skills come from anywhere, so aliases may not make one much larger than its text.
+    let (mut options, size) = (options(), yaml.len() + 100);
+    options.budget = serde_saphyr::budget! { max_events: 4 * size, max_total_scalar_bytes: 16 * size };
+    serde_saphyr::from_str_with_options(yaml, options).ok()
 }
 
 /// Each top-level key, with the lines that follow it.

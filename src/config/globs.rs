@@ -4,6 +4,9 @@ use globset::{GlobBuilder, GlobSet, GlobSetBuilder};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+/// As long as a path can be.
+const LONGEST: usize = 4096;
+
 /// A list of globs over names.
 #[derive(Clone, Default, Deserialize, JsonSchema)]
 #[serde(try_from = "Vec<String>")]
@@ -55,6 +58,9 @@ impl PartialEq for Globs {
 pub(super) fn compile(patterns: &[String], as_paths: bool) -> Result<GlobSet, String> {
     let mut set = GlobSetBuilder::new();
     for pattern in patterns {
+        if pattern.len() > LONGEST {
+            return Err(format!("a glob is longer than {LONGEST} bytes"));
+        }
         set.add(GlobBuilder::new(pattern).literal_separator(as_paths).build().map_err(|error| error.to_string())?);
     }
     set.build().map_err(|error| error.to_string())

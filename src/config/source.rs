@@ -13,6 +13,8 @@ use serde_saphyr::Location;
 use super::{Fault, Faults, Place, connection::Mistake, explain::explain, positions::Positions};
 
 const LARGEST_FILE: u64 = 4 << 20;
+/// Nobody reads more, and each costs a pass over the file.
+const MOST_FAULTS: usize = 100;
 
 /// Reads a text file in UTF-8, or in the encoding that its byte-order mark names.
 pub fn read_text(path: &Path) -> std::io::Result<String> {
@@ -48,6 +50,9 @@ impl Source {
 
     /// Records a fault in the value that `keys` lead to.
     pub fn blame(&self, keys: &[&str], cause: impl Into<String>, hint: impl Into<String>) {
+        if self.faults.borrow().len() >= MOST_FAULTS {
+            return;
+        }
         let read = || serde_saphyr::from_str_with_options(&self.text, options()).unwrap_or_default();
         self.absorb(self.fault(self.positions.get_or_init(read).find(keys), cause.into(), hint.into()).into());
     }

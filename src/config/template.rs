@@ -1,6 +1,6 @@
 //! Jinja templates inside JSON values. What a template is given stays data: it is never rendered again.
 
-use std::{collections::BTreeSet, sync::LazyLock};
+use std::{collections::BTreeSet, io, sync::LazyLock};
 
 use minijinja::{Environment, UndefinedBehavior, Value as Context};
 use serde_json::Value;
@@ -9,6 +9,10 @@ use crate::protocol::counted;
 
 /// Instructions that one template may run: a few seconds' worth.
 const FUEL: u64 = 50_000_000;
+/// As much as a call's arguments may hold.
+const LONGEST_OUTPUT: usize = 64 << 20;
+/// Jinja limits how deep brackets nest, but compiles `a + b + c + …` by recursion with no limit.
+const LONGEST_CHAIN: usize = 500;
 
 static JINJA: LazyLock<Environment> = LazyLock::new(|| {
     let mut jinja = Environment::new();
@@ -67,7 +71,69 @@ pub(super) fn bare_expression(text: &str) -> String {
 }
 
 fn render_text(template: &str, context: &Context) -> Result<String, String> {
-    JINJA.render_str(template, context.clone()).map_err(describe)
+    let (template, mut output) = (JINJA.template_from_str(template).map_err(describe)?, Output(Vec::new()));
+    template.render_captured_to(context.clone(), &mut output).map_err(|error| match error.kind() {
+        minijinja::ErrorKind::WriteFailure => format!("its text is longer than {} MiB", LONGEST_OUTPUT >> 20),
+        _ => describe(error),
+    })?;
+    String::from_utf8(output.0).map_err(|error| error.to_string())
+}
+
+struct Output(Vec<u8>);
+
+impl io::Write for Output {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        if self.0.len() + bytes.len() > LONGEST_OUTPUT {
+            return Err(io::ErrorKind::FileTooLarge.into());
+        }
+        self.0.write(bytes)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+/// Whether an expression has too many operators in a row. Each sign and each word such as `and` counts as one.
+fn is_too_long(template: &str) -> bool {
+    let mut rest = template;
+    while let Some((_, after)) = rest.split_once('{') {
+        rest = after;
+        if !after.starts_with(['{', '%']) {
+            continue;
+        }
+        // The operators since the last comma, in the tag and in each bracket that is open.
+        let (mut letters, mut own, mut outer, mut above) = (after[1..].chars(), 0, Vec::new(), 0);
+        while let Some(letter) = letters.next() {
+            match letter {
+                '"' | '\'' => {
+                    while let Some(inner) = letters.next().filter(|inner| *inner != letter) {
+                        _ = (inner == '\\').then(|| letters.next());
+                    }
+                }
+                '(' | '[' | '{' => {
+                    outer.push(own + 1);
+                    (above, own) = (above + own + 1, 0);
+                }
+                ')' | ']' | '}' => {
+                    let Some(before) = outer.pop() else { break };
+                    (above, own) = (above - before, before);
+                }
+                ',' => own = 0,
+                _ if letter.is_alphanumeric() || letter == '_' => {}
+                _ if letter.is_whitespace() => {
+                    let word = letters.as_str().split(|next: char| !next.is_alphanumeric()).next().unwrap_or_default();
+                    own += usize::from(["and", "or", "if", "is", "in", "not"].contains(&word));
+                }
+                _ => own += 1,
+            }
+            if above + own > LONGEST_CHAIN {
+                return true;
+            }
+        }
+        rest = letters.as_str();
+    }
+    false
 }
 
 /// The variables that a template reads, as dotted paths; or its syntax error.
@@ -76,6 +142,9 @@ pub(super) fn variables(template: &Value) -> Result<BTreeSet<String>, String> {
         parts.map(variables).collect::<Result<Vec<_>, _>>().map(|sets| sets.into_iter().flatten().collect())
     };
     match template {
+        Value::String(text) if is_too_long(text) => {
+            Err(format!("an expression has more than {LONGEST_CHAIN} operators in a row"))
+        }
         Value::String(text) => {
             let is_global = |path: &String| JINJA.globals().any(|(name, _)| name == path);
             let read = JINJA.template_from_str(text).map_err(describe)?.undeclared_variables(true);

@@ -6,6 +6,7 @@ mod batch;
 mod console;
 mod engine;
 mod journal;
+mod limits;
 mod manual;
 mod mcp;
 mod model;

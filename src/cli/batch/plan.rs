@@ -154,7 +154,7 @@ fn check_cost(most: f64, cluster: &Cluster) -> Result<(), String> {
 }
 
 fn baseline(file: &Path) -> Result<Figures, String> {
-    let json = std::fs::read(file).map_err(|error| format!("cannot read {}: {error}", file.display()))?;
-    serde_json::from_str(&encoding_rs::UTF_8.decode(&json).0)
+    let json = crate::config::read_text(file).map_err(|error| format!("cannot read {}: {error}", file.display()))?;
+    serde_json::from_str(&json)
         .map_err(|error| format!("{} is not the summary.json of a batch: {error}", file.display()))
 }

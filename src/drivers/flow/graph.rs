@@ -316,5 +316,5 @@ fn items_of(list: &str, context: &Context) -> Result<Vec<Context>, String> {
         value.try_iter().ok().filter(|_| value.as_str().is_none()).ok_or_else(|| format!("`{list}` is not a list"))?;
     Some(Vec::from_iter(items.take(MOST_ITEMS + 1)))
         .filter(|items| items.len() <= MOST_ITEMS)
-        .ok_or_else(|| format!("`{list}` has more than {MOST_ITEMS} items"))
+        .ok_or_else(|| format!("`{}` has more than {MOST_ITEMS} items", gist(list, 80)))
 }
