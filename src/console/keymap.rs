@@ -270,3 +270,30 @@ pub fn key_table() -> String {
     }
     table
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::test_runner::TestRunner;
+
+    use super::*;
+
+    #[test]
+    fn a_key_is_accepted_only_if_it_can_be_pressed() {
+        // With the bundled keys in force, `rebind` only checks.
+        keymap();
+        let codes =
+            [KeyCode::Enter, KeyCode::BackTab, KeyCode::PageUp].into_iter().chain("§é -".chars().map(KeyCode::Char));
+        let held =
+            [KeyModifiers::NONE, KeyModifiers::CONTROL, KeyModifiers::ALT, KeyModifiers::CONTROL | KeyModifiers::ALT];
+        let pressable: Vec<_> =
+            codes.flat_map(|code| held.map(|held| name_of(KeyEvent::new(code, held)).unwrap())).collect();
+        let holds = |key: String| {
+            let refusal =
+                rebind(&[Rebinding { scope: Scope::Inbox, action: Action::Approve, keys: vec![key.clone()] }]).err();
+            assert_eq!(refusal.is_none_or(|why| why.contains("is taken")), pressable.contains(&key));
+            Ok(())
+        };
+        let mut runner = TestRunner::deterministic();
+        runner.run(&"(Ctrl-|Alt-|Meta-){0,2}(§|é| |-|Space|Enter|Shift-Tab|PgUp|F13|§§)?", holds).unwrap();
+    }
+}

@@ -120,3 +120,33 @@ pub fn call_result(result: Value) -> CallToolResult {
     };
     read
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::{prelude::any, test_runner::TestRunner};
+
+    use super::*;
+
+    #[test]
+    fn a_reply_reaches_its_own_request_even_if_it_is_not_valid_json() {
+        let holds = |(id, text, id_is_last, is_broken): (u32, String, bool, bool)| {
+            let (quoted, own) = (Value::from(format!(r#"{text}"id": 0}}"#)), format!(r#""id": {id}"#));
+            let result = format!(r#""result": {{"content": {quoted}, "id": {}}}"#, if is_broken { "NaN" } else { "1" });
+            let [first, last] = if id_is_last { [result, own] } else { [own, result] };
+            let (to, content) = match Decoder::default().message(&format!(r#"{{"jsonrpc": "2.0", {first}, {last}}}"#)) {
+                Some(JsonRpcMessage::Response(reply)) => {
+                    (Some(reply.id), Some(call_result(serde_json::json!(reply.result)).content))
+                }
+                Some(JsonRpcMessage::Error(reply)) => (reply.id, None),
+                _ => (None, None),
+            };
+            assert_eq!(to, Some(RequestId::Number(id.into())));
+            assert_eq!(content, (!is_broken).then(|| vec![ContentBlock::text(quoted.as_str().unwrap())]));
+            assert!(Decoder::default().message(&text).is_none());
+            Ok(())
+        };
+        TestRunner::deterministic()
+            .run(&(any::<u32>(), "(.|[{}\":]){0,20}", any::<bool>(), any::<bool>()), holds)
+            .unwrap();
+    }
+}

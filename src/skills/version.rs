@@ -31,3 +31,23 @@ fn parts(version: &str) -> (Vec<u64>, Option<&str>) {
         version.split_once('-').map_or((version, None), |(numbers, rest)| (numbers, Some(rest)));
     (numbers.split('.').map_while(|number| number.parse().ok()).collect(), pre_release)
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::test_runner::TestRunner;
+
+    use super::*;
+
+    #[test]
+    fn versions_are_ordered_by_their_numbers_and_admitted_by_their_start() {
+        let holds = |(a, b, prefix): ([u64; 3], [u64; 3], String)| {
+            let [one, other] = [a, b].map(|[major, minor, patch]| format!("{prefix}{major}.{minor}.{patch}"));
+            assert_eq!(order(Some(&one)).cmp(&order(Some(&other))), a.cmp(&b));
+            assert!(order(Some(&format!("{one}-beta"))) < order(Some(&one)));
+            assert_eq!(admits(Some(&a[0].to_string()), Some(&other)), a[0] == b[0]);
+            assert_eq!(split_pin(&format!("@a@{one}")), ("@a", Some(&*one)));
+            Ok(())
+        };
+        TestRunner::deterministic().run(&([0..12u64, 0..12, 0..2], [0..12u64, 0..12, 0..2], "[vV]?"), holds).unwrap();
+    }
+}

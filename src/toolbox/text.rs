@@ -63,3 +63,21 @@ pub fn encode_like(old: &[u8], text: String) -> Vec<u8> {
     }
     bytes
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::test_runner::TestRunner;
+
+    use super::*;
+
+    #[test]
+    fn an_edit_is_the_same_whichever_line_endings_the_file_and_the_model_use() {
+        let holds = |(text, wanted, [in_file, in_wanted]): (String, String, [String; 2])| {
+            let saved = with_line_ending(&text, Some(&in_file));
+            let edited = splice(&saved, occurrences(&saved, &wanted.replace('\n', &in_wanted)), |_| "X".into());
+            assert_eq!(edited, text.replace(&wanted, "X").replace('\n', &in_file));
+            Ok(())
+        };
+        TestRunner::deterministic().run(&("[aé\n]{0,12}", "[aé\n]{1,3}", ["\r?\n"; 2]), holds).unwrap();
+    }
+}

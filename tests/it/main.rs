@@ -11,6 +11,7 @@ mod manual;
 mod mcp;
 mod model;
 mod monitoring;
+mod parsers;
 mod serve;
 mod skills;
 mod support;

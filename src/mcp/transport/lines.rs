@@ -188,3 +188,27 @@ impl Transport<RoleClient> for Lines {
         Ok(())
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::{collection::vec, test_runner::TestRunner};
+
+    use super::*;
+
+    #[test]
+    fn lines_are_kept_up_to_the_limit_and_a_longer_one_harms_no_other() {
+        let runtime = tokio::runtime::Builder::new_current_thread().build().unwrap();
+        let holds = |(lines, longest): (Vec<String>, usize)| {
+            let text: String = lines.iter().flat_map(|line| [line, "\n"]).collect();
+            let mut reader = LineReader::new(text.as_bytes(), longest);
+            for line in lines.iter().map(String::as_bytes) {
+                let Line { start, end } = runtime.block_on(reader.next()).unwrap();
+                assert_eq!(start, line[..line.len().min(longest)]);
+                assert_eq!(end, if line.len() > longest { &line[line.len().saturating_sub(END_BYTES)..] } else { &[] });
+            }
+            assert!(runtime.block_on(reader.next()).is_none());
+            Ok(())
+        };
+        TestRunner::deterministic().run(&(vec(".{0,90}", 0..5), 1..200usize), holds).unwrap();
+    }
+}

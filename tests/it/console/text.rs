@@ -118,3 +118,19 @@ proptest! {
         }
     }
 }
+
+#[test]
+fn any_command_line_is_taken_or_explained_and_never_approves() {
+    let table = flightdeck::console::command_table();
+    let names: Vec<String> =
+        table.split("| `").skip(1).map(|row| row.split([' ', '`']).next().unwrap().into()).collect();
+    assert!(names.len() > 30);
+    let words = r#"( +(t[0-3]|c[0-3]|a1|all|-?[0-9]{1,11}|agent|tool|allow|saved|db|\{"a"|é你|\*\[)){0,4}"#;
+    crate::parsers::for_any(200, (proptest::sample::select(names), words), |(name, words)| {
+        let mut stage = run_with_text(80, 24, "words");
+        assert_inert(stage.press(":").input(Input::Paste(format!("{name}{words}"))).press("⇥⏎"));
+        let approves =
+            |command: &Command| matches!(command, Command::Settle { decision: Decision::Approve { .. }, .. });
+        assert!(!stage.sent().iter().any(approves));
+    });
+}

@@ -6,6 +6,7 @@ mod limits;
 mod mock;
 mod native;
 mod outbound;
+mod properties;
 mod real;
 mod requests;
 mod streams;
