@@ -2,7 +2,7 @@
 # `flightdeck check` tries each setting; `flightdeck` opens the console.
 
 models:
-  # Any server that speaks chat completions. If it needs a key, add `api_key_env: NAME_OF_THE_VARIABLE`.
+  # A key comes from the provider's usual variable. For another, add `api_key_env: NAME_OF_THE_VARIABLE`.
   default: { provider: openai-compatible, name: "${MODEL_NAME:-qwen3}", base_url: "${MODEL_URL:-http://127.0.0.1:11434/v1}" }
 
 # The root of the bundled `workspace` server, which reaches nothing outside it.

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use super::{
     Failure, Outcome, Place, console,
     drive::{OnAsk, Options},
-    init::{Example, ModelChoice, with_setting},
+    example::{Example, ModelChoice, with_setting},
     place::demo_file,
     run,
 };

@@ -11,6 +11,7 @@ mod demo;
 mod describe;
 mod drive;
 mod entries;
+mod example;
 mod exit;
 mod export;
 mod fork;

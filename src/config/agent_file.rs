@@ -111,7 +111,7 @@ impl AgentFile<'_> {
         let description = front.text("description").ok_or("it has no `description`")?;
         let name =
             front.text("name").unwrap_or_else(|| self.path.file_stem().unwrap_or_default().to_string_lossy().into());
-        let name = slug(&name, super::references::is_plain_letter);
+        let name = slug(&name, super::is_plain_letter);
         if name.is_empty() {
             return Err("its `name` has no letters".into());
         }

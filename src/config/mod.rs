@@ -45,6 +45,7 @@ pub use monitoring::*;
 pub use oauth::*;
 pub use outline::*;
 pub use provider::*;
+pub use references::is_plain_letter;
 pub use remote::*;
 pub use serve::*;
 pub use server::*;

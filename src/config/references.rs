@@ -129,6 +129,6 @@ pub(super) fn is_plain_name(name: &str) -> bool {
     !name.is_empty() && name.chars().all(is_plain_letter)
 }
 
-pub(super) fn is_plain_letter(letter: char) -> bool {
+pub fn is_plain_letter(letter: char) -> bool {
     letter.is_alphanumeric() || "-_.".contains(letter)
 }

@@ -4,6 +4,7 @@ mod confine;
 mod environment;
 mod group;
 mod job;
+mod output;
 #[cfg_attr(target_os = "linux", path = "linux/mod.rs")]
 #[cfg_attr(not(target_os = "linux"), path = "elsewhere.rs")]
 mod platform;
@@ -11,4 +12,5 @@ mod platform;
 pub use confine::{Confinement, Network, can_cover};
 pub use environment::minimal_environment;
 pub use group::Group;
-pub use job::{Ending, Job, Output};
+pub use job::{Ending, Job};
+pub use output::Output;

@@ -15,7 +15,10 @@ use super::{
     files::{MOST_FILES, walk},
     script::{has_run_bit, interpreter},
 };
-use crate::{config::slug, protocol::Layer};
+use crate::{
+    config::{is_plain_letter, slug},
+    protocol::Layer,
+};
 
 const LARGEST_SKILL: u64 = 200 << 20;
 
@@ -150,7 +153,7 @@ impl Addition {
 
 /// A stranger chose the name, so it is never used as a path.
 fn folder_for(name: &str) -> String {
-    let name = slug(name, |letter| letter.is_alphanumeric() || "-_.".contains(letter));
+    let name = slug(name, is_plain_letter);
     Some(name.trim_start_matches(['.', '-'])).filter(|name| !name.is_empty()).unwrap_or("skill").into()
 }
 

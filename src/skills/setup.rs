@@ -46,7 +46,8 @@ impl Requirements {
             let list = skill.home.locate(name).ok()?;
             let hash = blake3::Hasher::new()
                 .update(list.as_os_str().as_encoded_bytes())
-                .update(&fs::read(&list).ok()?)
+                .update_reader(fs::File::open(&list).ok()?)
+                .ok()?
                 .finalize();
             Some(Self { kind, name, list, folder: installed.join(&hash.to_hex()[..24]) })
         }));
