@@ -60,6 +60,11 @@ pub fn main() -> ExitCode {
     outcome.unwrap_or_else(Failure::report).into()
 }
 
+/// Why these words, which start with the program's name, are not a command line. Nothing is run.
+pub fn usage_fault<'a>(words: impl IntoIterator<Item = &'a String>) -> Option<clap::Error> {
+    Args::try_parse_from(words).err()
+}
+
 async fn dispatch(Args { place, listen, verb }: Args) -> Outcome {
     let Some(verb) = verb else { return console::start(place, listen).await };
     if listen.is_given() {

@@ -1,7 +1,9 @@
 //! What describes the product must be true of it: the docs' examples, the schemas, the man page and the completions.
 
+mod examples;
 mod schema;
 mod shell;
+mod walk;
 
 use std::path::{Path, PathBuf};
 
@@ -44,4 +46,8 @@ fn yaml_examples() -> (Vec<Block>, Vec<Block>) {
     blocks
         .filter(|block| block.language == "yaml" && !of_another_file(block))
         .partition(|block| !block.text.starts_with("# flows/"))
+}
+
+fn as_json(yaml: &str) -> serde_json::Value {
+    serde_saphyr::from_str_with_options(yaml, serde_saphyr::options! { strict_booleans: true }).unwrap()
 }

@@ -8,10 +8,8 @@ fn schema(kind: &str) -> Value {
 }
 
 fn faults(schema: &Value, yaml: &str) -> Vec<String> {
-    let options = serde_saphyr::options! { strict_booleans: true };
-    let file: Value = serde_saphyr::from_str_with_options(yaml, options).unwrap();
     let validator = jsonschema::validator_for(schema).unwrap();
-    validator.iter_errors(&file).map(|error| format!("{}: {error}", error.instance_path())).collect()
+    validator.iter_errors(&as_json(yaml)).map(|error| format!("{}: {error}", error.instance_path())).collect()
 }
 
 #[test]
