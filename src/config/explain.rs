@@ -27,6 +27,9 @@ pub fn explain(error: &Error, text: &str) -> Mistake {
             Mistake::new(format!("`{field}` is missing"), format!("add `{field}:` to this entry"))
         }
         _ if text.trim().is_empty() => Mistake::new("the file is empty", "`flightdeck init` writes an example"),
+        _ if text.trim_start().starts_with("```") => {
+            Mistake::new("the file starts with a Markdown fence", "remove the lines with three backquotes")
+        }
         _ if text.contains(":\u{a0}") => {
             Mistake::new("a colon is followed by a no-break space", "type a plain space in its place")
         }

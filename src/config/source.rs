@@ -1,6 +1,7 @@
 //! One YAML file being read: parses it, and finds the line of any value that proves faulty later.
 
 use std::{
+    borrow::Cow,
     cell::{OnceCell, RefCell},
     fs::File,
     io::Read,
@@ -8,7 +9,7 @@ use std::{
 };
 
 use serde::de::DeserializeOwned;
-use serde_saphyr::Location;
+use serde_saphyr::{Error, Location};
 
 use super::{Fault, Faults, Place, connection::Mistake, explain::explain, positions::Positions};
 
@@ -16,7 +17,7 @@ const LARGEST_FILE: u64 = 4 << 20;
 /// Nobody reads more, and each costs a pass over the file.
 const MOST_FAULTS: usize = 100;
 
-/// Reads a text file in UTF-8, or in the encoding that its byte-order mark names.
+/// Reads a text file in UTF-8, or in the encoding that its byte-order mark names. Its lines may end in CR alone.
 pub fn read_text(path: &Path) -> std::io::Result<String> {
     let mut bytes = Vec::new();
     File::open(path)?.take(LARGEST_FILE + 1).read_to_end(&mut bytes)?;
@@ -24,7 +25,8 @@ pub fn read_text(path: &Path) -> std::io::Result<String> {
         return Err(std::io::Error::other("it is larger than 4 MiB"));
     }
     match encoding_rs::UTF_8.decode(&bytes) {
-        (text, _, false) => Ok(text.into_owned()),
+        (text, _, false) if text.contains('\n') => Ok(text.into_owned()),
+        (text, _, false) => Ok(text.replace('\r', "\n")),
         (_, _, true) => Err(std::io::Error::other("it is not UTF-8 text; save it as UTF-8")),
     }
 }
@@ -42,10 +44,18 @@ impl Source {
     }
 
     pub fn parse<T: DeserializeOwned>(&self) -> Result<T, Fault> {
-        serde_saphyr::from_str_with_options(&self.text, options()).map_err(|error| {
-            let Mistake { cause, hint } = explain(&error, &self.text);
-            self.fault(error.location(), cause, hint)
-        })
+        let (mut text, mut mended) = (Cow::from(&self.text), 0);
+        loop {
+            let error = match serde_saphyr::from_str_with_options(&text, options()) {
+                Ok(value) => return Ok(value),
+                Err(error) => error,
+            };
+            let Some(better) = with_case_mended(&text, &error).filter(|_| mended < MOST_FAULTS) else {
+                let Mistake { cause, hint } = explain(&error, &text);
+                return Err(self.fault(error.location(), cause, hint));
+            };
+            (text, mended) = (better.into(), mended + 1);
+        }
     }
 
     /// Records a fault in the value that `keys` lead to.
@@ -88,6 +98,15 @@ impl Source {
         });
         Fault { file: self.path.clone(), place, cause, hint }
     }
+}
+
+/// The text with `Allow` spelled `allow`, if the error is only that. Serde's enums know one letter case.
+fn with_case_mended(text: &str, error: &Error) -> Option<String> {
+    let Error::SerdeUnknownVariant { variant, expected, .. } = error.original_error() else { return None };
+    let meant = expected.iter().find(|known| known.eq_ignore_ascii_case(variant))?;
+    let (start, _) = text.char_indices().nth(error.location()?.span().offset() as usize)?;
+    let start = start + usize::from(text[start..].starts_with(['"', '\'']));
+    Some([&text[..start], meant, text[start..].strip_prefix(variant.as_str())?].concat())
 }
 
 pub(super) fn options() -> serde_saphyr::Options {

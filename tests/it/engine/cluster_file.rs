@@ -31,6 +31,7 @@ fn each_fault_names_its_line_and_how_to_mend_it() {
         ("agents:\n\tlead: {}\n", "flightdeck.yaml:2:", "tabs"),
         ("agents:\n  lead:\u{a0}{}\n", "flightdeck.yaml:2:", "no-break space"),
         ("agents: { lead: { flow: gone.yaml } }\n", "flightdeck.yaml:1:19: cannot read", "gone.yaml"),
+        ("```yaml\nagents: { lead: {} }\n```\n", "Markdown fence", "backquotes"),
         ("agents: { lead: {} }\nlimits: { max_depth: three }\n", ":2:22: expected a whole number", "only digits"),
         ("agents: { lead: {} }\nlimits: { max_tokens: 5,000 }\n", "flightdeck.yaml:2:", "without commas"),
         ("agents: { lead: { timeout_seconds: 30s } }\n", ":1:36: expected a number", "no unit"),
@@ -65,6 +66,16 @@ fn a_number_may_be_quoted_and_a_path_may_start_at_home() {
     project.write("../home/work/here", "");
     project.ok(&["mcp", "call", "workspace", "list_dir"]).says("here");
     project.ok(&["run", &script([delegate("worker", [])])]).says("max_depth");
+}
+
+#[test]
+fn a_choice_may_be_in_any_letter_case_and_lines_may_end_in_cr_alone() {
+    let project = Project::new(
+        "# Café\nagent_dirs: [agents]\npolicy: [{ tool: 'workspace__list_dir', agent: Deny, action: Deny }, { tool: x, action: 'ASK' }]",
+    );
+    project.write("agents/a.md", "---\rname: Deny\rdescription: Looks.\rtools: LS\r---\rLook.\r");
+    project.ok(&["run", &script([call("workspace__list_dir", serde_json::json!({}))])]);
+    assert_eq!(project.column("calls", "state"), ["denied"]);
 }
 
 #[test]
