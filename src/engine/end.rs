@@ -90,7 +90,6 @@ impl Engine {
         );
         self.unseat(id);
         self.halted.remove(&id);
-        self.release_holdings(id);
         if self.state.tasks[&id].cascade > 0 {
             self.reactions.ended(&self.state.tasks[&id]);
         }

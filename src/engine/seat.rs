@@ -138,6 +138,10 @@ impl Engine {
         if self.seats.remove(&id).is_some() {
             self.wake(id);
         }
+        // Not only at its end: an ended task is seated again if one of its unknown writes is to run again.
+        if self.state.tasks.get(&id).is_none_or(|task| !task.is_live()) {
+            self.release_holdings(id);
+        }
     }
 
     pub(super) fn on_equipped(&mut self, id: TaskId, epoch: u64, catalogues: Result<Vec<Catalogues>, String>) {

@@ -1,7 +1,7 @@
 //! What the engine makes of a server's questions, changes and many tools.
 
 use super::{peer::Peer, *};
-use crate::support::{Project, call as step, script as steps};
+use crate::support::{Project, call as step, script as steps, wait_until};
 
 async fn served(peer: Peer, settings: &str) -> (Web, Project) {
     let web = Web::serve(peer).await;
@@ -98,4 +98,25 @@ fn a_call_by_hand_passes_the_gate_and_the_journal() {
     project.ok(&["undo", "t4"]);
     project.ok(&["resume", "--on-ask", "allow"]);
     assert_eq!(project.read("a"), None);
+}
+
+#[test]
+fn a_write_that_runs_again_after_its_task_has_ended_leaves_no_server_behind() {
+    let project = Project::new(
+        "mcp_servers: { own: { command: $SERVER, per_task: true } }\nagents: { a: { mcp_servers: [own] } }",
+    );
+    let mut engine = project.spawn(&["serve", "--listen", "127.0.0.1:0"]);
+    engine.url();
+    let write = step("own__append_and_wait", json!({"path": "log", "line": "a", "until": "go"}));
+    let run = project.spawn(&["run", &steps([write]), "--on-ask", "allow"]);
+    wait_until("the write", || project.lines().len() == 1);
+    project.ok(&["cancel", "t1"]);
+    run.exits(1);
+    project.write("go", "");
+    project.ok(&["approve", "c1"]);
+    wait_until("its result", || project.column("calls", "state") == ["ok"]);
+    wait_until("its server to end", || {
+        let servers = project.ok(&["mcp", "status", "--json"]).json();
+        servers.as_array().unwrap().iter().any(|it| it["status"]["name"] == "own" && it["status"]["connections"] == 0)
+    });
 }
