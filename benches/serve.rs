@@ -1,0 +1,214 @@
+//! What `serve` spends on the gateway, on attached clients and on monitoring, at usual sizes and at ten times those.
+//!
+//! A scripted model answers at once; no LLM is involved. It needs Linux, and `cargo build --release --example test_server`.
+#![allow(clippy::unwrap_used, dead_code)]
+
+#[path = "../tests/it/support/mod.rs"]
+mod support;
+
+use std::time::Instant;
+
+use base64::{Engine, prelude::BASE64_STANDARD};
+use flightdeck::{
+    protocol::{Client, EventKind, Scope},
+    serve::control::{Attachment, Destination},
+    state::Follower,
+};
+use futures_util::{StreamExt, stream};
+use serde_json::{Value, json};
+use support::*;
+
+const OPERATOR: &str = "operators-token-0123456789";
+const CALLS: usize = 5000;
+const TOKENS: usize = 5000;
+/// A call's arguments may have 64 MiB.
+const PUBLISHED_BYTES: usize = 60_000_000;
+const SENT_BYTES: usize = 100_000_000;
+
+struct Served {
+    process: Running,
+    url: String,
+    http: reqwest::Client,
+}
+
+impl Served {
+    fn start(project: &mut Project) -> Self {
+        project.env.push(("FLIGHTDECK_OPERATOR_TOKEN".into(), OPERATOR.into()));
+        let mut process = project.spawn(&["serve", "--listen", "127.0.0.1:0", "--no-auth"]);
+        let http = reqwest::Client::builder().no_proxy().tls_certs_only([]).build().unwrap();
+        Self { url: process.url(), process, http }
+    }
+
+    async fn post(&self, path: &str, method: &str, params: Value) -> String {
+        let request = self.http.post(format!("{}{path}", self.url)).header("content-type", "application/json");
+        let body = json!({"jsonrpc": "2.0", "id": 1, "method": method, "params": params}).to_string();
+        let response = request.header("accept", "application/json, text/event-stream").body(body).send().await;
+        response.unwrap().text().await.unwrap()
+    }
+
+    async fn task(&self, text: &str) {
+        self.task_with(json!({"text": text})).await;
+    }
+
+    /// Follows an A2A stream to its end.
+    async fn task_with(&self, part: Value) {
+        let message = json!({"messageId": uuid::Uuid::new_v4().to_string(), "role": "ROLE_USER", "parts": [part]});
+        let events = self.post("/", "SendStreamingMessage", json!({"message": message})).await;
+        assert!(events.contains("TASK_STATE_COMPLETED"), "{events}");
+    }
+
+    /// A client by URL that takes every event and signal, as a console does, and draws nothing.
+    async fn attach(&self) -> Client {
+        let destination = Destination::Url { url: self.url.parse().unwrap(), token: OPERATOR.into() };
+        let client = Attachment { destination, actor: "bench".into(), read_only: true }.open().await.unwrap();
+        let (mut follower, ..) = Follower::start(client.clone()).await.unwrap();
+        tokio::spawn(async move { while follower.next().await.is_ok() {} });
+        client
+    }
+
+    fn about(&self, file: &str) -> String {
+        std::fs::read_to_string(format!("/proc/{}/{file}", self.process.pid().as_raw_pid())).unwrap()
+    }
+
+    /// User and system time, which Linux counts in hundredths of a second.
+    fn cpu_ms(&self) -> f64 {
+        let stat = self.about("stat");
+        stat.rsplit(") ")
+            .next()
+            .unwrap()
+            .split(' ')
+            .skip(11)
+            .take(2)
+            .map(|ticks| ticks.parse::<f64>().unwrap() * 10.0)
+            .sum()
+    }
+
+    async fn measure(&self, what: &str, times: usize, work: impl Future<Output = ()>) {
+        let (cpu, began) = (self.cpu_ms(), Instant::now());
+        work.await;
+        let [cpu, wall] = [self.cpu_ms() - cpu, began.elapsed().as_secs_f64() * 1000.0].map(|ms| ms / times as f64);
+        let status = self.about("status");
+        let peak: f64 = status.split("VmHWM:").nth(1).unwrap().split_whitespace().next().unwrap().parse().unwrap();
+        println!("{what:<52}{cpu:>10.3}{wall:>10.3}{:>10.0}", peak / 1024.0);
+    }
+}
+
+/// The model, which streams many tokens if it is asked to, and a collector that takes every span.
+async fn stand_ins() -> String {
+    let reply = async |request: String| {
+        let chunk = |text, end: Value| {
+            format!(
+                "data: {}\n\n",
+                json!({"choices": [{"index": 0, "delta": {"content": text}, "finish_reason": end}]})
+            )
+        };
+        let many = chunk("word ", Value::Null).repeat(if request.contains("at length") { TOKENS } else { 0 });
+        ([("content-type", "text/event-stream")], many + &chunk("Done.", json!("stop")) + "data: [DONE]\n\n")
+    };
+    let routes =
+        axum::Router::new().route("/v1/traces", axum::routing::post(async |_: axum::body::Bytes| ())).fallback(reply);
+    let port = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let url = format!("http://{}", port.local_addr().unwrap());
+    tokio::spawn(axum::serve(port, routes).into_future());
+    url
+}
+
+fn project(stand_ins: &str, cluster: &str) -> Project {
+    Project::new(&format!(
+        "models: {{ default: {{ provider: openai-compatible, name: scripted, base_url: '{stand_ins}/v1' }} }}\n\
+         serve: {{ limits: {{ requests_per_second: 1000000, max_body_bytes: 200000000 }} }}\n{cluster}"
+    ))
+}
+
+/// Each server has 10 tools, and the calls go to one after the other.
+async fn gateway(stand_ins: &str, servers: usize) {
+    let entries: String = (0..servers).map(|number| format!("  s{number}: {{ command: $SERVER }}\n")).collect();
+    let mut project = project(stand_ins, &format!("agents: {{ lead: {{}} }}\nmcp_servers:\n{entries}"));
+    let (served, tools) = (Served::start(&mut project), servers * 10);
+    let list = async |_| assert!(served.post("/mcp", "tools/list", json!({})).await.contains("s0__echo"));
+    list(0).await;
+    served.measure(&format!("gateway: a list of {tools} tools"), 200, stream::iter(0..200).for_each(list)).await;
+    let call = async |number: usize| {
+        let params = json!({"name": format!("s{}__echo", number % servers), "arguments": {"text": "hello"}});
+        assert!(served.post("/mcp", "tools/call", params).await.contains("hello"));
+    };
+    for callers in [1, 32] {
+        let what = format!("gateway: a call, {tools} tools, {callers} at once");
+        served.measure(&what, CALLS, stream::iter(0..CALLS).for_each_concurrent(callers, call)).await;
+    }
+}
+
+async fn wide_run(stand_ins: &str, tasks: usize) {
+    let team = "limits: { max_tasks: 20000 }\n\
+                agents: { lead: { flow: flow.yaml, subagents: [worker] }, worker: { max_concurrency: 50 } }\n";
+    let node = json!({"agent": "worker", "description": "Job {{ item }}.", "for_each": format!("range({tasks})")});
+    let traced = format!("monitoring: {{ traces: {{ endpoint: '{stand_ins}' }} }}");
+    for (how, more, attached) in
+        [("streamed", "", false), ("streamed, attached", "", true), ("streamed, traced", &traced, false)]
+    {
+        let mut project = project(stand_ins, &format!("{team}{more}"));
+        project.write("flow.yaml", &json!({"nodes": {"all": node}, "result": "ok"}).to_string());
+        let served = Served::start(&mut project);
+        if attached {
+            served.attach().await;
+        }
+        // A scrape is answered once monitoring has caught up.
+        let work = async {
+            served.task("go").await;
+            served.http.get(format!("{}/metrics", served.url)).send().await.unwrap().error_for_status().unwrap();
+        };
+        served.measure(&format!("a task, in a run of {tasks}: {how}"), tasks, work).await;
+    }
+}
+
+async fn long_replies(stand_ins: &str) {
+    let mut project = project(stand_ins, "agents: { lead: {} }");
+    let served = Served::start(&mut project);
+    let replies = || stream::iter(0..50).for_each(async |_| served.task("Answer at length.").await);
+    served.measure(&format!("a reply of {TOKENS} tokens"), 50, replies()).await;
+    served.attach().await;
+    served.measure(&format!("a reply of {TOKENS} tokens, attached"), 50, replies()).await;
+}
+
+/// Each is fetched from a new engine, so that the peak is that of the fetch.
+async fn large_artifacts(stand_ins: &str) {
+    let mut project = project(stand_ins, "agents: { lead: { flow: flow.yaml } }");
+    let arguments = json!({"name": "large.txt", "content": format!("{{{{ input * {} }}}}", PUBLISHED_BYTES / 1000)});
+    let node = json!({"tool": "publish_artifact", "arguments": arguments, "when": "input | length == 1000"});
+    project.write("flow.yaml", &json!({"nodes": {"make": node}, "result": "ok"}).to_string());
+    Served::start(&mut project).task(&"x".repeat(1000)).await;
+
+    let served = Served::start(&mut project);
+    let download = async {
+        let response = served.http.get(format!("{}/agents/lead/tasks/t1/artifacts/a1", served.url)).send().await;
+        assert_eq!(response.unwrap().bytes().await.unwrap().len(), PUBLISHED_BYTES);
+    };
+    served.measure("an artifact of 60 MB, by its A2A URL", 1, download).await;
+    let file = json!({"raw": BASE64_STANDARD.encode(vec![0xff; SENT_BYTES]), "filename": "large.bin"});
+    served.measure("a file of 100 MB, from an A2A caller", 1, served.task_with(file)).await;
+    drop(served);
+
+    let served = Served::start(&mut project);
+    let client = served.attach().await;
+    let events = client.events(Scope::All, client.overview().await.unwrap().seq).await.unwrap();
+    let content = events.iter().rev().find_map(|event| match &event.kind {
+        EventKind::ArtifactPublished(artifact) => Some(&artifact.content),
+        _ => None,
+    });
+    let fetch = async { assert_eq!(client.bytes(content.unwrap(), 0, u64::MAX).await.unwrap().len(), SENT_BYTES) };
+    served.measure("an artifact of 100 MB, to an attached client", 1, fetch).await;
+}
+
+#[tokio::main]
+async fn main() {
+    let stand_ins = stand_ins().await;
+    println!("{:<52}{:>10}{:>10}{:>10}", "of `serve`, for each", "CPU ms", "wall ms", "peak MiB");
+    for servers in [5, 50] {
+        gateway(&stand_ins, servers).await;
+    }
+    for tasks in [1000, 10_000] {
+        wide_run(&stand_ins, tasks).await;
+    }
+    long_replies(&stand_ins).await;
+    large_artifacts(&stand_ins).await;
+}
