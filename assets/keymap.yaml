@@ -68,6 +68,9 @@
     - { keys: [X], action: stop, help: Stop it and keep its partial result }
     - { keys: [m], action: steer, help: "Steer it with a message, or follow up on its answer" }
     - { keys: [u], action: undo, help: Undo its writes }
+    - { keys: [D], action: graph, help: "Draw its flow's graph", hint: graph, yields: true }
+    - { keys: ["+"], action: sooner, help: Move it up its queue, hint: sooner, yields: true }
+    - { keys: ["-"], action: later, help: Move it down its queue, yields: true }
     - { keys: ["["], action: previous-step, help: Inspect its previous step }
     - { keys: ["]"], action: next-step, help: Inspect its next step }
     - { keys: [f], action: next-failure, help: Inspect the next failure in the run, hint: failure }

@@ -47,6 +47,7 @@ pub async fn open(place: &Place, mut first: Option<Command>, listen: &Listen) ->
                 // An engine in the background takes the same port, even one that the system chose.
                 terms.address = listener.insert(session.listen(terms).await?).address;
             }
+            session.raise_alerts();
             client.submit(Command::Resume { run: None }).await?;
             if let Some(command) = first.take()
                 && client.overview().await?.open_runs.is_empty()

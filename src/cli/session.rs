@@ -53,8 +53,8 @@ struct OwnEngine {
 }
 
 impl OwnEngine {
-    /// Starts on first use: when the cluster file asks for it, or a listener opens.
-    fn monitor(&self, client: &Client) -> &Monitor {
+    /// Starts on first use: when the cluster file asks for it, or a listener or a console opens.
+    fn monitor(&self, client: &Client, alerts_only: bool) -> &Monitor {
         self.monitor.get_or_init(|| {
             Monitor::start(telemetry::Setup {
                 client: client.clone(),
@@ -62,6 +62,7 @@ impl OwnEngine {
                 secrets: self.secrets.clone(),
                 alerts_file: self.folder.alerts(),
                 after: self.handle.opened_at,
+                alerts_only,
             })
         })
     }
@@ -123,7 +124,7 @@ impl Session {
         };
         set_aside.into_iter().for_each(|text| drop(client.submit(Command::Notice { text })));
         if own.cluster.monitoring.is_some() {
-            own.monitor(&client);
+            own.monitor(&client, false);
         }
         Ok(Self { client, place: place.clone(), own: Some(own) })
     }
@@ -147,13 +148,18 @@ impl Session {
                 "an engine is already running on this state folder; stop it before listening",
             ));
         };
-        let metrics = own.monitor(&self.client).routes();
+        let metrics = own.monitor(&self.client, false).routes();
         let bound =
             http::Listener::bind(terms, self.client.clone(), cluster.clone(), secrets.clone(), folder.clone(), metrics);
         bound.await.map_err(|error| match error {
             http::Error::Terms(_) => Failure::usage(error),
             _ => Failure::refused(error),
         })
+    }
+
+    /// The default alert rules hold in a console whose cluster file does not speak of monitoring.
+    pub fn raise_alerts(&self) {
+        self.own.iter().for_each(|own| _ = own.monitor(&self.client, true));
     }
 
     /// Gives the work in flight a while to finish.

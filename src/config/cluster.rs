@@ -237,6 +237,7 @@ impl Cluster {
             models: self.models.keys().cloned().collect(),
             currency: self.currency.clone(),
             replay: false,
+            thresholds: self.monitoring.as_ref().map(Monitoring::thresholds).unwrap_or_default(),
             budget: crate::protocol::Budget { tokens: Some(self.limits.max_tokens), cost: self.limits.max_cost },
         }
     }

@@ -8,6 +8,7 @@ use serde::{Deserialize, Deserializer, Serialize};
 use url::Url;
 
 use super::{connection::Expander, *};
+use crate::protocol::Thresholds;
 
 /// A part of a webhook's path that is this long is taken for its key.
 const KEY_LENGTH: usize = 16;
@@ -43,13 +44,16 @@ pub struct AlertRules {
 
 impl Default for AlertRules {
     fn default() -> Self {
-        Self {
-            completion_percent: Some(90.0),
-            slowdown_percent: Some(50.0),
-            mcp_success_percent: Some(95.0),
-            backlog: Some(500),
-            baseline_seconds: IndexMap::new(),
-        }
+        let Thresholds { completion_percent, mcp_success_percent, backlog } = Thresholds::default();
+        let (slowdown_percent, baseline_seconds) = (Some(50.0), IndexMap::new());
+        Self { completion_percent, slowdown_percent, mcp_success_percent, backlog, baseline_seconds }
+    }
+}
+
+impl Monitoring {
+    pub fn thresholds(&self) -> Thresholds {
+        let AlertRules { completion_percent, mcp_success_percent, backlog, .. } = self.alerts;
+        Thresholds { completion_percent, mcp_success_percent, backlog }
     }
 }
 

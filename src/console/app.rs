@@ -10,6 +10,7 @@ use super::{
     Exit, chrome,
     context::Move,
     feed::{Order, Update},
+    graphics::Placed,
     keymap::action_for,
     outside::{self, Errand},
     prelude::*,
@@ -212,6 +213,8 @@ impl App {
         for view in &mut self.views[full.unwrap_or(0)..] {
             if view.is_dialog() {
                 fade(frame, body);
+                // The terminal would draw it over the dialog.
+                self.cx.picture.take();
             }
             view.draw(frame, body, &self.cx);
         }
@@ -221,6 +224,11 @@ impl App {
         cx.seen = true;
         cx.look_at_servers(top.shows_servers());
         cx.requests.trim_cache();
+    }
+
+    /// What goes over the frame that was just drawn.
+    pub(super) fn take_picture(&mut self) -> Option<Placed> {
+        self.cx.picture.take()
     }
 
     pub fn take_errands(&mut self) -> Vec<Errand> {

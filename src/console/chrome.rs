@@ -114,9 +114,9 @@ fn status(cx: &Context, width: usize, in_inbox: bool, in_dialog: bool) -> Vec<Li
         }
         (Some(item), message) => {
             let review = if in_dialog { String::new() } else { format!("  {} review", key_for(Action::Inbox)) };
-            let headline = format!("◆ {}", item::headline(item, &cx.state));
+            let headline = format!("{} {}", shapes("◆"), item::headline(item, &cx.state));
             let headline = cut(&one_line(&headline), width.saturating_sub(review.len() + 2));
-            let mut spans = vec![Tone::Attention.on(headline), Tone::Accent.on(review)];
+            let mut spans = vec![Tone::Attention.quote(headline), Tone::Accent.on(review)];
             spans.extend(message.map(|(tone, text)| tone.on(format!("   {text}"))));
             vec![indented(spans)]
         }

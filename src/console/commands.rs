@@ -67,8 +67,7 @@ pub static COMMANDS: &[Entry] = &[
     entry("reassign", "[TASK] [AGENT]", "Fork a task to another agent", reassign),
     entry("undo", "[TASK]", "Take back a task's writes", |words, cx| words.task_verb(Action::Undo, cx)),
     entry("graph", "[TASK]", "Draw a flow's graph, with each node's state", |words, cx| {
-        let task = words.task(cx)?;
-        words.end().map(|()| cx.open(super::views::graph::reader(task, cx)))
+        words.task_verb(Action::Graph, cx)
     }),
     entry("priority", "[TASK or CALL] N", "Move work up or down its queue; higher goes first", |words, cx| {
         let call =

@@ -11,9 +11,11 @@ use tokio::sync::mpsc;
 
 use super::{
     feed::{Order, Update},
+    graphics::Placed,
     outside::Errand,
     panes::order::Sort,
     prelude::*,
+    reading::Reading,
     requests::Requests,
     scrubber::Scrubber,
     watch::{Progress, Watch},
@@ -47,6 +49,9 @@ pub struct Context {
     pub connection: Connection,
     /// The run on view.
     pub run: Option<RunId>,
+    pub reading: Option<Reading>,
+    /// The newest run and the number of its events, if the console opened without it.
+    pub unread: Option<(RunHead, u64)>,
     /// The task that narrows the panes; `None` stands for the run's root.
     pub selected: Option<TaskId>,
     /// When the frame is drawn, or the key was read.
@@ -79,6 +84,8 @@ pub struct Context {
     pub following: Option<Time>,
     /// The frame showed figures that were out of date, so another must follow.
     pub owes_frame: Cell<bool>,
+    /// What the terminal itself is to draw over this frame.
+    pub picture: Cell<Option<Placed>>,
     pub moves: Vec<Move>,
     pub bell: bool,
     pub orders: Option<mpsc::UnboundedSender<Order>>,
@@ -99,6 +106,8 @@ impl Context {
             fault: None,
             connection,
             run: None,
+            reading: None,
+            unread: None,
             selected: None,
             now: Time::default(),
             zone: LazyCell::new(zone),
@@ -119,6 +128,7 @@ impl Context {
             faults_only: false,
             following: None,
             owes_frame: Cell::new(false),
+            picture: Cell::new(None),
             moves: Vec::new(),
             bell: false,
             orders: None,
@@ -158,7 +168,11 @@ impl Context {
     }
 
     pub fn viewed_run(&self) -> Option<&Run> {
-        self.state.runs.get(&self.run?)
+        self.state.runs.get(&self.run.filter(|run| !self.is_reading(*run))?)
+    }
+
+    fn is_reading(&self, run: RunId) -> bool {
+        self.reading.as_ref().is_some_and(|reading| reading.run == run)
     }
 
     pub fn selected_task(&self) -> Option<TaskId> {
@@ -167,7 +181,7 @@ impl Context {
 
     /// Puts a run on view, loading it if need be.
     pub fn show(&mut self, run: RunId, task: Option<TaskId>) {
-        (self.run, self.selected, self.pinned) = (Some(run), task, true);
+        (self.run, self.selected, self.pinned, self.unread) = (Some(run), task, true, None);
         if !self.state.runs.contains_key(&run) {
             self.order(Order::Load(run));
         }
@@ -214,13 +228,13 @@ impl Context {
         }
         stream.push_str(&text);
         if stream.len() > 2 * STREAM_BYTES {
-            stream.replace_range(..stream.floor_char_boundary(stream.len() - STREAM_BYTES), "…");
+            stream.replace_range(..stream.floor_char_boundary(stream.len() - STREAM_BYTES), &shapes("…"));
         }
         known.is_some_and(|task| Some(task.run) == self.run)
     }
 
     pub fn mark_gaps_in_streams(&mut self) {
-        self.streams.values_mut().for_each(|(_, stream)| stream.push('…'));
+        self.streams.values_mut().for_each(|(_, stream)| stream.push_str(&shapes("…")));
     }
 
     /// Returns whether it should be drawn at once.
@@ -237,8 +251,12 @@ impl Context {
                 urgent = self.follow(&news.events, may_switch_run) || self.fault != news.fault;
                 self.fault = news.fault;
             }
-            Update::Loaded(Ok(events)) => events.iter().for_each(|event| self.fold(event)),
-            Update::Loaded(Err(refusal)) => self.refuse(refusal.to_string()),
+            Update::Unread(head, events) => (urgent, self.unread) = (false, Some((head, events))),
+            Update::Page(run, events, page) => {
+                self.read_page(run, events, &page);
+                return false;
+            }
+            Update::Loaded(outcome) => self.end_reading(outcome),
             Update::Forgotten(run) => {
                 urgent = false;
                 self.forget(run);
@@ -261,7 +279,7 @@ impl Context {
             match &event.kind {
                 EventKind::Asked { id, .. } => raised.push(*id),
                 EventKind::Held { outage, .. } if outage.raised == event.seq => raised.push(outage.id),
-                EventKind::Noticed { text, .. } => self.status = Some((Tone::Attention, gist(text, 400))),
+                EventKind::Noticed { text, .. } => self.status = Some((Tone::Attention, opening(text, 400))),
                 EventKind::StepBegun { task, .. } | EventKind::NodeBegun { task, .. } if may_switch_run => {
                     let at_work = self.selected.is_some_and(|selected| self.busy.contains(&selected));
                     if self.following.is_some_and(|moved| !at_work || event.at.since(moved) >= FOLLOW_GAP) {
@@ -270,7 +288,8 @@ impl Context {
                 }
                 EventKind::Reloaded { .. } => self.refresh_cluster(),
                 EventKind::TaskCreated(new) if event.run == Some(new.task) => {
-                    let idle = may_switch_run && !self.pinned && self.viewed_run().is_some_and(|run| !run.is_open());
+                    let ended = self.viewed_run().map_or(self.unread_run().is_some(), |run| !run.is_open());
+                    let idle = may_switch_run && !self.pinned && ended;
                     if idle || self.run.is_none() {
                         (self.run, self.selected) = (event.run, None);
                     }
@@ -330,7 +349,7 @@ impl Context {
 
     fn forget_ended_runs(&mut self) {
         for run in self.state.runs.values().filter(|run| !run.is_open() && Some(run.id) != self.run) {
-            if self.forgetting.insert(run.id) {
+            if !self.is_reading(run.id) && self.forgetting.insert(run.id) {
                 self.order(Order::Forget(run.id));
             }
         }
@@ -343,7 +362,12 @@ impl Context {
         if run.is_open() || self.run == Some(id) {
             self.order(Order::Load(id));
         }
-        for task in &run.tasks {
+        self.drop_run(id);
+    }
+
+    pub fn drop_run(&mut self, id: RunId) {
+        for task in self.state.runs.get(&id).into_iter().flat_map(|run| &run.tasks) {
+            self.busy.remove(task);
             self.failed.remove(task);
             self.streams.remove(task);
         }

@@ -14,7 +14,7 @@ use super::{
     feed::feed,
     terminal::{Input, Screen, listen},
 };
-use crate::protocol::{Client, Refusal, Time};
+use crate::protocol::{Client, Refusal};
 
 /// The least time between frames that show only the engine's progress.
 const FRAME: Duration = Duration::from_millis(50);
@@ -101,7 +101,7 @@ pub async fn run(client: Client, stop: impl Future<Output = ()>) -> io::Result<E
             due = Some(due.map_or(drawn + FRAME, |due| due.min(drawn + FRAME)));
         }
         if urgent || due.is_some_and(|due| due <= Instant::now()) {
-            if screen.draw(app.take_bell(), |frame| app.draw(frame, Time::now())).is_err() {
+            if screen.draw(&mut app).is_err() {
                 return Ok(Exit::TerminalLost);
             }
             drawn = Instant::now();

@@ -87,6 +87,9 @@ pub enum Action {
     Stop,
     Steer,
     Undo,
+    Graph,
+    Sooner,
+    Later,
     PreviousStep,
     NextStep,
     NextFailure,
@@ -131,6 +134,9 @@ pub struct Binding {
     pub action: Action,
     pub help: String,
     pub hint: Option<String>,
+    /// Its keys go to whatever the operator has bound them to, so that a new key breaks nobody's settings.
+    #[serde(default)]
+    yields: bool,
 }
 
 /// The operator's keys for one action, in place of its own.
@@ -189,6 +195,12 @@ impl Scope {
 /// Call before any key is looked up. It refuses a key that could never be pressed, or would hide another.
 pub fn rebind(changes: &[Rebinding]) -> Result<(), String> {
     let mut sections = bundled();
+    for Section { scope, bindings, .. } in &mut sections {
+        let met = || changes.iter().filter(|change| scope.meets(change.scope) || change.scope.meets(*scope));
+        for binding in bindings.iter_mut().filter(|binding| binding.yields) {
+            binding.keys.retain(|key| met().all(|change| !change.keys.contains(key)));
+        }
+    }
     for (Rebinding { scope, action, keys }, number) in changes.iter().zip(1..) {
         let fault = |why: String| Err(format!("entry {number} of `keys`: {why}"));
         for key in keys {

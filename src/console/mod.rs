@@ -11,10 +11,12 @@ mod context;
 mod dialogs;
 mod event_loop;
 mod feed;
+mod graphics;
 mod hints;
 mod keymap;
 mod outside;
 mod panes;
+mod reading;
 mod requests;
 mod scrubber;
 mod series;
@@ -47,7 +49,7 @@ mod prelude {
         context::Context,
         keymap::{Action, Scope, key_for},
         requests::Loading,
-        theme::Tone,
+        theme::{Tone, shapes},
         view::View,
         widgets::*,
     };

@@ -5,6 +5,7 @@ use std::{collections::HashMap, io, sync::OnceLock};
 use serde::Deserialize;
 
 use super::{
+    graphics::Protocol,
     keymap::{self, Rebinding},
     theme::{Paint, Theme, Tone},
 };
@@ -16,6 +17,8 @@ pub struct Settings {
     /// In place of the theme's own.
     pub colours: HashMap<Tone, Paint>,
     pub ascii: bool,
+    /// In place of what the terminal's variables suggest.
+    pub images: Option<Protocol>,
     pub mouse: Option<bool>,
     keys: Vec<Rebinding>,
 }

@@ -9,17 +9,19 @@ use std::{
 };
 
 use crossterm::{
-    cursor::Show,
+    cursor::{MoveTo, Show},
     event::{self, DisableBracketedPaste, EnableBracketedPaste, Event},
-    execute,
+    execute, queue,
     style::Print,
     terminal::{Clear, ClearType, EnterAlternateScreen, LeaveAlternateScreen, disable_raw_mode, enable_raw_mode},
 };
-use ratatui::{Frame, Terminal, backend::CrosstermBackend};
+use ratatui::{Terminal, backend::CrosstermBackend};
 use rustix::event::{PollFd, PollFlags, poll};
 use tokio::sync::mpsc;
 
 use super::{
+    App,
+    graphics::{Graphics, Placed},
     keymap::{Action, Scope, action_for},
     settings::settings,
 };
@@ -44,6 +46,7 @@ pub enum Input {
 pub struct Screen {
     /// Its own `drop` reports a dead terminal with `eprintln!`, which panics on one.
     terminal: ManuallyDrop<Terminal<CrosstermBackend<BufWriter<Stdout>>>>,
+    picture: Option<Placed>,
 }
 
 impl Screen {
@@ -52,7 +55,7 @@ impl Screen {
             return Err(io::Error::other("the console needs a terminal; without one, use `flightdeck run`"));
         }
         let terminal = Terminal::new(CrosstermBackend::new(BufWriter::with_capacity(FRAME_BYTES, io::stdout())))?;
-        let screen = Self { terminal: ManuallyDrop::new(terminal) };
+        let screen = Self { terminal: ManuallyDrop::new(terminal), picture: None };
         hook_panics();
         seize()?;
         Ok(screen)
@@ -60,6 +63,7 @@ impl Screen {
 
     /// Gives the terminal back for as long as `work` takes.
     pub async fn lend<T>(&mut self, work: impl Future<Output = T>) -> io::Result<T> {
+        self.erase_picture();
         give_back();
         let outcome = work.await;
         // With both buffers blank, the next frame is drawn whole.
@@ -72,16 +76,39 @@ impl Screen {
         self.terminal.backend_mut().write_all(code.as_bytes())
     }
 
-    pub fn draw(&mut self, bell: bool, paint: impl FnOnce(&mut Frame)) -> io::Result<()> {
-        if bell {
+    pub fn draw(&mut self, app: &mut App) -> io::Result<()> {
+        if app.take_bell() {
             self.send("\x07")?;
         }
-        self.terminal.draw(paint).map(drop)
+        self.terminal.draw(|frame| app.draw(frame, Time::now()))?;
+        let picture = app.take_picture();
+        if picture == self.picture {
+            return Ok(());
+        }
+        // A picture lies over blank cells, so no change of text is sure to take it away.
+        if self.erase_picture() {
+            queue!(self.terminal.backend_mut(), Clear(ClearType::All))?;
+            self.terminal.swap_buffers();
+            self.terminal.draw(|frame| app.draw(frame, Time::now()))?;
+            app.take_picture();
+        }
+        self.picture = picture;
+        let Some(Placed { code, at, .. }) = &self.picture else { return Ok(()) };
+        execute!(self.terminal.backend_mut(), MoveTo(at.x, at.y), Print(code))
+    }
+
+    /// Returns whether there was one. The screen is still to be cleared.
+    fn erase_picture(&mut self) -> bool {
+        let Some(picture) = self.picture.take() else { return false };
+        // The next frame tells of a terminal that is gone.
+        let _ = execute!(self.terminal.backend_mut(), Print(Graphics::eraser(&picture)));
+        true
     }
 }
 
 impl Drop for Screen {
     fn drop(&mut self) {
+        self.erase_picture();
         give_back();
     }
 }

@@ -1,10 +1,10 @@
 //! Styles named by meaning, from `assets/themes/` and the operator's settings, and the shapes of ASCII mode.
 
-use std::{collections::HashMap, sync::LazyLock};
+use std::{borrow::Cow, collections::HashMap, sync::LazyLock};
 
 use ratatui::{
     buffer::Buffer,
-    style::{Color, Style},
+    style::{Color, Modifier, Style},
     text::Span,
 };
 use serde::Deserialize;
@@ -13,7 +13,7 @@ use super::{settings::settings, widgets::one_line};
 
 /// The console's own shapes, after the ASCII that stands for them.
 const ASCII: &[(&str, &str)] = &[
-    ("+", "╭╮╰╯├┤✓"),
+    ("+", "╭╮╰╯├┤┴┼✓"),
     ("`", "└"),
     ("|", "│▍"),
     ("-", "─−▔╸"),
@@ -33,6 +33,9 @@ const ASCII: &[(&str, &str)] = &[
     ("v", "↓"),
     ("@", "↺"),
 ];
+
+/// No theme has it, so within a frame it can mark the cells of [`quoted`] text.
+const QUOTED: Modifier = Modifier::RAPID_BLINK;
 
 #[derive(Clone, Copy, PartialEq, Deserialize)]
 #[serde(rename_all = "kebab-case")]
@@ -111,16 +114,38 @@ impl Tone {
     pub fn on(self, text: impl AsRef<str>) -> Span<'static> {
         Span::styled(one_line(text.as_ref()), self.style())
     }
+
+    /// The same, for what a model, a tool or a person wrote.
+    pub fn quote(self, text: impl AsRef<str>) -> Span<'static> {
+        Span::styled(one_line(text.as_ref()), quoted(self.style()))
+    }
 }
 
 pub fn can_draw_pictures() -> bool {
     !settings().ascii && settings().theme != Some(Theme::Mono)
 }
 
+fn ascii_for(shape: &str) -> Option<&'static str> {
+    ASCII.iter().find(|(_, shapes)| shapes.contains(shape)).map(|(plain, _)| *plain)
+}
+
+/// The console's own words and shapes, for where they are mixed with quoted text and so [`finish`] passes them by.
+pub fn shapes(own: &str) -> Cow<'_, str> {
+    let shape = |letter| ascii_for(letter).unwrap_or(letter);
+    if settings().ascii { own.split_inclusive(|_| true).map(shape).collect() } else { own.into() }
+}
+
+/// For text that is not the console's own, in which ASCII mode must change nothing.
+pub fn quoted(style: Style) -> Style {
+    if settings().ascii { style.add_modifier(QUOTED) } else { style }
+}
+
 /// In ASCII mode, redraws the shapes of a finished frame.
 pub fn finish(buffer: &mut Buffer) {
-    for cell in buffer.content.iter_mut().take_while(|_| settings().ascii).filter(|cell| !cell.symbol().is_ascii()) {
-        if let Some((plain, _)) = ASCII.iter().find(|(_, shapes)| shapes.contains(cell.symbol())) {
+    for cell in buffer.content.iter_mut().take_while(|_| settings().ascii) {
+        if cell.modifier.contains(QUOTED) {
+            cell.modifier.remove(QUOTED);
+        } else if let Some(plain) = Some(cell.symbol()).filter(|it| !it.is_ascii()).and_then(ascii_for) {
             cell.set_symbol(plain);
         }
     }

@@ -4,12 +4,15 @@ use super::{
     dialogs::{command_bar::CommandBar, confirm, fork::ForkDialog, new_task::NewTaskDialog, prompt, reassign},
     prelude::*,
     views::{
-        help, inbox::Inbox, inspector::Inspector, notes::Notes, notices, overview::Dashboard, rules::Rules, runs::Runs,
-        search::Search, servers::Servers, skills::Skills, task, timeline::Timeline, tools::Tools,
+        graph, help, inbox::Inbox, inspector::Inspector, notes::Notes, notices, overview::Dashboard, rules::Rules,
+        runs::Runs, search::Search, servers::Servers, skills::Skills, task, timeline::Timeline, tools::Tools,
     },
 };
 
 pub fn perform(action: Action, task: Option<TaskId>, cx: &mut Context) {
+    if matches!(action, Action::Open | Action::Overview | Action::Timeline | Action::Tools | Action::Notes) {
+        cx.read_unread_run();
+    }
     match action {
         Action::Inbox => cx.open(Inbox::new(None)),
         Action::NewTask => {
@@ -43,18 +46,24 @@ pub fn perform(action: Action, task: Option<TaskId>, cx: &mut Context) {
         Action::NextFailure => Inspector::open_next_failure(None, cx),
         Action::Pause | Action::Step | Action::Steer | Action::Cancel | Action::Stop => on_task(action, task, cx),
         Action::Task | Action::Retry | Action::Reassign | Action::Undo => on_task(action, task, cx),
-        Action::PreviousStep | Action::NextStep => on_task(action, task, cx),
+        Action::PreviousStep | Action::NextStep | Action::Graph => on_task(action, task, cx),
+        Action::Sooner | Action::Later => on_task(action, task, cx),
         _ => {}
     }
 }
 
 fn on_task(action: Action, task: Option<TaskId>, cx: &mut Context) {
     let Some(task) = task.and_then(|task| cx.state.tasks.get(&task)) else {
-        return cx.refuse(format!("There is no task yet. Press {} to start one.", key_for(Action::NewTask)));
+        return cx.refuse(match cx.run {
+            Some(run) if cx.unread_run().is_some() => format!("Press {} to read {run} first.", key_for(Action::Open)),
+            Some(run) => format!("{run} has not been read yet."),
+            None => format!("There is no task yet. Press {} to start one.", key_for(Action::NewTask)),
+        });
     };
     let (id, spec) = (task.id, ForkSpec { task: task.id, ..ForkSpec::default() });
     match action {
         Action::Task => cx.open(task::reader(id, cx)),
+        Action::Graph => cx.open(graph::reader(id, cx)),
         Action::Retry => cx.open(ForkDialog::new(spec, cx)),
         Action::Reassign => cx.open(reassign::picker(spec, cx)),
         Action::Undo => cx.open(confirm::undo(id, cx)),
@@ -65,6 +74,10 @@ fn on_task(action: Action, task: Option<TaskId>, cx: &mut Context) {
         }
         Action::Pause if task.pause.is_some() => cx.submit(Command::Continue { task: Some(id) }),
         Action::Pause => cx.submit(Command::Pause { task: Some(id) }),
+        Action::Sooner | Action::Later => {
+            let priority = task.priority.saturating_add(if action == Action::Sooner { 1 } else { -1 });
+            cx.submit(Command::Prioritise { what: Queued::Task(id), priority });
+        }
         Action::Step => cx.submit(Command::Step { task: id }),
         Action::Steer => cx.open(prompt::steer(id, cx)),
         Action::Cancel => cx.open(confirm::cancel(id, cx)),
@@ -89,6 +102,7 @@ pub fn hint(action: Action, task: Option<&Task>, cx: &Context) -> Option<&'stati
             Action::LeapBack => return Some("leap back"),
             Action::LeapOn => return Some("leap on"),
             Action::Pause | Action::Step | Action::Retry | Action::Reassign | Action::Cancel => false,
+            Action::Graph | Action::Sooner => false,
             _ => !matches!(action, Action::NewTask | Action::Runs | Action::Inbox),
         },
         Action::Pause if paused => return Some("continue"),
@@ -98,6 +112,8 @@ pub fn hint(action: Action, task: Option<&Task>, cx: &Context) -> Option<&'stati
         Action::Step => paused,
         Action::Retry => task.is_some() && !live,
         Action::Reassign | Action::Task => task.is_some(),
+        Action::Graph => task.is_some_and(|task| task.driver == DriverKind::Flow),
+        Action::Sooner => task.is_some_and(|task| task.queued),
         Action::NextFailure => cx.open_failures() > 0,
         _ => true,
     };

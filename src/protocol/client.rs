@@ -154,12 +154,17 @@ impl Client {
         let mut events: Vec<Arc<Event>> = Vec::new();
         loop {
             let after = events.last().map_or(after, |event| event.seq);
-            let page = ask!(self, Query::Events { scope, after, until }, Events)?;
+            let page = self.page(scope, after, until).await?;
             if page.is_empty() {
                 return Ok(events);
             }
             events.extend(page);
         }
+    }
+
+    /// The first of the events in `after + 1 ..= until`; none past the last.
+    pub async fn page(&self, scope: Scope, after: Seq, until: Seq) -> Result<Vec<Arc<Event>>, Refusal> {
+        ask!(self, Query::Events { scope, after, until }, Events)
     }
 
     pub async fn follow(&self, after: Seq, fault: Option<String>) -> Result<News, Refusal> {

@@ -144,6 +144,22 @@ pub struct ClusterInfo {
     /// Of each run.
     #[serde(default)]
     pub budget: Budget,
+    #[serde(default)]
+    pub thresholds: Thresholds,
+}
+
+/// Those of the alert rules; `None` for a rule that is off.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub struct Thresholds {
+    pub completion_percent: Option<f64>,
+    pub mcp_success_percent: Option<f64>,
+    pub backlog: Option<u32>,
+}
+
+impl Default for Thresholds {
+    fn default() -> Self {
+        Self { completion_percent: Some(90.0), mcp_success_percent: Some(95.0), backlog: Some(500) }
+    }
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]

@@ -45,6 +45,15 @@ impl Follower {
         Ok(events)
     }
 
+    pub fn has(&self, run: RunId) -> bool {
+        self.loaded.contains(&run)
+    }
+
+    /// Call this when the state has been given a run's events up to [`Self::seq`] in some other way.
+    pub fn adopt(&mut self, run: RunId) {
+        self.loaded.insert(run);
+    }
+
     /// Call this when the state forgets a run, so that it is loaded again if it comes back to life.
     pub fn forget(&mut self, run: RunId) {
         self.loaded.remove(&run);

@@ -41,6 +41,8 @@ pub struct Setup {
     pub alerts_file: PathBuf,
     /// The journal's last event when the engine opened it. Those after it are news.
     pub after: Seq,
+    /// Nobody asked for monitoring, so `OTEL_*` variables that are meant for other programs send no traces.
+    pub alerts_only: bool,
 }
 
 /// What the parts of monitoring have in common.

@@ -65,12 +65,12 @@ pub struct Watch {
 }
 
 impl Watch {
-    pub fn new(Setup { cluster, alerts_file, after, .. }: Setup, shared: Shared) -> Self {
+    pub fn new(Setup { cluster, alerts_file, after, alerts_only, .. }: Setup, shared: Shared) -> Self {
         let settings = cluster.monitoring.clone().unwrap_or_default();
         let webhooks = (1..).zip(&settings.webhooks).filter_map(|(number, hook)| Webhook::open(number, hook, &shared));
         Self {
             webhooks: webhooks.collect(),
-            tracer: Tracer::open(settings.traces.as_ref(), &cluster.name, &shared),
+            tracer: (!alerts_only).then(|| Tracer::open(settings.traces.as_ref(), &cluster.name, &shared)).flatten(),
             rules: settings.alerts,
             metrics: Metrics::new(),
             alerts: Alerts::default(),

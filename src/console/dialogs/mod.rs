@@ -35,7 +35,7 @@ fn list_writes(document: &mut Document, writes: &[Write]) {
 /// The answer, or a line that says why there is none yet.
 pub fn awaited<'a, T>(document: &mut Document, loading: &'a Loading<T>) -> Option<&'a T> {
     match loading.get() {
-        None => document.text(Tone::Dim, "Asking the engine…"),
+        None => document.remark(Tone::Dim, "Asking the engine…"),
         Some(Err(refusal)) => document.text(Tone::Bad, refusal.to_string()),
         Some(Ok(_)) => {}
     }

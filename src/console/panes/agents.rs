@@ -126,7 +126,7 @@ impl Agents {
         if let Some(stream) = cx.stream(task) {
             let area = heading(frame, "writing");
             let (width, height) = (usize::from(area.width), usize::from(area.height));
-            let lines = wrapped(&format!("{}▍", tail(stream, 4 * width * height)), Tone::Plain, width);
+            let lines = wrapped(&(tail(stream, 4 * width * height).to_owned() + &shapes("▍")), Tone::Plain, width);
             let hidden = lines.len().saturating_sub(height);
             return put(frame, area, lines.into_iter().skip(hidden));
         }
@@ -268,13 +268,13 @@ fn tail(text: &str, bytes: usize) -> &str {
 fn about(task: &Task, width: usize, cx: &Context) -> Span<'static> {
     let doing = task.todos.iter().find(|todo| task.is_live() && todo.status == TodoStatus::Doing);
     match (cause(task), cx.stream(task)) {
-        (Some(error), _) if has_failed(task) => Tone::Bad.on(error),
-        (_, Some(stream)) if stream.len() > width => Tone::Working.on(format!("…{}", tail(stream, width - 1))),
-        (_, Some(stream)) => Tone::Working.on(stream),
+        (Some(error), _) if has_failed(task) => Tone::Bad.quote(error),
+        (_, Some(stream)) if stream.len() > width => Tone::Working.quote(shapes("…") + tail(stream, width - 1)),
+        (_, Some(stream)) => Tone::Working.quote(stream),
         _ if let Some((word, why)) = hint_for(task, cx) => Tone::Attention.on(format!("{word}: {why}")),
-        _ if let Some(todo) = doing => Tone::Plain.on(&todo.text),
-        _ if task.driver == DriverKind::Hand => Tone::Dim.on(arguments_gist(&task.description)),
-        _ => Tone::Dim.on(gist(task.description.preview(), 300)),
+        _ if let Some(todo) = doing => Tone::Plain.quote(&todo.text),
+        _ if task.driver == DriverKind::Hand => Tone::Dim.quote(arguments_gist(&task.description)),
+        _ => Tone::Dim.quote(opening(task.description.preview(), 300)),
     }
 }
 

@@ -61,9 +61,9 @@ impl Pane for Artifacts {
         let name_width = widest(visible.iter().map(|artifact| &artifact.name), width / 2);
         let agent_width = widest(visible.iter().map(|artifact| cx.agent_of(artifact.task)), width / 4);
         let rows = visible.iter().map(|artifact| {
-            let (row, name) = (Row::new().text(Tone::Accent.on("▣")), [Tone::Plain.on(&artifact.name)]);
+            let (row, name) = (Row::new().text(Tone::Accent.on("▣")), [Tone::Plain.quote(&artifact.name)]);
             let row = match width >= 60 {
-                true => row.left(name_width + 1, name).fill([Tone::Dim.on(&artifact.summary)]),
+                true => row.left(name_width + 1, name).fill([Tone::Dim.quote(&artifact.summary)]),
                 false => row.fill(name),
             };
             row.left(agent_width, [Tone::Dim.on(cx.agent_of(artifact.task))])

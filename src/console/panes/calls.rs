@@ -143,7 +143,7 @@ impl Pane for Calls {
                 .left(id_width, [Tone::Dim.on(call.id.to_string())])
                 .left(agent_width, [Tone::Plain.on(cx.agent_of(call.task))]);
             let row = if width >= 70 {
-                let gist = || Tone::Dim.on(arguments_gist(&call.arguments));
+                let gist = || Tone::Dim.quote(arguments_gist(&call.arguments));
                 row.left(tool_width, tool).fill([progress.map_or_else(gist, |it| Tone::Working.on(it.words()))])
             } else {
                 tool.extend(progress.map(|progress| Tone::Working.on(format!(" {}", progress.words()))));

@@ -98,7 +98,7 @@ impl Pane for Messages {
             };
             row.left(kind_width, [tone.on(message.kind.to_string())])
                 .left(id_width, [Tone::Dim.on(message.task.to_string())])
-                .fill(artifacts.chain([Tone::Dim.on(gist(message.text.preview(), 400))]))
+                .fill(artifacts.chain([Tone::Dim.quote(opening(message.text.preview(), 400))]))
         });
         self.cursor.draw(frame, area, lens.highlight(), rows);
     }

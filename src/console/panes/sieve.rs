@@ -11,6 +11,8 @@ pub struct Sieve {
     judged_for: (RunId, Option<TaskId>, String, bool),
     regrafts: u64,
     judged: usize,
+    /// The task of each row, so that selecting a task need not look at the rows of others.
+    owners: Vec<TaskId>,
     /// Positions in the list, ascending; `None` when nothing is held back.
     passed: Option<Vec<usize>>,
     unsettled: Vec<usize>,
@@ -43,19 +45,35 @@ impl Sieve {
         let narrowed = lens.narrowed_to(cx);
         let wanted = (lens.run.id, narrowed, lens.filter.to_owned(), lens.faults_only);
         let afresh = self.judged_for != wanted;
+        let mut doubtful = std::mem::take(&mut self.unsettled);
         if afresh || self.regrafts != cx.regrafts {
-            let passed = (narrowed.is_some() || lens.filters()).then(Vec::new);
-            *self = Self { judged_for: wanted, regrafts: cx.regrafts, passed, ..Self::default() };
+            let (run, task, filter, faults_only) = std::mem::replace(&mut self.judged_for, wanted);
+            let same_rows = (run, std::mem::replace(&mut self.regrafts, cx.regrafts)) == (lens.run.id, cx.regrafts);
+            // As a filter is typed, it can only let less through.
+            let stricter = same_rows && (task, faults_only) == (narrowed, lens.faults_only);
+            match std::mem::replace(&mut self.passed, (narrowed.is_some() || lens.filters()).then(Vec::new)) {
+                Some(passed) if stricter && lens.filter.starts_with(&filter) => doubtful.extend(passed),
+                _ => (self.judged, doubtful) = (0, Vec::new()),
+            }
+            doubtful.sort();
+            doubtful.dedup();
+            self.owners.truncate(if same_rows { len } else { 0 });
         }
+        self.owners.extend((self.owners.len()..len).map(|position| grain(position).task));
         let new = std::mem::replace(&mut self.judged, len)..len;
         let Some(passed) = &mut self.passed else { return afresh };
         let mut family = None;
-        for position in std::mem::take(&mut self.unsettled).into_iter().chain(new) {
-            let Grain { task, settled, faulty, text } = grain(position);
-            if narrowed.is_some_and(|top| !family.get_or_insert_with(|| family_of(top, &cx.state)).contains(&task)) {
+        for position in doubtful.into_iter().chain(new) {
+            let owner = &self.owners[position];
+            if narrowed.is_some_and(|top| !family.get_or_insert_with(|| family_of(top, &cx.state)).contains(owner)) {
                 continue;
             }
-            match ((faulty || !lens.faults_only) && lens.admits(text), passed.binary_search(&position)) {
+            let Grain { settled, faulty, text, .. } = grain(position);
+            let place = match passed.last() {
+                Some(last) if *last >= position => passed.binary_search(&position),
+                _ => Err(passed.len()),
+            };
+            match ((faulty || !lens.faults_only) && lens.admits(text), place) {
                 (true, Err(place)) => passed.insert(place, position),
                 (false, Ok(place)) => _ = passed.remove(place),
                 _ => {}

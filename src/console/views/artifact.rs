@@ -92,7 +92,7 @@ impl ArtifactView {
             Some(old) => changes(client, old, content).await,
             None if is_picture => {
                 let bytes = client.bytes(&content, 0, content.bytes()).await?;
-                let picture = outside::aside(move || Picture::decode(&bytes)).await?;
+                let picture = outside::aside(move || Pixels::decode(&bytes)).await?.map(Picture::new);
                 picture.map(Body::Picture).map_err(|error| Refusal::Refused(format!("It cannot be drawn: {error}")))
             }
             None if content.preview().is_empty() => {
@@ -139,7 +139,8 @@ impl View for ArtifactView {
         let (all, pages) = (versions(artifact, &cx.state), self.pages(artifact));
         let version = all.iter().filter(|other| other.id <= self.id).count();
         let mut facts = vec![artifact.media_type.to_string(), size(artifact.content.bytes())];
-        if let Some(Ok(Body::Picture(Picture { size: (width, height), .. }))) = body {
+        if let Some(Ok(Body::Picture(picture))) = body {
+            let (width, height) = picture.pixels.size;
             facts.push(format!("{width} by {height}"));
         }
         facts.extend((all.len() > 1).then(|| format!("version {version} of {}", all.len())));
@@ -148,7 +149,7 @@ impl View for ArtifactView {
 
         let inside = border(frame, area, &format!("{} · {}", artifact.id, artifact.name), Vec::new(), true);
         let (top, rest) = split_top(inside, 2);
-        let line = |label, words: &str| Row::new().left(9, [Tone::Dim.on(label)]).fill([Tone::Plain.on(words)]);
+        let line = |label, words: &str| Row::new().left(9, [Tone::Dim.on(label)]).fill([Tone::Plain.quote(words)]);
         let how = cx
             .state
             .calls
@@ -159,7 +160,7 @@ impl View for ArtifactView {
         put(frame, padded(top), about.map(|row| row.line(padded(top).width.into())));
         let (rest, mut document) = (padded(divider(frame, rest, &facts.join(" · "))), Document::new(cx));
         match body {
-            Some(Ok(Body::Picture(picture))) => return picture.draw(frame, rest),
+            Some(Ok(Body::Picture(picture))) => return picture.draw(frame, rest, cx),
             Some(Ok(Body::Text(text))) => {
                 let look = match self.mode {
                     Mode::Changes => Look::ExactDiff,
@@ -173,7 +174,7 @@ impl View for ArtifactView {
                 hex_rows(bytes, self.page * HEX_PAGE, rest.width.into()).for_each(|row| document.line(row));
             }
             Some(Err(refusal)) => document.text(Tone::Bad, refusal.to_string()),
-            None => document.text(Tone::Dim, "Fetching…"),
+            None => document.remark(Tone::Dim, "Fetching…"),
         }
         self.pager.draw(frame, rest, document);
     }

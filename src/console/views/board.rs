@@ -57,7 +57,7 @@ impl Board {
         let mut title = format!("{} {}", index + 1, pane.title());
         let Some(run) = cx.viewed_run() else {
             let inside = border(frame, area, &title, Vec::new(), focused);
-            return empty_state(frame, inside, &welcome(index, cx));
+            return empty_state(frame, inside, &welcome(if self.zoomed && cx.run.is_some() { 0 } else { index }, cx));
         };
         let lens = Lens { run, filter: &filter, faults_only: cx.faults_only, focused };
         if let Some(task) = lens.narrowed_to(cx).filter(|_| index > 0) {
@@ -89,7 +89,7 @@ impl Board {
 
 fn welcome(pane: usize, cx: &Context) -> String {
     match pane {
-        _ if cx.seq.is_none() || cx.run.is_some() => "Loading…".into(),
+        0 if let Some(why) = cx.wait_for_run() => why,
         0 => format!("Nothing has run yet.\n\nPress {} to give {} a task.", key_for(Action::NewTask), cx.cluster.entry),
         1 => "What agents say to each other".into(),
         2 => "Tool calls and their latencies".into(),
@@ -126,7 +126,10 @@ impl View for Board {
             Action::Submit | Action::Next | Action::Previous if self.filtering => self.filtering = false,
             Action::Pane(index) => self.focus = index.min(self.panes.len() - 1),
             Action::Next | Action::Previous => self.focus = cycle(self.focus, self.panes.len(), action == Action::Next),
-            Action::Sequence => (self.focus, self.zoomed) = (MESSAGES, true),
+            Action::Sequence => {
+                (self.focus, self.zoomed) = (MESSAGES, true);
+                cx.read_unread_run();
+            }
             Action::Sort => (self.focus, cx.sort) = (CALLS, cx.sort.next()),
             Action::Zoom => self.zoomed = !self.zoomed,
             Action::Filter => self.filtering = cx.viewed_run().is_some(),
@@ -177,6 +180,7 @@ impl View for Board {
             Action::Back if cx.selected_task() != cx.viewed_run().map(|run| run.root) => "whole run",
             Action::Back if cx.faults_only || cx.following.is_some() => "whole run",
             Action::Back => "",
+            Action::Open if cx.unread_run().is_some() => "read the run",
             Action::Open | Action::Zoom | Action::Filter if !has_run => "",
             _ => return None,
         })

@@ -6,7 +6,7 @@ use crate::console::{commands::COMMANDS, keymap::keymap, prelude::*};
 pub fn reader() -> Reader {
     Reader::new("Help", |document| {
         document.heading("Marks", "");
-        document.text(Tone::Plain, "● working  ○ queued  ◆ needs you  ‖ paused  ✓ done  ✕ failed  ■ canceled");
+        document.remark(Tone::Plain, "● working  ○ queued  ◆ needs you  ‖ paused  ✓ done  ✕ failed  ■ canceled");
         for section in keymap() {
             document.heading(&section.title, "");
             for binding in &section.bindings {

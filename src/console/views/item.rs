@@ -13,7 +13,8 @@ pub fn headline(item: &Item, state: &State) -> String {
     let tool = state.calls.get(&item.id).map_or("a tool", |call| &call.tool);
     match (item.ask.kind, &item.ask.change) {
         (ItemKind::Approval, Some(change)) => {
-            format!("{agent} wants to write {} (+{} −{})", exact(&change.path), change.added, change.removed)
+            let counts = format!("(+{} −{})", change.added, change.removed);
+            format!("{agent} wants to write {} {}", exact(&change.path), shapes(&counts))
         }
         (ItemKind::Approval, None) => format!("{agent} wants to call {tool}"),
         (ItemKind::UnknownOutcome, _) => format!("{agent}'s call to {tool} has an unknown outcome"),

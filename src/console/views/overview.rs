@@ -13,10 +13,6 @@ const SAMPLE_GAP: Duration = Duration::from_millis(900);
 const SAMPLES_KEPT: usize = 200;
 /// Keeps a chart clear of its name.
 const HEADROOM: f64 = 1.2;
-/// The default thresholds of the alert rules.
-const LEAST_COMPLETION: f64 = 0.9;
-const LEAST_SUCCESS: f64 = 0.95;
-const LONGEST_BACKLOG: f64 = 500.0;
 
 type Hint = (TaskId, &'static str, String);
 
@@ -44,12 +40,13 @@ fn ratio(part: f64, whole: f64) -> Option<f64> {
     (whole > 0.0).then(|| part / whole)
 }
 
-/// For a rate that should stay above `least`.
-fn rate_tone(rate: Option<f64>, least: f64) -> Tone {
-    match rate {
-        Some(rate) if rate < least => Tone::Bad,
-        Some(rate) if rate < least.midpoint(1.0) => Tone::Attention,
-        _ => Tone::Good,
+/// For a rate that should stay above a percentage.
+fn rate_tone(rate: Option<f64>, least: Option<f64>) -> Tone {
+    match rate.zip(least.map(|percent| percent / 100.0)) {
+        Some((rate, least)) if rate < least => Tone::Bad,
+        Some((rate, least)) if rate < least.midpoint(1.0) => Tone::Attention,
+        Some(_) => Tone::Good,
+        None => Tone::Working,
     }
 }
 
@@ -69,22 +66,23 @@ fn run_tiles(series: &Series, run: &Run, cx: &Context) -> [Tile; 9] {
     let spent = |budget| budget_share(run.usage, budget).map_or(Tone::Working, limit_tone);
     let (completion, success) = (|it: &Slice| ratio(it.completed, it.ended), |it: &Slice| ratio(it.calls_ok, it.calls));
     let (budget, cost) = (cx.cluster.budget, (run.usage.cost > 0.0).then(|| cx.money(run.usage.cost)));
+    let Thresholds { completion_percent, mcp_success_percent, backlog } = cx.cluster.thresholds;
     let tokens = so_far(&|it| Some(it.usage.tokens() as f64));
     [
         tile("Working", Some(all.working.to_string()), Tone::Working, so_far(&|it| Some(it.working))),
         tile(
             "Queued",
             Some(all.queued.to_string()),
-            limit_tone(all.queued / LONGEST_BACKLOG),
+            backlog.map_or(Tone::Working, |most| limit_tone(all.queued / f64::from(most.max(1)))),
             so_far(&|it| Some(it.queued)),
         ),
-        rate("Completed", &completion, rate_tone(completion(&all), LEAST_COMPLETION)),
+        rate("Completed", &completion, rate_tone(completion(&all), completion_percent)),
         mean("Task time", &|it| ratio(it.task_seconds, it.ended)),
         mean("Reply time", &|it| ratio(it.reply_seconds, it.replies)),
         tile("Tokens", Some(amount(run.usage.tokens())), spent(Budget { cost: None, ..budget }), tokens),
         rate("Cache hits", &|it| ratio(it.usage.cached as f64, it.usage.input as f64), Tone::Working),
         tile("Cost", cost, spent(Budget { tokens: None, ..budget }), so_far(&|it| Some(it.usage.cost))),
-        rate("MCP success", &success, rate_tone(success(&all), LEAST_SUCCESS)),
+        rate("MCP success", &success, rate_tone(success(&all), mcp_success_percent)),
     ]
 }
 
@@ -177,7 +175,7 @@ impl View for Dashboard {
     }
 
     fn draw(&mut self, frame: &mut Frame, area: Rect, cx: &Context) {
-        let Some(run) = cx.viewed_run() else { return empty_view(frame, area, "Overview", &nothing_has_run()) };
+        let Some(run) = cx.viewed_run() else { return empty_view(frame, area, "Overview", &cx.no_run()) };
         self.sample(cx);
         let tile_rows = (usize::from(area.height) * 7 / 10).saturating_sub(2) / 3;
         let (charts, below) = split_top(area, 3 * tile_rows + 2);

@@ -81,7 +81,7 @@ impl View for Runs {
                 .left(11, [state])
                 .text(Tone::Dim.on(cx.date_and_time(head.began)))
                 .left(agent_width, [Tone::Accent.on(&head.agent)])
-                .fill([Tone::Plain.on(&head.title)])
+                .fill([Tone::Plain.quote(&head.title)])
         });
         self.cursor.draw(frame, inside, Highlight::Full, rows);
     }

@@ -66,12 +66,13 @@ fn row(hit: &Hit, wide: bool, cx: &Context) -> Row {
     let subject = hit.artifact.map(|id| id.to_string()).or(hit.call.map(|id| id.to_string()));
     let subject = subject.or(hit.task.map(|id| id.to_string())).unwrap_or_default();
     let [before, found, after] = &hit.excerpt;
+    let (cut, before) = before.strip_prefix('…').map_or(("", &**before), |rest| ("…", rest));
     Row::new()
         .left(if wide { 19 } else { 0 }, [Tone::Dim.on(cx.date_and_time(hit.at))])
         .left(6, [Tone::Accent.on(hit.run.to_string())])
         .left(6, [Tone::Dim.on(subject)])
         .left(if wide { 18 } else { 12 }, [Tone::Dim.on(hit.kind.replace('-', " "))])
-        .fill([Tone::Plain.on(before), Tone::Attention.on(found), Tone::Plain.on(after)])
+        .fill([Tone::Dim.on(cut), Tone::Plain.quote(before), Tone::Attention.quote(found), Tone::Plain.quote(after)])
 }
 
 impl View for Search {

@@ -74,7 +74,7 @@ fn reply(document: &mut Document, task: &Task, step: &Step) {
     retries(document, step, None);
     match (&step.reply, cx.stream(task)) {
         (Some(reply), _) if reply.text.bytes() > 0 => document.payload(&reply.text, Look::Prose(Tone::Plain)),
-        (None, Some(stream)) => document.text(Tone::Plain, format!("{stream}▍")),
+        (None, Some(stream)) => document.text(Tone::Plain, stream.to_owned() + &shapes("▍")),
         _ => {}
     }
 }

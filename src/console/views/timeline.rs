@@ -100,7 +100,7 @@ impl View for Timeline {
 
     fn draw(&mut self, frame: &mut Frame, area: Rect, cx: &Context) {
         let Some((run, root)) = cx.viewed_run().and_then(|run| Some((run, cx.state.tasks.get(&run.root)?))) else {
-            return empty_view(frame, area, "Timeline", &nothing_has_run());
+            return empty_view(frame, area, "Timeline", &cx.no_run());
         };
         let (rows, path) = self.plan.get(run.id, cx, || (waterfall(run, &cx.state), CriticalPath::of(root, cx)));
         // Tasks that are made above the selected one must not push it from under the cursor.

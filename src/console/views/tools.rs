@@ -135,8 +135,10 @@ impl View for Tools {
     fn draw(&mut self, frame: &mut Frame, area: Rect, cx: &Context) {
         cx.viewed_run().into_iter().for_each(|run| self.catch_up(run, cx));
         let tallies: Vec<_> = self.tallies.iter().collect();
-        if tallies.is_empty() {
-            return empty_view(frame, area, "Tools", "No call of a tool has ended in this run.");
+        if tallies.is_empty() || cx.viewed_run().is_none() {
+            let why =
+                cx.viewed_run().map_or_else(|| cx.no_run(), |_| "No call of a tool has ended in this run.".into());
+            return empty_view(frame, area, "Tools", &why);
         }
         let extra = if area.width >= 110 { 12 } else { 0 };
         let table_row = |name, figures: [Span<'static>; 7], spread| {

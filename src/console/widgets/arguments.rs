@@ -56,7 +56,7 @@ impl Outline {
             // Behind a bar, no line of a string can pass for another argument.
             for line in text.split('\n').filter(|_| !nests) {
                 for (position, row) in wrap(line, self.width.saturating_sub(indent.len() + 2)).into_iter().enumerate() {
-                    let bar = Tone::Dim.on(format!("{indent}{} ", if position == 0 { '│' } else { '↪' }));
+                    let bar = Tone::Dim.on(format!("{indent}{} ", shapes(if position == 0 { "│" } else { "↪" })));
                     self.rows.push(Line::from(vec![bar, Span::raw(row.to_owned())]));
                 }
             }
@@ -74,8 +74,9 @@ pub fn arguments_gist(arguments: &Payload) -> String {
     let Some(Value::Object(members)) =
         closed.into_iter().find_map(|(json, end)| serde_json::from_str(&format!("{json}{end}")).ok())
     else {
-        return gist(start, 200);
+        return opening(start, 200);
     };
-    let values = members.values().map(|value| value.as_str().map_or_else(|| value.to_string(), |text| gist(text, 200)));
+    let values =
+        members.values().map(|value| value.as_str().map_or_else(|| value.to_string(), |text| opening(text, 200)));
     values.collect::<Vec<_>>().join("  ")
 }

@@ -9,7 +9,7 @@ use super::{
     formats::{code_rows, csv_rows},
     markdown::markdown_rows,
 };
-use crate::console::{prelude::*, requests::Content};
+use crate::console::{prelude::*, requests::Content, theme::quoted};
 
 /// Of a longer text the start is shown, except in an approval.
 const TEXT_BYTES: u64 = 1 << 20;
@@ -84,6 +84,11 @@ impl<'a> Document<'a> {
         self.labelled("", 0, tone, text);
     }
 
+    /// A text that is all the console's own.
+    pub fn remark(&mut self, tone: Tone, text: &str) {
+        self.text(tone, shapes(text));
+    }
+
     pub fn payload(&mut self, payload: &Payload, look: Look) {
         let limit = match look {
             _ if self.is_preview => PREVIEW_BYTES,
@@ -97,12 +102,12 @@ impl<'a> Document<'a> {
             Some(Ok(Content::Text(text))) => {
                 self.parts.push(Part::Text(text, look));
                 if payload.bytes() > limit {
-                    self.text(Tone::Attention, format!("… the first {} of {}", size(limit), size(payload.bytes())));
+                    self.remark(Tone::Attention, &format!("… the first {} of {}", size(limit), size(payload.bytes())));
                 }
             }
             Some(Ok(Content::Binary)) => self.text(Tone::Dim, format!("{}, not text", size(payload.bytes()))),
             Some(Err(refusal)) => self.text(Tone::Bad, format!("This text cannot be fetched: {refusal}")),
-            None => self.text(Tone::Dim, format!("Fetching {}…", size(payload.bytes()))),
+            None => self.remark(Tone::Dim, &format!("Fetching {}…", size(payload.bytes()))),
         }
     }
 }
@@ -189,7 +194,7 @@ fn field_rows(label: &str, label_width: usize, tone: Tone, value: &str, width: u
 }
 
 fn rows(text: &str, look: Look, width: usize) -> Vec<Line<'static>> {
-    match look {
+    let mut rows = match look {
         Look::Prose(tone) => wrapped(text, tone, width),
         Look::Json => json_rows(text, readable, width).unwrap_or_else(|| wrapped(text, Tone::Plain, width)),
         Look::ExactJson => json_rows(text, exact, width).unwrap_or_else(|| wrapped(&exact(text), Tone::Plain, width)),
@@ -197,7 +202,9 @@ fn rows(text: &str, look: Look, width: usize) -> Vec<Line<'static>> {
         Look::Table(delimiter) => csv_rows(text, delimiter, width),
         Look::Code(language) => code_rows(text, language, width),
         Look::ExactDiff => diff_rows(&exact(text), width),
-    }
+    };
+    rows.iter_mut().flat_map(|row| &mut row.spans).for_each(|span| span.style = quoted(span.style));
+    rows
 }
 
 fn diff_rows(diff: &str, width: usize) -> Vec<Line<'static>> {
@@ -213,7 +220,7 @@ fn diff_rows(diff: &str, width: usize) -> Vec<Line<'static>> {
         }
         .style();
         for (position, row) in wrap(rest, width.saturating_sub(1)).into_iter().enumerate() {
-            let sign = if position == 0 { Span::styled(sign.to_owned(), style) } else { Tone::Dim.on("↪") };
+            let sign = if position == 0 { Span::styled(sign.to_owned(), style) } else { Tone::Dim.on(shapes("↪")) };
             rows.push(Line::from(vec![sign, Span::styled(row.to_owned(), style)]));
         }
     }

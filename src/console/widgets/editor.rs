@@ -4,7 +4,7 @@ use crossterm::event::KeyEvent;
 use ratatui::style::Style;
 use tui_textarea::{CursorMove, TextArea, WrapMode};
 
-use crate::console::prelude::*;
+use crate::console::{prelude::*, theme::quoted};
 
 #[derive(Clone)]
 pub struct Editor {
@@ -16,6 +16,7 @@ impl Editor {
     /// The cursor starts at the end of `text`.
     pub fn new(text: &str, placeholder: &str) -> Self {
         let mut area = TextArea::from(text.split('\n'));
+        area.set_style(quoted(Style::new()));
         area.set_cursor_line_style(Style::new());
         area.set_cursor_style(Style::new());
         area.set_styled_placeholder(Tone::Dim.on(placeholder));

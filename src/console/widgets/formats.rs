@@ -136,7 +136,7 @@ pub(super) fn table_rows(table: &[Vec<String>], width: usize) -> Vec<Line<'stati
         (0..shown).fold(Row::new(), cell).line(0)
     };
     let mut rows = Vec::from_iter(table.first().map(|head| line(head, Tone::Strong)));
-    rows.push(Tone::Border.on(Vec::from_iter(widths.iter().map(|cells| "─".repeat(*cells))).join("  ")).into());
+    rows.push(Tone::Border.on(Vec::from_iter(widths.iter().map(|cells| shapes("─").repeat(*cells))).join("  ")).into());
     rows.extend(table.iter().skip(1).map(|cells| line(cells, Tone::Plain)));
     if shown < all {
         rows.insert(0, Tone::Attention.on(format!("The first {shown} of {all} columns")).into());

@@ -98,7 +98,7 @@ pub fn fade(frame: &mut Frame, area: Rect) {
 /// Says in the middle of `area` why it is empty, and what to press.
 pub fn empty_state(frame: &mut Frame, area: Rect, text: &str) {
     let area = padded(area);
-    let lines = wrapped(text, Tone::Dim, area.width.into());
+    let lines = wrapped(&shapes(text), Tone::Dim, area.width.into());
     let (_, area) = split_top(area, usize::from(area.height).saturating_sub(lines.len()) / 2);
     let centred = lines.into_iter().map(|mut line| {
         let margin = usize::from(area.width).saturating_sub(spans_width(&line.spans)) / 2;

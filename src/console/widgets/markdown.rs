@@ -39,7 +39,7 @@ pub fn markdown_rows(text: &str, width: usize) -> Vec<Line<'static>> {
             Event::TaskListMarker(done) => writer.add(if done { "[x] " } else { "[ ] " }, Tone::Dim.style()),
             Event::Rule => {
                 writer.gap();
-                writer.emit(vec![Tone::Border.on("─".repeat(writer.room())).into()]);
+                writer.emit(vec![Tone::Border.on(shapes("─").repeat(writer.room())).into()]);
             }
             _ => {}
         }
@@ -98,7 +98,7 @@ impl Writer {
             }
             Tag::BlockQuote(_) => {
                 self.gap();
-                self.margins.push(("│ ".into(), "│ ".into()));
+                self.margins.push((shapes("│ ").into(), shapes("│ ").into()));
             }
             Tag::CodeBlock(kind) => {
                 self.gap();
@@ -112,7 +112,7 @@ impl Writer {
             Tag::Item => {
                 let number =
                     self.lists.last_mut().and_then(Option::as_mut).map(|next| std::mem::replace(next, *next + 1));
-                let bullet = number.map_or("• ".into(), |number| format!("{number}. "));
+                let bullet = number.map_or(shapes("• ").into(), |number| format!("{number}. "));
                 self.margins.push((bullet.clone(), " ".repeat(width_of(&bullet))));
             }
             Tag::TableHead | Tag::TableRow => self.table.push(Vec::new()),

@@ -88,7 +88,7 @@ pub fn message_tone(kind: MessageKind) -> Tone {
 pub fn chain(task: TaskId, state: &State) -> String {
     let mut links: Vec<_> = state.lineage(task).map(|task| format!("{} {}", task.agent, task.id)).collect();
     links.reverse();
-    links.join(" › ")
+    links.join(&shapes(" › "))
 }
 
 /// Why it failed or was canceled, after the code if there is one.

@@ -1,47 +1,90 @@
-//! A PNG or JPEG drawn in half blocks, two pixels to a cell.
+//! A PNG or JPEG, drawn by the terminal if it can, and otherwise in half blocks, two pixels to a cell.
 
-use std::io::Cursor as Bytes;
+use std::{cell::RefCell, io::Cursor as Bytes, sync::Arc};
 
-use image::{ImageReader, Limits, RgbaImage, imageops};
+use image::{ImageReader, Limits, Rgb, RgbImage, imageops};
 use ratatui::style::{Color, Style};
 
-use crate::console::prelude::*;
+use crate::console::{
+    graphics::{Graphics, Placed},
+    outside::aside,
+    prelude::*,
+};
 
 pub const LARGEST_PICTURE: u64 = 16 << 20;
 const DECODED_BYTES: u64 = 256 << 20;
-/// More pixels each way than a terminal has cells.
-const KEPT_PIXELS: u32 = 640;
+/// More pixels each way than a terminal has cells, and about as many as it has pixels.
+const KEPT_PIXELS: [u32; 2] = [640, 2560];
 
-pub struct Picture {
+type Code = Loading<Arc<str>>;
+
+pub struct Pixels {
     pub size: (u32, u32),
-    pixels: RgbaImage,
+    coarse: RgbImage,
+    fine: Arc<RgbImage>,
 }
 
-impl Picture {
+pub struct Picture {
+    pub pixels: Pixels,
+    /// For the terminal, to fit this area.
+    code: RefCell<Option<((Rect, Graphics), Code)>>,
+}
+
+/// In proportion, and never larger than it is.
+fn shrunk(pixels: &RgbImage, (across, down): (u32, u32)) -> RgbImage {
+    let (width, height) = (f64::from(pixels.width()), f64::from(pixels.height()));
+    let scale = (f64::from(across) / width).min(f64::from(down) / height).min(1.0);
+    imageops::thumbnail(pixels, ((width * scale) as u32).max(1), ((height * scale) as u32).max(1))
+}
+
+impl Pixels {
     /// It may take a while, so it is not for the thread that draws.
     pub fn decode(bytes: &[u8]) -> image::ImageResult<Self> {
         let (mut reader, mut limits) = (ImageReader::new(Bytes::new(bytes)).with_guessed_format()?, Limits::default());
         limits.max_alloc = Some(DECODED_BYTES);
         reader.limits(limits);
         let whole = reader.decode()?;
-        let size = (whole.width(), whole.height());
-        Ok(Self { size, pixels: whole.thumbnail(size.0.min(KEPT_PIXELS), size.1.min(KEPT_PIXELS)).into_rgba8() })
+        let (size, [few, many]) = ((whole.width(), whole.height()), KEPT_PIXELS);
+        let kept = whole.thumbnail(size.0.min(many), size.1.min(many)).into_rgba8();
+        // What shows through is white, as in most viewers.
+        let fine = RgbImage::from_fn(kept.width(), kept.height(), |x, y| {
+            let [red, green, blue, alpha] = kept[(x, y)].0;
+            Rgb([red, green, blue].map(|part| 255 - (u32::from(255 - part) * u32::from(alpha) / 255) as u8))
+        });
+        Ok(Self { size, coarse: shrunk(&fine, (few, few)), fine: fine.into() })
+    }
+}
+
+impl Picture {
+    pub fn new(pixels: Pixels) -> Self {
+        Self { pixels, code: RefCell::default() }
     }
 
-    pub fn draw(&self, frame: &mut Frame, area: Rect) {
-        let (width, height) = (f64::from(self.pixels.width()), f64::from(self.pixels.height()));
-        let scale = (f64::from(area.width) / width).min(2.0 * f64::from(area.height) / height).min(1.0);
-        let small =
-            imageops::thumbnail(&self.pixels, ((width * scale) as u32).max(1), ((height * scale) as u32).max(1));
-        let colour = |x, y| match small.get_pixel_checked(x, y).map(|pixel| pixel.0) {
-            // What shows through is white, as in most viewers.
-            Some([red, green, blue, alpha]) => {
-                let mixed = |part: u8| 255 - (u32::from(255 - part) * u32::from(alpha) / 255) as u8;
-                Color::Rgb(mixed(red), mixed(green), mixed(blue))
-            }
-            None => Color::Reset,
+    pub fn draw(&self, frame: &mut Frame, area: Rect, cx: &Context) {
+        let (columns, rows) = (u32::from(area.width), u32::from(area.height));
+        let Some(graphics) = Graphics::of_terminal().filter(|_| !area.is_empty()) else {
+            return draw_blocks(frame, area, &shrunk(&self.pixels.coarse, (columns, 2 * rows)));
         };
-        let cell = |x, y| Span::styled("▀", Style::new().fg(colour(x, y)).bg(colour(x, y + 1)));
-        put(frame, area, (0..small.height()).step_by(2).map(|y| (0..small.width()).map(|x| cell(x, y)).collect()));
+        let mut code = self.code.borrow_mut();
+        code.take_if(|(made_for, _)| *made_for != (area, graphics));
+        let (_, code) = code.get_or_insert_with(|| {
+            // Sixels come six rows at a time, and must not spill over the border.
+            let (fine, room) = (self.pixels.fine.clone(), (columns * graphics.cell.0, rows * graphics.cell.1 / 6 * 6));
+            let encode = move || graphics.encode(&shrunk(&fine, room)).map_err(|it| Refusal::Refused(it.to_string()));
+            ((area, graphics), cx.load(async |_| aside(encode).await?.map(Arc::from)))
+        });
+        match code.get() {
+            Some(Ok(code)) => {
+                cx.picture.set(Some(Placed { code: code.clone(), at: area.as_position(), screen: frame.area() }));
+            }
+            Some(Err(refusal)) => empty_state(frame, area, &format!("It cannot be drawn: {refusal}")),
+            None => {}
+        }
     }
+}
+
+fn draw_blocks(frame: &mut Frame, area: Rect, pixels: &RgbImage) {
+    let colour = |x, y| pixels.get_pixel_checked(x, y).map_or(Color::Reset, |Rgb([r, g, b])| Color::Rgb(*r, *g, *b));
+    let cell = |x, y| Span::styled("▀", Style::new().fg(colour(x, y)).bg(colour(x, y + 1)));
+    put(frame, area, (0..pixels.height()).step_by(2).map(|y| (0..pixels.width()).map(|x| cell(x, y)).collect()));
 }

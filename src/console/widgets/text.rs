@@ -5,7 +5,7 @@ use std::fmt::Write;
 use ratatui::buffer::CellWidth;
 use unicode_segmentation::UnicodeSegmentation;
 
-use crate::console::prelude::*;
+use crate::console::{prelude::*, theme::quoted};
 
 /// More than any screen shows on one line.
 const LINE_BYTES: usize = 2000;
@@ -30,7 +30,7 @@ pub fn exact(text: &str) -> String {
     let mut shown = String::with_capacity(text.len());
     for character in inert(text).chars() {
         match character {
-            '\t' => shown.push_str("→   "),
+            '\t' => shown.push_str(&shapes("→   ")),
             '\u{a0}'
             | '\u{17b4}'
             | '\u{17b5}'
@@ -84,7 +84,16 @@ pub fn cut(text: &str, width: usize) -> String {
         used += cells;
         used >= width
     });
-    if width == 0 { String::new() } else { format!("{}…", &text[..end.map_or(0, |(offset, _)| offset)]) }
+    if width == 0 { String::new() } else { text[..end.map_or(0, |(offset, _)| offset)].to_owned() + &shapes("…") }
+}
+
+/// The [`gist`] of a text, for quoting.
+pub fn opening(text: &str, bytes: usize) -> String {
+    let line = gist(text, bytes);
+    match line.strip_suffix('…') {
+        Some(start) if line != text.trim() => start.to_owned() + &shapes("…"),
+        _ => line,
+    }
 }
 
 /// Breaks one inert line into rows of at most `width` cells, after a space where it can. Nothing is dropped.
@@ -111,9 +120,9 @@ pub fn wrap(line: &str, width: usize) -> Vec<&str> {
     rows
 }
 
-/// Any text, readable and wrapped.
+/// Any text, readable, wrapped and quoted.
 pub fn wrapped(text: &str, tone: Tone, width: usize) -> Vec<Line<'static>> {
-    let row = |row: &str| Line::from(Span::styled(row.to_owned(), tone.style()));
+    let row = |row: &str| Line::from(Span::styled(row.to_owned(), quoted(tone.style())));
     readable(text).trim_end().split('\n').flat_map(|line| wrap(line, width)).map(row).collect()
 }
 

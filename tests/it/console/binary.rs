@@ -36,6 +36,13 @@ fn parked() -> Project {
 }
 
 #[test]
+fn a_key_draws_the_selected_flow_s_graph() {
+    let project = Project::new(TEAM);
+    let mut console = Pty::spawn(&project.command(&["demo", "."]), (160, 45));
+    console.sees("wants to write").sees("D graph").press("D").sees("Flow of lead t1").sees("publish_artifact");
+}
+
+#[test]
 fn the_demo_writes_its_report_only_after_approval() {
     let project = Project::new(TEAM);
     project.write("src/main.rs", "// TODO: say hello\n");

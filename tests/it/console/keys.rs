@@ -109,6 +109,23 @@ fn a_filter_follows_a_call_whose_state_changes() {
 }
 
 #[test]
+fn a_filter_that_is_typed_on_and_taken_back_keeps_the_right_calls() {
+    let mut stage = Stage::with_calls(
+        ["send", "seal", "read"].into_iter().zip(1..).map(|(tool, id)| new_call(id, tool, json!({}))).collect(),
+    );
+    stage.run_call(2, 5, CallState::Ok, "").press("3/se").shows("c1 send").shows("c2 seal").lacks("c3 read");
+    stage.press(" ok").lacks("c1 send").shows("c2 seal").run_call(1, 5, CallState::Ok, "").shows("c1 send");
+    stage.press("⎋/ea").shows("c2 seal").shows("c3 read");
+}
+
+#[test]
+fn a_task_is_moved_in_its_queue_by_a_key() {
+    let moved = |priority| Command::Prioritise { what: Queued::Task(TaskId(6)), priority };
+    let mut stage = Stage::sales_report(120, 24);
+    assert_eq!(stage.press("G").shows("+ sooner").press("+-").sent(), [moved(1), moved(-1)]);
+}
+
+#[test]
 fn a_folded_task_hides_its_children() {
     let mut stage = Stage::sales_report(80, 24);
     stage.press("zh").shows("lead +5").lacks("analyst").press("l").shows("analyst");

@@ -37,11 +37,14 @@ impl Pty {
 
     /// Without a controlling terminal, the program gets no signal when the terminal goes away.
     pub fn start(command: &Command, (cols, rows): (u16, u16), controlling: bool) -> Self {
-        let pair = native_pty_system().openpty(PtySize { rows, cols, ..PtySize::default() }).unwrap();
+        let pair = native_pty_system()
+            .openpty(PtySize { rows, cols, pixel_width: 10 * cols, pixel_height: 20 * rows })
+            .unwrap();
         let mut builder = CommandBuilder::new(command.get_program());
         builder.args(command.get_args());
         builder.cwd(command.get_current_dir().unwrap());
-        builder.env_remove("NO_COLOR");
+        ["NO_COLOR", "TERM_PROGRAM", "TMUX", "STY", "ZELLIJ"].into_iter().for_each(|name| builder.env_remove(name));
+        builder.env("TERM", "xterm-256color");
         builder.set_controlling_tty(controlling);
         for (name, value) in command.get_envs() {
             match value {
@@ -95,6 +98,16 @@ impl Pty {
     #[track_caller]
     pub fn sees(&mut self, text: &str) -> &mut Self {
         self.until(text, |screen| screen.contains(text))
+    }
+
+    /// Waits for something that is not text on the screen.
+    #[track_caller]
+    pub fn receives(&mut self, code: &str) -> &mut Self {
+        let deadline = Instant::now() + PATIENCE;
+        while !String::from_utf8_lossy(&self.output).contains(code) {
+            assert!(self.read(deadline).is_ok(), "waited for {code:?}:\n{}", self.screen());
+        }
+        self
     }
 
     pub fn id(&self) -> u32 {

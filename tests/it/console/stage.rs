@@ -61,8 +61,8 @@ impl Stage {
             agents,
             models,
             currency: "$".into(),
-            replay: false,
             budget: Budget { tokens: None, cost: Some(0.5) },
+            ..ClusterInfo::default()
         };
         app.update(Update::Snapshot(Overview { cluster, ..Overview::default() }, Vec::new()));
         let terminal = Terminal::new(TestBackend::new(width, height)).unwrap();

@@ -8,7 +8,7 @@ use super::{
     binary::{open, start},
     pty::Pty,
 };
-use crate::support::*;
+use crate::{journal::past::*, support::*};
 
 /// With these settings for the console. On macOS they are looked for elsewhere.
 pub fn with_settings(settings: &str) -> Project {
@@ -105,4 +105,90 @@ fn a_finished_run_takes_a_follow_up_and_its_messages_have_their_a2a_form() {
     assert_eq!(asked.messages("assistant"), ["the first answer"]);
     assert!(asked.messages("user")[1].contains("and then?"));
     console.press("2G\r").sees("A2A").press("G").sees(r#""role": "ROLE_AGENT""#).sees(r#""taskId": "t2""#);
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn ascii_mode_changes_nothing_in_outside_text() {
+    let (project, text) = (with_settings("ascii: true"), "a → b… ├─ ✓ · •");
+    let write = call("workspace__write_file", json!({"path": "note.txt", "content": format!("{text}\n\tend\n")}));
+    project.exits(3, &["run", &script([delegate("worker", [write])])]);
+    let mut console = Pty::spawn(&project.command(&[]), (160, 45));
+    console.sees("1 needs you").press("3z").sees(&format!("note.txt  {text}~"));
+    console.press("a").sees(&format!("+{text}")).sees(&format!("| {text}")).sees("+>   end");
+    assert!(console.screen().replace(text, "").is_ascii(), "{}", console.screen());
+    console.press("\x1b[Be").sees(&format!("\"{text}"));
+}
+
+#[test]
+fn a_terminal_that_draws_pictures_is_sent_one_and_told_when_it_goes() {
+    let mut png = std::io::Cursor::new(Vec::new());
+    let pixels = image::RgbImage::from_fn(90, 60, |x, y| image::Rgb([(x * y) as u8, (x * x) as u8, (y * y * x) as u8]));
+    pixels.write_to(&mut png, image::ImageFormat::Png).unwrap();
+    let mut project = Project::new(TEAM);
+    let file = project.state.join("journal.db");
+    let mut past = Past::open(&file);
+    past.add_run(Shape { runs: 1, children: 1, steps: 1 }, "chart.png", png.get_ref());
+    past.close();
+
+    project.env.push(("TERM".into(), "xterm-kitty".into()));
+    let mut console = open(&project);
+    console.press("4\r").receives("m=0;").sees("90 by 60").press("s").receives("\x1b_Ga=d").sees("Save a1");
+    let output = String::from_utf8_lossy(&console.output).into_owned();
+    let chunks = output.split("\x1b_G").skip(1).filter_map(|rest| Some(rest.split_once('\x1b')?.0.split_once(';')?.1));
+    let sent = BASE64_STANDARD.decode(chunks.collect::<String>()).unwrap();
+    assert!(image::load_from_memory(&sent).unwrap().into_rgb8() == pixels);
+    drop(console);
+
+    for (name, value, code) in
+        [("TERM", "foot", "\x1bP0;1q\"1;1;90;60"), ("TERM_PROGRAM", "WezTerm", "width=9;height=3:")]
+    {
+        project.env.push((name.into(), value.into()));
+        open(&project).press("4\r").receives(code);
+    }
+    project.env.push(("TMUX".into(), "1".into()));
+    open(&project).press("4\r").sees("▀▀▀");
+}
+
+#[test]
+fn a_console_raises_the_default_alerts_and_sends_no_traces_unasked() {
+    let mut project = Project::new(TEAM);
+    let collector = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    project.env.push(("OTEL_EXPORTER_OTLP_ENDPOINT".into(), format!("http://{}", collector.local_addr().unwrap())));
+    let mut console = open(&project);
+    start(&mut console, &script([json!(vec![delegate("worker", [http_error(400, "no")]); 10])]));
+    console.sees("t1 completed").press("!").sees("Alert: 0% of the last 10 tasks completed");
+    assert_eq!(console.press("q").finish(), 0);
+    collector.set_nonblocking(true).unwrap();
+    assert!(collector.accept().is_err());
+}
+
+#[test]
+fn the_overview_is_coloured_by_the_cluster_s_own_thresholds() {
+    let colour_of_completion = |alerts: &str| {
+        let project = Project::new(&format!("{TEAM}monitoring: {{ alerts: {{ {alerts} }} }}"));
+        project.ok(&["run", &script([delegate("worker", [http_error(400, "no")])])]);
+        let mut console = open(&project);
+        let screen = console.press("5").sees("50%").screen();
+        let (row, line) = screen.lines().enumerate().find(|(_, line)| line.contains("50%")).unwrap();
+        let column = line.split("50%").next().unwrap().chars().count();
+        console.parser.screen().cell(row as u16, column as u16).unwrap().fgcolor()
+    };
+    let [bad, near, off] = ["", "completion_percent: 40", "completion_percent: null"].map(colour_of_completion);
+    assert!(bad != near && near != off && off != bad);
+}
+
+#[test]
+fn a_very_long_run_is_read_when_it_is_asked_for() {
+    let project = Project::new(TEAM);
+    Past::open(&project.state.join("journal.db")).add(Shape { runs: 1, children: 100, steps: 100 }).close();
+    let mut console = open(&project);
+    console.sees("lead t1 completed").sees("Press Enter").press("p").sees("to read t1 first");
+    console.press("\r").sees("✓ t1 completed").sees("1/101").press("j").sees("101 steps");
+    drop(console);
+
+    let mut console = open(&project);
+    console.sees("Press Enter");
+    project.ok(&["run", &script([json!("the newer run")])]);
+    console.sees("t102 completed").press("o").sees("Check the orders").press("j\r").sees("1/101");
 }

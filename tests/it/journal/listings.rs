@@ -57,7 +57,7 @@ fn an_artifact_of_several_pieces_is_printed_exported_and_replayed_whole() {
     let text = String::from_iter((0..400_000).map(|line| format!("line {line} 你好\n")));
     let file = file_of(&project);
     let mut past = Past::open(&file);
-    past.add_run(SMALL, text.as_bytes());
+    past.add_run(SMALL, "report.md", text.as_bytes());
     past.close();
     assert!(project.ok(&["artifact", "a1"]).stdout == text);
     project.exits(1, &["artifact", "a2"]).says("there is no artifact a2");
@@ -73,7 +73,7 @@ fn a_damaged_artifact_of_several_pieces_is_not_passed_off_as_whole() {
     let project = Project::new(TEAM);
     let file = file_of(&project);
     let mut past = Past::open(&file);
-    past.add_run(SMALL, &vec![0xff; 5 << 20]);
+    past.add_run(SMALL, "data.bin", &vec![0xff; 5 << 20]);
     past.close();
     let damage = "UPDATE blobs SET content = zeroblob(5 << 20) WHERE length(content) = 5 << 20";
     rusqlite::Connection::open(&file).unwrap().execute_batch(damage).unwrap();

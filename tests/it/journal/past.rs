@@ -36,12 +36,12 @@ impl<'a> Past<'a> {
     }
 
     pub fn add(&mut self, shape: Shape) -> &mut Self {
-        (0..shape.runs).for_each(|_| self.add_run(shape, b"# Report\n\nAll is well.\n"));
+        (0..shape.runs).for_each(|_| self.add_run(shape, "report.md", b"# Report\n\nAll is well.\n"));
         self
     }
 
     /// Its lead publishes `artifact`.
-    pub fn add_run(&mut self, Shape { children, steps, .. }: Shape, artifact: &[u8]) {
+    pub fn add_run(&mut self, Shape { children, steps, .. }: Shape, name: &str, artifact: &[u8]) {
         let lead = self.create(None, "lead");
         for call in self.step(lead, "task", children) {
             let child = self.create(Some(lead), "worker");
@@ -54,7 +54,8 @@ impl<'a> Past<'a> {
             Ok(text) => self.journal().store(text),
             Err(_) => self.journal().store_bytes(artifact),
         };
-        let [name, media_type, summary] = ["report.md", "text/markdown", "What was found"].map(Text::from);
+        let kind = mime_guess::from_path(name).first_or_octet_stream();
+        let [name, media_type, summary] = [name, kind.essence_str(), "What was found"].map(Text::from);
         let (id, call) = (ArtifactId(self.state.last_ids.artifact.0 + 1), CallId(0));
         let artifact = Artifact { id, task: lead, call, name, media_type, summary, content, incidental: false };
         self.emit(EventKind::ArtifactPublished(Box::new(artifact)));

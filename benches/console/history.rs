@@ -1,0 +1,93 @@
+//! The console on a journal of a million events, in several shapes.
+
+use std::time::Duration;
+
+use crate::{
+    measure::*,
+    past::*,
+    pty::Pty,
+    support::{Project, TEAM},
+};
+
+const SAMPLES: usize = 10;
+
+pub const MANY_RUNS: Shape = Shape { runs: 11_200, children: 3, steps: 5 };
+pub const HUGE_RUNS: Shape = Shape { runs: 4, children: 5_300, steps: 10 };
+
+pub fn with_past(shape: Shape) -> (Project, u64) {
+    let project = Project::new(TEAM);
+    let events = Past::open(&project.state.join("journal.db")).add(shape).close();
+    (project, events)
+}
+
+pub fn on_a_million_events() {
+    // The third has the longest runs that the console opens on without being asked.
+    let shapes = [
+        MANY_RUNS,
+        Shape { runs: 125_000, children: 0, steps: 0 },
+        Shape { runs: 26, children: 840, steps: 10 },
+        HUGE_RUNS,
+        Shape { runs: 1, children: 5_000, steps: 49 },
+    ];
+    for shape in shapes {
+        let (project, events) = with_past(shape);
+        println!("{} events in each of {} run(s), {events} in all", events / u64::from(shape.runs), shape.runs);
+        let newest = format!("t{} completed", (shape.runs - 1) * (shape.children + 1) + 1);
+        report("  start to the first whole frame", first_frame(&project, &[], &newest, SAMPLES));
+        let mut console = Pty::spawn(&project.command(&[]), SIZE);
+        at_rest("  at rest", console.sees(&newest));
+        searches(&mut console, shape);
+        if console.press("1").sees("1 Agents").screen().contains("Press Enter") {
+            report("  reading the newest run", vec![timed(|| _ = console.press("\r").sees(&format!("✓ {newest}")))]);
+            println!("  {:<60} {:.1} MB resident", "with it on view", megabytes(console.id(), "VmRSS").unwrap());
+        }
+        if shape.children > 100 {
+            filters(&mut console);
+        }
+    }
+}
+
+fn searches(console: &mut Pty, shape: Shape) {
+    let mut time = |what: &str, text: &str, signs: &[&str], samples| {
+        let time = |_| {
+            console.press("1").sees("1 Agents").press(&format!(":search {text}")).sees(&format!(":search {text}"));
+            // The search before this one may still be reading its last page.
+            watch(console, Duration::from_millis(100));
+            timed(|| _ = console.press("\r").until(what, |screen| signs.iter().any(|sign| screen.contains(sign))))
+        };
+        report(&format!("  search: {what}"), (0..samples).map(time).collect());
+    };
+    time("a common name", "report.md", &["artifact published"], SAMPLES);
+    time("no hit in names, ids, errors and summaries", "no such thing", &["holds this text"], SAMPLES);
+    time("the oldest task's id", "t1 lead", &["task created"], SAMPLES);
+    if shape.children > 0 {
+        time("an error in the oldest run", "aardvark", &[OLD_ERROR], SAMPLES);
+        time("through every payload, to a hit in the oldest", "zeppelin", &[OLD_RESULT], 1);
+    }
+}
+
+fn filters(console: &mut Pty) {
+    for (pane, things) in [("1", "tasks"), ("2", "messages"), ("3", "calls")] {
+        let time = |_| {
+            console.press(pane).press("/").sees("keep filter");
+            let took = timed(|| _ = console.press("§").sees(&format!("No {things} match")));
+            console.press("\x1b").sees("? help");
+            took
+        };
+        report(&format!("  a new filter on its {things}"), (0..SAMPLES).map(time).collect());
+    }
+    let title = |screen: &str| screen.split("Messages").nth(1).map(|rest| rest.chars().take(12).collect::<String>());
+    let select = |_| {
+        let before = title(&console.press("1").screen());
+        timed(|| _ = console.press("j").until("another task", |screen| title(screen) != before))
+    };
+    report("  selecting another task", (0..SAMPLES).map(select).collect());
+    for (key, view, sign) in [("5", "overview", "Cache hits"), ("6", "timeline", "critical"), ("8", "tools", "failed")]
+    {
+        let time = |_| {
+            console.press("1").sees("1 Agents");
+            timed(|| _ = console.press(key).sees(sign))
+        };
+        report(&format!("  opening its {view}"), (0..SAMPLES).map(time).collect());
+    }
+}

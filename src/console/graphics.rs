@@ -1,0 +1,152 @@
+//! Pictures that the terminal draws itself, by the kitty, iTerm2 or sixel protocol.
+//!
+//! The terminal is never asked what it can do: its variables tell, or the operator's settings.
+
+use std::{collections::BTreeMap, fmt::Write, io::Cursor, sync::Arc};
+
+use base64::{Engine, prelude::BASE64_STANDARD};
+use image::{ImageFormat, RgbImage};
+use ratatui::layout::{Position, Rect};
+use serde::Deserialize;
+
+use super::settings::settings;
+
+/// Kitty keeps pictures apart from the text, and frees them only when told.
+const KITTY_ERASE: &str = "\x1b_Ga=d,d=A,q=2\x1b\\";
+/// What kitty takes in one sequence.
+const KITTY_CHUNK: usize = 4096;
+/// Shades of red, green and blue in the sixel palette, which has at most 256 colours.
+const SHADES: [u32; 3] = [6, 7, 6];
+const BAYER: [[u32; 4]; 4] = [[0, 8, 2, 10], [12, 4, 14, 6], [3, 11, 1, 9], [15, 7, 13, 5]];
+
+#[derive(Debug, Clone, Copy, PartialEq, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Protocol {
+    Kitty,
+    Iterm2,
+    Sixel,
+    Blocks,
+}
+
+/// A terminal that draws pictures.
+#[derive(Clone, Copy, PartialEq)]
+pub struct Graphics {
+    protocol: Protocol,
+    /// Pixels across and down a cell.
+    pub cell: (u32, u32),
+}
+
+/// A picture, where it goes, and on what screen: a resized one has lost it.
+#[derive(PartialEq)]
+pub struct Placed {
+    pub code: Arc<str>,
+    pub at: Position,
+    pub screen: Rect,
+}
+
+fn protocol_by(variable: impl Fn(&str) -> String) -> Protocol {
+    let (term, program) = (variable("TERM"), variable("TERM_PROGRAM"));
+    match (term.as_str(), program.as_str()) {
+        // A multiplexer inherits the variables of a terminal, and does not pass its pictures on.
+        _ if term.starts_with("tmux") || term.starts_with("screen") => Protocol::Blocks,
+        _ if ["TMUX", "STY", "ZELLIJ"].iter().any(|name| !variable(name).is_empty()) => Protocol::Blocks,
+        ("xterm-kitty" | "xterm-ghostty", _) => Protocol::Kitty,
+        (_, "iTerm.app" | "WezTerm") => Protocol::Iterm2,
+        ("foot" | "foot-extra" | "mlterm" | "contour", _) => Protocol::Sixel,
+        _ => Protocol::Blocks,
+    }
+}
+
+impl Graphics {
+    /// `None` for half blocks, which is also what a terminal gets that does not tell its size in pixels.
+    pub fn of_terminal() -> Option<Self> {
+        let protocol = settings().images.unwrap_or_else(|| protocol_by(|name| std::env::var(name).unwrap_or_default()));
+        let size = rustix::termios::tcgetwinsize(std::io::stdout()).ok().filter(|_| protocol != Protocol::Blocks)?;
+        let cell = (size.ws_xpixel.checked_div(size.ws_col)?.into(), size.ws_ypixel.checked_div(size.ws_row)?.into());
+        (cell.0 > 0 && cell.1 > 0).then_some(Self { protocol, cell })
+    }
+
+    /// What takes a picture away, besides clearing the screen.
+    pub fn eraser(picture: &Placed) -> &'static str {
+        if picture.code.starts_with("\x1b_G") { KITTY_ERASE } else { "" }
+    }
+
+    /// It is made from the pixels alone, so no byte of an outside file reaches the terminal.
+    pub fn encode(self, pixels: &RgbImage) -> image::ImageResult<String> {
+        if self.protocol == Protocol::Sixel {
+            return Ok(sixel(pixels));
+        }
+        let mut png = Cursor::new(Vec::new());
+        pixels.write_to(&mut png, ImageFormat::Png)?;
+        let (bytes, text) = (png.get_ref().len(), BASE64_STANDARD.encode(png.get_ref()));
+        if self.protocol == Protocol::Iterm2 {
+            let (columns, rows) = (pixels.width().div_ceil(self.cell.0), pixels.height().div_ceil(self.cell.1));
+            return Ok(format!("\x1b]1337;File=inline=1;size={bytes};width={columns};height={rows}:{text}\x07"));
+        }
+        let chunk = |start: usize| {
+            let end = text.len().min(start + KITTY_CHUNK);
+            // Shown at once, from a PNG, with the cursor left in place; and no reply, which would be read as keys.
+            let keys = if start == 0 { "a=T,f=100,C=1," } else { "" };
+            format!("\x1b_G{keys}q=2,m={};{}\x1b\\", u8::from(end < text.len()), &text[start..end])
+        };
+        Ok((0..text.len()).step_by(KITTY_CHUNK).map(chunk).collect())
+    }
+}
+
+/// Bands of six rows, each drawn once for every colour in it, dithered to a fixed palette.
+fn sixel(pixels: &RgbImage) -> String {
+    let (width, height) = pixels.dimensions();
+    let mut code = format!("\x1bP0;1q\"1;1;{width};{height}");
+    let [reds, greens, blues] = SHADES;
+    for colour in 0..reds * greens * blues {
+        let shade = [colour / (greens * blues), colour / blues % greens, colour % blues];
+        let [red, green, blue] = std::array::from_fn(|part| 100 * shade[part] / (SHADES[part] - 1));
+        let _ = write!(code, "#{colour};2;{red};{green};{blue}");
+    }
+    for top in (0..height).step_by(6) {
+        let mut layers = BTreeMap::new();
+        for (x, y) in (top..height.min(top + 6)).flat_map(|y| (0..width).map(move |x| (x, y))) {
+            let nudge = 16 * BAYER[y as usize % 4][x as usize % 4] + 8;
+            let parts = pixels[(x, y)].0.into_iter().zip(SHADES);
+            let colour =
+                parts.fold(0, |sum, (part, shades)| sum * shades + (u32::from(part) * (shades - 1) + nudge) / 255);
+            layers.entry(colour).or_insert_with(|| vec![0_u8; width as usize])[x as usize] |= 1 << (y - top);
+        }
+        code.push_str(if top > 0 { "-" } else { "" });
+        for (colour, columns) in layers {
+            let _ = write!(code, "#{colour}");
+            for same in columns.chunk_by(PartialEq::eq) {
+                if same.len() > 1 {
+                    let _ = write!(code, "!{}", same.len());
+                }
+                code.push(char::from(b'?' + same[0]));
+            }
+            code.push('$');
+        }
+    }
+    code + "\x1b\\"
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_terminal_is_known_by_its_variables_except_behind_a_multiplexer() {
+        let of = |set: &str| {
+            protocol_by(|name| {
+                set.split(' ').find_map(|it| it.strip_prefix(name)?.strip_prefix('=')).unwrap_or("").into()
+            })
+        };
+        let terminals = ["TERM=xterm-kitty", "TERM_PROGRAM=WezTerm", "TERM=foot", "TERM=xterm", "TERM=foot TMUX=1"];
+        let expected = [Protocol::Kitty, Protocol::Iterm2, Protocol::Sixel, Protocol::Blocks, Protocol::Blocks];
+        assert_eq!(terminals.map(of), expected);
+    }
+
+    #[test]
+    fn sixels_are_columns_of_six_pixels_by_colour() {
+        let code = sixel(&RgbImage::from_fn(3, 7, |_, y| image::Rgb(if y == 0 { [255, 0, 0] } else { [0, 0, 255] })));
+        assert!(code.contains("#5;2;0;0;100#") && code.contains("#210;2;100;0;0#"));
+        assert!(code.ends_with("#5!3}$#210!3@$-#5!3@$\x1b\\"), "{code}");
+    }
+}
