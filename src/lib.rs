@@ -30,6 +30,8 @@ pub mod gate;
 
 pub mod drivers;
 
+pub mod fleet;
+
 pub mod engine;
 
 pub mod serve;

@@ -39,6 +39,10 @@ pub enum Verb {
     Serve(serve::Serve),
     /// Open the console on an engine that is running, here or at a URL
     Attach(attach::Attach),
+    /// Run the agents under `fleet` for an engine, over NATS
+    Worker(worker::Worker),
+    /// List the running engine's workers, their load and their tasks
+    Fleet(worker::Fleet),
     /// List tasks
     Tasks(list::Options),
     /// List tool calls

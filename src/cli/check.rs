@@ -6,7 +6,8 @@ use futures_util::future::join_all;
 
 use super::{Exit, Outcome, Place, output};
 use crate::{
-    config::{Cluster, Globs, suggest},
+    config::{Cluster, Globs, Role, WORKSPACE, suggest},
+    fleet::Bus,
     gate::Kit,
     journal::{Reader, StateFolder},
     mcp::Host,
@@ -50,6 +51,7 @@ impl Check {
                 tokio::join!(servers(&cluster, &library, &folder, &secrets), models(&cluster, &secrets));
             findings.extend(servers?.into_iter().chain(models));
             findings.extend(remotes(&cluster).await);
+            findings.extend(fleet(&cluster).await);
         }
         for finding in &findings {
             let (label, text) = match finding {
@@ -87,13 +89,26 @@ async fn remotes(cluster: &Cluster) -> Vec<Finding> {
     join_all(cluster.agents.iter().filter_map(|(name, agent)| Some((name, agent.a2a.as_ref()?))).map(probe)).await
 }
 
+async fn fleet(cluster: &Cluster) -> Option<Finding> {
+    let config = cluster.fleet.as_ref()?;
+    let reached = async { Bus::connect(config).await.map_err(|error| error.to_string())?.prepare().await };
+    Some(match reached.await {
+        Ok(()) => Finding::Fine(format!(
+            "fleet: JetStream at {}; a worker checks the models and servers of {} when it starts",
+            config.url,
+            config.agents.join(", ")
+        )),
+        Err(fault) => Finding::Fault(format!("fleet: {fault}")),
+    })
+}
+
 async fn models(cluster: &Cluster, secrets: &Secrets) -> Vec<Finding> {
     let models = Models::new(&cluster.models, secrets.clone());
     let probe = async |name: &String| match models.probe(name).await {
         Ok(probe) => Finding::Fine(format!("model {name}: made a tool call in {} ms", probe.latency.as_millis())),
         Err(error) => Finding::Fault(error.message),
     };
-    join_all(cluster.models.keys().map(probe)).await
+    join_all(cluster.models.keys().filter(|name| cluster.needs(Role::Engine, &["models", name])).map(probe)).await
 }
 
 async fn servers(
@@ -103,7 +118,10 @@ async fn servers(
     secrets: &Secrets,
 ) -> Outcome<Vec<Finding>> {
     let host = super::mcp::host(cluster, folder, secrets)?;
-    let names: Vec<&str> = cluster.server_names().collect();
+    let names: Vec<&str> = cluster
+        .server_names()
+        .filter(|name| *name == WORKSPACE || cluster.needs(Role::Engine, &["mcp_servers", name]))
+        .collect();
     let is_used = |name: &str| cluster.agents.values().any(|agent| agent.mcp_servers.iter().any(|own| own == name));
     let start = async |name: &&str| match host.tools(name).await {
         Ok(tools) => Finding::Fine(format!(
@@ -129,7 +147,8 @@ async fn servers(
                 .into(),
         ));
     }
-    if !findings.iter().any(|finding| matches!(finding, Finding::Fault(_))) {
+    // Names can be checked only against every server's list.
+    if names.len() > cluster.servers.len() && !findings.iter().any(|finding| matches!(finding, Finding::Fault(_))) {
         findings.extend(tool_names(cluster, &host, library));
     }
     host.shutdown().await;

@@ -149,7 +149,7 @@ impl Watch {
         let mut lines = Vec::new();
         for event in events {
             self.state.apply(event)?;
-            if event.run.is_some_and(|run| self.runs.contains(&run)) {
+            if event.run.map_or(!self.runs.is_empty(), |run| self.runs.contains(&run)) {
                 lines.extend(progress::line(&self.state, event));
             }
         }

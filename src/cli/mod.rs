@@ -35,6 +35,7 @@ mod settle;
 mod signals;
 mod skills;
 mod skills_add;
+mod worker;
 
 use std::process::ExitCode;
 
@@ -78,6 +79,8 @@ async fn dispatch(Args { place, listen, verb }: Args) -> Outcome {
         Verb::Resume(options) => run::resume(&place, options).await,
         Verb::Serve(serve) => serve.execute(&place).await,
         Verb::Attach(attach) => attach.execute(&place).await,
+        Verb::Worker(worker) => worker.execute(&place).await,
+        Verb::Fleet(fleet) => fleet.execute(&place).await,
         Verb::Tasks(options) => options.execute(&place, Listing::Tasks).await,
         Verb::Calls(options) => options.execute(&place, Listing::Calls).await,
         Verb::Messages(options) => options.execute(&place, Listing::Messages).await,

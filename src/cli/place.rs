@@ -3,7 +3,11 @@
 use std::path::{Path, PathBuf};
 
 use super::{Failure, Outcome};
-use crate::{config::Cluster, journal::StateFolder, secrets::Secrets};
+use crate::{
+    config::{Cluster, Role},
+    journal::StateFolder,
+    secrets::Secrets,
+};
 
 pub const CLUSTER_FILE: &str = "flightdeck.yaml";
 
@@ -29,7 +33,12 @@ impl Place {
     }
 
     pub fn cluster(&self, secrets: &Secrets) -> Outcome<Cluster> {
-        Cluster::load(&self.file(), secrets).map_err(|faults| Failure::usage(secrets.redact(&faults.to_string())))
+        self.cluster_for(Role::Engine, secrets)
+    }
+
+    pub fn cluster_for(&self, role: Role, secrets: &Secrets) -> Outcome<Cluster> {
+        Cluster::load_for(role, &self.file(), secrets)
+            .map_err(|faults| Failure::usage(secrets.redact(&faults.to_string())))
     }
 
     pub fn state_path(&self) -> Outcome<PathBuf> {

@@ -13,6 +13,7 @@ pub fn line(state: &State, event: &Event) -> Option<String> {
         EventKind::TaskEnded { task, state, error, .. } => {
             (*task, error.as_ref().map_or_else(|| state.to_string(), |error| format!("{state}: {error}")))
         }
+        EventKind::Placed { task, worker } => (*task, format!("runs on {}", worker.as_ref()?)),
         EventKind::Retried { task, error, wait_ms, .. } => (*task, format!("tries again in {wait_ms} ms: {error}")),
         EventKind::Asked { id, task, .. } => {
             (*task, format!("needs you: {id} {}", describe(state, state.inbox.get(id)?)))
@@ -27,7 +28,8 @@ pub fn line(state: &State, event: &Event) -> Option<String> {
         EventKind::Compacted { task, compaction, usage } if usage.tokens() > 0 => {
             (*task, format!("compacts the steps before {}", compaction.keep_from))
         }
-        EventKind::Noticed { task, text } => ((*task)?, text.to_string()),
+        EventKind::Noticed { task: Some(task), text } => (*task, text.to_string()),
+        EventKind::Noticed { task: None, text } => return Some(text.replace('\n', " ")),
         EventKind::ArtifactPublished(artifact) => {
             (artifact.task, format!("publishes {} {}", artifact.id, artifact.name))
         }

@@ -21,6 +21,8 @@ pub struct TaskRecord {
     state: TaskState,
     waiting_on: Option<WaitingOn>,
     pausing: bool,
+    /// The one that it last ran on.
+    worker: Option<Text>,
     priority: i32,
     steps: u32,
     result: Option<String>,
@@ -52,6 +54,7 @@ impl TaskRecord {
             state: task.state(),
             waiting_on: task.waiting_on(),
             pausing: task.is_pausing(),
+            worker: task.worker.clone(),
             priority: task.priority,
             steps: task.steps_taken(),
             result: text(client, end.and_then(|end| end.result.as_ref())).await?,

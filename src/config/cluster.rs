@@ -44,6 +44,7 @@ pub struct Cluster {
     /// By the tool whose calls they take back.
     pub undo: IndexMap<String, Compensation>,
     pub serve: ServeConfig,
+    pub fleet: Option<FleetConfig>,
     pub monitoring: Option<Monitoring>,
     pub on_terminal_lost: OnTerminalLost,
     /// The cluster file and every file that it loads.
@@ -128,6 +129,8 @@ pub(super) struct ClusterFile {
     undo: IndexMap<String, Compensation>,
     /// Callers, tokens, TLS and limits of the HTTP listener.
     serve: ServeConfig,
+    /// Moves some agents to `flightdeck worker` processes.
+    fleet: Option<FleetConfig>,
     /// Alerts, webhooks and traces.
     #[serde(deserialize_with = "monitoring::present")]
     monitoring: Option<Monitoring>,
@@ -138,6 +141,10 @@ pub(super) struct ClusterFile {
 impl Cluster {
     /// Reports every fault that it finds, and teaches `secrets` the credentials that the file refers to.
     pub fn load(path: &Path, secrets: &Secrets) -> Result<Self, Faults> {
+        Self::load_for(Role::Engine, path, secrets)
+    }
+
+    pub fn load_for(role: Role, path: &Path, secrets: &Secrets) -> Result<Self, Faults> {
         let unreadable = |error| Fault::unreadable_cluster(path, &error);
         let canonical = path.canonicalize().map_err(unreadable)?;
         let source = Source::read(path).map_err(unreadable)?;
@@ -145,7 +152,13 @@ impl Cluster {
         let folder = canonical.parent().unwrap_or(&canonical).to_owned();
 
         secrets.learn_from_environment();
-        let expander = Expander { source: &source, secrets };
+        let written = file.fleet.is_some().then(|| Written {
+            models: file.models.clone(),
+            servers: file.mcp_servers.clone(),
+            shell: file.shell.clone(),
+        });
+        let expander = Expander { source: &source, secrets, unset: written.as_ref().map(|_| Default::default()) };
+        file.fleet.iter_mut().for_each(|fleet| fleet.resolve(file.name.as_deref(), &folder, &expander));
         file.models.iter_mut().for_each(|(name, model)| model.resolve(name, &expander));
         model::check_fallbacks(&file.models, &source);
         let imported = import::gather_servers(&mut file.mcp_servers, file.mcp_config, &folder, &expander);
@@ -168,6 +181,7 @@ impl Cluster {
             policy: compile_policy(&source, file.policy),
             undo: file.undo,
             serve: file.serve,
+            fleet: file.fleet,
             monitoring: file.monitoring,
             on_terminal_lost: file.on_terminal_lost,
             sources: [vec![canonical.clone()], imported].concat(),
@@ -211,6 +225,8 @@ impl Cluster {
         cluster.check_serve(&source);
         cluster.check_alerts(&source);
         cluster.teach_tls_key(secrets);
+        written.into_iter().for_each(|written| cluster.define_fleet(written, &source));
+        cluster.weigh_unset(role, &expander);
         let memories = cluster.agents.values().flat_map(|agent| agent.memory.iter().flatten());
         let memories: Vec<PathBuf> = memories.filter_map(|file| cluster.resolve(file).canonicalize().ok()).collect();
         cluster.sources.extend(memories);

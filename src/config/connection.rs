@@ -1,6 +1,9 @@
 //! Connection settings: expands `${VAR}`, `${VAR:-default}` and `~` in them, and learns the secrets among them.
 
-use std::path::{Path, PathBuf};
+use std::{
+    cell::RefCell,
+    path::{Path, PathBuf},
+};
 
 use reqwest::header::{HeaderName, HeaderValue};
 use url::Url;
@@ -11,6 +14,8 @@ use crate::secrets::{Secrets, is_secret_name};
 pub struct Expander<'a> {
     pub source: &'a Source,
     pub secrets: &'a Secrets,
+    /// With a fleet, the settings that could not be expanded are gathered here: another process may be their only user.
+    pub unset: Option<RefCell<Vec<(Vec<String>, Mistake)>>>,
 }
 
 /// A fault whose place is not known yet.
@@ -32,7 +37,10 @@ impl Expander<'_> {
         match substitute(setting, |reference| variable(reference, secret_setting, self.secrets)) {
             Ok(expanded) => *setting = expanded,
             Err(mistake) => {
-                self.source.blame(keys, mistake.cause, mistake.hint);
+                match &self.unset {
+                    Some(unset) => unset.borrow_mut().push((keys.iter().map(|key| key.to_string()).collect(), mistake)),
+                    None => self.source.blame(keys, mistake.cause, mistake.hint),
+                }
                 return false;
             }
         }

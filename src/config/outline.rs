@@ -5,11 +5,11 @@ use std::fmt::Debug;
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 
-use super::Cluster;
+use super::{Agent, Cluster, WORKSPACE, Written};
 use crate::{protocol::Hash, secrets::Secrets};
 
 /// By part, such as `agent coder`, then by key; a part that is one setting has the empty key.
-#[derive(Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Outline(IndexMap<String, IndexMap<String, Hash>>);
 
 impl Outline {
@@ -30,8 +30,22 @@ impl Outline {
         parts.extend(cluster.models.iter().map(|(name, model)| whole(format!("model {name}"), model)));
         parts.extend(cluster.servers.iter().map(|(name, server)| whole(format!("server {name}"), server)));
         parts.extend(cluster.undo.iter().map(|(tool, call)| whole(format!("undo of {tool}"), call)));
+        parts.extend(cluster.fleet.iter().map(|fleet| whole("fleet".into(), &(&fleet.url, &fleet.agents))));
         parts.extend([whole("policy".into(), &rules)]);
         parts.extend(rules.iter().map(|rule| whole(format!("policy rule: {rule}"), &())));
+        Self(parts)
+    }
+
+    /// All that decides how one agent works, in a form that does not depend on the machine.
+    pub(super) fn of_agent<'a>(agent: &Agent, models: impl Iterator<Item = &'a String>, written: &Written) -> Self {
+        let hash = |(key, value): (&str, &dyn Debug)| (key.to_owned(), Hash::of(format!("{value:?}").as_bytes()));
+        let whole = |part: String, value: &dyn Debug| (part, IndexMap::from([hash(("", value))]));
+        let mut parts = IndexMap::from([("its own keys".to_owned(), agent.settings().into_iter().map(hash).collect())]);
+        parts.extend(models.map(|name| whole(format!("model {name}"), &written.models.get(name))));
+        parts.extend(agent.mcp_servers.iter().map(|name| match name == WORKSPACE {
+            true => whole("shell".into(), &written.shell),
+            false => whole(format!("server {name}"), &written.servers.get(name)),
+        }));
         Self(parts)
     }
 

@@ -77,7 +77,9 @@ impl ShellConfig {
         }
         for (index, path) in self.readable.iter_mut().enumerate() {
             let (keys, mut text) = (["shell", "readable", &index.to_string()], path.to_string_lossy().into_owned());
-            expander.expand(&keys, &mut text);
+            if !expander.expand(&keys, &mut text) {
+                continue;
+            }
             match folder.join(at_home(&text)).canonicalize() {
                 Ok(canonical) => *path = canonical,
                 Err(error) => expander.source.blame(

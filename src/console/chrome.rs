@@ -64,6 +64,11 @@ fn header(cx: &Context, width: usize) -> Line<'static> {
         [server] => fact(Tone::Bad, format!("✕ {} is down", cut(&server.name, 16))),
         servers => fact(Tone::Bad, format!("✕ {} servers are down", servers.len())),
     }
+    match cx.watch.fleet().map(|fleet| (&fleet.fault, fleet.unserved().next())) {
+        Some((Some(_), _)) => fact(Tone::Bad, "✕ workers out of reach".into()),
+        Some((None, Some(agent))) => fact(Tone::Attention, format!("○ no worker for {}", cut(&agent.name, 16))),
+        _ => {}
+    }
     if let Some(share @ NEAR_LIMIT..) = run.and_then(|run| budget_share(run.usage, cx.cluster.budget)) {
         fact(limit_tone(share), format!("{} of budget", percent(share)));
     }

@@ -107,6 +107,7 @@ pub static COMMANDS: &[Entry] = &[
     entry("faults", "", "List only what went wrong, or all", |words, cx| words.verb(Action::FaultsOnly, cx)),
     entry("follow", "", "Follow the work, or stop following", |words, cx| words.verb(Action::Follow, cx)),
     entry("copy", "", "Copy the selected or open text", |words, cx| words.key(Action::Copy, cx)),
+    entry("fleet", "", "Show the workers", |words, cx| words.verb(Action::Fleet, cx)),
     entry("servers", "", "Show the MCP servers", |words, cx| words.verb(Action::Servers, cx)),
     entry("restart", "SERVER", "Restart a server", |words, cx| {
         words.rest().map(|server| servers::restart(&server, cx)).ok_or_else(|| "Name a server.".into())

@@ -48,6 +48,7 @@ pub enum Action {
     EventOn,
     LeapBack,
     LeapOn,
+    Fleet,
     Servers,
     Skills,
     Notes,

@@ -4,8 +4,9 @@ use super::{
     dialogs::{command_bar::CommandBar, confirm, fork::ForkDialog, new_task::NewTaskDialog, prompt, reassign},
     prelude::*,
     views::{
-        graph, help, inbox::Inbox, inspector::Inspector, notes::Notes, notices, overview::Dashboard, rules::Rules,
-        runs::Runs, search::Search, servers::Servers, skills::Skills, task, timeline::Timeline, tools::Tools,
+        fleet::Fleet, graph, help, inbox::Inbox, inspector::Inspector, notes::Notes, notices, overview::Dashboard,
+        rules::Rules, runs::Runs, search::Search, servers::Servers, skills::Skills, task, timeline::Timeline,
+        tools::Tools,
     },
 };
 
@@ -29,6 +30,7 @@ pub fn perform(action: Action, task: Option<TaskId>, cx: &mut Context) {
         Action::FaultsOnly => cx.faults_only = !cx.faults_only,
         Action::Follow => cx.following = cx.following.xor(Some(Time(0))),
         Action::EventBack | Action::EventOn | Action::LeapBack | Action::LeapOn => cx.scrub(action),
+        Action::Fleet => cx.open(Fleet::default()),
         Action::Servers => cx.open(Servers::default()),
         Action::Skills => cx.open(Skills::new(cx)),
         Action::Notes => cx.open(Notes::default()),

@@ -14,6 +14,8 @@ const LOOK_GAP: Duration = Duration::from_millis(900);
 pub struct Watch {
     /// `None` before the first look.
     pub servers: Option<Result<Vec<ServerView>, Refusal>>,
+    /// Asked after with the servers.
+    pub fleet: Option<Result<FleetView, Refusal>>,
     /// Something has happened that may have changed a server's state.
     pub servers_in_doubt: bool,
     looked: Time,
@@ -50,6 +52,10 @@ impl Watch {
         self.servers.as_ref().and_then(|servers| servers.as_deref().ok()).unwrap_or_default()
     }
 
+    pub fn fleet(&self) -> Option<&FleetView> {
+        self.fleet.as_ref()?.as_ref().ok()
+    }
+
     pub fn servers_down(&self) -> impl Iterator<Item = &ServerStatus> {
         let all = self.servers().iter().map(|server| &server.status);
         all.filter(|status| matches!(status.state, ServerState::Failed | ServerState::NeedsLogin))
@@ -74,6 +80,10 @@ impl Watch {
                 self.progress.remove(call);
                 self.servers_in_doubt |= *state == CallState::Error || self.servers_down().next().is_some();
             }
+            EventKind::Placed { .. } | EventKind::TaskEnded { code: None, .. } => {
+                self.servers_in_doubt |=
+                    self.fleet().is_some_and(|fleet| fleet.agents.iter().any(|it| it.workers == 0));
+            }
             EventKind::Asked { ask, .. } => self.servers_in_doubt |= ask.kind == ItemKind::UnknownOutcome,
             EventKind::TaskEnded { code: Some(FailureCode::Setup), .. }
             | EventKind::Reloaded { .. }
@@ -92,9 +102,10 @@ impl Context {
         }
         (watch.looked, watch.looking, watch.servers_in_doubt) = (self.now, true, false);
         self.ask(
-            async |client| client.servers().await,
-            |cx, servers| {
+            async |client| (client.servers().await, client.fleet().await),
+            |cx, (servers, fleet)| {
                 let watch = &mut cx.watch;
+                watch.fleet = Some(fleet);
                 // The first look may come before they have begun to start.
                 let first = watch.servers.replace(servers).is_none();
                 let starting = watch.servers().iter().any(|server| server.status.state == ServerState::Starting);

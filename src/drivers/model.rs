@@ -6,16 +6,26 @@ use tokio::sync::broadcast;
 
 use super::Link;
 use crate::{
-    model::{Conversation, ErrorKind, ModelError, Preamble, Progress},
-    protocol::{Reply, Signal, Turn, Usage, driver::*},
+    config::Agent,
+    model::{Conversation, ErrorKind, ModelError, Models, Preamble, Progress},
+    protocol::{Reply, Signal, ToolSpec, Turn, Usage, driver::*},
     secrets::Secrets,
 };
+
+const SUMMARISE: &str = include_str!("../../assets/prompts/summarise.md");
 
 /// The start of the task's own requests, and of those for a summary.
 #[derive(Clone)]
 pub struct Preambles {
-    pub work: Arc<Preamble>,
-    pub summary: Arc<Preamble>,
+    work: Arc<Preamble>,
+    summary: Arc<Preamble>,
+}
+
+impl Preambles {
+    pub fn new(models: &Models, agent: &Agent, model: &str, prompt: &str, tools: &[ToolSpec]) -> Result<Self, String> {
+        let work = models.prepare_for(agent, model, prompt, tools).map_err(|error| error.message)?;
+        Ok(Self { work, summary: models.prepare(model, SUMMARISE.trim(), &[]).map_err(|error| error.message)? })
+    }
 }
 
 pub async fn drive(mut link: Link, preambles: Preambles, signals: broadcast::Sender<Signal>, secrets: Secrets) {

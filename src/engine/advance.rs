@@ -21,6 +21,7 @@ impl Engine {
             let at_work = !task.open.running.is_empty() || (task.is_live() && task.awaits_model());
             let thinking = self.seats.get(&id).is_some_and(|seat| seat.is_thinking());
             self.activity.set_busy(run, id, at_work || thinking || wants_slot);
+            self.set_resting(id, !(at_work || thinking || wants_slot));
             // Between two of its steps a task keeps its slot; waiting for anything else, it gives it up.
             if !(at_work || thinking || wants_slot) {
                 self.release_slot(id);
@@ -57,14 +58,23 @@ impl Engine {
             self.unseat(id);
         }
         let task = &self.state.tasks[&id];
-        if !self.seats.contains_key(&id) && (task.may_begin_step() || !self.startable_calls(task).is_empty()) {
-            self.seat(id);
+        match self.seats.get(&id) {
+            None if self.needs_seat(task) => self.seat(id),
+            Some(seat) if seat.awaited.is_some() && !self.needs_seat(task) => self.unseat(id),
+            _ => {}
         }
         if !self.seats.get(&id).is_some_and(|seat| seat.is_equipped()) {
             return Ok(false);
         }
         self.deliver_node_results(id)?;
         let task = &self.state.tasks[&id];
+        if self.is_on_draining_worker(id) {
+            let thinking = self.seats.get(&id).is_some_and(|seat| seat.is_thinking());
+            if !thinking && task.open.running.is_empty() {
+                self.leave_worker(id);
+            }
+            return Ok(false);
+        }
         let calls = self.startable_calls(task);
         if calls.is_empty()
             && !(task.is_live()
@@ -73,7 +83,7 @@ impl Engine {
         {
             return Ok(false);
         }
-        if !self.take_slot(id) {
+        if !self.take_slot(id) || self.await_sights(id, &calls)? {
             return Ok(true);
         }
         match self.state.tasks[&id].driver {
@@ -83,6 +93,13 @@ impl Engine {
         }
         // Each of those woke the task again, and it must not lose its slot before then.
         Ok(true)
+    }
+
+    /// A model's task that only waits for its calls is not made to wait for a worker too.
+    fn needs_seat(&self, task: &Task) -> bool {
+        let only_waits =
+            task.driver == DriverKind::Model && !task.open.is_empty() && self.cluster.runs_on_workers(&task.agent);
+        (task.may_begin_step() && !only_waits) || !self.startable_calls(task).is_empty()
     }
 
     fn startable_calls(&self, task: &Task) -> Vec<CallId> {

@@ -3,15 +3,23 @@
 use std::{sync::Arc, time::Duration};
 
 use serde_json::Value;
+use tokio::task::AbortHandle;
 
 use super::{Engine, Input, Result, commit::Effect, outfit::Outfit};
 use crate::{
-    gate::{Outcome, Permit, Returned, Route, Target, Verdict, execute},
+    fleet::wire::{Granted, Order, WorkerId},
+    gate::{Findings, Outcome, Permit, Returned, Route, Target, Verdict, execute},
     mcp::Caller,
     protocol::*,
     state::{Call, Phase},
     toolbox::Grant,
 };
+
+/// A call that has really been sent.
+pub enum Flight {
+    Here(AbortHandle),
+    Away(WorkerId),
+}
 
 impl Engine {
     pub(super) fn pass_gate(&mut self, id: CallId) -> Result {
@@ -34,7 +42,15 @@ impl Engine {
             .get(&call.tool)
             .and_then(|tool| if let Route::Mcp(tool) = &tool.route { Some(tool.definition) } else { None });
         definition.into_iter().for_each(|definition| self.hold_rules_to(id, definition));
-        let verdict = match self.gate.judge(&self.state, &self.state.calls[&id], &arguments, &outfit.kit) {
+        let call = &self.state.calls[&id];
+        let Ok(inspection) = self.inspect(call, &arguments) else {
+            self.wake(call.task);
+            return Ok(());
+        };
+        let script_guard =
+            || self.post_for(call).map_or_else(|| self.site.script_guard(), |post| post.gear.script_guard.clone());
+        let findings = Findings { inspection, script_guard: outfit.kit.skills.as_ref().and_then(|_| script_guard()) };
+        let verdict = match self.gate.judge(&self.state, call, &arguments, &outfit.kit, findings) {
             refused @ Verdict::Refuse(..) => refused,
             verdict => self.repeats_unheard(id).map_or(verdict, |reason| Verdict::Ask { reason, needs_person: true }),
         };
@@ -52,14 +68,13 @@ impl Engine {
         Ok(())
     }
 
-    /// The tools that a call may use: its agent's, or those of the agent whose write it takes back.
+    /// The tools that a call may use.
     pub(super) fn outfit_for(&self, call: &Call) -> Option<Arc<Outfit>> {
-        let author = call.undoes.map_or(call.task, |undone| self.state.calls[&undone].task);
-        self.seats.get(&call.task)?.outfit(&self.state.tasks[&author].agent).cloned()
+        self.seats.get(&call.task)?.outfit(&self.author_of(call).agent).cloned()
     }
 
     fn ask_approval(&mut self, id: CallId, arguments: &Value, ask: Ask) {
-        let change = match self.gate.preview(&self.state, &self.state.calls[&id], arguments) {
+        let change = match self.preview(&self.state.calls[&id], arguments) {
             Err(error) => return self.finish_call(id, Returned::error(self.secrets.redact(&error))),
             Ok(preview) => preview.map(|preview| Change {
                 path: preview.path,
@@ -83,11 +98,11 @@ impl Engine {
 
     pub(super) fn start_call(&mut self, id: CallId, target: Target, arguments: Value, outfit: &Outfit) {
         let call = &self.state.calls[&id];
-        let task = call.task;
+        let (task, worker) = (call.task, self.post_for(call).map(|post| post.worker));
         let (by_person, mut base) =
             call.approval.as_ref().map(|approval| (approval.by_person, approval.base.clone())).unwrap_or_default();
         // An edit may name another file. It may be created unseen, but not overwritten.
-        let edited = call.proposed.as_ref().and_then(|_| self.gate.preview(&self.state, call, &arguments).ok()?);
+        let edited = call.proposed.as_ref().and_then(|_| self.preview(call, &arguments).ok()?);
         edited
             .into_iter()
             .flat_map(|preview| preview.base.into_keys())
@@ -106,21 +121,42 @@ impl Engine {
         self.after_commit(Effect::Send(
             id,
             Box::new(Permit { target, grant, arguments, caller, retries: outfit.agent.tool_retry_policy }),
+            worker,
         ));
     }
 
-    pub(super) fn send(&mut self, call: CallId, permit: Permit) {
+    pub(super) fn send(&mut self, call: CallId, permit: Permit, worker: Option<WorkerId>) {
         // It may have been canceled while its start was being committed.
-        if self.state.calls.get(&call).is_none_or(|call| call.phase != Phase::Running) {
+        let Some(started) = self.state.calls.get(&call).filter(|call| call.phase == Phase::Running) else { return };
+        if let Some(worker) = worker {
+            let Permit { target, grant, arguments, caller, .. } = permit;
+            let (task, tool) = (started.task, started.tool.clone());
+            let granted = Granted { tool, writes: target.writes(), arguments, grant, caller };
+            if self.fleet.order(worker, Order::Run(Box::new(granted))) {
+                self.flights.insert(call, Flight::Away(worker));
+            } else {
+                self.interrupt(task, "its worker left");
+                self.leave_worker(task);
+            }
             return;
         }
-        let (host, secrets, inputs) = (self.host.clone(), self.secrets.clone(), self.inputs.clone());
+        let (host, secrets, inputs) = (self.site.host.clone(), self.secrets.clone(), self.inputs.clone());
         let flight = tokio::spawn(async move {
             let retrying = |error, wait| _ = inputs.send(Input::Retrying { call, error, wait });
             let outcome = execute(&host, &secrets, permit, retrying).await;
             let _ = inputs.send(Input::Finished { call, outcome });
         });
-        self.flights.insert(call, flight.abort_handle());
+        self.flights.insert(call, Flight::Here(flight.abort_handle()));
+    }
+
+    /// Cancels a call at its server. False if it is not in flight.
+    pub(super) fn ground(&mut self, call: CallId) -> bool {
+        match self.flights.remove(&call) {
+            Some(Flight::Here(flight)) => flight.abort(),
+            Some(Flight::Away(worker)) => _ = self.fleet.order(worker, Order::Abort(call)),
+            None => return false,
+        }
+        true
     }
 
     pub(super) fn has_writes_in_flight(&self) -> bool {
@@ -157,7 +193,7 @@ impl Engine {
             Outcome::Stale => {
                 let call = &self.state.calls[&id];
                 let Ok(arguments) = self.journal.json(&call.arguments) else { return };
-                let (_, protected) = self.gate.rule_on(&self.state, call, &arguments);
+                let protected = self.inspect(call, &arguments).ok().flatten().and_then(|seen| seen.protected);
                 let ask = Ask::of_person(ItemKind::Approval, "the file has changed since its diff was shown");
                 self.ask_approval(id, &arguments, Ask { needs_person: protected.is_some(), ..ask });
             }

@@ -87,7 +87,7 @@ impl Engine {
             // The tasks above it only wait for it, so they keep no agent from it.
             let spare = |name: &&String| {
                 let waiting = self.state.lineage(owner.id).filter(|above| *above.agent == **name).count();
-                let capacity = self.cluster.agents.get(*name).map_or(0, |agent| agent.max_concurrency.get() as usize);
+                let capacity = self.cluster.agents.get(*name).map_or(0, |agent| self.capacity(agent));
                 (capacity + waiting).saturating_sub(load.get(name.as_str()).copied().unwrap_or(0))
             };
             let freest = claim.agents.iter().rev().max_by_key(spare).filter(|name| spare(name) > 0);

@@ -8,7 +8,11 @@ use std::{
 use tokio::time::Instant;
 
 use super::{Engine, Result};
-use crate::{gate::Permit, protocol::*};
+use crate::{
+    fleet::wire::{Order, WorkerId},
+    gate::Permit,
+    protocol::*,
+};
 
 /// Events that nothing waits for ride along with the next commit, or go after this long.
 const LINGER: Duration = Duration::from_millis(15);
@@ -21,7 +25,9 @@ type Fields = serde_json::Map<String, serde_json::Value>;
 
 pub enum Effect {
     Fill(FormResponder, Option<Fields>),
-    Send(CallId, Box<Permit>),
+    /// From this process, or from a worker.
+    Send(CallId, Box<Permit>, Option<WorkerId>),
+    Order(WorkerId, Order),
     SendRemote(CallId, String, crate::a2a::Delivery),
     Answer(Responder, Result<Answer>),
     /// A query that must see everything that happened before it.
@@ -116,7 +122,8 @@ impl Engine {
         while let Some((_, effect)) = self.commits.effects.pop_front_if(|(seq, _)| *seq <= committed) {
             match effect {
                 Effect::Fill(responder, fields) => _ = responder.send(fields),
-                Effect::Send(call, permit) => self.send(call, *permit),
+                Effect::Send(call, permit, worker) => self.send(call, *permit, worker),
+                Effect::Order(worker, order) => _ = self.fleet.order(worker, order),
                 Effect::SendRemote(call, text, delivery) => self.send_remote(call, text, delivery),
                 Effect::Answer(responder, answer) => _ = responder.send(answer),
                 Effect::Read(query, responder) => self.read(query, responder),
@@ -137,7 +144,7 @@ impl Engine {
     fn refuse_waiting_clients(&mut self, fault: &Refusal) {
         for (seq, effect) in std::mem::take(&mut self.commits.effects) {
             match effect {
-                Effect::Send(..) | Effect::SendRemote(..) | Effect::Fill(..) => {
+                Effect::Send(..) | Effect::SendRemote(..) | Effect::Fill(..) | Effect::Order(..) => {
                     self.commits.effects.push_back((seq, effect))
                 }
                 Effect::Answer(responder, _) => _ = responder.send(Err(fault.clone())),

@@ -50,7 +50,7 @@ impl Engine {
     /// In tokens.
     pub(super) fn window(&self, task: &Task) -> Option<u64> {
         let learnt = self.seats.get(&task.id).and_then(|seat| seat.context.window);
-        learnt.or_else(|| Some(self.models.context_window(&task.brief.as_ref()?.model)))
+        learnt.or_else(|| Some(self.site.models.context_window(&task.brief.as_ref()?.model)))
     }
 
     /// The turns that the driver lacks for the next step, whether they replace those it has, and the request's size.

@@ -100,7 +100,7 @@ impl Engine {
 
     /// Closes a call whose task is ending.
     fn abandon(&mut self, id: CallId) {
-        let sent = self.flights.remove(&id).map(|flight| flight.abort()).is_some();
+        let sent = self.ground(id);
         let call = &self.state.calls[&id];
         match call.phase {
             Phase::Unknown | Phase::Ended(_) => {}

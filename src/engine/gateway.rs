@@ -40,7 +40,7 @@ struct Visit {
 impl Engine {
     /// A server that cannot start is left out, and its health says why.
     pub(super) fn answer_tools(&self, caller: &str, responder: Responder) {
-        let (agent, host) = (self.cluster.caller(caller).map_err(Refusal::Refused), self.host.clone());
+        let (agent, host) = (self.cluster.caller(caller).map_err(Refusal::Refused), self.site.host.clone());
         let list = async move {
             let agent = agent?;
             let listed = futures_util::future::join_all(agent.mcp_servers.iter().map(|server| host.tools(server)));
@@ -65,7 +65,7 @@ impl Engine {
             return refuse(format!("{most} of this caller's calls are open, which is `serve.limits.max_queue`"));
         }
         let has_it = |server: &&String| {
-            self.host.known_tools(server).is_some_and(|tools| tools.iter().any(|own| own.spec.name == tool))
+            self.site.host.known_tools(server).is_some_and(|tools| tools.iter().any(|own| own.spec.name == tool))
         };
         let is_prefix =
             |server: &&String| tool.strip_prefix(server.as_str()).is_some_and(|rest| rest.starts_with("__"));

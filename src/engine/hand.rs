@@ -48,6 +48,7 @@ impl Engine {
         let mut order = self.journal.json(&task.description).map_err(|error| error.to_string())?;
         let [server, tool] = ["server", "tool"].map(|key| order[key].as_str().unwrap_or_default().to_owned());
         let offered = self
+            .site
             .host
             .known_tools(&server)
             .and_then(|tools| Some(tools.iter().find(|own| own.name == tool)?.spec.name.clone()));

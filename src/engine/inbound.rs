@@ -125,22 +125,22 @@ impl Engine {
         let agent = self.cluster.agent(name).map_err(Refusal::Invalid)?.clone();
         let (mut seen, mut next, mut may_write) = (BTreeSet::from([name]), vec![&agent], false);
         while let Some(agent) = next.pop() {
-            let listed = agent.mcp_servers.iter().filter_map(|server| self.host.known_tools(server)).collect();
-            let kit = Kit::new(&self.cluster, agent, &listed, self.skill_offer(agent));
+            let listed = agent.mcp_servers.iter().filter_map(|server| self.site.host.known_tools(server)).collect();
+            let kit = Kit::new(&self.cluster, agent, &listed, self.site.skill_offer(agent));
             let writes = |spec: &ToolSpec| match kit.get(&spec.name).map(|tool| &tool.route) {
                 Some(Route::Mcp(tool)) => !tool.read_only,
                 route => matches!(route, Some(Route::Skill { runs_script: true, .. })),
             };
             // What cannot be seen from here may write: a remote agent, or a server that has not listed its tools.
             let unseen = |server: &String| {
-                self.host.known_tools(server).is_none()
+                self.site.host.known_tools(server).is_none()
                     && !self.cluster.servers.get(server).is_some_and(|it| it.read_only)
             };
             may_write |= agent.a2a.is_some() || agent.mcp_servers.iter().any(unseen) || kit.allowed().any(writes);
             let below = agent.subagents.iter().chain(agent.reviewer.as_ref().map(|reviewer| &reviewer.agent));
             next.extend(below.filter(|name| seen.insert(name)).filter_map(|name| self.cluster.agents.get(name)));
         }
-        let (offer, redacted) = (self.skill_offer(&agent), |text: &str| self.secrets.redact(text).into_owned());
+        let (offer, redacted) = (self.site.skill_offer(&agent), |text: &str| self.secrets.redact(text).into_owned());
         let skills =
             offer.iter().flat_map(|offer| offer.skills()).map(|it| (it.name.clone(), redacted(&it.description)));
         Ok(Profile { description: redacted(&agent.description), skills: skills.collect(), may_write })

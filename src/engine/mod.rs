@@ -13,6 +13,7 @@ mod commands;
 mod commit;
 mod context;
 mod end;
+mod fleet;
 mod fork;
 mod forms;
 mod gateway;
@@ -39,6 +40,7 @@ mod seat;
 mod servers;
 mod sessions;
 mod settle;
+mod sight;
 mod skills;
 mod slots;
 mod start;
@@ -56,22 +58,16 @@ use std::{
 
 pub use results::EDIT_NOTE;
 pub use start::{Handle, Setup, start};
-use tokio::{
-    sync::{broadcast, mpsc},
-    task::AbortHandle,
-};
+use tokio::sync::{broadcast, mpsc};
 
 use crate::{
     config::Cluster,
     drivers::Envelope,
-    gate::{Gate, Outcome},
+    gate::{Gate, Outcome, Site},
     journal::{Journal, StateFolder},
-    mcp::Host,
-    model::Models,
     protocol::*,
     secrets::Secrets,
     state::{State, Task},
-    toolbox::Workspace,
 };
 
 type Result<T = (), E = Refusal> = std::result::Result<T, E>;
@@ -88,12 +84,8 @@ struct Engine {
     definitions_journalled: bool,
     secrets: Secrets,
     gate: Gate,
-    models: Models,
-    host: Host,
-    workspace: Option<Workspace>,
-    /// What it was opened with.
-    workspace_terms: Option<reload::Terms>,
-    skills: Option<skills::Skills>,
+    site: Site,
+    fleet: fleet::Fleet,
 
     signals: broadcast::Sender<Signal>,
     inputs: mpsc::UnboundedSender<Input>,
@@ -112,8 +104,7 @@ struct Engine {
     /// Something has happened that may let a free agent take work that is on offer.
     offers_changed: bool,
     reactions: reactions::Reactions,
-    /// Calls that have really been sent.
-    flights: HashMap<CallId, AbortHandle>,
+    flights: HashMap<CallId, calls::Flight>,
     /// The servers that wait for an answer to their question.
     forms: HashMap<CallId, commit::FormResponder>,
     gateway: gateway::Gateway,
@@ -132,6 +123,7 @@ enum Input {
     Retrying { call: CallId, error: String, wait: std::time::Duration },
     Finished { call: CallId, outcome: Outcome },
     Remote(remote::RemoteNews),
+    Fleet(crate::fleet::News),
 }
 
 impl Engine {
@@ -182,6 +174,11 @@ impl Engine {
 
     fn notice(&mut self, task: TaskId, text: &str) {
         self.emit(task, EventKind::Noticed { task: Some(task), text: self.secrets.redact(text).into() });
+    }
+
+    /// A notice about the whole cluster.
+    fn notice_all(&mut self, text: &str) {
+        self.record(None, EventKind::Noticed { task: None, text: self.secrets.redact(text).into() });
     }
 
     /// Finds a task that the operator named, and brings its run back into memory if it has ended.

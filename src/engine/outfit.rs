@@ -5,10 +5,7 @@ use std::{
     sync::{Arc, Mutex, PoisonError},
 };
 
-use super::{
-    Engine, Result,
-    prompt::{memory, prompt},
-};
+use super::{Engine, Result, prompt::prompt};
 use crate::{
     config::Agent,
     drivers::model::Preambles,
@@ -27,12 +24,11 @@ pub struct Outfit {
 /// A prompt and tools as they are journalled, and as they are sent.
 struct Briefing {
     brief: Arc<Brief>,
-    preambles: Preambles,
+    /// `None` on a worker, which encodes its own.
+    preambles: Option<Preambles>,
     /// What the memory files held.
     memory: String,
 }
-
-const SUMMARISE: &str = include_str!("../../assets/prompts/summarise.md");
 
 impl Engine {
     pub(super) fn outfit(&mut self, agent: &Arc<Agent>, catalogues: Catalogues) -> Arc<Outfit> {
@@ -52,7 +48,7 @@ impl Engine {
             agent: agent.clone(),
             kit: match agent.by_hand {
                 true => Kit::served(agent, &catalogues),
-                false => Kit::new(&self.cluster, agent, &catalogues, self.skill_offer(agent)),
+                false => Kit::new(&self.cluster, agent, &catalogues, self.site.skill_offer(agent)),
             },
             catalogues,
             briefs: Mutex::default(),
@@ -61,17 +57,22 @@ impl Engine {
         outfit
     }
 
-    /// Journals the prompt and tools that the task's model will be sent, and returns them encoded.
-    pub(super) fn brief(&mut self, id: TaskId, outfit: &Outfit) -> Result<Preambles, String> {
+    /// Journals the prompt and tools that the task's model will be sent, and returns them: encoded, unless it is on a worker.
+    pub(super) fn brief(&mut self, id: TaskId, outfit: &Outfit) -> Result<(Arc<Brief>, Option<Preambles>), String> {
         let agent = &outfit.agent;
         let chosen = self.state.tasks[&id].fork.as_ref().and_then(|fork| fork.model.clone());
         let model = chosen.unwrap_or_else(|| agent.model.as_str().into());
         if agent.max_cost.or(self.cluster.limits.max_cost).is_some() && !self.cluster.is_priced(&model) {
             return Err(format!("`max_cost` cannot be kept, because the model `{model}` has no `price`"));
         }
-        let (memory, left_out) = memory(&self.cluster, agent, |file| self.is_unapproved(file));
+        let post = self.seats.get(&id).and_then(|seat| seat.post(&agent.name));
+        let (memory, left_out) = post.map_or_else(|| self.site.memory(agent), |post| post.gear.memory.clone());
+        let is_here = post.is_none();
         let mut briefs = outfit.briefs.lock().unwrap_or_else(PoisonError::into_inner);
-        if briefs.get(&model).is_none_or(|briefing| briefing.memory != memory) {
+        if briefs
+            .get(&model)
+            .is_none_or(|briefing| briefing.memory != memory || briefing.preambles.is_some() != is_here)
+        {
             let skills = outfit.kit.skills.as_ref();
             left_out
                 .iter()
@@ -84,16 +85,16 @@ impl Engine {
                 &memory,
             ));
             let tools: Vec<ToolSpec> = outfit.kit.listed().cloned().collect();
-            let work = self.models.prepare_for(agent, &model, &prompt, &tools).map_err(|error| error.message)?;
-            let summary = self.models.prepare(&model, SUMMARISE.trim(), &[]).map_err(|error| error.message)?;
+            let preambles =
+                is_here.then(|| Preambles::new(&self.site.models, agent, &model, &prompt, &tools)).transpose()?;
             let tools = self.journal.store(&serde_json::json!(tools).to_string());
             let brief = Arc::new(Brief { model: model.clone(), prompt: self.journal.store(&prompt), tools });
-            briefs.insert(model.clone(), Briefing { brief, preambles: Preambles { work, summary }, memory });
+            briefs.insert(model.clone(), Briefing { brief, preambles, memory });
         }
         let Briefing { brief, preambles, .. } = &briefs[&model];
         if self.state.tasks[&id].brief.as_ref() != Some(brief) {
             self.emit(id, EventKind::Briefed { task: id, brief: brief.clone() });
         }
-        Ok(preambles.clone())
+        Ok((brief.clone(), preambles.clone()))
     }
 }

@@ -41,6 +41,7 @@ impl Engine {
             }
             Query::A2aMessage { task, seq } => self.a2a_message(task, seq).map(Answer::A2aMessage),
             Query::Footprint => Ok(Answer::Footprint(super::insight::footprint())),
+            Query::Fleet => Ok(Answer::Fleet(self.fleet_view())),
             Query::Servers => Ok(Answer::Servers(self.servers())),
             Query::Flow(task) => self.flow_outline(task).map(Answer::Flow),
             Query::Profile(agent) => self.profile(&agent).map(Answer::Profile),

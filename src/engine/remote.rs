@@ -251,7 +251,7 @@ async fn returned(task: sdk::Task, contact: &Contact, secrets: &Secrets) -> Retu
     for file in made.files.into_iter().chain(said.files) {
         match without_secrets(file, secrets) {
             Ok(Attachment { name, media_type, bytes }) => {
-                files.push(File { name, media_type, bytes: bytes.0, incidental: false })
+                files.push(File { name, media_type, bytes, incidental: false })
             }
             Err(line) => text += &format!("\n[{line}]"),
         }

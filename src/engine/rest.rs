@@ -22,6 +22,10 @@ impl Activity {
         !self.stopping && (self.drives_all || self.driven.contains(&run))
     }
 
+    pub fn is_stopping(&self) -> bool {
+        self.stopping
+    }
+
     pub fn drives_all(&self) -> bool {
         self.drives_all
     }
@@ -63,6 +67,7 @@ impl Engine {
         if run.is_none() && !std::mem::replace(&mut self.activity.drives_all, true) {
             self.watch_files();
             self.start_servers();
+            self.open_fleet();
         }
         for run in &runs {
             self.activity.drive(*run);

@@ -54,7 +54,7 @@ impl Engine {
             );
             output.whole = Some(artifact);
         }
-        for File { name, media_type, bytes, incidental } in files {
+        for File { name, media_type, bytes: Binary(bytes), incidental } in files {
             let content = self.journal.store_bytes(&bytes);
             let artifact =
                 self.publish(id, &name, &media_type, &format!("Returned by {tool}"), (content.clone(), incidental));
@@ -118,7 +118,10 @@ impl Engine {
         let task = self.state.calls[&id].task;
         self.emit(task, EventKind::CallEnded { call: id, state, output });
         self.offers_changed |= self.state.calls[&id].claim.is_some();
-        self.seats.entry(task).and_modify(|seat| seat.nodes.call_ended(id));
+        self.seats.entry(task).and_modify(|seat| {
+            seat.nodes.call_ended(id);
+            seat.sights.forget(id);
+        });
         if state == CallState::Error {
             self.break_at_failure(id);
         }

@@ -65,11 +65,12 @@ impl Engine {
             waiting.map(|item| (item.id, item.task, item.ask.needs_person)).collect::<Vec<_>>()
         {
             let call = &self.state.calls[&id];
-            let (Some(ruling), _) = self.gate.rule_on(&self.state, call, &self.journal.json(&call.arguments)?) else {
-                continue;
-            };
+            let arguments = self.journal.json(&call.arguments)?;
+            let seen = self.inspect(call, &arguments);
+            let inspection = seen.as_ref().ok().and_then(Option::as_ref);
+            let Some(ruling) = self.gate.rule_on(&self.state, call, &arguments, inspection) else { continue };
             // A call that has started before is back because its file changed, and its new diff is still unseen.
-            let may_pass = !needs_person && call.started.is_none();
+            let may_pass = !needs_person && call.started.is_none() && seen.is_ok();
             match ruling.action {
                 Action::Deny => self.end_call(id, CallState::Denied, &denial(&ruling.reason)),
                 Action::Allow if may_pass => {

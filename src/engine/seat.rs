@@ -1,10 +1,10 @@
 //! A task's place in the running engine: its agent's definition, its tools, and the line to its driver.
 
-use std::{sync::Arc, time::Duration};
+use std::{cmp::Reverse, sync::Arc, time::Duration};
 
 use tokio::{sync::oneshot, task::AbortHandle};
 
-use super::{Engine, Input, Result, context::Context, nodes::Nodes, outfit::Outfit};
+use super::{Engine, Input, Result, context::Context, fleet::Post, nodes::Nodes, outfit::Outfit, sight::Sights};
 use crate::{
     config::Agent,
     drivers::{self, Link},
@@ -21,12 +21,18 @@ pub struct Seat {
     pub context: Context,
     /// One of its servers has other tools now.
     pub outdated: bool,
+    /// One for each of `callers` that runs on workers.
+    pub posts: Vec<Post>,
+    /// The agent in whose queue it waits for a worker, and its place there.
+    pub awaited: Option<(Text, Reverse<i32>)>,
+    pub sights: Sights,
     epoch: u64,
     /// The agents whose tools it calls: its own, or for an undo those that wrote.
     callers: Vec<Arc<Agent>>,
     outfits: Option<Vec<Arc<Outfit>>>,
-    /// Starts the servers, and then is the driver.
-    worker: Option<AbortHandle>,
+    /// Starts the servers, and then is the driver, unless that is on a worker.
+    runner: Option<AbortHandle>,
+    has_driver: bool,
     request_id: u64,
     responder: Option<oneshot::Sender<Instruction>>,
     last_answer: Option<Instruction>,
@@ -37,9 +43,13 @@ impl Seat {
         self.outfits.is_some()
     }
 
-    /// Its servers are starting, or its driver has the turn.
+    /// It waits for a worker, its servers are starting, or its driver has the turn.
     pub fn is_thinking(&self) -> bool {
-        self.worker.is_some() && self.responder.is_none()
+        !self.is_equipped() || (self.has_driver && self.responder.is_none())
+    }
+
+    pub fn post(&self, agent: &str) -> Option<&Post> {
+        self.posts.iter().find(|post| &*post.agent == agent)
     }
 
     pub fn is_listening(&self) -> bool {
@@ -67,7 +77,7 @@ impl Seat {
 
 impl Drop for Seat {
     fn drop(&mut self) {
-        self.worker.iter().for_each(AbortHandle::abort);
+        self.runner.iter().for_each(AbortHandle::abort);
     }
 }
 
@@ -96,46 +106,65 @@ impl Engine {
                 distinct.into_values().filter_map(|writer| self.agent_of(writer).ok()).collect()
             },
         );
-        self.workspace.iter().for_each(|workspace| workspace.admit(id));
         self.last_epoch += 1;
-        let epoch = self.last_epoch;
-        let known = |agent: &Arc<Agent>| {
-            agent.mcp_servers.iter().map(|server| self.host.known_tools(server)).collect::<Option<Catalogues>>()
-        };
-        let at_hand: Option<Vec<Catalogues>> = callers.iter().map(known).collect();
-        let worker = at_hand.is_none().then(|| {
-            let (host, inputs, callers) = (self.host.clone(), self.inputs.clone(), callers.clone());
-            let equip = async move {
-                let catalogues =
-                    futures_util::future::try_join_all(callers.iter().map(|agent| catalogues(&host, agent))).await;
-                let _ = inputs.send(Input::Equipped { task: id, epoch, catalogues });
-            };
-            tokio::spawn(equip).abort_handle()
-        });
         let seat = Seat {
             time_left: agent.timeout_seconds.0.saturating_sub(self.time_worked(task)),
             agent,
             nodes: Nodes::of(&self.state, task),
             context: Context::default(),
             outdated: false,
-            epoch,
+            posts: Vec::new(),
+            awaited: None,
+            sights: Sights::default(),
+            epoch: self.last_epoch,
             callers,
             outfits: None,
-            worker,
+            runner: None,
+            has_driver: false,
             request_id: 0,
             responder: None,
             last_answer: None,
         };
         self.seats.insert(id, seat);
-        if let Some(catalogues) = at_hand {
-            self.on_equipped(id, epoch, Ok(catalogues));
+        self.equip(id);
+    }
+
+    /// Finds a worker for each caller that needs one, and then starts the servers of the others.
+    pub(super) fn equip(&mut self, id: TaskId) {
+        let Some(seat) = self.seats.get_mut(&id) else { return };
+        // A flow or an undo is driven here wherever its calls run, but a call by hand belongs to no agent.
+        let unplaced = |agent: &&Arc<Agent>| {
+            !agent.by_hand && self.cluster.runs_on_workers(&agent.name) && seat.post(&agent.name).is_none()
+        };
+        if let Some(agent) = seat.callers.iter().find(unplaced).map(|agent| agent.name.clone()) {
+            return self.await_worker(id, agent);
         }
+        self.site.admit(id);
+        let (host, epoch) = (&self.site.host, seat.epoch);
+        let known = |agent: &Arc<Agent>| match seat.post(&agent.name) {
+            Some(post) => Some(post.gear.catalogues.clone()),
+            None => agent.mcp_servers.iter().map(|server| host.known_tools(server)).collect(),
+        };
+        let known: Vec<Option<Catalogues>> = seat.callers.iter().map(known).collect();
+        if known.iter().all(Option::is_some) {
+            return self.on_equipped(id, epoch, Ok(known.into_iter().flatten().collect()));
+        }
+        let (host, inputs, callers) = (host.clone(), self.inputs.clone(), seat.callers.clone());
+        let start = async move {
+            let each = callers.iter().zip(known).map(|(agent, known)| async {
+                if let Some(known) = known { Ok(known) } else { catalogues(&host, agent).await }
+            });
+            let catalogues = futures_util::future::try_join_all(Vec::from_iter(each)).await;
+            let _ = inputs.send(Input::Equipped { task: id, epoch, catalogues });
+        };
+        seat.runner = Some(tokio::spawn(start).abort_handle());
     }
 
     /// Stops the task's driver. If the task is live, the next `advance` starts another.
     pub(super) fn unseat(&mut self, id: TaskId) {
         self.release_slot(id);
-        if self.seats.remove(&id).is_some() {
+        if let Some(mut seat) = self.seats.remove(&id) {
+            self.vacate(id, seat.awaited.take(), &seat.posts);
             self.wake(id);
         }
         // Not only at its end: an ended task is seated again if one of its unknown writes is to run again.
@@ -156,14 +185,17 @@ impl Engine {
             Ok((driver.transpose()?, outfits))
         });
         match (equipped, self.seats.get_mut(&id)) {
-            (Ok((driver, outfits)), Some(seat)) => (seat.worker, seat.outfits) = (driver, Some(outfits)),
+            (Ok((driver, outfits)), Some(seat)) => {
+                (seat.has_driver, seat.runner, seat.outfits) = (driver.is_some(), driver.flatten(), Some(outfits))
+            }
             (Ok(_), None) => {}
             (Err(error), _) => self.cannot_seat(id, &error),
         }
         self.wake(id);
     }
 
-    fn start_driver(&mut self, id: TaskId, epoch: u64, outfits: &[Arc<Outfit>]) -> Result<AbortHandle, String> {
+    /// `None` for a driver on a worker.
+    fn start_driver(&mut self, id: TaskId, epoch: u64, outfits: &[Arc<Outfit>]) -> Result<Option<AbortHandle>, String> {
         let link = Link::new(id, epoch, self.driver_requests.clone());
         let task = &self.state.tasks[&id];
         let flow_of = |outfit: &Outfit| match &task.skill {
@@ -174,7 +206,8 @@ impl Engine {
             (DriverKind::Undo, _) => tokio::spawn(drivers::sequence::undo(link, self.compensations(task))),
             (DriverKind::Hand, _) => tokio::spawn(drivers::sequence::call(link, self.hand_call(task)?)),
             (DriverKind::Model, Some((outfit, None))) if outfit.agent.a2a.is_none() => {
-                let preambles = self.brief(id, outfit)?;
+                let (brief, preambles) = self.brief(id, outfit)?;
+                let Some(preambles) = preambles else { return self.drive_away(id, epoch, &brief).map(|()| None) };
                 tokio::spawn(drivers::model::drive(link, preambles, self.signals.clone(), self.secrets.clone()))
             }
             (DriverKind::Flow, Some((_, Some((flow, takes_json))))) => {
@@ -195,7 +228,7 @@ impl Engine {
                 return Err(format!("`{}` is no longer a {was} agent; fork the task to start it afresh", task.agent));
             }
         };
-        Ok(driver.abort_handle())
+        Ok(Some(driver.abort_handle()))
     }
 
     fn cannot_seat(&mut self, id: TaskId, error: &str) {

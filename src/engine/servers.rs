@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use super::{Engine, Result};
 use crate::{
-    config::{Agent, WORKSPACE, suggest},
+    config::{Agent, Role, WORKSPACE, suggest},
     gate::Kit,
     mcp::Notice,
     protocol::*,
@@ -28,7 +28,7 @@ impl Engine {
                 let text = format!("server {server}: {reason}");
                 match user.map(|(task, _)| *task) {
                     Some(task) => self.notice(task, &text),
-                    None => self.record(None, EventKind::Noticed { task: None, text: text.into() }),
+                    None => self.notice_all(&text),
                 }
             }
         }
@@ -37,16 +37,19 @@ impl Engine {
     /// Side by side and in the background, so that a console soon knows how each is doing.
     pub(super) fn start_servers(&self) {
         let used: std::collections::BTreeSet<&String> =
-            self.cluster.agents.values().flat_map(|agent| &agent.mcp_servers).collect();
+            self.cluster.agents_of(Role::Engine).flat_map(|agent| &agent.mcp_servers).collect();
         for server in used {
-            let (host, server) = (self.host.clone(), server.clone());
+            let (host, server) = (self.site.host.clone(), server.clone());
             tokio::spawn(async move { host.tools(&server).await });
         }
     }
 
     pub(super) fn servers(&self) -> Vec<ServerView> {
-        let view = |status: ServerStatus| {
-            let catalogue = self.host.known_tools(&status.name);
+        let view = |mut status: ServerStatus| {
+            if !self.cluster.needs(Role::Engine, &["mcp_servers", &status.name]) && status.calls == 0 {
+                (status.state, status.fault, status.transport) = (ServerState::Idle, None, Some("on workers".into()));
+            }
+            let catalogue = self.site.host.known_tools(&status.name);
             let users = self.cluster.agents.values().filter(|agent| agent.mcp_servers.contains(&status.name));
             let kits: Vec<(&Text, Kit)> =
                 users.map(|agent| (&agent.name, Kit::served(agent, &Vec::from_iter(catalogue.clone())))).collect();
@@ -69,7 +72,7 @@ impl Engine {
                 status,
             }
         };
-        self.host.status().into_iter().map(view).collect()
+        self.site.host.status().into_iter().map(view).collect()
     }
 
     fn check_server(&self, server: &str) -> Result {
@@ -83,8 +86,8 @@ impl Engine {
     pub(super) fn restart_server(&mut self, server: String) -> Result<String> {
         self.check_server(&server)?;
         let message = format!("Restarting the server {server}.");
-        self.record(None, EventKind::Noticed { task: None, text: message.as_str().into() });
-        let host = self.host.clone();
+        self.notice_all(&message);
+        let host = self.site.host.clone();
         tokio::spawn(async move { host.restart(&server).await });
         Ok(message)
     }

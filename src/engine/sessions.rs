@@ -40,8 +40,7 @@ impl Engine {
     /// Ends a task's own servers and background commands, unless a session still uses them.
     pub(super) fn release_holdings(&self, id: TaskId) {
         if !self.gateway.sessions.users.contains_key(&id) {
-            self.host.release(id);
-            self.workspace.iter().for_each(|workspace| workspace.release(id));
+            self.site.release(id);
         }
     }
 }

@@ -1,65 +1,24 @@
 //! Keeps the skills library current, and runs the calls that skills offer.
 
-use std::{
-    path::{Path, PathBuf},
-    sync::Arc,
-    time::Duration,
-};
+use std::sync::Arc;
 
 use serde_json::Value;
-use tokio::time::Instant;
 
 use super::{Engine, Result, outfit::Outfit};
 use crate::{
-    config::{Agent, Cluster, Flow},
+    config::Flow,
     gate::{Returned, Target},
     protocol::*,
-    skills::{Action, Library, Offer, Places},
+    skills::{Action, Library, Places},
     state::Task,
 };
-
-/// A burst of new tasks shares one look at the skills' files.
-const FRESH_FOR: Duration = Duration::from_millis(50);
-
-pub struct Skills {
-    pub library: Library,
-    checked: Instant,
-}
-
-impl Skills {
-    /// `None` if no agent has any, so that such a cluster reads no skill.
-    pub fn of(cluster: &Arc<Cluster>) -> Option<Self> {
-        let used = cluster.agents.values().any(|agent| !agent.skills.is_empty() || !agent.skill_dirs.is_empty());
-        used.then(|| Self { library: Library::scan(cluster.clone(), Places::of_user()), checked: Instant::now() })
-    }
-}
 
 impl Engine {
     /// Each task that starts gets the skills as they are on disk now.
     pub(super) fn refresh_skills(&mut self) {
-        let Some(skills) = self.skills.as_mut().filter(|skills| skills.checked.elapsed() > FRESH_FOR) else { return };
-        skills.checked = Instant::now();
-        if skills.library.is_stale() {
-            let now = Skills::of(&self.cluster);
-            if self.unapproved_skill(now.as_ref()).is_some() {
-                return;
-            }
-            self.skills = now;
+        if self.site.refresh_skills() {
             self.outfits.clear();
-            self.open_workspace();
         }
-    }
-
-    pub(super) fn is_unapproved(&self, path: &Path) -> bool {
-        self.workspace.as_ref().is_some_and(|workspace| workspace.is_unapproved(path))
-    }
-
-    pub(super) fn unapproved_skill(&self, skills: Option<&Skills>) -> Option<PathBuf> {
-        skills?.library.skills().map(|skill| &skill.path).find(|path| self.is_unapproved(path)).cloned()
-    }
-
-    pub(super) fn skill_offer(&self, agent: &Agent) -> Option<Offer> {
-        Some(self.skills.as_ref()?.library.offer(agent))
     }
 
     pub(super) fn answer_skills(&self, responder: Responder) {
@@ -77,7 +36,7 @@ impl Engine {
             .as_ref()
             .map_or_else(|| Err("this agent has no skills".into()), |offer| offer.resolve(&tool, &arguments));
         let returned = match action {
-            Ok(Action::Script(script)) => match self.workspace.clone() {
+            Ok(Action::Script(script)) => match self.site.workspace.clone() {
                 Some(workspace) => {
                     return self.start_call(call, Target::Script(Box::new(script), workspace), arguments, outfit);
                 }

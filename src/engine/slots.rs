@@ -9,11 +9,14 @@ use std::{
 use tokio::time::Instant;
 
 use super::Engine;
-use crate::{protocol::*, state::Task};
+use crate::{config::Agent, fleet::wire::WorkerId, protocol::*, state::Task};
+
+/// An agent, here or on one worker.
+type Crew = (Text, Option<WorkerId>);
 
 #[derive(Default)]
 pub struct Slots {
-    pools: HashMap<Text, Pool>,
+    pools: HashMap<Crew, Pool>,
     /// When each holder's working time runs out.
     holders: HashMap<TaskId, Instant>,
     deadlines: BTreeSet<(Instant, TaskId)>,
@@ -35,20 +38,46 @@ impl Slots {
         self.holders.len()
     }
 
-    /// How many of an agent's tasks hold a slot, and how many wait for one.
-    pub fn load(&self, agent: &str) -> (usize, usize) {
-        self.pools.get(agent).map_or((0, 0), |pool| (pool.taken, pool.queue.len()))
+    pub fn working_on(&self, agent: &Text, worker: WorkerId) -> usize {
+        self.pools.get(&(agent.clone(), Some(worker))).map_or(0, |pool| pool.taken)
+    }
+
+    pub fn forget_worker(&mut self, worker: WorkerId) {
+        self.pools.retain(|(_, on), _| *on != Some(worker));
     }
 }
 
 impl Engine {
+    /// How many of an agent's tasks hold a slot, and how many wait for one.
+    pub(super) fn load_of(&self, agent: &str) -> (usize, usize) {
+        let pools = self.slots.pools.iter().filter(|((name, _), _)| &**name == agent);
+        pools.fold((0, self.fleet.waiting(agent)), |(taken, queued), (_, pool)| {
+            (taken + pool.taken, queued + pool.queue.len())
+        })
+    }
+
+    /// In one process.
+    pub(super) fn concurrency(&self, agent: &str) -> usize {
+        self.cluster.agents.get(agent).map_or(usize::MAX, |agent| agent.max_concurrency.get() as usize)
+    }
+
+    /// Over all its workers. While it has none, as much may queue as one would take.
+    pub(super) fn capacity(&self, agent: &Agent) -> usize {
+        agent.max_concurrency.get() as usize * self.fleet.workers_of(&agent.name).max(1)
+    }
+
+    fn crew_of(&self, id: TaskId) -> Crew {
+        let agent = &self.state.tasks[&id].agent;
+        (agent.clone(), self.seats.get(&id).and_then(|seat| seat.post(agent)).map(|post| post.worker))
+    }
+
     pub(super) fn take_slot(&mut self, id: TaskId) -> bool {
         if self.slots.holders.contains_key(&id) {
             return true;
         }
-        let agent = self.state.tasks[&id].agent.clone();
-        self.slots.pools.entry(agent.clone()).or_default().queue.insert((Reverse(self.state.tasks[&id].priority), id));
-        self.fill_slots(&agent);
+        let crew = self.crew_of(id);
+        self.slots.pools.entry(crew.clone()).or_default().queue.insert((Reverse(self.state.tasks[&id].priority), id));
+        self.fill_slots(&crew);
         let taken = self.slots.holders.contains_key(&id);
         if !taken && !self.state.tasks[&id].queued {
             self.emit(id, EventKind::Queued { task: id });
@@ -58,7 +87,9 @@ impl Engine {
 
     /// For a change of priority: its next `advance` queues it anew.
     pub(super) fn leave_queue(&mut self, id: TaskId) {
-        if !self.slots.holders.contains_key(&id) {
+        if self.seats.get(&id).is_some_and(|seat| seat.awaited.is_some()) {
+            self.unseat(id);
+        } else if !self.slots.holders.contains_key(&id) {
             self.release_slot(id);
             self.wake(id);
         }
@@ -66,8 +97,8 @@ impl Engine {
 
     /// Also takes the task out of the queue.
     pub(super) fn release_slot(&mut self, id: TaskId) {
-        let agent = self.state.tasks[&id].agent.clone();
-        let Some(pool) = self.slots.pools.get_mut(&agent) else { return };
+        let crew = self.crew_of(id);
+        let Some(pool) = self.slots.pools.get_mut(&crew) else { return };
         pool.queue.remove(&(Reverse(self.state.tasks[&id].priority), id));
         if let Some(deadline) = self.slots.holders.remove(&id) {
             pool.taken -= 1;
@@ -75,13 +106,18 @@ impl Engine {
             if let Some(seat) = self.seats.get_mut(&id) {
                 seat.time_left = deadline.saturating_duration_since(Instant::now());
             }
-            self.fill_slots(&agent);
+            self.fill_slots(&crew);
         }
     }
 
-    pub(super) fn fill_slots(&mut self, agent: &str) {
-        let capacity = self.cluster.agents.get(agent).map_or(usize::MAX, |agent| agent.max_concurrency.get() as usize);
-        let Some(pool) = self.slots.pools.get_mut(agent) else { return };
+    /// After a reload, which may have raised a limit.
+    pub(super) fn fill_all_slots(&mut self) {
+        Vec::from_iter(self.slots.pools.keys().cloned()).iter().for_each(|crew| self.fill_slots(crew));
+    }
+
+    fn fill_slots(&mut self, crew: &Crew) {
+        let capacity = self.concurrency(&crew.0);
+        let Some(pool) = self.slots.pools.get_mut(crew) else { return };
         while pool.taken < capacity
             && let Some((_, id)) = pool.queue.pop_first()
         {

@@ -4,13 +4,11 @@ use std::{collections::HashMap, sync::Arc, thread::JoinHandle, time::Duration};
 
 use tokio::sync::mpsc;
 
-use super::{Engine, turn::Inlets};
+use super::{Engine, recover::RESTARTED, turn::Inlets};
 use crate::{
     config::Cluster,
-    gate::Gate,
+    gate::{Gate, Site},
     journal::{Error, Journal, StateFolder},
-    mcp::Host,
-    model::Models,
     protocol::{Port, Scope, Seq},
     secrets::Secrets,
     state::State,
@@ -34,20 +32,18 @@ pub struct Handle {
 /// The engine drives no run until it is told to, so until then commands only change the journal.
 pub fn start(setup: Setup, port: Port) -> Result<Handle, Error> {
     let Setup { folder, cluster, secrets } = setup;
+    let cluster = Arc::new(cluster);
     let (inputs, input_inlet) = mpsc::unbounded_channel();
     let (driver_requests, driver_inlet) = mpsc::unbounded_channel();
     let (stop, stop_inlet) = mpsc::unbounded_channel();
     let mut engine = Engine {
         state: State::default(),
         journal: Journal::open(&folder.journal())?,
-        gate: Gate::new(Arc::default(), None),
-        models: Models::new(&cluster.models, secrets.clone()),
-        host: Host::new(&cluster.servers, secrets.clone()),
-        cluster: Arc::default(),
+        gate: Gate::new(cluster.clone()),
+        site: Site::new(cluster.clone(), &folder, &secrets),
+        fleet: Default::default(),
+        cluster,
         definitions_journalled: false,
-        workspace: None,
-        workspace_terms: None,
-        skills: None,
         forms: HashMap::new(),
         folder,
         secrets,
@@ -77,17 +73,17 @@ pub fn start(setup: Setup, port: Port) -> Result<Handle, Error> {
     for run in engine.journal.read(|reader| reader.open_runs())? {
         engine.load(run)?;
     }
-    engine.host.keep_logins_in(engine.folder.logins());
     let opened_at = engine.journal.last();
-    engine.install(cluster);
     engine.recover();
-    engine.tell_of_ended_jobs();
+    Vec::from_iter(engine.state.tasks.keys().copied())
+        .into_iter()
+        .for_each(|id| engine.tell_of_ended_jobs(id, RESTARTED));
 
     let inlets = Inlets {
         clients: port.requests,
         drivers: driver_inlet,
         inputs: input_inlet,
-        notices: engine.host.notices(),
+        notices: engine.site.host.notices(),
         stop: stop_inlet,
     };
     let thread = std::thread::spawn(move || {

@@ -75,14 +75,11 @@ impl Engine {
         }
         self.recover();
         self.seats.clear();
-        let Self { journal, host, state, readers, workspace, .. } = self;
+        let Self { journal, site, fleet, state, readers, .. } = self;
         // The last connection to close folds the write-ahead log into the journal, which only the writer's can do.
         readers.close();
         let closed = journal.close();
-        host.shutdown().await;
-        if let Some(workspace) = workspace {
-            workspace.shutdown().await;
-        }
+        tokio::join!(site.shutdown(), fleet.close());
         closed.map(|()| state)
     }
 
@@ -92,6 +89,7 @@ impl Engine {
             Input::Equipped { task, epoch, catalogues } => self.on_equipped(task, epoch, catalogues),
             Input::Retrying { call, error, wait } => self.on_call_retry(call, &error, wait),
             Input::Remote(news) => self.on_remote(news),
+            Input::Fleet(news) => self.on_fleet(news),
             Input::Finished { call, outcome } => self.on_outcome(call, outcome),
         }
     }

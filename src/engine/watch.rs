@@ -5,7 +5,7 @@ use std::{collections::BTreeSet, path::PathBuf};
 use notify::{EventKind as Change, RecursiveMode, Watcher as _, event::ModifyKind};
 
 use super::{Engine, Input};
-use crate::{config::Subscription, protocol::EventKind};
+use crate::config::Subscription;
 
 pub type Watcher = notify::RecommendedWatcher;
 
@@ -43,13 +43,7 @@ impl Engine {
         });
         match watching {
             Ok(watcher) => self.reactions.watcher = Some(watcher),
-            Err(error) => self.record(
-                None,
-                EventKind::Noticed {
-                    task: None,
-                    text: format!("Files cannot be watched, so no agent reacts to them: {error}").into(),
-                },
-            ),
+            Err(error) => self.notice_all(&format!("Files cannot be watched, so no agent reacts to them: {error}")),
         }
     }
 }

@@ -4,11 +4,13 @@ use std::{sync::Arc, time::Duration};
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use rmcp::model::{CallToolResult, ContentBlock, ResourceContents};
+use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use crate::{
     config::{RetryPolicy, WORKSPACE},
     mcp::{Caller, Failure, Host, ToolDef},
+    protocol::Binary,
     secrets::Secrets,
     skills::Script,
     toolbox::{Grant, Receipt, Workspace},
@@ -34,6 +36,7 @@ impl Target {
     }
 }
 
+#[derive(Serialize, Deserialize)]
 pub enum Outcome {
     Returned(Returned),
     /// A write that may have arrived has no reply.
@@ -43,7 +46,7 @@ pub enum Outcome {
 }
 
 /// A call's result before it is stored. All of it has been redacted.
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct Returned {
     pub text: String,
     pub failed: bool,
@@ -52,12 +55,37 @@ pub struct Returned {
     pub restore: Option<Value>,
 }
 
+#[derive(Serialize, Deserialize)]
 pub struct File {
     pub name: String,
     pub media_type: String,
-    pub bytes: Vec<u8>,
+    pub bytes: Binary,
     /// The result's text tells of it already.
     pub incidental: bool,
+}
+
+impl Outcome {
+    /// Every result passes here: where it was made, and for a worker's again in the engine, which knows other secrets.
+    pub fn redacted(self, secrets: &Secrets) -> Self {
+        let mut returned = match self {
+            Self::Returned(returned) => returned,
+            Self::Unknown(reason) => return Self::Unknown(secrets.redact_owned(reason)),
+            Self::Stale => return self,
+        };
+        returned.structured.iter_mut().for_each(|value| _ = secrets.redact_value(value));
+        for mut file in std::mem::take(&mut returned.files) {
+            if file.incidental {
+                file.bytes.0 = secrets.redact(&String::from_utf8_lossy(&file.bytes.0)).as_bytes().into();
+            } else if secrets.found_in(&file.bytes.0) {
+                let gap = if returned.text.is_empty() { "" } else { "\n" };
+                returned.text += &format!("{gap}[{} content was dropped: it holds a secret]", file.media_type);
+                continue;
+            }
+            let (name, media_type) = (secrets.redact_owned(file.name), secrets.redact_owned(file.media_type));
+            returned.files.push(File { name, media_type, ..file });
+        }
+        Self::Returned(Returned { text: secrets.redact_owned(returned.text), ..returned })
+    }
 }
 
 impl Returned {
@@ -109,9 +137,9 @@ fn receive(tool: &str, bundled: bool, result: CallToolResult, secrets: &Secrets)
         return Outcome::Stale;
     }
     let beside = |name: &str, media_type: &str, text: &str| File {
-        name: secrets.redact(name).into(),
+        name: name.into(),
         media_type: media_type.into(),
-        bytes: secrets.redact(text).as_bytes().into(),
+        bytes: Binary(text.into()),
         incidental: true,
     };
     let mut files = Vec::new();
@@ -131,19 +159,12 @@ fn receive(tool: &str, bundled: bool, result: CallToolResult, secrets: &Secrets)
             }
         };
         match BASE64_STANDARD.decode(data) {
-            Ok(bytes) if secrets.found_in(&bytes) => {
-                texts.push(format!("[{media_type} content was dropped: it holds a secret]"))
-            }
-            Ok(bytes) => files.push(File {
-                name: secrets.redact(&name).into(),
-                media_type: secrets.redact(&media_type).into(),
-                bytes,
-                incidental: false,
-            }),
+            Ok(bytes) => files.push(File { name, media_type, bytes: Binary(bytes), incidental: false }),
             Err(error) => texts.push(format!("[{media_type} content was dropped: it is not Base64 ({error})]")),
         }
     }
     let mut structured = result.structured_content;
+    // Before it becomes text, where a secret could be spelled otherwise.
     structured.iter_mut().for_each(|value| _ = secrets.redact_value(value));
     let text = match (texts.len(), &structured) {
         (0, Some(value)) => value.to_string(),
@@ -157,12 +178,13 @@ fn receive(tool: &str, bundled: bool, result: CallToolResult, secrets: &Secrets)
     let data = structured.as_ref().filter(|value| !bundled && !only_wraps(value));
     files.extend(data.map(|value| beside(&format!("{tool}.json"), "application/json", &value.to_string())));
     Outcome::Returned(Returned {
-        text: secrets.redact_owned(text),
+        text,
         failed: result.is_error == Some(true),
         structured,
         files,
         restore: receipt.and_then(|receipt| receipt.restore),
     })
+    .redacted(secrets)
 }
 
 fn text_of(block: ContentBlock) -> String {

@@ -9,15 +9,20 @@ use crate::{
     config::{Cluster, Matcher, suggest},
     protocol::*,
     state::{Call, Phase, State},
-    toolbox::{Preview, RESTORE, Workspace},
+    toolbox::{Inspection, RESTORE},
 };
 
 const WORKSPACE_PREFIX: &str = "workspace__";
 
 pub struct Gate {
     pub(super) cluster: Arc<Cluster>,
-    workspace: Option<Workspace>,
     pub(super) standing: HashMap<RuleId, Option<Matcher>>,
+}
+
+/// What is known of a call only where it would run.
+pub struct Findings {
+    pub inspection: Option<Inspection>,
+    pub script_guard: Option<String>,
 }
 
 pub enum Verdict {
@@ -34,17 +39,22 @@ pub fn restore_tool() -> String {
     format!("{WORKSPACE_PREFIX}{RESTORE}")
 }
 
+/// The bundled server's own name for one of its tools.
+pub fn bundled_tool(tool: &str) -> Option<&str> {
+    tool.strip_prefix(WORKSPACE_PREFIX)
+}
+
 pub(super) fn is_restore(tool: &str) -> bool {
-    tool.strip_prefix(WORKSPACE_PREFIX) == Some(RESTORE)
+    bundled_tool(tool) == Some(RESTORE)
 }
 
 impl Gate {
-    pub fn new(cluster: Arc<Cluster>, workspace: Option<Workspace>) -> Self {
-        Self { cluster, workspace, standing: HashMap::new() }
+    pub fn new(cluster: Arc<Cluster>) -> Self {
+        Self { cluster, standing: HashMap::new() }
     }
 
     /// Judged afresh each time that the call could start, so an approval never outlives a new `deny` rule.
-    pub fn judge(&mut self, state: &State, call: &Call, arguments: &Value, kit: &Kit) -> Verdict {
+    pub fn judge(&mut self, state: &State, call: &Call, arguments: &Value, kit: &Kit, site: Findings) -> Verdict {
         let by_engine =
             call.undoes.is_some() || state.tasks[&call.task].step(call.step).is_some_and(|step| step.reviewed);
         let Some(tool) = kit.get(&call.tool).filter(|tool| tool.reach != Reach::Hidden || by_engine) else {
@@ -60,7 +70,7 @@ impl Gate {
                 format!("Not run: invalid arguments for `{}`: {faults}", call.tool),
             );
         }
-        let (ruling, protected) = self.rule_on(state, call, arguments);
+        let ruling = self.rule_on(state, call, arguments, site.inspection.as_ref());
         let Ruling { action, reason } =
             ruling.unwrap_or_else(|| match self.reaches_remote(state, &tool.route, arguments) {
                 true => {
@@ -72,9 +82,9 @@ impl Gate {
             return Verdict::Refuse(CallState::Denied, denial(&reason));
         }
         let by_person = call.approval.as_ref().map(|approval| approval.by_person);
-        let script = self.workspace.as_ref().filter(|_| matches!(tool.route, Route::Skill { runs_script: true, .. }));
-        let unguarded = || script?.script_needs_person().map(String::from);
-        match protected.or_else(unguarded).or_else(|| unsettled_twin(state, call)) {
+        let protected = site.inspection.and_then(|inspection| inspection.protected);
+        let unguarded = site.script_guard.filter(|_| matches!(tool.route, Route::Skill { runs_script: true, .. }));
+        match protected.or(unguarded).or_else(|| unsettled_twin(state, call)) {
             Some(reason) if by_person != Some(true) => Verdict::Ask { reason, needs_person: true },
             _ if action == Action::Ask && by_person.is_none() && !super::remote::is_cleared(state, call) => {
                 Verdict::Ask { reason, needs_person: false }
@@ -83,22 +93,15 @@ impl Gate {
         }
     }
 
-    /// The rule that applies, and why a person must approve whatever it says.
-    pub fn rule_on(&mut self, state: &State, call: &Call, arguments: &Value) -> (Option<Ruling>, Option<String>) {
-        let inspected =
-            self.bundled(state, call).ok().flatten().map(|(workspace, tool)| workspace.inspect(tool, arguments));
-        let ruling = self.ruling(state, call, inspected.as_ref().map_or(arguments, |inspection| &inspection.arguments));
-        (ruling, inspected.and_then(|inspection| inspection.protected))
-    }
-
-    /// What a workspace write would change. An error means that it could not succeed.
-    pub fn preview(&self, state: &State, call: &Call, arguments: &Value) -> Result<Option<Preview>, String> {
-        self.bundled(state, call)?.map_or(Ok(None), |(workspace, tool)| workspace.preview(tool, arguments))
-    }
-
-    fn bundled<'a>(&self, state: &State, call: &'a Call) -> Result<Option<(Workspace, &'a str)>, String> {
-        let bundled = self.workspace.as_ref().zip(call.tool.strip_prefix(WORKSPACE_PREFIX));
-        bundled.map(|(workspace, tool)| Ok((workspace.at(state.own_workspace(call.task))?, tool))).transpose()
+    /// The rule that applies. A workspace call is judged by where its paths lead.
+    pub fn rule_on(
+        &mut self,
+        state: &State,
+        call: &Call,
+        arguments: &Value,
+        seen: Option<&Inspection>,
+    ) -> Option<Ruling> {
+        self.ruling(state, call, seen.map_or(arguments, |inspection| &inspection.arguments))
     }
 }
 

@@ -9,6 +9,7 @@ mod judge;
 mod kit;
 mod policy;
 mod remote;
+mod site;
 
 pub use admit::*;
 pub use builtin::Builtin;
@@ -16,3 +17,4 @@ pub use execute::*;
 pub use judge::*;
 pub use kit::*;
 pub use policy::Ruling;
+pub use site::Site;

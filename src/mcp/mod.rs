@@ -25,11 +25,12 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 pub use host::Host;
 pub use notice::{Notice, Question};
 pub use oauth::Login;
+use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use crate::protocol::{CallId, Hash, TaskId, Text, ToolSpec, TraceParent};
 
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct ToolDef {
     pub server: Text,
     /// The server's own name for it.
@@ -45,7 +46,7 @@ pub struct ToolDef {
     pub definition: Hash,
 }
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Caller {
     pub task: TaskId,
     pub call: CallId,

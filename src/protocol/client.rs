@@ -231,6 +231,10 @@ impl Client {
         ask!(self, Query::CallStatus { task, known }, CallStatus)
     }
 
+    pub async fn fleet(&self) -> Result<FleetView, Refusal> {
+        ask!(self, Query::Fleet, Fleet)
+    }
+
     pub async fn servers(&self) -> Result<Vec<ServerView>, Refusal> {
         ask!(self, Query::Servers, Servers)
     }

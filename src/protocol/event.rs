@@ -36,6 +36,11 @@ pub enum EventKind {
     Queued {
         task: TaskId,
     },
+    /// The task runs on this worker; with none, it waits for one.
+    Placed {
+        task: TaskId,
+        worker: Option<Text>,
+    },
     /// The model was sent the task's history: about `context_tokens` of the `window` that it takes.
     StepBegun {
         task: TaskId,

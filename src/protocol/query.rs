@@ -51,6 +51,7 @@ pub enum Query {
         task: TaskId,
         known: CallStatus,
     },
+    Fleet,
     Servers,
     /// All that were found, used or not.
     Skills,
@@ -110,6 +111,7 @@ pub enum Answer {
     Flow(Vec<NodeOutline>),
     Tools(Vec<GrantedTool>),
     CallStatus(CallStatus),
+    Fleet(FleetView),
     Servers(Vec<ServerView>),
     Skills(Vec<SkillInfo>),
     A2aMessage(serde_json::Value),

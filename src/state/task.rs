@@ -40,6 +40,9 @@ pub struct Task {
     pub open: OpenCalls,
     pub pause: Option<Pause>,
     pub queued: bool,
+    /// The one that it last ran on.
+    pub worker: Option<Text>,
+    pub awaits_worker: bool,
     pub priority: i32,
     /// Above zero for a reaction.
     pub cascade: u32,

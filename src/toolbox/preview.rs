@@ -13,7 +13,7 @@ use crate::{protocol::Base, secrets::Secrets};
 /// Past this the diff is still right, but may be longer than it need be.
 const DIFF_TIME: Duration = Duration::from_millis(50);
 
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, serde::Serialize, serde::Deserialize)]
 pub struct Preview {
     pub path: String,
     /// Unified, with known secrets redacted.

@@ -18,7 +18,7 @@ pub const STEERING: [(&str, &str); 5] = [
     (".claude/skills", "is in a skills folder"),
 ];
 
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, serde::Serialize, serde::Deserialize)]
 pub struct Inspection {
     /// With each path as it really resolves, relative to the root. A call with two paths has both in `path`, so that
     /// a rule about `path` covers both ends of a move.

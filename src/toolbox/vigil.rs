@@ -1,12 +1,13 @@
 //! The watch for protected names that appear while a command runs that no person approved.
 //!
 //! A mount cannot stop a name from being made. So nothing loads a new one meanwhile, and it is renamed when the command
-//! ends, or after a kill by the next engine, from a record in the state folder.
+//! ends, or after a kill by the next engine or worker, from a record in the state folder.
 
 use std::{
     collections::HashSet,
     ffi::OsString,
-    fs, io,
+    fs,
+    io::{self, Write},
     path::{Path, PathBuf},
     sync::{
         Arc, Mutex, MutexGuard, PoisonError, Weak,
@@ -38,7 +39,8 @@ pub struct Vigil {
     known: HashSet<Identity>,
     /// By the clock of the tools' writes.
     since: u64,
-    record: PathBuf,
+    /// It is locked while the command runs, since an engine and its workers may share a state folder.
+    record: (PathBuf, fs::File),
     had_company: AtomicBool,
 }
 
@@ -72,10 +74,17 @@ impl Vigil {
         let folder = root.fence.state_dir.join(RECORDS);
         let file = folder.join(uuid::Uuid::new_v4().to_string());
         fs::create_dir_all(folder)?;
-        fs::write(&file, serde_json::to_vec(&record)?)?;
+        let mut held = fs::File::create_new(&file)?;
+        held.lock()?;
+        held.write_all(&serde_json::to_vec(&record)?)?;
         let had_company = AtomicBool::new(false);
-        let vigil =
-            Arc::new(Self { workspace: workspace.clone(), known: record.known, since, record: file, had_company });
+        let vigil = Arc::new(Self {
+            workspace: workspace.clone(),
+            known: record.known,
+            since,
+            record: (file, held),
+            had_company,
+        });
         let mut all = workspace.vigils.lock();
         for other in all.iter().filter_map(Weak::upgrade).filter(|other| other.workspace.root.path == root.path) {
             [&other, &vigil].into_iter().for_each(|each| each.had_company.store(true, Relaxed));
@@ -96,7 +105,7 @@ impl Vigil {
             .iter_mut()
             .filter(|_| had_company)
             .for_each(|line| *line += "; a command beside this one may have made it");
-        let _ = fs::remove_file(&self.record);
+        let _ = fs::remove_file(&self.record.0);
         Findings { are_its_own: !had_company && !lines.is_empty(), lines }
     }
 }
@@ -111,10 +120,11 @@ impl Workspace {
     }
 }
 
-/// Ends the vigils of an engine that was killed, with a line about each name. The caller holds the state folder's lock.
+/// Ends the vigils of processes that were killed, with a line about each name.
 pub fn end_left_over_vigils(state_dir: &Path) -> Vec<String> {
     let mut lines = Vec::new();
     for file in fs::read_dir(state_dir.join(RECORDS)).into_iter().flatten().flatten().map(|entry| entry.path()) {
+        let Some(_held) = fs::File::open(&file).ok().filter(|held| held.try_lock().is_ok()) else { continue };
         // One that is not whole belongs to a command that never started.
         if let Some(record) = fs::read(&file).ok().and_then(|json| serde_json::from_slice::<Record>(&json).ok()) {
             let fence =
@@ -125,7 +135,10 @@ pub fn end_left_over_vigils(state_dir: &Path) -> Vec<String> {
         }
         let _ = fs::remove_file(file);
     }
-    lines.iter().map(|line| format!("A shell command was running when the last engine was killed: {line}.")).collect()
+    lines
+        .iter()
+        .map(|line| format!("A shell command was running when its engine or worker was killed: {line}."))
+        .collect()
 }
 
 fn set_aside(root: &Root, is_new: impl Fn(&Path, &Identity) -> bool) -> Vec<String> {

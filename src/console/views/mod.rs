@@ -4,6 +4,7 @@ pub mod artifact;
 pub mod batches;
 pub mod board;
 pub mod detail;
+pub mod fleet;
 pub mod graph;
 pub mod help;
 pub mod inbox;

@@ -12,6 +12,7 @@ pub fn reader(id: TaskId, cx: &Context) -> Reader {
         let steps = count(task.steps.len(), "step");
         document.field("State", mark.tone, format!("{} {}, {steps} in {age}", mark.shape, mark.word));
         document.field("Driver", Tone::Plain, format!("{}{}", task.driver, origin(task, &cx.state)));
+        task.worker.iter().for_each(|worker| document.field("Worker", Tone::Plain, &**worker));
         cause(task).into_iter().for_each(|cause| document.field("Cause", Tone::Bad, cause));
         task.limit.iter().for_each(|limit| document.field("Limit", Tone::Attention, &**limit));
         if let Some(step) = task.steps.last().filter(|step| step.window > 0) {

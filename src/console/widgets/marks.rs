@@ -50,6 +50,7 @@ pub fn task_mark(task: &Task, state: &State) -> Mark {
         Some(WaitingOn::Operator) => Mark::new(NEEDS_YOU, "needs you"),
         _ if task.is_pausing() => Mark::new((WORKING.0, Tone::Paused), "pausing"),
         Some(WaitingOn::Pause) => Mark::new(PAUSED, "paused"),
+        Some(WaitingOn::Queue) if task.awaits_worker => Mark::new(QUEUED, "worker"),
         Some(WaitingOn::Queue) => Mark::new(QUEUED, "queue"),
         Some(WaitingOn::Model) if task.steps.last().is_some_and(|step| !step.retries.is_empty()) => {
             Mark::new((WORKING.0, Tone::Bad), "retrying")

@@ -14,12 +14,12 @@ impl Engine {
         let current = self.recall(id)?.agent.clone();
         let own = self.cluster.agents.get(&*current).map(|agent| self.tool_names(agent)).unwrap_or_default();
         let candidate = |agent: &Agent| {
-            let (tools, (working, queued)) = (self.tool_names(agent), self.slots.load(&agent.name));
+            let (tools, (working, queued)) = (self.tool_names(agent), self.load_of(&agent.name));
             Candidate {
                 agent: agent_info(agent),
                 working,
                 queued,
-                capacity: agent.max_concurrency.get() as usize,
+                capacity: self.capacity(agent),
                 gained: tools.difference(&own).cloned().collect(),
                 lost: own.difference(&tools).cloned().collect(),
             }
@@ -29,9 +29,9 @@ impl Engine {
 
     /// Starts no server just to ask it.
     fn tool_names(&self, agent: &Agent) -> BTreeSet<String> {
-        let listed = agent.mcp_servers.iter().filter_map(|server| self.host.known_tools(server)).collect();
-        let unlisted = agent.mcp_servers.iter().filter(|server| self.host.known_tools(server).is_none());
-        Kit::new(&self.cluster, agent, &listed, self.skill_offer(agent))
+        let listed = agent.mcp_servers.iter().filter_map(|server| self.site.host.known_tools(server)).collect();
+        let unlisted = agent.mcp_servers.iter().filter(|server| self.site.host.known_tools(server).is_none());
+        Kit::new(&self.cluster, agent, &listed, self.site.skill_offer(agent))
             .allowed()
             .map(|spec| spec.name.clone())
             .chain(unlisted.map(|server| format!("{server}__*")))

@@ -23,6 +23,10 @@ impl State {
             EventKind::Batched { line } => self.runs.get_mut(&event.run?)?.line = Some(line.clone()),
             EventKind::Briefed { task, brief } => self.tasks.get_mut(task)?.brief = Some(brief.clone()),
             EventKind::Queued { task } => self.tasks.get_mut(task)?.queued = true,
+            EventKind::Placed { task, worker } => {
+                let task = self.tasks.get_mut(task)?;
+                (task.awaits_worker, task.worker) = (worker.is_none(), worker.clone());
+            }
             EventKind::StepBegun { task, context_tokens, window } => {
                 let step = self.begin_step(*task, at, None)?;
                 (step.context_tokens, step.window) = (*context_tokens, *window);

@@ -34,6 +34,8 @@ impl State {
             open: OpenCalls::default(),
             pause: None,
             queued: false,
+            worker: None,
+            awaits_worker: false,
             priority: 0,
             cascade: new.cascade,
             not_before: None,

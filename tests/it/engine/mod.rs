@@ -8,6 +8,7 @@ mod control;
 mod crashes;
 mod delegation;
 mod errors;
+mod fleet_file;
 mod flows;
 mod fork;
 mod guards;

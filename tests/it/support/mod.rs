@@ -1,10 +1,14 @@
 //! What tests of the real binary share: a project folder, and a scripted model to drive its agents.
 
+#[allow(dead_code, reason = "the tests in `tests/interop` use the rest")]
+mod fleet;
 mod model;
 mod project;
 
 use std::time::{Duration, Instant};
 
+#[allow(unused_imports, reason = "for the tests in `tests/interop`")]
+pub use fleet::Nats;
 pub use model::*;
 pub use project::*;
 

@@ -10,7 +10,7 @@ use std::{
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use super::{Asked, ScriptedModel, call, wait_for};
+use super::{Asked, ScriptedModel, call, fleet::Backstage, wait_for};
 
 pub const BINARY: &str = env!("CARGO_BIN_EXE_flightdeck");
 
@@ -35,6 +35,7 @@ pub struct Project {
     pub dir: PathBuf,
     pub state: PathBuf,
     pub env: Vec<(String, String)>,
+    backstage: Option<Backstage>,
     root: TempDir,
 }
 
@@ -60,7 +61,8 @@ impl Project {
     pub fn with_model(cluster: &str, reply: impl Fn(&Asked) -> Value + Send + Sync + 'static) -> Self {
         let root = tempfile::tempdir().unwrap();
         let [dir, state] = ["project", "state"].map(|name| root.path().canonicalize().unwrap().join(name));
-        let project = Self { model: ScriptedModel::start(reply), dir, state, env: Vec::new(), root };
+        let (model, backstage) = (ScriptedModel::start(reply), Backstage::if_asked_for());
+        let project = Self { model, dir, state, env: Vec::new(), backstage, root };
         project.configure(cluster);
         project
     }
@@ -68,7 +70,8 @@ impl Project {
     /// Writes the cluster file. `$MODEL` is the scripted model's URL and `$SERVER` the test server; `models` may be left out.
     pub fn configure(&self, cluster: &str) {
         let models = "\nmodels:\n  default: { provider: openai-compatible, name: scripted, base_url: \"$MODEL\" }\n";
-        let whole = format!("{cluster}{}", if cluster.contains("models:") { "" } else { models });
+        let fleet = self.backstage.as_ref().map(|backstage| backstage.fleet(cluster)).unwrap_or_default();
+        let whole = format!("{cluster}{fleet}{}", if cluster.contains("models:") { "" } else { models });
         self.write(
             "flightdeck.yaml",
             &whole.replace("$MODEL", &self.model.url).replace("$SERVER", &json!(test_server()).to_string()),
@@ -128,7 +131,12 @@ impl Project {
         self.spawn_command(self.command(args))
     }
 
-    pub fn spawn_command(&self, mut command: Command) -> Running {
+    pub fn spawn_command(&self, command: Command) -> Running {
+        self.backstage.iter().for_each(|backstage| backstage.prepare_for(&command, self));
+        self.launch(command)
+    }
+
+    pub(super) fn launch(&self, mut command: Command) -> Running {
         static STARTED: AtomicUsize = AtomicUsize::new(0);
         let number = STARTED.fetch_add(1, Ordering::Relaxed);
         let output = ["out", "err"].map(|stream| self.root.path().join(format!("{number}.{stream}")));
@@ -199,6 +207,7 @@ impl Ran {
     }
 }
 
+#[allow(dead_code, reason = "each test binary and benchmark uses a part")]
 impl Running {
     pub fn pid(&self) -> rustix::process::Pid {
         rustix::process::Pid::from_child(&self.child)
@@ -213,6 +222,29 @@ impl Running {
             assert!(!ended, "it has ended:\n{stdout}\n{stderr}");
             Some(stdout.strip_prefix("Listening on ")?.split_once('\n')?.0.to_owned())
         })
+    }
+
+    /// Both streams, so far.
+    pub fn output(&self) -> String {
+        self.output.iter().map(|path| String::from_utf8_lossy(&std::fs::read(path).unwrap()).into_owned()).collect()
+    }
+
+    #[track_caller]
+    pub fn await_output(&self, text: &str) {
+        super::wait_until(&format!("`{text}` in the output"), || self.output().contains(text));
+    }
+
+    pub fn signal(&self, signal: rustix::process::Signal) {
+        rustix::process::kill_process(self.pid(), signal).unwrap();
+    }
+
+    /// Of its threads that are alive, on Linux.
+    pub fn cpu(&self) -> std::time::Duration {
+        let threads = std::fs::read_dir(format!("/proc/{}/task", self.child.id())).unwrap().flatten();
+        let nanoseconds = |stat: String| stat.split(' ').next()?.parse::<u64>().ok();
+        let each =
+            threads.filter_map(|thread| nanoseconds(std::fs::read_to_string(thread.path().join("schedstat")).ok()?));
+        std::time::Duration::from_nanos(each.sum())
     }
 
     pub fn has_ended(&mut self) -> bool {

@@ -1,0 +1,210 @@
+//! The `fleet` block: which agents run on workers, how NATS is reached, and what each process needs of the file.
+
+use std::path::{Path, PathBuf};
+
+use indexmap::IndexMap;
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::{
+    connection::{Expander, at_home},
+    source::Source,
+    *,
+};
+
+#[derive(Debug, Clone, PartialEq, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct FleetConfig {
+    /// A NATS server with JetStream, or several with commas between them.
+    pub url: String,
+    /// These run on workers.
+    pub agents: Vec<String>,
+    /// To log in with a token.
+    pub token: Option<String>,
+    /// To log in by name, with `password`.
+    pub user: Option<String>,
+    /// Goes with `user`.
+    pub password: Option<String>,
+    /// A `.creds` file, with a user's JWT and key.
+    pub credentials_file: Option<PathBuf>,
+    /// PEM certificates to trust in place of the system's.
+    pub ca_file: Option<PathBuf>,
+    /// A PEM client certificate, with its key in `key_file`.
+    pub cert_file: Option<PathBuf>,
+    /// The PEM key of `cert_file`.
+    pub key_file: Option<PathBuf>,
+    /// Allows a connection without TLS off loopback.
+    #[serde(default)]
+    pub plain_text: bool,
+    /// Keeps apart the clusters of one NATS account. Unlike a folder's name, it is the same on every machine.
+    #[serde(skip)]
+    pub name: String,
+    /// Of each of `agents`, as the file writes it.
+    #[serde(skip)]
+    pub definitions: IndexMap<String, Outline>,
+}
+
+/// Which process reads the file. A variable that only another one needs may be unset.
+#[derive(Clone, Copy)]
+pub enum Role<'a> {
+    Engine,
+    /// Of these agents; with none, of all in the fleet.
+    Worker(&'a [String]),
+}
+
+/// The settings that a worker must share with its engine, before their variables are expanded.
+pub(super) struct Written {
+    pub models: IndexMap<String, ModelConfig>,
+    pub servers: IndexMap<String, ServerConfig>,
+    pub shell: ShellConfig,
+}
+
+impl FleetConfig {
+    pub fn urls(&self) -> impl Iterator<Item = &str> {
+        self.url.split(',').map(str::trim)
+    }
+
+    pub fn needs_tls(&self) -> bool {
+        let is_local = |text| url::Url::parse(text).is_ok_and(|url| url.host_str().is_some_and(is_loopback));
+        self.ca_file.is_some() || self.cert_file.is_some() || !(self.plain_text || self.urls().all(is_local))
+    }
+
+    /// Whether an open connection would be made the same way.
+    pub fn connects_like(&self, other: &Self) -> bool {
+        *self == Self { agents: self.agents.clone(), definitions: self.definitions.clone(), ..other.clone() }
+    }
+
+    pub(super) fn resolve(&mut self, name: Option<&str>, folder: &Path, expander: &Expander) {
+        let blame = |key, cause: &str, hint: &str| expander.source.blame(&["fleet", key], cause, hint);
+        self.name = name.unwrap_or("flightdeck").into();
+        if expander.expand(&["fleet", "url"], &mut self.url) {
+            let parsed: Vec<_> = self.urls().map(|text| url::Url::parse(text).ok()).collect();
+            let is_nats = |url: &url::Url| ["nats", "tls"].contains(&url.scheme()) && url.has_host();
+            if !parsed.iter().all(|url| url.as_ref().is_some_and(is_nats)) {
+                blame("url", "this is not a NATS address", "write it like nats://127.0.0.1:4222, or with tls://");
+            } else if parsed.iter().flatten().any(|url| !url.username().is_empty() || url.password().is_some()) {
+                blame("url", "the address holds a login", "move it to `token`, or to `user` and `password`");
+            }
+        }
+        for (key, setting) in [("token", &mut self.token), ("user", &mut self.user), ("password", &mut self.password)] {
+            setting.iter_mut().for_each(|setting| _ = expander.expand(&["fleet", key], setting));
+        }
+        for (key, file, private) in [
+            ("credentials_file", &mut self.credentials_file, true),
+            ("ca_file", &mut self.ca_file, false),
+            ("cert_file", &mut self.cert_file, false),
+            ("key_file", &mut self.key_file, true),
+        ] {
+            let Some(path) = file else { continue };
+            let mut text = path.to_string_lossy().into_owned();
+            if !expander.expand(&["fleet", key], &mut text) {
+                continue;
+            }
+            *path = folder.join(at_home(&text));
+            match read_text(path) {
+                Ok(text) if private => {
+                    text.lines().filter(|line| !line.contains(' ')).for_each(|line| expander.secrets.learn(line))
+                }
+                Ok(_) => {}
+                Err(error) => {
+                    blame(key, &format!("cannot read {}: {error}", path.display()), "paths start at the file's folder")
+                }
+            }
+        }
+        if self.user.is_some() != self.password.is_some() {
+            blame("user", "`user` and `password` go together", "give both, or neither");
+        }
+        if self.cert_file.is_some() != self.key_file.is_some() {
+            blame("cert_file", "`cert_file` and `key_file` go together", "give both, or neither");
+        }
+        if [self.token.is_some(), self.user.is_some(), self.credentials_file.is_some()].iter().filter(|it| **it).count()
+            > 1
+        {
+            blame("", "there is more than one way to log in", "keep one of `token`, `user` and `credentials_file`");
+        }
+        if self.plain_text && (self.needs_tls() || self.urls().any(|url| url.starts_with("tls:"))) {
+            blame("plain_text", "`plain_text` does nothing where TLS is set up", "remove it");
+        }
+    }
+
+    /// Those that decide whom a process trusts, and who it is.
+    pub(super) fn files(&self) -> impl Iterator<Item = PathBuf> {
+        let files = [&self.credentials_file, &self.ca_file, &self.cert_file, &self.key_file];
+        files.into_iter().flatten().filter_map(|file| file.canonicalize().ok())
+    }
+}
+
+fn is_loopback(host: &str) -> bool {
+    let address = host.trim_matches(['[', ']']).parse::<std::net::IpAddr>();
+    address.map_or(host.eq_ignore_ascii_case("localhost"), |address| address.is_loopback())
+}
+
+impl Cluster {
+    pub fn runs_on_workers(&self, agent: &str) -> bool {
+        self.fleet.as_ref().is_some_and(|fleet| fleet.definitions.contains_key(agent))
+    }
+
+    /// The agents whose models and servers this process uses.
+    pub fn agents_of<'a>(&'a self, role: Role<'a>) -> impl Iterator<Item = &'a Agent> {
+        self.agents.values().map(|agent| &**agent).filter(move |agent| match role {
+            Role::Engine => !self.runs_on_workers(&agent.name),
+            Role::Worker([]) => self.runs_on_workers(&agent.name),
+            Role::Worker(names) => names.iter().any(|name| *name == *agent.name),
+        })
+    }
+
+    /// Its model and those that may stand in for it.
+    pub fn models_of<'a>(&'a self, agent: &'a Agent) -> impl Iterator<Item = &'a String> {
+        let own = self.models.get_key_value(&agent.model).filter(|_| agent.flow.is_none() && agent.a2a.is_none());
+        own.into_iter().flat_map(|(name, model)| std::iter::once(name).chain(&model.fallbacks))
+    }
+
+    /// Whether this process has use for the setting that `keys` lead to.
+    pub fn needs(&self, role: Role, keys: &[&str]) -> bool {
+        let uses = |agent: &Agent| match keys {
+            ["models", name, ..] => self.models_of(agent).any(|own| own == name),
+            ["mcp_servers", name, ..] => agent.mcp_servers.iter().any(|own| own == name),
+            ["shell", ..] => agent.mcp_servers.iter().any(|own| own == WORKSPACE) || !agent.skills.is_empty(),
+            _ => false,
+        };
+        self.agents_of(role).any(uses)
+            || match role {
+                Role::Engine => !self.agents_of(Role::Worker(&[])).any(uses),
+                Role::Worker(_) => matches!(keys, ["fleet" | "mcp_config", ..]),
+            }
+    }
+
+    pub(super) fn define_fleet(&mut self, written: Written, source: &Source) {
+        let Some(mut fleet) = self.fleet.take() else { return };
+        if fleet.agents.is_empty() {
+            source.blame(&["fleet", "agents"], "no agent would run on a worker", "name some, or remove `fleet`");
+        }
+        for name in &fleet.agents {
+            let blame = |cause: String, hint: String| source.blame(&["fleet", "agents", name], cause, hint);
+            match self.agents.get(name) {
+                None => blame(format!("there is no agent `{name}`"), suggest(name, self.agents.keys())),
+                Some(agent) if agent.a2a.is_some() => {
+                    blame(format!("`{name}` is a remote agent, which runs elsewhere already"), "remove it here".into())
+                }
+                Some(agent) => {
+                    let definition = Outline::of_agent(agent, self.models_of(agent), &written);
+                    fleet.definitions.insert(name.clone(), definition);
+                }
+            }
+        }
+        self.sources.extend(fleet.files());
+        self.fleet = Some(fleet);
+    }
+
+    /// Blames the unset variables that this process needs. A server that lacks one cannot be started here.
+    pub(super) fn weigh_unset(&mut self, role: Role, expander: &Expander) {
+        for (keys, mistake) in expander.unset.iter().flat_map(|unset| unset.take()) {
+            let keys = Vec::from_iter(keys.iter().map(String::as_str));
+            if self.needs(role, &keys) {
+                expander.source.blame(&keys, mistake.cause, mistake.hint);
+            } else if let ["mcp_servers", name, ..] = keys[..] {
+                self.servers.get_mut(name).into_iter().for_each(|server| server.fault = Some(mistake.cause.clone()));
+            }
+        }
+    }
+}

@@ -1,0 +1,120 @@
+//! Passes on what workers say, and what their drivers and calls are told, as if they ran in this process.
+
+use std::sync::Arc;
+
+use tokio::sync::oneshot;
+
+use crate::{
+    engine::{Engine, calls::Flight, commit::Effect},
+    fleet::wire::*,
+    mcp::{Notice, Question},
+    protocol::{driver::*, *},
+    state::Phase,
+};
+
+const LATE_GIST: usize = 500;
+
+impl Engine {
+    pub(super) fn on_worker_word(&mut self, worker: WorkerId, word: Word) {
+        let Some(member) = self.fleet.members.get_mut(&worker) else { return };
+        let name = member.name.clone();
+        let flies = |call| matches!(self.flights.get(call), Some(Flight::Away(on)) if *on == worker);
+        match word {
+            Word::Hello(definitions) => self.on_hello(worker, definitions),
+            Word::Fault { agent, fault } => {
+                let fault = fault.map(|fault| self.secrets.redact_owned(fault));
+                member.duties.entry(agent.clone()).and_modify(|duty| duty.fault.clone_from(&fault));
+                fault
+                    .iter()
+                    .for_each(|fault| self.notice_all(&format!("The worker {name} cannot run {agent}: {fault}")));
+            }
+            Word::Claim { agent, gear } => self.on_claim(worker, agent, gear),
+            Word::Request(request) => {
+                let (responder, answer) = oneshot::channel();
+                let (DriverRequest { task, epoch, id, .. }, order) = (&request, member.line.later());
+                let (task, epoch, id, signals) = (*task, *epoch, *id, self.signals.clone());
+                self.on_report(request, responder);
+                tokio::spawn(async move {
+                    if let Ok(instruction) = answer.await {
+                        order(Order::Instruct { task, epoch, id, instruction, watched: signals.receiver_count() > 0 });
+                    }
+                });
+            }
+            Word::Signal(mut signal) => {
+                if let Signal::Delta { text, .. } | Signal::Progress { message: Some(text), .. } = &mut signal {
+                    *text = self.secrets.redact_owned(std::mem::take(text));
+                }
+                let _ = self.signals.send(signal);
+            }
+            Word::Seen { task, sights } => self.on_seen(worker, task, sights),
+            Word::Retrying { call, error, wait } if flies(&call) => {
+                self.on_call_retry(call, &self.secrets.redact_owned(error), wait)
+            }
+            Word::Question { call, message, mut schema } if flies(&call) => {
+                let ((answer, fields), order) = (oneshot::channel(), member.line.later());
+                self.secrets.redact_value(&mut schema);
+                self.on_server_question(Question { call, message: self.secrets.redact_owned(message), schema, answer });
+                tokio::spawn(async move { fields.await.map(|fields| order(Order::Fill { call, fields })) });
+            }
+            Word::Finished { call, outcome } if flies(&call) => {
+                let writes = self.state.calls[&call].writes;
+                self.forms.remove(&call);
+                self.on_outcome(call, outcome.redacted(&self.secrets));
+                if writes {
+                    self.after_commit(Effect::Order(worker, Order::Forget(call)));
+                }
+            }
+            // The call has been given up, and its worker told so.
+            Word::Retrying { .. } | Word::Question { .. } | Word::Finished { .. } => {}
+            Word::Late(late) => {
+                let call = late.call;
+                self.on_late(&name, late);
+                self.after_commit(Effect::Order(worker, Order::Forget(call)));
+            }
+            Word::ToolsChanged(server) => self.on_notice(Notice::ToolsChanged { server }),
+            Word::Notice(text) => self.notice_all(&format!("The worker {name}, {text}")),
+            Word::Draining => self.on_draining(worker),
+            Word::Gone => self.lose(worker, "has left"),
+        }
+    }
+
+    /// Starts a task's model driver on its worker.
+    pub(in crate::engine) fn drive_away(&mut self, id: TaskId, epoch: u64, brief: &Arc<Brief>) -> Result<(), String> {
+        let post = self.seats.get(&id).and_then(|seat| seat.posts.first());
+        let Some((agent, member)) =
+            post.and_then(|post| Some((&post.agent, self.fleet.members.get_mut(&post.worker)?)))
+        else {
+            return Err("its worker has gone".into());
+        };
+        let model = brief.model.clone();
+        if let Some(duty) = member.duties.get_mut(agent).filter(|duty| duty.briefs.get(&model) != Some(brief)) {
+            let text = |payload| self.journal.text(payload).map_err(|error| error.to_string());
+            let (prompt, tools) = (text(&brief.prompt)?, text(&brief.tools)?);
+            member.line.send(Order::Brief { agent: agent.clone(), model: model.clone(), prompt, tools });
+            duty.briefs.insert(model.clone(), brief.clone());
+        }
+        member.line.send(Order::Drive { task: id, epoch, model });
+        Ok(())
+    }
+
+    /// A late result settles nothing by itself: the operator may have acted on the call meanwhile.
+    fn on_late(&mut self, worker: &str, Late { task, call, trace, failed, text }: Late) {
+        let Ok(run) = self.recall(task).map(|task| task.run) else { return };
+        let given_up = self.state.calls.get(&call).filter(|call| call.task == task && call.was_unknown);
+        let Some(phase) = given_up.map(|call| call.phase).filter(|_| self.state.runs[&run].trace == trace) else {
+            return;
+        };
+        let (text, ending) = (self.secrets.redact_owned(text), if failed { "failed" } else { "succeeded" });
+        let mut news = format!("its worker {worker} has since reported that it {ending}: {}", gist(&text, LATE_GIST));
+        if gist(&text, LATE_GIST) != text.trim() && self.state.tasks[&task].is_live() {
+            let content = (self.journal.store(&text), true);
+            let whole = self.publish(call, &format!("late-{call}.txt"), "text/plain", "A late result", content);
+            news += &format!(" (all of it is in {whole})");
+        }
+        match phase {
+            // Approved to run again, but not started: the person decided without knowing this.
+            Phase::Unknown | Phase::Ready | Phase::Asked => self.raise_unknown(call, &news),
+            _ => self.notice(task, &format!("{call} was an unknown outcome, and {news}")),
+        }
+    }
+}

@@ -1,0 +1,191 @@
+//! The connection to NATS, and the cluster's subjects, queue, bucket and store there. Each is made when it is missing.
+
+use std::{sync::Arc, time::Duration};
+
+use async_nats::{
+    Client, ConnectErrorKind, ConnectOptions, Event,
+    jetstream::{self, consumer, kv, object_store, stream},
+};
+use tokio::sync::watch;
+
+use super::wire::{Session, WorkerId};
+use crate::{
+    config::{FleetConfig, read_text, slug},
+    protocol::{Hash, head},
+};
+
+pub(super) const ENGINE_KEY: &str = "engine";
+const ANSWER_WAIT: Duration = Duration::from_secs(2);
+/// How long the name of an engine that died stays taken for one with another state folder.
+const ENGINE_KEY_LIFE: Duration = Duration::from_secs(10);
+/// A ticket that a worker has not used by then goes to another.
+const TICKET_WAIT: Duration = Duration::from_secs(3);
+const TICKET_LIFE: Duration = Duration::from_secs(60);
+const OBJECT_LIFE: Duration = Duration::from_secs(600);
+
+#[derive(Clone)]
+pub struct Bus {
+    pub(super) client: Client,
+    pub(super) jetstream: jetstream::Context,
+    name: Arc<str>,
+    /// Changes with each new connection.
+    connected: watch::Receiver<bool>,
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("cannot connect to NATS at {url}: {cause}; {hint}")]
+pub struct Unconnected {
+    url: String,
+    cause: String,
+    hint: &'static str,
+    /// Trying again will not help.
+    pub lasting: bool,
+}
+
+/// Any name as one token of a subject, and as part of a stream's name.
+fn token(name: &str) -> String {
+    let plain = slug(name, |letter| letter.is_ascii_alphanumeric());
+    format!("{}-{}", head(&plain, 24), head(&Hash::of(name.as_bytes()).to_string(), 8))
+}
+
+impl Bus {
+    /// Once it has connected, it connects again by itself.
+    pub async fn connect(config: &FleetConfig) -> Result<Self, Unconnected> {
+        let unconnected = |cause: String, hint, lasting| Unconnected { url: config.url.clone(), cause, hint, lasting };
+        let (events, connected) = watch::channel(true);
+        let mut options = ConnectOptions::new()
+            .name("flightdeck")
+            .require_tls(config.needs_tls())
+            .ping_interval(Duration::from_secs(5))
+            .request_timeout(Some(ANSWER_WAIT))
+            .reconnect_delay_callback(|attempts| Duration::from_millis(50 * attempts.min(20) as u64))
+            .event_callback(move |event| {
+                match event {
+                    Event::Connected => _ = events.send_if_modified(|up| !std::mem::replace(up, true)),
+                    Event::Disconnected => _ = events.send_replace(false),
+                    other => tracing::warn!(%other, "NATS"),
+                }
+                std::future::ready(())
+            });
+        if let Some(token) = &config.token {
+            options = options.token(token.clone());
+        }
+        if let Some((user, password)) = config.user.clone().zip(config.password.clone()) {
+            options = options.user_and_password(user, password);
+        }
+        if let Some(file) = &config.credentials_file {
+            let read = read_text(file).and_then(|text| options.credentials(&text));
+            options = read.map_err(|error| unconnected(error.to_string(), "check `fleet.credentials_file`", true))?;
+        }
+        if let Some(file) = &config.ca_file {
+            options = options.add_root_certificates(file.clone());
+        }
+        if let Some((certificate, key)) = config.cert_file.clone().zip(config.key_file.clone()) {
+            options = options.add_client_certificate(certificate, key);
+        }
+        let client = options.connect(Vec::from_iter(config.urls())).await.map_err(|error| {
+            let (hint, lasting) = match error.kind() {
+                ConnectErrorKind::Authentication | ConnectErrorKind::AuthorizationViolation => {
+                    ("check the login under `fleet`", true)
+                }
+                _ if config.needs_tls() => ("it must be running, with TLS and a certificate that is trusted", false),
+                _ => ("start it with `nats-server -js`, or mend `fleet.url`", false),
+            };
+            unconnected(error.to_string(), hint, lasting)
+        })?;
+        let mut jetstream = jetstream::new(client.clone());
+        jetstream.set_timeout(ANSWER_WAIT);
+        Ok(Self { client, jetstream, name: token(&config.name).into(), connected })
+    }
+
+    /// Makes the queue and the bucket, which shows that JetStream is there and may be used.
+    pub async fn prepare(&self) -> Result<(), String> {
+        self.queue().await.and(self.bucket().await.map(drop))
+    }
+
+    pub(super) fn is_connected(&self) -> bool {
+        *self.connected.borrow()
+    }
+
+    pub(super) async fn connection(&self) {
+        let _ = self.connected.clone().wait_for(|up| *up).await;
+    }
+
+    /// What the server held for this connection may be gone after this.
+    pub(super) fn interruption(&self) -> impl Future<Output = ()> + use<> {
+        let mut connected = self.connected.clone();
+        connected.mark_unchanged();
+        async move { _ = connected.changed().await }
+    }
+
+    pub(super) fn door_subject(&self, session: Session) -> String {
+        format!("flightdeck.{}.engine.{session}", self.name)
+    }
+
+    /// Towards the engine, and towards the worker.
+    pub(super) fn line_subjects(&self, worker: WorkerId) -> [String; 2] {
+        ["from", "to"].map(|way| format!("flightdeck.{}.{way}.{worker}", self.name))
+    }
+
+    pub(super) fn ticket_subject(&self, agent: &str) -> String {
+        format!("flightdeck.{}.work.{}", self.name, token(agent))
+    }
+
+    pub(super) async fn queue(&self) -> Result<stream::Stream, String> {
+        self.stream(stream::Config {
+            name: format!("flightdeck-{}", self.name),
+            subjects: vec![format!("flightdeck.{}.work.*", self.name)],
+            retention: stream::RetentionPolicy::WorkQueue,
+            max_age: TICKET_LIFE,
+            duplicate_window: 5 * ANSWER_WAIT,
+            ..Default::default()
+        })
+        .await
+    }
+
+    /// The one consumer that all the workers of an agent pull from.
+    pub(super) async fn tickets(&self, agent: &str) -> Result<consumer::PullConsumer, String> {
+        let config = consumer::pull::Config {
+            durable_name: Some(token(agent)),
+            filter_subject: self.ticket_subject(agent),
+            ack_wait: TICKET_WAIT,
+            max_waiting: 10_000,
+            ..Default::default()
+        };
+        self.queue().await?.get_or_create_consumer(&token(agent), config).await.map_err(refused)
+    }
+
+    /// Its stream is made directly, since `create_key_value` fails on NATS 2.9.
+    pub(super) async fn bucket(&self) -> Result<kv::Store, String> {
+        let bucket = format!("flightdeck-{}", self.name);
+        self.stream(stream::Config {
+            name: format!("KV_{bucket}"),
+            subjects: vec![format!("$KV.{bucket}.>")],
+            max_messages_per_subject: 1,
+            max_age: ENGINE_KEY_LIFE,
+            allow_rollup: true,
+            deny_delete: true,
+            ..Default::default()
+        })
+        .await?;
+        self.jetstream.get_key_value(bucket).await.map_err(refused)
+    }
+
+    pub(super) async fn store(&self) -> Result<object_store::ObjectStore, String> {
+        let bucket = format!("flightdeck-{}", self.name);
+        if let Ok(store) = self.jetstream.get_object_store(&bucket).await {
+            return Ok(store);
+        }
+        let config = object_store::Config { bucket, max_age: OBJECT_LIFE, ..Default::default() };
+        self.jetstream.create_object_store(config).await.map_err(refused)
+    }
+
+    async fn stream(&self, config: stream::Config) -> Result<stream::Stream, String> {
+        let config = stream::Config { storage: stream::StorageType::Memory, ..config };
+        self.jetstream.get_or_create_stream(config).await.map_err(refused)
+    }
+}
+
+pub(super) fn refused(error: impl std::fmt::Display) -> String {
+    format!("JetStream cannot be used ({error}); NATS must run with `-js`, and this account must have it")
+}

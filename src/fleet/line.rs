@@ -1,0 +1,162 @@
+//! Messages between an engine and one worker: each arrives once and in order, also across a restart of NATS.
+//!
+//! What has gathered goes as one numbered request, which is repeated until it is answered.
+
+use std::time::Duration;
+
+use async_nats::{HeaderMap, Message};
+use bytes::Bytes;
+use futures_util::StreamExt;
+use serde::{Serialize, de::DeserializeOwned};
+use tokio::{io::AsyncReadExt, sync::mpsc, task::JoinSet};
+
+use super::{Bus, wire::new_id};
+
+const NUMBER: &str = "Flightdeck-Number";
+/// Names the object that stands in for the payload.
+const OBJECT: &str = "Flightdeck-Object";
+const HEADER_ROOM: usize = 256;
+/// No more is added to a parcel of this size.
+const FULL_PARCEL: usize = 256 << 10;
+const TAKEN: &[u8] = b"taken";
+const LONGEST_RETRY_WAIT: Duration = Duration::from_millis(250);
+
+/// Dropping it closes both directions.
+pub struct Line<T> {
+    outbox: mpsc::UnboundedSender<T>,
+    sending: JoinSet<()>,
+    _receiving: JoinSet<()>,
+}
+
+impl<T: Serialize + Send + 'static> Line<T> {
+    /// `deliver` gets an error for a parcel that cannot be read, after which the line is of no use.
+    pub(super) fn open<U: DeserializeOwned + Send + 'static>(
+        bus: &Bus,
+        [own, other]: [String; 2],
+        deliver: impl Fn(Result<Vec<U>, String>) + Send + 'static,
+    ) -> Self {
+        let (outbox, gathered) = mpsc::unbounded_channel();
+        let (mut sending, mut receiving) = (JoinSet::new(), JoinSet::new());
+        receiving.spawn(receive(bus.clone(), own, deliver));
+        sending.spawn(send(bus.clone(), other, gathered));
+        Self { outbox, sending, _receiving: receiving }
+    }
+
+    pub fn send(&self, message: T) {
+        let _ = self.outbox.send(message);
+    }
+
+    /// For a message that is not ready yet. It does not keep the line open.
+    pub fn later(&self) -> impl Fn(T) + use<T> {
+        let outbox = self.outbox.downgrade();
+        move |message| _ = outbox.upgrade().map(|outbox| outbox.send(message))
+    }
+
+    /// Waits until the other end has all that was sent.
+    pub(super) async fn close(mut self) {
+        drop(self.outbox);
+        self.sending.join_next().await;
+    }
+}
+
+async fn send<T: Serialize>(bus: Bus, subject: String, mut gathered: mpsc::UnboundedReceiver<T>) {
+    let mut number = 0u64;
+    while let Some(first) = gathered.recv().await {
+        let (mut parcel, mut next) = (Vec::new(), Some(first));
+        while let Some(message) = next {
+            serde_json::to_writer(&mut parcel, &message).expect("the wire's types are all JSON");
+            parcel.push(b'\n');
+            next = (parcel.len() < FULL_PARCEL).then(|| gathered.try_recv().ok()).flatten();
+        }
+        number += 1;
+        hand_over(&bus, &subject, number, parcel.into()).await;
+    }
+}
+
+async fn hand_over(bus: &Bus, subject: &str, number: u64, parcel: Bytes) {
+    let (mut object, mut wait) = (None, Duration::from_millis(1));
+    loop {
+        bus.connection().await;
+        let attempt = async {
+            let mut headers = HeaderMap::new();
+            headers.insert(NUMBER, number.to_string());
+            if object.is_none() && parcel.len() + HEADER_ROOM > bus.client.max_payload() {
+                object = Some(upload(bus, &parcel).await?);
+            }
+            object.iter().for_each(|name: &String| headers.insert(OBJECT, name.as_str()));
+            let payload = if object.is_some() { Bytes::new() } else { parcel.clone() };
+            let answer = bus.client.request_with_headers(subject.to_owned(), headers, payload).await;
+            answer.map_err(|error| error.to_string())
+        };
+        let answer = tokio::select! {
+            answer = attempt => answer,
+            () = bus.interruption() => continue,
+        };
+        match answer {
+            Ok(answer) if answer.payload == TAKEN => return,
+            Ok(_) => object = None,
+            Err(error) => tracing::debug!(subject, number, error, "a parcel is sent again"),
+        }
+        tokio::time::sleep(wait).await;
+        wait = LONGEST_RETRY_WAIT.min(2 * wait);
+    }
+}
+
+async fn receive<U: DeserializeOwned>(bus: Bus, subject: String, deliver: impl Fn(Result<Vec<U>, String>)) {
+    let mut messages = match bus.client.subscribe(subject).await {
+        Ok(messages) => messages,
+        Err(error) => return deliver(Err(error.to_string())),
+    };
+    let mut last = 0;
+    while let Some(message) = messages.next().await {
+        let number = header(&message, NUMBER).and_then(|number| number.parse().ok()).unwrap_or(0u64);
+        let parcel = match header(&message, OBJECT) {
+            _ if number <= last => Ok(None),
+            Some(name) => download(&bus, name).await.map(Some),
+            None => Ok(Some(message.payload.clone())),
+        };
+        if let Some(reply) = message.reply {
+            let _ = bus.client.publish(reply, if parcel.is_ok() { TAKEN.into() } else { Bytes::new() }).await;
+        }
+        match parcel {
+            Ok(Some(parcel)) => {
+                last = number;
+                let read = serde_json::Deserializer::from_slice(&parcel).into_iter().collect::<Result<_, _>>();
+                deliver(read.map_err(|error| format!("a message cannot be read ({error})")));
+            }
+            Ok(None) => {}
+            Err(error) => tracing::warn!(error, "a large message is asked for again"),
+        }
+    }
+}
+
+fn header<'a>(message: &'a Message, name: &str) -> Option<&'a str> {
+    Some(message.headers.as_ref()?.get(name)?.as_str())
+}
+
+async fn upload(bus: &Bus, mut parcel: &[u8]) -> Result<String, String> {
+    let (name, room) = (new_id().to_string(), bus.client.max_payload().saturating_sub(HEADER_ROOM));
+    let about = async_nats::jetstream::object_store::ObjectMetadata {
+        name: name.clone(),
+        chunk_size: Some(room.clamp(1, 1 << 20)),
+        ..Default::default()
+    };
+    let put = async { bus.store().await?.put(about, &mut parcel).await.map_err(super::bus::refused) };
+    put.await.inspect_err(|error| tracing::warn!(error, "a large message cannot be stored")).map(|_| name)
+}
+
+async fn download(bus: &Bus, name: &str) -> Result<Bytes, String> {
+    let read = async {
+        let store = bus.store().await?;
+        let mut object = store.get(name).await.map_err(|error| error.to_string())?;
+        let mut parcel = Vec::new();
+        object.read_to_end(&mut parcel).await.map_err(|error| error.to_string())?;
+        // One that stays behind expires.
+        let _ = store.delete(name).await;
+        Ok(parcel.into())
+    };
+    tokio::select! {
+        parcel = read => parcel,
+        () = bus.interruption() => Err("the connection to NATS was cut".into()),
+    }
+}

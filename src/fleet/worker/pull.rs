@@ -1,0 +1,67 @@
+//! Pulls an agent's tickets from the work queue, one whenever this worker has room.
+
+use std::{convert::Infallible, sync::Arc, time::Duration};
+
+use futures_util::TryStreamExt;
+use tokio::sync::{mpsc, watch};
+
+use super::stay::Input;
+use crate::{
+    config::Agent,
+    fleet::{BEAT, Bus},
+    gate::catalogues,
+    mcp::Host,
+};
+
+/// A pull that a frozen worker left behind takes no ticket after this.
+const PULL_WAIT: Duration = Duration::from_secs(5);
+
+pub struct Puller {
+    pub bus: Bus,
+    pub host: Host,
+    pub agent: Arc<Agent>,
+    /// Its tasks at work here, and its open claims.
+    pub load: watch::Sender<usize>,
+    pub inputs: mpsc::UnboundedSender<Input>,
+}
+
+impl Puller {
+    pub async fn run(self) {
+        let mut told = None;
+        loop {
+            self.bus.connection().await;
+            let fault = tokio::select! {
+                Err(fault) = self.pull(&mut told) => fault,
+                () = self.bus.interruption() => continue,
+            };
+            self.report(&mut told, Some(fault));
+            tokio::time::sleep(BEAT).await;
+        }
+    }
+
+    async fn pull(&self, told: &mut Option<String>) -> Result<Infallible, String> {
+        let consumer = self.bus.tickets(&self.agent.name).await?;
+        let (capacity, mut load) = (self.agent.max_concurrency.get() as usize, self.load.subscribe());
+        loop {
+            let _ = load.wait_for(|load| *load < capacity).await;
+            // A worker whose servers do not start must not take, and fail, the tasks that others could do.
+            catalogues(&self.host, &self.agent).await?;
+            self.report(told, None);
+            let batch = consumer.batch().max_messages(1).expires(PULL_WAIT).messages().await;
+            let ticket = batch.map_err(|error| error.to_string())?.try_next().await;
+            if let Some(ticket) = ticket.map_err(|error| format!("no ticket can be pulled ({error})"))? {
+                let catalogues = catalogues(&self.host, &self.agent).await?;
+                self.load.send_modify(|load| *load += 1);
+                let _ =
+                    self.inputs.send(Input::Ticket { agent: self.agent.clone(), catalogues, ack: ticket.split().1 });
+            }
+        }
+    }
+
+    fn report(&self, told: &mut Option<String>, fault: Option<String>) {
+        if *told != fault {
+            told.clone_from(&fault);
+            let _ = self.inputs.send(Input::Fault { agent: self.agent.name.clone(), fault });
+        }
+    }
+}

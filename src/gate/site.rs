@@ -1,0 +1,181 @@
+//! What one process has for running agents: its models, servers, workspace and skills. The engine has one, as has each worker.
+
+use std::{
+    path::{Path, PathBuf},
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use serde_json::Value;
+
+use super::bundled_tool;
+use crate::{
+    config::{Agent, Cluster, ShellConfig, UNAPPROVED, WORKSPACE, memory},
+    journal::StateFolder,
+    mcp::Host,
+    model::Models,
+    protocol::TaskId,
+    secrets::Secrets,
+    skills::{Library, Offer, Places},
+    toolbox::{Fence, Inspection, Preview, Workspace},
+};
+
+/// A burst of new tasks shares one look at the skills' files.
+const SKILLS_FRESH_FOR: Duration = Duration::from_millis(50);
+
+pub struct Site {
+    pub models: Models,
+    pub host: Host,
+    pub workspace: Option<Workspace>,
+    /// What the workspace was opened with.
+    terms: Option<Terms>,
+    /// With when its files were last looked at. `None` if no agent has any, so that such a cluster reads no skill.
+    skills: Option<(Library, Instant)>,
+    cluster: Arc<Cluster>,
+    state_dir: PathBuf,
+    secrets: Secrets,
+}
+
+#[derive(PartialEq)]
+struct Terms {
+    root: PathBuf,
+    protected: Vec<PathBuf>,
+    shell: ShellConfig,
+}
+
+impl Site {
+    /// Starts nothing.
+    pub fn new(cluster: Arc<Cluster>, folder: &StateFolder, secrets: &Secrets) -> Self {
+        let mut site = Self {
+            models: Models::new(&cluster.models, secrets.clone()),
+            host: Host::new(&cluster.servers, secrets.clone()),
+            workspace: None,
+            terms: None,
+            skills: None,
+            cluster,
+            state_dir: folder.path().into(),
+            secrets: secrets.clone(),
+        };
+        site.host.keep_logins_in(folder.logins());
+        site.take_skills(scan(&site.cluster));
+        site
+    }
+
+    /// What has not changed stays as it is.
+    pub fn redefine(&mut self, cluster: Arc<Cluster>) {
+        if cluster.models != self.cluster.models {
+            self.models = Models::new(&cluster.models, self.secrets.clone());
+        }
+        self.host.reconfigure(&cluster.servers);
+        self.cluster = cluster;
+        self.take_skills(scan(&self.cluster));
+    }
+
+    /// True if the skills on disk have changed.
+    pub fn refresh_skills(&mut self) -> bool {
+        let due = self.skills.as_mut().filter(|(_, checked)| checked.elapsed() > SKILLS_FRESH_FOR);
+        let stale = due.is_some_and(|(library, checked)| {
+            *checked = Instant::now();
+            library.is_stale()
+        });
+        let library = stale.then(|| scan(&self.cluster)).flatten();
+        let Some(library) = library.filter(|library| self.unapproved_skill(library).is_none()) else { return false };
+        self.take_skills(Some(library));
+        true
+    }
+
+    /// Why these definitions must not be put to work now.
+    pub fn refuses(&self, cluster: &Cluster) -> Option<String> {
+        let source = cluster.sources.iter().find(|file| self.is_unapproved(file)).cloned();
+        let file = source.or_else(|| self.unapproved_skill(&scan(&cluster.clone().into())?))?;
+        Some(format!("{} is not loaded: {UNAPPROVED}", file.display()))
+    }
+
+    /// The agent's memory files as they are now, and a line on each that was left out.
+    pub fn memory(&self, agent: &Agent) -> (String, Vec<String>) {
+        memory(&self.cluster, agent, |file| self.is_unapproved(file))
+    }
+
+    pub fn skill_offer(&self, agent: &Agent) -> Option<Offer> {
+        Some(self.skills.as_ref()?.0.offer(agent))
+    }
+
+    /// What policy should see of a call of the bundled server. `root` is its run's own workspace.
+    pub fn inspect(&self, root: Option<&Path>, tool: &str, arguments: &Value) -> Option<Inspection> {
+        self.bundled(root, tool).ok()?.map(|(workspace, tool)| workspace.inspect(tool, arguments))
+    }
+
+    /// What a workspace write would change. An error means that it could not succeed.
+    pub fn preview(&self, root: Option<&Path>, tool: &str, arguments: &Value) -> Result<Option<Preview>, String> {
+        self.bundled(root, tool)?.map_or(Ok(None), |(workspace, tool)| workspace.preview(tool, arguments))
+    }
+
+    /// Why a person must approve any script on this system.
+    pub fn script_guard(&self) -> Option<String> {
+        self.workspace.as_ref()?.script_needs_person().map(String::from)
+    }
+
+    /// Notes that a task begins here.
+    pub fn admit(&self, task: TaskId) {
+        self.workspace.iter().for_each(|workspace| workspace.admit(task));
+    }
+
+    /// Ends the servers and commands that a task had to itself.
+    pub fn release(&self, task: TaskId) {
+        self.host.release(task);
+        self.workspace.iter().for_each(|workspace| workspace.release(task));
+    }
+
+    pub async fn shutdown(self) {
+        self.host.shutdown().await;
+        if let Some(workspace) = self.workspace {
+            workspace.shutdown().await;
+        }
+    }
+
+    fn bundled<'a>(&self, root: Option<&Path>, tool: &'a str) -> Result<Option<(Workspace, &'a str)>, String> {
+        let bundled = self.workspace.as_ref().zip(bundled_tool(tool));
+        bundled.map(|(workspace, tool)| Ok((workspace.at(root)?, tool))).transpose()
+    }
+
+    fn is_unapproved(&self, path: &Path) -> bool {
+        self.workspace.as_ref().is_some_and(|workspace| workspace.is_unapproved(path))
+    }
+
+    fn unapproved_skill(&self, library: &Library) -> Option<PathBuf> {
+        library.skills().map(|skill| &skill.path).find(|path| self.is_unapproved(path)).cloned()
+    }
+
+    fn take_skills(&mut self, library: Option<Library>) {
+        self.skills = library.map(|library| (library, Instant::now()));
+        self.open_workspace();
+    }
+
+    /// It stays as it is if its terms do, since it knows what each task has read and started.
+    fn open_workspace(&mut self) {
+        let cluster = &self.cluster;
+        let unused = || {
+            let folders = cluster.skill_dirs.clone().unwrap_or_else(|| vec!["skills".into()]);
+            folders.iter().map(|folder| cluster.resolve(folder)).collect()
+        };
+        let mut protected: Vec<PathBuf> = self.skills.as_ref().map_or_else(unused, |(library, _)| library.protected());
+        protected.extend(cluster.sources.iter().cloned());
+        let terms = Terms { root: cluster.workspace.clone(), protected, shell: cluster.shell.clone() };
+        // A command that only reads has no cluster, and so no root.
+        if self.terms.as_ref() != Some(&terms) && terms.root.is_absolute() {
+            let fence = Fence { state_dir: self.state_dir.clone(), protected: terms.protected.clone() };
+            let opened = Workspace::open(&terms.root, fence, self.secrets.clone())
+                .map(|open| open.with_shell(terms.shell.clone()).succeeding(self.workspace.as_ref()));
+            self.workspace = opened.inspect_err(|error| tracing::error!(%error, "the workspace cannot be opened")).ok();
+            if let Some(workspace) = self.workspace.clone() {
+                self.host.mount(WORKSPACE, move || workspace.serve());
+            }
+            self.terms = Some(terms);
+        }
+    }
+}
+
+fn scan(cluster: &Arc<Cluster>) -> Option<Library> {
+    let used = cluster.agents.values().any(|agent| !agent.skills.is_empty() || !agent.skill_dirs.is_empty());
+    used.then(|| Library::scan(cluster.clone(), Places::of_user()))
+}

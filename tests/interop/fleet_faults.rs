@@ -1,0 +1,152 @@
+//! Workers that die or freeze, and a NATS server and an engine that restart.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use rustix::process::Signal;
+use serde_json::{Value, json};
+
+use crate::{
+    fleet::{ALLOW, hanging_write, team},
+    support::*,
+};
+
+#[test]
+fn a_killed_workers_tasks_go_on_elsewhere_and_its_write_is_an_unknown_outcome() {
+    let nats = Nats::start(&[]);
+    let project = team(&nats, "");
+    let doomed = project.worker("doomed");
+    let reader =
+        delegate("worker", [project.append("read"), call("test__wait_for", json!({"path": project.path("go")}))]);
+    let writer = delegate("other", [hanging_write(&project, "write")]);
+    let run = project.spawn(&["run", &script([json!([reader, writer])]), "--on-ask", "wait"]);
+    wait_until("both to hang", || project.lines().len() == 2 && project.task("t2")["steps"] == 2);
+    let _heir = project.worker("heir");
+    doomed.kill();
+
+    project.await_task("t2", "worker", "heir");
+    let item = project.await_inbox(1).remove(0);
+    assert_eq!((&item["kind"], &item["task"]), (&json!("unknown-outcome"), &json!("t3")));
+    assert_eq!(item["reason"], "its worker doomed was lost while it was running");
+    project.write("go", "");
+    project.ok(&["deny", item["id"].as_str().unwrap()]);
+    run.exits(0);
+    assert_eq!(project.lines().len(), 2);
+    assert_eq!(project.model.asked_by("worker").len(), 3);
+}
+
+#[test]
+fn a_thawed_worker_is_fenced_and_its_late_result_is_shown() {
+    let nats = Nats::start(&[]);
+    let project = Project::new(&format!(
+        "{TEAM}policy: [{{ tool: test__append_and_wait, action: allow }}]{}",
+        nats.fleet(&["worker"])
+    ));
+    let frozen = project.worker("frozen");
+    let children = [hanging_write(&project, "sent"), project.append("granted")].map(|step| delegate("worker", [step]));
+    let run = project.spawn(&["run", &script([json!(children)]), "--on-ask", "wait"]);
+    let asked = project.await_inbox(1).remove(0);
+    wait_until("the first write", || project.lines() == ["sent"]);
+
+    // The grant of the second write reaches the worker's socket, and lies there.
+    frozen.signal(Signal::STOP);
+    project.ok(&["approve", asked["id"].as_str().unwrap()]);
+    project.write("go", "");
+    assert!(project.await_inbox(2).iter().all(|item| item["kind"] == "unknown-outcome"));
+    frozen.signal(Signal::CONT);
+    frozen.await_output("fenced");
+    let late = |item: &Value| item["reason"] == "its worker frozen has since reported that it succeeded: appended";
+    let inbox = wait_for("the late result", || Some(project.list("inbox")).filter(|inbox| inbox.iter().any(late)));
+    assert_eq!(inbox.iter().find(|item| late(item)).unwrap()["arguments"]["line"], "sent");
+
+    inbox.iter().for_each(|item| _ = project.ok(&["deny", item["id"].as_str().unwrap()]));
+    run.exits(0);
+    assert_eq!(project.lines(), ["sent"]);
+}
+
+#[test]
+fn a_write_outlives_nats_and_after_a_killed_engine_its_result_is_shown() {
+    let mut nats = Nats::start(&[]);
+    let project = team(&nats, "");
+    let _worker = project.worker("a");
+    let last =
+        call("test__append_and_wait", json!({"path": project.path("log"), "line": "2", "until": project.path("end")}));
+    let run = project.spawn(&["run", &script([hanging_write(&project, "1"), last]), "--agent", "worker"]);
+    wait_until("the first write", || project.lines().len() == 1);
+    nats.kill();
+    project.write("go", "");
+    run.await_output("No worker can be reached");
+    nats.restart();
+    wait_until("the second write", || project.lines().len() == 2);
+    assert!(project.list("inbox").is_empty());
+
+    run.kill();
+    project.write("end", "");
+    let resumed = project.spawn(&["resume", "--on-ask", "wait"]);
+    resumed.await_output("has since reported that it succeeded");
+    project.ok(&["answer", "c2", "appended"]);
+    resumed.exits(0);
+    assert_eq!(project.lines(), ["1", "2"]);
+}
+
+#[test]
+fn a_thousand_tasks_outlast_every_kind_of_fault() {
+    const TASKS: usize = 1000;
+    let mut nats = Nats::start(&[]);
+    let cluster = format!(
+        "mcp_servers: {{ test: {{ command: $SERVER }} }}\nlimits: {{ max_tasks: 1001 }}\n{ALLOW}\
+         agents: {{ lead: {{ subagents: [counter] }}, counter: {{ mcp_servers: [test], max_concurrency: 4 }} }}{}",
+        nats.fleet(&["counter"])
+    );
+    let project = Project::with_model(&cluster, |asked| match (asked.agent().as_str(), asked.turn()) {
+        ("lead", 0) => {
+            (0..TASKS).map(|n| call("task", json!({"agent": "counter", "description": n.to_string()}))).collect()
+        }
+        ("counter", 0) => {
+            call("test__append", json!({"path": "log", "line": asked.messages("user")[0], "delay_ms": 100}))
+        }
+        _ => "done".into(),
+    });
+    let [killed, frozen, _steady] = ["killed", "frozen", "steady"].map(|name| project.worker(name));
+    let engine = project.spawn(&["run", "count", "--on-ask", "wait"]);
+    let written = |count: usize| wait_until(&format!("{count} writes"), || project.lines().len() >= count);
+
+    written(100);
+    killed.kill();
+    written(150);
+    frozen.signal(Signal::STOP);
+    engine.await_output("The worker frozen was lost");
+    frozen.signal(Signal::CONT);
+    frozen.await_output("fenced");
+    written(project.lines().len() + 50);
+    nats.restart();
+    written(project.lines().len() + 100);
+    assert!(project.lines().len() < TASKS - 50, "the faults must come while there is work");
+    engine.kill();
+    let mut engine = project.spawn(&["resume", "--on-ask", "wait"]);
+
+    // Every other unknown outcome is run again, whether or not it arrived.
+    let (mut again, mut dropped) = (BTreeSet::new(), BTreeSet::new());
+    wait_until("the run's end", || {
+        for item in project.list("inbox") {
+            assert_eq!(item["kind"], "unknown-outcome");
+            let (verb, decided) =
+                if again.len() > dropped.len() { ("deny", &mut dropped) } else { ("approve", &mut again) };
+            if project.spawn(&[verb, item["id"].as_str().unwrap()]).finish().code == Some(0) {
+                decided.insert(item["arguments"]["line"].as_str().unwrap().to_owned());
+            }
+        }
+        std::thread::sleep(std::time::Duration::from_millis(500));
+        engine.has_ended()
+    });
+    engine.exits(0);
+
+    assert_eq!(project.column("tasks", "state"), vec!["completed"; TASKS + 1]);
+    let mut counts = BTreeMap::from_iter((0..TASKS).map(|n| (n.to_string(), 0)));
+    project.lines().into_iter().for_each(|line| *counts.get_mut(&line).unwrap() += 1);
+    for (line, count) in &counts {
+        let allowed = usize::from(!dropped.contains(line))..=1 + usize::from(again.contains(line));
+        assert!(allowed.contains(count), "line {line} was written {count} times");
+    }
+    assert!(!again.is_empty() && !dropped.is_empty(), "the faults must cut some writes short");
+    println!("{} unknown outcomes were run again, and {} dropped", again.len(), dropped.len());
+}

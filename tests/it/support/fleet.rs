@@ -1,0 +1,112 @@
+//! A real NATS server on loopback, and workers on it.
+//!
+//! With `FLIGHTDECK_TEST_WORKERS` set, as `tests/interop/run` does, every agent of a [`Project`] runs on a worker.
+
+use std::{
+    process::{Child, Command, Stdio},
+    sync::Mutex,
+};
+
+use serde_json::{Value, json};
+use tempfile::TempDir;
+
+use super::{Project, Running, wait_for, wait_until};
+
+pub struct Nats {
+    pub url: String,
+    child: Child,
+    flags: Vec<String>,
+    folder: TempDir,
+}
+
+impl Nats {
+    pub fn start(flags: &[&str]) -> Self {
+        let (folder, flags) = (tempfile::tempdir().unwrap(), Vec::from_iter(flags.iter().map(|flag| flag.to_string())));
+        let (child, url) = launch(&folder, "-1", &flags);
+        Self { url, child, flags, folder }
+    }
+
+    /// `kill -9`.
+    pub fn kill(&mut self) {
+        let _ = self.child.kill();
+        let _ = self.child.wait();
+    }
+
+    pub fn restart(&mut self) {
+        self.kill();
+        self.child = launch(&self.folder, self.url.rsplit(':').next().unwrap(), &self.flags).0;
+    }
+
+    /// In the server's own folder.
+    pub fn file(&self, name: &str) -> std::path::PathBuf {
+        self.folder.path().join(name)
+    }
+
+    /// The line of a cluster file.
+    pub fn fleet(&self, agents: &[&str]) -> String {
+        format!("\nfleet: {{ url: '{}', agents: {} }}\n", self.url, json!(agents))
+    }
+}
+
+fn launch(folder: &TempDir, port: &str, flags: &[String]) -> (Child, String) {
+    let mut server = Command::new("nats-server");
+    server.args(["-js", "-a", "127.0.0.1", "-p", port, "-sd", ".", "--ports_file_dir", "."]).args(flags);
+    let child = server.current_dir(folder).stderr(Stdio::null()).spawn().expect("nats-server is on PATH");
+    let ports = folder.path().join(format!("nats-server_{}.ports", child.id()));
+    let url = wait_for("NATS to listen", || {
+        Some(serde_json::from_slice::<Value>(&std::fs::read(&ports).ok()?).ok()?["nats"][0].as_str()?.to_owned())
+    });
+    (child, url)
+}
+
+impl Drop for Nats {
+    fn drop(&mut self) {
+        self.kill();
+    }
+}
+
+/// The server and the one worker behind a project whose tests know nothing of them.
+pub(super) struct Backstage {
+    worker: Mutex<Option<Running>>,
+    nats: Nats,
+}
+
+impl Backstage {
+    pub fn if_asked_for() -> Option<Self> {
+        std::env::var_os("FLIGHTDECK_TEST_WORKERS").map(|_| Self { worker: Mutex::default(), nats: Nats::start(&[]) })
+    }
+
+    pub fn fleet(&self, cluster: &str) -> String {
+        let file: Value = serde_saphyr::from_str(cluster).unwrap_or_default();
+        let agents = file["agents"].as_object().into_iter().flatten().filter(|(_, agent)| agent["a2a"].is_null());
+        self.nats.fleet(&Vec::from_iter(agents.map(|(name, _)| name.as_str())))
+    }
+
+    /// Only before a command that runs tasks, since a test writes its files and sets its variables until then.
+    pub fn prepare_for(&self, command: &Command, project: &Project) {
+        let mut worker = self.worker.lock().unwrap();
+        let drives = command.get_args().any(|word| word == "run" || word == "resume");
+        if drives && worker.as_mut().is_none_or(Running::has_ended) {
+            *worker = Some(project.launch(project.command(&["worker"])));
+        }
+    }
+}
+
+impl Project {
+    /// Returns once it has connected.
+    pub fn worker(&self, name: &str) -> Running {
+        let worker = self.spawn(&["worker", "--name", name]);
+        wait_until(&format!("the worker {name} to be ready"), || worker.output().contains("is ready"));
+        worker
+    }
+
+    /// The running engine's workers, by name.
+    pub fn await_workers(&self, count: usize) -> Vec<Value> {
+        wait_for(&format!("{count} worker(s)"), || {
+            let fleet: Value = serde_json::from_str(&self.spawn(&["fleet", "--json"]).finish().stdout).ok()?;
+            let mut workers = fleet["workers"].as_array()?.clone();
+            workers.sort_by_key(|worker| worker["name"].to_string());
+            Some(workers).filter(|all| all.len() == count && all.iter().all(|one| one["agents"] != json!([])))
+        })
+    }
+}
