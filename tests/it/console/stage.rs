@@ -245,6 +245,7 @@ impl Stage {
                 self.server_looks += 1;
                 Answer::Servers(self.servers.clone())
             }
+            Request::Query(Query::Fleet) => Answer::Fleet(FleetView::default()),
             Request::Query(Query::Skills) => Answer::Skills(super::scene::skills()),
             Request::Query(Query::A2aMessage { task, .. }) => Answer::A2aMessage(serde_json::json!({ "taskId": task })),
             Request::Query(Query::Footprint) => {
