@@ -56,12 +56,17 @@ fn migrations() -> Migrations<'static> {
 /// Opens the journal for writing, and creates or migrates it if need be.
 pub fn open(path: &Path) -> Result<Connection, Error> {
     let failed = |error| Error::of(path, &error);
-    if !path.exists() {
+    let is_new = !path.exists();
+    if is_new {
         // SQLite gives its other files the mode of this one.
         let created = std::fs::File::options().write(true).create_new(true).mode(0o600).open(path);
         created.map_err(|error| Error::Unwritable { path: path.into(), cause: error.to_string() })?;
     }
     let mut connection = Connection::open(path).map_err(failed)?;
+    if is_new {
+        // An empty file has nothing to roll back, so its header costs one sync in place of four.
+        connection.execute_batch("PRAGMA journal_mode = MEMORY").map_err(failed)?;
+    }
     connection
         .execute_batch(
             "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; PRAGMA fullfsync = ON; PRAGMA cache_size = -1000;",

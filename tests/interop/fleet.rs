@@ -202,11 +202,12 @@ fn a_worker_whose_server_does_not_start_takes_no_task() {
     let _broken = project.worker("broken");
     let run = project.spawn(&["run", &script([call("test__echo", json!({"text": "done"}))])]);
     run.await_output("The worker broken cannot run coder");
+    wait_until("more tries", || project.ok(&["fleet", "--json"]).stdout.contains("failures in a row"));
 
     let far = copy_of(&project);
     std::os::unix::fs::symlink(test_server(), far.dir.join("server")).unwrap();
     let _sound = far.worker("sound");
-    run.exits(0).says("runs on sound");
+    assert_eq!(run.exits(0).says("runs on sound").stderr.matches("cannot run coder").count(), 1);
 }
 
 #[test]

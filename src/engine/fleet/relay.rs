@@ -23,10 +23,10 @@ impl Engine {
             Word::Hello(definitions) => self.on_hello(worker, definitions),
             Word::Fault { agent, fault } => {
                 let fault = fault.map(|fault| self.secrets.redact_owned(fault));
-                member.duties.entry(agent.clone()).and_modify(|duty| duty.fault.clone_from(&fault));
-                fault
-                    .iter()
-                    .for_each(|fault| self.notice_all(&format!("The worker {name} cannot run {agent}: {fault}")));
+                let known = member.duties.get_mut(&agent).and_then(|duty| std::mem::replace(&mut duty.fault, fault.clone()));
+                if let (None, Some(fault)) = (known, fault) {
+                    self.notice_all(&format!("The worker {name} cannot run {agent}: {fault}"));
+                }
             }
             Word::Claim { agent, gear } => self.on_claim(worker, agent, gear),
             Word::Request(request) => {

@@ -60,8 +60,8 @@ impl Puller {
 
     fn report(&self, told: &mut Option<String>, fault: Option<String>) {
         if *told != fault {
-            told.clone_from(&fault);
-            let _ = self.inputs.send(Input::Fault { agent: self.agent.name.clone(), fault });
+            let is_new = std::mem::replace(told, fault.clone()).is_none();
+            let _ = self.inputs.send(Input::Fault { agent: self.agent.name.clone(), fault, is_new });
         }
     }
 }

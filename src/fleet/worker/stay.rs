@@ -35,6 +35,8 @@ pub enum Input {
     Fault {
         agent: Text,
         fault: Option<String>,
+        /// It had none before. The words of one that lasts change with every try.
+        is_new: bool,
     },
 }
 
@@ -110,8 +112,10 @@ impl Worker<'_> {
                     Input::Orders(Err(reason)) | Input::Over(reason) => break Some(reason),
                     Input::Confirmed(sent) => stay.confirmed = Some(sent),
                     Input::Ticket { agent, catalogues, ack } => self.claim(&mut stay, &agent, catalogues, ack),
-                    Input::Fault { agent, fault } => {
-                        fault.iter().for_each(|fault| self.terms.tell(&format!("{agent} cannot run here: {fault}")));
+                    Input::Fault { agent, fault, is_new } => {
+                        if let Some(fault) = fault.as_ref().filter(|_| is_new) {
+                            self.terms.tell(&format!("{agent} cannot run here: {fault}"));
+                        }
                         let fault = fault.map(|fault| self.terms.secrets.redact_owned(fault));
                         stay.line.send(Word::Fault { agent, fault });
                     }
