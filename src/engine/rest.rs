@@ -67,8 +67,9 @@ impl Engine {
         if run.is_none() && !std::mem::replace(&mut self.activity.drives_all, true) {
             self.watch_files();
             self.start_servers();
-            self.open_fleet();
         }
+        // Even if no task needs one: a worker may hold the late result of an unknown outcome.
+        self.open_fleet();
         for run in &runs {
             self.activity.drive(*run);
             self.awake.extend(&self.state.runs[run].tasks);

@@ -89,6 +89,19 @@ fn a_write_outlives_nats_and_after_a_killed_engine_its_result_is_shown() {
 }
 
 #[test]
+fn a_worker_drains_though_nats_is_gone_and_tells_of_the_write_that_nobody_heard_of() {
+    let mut nats = Nats::start(&[]);
+    let project = team(&nats, "");
+    let worker = project.worker("a");
+    let _run = project.spawn(&["run", &script([hanging_write(&project, "1")]), "--agent", "worker"]);
+    wait_until("the write", || project.lines().len() == 1);
+    nats.kill();
+    worker.signal(Signal::TERM);
+    project.write("go", "");
+    worker.exits(0).says("No engine has taken note that c1 succeeded");
+}
+
+#[test]
 fn a_thousand_tasks_outlast_every_kind_of_fault() {
     const TASKS: usize = 1000;
     let mut nats = Nats::start(&[]);
@@ -127,7 +140,9 @@ fn a_thousand_tasks_outlast_every_kind_of_fault() {
     // Every other unknown outcome is run again, whether or not it arrived.
     let (mut again, mut dropped) = (BTreeSet::new(), BTreeSet::new());
     wait_until("the run's end", || {
-        for item in project.list("inbox") {
+        // The engine may end while it is asked.
+        let inbox = project.spawn(&["inbox", "--json"]).finish();
+        for item in serde_json::from_str::<Vec<Value>>(&inbox.stdout).unwrap_or_default() {
             assert_eq!(item["kind"], "unknown-outcome");
             let (verb, decided) =
                 if again.len() > dropped.len() { ("deny", &mut dropped) } else { ("approve", &mut again) };

@@ -23,7 +23,8 @@ impl Engine {
             Word::Hello(definitions) => self.on_hello(worker, definitions),
             Word::Fault { agent, fault } => {
                 let fault = fault.map(|fault| self.secrets.redact_owned(fault));
-                let known = member.duties.get_mut(&agent).and_then(|duty| std::mem::replace(&mut duty.fault, fault.clone()));
+                let known =
+                    member.duties.get_mut(&agent).and_then(|duty| std::mem::replace(&mut duty.fault, fault.clone()));
                 if let (None, Some(fault)) = (known, fault) {
                     self.notice_all(&format!("The worker {name} cannot run {agent}: {fault}"));
                 }

@@ -15,7 +15,7 @@ use super::{Parting, Worker, calls::Calls, door, orders::Lease, pull::Puller, re
 use crate::{
     config::Agent,
     drivers::{Envelope, model::Preambles},
-    fleet::{BEAT, Line, wire::*},
+    fleet::{BEAT, Line, TRUSTED_FOR, wire::*},
     gate::Catalogues,
     protocol::*,
 };
@@ -107,6 +107,10 @@ impl Worker<'_> {
                 biased;
                 _ = engine.changed() => break Some("it has stopped".to_owned()),
                 () = self.terms.drain.cancelled(), if stay.parting.is_none() => stay.drain(Parting::Drained),
+                // A drain must end though nobody can be handed the tasks.
+                () = tokio::time::sleep(TRUSTED_FOR), if stay.parting.is_some() && self.flights.is_empty() => {
+                    break Some("it cannot be reached".to_owned());
+                }
                 Some(input) = inbox.recv() => match input {
                     Input::Orders(Ok(orders)) => stay.orders.extend(orders),
                     Input::Orders(Err(reason)) | Input::Over(reason) => break Some(reason),

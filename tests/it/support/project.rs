@@ -231,6 +231,7 @@ impl Running {
 
     #[track_caller]
     pub fn await_output(&self, text: &str) {
+        let _shown_on_failure = scopeguard::guard_on_unwind((), |()| eprintln!("{}", self.output()));
         super::wait_until(&format!("`{text}` in the output"), || self.output().contains(text));
     }
 
