@@ -1,5 +1,7 @@
 //! The protocols that genai speaks for us: Anthropic's Messages, OpenAI's Responses, Gemini and Ollama.
 
+mod history;
+mod ollama;
 mod reply;
 mod request;
 
@@ -20,18 +22,19 @@ use tracing::{Dispatch, instrument::WithSubscriber};
 use super::{Progress, access::Access, endpoint::Endpoint, failure::Failure, tally::Answer};
 
 pub async fn send(
-    request: &Request,
+    request: &mut Request,
     endpoint: &Endpoint,
     access: &Access,
     progress: &mut (dyn FnMut(Progress<'_>) + Send),
 ) -> Result<Answer, Failure> {
     let client = genai::Client::builder().with_reqwest(endpoint.client(access).await?.clone()).build();
     let frames = Arc::new(Frames::default());
-    let mut options = request.options.clone();
-    options.raw_frame_sink = Some(frames.clone());
+    request.close();
+    request.options.raw_frame_sink = Some(frames.clone());
     let client = client.map_err(|error| frames.explain(error))?;
-    let opened =
-        client.exec_chat_stream(target(request.adapter, endpoint, access), request.chat(), Some(&options)).await;
+    let opened = client
+        .exec_chat_stream(target(request.adapter, endpoint, access), request.chat.clone(), Some(&request.options))
+        .await;
     let mut events = opened.map_err(|error| frames.explain(error))?.stream;
     let mut size = 0;
     loop {

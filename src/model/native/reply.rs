@@ -36,16 +36,6 @@ pub enum Thought {
     Block(Value),
 }
 
-impl From<Thought> for ContentPart {
-    fn from(thought: Thought) -> Self {
-        match thought {
-            Thought::Text(text) => Self::ReasoningContent(text),
-            Thought::Signature(signature) => Self::ThoughtSignature(signature),
-            Thought::Block(block) => Self::from_custom(block, None),
-        }
-    }
-}
-
 #[derive(Default)]
 pub struct Frames(Mutex<Seen>);
 

@@ -1,24 +1,27 @@
-//! A conversation as genai's messages, whichever provider its earlier turns came from.
+//! A conversation as genai is handed it, whichever provider its earlier turns came from.
+//!
+//! genai copies a message four or five times on its way into each request, and extra fields once. So the tools and
+//! the history go in those, converted once, and genai is left the model's settings, the prompt and the reply.
 
 use std::collections::{HashSet, VecDeque};
 
 use genai::{
     adapter::AdapterKind,
-    chat::{
-        CacheControl, ChatMessage, ChatOptions, ChatRequest, ChatRole, ContentPart, MessageContent, ReasoningEffort,
-        Tool, ToolCall, ToolResponse,
-    },
+    chat::{CacheControl, ChatMessage, ChatOptions, ChatRequest, ReasoningEffort},
 };
 use serde_json::{Map, Value, json};
 
-use super::reply::Attached;
+use super::{
+    history::{Call, Form, History},
+    ollama,
+};
 use crate::{
     config::{Effort, ModelConfig, Parameters},
     model::{
         conversation::{NO_TEXT, result_text},
         endpoint::Endpoint,
     },
-    protocol::{ToolSpec, Turn},
+    protocol::{Image, Text, ToolSpec, Turn},
 };
 
 const LONGEST_ID: usize = 64;
@@ -27,12 +30,16 @@ const LONGEST_ID: usize = 64;
 pub struct Request {
     pub adapter: AdapterKind,
     pub options: ChatOptions,
-    chat: ChatRequest,
-    /// The images of the step's results, which go after the last of them.
-    images: Vec<ContentPart>,
+    pub chat: ChatRequest,
+    /// Ollama has none: genai takes no extra fields for it, so its history is in `chat`.
+    form: Option<Form>,
+    /// The images of the step's results, which go after the last of them, each with its caption.
+    images: Vec<(Text, Image)>,
     used_ids: HashSet<String>,
     /// The ids of the calls that have no result yet, in order.
     open_ids: VecDeque<String>,
+    /// The messages that have a cache mark.
+    marked: Vec<usize>,
 }
 
 impl Request {
@@ -40,96 +47,85 @@ impl Request {
         adapter: AdapterKind,
         config: &ModelConfig,
         parameters: &Parameters,
-        extra: Map<String, Value>,
+        mut extra: Map<String, Value>,
         prompt: &str,
         tools: &[ToolSpec],
     ) -> Self {
-        let tool = |spec: &ToolSpec| {
-            let mut tool =
-                Tool::new(spec.name.as_str()).with_description(&spec.description).with_schema(spec.parameters.clone());
-            // Left to itself, Responses makes every optional argument a required one.
-            tool.strict = (adapter == AdapterKind::OpenAIResp).then_some(false);
-            tool
-        };
-        let mut chat = ChatRequest {
-            tools: (!tools.is_empty()).then(|| tools.iter().map(tool).collect()),
-            ..ChatRequest::default()
-        };
-        match adapter {
+        let (mut chat, form) = (ChatRequest::default(), Form::of(adapter, &config.name));
+        match form {
             _ if prompt.trim().is_empty() => {}
-            AdapterKind::Anthropic => {
+            Some(Form::Anthropic) => {
                 chat.messages.push(ChatMessage::system(prompt).with_options(CacheControl::Ephemeral))
             }
             _ => chat.system = Some(prompt.into()),
         }
+        match form {
+            _ if tools.is_empty() => {}
+            Some(form) => _ = extra.insert("tools".into(), form.tools(tools)),
+            None => chat.tools = Some(tools.iter().map(ollama::tool).collect()),
+        }
+        extra.extend(form.map(|form| (form.field().into(), json!([]))));
+        let (images, used_ids, open_ids, marked) = Default::default();
         let options = options(adapter, &config.name, parameters, extra);
-        Self { adapter, options, chat, images: Vec::new(), used_ids: HashSet::new(), open_ids: VecDeque::new() }
+        Self { adapter, options, chat, form, images, used_ids, open_ids, marked }
     }
 
     pub fn push(&mut self, turn: &Turn, endpoint: &Endpoint) {
-        if !matches!(turn, Turn::Result { .. }) && !self.images.is_empty() {
-            self.chat.messages.push(ChatMessage::user(MessageContent::from_parts(std::mem::take(&mut self.images))));
-        }
         match turn {
             Turn::User(text) => {
-                self.chat.messages.push(ChatMessage::user(if text.trim().is_empty() { NO_TEXT } else { text }))
+                self.add_images();
+                let text = if text.trim().is_empty() { NO_TEXT } else { text };
+                match self.history() {
+                    Some(history) => history.user(text),
+                    None => self.chat.messages.push(ChatMessage::user(text)),
+                }
             }
             Turn::Assistant { text, extra, calls } => {
-                let Attached { thoughts, signatures } = endpoint.unseal(extra.as_deref()).unwrap_or_default();
-                let mut parts: Vec<ContentPart> = thoughts.into_iter().map(Into::into).collect();
-                if !text.trim().is_empty() {
-                    parts.push(ContentPart::from_text(&**text));
-                } else if calls.is_empty() {
-                    parts.push(ContentPart::from_text(NO_TEXT));
-                }
+                self.add_images();
                 self.open_ids.clear();
-                for (place, call) in calls.iter().enumerate() {
-                    parts.push(ContentPart::ToolCall(ToolCall {
-                        call_id: self.open(&call.wire_id),
-                        fn_name: call.tool.to_string(),
-                        fn_arguments: serde_json::from_str(&call.arguments).unwrap_or_else(|_| json!({})),
-                        thought_signatures: signatures.get(place).cloned().flatten(),
-                    }));
+                let text = Some(&**text).filter(|text| !text.trim().is_empty()).or(calls.is_empty().then_some(NO_TEXT));
+                let calls = Vec::from_iter(calls.iter().map(|call| Call {
+                    id: self.open(&call.wire_id),
+                    tool: &call.tool,
+                    arguments: serde_json::from_str(&call.arguments).unwrap_or_else(|_| json!({})),
+                }));
+                match self.history() {
+                    Some(history) => history.reply(endpoint.unseal(extra.as_deref()).unwrap_or_default(), text, calls),
+                    None => self.chat.messages.push(ollama::reply(text, calls)),
                 }
-                self.chat.messages.push(ChatMessage::assistant(MessageContent::from_parts(parts)));
             }
             Turn::Result { wire_id, tool, text, failed, images } => {
-                let result = ContentPart::ToolResponse(ToolResponse {
-                    call_id: self.open_ids.pop_front().unwrap_or_else(|| wire_id.to_string()),
-                    fn_name: Some(tool.to_string()),
-                    content: result_text(text, *failed, images, endpoint).into_owned(),
-                });
-                // Ollama takes one result in a message; the others want a step's results together.
-                match self.chat.messages.last_mut() {
-                    Some(last) if last.role == ChatRole::Tool && self.adapter != AdapterKind::Ollama => {
-                        last.content.push(result)
-                    }
-                    _ => self.chat.messages.push(ChatMessage::tool(MessageContent::from_parts(vec![result]))),
+                let id = self.open_ids.pop_front().unwrap_or_else(|| wire_id.to_string());
+                let text = result_text(text, *failed, images, endpoint);
+                match self.history() {
+                    Some(history) => history.result(&id, tool, &text),
+                    None => self.chat.messages.push(ollama::result(id, &text)),
                 }
-                for image in images.iter().filter(|_| endpoint.takes_images()) {
-                    self.images.push(ContentPart::from_text(format!("An image from {tool}:")));
-                    self.images.push(ContentPart::from_binary_base64(&*image.media_type, image.data.clone(), None));
-                }
+                let captioned = |image: &Image| (format!("An image from {tool}:").into(), image.clone());
+                self.images.extend(images.iter().filter(|_| endpoint.takes_images()).map(captioned));
             }
         }
     }
 
-    /// genai takes its request by value, so this is a copy.
-    pub fn chat(&self) -> ChatRequest {
-        let mut chat = self.chat.clone();
-        if !self.images.is_empty() {
-            chat.messages.push(ChatMessage::user(MessageContent::from_parts(self.images.clone())));
+    /// Makes it ready to send.
+    pub fn close(&mut self) {
+        self.add_images();
+        let earlier = std::mem::take(&mut self.marked);
+        self.marked = self.history().map(|history| history.move_cache_marks(&earlier)).unwrap_or_default();
+    }
+
+    fn add_images(&mut self) {
+        let images = std::mem::take(&mut self.images);
+        match self.history() {
+            _ if images.is_empty() => {}
+            Some(history) => history.images(&images),
+            None => self.chat.messages.push(ollama::images(&images)),
         }
-        if self.adapter == AdapterKind::Anthropic {
-            // One mark stores this request. The other finds the last, which a wide step puts beyond the cache's look-back.
-            let last_reply = chat.messages.iter().rposition(|message| message.role == ChatRole::Assistant);
-            let ends =
-                [last_reply, Some(chat.messages.len())].into_iter().flatten().filter_map(|end| end.checked_sub(1));
-            for place in ends {
-                chat.messages[place].options = Some(CacheControl::Ephemeral.into());
-            }
-        }
-        chat
+    }
+
+    fn history(&mut self) -> Option<History<'_>> {
+        let form = self.form?;
+        Some(History { form, messages: self.options.extra_body.as_mut()?.get_mut(form.field())?.as_array_mut()? })
     }
 
     /// Anthropic refuses an id that has odd characters or was used before, as other providers' often have and were.

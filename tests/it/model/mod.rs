@@ -2,6 +2,7 @@
 
 mod entries;
 mod failures;
+mod history;
 mod limits;
 mod mock;
 mod native;
