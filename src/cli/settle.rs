@@ -86,13 +86,18 @@ impl Items {
             let state = session.state(None).await?;
             let rules = self.confirmed_rules(&state, &decision)?;
             let mut exit = Exit::Done;
-            for item in &self.calls {
+            let settle = |item: &CallId| {
                 let raised = self.raised.or(state.inbox.get(item).map(|item| item.raised)).unwrap_or_default();
-                match session
-                    .client
-                    .submit(Command::Settle { item: *item, raised, decision: decision.clone(), by_person: true })
-                    .await
-                {
+                session.client.submit(Command::Settle {
+                    item: *item,
+                    raised,
+                    decision: decision.clone(),
+                    by_person: true,
+                })
+            };
+            // All are sent before any is awaited, so that they share their syncs.
+            for answer in Vec::from_iter(self.calls.iter().map(settle)) {
+                match answer.await {
                     Ok(done) => output::say(&done.message)?,
                     Err(refusal) => exit = exit.max(Failure(refusal).report()),
                 }

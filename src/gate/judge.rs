@@ -8,7 +8,7 @@ use super::{Kit, Reach, Route, Ruling};
 use crate::{
     config::{Cluster, Matcher, suggest},
     protocol::*,
-    state::{Call, Phase, State},
+    state::{Call, State},
     toolbox::{Inspection, RESTORE},
 };
 
@@ -121,12 +121,11 @@ fn by_default(route: &Route) -> Ruling {
 
 /// Whoever tries again, in this run or a new one, must not repeat a write whose outcome nobody has settled.
 fn unsettled_twin(state: &State, call: &Call) -> Option<String> {
-    let unknown = state.inbox.values().filter(|item| item.ask.kind == ItemKind::UnknownOutcome);
     // The same path means another file under another root.
     let same_root = |other: TaskId| state.own_workspace(other) == state.own_workspace(call.task);
-    let mut unknown = unknown.filter(|item| !call.tool.starts_with(WORKSPACE_PREFIX) || same_root(item.task));
-    let is_twin =
-        |other: &&Call| other.phase == Phase::Unknown && other.tool == call.tool && other.arguments == call.arguments;
-    let twin = unknown.find_map(|item| state.calls.get(&item.id).filter(is_twin))?;
+    let twin = state.unknowns.iter().map(|id| &state.calls[id]).find(|other| {
+        (other.tool == call.tool && other.arguments == call.arguments)
+            && (!call.tool.starts_with(WORKSPACE_PREFIX) || same_root(other.task))
+    })?;
     Some(format!("it repeats {}, which may have taken effect already", twin.id))
 }

@@ -29,6 +29,8 @@ pub struct State {
     pub inbox: BTreeMap<CallId, Item>,
     /// The calls with a claim that wait for an agent, or for the task that they gave one.
     pub claims: BTreeSet<CallId>,
+    /// The calls whose outcome is unknown, and not yet settled. Every call is compared with them.
+    pub unknowns: BTreeSet<CallId>,
     /// By the id of its item, each model outage and the tasks held behind it.
     pub outages: BTreeMap<CallId, (Outage, BTreeSet<TaskId>)>,
     pub rules: BTreeMap<RuleId, StandingRule>,
@@ -119,7 +121,12 @@ impl State {
         gone.tasks.iter().for_each(|id| _ = self.tasks.remove(id));
         gone.calls.iter().for_each(|id| _ = self.calls.remove(id));
         gone.artifacts.iter().for_each(|id| _ = self.artifacts.remove(id));
-        self.inbox.retain(|_, item| item.run != run);
+        for id in gone.calls.iter().chain(self.outages.keys()) {
+            if self.inbox.get(id).is_some_and(|item| item.run == run) {
+                self.inbox.remove(id);
+                self.unknowns.remove(id);
+            }
+        }
         self.rules.retain(|_, rule| rule.run != Some(run));
     }
 }

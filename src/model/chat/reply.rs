@@ -34,6 +34,7 @@ pub struct Assembly {
     attached: Attached,
     /// The `index` under which each call came.
     indexes: Vec<Option<i64>>,
+    highest_index: Option<i64>,
     bytes: usize,
     finished: bool,
     done: bool,
@@ -206,6 +207,7 @@ impl Assembly {
             }
             calls.push(ProposedCall::default());
             self.indexes.push(delta.index);
+            self.highest_index = self.highest_index.max(delta.index);
             self.attached.calls.push(Map::new());
         }
         let place = open.unwrap_or(calls.len() - 1);
@@ -226,8 +228,10 @@ impl Assembly {
     /// No one field tells: servers leave out `index`, give all calls the same one, and repeat or renew ids and names.
     fn call_continued_by(&self, index: Option<i64>, id: &str, name: &str, arguments: &str) -> Option<usize> {
         let calls = &self.answer.reply.calls;
-        let mut alike = (0..calls.len()).rev().filter(|place| index.is_none() || self.indexes[*place] == index);
-        let with_id = alike.clone().find(|place| !id.is_empty() && calls[*place].wire_id == id);
+        // A reply may have thousands of calls, so the usual pieces search none of them.
+        let searched = if index > self.highest_index { 0 } else { calls.len() };
+        let mut alike = (0..searched).rev().filter(|place| index.is_none() || self.indexes[*place] == index);
+        let with_id = alike.clone().take_while(|_| !id.is_empty()).find(|place| calls[*place].wire_id == id);
         let Some(place) = with_id.or_else(|| alike.next()) else {
             return calls
                 .len()

@@ -67,6 +67,11 @@ impl State {
         self.inbox.remove(&id);
         let call = self.calls.get_mut(&id)?;
         call.phase = phase;
+        if phase == Phase::Unknown {
+            self.unknowns.insert(id)
+        } else {
+            self.unknowns.remove(&id)
+        };
         if call.claim.is_some() {
             if phase == Phase::Delegated {
                 self.claims.insert(id)
