@@ -1,17 +1,20 @@
 //! What `serve` spends on a task, beside the Python SDK's server on SQLite, and whether busy streams lose updates.
 //!
-//! No model is involved: the agents are flows, and the Python agent echoes. CPU time is read from `/proc`, so it needs
+//! No model is involved: the agents are flows, and the Python agent echoes. It needs
 //! Linux, and the SDK comes from `tests/interop/run`. `A2A_BENCH_SCALE=10` divides the sizes by 10.
 #![allow(clippy::unwrap_used, dead_code)]
 
 #[path = "../tests/interop/a2a_sdk.rs"]
 mod a2a_sdk;
+mod harness;
 #[path = "../tests/it/support/mod.rs"]
 mod support;
 
 use std::time::Instant;
 
 use futures_util::{StreamExt, future::join_all, stream};
+use harness::meter::cpu_ms;
+use rustix::process::Pid;
 use serde_json::{Value, json};
 use support::*;
 
@@ -43,11 +46,12 @@ async fn main() {
     }
     project.write("chatty.yaml", &format!("{:#}", json!({"nodes": nodes})));
     let mut server = project.spawn(&["serve", "--listen", "127.0.0.1:0", "--no-auth"]);
-    let (url, pid) = (server.url(), server.pid().as_raw_pid() as u32);
+    let (url, pid) = (server.url(), server.pid());
 
     let ours = tasks_per_cpu_second("flightdeck", &format!("{url}/agents/echo"), pid, 20_000 / scale).await;
     let python = a2a_sdk::SdkAgent::start(1, &["JSONRPC", "poll", &project.path("tasks.db")]);
-    let theirs = tasks_per_cpu_second("Python SDK, SQLite", &python.url, python.process.id(), 1000 / scale).await;
+    let theirs =
+        tasks_per_cpu_second("Python SDK, SQLite", &python.url, Pid::from_child(&python.process), 1000 / scale).await;
     println!("{:<20} {:8.1} times the tasks per CPU second", "ratio", ours / theirs);
     drop(python);
     busy_streams(&format!("{url}/agents/chatty"), streams, updates).await;
@@ -77,22 +81,15 @@ async fn send(http: &reqwest::Client, url: &str, task: Option<&Value>) -> Value 
     serde_json::from_slice::<Value>(&reply).unwrap()["result"]["task"].take()
 }
 
-/// User and system time of all of a process's threads, which Linux counts in hundredths of a second.
-fn cpu_seconds(pid: u32) -> f64 {
-    let stat = std::fs::read_to_string(format!("/proc/{pid}/stat")).unwrap();
-    let ticks = stat.rsplit(") ").next().unwrap().split(' ').skip(11).take(2);
-    ticks.map(|ticks| ticks.parse::<f64>().unwrap()).sum::<f64>() / 100.0
-}
-
-async fn tasks_per_cpu_second(who: &str, url: &str, pid: u32, tasks: usize) -> f64 {
+async fn tasks_per_cpu_second(who: &str, url: &str, pid: Pid, tasks: usize) -> f64 {
     let http = http();
     let one = async |_| assert_eq!(send(&http, url, None).await["status"]["state"], "TASK_STATE_COMPLETED");
     // The first makes the tables; the others warm up.
     one(0).await;
     stream::iter(0..CALLERS).for_each_concurrent(CALLERS, one).await;
-    let (cpu, began) = (cpu_seconds(pid), Instant::now());
+    let (cpu, began) = (cpu_ms(pid), Instant::now());
     stream::iter(0..tasks).for_each_concurrent(CALLERS, one).await;
-    let (rate, by_clock) = (tasks as f64 / (cpu_seconds(pid) - cpu), tasks as f64 / began.elapsed().as_secs_f64());
+    let (rate, by_clock) = (1e3 * tasks as f64 / (cpu_ms(pid) - cpu), tasks as f64 / began.elapsed().as_secs_f64());
     println!("{who:<20} {rate:8.0} tasks per CPU second, {by_clock:.0} per second ({tasks} tasks, {CALLERS} at once)");
     rate
 }

@@ -1,6 +1,7 @@
 //! The real binary at ten times the usual size: a long task's memory, and a large library of skills. The model is scripted.
 #![allow(clippy::unwrap_used, dead_code)]
 
+mod harness;
 #[path = "../tests/it/support/mod.rs"]
 mod support;
 
@@ -12,16 +13,12 @@ use std::{
     time::Instant,
 };
 
+use harness::meter;
 use serde_json::json;
 use support::*;
 
 const STEPS: usize = 2000;
 const SKILLS: usize = 2000;
-
-fn resident_mb(pid: i32) -> f64 {
-    let status = std::fs::read_to_string(format!("/proc/{pid}/status")).unwrap();
-    status.split("VmRSS:").nth(1).unwrap().split_whitespace().next().unwrap().parse::<f64>().unwrap() / 1024.0
-}
 
 fn long_task() {
     let cluster =
@@ -37,12 +34,15 @@ agents: { solo: { mcp_servers: [test], max_iterations: 5000 } }";
         }
         let step = taken.fetch_add(1, Ordering::SeqCst);
         if [200, 500, 1000, STEPS].contains(&step) {
-            println!("resident at step {step:4}, in a 32k window: {:.1} MB", resident_mb(*engine.wait()));
+            println!(
+                "resident at step {step:4}, in a 32k window: {:.1} MB",
+                meter::megabytes(*engine.wait(), "VmRSS").unwrap()
+            );
         }
         if step < STEPS { call("test__big", json!({"bytes": 1000 + step})) } else { json!("finished") }
     });
     let run = project.spawn(&["run", "go"]);
-    pid.set(run.pid().as_raw_pid()).unwrap();
+    pid.set(run.pid()).unwrap();
     assert_eq!(run.exits(0).stdout, "finished\n");
 }
 

@@ -3,10 +3,9 @@
 //! A scripted model answers at once; no LLM is involved. It needs Linux, and `cargo build --release --example test_server`.
 #![allow(clippy::unwrap_used, dead_code)]
 
+mod harness;
 #[path = "../tests/it/support/mod.rs"]
 mod support;
-
-use std::time::Instant;
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use flightdeck::{
@@ -15,6 +14,7 @@ use flightdeck::{
     state::Follower,
 };
 use futures_util::{StreamExt, stream};
+use harness::{figure, heading, meter, row};
 use serde_json::{Value, json};
 use support::*;
 
@@ -66,30 +66,13 @@ impl Served {
         client
     }
 
-    fn about(&self, file: &str) -> String {
-        std::fs::read_to_string(format!("/proc/{}/{file}", self.process.pid().as_raw_pid())).unwrap()
-    }
-
-    /// User and system time, which Linux counts in hundredths of a second.
-    fn cpu_ms(&self) -> f64 {
-        let stat = self.about("stat");
-        stat.rsplit(") ")
-            .next()
-            .unwrap()
-            .split(' ')
-            .skip(11)
-            .take(2)
-            .map(|ticks| ticks.parse::<f64>().unwrap() * 10.0)
-            .sum()
-    }
-
     async fn measure(&self, what: &str, times: usize, work: impl Future<Output = ()>) {
-        let (cpu, began) = (self.cpu_ms(), Instant::now());
+        let process = self.process.pid();
+        let cpu = meter::cpu_ms(process);
         work.await;
-        let [cpu, wall] = [self.cpu_ms() - cpu, began.elapsed().as_secs_f64() * 1000.0].map(|ms| ms / times as f64);
-        let status = self.about("status");
-        let peak: f64 = status.split("VmHWM:").nth(1).unwrap().split_whitespace().next().unwrap().parse().unwrap();
-        println!("{what:<52}{cpu:>10.3}{wall:>10.3}{:>10.0}", peak / 1024.0);
+        let each = (meter::cpu_ms(process) - cpu) / times as f64;
+        let each = if each < 1.0 { format!("{each:.2}") } else { figure(each) };
+        row([what.into(), each, figure(meter::megabytes(process, "VmHWM").unwrap())]);
     }
 }
 
@@ -127,13 +110,13 @@ async fn gateway(stand_ins: &str, servers: usize) {
     let (served, tools) = (Served::start(&mut project), servers * 10);
     let list = async |_| assert!(served.post("/mcp", "tools/list", json!({})).await.contains("s0__echo"));
     list(0).await;
-    served.measure(&format!("gateway: a list of {tools} tools"), 200, stream::iter(0..200).for_each(list)).await;
+    served.measure(&format!("Gateway: a list of {tools} tools"), 200, stream::iter(0..200).for_each(list)).await;
     let call = async |number: usize| {
         let params = json!({"name": format!("s{}__echo", number % servers), "arguments": {"text": "hello"}});
         assert!(served.post("/mcp", "tools/call", params).await.contains("hello"));
     };
     for callers in [1, 32] {
-        let what = format!("gateway: a call, {tools} tools, {callers} at once");
+        let what = format!("Gateway: a call, {tools} tools, {callers} at once");
         served.measure(&what, CALLS, stream::iter(0..CALLS).for_each_concurrent(callers, call)).await;
     }
 }
@@ -143,9 +126,7 @@ async fn wide_run(stand_ins: &str, tasks: usize) {
                 agents: { lead: { flow: flow.yaml, subagents: [worker] }, worker: { max_concurrency: 50 } }\n";
     let node = json!({"agent": "worker", "description": "Job {{ item }}.", "for_each": format!("range({tasks})")});
     let traced = format!("monitoring: {{ traces: {{ endpoint: '{stand_ins}' }} }}");
-    for (how, more, attached) in
-        [("streamed", "", false), ("streamed, attached", "", true), ("streamed, traced", &traced, false)]
-    {
+    for (how, more, attached) in [("", "", false), (", attached", "", true), (", traced", &traced, false)] {
         let mut project = project(stand_ins, &format!("{team}{more}"));
         project.write("flow.yaml", &json!({"nodes": {"all": node}, "result": "ok"}).to_string());
         let served = Served::start(&mut project);
@@ -157,7 +138,7 @@ async fn wide_run(stand_ins: &str, tasks: usize) {
             served.task("go").await;
             served.http.get(format!("{}/metrics", served.url)).send().await.unwrap().error_for_status().unwrap();
         };
-        served.measure(&format!("a task, in a run of {tasks}: {how}"), tasks, work).await;
+        served.measure(&format!("A task in an A2A run of {}{how}", figure(tasks as f64)), tasks, work).await;
     }
 }
 
@@ -165,9 +146,9 @@ async fn long_replies(stand_ins: &str) {
     let mut project = project(stand_ins, "agents: { lead: {} }");
     let served = Served::start(&mut project);
     let replies = || stream::iter(0..50).for_each(async |_| served.task("Answer at length.").await);
-    served.measure(&format!("a reply of {TOKENS} tokens"), 50, replies()).await;
+    served.measure(&format!("A reply of {TOKENS} tokens"), 50, replies()).await;
     served.attach().await;
-    served.measure(&format!("a reply of {TOKENS} tokens, attached"), 50, replies()).await;
+    served.measure(&format!("A reply of {TOKENS} tokens, attached"), 50, replies()).await;
 }
 
 /// Each is fetched from a new engine, so that the peak is that of the fetch.
@@ -183,9 +164,9 @@ async fn large_artifacts(stand_ins: &str) {
         let response = served.http.get(format!("{}/agents/lead/tasks/t1/artifacts/a1", served.url)).send().await;
         assert_eq!(response.unwrap().bytes().await.unwrap().len(), PUBLISHED_BYTES);
     };
-    served.measure("an artifact of 60 MB, by its A2A URL", 1, download).await;
+    served.measure("An artifact of 60 MB, by its A2A URL", 1, download).await;
     let file = json!({"raw": BASE64_STANDARD.encode(vec![0xff; SENT_BYTES]), "filename": "large.bin"});
-    served.measure("a file of 100 MB, from an A2A caller", 1, served.task_with(file)).await;
+    served.measure("A file of 100 MB, from an A2A caller", 1, served.task_with(file)).await;
     drop(served);
 
     let served = Served::start(&mut project);
@@ -196,13 +177,13 @@ async fn large_artifacts(stand_ins: &str) {
         _ => None,
     });
     let fetch = async { assert_eq!(client.bytes(content.unwrap(), 0, u64::MAX).await.unwrap().len(), SENT_BYTES) };
-    served.measure("an artifact of 100 MB, to an attached client", 1, fetch).await;
+    served.measure("An artifact of 100 MB, to an attached client", 1, fetch).await;
 }
 
 #[tokio::main]
 async fn main() {
     let stand_ins = stand_ins().await;
-    println!("{:<52}{:>10}{:>10}{:>10}", "of `serve`, for each", "CPU ms", "wall ms", "peak MiB");
+    heading(&["For each", "CPU ms", "Peak MB"]);
     for servers in [5, 50] {
         gateway(&stand_ins, servers).await;
     }

@@ -1,4 +1,6 @@
 //! A real MCP server on stdio for the tests, so that they need no Node or Python.
+//!
+//! Given a number, it offers that many tools for the benchmarks instead.
 
 use std::{fs, io::Write, path::Path, time::Duration};
 
@@ -20,16 +22,25 @@ const TOOLS: &[(&str, bool, &[&str])] = &[
     ("send", false, &["to"]),
 ];
 
-struct TestServer;
+const ROW: &str = "4071,\"spare part\",2026-11-30,18.25\n";
 
-fn define((name, read_only, parameters): &(&'static str, bool, &[&str])) -> Tool {
+struct TestServer(Vec<Tool>);
+
+fn define((name, read_only, parameters): &(&str, bool, &[&str])) -> Tool {
     let bare = |parameter: &&str| parameter.trim_matches(['#', '?']).to_owned();
     let kind = |parameter: &str| json!({"type": if parameter.starts_with('#') { "integer" } else { "string" }});
     let properties: Map<String, Value> =
         parameters.iter().map(|parameter| (bare(parameter), kind(parameter))).collect();
     let required: Vec<String> = parameters.iter().filter(|parameter| !parameter.ends_with('?')).map(bare).collect();
     let schema = object(json!({"type": "object", "properties": properties, "required": required}));
-    Tool::new(*name, format!("The test tool {name}."), schema).annotate(ToolAnnotations::new().read_only(*read_only))
+    Tool::new(name.to_string(), format!("The test tool {name}."), schema)
+        .annotate(ToolAnnotations::new().read_only(*read_only))
+}
+
+/// `lookup` reads and `record` counts as a write; both answer with rows. The rest only fill the list.
+fn for_benchmarks(tools: usize) -> Vec<Tool> {
+    let names = ["lookup".into(), "record".into()].into_iter().chain((2..).map(|number| format!("spare_{number}")));
+    names.take(tools).map(|name: String| define(&(&name, name != "record", &["key", "#bytes?", "note?"]))).collect()
 }
 
 async fn appears(path: &str) {
@@ -72,6 +83,9 @@ async fn run(name: &str, arguments: &Value) -> anyhow::Result<String> {
         "big" => "x".repeat(number("bytes") as usize),
         "env" => std::env::var(text("name")).unwrap_or_default(),
         "send" => format!("sent to {}", text("to")),
+        "lookup" | "record" => {
+            format!("rows of {};\n{}", text("key"), ROW.repeat(number("bytes") as usize / ROW.len()))
+        }
         _ => anyhow::bail!("no tool {name}"),
     })
 }
@@ -86,7 +100,7 @@ impl ServerHandler for TestServer {
         _: Option<PaginatedRequestParams>,
         _: RequestContext<RoleServer>,
     ) -> Result<ListToolsResult, ErrorData> {
-        Ok(ListToolsResult::with_all_items(TOOLS.iter().map(define).collect()))
+        Ok(ListToolsResult::with_all_items(self.0.clone()))
     }
 
     async fn call_tool(
@@ -110,7 +124,11 @@ impl ServerHandler for TestServer {
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> anyhow::Result<()> {
-    TestServer.serve((tokio::io::stdin(), tokio::io::stdout())).await?.waiting().await?;
+    let tools = match std::env::args().nth(1) {
+        Some(number) => for_benchmarks(number.parse()?),
+        None => TOOLS.iter().map(define).collect(),
+    };
+    TestServer(tools).serve((tokio::io::stdin(), tokio::io::stdout())).await?.waiting().await?;
     // The runtime would wait for the thread that reads stdin.
     std::process::exit(0)
 }
