@@ -35,7 +35,7 @@
     - { keys: ["8"], action: tools, help: "Show each tool's statistics", hint: tools }
     - { keys: ["9"], action: servers, help: Show the MCP servers, hint: servers }
     - { keys: ["0"], action: skills, help: Show the skills, hint: skills }
-    - { keys: [L], action: fleet, help: Show the workers, hint: workers, yields: true }
+    - { keys: [L], action: fleet, help: Show the workers, hint: fleet, yields: true }
     - { keys: ["N"], action: notes, help: "Show the run's notes", hint: notes }
 - scope: move
   title: Lists and text

@@ -53,10 +53,9 @@ pub fn at_several_sizes() {
         export_and_replay(&project);
         time(&project, &["prune", "--older-than", "0"]);
     }
-    large_artifact();
 }
 
-fn large_artifact() {
+pub fn large_artifact() {
     println!("an artifact of 100 MB");
     let project = Project::new(TEAM);
     let file = project.state.join("journal.db");

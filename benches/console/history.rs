@@ -82,10 +82,10 @@ fn filters(console: &mut Pty) {
         timed(|| _ = console.press("j").until("another task", |screen| title(screen) != before))
     };
     report("  selecting another task", (0..SAMPLES).map(select).collect());
-    for (key, view, sign) in [("5", "overview", "Cache hits"), ("6", "timeline", "critical"), ("8", "tools", "failed")]
-    {
+    let views = [("5", "overview", "Cache hits"), ("6", "timeline", "critical"), ("8", "tools", "server and tool")];
+    for (key, view, sign) in views {
         let time = |_| {
-            console.press("1").sees("1 Agents");
+            console.press("1").until("the panes", |screen| screen.contains("4 Artifacts") && !screen.contains(sign));
             timed(|| _ = console.press(key).sees(sign))
         };
         report(&format!("  opening its {view}"), (0..SAMPLES).map(time).collect());

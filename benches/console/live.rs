@@ -66,7 +66,8 @@ pub fn approval_among_siblings() {
     let (sender, replies) = mpsc::channel();
     let agents = [vec!["sibling"; 100], vec!["asker"]].concat();
     let project = team(agents, usize::MAX, Duration::from_millis(250), move |turn| {
-        sender.send(Instant::now()).unwrap();
+        // The last reply comes when nobody listens any more.
+        let _ = sender.send(Instant::now());
         call("workspace__write_file", json!({"path": format!("out-{turn}.txt"), "content": "hello\n"}))
     });
     let mut console = start_run(&project);

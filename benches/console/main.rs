@@ -14,13 +14,14 @@ mod pty;
 #[path = "../../tests/it/support/mod.rs"]
 mod support;
 
-const PARTS: [(&str, fn()); 6] = [
+const PARTS: [(&str, fn()); 7] = [
     ("start", live::start_and_rest),
     ("approval", live::approval_among_siblings),
     ("keys", live::keys_among_a_thousand),
     ("slowdown", live::slowdown),
     ("history", history::on_a_million_events),
     ("commands", commands::at_several_sizes),
+    ("artifact", commands::large_artifact),
 ];
 
 fn main() {

@@ -5,6 +5,8 @@ use std::collections::HashSet;
 use super::{keymap::bindings, prelude::*, verbs, views::item};
 
 const STATUS_LINES: usize = 3;
+/// In fewer cells a message would be only a scrap.
+const LEAST_MESSAGE: usize = 14;
 
 /// Draws all but the hints. Returns the room left for the view, and that for the hints.
 pub fn draw(frame: &mut Frame, cx: &Context, in_inbox: bool, in_dialog: bool) -> (Rect, Rect) {
@@ -31,7 +33,7 @@ pub fn draw(frame: &mut Frame, cx: &Context, in_inbox: bool, in_dialog: bool) ->
 
 fn header(cx: &Context, width: usize) -> Line<'static> {
     let mut facts = Vec::new();
-    let mut fact = |tone: Tone, text: String| facts.push(tone.on(format!("  {text}")));
+    let mut fact = |tone: Tone, text: String| facts.push((tone, format!("  {text}")));
     if cx.connection.elsewhere {
         fact(Tone::Dim, if cx.connection.read_only { "read-only" } else { "attached" }.into());
     }
@@ -48,7 +50,15 @@ fn header(cx: &Context, width: usize) -> Line<'static> {
             let at_work = cx.busy.iter().filter_map(|id| cx.state.tasks.get(id)).any(|task| task.run == root.run);
             fact(Tone::Paused, format!("‖ {} {}", root.run, if at_work { "pausing" } else { "paused" }));
         }
-        Some((live, _)) => fact(Tone::Working, format!("● {live} working")),
+        Some((live, root)) => {
+            let queued = cx.queued_in(root.run);
+            if let working @ 1.. = (live as usize).saturating_sub(queued) {
+                fact(Tone::Working, format!("● {working} working"));
+            }
+            if queued > 0 {
+                fact(Tone::Dim, format!("○ {queued} queued"));
+            }
+        }
         None => {}
     }
     match cx.state.inbox.len() {
@@ -86,6 +96,13 @@ fn header(cx: &Context, width: usize) -> Line<'static> {
     }
 
     let mut left = vec![Tone::Brand.on(" flightdeck ")];
+    // What is dim gives way to what is wrong. How the console is connected comes first, and stays.
+    while spans_width(&left) + facts.iter().map(|(_, text)| width_of(&one_line(text))).sum::<usize>() >= width
+        && let Some(place @ 1..) = facts.iter().rposition(|(tone, _)| *tone == Tone::Dim)
+    {
+        facts.remove(place);
+    }
+    let facts = Vec::from_iter(facts.into_iter().map(|(tone, text)| tone.on(text)));
     let name = format!(" {} ", cut(&cx.cluster.name, width / 4));
     if spans_width(&left) + width_of(&name) + spans_width(&facts) < width {
         left.push(Tone::Strong.on(name));
@@ -122,16 +139,27 @@ fn status(cx: &Context, width: usize, in_inbox: bool, in_dialog: bool) -> Vec<Li
             let headline = format!("{} {}", shapes("◆"), item::headline(item, &cx.state));
             let headline = cut(&one_line(&headline), width.saturating_sub(review.len() + 2));
             let mut spans = vec![Tone::Attention.quote(headline), Tone::Accent.on(review)];
-            spans.extend(message.map(|(tone, text)| tone.on(format!("   {text}"))));
+            let has_room = spans_width(&spans) + LEAST_MESSAGE <= width;
+            spans.extend(message.filter(|_| has_room).map(|(tone, text)| tone.on(format!("   {text}"))));
             vec![indented(spans)]
         }
         (None, None) if in_dialog => vec![Line::default()],
-        (None, None) => {
-            let views = bindings(&[Scope::Views]).filter_map(|view| Some((view.keys.first()?, view.hint.as_ref()?)));
-            let spans = views.flat_map(|(key, name)| [Tone::Accent.on(key), Tone::Dim.on(format!(" {name}  "))]);
-            vec![indented(spans.collect())]
-        }
+        (None, None) => vec![Line::from(other_views(cx, width))],
     }
+}
+
+/// The keys of as many as fit whole.
+fn other_views(cx: &Context, width: usize) -> Vec<Span<'static>> {
+    let has_fleet = cx.watch.fleet().is_some_and(|fleet| !fleet.agents.is_empty());
+    let views = bindings(&[Scope::Views]).filter(|view| has_fleet || view.action != Action::Fleet);
+    let mut spans = vec![Span::raw(" ")];
+    for (key, name) in views.filter_map(|view| Some((view.keys.first()?, view.hint.as_ref()?))) {
+        if spans_width(&spans) + width_of(key) + 1 + width_of(name) > width {
+            break;
+        }
+        spans.extend([Tone::Accent.on(key), Tone::Dim.on(format!(" {name}  "))]);
+    }
+    spans
 }
 
 /// As many of the view's keys as fit, and the way to the rest.

@@ -70,6 +70,7 @@ pub struct Context {
     /// Tasks with a model request or a call under way.
     pub busy: BTreeSet<TaskId>,
     pub failed: BTreeSet<TaskId>,
+    pub queued: BTreeSet<(RunId, TaskId)>,
     /// Count the events folded, and those among them that moved tasks within the tree.
     pub revision: u64,
     pub regrafts: u64,
@@ -118,6 +119,7 @@ impl Context {
             typing: false,
             busy: BTreeSet::new(),
             failed: BTreeSet::new(),
+            queued: BTreeSet::new(),
             revision: 0,
             regrafts: 0,
             requests: Requests::new(client),
@@ -196,6 +198,10 @@ impl Context {
     pub fn open_failures(&self) -> usize {
         let tasks = self.failed.iter().filter_map(|id| self.state.tasks.get(id));
         tasks.filter(|task| Some(task.run) == self.run && task.replaced_by.is_none()).count()
+    }
+
+    pub fn queued_in(&self, run: RunId) -> usize {
+        self.queued.range((run, TaskId(0))..=(run, TaskId(u32::MAX))).count()
     }
 
     /// What the task's model has written so far of its reply.
@@ -311,7 +317,12 @@ impl Context {
         self.watch.follow(event);
         match &event.kind {
             EventKind::TaskCreated(new) => self.regrafts += u64::from(new.fork.is_some()),
-            EventKind::StepBegun { task, .. } => self.track(*task),
+            EventKind::Queued { task }
+            | EventKind::Placed { task, .. }
+            | EventKind::StepBegun { task, .. }
+            | EventKind::NodeBegun { task, .. } => {
+                self.track(*task);
+            }
             EventKind::Retried { task, call: None, .. } => _ = self.streams.remove(task),
             EventKind::Replied { task, .. }
             | EventKind::Interrupted { task }
@@ -342,6 +353,11 @@ impl Context {
         } else {
             self.busy.remove(&id);
         }
+        if task.is_live() && (task.queued || task.awaits_worker) {
+            self.queued.insert((task.run, id));
+        } else {
+            self.queued.remove(&(task.run, id));
+        }
         if has_failed(task) {
             self.failed.insert(id);
         }
@@ -369,6 +385,7 @@ impl Context {
         for task in self.state.runs.get(&id).into_iter().flat_map(|run| &run.tasks) {
             self.busy.remove(task);
             self.failed.remove(task);
+            self.queued.remove(&(id, *task));
             self.streams.remove(task);
         }
         self.state.forget(id);

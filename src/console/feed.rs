@@ -11,6 +11,8 @@ const BREATH: Duration = Duration::from_millis(4);
 const BEHIND: usize = 200;
 /// A finished run with more events takes too much time and memory to be read just because it is the newest.
 const LONGEST_UNASKED: u64 = 40_000;
+/// One with more follows the first frame, in pages.
+const LONGEST_AT_ONCE: u64 = 4_000;
 
 /// What the console is told, in the order in which it must be applied.
 pub enum Update {
@@ -39,12 +41,15 @@ pub async fn feed(
     updates: mpsc::Sender<Update>,
 ) -> Result<(), Refusal> {
     let (mut follower, overview, mut events) = Follower::start(client.clone()).await?;
+    let mut paged = None;
     if let Some(run) = overview.newest_run.filter(|run| !follower.has(*run)) {
         let length = client.length_of(run).await.unwrap_or(0);
         if length > LONGEST_UNASKED
             && let Some(head) = client.runs(Some(TaskId(run.0 + 1)), 1).await?.pop()
         {
             let _ = updates.send(Update::Unread(head, length)).await;
+        } else if length > LONGEST_AT_ONCE {
+            paged = Some(run);
         } else {
             events.extend(follower.load(run).await?);
         }
@@ -57,6 +62,10 @@ pub async fn feed(
         }
         if caught_up {
             tokio::time::sleep(BREATH).await;
+        }
+        if let Some(run) = paged.take() {
+            update = Update::Loaded(load(&client, &mut follower, run, &updates).await);
+            continue;
         }
         update = tokio::select! {
             biased;

@@ -29,7 +29,7 @@ pub fn hint_for(task: &Task, cx: &Context) -> Option<(&'static str, String)> {
         && let same @ [(tool, _), ..] = asked(first).as_slice()
         && rest.iter().all(|step| asked(step) == same)
     {
-        return Some(("looping", format!("the same call of {tool} in each of its last {LOOP_STEPS} steps")));
+        return Some(("looping", format!("the same call of {tool} {LOOP_STEPS} steps in a row")));
     }
     if let Some(share @ NEAR_LIMIT..) = budget_share(task.usage, cx.budget_of(task)) {
         return Some(("budget", format!("{} of its budget is spent", percent(share))));

@@ -53,7 +53,7 @@ impl Context {
         self.now = scrubber.now;
         // A fold cannot be taken back, so going back starts again from nothing.
         if to < from {
-            (self.state, self.watch, self.busy, self.failed) = Default::default();
+            (self.state, self.watch, self.busy, self.failed, self.queued) = Default::default();
         }
         events[if to < from { 0 } else { from }..to].iter().for_each(|event| self.fold(event));
         self.regrafts += 1;

@@ -25,7 +25,7 @@ pub struct Spell {
 pub type Totals = [Duration; 5];
 
 /// From when it was asked for until it ended: in the queue, in the inbox, and running.
-pub fn spells_of_call(call: &Call, cx: &Context) -> Vec<Spell> {
+pub fn spells_of_call(call: &Call, cx: &Context) -> impl Iterator<Item = Spell> + use<> {
     let end = call.ended.unwrap_or(cx.now);
     let spell = |from, to, cause| Spell { from, to, cause, child: call.child };
     let to_parent = call.phase == Phase::Question { to_parent: true };
@@ -41,7 +41,7 @@ pub fn spells_of_call(call: &Call, cx: &Context) -> Vec<Spell> {
         [spell(call.opened, started, Cause::Queue), spell(started, asked, at_work)]
     };
     let rest = [spell(asked, settled, Cause::Operator), spell(started.max(settled), end, at_work)];
-    before.into_iter().chain(rest).filter(|spell| spell.to > spell.from).collect()
+    before.into_iter().chain(rest).filter(|spell| spell.to > spell.from)
 }
 
 pub fn end_of(task: &Task, now: Time) -> Time {

@@ -103,8 +103,9 @@ impl Context {
         (watch.looked, watch.looking, watch.servers_in_doubt) = (self.now, true, false);
         self.ask(
             async |client| (client.servers().await, client.fleet().await),
-            |cx, (servers, fleet)| {
+            |cx, (servers, mut fleet)| {
                 let watch = &mut cx.watch;
+                fleet.iter_mut().for_each(|fleet| fleet.workers.sort_by(|a, b| a.name.cmp(&b.name)));
                 watch.fleet = Some(fleet);
                 // The first look may come before they have begun to start.
                 let first = watch.servers.replace(servers).is_none();

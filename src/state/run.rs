@@ -83,6 +83,15 @@ impl Latencies {
         }
     }
 
+    pub fn merge(&mut self, other: &Self) {
+        match (&mut self.0, &other.0) {
+            // It resizes itself here too.
+            (Some(own), Some(other)) => _ = own.add(other),
+            (None, other) => self.0.clone_from(other),
+            (_, None) => {}
+        }
+    }
+
     /// Within 1% of the true value; `None` before the first call ends.
     pub fn quantile(&self, quantile: f64) -> Option<Duration> {
         self.0.as_ref().map(|histogram| Duration::from_micros(histogram.value_at_quantile(quantile)))

@@ -122,7 +122,8 @@ pub fn draw_editor(
 ) {
     let width = dialog_width(area);
     let error: Vec<_> = error.into_iter().flat_map(|error| wrapped(error, Tone::Bad, width)).take(4).collect();
-    let inside = dialog(frame, area, title, top.len() + 1 + editor.rows(width).max(4) + error.len());
+    let rows = if editor.is_one_line() { 1 } else { editor.rows(width).max(4) };
+    let inside = dialog(frame, area, title, top.len() + 1 + rows + error.len());
     let (above, rest) = split_top(inside, top.len() + 1);
     put(frame, above, top.into_iter().chain([Tone::Border.on("─".repeat(width)).into()]));
     let (text, below) = split_top(rest, usize::from(rest.height).saturating_sub(error.len()));
@@ -174,6 +175,7 @@ impl View for Prompt {
         match action {
             Action::Submit => Some(self.verb),
             Action::Next => Some(""),
+            Action::Newline if self.editor.is_one_line() => Some(""),
             _ => None,
         }
     }

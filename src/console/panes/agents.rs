@@ -1,8 +1,11 @@
 //! The Agents pane: the run's tree of tasks, and beneath it what the selected one is saying.
 
-use std::collections::{BTreeSet, HashSet};
+use std::{
+    collections::{BTreeSet, HashSet},
+    fmt::Write,
+};
 
-use super::{Lens, Pane, Reaction, position};
+use super::{Lens, Pane, Reaction, filter::Filter, position};
 use crate::console::{
     hints::hint_for,
     prelude::*,
@@ -60,13 +63,14 @@ impl Agents {
         let tasks = || lens.run.tasks.iter().filter_map(|id| state.tasks.get(id));
         // A match is shown with the tasks above it.
         let shown = lens.filters().then(|| {
-            let text = |task: &Task| {
+            let mut filter = Filter::new(lens.filter);
+            let write = |text: &mut String, task: &Task| {
                 let (waits, about) = (task_mark(task, state).word, head(task.description.preview(), 200));
-                format!("{} {} {} {waits} {} {about}", task.id, task.agent, task.state(), labels(task, state))
+                write!(text, "{} {} {} {waits} {} {about}", task.id, task.agent, task.state(), labels(task, state))
             };
             let matches = tasks()
                 .filter(|task| !lens.faults_only || has_failed(task) || task.limit.is_some() || task.held.is_some())
-                .filter(|task| lens.admits(|| text(task)));
+                .filter(|task| filter.admits(|text| write(text, task)));
             matches.flat_map(|task| state.lineage(task.id)).map(|task| task.id).collect::<HashSet<_>>()
         });
         let is_shown = |task: &TaskId| shown.as_ref().is_none_or(|shown| shown.contains(task));

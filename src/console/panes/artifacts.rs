@@ -1,5 +1,7 @@
 //! The Artifacts pane: what the tasks have published, and a preview of the selected one.
 
+use std::fmt::Write;
+
 use super::{
     Lens, Pane, Reaction, position,
     sieve::{Grain, Sieve},
@@ -21,7 +23,9 @@ impl Artifacts {
         self.cursor.following |= self.sieve.sift(lens.run.artifacts.len(), lens, cx, |position| {
             let Artifact { id, task, name, media_type, summary, .. } =
                 &cx.state.artifacts[&lens.run.artifacts[position]];
-            let text = move || format!("{id} {task} {} {name} {media_type} {summary}", cx.agent_of(*task));
+            let text = move |text: &mut String| {
+                write!(text, "{id} {task} {} {name} {media_type} {summary}", cx.agent_of(*task))
+            };
             Grain { task: *task, settled: true, faulty: true, text }
         });
     }
@@ -75,6 +79,9 @@ impl Pane for Artifacts {
             let area = padded(divider(frame, preview, &format!("{} · {}", artifact.name, artifact.media_type)));
             let mut document = Document::preview(cx);
             document.payload(&artifact.content, look_of(artifact));
+            if artifact.content.preview().is_empty() && artifact.content.bytes() > 0 {
+                document.remark(Tone::Dim, &format!("{} shows it.", key_for(Action::Open)));
+            }
             let page = self.preview.lay_out(document, area.width.into());
             self.preview.show(frame, area, &page);
         }

@@ -1,6 +1,6 @@
 //! The Calls pane: every tool call with its state and latency, and the run's percentiles.
 
-use std::time::Duration;
+use std::{fmt::Write, time::Duration};
 
 use super::{
     Lens, Pane, Reaction,
@@ -28,9 +28,10 @@ impl Calls {
     fn refresh(&mut self, lens: Lens, cx: &Context) {
         let afresh = self.sieve.sift(lens.run.calls.len(), lens, cx, |position| {
             let call = &cx.state.calls[&lens.run.calls[position]];
-            let text = move || {
+            let text = move |text: &mut String| {
                 let (agent, arguments) = (cx.agent_of(call.task), head(call.arguments.preview(), 200));
-                format!("{} {} {agent} {} {} {arguments}", call.id, call.task, call.tool, call.state())
+                text.extend([agent, " ", &call.tool, " ", arguments]);
+                write!(text, " {} {} {}", call.id, call.task, call.state())
             };
             let faulty = matches!(call.state(), CallState::Error | CallState::Denied | CallState::Unknown);
             Grain { task: call.task, settled: call.output.is_some(), faulty, text }

@@ -1,6 +1,8 @@
 //! The Messages pane: what agents and the operator have said to each other, oldest first.
 //! Where there is room for lanes, it is a sequence diagram.
 
+use std::fmt::Write;
+
 use super::{
     Lens, Pane, Reaction,
     lanes::Cast,
@@ -26,12 +28,14 @@ impl Messages {
     fn refresh(&mut self, lens: Lens, cx: &Context) {
         self.cursor.following |= self.sieve.sift(lens.run.messages.len(), lens, cx, |position| {
             let Message { task, kind, from, to, text, .. } = &lens.run.messages[position];
-            let names = move || format!("{} {}", cx.state.name_of(*from), cx.state.name_of(*to));
+            let name = |party: &Party| cx.state.name_of(*party);
             Grain {
                 task: *task,
                 settled: true,
                 faulty: *kind == MessageKind::Failed,
-                text: move || format!("{task} {kind} {} {}", names(), text.preview()),
+                text: move |row: &mut String| {
+                    write!(row, "{task} {kind} {} {} {}", name(from), name(to), text.preview())
+                },
             }
         });
     }

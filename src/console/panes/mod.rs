@@ -3,6 +3,7 @@
 pub mod agents;
 pub mod artifacts;
 pub mod calls;
+mod filter;
 mod lanes;
 pub mod messages;
 pub mod order;
@@ -47,15 +48,6 @@ pub enum Reaction {
 }
 
 impl Lens<'_> {
-    /// Every word of the filter is in one of the texts, in any letter case.
-    fn admits(&self, texts: impl FnOnce() -> String) -> bool {
-        if self.filter.is_empty() {
-            return true;
-        }
-        let texts = texts().to_lowercase();
-        self.filter.split_whitespace().all(|word| texts.contains(word))
-    }
-
     fn filters(&self) -> bool {
         self.faults_only || !self.filter.is_empty()
     }

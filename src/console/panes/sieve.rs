@@ -1,9 +1,9 @@
 //! The rows of a growing list that the selection and the filter let through. Each row is judged once, or until it
 //! has settled, so a frame does not pay for the list's length.
 
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, fmt};
 
-use super::Lens;
+use super::{Lens, filter::Filter};
 use crate::console::prelude::*;
 
 #[derive(Default)]
@@ -24,6 +24,7 @@ pub struct Grain<F> {
     /// Its text will not change again.
     pub settled: bool,
     pub faulty: bool,
+    /// Writes what the filter looks in.
     pub text: F,
 }
 
@@ -35,7 +36,7 @@ fn family_of(top: TaskId, state: &State) -> BTreeSet<TaskId> {
 
 impl Sieve {
     /// Catches up with a list of `len` rows. Returns whether it is another list than before.
-    pub fn sift<F: FnOnce() -> String>(
+    pub fn sift<F: FnOnce(&mut String) -> fmt::Result>(
         &mut self,
         len: usize,
         lens: Lens,
@@ -62,7 +63,7 @@ impl Sieve {
         self.owners.extend((self.owners.len()..len).map(|position| grain(position).task));
         let new = std::mem::replace(&mut self.judged, len)..len;
         let Some(passed) = &mut self.passed else { return afresh };
-        let mut family = None;
+        let (mut family, mut filter) = (None, Filter::new(lens.filter));
         for position in doubtful.into_iter().chain(new) {
             let owner = &self.owners[position];
             if narrowed.is_some_and(|top| !family.get_or_insert_with(|| family_of(top, &cx.state)).contains(owner)) {
@@ -73,7 +74,7 @@ impl Sieve {
                 Some(last) if *last >= position => passed.binary_search(&position),
                 _ => Err(passed.len()),
             };
-            match ((faulty || !lens.faults_only) && lens.admits(text), place) {
+            match ((faulty || !lens.faults_only) && filter.admits(text), place) {
                 (true, Err(place)) => passed.insert(place, position),
                 (false, Ok(place)) => _ = passed.remove(place),
                 _ => {}

@@ -2,16 +2,18 @@
 
 use crate::console::prelude::*;
 
-/// Of one worker, in the text beneath the table.
+/// In each list beneath the table.
 const MOST_TASKS_SHOWN: usize = 200;
+const LOAD_CELLS: usize = 8;
 
 #[derive(Default)]
 pub struct Fleet {
     browser: Browser,
 }
 
-fn mark(worker: &WorkerView) -> Span<'static> {
+fn mark(worker: &WorkerView, fleet: &FleetView) -> Span<'static> {
     match worker.state {
+        _ if fleet.fault.is_some() => Tone::Bad.on("✕ cut off"),
         WorkerState::Ready if worker.agents.iter().any(|load| load.fault.is_some()) => Tone::Bad.on("✕ faulty"),
         WorkerState::Ready => Tone::Good.on("✓ ready"),
         WorkerState::Silent => Tone::Attention.on("◆ silent"),
@@ -19,13 +21,21 @@ fn mark(worker: &WorkerView) -> Span<'static> {
     }
 }
 
+fn load_of(worker: &WorkerView) -> Vec<Span<'static>> {
+    let sum = |part: fn(&WorkerLoad) -> usize| worker.agents.iter().map(part).fold(0, usize::saturating_add);
+    let (working, capacity) = (sum(|load| load.working), sum(|load| load.capacity));
+    let tone = if working > 0 { Tone::Working } else { Tone::Dim };
+    let bar = meter(working as f64 / capacity.max(1) as f64, LOAD_CELLS, tone);
+    bar.into_iter().chain([tone.on(format!(" {working}/{capacity}"))]).collect()
+}
+
 fn queues(fleet: &FleetView) -> Vec<Span<'static>> {
-    let queued = fleet.agents.iter().filter(|agent| agent.waiting > 0);
     let words = |agent: &FleetAgent| match agent.workers {
-        0 => Tone::Attention.on(format!(" {}: {} queued, no worker ", agent.name, agent.waiting)),
-        _ => Tone::Dim.on(format!(" {}: {} queued ", agent.name, agent.waiting)),
+        0 => Tone::Attention.on(format!("{} queued for {}, which has no worker", agent.waiting, agent.name)),
+        _ => Tone::Plain.on(format!("{} queued for {}", agent.waiting, agent.name)),
     };
-    queued.map(words).collect()
+    let queued = fleet.agents.iter().filter(|agent| agent.waiting > 0);
+    queued.flat_map(|agent| [Tone::Dim.on(" · "), words(agent)]).skip(1).collect()
 }
 
 fn why_no_workers(fleet: &FleetView) -> String {
@@ -43,30 +53,42 @@ fn why_no_workers(fleet: &FleetView) -> String {
 }
 
 fn describe(document: &mut Document, fleet: &FleetView, worker: &WorkerView) {
-    let cx = document.cx;
     fleet.fault.iter().for_each(|fault| document.field("Fault", Tone::Bad, fault));
+    let width = widest(worker.agents.iter().map(|load| &*load.agent), 24).max(8) + 2;
     for WorkerLoad { agent, working, capacity, fault } in &worker.agents {
         match fault {
-            Some(fault) => document.field(agent, Tone::Bad, fault),
-            None => document.field(agent, Tone::Plain, format!("{working} of {capacity} at work")),
+            Some(fault) => document.labelled(agent, width, Tone::Bad, fault),
+            None => document.labelled(agent, width, Tone::Plain, format!("{working} of {capacity} at work")),
         }
     }
-    let tasks = Vec::from_iter(worker.tasks.iter().filter_map(|id| cx.state.tasks.get(id)).take(MOST_TASKS_SHOWN));
-    if !tasks.is_empty() {
-        document.heading("Tasks", "one that waits for you or its children stays here, and takes no room");
+    list_tasks(document, ("Its tasks", "one that waits for you or its children adds no load"), &[worker]);
+    let others = Vec::from_iter(fleet.workers.iter().filter(|other| !std::ptr::eq(*other, worker)));
+    list_tasks(document, ("On other workers", ""), &others);
+}
+
+fn list_tasks(document: &mut Document, (title, note): (&str, &str), workers: &[&WorkerView]) {
+    let cx = document.cx;
+    let held = workers.iter().flat_map(|worker| worker.tasks.iter().map(move |id| (worker, id)));
+    let known = held.filter_map(|(worker, id)| Some((worker, cx.state.tasks.get(id)?)));
+    let tasks = Vec::from_iter(known.take(MOST_TASKS_SHOWN));
+    if tasks.is_empty() {
+        return;
     }
-    let width = widest(tasks.iter().map(|task| &*task.agent), 20);
-    for task in &tasks {
+    document.heading(title, note);
+    let all = cx.watch.fleet().into_iter().flat_map(|fleet| &fleet.workers);
+    let name_width = widest(all.map(|worker| &*worker.name), 24);
+    let agent_width = widest(cx.watch.fleet().into_iter().flat_map(|fleet| &fleet.agents).map(|it| &*it.name), 20);
+    for (worker, task) in &tasks {
         let mark = task_mark(task, &cx.state);
         let cells = [
+            fit(vec![Tone::Dim.on(&*worker.name)], name_width + 2),
             fit(vec![mark.tone.on(format!("{} {}", mark.shape, mark.word))], 13),
-            fit(vec![Tone::Dim.on(task.id.to_string())], 7),
-            fit(vec![Tone::Strong.on(&*task.agent)], width + 2),
-            vec![Tone::Plain.on(one_line(&gist(task.description.preview(), 200)))],
+            fit(vec![Tone::Plain.on(&*task.agent), Tone::Dim.on(format!(" {}", task.id))], agent_width + 8),
+            vec![Tone::Plain.quote(opening(task.description.preview(), 200))],
         ];
         document.line(cells.into_iter().flatten());
     }
-    if let more @ 1.. = worker.tasks.len() - tasks.len() {
+    if let more @ 1.. = workers.iter().map(|worker| worker.tasks.len()).sum::<usize>() - tasks.len() {
         document.text(Tone::Dim, format!("and {more} more"));
     }
 }
@@ -94,29 +116,28 @@ impl View for Fleet {
             return empty_view(frame, area, "Fleet", &why);
         };
         let name_width = widest(fleet.workers.iter().map(|worker| &*worker.name), 24).max(6);
-        let columns = |name, state, figures: [Span<'static>; 4], agents| {
-            let row = Row::new().left(name_width, [name]).left(10, [state]);
-            [9, 5, 6, 8]
-                .into_iter()
-                .zip(figures)
-                .fold(row, |row, (width, it)| row.right(width, it))
-                .gap()
-                .fill([agents])
+        let columns = |name, state, load: Vec<Span<'static>>, figures: [Span<'static>; 3], agents| {
+            let row = Row::new().left(name_width + 1, [name]).left(10, [state]).left(LOAD_CELLS + 8, load);
+            [5, 6, 8].into_iter().zip(figures).fold(row, |row, (width, it)| row.right(width, it)).gap().fill([agents])
         };
-        let heads = ["load", "holds", "taken", "up"].map(|head| Tone::Dim.on(head));
-        let heads = columns(Tone::Dim.on("worker"), Tone::Dim.on("state"), heads, Tone::Dim.on("agents"));
+        let [name, state, load, agents, figures @ ..] =
+            ["worker", "state", "load", "agents", "tasks", "so far", "up"].map(|head| Tone::Dim.on(head));
+        let heads = columns(name, state, vec![load], figures, agents);
         let rest = self.browser.table(frame, area, ("Fleet", queues(fleet)), heads, fleet.workers.len(), |index| {
             let worker = &fleet.workers[index];
-            let sum = |part: fn(&WorkerLoad) -> usize| worker.agents.iter().map(part).fold(0, usize::saturating_add);
-            let (working, capacity) = (sum(|load| load.working), sum(|load| load.capacity));
             let figures = [
-                if working > 0 { Tone::Working } else { Tone::Dim }.on(format!("{working}/{capacity}")),
                 Tone::Plain.on(worker.tasks.len().to_string()),
                 Tone::Plain.on(amount(worker.taken)),
                 Tone::Dim.on(clock(cx.now.since(worker.joined))),
             ];
             let agents = Vec::from_iter(worker.agents.iter().map(|load| &*load.agent)).join(", ");
-            columns(Tone::Strong.on(&*worker.name), mark(worker), figures, Tone::Plain.on(agents))
+            columns(
+                Tone::Strong.on(&*worker.name),
+                mark(worker, fleet),
+                load_of(worker),
+                figures,
+                Tone::Plain.on(agents),
+            )
         });
         let (worker, mut document) = (&fleet.workers[self.browser.cursor.index], Document::new(cx));
         describe(&mut document, fleet, worker);

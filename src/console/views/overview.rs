@@ -122,27 +122,30 @@ impl Dashboard {
     }
 
     fn live_tiles(&self) -> [Tile; 3] {
-        let tile = |name, index: usize, words: fn(f64) -> String, top: f64| {
+        let tile = |name, index: usize, top: f64| {
             let (values, now): (Vec<f64>, _) = (self.samples.iter().map(|it| it[index]).collect(), self.samples.back());
             let tone = now.filter(|_| top > 0.0).map_or(Tone::Working, |now| limit_tone(now[index].min(NEAR_LIMIT)));
             Tile {
-                name, figure: now.map(|now| words(now[index])).or(self.last.map(|_| "…".into())), tone, values, top
+                name,
+                figure: now.map(|now| percent(now[index])).or(self.last.map(|_| "…".into())),
+                tone,
+                values,
+                top,
             }
         };
-        [
-            tile("Pool use", 0, percent, 1.0),
-            tile("CPU", 1, percent, 1.0),
-            tile("Memory", 2, |bytes| size(bytes as u64), 0.0),
-        ]
+        // Unlike a share of time, it is known from the first sample.
+        let resident = self.last.map(|(_, footprint)| size(footprint.resident));
+        let memory = Tile { figure: resident, ..tile("Memory", 2, 0.0) };
+        [tile("Pool use", 0, 1.0), tile("CPU", 1, 1.0), memory]
     }
 }
 
 fn draw_agents(frame: &mut Frame, area: Rect, series: &Series, cx: &Context) {
     let inside = border(frame, area, "Agents", Vec::new(), false);
-    let cost_width = if inside.width >= 50 { 8 } else { 0 };
+    let widths = if inside.width >= 56 { [5, 6, 7, 8, 9] } else { [4, 5, 6, 7, 0] };
     let table_row = |name, figures: [Span<'static>; 5]| {
         let row = Row::new().fill([name]);
-        [4, 5, 6, 6, cost_width].into_iter().zip(figures).fold(row, |row, (width, it)| row.right(width, it))
+        widths.into_iter().zip(figures).fold(row, |row, (width, it)| row.right(width, it))
     };
     let heads = table_row(Span::raw(""), ["live", "tasks", "failed", "tokens", "cost"].map(|head| Tone::Dim.on(head)));
     let list = column_heads(frame, inside, heads);
@@ -204,11 +207,15 @@ impl View for Dashboard {
         if hints.is_empty() {
             return empty_state(frame, list, "No task is stuck, looping, or near its window or budget.");
         }
-        let (list, whole) = split_top(list, usize::from(list.height).saturating_sub(2).max(1));
-        let rows = hints[self.cursor.window(hints.len(), list)].iter().map(|(task, word, _)| {
-            Row::new()
-                .left(8, [Tone::Attention.on(word)])
-                .fill([Tone::Plain.on(format!("{} {task}", cx.agent_of(*task)))])
+        // Where a row has no room for the reason, the selected one's stands beneath.
+        let wide = list.width >= 70;
+        let (list, whole) = split_top(list, usize::from(list.height).saturating_sub(if wide { 0 } else { 2 }).max(1));
+        let visible = &hints[self.cursor.window(hints.len(), list)];
+        let name = |task: &TaskId| format!("{} {task}", cx.agent_of(*task));
+        let name_width = widest(visible.iter().map(|(task, ..)| name(task)), 24);
+        let rows = visible.iter().map(|(task, word, why)| {
+            let row = Row::new().left(8, [Tone::Attention.on(word)]).left(name_width + 1, [Tone::Plain.on(name(task))]);
+            row.fill(wide.then(|| Tone::Dim.on(why)))
         });
         self.cursor.draw(frame, list, Highlight::Full, rows);
         let whole = padded(whole);

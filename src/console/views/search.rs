@@ -62,17 +62,31 @@ impl Search {
     }
 }
 
-fn row(hit: &Hit, wide: bool, cx: &Context) -> Row {
+fn columns([when, run, subject, event]: [Span<'static>; 4], id_width: usize, wide: bool) -> Row {
+    let row = Row::new().left(if wide { 19 } else { 0 }, [when]).left(id_width, [run]).left(id_width, [subject]);
+    row.left(if wide { 18 } else { 12 }, [event])
+}
+
+fn subject_of(hit: &Hit) -> String {
     let subject = hit.artifact.map(|id| id.to_string()).or(hit.call.map(|id| id.to_string()));
-    let subject = subject.or(hit.task.map(|id| id.to_string())).unwrap_or_default();
+    subject.or(hit.task.map(|id| id.to_string())).unwrap_or_default()
+}
+
+fn row(hit: &Hit, id_width: usize, wide: bool, cx: &Context) -> Row {
     let [before, found, after] = &hit.excerpt;
     let (cut, before) = before.strip_prefix('…').map_or(("", &**before), |rest| ("…", rest));
-    Row::new()
-        .left(if wide { 19 } else { 0 }, [Tone::Dim.on(cx.date_and_time(hit.at))])
-        .left(6, [Tone::Accent.on(hit.run.to_string())])
-        .left(6, [Tone::Dim.on(subject)])
-        .left(if wide { 18 } else { 12 }, [Tone::Dim.on(hit.kind.replace('-', " "))])
-        .fill([Tone::Dim.on(cut), Tone::Plain.quote(before), Tone::Attention.quote(found), Tone::Plain.quote(after)])
+    let cells = [
+        Tone::Dim.on(cx.date_and_time(hit.at)),
+        Tone::Accent.on(hit.run.to_string()),
+        Tone::Dim.on(subject_of(hit)),
+        Tone::Dim.on(hit.kind.replace('-', " ")),
+    ];
+    columns(cells, id_width, wide).fill([
+        Tone::Dim.on(cut),
+        Tone::Plain.quote(before),
+        Tone::Attention.quote(found),
+        Tone::Plain.quote(after),
+    ])
 }
 
 impl View for Search {
@@ -111,8 +125,12 @@ impl View for Search {
             };
             return empty_state(frame, list, &why);
         }
-        let rows =
-            self.hits[self.cursor.window(self.hits.len(), list)].iter().map(|hit| row(hit, list.width >= 110, cx));
+        let (wide, visible) =
+            (list.width >= 110, &self.hits[self.cursor.window(self.hits.len(), split_top(list, 1).1)]);
+        let id_width = widest(visible.iter().flat_map(|hit| [hit.run.to_string(), subject_of(hit)]), 11).max(3);
+        let heads = ["when", "run", "of", "event"].map(|head| Tone::Dim.on(head));
+        let list = column_heads(frame, list, columns(heads, id_width, wide));
+        let rows = visible.iter().map(|hit| row(hit, id_width, wide, cx));
         self.cursor.draw(frame, list, Highlight::Full, rows);
     }
 

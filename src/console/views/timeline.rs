@@ -18,13 +18,30 @@ const LOOKS: [(&str, &str, Tone); 5] = [
 ];
 /// Deeper tasks are indented no further.
 const DEEPEST: usize = 6;
+/// The least from one mark of the axis to the next.
+const TICK_CELLS: f64 = 10.0;
 
 #[derive(Default)]
 pub struct Timeline {
     cursor: Cursor,
     selected: Option<TaskId>,
-    plan: Recent<RunId, (Vec<(TaskId, usize)>, CriticalPath)>,
+    plan: Recent<RunId, Plan>,
     rows: usize,
+}
+
+struct Plan {
+    rows: Vec<(TaskId, usize)>,
+    name_width: usize,
+    path: CriticalPath,
+}
+
+impl Plan {
+    fn of(run: &Run, root: &Task, cx: &Context) -> Self {
+        let rows = waterfall(run, &cx.state);
+        let names = rows.iter().map(|(id, depth)| depth.min(&DEEPEST) + width_of(cx.agent_of(*id)));
+        let id_width = widest(run.tasks.last().map(TaskId::to_string), usize::MAX);
+        Self { name_width: names.max().unwrap_or(0) + id_width + 3, rows, path: CriticalPath::of(root, cx) }
+    }
 }
 
 /// Each task with its depth, parents first.
@@ -61,14 +78,22 @@ fn bar(task: &Task, (began, length): (Time, Duration), cells: usize, cx: &Contex
     weights.iter().map(cell).collect()
 }
 
+/// The least round time that is at least `least`.
+fn round_up(least: Duration) -> Duration {
+    let decimal = (2..7).flat_map(|power| [1, 2, 5].map(|digit| Duration::from_micros(digit * 10_u64.pow(power))));
+    let of_sixty = [1, 60].into_iter().flat_map(|unit| [10, 15, 30, 60, 120, 300].map(|count| count * unit));
+    let mut steps = decimal.chain(of_sixty.chain((0..40).map(|power| 43_200 << power)).map(Duration::from_secs));
+    steps.find(|step| *step >= least).unwrap_or(least)
+}
+
 fn axis(length: Duration, cells: usize) -> Vec<Span<'static>> {
-    let ticks = (cells / 14).max(1);
-    let tick = |tick: usize| {
-        let (from, to) = (tick * cells / ticks, (tick + 1) * cells / ticks);
-        let time = if tick == 0 { "0".into() } else { latency(length.mul_f64(from as f64 / cells as f64)) };
-        fit(vec![Tone::Border.on("│"), Tone::Dim.on(time)], to - from)
+    let step = round_up(length.mul_f64(TICK_CELLS / cells.max(1) as f64));
+    let place = |tick: u32| (((step * tick).div_duration_f64(length) * cells as f64) as usize).min(cells);
+    let tick = |tick: u32| {
+        let (time, room) = (if tick == 0 { "0".into() } else { latency(step * tick) }, place(tick + 1) - place(tick));
+        fit(vec![Tone::Border.on("│"), Tone::Dim.on(if time.len() < room { &time } else { "" })], room)
     };
-    (0..ticks).flat_map(tick).collect()
+    (0..).take_while(|tick| place(*tick) < cells).flat_map(tick).collect()
 }
 
 /// Doubles as the legend.
@@ -102,7 +127,7 @@ impl View for Timeline {
         let Some((run, root)) = cx.viewed_run().and_then(|run| Some((run, cx.state.tasks.get(&run.root)?))) else {
             return empty_view(frame, area, "Timeline", &cx.no_run());
         };
-        let (rows, path) = self.plan.get(run.id, cx, || (waterfall(run, &cx.state), CriticalPath::of(root, cx)));
+        let Plan { rows, name_width, path } = self.plan.get(run.id, cx, || Plan::of(run, root, cx));
         // Tasks that are made above the selected one must not push it from under the cursor.
         if !self.cursor.take_moved() {
             let at = rows.iter().position(|(id, _)| Some(*id) == self.selected.or(cx.selected));
@@ -112,7 +137,7 @@ impl View for Timeline {
         let note = vec![Tone::Dim.on(format!("run {} · {}", run.id, latency(length)))];
         let inside = border(frame, area, "Timeline", note, true);
         let (chart, foot) = split_top(inside, usize::from(inside.height).saturating_sub(2));
-        let name_width = (usize::from(inside.width) / 4).min(30);
+        let name_width = (usize::from(inside.width) / 4).min(*name_width);
         let cells = usize::from(inside.width).saturating_sub(name_width + 13);
         let list = column_heads(frame, chart, Row::new().left(name_width + 2, []).left(cells, axis(length, cells)));
         let visible = &rows[self.cursor.window(rows.len(), list)];

@@ -32,18 +32,29 @@ pub struct Tools {
     /// Each call is counted once, when it has ended.
     read: usize,
     open: Vec<CallId>,
-    /// By server, then tool; the server's own tally has no tool.
-    tallies: BTreeMap<(String, Option<Text>), Tally>,
+    /// By server, with the engine's own tools last, and then by tool. The server's own tally has no tool.
+    tallies: BTreeMap<(bool, String, Option<Text>), Tally>,
     browser: Browser,
 }
 
 /// `None` for one of the engine's own tools.
 pub fn server_of(call: &Call) -> Option<&str> {
-    call.tool.split_once("__").map(|(server, _)| server)
+    // `split_once` takes longer to set up its search than this takes to find it.
+    call.tool.as_bytes().windows(2).position(|pair| pair == b"__").map(|end| &call.tool[..end])
 }
 
 impl Tally {
-    fn add(&mut self, call: &Call, spent: &Totals) {
+    fn merge(&mut self, other: &Self) {
+        self.calls += other.calls;
+        self.ran += other.ran;
+        self.failed += other.failed;
+        self.times.iter_mut().zip(&other.times).for_each(|(own, other)| own.merge(other));
+        self.buckets.iter_mut().zip(other.buckets).for_each(|(own, other)| *own += other);
+    }
+
+    fn add(&mut self, call: &Call, cx: &Context) {
+        let mut spent = Totals::default();
+        spells_of_call(call, cx).for_each(|spell| spent[spell.cause as usize] += spell.to.since(spell.from));
         self.calls += 1;
         self.failed += usize::from(call.state() == CallState::Error);
         for ((_, cause), times) in PHASES.into_iter().zip(&mut self.times) {
@@ -99,23 +110,22 @@ impl Tools {
             };
         }
         self.open.extend(&run.calls[std::mem::replace(&mut self.read, run.calls.len())..]);
+        // Gathered by tool first, since a tally is slow to find by its names.
+        let mut ended = BTreeMap::<&Text, (Option<&str>, Tally)>::new();
         self.open.retain(|id| {
             // A delegation lasts as long as a whole task, which the timeline shows.
             let Some(call) = cx.state.calls.get(id).filter(|call| call.child.is_none()) else { return false };
             if call.output.is_some() {
-                let mut spent = Totals::default();
-                spells_of_call(call, cx)
-                    .iter()
-                    .for_each(|spell| spent[spell.cause as usize] += spell.to.since(spell.from));
-                for tool in [None, Some(call.tool.clone())] {
-                    self.tallies
-                        .entry((server_of(call).unwrap_or(BUILT_IN).into(), tool))
-                        .or_default()
-                        .add(call, &spent);
-                }
+                ended.entry(&call.tool).or_insert_with(|| (server_of(call), Tally::default())).1.add(call, cx);
             }
             call.output.is_none()
         });
+        for (tool, (server, tally)) in ended {
+            for tool in [None, Some(tool.clone())] {
+                let key = (server.is_none(), server.unwrap_or(BUILT_IN).into(), tool);
+                self.tallies.entry(key).or_default().merge(&tally);
+            }
+        }
     }
 }
 
@@ -142,7 +152,7 @@ impl View for Tools {
         }
         let extra = if area.width >= 110 { 12 } else { 0 };
         let table_row = |name, figures: [Span<'static>; 7], spread| {
-            let widths = [5, 6, 7, 7, 7, extra, extra];
+            let widths = [5, 6, 8, 8, 8, extra, extra];
             let row = Row::new().fill([name]);
             widths.into_iter().zip(figures).fold(row, |row, (width, it)| row.right(width, it)).gap().left(10, [spread])
         };
@@ -151,7 +161,7 @@ impl View for Tools {
         let heads = table_row(Tone::Dim.on("server and tool"), heads, Tone::Dim.on("1ms    10s"));
         let note = vec![Tone::Dim.on(format!("run {}", self.run))];
         let rest = self.browser.table(frame, area, ("Tools", note), heads, tallies.len(), |index| {
-            let ((server, tool), tally) = tallies[index];
+            let ((_, server, tool), tally) = tallies[index];
             let name = tool.as_ref().map_or(Tone::Strong.on(server), |tool| {
                 Tone::Plain.on(format!("  {}", tool.split_once("__").map_or(&**tool, |(_, own)| own)))
             });
@@ -167,7 +177,7 @@ impl View for Tools {
                 spread,
             )
         });
-        let (((server, tool), tally), mut document) = (tallies[self.browser.cursor.index], Document::new(cx));
+        let (((_, server, tool), tally), mut document) = (tallies[self.browser.cursor.index], Document::new(cx));
         tally.describe(&mut document, rest.width.into());
         let title =
             format!("{} · {}, {} failed", tool.as_deref().unwrap_or(server), count(tally.calls, "call"), tally.failed);
@@ -176,8 +186,8 @@ impl View for Tools {
 
     fn act(&mut self, action: Action, cx: &mut Context) -> bool {
         match (action, self.tallies.keys().nth(self.browser.cursor.index)) {
-            (Action::Open, Some((server, None))) if server == BUILT_IN => cx.say("Choose one of its tools."),
-            (Action::Open, Some((server, tool))) => {
+            (Action::Open, Some((true, _, None))) => cx.say("Choose one of its tools."),
+            (Action::Open, Some((_, server, tool))) => {
                 cx.moves.push(Move::ListCalls(tool.as_ref().map_or(format!("{server}__"), Text::to_string)));
             }
             _ => return self.browser.act(action, self.tallies.len()),

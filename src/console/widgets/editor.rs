@@ -40,6 +40,10 @@ impl Editor {
         self.area.lines().join("\n")
     }
 
+    pub fn is_one_line(&self) -> bool {
+        self.one_line
+    }
+
     /// About how many rows the text takes at this width.
     pub fn rows(&self, width: usize) -> usize {
         self.area.lines().iter().take(200).map(|line| line.len() / width.max(1) + 1).sum()

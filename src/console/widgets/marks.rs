@@ -95,7 +95,9 @@ pub fn chain(task: TaskId, state: &State) -> String {
 /// Why it failed or was canceled, after the code if there is one.
 pub fn cause(task: &Task) -> Option<String> {
     let End { error, code, .. } = task.end.as_ref()?;
-    error.as_ref().map(|error| code.map_or(error.to_string(), |code| format!("{code}: {error}")))
+    let error = error.as_ref()?;
+    let code = code.map(|code| code.to_string()).filter(|code| error.split(' ').next() != Some(code));
+    Some(code.map_or(error.to_string(), |code| format!("{code}: {error}")))
 }
 
 /// What a task is, if not plain work that its parent waits for. It starts with a space.

@@ -109,6 +109,14 @@ fn quitting_with_work_in_flight_loses_nothing() {
 }
 
 #[test]
+fn a_resized_terminal_is_drawn_anew() {
+    let project = parked();
+    let mut console = open(&project);
+    assert!(!console.sees("4 Artifacts").resize((40, 10)).sees("1 Agents").sees("? help").screen().contains("Calls"));
+    console.resize((160, 45)).sees("4 Artifacts").sees("wants to write note.txt");
+}
+
+#[test]
 fn a_signal_gives_the_terminal_back_and_keeps_the_inbox() {
     let project = parked();
     for signal in [Signal::TERM, Signal::INT, Signal::HUP] {
@@ -158,6 +166,18 @@ fn waiting_on_a_model_writes_next_to_nothing_and_rest_writes_nothing() {
     console.sees("t1 completed").press("?").sees("PgDn ─").sees("j scroll");
     while console.read(Instant::now() + Duration::from_millis(300)).is_ok() {}
     assert!(console.read(Instant::now() + Duration::from_millis(1300)).is_err());
+}
+
+#[test]
+fn waiting_on_a_tool_writes_next_to_nothing() {
+    let project = Project::new(TEAM);
+    let mut console = open(&project);
+    start(&mut console, &script([delegate("worker", [call("test__wait_for", json!({"path": project.path("go")}))])]));
+    let before = console.sees("● c2").sees("0:02").output.len();
+    let began = Instant::now();
+    let shows_later = |screen: &str| (5..60).any(|second| screen.contains(&format!("0:{second:02}")));
+    let written = console.until("the clock to move", shows_later).output.len() - before;
+    assert!(written < 400 * (began.elapsed().as_secs() as usize + 2), "{written} bytes");
 }
 
 #[test]

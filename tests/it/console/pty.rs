@@ -37,9 +37,7 @@ impl Pty {
 
     /// Without a controlling terminal, the program gets no signal when the terminal goes away.
     pub fn start(command: &Command, (cols, rows): (u16, u16), controlling: bool) -> Self {
-        let pair = native_pty_system()
-            .openpty(PtySize { rows, cols, pixel_width: 10 * cols, pixel_height: 20 * rows })
-            .unwrap();
+        let pair = native_pty_system().openpty(pty_size(cols, rows)).unwrap();
         let mut builder = CommandBuilder::new(command.get_program());
         builder.args(command.get_args());
         builder.cwd(command.get_current_dir().unwrap());
@@ -64,6 +62,14 @@ impl Pty {
         let line = Line { keys: pair.master.take_writer().unwrap(), master: pair.master, chunks };
         let parser = vt100::Parser::new(NonZeroU16::new(rows).unwrap(), NonZeroU16::new(cols).unwrap(), 0);
         Self { parser, output: Vec::new(), child, line: Some(line), modes_before }
+    }
+
+    /// The screen is blank until the program draws it anew.
+    pub fn resize(&mut self, (cols, rows): (u16, u16)) -> &mut Self {
+        self.parser.process(b"\x1b[2J");
+        self.parser.screen_mut().set_size(NonZeroU16::new(rows).unwrap(), NonZeroU16::new(cols).unwrap());
+        self.line.as_ref().unwrap().master.resize(pty_size(cols, rows)).unwrap();
+        self
     }
 
     pub fn press(&mut self, keys: &str) -> &mut Self {
@@ -154,6 +160,10 @@ impl Pty {
         assert_eq!(modes(self.line.as_ref().unwrap().master.as_ref()), self.modes_before);
         self.child.wait().unwrap().exit_code()
     }
+}
+
+fn pty_size(cols: u16, rows: u16) -> PtySize {
+    PtySize { rows, cols, pixel_width: 10 * cols, pixel_height: 20 * rows }
 }
 
 fn modes(master: &dyn MasterPty) -> String {

@@ -16,7 +16,7 @@ use ratatui::{
 };
 
 /// 2027-01-05 12:00:00 UTC.
-const START: i64 = 1_799_150_400_000_000;
+pub const START: i64 = 1_799_150_400_000_000;
 
 pub struct Stage {
     pub app: App,
@@ -30,6 +30,7 @@ pub struct Stage {
     pub blobs: HashMap<Hash, Vec<u8>>,
     pub frame: Buffer,
     pub servers: Vec<ServerView>,
+    pub fleet: FleetView,
     /// How often the console has asked after them.
     pub server_looks: usize,
     port: Port,
@@ -76,6 +77,7 @@ impl Stage {
             blobs,
             frame,
             servers: super::scene::servers(),
+            fleet: FleetView::default(),
             server_looks: 0,
             port,
             now: Time(START),
@@ -245,7 +247,8 @@ impl Stage {
                 self.server_looks += 1;
                 Answer::Servers(self.servers.clone())
             }
-            Request::Query(Query::Fleet) => Answer::Fleet(FleetView::default()),
+            Request::Query(Query::Fleet) => Answer::Fleet(self.fleet.clone()),
+            Request::Query(Query::Flow(_)) => Answer::Flow(Vec::new()),
             Request::Query(Query::Skills) => Answer::Skills(super::scene::skills()),
             Request::Query(Query::A2aMessage { task, .. }) => Answer::A2aMessage(serde_json::json!({ "taskId": task })),
             Request::Query(Query::Footprint) => {

@@ -10,11 +10,15 @@ use super::{
 };
 use crate::{journal::past::*, support::*};
 
-/// With these settings for the console. On macOS they are looked for elsewhere.
-pub fn with_settings(settings: &str) -> Project {
-    let mut project = Project::new(TEAM);
+/// The console's. On macOS they are looked for elsewhere.
+pub fn give_settings(project: &mut Project, settings: &str) {
     project.env.push(("XDG_CONFIG_HOME".into(), project.path("config")));
     project.write("config/flightdeck/console.yaml", settings);
+}
+
+fn with_settings(settings: &str) -> Project {
+    let mut project = Project::new(TEAM);
+    give_settings(&mut project, settings);
     project
 }
 
@@ -176,6 +180,13 @@ fn the_overview_is_coloured_by_the_cluster_s_own_thresholds() {
     };
     let [bad, near, off] = ["", "completion_percent: 40", "completion_percent: null"].map(colour_of_completion);
     assert!(bad != near && near != off && off != bad);
+}
+
+#[test]
+fn a_long_run_is_read_in_pages_unasked() {
+    let project = Project::new(TEAM);
+    Past::open(&project.state.join("journal.db")).add(Shape { runs: 1, children: 30, steps: 50 }).close();
+    open(&project).sees("✓ t1 completed").sees("1/31").press("G").sees("Messages · t31").sees("c1530");
 }
 
 #[test]

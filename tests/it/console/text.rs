@@ -12,8 +12,46 @@ const HOSTILE: &str = "\x1b[31mred\x1b[0m\ttab\rcr \x1b]0;title\x07 \x1b]52;c;AA
 
 /// Keys that lead to every view and dialog of `run_with_text`.
 const TOUR: &[&str] = &[
-    "", "z", "2z", "3z", "4z", "2⏎", "3⏎", "4⏎", "⏎", "⏎[v", "⏎[c", "a", "ad", "ae", "aA", "r", "⏎[w", "u", "n", ":",
-    "!", "o", "i", "9", "9c", "9c⏎", "0", "N", "5", "6", "7", "8", "S", "F", "4⏎s",
+    "",
+    "z",
+    "2z",
+    "3z",
+    "4z",
+    "2⏎",
+    "3⏎",
+    "4⏎",
+    "⏎",
+    "⏎[v",
+    "⏎[c",
+    "a",
+    "ad",
+    "ae",
+    "aA",
+    "r",
+    "⏎[w",
+    "u",
+    "n",
+    ":",
+    "!",
+    "o",
+    "i",
+    "9",
+    "9c",
+    "9c⏎",
+    "0",
+    "N",
+    "5",
+    "6",
+    "7",
+    "8",
+    "S",
+    "F",
+    "4⏎s",
+    "L",
+    "D",
+    "b",
+    "?",
+    ":search⏎",
 ];
 
 /// A run that has `text` in every place where outside text can be.
@@ -43,6 +81,10 @@ fn run_with_text(width: u16, height: u16, words: &str) -> Stage {
         base: Base::new(),
     };
     stage.step(1, words, vec![call(2)]).raise(2, 1, ItemKind::Approval, words, Some(change));
+    let load = WorkerLoad { agent: words.into(), working: 1, capacity: 2, fault: Some(words.into()) };
+    let worker = WorkerView { agents: vec![load], ..super::fleet::worker(words, WorkerState::Ready, &[1]) };
+    let agents = vec![FleetAgent { name: words.into(), workers: 0, waiting: 1 }];
+    stage.fleet = FleetView { url: words.into(), fault: None, agents, workers: vec![worker] };
     stage.settle();
     stage
 }
@@ -110,7 +152,7 @@ proptest! {
     fn any_text_at_any_size_under_any_keys_is_drawn_inert(
         (width, height) in (1u16..130, 1u16..40),
         words in "(.|[\x00-\x1f \u{200b}-\u{202e}\u{301}\u{fe0f}你🚀]){0,80}",
-        keys in "[0-9iNSFWYajkzhlfrRuxmwcvedAGgbo!?/:n ⏎⎋⇥→←⇟\\[\\]]{0,16}",
+        keys in "[0-9iNSFWYLDajkzhlfrRuxmwcvedAGgbo!?/:n ⏎⎋⇥→←⇟\\[\\]]{0,16}",
     ) {
         let mut stage = run_with_text(width, height, &words);
         for key in keys.chars() {

@@ -12,6 +12,13 @@ async fn served(peer: Peer, settings: &str) -> (Web, Project) {
     (web, project)
 }
 
+/// A server, and a parked run in which it has asked a question.
+pub async fn with_a_form_waiting() -> (impl Sized, Project) {
+    let (web, project) = served(Peer::default(), "").await;
+    project.exits(3, &["run", &steps([step("s__ask", json!({}))])]);
+    (web, project)
+}
+
 #[tokio::test(flavor = "multi_thread")]
 async fn a_servers_question_is_a_form_in_the_inbox_live_or_parked() {
     for (stateless, on_ask) in [(false, "wait"), (true, "wait"), (false, "park"), (true, "park")] {

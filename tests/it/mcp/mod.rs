@@ -16,6 +16,7 @@ use std::{
     time::Duration,
 };
 
+pub use engine::with_a_form_waiting;
 use flightdeck::{
     config::ServerConfig,
     mcp::{Caller, Failure, Host, Notice},

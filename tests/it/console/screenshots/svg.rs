@@ -27,7 +27,15 @@ fn colour(colour: Color, default: &str) -> String {
     format!("#{red:02x}{green:02x}{blue:02x}")
 }
 
-pub fn svg(screen: &Screen, [background, foreground]: &[&str; 2]) -> String {
+/// From where to how far down it fills its cell. Terminals draw these themselves, since a font's leave gaps.
+fn block(symbol: &str) -> Option<(f64, f64)> {
+    let whole = f64::from(CELL.1);
+    let eighths = "▁▂▃▄▅▆▇█".chars().position(|block| symbol.starts_with(block));
+    let height = eighths.map(|index| whole * (index + 1) as f64 / 8.0);
+    height.map(|height| (whole - height, height)).or((symbol == "▀").then_some((0.0, whole / 2.0)))
+}
+
+pub fn draw(screen: &Screen, [background, foreground]: &[&str; 2]) -> String {
     let (rows, columns) = (screen.size().0.get(), screen.size().1.get());
     let (mut fills, mut glyphs) = (String::new(), String::new());
     for (row, column) in (0..rows).flat_map(|row| (0..columns).map(move |column| (row, column))) {
@@ -37,7 +45,10 @@ pub fn svg(screen: &Screen, [background, foreground]: &[&str; 2]) -> String {
             let (fill, width) = (colour(cell.bgcolor(), background), CELL.0 * (1 + u16::from(cell.is_wide())));
             writeln!(fills, r#"<rect x="{x}" y="{y}" width="{width}" height="{}" fill="{fill}"/>"#, CELL.1).unwrap();
         }
-        if !cell.contents().trim().is_empty() {
+        if let Some((top, height)) = block(cell.contents()) {
+            let (fill, y, width) = (colour(cell.fgcolor(), foreground), f64::from(y) + top, CELL.0);
+            writeln!(fills, r#"<rect x="{x}" y="{y}" width="{width}" height="{height}" fill="{fill}"/>"#).unwrap();
+        } else if !cell.contents().trim().is_empty() {
             let (fill, text) =
                 (colour(cell.fgcolor(), foreground), cell.contents().replace('&', "&amp;").replace('<', "&lt;"));
             let weight = if cell.bold() { "bold" } else { "normal" };
@@ -49,7 +60,8 @@ pub fn svg(screen: &Screen, [background, foreground]: &[&str; 2]) -> String {
     format!(
         r#"<svg xmlns="http://www.w3.org/2000/svg" width="{width}" height="{height}" font-family="DejaVu Sans Mono" font-size="15">
 <rect width="100%" height="100%" rx="8" fill="{background}"/>
-{fills}{glyphs}</svg>
+<g shape-rendering="crispEdges">{fills}</g>
+{glyphs}</svg>
 "#
     )
 }
