@@ -97,7 +97,8 @@ impl Alerts {
         if let Some((_, server, outcome)) = measure::server_outcome(state, event) {
             let calls = self.successes.entry(server.into()).or_default();
             let Some((value, of)) = rate(calls, outcome == CallState::Ok) else { return Vec::new() };
-            let words = || format!("{value:.0}% of the last {of} calls to {server} succeeded");
+            // Rounded down, so that a rate under its threshold does not read as equal to it.
+            let words = || format!("{}% of the last {of} calls to {server} succeeded", value.floor());
             return Vec::from_iter(self.judge(
                 Reading { alert: Alert::McpSuccess, subject: server, value },
                 rules,
@@ -111,7 +112,7 @@ impl Alerts {
         }
         let completed = *ending == TaskState::Completed;
         let completion = rate(&mut self.completions, completed).and_then(|(value, of)| {
-            let words = || format!("{value:.0}% of the last {of} tasks completed");
+            let words = || format!("{}% of the last {of} tasks completed", value.floor());
             self.judge(Reading { alert: Alert::Completion, subject: "", value }, rules, words)
         });
         let is_whole = completed && task.kept_steps() == 0 && task.undo.is_none();

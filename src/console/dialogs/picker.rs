@@ -3,8 +3,6 @@
 use super::{awaited, draw_form};
 use crate::console::prelude::*;
 
-const ROWS: usize = 8;
-
 type Choose<T> = Box<dyn Fn(&T, &mut Context)>;
 
 pub struct Picker<T> {
@@ -40,7 +38,12 @@ impl<T> View for Picker<T> {
             None => {}
         }
         let options = options.unwrap_or_default();
-        let list = draw_form(frame, area, &self.title, options.len().min(ROWS), &mut self.pager, document);
+        let shown = options.len().min(usize::from(area.height / 2).max(3));
+        let title = match options.len() {
+            all if all > shown => format!("{} · {}/{all}", self.title, self.cursor.index + 1),
+            _ => self.title.clone(),
+        };
+        let list = draw_form(frame, area, &title, shown, &mut self.pager, document);
         let rows = options[self.cursor.window(options.len(), list)].iter().map(|option| (self.row)(option, options));
         self.cursor.draw(frame, list, Highlight::Full, rows);
     }

@@ -118,10 +118,10 @@ impl View for Fleet {
         let name_width = widest(fleet.workers.iter().map(|worker| &*worker.name), 24).max(6);
         let columns = |name, state, load: Vec<Span<'static>>, figures: [Span<'static>; 3], agents| {
             let row = Row::new().left(name_width + 1, [name]).left(10, [state]).left(LOAD_CELLS + 8, load);
-            [5, 6, 8].into_iter().zip(figures).fold(row, |row, (width, it)| row.right(width, it)).gap().fill([agents])
+            [5, 7, 7].into_iter().zip(figures).fold(row, |row, (width, it)| row.right(width, it)).gap().fill([agents])
         };
         let [name, state, load, agents, figures @ ..] =
-            ["worker", "state", "load", "agents", "tasks", "so far", "up"].map(|head| Tone::Dim.on(head));
+            ["worker", "state", "load", "agents", "tasks", "taken", "up"].map(|head| Tone::Dim.on(head));
         let heads = columns(name, state, vec![load], figures, agents);
         let rest = self.browser.table(frame, area, ("Fleet", queues(fleet)), heads, fleet.workers.len(), |index| {
             let worker = &fleet.workers[index];

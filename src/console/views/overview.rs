@@ -142,7 +142,11 @@ impl Dashboard {
 
 fn draw_agents(frame: &mut Frame, area: Rect, series: &Series, cx: &Context) {
     let inside = border(frame, area, "Agents", Vec::new(), false);
-    let widths = if inside.width >= 56 { [5, 6, 7, 8, 9] } else { [4, 5, 6, 7, 0] };
+    let widths = match inside.width {
+        56.. => [5, 6, 7, 8, 9],
+        36.. => [4, 5, 6, 7, 0],
+        _ => [4, 0, 6, 0, 0],
+    };
     let table_row = |name, figures: [Span<'static>; 5]| {
         let row = Row::new().fill([name]);
         widths.into_iter().zip(figures).fold(row, |row, (width, it)| row.right(width, it))

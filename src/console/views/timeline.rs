@@ -38,7 +38,7 @@ struct Plan {
 impl Plan {
     fn of(run: &Run, root: &Task, cx: &Context) -> Self {
         let rows = waterfall(run, &cx.state);
-        let names = rows.iter().map(|(id, depth)| depth.min(&DEEPEST) + width_of(cx.agent_of(*id)));
+        let names = rows.iter().map(|(id, depth)| depth.min(&DEEPEST) + widest([cx.agent_of(*id)], usize::MAX));
         let id_width = widest(run.tasks.last().map(TaskId::to_string), usize::MAX);
         Self { name_width: names.max().unwrap_or(0) + id_width + 3, rows, path: CriticalPath::of(root, cx) }
     }

@@ -151,9 +151,12 @@ impl View for Tools {
             return empty_view(frame, area, "Tools", &why);
         }
         let extra = if area.width >= 110 { 12 } else { 0 };
+        let widths = [5, 6, 8, 8, 8, extra, extra];
+        let room = usize::from(area.width)
+            .saturating_sub(widths.iter().filter(|it| **it > 0).map(|it| it + 1).sum::<usize>() + 17);
+        let name_width = widest(tallies.iter().filter_map(|((.., tool), _)| tool.as_ref()), room).max(room.min(24));
         let table_row = |name, figures: [Span<'static>; 7], spread| {
-            let widths = [5, 6, 8, 8, 8, extra, extra];
-            let row = Row::new().fill([name]);
+            let row = Row::new().left(name_width, [name]);
             widths.into_iter().zip(figures).fold(row, |row, (width, it)| row.right(width, it)).gap().left(10, [spread])
         };
         let heads =

@@ -8,7 +8,7 @@ use crate::support::{Project, TEAM};
 const TOUR: &[Stop] = &[
     ("", "wants to write", "board"),
     ("D", "Flow of", "graph"),
-    ("a", "y approve", "inbox"),
+    ("1a", "y approve", "inbox"),
     ("y", "t1 completed", "finished"),
     ("9", "Protocol", "servers"),
     ("c", "Call a tool of", "choose-tool"),
