@@ -33,7 +33,8 @@ pub fn on_a_million_events() {
         let (project, events) = with_past(shape);
         println!("{} events in each of {} run(s), {events} in all", events / u64::from(shape.runs), shape.runs);
         let newest = format!("t{} completed", (shape.runs - 1) * (shape.children + 1) + 1);
-        report("  start to the first whole frame", first_frame(&project, &[], &newest, SAMPLES));
+        report("  start to the first frame", first_frame(&project, &[], "1 Agents", SAMPLES));
+        report("  start to the newest run on view", first_frame(&project, &[], &newest, SAMPLES));
         let mut console = Pty::spawn(&project.command(&[]), SIZE);
         at_rest("  at rest", console.sees(&newest));
         searches(&mut console, shape);

@@ -5,7 +5,13 @@ use std::{io, pin::pin, time::Duration};
 use futures_util::FutureExt;
 use jiff::tz::TimeZone;
 use tokio::{
-    sync::{broadcast::error::RecvError, mpsc},
+    sync::{
+        broadcast::{
+            self,
+            error::{RecvError, TryRecvError},
+        },
+        mpsc,
+    },
     time::{Instant, sleep_until},
 };
 
@@ -14,12 +20,14 @@ use super::{
     feed::feed,
     terminal::{Input, Screen, listen},
 };
-use crate::protocol::{Client, Refusal};
+use crate::protocol::{Client, Refusal, Signal};
 
 /// The least time between frames that show only the engine's progress.
 const FRAME: Duration = Duration::from_millis(50);
 /// How long the first frame waits for the snapshot, to spare a flash of empty panes.
 const FIRST_FRAME: Duration = Duration::from_millis(25);
+/// Signals gather for this long, since waking the console for each token would cost the engine a system call.
+const SIGNAL_GAP: Duration = Duration::from_millis(8);
 /// Moves the clocks on while a model or a tool works.
 const TICK: Duration = Duration::from_secs(1);
 
@@ -35,6 +43,19 @@ pub enum Exit {
     EngineGone,
 }
 
+/// Takes in `first`, and those that have gathered behind it. Returns whether the screen may have changed.
+fn take_signals(first: Signal, signals: &mut broadcast::Receiver<Signal>, app: &mut App) -> bool {
+    let mut changed = app.signal(first);
+    for _ in 0..signals.len() {
+        changed |= match signals.try_recv() {
+            Ok(signal) => app.signal(signal),
+            Err(TryRecvError::Lagged(_)) => app.missed_signals(),
+            Err(_) => break,
+        };
+    }
+    changed
+}
+
 /// Holds the terminal until the operator quits or `stop` resolves.
 pub async fn run(client: Client, stop: impl Future<Output = ()>) -> io::Result<Exit> {
     super::settings::load()?;
@@ -46,7 +67,7 @@ pub async fn run(client: Client, stop: impl Future<Output = ()>) -> io::Result<E
     let mut feed = pin!(feed(client.clone(), app.orders(), sender));
     let mut stop = pin!(stop);
 
-    let mut drawn = Instant::now();
+    let (mut drawn, mut listen_again) = (Instant::now(), Instant::now());
     let mut due = Some(drawn + FIRST_FRAME);
     loop {
         let (mut urgent, mut keyboard) = (false, None);
@@ -81,8 +102,11 @@ pub async fn run(client: Client, stop: impl Future<Output = ()>) -> io::Result<E
                 app.connect(connection.borrow_and_update().clone());
                 true
             }
-            signal = signals.recv() => match signal {
-                Ok(signal) => app.signal(signal),
+            signal = async { sleep_until(listen_again).await; signals.recv().await } => match signal {
+                Ok(signal) => {
+                    listen_again = Instant::now() + SIGNAL_GAP;
+                    take_signals(signal, &mut signals, &mut app)
+                }
                 Err(RecvError::Lagged(_)) => app.missed_signals(),
                 Err(RecvError::Closed) => return Ok(Exit::EngineGone),
             },

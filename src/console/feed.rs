@@ -7,8 +7,8 @@ use tokio::sync::mpsc;
 use crate::{protocol::*, state::Follower};
 
 /// A busy engine is asked for news no more often than this, unless the console is behind.
-const BREATH: Duration = Duration::from_millis(4);
-const BEHIND: usize = 200;
+const BREATH: Duration = Duration::from_millis(16);
+const BEHIND: usize = 500;
 /// A finished run with more events takes too much time and memory to be read just because it is the newest.
 const LONGEST_UNASKED: u64 = 40_000;
 /// One with more follows the first frame, in pages.

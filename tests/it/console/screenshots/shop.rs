@@ -198,6 +198,6 @@ fn of_a_queue_with_no_worker_a_batch_and_a_replay() {
         let _worker = project.worker("reports-1");
         camera.tour(&[(":batch\r", "12/12", "batch-done")]);
         project.ok(&["export", "t1", "-o", "run"]);
-        Camera::open(&mut project, &["replay", "run"], theme).tour(&[("<<<<<", "1 working", "replay")]);
+        Camera::open(&mut project, &["replay", "run"], theme).tour(&[(",,,,", "1 working", "replay")]);
     }
 }
