@@ -69,6 +69,6 @@ pub fn large_artifact() {
     let mut console = Pty::spawn(&project.command(&[]), SIZE);
     in_console("the console, to its preview", &mut console, "", "12.50");
     in_console("  its first page", &mut console, "4\r", "more lines");
-    in_console("  its last page", &mut console, &"l".repeat(400), "an order,north");
+    in_console("  its last page", &mut console, &"l".repeat(400), "page 382 of 382");
     in_console("  saving it", console.press("s").sees("Save a1"), "\r", "Saved as");
 }

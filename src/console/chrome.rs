@@ -52,7 +52,7 @@ fn header(cx: &Context, width: usize) -> Line<'static> {
         }
         Some((live, root)) => {
             let queued = cx.queued_in(root.run);
-            if let working @ 1.. = (live as usize).saturating_sub(queued) {
+            if let working @ 1.. = live.saturating_sub(queued) {
                 fact(Tone::Working, format!("● {working} working"));
             }
             if queued > 0 {
