@@ -100,7 +100,7 @@ impl Engine {
             let due = self.commits.due.map_or(now + linger, |due| due.min(now + linger));
             self.commits.due = (due > now).then_some(due);
             if due <= now {
-                self.journal.commit();
+                self.journal.commit(self.slots.holders() <= 1);
                 // While the writer is busy, its confirmation brings the next turn.
                 self.commits.urgent = self.journal.has_gathered();
             }

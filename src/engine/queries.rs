@@ -5,6 +5,9 @@ use std::sync::{Arc, Mutex, PoisonError};
 use super::{Engine, Result, commit::Effect};
 use crate::{journal::Reader, protocol::*};
 
+/// So few events are read sooner than another thread could open the journal.
+const SHORT_READ: Seq = 256;
+
 #[derive(Default)]
 pub struct Readers {
     /// Opened by the first query that needs it.
@@ -73,7 +76,14 @@ impl Engine {
 
     pub(super) fn read(&self, query: Query, responder: Responder) {
         let cluster = (query == Query::Overview).then(|| self.cluster.info());
-        self.read_aside(responder, move |reader| {
+        let is_short = match query {
+            Query::Overview => true,
+            Query::Events { after, until, .. } => {
+                until.min(self.journal.committed()).saturating_sub(after) <= SHORT_READ
+            }
+            _ => false,
+        };
+        let look = move |reader: &Reader| {
             Ok(match query {
                 Query::Served(filter) => Answer::Served(reader.served(&filter)?),
                 Query::Runs { before, limit } => Answer::Runs(reader.runs(before, limit)?),
@@ -81,7 +91,11 @@ impl Engine {
                 Query::Blob { hash, offset, limit } => Answer::Blob(Binary(reader.blob(hash, offset, limit)?)),
                 _ => Answer::Overview(reader.overview(cluster.unwrap_or_default())?),
             })
-        });
+        };
+        match is_short {
+            true => _ = responder.send(self.journal.read(look).map_err(Refusal::from)),
+            false => self.read_aside(responder, move |reader| Ok(look(reader)?)),
+        }
     }
 
     fn read_aside(&self, responder: Responder, look: impl FnOnce(&Reader) -> Result<Answer> + Send + 'static) {

@@ -1,6 +1,6 @@
 //! The append-only SQLite log of one cluster, with its blobs and indexes.
 //!
-//! The engine appends in memory. One writer thread commits whatever has gathered, so many tasks share one sync.
+//! The engine appends in memory. One writer commits whatever has gathered, so many tasks share one sync.
 
 mod blobs;
 mod folder;
@@ -98,7 +98,7 @@ impl Journal {
         }
         Ok(Self {
             reader,
-            writer: Writer::start(connection, path.into()),
+            writer: Writer::new(connection, path.into()),
             gathering: Batch::default(),
             in_flight: false,
             last,
@@ -156,11 +156,11 @@ impl Journal {
         !self.gathering.events.is_empty()
     }
 
-    /// Hands what has gathered to the writer, unless it is still busy.
-    pub fn commit(&mut self) {
+    /// Hands what has gathered to the writer, unless it is still busy. If the caller `is_idle`, it may wait for a small commit.
+    pub fn commit(&mut self, is_idle: bool) {
         if !self.in_flight && self.has_gathered() {
             self.in_flight = true;
-            self.writer.send(std::mem::take(&mut self.gathering));
+            self.writer.send(std::mem::take(&mut self.gathering), is_idle);
         }
     }
 

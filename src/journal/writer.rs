@@ -1,9 +1,9 @@
-//! The one thread that writes the journal.
+//! Writes the journal, one transaction at a time: on a thread of its own, or in place when nothing else could go on meanwhile.
 
 use std::{
     collections::VecDeque,
     path::PathBuf,
-    sync::{Arc, mpsc},
+    sync::{Arc, Mutex, MutexGuard, PoisonError, mpsc},
     thread::JoinHandle,
     time::Duration,
 };
@@ -18,6 +18,9 @@ use crate::{
 };
 
 const RETRY_EVERY: Duration = Duration::from_secs(1);
+/// A batch within these takes about as long to write as to hand to another thread.
+const FEW_EVENTS: usize = 32;
+const FEW_BYTES: usize = 64 << 10;
 
 /// One transaction.
 #[derive(Default)]
@@ -30,36 +33,91 @@ pub struct Batch {
     pub sync: bool,
 }
 
+impl Batch {
+    fn is_small(&self) -> bool {
+        self.events.len() <= FEW_EVENTS
+            && self.blobs.iter().map(|(_, content)| content.len()).sum::<usize>() <= FEW_BYTES
+    }
+
+    fn last(&self) -> Seq {
+        self.events.last().map_or(0, |event| event.seq)
+    }
+}
+
+type Confirm = UnboundedSender<Result<Seq, Error>>;
+
 pub struct Writer {
-    batches: mpsc::Sender<Batch>,
+    log: Arc<Mutex<Log>>,
+    confirm: Confirm,
     confirmations: UnboundedReceiver<Result<Seq, Error>>,
-    thread: JoinHandle<Result<(), Error>>,
+    /// Started by the first batch that needs it.
+    thread: Option<Thread>,
+}
+
+struct Thread {
+    batches: mpsc::Sender<Batch>,
+    handle: JoinHandle<Result<(), Error>>,
 }
 
 impl Writer {
-    pub fn start(connection: Connection, path: PathBuf) -> Self {
-        let (batches, inbound) = mpsc::channel();
-        let (outbound, confirmations) = unbounded_channel();
-        let log = Log { connection, path, syncing: false, body: Vec::new() };
-        Self { batches, confirmations, thread: std::thread::spawn(move || log.serve(&inbound, &outbound)) }
+    pub fn new(connection: Connection, path: PathBuf) -> Self {
+        let (confirm, confirmations) = unbounded_channel();
+        let log = Arc::new(Mutex::new(Log { connection, path, syncing: false, body: Vec::new() }));
+        Self { log, confirm, confirmations, thread: None }
     }
 
-    pub fn send(&self, batch: Batch) {
+    /// `may_block` only if every earlier batch has been confirmed.
+    pub fn send(&mut self, batch: Batch, may_block: bool) {
+        // After a failure it is the thread that tries again, and tells why.
+        if may_block && batch.is_small() && lock(&self.log).commit(&batch).is_ok() {
+            let _ = self.confirm.send(Ok(batch.last()));
+            return;
+        }
+        let thread = self.thread.get_or_insert_with(|| {
+            let ((batches, inbound), log, confirm) = (mpsc::channel(), self.log.clone(), self.confirm.clone());
+            Thread { batches, handle: std::thread::spawn(move || serve(&log, &inbound, &confirm)) }
+        });
         // If the thread is gone, no confirmation comes, so nothing acts on the batch.
-        let _ = self.batches.send(batch);
+        let _ = thread.batches.send(batch);
     }
 
     pub async fn confirmation(&mut self) -> Result<Seq, Error> {
-        self.confirmations.recv().await.expect("the journal's writer outlives its engine")
+        self.confirmations.recv().await.expect("the writer holds a sender")
     }
 
-    pub fn finish(self, last: Batch) -> Result<(), Error> {
+    pub fn finish(mut self, last: Batch) -> Result<(), Error> {
         if !last.events.is_empty() {
-            self.send(last);
+            self.send(last, self.thread.is_none());
         }
-        drop(self.batches);
-        self.thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+        let Some(Thread { batches, handle }) = self.thread else { return Ok(()) };
+        drop(batches);
+        handle.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
     }
+}
+
+fn lock(log: &Mutex<Log>) -> MutexGuard<'_, Log> {
+    log.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+fn serve(log: &Mutex<Log>, batches: &mpsc::Receiver<Batch>, confirm: &Confirm) -> Result<(), Error> {
+    let commit = |batch: &Batch| {
+        let mut log = lock(log);
+        log.commit(batch).map_err(|error| Error::of(&log.path, &error))
+    };
+    let mut queue = VecDeque::new();
+    while let Some(batch) = queue.pop_front().or_else(|| batches.recv().ok()) {
+        // A failed batch may hold the result of a write, so it is kept for as long as the engine lives.
+        while let Err(error) = commit(&batch) {
+            let _ = confirm.send(Err(error.clone()));
+            match batches.recv_timeout(RETRY_EVERY) {
+                Ok(next) => queue.push_back(next),
+                Err(mpsc::RecvTimeoutError::Timeout) => {}
+                Err(mpsc::RecvTimeoutError::Disconnected) => return Err(error),
+            }
+        }
+        let _ = confirm.send(Ok(batch.last()));
+    }
+    Ok(())
 }
 
 struct Log {
@@ -70,27 +128,6 @@ struct Log {
 }
 
 impl Log {
-    fn serve(
-        mut self,
-        batches: &mpsc::Receiver<Batch>,
-        confirmations: &UnboundedSender<Result<Seq, Error>>,
-    ) -> Result<(), Error> {
-        let mut queue = VecDeque::new();
-        while let Some(batch) = queue.pop_front().or_else(|| batches.recv().ok()) {
-            // A failed batch may hold the result of a write, so it is kept for as long as the engine lives.
-            while let Err(error) = self.commit(&batch).map_err(|error| Error::of(&self.path, &error)) {
-                let _ = confirmations.send(Err(error.clone()));
-                match batches.recv_timeout(RETRY_EVERY) {
-                    Ok(next) => queue.push_back(next),
-                    Err(mpsc::RecvTimeoutError::Timeout) => {}
-                    Err(mpsc::RecvTimeoutError::Disconnected) => return Err(error),
-                }
-            }
-            let _ = confirmations.send(Ok(batch.events.last().map_or(0, |event| event.seq)));
-        }
-        Ok(())
-    }
-
     fn commit(&mut self, batch: &Batch) -> rusqlite::Result<()> {
         if batch.sync != self.syncing {
             self.connection.pragma_update(None, "synchronous", if batch.sync { "FULL" } else { "NORMAL" })?;

@@ -141,7 +141,13 @@ impl Request {
         if body.last() != Some(&b'[') {
             body.push(b',');
         }
-        serde_json::to_writer(&mut body, message).expect("a message has only text keys, and a Vec takes any write");
+        let message = serde_json::to_vec(message).expect("a message has only text keys");
+        // Each task at work has such a buffer, so it grows by a quarter rather than doubling.
+        let needed = message.len() + END.len() + 1;
+        if body.capacity() - body.len() < needed {
+            body.reserve_exact(needed.max(body.len() / 4));
+        }
+        body.extend_from_slice(&message);
         body.extend_from_slice(END);
         self.body = body.into();
     }
