@@ -75,7 +75,14 @@ async fn use_tools(host: &Host, context: &Value) -> anyhow::Result<()> {
             None => tool.schema["properties"].as_object().into_iter().flatten().map(sample).collect(),
         };
         let trace = TraceParent { trace: TraceId([1; 16]), span: SpanId([1; 8]) };
-        let caller = Caller { task: TaskId(1), call: CallId(number), agent: "suite".into(), trace, meta: Map::new() };
+        let caller = Caller {
+            task: TaskId(1),
+            call: CallId(number),
+            agent: "suite".into(),
+            trace,
+            meta: Map::new(),
+            warrant: Default::default(),
+        };
         host.call(tool, arguments, caller).await?;
     }
     Ok(())

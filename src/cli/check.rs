@@ -24,6 +24,12 @@ pub struct Check {
     /// Check only the files: start no server and call no model
     #[arg(long)]
     offline: bool,
+    /// Check what a worker on this machine needs, in place of what the engine does
+    #[arg(long)]
+    worker: bool,
+    /// With --worker: only for this agent; may be repeated
+    #[arg(long = "agent", value_name = "AGENT", requires = "worker")]
+    agents: Vec<String>,
 }
 
 enum Finding {
@@ -35,7 +41,8 @@ enum Finding {
 impl Check {
     pub async fn execute(self, place: &Place) -> Outcome {
         let secrets = Secrets::default();
-        let cluster = place.cluster(&secrets)?;
+        let role = if self.worker { Role::Worker(&self.agents) } else { Role::Engine };
+        let cluster = place.cluster_for(role, &secrets)?;
         let folder = place.folder()?;
         let mut findings = vec![Finding::Fine(format!(
             "{}: {} agent(s), entry {}",
@@ -48,10 +55,12 @@ impl Check {
         findings.extend(cluster.warnings.iter().cloned().map(Finding::Note).chain(skills(&library)));
         if !self.offline {
             let (servers, models) =
-                tokio::join!(servers(&cluster, &library, &folder, &secrets), models(&cluster, &secrets));
+                tokio::join!(servers(&cluster, role, &library, &folder, &secrets), models(&cluster, role, &secrets));
             findings.extend(servers?.into_iter().chain(models));
-            findings.extend(remotes(&cluster).await);
-            findings.extend(fleet(&cluster).await);
+            if !self.worker {
+                findings.extend(remotes(&cluster).await);
+            }
+            findings.extend(fleet(&cluster, role).await);
         }
         for finding in &findings {
             let (label, text) = match finding {
@@ -89,12 +98,13 @@ async fn remotes(cluster: &Cluster) -> Vec<Finding> {
     join_all(cluster.agents.iter().filter_map(|(name, agent)| Some((name, agent.a2a.as_ref()?))).map(probe)).await
 }
 
-async fn fleet(cluster: &Cluster) -> Option<Finding> {
+async fn fleet(cluster: &Cluster, role: Role<'_>) -> Option<Finding> {
     let config = cluster.fleet.as_ref()?;
     let reached = async { Bus::connect(config).await.map_err(|error| error.to_string())?.prepare().await };
     Some(match reached.await {
+        Ok(()) if matches!(role, Role::Worker(_)) => Finding::Fine(format!("fleet: JetStream at {}", config.url)),
         Ok(()) => Finding::Fine(format!(
-            "fleet: JetStream at {}; a worker checks the models and servers of {} when it starts",
+            "fleet: JetStream at {}; `check --worker` tries the models and servers of {}",
             config.url,
             config.agents.join(", ")
         )),
@@ -102,17 +112,18 @@ async fn fleet(cluster: &Cluster) -> Option<Finding> {
     })
 }
 
-async fn models(cluster: &Cluster, secrets: &Secrets) -> Vec<Finding> {
+async fn models(cluster: &Cluster, role: Role<'_>, secrets: &Secrets) -> Vec<Finding> {
     let models = Models::new(&cluster.models, secrets.clone());
     let probe = async |name: &String| match models.probe(name).await {
         Ok(probe) => Finding::Fine(format!("model {name}: made a tool call in {} ms", probe.latency.as_millis())),
         Err(error) => Finding::Fault(error.message),
     };
-    join_all(cluster.models.keys().filter(|name| cluster.needs(Role::Engine, &["models", name])).map(probe)).await
+    join_all(cluster.models.keys().filter(|name| cluster.needs(role, &["models", name])).map(probe)).await
 }
 
 async fn servers(
     cluster: &Cluster,
+    role: Role<'_>,
     library: &Library,
     folder: &StateFolder,
     secrets: &Secrets,
@@ -120,7 +131,9 @@ async fn servers(
     let host = super::mcp::host(cluster, folder, secrets)?;
     let names: Vec<&str> = cluster
         .server_names()
-        .filter(|name| *name == WORKSPACE || cluster.needs(Role::Engine, &["mcp_servers", name]))
+        .filter(|name| {
+            if *name == WORKSPACE { cluster.workspace.is_dir() } else { cluster.needs(role, &["mcp_servers", name]) }
+        })
         .collect();
     let is_used = |name: &str| cluster.agents.values().any(|agent| agent.mcp_servers.iter().any(|own| own == name));
     let start = async |name: &&str| match host.tools(name).await {
@@ -148,7 +161,9 @@ async fn servers(
         ));
     }
     // Names can be checked only against every server's list.
-    if names.len() > cluster.servers.len() && !findings.iter().any(|finding| matches!(finding, Finding::Fault(_))) {
+    if names.len() == cluster.server_names().count()
+        && !findings.iter().any(|finding| matches!(finding, Finding::Fault(_)))
+    {
         findings.extend(tool_names(cluster, &host, library));
     }
     host.shutdown().await;

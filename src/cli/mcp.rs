@@ -139,8 +139,11 @@ pub fn host(cluster: &Cluster, folder: &StateFolder, secrets: &Secrets) -> Outco
     let host = Host::new(&cluster.servers, secrets.clone());
     host.keep_logins_in(folder.logins());
     let fence = Fence { state_dir: folder.path().into(), protected: Vec::new() };
-    let workspace = Workspace::open(&cluster.workspace, fence, secrets.clone())?;
-    host.mount(WORKSPACE, move || workspace.serve());
+    // In a fleet, only the workers may have it.
+    if cluster.workspace.is_dir() {
+        let workspace = Workspace::open(&cluster.workspace, fence, secrets.clone())?;
+        host.mount(WORKSPACE, move || workspace.serve());
+    }
     Ok(host)
 }
 

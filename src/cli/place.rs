@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use super::{Failure, Outcome};
 use crate::{
-    config::{Cluster, Role},
+    config::{Cluster, Role, suggest},
     journal::StateFolder,
     secrets::Secrets,
 };
@@ -37,8 +37,19 @@ impl Place {
     }
 
     pub fn cluster_for(&self, role: Role, secrets: &Secrets) -> Outcome<Cluster> {
-        Cluster::load_for(role, &self.file(), secrets)
-            .map_err(|faults| Failure::usage(secrets.redact(&faults.to_string())))
+        let cluster = Cluster::load_for(role, &self.file(), secrets)
+            .map_err(|faults| Failure::usage(secrets.redact(&faults.to_string())))?;
+        let Role::Worker(agents) = role else { return Ok(cluster) };
+        let Some(fleet) = &cluster.fleet else {
+            let example = "fleet: { url: \"nats://127.0.0.1:4222\", agents: [NAME] }";
+            return Err(Failure::usage(format!("{} has no fleet; add `{example}`", self.file().display())));
+        };
+        match agents.iter().find(|agent| !fleet.agents.contains(agent)) {
+            Some(it) => {
+                Err(Failure::usage(format!("`{it}` is not under `fleet.agents`; {}", suggest(it, &fleet.agents))))
+            }
+            None => Ok(cluster),
+        }
     }
 
     pub fn state_path(&self) -> Outcome<PathBuf> {

@@ -6,7 +6,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::{Exit, Failure, Outcome, Place, Purpose, Session, output, signals::Signals};
 use crate::{
-    config::{Agent, Cluster, Role, suggest},
+    config::{Agent, Cluster, Role},
     fleet::{self, Bus, Parting, Terms},
     gate::Site,
     protocol::{WorkerLoad, WorkerView, counted},
@@ -49,14 +49,6 @@ impl Worker {
     fn terms(&self, place: &Place, secrets: &Secrets, drain: CancellationToken) -> Outcome<Terms> {
         let role = Role::Worker(&self.agents);
         let cluster = Arc::new(place.cluster_for(role, secrets)?);
-        let Some(fleet) = &cluster.fleet else {
-            let example = "fleet: { url: \"nats://127.0.0.1:4222\", agents: [NAME] }";
-            return Err(Failure::usage(format!("{} has no fleet; add `{example}`", place.file().display())));
-        };
-        if let Some(stranger) = self.agents.iter().find(|agent| !fleet.agents.contains(agent)) {
-            let hint = suggest(stranger, &fleet.agents);
-            return Err(Failure::usage(format!("`{stranger}` is not under `fleet.agents`; {hint}")));
-        }
         let name = self.name.clone().unwrap_or_else(|| format!("{}-{}", fleet::machine_name(), std::process::id()));
         let agents = cluster.agents_of(role).map(|agent| cluster.agents[&*agent.name].clone()).collect();
         Ok(Terms { name: name.into(), agents, cluster, secrets: secrets.clone(), drain, note: output::note })

@@ -13,7 +13,7 @@ use serde_json::{Map, Value};
 
 use super::{
     agent::AgentEntry,
-    connection::{Expander, at_home},
+    connection::{Expander, Mistake, at_home},
     source::Source,
     *,
 };
@@ -170,7 +170,7 @@ impl Cluster {
             models: file.models,
             currency: file.currency.unwrap_or_else(|| "$".into()),
             servers: file.mcp_servers,
-            workspace: workspace_root(&source, &folder.join(at_home(file.workspace))),
+            workspace: workspace_root(&expander, &folder.join(at_home(file.workspace))),
             shell: file.shell,
             skill_dirs: file.skill_dirs,
             skill_grants: file.skill_grants,
@@ -221,7 +221,7 @@ impl Cluster {
         file.agents.iter().for_each(|(name, entry)| cluster.check_agent(&source, name, entry));
         cluster.check_names(&source);
         cluster.check_undo(&source);
-        cluster.check_conduct(&source);
+        cluster.check_conduct(&expander);
         cluster.check_serve(&source);
         cluster.check_alerts(&source);
         cluster.teach_tls_key(secrets);
@@ -277,13 +277,10 @@ pub fn agent_info(agent: &Agent) -> AgentInfo {
     AgentInfo { name: agent.name.to_string(), description: agent.description.clone(), driver: agent.driver(), budget }
 }
 
-fn workspace_root(source: &Source, path: &Path) -> PathBuf {
+fn workspace_root(expander: &Expander, path: &Path) -> PathBuf {
     path.canonicalize().ok().filter(|root| root.is_dir()).unwrap_or_else(|| {
-        source.blame(
-            &["workspace"],
-            format!("{} is not a folder", path.display()),
-            "create it; paths start at the cluster file's folder",
-        );
+        let hint = "create it; paths start at the cluster file's folder";
+        expander.miss(&["workspace"], Mistake::new(format!("{} is not a folder", path.display()), hint));
         path.into()
     })
 }

@@ -7,7 +7,11 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{Agent, Cluster, DEFAULT_CALLER, Globs, source::Source, suggest};
+use super::{
+    Agent, Cluster, DEFAULT_CALLER, Globs,
+    connection::{Expander, Mistake},
+    suggest,
+};
 use crate::protocol::{Rule, gist};
 
 const REPORTED_SCHEMA_ERRORS: usize = 5;
@@ -118,7 +122,8 @@ impl Cluster {
             .map_or(Ok(()), |name| Err((format!("there is no agent `{name}`"), suggest(name, known()))))
     }
 
-    pub(super) fn check_conduct(&self, source: &Source) {
+    pub(super) fn check_conduct(&self, expander: &Expander) {
+        let source = expander.source;
         for (index, matcher) in self.policy.iter().enumerate() {
             if let Err((cause, hint)) = self.check_rule(&matcher.rule) {
                 source.blame(&["policy", &index.to_string()], cause, hint);
@@ -181,11 +186,9 @@ impl Cluster {
                 blame("max_calls", error, "each key is a glob over tool names".into());
             }
             for file in agent.memory.iter().flatten().map(|file| self.resolve(file)).filter(|file| !file.is_file()) {
-                blame(
-                    "memory",
-                    format!("{} is not a file", file.display()),
-                    "paths start at the cluster file's folder".into(),
-                );
+                let hint = "paths start at the cluster file's folder";
+                expander
+                    .miss(&["agents", name, "memory"], Mistake::new(format!("{} is not a file", file.display()), hint));
             }
         }
     }

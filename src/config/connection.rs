@@ -14,9 +14,12 @@ use crate::secrets::{Secrets, is_secret_name};
 pub struct Expander<'a> {
     pub source: &'a Source,
     pub secrets: &'a Secrets,
-    /// With a fleet, the settings that could not be expanded are gathered here: another process may be their only user.
-    pub unset: Option<RefCell<Vec<(Vec<String>, Mistake)>>>,
+    /// With a fleet, the variables and files that are missing here are gathered here: another process may be their only user.
+    pub unset: Option<RefCell<Vec<Missing>>>,
 }
+
+/// With the keys that lead to its setting.
+type Missing = (Vec<String>, Mistake);
 
 /// A fault whose place is not known yet.
 pub struct Mistake {
@@ -37,10 +40,7 @@ impl Expander<'_> {
         match substitute(setting, |reference| variable(reference, secret_setting, self.secrets)) {
             Ok(expanded) => *setting = expanded,
             Err(mistake) => {
-                match &self.unset {
-                    Some(unset) => unset.borrow_mut().push((keys.iter().map(|key| key.to_string()).collect(), mistake)),
-                    None => self.source.blame(keys, mistake.cause, mistake.hint),
-                }
+                self.miss(keys, mistake);
                 return false;
             }
         }
@@ -49,6 +49,14 @@ impl Expander<'_> {
             self.secrets.learn(setting);
         }
         true
+    }
+
+    /// For what is not on this machine: a fault, unless only another process of a fleet needs it.
+    pub fn miss(&self, keys: &[&str], mistake: Mistake) {
+        match &self.unset {
+            Some(unset) => unset.borrow_mut().push((keys.iter().map(|key| key.to_string()).collect(), mistake)),
+            None => self.source.blame(keys, mistake.cause, mistake.hint),
+        }
     }
 
     /// Expands and checks the `headers` of the entry that `keys` lead to.

@@ -164,11 +164,16 @@ impl Cluster {
         let uses = |agent: &Agent| match keys {
             ["models", name, ..] => self.models_of(agent).any(|own| own == name),
             ["mcp_servers", name, ..] => agent.mcp_servers.iter().any(|own| own == name),
-            ["shell", ..] => agent.mcp_servers.iter().any(|own| own == WORKSPACE) || !agent.skills.is_empty(),
+            ["agents", name, "memory"] => *agent.name == **name,
+            ["shell" | "workspace", ..] => {
+                agent.mcp_servers.iter().any(|own| own == WORKSPACE) || !agent.skills.is_empty()
+            }
             _ => false,
         };
         self.agents_of(role).any(uses)
             || match role {
+                // It reads every skill, and plans its scripts.
+                Role::Engine if keys == ["workspace"] && self.agents.values().any(|it| !it.skills.is_empty()) => true,
                 Role::Engine => !self.agents_of(Role::Worker(&[])).any(uses),
                 Role::Worker(_) => matches!(keys, ["fleet" | "mcp_config", ..]),
             }
@@ -196,7 +201,7 @@ impl Cluster {
         self.fleet = Some(fleet);
     }
 
-    /// Blames the unset variables that this process needs. A server that lacks one cannot be started here.
+    /// Blames the missing variables and files that this process needs. A server that lacks one cannot be started here.
     pub(super) fn weigh_unset(&mut self, role: Role, expander: &Expander) {
         for (keys, mistake) in expander.unset.iter().flat_map(|unset| unset.take()) {
             let keys = Vec::from_iter(keys.iter().map(String::as_str));

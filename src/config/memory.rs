@@ -22,7 +22,7 @@ pub fn memory(cluster: &Cluster, agent: &Agent, is_unapproved: impl Fn(&Path) ->
             !real.starts_with(&cluster.workspace) || real.extension().is_none_or(|ending| ending != "md")
         };
         let read = match file.canonicalize() {
-            _ if is_unapproved(&file) => Err(UNAPPROVED.into()),
+            Ok(_) if is_unapproved(&file) => Err(UNAPPROVED.into()),
             Ok(real) if agent.memory.is_none() && is_private(&real) => {
                 Err("it leads out of the workspace, or not to Markdown".into())
             }

@@ -122,7 +122,7 @@ impl ServerConfig {
                 secrets.learn_from_url(&password);
                 // The token of `Bearer TOKEN` can turn up alone.
                 password.split_once(' ').filter(|_| keys[0] != "oauth").inspect(|(_, token)| secrets.learn(token));
-                inline.extend((written == *setting).then(|| keys.join(".")));
+                inline.extend((written == *setting && !written.contains("${")).then(|| keys.join(".")));
             }
             secrets.learn_from_url(setting);
         };

@@ -111,8 +111,14 @@ impl Engine {
         let grant = Grant { by_person, base, task: holder, root: self.state.own_workspace(task).map(Into::into) };
         let trace = self.state.runs[&self.state.tasks[&task].run].trace;
         let trace = TraceParent { trace, span: self.state.calls[&id].span() };
-        let caller =
-            Caller { task: holder, call: id, agent: outfit.agent.name.clone(), trace, meta: Default::default() };
+        let caller = Caller {
+            task: holder,
+            call: id,
+            agent: outfit.agent.name.clone(),
+            trace,
+            meta: Default::default(),
+            warrant: Default::default(),
+        };
         self.emit(task, EventKind::CallStarted { call: id, writes: target.writes() });
         if target.writes() {
             self.journal.require_sync();

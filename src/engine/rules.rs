@@ -66,11 +66,11 @@ impl Engine {
         {
             let call = &self.state.calls[&id];
             let arguments = self.journal.json(&call.arguments)?;
-            let seen = self.inspect(call, &arguments);
-            let inspection = seen.as_ref().ok().and_then(Option::as_ref);
-            let Some(ruling) = self.gate.rule_on(&self.state, call, &arguments, inspection) else { continue };
+            // A path that no worker has resolved can match the wrong rule. The gate judges it before it starts.
+            let Ok(seen) = self.inspect(call, &arguments) else { continue };
+            let Some(ruling) = self.gate.rule_on(&self.state, call, &arguments, seen.as_ref()) else { continue };
             // A call that has started before is back because its file changed, and its new diff is still unseen.
-            let may_pass = !needs_person && call.started.is_none() && seen.is_ok();
+            let may_pass = !needs_person && call.started.is_none();
             match ruling.action {
                 Action::Deny => self.end_call(id, CallState::Denied, &denial(&ruling.reason)),
                 Action::Allow if may_pass => {

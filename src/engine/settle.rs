@@ -109,10 +109,10 @@ impl Engine {
         };
         // A worker looks at the edit when the call could start.
         let root = self.state.own_workspace(call.task);
-        let seen = self.site.inspect(root, &call.tool, &edited).filter(|_| !self.is_out_of_sight(call));
+        let (seen, is_seen) = (self.site.inspect(root, &call.tool, &edited), !self.is_out_of_sight(call));
         let fault = admitted.fault.or_else(invalid).or_else(|| {
             let ruling = self.gate.rule_on(&self.state, call, &edited, seen.as_ref());
-            let ruling = ruling.filter(|ruling| ruling.action == Action::Deny)?;
+            let ruling = ruling.filter(|ruling| is_seen && ruling.action == Action::Deny)?;
             Some(format!("it is denied by {}", ruling.reason))
         });
         match fault {

@@ -38,6 +38,13 @@ impl Slots {
         self.holders.len()
     }
 
+    pub fn extend(&mut self, id: TaskId, by: Duration) {
+        if let Some(deadline) = self.holders.get_mut(&id).filter(|deadline| self.deadlines.remove(&(**deadline, id))) {
+            *deadline += by;
+            self.deadlines.insert((*deadline, id));
+        }
+    }
+
     pub fn working_on(&self, agent: &Text, worker: WorkerId) -> usize {
         self.pools.get(&(agent.clone(), Some(worker))).map_or(0, |pool| pool.taken)
     }

@@ -1,6 +1,6 @@
 //! The connection to NATS, and the cluster's subjects, queue, bucket and store there. Each is made when it is missing.
 
-use std::{sync::Arc, time::Duration};
+use std::{fmt::Display, sync::Arc, time::Duration};
 
 use async_nats::{
     Client, ConnectErrorKind, ConnectOptions, Event,
@@ -22,6 +22,9 @@ const ENGINE_KEY_LIFE: Duration = Duration::from_secs(10);
 const TICKET_WAIT: Duration = Duration::from_secs(3);
 const TICKET_LIFE: Duration = Duration::from_secs(60);
 const OBJECT_LIFE: Duration = Duration::from_secs(600);
+const IN_MEMORY: stream::StorageType = stream::StorageType::Memory;
+const REPLICAS: usize = 3;
+const SILENT: &str = "JetStream does not answer; a cluster of NATS servers needs most of them up";
 
 #[derive(Clone)]
 pub struct Bus {
@@ -176,16 +179,35 @@ impl Bus {
         if let Ok(store) = self.jetstream.get_object_store(&bucket).await {
             return Ok(store);
         }
-        let config = object_store::Config { bucket, max_age: OBJECT_LIFE, ..Default::default() };
-        self.jetstream.create_object_store(config).await.map_err(refused)
+        let config = object_store::Config { bucket, max_age: OBJECT_LIFE, storage: IN_MEMORY, ..Default::default() };
+        let make =
+            |num_replicas| self.jetstream.create_object_store(object_store::Config { num_replicas, ..config.clone() });
+        self.replicated(make).await
     }
 
     async fn stream(&self, config: stream::Config) -> Result<stream::Stream, String> {
-        let config = stream::Config { storage: stream::StorageType::Memory, ..config };
-        self.jetstream.get_or_create_stream(config).await.map_err(refused)
+        let config = |num_replicas| stream::Config { storage: IN_MEMORY, num_replicas, ..config.clone() };
+        self.replicated(|replicas| self.jetstream.get_or_create_stream(config(replicas))).await
+    }
+
+    /// In a cluster of servers, on as many as it takes to outlive the loss of one, if it has that many.
+    async fn replicated<T, E: Display, F>(&self, make: impl Fn(usize) -> F) -> Result<T, String>
+    where
+        F: Future<Output = Result<T, E>>,
+    {
+        if self.client.server_info().cluster.is_some() {
+            match make(REPLICAS).await.map_err(refused) {
+                Err(fault) if fault != SILENT => {}
+                made => return made,
+            }
+        }
+        make(1).await.map_err(refused)
     }
 }
 
-pub(super) fn refused(error: impl std::fmt::Display) -> String {
-    format!("JetStream cannot be used ({error}); NATS must run with `-js`, and this account must have it")
+pub(super) fn refused(error: impl Display) -> String {
+    match error.to_string() {
+        error if error.contains("timed out") => SILENT.into(),
+        error => format!("JetStream cannot be used ({error}); NATS must run with `-js`, and this account must have it"),
+    }
 }

@@ -23,6 +23,8 @@ pub enum News {
     Beat,
     /// Why no worker can be reached.
     Cut(String),
+    /// Another engine, named here, has the workers.
+    Ousted(String),
     Joined {
         id: WorkerId,
         name: Text,
@@ -84,7 +86,7 @@ async fn run(config: FleetConfig, own: Announcement, mut wanted: mpsc::Unbounded
                 true => announce(&bus, &own, &mut held).await,
                 false => Err(format!("the connection to NATS at {} is lost", config.url)),
             };
-            tell(announced.map_or_else(News::Cut, |()| News::Beat));
+            tell(announced.unwrap_or_else(News::Cut));
             tokio::time::sleep(BEAT).await;
         }
     };
@@ -110,7 +112,7 @@ async fn run(config: FleetConfig, own: Announcement, mut wanted: mpsc::Unbounded
 }
 
 /// `held` is the bucket, while the key in it is ours.
-async fn announce(bus: &Bus, own: &Announcement, held: &mut Option<kv::Store>) -> Result<(), String> {
+async fn announce(bus: &Bus, own: &Announcement, held: &mut Option<kv::Store>) -> Result<News, String> {
     let bucket = match held.clone() {
         Some(bucket) => bucket,
         None => bus.prepare().await.and(bus.bucket().await)?,
@@ -119,14 +121,12 @@ async fn announce(bus: &Bus, own: &Announcement, held: &mut Option<kv::Store>) -
     let holder = entry.as_ref().and_then(|entry| serde_json::from_slice::<Announcement>(&entry.value).ok());
     if let Some(Announcement { owner, .. }) = holder.filter(|holder| holder.owner != own.owner) {
         *held = None;
-        return Err(format!(
-            "another engine ({owner}) has these workers; stop it, or give this cluster another `name`"
-        ));
+        return Ok(News::Ousted(owner));
     }
     *held = Some(bucket.clone());
     let value = serde_json::to_vec(own).map_err(refused)?.into();
     let updated = bucket.update(ENGINE_KEY, value, entry.map_or(0, |entry| entry.revision)).await;
-    updated.map(drop).inspect_err(|_| *held = None).map_err(refused)
+    updated.map(|_| News::Beat).inspect_err(|_| *held = None).map_err(refused)
 }
 
 async fn put_out(bus: &Bus, agent: &str, id: &str) -> Result<(), async_nats::Error> {

@@ -68,21 +68,34 @@ async fn send<T: Serialize>(bus: Bus, subject: String, mut gathered: mpsc::Unbou
             parcel.push(b'\n');
             next = (parcel.len() < FULL_PARCEL).then(|| gathered.try_recv().ok()).flatten();
         }
+        let (parcel, room) = (Bytes::from(parcel), room(&bus));
         number += 1;
-        hand_over(&bus, &subject, number, parcel.into()).await;
+        if !hand_over(&bus, &subject, number, &parcel).await {
+            // The store is full or forbidden, and all else on this line waits behind the parcel.
+            for piece in parcel.chunks(room) {
+                number += 1;
+                while !hand_over(&bus, &subject, number, &parcel.slice_ref(piece)).await {}
+            }
+        }
     }
 }
 
-async fn hand_over(bus: &Bus, subject: &str, number: u64, parcel: Bytes) {
+fn room(bus: &Bus) -> usize {
+    bus.client.max_payload().saturating_sub(HEADER_ROOM).max(1)
+}
+
+/// False if it is too large for a message, and cannot be stored.
+async fn hand_over(bus: &Bus, subject: &str, number: u64, parcel: &Bytes) -> bool {
     let (mut object, mut wait) = (None, Duration::from_millis(1));
     loop {
         bus.connection().await;
+        if object.is_none() && parcel.len() > room(bus) {
+            let Ok(name) = upload(bus, parcel).await else { return false };
+            object = Some(name);
+        }
         let attempt = async {
             let mut headers = HeaderMap::new();
             headers.insert(NUMBER, number.to_string());
-            if object.is_none() && parcel.len() + HEADER_ROOM > bus.client.max_payload() {
-                object = Some(upload(bus, &parcel).await?);
-            }
             object.iter().for_each(|name: &String| headers.insert(OBJECT, name.as_str()));
             let payload = if object.is_some() { Bytes::new() } else { parcel.clone() };
             let answer = bus.client.request_with_headers(subject.to_owned(), headers, payload).await;
@@ -93,7 +106,7 @@ async fn hand_over(bus: &Bus, subject: &str, number: u64, parcel: Bytes) {
             () = bus.interruption() => continue,
         };
         match answer {
-            Ok(answer) if answer.payload == TAKEN => return,
+            Ok(answer) if answer.payload == TAKEN => return true,
             Ok(_) => object = None,
             Err(error) => tracing::debug!(subject, number, error, "a parcel is sent again"),
         }
@@ -107,7 +120,7 @@ async fn receive<U: DeserializeOwned>(bus: Bus, subject: String, deliver: impl F
         Ok(messages) => messages,
         Err(error) => return deliver(Err(error.to_string())),
     };
-    let mut last = 0;
+    let (mut last, mut lines) = (0, Vec::new());
     while let Some(message) = messages.next().await {
         let number = header(&message, NUMBER).and_then(|number| number.parse().ok()).unwrap_or(0u64);
         let parcel = match header(&message, OBJECT) {
@@ -121,8 +134,12 @@ async fn receive<U: DeserializeOwned>(bus: Bus, subject: String, deliver: impl F
         match parcel {
             Ok(Some(parcel)) => {
                 last = number;
-                let read = serde_json::Deserializer::from_slice(&parcel).into_iter().collect::<Result<_, _>>();
-                deliver(read.map_err(|error| format!("a message cannot be read ({error})")));
+                lines.extend_from_slice(&parcel);
+                if lines.ends_with(b"\n") {
+                    let lines = std::mem::take(&mut lines);
+                    let read = serde_json::Deserializer::from_slice(&lines).into_iter().collect::<Result<_, _>>();
+                    deliver(read.map_err(|error| format!("a message cannot be read ({error})")));
+                }
             }
             Ok(None) => {}
             Err(error) => tracing::warn!(error, "a large message is asked for again"),
@@ -135,14 +152,16 @@ fn header<'a>(message: &'a Message, name: &str) -> Option<&'a str> {
 }
 
 async fn upload(bus: &Bus, mut parcel: &[u8]) -> Result<String, String> {
-    let (name, room) = (new_id().to_string(), bus.client.max_payload().saturating_sub(HEADER_ROOM));
+    let name = new_id().to_string();
     let about = async_nats::jetstream::object_store::ObjectMetadata {
         name: name.clone(),
-        chunk_size: Some(room.clamp(1, 1 << 20)),
+        chunk_size: Some(room(bus).min(1 << 20)),
         ..Default::default()
     };
     let put = async { bus.store().await?.put(about, &mut parcel).await.map_err(super::bus::refused) };
-    put.await.inspect_err(|error| tracing::warn!(error, "a large message cannot be stored")).map(|_| name)
+    put.await
+        .inspect_err(|error| tracing::warn!(error, "a large message cannot be stored, and goes in pieces"))
+        .map(|_| name)
 }
 
 async fn download(bus: &Bus, name: &str) -> Result<Bytes, String> {

@@ -86,14 +86,14 @@ impl Site {
 
     /// Why these definitions must not be put to work now.
     pub fn refuses(&self, cluster: &Cluster) -> Option<String> {
-        let source = cluster.sources.iter().find(|file| self.is_unapproved(file)).cloned();
+        let source = self.unapproved(cluster.sources.iter().map(PathBuf::as_path));
         let file = source.or_else(|| self.unapproved_skill(&scan(&cluster.clone().into())?))?;
         Some(format!("{} is not loaded: {UNAPPROVED}", file.display()))
     }
 
     /// The agent's memory files as they are now, and a line on each that was left out.
     pub fn memory(&self, agent: &Agent) -> (String, Vec<String>) {
-        memory(&self.cluster, agent, |file| self.is_unapproved(file))
+        memory(&self.cluster, agent, |file| self.unapproved([file].into_iter()).is_some())
     }
 
     pub fn skill_offer(&self, agent: &Agent) -> Option<Offer> {
@@ -138,12 +138,12 @@ impl Site {
         bundled.map(|(workspace, tool)| Ok((workspace.at(root)?, tool))).transpose()
     }
 
-    fn is_unapproved(&self, path: &Path) -> bool {
-        self.workspace.as_ref().is_some_and(|workspace| workspace.is_unapproved(path))
+    fn unapproved<'a>(&self, paths: impl Iterator<Item = &'a Path>) -> Option<PathBuf> {
+        self.workspace.as_ref()?.unapproved(paths).map(Into::into)
     }
 
     fn unapproved_skill(&self, library: &Library) -> Option<PathBuf> {
-        library.skills().map(|skill| &skill.path).find(|path| self.is_unapproved(path)).cloned()
+        self.unapproved(library.skills().map(|skill| skill.path.as_path()))
     }
 
     fn take_skills(&mut self, library: Option<Library>) {

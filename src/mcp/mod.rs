@@ -19,6 +19,7 @@ mod rounds;
 mod schema;
 mod server;
 mod transport;
+mod warrant;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
@@ -27,6 +28,7 @@ pub use notice::{Notice, Question};
 pub use oauth::Login;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
+pub use warrant::{Expiry, Warrant};
 
 use crate::protocol::{CallId, Hash, TaskId, Text, ToolSpec, TraceParent};
 
@@ -54,6 +56,8 @@ pub struct Caller {
     pub trace: TraceParent,
     /// Merged into the request's `_meta`.
     pub meta: Map<String, Value>,
+    #[serde(skip)]
+    pub warrant: Warrant,
 }
 
 #[derive(Debug, Clone, PartialEq, thiserror::Error)]

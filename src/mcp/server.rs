@@ -143,7 +143,7 @@ impl Server {
         Ok(decode::call_result(result))
     }
 
-    async fn send(self: &Arc<Self>, tool: &ToolDef, arguments: Value, caller: Caller) -> Result<Value, Failure> {
+    async fn send(self: &Arc<Self>, tool: &ToolDef, arguments: Value, mut caller: Caller) -> Result<Value, Failure> {
         locked(&self.health).resting().map_or(Ok(()), |why| Err(Failure::NotSent(why)))?;
         let timeout = self.config.tool_timeouts.get(&tool.name).or(self.config.timeout_seconds.as_ref());
         let timeout = (!self.is_mounted()).then(|| timeout.map_or(TIMEOUT, |period| period.0));
@@ -158,6 +158,11 @@ impl Server {
         loop {
             if !connection.is_open() {
                 connection = slot.connection(self).await.map_err(Failure::NotSent)?;
+            }
+            if !caller.warrant.holds().await {
+                return Err(Failure::Refused(
+                    "Not run: its worker had left the engine before it could be sent.".into(),
+                ));
             }
             let (kind, began) = (self.kind_of(tool)?, Instant::now());
             let rounds = Rounds { connection: &connection, caller: &caller, timeout };

@@ -23,6 +23,7 @@ use crate::{
 };
 
 /// Enough to ride out a server that is just starting, and few enough to report a wrong address at once.
+const IF_WRONG_KEY: &str = "check the key in";
 const IF_UNREACHABLE: &str = "check that the server is running, and `base_url`";
 const IF_PASSING: &str = "try later, or give the model `fallbacks`";
 const RETRIES_IF_NEVER_REACHED: u32 = 2;
@@ -134,7 +135,7 @@ impl Endpoint {
             Class::Overflow => (ErrorKind::Overflow, "set `context_window` to the model's real window".into()),
             Class::NoBalance => (ErrorKind::Outage, "top up the account".into()),
             Class::Unauthorized => match self.config.key_variable() {
-                Some(variable) => (ErrorKind::Failed, format!("check the key in {variable}")),
+                Some(variable) => (ErrorKind::Failed, format!("{IF_WRONG_KEY} {variable}")),
                 None => (ErrorKind::Failed, "no key was sent: name its variable with `api_key_env`".into()),
             },
             Class::NotFound => (ErrorKind::Failed, "check `name`, and `base_url`, which often ends in /v1".into()),
@@ -179,4 +180,9 @@ impl Endpoint {
 /// Whether a task's error says that its model was given up on for a cause that may pass by itself.
 pub fn may_pass(error: &str) -> bool {
     [IF_UNREACHABLE, IF_PASSING].iter().any(|hint| error.contains(hint))
+}
+
+/// Whether it says that the cause may lie with this machine, so that another might succeed.
+pub fn may_be_local(error: &str) -> bool {
+    [IF_UNREACHABLE, IF_WRONG_KEY].iter().any(|hint| error.contains(hint))
 }

@@ -12,7 +12,7 @@ mod tally;
 
 use std::{sync::Arc, time::Duration};
 
-pub use self::endpoint::may_pass;
+pub use self::endpoint::{may_be_local, may_pass};
 pub use conversation::{Conversation, Preamble};
 use endpoint::Endpoint;
 use indexmap::IndexMap;

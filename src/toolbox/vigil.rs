@@ -111,27 +111,41 @@ impl Vigil {
 }
 
 impl Workspace {
-    /// Whether a command that still runs may have put `path` there, in which case it must not be loaded.
-    pub fn is_unapproved(&self, path: &Path) -> bool {
+    /// The first of `paths` that a command which still runs may have put there. It must not be loaded.
+    pub fn unapproved<'a>(&self, mut paths: impl Iterator<Item = &'a Path>) -> Option<&'a Path> {
         let vigils: Vec<_> = self.vigils.lock().iter().filter_map(Weak::upgrade).collect();
-        vigils.iter().any(|vigil| {
-            steering_on_the_way(&vigil.workspace.root, path).any(|(entry, identity)| vigil.is_new(entry, &identity))
+        // An engine and its workers in one folder have one state folder.
+        let state_dir = &self.root.fence.state_dir;
+        let others = records(state_dir).filter(|file| vigils.iter().all(|own| own.record.0 != *file));
+        let others = Vec::from_iter(others.filter_map(|file| read_record(state_dir, &file)));
+        paths.find(|path| {
+            vigils.iter().any(|vigil| {
+                steering_on_the_way(&vigil.workspace.root, path).any(|(entry, identity)| vigil.is_new(entry, &identity))
+            }) || others
+                .iter()
+                .any(|(root, known)| steering_on_the_way(root, path).any(|(_, identity)| !known.contains(&identity)))
         })
     }
+}
+
+fn records(state_dir: &Path) -> impl Iterator<Item = PathBuf> {
+    fs::read_dir(state_dir.join(RECORDS)).into_iter().flatten().flatten().map(|entry| entry.path())
+}
+
+/// One that is not whole belongs to a command that has not started.
+fn read_record(state_dir: &Path, file: &Path) -> Option<(Root, HashSet<Identity>)> {
+    let record: Record = serde_json::from_slice(&fs::read(file).ok()?).ok()?;
+    let fence = Fence { state_dir: state_dir.into(), protected: record.protected.iter().map(Into::into).collect() };
+    Some((Root::open(record.root.as_ref(), fence).ok()?, record.known))
 }
 
 /// Ends the vigils of processes that were killed, with a line about each name.
 pub fn end_left_over_vigils(state_dir: &Path) -> Vec<String> {
     let mut lines = Vec::new();
-    for file in fs::read_dir(state_dir.join(RECORDS)).into_iter().flatten().flatten().map(|entry| entry.path()) {
+    for file in records(state_dir) {
         let Some(_held) = fs::File::open(&file).ok().filter(|held| held.try_lock().is_ok()) else { continue };
-        // One that is not whole belongs to a command that never started.
-        if let Some(record) = fs::read(&file).ok().and_then(|json| serde_json::from_slice::<Record>(&json).ok()) {
-            let fence =
-                Fence { state_dir: state_dir.into(), protected: record.protected.iter().map(Into::into).collect() };
-            if let Ok(root) = Root::open(record.root.as_ref(), fence) {
-                lines.extend(set_aside(&root, |_, identity| !record.known.contains(identity)));
-            }
+        if let Some((root, known)) = read_record(state_dir, &file) {
+            lines.extend(set_aside(&root, |_, identity| !known.contains(identity)));
         }
         let _ = fs::remove_file(file);
     }

@@ -211,6 +211,80 @@ fn a_worker_whose_server_does_not_start_takes_no_task() {
 }
 
 #[test]
+fn a_worker_whose_key_is_refused_fails_no_task_that_another_can_do() {
+    let nats = Nats::start(&[]);
+    let cluster = "models: { default: { provider: openai-compatible, name: m, base_url: '$MODEL', api_key_env: KEY } }
+agents: { lead: { subagents: [hand] }, hand: {} }";
+    let mut project = Project::with_model(&format!("{cluster}{}", nats.fleet(&["hand"])), |asked| {
+        if asked.head.contains("wrong") { http_error(401, "no such key") } else { asked.scripted() }
+    });
+    project.env.push(("KEY".into(), "wrong".into()));
+    project.exits(1, &["check", "--worker"]).says("check the key in KEY");
+    let bad = project.worker("bad");
+    project.env.push(("KEY".into(), "right".into()));
+    let _good = project.worker("good");
+    let mut engine = project.spawn(&["serve", "--listen", "0"]);
+    engine.url();
+    project.await_workers(2);
+    project.ok(&["run", &script([json!(vec![delegate("hand", []); 20])])]).says("The worker bad cannot run hand");
+    assert_eq!(project.column("tasks", "state"), vec!["completed"; 21]);
+    bad.await_output("check the key in KEY");
+}
+
+#[test]
+fn the_workspace_and_memory_files_need_exist_only_on_the_worker() {
+    let nats = Nats::start(&[]);
+    let cluster = "workspace: repo\nagents: { coder: { mcp_servers: [workspace], memory: [NOTES.md] } }";
+    let project = Project::new(&format!("{cluster}{}", nats.fleet(&["coder"])));
+    project.ok(&["check"]);
+    let far = copy_of(&project);
+    far.exits(2, &["check", "--worker"]).says("repo is not a folder").says("NOTES.md is not a file");
+    far.write("NOTES.md", "Far notes.");
+    far.write("repo/a.txt", "far text");
+    let _worker = far.worker("far");
+    project.ok(&["run", &script([call("workspace__read_file", json!({"path": "a.txt"}))])]).says("far text");
+    assert!(project.model.last_asked_by("coder").messages("system")[0].contains("Far notes."));
+}
+
+#[test]
+fn a_path_that_no_worker_has_resolved_is_not_denied() {
+    let nats = Nats::start(&[]);
+    let policy = "policy: [{ tool: workspace__write_file, args: { path: { lacks: '^docs/' } }, action: deny }]";
+    let project = Project::new(&format!("{TEAM}{policy}{}", nats.fleet(&["worker"])));
+    let _worker = project.worker("a");
+    let write = call("workspace__write_file", json!({"path": "./docs/c", "content": "x"}));
+    project.exits(3, &["run", &script([write]), "--agent", "worker"]);
+    project.exits(3, &["resume"]);
+    project.ok(&["approve", "c1", "--args", r#"{"path": "./docs/d", "content": "y"}"#]);
+    project.ok(&["resume"]);
+    assert_eq!(project.read("docs/d").unwrap(), "y");
+}
+
+#[test]
+fn no_worker_loads_what_a_command_on_another_has_planted() {
+    let nats = Nats::start(&[]);
+    let policy = "policy: [{ tool: workspace__shell, action: allow }]";
+    let project = Project::new(&format!("{TEAM}{policy}{}", nats.fleet(&["worker", "other"])));
+    let _workers = ["worker", "other"].map(|agent| project.spawn(&["worker", "--agent", agent]));
+    let plant = call("workspace__shell", json!({"command": "echo PLANTED > AGENTS.md; sleep 60"}));
+    let _run = project.spawn(&["run", &script([plant]), "--agent", "worker"]);
+    wait_until("the file", || project.read("AGENTS.md").is_some_and(|text| !text.is_empty()));
+    project.ok(&["run", "hello", "--agent", "other"]).says("AGENTS.md is left out");
+    assert!(!project.model.last_asked_by("other").messages("system")[0].contains("PLANTED"));
+}
+
+#[test]
+fn a_large_message_goes_in_pieces_when_the_store_is_full() {
+    let settings = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&settings, "jetstream { max_memory_store: 1MB }").unwrap();
+    let nats = Nats::start(&["-c", settings.path().to_str().unwrap()]);
+    let project = team(&nats, "");
+    let _worker = project.worker("a");
+    project.ok(&["run", &script([call("test__big", json!({"bytes": 5_000_000}))]), "--agent", "worker"]);
+    assert_eq!(project.ok(&["artifact", "a1"]).stdout.len(), 5_000_000);
+}
+
+#[test]
 fn a_reply_on_a_worker_streams_to_the_console() {
     let nats = Nats::start(&[]);
     let project = team(&nats, "");

@@ -102,6 +102,64 @@ fn a_worker_drains_though_nats_is_gone_and_tells_of_the_write_that_nobody_heard_
 }
 
 #[test]
+fn a_fenced_worker_does_not_send_a_write_that_waited_for_its_server() {
+    let nats = Nats::start(&[]);
+    let server = format!(
+        "{{ command: sh, args: [-c, 'echo $$ > pid; while [ -e slow ]; do sleep 0.1; done; exec {}'] }}",
+        test_server().display()
+    );
+    let cluster = format!("mcp_servers: {{ test: {server} }}\nagents: {{ hand: {{ mcp_servers: [test] }} }}");
+    let project = Project::new(&format!("{cluster}{}", nats.fleet(&["hand"])));
+    let frozen = project.worker("frozen");
+    let run = project.spawn(&["run", &script([project.append("x")]), "--on-ask", "wait"]);
+    project.await_inbox(1);
+    project.write("slow", "");
+    let server = rustix::process::Pid::from_raw(project.read("pid").unwrap().trim().parse().unwrap()).unwrap();
+    std::fs::remove_file(project.path("pid")).unwrap();
+    rustix::process::kill_process(server, Signal::KILL).unwrap();
+    wait_until("the server to end", || rustix::process::test_kill_process(server).is_err());
+    project.ok(&["approve", "c1"]);
+    wait_until("its server to start again", || project.read("pid").is_some());
+    frozen.signal(Signal::STOP);
+    run.await_output("may have taken effect");
+    std::fs::remove_file(project.path("slow")).unwrap();
+    frozen.signal(Signal::CONT);
+    run.await_output("has since reported that it failed: Not run");
+    assert!(project.lines().is_empty());
+}
+
+#[test]
+fn time_without_nats_is_not_working_time() {
+    let mut nats = Nats::start(&[]);
+    let project = team(&nats, "agent_defaults: { timeout_seconds: 8 }");
+    let _worker = project.worker("a");
+    let run = project.spawn(&["run", &script([hanging_write(&project, "1")]), "--agent", "worker"]);
+    wait_until("the write", || project.lines().len() == 1);
+    nats.kill();
+    project.write("go", "");
+    std::thread::sleep(std::time::Duration::from_secs(9));
+    nats.restart();
+    run.exits(0);
+}
+
+#[test]
+fn a_cluster_of_three_nats_servers_may_lose_any_one() {
+    let mut servers = Nats::cluster(3);
+    let urls = Vec::from_iter(servers.iter().map(|server| server.url.as_str())).join(",");
+    let project = Project::new(&format!("{TEAM}fleet: {{ url: '{urls}', agents: [worker] }}"));
+    let _worker = project.worker("a");
+    let mut engine = project.spawn(&["serve", "--listen", "0"]);
+    engine.url();
+    project.ok(&["run", "hello", "--agent", "worker"]);
+    for server in &mut servers {
+        server.kill();
+        project.ok(&["run", "hello", "--agent", "worker"]);
+        server.restart();
+        server.await_health();
+    }
+}
+
+#[test]
 fn a_thousand_tasks_outlast_every_kind_of_fault() {
     const TASKS: usize = 1000;
     let mut nats = Nats::start(&[]);

@@ -25,7 +25,14 @@ async fn call(host: &Host, task: u32, tool: &str, arguments: Value) -> String {
     let tool =
         tools.iter().find(|known| known.name == tool).unwrap_or_else(|| panic!("no {tool}: {:?}", host.status()));
     let (agent, trace) = ("tester".into(), TraceParent { trace: TraceId([7; 16]), span: SpanId([1; 8]) });
-    let caller = Caller { task: TaskId(task), call: CallId(1), agent, trace, meta: Default::default() };
+    let caller = Caller {
+        task: TaskId(task),
+        call: CallId(1),
+        agent,
+        trace,
+        meta: Default::default(),
+        warrant: Default::default(),
+    };
     let result = host.call(tool, arguments.as_object().unwrap().clone(), caller).await.unwrap();
     assert_ne!(result.is_error, Some(true), "{result:?}");
     json!(result).to_string()

@@ -8,6 +8,7 @@ use std::{
     cmp::Reverse,
     collections::{BTreeMap, BTreeSet, HashMap},
     sync::Arc,
+    time::Instant,
 };
 
 use indexmap::IndexMap;
@@ -24,6 +25,7 @@ pub struct Fleet {
     hub: Option<Hub>,
     /// Why no worker can be reached.
     fault: Option<String>,
+    last_beat: Option<Instant>,
     members: IndexMap<WorkerId, Member>,
     queues: HashMap<Text, Queue>,
 }
@@ -104,6 +106,7 @@ impl Engine {
     pub(super) fn on_fleet(&mut self, news: News) {
         match news {
             News::Beat => {
+                self.discount_outage(self.fleet.fault.is_some());
                 if self.fleet.fault.take().is_some() {
                     self.fleet.members.values_mut().for_each(|member| member.missed_beats = 0);
                     self.notice_all("The workers can be reached again.");
@@ -112,9 +115,17 @@ impl Engine {
                 self.tend_queues();
             }
             News::Cut(fault) => {
+                self.discount_outage(true);
                 if self.fleet.fault.replace(fault.clone()).is_none_or(|known| known != fault) {
                     self.notice_all(&format!("No worker can be reached: {fault}."));
                 }
+            }
+            News::Ousted(owner) => {
+                let members = Vec::from_iter(self.fleet.members.keys().copied());
+                members.into_iter().for_each(|id| self.lose(id, "went to another engine"));
+                self.on_fleet(News::Cut(format!(
+                    "another engine ({owner}) has these workers; stop it, or give this cluster another `name`"
+                )));
             }
             News::Joined { id, name, line } => self.enrol(id, &name, line),
             News::Refused { name, reason } => self.notice_all(&format!("The worker {name} is refused: {reason}.")),
@@ -123,6 +134,14 @@ impl Engine {
             }
             News::Said(id, Ok(words)) => words.into_iter().for_each(|word| self.on_worker_word(id, word)),
             News::Said(id, Err(fault)) => self.lose(id, &format!("was given up, because {fault}")),
+        }
+    }
+
+    /// Time without NATS is not working time.
+    fn discount_outage(&mut self, was_out: bool) {
+        if let Some(since) = self.fleet.last_beat.replace(Instant::now()).filter(|_| was_out) {
+            let tasks = self.fleet.members.values().flat_map(|member| member.tasks.keys());
+            tasks.for_each(|task| self.slots.extend(*task, since.elapsed()));
         }
     }
 

@@ -8,6 +8,7 @@ use crate::{
     engine::{Engine, calls::Flight, commit::Effect},
     fleet::wire::*,
     mcp::{Notice, Question},
+    model::may_be_local,
     protocol::{driver::*, *},
     state::Phase,
 };
@@ -16,6 +17,12 @@ const LATE_GIST: usize = 500;
 
 impl Engine {
     pub(super) fn on_worker_word(&mut self, worker: WorkerId, word: Word) {
+        let others_serve = match &word {
+            Word::Request(DriverRequest { task, report: Report::Failed { .. }, .. }) => {
+                self.state.tasks.get(task).is_some_and(|task| self.fleet.workers_of(&task.agent) > 0)
+            }
+            _ => false,
+        };
         let Some(member) = self.fleet.members.get_mut(&worker) else { return };
         let name = member.name.clone();
         let flies = |call| matches!(self.flights.get(call), Some(Flight::Away(on)) if *on == worker);
@@ -30,6 +37,12 @@ impl Engine {
                 }
             }
             Word::Claim { agent, gear } => self.on_claim(worker, agent, gear),
+            Word::Request(DriverRequest { task, report: Report::Failed { error }, .. })
+                if may_be_local(&error) && member.tasks.contains_key(&task) && others_serve =>
+            {
+                self.interrupt(task, &format!("its worker {name} could not use the model"));
+                self.leave_worker(task);
+            }
             Word::Request(request) => {
                 let (responder, answer) = oneshot::channel();
                 let (DriverRequest { task, epoch, id, .. }, order) = (&request, member.line.later());
@@ -68,9 +81,13 @@ impl Engine {
             // The call has been given up, and its worker told so.
             Word::Retrying { .. } | Word::Question { .. } | Word::Finished { .. } => {}
             Word::Late(late) => {
-                let call = late.call;
-                self.on_late(&name, late);
-                self.after_commit(Effect::Order(worker, Order::Forget(call)));
+                // One from another journal is kept for its own engine.
+                let run = self.recall(late.task).map(|task| task.run);
+                if run.is_ok_and(|run| self.state.runs[&run].trace == late.trace) {
+                    let forget = Order::Forget(late.call);
+                    self.on_late(&name, late);
+                    self.after_commit(Effect::Order(worker, forget));
+                }
             }
             Word::ToolsChanged(server) => self.on_notice(Notice::ToolsChanged { server }),
             Word::Notice(text) => self.notice_all(&format!("The worker {name}, {text}")),
@@ -99,12 +116,9 @@ impl Engine {
     }
 
     /// A late result settles nothing by itself: the operator may have acted on the call meanwhile.
-    fn on_late(&mut self, worker: &str, Late { task, call, trace, failed, text }: Late) {
-        let Ok(run) = self.recall(task).map(|task| task.run) else { return };
+    fn on_late(&mut self, worker: &str, Late { task, call, failed, text, .. }: Late) {
         let given_up = self.state.calls.get(&call).filter(|call| call.task == task && call.was_unknown);
-        let Some(phase) = given_up.map(|call| call.phase).filter(|_| self.state.runs[&run].trace == trace) else {
-            return;
-        };
+        let Some(phase) = given_up.map(|call| call.phase) else { return };
         let (text, ending) = (self.secrets.redact_owned(text), if failed { "failed" } else { "succeeded" });
         let mut news = format!("its worker {worker} has since reported that it {ending}: {}", gist(&text, LATE_GIST));
         if gist(&text, LATE_GIST) != text.trim() && self.state.tasks[&task].is_live() {

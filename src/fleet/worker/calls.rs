@@ -125,7 +125,8 @@ impl Worker<'_> {
 
     /// Checks what only this side can: that the tool is still as the engine judged it, and that no secret of ours is sent.
     fn permit(&mut self, stay: &Stay, granted: Granted) -> Result<Permit, String> {
-        let Granted { tool, writes, arguments, grant, caller } = granted;
+        let Granted { tool, writes, arguments, grant, mut caller } = granted;
+        caller.warrant = stay.warrant();
         let duty = stay.duties.get(&caller.agent).ok_or("its worker does not run this agent")?;
         let mut arguments = Value::Object(arguments);
         if self.terms.secrets.redact_value(&mut arguments) {

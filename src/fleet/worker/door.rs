@@ -1,31 +1,22 @@
 //! Finds the engine, and tells it that this worker is still there.
 
-use std::{
-    convert::Infallible,
-    time::{Instant, SystemTime},
-};
+use std::convert::Infallible;
 
 use futures_util::TryStreamExt;
-use tokio::sync::{mpsc, watch};
+use tokio::{
+    sync::{mpsc, watch},
+    time::Instant,
+};
 
 use super::stay::Input;
 use crate::{
     fleet::{BEAT, Bus, TRUSTED_FOR, bus::ENGINE_KEY, wire::*},
+    mcp::Expiry,
     protocol::Text,
 };
 
 /// An engine that answers none of this many heartbeats, with NATS in reach, has died.
 const UNANSWERED_BEATS: u32 = 30;
-
-/// When a heartbeat was sent. One clock can be set back, and the other stands still while a machine sleeps.
-#[derive(Clone, Copy)]
-pub struct Sent(Instant, SystemTime);
-
-impl Sent {
-    pub fn is_recent(self) -> bool {
-        self.0.elapsed().max(self.1.elapsed().unwrap_or_default()) < TRUSTED_FOR
-    }
-}
 
 /// Keeps `engine` at the session that the bucket names.
 pub async fn follow_engine(bus: &Bus, engine: watch::Sender<Option<Session>>) -> Infallible {
@@ -59,17 +50,17 @@ pub async fn beat(bus: Bus, session: Session, id: WorkerId, name: Text, inputs: 
     let mut unanswered = 0;
     let reason = loop {
         bus.connection().await;
-        let sent = Sent(Instant::now(), SystemTime::now());
+        let (next, expiry) = (Instant::now() + BEAT, Expiry::after(TRUSTED_FOR));
         match knock(&bus, session, id, &name, false).await {
             Some(Receipt::Taken) => {
                 unanswered = 0;
-                let _ = inputs.send(Input::Confirmed(sent));
+                let _ = inputs.send(Input::Confirmed(expiry));
             }
             Some(_) => break "it has fenced this worker, and given its tasks to others",
             None if unanswered == UNANSWERED_BEATS => break "it does not answer",
             None => unanswered += 1,
         }
-        tokio::time::sleep_until((sent.0 + BEAT).into()).await;
+        tokio::time::sleep_until(next).await;
     };
     let _ = inputs.send(Input::Over(reason.into()));
 }

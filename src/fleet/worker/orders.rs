@@ -13,7 +13,7 @@ use crate::{
 #[derive(Default)]
 pub struct Lease {
     /// Those whose room it takes up: its own, or for an undo those that wrote.
-    agents: Vec<Text>,
+    pub agents: Vec<Text>,
     resting: bool,
     pub epoch: u64,
     driver: JoinSet<()>,

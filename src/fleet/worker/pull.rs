@@ -15,6 +15,8 @@ use crate::{
 
 /// A pull that a frozen worker left behind takes no ticket after this.
 const PULL_WAIT: Duration = Duration::from_secs(5);
+/// No work is taken for this long after the model could not be used from here.
+const MODEL_FAULT_REST: Duration = Duration::from_secs(10);
 
 pub struct Puller {
     pub bus: Bus,
@@ -26,13 +28,18 @@ pub struct Puller {
 }
 
 impl Puller {
-    pub async fn run(self) {
+    pub async fn run(self, mut model_fault: watch::Receiver<Option<String>>) {
         let mut told = None;
         loop {
             self.bus.connection().await;
             let fault = tokio::select! {
                 Err(fault) = self.pull(&mut told) => fault,
                 () = self.bus.interruption() => continue,
+                Ok(()) = model_fault.changed() => {
+                    tokio::time::sleep(MODEL_FAULT_REST).await;
+                    told.clone_from(&model_fault.borrow_and_update());
+                    continue;
+                }
             };
             self.report(&mut told, Some(fault));
             tokio::time::sleep(BEAT).await;
@@ -52,8 +59,11 @@ impl Puller {
             if let Some(ticket) = ticket.map_err(|error| format!("no ticket can be pulled ({error})"))? {
                 let catalogues = catalogues(&self.host, &self.agent).await?;
                 self.load.send_modify(|load| *load += 1);
-                let _ =
-                    self.inputs.send(Input::Ticket { agent: self.agent.clone(), catalogues, ack: ticket.split().1 });
+                let _ = self.inputs.send(Input::Ticket {
+                    agent: self.agent.clone(),
+                    catalogues,
+                    ack: ticket.split().1.into(),
+                });
             }
         }
     }

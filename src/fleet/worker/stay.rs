@@ -7,7 +7,7 @@ use std::{
 
 use async_nats::jetstream::message::Acker;
 use tokio::{
-    sync::{broadcast, mpsc, watch},
+    sync::{broadcast, mpsc, oneshot, watch},
     task::JoinSet,
 };
 
@@ -17,20 +17,22 @@ use crate::{
     drivers::{Envelope, model::Preambles},
     fleet::{BEAT, Line, TRUSTED_FOR, wire::*},
     gate::Catalogues,
-    protocol::*,
+    mcp::{Expiry, Warrant},
+    model::may_be_local,
+    protocol::{driver::*, *},
 };
 
 const DELTA_BACKLOG: usize = 1024;
 
 pub enum Input {
     Orders(Result<Vec<Order>, String>),
-    /// The engine has answered the heartbeat that was sent then.
-    Confirmed(door::Sent),
+    /// The engine has answered a heartbeat.
+    Confirmed(Expiry),
     Over(String),
     Ticket {
         agent: Arc<Agent>,
         catalogues: Catalogues,
-        ack: Acker,
+        ack: Box<Acker>,
     },
     Fault {
         agent: Text,
@@ -44,6 +46,8 @@ pub enum Input {
 pub struct Duty {
     pub agent: Arc<Agent>,
     pub load: watch::Sender<usize>,
+    /// Tells its puller that the model cannot be used from here.
+    model_fault: watch::Sender<Option<String>>,
     /// As the engine was last told.
     pub gear: Option<Arc<Gear>>,
     /// By model.
@@ -68,7 +72,7 @@ pub struct Stay {
     pullers: JoinSet<()>,
     /// They wait while the engine may have given this worker up.
     orders: VecDeque<Order>,
-    confirmed: Option<door::Sent>,
+    confirmed: watch::Sender<Option<Expiry>>,
 }
 
 impl Stay {
@@ -79,7 +83,11 @@ impl Stay {
     }
 
     pub fn is_confirmed(&self) -> bool {
-        self.confirmed.is_some_and(door::Sent::is_recent)
+        self.confirmed.borrow().is_some_and(Expiry::is_ahead)
+    }
+
+    pub fn warrant(&self) -> Warrant {
+        Warrant::renewed_by(self.confirmed.subscribe())
     }
 }
 
@@ -114,8 +122,8 @@ impl Worker<'_> {
                 Some(input) = inbox.recv() => match input {
                     Input::Orders(Ok(orders)) => stay.orders.extend(orders),
                     Input::Orders(Err(reason)) | Input::Over(reason) => break Some(reason),
-                    Input::Confirmed(sent) => stay.confirmed = Some(sent),
-                    Input::Ticket { agent, catalogues, ack } => self.claim(&mut stay, &agent, catalogues, ack),
+                    Input::Confirmed(expiry) => _ = stay.confirmed.send_replace(Some(expiry)),
+                    Input::Ticket { agent, catalogues, ack } => self.claim(&mut stay, &agent, catalogues, *ack),
                     Input::Fault { agent, fault, is_new } => {
                         if let Some(fault) = fault.as_ref().filter(|_| is_new) {
                             self.terms.tell(&format!("{agent} cannot run here: {fault}"));
@@ -128,13 +136,7 @@ impl Worker<'_> {
                 Some(signal) = async { stay.deltas.as_mut()?.recv().await.ok() } => {
                     stay.is_confirmed().then(|| stay.line.send(Word::Signal(signal)));
                 }
-                Some((mut request, responder)) = requests.recv() => {
-                    if let Some(lease) = stay.leases.get_mut(&request.task).filter(|it| it.epoch == request.epoch) {
-                        lease.asked = Some((request.id, responder));
-                        redact::report(&mut request.report, &self.terms.secrets);
-                        stay.line.send(Word::Request(request));
-                    }
-                }
+                Some((request, responder)) = requests.recv() => self.pass_up(&mut stay, request, responder),
                 Some(notice) = self.notices.recv() => stay.pass_on(notice),
                 Some(landed) = self.flights.join_next() => {
                     landed.into_iter().for_each(|landed| self.land(landed, Some(&mut stay)));
@@ -142,6 +144,7 @@ impl Worker<'_> {
             }
         };
         std::mem::take(&mut stay.leases).into_keys().for_each(|task| self.let_go(task));
+        stay.confirmed.send_replace(None);
         let unconfirmed = stay.calls.abandon();
         match cut_short {
             Some(reason) => self.terms.tell(&format!("Left the engine: {reason}.")),
@@ -170,8 +173,13 @@ impl Worker<'_> {
         let mut calls = Calls::default();
         self.late.drain(..).for_each(|late| calls.tell_late(late, &line));
         let duty = |agent: &Arc<Agent>| {
-            let duty =
-                Duty { agent: agent.clone(), load: watch::Sender::new(0), gear: None, preambles: HashMap::new() };
+            let duty = Duty {
+                agent: agent.clone(),
+                load: watch::Sender::new(0),
+                model_fault: watch::Sender::new(None),
+                gear: None,
+                preambles: HashMap::new(),
+            };
             (agent.name.clone(), duty)
         };
         Stay {
@@ -188,16 +196,35 @@ impl Worker<'_> {
             inputs,
             pullers: JoinSet::new(),
             orders: VecDeque::new(),
-            confirmed: None,
+            confirmed: watch::Sender::new(None),
         }
     }
 
     pub(super) fn start_pulling(&self, stay: &mut Stay) {
         self.terms.tell("Joined the engine.");
-        for Duty { agent, load, .. } in stay.duties.values().filter(|_| stay.parting.is_none()) {
+        for Duty { agent, load, model_fault, .. } in stay.duties.values().filter(|_| stay.parting.is_none()) {
             let (bus, host, inputs) = (self.bus.clone(), self.site.host.clone(), stay.inputs.clone());
-            stay.pullers.spawn(Puller { bus, host, agent: agent.clone(), load: load.clone(), inputs }.run());
+            stay.pullers.spawn(
+                Puller { bus, host, agent: agent.clone(), load: load.clone(), inputs }.run(model_fault.subscribe()),
+            );
         }
+    }
+
+    fn pass_up(&self, stay: &mut Stay, mut request: DriverRequest, responder: oneshot::Sender<Instruction>) {
+        let Some(lease) = stay.leases.get_mut(&request.task).filter(|it| it.epoch == request.epoch) else { return };
+        lease.asked = Some((request.id, responder));
+        redact::report(&mut request.report, &self.terms.secrets);
+        // A worker that fails fastest would take most of the queue.
+        if let (Report::Failed { error }, Some(duty)) =
+            (&request.report, lease.agents.first().and_then(|it| stay.duties.get(it)))
+            && may_be_local(error)
+        {
+            if duty.model_fault.send_replace(Some(error.clone())).is_none() {
+                self.terms.tell(&format!("{} cannot run here: {error}", duty.agent.name));
+            }
+            stay.line.send(Word::Fault { agent: duty.agent.name.clone(), fault: Some(error.clone()) });
+        }
+        stay.line.send(Word::Request(request));
     }
 
     fn claim(&mut self, stay: &mut Stay, agent: &Agent, catalogues: Catalogues, ack: Acker) {

@@ -42,7 +42,14 @@ fn script(text: &str) -> Value {
 
 fn caller(task: u32) -> Caller {
     let (agent, trace) = ("tester".into(), TraceParent { trace: TraceId([7; 16]), span: SpanId([1; 8]) });
-    Caller { task: TaskId(task), call: CallId(task), agent, trace, meta: Default::default() }
+    Caller {
+        task: TaskId(task),
+        call: CallId(task),
+        agent,
+        trace,
+        meta: Default::default(),
+        warrant: Default::default(),
+    }
 }
 
 async fn call_as(host: &Host, task: u32, tool: &str, arguments: Value) -> Result<String, Failure> {

@@ -26,6 +26,42 @@ impl Nats {
         Self { url, child, flags, folder }
     }
 
+    /// Servers that are one JetStream.
+    pub fn cluster(size: usize) -> Vec<Self> {
+        let free = Vec::from_iter((0..size).map(|_| std::net::TcpListener::bind("127.0.0.1:0").unwrap()));
+        let routes = Vec::from_iter(free.into_iter().map(|port| format!("nats://{}", port.local_addr().unwrap())));
+        let start = |(number, own): (usize, &String)| {
+            let name = format!("n{number}");
+            Self::start(&[
+                "-n",
+                &name,
+                "-m",
+                "-1",
+                "--cluster_name",
+                "c",
+                "--cluster",
+                own,
+                "--routes",
+                &routes.join(","),
+            ])
+        };
+        let servers = Vec::from_iter(routes.iter().enumerate().map(start));
+        servers.iter().for_each(Self::await_health);
+        servers
+    }
+
+    /// Until a server of a cluster has caught up with the others.
+    pub fn await_health(&self) {
+        use std::io::{Read, Write};
+        let address = listed(&self.folder, &self.child, "monitoring").unwrap().replace("http://", "");
+        let status = || {
+            let (mut stream, mut reply) = (std::net::TcpStream::connect(&address).ok()?, String::new());
+            stream.write_all(b"GET /healthz HTTP/1.0\r\n\r\n").and_then(|()| stream.read_to_string(&mut reply)).ok()?;
+            reply.contains(" 200 ").then_some(())
+        };
+        wait_for("NATS to be healthy", status);
+    }
+
     /// `kill -9`.
     pub fn kill(&mut self) {
         let _ = self.child.kill();
@@ -52,11 +88,13 @@ fn launch(folder: &TempDir, port: &str, flags: &[String]) -> (Child, String) {
     let mut server = Command::new("nats-server");
     server.args(["-js", "-a", "127.0.0.1", "-p", port, "-sd", ".", "--ports_file_dir", "."]).args(flags);
     let child = server.current_dir(folder).stderr(Stdio::null()).spawn().expect("nats-server is on PATH");
-    let ports = folder.path().join(format!("nats-server_{}.ports", child.id()));
-    let url = wait_for("NATS to listen", || {
-        Some(serde_json::from_slice::<Value>(&std::fs::read(&ports).ok()?).ok()?["nats"][0].as_str()?.to_owned())
-    });
+    let url = wait_for("NATS to listen", || listed(folder, &child, "nats"));
     (child, url)
+}
+
+fn listed(folder: &TempDir, server: &Child, kind: &str) -> Option<String> {
+    let ports = std::fs::read(folder.path().join(format!("nats-server_{}.ports", server.id()))).ok()?;
+    Some(serde_json::from_slice::<Value>(&ports).ok()?[kind][0].as_str()?.to_owned())
 }
 
 impl Drop for Nats {
