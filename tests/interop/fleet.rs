@@ -3,11 +3,7 @@
 use rustix::process::Signal;
 use serde_json::{Value, json};
 
-use crate::support::*;
-
-#[allow(dead_code, reason = "the console's own tests use the rest")]
-#[path = "../it/console/pty.rs"]
-mod pty;
+use crate::{pty, support::*};
 
 pub const ALLOW: &str = "policy: [{ tool: 'test__*', action: allow }]\n";
 

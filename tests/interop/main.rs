@@ -13,6 +13,9 @@ mod mcp_conformance;
 mod mcp_database;
 mod mcp_host;
 mod monitoring;
+#[allow(dead_code, reason = "the console's own tests use the rest")]
+#[path = "../it/console/pty.rs"]
+mod pty;
 mod repository;
 mod skills;
 #[allow(dead_code, reason = "the other test binary uses the rest")]

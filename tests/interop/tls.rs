@@ -4,9 +4,6 @@
 #[path = "../it/mcp/peer.rs"]
 mod peer;
 #[allow(dead_code, reason = "the other test binary uses the rest")]
-#[path = "../it/console/pty.rs"]
-mod pty;
-#[allow(dead_code, reason = "the other test binary uses the rest")]
 #[path = "../it/mcp/web.rs"]
 mod web;
 
@@ -23,7 +20,7 @@ use tokio_rustls::{
     },
 };
 
-use crate::support::*;
+use crate::{pty, support::*};
 
 /// Writes `cert.pem` and `key.pem`, for 127.0.0.1.
 pub fn certify(project: &Project) {
