@@ -9,7 +9,10 @@
 mod support;
 
 use std::{
-    sync::{Arc, Mutex},
+    sync::{
+        Arc, Mutex,
+        atomic::{AtomicBool, Ordering},
+    },
     time::{Duration, Instant},
 };
 
@@ -37,9 +40,10 @@ fn run(workers: usize, Work { tasks, steps, model_time, concurrency }: Work) -> 
          hand: {{ mcp_servers: [test], tools: [echo], max_concurrency: {concurrency}, max_iterations: 1000 }}{}",
         if workers > 0 { nats.fleet(&["hand"]) } else { String::new() }
     );
-    let seen = arrivals.clone();
+    // By its turn the lead would begin again, since its history is compacted.
+    let (seen, begun) = (arrivals.clone(), AtomicBool::new(false));
     let project = Project::with_model(&cluster, move |asked| match (asked.agent().as_str(), asked.turn()) {
-        ("lead", 0) => {
+        ("lead", _) if !begun.swap(true, Ordering::SeqCst) => {
             (0..tasks).map(|n| call("task", json!({"agent": "hand", "description": n.to_string()}))).collect()
         }
         ("lead", _) => Value::from("done"),

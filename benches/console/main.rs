@@ -30,7 +30,11 @@ fn main() {
         assert!(PARTS.iter().any(|(part, _)| part == name), "the parts are {:?}", PARTS.map(|(part, _)| part));
     }
     for (name, part) in PARTS.into_iter().filter(|(name, _)| chosen.is_empty() || chosen.contains(&name.to_string())) {
-        println!("\n== {name}");
-        part();
+        if chosen.len() == 1 {
+            println!("\n== {name}");
+            return part();
+        }
+        // A part leaves this process large, which would slow the next one's forks.
+        assert!(std::process::Command::new(std::env::current_exe().unwrap()).arg(name).status().unwrap().success());
     }
 }

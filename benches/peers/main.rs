@@ -57,7 +57,7 @@ impl System {
         let mut command = match self {
             Self::Flightdeck => return project.command(&script.run()),
             Self::Rig => {
-                let mut command = Command::new(peers.join("rig/release/rig-driver"));
+                let mut command = Command::new(peers.join("rig/release/examples/driver"));
                 command.arg(script.run()[3]);
                 command
             }
