@@ -191,6 +191,27 @@ fn a_second_engine_does_not_take_the_workers_of_the_first() {
 }
 
 #[test]
+fn an_engine_that_has_lost_its_workers_to_another_asks_about_their_writes() {
+    let nats = Nats::start(&[]);
+    let project = team(&nats, "");
+    let _worker = project.worker("a");
+    let work = script([hanging_write(&project, "sent")]);
+    let first = project.spawn(&["run", &work, "--agent", "worker", "--on-ask", "wait"]);
+    wait_until("the write", || project.lines() == ["sent"]);
+    first.signal(Signal::STOP);
+    let far = copy_of(&project);
+    let mut second = far.spawn(&["serve", "--listen", "0"]);
+    second.url();
+    far.await_workers(1);
+
+    first.signal(Signal::CONT);
+    let item = project.await_inbox(1).remove(0);
+    assert_eq!(item["kind"], "unknown-outcome");
+    assert_eq!(item["reason"], "its worker a went to another engine while it was running");
+    assert_eq!(project.lines(), ["sent"]);
+}
+
+#[test]
 fn a_worker_whose_server_does_not_start_takes_no_task() {
     let nats = Nats::start(&[]);
     let cluster = "mcp_servers: { test: { command: ./server } }\nagents: { coder: { mcp_servers: [test] } }";
