@@ -87,7 +87,8 @@ impl Engine {
         }
     }
 
-    pub(super) fn commit_if_due(&mut self) {
+    /// While `clients_wait`, the engine does not stop to commit, so that their requests share the next one.
+    pub(super) fn commit_if_due(&mut self, clients_wait: bool) {
         if !self.journal.has_gathered() {
             (self.commits.due, self.commits.urgent) = (None, false);
         } else {
@@ -100,7 +101,7 @@ impl Engine {
             let due = self.commits.due.map_or(now + linger, |due| due.min(now + linger));
             self.commits.due = (due > now).then_some(due);
             if due <= now {
-                self.journal.commit(self.slots.holders() <= 1);
+                self.journal.commit(self.slots.holders() <= 1 && !clients_wait);
                 // While the writer is busy, its confirmation brings the next turn.
                 self.commits.urgent = self.journal.has_gathered();
             }

@@ -29,7 +29,7 @@ impl Engine {
         let mut armed = false;
         let (mut stop_by, mut may_be_told) = (None, true);
         loop {
-            self.finish_turn();
+            self.finish_turn(!inlets.clients.is_empty());
             if stop_by.is_some_and(|deadline| Instant::now() >= deadline || !self.has_writes_in_flight()) {
                 break;
             }
@@ -94,13 +94,13 @@ impl Engine {
         }
     }
 
-    fn finish_turn(&mut self) {
+    fn finish_turn(&mut self, clients_wait: bool) {
         self.advance_all();
         while self.retry_deferred_fork() || self.place_offers() {
             self.advance_all();
         }
         self.answer_those_at_rest();
-        self.commit_if_due();
+        self.commit_if_due(clients_wait);
         self.answer_followers();
     }
 }

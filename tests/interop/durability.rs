@@ -1,34 +1,24 @@
-//! Watches the real process's system calls, to see that a write's start is on disk before the write is sent.
+//! Watches the real process's system calls, to see when the journal is synced.
 
 use std::process::Command;
 
 use crate::support::*;
 
+/// The syncs and writes of a command that succeeds, a line each.
+fn traced(project: &Project, args: &[&str]) -> String {
+    let mut strace = Command::new("strace");
+    strace.args(["-f", "-y", "-s", "5000", "-e", "trace=fsync,fdatasync,write,writev,pwrite64", "-o", "trace"]);
+    strace.args([BINARY, "--state-dir"]).arg(&project.state).args(args);
+    strace.current_dir(&project.dir).envs(project.variables());
+    project.spawn_command(strace).exits(0);
+    project.read("trace").unwrap().replace('\\', "")
+}
+
 #[test]
 fn the_journal_is_synced_before_each_write_is_sent() {
     let project = Project::new(&format!("{TEAM}policy: [{{ tool: test__append, action: allow }}]"));
     let prompt = script(["one", "two", "three"].map(|line| project.append(line)));
-    let mut traced = Command::new("strace");
-    traced.args([
-        "-f",
-        "-y",
-        "-s",
-        "5000",
-        "-e",
-        "trace=fsync,fdatasync,write,writev,pwrite64",
-        "-o",
-        "trace",
-        BINARY,
-        "--state-dir",
-    ]);
-    traced
-        .arg(&project.state)
-        .args(["run", &prompt, "--agent", "worker"])
-        .current_dir(&project.dir)
-        .envs(project.variables());
-    project.spawn_command(traced).exits(0);
-
-    let trace = project.read("trace").unwrap().replace('\\', "");
+    let trace = traced(&project, &["run", &prompt, "--agent", "worker"]);
     let lines: Vec<&str> = trace.lines().collect();
     let after = |from: usize, parts: &[&str]| {
         from + lines[from..].iter().position(|line| parts.iter().all(|part| line.contains(part))).unwrap()
@@ -41,4 +31,18 @@ fn the_journal_is_synced_before_each_write_is_sent() {
         sent = after(sent + 1, &["tools/call"]);
         assert!(synced < sent, "{call} was sent on line {sent} of the trace, and synced on line {synced}");
     }
+}
+
+#[test]
+fn approvals_given_together_share_their_syncs() {
+    let project = Project::new(TEAM);
+    let children = (0..100).map(|n| delegate("worker", [project.append(&n.to_string())]));
+    project.exits(3, &["run", &script([children.collect()])]);
+    let calls = project.column("inbox", "id");
+    assert_eq!(calls.len(), 100);
+
+    let approve = Vec::from_iter(["approve"].into_iter().chain(calls.iter().map(String::as_str)));
+    let syncs = traced(&project, &approve).matches("sync(").count();
+    assert!((1..50).contains(&syncs), "{syncs} syncs");
+    assert!(project.list("inbox").is_empty());
 }
