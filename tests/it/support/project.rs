@@ -111,6 +111,7 @@ impl Project {
             ("XDG_CONFIG_HOME", ""),
             ("USER", "tester"),
             ("NO_PROXY", "127.0.0.1"),
+            ("FLIGHTDECK_TRUST", "1"),
         ];
         own.into_iter().map(|(name, value)| (name.into(), value.into())).chain(self.env.clone()).collect()
     }
