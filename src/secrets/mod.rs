@@ -127,6 +127,11 @@ impl Secrets {
         self.read(|known| known.finder.iter().flat_map(|finder| finder.find_iter(text)).map(|at| at.range()).collect())
     }
 
+    /// The length in bytes of the longest text that `spans` can find.
+    pub fn longest(&self) -> usize {
+        self.read(|known| known.finder.as_ref().map_or(0, AhoCorasick::max_pattern_len))
+    }
+
     /// For text that arrives in pieces: takes from `pending`, redacted, all that cannot be the start of a secret.
     pub fn release(&self, pending: &mut String) -> String {
         let mut ready = self.redact(pending).into_owned();
