@@ -4,6 +4,8 @@ use ::a2a as sdk;
 use serde::Serialize;
 use serde_json::{Map, Value, json};
 
+use crate::protocol::json;
+
 pub const VERSION_HEADER: &str = "a2a-version";
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, serde::Deserialize)]
@@ -98,9 +100,10 @@ pub fn fields(value: Value) -> Fields {
     fields.into_iter().filter(|(_, value)| !value.is_null()).map(|(key, value)| (camel(key), value)).collect()
 }
 
-/// Some servers and editors put a byte-order mark first.
+/// Some servers and editors put a byte-order mark first. A long number in a data part keeps its digits, as a string.
 pub fn read_json(body: &[u8]) -> serde_json::Result<Value> {
-    serde_json::from_slice(body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(body))
+    let body = json::repair_bytes(body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(body));
+    serde_json::from_slice(&json::quote_long_numbers(&body, Some("data")))
 }
 
 pub fn read_message(message: Value) -> Result<sdk::Message, String> {

@@ -91,10 +91,7 @@ impl<F: Fn(Word)> Exchange<F> {
                 Ok(stream) => {
                     (events, self.delivery) = (stream, Delivery::Arrived);
                     if !task.id.is_empty() {
-                        (self.tell)(Word::Accepted(RemoteTask {
-                            id: task.id.clone(),
-                            context: task.context_id.clone(),
-                        }));
+                        (self.tell)(Word::Accepted(names_of(&task)));
                     }
                     break;
                 }
@@ -126,7 +123,7 @@ impl<F: Fn(Word)> Exchange<F> {
     ) -> Result<Option<Events>, Miss> {
         let peer = self.contact.peer().await?;
         if !task.id.is_empty() {
-            match peer.get(&task.id, self.trace).await {
+            match peer.get(&names_of(task), self.trace).await {
                 Ok(now) => *task = now,
                 Err(miss) if miss.is_not_understood() => {}
                 Err(Miss::Lost(error)) => return Err(Miss::Unsent(error)),
@@ -179,7 +176,7 @@ impl<F: Fn(Word)> Exchange<F> {
         answered: Option<sdk::TaskStatus>,
         events: Option<Events>,
     ) -> Result<sdk::Task, Halt> {
-        let began = Instant::now();
+        let (began, mut known) = (Instant::now(), names_of(&task));
         let settled = |task: &sdk::Task| {
             is_settled(&task.status.state)
                 && (answered.as_ref() != Some(&task.status) || began.elapsed() > ANSWER_GRACE)
@@ -187,13 +184,16 @@ impl<F: Fn(Word)> Exchange<F> {
         if let Some(events) = events {
             self.read(&mut task, events, &settled).await;
         }
+        if known.id.is_empty() || known.context.is_empty() {
+            known = names_of(&task);
+        }
         // An agent without tasks may stream one message, which names a task all the same.
         let only_spoke = task.status.state == sdk::TaskState::Unspecified && task.status.message.is_some();
         let (mut wait, mut last_reached, mut subscribes) = (FIRST_POLL, Instant::now(), true);
         while !settled(&task) {
             let looked = async {
                 let peer = self.contact.peer().await?;
-                Ok((peer.get(&task.id, self.trace).await?, peer))
+                Ok((peer.get(&known, self.trace).await?, peer))
             };
             match looked.await {
                 Ok((now, _)) if settled(&now) => return Ok(now),
@@ -291,6 +291,10 @@ impl<F: Fn(Word)> Exchange<F> {
             (self.tell)(Word::Progress(text_of(&said.parts)));
         }
     }
+}
+
+fn names_of(task: &sdk::Task) -> RemoteTask {
+    RemoteTask { id: task.id.clone(), context: task.context_id.clone() }
 }
 
 fn blank(id: String, context: Option<String>) -> sdk::Task {

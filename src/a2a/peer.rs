@@ -24,6 +24,12 @@ use crate::{config::Remote, outbound, protocol::*};
 /// How long a request that does no work may take, and a stream stay silent, before the task is looked at again.
 pub const PATIENCE: Duration = Duration::from_secs(30);
 
+const LOOK_BEFORE_CANCEL: Duration = Duration::from_secs(2);
+
+fn is_another(known: &RemoteTask, now: &sdk::Task) -> bool {
+    !known.context.is_empty() && !now.context_id.is_empty() && known.context != now.context_id
+}
+
 pub enum Subject<'a> {
     Message(&'a sdk::Message),
     Task(&'a str),
@@ -84,16 +90,26 @@ impl Peer {
         }
     }
 
-    pub async fn get(&self, task: &str, trace: TraceParent) -> Result<sdk::Task, Miss> {
-        match self.call(Operation::Get, &Subject::Task(task), trace).await?.0 {
+    /// An agent that has lost its tasks may give the id to a new one, which is then in another context.
+    pub async fn get(&self, task: &RemoteTask, trace: TraceParent) -> Result<sdk::Task, Miss> {
+        match self.call(Operation::Get, &Subject::Task(&task.id), trace).await?.0 {
+            sdk::StreamResponse::Task(now) if is_another(task, &now) => Err(Miss::Refused {
+                code: sdk::error_code::TASK_NOT_FOUND,
+                message: format!("it now has another task under the id {}", task.id),
+            }),
             sdk::StreamResponse::Task(task) => Ok(task),
             _ => Err(Miss::refused("asked for a task, it sent something else".into())),
         }
     }
 
-    /// A task that has ended already needs no cancelling.
-    pub async fn cancel(&self, task: &str, trace: TraceParent) -> Result<(), Miss> {
-        match self.call(Operation::Cancel, &Subject::Task(task), trace).await {
+    /// A task that has ended already needs no cancelling, and another that has taken its id is left alone.
+    pub async fn cancel(&self, task: &RemoteTask, trace: TraceParent) -> Result<(), Miss> {
+        let subject = Subject::Task(&task.id);
+        let looked = tokio::time::timeout(LOOK_BEFORE_CANCEL, self.call(Operation::Get, &subject, trace)).await;
+        if matches!(looked, Ok(Ok((sdk::StreamResponse::Task(now), _))) if is_another(task, &now)) {
+            return Ok(());
+        }
+        match self.call(Operation::Cancel, &subject, trace).await {
             Err(miss) if !self.get(task, trace).await.is_ok_and(|task| task.status.state.is_terminal()) => Err(miss),
             _ => Ok(()),
         }

@@ -8,7 +8,7 @@ use std::{
 };
 
 use serde::{Deserialize, Serialize};
-use serde_json::{Map, Value, json};
+use serde_json::json;
 
 use super::{Figures, Line, Score};
 use crate::protocol::*;
@@ -54,7 +54,8 @@ pub struct Mark {
     pub number: u64,
     pub digest: Hash,
     pub edition: Hash,
-    pub data: Map<String, Value>,
+    #[serde(skip_deserializing)]
+    pub data: super::input::Fields,
 }
 
 #[derive(Deserialize)]

@@ -7,17 +7,20 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use indexmap::IndexMap;
 use serde_json::{Map, Value};
 
 use super::{
     rows::{Row, Rows, trimmed},
     table::Header,
 };
-use crate::protocol::{gist, inert_line};
+use crate::protocol::{gist, inert_line, json::Exact};
 
 /// How many rows of titles may stand above a header.
 const TITLE_ROWS: usize = 50;
 const LONGEST_ID: usize = 200;
+
+pub type Fields = IndexMap<String, Exact>;
 
 #[derive(Debug, Clone, PartialEq)]
 pub struct Line {
@@ -26,7 +29,7 @@ pub struct Line {
     pub prompt: String,
     pub agent: Option<String>,
     /// Its other fields.
-    pub data: Map<String, Value>,
+    pub data: Fields,
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -102,7 +105,7 @@ impl Input {
             };
             let number = row.number;
             let fields = match &self.header {
-                Some(header) => header.record(row, &mut self.rows)?,
+                Some(header) => header.record(row, &mut self.rows)?.map(|record| record.map(cells)),
                 None => object(&row),
             };
             if let Some(fields) = fields.transpose() {
@@ -118,28 +121,38 @@ fn unreadable(path: &Path, error: io::Error) -> String {
     format!("cannot read {}: {error}", path.display())
 }
 
-fn object(row: &Row) -> Result<Option<Map<String, Value>>, String> {
+fn cells(record: Map<String, Value>) -> Fields {
+    record.into_iter().map(|(name, cell)| (name, Exact::Other(cell))).collect()
+}
+
+fn object(row: &Row) -> Result<Option<Fields>, String> {
     match (row.fault, trimmed(&row.text)) {
         (Some(fault), _) => Err(fault.into()),
         (None, "") => Ok(None),
-        (None, text) => serde_json::from_str(text).map(Some).map_err(|error| {
-            format!("it is not a JSON object: {}", error.to_string().replace(" at line 1 column ", " at column "))
-        }),
+        (None, text) => match Exact::parse(text) {
+            Ok(Exact::Object(fields)) => Ok(Some(fields)),
+            Ok(_) => Err("it is not a JSON object".into()),
+            Err(error) => Err(format!(
+                "it is not a JSON object: {}",
+                error.to_string().replace(" at line 1 column ", " at column ")
+            )),
+        },
     }
 }
 
-fn line(number: u64, mut data: Map<String, Value>) -> Result<Line, String> {
+fn line(number: u64, mut data: Fields) -> Result<Line, String> {
     let is_repeated = |name: &&str| data.keys().filter(|key| key.trim().eq_ignore_ascii_case(name)).count() > 1;
     if let Some(name) = ["id", "prompt", "agent"].into_iter().find(is_repeated) {
         return Err(format!("two of its fields are named `{name}`"));
     }
     let mut take = |name: &str| {
         let key = data.keys().find(|key| key.trim().eq_ignore_ascii_case(name))?.clone();
-        data.shift_remove(&key).filter(|value| !value.is_null() && value.as_str().map(str::trim) != Some(""))
+        data.shift_remove(&key)
+            .filter(|value| *value != Exact::Other(Value::Null) && value.as_str().map(str::trim) != Some(""))
     };
     let id = match take("id").ok_or("it has no `id`")? {
-        Value::String(id) => id.trim().to_owned(),
-        Value::Number(id) if !id.is_f64() => id.to_string(),
+        Exact::Other(Value::String(id)) => id.trim().to_owned(),
+        Exact::Number(id) if !id.contains(['.', 'e', 'E']) => id,
         _ => return Err("its `id` is neither text nor a whole number".into()),
     };
     if id.len() > LONGEST_ID || id.starts_with('.') || id.contains(['/', '\\', '\n', '\t']) || inert_line(&id) != id {
@@ -149,8 +162,8 @@ fn line(number: u64, mut data: Map<String, Value>) -> Result<Line, String> {
         ));
     }
     let prompt = match take("prompt").ok_or("it has no `prompt`")? {
-        Value::String(prompt) => prompt,
-        typed @ (Value::Object(_) | Value::Array(_)) => typed.to_string(),
+        Exact::Other(Value::String(prompt)) => prompt,
+        typed @ (Exact::Object(_) | Exact::Array(_)) => typed.to_string(),
         _ => return Err("its `prompt` is neither text, an object nor a list".into()),
     };
     let agent =

@@ -58,7 +58,8 @@ enum Lasting {
 
 impl Approve {
     pub async fn execute(self, place: &Place) -> Outcome {
-        let arguments = self.args.as_deref().map(serde_json::from_str::<serde_json::Map<_, _>>).transpose();
+        let arguments =
+            self.args.as_deref().map(crate::protocol::json::parse_exact::<serde_json::Map<_, _>>).transpose();
         let arguments = arguments.map_err(|error| Failure::usage(format!("--args is not a JSON object: {error}")))?;
         if arguments.is_some() && self.items.calls.len() > 1 {
             return Err(Failure::usage("--args edits one call; name just one"));

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use super::{Engine, Result};
 use crate::{
     config::{Agent, Reviewer},
-    protocol::*,
+    protocol::{json::Exact, *},
 };
 
 const REVIEW: &str = include_str!("../../assets/prompts/review.md");
@@ -110,24 +110,23 @@ fn approves(verdict: &str) -> bool {
 pub fn shape_output(agent: &Agent, text: &str) -> Result<String, String> {
     let text = text.trim();
     let fenced = text.strip_prefix("```").and_then(|rest| Some(rest.strip_suffix("```")?.split_once('\n')?.1));
-    let value: Value =
-        serde_json::from_str(fenced.unwrap_or(text)).map_err(|error| format!("it is not JSON ({error})"))?;
-    agent.output_schema.as_ref().map_or(Ok(()), |schema| schema.check(&value))?;
-    Ok(pick(value, &agent.output_fields)?.to_string())
+    let mut output = Exact::parse(fenced.unwrap_or(text)).map_err(|error| format!("it is not JSON ({error})"))?;
+    agent.output_schema.as_ref().map_or(Ok(()), |schema| schema.check(&rounded(&output)?))?;
+    pick(&mut output, &agent.output_fields)?;
+    Ok(output.to_string())
 }
 
 /// The description that a task is given, once its structured input has been checked and narrowed.
 pub fn shape_input(agent: &Agent, description: &str, input: Option<Value>) -> Result<String, String> {
     let (words, input) = match input {
-        Some(input) => (description, input),
-        None if agent.takes_json() => {
-            ("", serde_json::from_str(description).map_err(|_| format!("`{}` takes its input as JSON", agent.name))?)
-        }
+        Some(input) => (description, Exact::parse(&input.to_string())),
+        None if agent.takes_json() => ("", Exact::parse(description)),
         None => return Ok(description.into()),
     };
-    let input = pick(input, &agent.input_fields)?;
+    let mut input = input.map_err(|_| format!("`{}` takes its input as JSON", agent.name))?;
+    pick(&mut input, &agent.input_fields)?;
     let unfit = |faults| format!("the input does not fit the `input_schema` of `{}`: {faults}", agent.name);
-    agent.input_schema.as_ref().map_or(Ok(()), |schema| schema.check(&input)).map_err(unfit)?;
+    agent.input_schema.as_ref().map_or(Ok(()), |schema| schema.check(&rounded(&input)?)).map_err(unfit)?;
     Ok(if words.is_empty() || agent.flow.is_some() || (agent.a2a.is_some() && agent.takes_json()) {
         input.to_string()
     } else {
@@ -135,9 +134,16 @@ pub fn shape_input(agent: &Agent, description: &str, input: Option<Value>) -> Re
     })
 }
 
-fn pick(mut value: Value, fields: &[String]) -> Result<Value, String> {
-    if !fields.is_empty() {
-        value.as_object_mut().ok_or("it is not a JSON object")?.retain(|key, _| fields.contains(key));
+/// A schema is checked against 64-bit numbers. What is passed on keeps every digit.
+fn rounded(value: &Exact) -> Result<Value, String> {
+    serde_json::to_value(value).map_err(|error| error.to_string())
+}
+
+fn pick(value: &mut Exact, fields: &[String]) -> Result<(), String> {
+    match value {
+        _ if fields.is_empty() => {}
+        Exact::Object(all) => all.retain(|key, _| fields.contains(key)),
+        _ => return Err("it is not a JSON object".into()),
     }
-    Ok(value)
+    Ok(())
 }

@@ -10,14 +10,17 @@ use crate::{
 
 #[derive(Default)]
 pub struct Arrivals {
-    /// By caller, agent and message id, the messages that the journal's index may not have yet.
-    uncommitted: HashMap<[Text; 3], (Seq, RunId)>,
+    /// The messages that the journal's index may not have yet.
+    uncommitted: HashMap<MessageKey, (Seq, RunId)>,
     /// For the run that the command in hand makes.
     pub trace: Option<TraceParent>,
 }
 
-fn key_of(origin: &Origin) -> [Text; 3] {
-    [origin.caller.clone(), origin.agent.clone(), origin.message_id.clone()]
+/// Caller, agent and message id, and the digest of the content.
+type MessageKey = ([Text; 3], Option<Hash>);
+
+fn key_of(origin: &Origin) -> MessageKey {
+    ([origin.caller.clone(), origin.agent.clone(), origin.message_id.clone()], origin.digest)
 }
 
 impl Engine {
@@ -28,6 +31,25 @@ impl Engine {
         }
     }
 
+    /// The run that has this message already. One from before digests were recorded is compared with the journal.
+    fn run_of_repeat(
+        &self,
+        origin: &Origin,
+        to: Option<RunId>,
+        text: &str,
+        files: &[Attachment],
+    ) -> Result<Option<RunId>> {
+        if let Some(run) = self.run_of_message(origin)? {
+            return Ok(Some(run));
+        }
+        let Some((run, earlier)) = self.journal.read(|reader| reader.message_without_digest(origin))? else {
+            return Ok(None);
+        };
+        let mut contents = vec![Hash::of(self.secrets.redact(text).as_bytes())];
+        contents.extend(files.iter().map(|file| Hash::of(&file.bytes.0)));
+        Ok((contents == earlier && to.is_none_or(|to| to == run)).then_some(run))
+    }
+
     pub(super) fn receive(&mut self, inbound: Inbound) -> Result<Done> {
         let Inbound { origin, run, text, files, background, trace, deduplicate } = inbound;
         if [&origin.context, &origin.message_id].iter().any(|id| self.secrets.found_in(id.as_bytes())) {
@@ -35,11 +57,11 @@ impl Engine {
         }
         let committed = self.journal.committed();
         self.arrivals.uncommitted.retain(|_, (seq, _)| *seq > committed);
-        if deduplicate && let Some(run) = self.run_of_message(&origin)? {
-            return Ok(Done { task: Some(run), message: format!("{run} has that message already.") });
-        }
         let files: Result<Vec<_>, _> = files.into_iter().map(|file| without_secrets(file, &self.secrets)).collect();
         let files = files.map_err(Refusal::Invalid)?;
+        if deduplicate && let Some(run) = self.run_of_repeat(&origin, run, &text, &files)? {
+            return Ok(Done { task: Some(run), message: format!("{run} has that message already.") });
+        }
         let mut next = self.state.last_ids.artifact;
         let listed = files.iter().map(|Attachment { name, media_type, bytes }| {
             format!(

@@ -83,7 +83,7 @@ impl Engine {
         let Some(agent) = self.seats.get(&task.id).map(|seat| &seat.agent) else { return };
         let Some(contact) = self.remotes.contact(agent) else { return };
         let (trace, withdrawn) = (self.state.trace_parent(task), CancellationToken::new());
-        let data = (agent.takes_json() && call.step == 1).then(|| serde_json::from_str(&text).ok()).flatten();
+        let data = (agent.takes_json() && call.step == 1).then(|| json::parse_keeping_digits(&text).ok()).flatten();
         let known = task.remote.as_ref().map(|remote| &remote.1);
         let message = sdk::Message {
             message_id: uuid::Builder::from_random_bytes(
@@ -156,7 +156,7 @@ impl Engine {
                 send.flight.abort();
                 let (contact, trace) = (send.contact.clone(), send.trace);
                 self.remotes.sends.remove(&call);
-                self.cancel_remote(task, contact, remote.id, trace);
+                self.cancel_remote(task, contact, remote, trace);
             }
             _ if send.withdrawn.is_cancelled() => {}
             Word::Accepted(remote) => {
@@ -198,18 +198,18 @@ impl Engine {
         let details = self.state.calls[&call].output.as_ref().and_then(|output| output.structured.as_ref());
         if details.is_none_or(|details| details.preview() != ENDED) {
             match agent.and_then(|agent| self.remotes.contact(&agent)) {
-                Some(contact) => self.cancel_remote(id, contact, remote.id, trace),
+                Some(contact) => self.cancel_remote(id, contact, remote, trace),
                 None => self.left_running(id, "the cluster file no longer has its address"),
             }
         }
     }
 
-    fn cancel_remote(&mut self, task: TaskId, contact: Arc<Contact>, remote: String, trace: TraceParent) {
+    fn cancel_remote(&mut self, task: TaskId, contact: Arc<Contact>, remote: RemoteTask, trace: TraceParent) {
         self.remotes.cancels += 1;
         let inputs = self.inputs.clone();
         tokio::spawn(async move {
             let outcome = async { contact.peer().await?.cancel(&remote, trace).await }.await;
-            let outcome = outcome.map_err(|miss| format!("its task {remote} could not be canceled: {miss}"));
+            let outcome = outcome.map_err(|miss| format!("its task {} could not be canceled: {miss}", remote.id));
             let _ = inputs.send(Input::Remote(RemoteNews::Canceled(task, outcome)));
         });
     }

@@ -97,7 +97,10 @@ impl Engine {
 
 /// The tool and arguments inside a `call_tool`.
 fn unwrap_call(proposed: &ProposedCall) -> Option<(String, String)> {
-    let wrapped: serde_json::Value =
-        serde_json::from_str(Some(&proposed.arguments).filter(|_| proposed.tool == "call_tool")?).ok()?;
-    Some((wrapped["name"].as_str()?.into(), wrapped["arguments"].to_string()))
+    if proposed.tool != "call_tool" {
+        return None;
+    }
+    let json::Exact::Object(wrapped) = json::Exact::parse(&proposed.arguments).ok()? else { return None };
+    let arguments = wrapped.get("arguments").map(ToString::to_string).unwrap_or_else(|| "null".into());
+    Some((wrapped.get("name")?.as_str()?.into(), arguments))
 }

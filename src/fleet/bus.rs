@@ -106,6 +106,33 @@ impl Bus {
         self.queue().await.and(self.bucket().await.map(drop))
     }
 
+    /// Raises the streams that were made while a server of the cluster was down. Says which are still short, if any.
+    pub async fn raise_replicas(&self) -> Option<String> {
+        self.client.server_info().cluster?;
+        let mut short = Vec::new();
+        for prefix in ["", "KV_", "OBJ_"] {
+            let name = format!("{prefix}flightdeck-{}", self.name);
+            // One that is missing is made when it is needed.
+            let Ok(stream) = self.jetstream.get_stream(&name).await else { continue };
+            let mut info = stream.cached_info().clone();
+            if info.config.num_replicas < REPLICAS {
+                let raised = stream::Config { num_replicas: REPLICAS, ..info.config.clone() };
+                info = self.jetstream.update_stream(raised).await.unwrap_or(info);
+            }
+            let followers = info.cluster.iter().flat_map(|cluster| &cluster.replicas);
+            let replicas = 1 + followers.filter(|follower| !follower.offline).count();
+            if replicas < REPLICAS {
+                short.push(format!("{name} has {replicas}"));
+            }
+        }
+        (!short.is_empty()).then(|| {
+            format!(
+                "a stream needs {REPLICAS} replicas to outlive a NATS server, and {}; the engine adds the rest once {REPLICAS} servers are up",
+                short.join(", ")
+            )
+        })
+    }
+
     pub(super) fn is_connected(&self) -> bool {
         *self.connected.borrow()
     }

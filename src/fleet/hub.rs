@@ -17,6 +17,7 @@ use super::{
 use crate::{config::FleetConfig, protocol::Text};
 
 const CLOSING_WAIT: Duration = Duration::from_secs(1);
+const REPLICA_CHECK: Duration = Duration::from_secs(5);
 
 pub enum News {
     /// One heartbeat's time has passed with NATS in reach, so a worker's silence is its own.
@@ -101,7 +102,15 @@ async fn run(config: FleetConfig, own: Announcement, mut wanted: mpsc::Unbounded
             }
         }
     };
+    let replicating = async {
+        loop {
+            tokio::time::sleep(REPLICA_CHECK).await;
+            bus.connection().await;
+            bus.raise_replicas().await;
+        }
+    };
     tokio::select! {
+        () = replicating => {}
         () = announcing => {}
         () = knocks.for_each(|knock| answer_door(&bus, knock, &tell)) => {}
         () = ticketing => {}

@@ -2,7 +2,10 @@
 
 use serde_json::{Map, Value};
 
-use crate::secrets::{MARKER, Secrets};
+use crate::{
+    protocol::json,
+    secrets::{MARKER, Secrets},
+};
 
 const LARGEST_ARGUMENTS: usize = 64 << 20;
 
@@ -13,10 +16,15 @@ pub struct Admitted {
     pub fault: Option<String>,
 }
 
-/// For arguments as a model wrote them. Broken JSON is never repaired, since a guess could be run.
+/// For arguments as a model wrote them. Broken JSON is never repaired, since a guess could be run,
+/// and a number is never rounded.
 pub fn admit_text(text: &str, cut_off: bool, secrets: &Secrets) -> Admitted {
-    match serde_json::from_str(text) {
-        Ok(value) => admit(value, secrets),
+    match json::parse(text) {
+        Ok(value) => {
+            let mut admitted = admit(value, secrets);
+            admitted.fault = admitted.fault.or_else(|| json::long_number_error(text.as_bytes(), None));
+            admitted
+        }
         Err(_) if cut_off => {
             refuse("your reply reached its length limit before the arguments were complete. Make a smaller call")
         }

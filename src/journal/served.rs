@@ -1,12 +1,13 @@
-//! The index of callers' tasks: which run a message id began, and how and when each task ended.
+//! The index of callers' tasks: which run has a message, and how and when each task ended.
 
 use rusqlite::{Connection, params};
 
 use super::{Error, Reader};
 use crate::protocol::*;
 
-fn message_key(Origin { caller, agent, message_id, .. }: &Origin) -> [u8; 16] {
-    Hash::of(format!("{caller:?} {agent:?} {message_id:?}").as_bytes()).0
+fn message_key(Origin { caller, agent, message_id, digest, .. }: &Origin) -> [u8; 16] {
+    let digest = digest.map(|digest| digest.to_string()).unwrap_or_default();
+    Hash::of(format!("{caller:?} {agent:?} {message_id:?}{digest}").as_bytes()).0
 }
 
 pub(super) fn index(connection: &Connection, event: &Event) -> rusqlite::Result<()> {
@@ -33,6 +34,29 @@ pub(super) fn index(connection: &Connection, event: &Event) -> rusqlite::Result<
 impl Reader {
     pub fn run_of_message(&self, origin: &Origin) -> Result<Option<RunId>, Error> {
         self.one("SELECT run FROM received WHERE message = ?", [message_key(origin)], |row| row.get(0).map(TaskId))
+    }
+
+    /// For a message that an earlier version took, with no digest: its run, and the hashes of its text and files.
+    pub fn message_without_digest(&self, origin: &Origin) -> Result<Option<(RunId, Vec<Hash>)>, Error> {
+        let Some(run) = self.run_of_message(&Origin { digest: None, ..origin.clone() })? else { return Ok(None) };
+        let mut contents = Vec::new();
+        for page in self.pages(Scope::Run(run), self.last_seq()?) {
+            for event in page? {
+                match &event.kind {
+                    EventKind::Received { origin: earlier, text, .. }
+                        if contents.is_empty() && earlier.message_id == origin.message_id =>
+                    {
+                        contents.push(text.hash())
+                    }
+                    _ if contents.is_empty() => {}
+                    EventKind::ArtifactPublished(file) if file.call == CallId::default() => {
+                        contents.push(file.content.hash())
+                    }
+                    _ => return Ok(Some((run, contents))),
+                }
+            }
+        }
+        Ok(Some((run, contents)))
     }
 
     pub fn served(&self, filter: &ServedFilter) -> Result<ServedPage, Error> {

@@ -1,6 +1,6 @@
 //! Turns what a server wrote into rmcp's messages, leniently and without trying each of rmcp's result types in turn.
 
-use std::sync::LazyLock;
+use std::{borrow::Cow, sync::LazyLock};
 
 use regex::bytes::Regex;
 use rmcp::model::{
@@ -9,6 +9,8 @@ use rmcp::model::{
 };
 use serde::Deserialize;
 use serde_json::{Value, from_value};
+
+use crate::protocol::json;
 
 /// The longest message that is read.
 pub const LONGEST: usize = 32 << 20;
@@ -36,7 +38,7 @@ impl Decoder {
 
     /// None if it is no JSON-RPC message.
     pub fn message(&mut self, text: &str) -> Option<ServerJsonRpcMessage> {
-        let mut message: Value = match serde_json::from_str(text) {
+        let mut message: Value = match serde_json::from_str(&repair(text)) {
             Ok(message) => message,
             Err(error) => return unreadable(text.as_bytes(), text.as_bytes(), format!("is not valid JSON ({error})")),
         };
@@ -63,6 +65,15 @@ impl Decoder {
             false => ServerResult::CustomResult(CustomResult(result)),
         };
         Some(JsonRpcMessage::response(result, id))
+    }
+}
+
+/// Replaces lone surrogates, and keeps the digits of the long numbers in a structured result, as strings.
+pub fn repair(text: &str) -> Cow<'_, str> {
+    let text = json::repair(text);
+    match json::quote_long_numbers(text.as_bytes(), Some("structuredContent")) {
+        Cow::Owned(quoted) => String::from_utf8_lossy(&quoted).into_owned().into(),
+        Cow::Borrowed(_) => text,
     }
 }
 

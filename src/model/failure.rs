@@ -89,7 +89,7 @@ impl Failure {
     }
 
     pub fn of_status(status: u16, headers: &HeaderMap, body: &str) -> Self {
-        let message = serde_json::from_str(body).ok().and_then(|body| message_in(&body).map(str::to_owned));
+        let message = crate::protocol::json::parse(body).ok().and_then(|body| message_in(&body).map(str::to_owned));
         let cause = format!("HTTP {status}: {}", message.as_deref().unwrap_or(body));
         Self {
             class: classify(status, body),

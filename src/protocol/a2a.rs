@@ -22,6 +22,12 @@ pub struct Origin {
     pub agent: Text,
     pub context: Text,
     pub message_id: Text,
+    /// Of the message's parts, and the task and context that it names. Earlier versions did not record it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub digest: Option<Hash>,
+    /// On a run's first message, the random part of the id that its caller is given. Earlier versions gave none.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub id_suffix: Option<Hash>,
 }
 
 /// A caller's message, on its way to the engine.
@@ -35,7 +41,7 @@ pub struct Inbound {
     /// For a model only: what was said earlier in the context, and by whom this was sent.
     pub background: String,
     pub trace: Option<TraceParent>,
-    /// Whether a message id that the caller has used before gets the first run, and changes nothing.
+    /// Whether a message that the caller has sent before, with the same id and content, gets the first run, and changes nothing.
     pub deduplicate: bool,
 }
 

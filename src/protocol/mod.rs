@@ -10,6 +10,7 @@ mod fleet;
 mod gateway;
 mod ids;
 mod inert;
+pub mod json;
 mod payload;
 mod query;
 mod rule;

@@ -223,3 +223,22 @@ fn a_thousand_tasks_outlast_every_kind_of_fault() {
     assert!(!again.is_empty() && !dropped.is_empty(), "the faults must cut some writes short");
     println!("{} unknown outcomes were run again, and {} dropped", again.len(), dropped.len());
 }
+
+#[test]
+fn streams_made_while_a_nats_server_is_down_get_three_replicas_when_it_is_back() {
+    let mut servers = Nats::cluster(3);
+    let urls = Vec::from_iter(servers.iter().map(|server| server.url.as_str())).join(",");
+    let reply = |_: &Asked| call("echo", json!({"text": "hello"}));
+    let project =
+        Project::with_model(&format!("agents: {{ a: {{}} }}\nfleet: {{ url: '{urls}', agents: [a] }}"), reply);
+    let check = || project.spawn(&["check"]).finish().stdout;
+    // On SIGTERM a server tells the others that it is leaving, so they place nothing on it.
+    servers[2].stop();
+    let mut engine = project.spawn(&["serve", "--listen", "0"]);
+    engine.url();
+    wait_until("`check` to report it", || check().contains("FAULT fleet: a stream needs 3 replicas"));
+
+    servers[2].restart();
+    wait_until("the engine to put both streams on that server", || servers[2].streams() == 2);
+    wait_until("`check` to pass", || check().contains("ok    fleet"));
+}

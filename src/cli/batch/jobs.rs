@@ -82,7 +82,7 @@ fn sort(plan: &Plan, mut line: Line) -> Result<Job, String> {
     if plan.secrets.found_in(line.id.as_bytes()) {
         return Err("its `id` holds a secret".into());
     }
-    line.data.values_mut().for_each(|value| _ = plan.secrets.redact_value(value));
+    line.data.values_mut().for_each(|value| value.rewrite(&|text| plan.secrets.redact(text).into_owned()));
     line.agent = line.agent.or_else(|| plan.agent.clone());
     let mark = plan.folder.mark(&line);
     let stands = |score: &Score| match score.state {

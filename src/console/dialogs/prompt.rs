@@ -92,7 +92,7 @@ pub fn arguments_editor(arguments: &Value) -> Editor {
 }
 
 pub fn read_arguments(text: &str) -> Result<Value, String> {
-    let value = serde_json::from_str(text).map_err(|error| format!("This is not JSON: {error}."))?;
+    let value = crate::protocol::json::parse_exact(text).map_err(|error| format!("This is not JSON: {error}."))?;
     Some(value).filter(Value::is_object).ok_or_else(|| "Arguments are a JSON object.".into())
 }
 

@@ -22,7 +22,7 @@ use tokio::sync::watch;
 
 use super::{
     endpoint::{Endpoint, Miss},
-    sse,
+    post, sse,
 };
 use crate::mcp::{
     connection::Link,
@@ -117,7 +117,7 @@ async fn post_plainly(
         let request = session.iter().fold(request, |request, session| request.header("mcp-session-id", *session));
         request.header(ACCEPT, "text/event-stream, application/json").json(message)
     });
-    let mut response = posted.await?;
+    let response = posted.await?;
     let reply_in = |text: &str| {
         let message = Decoder::default().message(text);
         message.filter(|message| matches!(message, JsonRpcMessage::Response(_) | JsonRpcMessage::Error(_)))
@@ -129,14 +129,7 @@ async fn post_plainly(
                 .next()
                 .await
         } else {
-            let mut body = Vec::new();
-            while let Some(chunk) = response.chunk().await.map_err(Miss::Network)? {
-                body.extend(chunk);
-                if body.len() > decode::LONGEST {
-                    return Err(Miss::Unreadable(decode::too_long()));
-                }
-            }
-            reply_in(&String::from_utf8_lossy(&body))
+            reply_in(&post::read_body(response).await?)
         };
     reply
         .map(|reply| StreamableHttpPostResponse::Json(reply, None))
@@ -160,16 +153,21 @@ impl StreamableHttpClient for Client {
         }
         let mut limits = StreamableHttpResponseLimits::default();
         (limits.max_json_response_size, limits.max_sse_event_size) = (decode::LONGEST, decode::LONGEST);
-        let post = |token| {
+        let notify = |token| {
             let (uri, message, session, headers) = (uri.clone(), message.clone(), session.clone(), headers.clone());
             let posted =
                 endpoint.client.post_message_with_response_limits(uri, message, session, token, headers, limits);
             async { posted.await.map_err(miss) }
         };
         let posting = async {
-            match is_older_listing(&message, &headers) {
-                true => post_plainly(endpoint, &message, session.as_deref(), &headers).await,
-                false => endpoint.authorized(post).await,
+            if is_older_listing(&message, &headers) {
+                post_plainly(endpoint, &message, session.as_deref(), &headers).await
+            } else if matches!(message, JsonRpcMessage::Request(_)) {
+                endpoint
+                    .authorized(|token| post::request(endpoint, &message, session.as_deref(), &headers, token))
+                    .await
+            } else {
+                endpoint.authorized(notify).await
             }
         };
         let outcome = match endpoint.link.closed.run_until_cancelled(posting).await {
@@ -197,7 +195,7 @@ impl StreamableHttpClient for Client {
             async { stream.await.map_err(miss) }
         };
         // Whatever the cause, a call whose stream cannot be resumed must end as cut off, and never as refused.
-        self.endpoint.authorized(get).await.map_err(|_| Error::ServerDoesNotSupportSse)
+        self.endpoint.authorized(get).await.map(post::repaired).map_err(|_| Error::ServerDoesNotSupportSse)
     }
 
     async fn delete_session(

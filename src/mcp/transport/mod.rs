@@ -3,6 +3,7 @@
 mod endpoint;
 pub mod http;
 mod lines;
+mod post;
 pub mod sse;
 pub mod stdio;
 pub mod websocket;

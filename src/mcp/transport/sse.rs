@@ -49,20 +49,26 @@ pub async fn open(server: &Server, link: &Arc<Link>) -> Result<Lines, String> {
 
 /// Ends at the first fault, or when one event grows too long.
 pub fn events(response: Response, link: Arc<Link>) -> impl Stream<Item = Sse> {
+    let note = move || locked(&link.ending).cause = Some(format!("sent an event that {}", decode::too_long()));
+    bounded_events(response, note).filter_map(|event| ready(event.ok()))
+}
+
+/// An event that grows too long is an error, of which `on_too_long` hears first.
+pub fn bounded_events(
+    response: Response,
+    on_too_long: impl Fn(),
+) -> impl Stream<Item = Result<Sse, sse_stream::Error>> {
     let unfinished = Arc::new(AtomicUsize::new(0));
     let counted = unfinished.clone();
     let bytes = response.bytes_stream().map(move |chunk| {
         let chunk = chunk.map_err(io::Error::other)?;
         if counted.fetch_add(chunk.len(), Relaxed) > decode::LONGEST {
-            locked(&link.ending).cause = Some(format!("sent an event that {}", decode::too_long()));
+            on_too_long();
             return Err(io::Error::other("too long"));
         }
         Ok(chunk)
     });
-    SseByteStream::new(bytes).filter_map(move |event| {
-        unfinished.store(0, Relaxed);
-        ready(event.ok())
-    })
+    SseByteStream::new(bytes).inspect(move |_| unfinished.store(0, Relaxed))
 }
 
 async fn write(endpoint: Arc<Endpoint>, address: Url, mut outbox: Outbox) {

@@ -12,7 +12,7 @@ use crate::{
         failure::{Class, Failure, LARGEST_REPLY},
         tally::Answer,
     },
-    protocol::{ProposedCall, Usage},
+    protocol::{ProposedCall, Usage, json},
 };
 
 const MOST_CALLS: usize = 10_000;
@@ -38,6 +38,8 @@ pub struct Assembly {
     bytes: usize,
     finished: bool,
     done: bool,
+    /// The high surrogate that the last chunk's text ended with.
+    split_character: Option<u16>,
 }
 
 #[derive(Deserialize)]
@@ -110,6 +112,8 @@ impl Assembly {
             self.done = true;
             return Ok(());
         }
+        let joined = self.join_split_character(data);
+        let data = &*json::repair(&joined);
         let chunk: Chunk = serde_json::from_str(data).map_err(unreadable)?;
         if let Some(error) = &chunk.error {
             return Err(Failure::of_event(error));
@@ -162,6 +166,27 @@ impl Assembly {
             self.answer.reply.extra = endpoint.seal(&self.attached);
         }
         Ok(self.answer)
+    }
+
+    /// A server that counts in UTF-16 may cut an emoji between two chunks. The first half has become U+FFFD by now,
+    /// so that is taken back, and the half is put before the second.
+    fn join_split_character<'a>(&mut self, data: &'a str) -> Cow<'a, str> {
+        let (mut joined, mut earlier) = (Cow::Borrowed(data), self.split_character.take());
+        for (place, unit) in json::lone_surrogates(data.as_bytes()) {
+            if json::HIGH_SURROGATES.contains(&unit) {
+                self.split_character = data[place.end..].starts_with('"').then_some(unit);
+            } else if data[..place.start].ends_with('"')
+                && let Some(high) = earlier.take()
+            {
+                let reply = &mut self.answer.reply;
+                let text = reply.calls.last_mut().map_or(&mut reply.text, |call| &mut call.arguments);
+                if text.ends_with(char::REPLACEMENT_CHARACTER) {
+                    text.pop();
+                    joined.to_mut().insert_str(place.start, &format!("\\u{high:04x}"));
+                }
+            }
+        }
+        joined
     }
 
     fn count(&mut self, counts: Counts) {

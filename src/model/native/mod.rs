@@ -2,6 +2,7 @@
 
 mod history;
 mod ollama;
+mod replay;
 mod reply;
 mod request;
 
@@ -14,12 +15,19 @@ use genai::{
     chat::ChatStreamEvent,
     resolver::{self, AuthData},
 };
+use replay::Replay;
 use reply::Frames;
 pub use request::Request;
 use reqwest::header::CONTENT_TYPE;
 use tracing::{Dispatch, instrument::WithSubscriber};
 
-use super::{Progress, access::Access, endpoint::Endpoint, failure::Failure, tally::Answer};
+use super::{
+    Progress,
+    access::Access,
+    endpoint::Endpoint,
+    failure::{Class, Failure},
+    tally::Answer,
+};
 
 pub async fn send(
     request: &mut Request,
@@ -27,26 +35,69 @@ pub async fn send(
     access: &Access,
     progress: &mut (dyn FnMut(Progress<'_>) + Send),
 ) -> Result<Answer, Failure> {
-    let client = genai::Client::builder().with_reqwest(endpoint.client(access).await?.clone()).build();
-    let frames = Arc::new(Frames::default());
     request.close();
+    let (client, target) = (endpoint.client(access).await?, target(request.adapter, endpoint, access));
+    let mut shown = 0;
+    let stream = match read(request, endpoint, client, target.clone(), &mut shown, progress).await? {
+        Read::Answer(answer) => return Ok(*answer),
+        Read::Repaired(stream) => stream,
+    };
+    let unreadable = |cause: String| Failure::new(Class::Passing, format!("its reply cannot be repaired: {cause}"));
+    let replay = Replay::start(stream).map_err(|error| unreadable(error.to_string()))?;
+    let auth = AuthData::RequestOverride { url: "http://localhost/".into(), headers: Headers::default() };
+    match read(request, endpoint, &replay.client, ServiceTarget { auth, ..target }, &mut shown, progress).await? {
+        Read::Answer(answer) => Ok(*answer),
+        Read::Repaired(_) => Err(unreadable("it still has half a character".into())),
+    }
+}
+
+enum Read {
+    Answer(Box<Answer>),
+    /// The whole stream, with its lone surrogates replaced. genai drops the frames that have one.
+    Repaired(String),
+}
+
+/// `shown` counts the bytes of text that `progress` has been given, which it is not given again.
+async fn read(
+    request: &mut Request,
+    endpoint: &Endpoint,
+    client: &reqwest::Client,
+    target: ServiceTarget,
+    shown: &mut usize,
+    progress: &mut (dyn FnMut(Progress<'_>) + Send),
+) -> Result<Read, Failure> {
+    let frames = Arc::new(Frames::new(request.adapter));
     request.options.raw_frame_sink = Some(frames.clone());
-    let client = client.map_err(|error| frames.explain(error))?;
-    let opened = client
-        .exec_chat_stream(target(request.adapter, endpoint, access), request.chat.clone(), Some(&request.options))
-        .await;
+    let client =
+        genai::Client::builder().with_reqwest(client.clone()).build().map_err(|error| frames.explain(error))?;
+    let opened = client.exec_chat_stream(target, request.chat.clone(), Some(&request.options)).await;
     let mut events = opened.map_err(|error| frames.explain(error))?.stream;
-    let mut size = 0;
+    let (mut size, mut text_size) = (0, 0);
     loop {
         // genai logs what servers say, which may quote a key.
         let event = endpoint.unless_stalled(events.next().with_subscriber(Dispatch::none())).await?;
+        frames.check_size(size)?;
+        if frames.needs_repair() {
+            match event {
+                None | Some(Ok(ChatStreamEvent::End(_))) => return Ok(Read::Repaired(frames.take_stream())),
+                Some(Ok(_) | Err(genai::Error::StreamParse { .. })) => continue,
+                Some(Err(error)) => return Err(frames.explain(error)),
+            }
+        }
         match event.ok_or_else(Failure::cut)?.map_err(|error| frames.explain(error))? {
-            ChatStreamEvent::End(end) => return frames.answer(end, request.adapter, endpoint),
+            ChatStreamEvent::End(end) => {
+                return Ok(Read::Answer(frames.answer(end, request.adapter, endpoint)?.into()));
+            }
             ChatStreamEvent::Chunk(chunk) => {
                 size += chunk.content.len();
-                progress(Progress::Text(&chunk.content));
+                text_size += chunk.content.len();
+                if text_size > *shown {
+                    *shown = text_size;
+                    progress(Progress::Text(&chunk.content));
+                }
             }
             ChatStreamEvent::ReasoningChunk(chunk) => size += chunk.content.len(),
+            ChatStreamEvent::ToolCallChunk(chunk) => frames.keep_arguments(chunk.tool_call),
             _ => {}
         }
         frames.check_size(size)?;

@@ -1,11 +1,15 @@
 //! Turns the end of a genai stream into a reply or a failure. What genai leaves out is read from the last raw frame.
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::{
+    borrow::Cow,
+    collections::HashMap,
+    sync::{Mutex, MutexGuard, PoisonError},
+};
 
 use genai::{
     Error,
     adapter::AdapterKind,
-    chat::{ChatFrameSink, ContentPart, FrameCtx, RawFrameRef, StreamEnd},
+    chat::{ChatFrameSink, ContentPart, FrameCtx, RawFrameRef, StreamEnd, ToolCall},
 };
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -16,7 +20,7 @@ use crate::{
         failure::{Class, Failure, LARGEST_REPLY, LARGEST_STREAM},
         tally::Answer,
     },
-    protocol::{ProposedCall, Usage},
+    protocol::{ProposedCall, Usage, json, json::Exact},
 };
 
 #[derive(Default, Serialize, Deserialize)]
@@ -36,13 +40,20 @@ pub enum Thought {
     Block(Value),
 }
 
-#[derive(Default)]
 pub struct Frames(Mutex<Seen>);
 
 #[derive(Default)]
 struct Seen {
     bytes: usize,
     last: String,
+    /// The frames so far, repaired, as they would be on the wire. Past `LARGEST_REPLY` no more are kept.
+    stream: String,
+    is_json_lines: bool,
+    needs_repair: bool,
+    /// By call id, the arguments that came as text. genai rounds long numbers when it parses them.
+    streamed_arguments: HashMap<String, String>,
+    /// The arguments that came as JSON within a frame, if that frame has a long number.
+    whole_arguments: Vec<String>,
 }
 
 impl ChatFrameSink for Frames {
@@ -52,10 +63,65 @@ impl ChatFrameSink for Frames {
         if !frame.data.trim().is_empty() {
             frame.data.clone_into(&mut seen.last);
         }
+        if seen.stream.len() <= LARGEST_REPLY {
+            let data = json::repair(frame.data);
+            seen.needs_repair |= matches!(data, Cow::Owned(_));
+            if seen.is_json_lines {
+                seen.stream.extend([&*data, "\n"]);
+            } else {
+                let event = frame.event.unwrap_or("message");
+                seen.stream.extend(["event: ", event, "\ndata: ", &data.replace('\n', " "), "\n\n"]);
+            }
+        }
+        if json::has_long_number(frame.data)
+            && let Ok(frame) = Exact::parse(frame.data)
+        {
+            collect_arguments(&frame, &mut seen.whole_arguments);
+        }
+    }
+}
+
+/// Gemini has a call's arguments under `args`, and Ollama under `arguments`.
+fn collect_arguments(frame: &Exact, found: &mut Vec<String>) {
+    match frame {
+        Exact::Array(items) => items.iter().for_each(|item| collect_arguments(item, found)),
+        Exact::Object(fields) => match fields.get("args").or(fields.get("arguments")) {
+            Some(arguments) => found.push(arguments.to_string()),
+            None => fields.values().for_each(|field| collect_arguments(field, found)),
+        },
+        _ => {}
     }
 }
 
 impl Frames {
+    pub fn new(adapter: AdapterKind) -> Self {
+        Self(Mutex::new(Seen { is_json_lines: adapter == AdapterKind::Ollama, ..Seen::default() }))
+    }
+
+    pub fn needs_repair(&self) -> bool {
+        self.seen().needs_repair
+    }
+
+    pub fn take_stream(&self) -> String {
+        std::mem::take(&mut self.seen().stream)
+    }
+
+    /// Each chunk has all of its call's arguments so far.
+    pub fn keep_arguments(&self, call: ToolCall) {
+        if let Value::String(text) = call.fn_arguments {
+            self.seen().streamed_arguments.insert(call.call_id, text);
+        }
+    }
+
+    /// The arguments as text, with any long number as the model wrote it.
+    fn written_arguments(&self, call_id: &str, parsed: &Value) -> String {
+        let seen = self.seen();
+        let mut written = seen.streamed_arguments.get(call_id).into_iter().chain(&seen.whole_arguments);
+        let is_it =
+            |text: &&String| json::has_long_number(text) && json::parse::<Value>(text).is_ok_and(|it| it == *parsed);
+        written.find(is_it).cloned().unwrap_or_else(|| parsed.to_string())
+    }
+
     pub fn check_size(&self, text: usize) -> Result<(), Failure> {
         if text > LARGEST_REPLY || self.seen().bytes > LARGEST_STREAM { Err(Failure::too_large()) } else { Ok(()) }
     }
@@ -97,7 +163,7 @@ impl Frames {
                     let arguments = match call.fn_arguments {
                         Value::String(unparsed) => unparsed,
                         Value::Null => String::new(),
-                        arguments => arguments.to_string(),
+                        arguments => self.written_arguments(&call.call_id, &arguments),
                     };
                     reply.calls.push(ProposedCall { wire_id: call.call_id, tool: call.fn_name, arguments });
                 }
@@ -131,7 +197,7 @@ impl Frames {
     }
 
     fn last(&self) -> Value {
-        serde_json::from_str(&self.seen().last).unwrap_or_default()
+        json::parse(&self.seen().last).unwrap_or_default()
     }
 
     fn seen(&self) -> MutexGuard<'_, Seen> {

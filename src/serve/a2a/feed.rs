@@ -94,6 +94,14 @@ impl Feed {
         });
     }
 
+    /// The task's id for its caller. The suffix tells it from the same run id in any other journal.
+    pub fn id(&self) -> String {
+        match self.origin.id_suffix {
+            Some(suffix) => format!("{}-{suffix}", self.run),
+            None => self.run.to_string(),
+        }
+    }
+
     pub fn state(&self) -> TaskState {
         self.log.borrow().state
     }

@@ -51,7 +51,7 @@ impl Visit {
         let token = last.map(|(time, run)| format!("{}-{run}", time.0)).unwrap_or_default();
         let mut tasks = Vec::new();
         for (_, run) in runs.iter().take(size as usize) {
-            tasks.push(self.current(&*self.own(&run.to_string()).await?, extent).await?);
+            tasks.push(self.current(&*self.own_run(*run).await?, extent).await?);
         }
         Ok(json!({"tasks": tasks, "nextPageToken": token, "pageSize": size, "totalSize": total as usize + live.len()}))
     }

@@ -18,7 +18,7 @@ use std::sync::Arc;
 use ::a2a::A2AError;
 pub use routes::routes;
 
-use super::http::Site;
+use super::http::{Reservation, Site};
 use crate::{a2a::Version, protocol::*};
 
 type Result<T> = std::result::Result<T, A2AError>;
@@ -39,6 +39,8 @@ struct Visit {
     agent: Text,
     version: Version,
     trace: Option<TraceParent>,
+    /// Released once the engine has the message, since the wait for its task may be long.
+    memory: Reservation,
 }
 
 impl Desk {

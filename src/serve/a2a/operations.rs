@@ -67,7 +67,7 @@ impl Visit {
                 if feed.state().has_ended() {
                     return Err(A2AError::unsupported_operation(format!(
                         "task {} has ended; get it instead",
-                        feed.run
+                        feed.id()
                     )));
                 }
                 let len = feed.len();
@@ -82,11 +82,16 @@ impl Visit {
 
     /// Another's task is one that does not exist.
     pub(super) async fn own(&self, id: &str) -> Result<Arc<Feed>> {
-        let feed = match id.parse() {
+        let feed = match id.split('-').next().unwrap_or_default().parse() {
             Ok(run) => self.desk.hub.feed(run).await.map_err(unavailable)?,
             Err(_) => None,
         };
-        feed.filter(|feed| self.owns(feed)).ok_or_else(|| A2AError::task_not_found(head(id, 100)))
+        feed.filter(|feed| self.owns(feed) && feed.id() == id).ok_or_else(|| A2AError::task_not_found(head(id, 100)))
+    }
+
+    pub(super) async fn own_run(&self, run: RunId) -> Result<Arc<Feed>> {
+        let feed = self.desk.hub.feed(run).await.map_err(unavailable)?;
+        feed.filter(|feed| self.owns(feed)).ok_or_else(|| A2AError::task_not_found(&run.to_string()))
     }
 
     pub(super) fn owns(&self, feed: &Feed) -> bool {
@@ -116,7 +121,7 @@ impl Visit {
         }
         match feed.state() {
             TaskState::Canceled => self.current(feed, Extent::WHOLE).await,
-            _ => Err(A2AError::task_not_cancelable(&feed.run.to_string())),
+            _ => Err(A2AError::task_not_cancelable(&feed.id())),
         }
     }
 

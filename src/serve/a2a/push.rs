@@ -46,7 +46,7 @@ impl Visit {
             _ => ["taskId", "id"],
         };
         let feed = self.own(params.required(task_key)?).await?;
-        let id = params.text(id_key)?.map_or_else(|| feed.run.to_string(), Into::into);
+        let id = params.text(id_key)?.map_or_else(|| feed.id(), Into::into);
         let word = |webhook: &Webhook| webhook.word(&feed, self.version);
         Ok(match operation {
             Operation::SetWebhook => {
@@ -113,7 +113,7 @@ impl Desk {
         index: usize,
     ) -> Result<Webhook> {
         if webhook.id.is_empty() {
-            webhook.id = feed.run.to_string();
+            webhook.id = feed.id();
         }
         let mut all = webhooks(feed);
         match all.get(&webhook.id) {
@@ -174,7 +174,7 @@ impl Webhook {
         let mut config = json!(sdk::TaskPushNotificationConfig {
             url: self.url.clone(),
             id: Some(self.id.clone()),
-            task_id: feed.run.to_string(),
+            task_id: feed.id(),
             token: self.token.clone(),
             authentication: authentication.map(|(scheme, credentials)| sdk::AuthenticationInfo { scheme, credentials }),
             tenant: None,

@@ -27,7 +27,7 @@ use super::{
 use crate::{
     a2a::{Fields, Operation, VERSION_HEADER, Version, fields, read_json},
     protocol::{Hash, TraceParent, head},
-    serve::http::{Caller, Site, refusal},
+    serve::http::{Caller, Reservation, Site, refusal},
 };
 
 /// The cards, which are open to all, and the routes that need a caller.
@@ -82,34 +82,34 @@ fn version(uri: &Uri, headers: &HeaderMap) -> Result<Option<Version>> {
         .transpose()
 }
 
-fn visit(desk: Arc<Desk>, caller: &Caller, agent: &str, headers: &HeaderMap) -> Option<Visit> {
+fn visit(desk: Arc<Desk>, caller: &Caller, memory: Reservation, agent: &str, headers: &HeaderMap) -> Option<Visit> {
     let trace = headers.get("traceparent").and_then(|value| TraceParent::parse(value.to_str().ok()?));
     let (caller, agent) =
         desk.site.cluster.may_reach(&caller.name, agent).then(|| (caller.name.as_str().into(), agent.into()))?;
-    Some(Visit { desk, caller, agent, version: Version::Current, trace })
+    Some(Visit { desk, caller, agent, version: Version::Current, trace, memory })
 }
 
-fn read_body(headers: &HeaderMap, body: &[u8]) -> Result<Value> {
+fn read_body(headers: &HeaderMap, body: Bytes) -> Result<Value> {
     let kind = headers.get(header::CONTENT_TYPE).map(|kind| kind.to_str().unwrap_or_default().to_lowercase());
     if kind.is_some_and(|kind| !kind.contains("json")) {
         return Err(A2AError::new(error_code::CONTENT_TYPE_NOT_SUPPORTED, "send the body as application/json"));
     }
-    read_json(body).map_err(|error| A2AError::parse_error(format!("the body is not JSON: {error}")))
+    read_json(&body).map_err(|error| A2AError::parse_error(format!("the body is not JSON: {error}")))
 }
 
 async fn rpc(
     State(desk): State<Arc<Desk>>,
-    Extension(caller): Extension<Caller>,
+    (Extension(caller), Extension(memory)): (Extension<Caller>, Extension<Reservation>),
     agent: Option<Path<String>>,
     uri: Uri,
     headers: HeaderMap,
     body: Bytes,
 ) -> Http {
     let agent = agent_of(&desk, agent);
-    let Some(mut visit) = visit(desk, &caller, &agent, &headers) else { return no_agent() };
+    let Some(mut visit) = visit(desk, &caller, memory, &agent, &headers) else { return no_agent() };
     let mut id = Value::Null;
     let performed = async {
-        let mut request = fields(read_body(&headers, &body)?);
+        let mut request = fields(read_body(&headers, body)?);
         id = request.remove("id").filter(|id| id.is_string() || id.is_number()).unwrap_or_default();
         let params = request.remove("params").unwrap_or(json!({}));
         let method =
@@ -124,9 +124,11 @@ async fn rpc(
             return Err(A2AError::version_not_supported(version.number()));
         }
         visit.version = version;
+        drop(request);
         visit.perform(operation, Params(fields(params))).await
     };
     let performed = performed.await;
+    visit.memory.release();
     let envelope = move |result: Result<Value>| {
         let mut envelope = json!({"jsonrpc": "2.0", "id": id});
         match result {
@@ -145,14 +147,14 @@ async fn rpc(
 
 async fn rest(
     State(desk): State<Arc<Desk>>,
-    Extension(caller): Extension<Caller>,
+    (Extension(caller), Extension(memory)): (Extension<Caller>, Extension<Reservation>),
     Path((agent, path)): Path<(String, String)>,
     method: Method,
     uri: Uri,
     headers: HeaderMap,
     body: Bytes,
 ) -> Http {
-    let Some(visit) = visit(desk, &caller, &agent, &headers) else { return no_agent() };
+    let Some(visit) = visit(desk, &caller, memory, &agent, &headers) else { return no_agent() };
     let segments: Vec<&str> = path.trim_matches('/').split('/').collect();
     if let (&Method::GET, ["tasks", task, "artifacts", artifact]) = (&method, &segments[..]) {
         return download(&visit, task, artifact).await.unwrap_or_else(|error| rest_error(&error));
@@ -163,12 +165,14 @@ async fn rest(
         }
         let unknown = || A2AError::method_not_found(&format!("{method} /{}", head(&path, 100)));
         let (operation, named) = resolve(method.as_str(), &segments).ok_or_else(unknown)?;
-        let given = if body.is_empty() { query(&uri).collect() } else { read_body(&headers, &body)? };
+        let given = if body.is_empty() { query(&uri).collect() } else { read_body(&headers, body)? };
         let mut params: Fields = fields(given);
         params.extend(named.into_iter().map(|(key, value)| (key.into(), value.into())));
         visit.perform(operation, Params(params)).await
     };
-    match performed.await {
+    let performed = performed.await;
+    visit.memory.release();
+    match performed {
         Ok(Response::Stream(events)) => {
             event_stream(events.map(|event| event.unwrap_or_else(|error| problem(&error).1)))
         }

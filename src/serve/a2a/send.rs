@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use ::a2a::{self as sdk, A2AError, StreamResponse};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::{
     BUSY, Result, Visit,
@@ -86,15 +86,17 @@ impl Visit {
         };
         let context = match (&known, &stated) {
             (Some(feed), Some(stated)) if **stated != *feed.origin.context => {
-                return Err(A2AError::invalid_params(format!("task {} is not in the context `{stated}`", feed.run)));
+                return Err(A2AError::invalid_params(format!("task {} is not in the context `{stated}`", feed.id())));
             }
             (Some(feed), _) => feed.origin.context.clone(),
             (None, Some(stated)) => stated.as_str().into(),
             (None, None) => sdk::new_context_id().into(),
         };
         let (caller, agent, message_id) = (self.caller.clone(), self.agent.clone(), Text::from(message.message_id));
-        let origin = Origin { caller, agent, context, message_id: message_id.clone() };
         let to = known.as_ref().map(|feed| feed.run);
+        let digest = Some(digest(to, stated.as_deref(), &message.parts));
+        let id_suffix = to.is_none().then(|| Hash(uuid::Uuid::new_v4().into_bytes()));
+        let origin = Origin { caller, agent, context, message_id: message_id.clone(), digest, id_suffix };
         let run = match self.hand_in(origin.clone(), to, message.parts, stated.is_some()).await {
             // A repeat has its task already, even if the queue is full now or its files have gone.
             Err(error) if settings.deduplicate => {
@@ -102,8 +104,9 @@ impl Visit {
             }
             run => run?,
         };
+        self.memory.release();
         if known.is_some() { hub.catch_up().await } else { hub.await_run(run).await }.map_err(unavailable)?;
-        let feed = self.own(&run.to_string()).await?;
+        let feed = self.own_run(run).await?;
         let len = feed.len_at(&message_id);
         if let Some(webhook) = webhook {
             self.desk.add_webhook(&feed, webhook, len)?;
@@ -135,6 +138,11 @@ impl Visit {
 
     async fn contents(&self, parts: Vec<sdk::Part>) -> Result<Contents> {
         let serve = &self.desk.site.cluster.serve;
+        let urls = count_urls(&parts);
+        if urls > 0 {
+            let bytes = self.memory.bytes() + urls * serve.limits.max_body_bytes.get() as usize;
+            self.memory.resize(bytes).await.map_err(|busy| A2AError::new(BUSY, busy.to_string()))?;
+        }
         let download = |url: String| async move {
             let url = url::Url::parse(&url).map_err(|error| error.to_string())?;
             let client = guard::client(&url, serve.a2a.allow_private).await.map_err(|barred| barred.to_string())?;
@@ -185,8 +193,32 @@ impl Visit {
     }
 }
 
+/// Tells a message that is sent again from another one with the same id. Metadata may differ between attempts.
+fn digest(task: Option<RunId>, context: Option<&str>, parts: &[sdk::Part]) -> Hash {
+    let mut hasher = blake3::Hasher::new();
+    hasher.update(json!([task, task.is_none().then_some(context)]).to_string().as_bytes());
+    for part in parts {
+        let (kind, content) = match &part.content {
+            sdk::PartContent::Text(text) => ("text", Hash::of(text.as_bytes())),
+            sdk::PartContent::Raw(bytes) => ("raw", Hash::of(bytes)),
+            sdk::PartContent::Url(url) => ("url", Hash::of(url.as_bytes())),
+            sdk::PartContent::Data(data) => {
+                let mut sorted = data.clone();
+                sorted.sort_all_objects();
+                ("data", Hash::of(sorted.to_string().as_bytes()))
+            }
+        };
+        hasher.update(json!([kind, content, part.filename, part.media_type]).to_string().as_bytes());
+    }
+    hasher.finalize().into()
+}
+
+fn count_urls(parts: &[sdk::Part]) -> usize {
+    parts.iter().filter(|part| matches!(part.content, sdk::PartContent::Url(_))).count()
+}
+
 fn check(message: &sdk::Message) -> std::result::Result<(), String> {
-    let urls = message.parts.iter().filter(|part| matches!(part.content, sdk::PartContent::Url(_))).count();
+    let urls = count_urls(&message.parts);
     Err(match () {
         () if message.message_id.is_empty() => "`message.messageId` is missing".into(),
         () if message.role != sdk::Role::User => "`message.role` must be that of the user".into(),

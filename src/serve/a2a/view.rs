@@ -44,7 +44,7 @@ impl Desk {
             messages.extend(self.message(feed, update).await?);
         }
         Ok(sdk::Task {
-            id: feed.run.to_string(),
+            id: feed.id(),
             context_id: feed.origin.context.to_string(),
             status: self.status(feed, status).await?,
             artifacts: (!artifacts.is_empty()).then_some(artifacts),
@@ -55,7 +55,7 @@ impl Desk {
 
     /// `None` for the caller's own message.
     pub(super) async fn event(&self, feed: &Feed, update: &Update) -> Result<Option<StreamResponse>> {
-        let (task_id, context_id) = (feed.run.to_string(), feed.origin.context.to_string());
+        let (task_id, context_id) = (feed.id(), feed.origin.context.to_string());
         if let Change::Status { .. } = update.change {
             let status = self.status(feed, update).await?;
             return Ok(Some(StreamResponse::StatusUpdate(sdk::TaskStatusUpdateEvent {
@@ -96,7 +96,7 @@ impl Desk {
         Ok(Some(sdk::Message {
             message_id,
             context_id: Some(feed.origin.context.to_string()),
-            task_id: Some(feed.run.to_string()),
+            task_id: Some(feed.id()),
             role,
             parts: vec![sdk::Part::text(self.text(text).await?)],
             metadata: None,
@@ -106,7 +106,7 @@ impl Desk {
     }
 
     async fn artifact(&self, feed: &Feed, update: &Update) -> Result<Option<sdk::Artifact>> {
-        let data = |text: &str| serde_json::from_str(text).ok().map(sdk::Part::data);
+        let data = |text: &str| json::parse_keeping_digits(text).ok().map(sdk::Part::data);
         let (artifact_id, name, description, part) = match &update.change {
             Change::Result(result) => {
                 let text = self.text(result).await?;
@@ -120,7 +120,7 @@ impl Desk {
                     _ => None,
                 };
                 let part = small_json.unwrap_or_else(|| {
-                    let url = format!("{}/tasks/{}/artifacts/{}", self.url_of(&feed.origin.agent), feed.run, made.id);
+                    let url = format!("{}/tasks/{}/artifacts/{}", self.url_of(&feed.origin.agent), feed.id(), made.id);
                     sdk::Part::url(url).with_filename(&*made.name).with_media_type(&*made.media_type)
                 });
                 (made.id.to_string(), &*made.name, Some(made.summary.to_string()), part)

@@ -8,7 +8,7 @@ use tokio_util::sync::CancellationToken;
 use super::{PULSE, Sessions, result, session_of};
 use crate::{
     protocol::{CallStatus, Client, Command, GrantedTool, ItemKind, Refusal, TaskId, TraceParent},
-    serve::http::Caller,
+    serve::http::{Caller, Reservation},
 };
 
 const INSTRUCTIONS: &str = "An operator watches these tools. A call may wait for their approval, and may be denied.";
@@ -67,6 +67,10 @@ impl ServerHandler for Handler {
             Ok(done) => done.task.unwrap_or_default(),
             Err(refusal) => return Ok(failure(format!("Not run: {refusal}"))),
         };
+        // The journal has the arguments now, and the call may wait a long time for the operator.
+        if let Some(memory) = head.extensions.get::<Reservation>() {
+            memory.release();
+        }
         let withdrawal = scopeguard::guard(client, |client| drop(client.submit(Command::Withdraw { task })));
         Ok(tokio::select! {
             biased;

@@ -6,10 +6,10 @@ mod handler;
 mod result;
 mod sessions;
 
-use std::{sync::Arc, time::Duration};
+use std::{borrow::Cow, sync::Arc, time::Duration};
 
 use axum::{
-    Extension, Router,
+    Extension, Json, Router,
     body::{Body, Bytes},
     http::{HeaderValue, Method, Request, StatusCode, header::CONTENT_TYPE, request::Parts},
     response::{IntoResponse, Response},
@@ -17,7 +17,7 @@ use axum::{
 };
 use futures_util::{FutureExt, StreamExt, stream};
 use rmcp::{
-    model::RequestId,
+    model::{ErrorData, RequestId, ServerJsonRpcMessage},
     transport::streamable_http_server::{
         StreamableHttpServerConfig, StreamableHttpService, session::never::NeverSessionManager,
     },
@@ -25,6 +25,7 @@ use rmcp::{
 use serde::Deserialize;
 
 use super::http::{Caller, Site};
+use crate::protocol::json;
 use handler::Handler;
 use sessions::{SESSION, Sessions, session_of};
 
@@ -64,12 +65,26 @@ struct Cancellation {
     request_id: Option<RequestId>,
 }
 
+#[derive(Deserialize)]
+struct Identified {
+    id: RequestId,
+}
+
 /// A client of the older generation cancels in a request of its own, and a session's id tells whose call it means.
 async fn attend(service: Service, sessions: &Sessions, caller: Caller, head: Parts, body: Bytes) -> Response {
     let session = Some(session_of(&caller, &head.headers)).filter(|session| session.id.is_some());
     if let Some(session) = session.as_ref().filter(|_| head.method == Method::DELETE) {
         sessions.end(session.clone());
         return StatusCode::NO_CONTENT.into_response();
+    }
+    let body = match json::repair_bytes(&body) {
+        Cow::Owned(repaired) => repaired.into(),
+        Cow::Borrowed(_) => body,
+    };
+    if let Some(message) = json::long_number_error(&body, Some("arguments")) {
+        let id = serde_json::from_slice(&body).ok().map(|Identified { id }| id);
+        let error = ErrorData::invalid_params(message, None);
+        return Json(ServerJsonRpcMessage::error(error, id)).into_response();
     }
     let peek: Peek = Some(&body)
         .filter(|body| body.len() <= LARGEST_PEEKED)

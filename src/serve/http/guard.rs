@@ -1,4 +1,4 @@
-//! What every request passes before its route: `Host`, `Origin`, token, rate and size, in that order.
+//! What every request passes before its route: `Host`, `Origin`, token, rate, size and memory, in that order.
 
 use std::{collections::HashMap, sync::Arc, time::Duration};
 
@@ -14,11 +14,17 @@ use futures_util::StreamExt;
 use governor::{DefaultDirectRateLimiter, Quota, RateLimiter};
 use url::{Host, Url};
 
-use super::{Caller, Site, tokens::Holder};
-use crate::config::DEFAULT_CALLER;
+use super::{
+    Caller, Site,
+    budget::{Budget, Busy, Reservation, SMALL_BODY},
+    tokens::Holder,
+};
+use crate::{config::DEFAULT_CALLER, protocol::json};
 
 /// How long a body may pause.
 const BODY_WAIT: Duration = Duration::from_secs(30);
+/// About what one JSON value takes in memory once it is parsed, however short its text.
+const BYTES_PER_VALUE: usize = 64;
 pub const WRONG_DOOR: &str = "an operator's token is for `attach`; send a caller's";
 
 /// Whom a route is for.
@@ -37,6 +43,7 @@ pub struct Guard {
     hosts: Vec<String>,
     public: Option<Url>,
     largest_body: usize,
+    budget: Arc<Budget>,
 }
 
 /// An answer that no route gave.
@@ -45,7 +52,7 @@ pub fn refusal(status: StatusCode, message: &str) -> Response {
         (status, Json(serde_json::json!({"error": {"code": status.as_u16(), "message": message}}))).into_response();
     let (name, value) = match status {
         StatusCode::UNAUTHORIZED => (header::WWW_AUTHENTICATE, "Bearer"),
-        StatusCode::TOO_MANY_REQUESTS => (header::RETRY_AFTER, "1"),
+        StatusCode::TOO_MANY_REQUESTS | StatusCode::SERVICE_UNAVAILABLE => (header::RETRY_AFTER, "1"),
         _ => return response,
     };
     response.headers_mut().insert(name, HeaderValue::from_static(value));
@@ -63,8 +70,10 @@ pub async fn admit(State((guard, door)): State<(Arc<Guard>, Door)>, request: Req
             Some(Holder::Operator(operator)) => _ = head.extensions.insert(operator),
             None => {}
         }
+        let memory = guard.budget.empty_reservation();
         // Nothing that is open to all takes a body, so a stranger's is never held in memory.
-        let body = if door == Door::Open { Body::empty() } else { guard.read(body).await? };
+        let body = if door == Door::Open { Body::empty() } else { guard.read(body, &memory).await? };
+        head.extensions.insert(memory);
         Ok::<_, Refused>(Request::from_parts(head, body))
     };
     match admitted.await {
@@ -87,6 +96,7 @@ impl Guard {
             hosts: hosts.chain(["localhost".into()]).collect(),
             public,
             largest_body: serve.limits.max_body_bytes.get() as usize,
+            budget: Budget::new(serve.limits.max_body_bytes.get() as usize),
         }
     }
 
@@ -139,7 +149,7 @@ impl Guard {
         Err((status, message.into()))
     }
 
-    async fn read(&self, body: Body) -> Result<Body, Refused> {
+    async fn read(&self, body: Body, memory: &Reservation) -> Result<Body, Refused> {
         let within = |bytes: u64| match bytes <= self.largest_body as u64 {
             true => Ok(()),
             false => Err((
@@ -147,14 +157,29 @@ impl Guard {
                 format!("the body is over {} bytes, which is `serve.limits.max_body_bytes`", self.largest_body),
             )),
         };
+        let busy = |busy: Busy| (StatusCode::SERVICE_UNAVAILABLE, busy.to_string());
         within(body.size_hint().lower())?;
+        let length = body.size_hint().exact().map(|length| length as usize);
         let (mut pieces, mut whole) = (body.into_data_stream(), Vec::new());
         let stalled = |_| (StatusCode::REQUEST_TIMEOUT, "the body stopped arriving".to_owned());
         while let Some(piece) = tokio::time::timeout(BODY_WAIT, pieces.next()).await.map_err(stalled)? {
-            whole.extend_from_slice(
-                &piece.map_err(|error| (StatusCode::BAD_REQUEST, format!("cannot read the body: {error}")))?,
-            );
-            within(whole.len() as u64)?;
+            let piece = piece.map_err(|error| (StatusCode::BAD_REQUEST, format!("cannot read the body: {error}")))?;
+            let size = whole.len() + piece.len();
+            within(size as u64)?;
+            if size > SMALL_BODY && whole.len() <= SMALL_BODY {
+                memory.resize(length.unwrap_or(self.largest_body)).await.map_err(busy)?;
+                whole.reserve_exact(length.unwrap_or(size) - whole.len());
+            }
+            whole.extend_from_slice(&piece);
+        }
+        if whole.len() > SMALL_BODY {
+            let parsed = json::count_values(&whole) * BYTES_PER_VALUE;
+            if parsed > self.budget.total {
+                let most = self.budget.total / BYTES_PER_VALUE;
+                let message = format!("the body has over {most} JSON values; send large data as a file");
+                return Err((StatusCode::PAYLOAD_TOO_LARGE, message));
+            }
+            memory.resize(whole.len().max(parsed)).await.map_err(busy)?;
         }
         Ok(whole.into())
     }

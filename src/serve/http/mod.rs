@@ -1,6 +1,7 @@
 //! The HTTP listener: what it serves, and on what terms it opens.
 
 mod accept;
+mod budget;
 mod guard;
 mod tokens;
 
@@ -8,6 +9,7 @@ use std::{io, net::SocketAddr, path::PathBuf, sync::Arc};
 
 pub use accept::Listener;
 use axum::{Router, extract::DefaultBodyLimit, http::StatusCode, middleware::from_fn_with_state};
+pub use budget::Reservation;
 pub use guard::{WRONG_DOOR, refusal};
 use tokio_util::sync::CancellationToken;
 

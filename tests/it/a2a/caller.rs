@@ -40,7 +40,19 @@ pub fn said(task: &Value) -> &str {
     task["status"]["message"]["parts"][0]["text"].as_str().unwrap_or_default()
 }
 
+/// The run that a served task's id begins with.
+pub fn run_of(task: &Value) -> &str {
+    task["id"].as_str().unwrap_or_else(|| panic!("{task}")).split('-').next().unwrap()
+}
+
 impl Caller {
+    /// The id under which this caller knows a run.
+    pub fn id_of(&self, run: &str) -> String {
+        let listed = self.rpc("ListTasks", json!({}));
+        let task = listed["tasks"].as_array().unwrap().iter().find(|task| run_of(task) == run).unwrap();
+        task["id"].as_str().unwrap().into()
+    }
+
     pub fn new(base: &str) -> Self {
         let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build().unwrap();
         Self { url: format!("{base}/agents/lead"), token: TOKEN.into(), runtime }

@@ -2,7 +2,10 @@
 
 mod caller;
 mod faults;
+mod identity;
 mod remote;
 mod serving;
 mod stand_in;
+mod unusual_json;
+mod uploads;
 mod webhooks;

@@ -108,12 +108,12 @@ fn a_task_outlives_its_connection_and_a_crash_and_its_message_is_taken_once() {
     let (server, base) = serve(&project, &[]);
     let work = message("m", &script([held(&project, "late")]));
     let first = Caller::new(&base).stream("SendStreamingMessage", json!({"message": work})).next().unwrap();
-    assert_eq!((&first["task"]["id"], &Caller::new(&base).start(work.clone())["id"]), (&json!("t1"), &json!("t1")));
+    assert_eq!(first["task"]["id"], Caller::new(&base).start(work.clone())["id"]);
     server.kill();
 
     let (_server, base) = serve(&project, &[]);
     let caller = Caller::new(&base);
-    let mut events = caller.stream("SubscribeToTask", json!({"id": "t1"}));
+    let mut events = caller.stream("SubscribeToTask", json!({"id": caller.id_of("t1")}));
     assert_eq!(events.next().unwrap()["task"]["contextId"], first["task"]["contextId"]);
     project.write("go", "");
     assert_eq!(said(&events.last().unwrap()["statusUpdate"]), "late");
@@ -128,7 +128,7 @@ fn a_caller_answers_its_question_and_a_later_task_knows_the_context() {
     let caller = Caller::new(&base);
     let asked = caller.send(message("m1", &script([question("Which?"), question("Sure?")])));
     assert_eq!((state(&asked), said(&asked)), ("INPUT_REQUIRED", "Which?"));
-    let answer = |id, text| with(message(id, text), "taskId", "t1");
+    let answer = |id, text| with(message(id, text), "taskId", caller.id_of("t1"));
     let again = caller.stream("SendStreamingMessage", json!({"message": answer("m2", "blue")})).last().unwrap();
     assert_eq!(said(&again["statusUpdate"]), "Sure?");
     assert_eq!(said(&caller.send(answer("m2", "blue"))), "Sure?");
@@ -151,21 +151,21 @@ fn a_caller_cannot_approve_and_sees_nothing_of_anothers() {
     let for_operator = call("ask", json!({"question": "May I?", "to": "operator"}));
     let task = caller.start(message("m", &script([json!([project.append("x"), for_operator]), json!("written")])));
     project.await_inbox(2);
-    let waiting = caller.start(with(message("yes", "approve c1"), "taskId", "t1"));
+    let waiting = caller.start(with(message("yes", "approve c1"), "taskId", caller.id_of("t1")));
     assert_eq!(
         (state(&waiting), said(&waiting), project.list("inbox").len()),
         ("WORKING", "Waiting for the operator.", 2)
     );
 
     for method in ["GetTask", "CancelTask", "SubscribeToTask", "ListTaskPushNotificationConfigs"] {
-        assert_eq!(bob.rpc(method, json!({"id": "t1", "taskId": "t1"}))["code"], -32001, "{method}");
+        assert_eq!(bob.rpc(method, json!({"id": task["id"], "taskId": task["id"]}))["code"], -32001, "{method}");
     }
-    assert_eq!(bob.send(with(message("b", "hi"), "taskId", "t1"))["code"], -32001);
+    assert_eq!(bob.send(with(message("b", "hi"), "taskId", caller.id_of("t1")))["code"], -32001);
     assert_eq!(bob.rpc("ListTasks", json!({}))["totalSize"], 0);
     project.ok(&["approve", "c1"]);
     project.ok(&["answer", "c2", "yes"]);
-    wait_until("the result", || said(&caller.get("t1")) == "written");
-    assert_eq!(bob.send(with(message("m", "mine"), "contextId", task["contextId"].clone()))["id"], "t2");
+    wait_until("the result", || said(&caller.get(&caller.id_of("t1"))) == "written");
+    assert_eq!(run_of(&bob.send(with(message("m", "mine"), "contextId", task["contextId"].clone()))), "t2");
     assert_eq!(project.model.last_asked_by("lead").messages("user"), ["mine"]);
 }
 
@@ -181,7 +181,7 @@ fn tasks_are_listed_by_page_state_and_context_and_can_be_canceled() {
     assert_eq!(caller.rest("POST", "/message:send", Some(json!({"message": message("e", "hi")}))).0, 429);
     let list = |query: &str| {
         let page = caller.rest("GET", &format!("/tasks?{query}"), None).1;
-        let ids = page["tasks"].as_array().unwrap().iter().map(|task| task["id"].as_str().unwrap());
+        let ids = page["tasks"].as_array().unwrap().iter().map(run_of);
         (
             Vec::from_iter(ids).join(" "),
             page["totalSize"].as_u64().unwrap(),
@@ -193,8 +193,8 @@ fn tasks_are_listed_by_page_state_and_context_and_can_be_canceled() {
     assert_eq!(list(&format!("pageSize=2&pageToken={token}")), ("t2 t1".into(), 4, String::new()));
     assert_eq!((list("contextId=one").0, list("status=TASK_STATE_INPUT_REQUIRED").0), ("t3 t1".into(), "t4".into()));
 
-    assert_eq!(state(&caller.rest("POST", "/tasks/t4:cancel", None).1), "CANCELED");
-    assert_eq!(caller.rpc("CancelTask", json!({"id": "t1"}))["code"], -32002);
+    assert_eq!(state(&caller.rest("POST", &format!("/tasks/{}:cancel", caller.id_of("t4")), None).1), "CANCELED");
+    assert_eq!(caller.rpc("CancelTask", json!({"id": caller.id_of("t1")}))["code"], -32002);
     assert_eq!(list("status=TASK_STATE_CANCELED").0, "t4");
 }
 
@@ -207,12 +207,12 @@ fn a_caller_follows_a_reassigned_task_and_keeps_the_answer_that_it_got() {
     let (_server, base) = serve(&project, &["--no-auth"]);
     let caller = Caller::new(&base);
     caller.send(message("m", "hi"));
-    let events = caller.stream("SubscribeToTask", json!({"id": "t1"}));
+    let events = caller.stream("SubscribeToTask", json!({"id": caller.id_of("t1")}));
     project.ok(&["reassign", "t1", "reader"]);
     assert_eq!(said(&events.last().unwrap()["statusUpdate"]), "reader");
     project.ok(&["fork", "t2", "--agent", "lead"]);
     project.await_inbox(1);
-    assert_eq!(said(&caller.get("t1")), "reader");
+    assert_eq!(said(&caller.get(&caller.id_of("t1"))), "reader");
     assert_eq!(caller.rpc("ListTasks", json!({"status": "TASK_STATE_COMPLETED"}))["totalSize"], 1);
 }
 
@@ -250,12 +250,12 @@ fn the_settings_under_serve_a2a_take_effect() {
     let caller = Caller::new(&base);
     assert_eq!(caller.send(message("m", "hi"))["message"]["parts"], json!([{"text": "done"}]));
     assert_eq!(project.model.last_asked_by("lead").messages("user"), ["hi\n\n[From caller, in the A2A message \"m\"]"]);
-    assert_eq!(caller.rpc("tasks/get", json!({"id": "t1"}))["code"], -32009);
+    assert_eq!(caller.rpc("tasks/get", json!({"id":"t1"}))["code"], -32009);
     assert!(!caller.rest("GET", "/.well-known/agent.json", None).1.to_string().contains("0.3"));
     let file = json!({"url": format!("{base}/.well-known/agent.json"), "filename": "card.json"});
     let parts = json!([{"text": script([call("read_artifact", json!({"id": "card.json"}))])}, file]);
     let task = caller.send(with(message("m", ""), "parts", parts));
-    assert!(task["id"] == "t2" && said(&task).contains("supportedInterfaces"), "{task}");
+    assert!(run_of(&task) == "t2" && said(&task).contains("supportedInterfaces"), "{task}");
 }
 
 #[test]
@@ -263,8 +263,8 @@ fn a_repeated_message_gets_its_task_even_when_the_queue_is_full() {
     let project = project(&format!("{CLUSTER}serve: {{ limits: {{ max_queue: 1 }} }}"));
     let (_running, url) = serve(&project, &[]);
     let (caller, prompt) = (Caller::new(&url), script([question("Which?")]));
-    assert_eq!(caller.send(message("1", &prompt))["id"], "t1");
-    assert_eq!(caller.send(message("1", &prompt))["id"], "t1");
+    assert_eq!(run_of(&caller.send(message("1", &prompt))), "t1");
+    assert_eq!(run_of(&caller.send(message("1", &prompt))), "t1");
     assert_eq!(caller.send(message("2", &prompt))["code"], -32000);
 }
 
@@ -289,7 +289,7 @@ fn a_caller_who_cancels_during_a_write_and_sends_again_does_not_repeat_it() {
     let (caller, prompt) = (Caller::new(&url), script([call("test__append_and_wait", write)]));
     caller.start(message("1", &prompt));
     wait_until("the write", || project.lines() == ["a"]);
-    caller.rpc("CancelTask", json!({"id": "t1"}));
+    caller.rpc("CancelTask", json!({"id": caller.id_of("t1")}));
     caller.start(message("2", &prompt));
     project.await_inbox(2);
     assert_eq!(project.lines(), ["a"]);

@@ -32,14 +32,15 @@ fn webhooks_outlive_a_crash_and_their_credentials_stay_out_of_the_journal() {
     let (server, base) = serve(&project, &[]);
     let caller = Caller::new(&base);
     caller.start(message("m", &script([held(&project, "late")])));
+    let task = caller.id_of("t1");
     let login = json!({"scheme": "Bearer", "credentials": "hook-credential"});
     for id in ["kept", "dropped"] {
         let config = json!({"id": id, "url": format!("{}/{id}", hook.url), "authentication": login});
-        assert_eq!(caller.rest("POST", "/tasks/t1/pushNotificationConfigs", Some(config)).1["id"], id);
+        assert_eq!(caller.rest("POST", &format!("/tasks/{task}/pushNotificationConfigs"), Some(config)).1["id"], id);
     }
-    caller.rest("DELETE", "/tasks/t1/pushNotificationConfigs/dropped", None);
+    caller.rest("DELETE", &format!("/tasks/{task}/pushNotificationConfigs/dropped"), None);
     let old = json!({"url": format!("{}/old", hook.url), "token": "mine"});
-    caller.rpc("tasks/pushNotificationConfig/set", json!({"taskId": "t1", "pushNotificationConfig": old}));
+    caller.rpc("tasks/pushNotificationConfig/set", json!({"taskId": task, "pushNotificationConfig": old}));
     server.kill();
 
     let (_server, _) = serve(&project, &[]);

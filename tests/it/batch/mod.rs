@@ -3,6 +3,7 @@
 mod again;
 mod console;
 mod files;
+mod numbers;
 mod results;
 
 use serde_json::{Value, json};

@@ -9,6 +9,7 @@ mod peer;
 mod protocol;
 mod remote;
 mod stdio;
+mod unusual_json;
 mod web;
 
 use std::{

@@ -77,6 +77,13 @@ impl Exchange {
                     .send(format!(r#"{{"result": {{"mean": NaN}}, "jsonrpc": "2.0", "id": {id}}}"#))
                     .unwrap();
             }
+            Some("tools/call") if params["name"] == "cut" || params["name"] == "long" => {
+                let content = match params["name"].as_str() {
+                    Some("cut") => r#""content": [{"type": "text", "text": "Launch notes \ud83d"}]"#,
+                    _ => r#""content": [], "structuredContent": {"id": 12345678901234567890123}"#,
+                };
+                return self.out.send(format!(r#"{{"jsonrpc": "2.0", "id": {id}, "result": {{{content}}}}}"#)).unwrap();
+            }
             Some("tools/call") => Some(self.call(params).await),
             Some(method) => self.look_up(method, params),
         };

@@ -1,4 +1,4 @@
-//! Serves a [`Peer`] on loopback, over streamable HTTP at `/mcp`, HTTP+SSE at `/old` and WebSocket at `/ws`.
+//! Serves a [`Peer`] on loopback, over streamable HTTP at `/mcp` (`/json` without streams), HTTP+SSE at `/old` and WebSocket at `/ws`.
 
 use std::{
     collections::HashMap,
@@ -43,6 +43,7 @@ impl Web {
         let web = Self { origin, peer: Arc::new(Mutex::new(peer)), ..Self::default() };
         let routes = Router::new()
             .route("/mcp", post(streamable))
+            .route("/json", post(streamable))
             .route("/old", get(events))
             .route("/old/{session}", post(message))
             .route("/ws", get(socket))
@@ -99,7 +100,12 @@ async fn guard(State(web): State<Web>, request: Request, next: Next) -> Response
     }
 }
 
-async fn streamable(State(web): State<Web>, headers: HeaderMap, Json(message): Json<Value>) -> Response {
+async fn streamable(
+    State(web): State<Web>,
+    uri: axum::http::Uri,
+    headers: HeaderMap,
+    Json(message): Json<Value>,
+) -> Response {
     let named = headers.get("mcp-session-id").map(|id| id.to_str().unwrap().parse().unwrap());
     let session = match named.filter(|session| web.sessions.lock().unwrap().contains_key(session)) {
         Some(session) => session,
@@ -112,9 +118,13 @@ async fn streamable(State(web): State<Web>, headers: HeaderMap, Json(message): J
         }
     };
     let is_request = !message["id"].is_null() && !message["method"].is_null();
-    let (out, said) = mpsc::unbounded_channel();
+    let (out, mut said) = mpsc::unbounded_channel();
     web.handle(session, out, message);
     match is_request {
+        true if uri.path() == "/json" => {
+            let headers = [("mcp-session-id", session.to_string()), ("content-type", "application/json".into())];
+            (headers, said.recv().await.unwrap_or_default()).into_response()
+        }
         true => {
             ([("mcp-session-id", session.to_string())], Sse::new(web.until_restart(said).map(as_event))).into_response()
         }

@@ -254,3 +254,42 @@ async fn another_providers_history_is_converted() {
     assert_eq!(request.body["messages"][5]["content"][1]["source"]["data"], "AAAA");
     assert!(!request.text.contains("c2ln") && !request.headers.contains_key("x-api-key"));
 }
+
+#[tokio::test]
+async fn a_long_number_in_a_call_is_not_rounded() {
+    const LONG: &str = "12345678901234567890123";
+    for provider in PROVIDERS {
+        let mut response = stream(provider, &events_of(provider));
+        for piece in &mut response.pieces {
+            *piece = String::from_utf8_lossy(piece).replace(r#"\"x\""#, LONG).replace(r#""x""#, LONG).into();
+        }
+        let mock = Mock::start([response]).await;
+        let reply = ask(&mut talk(provider, &mock.url, "")).await.unwrap();
+        assert_eq!(reply.calls[0].arguments, format!(r#"{{"path":{LONG}}}"#), "{provider}");
+    }
+}
+
+#[tokio::test]
+async fn a_chat_stream_may_cut_an_emoji_in_half_or_between_chunks() {
+    let mut response = Response::deltas(&["a HIGH", "LOW b HIGH", " c"].map(|text| json!({"content": text})), "stop");
+    for piece in &mut response.pieces {
+        *piece = String::from_utf8_lossy(piece).replace("HIGH", r"\ud83d").replace("LOW", r"\ude00").into();
+    }
+    let mock = Mock::start([response]).await;
+    assert_eq!(ask(&mut chat(&mock.url, "")).await.unwrap().text, "a \u{1f600} b \u{fffd} c");
+}
+
+#[tokio::test]
+async fn half_an_emoji_is_one_replacement_character_and_costs_no_second_request() {
+    for provider in PROVIDERS {
+        let mut response = stream(provider, &events_of(provider));
+        for piece in &mut response.pieces {
+            *piece = String::from_utf8_lossy(piece).replace("Reading.", r"Reading \ud83d").into();
+        }
+        let mock = Mock::start([response]).await;
+        let (reply, shown, _) = watch(&mut talk(provider, &mock.url, "")).await;
+        let reply = reply.unwrap();
+        assert_eq!((&*reply.text, &*shown), ("Reading \u{fffd}", "Reading \u{fffd}"), "{provider}");
+        assert_eq!((calls(&reply), mock.log().requests.len()), (vec![["a", "read", r#"{"path":"x"}"#]], 1));
+    }
+}

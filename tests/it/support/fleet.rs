@@ -52,14 +52,29 @@ impl Nats {
 
     /// Until a server of a cluster has caught up with the others.
     pub fn await_health(&self) {
+        wait_until("NATS to be healthy", || self.monitor("/healthz").is_some_and(|reply| reply.contains(" 200 ")));
+    }
+
+    /// How many streams have a replica on this server.
+    pub fn streams(&self) -> u64 {
+        let reply = self.monitor("/jsz").unwrap_or_default();
+        let body = reply.split_once("\r\n\r\n").unwrap_or_default().1;
+        serde_json::from_str::<Value>(body).unwrap_or_default()["streams"].as_u64().unwrap_or_default()
+    }
+
+    /// SIGTERM.
+    pub fn stop(&mut self) {
+        let pid = rustix::process::Pid::from_child(&self.child);
+        rustix::process::kill_process(pid, rustix::process::Signal::TERM).unwrap();
+        self.child.wait().unwrap();
+    }
+
+    fn monitor(&self, path: &str) -> Option<String> {
         use std::io::{Read, Write};
         let address = listed(&self.folder, &self.child, "monitoring").unwrap().replace("http://", "");
-        let status = || {
-            let (mut stream, mut reply) = (std::net::TcpStream::connect(&address).ok()?, String::new());
-            stream.write_all(b"GET /healthz HTTP/1.0\r\n\r\n").and_then(|()| stream.read_to_string(&mut reply)).ok()?;
-            reply.contains(" 200 ").then_some(())
-        };
-        wait_for("NATS to be healthy", status);
+        let (mut stream, mut reply) = (std::net::TcpStream::connect(&address).ok()?, String::new());
+        write!(stream, "GET {path} HTTP/1.0\r\n\r\n").and_then(|()| stream.read_to_string(&mut reply)).ok()?;
+        Some(reply)
     }
 
     /// `kill -9`.

@@ -1,0 +1,136 @@
+//! Posts one request over streamable HTTP. rmcp's own client would parse the reply before it could be repaired.
+
+use std::{borrow::Cow, collections::HashMap, future::ready};
+
+use futures_util::{StreamExt, TryStream};
+use reqwest::{
+    Response, StatusCode,
+    header::{ACCEPT, CONTENT_TYPE, HeaderName, HeaderValue, WWW_AUTHENTICATE},
+};
+use rmcp::{
+    model::{ClientJsonRpcMessage, ClientRequest, ErrorData, JsonRpcMessage, ServerJsonRpcMessage},
+    transport::{
+        common::client_side_sse::BoxedSseResponse,
+        streamable_http_client::{SseError, StreamableHttpPostResponse},
+    },
+};
+
+use super::{
+    endpoint::{Endpoint, Miss},
+    sse,
+};
+use crate::mcp::{Failure, decode, request::Flight};
+
+/// rmcp has its own version of `sse_stream`, and does not export this type.
+type Event = <BoxedSseResponse as TryStream>::Ok;
+
+const SESSION: &str = "mcp-session-id";
+
+pub async fn request(
+    endpoint: &Endpoint,
+    message: &ClientJsonRpcMessage,
+    session: Option<&str>,
+    headers: &HashMap<HeaderName, HeaderValue>,
+    token: Option<String>,
+) -> Result<StreamableHttpPostResponse, Miss> {
+    let mut request = endpoint.client.post(endpoint.url.clone()).headers(headers.clone().into_iter().collect());
+    if let Some(token) = token {
+        request = request.bearer_auth(token);
+    }
+    if let Some(session) = session {
+        request = request.header(SESSION, session);
+    }
+    let request = request.header(ACCEPT, "text/event-stream, application/json").json(message);
+    let response = request.send().await.map_err(Miss::Network)?;
+
+    let header = |name: &str| Some(response.headers().get(name)?.to_str().ok()?.to_owned());
+    let (status, new_session) = (response.status(), header(SESSION));
+    let kind = header(CONTENT_TYPE.as_str()).unwrap_or_else(|| "of no type".into()).to_lowercase();
+    let is_json = kind.starts_with("application/json");
+    match status {
+        StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN => Err(Miss::Unauthorized(header(WWW_AUTHENTICATE.as_str()))),
+        StatusCode::ACCEPTED | StatusCode::NO_CONTENT => Ok(StreamableHttpPostResponse::Accepted),
+        StatusCode::NOT_FOUND if session.is_some() => Err(Miss::SessionEnded),
+        _ if status == StatusCode::TOO_MANY_REQUESTS || (status.is_server_error() && !is_json) => {
+            Err(Miss::Status(status, String::new()))
+        }
+        _ if !status.is_success() => {
+            let body = read_body(response).await.unwrap_or_default();
+            let reply = serde_json::from_str(&decode::repair(&body)).ok();
+            match refusal(message, status, reply.filter(|_| is_json)) {
+                Some(error) => Ok(StreamableHttpPostResponse::Json(error, new_session)),
+                None => Err(Miss::Status(status, body)),
+            }
+        }
+        _ if kind.starts_with("text/event-stream") => {
+            let flight = Flight::of(message);
+            let events = sse::bounded_events(response, move || {
+                if let Some(flight) = &flight {
+                    flight.fail(Failure::Lost(format!("sent a reply that {}", decode::too_long())));
+                }
+            });
+            // An error stays an error, so nothing after it is read.
+            let events = events.scan(false, |failed, event| {
+                let has_ended = std::mem::replace(failed, event.is_err());
+                ready((!has_ended).then_some(event))
+            });
+            let events = events.map(|event| match event {
+                Ok(read) => {
+                    let mut event = Event::default();
+                    (event.event, event.data, event.id, event.retry) = (read.event, read.data, read.id, read.retry);
+                    Ok(event)
+                }
+                Err(error) => Err(SseError::Body(error.into())),
+            });
+            Ok(StreamableHttpPostResponse::Sse(repaired(events.boxed()), new_session))
+        }
+        _ if is_json => match serde_json::from_str(&decode::repair(&read_body(response).await?)) {
+            Ok(reply) => Ok(StreamableHttpPostResponse::Json(reply, new_session)),
+            Err(error) => Err(Miss::Unreadable(format!("is not MCP ({error})"))),
+        },
+        _ => Err(Miss::Unreadable(format!("is {kind}"))),
+    }
+}
+
+/// The JSON-RPC error that an HTTP error stands for.
+fn refusal(
+    sent: &ClientJsonRpcMessage,
+    status: StatusCode,
+    reply: Option<ServerJsonRpcMessage>,
+) -> Option<ServerJsonRpcMessage> {
+    match (sent, reply) {
+        // An older server turns the probe away before it has read the id, and the handshake must still hear of it.
+        (JsonRpcMessage::Request(probe), reply)
+            if matches!(probe.request, ClientRequest::DiscoverRequest(_)) && status.is_client_error() =>
+        {
+            let error = match reply {
+                Some(JsonRpcMessage::Error(reply)) => reply.error,
+                _ => ErrorData::invalid_request(format!("it answered HTTP {status}"), None),
+            };
+            Some(JsonRpcMessage::error(error, Some(probe.id.clone())))
+        }
+        (_, reply @ Some(JsonRpcMessage::Error(_))) => reply,
+        _ => None,
+    }
+}
+
+pub async fn read_body(mut response: Response) -> Result<String, Miss> {
+    let mut body = Vec::new();
+    while let Some(chunk) = response.chunk().await.map_err(Miss::Network)? {
+        body.extend_from_slice(&chunk);
+        if body.len() > decode::LONGEST {
+            return Err(Miss::Unreadable(decode::too_long()));
+        }
+    }
+    Ok(encoding_rs::UTF_8.decode_with_bom_removal(&body).0.into_owned())
+}
+
+pub fn repaired(events: BoxedSseResponse) -> BoxedSseResponse {
+    let repair = |mut event: Event| {
+        if let Some(Cow::Owned(data)) = event.data.as_deref().map(decode::repair) {
+            event.data = Some(data);
+        }
+        event
+    };
+    events.map(move |event| event.map(repair)).boxed()
+}

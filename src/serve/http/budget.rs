@@ -1,0 +1,90 @@
+//! The memory that all request bodies share, with the files that they name by URL.
+
+use std::{
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    time::Duration,
+};
+
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+
+/// A body is copied a few times on its way to the journal, so the process needs a small multiple of this.
+const SHARED_BYTES: usize = 64 << 20;
+/// A body up to this size never waits, so uploads cannot hold up a poll or a cancellation.
+pub const SMALL_BODY: usize = 16 << 10;
+const LONGEST_WAIT: Duration = Duration::from_secs(30);
+/// The semaphore counts in these, since it takes only a `u32` at a time.
+const UNIT: usize = 1024;
+
+pub struct Budget {
+    free: Arc<Semaphore>,
+    pub total: usize,
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("the server is busy with other large requests; send this one again")]
+pub struct Busy;
+
+/// One request's part of the budget. Every request that has passed the guard has one in its extensions.
+#[derive(Clone)]
+pub struct Reservation {
+    budget: Arc<Budget>,
+    held: Arc<Mutex<Option<OwnedSemaphorePermit>>>,
+}
+
+impl Budget {
+    pub fn new(largest_body: usize) -> Arc<Self> {
+        return_large_buffers_to_the_system();
+        let total = SHARED_BYTES.max(largest_body);
+        Arc::new(Self { free: Arc::new(Semaphore::new(total.div_ceil(UNIT))), total })
+    }
+
+    pub fn empty_reservation(self: &Arc<Self>) -> Reservation {
+        Reservation { budget: self.clone(), held: Arc::default() }
+    }
+}
+
+impl Reservation {
+    pub fn bytes(&self) -> usize {
+        self.lock().as_ref().map_or(0, |permit| permit.num_permits() * UNIT)
+    }
+
+    /// Makes it `bytes`, or the whole budget if that is less. Only an empty one waits, since requests that each
+    /// hold a part and want more would wait for each other.
+    pub async fn resize(&self, bytes: usize) -> Result<(), Busy> {
+        let wanted = bytes.min(self.budget.total).div_ceil(UNIT);
+        let free = self.budget.free.clone();
+        if let Some(held) = self.lock().as_mut() {
+            match wanted.checked_sub(held.num_permits()) {
+                Some(more) => held.merge(free.try_acquire_many_owned(more as u32).map_err(|_| Busy)?),
+                None => drop(held.split(held.num_permits() - wanted)),
+            }
+            return Ok(());
+        }
+        let granted = tokio::time::timeout(LONGEST_WAIT, free.acquire_many_owned(wanted as u32)).await;
+        *self.lock() = Some(granted.map_err(|_| Busy)?.map_err(|_| Busy)?);
+        Ok(())
+    }
+
+    /// For a request that goes on after its body has been dealt with. Dropping the last clone does the same.
+    pub fn release(&self) {
+        self.lock().take();
+    }
+
+    fn lock(&self) -> MutexGuard<'_, Option<OwnedSemaphorePermit>> {
+        self.held.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+/// Once glibc has freed a large buffer, it serves that size from a heap that it rarely shrinks. Fixed thresholds stop that.
+#[cfg(all(target_os = "linux", target_env = "gnu"))]
+#[allow(unsafe_code)]
+fn return_large_buffers_to_the_system() {
+    // SAFETY: `mallopt` takes two integers, and changes the allocator's settings under its own lock.
+    unsafe {
+        libc::mallopt(libc::M_MMAP_THRESHOLD, 1 << 20);
+        libc::mallopt(libc::M_TRIM_THRESHOLD, 4 << 20);
+    }
+}
+
+#[cfg(not(all(target_os = "linux", target_env = "gnu")))]
+fn return_large_buffers_to_the_system() {}
