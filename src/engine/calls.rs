@@ -108,7 +108,9 @@ impl Engine {
             .flat_map(|preview| preview.base.into_keys())
             .for_each(|path| _ = base.entry(path).or_insert(None));
         let holder = self.gateway.holder_for(task);
-        let grant = Grant { by_person, base, task: holder, root: self.state.own_workspace(task).map(Into::into) };
+        let (root, search_rules) =
+            (self.state.own_workspace(task).map(Into::into), self.gate.search_rules(&self.state, call));
+        let grant = Grant { by_person, base, task: holder, root, search_rules };
         let trace = self.state.runs[&self.state.tasks[&task].run].trace;
         let trace = TraceParent { trace, span: self.state.calls[&id].span() };
         let caller = Caller {

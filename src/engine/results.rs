@@ -13,6 +13,8 @@ const PREVIEW_BYTES: usize = 2000;
 /// What the providers that take images accept.
 const IMAGE_TYPES: [&str; 4] = ["image/png", "image/jpeg", "image/gif", "image/webp"];
 const LARGEST_IMAGE: u64 = 3 << 20;
+/// The images of one step all go in the next request, and stay in memory for the later ones.
+const MAX_STEP_IMAGE_BYTES: u64 = 12 << 20;
 /// Opens the line that a model finds above the result of an edited call.
 pub const EDIT_NOTE: &str = "[A person, the operator, changed this call before approving it. Its edited arguments: ";
 
@@ -68,7 +70,12 @@ impl Engine {
                 bytes.len()
             );
             if IMAGE_TYPES.contains(&media_type.as_str()) && content.bytes() <= LARGEST_IMAGE {
-                output.images.push(Image { media_type: media_type.into(), data: content });
+                let own: u64 = output.images.iter().map(|image| image.data.bytes()).sum();
+                if self.step_image_bytes(id) + own + content.bytes() <= MAX_STEP_IMAGE_BYTES {
+                    output.images.push(Image { media_type: media_type.into(), data: content });
+                } else if for_model {
+                    text += "\n[The image is not shown, as this step has too many. Ask for it again in a later step.]";
+                }
             }
         }
         if let Some(arguments) = edited.filter(|_| for_model).and_then(|edited| self.journal.text(&edited).ok()) {
@@ -76,6 +83,14 @@ impl Engine {
         }
         output.text = self.journal.store(&text);
         self.record_result(id, if failed { CallState::Error } else { CallState::Ok }, output);
+    }
+
+    /// The size of the images in the results that the step of this call has so far.
+    fn step_image_bytes(&self, call: CallId) -> u64 {
+        let call = &self.state.calls[&call];
+        let Some(step) = self.state.tasks[&call.task].step(call.step) else { return 0 };
+        let outputs = step.calls.iter().filter_map(|sibling| self.state.calls[sibling].output.as_ref());
+        outputs.flat_map(|output| &output.images).map(|image| image.data.bytes()).sum()
     }
 
     /// One result may take a quarter of the model's window, and those of one step together two fifths.

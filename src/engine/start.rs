@@ -73,6 +73,9 @@ pub fn start(setup: Setup, port: Port) -> Result<Handle, Error> {
     for run in engine.journal.read(|reader| reader.open_runs())? {
         engine.load(run)?;
     }
+    if let Some(workspace) = &engine.site.workspace {
+        workspace.resume_history(|id| engine.state.tasks.get(&id).is_some_and(|task| task.is_live()));
+    }
     let opened_at = engine.journal.last();
     engine.recover();
     Vec::from_iter(engine.state.tasks.keys().copied())

@@ -9,6 +9,7 @@ mod judge;
 mod kit;
 mod policy;
 mod remote;
+mod search;
 mod site;
 
 pub use admit::*;

@@ -13,6 +13,7 @@ use serde_json::json;
 use super::{
     Grant, Receipt, Workspace,
     change::{Change, Effect, Plan, Snapshot},
+    draft::Draft,
     protect,
     restore::Restore,
     root::{Place, Root, subfolder},
@@ -82,8 +83,9 @@ fn carry_out(root: &Root, plan: &Plan) -> io::Result<usize> {
     let (place, target, mut made) = (&plan.place, plan.target(), 0);
     let done = match &plan.effect {
         Effect::Remove => root.folder(place.parent()).and_then(|dir| dir.remove_file(place.name()).map(|()| dir)),
-        Effect::Put { bytes, mode } => make_parent(root, target, &mut made)
-            .and_then(|dir| replace(&dir, place, plan.before.as_ref(), bytes, *mode).map(|()| dir)),
+        Effect::Put { bytes, mode } => {
+            make_parent(root, target, &mut made).and_then(|dir| replace(root, &dir, plan, bytes, *mode).map(|()| dir))
+        }
         Effect::MoveTo(to) => make_parent(root, target, &mut made)
             .and_then(|dir| root.folder(place.parent())?.rename(place.name(), &dir, to.name()).map(|()| dir)),
     };
@@ -111,12 +113,14 @@ fn prune(root: &Root, place: &Place, count: usize) {
     _ = folders.try_for_each(|(parent, name)| root.folder(parent)?.remove_dir(name));
 }
 
-fn replace(dir: &Dir, place: &Place, before: Option<&Snapshot>, bytes: &[u8], mode: Option<u32>) -> io::Result<()> {
-    let draft = format!(".flightdeck-{:016x}.tmp", fastrand::u64(..));
+fn replace(root: &Root, dir: &Dir, plan: &Plan, bytes: &[u8], mode: Option<u32>) -> io::Result<()> {
+    let (place, before) = (&plan.place, plan.before.as_ref());
+    let draft = Draft::record(root, place.parent())
+        .map_err(|error| io::Error::other(format!("cannot write in the state folder: {error}")))?;
     let mode = mode.or(before.map(Snapshot::mode));
     let mut options = OpenOptions::new();
     options.write(true).create_new(true).mode(if mode.is_some() { 0o600 } else { 0o666 });
-    let mut file = dir.open_with(&draft, &options)?.into_std();
+    let mut file = dir.open_with(&draft.name, &options)?.into_std();
     let mut finish = || {
         file.write_all(bytes)?;
         if let Some(Snapshot { metadata, .. }) = before {
@@ -126,7 +130,7 @@ fn replace(dir: &Dir, place: &Place, before: Option<&Snapshot>, bytes: &[u8], mo
         }
         mode.map_or(Ok(()), |mode| file.set_permissions(Permissions::from_mode(mode)))?;
         file.sync_all()?;
-        dir.rename(&draft, dir, place.name())
+        dir.rename(&draft.name, dir, place.name())
     };
-    finish().inspect_err(|_| _ = dir.remove_file(&draft))
+    finish().inspect_err(|_| _ = dir.remove_file(&draft.name))
 }

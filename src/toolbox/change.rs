@@ -1,8 +1,12 @@
 //! The tools that change files. Each only makes a plan, which can then be shown as a diff or applied.
 
-use std::{fs::Metadata, io, os::unix::fs::MetadataExt};
+use std::{
+    borrow::Cow,
+    fs::Metadata,
+    io::{self, Read},
+    os::unix::fs::MetadataExt,
+};
 
-use encoding_rs::UTF_8;
 use serde::Deserialize;
 
 use super::{
@@ -15,6 +19,7 @@ use crate::protocol::Hash;
 
 /// The largest file that can be edited, or compared line by line.
 pub const MAX_LOADED_BYTES: u64 = 16 << 20;
+const MAX_REPLACEMENTS: usize = 1_000_000;
 
 pub enum Change {
     Write(WriteFile),
@@ -93,7 +98,14 @@ impl Snapshot {
             Err(error) if error.kind() == io::ErrorKind::FileTooLarge => None,
             Err(error) => return Err(place.blame(error)),
         };
-        Ok(Some(Self { hash: fingerprint(bytes.as_deref(), &file.1), bytes, metadata: file.1 }))
+        let hash = bytes.as_deref().map_or_else(|| metadata_hash(&file.1), Hash::of);
+        Ok(Some(Self { hash, bytes, metadata: file.1 }))
+    }
+
+    /// An error says why new text must not take its place: a model cannot have read it as it is.
+    fn text(&self) -> Result<Cow<'_, str>, String> {
+        let bytes = self.bytes.as_ref().ok_or_else(too_large)?;
+        text::exact(bytes).ok_or_else(|| "it is not UTF-8 text, so writing text to it would damage it".into())
     }
 
     pub fn mode(&self) -> u32 {
@@ -101,12 +113,16 @@ impl Snapshot {
     }
 }
 
-/// Tells one version of a file from another.
-pub fn fingerprint(bytes: Option<&[u8]>, file: &Metadata) -> Hash {
-    match bytes.filter(|bytes| bytes.len() as u64 <= MAX_LOADED_BYTES) {
-        Some(bytes) => Hash::of(bytes),
-        None => Hash::of(format!("{} {} {} {}", file.ino(), file.len(), file.mtime(), file.mtime_nsec()).as_bytes()),
+/// The `hash` that a [`Snapshot`] of the file would have, without holding its content.
+pub fn fingerprint(file: impl Read, metadata: &Metadata) -> io::Result<Hash> {
+    if metadata.len() > MAX_LOADED_BYTES {
+        return Ok(metadata_hash(metadata));
     }
+    Ok(blake3::Hasher::new().update_reader(file.take(MAX_LOADED_BYTES))?.finalize().into())
+}
+
+fn metadata_hash(file: &Metadata) -> Hash {
+    Hash::of(format!("{} {} {} {}", file.ino(), file.len(), file.mtime(), file.mtime_nsec()).as_bytes())
 }
 
 impl Plan {
@@ -140,14 +156,25 @@ impl Plan {
 }
 
 impl Change {
+    /// The size of the text that the caller wrote.
+    pub fn text_bytes(&self) -> usize {
+        match self {
+            Self::Write(write) => write.content.len(),
+            Self::Edit(edit) => edit.old_string.len() + edit.new_string.len(),
+            Self::Delete(_) | Self::Move(_) | Self::Restore(_) => 0,
+        }
+    }
+
     pub fn plan(&self, workspace: &Workspace) -> Result<Plan, String> {
         let root = &workspace.root;
         match self {
             Self::Write(WriteFile { path, content }) => {
                 let place = file_place(root, path, true)?;
                 let before = Snapshot::take(root, &place)?;
-                let old = Some(loaded(&before)).filter(|old| !text::is_binary(old));
-                let ending = old.and_then(|old| text::line_ending(&UTF_8.decode(old).0));
+                let old = before.as_ref().map(Snapshot::text).transpose();
+                let old =
+                    old.map_err(|cause| format!("{place}: {cause}. To discard all that it holds, delete it first"))?;
+                let ending = old.and_then(|old| text::line_ending(&old));
                 Plan::putting(place, before, text::with_line_ending(content, ending))
             }
             Self::Edit(edit) => {
@@ -167,23 +194,21 @@ impl Change {
 
 impl EditFile {
     fn apply(&self, file: &Snapshot, workspace: &Workspace) -> Result<String, String> {
-        let too_large = || format!("only files of up to {} MiB can be edited", MAX_LOADED_BYTES >> 20);
-        let bytes = file.bytes.as_ref().ok_or_else(too_large)?;
-        let (old, _, malformed) = UTF_8.decode(bytes);
-        if malformed || text::is_binary(bytes) {
-            return Err("it is not UTF-8 text, so an edit would damage it".into());
-        }
+        let old = file.text()?;
         if self.old_string.is_empty() || self.old_string == self.new_string {
             return Err("old_string must have some text, and differ from new_string".into());
         }
         // Text inside a secret does not count: an edit could otherwise guess at it, or split it to get it shown.
         let secrets = workspace.secrets.spans(&old);
-        let mut found = text::occurrences(&old, &self.old_string);
-        found.retain(|range| {
+        let outside_secrets = text::occurrences(&old, &self.old_string).filter(|range| {
             let next = secrets.partition_point(|secret| secret.end <= range.start);
             secrets.get(next).is_none_or(|secret| range.end <= secret.start)
         });
+        let found: Vec<_> = outside_secrets.take(MAX_REPLACEMENTS + 1).collect();
         match found.len() {
+            count if count > MAX_REPLACEMENTS => {
+                Err(format!("old_string occurs more than {MAX_REPLACEMENTS} times; add the text around it"))
+            }
             0 => Err("old_string was not found; read the file and copy the text exactly".into()),
             count @ 2.. if !self.replace_all => {
                 Err(format!("old_string occurs {count} times; add the text around it, or set replace_all"))
@@ -196,6 +221,10 @@ impl EditFile {
             }
         }
     }
+}
+
+fn too_large() -> String {
+    format!("only files of up to {} MiB can be edited or overwritten", MAX_LOADED_BYTES >> 20)
 }
 
 fn loaded(file: &Option<Snapshot>) -> &[u8] {

@@ -9,6 +9,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::{
     Workspace,
+    filter::PathFilter,
     server::answer,
     walk::{MAX_LIST_BYTES, Walk, listed},
 };
@@ -29,12 +30,17 @@ pub struct Glob {
 }
 
 impl Glob {
-    pub fn run(self, workspace: &Workspace, cancel: &CancellationToken) -> Result<CallToolResult, String> {
+    pub fn run(
+        self,
+        workspace: &Workspace,
+        filter: PathFilter,
+        cancel: &CancellationToken,
+    ) -> Result<CallToolResult, String> {
         let place = workspace.root.resolve(&self.path, true)?;
         let (mut lines, mut files) = (String::new(), Vec::new());
         let mut kinds = BTreeMap::<String, (usize, u64)>::new();
         let globs = [Some(self.pattern.as_str()), self.exclude.as_deref()];
-        let skipped = Walk::run(&workspace.root, &place, globs, cancel, &mut |found, _| {
+        let skipped = Walk::run(&workspace.root, &place, globs, filter, cancel, &mut |found, _| {
             let size = found.dir.symlink_metadata(found.name)?.len();
             let path = found.path.to_string_lossy();
             let (count, bytes) = kinds.entry(extension(&workspace.secrets.redact(&path))).or_default();

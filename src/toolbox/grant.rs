@@ -4,6 +4,7 @@ use rmcp::model::{CallToolResult, MetaObject};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
+use super::SearchRules;
 use crate::protocol::{Base, TaskId};
 
 const GRANT: &str = "flightdeck/grant";
@@ -19,6 +20,9 @@ pub struct Grant {
     /// The root for this call, if its run has its own.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub root: Option<std::path::PathBuf>,
+    /// For a search, if some rule restricts paths.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub search_rules: Option<Box<SearchRules>>,
 }
 
 impl Grant {

@@ -1,24 +1,34 @@
-//! `grep`: lines by regular expression, with exact totals.
+//! `grep`: lines by regular expression, with exact totals. It uses ripgrep's searcher.
 
-use std::{fmt::Write, io::Read};
+use std::{borrow::Cow, fmt::Write, io, path::Path};
 
-use regex::Regex;
+use encoding_rs::UTF_8;
+use grep_matcher::{LineTerminator, Matcher};
+use grep_regex::{RegexMatcher, RegexMatcherBuilder};
+use grep_searcher::{Searcher, SearcherBuilder, Sink, SinkMatch};
 use rmcp::model::CallToolResult;
 use serde::Deserialize;
-use serde_json::json;
+use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
 
 use super::{
-    Workspace, protect,
-    read::MAX_FILE_BYTES,
-    root::{read_within, regular_file},
+    Workspace,
+    filter::PathFilter,
+    protect,
+    reader::{MAX_LINE_BYTES, TextReader, count_lines, first_line},
+    root::listed_file,
     server::answer,
-    text::{self, SNIFFED_BYTES},
     walk::{MAX_LIST_BYTES, Walk, listed},
 };
 use crate::protocol::{counted, inert_line};
 
 const MAX_EXCERPT_BYTES: usize = 240;
+/// For a compiled pattern, and for its cache.
+const MAX_REGEX_BYTES: usize = 10 << 20;
+/// In a line that is searched in parts, a match of up to this length is always found.
+const MAX_MATCH_BYTES: usize = 128 << 10;
+/// A part starts with this much of the text before it, so that `^` and `\b` do not match at the cut.
+const CONTEXT_BYTES: usize = 16;
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -32,53 +42,79 @@ pub struct Grep {
     limit: Option<usize>,
 }
 
+struct Search<'a> {
+    pattern: RegexMatcher,
+    hide: Option<RegexMatcher>,
+    cancel: &'a CancellationToken,
+}
+
+#[derive(Default)]
+struct Results {
+    limit: usize,
+    lines: String,
+    matches: Vec<Value>,
+    total: usize,
+    long_lines: usize,
+}
+
+/// Receives the matching lines of one block.
+struct BlockSink<'a> {
+    search: &'a Search<'a>,
+    results: &'a mut Results,
+    path: &'a Path,
+    block: &'a str,
+    /// The number of the line that starts at `counted`.
+    line: usize,
+    counted: usize,
+}
+
 impl Grep {
-    pub fn run(self, workspace: &Workspace, cancel: &CancellationToken) -> Result<CallToolResult, String> {
+    pub fn run(
+        self,
+        workspace: &Workspace,
+        filter: PathFilter,
+        cancel: &CancellationToken,
+    ) -> Result<CallToolResult, String> {
         let place = workspace.root.resolve(&self.path, true)?;
         let pattern = compile("pattern", &self.pattern)?;
         let hide =
             self.hide.as_deref().filter(|hide| !hide.is_empty()).map(|hide| compile("hide", hide)).transpose()?;
+        let search = Search { pattern, hide, cancel };
+        let mut searcher = SearcherBuilder::new()
+            .line_terminator(LineTerminator::crlf())
+            .line_number(false)
+            .bom_sniffing(false)
+            .build();
         let all_private = protect::is_private(&place);
-        let (mut lines, mut matches, mut bytes) = (String::new(), Vec::new(), Vec::new());
-        let (mut total, mut files, mut searched) = (0, 0, 0);
+        let mut results = Results { limit: listed(self.limit), ..Results::default() };
+        let (mut buffer, mut files, mut searched) = (Vec::new(), 0, 0);
         let globs = [self.glob.as_deref(), self.exclude.as_deref()];
-        let skipped = Walk::run(&workspace.root, &place, globs, cancel, &mut |found, skipped| {
+        let skipped = Walk::run(&workspace.root, &place, globs, filter, cancel, &mut |found, skipped| {
             if all_private || found.path.iter().any(protect::is_private_name) {
                 skipped.private += 1;
                 return Ok(());
             }
-            let file = regular_file(found.dir, found.name)?;
-            bytes.clear();
-            (&file.0).take(SNIFFED_BYTES as u64).read_to_end(&mut bytes)?;
-            if text::is_binary(&bytes) {
+            let (file, _) = listed_file(found.dir, found.name)?;
+            // Searching the redacted text means that no pattern can probe a secret, and no excerpt can cut one.
+            let Some(mut reader) = TextReader::open(file, &workspace.secrets, &mut buffer)? else {
                 skipped.binary += 1;
                 return Ok(());
-            }
-            if bytes.len() == SNIFFED_BYTES {
-                read_within(&file, MAX_FILE_BYTES, &mut bytes)?;
-            }
-            // Searching the redacted text means that no pattern can probe a secret, and no excerpt can cut one.
-            let (content, before) = (text::shown(&bytes, &workspace.secrets), total);
-            for (line, number) in content.lines().zip(1_u64..) {
-                let Some(hit) = pattern.find(line) else { continue };
-                total += 1;
-                if matches.len() < listed(self.limit) && lines.len() < MAX_LIST_BYTES {
-                    let path = found.path.to_string_lossy();
-                    let text =
-                        hide.as_ref().is_none_or(|hide| !hide.is_match(line)).then(|| excerpt(line, hit.start()));
-                    let shown = text.as_ref().map(|text| format!(":{text}")).unwrap_or_default();
-                    _ = writeln!(lines, "{}:{number}{shown}", inert_line(&path));
-                    matches.push(json!({"path": path, "line": number, "text": text}));
-                }
-            }
-            files += usize::from(total > before);
+            };
+            let before = results.total;
+            search.file(&mut searcher, &mut reader, found.path, &mut results)?;
+            files += usize::from(results.total > before);
             searched += 1;
             Ok(())
         })?;
 
+        let Results { mut lines, matches, total, long_lines, .. } = results;
         _ = write!(lines, "[{} in {files} of {}", counted(total, "line"), counted(searched, "file"));
         if matches.len() < total {
             _ = write!(lines, ", {} shown", matches.len());
+        }
+        if long_lines > 0 {
+            let (count, line, most) = (counted(long_lines, "line"), MAX_LINE_BYTES >> 20, MAX_MATCH_BYTES >> 10);
+            _ = write!(lines, "; in {count} of over {line} MiB, a match longer than {most} KiB may be missed");
         }
         _ = write!(lines, "{}]", skipped.note());
         let data =
@@ -87,8 +123,120 @@ impl Grep {
     }
 }
 
-fn compile(argument: &str, pattern: &str) -> Result<Regex, String> {
-    Regex::new(pattern).map_err(|error| format!("`{argument}` is not a regular expression: {error}"))
+impl Search<'_> {
+    fn file(
+        &self,
+        searcher: &mut Searcher,
+        reader: &mut TextReader,
+        path: &Path,
+        results: &mut Results,
+    ) -> io::Result<()> {
+        let mut line = 1;
+        while !self.cancel.is_cancelled() {
+            let block = reader.peek()?;
+            if block.is_partial {
+                self.long_line(reader, path, line, results)?;
+                line += 1;
+                continue;
+            }
+            let text = decode(block.bytes);
+            let sink = BlockSink { search: self, results, path, block: &text, line, counted: 0 };
+            searcher.search_slice(&self.pattern, text.as_bytes(), sink)?;
+            if block.is_last {
+                break;
+            }
+            if results.has_room() {
+                line += count_lines(block.bytes);
+            }
+            let length = block.bytes.len();
+            reader.consume(length);
+        }
+        Ok(())
+    }
+
+    /// Searches one line that is too long to hold, in parts that overlap.
+    fn long_line(&self, reader: &mut TextReader, path: &Path, line: usize, results: &mut Results) -> io::Result<()> {
+        let (mut shown, mut is_hidden, mut from) = (None, false, 0);
+        while !self.cancel.is_cancelled() {
+            let block = reader.peek()?;
+            let (part, goes_on) = (first_line(block.bytes), block.is_partial);
+            let text = decode(part);
+            let text = without_ending(&text);
+            // A match near the cut is left to the next part, which has the text that follows it.
+            let is_settled = |start: &usize| !goes_on || start + MAX_MATCH_BYTES < text.len();
+            let start_of_match = |pattern| find(pattern, text, from).filter(is_settled);
+            if shown.is_none() {
+                shown = start_of_match(&self.pattern).map(|start| excerpt(text, start));
+            }
+            is_hidden = is_hidden || self.hide.as_ref().and_then(start_of_match).is_some();
+            let length = part.len();
+            if !goes_on {
+                reader.consume(length);
+                break;
+            }
+            reader.consume(length - MAX_MATCH_BYTES - 2 * CONTEXT_BYTES);
+            from = CONTEXT_BYTES;
+        }
+        results.long_lines += 1;
+        if let Some(shown) = shown {
+            results.total += 1;
+            if results.has_room() {
+                results.list(path, line, (!is_hidden).then_some(shown));
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Sink for BlockSink<'_> {
+    type Error = io::Error;
+
+    fn matched(&mut self, _: &Searcher, found: &SinkMatch) -> io::Result<bool> {
+        self.results.total += 1;
+        if self.results.has_room() {
+            let range = found.bytes_range_in_buffer();
+            self.line += count_lines(&self.block.as_bytes()[self.counted..range.start]);
+            self.counted = range.start;
+            let text = without_ending(&self.block[range]);
+            let is_hidden = self.search.hide.as_ref().is_some_and(|hide| find(hide, text, 0).is_some());
+            let shown = (!is_hidden).then(|| excerpt(text, find(&self.search.pattern, text, 0).unwrap_or(0)));
+            self.results.list(self.path, self.line, shown);
+        }
+        Ok(true)
+    }
+}
+
+impl Results {
+    fn has_room(&self) -> bool {
+        self.matches.len() < self.limit && self.lines.len() < MAX_LIST_BYTES
+    }
+
+    fn list(&mut self, path: &Path, line: usize, text: Option<String>) {
+        let path = path.to_string_lossy();
+        let shown = text.as_ref().map(|text| format!(":{text}")).unwrap_or_default();
+        _ = writeln!(self.lines, "{}:{line}{shown}", inert_line(&path));
+        self.matches.push(json!({"path": path, "line": line, "text": text}));
+    }
+}
+
+fn compile(argument: &str, pattern: &str) -> Result<RegexMatcher, String> {
+    let mut builder = RegexMatcherBuilder::new();
+    builder.multi_line(true).crlf(true).size_limit(MAX_REGEX_BYTES).dfa_size_limit(MAX_REGEX_BYTES);
+    builder.build(pattern).map_err(|error| format!("`{argument}` is not a regular expression for one line: {error}"))
+}
+
+/// Where the first match at or after `from` starts.
+fn find(pattern: &RegexMatcher, text: &str, from: usize) -> Option<usize> {
+    pattern.find_at(text.as_bytes(), from).ok().flatten().map(|found| found.start())
+}
+
+/// Bytes that are not UTF-8 become U+FFFD, so that `.` matches them.
+fn decode(bytes: &[u8]) -> Cow<'_, str> {
+    UTF_8.decode_without_bom_handling(bytes).0
+}
+
+fn without_ending(line: &str) -> &str {
+    line.strip_suffix('\n').map_or(line, |line| line.strip_suffix('\r').unwrap_or(line))
 }
 
 /// A long line is shown around its first match, with `…` where it is cut.

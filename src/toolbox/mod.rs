@@ -2,13 +2,17 @@
 
 mod apply;
 mod change;
+mod draft;
+mod filter;
 mod glob;
 mod grant;
 mod grep;
 mod guarded;
+mod history;
 mod preview;
 mod protect;
 mod read;
+mod reader;
 mod restore;
 mod root;
 mod script;
@@ -30,6 +34,7 @@ use serde_json::Value;
 use tokio::io::DuplexStream;
 
 pub use self::{
+    filter::SearchRules,
     grant::{Grant, Receipt},
     preview::Preview,
     protect::Inspection,
@@ -66,8 +71,10 @@ pub struct Workspace {
 
 impl Workspace {
     pub fn open(root: &Path, fence: Fence, secrets: Secrets) -> io::Result<Self> {
+        let root = Root::open(root, fence)?;
+        draft::remove_left_over(&root);
         Ok(Self {
-            root: Arc::new(Root::open(root, fence)?),
+            root: Arc::new(root),
             secrets,
             shell: Arc::default(),
             tasks: Arc::default(),
@@ -96,6 +103,14 @@ impl Workspace {
             old.tasks.forget_files();
         }
         Self { tasks: old.tasks.clone(), vigils: old.vigils.clone(), turn: old.turn.clone(), ..self }
+    }
+
+    /// Takes up the last engine's record of what live tasks have read and written, and keeps it from now on.
+    pub fn resume_history(&self, is_live: impl Fn(TaskId) -> bool) {
+        match history::FileHistory::open(&self.root.fence.state_dir, is_live) {
+            Ok(history) => self.tasks.set_history(history),
+            Err(error) => tracing::warn!(%error, "cannot open the record of the files that tasks have read"),
+        }
     }
 
     /// Ends every command, and waits until each has been cleared up after.
@@ -141,7 +156,7 @@ impl Workspace {
             Request::Look(_) => return Ok(None),
         };
         match change.plan(self) {
-            Ok(plan) => Ok(Some(Preview::of(&plan, &self.secrets))),
+            Ok(plan) => Ok(Some(Preview::of(&plan, change.text_bytes(), &self.secrets))),
             // Whether an edit matches would tell the model what the file holds, with nobody asked.
             Err(_) if places.iter().any(protect::is_private) => Ok(None),
             Err(cause) => Err(cause),

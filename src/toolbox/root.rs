@@ -25,7 +25,6 @@ pub struct Root {
     /// Canonical.
     pub path: PathBuf,
     pub fence: Fence,
-    dir: Dir,
 }
 
 /// A path inside the root, free of links and `..`. It need not exist.
@@ -41,7 +40,8 @@ impl Root {
     pub fn open(path: &Path, mut fence: Fence) -> io::Result<Self> {
         let path = path.canonicalize()?;
         fence.state_dir = real(&std::path::absolute(&fence.state_dir)?, true, &mut Vec::new())?;
-        Ok(Self { dir: Dir::open_ambient_dir(&path, cap_std::ambient_authority())?, path, fence })
+        open_root(&path)?;
+        Ok(Self { path, fence })
     }
 
     /// With `follow` off, a link in the last position is itself the place.
@@ -65,8 +65,12 @@ impl Root {
         is_within(full, &self.fence.state_dir)
     }
 
+    /// The root is opened by its path each time, as the shell does, so both see the same folder if it is replaced.
     pub fn folder(&self, path: &Path) -> io::Result<Dir> {
-        path.iter().try_fold(self.dir.try_clone()?, |dir, name| subfolder(&dir, name))
+        let root = open_root(&self.path).map_err(|error| {
+            io::Error::other(format!("the workspace {} cannot be opened: {error}", self.path.display()))
+        })?;
+        path.iter().try_fold(root, |dir, name| subfolder(&dir, name))
     }
 
     pub fn file(&self, place: &Place) -> io::Result<(File, Metadata)> {
@@ -136,6 +140,11 @@ pub fn real(path: &Path, follow: bool, aliases: &mut Vec<PathBuf>) -> io::Result
     Ok(at)
 }
 
+fn open_root(path: &Path) -> io::Result<Dir> {
+    let flags = OFlags::RDONLY | OFlags::DIRECTORY | OFlags::NOFOLLOW | OFlags::CLOEXEC;
+    Ok(Dir::from_std_file(rustix::fs::open(path, flags, Mode::empty())?.into()))
+}
+
 fn open(dir: &Dir, name: &OsStr, flags: OFlags) -> io::Result<File> {
     Ok(rustix::fs::openat(dir, name, flags | OFlags::RDONLY | OFlags::NOFOLLOW | OFlags::CLOEXEC, Mode::empty())?
         .into())
@@ -147,13 +156,21 @@ pub fn subfolder(dir: &Dir, name: &OsStr) -> io::Result<Dir> {
 
 /// Refuses all else before opening it: opening a device can act on it, and opening a FIFO can block for ever.
 pub fn regular_file(dir: &Dir, name: &OsStr) -> io::Result<(File, Metadata)> {
-    let refusal = |what| io::Error::other(format!("it is {what}, not a regular file"));
     match dir.symlink_metadata(name)?.file_type() {
         kind if kind.is_file() => {}
         kind if kind.is_dir() => return Err(refusal("a folder")),
         kind if kind.is_symlink() => return Err(refusal("a symbolic link")),
         _ => return Err(refusal("a device, socket or pipe")),
     }
+    listed_file(dir, name)
+}
+
+fn refusal(what: &str) -> io::Error {
+    io::Error::other(format!("it is {what}, not a regular file"))
+}
+
+/// Opens an entry that has just been seen to be a regular file.
+pub fn listed_file(dir: &Dir, name: &OsStr) -> io::Result<(File, Metadata)> {
     let file = open(dir, name, OFlags::NONBLOCK | OFlags::NOCTTY)?;
     let metadata = file.metadata()?;
     if metadata.is_file() { Ok((file, metadata)) } else { Err(refusal("changing")) }

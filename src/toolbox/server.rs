@@ -13,7 +13,9 @@ use tokio::{io::DuplexStream, task::spawn_blocking};
 use tokio_util::sync::CancellationToken;
 
 use super::{
-    Grant, Workspace, apply, protect,
+    Grant, Workspace, apply,
+    filter::PathFilter,
+    protect,
     tools::{self, Access, Look, Request},
 };
 use crate::{config::WORKSPACE, sandbox::Network};
@@ -87,11 +89,17 @@ impl Server {
             }
             Request::Look(look) => {
                 drop(turn);
-                spawn_blocking(move || match look {
-                    Look::ListDir(list) => list.run(&workspace),
-                    Look::ReadFile(read) => read.run(&workspace, &grant),
-                    Look::Glob(glob) => glob.run(&workspace, &cancel),
-                    Look::Grep(grep) => grep.run(&workspace, &cancel),
+                spawn_blocking(move || {
+                    let filter = match &grant.search_rules {
+                        Some(rules) => PathFilter::new(&workspace.root, rules, &tool_name, &arguments),
+                        None => PathFilter::default(),
+                    };
+                    match look {
+                        Look::ListDir(list) => list.run(&workspace, filter),
+                        Look::ReadFile(read) => read.run(&workspace, &grant, &cancel),
+                        Look::Glob(glob) => glob.run(&workspace, filter, &cancel),
+                        Look::Grep(grep) => grep.run(&workspace, filter, &cancel),
+                    }
                 })
             }
         };

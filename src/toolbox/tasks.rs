@@ -2,14 +2,18 @@
 
 use std::{
     collections::HashMap,
-    path::{Path, PathBuf},
+    path::Path,
     sync::{Mutex, MutexGuard, PoisonError},
 };
 
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
-use super::{root::Place, shell::Running};
+use super::{
+    history::{Entry, FileHistory},
+    root::Place,
+    shell::Running,
+};
 use crate::protocol::{Hash, TaskId};
 
 #[derive(Default)]
@@ -21,28 +25,24 @@ pub struct Tasks {
 
 #[derive(Default)]
 struct Ledger {
-    /// Counts writes, to tell which came after a task began.
-    clock: u64,
     live: HashMap<TaskId, Live>,
-    /// Who last wrote each file, by its whole path, and when.
-    authors: HashMap<PathBuf, (TaskId, u64)>,
-    /// How many of those were left by the last sweep.
-    swept: usize,
+    files: FileHistory,
 }
 
 #[derive(Default)]
 struct Live {
-    began: u64,
-    seen: HashMap<PathBuf, Hash>,
     jobs: Vec<Running>,
     last_job: u32,
     released: CancellationToken,
 }
 
 impl Tasks {
+    pub fn set_history(&self, history: FileHistory) {
+        self.lock().files = history;
+    }
+
     pub fn admit(&self, task: TaskId) {
-        let ledger = &mut *self.lock();
-        ledger.live.entry(task).or_insert_with(|| Live { began: ledger.clock, ..Live::default() });
+        self.lock().files.admit(task);
     }
 
     pub fn release(&self, task: TaskId) {
@@ -50,12 +50,10 @@ impl Tasks {
         if let Some(live) = ledger.live.remove(&task) {
             live.released.cancel();
         }
-        // Under steady work some task is always live, so the writes that none can ask about are swept as they pile up.
+        ledger.files.record(Entry::Ended { task });
         // A command that is still being cleared up after must be able to tell what the tools wrote.
-        if (ledger.live.is_empty() || ledger.authors.len() > 2 * ledger.swept) && self.commands.is_closed() {
-            let oldest = ledger.live.values().map(|live| live.began).min().unwrap_or(u64::MAX);
-            ledger.authors = ledger.authors.drain().filter(|(_, (_, when))| *when > oldest).collect();
-            ledger.swept = ledger.authors.len();
+        if self.commands.is_closed() {
+            ledger.files.sweep();
         }
     }
 
@@ -65,9 +63,7 @@ impl Tasks {
     }
 
     pub fn forget_files(&self) {
-        let mut ledger = self.lock();
-        ledger.authors.clear();
-        ledger.live.values_mut().for_each(|live| live.seen.clear());
+        self.lock().files.record(Entry::RootChanged);
     }
 
     pub fn note_command(&self) -> watch::Receiver<()> {
@@ -75,40 +71,26 @@ impl Tasks {
     }
 
     pub fn now(&self) -> u64 {
-        self.lock().clock
+        self.lock().files.now()
     }
 
     /// Says what `task` would overwrite unawares, if `hash` is the file's content now.
     pub fn unseen_change(&self, task: TaskId, root: &Path, place: &Place, hash: Hash) -> Option<String> {
-        let ledger = self.lock();
-        let live = ledger.live.get(&task);
-        let began = live.map_or(0, |live| live.began);
-        let other =
-            ledger.authors.get(&root.join(&place.path)).filter(|(author, when)| *author != task && *when > began);
-        match (live.and_then(|live| live.seen.get(&place.path)), other) {
-            (Some(seen), _) if *seen == hash => None,
-            (_, Some((author, _))) => Some(format!("{place} was changed by task {author} while you worked")),
-            (Some(_), None) => Some(format!("{place} has changed since you read it")),
-            (None, None) => None,
-        }
+        self.lock().files.unseen_change(task, root, place, hash)
     }
 
     /// `None` if the file is gone.
     pub fn saw(&self, task: TaskId, place: &Place, hash: Option<Hash>) {
-        self.with(task, |live| match hash {
-            Some(hash) => live.seen.insert(place.path.clone(), hash),
-            None => live.seen.remove(&place.path),
-        });
+        self.lock().files.record(Entry::Saw { task, path: place.path.clone(), hash });
     }
 
     pub fn wrote(&self, task: TaskId, root: &Path, place: &Place) {
-        let ledger = &mut *self.lock();
-        ledger.clock += 1;
-        ledger.authors.insert(root.join(&place.path), (task, ledger.clock));
+        let files = &mut self.lock().files;
+        files.record(Entry::Wrote { task, path: root.join(&place.path), at: files.now() + 1 });
     }
 
     pub fn wrote_within(&self, folder: &Path, since: u64) -> bool {
-        self.lock().authors.iter().any(|(path, (_, when))| *when > since && path.starts_with(folder))
+        self.lock().files.wrote_within(folder, since)
     }
 
     pub fn released(&self, task: TaskId) -> CancellationToken {

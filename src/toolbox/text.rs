@@ -4,13 +4,36 @@ use std::{borrow::Cow, ops::Range};
 
 use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE};
 
+use super::reader::count_lines;
 use crate::secrets::{MARKER, Secrets};
 
 /// How much of a file decides whether it is binary; as in Git.
 pub const SNIFFED_BYTES: usize = 8000;
 
 pub fn is_binary(bytes: &[u8]) -> bool {
-    Encoding::for_bom(bytes).is_none() && bytes[..bytes.len().min(SNIFFED_BYTES)].contains(&0)
+    // The byte-order mark of UTF-32 starts like that of UTF-16.
+    let has_mark = Encoding::for_bom(bytes).is_some() && !bytes.starts_with(b"\xff\xfe\0\0");
+    !has_mark && memchr::memchr(0, &bytes[..bytes.len().min(SNIFFED_BYTES)]).is_some()
+}
+
+/// A file's text, if [`encode_like`] would turn it into the same bytes again.
+pub fn exact(bytes: &[u8]) -> Option<Cow<'_, str>> {
+    let (text, _, malformed) = UTF_8.decode(bytes);
+    (!malformed && !is_binary(bytes)).then_some(text)
+}
+
+/// The start of the UTF-8 character that holds byte `at`, or the end of `bytes` if that comes first.
+pub fn char_start(bytes: &[u8], at: usize) -> usize {
+    if at >= bytes.len() {
+        return bytes.len();
+    }
+    let is_continuation = |byte: u8| byte & 0xc0 == 0x80;
+    (at.saturating_sub(3)..=at).rfind(|start| !is_continuation(bytes[*start])).unwrap_or(at)
+}
+
+/// What is shown in place of a secret. It has as many lines.
+pub fn marker_for(secret: &[u8]) -> String {
+    MARKER.to_owned() + &"\n".repeat(count_lines(secret))
 }
 
 /// The text that may be shown, with every line where it was.
@@ -20,7 +43,7 @@ pub fn shown<'a>(bytes: &'a [u8], secrets: &Secrets) -> Cow<'a, str> {
     if spans.is_empty() {
         return text;
     }
-    splice(&text, spans, |span| MARKER.chars().chain(text[span].chars().filter(|c| *c == '\n')).collect()).into()
+    splice(&text, spans, |span| marker_for(text[span].as_bytes())).into()
 }
 
 /// Replaces ranges that are in order and apart.
@@ -35,11 +58,22 @@ pub fn splice(text: &str, ranges: Vec<Range<usize>>, replacement: impl Fn(Range<
 }
 
 /// Where `wanted` is in `text`, whichever line endings each has.
-pub fn occurrences(text: &str, wanted: &str) -> Vec<Range<usize>> {
-    let wanted = wanted.replace("\r\n", "\n");
-    let dropped: Vec<usize> = text.match_indices("\r\n").enumerate().map(|(before, (at, _))| at - before).collect();
-    let original = |at: usize| at + dropped.partition_point(|dropped| *dropped < at);
-    text.replace("\r\n", "\n").match_indices(&wanted).map(|(at, _)| original(at)..original(at + wanted.len())).collect()
+pub fn occurrences(text: &str, wanted: &str) -> impl Iterator<Item = Range<usize>> {
+    let (plain, wanted) = (text.replace("\r\n", "\n"), wanted.replace("\r\n", "\n"));
+    let mut endings = text.match_indices("\r\n").peekable();
+    let (mut from, mut dropped) = (0, 0);
+    // Turns a position in `plain` into one in `text`. It is asked in rising order.
+    let mut original = move |at: usize| {
+        while endings.next_if(|(ending, _)| ending - dropped < at).is_some() {
+            dropped += 1;
+        }
+        at + dropped
+    };
+    std::iter::from_fn(move || {
+        let start = from + plain[from..].find(&wanted)?;
+        from = start + wanted.len();
+        Some(original(start)..original(from))
+    })
 }
 
 /// The line ending that most lines have, if any has one.
@@ -74,7 +108,8 @@ mod tests {
     fn an_edit_is_the_same_whichever_line_endings_the_file_and_the_model_use() {
         let holds = |(text, wanted, [in_file, in_wanted]): (String, String, [String; 2])| {
             let saved = with_line_ending(&text, Some(&in_file));
-            let edited = splice(&saved, occurrences(&saved, &wanted.replace('\n', &in_wanted)), |_| "X".into());
+            let edited =
+                splice(&saved, occurrences(&saved, &wanted.replace('\n', &in_wanted)).collect(), |_| "X".into());
             assert_eq!(edited, text.replace(&wanted, "X").replace('\n', &in_file));
             Ok(())
         };

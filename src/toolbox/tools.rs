@@ -40,9 +40,9 @@ const SPECS: &[Spec] = &[
     Spec { name: "list_dir", description: "List a folder.", access: Access::List, arguments: &[("path?", TEXT)] },
     Spec {
         name: "read_file",
-        description: "Read text or an image. offset (from 1) and limit count lines.",
+        description: "Read text or an image. offset (from 1) and limit count lines; column skips into a long line.",
         access: Access::Read,
-        arguments: &[("path", TEXT), ("offset?", COUNT), ("limit?", COUNT)],
+        arguments: &[("path", TEXT), ("offset?", COUNT), ("limit?", COUNT), ("column?", COUNT)],
     },
     Spec {
         name: "glob",

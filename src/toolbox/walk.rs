@@ -12,7 +12,10 @@ use ignore::gitignore::{Gitignore, GitignoreBuilder};
 use serde::Serialize;
 use tokio_util::sync::CancellationToken;
 
-use super::root::{Place, Root, read_within, regular_file, subfolder};
+use super::{
+    filter::PathFilter,
+    root::{Place, Root, read_within, regular_file, subfolder},
+};
 
 const MAX_DEPTH: usize = 200;
 const MAX_IGNORE_FILE_BYTES: u64 = 4 << 20;
@@ -36,7 +39,8 @@ pub struct Skipped {
     pub unreadable: usize,
     pub private: usize,
     pub binary: usize,
-    pub too_large: usize,
+    /// Files and folders that a `deny` or `ask` rule covers.
+    pub denied: usize,
 }
 
 impl Skipped {
@@ -51,7 +55,7 @@ impl Skipped {
             (self.unreadable, "unreadable"),
             (self.private, ".env*"),
             (self.binary, "binary"),
-            (self.too_large, "too large"),
+            (self.denied, "by policy"),
         ];
         let notes: Vec<_> = counts.iter().filter(|(n, _)| *n > 0).map(|(n, what)| format!("{what}: {n}")).collect();
         if notes.is_empty() { String::new() } else { format!("; left out {}", notes.join(", ")) }
@@ -71,6 +75,7 @@ pub struct Walk<'a> {
     start: PathBuf,
     include: Option<GlobMatcher>,
     exclude: Option<GlobMatcher>,
+    filter: PathFilter<'a>,
     cancel: &'a CancellationToken,
     /// Outermost first.
     rules: Vec<Gitignore>,
@@ -85,6 +90,7 @@ impl<'a> Walk<'a> {
         root: &'a Root,
         place: &Place,
         [include, exclude]: [Option<&str>; 2],
+        filter: PathFilter<'a>,
         cancel: &'a CancellationToken,
         visit: &mut Visit,
     ) -> Result<Skipped, String> {
@@ -94,7 +100,8 @@ impl<'a> Walk<'a> {
         let start = if kind.is_dir() { full.clone() } else { root.path.join(place.parent()) };
         let compile = |glob: Option<&str>| glob.filter(|glob| !glob.is_empty()).map(|glob| matcher(glob, &start));
         let (include, exclude) = (compile(include).transpose()?, compile(exclude).transpose()?);
-        let mut walk = Self { root, start, include, exclude, cancel, rules: Vec::new(), skipped: Skipped::default() };
+        let mut walk =
+            Self { root, start, include, exclude, filter, cancel, rules: Vec::new(), skipped: Skipped::default() };
         if kind.is_dir() {
             walk.inherit_rules();
             let folder = subfolder(&parent, place.name()).and_then(|dir| walk.folder(&dir, &full, 0, visit));
@@ -149,17 +156,17 @@ impl<'a> Walk<'a> {
             _ if self.exclude.as_ref().is_some_and(|glob| glob.is_match(below)) => self.skipped.excluded += 1,
             _ if ignored && kind.is_dir() => self.skipped.ignored_folders += 1,
             _ if ignored => self.skipped.ignored_files += 1,
+            _ if self.filter.hides(path, kind.is_dir()) => self.skipped.denied += 1,
             _ if kind.is_symlink() => self.skipped.links += 1,
             _ if kind.is_dir() => {
                 let read = depth < MAX_DEPTH
                     && subfolder(dir, name).and_then(|dir| self.folder(&dir, full, depth + 1, visit)).is_ok();
                 self.skipped.unreadable += usize::from(!read);
             }
-            _ if kind.is_file() => match visit(Found { dir, name, path }, &mut self.skipped) {
-                Ok(()) => {}
-                Err(error) if error.kind() == io::ErrorKind::FileTooLarge => self.skipped.too_large += 1,
-                Err(_) => self.skipped.unreadable += 1,
-            },
+            _ if kind.is_file() => {
+                let read = visit(Found { dir, name, path }, &mut self.skipped).is_ok();
+                self.skipped.unreadable += usize::from(!read);
+            }
             _ => self.skipped.special += 1,
         }
     }

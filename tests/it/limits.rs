@@ -148,7 +148,8 @@ fn in_a_call_and_its_result() {
     let cases = [
         (call("test__big", json!({"bytes": 33 * MIB})), "longer than 32 MiB"),
         (call("test__echo", format!(r#"{{"text": {}}}"#, nested(10_000)).into()), "recursion limit"),
-        (call("workspace__read_file", json!({"path": "huge"})), "256 MiB"),
+        (call("workspace__read_file", json!({"path": "huge"})), "binary file of 1073741824 bytes"),
+        (call("workspace__write_file", json!({"path": "huge", "content": ""})), "16 MiB"),
         (call("workspace__edit_file", json!({"path": "huge", "old_string": "text", "new_string": ""})), "16 MiB"),
         (call("workspace__read_file", json!({"path": "a/".repeat(3000)})), "4096 bytes"),
     ];

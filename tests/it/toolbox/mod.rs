@@ -4,10 +4,13 @@ mod confinement;
 mod demo;
 #[cfg(target_os = "linux")]
 mod jobs;
+mod large;
 mod reading;
+mod rules;
 mod settings;
 #[cfg(target_os = "linux")]
 mod shell;
+mod survival;
 mod writing;
 
 use std::{

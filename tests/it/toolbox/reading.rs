@@ -18,7 +18,7 @@ async fn a_file_is_read_in_pages_that_say_how_to_go_on() {
     read(4, 1).await.failed_with("has only 3 lines");
     desk.put("wide.txt", "好".repeat(1 << 20));
     let wide = desk.call("read_file", json!({"path": "wide.txt"})).await.text;
-    assert!(wide.ends_with("好\n[line 1 has 1048578 more bytes; search it with grep]\n"));
+    assert!(wide.ends_with("好\n[line 1 has 1048578 more bytes; search it with grep, or go on with column 2097151]\n"));
     desk.call("read_file", json!({"path": "none"})).await.failed_with("none does not exist");
 }
 
