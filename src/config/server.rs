@@ -97,6 +97,12 @@ impl ServerConfig {
         self.per_task.unwrap_or_else(|| self.args.iter().chain([&self.command]).any(names_a_browser))
     }
 
+    /// For each of `args`, the credential in it.
+    pub fn passwords_in_args(&self) -> impl Iterator<Item = Option<String>> {
+        let flags = std::iter::once("").chain(self.args.iter().map(|argument| flag_name(argument)));
+        flags.zip(&self.args).map(|(flag, it)| password_in(if it.starts_with('-') { "" } else { flag }, it))
+    }
+
     pub(super) fn has_connection(&self) -> bool {
         !self.command.is_empty() || !self.url.is_empty()
     }
@@ -118,7 +124,13 @@ impl ServerConfig {
             let written = setting.clone();
             expand(keys, setting);
             if let Some(password) = password_in(named, setting) {
-                secrets.learn(&password);
+                // A URL may follow a flag, as in `--database=URL`.
+                let url = setting.split_once('=').map(|(_, url)| url).filter(|url| url.contains("://"));
+                let url = url.unwrap_or(setting);
+                secrets.learn_from_url(url);
+                if !url::Url::parse(url).is_ok_and(|url| url.password() == Some(&password)) {
+                    secrets.learn(&password);
+                }
                 secrets.learn_from_url(&password);
                 // The token of `Bearer TOKEN` can turn up alone.
                 password.split_once(' ').filter(|_| keys[0] != "oauth").inspect(|(_, token)| secrets.learn(token));
@@ -133,7 +145,7 @@ impl ServerConfig {
         let mut flag = String::new();
         for (index, argument) in self.args.iter_mut().enumerate() {
             settle(&["args", &index.to_string()], if argument.starts_with('-') { "" } else { &flag }, argument);
-            flag = Some(argument.clone()).filter(|it| it.starts_with("--") && !it.contains('=')).unwrap_or_default();
+            flag = flag_name(argument).to_owned();
         }
         for (key, settings) in [("env", &mut self.env), ("headers", &mut self.headers)] {
             settings.iter_mut().for_each(|(name, setting)| settle(&[key, name], name, setting));
@@ -219,6 +231,11 @@ impl ServerConfig {
             Ok(())
         }
     }
+}
+
+/// The argument, if it is a flag whose value is the next one; otherwise nothing.
+fn flag_name(argument: &str) -> &str {
+    if argument.starts_with("--") && !argument.contains('=') { argument } else { "" }
 }
 
 /// The credential in a setting called `name`: all of it, what follows `KEY=` or `Key:`, or a part of a URL.

@@ -50,7 +50,7 @@ impl Output {
             self.keep(&self.secrets.release(&mut pending));
             total += count;
             if count == 0 {
-                return self.keep(&pending);
+                return self.keep(&self.secrets.redact(&pending));
             } else if total > FLOOD_BYTES {
                 return self.flooded.cancel();
             }

@@ -1,19 +1,25 @@
 //! Known secret values, and their redaction from text as it enters.
 
+mod context;
+
 use std::{
     borrow::Cow,
     collections::BTreeSet,
-    sync::{Arc, PoisonError, RwLock},
+    ops::Range,
+    sync::{Arc, OnceLock, PoisonError, RwLock},
 };
 
 use aho_corasick::{AhoCorasick, MatchKind};
+use base64::{Engine, prelude::BASE64_STANDARD};
 use serde_json::Value;
 
 /// Stands where a secret was.
 pub const MARKER: &str = "[flightdeck:redacted]";
 
-/// Shorter values turn up in ordinary text too often to be told from it.
+/// Shorter values turn up in ordinary text, so they are hidden only where they stand as a password.
 const SHORTEST: usize = 8;
+/// Of a shorter value, too little is left in Base64 to tell it from other text.
+const SHORTEST_IN_BASE64: usize = 12;
 
 /// Whether a variable, header or parameter with this name usually holds a credential.
 pub fn is_secret_name(name: &str) -> bool {
@@ -32,8 +38,58 @@ pub struct Secrets(Arc<RwLock<Known>>);
 
 #[derive(Default)]
 struct Known {
+    /// Hidden wherever they are.
+    everywhere: Patterns,
+    /// Hidden only where they stand as a password.
+    as_password: Patterns,
+}
+
+#[derive(Default)]
+struct Patterns {
     spellings: BTreeSet<String>,
-    finder: Option<AhoCorasick>,
+    /// Built at the first search after a change.
+    finder: OnceLock<AhoCorasick>,
+}
+
+impl Patterns {
+    fn add(&mut self, spelling: String) {
+        if self.spellings.insert(spelling) {
+            self.finder.take();
+        }
+    }
+
+    /// Also as JSON and URLs spell it.
+    fn add_value(&mut self, value: &str) {
+        let json = Value::from(value).to_string();
+        let in_form: String = url::form_urlencoded::byte_serialize(value.as_bytes()).collect();
+        for spelling in [value.to_owned(), json[1..json.len() - 1].to_owned(), in_form.replace('+', "%20"), in_form] {
+            self.add(spelling);
+        }
+    }
+
+    fn find<'a>(&'a self, text: &'a [u8]) -> impl Iterator<Item = Range<usize>> + 'a {
+        let build = || {
+            let finder = AhoCorasick::builder().match_kind(MatchKind::LeftmostLongest).build(&self.spellings);
+            finder.expect("the automaton's limits are far above the size of an environment")
+        };
+        let finder = (!self.spellings.is_empty()).then(|| self.finder.get_or_init(build));
+        finder.into_iter().flat_map(move |finder| finder.find_iter(text)).map(|found| found.range())
+    }
+}
+
+impl Known {
+    fn find<'a>(&'a self, text: &'a [u8]) -> impl Iterator<Item = Range<usize>> + 'a {
+        let passwords = self.as_password.find(text).filter(move |at| context::is_password_at(text, at.clone()));
+        self.everywhere.find(text).chain(passwords)
+    }
+}
+
+/// The Base64 characters that depend on the value alone, for each of the three places where it can start in a group.
+fn in_base64(value: &str) -> [String; 3] {
+    [0, 1, 2].map(|offset| {
+        let bytes = [&[0; 2][..offset], value.as_bytes()].concat();
+        BASE64_STANDARD.encode(&bytes)[(offset * 8).div_ceil(6)..bytes.len() * 8 / 6].to_owned()
+    })
 }
 
 impl std::fmt::Debug for Secrets {
@@ -43,48 +99,75 @@ impl std::fmt::Debug for Secrets {
 }
 
 impl Secrets {
-    /// Learns a value, also as JSON and URLs spell it.
+    /// Learns a value, also as JSON, URLs and Base64 spell it. A short value or an ordinary word is hidden only
+    /// where it stands as a password.
     pub fn learn(&self, value: &str) {
         let value = value.trim();
+        if value.len() < SHORTEST || context::is_word(value) {
+            return self.learn_as_password(value);
+        }
         let mut known = self.0.write().unwrap_or_else(PoisonError::into_inner);
-        if value.len() < SHORTEST || known.spellings.contains(value) {
+        if known.everywhere.spellings.contains(value) {
             return;
         }
-        let json = Value::from(value).to_string();
-        let in_url = url::form_urlencoded::byte_serialize(value.as_bytes()).collect();
-        known.spellings.extend([value.to_owned(), json[1..json.len() - 1].to_owned(), in_url]);
-        let finder = AhoCorasick::builder().match_kind(MatchKind::LeftmostLongest).build(&known.spellings);
-        known.finder = Some(finder.expect("the automaton's limits are far above the size of an environment"));
+        known.everywhere.add_value(value);
+        if value.len() >= SHORTEST_IN_BASE64 {
+            for spelling in in_base64(value) {
+                known.everywhere.add(spelling);
+            }
+        }
     }
 
-    /// Learns the long values of all variables that are named like credentials. A short one, such as a local
-    /// database's password, is too often an ordinary word to be kept from every call.
+    fn learn_as_password(&self, value: &str) {
+        let is_switch = ["true", "false", "none", "null", "yes", "off"].contains(&value.to_lowercase().as_str());
+        if value.len() >= 3 && !is_switch {
+            self.0.write().unwrap_or_else(PoisonError::into_inner).as_password.add_value(value);
+        }
+    }
+
+    /// Learns the values of all variables that are named like credentials. Many such variables hold a mere setting,
+    /// so a value that is too short for a key is hidden only where it stands as a password.
     pub fn learn_from_environment(&self) {
         let variables =
             std::env::vars_os().filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()));
-        let is_key = |value: &str| value.len() >= 2 * SHORTEST && !value.starts_with('/');
-        variables
-            .filter(|(name, value)| is_secret_name(name) && is_key(value))
-            .for_each(|(_, value)| self.learn(&value));
+        for (_, value) in variables.filter(|(name, value)| is_secret_name(name) && !value.starts_with('/')) {
+            if value.len() >= 2 * SHORTEST {
+                self.learn(&value);
+            } else {
+                self.learn_as_password(value.trim());
+            }
+        }
     }
 
     /// Learns the password in a URL, and the values of parameters that are named like credentials.
     pub fn learn_from_url(&self, text: &str) {
         let Ok(url) = url::Url::parse(text) else { return };
         if let Some(password) = url.password() {
-            self.learn(password);
-            self.learn(&percent_encoding::percent_decode_str(password).decode_utf8_lossy());
+            // Hiding it everywhere would hide the user, the host or the database too, and so give it away.
+            let is_also_a_name =
+                [url.username(), url.host_str().unwrap_or_default(), url.path().trim_matches('/')].contains(&password);
+            for spelling in [password, &percent_encoding::percent_decode_str(password).decode_utf8_lossy()] {
+                if is_also_a_name && password.len() < 2 * SHORTEST {
+                    self.learn_as_password(spelling);
+                } else {
+                    self.learn(spelling);
+                }
+            }
         }
         url.query_pairs().filter(|(name, _)| is_secret_name(name)).for_each(|(_, value)| self.learn(&value));
     }
 
     pub fn redact<'a>(&self, text: &'a str) -> Cow<'a, str> {
-        self.read(|known| match &known.finder {
-            Some(finder) if finder.is_match(text) => {
-                Cow::Owned(finder.replace_all(text, &vec![MARKER; finder.patterns_len()]))
-            }
-            _ => Cow::Borrowed(text),
-        })
+        let spans = self.spans(text);
+        if spans.is_empty() {
+            return Cow::Borrowed(text);
+        }
+        let (mut redacted, mut from) = (String::with_capacity(text.len()), 0);
+        for span in spans {
+            redacted.extend([&text[from..span.start], MARKER]);
+            from = span.end;
+        }
+        Cow::Owned(redacted + &text[from..])
     }
 
     pub fn redact_owned(&self, text: String) -> String {
@@ -119,30 +202,50 @@ impl Secrets {
     }
 
     pub fn found_in(&self, bytes: &[u8]) -> bool {
-        self.read(|known| known.finder.as_ref().is_some_and(|finder| finder.is_match(bytes)))
+        self.read(|known| known.find(bytes).next().is_some())
     }
 
     /// Where the secrets in `text` are, in order.
-    pub fn spans(&self, text: &str) -> Vec<std::ops::Range<usize>> {
-        self.read(|known| known.finder.iter().flat_map(|finder| finder.find_iter(text)).map(|at| at.range()).collect())
+    pub fn spans(&self, text: &str) -> Vec<Range<usize>> {
+        let mut spans: Vec<_> = self.read(|known| known.find(text.as_bytes()).collect());
+        spans.sort_by_key(|span| span.start);
+        spans.dedup_by(|later, earlier| {
+            let overlaps = later.start < earlier.end;
+            if overlaps {
+                earlier.end = earlier.end.max(later.end);
+            }
+            overlaps
+        });
+        spans
     }
 
-    /// The length in bytes of the longest text that `spans` can find.
+    /// The length in bytes of the longest text that `spans` needs to see in order to find a secret.
     pub fn longest(&self) -> usize {
-        self.read(|known| known.finder.as_ref().map_or(0, AhoCorasick::max_pattern_len))
+        let longest = |patterns: &Patterns| patterns.spellings.iter().map(String::len).max();
+        self.read(|known| {
+            let with_context = longest(&known.as_password).map(|length| context::LOOK_BACK + length + 1);
+            longest(&known.everywhere).max(with_context).unwrap_or(0)
+        })
     }
 
     /// For text that arrives in pieces: takes from `pending`, redacted, all that cannot be the start of a secret.
+    /// What is left in `pending` at the end has to be redacted too.
     pub fn release(&self, pending: &mut String) -> String {
-        let mut ready = self.redact(pending).into_owned();
-        let open = self.read(|known| {
-            let longest = known.spellings.iter().map(String::len).max().unwrap_or(0);
-            let from = ready.floor_char_boundary(ready.len().saturating_sub(longest));
-            let mut starts = ready[from..].char_indices().map(|(offset, _)| from + offset);
-            starts.find(|start| known.spellings.iter().any(|secret| secret.starts_with(&ready[*start..])))
+        let mut open = self.read(|known| {
+            let spellings = &known.everywhere.spellings;
+            let longest = spellings.iter().map(String::len).max().unwrap_or(0);
+            let from = pending.floor_char_boundary(pending.len().saturating_sub(longest));
+            let mut starts = pending[from..].char_indices().map(|(offset, _)| from + offset);
+            let is_start_of = |secret: &str, end: &str| secret.len() > end.len() && secret.starts_with(end);
+            let open = starts.find(|start| spellings.iter().any(|secret| is_start_of(secret, &pending[*start..])));
+            let open = open.unwrap_or(pending.len());
+            if known.as_password.spellings.is_empty() { open } else { context::unfinished_from(&pending[..open]) }
         });
-        *pending = ready.split_off(open.unwrap_or(ready.len()));
-        ready
+        if let Some(cut) = self.spans(pending).into_iter().find(|span| span.contains(&open)) {
+            open = cut.start;
+        }
+        let rest = pending.split_off(open);
+        self.redact_owned(std::mem::replace(pending, rest))
     }
 
     fn read<T>(&self, look: impl FnOnce(&Known) -> T) -> T {
@@ -176,6 +279,35 @@ mod tests {
             shown += &secrets.release(&mut pending);
         }
         assert_eq!(shown, format!("key {MARKER}, not sk-01x."));
+    }
+
+    #[test]
+    fn a_weak_password_is_hidden_only_where_it_is_a_password_however_the_text_is_split() {
+        for (password, text) in [
+            ("postgres", "postgresql://postgres:#@localhost/postgres uses postgres\n"),
+            ("postgres", "image: postgres\nPOSTGRES_PASSWORD: #\n{\"password\": \"#\"} key: postgres\n"),
+            ("password", "connect(password=password) DB_PASSWORD=# redis://:#@cache\n"),
+            ("root", "mysql --password # --user root; password = rooted\n"),
+            ("abc123", "API_TOKEN=# in commit abc123\n"),
+            ("xkqjzmwp", "a generated one, #, anywhere\n"),
+        ] {
+            let (secrets, whole) = (knowing(password), text.replace('#', password));
+            assert_eq!(secrets.redact(&whole), text.replace('#', MARKER));
+            let (mut pending, mut shown) = (String::new(), String::new());
+            for letter in whole.chars() {
+                pending.push(letter);
+                shown += &secrets.release(&mut pending);
+            }
+            assert_eq!(shown, text.replace('#', MARKER));
+        }
+    }
+
+    #[test]
+    fn a_key_is_found_in_base64_wherever_it_starts() {
+        let secrets = knowing("sk-0123456789");
+        for before in ["", "a", "ab", "user:"] {
+            assert!(secrets.found_in(BASE64_STANDARD.encode(format!("{before}sk-0123456789\n")).as_bytes()));
+        }
     }
 
     #[test]
