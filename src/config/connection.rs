@@ -37,7 +37,7 @@ impl Expander<'_> {
     /// Expands, in place, the setting that `keys` lead to. False if that could not be done.
     pub fn expand(&self, keys: &[&str], setting: &mut String) -> bool {
         let secret_setting = keys.last().is_some_and(|key| is_secret_name(key));
-        match substitute(setting, |reference| variable(reference, secret_setting, self.secrets)) {
+        match substitute(setting, |reference| self.variable(keys, reference, secret_setting)) {
             Ok(expanded) => *setting = expanded,
             Err(mistake) => {
                 self.miss(keys, mistake);
@@ -49,6 +49,16 @@ impl Expander<'_> {
             self.secrets.learn(setting);
         }
         true
+    }
+
+    /// The value of `NAME` or `NAME:-default`, for the setting that `keys` lead to.
+    pub fn variable(&self, keys: &[&str], reference: &str, secret: bool) -> Result<String, Mistake> {
+        self.note_variable(keys, reference.split_once(":-").map_or(reference, |(name, _)| name));
+        variable(reference, secret, self.secrets)
+    }
+
+    pub fn note_variable(&self, keys: &[&str], name: &str) {
+        self.source.variables.borrow_mut().insert((keys.iter().map(|key| key.to_string()).collect(), name.into()));
     }
 
     /// For what is not on this machine: a fault, unless only another process of a fleet needs it.
@@ -91,8 +101,7 @@ pub fn substitute(setting: &str, value_of: impl Fn(&str) -> Result<String, Mista
     Ok(expanded + rest)
 }
 
-/// The value of `NAME` or `NAME:-default`.
-pub fn variable(reference: &str, secret: bool, secrets: &Secrets) -> Result<String, Mistake> {
+fn variable(reference: &str, secret: bool, secrets: &Secrets) -> Result<String, Mistake> {
     let (name, default) = reference.split_once(":-").map_or((reference, None), |(name, default)| (name, Some(default)));
     let set = std::env::var(name).ok().filter(|value| !value.is_empty() || default.is_none());
     let value = set.or(default.map(str::to_owned)).ok_or_else(|| {

@@ -1,5 +1,7 @@
 //! `mcp_config`: the server lists of Claude, Cursor, VS Code, Cline, Windsurf and Gemini CLI, read as they are.
 
+mod restrictions;
+
 use std::{
     collections::BTreeMap,
     path::{Path, PathBuf},
@@ -8,14 +10,15 @@ use std::{
 
 use indexmap::IndexMap;
 use regex::{Captures, Regex};
+use restrictions::Restrictions;
 use serde_json::{Map, Value};
 
 use super::{
     Fault, OAuth, Period, Place, ServerConfig, Transport, WORKSPACE,
-    connection::{Expander, Mistake, at_home, substitute, variable},
+    connection::{Expander, Mistake, at_home, substitute},
     source::read_text,
 };
-use crate::secrets::{Secrets, is_secret_name};
+use crate::secrets::is_secret_name;
 
 /// Resolves the cluster's own servers and adds those of `files`. Returns the files that were read.
 pub(super) fn gather_servers(
@@ -33,7 +36,7 @@ pub(super) fn gather_servers(
         let path = folder.join(at_home(&file));
         sources.push(path.canonicalize().unwrap_or_else(|_| path.clone()));
         let found = match read_text(&path) {
-            Ok(text) => read(&path, &text, folder, expander.secrets, &mut sources),
+            Ok(text) => read(&path, &text, folder, expander, &mut sources),
             Err(error) => {
                 let cause = format!("cannot read {}: {error}", path.display());
                 expander.source.blame(&keys, cause, "paths start at the cluster file's folder");
@@ -71,12 +74,17 @@ fn tune(own: &mut ServerConfig, found: ServerConfig, name: &str, folder: &Path, 
     own.env = found.env.into_iter().chain(std::mem::take(&mut own.env)).collect();
     own.headers = found.headers.into_iter().chain(std::mem::take(&mut own.headers)).collect();
     own.transport = own.transport.or(found.transport);
-    own.oauth = own.oauth.take().or(found.oauth);
+    match (&mut own.oauth, found.oauth) {
+        (Some(own), Some(found)) if own.scopes.is_empty() => own.scopes = found.scopes,
+        (None, found) => own.oauth = found,
+        _ => {}
+    }
     own.timeout_seconds = own.timeout_seconds.or(found.timeout_seconds);
     own.include_tools = own.include_tools.take().or(found.include_tools);
     own.exclude_tools.extend(found.exclude_tools);
     own.warnings.extend(found.warnings);
     own.disabled |= found.disabled;
+    own.trusted = own.trusted.or(found.trusted);
     if !has_cwd {
         own.cwd = found.cwd;
     }
@@ -91,14 +99,16 @@ struct File<'a> {
     project: &'a Path,
     /// Gemini CLI alone expands `$VAR` inside text, and counts time in milliseconds.
     gemini: bool,
-    secrets: &'a Secrets,
+    expander: &'a Expander<'a>,
+    /// The name that the entry being read has in the cluster.
+    server: &'a str,
 }
 
 fn read(
     path: &Path,
     text: &str,
     cluster: &Path,
-    secrets: &Secrets,
+    expander: &Expander,
     sources: &mut Vec<PathBuf>,
 ) -> Result<Vec<(String, ServerConfig)>, Fault> {
     let fault = |place, cause: String, hint: &str| Fault { file: path.into(), place, cause, hint: hint.into() };
@@ -129,17 +139,19 @@ fn read(
     let gemini = folder.ends_with(".gemini")
         || (path.ends_with("settings.json") && root.get("mcpServers").is_some())
         || entries().any(|(_, entry)| entry.get("httpUrl").is_some() || entry.get("trust").is_some());
-    let file = File { root: &root, project, gemini, secrets };
+    let restrictions = Restrictions::gather(path, &root, project);
     let import = |(name, entry): (&String, &Value)| {
+        let server = if name == WORKSPACE { format!("{WORKSPACE}-imported") } else { name.clone() };
+        let file = File { root: &root, project, gemini, expander, server: &server };
         let mut config = ServerConfig::default();
         if let Err(Mistake { cause, hint }) = file.entry(name, entry, &mut config, sources) {
             config.fault = Some(format!("its entry in {} is faulty: {cause}; {hint}", path.display()));
         }
-        if name != WORKSPACE {
-            return (name.clone(), config);
+        restrictions.apply(name, entry, &mut config);
+        if name == WORKSPACE {
+            config.warnings.push(format!("it is renamed, as `{WORKSPACE}` is the bundled server"));
         }
-        config.warnings.push(format!("it is renamed, as `{WORKSPACE}` is the bundled server"));
-        (format!("{WORKSPACE}-imported"), config)
+        (server, config)
     };
     Ok(entries().map(import).collect())
 }
@@ -166,6 +178,15 @@ fn list(entry: &Value, key: &str) -> Result<Option<Vec<String>>, Mistake> {
             items.iter().filter_map(|item| text(item, key).transpose()).collect::<Result<_, _>>().map(Some)
         }
         _ => Err(Mistake::new(format!("`{key}` is not a list"), "write it as [\"one\", \"two\"]")),
+    }
+}
+
+/// Claude Code writes them as one text with spaces, and the other tools as a list.
+fn scopes(oauth: &Value) -> Result<Vec<String>, Mistake> {
+    let key = if field(oauth, "scopes").is_null() { "scope" } else { "scopes" };
+    match field(oauth, key) {
+        Value::String(text) => Ok(text.split_whitespace().map(String::from).collect()),
+        _ => Ok(list(oauth, key)?.unwrap_or_default()),
     }
 }
 
@@ -201,7 +222,9 @@ impl File<'_> {
         config.command = first(entry, &["command"])?.unwrap_or_default();
         config.url = first(entry, &["httpUrl", "url", "serverUrl"])?.unwrap_or_default();
         config.cwd = first(entry, &["cwd"])?.unwrap_or_default().into();
-        config.include_tools = list(entry, "includeTools")?;
+        // Copilot's `tools` lists the only tools, or `*`. Other files describe their tools under that key.
+        let tools = list(entry, "tools").ok().flatten().filter(|tools| !tools.iter().any(|tool| tool == "*"));
+        config.include_tools = list(entry, "includeTools")?.or(list(entry, "enabledTools")?).or(tools);
         config.exclude_tools =
             [list(entry, "excludeTools")?, list(entry, "disabledTools")?].into_iter().flatten().flatten().collect();
         // A kind that is unknown, or that means "HTTP or else SSE" as VS Code's does, is found by trying.
@@ -220,14 +243,14 @@ impl File<'_> {
             config.oauth = Some(OAuth {
                 client_id: first(oauth, &["clientId"])?,
                 client_secret: first(oauth, &["clientSecret"])?,
-                scopes: list(oauth, "scopes").ok().flatten().unwrap_or_default(),
+                scopes: scopes(oauth)?,
                 callback_port: first(oauth, &["callbackPort"])?.and_then(|port| port.parse().ok()).unwrap_or(0),
                 ..OAuth::default()
             })
             .filter(|oauth| *oauth != OAuth::default());
         }
         let mut outcome = Ok(());
-        config.expand(self.project, self.secrets, |keys, setting| {
+        config.expand(self.project, self.expander.secrets, |keys, setting| {
             match self.expand(keys.last().is_some_and(|key| is_secret_name(key)), setting) {
                 Ok(expanded) => *setting = expanded,
                 Err(mistake) => outcome = Err(mistake),
@@ -251,18 +274,22 @@ impl File<'_> {
             if meant { format!("${{{}}}", &found[1]) } else { found[0].to_owned() }
         });
         substitute(&braced, |reference| match reference.split_once(':') {
-            Some(("env", name)) => variable(name, secret, self.secrets),
+            Some(("env", name)) => self.variable(name, secret),
             Some(("input", id)) => self.input(id, secret),
             _ => Ok(match reference {
                 "workspaceFolder" | "workspaceRoot" => self.project.to_string_lossy().into_owned(),
                 "workspaceFolderBasename" => {
                     self.project.file_name().unwrap_or_default().to_string_lossy().into_owned()
                 }
-                "userHome" => variable("HOME", false, self.secrets)?,
+                "userHome" => self.variable("HOME", false)?,
                 "pathSeparator" | "/" => "/".into(),
-                _ => variable(reference, secret, self.secrets)?,
+                _ => self.variable(reference, secret)?,
             }),
         })
+    }
+
+    fn variable(&self, reference: &str, secret: bool) -> Result<String, Mistake> {
+        self.expander.variable(&["mcp_servers", self.server], reference, secret)
     }
 
     /// What VS Code would prompt for comes from a variable: `${input:api-key}` reads `API_KEY`.
@@ -272,19 +299,27 @@ impl File<'_> {
         let input = declared.find(|input| input["id"] == id).unwrap_or(&Value::Null);
         let name = id.to_ascii_uppercase().replace(|letter: char| !letter.is_ascii_alphanumeric(), "_");
         let reference = input["default"].as_str().map_or(name.clone(), |default| format!("{name}:-{default}"));
-        variable(&reference, secret || input["password"] == true, self.secrets)
+        self.variable(&reference, secret || input["password"] == true)
             .map_err(|_| Mistake::new(format!("the input `{id}` has no value"), format!("export {name}")))
     }
 
     fn add_env_file(&self, path: &Path, env: &mut BTreeMap<String, String>) -> Result<(), Mistake> {
         let faulty = |cause: String| Mistake::new(format!("cannot read {}: {cause}", path.display()), "mend `envFile`");
         let text = read_text(path).map_err(|error| faulty(error.to_string()))?;
+        // The parser puts in the values of the variables that the file refers to.
+        static REFERENCE: LazyLock<Regex> =
+            LazyLock::new(|| Regex::new(r"\$(?:\{([^}\n]+)\}|([[:alpha:]][[:alnum:]]*))").expect("it is valid"));
+        for (_, [name]) in REFERENCE.captures_iter(&text).map(|found| found.extract()) {
+            if std::env::var_os(name).is_some() {
+                self.expander.note_variable(&["mcp_servers", self.server], name);
+            }
+        }
         for pair in dotenvy::from_read_iter(text.as_bytes()) {
             let (name, value) = pair.map_err(|_| faulty("a line is not NAME=value".into()))?;
             if is_secret_name(&name) {
-                self.secrets.learn(&value);
+                self.expander.secrets.learn(&value);
             }
-            self.secrets.learn_from_url(&value);
+            self.expander.secrets.learn_from_url(&value);
             env.entry(name).or_insert(value);
         }
         Ok(())

@@ -3,6 +3,7 @@
 use std::{
     borrow::Cow,
     cell::{OnceCell, RefCell},
+    collections::BTreeSet,
     fs::File,
     io::Read,
     path::{Path, PathBuf},
@@ -36,11 +37,23 @@ pub struct Source {
     text: String,
     positions: OnceCell<Positions>,
     faults: RefCell<Vec<Fault>>,
+    /// Each environment variable that was looked up, after the keys that lead to its setting.
+    pub variables: RefCell<BTreeSet<(Vec<String>, String)>>,
 }
 
 impl Source {
     pub fn read(path: &Path) -> std::io::Result<Self> {
-        Ok(Self { path: path.into(), text: read_text(path)?, positions: OnceCell::new(), faults: RefCell::default() })
+        Ok(Self::new(path, read_text(path)?))
+    }
+
+    pub fn new(path: &Path, text: String) -> Self {
+        Self {
+            path: path.into(),
+            text,
+            positions: OnceCell::new(),
+            faults: RefCell::default(),
+            variables: RefCell::default(),
+        }
     }
 
     pub fn parse<T: DeserializeOwned>(&self) -> Result<T, Fault> {

@@ -258,7 +258,7 @@ impl Server {
     }
 
     fn switched_off(&self) -> Option<String> {
-        let why = if self.config.disabled { "its entry says so" } else { self.config.fault.as_ref()? };
+        let why = self.config.fault.as_deref().or(self.config.disabled.then_some("its entry says so"))?;
         Some(self.log.line(&format!("the server `{}` is disabled: {why}", self.name)))
     }
 

@@ -5,6 +5,7 @@ mod a2a;
 mod batch;
 mod console;
 mod engine;
+mod imports;
 mod journal;
 mod limits;
 mod manual;

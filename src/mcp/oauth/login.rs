@@ -108,11 +108,13 @@ async fn authorize(tokens: &Tokens, redirect: String) -> Result<AuthorizationSes
     let (mut manager, _) = tokens.discover(challenge.as_deref()).await?;
     let mut scopes = settings.scopes.clone();
     let wants_more = challenge.as_ref().is_some_and(|challenge| challenge.contains("insufficient_scope"));
-    if scopes.is_empty() || wants_more {
+    // Scopes that the user has named are a limit, which the server cannot raise.
+    if scopes.is_empty() {
         scopes.extend(manager.select_initial_scopes(&[]).await);
+        // A wider login keeps what was granted before.
+        let earlier = tokens.store.load().await?.filter(|_| wants_more);
+        scopes.extend(earlier.into_iter().flat_map(|old| old.granted_scopes));
     }
-    // A wider login keeps what was granted before.
-    scopes.extend(tokens.store.load().await?.filter(|_| wants_more).into_iter().flat_map(|old| old.granted_scopes));
     scopes.sort();
     scopes.dedup();
     let mut request =
