@@ -50,6 +50,7 @@ pub fn line(state: &State, event: &Event) -> Option<String> {
 pub fn describe(state: &State, item: &Item) -> String {
     let call = state.calls.get(&item.id).map(|call| match &item.ask.change {
         Some(change) => format!("{} {} (+{} -{})", call.tool, change.path, change.added, change.removed),
+        None if let Some(command) = call.shell_command() => format!("{} {}", call.tool, gist(&command, 200)),
         None => format!("{} {}", call.tool, gist(call.arguments.preview(), 120)),
     });
     match (item.ask.kind, call) {

@@ -30,7 +30,7 @@ enum Change {
         /// Only for calls by this agent or any below it (a glob)
         #[arg(long, value_name = "AGENT")]
         under: Option<String>,
-        /// Only where this argument, read as a path, matches
+        /// Only where this argument matches, such as 'path=docs/**' or 'command=pytest *'
         #[arg(long, value_name = "NAME=GLOB", value_parser = condition)]
         arg: Vec<(String, Condition)>,
         /// Only for the run that this task is in [default: saved for every run]

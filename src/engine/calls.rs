@@ -52,7 +52,10 @@ impl Engine {
         let findings = Findings { inspection, script_guard: outfit.kit.skills.as_ref().and_then(|_| script_guard()) };
         let verdict = match self.gate.judge(&self.state, call, &arguments, &outfit.kit, findings) {
             refused @ Verdict::Refuse(..) => refused,
-            verdict => self.repeats_unheard(id).map_or(verdict, |reason| Verdict::Ask { reason, needs_person: true }),
+            verdict => {
+                let schema = outfit.kit.get(&call.tool).map_or(&Value::Null, |tool| &tool.route.spec().parameters);
+                self.repeated_write(id, schema)?.map_or(verdict, |reason| Verdict::Ask { reason, needs_person: true })
+            }
         };
         match verdict {
             Verdict::Refuse(state, reason) => self.end_call(id, state, &reason),

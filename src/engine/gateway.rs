@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use serde_json::Value;
 
-use super::{Engine, Result, commit::Effect, refuse, sessions::Sessions, unheard::Unheard};
+use super::{Engine, Result, commit::Effect, refuse, sessions::Sessions};
 use crate::{
     gate::Kit,
     protocol::*,
@@ -20,7 +20,6 @@ pub struct Gateway {
     /// How many of them each caller has.
     queues: HashMap<Text, u32>,
     pub(super) sessions: Sessions,
-    pub(super) unheard: Unheard,
 }
 
 impl Gateway {
@@ -91,7 +90,7 @@ impl Engine {
         if !self.recall(id)?.is_callers_call() {
             return refuse(format!("{id} is no caller's call"));
         }
-        self.note_unheard(id);
+        self.note_unacknowledged(id);
         self.gateway.calls.entry(id).and_modify(|visit| visit.abandoned = true);
         self.attend_caller(id);
         if self.state.tasks[&id].is_live() {
@@ -104,7 +103,7 @@ impl Engine {
     pub(super) fn withdraw_all(&mut self) {
         let open = self.state.tasks.values().filter(|task| task.is_live() && task.is_callers_call());
         for id in open.map(|task| task.id).collect::<Vec<_>>() {
-            self.note_unheard(id);
+            self.note_unacknowledged(id);
             match self
                 .sole_call(&self.state.tasks[&id])
                 .filter(|call| call.succeeded())

@@ -32,6 +32,7 @@ mod reactions;
 mod recover;
 mod reload;
 mod remote;
+mod repeats;
 mod report;
 mod rest;
 mod results;
@@ -48,7 +49,6 @@ mod steps;
 mod tools;
 mod turn;
 mod undo;
-mod unheard;
 mod watch;
 
 use std::{

@@ -4,7 +4,7 @@ use std::{collections::HashMap, sync::Arc};
 
 use serde_json::Value;
 
-use super::{Kit, Reach, Route, Ruling};
+use super::{Kit, Reach, Route, Ruling, policy::NoRule};
 use crate::{
     config::{Cluster, Matcher, suggest},
     protocol::*,
@@ -70,21 +70,24 @@ impl Gate {
                 format!("Not run: invalid arguments for `{}`: {faults}", call.tool),
             );
         }
-        let ruling = self.rule_on(state, call, arguments, site.inspection.as_ref());
-        let Ruling { action, reason } =
-            ruling.unwrap_or_else(|| match self.reaches_remote(state, &tool.route, arguments) {
-                true => {
-                    Ruling { action: Action::Ask, reason: "no rule allows it, and it goes to a remote agent".into() }
-                }
-                false => by_default(&tool.route),
-            });
+        let judged = site.inspection.as_ref().map_or(arguments, |inspection| &inspection.arguments);
+        let Ruling { action, reason } = match self.ruling(state, call, judged) {
+            Ok(ruling) => ruling,
+            Err(_) if self.reaches_remote(state, &tool.route, arguments) => {
+                Ruling { action: Action::Ask, reason: "no rule allows it, and it goes to a remote agent".into() }
+            }
+            Err(NoRule { detail }) => {
+                let default = by_default(&tool.route);
+                Ruling { reason: detail.unwrap_or(default.reason), ..default }
+            }
+        };
         if action == Action::Deny {
             return Verdict::Refuse(CallState::Denied, denial(&reason));
         }
         let by_person = call.approval.as_ref().map(|approval| approval.by_person);
         let protected = site.inspection.and_then(|inspection| inspection.protected);
         let unguarded = site.script_guard.filter(|_| matches!(tool.route, Route::Skill { runs_script: true, .. }));
-        match protected.or(unguarded).or_else(|| unsettled_twin(state, call)) {
+        match protected.or(unguarded) {
             Some(reason) if by_person != Some(true) => Verdict::Ask { reason, needs_person: true },
             _ if action == Action::Ask && by_person.is_none() && !super::remote::is_cleared(state, call) => {
                 Verdict::Ask { reason, needs_person: false }
@@ -101,7 +104,7 @@ impl Gate {
         arguments: &Value,
         seen: Option<&Inspection>,
     ) -> Option<Ruling> {
-        self.ruling(state, call, seen.map_or(arguments, |inspection| &inspection.arguments))
+        self.ruling(state, call, seen.map_or(arguments, |inspection| &inspection.arguments)).ok()
     }
 }
 
@@ -117,15 +120,4 @@ fn by_default(route: &Route) -> Ruling {
         Route::Mcp(_) | Route::Builtin(..) | Route::Skill { .. } => (Action::Allow, ""),
     };
     Ruling { action, reason: reason.into() }
-}
-
-/// Whoever tries again, in this run or a new one, must not repeat a write whose outcome nobody has settled.
-fn unsettled_twin(state: &State, call: &Call) -> Option<String> {
-    // The same path means another file under another root.
-    let same_root = |other: TaskId| state.own_workspace(other) == state.own_workspace(call.task);
-    let twin = state.unknowns.iter().map(|id| &state.calls[id]).find(|other| {
-        (other.tool == call.tool && other.arguments == call.arguments)
-            && (!call.tool.starts_with(WORKSPACE_PREFIX) || same_root(other.task))
-    })?;
-    Some(format!("it repeats {}, which may have taken effect already", twin.id))
 }

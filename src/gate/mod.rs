@@ -9,6 +9,8 @@ mod judge;
 mod kit;
 mod policy;
 mod remote;
+mod rule_check;
+mod same_call;
 mod search;
 mod site;
 
@@ -18,4 +20,6 @@ pub use execute::*;
 pub use judge::*;
 pub use kit::*;
 pub use policy::Ruling;
+pub use rule_check::{schemas_of, unknown_argument};
+pub use same_call::call_fingerprint;
 pub use site::Site;

@@ -1,12 +1,17 @@
 //! Which rule applies to a call.
 
+use std::fmt;
+
 use serde_json::Value;
 
 use super::Gate;
 use crate::{
-    config::{Matcher, Subject},
+    config::{Matcher, ShellCommand, Subject},
     protocol::*,
-    state::{Call, State},
+    state::{
+        Call, State, Task,
+        shell::{CommandLine, SHELL_TOOL, SimpleCommand},
+    },
 };
 
 pub struct Ruling {
@@ -14,58 +19,84 @@ pub struct Ruling {
     pub reason: String,
 }
 
+/// No rule decides the call.
+#[derive(Default)]
+pub struct NoRule {
+    /// For a shell line, what kept the rules about commands from allowing it.
+    pub detail: Option<String>,
+}
+
+/// A rule that matches the call, apart from any condition on a shell command.
+struct Candidate<'a> {
+    matcher: &'a Matcher,
+    source: Source,
+}
+
+enum Source {
+    /// With the event that made it.
+    Standing(RuleId, Seq),
+    File(usize),
+}
+
 impl Gate {
     /// A matching `deny` wins. Then a tool whose write was dropped by a fork asks, unless a standing rule has been
     /// made since. Then the first match wins, the operator's standing rules before the cluster file's.
-    pub(super) fn ruling(&mut self, state: &State, call: &Call, arguments: &Value) -> Option<Ruling> {
+    pub(super) fn ruling(&mut self, state: &State, call: &Call, arguments: &Value) -> Result<Ruling, NoRule> {
+        self.compile_standing(state);
+        let mut candidates = self.candidates(state, call, arguments);
+        let reads_commands =
+            &*call.tool == SHELL_TOOL && candidates.iter().any(|rule| rule.matcher.has_command_condition());
+        let line = reads_commands.then(|| CommandLine::parse(arguments["command"].as_str().unwrap_or_default()));
+
+        for denial in candidates.iter().filter(|rule| rule.matcher.rule.action == Action::Deny) {
+            if line.as_ref().is_none_or(|line| commands_of(line).any(|command| denial.matcher.matches_command(command)))
+            {
+                return Ok(denial.ruling());
+            }
+        }
+        let dropped_it = |task: &&Task| task.fork.as_ref().is_some_and(|fork| fork.ask_again.contains(&call.tool));
+        let fork = state.lineage(call.task).find(dropped_it);
+        if let Some(fork) = fork {
+            candidates.retain(|rule| matches!(rule.source, Source::Standing(_, seq) if seq > fork.created_seq));
+        }
+        let ruling = match &line {
+            Some(line) => rule_on_line(&candidates, line),
+            None => candidates.first().map(Candidate::ruling).ok_or_else(NoRule::default),
+        };
+        match (ruling, fork) {
+            (Err(_), Some(fork)) => Ok(Ruling {
+                action: Action::Ask,
+                reason: format!("it wrote in steps that the fork {} dropped", fork.id),
+            }),
+            (ruling, _) => ruling,
+        }
+    }
+
+    /// In the order in which they decide.
+    fn candidates(&self, state: &State, call: &Call, arguments: &Value) -> Vec<Candidate<'_>> {
         // Taking a write back is judged as its agent's call: a restore like the write itself, others by their own name.
         let original = call.undoes.map(|undone| &state.calls[&undone]);
         let task = original.unwrap_or(call).task;
         let tool = original.filter(|_| super::is_restore(&call.tool)).map_or(&call.tool, |original| &original.tool);
         let run = state.tasks[&task].run;
         // What a remote task sends is judged as its parent's delegation.
-        let relays = |task: &&crate::state::Task| task.driver == DriverKind::Remote && task.parent.is_some();
+        let relays = |task: &&Task| task.driver == DriverKind::Remote && task.parent.is_some();
         let lineage: Vec<&str> = state.lineage(task).skip_while(relays).map(|task| &*task.agent).collect();
-        let applies = |matcher: &Matcher| {
+
+        let mut candidates = Vec::new();
+        for (id, standing) in state.rules.iter().filter(|(_, standing)| standing.covers(run)) {
+            if let Some(matcher) = &self.standing[id] {
+                candidates.push(Candidate { matcher, source: Source::Standing(*id, standing.seq) });
+            }
+        }
+        for (index, matcher) in self.cluster.policy.iter().enumerate() {
+            candidates.push(Candidate { matcher, source: Source::File(index) });
+        }
+        candidates.retain(|Candidate { matcher, .. }| {
             let named = |tool| matcher.matches(&Subject { tool, lineage: &lineage, arguments });
             named(tool) || (matcher.rule.action == Action::Deny && *tool != call.tool && named(&call.tool))
-        };
-
-        self.compile_standing(state);
-        let standing = state
-            .rules
-            .iter()
-            .filter(|(id, standing)| standing.covers(run) && self.standing[id].as_ref().is_some_and(applies));
-        let mut matches =
-            Vec::from_iter(standing.map(|(id, standing)| (&standing.rule, Source::Standing(*id, standing.at))));
-        let in_file = self.cluster.policy.iter().enumerate().filter(|(_, matcher)| applies(matcher));
-        matches.extend(in_file.map(|(index, matcher)| (&matcher.rule, Source::File(index))));
-
-        let denial = matches.iter().find(|(rule, _)| rule.action == Action::Deny);
-        let dropped = state
-            .lineage(call.task)
-            .find(|task| task.fork.as_ref().is_some_and(|fork| fork.ask_again.contains(&call.tool)));
-        let chosen = match (denial, dropped) {
-            (Some(denial), _) => denial,
-            (None, None) => matches.first()?,
-            (None, Some(fork)) => {
-                match matches.iter().find(|(_, source)| matches!(source, Source::Standing(_, at) if *at > fork.created))
-                {
-                    Some(newer) => newer,
-                    None => {
-                        return Some(Ruling {
-                            action: Action::Ask,
-                            reason: format!("it wrote in steps that the fork {} dropped", fork.id),
-                        });
-                    }
-                }
-            }
-        };
-        let reason = match chosen {
-            (rule, Source::Standing(id, _)) => format!("standing rule {id}: {rule}"),
-            (rule, Source::File(index)) => format!("policy rule {}: {rule}", index + 1),
-        };
-        Some(Ruling { action: chosen.0.action, reason })
+        });
+        candidates
     }
 
     /// The standing rules that could let a call of this tool through in this run.
@@ -75,7 +106,7 @@ impl Gate {
             state.rules.iter().filter(|(_, standing)| standing.covers(run) && standing.rule.action == Action::Allow);
         permits
             .map(|(id, _)| *id)
-            .filter(|id| self.standing[id].as_ref().is_some_and(|matcher| matcher.names_tool(tool)))
+            .filter(|id| self.standing[id].as_ref().is_some_and(|matcher| matcher.applies_to_tool(tool)))
             .collect()
     }
 
@@ -87,7 +118,45 @@ impl Gate {
     }
 }
 
-enum Source {
-    Standing(RuleId, Time),
-    File(usize),
+/// Each command of the line gets its own first matching rule, and the line is allowed only if all of them are.
+fn rule_on_line(candidates: &[Candidate], line: &CommandLine) -> Result<Ruling, NoRule> {
+    let (mut allowed_by, mut unmatched) = (None, None);
+    for command in commands_of(line) {
+        match candidates.iter().find(|rule| rule.matcher.matches_command(command)) {
+            Some(rule) if rule.matcher.rule.action != Action::Allow => return Ok(rule.ruling()),
+            // A rule that allows `timeout *` has allowed whatever that starts.
+            _ if command.is_wrapped => {}
+            Some(rule) => allowed_by = allowed_by.or(Some(rule)),
+            None => unmatched = unmatched.or(Some(command.command)),
+        }
+    }
+    let detail = match (unmatched, line.hazard) {
+        (None, _) => return allowed_by.map(Candidate::ruling).ok_or_else(NoRule::default),
+        (Some(_), Some(hazard)) => format!("{hazard}, so no rule about commands allows it"),
+        (Some(command), None) => format!("no rule allows `{}`", gist(&command.to_string(), 80)),
+    };
+    Err(NoRule { detail: Some(detail) })
+}
+
+/// A line in which no command was found counts as one empty command, so that rules about the whole line still see it.
+fn commands_of(line: &CommandLine) -> impl Iterator<Item = ShellCommand<'_>> {
+    static EMPTY: [SimpleCommand; 1] = [SimpleCommand { words: Vec::new() }];
+    let direct = if line.commands.is_empty() { &EMPTY[..] } else { &line.commands };
+    let direct = direct.iter().map(move |command| ShellCommand { line, command, is_wrapped: false });
+    direct.chain(line.wrapped.iter().map(move |command| ShellCommand { line, command, is_wrapped: true }))
+}
+
+impl Candidate<'_> {
+    fn ruling(&self) -> Ruling {
+        Ruling { action: self.matcher.rule.action, reason: format!("{}: {}", self.source, self.matcher.rule) }
+    }
+}
+
+impl fmt::Display for Source {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::Standing(id, _) => write!(f, "standing rule {id}"),
+            Self::File(index) => write!(f, "policy rule {}", index + 1),
+        }
+    }
 }

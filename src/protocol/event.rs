@@ -243,6 +243,12 @@ pub enum EventKind {
     RuleRemoved {
         id: RuleId,
     },
+    /// A caller of the gateway left before the result of a write. If it sends the write again, a person is asked.
+    WriteUnacknowledged(Box<UnacknowledgedWrite>),
+    /// A person has let the caller repeat that write.
+    WriteAcknowledged {
+        call: CallId,
+    },
     /// The definitions in force differ from those last journalled; with no `changes`, these are the first.
     Reloaded {
         changes: Vec<String>,
@@ -405,6 +411,14 @@ pub struct Output {
     /// For a workspace write, the arguments of the call that puts back what it replaced.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub restore: Option<Payload>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct UnacknowledgedWrite {
+    pub call: CallId,
+    pub caller: Text,
+    pub tool: Text,
+    pub arguments: Payload,
 }
 
 /// Why an item is in the inbox.

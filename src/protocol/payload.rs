@@ -35,6 +35,15 @@ impl Payload {
         }
     }
 
+    /// For a JSON object, the members that its preview holds. The last may be cut short.
+    pub fn leading_members(&self) -> Option<serde_json::Map<String, serde_json::Value>> {
+        let start = self.preview();
+        // Long text is cut within a string, or else after some whole member.
+        let whole_members = start.rsplit_once(",\"").map_or(start, |(members, _)| members);
+        let closed = [(start, ""), (start.trim_end_matches('\\'), "…\"}"), (whole_members, "}")];
+        closed.into_iter().find_map(|(json, end)| serde_json::from_str(&format!("{json}{end}")).ok())
+    }
+
     pub fn hash(&self) -> Hash {
         match self {
             Self::Inline(text) => Hash::of(text.as_bytes()),

@@ -34,7 +34,7 @@ pub struct Rule {
     expecting = "a glob, `{ matches: REGEX }`, `{ lacks: REGEX }` or `{ equals: VALUE }`"
 )]
 pub enum Condition {
-    /// A glob over the value read as a path, with `.`, `..` and doubled slashes resolved.
+    /// A pattern with `*` as its wildcard, over a path, a URL, each command of a shell line, or other text.
     Glob(String),
     /// A regular expression found anywhere in the value.
     Matches {

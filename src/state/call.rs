@@ -92,6 +92,14 @@ impl Call {
         }
     }
 
+    /// For a call of the bundled shell, its command on one line. A long one is cut.
+    pub fn shell_command(&self) -> Option<String> {
+        if &*self.tool != super::shell::SHELL_TOOL {
+            return None;
+        }
+        Some(self.arguments.leading_members()?.get("command")?.as_str()?.trim().replace('\n', " ↵ "))
+    }
+
     pub fn succeeded(&self) -> bool {
         self.phase == Phase::Ended(CallState::Ok)
     }

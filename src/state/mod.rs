@@ -4,7 +4,9 @@ mod call;
 mod effects;
 mod fold;
 mod follower;
+mod rule_proposal;
 mod run;
+pub mod shell;
 mod spans;
 mod task;
 mod transcript;
@@ -14,6 +16,7 @@ use std::collections::{BTreeMap, BTreeSet};
 pub use call::*;
 pub use fold::Inconsistent;
 pub use follower::*;
+pub use rule_proposal::RuleProposal;
 pub use run::*;
 pub use task::*;
 
@@ -31,6 +34,8 @@ pub struct State {
     pub claims: BTreeSet<CallId>,
     /// The calls whose outcome is unknown, and not yet settled. Every call is compared with them.
     pub unknowns: BTreeSet<CallId>,
+    /// The writes whose gateway caller left before their result, and may send them again.
+    pub unacknowledged: BTreeMap<CallId, UnacknowledgedWrite>,
     /// By the id of its item, each model outage and the tasks held behind it.
     pub outages: BTreeMap<CallId, (Outage, BTreeSet<TaskId>)>,
     pub rules: BTreeMap<RuleId, StandingRule>,
@@ -69,7 +74,8 @@ pub struct StandingRule {
     /// `None` for a saved rule.
     pub run: Option<RunId>,
     pub actor: Option<Text>,
-    pub at: Time,
+    /// The event that made it.
+    pub seq: Seq,
     /// The definitions of the tools that it allows. It lapses when one changes.
     pub pins: BTreeMap<Text, Hash>,
 }

@@ -51,6 +51,8 @@ pub struct Task {
     /// Of its own steps, not of kept ones.
     pub usage: Usage,
     pub created: Time,
+    /// The event that created it. Order comes from this, because the clock can be set back.
+    pub created_seq: Seq,
     pub end: Option<End>,
 }
 

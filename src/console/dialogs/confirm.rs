@@ -61,7 +61,7 @@ pub fn undo(task: TaskId, cx: &Context) -> Confirm {
 
 pub fn rule(rule: Rule, run: Option<RunId>) -> Confirm {
     Confirm::new("Make this rule?".into(), Command::AddRule { rule: rule.clone(), run }, move |document| {
-        describe(document, &rule, run);
+        describe(document, std::slice::from_ref(&rule), run);
         true
     })
 }

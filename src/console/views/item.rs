@@ -11,10 +11,15 @@ pub fn headline(item: &Item, state: &State) -> String {
     }
     let agent = state.name_of(Party::Task(item.task));
     let tool = state.calls.get(&item.id).map_or("a tool", |call| &call.tool);
+    let command = state.calls.get(&item.id).and_then(|call| call.shell_command()).map(|command| exact(&command));
     match (item.ask.kind, &item.ask.change) {
         (ItemKind::Approval, Some(change)) => {
             let counts = format!("(+{} −{})", change.added, change.removed);
             format!("{agent} wants to write {} {}", exact(&change.path), shapes(&counts))
+        }
+        (ItemKind::Approval, None) if let Some(command) = command => format!("{agent} wants to run {command}"),
+        (ItemKind::UnknownOutcome, _) if let Some(command) = command => {
+            format!("{agent}'s command has an unknown outcome: {command}")
         }
         (ItemKind::Approval, None) => format!("{agent} wants to call {tool}"),
         (ItemKind::UnknownOutcome, _) => format!("{agent}'s call to {tool} has an unknown outcome"),

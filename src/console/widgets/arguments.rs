@@ -67,15 +67,7 @@ impl Outline {
 
 /// The values of a call's arguments, for a row.
 pub fn arguments_gist(arguments: &Payload) -> String {
-    let start = arguments.preview();
-    // Long arguments are cut off: within a string, or else after some whole member.
-    let whole_members = start.rsplit_once(",\"").map_or(start, |(members, _)| members);
-    let closed = [(start, ""), (start, "\"}"), (whole_members, "}")];
-    let Some(Value::Object(members)) =
-        closed.into_iter().find_map(|(json, end)| serde_json::from_str(&format!("{json}{end}")).ok())
-    else {
-        return opening(start, 200);
-    };
+    let Some(members) = arguments.leading_members() else { return opening(arguments.preview(), 200) };
     let values =
         members.values().map(|value| value.as_str().map_or_else(|| value.to_string(), |text| opening(text, 200)));
     values.collect::<Vec<_>>().join("  ")

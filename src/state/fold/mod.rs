@@ -147,11 +147,13 @@ impl State {
                         rule: (**rule).clone(),
                         run: event.run,
                         actor: event.actor.clone(),
-                        at,
+                        seq: event.seq,
                         pins: BTreeMap::new(),
                     },
                 );
             }
+            EventKind::WriteUnacknowledged(write) => _ = self.unacknowledged.insert(write.call, (**write).clone()),
+            EventKind::WriteAcknowledged { call } => _ = self.unacknowledged.remove(call),
             EventKind::RuleRemoved { id } => _ = self.rules.remove(id)?,
             EventKind::Reloaded { outline, .. } => self.outline = Some(outline.clone()),
             EventKind::Noticed { task, text } => {

@@ -42,6 +42,7 @@ impl State {
             artifacts: Vec::new(),
             usage: Usage::default(),
             created: event.at,
+            created_seq: event.seq,
             end: None,
         };
         if let Some(parent) = new.parent {

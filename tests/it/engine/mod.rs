@@ -15,6 +15,8 @@ mod guards;
 mod patterns;
 mod random_commands;
 mod recovery;
+mod repeats;
+mod rules;
 mod secrets;
 mod skills;
 mod undo;

@@ -6,6 +6,7 @@ mod batch;
 mod config;
 mod export;
 mod front_matter;
+mod shell;
 mod wire;
 
 use proptest::{

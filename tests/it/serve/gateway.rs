@@ -200,6 +200,29 @@ async fn a_retry_of_a_write_whose_caller_left_needs_a_person_once() {
     assert_eq!(project.lines(), ["a"; 3]);
 }
 
+#[tokio::test(flavor = "multi_thread")]
+async fn a_write_whose_caller_left_is_remembered_across_a_restart() {
+    let project = with_guest("policy: [{ tool: '*', action: allow }]");
+    let (running, url) = serve(&project, &[]);
+    let (path, until) = (project.path("log"), project.path("go"));
+    let guest = Outsider::connect(&url, GUEST, NEW).await;
+    let first = guest.start(call("test__append_and_wait", json!({"path": path, "line": "a", "until": until}))).await;
+    wait_until("the write", || project.lines() == ["a"]);
+    drop(first);
+    wait_until("the notice", || project.ok(&["events", "--json"]).stdout.contains("has gone"));
+    project.write("go", "");
+    project.await_task("t1", "state", "completed");
+    running.kill();
+
+    let (_running, url) = serve(&project, &[]);
+    let guest = Outsider::connect(&url, GUEST, NEW).await;
+    let mut again =
+        guest.start(call("test__append_and_wait", json!({"until": until, "line": "a", "path": path}))).await;
+    again.progress("c2 waits").await;
+    project.ok(&["inbox", "--json"]).says("it repeats c1");
+    assert_eq!(project.lines(), ["a"]);
+}
+
 /// Each start of the server adds its process id to the log.
 fn with_own_servers(limits: &str) -> Project {
     project(&format!(

@@ -1,0 +1,221 @@
+//! Proposes the standing rules that would settle calls like one that waits. The console and the CLI share it.
+
+use std::collections::BTreeMap;
+
+use serde_json::Value;
+
+use crate::{
+    protocol::{Action, Condition, Rule},
+    state::shell::{CommandLine, CommandPattern, SHELL_TOOL, SimpleCommand},
+};
+
+/// Programs that do very different things by their first argument, so a rule names that too.
+const WITH_SUBCOMMAND: &[&str] = &[
+    "apt",
+    "apt-get",
+    "aws",
+    "az",
+    "brew",
+    "bun",
+    "bundle",
+    "cargo",
+    "composer",
+    "conda",
+    "deno",
+    "docker",
+    "dotnet",
+    "gcloud",
+    "gem",
+    "gh",
+    "git",
+    "go",
+    "gradle",
+    "gradlew",
+    "helm",
+    "just",
+    "kubectl",
+    "make",
+    "mvn",
+    "mvnw",
+    "npm",
+    "pip",
+    "pip3",
+    "pnpm",
+    "podman",
+    "poetry",
+    "rake",
+    "rustup",
+    "systemctl",
+    "terraform",
+    "uv",
+    "uvx",
+    "yarn",
+];
+/// Of those, the ones with two levels, as in `gh pr view`.
+const WITH_TWO_SUBCOMMANDS: &[&str] = &["aws", "az", "gcloud", "gh"];
+/// Programs that run the script or module that they are given, so a rule names that too.
+const INTERPRETERS: &[&str] = &["java", "lua", "node", "perl", "php", "python", "Rscript", "ruby", "source", "."];
+/// Programs that can destroy or send anything, so a rule keeps all their arguments.
+const EXACT_ONLY: &[&str] = &[
+    "awk", "chmod", "chown", "cp", "curl", "dd", "kill", "ln", "mv", "rm", "rmdir", "rsync", "scp", "sed", "shred",
+    "ssh", "tee", "truncate", "wget",
+];
+
+/// One way to widen a call into rules.
+#[derive(Debug, Clone, PartialEq)]
+pub struct RuleProposal {
+    /// Which calls it covers, such as `under docs/`.
+    pub label: String,
+    tool: String,
+    /// One set of conditions for each rule. A line with several commands needs a rule for each.
+    conditions: Vec<BTreeMap<String, Condition>>,
+}
+
+impl RuleProposal {
+    /// The narrowest useful proposal comes first, and the last covers every call of the tool.
+    pub fn for_call(tool: &str, arguments: &Value) -> Vec<Self> {
+        let mut choices: Vec<(String, Vec<Vec<(&str, Condition)>>)> = Vec::new();
+        let mut add = |label: String, name: &'static str, conditions: Vec<Condition>| {
+            choices.push((label, conditions.into_iter().map(|condition| vec![(name, condition)]).collect()));
+        };
+        let text = |name: &str| arguments[name].as_str();
+        if let Some(source) = text("command") {
+            if tool == SHELL_TOOL
+                && let Some(patterns) = command_patterns(source)
+            {
+                add(patterns.join(", "), "command", patterns.into_iter().map(Condition::Glob).collect());
+            }
+            add("this command alone".into(), "command", vec![Condition::Equals { equals: source.into() }]);
+        } else if let Some(path) = text("path") {
+            if let Some(folder) = folder_of(path) {
+                add(format!("under {folder}/"), "path", vec![Condition::Glob(format!("{}/**", literal(&folder)))]);
+            }
+            add(format!("on {path} alone"), "path", vec![Condition::Glob(literal(path))]);
+        } else if let Some(url) = text("url").and_then(|url| url::Url::parse(url).ok()).filter(url::Url::has_host) {
+            let site = format!("{}://{}", url.scheme(), &url[url::Position::BeforeHost..url::Position::AfterPort]);
+            add(format!("at {site}"), "url", vec![Condition::Glob(format!("{}/**", literal(&site)))]);
+        } else if let Some(agent) = text("agent").filter(|_| tool == "task") {
+            add(format!("to {agent}"), "agent", vec![Condition::Glob(literal(agent))]);
+        } else if let (Some(from), Some(to)) = (text("from"), text("to"))
+            && tool == "workspace__move_file"
+        {
+            let within = |path| folder_of(path).map_or_else(|| literal(path), |folder| literal(&folder) + "/**");
+            let ends = vec![("from", Condition::Glob(within(from))), ("to", Condition::Glob(within(to)))];
+            choices.push((format!("from {} to {}", within(from), within(to)), vec![ends]));
+        }
+        choices.push(("with any arguments".into(), vec![Vec::new()]));
+        let owned = |conditions: Vec<(&str, Condition)>| {
+            conditions.into_iter().map(|(name, condition)| (name.to_owned(), condition)).collect()
+        };
+        let proposal = |(label, rules): (String, Vec<_>)| Self {
+            label,
+            tool: literal(tool),
+            conditions: rules.into_iter().map(owned).collect(),
+        };
+        choices.into_iter().map(proposal).collect()
+    }
+
+    /// With no `agent`, the rules hold for every agent.
+    pub fn rules(&self, action: Action, agent: Option<&str>) -> Vec<Rule> {
+        let rule = |args: &BTreeMap<String, Condition>| Rule {
+            tool: self.tool.clone(),
+            agent: agent.map(literal),
+            under: None,
+            args: args.clone(),
+            action,
+        };
+        self.conditions.iter().map(rule).collect()
+    }
+}
+
+/// A glob that matches only this text, because a name that a model chose must not widen the rule.
+fn literal(text: &str) -> String {
+    globset::escape(text).replace('\\', "\\\\")
+}
+
+fn folder_of(path: &str) -> Option<String> {
+    let mut parts: Vec<&str> = path.split('/').filter(|part| !matches!(*part, "" | ".")).collect();
+    if parts.len() < 2 || parts.contains(&"..") {
+        return None;
+    }
+    parts.pop();
+    Some(format!("{}{}", if path.starts_with('/') { "/" } else { "" }, parts.join("/")))
+}
+
+/// `None` if no patterns could allow the line.
+fn command_patterns(source: &str) -> Option<Vec<String>> {
+    let line = CommandLine::parse(source);
+    if line.hazard.is_some() {
+        return None;
+    }
+    let mut patterns = Vec::new();
+    for command in &line.commands {
+        let kept = words_to_keep(command);
+        let words = command.words.iter().take(kept.unwrap_or(usize::MAX));
+        let mut pattern = words.map(|word| CommandPattern::escape(&word.text)).collect::<Vec<_>>().join(" ");
+        if kept.is_some() {
+            pattern += " *";
+        }
+        if !patterns.contains(&pattern) {
+            patterns.push(pattern);
+        }
+    }
+    Some(patterns)
+}
+
+/// How many words say what a command does, so that the rest may vary. `None` if none may.
+fn words_to_keep(command: &SimpleCommand) -> Option<usize> {
+    let program = command.program();
+    let word = |index: usize| command.words.get(index).map(|word| word.text.as_str());
+    let kept = if command.runs_other_commands() || EXACT_ONLY.contains(&program) {
+        return None;
+    } else if INTERPRETERS.iter().any(|name| program == *name || program.trim_end_matches(is_version_char) == *name) {
+        if word(1) == Some("-m") { 3 } else { 2 }
+    } else if WITH_TWO_SUBCOMMANDS.contains(&program) || matches!(word(1), Some("run" | "exec" | "compose")) {
+        3
+    } else if WITH_SUBCOMMAND.contains(&program) {
+        2
+    } else {
+        return Some(1);
+    };
+    let last = command.words.get(kept - 1)?;
+    (!last.is_computed && !last.text.starts_with('-')).then_some(kept)
+}
+
+fn is_version_char(c: char) -> bool {
+    c.is_ascii_digit() || c == '.'
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn the_first_proposal_is_the_narrowest_that_is_of_use() {
+        let cases = [
+            ("echo hello", "echo *"),
+            ("pytest -q tests/a.py", "pytest *"),
+            ("cd app && git status -s | head", "cd *, git status *, head *"),
+            ("npm run build -- --watch", "npm run build *"),
+            ("python3.12 -m pytest -q", "python3.12 -m pytest *"),
+            ("python -c 'print(1)'", "python -c print(1)"),
+            ("git -C app push", "git -C app push"),
+            ("rm -r build/*", "rm -r build/\\*"),
+            ("sh -c 'a b'", "sh -c a\\ b"),
+            ("make > log", "this command alone"),
+        ];
+        for (command, label) in cases {
+            assert_eq!(RuleProposal::for_call(SHELL_TOOL, &json!({ "command": command }))[0].label, label);
+        }
+        let first =
+            |arguments| RuleProposal::for_call("t", &arguments)[0].rules(Action::Allow, Some("a"))[0].to_string();
+        assert_eq!(first(json!({"path": "./docs/a.md"})), "allow t for a where path is docs/**");
+        assert_eq!(
+            first(json!({"url": "https://a.invalid:8/x?y"})),
+            "allow t for a where url is https://a.invalid:8/**"
+        );
+        assert_eq!(first(json!({"line": "x"})), "allow t for a");
+    }
+}
