@@ -51,6 +51,9 @@ use crate::protocol::Command;
 type Outcome<T = Exit> = Result<T, Failure>;
 
 pub fn main() -> ExitCode {
+    if std::env::args_os().skip(1).eq([crate::config::SUBPROCESS_ARGUMENT]) {
+        return crate::config::serve_subprocess();
+    }
     let args = Args::parse();
     let outcome =
         tokio::runtime::Builder::new_current_thread().enable_all().build().map_err(Failure::from).and_then(|runtime| {

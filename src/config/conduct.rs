@@ -10,6 +10,8 @@ use serde_json::Value;
 use super::{
     Agent, Cluster, DEFAULT_CALLER, Globs,
     connection::{Expander, Mistake},
+    is_cheap_to_check,
+    subprocess::{self, Request},
     suggest,
 };
 use crate::protocol::{Rule, gist};
@@ -73,6 +75,18 @@ impl TryFrom<Value> for Schema {
 impl Schema {
     /// The first few ways in which `value` breaks it, each with its place.
     pub fn check(&self, value: &Value) -> Result<(), String> {
+        if is_cheap_to_check(&self.source, value) {
+            return self.validate(value);
+        }
+        let request = Request::Validate { schema: self.source.clone(), value: value.clone() };
+        subprocess::call_blocking(&request).map_err(|error| match error {
+            subprocess::Error::Failed(faults) => faults,
+            error => format!("the check against the schema was stopped, because {error}"),
+        })
+    }
+
+    /// With no bound on its cost.
+    pub(super) fn validate(&self, value: &Value) -> Result<(), String> {
         if self.validator.is_valid(value) {
             return Ok(());
         }

@@ -1,7 +1,30 @@
 //! Runs calls that are known beforehand: the one that the operator makes by hand, or those of an undo.
 
+use minijinja::Value as Context;
+
 use super::Link;
-use crate::protocol::{driver::*, gist};
+use crate::{
+    config::render_any,
+    protocol::{driver::*, gist},
+};
+
+/// A call that takes a write back.
+pub struct UndoCall {
+    pub node: Node,
+    /// With one, the node's arguments are templates that have yet to be rendered.
+    pub context: Option<Context>,
+}
+
+impl UndoCall {
+    async fn render(self) -> Result<Node, String> {
+        let Self { mut node, context } = self;
+        if let Some(context) = context {
+            let rendered = render_any(&node.arguments, &context).await;
+            node.arguments = rendered.map_err(|error| format!("{}: its template failed: {error}", node.name))?;
+        }
+        Ok(node)
+    }
+}
 
 pub async fn call(mut link: Link, node: Node) {
     let Instruction::Results(results) = link.report(Report::Nodes(vec![node])).await else { return };
@@ -9,7 +32,7 @@ pub async fn call(mut link: Link, node: Node) {
     link.finish(if *ok { Ok(text.to_string()) } else { Err(text.to_string()) }).await;
 }
 
-pub async fn undo(mut link: Link, calls: Vec<Result<Node, String>>) {
+pub async fn undo(mut link: Link, calls: Vec<Result<UndoCall, String>>) {
     if let Some(outcome) = take_back(&mut link, calls).await {
         link.finish(outcome).await;
     }
@@ -17,10 +40,14 @@ pub async fn undo(mut link: Link, calls: Vec<Result<Node, String>>) {
 
 /// Each item is a call to make, or the reason why there is none. One that fails does not hold up the rest.
 /// `None` if the driver has been stopped.
-pub async fn take_back(link: &mut Link, calls: Vec<Result<Node, String>>) -> Option<Result<String, String>> {
+pub async fn take_back(link: &mut Link, calls: Vec<Result<UndoCall, String>>) -> Option<Result<String, String>> {
     let (mut undone, mut left) = (Vec::new(), Vec::new());
     for call in calls {
-        match call {
+        let node = match call {
+            Ok(call) => call.render().await,
+            Err(reason) => Err(reason),
+        };
+        match node {
             Err(reason) => left.push(reason),
             Ok(node) => {
                 let Instruction::Results(results) = link.report(Report::Nodes(vec![node])).await else { return None };

@@ -67,6 +67,13 @@ impl Engine {
             return Ok(false);
         }
         self.deliver_node_results(id)?;
+        // Rendering templates is working time too, and only a task that holds a slot can time out.
+        if matches!(self.state.tasks[&id].driver, DriverKind::Flow | DriverKind::Undo)
+            && self.seats.get(&id).is_some_and(|seat| seat.is_thinking())
+            && self.has_free_slot(id)
+        {
+            self.take_slot(id);
+        }
         let task = &self.state.tasks[&id];
         if self.is_on_draining_worker(id) {
             let thinking = self.seats.get(&id).is_some_and(|seat| seat.is_thinking());

@@ -78,6 +78,11 @@ impl Engine {
         (agent.clone(), self.seats.get(&id).and_then(|seat| seat.post(agent)).map(|post| post.worker))
     }
 
+    pub(super) fn has_free_slot(&self, id: TaskId) -> bool {
+        let crew = self.crew_of(id);
+        self.slots.pools.get(&crew).is_none_or(|pool| pool.taken < self.concurrency(&crew.0))
+    }
+
     pub(super) fn take_slot(&mut self, id: TaskId) -> bool {
         if self.slots.holders.contains_key(&id) {
             return true;

@@ -6,7 +6,7 @@ use serde_json::Value;
 use super::{Engine, Result, refuse};
 use crate::{
     config::render,
-    drivers::flow::result_context,
+    drivers::{flow::result_context, sequence::UndoCall},
     gate::restore_tool,
     protocol::{driver::Node, *},
     state::{Call, Task},
@@ -98,23 +98,31 @@ impl Engine {
     }
 
     /// The calls that an undo task makes, each under the name of the write it takes back.
-    pub(super) fn compensations(&self, undo: &Task) -> Vec<Result<Node, String>> {
+    pub(super) fn compensations(&self, undo: &Task) -> Vec<Result<UndoCall, String>> {
         let writes = undo.undo.iter().flat_map(|job| &job.calls).map(|id| &self.state.calls[id]);
         let still_to_do = writes.filter(|write| write.undone_by.is_none_or(|by| self.state.calls[&by].task == undo.id));
-        let node = |write: &Call| {
-            let (tool, arguments) = self.compensation(write).map_err(|obstacle| format!("{}: {obstacle}", write.id))?;
-            Ok(Node { name: write.id.to_string().into(), needs: Vec::new(), tool, arguments, undoes: Some(write.id) })
-        };
-        still_to_do.map(node).collect()
+        still_to_do
+            .map(|write| self.compensation(write).map_err(|obstacle| format!("{}: {obstacle}", write.id)))
+            .collect()
     }
 
-    fn compensation(&self, write: &Call) -> Result<(String, Value), String> {
+    fn compensation(&self, write: &Call) -> Result<UndoCall, String> {
+        let call = |tool, arguments, context| UndoCall {
+            node: Node {
+                name: write.id.to_string().into(),
+                needs: Vec::new(),
+                tool,
+                arguments,
+                undoes: Some(write.id),
+            },
+            context,
+        };
         let Some(output) = write.output.as_ref().filter(|_| write.succeeded()) else {
             return Err("its outcome is not known".into());
         };
         let json = |payload| self.journal.json(payload).map_err(|error| error.to_string());
         if let Some(restore) = &output.restore {
-            return Ok((restore_tool(), json(restore)?));
+            return Ok(call(restore_tool(), json(restore)?, None));
         }
         let Some(declared) = self.cluster.undo.get(&*write.tool) else {
             return Err(
@@ -129,9 +137,13 @@ impl Engine {
         let structured = output.structured.as_ref().map(text).transpose()?;
         let result = result_context(true, &own.map_or(whole.clone(), |(_, own)| own.into()), structured.as_deref());
         let context = context! { arguments => Serde(json(&write.arguments)?), result };
-        let arguments = render(&Value::Object(declared.arguments.clone()), &context)
-            .map_err(|error| format!("its `undo` template failed: {error}"))?;
-        Ok((declared.tool.clone(), arguments))
+        let template = Value::Object(declared.arguments.clone());
+        match render(&template, &context) {
+            Ok(arguments) => Ok(call(declared.tool.clone(), arguments, None)),
+            // The undo's driver renders it, where it cannot hold up the engine.
+            Err(error) if error.is_over_limit() => Ok(call(declared.tool.clone(), template, Some(context))),
+            Err(error) => Err(format!("its `undo` template failed: {error}")),
+        }
     }
 
     /// Lets those go on that waited for an undo, and tells a task that is still at work what was taken back.

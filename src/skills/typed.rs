@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde_json::Value;
 
 use super::files::Home;
-use crate::config::{Flow, FrontMatter};
+use crate::config::{Flow, FrontMatter, Schema, is_cheap_to_check};
 
 #[derive(Debug)]
 pub struct Typed {
@@ -43,6 +43,11 @@ impl Typed {
     pub fn check_output(&self, text: &str) -> Result<Option<Value>, String> {
         let Some(schema) = &self.output_schema else { return Ok(serde_json::from_str(text).ok()) };
         let output = serde_json::from_str(text).map_err(|error| format!("its output is not JSON ({error})"))?;
+        if !is_cheap_to_check(schema, &output) {
+            let checked = Schema::try_from(schema.clone())?.check(&output);
+            checked.map_err(|error| format!("its output does not match `output_schema`: {error}"))?;
+            return Ok(Some(output));
+        }
         jsonschema::validate(schema, &output).map_err(|error| {
             format!("its output does not match `output_schema` at `{}`: {}", error.instance_path(), error.masked())
         })?;

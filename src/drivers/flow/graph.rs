@@ -1,4 +1,4 @@
-//! One run of a flow's graph: which calls to make next, given the results so far. It does no I/O.
+//! One run of a flow's graph: which calls to make next, given the results so far.
 //!
 //! A call is named for its node, as `name`, `name[3]` for an item, or `loop#2/name` in a round.
 
@@ -12,11 +12,10 @@ use serde_json::Value;
 
 use super::result_context;
 use crate::{
-    config::{Flow, FlowCall, FlowNode, Nodes, Work, evaluate, render},
+    config::{Flow, FlowNode, Nodes, Work, condition_holds, list_items, render_any, render_each, with_item},
+    drivers::sequence::UndoCall,
     protocol::{CallId, Text, driver::*, gist},
 };
-
-const MOST_ITEMS: usize = 10_000;
 
 /// A node of a graph, by their indexes.
 type Place = (usize, usize);
@@ -27,10 +26,12 @@ pub struct FlowRun<'a> {
     /// The flow's own graph, then one for each round of a repeat.
     graphs: Vec<Graph<'a>>,
     ready: VecDeque<Place>,
+    /// The graphs of rounds that have ended, whose `until` has yet to be evaluated.
+    ended_rounds: VecDeque<usize>,
     unsent: Vec<Node>,
     under_way: HashMap<Text, Attempt>,
-    /// For the calls that succeeded, by id.
-    compensations: BTreeMap<CallId, Result<Node, String>>,
+    /// The calls that succeeded and have a `compensate`, by id.
+    compensations: BTreeMap<CallId, (Attempt, NodeResult)>,
     failures: Vec<String>,
 }
 
@@ -66,7 +67,7 @@ struct Progress {
 struct Attempt {
     place: Place,
     index: usize,
-    item: Context,
+    item: Option<Value>,
     call: Node,
     retries_left: u32,
 }
@@ -79,6 +80,7 @@ impl<'a> FlowRun<'a> {
             input,
             graphs,
             ready: VecDeque::new(),
+            ended_rounds: VecDeque::new(),
             unsent,
             under_way: HashMap::new(),
             compensations: BTreeMap::new(),
@@ -89,10 +91,17 @@ impl<'a> FlowRun<'a> {
     }
 
     /// `None` once nothing is under way and nothing more will start.
-    pub fn next_calls(&mut self) -> Option<Vec<Node>> {
-        while let Some(place) = self.ready.pop_front() {
+    pub async fn next_calls(&mut self) -> Option<Vec<Node>> {
+        loop {
+            // Rounds whose nodes are all skipped never wait for anything, and the engine shares this thread.
+            tokio::task::coop::consume_budget().await;
+            if let Some(graph) = self.ended_rounds.pop_front() {
+                self.end_round(graph).await;
+                continue;
+            }
+            let Some(place) = self.ready.pop_front() else { break };
             if (self.failures.is_empty() || self.flow.keep_going)
-                && let Err(error) = self.begin(place)
+                && let Err(error) = self.begin(place).await
             {
                 self.failures.push(format!("a template of node `{}` failed: {error}", self.name(place)));
             }
@@ -106,25 +115,21 @@ impl<'a> FlowRun<'a> {
             attempt.retries_left -= 1;
             return self.send(attempt);
         }
-        let (place, node) = (attempt.place, self.node(attempt.place));
-        if let Some(compensate) = node.compensate.as_ref().filter(|_| result.ok) {
-            let first = context! { arguments => Serde(&attempt.call.arguments), result => context_of(result) };
-            let context = minijinja::value::merge_maps([self.context(place.0, &attempt.item, attempt.index), first]);
-            let undo = call_of(compensate, format!("{} (undo)", result.name), &context)
-                .map(|call| Node { undoes: Some(result.call), ..call });
-            self.compensations.insert(result.call, undo.map_err(|error| format!("{}: {error}", result.name)));
+        let (place, index) = (attempt.place, attempt.index);
+        if result.ok && self.node(place).compensate.is_some() {
+            self.compensations.insert(result.call, (attempt, result.clone()));
         }
         let progress = &mut self.graphs[place.0].progress[place.1];
-        progress.results[attempt.index] = Some(result.clone());
+        progress.results[index] = Some(result.clone());
         progress.unanswered -= 1;
         if progress.unanswered == 0 {
             self.gather(place);
         }
     }
 
-    pub fn outcome(&self) -> Result<String, String> {
+    pub async fn outcome(&self) -> Result<String, String> {
         match (self.failures.as_slice(), &self.flow.result) {
-            ([], Some(template)) => match render(template, &self.context(0, &Context::UNDEFINED, 0)) {
+            ([], Some(template)) => match render_any(template, &self.context(0)).await {
                 Ok(Value::String(text)) => Ok(text),
                 Ok(data) => Ok(data.to_string()),
                 Err(error) => Err(format!("the flow's `result` failed: {error}")),
@@ -135,8 +140,25 @@ impl<'a> FlowRun<'a> {
     }
 
     /// Newest first.
-    pub fn compensations(self) -> Vec<Result<Node, String>> {
-        self.compensations.into_values().rev().collect()
+    pub fn compensations(self) -> Vec<Result<UndoCall, String>> {
+        let mut calls = Vec::new();
+        for (attempt, result) in self.compensations.values().rev() {
+            let Some(compensate) = &self.node(attempt.place).compensate else { continue };
+            let mut context = self.context(attempt.place.0);
+            if let Some(item) = &attempt.item {
+                context = with_item(&context, item, attempt.index);
+            }
+            let first = context! { arguments => Serde(&attempt.call.arguments), result => context_of(result) };
+            let node = Node {
+                name: format!("{} (undo)", result.name).into(),
+                needs: Vec::new(),
+                tool: compensate.tool.clone(),
+                arguments: compensate.arguments.clone(),
+                undoes: Some(result.call),
+            };
+            calls.push(Ok(UndoCall { node, context: Some(minijinja::value::merge_maps([context, first])) }));
+        }
+        calls
     }
 
     fn open(&mut self, nodes: &'a Nodes, round: Option<Round>) {
@@ -158,18 +180,22 @@ impl<'a> FlowRun<'a> {
         self.graphs.push(Graph { nodes, prefix, progress, unended: nodes.len(), results, round });
     }
 
-    fn begin(&mut self, place: Place) -> Result<(), String> {
-        let (node, graph, context) =
-            (self.node(place), &self.graphs[place.0], self.context(place.0, &Context::UNDEFINED, 0));
+    async fn begin(&mut self, place: Place) -> Result<(), String> {
+        let (node, graph, context) = (self.node(place), &self.graphs[place.0], self.context(place.0));
         let needed = node
             .needs
             .iter()
             .filter_map(|need| graph.nodes.get_index_of(need))
             .flat_map(|need| &graph.progress[need].sources);
         let after: BTreeSet<Text> = needed.chain(graph.round.iter().flat_map(|round| &round.after)).cloned().collect();
-        let holds =
-            node.when.as_ref().map_or(Ok(true), |when| evaluate(when, &context).map(|value| value.is_true()))?;
-        let items = node.for_each.as_ref().filter(|_| holds).map(|list| items_of(list, &context)).transpose()?;
+        let holds = match &node.when {
+            Some(when) => condition_holds(when, &context).await?,
+            None => true,
+        };
+        let items = match &node.for_each {
+            Some(list) if holds => Some(list_items(list, &context).await?),
+            _ => None,
+        };
         drop(context);
         self.graphs[place.0].progress[place.1].sources.clone_from(&after);
         match &node.work {
@@ -178,21 +204,20 @@ impl<'a> FlowRun<'a> {
                 self.open(nodes, Some(Round { of: place, number: 1, previous: Context::UNDEFINED, after }))
             }
             Work::Call(call) => {
-                let stem = self.name(place);
-                let attempt = |(index, item): (usize, Context)| {
-                    let name = if node.for_each.is_some() { format!("{stem}[{index}]") } else { stem.clone() };
-                    let call = Node {
-                        needs: after.iter().cloned().collect(),
-                        ..call_of(call, name, &self.context(place.0, &item, index))?
-                    };
-                    Ok(Attempt { place, index, item, call, retries_left: node.retry })
+                let (stem, context) = (self.name(place), self.context(place.0));
+                let rendered = match &items {
+                    Some(items) => render_each(&call.arguments, &context, items).await?,
+                    None => vec![render_any(&call.arguments, &context).await?],
                 };
-                let attempts = items
-                    .unwrap_or_else(|| vec![Context::UNDEFINED])
-                    .into_iter()
-                    .enumerate()
-                    .map(attempt)
-                    .collect::<Result<Vec<_>, String>>()?;
+                drop(context);
+                let (mut items, mut attempts) = (items.into_iter().flatten(), Vec::new());
+                for (index, arguments) in rendered.into_iter().enumerate() {
+                    let item = items.next();
+                    let name = if item.is_some() { format!("{stem}[{index}]") } else { stem.clone() };
+                    let needs = after.iter().cloned().collect();
+                    let call = Node { name: name.into(), needs, tool: call.tool.clone(), arguments, undoes: None };
+                    attempts.push(Attempt { place, index, item, call, retries_left: node.retry });
+                }
                 let progress = &mut self.graphs[place.0].progress[place.1];
                 (progress.results, progress.unanswered) = (vec![None; attempts.len()], attempts.len());
                 if attempts.is_empty() {
@@ -241,18 +266,18 @@ impl<'a> FlowRun<'a> {
         }
         graph.unended -= 1;
         if graph.unended == 0 {
-            self.end_round(place.0);
+            self.ended_rounds.push_back(place.0);
         }
     }
 
-    fn end_round(&mut self, index: usize) {
+    async fn end_round(&mut self, index: usize) {
         let graph = &self.graphs[index];
         let Some(Round { of, number, .. }) = graph.round else { return };
         let Work::Repeat { nodes, until, max_rounds } = &self.node(of).work else { return };
         let (results, name) = (Context::from_dyn_object(graph.results.clone()), self.name(of));
         let after: BTreeSet<Text> = graph.progress.iter().flat_map(|node| &node.sources).cloned().collect();
-        let failure = match evaluate(until, &self.context(index, &Context::UNDEFINED, 0)) {
-            Ok(holds) if holds.is_true() => None,
+        let failure = match condition_holds(until, &self.context(index)).await {
+            Ok(true) => None,
             Ok(_) if number < *max_rounds => {
                 return self.open(nodes, Some(Round { of, number: number + 1, previous: results, after }));
             }
@@ -278,12 +303,12 @@ impl<'a> FlowRun<'a> {
             .unwrap_or_default()
     }
 
-    fn context(&self, graph: usize, item: &Context, index: usize) -> Context {
+    fn context(&self, graph: usize) -> Context {
         let graph = &self.graphs[graph];
         let (round, previous) =
             graph.round.as_ref().map(|round| (round.number, round.previous.clone())).unwrap_or_default();
         let nodes = Context::from_dyn_object(graph.results.clone());
-        context! { input => self.input.clone(), nodes, item => item.clone(), index, round, previous }
+        context! { input => self.input.clone(), nodes, round, previous }
     }
 
     fn node(&self, (graph, index): Place) -> &'a FlowNode {
@@ -298,23 +323,4 @@ impl<'a> FlowRun<'a> {
 
 fn context_of(result: &NodeResult) -> Context {
     result_context(result.ok, &result.text, result.structured.as_deref())
-}
-
-fn call_of(call: &FlowCall, name: String, context: &Context) -> Result<Node, String> {
-    Ok(Node {
-        name: name.into(),
-        needs: Vec::new(),
-        tool: call.tool.clone(),
-        arguments: render(&call.arguments, context)?,
-        undoes: None,
-    })
-}
-
-fn items_of(list: &str, context: &Context) -> Result<Vec<Context>, String> {
-    let value = evaluate(list, context)?;
-    let items =
-        value.try_iter().ok().filter(|_| value.as_str().is_none()).ok_or_else(|| format!("`{list}` is not a list"))?;
-    Some(Vec::from_iter(items.take(MOST_ITEMS + 1)))
-        .filter(|items| items.len() <= MOST_ITEMS)
-        .ok_or_else(|| format!("`{}` has more than {MOST_ITEMS} items", gist(list, 80)))
 }

@@ -25,11 +25,13 @@ pub async fn drive(mut link: Link, flow: Arc<Flow>, input: Text, takes_json: boo
     };
     let data = takes_json.then(|| serde_json::from_str::<serde_json::Value>(&input).ok()).flatten();
     let mut run = FlowRun::start(&flow, data.map_or_else(|| input.into(), |data| Serde(data).into()));
-    while let Some(nodes) = run.next_calls() {
+    while let Some(nodes) = run.next_calls().await {
         let Instruction::Results(results) = link.report(Report::Nodes(nodes)).await else { return };
-        results.iter().for_each(|result| run.record(result));
+        for result in results.iter() {
+            run.record(result);
+        }
     }
-    let outcome = match run.outcome() {
+    let outcome = match run.outcome().await {
         Ok(result) => Ok(result),
         Err(failure) => {
             let compensations = run.compensations();
