@@ -1,11 +1,14 @@
 //! Which cluster file and which state folder a command is about.
 
-use std::path::{Path, PathBuf};
+use std::{
+    path::{Path, PathBuf},
+    sync::Once,
+};
 
-use super::{Failure, Outcome};
+use super::{Failure, Outcome, output};
 use crate::{
     config::{Cluster, Role, suggest},
-    journal::StateFolder,
+    journal::{DefaultState, StateFolder},
     secrets::Secrets,
 };
 
@@ -23,7 +26,25 @@ pub struct Place {
 
 /// Where `demo` keeps its cluster file.
 pub fn demo_file(state_dir: &Path) -> PathBuf {
-    state_dir.join("demo").join(CLUSTER_FILE)
+    StateFolder::locate(state_dir).join("demo").join(CLUSTER_FILE)
+}
+
+/// The state folder of a cluster file, given by its canonical path.
+fn default_state_path(key: &Path) -> Outcome<PathBuf> {
+    static TOLD: Once = Once::new();
+    let DefaultState { path, earlier } = DefaultState::find(key)
+        .map_err(|error| Failure::refused(format!("cannot make a state folder for {}: {error}", key.display())))?;
+    TOLD.call_once(|| {
+        for folder in earlier {
+            let folder = folder.to_string_lossy();
+            output::note(&format!(
+                "This project starts with no history or saved rules. Those of an earlier project with its path or \
+                 name are kept, and may include unfinished writes. To see or use them, add: --state-dir {}",
+                shlex::try_quote(&folder).unwrap_or_default()
+            ));
+        }
+    });
+    Ok(path)
 }
 
 impl Place {
@@ -55,7 +76,7 @@ impl Place {
     pub fn state_path(&self) -> Outcome<PathBuf> {
         match (&self.state_dir, self.file().canonicalize()) {
             (Some(given), _) => Ok(given.clone()),
-            (None, Ok(file)) => Ok(StateFolder::default_path(&file)?),
+            (None, Ok(file)) => default_state_path(&file),
             (None, Err(error)) => {
                 Err(crate::config::Faults::from(crate::config::Fault::unreadable_cluster(&self.file(), &error)).into())
             }

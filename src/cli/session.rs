@@ -10,11 +10,11 @@ use super::{Exit, Failure, Outcome, Place, output};
 use crate::{
     config::{Cluster, OnTerminalLost},
     engine::{self, Handle, Setup},
-    journal::{Lock, StateFolder},
+    journal::{Lock, Reader, StateFolder},
     protocol::*,
     secrets::Secrets,
     serve::{
-        control::{Listener, dial},
+        control::{Listener, dial, live_original},
         http,
     },
     state::{Follower, State},
@@ -85,7 +85,14 @@ impl Session {
                 return Self::own(place, folder, lock, purpose, &actor);
             }
             match dial(&folder, &actor, false).await {
-                Ok(client) => return Ok(Self { client, place: place.clone(), own: None }),
+                Ok(client) => match check_cluster_file(&client, place, purpose).await {
+                    Ok(()) => return Ok(Self { client, place: place.clone(), own: None }),
+                    // The engine stopped just now, so the folder is about to be free.
+                    Err(Failure(Refusal::Gone)) if began.elapsed() < BUSY_FOLDER_WAIT => {
+                        tokio::time::sleep(Duration::from_millis(10)).await;
+                    }
+                    Err(failure) => return Err(failure),
+                },
                 Err(_) if began.elapsed() < BUSY_FOLDER_WAIT => tokio::time::sleep(Duration::from_millis(10)).await,
                 Err(error) => {
                     return Err(Failure::refused(format!(
@@ -98,6 +105,9 @@ impl Session {
     }
 
     fn own(place: &Place, folder: StateFolder, lock: Lock, purpose: Purpose, actor: &str) -> Outcome<Self> {
+        if purpose == Purpose::Drive {
+            refuse_copy_of_live_work(&folder)?;
+        }
         let set_aside = crate::toolbox::end_left_over_vigils(folder.path());
         set_aside.iter().for_each(|line| output::note(line));
         let secrets = Secrets::default();
@@ -212,6 +222,43 @@ impl Session {
         events.iter().try_for_each(|event| state.apply(event))?;
         Ok(state)
     }
+}
+
+/// A running engine works by its own cluster file, as it was loaded. That must be the one that the user means.
+async fn check_cluster_file(client: &Client, place: &Place, purpose: Purpose) -> Outcome<()> {
+    if purpose == Purpose::Read {
+        return Ok(());
+    }
+    let (running, meant) = (client.cluster_file(false).await?, place.file());
+    // With only `--state-dir`, and no cluster file here, the user means whichever is running.
+    if place.config.is_some() || meant.exists() {
+        let meant = meant.canonicalize().unwrap_or(meant);
+        if meant.to_string_lossy() != running {
+            return Err(Failure::usage(format!(
+                "the engine on this state folder runs another cluster file, {running}, not {}. \
+                 Stop that engine, or name another state folder with --state-dir",
+                meant.display()
+            )));
+        }
+    }
+    if purpose == Purpose::Drive {
+        client.cluster_file(true).await?;
+    }
+    Ok(())
+}
+
+/// Two engines that carry on the same runs would each make their writes.
+fn refuse_copy_of_live_work(folder: &StateFolder) -> Outcome<()> {
+    let Some(original) = live_original(folder) else { return Ok(()) };
+    if !folder.journal().exists() || Reader::open(&folder.journal())?.open_runs()?.is_empty() {
+        return Ok(());
+    }
+    Err(Failure::refused(format!(
+        "{} is a copy of {}, whose engine is still running. Carrying on its unfinished runs here too would repeat \
+         their writes. Use the original, or stop its engine first",
+        folder.path().display(),
+        original.display()
+    )))
 }
 
 /// Who is journalled as having given a command.

@@ -49,9 +49,14 @@ pub struct Cluster {
     pub on_terminal_lost: OnTerminalLost,
     /// The cluster file and every file that it loads.
     pub sources: Vec<PathBuf>,
+    /// Of `sources`, when they were loaded.
+    pub stamps: Vec<Option<FileStamp>>,
     /// What was left out of agent files, and why.
     pub warnings: Vec<String>,
 }
+
+/// A file's inode, its length, and the seconds and nanoseconds of its last change.
+pub type FileStamp = (u64, u64, i64, i64);
 
 /// For each run.
 #[derive(Debug, Clone, Copy, PartialEq, Deserialize, JsonSchema)]
@@ -185,6 +190,7 @@ impl Cluster {
             monitoring: file.monitoring,
             on_terminal_lost: file.on_terminal_lost,
             sources: [vec![canonical.clone()], imported].concat(),
+            stamps: Vec::new(),
             warnings: Vec::new(),
             file: canonical,
         };
@@ -230,7 +236,15 @@ impl Cluster {
         let memories = cluster.agents.values().flat_map(|agent| agent.memory.iter().flatten());
         let memories: Vec<PathBuf> = memories.filter_map(|file| cluster.resolve(file).canonicalize().ok()).collect();
         cluster.sources.extend(memories);
+        cluster.stamps = cluster.stamp_sources();
         source.finish(cluster)
+    }
+
+    /// A quick way to tell that none of the files has been touched.
+    pub fn stamp_sources(&self) -> Vec<Option<FileStamp>> {
+        use std::os::unix::fs::MetadataExt;
+        let stamp = |file: std::fs::Metadata| (file.ino(), file.len(), file.ctime(), file.ctime_nsec());
+        self.sources.iter().map(|path| path.metadata().ok().map(stamp)).collect()
     }
 
     /// A path as the cluster file writes it: from the file's folder, or from `~`.

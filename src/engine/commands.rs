@@ -117,6 +117,9 @@ impl Engine {
         if let Some(fault) = self.journal.fault() {
             return Err(fault.clone().into());
         }
+        if sets_work_going(&command) {
+            self.require_current_definitions()?;
+        }
         let message = match command {
             Command::Run { prompt, agent } => return self.start_run(&prompt, agent),
             Command::RunLine { line, prompt, agent } => return self.run_line(line, &prompt, agent),
@@ -182,5 +185,22 @@ impl Engine {
         }
         self.tell(id, Party::Operator, text);
         Ok(format!("{id} will see the message before its next step."))
+    }
+}
+
+/// Whether an operator starts or continues work with this command. Stopping work is always possible.
+///
+/// `resume` and a batch send many commands, so they ask once, with [`Query::ClusterFile`], before they begin.
+fn sets_work_going(command: &Command) -> bool {
+    match command {
+        Command::Settle { decision, by_person, .. } => *by_person && !matches!(decision, Decision::Deny { .. }),
+        Command::AddRule { rule, .. } => rule.action == Action::Allow,
+        Command::Run { .. }
+        | Command::Fork { .. }
+        | Command::Undo { .. }
+        | Command::CallTool { .. }
+        | Command::Continue { .. }
+        | Command::Step { .. } => true,
+        _ => false,
     }
 }

@@ -44,6 +44,10 @@ impl Engine {
             }
             Query::A2aMessage { task, seq } => self.a2a_message(task, seq).map(Answer::A2aMessage),
             Query::Footprint => Ok(Answer::Footprint(super::insight::footprint())),
+            Query::ClusterFile { require_current } => {
+                let checked = if require_current { self.require_current_definitions() } else { Ok(()) };
+                checked.map(|()| Answer::ClusterFile(self.cluster.file.to_string_lossy().into()))
+            }
             Query::Fleet => Ok(Answer::Fleet(self.fleet_view())),
             Query::Servers => Ok(Answer::Servers(self.servers())),
             Query::Flow(task) => self.flow_outline(task).map(Answer::Flow),

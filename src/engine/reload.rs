@@ -31,6 +31,28 @@ impl Engine {
         })
     }
 
+    /// Refuses if the cluster's files no longer say what is in force, since work would go on under the old policy.
+    pub(super) fn require_current_definitions(&self) -> Result {
+        // A file that is gone has no new rules, and `reload` could not help.
+        if self.cluster.stamp_sources() == self.cluster.stamps || !self.cluster.file.exists() {
+            return Ok(());
+        }
+        let edited =
+            format!("{}, or a file that it loads, was edited while the engine ran", self.cluster.file.display());
+        let cluster = Cluster::load(&self.cluster.file, &self.secrets).map_err(|faults| {
+            let text = format!("{edited}. Fix it, then run `flightdeck reload`.\n{faults}");
+            Refusal::Invalid(self.secrets.redact_owned(text))
+        })?;
+        let changes = Outline::of(&cluster, &self.secrets).changes_since(&Outline::of(&self.cluster, &self.secrets));
+        if changes.is_empty() {
+            return Ok(());
+        }
+        refuse(format!(
+            "{edited}. Run `flightdeck reload` to apply the changes, then try again.\n{}",
+            changes.join("\n")
+        ))
+    }
+
     /// Journals how the definitions now in force differ from the last ones, which may be an earlier engine's.
     pub(super) fn journal_definitions(&mut self) -> Result<Vec<String>> {
         if std::mem::replace(&mut self.definitions_journalled, true) {

@@ -1,13 +1,34 @@
 //! The state folder: where things are in it, and the lock that gives it one engine at a time.
 
 use std::{
-    fs::{DirBuilder, File, TryLockError},
+    fs::{self, DirBuilder, File, Permissions, TryLockError},
     io,
-    os::unix::{ffi::OsStrExt, fs::DirBuilderExt},
+    os::unix::fs::{DirBuilderExt, OpenOptionsExt, PermissionsExt},
     path::{Path, PathBuf},
 };
 
-use crate::protocol::Hash;
+pub(super) const LOCK_FILE: &str = "lock";
+/// The mode bit of a folder that many users share, such as `/tmp`.
+const STICKY: u32 = 0o1000;
+/// Holds the state inside a folder that has other content and that others can read.
+const SUBFOLDER: &str = ".flightdeck-state";
+/// What Flightdeck keeps in a state folder.
+const OWN_ENTRIES: [&str; 14] = [
+    "alerts.json",
+    "commands",
+    "control.json",
+    "control.sock",
+    "demo",
+    "journal.db",
+    "journal.db-shm",
+    "journal.db-wal",
+    LOCK_FILE,
+    "logins",
+    "logs",
+    "project.json",
+    "token",
+    "webhooks",
+];
 
 #[derive(Debug, Clone)]
 pub struct StateFolder(PathBuf);
@@ -16,17 +37,58 @@ pub struct StateFolder(PathBuf);
 pub struct Lock(#[expect(dead_code, reason = "holding the file open is what holds the lock")] File);
 
 impl StateFolder {
-    /// The default for a cluster file, or for the folder that the demo surveys, given by its canonical path.
+    /// The default for the folder that the demo surveys, given by its canonical path.
     pub fn default_path(key: &Path) -> io::Result<PathBuf> {
-        let homeless = || io::Error::other("there is no home folder to keep state in; name a folder with --state-dir");
-        let folders = directories::ProjectDirs::from("", "", "flightdeck").ok_or_else(homeless)?;
-        Ok(folders.data_dir().join(&Hash::of(key.as_os_str().as_bytes()).to_string()[..16]))
+        Ok(super::DefaultState::find(key)?.path)
     }
 
-    /// Creates the folder, for its owner alone, if it is not there.
+    /// Where the state is for a folder that the user named. This creates nothing.
+    pub fn locate(path: &Path) -> PathBuf {
+        let subfolder = path.join(SUBFOLDER);
+        if subfolder.is_dir() { subfolder } else { path.into() }
+    }
+
+    /// Creates the folder if it is not there, and leaves the state readable by its owner alone.
+    ///
+    /// The mode of a folder that has other content is never changed: it may be the user's project, or `/tmp`.
     pub fn open(path: &Path) -> io::Result<Self> {
-        DirBuilder::new().recursive(true).mode(0o700).create(path)?;
-        path.canonicalize().map(Self)
+        create_private_folder(path)?;
+        let path = Self::locate(&path.canonicalize()?);
+        let mode = path.metadata()?.permissions().mode();
+        if mode & 0o077 == 0 {
+            return Ok(Self(path));
+        }
+        let (mut own, mut is_shared) = (Vec::new(), mode & STICKY != 0);
+        for entry in fs::read_dir(&path)? {
+            let entry = entry?;
+            if OWN_ENTRIES.iter().any(|name| entry.file_name() == *name) {
+                own.push(entry.path());
+            } else {
+                is_shared = true;
+            }
+        }
+        // This fails for a folder that is another user's, such as a container's volume.
+        if !is_shared && make_private(&path).is_ok() {
+            return Ok(Self(path));
+        }
+        // Another command may have made it private, and begun to fill it, while we listed it.
+        if path.metadata()?.permissions().mode() & 0o077 == 0 {
+            return Ok(Self(path));
+        }
+        if !path.join("journal.db").exists() {
+            return Self::open(&path.join(SUBFOLDER));
+        }
+        // A journal that is already among other files stays where it is.
+        for entry in own.iter().filter(|entry| !entry.is_symlink()) {
+            match make_private(entry) {
+                Err(error) if error.kind() != io::ErrorKind::NotFound => return Err(error),
+                _ => {}
+            }
+        }
+        for name in ["commands", "logins", "webhooks"] {
+            create_private_folder(&path.join(name))?;
+        }
+        Ok(Self(path))
     }
 
     pub fn path(&self) -> &Path {
@@ -51,11 +113,23 @@ impl StateFolder {
 
     /// `None` while another engine has it.
     pub fn try_lock(&self) -> io::Result<Option<Lock>> {
-        let file = File::options().create(true).append(true).open(self.0.join("lock"))?;
+        let file = File::options().create(true).append(true).mode(0o600).open(self.0.join(LOCK_FILE))?;
         match file.try_lock() {
             Ok(()) => Ok(Some(Lock(file))),
             Err(TryLockError::WouldBlock) => Ok(None),
             Err(TryLockError::Error(error)) => Err(error),
         }
     }
+}
+
+pub fn create_private_folder(path: &Path) -> io::Result<()> {
+    DirBuilder::new().recursive(true).mode(0o700).create(path)
+}
+
+fn make_private(path: &Path) -> io::Result<()> {
+    let mode = path.metadata()?.permissions().mode();
+    if mode & 0o077 == 0 {
+        return Ok(());
+    }
+    fs::set_permissions(path, Permissions::from_mode(mode & 0o700))
 }

@@ -5,6 +5,8 @@
 mod blobs;
 mod folder;
 mod headings;
+mod presence;
+mod project;
 mod prune;
 mod reader;
 mod schema;
@@ -22,6 +24,7 @@ use blobs::BlobCache;
 pub use blobs::{blobs_in, references_in};
 pub use folder::*;
 use headings::Headings;
+pub use project::DefaultState;
 pub use prune::{drop_runs, old_runs};
 pub use reader::Reader;
 pub use search::search_among;
@@ -48,6 +51,12 @@ pub enum Error {
         path.display()
     )]
     Unwritable { path: PathBuf, cause: String },
+    #[error(
+        "{} was deleted or replaced while the engine ran. Nothing more can be recorded in the journal, so no call \
+         will start. Stop the engine, and check what it last wrote before you run the work again",
+        .0.display()
+    )]
+    Gone(PathBuf),
 }
 
 impl Error {

@@ -11,7 +11,7 @@ use std::{
 use rusqlite::{Connection, params};
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 
-use super::{Error, Reader, headings};
+use super::{Error, Reader, headings, presence::OpenFiles};
 use crate::{
     protocol::*,
     state::{LastIds, State},
@@ -62,7 +62,13 @@ struct Thread {
 impl Writer {
     pub fn new(connection: Connection, path: PathBuf) -> Self {
         let (confirm, confirmations) = unbounded_channel();
-        let log = Arc::new(Mutex::new(Log { connection, path, syncing: false, body: Vec::new() }));
+        let log = Arc::new(Mutex::new(Log {
+            connection,
+            files: OpenFiles::of(&path),
+            path,
+            syncing: false,
+            body: Vec::new(),
+        }));
         Self { log, confirm, confirmations, thread: None }
     }
 
@@ -100,10 +106,7 @@ fn lock(log: &Mutex<Log>) -> MutexGuard<'_, Log> {
 }
 
 fn serve(log: &Mutex<Log>, batches: &mpsc::Receiver<Batch>, confirm: &Confirm) -> Result<(), Error> {
-    let commit = |batch: &Batch| {
-        let mut log = lock(log);
-        log.commit(batch).map_err(|error| Error::of(&log.path, &error))
-    };
+    let commit = |batch: &Batch| lock(log).commit(batch);
     let mut queue = VecDeque::new();
     while let Some(batch) = queue.pop_front().or_else(|| batches.recv().ok()) {
         // A failed batch may hold the result of a write, so it is kept for as long as the engine lives.
@@ -123,12 +126,18 @@ fn serve(log: &Mutex<Log>, batches: &mpsc::Receiver<Batch>, confirm: &Confirm) -
 struct Log {
     connection: Connection,
     path: PathBuf,
+    files: OpenFiles,
     syncing: bool,
     body: Vec<u8>,
 }
 
 impl Log {
-    fn commit(&mut self, batch: &Batch) -> rusqlite::Result<()> {
+    fn commit(&mut self, batch: &Batch) -> Result<(), Error> {
+        self.files.check()?;
+        self.transact(batch).map_err(|error| Error::of(&self.path, &error))
+    }
+
+    fn transact(&mut self, batch: &Batch) -> rusqlite::Result<()> {
         if batch.sync != self.syncing {
             self.connection.pragma_update(None, "synchronous", if batch.sync { "FULL" } else { "NORMAL" })?;
             self.syncing = batch.sync;

@@ -215,6 +215,10 @@ impl Client {
         ask!(self, Query::Rest { runs }, Rest)
     }
 
+    pub async fn cluster_file(&self, require_current: bool) -> Result<String, Refusal> {
+        ask!(self, Query::ClusterFile { require_current }, ClusterFile)
+    }
+
     pub async fn fork_plan(&self, spec: ForkSpec) -> Result<ForkPlan, Refusal> {
         ask!(self, Query::ForkPlan(spec), ForkPlan)
     }

@@ -10,6 +10,11 @@ use super::*;
 #[serde(rename_all = "kebab-case")]
 pub enum Query {
     Overview,
+    /// The path of the file that the engine runs.
+    ClusterFile {
+        /// Refuse if the file has edits that have not been reloaded.
+        require_current: bool,
+    },
     /// Newest first.
     Runs {
         before: Option<RunId>,
@@ -97,6 +102,7 @@ pub enum Scope {
 pub enum Answer {
     Done(Done),
     Overview(Overview),
+    ClusterFile(String),
     Runs(Vec<RunHead>),
     RunOf(RunId),
     RunFor(Option<RunId>),

@@ -85,6 +85,7 @@ impl Alerts {
     pub async fn save(&self, file: &Path) -> io::Result<()> {
         let draft = file.with_extension("new");
         tokio::fs::write(&draft, serde_json::to_vec(self)?).await?;
+        tokio::fs::set_permissions(&draft, std::os::unix::fs::PermissionsExt::from_mode(0o600)).await?;
         tokio::fs::rename(draft, file).await
     }
 

@@ -14,7 +14,7 @@ const USUAL_FILTER: &str = "warn,flightdeck=info";
 pub fn start(folder: &Path, secrets: Secrets) -> io::Result<()> {
     let filter = std::env::var("FLIGHTDECK_LOG").unwrap_or_else(|_| USUAL_FILTER.into());
     let filter: Targets = filter.parse().map_err(|error| io::Error::other(format!("FLIGHTDECK_LOG: {error}")))?;
-    std::fs::create_dir_all(folder)?;
+    crate::journal::create_private_folder(folder)?;
     let files =
         RollingFileAppender::builder().rotation(Rotation::DAILY).filename_prefix("flightdeck").filename_suffix("log");
     let files = files.max_log_files(KEPT_FILES).build(folder).map_err(io::Error::other)?;

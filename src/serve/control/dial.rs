@@ -10,6 +10,9 @@ use super::*;
 /// A client of the engine that owns the folder. When the line closes, it is told that the engine has gone.
 pub async fn dial(folder: &StateFolder, actor: &str, read_only: bool) -> io::Result<Client> {
     let address = Address::read(folder)?;
+    if address.folder.is_some() && !address.is_for(folder) {
+        return Err(io::Error::other("the state folder was copied or moved from where its engine started"));
+    }
     let mut line =
         Framed::new(UnixStream::connect(&address.socket).await?, LinesCodec::new_with_max_length(LONGEST_FRAME));
     send(&mut line, &address.token).await;

@@ -1,6 +1,6 @@
 //! The engine's end of the control socket.
 
-use std::{collections::HashMap, io, os::unix::fs::PermissionsExt, path::PathBuf, time::Duration};
+use std::{collections::HashMap, io, os::unix::fs::PermissionsExt, time::Duration};
 
 use futures_util::StreamExt;
 use tokio::{
@@ -17,15 +17,18 @@ const GREETING_WAIT: Duration = Duration::from_secs(5);
 const LONGEST_BURST: usize = 256;
 
 pub struct Listener {
-    files: [PathBuf; 2],
+    folder: StateFolder,
+    address: Address,
     accepting: JoinHandle<()>,
     connections: TaskTracker,
 }
 
 impl Listener {
-    /// The caller holds the folder's lock, so any socket found there is a dead engine's.
+    /// The caller holds the folder's lock, so a socket that was made for this folder is a dead engine's.
     pub fn bind(folder: &StateFolder, client: Client) -> io::Result<Self> {
-        if let Ok(stale) = Address::read(folder) {
+        if let Ok(stale) = Address::read(folder)
+            && stale.is_for(folder)
+        {
             let _ = std::fs::remove_file(stale.socket);
         }
         let mut socket = folder.path().join("control.sock");
@@ -35,7 +38,7 @@ impl Listener {
         let _ = std::fs::remove_file(&socket);
         let listener = UnixListener::bind(&socket)?;
         std::fs::set_permissions(&socket, std::fs::Permissions::from_mode(0o600))?;
-        let address = Address { socket, token: crate::serve::new_token() };
+        let address = Address { socket, token: crate::serve::new_token(), folder: Some(folder.path().into()) };
         crate::serve::write_private(&Address::file(folder), &serde_json::to_vec(&address)?)?;
 
         let (token, connections) = (blake3::hash(address.token.as_bytes()), TaskTracker::new());
@@ -51,7 +54,7 @@ impl Listener {
                 }
             }
         });
-        Ok(Self { files: [Address::file(folder), address.socket], accepting, connections })
+        Ok(Self { folder: folder.clone(), address, accepting, connections })
     }
 
     pub fn has_guests(&self) -> bool {
@@ -61,7 +64,14 @@ impl Listener {
     /// Takes no more connections, and gives those that it has up to `grace` to finish.
     pub async fn close(self, grace: Duration) {
         self.accepting.abort();
-        self.files.iter().for_each(|file| _ = std::fs::remove_file(file));
+        // If the folder was deleted, another engine may have made it anew, with a socket at the same path.
+        let is_ours = Address::read(&self.folder).is_ok_and(|found| found.token == self.address.token);
+        if is_ours {
+            let _ = std::fs::remove_file(Address::file(&self.folder));
+        }
+        if is_ours || !self.address.socket.starts_with(self.folder.path()) {
+            let _ = std::fs::remove_file(&self.address.socket);
+        }
         self.connections.close();
         let _ = tokio::time::timeout(grace, self.connections.wait()).await;
     }

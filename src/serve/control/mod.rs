@@ -27,6 +27,9 @@ const LONGEST_GREETING: usize = 1024;
 struct Address {
     socket: std::path::PathBuf,
     token: String,
+    /// A copy of a state folder has the original's address, and this tells them apart.
+    #[serde(default)]
+    folder: Option<std::path::PathBuf>,
 }
 
 impl Address {
@@ -37,6 +40,19 @@ impl Address {
     fn read(folder: &StateFolder) -> std::io::Result<Self> {
         Ok(serde_json::from_slice(&std::fs::read(Self::file(folder))?)?)
     }
+
+    fn is_for(&self, folder: &StateFolder) -> bool {
+        self.folder.as_deref() == Some(folder.path())
+    }
+}
+
+/// The state folder that this one is a copy of, if the engine that was running there still is.
+pub fn live_original(folder: &StateFolder) -> Option<std::path::PathBuf> {
+    let address = Address::read(folder).ok()?;
+    if address.is_for(folder) || std::os::unix::net::UnixStream::connect(&address.socket).is_err() {
+        return None;
+    }
+    address.folder
 }
 
 #[derive(Serialize, Deserialize)]
