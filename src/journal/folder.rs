@@ -13,7 +13,7 @@ const STICKY: u32 = 0o1000;
 /// Holds the state inside a folder that has other content and that others can read.
 const SUBFOLDER: &str = ".flightdeck-state";
 /// What Flightdeck keeps in a state folder.
-const OWN_ENTRIES: [&str; 14] = [
+const OWN_ENTRIES: [&str; 15] = [
     "alerts.json",
     "commands",
     "control.json",
@@ -27,6 +27,7 @@ const OWN_ENTRIES: [&str; 14] = [
     "logs",
     "project.json",
     "token",
+    "trust-checked",
     "webhooks",
 ];
 
