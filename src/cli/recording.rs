@@ -16,7 +16,7 @@ use super::{Failure, Outcome};
 use crate::{protocol::*, state::State};
 
 /// That of the journal whose events it holds. Every earlier one can be read.
-pub const FORMAT: u32 = 2;
+pub const FORMAT: u32 = 3;
 /// How a [`Line::Blob`] begins and ends. A long one is written and read in pieces.
 pub const AROUND_BLOB: [&str; 2] = [r#"{"blob":""#, r#""}"#];
 /// A whole number of Base64's groups of four.

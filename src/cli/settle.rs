@@ -3,7 +3,7 @@
 use super::{Exit, Failure, Outcome, Place, Purpose, Session, output};
 use crate::{
     protocol::*,
-    state::{Item, State},
+    state::{Item, RuleProposal, State},
 };
 
 #[derive(clap::Args)]
@@ -40,7 +40,7 @@ struct Items {
     /// Refuse if the item is no longer the one that this event raised (`raised` in `inbox --json`)
     #[arg(long, value_name = "SEQ")]
     raised: Option<Seq>,
-    /// Also make a standing rule for this agent and tool, after showing it
+    /// Also make a standing rule for calls like this one, such as `pytest *`, after showing it
     #[arg(long, value_enum, value_name = "SCOPE")]
     always: Option<Lasting>,
     /// Make that rule without asking
@@ -85,7 +85,7 @@ impl Items {
     async fn settle(self, place: &Place, decision: Decision) -> Outcome {
         Session::with(place, Purpose::Steer, async |session| {
             let state = session.state(None).await?;
-            let rules = self.confirmed_rules(&state, &decision)?;
+            let rules = self.confirmed_rules(session, &state, &decision).await?;
             let mut exit = Exit::Done;
             let settle = |item: &CallId| {
                 let raised = self.raised.or(state.inbox.get(item).map(|item| item.raised)).unwrap_or_default();
@@ -114,17 +114,18 @@ impl Items {
         .await
     }
 
-    fn confirmed_rules(&self, state: &State, decision: &Decision) -> Outcome<Vec<Command>> {
+    async fn confirmed_rules(&self, session: &Session, state: &State, decision: &Decision) -> Outcome<Vec<Command>> {
         let Some(lasting) = self.always else { return Ok(Vec::new()) };
         let action = if matches!(decision, Decision::Deny { .. }) { Action::Deny } else { Action::Allow };
         let mut rules = Vec::new();
         for item in self.calls.iter().filter_map(|id| state.inbox.get(id)) {
-            let rule = rule_for(state, item, action)?;
-            let shown = format!("Standing rule: {rule}");
-            let command = Command::AddRule { rule, run: (lasting == Lasting::Run).then_some(item.run) };
-            if !rules.contains(&command) {
-                output::note(&shown);
-                rules.push(command);
+            for rule in rules_for(session, state, item, action).await? {
+                let shown = format!("Standing rule: {rule}");
+                let command = Command::AddRule { rule, run: (lasting == Lasting::Run).then_some(item.run) };
+                if !rules.contains(&command) {
+                    output::note(&shown);
+                    rules.push(command);
+                }
             }
         }
         if rules.is_empty() || self.yes || output::confirm("Make it?") {
@@ -135,10 +136,12 @@ impl Items {
     }
 }
 
-fn rule_for(state: &State, item: &Item, action: Action) -> Outcome<Rule> {
+async fn rules_for(session: &Session, state: &State, item: &Item, action: Action) -> Outcome<Vec<Rule>> {
     if item.ask.kind != ItemKind::Approval || (item.ask.needs_person && action == Action::Allow) {
-        return Err(Failure::refused(format!("no rule can settle the like of {}: it always needs a person", item.id)));
+        return Err(Failure::refused(format!("{} always needs a person, so it cannot become a rule", item.id)));
     }
-    let (tool, agent) = (globset::escape(&state.calls[&item.id].tool), state.tasks[&item.task].agent.to_string());
-    Ok(Rule { tool, agent: Some(agent), under: None, args: Default::default(), action })
+    let call = &state.calls[&item.id];
+    let arguments = serde_json::from_str(&session.client.text(&call.arguments).await?).unwrap_or_default();
+    let narrowest = RuleProposal::for_call(&call.tool, &arguments).remove(0);
+    Ok(narrowest.rules(action, Some(&state.tasks[&item.task].agent)))
 }

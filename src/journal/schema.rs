@@ -48,9 +48,12 @@ const FORMAT_1: &str = "CREATE TABLE events (
 /// Format 2 also has kinds of event that a reader of format 1 does not know.
 const FORMAT_2: &str = "CREATE TABLE headings (page INTEGER PRIMARY KEY, lines TEXT NOT NULL);";
 
+/// Format 3 has new kinds of event, and the same tables.
+const FORMAT_3: &str = "";
+
 fn migrations() -> Migrations<'static> {
     let index_headings = |transaction: &Transaction| Ok(headings::rebuild(transaction, 0..)?);
-    Migrations::new(vec![M::up(FORMAT_1), M::up_with_hook(FORMAT_2, index_headings)])
+    Migrations::new(vec![M::up(FORMAT_1), M::up_with_hook(FORMAT_2, index_headings), M::up(FORMAT_3)])
 }
 
 /// Opens the journal for writing, and creates or migrates it if need be.
