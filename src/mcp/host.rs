@@ -24,6 +24,9 @@ use crate::{
     secrets::Secrets,
 };
 
+/// The calls of a server inside this process use our memory until their results are read, so only this many run at once.
+const MOUNTED_CONCURRENCY: u16 = 8;
+
 #[derive(Clone)]
 pub struct Host {
     servers: Arc<Mutex<IndexMap<String, Arc<Server>>>>,
@@ -65,7 +68,8 @@ impl Host {
     /// Adds or replaces a server inside this process. Its hints are believed and its calls have no timeout.
     pub fn mount(&self, name: &str, open: impl Fn() -> DuplexStream + Send + Sync + 'static) {
         let open: Open = Box::new(open);
-        let server = Server::new(name, name.into(), ServerConfig::default(), Some(open), &self.shared);
+        let config = ServerConfig { max_concurrency: MOUNTED_CONCURRENCY.try_into().ok(), ..ServerConfig::default() };
+        let server = Server::new(name, name.into(), config, Some(open), &self.shared);
         locked(&self.servers).insert(name.into(), server);
     }
 

@@ -152,7 +152,9 @@ impl Server {
         // Were tokio's budget to postpone this, a later call could take its place in the queue.
         let mut turn = Some(unconstrained(slot.turn.lock()).await);
         let mut connection = start.await.map_err(Failure::NotSent)?;
-        let _permit = self.limits.admit().await;
+        // A shell command may run for minutes and its output is capped, so it takes no place from the file tools.
+        let is_command = self.is_mounted() && tool.name == "shell";
+        let _permit = if is_command { None } else { self.limits.admit().await };
         health::settle_doubt(&connection).await;
         let mut second_try = false;
         loop {

@@ -165,9 +165,9 @@ mod tests {
     #[test]
     fn a_file_reads_the_same_wherever_its_reads_end() {
         let secrets = Secrets::default();
-        let known = ["sk-0123456789", "sk-0123456789-and-more", "clé one\nclé two"];
+        let known = ["sk-0123456789", "sk-0123456789-and-more", "clé one\nclé two", "postgres"];
         known.iter().for_each(|secret| secrets.learn(secret));
-        let words = [&known[..], &["sk-0123", "-and", "\n", "好", " "]].concat();
+        let words = [&known[..], &["sk-0123", "-and", "\n", "好", " ", " password = "]].concat();
         let holds = |(words, step, utf16): (Vec<&str>, usize, bool)| {
             let mark: &[u8] = if utf16 { b"\xff\xfe" } else { b"" };
             let file = text::encode_like(mark, ".".repeat(SNIFFED_BYTES) + &words.concat());

@@ -46,9 +46,20 @@ fn one_step_reads_many_pages_of_large_logs() {
 fn one_step_reads_many_images() {
     let project = Project::new(AGENT);
     fs::write(project.path("a.png"), [b"\x89PNG\r\n\x1a\n".as_slice(), &vec![0; 5 * MIB / 2]].concat()).unwrap();
-    run_capped(&project, vec![call("workspace__read_file", json!({"path": "a.png"})); 6], 0);
+    run_capped(&project, vec![call("workspace__read_file", json!({"path": "a.png"})); 60], 0);
     let asked = project.model.last_asked_by("a");
-    assert_eq!(asked.results().iter().filter(|result| result.contains("is not shown")).count(), 2);
+    assert_eq!(asked.results().iter().filter(|result| result.contains("is not shown")).count(), 56);
+}
+
+#[test]
+fn commands_do_not_count_against_the_file_calls_that_run_at_once() {
+    let rest = "shell: { allow_unconfined: true, timeout_seconds: 60 }\npolicy: [{ tool: '*', action: allow }]\n";
+    let project = Project::new(&format!("{AGENT}{rest}"));
+    let wait = call("workspace__shell", json!({"command": "until [ -e go ]; do sleep 0.1; done"}));
+    let mut calls = vec![wait; 9];
+    calls.push(call("workspace__write_file", write("go", "")));
+    project.ok(&["run", &script([Value::from(calls)])]);
+    assert_eq!(project.column("calls", "state"), ["ok"; 10]);
 }
 
 #[test]
