@@ -7,10 +7,19 @@ use serde_json::Value;
 
 const BASE_STEPS: usize = 20_000;
 const STEPS_PER_VALUE: usize = 50;
+/// What one match of a pattern that can backtrack counts for.
+const BACKTRACKING_STEPS: usize = 5000;
 const MAX_DEPTH: usize = 100;
 
 pub fn is_cheap_to_check(schema: &Value, value: &Value) -> bool {
     Walk { root: schema, steps_left: BASE_STEPS + STEPS_PER_VALUE * size(value) }.visit(schema, value, 0).is_some()
+}
+
+/// Only lookarounds and back-references take a pattern off the engine that runs in linear time.
+fn can_backtrack(pattern: &str) -> bool {
+    let has_back_reference =
+        pattern.split('\\').skip(1).any(|rest| rest.starts_with(|next| matches!(next, '1'..='9' | 'k')));
+    has_back_reference || ["(?=", "(?!", "(?<=", "(?<!"].iter().any(|lookaround| pattern.contains(lookaround))
 }
 
 fn size(value: &Value) -> usize {
@@ -51,6 +60,9 @@ impl Walk<'_> {
                 "dependentSchemas" | "dependencies" => {
                     members(inner).try_for_each(|schema| self.visit(schema, value, next))?;
                 }
+                "pattern" if value.is_string() && inner.as_str().is_some_and(can_backtrack) => {
+                    self.steps_left = self.steps_left.checked_sub(BACKTRACKING_STEPS)?;
+                }
                 "properties" => {
                     for (name, field) in value.as_object().into_iter().flatten() {
                         self.visit(&inner[name], field, next)?;
@@ -70,5 +82,20 @@ impl Walk<'_> {
             }
         }
         Some(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_long_list_is_cheap_unless_each_item_can_backtrack() {
+        let schema = |pattern| json!({"items": {"$ref": "#/$defs/a"}, "$defs": {"a": {"pattern": pattern}}});
+        let list = json!(vec!["a"; 100_000]);
+        assert!(is_cheap_to_check(&schema("^(a+)+$"), &list));
+        assert!(!is_cheap_to_check(&schema(r"^(a+)+\1$"), &list));
     }
 }

@@ -15,6 +15,7 @@ mod monitoring;
 mod parsers;
 mod serve;
 mod skills;
+mod state;
 mod support;
 mod tidy;
 mod toolbox;

@@ -17,6 +17,9 @@ use crate::{
     protocol::{CallId, Text, driver::*, gist},
 };
 
+/// A round that makes no call takes no step, so no other limit stops it, and each one is kept in memory.
+const MAX_IDLE_ROUNDS: usize = 1000;
+
 /// A node of a graph, by their indexes.
 type Place = (usize, usize);
 
@@ -28,6 +31,8 @@ pub struct FlowRun<'a> {
     ready: VecDeque<Place>,
     /// The graphs of rounds that have ended, whose `until` has yet to be evaluated.
     ended_rounds: VecDeque<usize>,
+    /// How many rounds have ended since the last call was made.
+    idle_rounds: usize,
     unsent: Vec<Node>,
     under_way: HashMap<Text, Attempt>,
     /// The calls that succeeded and have a `compensate`, by id.
@@ -81,6 +86,7 @@ impl<'a> FlowRun<'a> {
             graphs,
             ready: VecDeque::new(),
             ended_rounds: VecDeque::new(),
+            idle_rounds: 0,
             unsent,
             under_way: HashMap::new(),
             compensations: BTreeMap::new(),
@@ -232,6 +238,7 @@ impl<'a> FlowRun<'a> {
     }
 
     fn send(&mut self, attempt: Attempt) {
+        self.idle_rounds = 0;
         self.unsent.push(attempt.call.clone());
         self.under_way.insert(attempt.call.name.clone(), attempt);
     }
@@ -271,6 +278,7 @@ impl<'a> FlowRun<'a> {
     }
 
     async fn end_round(&mut self, index: usize) {
+        self.idle_rounds += 1;
         let graph = &self.graphs[index];
         let Some(Round { of, number, .. }) = graph.round else { return };
         let Work::Repeat { nodes, until, max_rounds } = &self.node(of).work else { return };
@@ -278,6 +286,9 @@ impl<'a> FlowRun<'a> {
         let after: BTreeSet<Text> = graph.progress.iter().flat_map(|node| &node.sources).cloned().collect();
         let failure = match condition_holds(until, &self.context(index)).await {
             Ok(true) => None,
+            Ok(_) if self.idle_rounds > MAX_IDLE_ROUNDS => Some(format!(
+                "node `{name}` went {MAX_IDLE_ROUNDS} rounds without a call, and did not meet its `until`"
+            )),
             Ok(_) if number < *max_rounds => {
                 return self.open(nodes, Some(Round { of, number: number + 1, previous: results, after }));
             }
