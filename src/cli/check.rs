@@ -100,10 +100,17 @@ async fn remotes(cluster: &Cluster) -> Vec<Finding> {
 
 async fn fleet(cluster: &Cluster, role: Role<'_>) -> Option<Finding> {
     let config = cluster.fleet.as_ref()?;
-    let reached = async { Bus::connect(config).await.map_err(|error| error.to_string())?.prepare().await };
+    let reached = async {
+        let bus = Bus::connect(config).await.map_err(|error| error.to_string())?;
+        bus.prepare().await?;
+        Ok::<_, String>(bus.raise_replicas().await)
+    };
     Some(match reached.await {
-        Ok(()) if matches!(role, Role::Worker(_)) => Finding::Fine(format!("fleet: JetStream at {}", config.url)),
-        Ok(()) => Finding::Fine(format!(
+        // A cluster that is listed with fewer than three servers may have no more.
+        Ok(Some(short)) if config.urls().count() < 3 => Finding::Note(format!("fleet: {short}")),
+        Ok(Some(short)) => Finding::Fault(format!("fleet: {short}")),
+        Ok(None) if matches!(role, Role::Worker(_)) => Finding::Fine(format!("fleet: JetStream at {}", config.url)),
+        Ok(None) => Finding::Fine(format!(
             "fleet: JetStream at {}; `check --worker` tries the models and servers of {}",
             config.url,
             config.agents.join(", ")

@@ -56,7 +56,7 @@ impl Engine {
 /// A JSON object, or for a form of one field just its value.
 fn read_form(schema: &Value, text: &str) -> Result<Map<String, Value>, String> {
     let properties = schema["properties"].as_object().cloned().unwrap_or_default();
-    let mut fields = match (serde_json::from_str(text), Vec::from_iter(&properties).as_slice()) {
+    let mut fields = match (json::parse_keeping_digits(text), Vec::from_iter(&properties).as_slice()) {
         (Ok(Value::Object(fields)), _) => fields,
         (Ok(value), [(name, field)]) if field["type"] != "string" => Map::from_iter([(name.to_string(), value)]),
         (_, [(name, _)]) => Map::from_iter([(name.to_string(), text.into())]),

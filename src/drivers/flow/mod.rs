@@ -23,7 +23,7 @@ pub async fn drive(mut link: Link, flow: Arc<Flow>, input: Text, takes_json: boo
         Some(Ok(agenda)) => Arc::new(agenda),
         Some(Err(fault)) => return link.finish(Err(fault)).await,
     };
-    let data = takes_json.then(|| serde_json::from_str::<serde_json::Value>(&input).ok()).flatten();
+    let data = takes_json.then(|| crate::protocol::json::parse_keeping_digits(&input).ok()).flatten();
     let mut run = FlowRun::start(&flow, data.map_or_else(|| input.into(), |data| Serde(data).into()));
     while let Some(nodes) = run.next_calls().await {
         let Instruction::Results(results) = link.report(Report::Nodes(nodes)).await else { return };
@@ -50,6 +50,6 @@ pub async fn drive(mut link: Link, flow: Arc<Flow>, input: Text, takes_json: boo
 
 /// A call's result as templates see it.
 pub fn result_context(ok: bool, text: &Text, structured: Option<&str>) -> Context {
-    let json = serde_json::from_str::<serde_json::Value>(structured.unwrap_or(text));
+    let json = crate::protocol::json::parse_keeping_digits(structured.unwrap_or(text));
     context! { ok, skipped => false, text => text.clone(), json => json.map_or(Context::UNDEFINED, |json| Serde(json).into()) }
 }

@@ -38,3 +38,18 @@ fn half_an_emoji_is_one_replacement_character() {
     assert_eq!(project.model.asked()[0].messages("user"), ["Notes \u{fffd}"]);
     assert_eq!(result(&project, "a")["line"]["data"]["title"], "\u{fffd} \u{1f600}");
 }
+
+#[test]
+fn a_flow_passes_on_every_digit_of_its_input_and_of_a_result() {
+    let cluster = "agents: { lead: { flow: flow.yaml, subagents: [echo], input_schema: { type: object } }, echo: {} }";
+    let project = Project::with_model(cluster, |_| format!(r#"{{"rate": {DECIMAL}}}"#).into());
+    project.write(
+        "flow.yaml",
+        "nodes:
+  first: { agent: echo, description: 'Order {{ input.n }}' }
+  second: { agent: echo, needs: [first], description: 'Rate {{ nodes.first.json.rate }}' }",
+    );
+    project.ok(&["run", &format!(r#"{{"n": {LONG}}}"#)]);
+    let prompts = Vec::from_iter(project.model.asked().iter().map(|asked| asked.messages("user").remove(0)));
+    assert_eq!(prompts, [format!("Order {LONG}"), format!("Rate {DECIMAL}")]);
+}
