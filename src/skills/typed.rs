@@ -4,6 +4,8 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
+use crate::protocol::json;
+
 use super::files::Home;
 use crate::config::{Flow, FrontMatter, Schema, is_cheap_to_check};
 
@@ -41,17 +43,17 @@ impl Typed {
 
     /// The result as data, if it is what `output_schema` promises. Without a schema, any text will do.
     pub fn check_output(&self, text: &str) -> Result<Option<Value>, String> {
-        let Some(schema) = &self.output_schema else { return Ok(serde_json::from_str(text).ok()) };
-        let output = serde_json::from_str(text).map_err(|error| format!("its output is not JSON ({error})"))?;
+        let Some(schema) = &self.output_schema else { return Ok(json::parse_keeping_digits(text).ok()) };
+        let output = json::parse(text).map_err(|error| format!("its output is not JSON ({error})"))?;
         if !is_cheap_to_check(schema, &output) {
             let checked = Schema::try_from(schema.clone())?.check(&output);
             checked.map_err(|error| format!("its output does not match `output_schema`: {error}"))?;
-            return Ok(Some(output));
+            return Ok(json::parse_keeping_digits(text).ok());
         }
         jsonschema::validate(schema, &output).map_err(|error| {
             format!("its output does not match `output_schema` at `{}`: {}", error.instance_path(), error.masked())
         })?;
-        Ok(Some(output))
+        Ok(json::parse_keeping_digits(text).ok())
     }
 }
 
