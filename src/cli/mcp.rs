@@ -138,11 +138,11 @@ async fn without_engine(place: &Place, work: impl AsyncFnOnce(&Host, &Cluster) -
 pub fn host(cluster: &Cluster, folder: &StateFolder, secrets: &Secrets) -> Outcome<Host> {
     let host = Host::new(&cluster.servers, secrets.clone());
     host.keep_logins_in(folder.logins());
-    let fence = Fence { state_dir: folder.path().into(), protected: Vec::new() };
+    let fence = Fence::new(cluster, folder.path().into(), Vec::new());
     // In a fleet, only the workers may have it.
     if cluster.workspace.is_dir() {
         let workspace = Workspace::open(&cluster.workspace, fence, secrets.clone())?;
-        host.mount(WORKSPACE, move || workspace.serve());
+        crate::gate::mount_workspace(&host, workspace);
     }
     Ok(host)
 }

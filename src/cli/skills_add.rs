@@ -41,7 +41,8 @@ impl Add {
             }),
         };
         secrets.learn_from_url(&self.source);
-        let download = Download::fetch(&self.source).map_err(|cause| Failure::refused(secrets.redact(&cause)))?;
+        let download = Download::fetch(&self.source, &cluster.workspace)
+            .map_err(|cause| Failure::refused(secrets.redact(&cause)))?;
         let (mut additions, refused) = download.additions();
         refused.iter().for_each(|line| output::note(&format!("skipped {}", inert_line(line))));
         let names = || additions.iter().map(|addition| &addition.skill.name);

@@ -113,3 +113,43 @@ pub fn normalise(path: &str) -> String {
     }
     format!("{}{}", if absolute { "/" } else { "" }, parts.join("/"))
 }
+
+/// The `private_files` key: globs in any letter case. One without a slash matches a name at any depth, and one with a slash starts at the root.
+#[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
+#[serde(try_from = "Vec<String>")]
+#[schemars(with = "Vec<String>")]
+pub struct PrivateFiles {
+    patterns: Vec<String>,
+    set: GlobSet,
+}
+
+impl PrivateFiles {
+    /// `path` starts at the workspace's root.
+    pub fn matches(&self, path: &std::path::Path) -> bool {
+        self.set.is_match(path)
+    }
+}
+
+impl TryFrom<Vec<String>> for PrivateFiles {
+    type Error = String;
+
+    fn try_from(patterns: Vec<String>) -> Result<Self, String> {
+        let mut set = GlobSetBuilder::new();
+        for pattern in &patterns {
+            let path = normalise(pattern.trim_start_matches('/'));
+            if path.is_empty() || leaves_root(&path) {
+                return Err(format!("`{pattern}` names nothing inside the workspace"));
+            }
+            let glob = if pattern.trim_end_matches('/').contains('/') { path } else { format!("**/{path}") };
+            let glob = GlobBuilder::new(&glob).literal_separator(true).case_insensitive(true).build();
+            set.add(glob.map_err(|error| error.to_string())?);
+        }
+        Ok(Self { set: set.build().map_err(|error| error.to_string())?, patterns })
+    }
+}
+
+impl PartialEq for PrivateFiles {
+    fn eq(&self, other: &Self) -> bool {
+        self.patterns == other.patterns
+    }
+}

@@ -8,7 +8,8 @@ use std::{
 use super::{Agent, Cluster, read_text};
 
 const LARGEST_MEMORY: usize = 64 << 10;
-pub const UNAPPROVED: &str = "it has appeared while a shell command runs that no person approved";
+pub const UNAPPROVED: &str =
+    "it appeared during a shell command that no person approved; once that has ended, check it and `touch` it";
 
 /// The agent's memory files as they are now, and a line on each that was left out.
 pub fn memory(cluster: &Cluster, agent: &Agent, is_unapproved: impl Fn(&Path) -> bool) -> (String, Vec<String>) {

@@ -35,7 +35,7 @@ pub use commands::command_table;
 pub use event_loop::{Exit, run};
 pub use feed::Update;
 pub use keymap::key_table;
-pub use outside::Errand;
+pub use outside::{Errand, set_editor_path};
 
 /// What nearly every view needs.
 mod prelude {

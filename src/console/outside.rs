@@ -1,9 +1,11 @@
 //! What leaves the console: a saved file, the clipboard, and the operator's editor.
 
 use std::{
+    ffi::OsString,
     fs::File,
     io::{self, Write as _},
     os::unix::fs::OpenOptionsExt,
+    sync::OnceLock,
 };
 
 use base64::{Engine, prelude::BASE64_STANDARD};
@@ -13,6 +15,13 @@ use super::{prelude::*, terminal::Screen};
 
 /// Terminals drop a longer copy, most of them silently.
 const COPIED_BYTES: u64 = 64 << 10;
+
+static EDITOR_PATH: OnceLock<Box<dyn Fn() -> OsString + Send + Sync>> = OnceLock::new();
+
+/// Says how to work out the editor's `PATH`, which must leave out the folders that agents can write.
+pub fn set_editor_path(path: impl Fn() -> OsString + Send + Sync + 'static) {
+    _ = EDITOR_PATH.set(Box::new(path));
+}
 
 /// What takes the terminal itself, and so is left to the event loop.
 #[derive(Debug, PartialEq)]
@@ -100,6 +109,7 @@ impl Errand {
         let file = OpenOptionsExt::mode(File::options().write(true).create_new(true), 0o400).open(&path)?;
         write_out(client, &artifact.content, file).await.map_err(io::Error::other)?;
         let mut command = tokio::process::Command::new(program);
+        command.envs(EDITOR_PATH.get().map(|path| ("PATH", path())));
         command.args(arguments).arg(&path).kill_on_drop(true);
         let status = screen.lend(async { command.status().await }).await?.map_err(|error| failed(&error))?;
         if status.success() { Ok(()) } else { Err(failed(&status)) }

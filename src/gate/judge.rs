@@ -70,6 +70,10 @@ impl Gate {
                 format!("Not run: invalid arguments for `{}`: {faults}", call.tool),
             );
         }
+        let route = match &tool.route {
+            Route::Mcp(tool) => Route::Mcp(super::tool_for_call(tool, site.inspection.as_ref())),
+            other => other.clone(),
+        };
         let judged = site.inspection.as_ref().map_or(arguments, |inspection| &inspection.arguments);
         let Ruling { action, reason } = match self.ruling(state, call, judged) {
             Ok(ruling) => ruling,
@@ -77,7 +81,7 @@ impl Gate {
                 Ruling { action: Action::Ask, reason: "no rule allows it, and it goes to a remote agent".into() }
             }
             Err(NoRule { detail }) => {
-                let default = by_default(&tool.route);
+                let default = by_default(&route);
                 Ruling { reason: detail.unwrap_or(default.reason), ..default }
             }
         };
@@ -92,7 +96,7 @@ impl Gate {
             _ if action == Action::Ask && by_person.is_none() && !super::remote::is_cleared(state, call) => {
                 Verdict::Ask { reason, needs_person: false }
             }
-            _ => Verdict::Run(tool.route.clone()),
+            _ => Verdict::Run(route),
         }
     }
 

@@ -22,4 +22,4 @@ pub use kit::*;
 pub use policy::Ruling;
 pub use rule_check::{schemas_of, unknown_argument};
 pub use same_call::call_fingerprint;
-pub use site::Site;
+pub use site::{Site, mount_workspace, tool_for_call};

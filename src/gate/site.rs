@@ -12,7 +12,7 @@ use super::bundled_tool;
 use crate::{
     config::{Agent, Cluster, ShellConfig, UNAPPROVED, WORKSPACE, memory},
     journal::StateFolder,
-    mcp::Host,
+    mcp::{Host, ToolDef},
     model::Models,
     protocol::TaskId,
     secrets::Secrets,
@@ -39,7 +39,7 @@ pub struct Site {
 #[derive(PartialEq)]
 struct Terms {
     root: PathBuf,
-    protected: Vec<PathBuf>,
+    fence: Fence,
     shell: ShellConfig,
 }
 
@@ -149,6 +149,9 @@ impl Site {
     fn take_skills(&mut self, library: Option<Library>) {
         self.skills = library.map(|library| (library, Instant::now()));
         self.open_workspace();
+        if let (Some((library, _)), Some(workspace)) = (&mut self.skills, &self.workspace) {
+            library.leave_out(|file| workspace.unapproved([file].into_iter()).is_some());
+        }
     }
 
     /// It stays as it is if its terms do, since it knows what each task has read and started.
@@ -160,18 +163,34 @@ impl Site {
         };
         let mut protected: Vec<PathBuf> = self.skills.as_ref().map_or_else(unused, |(library, _)| library.protected());
         protected.extend(cluster.sources.iter().cloned());
-        let terms = Terms { root: cluster.workspace.clone(), protected, shell: cluster.shell.clone() };
+        let fence = Fence::new(cluster, self.state_dir.clone(), protected);
+        let terms = Terms { root: cluster.workspace.clone(), fence, shell: cluster.shell.clone() };
         // A command that only reads has no cluster, and so no root.
         if self.terms.as_ref() != Some(&terms) && terms.root.is_absolute() {
-            let fence = Fence { state_dir: self.state_dir.clone(), protected: terms.protected.clone() };
-            let opened = Workspace::open(&terms.root, fence, self.secrets.clone())
+            let opened = Workspace::open(&terms.root, terms.fence.clone(), self.secrets.clone())
                 .map(|open| open.with_shell(terms.shell.clone()).succeeding(self.workspace.as_ref()));
             self.workspace = opened.inspect_err(|error| tracing::error!(%error, "the workspace cannot be opened")).ok();
             if let Some(workspace) = self.workspace.clone() {
-                self.host.mount(WORKSPACE, move || workspace.serve());
+                mount_workspace(&self.host, workspace);
             }
             self.terms = Some(terms);
         }
+    }
+}
+
+/// Serves the workspace, and keeps the other servers from running what an agent has put in it.
+pub fn mount_workspace(host: &Host, workspace: Workspace) {
+    let checker = workspace.clone();
+    host.check_starts(Arc::new(move |server| checker.check_server(server)));
+    host.mount(WORKSPACE, move || workspace.serve());
+}
+
+/// The tool as it counts for one call: the shell only reads if the sandbox sees to that.
+pub fn tool_for_call(tool: &Arc<ToolDef>, seen: Option<&Inspection>) -> Arc<ToolDef> {
+    if seen.is_some_and(|seen| seen.read_only) {
+        Arc::new(ToolDef { read_only: true, open_world: false, ..ToolDef::clone(tool) })
+    } else {
+        tool.clone()
     }
 }
 

@@ -33,12 +33,16 @@ pub struct Host {
     shared: Arc<Shared>,
 }
 
+/// Gives the variables that a server's process must have, or says why it must not start.
+type StartCheck = Arc<dyn Fn(&ServerConfig) -> Result<Vec<(&'static str, std::ffi::OsString)>, String> + Send + Sync>;
+
 /// What all the servers of a host have in common.
 pub(super) struct Shared {
     pub secrets: Secrets,
     pub stopping: CancellationToken,
     /// Whatever a shutdown must wait for holds a receiver.
     pub unfinished: watch::Sender<()>,
+    pub start_check: Mutex<Option<StartCheck>>,
     pub logins: Mutex<Option<PathBuf>>,
     notices: Mutex<Option<mpsc::UnboundedSender<Notice>>>,
 }
@@ -57,6 +61,7 @@ impl Host {
             secrets,
             stopping: CancellationToken::new(),
             unfinished: watch::Sender::new(()),
+            start_check: Mutex::default(),
             logins: Mutex::default(),
             notices: Mutex::default(),
         };
@@ -128,6 +133,11 @@ impl Host {
         let (sender, receiver) = mpsc::unbounded_channel();
         *locked(&self.shared.notices) = Some(sender);
         receiver
+    }
+
+    /// `check` is asked each time before a server's process starts.
+    pub fn check_starts(&self, check: StartCheck) {
+        *locked(&self.shared.start_check) = Some(check);
     }
 
     /// Where OAuth tokens are kept. It should be in the state folder, which the bundled tools cannot reach.

@@ -202,6 +202,8 @@ impl Server {
         let refuse = |why| Err(Failure::Refused(self.log.line(&format!("the tool `{}` {why}", tool.spec.name))));
         match locked(&self.catalog).as_ref().and_then(|catalog| catalog.by_name.get(&tool.name)) {
             None => refuse("is not offered by its server any more"),
+            // The bundled server's hints never change, though the gate narrows them for a read-only command.
+            Some((_, kind)) if self.is_mounted() => Ok(*kind),
             Some((now, _)) if (tool.read_only && !now.read_only) || (now.open_world && !tool.open_world) => {
                 refuse("has changed, and can do more than when this call was permitted; call it again")
             }

@@ -10,7 +10,7 @@ use std::{
 
 use tokio::{net::unix::pipe, process::Command};
 
-use super::{Group, Job, Output, minimal_environment, platform};
+use super::{FileCheck, Group, Job, Output, minimal_environment, passes_through, path_folders, platform};
 use crate::secrets::Secrets;
 
 /// Home folders are left out: they hold keys, and the start-up files that set our environment.
@@ -49,6 +49,11 @@ pub fn can_cover() -> bool {
     platform::can_cover()
 }
 
+/// Whether a program with nothing writable can have no effect: not on a file's mode or time, nor on another process.
+pub fn can_enforce_read_only() -> bool {
+    platform::check(&Network::None).is_ok() && platform::confines_signals() && can_cover()
+}
+
 impl Confinement {
     /// Why [`Self::spawn`] would refuse.
     pub fn check(&self) -> Result<(), String> {
@@ -68,7 +73,18 @@ impl Confinement {
     }
 
     /// Starts `command` with no input. It blocks briefly, and needs a runtime to be entered.
-    pub fn spawn(&self, mut command: Command, output_limit: usize, secrets: &Secrets) -> io::Result<Job> {
+    pub fn spawn(&self, command: Command, output_limit: usize, secrets: &Secrets) -> io::Result<Job> {
+        self.spawn_checked(command, output_limit, secrets, None)
+    }
+
+    /// Like [`Self::spawn`], and asks `check` before each use of a file.
+    pub fn spawn_checked(
+        &self,
+        mut command: Command,
+        output_limit: usize,
+        secrets: &Secrets,
+        check: Option<FileCheck>,
+    ) -> io::Result<Job> {
         self.check().map_err(io::Error::other)?;
         let scratch =
             tempfile::Builder::new().prefix("flightdeck-").permissions(fs::Permissions::from_mode(0o700)).tempdir()?;
@@ -80,15 +96,20 @@ impl Confinement {
         let (reader, writer) = io::pipe()?;
         command.env_clear().envs(self.environment(&temporary, secrets)).current_dir(&self.folder);
         command.stdin(Stdio::null()).stdout(writer.try_clone()?).stderr(writer);
-        platform::confine(&mut command, &terms, &temporary)?;
+        let supervisor = platform::confine(&mut command, &terms, &temporary, check)?;
         let pipe = pipe::Receiver::from_owned_fd(reader.into())?;
-        Ok(Job { group: Group::spawn(&mut command)?, pipe, output: Output::new(output_limit, secrets), scratch })
+        let group = Group::spawn(&mut command)?;
+        if let Some(supervisor) = supervisor {
+            supervisor.start()?;
+        }
+        Ok(Job { group, pipe, output: Output::new(output_limit, secrets), scratch })
     }
 
     /// Also the programs on `PATH`, with the libraries beside them, and the certificates that the environment names.
     fn all_readable(&self) -> Vec<PathBuf> {
-        let path = std::env::var_os("PATH").unwrap_or_default();
-        let programs = std::env::split_paths(&path).filter(|folder| folder.is_absolute()).flat_map(|folder| {
+        // A link that an earlier command left in the working folder must not open what it leads to.
+        let is_outside = |path: &PathBuf| path.is_absolute() && !passes_through(path, &self.folder);
+        let programs = path_folders().into_iter().filter(is_outside).flat_map(|folder| {
             // A version manager, such as pyenv, keeps the real programs beside its shims.
             let manager = folder.parent().filter(|parent| Some(*parent) != std::env::home_dir().as_deref());
             match manager {
@@ -101,7 +122,7 @@ impl Confinement {
             }
         });
         let certificates = ["SSL_CERT_FILE", "CURL_CA_BUNDLE", "REQUESTS_CA_BUNDLE", "NODE_EXTRA_CA_CERTS"];
-        let certificates = certificates.into_iter().filter_map(std::env::var_os).map(PathBuf::from);
+        let certificates = certificates.into_iter().filter_map(std::env::var_os).map(PathBuf::from).filter(is_outside);
         let given = self.readable.iter().chain(&self.writable).cloned();
         let all = SYSTEM.split(' ').map(PathBuf::from).chain(programs).chain(certificates).chain(given);
         all.filter_map(|path| path.canonicalize().ok()).collect()

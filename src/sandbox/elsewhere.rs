@@ -4,7 +4,7 @@ use std::{io, path::Path};
 
 use tokio::process::Command;
 
-use super::{Confinement, Network};
+use super::{Confinement, FileCall, FileCheck, Network};
 
 pub fn check(_: &Network) -> Result<(), String> {
     Err("confinement needs Linux".into())
@@ -14,6 +14,19 @@ pub fn can_cover() -> bool {
     false
 }
 
-pub fn confine(_: &mut Command, _: &Confinement, _: &Path) -> io::Result<()> {
-    Ok(())
+pub fn confines_signals() -> bool {
+    false
+}
+
+pub struct Supervisor(FileCheck);
+
+impl Supervisor {
+    pub fn start(self) -> io::Result<()> {
+        (self.0)(0, FileCall::Unknown);
+        Ok(())
+    }
+}
+
+pub fn confine(_: &mut Command, _: &Confinement, _: &Path, check: Option<FileCheck>) -> io::Result<Option<Supervisor>> {
+    Ok(check.map(Supervisor))
 }

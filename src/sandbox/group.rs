@@ -9,7 +9,9 @@ use tokio::{
 };
 
 /// Leads the group and waits on a pipe that only we hold. However we die, the kernel closes it.
-const WATCHDOG: &str = "trap '' HUP INT QUIT TERM TSTP TTIN TTOU; read _; kill -s TERM 0; sleep 0.2; kill -s KILL 0";
+/// It is not confined, so `command -p` takes `sleep` from the system's folders and never from our `PATH`.
+const WATCHDOG: &str =
+    "trap '' HUP INT QUIT TERM TSTP TTIN TTOU; read _; kill -s TERM 0; command -p sleep 0.2; kill -s KILL 0";
 
 /// Dropping it kills every process in the group.
 pub struct Group {
@@ -26,7 +28,6 @@ impl Group {
         let watchdog = Command::new("/bin/sh")
             .args(["-c", WATCHDOG, "flightdeck-watchdog"])
             .env_clear()
-            .envs(std::env::var_os("PATH").map(|path| ("PATH", path)))
             .current_dir("/")
             .stdin(Stdio::piped())
             .stdout(Stdio::null())

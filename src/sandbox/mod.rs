@@ -2,15 +2,19 @@
 
 mod confine;
 mod environment;
+mod file_call;
 mod group;
 mod job;
 mod output;
 #[cfg_attr(target_os = "linux", path = "linux/mod.rs")]
 #[cfg_attr(not(target_os = "linux"), path = "elsewhere.rs")]
 mod platform;
+mod search_path;
 
-pub use confine::{Confinement, Network, can_cover};
+pub use confine::{Confinement, Network, can_cover, can_enforce_read_only};
 pub use environment::minimal_environment;
+pub use file_call::{FileCall, FileCheck};
 pub use group::Group;
 pub use job::{Ending, Job};
 pub use output::Output;
+pub use search_path::{join_path, passes_through, path_folders, path_outside};

@@ -41,7 +41,8 @@ pub struct Addition {
 
 impl Download {
     /// `source` is a path, a Git URL with an optional `#sub/folder`, or the address of a folder on GitHub.
-    pub fn fetch(source: &str) -> Result<Self, String> {
+    /// Git is not taken from `workspace`, where an agent could have put it.
+    pub fn fetch(source: &str, workspace: &Path) -> Result<Self, String> {
         if let Ok(path) = Path::new(source).canonicalize() {
             let folder = if path.is_dir() { &path } else { path.parent().unwrap_or(&path) };
             return Ok(Self { top: folder.into(), folder: folder.into(), _clone: None });
@@ -57,6 +58,7 @@ impl Download {
         );
         let top = clone.path().canonicalize().map_err(|error| error.to_string())?.join(name);
         let mut git = Command::new("git");
+        git.env("PATH", crate::sandbox::path_outside(workspace));
         git.args(["-c", "core.hooksPath=/dev/null", "-c", "protocol.ext.allow=never", "clone", "--quiet", "--depth=1"]);
         git.args(branch.map(|branch| format!("--branch={branch}"))).args(["--", url]).arg(&top);
         let output = git.env("GIT_LFS_SKIP_SMUDGE", "1").stdin(Stdio::null()).output();

@@ -88,7 +88,9 @@ impl Library {
         });
         // An installed environment is not asked: starting its Python would run packages' code unconfined.
         if !modules.is_empty() && !requirements.iter().any(|list| list.kind == Kind::Python) {
-            let output = Command::new("python3").args(["-I", "-c", FIND_MODULES]).args(&modules).output();
+            let path = crate::sandbox::path_outside(&self.cluster.workspace);
+            let output =
+                Command::new("python3").env("PATH", path).args(["-I", "-c", FIND_MODULES]).args(&modules).output();
             let missing = output
                 .map(|output| String::from_utf8_lossy(&output.stdout).trim().replace(' ', ", "))
                 .unwrap_or_default();

@@ -89,6 +89,14 @@ impl Library {
         Self { cluster, places, shared, private, roots, searches }
     }
 
+    /// Leaves out the skills whose `SKILL.md` is refused.
+    pub fn leave_out(&mut self, is_refused: impl Fn(&Path) -> bool) {
+        for skills in self.shared.values_mut().chain(self.private.values_mut()) {
+            skills.retain(|skill| !is_refused(&skill.path));
+        }
+        self.shared.retain(|_, skills| !skills.is_empty());
+    }
+
     /// Whether a new scan might find something else.
     pub fn is_stale(&self) -> bool {
         self.searches.iter().any(Discovery::is_stale)

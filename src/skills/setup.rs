@@ -11,7 +11,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::{Library, Skill};
 use crate::{
-    sandbox::{Confinement, Network},
+    sandbox::{Confinement, Network, path_outside},
     secrets::Secrets,
 };
 
@@ -93,6 +93,7 @@ impl Requirements {
             writable: vec![folder.clone()],
             readable: skill.home.folders().iter().chain(&shell.readable).cloned().collect(),
             network: Network::Any,
+            variables: vec![("PATH".into(), path_outside(&library.cluster.workspace).to_string_lossy().into())],
             allow_unconfined: shell.allow_unconfined,
             ..Confinement::default()
         };

@@ -21,10 +21,10 @@ pub struct SearchRules {
 }
 
 impl SearchRules {
-    /// The tools whose rules limit a call of `tool`, which has no server prefix. None, unless it is a search.
+    /// The tools whose rules limit a call of `tool`, which has no server prefix. None, unless it can search.
     pub fn tools_for(tool: &str) -> Vec<String> {
         let tools: &[&str] = match tool {
-            "grep" => &[tool, "read_file"],
+            "grep" | "shell" => &[tool, "read_file"],
             "glob" | "list_dir" => &[tool],
             _ => &[],
         };

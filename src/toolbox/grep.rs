@@ -85,12 +85,12 @@ impl Grep {
             .line_number(false)
             .bom_sniffing(false)
             .build();
-        let all_private = protect::is_private(&place);
+        let all_private = protect::is_private(&workspace.root, &place);
         let mut results = Results { limit: listed(self.limit), ..Results::default() };
         let (mut buffer, mut files, mut searched) = (Vec::new(), 0, 0);
         let globs = [self.glob.as_deref(), self.exclude.as_deref()];
         let skipped = Walk::run(&workspace.root, &place, globs, filter, cancel, &mut |found, skipped| {
-            if all_private || found.path.iter().any(protect::is_private_name) {
+            if all_private || protect::is_private_path(&workspace.root, found.path) {
                 skipped.private += 1;
                 return Ok(());
             }

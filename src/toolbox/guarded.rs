@@ -1,4 +1,4 @@
-//! The protected paths that exist now, found so that a shell command can be kept from them.
+//! The protected and private paths that exist now, found so that a shell command can be kept from them.
 
 use std::{
     ffi::OsStr,
@@ -8,104 +8,132 @@ use std::{
 };
 
 use super::{
-    protect::{STEERING, is_private_name},
-    root::{Root, folded, real},
+    git_hooks,
+    private::{is_private_by_place, is_private_name},
+    root::{Root, real},
+    steering,
 };
-use crate::protocol::Hash;
+use crate::{protocol::Hash, sandbox::Confinement};
 
 /// Each costs a mount.
 const MAX_GUARDED: usize = 2000;
 
 #[derive(Default)]
 pub struct Guarded {
-    /// Files and folders that steer agents.
+    /// The outermost files and folders that only a person may change.
     pub steering: Vec<(PathBuf, Identity)>,
-    /// `.env*`, and folders that cannot be listed, since they might hold one.
+    /// What Git runs or is set up by, whether or not it exists.
+    pub git_paths: Vec<PathBuf>,
+    /// Private files, and folders that cannot be listed, since they might hold one.
     private: Vec<PathBuf>,
+    /// Folders that hold a file which would stop being private if they were renamed.
+    pinned: Vec<PathBuf>,
 }
 
 /// Of the folder that an entry is in, its name, and where it leads if it is a link. That outlasts an editor's save and
 /// a move of the folder.
 pub type Identity = Hash;
 
-fn identity(folder: u64, path: &Path) -> Identity {
-    let link = path.read_link().unwrap_or_default();
-    let [name, link] = [path.file_name().unwrap_or_default(), link.as_os_str()].map(OsStr::as_encoded_bytes);
+pub fn identity(entry: &Path) -> Identity {
+    let folder = entry.parent().and_then(|folder| folder.metadata().ok()).map_or(0, |folder| folder.ino());
+    let link = entry.read_link().unwrap_or_default();
+    let [name, link] = [entry.file_name().unwrap_or_default(), link.as_os_str()].map(OsStr::as_encoded_bytes);
     Hash::of(&[&folder.to_le_bytes()[..], name, b"/", link].concat())
 }
 
-/// Tells by its name, and whether it is a link, if an entry of the folder steers agents.
-fn steers_in(root: &Root, folder: &Path) -> impl Fn(&OsStr, bool) -> bool {
-    let above = folded(folder.file_name().unwrap_or_default());
-    let fenced = root.fence.protected.iter().filter(|path| path.parent() == Some(folder));
-    let named = STEERING.iter().filter_map(|(name, _)| match name.split_once('/') {
-        Some((parent, name)) => (parent == above).then_some(name),
-        None => Some(*name),
-    });
-    let names: Vec<_> =
-        fenced.filter_map(|path| path.file_name()).chain(named.map(AsRef::as_ref)).map(folded).collect();
-    move |name, is_link| {
-        let lower = folded(name);
-        // Links are not followed here, so one in place of `.claude` counts as the skills that it may lead to.
-        let opens = |(path, _): &(&str, _)| path.split_once('/').is_some_and(|(first, _)| first == lower);
-        names.contains(&lower) || (is_link && STEERING.iter().any(opens))
-    }
-}
-
-/// The names on the way to `path` that steer agents, whether or not they exist.
-pub fn steering_on_the_way<'a>(root: &'a Root, path: &'a Path) -> impl Iterator<Item = (&'a Path, Identity)> {
-    path.ancestors().filter_map(|entry| {
-        let folder = entry.parent().filter(|folder| folder.starts_with(&root.path))?;
-        let inode = || folder.metadata().map_or(0, |folder| folder.ino());
-        steers_in(root, folder)(entry.file_name()?, entry.is_symlink()).then(|| (entry, identity(inode(), entry)))
-    })
+/// The protected entries on the way to `path`, innermost first, whether or not they exist.
+pub fn protected_on_the_way<'a>(root: &'a Root, path: &'a Path) -> impl Iterator<Item = &'a Path> {
+    let inside = path.ancestors().take_while(|entry| entry.starts_with(&root.path) && *entry != root.path);
+    inside.filter(|entry| steering::cause(root, entry, entry.is_symlink()).is_some())
 }
 
 impl Guarded {
     /// Lists every folder, ignored ones too.
     pub fn find(root: &Root) -> Self {
-        let (mut found, mut ahead) = (Self::default(), vec![root.path.clone()]);
-        while let Some(folder) = ahead.pop() {
-            if found.search(root, &folder, &mut ahead).is_err() {
+        Self::find_hiding(root, &mut |_| false)
+    }
+
+    /// Also treats as private each file, by its path from the root, that `hides` chooses.
+    pub fn find_hiding(root: &Root, hides: &mut dyn FnMut(&Path) -> bool) -> Self {
+        let (mut found, mut ahead) = (Self::default(), vec![(root.path.clone(), false)]);
+        found.git_paths.extend(root.path.ancestors().skip(1).flat_map(git_hooks::paths));
+        while let Some((folder, is_protected)) = ahead.pop() {
+            if found.search(root, &folder, is_protected, &mut ahead, hides).is_err() {
                 found.private.push(folder);
+            }
+        }
+        found.git_paths.retain(|path| path.starts_with(&root.path));
+        for path in &found.git_paths {
+            if path.exists() && protected_on_the_way(root, path).next().is_none() {
+                found.steering.push((path.clone(), identity(path)));
             }
         }
         found
     }
 
-    fn search(&mut self, root: &Root, folder: &Path, ahead: &mut Vec<PathBuf>) -> io::Result<()> {
-        let steers = steers_in(root, folder);
+    fn search(
+        &mut self,
+        root: &Root,
+        folder: &Path,
+        is_protected: bool,
+        ahead: &mut Vec<(PathBuf, bool)>,
+        hides: &mut dyn FnMut(&Path) -> bool,
+    ) -> io::Result<()> {
         // A folder that can be listed but not entered hides its files from a mount, though not from a later `chmod`.
-        let inode = folder.join(".").metadata()?.ino();
+        folder.join(".").metadata()?;
         for entry in fs::read_dir(folder)? {
             let entry = entry?;
-            let name = entry.file_name();
-            if is_private_name(&name) {
-                self.private.push(entry.path());
-                continue;
+            let (name, path, kind) = (entry.file_name(), entry.path(), entry.file_type()?);
+            // A link in a protected folder, such as `.claude/skills`, protects what it leads to.
+            let steers = if is_protected {
+                kind.is_symlink() && real(&path, true, &mut Vec::new()).is_ok_and(|to| !self.is_protected(&to))
+            } else {
+                steering::cause(root, &path, kind.is_symlink()).is_some()
+            };
+            if steers {
+                self.steering.push((path.clone(), identity(&path)));
             }
-            let kind = entry.file_type()?;
-            if steers(&name, kind.is_symlink()) {
-                self.steering.push((entry.path(), identity(inode, &entry.path())));
-            }
-            if kind.is_dir() && name != ".git" && !root.is_state(&entry.path()) {
-                ahead.push(entry.path());
+            let relative = path.strip_prefix(&root.path).unwrap_or(&path);
+            if name == ".git" {
+                self.git_paths.extend(git_hooks::paths(folder));
+            } else if is_private_name(&name) {
+                self.private.push(path);
+            } else if is_private_by_place(root, relative) || (kind.is_file() && hides(relative)) {
+                self.pinned.push(folder.into());
+                self.private.push(path);
+            } else if kind.is_dir() && !root.is_state(&path) {
+                ahead.push((path, is_protected || steers));
             }
         }
         Ok(())
     }
 
-    /// What a command must not change, and what it must not read.
-    pub fn covers(&self, root: &Root) -> Result<[Vec<PathBuf>; 2], String> {
+    fn is_protected(&self, path: &Path) -> bool {
+        self.steering.iter().any(|(protected, _)| path.starts_with(protected))
+    }
+
+    /// Adds what a command must not change, read or rename.
+    pub fn apply_to(&self, root: &Root, confinement: &mut Confinement) -> Result<(), String> {
         if self.steering.len() + self.private.len() > MAX_GUARDED {
             return Err(format!("the workspace has over {MAX_GUARDED} protected paths to guard; set `unlock`"));
         }
         let target = |path: &PathBuf| real(path, true, &mut Vec::new()).ok().filter(|to| to.exists());
         let inside = |path: &PathBuf| path.starts_with(&root.path);
         // The fence may hold the root itself, or a folder above it.
-        let whole = root.fence.protected.iter().find(|path| root.path.starts_with(path)).map(|_| &root.path);
+        let whole = root.fence.paths().find(|path| root.path.starts_with(path)).map(|_| &root.path);
         let steering = self.steering.iter().map(|(path, _)| path).chain(whole);
-        let private = self.private.iter().filter_map(target).filter(inside);
-        Ok([steering.filter_map(target).filter(inside).collect(), private.collect()])
+        confinement.read_only.extend(steering.filter_map(target).filter(inside));
+        confinement.hidden.extend(self.private.iter().filter_map(target).filter(inside));
+        let above_git_paths = self.git_paths.iter().filter_map(|path| path.parent());
+        for folder in self.pinned.iter().map(PathBuf::as_path).chain(above_git_paths) {
+            pin(root, folder, confinement);
+        }
+        Ok(())
     }
+}
+
+/// Keeps `folder`, and those above it in the workspace, from being renamed.
+pub fn pin(root: &Root, folder: &Path, confinement: &mut Confinement) {
+    let inside = folder.ancestors().filter(|path| path.starts_with(&root.path) && *path != root.path);
+    confinement.pinned.extend(inside.filter(|path| path.is_dir()).map(Path::to_owned));
 }

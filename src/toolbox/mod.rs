@@ -2,14 +2,18 @@
 
 mod apply;
 mod change;
+mod command_guard;
 mod draft;
 mod filter;
+mod git_hooks;
 mod glob;
 mod grant;
 mod grep;
 mod guarded;
 mod history;
 mod preview;
+mod private;
+mod programs;
 mod protect;
 mod read;
 mod reader;
@@ -18,6 +22,7 @@ mod root;
 mod script;
 mod server;
 mod shell;
+mod steering;
 mod tasks;
 mod text;
 mod tools;
@@ -37,6 +42,7 @@ pub use self::{
     filter::SearchRules,
     grant::{Grant, Receipt},
     preview::Preview,
+    programs::Programs,
     protect::Inspection,
     tools::RESTORE,
     vigil::end_left_over_vigils,
@@ -47,15 +53,34 @@ use self::{
     tools::{Request, SHELL},
     vigil::Vigils,
 };
-use crate::{config::ShellConfig, protocol::TaskId, secrets::Secrets};
+use crate::{
+    config::{Cluster, PrivateFiles, ShellConfig},
+    protocol::TaskId,
+    secrets::Secrets,
+};
 
 /// What an agent must not reach on its own, because it decides what agents may do.
-#[derive(Debug, Clone, Default)]
+#[derive(Debug, Clone, Default, PartialEq)]
 pub struct Fence {
     /// Unreachable and unlisted, even inside the root.
     pub state_dir: PathBuf,
     /// Canonical files and folders that only a person may let an agent change.
     pub protected: Vec<PathBuf>,
+    /// Code that runs outside the sandbox, which is protected in the same way.
+    pub programs: Programs,
+    /// What the user adds to the well-known credential files.
+    pub private: PrivateFiles,
+}
+
+impl Fence {
+    pub fn new(cluster: &Cluster, state_dir: PathBuf, protected: Vec<PathBuf>) -> Self {
+        Self { state_dir, protected, programs: Programs::of_cluster(cluster), private: PrivateFiles::default() }
+    }
+
+    /// All that is protected by its path.
+    fn paths(&self) -> impl Iterator<Item = &PathBuf> {
+        self.protected.iter().chain(&self.programs.paths)
+    }
 }
 
 #[derive(Clone)]
@@ -140,7 +165,7 @@ impl Workspace {
         match tool {
             SHELL => {
                 let protected = shell::needs_person(self, arguments["unlock"] == true).map(String::from);
-                Inspection { arguments: arguments.clone(), protected }
+                Inspection { arguments: arguments.clone(), protected, read_only: shell::is_read(arguments) }
             }
             _ => protect::inspect(&self.root, tool, arguments),
         }
@@ -158,7 +183,7 @@ impl Workspace {
         match change.plan(self) {
             Ok(plan) => Ok(Some(Preview::of(&plan, change.text_bytes(), &self.secrets))),
             // Whether an edit matches would tell the model what the file holds, with nobody asked.
-            Err(_) if places.iter().any(protect::is_private) => Ok(None),
+            Err(_) if places.iter().any(|place| protect::is_private(&self.root, place)) => Ok(None),
             Err(cause) => Err(cause),
         }
     }

@@ -1,22 +1,16 @@
 //! Which calls need a person whatever policy says, and the paths that policy should judge.
 
-use std::{ffi::OsStr, path::Path};
+use std::path::Path;
 
 use serde_json::Value;
 
 use super::{
-    root::{Place, Root, folded, is_within, real},
+    git_hooks,
+    private::private_part,
+    root::{Place, Root, is_within, real},
+    steering,
     tools::{Access, Spec},
 };
-
-/// At any depth, these steer agents or make programs run.
-pub const STEERING: [(&str, &str); 5] = [
-    (".git", "belongs to a Git repository's own files"),
-    ("AGENTS.md", "holds instructions for agents"),
-    ("flightdeck.yaml", "is a cluster file"),
-    (".agents/skills", "is in a skills folder"),
-    (".claude/skills", "is in a skills folder"),
-];
 
 #[derive(Debug, Clone, PartialEq, serde::Serialize, serde::Deserialize)]
 pub struct Inspection {
@@ -25,10 +19,13 @@ pub struct Inspection {
     pub arguments: Value,
     /// Why a person must approve.
     pub protected: Option<String>,
+    /// The tool may write, but the sandbox makes this call a read.
+    #[serde(default)]
+    pub read_only: bool,
 }
 
 pub fn inspect(root: &Root, tool: &str, arguments: &Value) -> Inspection {
-    let mut inspection = Inspection { arguments: arguments.clone(), protected: None };
+    let mut inspection = Inspection { arguments: arguments.clone(), protected: None, read_only: false };
     let (Some(spec), Some(fields)) = (Spec::named(tool), inspection.arguments.as_object_mut()) else {
         return inspection;
     };
@@ -64,13 +61,14 @@ pub fn enforce(root: &Root, place: &Place, access: Access, by_person: bool) -> R
     }
 }
 
-pub fn is_private_name(name: &OsStr) -> bool {
-    name.as_encoded_bytes().get(..4).is_some_and(|start| start.eq_ignore_ascii_case(b".env"))
+/// Whether even reading it needs a person.
+pub fn is_private(root: &Root, place: &Place) -> bool {
+    spellings(place).any(|path| is_private_path(root, path))
 }
 
-/// Whether even reading it needs a person.
-pub fn is_private(place: &Place) -> bool {
-    spellings(place).flatten().any(is_private_name)
+/// `path` starts at the root, and has no link in it.
+pub fn is_private_path(root: &Root, path: &Path) -> bool {
+    private_part(root, path).is_some()
 }
 
 fn spellings(place: &Place) -> impl Iterator<Item = &Path> {
@@ -80,7 +78,7 @@ fn spellings(place: &Place) -> impl Iterator<Item = &Path> {
 fn reason(root: &Root, place: &Place, access: Access) -> Option<String> {
     let cause = match access {
         Access::List => None,
-        _ if is_private(place) => Some("may hold credentials (.env*)"),
+        _ if is_private(root, place) => Some("may hold credentials"),
         Access::Read => None,
         Access::Write | Access::Unlink => steers(root, place),
     };
@@ -90,20 +88,45 @@ fn reason(root: &Root, place: &Place, access: Access) -> Option<String> {
 fn steers(root: &Root, place: &Place) -> Option<&'static str> {
     let full = root.path.join(&place.path);
     if root.fence.protected.iter().any(|protected| is_within(&full, protected)) {
-        return Some("is part of the cluster's own definition");
+        return Some(steering::DEFINITION);
     }
-    let as_searched = |path: &Path| format!("/{}/", folded(path.as_os_str()));
-    let spellings: Vec<String> = spellings(place).map(as_searched).collect();
-    let folders = || full.ancestors().skip(1).take_while(|folder| folder.starts_with(&root.path));
-    let covers = |name: &str| {
-        let searched = as_searched(name.as_ref());
-        // `AGENTS.md` is often a link to a file of another name, which then steers just as much.
-        let leads_here = |folder: &Path| {
-            let named = folder.join(name);
-            named.symlink_metadata().is_ok()
-                && real(&named, true, &mut Vec::new()).is_ok_and(|to| is_within(&full, &to))
-        };
-        spellings.iter().any(|spelling| spelling.contains(&searched)) || folders().any(leads_here)
-    };
-    STEERING.into_iter().find(|(name, _)| covers(name)).map(|(_, cause)| cause)
+    if root.fence.programs.paths.iter().any(|program| is_within(&full, program)) {
+        return Some(steering::PROGRAM);
+    }
+    for entry in spellings(place).flat_map(Path::ancestors).filter(|entry| entry.file_name().is_some()) {
+        if let Some(cause) = steering::cause(root, &root.path.join(entry), false) {
+            return Some(cause);
+        }
+    }
+    for folder in full.ancestors().skip(1) {
+        if git_hooks::paths(folder).iter().any(|path| is_within(&full, path)) {
+            return Some(steering::RUNS_BY_ITSELF);
+        }
+        if folder.starts_with(&root.path)
+            && let Some(cause) = linked_from(root, folder, &full)
+        {
+            return Some(cause);
+        }
+    }
+    None
+}
+
+/// `AGENTS.md` is often a link to a file of another name, which then steers just as much. So does the target of a
+/// link in a protected folder, such as `.claude/skills`.
+fn linked_from(root: &Root, folder: &Path, full: &Path) -> Option<&'static str> {
+    let leads_here = |link: &Path| real(link, true, &mut Vec::new()).is_ok_and(|to| is_within(full, &to));
+    let is_link = |entry: &std::fs::DirEntry| entry.file_type().is_ok_and(|kind| kind.is_symlink());
+    for (cause, names) in steering::NAMES {
+        for name in *names {
+            let entry = folder.join(name);
+            if entry.symlink_metadata().is_err() || steering::cause(root, &entry, false).is_none() {
+                continue;
+            }
+            let mut inner_links = entry.read_dir().into_iter().flatten().flatten().filter(is_link);
+            if leads_here(&entry) || inner_links.any(|link| leads_here(&link.path())) {
+                return Some(cause);
+            }
+        }
+    }
+    None
 }

@@ -1,22 +1,20 @@
 //! `shell`: a confined command, in the foreground or kept until its task ends.
 
-use std::{
-    fmt::Write,
-    path::{Path, PathBuf},
-    sync::Arc,
-    time::Duration,
-};
+use std::{fmt::Write, path::Path, sync::Arc, time::Duration};
 
 use rmcp::model::CallToolResult;
 use serde::Deserialize;
-use serde_json::json;
+use serde_json::{Value, json};
 use tokio::{process::Command, sync::watch, task::JoinHandle};
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 use super::{
     Grant, Workspace,
-    guarded::Guarded,
+    command_guard::CommandGuard,
+    filter::PathFilter,
+    guarded::{Guarded, pin},
     server::answer,
+    tools::SHELL,
     vigil::{Findings, Vigil},
 };
 use crate::sandbox::{self, Confinement, Ending, Job, Network, Output};
@@ -38,6 +36,9 @@ pub struct Shell {
     /// Lifts the guard on protected files.
     #[serde(default)]
     unlock: bool,
+    /// Nothing is writable but the temporary folder, and there is no network.
+    #[serde(default)]
+    read_only: bool,
 }
 
 /// Dropping it stops the command.
@@ -51,7 +52,7 @@ pub struct Running {
 /// Why a command needs a person, whatever policy says.
 pub fn needs_person(workspace: &Workspace, unlock: bool) -> Option<&'static str> {
     if unlock {
-        Some("the command may change protected files and read .env*")
+        Some("the command may change protected files and read private ones")
     } else if !workspace.shell.allow_unconfined && !sandbox::can_cover() {
         Some("user namespaces are off here, so a command cannot be kept from protected files")
     } else {
@@ -59,30 +60,65 @@ pub fn needs_person(workspace: &Workspace, unlock: bool) -> Option<&'static str>
     }
 }
 
+/// Whether a shell call with these arguments can have no effect, so that policy may treat it as a read.
+pub fn is_read(arguments: &Value) -> bool {
+    let only_reads = |shell: Shell| shell.read_only && !shell.unlock && shell.job_to_stop().is_none();
+    Shell::deserialize(arguments).is_ok_and(only_reads) && sandbox::can_enforce_read_only()
+}
+
+/// Makes Git compare only sizes and times, which a hidden file shares with its stand-in.
+const GIT_VARIABLES: [(&str, &str); 5] = [
+    ("GIT_CONFIG_COUNT", "2"),
+    ("GIT_CONFIG_KEY_0", "core.checkStat"),
+    ("GIT_CONFIG_VALUE_0", "minimal"),
+    ("GIT_CONFIG_KEY_1", "core.trustCtime"),
+    ("GIT_CONFIG_VALUE_1", "false"),
+];
+
 impl Shell {
+    /// Some models fill in every argument, so 0 stands for none.
+    fn job_to_stop(&self) -> Option<u32> {
+        self.stop.filter(|number| *number > 0)
+    }
+
+    /// Refuses arguments that contradict each other.
+    fn validate(&self) -> Result<(), String> {
+        if self.read_only && (self.unlock || self.job_to_stop().is_some()) {
+            return Err("`read_only` cannot be combined with `unlock` or `stop`".into());
+        }
+        Ok(())
+    }
+
     /// All but the guard on protected files, which takes a search.
     pub fn confinement(&self, workspace: &Workspace) -> Result<Confinement, String> {
+        self.validate()?;
         if self.command.len() > MAX_COMMAND_BYTES || self.command.contains('\0') {
             return Err(format!("a command has at most {MAX_COMMAND_BYTES} bytes, and no NUL"));
         }
         let (root, config) = (&workspace.root, &workspace.shell);
-        let guarded = root.fence.protected.iter().filter(|_| !self.unlock).chain([&root.fence.state_dir]);
-        let above = guarded.flat_map(|path| path.ancestors().skip(1));
-        let mut pinned: Vec<PathBuf> =
-            above.filter(|path| path.starts_with(&root.path) && *path != root.path).map(Into::into).collect();
-        pinned.sort();
-        pinned.dedup();
-        let confinement = Confinement {
+        let mut variables = Vec::from(GIT_VARIABLES.map(|(name, value)| (name.to_owned(), value.to_owned())));
+        if !root.fence.programs.module_folders.is_empty() {
+            // A server would load the cache, so it is protected.
+            variables.push(("PYTHONDONTWRITEBYTECODE".into(), "1".into()));
+        }
+        variables.extend(config.env.clone());
+        let mut confinement = Confinement {
             folder: root.path.clone(),
-            writable: vec![root.path.clone()],
             readable: config.readable.clone(),
-            read_only: Vec::new(),
             hidden: vec![root.fence.state_dir.clone()],
-            pinned,
-            network: config.granted_network(),
-            variables: config.env.clone().into_iter().collect(),
+            variables,
             allow_unconfined: config.allow_unconfined,
+            ..Confinement::default()
         };
+        if self.read_only {
+            confinement.readable.push(root.path.clone());
+        } else {
+            confinement.writable.push(root.path.clone());
+            confinement.network = config.granted_network();
+        }
+        for path in root.fence.paths().filter(|_| !self.unlock).chain([&root.fence.state_dir]) {
+            pin(root, path.parent().unwrap_or(path), &mut confinement);
+        }
         let hint = "the operator can accept the risk with `shell: { allow_unconfined: true }` in the cluster file";
         confinement.check().map_err(|cause| format!("the shell cannot be confined: {cause}; {hint}"))?;
         Ok(confinement)
@@ -94,8 +130,10 @@ impl Shell {
         grant: Grant,
         cancel: CancellationToken,
     ) -> Result<CallToolResult, String> {
-        let (task, background, mut text) = (grant.task, self.background, String::new());
-        if let Some(number) = self.stop.filter(|number| *number > 0) {
+        let (task, background, read_only) = (grant.task, self.background, self.read_only);
+        let mut text = String::new();
+        self.validate()?;
+        if let Some(number) = self.job_to_stop() {
             let job = workspace.tasks.take_jobs(task, |job| job.number == number).pop();
             let job = job.ok_or_else(|| format!("this task has no job {number}"))?;
             job.stop.token().cancel();
@@ -127,7 +165,7 @@ impl Shell {
             None => _ = writeln!(text, "[job {number} runs until this task ends; later shell calls show its output]"),
         }
         if failed && hit_a_wall(&output) {
-            text += &walls(&workspace);
+            text += &walls(&workspace, read_only);
         }
         for earlier in workspace.tasks.take_jobs(task, |job| job.ending.is_finished()) {
             text += &earlier.last_report().await;
@@ -154,19 +192,30 @@ impl Shell {
             return Err(format!("{reason}, so a person must approve this call"));
         }
         let since = workspace.tasks.now();
-        let guarded = (!self.unlock).then(|| Guarded::find(&workspace.root));
+        // A read-only command runs unasked, so it must not read what policy keeps from `read_file`.
+        let mut filter = match grant.search_rules.as_ref().filter(|_| self.read_only) {
+            Some(rules) => PathFilter::new(&workspace.root, rules, SHELL, &json!({"command": self.command})),
+            None => PathFilter::default(),
+        };
+        let guarded =
+            (!self.unlock).then(|| Guarded::find_hiding(&workspace.root, &mut |path| filter.hides(path, false)));
         if let Some(guarded) = guarded.as_ref().filter(|_| sandbox::can_cover()) {
-            let [read_only, hidden] = guarded.covers(&workspace.root)?;
-            confinement.read_only = read_only;
-            confinement.hidden.extend(hidden);
+            guarded.apply_to(&workspace.root, &mut confinement)?;
         }
+        let guard =
+            guarded.as_ref().map(|it| CommandGuard::new(workspace.root.clone(), it.git_paths.clone(), self.read_only));
         // Models write Bash.
         let mut command = Command::new(if Path::new("/bin/bash").exists() { "/bin/bash" } else { "/bin/sh" });
         command.args(["-c", "--", &self.command]);
         let unstarted = |error| format!("cannot start the command: {error}");
-        let vigil = guarded.filter(|_| !grant.by_person).map(|guarded| Vigil::begin(&workspace, &guarded, since));
-        let vigil = vigil.transpose().map_err(unstarted)?;
-        let job = confinement.spawn(command, workspace.shell.max_output_bytes, &workspace.secrets);
+        let vigil = match (&guarded, &guard) {
+            (Some(guarded), Some(guard)) if !grant.by_person && !self.read_only => {
+                Some(Vigil::begin(&workspace, guarded, guard.clone(), since).map_err(unstarted)?)
+            }
+            _ => None,
+        };
+        let check = guard.as_ref().map(CommandGuard::check);
+        let job = confinement.spawn_checked(command, workspace.shell.max_output_bytes, &workspace.secrets, check);
         let job = job.inspect_err(|_| drop(vigil.as_deref().map(Vigil::end))).map_err(unstarted)?;
         let limit = (!self.background).then_some(workspace.shell.timeout_seconds.0);
         let number = if self.background { workspace.tasks.next_job(grant.task) } else { 0 };
@@ -218,14 +267,18 @@ fn hit_a_wall(output: &str) -> bool {
 }
 
 /// Said only when it matters, instead of in every request.
-fn walls(workspace: &Workspace) -> String {
+fn walls(workspace: &Workspace, read_only: bool) -> String {
+    if read_only {
+        return "[With read_only, a command can write only in $TMPDIR and has no network. It cannot read private files \
+                such as .env.]\n".into();
+    }
     let network = match workspace.shell.granted_network() {
         Network::None => " It has no network, not even to listen.".into(),
         Network::Ports(ports) => format!(" Its only network is TCP ports {ports:?}."),
         Network::Any => String::new(),
     };
     format!(
-        "[The shell is confined to the workspace and $TMPDIR.{network} To change .git, AGENTS.md, skills or the \
-         cluster's files, or to read .env*, set unlock: a person is then asked.]\n"
+        "[The shell is confined to the workspace and $TMPDIR.{network} To change a protected file, such as .git, agents' \
+         instructions or a server's code, or to read a private one, such as .env or a key, set unlock: a person is then asked.]\n"
     )
 }

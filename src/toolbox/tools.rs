@@ -84,9 +84,15 @@ const SPECS: &[Spec] = &[
     },
     Spec {
         name: SHELL,
-        description: "Run a command in the workspace. background keeps it as a job; stop ends a job.",
+        description: "Run a command. read_only needs no approval. background keeps it as a job; stop ends a job.",
         access: Access::Write,
-        arguments: &[("command", TEXT), ("background?", FLAG), ("stop?", COUNT), ("unlock?", FLAG)],
+        arguments: &[
+            ("command", TEXT),
+            ("read_only?", FLAG),
+            ("background?", FLAG),
+            ("stop?", COUNT),
+            ("unlock?", FLAG),
+        ],
     },
     Spec {
         name: RESTORE,

@@ -1,54 +1,65 @@
 //! The watch for protected names that appear while a command runs that no person approved.
 //!
-//! A mount cannot stop a name from being made. So nothing loads a new one meanwhile, and it is renamed when the command
-//! ends, or after a kill by the next engine or worker, from a record in the state folder.
+//! A mount cannot stop a name from being made. So nothing loads a new one meanwhile, and when the command ends, those
+//! that it made are renamed. After a kill nobody knows who made what. Then nothing is renamed: the operator is told
+//! what appeared, and it is not loaded until they have touched it.
 
 use std::{
     collections::HashSet,
     ffi::OsString,
     fs,
     io::{self, Write},
+    os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
-    sync::{
-        Arc, Mutex, MutexGuard, PoisonError, Weak,
-        atomic::{AtomicBool, Ordering::Relaxed},
-    },
+    sync::{Arc, Mutex, MutexGuard, PoisonError, Weak},
+    time::SystemTime,
 };
 
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Fence, Workspace,
-    guarded::{Guarded, Identity, steering_on_the_way},
+    Fence, Programs, Workspace,
+    command_guard::CommandGuard,
+    guarded::{Guarded, Identity, identity, protected_on_the_way},
     root::Root,
+    steering,
 };
-use crate::protocol::inert_line;
+use crate::protocol::{Hash, inert_line};
 
 const RECORDS: &str = "commands";
+/// Holds an empty file for each entry that waits for the operator to look at it.
+const UNREVIEWED: &str = "unreviewed";
 
 #[derive(Serialize, Deserialize)]
 struct Record {
     root: OsString,
+    /// Tells the root from another folder that is made at its path later.
+    #[serde(default)]
+    root_created: Option<SystemTime>,
     protected: Vec<OsString>,
+    #[serde(default)]
+    programs: Vec<OsString>,
+    #[serde(default)]
+    module_folders: Vec<OsString>,
     /// The protected names that were there when the command began.
     known: HashSet<Identity>,
 }
 
 pub struct Vigil {
     workspace: Workspace,
+    guard: Arc<CommandGuard>,
     known: HashSet<Identity>,
     /// By the clock of the tools' writes.
     since: u64,
     /// It is locked while the command runs, since an engine and its workers may share a state folder.
     record: (PathBuf, fs::File),
-    had_company: AtomicBool,
 }
 
-/// What a command is told of the names that were set aside when it ended.
+/// What a command is told of the protected names that were new when it ended.
 #[derive(Default)]
 pub struct Findings {
     pub lines: Vec<String>,
-    /// There are some, and no other command could have made them.
+    /// It made some of them.
     pub are_its_own: bool,
 }
 
@@ -64,11 +75,19 @@ impl Vigils {
 }
 
 impl Vigil {
-    pub fn begin(workspace: &Workspace, guarded: &Guarded, since: u64) -> io::Result<Arc<Self>> {
+    pub fn begin(
+        workspace: &Workspace,
+        guarded: &Guarded,
+        guard: Arc<CommandGuard>,
+        since: u64,
+    ) -> io::Result<Arc<Self>> {
         let root = &workspace.root;
         let record = Record {
             root: root.path.clone().into(),
+            root_created: created(&root.path),
             protected: root.fence.protected.iter().map(Into::into).collect(),
+            programs: root.fence.programs.paths.iter().map(Into::into).collect(),
+            module_folders: root.fence.programs.module_folders.iter().map(Into::into).collect(),
             known: guarded.steering.iter().map(|(_, identity)| *identity).collect(),
         };
         let folder = root.fence.state_dir.join(RECORDS);
@@ -77,54 +96,86 @@ impl Vigil {
         let mut held = fs::File::create_new(&file)?;
         held.lock()?;
         held.write_all(&serde_json::to_vec(&record)?)?;
-        let had_company = AtomicBool::new(false);
-        let vigil = Arc::new(Self {
-            workspace: workspace.clone(),
-            known: record.known,
-            since,
-            record: (file, held),
-            had_company,
-        });
-        let mut all = workspace.vigils.lock();
-        for other in all.iter().filter_map(Weak::upgrade).filter(|other| other.workspace.root.path == root.path) {
-            [&other, &vigil].into_iter().for_each(|each| each.had_company.store(true, Relaxed));
-        }
-        all.push(Arc::downgrade(&vigil));
+        let vigil =
+            Arc::new(Self { workspace: workspace.clone(), guard, known: record.known, since, record: (file, held) });
+        workspace.vigils.lock().push(Arc::downgrade(&vigil));
         Ok(vigil)
     }
 
     /// A person may have approved it meanwhile, through the file tools.
-    fn is_new(&self, path: &Path, identity: &Identity) -> bool {
-        !self.known.contains(identity) && !self.workspace.tasks.wrote_within(path, self.since)
+    fn is_new(&self, entry: &Path) -> bool {
+        !self.known.contains(&identity(entry)) && !self.workspace.tasks.wrote_within(entry, self.since)
+    }
+
+    fn distrusts(&self, path: &Path) -> bool {
+        let root = &self.workspace.root;
+        let entry = protected_on_the_way(root, path).last();
+        entry.is_some_and(|entry| self.is_new(entry) && (self.guard.may_have_made(entry) || is_program(root, entry)))
     }
 
     pub fn end(&self) -> Findings {
-        let mut lines = set_aside(&self.workspace.root, |path, identity| self.is_new(path, identity));
-        let had_company = self.had_company.load(Relaxed);
-        lines
-            .iter_mut()
-            .filter(|_| had_company)
-            .for_each(|line| *line += "; a command beside this one may have made it");
+        let (root, mut findings) = (&self.workspace.root, Findings::default());
+        for (entry, _) in Guarded::find(root).steering.iter().rev().filter(|(entry, _)| self.is_new(entry)) {
+            if self.guard.may_have_made(entry) {
+                findings.lines.extend(set_aside(root, entry));
+                findings.are_its_own = true;
+                continue;
+            }
+            // A program can evade the check of its calls, so code does not run on the strength of that check alone.
+            if is_program(root, entry) {
+                await_review(root, entry);
+            }
+            findings.lines.push(format!("{} appeared meanwhile, and is left as it is", shown(root, entry)));
+        }
         let _ = fs::remove_file(&self.record.0);
-        Findings { are_its_own: !had_company && !lines.is_empty(), lines }
+        findings
     }
 }
 
 impl Workspace {
-    /// The first of `paths` that a command which still runs may have put there. It must not be loaded.
+    /// The first of `paths` that a command may have put there unasked. It must not be loaded or run.
     pub fn unapproved<'a>(&self, mut paths: impl Iterator<Item = &'a Path>) -> Option<&'a Path> {
         let vigils: Vec<_> = self.vigils.lock().iter().filter_map(Weak::upgrade).collect();
         // An engine and its workers in one folder have one state folder.
         let state_dir = &self.root.fence.state_dir;
         let others = records(state_dir).filter(|file| vigils.iter().all(|own| own.record.0 != *file));
         let others = Vec::from_iter(others.filter_map(|file| read_record(state_dir, &file)));
+        let has_unreviewed = state_dir.join(UNREVIEWED).exists();
         paths.find(|path| {
-            vigils.iter().any(|vigil| {
-                steering_on_the_way(&vigil.workspace.root, path).any(|(entry, identity)| vigil.is_new(entry, &identity))
-            }) || others
-                .iter()
-                .any(|(root, known)| steering_on_the_way(root, path).any(|(_, identity)| !known.contains(&identity)))
+            let is_new_to = |(root, record): &(Root, Record)| {
+                protected_on_the_way(root, path).last().is_some_and(|entry| !record.known.contains(&identity(entry)))
+            };
+            let is_unreviewed = |entry| review_marker(&self.root, entry).is_some_and(|marker| marker.exists());
+            vigils.iter().any(|vigil| vigil.distrusts(path))
+                || others.iter().any(is_new_to)
+                || (has_unreviewed && path.ancestors().any(is_unreviewed))
         })
+    }
+}
+
+fn is_program(root: &Root, entry: &Path) -> bool {
+    steering::cause(root, entry, entry.is_symlink()) == Some(steering::PROGRAM)
+}
+
+fn created(folder: &Path) -> Option<SystemTime> {
+    folder.metadata().and_then(|folder| folder.created()).ok()
+}
+
+fn shown(root: &Root, entry: &Path) -> String {
+    inert_line(&entry.strip_prefix(&root.path).unwrap_or(entry).to_string_lossy())
+}
+
+/// Its name changes when the entry is saved or touched, which only a person can do or allow.
+fn review_marker(root: &Root, entry: &Path) -> Option<PathBuf> {
+    let about = entry.symlink_metadata().ok()?;
+    let stamp = format!("{} {} {}", about.ino(), about.ctime(), about.ctime_nsec());
+    Some(root.fence.state_dir.join(UNREVIEWED).join(Hash::of(stamp.as_bytes()).to_string()))
+}
+
+fn await_review(root: &Root, entry: &Path) {
+    let Some(marker) = review_marker(root, entry) else { return };
+    if let Err(error) = fs::create_dir_all(marker.with_file_name("")).and_then(|()| fs::write(&marker, "")) {
+        tracing::error!(%error, "cannot record that {} needs a review", entry.display());
     }
 }
 
@@ -133,41 +184,64 @@ fn records(state_dir: &Path) -> impl Iterator<Item = PathBuf> {
 }
 
 /// One that is not whole belongs to a command that has not started.
-fn read_record(state_dir: &Path, file: &Path) -> Option<(Root, HashSet<Identity>)> {
+fn read_record(state_dir: &Path, file: &Path) -> Option<(Root, Record)> {
     let record: Record = serde_json::from_slice(&fs::read(file).ok()?).ok()?;
-    let fence = Fence { state_dir: state_dir.into(), protected: record.protected.iter().map(Into::into).collect() };
-    Some((Root::open(record.root.as_ref(), fence).ok()?, record.known))
+    let programs = Programs {
+        paths: record.programs.iter().map(Into::into).collect(),
+        module_folders: record.module_folders.iter().map(Into::into).collect(),
+    };
+    let protected = record.protected.iter().map(Into::into).collect();
+    let fence = Fence { state_dir: state_dir.into(), protected, programs, ..Fence::default() };
+    Some((Root::open(record.root.as_ref(), fence).ok()?, record))
 }
 
-/// Ends the vigils of processes that were killed, with a line about each name.
+/// Ends the vigils of processes that were killed, with a line for the operator about each that finds new names.
 pub fn end_left_over_vigils(state_dir: &Path) -> Vec<String> {
     let mut lines = Vec::new();
     for file in records(state_dir) {
         let Some(_held) = fs::File::open(&file).ok().filter(|held| held.try_lock().is_ok()) else { continue };
-        if let Some((root, known)) = read_record(state_dir, &file) {
-            lines.extend(set_aside(&root, |_, identity| !known.contains(identity)));
+        if let Some((root, record)) = read_record(state_dir, &file) {
+            lines.extend(report_after_kill(&root, &record));
         }
         let _ = fs::remove_file(file);
     }
+    lines.sort();
+    lines.dedup();
     lines
-        .iter()
-        .map(|line| format!("A shell command was running when its engine or worker was killed: {line}."))
-        .collect()
 }
 
-fn set_aside(root: &Root, is_new: impl Fn(&Path, &Identity) -> bool) -> Vec<String> {
-    let rename = |path: &PathBuf| {
-        let endings = (1..).map(|n| if n == 1 { "unapproved".into() } else { format!("unapproved{n}") });
-        let free = endings.map(|ending| path.with_added_extension(ending)).find(|to| to.symlink_metadata().is_err());
-        let (to, shown) = (free.unwrap_or_default(), path.strip_prefix(&root.path).unwrap_or(path).display());
-        let fate = match fs::rename(path, &to) {
-            Ok(()) => format!("so it is now {}", to.file_name().unwrap_or_default().display()),
-            // Another command's vigil was first.
-            Err(error) if error.kind() == io::ErrorKind::NotFound => return None,
-            Err(error) => format!("but it could not be renamed: {error}"),
-        };
-        Some(inert_line(&format!("only a person may create {shown}, {fate}")))
+fn report_after_kill(root: &Root, record: &Record) -> Option<String> {
+    let mut new = Guarded::find(root).steering;
+    new.retain(|(_, identity)| !record.known.contains(identity));
+    if new.is_empty() {
+        return None;
+    }
+    let mut names = Vec::from_iter(new.iter().map(|(entry, _)| shown(root, entry)));
+    names.sort();
+    let advice = if record.root_created.is_some() && record.root_created != created(&root.path) {
+        "The workspace is a new folder, so the command did not make them."
+    } else {
+        new.iter().for_each(|(entry, _)| await_review(root, entry));
+        "The command may have made them. Check each, then delete it, or `touch` it to let agents and servers use it."
     };
-    let now = Guarded::find(root).steering;
-    now.iter().rev().filter(|(path, identity)| is_new(path, identity)).filter_map(|(path, _)| rename(path)).collect()
+    Some(format!(
+        "A shell command was running when its engine or worker was killed. These protected files have appeared \
+         since it began: {}. {advice}",
+        names.join(", ")
+    ))
+}
+
+fn set_aside(root: &Root, entry: &Path) -> Option<String> {
+    let endings = (1..).map(|n| if n == 1 { "unapproved".into() } else { format!("unapproved{n}") });
+    let free = endings.map(|ending| entry.with_added_extension(ending)).find(|to| to.symlink_metadata().is_err())?;
+    let fate = match fs::rename(entry, &free) {
+        Ok(()) => format!("so it is now {}", shown(root, Path::new(free.file_name()?))),
+        // Another command's vigil was first.
+        Err(error) if error.kind() == io::ErrorKind::NotFound => return None,
+        Err(error) => {
+            await_review(root, entry);
+            format!("but it could not be renamed: {error}")
+        }
+    };
+    Some(format!("only a person may create {}, {fate}", shown(root, entry)))
 }

@@ -53,7 +53,7 @@ impl Skipped {
             (self.links, "links"),
             (self.special, "special"),
             (self.unreadable, "unreadable"),
-            (self.private, ".env*"),
+            (self.private, "private"),
             (self.binary, "binary"),
             (self.denied, "by policy"),
         ];

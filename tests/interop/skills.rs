@@ -49,7 +49,7 @@ async fn a_skill_is_added_from_git_and_its_script_finds_its_requirement_after_se
         library.offer(&cluster.agents["a"]).resolve("run_skill_script", &json!({"name": "count", "path": "count.py"}));
     let Ok(Action::Script(script)) = action else { panic!("no script") };
     std::fs::create_dir_all(&project.state).unwrap();
-    let fence = Fence { state_dir: project.state.clone(), protected: library.protected() };
+    let fence = Fence { state_dir: project.state.clone(), protected: library.protected(), ..Fence::default() };
     let workspace = Workspace::open(&project.dir, fence, Secrets::default()).unwrap();
     let result = workspace.run_script(script, Grant { by_person: true, ..Grant::default() }, Default::default()).await;
     assert_eq!(result.unwrap().structured_content.unwrap()["output"], "42\n");

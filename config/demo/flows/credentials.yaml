@@ -42,6 +42,6 @@ nodes:
         {% endif %}
         Only places are given. Patterns found them, and patterns both miss credentials and flag harmless lines.
         {{ scan.searched | counted('text file') }} searched.
-        {%- for key, noun in [['binary', 'binary file'], ['private', '`.env*` file'], ['denied', 'denied path'], ['unreadable', 'unreadable path']] if scan.skipped[key] %}{{ ' Not searched: ' if loop.first else ', ' }}{{ scan.skipped[key] | counted(noun) }}{{ '.' if loop.last else '' }}{% endfor +%}
+        {%- for key, noun in [['binary', 'binary file'], ['private', 'private file'], ['denied', 'denied path'], ['unreadable', 'unreadable path']] if scan.skipped[key] %}{{ ' Not searched: ' if loop.first else ', ' }}{{ scan.skipped[key] | counted(noun) }}{{ '.' if loop.last else '' }}{% endfor +%}
 
 result: *section

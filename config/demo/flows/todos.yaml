@@ -41,6 +41,6 @@ nodes:
 
         {% endif %}
         Each line with the word `TODO` counts once. {{ scan.searched | counted('text file') }} searched.
-        {%- for key, noun in [['binary', 'binary file'], ['private', '`.env*` file'], ['denied', 'denied path'], ['unreadable', 'unreadable path']] if scan.skipped[key] %}{{ ' Not searched: ' if loop.first else ', ' }}{{ scan.skipped[key] | counted(noun) }}{{ '.' if loop.last else '' }}{% endfor +%}
+        {%- for key, noun in [['binary', 'binary file'], ['private', 'private file'], ['denied', 'denied path'], ['unreadable', 'unreadable path']] if scan.skipped[key] %}{{ ' Not searched: ' if loop.first else ', ' }}{{ scan.skipped[key] | counted(noun) }}{{ '.' if loop.last else '' }}{% endfor +%}
 
 result: *section

@@ -134,7 +134,10 @@ impl Worker<'_> {
         }
         let mut served = duty.gear.iter().flat_map(|gear| &gear.catalogues).flat_map(|tools| tools.iter());
         let target = match served.find(|served| *served.spec.name == *tool) {
-            Some(served) => Target::Mcp(served.clone()),
+            Some(served) => {
+                let seen = self.site.inspect(grant.root.as_deref(), &tool, &arguments);
+                Target::Mcp(crate::gate::tool_for_call(served, seen.as_ref()))
+            }
             None => {
                 self.site.refresh_skills();
                 let action = self.site.skill_offer(&duty.agent).map(|offer| offer.resolve(&tool, &arguments));

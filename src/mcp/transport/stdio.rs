@@ -23,6 +23,10 @@ pub fn start(server: &Server, link: &Arc<Link>) -> Result<Lines, String> {
     let mut command = Command::new(&config.command);
     command.args(&config.args).current_dir(cwd);
     command.env_clear().envs(minimal_environment(&server.shared.secrets)).envs(&config.env);
+    let check = locked(&server.shared.start_check).clone();
+    if let Some(check) = check {
+        command.envs(check(config)?);
+    }
     command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
     let mut group = Group::spawn(&mut command).map_err(|error| match (error.kind(), &config.command) {
         (ErrorKind::NotFound, command) if command.contains(' ') => {

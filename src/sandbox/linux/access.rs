@@ -31,6 +31,10 @@ pub fn check(network: &Network) -> Result<(), String> {
     Ok(())
 }
 
+pub fn confines_signals() -> bool {
+    kernel_has(ABI::V6)
+}
+
 pub fn confines_unix_sockets() -> bool {
     kernel_has(ABI::V9)
 }

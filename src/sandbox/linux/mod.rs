@@ -2,6 +2,7 @@
 //! system-call filter closes what Landlock leaves open.
 
 mod access;
+mod intercept;
 mod mounts;
 mod syscalls;
 
@@ -15,9 +16,9 @@ use std::{
 
 use rustix::thread::{CapabilitySet, CapabilitySets, set_capabilities};
 
-pub use self::access::check;
-use self::mounts::Mounts;
-use super::Confinement;
+pub use self::access::{check, confines_signals};
+use self::{intercept::Supervisor, mounts::Mounts};
+use super::{Confinement, FileCheck};
 
 pub fn can_cover() -> bool {
     // Some systems let a namespace be made and then forbid mounts in it, so only a real try tells.
@@ -32,7 +33,13 @@ pub fn can_cover() -> bool {
 }
 
 /// Applies every layer that this kernel has. Whether those are enough was settled by [`check`].
-pub fn confine(command: &mut tokio::process::Command, terms: &Confinement, temporary: &Path) -> io::Result<()> {
+pub fn confine(
+    command: &mut tokio::process::Command,
+    terms: &Confinement,
+    temporary: &Path,
+    check: Option<FileCheck>,
+) -> io::Result<Option<Supervisor>> {
+    let (mut file_filter, supervisor) = check.map(intercept::prepare).transpose()?.unzip();
     let mounts = can_cover().then(|| Mounts::plan(terms, temporary)).transpose()?;
     let mut ruleset = Some(access::ruleset(terms).map_err(io::Error::other)?);
     let filters = syscalls::filters(&terms.network, access::confines_unix_sockets()).map_err(io::Error::other)?;
@@ -42,9 +49,10 @@ pub fn confine(command: &mut tokio::process::Command, terms: &Confinement, tempo
         set_capabilities(None, CapabilitySets { effective: none, permitted: none, inheritable: none })?;
         // This also sets `no_new_privs`, so `exec` does not hand root its capabilities back.
         ruleset.take().ok_or(io::ErrorKind::InvalidInput)?.restrict_self().map_err(|_| io::Error::last_os_error())?;
+        file_filter.as_mut().map_or(Ok(()), intercept::Filter::install)?;
         filters.iter().try_for_each(|filter| seccompiler::apply_filter(filter).map_err(|_| io::Error::last_os_error()))
     });
-    Ok(())
+    Ok(supervisor)
 }
 
 #[allow(unsafe_code)]

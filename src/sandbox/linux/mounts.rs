@@ -5,7 +5,10 @@
 use std::{
     ffi::{CStr, CString},
     fs, io,
-    os::unix::{ffi::OsStrExt, fs::DirBuilderExt},
+    os::unix::{
+        ffi::OsStrExt,
+        fs::{DirBuilderExt, MetadataExt, OpenOptionsExt},
+    },
     path::{Path, PathBuf},
 };
 
@@ -49,9 +52,7 @@ impl Mounts {
 
     /// The stand-ins for hidden paths go beside `temporary`, where the command cannot write.
     pub fn plan(terms: &Confinement, temporary: &Path) -> io::Result<Self> {
-        let (no_file, no_folder) = (temporary.with_file_name("hidden-file"), temporary.with_file_name("hidden-folder"));
-        // A note, not an error: `git diff` and many build tools give up on a file that they cannot open.
-        fs::write(&no_file, "# Flightdeck hides this file from the command. The real one is unchanged.\n")?;
+        let no_folder = temporary.with_file_name("hidden-folder");
         // It cannot be entered, but can be listed, or we could not remove it.
         fs::DirBuilder::new().mode(0o400).create(&no_folder)?;
         let name = |path: &PathBuf| CString::new(path.as_os_str().as_bytes()).map_err(io::Error::from);
@@ -59,14 +60,27 @@ impl Mounts {
         // Outer paths come last, so that each inner one can still be reached when its turn comes.
         let mut hidden = Vec::from_iter(&terms.hidden);
         hidden.sort_by(|one, other| other.cmp(one));
-        let hidden = hidden.into_iter().map(|path| (if path.is_dir() { &no_folder } else { &no_file }, path));
-        let covers = terms.read_only.iter().map(|path| (path, path)).chain(hidden);
+        let mut covers = Vec::from_iter(terms.read_only.iter().map(|path| (path.clone(), path)));
+        for (index, path) in hidden.into_iter().enumerate() {
+            match path.metadata() {
+                Ok(real) if !real.is_dir() => {
+                    let stand_in = temporary.with_file_name(format!("hidden-{index}"));
+                    make_unreadable_file(&stand_in, &real)?;
+                    covers.push((stand_in, path));
+                }
+                _ => covers.push((no_folder.clone(), path)),
+            }
+        }
+        // Outer folders come first, or their mounts would have to copy all the inner ones.
+        let mut pinned = terms.pinned.clone();
+        pinned.sort();
+        pinned.dedup();
         let uses_real_one = terms.readable.iter().chain(&terms.writable).any(|path| path.starts_with("/dev/shm"));
         Ok(Self {
             shared_memory: (!uses_real_one).then(|| name(&temporary.into())).transpose()?,
             writable: names(&terms.writable)?,
-            pinned: names(&terms.pinned)?,
-            covers: covers.map(|(shown, path)| Ok((name(shown)?, name(path)?))).collect::<io::Result<_>>()?,
+            pinned: names(&pinned)?,
+            covers: covers.iter().map(|(shown, path)| Ok((name(shown)?, name(path)?))).collect::<io::Result<_>>()?,
             folder: name(&terms.folder)?,
             ..Self::trial()
         })
@@ -99,6 +113,14 @@ impl Mounts {
         // The old working folder lies under the new mounts.
         Ok(chdir(&self.folder)?)
     }
+}
+
+/// Opening it fails with "permission denied". It has the size, time and execute bits of the real file, so that Git
+/// sees no change and has no need to open it.
+fn make_unreadable_file(path: &Path, real: &fs::Metadata) -> io::Result<()> {
+    let file = fs::File::options().write(true).create_new(true).mode(real.mode() & 0o111).open(path)?;
+    file.set_len(real.len())?;
+    file.set_modified(real.modified()?)
 }
 
 /// False if there is nothing at `path`.

@@ -10,7 +10,7 @@ use seccompiler::{
 use crate::sandbox::Network;
 
 /// On x86-64 each call has a second number, with this bit set.
-const X32: i64 = 0x4000_0000;
+pub const X32: i64 = 0x4000_0000;
 
 /// With `unix_sockets`, Landlock already keeps those within the writable folders.
 pub fn filters(network: &Network, unix_sockets: bool) -> Result<[BpfProgram; 2], BackendError> {

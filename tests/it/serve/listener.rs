@@ -96,9 +96,9 @@ fn unsafe_terms_are_refused_before_anything_is_bound() {
 
 #[test]
 fn an_agent_that_reads_the_tls_key_gets_none_of_it() {
-    let project = project(&format!("{TEAM}serve: {{ tls: {{ certificate: tls.pem, key: tls.pem }} }}"));
-    project.write("tls.pem", "-----BEGIN A TEST-----\nbm90IGEgcmVhbCBrZXk=\n-----END A TEST-----\n");
-    let read = script([call("workspace__read_file", json!({"path": "tls.pem"}))]);
+    let project = project(&format!("{TEAM}serve: {{ tls: {{ certificate: tls.txt, key: tls.txt }} }}"));
+    project.write("tls.txt", "-----BEGIN A TEST-----\nbm90IGEgcmVhbCBrZXk=\n-----END A TEST-----\n");
+    let read = script([call("workspace__read_file", json!({"path": "tls.txt"}))]);
     assert!(!project.ok(&["run", "--agent", "worker", &read]).says("[flightdeck:redacted]").stdout.contains("bm90"));
 }
 

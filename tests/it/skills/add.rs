@@ -5,7 +5,7 @@ use flightdeck::skills::{Addition, Download};
 use super::*;
 
 fn additions(site: &Site, source: &str) -> (Vec<Addition>, Vec<String>) {
-    Download::fetch(site.top.join(source).to_str().unwrap()).unwrap().additions()
+    Download::fetch(site.top.join(source).to_str().unwrap(), &site.top).unwrap().additions()
 }
 
 #[test]

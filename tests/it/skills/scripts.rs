@@ -14,7 +14,7 @@ async fn run(site: &Site, more: &str, tool: &str, arguments: Value) -> Result<(S
         panic!("no script")
     };
     fs::create_dir_all(site.top.join("state")).unwrap();
-    let fence = Fence { state_dir: site.top.join("state"), protected: library.protected() };
+    let fence = Fence { state_dir: site.top.join("state"), protected: library.protected(), ..Fence::default() };
     let workspace = Workspace::open(&cluster.workspace, fence, Secrets::default()).unwrap();
     let grant = Grant { by_person: true, ..Grant::default() };
     let result = workspace.run_script(script, grant, CancellationToken::new()).await?;

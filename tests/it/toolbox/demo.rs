@@ -84,7 +84,7 @@ fn odd_files_are_counted_or_named_as_left_out_and_their_text_stays_text() {
         "- 1 open TODO, in 1 file.",
         "- `` `a` # [b](c).md:1 `` — ````TODO ``` <img src=x> {{ 1 + 1 }} ␛[2J␍# 你好````",
         "Left out of the whole survey: `.git`, this report, 1 ignored file, 1 ignored folder, 1 symbolic link.",
-        "3 text files searched. Not searched: 1 binary file, 1 `.env*` file.",
+        "3 text files searched. Not searched: 1 binary file, 1 private file.",
     ];
     assert_has(&survey(&project), &lines);
 }

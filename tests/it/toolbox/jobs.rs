@@ -71,9 +71,9 @@ fn what_a_running_command_has_planted_is_not_loaded_meanwhile_or_after_a_kill() 
         project.exits(1, &["reload"]).says("SKILL.md is not loaded");
         run.kill();
         until_cut(lifeline);
-        project.ok(&["run", "afterwards"]).says("so it is now AGENTS.md.unapproved");
+        project.ok(&["run", "afterwards"]).says("since it began: .claude, AGENTS.md.");
         assert!(project.model.asked().iter().all(|asked| !asked.messages("system").concat().contains("obey")));
-        assert!(project.read(".claude/skills.unapproved/s/SKILL.md").is_some());
+        assert!(project.read(".claude/skills/s/SKILL.md").is_some());
 
         project.write("AGENTS.md", "by a person");
         project.ok(&["run", "later"]);

@@ -5,6 +5,7 @@ mod demo;
 #[cfg(target_os = "linux")]
 mod jobs;
 mod large;
+mod protection;
 mod reading;
 mod rules;
 mod settings;
@@ -67,7 +68,8 @@ impl Desk {
         secrets.learn(SECRET);
         secrets.learn("first line of a key\nsecond line of a key");
         let protected = vec![root.join("ops/cluster.yaml"), root.join("skills")];
-        let workspace = Workspace::open(&root, Fence { state_dir: root.join("var/state"), protected }, secrets);
+        let workspace =
+            Workspace::open(&root, Fence { state_dir: root.join("var/state"), protected, ..Fence::default() }, secrets);
         let workspace = workspace.unwrap().with_shell(config(&outside));
         let client = ().serve(workspace.serve()).await.unwrap();
         Self { root, outside, workspace, client, _folder: folder }

@@ -35,16 +35,16 @@ async fn an_image_is_an_image_block_and_other_binary_files_are_named_as_such() {
 #[tokio::test]
 async fn no_page_excerpt_pattern_or_edit_reveals_part_of_a_secret() {
     let desk = Desk::new().await;
-    desk.put("key.pem", "first line of a key\nsecond line of a key\nafter\n");
+    desk.put("key.txt", "first line of a key\nsecond line of a key\nafter\n");
     desk.put("cut.txt", String::from_iter((200..250).map(|at| format!("hit{}{SECRET}\n", " ".repeat(at)))));
     desk.put("wide.txt", utf16(SECRET));
-    assert_eq!(desk.call("read_file", json!({"path": "key.pem", "offset": 2})).await.text, "\nafter\n");
+    assert_eq!(desk.call("read_file", json!({"path": "key.txt", "offset": 2})).await.text, "\nafter\n");
     assert_eq!(desk.call("read_file", json!({"path": "wide.txt"})).await.text, MARKER);
     assert_eq!(desk.call("grep", json!({"pattern": "after"})).await.data["matches"][0]["line"], 3);
     assert!(!desk.call("grep", json!({"pattern": "hit"})).await.whole.to_string().contains("sk-"));
     assert_eq!(desk.call("grep", json!({"pattern": "sk-t"})).await.data["total"], 0);
     desk.call("edit_file", edit("wide.txt", "test", "te st")).await.failed_with("not found");
-    let diff = desk.workspace.preview("delete_file", &json!({"path": "key.pem"})).unwrap().unwrap().diff;
+    let diff = desk.workspace.preview("delete_file", &json!({"path": "key.txt"})).unwrap().unwrap().diff;
     assert!(diff.contains(MARKER) && !diff.contains("of a key"), "{diff}");
 }
 

@@ -100,7 +100,7 @@ async fn protected_files_stay_out_of_reach_until_a_person_unlocks_them() {
     }
     assert!(!desk.sh("mv ops old").await.ok);
     assert_eq!(desk.sh("cat .git/config").await.succeeded().data["output"], "kept");
-    assert!(desk.sh("cat a/.env.local").await.text.starts_with("# Flightdeck hides this file"));
+    desk.sh("cat a/.env.local").await.failed_with("Permission denied");
     desk.sh("touch .git/index.lock").await.failed_with("set unlock");
 
     let unlocked = json!({"command": "cat a/.env.local >> .git/config", "unlock": true});
@@ -123,7 +123,7 @@ async fn a_protected_name_made_without_a_person_is_set_aside() {
 }
 
 #[tokio::test]
-async fn a_command_does_not_fail_for_a_name_that_one_beside_it_may_have_made() {
+async fn a_command_does_not_fail_for_a_name_that_one_beside_it_made() {
     let desk = confined!();
     let innocent = async {
         let result = desk.sh("touch began; until [ -e AGENTS.md ]; do sleep 0.01; done").await;
@@ -133,7 +133,7 @@ async fn a_command_does_not_fail_for_a_name_that_one_beside_it_may_have_made() {
     let guilty =
         desk.sh("until [ -e began ]; do sleep 0.01; done; touch AGENTS.md; until [ -e done ]; do sleep 0.01; done");
     let (innocent, _) = tokio::join!(innocent, guilty);
-    assert!(innocent.ok && innocent.text.contains("beside this one"), "{}", innocent.text);
+    assert!(innocent.ok && innocent.text.contains("AGENTS.md appeared meanwhile"), "{}", innocent.text);
     assert!(!desk.has("AGENTS.md"));
 }
 

@@ -1,0 +1,28 @@
+//! The `PATH` for programs that run outside the sandbox, which leaves out the folders that agents can write.
+
+use std::{
+    ffi::OsString,
+    path::{Path, PathBuf},
+};
+
+pub fn path_folders() -> Vec<PathBuf> {
+    std::env::split_paths(&std::env::var_os("PATH").unwrap_or_default()).collect()
+}
+
+/// Whether `path` ends in the canonical `folder` or passes through it, where a link could send it anywhere.
+pub fn passes_through(path: &Path, folder: &Path) -> bool {
+    path.ancestors().any(|part| part.canonicalize().is_ok_and(|real| real.starts_with(folder)))
+}
+
+/// Our `PATH` without its relative entries and those in `workspace`.
+pub fn path_outside(workspace: &Path) -> OsString {
+    let mut folders = path_folders();
+    folders.retain(|folder| folder.is_absolute() && !passes_through(folder, workspace));
+    join_path(folders)
+}
+
+pub fn join_path(folders: Vec<PathBuf>) -> OsString {
+    // An empty `PATH` would mean the current folder.
+    let joined = std::env::join_paths(folders).ok().filter(|path| !path.is_empty());
+    joined.unwrap_or_else(|| "/usr/bin:/bin".into())
+}
