@@ -18,6 +18,8 @@ pub mod config;
 
 pub mod skills;
 
+pub mod trust;
+
 pub mod model;
 
 pub mod mcp;

@@ -31,6 +31,8 @@ pub enum Verb {
     Init(init::Init),
     /// Check the cluster file, its models and its servers, and say how to mend each fault
     Check(check::Check),
+    /// Show the commands, hosts, variables and paths that the cluster file reaches, and agree to them
+    Trust(super::trust::Trust),
     /// Run one task without the console: the result on stdout, progress on stderr
     Run(run::Run),
     /// Carry on all unfinished runs without the console

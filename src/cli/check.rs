@@ -42,7 +42,12 @@ impl Check {
     pub async fn execute(self, place: &Place) -> Outcome {
         let secrets = Secrets::default();
         let role = if self.worker { Role::Worker(&self.agents) } else { Role::Engine };
-        let cluster = place.cluster_for(role, &secrets)?;
+        let cluster = if self.offline {
+            place.load_untrusted(role, &secrets)?
+        } else {
+            super::trust::ask(place)?;
+            place.cluster_for(role, &secrets)?
+        };
         let folder = place.folder()?;
         let mut findings = vec![Finding::Fine(format!(
             "{}: {} agent(s), entry {}",

@@ -21,6 +21,7 @@ const OFFER: &str = "There is no flightdeck.yaml here.
 
 pub async fn start(place: Place, listen: Listen) -> Outcome {
     if listen.is_given() || place.config.is_some() || place.file().exists() {
+        super::trust::ask(&place)?;
         return open(&place, None, &listen).await;
     }
     output::note(OFFER);

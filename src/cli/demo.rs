@@ -51,6 +51,7 @@ impl Demo {
             state_dir: Some(place.state_dir.map_or_else(|| StateFolder::default_path(&dir), Ok)?),
         };
         example.write(&demo_file(place.folder()?.path()))?;
+        super::trust::written_by_demo(&place)?;
         let command = Command::Run { prompt: PROMPT.into(), agent: None };
         if self.headless || self.json || self.on_ask.is_some() {
             run::start(&place, command, Options { on_ask: self.on_ask.unwrap_or_default(), json: self.json }).await

@@ -31,7 +31,9 @@ impl Export {
     pub async fn execute(self, place: &Place) -> Outcome {
         let mut archive = Archive::open(place, Some(self.task)).await?;
         // For its name, currency and budgets; the run can be exported without them.
-        if let (false, Ok(cluster)) = (archive.engine_runs, place.cluster(&Default::default())) {
+        if let (false, Ok(cluster)) =
+            (archive.engine_runs, place.load_untrusted(crate::config::Role::Engine, &Default::default()))
+        {
             archive.overview.cluster = cluster.info();
         }
         let run = archive.run.unwrap_or(self.task);

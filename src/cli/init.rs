@@ -39,6 +39,7 @@ impl Init {
             example.others.push((SCHEMA_FILE.into(), format!("{:#}\n", cluster_schema()).into_bytes().into()));
         }
         example.write(&file)?;
+        super::trust::written_by_init(&file, &example.cluster);
         let written: String = example.paths(&file).map(|path| format!("Wrote {}\n", path.display())).collect();
         let flightdeck = place.command();
         let has_readme = example.others.iter().any(|(path, _)| path == Path::new("README.md"));

@@ -35,6 +35,7 @@ mod settle;
 mod signals;
 mod skills;
 mod skills_add;
+mod trust;
 mod worker;
 
 use std::process::ExitCode;
@@ -74,10 +75,17 @@ async fn dispatch(Args { place, listen, verb }: Args) -> Outcome {
     if listen.is_given() {
         return Err(Failure::usage("--listen, --no-auth and --plain-http are for the console, or come after `serve`"));
     }
+    let starts_servers = matches!(verb, Verb::Mcp(mcp::Mcp::Tools { .. } | mcp::Mcp::Call(_) | mcp::Mcp::Login { .. }));
+    if starts_servers
+        || matches!(verb, Verb::Run(_) | Verb::Resume(_) | Verb::Serve(_) | Verb::Worker(_) | Verb::Reload)
+    {
+        trust::ask(&place)?;
+    }
     match verb {
         Verb::Demo(demo) => demo.execute(place).await,
         Verb::Init(init) => init.execute(&place),
         Verb::Check(check) => check.execute(&place).await,
+        Verb::Trust(trust) => trust.execute(&place),
         Verb::Run(run) => run.execute(&place).await,
         Verb::Resume(options) => run::resume(&place, options).await,
         Verb::Serve(serve) => serve.execute(&place).await,

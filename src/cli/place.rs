@@ -57,7 +57,15 @@ impl Place {
         self.cluster_for(Role::Engine, secrets)
     }
 
+    /// Fails unless the user trusts the file.
     pub fn cluster_for(&self, role: Role, secrets: &Secrets) -> Outcome<Cluster> {
+        let cluster = self.load_untrusted(role, secrets)?;
+        super::trust::require(self, &cluster, secrets)?;
+        Ok(cluster)
+    }
+
+    /// Only for a command that starts nothing and contacts nobody.
+    pub fn load_untrusted(&self, role: Role, secrets: &Secrets) -> Outcome<Cluster> {
         let cluster = Cluster::load_for(role, &self.file(), secrets)
             .map_err(|faults| Failure::usage(secrets.redact(&faults.to_string())))?;
         let Role::Worker(agents) = role else { return Ok(cluster) };

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::{Exit, Failure, Outcome, Place, list::or_dash, output, skills_add::Add};
 use crate::{
-    config::{Cluster, suggest},
+    config::{Cluster, Role, suggest},
     protocol::{SkillInfo, gist},
     secrets::Secrets,
     skills::{Library, Places, Skill},
@@ -44,7 +44,11 @@ impl Skills {
         let secrets = Secrets::default();
         // Skills can be gathered before there is a cluster.
         let cluster = Arc::new(match place.config.is_some() || place.file().exists() {
-            true => place.cluster(&secrets)?,
+            true if matches!(self.verb, Verb::Setup { .. }) => {
+                super::trust::ask(place)?;
+                place.cluster(&secrets)?
+            }
+            true => place.load_untrusted(Role::Engine, &secrets)?,
             false => Cluster { file: std::env::current_dir()?.join(place.file()), ..Cluster::default() },
         });
         let library = || Library::scan(cluster.clone(), Places::of_user());

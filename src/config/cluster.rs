@@ -1,7 +1,7 @@
 //! `flightdeck.yaml`: its keys, and how it is read into a [`Cluster`].
 
 use std::{
-    collections::BTreeMap,
+    collections::{BTreeMap, BTreeSet},
     path::{Path, PathBuf},
     sync::Arc,
 };
@@ -51,6 +51,8 @@ pub struct Cluster {
     pub sources: Vec<PathBuf>,
     /// Of `sources`, when they were loaded.
     pub stamps: Vec<Option<FileStamp>>,
+    /// Each variable that its settings refer to, after the keys that lead to the setting.
+    pub variables: BTreeSet<(Vec<String>, String)>,
     /// What was left out of agent files, and why.
     pub warnings: Vec<String>,
 }
@@ -153,7 +155,19 @@ impl Cluster {
         let unreadable = |error| Fault::unreadable_cluster(path, &error);
         let canonical = path.canonicalize().map_err(unreadable)?;
         let source = Source::read(path).map_err(unreadable)?;
-        let mut file: ClusterFile = source.parse()?;
+        let cluster = Self::build(role, canonical, source.parse()?, &source, secrets);
+        source.finish(cluster)
+    }
+
+    /// What `text` would define at the canonical `path`, without imported servers or agent files, faulty or not.
+    pub fn from_text_alone(path: &Path, text: &str, secrets: &Secrets) -> Option<Self> {
+        let source = Source::new(path, text.into());
+        let file = ClusterFile { mcp_config: Vec::new(), agent_dirs: Vec::new(), ..source.parse().ok()? };
+        Some(Self::build(Role::Engine, path.into(), file, &source, secrets))
+    }
+
+    /// Records its faults in `source`.
+    fn build(role: Role, canonical: PathBuf, mut file: ClusterFile, source: &Source, secrets: &Secrets) -> Self {
         let folder = canonical.parent().unwrap_or(&canonical).to_owned();
 
         secrets.learn_from_environment();
@@ -162,10 +176,10 @@ impl Cluster {
             servers: file.mcp_servers.clone(),
             shell: file.shell.clone(),
         });
-        let expander = Expander { source: &source, secrets, unset: written.as_ref().map(|_| Default::default()) };
+        let expander = Expander { source, secrets, unset: written.as_ref().map(|_| Default::default()) };
         file.fleet.iter_mut().for_each(|fleet| fleet.resolve(file.name.as_deref(), &folder, &expander));
         file.models.iter_mut().for_each(|(name, model)| model.resolve(name, &expander));
-        model::check_fallbacks(&file.models, &source);
+        model::check_fallbacks(&file.models, source);
         let imported = import::gather_servers(&mut file.mcp_servers, file.mcp_config, &folder, &expander);
         file.shell.resolve(&folder, &expander);
         file.serve.resolve(&expander);
@@ -183,7 +197,7 @@ impl Cluster {
             entry: String::new(),
             notes: file.notes,
             agents: IndexMap::new(),
-            policy: compile_policy(&source, file.policy),
+            policy: compile_policy(source, file.policy),
             undo: file.undo,
             serve: file.serve,
             fleet: file.fleet,
@@ -191,16 +205,17 @@ impl Cluster {
             on_terminal_lost: file.on_terminal_lost,
             sources: [vec![canonical.clone()], imported].concat(),
             stamps: Vec::new(),
+            variables: BTreeSet::new(),
             warnings: Vec::new(),
             file: canonical,
         };
         cluster.skill_grants.values().for_each(|grant| grant.teach(secrets));
-        agent_file::add_agent_files(&mut cluster, &source, &file.agent_dirs, &mut file.agents);
+        agent_file::add_agent_files(&mut cluster, source, &file.agent_dirs, &mut file.agents);
         remote::resolve_remotes(&mut file.agents, &file.agent_defaults, &expander);
         cluster.entry = file.entry.or_else(|| file.agents.keys().next().cloned()).unwrap_or_default();
         for (name, entry) in &mut file.agents {
             let mut flow =
-                entry.flow.as_ref().and_then(|flow| cluster.load_flow(&source, name, &folder.join(at_home(flow))));
+                entry.flow.as_ref().and_then(|flow| cluster.load_flow(source, name, &folder.join(at_home(flow))));
             if let Some(route) = &entry.route {
                 if entry.flow.is_some() || entry.subagents.is_some() {
                     source.blame(
@@ -209,7 +224,7 @@ impl Cluster {
                         "its route names its agents",
                     );
                 }
-                (flow, entry.subagents) = (Some(Arc::new(route.flow(name, &source))), Some(route.members()));
+                (flow, entry.subagents) = (Some(Arc::new(route.flow(name, source))), Some(route.members()));
                 entry.input_schema = route.input_schema().map(Some).or(entry.input_schema.take());
             }
             cluster.agents.insert(name.clone(), Arc::new(Agent::merge(name, flow, entry, &file.agent_defaults)));
@@ -224,20 +239,21 @@ impl Cluster {
                 "set it on each agent that it drives",
             );
         }
-        file.agents.iter().for_each(|(name, entry)| cluster.check_agent(&source, name, entry));
-        cluster.check_names(&source);
-        cluster.check_undo(&source);
+        file.agents.iter().for_each(|(name, entry)| cluster.check_agent(source, name, entry));
+        cluster.check_names(source);
+        cluster.check_undo(source);
         cluster.check_conduct(&expander);
-        cluster.check_serve(&source);
-        cluster.check_alerts(&source);
+        cluster.check_serve(source);
+        cluster.check_alerts(source);
         cluster.teach_tls_key(secrets);
-        written.into_iter().for_each(|written| cluster.define_fleet(written, &source));
+        written.into_iter().for_each(|written| cluster.define_fleet(written, source));
         cluster.weigh_unset(role, &expander);
         let memories = cluster.agents.values().flat_map(|agent| agent.memory.iter().flatten());
         let memories: Vec<PathBuf> = memories.filter_map(|file| cluster.resolve(file).canonicalize().ok()).collect();
         cluster.sources.extend(memories);
         cluster.stamps = cluster.stamp_sources();
-        source.finish(cluster)
+        cluster.variables = source.variables.take();
+        cluster
     }
 
     /// A quick way to tell that none of the files has been touched.
@@ -245,6 +261,13 @@ impl Cluster {
         use std::os::unix::fs::MetadataExt;
         let stamp = |file: std::fs::Metadata| (file.ino(), file.len(), file.ctime(), file.ctime_nsec());
         self.sources.iter().map(|path| path.metadata().ok().map(stamp)).collect()
+    }
+
+    /// Whether a memory file is outside the cluster file's folder, or is a hidden one such as `.env` or `.git/config`.
+    pub fn needs_trust_for_prompt(&self, file: &Path) -> bool {
+        let Ok(inner) = file.strip_prefix(self.file.with_file_name("")) else { return true };
+        let is_hidden = inner.iter().any(|part| part.as_encoded_bytes().starts_with(b"."));
+        inner.iter().any(|part| part == "..") || (is_hidden && file.extension().is_none_or(|ending| ending != "md"))
     }
 
     /// A path as the cluster file writes it: from the file's folder, or from `~`.

@@ -13,6 +13,12 @@ impl Engine {
     pub(super) fn reload(&mut self) -> Result<String> {
         let unchanged = |faults| Refusal::Invalid(format!("{faults}\nNothing was changed."));
         let cluster = Cluster::load(&self.cluster.file, &self.secrets).map_err(unchanged)?;
+        if let Some(new) = crate::trust::untrusted_growth(&self.cluster, &cluster, &self.secrets) {
+            return Err(Refusal::Invalid(format!(
+                "the cluster file reaches more than when you trusted it. New:\n{new}\
+                 Nothing was changed. To agree, run `flightdeck trust`, and then reload again."
+            )));
+        }
         if let Some(fault) = self.site.refuses(&cluster) {
             return refuse(format!("{fault}.\nNothing was changed."));
         }

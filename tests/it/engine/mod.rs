@@ -19,4 +19,5 @@ mod repeats;
 mod rules;
 mod secrets;
 mod skills;
+mod trust;
 mod undo;

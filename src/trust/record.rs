@@ -1,0 +1,85 @@
+//! What the user has agreed to for one cluster file, kept in the user's own data folder.
+
+use std::{
+    collections::BTreeSet,
+    fs::{DirBuilder, Permissions},
+    io::{self, Write},
+    os::unix::{
+        ffi::OsStrExt,
+        fs::{DirBuilderExt, PermissionsExt},
+    },
+    path::{Path, PathBuf},
+};
+
+use serde::{Deserialize, Serialize};
+
+use super::Reach;
+use crate::{config::Cluster, protocol::Hash, secrets::Secrets};
+
+#[derive(Default, Serialize, Deserialize)]
+pub struct Record {
+    /// The id of every item that was ever agreed to, so that going back to an older file does not ask.
+    agreed: BTreeSet<String>,
+    /// The cluster file as `init` wrote it. Its variables may not have been set at the time.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    written_by_init: Option<String>,
+}
+
+/// Where the records are. `None` if the user has no home folder.
+pub fn folder() -> Option<PathBuf> {
+    let data = directories::ProjectDirs::from("", "", "flightdeck")?.data_dir().to_owned();
+    Some(data.canonicalize().unwrap_or(data).join("trust"))
+}
+
+fn path_for(cluster_file: &Path) -> io::Result<PathBuf> {
+    let folder = folder().ok_or_else(|| io::Error::other("there is no home folder"))?;
+    Ok(folder.join(format!("{}.json", Hash::of(cluster_file.as_os_str().as_bytes()))))
+}
+
+impl Record {
+    pub fn for_init(text: &str) -> Self {
+        Self { agreed: BTreeSet::new(), written_by_init: Some(text.into()) }
+    }
+
+    /// By the file's canonical path. A record that cannot be read trusts nothing.
+    pub fn read(cluster_file: &Path) -> Option<Self> {
+        serde_json::from_slice(&std::fs::read(path_for(cluster_file).ok()?).ok()?).ok()
+    }
+
+    pub fn agree_to(&mut self, reach: &Reach) {
+        self.agreed.extend(reach.ids());
+    }
+
+    /// Leaves in `reach` only what the user has yet to agree to.
+    pub fn remove_agreed(&self, reach: &mut Reach, cluster_file: &Path) {
+        reach.keep_new(&self.agreed);
+        if let Some(text) = &self.written_by_init
+            && !reach.is_empty()
+        {
+            let secrets = Secrets::default();
+            if let Some(written) = Cluster::from_text_alone(cluster_file, text, &secrets) {
+                reach.keep_new(&Reach::without_paths(&written, &secrets).ids());
+            }
+        }
+    }
+
+    pub fn save(&self, cluster_file: &Path) -> io::Result<()> {
+        let path = path_for(cluster_file)?;
+        let folder = path.with_file_name("");
+        DirBuilder::new().recursive(true).mode(0o700).create(&folder)?;
+        std::fs::set_permissions(&folder, Permissions::from_mode(0o700))?;
+        // A temporary file is readable only by its owner.
+        let mut file = tempfile::NamedTempFile::new_in(&folder)?;
+        file.write_all(&serde_json::to_vec(self)?)?;
+        file.as_file().sync_all()?;
+        file.persist(path)?;
+        Ok(())
+    }
+
+    pub fn remove(cluster_file: &Path) -> io::Result<()> {
+        match std::fs::remove_file(path_for(cluster_file)?) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
+            removed => removed,
+        }
+    }
+}
