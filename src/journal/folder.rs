@@ -13,16 +13,18 @@ const STICKY: u32 = 0o1000;
 /// Holds the state inside a folder that has other content and that others can read.
 const SUBFOLDER: &str = ".flightdeck-state";
 /// What Flightdeck keeps in a state folder.
-const OWN_ENTRIES: [&str; 15] = [
+const OWN_ENTRIES: [&str; 17] = [
     "alerts.json",
     "commands",
     "control.json",
     "control.sock",
     "demo",
+    "drafts",
+    "files.jsonl",
+    "files.new",
     "journal.db",
     "journal.db-shm",
     "journal.db-wal",
-    LOCK_FILE,
     "logins",
     "logs",
     "project.json",
