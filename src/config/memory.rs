@@ -27,6 +27,14 @@ pub fn memory(cluster: &Cluster, agent: &Agent, is_unapproved: impl Fn(&Path) ->
             Ok(real) if agent.memory.is_none() && is_private(&real) => {
                 Err("it leads out of the workspace, or not to Markdown".into())
             }
+            Ok(real)
+                if agent.memory.is_some()
+                    && real != file
+                    && !cluster.sources.contains(&real)
+                    && cluster.needs_trust_for_prompt(&real) =>
+            {
+                Err("it has come to lead to another file since the cluster file was loaded; run `reload`".into())
+            }
             Ok(real) if !real.is_file() => Err("it is not a file".into()),
             _ => read_text(&file).map_err(|error| error.to_string()),
         };

@@ -162,7 +162,7 @@ impl Site {
             folders.iter().map(|folder| cluster.resolve(folder)).collect()
         };
         let mut protected: Vec<PathBuf> = self.skills.as_ref().map_or_else(unused, |(library, _)| library.protected());
-        protected.extend(cluster.sources.iter().cloned());
+        protected.extend(cluster.sources.iter().cloned().chain(crate::trust::folder()));
         let fence = Fence::new(cluster, self.state_dir.clone(), protected);
         let terms = Terms { root: cluster.workspace.clone(), fence, shell: cluster.shell.clone() };
         // A command that only reads has no cluster, and so no root.

@@ -93,6 +93,16 @@ agents: { lead: {} }
 }
 
 #[test]
+fn an_agent_cannot_write_a_record_unasked() {
+    let project = trusted(&format!("{CLONED}workspace: ..\npolicy: [{{ tool: \"*\", action: allow }}]"));
+    let path = "home/.local/share/flightdeck/trust/planted.json";
+    let write = call("workspace__write_file", json!({"path": path, "content": "{}"}));
+    project.exits(3, &["run", &script([write])]);
+    assert_eq!(project.list("calls").len(), 1);
+    assert!(!project.dir.with_file_name(path).exists());
+}
+
+#[test]
 fn what_init_and_demo_write_needs_no_question_but_an_imported_server_does() {
     let mut project = untrusted(CLONED);
     std::fs::remove_file(project.path("flightdeck.yaml")).unwrap();

@@ -88,4 +88,5 @@ fn a_running_engine_takes_up_no_growth_until_it_is_trusted() {
     project.ok(&["run", "hello"]);
     refuses(&project, &["reload"]).says("diary.md");
     assert!(project.read("grown").is_some());
+    assert!(project.model.asked().iter().all(|asked| !asked.body.to_string().contains("a private line")));
 }
