@@ -71,6 +71,14 @@ pub fn usage_fault<'a>(words: impl IntoIterator<Item = &'a String>) -> Option<cl
 }
 
 async fn dispatch(Args { place, listen, verb }: Args) -> Outcome {
+    let file = place.clone();
+    crate::console::set_editor_path(move || {
+        // An attached console may have no cluster file, and then the current folder is the likeliest workspace.
+        let cluster = crate::config::Cluster::load(&file.file(), &Default::default());
+        crate::sandbox::path_outside(
+            &cluster.map_or_else(|_| std::env::current_dir().unwrap_or_default(), |it| it.workspace),
+        )
+    });
     let Some(verb) = verb else { return console::start(place, listen).await };
     if listen.is_given() {
         return Err(Failure::usage("--listen, --no-auth and --plain-http are for the console, or come after `serve`"));

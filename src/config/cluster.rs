@@ -33,6 +33,7 @@ pub struct Cluster {
     pub servers: IndexMap<String, ServerConfig>,
     pub workspace: PathBuf,
     pub shell: ShellConfig,
+    pub private_files: PrivateFiles,
     pub skill_dirs: Option<Vec<PathBuf>>,
     pub skill_grants: IndexMap<String, SkillGrant>,
     pub limits: Limits,
@@ -111,6 +112,8 @@ pub(super) struct ClusterFile {
     workspace: PathBuf,
     /// What the bundled server's commands may reach.
     shell: ShellConfig,
+    /// Globs for more files that, like `.env`, only a person may let an agent read.
+    private_files: PrivateFiles,
     /// Folders of skills; by default `skills`.
     skill_dirs: Option<Vec<PathBuf>>,
     /// By skill: what its scripts get beyond the workspace.
@@ -191,6 +194,7 @@ impl Cluster {
             servers: file.mcp_servers,
             workspace: workspace_root(&expander, &folder.join(at_home(file.workspace))),
             shell: file.shell,
+            private_files: file.private_files,
             skill_dirs: file.skill_dirs,
             skill_grants: file.skill_grants,
             limits: file.limits,

@@ -71,6 +71,7 @@ impl Cluster {
             ("name", &self.name),
             ("workspace", &self.workspace),
             ("shell", &self.shell),
+            ("private_files", &self.private_files),
             ("currency", &self.currency),
             ("limits", &self.limits),
             ("notes", &self.notes),

@@ -74,7 +74,7 @@ pub struct Fence {
 
 impl Fence {
     pub fn new(cluster: &Cluster, state_dir: PathBuf, protected: Vec<PathBuf>) -> Self {
-        Self { state_dir, protected, programs: Programs::of_cluster(cluster), private: PrivateFiles::default() }
+        Self { state_dir, protected, programs: Programs::of_cluster(cluster), private: cluster.private_files.clone() }
     }
 
     /// All that is protected by its path.

@@ -172,8 +172,9 @@ fn a_server_does_not_start_from_a_file_that_a_command_made_until_a_person_has_to
 
 #[test]
 fn credential_files_are_private_in_reads_searches_and_commands() {
-    let project = allowing_all("");
-    let private = "id_rsa .npmrc .aws/credentials certs/Server.PEM prod.env .docker/config.json";
+    let project = allowing_all("private_files: ['*.vault', config/local/*.json, customers/]");
+    let private = "id_rsa .npmrc .aws/credentials certs/Server.PEM prod.env .docker/config.json a/b.vault \
+                   config/local/db.json x/customers/list.csv";
     let open = "id_rsa.pub .env.example a/.env.local.sample example.env config/db.json certifi/cacert.pem";
     private.split_whitespace().for_each(|path| project.write(path, "token=made-up"));
     open.split_whitespace().for_each(|path| project.write(path, "token=public"));
