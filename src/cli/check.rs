@@ -8,7 +8,7 @@ use super::{Exit, Outcome, Place, output};
 use crate::{
     config::{Cluster, Globs, Role, WORKSPACE, suggest},
     fleet::Bus,
-    gate::Kit,
+    gate::{Kit, unknown_argument},
     journal::{Reader, StateFolder},
     mcp::Host,
     model::Models,
@@ -58,7 +58,9 @@ impl Check {
         findings.extend(journal(&folder));
         let library = Library::scan(cluster.clone().into(), Places::of_user());
         findings.extend(cluster.warnings.iter().cloned().map(Finding::Note).chain(skills(&library)));
-        if !self.offline {
+        if self.offline {
+            findings.extend(rule_arguments(&cluster, None));
+        } else {
             let (servers, models) =
                 tokio::join!(servers(&cluster, role, &library, &folder, &secrets), models(&cluster, role, &secrets));
             findings.extend(servers?.into_iter().chain(models));
@@ -178,8 +180,13 @@ async fn servers(
     {
         findings.extend(tool_names(cluster, &host, library));
     }
+    findings.extend(rule_arguments(cluster, Some(&host)));
     host.shutdown().await;
     Ok(findings)
+}
+
+fn rule_arguments(cluster: &Cluster, host: Option<&Host>) -> Vec<Finding> {
+    cluster.policy.iter().filter_map(|matcher| unknown_argument(matcher, cluster, host)).map(Finding::Fault).collect()
 }
 
 /// Finds the names of tools that match none: a rule with a slip in it guards nothing.

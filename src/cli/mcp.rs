@@ -73,7 +73,7 @@ impl Mcp {
 impl Call {
     async fn execute(mut self, place: &Place) -> Outcome {
         let json = self.words.pop_if(|last| last.trim_start().starts_with('{')).unwrap_or_else(|| "{}".into());
-        let arguments = serde_json::from_str(&json)
+        let arguments = crate::protocol::json::parse_exact(&json)
             .map_err(|error| Failure::usage(format!("the arguments are not JSON: {error}")))?;
         let named = match self.words.as_slice() {
             [server, tool] => Some((server.as_str(), tool.as_str())),

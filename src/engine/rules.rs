@@ -3,7 +3,7 @@
 use super::{Engine, Result, refuse};
 use crate::{
     config::Matcher,
-    gate::{denial, schemas_of, unknown_argument},
+    gate::{denial, unknown_argument},
     protocol::*,
     state::Item,
 };
@@ -11,7 +11,9 @@ use crate::{
 impl Engine {
     pub(super) fn add_rule(&mut self, rule: Rule, run: Option<RunId>) -> Result<String> {
         let matcher = Matcher::new(rule).map_err(Refusal::Invalid)?;
-        self.check_arguments(&matcher)?;
+        if let Some(error) = unknown_argument(&matcher, &self.cluster, Some(&self.site.host)) {
+            return Err(Refusal::Invalid(error));
+        }
         let rule = matcher.rule;
         self.cluster.check_rule(&rule).map_err(|(cause, hint)| Refusal::Invalid(format!("{cause}; {hint}")))?;
         if self.secrets.found_in(rule.to_string().as_bytes()) {
@@ -34,13 +36,6 @@ impl Engine {
         }
         self.review_inbox(|_| true)?;
         Ok(message)
-    }
-
-    /// Refuses a condition on an argument that the tool lacks, if the rule names one server and its tools are known.
-    fn check_arguments(&self, matcher: &Matcher) -> Result {
-        let server = matcher.rule.tool.split_once("__").map(|(server, _)| server);
-        let Some(tools) = server.and_then(|server| self.site.host.known_tools(server)) else { return Ok(()) };
-        unknown_argument(matcher, &schemas_of(tools.iter())).map_or(Ok(()), |error| Err(Refusal::Invalid(error)))
     }
 
     pub(super) fn remove_rule(&mut self, id: RuleId) -> Result<String> {

@@ -20,6 +20,6 @@ pub use execute::*;
 pub use judge::*;
 pub use kit::*;
 pub use policy::Ruling;
-pub use rule_check::{schemas_of, unknown_argument};
+pub use rule_check::unknown_argument;
 pub use same_call::call_fingerprint;
 pub use site::{Site, mount_workspace, tool_for_call};

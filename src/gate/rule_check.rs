@@ -3,34 +3,40 @@
 use serde_json::Value;
 
 use crate::{
-    config::{Matcher, suggest},
-    mcp::ToolDef,
+    config::{Cluster, Matcher, WORKSPACE, suggest},
+    mcp::Host,
+    toolbox::tool_schemas,
 };
 
-/// The error and a hint, if the rule names some of `tools` and has a condition that none of them could meet.
-pub fn unknown_argument(matcher: &Matcher, tools: &[(&str, &Value)]) -> Option<String> {
-    let named: Vec<&(&str, &Value)> = tools.iter().filter(|(tool, _)| matcher.applies_to_tool(tool)).collect();
-    if named.is_empty() {
+/// An error with a hint, if the rule has a condition that none of its tools could meet.
+///
+/// It says nothing unless the tools of every server that the rule may name are known. The bundled server's always are.
+pub fn unknown_argument(matcher: &Matcher, cluster: &Cluster, host: Option<&Host>) -> Option<String> {
+    let rule = &matcher.rule;
+    let prefix = rule.tool.split_once("__").map(|(server, _)| server);
+    // A pattern such as `*` also covers built-in tools and skills, whose arguments vary.
+    if prefix.is_none() && rule.tool.contains(['*', '?', '[', '{']) {
         return None;
     }
+    let named = cluster.server_names().find(|server| prefix == Some(server));
+    let mut tools = Vec::new();
+    for server in cluster.server_names().filter(|server| named.is_none_or(|named| named == *server)) {
+        if server == WORKSPACE {
+            tools.extend(tool_schemas());
+        } else {
+            tools.extend(host?.known_tools(server)?.iter().map(|tool| (tool.spec.name.clone(), tool.schema.clone())));
+        }
+    }
+    tools.retain(|(tool, _)| matcher.applies_to_tool(tool));
     // A move has no `path` of its own, but a rule about `path` sees both of its ends.
-    let has = |(tool, schema): &&(&str, &Value), name: &str| {
-        (*tool == "workspace__move_file" && name == "path") || may_have(schema, name)
+    let has = |name: &str| {
+        tools.iter().any(|(tool, schema)| (tool == "workspace__move_file" && name == "path") || may_have(schema, name))
     };
-    let missing = matcher.rule.args.keys().find(|name| !named.iter().any(|tool| has(tool, name)))?;
+    let missing = rule.args.keys().find(|name| !tools.is_empty() && !has(name))?;
     let known =
-        named.iter().filter_map(|(_, schema)| schema["properties"].as_object()).flat_map(|fields| fields.keys());
-    let rule = &matcher.rule;
-    Some(format!(
-        "the rule `{rule}` never applies, because `{}` has no argument `{missing}`; {}",
-        rule.tool,
-        suggest(missing, known)
-    ))
-}
-
-/// Each tool's name and schema, as [`unknown_argument`] takes them.
-pub fn schemas_of<'a>(tools: impl IntoIterator<Item = &'a std::sync::Arc<ToolDef>>) -> Vec<(&'a str, &'a Value)> {
-    tools.into_iter().map(|tool| (tool.spec.name.as_str(), &tool.schema)).collect()
+        tools.iter().filter_map(|(_, schema)| schema["properties"].as_object()).flat_map(|fields| fields.keys());
+    let hint = suggest(missing, known);
+    Some(format!("the rule `{rule}` never applies, because `{}` has no argument `{missing}`; {hint}", rule.tool))
 }
 
 /// `name` may reach into an object, as in `a.b`. A schema that leaves its fields open may have any.

@@ -44,7 +44,7 @@ pub use self::{
     preview::Preview,
     programs::Programs,
     protect::Inspection,
-    tools::RESTORE,
+    tools::{RESTORE, tool_schemas},
     vigil::end_left_over_vigils,
 };
 use self::{

@@ -151,6 +151,13 @@ pub fn list(shell_has_network: bool) -> Vec<Tool> {
     SPECS.iter().map(|spec| spec.tool(shell_has_network)).collect()
 }
 
+/// Each tool's name as agents know it, and the schema of its arguments.
+pub fn tool_schemas() -> impl Iterator<Item = (String, Value)> {
+    list(false)
+        .into_iter()
+        .map(|tool| (format!("{}__{}", crate::config::WORKSPACE, tool.name), tool.schema_as_json_value()))
+}
+
 pub enum Request {
     Look(Look),
     Change(Change),

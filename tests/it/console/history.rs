@@ -38,7 +38,7 @@ fn a_file_that_is_not_a_whole_export_is_refused() {
         ("hello".into(), "not a file that `flightdeck export` wrote"),
         (lines[..3].join("\n"), "cut short"),
         ([lines[0], lines[2]].join("\n"), "line 2: event"),
-        (exported.replacen(r#""format":2"#, r#""format":3"#, 1), "another version"),
+        (exported.replacen(r#""format":3"#, r#""format":99"#, 1), "another version"),
     ] {
         project.write("faulty", &content);
         project.exits(2, &["replay", "faulty"]).says(cause);

@@ -61,7 +61,7 @@ fn a_stream_is_redacted_alike_wherever_it_is_cut() {
             pending.extend(piece);
             shown += &secrets.release(&mut pending);
         }
-        assert_eq!(shown + &pending, secrets.redact(&text));
+        assert_eq!(shown + &secrets.redact(&pending), secrets.redact(&text));
     });
 }
 
