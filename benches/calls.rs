@@ -7,10 +7,11 @@ use std::{path::PathBuf, process::Stdio};
 
 use anyhow::{Context, Result, ensure};
 use flightdeck::{
+    client::Client,
     config::Cluster,
-    engine::{self, Setup},
+    engine::{self, EngineSetup},
     journal::StateFolder,
-    protocol::{Client, Command, TaskState},
+    protocol::{Command, TaskState},
     secrets::Secrets,
 };
 use futures_util::future::try_join_all;
@@ -72,11 +73,13 @@ async fn gated(callers: usize) -> Result<f64> {
 
     let (secrets, (client, port)) = (Secrets::default(), Client::new("bench"));
     let cluster = Cluster::load(&folder.path().join("flightdeck.yaml"), &secrets)?;
-    let engine =
-        engine::start(Setup { folder: StateFolder::open(&folder.path().join("state"))?, cluster, secrets }, port)?;
+    let engine = engine::start(
+        EngineSetup { folder: StateFolder::open(&folder.path().join("state"))?, cluster, secrets },
+        port,
+    )?;
     let before = cpu_ms()?;
     try_join_all((0..CALLS / NODES).map(|_| client.submit(Command::Run { prompt: "go".into(), agent: None }))).await?;
-    client.rest(None).await?;
+    client.wait_idle(None).await?;
     let spent = cpu_ms()? - before;
     let runs = client.runs(None, u32::MAX).await?;
     ensure!(

@@ -9,9 +9,10 @@ mod support;
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use flightdeck::{
-    protocol::{Client, EventKind, Scope},
-    serve::control::{Attachment, Destination},
-    state::Follower,
+    client::Client,
+    client::Follower,
+    protocol::{EventKind, EventScope},
+    serve::control::{AttachOptions, AttachTarget},
 };
 use futures_util::{StreamExt, stream};
 use harness::{figure, heading, meter, row};
@@ -59,8 +60,9 @@ impl Served {
 
     /// A client by URL that takes every event and signal, as a console does, and draws nothing.
     async fn attach(&self) -> Client {
-        let destination = Destination::Url { url: self.url.parse().unwrap(), token: OPERATOR.into() };
-        let client = Attachment { destination, actor: "bench".into(), read_only: true }.open().await.unwrap();
+        let destination = AttachTarget::Url { url: self.url.parse().unwrap(), token: OPERATOR.into() };
+        let client =
+            AttachOptions { target: destination, actor: "bench".into(), read_only: true }.open().await.unwrap();
         let (mut follower, ..) = Follower::start(client.clone()).await.unwrap();
         tokio::spawn(async move { while follower.next().await.is_ok() {} });
         client
@@ -171,7 +173,7 @@ async fn large_artifacts(stand_ins: &str) {
 
     let served = Served::start(&mut project);
     let client = served.attach().await;
-    let events = client.events(Scope::All, client.overview().await.unwrap().seq).await.unwrap();
+    let events = client.events(EventScope::All, client.overview().await.unwrap().seq).await.unwrap();
     let content = events.iter().rev().find_map(|event| match &event.kind {
         EventKind::ArtifactPublished(artifact) => Some(&artifact.content),
         _ => None,

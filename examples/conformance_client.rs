@@ -5,7 +5,7 @@
 
 use flightdeck::{
     config::ServerConfig,
-    mcp::{Caller, Host, Notice},
+    mcp::{McpCaller, McpHost, McpNotice},
     protocol::{CallId, ServerState, SpanId, TaskId, TraceId, TraceParent},
     secrets::Secrets,
 };
@@ -32,12 +32,13 @@ async fn main() -> anyhow::Result<()> {
         "client_metadata_url": scenario.ends_with("cimd").then_some("https://conformance-test.local/client-metadata.json"),
     });
     let config: ServerConfig = serde_json::from_value(json!({"url": std::env::args().next_back(), "oauth": oauth}))?;
-    let (host, logins) = (Host::new(&[("suite".to_owned(), config)].into(), Secrets::default()), tempfile::tempdir()?);
-    host.keep_logins_in(logins.path().into());
+    let (host, logins) =
+        (McpHost::new(&[("suite".to_owned(), config)].into(), Secrets::default()), tempfile::tempdir()?);
+    host.set_login_folder(logins.path().into());
     let mut notices = host.notices();
     tokio::spawn(async move {
         while let Some(notice) = notices.recv().await {
-            if let Notice::Question(question) = notice {
+            if let McpNotice::Question(question) = notice {
                 _ = question.answer.send(Some(Map::new()));
             }
         }
@@ -56,7 +57,7 @@ async fn main() -> anyhow::Result<()> {
     outcome
 }
 
-async fn use_tools(host: &Host, context: &Value) -> anyhow::Result<()> {
+async fn use_tools(host: &McpHost, context: &Value) -> anyhow::Result<()> {
     let tools = host.tools("suite").await.map_err(anyhow::Error::msg)?;
     let sample = |(name, field): (&String, &Value)| {
         let value = match (name.as_str(), field["type"].as_str()) {
@@ -75,13 +76,13 @@ async fn use_tools(host: &Host, context: &Value) -> anyhow::Result<()> {
             None => tool.schema["properties"].as_object().into_iter().flatten().map(sample).collect(),
         };
         let trace = TraceParent { trace: TraceId([1; 16]), span: SpanId([1; 8]) };
-        let caller = Caller {
+        let caller = McpCaller {
             task: TaskId(1),
             call: CallId(number),
             agent: "suite".into(),
             trace,
             meta: Map::new(),
-            warrant: Default::default(),
+            lease: Default::default(),
         };
         host.call(tool, arguments, caller).await?;
     }

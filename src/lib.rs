@@ -4,7 +4,11 @@
 
 pub mod protocol;
 
+pub mod shell;
+
 pub mod state;
+
+pub mod client;
 
 pub mod journal;
 
@@ -24,11 +28,13 @@ pub mod model;
 
 pub mod mcp;
 
-pub mod toolbox;
+pub mod workspace;
 
 pub mod a2a;
 
 pub mod gate;
+
+pub mod executor;
 
 pub mod drivers;
 

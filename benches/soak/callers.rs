@@ -42,7 +42,7 @@ async fn give_a_run(site: &Site, random: &mut Rng) {
     let agent = random.choice(work::AGENTS).unwrap();
     let run = Command::Run { prompt: work::prompt(random, agent, 0), agent: Some(agent.into()) };
     let run = client.submit(run).await.unwrap().task.unwrap();
-    client.rest(Some(vec![run])).await.unwrap();
+    client.wait_idle(Some(vec![run])).await.unwrap();
 }
 
 async fn send_a_message(site: &Site, random: &mut Rng) {

@@ -4,10 +4,12 @@ use std::{path::Path, time::Instant};
 
 use fastrand::Rng;
 use flightdeck::{
+    client::Client,
+    client::Follower,
     journal::StateFolder,
     protocol::*,
     serve::control::dial,
-    state::{Follower, Item, State},
+    state::{InboxItem, State},
 };
 
 use crate::{PATIENCE, TICK, count, work::AGENTS};
@@ -44,7 +46,7 @@ impl Operator {
         }
         let ended: Vec<RunId> = self.state.runs.iter().filter(|(_, run)| !run.is_open()).map(|(id, _)| *id).collect();
         for run in ended {
-            self.state.forget(run);
+            self.state.unload(run);
             self.follower.forget(run);
         }
     }
@@ -53,18 +55,18 @@ impl Operator {
     async fn submit(&self, what: &'static str, command: Command) {
         match self.client.submit(command).await {
             Ok(_) => count(what),
-            Err(refusal) => assert_ne!(refusal, Refusal::Gone),
+            Err(refusal) => assert_ne!(refusal, EngineError::Stopped),
         }
     }
 
-    async fn settle(&self, item: &Item, decision: Decision) {
+    async fn settle(&self, item: &InboxItem, decision: InboxDecision) {
         let what = match item.ask.kind {
             ItemKind::Approval => "inbox: approvals",
             ItemKind::UnknownOutcome => "inbox: unknown outcomes",
             ItemKind::Question => "inbox: questions",
             ItemKind::HeldFailure => "inbox: held failures",
         };
-        self.submit(what, Command::Settle { item: item.id, raised: item.raised, decision, by_person: true }).await;
+        self.submit(what, Command::Resolve { item: item.id, raised: item.raised, decision, by_person: true }).await;
     }
 
     /// Settles some of the inbox, and now and then lets what it has paused go on.
@@ -72,9 +74,9 @@ impl Operator {
         self.catch_up().await;
         for item in self.state.inbox.values() {
             let decision = match self.random.u32(0..40) {
-                0 => Decision::Deny { reason: None },
-                1..=3 => Decision::Answer { text: r#"{"name": "x"}"#.into() },
-                4..=10 => Decision::Approve { arguments: None },
+                0 => InboxDecision::Deny { reason: None },
+                1..=3 => InboxDecision::Answer { text: r#"{"name": "x"}"#.into() },
+                4..=10 => InboxDecision::Approve { arguments: None },
                 _ => continue,
             };
             self.settle(item, decision).await;
@@ -118,14 +120,14 @@ impl Operator {
         while began.elapsed() < PATIENCE && strikes < 20 {
             self.submit("operator: continue", Command::Continue { task: None }).await;
             // A task that waits for a remote agent is not at rest, though that agent may be waiting on the inbox.
-            let rested = tokio::time::timeout(TICK * 10, self.client.rest(None)).await.is_ok();
+            let rested = tokio::time::timeout(TICK * 10, self.client.wait_idle(None)).await.is_ok();
             self.catch_up().await;
             if self.state.runs.is_empty() {
                 return Ok(());
             }
             strikes = if rested && self.state.inbox.is_empty() { strikes + 1 } else { 0 };
             for item in self.state.inbox.values() {
-                self.settle(item, Decision::Deny { reason: None }).await;
+                self.settle(item, InboxDecision::Deny { reason: None }).await;
             }
             tokio::time::sleep(TICK).await;
         }

@@ -4,41 +4,41 @@ use reqwest::{StatusCode, header::HeaderMap};
 use serde_json::Value;
 use url::Url;
 
-use super::{Miss, VERSION_HEADER, Version, guard, read_json};
+use super::{A2aVersion, PeerError, VERSION_HEADER, read_json, ssrf};
 use crate::outbound;
 
-const LARGEST_CARD: usize = 1 << 20;
+const MAX_CARD_BYTES: usize = 1 << 20;
 
-pub struct Card {
+pub struct RemoteCard {
     pub name: String,
     pub endpoint: Url,
-    pub version: Version,
+    pub version: A2aVersion,
     /// HTTP+JSON, in place of JSON-RPC.
     pub rest: bool,
     pub tenant: Option<String>,
     pub streams: bool,
 }
 
-pub(super) async fn discover(http: &reqwest::Client, url: &Url, headers: &HeaderMap) -> Result<Card, Miss> {
+pub(super) async fn discover(http: &reqwest::Client, url: &Url, headers: &HeaderMap) -> Result<RemoteCard, PeerError> {
     let mut refusal = None;
-    for place in places(url) {
+    for place in card_urls(url) {
         let at_root = url.path() != "/" && place != *url && place.path().starts_with("/.well-known/");
-        let request = http.get(place).headers(headers.clone()).header(VERSION_HEADER, Version::Current.number());
-        let sent = request.timeout(super::PATIENCE).send().await;
-        let response = sent.map_err(|error| Miss::Unsent(outbound::cause(&error)))?;
+        let request = http.get(place).headers(headers.clone()).header(VERSION_HEADER, A2aVersion::Current.number());
+        let sent = request.timeout(super::REQUEST_TIMEOUT).send().await;
+        let response = sent.map_err(|error| PeerError::Unsent(outbound::root_cause(&error)))?;
         match response.status() {
             status if status.is_success() => {
-                let body = guard::body(response, LARGEST_CARD).await.map_err(Miss::Unsent)?;
+                let body = ssrf::read_body(response, MAX_CARD_BYTES).await.map_err(PeerError::Unsent)?;
                 let card = read_json(&body).unwrap_or_default();
                 if card["url"].is_string() || card["supportedInterfaces"].is_array() {
-                    let card = read(&card, url).map_err(Miss::refused)?;
+                    let card = parse_card(&card, url).map_err(PeerError::refused)?;
                     if !at_root || card.endpoint.path().trim_end_matches('/') == url.path().trim_end_matches('/') {
                         return Ok(card);
                     }
                 }
             }
             status if status.is_server_error() || status == StatusCode::TOO_MANY_REQUESTS => {
-                return Err(Miss::Unsent(format!("HTTP {status}")));
+                return Err(PeerError::Unsent(format!("HTTP {status}")));
             }
             status @ (StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN) => {
                 refusal = Some(format!("its card is refused with HTTP {status}; check `a2a.headers`"));
@@ -47,11 +47,11 @@ pub(super) async fn discover(http: &reqwest::Client, url: &Url, headers: &Header
         }
     }
     let none = || "there is no agent card at /.well-known/agent-card.json or /.well-known/agent.json".into();
-    Err(Miss::refused(refusal.unwrap_or_else(none)))
+    Err(PeerError::refused(refusal.unwrap_or_else(none)))
 }
 
 /// The root's card comes last, and counts only if it leads to `url`: on a host with several agents it is another's.
-fn places(url: &Url) -> Vec<Url> {
+fn card_urls(url: &Url) -> Vec<Url> {
     let path = url.path().trim_end_matches('/');
     if path.ends_with(".json") {
         return vec![url.clone()];
@@ -66,34 +66,34 @@ fn places(url: &Url) -> Vec<Url> {
     under(path).into_iter().chain(elsewhere).collect()
 }
 
-fn read(card: &Value, configured: &Url) -> Result<Card, String> {
+fn parse_card(card: &Value, configured: &Url) -> Result<RemoteCard, String> {
     let listed = |key: &str| card[key].as_array().into_iter().flatten();
     let offers = listed("supportedInterfaces").chain([card]).chain(listed("additionalInterfaces"));
     let spoken = offers.filter_map(|offer| {
         let usual = if card["supportedInterfaces"].is_array() { "1.0" } else { "0.3" };
         let number = offer["protocolVersion"].as_str().or(card["protocolVersion"].as_str()).unwrap_or(usual);
-        let version = Version::parse(number)?;
+        let version = A2aVersion::parse(number)?;
         let binding = ["protocolBinding", "preferredTransport", "transport"].iter().find_map(|key| offer[key].as_str());
         let rest = match binding.unwrap_or("JSONRPC").to_uppercase().as_str() {
             "JSONRPC" | "JSON-RPC" => false,
-            "HTTP+JSON" if version == Version::Current => true,
+            "HTTP+JSON" if version == A2aVersion::Current => true,
             _ => return None,
         };
-        Some(Card {
+        Some(RemoteCard {
             name: card["name"].as_str().unwrap_or_default().into(),
-            endpoint: reachable(configured.join(offer["url"].as_str()?).ok()?, configured),
+            endpoint: reachable_url(configured.join(offer["url"].as_str()?).ok()?, configured),
             version,
             rest,
             tenant: offer["tenant"].as_str().filter(|tenant| !tenant.is_empty()).map(Into::into),
             streams: card["capabilities"]["streaming"] == true,
         })
     });
-    let chosen = spoken.min_by_key(|card| card.version == Version::Legacy);
+    let chosen = spoken.min_by_key(|card| card.version == A2aVersion::Legacy);
     chosen.ok_or_else(|| "its card offers neither JSON-RPC (1.0 or 0.3) nor HTTP+JSON (1.0)".into())
 }
 
 /// Many cards give the address that their server binds, which means nothing from here, or `http` behind a proxy.
-fn reachable(offered: Url, configured: &Url) -> Url {
+fn reachable_url(offered: Url, configured: &Url) -> Url {
     let same_host = offered.host() == configured.host() || (is_local(&offered) && is_local(configured));
     let loses_tls = offered.scheme() == "https" && configured.scheme() == "http";
     let same_place = same_host && offered.port() == configured.port() && !loses_tls;

@@ -7,109 +7,117 @@ use futures_util::StreamExt;
 use tokio::{sync::Mutex, time::Instant};
 use tokio_util::sync::CancellationToken;
 
-use super::{Events, Miss, Operation, PATIENCE, Peer, Subject, is_settled, text_of};
+use super::{
+    A2aOperation, PeerError, PeerEvents, REQUEST_TIMEOUT, RemotePeer, RequestSubject, is_ended_or_waiting, text_of,
+};
 use crate::{
-    config::{Remote, RetryPolicy},
+    config::{RemoteAgentConfig, RetryPolicy},
     protocol::*,
 };
 
-const FIRST_POLL: Duration = Duration::from_millis(50);
-const SLOWEST_POLL: Duration = Duration::from_secs(2);
+const MIN_POLL_INTERVAL: Duration = Duration::from_millis(50);
+const MAX_POLL_INTERVAL: Duration = Duration::from_secs(2);
 /// How long a task may go on showing the question that was just answered, before that counts as asking it again.
 const ANSWER_GRACE: Duration = Duration::from_secs(5);
 
 /// A remote agent whose card is read when it is first needed, and again after a failure.
-pub struct Contact {
-    pub remote: Remote,
-    peer: Mutex<Option<Arc<Peer>>>,
+pub struct RemoteClient {
+    pub remote: RemoteAgentConfig,
+    peer: Mutex<Option<Arc<RemotePeer>>>,
 }
 
-impl Contact {
-    pub fn new(remote: Remote) -> Self {
+impl RemoteClient {
+    pub fn new(remote: RemoteAgentConfig) -> Self {
         Self { remote, peer: Mutex::default() }
     }
 
-    pub async fn peer(&self) -> Result<Arc<Peer>, Miss> {
+    pub async fn peer(&self) -> Result<Arc<RemotePeer>, PeerError> {
         let mut peer = self.peer.lock().await;
         match &*peer {
             Some(peer) => Ok(peer.clone()),
-            None => Ok(peer.insert(Arc::new(Peer::find(&self.remote).await?)).clone()),
+            None => Ok(peer.insert(Arc::new(RemotePeer::connect(&self.remote).await?)).clone()),
         }
     }
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Delivery {
-    Due,
+pub enum DeliveryState {
+    NotSent,
     /// An answer that may have arrived before a restart.
-    Doubtful,
-    Arrived,
+    MaybeDelivered,
+    Delivered,
 }
 
-pub struct Exchange<F> {
-    pub contact: Arc<Contact>,
+pub struct RemoteExchange<F> {
+    pub client: Arc<RemoteClient>,
     /// It has the same id on every attempt, and names its task if it is not the first.
     pub message: sdk::Message,
-    pub delivery: Delivery,
+    pub delivery: DeliveryState,
     /// A person has been told that its outcome is unknown, and has asked to try again.
-    pub doubted: bool,
+    pub retry_approved: bool,
     pub trace: TraceParent,
     pub retries: RetryPolicy,
     /// Once set, a message that has not gone stays here.
     pub withdrawn: CancellationToken,
-    pub tell: F,
+    pub on_event: F,
 }
 
-pub enum Word {
+pub enum RemoteEvent {
     Accepted(RemoteTask),
     Retrying { error: String, wait: Duration },
     Progress(String),
 }
 
-pub enum Halt {
+pub enum ExchangeError {
     Failed(String),
     /// Its task may exist, or may have ended, and we cannot tell.
     Unknown(String),
 }
 
-impl<F: Fn(Word)> Exchange<F> {
+impl<F: Fn(RemoteEvent)> RemoteExchange<F> {
     /// The remote task, once it has ended or waits for input. A bare message counts as a completed task.
-    pub async fn settle(&mut self) -> Result<sdk::Task, Halt> {
+    pub async fn run(&mut self) -> Result<sdk::Task, ExchangeError> {
         let settled = self.deliver_and_follow().await;
         if settled.is_err() {
-            self.contact.peer.lock().await.take();
+            self.client.peer.lock().await.take();
         }
         settled
     }
 
-    async fn deliver_and_follow(&mut self) -> Result<sdk::Task, Halt> {
-        let mut task = blank(self.message.task_id.clone().unwrap_or_default(), self.message.context_id.clone());
-        let mut waits = self.retries.waits();
+    async fn deliver_and_follow(&mut self) -> Result<sdk::Task, ExchangeError> {
+        let mut task = empty_task(self.message.task_id.clone().unwrap_or_default(), self.message.context_id.clone());
+        let mut waits = self.retries.delays();
         let (mut answered, mut events) = (None, None);
-        while self.delivery != Delivery::Arrived {
+        while self.delivery != DeliveryState::Delivered {
             let error = match self.deliver(&mut task, &mut answered).await {
                 Ok(stream) => {
-                    (events, self.delivery) = (stream, Delivery::Arrived);
+                    (events, self.delivery) = (stream, DeliveryState::Delivered);
                     if !task.id.is_empty() {
-                        (self.tell)(Word::Accepted(names_of(&task)));
+                        (self.on_event)(RemoteEvent::Accepted(remote_ids(&task)));
                     }
                     break;
                 }
-                Err(Miss::Refused { message, .. }) => return Err(Halt::Failed(format!("it refused: {message}"))),
-                Err(Miss::Lost(error)) if task.id.is_empty() || self.delivery == Delivery::Doubtful => {
-                    return Err(Halt::Unknown(format!("the message may have arrived, but {error}")));
+                Err(PeerError::Refused { message, .. }) => {
+                    return Err(ExchangeError::Failed(format!("it refused: {message}")));
                 }
-                Err(Miss::Lost(error)) => {
-                    self.delivery = Delivery::Doubtful;
+                Err(PeerError::Lost(error)) if task.id.is_empty() || self.delivery == DeliveryState::MaybeDelivered => {
+                    return Err(ExchangeError::Unknown(format!("the message may have arrived, but {error}")));
+                }
+                Err(PeerError::Lost(error)) => {
+                    self.delivery = DeliveryState::MaybeDelivered;
                     error
                 }
-                Err(Miss::Unsent(error)) => error,
+                Err(PeerError::Unsent(error)) => error,
             };
             let Some(wait) = waits.next() else {
-                let halt = if self.delivery == Delivery::Due { Halt::Failed } else { Halt::Unknown };
+                let halt = if self.delivery == DeliveryState::NotSent {
+                    ExchangeError::Failed
+                } else {
+                    ExchangeError::Unknown
+                };
                 return Err(halt(format!("it cannot be reached: {error}")));
             };
-            (self.tell)(Word::Retrying { error, wait });
+            (self.on_event)(RemoteEvent::Retrying { error, wait });
             tokio::time::sleep(wait).await;
         }
         self.follow(task, answered, events).await
@@ -120,39 +128,40 @@ impl<F: Fn(Word)> Exchange<F> {
         &mut self,
         task: &mut sdk::Task,
         answered: &mut Option<sdk::TaskStatus>,
-    ) -> Result<Option<Events>, Miss> {
-        let peer = self.contact.peer().await?;
+    ) -> Result<Option<PeerEvents>, PeerError> {
+        let peer = self.client.peer().await?;
         if !task.id.is_empty() {
-            match peer.get(&names_of(task), self.trace).await {
+            match peer.get(&remote_ids(task), self.trace).await {
                 Ok(now) => *task = now,
                 Err(miss) if miss.is_not_understood() => {}
-                Err(Miss::Lost(error)) => return Err(Miss::Unsent(error)),
+                Err(PeerError::Lost(error)) => return Err(PeerError::Unsent(error)),
                 Err(miss) => return Err(miss),
             }
             let history = task.history.as_deref().unwrap_or_default();
             let at_work = matches!(task.status.state, sdk::TaskState::Working | sdk::TaskState::Submitted);
             let arrived = history.iter().any(|heard| heard.message_id == self.message.message_id);
-            if arrived || task.status.state.is_terminal() || (at_work && self.delivery == Delivery::Doubtful) {
+            if arrived || task.status.state.is_terminal() || (at_work && self.delivery == DeliveryState::MaybeDelivered)
+            {
                 return Ok(None);
             }
-            if self.delivery == Delivery::Doubtful && history.is_empty() {
-                return Err(Miss::Lost("its task keeps no history that would show it".into()));
+            if self.delivery == DeliveryState::MaybeDelivered && history.is_empty() {
+                return Err(PeerError::Lost("its task keeps no history that would show it".into()));
             }
-            self.delivery = Delivery::Due;
+            self.delivery = DeliveryState::NotSent;
             *answered = Some(task.status.clone());
         }
         if self.withdrawn.is_cancelled() {
-            return Err(Miss::refused("the message was withdrawn".into()));
+            return Err(PeerError::refused("the message was withdrawn".into()));
         }
-        let message = Subject::Message(&self.message);
-        let cannot_stream = |miss: &Miss| {
+        let message = RequestSubject::Message(&self.message);
+        let cannot_stream = |miss: &PeerError| {
             miss.is_not_understood()
-                || matches!(miss, Miss::Refused { code: sdk::error_code::UNSUPPORTED_OPERATION, .. })
+                || matches!(miss, PeerError::Refused { code: sdk::error_code::UNSUPPORTED_OPERATION, .. })
         };
-        let operation = if peer.card.streams { Operation::Stream } else { Operation::Send };
+        let operation = if peer.card.streams { A2aOperation::Stream } else { A2aOperation::Send };
         let (first, events) = match peer.call(operation, &message, self.trace).await {
             Err(miss) if peer.card.streams && cannot_stream(&miss) => {
-                peer.call(Operation::Send, &message, self.trace).await?
+                peer.call(A2aOperation::Send, &message, self.trace).await?
             }
             reply => reply?,
         };
@@ -164,7 +173,7 @@ impl<F: Fn(Word)> Exchange<F> {
                 Ok(None)
             }
             first => {
-                self.absorb(task, first);
+                self.apply_event(task, first);
                 Ok(events)
             }
         }
@@ -174,83 +183,88 @@ impl<F: Fn(Word)> Exchange<F> {
         &self,
         mut task: sdk::Task,
         answered: Option<sdk::TaskStatus>,
-        events: Option<Events>,
-    ) -> Result<sdk::Task, Halt> {
-        let (began, mut known) = (Instant::now(), names_of(&task));
+        events: Option<PeerEvents>,
+    ) -> Result<sdk::Task, ExchangeError> {
+        let (began, mut known) = (Instant::now(), remote_ids(&task));
         let settled = |task: &sdk::Task| {
-            is_settled(&task.status.state)
+            is_ended_or_waiting(&task.status.state)
                 && (answered.as_ref() != Some(&task.status) || began.elapsed() > ANSWER_GRACE)
         };
         if let Some(events) = events {
-            self.read(&mut task, events, &settled).await;
+            self.read_stream(&mut task, events, &settled).await;
         }
         if known.id.is_empty() || known.context.is_empty() {
-            known = names_of(&task);
+            known = remote_ids(&task);
         }
         // An agent without tasks may stream one message, which names a task all the same.
         let only_spoke = task.status.state == sdk::TaskState::Unspecified && task.status.message.is_some();
-        let (mut wait, mut last_reached, mut subscribes) = (FIRST_POLL, Instant::now(), true);
+        let (mut wait, mut last_reached, mut subscribes) = (MIN_POLL_INTERVAL, Instant::now(), true);
         while !settled(&task) {
             let looked = async {
-                let peer = self.contact.peer().await?;
+                let peer = self.client.peer().await?;
                 Ok((peer.get(&known, self.trace).await?, peer))
             };
             match looked.await {
                 Ok((now, _)) if settled(&now) => return Ok(now),
                 Ok((now, peer)) => {
-                    self.absorb(&mut task, StreamResponse::Task(now));
-                    if subscribes && peer.card.streams && !is_settled(&task.status.state) {
-                        subscribes = self.await_news(&peer, task.clone(), &settled).await;
+                    self.apply_event(&mut task, StreamResponse::Task(now));
+                    if subscribes && peer.card.streams && !is_ended_or_waiting(&task.status.state) {
+                        subscribes = self.wait_for_change(&peer, task.clone(), &settled).await;
                     }
                     last_reached = Instant::now();
                 }
-                Err(Miss::Refused { .. }) if only_spoke => task.status.state = sdk::TaskState::Completed,
+                Err(PeerError::Refused { .. }) if only_spoke => task.status.state = sdk::TaskState::Completed,
                 // It may have done the work, so a failure would invite its parent to have it done twice.
-                Err(Miss::Refused { code, message }) if code != sdk::error_code::INTERNAL_ERROR => {
+                Err(PeerError::Refused { code, message }) if code != sdk::error_code::INTERNAL_ERROR => {
                     let why = format!("its task {} cannot be followed to its end: {message}", task.id);
-                    return Err(match self.doubted && code == sdk::error_code::TASK_NOT_FOUND {
-                        true => Halt::Failed(why),
-                        false => Halt::Unknown(format!("{why}; approve to look again")),
+                    return Err(match self.retry_approved && code == sdk::error_code::TASK_NOT_FOUND {
+                        true => ExchangeError::Failed(why),
+                        false => ExchangeError::Unknown(format!("{why}; approve to look again")),
                     });
                 }
-                Err(miss) if last_reached.elapsed() > self.contact.remote.reconnect_seconds.0 => {
+                Err(miss) if last_reached.elapsed() > self.client.remote.reconnect_seconds.0 => {
                     let id = &task.id;
-                    return Err(Halt::Unknown(format!(
+                    return Err(ExchangeError::Unknown(format!(
                         "its task {id} is out of reach ({miss}); approve to look again"
                     )));
                 }
                 Err(_) => {}
             }
             tokio::time::sleep(wait).await;
-            wait = SLOWEST_POLL.min(wait * 3 / 2);
+            wait = MAX_POLL_INTERVAL.min(wait * 3 / 2);
         }
         Ok(task)
     }
 
     /// A stream that is joined late has gaps, so it only says when to look. False if the agent has no such streams.
-    async fn await_news(&self, peer: &Peer, mut task: sdk::Task, settled: &impl Fn(&sdk::Task) -> bool) -> bool {
-        let subject = Subject::Task(&task.id);
-        match tokio::time::timeout(PATIENCE, peer.call(Operation::Subscribe, &subject, self.trace)).await {
+    async fn wait_for_change(
+        &self,
+        peer: &RemotePeer,
+        mut task: sdk::Task,
+        settled: &impl Fn(&sdk::Task) -> bool,
+    ) -> bool {
+        let subject = RequestSubject::Task(&task.id);
+        match tokio::time::timeout(REQUEST_TIMEOUT, peer.call(A2aOperation::Subscribe, &subject, self.trace)).await {
             Ok(Ok((first, Some(events)))) => {
-                self.absorb(&mut task, first);
-                self.read(&mut task, events, settled).await;
+                self.apply_event(&mut task, first);
+                self.read_stream(&mut task, events, settled).await;
                 true
             }
-            Ok(Err(Miss::Refused { .. }) | Ok(_)) => false,
+            Ok(Err(PeerError::Refused { .. }) | Ok(_)) => false,
             Ok(Err(_)) | Err(_) => true,
         }
     }
 
     /// Until the task settles, or the stream ends, breaks or falls silent.
-    async fn read(&self, task: &mut sdk::Task, mut events: Events, settled: &impl Fn(&sdk::Task) -> bool) {
+    async fn read_stream(&self, task: &mut sdk::Task, mut events: PeerEvents, settled: &impl Fn(&sdk::Task) -> bool) {
         while !settled(task)
-            && let Ok(Some(Ok(event))) = tokio::time::timeout(PATIENCE, events.next()).await
+            && let Ok(Some(Ok(event))) = tokio::time::timeout(REQUEST_TIMEOUT, events.next()).await
         {
-            self.absorb(task, event);
+            self.apply_event(task, event);
         }
     }
 
-    fn absorb(&self, task: &mut sdk::Task, event: StreamResponse) {
+    fn apply_event(&self, task: &mut sdk::Task, event: StreamResponse) {
         match event {
             StreamResponse::Task(whole) => {
                 let known = task.artifacts.take();
@@ -288,16 +302,16 @@ impl<F: Fn(Word)> Exchange<F> {
             }
         }
         if let Some(said) = &task.status.message {
-            (self.tell)(Word::Progress(text_of(&said.parts)));
+            (self.on_event)(RemoteEvent::Progress(text_of(&said.parts)));
         }
     }
 }
 
-fn names_of(task: &sdk::Task) -> RemoteTask {
+fn remote_ids(task: &sdk::Task) -> RemoteTask {
     RemoteTask { id: task.id.clone(), context: task.context_id.clone() }
 }
 
-fn blank(id: String, context: Option<String>) -> sdk::Task {
+fn empty_task(id: String, context: Option<String>) -> sdk::Task {
     let status = sdk::TaskStatus { state: sdk::TaskState::Unspecified, message: None, timestamp: None };
     sdk::Task { id, context_id: context.unwrap_or_default(), status, artifacts: None, history: None, metadata: None }
 }

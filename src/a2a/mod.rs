@@ -1,20 +1,20 @@
 //! A2A: its dialects, the client for remote agents, and our tasks and messages in the SDK's types.
 
-mod dialect;
+mod compat;
 mod discover;
 mod exchange;
-pub mod guard;
 mod parts;
 mod peer;
 mod reply;
 mod report;
+pub mod ssrf;
 mod view;
 
-pub use dialect::*;
-pub use discover::Card;
+pub use compat::*;
+pub use discover::RemoteCard;
 pub use exchange::*;
 pub use parts::*;
 pub use peer::*;
-pub use reply::{Events, Miss};
+pub use reply::{PeerError, PeerEvents};
 pub use report::*;
 pub use view::*;

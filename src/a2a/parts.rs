@@ -5,14 +5,14 @@ use ::a2a::{Part, PartContent};
 use crate::protocol::{Attachment, Binary};
 
 #[derive(Default)]
-pub struct Contents {
+pub struct MessageContents {
     pub text: String,
     pub files: Vec<Attachment>,
     /// A line for each file that could not be had.
     pub missing: Vec<String>,
 }
 
-impl Contents {
+impl MessageContents {
     /// Text parts in a row are joined with `between`; an artifact's are chunks of one text.
     pub async fn add<F: Future<Output = Result<Vec<u8>, String>>>(
         &mut self,

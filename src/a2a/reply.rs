@@ -17,16 +17,16 @@ use reqwest::{
 };
 use serde_json::Value;
 
-use super::{guard, read_event, read_json};
-use crate::{outbound, protocol::gist};
+use super::{read_event, read_json, ssrf};
+use crate::{outbound, protocol::summary_line};
 
 /// A server that is unavailable says so at once. A later 503 is a proxy's, which has given up on the reply.
-const PROMPT_REFUSAL: Duration = Duration::from_secs(5);
+const MAX_REFUSAL_DELAY: Duration = Duration::from_secs(5);
 /// In Envoy's 503, when the server behind it has closed the connection.
-const PROXY_WAS_CUT_OFF: &[u8] = b"reset reason: connection termination";
+const PROXY_RESET_TEXT: &[u8] = b"reset reason: connection termination";
 
 #[derive(Debug, thiserror::Error)]
-pub enum Miss {
+pub enum PeerError {
     /// It cannot have been acted on, so it can be sent again.
     #[error("{0}")]
     Unsent(String),
@@ -37,7 +37,7 @@ pub enum Miss {
     Refused { code: i32, message: String },
 }
 
-impl Miss {
+impl PeerError {
     pub(super) fn refused(message: String) -> Self {
         Self::Refused { code: 0, message }
     }
@@ -49,31 +49,34 @@ impl Miss {
     }
 }
 
-pub type Events = BoxStream<'static, Result<sdk::StreamResponse, Miss>>;
+pub type PeerEvents = BoxStream<'static, Result<sdk::StreamResponse, PeerError>>;
 
 /// The first event, and for a stream those after it. The response came `after` this long.
-pub(super) async fn read(response: Response, after: Duration) -> Result<(sdk::StreamResponse, Option<Events>), Miss> {
+pub(super) async fn read(
+    response: Response,
+    after: Duration,
+) -> Result<(sdk::StreamResponse, Option<PeerEvents>), PeerError> {
     let status = response.status();
     let kind = response.headers().get(CONTENT_TYPE).map(HeaderValue::as_bytes).unwrap_or_default();
     if status.is_success() && kind.to_ascii_lowercase().starts_with(b"text/event-stream") {
         let mut events = events(response);
-        let first = events.next().await.unwrap_or_else(|| Err(Miss::Lost("its stream ended at once".into())))?;
+        let first = events.next().await.unwrap_or_else(|| Err(PeerError::Lost("its stream ended at once".into())))?;
         return Ok((first, Some(events)));
     }
-    let body = guard::body(response, guard::LARGEST_BODY).await.map_err(Miss::Lost)?;
+    let body = ssrf::read_body(response, ssrf::MAX_BODY_BYTES).await.map_err(PeerError::Lost)?;
     if status == StatusCode::SERVICE_UNAVAILABLE
-        && (after > PROMPT_REFUSAL || memchr::memmem::find(&body, PROXY_WAS_CUT_OFF).is_some())
+        && (after > MAX_REFUSAL_DELAY || memchr::memmem::find(&body, PROXY_RESET_TEXT).is_some())
     {
-        return Err(Miss::Lost(format!("a proxy gave up on it with HTTP {status}")));
+        return Err(PeerError::Lost(format!("a proxy gave up on it with HTTP {status}")));
     }
     Ok((read_reply(status, &body)?, None))
 }
 
-fn events(response: Response) -> Events {
+fn events(response: Response) -> PeerEvents {
     let unfinished = Arc::new(AtomicUsize::new(0));
     let counted = unfinished.clone();
     let bytes = response.bytes_stream().map(move |chunk| match chunk.map_err(io::Error::other)? {
-        chunk if counted.fetch_add(chunk.len(), Relaxed) > guard::LARGEST_BODY => {
+        chunk if counted.fetch_add(chunk.len(), Relaxed) > ssrf::MAX_BODY_BYTES => {
             Err(io::Error::other("an event is larger than 64 MiB"))
         }
         chunk => Ok(chunk),
@@ -84,30 +87,30 @@ fn events(response: Response) -> Events {
             Ok(event) => {
                 event.data.filter(|data| !data.is_empty()).map(|data| read_reply(StatusCode::OK, data.as_bytes()))
             }
-            Err(error) => Some(Err(Miss::Lost(outbound::cause(&error)))),
+            Err(error) => Some(Err(PeerError::Lost(outbound::root_cause(&error)))),
         })
     };
     sse_stream::SseByteStream::new(bytes).filter_map(read).boxed()
 }
 
 /// The result or the error of either binding.
-fn read_reply(status: StatusCode, body: &[u8]) -> Result<sdk::StreamResponse, Miss> {
+fn read_reply(status: StatusCode, body: &[u8]) -> Result<sdk::StreamResponse, PeerError> {
     let mut reply = read_json(body).unwrap_or_default();
     let error = &reply["error"];
     if status.is_success() && error.is_null() {
         let result = reply.get_mut("result").map(Value::take).unwrap_or(reply);
-        return read_event(result).map_err(|error| Miss::Lost(format!("its reply is not A2A: {error}")));
+        return read_event(result).map_err(|error| PeerError::Lost(format!("its reply is not A2A: {error}")));
     }
-    let said = gist(error["message"].as_str().or(error.as_str()).unwrap_or_default(), 500);
+    let said = summary_line(error["message"].as_str().or(error.as_str()).unwrap_or_default(), 500);
     let message = if status.is_success() { said } else { format!("HTTP {status} {said}").trim_end().into() };
     let reason = error["details"].as_array().into_iter().flatten().find_map(|detail| detail["reason"].as_str());
     let code = error["code"].as_i64().filter(|code| *code < 0).map(|code| code as i32);
     Err(match (status.as_u16(), code.or(reason.and_then(sdk::reason_to_error_code))) {
-        (429 | 503, _) => Miss::Unsent(message),
-        (401 | 403, _) => Miss::refused(format!("{message}; check `a2a.headers`")),
-        (_, Some(code)) => Miss::Refused { code, message },
-        (404 | 405 | 501, None) => Miss::Refused { code: error_code::METHOD_NOT_FOUND, message },
-        (500.., None) => Miss::Lost(message),
-        (_, None) => Miss::refused(message),
+        (429 | 503, _) => PeerError::Unsent(message),
+        (401 | 403, _) => PeerError::refused(format!("{message}; check `a2a.headers`")),
+        (_, Some(code)) => PeerError::Refused { code, message },
+        (404 | 405 | 501, None) => PeerError::Refused { code: error_code::METHOD_NOT_FOUND, message },
+        (500.., None) => PeerError::Lost(message),
+        (_, None) => PeerError::refused(message),
     })
 }

@@ -5,7 +5,7 @@ use std::fmt::Write;
 use ::a2a as sdk;
 
 use super::text_of;
-use crate::protocol::head;
+use crate::protocol::truncate;
 
 const LISTED_ARTIFACTS: usize = 30;
 /// A failure travels up as a code and a summary; the rest stays with the task.
@@ -19,7 +19,7 @@ pub fn outcome(task: &sdk::Task) -> String {
         sdk::TaskState::Canceled => format!("Task {} was canceled: {said}", task.id),
         _ => {
             let code = task.metadata.as_ref().and_then(|metadata| metadata.get("code")?.as_str()).unwrap_or("error");
-            format!("Task {} failed ({code}): {}", task.id, head(&said, FAILURE_BYTES))
+            format!("Task {} failed ({code}): {}", task.id, truncate(&said, FAILURE_BYTES))
         }
     }
 }

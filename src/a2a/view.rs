@@ -21,7 +21,7 @@ pub fn text_of(parts: &[sdk::Part]) -> String {
 }
 
 pub fn message(state: &State, run: RunId, message: &Message, text: &str) -> sdk::Message {
-    let role = if message.from == Party::Task(message.task) { sdk::Role::Agent } else { sdk::Role::User };
+    let role = if message.from == Participant::Task(message.task) { sdk::Role::Agent } else { sdk::Role::User };
     let references = message.artifacts.iter().filter_map(|id| state.artifacts.get(id)).map(reference);
     sdk::Message {
         message_id: format!("m{}", message.seq),
@@ -35,7 +35,7 @@ pub fn message(state: &State, run: RunId, message: &Message, text: &str) -> sdk:
 pub fn task(state: &State, task: &Task, result: Option<&str>) -> sdk::Task {
     let error = task.end.as_ref().and_then(|end| end.error.as_deref());
     let parts: Vec<_> = error.into_iter().chain(result).map(sdk::Part::text).collect();
-    let artifacts = state.products(task.id).into_iter().map(|artifact| sdk::Artifact {
+    let artifacts = state.outputs(task.id).into_iter().map(|artifact| sdk::Artifact {
         artifact_id: artifact.id.to_string(),
         name: Some(artifact.name.to_string()),
         description: Some(artifact.summary.to_string()),

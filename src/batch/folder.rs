@@ -10,27 +10,27 @@ use std::{
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::{Figures, Line, Score};
+use super::{BatchSummary, InputLine, LineStats};
 use crate::protocol::*;
 
 /// No result can have these names, since each ends in `.json`.
-const OWN: &str = "batch";
-const LOGS: &str = "logs";
-const ARTIFACTS: &str = "artifacts";
-const WORKSPACES: &str = "workspaces";
-const IDENTITY: &str = "identity";
-const UNFINISHED: &str = "unfinished";
+const METADATA_DIR: &str = "batch";
+const LOGS_DIR: &str = "logs";
+const ARTIFACTS_DIR: &str = "artifacts";
+const WORKSPACES_DIR: &str = "workspaces";
+const IDENTITY_FILE: &str = "identity";
+const UNFINISHED_FILE: &str = "unfinished";
 /// How every result begins.
-const OPENING: &[u8] = b"{\"id\":\"t";
+const RESULT_PREFIX: &[u8] = b"{\"id\":\"t";
 
-pub struct Folder {
+pub struct OutputFolder {
     path: PathBuf,
-    identity: Identity,
+    identity: FolderIdentity,
     _lock: File,
 }
 
 #[derive(Serialize, Deserialize)]
-struct Identity {
+struct FolderIdentity {
     /// What the journal knows the folder by. It is kept in the folder, so that the folder can be moved.
     batch: Hash,
     /// Part of every digest, so that a new one makes every line new work, even if the batch is then interrupted.
@@ -42,36 +42,36 @@ struct Identity {
 
 /// Kept while lines may be half done. Under a journal that does not know its line, those would start over.
 #[derive(Serialize, Deserialize)]
-pub struct Unfinished {
+pub struct UnfinishedMarker {
     pub line: BatchLine,
     pub state_folder: String,
 }
 
 /// Under `line` in a result: which line it answers.
 #[derive(Serialize, Deserialize)]
-pub struct Mark {
+pub struct LineRef {
     pub id: String,
     pub number: u64,
     pub digest: Hash,
     pub edition: Hash,
     #[serde(skip_deserializing)]
-    pub data: super::input::Fields,
+    pub data: super::input::LineFields,
 }
 
 #[derive(Deserialize)]
-struct Saved {
-    line: Mark,
-    score: Score,
+struct SavedResult {
+    line: LineRef,
+    score: LineStats,
 }
 
-impl Saved {
-    fn read(json: &[u8]) -> Option<Self> {
+impl SavedResult {
+    fn parse(json: &[u8]) -> Option<Self> {
         serde_json::from_str(&encoding_rs::UTF_8.decode(json).0).ok()
     }
 }
 
 /// All that is written for one line.
-pub struct Products {
+pub struct LineOutput {
     pub id: String,
     pub result: String,
     pub log: String,
@@ -79,23 +79,23 @@ pub struct Products {
     pub artifacts: Vec<(String, Vec<u8>)>,
 }
 
-impl Folder {
+impl OutputFolder {
     pub fn open(given: &Path, fresh: bool, entry: &str) -> Result<Self, String> {
         let failed = |error| format!("cannot use {} for the results: {error}", given.display());
-        [OWN, LOGS].iter().try_for_each(|name| fs::create_dir_all(given.join(name))).map_err(failed)?;
+        [METADATA_DIR, LOGS_DIR].iter().try_for_each(|name| fs::create_dir_all(given.join(name))).map_err(failed)?;
         let path = given.canonicalize().map_err(failed)?;
-        let lock = File::create(path.join(OWN).join("lock")).map_err(failed)?;
+        let lock = File::create(path.join(METADATA_DIR).join("lock")).map_err(failed)?;
         lock.try_lock().map_err(|error| match error {
             fs::TryLockError::WouldBlock => format!("another batch is writing to {}", given.display()),
             fs::TryLockError::Error(error) => failed(error),
         })?;
-        let file = path.join(OWN).join(IDENTITY);
-        let saved = read_if_there(&file).map_err(failed)?.map(|json| serde_json::from_slice::<Identity>(&json));
+        let file = path.join(METADATA_DIR).join(IDENTITY_FILE);
+        let saved = read_if_exists(&file).map_err(failed)?.map(|json| serde_json::from_slice::<FolderIdentity>(&json));
         let batch = match saved {
             Some(Ok(saved)) if !fresh => return Ok(Self { path, identity: saved, _lock: lock }),
             Some(Ok(saved)) => saved.batch,
             Some(Err(_)) if !fresh => return Err(format!("{} is damaged; --fresh starts over", file.display())),
-            None if !fresh && results(&path).map_err(failed)?.next().is_some() => {
+            None if !fresh && saved_results(&path).map_err(failed)?.next().is_some() => {
                 return Err(format!(
                     "{} is missing, so every result beside it would be made again; put it back, or pass --fresh",
                     file.display()
@@ -103,10 +103,11 @@ impl Folder {
             }
             _ => Hash::of(path.as_os_str().as_encoded_bytes()),
         };
-        let identity = Identity { batch, edition: Hash(uuid::Uuid::new_v4().into_bytes()), entry: Some(entry.into()) };
+        let identity =
+            FolderIdentity { batch, edition: Hash(uuid::Uuid::new_v4().into_bytes()), entry: Some(entry.into()) };
         let folder = Self { path, identity, _lock: lock };
         // Only this file is synced: a result that a power cut loses is written again from the journal.
-        let written = folder.replace(&file, IDENTITY, json!(folder.identity).to_string().as_bytes());
+        let written = folder.write_atomically(&file, IDENTITY_FILE, json!(folder.identity).to_string().as_bytes());
         written
             .and_then(|()| File::open(&file)?.sync_all())
             .and_then(|()| folder.set_unfinished(None))
@@ -114,33 +115,34 @@ impl Folder {
         Ok(folder)
     }
 
-    pub fn unfinished(&self) -> io::Result<Option<Unfinished>> {
-        Ok(read_if_there(&self.path.join(OWN).join(UNFINISHED))?.and_then(|json| serde_json::from_slice(&json).ok()))
+    pub fn unfinished(&self) -> io::Result<Option<UnfinishedMarker>> {
+        Ok(read_if_exists(&self.path.join(METADATA_DIR).join(UNFINISHED_FILE))?
+            .and_then(|json| serde_json::from_slice(&json).ok()))
     }
 
-    pub fn set_unfinished(&self, unfinished: Option<&Unfinished>) -> io::Result<()> {
-        let file = self.path.join(OWN).join(UNFINISHED);
+    pub fn set_unfinished(&self, unfinished: Option<&UnfinishedMarker>) -> io::Result<()> {
+        let file = self.path.join(METADATA_DIR).join(UNFINISHED_FILE);
         match unfinished {
-            Some(unfinished) => self.replace(&file, UNFINISHED, &serde_json::to_vec(unfinished)?),
-            None => fs::remove_file(file).or_else(absent),
+            Some(unfinished) => self.write_atomically(&file, UNFINISHED_FILE, &serde_json::to_vec(unfinished)?),
+            None => fs::remove_file(file).or_else(ignore_not_found),
         }
     }
 
     /// Whether ids that differ only in letter case would share a file.
     pub fn ignores_case(&self) -> bool {
-        self.path.join(OWN).join("LOCK").exists()
+        self.path.join(METADATA_DIR).join("LOCK").exists()
     }
 
-    pub fn mark(&self, line: &Line) -> Mark {
+    pub fn line_ref(&self, line: &InputLine) -> LineRef {
         let edition = self.identity.edition;
         let agent = if line.agent == self.identity.entry { &None } else { &line.agent };
         let digest = Hash::of(json!([edition, agent, line.prompt]).to_string().as_bytes());
-        Mark { id: line.id.clone(), number: line.number, digest, edition, data: line.data.clone() }
+        LineRef { id: line.id.clone(), number: line.number, digest, edition, data: line.data.clone() }
     }
 
     /// What the journal keeps of a line. With `own_workspace`, that folder is made.
-    pub fn tie(&self, mark: &Mark, own_workspace: bool) -> Result<BatchLine, String> {
-        let workspace = own_workspace.then(|| self.path.join(WORKSPACES).join(&mark.id));
+    pub fn journal_line(&self, mark: &LineRef, own_workspace: bool) -> Result<BatchLine, String> {
+        let workspace = own_workspace.then(|| self.path.join(WORKSPACES_DIR).join(&mark.id));
         if let Some(path) = &workspace {
             path.to_str().ok_or("the path of its workspace is not UTF-8")?;
             fs::create_dir_all(path).map_err(|error| format!("cannot make {}: {error}", path.display()))?;
@@ -149,32 +151,32 @@ impl Folder {
     }
 
     /// The score in the line's result, if it answers the line as it now is. An outdated result is removed.
-    pub fn score(&self, mark: &Mark) -> Result<Option<Score>, String> {
-        let file = self.result(&mark.id);
-        let json = read_if_there(&file).map_err(|error| format!("cannot read {}: {error}", file.display()))?;
+    pub fn saved_stats(&self, mark: &LineRef) -> Result<Option<LineStats>, String> {
+        let file = self.result_path(&mark.id);
+        let json = read_if_exists(&file).map_err(|error| format!("cannot read {}: {error}", file.display()))?;
         let Some(json) = json else { return Ok(None) };
-        match Saved::read(&json) {
+        match SavedResult::parse(&json) {
             Some(saved) if saved.line.digest == mark.digest => Ok(Some(saved.score)),
-            None if !is_torn(&json) => {
+            None if !is_partial_write(&json) => {
                 Err(format!("{} is not a result of this batch, and was left as it is; move it", file.display()))
             }
-            _ => self.withdraw(&mark.id).map(|()| None),
+            _ => self.remove_result(&mark.id).map(|()| None),
         }
     }
 
     /// Removes a result before its line is worked on again, so that it cannot outlast an interruption.
-    pub fn withdraw(&self, id: &str) -> Result<(), String> {
-        let removed = fs::remove_dir_all(self.path.join(ARTIFACTS).join(id)).or_else(absent);
+    pub fn remove_result(&self, id: &str) -> Result<(), String> {
+        let removed = fs::remove_dir_all(self.path.join(ARTIFACTS_DIR).join(id)).or_else(ignore_not_found);
         removed
-            .and_then(|()| fs::remove_file(self.result(id)))
+            .and_then(|()| fs::remove_file(self.result_path(id)))
             .map_err(|error| format!("cannot remove the old result: {error}"))
     }
 
     /// What the results in the folder have used.
-    pub fn spent(&self) -> io::Result<Usage> {
+    pub fn total_usage(&self) -> io::Result<Usage> {
         let mut spent = Usage::default();
-        for saved in results(&self.path)? {
-            let Saved { line, score } = saved?;
+        for saved in saved_results(&self.path)? {
+            let SavedResult { line, score } = saved?;
             if line.edition == self.identity.edition {
                 spent += score.usage;
             }
@@ -187,66 +189,71 @@ impl Folder {
         let mut taken = HashSet::new();
         let plain = |letter: char| if letter.is_alphanumeric() || "-_.".contains(letter) { letter } else { '_' };
         let name = |artifact: &&Artifact| {
-            let mut name: String = head(artifact.name.trim_start_matches('.'), 200).chars().map(plain).collect();
+            let mut name: String = truncate(artifact.name.trim_start_matches('.'), 200).chars().map(plain).collect();
             while name.is_empty() || !taken.insert(name.to_lowercase()) {
                 name = format!("{}-{name}", artifact.id);
             }
-            format!("{ARTIFACTS}/{id}/{name}")
+            format!("{ARTIFACTS_DIR}/{id}/{name}")
         };
         artifacts.iter().map(name).collect()
     }
 
     /// The result goes last, so whoever sees it can read the rest.
-    pub fn save(&self, Products { id, result, log, artifacts }: &Products) -> Result<(), String> {
+    pub fn save(&self, LineOutput { id, result, log, artifacts }: &LineOutput) -> Result<(), String> {
         let write = || {
             if !artifacts.is_empty() {
-                fs::create_dir_all(self.path.join(ARTIFACTS).join(id))?;
+                fs::create_dir_all(self.path.join(ARTIFACTS_DIR).join(id))?;
             }
             artifacts.iter().try_for_each(|(name, content)| fs::write(self.path.join(name), content))?;
-            fs::write(self.path.join(LOGS).join(format!("{id}.log")), log)?;
-            self.replace(&self.result(id), &format!("{id}.json"), result.as_bytes())
+            fs::write(self.path.join(LOGS_DIR).join(format!("{id}.log")), log)?;
+            self.write_atomically(&self.result_path(id), &format!("{id}.json"), result.as_bytes())
         };
-        write().map_err(|error| format!("cannot write {}: {error}", self.result(id).display()))
+        write().map_err(|error| format!("cannot write {}: {error}", self.result_path(id).display()))
     }
 
-    pub fn save_figures(&self, figures: &Figures) -> io::Result<()> {
-        self.replace(&self.path.join(OWN).join("summary.json"), "summary", &serde_json::to_vec_pretty(figures)?)
+    pub fn save_summary(&self, figures: &BatchSummary) -> io::Result<()> {
+        self.write_atomically(
+            &self.path.join(METADATA_DIR).join("summary.json"),
+            "summary",
+            &serde_json::to_vec_pretty(figures)?,
+        )
     }
 
-    fn result(&self, id: &str) -> PathBuf {
+    fn result_path(&self, id: &str) -> PathBuf {
         self.path.join(format!("{id}.json"))
     }
 
     /// A draft that a kill leaves behind has the name of the next one, so none piles up.
-    fn replace(&self, file: &Path, draft: &str, content: &[u8]) -> io::Result<()> {
-        let draft = self.path.join(OWN).join(format!("{draft}.part"));
+    fn write_atomically(&self, file: &Path, draft: &str, content: &[u8]) -> io::Result<()> {
+        let draft = self.path.join(METADATA_DIR).join(format!("{draft}.part"));
         fs::write(&draft, content).and_then(|()| fs::rename(draft, file))
     }
 }
 
-fn results(folder: &Path) -> io::Result<impl Iterator<Item = io::Result<Saved>>> {
+fn saved_results(folder: &Path) -> io::Result<impl Iterator<Item = io::Result<SavedResult>>> {
     let read = |entry: io::Result<fs::DirEntry>| {
         let path = entry?.path();
         let may_be_one = path.extension().is_some_and(|ending| ending == "json") && path.is_file();
-        Ok(if may_be_one { Saved::read(&fs::read(path)?) } else { None })
+        Ok(if may_be_one { SavedResult::parse(&fs::read(path)?) } else { None })
     };
     Ok(fs::read_dir(folder)?.map(read).filter_map(Result::transpose))
 }
 
 /// What a power cut leaves of a result: its start at most, and perhaps zeros.
-fn is_torn(json: &[u8]) -> bool {
+fn is_partial_write(json: &[u8]) -> bool {
     let written = json.split(|byte| *byte == 0).next().unwrap_or_default();
     let cut_short = serde_json::from_slice::<serde::de::IgnoredAny>(written).is_err_and(|error| error.is_eof());
     let only_zeros_follow = json[written.len()..].iter().all(|byte| *byte == 0);
-    let begins_as_one = written.iter().filter(|byte| !byte.is_ascii_whitespace()).zip(OPENING).all(|(a, b)| a == b);
+    let begins_as_one =
+        written.iter().filter(|byte| !byte.is_ascii_whitespace()).zip(RESULT_PREFIX).all(|(a, b)| a == b);
     cut_short && only_zeros_follow && begins_as_one
 }
 
-fn absent(error: io::Error) -> io::Result<()> {
+fn ignore_not_found(error: io::Error) -> io::Result<()> {
     if error.kind() == ErrorKind::NotFound { Ok(()) } else { Err(error) }
 }
 
-fn read_if_there(file: &Path) -> io::Result<Option<Vec<u8>>> {
+fn read_if_exists(file: &Path) -> io::Result<Option<Vec<u8>>> {
     match fs::read(file) {
         Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
         read => read.map(Some),

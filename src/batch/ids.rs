@@ -2,25 +2,27 @@
 
 use rusqlite::{Connection, params};
 
-pub struct Ids {
-    table: Connection,
+pub struct SeenIds {
+    connection: Connection,
     ignore_case: bool,
 }
 
-impl Ids {
+impl SeenIds {
     pub fn new(ignore_case: bool) -> rusqlite::Result<Self> {
         let table = Connection::open("")?;
         table.execute_batch(
             "PRAGMA cache_size = -256; PRAGMA journal_mode = OFF; BEGIN;
              CREATE TABLE ids (id TEXT PRIMARY KEY, line INTEGER NOT NULL) WITHOUT ROWID;",
         )?;
-        Ok(Self { table, ignore_case })
+        Ok(Self { connection: table, ignore_case })
     }
 
     /// The number of the first line that had this id.
     pub fn first_use(&self, id: &str, line: u64) -> rusqlite::Result<u64> {
         let id = if self.ignore_case { id.to_lowercase() } else { id.into() };
         let query = "INSERT INTO ids VALUES (?, ?) ON CONFLICT DO UPDATE SET line = line RETURNING line";
-        self.table.prepare_cached(query)?.query_row(params![id, line as i64], |row| Ok(row.get::<_, i64>(0)? as u64))
+        self.connection
+            .prepare_cached(query)?
+            .query_row(params![id, line as i64], |row| Ok(row.get::<_, i64>(0)? as u64))
     }
 }

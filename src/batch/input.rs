@@ -11,55 +11,55 @@ use indexmap::IndexMap;
 use serde_json::{Map, Value};
 
 use super::{
-    rows::{Row, Rows, trimmed},
-    table::Header,
+    csv::CsvHeader,
+    rows::{RowReader, TextRow, trimmed},
 };
-use crate::protocol::{gist, inert_line, json::Exact};
+use crate::protocol::{escape_control_line, json::Exact, summary_line};
 
 /// How many rows of titles may stand above a header.
-const TITLE_ROWS: usize = 50;
-const LONGEST_ID: usize = 200;
+const MAX_TITLE_ROWS: usize = 50;
+const MAX_ID_BYTES: usize = 200;
 
-pub type Fields = IndexMap<String, Exact>;
+pub type LineFields = IndexMap<String, Exact>;
 
 #[derive(Debug, Clone, PartialEq)]
-pub struct Line {
+pub struct InputLine {
     pub number: u64,
     pub id: String,
     pub prompt: String,
     pub agent: Option<String>,
     /// Its other fields.
-    pub data: Fields,
+    pub data: LineFields,
 }
 
 #[derive(Debug, Clone, PartialEq)]
-pub struct Fault {
+pub struct LineError {
     pub number: u64,
     pub cause: String,
 }
 
-impl fmt::Display for Fault {
+impl fmt::Display for LineError {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         write!(f, "line {}: {}", self.number, self.cause)
     }
 }
 
-pub struct Input {
+pub struct BatchInput {
     path: PathBuf,
-    rows: Rows,
+    rows: RowReader,
     /// `None` for JSON Lines.
-    header: Option<Header>,
+    header: Option<CsvHeader>,
     /// Rows that were read to tell the format.
-    ahead: std::vec::IntoIter<Row>,
+    lookahead: std::vec::IntoIter<TextRow>,
 }
 
-impl Input {
+impl BatchInput {
     /// The format is told from the content, since a pipe has no name.
     pub fn open(path: &Path) -> Result<Self, String> {
-        let unreadable = |error| unreadable(path, error);
-        let mut rows = Rows::new(File::open(path).map_err(unreadable)?);
+        let unreadable = |error| read_error(path, error);
+        let mut rows = RowReader::new(File::open(path).map_err(unreadable)?);
         let (mut ahead, mut header, mut is_json) = (Vec::new(), None, false);
-        while header.is_none() && !is_json && ahead.len() < TITLE_ROWS {
+        while header.is_none() && !is_json && ahead.len() < MAX_TITLE_ROWS {
             let Some(row) = rows.read().map_err(unreadable)? else { break };
             let text = trimmed(&row.text);
             if ahead.is_empty() && text.starts_with("PK\u{3}\u{4}") {
@@ -70,7 +70,7 @@ impl Input {
                 return Err(format!("{} is one JSON document; write one object on each line", path.display()));
             }
             is_json = text.starts_with('{');
-            header = Header::of(&row.text).filter(|_| !is_json);
+            header = CsvHeader::parse(&row.text).filter(|_| !is_json);
             if !text.is_empty() {
                 ahead.push(row);
             }
@@ -86,47 +86,47 @@ impl Input {
                     "{} has neither a JSON object nor a header with the columns `id` and `prompt` near its top; line {} is: {}",
                     path.display(),
                     ahead[0].number,
-                    gist(&ahead[0].text, 80)
+                    summary_line(&ahead[0].text, 80)
                 ));
             }
         }
-        Ok(Self { path: path.into(), rows, header, ahead: ahead.into_iter() })
+        Ok(Self { path: path.into(), rows, header, lookahead: ahead.into_iter() })
     }
 
     /// An error means that the rest of the file cannot be read.
-    pub fn read(&mut self) -> Result<Option<Result<Line, Fault>>, String> {
-        self.next_line().map_err(|error| unreadable(&self.path, error))
+    pub fn read(&mut self) -> Result<Option<Result<InputLine, LineError>>, String> {
+        self.next_line().map_err(|error| read_error(&self.path, error))
     }
 
-    fn next_line(&mut self) -> io::Result<Option<Result<Line, Fault>>> {
+    fn next_line(&mut self) -> io::Result<Option<Result<InputLine, LineError>>> {
         loop {
-            let Some(row) = self.ahead.next().map_or_else(|| self.rows.read(), |row| Ok(Some(row)))? else {
+            let Some(row) = self.lookahead.next().map_or_else(|| self.rows.read(), |row| Ok(Some(row)))? else {
                 return Ok(None);
             };
             let number = row.number;
             let fields = match &self.header {
-                Some(header) => header.record(row, &mut self.rows)?.map(|record| record.map(cells)),
-                None => object(&row),
+                Some(header) => header.read_record(row, &mut self.rows)?.map(|record| record.map(csv_fields)),
+                None => json_fields(&row),
             };
             if let Some(fields) = fields.transpose() {
                 return Ok(Some(
-                    fields.and_then(|fields| line(number, fields)).map_err(|cause| Fault { number, cause }),
+                    fields.and_then(|fields| parse_line(number, fields)).map_err(|cause| LineError { number, cause }),
                 ));
             }
         }
     }
 }
 
-fn unreadable(path: &Path, error: io::Error) -> String {
+fn read_error(path: &Path, error: io::Error) -> String {
     format!("cannot read {}: {error}", path.display())
 }
 
-fn cells(record: Map<String, Value>) -> Fields {
+fn csv_fields(record: Map<String, Value>) -> LineFields {
     record.into_iter().map(|(name, cell)| (name, Exact::Other(cell))).collect()
 }
 
-fn object(row: &Row) -> Result<Option<Fields>, String> {
-    match (row.fault, trimmed(&row.text)) {
+fn json_fields(row: &TextRow) -> Result<Option<LineFields>, String> {
+    match (row.error, trimmed(&row.text)) {
         (Some(fault), _) => Err(fault.into()),
         (None, "") => Ok(None),
         (None, text) => match Exact::parse(text) {
@@ -140,7 +140,7 @@ fn object(row: &Row) -> Result<Option<Fields>, String> {
     }
 }
 
-fn line(number: u64, mut data: Fields) -> Result<Line, String> {
+fn parse_line(number: u64, mut data: LineFields) -> Result<InputLine, String> {
     let is_repeated = |name: &&str| data.keys().filter(|key| key.trim().eq_ignore_ascii_case(name)).count() > 1;
     if let Some(name) = ["id", "prompt", "agent"].into_iter().find(is_repeated) {
         return Err(format!("two of its fields are named `{name}`"));
@@ -155,10 +155,14 @@ fn line(number: u64, mut data: Fields) -> Result<Line, String> {
         Exact::Number(id) if !id.contains(['.', 'e', 'E']) => id,
         _ => return Err("its `id` is neither text nor a whole number".into()),
     };
-    if id.len() > LONGEST_ID || id.starts_with('.') || id.contains(['/', '\\', '\n', '\t']) || inert_line(&id) != id {
+    if id.len() > MAX_ID_BYTES
+        || id.starts_with('.')
+        || id.contains(['/', '\\', '\n', '\t'])
+        || escape_control_line(&id) != id
+    {
         return Err(format!(
-            "the id {:?} is not safe as a file's name: use at most {LONGEST_ID} bytes, with no slash, control character or leading dot",
-            gist(&id, 60)
+            "the id {:?} is not safe as a file's name: use at most {MAX_ID_BYTES} bytes, with no slash, control character or leading dot",
+            summary_line(&id, 60)
         ));
     }
     let prompt = match take("prompt").ok_or("it has no `prompt`")? {
@@ -168,5 +172,5 @@ fn line(number: u64, mut data: Fields) -> Result<Line, String> {
     };
     let agent =
         take("agent").map(|agent| agent.as_str().map(|name| name.trim().into()).ok_or("its `agent` is not text"));
-    Ok(Line { number, id, prompt, agent: agent.transpose()?, data })
+    Ok(InputLine { number, id, prompt, agent: agent.transpose()?, data })
 }

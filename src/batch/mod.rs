@@ -1,13 +1,13 @@
 //! A batch's files: the lines that it reads, the folder that it writes, and the figures that it ends with.
 
-mod figures;
+mod csv;
 mod folder;
 mod ids;
 mod input;
 mod rows;
-mod table;
+mod stats;
 
-pub use figures::{Figures, Score, Tally};
-pub use folder::{Folder, Mark, Products, Unfinished};
-pub use ids::Ids;
-pub use input::{Fault, Input, Line};
+pub use folder::{LineOutput, LineRef, OutputFolder, UnfinishedMarker};
+pub use ids::SeenIds;
+pub use input::{BatchInput, InputLine, LineError};
+pub use stats::{BatchSummary, BatchTotals, LineStats};

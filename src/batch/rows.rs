@@ -7,22 +7,22 @@ use std::{
 
 use encoding_rs_io::{DecodeReaderBytes, DecodeReaderBytesBuilder};
 
-pub const LONGEST_LINE: usize = 16 << 20;
+pub const MAX_LINE_BYTES: usize = 16 << 20;
 
-pub struct Row {
+pub struct TextRow {
     pub number: u64,
     pub text: String,
     /// Why `text` is not what the file holds.
-    pub fault: Option<&'static str>,
+    pub error: Option<&'static str>,
 }
 
-pub struct Rows {
+pub struct RowReader {
     reader: BufReader<DecodeReaderBytes<File, Vec<u8>>>,
     number: u64,
     after_return: bool,
 }
 
-impl Rows {
+impl RowReader {
     pub fn new(file: File) -> Self {
         let decoded = DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(file);
         Self { reader: BufReader::new(decoded), number: 0, after_return: false }
@@ -33,7 +33,7 @@ impl Rows {
         self.number
     }
 
-    pub fn read(&mut self) -> io::Result<Option<Row>> {
+    pub fn read(&mut self) -> io::Result<Option<TextRow>> {
         let mut bytes = Vec::new();
         loop {
             let ready = self.reader.fill_buf()?;
@@ -46,7 +46,7 @@ impl Rows {
             }
             let end = memchr::memchr2(b'\n', b'\r', ready);
             let (length, last) = (end.unwrap_or(ready.len()), end.is_some() || ready.is_empty());
-            if bytes.len() <= LONGEST_LINE {
+            if bytes.len() <= MAX_LINE_BYTES {
                 bytes.extend_from_slice(&ready[..length]);
             }
             self.after_return = ready.get(length) == Some(&b'\r');
@@ -57,13 +57,13 @@ impl Rows {
         }
         self.number += 1;
         let (text, fault) = match String::from_utf8(bytes) {
-            Ok(text) if text.len() > LONGEST_LINE => (text, Some("it is longer than 16 MiB")),
+            Ok(text) if text.len() > MAX_LINE_BYTES => (text, Some("it is longer than 16 MiB")),
             Ok(text) => (text, None),
             Err(error) => {
                 (String::from_utf8_lossy(error.as_bytes()).into(), Some("it is not UTF-8; save the file as UTF-8"))
             }
         };
-        Ok(Some(Row { number: self.number, text, fault }))
+        Ok(Some(TextRow { number: self.number, text, error: fault }))
     }
 }
 

@@ -2,20 +2,24 @@
 //!
 //! So a long listing or export takes none of a running engine's time, and a pager does not hold the state folder.
 
-use super::{Outcome, Place, Purpose, Session};
-use crate::{journal::Reader, protocol::*};
+use super::{CliResult, EngineSession, GlobalArgs, SessionMode};
+use crate::{
+    client::{Client, ClientRequest},
+    journal::JournalReader,
+    protocol::*,
+};
 
-pub struct Archive {
-    pub reader: Reader,
+pub struct JournalSnapshot {
+    pub reader: JournalReader,
     pub overview: Overview,
     /// That of the task which was named.
     pub run: Option<RunId>,
-    pub engine_runs: bool,
+    pub engine_is_running: bool,
 }
 
-impl Archive {
-    pub async fn open(place: &Place, task: Option<TaskId>) -> Outcome<Self> {
-        let (run, overview, engine_runs) = Session::with(place, Purpose::Read, async |session| {
+impl JournalSnapshot {
+    pub async fn open(place: &GlobalArgs, task: Option<TaskId>) -> CliResult<Self> {
+        let (run, overview, engine_runs) = EngineSession::with(place, SessionMode::Read, async |session| {
             let run = match task {
                 Some(task) => Some(session.client.run_of(task).await?),
                 None => None,
@@ -23,19 +27,24 @@ impl Archive {
             Ok((run, session.client.overview().await?, !session.owns_engine()))
         })
         .await?;
-        Ok(Self { reader: Reader::open(&place.folder()?.journal())?, overview, run, engine_runs })
+        Ok(Self {
+            reader: JournalReader::open(&place.state_folder()?.journal())?,
+            overview,
+            run,
+            engine_is_running: engine_runs,
+        })
     }
 
     /// Gives `work` a client that can fetch payloads, and nothing else.
-    pub async fn lend<T>(&self, work: impl AsyncFnOnce(&Client) -> T) -> T {
+    pub async fn with_client<T>(&self, work: impl AsyncFnOnce(&Client) -> T) -> T {
         let (client, mut port) = Client::new("reader");
         let mut work = std::pin::pin!(work(&client));
         loop {
             tokio::select! {
                 biased;
                 Some((request, responder)) = port.requests.recv() => {
-                    if let Request::Query(Query::Blob { hash, offset, limit }) = request {
-                        let blob = self.reader.blob(hash, offset, limit).map_err(Refusal::from);
+                    if let ClientRequest::Query(Query::Blob { hash, offset, limit }) = request {
+                        let blob = self.reader.blob(hash, offset, limit).map_err(EngineError::from);
                         let _ = responder.send(blob.map(|bytes| Answer::Blob(Binary(bytes))));
                     }
                 }

@@ -14,67 +14,67 @@ use crate::protocol::{ArtifactId, TaskId};
     version,
     after_help = "Exit codes: 0 done, 1 failed or refused, 2 bad usage or cluster file, 3 parked."
 )]
-pub struct Args {
+pub struct CliArgs {
     #[command(flatten)]
-    pub place: Place,
+    pub place: GlobalArgs,
     #[command(flatten)]
-    pub listen: serve::Listen,
+    pub listen: serve::ListenArgs,
     #[command(subcommand)]
-    pub verb: Option<Verb>,
+    pub verb: Option<CliCommand>,
 }
 
 #[derive(Subcommand)]
-pub enum Verb {
+pub enum CliCommand {
     /// Survey a folder with the bundled cluster; needs no key, network or other program
-    Demo(demo::Demo),
+    Demo(demo::DemoArgs),
     /// Write a starter cluster
-    Init(init::Init),
+    Init(init::InitArgs),
     /// Check the cluster file, its models and its servers, and say how to mend each fault
-    Check(check::Check),
+    Check(check::CheckArgs),
     /// Show the commands, hosts, variables and paths that the cluster file reaches, and agree to them
-    Trust(super::trust::Trust),
+    Trust(super::trust::TrustArgs),
     /// Run one task without the console: the result on stdout, progress on stderr
-    Run(run::Run),
+    Run(run::RunArgs),
     /// Carry on all unfinished runs without the console
-    Resume(drive::Options),
+    Resume(drive::HeadlessOptions),
     /// Run the engine without a terminal, for A2A callers, the MCP gateway and `attach`
-    Serve(serve::Serve),
+    Serve(serve::ServeArgs),
     /// Open the console on an engine that is running, here or at a URL
-    Attach(attach::Attach),
+    Attach(attach::AttachArgs),
     /// Run the agents under `fleet` for an engine, over NATS
-    Worker(worker::Worker),
+    Worker(worker::WorkerArgs),
     /// List the running engine's workers, their load and their tasks
-    Fleet(worker::Fleet),
+    Fleet(worker::FleetArgs),
     /// List tasks
-    Tasks(list::Options),
+    Tasks(list::ListArgs),
     /// List tool calls
-    Calls(list::Options),
+    Calls(list::ListArgs),
     /// List the messages between agents
-    Messages(list::Options),
+    Messages(list::ListArgs),
     /// List artifacts
-    Artifacts(list::Options),
+    Artifacts(list::ListArgs),
     /// List the notes that a run's agents share
-    Notes(list::Options),
+    Notes(list::ListArgs),
     /// List what waits for you: approvals, unknown outcomes, questions and held failures
-    Inbox(list::Options),
+    Inbox(list::ListArgs),
     /// List the journal's events
-    Events(list::Options),
+    Events(list::ListArgs),
     /// Write an artifact's content to stdout
     Artifact { id: ArtifactId },
     /// Write one run, with its artifacts, as one file
-    Export(export::Export),
+    Export(export::ExportArgs),
     /// Open an exported run in the console, read-only, to wind through it
     Replay { file: std::path::PathBuf },
     /// Drop old finished runs from the journal, with their artifacts
-    Prune(prune::Prune),
+    Prune(prune::PruneArgs),
     /// Show one step of a task: what the model was sent, its reply, calls, results, retries and timings
-    Inspect(inspect::Inspect),
+    Inspect(inspect::InspectArgs),
     /// Let a call run; run an unknown outcome again; retry a held failure
-    Approve(settle::Approve),
+    Approve(settle::ApproveArgs),
     /// Refuse a call; go on without an unknown outcome; report a held failure to the parent
-    Deny(settle::Deny),
+    Deny(settle::DenyArgs),
     /// Answer a question, or supply the result of an unknown outcome or a held failure
-    Answer(settle::Answer),
+    Answer(settle::AnswerArgs),
     /// Pause a task and all below it, or the whole cluster, at the next safe point
     Pause { task: Option<TaskId> },
     /// Let a paused task and all below it, or the whole cluster, go on
@@ -86,7 +86,7 @@ pub enum Verb {
     /// Move a task and all below it, or an item that waits for a free agent, up or down its queue
     Priority {
         #[arg(value_name = "TASK|CALL")]
-        what: crate::protocol::Queued,
+        what: crate::protocol::QueueEntry,
         /// Higher goes first; the default is 0
         #[arg(allow_negative_numbers = true)]
         priority: i32,
@@ -96,20 +96,20 @@ pub enum Verb {
     /// End a task and all below it, and give its parent what it has so far
     Stop { task: TaskId },
     /// Retry or rewind: a new task begins with this one's steps and takes its place
-    Fork(fork::Fork),
+    Fork(fork::ForkArgs),
     /// Give a task to another agent, or list the agents that could take it
-    Reassign(fork::Reassign),
+    Reassign(fork::ReassignArgs),
     /// Take back the writes of a task and all below it, newest first
-    Undo(fork::Undo),
+    Undo(fork::UndoArgs),
     /// List, add or remove standing rules
-    Rules(rules::Rules),
+    Rules(rules::RulesArgs),
     /// List, set or clear breakpoints
-    Break(rules::Break),
+    Break(rules::BreakArgs),
     /// List, add, check or set up skills
-    Skills(super::skills::Skills),
+    Skills(super::skills::SkillsArgs),
     /// List the tools of the MCP servers, or log in to one
     #[command(subcommand)]
-    Mcp(mcp::Mcp),
+    Mcp(mcp::McpCommand),
     /// Read the cluster file again, and show what changed
     Reload,
     /// Print the completion script for a shell
@@ -122,6 +122,6 @@ pub enum Verb {
     /// Print the JSON Schema of the cluster file or of a flow, for editors
     Schema {
         #[arg(default_value = "cluster", ignore_case = true)]
-        of: describe::FileKind,
+        of: describe::SchemaKind,
     },
 }

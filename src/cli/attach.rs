@@ -2,15 +2,15 @@
 
 use url::Url;
 
-use super::{Failure, Outcome, Place, console, session::actor, signals::Signals};
+use super::{CliError, CliResult, GlobalArgs, console, session::actor, signals::ShutdownSignals};
 use crate::{
     config::OPERATOR_TOKEN_VARIABLE,
     outbound::{self, is_loopback},
-    serve::control::{Attachment, Destination},
+    serve::control::{AttachOptions, AttachTarget},
 };
 
 #[derive(clap::Args)]
-pub struct Attach {
+pub struct AttachArgs {
     /// Where `serve` listens; the token is taken from FLIGHTDECK_OPERATOR_TOKEN [default: this cluster's engine]
     #[arg(value_parser = listener_url)]
     url: Option<Url>,
@@ -26,42 +26,41 @@ fn listener_url(text: &str) -> Result<Url, &'static str> {
     crate::config::http_url(text).ok_or("write it like http://127.0.0.1:7420 or https://agents.example.com")
 }
 
-impl Attach {
-    pub async fn execute(self, place: &Place) -> Outcome {
-        let attachment =
-            Attachment { destination: self.destination(place)?, actor: actor(), read_only: self.read_only };
+impl AttachArgs {
+    pub async fn execute(self, place: &GlobalArgs) -> CliResult {
+        let attachment = AttachOptions { target: self.destination(place)?, actor: actor(), read_only: self.read_only };
         let unreachable = |error| match &self.url {
-            Some(url) => Failure::refused(format!("cannot attach to {}: {error}", outbound::shown(url))),
-            None => Failure::refused(format!(
+            Some(url) => CliError::refused(format!("cannot attach to {}: {error}", outbound::display_url(url))),
+            None => CliError::refused(format!(
                 "no engine is running on this cluster; open the console with `{0}`, or start `{0} serve`",
-                place.command()
+                place.command_prefix()
             )),
         };
         let mut client = attachment.clone().open().await.map_err(unreachable)?;
-        console::need_terminal()?;
-        let mut signals = Signals::catch()?;
+        console::require_terminal()?;
+        let mut signals = ShutdownSignals::catch()?;
         loop {
             match console::show(&client, &mut signals).await? {
-                console::Ending::Over(exit) | console::Ending::TerminalLost(exit) => return Ok(exit),
-                console::Ending::Background => return Ok(super::Exit::Done),
+                console::ConsoleOutcome::Exited(exit) | console::ConsoleOutcome::TerminalLost(exit) => return Ok(exit),
+                console::ConsoleOutcome::Background => return Ok(super::CliExit::Done),
                 // Its journal is another one now, so the console starts afresh.
-                console::Ending::EngineGone => client = attachment.clone().open().await.map_err(unreachable)?,
+                console::ConsoleOutcome::EngineGone => client = attachment.clone().open().await.map_err(unreachable)?,
             }
         }
     }
 
-    fn destination(&self, place: &Place) -> Outcome<Destination> {
-        let Some(url) = self.url.clone() else { return place.folder().map(Destination::Folder) };
+    fn destination(&self, place: &GlobalArgs) -> CliResult<AttachTarget> {
+        let Some(url) = self.url.clone() else { return place.state_folder().map(AttachTarget::Folder) };
         if url.scheme() == "http" && !self.plain_http && !is_loopback(&url) {
-            return Err(Failure::usage(
+            return Err(CliError::usage(
                 "the token would cross the network unencrypted; use https, or pass --plain-http",
             ));
         }
         match std::env::var(OPERATOR_TOKEN_VARIABLE).unwrap_or_default().trim() {
-            "" => Err(Failure::usage(format!(
+            "" => Err(CliError::usage(format!(
                 "set {OPERATOR_TOKEN_VARIABLE} to the token that the engine was started with"
             ))),
-            token => Ok(Destination::Url { url, token: token.into() }),
+            token => Ok(AttachTarget::Url { url, token: token.into() }),
         }
     }
 }

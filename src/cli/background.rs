@@ -4,16 +4,21 @@ use std::{fs::File, process::Stdio, time::Duration};
 
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, BufReader};
 
-use super::{Exit, Failure, Outcome, Place, Session, output, signals::Signals};
-use crate::serve::http::Terms;
+use super::{CliError, CliExit, CliResult, EngineSession, GlobalArgs, output, signals::ShutdownSignals};
+use crate::serve::http::ListenOptions;
 
 /// How often an engine in the background looks whether it is still needed.
-const LOOK_EVERY: Duration = Duration::from_millis(500);
+const POLL_INTERVAL: Duration = Duration::from_millis(500);
 
 /// Starts an engine that outlives this process, which has let go of the state folder.
-pub async fn hand_over(place: &Place, terms: Option<Terms>) -> Outcome {
+pub async fn spawn_engine(place: &GlobalArgs, terms: Option<ListenOptions>) -> CliResult {
     let mut command = tokio::process::Command::new(std::env::current_exe()?);
-    command.arg("-c").arg(place.file()).arg("--state-dir").arg(place.state_path()?).args(["serve", "--background"]);
+    command
+        .arg("-c")
+        .arg(place.cluster_file())
+        .arg("--state-dir")
+        .arg(place.state_path()?)
+        .args(["serve", "--background"]);
     if let Some(terms) = terms {
         command.args(["--listen", &terms.address.to_string()]);
         command.args(terms.no_auth.then_some("--no-auth")).args(terms.plain_http.then_some("--plain-http"));
@@ -23,20 +28,20 @@ pub async fn hand_over(place: &Place, terms: Option<Terms>) -> Outcome {
     if let Some(stdout) = engine.stdout.take()
         && BufReader::new(stdout).read_line(&mut said).await? > 0
     {
-        let (id, command) = (engine.id().unwrap_or_default(), place.command());
-        output::say(&format!(
+        let (id, command) = (engine.id().unwrap_or_default(), place.command_prefix());
+        output::println(&format!(
             "The work carries on in the background, in process {id}. Come back with: {command} attach"
         ))?;
-        return Ok(Exit::Done);
+        return Ok(CliExit::Done);
     }
     if let Some(mut stderr) = engine.stderr.take() {
         stderr.read_to_string(&mut said).await?;
     }
-    Err(Failure::refused(format!("the work is saved, but no engine could start in the background:\n{}", said.trim())))
+    Err(CliError::refused(format!("the work is saved, but no engine could start in the background:\n{}", said.trim())))
 }
 
 /// The thread that read the keys would spin on a dead terminal, so it is given a pipe that stays silent.
-pub fn let_go_of_terminal() -> std::io::Result<()> {
+pub fn detach_from_terminal() -> std::io::Result<()> {
     let (silent, writer) = std::io::pipe()?;
     std::mem::forget(writer);
     rustix::stdio::dup2_stdin(silent)?;
@@ -46,12 +51,12 @@ pub fn let_go_of_terminal() -> std::io::Result<()> {
 }
 
 /// Returns on a signal, or when no run is open and nobody is attached or could call.
-pub async fn stay(session: &Session, listening: bool, signals: &mut Signals) -> Outcome {
+pub async fn run_until_unneeded(session: &EngineSession, listening: bool, signals: &mut ShutdownSignals) -> CliResult {
     let unneeded = async {
-        while listening || session.has_guests() || !session.client.overview().await?.open_runs.is_empty() {
-            tokio::time::sleep(LOOK_EVERY).await;
+        while listening || session.has_connections() || !session.client.overview().await?.open_runs.is_empty() {
+            tokio::time::sleep(POLL_INTERVAL).await;
         }
-        Ok(Exit::Done)
+        Ok(CliExit::Done)
     };
     signals.ignore_hang_ups();
     tokio::select! {

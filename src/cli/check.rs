@@ -4,23 +4,23 @@ use std::collections::BTreeSet;
 
 use futures_util::future::join_all;
 
-use super::{Exit, Outcome, Place, output};
+use super::{CliExit, CliResult, GlobalArgs, output};
 use crate::{
-    config::{Cluster, Globs, Role, WORKSPACE, suggest},
-    fleet::Bus,
-    gate::{Kit, unknown_argument},
-    journal::{Reader, StateFolder},
-    mcp::Host,
+    config::{Cluster, Globs, ProcessRole, WORKSPACE, suggest},
+    fleet::NatsBus,
+    gate::{ToolRegistry, unknown_argument},
+    journal::{JournalReader, StateFolder},
+    mcp::McpHost,
     model::Models,
     protocol::{Action, Rule},
     secrets::Secrets,
-    skills::{Library, Places},
+    skills::{SkillDirs, SkillLibrary},
 };
 
 const MANY_TOOLS: usize = 40;
 
 #[derive(clap::Args)]
-pub struct Check {
+pub struct CheckArgs {
     /// Check only the files: start no server and call no model
     #[arg(long)]
     offline: bool,
@@ -32,169 +32,186 @@ pub struct Check {
     agents: Vec<String>,
 }
 
-enum Finding {
-    Fine(String),
+enum CheckResult {
+    Ok(String),
     Note(String),
-    Fault(String),
+    Error(String),
 }
 
-impl Check {
-    pub async fn execute(self, place: &Place) -> Outcome {
+impl CheckArgs {
+    pub async fn execute(self, place: &GlobalArgs) -> CliResult {
         let secrets = Secrets::default();
-        let role = if self.worker { Role::Worker(&self.agents) } else { Role::Engine };
+        let role = if self.worker { ProcessRole::Worker(&self.agents) } else { ProcessRole::Engine };
         let cluster = if self.offline {
             place.load_untrusted(role, &secrets)?
         } else {
             super::trust::ask(place)?;
-            place.cluster_for(role, &secrets)?
+            place.load_cluster_for(role, &secrets)?
         };
-        let folder = place.folder()?;
-        let mut findings = vec![Finding::Fine(format!(
+        let folder = place.state_folder()?;
+        let mut findings = vec![CheckResult::Ok(format!(
             "{}: {} agent(s), entry {}",
-            place.file().display(),
+            place.cluster_file().display(),
             cluster.agents.len(),
             cluster.entry
         ))];
-        findings.extend(journal(&folder));
-        let library = Library::scan(cluster.clone().into(), Places::of_user());
-        findings.extend(cluster.warnings.iter().cloned().map(Finding::Note).chain(skills(&library)));
+        findings.extend(check_journal(&folder));
+        let library = SkillLibrary::scan(cluster.clone().into(), SkillDirs::for_user());
+        findings.extend(cluster.warnings.iter().cloned().map(CheckResult::Note).chain(check_skills(&library)));
         if self.offline {
             findings.extend(rule_arguments(&cluster, None));
         } else {
-            let (servers, models) =
-                tokio::join!(servers(&cluster, role, &library, &folder, &secrets), models(&cluster, role, &secrets));
+            let (servers, models) = tokio::join!(
+                check_servers(&cluster, role, &library, &folder, &secrets),
+                check_models(&cluster, role, &secrets)
+            );
             findings.extend(servers?.into_iter().chain(models));
             if !self.worker {
-                findings.extend(remotes(&cluster).await);
+                findings.extend(check_remote_agents(&cluster).await);
             }
-            findings.extend(fleet(&cluster, role).await);
+            findings.extend(check_fleet(&cluster, role).await);
         }
         for finding in &findings {
             let (label, text) = match finding {
-                Finding::Fine(text) => ("ok", text),
-                Finding::Note(text) => ("note", text),
-                Finding::Fault(text) => ("FAULT", text),
+                CheckResult::Ok(text) => ("ok", text),
+                CheckResult::Note(text) => ("note", text),
+                CheckResult::Error(text) => ("FAULT", text),
             };
-            output::say(&format!("{label:6}{}", secrets.redact(text)))?;
+            output::println(&format!("{label:6}{}", secrets.redact(text)))?;
         }
-        Ok(if findings.iter().any(|finding| matches!(finding, Finding::Fault(_))) { Exit::Failed } else { Exit::Done })
+        Ok(if findings.iter().any(|finding| matches!(finding, CheckResult::Error(_))) {
+            CliExit::Failed
+        } else {
+            CliExit::Done
+        })
     }
 }
 
-fn journal(folder: &StateFolder) -> Option<Finding> {
+fn check_journal(folder: &StateFolder) -> Option<CheckResult> {
     let path = Some(folder.journal()).filter(|path| path.exists())?;
-    Some(match Reader::open(&path).and_then(|reader| reader.verify()) {
-        Ok(()) => Finding::Fine(format!("journal {}", path.display())),
-        Err(error) => Finding::Fault(error.to_string()),
+    Some(match JournalReader::open(&path).and_then(|reader| reader.verify()) {
+        Ok(()) => CheckResult::Ok(format!("journal {}", path.display())),
+        Err(error) => CheckResult::Error(error.to_string()),
     })
 }
 
-fn skills(library: &Library) -> impl Iterator<Item = Finding> {
+fn check_skills(library: &SkillLibrary) -> impl Iterator<Item = CheckResult> {
     let findings = library.check_cluster();
-    findings.into_iter().map(|one| if one.broken { Finding::Fault(one.text) } else { Finding::Note(one.text) })
+    findings.into_iter().map(|one| if one.broken { CheckResult::Error(one.text) } else { CheckResult::Note(one.text) })
 }
 
-async fn remotes(cluster: &Cluster) -> Vec<Finding> {
-    let probe = async |(name, remote)| match crate::a2a::Peer::find(remote).await {
+async fn check_remote_agents(cluster: &Cluster) -> Vec<CheckResult> {
+    let probe = async |(name, remote)| match crate::a2a::RemotePeer::connect(remote).await {
         Ok(peer) => {
-            let (version, at) = (peer.card.version.number(), crate::outbound::shown(&peer.card.endpoint));
-            Finding::Fine(format!("remote agent {name}: `{}` speaks A2A {version} at {at}", peer.card.name))
+            let (version, at) = (peer.card.version.number(), crate::outbound::display_url(&peer.card.endpoint));
+            CheckResult::Ok(format!("remote agent {name}: `{}` speaks A2A {version} at {at}", peer.card.name))
         }
-        Err(miss) => Finding::Fault(format!("remote agent {name}: {miss}")),
+        Err(miss) => CheckResult::Error(format!("remote agent {name}: {miss}")),
     };
     join_all(cluster.agents.iter().filter_map(|(name, agent)| Some((name, agent.a2a.as_ref()?))).map(probe)).await
 }
 
-async fn fleet(cluster: &Cluster, role: Role<'_>) -> Option<Finding> {
+async fn check_fleet(cluster: &Cluster, role: ProcessRole<'_>) -> Option<CheckResult> {
     let config = cluster.fleet.as_ref()?;
     let reached = async {
-        let bus = Bus::connect(config).await.map_err(|error| error.to_string())?;
+        let bus = NatsBus::connect(config).await.map_err(|error| error.to_string())?;
         bus.prepare().await?;
         Ok::<_, String>(bus.raise_replicas().await)
     };
     Some(match reached.await {
         // A cluster that is listed with fewer than three servers may have no more.
-        Ok(Some(short)) if config.urls().count() < 3 => Finding::Note(format!("fleet: {short}")),
-        Ok(Some(short)) => Finding::Fault(format!("fleet: {short}")),
-        Ok(None) if matches!(role, Role::Worker(_)) => Finding::Fine(format!("fleet: JetStream at {}", config.url)),
-        Ok(None) => Finding::Fine(format!(
+        Ok(Some(short)) if config.urls().count() < 3 => CheckResult::Note(format!("fleet: {short}")),
+        Ok(Some(short)) => CheckResult::Error(format!("fleet: {short}")),
+        Ok(None) if matches!(role, ProcessRole::Worker(_)) => {
+            CheckResult::Ok(format!("fleet: JetStream at {}", config.url))
+        }
+        Ok(None) => CheckResult::Ok(format!(
             "fleet: JetStream at {}; `check --worker` tries the models and servers of {}",
             config.url,
             config.agents.join(", ")
         )),
-        Err(fault) => Finding::Fault(format!("fleet: {fault}")),
+        Err(fault) => CheckResult::Error(format!("fleet: {fault}")),
     })
 }
 
-async fn models(cluster: &Cluster, role: Role<'_>, secrets: &Secrets) -> Vec<Finding> {
+async fn check_models(cluster: &Cluster, role: ProcessRole<'_>, secrets: &Secrets) -> Vec<CheckResult> {
     let models = Models::new(&cluster.models, secrets.clone());
     let probe = async |name: &String| match models.probe(name).await {
-        Ok(probe) => Finding::Fine(format!("model {name}: made a tool call in {} ms", probe.latency.as_millis())),
-        Err(error) => Finding::Fault(error.message),
+        Ok(probe) => CheckResult::Ok(format!("model {name}: made a tool call in {} ms", probe.latency.as_millis())),
+        Err(error) => CheckResult::Error(error.message),
     };
-    join_all(cluster.models.keys().filter(|name| cluster.needs(role, &["models", name])).map(probe)).await
+    join_all(cluster.models.keys().filter(|name| cluster.needs_setting(role, &["models", name])).map(probe)).await
 }
 
-async fn servers(
+async fn check_servers(
     cluster: &Cluster,
-    role: Role<'_>,
-    library: &Library,
+    role: ProcessRole<'_>,
+    library: &SkillLibrary,
     folder: &StateFolder,
     secrets: &Secrets,
-) -> Outcome<Vec<Finding>> {
+) -> CliResult<Vec<CheckResult>> {
     let host = super::mcp::host(cluster, folder, secrets)?;
     let names: Vec<&str> = cluster
         .server_names()
         .filter(|name| {
-            if *name == WORKSPACE { cluster.workspace.is_dir() } else { cluster.needs(role, &["mcp_servers", name]) }
+            if *name == WORKSPACE {
+                cluster.workspace.is_dir()
+            } else {
+                cluster.needs_setting(role, &["mcp_servers", name])
+            }
         })
         .collect();
     let is_used = |name: &str| cluster.agents.values().any(|agent| agent.mcp_servers.iter().any(|own| own == name));
     let start = async |name: &&str| match host.tools(name).await {
-        Ok(tools) => Finding::Fine(format!(
+        Ok(tools) => CheckResult::Ok(format!(
             "server {name}: {} tool(s), {} read-only",
             tools.len(),
             tools.iter().filter(|tool| tool.read_only).count()
         )),
         Err(error) if cluster.servers.get(*name).is_some_and(|server| server.disabled) && !is_used(name) => {
-            Finding::Note(error)
+            CheckResult::Note(error)
         }
-        Err(error) => Finding::Fault(error),
+        Err(error) => CheckResult::Error(error),
     };
     let mut findings = join_all(names.iter().map(start)).await;
     for status in host.status() {
         let unused = cluster.servers.get(&status.name).is_some_and(|server| !server.disabled) && !is_used(&status.name);
         let notes =
             status.warnings.iter().map(String::as_str).chain(unused.then_some("no agent lists it under `mcp_servers`"));
-        findings.extend(notes.map(|note| Finding::Note(format!("server {}: {note}", status.name))));
+        findings.extend(notes.map(|note| CheckResult::Note(format!("server {}: {note}", status.name))));
     }
     if !cluster.servers.is_empty() {
-        findings.push(Finding::Note(
+        findings.push(CheckResult::Note(
             "only `workspace` is confined; other servers can do all that you can, including reach the state folder"
                 .into(),
         ));
     }
     // Names can be checked only against every server's list.
     if names.len() == cluster.server_names().count()
-        && !findings.iter().any(|finding| matches!(finding, Finding::Fault(_)))
+        && !findings.iter().any(|finding| matches!(finding, CheckResult::Error(_)))
     {
-        findings.extend(tool_names(cluster, &host, library));
+        findings.extend(check_tool_names(cluster, &host, library));
     }
     findings.extend(rule_arguments(cluster, Some(&host)));
     host.shutdown().await;
     Ok(findings)
 }
 
-fn rule_arguments(cluster: &Cluster, host: Option<&Host>) -> Vec<Finding> {
-    cluster.policy.iter().filter_map(|matcher| unknown_argument(matcher, cluster, host)).map(Finding::Fault).collect()
+fn rule_arguments(cluster: &Cluster, host: Option<&McpHost>) -> Vec<CheckResult> {
+    cluster
+        .policy
+        .iter()
+        .filter_map(|matcher| unknown_argument(matcher, cluster, host))
+        .map(CheckResult::Error)
+        .collect()
 }
 
 /// Finds the names of tools that match none: a rule with a slip in it guards nothing.
-fn tool_names(cluster: &Cluster, host: &Host, library: &Library) -> Vec<Finding> {
+fn check_tool_names(cluster: &Cluster, host: &McpHost, library: &SkillLibrary) -> Vec<CheckResult> {
     let (mut findings, mut all) = (Vec::new(), BTreeSet::new());
     for agent in cluster.agents.values() {
         let catalogues = agent.mcp_servers.iter().filter_map(|server| host.known_tools(server)).collect();
-        let kit = Kit::new(cluster, agent, &catalogues, Some(library.offer(agent)));
+        let kit = ToolRegistry::new(cluster, agent, &catalogues, Some(library.for_agent(agent)));
         let own: Vec<String> = kit.allowed().map(|spec| spec.name.clone()).collect();
         let fate = if kit.searchable().next().is_some() {
             "so it must search for them (max_tools)"
@@ -202,7 +219,7 @@ fn tool_names(cluster: &Cluster, host: &Host, library: &Library) -> Vec<Finding>
             "and models choose worse among so many"
         };
         if own.len() > MANY_TOOLS.min(agent.max_tools) && agent.flow.is_none() {
-            findings.push(Finding::Note(format!(
+            findings.push(CheckResult::Note(format!(
                 "agent {} has {} tools, {fate}; narrow them with `tools`",
                 agent.name,
                 own.len()
@@ -213,7 +230,7 @@ fn tool_names(cluster: &Cluster, host: &Host, library: &Library) -> Vec<Finding>
         for pattern in
             agent.tools.patterns().iter().filter(|pattern| !served.is_empty() && !matches_any(pattern, &served))
         {
-            findings.push(Finding::Fault(format!(
+            findings.push(CheckResult::Error(format!(
                 "agent {}: `{pattern}` under `tools` matches no tool; {}",
                 agent.name,
                 suggest(pattern, &served)
@@ -226,7 +243,7 @@ fn tool_names(cluster: &Cluster, host: &Host, library: &Library) -> Vec<Finding>
             .map(|(name, call)| (name, &call.tool))
             .filter(|(_, tool)| !own.contains(tool))
         {
-            findings.push(Finding::Fault(format!(
+            findings.push(CheckResult::Error(format!(
                 "agent {}: node `{node}` calls `{tool}`, which is not one of its tools; {}",
                 agent.name,
                 suggest(tool, &own)
@@ -246,8 +263,10 @@ fn tool_names(cluster: &Cluster, host: &Host, library: &Library) -> Vec<Finding>
         .map(|matcher| ("a policy rule", &matcher.rule.tool));
     let undo = cluster.undo.iter().flat_map(|(tool, call)| [("`undo`", tool), ("`undo`", &call.tool)]);
     for (place, pattern) in rules.chain(undo).filter(|(_, pattern)| !matches_any(pattern, &all)) {
-        findings
-            .push(Finding::Note(format!("{place} names `{pattern}`, which no agent has; {}", suggest(pattern, &all))));
+        findings.push(CheckResult::Note(format!(
+            "{place} names `{pattern}`, which no agent has; {}",
+            suggest(pattern, &all)
+        )));
     }
     findings
 }

@@ -3,81 +3,81 @@
 use std::io::IsTerminal;
 
 use super::{
-    Exit, Failure, Outcome, Place, Purpose, Session, background,
-    demo::Demo,
-    init::Init,
+    CliError, CliExit, CliResult, EngineSession, GlobalArgs, SessionMode, background,
+    demo::DemoArgs,
+    init::InitArgs,
     output,
-    serve::{Listen, drain},
-    signals::Signals,
+    serve::{ListenArgs, drain},
+    signals::ShutdownSignals,
 };
-use crate::{console, protocol::*};
+use crate::{client::Client, console, protocol::*};
 
-const OFFER: &str = "There is no flightdeck.yaml here.
+const NO_CLUSTER_MENU: &str = "There is no flightdeck.yaml here.
 
   d  flightdeck demo   watch a cluster survey this folder; needs no key or network
   i  flightdeck init   write a starter cluster
   q  quit
 ";
 
-pub async fn start(place: Place, listen: Listen) -> Outcome {
-    if listen.is_given() || place.config.is_some() || place.file().exists() {
+pub async fn start(place: GlobalArgs, listen: ListenArgs) -> CliResult {
+    if listen.is_given() || place.config.is_some() || place.cluster_file().exists() {
         super::trust::ask(&place)?;
         return open(&place, None, &listen).await;
     }
-    output::note(OFFER);
+    output::eprintln(NO_CLUSTER_MENU);
     match output::prompt("Type a letter and press Enter:").as_deref() {
-        Some("d" | "demo") => Demo::default().execute(place).await,
-        Some("i" | "init") => Init::default().execute(&place),
-        Some(_) => Ok(Exit::Done),
-        None => Ok(Exit::BadUsage),
+        Some("d" | "demo") => DemoArgs::default().execute(place).await,
+        Some("i" | "init") => InitArgs::default().execute(&place),
+        Some(_) => Ok(CliExit::Done),
+        None => Ok(CliExit::BadUsage),
     }
 }
 
 /// `first` is sent unless a run is unfinished: that one carries on instead.
-pub async fn open(place: &Place, mut first: Option<Command>, listen: &Listen) -> Outcome {
-    if let Err(failure) = need_terminal() {
-        place.cluster(&Default::default())?;
+pub async fn open(place: &GlobalArgs, mut first: Option<Command>, listen: &ListenArgs) -> CliResult {
+    if let Err(failure) = require_terminal() {
+        place.load_cluster(&Default::default())?;
         return Err(failure);
     }
-    let (mut signals, mut terms) = (Signals::catch()?, listen.is_given().then(|| listen.terms()));
+    let (mut signals, mut terms) = (ShutdownSignals::catch()?, listen.is_given().then(|| listen.options()));
     loop {
-        let ending = Session::with(place, Purpose::Drive, async |session| {
+        let ending = EngineSession::with(place, SessionMode::Run, async |session| {
             let client = &session.client;
             let mut listener = None;
             if let Some(terms) = &mut terms {
                 // An engine in the background takes the same port, even one that the system chose.
                 terms.address = listener.insert(session.listen(terms).await?).address;
             }
-            session.raise_alerts();
+            session.enable_alerts();
             client.submit(Command::Resume { run: None }).await?;
             if let Some(command) = first.take()
                 && client.overview().await?.open_runs.is_empty()
             {
                 client.submit(command).await?;
             }
-            let (client, batches) = super::batch::desk(client, place);
+            let (client, batches) = super::batch::console_service(client, place);
             let mut batches = std::pin::pin!(batches);
             let mut ending = tokio::select! {
                 ending = show(&client, &mut signals) => ending?,
                 never = &mut batches => match never {},
             };
             match ending {
-                Ending::EngineGone if session.owns_engine() => return Err(Refusal::Gone.into()),
-                Ending::TerminalLost(_) if session.outlives_terminal() => {
-                    background::let_go_of_terminal()?;
+                ConsoleOutcome::EngineGone if session.owns_engine() => return Err(EngineError::Stopped.into()),
+                ConsoleOutcome::TerminalLost(_) if session.outlives_terminal() => {
+                    background::detach_from_terminal()?;
                     ending = tokio::select! {
-                        exit = background::stay(session, listener.is_some(), &mut signals) => Ending::Over(exit?),
+                        exit = background::run_until_unneeded(session, listener.is_some(), &mut signals) => ConsoleOutcome::Exited(exit?),
                         never = &mut batches => match never {},
                     };
                     drain(session, listener.take(), &mut signals).await;
                 }
-                Ending::Background => {
-                    output::note("Letting the writes in flight finish. Ctrl-C stops without carrying on.");
-                    listener.iter().for_each(|listener| listener.refuse_more());
+                ConsoleOutcome::Background => {
+                    output::eprintln("Letting the writes in flight finish. Ctrl-C stops without carrying on.");
+                    listener.iter().for_each(|listener| listener.stop_accepting());
                     signals.ignore_hang_ups();
                     tokio::select! {
                         () = session.wind_down() => {}
-                        exit = signals.next() => ending = Ending::Over(exit),
+                        exit = signals.next() => ending = ConsoleOutcome::Exited(exit),
                     }
                 }
                 _ => {}
@@ -89,39 +89,39 @@ pub async fn open(place: &Place, mut first: Option<Command>, listen: &Listen) ->
         })
         .await?;
         match ending {
-            Ending::Over(exit) | Ending::TerminalLost(exit) => return Ok(exit),
-            Ending::Background => return background::hand_over(place, terms).await,
+            ConsoleOutcome::Exited(exit) | ConsoleOutcome::TerminalLost(exit) => return Ok(exit),
+            ConsoleOutcome::Background => return background::spawn_engine(place, terms).await,
             // The engine was another command's. This one takes over.
-            Ending::EngineGone => {}
+            ConsoleOutcome::EngineGone => {}
         }
     }
 }
 
-pub fn need_terminal() -> Outcome<()> {
+pub fn require_terminal() -> CliResult<()> {
     if std::io::stdin().is_terminal() && std::io::stdout().is_terminal() {
         return Ok(());
     }
-    Err(Failure::usage("the console needs a terminal; without one, use `run`, `resume` or `demo --headless`"))
+    Err(CliError::usage("the console needs a terminal; without one, use `run`, `resume` or `demo --headless`"))
 }
 
 #[derive(Clone, Copy)]
-pub enum Ending {
-    Over(Exit),
-    TerminalLost(Exit),
+pub enum ConsoleOutcome {
+    Exited(CliExit),
+    TerminalLost(CliExit),
     Background,
     EngineGone,
 }
 
 /// Holds the terminal until the operator quits, a signal comes or the engine goes.
-pub async fn show(client: &Client, signals: &mut Signals) -> Outcome<Ending> {
-    let hang_up = Exit::Signal(rustix::process::Signal::HUP.as_raw() as u8);
+pub async fn show(client: &Client, signals: &mut ShutdownSignals) -> CliResult<ConsoleOutcome> {
+    let hang_up = CliExit::Signal(rustix::process::Signal::HUP.as_raw() as u8);
     let mut caught = hang_up;
     let exit = console::run(client.clone(), async { caught = signals.next().await }).await?;
     Ok(match exit {
-        console::Exit::Quit => Ending::Over(Exit::Done),
-        console::Exit::Background => Ending::Background,
-        console::Exit::Stopped if caught != hang_up => Ending::Over(caught),
-        console::Exit::Stopped | console::Exit::TerminalLost => Ending::TerminalLost(hang_up),
-        console::Exit::EngineGone => Ending::EngineGone,
+        console::ConsoleExit::Quit => ConsoleOutcome::Exited(CliExit::Done),
+        console::ConsoleExit::Background => ConsoleOutcome::Background,
+        console::ConsoleExit::Stopped if caught != hang_up => ConsoleOutcome::Exited(caught),
+        console::ConsoleExit::Stopped | console::ConsoleExit::TerminalLost => ConsoleOutcome::TerminalLost(hang_up),
+        console::ConsoleExit::EngineGone => ConsoleOutcome::EngineGone,
     })
 }

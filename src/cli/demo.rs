@@ -3,9 +3,9 @@
 use std::path::PathBuf;
 
 use super::{
-    Failure, Outcome, Place, console,
-    drive::{OnAsk, Options},
-    example::{Example, ModelChoice, with_setting},
+    CliError, CliResult, GlobalArgs, console,
+    drive::{HeadlessOptions, OnAsk},
+    example::{ExampleCluster, ModelArgs, with_setting},
     place::demo_file,
     run,
 };
@@ -14,7 +14,7 @@ use crate::{journal::StateFolder, protocol::Command};
 const PROMPT: &str = "Survey this folder and write flightdeck-report.md.";
 
 #[derive(clap::Args, Default)]
-pub struct Demo {
+pub struct DemoArgs {
     /// The folder to survey [default: this one]
     dir: Option<PathBuf>,
     /// Run without the console; `--on-ask` and `--json` do so too
@@ -27,13 +27,13 @@ pub struct Demo {
     #[arg(long)]
     json: bool,
     #[command(flatten)]
-    model: ModelChoice,
+    model: ModelArgs,
 }
 
-impl Demo {
-    pub async fn execute(self, place: Place) -> Outcome {
+impl DemoArgs {
+    pub async fn execute(self, place: GlobalArgs) -> CliResult {
         if place.config.is_some() {
-            return Err(Failure::usage(
+            return Err(CliError::usage(
                 "the demo has its own cluster file, so it takes no -c; `flightdeck init demo` writes it out",
             ));
         }
@@ -42,19 +42,20 @@ impl Demo {
             .canonicalize()
             .ok()
             .filter(|dir| dir.is_dir())
-            .ok_or_else(|| Failure::usage(format!("{} is not a folder", given.display())))?;
-        let mut example = Example::named("demo", &self.model)?;
+            .ok_or_else(|| CliError::usage(format!("{} is not a folder", given.display())))?;
+        let mut example = ExampleCluster::named("demo", &self.model)?;
         example.cluster = with_setting(&example.cluster, "workspace:", &serde_json::to_string(&dir)?);
 
-        let place = Place {
+        let place = GlobalArgs {
             config: None,
             state_dir: Some(place.state_dir.map_or_else(|| StateFolder::default_path(&dir), Ok)?),
         };
-        example.write(&demo_file(place.folder()?.path()))?;
+        example.write(&demo_file(place.state_folder()?.path()))?;
         super::trust::written_by_demo(&place)?;
         let command = Command::Run { prompt: PROMPT.into(), agent: None };
         if self.headless || self.json || self.on_ask.is_some() {
-            run::start(&place, command, Options { on_ask: self.on_ask.unwrap_or_default(), json: self.json }).await
+            run::start(&place, command, HeadlessOptions { on_ask: self.on_ask.unwrap_or_default(), json: self.json })
+                .await
         } else {
             console::open(&place, Some(command), &Default::default()).await
         }

@@ -4,41 +4,41 @@ use clap::CommandFactory;
 use clap_complete::Shell;
 use clap_mangen::Man;
 
-use super::{Args, Exit, Outcome, output};
+use super::{CliArgs, CliExit, CliResult, output};
 use crate::config::{cluster_schema, flow_schema};
 
 #[derive(Clone, Copy, clap::ValueEnum)]
-pub enum FileKind {
+pub enum SchemaKind {
     Cluster,
     Flow,
 }
 
-pub fn completions(shell: Shell) -> Outcome {
+pub fn completions(shell: Shell) -> CliResult {
     let mut script = Vec::new();
-    clap_complete::generate(shell, &mut Args::command(), "flightdeck", &mut script);
-    output::bytes(&script).map(|()| Exit::Done)
+    clap_complete::generate(shell, &mut CliArgs::command(), "flightdeck", &mut script);
+    output::write_bytes(&script).map(|()| CliExit::Done)
 }
 
-pub fn schema(kind: FileKind) -> Outcome {
+pub fn schema(kind: SchemaKind) -> CliResult {
     output::json(&match kind {
-        FileKind::Cluster => cluster_schema(),
-        FileKind::Flow => flow_schema(),
+        SchemaKind::Cluster => cluster_schema(),
+        SchemaKind::Flow => flow_schema(),
     })
-    .map(|()| Exit::Done)
+    .map(|()| CliExit::Done)
 }
 
 /// One page with every command, so that there is one file to install.
-pub fn man() -> Outcome {
-    let (man, mut page) = (Man::new(Args::command().subcommand_value_name("COMMAND")), Vec::new());
+pub fn man() -> CliResult {
+    let (man, mut page) = (Man::new(CliArgs::command().subcommand_value_name("COMMAND")), Vec::new());
     man.render_title(&mut page)?;
     man.render_name_section(&mut page)?;
     man.render_synopsis_section(&mut page)?;
     man.render_description_section(&mut page)?;
     man.render_options_section(&mut page)?;
     page.extend(b".SH COMMANDS\n");
-    add_commands(&Args::command(), "flightdeck", &mut page)?;
+    add_commands(&CliArgs::command(), "flightdeck", &mut page)?;
     man.render_extra_section(&mut page)?;
-    output::bytes(&page).map(|()| Exit::Done)
+    output::write_bytes(&page).map(|()| CliExit::Done)
 }
 
 fn add_commands(parent: &clap::Command, path: &str, page: &mut Vec<u8>) -> std::io::Result<()> {

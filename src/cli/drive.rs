@@ -2,17 +2,17 @@
 
 use std::{collections::HashSet, sync::Arc, time::Duration};
 
-use super::{Exit, Failure, Outcome, Place, Purpose, Session, output, progress, records::TaskRecord, signals::Signals};
-use crate::{
-    protocol::*,
-    state::{Follower, State},
+use super::{
+    CliError, CliExit, CliResult, EngineSession, GlobalArgs, SessionMode, output, progress, records::TaskRecord,
+    signals::ShutdownSignals,
 };
+use crate::{client::Client, client::Follower, protocol::*, state::State};
 
 /// Progress is read in batches this far apart, which keeps its cost small beside the run's.
-const PROGRESS_EVERY: Duration = Duration::from_millis(50);
+const PROGRESS_INTERVAL: Duration = Duration::from_millis(50);
 
 #[derive(clap::Args, Clone, Copy)]
-pub struct Options {
+pub struct HeadlessOptions {
     /// What to do when a call needs approval
     #[arg(long, value_enum, default_value_t, value_name = "MODE")]
     pub on_ask: OnAsk,
@@ -36,18 +36,25 @@ pub enum OnAsk {
 
 impl OnAsk {
     /// Answers the approvals of `runs` that are not among `handled`. True if there were any.
-    pub async fn settle(self, client: &Client, state: &State, runs: &[RunId], handled: &mut HashSet<Seq>) -> bool {
+    pub async fn answer_approvals(
+        self,
+        client: &Client,
+        state: &State,
+        runs: &[RunId],
+        handled: &mut HashSet<Seq>,
+    ) -> bool {
         let (decision, role) = match self {
-            OnAsk::Allow => (Decision::Approve { arguments: None }, "--on-ask allow"),
-            OnAsk::Deny => {
-                (Decision::Deny { reason: Some("this run takes no calls that need approval".into()) }, "--on-ask deny")
-            }
+            OnAsk::Allow => (InboxDecision::Approve { arguments: None }, "--on-ask allow"),
+            OnAsk::Deny => (
+                InboxDecision::Deny { reason: Some("this run takes no calls that need approval".into()) },
+                "--on-ask deny",
+            ),
             OnAsk::Park | OnAsk::Wait => return false,
         };
         let client = client.acting_as(role);
         let open = state.inbox.values().filter(|item| item.ask.kind == ItemKind::Approval && runs.contains(&item.run));
         let ours = open.filter(|item| (self == OnAsk::Deny || !item.ask.needs_person) && handled.insert(item.raised));
-        let settle = |item: &crate::state::Item| Command::Settle {
+        let settle = |item: &crate::state::InboxItem| Command::Resolve {
             item: item.id,
             raised: item.raised,
             decision: decision.clone(),
@@ -59,125 +66,129 @@ impl OnAsk {
     }
 }
 
-pub enum Work {
+pub enum HeadlessWork {
     Start(Command),
     Unfinished,
     /// Tasks with no parent, each standing for whichever fork takes its place.
-    Tops(Vec<TaskId>),
+    Roots(Vec<TaskId>),
 }
 
-pub async fn drive(place: &Place, mut work: Work, options: Options) -> Outcome<(Exit, Vec<TaskRecord>)> {
-    let mut signals = Signals::catch()?;
+pub async fn run_headless(
+    place: &GlobalArgs,
+    mut work: HeadlessWork,
+    options: HeadlessOptions,
+) -> CliResult<(CliExit, Vec<TaskRecord>)> {
+    let mut signals = ShutdownSignals::catch()?;
     loop {
-        let outcome = Session::with(place, Purpose::Drive, async |session| {
+        let outcome = EngineSession::with(place, SessionMode::Run, async |session| {
             let follow = async {
-                let mut watch = Watch::begin(session, &mut work, options.on_ask).await?;
-                watch.until_rest().await?;
-                let conclusion = watch.conclude(place).await?;
+                let mut watch = RunFollower::start(session, &mut work, options.on_ask).await?;
+                watch.run_until_idle().await?;
+                let conclusion = watch.finish(place).await?;
                 if session.owns_engine() {
                     // Other commands may have started runs in this engine.
-                    session.client.rest(None).await?;
+                    session.client.wait_idle(None).await?;
                 }
                 Ok(conclusion)
             };
             tokio::select! {
                 outcome = follow => outcome,
                 exit = signals.next() => {
-                    output::note(&format!("Stopping. Nothing is canceled; carry on with: {} resume", place.command()));
+                    output::eprintln(&format!("Stopping. Nothing is canceled; carry on with: {} resume", place.command_prefix()));
                     Ok((exit, Vec::new()))
                 }
             }
         });
         match outcome.await {
             // The engine was another command's. This one takes over.
-            Err(Failure(Refusal::Gone)) if matches!(work, Work::Tops(_)) => {}
+            Err(CliError(EngineError::Stopped)) if matches!(work, HeadlessWork::Roots(_)) => {}
             outcome => return outcome,
         }
     }
 }
 
-struct Watch {
+struct RunFollower {
     client: Client,
     follower: Follower,
     state: State,
-    tops: Vec<TaskId>,
+    roots: Vec<TaskId>,
     runs: Vec<RunId>,
     on_ask: OnAsk,
     /// The events that raised the items already answered or announced.
     handled: HashSet<Seq>,
 }
 
-impl Watch {
-    async fn begin(session: &Session, work: &mut Work, on_ask: OnAsk) -> Outcome<Self> {
+impl RunFollower {
+    async fn start(session: &EngineSession, work: &mut HeadlessWork, on_ask: OnAsk) -> CliResult<Self> {
         let client = session.client.clone();
         let (follower, _, events) = Follower::start(client.clone()).await?;
         let mut watch = Self {
             client,
             follower,
             state: State::default(),
-            tops: Vec::new(),
+            roots: Vec::new(),
             runs: Vec::new(),
             on_ask,
             handled: HashSet::new(),
         };
-        watch.take(&events)?;
+        watch.apply(&events)?;
         match work {
-            Work::Start(command) => {
-                watch.tops.extend(watch.client.submit(command.clone()).await?.task);
-                watch.runs.clone_from(&watch.tops);
+            HeadlessWork::Start(command) => {
+                watch.roots.extend(watch.client.submit(command.clone()).await?.task);
+                watch.runs.clone_from(&watch.roots);
             }
-            Work::Unfinished => watch.carry_on(unfinished(&watch.state)).await?,
-            Work::Tops(tops) => watch.carry_on(tops.clone()).await?,
+            HeadlessWork::Unfinished => watch.resume(unfinished_roots(&watch.state)).await?,
+            HeadlessWork::Roots(tops) => watch.resume(tops.clone()).await?,
         }
-        *work = Work::Tops(watch.tops.clone());
+        *work = HeadlessWork::Roots(watch.roots.clone());
         Ok(watch)
     }
 
-    async fn carry_on(&mut self, tops: Vec<TaskId>) -> Outcome<()> {
+    async fn resume(&mut self, tops: Vec<TaskId>) -> CliResult<()> {
         for top in &tops {
             let run = self.client.run_of(*top).await?;
             let events = self.follower.load(run).await?;
-            self.take(&events)?;
+            self.apply(&events)?;
             self.client.submit(Command::Resume { run: Some(run) }).await?;
             self.runs.push(run);
         }
-        self.tops = tops;
+        self.roots = tops;
         Ok(())
     }
 
-    fn take(&mut self, events: &[Arc<Event>]) -> Outcome<()> {
+    fn apply(&mut self, events: &[Arc<Event>]) -> CliResult<()> {
         let mut lines = Vec::new();
         for event in events {
             self.state.apply(event)?;
             if event.run.map_or(!self.runs.is_empty(), |run| self.runs.contains(&run)) {
-                lines.extend(progress::line(&self.state, event));
+                lines.extend(progress::event_line(&self.state, event));
             }
         }
         if !lines.is_empty() {
-            output::note(&lines.join("\n"));
+            output::eprintln(&lines.join("\n"));
         }
         Ok(())
     }
 
-    async fn take_news(&mut self) -> Outcome<()> {
+    async fn apply_next(&mut self) -> CliResult<()> {
         let news = self.follower.next().await?;
-        self.take(&news.events)?;
-        news.fault.map_or(Ok(()), |fault| Err(Failure::refused(fault)))
+        self.apply(&news.events)?;
+        news.journal_error.map_or(Ok(()), |fault| Err(CliError::refused(fault)))
     }
 
-    async fn until_rest(&mut self) -> Outcome<()> {
+    async fn run_until_idle(&mut self) -> CliResult<()> {
         loop {
             let client = self.client.clone();
-            let mut rest = std::pin::pin!(client.rest(Some(self.runs.clone())));
+            let mut rest = std::pin::pin!(client.wait_idle(Some(self.runs.clone())));
             let mut answered = false;
             let at_rest = loop {
-                let settled = self.settle_approvals().await?;
+                let settled = self.answer_approvals().await?;
                 answered |= settled;
                 let news = async {
                     if !settled {
-                        tokio::time::sleep(PROGRESS_EVERY).await;
+                        tokio::time::sleep(PROGRESS_INTERVAL).await;
                     }
-                    self.take_news().await
+                    self.apply_next().await
                 };
                 tokio::select! {
                     seq = &mut rest => break seq?,
@@ -185,42 +196,44 @@ impl Watch {
                 }
             };
             while self.follower.seq() < at_rest {
-                self.take_news().await?;
+                self.apply_next().await?;
             }
-            if self.settle_approvals().await? || answered || self.follower.seq() > at_rest {
+            if self.answer_approvals().await? || answered || self.follower.seq() > at_rest {
                 continue;
             }
             if self.on_ask != OnAsk::Wait || !self.is_parked() {
                 return Ok(());
             }
-            self.take_news().await?;
+            self.apply_next().await?;
         }
     }
 
-    async fn settle_approvals(&mut self) -> Outcome<bool> {
-        Ok(self.on_ask.settle(&self.client, &self.state, &self.runs, &mut self.handled).await)
+    async fn answer_approvals(&mut self) -> CliResult<bool> {
+        Ok(self.on_ask.answer_approvals(&self.client, &self.state, &self.runs, &mut self.handled).await)
     }
 
     fn is_parked(&self) -> bool {
         self.runs.iter().any(|run| self.state.runs[run].live_tasks > 0)
     }
 
-    async fn conclude(&self, place: &Place) -> Outcome<(Exit, Vec<TaskRecord>)> {
-        let (mut exit, mut records) = (if self.is_parked() { Exit::Parked } else { Exit::Done }, Vec::new());
-        for top in &self.tops {
-            let task = &self.state.tasks[&self.state.successor(*top)];
+    async fn finish(&self, place: &GlobalArgs) -> CliResult<(CliExit, Vec<TaskRecord>)> {
+        let (mut exit, mut records) = (if self.is_parked() { CliExit::Parked } else { CliExit::Done }, Vec::new());
+        for top in &self.roots {
+            let task = &self.state.tasks[&self.state.latest_fork(*top)];
             if task.state() != TaskState::Completed {
-                exit = exit.max(Exit::Failed);
+                exit = exit.max(CliExit::Failed);
             }
-            records.push(TaskRecord::of(&self.client, &self.state, task).await?);
+            records.push(TaskRecord::load(&self.client, &self.state, task).await?);
         }
-        progress::ways_on(&self.state, &self.runs, &place.command(), exit).iter().for_each(|text| output::note(text));
+        progress::next_steps(&self.state, &self.runs, &place.command_prefix(), exit)
+            .iter()
+            .for_each(|text| output::eprintln(text));
         Ok((exit, records))
     }
 }
 
 /// What each unfinished run is judged by: its root, or an undo that the operator asked for afterwards.
-fn unfinished(state: &State) -> Vec<TaskId> {
+fn unfinished_roots(state: &State) -> Vec<TaskId> {
     let top = |task: &crate::state::Task| {
         let root = &state.tasks[&state.runs[&task.run].root];
         let has_work = task.is_live() || !task.open.ready.is_empty() || !task.open.running.is_empty();

@@ -5,10 +5,11 @@ use std::sync::LazyLock;
 use jiff::tz::TimeZone;
 use serde_json::{json, to_string_pretty};
 
-use super::{Outcome, list::or_dash, progress, records};
+use super::{CliResult, list::or_dash, progress, records};
 use crate::{
+    client::Client,
     protocol::*,
-    state::{Call, Item, Message, Note, Run, State, Task},
+    state::{Call, InboxItem, Message, Note, Run, State, Task},
 };
 
 #[derive(Clone, Copy, PartialEq)]
@@ -22,13 +23,13 @@ pub enum Listing {
     Events,
 }
 
-pub enum Entry<'a> {
+pub enum ListEntry<'a> {
     Task(&'a Task),
     Call(&'a Call),
     Message(RunId, &'a Message),
     Artifact(&'a Artifact),
     Note(&'a Text, &'a Note),
-    Item(&'a Item),
+    Item(&'a InboxItem),
 }
 
 impl Listing {
@@ -58,13 +59,13 @@ impl Listing {
         }
     }
 
-    pub fn entries<'a>(self, run: &'a Run, state: &'a State) -> Vec<Entry<'a>> {
+    pub fn entries<'a>(self, run: &'a Run, state: &'a State) -> Vec<ListEntry<'a>> {
         match self {
-            Self::Tasks => run.tasks.iter().map(|id| Entry::Task(&state.tasks[id])).collect(),
-            Self::Calls => run.calls.iter().map(|id| Entry::Call(&state.calls[id])).collect(),
-            Self::Messages => run.messages.iter().map(|message| Entry::Message(run.id, message)).collect(),
-            Self::Artifacts => run.artifacts.iter().map(|id| Entry::Artifact(&state.artifacts[id])).collect(),
-            Self::Notes => run.notes.iter().map(|(key, note)| Entry::Note(key, note)).collect(),
+            Self::Tasks => run.tasks.iter().map(|id| ListEntry::Task(&state.tasks[id])).collect(),
+            Self::Calls => run.calls.iter().map(|id| ListEntry::Call(&state.calls[id])).collect(),
+            Self::Messages => run.messages.iter().map(|message| ListEntry::Message(run.id, message)).collect(),
+            Self::Artifacts => run.artifacts.iter().map(|id| ListEntry::Artifact(&state.artifacts[id])).collect(),
+            Self::Notes => run.notes.iter().map(|(key, note)| ListEntry::Note(key, note)).collect(),
             Self::Inbox | Self::Events => Vec::new(),
         }
     }
@@ -74,19 +75,19 @@ macro_rules! row {
     ($($cell:expr),+ $(,)?) => { vec![$($cell.to_string()),+] };
 }
 
-fn clock(time: Time) -> String {
+fn local_time(time: Time) -> String {
     static ZONE: LazyLock<TimeZone> = LazyLock::new(TimeZone::system);
     time.timestamp().to_zoned_datetime(ZONE.clone()).strftime("%F %T").to_string()
 }
 
-impl Entry<'_> {
+impl ListEntry<'_> {
     /// Its cells, or as its one cell its JSON.
-    pub async fn row(&self, client: &Client, state: &State, json: bool) -> Outcome<Vec<String>> {
+    pub async fn row(&self, client: &Client, state: &State, json: bool) -> CliResult<Vec<String>> {
         if !json {
             return Ok(self.cells(state));
         }
         let record = match *self {
-            Self::Task(task) => to_string_pretty(&records::TaskRecord::of(client, state, task).await?),
+            Self::Task(task) => to_string_pretty(&records::TaskRecord::load(client, state, task).await?),
             Self::Call(call) => to_string_pretty(&records::call(client, state, call).await?),
             Self::Message(run, message) => to_string_pretty(&records::message(client, state, run, message).await?),
             Self::Artifact(artifact) => to_string_pretty(&records::artifact(state, artifact)),
@@ -108,33 +109,40 @@ impl Entry<'_> {
             Self::Task(task) => {
                 let waits = if task.is_pausing() { "pausing".into() } else { or_dash(task.waiting_on()) };
                 let error = task.end.as_ref().and_then(|end| end.error.as_deref());
-                let about = gist(error.unwrap_or(task.description.preview()), 80);
+                let about = summary_line(error.unwrap_or(task.description.preview()), 80);
                 let from = or_dash(task.fork.as_ref().map(|fork| fork.from));
                 row![task.id, or_dash(task.parent), task.agent, task.state(), waits, task.steps_taken(), from, about]
             }
             Self::Call(call) => {
                 let latency = or_dash(call.latency().map(|latency| latency.as_millis()));
-                let arguments = gist(call.arguments.preview(), 80);
+                let arguments = summary_line(call.arguments.preview(), 80);
                 row![call.id, call.task, agent(call.task), call.tool, call.state(), latency, arguments]
             }
             Self::Message(_, message) => {
                 let [from, to] = [message.from, message.to].map(|party| state.name_of(party));
-                row![clock(message.at), from, to, message.kind, message.task, gist(message.text.preview(), 80)]
+                row![
+                    local_time(message.at),
+                    from,
+                    to,
+                    message.kind,
+                    message.task,
+                    summary_line(message.text.preview(), 80)
+                ]
             }
             Self::Artifact(Artifact { id, task, name, content, summary, .. }) => {
                 row![id, task, agent(*task), name, content.bytes(), summary]
             }
             Self::Note(key, Note { task, text, .. }) => {
-                row![state.tasks[task].run, key, agent(*task), gist(text.preview(), 80)]
+                row![state.tasks[task].run, key, agent(*task), summary_line(text.preview(), 80)]
             }
             Self::Item(item) => {
-                row![item.id, item.ask.kind, item.task, agent(item.task), progress::describe(state, item)]
+                row![item.id, item.ask.kind, item.task, agent(item.task), progress::describe_item(state, item)]
             }
         }
     }
 }
 
-pub fn event_row(event: &Event, json: bool) -> Outcome<Vec<String>> {
+pub fn event_row(event: &Event, json: bool) -> CliResult<Vec<String>> {
     #[derive(serde::Serialize)]
     struct Record<'a> {
         #[serde(flatten)]
@@ -146,6 +154,6 @@ pub fn event_row(event: &Event, json: bool) -> Outcome<Vec<String>> {
     }
     let body = serde_json::to_string(&event.kind)?;
     let (kind, fields) = body.trim_start_matches(r#"{"kind":""#).split_once('"').unwrap_or_default();
-    let detail = gist(&format!("{{{}", fields.trim_start_matches(',')), 120);
-    Ok(row![event.seq, clock(event.at), or_dash(event.run), or_dash(event.actor.as_ref()), kind, detail])
+    let detail = summary_line(&format!("{{{}", fields.trim_start_matches(',')), 120);
+    Ok(row![event.seq, local_time(event.at), or_dash(event.run), or_dash(event.actor.as_ref()), kind, detail])
 }

@@ -7,7 +7,7 @@ use std::{
 
 use include_dir::{Dir, DirEntry, include_dir};
 
-use super::{Failure, Outcome, place::CLUSTER_FILE};
+use super::{CliError, CliResult, place::CLUSTER_FILE};
 use crate::config::ModelConfig;
 
 static EXAMPLES: Dir = include_dir!("$CARGO_MANIFEST_DIR/config");
@@ -15,7 +15,7 @@ static EXAMPLES: Dir = include_dir!("$CARGO_MANIFEST_DIR/config");
 const WITH_MODEL: &str = "with-model.yaml";
 
 #[derive(clap::Args, Default)]
-pub struct ModelChoice {
+pub struct ModelArgs {
     /// The model that drives the agents, such as ollama/qwen3
     #[arg(long, value_name = "PROVIDER/NAME")]
     model: Option<String>,
@@ -24,27 +24,27 @@ pub struct ModelChoice {
     base_url: Option<String>,
 }
 
-pub struct Example {
+pub struct ExampleCluster {
     pub cluster: String,
     /// By their paths from the cluster file's folder.
-    pub others: Vec<(PathBuf, Cow<'static, [u8]>)>,
+    pub other_files: Vec<(PathBuf, Cow<'static, [u8]>)>,
 }
 
-impl Example {
+impl ExampleCluster {
     pub fn names() -> impl Iterator<Item = &'static str> {
         EXAMPLES.dirs().filter_map(|dir| dir.path().to_str())
     }
 
-    pub fn named(name: &str, choice: &ModelChoice) -> Outcome<Self> {
+    pub fn named(name: &str, choice: &ModelArgs) -> CliResult<Self> {
         let dir = EXAMPLES.get_dir(name.to_lowercase());
-        let dir = dir.ok_or_else(|| Failure::usage(format!("there is no example `{name}`")))?;
+        let dir = dir.ok_or_else(|| CliError::usage(format!("there is no example `{name}`")))?;
         let text = |file: &str| dir.get_file(dir.path().join(file)).and_then(|file| file.contents_utf8());
         let model = choice
             .model
             .as_deref()
             .map(|spec| ModelConfig::from_spec(spec, choice.base_url.as_deref()))
             .transpose()
-            .map_err(Failure::usage)?;
+            .map_err(CliError::usage)?;
         let mut others = files_in(dir, dir.path());
         others.retain(|(path, _)| path != Path::new(CLUSTER_FILE) && path != Path::new(WITH_MODEL));
         let own = text(CLUSTER_FILE).unwrap_or_default();
@@ -56,21 +56,21 @@ impl Example {
                 format!("{variant}\nmodels:\n  default: {model}\n")
             }
         };
-        Ok(Self { cluster, others })
+        Ok(Self { cluster, other_files: others })
     }
 
     pub fn paths(&self, file: &Path) -> impl Iterator<Item = PathBuf> {
         let folder = file.parent().unwrap_or(file);
-        std::iter::once(file.to_owned()).chain(self.others.iter().map(|(path, _)| folder.join(path)))
+        std::iter::once(file.to_owned()).chain(self.other_files.iter().map(|(path, _)| folder.join(path)))
     }
 
-    pub fn write(&self, file: &Path) -> Outcome<()> {
+    pub fn write(&self, file: &Path) -> CliResult<()> {
         let contents =
-            std::iter::once(self.cluster.as_bytes()).chain(self.others.iter().map(|(_, content)| &**content));
+            std::iter::once(self.cluster.as_bytes()).chain(self.other_files.iter().map(|(_, content)| &**content));
         for (path, content) in self.paths(file).zip(contents) {
             let written =
                 path.parent().map_or(Ok(()), std::fs::create_dir_all).and_then(|()| std::fs::write(&path, content));
-            written.map_err(|error| Failure::refused(format!("cannot write {}: {error}", path.display())))?;
+            written.map_err(|error| CliError::refused(format!("cannot write {}: {error}", path.display())))?;
         }
         Ok(())
     }

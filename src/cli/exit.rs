@@ -3,11 +3,11 @@
 use std::process::ExitCode;
 
 use super::output;
-use crate::{config::Faults, journal, protocol::Refusal};
+use crate::{config::Diagnostics, journal, protocol::EngineError};
 
 /// Over several runs, the greatest wins.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Exit {
+pub enum CliExit {
     Done,
     Failed,
     Parked,
@@ -15,51 +15,51 @@ pub enum Exit {
     Signal(u8),
 }
 
-impl From<Exit> for ExitCode {
-    fn from(exit: Exit) -> Self {
+impl From<CliExit> for ExitCode {
+    fn from(exit: CliExit) -> Self {
         Self::from(match exit {
-            Exit::Done => 0,
-            Exit::Failed => 1,
-            Exit::BadUsage => 2,
-            Exit::Parked => 3,
-            Exit::Signal(number) => 128 + number,
+            CliExit::Done => 0,
+            CliExit::Failed => 1,
+            CliExit::BadUsage => 2,
+            CliExit::Parked => 3,
+            CliExit::Signal(number) => 128 + number,
         })
     }
 }
 
 /// Why a command could not do its work.
-pub struct Failure(pub Refusal);
+pub struct CliError(pub EngineError);
 
-impl Failure {
+impl CliError {
     pub fn refused(reason: impl ToString) -> Self {
-        Self(Refusal::Refused(reason.to_string()))
+        Self(EngineError::Refused(reason.to_string()))
     }
 
     pub fn usage(reason: impl ToString) -> Self {
-        Self(Refusal::Invalid(reason.to_string()))
+        Self(EngineError::Invalid(reason.to_string()))
     }
 
-    pub fn report(self) -> Exit {
-        output::note(&format!("error: {}", self.0));
-        if matches!(self.0, Refusal::Invalid(_)) { Exit::BadUsage } else { Exit::Failed }
+    pub fn report(self) -> CliExit {
+        output::eprintln(&format!("error: {}", self.0));
+        if matches!(self.0, EngineError::Invalid(_)) { CliExit::BadUsage } else { CliExit::Failed }
     }
 }
 
-impl From<Refusal> for Failure {
-    fn from(refusal: Refusal) -> Self {
+impl From<EngineError> for CliError {
+    fn from(refusal: EngineError) -> Self {
         Self(refusal)
     }
 }
 
-impl From<Faults> for Failure {
-    fn from(faults: Faults) -> Self {
+impl From<Diagnostics> for CliError {
+    fn from(faults: Diagnostics) -> Self {
         Self::usage(faults)
     }
 }
 
 macro_rules! refusals {
     ($($error:ty),+) => {
-        $(impl From<$error> for Failure {
+        $(impl From<$error> for CliError {
             fn from(error: $error) -> Self {
                 Self::refused(error)
             }
@@ -67,4 +67,4 @@ macro_rules! refusals {
     };
 }
 
-refusals!(std::io::Error, serde_json::Error, journal::Error, crate::state::Inconsistent);
+refusals!(std::io::Error, serde_json::Error, journal::JournalError, crate::state::Inconsistent);

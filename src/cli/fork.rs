@@ -1,29 +1,29 @@
 //! `fork`, `reassign` and `undo`.
 
-use super::{Exit, Failure, Outcome, Place, Purpose, Session, output};
+use super::{CliError, CliExit, CliResult, EngineSession, GlobalArgs, SessionMode, output};
 use crate::protocol::*;
 
 #[derive(clap::Args)]
-pub struct Fork {
+pub struct ForkArgs {
     task: TaskId,
     /// Give the fork to this agent
     #[arg(long)]
     agent: Option<String>,
     #[command(flatten)]
-    changes: Changes,
+    changes: ForkOptions,
 }
 
 #[derive(clap::Args)]
-pub struct Reassign {
+pub struct ReassignArgs {
     task: TaskId,
     /// Without one, lists the agents with their load and the tools that the task would gain or lose
     agent: Option<String>,
     #[command(flatten)]
-    changes: Changes,
+    changes: ForkOptions,
 }
 
 #[derive(clap::Args)]
-struct Changes {
+struct ForkOptions {
     /// Keep only steps 1 to N [default: everything but a final answer]
     #[arg(long, value_name = "N")]
     at: Option<u32>,
@@ -34,7 +34,7 @@ struct Changes {
     #[arg(long)]
     model: Option<String>,
     /// Tell the fork that a kept call had this result
-    #[arg(long, value_name = "CALL=TEXT", value_parser = correction)]
+    #[arg(long, value_name = "CALL=TEXT", value_parser = parse_correction)]
     result: Vec<(CallId, String)>,
     /// Go ahead although dropped steps wrote
     #[arg(long)]
@@ -48,32 +48,35 @@ struct Changes {
 }
 
 #[derive(clap::Args)]
-pub struct Undo {
+pub struct UndoArgs {
     task: TaskId,
     /// Only list the writes, and whether each can be undone
     #[arg(long)]
     dry_run: bool,
 }
 
-fn correction(text: &str) -> Result<(CallId, String), String> {
+fn parse_correction(text: &str) -> Result<(CallId, String), String> {
     let (call, result) = text.split_once('=').ok_or("expected CALL=TEXT, such as c7=42")?;
     Ok((call.parse()?, result.into()))
 }
 
-impl Fork {
-    pub async fn execute(self, place: &Place) -> Outcome {
-        let Changes { at, note, model, result, yes, undo, json } = self.changes;
+impl ForkArgs {
+    pub async fn execute(self, place: &GlobalArgs) -> CliResult {
+        let ForkOptions { at, note, model, result, yes, undo, json } = self.changes;
         let spec =
             ForkSpec { task: self.task, at, agent: self.agent, model, note, results: result.into_iter().collect() };
-        Session::with(place, Purpose::Steer, async |session| {
+        EngineSession::with(place, SessionMode::Control, async |session| {
             let writes = session.client.fork_plan(spec.clone()).await?.writes;
             if !writes.is_empty() {
-                output::note(&format!("The steps that this fork drops made these writes:\n{}", writes_table(&writes)));
+                output::eprintln(&format!(
+                    "The steps that this fork drops made these writes:\n{}",
+                    writes_table(&writes)
+                ));
                 if !yes
                     && !output::confirm(if undo { "Undo them, and fork?" } else { "Leave them as they are, and fork?" })
                 {
                     let more = if undo { "" } else { ", and --undo to take those writes back first" };
-                    return Err(Failure::refused(format!("nothing was done; add --yes to fork{more}")));
+                    return Err(CliError::refused(format!("nothing was done; add --yes to fork{more}")));
                 }
             }
             let command = Command::Fork { spec, confirmed: writes.iter().map(|write| write.call).collect(), undo };
@@ -82,18 +85,18 @@ impl Fork {
             }
             let fork = session.client.submit(command).await?.task.unwrap_or_default();
             let state = session.state(Some(fork)).await?;
-            output::json(&super::records::TaskRecord::of(&session.client, &state, &state.tasks[&fork]).await?)?;
-            Ok(Exit::Done)
+            output::json(&super::records::TaskRecord::load(&session.client, &state, &state.tasks[&fork]).await?)?;
+            Ok(CliExit::Done)
         })
         .await
     }
 }
 
-impl Reassign {
-    pub async fn execute(self, place: &Place) -> Outcome {
+impl ReassignArgs {
+    pub async fn execute(self, place: &GlobalArgs) -> CliResult {
         let Self { task, agent, changes } = self;
         if agent.is_some() {
-            return Fork { task, agent, changes }.execute(place).await;
+            return ForkArgs { task, agent, changes }.execute(place).await;
         }
         if changes.at.is_some()
             || changes.note.is_some()
@@ -101,42 +104,44 @@ impl Reassign {
             || !changes.result.is_empty()
             || changes.undo
         {
-            return Err(Failure::usage("name the agent to give it to"));
+            return Err(CliError::usage("name the agent to give it to"));
         }
-        let candidates =
-            Session::with(place, Purpose::Steer, async |session| Ok(session.client.candidates(task).await?)).await?;
-        let row = |one: &Candidate| {
+        let candidates = EngineSession::with(place, SessionMode::Control, async |session| {
+            Ok(session.client.candidates(task).await?)
+        })
+        .await?;
+        let row = |one: &ReassignCandidate| {
             let load = format!("{}/{}, {} queued", one.working, one.capacity, one.queued);
             vec![one.agent.name.clone(), one.agent.driver.to_string(), load, one.gained.join(", "), one.lost.join(", ")]
         };
         match changes.json {
             true => output::json(&candidates)?,
-            false => output::say(&output::table(
+            false => output::println(&output::table(
                 &["agent", "driver", "load", "gains", "loses"],
                 candidates.iter().map(row).collect(),
             ))?,
         }
-        Ok(Exit::Done)
+        Ok(CliExit::Done)
     }
 }
 
-impl Undo {
-    pub async fn execute(self, place: &Place) -> Outcome {
-        Session::with(place, Purpose::Steer, async |session| {
+impl UndoArgs {
+    pub async fn execute(self, place: &GlobalArgs) -> CliResult {
+        EngineSession::with(place, SessionMode::Control, async |session| {
             let writes = session.client.undo_plan(self.task).await?;
             if self.dry_run || !writes.is_empty() {
-                output::say(&writes_table(&writes))?;
+                output::println(&writes_table(&writes))?;
             }
-            if self.dry_run { Ok(Exit::Done) } else { session.submit(Command::Undo { task: self.task }).await }
+            if self.dry_run { Ok(CliExit::Done) } else { session.submit(Command::Undo { task: self.task }).await }
         })
         .await
     }
 }
 
-fn writes_table(writes: &[Write]) -> String {
-    let row = |write: &Write| {
+fn writes_table(writes: &[WriteSummary]) -> String {
+    let row = |write: &WriteSummary| {
         let undo = write
-            .obstacle
+            .blocker
             .as_ref()
             .map_or_else(|| "can be undone".into(), |obstacle| format!("cannot be undone: {obstacle}"));
         vec![write.call.to_string(), write.task.to_string(), write.tool.to_string(), write.summary.clone(), undo]

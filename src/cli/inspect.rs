@@ -4,14 +4,15 @@ use std::fmt::Write;
 
 use serde_json::{Value, json};
 
-use super::{Exit, Failure, Outcome, Place, Purpose, Session, output, records};
+use super::{CliError, CliExit, CliResult, EngineSession, GlobalArgs, SessionMode, output, records};
 use crate::{
+    client::Client,
     protocol::*,
     state::{State, Task},
 };
 
 #[derive(clap::Args)]
-pub struct Inspect {
+pub struct InspectArgs {
     task: TaskId,
     /// Which step, from 1 [default: the last, which for a failed task is where it failed]
     #[arg(long, value_name = "N")]
@@ -21,31 +22,31 @@ pub struct Inspect {
     json: bool,
 }
 
-impl Inspect {
-    pub async fn execute(self, place: &Place) -> Outcome {
-        let record = Session::with(place, Purpose::Read, async |session| {
+impl InspectArgs {
+    pub async fn execute(self, place: &GlobalArgs) -> CliResult {
+        let record = EngineSession::with(place, SessionMode::Read, async |session| {
             let state = session.state(Some(self.task)).await?;
             let task = &state.tasks[&self.task];
-            record(&session.client, &state, task, self.step.unwrap_or_else(|| state.telling_step(task))).await
+            step_record(&session.client, &state, task, self.step.unwrap_or_else(|| state.default_step(task))).await
         });
         let record = record.await?;
         if self.json {
             output::json(&record)?
         } else {
-            output::say(render(&record).trim_end())?
+            output::println(render(&record).trim_end())?
         }
-        Ok(Exit::Done)
+        Ok(CliExit::Done)
     }
 }
 
-async fn record(client: &Client, state: &State, task: &Task, number: u32) -> Outcome<Value> {
+async fn step_record(client: &Client, state: &State, task: &Task, number: u32) -> CliResult<Value> {
     let error = task.end.as_ref().and_then(|end| end.error.as_ref());
     let Some(step) = task.step(number) else {
         let cause = error.map(|error| format!(". It ended: {error}")).unwrap_or_default();
-        return Err(Failure::refused(format!("{} has {} step(s){cause}", task.id, task.steps.len())));
+        return Err(CliError::refused(format!("{} has {} step(s){cause}", task.id, task.steps.len())));
     };
     let mut sent = Value::Null;
-    if let Some(brief) = &step.brief {
+    if let Some(brief) = &step.prompt {
         let mut turns = Vec::new();
         for turn in state.transcript(task, number) {
             turns.push(turn_record(client, turn).await?);
@@ -77,7 +78,7 @@ async fn record(client: &Client, state: &State, task: &Task, number: u32) -> Out
     }))
 }
 
-async fn turn_record(client: &Client, turn: Turn<Payload>) -> Outcome<Value> {
+async fn turn_record(client: &Client, turn: Turn<Payload>) -> CliResult<Value> {
     Ok(match turn {
         Turn::User(text) => json!({"role": "user", "text": client.text(&text).await?}),
         Turn::Assistant { text, extra, calls } => {

@@ -5,16 +5,16 @@ use std::collections::BTreeMap;
 use futures_util::TryStreamExt;
 
 use super::{
-    Exit, Failure, Outcome, Place, Purpose, Session,
-    archive::Archive,
+    CliError, CliExit, CliResult, EngineSession, GlobalArgs, SessionMode,
+    archive::JournalSnapshot,
     entries::{self, Listing},
     output,
-    printer::Printer,
+    printer::RowPrinter,
 };
-use crate::{protocol::*, state::State};
+use crate::{client::Client, protocol::*, state::State};
 
 #[derive(clap::Args)]
-pub struct Options {
+pub struct ListArgs {
     /// Only the run that this task is in
     #[arg(long, value_name = "TASK")]
     run: Option<TaskId>,
@@ -23,31 +23,33 @@ pub struct Options {
     json: bool,
 }
 
-impl Options {
-    pub async fn execute(self, place: &Place, listing: Listing) -> Outcome {
-        let mut printer = if self.json { Printer::array() } else { Printer::table(listing.titles()) };
+impl ListArgs {
+    pub async fn execute(self, place: &GlobalArgs, listing: Listing) -> CliResult {
+        let mut printer = if self.json { RowPrinter::array() } else { RowPrinter::table(listing.titles()) };
         match listing {
-            Listing::Inbox => self.inbox(place).await?.into_iter().try_for_each(|row| printer.add(row))?,
-            Listing::Events => self.events(&Archive::open(place, self.run).await?, &mut printer)?,
+            Listing::Inbox => self.inbox_rows(place).await?.into_iter().try_for_each(|row| printer.add(row))?,
+            Listing::Events => self.print_events(&JournalSnapshot::open(place, self.run).await?, &mut printer)?,
             _ => {
-                let archive = Archive::open(place, self.run).await?;
-                archive.lend(async |client| self.runs(&archive, client, listing, &mut printer).await).await?;
+                let archive = JournalSnapshot::open(place, self.run).await?;
+                archive
+                    .with_client(async |client| self.print_runs(&archive, client, listing, &mut printer).await)
+                    .await?;
             }
         }
-        printer.finish().map(|()| Exit::Done)
+        printer.finish().map(|()| CliExit::Done)
     }
 
     /// Only open runs have items.
-    async fn inbox(&self, place: &Place) -> Outcome<Vec<Vec<String>>> {
-        Session::with(place, Purpose::Read, async |session| {
+    async fn inbox_rows(&self, place: &GlobalArgs) -> CliResult<Vec<Vec<String>>> {
+        EngineSession::with(place, SessionMode::Read, async |session| {
             let (client, state, mut rows) = (&session.client, session.state(None).await?, Vec::new());
             let run = match self.run {
                 Some(task) => Some(client.run_of(task).await?),
                 None => None,
             };
             for item in state.inbox_by_age() {
-                if run.is_none_or(|run| state.concerns(item, &[run])) {
-                    rows.push(entries::Entry::Item(item).row(client, &state, self.json).await?);
+                if run.is_none_or(|run| state.blocks_any(item, &[run])) {
+                    rows.push(entries::ListEntry::Item(item).row(client, &state, self.json).await?);
                 }
             }
             Ok(rows)
@@ -55,26 +57,36 @@ impl Options {
         .await
     }
 
-    fn events(&self, Archive { reader, overview, run, .. }: &Archive, printer: &mut Printer) -> Outcome<()> {
-        for page in reader.pages(run.map_or(Scope::All, Scope::Run), overview.seq) {
+    fn print_events(
+        &self,
+        JournalSnapshot { reader, overview, run, .. }: &JournalSnapshot,
+        printer: &mut RowPrinter,
+    ) -> CliResult<()> {
+        for page in reader.pages(run.map_or(EventScope::All, EventScope::Run), overview.seq) {
             page?.iter().try_for_each(|event| printer.add(entries::event_row(event, self.json)?))?;
-            if printer.is_unread() {
+            if printer.is_closed() {
                 break;
             }
         }
         Ok(())
     }
 
-    async fn runs(&self, archive: &Archive, client: &Client, listing: Listing, printer: &mut Printer) -> Outcome<()> {
-        let Archive { reader, overview, .. } = archive;
+    async fn print_runs(
+        &self,
+        archive: &JournalSnapshot,
+        client: &Client,
+        listing: Listing,
+        printer: &mut RowPrinter,
+    ) -> CliResult<()> {
+        let JournalSnapshot { reader, overview, .. } = archive;
         // Runs overlap, so a row waits here, by the event that made it, until no later run can have an older one.
         let mut waiting = BTreeMap::new();
         let mut next = archive.run.map_or_else(|| reader.run_after(RunId::default()), |run| Ok(Some((run, 0))))?;
-        while let Some((run, first)) = next.filter(|(_, first)| *first <= overview.seq && !printer.is_unread()) {
+        while let Some((run, first)) = next.filter(|(_, first)| *first <= overview.seq && !printer.is_closed()) {
             next = if archive.run.is_some() { None } else { reader.run_after(run)? };
             let horizon = next.map_or(Seq::MAX, |(_, first)| first);
             let (mut state, mut made) = (State::default(), Vec::new());
-            for page in reader.pages(Scope::Run(run), overview.seq) {
+            for page in reader.pages(EventScope::Run(run), overview.seq) {
                 for event in page? {
                     state.apply(&event)?;
                     // Notes are listed by run and key.
@@ -86,7 +98,7 @@ impl Options {
             for ((entry, seq), place) in entries.zip(made).zip(0_usize..) {
                 waiting.insert((seq, place), entry.row(client, &state, self.json).await?);
                 print_before(horizon.min(seq + 1), &mut waiting, printer)?;
-                if printer.is_unread() {
+                if printer.is_closed() {
                     break;
                 }
             }
@@ -96,20 +108,24 @@ impl Options {
     }
 }
 
-fn print_before(seq: Seq, waiting: &mut BTreeMap<(Seq, usize), Vec<String>>, printer: &mut Printer) -> Outcome<()> {
+fn print_before(
+    seq: Seq,
+    waiting: &mut BTreeMap<(Seq, usize), Vec<String>>,
+    printer: &mut RowPrinter,
+) -> CliResult<()> {
     waiting.extract_if(..(seq, 0), |_, _| true).try_for_each(|(_, row)| printer.add(row))
 }
 
-pub async fn artifact(place: &Place, id: ArtifactId) -> Outcome {
-    let archive = Archive::open(place, None).await?;
-    let missing = || Failure::refused(format!("there is no artifact {id}; `flightdeck artifacts` lists them"));
+pub async fn artifact(place: &GlobalArgs, id: ArtifactId) -> CliResult {
+    let archive = JournalSnapshot::open(place, None).await?;
+    let missing = || CliError::refused(format!("there is no artifact {id}; `flightdeck artifacts` lists them"));
     let content = archive.reader.artifact(id)?.ok_or_else(missing)?.content;
     let print = async |client: &Client| match std::io::IsTerminal::is_terminal(&std::io::stdout()) {
         // A piece may end inside a character.
-        true => output::content(&client.bytes(&content, 0, content.bytes()).await?),
-        false => client.pieces(&content).err_into().try_for_each(async |piece| output::bytes(&piece)).await,
+        true => output::write_content(&client.bytes(&content, 0, content.bytes()).await?),
+        false => client.chunks(&content).err_into().try_for_each(async |piece| output::write_bytes(&piece)).await,
     };
-    archive.lend(print).await.map(|()| Exit::Done)
+    archive.with_client(print).await.map(|()| CliExit::Done)
 }
 
 pub fn or_dash(value: Option<impl ToString>) -> String {

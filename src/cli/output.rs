@@ -5,16 +5,16 @@ use std::io::{self, IsTerminal, Write};
 use serde::Serialize;
 use unicode_width::UnicodeWidthStr;
 
-use super::Outcome;
-use crate::protocol::{inert, inert_json, inert_line};
+use super::CliResult;
+use crate::protocol::{escape_control, escape_control_json, escape_control_line};
 
 /// A reader that has seen enough, such as `head`, is no error.
-pub fn bytes(bytes: &[u8]) -> Outcome<()> {
-    offer(bytes).map(drop)
+pub fn write_bytes(bytes: &[u8]) -> CliResult<()> {
+    try_write(bytes).map(drop)
 }
 
 /// Returns whether anyone still reads.
-pub fn offer(bytes: &[u8]) -> Outcome<bool> {
+pub fn try_write(bytes: &[u8]) -> CliResult<bool> {
     let mut stdout = io::stdout().lock();
     match stdout.write_all(bytes).and_then(|()| stdout.flush()) {
         Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(error.into()),
@@ -23,26 +23,30 @@ pub fn offer(bytes: &[u8]) -> Outcome<bool> {
 }
 
 /// Content that a pipe or a file gets as it is, and a terminal made inert.
-pub fn content(content: &[u8]) -> Outcome<()> {
-    if io::stdout().is_terminal() { bytes(inert(&String::from_utf8_lossy(content)).as_bytes()) } else { bytes(content) }
+pub fn write_content(content: &[u8]) -> CliResult<()> {
+    if io::stdout().is_terminal() {
+        write_bytes(escape_control(&String::from_utf8_lossy(content)).as_bytes())
+    } else {
+        write_bytes(content)
+    }
 }
 
-pub fn say(text: &str) -> Outcome<()> {
-    bytes(format!("{}\n", inert(text)).as_bytes())
+pub fn println(text: &str) -> CliResult<()> {
+    write_bytes(format!("{}\n", escape_control(text)).as_bytes())
 }
 
-pub fn json(value: &impl Serialize) -> Outcome<()> {
-    bytes((inert_json(&serde_json::to_string_pretty(value)?) + "\n").as_bytes())
+pub fn json(value: &impl Serialize) -> CliResult<()> {
+    write_bytes((escape_control_json(&serde_json::to_string_pretty(value)?) + "\n").as_bytes())
 }
 
 /// On stderr, which may have gone with its terminal.
-pub fn note(text: &str) {
-    let _ = io::stderr().write_all(format!("{}\n", inert(text)).as_bytes());
+pub fn eprintln(text: &str) {
+    let _ = io::stderr().write_all(format!("{}\n", escape_control(text)).as_bytes());
 }
 
 pub fn table(titles: &[&str], mut rows: Vec<Vec<String>>) -> String {
     rows.insert(0, title_row(titles));
-    aligned(rows, &mut vec![0; titles.len()]).trim_end().into()
+    align_rows(rows, &mut vec![0; titles.len()]).trim_end().into()
 }
 
 pub fn title_row(titles: &[&str]) -> Vec<String> {
@@ -50,11 +54,11 @@ pub fn title_row(titles: &[&str]) -> Vec<String> {
 }
 
 /// A line for each row. The columns are widened to fit them all.
-pub fn aligned(mut rows: Vec<Vec<String>>, widths: &mut [usize]) -> String {
+pub fn align_rows(mut rows: Vec<Vec<String>>, widths: &mut [usize]) -> String {
     let width_of = |cell: &str| if cell.is_ascii() { cell.len() } else { cell.width() };
     for row in &mut rows {
         for (cell, width) in row.iter_mut().zip(&mut *widths) {
-            *cell = inert_line(cell);
+            *cell = escape_control_line(cell);
             *width = width_of(cell).max(*width);
         }
     }

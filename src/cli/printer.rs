@@ -1,22 +1,22 @@
 //! Prints a table or a JSON array of any length, some rows at a time.
 
-use super::{Outcome, output};
-use crate::protocol::inert_json;
+use super::{CliResult, output};
+use crate::protocol::escape_control_json;
 
 /// Rows are held until they have this much text. So a table of usual length has one set of widths.
-const HELD_BYTES: usize = 1 << 20;
+const MAX_BUFFERED_BYTES: usize = 1 << 20;
 
 #[derive(Default)]
-pub struct Printer {
+pub struct RowPrinter {
     /// Of a table's columns, which only ever widen; `None` for an array.
     widths: Option<Vec<usize>>,
     rows: Vec<Vec<String>>,
     bytes: usize,
     begun: bool,
-    unread: bool,
+    closed: bool,
 }
 
-impl Printer {
+impl RowPrinter {
     /// Each of its rows has one cell, of JSON.
     pub fn array() -> Self {
         Self::default()
@@ -27,34 +27,34 @@ impl Printer {
     }
 
     /// Whoever reads the output, such as `head`, has seen enough.
-    pub fn is_unread(&self) -> bool {
-        self.unread
+    pub fn is_closed(&self) -> bool {
+        self.closed
     }
 
-    pub fn add(&mut self, row: Vec<String>) -> Outcome<()> {
+    pub fn add(&mut self, row: Vec<String>) -> CliResult<()> {
         self.bytes += row.iter().map(String::len).sum::<usize>();
         self.rows.push(row);
-        if self.bytes < HELD_BYTES { Ok(()) } else { self.print() }
+        if self.bytes < MAX_BUFFERED_BYTES { Ok(()) } else { self.flush() }
     }
 
-    pub fn finish(mut self) -> Outcome<()> {
-        self.print()?;
+    pub fn finish(mut self) -> CliResult<()> {
+        self.flush()?;
         match self.widths {
             Some(_) => Ok(()),
-            None => output::bytes(if self.begun { b"\n]\n" } else { b"[]\n" }),
+            None => output::write_bytes(if self.begun { b"\n]\n" } else { b"[]\n" }),
         }
     }
 
-    fn print(&mut self) -> Outcome<()> {
+    fn flush(&mut self) -> CliResult<()> {
         let (rows, mut text) = (std::mem::take(&mut self.rows), String::with_capacity(2 * self.bytes));
         match &mut self.widths {
-            Some(widths) => text = output::aligned(rows, widths),
+            Some(widths) => text = output::align_rows(rows, widths),
             None => rows.iter().flatten().for_each(|json| {
                 text.push(if std::mem::replace(&mut self.begun, true) { ',' } else { '[' });
-                inert_json(json).lines().for_each(|line| text.extend(["\n  ", line]));
+                escape_control_json(json).lines().for_each(|line| text.extend(["\n  ", line]));
             }),
         }
-        (self.bytes, self.unread) = (0, !output::offer(text.as_bytes())?);
+        (self.bytes, self.closed) = (0, !output::try_write(text.as_bytes())?);
         Ok(())
     }
 }

@@ -1,35 +1,37 @@
 //! What a command without the console says on stderr while runs go on, and when they stop.
 
-use super::Exit;
+use super::CliExit;
 use crate::{
     protocol::*,
-    state::{Item, State},
+    state::{InboxItem, State},
 };
 
 /// `state` has the event in it.
-pub fn line(state: &State, event: &Event) -> Option<String> {
+pub fn event_line(state: &State, event: &Event) -> Option<String> {
     let (task, text) = match &event.kind {
-        EventKind::TaskCreated(new) => (new.task, format!("takes: {}", gist(new.description.preview(), 100))),
+        EventKind::TaskCreated(new) => (new.task, format!("takes: {}", summary_line(new.description.preview(), 100))),
         EventKind::TaskEnded { task, state, error, .. } => {
             (*task, error.as_ref().map_or_else(|| state.to_string(), |error| format!("{state}: {error}")))
         }
-        EventKind::Placed { task, worker } => (*task, format!("runs on {}", worker.as_ref()?)),
+        EventKind::WorkerAssigned { task, worker } => (*task, format!("runs on {}", worker.as_ref()?)),
         EventKind::Retried { task, error, wait_ms, .. } => (*task, format!("tries again in {wait_ms} ms: {error}")),
-        EventKind::Asked { id, task, .. } => {
-            (*task, format!("needs you: {id} {}", describe(state, state.inbox.get(id)?)))
+        EventKind::InboxItemRaised { id, task, .. } => {
+            (*task, format!("needs you: {id} {}", describe_item(state, state.inbox.get(id)?)))
         }
         EventKind::Paused { task, reason, .. } => {
             (*task, reason.as_ref().map_or_else(|| "pauses".into(), |reason| format!("pauses at a {reason}")))
         }
-        EventKind::Held { task, outage } => (*task, format!("is held behind {}: {}", outage.id, outage.reason)),
+        EventKind::BlockedByOutage { task, outage } => {
+            (*task, format!("is held behind {}: {}", outage.id, outage.reason))
+        }
         EventKind::LimitReached { task, reason } => {
             (*task, format!("warning: it {reason}, and finishes with what it has"))
         }
         EventKind::Compacted { task, compaction, usage } if usage.tokens() > 0 => {
             (*task, format!("compacts the steps before {}", compaction.keep_from))
         }
-        EventKind::Noticed { task: Some(task), text } => (*task, text.to_string()),
-        EventKind::Noticed { task: None, text } => return Some(text.replace('\n', " ")),
+        EventKind::Warning { task: Some(task), text } => (*task, text.to_string()),
+        EventKind::Warning { task: None, text } => return Some(text.replace('\n', " ")),
         EventKind::ArtifactPublished(artifact) => {
             (artifact.task, format!("publishes {} {}", artifact.id, artifact.name))
         }
@@ -37,7 +39,7 @@ pub fn line(state: &State, event: &Event) -> Option<String> {
             let call = state.calls.get(call).filter(|call| call.child.is_none())?;
             let detail = match call.latency().filter(|_| call.succeeded()) {
                 Some(latency) => format!("{} ms", latency.as_millis()),
-                None => gist(output.text.preview(), 200),
+                None => summary_line(output.text.preview(), 200),
             };
             (call.task, format!("{} {} {ending}: {detail}", call.id, call.tool))
         }
@@ -47,31 +49,31 @@ pub fn line(state: &State, event: &Event) -> Option<String> {
 }
 
 /// An item in one line.
-pub fn describe(state: &State, item: &Item) -> String {
+pub fn describe_item(state: &State, item: &InboxItem) -> String {
     let call = state.calls.get(&item.id).map(|call| match &item.ask.change {
         Some(change) => format!("{} {} (+{} -{})", call.tool, change.path, change.added, change.removed),
-        None if let Some(command) = call.shell_command() => format!("{} {}", call.tool, gist(&command, 200)),
-        None => format!("{} {}", call.tool, gist(call.arguments.preview(), 120)),
+        None if let Some(command) = call.shell_command() => format!("{} {}", call.tool, summary_line(&command, 200)),
+        None => format!("{} {}", call.tool, summary_line(call.arguments.preview(), 120)),
     });
     match (item.ask.kind, call) {
         (ItemKind::Approval, Some(call)) => call,
         (ItemKind::UnknownOutcome, Some(call)) => format!("{call} may have taken effect: {}", item.ask.reason),
-        (ItemKind::Question, _) => format!("asks: {}", gist(&item.ask.reason, 300)),
-        _ => format!("failed: {}", gist(&item.ask.reason, 300)),
+        (ItemKind::Question, _) => format!("asks: {}", summary_line(&item.ask.reason, 300)),
+        _ => format!("failed: {}", summary_line(&item.ask.reason, 300)),
     }
 }
 
 /// The commands that go on from where these runs have stopped.
-pub fn ways_on(state: &State, runs: &[RunId], flightdeck: &str, exit: Exit) -> Option<String> {
+pub fn next_steps(state: &State, runs: &[RunId], flightdeck: &str, exit: CliExit) -> Option<String> {
     let mut lines = Vec::new();
-    for item in state.inbox.values().filter(|item| state.concerns(item, runs)) {
+    for item in state.inbox.values().filter(|item| state.blocks_any(item, runs)) {
         let id = item.id;
-        lines.push(inert_line(&format!(
+        lines.push(escape_control_line(&format!(
             "{id} ({}) {} {}: {}",
             item.ask.kind,
             item.task,
             state.tasks[&item.task].agent,
-            describe(state, item)
+            describe_item(state, item)
         )));
         let choices: &[(&str, &str, &str)] = match item.ask.kind {
             ItemKind::Approval => &[("approve", "", "run it"), ("deny", "", "refuse it")],
@@ -101,7 +103,7 @@ pub fn ways_on(state: &State, runs: &[RunId], flightdeck: &str, exit: Exit) -> O
         }
     }
     match exit {
-        Exit::Parked => {
+        CliExit::Parked => {
             Some(format!("\nParked; everything is saved.\n{}\nThen: {flightdeck} resume", lines.join("\n")))
         }
         _ => (!lines.is_empty()).then(|| format!("\nStill in the inbox:\n{}", lines.join("\n"))),

@@ -3,11 +3,12 @@
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::{Outcome, output};
+use super::{CliResult, output};
 use crate::{
     a2a,
+    client::Client,
     protocol::*,
-    state::{Call, Item, Message, State, Task},
+    state::{Call, InboxItem, Message, State, Task},
 };
 
 #[derive(Serialize)]
@@ -42,7 +43,7 @@ pub struct TaskRecord {
 }
 
 impl TaskRecord {
-    pub async fn of(client: &Client, state: &State, task: &Task) -> Outcome<Self> {
+    pub async fn load(client: &Client, state: &State, task: &Task) -> CliResult<Self> {
         let end = task.end.as_ref();
         Ok(Self {
             id: task.id,
@@ -70,7 +71,7 @@ impl TaskRecord {
                 .map(|step| json!({"tokens": step.context_tokens, "window": step.window})),
             forked_from: task.fork.as_ref().map(|fork| fork.from),
             replaced_by: task.replaced_by,
-            artifacts: state.products(task.id).into_iter().map(|product| artifact(state, product)).collect(),
+            artifacts: state.outputs(task.id).into_iter().map(|product| artifact(state, product)).collect(),
             usage: task.usage,
             created: time(task.created),
             ended: end.map(|end| time(end.at)),
@@ -78,16 +79,18 @@ impl TaskRecord {
     }
 
     /// Only a result that stands goes to stdout: not what a failed task had so far.
-    pub fn print_result(&self) -> Outcome<()> {
+    pub fn print_result(&self) -> CliResult<()> {
         if !self.artifacts.is_empty() {
             let names = self
                 .artifacts
                 .iter()
                 .map(|artifact| format!("{} {}", artifact["id"].as_str().unwrap_or_default(), artifact["name"]));
-            output::note(&format!("Artifacts: {}", names.collect::<Vec<_>>().join(", ")));
+            output::eprintln(&format!("Artifacts: {}", names.collect::<Vec<_>>().join(", ")));
         }
         match self.result.as_deref().filter(|_| self.state != TaskState::Failed) {
-            Some(result) => output::content(format!("{}\n", result.strip_suffix('\n').unwrap_or(result)).as_bytes()),
+            Some(result) => {
+                output::write_content(format!("{}\n", result.strip_suffix('\n').unwrap_or(result)).as_bytes())
+            }
             None => Ok(()),
         }
     }
@@ -97,18 +100,18 @@ pub fn time(time: Time) -> String {
     time.timestamp().to_string()
 }
 
-pub async fn text(client: &Client, payload: Option<&Payload>) -> Outcome<Option<String>> {
+pub async fn text(client: &Client, payload: Option<&Payload>) -> CliResult<Option<String>> {
     Ok(match payload {
         Some(payload) => Some(client.text(payload).await?),
         None => None,
     })
 }
 
-pub async fn parsed(client: &Client, payload: Option<&Payload>) -> Outcome<Value> {
+pub async fn parsed(client: &Client, payload: Option<&Payload>) -> CliResult<Value> {
     Ok(text(client, payload).await?.map(|json| serde_json::from_str(&json)).transpose()?.unwrap_or_default())
 }
 
-pub async fn call(client: &Client, state: &State, call: &Call) -> Outcome<Value> {
+pub async fn call(client: &Client, state: &State, call: &Call) -> CliResult<Value> {
     Ok(json!({
         "id": call.id,
         "task": call.task,
@@ -127,7 +130,7 @@ pub async fn call(client: &Client, state: &State, call: &Call) -> Outcome<Value>
     }))
 }
 
-pub async fn message(client: &Client, state: &State, run: RunId, message: &Message) -> Outcome<Value> {
+pub async fn message(client: &Client, state: &State, run: RunId, message: &Message) -> CliResult<Value> {
     let text = client.text(&message.text).await?;
     Ok(json!({
         "seq": message.seq,
@@ -154,7 +157,7 @@ pub fn artifact(state: &State, artifact: &Artifact) -> Value {
     })
 }
 
-pub async fn item(client: &Client, state: &State, item: &Item) -> Outcome<Value> {
+pub async fn item(client: &Client, state: &State, item: &InboxItem) -> CliResult<Value> {
     let call = state.calls.get(&item.id);
     let words = call.and_then(|call| state.tasks[&call.task].step(call.step)?.reply.as_ref()).map(|reply| &reply.text);
     Ok(json!({
@@ -162,7 +165,7 @@ pub async fn item(client: &Client, state: &State, item: &Item) -> Outcome<Value>
         "kind": item.ask.kind,
         "task": item.task,
         "agent": state.tasks[&item.task].agent,
-        "parents": state.lineage(item.task).skip(1).map(|parent| json!({"task": parent.id, "agent": parent.agent})).collect::<Vec<_>>(),
+        "parents": state.ancestors(item.task).skip(1).map(|parent| json!({"task": parent.id, "agent": parent.agent})).collect::<Vec<_>>(),
         "tool": call.map(|call| &call.tool),
         "arguments": parsed(client, call.map(|call| &call.arguments)).await?,
         "reason": item.ask.reason,

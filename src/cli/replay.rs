@@ -2,18 +2,25 @@
 
 use std::path::Path;
 
-use super::{Exit, Outcome, recording::Recording, signals::Signals};
-use crate::{a2a, console, journal::search_among, protocol::*};
+use super::{CliExit, CliResult, recording::ExportedRun, signals::ShutdownSignals};
+use crate::{
+    a2a,
+    client::{Client, ClientRequest},
+    console,
+    journal::search_events,
+    protocol::*,
+};
 
-pub async fn execute(file: &Path) -> Outcome {
-    let recording = Recording::read(file)?;
-    let ((client, mut port), mut signals, mut caught) = (Client::new("replay"), Signals::catch()?, Exit::Done);
+pub async fn execute(file: &Path) -> CliResult {
+    let recording = ExportedRun::read(file)?;
+    let ((client, mut port), mut signals, mut caught) =
+        (Client::new("replay"), ShutdownSignals::catch()?, CliExit::Done);
     let serve = async {
         // Nothing new ever comes, so these are never answered.
         let mut followers = Vec::new();
         while let Some((request, responder)) = port.requests.recv().await {
             match request {
-                Request::Query(Query::Follow { .. }) => followers.push(responder),
+                ClientRequest::Query(Query::Follow { .. }) => followers.push(responder),
                 request => _ = responder.send(answer(&recording, request)),
             }
         }
@@ -25,11 +32,11 @@ pub async fn execute(file: &Path) -> Outcome {
     Ok(caught)
 }
 
-fn answer(recording: &Recording, request: Request) -> Result<Answer, Refusal> {
-    let Recording { cluster, events, state, .. } = recording;
-    let refused = || Refusal::Refused("This is a replay: it only shows what is in its file.".into());
+fn answer(recording: &ExportedRun, request: ClientRequest) -> Result<Answer, EngineError> {
+    let ExportedRun { cluster, events, state, .. } = recording;
+    let refused = || EngineError::Refused("This is a replay: it only shows what is in its file.".into());
     let up_to = |seq: Seq| events.partition_point(|event| event.seq <= seq);
-    let (Request::Query(query), Some(run)) = (request, state.runs.values().next()) else { return Err(refused()) };
+    let (ClientRequest::Query(query), Some(run)) = (request, state.runs.values().next()) else { return Err(refused()) };
     Ok(match query {
         Query::Overview => Answer::Overview(Overview {
             seq: events.last().map_or(0, |event| event.seq),
@@ -37,13 +44,13 @@ fn answer(recording: &Recording, request: Request) -> Result<Answer, Refusal> {
             cluster: ClusterInfo { replay: true, ..cluster.clone() },
             ..Overview::default()
         }),
-        Query::Runs { .. } => Answer::Runs(vec![state.head(run)]),
-        Query::Events { scope: Scope::Cluster, .. } => Answer::Events(Vec::new()),
+        Query::Runs { .. } => Answer::Runs(vec![state.run_summary(run)]),
+        Query::Events { scope: EventScope::Cluster, .. } => Answer::Events(Vec::new()),
         Query::Events { after, .. } => Answer::Events(events[up_to(after)..].to_vec()),
         Query::Blob { hash, offset, limit } => Answer::Blob(Binary(recording.blob(hash, offset, limit)?)),
         Query::Search { text, within, before } => {
             let earlier = &events[..up_to(before.saturating_sub(1))];
-            Answer::Found(search_among(earlier, &text, within, |hash, most| recording.blob(hash, 0, most))?)
+            Answer::SearchPage(search_events(earlier, &text, within, |hash, most| recording.blob(hash, 0, most))?)
         }
         Query::A2aMessage { task, seq } => {
             let message = run.messages.iter().find(|it| (it.task, it.seq) == (task, seq)).ok_or_else(refused)?;

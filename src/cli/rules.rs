@@ -2,25 +2,25 @@
 
 use serde_json::json;
 
-use super::{Exit, Outcome, Place, Purpose, Session, list::or_dash, output, submit};
+use super::{CliExit, CliResult, EngineSession, GlobalArgs, SessionMode, list::or_dash, output, submit};
 use crate::protocol::*;
 
 #[derive(clap::Args)]
 #[command(args_conflicts_with_subcommands = true)]
-pub struct Rules {
+pub struct RulesArgs {
     #[command(subcommand)]
-    change: Option<Change>,
+    change: Option<RulesCommand>,
     /// List them as JSON
     #[arg(long)]
     json: bool,
 }
 
 #[derive(clap::Subcommand)]
-enum Change {
+enum RulesCommand {
     /// Add a rule. It also settles the waiting approvals that it matches
     Add {
         /// allow, ask or deny
-        #[arg(value_parser = action)]
+        #[arg(value_parser = parse_action)]
         action: Action,
         /// A glob over tool names
         tool: String,
@@ -31,7 +31,7 @@ enum Change {
         #[arg(long, value_name = "AGENT")]
         under: Option<String>,
         /// Only where this argument matches, such as 'path=docs/**' or 'command=pytest *'
-        #[arg(long, value_name = "NAME=GLOB", value_parser = condition)]
+        #[arg(long, value_name = "NAME=GLOB", value_parser = parse_condition)]
         arg: Vec<(String, Condition)>,
         /// Only for the run that this task is in [default: saved for every run]
         #[arg(long, value_name = "TASK")]
@@ -41,20 +41,20 @@ enum Change {
     Remove { id: RuleId },
 }
 
-fn action(word: &str) -> Result<Action, serde_json::Error> {
+fn parse_action(word: &str) -> Result<Action, serde_json::Error> {
     serde_json::from_value(word.to_lowercase().into())
 }
 
-fn condition(text: &str) -> Result<(String, Condition), &'static str> {
+fn parse_condition(text: &str) -> Result<(String, Condition), &'static str> {
     text.split_once('=')
         .map(|(name, glob)| (name.into(), Condition::Glob(glob.into())))
         .ok_or("expected NAME=GLOB, such as 'path=docs/**'")
 }
 
-impl Rules {
-    pub async fn execute(self, place: &Place) -> Outcome {
+impl RulesArgs {
+    pub async fn execute(self, place: &GlobalArgs) -> CliResult {
         match self.change {
-            Some(Change::Add { action, tool, agent, under, arg, run }) => {
+            Some(RulesCommand::Add { action, tool, agent, under, arg, run }) => {
                 return submit(
                     place,
                     Command::AddRule {
@@ -64,10 +64,11 @@ impl Rules {
                 )
                 .await;
             }
-            Some(Change::Remove { id }) => return submit(place, Command::RemoveRule { id }).await,
+            Some(RulesCommand::Remove { id }) => return submit(place, Command::RemoveRule { id }).await,
             None => {}
         }
-        let rules = Session::with(place, Purpose::Read, async |session| session.state(None).await).await?.rules;
+        let rules =
+            EngineSession::with(place, SessionMode::Read, async |session| session.state(None).await).await?.rules;
         if self.json {
             output::json(&Vec::from_iter(
                 rules.iter().map(|(id, one)| json!({"id": id, "run": one.run, "actor": one.actor, "rule": one.rule})),
@@ -77,57 +78,58 @@ impl Rules {
             let rows = rules.iter().map(|(id, one)| {
                 vec![id.to_string(), scope(one.run), or_dash(one.actor.as_ref()), one.rule.to_string()]
             });
-            output::say(&output::table(&["id", "scope", "made by", "rule"], rows.collect()))?;
+            output::println(&output::table(&["id", "scope", "made by", "rule"], rows.collect()))?;
         }
-        Ok(Exit::Done)
+        Ok(CliExit::Done)
     }
 }
 
 #[derive(clap::Args)]
-pub struct Break {
+pub struct BreakArgs {
     #[command(subcommand)]
-    on: Option<On>,
+    on: Option<BreakCommand>,
 }
 
 #[derive(clap::Subcommand)]
-enum On {
+enum BreakCommand {
     /// Pause each task of an agent before its first step
     Agent {
         glob: String,
         #[command(flatten)]
-        clear: Clear,
+        clear: ClearFlag,
     },
     /// Pause a task before it calls a tool
     Tool {
         glob: String,
         #[command(flatten)]
-        clear: Clear,
+        clear: ClearFlag,
     },
     /// Pause a task when one of its calls fails, and hold a failed task in the inbox
-    Failure(Clear),
+    Failure(ClearFlag),
 }
 
 #[derive(clap::Args)]
-struct Clear {
+struct ClearFlag {
     /// Take the breakpoint away
     #[arg(long)]
     clear: bool,
 }
 
-impl Break {
-    pub async fn execute(self, place: &Place) -> Outcome {
-        let (breakpoint, Clear { clear }) = match self.on {
-            Some(On::Agent { glob, clear }) => (Breakpoint::Agent(glob), clear),
-            Some(On::Tool { glob, clear }) => (Breakpoint::Tool(glob), clear),
-            Some(On::Failure(clear)) => (Breakpoint::Failure, clear),
+impl BreakArgs {
+    pub async fn execute(self, place: &GlobalArgs) -> CliResult {
+        let (breakpoint, ClearFlag { clear }) = match self.on {
+            Some(BreakCommand::Agent { glob, clear }) => (Breakpoint::Agent(glob), clear),
+            Some(BreakCommand::Tool { glob, clear }) => (Breakpoint::Tool(glob), clear),
+            Some(BreakCommand::Failure(clear)) => (Breakpoint::Failure, clear),
             None => {
-                let set =
-                    Session::with(place, Purpose::Read, async |session| session.state(None).await).await?.breakpoints;
-                output::say(&output::table(
+                let set = EngineSession::with(place, SessionMode::Read, async |session| session.state(None).await)
+                    .await?
+                    .breakpoints;
+                output::println(&output::table(
                     &["breakpoint on"],
                     set.iter().map(|breakpoint| vec![breakpoint.to_string()]).collect(),
                 ))?;
-                return Ok(Exit::Done);
+                return Ok(CliExit::Done);
             }
         };
         submit(place, if clear { Command::ClearBreakpoint(breakpoint) } else { Command::SetBreakpoint(breakpoint) })

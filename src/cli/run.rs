@@ -3,16 +3,16 @@
 use std::io::{self, Read};
 
 use super::{
-    Exit, Failure, Outcome, Place, batch,
-    drive::{self, Options, Work},
+    CliError, CliExit, CliResult, GlobalArgs, batch,
+    drive::{self, HeadlessOptions, HeadlessWork},
     output,
 };
 use crate::protocol::Command;
 
-const LONGEST_PROMPT: u64 = 64 << 20;
+const MAX_PROMPT_BYTES: u64 = 64 << 20;
 
 #[derive(clap::Args)]
-pub struct Run {
+pub struct RunArgs {
     /// What to do; `-` reads it from stdin
     #[arg(required_unless_present = "batch", conflicts_with_all = ["batch", "Settings"])]
     prompt: Option<String>,
@@ -20,7 +20,7 @@ pub struct Run {
     #[arg(long)]
     agent: Option<String>,
     #[command(flatten)]
-    options: Options,
+    options: HeadlessOptions,
     /// One run for each line of this JSON Lines or CSV file; `-` reads it from stdin
     #[arg(long, value_name = "FILE", requires = "out", help_heading = "Batch")]
     batch: Option<std::path::PathBuf>,
@@ -28,14 +28,14 @@ pub struct Run {
     settings: batch::Settings,
 }
 
-impl Run {
-    pub async fn execute(self, place: &Place) -> Outcome {
+impl RunArgs {
+    pub async fn execute(self, place: &GlobalArgs) -> CliResult {
         if let Some(file) = &self.batch {
             return batch::execute(place, file, self.settings, self.agent, self.options).await;
         }
         let prompt = match self.prompt.as_deref() {
             Some("-") => {
-                read_prompt().map_err(|error| Failure::usage(format!("cannot read the prompt from stdin: {error}")))?
+                read_prompt().map_err(|error| CliError::usage(format!("cannot read the prompt from stdin: {error}")))?
             }
             _ => self.prompt.unwrap_or_default(),
         };
@@ -45,26 +45,26 @@ impl Run {
 
 fn read_prompt() -> io::Result<String> {
     let mut bytes = Vec::new();
-    if io::stdin().take(LONGEST_PROMPT + 1).read_to_end(&mut bytes)? as u64 > LONGEST_PROMPT {
-        return Err(io::Error::other(format!("it is longer than {} MiB", LONGEST_PROMPT >> 20)));
+    if io::stdin().take(MAX_PROMPT_BYTES + 1).read_to_end(&mut bytes)? as u64 > MAX_PROMPT_BYTES {
+        return Err(io::Error::other(format!("it is longer than {} MiB", MAX_PROMPT_BYTES >> 20)));
     }
     String::from_utf8(bytes).map_err(io::Error::other)
 }
 
-pub async fn start(place: &Place, command: Command, options: Options) -> Outcome {
-    let (exit, records) = drive::drive(place, Work::Start(command), options).await?;
+pub async fn start(place: &GlobalArgs, command: Command, options: HeadlessOptions) -> CliResult {
+    let (exit, records) = drive::run_headless(place, HeadlessWork::Start(command), options).await?;
     for record in &records {
         if options.json { output::json(record)? } else { record.print_result()? }
     }
     Ok(exit)
 }
 
-pub async fn resume(place: &Place, options: Options) -> Outcome {
-    let (exit, records) = drive::drive(place, Work::Unfinished, options).await?;
+pub async fn resume(place: &GlobalArgs, options: HeadlessOptions) -> CliResult {
+    let (exit, records) = drive::run_headless(place, HeadlessWork::Unfinished, options).await?;
     if options.json {
         output::json(&records)?;
-    } else if records.is_empty() && exit == Exit::Done {
-        output::note("No run is unfinished.");
+    } else if records.is_empty() && exit == CliExit::Done {
+        output::eprintln("No run is unfinished.");
     } else {
         records.iter().try_for_each(|record| record.print_result())?;
     }

@@ -2,18 +2,18 @@
 
 use std::net::{Ipv4Addr, SocketAddr, ToSocketAddrs};
 
-use super::{Outcome, Place, Purpose, Session, background, output, signals::Signals};
+use super::{CliResult, EngineSession, GlobalArgs, SessionMode, background, output, signals::ShutdownSignals};
 use crate::{
     protocol::Command,
-    serve::http::{Listener, Terms},
+    serve::http::{HttpListener, ListenOptions},
 };
 
 const DEFAULT_PORT: u16 = 7420;
 
 #[derive(clap::Args, Clone, Default, PartialEq)]
-pub struct Listen {
+pub struct ListenArgs {
     /// Serve A2A, the MCP gateway and `attach` at HOST:PORT, or at PORT on loopback [default for `serve`: 7420]
-    #[arg(long, value_name = "ADDR", value_parser = address)]
+    #[arg(long, value_name = "ADDR", value_parser = parse_address)]
     pub listen: Option<SocketAddr>,
     /// Let callers in without a token; on loopback only
     #[arg(long)]
@@ -23,7 +23,7 @@ pub struct Listen {
     pub plain_http: bool,
 }
 
-fn address(text: &str) -> Result<SocketAddr, String> {
+fn parse_address(text: &str) -> Result<SocketAddr, String> {
     if let Ok(port) = text.trim_start_matches(':').parse() {
         return Ok((Ipv4Addr::LOCALHOST, port).into());
     }
@@ -31,44 +31,44 @@ fn address(text: &str) -> Result<SocketAddr, String> {
     found.min_by_key(SocketAddr::is_ipv6).ok_or_else(|| "this name has no address".into())
 }
 
-impl Listen {
+impl ListenArgs {
     pub fn is_given(&self) -> bool {
         *self != Self::default()
     }
 
-    pub fn terms(&self) -> Terms {
+    pub fn options(&self) -> ListenOptions {
         let address = self.listen.unwrap_or((Ipv4Addr::LOCALHOST, DEFAULT_PORT).into());
-        Terms { address, no_auth: self.no_auth, plain_http: self.plain_http }
+        ListenOptions { address, no_auth: self.no_auth, plain_http: self.plain_http }
     }
 }
 
 #[derive(clap::Args)]
-pub struct Serve {
+pub struct ServeArgs {
     #[command(flatten)]
-    listen: Listen,
+    listen: ListenArgs,
     /// Started by a console that has quit. It listens only if told to, and ends when it is no longer needed.
     #[arg(long, hide = true)]
     background: bool,
 }
 
-impl Serve {
-    pub async fn execute(self, place: &Place) -> Outcome {
-        let mut signals = Signals::catch()?;
+impl ServeArgs {
+    pub async fn execute(self, place: &GlobalArgs) -> CliResult {
+        let mut signals = ShutdownSignals::catch()?;
         if self.background {
             rustix::process::setsid().map_err(std::io::Error::from)?;
         }
-        Session::with(place, Purpose::Drive, async |session| {
+        EngineSession::with(place, SessionMode::Run, async |session| {
             let listens = self.listen.is_given() || !self.background;
-            let listener = if listens { Some(session.listen(&self.listen.terms()).await?) } else { None };
+            let listener = if listens { Some(session.listen(&self.listen.options()).await?) } else { None };
             session.client.submit(Command::Resume { run: None }).await?;
             if let Some(file) = listener.as_ref().and_then(|listener| listener.token_file.as_ref()) {
-                output::note(&format!("Callers send the bearer token in {}", file.display()));
+                output::eprintln(&format!("Callers send the bearer token in {}", file.display()));
             }
-            output::say(
+            output::println(
                 &listener.as_ref().map_or("Running".into(), |listener| format!("Listening on {}", listener.url)),
             )?;
             let exit = match self.background {
-                true => background::stay(session, listens, &mut signals).await?,
+                true => background::run_until_unneeded(session, listens, &mut signals).await?,
                 false => signals.next().await,
             };
             drain(session, listener, &mut signals).await;
@@ -78,9 +78,9 @@ impl Serve {
     }
 }
 
-pub async fn drain(session: &Session, listener: Option<Listener>, signals: &mut Signals) {
-    listener.iter().for_each(Listener::refuse_more);
-    output::note("Draining. Nothing is canceled; another signal stops at once.");
+pub async fn drain(session: &EngineSession, listener: Option<HttpListener>, signals: &mut ShutdownSignals) {
+    listener.iter().for_each(HttpListener::stop_accepting);
+    output::eprintln("Draining. Nothing is canceled; another signal stops at once.");
     tokio::select! {
         () = session.drain() => {}
         _ = signals.next() => {}

@@ -6,57 +6,59 @@ use std::{
     time::{Duration, Instant},
 };
 
-use super::{Exit, Failure, Outcome, Place, output};
+use super::{CliError, CliExit, CliResult, GlobalArgs, output};
 use crate::{
+    client::Client,
+    client::Follower,
     config::{Cluster, OnTerminalLost},
-    engine::{self, Handle, Setup},
-    journal::{Lock, Reader, StateFolder},
+    engine::{self, EngineHandle, EngineSetup},
+    journal::{JournalReader, StateFolder, StateLock},
     protocol::*,
     secrets::Secrets,
     serve::{
-        control::{Listener, dial, live_original},
+        control::{ControlListener, dial, live_original},
         http,
     },
-    state::{Follower, State},
+    state::State,
     telemetry::{self, Monitor},
 };
 
 /// How long to wait for a folder whose owner is starting, stopping or only there for one command.
-const BUSY_FOLDER_WAIT: Duration = Duration::from_secs(30);
+const BUSY_FOLDER_TIMEOUT: Duration = Duration::from_secs(30);
 /// How long other commands get to finish when this one's engine stops.
-const GUEST_GRACE: Duration = Duration::from_millis(500);
+const CONNECTION_GRACE: Duration = Duration::from_millis(500);
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Purpose {
+pub enum SessionMode {
     /// Needs no cluster file, so a faulty one does not hide the journal.
     Read,
     /// With no engine running, its effects wait for the next `resume`.
-    Steer,
+    Control,
     /// Runs tasks, and lets other commands in.
-    Drive,
+    Run,
 }
 
-pub struct Session {
+pub struct EngineSession {
     pub client: Client,
-    place: Place,
-    own: Option<OwnEngine>,
+    global: GlobalArgs,
+    embedded: Option<EmbeddedEngine>,
 }
 
-struct OwnEngine {
-    handle: Handle,
-    listener: Option<Listener>,
+struct EmbeddedEngine {
+    handle: EngineHandle,
+    listener: Option<ControlListener>,
     monitor: OnceCell<Monitor>,
     cluster: Arc<Cluster>,
     secrets: Secrets,
     folder: StateFolder,
-    _lock: Lock,
+    _lock: StateLock,
 }
 
-impl OwnEngine {
+impl EmbeddedEngine {
     /// Starts on first use: when the cluster file asks for it, or a listener or a console opens.
     fn monitor(&self, client: &Client, alerts_only: bool) -> &Monitor {
         self.monitor.get_or_init(|| {
-            Monitor::start(telemetry::Setup {
+            Monitor::start(telemetry::MonitorSetup {
                 client: client.clone(),
                 cluster: self.cluster.clone(),
                 secrets: self.secrets.clone(),
@@ -68,34 +70,38 @@ impl OwnEngine {
     }
 }
 
-impl Session {
+impl EngineSession {
     /// Saves and lets go of the folder, however `work` ends.
-    pub async fn with<T>(place: &Place, purpose: Purpose, work: impl AsyncFnOnce(&Self) -> Outcome<T>) -> Outcome<T> {
+    pub async fn with<T>(
+        place: &GlobalArgs,
+        purpose: SessionMode,
+        work: impl AsyncFnOnce(&Self) -> CliResult<T>,
+    ) -> CliResult<T> {
         let session = Self::open(place, purpose).await?;
         let outcome = work(&session).await;
         let closed = session.close().await;
         outcome.and_then(|value| closed.map(|()| value))
     }
 
-    async fn open(place: &Place, purpose: Purpose) -> Outcome<Self> {
-        let (folder, began) = (place.folder()?, Instant::now());
+    async fn open(place: &GlobalArgs, purpose: SessionMode) -> CliResult<Self> {
+        let (folder, began) = (place.state_folder()?, Instant::now());
         let actor = actor();
         loop {
             if let Some(lock) = folder.try_lock()? {
-                return Self::own(place, folder, lock, purpose, &actor);
+                return Self::embedded(place, folder, lock, purpose, &actor);
             }
             match dial(&folder, &actor, false).await {
                 Ok(client) => match check_cluster_file(&client, place, purpose).await {
-                    Ok(()) => return Ok(Self { client, place: place.clone(), own: None }),
+                    Ok(()) => return Ok(Self { client, global: place.clone(), embedded: None }),
                     // The engine stopped just now, so the folder is about to be free.
-                    Err(Failure(Refusal::Gone)) if began.elapsed() < BUSY_FOLDER_WAIT => {
+                    Err(CliError(EngineError::Stopped)) if began.elapsed() < BUSY_FOLDER_TIMEOUT => {
                         tokio::time::sleep(Duration::from_millis(10)).await;
                     }
                     Err(failure) => return Err(failure),
                 },
-                Err(_) if began.elapsed() < BUSY_FOLDER_WAIT => tokio::time::sleep(Duration::from_millis(10)).await,
+                Err(_) if began.elapsed() < BUSY_FOLDER_TIMEOUT => tokio::time::sleep(Duration::from_millis(10)).await,
                 Err(error) => {
-                    return Err(Failure::refused(format!(
+                    return Err(CliError::refused(format!(
                         "another engine has {}, and does not answer: {error}",
                         folder.path().display()
                     )));
@@ -104,26 +110,34 @@ impl Session {
         }
     }
 
-    fn own(place: &Place, folder: StateFolder, lock: Lock, purpose: Purpose, actor: &str) -> Outcome<Self> {
-        if purpose == Purpose::Drive {
+    fn embedded(
+        place: &GlobalArgs,
+        folder: StateFolder,
+        lock: StateLock,
+        purpose: SessionMode,
+        actor: &str,
+    ) -> CliResult<Self> {
+        if purpose == SessionMode::Run {
             refuse_copy_of_live_work(&folder)?;
         }
-        let set_aside = crate::toolbox::end_left_over_vigils(folder.path());
-        set_aside.iter().for_each(|line| output::note(line));
+        let set_aside = crate::workspace::end_left_over_monitors(folder.path());
+        set_aside.iter().for_each(|line| output::eprintln(line));
         let secrets = Secrets::default();
-        let cluster = if purpose == Purpose::Read { Cluster::default() } else { place.cluster(&secrets)? };
+        let cluster = if purpose == SessionMode::Read { Cluster::default() } else { place.load_cluster(&secrets)? };
         let (client, port) = Client::new(actor);
         let in_folder =
-            |error| Failure::refused(format!("cannot write in the state folder {}: {error}", folder.path().display()));
+            |error| CliError::refused(format!("cannot write in the state folder {}: {error}", folder.path().display()));
         let mut listener = None;
-        if purpose == Purpose::Drive {
+        if purpose == SessionMode::Run {
             telemetry::logs::start(&folder.logs(), secrets.clone()).map_err(in_folder)?;
             tracing::info!(version = env!("CARGO_PKG_VERSION"), cluster = %cluster.file.display(), actor, "the engine starts");
-            listener = Some(Listener::bind(&folder, client.clone()).map_err(in_folder)?);
+            listener = Some(ControlListener::bind(&folder, client.clone()).map_err(in_folder)?);
         }
-        let handle =
-            engine::start(Setup { folder: folder.clone(), cluster: cluster.clone(), secrets: secrets.clone() }, port)?;
-        let own = OwnEngine {
+        let handle = engine::start(
+            EngineSetup { folder: folder.clone(), cluster: cluster.clone(), secrets: secrets.clone() },
+            port,
+        )?;
+        let own = EmbeddedEngine {
             handle,
             listener,
             monitor: OnceCell::new(),
@@ -136,84 +150,90 @@ impl Session {
         if own.cluster.monitoring.is_some() {
             own.monitor(&client, false);
         }
-        Ok(Self { client, place: place.clone(), own: Some(own) })
+        Ok(Self { client, global: place.clone(), embedded: Some(own) })
     }
 
-    async fn close(self) -> Outcome<()> {
-        let Some(OwnEngine { handle, listener, monitor, _lock, .. }) = self.own else { return Ok(()) };
+    async fn close(self) -> CliResult<()> {
+        let Some(EmbeddedEngine { handle, listener, monitor, _lock, .. }) = self.embedded else { return Ok(()) };
         if let Some(listener) = listener {
-            listener.close(GUEST_GRACE).await;
+            listener.close(CONNECTION_GRACE).await;
         }
         if let Some(monitor) = monitor.into_inner() {
-            monitor.close().await.iter().for_each(|notice| output::note(notice));
+            monitor.close().await.iter().for_each(|notice| output::eprintln(notice));
         }
         handle.stop()?;
         Ok(())
     }
 
     /// Opens the HTTP listener of this command's own engine.
-    pub async fn listen(&self, terms: &http::Terms) -> Outcome<http::Listener> {
-        let Some(own @ OwnEngine { cluster, secrets, folder, .. }) = &self.own else {
-            return Err(Failure::refused(
+    pub async fn listen(&self, terms: &http::ListenOptions) -> CliResult<http::HttpListener> {
+        let Some(own @ EmbeddedEngine { cluster, secrets, folder, .. }) = &self.embedded else {
+            return Err(CliError::refused(
                 "an engine is already running on this state folder; stop it before listening",
             ));
         };
         let metrics = own.monitor(&self.client, false).routes();
-        let bound =
-            http::Listener::bind(terms, self.client.clone(), cluster.clone(), secrets.clone(), folder.clone(), metrics);
+        let bound = http::HttpListener::bind(
+            terms,
+            self.client.clone(),
+            cluster.clone(),
+            secrets.clone(),
+            folder.clone(),
+            metrics,
+        );
         bound.await.map_err(|error| match error {
-            http::Error::Terms(_) => Failure::usage(error),
-            _ => Failure::refused(error),
+            http::ListenError::Settings(_) => CliError::usage(error),
+            _ => CliError::refused(error),
         })
     }
 
     /// The default alert rules hold in a console whose cluster file does not speak of monitoring.
-    pub fn raise_alerts(&self) {
-        self.own.iter().for_each(|own| _ = own.monitor(&self.client, true));
+    pub fn enable_alerts(&self) {
+        self.embedded.iter().for_each(|own| _ = own.monitor(&self.client, true));
     }
 
     /// Gives the work in flight a while to finish.
     pub async fn drain(&self) {
-        let Some(own) = &self.own else { return };
-        let _ = tokio::time::timeout(own.cluster.serve.limits.drain_seconds.0, self.client.rest(None)).await;
+        let Some(own) = &self.embedded else { return };
+        let _ = tokio::time::timeout(own.cluster.serve.limits.drain_seconds.0, self.client.wait_idle(None)).await;
     }
 
     /// Stops this command's engine without cutting a write short, however long that takes.
     pub async fn wind_down(&self) {
-        if let Some(own) = &self.own {
+        if let Some(own) = &self.embedded {
             own.handle.wind_down().await;
         }
     }
 
     /// Whether another command is connected to this one's engine.
-    pub fn has_guests(&self) -> bool {
-        self.own.iter().flat_map(|own| &own.listener).any(Listener::has_guests)
+    pub fn has_connections(&self) -> bool {
+        self.embedded.iter().flat_map(|own| &own.listener).any(ControlListener::has_connections)
     }
 
     pub fn outlives_terminal(&self) -> bool {
-        self.own.as_ref().is_some_and(|own| own.cluster.on_terminal_lost == OnTerminalLost::Background)
+        self.embedded.as_ref().is_some_and(|own| own.cluster.on_terminal_lost == OnTerminalLost::Background)
     }
 
     pub fn owns_engine(&self) -> bool {
-        self.own.is_some()
+        self.embedded.is_some()
     }
 
     /// Sends a command and prints what it did.
-    pub async fn submit(&self, command: Command) -> Outcome {
-        output::say(&self.client.submit(command).await?.message)?;
+    pub async fn submit(&self, command: Command) -> CliResult {
+        output::println(&self.client.submit(command).await?.message)?;
         self.mention_resume().await?;
-        Ok(Exit::Done)
+        Ok(CliExit::Done)
     }
 
-    pub async fn mention_resume(&self) -> Outcome<()> {
+    pub async fn mention_resume(&self) -> CliResult<()> {
         if self.owns_engine() && !self.client.overview().await?.open_runs.is_empty() {
-            output::note(&format!("No engine is running. Carry on with: {} resume", self.place.command()));
+            output::eprintln(&format!("No engine is running. Carry on with: {} resume", self.global.command_prefix()));
         }
         Ok(())
     }
 
     /// The cluster's own settings and its open runs, and the run of `task` if one is named.
-    pub async fn state(&self, task: Option<TaskId>) -> Outcome<State> {
+    pub async fn state(&self, task: Option<TaskId>) -> CliResult<State> {
         let (mut follower, _, mut events) = Follower::start(self.client.clone()).await?;
         if let Some(task) = task {
             events.extend(follower.load(self.client.run_of(task).await?).await?);
@@ -225,35 +245,35 @@ impl Session {
 }
 
 /// A running engine works by its own cluster file, as it was loaded. That must be the one that the user means.
-async fn check_cluster_file(client: &Client, place: &Place, purpose: Purpose) -> Outcome<()> {
-    if purpose == Purpose::Read {
+async fn check_cluster_file(client: &Client, place: &GlobalArgs, purpose: SessionMode) -> CliResult<()> {
+    if purpose == SessionMode::Read {
         return Ok(());
     }
-    let (running, meant) = (client.cluster_file(false).await?, place.file());
+    let (running, meant) = (client.cluster_file(false).await?, place.cluster_file());
     // With only `--state-dir`, and no cluster file here, the user means whichever is running.
     if place.config.is_some() || meant.exists() {
         let meant = meant.canonicalize().unwrap_or(meant);
         if meant.to_string_lossy() != running {
-            return Err(Failure::usage(format!(
+            return Err(CliError::usage(format!(
                 "the engine on this state folder runs another cluster file, {running}, not {}. \
                  Stop that engine, or name another state folder with --state-dir",
                 meant.display()
             )));
         }
     }
-    if purpose == Purpose::Drive {
+    if purpose == SessionMode::Run {
         client.cluster_file(true).await?;
     }
     Ok(())
 }
 
 /// Two engines that carry on the same runs would each make their writes.
-fn refuse_copy_of_live_work(folder: &StateFolder) -> Outcome<()> {
+fn refuse_copy_of_live_work(folder: &StateFolder) -> CliResult<()> {
     let Some(original) = live_original(folder) else { return Ok(()) };
-    if !folder.journal().exists() || Reader::open(&folder.journal())?.open_runs()?.is_empty() {
+    if !folder.journal().exists() || JournalReader::open(&folder.journal())?.open_runs()?.is_empty() {
         return Ok(());
     }
-    Err(Failure::refused(format!(
+    Err(CliError::refused(format!(
         "{} is a copy of {}, whose engine is still running. Carrying on its unfinished runs here too would repeat \
          their writes. Use the original, or stop its engine first",
         folder.path().display(),

@@ -3,11 +3,11 @@
 use futures_util::future::select_all;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
-use super::Exit;
+use super::CliExit;
 
-pub struct Signals(Vec<(SignalKind, Signal)>);
+pub struct ShutdownSignals(Vec<(SignalKind, Signal)>);
 
-impl Signals {
+impl ShutdownSignals {
     pub fn catch() -> std::io::Result<Self> {
         // Caught and never read, so that a file size limit is a write error, like a full disk.
         drop(signal(SignalKind::from_raw(rustix::process::Signal::XFSZ.as_raw()))?);
@@ -20,8 +20,8 @@ impl Signals {
         self.0.retain(|(kind, _)| *kind != SignalKind::hangup());
     }
 
-    pub async fn next(&mut self) -> Exit {
+    pub async fn next(&mut self) -> CliExit {
         let (_, index, _) = select_all(self.0.iter_mut().map(|(_, stream)| Box::pin(stream.recv()))).await;
-        Exit::Signal(self.0[index].0.as_raw_value() as u8)
+        CliExit::Signal(self.0[index].0.as_raw_value() as u8)
     }
 }

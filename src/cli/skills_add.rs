@@ -2,16 +2,16 @@
 
 use std::path::Path;
 
-use super::{Exit, Failure, Outcome, output};
+use super::{CliError, CliExit, CliResult, output};
 use crate::{
     config::{Cluster, read_text, suggest},
-    protocol::{gist, inert_line},
+    protocol::{escape_control_line, summary_line},
     secrets::Secrets,
-    skills::{Addition, Download, Places},
+    skills::{SkillDirs, SkillPackage, SkillSource},
 };
 
 #[derive(clap::Args)]
-pub struct Add {
+pub struct AddSkillArgs {
     /// A folder, a Git URL, URL#sub/folder, or the address of a folder on GitHub
     source: String,
     /// Of a collection, only the skill with this name
@@ -28,50 +28,54 @@ pub struct Add {
     force: bool,
 }
 
-impl Add {
-    pub fn execute(self, cluster: &Cluster, secrets: &Secrets) -> Outcome {
+impl AddSkillArgs {
+    pub fn execute(self, cluster: &Cluster, secrets: &Secrets) -> CliResult {
         let root = match self.user {
-            true => {
-                Places::of_user().user.into_iter().next().ok_or_else(|| Failure::refused("there is no home folder"))?
-            }
-            false => cluster.resolve(match cluster.skill_dirs.as_deref() {
+            true => SkillDirs::for_user()
+                .user
+                .into_iter()
+                .next()
+                .ok_or_else(|| CliError::refused("there is no home folder"))?,
+            false => cluster.resolve_path(match cluster.skill_dirs.as_deref() {
                 None => Path::new("skills"),
                 Some([]) => Path::new(".agents/skills"),
                 Some([first, ..]) => first,
             }),
         };
-        secrets.learn_from_url(&self.source);
-        let download = Download::fetch(&self.source, &cluster.workspace)
-            .map_err(|cause| Failure::refused(secrets.redact(&cause)))?;
-        let (mut additions, refused) = download.additions();
-        refused.iter().for_each(|line| output::note(&format!("skipped {}", inert_line(line))));
+        secrets.register_from_url(&self.source);
+        let download = SkillSource::fetch(&self.source, &cluster.workspace)
+            .map_err(|cause| CliError::refused(secrets.redact(&cause)))?;
+        let (mut additions, refused) = download.packages();
+        refused.iter().for_each(|line| output::eprintln(&format!("skipped {}", escape_control_line(line))));
         let names = || additions.iter().map(|addition| &addition.skill.name);
         if additions.is_empty() {
-            return Err(Failure::refused("it holds no usable SKILL.md"));
+            return Err(CliError::refused("it holds no usable SKILL.md"));
         } else if let Some(name) = self.only.iter().find(|name| !names().any(|found| found == *name)) {
-            return Err(Failure::usage(format!("it holds no skill `{name}`; {}", suggest(name, names()))));
+            return Err(CliError::usage(format!("it holds no skill `{name}`; {}", suggest(name, names()))));
         }
         additions.retain(|addition| self.only.is_empty() || self.only.contains(&addition.skill.name));
 
         additions.iter().try_for_each(show)?;
-        let scripts = additions.iter().flat_map(Addition::scripts).count();
+        let scripts = additions.iter().flat_map(SkillPackage::scripts).count();
         if scripts > 0
             && !self.yes
             && !output::confirm(&format!("Install {} skill(s), with {scripts} script(s)?", additions.len()))
         {
-            return Err(Failure::refused(
+            return Err(CliError::refused(
                 "nothing was installed; read the scripts above, and add --yes to install them",
             ));
         }
-        let mut exit = Exit::Done;
+        let mut exit = CliExit::Done;
         for addition in &additions {
             match addition.install(&root, self.force) {
-                Ok(folder) => output::say(&format!("Installed {} in {}", addition.skill.label(), folder.display()))?,
-                Err(cause) => exit = Failure::refused(cause).report(),
+                Ok(folder) => {
+                    output::println(&format!("Installed {} in {}", addition.skill.label(), folder.display()))?
+                }
+                Err(cause) => exit = CliError::refused(cause).report(),
             }
         }
-        if exit == Exit::Done {
-            output::note(
+        if exit == CliExit::Done {
+            output::eprintln(
                 "An agent is offered a skill once it is listed in its `skills`. `flightdeck skills check` tells what each needs.",
             );
         }
@@ -79,10 +83,14 @@ impl Add {
     }
 }
 
-fn show(addition: &Addition) -> Outcome<()> {
+fn show(addition: &SkillPackage) -> CliResult<()> {
     let (skill, needs) = (&addition.skill, &addition.skill.needs);
-    let mut lines =
-        vec![format!("{} ({} file(s)): {}", skill.label(), addition.files.len(), gist(&skill.description, 200))];
+    let mut lines = vec![format!(
+        "{} ({} file(s)): {}",
+        skill.label(),
+        addition.files.len(),
+        summary_line(&skill.description, 200)
+    )];
     lines.extend(needs.env.iter().map(|name| format!("  asks for the variable {name}")));
     lines.extend(needs.network.then(|| "  asks for the network".into()));
     lines.extend(
@@ -99,5 +107,5 @@ fn show(addition: &Addition) -> Outcome<()> {
         }
     }
     // Line by line, so that nothing in a name or a script can pass for a line of ours.
-    output::say(&lines.iter().map(|line| inert_line(line)).collect::<Vec<_>>().join("\n"))
+    output::println(&lines.iter().map(|line| escape_control_line(line)).collect::<Vec<_>>().join("\n"))
 }

@@ -5,7 +5,9 @@ use std::{collections::BTreeMap, num::NonZeroU32, path::PathBuf, sync::Arc, time
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{ExtraBody, Flow, Globs, OnLimit, Parameters, Remote, RetryPolicy, Reviewer, Schema, Seconds};
+use super::{
+    CompiledSchema, ExtraBody, Flow, Globs, ModelParameters, OnLimit, RemoteAgentConfig, RetryPolicy, Reviewer, Seconds,
+};
 use crate::protocol::{DriverKind, Text};
 
 /// States each key once: its type, and its value when neither the agent nor `agent_defaults` sets it.
@@ -17,7 +19,7 @@ macro_rules! agent_keys {
             /// A flow file that drives it in place of a model.
             pub flow: Option<PathBuf>,
             /// Makes it a router, which has no model and passes its task on.
-            pub route: Option<super::Route>,
+            pub route: Option<super::RouterConfig>,
             $($(#[$doc])* pub $key: Option<$type>,)+
         }
 
@@ -35,7 +37,7 @@ macro_rules! agent_keys {
             pub const KEYS: &[&str] = &[$(stringify!($key)),+];
 
             /// Takes from `other` each key that is not set here.
-            pub fn fill_from(&mut self, other: Self) {
+            pub fn fill_unset_from(&mut self, other: Self) {
                 $(self.$key = self.$key.take().or(other.$key);)+
             }
         }
@@ -63,11 +65,11 @@ agent_keys! {
     /// The end of its prompt.
     instructions: String = String::new(),
     /// A remote agent that does its work, in place of a model: its URL, or its settings.
-    a2a: Option<Remote> = None,
+    a2a: Option<RemoteAgentConfig> = None,
     /// An entry under `models`.
     model: String = "default".into(),
     /// Set over those of its model.
-    parameters: Parameters = Parameters::default(),
+    parameters: ModelParameters = ModelParameters::default(),
     /// Top-level fields of each request, set over those of its model.
     extra_body: ExtraBody = ExtraBody::default(),
     /// The agents that it can give tasks to.
@@ -119,9 +121,9 @@ agent_keys! {
     /// Another agent that must approve each of its answers.
     reviewer: Option<Reviewer> = None,
     /// A JSON Schema that its input must fit.
-    input_schema: Option<Schema> = None,
+    input_schema: Option<CompiledSchema> = None,
     /// A JSON Schema that its result must fit.
-    output_schema: Option<Schema> = None,
+    output_schema: Option<CompiledSchema> = None,
     /// How often the model is told that its result does not fit.
     max_repairs: usize = 2,
     /// The only top-level fields of its input that reach it.
@@ -146,11 +148,11 @@ impl Agent {
         Self { mcp_servers, by_hand: true, ..Self::merge(name, None, &AgentEntry::default(), &AgentEntry::default()) }
     }
 
-    pub fn takes_json(&self) -> bool {
+    pub fn has_json_input(&self) -> bool {
         self.input_schema.is_some() || !self.input_fields.is_empty()
     }
 
-    pub fn gives_json(&self) -> bool {
+    pub fn has_json_output(&self) -> bool {
         self.output_schema.is_some() || !self.output_fields.is_empty()
     }
 }

@@ -5,11 +5,13 @@ use std::path::{Path, PathBuf};
 use indexmap::IndexMap;
 use serde_json::{Map, Value, json};
 
-use super::{Cluster, Fault, FrontMatter, WORKSPACE, agent::AgentEntry, read_text, slug, source::Source, suggest};
+use super::{
+    Cluster, Diagnostic, FrontMatter, WORKSPACE, agent::AgentEntry, read_text, slug, source::YamlSource, suggest,
+};
 
-const DEEPEST: usize = 6;
+const MAX_DEPTH: usize = 6;
 /// Claude Code's tools, and the bundled ones that do their work.
-const TOOLS: [(&str, &[&str]); 8] = [
+const CLAUDE_TOOLS: [(&str, &[&str]); 8] = [
     ("Read", &["read_file"]),
     ("LS", &["list_dir"]),
     ("Glob", &["glob", "list_dir"]),
@@ -20,38 +22,40 @@ const TOOLS: [(&str, &[&str]); 8] = [
     ("Bash", &["shell"]),
 ];
 /// An agent that may not write may not do so by these either.
-const ALSO_WRITE: [&str; 2] = ["delete_file", "move_file"];
+const OTHER_WRITE_TOOLS: [&str; 2] = ["delete_file", "move_file"];
 
 /// Adds the agents in `agent_dirs`. An entry of the same name in the cluster file is set over its file, key by key.
 pub(super) fn add_agent_files(
     cluster: &mut Cluster,
-    source: &Source,
+    source: &YamlSource,
     folders: &[PathBuf],
     agents: &mut IndexMap<String, AgentEntry>,
 ) {
     let mut found: IndexMap<String, (PathBuf, AgentEntry)> = IndexMap::new();
     let mut unusable = Vec::new();
     for (index, folder) in folders.iter().enumerate() {
-        let Some(folder) = cluster.resolve(folder).canonicalize().ok().filter(|folder| folder.is_dir()) else {
+        let Some(folder) = cluster.resolve_path(folder).canonicalize().ok().filter(|folder| folder.is_dir()) else {
             let cause = format!("{} is not a folder", folder.display());
-            source.blame(&["agent_dirs", &index.to_string()], cause, "paths start at the cluster file's folder");
+            source.report(&["agent_dirs", &index.to_string()], cause, "paths start at the cluster file's folder");
             continue;
         };
         cluster.sources.push(folder.clone());
         for path in markdown_files(&folder, &mut cluster.warnings) {
             cluster.sources.push(path.canonicalize().unwrap_or_else(|_| path.clone()));
-            let mut file = AgentFile { path: &path, cluster, source, notes: Vec::new() };
+            let mut file = AgentFile { path: &path, cluster, source, warnings: Vec::new() };
             match file.read() {
                 Err(cause) => {
-                    file.notes.push(format!("skipped: {cause}"));
+                    file.warnings.push(format!("skipped: {cause}"));
                     unusable.push((path.clone(), cause));
                 }
                 Ok((name, entry)) => match found.get(&name) {
-                    Some((first, _)) => file.notes.push(format!("skipped: {} is also named `{name}`", first.display())),
+                    Some((first, _)) => {
+                        file.warnings.push(format!("skipped: {} is also named `{name}`", first.display()))
+                    }
                     None => drop(found.insert(name, (path.clone(), entry))),
                 },
             }
-            let notes = file.notes;
+            let notes = file.warnings;
             cluster.warnings.extend(notes.iter().map(|note| format!("{}: {note}", path.display())));
         }
     }
@@ -60,7 +64,7 @@ pub(super) fn add_agent_files(
         let stem = path.file_stem().unwrap_or_default().to_string_lossy().into_owned();
         let mut listed = agents.values().flat_map(|entry| entry.subagents.iter().flatten()).chain(agents.keys());
         if (found.is_empty() && agents.is_empty()) || (!found.contains_key(&stem) && listed.any(|name| *name == stem)) {
-            blame(
+            report_in_file(
                 source,
                 &path,
                 cause,
@@ -76,16 +80,16 @@ pub(super) fn add_agent_files(
             [("agent", &mut entry.subagents, &names), ("server", &mut entry.mcp_servers, &servers)]
         {
             for missing in listed.iter_mut().flat_map(|listed| listed.extract_if(.., |item| !known.contains(item))) {
-                blame(source, &path, format!("there is no {kind} `{missing}`"), suggest(&missing, known));
+                report_in_file(source, &path, format!("there is no {kind} `{missing}`"), suggest(&missing, known));
             }
         }
-        agents.entry(name).or_default().fill_from(entry);
+        agents.entry(name).or_default().fill_unset_from(entry);
     }
 }
 
 fn markdown_files(folder: &Path, warnings: &mut Vec<String>) -> Vec<PathBuf> {
     let mut walk = ignore::WalkBuilder::new(folder);
-    walk.standard_filters(false).hidden(true).follow_links(true).max_depth(Some(DEEPEST)).sort_by_file_name(Ord::cmp);
+    walk.standard_filters(false).hidden(true).follow_links(true).max_depth(Some(MAX_DEPTH)).sort_by_file_name(Ord::cmp);
     let entries =
         walk.build().filter_map(|entry| entry.map_err(|error| warnings.push(format!("skipped: {error}"))).ok());
     let files =
@@ -93,15 +97,15 @@ fn markdown_files(folder: &Path, warnings: &mut Vec<String>) -> Vec<PathBuf> {
     files.filter(|path| path.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("md"))).collect()
 }
 
-fn blame(source: &Source, path: &Path, cause: String, hint: String) {
-    source.absorb(Fault { file: path.into(), place: None, cause, hint }.into());
+fn report_in_file(source: &YamlSource, path: &Path, cause: String, hint: String) {
+    source.report_all(Diagnostic { file: path.into(), position: None, cause, hint }.into());
 }
 
 struct AgentFile<'a> {
     path: &'a Path,
     cluster: &'a Cluster,
-    source: &'a Source,
-    notes: Vec<String>,
+    source: &'a YamlSource,
+    warnings: Vec<String>,
 }
 
 impl AgentFile<'_> {
@@ -111,7 +115,7 @@ impl AgentFile<'_> {
         let description = front.text("description").ok_or("it has no `description`")?;
         let name =
             front.text("name").unwrap_or_else(|| self.path.file_stem().unwrap_or_default().to_string_lossy().into());
-        let name = slug(&name, super::is_plain_letter);
+        let name = slug(&name, super::is_name_char);
         if name.is_empty() {
             return Err("its `name` has no letters".into());
         }
@@ -122,13 +126,13 @@ impl AgentFile<'_> {
             let (key, value) = match key.as_str() {
                 "name" | "description" | "mcp_servers" | "mcpservers" | "color" => continue,
                 "model" => ("model", json!(self.model(&front.text(key).unwrap_or_default()))),
-                "tools" => ("tools", json!(self.allowed(&list(), servers.get_or_insert_default()))),
-                "disallowedtools" | "disallowed_tools" | "deny_tools" => ("deny_tools", json!(denied(&list()))),
+                "tools" => ("tools", json!(self.allowed_tools(&list(), servers.get_or_insert_default()))),
+                "disallowedtools" | "disallowed_tools" | "deny_tools" => ("deny_tools", json!(denied_tools(&list()))),
                 "maxturns" => ("max_iterations", value.clone()),
                 "skills" | "subagents" => (key.as_str(), json!(list())),
                 other if AgentEntry::KEYS.contains(&other) && other != "instructions" => (other, value.clone()),
                 other => {
-                    self.notes.push(format!("`{other}` is not used"));
+                    self.warnings.push(format!("`{other}` is not used"));
                     continue;
                 }
             };
@@ -143,10 +147,13 @@ impl AgentFile<'_> {
         };
         for (key, value) in keys {
             match serde_json::from_value(Value::from_iter([(key.clone(), value)])) {
-                Ok(more) => entry.fill_from(more),
-                Err(error) => {
-                    blame(self.source, self.path, format!("`{key}`: {error}"), "write it as in the cluster file".into())
-                }
+                Ok(more) => entry.fill_unset_from(more),
+                Err(error) => report_in_file(
+                    self.source,
+                    self.path,
+                    format!("`{key}`: {error}"),
+                    "write it as in the cluster file".into(),
+                ),
             }
         }
         Ok((name, entry))
@@ -155,17 +162,17 @@ impl AgentFile<'_> {
     fn model(&mut self, alias: &str) -> Option<String> {
         let known = self.cluster.models.keys().find(|name| name.eq_ignore_ascii_case(alias));
         if known.is_none() && !alias.eq_ignore_ascii_case("inherit") {
-            self.notes.push(format!("`{alias}` is not under `models`, so the default model is used"));
+            self.warnings.push(format!("`{alias}` is not under `models`, so the default model is used"));
         }
         known.cloned()
     }
 
     /// Also adds the servers that those tools are on.
-    fn allowed(&mut self, listed: &[String], servers: &mut Vec<String>) -> Vec<String> {
+    fn allowed_tools(&mut self, listed: &[String], servers: &mut Vec<String>) -> Vec<String> {
         let mut allowed = Vec::new();
         for name in listed {
             // `Bash(git:*)` finds no match, for the whole shell would be more than the file allows.
-            let mut tools = translate(name);
+            let mut tools = translate_tool(name);
             tools.retain(|tool| match tool.split_once("__") {
                 Some((server, _)) if self.cluster.has_server(server) => {
                     servers.extend((!servers.iter().any(|own| own == server)).then(|| server.to_owned()));
@@ -174,7 +181,7 @@ impl AgentFile<'_> {
                 _ => tool == "*",
             });
             if tools.is_empty() {
-                self.notes.push(format!("the tool `{name}` has no counterpart in this cluster"));
+                self.warnings.push(format!("the tool `{name}` has no counterpart in this cluster"));
             }
             allowed.extend(tools);
         }
@@ -182,20 +189,20 @@ impl AgentFile<'_> {
     }
 }
 
-fn denied(listed: &[String]) -> Vec<String> {
+fn denied_tools(listed: &[String]) -> Vec<String> {
     let denied = listed.iter().map(|name| name.split('(').next().unwrap_or(name)).flat_map(|name| {
-        let also = ALSO_WRITE
+        let also = OTHER_WRITE_TOOLS
             .iter()
             .filter(move |_| name.eq_ignore_ascii_case("Write"))
             .map(|tool| format!("{WORKSPACE}__{tool}"));
         let delegation = ["Task", "Agent"].contains(&name).then(|| "task".to_owned());
-        translate(name).into_iter().chain(also).chain(delegation)
+        translate_tool(name).into_iter().chain(also).chain(delegation)
     });
     denied.collect()
 }
 
-fn translate(name: &str) -> Vec<String> {
-    match (TOOLS.iter().find(|(theirs, _)| theirs.eq_ignore_ascii_case(name)), name.strip_prefix("mcp__")) {
+fn translate_tool(name: &str) -> Vec<String> {
+    match (CLAUDE_TOOLS.iter().find(|(theirs, _)| theirs.eq_ignore_ascii_case(name)), name.strip_prefix("mcp__")) {
         (Some((_, ours)), _) => ours.iter().map(|tool| format!("{WORKSPACE}__{tool}")).collect(),
         (_, Some(server)) if !server.contains("__") => vec![format!("{server}__*")],
         (_, tool) => vec![tool.unwrap_or(name).into()],

@@ -13,8 +13,8 @@ use serde_json::{Map, Value};
 
 use super::{
     agent::AgentEntry,
-    connection::{Expander, Mistake, at_home},
-    source::Source,
+    connection::{EnvExpander, SettingError, expand_home},
+    source::YamlSource,
     *,
 };
 use crate::{
@@ -36,17 +36,17 @@ pub struct Cluster {
     pub private_files: PrivateFiles,
     pub skill_dirs: Option<Vec<PathBuf>>,
     pub skill_grants: IndexMap<String, SkillGrant>,
-    pub limits: Limits,
+    pub limits: RunLimits,
     /// Without it, agents have no notes table.
-    pub notes: Option<Notes>,
+    pub notes: Option<NotesConfig>,
     pub entry: String,
     pub agents: IndexMap<String, Arc<Agent>>,
-    pub policy: Vec<Matcher>,
+    pub policy: Vec<RuleMatcher>,
     /// By the tool whose calls they take back.
     pub undo: IndexMap<String, Compensation>,
     pub serve: ServeConfig,
     pub fleet: Option<FleetConfig>,
-    pub monitoring: Option<Monitoring>,
+    pub monitoring: Option<MonitoringConfig>,
     pub on_terminal_lost: OnTerminalLost,
     /// The cluster file and every file that it loads.
     pub sources: Vec<PathBuf>,
@@ -64,7 +64,7 @@ pub type FileStamp = (u64, u64, i64, i64);
 /// For each run.
 #[derive(Debug, Clone, Copy, PartialEq, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, default)]
-pub struct Limits {
+pub struct RunLimits {
     /// How far below the root a task may be.
     pub max_depth: usize,
     /// Tasks in one run.
@@ -77,7 +77,7 @@ pub struct Limits {
     pub max_cost: Option<f64>,
 }
 
-impl Default for Limits {
+impl Default for RunLimits {
     fn default() -> Self {
         Self { max_depth: 3, max_tasks: 200, max_cascade: 5, max_tokens: 5_000_000, max_cost: None }
     }
@@ -124,9 +124,9 @@ pub(super) struct ClusterFile {
     /// Any key of an agent but `flow`, `route` and `a2a`, for the agents that do not set it.
     agent_defaults: AgentEntry,
     /// Limits for each run.
-    limits: Limits,
+    limits: RunLimits,
     /// Gives each run a table of notes that its agents share.
-    notes: Option<Notes>,
+    notes: Option<NotesConfig>,
     /// The agent that gets a new run; by default the first.
     entry: Option<String>,
     /// By name: letters, digits, `-`, `_` and `.`.
@@ -142,48 +142,54 @@ pub(super) struct ClusterFile {
     /// Moves some agents to `flightdeck worker` processes.
     fleet: Option<FleetConfig>,
     /// Alerts, webhooks and traces.
-    #[serde(deserialize_with = "monitoring::present")]
-    monitoring: Option<Monitoring>,
+    #[serde(deserialize_with = "monitoring::default_if_empty")]
+    monitoring: Option<MonitoringConfig>,
     /// What the console's engine does when its terminal goes away.
     on_terminal_lost: OnTerminalLost,
 }
 
 impl Cluster {
     /// Reports every fault that it finds, and teaches `secrets` the credentials that the file refers to.
-    pub fn load(path: &Path, secrets: &Secrets) -> Result<Self, Faults> {
-        Self::load_for(Role::Engine, path, secrets)
+    pub fn load(path: &Path, secrets: &Secrets) -> Result<Self, Diagnostics> {
+        Self::load_for(ProcessRole::Engine, path, secrets)
     }
 
-    pub fn load_for(role: Role, path: &Path, secrets: &Secrets) -> Result<Self, Faults> {
-        let unreadable = |error| Fault::unreadable_cluster(path, &error);
+    pub fn load_for(role: ProcessRole, path: &Path, secrets: &Secrets) -> Result<Self, Diagnostics> {
+        let unreadable = |error| Diagnostic::unreadable_cluster(path, &error);
         let canonical = path.canonicalize().map_err(unreadable)?;
-        let source = Source::read(path).map_err(unreadable)?;
+        let source = YamlSource::read(path).map_err(unreadable)?;
         let cluster = Self::build(role, canonical, source.parse()?, &source, secrets);
         source.finish(cluster)
     }
 
     /// What `text` would define at the canonical `path`, without imported servers or agent files, faulty or not.
     pub fn from_text_alone(path: &Path, text: &str, secrets: &Secrets) -> Option<Self> {
-        let source = Source::new(path, text.into());
+        let source = YamlSource::new(path, text.into());
         let file = ClusterFile { mcp_config: Vec::new(), agent_dirs: Vec::new(), ..source.parse().ok()? };
-        Some(Self::build(Role::Engine, path.into(), file, &source, secrets))
+        Some(Self::build(ProcessRole::Engine, path.into(), file, &source, secrets))
     }
 
     /// Records its faults in `source`.
-    fn build(role: Role, canonical: PathBuf, mut file: ClusterFile, source: &Source, secrets: &Secrets) -> Self {
+    fn build(
+        role: ProcessRole,
+        canonical: PathBuf,
+        mut file: ClusterFile,
+        source: &YamlSource,
+        secrets: &Secrets,
+    ) -> Self {
         let folder = canonical.parent().unwrap_or(&canonical).to_owned();
 
-        secrets.learn_from_environment();
-        let written = file.fleet.is_some().then(|| Written {
+        secrets.register_from_environment();
+        let written = file.fleet.is_some().then(|| RawConfig {
             models: file.models.clone(),
             servers: file.mcp_servers.clone(),
             shell: file.shell.clone(),
         });
-        let expander = Expander { source, secrets, unset: written.as_ref().map(|_| Default::default()) };
+        let expander = EnvExpander { source, secrets, missing: written.as_ref().map(|_| Default::default()) };
         file.fleet.iter_mut().for_each(|fleet| fleet.resolve(file.name.as_deref(), &folder, &expander));
         file.models.iter_mut().for_each(|(name, model)| model.resolve(name, &expander));
         model::check_fallbacks(&file.models, source);
-        let imported = import::gather_servers(&mut file.mcp_servers, file.mcp_config, &folder, &expander);
+        let imported = import::load_servers(&mut file.mcp_servers, file.mcp_config, &folder, &expander);
         file.shell.resolve(&folder, &expander);
         file.serve.resolve(&expander);
         file.monitoring.iter_mut().for_each(|monitoring| monitoring.resolve(&expander));
@@ -192,7 +198,7 @@ impl Cluster {
             models: file.models,
             currency: file.currency.unwrap_or_else(|| "$".into()),
             servers: file.mcp_servers,
-            workspace: workspace_root(&expander, &folder.join(at_home(file.workspace))),
+            workspace: workspace_root(&expander, &folder.join(expand_home(file.workspace))),
             shell: file.shell,
             private_files: file.private_files,
             skill_dirs: file.skill_dirs,
@@ -213,16 +219,16 @@ impl Cluster {
             warnings: Vec::new(),
             file: canonical,
         };
-        cluster.skill_grants.values().for_each(|grant| grant.teach(secrets));
+        cluster.skill_grants.values().for_each(|grant| grant.register_secrets(secrets));
         agent_file::add_agent_files(&mut cluster, source, &file.agent_dirs, &mut file.agents);
         remote::resolve_remotes(&mut file.agents, &file.agent_defaults, &expander);
         cluster.entry = file.entry.or_else(|| file.agents.keys().next().cloned()).unwrap_or_default();
         for (name, entry) in &mut file.agents {
             let mut flow =
-                entry.flow.as_ref().and_then(|flow| cluster.load_flow(source, name, &folder.join(at_home(flow))));
+                entry.flow.as_ref().and_then(|flow| cluster.load_flow(source, name, &folder.join(expand_home(flow))));
             if let Some(route) = &entry.route {
                 if entry.flow.is_some() || entry.subagents.is_some() {
-                    source.blame(
+                    source.report(
                         &["agents", name, "route"],
                         "a router has no `flow` or `subagents` of its own",
                         "its route names its agents",
@@ -237,7 +243,7 @@ impl Cluster {
             .iter()
             .filter(|(_, set)| *set)
         {
-            source.blame(
+            source.report(
                 &["agent_defaults", key],
                 format!("`{key}` cannot have a default"),
                 "set it on each agent that it drives",
@@ -246,14 +252,15 @@ impl Cluster {
         file.agents.iter().for_each(|(name, entry)| cluster.check_agent(source, name, entry));
         cluster.check_names(source);
         cluster.check_undo(source);
-        cluster.check_conduct(&expander);
+        cluster.check_guardrails(&expander);
         cluster.check_serve(source);
         cluster.check_alerts(source);
-        cluster.teach_tls_key(secrets);
-        written.into_iter().for_each(|written| cluster.define_fleet(written, source));
-        cluster.weigh_unset(role, &expander);
+        cluster.register_tls_key(secrets);
+        written.into_iter().for_each(|written| cluster.resolve_fleet_agents(written, source));
+        cluster.check_missing(role, &expander);
         let memories = cluster.agents.values().flat_map(|agent| agent.memory.iter().flatten());
-        let memories: Vec<PathBuf> = memories.filter_map(|file| cluster.resolve(file).canonicalize().ok()).collect();
+        let memories: Vec<PathBuf> =
+            memories.filter_map(|file| cluster.resolve_path(file).canonicalize().ok()).collect();
         cluster.sources.extend(memories);
         cluster.stamps = cluster.stamp_sources();
         cluster.variables = source.variables.take();
@@ -275,8 +282,8 @@ impl Cluster {
     }
 
     /// A path as the cluster file writes it: from the file's folder, or from `~`.
-    pub fn resolve(&self, path: &Path) -> PathBuf {
-        self.file.with_file_name("").join(at_home(path))
+    pub fn resolve_path(&self, path: &Path) -> PathBuf {
+        self.file.with_file_name("").join(expand_home(path))
     }
 
     pub fn agent(&self, name: &str) -> Result<&Arc<Agent>, String> {
@@ -294,22 +301,22 @@ impl Cluster {
             models: self.models.keys().cloned().collect(),
             currency: self.currency.clone(),
             replay: false,
-            thresholds: self.monitoring.as_ref().map(Monitoring::thresholds).unwrap_or_default(),
+            thresholds: self.monitoring.as_ref().map(MonitoringConfig::thresholds).unwrap_or_default(),
             budget: crate::protocol::Budget { tokens: Some(self.limits.max_tokens), cost: self.limits.max_cost },
         }
     }
 
-    fn load_flow(&mut self, source: &Source, agent: &str, path: &Path) -> Option<Arc<Flow>> {
+    fn load_flow(&mut self, source: &YamlSource, agent: &str, path: &Path) -> Option<Arc<Flow>> {
         self.sources.push(path.canonicalize().unwrap_or_else(|_| path.into()));
         let unreadable = |error| {
-            source.blame(
+            source.report(
                 &["agents", agent, "flow"],
                 format!("cannot read {}: {error}", path.display()),
                 "paths start at the cluster file's folder",
             );
         };
-        let file = Source::read(path).map_err(unreadable).ok()?;
-        Flow::load(file).map(Arc::new).map_err(|faults| source.absorb(faults)).ok()
+        let file = YamlSource::read(path).map_err(unreadable).ok()?;
+        Flow::load(file).map(Arc::new).map_err(|faults| source.report_all(faults)).ok()
     }
 }
 
@@ -318,19 +325,19 @@ pub fn agent_info(agent: &Agent) -> AgentInfo {
     AgentInfo { name: agent.name.to_string(), description: agent.description.clone(), driver: agent.driver(), budget }
 }
 
-fn workspace_root(expander: &Expander, path: &Path) -> PathBuf {
+fn workspace_root(expander: &EnvExpander, path: &Path) -> PathBuf {
     path.canonicalize().ok().filter(|root| root.is_dir()).unwrap_or_else(|| {
         let hint = "create it; paths start at the cluster file's folder";
-        expander.miss(&["workspace"], Mistake::new(format!("{} is not a folder", path.display()), hint));
+        expander.report_missing(&["workspace"], SettingError::new(format!("{} is not a folder", path.display()), hint));
         path.into()
     })
 }
 
-fn compile_policy(source: &Source, rules: Vec<Rule>) -> Vec<Matcher> {
+fn compile_policy(source: &YamlSource, rules: Vec<Rule>) -> Vec<RuleMatcher> {
     let compile = |(index, rule): (usize, Rule)| {
         let blame =
-            |error| source.blame(&["policy", &index.to_string()], error, "mend the glob or the regular expression");
-        Matcher::new(rule).map_err(blame).ok()
+            |error| source.report(&["policy", &index.to_string()], error, "mend the glob or the regular expression");
+        RuleMatcher::new(rule).map_err(blame).ok()
     };
     rules.into_iter().enumerate().filter_map(compile).collect()
 }

@@ -9,14 +9,14 @@ use serde_json::Value;
 
 use super::{
     Agent, Cluster, DEFAULT_CALLER, Globs,
-    connection::{Expander, Mistake},
+    connection::{EnvExpander, SettingError},
     is_cheap_to_check,
-    subprocess::{self, Request},
+    subprocess::{self, SubprocessRequest},
     suggest,
 };
-use crate::protocol::{Rule, gist};
+use crate::protocol::{Rule, summary_line};
 
-const REPORTED_SCHEMA_ERRORS: usize = 5;
+const MAX_SCHEMA_ERRORS: usize = 5;
 
 #[derive(Debug, Clone, Copy, PartialEq, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
@@ -37,17 +37,17 @@ pub struct Reviewer {
     /// What it judges by.
     pub criteria: String,
     /// To run out of rounds is a limit.
-    #[serde(default = "usual_rounds")]
+    #[serde(default = "default_max_rounds")]
     pub max_rounds: std::num::NonZeroU32,
 }
 
-fn usual_rounds() -> std::num::NonZeroU32 {
+fn default_max_rounds() -> std::num::NonZeroU32 {
     const { std::num::NonZeroU32::new(3).unwrap() }
 }
 
 #[derive(Debug, Clone, PartialEq, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub struct Notes {
+pub struct NotesConfig {
     /// Globs over the agents that may write notes. Every agent can read them.
     #[serde(default = "Globs::any")]
     pub writers: Globs,
@@ -57,12 +57,12 @@ pub struct Notes {
 #[derive(Clone, Deserialize, JsonSchema)]
 #[serde(try_from = "Value")]
 #[schemars(with = "Value")]
-pub struct Schema {
+pub struct CompiledSchema {
     pub source: Value,
     validator: Arc<Validator>,
 }
 
-impl TryFrom<Value> for Schema {
+impl TryFrom<Value> for CompiledSchema {
     type Error = String;
 
     fn try_from(source: Value) -> Result<Self, String> {
@@ -72,15 +72,15 @@ impl TryFrom<Value> for Schema {
     }
 }
 
-impl Schema {
+impl CompiledSchema {
     /// The first few ways in which `value` breaks it, each with its place.
     pub fn check(&self, value: &Value) -> Result<(), String> {
         if is_cheap_to_check(&self.source, value) {
             return self.validate(value);
         }
-        let request = Request::Validate { schema: self.source.clone(), value: value.clone() };
+        let request = SubprocessRequest::Validate { schema: self.source.clone(), value: value.clone() };
         subprocess::call_blocking(&request).map_err(|error| match error {
-            subprocess::Error::Failed(faults) => faults,
+            subprocess::SubprocessError::Failed(faults) => faults,
             error => format!("the check against the schema was stopped, because {error}"),
         })
     }
@@ -90,23 +90,27 @@ impl Schema {
         if self.validator.is_valid(value) {
             return Ok(());
         }
-        let faults = self.validator.iter_errors(value).take(REPORTED_SCHEMA_ERRORS).map(|error| {
+        let faults = self.validator.iter_errors(value).take(MAX_SCHEMA_ERRORS).map(|error| {
             let place = error.instance_path().to_string();
             let cause =
                 if error.instance().to_string().len() > 80 { error.masked().to_string() } else { error.to_string() };
-            if place.is_empty() { gist(&cause, 400) } else { format!("`{}`: {}", &place[1..], gist(&cause, 400)) }
+            if place.is_empty() {
+                summary_line(&cause, 400)
+            } else {
+                format!("`{}`: {}", &place[1..], summary_line(&cause, 400))
+            }
         });
         Err(faults.collect::<Vec<_>>().join("; "))
     }
 }
 
-impl std::fmt::Debug for Schema {
+impl std::fmt::Debug for CompiledSchema {
     fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
         self.source.fmt(f)
     }
 }
 
-impl PartialEq for Schema {
+impl PartialEq for CompiledSchema {
     fn eq(&self, other: &Self) -> bool {
         self.source == other.source
     }
@@ -136,15 +140,15 @@ impl Cluster {
             .map_or(Ok(()), |name| Err((format!("there is no agent `{name}`"), suggest(name, known()))))
     }
 
-    pub(super) fn check_conduct(&self, expander: &Expander) {
+    pub(super) fn check_guardrails(&self, expander: &EnvExpander) {
         let source = expander.source;
         for (index, matcher) in self.policy.iter().enumerate() {
             if let Err((cause, hint)) = self.check_rule(&matcher.rule) {
-                source.blame(&["policy", &index.to_string()], cause, hint);
+                source.report(&["policy", &index.to_string()], cause, hint);
             }
         }
         for (name, agent) in &self.agents {
-            let blame = |key: &str, cause: String, hint: String| source.blame(&["agents", name, key], cause, hint);
+            let blame = |key: &str, cause: String, hint: String| source.report(&["agents", name, key], cause, hint);
             match &agent.reviewer {
                 Some(reviewer) if !self.agents.contains_key(&reviewer.agent) => {
                     blame(
@@ -199,10 +203,13 @@ impl Cluster {
             for error in agent.max_calls.keys().filter_map(|glob| Globs::one(glob).err()) {
                 blame("max_calls", error, "each key is a glob over tool names".into());
             }
-            for file in agent.memory.iter().flatten().map(|file| self.resolve(file)).filter(|file| !file.is_file()) {
+            for file in agent.memory.iter().flatten().map(|file| self.resolve_path(file)).filter(|file| !file.is_file())
+            {
                 let hint = "paths start at the cluster file's folder";
-                expander
-                    .miss(&["agents", name, "memory"], Mistake::new(format!("{} is not a file", file.display()), hint));
+                expander.report_missing(
+                    &["agents", name, "memory"],
+                    SettingError::new(format!("{} is not a file", file.display()), hint),
+                );
             }
         }
     }

@@ -17,13 +17,13 @@ pub fn flow_schema() -> Value {
 
 fn schema_of<T: JsonSchema>(title: &str) -> Value {
     // Draft 7 is the one that every editor reads.
-    let settings = SchemaSettings::draft07().with_transform(RecursiveTransform(as_yaml_is_read));
+    let settings = SchemaSettings::draft07().with_transform(RecursiveTransform(adapt_to_yaml));
     let mut schema = settings.into_generator().into_root_schema_for::<T>();
     schema.insert("title".into(), title.into());
     schema.into()
 }
 
-fn as_yaml_is_read(schema: &mut Schema) {
+fn adapt_to_yaml(schema: &mut Schema) {
     // These name Rust's number types, which editors do not know.
     schema.remove("format");
     // `args: [--port, 8080]` and `env: { DEBUG: true }` are read as text.
@@ -35,6 +35,6 @@ fn as_yaml_is_read(schema: &mut Schema) {
 }
 
 /// For a block that can also be written as one text.
-pub(super) fn or_text(schema: &mut Schema) {
+pub(super) fn allow_string(schema: &mut Schema) {
     schema.insert("type".into(), json!(["object", "string"]));
 }

@@ -2,67 +2,71 @@
 
 use serde_saphyr::{Error, MessageFormatter, UserMessageFormatter};
 
-use super::{connection::Mistake, suggest};
+use super::{connection::SettingError, suggest};
 
-const QUOTE_IT: &str = "quote text that holds `: ` or starts with `*`, `{` or `[`";
+const QUOTE_HINT: &str = "quote text that holds `: ` or starts with `*`, `{` or `[`";
 
 /// It quotes no value, which might be a secret.
-pub fn explain(error: &Error, text: &str) -> Mistake {
+pub fn explain_yaml_error(error: &Error, text: &str) -> SettingError {
     let said = || UserMessageFormatter.format_message(error.original_error()).into_owned();
     match error.original_error() {
-        Error::SerdeUnknownField { field, .. } if field == "api_key" => Mistake::new(
+        Error::SerdeUnknownField { field, .. } if field == "api_key" => SettingError::new(
             "unknown key `api_key`",
             "keys come only from the environment: name the variable with `api_key_env`",
         ),
         Error::SerdeUnknownField { field, .. } if field.parse::<u16>().is_ok() => {
-            Mistake::new(format!("unknown key `{field}`"), "write numbers without commas, as 5000 or 5_000")
+            SettingError::new(format!("unknown key `{field}`"), "write numbers without commas, as 5000 or 5_000")
         }
         Error::SerdeUnknownField { field, expected, .. } => {
-            Mistake::new(format!("unknown key `{field}`"), suggest(field, expected))
+            SettingError::new(format!("unknown key `{field}`"), suggest(field, expected))
         }
         Error::SerdeUnknownVariant { variant, expected, .. } => {
-            Mistake::new(format!("unknown value `{variant}`"), suggest(variant, expected))
+            SettingError::new(format!("unknown value `{variant}`"), suggest(variant, expected))
         }
         Error::SerdeMissingField { field, .. } => {
-            Mistake::new(format!("`{field}` is missing"), format!("add `{field}:` to this entry"))
+            SettingError::new(format!("`{field}` is missing"), format!("add `{field}:` to this entry"))
         }
-        _ if text.trim().is_empty() => Mistake::new("the file is empty", "`flightdeck init` writes an example"),
+        _ if text.trim().is_empty() => SettingError::new("the file is empty", "`flightdeck init` writes an example"),
         _ if text.trim_start().starts_with("```") => {
-            Mistake::new("the file starts with a Markdown fence", "remove the lines with three backquotes")
+            SettingError::new("the file starts with a Markdown fence", "remove the lines with three backquotes")
         }
         _ if text.contains(":\u{a0}") => {
-            Mistake::new("a colon is followed by a no-break space", "type a plain space in its place")
+            SettingError::new("a colon is followed by a no-break space", "type a plain space in its place")
         }
-        Error::Unexpected { .. } | Error::NullIntoString { .. } if is_left_blank(error, text) => Mistake::new(
+        Error::Unexpected { .. } | Error::NullIntoString { .. } if is_left_blank(error, text) => SettingError::new(
             "this key has no value",
             "indent its entries below it, write `{}` or `[]` for none, or remove the key",
         ),
         Error::Unexpected { expected: "sequence start", .. } => {
-            Mistake::new("expected a list", "write `[one, two]`, or each item on a line that starts with `- `")
+            SettingError::new("expected a list", "write `[one, two]`, or each item on a line that starts with `- `")
         }
         Error::Unexpected { expected: "mapping start", .. } => {
-            Mistake::new("expected keys with values", "write `{ key: value }`, or each key on an indented line")
+            SettingError::new("expected keys with values", "write `{ key: value }`, or each key on an indented line")
         }
-        Error::Unexpected { expected: "string scalar", .. } => Mistake::new("expected text", QUOTE_IT),
+        Error::Unexpected { expected: "string scalar", .. } => SettingError::new("expected text", QUOTE_HINT),
         Error::InvalidBooleanStrict { .. } | Error::InvalidScalar { ty: "boolean", .. } => {
-            Mistake::new("expected true or false", "`yes`, `no`, `on` and `off` are text")
+            SettingError::new("expected true or false", "`yes`, `no`, `on` and `off` are text")
         }
         Error::InvalidScalar { ty: "floating point", .. } => {
-            Mistake::new("expected a number", "write it like 30 or 0.5, with no unit; times are in seconds")
+            SettingError::new("expected a number", "write it like 30 or 0.5, with no unit; times are in seconds")
         }
         Error::InvalidScalar { ty: "u16", .. } => {
-            Mistake::new("expected a whole number, up to 65535", "write only digits")
+            SettingError::new("expected a whole number, up to 65535", "write only digits")
         }
         Error::InvalidScalar { ty, .. } if ty.starts_with('u') => {
-            Mistake::new("expected a whole number that is not negative or huge", "write only digits, with no unit")
+            SettingError::new("expected a whole number that is not negative or huge", "write only digits, with no unit")
         }
         Error::SerdeInvalidValue { expected, .. } if expected.contains("nonzero") => {
-            Mistake::new("expected a nonzero number", "give 1 or more, or remove the key")
+            SettingError::new("expected a nonzero number", "give 1 or more, or remove the key")
         }
-        Error::Budget { .. } | Error::AliasReplayLimitExceeded { .. } => {
-            Mistake::new(said(), "a file may nest 64 deep, and hold a million values once its aliases are expanded")
-        }
-        _ => Mistake::new(said(), format!("check the value and the indentation (spaces, not tabs), and {QUOTE_IT}")),
+        Error::Budget { .. } | Error::AliasReplayLimitExceeded { .. } => SettingError::new(
+            said(),
+            "a file may nest 64 deep, and hold a million values once its aliases are expanded",
+        ),
+        _ => SettingError::new(
+            said(),
+            format!("check the value and the indentation (spaces, not tabs), and {QUOTE_HINT}"),
+        ),
     }
 }
 

@@ -2,18 +2,18 @@
 
 use std::{fmt, path::PathBuf};
 
-use crate::protocol::{head, inert_line};
+use crate::protocol::{escape_control_line, truncate};
 
 #[derive(Debug, Clone, PartialEq)]
-pub struct Fault {
+pub struct Diagnostic {
     pub file: PathBuf,
-    pub place: Option<Place>,
+    pub position: Option<SourcePosition>,
     pub cause: String,
     pub hint: String,
 }
 
 #[derive(Debug, Clone, PartialEq)]
-pub struct Place {
+pub struct SourcePosition {
     pub line: u64,
     pub column: u64,
     /// The line, with known secrets redacted.
@@ -21,35 +21,35 @@ pub struct Place {
 }
 
 #[derive(Debug, Clone, PartialEq, thiserror::Error)]
-#[error("{}", .0.iter().map(Fault::to_string).collect::<Vec<_>>().join("\n"))]
-pub struct Faults(pub Vec<Fault>);
+#[error("{}", .0.iter().map(Diagnostic::to_string).collect::<Vec<_>>().join("\n"))]
+pub struct Diagnostics(pub Vec<Diagnostic>);
 
-impl Fault {
+impl Diagnostic {
     pub fn unreadable_cluster(file: &std::path::Path, error: &std::io::Error) -> Self {
         Self {
             file: file.into(),
-            place: None,
+            position: None,
             cause: format!("cannot read the cluster file: {error}"),
             hint: "write one with `flightdeck init`, name another with `-c FILE`, or try `flightdeck demo`".into(),
         }
     }
 }
 
-impl From<Fault> for Faults {
-    fn from(fault: Fault) -> Self {
+impl From<Diagnostic> for Diagnostics {
+    fn from(fault: Diagnostic) -> Self {
         Self(vec![fault])
     }
 }
 
-impl fmt::Display for Fault {
+impl fmt::Display for Diagnostic {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         write!(f, "{}", self.file.display())?;
-        if let Some(place) = &self.place {
+        if let Some(place) = &self.position {
             write!(f, ":{}:{}", place.line, place.column)?;
         }
         write!(f, ": {}", self.cause)?;
-        if let Some(place) = self.place.as_ref().filter(|place| !place.text.trim().is_empty()) {
-            write!(f, "\n{:>5} | {}", place.line, inert_line(head(&place.text, 160)))?;
+        if let Some(place) = self.position.as_ref().filter(|place| !place.text.trim().is_empty()) {
+            write!(f, "\n{:>5} | {}", place.line, escape_control_line(truncate(&place.text, 160)))?;
         }
         write!(f, "\n      = {}", self.hint)
     }

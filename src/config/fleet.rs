@@ -7,8 +7,8 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{
-    connection::{Expander, at_home},
-    source::Source,
+    connection::{EnvExpander, expand_home},
+    source::YamlSource,
     *,
 };
 
@@ -41,19 +41,19 @@ pub struct FleetConfig {
     pub name: String,
     /// Of each of `agents`, as the file writes it.
     #[serde(skip)]
-    pub definitions: IndexMap<String, Outline>,
+    pub definitions: IndexMap<String, Fingerprint>,
 }
 
 /// Which process reads the file. A variable that only another one needs may be unset.
 #[derive(Clone, Copy)]
-pub enum Role<'a> {
+pub enum ProcessRole<'a> {
     Engine,
     /// Of these agents; with none, of all in the fleet.
     Worker(&'a [String]),
 }
 
 /// The settings that a worker must share with its engine, before their variables are expanded.
-pub(super) struct Written {
+pub(super) struct RawConfig {
     pub models: IndexMap<String, ModelConfig>,
     pub servers: IndexMap<String, ServerConfig>,
     pub shell: ShellConfig,
@@ -70,12 +70,12 @@ impl FleetConfig {
     }
 
     /// Whether an open connection would be made the same way.
-    pub fn connects_like(&self, other: &Self) -> bool {
+    pub fn has_same_connection(&self, other: &Self) -> bool {
         *self == Self { agents: self.agents.clone(), definitions: self.definitions.clone(), ..other.clone() }
     }
 
-    pub(super) fn resolve(&mut self, name: Option<&str>, folder: &Path, expander: &Expander) {
-        let blame = |key, cause: &str, hint: &str| expander.source.blame(&["fleet", key], cause, hint);
+    pub(super) fn resolve(&mut self, name: Option<&str>, folder: &Path, expander: &EnvExpander) {
+        let blame = |key, cause: &str, hint: &str| expander.source.report(&["fleet", key], cause, hint);
         self.name = name.unwrap_or("flightdeck").into();
         if expander.expand(&["fleet", "url"], &mut self.url) {
             let parsed: Vec<_> = self.urls().map(|text| url::Url::parse(text).ok()).collect();
@@ -100,10 +100,10 @@ impl FleetConfig {
             if !expander.expand(&["fleet", key], &mut text) {
                 continue;
             }
-            *path = folder.join(at_home(&text));
+            *path = folder.join(expand_home(&text));
             match read_text(path) {
                 Ok(text) if private => {
-                    text.lines().filter(|line| !line.contains(' ')).for_each(|line| expander.secrets.learn(line))
+                    text.lines().filter(|line| !line.contains(' ')).for_each(|line| expander.secrets.register(line))
                 }
                 Ok(_) => {}
                 Err(error) => {
@@ -128,7 +128,7 @@ impl FleetConfig {
     }
 
     /// Those that decide whom a process trusts, and who it is.
-    pub(super) fn files(&self) -> impl Iterator<Item = PathBuf> {
+    pub(super) fn tls_and_login_files(&self) -> impl Iterator<Item = PathBuf> {
         let files = [&self.credentials_file, &self.ca_file, &self.cert_file, &self.key_file];
         files.into_iter().flatten().filter_map(|file| file.canonicalize().ok())
     }
@@ -145,11 +145,11 @@ impl Cluster {
     }
 
     /// The agents whose models and servers this process uses.
-    pub fn agents_of<'a>(&'a self, role: Role<'a>) -> impl Iterator<Item = &'a Agent> {
+    pub fn agents_of<'a>(&'a self, role: ProcessRole<'a>) -> impl Iterator<Item = &'a Agent> {
         self.agents.values().map(|agent| &**agent).filter(move |agent| match role {
-            Role::Engine => !self.runs_on_workers(&agent.name),
-            Role::Worker([]) => self.runs_on_workers(&agent.name),
-            Role::Worker(names) => names.iter().any(|name| *name == *agent.name),
+            ProcessRole::Engine => !self.runs_on_workers(&agent.name),
+            ProcessRole::Worker([]) => self.runs_on_workers(&agent.name),
+            ProcessRole::Worker(names) => names.iter().any(|name| *name == *agent.name),
         })
     }
 
@@ -160,7 +160,7 @@ impl Cluster {
     }
 
     /// Whether this process has use for the setting that `keys` lead to.
-    pub fn needs(&self, role: Role, keys: &[&str]) -> bool {
+    pub fn needs_setting(&self, role: ProcessRole, keys: &[&str]) -> bool {
         let uses = |agent: &Agent| match keys {
             ["models", name, ..] => self.models_of(agent).any(|own| own == name),
             ["mcp_servers", name, ..] => agent.mcp_servers.iter().any(|own| own == name),
@@ -173,42 +173,49 @@ impl Cluster {
         self.agents_of(role).any(uses)
             || match role {
                 // It reads every skill, and plans its scripts.
-                Role::Engine if keys == ["workspace"] && self.agents.values().any(|it| !it.skills.is_empty()) => true,
-                Role::Engine => !self.agents_of(Role::Worker(&[])).any(uses),
-                Role::Worker(_) => matches!(keys, ["fleet" | "mcp_config", ..]),
+                ProcessRole::Engine
+                    if keys == ["workspace"] && self.agents.values().any(|it| !it.skills.is_empty()) =>
+                {
+                    true
+                }
+                ProcessRole::Engine => !self.agents_of(ProcessRole::Worker(&[])).any(uses),
+                ProcessRole::Worker(_) => matches!(keys, ["fleet" | "mcp_config", ..]),
             }
     }
 
-    pub(super) fn define_fleet(&mut self, written: Written, source: &Source) {
+    pub(super) fn resolve_fleet_agents(&mut self, written: RawConfig, source: &YamlSource) {
         let Some(mut fleet) = self.fleet.take() else { return };
         if fleet.agents.is_empty() {
-            source.blame(&["fleet", "agents"], "no agent would run on a worker", "name some, or remove `fleet`");
+            source.report(&["fleet", "agents"], "no agent would run on a worker", "name some, or remove `fleet`");
         }
         for name in &fleet.agents {
-            let blame = |cause: String, hint: String| source.blame(&["fleet", "agents", name], cause, hint);
+            let blame = |cause: String, hint: String| source.report(&["fleet", "agents", name], cause, hint);
             match self.agents.get(name) {
                 None => blame(format!("there is no agent `{name}`"), suggest(name, self.agents.keys())),
                 Some(agent) if agent.a2a.is_some() => {
                     blame(format!("`{name}` is a remote agent, which runs elsewhere already"), "remove it here".into())
                 }
                 Some(agent) => {
-                    let definition = Outline::of_agent(agent, self.models_of(agent), &written);
+                    let definition = Fingerprint::from_agent(agent, self.models_of(agent), &written);
                     fleet.definitions.insert(name.clone(), definition);
                 }
             }
         }
-        self.sources.extend(fleet.files());
+        self.sources.extend(fleet.tls_and_login_files());
         self.fleet = Some(fleet);
     }
 
     /// Blames the missing variables and files that this process needs. A server that lacks one cannot be started here.
-    pub(super) fn weigh_unset(&mut self, role: Role, expander: &Expander) {
-        for (keys, mistake) in expander.unset.iter().flat_map(|unset| unset.take()) {
+    pub(super) fn check_missing(&mut self, role: ProcessRole, expander: &EnvExpander) {
+        for (keys, mistake) in expander.missing.iter().flat_map(|unset| unset.take()) {
             let keys = Vec::from_iter(keys.iter().map(String::as_str));
-            if self.needs(role, &keys) {
-                expander.source.blame(&keys, mistake.cause, mistake.hint);
+            if self.needs_setting(role, &keys) {
+                expander.source.report(&keys, mistake.cause, mistake.hint);
             } else if let ["mcp_servers", name, ..] = keys[..] {
-                self.servers.get_mut(name).into_iter().for_each(|server| server.fault = Some(mistake.cause.clone()));
+                self.servers
+                    .get_mut(name)
+                    .into_iter()
+                    .for_each(|server| server.import_error = Some(mistake.cause.clone()));
             }
         }
     }

@@ -2,15 +2,15 @@
 
 use serde_json::{Map, Value};
 
-use super::source::options;
+use super::source::yaml_options;
 
-const LARGEST: usize = 64 << 10;
+const MAX_FRONT_MATTER_BYTES: usize = 64 << 10;
 
 pub struct FrontMatter<'a> {
     /// Keys are in lower case, with `_` for `-`.
     pub fields: Map<String, Value>,
     /// Keys whose values were not valid YAML, and were taken as text.
-    pub mended: Vec<String>,
+    pub invalid_keys: Vec<String>,
     pub body: &'a str,
     yaml: &'a str,
 }
@@ -18,14 +18,14 @@ pub struct FrontMatter<'a> {
 impl<'a> FrontMatter<'a> {
     pub fn parse(text: &'a str) -> Result<Self, String> {
         let (yaml, body) = split(text)?;
-        if yaml.len() > LARGEST {
+        if yaml.len() > MAX_FRONT_MATTER_BYTES {
             return Err("its front matter is larger than 64 KiB".into());
         }
         let mut mended = Vec::new();
-        let fields =
-            mapping(yaml).unwrap_or_else(|| entries(yaml).flat_map(|entry| mend(&entry, &mut mended)).collect());
+        let fields = parse_mapping(yaml)
+            .unwrap_or_else(|| entries(yaml).flat_map(|entry| parse_entry_leniently(&entry, &mut mended)).collect());
         let fields = fields.into_iter().map(|(key, value)| (key.to_lowercase().replace('-', "_"), value));
-        Ok(Self { fields: fields.collect(), mended, body: body.trim(), yaml })
+        Ok(Self { fields: fields.collect(), invalid_keys: mended, body: body.trim(), yaml })
     }
 
     /// The Agent Skills format wants a client's own keys under `metadata`; people write them at the top.
@@ -39,7 +39,7 @@ impl<'a> FrontMatter<'a> {
 
     /// On one line; none if it is blank.
     pub fn text(&self, key: &str) -> Option<String> {
-        let text = plain(self.get(key)?).split_whitespace().collect::<Vec<_>>().join(" ");
+        let text = to_plain_text(self.get(key)?).split_whitespace().collect::<Vec<_>>().join(" ");
         (!text.is_empty()).then_some(text)
     }
 
@@ -55,8 +55,10 @@ impl<'a> FrontMatter<'a> {
             depth <= 0 && (letter == ',' || letter.is_whitespace())
         };
         Some(match self.get(key)? {
-            Value::Array(items) => items.iter().map(plain).collect(),
-            other => plain(other).split(between_items).filter(|item| !item.is_empty()).map(Into::into).collect(),
+            Value::Array(items) => items.iter().map(to_plain_text).collect(),
+            other => {
+                to_plain_text(other).split(between_items).filter(|item| !item.is_empty()).map(Into::into).collect()
+            }
         })
     }
 
@@ -85,9 +87,9 @@ fn split(text: &str) -> Result<(&str, &str), &'static str> {
     Err("its front matter is never closed; add a `---` line after it")
 }
 
-fn mapping(yaml: &str) -> Option<Map<String, Value>> {
+fn parse_mapping(yaml: &str) -> Option<Map<String, Value>> {
     // Skills come from anywhere, so aliases may not make one much larger than its text.
-    let (mut options, size) = (options(), yaml.len() + 100);
+    let (mut options, size) = (yaml_options(), yaml.len() + 100);
     options.budget = serde_saphyr::budget! { max_events: 4 * size, max_total_scalar_bytes: 16 * size };
     serde_saphyr::from_str_with_options(yaml, options).ok()
 }
@@ -110,21 +112,21 @@ fn entries(yaml: &str) -> impl Iterator<Item = String> {
     })
 }
 
-fn mend(entry: &str, mended: &mut Vec<String>) -> Map<String, Value> {
-    mapping(entry).or_else(|| mapping(&entry.replace("\n\t", "\n  "))).unwrap_or_else(|| {
+fn parse_entry_leniently(entry: &str, mended: &mut Vec<String>) -> Map<String, Value> {
+    parse_mapping(entry).or_else(|| parse_mapping(&entry.replace("\n\t", "\n  "))).unwrap_or_else(|| {
         let Some((key, text)) = entry.split_once(':') else { return Map::new() };
         mended.push(key.trim().into());
         Map::from_iter([(key.trim().into(), text.trim().into())])
     })
 }
 
-fn plain(value: &Value) -> String {
+fn to_plain_text(value: &Value) -> String {
     match value {
         Value::String(text) => text.clone(),
         Value::Null => String::new(),
-        Value::Array(items) => items.iter().map(plain).collect::<Vec<_>>().join("; "),
+        Value::Array(items) => items.iter().map(to_plain_text).collect::<Vec<_>>().join("; "),
         Value::Object(fields) => {
-            fields.iter().map(|(key, value)| format!("{key}: {}", plain(value))).collect::<Vec<_>>().join("; ")
+            fields.iter().map(|(key, value)| format!("{key}: {}", to_plain_text(value))).collect::<Vec<_>>().join("; ")
         }
         other => other.to_string(),
     }

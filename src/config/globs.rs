@@ -5,7 +5,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 /// As long as a path can be.
-const LONGEST: usize = 4096;
+const MAX_GLOB_BYTES: usize = 4096;
 
 /// A list of globs over names.
 #[derive(Clone, Default, Deserialize, JsonSchema)]
@@ -58,8 +58,8 @@ impl PartialEq for Globs {
 pub(super) fn compile(patterns: &[String], as_paths: bool) -> Result<GlobSet, String> {
     let mut set = GlobSetBuilder::new();
     for pattern in patterns {
-        if pattern.len() > LONGEST {
-            return Err(format!("a glob is longer than {LONGEST} bytes"));
+        if pattern.len() > MAX_GLOB_BYTES {
+            return Err(format!("a glob is longer than {MAX_GLOB_BYTES} bytes"));
         }
         set.add(GlobBuilder::new(pattern).literal_separator(as_paths).build().map_err(|error| error.to_string())?);
     }

@@ -10,22 +10,22 @@ use std::{
 
 use indexmap::IndexMap;
 use regex::{Captures, Regex};
-use restrictions::Restrictions;
+use restrictions::ImportRestrictions;
 use serde_json::{Map, Value};
 
 use super::{
-    Fault, OAuth, Period, Place, ServerConfig, Transport, WORKSPACE,
-    connection::{Expander, Mistake, at_home, substitute},
+    Diagnostic, NonZeroSeconds, OAuthConfig, ServerConfig, SourcePosition, TransportKind, WORKSPACE,
+    connection::{EnvExpander, SettingError, expand_home, substitute},
     source::read_text,
 };
 use crate::secrets::is_secret_name;
 
 /// Resolves the cluster's own servers and adds those of `files`. Returns the files that were read.
-pub(super) fn gather_servers(
+pub(super) fn load_servers(
     servers: &mut IndexMap<String, ServerConfig>,
     files: Vec<String>,
     folder: &Path,
-    expander: &Expander,
+    expander: &EnvExpander,
 ) -> Vec<PathBuf> {
     let (mut imported, mut sources) = (IndexMap::<String, ServerConfig>::new(), Vec::new());
     for (index, mut file) in files.into_iter().enumerate() {
@@ -33,17 +33,17 @@ pub(super) fn gather_servers(
         if !expander.expand(&keys, &mut file) {
             continue;
         }
-        let path = folder.join(at_home(&file));
+        let path = folder.join(expand_home(&file));
         sources.push(path.canonicalize().unwrap_or_else(|_| path.clone()));
         let found = match read_text(&path) {
-            Ok(text) => read(&path, &text, folder, expander, &mut sources),
+            Ok(text) => read_server_list(&path, &text, folder, expander, &mut sources),
             Err(error) => {
                 let cause = format!("cannot read {}: {error}", path.display());
-                expander.source.blame(&keys, cause, "paths start at the cluster file's folder");
+                expander.source.report(&keys, cause, "paths start at the cluster file's folder");
                 continue;
             }
         };
-        for (name, config) in found.map_err(|fault| expander.source.absorb(fault.into())).unwrap_or_default() {
+        for (name, config) in found.map_err(|fault| expander.source.report_all(fault.into())).unwrap_or_default() {
             match imported.get_mut(&name) {
                 Some(first) => first.warnings.push(format!("a later entry of this name, in {file}, is not used")),
                 None => _ = imported.insert(name, config),
@@ -52,7 +52,7 @@ pub(super) fn gather_servers(
     }
     for (name, own) in servers.iter_mut() {
         match imported.shift_remove(name) {
-            Some(found) if !own.has_connection() => tune(own, found, name, folder, expander),
+            Some(found) if !own.has_connection() => merge_imported(own, found, name, folder, expander),
             hidden => {
                 own.warnings.extend(hidden.map(|_| "an entry of this name in `mcp_config` is not used".into()));
                 own.resolve(name, folder, expander);
@@ -64,12 +64,12 @@ pub(super) fn gather_servers(
 }
 
 /// An entry with no `command` or `url` adds its settings to the imported one of its name.
-fn tune(own: &mut ServerConfig, found: ServerConfig, name: &str, folder: &Path, expander: &Expander) {
+fn merge_imported(own: &mut ServerConfig, found: ServerConfig, name: &str, folder: &Path, expander: &EnvExpander) {
     let has_cwd = own.cwd != Path::new("");
     own.expand(folder, expander.secrets, |keys, setting| {
         expander.expand(&[&["mcp_servers", name], keys].concat(), setting);
     });
-    (own.command, own.url, own.fault) = (found.command, found.url, found.fault);
+    (own.command, own.url, own.import_error) = (found.command, found.url, found.import_error);
     own.args.splice(..0, found.args);
     own.env = found.env.into_iter().chain(std::mem::take(&mut own.env)).collect();
     own.headers = found.headers.into_iter().chain(std::mem::take(&mut own.headers)).collect();
@@ -88,34 +88,38 @@ fn tune(own: &mut ServerConfig, found: ServerConfig, name: &str, folder: &Path, 
     if !has_cwd {
         own.cwd = found.cwd;
     }
-    if let (None, Err((key, mistake))) = (&own.fault, own.check()) {
-        expander.source.blame(&["mcp_servers", name, key], mistake.cause, mistake.hint);
+    if let (None, Err((key, mistake))) = (&own.import_error, own.check()) {
+        expander.source.report(&["mcp_servers", name, key], mistake.cause, mistake.hint);
     }
 }
 
-struct File<'a> {
+struct ServerListFile<'a> {
     root: &'a Value,
     /// What `${workspaceFolder}` means, and where its servers run.
     project: &'a Path,
     /// Gemini CLI alone expands `$VAR` inside text, and counts time in milliseconds.
     gemini: bool,
-    expander: &'a Expander<'a>,
+    expander: &'a EnvExpander<'a>,
     /// The name that the entry being read has in the cluster.
     server: &'a str,
 }
 
-fn read(
+fn read_server_list(
     path: &Path,
     text: &str,
     cluster: &Path,
-    expander: &Expander,
+    expander: &EnvExpander,
     sources: &mut Vec<PathBuf>,
-) -> Result<Vec<(String, ServerConfig)>, Fault> {
-    let fault = |place, cause: String, hint: &str| Fault { file: path.into(), place, cause, hint: hint.into() };
+) -> Result<Vec<(String, ServerConfig)>, Diagnostic> {
+    let fault =
+        |place, cause: String, hint: &str| Diagnostic { file: path.into(), position: place, cause, hint: hint.into() };
     let root: Value = jsonc_parser::parse_to_serde_value(text, &Default::default()).map_err(|error| {
         // The line is not quoted: these files often hold passwords.
-        let place =
-            Place { line: error.line_display() as u64, column: error.column_display() as u64, text: String::new() };
+        let place = SourcePosition {
+            line: error.line_display() as u64,
+            column: error.column_display() as u64,
+            text: String::new(),
+        };
         fault(Some(place), error.kind().to_string(), "mend the JSON; comments and trailing commas are allowed")
     })?;
     let folder = path.parent().unwrap_or(cluster);
@@ -139,13 +143,13 @@ fn read(
     let gemini = folder.ends_with(".gemini")
         || (path.ends_with("settings.json") && root.get("mcpServers").is_some())
         || entries().any(|(_, entry)| entry.get("httpUrl").is_some() || entry.get("trust").is_some());
-    let restrictions = Restrictions::gather(path, &root, project);
+    let restrictions = ImportRestrictions::load(path, &root, project);
     let import = |(name, entry): (&String, &Value)| {
         let server = if name == WORKSPACE { format!("{WORKSPACE}-imported") } else { name.clone() };
-        let file = File { root: &root, project, gemini, expander, server: &server };
+        let file = ServerListFile { root: &root, project, gemini, expander, server: &server };
         let mut config = ServerConfig::default();
-        if let Err(Mistake { cause, hint }) = file.entry(name, entry, &mut config, sources) {
-            config.fault = Some(format!("its entry in {} is faulty: {cause}; {hint}", path.display()));
+        if let Err(SettingError { cause, hint }) = file.read_entry(name, entry, &mut config, sources) {
+            config.import_error = Some(format!("its entry in {} is faulty: {cause}; {hint}", path.display()));
         }
         restrictions.apply(name, entry, &mut config);
         if name == WORKSPACE {
@@ -162,27 +166,27 @@ fn field<'a>(object: &'a Value, key: &str) -> &'a Value {
     fields.find(|(own, _)| own.trim().replace('_', "").eq_ignore_ascii_case(key)).map_or(&Value::Null, |found| found.1)
 }
 
-fn text(value: &Value, key: &str) -> Result<Option<String>, Mistake> {
+fn text(value: &Value, key: &str) -> Result<Option<String>, SettingError> {
     match value {
         Value::Null => Ok(None),
         Value::String(text) => Ok(Some(text.clone())),
         Value::Number(_) | Value::Bool(_) => Ok(Some(value.to_string())),
-        _ => Err(Mistake::new(format!("`{key}` holds a list or an object"), "write text there")),
+        _ => Err(SettingError::new(format!("`{key}` holds a list or an object"), "write text there")),
     }
 }
 
-fn list(entry: &Value, key: &str) -> Result<Option<Vec<String>>, Mistake> {
+fn list(entry: &Value, key: &str) -> Result<Option<Vec<String>>, SettingError> {
     match field(entry, key) {
         Value::Null => Ok(None),
         Value::Array(items) => {
             items.iter().filter_map(|item| text(item, key).transpose()).collect::<Result<_, _>>().map(Some)
         }
-        _ => Err(Mistake::new(format!("`{key}` is not a list"), "write it as [\"one\", \"two\"]")),
+        _ => Err(SettingError::new(format!("`{key}` is not a list"), "write it as [\"one\", \"two\"]")),
     }
 }
 
 /// Claude Code writes them as one text with spaces, and the other tools as a list.
-fn scopes(oauth: &Value) -> Result<Vec<String>, Mistake> {
+fn scopes(oauth: &Value) -> Result<Vec<String>, SettingError> {
     let key = if field(oauth, "scopes").is_null() { "scope" } else { "scopes" };
     match field(oauth, key) {
         Value::String(text) => Ok(text.split_whitespace().map(String::from).collect()),
@@ -190,25 +194,25 @@ fn scopes(oauth: &Value) -> Result<Vec<String>, Mistake> {
     }
 }
 
-fn table(entry: &Value, key: &str) -> Result<BTreeMap<String, String>, Mistake> {
+fn table(entry: &Value, key: &str) -> Result<BTreeMap<String, String>, SettingError> {
     let pair =
         |(name, value): (&String, &Value)| Some(text(value, key).transpose()?.map(|value| (name.clone(), value)));
     match field(entry, key) {
         Value::Null => Ok(BTreeMap::new()),
         Value::Object(fields) => fields.iter().filter_map(pair).collect(),
-        _ => Err(Mistake::new(format!("`{key}` is not an object"), "write it as {\"NAME\": \"value\"}")),
+        _ => Err(SettingError::new(format!("`{key}` is not an object"), "write it as {\"NAME\": \"value\"}")),
     }
 }
 
-impl File<'_> {
+impl ServerListFile<'_> {
     /// Other keys are left alone. `trust`, `autoApprove` and `alwaysAllow` never become policy.
-    fn entry(
+    fn read_entry(
         &self,
         name: &str,
         entry: &Value,
         config: &mut ServerConfig,
         sources: &mut Vec<PathBuf>,
-    ) -> Result<(), Mistake> {
+    ) -> Result<(), SettingError> {
         let first = |object: &Value, keys: &[&str]| {
             let mut found = keys.iter().filter_map(|key| text(field(object, key), key).transpose());
             found.find(|text| !text.as_ref().is_ok_and(String::is_empty)).transpose()
@@ -216,7 +220,7 @@ impl File<'_> {
         let is =
             |key, word: &str| first(entry, &[key]).is_ok_and(|it| it.is_some_and(|it| it.eq_ignore_ascii_case(word)));
         let listed =
-            |key| Ok::<_, Mistake>(list(&self.root["mcp"], key)?.map(|names| names.iter().any(|own| own == name)));
+            |key| Ok::<_, SettingError>(list(&self.root["mcp"], key)?.map(|names| names.iter().any(|own| own == name)));
         config.disabled = is("disabled", "true") || is("disabled", "1") || is("enabled", "false");
         config.disabled |= listed("excluded")? == Some(true) || listed("allowed")? == Some(false);
         config.command = first(entry, &["command"])?.unwrap_or_default();
@@ -229,10 +233,10 @@ impl File<'_> {
             [list(entry, "excludeTools")?, list(entry, "disabledTools")?].into_iter().flatten().flatten().collect();
         // A kind that is unknown, or that means "HTTP or else SSE" as VS Code's does, is found by trying.
         let kind = first(entry, &["type", "transportType"])?.unwrap_or_default().to_lowercase();
-        config.transport = serde_json::from_value(kind.into()).ok().filter(|kind| *kind != Transport::Http);
+        config.transport = serde_json::from_value(kind.into()).ok().filter(|kind| *kind != TransportKind::Http);
         if let Some(amount) = first(entry, &["timeout"])?.and_then(|amount| amount.parse::<f64>().ok()) {
             let seconds = if self.gemini || amount > 3600.0 { amount / 1000.0 } else { amount };
-            config.timeout_seconds = Period::try_from(seconds).ok();
+            config.timeout_seconds = NonZeroSeconds::try_from(seconds).ok();
         }
         if config.url.is_empty() {
             config.args = list(entry, "args")?.unwrap_or_default();
@@ -240,14 +244,14 @@ impl File<'_> {
         } else {
             config.headers = table(entry, "headers")?;
             let oauth = Some(field(entry, "oauth")).filter(|it| it.is_object()).unwrap_or(field(entry, "auth"));
-            config.oauth = Some(OAuth {
+            config.oauth = Some(OAuthConfig {
                 client_id: first(oauth, &["clientId"])?,
                 client_secret: first(oauth, &["clientSecret"])?,
                 scopes: scopes(oauth)?,
                 callback_port: first(oauth, &["callbackPort"])?.and_then(|port| port.parse().ok()).unwrap_or(0),
-                ..OAuth::default()
+                ..OAuthConfig::default()
             })
-            .filter(|oauth| *oauth != OAuth::default());
+            .filter(|oauth| *oauth != OAuthConfig::default());
         }
         let mut outcome = Ok(());
         config.expand(self.project, self.expander.secrets, |keys, setting| {
@@ -258,14 +262,14 @@ impl File<'_> {
         });
         outcome?;
         if let Some(file) = first(entry, &["envFile"])?.filter(|_| config.url.is_empty()) {
-            let path = self.project.join(at_home(&self.expand(false, &file)?));
+            let path = self.project.join(expand_home(&self.expand(false, &file)?));
             sources.push(path.canonicalize().unwrap_or_else(|_| path.clone()));
             self.add_env_file(&path, &mut config.env)?;
         }
         config.check().map_err(|(_, mistake)| mistake)
     }
 
-    fn expand(&self, secret: bool, setting: &str) -> Result<String, Mistake> {
+    fn expand(&self, secret: bool, setting: &str) -> Result<String, SettingError> {
         static BARE: LazyLock<Regex> =
             LazyLock::new(|| Regex::new(r"\$([A-Za-z_][A-Za-z0-9_]*)").expect("it is valid"));
         let braced = BARE.replace_all(setting, |found: &Captures| {
@@ -288,38 +292,39 @@ impl File<'_> {
         })
     }
 
-    fn variable(&self, reference: &str, secret: bool) -> Result<String, Mistake> {
+    fn variable(&self, reference: &str, secret: bool) -> Result<String, SettingError> {
         self.expander.variable(&["mcp_servers", self.server], reference, secret)
     }
 
     /// What VS Code would prompt for comes from a variable: `${input:api-key}` reads `API_KEY`.
-    fn input(&self, id: &str, secret: bool) -> Result<String, Mistake> {
+    fn input(&self, id: &str, secret: bool) -> Result<String, SettingError> {
         let mut declared =
             [&self.root["inputs"], &self.root["mcp"]["inputs"]].into_iter().filter_map(Value::as_array).flatten();
         let input = declared.find(|input| input["id"] == id).unwrap_or(&Value::Null);
         let name = id.to_ascii_uppercase().replace(|letter: char| !letter.is_ascii_alphanumeric(), "_");
         let reference = input["default"].as_str().map_or(name.clone(), |default| format!("{name}:-{default}"));
         self.variable(&reference, secret || input["password"] == true)
-            .map_err(|_| Mistake::new(format!("the input `{id}` has no value"), format!("export {name}")))
+            .map_err(|_| SettingError::new(format!("the input `{id}` has no value"), format!("export {name}")))
     }
 
-    fn add_env_file(&self, path: &Path, env: &mut BTreeMap<String, String>) -> Result<(), Mistake> {
-        let faulty = |cause: String| Mistake::new(format!("cannot read {}: {cause}", path.display()), "mend `envFile`");
+    fn add_env_file(&self, path: &Path, env: &mut BTreeMap<String, String>) -> Result<(), SettingError> {
+        let faulty =
+            |cause: String| SettingError::new(format!("cannot read {}: {cause}", path.display()), "mend `envFile`");
         let text = read_text(path).map_err(|error| faulty(error.to_string()))?;
         // The parser puts in the values of the variables that the file refers to.
         static REFERENCE: LazyLock<Regex> =
             LazyLock::new(|| Regex::new(r"\$(?:\{([^}\n]+)\}|([[:alpha:]][[:alnum:]]*))").expect("it is valid"));
         for (_, [name]) in REFERENCE.captures_iter(&text).map(|found| found.extract()) {
             if std::env::var_os(name).is_some() {
-                self.expander.note_variable(&["mcp_servers", self.server], name);
+                self.expander.record_variable(&["mcp_servers", self.server], name);
             }
         }
         for pair in dotenvy::from_read_iter(text.as_bytes()) {
             let (name, value) = pair.map_err(|_| faulty("a line is not NAME=value".into()))?;
             if is_secret_name(&name) {
-                self.expander.secrets.learn(&value);
+                self.expander.secrets.register(&value);
             }
-            self.expander.secrets.learn_from_url(&value);
+            self.expander.secrets.register_from_url(&value);
             env.entry(name).or_insert(value);
         }
         Ok(())

@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 use url::Url;
 
-use super::{Provider, RetryPolicy, Seconds, Wire, connection::Expander, source::Source, suggest};
+use super::{ApiFormat, Provider, RetryPolicy, Seconds, connection::EnvExpander, source::YamlSource, suggest};
 
 #[derive(Debug, Clone, PartialEq, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -38,10 +38,10 @@ pub struct ModelConfig {
     /// Requests are spaced evenly to stay within it.
     pub tokens_per_minute: Option<NonZeroU32>,
     /// For a request that fails for a cause that may pass.
-    #[serde(default = "usual_retries")]
+    #[serde(default = "default_retry_policy")]
     pub retry_policy: RetryPolicy,
     /// The longest silence before and within a reply.
-    #[serde(default = "usual_stall")]
+    #[serde(default = "default_stall_seconds")]
     pub stall_seconds: Seconds,
     /// Other entries, tried in order when this one fails.
     #[serde(default)]
@@ -50,26 +50,26 @@ pub struct ModelConfig {
     pub images: Option<bool>,
     /// Sampling settings.
     #[serde(default)]
-    pub parameters: Parameters,
+    pub parameters: ModelParameters,
     /// Top-level fields of each request, which replace Flightdeck's own.
     #[serde(default)]
     pub extra_body: ExtraBody,
     /// For a million tokens, in the cluster's currency.
-    pub price: Option<Price>,
+    pub price: Option<ModelPrice>,
 }
 
-fn usual_retries() -> RetryPolicy {
+fn default_retry_policy() -> RetryPolicy {
     RetryPolicy { max_retries: 5, backoff_base: Seconds(Duration::from_millis(500)), backoff_multiplier: 2.0 }
 }
 
-fn usual_stall() -> Seconds {
+fn default_stall_seconds() -> Seconds {
     Seconds(Duration::from_secs(300))
 }
 
 /// Sampling settings that each protocol spells its own way. They serialise as chat completions spells them.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub struct Parameters {
+pub struct ModelParameters {
     /// Higher is more random.
     pub temperature: Option<f64>,
     /// The share of likeliest tokens to sample from.
@@ -90,7 +90,7 @@ pub enum Effort {
     High,
 }
 
-impl Parameters {
+impl ModelParameters {
     /// These, with `others` where these say nothing.
     pub fn or(&self, others: &Self) -> Self {
         Self {
@@ -123,7 +123,7 @@ impl TryFrom<Map<String, Value>> for ExtraBody {
 /// For a million tokens, in the cluster's currency.
 #[derive(Debug, Clone, Copy, PartialEq, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub struct Price {
+pub struct ModelPrice {
     /// Tokens sent.
     pub input: f64,
     /// Tokens of the reply.
@@ -169,11 +169,11 @@ impl ModelConfig {
     }
 
     pub fn window(&self) -> u64 {
-        self.context_window.map_or(self.provider.wire().usual_window(), u64::from)
+        self.context_window.map_or(self.provider.api_format().default_context_window(), u64::from)
     }
 
-    pub(super) fn resolve(&mut self, name: &str, expander: &Expander) {
-        let blame = |key, cause: &str, hint: &str| expander.source.blame(&["models", name, key], cause, hint);
+    pub(super) fn resolve(&mut self, name: &str, expander: &EnvExpander) {
+        let blame = |key, cause: &str, hint: &str| expander.source.report(&["models", name, key], cause, hint);
         if expander.expand(&["models", name, "name"], &mut self.name) && self.name.trim().is_empty() {
             blame("name", "the model's `name` is empty", "write the name that the provider knows it by");
         }
@@ -188,10 +188,10 @@ impl ModelConfig {
                 "write only the name, such as MODEL_KEY, and export the key under it; if this is a key, remove it",
             );
         } else if let Some(key) = self.key_variable().and_then(|variable| std::env::var(variable).ok()) {
-            expander.secrets.learn(&key);
+            expander.secrets.register(&key);
         }
         expander.expand_headers(&["models", name], &mut self.headers);
-        if self.provider.wire() == Wire::Ollama && !self.extra_body.0.is_empty() {
+        if self.provider.api_format() == ApiFormat::Ollama && !self.extra_body.0.is_empty() {
             blame(
                 "extra_body",
                 "the provider `ollama` takes no `extra_body`",
@@ -221,12 +221,12 @@ fn is_variable_name(text: &str) -> bool {
         && !text.split('_').any(like_a_key)
 }
 
-pub(super) fn check_fallbacks(models: &IndexMap<String, ModelConfig>, source: &Source) {
+pub(super) fn check_fallbacks(models: &IndexMap<String, ModelConfig>, source: &YamlSource) {
     for (name, model) in models {
         let others = || models.keys().filter(|other| *other != name);
         for missing in model.fallbacks.iter().filter(|fallback| !others().any(|other| other == *fallback)) {
             let cause = format!("there is no other model `{missing}`");
-            source.blame(&["models", name, "fallbacks", missing], cause, suggest(missing, others()));
+            source.report(&["models", name, "fallbacks", missing], cause, suggest(missing, others()));
         }
     }
 }

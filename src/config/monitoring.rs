@@ -7,22 +7,22 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize};
 use url::Url;
 
-use super::{connection::Expander, *};
+use super::{connection::EnvExpander, *};
 use crate::protocol::Thresholds;
 
 /// A part of a webhook's path that is this long is taken for its key.
-const KEY_LENGTH: usize = 16;
+const MIN_KEY_LENGTH: usize = 16;
 
 #[derive(Debug, Clone, Default, PartialEq, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, default)]
-pub struct Monitoring {
+pub struct MonitoringConfig {
     /// Thresholds. A rule set to `null` is off.
     pub alerts: AlertRules,
     /// Where to post alerts and other news.
-    pub webhooks: Vec<Webhook>,
+    pub webhooks: Vec<WebhookConfig>,
     /// OpenTelemetry traces.
-    #[serde(deserialize_with = "present")]
-    pub traces: Option<Traces>,
+    #[serde(deserialize_with = "default_if_empty")]
+    pub traces: Option<TracesConfig>,
 }
 
 /// A rule set to `null` is off.
@@ -50,7 +50,7 @@ impl Default for AlertRules {
     }
 }
 
-impl Monitoring {
+impl MonitoringConfig {
     pub fn thresholds(&self) -> Thresholds {
         let AlertRules { completion_percent, mcp_success_percent, backlog, .. } = self.alerts;
         Thresholds { completion_percent, mcp_success_percent, backlog }
@@ -59,14 +59,14 @@ impl Monitoring {
 
 #[derive(Debug, Clone, PartialEq, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub struct Webhook {
+pub struct WebhookConfig {
     /// A secret: keep it in a variable.
     pub url: String,
     /// By default it follows from the URL's host.
     format: Option<WebhookFormat>,
     /// What it is told of.
     #[serde(default = "only_alerts")]
-    pub on: Vec<Topic>,
+    pub on: Vec<WebhookTopic>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Deserialize, JsonSchema)]
@@ -80,20 +80,20 @@ pub enum WebhookFormat {
 /// What a webhook can be told of.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
-pub enum Topic {
+pub enum WebhookTopic {
     Alert,
     Inbox,
     RunEnd,
     Budget,
 }
 
-fn only_alerts() -> Vec<Topic> {
-    vec![Topic::Alert]
+fn only_alerts() -> Vec<WebhookTopic> {
+    vec![WebhookTopic::Alert]
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, default)]
-pub struct Traces {
+pub struct TracesConfig {
     /// The collector's base URL, or the whole one if it ends in `/v1/traces`.
     pub endpoint: Option<String>,
     /// Sent to the collector.
@@ -104,13 +104,13 @@ pub struct Traces {
 }
 
 /// A block that is named and left empty asks for its defaults.
-pub(super) fn present<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(
+pub(super) fn default_if_empty<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(
     from: D,
 ) -> Result<Option<T>, D::Error> {
     Ok(Some(Option::deserialize(from)?.unwrap_or_default()))
 }
 
-impl Webhook {
+impl WebhookConfig {
     pub fn format(&self) -> WebhookFormat {
         self.format.unwrap_or_else(|| match http_url(&self.url).as_ref().and_then(Url::host_str) {
             Some("hooks.slack.com") => WebhookFormat::Slack,
@@ -119,48 +119,51 @@ impl Webhook {
         })
     }
 
-    fn resolve(&mut self, index: &str, expander: &Expander) {
+    fn resolve(&mut self, index: &str, expander: &EnvExpander) {
         let keys = |key| ["monitoring", "webhooks", index, key];
         if self.on.is_empty() {
             let hint = "list some of: alert, inbox, run-end, budget";
-            expander.source.blame(&keys("on"), "this webhook would be told nothing", hint);
+            expander.source.report(&keys("on"), "this webhook would be told nothing", hint);
         }
         if !expander.expand(&keys("url"), &mut self.url) {
             return;
         }
         let Some(url) = http_url(&self.url) else {
             let hint = "keep it in a variable, and write `url: ${WEBHOOK_URL}`";
-            return expander.source.blame(&keys("url"), "this is not an http or https URL", hint);
+            return expander.source.report(&keys("url"), "this is not an http or https URL", hint);
         };
-        expander.secrets.learn(&self.url);
-        url.path().split('/').filter(|part| part.len() >= KEY_LENGTH).for_each(|key| expander.secrets.learn(key));
+        expander.secrets.register(&self.url);
+        url.path()
+            .split('/')
+            .filter(|part| part.len() >= MIN_KEY_LENGTH)
+            .for_each(|key| expander.secrets.register(key));
     }
 }
 
-impl Traces {
-    fn resolve(&mut self, expander: &Expander) {
+impl TracesConfig {
+    fn resolve(&mut self, expander: &EnvExpander) {
         let keys = ["monitoring", "traces", "endpoint"];
         if let Some(endpoint) = &mut self.endpoint
             && expander.expand(&keys, endpoint)
             && http_url(endpoint).is_none()
         {
-            expander.source.blame(&keys, "this is not an http or https URL", "write it like http://127.0.0.1:4318");
+            expander.source.report(&keys, "this is not an http or https URL", "write it like http://127.0.0.1:4318");
         }
         expander.expand_headers(&["monitoring", "traces"], &mut self.headers);
     }
 }
 
-impl Monitoring {
-    pub(super) fn resolve(&mut self, expander: &Expander) {
+impl MonitoringConfig {
+    pub(super) fn resolve(&mut self, expander: &EnvExpander) {
         self.webhooks.iter_mut().enumerate().for_each(|(index, hook)| hook.resolve(&index.to_string(), expander));
         self.traces.iter_mut().for_each(|traces| traces.resolve(expander));
     }
 }
 
 impl Cluster {
-    pub(super) fn check_alerts(&self, source: &source::Source) {
-        let Some(Monitoring { alerts, .. }) = &self.monitoring else { return };
-        let blame = |key, item, cause, hint| source.blame(&["monitoring", "alerts", key, item], cause, hint);
+    pub(super) fn check_alerts(&self, source: &source::YamlSource) {
+        let Some(MonitoringConfig { alerts, .. }) = &self.monitoring else { return };
+        let blame = |key, item, cause, hint| source.report(&["monitoring", "alerts", key, item], cause, hint);
         for (key, percent, most) in [
             ("completion_percent", alerts.completion_percent, 100.0),
             ("mcp_success_percent", alerts.mcp_success_percent, 100.0),

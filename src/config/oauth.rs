@@ -6,7 +6,7 @@ use serde::Deserialize;
 /// Needed only where the authorization server does not register clients by itself.
 #[derive(Debug, Clone, Default, PartialEq, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, default)]
-pub struct OAuth {
+pub struct OAuthConfig {
     /// Of a client that you registered.
     pub client_id: Option<String>,
     /// Of that client.
@@ -42,8 +42,8 @@ pub struct IdentityProvider {
     pub id_token: String,
 }
 
-impl OAuth {
-    pub fn needs_a_person(&self) -> bool {
+impl OAuthConfig {
+    pub fn is_interactive(&self) -> bool {
         !self.client_credentials && self.identity_provider.is_none()
     }
 }

@@ -5,15 +5,15 @@ use std::fmt::Debug;
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 
-use super::{Agent, Cluster, WORKSPACE, Written};
+use super::{Agent, Cluster, RawConfig, WORKSPACE};
 use crate::{protocol::Hash, secrets::Secrets};
 
 /// By part, such as `agent coder`, then by key; a part that is one setting has the empty key.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Outline(IndexMap<String, IndexMap<String, Hash>>);
+pub struct Fingerprint(IndexMap<String, IndexMap<String, Hash>>);
 
-impl Outline {
-    pub fn of(cluster: &Cluster, secrets: &Secrets) -> Self {
+impl Fingerprint {
+    pub fn from_cluster(cluster: &Cluster, secrets: &Secrets) -> Self {
         let hash = |(key, value): (&str, &dyn Debug)| {
             (key.to_owned(), Hash::of(secrets.redact(&format!("{value:?}")).as_bytes()))
         };
@@ -37,7 +37,7 @@ impl Outline {
     }
 
     /// All that decides how one agent works, in a form that does not depend on the machine.
-    pub(super) fn of_agent<'a>(agent: &Agent, models: impl Iterator<Item = &'a String>, written: &Written) -> Self {
+    pub(super) fn from_agent<'a>(agent: &Agent, models: impl Iterator<Item = &'a String>, written: &RawConfig) -> Self {
         let hash = |(key, value): (&str, &dyn Debug)| (key.to_owned(), Hash::of(format!("{value:?}").as_bytes()));
         let whole = |part: String, value: &dyn Debug| (part, IndexMap::from([hash(("", value))]));
         let mut parts = IndexMap::from([("its own keys".to_owned(), agent.settings().into_iter().map(hash).collect())]);

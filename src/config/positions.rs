@@ -7,24 +7,25 @@ use serde::{
 use serde_saphyr::{Location, Spanned};
 
 #[derive(Default)]
-pub struct Positions {
+pub struct YamlPositions {
     text: Option<String>,
-    children: Vec<Child>,
+    children: Vec<PositionEntry>,
 }
 
-struct Child {
+struct PositionEntry {
     name: Option<String>,
     location: Location,
-    inner: Positions,
+    inner: YamlPositions,
 }
 
-impl Positions {
+impl YamlPositions {
     /// Of the value that `keys` lead to, or as far as they lead. A list item's key is its index or its text.
     pub fn find(&self, keys: &[&str]) -> Option<Location> {
         let (mut node, mut location) = (self, None);
         for key in keys {
             let at = key.parse().ok();
-            let named = |(index, child): &(usize, &Child)| child.name.as_deref() == Some(key) || at == Some(*index);
+            let named =
+                |(index, child): &(usize, &PositionEntry)| child.name.as_deref() == Some(key) || at == Some(*index);
             let Some((_, child)) = node.children.iter().enumerate().find(named) else { break };
             (node, location) = (&child.inner, Some(child.location));
         }
@@ -32,22 +33,22 @@ impl Positions {
     }
 }
 
-impl<'de> Deserialize<'de> for Positions {
+impl<'de> Deserialize<'de> for YamlPositions {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_any(Positions::default())
+        deserializer.deserialize_any(YamlPositions::default())
     }
 }
 
 macro_rules! leaves {
     ($($method:ident($type:ty)),+) => {
-        $(fn $method<E>(self, value: $type) -> Result<Positions, E> {
-            Ok(Positions { text: Some(value.to_string()), ..self })
+        $(fn $method<E>(self, value: $type) -> Result<YamlPositions, E> {
+            Ok(YamlPositions { text: Some(value.to_string()), ..self })
         })+
     };
 }
 
-impl<'de> Visitor<'de> for Positions {
-    type Value = Positions;
+impl<'de> Visitor<'de> for YamlPositions {
+    type Value = YamlPositions;
 
     fn expecting(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
         f.write_str("any value")
@@ -55,20 +56,24 @@ impl<'de> Visitor<'de> for Positions {
 
     leaves!(visit_bool(bool), visit_i64(i64), visit_u64(u64), visit_f64(f64), visit_str(&str));
 
-    fn visit_unit<E>(self) -> Result<Positions, E> {
+    fn visit_unit<E>(self) -> Result<YamlPositions, E> {
         Ok(self)
     }
 
-    fn visit_seq<A: SeqAccess<'de>>(mut self, mut items: A) -> Result<Positions, A::Error> {
-        while let Some(item) = items.next_element::<Spanned<Positions>>()? {
-            self.children.push(Child { name: item.value.text.clone(), location: item.referenced, inner: item.value });
+    fn visit_seq<A: SeqAccess<'de>>(mut self, mut items: A) -> Result<YamlPositions, A::Error> {
+        while let Some(item) = items.next_element::<Spanned<YamlPositions>>()? {
+            self.children.push(PositionEntry {
+                name: item.value.text.clone(),
+                location: item.referenced,
+                inner: item.value,
+            });
         }
         Ok(self)
     }
 
-    fn visit_map<A: MapAccess<'de>>(mut self, mut entries: A) -> Result<Positions, A::Error> {
-        while let Some((key, inner)) = entries.next_entry::<Spanned<String>, Positions>()? {
-            self.children.push(Child { name: Some(key.value), location: key.referenced, inner });
+    fn visit_map<A: MapAccess<'de>>(mut self, mut entries: A) -> Result<YamlPositions, A::Error> {
+        while let Some((key, inner)) = entries.next_entry::<Spanned<String>, YamlPositions>()? {
+            self.children.push(PositionEntry { name: Some(key.value), location: key.referenced, inner });
         }
         Ok(self)
     }

@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 #[derive(Debug, Clone, Copy, PartialEq)]
-pub enum Wire {
+pub enum ApiFormat {
     ChatCompletions,
     Anthropic,
     Responses,
@@ -12,9 +12,9 @@ pub enum Wire {
     Ollama,
 }
 
-impl Wire {
+impl ApiFormat {
     /// In tokens, for a model whose entry gives no `context_window`.
-    pub fn usual_window(self) -> u64 {
+    pub fn default_context_window(self) -> u64 {
         match self {
             Self::ChatCompletions | Self::Responses => 128_000,
             Self::Anthropic => 200_000,
@@ -44,8 +44,8 @@ macro_rules! providers {
                 match self { $(Self::$variant => $name,)+ }
             }
 
-            pub fn wire(self) -> Wire {
-                match self { $(Self::$variant => Wire::$wire,)+ }
+            pub fn api_format(self) -> ApiFormat {
+                match self { $(Self::$variant => ApiFormat::$wire,)+ }
             }
 
             pub fn base_url(self) -> Option<&'static str> {

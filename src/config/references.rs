@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::{Cluster, WORKSPACE, agent::AgentEntry, source::Source, suggest, template};
+use super::{Cluster, WORKSPACE, agent::AgentEntry, source::YamlSource, suggest, template};
 
 impl Cluster {
     /// The bundled one too.
@@ -14,11 +14,11 @@ impl Cluster {
         name == WORKSPACE || self.servers.contains_key(name)
     }
 
-    pub(super) fn check_agent(&self, source: &Source, name: &str, entry: &AgentEntry) {
+    pub(super) fn check_agent(&self, source: &YamlSource, name: &str, entry: &AgentEntry) {
         let agent = &self.agents[name];
         let blame = |key: &str, own: bool, item: &str, cause: String, hint: String| match own {
-            true => source.blame(&["agents", name, key, item], cause, hint),
-            false => source.blame(&["agent_defaults", key, item], cause, hint),
+            true => source.report(&["agents", name, key, item], cause, hint),
+            false => source.report(&["agent_defaults", key, item], cause, hint),
         };
         for missing in agent.subagents.iter().filter(|other| !self.agents.contains_key(*other)) {
             blame(
@@ -78,29 +78,29 @@ impl Cluster {
         }
     }
 
-    pub(super) fn check_names(&self, source: &Source) {
+    pub(super) fn check_names(&self, source: &YamlSource) {
         if self.agents.is_empty() {
-            source.blame(
+            source.report(
                 &["agents"],
                 "the cluster has no agents",
                 "add one: `agents: { lead: { description: Does the work. } }`",
             );
         } else if !self.agents.contains_key(&self.entry) {
-            source.blame(
+            source.report(
                 &["entry"],
                 format!("there is no agent `{}`", self.entry),
                 suggest(&self.entry, self.agents.keys()),
             );
         }
-        for name in self.agents.keys().filter(|name| !is_plain_name(name)) {
-            source.blame(
+        for name in self.agents.keys().filter(|name| !is_valid_name(name)) {
+            source.report(
                 &["agents", name],
                 format!("`{name}` cannot be an agent's name"),
                 "use letters, digits, `-`, `_` and `.`",
             );
         }
         if self.servers.contains_key(WORKSPACE) {
-            source.blame(
+            source.report(
                 &["mcp_servers", WORKSPACE],
                 "`workspace` is the name of the bundled server",
                 "give this server another name",
@@ -108,16 +108,16 @@ impl Cluster {
         }
     }
 
-    pub(super) fn check_undo(&self, source: &Source) {
+    pub(super) fn check_undo(&self, source: &YamlSource) {
         for (tool, compensation) in &self.undo {
             let hint = "templates can read the first call's `arguments` and `result`";
             match template::variables(&Value::Object(compensation.arguments.clone())) {
-                Err(error) => source.blame(&["undo", tool], error, hint),
+                Err(error) => source.report(&["undo", tool], error, hint),
                 Ok(read) => {
                     for unknown in
                         read.iter().filter(|path| !matches!(path.split('.').next(), Some("arguments" | "result")))
                     {
-                        source.blame(&["undo", tool], format!("a template reads `{unknown}`"), hint);
+                        source.report(&["undo", tool], format!("a template reads `{unknown}`"), hint);
                     }
                 }
             }
@@ -125,10 +125,10 @@ impl Cluster {
     }
 }
 
-pub(super) fn is_plain_name(name: &str) -> bool {
-    !name.is_empty() && name.chars().all(is_plain_letter)
+pub(super) fn is_valid_name(name: &str) -> bool {
+    !name.is_empty() && name.chars().all(is_name_char)
 }
 
-pub fn is_plain_letter(letter: char) -> bool {
+pub fn is_name_char(letter: char) -> bool {
     letter.is_alphanumeric() || "-_.".contains(letter)
 }

@@ -12,7 +12,9 @@ const BACKTRACKING_STEPS: usize = 5000;
 const MAX_DEPTH: usize = 100;
 
 pub fn is_cheap_to_check(schema: &Value, value: &Value) -> bool {
-    Walk { root: schema, steps_left: BASE_STEPS + STEPS_PER_VALUE * size(value) }.visit(schema, value, 0).is_some()
+    SchemaWalk { root: schema, steps_left: BASE_STEPS + STEPS_PER_VALUE * size(value) }
+        .visit(schema, value, 0)
+        .is_some()
 }
 
 /// Only lookarounds and back-references take a pattern off the engine that runs in linear time.
@@ -31,12 +33,12 @@ fn members(value: &Value) -> impl Iterator<Item = &Value> {
     value.as_array().into_iter().flatten().chain(value.as_object().into_iter().flat_map(|fields| fields.values()))
 }
 
-struct Walk<'a> {
+struct SchemaWalk<'a> {
     root: &'a Value,
     steps_left: usize,
 }
 
-impl Walk<'_> {
+impl SchemaWalk<'_> {
     /// `None` past a limit, and for a kind of reference that this does not follow.
     fn visit(&mut self, schema: &Value, value: &Value, depth: usize) -> Option<()> {
         self.steps_left = self.steps_left.checked_sub(1)?;

@@ -6,7 +6,7 @@ use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{connection::Expander, references::is_plain_name, *};
+use super::{connection::EnvExpander, references::is_valid_name, *};
 
 /// Holds the token of the caller [`DEFAULT_CALLER`].
 pub const TOKEN_VARIABLE: &str = "FLIGHTDECK_TOKEN";
@@ -31,11 +31,11 @@ pub struct ServeConfig {
     /// The variable that holds a token for consoles that can only look.
     pub read_only_token_env: Option<String>,
     /// A certificate chain and its key.
-    pub tls: Option<Tls>,
+    pub tls: Option<TlsConfig>,
     /// Limits on callers.
     pub limits: ServeLimits,
     /// How A2A callers are answered.
-    pub a2a: A2aTerms,
+    pub a2a: A2aSettings,
 }
 
 #[derive(Debug, Clone, PartialEq, Deserialize, JsonSchema)]
@@ -67,7 +67,7 @@ pub enum OnTerminalLost {
 /// PEM files.
 #[derive(Debug, Clone, PartialEq, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub struct Tls {
+pub struct TlsConfig {
     /// The chain's PEM file.
     pub certificate: PathBuf,
     /// The private key's PEM file.
@@ -111,11 +111,11 @@ impl ServeConfig {
     }
 
     /// A token's variable need only be set where the cluster is served, but its value is a secret everywhere.
-    pub(super) fn resolve(&mut self, expander: &Expander) {
+    pub(super) fn resolve(&mut self, expander: &EnvExpander) {
         let named = self.tokens.values().map(|grant| grant.token_env.as_str());
         let variables =
             named.chain([TOKEN_VARIABLE, self.operator_variable()]).chain(self.read_only_token_env.as_deref());
-        variables.filter_map(|name| std::env::var(name).ok()).for_each(|token| expander.secrets.learn(&token));
+        variables.filter_map(|name| std::env::var(name).ok()).for_each(|token| expander.secrets.register(&token));
 
         let keys = ["serve", "public_url"];
         if let Some(text) = &mut self.public_url
@@ -126,7 +126,7 @@ impl ServeConfig {
             };
             match http_url(text).filter(is_plain) {
                 Some(url) => *text = url.as_str().trim_end_matches('/').into(),
-                None => expander.source.blame(
+                None => expander.source.report(
                     &keys,
                     "this is not an HTTP address without a login or a query",
                     "write it like `https://agents.example.com`",
@@ -138,7 +138,7 @@ impl ServeConfig {
 
 impl Cluster {
     /// The agents that callers can give tasks to: those that `serve.agents` lists, or else the entry agent.
-    pub fn exposed(&self) -> &[String] {
+    pub fn exposed_agents(&self) -> &[String] {
         self.serve.agents.as_deref().unwrap_or(std::slice::from_ref(&self.entry))
     }
 
@@ -147,11 +147,11 @@ impl Cluster {
             Some(grant) => grant.agents.as_ref().is_none_or(|agents| agents.iter().any(|own| own == agent)),
             None => caller == DEFAULT_CALLER,
         };
-        granted && self.exposed().iter().any(|exposed| exposed == agent)
+        granted && self.exposed_agents().iter().any(|exposed| exposed == agent)
     }
 
     /// The agent that stands for a caller at the gateway. The default caller has every server that the cluster uses.
-    pub fn caller(&self, name: &str) -> Result<Agent, String> {
+    pub fn caller_agent(&self, name: &str) -> Result<Agent, String> {
         match self.serve.tokens.get(name) {
             Some(grant) => {
                 let tools = grant.tools.clone().unwrap_or_else(Globs::any);
@@ -166,19 +166,20 @@ impl Cluster {
     }
 
     /// The key often lies beside the cluster file, where an agent can read. A listener reports one that is unreadable.
-    pub(super) fn teach_tls_key(&self, secrets: &crate::secrets::Secrets) {
-        let pem = self.serve.tls.as_ref().and_then(|tls| read_text(&self.resolve(&tls.key)).ok()).unwrap_or_default();
-        pem.lines().filter(|line| !line.starts_with('-')).for_each(|line| secrets.learn(line));
+    pub(super) fn register_tls_key(&self, secrets: &crate::secrets::Secrets) {
+        let pem =
+            self.serve.tls.as_ref().and_then(|tls| read_text(&self.resolve_path(&tls.key)).ok()).unwrap_or_default();
+        pem.lines().filter(|line| !line.starts_with('-')).for_each(|line| secrets.register(line));
     }
 
-    pub(super) fn check_serve(&self, source: &source::Source) {
+    pub(super) fn check_serve(&self, source: &source::YamlSource) {
         for missing in self.serve.agents.iter().flatten().filter(|agent| !self.agents.contains_key(*agent)) {
             let cause = format!("there is no agent `{missing}`");
-            source.blame(&["serve", "agents", missing], cause, suggest(missing, self.agents.keys()));
+            source.report(&["serve", "agents", missing], cause, suggest(missing, self.agents.keys()));
         }
         for (name, grant) in &self.serve.tokens {
-            let blame = |key, item, cause, hint| source.blame(&["serve", "tokens", name, key, item], cause, hint);
-            if !is_plain_name(name) {
+            let blame = |key, item, cause, hint| source.report(&["serve", "tokens", name, key, item], cause, hint);
+            if !is_valid_name(name) {
                 blame(
                     "",
                     "",
@@ -189,7 +190,7 @@ impl Cluster {
                 let cause = format!("`{name}` is the name of an agent, so policy could not tell the two apart");
                 blame("", "", cause, "give the token another name".into());
             }
-            for hidden in grant.agents.iter().flatten().filter(|agent| !self.exposed().contains(agent)) {
+            for hidden in grant.agents.iter().flatten().filter(|agent| !self.exposed_agents().contains(agent)) {
                 blame("agents", hidden, format!("`{hidden}` is not exposed"), "add it to `serve.agents`".into());
             }
             for missing in grant.mcp_servers.iter().filter(|server| !self.has_server(server)) {

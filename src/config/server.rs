@@ -10,8 +10,8 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{
-    IdentityProvider, OAuth, Period,
-    connection::{Expander, Mistake, at_home},
+    IdentityProvider, NonZeroSeconds, OAuthConfig,
+    connection::{EnvExpander, SettingError, expand_home},
 };
 use crate::secrets::{Secrets, is_secret_name};
 
@@ -39,9 +39,9 @@ pub struct ServerConfig {
     pub headers: BTreeMap<String, String>,
     /// By default it is found by trying.
     #[serde(rename = "type")]
-    pub transport: Option<Transport>,
+    pub transport: Option<TransportKind>,
     /// How to log in, if the server does not register clients by itself.
-    pub oauth: Option<OAuth>,
+    pub oauth: Option<OAuthConfig>,
     /// It never starts, and a task that needs it fails.
     pub disabled: bool,
     /// Whether its read-only hints are believed; by default those of a `command` are.
@@ -61,16 +61,16 @@ pub struct ServerConfig {
     /// Further calls wait.
     pub calls_per_minute: Option<NonZeroU16>,
     /// How long a call may go without a reply or progress.
-    pub timeout_seconds: Option<Period>,
+    pub timeout_seconds: Option<NonZeroSeconds>,
     /// The `timeout_seconds` of single tools.
-    pub tool_timeouts: BTreeMap<String, Period>,
+    pub tool_timeouts: BTreeMap<String, NonZeroSeconds>,
     /// How often an idle connection is checked.
-    pub health_seconds: Option<Period>,
+    pub health_seconds: Option<NonZeroSeconds>,
     /// How long a read-only result is reused for the same agent and arguments.
-    pub cache_seconds: Option<Period>,
+    pub cache_seconds: Option<NonZeroSeconds>,
     /// Why an imported entry cannot be used.
     #[serde(skip)]
-    pub fault: Option<String>,
+    pub import_error: Option<String>,
     #[serde(skip)]
     pub warnings: Vec<String>,
 }
@@ -78,7 +78,7 @@ pub struct ServerConfig {
 #[derive(Debug, Clone, Copy, PartialEq, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 #[schemars(extend("enum" = ["stdio", "http", "sse", "websocket", "streamable-http", "streamable_http", "streamableHttp", "streamablehttp", "ws"]))]
-pub enum Transport {
+pub enum TransportKind {
     Stdio,
     #[serde(alias = "streamable-http", alias = "streamable_http", alias = "streamableHttp", alias = "streamablehttp")]
     Http,
@@ -107,13 +107,13 @@ impl ServerConfig {
         !self.command.is_empty() || !self.url.is_empty()
     }
 
-    pub(super) fn resolve(&mut self, name: &str, folder: &Path, expander: &Expander) {
+    pub(super) fn resolve(&mut self, name: &str, folder: &Path, expander: &EnvExpander) {
         let mut complete = true;
         self.expand(folder, expander.secrets, |keys, setting| {
             complete &= expander.expand(&[&["mcp_servers", name], keys].concat(), setting);
         });
         if let (true, Err((key, mistake))) = (complete, self.check()) {
-            expander.source.blame(&["mcp_servers", name, key], mistake.cause, mistake.hint);
+            expander.source.report(&["mcp_servers", name, key], mistake.cause, mistake.hint);
         }
     }
 
@@ -127,16 +127,16 @@ impl ServerConfig {
                 // A URL may follow a flag, as in `--database=URL`.
                 let url = setting.split_once('=').map(|(_, url)| url).filter(|url| url.contains("://"));
                 let url = url.unwrap_or(setting);
-                secrets.learn_from_url(url);
+                secrets.register_from_url(url);
                 if !url::Url::parse(url).is_ok_and(|url| url.password() == Some(&password)) {
-                    secrets.learn(&password);
+                    secrets.register(&password);
                 }
-                secrets.learn_from_url(&password);
+                secrets.register_from_url(&password);
                 // The token of `Bearer TOKEN` can turn up alone.
-                password.split_once(' ').filter(|_| keys[0] != "oauth").inspect(|(_, token)| secrets.learn(token));
+                password.split_once(' ').filter(|_| keys[0] != "oauth").inspect(|(_, token)| secrets.register(token));
                 inline.extend((written == *setting && !written.contains("${")).then(|| keys.join(".")));
             }
-            secrets.learn_from_url(setting);
+            secrets.register_from_url(setting);
         };
         let mut cwd = self.cwd.to_string_lossy().into_owned();
         for (key, setting) in [("command", &mut self.command), ("url", &mut self.url), ("cwd", &mut cwd)] {
@@ -150,7 +150,8 @@ impl ServerConfig {
         for (key, settings) in [("env", &mut self.env), ("headers", &mut self.headers)] {
             settings.iter_mut().for_each(|(name, setting)| settle(&[key, name], name, setting));
         }
-        if let Some(OAuth { client_id, client_secret, private_key, issuer, client_metadata_url, .. }) = &mut self.oauth
+        if let Some(OAuthConfig { client_id, client_secret, private_key, issuer, client_metadata_url, .. }) =
+            &mut self.oauth
         {
             let settings = [client_id, client_secret, private_key, issuer, client_metadata_url];
             let keys = ["client_id", "client_secret", "private_key", "issuer", "client_metadata_url"];
@@ -169,21 +170,21 @@ impl ServerConfig {
         }
         let warn = |key| format!("a password is written in `{key}`; move it to the environment and write `${{NAME}}`");
         self.warnings.extend(inline.iter().map(warn));
-        self.cwd = folder.join(at_home(&cwd));
-        self.command = at_home(self.command.trim()).to_string_lossy().into_owned();
+        self.cwd = folder.join(expand_home(&cwd));
+        self.command = expand_home(self.command.trim()).to_string_lossy().into_owned();
         self.url = self.url.trim().into();
     }
 
     /// The first key that is at fault.
-    pub(super) fn check(&self) -> Result<(), (&'static str, Mistake)> {
-        let refuse = |key, cause: &str, hint: &str| Err((key, Mistake::new(cause, hint)));
+    pub(super) fn check(&self) -> Result<(), (&'static str, SettingError)> {
+        let refuse = |key, cause: &str, hint: &str| Err((key, SettingError::new(cause, hint)));
         let remote = !self.url.is_empty();
         let scheme = url::Url::parse(&self.url).map(|url| url.scheme().to_owned()).unwrap_or_default();
         let fits = match self.transport {
             None => true,
-            Some(Transport::Stdio) => !remote,
-            Some(Transport::Http | Transport::Sse) => scheme.starts_with("http"),
-            Some(Transport::Websocket) => remote,
+            Some(TransportKind::Stdio) => !remote,
+            Some(TransportKind::Http | TransportKind::Sse) => scheme.starts_with("http"),
+            Some(TransportKind::Websocket) => remote,
         };
         let oauth = self.oauth.clone().unwrap_or_default();
         let sendable = |(name, value): (&String, &String)| {
@@ -219,7 +220,7 @@ impl ServerConfig {
             )
         } else if self.read_only && !self.is_trusted() {
             refuse("read_only", "`read_only` would leave no tool: the hints are not believed", "add `trusted: true`")
-        } else if oauth.client_id.is_none() && (oauth.client_secret.is_some() || !oauth.needs_a_person()) {
+        } else if oauth.client_id.is_none() && (oauth.client_secret.is_some() || !oauth.is_interactive()) {
             refuse("oauth", "`client_id` is missing", "add it to `oauth`")
         } else if oauth.client_credentials && oauth.client_secret.is_some() == oauth.private_key.is_some() {
             refuse("oauth", "`client_credentials` needs one credential", "give `client_secret` or `private_key`")

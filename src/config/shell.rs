@@ -12,9 +12,9 @@ use serde::Deserialize;
 
 use super::{
     Seconds,
-    connection::{Expander, at_home},
+    connection::{EnvExpander, expand_home},
 };
-use crate::sandbox::Network;
+use crate::sandbox::NetworkAccess;
 
 const OUTPUT_BYTES: std::ops::RangeInclusive<usize> = 100..=1_000_000;
 
@@ -52,16 +52,16 @@ impl Default for ShellConfig {
 }
 
 impl ShellConfig {
-    pub fn granted_network(&self) -> Network {
+    pub fn granted_network(&self) -> NetworkAccess {
         match self.ports.as_slice() {
-            _ if self.network => Network::Any,
-            [] => Network::None,
-            ports => Network::Ports(ports.iter().map(|port| port.get()).collect()),
+            _ if self.network => NetworkAccess::Any,
+            [] => NetworkAccess::None,
+            ports => NetworkAccess::Ports(ports.iter().map(|port| port.get()).collect()),
         }
     }
 
-    pub(super) fn resolve(&mut self, folder: &Path, expander: &Expander) {
-        let blame = |key, cause: &str, hint: &str| expander.source.blame(&["shell", key], cause, hint);
+    pub(super) fn resolve(&mut self, folder: &Path, expander: &EnvExpander) {
+        let blame = |key, cause: &str, hint: &str| expander.source.report(&["shell", key], cause, hint);
         if self.network && !self.ports.is_empty() {
             blame("ports", "`network: true` already grants every port", "remove `ports` or `network`");
         }
@@ -80,9 +80,9 @@ impl ShellConfig {
             if !expander.expand(&keys, &mut text) {
                 continue;
             }
-            match folder.join(at_home(&text)).canonicalize() {
+            match folder.join(expand_home(&text)).canonicalize() {
                 Ok(canonical) => *path = canonical,
-                Err(error) => expander.source.blame(
+                Err(error) => expander.source.report(
                     &keys,
                     format!("cannot find {text}: {error}"),
                     "paths start at the cluster file's folder",

@@ -20,11 +20,11 @@ impl SkillGrant {
         self.env.iter().filter_map(|name| Some((name.clone(), std::env::var(name).ok()?)))
     }
 
-    pub(super) fn teach(&self, secrets: &Secrets) {
+    pub(super) fn register_secrets(&self, secrets: &Secrets) {
         for (name, value) in self.variables() {
-            secrets.learn_from_url(&value);
+            secrets.register_from_url(&value);
             if is_secret_name(&name) {
-                secrets.learn(&value);
+                secrets.register(&value);
             }
         }
     }

@@ -12,17 +12,20 @@ use std::{
 use serde::de::DeserializeOwned;
 use serde_saphyr::{Error, Location};
 
-use super::{Fault, Faults, Place, connection::Mistake, explain::explain, positions::Positions};
+use super::{
+    Diagnostic, Diagnostics, SourcePosition, connection::SettingError, explain::explain_yaml_error,
+    positions::YamlPositions,
+};
 
-const LARGEST_FILE: u64 = 4 << 20;
+const MAX_FILE_BYTES: u64 = 4 << 20;
 /// Nobody reads more, and each costs a pass over the file.
-const MOST_FAULTS: usize = 100;
+const MAX_DIAGNOSTICS: usize = 100;
 
 /// Reads a text file in UTF-8, or in the encoding that its byte-order mark names. Its lines may end in CR alone.
 pub fn read_text(path: &Path) -> std::io::Result<String> {
     let mut bytes = Vec::new();
-    File::open(path)?.take(LARGEST_FILE + 1).read_to_end(&mut bytes)?;
-    if bytes.len() as u64 > LARGEST_FILE {
+    File::open(path)?.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes)?;
+    if bytes.len() as u64 > MAX_FILE_BYTES {
         return Err(std::io::Error::other("it is larger than 4 MiB"));
     }
     match encoding_rs::UTF_8.decode(&bytes) {
@@ -32,16 +35,16 @@ pub fn read_text(path: &Path) -> std::io::Result<String> {
     }
 }
 
-pub struct Source {
+pub struct YamlSource {
     path: PathBuf,
     text: String,
-    positions: OnceCell<Positions>,
-    faults: RefCell<Vec<Fault>>,
+    positions: OnceCell<YamlPositions>,
+    diagnostics: RefCell<Vec<Diagnostic>>,
     /// Each environment variable that was looked up, after the keys that lead to its setting.
     pub variables: RefCell<BTreeSet<(Vec<String>, String)>>,
 }
 
-impl Source {
+impl YamlSource {
     pub fn read(path: &Path) -> std::io::Result<Self> {
         Ok(Self::new(path, read_text(path)?))
     }
@@ -51,38 +54,38 @@ impl Source {
             path: path.into(),
             text,
             positions: OnceCell::new(),
-            faults: RefCell::default(),
+            diagnostics: RefCell::default(),
             variables: RefCell::default(),
         }
     }
 
-    pub fn parse<T: DeserializeOwned>(&self) -> Result<T, Fault> {
+    pub fn parse<T: DeserializeOwned>(&self) -> Result<T, Diagnostic> {
         let (mut text, mut mended) = (Cow::from(&self.text), 0);
         loop {
-            let error = match serde_saphyr::from_str_with_options(&text, options()) {
+            let error = match serde_saphyr::from_str_with_options(&text, yaml_options()) {
                 Ok(value) => return Ok(value),
                 Err(error) => error,
             };
-            let Some(better) = with_case_mended(&text, &error).filter(|_| mended < MOST_FAULTS) else {
-                let Mistake { cause, hint } = explain(&error, &text);
-                return Err(self.fault(error.location(), cause, hint));
+            let Some(better) = fix_variant_case(&text, &error).filter(|_| mended < MAX_DIAGNOSTICS) else {
+                let SettingError { cause, hint } = explain_yaml_error(&error, &text);
+                return Err(self.diagnostic(error.location(), cause, hint));
             };
             (text, mended) = (better.into(), mended + 1);
         }
     }
 
     /// Records a fault in the value that `keys` lead to.
-    pub fn blame(&self, keys: &[&str], cause: impl Into<String>, hint: impl Into<String>) {
-        if self.faults.borrow().len() >= MOST_FAULTS {
+    pub fn report(&self, keys: &[&str], cause: impl Into<String>, hint: impl Into<String>) {
+        if self.diagnostics.borrow().len() >= MAX_DIAGNOSTICS {
             return;
         }
-        let read = || serde_saphyr::from_str_with_options(&self.text, options()).unwrap_or_default();
-        self.absorb(self.fault(self.positions.get_or_init(read).find(keys), cause.into(), hint.into()).into());
+        let read = || serde_saphyr::from_str_with_options(&self.text, yaml_options()).unwrap_or_default();
+        self.report_all(self.diagnostic(self.positions.get_or_init(read).find(keys), cause.into(), hint.into()).into());
     }
 
     /// Adds the faults of a file that this one names.
-    pub fn absorb(&self, more: Faults) {
-        let mut faults = self.faults.borrow_mut();
+    pub fn report_all(&self, more: Diagnostics) {
+        let mut faults = self.diagnostics.borrow_mut();
         for fault in more.0 {
             if !faults.contains(&fault) {
                 faults.push(fault);
@@ -90,12 +93,12 @@ impl Source {
         }
     }
 
-    pub fn finish<T>(self, value: T) -> Result<T, Faults> {
-        let faults = self.faults.into_inner();
-        if faults.is_empty() { Ok(value) } else { Err(Faults(faults)) }
+    pub fn finish<T>(self, value: T) -> Result<T, Diagnostics> {
+        let faults = self.diagnostics.into_inner();
+        if faults.is_empty() { Ok(value) } else { Err(Diagnostics(faults)) }
     }
 
-    fn fault(&self, location: Option<Location>, cause: String, hint: String) -> Fault {
+    fn diagnostic(&self, location: Option<Location>, cause: String, hint: String) -> Diagnostic {
         let place = location.filter(|location| location.line() > 0).map(|location| {
             let line = self.text.lines().nth(location.line() as usize - 1).unwrap_or_default();
             // A faulty file's secrets are not known yet, so a line that may hold one is not quoted.
@@ -103,18 +106,18 @@ impl Source {
                 || line.split([' ', ':', '=', ',', '{', '?', '&']).any(crate::secrets::is_secret_name)
                 || line.contains("api_key_env")
                 || line.contains("hook");
-            Place {
+            SourcePosition {
                 line: location.line(),
                 column: location.column(),
                 text: if private { String::new() } else { line.into() },
             }
         });
-        Fault { file: self.path.clone(), place, cause, hint }
+        Diagnostic { file: self.path.clone(), position: place, cause, hint }
     }
 }
 
 /// The text with `Allow` spelled `allow`, if the error is only that. Serde's enums know one letter case.
-fn with_case_mended(text: &str, error: &Error) -> Option<String> {
+fn fix_variant_case(text: &str, error: &Error) -> Option<String> {
     let Error::SerdeUnknownVariant { variant, expected, .. } = error.original_error() else { return None };
     let meant = expected.iter().find(|known| known.eq_ignore_ascii_case(variant))?;
     let (start, _) = text.char_indices().nth(error.location()?.span().offset() as usize)?;
@@ -122,7 +125,7 @@ fn with_case_mended(text: &str, error: &Error) -> Option<String> {
     Some([&text[..start], meant, text[start..].strip_prefix(variant.as_str())?].concat())
 }
 
-pub(super) fn options() -> serde_saphyr::Options {
+pub(super) fn yaml_options() -> serde_saphyr::Options {
     // `no` and `y` stay text, as in YAML 1.2.
     serde_saphyr::options! { with_snippet: false, strict_booleans: true, coerce_quoted_scalars: true }
 }

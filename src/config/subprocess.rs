@@ -22,8 +22,8 @@ use tokio::{
     sync::Semaphore,
 };
 
-use super::{Schema, template};
-use crate::protocol::gist;
+use super::{CompiledSchema, template};
+use crate::protocol::summary_line;
 
 /// As the only argument, it makes the binary [`serve_subprocess`].
 pub const SUBPROCESS_ARGUMENT: &str = "--internal-evaluator";
@@ -46,14 +46,14 @@ thread_local! {
 }
 
 #[derive(Serialize, Deserialize)]
-pub(super) enum Request {
-    Templates(template::Batch),
+pub(super) enum SubprocessRequest {
+    Templates(template::TemplateBatch),
     Variables(String),
     Validate { schema: Value, value: Value },
 }
 
 #[derive(Debug, thiserror::Error)]
-pub(super) enum Error {
+pub(super) enum SubprocessError {
     /// The work's own error.
     #[error("{0}")]
     Failed(String),
@@ -73,10 +73,10 @@ pub(super) enum Error {
 
 /// Dropping the future ends the subprocess. `request` is called on another thread, since it may copy a lot.
 pub(super) async fn call<T: DeserializeOwned + Send + 'static>(
-    request: impl FnOnce() -> Result<Request, String> + Send + 'static,
-) -> Result<T, Error> {
+    request: impl FnOnce() -> Result<SubprocessRequest, String> + Send + 'static,
+) -> Result<T, SubprocessError> {
     let _permit = RUNNING.acquire().await;
-    let encode = move || Ok::<_, Error>(serde_json::to_vec(&request().map_err(Error::Failed)?)?);
+    let encode = move || Ok::<_, SubprocessError>(serde_json::to_vec(&request().map_err(SubprocessError::Failed)?)?);
     let request = tokio::task::spawn_blocking(encode).await.map_err(io::Error::from)??;
     let mut subprocess = match take_idle() {
         Some(idle) => idle,
@@ -84,7 +84,7 @@ pub(super) async fn call<T: DeserializeOwned + Send + 'static>(
     };
     let mut reply = subprocess.exchange(&request, MAX_TIME).await;
     // A service manager signals all our processes at once, and the engine then still finishes its work.
-    if matches!(reply, Err(Error::Terminated)) {
+    if matches!(reply, Err(SubprocessError::Terminated)) {
         subprocess = Subprocess::start()?;
         reply = subprocess.exchange(&request, MAX_TIME).await;
     }
@@ -97,7 +97,7 @@ pub(super) async fn call<T: DeserializeOwned + Send + 'static>(
 }
 
 /// For callers that cannot wait asynchronously. It does not queue behind [`call`], whose callers it may be blocking.
-pub(super) fn call_blocking<T: DeserializeOwned>(request: &Request) -> Result<T, Error> {
+pub(super) fn call_blocking<T: DeserializeOwned>(request: &SubprocessRequest) -> Result<T, SubprocessError> {
     let request = serde_json::to_vec(request)?;
     let exchange = || {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
@@ -112,8 +112,8 @@ pub(super) fn call_blocking<T: DeserializeOwned>(request: &Request) -> Result<T,
     decode(&reply.unwrap_or_else(|panic| std::panic::resume_unwind(panic))?)
 }
 
-fn decode<T: DeserializeOwned>(reply: &[u8]) -> Result<T, Error> {
-    serde_json::from_slice::<Result<T, String>>(reply)?.map_err(Error::Failed)
+fn decode<T: DeserializeOwned>(reply: &[u8]) -> Result<T, SubprocessError> {
+    serde_json::from_slice::<Result<T, String>>(reply)?.map_err(SubprocessError::Failed)
 }
 
 fn take_idle() -> Option<Subprocess> {
@@ -143,7 +143,7 @@ impl Subprocess {
         Ok(Self { child, requests, replies: BufReader::new(replies) })
     }
 
-    async fn exchange(&mut self, request: &[u8], limit: Duration) -> Result<Vec<u8>, Error> {
+    async fn exchange(&mut self, request: &[u8], limit: Duration) -> Result<Vec<u8>, SubprocessError> {
         let exchange = async {
             let mut reply = Vec::new();
             // A write fails only if the subprocess has ended, and its exit status tells why.
@@ -153,14 +153,14 @@ impl Subprocess {
             if reply.ends_with(b"\n") {
                 Ok(reply)
             } else if reply.len() as u64 == MAX_REPLY {
-                Err(Error::TooLarge)
+                Err(SubprocessError::TooLarge)
             } else if self.child.wait().await?.signal() == Some(Signal::TERM.as_raw()) {
-                Err(Error::Terminated)
+                Err(SubprocessError::Terminated)
             } else {
-                Err(Error::Crashed)
+                Err(SubprocessError::Crashed)
             }
         };
-        tokio::time::timeout(limit, exchange).await.map_err(|_| Error::TimedOut(limit))?
+        tokio::time::timeout(limit, exchange).await.map_err(|_| SubprocessError::TimedOut(limit))?
     }
 }
 
@@ -179,11 +179,11 @@ pub fn serve_subprocess() -> ExitCode {
     let work = move || {
         let mut output = io::BufWriter::new(io::stdout());
         for line in received {
-            let request = serde_json::from_str(&line).map_err(|error| Error::from(error).to_string());
+            let request = serde_json::from_str(&line).map_err(|error| SubprocessError::from(error).to_string());
             drop(line);
-            let reply = request.and_then(answer).map_err(|error| match error.len() {
+            let reply = request.and_then(handle_request).map_err(|error| match error.len() {
                 ..=MAX_ERROR => error,
-                _ => gist(&error, MAX_ERROR),
+                _ => summary_line(&error, MAX_ERROR),
             });
             serde_json::to_writer(&mut output, &reply)?;
             output.write_all(b"\n")?;
@@ -200,10 +200,12 @@ pub fn serve_subprocess() -> ExitCode {
     ExitCode::SUCCESS
 }
 
-fn answer(request: Request) -> Result<Value, String> {
+fn handle_request(request: SubprocessRequest) -> Result<Value, String> {
     match request {
-        Request::Templates(batch) => batch.run().map(Value::Array),
-        Request::Variables(text) => template::compile_variables(&text).map(Value::from_iter),
-        Request::Validate { schema, value } => Schema::try_from(schema)?.validate(&value).map(|()| Value::Null),
+        SubprocessRequest::Templates(batch) => batch.run().map(Value::Array),
+        SubprocessRequest::Variables(text) => template::compile_variables(&text).map(Value::from_iter),
+        SubprocessRequest::Validate { schema, value } => {
+            CompiledSchema::try_from(schema)?.validate(&value).map(|()| Value::Null)
+        }
     }
 }

@@ -15,9 +15,9 @@ pub struct Seconds(pub Duration);
 /// Seconds, from 0.001 to a year.
 #[derive(Debug, Clone, Copy, PartialEq, Deserialize, JsonSchema)]
 #[serde(try_from = "f64")]
-pub struct Period(pub Duration);
+pub struct NonZeroSeconds(pub Duration);
 
-fn at_least(least: f64, seconds: f64) -> Result<Duration, String> {
+fn checked_duration(least: f64, seconds: f64) -> Result<Duration, String> {
     match (least..=YEAR).contains(&seconds) {
         true => Ok(Duration::from_secs_f64(seconds)),
         false => Err(format!("expected a number of seconds, from {least} to a year")),
@@ -28,15 +28,15 @@ impl TryFrom<f64> for Seconds {
     type Error = String;
 
     fn try_from(seconds: f64) -> Result<Self, String> {
-        at_least(0.0, seconds).map(Self)
+        checked_duration(0.0, seconds).map(Self)
     }
 }
 
-impl TryFrom<f64> for Period {
+impl TryFrom<f64> for NonZeroSeconds {
     type Error = String;
 
     fn try_from(seconds: f64) -> Result<Self, String> {
-        at_least(0.001, seconds).map(Self)
+        checked_duration(0.001, seconds).map(Self)
     }
 }
 
@@ -59,7 +59,7 @@ impl Default for RetryPolicy {
 
 impl RetryPolicy {
     /// The wait before each retry, with jitter; none is longer than a minute.
-    pub fn waits(self) -> impl Iterator<Item = Duration> {
+    pub fn delays(self) -> impl Iterator<Item = Duration> {
         (0..self.max_retries).map(move |retry| {
             let full = self.backoff_base.0.as_secs_f64() * self.backoff_multiplier.max(1.0).powf(retry.into());
             Duration::from_secs_f64(full.min(60.0) * (0.75 + fastrand::f64() / 4.0))

@@ -7,19 +7,19 @@ use jiff::tz::TimeZone;
 use tokio::sync::mpsc;
 
 use super::{
-    Exit, chrome,
-    context::Move,
-    feed::{Order, Update},
-    graphics::Placed,
+    ConsoleExit, actions, chrome,
+    context::Navigation,
+    external::{self, TerminalAction},
+    feed::{FeedRequest, FeedUpdate},
+    graphics::PlacedImage,
     keymap::action_for,
-    outside::{self, Errand},
     prelude::*,
-    theme, verbs,
+    theme,
     views::board::Board,
 };
 
 /// A burst of approvals rings once.
-const BELL_GAP: Duration = Duration::from_secs(1);
+const MIN_BELL_INTERVAL: Duration = Duration::from_secs(1);
 /// Characters that follow each other more closely than this may be one text.
 const TYPING_GAP: Duration = Duration::from_millis(500);
 
@@ -28,10 +28,10 @@ pub struct App {
     board: Board,
     /// Over the board, the top one last.
     views: Vec<Box<dyn View>>,
-    rang: Time,
+    last_bell: Time,
     /// When the last character was pressed, and whether it was an answer to a dialog or to the inbox.
     last_character: (Time, bool),
-    quit: Option<Exit>,
+    quit: Option<ConsoleExit>,
 }
 
 impl App {
@@ -41,41 +41,41 @@ impl App {
             cx: Context::new(client, zone),
             board: Board::new(),
             views: Vec::new(),
-            rang: Time(0),
+            last_bell: Time(0),
             last_character: (Time(0), false),
             quit: None,
         }
     }
 
     /// The runs that the app wants loaded and forgotten from here on.
-    pub(super) fn orders(&mut self) -> mpsc::UnboundedReceiver<Order> {
+    pub(super) fn feed_requests(&mut self) -> mpsc::UnboundedReceiver<FeedRequest> {
         let (sender, receiver) = mpsc::unbounded_channel();
-        self.cx.orders = Some(sender);
+        self.cx.feed = Some(sender);
         receiver
     }
 
     /// Returns whether it should be drawn at once.
-    pub fn update(&mut self, update: Update) -> bool {
+    pub fn update(&mut self, update: FeedUpdate) -> bool {
         let urgent = self.cx.update(update, self.views.is_empty());
-        self.make_moves();
+        self.apply_navigation();
         urgent
     }
 
     /// Returns whether the screen may have changed.
-    pub fn signal(&mut self, signal: Signal) -> bool {
+    pub fn signal(&mut self, signal: LiveUpdate) -> bool {
         self.cx.signal(signal)
     }
 
-    pub(super) fn missed_signals(&mut self) -> bool {
+    pub(super) fn on_missed_signals(&mut self) -> bool {
         self.cx.mark_gaps_in_streams();
         true
     }
 
     /// Waits for the engine to answer one of the app's requests, and takes the answer in.
-    pub async fn answer(&mut self) {
+    pub async fn next_response(&mut self) {
         let sequel = self.cx.requests.next().await;
         sequel(&mut self.cx);
-        self.make_moves();
+        self.apply_navigation();
     }
 
     pub fn input(&mut self, input: Input, at: Time) {
@@ -95,7 +95,7 @@ impl App {
 
     fn key(&mut self, key: KeyEvent) {
         let action = action_for(self.top().0.scopes(), key);
-        self.watch_for_typing(key, action);
+        self.detect_stray_typing(key, action);
         let (view, cx) = self.top();
         cx.status = None;
         match (action, view.editor()) {
@@ -112,19 +112,19 @@ impl App {
             }
             (None, None) => {}
         }
-        self.make_moves();
+        self.apply_navigation();
     }
 
     fn perform(&mut self, action: Action) {
         if matches!(action, Action::Pane(_) | Action::Sequence) {
             self.cx.go_home();
-            self.make_moves();
+            self.apply_navigation();
         }
         let (view, cx) = self.top();
         if action == Action::Copy {
-            outside::copy(view.copyable(cx), cx);
+            external::copy(view.copyable(cx), cx);
         } else if !view.act(action, cx) {
-            verbs::perform(action, view.task(cx), cx);
+            actions::perform(action, view.task(cx), cx);
         }
     }
 
@@ -137,17 +137,17 @@ impl App {
             _ => return,
         };
         let (view, cx) = self.top();
-        if view.point(at, action == Action::Open, cx) || action != Action::Open {
+        if view.on_mouse(at, action == Action::Open, cx) || action != Action::Open {
             view.act(action, cx);
         }
-        self.make_moves();
+        self.apply_navigation();
     }
 
     /// Words typed at the wrong window, such as "okay", hold the keys that open the inbox and approve. They give
     /// themselves away by a character that means nothing here, or by reaching the inbox in the middle of a word.
-    fn watch_for_typing(&mut self, key: KeyEvent, action: Option<Action>) {
+    fn detect_stray_typing(&mut self, key: KeyEvent, action: Option<Action>) {
         let (view, cx) = self.top();
-        let (now, answers) = (cx.now, view.is_dialog() || view.scopes().contains(&Scope::Inbox));
+        let (now, answers) = (cx.now, view.is_dialog() || view.scopes().contains(&KeyScope::Inbox));
         match key.code {
             KeyCode::Char(_) if view.editor().is_none() => {}
             _ => {
@@ -167,45 +167,45 @@ impl App {
         }
     }
 
-    fn make_moves(&mut self) {
-        let mut moved = !self.cx.moves.is_empty();
+    fn apply_navigation(&mut self) {
+        let mut moved = !self.cx.navigation.is_empty();
         let (mut opened, mut actions) = (false, Vec::new());
-        for change in std::mem::take(&mut self.cx.moves) {
-            opened = matches!(change, Move::Open(_));
+        for change in std::mem::take(&mut self.cx.navigation) {
+            opened = matches!(change, Navigation::Open(_));
             match change {
-                Move::Open(view) => {
+                Navigation::Open(view) => {
                     self.views.retain(|open| open.name().is_none() || open.name() != view.name());
                     self.views.push(view);
                 }
-                Move::Close => drop(self.views.pop()),
-                Move::Home => self.views.clear(),
-                Move::ListCalls(filter) => {
+                Navigation::Close => drop(self.views.pop()),
+                Navigation::Home => self.views.clear(),
+                Navigation::ListCalls(filter) => {
                     self.views.clear();
                     self.board.list_calls(&filter, &mut self.cx);
                 }
-                Move::Act(action) => actions.push(action),
-                Move::Quit(exit) => self.quit = Some(exit),
+                Navigation::Act(action) => actions.push(action),
+                Navigation::Quit(exit) => self.quit = Some(exit),
             }
         }
-        while self.views.pop_if(|view| view.is_spent(&self.cx)).is_some() {
+        while self.views.pop_if(|view| view.should_close(&self.cx)).is_some() {
             (moved, opened) = (true, false);
         }
-        self.cx.seen &= !moved;
+        self.cx.view_drawn &= !moved;
         if moved && !opened {
-            self.top().0.uncover();
+            self.top().0.on_reveal();
         }
         for action in actions {
             self.perform(action);
-            self.make_moves();
+            self.apply_navigation();
         }
     }
 
     pub fn draw(&mut self, frame: &mut Frame, now: Time) {
         self.cx.set_clock(now);
-        self.cx.owes_frame.set(false);
+        self.cx.needs_redraw.set(false);
         let full = self.views.iter().rposition(|view| !view.is_dialog());
         let top: &dyn View = self.views.last().map_or(&self.board, |view| view.as_ref());
-        let in_inbox = full.is_some_and(|full| self.views[full].scopes().contains(&Scope::Inbox));
+        let in_inbox = full.is_some_and(|full| self.views[full].scopes().contains(&KeyScope::Inbox));
         let (body, hints) = chrome::draw(frame, &self.cx, in_inbox, top.is_dialog());
         if full.is_none() {
             self.board.draw(frame, body, &self.cx);
@@ -220,30 +220,30 @@ impl App {
         }
         let (top, cx) = self.top();
         chrome::draw_hints(frame, hints, top, cx);
-        theme::finish(frame.buffer_mut());
-        cx.seen = true;
-        cx.look_at_servers(top.shows_servers());
+        theme::apply_ascii_mode(frame.buffer_mut());
+        cx.view_drawn = true;
+        cx.poll_servers(top.shows_servers());
         cx.requests.trim_cache();
     }
 
     /// What goes over the frame that was just drawn.
-    pub(super) fn take_picture(&mut self) -> Option<Placed> {
+    pub(super) fn take_picture(&mut self) -> Option<PlacedImage> {
         self.cx.picture.take()
     }
 
-    pub fn take_errands(&mut self) -> Vec<Errand> {
-        std::mem::take(&mut self.cx.errands)
+    pub fn take_terminal_actions(&mut self) -> Vec<TerminalAction> {
+        std::mem::take(&mut self.cx.terminal_actions)
     }
 
-    pub(super) fn errand_failed(&mut self, why: String) {
-        self.cx.refuse(why);
+    pub(super) fn terminal_action_failed(&mut self, why: String) {
+        self.cx.show_error(why);
     }
 
     /// Whether to ring with the next frame.
     pub fn take_bell(&mut self) -> bool {
-        let ring = std::mem::take(&mut self.cx.bell) && Time::now().since(self.rang) >= BELL_GAP;
+        let ring = std::mem::take(&mut self.cx.bell) && Time::now().since(self.last_bell) >= MIN_BELL_INTERVAL;
         if ring {
-            self.rang = Time::now();
+            self.last_bell = Time::now();
         }
         ring
     }
@@ -263,8 +263,8 @@ impl App {
             return false;
         }
         self.is_busy()
-            || self.cx.owes_frame.get()
-            || self.cx.watch.servers_in_doubt
+            || self.cx.needs_redraw.get()
+            || self.cx.watch.servers_stale
             || self.views.last().is_some_and(|view| view.shows_servers())
     }
 
@@ -272,11 +272,11 @@ impl App {
         self.quit.is_some()
     }
 
-    pub(super) fn exit(&self) -> Option<Exit> {
+    pub(super) fn exit(&self) -> Option<ConsoleExit> {
         self.quit
     }
 
-    pub(super) fn connect(&mut self, connection: Connection) {
+    pub(super) fn set_connection(&mut self, connection: ConnectionState) {
         self.cx.connection = connection;
         self.cx.mark_gaps_in_streams();
     }

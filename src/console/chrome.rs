@@ -2,19 +2,20 @@
 
 use std::collections::HashSet;
 
-use super::{keymap::bindings, prelude::*, verbs, views::item};
+use super::{actions, keymap::bindings, prelude::*, views::item};
 
-const STATUS_LINES: usize = 3;
+const MAX_STATUS_LINES: usize = 3;
 /// In fewer cells a message would be only a scrap.
-const LEAST_MESSAGE: usize = 14;
+const MIN_MESSAGE_WIDTH: usize = 14;
 
 /// Draws all but the hints. Returns the room left for the view, and that for the hints.
 pub fn draw(frame: &mut Frame, cx: &Context, in_inbox: bool, in_dialog: bool) -> (Rect, Rect) {
     let width = usize::from(frame.area().width);
     let lost = cx.connection.lost.as_ref().map(|why| format!("Reconnecting, and nothing below is live: {why}"));
-    let fault = || cx.fault.as_ref().map(|fault| format!("The journal cannot be written, so no call starts: {fault}"));
+    let fault =
+        || cx.journal_error.as_ref().map(|fault| format!("The journal cannot be written, so no call starts: {fault}"));
     let banner = lost.or_else(fault).map_or(Vec::new(), |text| {
-        let lines = wrapped(&text, Tone::Banner, width.saturating_sub(2)).into_iter().take(STATUS_LINES);
+        let lines = wrapped(&text, Tone::Banner, width.saturating_sub(2)).into_iter().take(MAX_STATUS_LINES);
         lines.map(|line| Row::new().gap().fill(line.spans).line(width).style(Tone::Banner.style())).collect()
     });
     let mut status = status(cx, width, in_inbox, in_dialog);
@@ -34,7 +35,7 @@ pub fn draw(frame: &mut Frame, cx: &Context, in_inbox: bool, in_dialog: bool) ->
 fn header(cx: &Context, width: usize) -> Line<'static> {
     let mut facts = Vec::new();
     let mut fact = |tone: Tone, text: String| facts.push((tone, format!("  {text}")));
-    if cx.connection.elsewhere {
+    if cx.connection.is_remote {
         fact(Tone::Dim, if cx.connection.read_only { "read-only" } else { "attached" }.into());
     }
     if cx.state.paused {
@@ -74,7 +75,7 @@ fn header(cx: &Context, width: usize) -> Line<'static> {
         [server] => fact(Tone::Bad, format!("✕ {} is down", cut(&server.name, 16))),
         servers => fact(Tone::Bad, format!("✕ {} servers are down", servers.len())),
     }
-    match cx.watch.fleet().map(|fleet| (&fleet.fault, fleet.unserved().next())) {
+    match cx.watch.fleet().map(|fleet| (&fleet.error, fleet.unserved().next())) {
         Some((Some(_), _)) => fact(Tone::Bad, "✕ workers out of reach".into()),
         Some((None, Some(agent))) => fact(Tone::Attention, format!("○ no worker for {}", cut(&agent.name, 16))),
         _ => {}
@@ -89,7 +90,7 @@ fn header(cx: &Context, width: usize) -> Line<'static> {
         fact(Tone::Paused, count(cx.state.breakpoints.len(), "breakpoint"));
     }
 
-    for (on, mode) in [(cx.faults_only, "faults only"), (cx.following.is_some(), "following")] {
+    for (on, mode) in [(cx.failures_only, "faults only"), (cx.following.is_some(), "following")] {
         if on {
             fact(Tone::Heading, mode.into());
         }
@@ -132,14 +133,14 @@ fn status(cx: &Context, width: usize, in_inbox: bool, in_dialog: bool) -> Vec<Li
     match (waiting, message) {
         (None, Some((tone, text))) | (_, Some((tone @ Tone::Bad, text))) => {
             let lines = wrapped(&text, tone, width.saturating_sub(2));
-            lines.into_iter().take(STATUS_LINES).map(|line| indented(line.spans)).collect()
+            lines.into_iter().take(MAX_STATUS_LINES).map(|line| indented(line.spans)).collect()
         }
         (Some(item), message) => {
             let review = if in_dialog { String::new() } else { format!("  {} review", key_for(Action::Inbox)) };
             let headline = format!("{} {}", shapes("◆"), item::headline(item, &cx.state));
             let headline = cut(&one_line(&headline), width.saturating_sub(review.len() + 2));
             let mut spans = vec![Tone::Attention.quote(headline), Tone::Accent.on(review)];
-            let has_room = spans_width(&spans) + LEAST_MESSAGE <= width;
+            let has_room = spans_width(&spans) + MIN_MESSAGE_WIDTH <= width;
             spans.extend(message.filter(|_| has_room).map(|(tone, text)| tone.on(format!("   {text}"))));
             vec![indented(spans)]
         }
@@ -151,7 +152,7 @@ fn status(cx: &Context, width: usize, in_inbox: bool, in_dialog: bool) -> Vec<Li
 /// The keys of as many as fit whole.
 fn other_views(cx: &Context, width: usize) -> Vec<Span<'static>> {
     let has_fleet = cx.watch.fleet().is_some_and(|fleet| !fleet.agents.is_empty());
-    let views = bindings(&[Scope::Views]).filter(|view| has_fleet || view.action != Action::Fleet);
+    let views = bindings(&[KeyScope::Views]).filter(|view| has_fleet || view.action != Action::Fleet);
     let mut spans = vec![Span::raw(" ")];
     for (key, name) in views.filter_map(|view| Some((view.keys.first()?, view.hint.as_ref()?))) {
         if spans_width(&spans) + width_of(key) + 1 + width_of(name) > width {
@@ -165,20 +166,21 @@ fn other_views(cx: &Context, width: usize) -> Vec<Span<'static>> {
 /// As many of the view's keys as fit, and the way to the rest.
 pub fn draw_hints(frame: &mut Frame, area: Rect, view: &dyn View, cx: &Context) {
     let hint = |key: &str, words: &str| [Tone::Heading.on(key), Tone::Dim.on(format!(" {words}  "))];
-    let help = if view.scopes().contains(&Scope::Global) { hint(key_for(Action::Help), "help").into() } else { vec![] };
+    let help =
+        if view.scopes().contains(&KeyScope::Global) { hint(key_for(Action::Help), "help").into() } else { vec![] };
     let task = view.task(cx).and_then(|task| cx.state.tasks.get(&task));
     let mut met = HashSet::new();
     let mut offered: Vec<_> = bindings(view.scopes())
         .filter(|binding| met.insert(binding.action))
         .filter_map(|binding| {
-            let words = view.hint(binding.action, cx).or_else(|| verbs::hint(binding.action, task, cx));
+            let words = view.hint(binding.action, cx).or_else(|| actions::hint(binding.action, task, cx));
             let words = words.or(binding.hint.as_deref()).filter(|words| !words.is_empty())?;
             Some((binding.action, hint(binding.keys.first()?, words)))
         })
         .collect();
     // These must not be what a narrow screen leaves out.
     let essential =
-        |action| action == Action::Back || (action == Action::NewTask && view.scopes().contains(&Scope::Panes));
+        |action| action == Action::Back || (action == Action::NewTask && view.scopes().contains(&KeyScope::Panes));
     let room = usize::from(area.width).saturating_sub(spans_width(&help));
     while offered.iter().map(|(_, spans)| spans_width(spans)).sum::<usize>() > room {
         offered.remove(offered.iter().rposition(|(action, _)| !essential(*action)).unwrap_or(0));

@@ -1,7 +1,7 @@
 //! What the `:` line offers for what has been typed: commands and their arguments, matched loosely.
 
 use super::{
-    commands::{COMMANDS, Entry, matching},
+    commands::{COMMANDS, ConsoleCommand, matching},
     panes::order::SORTS,
     prelude::*,
 };
@@ -23,9 +23,9 @@ fn nearest<T>(all: impl IntoIterator<Item = T>, distance: impl Fn(&T) -> Option<
 }
 
 /// Those that Enter could run, or else those near by name or by what they do.
-pub fn commands(line: &str) -> Vec<&'static Entry> {
+pub fn commands(line: &str) -> Vec<&'static ConsoleCommand> {
     let (sure, typed) = (matching(line), line.split_whitespace().next().unwrap_or_default().to_lowercase());
-    let by_help = |entry: &Entry| entry.help.to_lowercase().contains(&typed).then_some(3);
+    let by_help = |entry: &ConsoleCommand| entry.help.to_lowercase().contains(&typed).then_some(3);
     if sure.is_empty() { nearest(COMMANDS, |entry| distance(&typed, entry.name).or(by_help(entry))) } else { sure }
 }
 

@@ -10,26 +10,26 @@ use jiff::tz::TimeZone;
 use tokio::sync::mpsc;
 
 use super::{
-    feed::{Order, Update},
-    graphics::Placed,
-    outside::Errand,
-    panes::order::Sort,
+    external::TerminalAction,
+    feed::{FeedRequest, FeedUpdate},
+    graphics::PlacedImage,
+    live_status::{CallProgress, LiveStatus},
+    panes::order::CallOrder,
     prelude::*,
-    reading::Reading,
     requests::Requests,
+    run_load::RunLoad,
     scrubber::Scrubber,
-    watch::{Progress, Watch},
 };
 
-const NOTICES_KEPT: usize = 500;
+const MAX_NOTICES: usize = 500;
 /// Of a reply that is being written, the end is kept.
-const STREAM_BYTES: usize = 16 * 1024;
+const MAX_STREAM_BYTES: usize = 16 * 1024;
 
 /// In follow mode, the least time for which a live task stays selected.
-const FOLLOW_GAP: std::time::Duration = std::time::Duration::from_secs(2);
+const MIN_FOLLOW_INTERVAL: std::time::Duration = std::time::Duration::from_secs(2);
 
 /// A change to the stack of views, made once the current action is over.
-pub enum Move {
+pub enum Navigation {
     Open(Box<dyn View>),
     Close,
     /// Back to the panes.
@@ -38,20 +38,20 @@ pub enum Move {
     ListCalls(String),
     /// As if its key were pressed.
     Act(Action),
-    Quit(super::Exit),
+    Quit(super::ConsoleExit),
 }
 
 pub struct Context {
     pub state: State,
     pub cluster: ClusterInfo,
     /// Why the journal cannot be written.
-    pub fault: Option<String>,
-    pub connection: Connection,
+    pub journal_error: Option<String>,
+    pub connection: ConnectionState,
     /// The run on view.
     pub run: Option<RunId>,
-    pub reading: Option<Reading>,
+    pub loading: Option<RunLoad>,
     /// The newest run and the number of its events, if the console opened without it.
-    pub unread: Option<(RunHead, u64)>,
+    pub unread: Option<(RunSummary, u64)>,
     /// The task that narrows the panes; `None` stands for the run's root.
     pub selected: Option<TaskId>,
     /// When the frame is drawn, or the key was read.
@@ -64,7 +64,7 @@ pub struct Context {
     /// A new task that was typed but not started.
     pub draft: String,
     /// The top view has been on the screen, so a key can be an answer to it.
-    pub seen: bool,
+    pub view_drawn: bool,
     /// The key is part of a text that was meant for somewhere else.
     pub typing: bool,
     /// Tasks with a model request or a call under way.
@@ -73,23 +73,23 @@ pub struct Context {
     pub queued: BTreeSet<(RunId, TaskId)>,
     /// Count the events folded, and those among them that moved tasks within the tree.
     pub revision: u64,
-    pub regrafts: u64,
+    pub tree_revision: u64,
     pub requests: Requests,
-    pub watch: Watch,
-    pub errands: Vec<Errand>,
+    pub watch: LiveStatus,
+    pub terminal_actions: Vec<TerminalAction>,
     /// `Some` in a replay.
     pub scrubber: Option<Scrubber>,
-    pub sort: Sort,
-    pub faults_only: bool,
+    pub sort: CallOrder,
+    pub failures_only: bool,
     /// In follow mode, when the selection last moved by itself.
     pub following: Option<Time>,
     /// The frame showed figures that were out of date, so another must follow.
-    pub owes_frame: Cell<bool>,
+    pub needs_redraw: Cell<bool>,
     /// What the terminal itself is to draw over this frame.
-    pub picture: Cell<Option<Placed>>,
-    pub moves: Vec<Move>,
+    pub picture: Cell<Option<PlacedImage>>,
+    pub navigation: Vec<Navigation>,
     pub bell: bool,
-    pub orders: Option<mpsc::UnboundedSender<Order>>,
+    pub feed: Option<mpsc::UnboundedSender<FeedRequest>>,
     /// The newest event seen; `None` before the snapshot.
     pub seq: Option<Seq>,
     /// The operator chose the run on view, so a newer one does not replace it.
@@ -104,10 +104,10 @@ impl Context {
         Self {
             state: State::default(),
             cluster: ClusterInfo::default(),
-            fault: None,
+            journal_error: None,
             connection,
             run: None,
-            reading: None,
+            loading: None,
             unread: None,
             selected: None,
             now: Time::default(),
@@ -115,25 +115,25 @@ impl Context {
             status: None,
             notices: VecDeque::new(),
             draft: String::new(),
-            seen: false,
+            view_drawn: false,
             typing: false,
             busy: BTreeSet::new(),
             failed: BTreeSet::new(),
             queued: BTreeSet::new(),
             revision: 0,
-            regrafts: 0,
+            tree_revision: 0,
             requests: Requests::new(client),
-            watch: Watch::default(),
-            errands: Vec::new(),
+            watch: LiveStatus::default(),
+            terminal_actions: Vec::new(),
             scrubber: None,
-            sort: Sort::default(),
-            faults_only: false,
+            sort: CallOrder::default(),
+            failures_only: false,
             following: None,
-            owes_frame: Cell::new(false),
+            needs_redraw: Cell::new(false),
             picture: Cell::new(None),
-            moves: Vec::new(),
+            navigation: Vec::new(),
             bell: false,
-            orders: None,
+            feed: None,
             seq: None,
             pinned: false,
             forgetting: BTreeSet::new(),
@@ -142,23 +142,23 @@ impl Context {
     }
 
     pub fn open(&mut self, view: impl View + 'static) {
-        self.moves.push(Move::Open(Box::new(view)));
+        self.navigation.push(Navigation::Open(Box::new(view)));
     }
 
     pub fn close(&mut self) {
-        self.moves.push(Move::Close);
+        self.navigation.push(Navigation::Close);
     }
 
-    pub fn say(&mut self, text: impl Into<String>) {
+    pub fn show_status(&mut self, text: impl Into<String>) {
         self.status = Some((Tone::Plain, text.into()));
     }
 
-    pub fn refuse(&mut self, text: impl Into<String>) {
+    pub fn show_error(&mut self, text: impl Into<String>) {
         self.status = Some((Tone::Bad, text.into()));
     }
 
-    pub fn note(&mut self, at: Time, text: Text) {
-        if self.notices.len() == NOTICES_KEPT {
+    pub fn add_notice(&mut self, at: Time, text: Text) {
+        if self.notices.len() == MAX_NOTICES {
             self.notices.pop_front();
         }
         self.notices.push_back(Notice { at, task: None, text });
@@ -170,11 +170,11 @@ impl Context {
     }
 
     pub fn viewed_run(&self) -> Option<&Run> {
-        self.state.runs.get(&self.run.filter(|run| !self.is_reading(*run))?)
+        self.state.runs.get(&self.run.filter(|run| !self.is_loading(*run))?)
     }
 
-    fn is_reading(&self, run: RunId) -> bool {
-        self.reading.as_ref().is_some_and(|reading| reading.run == run)
+    fn is_loading(&self, run: RunId) -> bool {
+        self.loading.as_ref().is_some_and(|reading| reading.run == run)
     }
 
     pub fn selected_task(&self) -> Option<TaskId> {
@@ -182,16 +182,16 @@ impl Context {
     }
 
     /// Puts a run on view, loading it if need be.
-    pub fn show(&mut self, run: RunId, task: Option<TaskId>) {
+    pub fn show_run(&mut self, run: RunId, task: Option<TaskId>) {
         (self.run, self.selected, self.pinned, self.unread) = (Some(run), task, true, None);
         if !self.state.runs.contains_key(&run) {
-            self.order(Order::Load(run));
+            self.send_to_feed(FeedRequest::Load(run));
         }
         self.forget_ended_runs();
     }
 
     pub fn agent_of(&self, task: TaskId) -> &str {
-        self.state.name_of(Party::Task(task))
+        self.state.name_of(Participant::Task(task))
     }
 
     /// Failed tasks of the run on view that no fork has replaced.
@@ -211,13 +211,13 @@ impl Context {
     }
 
     /// Returns whether the screen may have changed.
-    pub fn signal(&mut self, signal: Signal) -> bool {
+    pub fn signal(&mut self, signal: LiveUpdate) -> bool {
         let (task, step, text) = match signal {
-            Signal::Delta { task, step, text } => (task, step, text),
-            Signal::Progress { call, done, total, message } => {
+            LiveUpdate::Delta { task, step, text } => (task, step, text),
+            LiveUpdate::Progress { call, done, total, message } => {
                 let open = self.state.calls.get(&call).is_none_or(|call| call.output.is_none());
                 if open {
-                    self.watch.progress.insert(call, Progress { at: self.now, done, total, message });
+                    self.watch.progress.insert(call, CallProgress { at: self.now, done, total, message });
                 }
                 return open;
             }
@@ -233,8 +233,8 @@ impl Context {
             stream.clear();
         }
         stream.push_str(&text);
-        if stream.len() > 2 * STREAM_BYTES {
-            stream.replace_range(..stream.floor_char_boundary(stream.len() - STREAM_BYTES), &shapes("…"));
+        if stream.len() > 2 * MAX_STREAM_BYTES {
+            stream.replace_range(..stream.floor_char_boundary(stream.len() - MAX_STREAM_BYTES), &shapes("…"));
         }
         known.is_some_and(|task| Some(task.run) == self.run)
     }
@@ -244,26 +244,27 @@ impl Context {
     }
 
     /// Returns whether it should be drawn at once.
-    pub fn update(&mut self, update: Update, may_switch_run: bool) -> bool {
+    pub fn update(&mut self, update: FeedUpdate, may_switch_run: bool) -> bool {
         let mut urgent = true;
         match update {
-            Update::Snapshot(overview, events) => {
+            FeedUpdate::Snapshot(overview, events) => {
                 (self.cluster, self.run, self.seq) = (overview.cluster, overview.newest_run, Some(overview.seq));
-                events.iter().for_each(|event| self.fold(event));
-                self.watch.servers_in_doubt = true;
+                events.iter().for_each(|event| self.apply_event(event));
+                self.watch.servers_stale = true;
                 self.scrubber = self.cluster.replay.then(|| Scrubber::new(&events)).flatten();
             }
-            Update::News(news) => {
-                urgent = self.follow(&news.events, may_switch_run) || self.fault != news.fault;
-                self.fault = news.fault;
+            FeedUpdate::Events(news) => {
+                urgent =
+                    self.apply_live_events(&news.events, may_switch_run) || self.journal_error != news.journal_error;
+                self.journal_error = news.journal_error;
             }
-            Update::Unread(head, events) => (urgent, self.unread) = (false, Some((head, events))),
-            Update::Page(run, events, page) => {
-                self.read_page(run, events, &page);
+            FeedUpdate::TooLarge(head, events) => (urgent, self.unread) = (false, Some((head, events))),
+            FeedUpdate::Page(run, events, page) => {
+                self.apply_page(run, events, &page);
                 return false;
             }
-            Update::Loaded(outcome) => self.end_reading(outcome),
-            Update::Forgotten(run) => {
+            FeedUpdate::Loaded(outcome) => self.finish_loading(outcome),
+            FeedUpdate::Forgotten(run) => {
                 urgent = false;
                 self.forget(run);
             }
@@ -273,22 +274,22 @@ impl Context {
     }
 
     /// Returns whether something has started to wait.
-    fn follow(&mut self, events: &[Arc<Event>], may_switch_run: bool) -> bool {
+    fn apply_live_events(&mut self, events: &[Arc<Event>], may_switch_run: bool) -> bool {
         let mut raised = Vec::new();
         for event in events {
-            self.fold(event);
+            self.apply_event(event);
             // An older event is the past of a run that has come back to life.
             if self.seq >= Some(event.seq) {
                 continue;
             }
             self.seq = Some(event.seq);
             match &event.kind {
-                EventKind::Asked { id, .. } => raised.push(*id),
-                EventKind::Held { outage, .. } if outage.raised == event.seq => raised.push(outage.id),
-                EventKind::Noticed { text, .. } => self.status = Some((Tone::Attention, opening(text, 400))),
+                EventKind::InboxItemRaised { id, .. } => raised.push(*id),
+                EventKind::BlockedByOutage { outage, .. } if outage.raised == event.seq => raised.push(outage.id),
+                EventKind::Warning { text, .. } => self.status = Some((Tone::Attention, excerpt(text, 400))),
                 EventKind::StepBegun { task, .. } | EventKind::NodeBegun { task, .. } if may_switch_run => {
                     let at_work = self.selected.is_some_and(|selected| self.busy.contains(&selected));
-                    if self.following.is_some_and(|moved| !at_work || event.at.since(moved) >= FOLLOW_GAP) {
+                    if self.following.is_some_and(|moved| !at_work || event.at.since(moved) >= MIN_FOLLOW_INTERVAL) {
                         (self.run, self.selected, self.following) = (event.run, Some(*task), Some(event.at));
                     }
                 }
@@ -308,45 +309,45 @@ impl Context {
         waits
     }
 
-    pub fn fold(&mut self, event: &Event) {
+    pub fn apply_event(&mut self, event: &Event) {
         self.revision += 1;
         if let Err(fault) = self.state.apply(event) {
-            self.note(event.at, fault.to_string().into());
-            return self.refuse(fault.to_string());
+            self.add_notice(event.at, fault.to_string().into());
+            return self.show_error(fault.to_string());
         }
-        self.watch.follow(event);
+        self.watch.apply(event);
         match &event.kind {
-            EventKind::TaskCreated(new) => self.regrafts += u64::from(new.fork.is_some()),
+            EventKind::TaskCreated(new) => self.tree_revision += u64::from(new.fork.is_some()),
             EventKind::Queued { task }
-            | EventKind::Placed { task, .. }
+            | EventKind::WorkerAssigned { task, .. }
             | EventKind::StepBegun { task, .. }
             | EventKind::NodeBegun { task, .. } => {
-                self.track(*task);
+                self.index_task(*task);
             }
             EventKind::Retried { task, call: None, .. } => _ = self.streams.remove(task),
             EventKind::Replied { task, .. }
             | EventKind::Interrupted { task }
-            | EventKind::Held { task, .. }
+            | EventKind::BlockedByOutage { task, .. }
             | EventKind::TaskEnded { task, .. } => {
                 self.streams.remove(task);
-                self.track(*task);
+                self.index_task(*task);
             }
             EventKind::CallStarted { call, .. }
             | EventKind::CallEnded { call, .. }
-            | EventKind::Asked { id: call, .. } => {
+            | EventKind::InboxItemRaised { id: call, .. } => {
                 if let Some(call) = self.state.calls.get(call) {
-                    self.track(call.task);
+                    self.index_task(call.task);
                 }
             }
-            EventKind::Noticed { text, .. } if event.run.is_none() => self.note(event.at, text.clone()),
+            EventKind::Warning { text, .. } if event.run.is_none() => self.add_notice(event.at, text.clone()),
             EventKind::Reloaded { changes, .. } if !changes.is_empty() => {
-                self.note(event.at, format!("The cluster file changed.\n{}", changes.join("\n")).into());
+                self.add_notice(event.at, format!("The cluster file changed.\n{}", changes.join("\n")).into());
             }
             _ => {}
         }
     }
 
-    fn track(&mut self, id: TaskId) {
+    fn index_task(&mut self, id: TaskId) {
         let Some(task) = self.state.tasks.get(&id) else { return };
         if task.is_live() && (task.awaits_model() || !task.open.running.is_empty()) {
             self.busy.insert(id);
@@ -365,8 +366,8 @@ impl Context {
 
     fn forget_ended_runs(&mut self) {
         for run in self.state.runs.values().filter(|run| !run.is_open() && Some(run.id) != self.run) {
-            if !self.is_reading(run.id) && self.forgetting.insert(run.id) {
-                self.order(Order::Forget(run.id));
+            if !self.is_loading(run.id) && self.forgetting.insert(run.id) {
+                self.send_to_feed(FeedRequest::Forget(run.id));
             }
         }
     }
@@ -376,7 +377,7 @@ impl Context {
         let Some(run) = self.state.runs.get(&id) else { return };
         // It was opened, or came back to life, while the order was on its way.
         if run.is_open() || self.run == Some(id) {
-            self.order(Order::Load(id));
+            self.send_to_feed(FeedRequest::Load(id));
         }
         self.drop_run(id);
     }
@@ -388,14 +389,14 @@ impl Context {
             self.queued.remove(&(id, *task));
             self.streams.remove(task);
         }
-        self.state.forget(id);
-        self.watch.inbox_stays.retain(|call, _| self.state.calls.contains_key(call));
+        self.state.unload(id);
+        self.watch.inbox_waits.retain(|call, _| self.state.calls.contains_key(call));
         self.watch.skill_loads.retain(|call| self.state.calls.contains_key(call));
-        self.regrafts += u64::from(self.run == Some(id));
+        self.tree_revision += u64::from(self.run == Some(id));
     }
 
-    fn order(&self, order: Order) {
-        if let Some(orders) = &self.orders {
+    fn send_to_feed(&self, order: FeedRequest) {
+        if let Some(orders) = &self.feed {
             // The feed ends only with the engine, which ends the console too.
             let _ = orders.send(order);
         }

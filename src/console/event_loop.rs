@@ -18,22 +18,25 @@ use tokio::{
 use super::{
     App,
     feed::feed,
-    terminal::{Input, Screen, listen},
+    terminal::{Screen, TerminalInput, listen},
 };
-use crate::protocol::{Client, Refusal, Signal};
+use crate::{
+    client::Client,
+    protocol::{EngineError, LiveUpdate},
+};
 
 /// The least time between frames that show only the engine's progress.
-const FRAME: Duration = Duration::from_millis(50);
+const MIN_FRAME_INTERVAL: Duration = Duration::from_millis(50);
 /// How long the first frame waits for the snapshot, to spare a flash of empty panes.
-const FIRST_FRAME: Duration = Duration::from_millis(25);
+const FIRST_FRAME_DELAY: Duration = Duration::from_millis(25);
 /// Signals gather for this long, since waking the console for each token would cost the engine a system call.
-const SIGNAL_GAP: Duration = Duration::from_millis(8);
+const SIGNAL_BATCH_INTERVAL: Duration = Duration::from_millis(8);
 /// Moves the clocks on while a model or a tool works.
 const TICK: Duration = Duration::from_secs(1);
 
 /// Why the console closed.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Exit {
+pub enum ConsoleExit {
     Quit,
     /// Quit, with the work to carry on.
     Background,
@@ -44,12 +47,12 @@ pub enum Exit {
 }
 
 /// Takes in `first`, and those that have gathered behind it. Returns whether the screen may have changed.
-fn take_signals(first: Signal, signals: &mut broadcast::Receiver<Signal>, app: &mut App) -> bool {
+fn take_signals(first: LiveUpdate, signals: &mut broadcast::Receiver<LiveUpdate>, app: &mut App) -> bool {
     let mut changed = app.signal(first);
     for _ in 0..signals.len() {
         changed |= match signals.try_recv() {
             Ok(signal) => app.signal(signal),
-            Err(TryRecvError::Lagged(_)) => app.missed_signals(),
+            Err(TryRecvError::Lagged(_)) => app.on_missed_signals(),
             Err(_) => break,
         };
     }
@@ -57,32 +60,32 @@ fn take_signals(first: Signal, signals: &mut broadcast::Receiver<Signal>, app: &
 }
 
 /// Holds the terminal until the operator quits or `stop` resolves.
-pub async fn run(client: Client, stop: impl Future<Output = ()>) -> io::Result<Exit> {
+pub async fn run(client: Client, stop: impl Future<Output = ()>) -> io::Result<ConsoleExit> {
     super::settings::load()?;
-    let mut screen = Screen::take()?;
+    let mut screen = Screen::open()?;
     let mut inputs = listen()?;
-    let (mut signals, mut connection) = (client.signals(), client.connection());
+    let (mut signals, mut connection) = (client.live_updates(), client.connection());
     let mut app = App::new(client.clone(), TimeZone::system);
     let (sender, mut updates) = mpsc::channel(2);
-    let mut feed = pin!(feed(client.clone(), app.orders(), sender));
+    let mut feed = pin!(feed(client.clone(), app.feed_requests(), sender));
     let mut stop = pin!(stop);
 
     let (mut drawn, mut listen_again) = (Instant::now(), Instant::now());
-    let mut due = Some(drawn + FIRST_FRAME);
+    let mut due = Some(drawn + FIRST_FRAME_DELAY);
     loop {
         let (mut urgent, mut keyboard) = (false, None);
         let changed = tokio::select! {
             biased;
-            () = &mut stop => return Ok(Exit::Stopped),
+            () = &mut stop => return Ok(ConsoleExit::Stopped),
             input = inputs.recv(), if app.is_ready() => {
-                let Some(Input::Events(events, at, hold)) = input else { return Ok(Exit::TerminalLost) };
+                let Some(TerminalInput::Events(events, at, hold)) = input else { return Ok(ConsoleExit::TerminalLost) };
                 keyboard = hold;
                 events.into_iter().for_each(|event| app.input(event, at));
                 urgent = true;
                 true
             }
-            () = app.answer() => {
-                while app.answer().now_or_never().is_some() {}
+            () = app.next_response() => {
+                while app.next_response().now_or_never().is_some() {}
                 urgent = true;
                 true
             }
@@ -95,38 +98,38 @@ pub async fn run(client: Client, stop: impl Future<Output = ()>) -> io::Result<E
                 true
             }
             ended = &mut feed => return match ended {
-                Ok(()) | Err(Refusal::Gone) => Ok(Exit::EngineGone),
+                Ok(()) | Err(EngineError::Stopped) => Ok(ConsoleExit::EngineGone),
                 Err(refusal) => Err(io::Error::other(refusal)),
             },
             Ok(()) = connection.changed() => {
-                app.connect(connection.borrow_and_update().clone());
+                app.set_connection(connection.borrow_and_update().clone());
                 true
             }
             signal = async { sleep_until(listen_again).await; signals.recv().await } => match signal {
                 Ok(signal) => {
-                    listen_again = Instant::now() + SIGNAL_GAP;
+                    listen_again = Instant::now() + SIGNAL_BATCH_INTERVAL;
                     take_signals(signal, &mut signals, &mut app)
                 }
-                Err(RecvError::Lagged(_)) => app.missed_signals(),
-                Err(RecvError::Closed) => return Ok(Exit::EngineGone),
+                Err(RecvError::Lagged(_)) => app.on_missed_signals(),
+                Err(RecvError::Closed) => return Ok(ConsoleExit::EngineGone),
             },
         };
         if let Some(exit) = app.exit() {
             return Ok(exit);
         }
-        for errand in app.take_errands() {
+        for errand in app.take_terminal_actions() {
             tokio::select! {
-                () = &mut stop => return Ok(Exit::Stopped),
-                done = errand.run(&mut screen, &client) => done.unwrap_or_else(|why| app.errand_failed(why.to_string())),
+                () = &mut stop => return Ok(ConsoleExit::Stopped),
+                done = errand.run(&mut screen, &client) => done.unwrap_or_else(|why| app.terminal_action_failed(why.to_string())),
             }
         }
         drop(keyboard);
         if changed {
-            due = Some(due.map_or(drawn + FRAME, |due| due.min(drawn + FRAME)));
+            due = Some(due.map_or(drawn + MIN_FRAME_INTERVAL, |due| due.min(drawn + MIN_FRAME_INTERVAL)));
         }
         if urgent || due.is_some_and(|due| due <= Instant::now()) {
             if screen.draw(&mut app).is_err() {
-                return Ok(Exit::TerminalLost);
+                return Ok(ConsoleExit::TerminalLost);
             }
             drawn = Instant::now();
             due = app.needs_ticks().then(|| drawn + TICK);

@@ -4,32 +4,32 @@ use std::{sync::Arc, time::Duration};
 
 use tokio::sync::mpsc;
 
-use crate::{protocol::*, state::Follower};
+use crate::{client::Client, client::Follower, protocol::*};
 
 /// A busy engine is asked for news no more often than this, unless the console is behind.
-const BREATH: Duration = Duration::from_millis(16);
-const BEHIND: usize = 500;
+const POLL_INTERVAL: Duration = Duration::from_millis(16);
+const BACKLOG_THRESHOLD: usize = 500;
 /// A finished run with more events takes too much time and memory to be read just because it is the newest.
-const LONGEST_UNASKED: u64 = 40_000;
+const MAX_AUTOLOAD_EVENTS: u64 = 40_000;
 /// One with more follows the first frame, in pages.
-const LONGEST_AT_ONCE: u64 = 4_000;
+const MAX_SNAPSHOT_EVENTS: u64 = 4_000;
 
 /// What the console is told, in the order in which it must be applied.
-pub enum Update {
+pub enum FeedUpdate {
     /// The first update: the cluster, its open runs and its newest run.
     Snapshot(Overview, Vec<Arc<Event>>),
-    News(News),
+    Events(EventBatch),
     /// Before the snapshot: the newest run is left out of it, since it has so many events.
-    Unread(RunHead, u64),
+    TooLarge(RunSummary, u64),
     /// Some of the past of a run that was asked for, which has so many events in all.
     Page(RunId, u64, Vec<Arc<Event>>),
     /// There are no more pages.
-    Loaded(Result<(), Refusal>),
+    Loaded(Result<(), EngineError>),
     /// The run's past will be sent again before any more of its events.
     Forgotten(RunId),
 }
 
-pub enum Order {
+pub enum FeedRequest {
     Load(RunId),
     Forget(RunId),
 }
@@ -37,46 +37,46 @@ pub enum Order {
 /// Ends when the engine or the console does.
 pub async fn feed(
     client: Client,
-    mut orders: mpsc::UnboundedReceiver<Order>,
-    updates: mpsc::Sender<Update>,
-) -> Result<(), Refusal> {
+    mut orders: mpsc::UnboundedReceiver<FeedRequest>,
+    updates: mpsc::Sender<FeedUpdate>,
+) -> Result<(), EngineError> {
     let (mut follower, overview, mut events) = Follower::start(client.clone()).await?;
     let mut paged = None;
     if let Some(run) = overview.newest_run.filter(|run| !follower.has(*run)) {
-        let length = client.length_of(run).await.unwrap_or(0);
-        if length > LONGEST_UNASKED
+        let length = client.event_count(run).await.unwrap_or(0);
+        if length > MAX_AUTOLOAD_EVENTS
             && let Some(head) = client.runs(Some(TaskId(run.0 + 1)), 1).await?.pop()
         {
-            let _ = updates.send(Update::Unread(head, length)).await;
-        } else if length > LONGEST_AT_ONCE {
+            let _ = updates.send(FeedUpdate::TooLarge(head, length)).await;
+        } else if length > MAX_SNAPSHOT_EVENTS {
             paged = Some(run);
         } else {
             events.extend(follower.load(run).await?);
         }
     }
-    let mut update = Update::Snapshot(overview, events);
+    let mut update = FeedUpdate::Snapshot(overview, events);
     loop {
-        let caught_up = matches!(&update, Update::News(news) if news.events.len() < BEHIND);
+        let caught_up = matches!(&update, FeedUpdate::Events(news) if news.events.len() < BACKLOG_THRESHOLD);
         if updates.send(update).await.is_err() {
             return Ok(());
         }
         if caught_up {
-            tokio::time::sleep(BREATH).await;
+            tokio::time::sleep(POLL_INTERVAL).await;
         }
         if let Some(run) = paged.take() {
-            update = Update::Loaded(load(&client, &mut follower, run, &updates).await);
+            update = FeedUpdate::Loaded(load(&client, &mut follower, run, &updates).await);
             continue;
         }
         update = tokio::select! {
             biased;
             Some(order) = orders.recv() => match order {
-                Order::Load(run) => Update::Loaded(load(&client, &mut follower, run, &updates).await),
-                Order::Forget(run) => {
+                FeedRequest::Load(run) => FeedUpdate::Loaded(load(&client, &mut follower, run, &updates).await),
+                FeedRequest::Forget(run) => {
                     follower.forget(run);
-                    Update::Forgotten(run)
+                    FeedUpdate::Forgotten(run)
                 }
             },
-            news = follower.next() => Update::News(news?),
+            news = follower.next() => FeedUpdate::Events(news?),
         };
     }
 }
@@ -86,17 +86,17 @@ async fn load(
     client: &Client,
     follower: &mut Follower,
     run: RunId,
-    updates: &mpsc::Sender<Update>,
-) -> Result<(), Refusal> {
+    updates: &mpsc::Sender<FeedUpdate>,
+) -> Result<(), EngineError> {
     if follower.has(run) {
         return Ok(());
     }
-    let (length, mut after) = (client.length_of(run).await.unwrap_or(0), 0);
+    let (length, mut after) = (client.event_count(run).await.unwrap_or(0), 0);
     loop {
-        let page = client.page(Scope::Run(run), after, follower.seq()).await?;
+        let page = client.page(EventScope::Run(run), after, follower.seq()).await?;
         let Some(last) = page.last() else { break };
         after = last.seq;
-        updates.send(Update::Page(run, length, page)).await.map_err(|_| Refusal::Gone)?;
+        updates.send(FeedUpdate::Page(run, length, page)).await.map_err(|_| EngineError::Stopped)?;
     }
     follower.adopt(run);
     Ok(())

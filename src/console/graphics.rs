@@ -21,7 +21,7 @@ const BAYER: [[u32; 4]; 4] = [[0, 8, 2, 10], [12, 4, 14, 6], [3, 11, 1, 9], [15,
 
 #[derive(Debug, Clone, Copy, PartialEq, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-pub enum Protocol {
+pub enum ImageProtocol {
     Kitty,
     Iterm2,
     Sixel,
@@ -31,55 +31,57 @@ pub enum Protocol {
 /// A terminal that draws pictures.
 #[derive(Clone, Copy, PartialEq)]
 pub struct Graphics {
-    protocol: Protocol,
+    protocol: ImageProtocol,
     /// Pixels across and down a cell.
     pub cell: (u32, u32),
 }
 
 /// A picture, where it goes, and on what screen: a resized one has lost it.
 #[derive(PartialEq)]
-pub struct Placed {
+pub struct PlacedImage {
     pub code: Arc<str>,
     pub at: Position,
     pub screen: Rect,
 }
 
-fn protocol_by(variable: impl Fn(&str) -> String) -> Protocol {
+fn detect_protocol(variable: impl Fn(&str) -> String) -> ImageProtocol {
     let (term, program) = (variable("TERM"), variable("TERM_PROGRAM"));
     match (term.as_str(), program.as_str()) {
         // A multiplexer inherits the variables of a terminal, and does not pass its pictures on.
-        _ if term.starts_with("tmux") || term.starts_with("screen") => Protocol::Blocks,
-        _ if ["TMUX", "STY", "ZELLIJ"].iter().any(|name| !variable(name).is_empty()) => Protocol::Blocks,
-        ("xterm-kitty" | "xterm-ghostty", _) => Protocol::Kitty,
-        (_, "iTerm.app" | "WezTerm") => Protocol::Iterm2,
-        ("foot" | "foot-extra" | "mlterm" | "contour", _) => Protocol::Sixel,
-        _ => Protocol::Blocks,
+        _ if term.starts_with("tmux") || term.starts_with("screen") => ImageProtocol::Blocks,
+        _ if ["TMUX", "STY", "ZELLIJ"].iter().any(|name| !variable(name).is_empty()) => ImageProtocol::Blocks,
+        ("xterm-kitty" | "xterm-ghostty", _) => ImageProtocol::Kitty,
+        (_, "iTerm.app" | "WezTerm") => ImageProtocol::Iterm2,
+        ("foot" | "foot-extra" | "mlterm" | "contour", _) => ImageProtocol::Sixel,
+        _ => ImageProtocol::Blocks,
     }
 }
 
 impl Graphics {
     /// `None` for half blocks, which is also what a terminal gets that does not tell its size in pixels.
-    pub fn of_terminal() -> Option<Self> {
-        let protocol = settings().images.unwrap_or_else(|| protocol_by(|name| std::env::var(name).unwrap_or_default()));
-        let size = rustix::termios::tcgetwinsize(std::io::stdout()).ok().filter(|_| protocol != Protocol::Blocks)?;
+    pub fn detect() -> Option<Self> {
+        let protocol =
+            settings().images.unwrap_or_else(|| detect_protocol(|name| std::env::var(name).unwrap_or_default()));
+        let size =
+            rustix::termios::tcgetwinsize(std::io::stdout()).ok().filter(|_| protocol != ImageProtocol::Blocks)?;
         let cell = (size.ws_xpixel.checked_div(size.ws_col)?.into(), size.ws_ypixel.checked_div(size.ws_row)?.into());
         (cell.0 > 0 && cell.1 > 0).then_some(Self { protocol, cell })
     }
 
     /// What takes a picture away, besides clearing the screen.
-    pub fn eraser(picture: &Placed) -> &'static str {
+    pub fn erase_sequence(picture: &PlacedImage) -> &'static str {
         if picture.code.starts_with("\x1b_G") { KITTY_ERASE } else { "" }
     }
 
     /// It is made from the pixels alone, so no byte of an outside file reaches the terminal.
     pub fn encode(self, pixels: &RgbImage) -> image::ImageResult<String> {
-        if self.protocol == Protocol::Sixel {
+        if self.protocol == ImageProtocol::Sixel {
             return Ok(sixel(pixels));
         }
         let mut png = Cursor::new(Vec::new());
         pixels.write_to(&mut png, ImageFormat::Png)?;
         let (bytes, text) = (png.get_ref().len(), BASE64_STANDARD.encode(png.get_ref()));
-        if self.protocol == Protocol::Iterm2 {
+        if self.protocol == ImageProtocol::Iterm2 {
             let (columns, rows) = (pixels.width().div_ceil(self.cell.0), pixels.height().div_ceil(self.cell.1));
             return Ok(format!("\x1b]1337;File=inline=1;size={bytes};width={columns};height={rows}:{text}\x07"));
         }
@@ -134,12 +136,18 @@ mod tests {
     #[test]
     fn a_terminal_is_known_by_its_variables_except_behind_a_multiplexer() {
         let of = |set: &str| {
-            protocol_by(|name| {
+            detect_protocol(|name| {
                 set.split(' ').find_map(|it| it.strip_prefix(name)?.strip_prefix('=')).unwrap_or("").into()
             })
         };
         let terminals = ["TERM=xterm-kitty", "TERM_PROGRAM=WezTerm", "TERM=foot", "TERM=xterm", "TERM=foot TMUX=1"];
-        let expected = [Protocol::Kitty, Protocol::Iterm2, Protocol::Sixel, Protocol::Blocks, Protocol::Blocks];
+        let expected = [
+            ImageProtocol::Kitty,
+            ImageProtocol::Iterm2,
+            ImageProtocol::Sixel,
+            ImageProtocol::Blocks,
+            ImageProtocol::Blocks,
+        ];
         assert_eq!(terminals.map(of), expected);
     }
 

@@ -9,7 +9,7 @@ const STUCK_AFTER: Duration = Duration::from_secs(60);
 /// One fewer than the engine allows by default.
 const LOOP_STEPS: usize = 3;
 /// Somewhat short of where the history is compacted.
-const NEAR_WINDOW: f64 = 0.7;
+const WINDOW_WARNING_SHARE: f64 = 0.7;
 
 /// The gravest hint about a task: a word, and a sentence.
 pub fn hint_for(task: &Task, cx: &Context) -> Option<(&'static str, String)> {
@@ -34,6 +34,6 @@ pub fn hint_for(task: &Task, cx: &Context) -> Option<(&'static str, String)> {
     if let Some(share @ NEAR_LIMIT..) = budget_share(task.usage, cx.budget_of(task)) {
         return Some(("budget", format!("{} of its budget is spent", percent(share))));
     }
-    let share = context_share(step).filter(|share| *share >= NEAR_WINDOW)?;
+    let share = context_share(step).filter(|share| *share >= WINDOW_WARNING_SHARE)?;
     Some(("window", format!("its context is {} of its model's window", percent(share))))
 }

@@ -7,7 +7,7 @@ use serde::Deserialize;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-pub enum Scope {
+pub enum KeyScope {
     Global,
     /// In force wherever `Global` is.
     Views,
@@ -41,13 +41,17 @@ pub enum Action {
     Sequence,
     Tools,
     Search,
-    FaultsOnly,
+    #[serde(rename = "faults-only")]
+    FailuresOnly,
     Follow,
     Copy,
     EventBack,
-    EventOn,
-    LeapBack,
-    LeapOn,
+    #[serde(rename = "event-on")]
+    EventForward,
+    #[serde(rename = "leap-back")]
+    SeekBack,
+    #[serde(rename = "leap-on")]
+    SeekForward,
     Fleet,
     Servers,
     Skills,
@@ -89,8 +93,10 @@ pub enum Action {
     Steer,
     Undo,
     Graph,
-    Sooner,
-    Later,
+    #[serde(rename = "sooner")]
+    RaisePriority,
+    #[serde(rename = "later")]
+    LowerPriority,
     PreviousStep,
     NextStep,
     NextFailure,
@@ -122,15 +128,15 @@ pub enum Action {
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct Section {
-    scope: Scope,
+pub struct KeymapSection {
+    scope: KeyScope,
     pub title: String,
-    pub bindings: Vec<Binding>,
+    pub bindings: Vec<KeyBinding>,
 }
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct Binding {
+pub struct KeyBinding {
     pub keys: Vec<String>,
     pub action: Action,
     pub help: String,
@@ -143,8 +149,8 @@ pub struct Binding {
 /// The operator's keys for one action, in place of its own.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct Rebinding {
-    scope: Scope,
+pub struct KeyOverride {
+    scope: KeyScope,
     action: Action,
     keys: Vec<String>,
 }
@@ -166,19 +172,19 @@ const NAMED_KEYS: [&str; 14] = [
     "Right",
 ];
 
-static KEYMAP: OnceLock<Vec<Section>> = OnceLock::new();
+static KEYMAP: OnceLock<Vec<KeymapSection>> = OnceLock::new();
 
-fn bundled() -> Vec<Section> {
+fn bundled() -> Vec<KeymapSection> {
     serde_saphyr::from_str(include_str!("../../assets/keymap.yaml")).expect("the bundled keymap is valid")
 }
 
-pub fn keymap() -> &'static [Section] {
+pub fn keymap() -> &'static [KeymapSection] {
     KEYMAP.get_or_init(bundled)
 }
 
-impl Scope {
+impl KeyScope {
     /// Whether a view listens to both, so that one's key would hide the other's.
-    fn meets(self, other: Self) -> bool {
+    fn overlaps(self, other: Self) -> bool {
         let beside = |scope| match scope {
             Self::Global | Self::Views | Self::Move => {
                 !matches!(other, Self::Dialog | Self::Choice | Self::Editor | Self::Confirm)
@@ -194,15 +200,15 @@ impl Scope {
 }
 
 /// Call before any key is looked up. It refuses a key that could never be pressed, or would hide another.
-pub fn rebind(changes: &[Rebinding]) -> Result<(), String> {
+pub fn rebind(changes: &[KeyOverride]) -> Result<(), String> {
     let mut sections = bundled();
-    for Section { scope, bindings, .. } in &mut sections {
-        let met = || changes.iter().filter(|change| scope.meets(change.scope) || change.scope.meets(*scope));
+    for KeymapSection { scope, bindings, .. } in &mut sections {
+        let met = || changes.iter().filter(|change| scope.overlaps(change.scope) || change.scope.overlaps(*scope));
         for binding in bindings.iter_mut().filter(|binding| binding.yields) {
             binding.keys.retain(|key| met().all(|change| !change.keys.contains(key)));
         }
     }
-    for (Rebinding { scope, action, keys }, number) in changes.iter().zip(1..) {
+    for (KeyOverride { scope, action, keys }, number) in changes.iter().zip(1..) {
         let fault = |why: String| Err(format!("entry {number} of `keys`: {why}"));
         for key in keys {
             let bare = key.strip_prefix("Ctrl-").unwrap_or(key);
@@ -211,7 +217,7 @@ pub fn rebind(changes: &[Rebinding]) -> Result<(), String> {
             if !is_letter(bare) && !NAMED_KEYS.contains(&bare) {
                 return fault(format!("`{key}` is not one character or any of {}", NAMED_KEYS.join(", ")));
             }
-            if matches!(scope, Scope::Dialog | Scope::Editor) && (is_letter(key) || key == "Space") {
+            if matches!(scope, KeyScope::Dialog | KeyScope::Editor) && (is_letter(key) || key == "Space") {
                 return fault(format!("`{key}` could then not be typed"));
             }
         }
@@ -222,8 +228,8 @@ pub fn rebind(changes: &[Rebinding]) -> Result<(), String> {
             None => return fault("that scope has no such action".into()),
         }
     }
-    for (Rebinding { scope, action, keys }, number) in changes.iter().zip(1..) {
-        let met = sections.iter().filter(|section| section.scope.meets(*scope) || scope.meets(section.scope));
+    for (KeyOverride { scope, action, keys }, number) in changes.iter().zip(1..) {
+        let met = sections.iter().filter(|section| section.scope.overlaps(*scope) || scope.overlaps(section.scope));
         for other in met.flat_map(|section| &section.bindings).filter(|other| other.action != *action) {
             if let Some(key) = keys.iter().find(|key| other.keys.contains(key)) {
                 return Err(format!(
@@ -238,14 +244,14 @@ pub fn rebind(changes: &[Rebinding]) -> Result<(), String> {
 }
 
 /// The bindings of `scopes`, in order of precedence.
-pub fn bindings(scopes: &[Scope]) -> impl Iterator<Item = &'static Binding> {
+pub fn bindings(scopes: &[KeyScope]) -> impl Iterator<Item = &'static KeyBinding> {
     let sections = scopes.iter().flat_map(|scope| keymap().iter().filter(move |section| section.scope == *scope));
     sections.flat_map(|section| &section.bindings)
 }
 
-pub fn action_for(scopes: &[Scope], key: KeyEvent) -> Option<Action> {
-    let name = name_of(key)?;
-    let views: &[Scope] = if scopes.contains(&Scope::Global) { &[Scope::Views] } else { &[] };
+pub fn action_for(scopes: &[KeyScope], key: KeyEvent) -> Option<Action> {
+    let name = key_name(key)?;
+    let views: &[KeyScope] = if scopes.contains(&KeyScope::Global) { &[KeyScope::Views] } else { &[] };
     bindings(scopes).chain(bindings(views)).find(|binding| binding.keys.contains(&name)).map(|binding| binding.action)
 }
 
@@ -255,7 +261,7 @@ pub fn key_for(action: Action) -> &'static str {
     binding.and_then(|binding| binding.keys.first()).map_or("?", String::as_str)
 }
 
-fn name_of(key: KeyEvent) -> Option<String> {
+fn key_name(key: KeyEvent) -> Option<String> {
     let name = match key.code {
         KeyCode::Char(' ') => "Space".into(),
         KeyCode::Char(character) => character.to_string(),
@@ -299,10 +305,11 @@ mod tests {
         let held =
             [KeyModifiers::NONE, KeyModifiers::CONTROL, KeyModifiers::ALT, KeyModifiers::CONTROL | KeyModifiers::ALT];
         let pressable: Vec<_> =
-            codes.flat_map(|code| held.map(|held| name_of(KeyEvent::new(code, held)).unwrap())).collect();
+            codes.flat_map(|code| held.map(|held| key_name(KeyEvent::new(code, held)).unwrap())).collect();
         let holds = |key: String| {
             let refusal =
-                rebind(&[Rebinding { scope: Scope::Inbox, action: Action::Approve, keys: vec![key.clone()] }]).err();
+                rebind(&[KeyOverride { scope: KeyScope::Inbox, action: Action::Approve, keys: vec![key.clone()] }])
+                    .err();
             assert_eq!(refusal.is_none_or(|why| why.contains("is taken")), pressable.contains(&key));
             Ok(())
         };

@@ -3,6 +3,7 @@
 //! [`App`] holds a stack of views over one `Context`. A new view is a file in `views/` or `dialogs/` that
 //! implements `View`, with a row in `commands.rs` or a key in `assets/keymap.yaml` that opens it.
 
+mod actions;
 mod app;
 mod chrome;
 mod commands;
@@ -10,32 +11,31 @@ mod completion;
 mod context;
 mod dialogs;
 mod event_loop;
+mod external;
 mod feed;
 mod graphics;
 mod hints;
 mod keymap;
-mod outside;
+mod live_status;
 mod panes;
-mod reading;
 mod requests;
+mod run_load;
 mod scrubber;
 mod series;
 mod settings;
-mod spells;
 mod terminal;
 mod theme;
-mod verbs;
+mod time_breakdown;
 mod view;
 mod views;
-mod watch;
 mod widgets;
 
 pub use app::App;
 pub use commands::command_table;
-pub use event_loop::{Exit, run};
-pub use feed::Update;
+pub use event_loop::{ConsoleExit, run};
+pub use external::{TerminalAction, set_editor_path};
+pub use feed::FeedUpdate;
 pub use keymap::key_table;
-pub use outside::{Errand, set_editor_path};
 
 /// What nearly every view needs.
 mod prelude {
@@ -47,13 +47,14 @@ mod prelude {
 
     pub(super) use super::{
         context::Context,
-        keymap::{Action, Scope, key_for},
+        keymap::{Action, KeyScope, key_for},
         requests::Loading,
         theme::{Tone, shapes},
         view::View,
         widgets::*,
     };
     pub use crate::{
+        client::*,
         protocol::{Action as RuleAction, *},
         state::*,
     };

@@ -12,18 +12,18 @@ use futures_util::{
     stream::FuturesUnordered,
 };
 
-use super::{context::Move, prelude::*};
+use super::{context::Navigation, prelude::*};
 
 /// Fetched text that is no longer on the screen is kept up to this size.
-const CACHE_BYTES: u64 = 4 << 20;
+const MAX_CACHE_BYTES: u64 = 4 << 20;
 
-type Sequel = Box<dyn FnOnce(&mut Context)>;
+type Callback = Box<dyn FnOnce(&mut Context)>;
 
 /// An answer that may not have come yet.
-pub struct Loading<T>(Rc<OnceCell<Result<T, Refusal>>>);
+pub struct Loading<T>(Rc<OnceCell<Result<T, EngineError>>>);
 
 impl<T> Loading<T> {
-    pub fn get(&self) -> Option<&Result<T, Refusal>> {
+    pub fn get(&self) -> Option<&Result<T, EngineError>> {
         self.0.get()
     }
 
@@ -34,30 +34,30 @@ impl<T> Loading<T> {
 
 /// The start of a payload.
 #[derive(Clone)]
-pub enum Content {
+pub enum PayloadContent {
     Text(Text),
     Binary,
 }
 
-struct Fetched {
-    content: Loading<Content>,
+struct CacheEntry {
+    content: Loading<PayloadContent>,
     on_screen: bool,
 }
 
 pub struct Requests {
     client: Client,
-    open: FuturesUnordered<LocalBoxFuture<'static, Sequel>>,
-    fetched: RefCell<HashMap<(Hash, u64), Fetched>>,
+    pending: FuturesUnordered<LocalBoxFuture<'static, Callback>>,
+    cache: RefCell<HashMap<(Hash, u64), CacheEntry>>,
 }
 
 impl Requests {
     pub fn new(client: Client) -> Self {
-        Self { client, open: FuturesUnordered::new(), fetched: RefCell::default() }
+        Self { client, pending: FuturesUnordered::new(), cache: RefCell::default() }
     }
 
     /// Waits for any answer, and returns what is to be done with it.
-    pub async fn next(&mut self) -> Sequel {
-        match self.open.next().await {
+    pub async fn next(&mut self) -> Callback {
+        match self.pending.next().await {
             Some(sequel) => sequel,
             None => pending().await,
         }
@@ -65,52 +65,52 @@ impl Requests {
 
     /// Call after each frame.
     pub fn trim_cache(&mut self) {
-        let fetched = self.fetched.get_mut();
+        let fetched = self.cache.get_mut();
         let unused: u64 = fetched.iter().filter(|(_, entry)| !entry.on_screen).map(|((_, bytes), _)| bytes).sum();
         fetched.retain(|_, entry| {
-            std::mem::take(&mut entry.on_screen) || (unused <= CACHE_BYTES && entry.content.value().is_some())
+            std::mem::take(&mut entry.on_screen) || (unused <= MAX_CACHE_BYTES && entry.content.value().is_some())
         });
     }
 }
 
 impl Context {
     /// Asks the engine, and goes on with `then` when it has answered.
-    pub fn ask<T: 'static>(
+    pub fn query<T: 'static>(
         &self,
         query: impl AsyncFnOnce(Client) -> T + 'static,
         then: impl FnOnce(&mut Context, T) + 'static,
     ) {
         let client = self.requests.client.clone();
-        self.requests.open.push(Box::pin(async move {
+        self.requests.pending.push(Box::pin(async move {
             let answer = query(client).await;
-            Box::new(move |cx: &mut Context| then(cx, answer)) as Sequel
+            Box::new(move |cx: &mut Context| then(cx, answer)) as Callback
         }));
     }
 
-    pub fn load<T: 'static>(&self, query: impl AsyncFnOnce(Client) -> Result<T, Refusal> + 'static) -> Loading<T> {
+    pub fn load<T: 'static>(&self, query: impl AsyncFnOnce(Client) -> Result<T, EngineError> + 'static) -> Loading<T> {
         let cell = Rc::new(OnceCell::new());
         let loading = Loading(cell.clone());
-        self.ask(query, move |_, answer| _ = cell.set(answer));
+        self.query(query, move |_, answer| _ = cell.set(answer));
         loading
     }
 
     /// Up to `limit` bytes of a payload; `None` while they are fetched.
-    pub fn content(&self, payload: &Payload, limit: u64) -> Option<Result<Content, Refusal>> {
+    pub fn content(&self, payload: &Payload, limit: u64) -> Option<Result<PayloadContent, EngineError>> {
         let blob = match payload {
-            Payload::Inline(text) => return Some(Ok(Content::Text(text.clone()))),
+            Payload::Inline(text) => return Some(Ok(PayloadContent::Text(text.clone()))),
             Payload::Blob(blob) => blob,
         };
         let bytes = limit.min(blob.bytes);
-        let mut fetched = self.requests.fetched.borrow_mut();
+        let mut fetched = self.requests.cache.borrow_mut();
         let entry = fetched.entry((blob.hash, bytes)).or_insert_with(|| {
             let (payload, is_text) = (payload.clone(), !blob.preview.is_empty());
             let content = self.load(async move |client| {
                 if !is_text {
-                    return Ok(Content::Binary);
+                    return Ok(PayloadContent::Binary);
                 }
-                Ok(Content::Text(String::from_utf8_lossy(&client.bytes(&payload, 0, bytes).await?).into()))
+                Ok(PayloadContent::Text(String::from_utf8_lossy(&client.bytes(&payload, 0, bytes).await?).into()))
             });
-            Fetched { content, on_screen: true }
+            CacheEntry { content, on_screen: true }
         });
         entry.on_screen = true;
         entry.content.get().cloned()
@@ -119,7 +119,7 @@ impl Context {
     /// The whole of a text, once it has been fetched.
     pub fn whole_text(&self, payload: &Payload) -> Option<Text> {
         match self.content(payload, u64::MAX)? {
-            Ok(Content::Text(text)) => Some(text),
+            Ok(PayloadContent::Text(text)) => Some(text),
             _ => None,
         }
     }
@@ -132,51 +132,51 @@ impl Context {
     /// Like `submit`. `refused` lets a dialog come back with what was typed into it.
     pub fn submit_or(&self, command: Command, refused: impl FnOnce(&mut Context, String) + 'static) {
         let answer = self.requests.client.submit(command.clone());
-        self.ask(
+        self.query(
             async |_| answer.await,
             move |cx, answer| match answer {
-                Ok(done) => cx.report(&command, done),
+                Ok(done) => cx.on_command_done(&command, done),
                 Err(refusal) => {
-                    cx.note(cx.now, refusal.to_string().into());
-                    cx.refuse(refusal.to_string());
+                    cx.add_notice(cx.now, refusal.to_string().into());
+                    cx.show_error(refusal.to_string());
                     refused(cx, refusal.to_string());
                 }
             },
         );
     }
 
-    fn report(&mut self, command: &Command, done: Done) {
+    fn on_command_done(&mut self, command: &Command, done: CommandOutput) {
         // A reload's details arrive as an event.
         if done.message.trim().contains('\n') && *command != Command::Reload {
-            self.note(self.now, done.message.as_str().into());
+            self.add_notice(self.now, done.message.as_str().into());
         }
         match (command, done.task) {
-            (Command::Run { .. }, Some(run)) => self.show(run, None),
+            (Command::Run { .. }, Some(run)) => self.show_run(run, None),
             (Command::CallTool { .. }, Some(run)) => {
-                self.show(run, None);
+                self.show_run(run, None);
                 self.go_home();
             }
             (Command::Fork { spec, .. }, Some(fork)) => {
                 if let Some(forked) = self.state.tasks.get(&spec.task) {
-                    self.show(forked.run, Some(fork));
+                    self.show_run(forked.run, Some(fork));
                 }
             }
             _ => {}
         }
-        self.say(done.message);
+        self.show_status(done.message);
     }
 
     pub fn refresh_cluster(&self) {
-        self.ask(
+        self.query(
             async |client| client.overview().await,
             |cx, overview| match overview {
                 Ok(overview) => cx.cluster = overview.cluster,
-                Err(refusal) => cx.refuse(refusal.to_string()),
+                Err(refusal) => cx.show_error(refusal.to_string()),
             },
         );
     }
 
     pub fn go_home(&mut self) {
-        self.moves.push(Move::Home);
+        self.navigation.push(Navigation::Home);
     }
 }

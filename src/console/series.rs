@@ -2,11 +2,11 @@
 
 use std::{collections::BTreeMap, time::Duration};
 
-use super::{prelude::*, spells::end_of, views::tools::server_of};
+use super::{prelude::*, time_breakdown::end_of, views::tools::server_of};
 
 /// Sums for each slice of the run's time.
 #[derive(Clone, Copy, Default)]
-pub struct Slice {
+pub struct TimeSlice {
     /// Tasks that were at work, and in the queue, at the slice's end.
     pub working: f64,
     pub queued: f64,
@@ -23,27 +23,27 @@ pub struct Slice {
 }
 
 #[derive(Default)]
-pub struct AgentUse {
+pub struct AgentTotals {
     pub live: usize,
     pub tasks: usize,
     pub failed: usize,
     pub usage: Usage,
 }
 
-pub struct Series {
-    pub slices: Vec<Slice>,
+pub struct RunSeries {
+    pub slices: Vec<TimeSlice>,
     /// The sums of each slice and all before it.
-    pub so_far: Vec<Slice>,
+    pub cumulative: Vec<TimeSlice>,
     /// Most tokens first.
-    pub agents: Vec<(Text, AgentUse)>,
+    pub agents: Vec<(Text, AgentTotals)>,
 }
 
-impl Series {
-    pub fn of(run: &Run, len: usize, cx: &Context) -> Self {
-        let (len, mut agents) = (len.max(1), BTreeMap::<Text, AgentUse>::new());
+impl RunSeries {
+    pub fn new(run: &Run, len: usize, cx: &Context) -> Self {
+        let (len, mut agents) = (len.max(1), BTreeMap::<Text, AgentTotals>::new());
         let length = run.ended.unwrap_or(cx.now).since(run.began).max(Duration::from_micros(1));
         let index = |at: Time| ((at.since(run.began).div_duration_f64(length) * len as f64) as usize).min(len - 1);
-        let mut slices = vec![Slice::default(); len];
+        let mut slices = vec![TimeSlice::default(); len];
         for task in run.tasks.iter().filter_map(|id| cx.state.tasks.get(id)) {
             let own = task.steps.get(task.kept_steps()..).unwrap_or_default();
             let began = own.first().map(|step| step.began);
@@ -79,14 +79,14 @@ impl Series {
                 slices[index(at)].calls_ok += f64::from(call.succeeded());
             }
         }
-        let so_far = slices.iter().scan(Slice::default(), |sum, slice| Some(*sum.add(slice))).collect();
+        let so_far = slices.iter().scan(TimeSlice::default(), |sum, slice| Some(*sum.add(slice))).collect();
         let mut agents = Vec::from_iter(agents);
         agents.sort_by_key(|(_, agent)| std::cmp::Reverse((agent.usage.tokens(), agent.tasks)));
-        Self { slices, so_far, agents }
+        Self { slices, cumulative: so_far, agents }
     }
 }
 
-impl Slice {
+impl TimeSlice {
     fn add(&mut self, other: &Self) -> &Self {
         self.working += other.working;
         self.queued += other.queued;

@@ -21,11 +21,11 @@ use tokio::sync::mpsc;
 
 use super::{
     App,
-    graphics::{Graphics, Placed},
-    keymap::{Action, Scope, action_for},
+    graphics::{Graphics, PlacedImage},
+    keymap::{Action, KeyScope, action_for},
     settings::settings,
 };
-use crate::protocol::{Time, inert};
+use crate::protocol::{Time, escape_control};
 
 /// Room for a whole frame, so that it reaches the terminal in one write.
 const FRAME_BYTES: usize = 64 * 1024;
@@ -35,9 +35,9 @@ const MOUSE_ON: &str = "\x1b[?1000h\x1b[?1006h";
 const MOUSE_OFF: &str = "\x1b[?1006l\x1b[?1000l";
 
 /// `Some` while the terminal is taken, with the reports of panics on other threads, to print once it is given back.
-static TAKEN: Mutex<Option<Vec<String>>> = Mutex::new(None);
+static DEFERRED_PANICS: Mutex<Option<Vec<String>>> = Mutex::new(None);
 
-pub enum Input {
+pub enum TerminalInput {
     /// Events that arrived together, and when. If they may start an editor, no more are read until the last part is dropped.
     Events(Vec<Event>, Time, Option<std::sync::mpsc::Sender<()>>),
     Lost,
@@ -46,29 +46,29 @@ pub enum Input {
 pub struct Screen {
     /// Its own `drop` reports a dead terminal with `eprintln!`, which panics on one.
     terminal: ManuallyDrop<Terminal<CrosstermBackend<BufWriter<Stdout>>>>,
-    picture: Option<Placed>,
+    picture: Option<PlacedImage>,
 }
 
 impl Screen {
-    pub fn take() -> io::Result<Self> {
+    pub fn open() -> io::Result<Self> {
         if !io::stdout().is_terminal() {
             return Err(io::Error::other("the console needs a terminal; without one, use `flightdeck run`"));
         }
         let terminal = Terminal::new(CrosstermBackend::new(BufWriter::with_capacity(FRAME_BYTES, io::stdout())))?;
         let screen = Self { terminal: ManuallyDrop::new(terminal), picture: None };
-        hook_panics();
-        seize()?;
+        install_panic_hook();
+        enter()?;
         Ok(screen)
     }
 
     /// Gives the terminal back for as long as `work` takes.
-    pub async fn lend<T>(&mut self, work: impl Future<Output = T>) -> io::Result<T> {
+    pub async fn suspend<T>(&mut self, work: impl Future<Output = T>) -> io::Result<T> {
         self.erase_picture();
-        give_back();
+        restore();
         let outcome = work.await;
         // With both buffers blank, the next frame is drawn whole.
         self.terminal.swap_buffers();
-        seize().map(|()| outcome)
+        enter().map(|()| outcome)
     }
 
     /// It goes out with the next frame.
@@ -93,7 +93,7 @@ impl Screen {
             app.take_picture();
         }
         self.picture = picture;
-        let Some(Placed { code, at, .. }) = &self.picture else { return Ok(()) };
+        let Some(PlacedImage { code, at, .. }) = &self.picture else { return Ok(()) };
         execute!(self.terminal.backend_mut(), MoveTo(at.x, at.y), Print(code))
     }
 
@@ -101,7 +101,7 @@ impl Screen {
     fn erase_picture(&mut self) -> bool {
         let Some(picture) = self.picture.take() else { return false };
         // The next frame tells of a terminal that is gone.
-        let _ = execute!(self.terminal.backend_mut(), Print(Graphics::eraser(&picture)));
+        let _ = execute!(self.terminal.backend_mut(), Print(Graphics::erase_sequence(&picture)));
         true
     }
 }
@@ -109,39 +109,39 @@ impl Screen {
 impl Drop for Screen {
     fn drop(&mut self) {
         self.erase_picture();
-        give_back();
+        restore();
     }
 }
 
-fn taken() -> MutexGuard<'static, Option<Vec<String>>> {
-    TAKEN.lock().unwrap_or_else(PoisonError::into_inner)
+fn deferred_panics() -> MutexGuard<'static, Option<Vec<String>>> {
+    DEFERRED_PANICS.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-fn seize() -> io::Result<()> {
+fn enter() -> io::Result<()> {
     enable_raw_mode()?;
-    *taken() = Some(Vec::new());
+    *deferred_panics() = Some(Vec::new());
     let mouse = Print(if settings().mouse == Some(false) { "" } else { MOUSE_ON });
     execute!(io::stdout(), EnterAlternateScreen, Clear(ClearType::All), EnableBracketedPaste, mouse)
 }
 
-fn give_back() {
-    let Some(panics) = taken().take() else { return };
+fn restore() {
+    let Some(panics) = deferred_panics().take() else { return };
     // Nothing can be done about a terminal that is gone.
     let _ = execute!(io::stdout(), Print(MOUSE_OFF), DisableBracketedPaste, LeaveAlternateScreen, Show);
     let _ = disable_raw_mode();
     for report in panics {
-        let _ = writeln!(io::stderr(), "{}", inert(&report));
+        let _ = writeln!(io::stderr(), "{}", escape_control(&report));
     }
 }
 
 /// A report printed on the alternate screen would tear the frame and then vanish with it.
-fn hook_panics() {
+fn install_panic_hook() {
     let console = thread::current().id();
     let report = std::panic::take_hook();
     std::panic::set_hook(Box::new(move |panic| {
         if thread::current().id() == console {
-            give_back();
-        } else if let Some(panics) = taken().as_mut() {
+            restore();
+        } else if let Some(panics) = deferred_panics().as_mut() {
             return panics.push(panic.to_string());
         }
         report(panic);
@@ -149,27 +149,28 @@ fn hook_panics() {
 }
 
 /// Starts two threads that sleep until there is something to tell.
-pub fn listen() -> io::Result<mpsc::UnboundedReceiver<Input>> {
+pub fn listen() -> io::Result<mpsc::UnboundedReceiver<TerminalInput>> {
     let (sender, receiver) = mpsc::unbounded_channel();
     let keys = sender.clone();
     thread::Builder::new().name("keys".into()).spawn(move || {
         while let Ok(events) = read_burst() {
             let (hold, released) = std::sync::mpsc::channel();
-            let mut actions = events.iter().filter_map(|event| action_for(&[Scope::Artifact], event.as_key_event()?));
+            let mut actions =
+                events.iter().filter_map(|event| action_for(&[KeyScope::Artifact], event.as_key_event()?));
             let hold = actions.any(|action| action == Action::OpenInEditor).then_some(hold);
-            if keys.send(Input::Events(events, Time::now(), hold)).is_err() {
+            if keys.send(TerminalInput::Events(events, Time::now(), hold)).is_err() {
                 return;
             }
             let _ = released.recv();
         }
-        let _ = keys.send(Input::Lost);
+        let _ = keys.send(TerminalInput::Lost);
     })?;
     // crossterm never returns from reading a terminal that has hung up, so that is watched for apart.
     thread::Builder::new().name("hang-up".into()).spawn(move || {
         let mut watched = [PollFd::from_borrowed_fd(rustix::stdio::stdout(), PollFlags::empty())];
         let polled = rustix::io::retry_on_intr(|| poll(&mut watched, None));
         if polled.is_ok() && watched[0].revents().intersects(PollFlags::HUP | PollFlags::ERR) {
-            let _ = sender.send(Input::Lost);
+            let _ = sender.send(TerminalInput::Lost);
         }
     })?;
     Ok(receiver)

@@ -80,7 +80,7 @@ impl TryFrom<String> for Colour {
 
 #[derive(Clone, Copy, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-pub struct Paint {
+pub struct StyleSpec {
     fg: Option<Colour>,
     bg: Option<Colour>,
     bold: bool,
@@ -94,9 +94,9 @@ static STYLES: LazyLock<HashMap<Tone, Style>> = LazyLock::new(|| {
         Theme::Light => include_str!("../../assets/themes/light.yaml"),
         Theme::Mono => include_str!("../../assets/themes/mono.yaml"),
     };
-    let mut paints: HashMap<Tone, Paint> = serde_saphyr::from_str(source).expect("the bundled theme is valid");
+    let mut paints: HashMap<Tone, StyleSpec> = serde_saphyr::from_str(source).expect("the bundled theme is valid");
     paints.extend(&settings().colours);
-    let style = |Paint { fg, bg, bold, dim, reverse }| {
+    let style = |StyleSpec { fg, bg, bold, dim, reverse }| {
         let style = Style { fg: fg.map(|colour| colour.0), bg: bg.map(|colour| colour.0), ..Style::new() };
         let style = if bold { style.bold() } else { style };
         let style = if dim { style.dim() } else { style };
@@ -129,7 +129,7 @@ fn ascii_for(shape: &str) -> Option<&'static str> {
     ASCII.iter().find(|(_, shapes)| shapes.contains(shape)).map(|(plain, _)| *plain)
 }
 
-/// The console's own words and shapes, for where they are mixed with quoted text and so [`finish`] passes them by.
+/// The console's own words and shapes, for where they are mixed with quoted text and so [`apply_ascii_mode`] passes them by.
 pub fn shapes(own: &str) -> Cow<'_, str> {
     let shape = |letter| ascii_for(letter).unwrap_or(letter);
     if settings().ascii { own.split_inclusive(|_| true).map(shape).collect() } else { own.into() }
@@ -141,7 +141,7 @@ pub fn quoted(style: Style) -> Style {
 }
 
 /// In ASCII mode, redraws the shapes of a finished frame.
-pub fn finish(buffer: &mut Buffer) {
+pub fn apply_ascii_mode(buffer: &mut Buffer) {
     for cell in buffer.content.iter_mut().take_while(|_| settings().ascii) {
         if cell.modifier.contains(QUOTED) {
             cell.modifier.remove(QUOTED);

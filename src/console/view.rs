@@ -4,7 +4,7 @@ use super::prelude::*;
 
 pub trait View {
     /// The keymap's scopes that it listens to, in order of precedence.
-    fn scopes(&self) -> &'static [Scope];
+    fn scopes(&self) -> &'static [KeyScope];
 
     fn draw(&mut self, frame: &mut Frame, area: Rect, cx: &Context);
 
@@ -42,7 +42,7 @@ pub trait View {
     }
 
     /// The mouse was clicked there, or its wheel turned. Returns whether to open the selected row.
-    fn point(&mut self, at: Position, clicked: bool, _cx: &mut Context) -> bool {
+    fn on_mouse(&mut self, at: Position, clicked: bool, _cx: &mut Context) -> bool {
         clicked && self.cursor().is_some_and(|cursor| cursor.click(at))
     }
 
@@ -56,10 +56,10 @@ pub trait View {
     }
 
     /// The view above it has closed.
-    fn uncover(&mut self) {}
+    fn on_reveal(&mut self) {}
 
     /// It has nothing left to show, and closes.
-    fn is_spent(&self, _cx: &Context) -> bool {
+    fn should_close(&self, _cx: &Context) -> bool {
         false
     }
 }

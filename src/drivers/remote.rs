@@ -4,17 +4,17 @@
 
 use serde_json::{Value, json};
 
-use super::Link;
+use super::DriverChannel;
 use crate::protocol::{Text, driver::*};
 
-pub async fn drive(mut link: Link, agent: Text, description: Text) {
+pub async fn drive(mut link: DriverChannel, agent: Text, description: Text) {
     let mut calls = Calls { link: &mut link, last: None };
     let outcome = calls.converse(&agent, description).await;
     link.finish(outcome).await;
 }
 
 struct Calls<'a> {
-    link: &'a mut Link,
+    link: &'a mut DriverChannel,
     last: Option<Text>,
 }
 
@@ -34,9 +34,9 @@ impl Calls<'_> {
     async fn make(&mut self, name: String, tool: &str, arguments: Value) -> Result<NodeResult, String> {
         let name = Text::from(name);
         let needs = Vec::from_iter(self.last.replace(name.clone()));
-        let node = Node { name, needs, tool: tool.into(), arguments, undoes: None };
-        let result = match self.link.report(Report::Nodes(vec![node])).await {
-            Instruction::Results(mut results) => results.pop(),
+        let node = NodeCall { name, needs, tool: tool.into(), arguments, undoes: None };
+        let result = match self.link.report(DriverReport::Nodes(vec![node])).await {
+            DriverInstruction::Results(mut results) => results.pop(),
             _ => None,
         };
         match result.ok_or("it was stopped")? {

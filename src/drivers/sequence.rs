@@ -2,21 +2,21 @@
 
 use minijinja::Value as Context;
 
-use super::Link;
+use super::DriverChannel;
 use crate::{
     config::render_any,
-    protocol::{driver::*, gist},
+    protocol::{driver::*, summary_line},
 };
 
 /// A call that takes a write back.
 pub struct UndoCall {
-    pub node: Node,
+    pub node: NodeCall,
     /// With one, the node's arguments are templates that have yet to be rendered.
     pub context: Option<Context>,
 }
 
 impl UndoCall {
-    async fn render(self) -> Result<Node, String> {
+    async fn render(self) -> Result<NodeCall, String> {
         let Self { mut node, context } = self;
         if let Some(context) = context {
             let rendered = render_any(&node.arguments, &context).await;
@@ -26,21 +26,24 @@ impl UndoCall {
     }
 }
 
-pub async fn call(mut link: Link, node: Node) {
-    let Instruction::Results(results) = link.report(Report::Nodes(vec![node])).await else { return };
+pub async fn call(mut link: DriverChannel, node: NodeCall) {
+    let DriverInstruction::Results(results) = link.report(DriverReport::Nodes(vec![node])).await else { return };
     let Some(NodeResult { ok, text, .. }) = results.first() else { return };
     link.finish(if *ok { Ok(text.to_string()) } else { Err(text.to_string()) }).await;
 }
 
-pub async fn undo(mut link: Link, calls: Vec<Result<UndoCall, String>>) {
-    if let Some(outcome) = take_back(&mut link, calls).await {
+pub async fn undo(mut link: DriverChannel, calls: Vec<Result<UndoCall, String>>) {
+    if let Some(outcome) = compensate(&mut link, calls).await {
         link.finish(outcome).await;
     }
 }
 
 /// Each item is a call to make, or the reason why there is none. One that fails does not hold up the rest.
 /// `None` if the driver has been stopped.
-pub async fn take_back(link: &mut Link, calls: Vec<Result<UndoCall, String>>) -> Option<Result<String, String>> {
+pub async fn compensate(
+    link: &mut DriverChannel,
+    calls: Vec<Result<UndoCall, String>>,
+) -> Option<Result<String, String>> {
     let (mut undone, mut left) = (Vec::new(), Vec::new());
     for call in calls {
         let node = match call {
@@ -50,12 +53,14 @@ pub async fn take_back(link: &mut Link, calls: Vec<Result<UndoCall, String>>) ->
         match node {
             Err(reason) => left.push(reason),
             Ok(node) => {
-                let Instruction::Results(results) = link.report(Report::Nodes(vec![node])).await else { return None };
+                let DriverInstruction::Results(results) = link.report(DriverReport::Nodes(vec![node])).await else {
+                    return None;
+                };
                 for result in results {
                     if result.ok {
                         undone.push(result.name)
                     } else {
-                        left.push(format!("{}: {}", result.name, gist(&result.text, 300)))
+                        left.push(format!("{}: {}", result.name, summary_line(&result.text, 300)))
                     }
                 }
             }

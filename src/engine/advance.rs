@@ -7,7 +7,7 @@ impl Engine {
     pub(super) fn advance_all(&mut self) {
         while let Some(id) = self.awake.pop_front() {
             let Some(run) = self.state.tasks.get(&id).map(|task| task.run) else { continue };
-            if self.journal.fault().is_some() {
+            if self.journal.error().is_some() {
                 self.activity.stalled = true;
                 continue;
             }
@@ -41,7 +41,7 @@ impl Engine {
         let has_work = task.is_live() || !task.open.ready.is_empty();
         if !has_work
             || comes_later
-            || task.held.is_some()
+            || task.outage.is_some()
             || !self.activity.drives(task.run)
             || self.halted.contains(&id)
         {
@@ -96,7 +96,7 @@ impl Engine {
         match self.state.tasks[&id].driver {
             _ if !calls.is_empty() => calls.into_iter().try_for_each(|call| self.pass_gate(call))?,
             DriverKind::Model => self.begin_step(id)?,
-            DriverKind::Flow | DriverKind::Remote | DriverKind::Undo | DriverKind::Hand => self.begin_nodes(id),
+            DriverKind::Flow | DriverKind::Remote | DriverKind::Undo | DriverKind::Direct => self.begin_nodes(id),
         }
         // Each of those woke the task again, and it must not lose its slot before then.
         Ok(true)

@@ -24,7 +24,7 @@ impl Engine {
         }
         let review = step.calls.first().copied();
         let mut result = answer.clone();
-        if agent.gives_json() {
+        if agent.has_json_output() {
             match shape_output(&agent, &self.journal.text(&answer)?) {
                 Ok(shaped) => result = self.journal.store(&shaped),
                 Err(fault) => {
@@ -51,7 +51,7 @@ impl Engine {
         } else {
             self.tell(
                 id,
-                Party::Engine,
+                Participant::Engine,
                 &format!("That is not a valid result: {fault}. Reply with only the corrected JSON."),
             );
         }
@@ -60,7 +60,7 @@ impl Engine {
     fn begin_review(&mut self, id: TaskId, reviewer: &Reviewer, answer: &Payload) -> Result {
         let task = &self.state.tasks[&id];
         let artifacts: String =
-            self.state.products(id).iter().map(|made| format!("\n- artifact {} {}", made.id, made.name)).collect();
+            self.state.outputs(id).iter().map(|made| format!("\n- artifact {} {}", made.id, made.name)).collect();
         let (work, answer) = (self.journal.text(&task.description)?, self.journal.text(answer)?);
         let description = format!(
             "{REVIEW}\n# Criteria\n{}\n\n# Task\n{work}\n\n# Result\n{answer}{artifacts}",
@@ -78,14 +78,18 @@ impl Engine {
         let verdict = self.journal.text(&output.text)?;
         let rounds = task.steps[task.kept_steps()..].iter().filter(|step| step.reviewed).count();
         if failed {
-            self.fail(id, FailureCode::Review, &format!("its review could not be made: {}", gist(&verdict, 500)));
+            self.fail(
+                id,
+                FailureCode::Review,
+                &format!("its review could not be made: {}", summary_line(&verdict, 500)),
+            );
         } else if approves(&verdict) {
             return Ok(true);
         } else if rounds >= reviewer.max_rounds.get() as usize {
             let reason = format!(
                 "was not approved by {} in {rounds} round(s) (reviewer.max_rounds): {}",
                 reviewer.agent,
-                gist(&verdict, 500)
+                summary_line(&verdict, 500)
             );
             self.at_limit(id, FailureCode::Review, &reason, false);
         } else {
@@ -120,14 +124,14 @@ pub fn shape_output(agent: &Agent, text: &str) -> Result<String, String> {
 pub fn shape_input(agent: &Agent, description: &str, input: Option<Value>) -> Result<String, String> {
     let (words, input) = match input {
         Some(input) => (description, Exact::parse(&input.to_string())),
-        None if agent.takes_json() => ("", Exact::parse(description)),
+        None if agent.has_json_input() => ("", Exact::parse(description)),
         None => return Ok(description.into()),
     };
     let mut input = input.map_err(|_| format!("`{}` takes its input as JSON", agent.name))?;
     pick(&mut input, &agent.input_fields)?;
     let unfit = |faults| format!("the input does not fit the `input_schema` of `{}`: {faults}", agent.name);
     agent.input_schema.as_ref().map_or(Ok(()), |schema| schema.check(&rounded(&input)?)).map_err(unfit)?;
-    Ok(if words.is_empty() || agent.flow.is_some() || (agent.a2a.is_some() && agent.takes_json()) {
+    Ok(if words.is_empty() || agent.flow.is_some() || (agent.a2a.is_some() && agent.has_json_input()) {
         input.to_string()
     } else {
         format!("{words}\n\nInput:\n{input}")

@@ -9,15 +9,20 @@ impl Engine {
         Ok(latest.filter(|(_, digest)| *digest == line.digest).map(|(run, _)| run))
     }
 
-    pub(super) fn run_line(&mut self, mut line: BatchLine, prompt: &str, agent: Option<String>) -> Result<Done> {
+    pub(super) fn run_line(
+        &mut self,
+        mut line: BatchLine,
+        prompt: &str,
+        agent: Option<String>,
+    ) -> Result<CommandOutput> {
         line.id = self.secrets.redact(&line.id).into();
         let earlier = self.journal.read(|reader| reader.run_of_line(line.batch, &line.id))?;
         if let Some((run, _)) = earlier.filter(|(_, digest)| *digest == line.digest) {
             self.follow_workspace(run, line)?;
-            return Ok(Done { task: Some(run), message: self.resume(Some(run))? });
+            return Ok(CommandOutput { task: Some(run), message: self.resume(Some(run))? });
         }
         let done = self.start_run(prompt, agent)?;
-        self.record(done.task, EventKind::Batched { line: line.into() });
+        self.record(done.task, EventKind::BatchLineAssigned { line: line.into() });
         let outdated = earlier.and_then(|(run, _)| self.state.runs.get(&run)).map(|run| run.root);
         if let Some(root) = outdated.filter(|root| self.state.tasks[root].is_live()) {
             self.cancel(root, "its line of the batch was started anew");
@@ -30,7 +35,7 @@ impl Engine {
         let Some(now) = &line.workspace else { return Ok(()) };
         self.recall(run)?;
         if self.state.own_workspace(run).is_some_and(|before| before != now) {
-            self.record(Some(run), EventKind::Batched { line: line.into() });
+            self.record(Some(run), EventKind::BatchLineAssigned { line: line.into() });
         }
         Ok(())
     }

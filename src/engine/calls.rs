@@ -7,12 +7,13 @@ use tokio::task::AbortHandle;
 
 use super::{Engine, Input, Result, commit::Effect, outfit::Outfit};
 use crate::{
-    fleet::wire::{Granted, Order, WorkerId},
-    gate::{Findings, Outcome, Permit, Returned, Route, Target, Verdict, execute},
-    mcp::Caller,
+    executor::{AuthorizedCall, CallOutcome, CallTarget, ToolOutput, execute},
+    fleet::wire::{GrantedCall, ToWorker, WorkerId},
+    gate::{GateDecision, Preflight, ToolKind},
+    mcp::McpCaller,
     protocol::*,
-    state::{Call, Phase},
-    toolbox::Grant,
+    state::{Call, CallPhase},
+    workspace::CallGrant,
 };
 
 /// A call that has really been sent.
@@ -25,22 +26,22 @@ impl Engine {
     pub(super) fn pass_gate(&mut self, id: CallId) -> Result {
         let call = &self.state.calls[&id];
         // An earlier call of the same step may have ended the task, or paused it.
-        if call.phase != Phase::Ready || !self.state.tasks[&call.task].may_start_calls_of(call.step) {
+        if call.phase != CallPhase::Ready || !self.state.tasks[&call.task].may_start_calls_of(call.step) {
             return Ok(());
         }
         let Some(outfit) = self.outfit_for(call) else {
-            self.finish_call(id, Returned::error("Not run: its agent is no longer in the cluster."));
+            self.finish_call(id, ToolOutput::error("Not run: its agent is no longer in the cluster."));
             return Ok(());
         };
         if let Some(refusal) = self.over_cap(call, &outfit.agent) {
-            self.finish_call(id, Returned::error(refusal));
+            self.finish_call(id, ToolOutput::error(refusal));
             return Ok(());
         }
         let arguments = self.journal.json(&call.arguments)?;
         let definition = outfit
             .kit
             .get(&call.tool)
-            .and_then(|tool| if let Route::Mcp(tool) = &tool.route { Some(tool.definition) } else { None });
+            .and_then(|tool| if let ToolKind::Mcp(tool) = &tool.kind { Some(tool.definition) } else { None });
         definition.into_iter().for_each(|definition| self.hold_rules_to(id, definition));
         let call = &self.state.calls[&id];
         let Ok(inspection) = self.inspect(call, &arguments) else {
@@ -49,24 +50,25 @@ impl Engine {
         };
         let script_guard =
             || self.post_for(call).map_or_else(|| self.site.script_guard(), |post| post.gear.script_guard.clone());
-        let findings = Findings { inspection, script_guard: outfit.kit.skills.as_ref().and_then(|_| script_guard()) };
-        let verdict = match self.gate.judge(&self.state, call, &arguments, &outfit.kit, findings) {
-            refused @ Verdict::Refuse(..) => refused,
+        let findings = Preflight { inspection, script_guard: outfit.kit.skills.as_ref().and_then(|_| script_guard()) };
+        let verdict = match self.gate.authorize(&self.state, call, &arguments, &outfit.kit, findings) {
+            refused @ GateDecision::Refuse(..) => refused,
             verdict => {
-                let schema = outfit.kit.get(&call.tool).map_or(&Value::Null, |tool| &tool.route.spec().parameters);
-                self.repeated_write(id, schema)?.map_or(verdict, |reason| Verdict::Ask { reason, needs_person: true })
+                let schema = outfit.kit.get(&call.tool).map_or(&Value::Null, |tool| &tool.kind.spec().parameters);
+                self.repeated_write(id, schema)?
+                    .map_or(verdict, |reason| GateDecision::Ask { reason, needs_person: true })
             }
         };
         match verdict {
-            Verdict::Refuse(state, reason) => self.end_call(id, state, &reason),
-            Verdict::Ask { reason, needs_person } => self.ask_approval(
+            GateDecision::Refuse(state, reason) => self.end_call(id, state, &reason),
+            GateDecision::Ask { reason, needs_person } => self.ask_approval(
                 id,
                 &arguments,
-                Ask { needs_person, definition, ..Ask::of_person(ItemKind::Approval, &reason) },
+                InboxRequest { needs_person, definition, ..InboxRequest::human_only(ItemKind::Approval, &reason) },
             ),
-            Verdict::Run(Route::Builtin(tool, _)) => self.run_builtin(id, tool, arguments)?,
-            Verdict::Run(Route::Mcp(tool)) => self.start_call(id, Target::Mcp(tool), arguments, &outfit),
-            Verdict::Run(Route::Skill { .. }) => self.run_skill_tool(id, &outfit, arguments),
+            GateDecision::Run(ToolKind::Builtin(tool, _)) => self.run_builtin(id, tool, arguments)?,
+            GateDecision::Run(ToolKind::Mcp(tool)) => self.start_call(id, CallTarget::Mcp(tool), arguments, &outfit),
+            GateDecision::Run(ToolKind::Skill { .. }) => self.run_skill_tool(id, &outfit, arguments),
         }
         Ok(())
     }
@@ -76,10 +78,10 @@ impl Engine {
         self.seats.get(&call.task)?.outfit(&self.author_of(call).agent).cloned()
     }
 
-    fn ask_approval(&mut self, id: CallId, arguments: &Value, ask: Ask) {
+    fn ask_approval(&mut self, id: CallId, arguments: &Value, ask: InboxRequest) {
         let change = match self.preview(&self.state.calls[&id], arguments) {
-            Err(error) => return self.finish_call(id, Returned::error(self.secrets.redact(&error))),
-            Ok(preview) => preview.map(|preview| Change {
+            Err(error) => return self.finish_call(id, ToolOutput::error(self.secrets.redact(&error))),
+            Ok(preview) => preview.map(|preview| FileChange {
                 path: preview.path,
                 diff: self.take_in(&preview.diff),
                 added: preview.added,
@@ -87,19 +89,19 @@ impl Engine {
                 base: preview.base,
             }),
         };
-        self.raise(id, self.state.calls[&id].task, Ask { change, ..ask });
+        self.raise(id, self.state.calls[&id].task, InboxRequest { change, ..ask });
     }
 
-    pub(super) fn raise(&mut self, id: CallId, task: TaskId, ask: Ask) {
+    pub(super) fn raise(&mut self, id: CallId, task: TaskId, ask: InboxRequest) {
         self.commits.hurry();
-        self.emit(task, EventKind::Asked { id, task, ask: Box::new(ask) });
+        self.emit(task, EventKind::InboxItemRaised { id, task, ask: Box::new(ask) });
     }
 
     pub(super) fn raise_unknown(&mut self, id: CallId, reason: &str) {
-        self.raise(id, self.state.calls[&id].task, Ask::of_person(ItemKind::UnknownOutcome, reason));
+        self.raise(id, self.state.calls[&id].task, InboxRequest::human_only(ItemKind::UnknownOutcome, reason));
     }
 
-    pub(super) fn start_call(&mut self, id: CallId, target: Target, arguments: Value, outfit: &Outfit) {
+    pub(super) fn start_call(&mut self, id: CallId, target: CallTarget, arguments: Value, outfit: &Outfit) {
         let call = &self.state.calls[&id];
         let (task, worker) = (call.task, self.post_for(call).map(|post| post.worker));
         let (by_person, mut base) =
@@ -113,16 +115,16 @@ impl Engine {
         let holder = self.gateway.holder_for(task);
         let (root, search_rules) =
             (self.state.own_workspace(task).map(Into::into), self.gate.search_rules(&self.state, call));
-        let grant = Grant { by_person, base, task: holder, root, search_rules };
+        let grant = CallGrant { by_person, base, task: holder, root, search_rules };
         let trace = self.state.runs[&self.state.tasks[&task].run].trace;
         let trace = TraceParent { trace, span: self.state.calls[&id].span() };
-        let caller = Caller {
+        let caller = McpCaller {
             task: holder,
             call: id,
             agent: outfit.agent.name.clone(),
             trace,
             meta: Default::default(),
-            warrant: Default::default(),
+            lease: Default::default(),
         };
         self.emit(task, EventKind::CallStarted { call: id, writes: target.writes() });
         if target.writes() {
@@ -131,19 +133,19 @@ impl Engine {
         let arguments = if let Value::Object(fields) = arguments { fields } else { Default::default() };
         self.after_commit(Effect::Send(
             id,
-            Box::new(Permit { target, grant, arguments, caller, retries: outfit.agent.tool_retry_policy }),
+            Box::new(AuthorizedCall { target, grant, arguments, caller, retries: outfit.agent.tool_retry_policy }),
             worker,
         ));
     }
 
-    pub(super) fn send(&mut self, call: CallId, permit: Permit, worker: Option<WorkerId>) {
+    pub(super) fn send(&mut self, call: CallId, permit: AuthorizedCall, worker: Option<WorkerId>) {
         // It may have been canceled while its start was being committed.
-        let Some(started) = self.state.calls.get(&call).filter(|call| call.phase == Phase::Running) else { return };
+        let Some(started) = self.state.calls.get(&call).filter(|call| call.phase == CallPhase::Running) else { return };
         if let Some(worker) = worker {
-            let Permit { target, grant, arguments, caller, .. } = permit;
+            let AuthorizedCall { target, grant, arguments, caller, .. } = permit;
             let (task, tool) = (started.task, started.tool.clone());
-            let granted = Granted { tool, writes: target.writes(), arguments, grant, caller };
-            if self.fleet.order(worker, Order::Run(Box::new(granted))) {
+            let granted = GrantedCall { tool, writes: target.writes(), arguments, grant, caller };
+            if self.fleet.order(worker, ToWorker::Run(Box::new(granted))) {
                 self.flights.insert(call, Flight::Away(worker));
             } else {
                 self.interrupt(task, "its worker left");
@@ -164,7 +166,7 @@ impl Engine {
     pub(super) fn ground(&mut self, call: CallId) -> bool {
         match self.flights.remove(&call) {
             Some(Flight::Here(flight)) => flight.abort(),
-            Some(Flight::Away(worker)) => _ = self.fleet.order(worker, Order::Abort(call)),
+            Some(Flight::Away(worker)) => _ = self.fleet.order(worker, ToWorker::Abort(call)),
             None => return false,
         }
         true
@@ -177,7 +179,7 @@ impl Engine {
                 .flights
                 .keys()
                 .map(|call| &self.state.calls[call])
-                .any(|call| call.writes && call.phase == Phase::Running)
+                .any(|call| call.writes && call.phase == CallPhase::Running)
     }
 
     pub(super) fn on_call_retry(&mut self, id: CallId, error: &str, wait: Duration) {
@@ -190,7 +192,7 @@ impl Engine {
         }
     }
 
-    pub(super) fn on_outcome(&mut self, id: CallId, outcome: Outcome) {
+    pub(super) fn on_outcome(&mut self, id: CallId, outcome: CallOutcome) {
         if self.flights.remove(&id).is_none() {
             return;
         }
@@ -199,14 +201,14 @@ impl Engine {
             self.commits.hurry();
         }
         match outcome {
-            Outcome::Returned(returned) => self.finish_call(id, returned),
-            Outcome::Unknown(reason) => self.raise_unknown(id, &reason),
-            Outcome::Stale => {
+            CallOutcome::Returned(returned) => self.finish_call(id, returned),
+            CallOutcome::Unknown(reason) => self.raise_unknown(id, &reason),
+            CallOutcome::Stale => {
                 let call = &self.state.calls[&id];
                 let Ok(arguments) = self.journal.json(&call.arguments) else { return };
                 let protected = self.inspect(call, &arguments).ok().flatten().and_then(|seen| seen.protected);
-                let ask = Ask::of_person(ItemKind::Approval, "the file has changed since its diff was shown");
-                self.ask_approval(id, &arguments, Ask { needs_person: protected.is_some(), ..ask });
+                let ask = InboxRequest::human_only(ItemKind::Approval, "the file has changed since its diff was shown");
+                self.ask_approval(id, &arguments, InboxRequest { needs_person: protected.is_some(), ..ask });
             }
         }
     }

@@ -11,7 +11,7 @@ use serde_json::Value;
 
 use super::{Engine, Result, refuse};
 use crate::{
-    gate::Returned,
+    executor::ToolOutput,
     protocol::*,
     state::{Call, Task},
 };
@@ -23,11 +23,11 @@ struct Work {
 }
 
 impl Engine {
-    pub(super) fn offer(&mut self, call: CallId, mut claim: Claim) -> Result {
+    pub(super) fn offer(&mut self, call: CallId, mut claim: WorkItem) -> Result {
         let task = self.state.calls[&call].task;
         // With no task waiting for keys while it holds some, none can wait in a circle.
         if let Some(holder) =
-            self.state.lineage(task).find(|above| !claim.keys.is_empty() && !self.keys_of(above).is_empty())
+            self.state.ancestors(task).find(|above| !claim.keys.is_empty() && !self.keys_of(above).is_empty())
         {
             return refuse(format!(
                 "Not run: {} above it holds keys already, and waiting for more could deadlock.",
@@ -36,16 +36,20 @@ impl Engine {
         }
         claim.keys = claim.keys.iter().map(|key| crate::config::normalise(key)).collect();
         claim.priority = claim.priority.saturating_add(self.state.tasks[&task].priority);
-        self.emit(task, EventKind::Offered { call, claim: Arc::new(claim) });
+        self.emit(task, EventKind::WorkQueued { call, claim: Arc::new(claim) });
         Ok(())
     }
 
     fn keys_of(&self, task: &Task) -> &[String] {
-        task.call.and_then(|call| self.state.calls[&call].claim.as_deref()).map_or(&[], |claim| &claim.keys)
+        task.call.and_then(|call| self.state.calls[&call].work_item.as_deref()).map_or(&[], |claim| &claim.keys)
     }
 
-    fn claims(&self) -> impl Iterator<Item = (&Call, &Arc<Claim>)> {
-        self.state.claims.iter().map(|id| &self.state.calls[id]).filter_map(|call| Some((call, call.claim.as_ref()?)))
+    fn claims(&self) -> impl Iterator<Item = (&Call, &Arc<WorkItem>)> {
+        self.state
+            .work_queue
+            .iter()
+            .map(|id| &self.state.calls[id])
+            .filter_map(|call| Some((call, call.work_item.as_ref()?)))
     }
 
     /// A fork of an item that had ended waits for whoever has taken its keys since.
@@ -61,7 +65,10 @@ impl Engine {
 
     /// Gives each offer that can go now to its freest agent: higher priority first, then older. False if nothing changed.
     pub(super) fn place_offers(&mut self) -> bool {
-        if !std::mem::take(&mut self.offers_changed) || self.state.claims.is_empty() || self.journal.fault().is_some() {
+        if !std::mem::take(&mut self.offers_changed)
+            || self.state.work_queue.is_empty()
+            || self.journal.error().is_some()
+        {
             return false;
         }
         let (taken, mut open): (Vec<_>, Vec<_>) = self
@@ -86,7 +93,7 @@ impl Engine {
                 && owner.may_start_calls_of(self.state.calls[&call].step);
             // The tasks above it only wait for it, so they keep no agent from it.
             let spare = |name: &&String| {
-                let waiting = self.state.lineage(owner.id).filter(|above| *above.agent == **name).count();
+                let waiting = self.state.ancestors(owner.id).filter(|above| *above.agent == **name).count();
                 let capacity = self.cluster.agents.get(*name).map_or(0, |agent| self.capacity(agent));
                 (capacity + waiting).saturating_sub(load.get(name.as_str()).copied().unwrap_or(0))
             };
@@ -95,7 +102,7 @@ impl Engine {
                 held.extend(claim.keys.iter().cloned());
                 *load.entry(agent.as_str().into()).or_default() += 1;
                 if let Err(refusal) = self.hand_over(call, agent, claim.priority) {
-                    self.finish_call(call, Returned::error(refusal.to_string()));
+                    self.finish_call(call, ToolOutput::error(refusal.to_string()));
                 }
             }
         }
@@ -118,20 +125,20 @@ impl Engine {
         self.claims().any(|(call, _)| call.child.is_none() && self.state.tasks[&call.task].run == run)
     }
 
-    pub(super) fn prioritise(&mut self, what: Queued, priority: i32) -> Result<String> {
+    pub(super) fn prioritise(&mut self, what: QueueEntry, priority: i32) -> Result<String> {
         match what {
-            Queued::Task(id) => {
+            QueueEntry::Task(id) => {
                 self.recall_live(id)?;
                 self.state.subtree(id).into_iter().for_each(|task| self.leave_queue(task));
                 self.emit(id, EventKind::Prioritised { task: id, priority });
             }
-            Queued::Call(id) => {
+            QueueEntry::Call(id) => {
                 let Some((call, claim)) = self.claims().find(|(call, _)| call.id == id && call.child.is_none()) else {
                     return refuse(format!("{id} is not an item that waits for a free agent"));
                 };
                 self.emit(
                     call.task,
-                    EventKind::Offered { call: id, claim: Arc::new(Claim { priority, ..(**claim).clone() }) },
+                    EventKind::WorkQueued { call: id, claim: Arc::new(WorkItem { priority, ..(**claim).clone() }) },
                 );
             }
         }

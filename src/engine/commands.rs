@@ -6,7 +6,7 @@ use indexmap::IndexMap;
 use tokio::time::Instant;
 
 use super::{Engine, Result, commit::Effect, refuse};
-use crate::{a2a, protocol::*};
+use crate::{a2a, client::Responder, protocol::*};
 
 const REMEMBERED_ANSWERS: usize = 512;
 const LONGEST_NOTICE: usize = 2000;
@@ -15,7 +15,7 @@ const SAFE_POINT_WAIT: Duration = Duration::from_secs(5);
 
 #[derive(Default)]
 pub struct Commands {
-    answers: IndexMap<String, Result<Done>>,
+    answers: IndexMap<String, Result<CommandOutput>>,
     deferred: Vec<DeferredFork>,
 }
 
@@ -77,18 +77,18 @@ impl Engine {
     fn apply_once(&mut self, Submission { id, actor, command }: Submission, responders: Vec<Responder>) {
         let answer = self.commands.answers.get(&id).cloned().unwrap_or_else(|| {
             // A decision must outlast a power cut. Starting work decides nothing, and its first write syncs it.
-            let starts = matches!(&command, Command::Receive(inbound) if inbound.run.is_none());
+            let starts = matches!(&command, Command::ReceiveA2aMessage(inbound) if inbound.run.is_none());
             let decides = !starts
                 && !matches!(
                     command,
                     Command::Notice { .. }
                         | Command::Run { .. }
-                        | Command::RunLine { .. }
+                        | Command::RunBatchLine { .. }
                         | Command::Resume { .. }
-                        | Command::CallFor { .. }
+                        | Command::GatewayCall { .. }
                 );
             let before = self.journal.last();
-            self.actor = Some(head(&self.secrets.redact(&actor), 200).into());
+            self.actor = Some(truncate(&self.secrets.redact(&actor), 200).into());
             let answer = self.apply(command).map_err(|refusal| self.redacted(refusal));
             (self.actor, self.arrivals.trace) = (None, None);
             if decides && self.journal.last() > before {
@@ -105,16 +105,16 @@ impl Engine {
         }
     }
 
-    fn redacted(&self, refusal: Refusal) -> Refusal {
+    fn redacted(&self, refusal: EngineError) -> EngineError {
         match refusal {
-            Refusal::Refused(text) => Refusal::Refused(self.secrets.redact_owned(text)),
-            Refusal::Invalid(text) => Refusal::Invalid(self.secrets.redact_owned(text)),
-            Refusal::Gone => Refusal::Gone,
+            EngineError::Refused(text) => EngineError::Refused(self.secrets.redact_owned(text)),
+            EngineError::Invalid(text) => EngineError::Invalid(self.secrets.redact_owned(text)),
+            EngineError::Stopped => EngineError::Stopped,
         }
     }
 
-    fn apply(&mut self, command: Command) -> Result<Done> {
-        if let Some(fault) = self.journal.fault() {
+    fn apply(&mut self, command: Command) -> Result<CommandOutput> {
+        if let Some(fault) = self.journal.error() {
             return Err(fault.clone().into());
         }
         if sets_work_going(&command) {
@@ -122,16 +122,16 @@ impl Engine {
         }
         let message = match command {
             Command::Run { prompt, agent } => return self.start_run(&prompt, agent),
-            Command::RunLine { line, prompt, agent } => return self.run_line(line, &prompt, agent),
-            Command::Receive(inbound) => return self.receive(*inbound),
-            Command::CancelServed { run } => self.cancel_for_caller(run),
+            Command::RunBatchLine { line, prompt, agent } => return self.run_line(line, &prompt, agent),
+            Command::ReceiveA2aMessage(inbound) => return self.receive(*inbound),
+            Command::CancelA2aTask { run } => self.cancel_for_caller(run),
             Command::Fork { spec, confirmed, undo } => return self.fork(&spec, &confirmed, undo),
             Command::Undo { task } => return self.undo(task),
-            Command::Settle { item, raised, decision, by_person } => {
+            Command::Resolve { item, raised, decision, by_person } => {
                 return self.settle(item, raised, decision, by_person);
             }
             Command::CallTool { server, tool, arguments } => return self.call_by_hand(&server, &tool, arguments),
-            Command::CallFor { session, tool, arguments, trace } => {
+            Command::GatewayCall { session, tool, arguments, trace } => {
                 self.arrivals.trace = trace;
                 return self.call_for(session, &tool, arguments);
             }
@@ -152,28 +152,28 @@ impl Engine {
             Command::ClearBreakpoint(breakpoint) => self.clear_breakpoint(breakpoint),
             Command::Reload => self.reload(),
             Command::Notice { text } => {
-                let text = head(&self.secrets.redact(&text), LONGEST_NOTICE).into();
-                self.record(None, EventKind::Noticed { task: None, text });
+                let text = truncate(&self.secrets.redact(&text), LONGEST_NOTICE).into();
+                self.record(None, EventKind::Warning { task: None, text });
                 Ok("Noted.".into())
             }
         };
-        Ok(Done { task: None, message: message? })
+        Ok(CommandOutput { task: None, message: message? })
     }
 
-    pub(super) fn start_run(&mut self, prompt: &str, agent: Option<String>) -> Result<Done> {
+    pub(super) fn start_run(&mut self, prompt: &str, agent: Option<String>) -> Result<CommandOutput> {
         if prompt.trim().is_empty() {
-            return Err(Refusal::Invalid("the prompt is empty".into()));
+            return Err(EngineError::Invalid("the prompt is empty".into()));
         }
         let agent = agent.unwrap_or_else(|| self.cluster.entry.clone());
         let prompt = self
             .cluster
             .agent(&agent)
             .and_then(|agent| super::answer::shape_input(agent, prompt, None))
-            .map_err(Refusal::Invalid)?;
+            .map_err(EngineError::Invalid)?;
         self.journal_definitions()?;
         let task = self.accept(&agent, &a2a::request(&prompt), None)?;
         self.activity.drive(task);
-        Ok(Done { task: Some(task), message: format!("Started {task} on {agent}.") })
+        Ok(CommandOutput { task: Some(task), message: format!("Started {task} on {agent}.") })
     }
 
     fn steer(&mut self, id: TaskId, text: &str) -> Result<String> {
@@ -181,9 +181,9 @@ impl Engine {
             return refuse(format!("no model drives {id}, so nothing would read a message"));
         }
         if text.trim().is_empty() {
-            return Err(Refusal::Invalid("the message is empty".into()));
+            return Err(EngineError::Invalid("the message is empty".into()));
         }
-        self.tell(id, Party::Operator, text);
+        self.tell(id, Participant::Operator, text);
         Ok(format!("{id} will see the message before its next step."))
     }
 }
@@ -193,7 +193,7 @@ impl Engine {
 /// `resume` and a batch send many commands, so they ask once, with [`Query::ClusterFile`], before they begin.
 fn sets_work_going(command: &Command) -> bool {
     match command {
-        Command::Settle { decision, by_person, .. } => *by_person && !matches!(decision, Decision::Deny { .. }),
+        Command::Resolve { decision, by_person, .. } => *by_person && !matches!(decision, InboxDecision::Deny { .. }),
         Command::AddRule { rule, .. } => rule.action == Action::Allow,
         Command::Run { .. }
         | Command::Fork { .. }

@@ -9,8 +9,9 @@ use tokio::time::Instant;
 
 use super::{Engine, Result};
 use crate::{
-    fleet::wire::{Order, WorkerId},
-    gate::Permit,
+    client::Responder,
+    executor::AuthorizedCall,
+    fleet::wire::{ToWorker, WorkerId},
     protocol::*,
 };
 
@@ -26,9 +27,9 @@ type Fields = serde_json::Map<String, serde_json::Value>;
 pub enum Effect {
     Fill(FormResponder, Option<Fields>),
     /// From this process, or from a worker.
-    Send(CallId, Box<Permit>, Option<WorkerId>),
-    Order(WorkerId, Order),
-    SendRemote(CallId, String, crate::a2a::Delivery),
+    Send(CallId, Box<AuthorizedCall>, Option<WorkerId>),
+    Order(WorkerId, ToWorker),
+    SendRemote(CallId, String, crate::a2a::DeliveryState),
     Answer(Responder, Result<Answer>),
     /// A query that must see everything that happened before it.
     Read(Query, Responder),
@@ -77,7 +78,7 @@ impl Engine {
             _ => false,
         };
         if at_top || !run.is_open() {
-            self.journal.index(self.state.head(run), self.state.last_ids);
+            self.journal.index_run(self.state.run_summary(run), self.state.last_ids);
         }
         if at_top && run.caller.is_some() {
             self.commits.hurry();
@@ -89,7 +90,7 @@ impl Engine {
 
     /// While `clients_wait`, the engine does not stop to commit, so that their requests share the next one.
     pub(super) fn commit_if_due(&mut self, clients_wait: bool) {
-        if !self.journal.has_gathered() {
+        if !self.journal.has_pending() {
             (self.commits.due, self.commits.urgent) = (None, false);
         } else {
             let now = Instant::now();
@@ -103,14 +104,14 @@ impl Engine {
             if due <= now {
                 self.journal.commit(self.slots.holders() <= 1 && !clients_wait);
                 // While the writer is busy, its confirmation brings the next turn.
-                self.commits.urgent = self.journal.has_gathered();
+                self.commits.urgent = self.journal.has_pending();
             }
         }
         self.release_effects();
     }
 
     pub(super) fn on_commit(&mut self) {
-        if let Some(fault) = self.journal.fault() {
+        if let Some(fault) = self.journal.error() {
             tracing::error!(%fault);
         } else if std::mem::take(&mut self.activity.stalled) {
             self.awake.extend(self.state.tasks.keys());
@@ -130,19 +131,19 @@ impl Engine {
                 Effect::Read(query, responder) => self.read(query, responder),
             }
         }
-        if let Some(fault) = self.journal.fault().cloned() {
+        if let Some(fault) = self.journal.error().cloned() {
             self.refuse_waiting_clients(&fault.into());
         }
         for (run, _) in self.commits.closed.extract_if(|_, after| *after <= committed) {
             if self.state.runs.get(&run).is_some_and(|run| !run.is_open()) {
-                self.state.forget(run);
+                self.state.unload(run);
                 self.activity.forget(run);
             }
         }
     }
 
     /// Clients are told of a fault rather than kept waiting. Calls stay held back.
-    fn refuse_waiting_clients(&mut self, fault: &Refusal) {
+    fn refuse_waiting_clients(&mut self, fault: &EngineError) {
         for (seq, effect) in std::mem::take(&mut self.commits.effects) {
             match effect {
                 Effect::Send(..) | Effect::SendRemote(..) | Effect::Fill(..) | Effect::Order(..) => {

@@ -6,7 +6,7 @@ use std::fmt::Write;
 
 use super::{Engine, Result};
 use crate::{
-    protocol::{driver::Instruction, *},
+    protocol::{driver::DriverInstruction, *},
     state::Task,
 };
 
@@ -50,7 +50,7 @@ impl Engine {
     /// In tokens.
     pub(super) fn window(&self, task: &Task) -> Option<u64> {
         let learnt = self.seats.get(&task.id).and_then(|seat| seat.context.window);
-        learnt.or_else(|| Some(self.site.models.context_window(&task.brief.as_ref()?.model)))
+        learnt.or_else(|| Some(self.site.models.context_window(&task.prompt.as_ref()?.model)))
     }
 
     /// The turns that the driver lacks for the next step, whether they replace those it has, and the request's size.
@@ -59,7 +59,7 @@ impl Engine {
             (task.steps.len() as u32 + 1, self.seats.get(&task.id).and_then(|seat| seat.context.held_bytes));
         let turns =
             if held.is_some() { self.state.turns_added_at(task, next) } else { self.state.transcript(task, next) };
-        let brief = task.brief.as_ref().map_or(0, |brief| brief.prompt.bytes() + brief.tools.bytes());
+        let brief = task.prompt.as_ref().map_or(0, |brief| brief.prompt.bytes() + brief.tools.bytes());
         let by_size = (brief + held.unwrap_or(0) + bytes_of(&turns)) / BYTES_PER_TOKEN;
         // The model's own count of the last request is the better guide, where there is one.
         let counted = task.steps.last().and_then(|step| step.reply.as_ref()).filter(|_| held.is_some());
@@ -89,7 +89,7 @@ impl Engine {
             let keep_from = if kept == next && first + 1 < next && task.compaction.is_none() { next - 1 } else { kept };
             seat.context.summarising = Some(keep_from);
             let text = self.digest(task, first..keep_from, window / 100 * SUMMARISED * BYTES_PER_TOKEN)?.into();
-            self.seats.entry(id).and_modify(|seat| seat.answer(Instruction::Summarise { text }));
+            self.seats.entry(id).and_modify(|seat| seat.answer(DriverInstruction::Summarise { text }));
             return Ok(true);
         }
         if let Some(error) = overflow {
@@ -126,7 +126,7 @@ impl Engine {
         let task = &self.state.tasks[&id];
         let room = self.window(task).unwrap_or_default() / 100 * SUMMARY * BYTES_PER_TOKEN;
         let summary = match written {
-            Ok(text) => head(text.trim(), room as usize).to_owned(),
+            Ok(text) => truncate(text.trim(), room as usize).to_owned(),
             Err(error) => {
                 let record = self.digest(task, task.first_step_in_context()..keep_from, room).unwrap_or_default();
                 self.notice(id, &format!("The model gave no summary, so a cut record stands in: {error}"));
@@ -145,9 +145,9 @@ impl Engine {
         for step in (task.first_step_in_context()..keep_from).filter_map(|number| task.step(number)) {
             let skills = step.calls.iter().map(|call| &self.state.calls[call]).filter(|call| call.skill.is_some());
             let orders = step
-                .heard
+                .messages
                 .iter()
-                .filter(|heard| matches!(heard.from, Party::Operator | Party::Caller(_)))
+                .filter(|heard| matches!(heard.from, Participant::Operator | Participant::Caller(_)))
                 .map(|heard| &heard.text);
             for text in orders.chain(skills.filter_map(|call| Some(&call.output.as_ref()?.text))) {
                 if !pinned.contains(text) {
@@ -170,7 +170,7 @@ impl Engine {
         let framing = parts.len();
         for turn in steps
             .filter_map(|number| task.step(number))
-            .flat_map(|step| step.heard_turns().chain(self.state.exchange(task, step)))
+            .flat_map(|step| step.message_turns().chain(self.state.exchange(task, step)))
         {
             match turn {
                 Turn::User(text) => parts.push(("Message".into(), text)),

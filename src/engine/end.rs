@@ -1,7 +1,7 @@
 //! Ends a task: completed, failed, canceled or stopped. Whatever it leaves open is closed first.
 
 use super::{Engine, Result};
-use crate::{protocol::*, state::Phase};
+use crate::{protocol::*, state::CallPhase};
 
 pub struct Ending<'a> {
     pub state: TaskState,
@@ -43,7 +43,7 @@ impl Engine {
 
     pub(super) fn cancel_for_operator(&mut self, id: TaskId) -> Result<String> {
         self.recall_live(id)?;
-        for task in std::iter::once(id).chain(self.state.reactions_to(id)) {
+        for task in std::iter::once(id).chain(self.state.triggered_by(id)) {
             self.cancel(task, "the operator canceled it");
         }
         Ok(format!("Canceled {id} and all below it."))
@@ -83,14 +83,14 @@ impl Engine {
         for call in self.state.tasks[&id].open.all() {
             self.abandon(call);
         }
-        let error = ending.error.map(|error| head(&self.secrets.redact(error), 4000).into());
+        let error = ending.error.map(|error| truncate(&self.secrets.redact(error), 4000).into());
         self.emit(
             id,
             EventKind::TaskEnded { task: id, state: ending.state, result: ending.result, error, code: ending.code },
         );
         self.unseat(id);
         self.halted.remove(&id);
-        if self.state.tasks[&id].cascade > 0 {
+        if self.state.tasks[&id].trigger_depth > 0 {
             self.reactions.ended(&self.state.tasks[&id]);
         }
         if self.state.tasks[&id].undo.is_some() {
@@ -103,15 +103,15 @@ impl Engine {
         let sent = self.ground(id);
         let call = &self.state.calls[&id];
         match call.phase {
-            Phase::Unknown | Phase::Ended(_) => {}
-            Phase::Running | Phase::Question { .. } if call.writes && sent => {
+            CallPhase::Unknown | CallPhase::Ended(_) => {}
+            CallPhase::Running | CallPhase::Question { .. } if call.writes && sent => {
                 self.raise_unknown(id, "its task ended while it was running")
             }
-            Phase::Ready | Phase::Running if call.was_unknown => {
+            CallPhase::Ready | CallPhase::Running if call.was_unknown => {
                 self.raise_unknown(id, "its task ended before it could run again")
             }
-            Phase::Running if sent => self.end_call(id, CallState::Canceled, "Canceled before it finished."),
-            Phase::Delegated => {
+            CallPhase::Running if sent => self.end_call(id, CallState::Canceled, "Canceled before it finished."),
+            CallPhase::Delegated => {
                 let left_at_work = call.child.is_some_and(|child| self.state.tasks[&child].is_live());
                 let text = if left_at_work {
                     "Its task now works for a fork."
@@ -120,7 +120,7 @@ impl Engine {
                 };
                 self.end_call(id, CallState::Canceled, text);
             }
-            Phase::Ready | Phase::Running | Phase::Asked | Phase::Question { .. } => {
+            CallPhase::Ready | CallPhase::Running | CallPhase::AwaitingApproval | CallPhase::Question { .. } => {
                 self.end_call(id, CallState::Canceled, "Canceled. It was not run.")
             }
         }

@@ -3,14 +3,14 @@
 use serde_json::{Map, Value};
 
 use super::{Engine, Result, refuse};
-use crate::{config::Schema, gate::admit, mcp::Question, protocol::*, state::Phase};
+use crate::{config::CompiledSchema, gate::sanitize_arguments, mcp::ElicitationRequest, protocol::*, state::CallPhase};
 
 impl Engine {
-    pub(super) fn on_server_question(&mut self, question: Question) {
-        let Some(call) = self.state.calls.get(&question.call).filter(|call| call.phase == Phase::Running) else {
+    pub(super) fn on_server_question(&mut self, question: ElicitationRequest) {
+        let Some(call) = self.state.calls.get(&question.call).filter(|call| call.phase == CallPhase::Running) else {
             return;
         };
-        let (id, task, reason) = (call.id, call.task, Text::from(head(&question.message, 4000)));
+        let (id, task, reason) = (call.id, call.task, Text::from(truncate(&question.message, 4000)));
         // A read that was parked on this question has been sent again, and the operator has answered meanwhile.
         if let Some(earlier) = call.form_answer.as_ref().filter(|earlier| earlier.question == reason) {
             let fields =
@@ -25,7 +25,7 @@ impl Engine {
         self.forms.retain(|_, responder| !responder.is_closed());
         self.forms.insert(id, question.answer);
         let form = Some(self.journal.store(&question.schema.to_string()));
-        self.raise(id, task, Ask { form, ..Ask::of_person(ItemKind::Question, &reason) });
+        self.raise(id, task, InboxRequest { form, ..InboxRequest::human_only(ItemKind::Question, &reason) });
     }
 
     /// `None` declines.
@@ -35,8 +35,8 @@ impl Engine {
             .map(|text| read_form(&schema, text))
             .transpose()
             .or_else(|fault| refuse(format!("{fault}. {id} still waits")))?;
-        let admitted = fields.clone().map(|fields| admit(fields.into(), &self.secrets));
-        if let Some(fault) = admitted.as_ref().and_then(|admitted| admitted.fault.as_ref()) {
+        let admitted = fields.clone().map(|fields| sanitize_arguments(fields.into(), &self.secrets));
+        if let Some(fault) = admitted.as_ref().and_then(|admitted| admitted.error.as_ref()) {
             return refuse(fault);
         }
         let stored = admitted.map(|admitted| self.journal.store(&admitted.arguments));
@@ -70,6 +70,6 @@ fn read_form(schema: &Value, text: &str) -> Result<Map<String, Value>, String> {
     for (name, default) in properties.iter().filter_map(|(name, field)| Some((name, field.get("default")?))) {
         fields.entry(name).or_insert_with(|| default.clone());
     }
-    Schema::try_from(schema.clone()).map_or(Ok(()), |schema| schema.check(&fields.clone().into()))?;
+    CompiledSchema::try_from(schema.clone()).map_or(Ok(()), |schema| schema.check(&fields.clone().into()))?;
     Ok(fields)
 }

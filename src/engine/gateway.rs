@@ -6,9 +6,10 @@ use serde_json::Value;
 
 use super::{Engine, Result, commit::Effect, refuse, sessions::Sessions};
 use crate::{
-    gate::Kit,
+    client::Responder,
+    gate::ToolRegistry,
     protocol::*,
-    state::{Call, Phase, Task},
+    state::{Call, CallPhase, Task},
 };
 
 const WITHDRAWN: &str = "withdrawn: its caller has gone";
@@ -39,12 +40,12 @@ struct Visit {
 impl Engine {
     /// A server that cannot start is left out, and its health says why.
     pub(super) fn answer_tools(&self, caller: &str, responder: Responder) {
-        let (agent, host) = (self.cluster.caller(caller).map_err(Refusal::Refused), self.site.host.clone());
+        let (agent, host) = (self.cluster.caller_agent(caller).map_err(EngineError::Refused), self.site.host.clone());
         let list = async move {
             let agent = agent?;
             let listed = futures_util::future::join_all(agent.mcp_servers.iter().map(|server| host.tools(server)));
             let catalogues = listed.await.into_iter().flatten().collect();
-            let kit = Kit::served(&agent, &catalogues);
+            let kit = ToolRegistry::of_servers(&agent, &catalogues);
             let granted = catalogues.iter().flat_map(|tools| tools.iter()).filter(|tool| kit.allows(&tool.spec.name));
             let granted = granted.map(|tool| GrantedTool {
                 spec: ToolSpec { parameters: tool.schema.clone(), ..tool.spec.clone() },
@@ -56,9 +57,9 @@ impl Engine {
         tokio::spawn(async move { responder.send(list.await) });
     }
 
-    pub(super) fn call_for(&mut self, session: GatewaySession, tool: &str, arguments: Value) -> Result<Done> {
+    pub(super) fn call_for(&mut self, session: GatewaySession, tool: &str, arguments: Value) -> Result<CommandOutput> {
         let caller = session.caller.as_str();
-        let agent = self.cluster.caller(caller).map_err(Refusal::Refused)?;
+        let agent = self.cluster.caller_agent(caller).map_err(EngineError::Refused)?;
         let most = self.cluster.serve.limits.max_queue.get();
         if self.gateway.queues.get(caller).is_some_and(|open| *open >= most) {
             return refuse(format!("{most} of this caller's calls are open, which is `serve.limits.max_queue`"));
@@ -87,7 +88,7 @@ impl Engine {
     }
 
     pub(super) fn withdraw(&mut self, id: TaskId) -> Result<String> {
-        if !self.recall(id)?.is_callers_call() {
+        if !self.recall(id)?.is_gateway_call() {
             return refuse(format!("{id} is no caller's call"));
         }
         self.note_unacknowledged(id);
@@ -101,7 +102,7 @@ impl Engine {
 
     /// No caller's connection outlasts an engine.
     pub(super) fn withdraw_all(&mut self) {
-        let open = self.state.tasks.values().filter(|task| task.is_live() && task.is_callers_call());
+        let open = self.state.tasks.values().filter(|task| task.is_live() && task.is_gateway_call());
         for id in open.map(|task| task.id).collect::<Vec<_>>() {
             self.note_unacknowledged(id);
             match self
@@ -120,7 +121,8 @@ impl Engine {
         let Some(abandoned) = self.gateway.calls.get(&id).map(|visit| visit.abandoned) else { return };
         let task = &self.state.tasks[&id];
         // To cancel a write under way would make its outcome unknown, so it is left to finish.
-        let finishes = |call: &Call| matches!((call.phase, call.writes), (Phase::Running, true) | (Phase::Ended(_), _));
+        let finishes =
+            |call: &Call| matches!((call.phase, call.writes), (CallPhase::Running, true) | (CallPhase::Ended(_), _));
         if abandoned && task.is_live() && !self.sole_call(task).is_some_and(finishes) {
             self.cancel(id, WITHDRAWN);
         }
@@ -155,7 +157,7 @@ impl Engine {
             failed: !call.succeeded(),
             text: self.state.whole_result(output).clone(),
             structured: output.structured.clone(),
-            files: artifacts.filter(|file| file.call == call.id && !file.incidental).cloned().collect(),
+            files: artifacts.filter(|file| file.call == call.id && !file.auxiliary).cloned().collect(),
             edited: call.proposed.is_some().then(|| call.arguments.clone()),
         }))
     }

@@ -7,8 +7,8 @@ use serde_json::{Value, json};
 use super::{Engine, Result};
 use crate::{
     config::Agent,
-    gate::admit,
-    protocol::{driver::Node, *},
+    gate::sanitize_arguments,
+    protocol::{driver::NodeCall, *},
     state::Task,
 };
 
@@ -20,16 +20,17 @@ impl Engine {
         server: Option<&str>,
         tool: &str,
         arguments: Value,
-    ) -> Result<Done> {
-        let admitted = admit(json!({"server": server, "tool": tool, "arguments": arguments}), &self.secrets);
-        if let Some(fault) = admitted.fault {
-            return Err(Refusal::Invalid(fault));
+    ) -> Result<CommandOutput> {
+        let admitted =
+            sanitize_arguments(json!({"server": server, "tool": tool, "arguments": arguments}), &self.secrets);
+        if let Some(fault) = admitted.error {
+            return Err(EngineError::Invalid(fault));
         }
         let task = self.state.last_ids.task.advance();
         let description = self.journal.store(&admitted.arguments);
-        self.create(task, NewTask::new(task, None, name.into(), DriverKind::Hand, description));
+        self.create(task, NewTask::new(task, None, name.into(), DriverKind::Direct, description));
         self.activity.drive(task);
-        Ok(Done { task: Some(task), message: format!("{task} calls {tool}.") })
+        Ok(CommandOutput { task: Some(task), message: format!("{task} calls {tool}.") })
     }
 
     /// The agent that stands for whoever makes the call. It has only the tool's server, so no other can fail it.
@@ -39,12 +40,12 @@ impl Engine {
         if &*task.agent == Agent::OPERATOR {
             return Ok(Agent::by_hand(Agent::OPERATOR, server.into_iter().map(String::from).collect()));
         }
-        let mut agent = self.cluster.caller(&task.agent)?;
+        let mut agent = self.cluster.caller_agent(&task.agent)?;
         agent.mcp_servers.retain(|own| server.is_none_or(|server| own == server));
         Ok(agent)
     }
 
-    pub(super) fn hand_call(&self, task: &Task) -> Result<Node, String> {
+    pub(super) fn hand_call(&self, task: &Task) -> Result<NodeCall, String> {
         let mut order = self.journal.json(&task.description).map_err(|error| error.to_string())?;
         let [server, tool] = ["server", "tool"].map(|key| order[key].as_str().unwrap_or_default().to_owned());
         let offered = self
@@ -52,7 +53,7 @@ impl Engine {
             .host
             .known_tools(&server)
             .and_then(|tools| Some(tools.iter().find(|own| own.name == tool)?.spec.name.clone()));
-        Ok(Node {
+        Ok(NodeCall {
             name: "call".into(),
             needs: Vec::new(),
             tool: offered.unwrap_or(tool),

@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashMap};
 
 use super::{Engine, Result, answer::shape_input, refuse, remote::without_secrets};
 use crate::{
-    gate::{Kit, Route},
+    gate::{ToolKind, ToolRegistry},
     protocol::*,
 };
 
@@ -19,12 +19,12 @@ pub struct Arrivals {
 /// Caller, agent and message id, and the digest of the content.
 type MessageKey = ([Text; 3], Option<Hash>);
 
-fn key_of(origin: &Origin) -> MessageKey {
+fn key_of(origin: &MessageOrigin) -> MessageKey {
     ([origin.caller.clone(), origin.agent.clone(), origin.message_id.clone()], origin.digest)
 }
 
 impl Engine {
-    pub(super) fn run_of_message(&self, origin: &Origin) -> Result<Option<RunId>> {
+    pub(super) fn run_of_message(&self, origin: &MessageOrigin) -> Result<Option<RunId>> {
         match self.arrivals.uncommitted.get(&key_of(origin)) {
             Some((_, run)) => Ok(Some(*run)),
             None => Ok(self.journal.read(|reader| reader.run_of_message(origin))?),
@@ -34,7 +34,7 @@ impl Engine {
     /// The run that has this message already. One from before digests were recorded is compared with the journal.
     fn run_of_repeat(
         &self,
-        origin: &Origin,
+        origin: &MessageOrigin,
         to: Option<RunId>,
         text: &str,
         files: &[Attachment],
@@ -50,24 +50,24 @@ impl Engine {
         Ok((contents == earlier && to.is_none_or(|to| to == run)).then_some(run))
     }
 
-    pub(super) fn receive(&mut self, inbound: Inbound) -> Result<Done> {
-        let Inbound { origin, run, text, files, background, trace, deduplicate } = inbound;
+    pub(super) fn receive(&mut self, inbound: InboundMessage) -> Result<CommandOutput> {
+        let InboundMessage { origin, run, text, files, background, trace, deduplicate } = inbound;
         if [&origin.context, &origin.message_id].iter().any(|id| self.secrets.found_in(id.as_bytes())) {
-            return Err(Refusal::Invalid("the message id or the context id holds a secret".into()));
+            return Err(EngineError::Invalid("the message id or the context id holds a secret".into()));
         }
         let committed = self.journal.committed();
         self.arrivals.uncommitted.retain(|_, (seq, _)| *seq > committed);
         let files: Result<Vec<_>, _> = files.into_iter().map(|file| without_secrets(file, &self.secrets)).collect();
-        let files = files.map_err(Refusal::Invalid)?;
+        let files = files.map_err(EngineError::Invalid)?;
         if deduplicate && let Some(run) = self.run_of_repeat(&origin, run, &text, &files)? {
-            return Ok(Done { task: Some(run), message: format!("{run} has that message already.") });
+            return Ok(CommandOutput { task: Some(run), message: format!("{run} has that message already.") });
         }
         let mut next = self.state.last_ids.artifact;
         let listed = files.iter().map(|Attachment { name, media_type, bytes }| {
             format!(
                 "\n[attached: artifact {}, {}, {media_type}, {} bytes]",
                 next.advance(),
-                gist(name, 200),
+                summary_line(name, 200),
                 bytes.0.len()
             )
         });
@@ -76,10 +76,10 @@ impl Engine {
 
         let task = match run {
             None => {
-                let agent = self.cluster.agent(&origin.agent).map_err(Refusal::Invalid)?;
+                let agent = self.cluster.agent(&origin.agent).map_err(EngineError::Invalid)?;
                 let added = if agent.driver() == DriverKind::Model { &for_model } else { &listed };
-                let added = if agent.takes_json() && agent.driver() != DriverKind::Model { "" } else { added };
-                let description = shape_input(agent, &text, None).map_err(Refusal::Invalid)? + added;
+                let added = if agent.has_json_input() && agent.driver() != DriverKind::Model { "" } else { added };
+                let description = shape_input(agent, &text, None).map_err(EngineError::Invalid)? + added;
                 self.journal_definitions()?;
                 self.arrivals.trace = trace;
                 let task = self.accept(&origin.agent, &crate::a2a::request(description.trim_start()), None)?;
@@ -104,54 +104,54 @@ impl Engine {
             }
         }
         let (key, stored) = (key_of(&origin), self.take_in(&text));
-        self.emit(task, EventKind::Received { task, origin: Box::new(origin), text: stored });
+        self.emit(task, EventKind::A2aMessageReceived { task, origin: Box::new(origin), text: stored });
         self.arrivals.uncommitted.insert(key, (self.journal.last(), run));
         for Attachment { name, media_type, bytes } in files {
             let artifact = Artifact {
                 id: self.state.last_ids.artifact.advance(),
                 task,
                 call: CallId::default(),
-                name: gist(&name, 200).into(),
+                name: summary_line(&name, 200).into(),
                 media_type: media_type.into(),
                 summary: "Sent by the caller".into(),
                 content: self.journal.store_bytes(&bytes.0),
-                incidental: true,
+                auxiliary: true,
             };
             self.emit(task, EventKind::ArtifactPublished(Box::new(artifact)));
         }
         let text = text + if is_model { &for_model } else { &listed };
         match question {
             _ if starts => {}
-            Some(question) => self.answer_question(question, Party::Caller(run), &text),
-            None => self.tell(task, Party::Caller(run), &text),
+            Some(question) => self.answer_question(question, Participant::Caller(run), &text),
+            None => self.tell(task, Participant::Caller(run), &text),
         }
-        Ok(Done { task: Some(run), message: format!("{run} has the message.") })
+        Ok(CommandOutput { task: Some(run), message: format!("{run} has the message.") })
     }
 
     /// The caller that a task works for, if it is the root of a caller's run.
-    pub(super) fn caller_of(&self, id: TaskId) -> Option<Party> {
+    pub(super) fn caller_of(&self, id: TaskId) -> Option<Participant> {
         let run = &self.state.runs[&self.state.tasks[&id].run];
-        (run.caller.is_some() && run.root == id).then_some(Party::Caller(run.id))
+        (run.caller.is_some() && run.root == id).then_some(Participant::Caller(run.id))
     }
 
     /// Cancels the task that now does a caller's work, whichever fork that is.
     pub(super) fn cancel_for_caller(&mut self, run: RunId) -> Result<String> {
         self.recall(run)?;
-        let root = self.recall_live(self.state.successor(run))?.id;
+        let root = self.recall_live(self.state.latest_fork(run))?.id;
         self.cancel(root, "its caller canceled it");
         Ok(format!("Canceled {root} and all below it."))
     }
 
-    pub(super) fn profile(&mut self, name: &str) -> Result<Profile> {
+    pub(super) fn profile(&mut self, name: &str) -> Result<AgentProfile> {
         self.refresh_skills();
-        let agent = self.cluster.agent(name).map_err(Refusal::Invalid)?.clone();
+        let agent = self.cluster.agent(name).map_err(EngineError::Invalid)?.clone();
         let (mut seen, mut next, mut may_write) = (BTreeSet::from([name]), vec![&agent], false);
         while let Some(agent) = next.pop() {
             let listed = agent.mcp_servers.iter().filter_map(|server| self.site.host.known_tools(server)).collect();
-            let kit = Kit::new(&self.cluster, agent, &listed, self.site.skill_offer(agent));
-            let writes = |spec: &ToolSpec| match kit.get(&spec.name).map(|tool| &tool.route) {
-                Some(Route::Mcp(tool)) => !tool.read_only,
-                route => matches!(route, Some(Route::Skill { runs_script: true, .. })),
+            let kit = ToolRegistry::new(&self.cluster, agent, &listed, self.site.skill_offer(agent));
+            let writes = |spec: &ToolSpec| match kit.get(&spec.name).map(|tool| &tool.kind) {
+                Some(ToolKind::Mcp(tool)) => !tool.read_only,
+                route => matches!(route, Some(ToolKind::Skill { runs_script: true, .. })),
             };
             // What cannot be seen from here may write: a remote agent, or a server that has not listed its tools.
             let unseen = |server: &String| {
@@ -165,6 +165,6 @@ impl Engine {
         let (offer, redacted) = (self.site.skill_offer(&agent), |text: &str| self.secrets.redact(text).into_owned());
         let skills =
             offer.iter().flat_map(|offer| offer.skills()).map(|it| (it.name.clone(), redacted(&it.description)));
-        Ok(Profile { description: redacted(&agent.description), skills: skills.collect(), may_write })
+        Ok(AgentProfile { description: redacted(&agent.description), skills: skills.collect(), may_write })
     }
 }

@@ -23,12 +23,12 @@ impl Engine {
 }
 
 /// `None` where there is no `/proc`.
-pub fn footprint() -> Option<Footprint> {
+pub fn footprint() -> Option<ProcessStats> {
     let [stat, status] = ["stat", "status"].map(|file| std::fs::read_to_string(format!("/proc/self/{file}")).ok());
     let (stat, status) = (stat?, status?);
     // After the name in brackets, the 12th and 13th fields are user and system time.
     let times = stat.rsplit_once(')')?.1.split_whitespace().skip(11).take(2);
     let ticks: u32 = times.map(|ticks| ticks.parse::<u32>().ok()).sum::<Option<_>>()?;
     let kibibytes = status.lines().find_map(|line| line.strip_prefix("VmRSS:"))?.split_whitespace().next()?;
-    Some(Footprint { cpu: TICK * ticks, resident: kibibytes.parse::<u64>().ok()? << 10 })
+    Some(ProcessStats { cpu: TICK * ticks, resident: kibibytes.parse::<u64>().ok()? << 10 })
 }

@@ -4,7 +4,7 @@ use super::{Engine, Result};
 use crate::{
     config::{Agent, Globs, OnLimit},
     protocol::*,
-    state::{Call, Phase, Step, Task},
+    state::{Call, CallPhase, Step, Task},
 };
 
 /// A call counts as a repeat if it has a twin within this many steps before it, which catches short cycles too.
@@ -31,8 +31,8 @@ impl Engine {
         match self.own_limit_reached(task, &seat.agent).or(looping) {
             Some((code, reason)) => self.at_limit(id, code, &reason, true),
             None => {
-                if repeats > 0 && repeats == allowed / 2 && task.unheard.is_empty() {
-                    self.tell(id, Party::Engine, LOOPING.trim());
+                if repeats > 0 && repeats == allowed / 2 && task.pending_messages.is_empty() {
+                    self.tell(id, Participant::Engine, LOOPING.trim());
                 }
                 true
             }
@@ -108,7 +108,7 @@ impl Engine {
                     && tools.matches(&other.tool)
                     && (other.started.is_some()
                         || other.approval.is_some()
-                        || matches!(other.phase, Phase::Asked | Phase::Unknown))
+                        || matches!(other.phase, CallPhase::AwaitingApproval | CallPhase::Unknown))
             };
             (others.filter(counts).count() >= *cap).then(|| format!("{OVER_CAP} of `{glob}` ({cap}). Go on without."))
         })
@@ -123,7 +123,7 @@ impl Engine {
         }
         self.emit(id, EventKind::LimitReached { task: id, reason: reason.into() });
         if can_step {
-            self.tell(id, Party::Engine, &LAST_STEP.trim().replace("{reason}", reason));
+            self.tell(id, Participant::Engine, &LAST_STEP.trim().replace("{reason}", reason));
         } else {
             let _ = self.finish_early(id);
         }

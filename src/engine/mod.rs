@@ -57,23 +57,24 @@ use std::{
 };
 
 pub use results::EDIT_NOTE;
-pub use start::{Handle, Setup, start};
+pub use start::{EngineHandle, EngineSetup, start};
 use tokio::sync::{broadcast, mpsc};
 
 use crate::{
     config::Cluster,
-    drivers::Envelope,
-    gate::{Gate, Outcome, Site},
+    drivers::PendingRequest,
+    executor::{CallOutcome, Executor},
+    gate::Gate,
     journal::{Journal, StateFolder},
     protocol::*,
     secrets::Secrets,
     state::{State, Task},
 };
 
-type Result<T = (), E = Refusal> = std::result::Result<T, E>;
+type Result<T = (), E = EngineError> = std::result::Result<T, E>;
 
 fn refuse<T>(reason: impl Into<String>) -> Result<T> {
-    Err(Refusal::Refused(reason.into()))
+    Err(EngineError::Refused(reason.into()))
 }
 
 struct Engine {
@@ -84,12 +85,12 @@ struct Engine {
     definitions_journalled: bool,
     secrets: Secrets,
     gate: Gate,
-    site: Site,
+    site: Executor,
     fleet: fleet::Fleet,
 
-    signals: broadcast::Sender<Signal>,
+    signals: broadcast::Sender<LiveUpdate>,
     inputs: mpsc::UnboundedSender<Input>,
-    driver_requests: mpsc::UnboundedSender<Envelope>,
+    driver_requests: mpsc::UnboundedSender<PendingRequest>,
 
     /// Whose command is being applied.
     actor: Option<Text>,
@@ -119,11 +120,11 @@ struct Engine {
 /// News from work that the engine has set going.
 enum Input {
     FileChanged(String),
-    Equipped { task: TaskId, epoch: u64, catalogues: Result<Vec<crate::gate::Catalogues>, String> },
+    Equipped { task: TaskId, epoch: u64, catalogues: Result<Vec<crate::gate::ToolLists>, String> },
     Retrying { call: CallId, error: String, wait: std::time::Duration },
-    Finished { call: CallId, outcome: Outcome },
+    Finished { call: CallId, outcome: CallOutcome },
     Remote(remote::RemoteNews),
-    Fleet(crate::fleet::News),
+    Fleet(crate::fleet::FleetEvent),
 }
 
 impl Engine {
@@ -142,10 +143,10 @@ impl Engine {
             Event { seq: self.journal.last() + 1, at: Time::now(), run, trace, actor: self.actor.clone(), kind };
         // Applied first, so that a journal never holds an event that cannot be folded.
         self.state.apply(&event).expect("the engine only emits events that follow from its state");
-        use EventKind::{Continued, Offered, Reloaded, Stepped, TaskEnded};
+        use EventKind::{Continued, Reloaded, Stepped, TaskEnded, WorkQueued};
         self.offers_changed |= matches!(
             event.kind,
-            Offered { .. } | TaskEnded { .. } | Continued { .. } | Stepped { .. } | Reloaded { .. }
+            WorkQueued { .. } | TaskEnded { .. } | Continued { .. } | Stepped { .. } | Reloaded { .. }
         );
         self.index(&event);
         self.journal.append(event);
@@ -162,23 +163,23 @@ impl Engine {
         self.journal.store(&self.secrets.redact(text))
     }
 
-    fn send_message(&mut self, task: TaskId, message: MessageKind, (from, to): (Party, Party), text: &str) {
+    fn send_message(&mut self, task: TaskId, message: MessageKind, (from, to): (Participant, Participant), text: &str) {
         let text = self.take_in(text);
         self.emit(task, EventKind::MessageSent { task, message, from, to, text });
     }
 
     /// Gives a task a message that its next step will carry.
-    fn tell(&mut self, task: TaskId, from: Party, text: &str) {
-        self.send_message(task, MessageKind::Steer, (from, Party::Task(task)), text);
+    fn tell(&mut self, task: TaskId, from: Participant, text: &str) {
+        self.send_message(task, MessageKind::Steer, (from, Participant::Task(task)), text);
     }
 
     fn notice(&mut self, task: TaskId, text: &str) {
-        self.emit(task, EventKind::Noticed { task: Some(task), text: self.secrets.redact(text).into() });
+        self.emit(task, EventKind::Warning { task: Some(task), text: self.secrets.redact(text).into() });
     }
 
     /// A notice about the whole cluster.
     fn notice_all(&mut self, text: &str) {
-        self.record(None, EventKind::Noticed { task: None, text: self.secrets.redact(text).into() });
+        self.record(None, EventKind::Warning { task: None, text: self.secrets.redact(text).into() });
     }
 
     /// Finds a task that the operator named, and brings its run back into memory if it has ended.
@@ -209,8 +210,8 @@ impl Engine {
         }
     }
 
-    fn load(&mut self, run: RunId) -> Result<(), crate::journal::Error> {
-        let loaded = self.journal.read(|reader| reader.fold(Scope::Run(run), &mut self.state, |_| Ok(())));
-        loaded.inspect_err(|_| self.state.forget(run))
+    fn load(&mut self, run: RunId) -> Result<(), crate::journal::JournalError> {
+        let loaded = self.journal.read(|reader| reader.fold(EventScope::Run(run), &mut self.state, |_| Ok(())));
+        loaded.inspect_err(|_| self.state.unload(run))
     }
 }

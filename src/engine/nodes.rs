@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashMap, VecDeque};
 
 use super::{Engine, Result};
 use crate::{
-    gate::admit,
+    gate::sanitize_arguments,
     protocol::{driver::*, *},
     state::{State, Task},
 };
@@ -12,7 +12,7 @@ use crate::{
 #[derive(Default)]
 pub struct Nodes {
     earlier: Earlier,
-    unbegun: VecDeque<Node>,
+    unbegun: VecDeque<NodeCall>,
     /// Calls whose results the driver waits for, and those of them that have ended.
     awaited: HashMap<CallId, Text>,
     ended: Vec<CallId>,
@@ -31,7 +31,7 @@ struct Earlier {
 impl Earlier {
     /// The flow's file may have been edited meanwhile. A node is known by its name, and one that is new by what it
     /// calls, in case it was only renamed. An item's index may have shifted, so it is known only by what it calls.
-    fn take(&mut self, node: &Node) -> Option<CallId> {
+    fn take(&mut self, node: &NodeCall) -> Option<CallId> {
         if self.unused.is_empty() {
             return None;
         }
@@ -90,7 +90,7 @@ impl Engine {
                 .and_then(|agent| agent.flow.as_ref())
                 .filter(|_| task.driver == DriverKind::Flow)
             {
-                Some(flow) if flow.claimants.is_empty() => flow.outline(),
+                Some(flow) if flow.agenda_agents.is_empty() => flow.outline(),
                 Some(flow) => flow
                     .for_agenda(&self.journal.text(&task.description)?)
                     .map(|agenda| agenda.outline())
@@ -100,7 +100,7 @@ impl Engine {
         )
     }
 
-    pub(super) fn on_nodes(&mut self, id: TaskId, asked: Vec<Node>) {
+    pub(super) fn on_nodes(&mut self, id: TaskId, asked: Vec<NodeCall>) {
         let Some(seat) = self.seats.get_mut(&id) else { return };
         let (task, nodes) = (&self.state.tasks[&id], &mut seat.nodes);
         for node in asked {
@@ -119,13 +119,13 @@ impl Engine {
         while self.state.tasks[&id].may_begin_step()
             && let Some(node) = self.seats.get_mut(&id).and_then(|seat| seat.nodes.unbegun.pop_front())
         {
-            let admitted = admit(node.arguments, &self.secrets);
+            let admitted = sanitize_arguments(node.arguments, &self.secrets);
             let call = NewCall { undoes: node.undoes, ..self.new_call(&node.tool, &admitted.arguments) };
             let call_id = call.id;
             self.seats.entry(id).and_modify(|seat| _ = seat.nodes.awaited.insert(call_id, node.name.clone()));
             self.emit(id, EventKind::NodeBegun { task: id, node: node.name, needs: node.needs, call });
             self.break_at_calls(id, &[call_id]);
-            if let Some(fault) = admitted.fault {
+            if let Some(fault) = admitted.error {
                 self.refuse_arguments(call_id, &fault);
             }
         }
@@ -167,7 +167,7 @@ impl Engine {
                         structured,
                     });
                 }
-                seat.answer(Instruction::Results(results));
+                seat.answer(DriverInstruction::Results(results));
             }
         }
         Ok(())

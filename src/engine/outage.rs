@@ -5,7 +5,7 @@ use crate::protocol::*;
 
 impl Engine {
     pub(super) fn hold_for_model(&mut self, id: TaskId, error: &str) {
-        let model = self.state.tasks[&id].brief.as_ref().map(|brief| brief.model.clone()).unwrap_or_default();
+        let model = self.state.tasks[&id].prompt.as_ref().map(|brief| brief.model.clone()).unwrap_or_default();
         let open = self.state.outages.values().map(|(outage, _)| outage).find(|outage| outage.model == model).cloned();
         let outage = open.unwrap_or_else(|| Outage {
             id: self.state.last_ids.call.advance(),
@@ -15,18 +15,18 @@ impl Engine {
             reason: self.secrets.redact(error).into(),
         });
         self.commits.hurry();
-        self.emit(id, EventKind::Held { task: id, outage: Box::new(outage) });
+        self.emit(id, EventKind::BlockedByOutage { task: id, outage: Box::new(outage) });
         self.unseat(id);
     }
 
-    pub(super) fn settle_outage(&mut self, item: CallId, decision: &Decision) -> Result<Done> {
+    pub(super) fn settle_outage(&mut self, item: CallId, decision: &InboxDecision) -> Result<CommandOutput> {
         let (outage, tasks) = self.state.outages[&item].clone();
         let fate = match decision {
-            Decision::Approve { arguments: None } => {
-                tasks.iter().for_each(|task| self.emit(*task, EventKind::Released { task: *task }));
+            InboxDecision::Approve { arguments: None } => {
+                tasks.iter().for_each(|task| self.emit(*task, EventKind::OutageEnded { task: *task }));
                 "go on"
             }
-            Decision::Deny { .. } => {
+            InboxDecision::Deny { .. } => {
                 // Children first: failing a parent would cancel them.
                 for task in tasks.iter().rev() {
                     if self.state.tasks[task].is_live() {
@@ -42,7 +42,7 @@ impl Engine {
                 ));
             }
         };
-        Ok(Done {
+        Ok(CommandOutput {
             task: None,
             message: format!("The {} task(s) held for the model `{}` {fate}.", tasks.len(), outage.model),
         })

@@ -8,30 +8,30 @@ use std::{
 use super::{Engine, Result, prompt::prompt};
 use crate::{
     config::Agent,
-    drivers::model::Preambles,
-    gate::{Catalogues, Kit},
+    drivers::model::RequestPrefixes,
+    gate::{ToolLists, ToolRegistry},
     protocol::*,
 };
 
 pub struct Outfit {
     pub agent: Arc<Agent>,
-    pub kit: Kit,
-    catalogues: Catalogues,
+    pub kit: ToolRegistry,
+    catalogues: ToolLists,
     /// By model, since a fork may name another.
     briefs: Mutex<HashMap<Text, Briefing>>,
 }
 
 /// A prompt and tools as they are journalled, and as they are sent.
 struct Briefing {
-    brief: Arc<Brief>,
+    brief: Arc<PromptSnapshot>,
     /// `None` on a worker, which encodes its own.
-    preambles: Option<Preambles>,
+    preambles: Option<RequestPrefixes>,
     /// What the memory files held.
     memory: String,
 }
 
 impl Engine {
-    pub(super) fn outfit(&mut self, agent: &Arc<Agent>, catalogues: Catalogues) -> Arc<Outfit> {
+    pub(super) fn outfit(&mut self, agent: &Arc<Agent>, catalogues: ToolLists) -> Arc<Outfit> {
         let fits = |outfit: &&Arc<Outfit>| {
             (Arc::ptr_eq(&outfit.agent, agent) || (agent.by_hand && outfit.agent == *agent))
                 && outfit.catalogues.iter().zip(&catalogues).all(|(old, new)| Arc::ptr_eq(old, new))
@@ -47,8 +47,8 @@ impl Engine {
         let outfit = Arc::new(Outfit {
             agent: agent.clone(),
             kit: match agent.by_hand {
-                true => Kit::served(agent, &catalogues),
-                false => Kit::new(&self.cluster, agent, &catalogues, self.site.skill_offer(agent)),
+                true => ToolRegistry::of_servers(agent, &catalogues),
+                false => ToolRegistry::new(&self.cluster, agent, &catalogues, self.site.skill_offer(agent)),
             },
             catalogues,
             briefs: Mutex::default(),
@@ -58,7 +58,11 @@ impl Engine {
     }
 
     /// Journals the prompt and tools that the task's model will be sent, and returns them: encoded, unless it is on a worker.
-    pub(super) fn brief(&mut self, id: TaskId, outfit: &Outfit) -> Result<(Arc<Brief>, Option<Preambles>), String> {
+    pub(super) fn brief(
+        &mut self,
+        id: TaskId,
+        outfit: &Outfit,
+    ) -> Result<(Arc<PromptSnapshot>, Option<RequestPrefixes>), String> {
         let agent = &outfit.agent;
         let chosen = self.state.tasks[&id].fork.as_ref().and_then(|fork| fork.model.clone());
         let model = chosen.unwrap_or_else(|| agent.model.as_str().into());
@@ -86,14 +90,14 @@ impl Engine {
             ));
             let tools: Vec<ToolSpec> = outfit.kit.listed().cloned().collect();
             let preambles =
-                is_here.then(|| Preambles::new(&self.site.models, agent, &model, &prompt, &tools)).transpose()?;
+                is_here.then(|| RequestPrefixes::new(&self.site.models, agent, &model, &prompt, &tools)).transpose()?;
             let tools = self.journal.store(&serde_json::json!(tools).to_string());
-            let brief = Arc::new(Brief { model: model.clone(), prompt: self.journal.store(&prompt), tools });
+            let brief = Arc::new(PromptSnapshot { model: model.clone(), prompt: self.journal.store(&prompt), tools });
             briefs.insert(model.clone(), Briefing { brief, preambles, memory });
         }
         let Briefing { brief, preambles, .. } = &briefs[&model];
-        if self.state.tasks[&id].brief.as_ref() != Some(brief) {
-            self.emit(id, EventKind::Briefed { task: id, brief: brief.clone() });
+        if self.state.tasks[&id].prompt.as_ref() != Some(brief) {
+            self.emit(id, EventKind::PromptRecorded { task: id, brief: brief.clone() });
         }
         Ok((brief.clone(), preambles.clone()))
     }

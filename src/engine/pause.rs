@@ -24,7 +24,7 @@ impl Engine {
     fn tops(&mut self, task: Option<TaskId>, paused: bool) -> Result<Vec<TaskId>> {
         if let Some(id) = task {
             self.recall_live(id)?;
-            return Ok(std::iter::once(id).chain(self.state.reactions_to(id)).collect());
+            return Ok(std::iter::once(id).chain(self.state.triggered_by(id)).collect());
         }
         if self.state.paused != paused {
             self.record(None, EventKind::ClusterPaused { paused });
@@ -49,10 +49,10 @@ impl Engine {
             return refuse("the breakpoint holds a secret");
         }
         if let Breakpoint::Agent(glob) | Breakpoint::Tool(glob) = &breakpoint {
-            let glob = Globs::one(glob).map_err(Refusal::Invalid)?;
+            let glob = Globs::one(glob).map_err(EngineError::Invalid)?;
             if matches!(breakpoint, Breakpoint::Agent(_)) && !self.cluster.agents.keys().any(|name| glob.matches(name))
             {
-                self.cluster.agent(&glob.patterns()[0]).map_err(Refusal::Invalid)?;
+                self.cluster.agent(&glob.patterns()[0]).map_err(EngineError::Invalid)?;
             }
         }
         let message = format!("Breakpoint on {breakpoint}.");

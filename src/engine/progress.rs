@@ -13,11 +13,14 @@ impl Engine {
         let task = &self.state.tasks[&id];
         let detail = match (&task.end, task.waiting_on()) {
             (Some(end), _) => {
-                end.error.as_deref().or(end.result.as_ref().map(Payload::preview)).map(|text| gist(text, 120))
+                end.error.as_deref().or(end.result.as_ref().map(Payload::preview)).map(|text| summary_line(text, 120))
             }
             (None, waiting_on) => {
-                let doing =
-                    task.todos.iter().find(|todo| todo.status == TodoStatus::Doing).map(|todo| gist(&todo.text, 120));
+                let doing = task
+                    .todos
+                    .iter()
+                    .find(|todo| todo.status == TodoStatus::Doing)
+                    .map(|todo| summary_line(&todo.text, 120));
                 doing.or(waiting_on.map(|what| format!("waiting on {what}")))
             }
         };
@@ -49,7 +52,7 @@ impl Engine {
             let _ = write!(summary, "\nCalls so far{earlier}:");
         }
         for (call, output) in &ended[skipped..] {
-            let [arguments, result] = [&call.arguments, &output.text].map(|text| gist(text.preview(), 120));
+            let [arguments, result] = [&call.arguments, &output.text].map(|text| summary_line(text.preview(), 120));
             let _ = write!(summary, "\n- {} {arguments} -> {}: {result}", call.tool, call.state());
         }
         Some(summary.trim().to_owned()).filter(|summary| !summary.is_empty())

@@ -3,7 +3,7 @@
 use std::sync::{Arc, Mutex, PoisonError};
 
 use super::{Engine, Result, commit::Effect};
-use crate::{journal::Reader, protocol::*};
+use crate::{client::Responder, journal::JournalReader, protocol::*};
 
 /// So few events are read sooner than another thread could open the journal.
 const SHORT_READ: Seq = 256;
@@ -11,7 +11,7 @@ const SHORT_READ: Seq = 256;
 #[derive(Default)]
 pub struct Readers {
     /// Opened by the first query that needs it.
-    shared: Arc<Mutex<Option<Reader>>>,
+    shared: Arc<Mutex<Option<JournalReader>>>,
     followers: Vec<(Seq, Option<String>, Responder)>,
 }
 
@@ -26,8 +26,8 @@ impl Engine {
     pub(super) fn on_query(&mut self, query: Query, responder: Responder) {
         let answer = match query {
             Query::Overview | Query::Runs { .. } => return self.after_commit(Effect::Read(query, responder)),
-            Query::Events { .. } | Query::Blob { .. } | Query::Served(_) => return self.read(query, responder),
-            Query::Rest { runs } => return self.activity.await_rest(runs, responder),
+            Query::Events { .. } | Query::Blob { .. } | Query::A2aTasks(_) => return self.read(query, responder),
+            Query::WaitIdle { runs } => return self.activity.await_rest(runs, responder),
             Query::Follow { after, fault } => {
                 self.readers.followers.retain(|(_, _, follower)| !follower.is_closed());
                 return self.readers.followers.push((after, fault, responder));
@@ -36,14 +36,14 @@ impl Engine {
             Query::ToolsOf(caller) => return self.answer_tools(&caller, responder),
             Query::CallStatus { task, known } => return self.await_call_status(task, known, responder),
             Query::Search { text, within, before } => {
-                let search = move |reader: &Reader| reader.search(&text, within, before).map(Answer::Found);
+                let search = move |reader: &JournalReader| reader.search(&text, within, before).map(Answer::SearchPage);
                 return self.read_aside(responder, search);
             }
-            Query::Length(run) => {
-                return self.read_aside(responder, move |reader| Ok(Answer::Length(reader.length_of(run)?)));
+            Query::EventCount(run) => {
+                return self.read_aside(responder, move |reader| Ok(Answer::EventCount(reader.event_count(run)?)));
             }
             Query::A2aMessage { task, seq } => self.a2a_message(task, seq).map(Answer::A2aMessage),
-            Query::Footprint => Ok(Answer::Footprint(super::insight::footprint())),
+            Query::ProcessStats => Ok(Answer::ProcessStats(super::insight::footprint())),
             Query::ClusterFile { require_current } => {
                 let checked = if require_current { self.require_current_definitions() } else { Ok(()) };
                 checked.map(|()| Answer::ClusterFile(self.cluster.file.to_string_lossy().into()))
@@ -54,8 +54,8 @@ impl Engine {
             Query::Profile(agent) => self.profile(&agent).map(Answer::Profile),
             Query::RunOf(task) => self.run_of(task).map(Answer::RunOf),
             Query::RunFor(work) => match *work {
-                Work::Message(origin) => self.run_of_message(&origin).map(Answer::RunFor),
-                Work::Line(line) => self.run_of_line(&line).map(Answer::RunFor),
+                WorkKey::Message(origin) => self.run_of_message(&origin).map(Answer::RunFor),
+                WorkKey::Line(line) => self.run_of_line(&line).map(Answer::RunFor),
             },
             Query::ForkPlan(spec) => self.fork_plan(&spec).map(Answer::ForkPlan),
             Query::UndoPlan(task) => self.undo_plan(task).map(Answer::UndoPlan),
@@ -65,14 +65,17 @@ impl Engine {
     }
 
     pub(super) fn answer_followers(&mut self) {
-        let (committed, fault) = (self.journal.committed(), self.journal.fault().map(ToString::to_string));
+        let (committed, fault) = (self.journal.committed(), self.journal.error().map(ToString::to_string));
         let due = self.readers.followers.extract_if(.., |(after, known, _)| *after < committed || *known != fault);
         for (after, _, responder) in due.collect::<Vec<_>>() {
             let fault = fault.clone();
             match self.journal.recent(after).or_else(|| (after >= committed).then(Vec::new)) {
-                Some(events) => _ = responder.send(Ok(Answer::News(News { events, fault }))),
+                Some(events) => _ = responder.send(Ok(Answer::EventBatch(EventBatch { events, journal_error: fault }))),
                 None => self.read_aside(responder, move |reader| {
-                    Ok(Answer::News(News { events: reader.events(Scope::All, after, committed)?, fault }))
+                    Ok(Answer::EventBatch(EventBatch {
+                        events: reader.events(EventScope::All, after, committed)?,
+                        journal_error: fault,
+                    }))
                 }),
             }
         }
@@ -87,9 +90,9 @@ impl Engine {
             }
             _ => false,
         };
-        let look = move |reader: &Reader| {
+        let look = move |reader: &JournalReader| {
             Ok(match query {
-                Query::Served(filter) => Answer::Served(reader.served(&filter)?),
+                Query::A2aTasks(filter) => Answer::A2aTasks(reader.a2a_tasks(&filter)?),
                 Query::Runs { before, limit } => Answer::Runs(reader.runs(before, limit)?),
                 Query::Events { scope, after, until } => Answer::Events(reader.events(scope, after, until)?),
                 Query::Blob { hash, offset, limit } => Answer::Blob(Binary(reader.blob(hash, offset, limit)?)),
@@ -97,17 +100,17 @@ impl Engine {
             })
         };
         match is_short {
-            true => _ = responder.send(self.journal.read(look).map_err(Refusal::from)),
+            true => _ = responder.send(self.journal.read(look).map_err(EngineError::from)),
             false => self.read_aside(responder, move |reader| Ok(look(reader)?)),
         }
     }
 
-    fn read_aside(&self, responder: Responder, look: impl FnOnce(&Reader) -> Result<Answer> + Send + 'static) {
+    fn read_aside(&self, responder: Responder, look: impl FnOnce(&JournalReader) -> Result<Answer> + Send + 'static) {
         let (shared, path) = (self.readers.shared.clone(), self.folder.journal());
         tokio::task::spawn_blocking(move || {
             let mut shared = shared.lock().unwrap_or_else(PoisonError::into_inner);
-            let reader = shared.take().map_or_else(|| Reader::open(&path), Ok);
-            let _ = responder.send(reader.map_err(Refusal::from).and_then(|reader| look(shared.insert(reader))));
+            let reader = shared.take().map_or_else(|| JournalReader::open(&path), Ok);
+            let _ = responder.send(reader.map_err(EngineError::from).and_then(|reader| look(shared.insert(reader))));
         });
     }
 }

@@ -39,7 +39,7 @@ impl Reactions {
 
     pub fn ended(&mut self, task: &Task) {
         self.newest.retain(|_, newest| *newest != task.id);
-        self.last_ended = Some((task.cascade, Instant::now()));
+        self.last_ended = Some((task.trigger_depth, Instant::now()));
     }
 }
 
@@ -78,10 +78,10 @@ impl Engine {
         if let Some(task) = waiting.filter(|task| task.steps.is_empty() && !self.seats.contains_key(&task.id)) {
             let (id, not_before) = (task.id, after(Time::now(), 1).min(after(task.created, LONGEST_DEBOUNCE)));
             if !std::iter::once(&task.description)
-                .chain(task.unheard.iter().map(|heard| &heard.text))
+                .chain(task.pending_messages.iter().map(|heard| &heard.text))
                 .any(|text| text.preview() == news)
             {
-                self.tell(id, by.map_or(Party::Engine, Party::Task), news);
+                self.tell(id, by.map_or(Participant::Engine, Participant::Task), news);
             }
             self.emit(id, EventKind::Delayed { task: id, not_before, by: call });
             return true;
@@ -99,15 +99,18 @@ impl Engine {
         if let Some(bound) = bound {
             let text = self
                 .secrets
-                .redact(&format!("{} does not react, because {bound}: {}", agent.name, gist(news, 200)))
+                .redact(&format!("{} does not react, because {bound}: {}", agent.name, summary_line(news, 200)))
                 .into();
-            self.record(run, EventKind::Noticed { task: by, text });
+            self.record(run, EventKind::Warning { task: by, text });
             return false;
         }
         let (id, description) = (self.state.last_ids.task.advance(), self.take_in(news));
         self.create(
             run.unwrap_or(id),
-            NewTask { cascade, ..NewTask::new(id, None, agent.name.clone(), agent.driver(), description) },
+            NewTask {
+                trigger_depth: cascade,
+                ..NewTask::new(id, None, agent.name.clone(), agent.driver(), description)
+            },
         );
         self.emit(id, EventKind::Delayed { task: id, not_before: after(Time::now(), 1), by: call });
         self.reactions.newest.insert((run, agent.name.clone()), id);
@@ -124,9 +127,9 @@ impl Engine {
                 .filter(|task| task.is_live() && !task.steps.is_empty() && task.open.in_inbox.is_empty());
             let lately =
                 self.reactions.last_ended.filter(|(_, at)| at.elapsed() < AFTERMATH).map(|(cascade, _)| cascade);
-            return at_work.map(|task| task.cascade).chain(lately).max().unwrap_or(0);
+            return at_work.map(|task| task.trigger_depth).chain(lately).max().unwrap_or(0);
         };
-        self.state.lineage(task).last().map_or(0, |top| top.cascade)
+        self.state.ancestors(task).last().map_or(0, |top| top.trigger_depth)
     }
 
     /// True if the task's start is still to come; it is woken then.

@@ -3,7 +3,7 @@
 use super::Engine;
 use crate::{
     protocol::*,
-    state::{Call, Heard, Task},
+    state::{Call, PendingMessage, Task},
 };
 
 pub const RESTARTED: &str =
@@ -14,15 +14,16 @@ pub const MOVED: &str =
 impl Engine {
     /// Background commands end with their process. A model that started one since it was last told so is told.
     pub(super) fn tell_of_ended_jobs(&mut self, id: TaskId, text: &str) {
-        let was_told = |heard: &[Heard]| heard.iter().any(|heard| [RESTARTED, MOVED].contains(&heard.text.preview()));
+        let was_told =
+            |heard: &[PendingMessage]| heard.iter().any(|heard| [RESTARTED, MOVED].contains(&heard.text.preview()));
         let starts_job = |call: &Call| {
             &*call.tool == "workspace__shell"
                 && call.succeeded()
                 && self.journal.json(&call.arguments).is_ok_and(|given| given["background"] == true)
         };
         let had_job = |task: &Task| {
-            let untold = task.steps.iter().rposition(|step| was_told(&step.heard)).unwrap_or(0);
-            !was_told(&task.unheard)
+            let untold = task.steps.iter().rposition(|step| was_told(&step.messages)).unwrap_or(0);
+            !was_told(&task.pending_messages)
                 && task.steps[untold..]
                     .iter()
                     .flat_map(|step| &step.calls)
@@ -30,7 +31,7 @@ impl Engine {
         };
         let task = &self.state.tasks[&id];
         if task.is_live() && task.driver == DriverKind::Model && had_job(task) {
-            self.tell(id, Party::Engine, text);
+            self.tell(id, Participant::Engine, text);
         }
     }
 

@@ -4,22 +4,22 @@ use std::sync::Arc;
 
 use super::{Engine, Result, refuse};
 use crate::{
-    config::{Cluster, Outline},
+    config::{Cluster, Fingerprint},
     gate::Gate,
     protocol::*,
 };
 
 impl Engine {
     pub(super) fn reload(&mut self) -> Result<String> {
-        let unchanged = |faults| Refusal::Invalid(format!("{faults}\nNothing was changed."));
+        let unchanged = |faults| EngineError::Invalid(format!("{faults}\nNothing was changed."));
         let cluster = Cluster::load(&self.cluster.file, &self.secrets).map_err(unchanged)?;
-        if let Some(new) = crate::trust::untrusted_growth(&self.cluster, &cluster, &self.secrets) {
-            return Err(Refusal::Invalid(format!(
+        if let Some(new) = crate::trust::untrusted_additions(&self.cluster, &cluster, &self.secrets) {
+            return Err(EngineError::Invalid(format!(
                 "the cluster file reaches more than when you trusted it. New:\n{new}\
                  Nothing was changed. To agree, run `flightdeck trust`, and then reload again."
             )));
         }
-        if let Some(fault) = self.site.refuses(&cluster) {
+        if let Some(fault) = self.site.check_reload(&cluster) {
             return refuse(format!("{fault}.\nNothing was changed."));
         }
         if cluster.serve != self.cluster.serve {
@@ -47,9 +47,10 @@ impl Engine {
             format!("{}, or a file that it loads, was edited while the engine ran", self.cluster.file.display());
         let cluster = Cluster::load(&self.cluster.file, &self.secrets).map_err(|faults| {
             let text = format!("{edited}. Fix it, then run `flightdeck reload`.\n{faults}");
-            Refusal::Invalid(self.secrets.redact_owned(text))
+            EngineError::Invalid(self.secrets.redact_owned(text))
         })?;
-        let changes = Outline::of(&cluster, &self.secrets).changes_since(&Outline::of(&self.cluster, &self.secrets));
+        let changes = Fingerprint::from_cluster(&cluster, &self.secrets)
+            .changes_since(&Fingerprint::from_cluster(&self.cluster, &self.secrets));
         if changes.is_empty() {
             return Ok(());
         }
@@ -64,8 +65,8 @@ impl Engine {
         if std::mem::replace(&mut self.definitions_journalled, true) {
             return Ok(Vec::new());
         }
-        let new = Outline::of(&self.cluster, &self.secrets);
-        let old = self.state.outline.as_ref().map(|outline| self.journal.json(outline)).transpose()?;
+        let new = Fingerprint::from_cluster(&self.cluster, &self.secrets);
+        let old = self.state.fingerprint.as_ref().map(|outline| self.journal.json(outline)).transpose()?;
         let changes = old.and_then(|old| serde_json::from_value(old).ok()).map(|old| new.changes_since(&old));
         if changes.as_ref().is_none_or(|changes| !changes.is_empty()) {
             let outline = self.journal.store(&serde_json::json!(new).to_string());
@@ -76,7 +77,7 @@ impl Engine {
 
     fn install(&mut self, cluster: Cluster) {
         self.cluster = Arc::new(cluster);
-        self.site.redefine(self.cluster.clone());
+        self.site.reconfigure(self.cluster.clone());
         self.gate = Gate::new(self.cluster.clone());
         self.outfits.clear();
         self.definitions_journalled = false;

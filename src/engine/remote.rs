@@ -9,19 +9,19 @@ use tokio_util::sync::CancellationToken;
 
 use super::{Engine, Input, commit::Effect};
 use crate::{
-    a2a::{self, Contact, Contents, Delivery, Exchange, Halt, Word},
-    config::{Agent, Respondent},
-    gate::{File, Outcome, Returned},
+    a2a::{self, DeliveryState, ExchangeError, MessageContents, RemoteClient, RemoteEvent, RemoteExchange},
+    config::{Agent, AnsweredBy},
+    executor::{CallOutcome, OutputFile, ToolOutput},
     protocol::*,
     secrets::Secrets,
-    state::Phase,
+    state::CallPhase,
 };
 
 const ENDED: &str = r#"{"ended":true}"#;
 
 #[derive(Default)]
 pub struct Remotes {
-    contacts: HashMap<Text, Arc<Contact>>,
+    contacts: HashMap<Text, Arc<RemoteClient>>,
     sends: HashMap<CallId, Sending>,
     cancels: usize,
 }
@@ -29,7 +29,7 @@ pub struct Remotes {
 /// It outlives its task if that ends before the remote agent has said what to cancel.
 struct Sending {
     task: TaskId,
-    contact: Arc<Contact>,
+    contact: Arc<RemoteClient>,
     trace: TraceParent,
     flight: AbortHandle,
     withdrawn: CancellationToken,
@@ -37,8 +37,8 @@ struct Sending {
 }
 
 pub enum RemoteNews {
-    Word(CallId, Word),
-    Settled(CallId, Outcome),
+    Word(CallId, RemoteEvent),
+    Settled(CallId, CallOutcome),
     Canceled(TaskId, Result<(), String>),
 }
 
@@ -48,10 +48,10 @@ impl Remotes {
         self.cancels > 0 || self.sends.values().any(|send| !send.accepted)
     }
 
-    fn contact(&mut self, agent: &Agent) -> Option<Arc<Contact>> {
+    fn contact(&mut self, agent: &Agent) -> Option<Arc<RemoteClient>> {
         let remote = agent.a2a.as_ref()?;
         if self.contacts.get(&agent.name).is_none_or(|contact| contact.remote != *remote) {
-            self.contacts.insert(agent.name.clone(), Arc::new(Contact::new(remote.clone())));
+            self.contacts.insert(agent.name.clone(), Arc::new(RemoteClient::new(remote.clone())));
         }
         self.contacts.get(&agent.name).cloned()
     }
@@ -62,9 +62,9 @@ impl Engine {
         let call = &self.state.calls[&id];
         let task = &self.state.tasks[&call.task];
         let delivery = match &task.remote {
-            Some(remote) if remote.0 == id => Delivery::Arrived,
-            Some(_) if call.started.is_some() && call.approval.is_none() => Delivery::Doubtful,
-            _ => Delivery::Due,
+            Some(remote) if remote.0 == id => DeliveryState::Delivered,
+            Some(_) if call.started.is_some() && call.approval.is_none() => DeliveryState::MaybeDelivered,
+            _ => DeliveryState::NotSent,
         };
         self.emit(task.id, EventKind::CallStarted { call: id, writes: false });
         self.journal.require_sync();
@@ -77,13 +77,13 @@ impl Engine {
         task.driver == DriverKind::Remote && task.remote.is_none()
     }
 
-    pub(super) fn send_remote(&mut self, id: CallId, text: String, delivery: Delivery) {
-        let Some(call) = self.state.calls.get(&id).filter(|call| call.phase == Phase::Running) else { return };
+    pub(super) fn send_remote(&mut self, id: CallId, text: String, delivery: DeliveryState) {
+        let Some(call) = self.state.calls.get(&id).filter(|call| call.phase == CallPhase::Running) else { return };
         let task = &self.state.tasks[&call.task];
         let Some(agent) = self.seats.get(&task.id).map(|seat| &seat.agent) else { return };
         let Some(contact) = self.remotes.contact(agent) else { return };
         let (trace, withdrawn) = (self.state.trace_parent(task), CancellationToken::new());
-        let data = (agent.takes_json() && call.step == 1).then(|| json::parse_keeping_digits(&text).ok()).flatten();
+        let data = (agent.has_json_input() && call.step == 1).then(|| json::parse_keeping_digits(&text).ok()).flatten();
         let known = task.remote.as_ref().map(|remote| &remote.1);
         let message = sdk::Message {
             message_id: uuid::Builder::from_random_bytes(
@@ -96,36 +96,36 @@ impl Engine {
             ..sdk::Message::new(sdk::Role::User, vec![data.map_or_else(|| sdk::Part::text(text), sdk::Part::data)])
         };
         let (inputs, words, secrets) = (self.inputs.clone(), self.inputs.clone(), self.secrets.clone());
-        let mut exchange = Exchange {
-            contact: contact.clone(),
+        let mut exchange = RemoteExchange {
+            client: contact.clone(),
             message,
             delivery,
-            doubted: call.was_unknown,
+            retry_approved: call.was_unknown,
             trace,
             retries: agent.tool_retry_policy,
             withdrawn: withdrawn.clone(),
-            tell: move |word| _ = words.send(Input::Remote(RemoteNews::Word(id, word))),
+            on_event: move |word| _ = words.send(Input::Remote(RemoteNews::Word(id, word))),
         };
         let flight = tokio::spawn(async move {
             let withdrawn = exchange.withdrawn.clone();
             let given_up = async {
                 withdrawn.cancelled().await;
-                tokio::time::sleep(a2a::PATIENCE).await;
+                tokio::time::sleep(a2a::REQUEST_TIMEOUT).await;
             };
             let settled = tokio::select! {
-                settled = exchange.settle() => settled,
-                () = given_up => Err(Halt::Unknown("it never named its task".into())),
+                settled = exchange.run() => settled,
+                () = given_up => Err(ExchangeError::Unknown("it never named its task".into())),
             };
             let outcome = match settled {
-                Ok(task) => Outcome::Returned(returned(task, &exchange.contact, &secrets).await),
-                Err(Halt::Failed(why)) => Outcome::Returned(Returned::error(
+                Ok(task) => CallOutcome::Returned(returned(task, &exchange.client, &secrets).await),
+                Err(ExchangeError::Failed(why)) => CallOutcome::Returned(ToolOutput::error(
                     secrets.redact(&format!("The remote agent gave no result: {why}")),
                 )),
-                Err(Halt::Unknown(why)) => Outcome::Unknown(secrets.redact_owned(why)),
+                Err(ExchangeError::Unknown(why)) => CallOutcome::Unknown(secrets.redact_owned(why)),
             };
             let _ = inputs.send(Input::Remote(RemoteNews::Settled(id, outcome)));
         });
-        let (flight, accepted) = (flight.abort_handle(), delivery == Delivery::Arrived);
+        let (flight, accepted) = (flight.abort_handle(), delivery == DeliveryState::Delivered);
         self.remotes.sends.insert(id, Sending { task: task.id, contact, trace, flight, withdrawn, accepted });
     }
 
@@ -133,13 +133,13 @@ impl Engine {
         match news {
             RemoteNews::Word(id, word) => self.on_word(id, word),
             RemoteNews::Settled(id, outcome) => match (self.remotes.sends.remove(&id), outcome) {
-                (Some(send), Outcome::Unknown(why)) if send.withdrawn.is_cancelled() => {
+                (Some(send), CallOutcome::Unknown(why)) if send.withdrawn.is_cancelled() => {
                     self.left_running(send.task, &why)
                 }
                 (Some(send), _) if send.withdrawn.is_cancelled() => {}
-                (Some(_), Outcome::Returned(returned)) => self.finish_call(id, returned),
-                (Some(_), Outcome::Unknown(why)) => self.raise_unknown(id, &why),
-                (None, _) | (_, Outcome::Stale) => {}
+                (Some(_), CallOutcome::Returned(returned)) => self.finish_call(id, returned),
+                (Some(_), CallOutcome::Unknown(why)) => self.raise_unknown(id, &why),
+                (None, _) | (_, CallOutcome::Stale) => {}
             },
             RemoteNews::Canceled(task, outcome) => {
                 self.remotes.cancels -= 1;
@@ -148,31 +148,31 @@ impl Engine {
         }
     }
 
-    fn on_word(&mut self, call: CallId, word: Word) {
+    fn on_word(&mut self, call: CallId, word: RemoteEvent) {
         let Some(send) = self.remotes.sends.get_mut(&call) else { return };
         let task = send.task;
         match word {
-            Word::Accepted(remote) if send.withdrawn.is_cancelled() => {
+            RemoteEvent::Accepted(remote) if send.withdrawn.is_cancelled() => {
                 send.flight.abort();
                 let (contact, trace) = (send.contact.clone(), send.trace);
                 self.remotes.sends.remove(&call);
                 self.cancel_remote(task, contact, remote, trace);
             }
             _ if send.withdrawn.is_cancelled() => {}
-            Word::Accepted(remote) => {
+            RemoteEvent::Accepted(remote) => {
                 send.accepted = true;
                 let [id, context] = [remote.id, remote.context].map(|name| self.secrets.redact_owned(name));
                 let remote = RemoteTask { id, context };
                 self.emit(task, EventKind::RemoteAccepted { call, remote });
                 self.commits.hurry();
             }
-            Word::Retrying { error, wait } => {
+            RemoteEvent::Retrying { error, wait } => {
                 let (error, wait_ms) = (self.secrets.redact(&error).into(), wait.as_millis() as u64);
                 self.emit(task, EventKind::Retried { task, call: Some(call), error, wait_ms });
             }
-            Word::Progress(said) => {
-                let message = Some(gist(&self.secrets.redact(&said), 200));
-                let _ = self.signals.send(Signal::Progress { call, done: 0.0, total: None, message });
+            RemoteEvent::Progress(said) => {
+                let message = Some(summary_line(&self.secrets.redact(&said), 200));
+                let _ = self.signals.send(LiveUpdate::Progress { call, done: 0.0, total: None, message });
             }
         }
     }
@@ -204,7 +204,7 @@ impl Engine {
         }
     }
 
-    fn cancel_remote(&mut self, task: TaskId, contact: Arc<Contact>, remote: RemoteTask, trace: TraceParent) {
+    fn cancel_remote(&mut self, task: TaskId, contact: Arc<RemoteClient>, remote: RemoteTask, trace: TraceParent) {
         self.remotes.cancels += 1;
         let inputs = self.inputs.clone();
         tokio::spawn(async move {
@@ -222,11 +222,11 @@ impl Engine {
 }
 
 /// The result of the call that a settled remote task answers. Its artifacts are taken when it has ended.
-async fn returned(task: sdk::Task, contact: &Contact, secrets: &Secrets) -> Returned {
+async fn returned(task: sdk::Task, contact: &RemoteClient, secrets: &Secrets) -> ToolOutput {
     use sdk::TaskState::*;
     let download =
         |url: String| async move { contact.peer().await.map_err(|miss| miss.to_string())?.download(&url).await };
-    let (state, mut made, mut said) = (task.status.state, Contents::default(), Contents::default());
+    let (state, mut made, mut said) = (task.status.state, MessageContents::default(), MessageContents::default());
     for artifact in task.artifacts.into_iter().flatten().filter(|_| state.is_terminal()) {
         made.add(artifact.parts, "", artifact.name.as_deref(), download).await;
     }
@@ -251,18 +251,18 @@ async fn returned(task: sdk::Task, contact: &Contact, secrets: &Secrets) -> Retu
     for file in made.files.into_iter().chain(said.files) {
         match without_secrets(file, secrets) {
             Ok(Attachment { name, media_type, bytes }) => {
-                files.push(File { name, media_type, bytes, incidental: false })
+                files.push(OutputFile { name, media_type, bytes, auxiliary: false })
             }
             Err(line) => text += &format!("\n[{line}]"),
         }
     }
     let structured = match (&state, contact.remote.questions) {
-        (InputRequired, Respondent::Parent) => json!({"asks": "parent"}),
+        (InputRequired, AnsweredBy::Parent) => json!({"asks": "parent"}),
         (InputRequired | AuthRequired, _) => json!({"asks": "operator"}),
         _ => json!({"ended": true}),
     };
     let failed = state.is_terminal() && state != Completed;
-    Returned { text: secrets.redact_owned(text), failed, structured: Some(structured), files, restore: None }
+    ToolOutput { text: secrets.redact_owned(text), failed, structured: Some(structured), files, restore: None }
 }
 
 /// Text is redacted. Other content cannot be, so it is kept only if it holds no secret.

@@ -72,7 +72,7 @@ impl Engine {
     /// The earlier writes of the same gateway caller that have the same meaning.
     fn unacknowledged_like(&self, call: &Call, schema: &Value) -> Result<Vec<CallId>> {
         let (task, mut found) = (&self.state.tasks[&call.task], Vec::new());
-        if !task.is_callers_call() {
+        if !task.is_gateway_call() {
             return Ok(found);
         }
         let proposed = call.proposed.as_ref().unwrap_or(&call.arguments);

@@ -4,9 +4,9 @@ use super::Engine;
 use crate::{
     a2a,
     config::{OnFailure, OnLimit},
-    gate::Returned,
+    executor::ToolOutput,
     protocol::*,
-    state::{Phase, Task},
+    state::{CallPhase, Task},
 };
 
 impl Engine {
@@ -23,17 +23,17 @@ impl Engine {
             && task.parent.is_some_and(|parent| self.state.tasks[&parent].driver != DriverKind::Model);
         let held = failed
             && (to_flow || on_failure == OnFailure::Hold || self.state.breakpoints.contains(&Breakpoint::Failure));
-        match (self.call_awaiting(task), task.parent.map(|parent| self.state.successor(parent))) {
+        match (self.call_awaiting(task), task.parent.map(|parent| self.state.latest_fork(parent))) {
             (Some(call), _) if held => {
                 let reason = task.end.as_ref().and_then(|end| end.error.clone()).unwrap_or_default();
-                self.raise(call, id, Ask::of_person(ItemKind::HeldFailure, &reason));
+                self.raise(call, id, InboxRequest::human_only(ItemKind::HeldFailure, &reason));
             }
             (Some(call), _) => self.deliver(id, call),
             (None, Some(parent))
                 if self.state.tasks[&parent].is_live() && self.state.tasks[&parent].driver == DriverKind::Model =>
             {
                 let line = format!("{}. Use subtask to wait for its result.", self.status_line(id));
-                self.tell(parent, Party::Task(id), &line);
+                self.tell(parent, Participant::Task(id), &line);
             }
             (None, _) => {}
         }
@@ -46,7 +46,7 @@ impl Engine {
 
     pub(super) fn call_awaiting(&self, task: &Task) -> Option<CallId> {
         task.call.filter(|call| {
-            self.state.calls[call].phase == Phase::Delegated && self.state.calls[call].child == Some(task.id)
+            self.state.calls[call].phase == CallPhase::Delegated && self.state.calls[call].child == Some(task.id)
         })
     }
 
@@ -68,6 +68,6 @@ impl Engine {
             let how = undone.error.as_deref().unwrap_or("All of them were undone.");
             text += &format!("\nIts writes were rolled back. {how}");
         }
-        self.finish_call(call, Returned { failed, ..Returned::ok(text) });
+        self.finish_call(call, ToolOutput { failed, ..ToolOutput::ok(text) });
     }
 }

@@ -3,7 +3,7 @@
 use std::collections::{HashMap, HashSet};
 
 use super::{Engine, Result, commit::Effect};
-use crate::protocol::*;
+use crate::{client::Responder, protocol::*};
 
 #[derive(Default)]
 pub struct Activity {
@@ -90,7 +90,7 @@ impl Engine {
         let answered: Vec<_> = waiters.extract_if(.., |(runs, _)| at_rest(runs)).collect();
         self.activity.waiters = waiters;
         for (_, responder) in answered {
-            self.after_commit(Effect::Answer(responder, Ok(Answer::Rest(self.journal.last()))));
+            self.after_commit(Effect::Answer(responder, Ok(Answer::Idle(self.journal.last()))));
         }
     }
 }

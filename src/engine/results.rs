@@ -2,7 +2,7 @@
 
 use super::Engine;
 use crate::{
-    gate::{File, Returned},
+    executor::{OutputFile, ToolOutput},
     protocol::*,
 };
 
@@ -21,22 +21,22 @@ pub const EDIT_NOTE: &str = "[A person, the operator, changed this call before a
 impl Engine {
     /// For a result that the engine words itself.
     pub(super) fn end_call(&mut self, id: CallId, state: CallState, text: &str) {
-        let output = Output { text: self.take_in(text), ..Output::default() };
+        let output = CallOutput { text: self.take_in(text), ..CallOutput::default() };
         self.record_result(id, state, output);
     }
 
-    pub(super) fn finish_call(&mut self, id: CallId, returned: Returned) {
-        let Returned { mut text, failed, structured, files, restore } = returned;
+    pub(super) fn finish_call(&mut self, id: CallId, returned: ToolOutput) {
+        let ToolOutput { mut text, failed, structured, files, restore } = returned;
         let call = &self.state.calls[&id];
         let (task, tool, edited) =
             (call.task, call.tool.clone(), call.proposed.is_some().then(|| call.arguments.clone()));
         let for_model = self.state.tasks[&task].driver == DriverKind::Model;
-        let mut output = Output {
+        let mut output = CallOutput {
             structured: structured
                 .filter(|_| !for_model || self.cluster.undo.contains_key(&*tool))
                 .map(|json| self.journal.store(&json.to_string())),
             restore: restore.map(|json| self.journal.store(&json.to_string())),
-            ..Output::default()
+            ..CallOutput::default()
         };
         let largest = self.largest_result(id);
         if text.len() > largest && self.state.calls[&id].skill.is_none() {
@@ -48,7 +48,7 @@ impl Engine {
                 &format!("The whole result of {id}"),
                 (content, true),
             );
-            let preview = head(&text, PREVIEW_BYTES.min(largest / 2));
+            let preview = truncate(&text, PREVIEW_BYTES.min(largest / 2));
             text = format!(
                 "{preview}\n[{} bytes in all. Read on with read_artifact: id {artifact}, offset {}.]",
                 text.len(),
@@ -56,12 +56,12 @@ impl Engine {
             );
             output.whole = Some(artifact);
         }
-        for File { name, media_type, bytes: Binary(bytes), incidental } in files {
+        for OutputFile { name, media_type, bytes: Binary(bytes), auxiliary: incidental } in files {
             let content = self.journal.store_bytes(&bytes);
             let artifact =
                 self.publish(id, &name, &media_type, &format!("Returned by {tool}"), (content.clone(), incidental));
             // A caller gets the files themselves.
-            if incidental || self.state.tasks[&task].is_callers_call() {
+            if incidental || self.state.tasks[&task].is_gateway_call() {
                 continue;
             }
             text += &format!(
@@ -79,7 +79,7 @@ impl Engine {
             }
         }
         if let Some(arguments) = edited.filter(|_| for_model).and_then(|edited| self.journal.text(&edited).ok()) {
-            text = format!("{EDIT_NOTE}{}]\n{text}", gist(&arguments, PREVIEW_BYTES));
+            text = format!("{EDIT_NOTE}{}]\n{text}", summary_line(&arguments, PREVIEW_BYTES));
         }
         output.text = self.journal.store(&text);
         self.record_result(id, if failed { CallState::Error } else { CallState::Ok }, output);
@@ -104,8 +104,8 @@ impl Engine {
     }
 
     /// For a call that the engine answers itself.
-    pub(super) fn finish_at_once(&mut self, call: CallId, returned: Returned) {
-        if self.state.calls[&call].phase == crate::state::Phase::Ready {
+    pub(super) fn finish_at_once(&mut self, call: CallId, returned: ToolOutput) {
+        if self.state.calls[&call].phase == crate::state::CallPhase::Ready {
             self.emit(self.state.calls[&call].task, EventKind::CallStarted { call, writes: false });
         }
         self.finish_call(call, returned);
@@ -120,8 +120,9 @@ impl Engine {
         (content, incidental): (Payload, bool),
     ) -> ArtifactId {
         let (id, task) = (self.state.last_ids.artifact.advance(), self.state.calls[&call].task);
-        let (name, summary) = (gist(name, 200).into(), gist(summary, 300).into());
-        let artifact = Artifact { id, task, call, name, media_type: media_type.into(), summary, content, incidental };
+        let (name, summary) = (summary_line(name, 200).into(), summary_line(summary, 300).into());
+        let artifact =
+            Artifact { id, task, call, name, media_type: media_type.into(), summary, content, auxiliary: incidental };
         self.emit(task, EventKind::ArtifactPublished(Box::new(artifact)));
         if !incidental {
             self.on_artifact(id);
@@ -129,10 +130,10 @@ impl Engine {
         id
     }
 
-    pub(super) fn record_result(&mut self, id: CallId, state: CallState, output: Output) {
+    pub(super) fn record_result(&mut self, id: CallId, state: CallState, output: CallOutput) {
         let task = self.state.calls[&id].task;
         self.emit(task, EventKind::CallEnded { call: id, state, output });
-        self.offers_changed |= self.state.calls[&id].claim.is_some();
+        self.offers_changed |= self.state.calls[&id].work_item.is_some();
         self.seats.entry(task).and_modify(|seat| {
             seat.nodes.call_ended(id);
             seat.sights.forget(id);

@@ -2,20 +2,20 @@
 
 use super::{Engine, Result, refuse};
 use crate::{
-    config::Matcher,
+    config::RuleMatcher,
     gate::{denial, unknown_argument},
     protocol::*,
-    state::Item,
+    state::InboxItem,
 };
 
 impl Engine {
     pub(super) fn add_rule(&mut self, rule: Rule, run: Option<RunId>) -> Result<String> {
-        let matcher = Matcher::new(rule).map_err(Refusal::Invalid)?;
+        let matcher = RuleMatcher::new(rule).map_err(EngineError::Invalid)?;
         if let Some(error) = unknown_argument(&matcher, &self.cluster, Some(&self.site.host)) {
-            return Err(Refusal::Invalid(error));
+            return Err(EngineError::Invalid(error));
         }
         let rule = matcher.rule;
-        self.cluster.check_rule(&rule).map_err(|(cause, hint)| Refusal::Invalid(format!("{cause}; {hint}")))?;
+        self.cluster.check_rule(&rule).map_err(|(cause, hint)| EngineError::Invalid(format!("{cause}; {hint}")))?;
         if self.secrets.found_in(rule.to_string().as_bytes()) {
             return refuse("the rule holds a secret");
         }
@@ -30,7 +30,7 @@ impl Engine {
         // The operator made it about the tools as they were when they asked.
         let asked = self.state.calls.values().filter_map(|call| Some((call.tool.clone(), call.definition?)));
         for (tool, definition) in asked.collect::<std::collections::BTreeMap<_, _>>() {
-            if self.gate.standing_permits(&self.state, run.unwrap_or_default(), &tool).contains(&id) {
+            if self.gate.standing_allow_rules(&self.state, run.unwrap_or_default(), &tool).contains(&id) {
                 self.record(run, EventKind::RulePinned { id, tool, definition });
             }
         }
@@ -50,7 +50,7 @@ impl Engine {
     /// A rule that allows a tool is tied to the first definition of it that it meets, and lapses with that.
     pub(super) fn hold_rules_to(&mut self, call: CallId, definition: Hash) {
         let (task, tool) = (self.state.calls[&call].task, self.state.calls[&call].tool.clone());
-        for id in self.gate.standing_permits(&self.state, self.state.tasks[&task].run, &tool) {
+        for id in self.gate.standing_allow_rules(&self.state, self.state.tasks[&task].run, &tool) {
             let standing = &self.state.rules[&id];
             match standing.pins.get(&tool) {
                 None => self.record(standing.run, EventKind::RulePinned { id, tool: tool.clone(), definition }),
@@ -68,7 +68,7 @@ impl Engine {
     }
 
     /// Settles the waiting approvals that a rule now decides.
-    pub(super) fn review_inbox(&mut self, wanted: impl Fn(&Item) -> bool) -> Result {
+    pub(super) fn review_inbox(&mut self, wanted: impl Fn(&InboxItem) -> bool) -> Result {
         let waiting = self.state.inbox.values().filter(|item| item.ask.kind == ItemKind::Approval && wanted(item));
         for (id, task, needs_person) in
             waiting.map(|item| (item.id, item.task, item.ask.needs_person)).collect::<Vec<_>>()
@@ -77,7 +77,7 @@ impl Engine {
             let arguments = self.journal.json(&call.arguments)?;
             // A path that no worker has resolved can match the wrong rule. The gate judges it before it starts.
             let Ok(seen) = self.inspect(call, &arguments) else { continue };
-            let Some(ruling) = self.gate.rule_on(&self.state, call, &arguments, seen.as_ref()) else { continue };
+            let Some(ruling) = self.gate.matching_rule(&self.state, call, &arguments, seen.as_ref()) else { continue };
             // A call that has started before is back because its file changed, and its new diff is still unseen.
             let may_pass = !needs_person && call.started.is_none();
             match ruling.action {

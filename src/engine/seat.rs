@@ -7,8 +7,8 @@ use tokio::{sync::oneshot, task::AbortHandle};
 use super::{Engine, Input, Result, context::Context, fleet::Post, nodes::Nodes, outfit::Outfit, sight::Sights};
 use crate::{
     config::Agent,
-    drivers::{self, Link},
-    gate::{Catalogues, catalogues},
+    drivers::{self, DriverChannel},
+    gate::{ToolLists, tool_lists},
     protocol::{driver::*, *},
     state::Task,
 };
@@ -34,8 +34,8 @@ pub struct Seat {
     runner: Option<AbortHandle>,
     has_driver: bool,
     request_id: u64,
-    responder: Option<oneshot::Sender<Instruction>>,
-    last_answer: Option<Instruction>,
+    responder: Option<oneshot::Sender<DriverInstruction>>,
+    last_answer: Option<DriverInstruction>,
 }
 
 impl Seat {
@@ -59,7 +59,7 @@ impl Seat {
     pub fn wants_step(&self, task: &Task) -> bool {
         match task.driver {
             DriverKind::Model => self.is_listening() && task.open.is_empty(),
-            DriverKind::Flow | DriverKind::Remote | DriverKind::Undo | DriverKind::Hand => self.nodes.has_unbegun(),
+            DriverKind::Flow | DriverKind::Remote | DriverKind::Undo | DriverKind::Direct => self.nodes.has_unbegun(),
         }
     }
 
@@ -67,7 +67,7 @@ impl Seat {
         self.outfits.as_ref()?.iter().find(|outfit| &*outfit.agent.name == agent)
     }
 
-    pub fn answer(&mut self, instruction: Instruction) {
+    pub fn answer(&mut self, instruction: DriverInstruction) {
         if let Some(responder) = self.responder.take() {
             self.last_answer = Some(instruction.clone());
             let _ = responder.send(instruction);
@@ -85,7 +85,7 @@ impl Engine {
     fn agent_of(&self, task: &Task) -> Result<Arc<Agent>, String> {
         match (&task.undo, task.driver) {
             (Some(job), _) => self.agent_of(&self.state.tasks[&job.of]),
-            (None, DriverKind::Hand) => self.hand_agent(task).map(Arc::new),
+            (None, DriverKind::Direct) => self.hand_agent(task).map(Arc::new),
             (None, _) => self.cluster.agent(&task.agent).cloned(),
         }
     }
@@ -139,20 +139,20 @@ impl Engine {
         if let Some(agent) = seat.callers.iter().find(unplaced).map(|agent| agent.name.clone()) {
             return self.await_worker(id, agent);
         }
-        self.site.admit(id);
+        self.site.begin_task(id);
         let (host, epoch) = (&self.site.host, seat.epoch);
         let known = |agent: &Arc<Agent>| match seat.post(&agent.name) {
-            Some(post) => Some(post.gear.catalogues.clone()),
+            Some(post) => Some(post.gear.tool_lists.clone()),
             None => agent.mcp_servers.iter().map(|server| host.known_tools(server)).collect(),
         };
-        let known: Vec<Option<Catalogues>> = seat.callers.iter().map(known).collect();
+        let known: Vec<Option<ToolLists>> = seat.callers.iter().map(known).collect();
         if known.iter().all(Option::is_some) {
             return self.on_equipped(id, epoch, Ok(known.into_iter().flatten().collect()));
         }
         let (host, inputs, callers) = (host.clone(), self.inputs.clone(), seat.callers.clone());
         let start = async move {
             let each = callers.iter().zip(known).map(|(agent, known)| async {
-                if let Some(known) = known { Ok(known) } else { catalogues(&host, agent).await }
+                if let Some(known) = known { Ok(known) } else { tool_lists(&host, agent).await }
             });
             let catalogues = futures_util::future::try_join_all(Vec::from_iter(each)).await;
             let _ = inputs.send(Input::Equipped { task: id, epoch, catalogues });
@@ -173,7 +173,7 @@ impl Engine {
         }
     }
 
-    pub(super) fn on_equipped(&mut self, id: TaskId, epoch: u64, catalogues: Result<Vec<Catalogues>, String>) {
+    pub(super) fn on_equipped(&mut self, id: TaskId, epoch: u64, catalogues: Result<Vec<ToolLists>, String>) {
         let Some(callers) = self.seats.get(&id).filter(|seat| seat.epoch == epoch).map(|seat| seat.callers.clone())
         else {
             return;
@@ -196,15 +196,15 @@ impl Engine {
 
     /// `None` for a driver on a worker.
     fn start_driver(&mut self, id: TaskId, epoch: u64, outfits: &[Arc<Outfit>]) -> Result<Option<AbortHandle>, String> {
-        let link = Link::new(id, epoch, self.driver_requests.clone());
+        let link = DriverChannel::new(id, epoch, self.driver_requests.clone());
         let task = &self.state.tasks[&id];
         let flow_of = |outfit: &Outfit| match &task.skill {
             Some(_) => Self::skill_flow(task, outfit).map(|(flow, _)| (flow, true)),
-            None => outfit.agent.flow.clone().map(|flow| (flow, outfit.agent.takes_json())),
+            None => outfit.agent.flow.clone().map(|flow| (flow, outfit.agent.has_json_input())),
         };
         let driver = match (task.driver, outfits.first().map(|outfit| (outfit, flow_of(outfit)))) {
             (DriverKind::Undo, _) => tokio::spawn(drivers::sequence::undo(link, self.compensations(task))),
-            (DriverKind::Hand, _) => tokio::spawn(drivers::sequence::call(link, self.hand_call(task)?)),
+            (DriverKind::Direct, _) => tokio::spawn(drivers::sequence::call(link, self.hand_call(task)?)),
             (DriverKind::Model, Some((outfit, None))) if outfit.agent.a2a.is_none() => {
                 let (brief, preambles) = self.brief(id, outfit)?;
                 let Some(preambles) = preambles else { return self.drive_away(id, epoch, &brief).map(|()| None) };
@@ -212,8 +212,12 @@ impl Engine {
             }
             (DriverKind::Flow, Some((_, Some((flow, takes_json))))) => {
                 // A reaction's input is all that triggered it.
-                let triggers =
-                    task.steps.first().map_or(&task.unheard, |first| &first.heard).iter().filter(|_| task.cascade > 0);
+                let triggers = task
+                    .steps
+                    .first()
+                    .map_or(&task.pending_messages, |first| &first.messages)
+                    .iter()
+                    .filter(|_| task.trigger_depth > 0);
                 let parts = std::iter::once(&task.description)
                     .chain(triggers.map(|heard| &heard.text))
                     .map(|text| self.journal.text(text));
@@ -248,7 +252,7 @@ impl Engine {
         self.unseat(id);
     }
 
-    pub(super) fn on_report(&mut self, request: DriverRequest, responder: oneshot::Sender<Instruction>) {
+    pub(super) fn on_report(&mut self, request: DriverRequest, responder: oneshot::Sender<DriverInstruction>) {
         let DriverRequest { task, epoch, id, report } = request;
         // Dropping the responder tells an outdated driver to stop.
         let Some(seat) = self.seats.get_mut(&task).filter(|seat| seat.epoch == epoch && id >= seat.request_id) else {
@@ -260,21 +264,21 @@ impl Engine {
         }
         seat.last_answer = None;
         match report {
-            Report::Ready => {}
-            Report::Retrying { error, wait_ms } => {
-                seat.answer(Instruction::Noted);
+            DriverReport::Ready => {}
+            DriverReport::Retrying { error, wait_ms } => {
+                seat.answer(DriverInstruction::Acknowledged);
                 self.emit(
                     task,
                     EventKind::Retried { task, call: None, error: self.secrets.redact(&error).into(), wait_ms },
                 );
             }
-            Report::Replied(reply) => self.on_reply(task, reply),
-            Report::Summarised { summary, usage } => self.on_summary(task, summary, usage),
-            Report::Overflowed { error } => self.on_overflow(task, error),
-            Report::ModelOut { error } => self.hold_for_model(task, &error),
-            Report::Nodes(nodes) => self.on_nodes(task, nodes),
-            Report::Finished { result } => seat.nodes.conclude(Ok(result)),
-            Report::Failed { error } => seat.nodes.conclude(Err(error)),
+            DriverReport::Replied(reply) => self.on_reply(task, reply),
+            DriverReport::Summarised { summary, usage } => self.on_summary(task, summary, usage),
+            DriverReport::Overflowed { error } => self.on_overflow(task, error),
+            DriverReport::ProviderDown { error } => self.hold_for_model(task, &error),
+            DriverReport::Nodes(nodes) => self.on_nodes(task, nodes),
+            DriverReport::Finished { result } => seat.nodes.conclude(Ok(result)),
+            DriverReport::Failed { error } => seat.nodes.conclude(Err(error)),
         }
         self.wake(task);
     }

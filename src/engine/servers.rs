@@ -4,25 +4,25 @@ use serde_json::Value;
 
 use super::{Engine, Result};
 use crate::{
-    config::{Agent, Role, WORKSPACE, suggest},
-    gate::Kit,
-    mcp::Notice,
+    config::{Agent, ProcessRole, WORKSPACE, suggest},
+    gate::ToolRegistry,
+    mcp::McpNotice,
     protocol::*,
 };
 
 impl Engine {
-    pub(super) fn on_notice(&mut self, notice: Notice) {
+    pub(super) fn on_notice(&mut self, notice: McpNotice) {
         match notice {
-            Notice::Progress { call, done, total, message } => {
-                _ = self.signals.send(Signal::Progress { call, done, total, message })
+            McpNotice::Progress { call, done, total, message } => {
+                _ = self.signals.send(LiveUpdate::Progress { call, done, total, message })
             }
-            Notice::Question(question) => self.on_server_question(question),
-            Notice::ToolsChanged { server } => {
+            McpNotice::Question(question) => self.on_server_question(question),
+            McpNotice::ToolsChanged { server } => {
                 let users =
                     self.seats.values_mut().filter(|seat| seat.agent.mcp_servers.iter().any(|own| **own == *server));
                 users.for_each(|seat| seat.outdated = true);
             }
-            Notice::Skipped { server, reason } => {
+            McpNotice::Skipped { server, reason } => {
                 let user =
                     self.seats.iter().find(|(_, seat)| seat.agent.mcp_servers.iter().any(|own| **own == *server));
                 let text = format!("server {server}: {reason}");
@@ -37,7 +37,7 @@ impl Engine {
     /// Side by side and in the background, so that a console soon knows how each is doing.
     pub(super) fn start_servers(&self) {
         let used: std::collections::BTreeSet<&String> =
-            self.cluster.agents_of(Role::Engine).flat_map(|agent| &agent.mcp_servers).collect();
+            self.cluster.agents_of(ProcessRole::Engine).flat_map(|agent| &agent.mcp_servers).collect();
         for server in used {
             let (host, server) = (self.site.host.clone(), server.clone());
             tokio::spawn(async move { host.tools(&server).await });
@@ -46,13 +46,14 @@ impl Engine {
 
     pub(super) fn servers(&self) -> Vec<ServerView> {
         let view = |mut status: ServerStatus| {
-            if !self.cluster.needs(Role::Engine, &["mcp_servers", &status.name]) && status.calls == 0 {
-                (status.state, status.fault, status.transport) = (ServerState::Idle, None, Some("on workers".into()));
+            if !self.cluster.needs_setting(ProcessRole::Engine, &["mcp_servers", &status.name]) && status.calls == 0 {
+                (status.state, status.error, status.transport) = (ServerState::Idle, None, Some("on workers".into()));
             }
             let catalogue = self.site.host.known_tools(&status.name);
             let users = self.cluster.agents.values().filter(|agent| agent.mcp_servers.contains(&status.name));
-            let kits: Vec<(&Text, Kit)> =
-                users.map(|agent| (&agent.name, Kit::served(agent, &Vec::from_iter(catalogue.clone())))).collect();
+            let kits: Vec<(&Text, ToolRegistry)> = users
+                .map(|agent| (&agent.name, ToolRegistry::of_servers(agent, &Vec::from_iter(catalogue.clone()))))
+                .collect();
             let tools = catalogue
                 .iter()
                 .flat_map(|tools| tools.iter())
@@ -80,7 +81,7 @@ impl Engine {
         if known().any(|name| name == server) {
             return Ok(());
         }
-        Err(Refusal::Invalid(format!("there is no server `{server}`; {}", suggest(server, known()))))
+        Err(EngineError::Invalid(format!("there is no server `{server}`; {}", suggest(server, known()))))
     }
 
     pub(super) fn restart_server(&mut self, server: String) -> Result<String> {
@@ -92,7 +93,7 @@ impl Engine {
         Ok(message)
     }
 
-    pub(super) fn call_by_hand(&mut self, server: &str, tool: &str, arguments: Value) -> Result<Done> {
+    pub(super) fn call_by_hand(&mut self, server: &str, tool: &str, arguments: Value) -> Result<CommandOutput> {
         self.check_server(server)?;
         self.start_single_call(Agent::OPERATOR, Some(server), tool, arguments)
     }

@@ -1,17 +1,18 @@
-//! Settles an inbox item. What each decision means for each kind is in [`Decision`].
+//! Settles an inbox item. What each decision means for each kind is in [`InboxDecision`].
 
 use serde_json::Value;
 
 use super::{Engine, Result, refuse};
-use crate::{
-    config::Schema,
-    gate::{Returned, admit},
-    protocol::*,
-    state::Call,
-};
+use crate::{config::CompiledSchema, executor::ToolOutput, gate::sanitize_arguments, protocol::*, state::Call};
 
 impl Engine {
-    pub(super) fn settle(&mut self, id: CallId, raised: Seq, decision: Decision, by_person: bool) -> Result<Done> {
+    pub(super) fn settle(
+        &mut self,
+        id: CallId,
+        raised: Seq,
+        decision: InboxDecision,
+        by_person: bool,
+    ) -> Result<CommandOutput> {
         let Some(item) = self.state.inbox.get(&id).cloned() else {
             let by = self.state.calls.get(&id).and_then(|call| call.decided_by.as_ref());
             return refuse(by.map_or_else(
@@ -22,7 +23,7 @@ impl Engine {
         if item.raised != raised {
             return refuse(format!("{id} has changed since it was shown; look at it again"));
         }
-        let refuses_approval = item.ask.kind == ItemKind::Approval && matches!(decision, Decision::Deny { .. });
+        let refuses_approval = item.ask.kind == ItemKind::Approval && matches!(decision, InboxDecision::Deny { .. });
         if item.ask.needs_person && !by_person && !refuses_approval {
             return refuse(format!("{id} needs a person: {}", item.ask.reason));
         }
@@ -33,12 +34,12 @@ impl Engine {
             reason.filter(|text| !text.trim().is_empty()).map(|text| format!(" Reason: {text}")).unwrap_or_default()
         };
         let message = match (item.ask.kind, decision) {
-            (ItemKind::Approval | ItemKind::UnknownOutcome, Decision::Approve { arguments }) => {
+            (ItemKind::Approval | ItemKind::UnknownOutcome, InboxDecision::Approve { arguments }) => {
                 let arguments = arguments.map(|edited| self.admit_edit(id, edited)).transpose()?.flatten();
                 self.emit(item.task, EventKind::Approved { call: id, arguments, by_person });
                 format!("Approved {id}.")
             }
-            (ItemKind::Approval, Decision::Deny { reason }) => {
+            (ItemKind::Approval, InboxDecision::Deny { reason }) => {
                 self.end_call(
                     id,
                     CallState::Denied,
@@ -46,52 +47,52 @@ impl Engine {
                 );
                 format!("Denied {id}.")
             }
-            (ItemKind::UnknownOutcome, Decision::Deny { reason }) => {
+            (ItemKind::UnknownOutcome, InboxDecision::Deny { reason }) => {
                 let text = "Its outcome is unknown: it may have taken effect. The operator chose not to run it again.";
                 self.end_call(id, CallState::Denied, &format!("{text}{}", because(reason)));
                 format!("Going on without {id}.")
             }
-            (ItemKind::UnknownOutcome | ItemKind::HeldFailure, Decision::Answer { text }) => {
-                self.finish_call(id, Returned::ok(self.secrets.redact(&text)));
+            (ItemKind::UnknownOutcome | ItemKind::HeldFailure, InboxDecision::Answer { text }) => {
+                self.finish_call(id, ToolOutput::ok(self.secrets.redact(&text)));
                 format!("That is now the result of {id}.")
             }
-            (ItemKind::Question, Decision::Answer { text }) if let Some(form) = &item.ask.form => {
+            (ItemKind::Question, InboxDecision::Answer { text }) if let Some(form) = &item.ask.form => {
                 self.fill_form(id, form, Some(&text))?
             }
-            (ItemKind::Question, Decision::Deny { .. }) if let Some(form) = &item.ask.form => {
+            (ItemKind::Question, InboxDecision::Deny { .. }) if let Some(form) = &item.ask.form => {
                 self.fill_form(id, form, None)?
             }
-            (ItemKind::Question, Decision::Answer { text }) => {
-                self.answer_question(id, Party::Operator, &text);
+            (ItemKind::Question, InboxDecision::Answer { text }) => {
+                self.answer_question(id, Participant::Operator, &text);
                 format!("Answered {id}.")
             }
-            (ItemKind::Question, Decision::Deny { reason }) => {
+            (ItemKind::Question, InboxDecision::Deny { reason }) => {
                 self.end_call(id, CallState::Denied, &format!("The operator declined to answer.{}", because(reason)));
                 format!("Declined {id}.")
             }
-            (ItemKind::HeldFailure, Decision::Approve { arguments: None }) => {
+            (ItemKind::HeldFailure, InboxDecision::Approve { arguments: None }) => {
                 return self.fork(&ForkSpec { task: item.task, ..ForkSpec::default() }, &[], false);
             }
-            (ItemKind::HeldFailure, Decision::Deny { .. }) => {
+            (ItemKind::HeldFailure, InboxDecision::Deny { .. }) => {
                 self.deliver(item.task, id);
                 format!("The failure of {} goes to its parent.", item.task)
             }
-            (ItemKind::HeldFailure, Decision::Approve { .. }) => {
+            (ItemKind::HeldFailure, InboxDecision::Approve { .. }) => {
                 return refuse(format!("{id} is a held failure, with no arguments to edit"));
             }
-            (ItemKind::Approval, Decision::Answer { .. }) => {
+            (ItemKind::Approval, InboxDecision::Answer { .. }) => {
                 return refuse(format!("{id} waits for approval: approve or deny it"));
             }
-            (ItemKind::Question, Decision::Approve { .. }) => {
+            (ItemKind::Question, InboxDecision::Approve { .. }) => {
                 return refuse(format!("{id} is a question: answer it, or deny to decline"));
             }
         };
-        Ok(Done { task: None, message })
+        Ok(CommandOutput { task: None, message })
     }
 
     /// With no server running, the schema that the model was given.
-    fn journalled_schema(&self, call: &Call) -> Option<Schema> {
-        let brief = self.state.tasks[&call.task].step(call.step)?.brief.as_ref()?;
+    fn journalled_schema(&self, call: &Call) -> Option<CompiledSchema> {
+        let brief = self.state.tasks[&call.task].step(call.step)?.prompt.as_ref()?;
         let tools: Vec<ToolSpec> = serde_json::from_value(self.journal.json(&brief.tools).ok()?).ok()?;
         tools.into_iter().find(|tool| *tool.name == *call.tool)?.parameters.try_into().ok()
     }
@@ -102,7 +103,7 @@ impl Engine {
         if edited == self.journal.json(&call.arguments)? {
             return Ok(None);
         }
-        let admitted = admit(edited.clone(), &self.secrets);
+        let admitted = sanitize_arguments(edited.clone(), &self.secrets);
         let invalid = || match self.outfit_for(call) {
             Some(outfit) => outfit.kit.get(&call.tool)?.validate(&edited).err(),
             None => self.journalled_schema(call)?.check(&edited).err(),
@@ -110,8 +111,8 @@ impl Engine {
         // A worker looks at the edit when the call could start.
         let root = self.state.own_workspace(call.task);
         let (seen, is_seen) = (self.site.inspect(root, &call.tool, &edited), !self.is_out_of_sight(call));
-        let fault = admitted.fault.or_else(invalid).or_else(|| {
-            let ruling = self.gate.rule_on(&self.state, call, &edited, seen.as_ref());
+        let fault = admitted.error.or_else(invalid).or_else(|| {
+            let ruling = self.gate.matching_rule(&self.state, call, &edited, seen.as_ref());
             let ruling = ruling.filter(|ruling| is_seen && ruling.action == Action::Deny)?;
             Some(format!("it is denied by {}", ruling.reason))
         });

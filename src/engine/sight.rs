@@ -6,16 +6,16 @@ use serde_json::Value;
 
 use super::{Engine, Result};
 use crate::{
-    fleet::wire::{Looked, Order, Sight, WorkerId},
+    fleet::wire::{PreflightCall, ToWorker, WorkerId, WorkerPreflight},
     gate::bundled_tool,
     protocol::*,
     state::Call,
-    toolbox::{Inspection, Preview},
+    workspace::{CallInspection, ChangePreview},
 };
 
 #[derive(Default)]
 pub struct Sights {
-    latest: HashMap<CallId, Sight>,
+    latest: HashMap<CallId, WorkerPreflight>,
     /// Those that the gate has not judged by yet. A call is looked at afresh each time that it could start.
     fresh: HashSet<CallId>,
     awaited: bool,
@@ -36,7 +36,7 @@ pub struct Unseen;
 
 impl Engine {
     /// `None` for a call that policy judges by its arguments as they are.
-    pub(super) fn inspect(&self, call: &Call, arguments: &Value) -> Result<Option<Inspection>, Unseen> {
+    pub(super) fn inspect(&self, call: &Call, arguments: &Value) -> Result<Option<CallInspection>, Unseen> {
         Ok(match self.sight(call)? {
             Some(sight) => sight.inspection.clone(),
             None => self.site.inspect(self.state.own_workspace(call.task), &call.tool, arguments),
@@ -44,7 +44,7 @@ impl Engine {
     }
 
     /// What a workspace write would change. An error means that it could not succeed.
-    pub(super) fn preview(&self, call: &Call, arguments: &Value) -> Result<Option<Preview>, String> {
+    pub(super) fn preview(&self, call: &Call, arguments: &Value) -> Result<Option<ChangePreview>, String> {
         match self.sight(call) {
             Ok(Some(sight)) => sight.preview.clone(),
             Ok(None) => self.site.preview(self.state.own_workspace(call.task), &call.tool, arguments),
@@ -60,7 +60,7 @@ impl Engine {
             && seated.map_or_else(|| self.cluster.runs_on_workers(agent), |seat| seat.post(agent).is_some())
     }
 
-    fn sight(&self, call: &Call) -> Result<Option<&Sight>, Unseen> {
+    fn sight(&self, call: &Call) -> Result<Option<&WorkerPreflight>, Unseen> {
         let latest = || self.seats.get(&call.task)?.sights.latest.get(&call.id);
         self.is_out_of_sight(call).then(|| latest().ok_or(Unseen)).transpose()
     }
@@ -74,11 +74,17 @@ impl Engine {
         let worker = unseen.first().and_then(|call| self.post_for(call)).map(|post| post.worker);
         if let Some(worker) = worker.filter(|_| !seat.sights.awaited) {
             let looked = |call: &Call| {
-                Ok(Looked { call: call.id, tool: call.tool.clone(), arguments: self.journal.json(&call.arguments)? })
+                Ok(PreflightCall {
+                    call: call.id,
+                    tool: call.tool.clone(),
+                    arguments: self.journal.json(&call.arguments)?,
+                })
             };
             let calls = unseen.into_iter().map(looked).collect::<Result<_>>()?;
-            self.fleet
-                .order(worker, Order::Look { task: id, root: self.state.own_workspace(id).map(Into::into), calls });
+            self.fleet.order(
+                worker,
+                ToWorker::Preflight { task: id, root: self.state.own_workspace(id).map(Into::into), calls },
+            );
         }
         if let Some(seat) = self.seats.get_mut(&id) {
             seat.sights.awaited = worker.is_some();
@@ -89,7 +95,7 @@ impl Engine {
         Ok(worker.is_some())
     }
 
-    pub(super) fn on_seen(&mut self, worker: WorkerId, id: TaskId, sights: Vec<(CallId, Sight)>) {
+    pub(super) fn on_seen(&mut self, worker: WorkerId, id: TaskId, sights: Vec<(CallId, WorkerPreflight)>) {
         let Some(seat) = self.seats.get_mut(&id).filter(|seat| seat.posts.iter().any(|post| post.worker == worker))
         else {
             return;

@@ -6,10 +6,11 @@ use serde_json::Value;
 
 use super::{Engine, Result, outfit::Outfit};
 use crate::{
+    client::Responder,
     config::Flow,
-    gate::{Returned, Target},
+    executor::{CallTarget, ToolOutput},
     protocol::*,
-    skills::{Action, Library, Places},
+    skills::{SkillAction, SkillDirs, SkillLibrary},
     state::Task,
 };
 
@@ -24,7 +25,7 @@ impl Engine {
     pub(super) fn answer_skills(&self, responder: Responder) {
         let cluster = self.cluster.clone();
         tokio::task::spawn_blocking(move || {
-            let _ = responder.send(Ok(Answer::Skills(Library::scan(cluster, Places::of_user()).infos())));
+            let _ = responder.send(Ok(Answer::Skills(SkillLibrary::scan(cluster, SkillDirs::for_user()).infos())));
         });
     }
 
@@ -36,22 +37,22 @@ impl Engine {
             .as_ref()
             .map_or_else(|| Err("this agent has no skills".into()), |offer| offer.resolve(&tool, &arguments));
         let returned = match action {
-            Ok(Action::Script(script)) => match self.site.workspace.clone() {
+            Ok(SkillAction::Script(script)) => match self.site.workspace.clone() {
                 Some(workspace) => {
-                    return self.start_call(call, Target::Script(Box::new(script), workspace), arguments, outfit);
+                    return self.start_call(call, CallTarget::Script(Box::new(script), workspace), arguments, outfit);
                 }
-                None => Returned::error("Not run: the workspace cannot be opened."),
+                None => ToolOutput::error("Not run: the workspace cannot be opened."),
             },
-            Ok(Action::Flow { .. }) => match self.room_for_child(task) {
+            Ok(SkillAction::Flow { .. }) => match self.room_for_child(task) {
                 Ok(()) => return self.start_skill_flow(call, tool, &arguments),
-                Err(refusal) => Returned::error(refusal.to_string()),
+                Err(refusal) => ToolOutput::error(refusal.to_string()),
             },
-            Ok(Action::Loaded { skill, text }) => {
+            Ok(SkillAction::Loaded { skill, text }) => {
                 self.emit(task, EventKind::SkillLoaded { call, skill: skill.label().into() });
-                Returned::ok(self.secrets.redact(&text))
+                ToolOutput::ok(self.secrets.redact(&text))
             }
-            Ok(Action::Text(text)) => Returned::ok(self.secrets.redact(&text)),
-            Err(error) => Returned::error(self.secrets.redact(&error)),
+            Ok(SkillAction::Text(text)) => ToolOutput::ok(self.secrets.redact(&text)),
+            Err(error) => ToolOutput::error(self.secrets.redact(&error)),
         };
         self.finish_at_once(call, returned);
     }
@@ -71,7 +72,7 @@ impl Engine {
     /// The flow of a task that a typed skill started.
     pub(super) fn skill_flow(task: &Task, outfit: &Outfit) -> Option<(Arc<Flow>, Arc<crate::skills::Skill>)> {
         match outfit.kit.skills.as_ref()?.resolve(task.skill.as_ref()?, &Value::Null).ok()? {
-            Action::Flow { skill, flow } => Some((flow, skill)),
+            SkillAction::Flow { skill, flow } => Some((flow, skill)),
             _ => None,
         }
     }
@@ -86,7 +87,7 @@ impl Engine {
             Some((_, skill)) => {
                 skill.typed.as_ref().map_or(Ok(None), |typed| typed.check_output(&result)).map(|_| result)
             }
-            None if matches!(task.driver, DriverKind::Flow | DriverKind::Remote) && agent.gives_json() => {
+            None if matches!(task.driver, DriverKind::Flow | DriverKind::Remote) && agent.has_json_output() => {
                 super::answer::shape_output(agent, &result)
                     .map_err(|fault| format!("its result does not fit `output_schema`: {fault}"))
             }

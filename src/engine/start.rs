@@ -6,32 +6,34 @@ use tokio::sync::mpsc;
 
 use super::{Engine, recover::RESTARTED, turn::Inlets};
 use crate::{
+    client::ServerEnd,
     config::Cluster,
-    gate::{Gate, Site},
-    journal::{Error, Journal, StateFolder},
-    protocol::{Port, Scope, Seq},
+    executor::Executor,
+    gate::Gate,
+    journal::{Journal, JournalError, StateFolder},
+    protocol::{EventScope, Seq},
     secrets::Secrets,
     state::State,
 };
 
-pub struct Setup {
+pub struct EngineSetup {
     /// The caller holds its lock.
     pub folder: StateFolder,
     pub cluster: Cluster,
     pub secrets: Secrets,
 }
 
-pub struct Handle {
+pub struct EngineHandle {
     /// The journal's last event before this engine wrote any.
     pub opened_at: Seq,
     /// Takes how long writes in flight may still take.
     stop: mpsc::UnboundedSender<Duration>,
-    thread: JoinHandle<Result<State, Error>>,
+    thread: JoinHandle<Result<State, JournalError>>,
 }
 
 /// The engine drives no run until it is told to, so until then commands only change the journal.
-pub fn start(setup: Setup, port: Port) -> Result<Handle, Error> {
-    let Setup { folder, cluster, secrets } = setup;
+pub fn start(setup: EngineSetup, port: ServerEnd) -> Result<EngineHandle, JournalError> {
+    let EngineSetup { folder, cluster, secrets } = setup;
     let cluster = Arc::new(cluster);
     let (inputs, input_inlet) = mpsc::unbounded_channel();
     let (driver_requests, driver_inlet) = mpsc::unbounded_channel();
@@ -40,14 +42,14 @@ pub fn start(setup: Setup, port: Port) -> Result<Handle, Error> {
         state: State::default(),
         journal: Journal::open(&folder.journal())?,
         gate: Gate::new(cluster.clone()),
-        site: Site::new(cluster.clone(), &folder, &secrets),
+        site: Executor::new(cluster.clone(), &folder, &secrets),
         fleet: Default::default(),
         cluster,
         definitions_journalled: false,
         forms: HashMap::new(),
         folder,
         secrets,
-        signals: port.signals,
+        signals: port.live_updates,
         inputs,
         driver_requests,
         actor: None,
@@ -69,7 +71,7 @@ pub fn start(setup: Setup, port: Port) -> Result<Handle, Error> {
         arrivals: Default::default(),
     };
     engine.state.last_ids = engine.journal.read(|reader| reader.last_ids())?.unwrap_or_default();
-    engine.journal.read(|reader| reader.fold(Scope::Cluster, &mut engine.state, |_| Ok(())))?;
+    engine.journal.read(|reader| reader.fold(EventScope::Cluster, &mut engine.state, |_| Ok(())))?;
     for run in engine.journal.read(|reader| reader.open_runs())? {
         engine.load(run)?;
     }
@@ -97,10 +99,10 @@ pub fn start(setup: Setup, port: Port) -> Result<Handle, Error> {
         runtime.shutdown_background();
         outcome.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()))
     });
-    Ok(Handle { opened_at, stop, thread })
+    Ok(EngineHandle { opened_at, stop, thread })
 }
 
-impl Handle {
+impl EngineHandle {
     /// Starts nothing more, and stops once every write in flight has its result. `stop` still has to be called.
     pub async fn wind_down(&self) {
         const DAY: Duration = Duration::from_secs(86_400);
@@ -109,7 +111,7 @@ impl Handle {
     }
 
     /// Saves without cancelling, ends the servers, and returns the state of the runs still open.
-    pub fn stop(self) -> Result<State, Error> {
+    pub fn stop(self) -> Result<State, JournalError> {
         drop(self.stop);
         self.thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
     }

@@ -6,8 +6,9 @@ use base64::{Engine as _, prelude::BASE64_STANDARD};
 
 use super::{Engine, Result};
 use crate::{
-    gate::{Returned, admit_text},
-    protocol::{driver::Instruction, *},
+    executor::ToolOutput,
+    gate::sanitize_text,
+    protocol::{driver::DriverInstruction, *},
 };
 
 const CUT_OFF: &str = include_str!("../../assets/prompts/cut-off.md");
@@ -35,14 +36,14 @@ impl Engine {
             .map(|turn| turn.try_map(|text| self.journal.text(&text), image))
             .collect::<Result<_, _>>()?;
         let step = self.state.tasks[&id].steps.len() as u32;
-        self.seats.entry(id).and_modify(|seat| seat.answer(Instruction::Step { step, turns, afresh }));
+        self.seats.entry(id).and_modify(|seat| seat.answer(DriverInstruction::Step { step, turns, afresh }));
         Ok(())
     }
 
     /// A message that came in while the model wrote its answer earns one more step.
     fn has_answered(&self, id: TaskId) -> bool {
         let task = &self.state.tasks[&id];
-        task.steps.last().is_some_and(|step| step.is_answer()) && task.unheard.is_empty()
+        task.steps.last().is_some_and(|step| step.is_answer()) && task.pending_messages.is_empty()
     }
 
     pub(super) fn on_reply(&mut self, id: TaskId, reply: Reply) {
@@ -53,12 +54,12 @@ impl Engine {
             let unwrapped = unwrap_call(proposed);
             let (tool, arguments) =
                 unwrapped.as_ref().map_or((&proposed.tool, &proposed.arguments), |(tool, arguments)| (tool, arguments));
-            let admitted = admit_text(arguments, reply.cut_off, &self.secrets);
+            let admitted = sanitize_text(arguments, reply.cut_off, &self.secrets);
             let mut call = self.new_call(tool, &admitted.arguments);
             if !proposed.wire_id.is_empty() && wire_ids.insert(&proposed.wire_id) {
                 call.wire_id = self.secrets.redact(&proposed.wire_id).into();
             }
-            faults.extend(admitted.fault.map(|fault| (call.id, fault)));
+            faults.extend(admitted.error.map(|fault| (call.id, fault)));
             calls.push(call);
         }
         let opened: Vec<CallId> = calls.iter().map(|call| call.id).collect();
@@ -68,7 +69,7 @@ impl Engine {
         faults.into_iter().for_each(|(call, fault)| self.refuse_arguments(call, &fault));
 
         if opened.is_empty() && reply.cut_off {
-            self.tell(id, Party::Engine, CUT_OFF.trim());
+            self.tell(id, Participant::Engine, CUT_OFF.trim());
         }
         // An error here is a damaged journal, which has stopped everything already.
         if self.state.tasks[&id].limit.is_some() {
@@ -80,7 +81,7 @@ impl Engine {
 
     pub(super) fn new_call(&mut self, tool: &str, arguments: &str) -> NewCall {
         let id = self.state.last_ids.call.advance();
-        let tool = head(&self.secrets.redact(tool), 256).into();
+        let tool = truncate(&self.secrets.redact(tool), 256).into();
         NewCall {
             id,
             wire_id: format!("call_{id}").into(),
@@ -91,7 +92,7 @@ impl Engine {
     }
 
     pub(super) fn refuse_arguments(&mut self, call: CallId, fault: &str) {
-        self.finish_call(call, Returned::error(format!("Not run: {fault}.")));
+        self.finish_call(call, ToolOutput::error(format!("Not run: {fault}.")));
     }
 }
 

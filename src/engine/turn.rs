@@ -6,9 +6,9 @@ use tokio::{sync::mpsc::UnboundedReceiver, time::Instant};
 
 use super::{Engine, Input};
 use crate::{
-    drivers::Envelope,
-    journal::Error,
-    protocol::{Request, Responder},
+    client::{ClientRequest, Responder},
+    drivers::PendingRequest,
+    journal::JournalError,
     state::State,
 };
 
@@ -16,15 +16,15 @@ use crate::{
 const STOP_GRACE: Duration = Duration::from_secs(3);
 
 pub struct Inlets {
-    pub clients: UnboundedReceiver<(Request, Responder)>,
-    pub drivers: UnboundedReceiver<Envelope>,
+    pub clients: UnboundedReceiver<(ClientRequest, Responder)>,
+    pub drivers: UnboundedReceiver<PendingRequest>,
     pub inputs: UnboundedReceiver<Input>,
-    pub notices: UnboundedReceiver<crate::mcp::Notice>,
+    pub notices: UnboundedReceiver<crate::mcp::McpNotice>,
     pub stop: UnboundedReceiver<Duration>,
 }
 
 impl Engine {
-    pub(super) async fn run(mut self, mut inlets: Inlets) -> Result<State, Error> {
+    pub(super) async fn run(mut self, mut inlets: Inlets) -> Result<State, JournalError> {
         let mut alarm = std::pin::pin!(tokio::time::sleep(Duration::ZERO));
         let mut armed = false;
         let (mut stop_by, mut may_be_told) = (None, true);
@@ -47,15 +47,15 @@ impl Engine {
             }
             tokio::select! {
                 biased;
-                () = self.journal.progress() => self.on_commit(),
+                () = self.journal.wait_for_commit() => self.on_commit(),
                 grace = inlets.stop.recv(), if may_be_told => {
                     may_be_told = grace.is_some();
                     self.activity.drive_nothing();
                     stop_by = Some(Instant::now() + grace.unwrap_or(STOP_GRACE));
                 }
                 Some((request, responder)) = inlets.clients.recv(), if stop_by.is_none() => match request {
-                    Request::Submit(submission) => self.on_command(submission, responder),
-                    Request::Query(query) => self.on_query(query, responder),
+                    ClientRequest::Submit(submission) => self.on_command(submission, responder),
+                    ClientRequest::Query(query) => self.on_query(query, responder),
                 },
                 () = &mut alarm, if armed => {
                     armed = false;

@@ -8,46 +8,49 @@ use crate::{
     config::render,
     drivers::{flow::result_context, sequence::UndoCall},
     gate::restore_tool,
-    protocol::{driver::Node, *},
+    protocol::{driver::NodeCall, *},
     state::{Call, Task},
 };
 
 impl Engine {
-    pub(super) fn undo_plan(&mut self, id: TaskId) -> Result<Vec<Write>> {
+    pub(super) fn undo_plan(&mut self, id: TaskId) -> Result<Vec<WriteSummary>> {
         self.recall(id)?;
         Ok(self.writes_among(self.state.calls_under(self.state.attempts(id).flat_map(Task::calls))))
     }
 
     /// Newest first.
-    pub(super) fn writes_among(&self, calls: impl IntoIterator<Item = CallId>) -> Vec<Write> {
+    pub(super) fn writes_among(&self, calls: impl IntoIterator<Item = CallId>) -> Vec<WriteSummary> {
         let calls = calls.into_iter().map(|id| &self.state.calls[&id]);
         let mut writes: Vec<&Call> = calls.filter(|call| call.has_effect() && call.undoes.is_none()).collect();
         writes.sort_by_key(|call| std::cmp::Reverse(call.started_seq));
-        let describe = |call: &Call| Write {
+        let describe = |call: &Call| WriteSummary {
             call: call.id,
             task: call.task,
             tool: call.tool.clone(),
-            summary: gist(call.arguments.preview(), 100),
-            obstacle: self.compensation(call).err(),
+            summary: summary_line(call.arguments.preview(), 100),
+            blocker: self.compensation(call).err(),
         };
         writes.into_iter().map(describe).collect()
     }
 
-    pub(super) fn undo(&mut self, id: TaskId) -> Result<Done> {
+    pub(super) fn undo(&mut self, id: TaskId) -> Result<CommandOutput> {
         if self.recall(id)?.undo.is_some() {
             return refuse(format!("{id} is itself an undo"));
         }
         self.refuse_during_undo(id)?;
         let writes = self.undo_plan(id)?;
-        let obstacle = |write: &Write| {
-            Some(format!("\n{} {} cannot be undone: {}", write.call, write.tool, write.obstacle.as_ref()?))
+        let obstacle = |write: &WriteSummary| {
+            Some(format!("\n{} {} cannot be undone: {}", write.call, write.tool, write.blocker.as_ref()?))
         };
         let left: String = writes.iter().filter_map(obstacle).collect();
         match self.start_undo(id, &writes, false) {
-            Some(task) => {
-                Ok(Done { task: Some(task), message: format!("{task} undoes the writes of {id}, newest first.{left}") })
+            Some(task) => Ok(CommandOutput {
+                task: Some(task),
+                message: format!("{task} undoes the writes of {id}, newest first.{left}"),
+            }),
+            None if writes.is_empty() => {
+                Ok(CommandOutput { task: None, message: format!("{id} has no writes left to undo.") })
             }
-            None if writes.is_empty() => Ok(Done { task: None, message: format!("{id} has no writes left to undo.") }),
             None => refuse(format!("none of the writes of {id} can be undone.{left}")),
         }
     }
@@ -78,11 +81,11 @@ impl Engine {
     }
 
     /// `None` if no write can be undone.
-    pub(super) fn start_undo(&mut self, of: TaskId, writes: &[Write], rollback: bool) -> Option<TaskId> {
+    pub(super) fn start_undo(&mut self, of: TaskId, writes: &[WriteSummary], rollback: bool) -> Option<TaskId> {
         let calls: Vec<CallId> =
-            writes.iter().filter(|write| write.obstacle.is_none()).map(|write| write.call).collect();
+            writes.iter().filter(|write| write.blocker.is_none()).map(|write| write.call).collect();
         let left = writes.iter().filter_map(|write| {
-            Some(format!("{} {} cannot be undone: {}", write.call, write.tool, write.obstacle.as_ref()?))
+            Some(format!("{} {} cannot be undone: {}", write.call, write.tool, write.blocker.as_ref()?))
         });
         left.collect::<Vec<_>>().iter().for_each(|line| self.notice(of, line));
         if calls.is_empty() {
@@ -108,7 +111,7 @@ impl Engine {
 
     fn compensation(&self, write: &Call) -> Result<UndoCall, String> {
         let call = |tool, arguments, context| UndoCall {
-            node: Node {
+            node: NodeCall {
                 name: write.id.to_string().into(),
                 needs: Vec::new(),
                 tool,
@@ -152,7 +155,7 @@ impl Engine {
         let Some(job) = undo.undo.as_deref().cloned() else { return };
         self.awake
             .extend(self.state.runs[&undo.run].tasks.iter().filter(|task| self.state.tasks[task].after == Some(id)));
-        let heir = &self.state.tasks[&self.state.successor(job.of)];
+        let heir = &self.state.tasks[&self.state.latest_fork(job.of)];
         if job.rollback && heir.id == job.of {
             self.report(job.of);
         } else if heir.is_live() && heir.id == job.of {
@@ -166,10 +169,10 @@ impl Engine {
         let calls = self.state.calls_under(task.calls()).into_iter().map(|call| &self.state.calls[&call]);
         let undone: String = calls
             .filter(|call| call.undone_by.is_some())
-            .map(|call| format!("\n- {} {}", call.tool, gist(call.arguments.preview(), 100)))
+            .map(|call| format!("\n- {} {}", call.tool, summary_line(call.arguments.preview(), 100)))
             .collect();
         if task.driver == DriverKind::Model && !undone.is_empty() {
-            self.tell(id, Party::Engine, &format!("These earlier writes have been undone:{undone}"));
+            self.tell(id, Participant::Engine, &format!("These earlier writes have been undone:{undone}"));
         }
     }
 }

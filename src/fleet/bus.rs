@@ -8,26 +8,26 @@ use async_nats::{
 };
 use tokio::sync::watch;
 
-use super::wire::{Session, WorkerId};
+use super::wire::{EngineSessionId, WorkerId};
 use crate::{
     config::{FleetConfig, read_text, slug},
-    protocol::{Hash, head},
+    protocol::{Hash, truncate},
 };
 
 pub(super) const ENGINE_KEY: &str = "engine";
-const ANSWER_WAIT: Duration = Duration::from_secs(2);
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(2);
 /// How long the name of an engine that died stays taken for one with another state folder.
-const ENGINE_KEY_LIFE: Duration = Duration::from_secs(10);
+const ENGINE_KEY_TTL: Duration = Duration::from_secs(10);
 /// A ticket that a worker has not used by then goes to another.
-const TICKET_WAIT: Duration = Duration::from_secs(3);
-const TICKET_LIFE: Duration = Duration::from_secs(60);
-const OBJECT_LIFE: Duration = Duration::from_secs(600);
+const TICKET_ACK_TIMEOUT: Duration = Duration::from_secs(3);
+const TICKET_TTL: Duration = Duration::from_secs(60);
+const OBJECT_TTL: Duration = Duration::from_secs(600);
 const IN_MEMORY: stream::StorageType = stream::StorageType::Memory;
 const REPLICAS: usize = 3;
 const SILENT: &str = "JetStream does not answer; a cluster of NATS servers needs most of them up";
 
 #[derive(Clone)]
-pub struct Bus {
+pub struct NatsBus {
     pub(super) client: Client,
     pub(super) jetstream: jetstream::Context,
     name: Arc<str>,
@@ -37,30 +37,35 @@ pub struct Bus {
 
 #[derive(Debug, thiserror::Error)]
 #[error("cannot connect to NATS at {url}: {cause}; {hint}")]
-pub struct Unconnected {
+pub struct NatsConnectError {
     url: String,
     cause: String,
     hint: &'static str,
     /// Trying again will not help.
-    pub lasting: bool,
+    pub permanent: bool,
 }
 
 /// Any name as one token of a subject, and as part of a stream's name.
-fn token(name: &str) -> String {
+fn subject_token(name: &str) -> String {
     let plain = slug(name, |letter| letter.is_ascii_alphanumeric());
-    format!("{}-{}", head(&plain, 24), head(&Hash::of(name.as_bytes()).to_string(), 8))
+    format!("{}-{}", truncate(&plain, 24), truncate(&Hash::of(name.as_bytes()).to_string(), 8))
 }
 
-impl Bus {
+impl NatsBus {
     /// Once it has connected, it connects again by itself.
-    pub async fn connect(config: &FleetConfig) -> Result<Self, Unconnected> {
-        let unconnected = |cause: String, hint, lasting| Unconnected { url: config.url.clone(), cause, hint, lasting };
+    pub async fn connect(config: &FleetConfig) -> Result<Self, NatsConnectError> {
+        let unconnected = |cause: String, hint, lasting| NatsConnectError {
+            url: config.url.clone(),
+            cause,
+            hint,
+            permanent: lasting,
+        };
         let (events, connected) = watch::channel(true);
         let mut options = ConnectOptions::new()
             .name("flightdeck")
             .require_tls(config.needs_tls())
             .ping_interval(Duration::from_secs(5))
-            .request_timeout(Some(ANSWER_WAIT))
+            .request_timeout(Some(REQUEST_TIMEOUT))
             .reconnect_delay_callback(|attempts| Duration::from_millis(50 * attempts.min(20) as u64))
             .event_callback(move |event| {
                 match event {
@@ -97,8 +102,8 @@ impl Bus {
             unconnected(error.to_string(), hint, lasting)
         })?;
         let mut jetstream = jetstream::new(client.clone());
-        jetstream.set_timeout(ANSWER_WAIT);
-        Ok(Self { client, jetstream, name: token(&config.name).into(), connected })
+        jetstream.set_timeout(REQUEST_TIMEOUT);
+        Ok(Self { client, jetstream, name: subject_token(&config.name).into(), connected })
     }
 
     /// Makes the queue and the bucket, which shows that JetStream is there and may be used.
@@ -137,28 +142,28 @@ impl Bus {
         *self.connected.borrow()
     }
 
-    pub(super) async fn connection(&self) {
+    pub(super) async fn wait_connected(&self) {
         let _ = self.connected.clone().wait_for(|up| *up).await;
     }
 
     /// What the server held for this connection may be gone after this.
-    pub(super) fn interruption(&self) -> impl Future<Output = ()> + use<> {
+    pub(super) fn connection_changed(&self) -> impl Future<Output = ()> + use<> {
         let mut connected = self.connected.clone();
         connected.mark_unchanged();
         async move { _ = connected.changed().await }
     }
 
-    pub(super) fn door_subject(&self, session: Session) -> String {
+    pub(super) fn heartbeat_subject(&self, session: EngineSessionId) -> String {
         format!("flightdeck.{}.engine.{session}", self.name)
     }
 
     /// Towards the engine, and towards the worker.
-    pub(super) fn line_subjects(&self, worker: WorkerId) -> [String; 2] {
+    pub(super) fn channel_subjects(&self, worker: WorkerId) -> [String; 2] {
         ["from", "to"].map(|way| format!("flightdeck.{}.{way}.{worker}", self.name))
     }
 
     pub(super) fn ticket_subject(&self, agent: &str) -> String {
-        format!("flightdeck.{}.work.{}", self.name, token(agent))
+        format!("flightdeck.{}.work.{}", self.name, subject_token(agent))
     }
 
     pub(super) async fn queue(&self) -> Result<stream::Stream, String> {
@@ -166,23 +171,23 @@ impl Bus {
             name: format!("flightdeck-{}", self.name),
             subjects: vec![format!("flightdeck.{}.work.*", self.name)],
             retention: stream::RetentionPolicy::WorkQueue,
-            max_age: TICKET_LIFE,
-            duplicate_window: 5 * ANSWER_WAIT,
+            max_age: TICKET_TTL,
+            duplicate_window: 5 * REQUEST_TIMEOUT,
             ..Default::default()
         })
         .await
     }
 
     /// The one consumer that all the workers of an agent pull from.
-    pub(super) async fn tickets(&self, agent: &str) -> Result<consumer::PullConsumer, String> {
+    pub(super) async fn ticket_consumer(&self, agent: &str) -> Result<consumer::PullConsumer, String> {
         let config = consumer::pull::Config {
-            durable_name: Some(token(agent)),
+            durable_name: Some(subject_token(agent)),
             filter_subject: self.ticket_subject(agent),
-            ack_wait: TICKET_WAIT,
+            ack_wait: TICKET_ACK_TIMEOUT,
             max_waiting: 10_000,
             ..Default::default()
         };
-        self.queue().await?.get_or_create_consumer(&token(agent), config).await.map_err(refused)
+        self.queue().await?.get_or_create_consumer(&subject_token(agent), config).await.map_err(jetstream_error)
     }
 
     /// Its stream is made directly, since `create_key_value` fails on NATS 2.9.
@@ -192,21 +197,21 @@ impl Bus {
             name: format!("KV_{bucket}"),
             subjects: vec![format!("$KV.{bucket}.>")],
             max_messages_per_subject: 1,
-            max_age: ENGINE_KEY_LIFE,
+            max_age: ENGINE_KEY_TTL,
             allow_rollup: true,
             deny_delete: true,
             ..Default::default()
         })
         .await?;
-        self.jetstream.get_key_value(bucket).await.map_err(refused)
+        self.jetstream.get_key_value(bucket).await.map_err(jetstream_error)
     }
 
-    pub(super) async fn store(&self) -> Result<object_store::ObjectStore, String> {
+    pub(super) async fn object_store(&self) -> Result<object_store::ObjectStore, String> {
         let bucket = format!("flightdeck-{}", self.name);
         if let Ok(store) = self.jetstream.get_object_store(&bucket).await {
             return Ok(store);
         }
-        let config = object_store::Config { bucket, max_age: OBJECT_LIFE, storage: IN_MEMORY, ..Default::default() };
+        let config = object_store::Config { bucket, max_age: OBJECT_TTL, storage: IN_MEMORY, ..Default::default() };
         let make =
             |num_replicas| self.jetstream.create_object_store(object_store::Config { num_replicas, ..config.clone() });
         self.replicated(make).await
@@ -223,16 +228,16 @@ impl Bus {
         F: Future<Output = Result<T, E>>,
     {
         if self.client.server_info().cluster.is_some() {
-            match make(REPLICAS).await.map_err(refused) {
+            match make(REPLICAS).await.map_err(jetstream_error) {
                 Err(fault) if fault != SILENT => {}
                 made => return made,
             }
         }
-        make(1).await.map_err(refused)
+        make(1).await.map_err(jetstream_error)
     }
 }
 
-pub(super) fn refused(error: impl Display) -> String {
+pub(super) fn jetstream_error(error: impl Display) -> String {
     match error.to_string() {
         error if error.contains("timed out") => SILENT.into(),
         error => format!("JetStream cannot be used ({error}); NATS must run with `-js`, and this account must have it"),

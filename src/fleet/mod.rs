@@ -9,24 +9,24 @@
 //! None of it has to outlive the server: the journal is the truth, and the engine fills it again.
 
 mod bus;
-mod hub;
-mod line;
+mod channel;
+mod coordinator;
 pub mod wire;
 mod worker;
 
 use std::time::Duration;
 
-pub use bus::Bus;
-pub use hub::{Hub, News};
-pub use line::Line;
-pub use worker::{Parting, Terms, work};
+pub use bus::NatsBus;
+pub use channel::ReliableChannel;
+pub use coordinator::{FleetCoordinator, FleetEvent};
+pub use worker::{WorkerExit, WorkerOptions, run_worker};
 
 /// Between two heartbeats.
-const BEAT: Duration = Duration::from_secs(1);
+const HEARTBEAT_INTERVAL: Duration = Duration::from_secs(1);
 /// A worker that misses this many in a row is lost.
-pub const MISSED_BEATS: u32 = 8;
+pub const MAX_MISSED_HEARTBEATS: u32 = 8;
 /// A worker starts nothing this long after its last answered heartbeat, so it stops before the engine gives it up.
-const TRUSTED_FOR: Duration = Duration::from_secs(5);
+const LEASE_DURATION: Duration = Duration::from_secs(5);
 
 pub fn machine_name() -> String {
     hostname::get().unwrap_or_default().to_string_lossy().into_owned()

@@ -7,18 +7,19 @@ use serde::{Deserialize, Deserializer, Serialize, de::DeserializeOwned};
 use serde_json::{Map, Value, value::RawValue};
 
 use crate::{
-    config::Outline,
-    gate::{Catalogues, Outcome},
-    mcp::Caller,
+    config::Fingerprint,
+    executor::CallOutcome,
+    gate::ToolLists,
+    mcp::McpCaller,
     protocol::{driver::*, *},
-    toolbox::{Grant, Inspection, Preview},
+    workspace::{CallGrant, CallInspection, ChangePreview},
 };
 
 /// Both ends must have the same. Its last number counts changes to this file within a release.
 pub const VERSION: &str = concat!(env!("CARGO_PKG_VERSION"), "+1");
 
 /// One start of an engine.
-pub type Session = u64;
+pub type EngineSessionId = u64;
 /// One stay of a worker with one engine. A fenced worker comes back under another.
 pub type WorkerId = u64;
 
@@ -26,17 +27,17 @@ pub fn new_id() -> u64 {
     uuid::Uuid::new_v4().as_u64_pair().1
 }
 
-/// The value in the key-value bucket. This, [`Knock`] and [`Receipt`] must stay readable by every version.
+/// The value in the key-value bucket. This, [`WorkerHeartbeat`] and [`HeartbeatAck`] must stay readable by every version.
 #[derive(Serialize, Deserialize)]
-pub struct Announcement {
-    pub session: Session,
+pub struct EngineAnnouncement {
+    pub session: EngineSessionId,
     /// The machine and the state folder.
     pub owner: String,
 }
 
 /// A worker's heartbeat, or with `joins` its first word.
 #[derive(Serialize, Deserialize)]
-pub struct Knock {
+pub struct WorkerHeartbeat {
     pub id: WorkerId,
     pub name: Text,
     pub version: String,
@@ -44,8 +45,9 @@ pub struct Knock {
 }
 
 #[derive(Serialize, Deserialize)]
-pub enum Receipt {
-    Taken,
+pub enum HeartbeatAck {
+    #[serde(rename = "Taken")]
+    Accepted,
     /// The engine has given the worker up, and its tasks to others.
     Fenced,
     Refused(String),
@@ -53,14 +55,14 @@ pub enum Receipt {
 
 /// From the engine.
 #[derive(Serialize, Deserialize)]
-pub enum Order {
+pub enum ToWorker {
     Welcome,
     /// Drain, and leave for this reason.
     Refuse(String),
     /// Answers the oldest open claim: with a task, unless none waits any more.
     Assign(Option<TaskId>),
     /// The prompt and tools of this agent's tasks on this model, from here on.
-    Brief {
+    SetPrompt {
         agent: Text,
         model: Text,
         prompt: Text,
@@ -75,71 +77,71 @@ pub enum Order {
         task: TaskId,
         epoch: u64,
         id: u64,
-        instruction: Instruction,
+        instruction: DriverInstruction,
         /// Somebody follows replies as they are written.
         watched: bool,
     },
     /// A task at rest stays where it is, but leaves room for another.
-    Rest {
+    SetIdle {
         task: TaskId,
         resting: bool,
     },
     Release(TaskId),
-    Look {
+    Preflight {
         task: TaskId,
         root: Option<PathBuf>,
-        calls: Vec<Looked>,
+        calls: Vec<PreflightCall>,
     },
     /// Its start is committed.
-    Run(Box<Granted>),
+    Run(Box<GrantedCall>),
     Abort(CallId),
     /// Its outcome is committed.
     Forget(CallId),
-    Fill {
+    AnswerForm {
         call: CallId,
-        #[serde(deserialize_with = "apart")]
+        #[serde(deserialize_with = "deserialize_nested")]
         fields: Option<Map<String, Value>>,
     },
 }
 
 #[derive(Serialize, Deserialize)]
-pub struct Looked {
+pub struct PreflightCall {
     pub call: CallId,
     pub tool: Text,
-    #[serde(deserialize_with = "apart")]
+    #[serde(deserialize_with = "deserialize_nested")]
     pub arguments: Value,
 }
 
 #[derive(Serialize, Deserialize)]
-pub struct Granted {
+pub struct GrantedCall {
     pub tool: Text,
     pub writes: bool,
-    #[serde(deserialize_with = "apart")]
+    #[serde(deserialize_with = "deserialize_nested")]
     pub arguments: Map<String, Value>,
-    pub grant: Grant,
-    pub caller: Caller,
+    pub grant: CallGrant,
+    pub caller: McpCaller,
 }
 
 /// From a worker. All of its text has been redacted there.
 #[derive(Serialize, Deserialize)]
-pub enum Word {
+pub enum FromWorker {
     /// The agents that it would run, as it has them defined.
-    Hello(IndexMap<String, Outline>),
+    Hello(IndexMap<String, Fingerprint>),
     /// Why it cannot run an agent; `None` once it can again.
-    Fault {
+    AgentError {
         agent: Text,
         fault: Option<String>,
     },
     /// It has pulled a ticket. `gear` comes when it differs from the last.
     Claim {
         agent: Text,
-        gear: Option<Arc<Gear>>,
+        gear: Option<Arc<WorkerCapabilities>>,
     },
     Request(DriverRequest),
-    Signal(Signal),
-    Seen {
+    Signal(LiveUpdate),
+    Preflighted {
         task: TaskId,
-        sights: Vec<(CallId, Sight)>,
+        sights: Vec<(CallId, WorkerPreflight)>,
     },
     Retrying {
         call: CallId,
@@ -149,26 +151,26 @@ pub enum Word {
     Question {
         call: CallId,
         message: String,
-        #[serde(deserialize_with = "apart")]
+        #[serde(deserialize_with = "deserialize_nested")]
         schema: Value,
     },
     Finished {
         call: CallId,
-        #[serde(deserialize_with = "apart")]
-        outcome: Outcome,
+        #[serde(deserialize_with = "deserialize_nested")]
+        outcome: CallOutcome,
     },
-    Late(Late),
+    LateResult(LateResult),
     ToolsChanged(Text),
     Notice(String),
     Draining,
-    Gone,
+    Goodbye,
 }
 
 /// What an agent finds on a worker.
 #[derive(PartialEq, Serialize, Deserialize)]
-pub struct Gear {
-    #[serde(deserialize_with = "apart")]
-    pub catalogues: Catalogues,
+pub struct WorkerCapabilities {
+    #[serde(deserialize_with = "deserialize_nested")]
+    pub tool_lists: ToolLists,
     /// Its memory files, and a line on each that was left out.
     pub memory: (String, Vec<String>),
     /// Why a person must approve any script there.
@@ -177,15 +179,15 @@ pub struct Gear {
 
 /// A call of the bundled server, as the worker's workspace shows it.
 #[derive(Serialize, Deserialize)]
-pub struct Sight {
-    #[serde(deserialize_with = "apart")]
-    pub inspection: Option<Inspection>,
-    pub preview: Result<Option<Preview>, String>,
+pub struct WorkerPreflight {
+    #[serde(deserialize_with = "deserialize_nested")]
+    pub inspection: Option<CallInspection>,
+    pub preview: Result<Option<ChangePreview>, String>,
 }
 
 /// How a write ended that the engine may have given up.
 #[derive(Clone, Serialize, Deserialize)]
-pub struct Late {
+pub struct LateResult {
     pub task: TaskId,
     pub call: CallId,
     /// Tells the call from one with the same id in another journal.
@@ -195,6 +197,6 @@ pub struct Late {
 }
 
 /// Reads a field as a document of its own, so that the message around it does not count towards its nesting limit.
-fn apart<'de, D: Deserializer<'de>, T: DeserializeOwned>(deserializer: D) -> Result<T, D::Error> {
+fn deserialize_nested<'de, D: Deserializer<'de>, T: DeserializeOwned>(deserializer: D) -> Result<T, D::Error> {
     serde_json::from_str(<&RawValue>::deserialize(deserializer)?.get()).map_err(serde::de::Error::custom)
 }

@@ -12,7 +12,7 @@ use crate::{
 
 #[derive(Debug, Clone, Copy, PartialEq, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Builtin {
+pub enum BuiltinTool {
     Task,
     Subtask,
     Ask,
@@ -29,12 +29,12 @@ pub enum Builtin {
     Claim,
 }
 
-static SPECS: LazyLock<Vec<(Builtin, ToolSpec)>> = LazyLock::new(|| {
+static SPECS: LazyLock<Vec<(BuiltinTool, ToolSpec)>> = LazyLock::new(|| {
     let specs: Vec<ToolSpec> =
         serde_json::from_str(include_str!("../../assets/builtin-tools.json")).expect("the asset is valid");
     specs
         .into_iter()
-        .map(|spec| (Builtin::deserialize(json!(spec.name)).expect("each tool is a variant"), spec))
+        .map(|spec| (BuiltinTool::deserialize(json!(spec.name)).expect("each tool is a variant"), spec))
         .collect()
 });
 
@@ -43,7 +43,7 @@ pub fn useful_to(
     cluster: &Cluster,
     agent: &Agent,
     searched: Option<&str>,
-) -> impl Iterator<Item = (Builtin, ToolSpec)> {
+) -> impl Iterator<Item = (BuiltinTool, ToolSpec)> {
     let has_peers = !agent.peers.patterns().is_empty();
     let subscriptions = cluster.agents.values().flat_map(|other| &other.on);
     let topics = Vec::from_iter(
@@ -53,22 +53,22 @@ pub fn useful_to(
     );
     SPECS.iter().cloned().filter_map(move |(builtin, mut spec)| {
         match builtin {
-            Builtin::Task | Builtin::Subtask if agent.subagents.is_empty() && !has_peers => return None,
-            Builtin::FindAgents if !has_peers => return None,
-            Builtin::Claim if agent.flow.is_none() || agent.subagents.is_empty() => return None,
-            Builtin::Announce if topics.is_empty() => return None,
-            Builtin::Announce => spec.description += &format!(" The topics: {}.", topics.join(", ")),
-            Builtin::Notes if cluster.notes.is_none() => return None,
-            Builtin::Review if agent.reviewer.is_none() => return None,
-            Builtin::CallTool if searched.is_none() => return None,
-            Builtin::SearchTools => spec.description += &format!(" They are from: {}.", searched?),
-            Builtin::Task => {
+            BuiltinTool::Task | BuiltinTool::Subtask if agent.subagents.is_empty() && !has_peers => return None,
+            BuiltinTool::FindAgents if !has_peers => return None,
+            BuiltinTool::Claim if agent.flow.is_none() || agent.subagents.is_empty() => return None,
+            BuiltinTool::Announce if topics.is_empty() => return None,
+            BuiltinTool::Announce => spec.description += &format!(" The topics: {}.", topics.join(", ")),
+            BuiltinTool::Notes if cluster.notes.is_none() => return None,
+            BuiltinTool::Review if agent.reviewer.is_none() => return None,
+            BuiltinTool::CallTool if searched.is_none() => return None,
+            BuiltinTool::SearchTools => spec.description += &format!(" They are from: {}.", searched?),
+            BuiltinTool::Task => {
                 let properties = &mut spec.parameters["properties"];
                 if !has_peers {
                     properties["agent"]["enum"] = json!(agent.subagents);
                 }
                 if cluster.agents.iter().any(|(name, other)| {
-                    other.takes_json() && (agent.subagents.contains(name) || agent.peers.matches(name))
+                    other.has_json_input() && (agent.subagents.contains(name) || agent.peers.matches(name))
                 }) {
                     properties["input"] = json!({"type": "object"});
                 }

@@ -2,24 +2,20 @@
 //!
 //! The gate decides and executes. The engine commits between the two.
 
-mod admit;
+mod authorize;
 mod builtin;
-mod execute;
-mod judge;
-mod kit;
 mod policy;
+mod registry;
 mod remote;
 mod rule_check;
 mod same_call;
+mod sanitize;
 mod search;
-mod site;
 
-pub use admit::*;
-pub use builtin::Builtin;
-pub use execute::*;
-pub use judge::*;
-pub use kit::*;
-pub use policy::Ruling;
+pub use authorize::*;
+pub use builtin::BuiltinTool;
+pub use policy::PolicyMatch;
+pub use registry::*;
 pub use rule_check::unknown_argument;
 pub use same_call::call_fingerprint;
-pub use site::{Site, mount_workspace, tool_for_call};
+pub use sanitize::*;

@@ -6,15 +6,13 @@ use serde_json::Value;
 
 use super::Gate;
 use crate::{
-    config::{Matcher, ShellCommand, Subject},
+    config::{RuleInput, RuleMatcher, ShellCommand},
     protocol::*,
-    state::{
-        Call, State, Task,
-        shell::{CommandLine, SHELL_TOOL, SimpleCommand},
-    },
+    shell::{CommandLine, SHELL_TOOL, SimpleCommand},
+    state::{Call, State, Task},
 };
 
-pub struct Ruling {
+pub struct PolicyMatch {
     pub action: Action,
     pub reason: String,
 }
@@ -28,7 +26,7 @@ pub struct NoRule {
 
 /// A rule that matches the call, apart from any condition on a shell command.
 struct Candidate<'a> {
-    matcher: &'a Matcher,
+    matcher: &'a RuleMatcher,
     source: Source,
 }
 
@@ -41,7 +39,12 @@ enum Source {
 impl Gate {
     /// A matching `deny` wins. Then a tool whose write was dropped by a fork asks, unless a standing rule has been
     /// made since. Then the first match wins, the operator's standing rules before the cluster file's.
-    pub(super) fn ruling(&mut self, state: &State, call: &Call, arguments: &Value) -> Result<Ruling, NoRule> {
+    pub(super) fn apply_policy(
+        &mut self,
+        state: &State,
+        call: &Call,
+        arguments: &Value,
+    ) -> Result<PolicyMatch, NoRule> {
         self.compile_standing(state);
         let mut candidates = self.candidates(state, call, arguments);
         let reads_commands =
@@ -55,7 +58,7 @@ impl Gate {
             }
         }
         let dropped_it = |task: &&Task| task.fork.as_ref().is_some_and(|fork| fork.ask_again.contains(&call.tool));
-        let fork = state.lineage(call.task).find(dropped_it);
+        let fork = state.ancestors(call.task).find(dropped_it);
         if let Some(fork) = fork {
             candidates.retain(|rule| matches!(rule.source, Source::Standing(_, seq) if seq > fork.created_seq));
         }
@@ -64,7 +67,7 @@ impl Gate {
             None => candidates.first().map(Candidate::ruling).ok_or_else(NoRule::default),
         };
         match (ruling, fork) {
-            (Err(_), Some(fork)) => Ok(Ruling {
+            (Err(_), Some(fork)) => Ok(PolicyMatch {
                 action: Action::Ask,
                 reason: format!("it wrote in steps that the fork {} dropped", fork.id),
             }),
@@ -81,7 +84,7 @@ impl Gate {
         let run = state.tasks[&task].run;
         // What a remote task sends is judged as its parent's delegation.
         let relays = |task: &&Task| task.driver == DriverKind::Remote && task.parent.is_some();
-        let lineage: Vec<&str> = state.lineage(task).skip_while(relays).map(|task| &*task.agent).collect();
+        let lineage: Vec<&str> = state.ancestors(task).skip_while(relays).map(|task| &*task.agent).collect();
 
         let mut candidates = Vec::new();
         for (id, standing) in state.rules.iter().filter(|(_, standing)| standing.covers(run)) {
@@ -93,14 +96,14 @@ impl Gate {
             candidates.push(Candidate { matcher, source: Source::File(index) });
         }
         candidates.retain(|Candidate { matcher, .. }| {
-            let named = |tool| matcher.matches(&Subject { tool, lineage: &lineage, arguments });
+            let named = |tool| matcher.matches(&RuleInput { tool, lineage: &lineage, arguments });
             named(tool) || (matcher.rule.action == Action::Deny && *tool != call.tool && named(&call.tool))
         });
         candidates
     }
 
     /// The standing rules that could let a call of this tool through in this run.
-    pub fn standing_permits(&mut self, state: &State, run: RunId, tool: &str) -> Vec<RuleId> {
+    pub fn standing_allow_rules(&mut self, state: &State, run: RunId, tool: &str) -> Vec<RuleId> {
         self.compile_standing(state);
         let permits =
             state.rules.iter().filter(|(_, standing)| standing.covers(run) && standing.rule.action == Action::Allow);
@@ -113,13 +116,13 @@ impl Gate {
     fn compile_standing(&mut self, state: &State) {
         self.standing.retain(|id, _| state.rules.contains_key(id));
         for (id, standing) in &state.rules {
-            self.standing.entry(*id).or_insert_with(|| Matcher::new(standing.rule.clone()).ok());
+            self.standing.entry(*id).or_insert_with(|| RuleMatcher::new(standing.rule.clone()).ok());
         }
     }
 }
 
 /// Each command of the line gets its own first matching rule, and the line is allowed only if all of them are.
-fn rule_on_line(candidates: &[Candidate], line: &CommandLine) -> Result<Ruling, NoRule> {
+fn rule_on_line(candidates: &[Candidate], line: &CommandLine) -> Result<PolicyMatch, NoRule> {
     let (mut allowed_by, mut unmatched) = (None, None);
     for command in commands_of(line) {
         match candidates.iter().find(|rule| rule.matcher.matches_command(command)) {
@@ -133,7 +136,7 @@ fn rule_on_line(candidates: &[Candidate], line: &CommandLine) -> Result<Ruling, 
     let detail = match (unmatched, line.hazard) {
         (None, _) => return allowed_by.map(Candidate::ruling).ok_or_else(NoRule::default),
         (Some(_), Some(hazard)) => format!("{hazard}, so no rule about commands allows it"),
-        (Some(command), None) => format!("no rule allows `{}`", gist(&command.to_string(), 80)),
+        (Some(command), None) => format!("no rule allows `{}`", summary_line(&command.to_string(), 80)),
     };
     Err(NoRule { detail: Some(detail) })
 }
@@ -147,8 +150,8 @@ fn commands_of(line: &CommandLine) -> impl Iterator<Item = ShellCommand<'_>> {
 }
 
 impl Candidate<'_> {
-    fn ruling(&self) -> Ruling {
-        Ruling { action: self.matcher.rule.action, reason: format!("{}: {}", self.source, self.matcher.rule) }
+    fn ruling(&self) -> PolicyMatch {
+        PolicyMatch { action: self.matcher.rule.action, reason: format!("{}: {}", self.source, self.matcher.rule) }
     }
 }
 

@@ -2,21 +2,22 @@
 
 use serde_json::Value;
 
-use super::{Builtin, Gate, Route};
+use super::{BuiltinTool, Gate, ToolKind};
 use crate::{
     protocol::*,
     state::{Call, State},
 };
 
 impl Gate {
-    pub(super) fn reaches_remote(&self, state: &State, route: &Route, arguments: &Value) -> bool {
+    pub(super) fn reaches_remote(&self, state: &State, route: &ToolKind, arguments: &Value) -> bool {
         match route {
-            Route::Builtin(Builtin::Task, _) => (arguments["agent"].as_str())
+            ToolKind::Builtin(BuiltinTool::Task, _) => (arguments["agent"].as_str())
                 .and_then(|name| self.cluster.agents.get(name))
                 .is_some_and(|agent| agent.a2a.is_some()),
-            Route::Builtin(Builtin::Subtask, _) if arguments["action"] == "message" => (arguments["id"].as_str())
-                .and_then(|id| state.tasks.get(&state.successor(id.parse().ok()?)))
-                .is_some_and(|task| task.driver == DriverKind::Remote),
+            ToolKind::Builtin(BuiltinTool::Subtask, _) if arguments["action"] == "message" => (arguments["id"]
+                .as_str())
+            .and_then(|id| state.tasks.get(&state.latest_fork(id.parse().ok()?)))
+            .is_some_and(|task| task.driver == DriverKind::Remote),
             _ => false,
         }
     }
@@ -24,7 +25,7 @@ impl Gate {
 
 /// A remote task's send needs no approval of its own if its text had one: as the parent's `task` call, as an answer,
 /// or before a restart. That leaves the work of a run, a review, a claim or a fork.
-pub(super) fn is_cleared(state: &State, call: &Call) -> bool {
+pub(super) fn already_approved(state: &State, call: &Call) -> bool {
     let task = &state.tasks[&call.task];
     let delegated = || {
         let mut calls =

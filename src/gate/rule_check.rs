@@ -3,15 +3,15 @@
 use serde_json::Value;
 
 use crate::{
-    config::{Cluster, Matcher, WORKSPACE, suggest},
-    mcp::Host,
-    toolbox::tool_schemas,
+    config::{Cluster, RuleMatcher, WORKSPACE, suggest},
+    mcp::McpHost,
+    workspace::tool_schemas,
 };
 
 /// An error with a hint, if the rule has a condition that none of its tools could meet.
 ///
 /// It says nothing unless the tools of every server that the rule may name are known. The bundled server's always are.
-pub fn unknown_argument(matcher: &Matcher, cluster: &Cluster, host: Option<&Host>) -> Option<String> {
+pub fn unknown_argument(matcher: &RuleMatcher, cluster: &Cluster, host: Option<&McpHost>) -> Option<String> {
     let rule = &matcher.rule;
     let prefix = rule.tool.split_once("__").map(|(server, _)| server);
     // A pattern such as `*` also covers built-in tools and skills, whose arguments vary.

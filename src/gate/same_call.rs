@@ -9,7 +9,7 @@ use serde_json::{Map, Value};
 use crate::{
     config::{is_path_name, normalise},
     protocol::Hash,
-    state::shell::{CommandLine, SHELL_TOOL},
+    shell::{CommandLine, SHELL_TOOL},
 };
 
 /// Equal for arguments that differ only in the order of keys, the spelling of a number, path or command, space around a

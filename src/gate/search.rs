@@ -3,7 +3,7 @@
 use super::{Gate, bundled_tool};
 use crate::{
     state::{Call, State},
-    toolbox::SearchRules,
+    workspace::SearchRules,
 };
 
 impl Gate {
@@ -18,7 +18,7 @@ impl Gate {
         if !rules.clone().any(SearchRules::restricts_paths) {
             return None;
         }
-        let lineage = state.lineage(call.task).map(|task| task.agent.to_string()).collect();
+        let lineage = state.ancestors(call.task).map(|task| task.agent.to_string()).collect();
         Some(Box::new(SearchRules { rules: rules.cloned().collect(), lineage }))
     }
 }

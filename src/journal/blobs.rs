@@ -7,12 +7,12 @@ use std::{
 
 use memchr::memmem::Finder;
 
-use super::{Error, Journal};
+use super::{Journal, JournalError};
 use crate::protocol::*;
 
-const LONGEST_INLINE: usize = 512;
+const MAX_INLINE_BYTES: usize = 512;
 const PREVIEW_BYTES: usize = 120;
-const CACHE_BYTES: usize = 1 << 20;
+const MAX_CACHE_BYTES: usize = 1 << 20;
 
 #[derive(Default)]
 pub struct BlobCache {
@@ -40,7 +40,7 @@ pub fn blobs_in(json: &str) -> impl Iterator<Item = Hash> {
 impl BlobCache {
     /// Only what is committed may go: the rest cannot be read back yet.
     pub fn trim(&mut self, committed: Seq) {
-        while self.bytes > CACHE_BYTES
+        while self.bytes > MAX_CACHE_BYTES
             && let Some((_, hash)) = self.order.pop_front_if(|(seq, _)| *seq <= committed)
         {
             self.bytes -= self.contents.remove(&hash).map_or(0, |content| content.len());
@@ -50,10 +50,10 @@ impl BlobCache {
 
 impl Journal {
     pub fn store(&mut self, text: &str) -> Payload {
-        if text.len() <= LONGEST_INLINE {
+        if text.len() <= MAX_INLINE_BYTES {
             return Payload::Inline(text.into());
         }
-        self.store_blob(text.as_bytes(), head(text, PREVIEW_BYTES))
+        self.store_blob(text.as_bytes(), truncate(text, PREVIEW_BYTES))
     }
 
     pub fn store_bytes(&mut self, bytes: &[u8]) -> Payload {
@@ -67,13 +67,13 @@ impl Journal {
             self.blobs.bytes += content.len();
             self.blobs.order.push_back((self.last + 1, hash));
             self.blobs.contents.insert(hash, content.clone());
-            self.gathering.blobs.push((hash, content));
+            self.pending.blobs.push((hash, content));
         }
         Payload::Blob(Arc::new(Blob { hash, bytes: bytes.len() as u64, preview: preview.into() }))
     }
 
     /// At most `limit` bytes of a payload, from `offset`.
-    pub fn bytes(&self, payload: &Payload, offset: u64, limit: u64) -> Result<Vec<u8>, Error> {
+    pub fn bytes(&self, payload: &Payload, offset: u64, limit: u64) -> Result<Vec<u8>, JournalError> {
         let whole = match payload {
             Payload::Inline(text) => text.as_bytes(),
             Payload::Blob(blob) => match self.blobs.contents.get(&blob.hash) {
@@ -85,7 +85,7 @@ impl Journal {
         Ok(rest[..rest.len().min(limit as usize)].to_vec())
     }
 
-    pub fn text(&self, payload: &Payload) -> Result<Text, Error> {
+    pub fn text(&self, payload: &Payload) -> Result<Text, JournalError> {
         match payload {
             Payload::Inline(text) => Ok(text.clone()),
             Payload::Blob(blob) => Ok(String::from_utf8_lossy(&self.bytes(payload, 0, blob.bytes)?).into()),
@@ -93,8 +93,8 @@ impl Journal {
     }
 
     /// For payloads that were stored as JSON, such as a call's arguments.
-    pub fn json(&self, payload: &Payload) -> Result<serde_json::Value, Error> {
+    pub fn json(&self, payload: &Payload) -> Result<serde_json::Value, JournalError> {
         let text = self.text(payload)?;
-        self.read(|reader| serde_json::from_str(&text).map_err(|error| Error::damaged(reader.path(), error)))
+        self.read(|reader| serde_json::from_str(&text).map_err(|error| JournalError::damaged(reader.path(), error)))
     }
 }

@@ -38,12 +38,12 @@ const OWN_ENTRIES: [&str; 18] = [
 pub struct StateFolder(PathBuf);
 
 /// Held by the engine that owns a state folder. The system lets go of it when the process ends, however it ends.
-pub struct Lock(#[expect(dead_code, reason = "holding the file open is what holds the lock")] File);
+pub struct StateLock(#[expect(dead_code, reason = "holding the file open is what holds the lock")] File);
 
 impl StateFolder {
     /// The default for the folder that the demo surveys, given by its canonical path.
     pub fn default_path(key: &Path) -> io::Result<PathBuf> {
-        Ok(super::DefaultState::find(key)?.path)
+        Ok(super::DefaultStatePath::find(key)?.path)
     }
 
     /// Where the state is for a folder that the user named. This creates nothing.
@@ -116,10 +116,10 @@ impl StateFolder {
     }
 
     /// `None` while another engine has it.
-    pub fn try_lock(&self) -> io::Result<Option<Lock>> {
+    pub fn try_lock(&self) -> io::Result<Option<StateLock>> {
         let file = File::options().create(true).append(true).mode(0o600).open(self.0.join(LOCK_FILE))?;
         match file.try_lock() {
-            Ok(()) => Ok(Some(Lock(file))),
+            Ok(()) => Ok(Some(StateLock(file))),
             Err(TryLockError::WouldBlock) => Ok(None),
             Err(TryLockError::Error(error)) => Err(error),
         }

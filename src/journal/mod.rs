@@ -2,16 +2,16 @@
 //!
 //! The engine appends in memory. One writer commits whatever has gathered, so many tasks share one sync.
 
+mod a2a_index;
 mod blobs;
 mod folder;
-mod headings;
-mod presence;
+mod open_files;
 mod project;
 mod prune;
 mod reader;
 mod schema;
 mod search;
-mod served;
+mod search_index;
 mod writer;
 
 use std::{
@@ -23,20 +23,20 @@ use std::{
 use blobs::BlobCache;
 pub use blobs::{blobs_in, references_in};
 pub use folder::*;
-use headings::Headings;
-pub use project::DefaultState;
+pub use project::DefaultStatePath;
 pub use prune::{drop_runs, old_runs};
-pub use reader::Reader;
-pub use search::search_among;
-use writer::{Batch, Writer};
+pub use reader::JournalReader;
+pub use search::search_events;
+use search_index::HeadingPage;
+use writer::{JournalWriter, WriteBatch};
 
 use crate::{protocol::*, state::LastIds};
 
 /// Committed events kept in memory, so that a client who keeps up is served without the disk.
-const RECENT_EVENTS: usize = 2048;
+const MAX_RECENT_EVENTS: usize = 2048;
 
 #[derive(Debug, Clone, thiserror::Error)]
-pub enum Error {
+pub enum JournalError {
     #[error(
         "the journal {} is damaged: {cause}. Nothing was changed, and no call will start. \
          Restore it from a copy, or move the state folder aside to start afresh",
@@ -59,12 +59,12 @@ pub enum Error {
     Gone(PathBuf),
 }
 
-impl Error {
+impl JournalError {
     fn damaged(path: &Path, cause: impl ToString) -> Self {
         Self::Damaged { path: path.into(), cause: cause.to_string() }
     }
 
-    fn of(path: &Path, error: &rusqlite::Error) -> Self {
+    fn from_sqlite(path: &Path, error: &rusqlite::Error) -> Self {
         use rusqlite::ErrorCode::*;
         match error.sqlite_error_code() {
             Some(
@@ -75,16 +75,16 @@ impl Error {
     }
 }
 
-impl From<Error> for Refusal {
-    fn from(error: Error) -> Self {
+impl From<JournalError> for EngineError {
+    fn from(error: JournalError) -> Self {
         Self::Refused(error.to_string())
     }
 }
 
 pub struct Journal {
-    reader: Reader,
-    writer: Writer,
-    gathering: Batch,
+    reader: JournalReader,
+    writer: JournalWriter,
+    pending: WriteBatch,
     /// Sent to the writer, and not yet confirmed.
     in_flight: bool,
     last: Seq,
@@ -92,38 +92,38 @@ pub struct Journal {
     /// The newest events, committed or not, without a gap.
     recent: VecDeque<Arc<Event>>,
     blobs: BlobCache,
-    headings: Headings,
-    write_fault: Option<Error>,
-    damage: std::cell::OnceCell<Error>,
+    headings: HeadingPage,
+    write_error: Option<JournalError>,
+    damage: std::cell::OnceCell<JournalError>,
 }
 
 impl Journal {
-    pub fn open(path: &Path) -> Result<Self, Error> {
+    pub fn open(path: &Path) -> Result<Self, JournalError> {
         let mut connection = schema::open(path)?;
-        let reader = Reader::open(path)?;
+        let reader = JournalReader::open(path)?;
         let last = reader.last_seq()?;
         if last > 0 && reader.last_ids()?.is_none() {
             writer::reindex(&mut connection, &reader)?;
         }
         Ok(Self {
             reader,
-            writer: Writer::new(connection, path.into()),
-            gathering: Batch::default(),
+            writer: JournalWriter::new(connection, path.into()),
+            pending: WriteBatch::default(),
             in_flight: false,
             last,
             committed: last,
             recent: VecDeque::new(),
             blobs: BlobCache::default(),
-            headings: Headings::default(),
-            write_fault: None,
+            headings: HeadingPage::default(),
+            write_error: None,
             damage: std::cell::OnceCell::new(),
         })
     }
 
     /// Reads what has been committed. Damage that it meets stops all further calls.
-    pub fn read<T>(&self, look: impl FnOnce(&Reader) -> Result<T, Error>) -> Result<T, Error> {
+    pub fn read<T>(&self, look: impl FnOnce(&JournalReader) -> Result<T, JournalError>) -> Result<T, JournalError> {
         look(&self.reader).inspect_err(|error| {
-            if matches!(error, Error::Damaged { .. }) {
+            if matches!(error, JournalError::Damaged { .. }) {
                 self.damage.get_or_init(|| error.clone());
             }
         })
@@ -137,54 +137,54 @@ impl Journal {
         self.committed
     }
 
-    pub fn fault(&self) -> Option<&Error> {
-        self.damage.get().or(self.write_fault.as_ref())
+    pub fn error(&self) -> Option<&JournalError> {
+        self.damage.get().or(self.write_error.as_ref())
     }
 
     /// The event's number must be one more than [`Self::last`].
     pub fn append(&mut self, event: Event) {
         let event = Arc::new(event);
         self.last = event.seq;
-        self.gathering.headings.extend(self.headings.add(&event));
-        self.gathering.events.push(event.clone());
+        self.pending.headings.extend(self.headings.add(&event));
+        self.pending.events.push(event.clone());
         self.recent.push_back(event);
     }
 
     /// Updates a run's index entry in the commit of the events appended so far.
-    pub fn index(&mut self, head: RunHead, last_ids: LastIds) {
-        self.gathering.heads.push(head);
-        self.gathering.last_ids = Some(last_ids);
+    pub fn index_run(&mut self, head: RunSummary, last_ids: LastIds) {
+        self.pending.heads.push(head);
+        self.pending.last_ids = Some(last_ids);
     }
 
     /// Makes the next commit reach the disk itself, not just the system.
     pub fn require_sync(&mut self) {
-        self.gathering.sync = true;
+        self.pending.sync = true;
     }
 
-    pub fn has_gathered(&self) -> bool {
-        !self.gathering.events.is_empty()
+    pub fn has_pending(&self) -> bool {
+        !self.pending.events.is_empty()
     }
 
     /// Hands what has gathered to the writer, unless it is still busy. If the caller `is_idle`, it may wait for a small commit.
     pub fn commit(&mut self, is_idle: bool) {
-        if !self.in_flight && self.has_gathered() {
+        if !self.in_flight && self.has_pending() {
             self.in_flight = true;
-            self.writer.send(std::mem::take(&mut self.gathering), is_idle);
+            self.writer.send(std::mem::take(&mut self.pending), is_idle);
         }
     }
 
     /// Waits until a commit has succeeded or failed. A failed one is tried again until it succeeds.
-    pub async fn progress(&mut self) {
+    pub async fn wait_for_commit(&mut self) {
         match self.writer.confirmation().await {
             Ok(seq) => {
                 // Followers have yet to be handed this commit, however large it is.
                 let unseen = (self.last - self.committed) as usize;
-                (self.committed, self.in_flight, self.write_fault) = (seq, false, None);
+                (self.committed, self.in_flight, self.write_error) = (seq, false, None);
                 self.blobs.trim(seq);
-                let surplus = self.recent.len().saturating_sub(RECENT_EVENTS + unseen);
+                let surplus = self.recent.len().saturating_sub(MAX_RECENT_EVENTS + unseen);
                 self.recent.drain(..surplus);
             }
-            Err(error) => self.write_fault = Some(error),
+            Err(error) => self.write_error = Some(error),
         }
     }
 
@@ -195,8 +195,8 @@ impl Journal {
     }
 
     /// Commits the rest and stops the writer.
-    pub fn close(self) -> Result<(), Error> {
+    pub fn close(self) -> Result<(), JournalError> {
         drop(self.reader);
-        self.writer.finish(self.gathering)
+        self.writer.finish(self.pending)
     }
 }

@@ -20,7 +20,7 @@ use crate::protocol::Hash;
 /// In each default state folder, this file says which project it belongs to.
 const PROJECT_FILE: &str = "project.json";
 
-pub struct DefaultState {
+pub struct DefaultStatePath {
     pub path: PathBuf,
     /// The state folders of other projects that the user may take for this one. Empty once this one has run a task.
     pub earlier: Vec<PathBuf>,
@@ -34,7 +34,7 @@ struct FolderId {
 }
 
 #[derive(PartialEq, Serialize, Deserialize)]
-struct Project {
+struct ProjectIdentity {
     /// The cluster file, or the folder that the demo surveys.
     path: PathBuf,
     /// The cluster file's name, which the demo does not have.
@@ -44,21 +44,21 @@ struct Project {
 }
 
 impl FolderId {
-    fn of(folder: &Path) -> Option<Self> {
+    fn read(folder: &Path) -> Option<Self> {
         let metadata = folder.metadata().ok()?;
         let born = metadata.created().ok()?.duration_since(UNIX_EPOCH).ok()?;
         (!born.is_zero()).then_some(Self { inode: metadata.ino(), born })
     }
 }
 
-impl Project {
+impl ProjectIdentity {
     fn at(path: &Path) -> Self {
         let text = |name: &OsStr| name.to_string_lossy().into_owned();
         let (folder, file_name) = match path.parent() {
             Some(parent) if !path.is_dir() => (parent, path.file_name().map(text)),
             _ => (path, None),
         };
-        Self { path: text(path.as_os_str()).into(), file_name, folder: FolderId::of(folder) }
+        Self { path: text(path.as_os_str()).into(), file_name, folder: FolderId::read(folder) }
     }
 
     fn read(state: &Path) -> Option<Self> {
@@ -86,7 +86,7 @@ impl Project {
     }
 
     /// It was at this path, or it is gone and may be this one under another file name or on another disk.
-    fn may_be_taken_for(&self, recorded: &Self) -> bool {
+    fn resembles(&self, recorded: &Self) -> bool {
         let same_folder = self.folder.is_some() && self.folder == recorded.folder;
         let same_names = self.path.iter().rev().take(2).eq(recorded.path.iter().rev().take(2));
         self.path == recorded.path || ((same_folder || same_names) && !recorded.path.exists())
@@ -99,16 +99,16 @@ impl Project {
     }
 }
 
-impl DefaultState {
+impl DefaultStatePath {
     /// For a cluster file, or for the folder that the demo surveys, given by its canonical path.
     pub fn find(key: &Path) -> io::Result<Self> {
         let homeless = || io::Error::other("there is no home folder to keep state in; name a folder with --state-dir");
         let folders = directories::ProjectDirs::from("", "", "flightdeck").ok_or_else(homeless)?;
-        let (data, project) = (folders.data_dir(), Project::at(key));
+        let (data, project) = (folders.data_dir(), ProjectIdentity::at(key));
         let named_by = |bytes: &[u8]| data.join(&Hash::of(bytes).to_string()[..16]);
         let has_run = |state: &Path| state.join("logs").exists();
         let usual = named_by(key.as_os_str().as_bytes());
-        if Project::read(&usual).as_ref() == Some(&project) && has_run(&usual) {
+        if ProjectIdentity::read(&usual).as_ref() == Some(&project) && has_run(&usual) {
             return Ok(Self { path: usual, earlier: Vec::new() });
         }
 
@@ -119,19 +119,19 @@ impl DefaultState {
         let (mut own, mut earlier) = (None, Vec::new());
         for entry in fs::read_dir(data)? {
             let state = entry?.path();
-            match Project::read(&state) {
+            match ProjectIdentity::read(&state) {
                 Some(recorded) if project.is_same_as(&recorded) => own = Some(state),
-                Some(recorded) if project.may_be_taken_for(&recorded) => earlier.push(state),
+                Some(recorded) if project.resembles(&recorded) => earlier.push(state),
                 _ => {}
             }
         }
-        let is_unclaimed = Project::read(&usual).is_none();
+        let is_unclaimed = ProjectIdentity::read(&usual).is_none();
         let path = match own {
             Some(own) => own,
             None if is_unclaimed && project.may_adopt(&usual) => usual.clone(),
             None => named_by(uuid::Uuid::new_v4().as_bytes()),
         };
-        if Project::read(&path).as_ref() != Some(&project) {
+        if ProjectIdentity::read(&path).as_ref() != Some(&project) {
             project.write(&path)?;
         }
         if is_unclaimed && path != usual {

@@ -8,23 +8,24 @@ use std::{
 use rusqlite::{Connection, OpenFlags, Params, Row, params};
 use serde::de::DeserializeOwned;
 
-use super::Error;
+use super::JournalError;
 use crate::{
     protocol::*,
     state::{LastIds, State},
 };
 
-const PAGE_EVENTS: i64 = 4096;
+const MAX_PAGE_EVENTS: i64 = 4096;
 
-pub struct Reader {
+pub struct JournalReader {
     pub(super) connection: Connection,
     path: PathBuf,
 }
 
-impl Reader {
-    pub fn open(path: &Path) -> Result<Self, Error> {
+impl JournalReader {
+    pub fn open(path: &Path) -> Result<Self, JournalError> {
         let flags = OpenFlags::SQLITE_OPEN_READ_ONLY | OpenFlags::SQLITE_OPEN_NO_MUTEX;
-        let connection = Connection::open_with_flags(path, flags).map_err(|error| Error::of(path, &error))?;
+        let connection =
+            Connection::open_with_flags(path, flags).map_err(|error| JournalError::from_sqlite(path, &error))?;
         Ok(Self { connection, path: path.into() })
     }
 
@@ -32,18 +33,22 @@ impl Reader {
         &self.path
     }
 
-    pub fn last_seq(&self) -> Result<Seq, Error> {
-        Ok(self.one("SELECT max(seq) FROM events", [], |row| row.get::<_, Option<i64>>(0))?.flatten().unwrap_or(0)
-            as Seq)
+    pub fn last_seq(&self) -> Result<Seq, JournalError> {
+        Ok(
+            self.query_one("SELECT max(seq) FROM events", [], |row| row.get::<_, Option<i64>>(0))?
+                .flatten()
+                .unwrap_or(0) as Seq,
+        )
     }
 
     /// True as of the last time that a run opened or closed; the open runs' events tell the rest.
-    pub fn last_ids(&self) -> Result<Option<LastIds>, Error> {
-        self.one("SELECT last_ids FROM counters", [], |row| json(row, 0))
+    pub fn last_ids(&self) -> Result<Option<LastIds>, JournalError> {
+        self.query_one("SELECT last_ids FROM counters", [], |row| json_column(row, 0))
     }
 
-    pub fn overview(&self, cluster: ClusterInfo) -> Result<Overview, Error> {
-        let _same_moment = self.connection.unchecked_transaction().map_err(|error| Error::of(&self.path, &error))?;
+    pub fn overview(&self, cluster: ClusterInfo) -> Result<Overview, JournalError> {
+        let _same_moment =
+            self.connection.unchecked_transaction().map_err(|error| JournalError::from_sqlite(&self.path, &error))?;
         Ok(Overview {
             seq: self.last_seq()?,
             open_runs: self.open_runs()?,
@@ -52,67 +57,69 @@ impl Reader {
         })
     }
 
-    pub fn open_runs(&self) -> Result<Vec<RunId>, Error> {
-        self.all("SELECT id FROM runs WHERE open ORDER BY id", [], |row| row.get(0).map(TaskId))
+    pub fn open_runs(&self) -> Result<Vec<RunId>, JournalError> {
+        self.query_all("SELECT id FROM runs WHERE open ORDER BY id", [], |row| row.get(0).map(TaskId))
     }
 
     /// Newest first.
-    pub fn runs(&self, before: Option<RunId>, limit: u32) -> Result<Vec<RunHead>, Error> {
+    pub fn runs(&self, before: Option<RunId>, limit: u32) -> Result<Vec<RunSummary>, JournalError> {
         let before = before.map_or(u32::MAX, |run| run.0);
-        self.all("SELECT head FROM runs WHERE id < ? ORDER BY id DESC LIMIT ?", [before, limit], |row| json(row, 0))
+        self.query_all("SELECT head FROM runs WHERE id < ? ORDER BY id DESC LIMIT ?", [before, limit], |row| {
+            json_column(row, 0)
+        })
     }
 
-    pub fn run_of(&self, task: TaskId) -> Result<Option<RunId>, Error> {
-        self.one("SELECT run FROM tasks WHERE id = ?", [task.0], |row| row.get(0).map(TaskId))
+    pub fn run_of(&self, task: TaskId) -> Result<Option<RunId>, JournalError> {
+        self.query_one("SELECT run FROM tasks WHERE id = ?", [task.0], |row| row.get(0).map(TaskId))
     }
 
     /// The next run to begin, and its first event.
-    pub fn run_after(&self, run: RunId) -> Result<Option<(RunId, Seq)>, Error> {
+    pub fn run_after(&self, run: RunId) -> Result<Option<(RunId, Seq)>, JournalError> {
         let query = "SELECT run, seq FROM events WHERE run > ? ORDER BY run, seq LIMIT 1";
-        self.one(query, [run.0], |row| Ok((TaskId(row.get(0)?), row.get::<_, i64>(1)? as Seq)))
+        self.query_one(query, [run.0], |row| Ok((TaskId(row.get(0)?), row.get::<_, i64>(1)? as Seq)))
     }
 
     /// How many events it has.
-    pub fn length_of(&self, run: RunId) -> Result<u64, Error> {
-        let count = self.one("SELECT count(*) FROM events WHERE run = ?", [run.0], |row| row.get::<_, i64>(0))?;
+    pub fn event_count(&self, run: RunId) -> Result<u64, JournalError> {
+        let count = self.query_one("SELECT count(*) FROM events WHERE run = ?", [run.0], |row| row.get::<_, i64>(0))?;
         Ok(count.unwrap_or(0) as u64)
     }
 
     /// The newest run for a line of a batch, and the digest that the line had then.
-    pub fn run_of_line(&self, batch: Hash, id: &str) -> Result<Option<(RunId, Hash)>, Error> {
+    pub fn run_of_line(&self, batch: Hash, id: &str) -> Result<Option<(RunId, Hash)>, JournalError> {
         let query =
             "SELECT run, digest FROM batch_lines JOIN runs ON runs.id = run WHERE batch = ? AND batch_lines.id = ?";
-        self.one(query, params![batch.0, id], |row| Ok((TaskId(row.get(0)?), Hash(row.get(1)?))))
+        self.query_one(query, params![batch.0, id], |row| Ok((TaskId(row.get(0)?), Hash(row.get(1)?))))
     }
 
-    pub(super) fn runs_in_events(&self) -> Result<Vec<RunId>, Error> {
-        self.all("SELECT DISTINCT run FROM events WHERE run > 0 ORDER BY run", [], |row| row.get(0).map(TaskId))
+    pub(super) fn runs_in_events(&self) -> Result<Vec<RunId>, JournalError> {
+        self.query_all("SELECT DISTINCT run FROM events WHERE run > 0 ORDER BY run", [], |row| row.get(0).map(TaskId))
     }
 
     /// A page of the events in `after + 1 ..= until`.
-    pub fn events(&self, scope: Scope, after: Seq, until: Seq) -> Result<Vec<Arc<Event>>, Error> {
+    pub fn events(&self, scope: EventScope, after: Seq, until: Seq) -> Result<Vec<Arc<Event>>, JournalError> {
         let (after, until) = (after as i64, i64::try_from(until).unwrap_or(i64::MAX));
         let of_run = |run: u32| {
             let query = "SELECT * FROM events WHERE run = ? AND seq > ? AND seq <= ? ORDER BY seq LIMIT ?";
-            self.all(query, params![run, after, until, PAGE_EVENTS], event)
+            self.query_all(query, params![run, after, until, MAX_PAGE_EVENTS], event_from_row)
         };
         match scope {
-            Scope::All => self.all(
+            EventScope::All => self.query_all(
                 "SELECT * FROM events WHERE seq > ? AND seq <= ? ORDER BY seq LIMIT ?",
-                [after, until, PAGE_EVENTS],
-                event,
+                [after, until, MAX_PAGE_EVENTS],
+                event_from_row,
             ),
-            Scope::Cluster => of_run(0),
-            Scope::Run(run) => of_run(run.0),
+            EventScope::Cluster => of_run(0),
+            EventScope::Run(run) => of_run(run.0),
         }
     }
 
     /// Every event of `scope` up to `until`.
-    pub fn pages(&self, scope: Scope, until: Seq) -> impl Iterator<Item = Result<Vec<Arc<Event>>, Error>> {
+    pub fn pages(&self, scope: EventScope, until: Seq) -> impl Iterator<Item = Result<Vec<Arc<Event>>, JournalError>> {
         let mut after = Some(0);
         std::iter::from_fn(move || {
             let page = self.events(scope, after?, until);
-            after = page.as_ref().ok().and_then(|page| page.get(PAGE_EVENTS as usize - 1)).map(|last| last.seq);
+            after = page.as_ref().ok().and_then(|page| page.get(MAX_PAGE_EVENTS as usize - 1)).map(|last| last.seq);
             Some(page)
         })
     }
@@ -120,13 +127,13 @@ impl Reader {
     /// Folds every event of `scope` into `state`, and shows each to `also`.
     pub fn fold(
         &self,
-        scope: Scope,
+        scope: EventScope,
         state: &mut State,
-        mut also: impl FnMut(&Event) -> Result<(), Error>,
-    ) -> Result<(), Error> {
+        mut also: impl FnMut(&Event) -> Result<(), JournalError>,
+    ) -> Result<(), JournalError> {
         for page in self.pages(scope, Seq::MAX) {
             for event in page? {
-                state.apply(&event).map_err(|error| Error::damaged(&self.path, error))?;
+                state.apply(&event).map_err(|error| JournalError::damaged(&self.path, error))?;
                 also(&event)?;
             }
         }
@@ -134,64 +141,65 @@ impl Reader {
     }
 
     /// At most `limit` bytes from `offset`. A whole blob is checked against its hash.
-    pub fn blob(&self, hash: Hash, offset: u64, limit: u64) -> Result<Vec<u8>, Error> {
-        let read = self.one("SELECT rowid FROM blobs WHERE hash = ?", [hash.0], |row| {
+    pub fn blob(&self, hash: Hash, offset: u64, limit: u64) -> Result<Vec<u8>, JournalError> {
+        let read = self.query_one("SELECT rowid FROM blobs WHERE hash = ?", [hash.0], |row| {
             let blob = self.connection.blob_open("main", "blobs", "content", row.get(0)?, true)?;
             let offset = blob.len().min(offset as usize);
             let mut part = vec![0; (blob.len() - offset).min(limit as usize)];
             blob.read_at_exact(&mut part, offset)?;
             Ok((part.len() < blob.len() || Hash::of(&part) == hash).then_some(part))
         })?;
-        read.flatten().ok_or_else(|| Error::damaged(&self.path, format!("blob {hash} is missing or has changed")))
+        read.flatten()
+            .ok_or_else(|| JournalError::damaged(&self.path, format!("blob {hash} is missing or has changed")))
     }
 
     /// Reads the whole file, so it takes as long as the journal is large.
-    pub fn verify(&self) -> Result<(), Error> {
-        match self.one("PRAGMA integrity_check(1)", [], |row| row.get::<_, String>(0))? {
-            Some(verdict) if verdict != "ok" => Err(Error::damaged(&self.path, verdict)),
+    pub fn verify(&self) -> Result<(), JournalError> {
+        match self.query_one("PRAGMA integrity_check(1)", [], |row| row.get::<_, String>(0))? {
+            Some(verdict) if verdict != "ok" => Err(JournalError::damaged(&self.path, verdict)),
             _ => self
                 .runs_in_events()?
                 .into_iter()
-                .try_for_each(|run| self.fold(Scope::Run(run), &mut State::default(), |_| Ok(()))),
+                .try_for_each(|run| self.fold(EventScope::Run(run), &mut State::default(), |_| Ok(()))),
         }
     }
 
-    pub(super) fn one<T>(
+    pub(super) fn query_one<T>(
         &self,
         query: &str,
         values: impl Params,
         read: impl FnMut(&Row) -> rusqlite::Result<T>,
-    ) -> Result<Option<T>, Error> {
-        Ok(self.all(query, values, read)?.pop())
+    ) -> Result<Option<T>, JournalError> {
+        Ok(self.query_all(query, values, read)?.pop())
     }
 
-    pub(super) fn all<T>(
+    pub(super) fn query_all<T>(
         &self,
         query: &str,
         values: impl Params,
         read: impl FnMut(&Row) -> rusqlite::Result<T>,
-    ) -> Result<Vec<T>, Error> {
+    ) -> Result<Vec<T>, JournalError> {
         let rows = self
             .connection
             .prepare_cached(query)
             .and_then(|mut statement| statement.query_map(values, read)?.collect());
-        rows.map_err(|error| Error::of(&self.path, &error))
+        rows.map_err(|error| JournalError::from_sqlite(&self.path, &error))
     }
 }
 
-fn unreadable(cause: String) -> rusqlite::Error {
+fn row_error(cause: String) -> rusqlite::Error {
     rusqlite::Error::ToSqlConversionFailure(cause.into())
 }
 
-fn json<T: DeserializeOwned>(row: &Row, column: usize) -> rusqlite::Result<T> {
+fn json_column<T: DeserializeOwned>(row: &Row, column: usize) -> rusqlite::Result<T> {
     serde_json::from_slice(row.get_ref(column)?.as_bytes()?)
-        .map_err(|error| unreadable(format!("a row cannot be read ({error})")))
+        .map_err(|error| row_error(format!("a row cannot be read ({error})")))
 }
 
-pub(super) fn event(row: &Row) -> rusqlite::Result<Arc<Event>> {
+pub(super) fn event_from_row(row: &Row) -> rusqlite::Result<Arc<Event>> {
     let seq = row.get::<_, i64>(0)? as Seq;
     if crc32fast::hash(row.get_ref(5)?.as_bytes()?) != row.get::<_, u32>(6)? {
-        return Err(unreadable(format!("event {seq} does not match its checksum")));
+        return Err(row_error(format!("event {seq} does not match its checksum")));
     }
     Ok(Arc::new(Event {
         seq,
@@ -199,6 +207,6 @@ pub(super) fn event(row: &Row) -> rusqlite::Result<Arc<Event>> {
         run: Some(TaskId(row.get(2)?)).filter(|run| run.0 > 0),
         trace: row.get::<_, Option<_>>(3)?.map(TraceId),
         actor: row.get(4)?,
-        kind: json(row, 5)?,
+        kind: json_column(row, 5)?,
     }))
 }

@@ -5,7 +5,7 @@ use std::{os::unix::fs::OpenOptionsExt, path::Path};
 use rusqlite::{Connection, Transaction};
 use rusqlite_migration::{M, MigrationDefinitionError, Migrations};
 
-use super::{Error, headings};
+use super::{JournalError, search_index};
 
 const FORMAT_1: &str = "CREATE TABLE events (
          seq INTEGER PRIMARY KEY,
@@ -52,18 +52,18 @@ const FORMAT_2: &str = "CREATE TABLE headings (page INTEGER PRIMARY KEY, lines T
 const FORMAT_3: &str = "";
 
 fn migrations() -> Migrations<'static> {
-    let index_headings = |transaction: &Transaction| Ok(headings::rebuild(transaction, 0..)?);
+    let index_headings = |transaction: &Transaction| Ok(search_index::rebuild(transaction, 0..)?);
     Migrations::new(vec![M::up(FORMAT_1), M::up_with_hook(FORMAT_2, index_headings), M::up(FORMAT_3)])
 }
 
 /// Opens the journal for writing, and creates or migrates it if need be.
-pub fn open(path: &Path) -> Result<Connection, Error> {
-    let failed = |error| Error::of(path, &error);
+pub fn open(path: &Path) -> Result<Connection, JournalError> {
+    let failed = |error| JournalError::from_sqlite(path, &error);
     let is_new = !path.exists();
     if is_new {
         // SQLite gives its other files the mode of this one.
         let created = std::fs::File::options().write(true).create_new(true).mode(0o600).open(path);
-        created.map_err(|error| Error::Unwritable { path: path.into(), cause: error.to_string() })?;
+        created.map_err(|error| JournalError::Unwritable { path: path.into(), cause: error.to_string() })?;
     }
     let mut connection = Connection::open(path).map_err(failed)?;
     if is_new {
@@ -77,10 +77,10 @@ pub fn open(path: &Path) -> Result<Connection, Error> {
         .map_err(failed)?;
     migrations().to_latest(&mut connection).map_err(|error| match error {
         rusqlite_migration::Error::MigrationDefinition(MigrationDefinitionError::DatabaseTooFarAhead) => {
-            Error::TooNew(path.into())
+            JournalError::TooNew(path.into())
         }
         rusqlite_migration::Error::RusqliteError { err, .. } => failed(err),
-        other => Error::damaged(path, other),
+        other => JournalError::damaged(path, other),
     })?;
     Ok(connection)
 }

@@ -5,62 +5,64 @@ use std::{collections::HashMap, sync::Arc};
 use regex::bytes::{Regex, RegexBuilder};
 use serde_json::Value;
 
-use super::{Error, Reader, headings::write_heading, references_in};
+use super::{JournalError, JournalReader, references_in, search_index::write_heading};
 use crate::protocol::*;
 
 /// A page ends at the first of these, so that other readers soon get their turn.
-const PAGE_EVENTS: usize = 20_000;
-const PAGE_HITS: usize = 100;
-const PAGE_BLOB_BYTES: usize = 16 << 20;
+const MAX_PAGE_EVENTS: usize = 20_000;
+const MAX_PAGE_HITS: usize = 100;
+const MAX_PAGE_BLOB_BYTES: usize = 16 << 20;
 /// Of a longer text the start is searched.
-const BLOB_BYTES: u64 = 16 << 20;
-const LONGEST_SOUGHT: usize = 500;
+const MAX_BLOB_BYTES: u64 = 16 << 20;
+const MAX_QUERY_BYTES: usize = 500;
 const BEFORE_BYTES: usize = 24;
 const AFTER_BYTES: usize = 160;
 
 type Excerpt = [String; 3];
 
 /// Where an event stands: its number, time and run.
-type Place = (Seq, Time, RunId);
+type EventPosition = (Seq, Time, RunId);
 
 /// One page of a search, which is shown events from the newest back.
-struct Page {
-    sought: Regex,
-    found: Found,
+struct SearchCursor {
+    pattern: Regex,
+    found: SearchPage,
     events: usize,
     blobs: HashMap<Hash, Option<Excerpt>>,
     blob_bytes: usize,
 }
 
-impl Page {
+impl SearchCursor {
     /// In any letter case.
-    fn new(text: &str) -> Result<Self, Refusal> {
-        if text.is_empty() || text.len() > LONGEST_SOUGHT {
-            return Err(Refusal::Invalid(format!("a search is for 1 to {LONGEST_SOUGHT} bytes of text")));
+    fn new(text: &str) -> Result<Self, EngineError> {
+        if text.is_empty() || text.len() > MAX_QUERY_BYTES {
+            return Err(EngineError::Invalid(format!("a search is for 1 to {MAX_QUERY_BYTES} bytes of text")));
         }
         // Each level of JSON that the text lies in puts backslashes before its quotes and backslashes.
         let pattern = regex::escape(text).replace(r"\\", r"\\+").replace('"', r#"\\*""#);
         let sought = RegexBuilder::new(&pattern).case_insensitive(true).build();
-        let sought = sought.map_err(|error| Refusal::Invalid(error.to_string()))?;
-        let found = Found { hits: Vec::new(), rest: None };
-        Ok(Self { sought, found, events: 0, blobs: HashMap::new(), blob_bytes: 0 })
+        let sought = sought.map_err(|error| EngineError::Invalid(error.to_string()))?;
+        let found = SearchPage { hits: Vec::new(), next: None };
+        Ok(Self { pattern: sought, found, events: 0, blobs: HashMap::new(), blob_bytes: 0 })
     }
 
     /// Call after each event. A page that is never full is the last.
     fn has_room(&mut self, seq: Seq) -> bool {
         self.events += 1;
-        let room = self.events < PAGE_EVENTS && self.found.hits.len() < PAGE_HITS && self.blob_bytes < PAGE_BLOB_BYTES;
-        self.found.rest = (!room).then_some(seq);
+        let room = self.events < MAX_PAGE_EVENTS
+            && self.found.hits.len() < MAX_PAGE_HITS
+            && self.blob_bytes < MAX_PAGE_BLOB_BYTES;
+        self.found.next = (!room).then_some(seq);
         room
     }
 
     fn excerpt(&self, text: &[u8]) -> Option<Excerpt> {
-        let found = self.sought.find(text)?;
+        let found = self.pattern.find(text)?;
         let (start, end) = (found.start().saturating_sub(BEFORE_BYTES), text.len().min(found.end() + AFTER_BYTES));
         // Either cut may fall inside a character.
         let whole = |part: &[u8]| part.utf8_chunks().map(|chunk| chunk.valid()).collect::<String>();
         let before = format!("{}{}", if start > 0 { "…" } else { "" }, whole(&text[start..found.start()]));
-        Some([before, head(&whole(found.as_bytes()), LONGEST_SOUGHT).into(), whole(&text[found.end()..end])])
+        Some([before, truncate(&whole(found.as_bytes()), MAX_QUERY_BYTES).into(), whole(&text[found.end()..end])])
     }
 
     /// Looks only at values, since the names of fields are in every event.
@@ -76,27 +78,27 @@ impl Page {
         }
     }
 
-    fn add(&mut self, (seq, at, run): Place, event: &Value, excerpt: Excerpt) {
+    fn add_hit(&mut self, (seq, at, run): EventPosition, event: &Value, excerpt: Excerpt) {
         let word = |name: &str| event[name].as_str().unwrap_or_default();
         let (task, artifact) = (word("task").parse().ok(), word("id").parse().ok());
         // Of the calls that a reply asks for, the one that holds the text.
         let asked = event["calls"].as_array().into_iter().flatten().chain([&event["call"]]);
         let asked = asked.filter(|call| self.excerpt_in(call).is_some()).find_map(|call| call["id"].as_str());
         let call = [word("call"), word("id")].into_iter().chain(asked).find_map(|id| id.parse().ok());
-        self.found.hits.push(Hit { seq, at, run, task, call, artifact, kind: word("kind").into(), excerpt });
+        self.found.hits.push(SearchHit { seq, at, run, task, call, artifact, kind: word("kind").into(), excerpt });
     }
 
-    fn look_at_heading(&mut self, event: &Event) {
+    fn search_heading(&mut self, event: &Event) {
         let mut line = String::new();
         write_heading(&mut line, &event.kind);
         if let (Some(run), Some(excerpt)) = (event.run, self.excerpt(line.trim_end().as_bytes())) {
-            self.add((event.seq, event.at, run), &serde_json::json!(event.kind), excerpt);
+            self.add_hit((event.seq, event.at, run), &serde_json::json!(event.kind), excerpt);
         }
     }
 
-    fn look_into<E>(
+    fn search_body<E>(
         &mut self,
-        place: Place,
+        place: EventPosition,
         body: &str,
         read: impl Fn(Hash, u64) -> Result<Vec<u8>, E>,
     ) -> Result<(), E> {
@@ -105,39 +107,39 @@ impl Page {
             return Ok(());
         }
         let event = || serde_json::from_str::<Value>(body).unwrap_or_default();
-        let mut found = if self.sought.is_match(body.as_bytes()) { self.excerpt_in(&event()) } else { None };
+        let mut found = if self.pattern.is_match(body.as_bytes()) { self.excerpt_in(&event()) } else { None };
         for (hash, ..) in references_in(body).filter(|(.., is_text)| *is_text) {
             if found.is_none() && !self.blobs.contains_key(&hash) {
-                let content = read(hash, BLOB_BYTES)?;
+                let content = read(hash, MAX_BLOB_BYTES)?;
                 self.blob_bytes += content.len();
                 self.blobs.insert(hash, self.excerpt(&content));
             }
             found = found.or_else(|| self.blobs[&hash].clone());
         }
-        found.into_iter().for_each(|excerpt| self.add(place, &event(), excerpt));
+        found.into_iter().for_each(|excerpt| self.add_hit(place, &event(), excerpt));
         Ok(())
     }
 }
 
-impl Reader {
+impl JournalReader {
     /// Among the events before `before`.
-    pub fn search(&self, text: &str, within: Within, before: Seq) -> Result<Found, Refusal> {
-        let mut page = Page::new(text)?;
-        if within == Within::Headings {
-            self.match_headings(&page.sought.clone(), before, |event| {
-                page.look_at_heading(event);
+    pub fn search(&self, text: &str, within: SearchScope, before: Seq) -> Result<SearchPage, EngineError> {
+        let mut page = SearchCursor::new(text)?;
+        if within == SearchScope::Headings {
+            self.match_headings(&page.pattern.clone(), before, |event| {
+                page.search_heading(event);
                 page.has_room(event.seq)
             })?;
             return Ok(page.found);
         }
-        let failed = |error| Error::of(self.path(), &error);
+        let failed = |error| JournalError::from_sqlite(self.path(), &error);
         let query = "SELECT seq, at, run, body FROM events WHERE seq < ? ORDER BY seq DESC";
         let mut statement = self.connection.prepare_cached(query).map_err(failed)?;
         let mut rows = statement.query([i64::try_from(before).unwrap_or(i64::MAX)]).map_err(failed)?;
         while let Some(row) = rows.next().map_err(failed)? {
             let read = || rusqlite::Result::Ok((row.get(0)?, row.get(1)?, row.get(2)?, row.get_ref(3)?.as_str()?));
             let (seq, at, run, body): (i64, _, _, _) = read().map_err(failed)?;
-            page.look_into((seq as Seq, Time(at), TaskId(run)), body, |hash, most| self.blob(hash, 0, most))?;
+            page.search_body((seq as Seq, Time(at), TaskId(run)), body, |hash, most| self.blob(hash, 0, most))?;
             if !page.has_room(seq as Seq) {
                 break;
             }
@@ -147,19 +149,19 @@ impl Reader {
 }
 
 /// The same search among events that are in no journal, oldest first. `read` gives so many bytes of a blob at most.
-pub fn search_among(
+pub fn search_events(
     events: &[Arc<Event>],
     text: &str,
-    within: Within,
-    read: impl Fn(Hash, u64) -> Result<Vec<u8>, Refusal>,
-) -> Result<Found, Refusal> {
-    let mut page = Page::new(text)?;
+    within: SearchScope,
+    read: impl Fn(Hash, u64) -> Result<Vec<u8>, EngineError>,
+) -> Result<SearchPage, EngineError> {
+    let mut page = SearchCursor::new(text)?;
     for event in events.iter().rev() {
-        if within == Within::Headings {
-            page.look_at_heading(event);
+        if within == SearchScope::Headings {
+            page.search_heading(event);
         } else {
             let place = (event.seq, event.at, event.run.unwrap_or_default());
-            page.look_into(place, &serde_json::to_string(&event.kind).unwrap_or_default(), &read)?;
+            page.search_body(place, &serde_json::to_string(&event.kind).unwrap_or_default(), &read)?;
         }
         if !page.has_room(event.seq) {
             break;

@@ -11,32 +11,32 @@ use std::{
 use rusqlite::{Connection, params};
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 
-use super::{Error, Reader, headings, presence::OpenFiles};
+use super::{JournalError, JournalReader, open_files::OpenFiles, search_index};
 use crate::{
     protocol::*,
     state::{LastIds, State},
 };
 
-const RETRY_EVERY: Duration = Duration::from_secs(1);
+const RETRY_INTERVAL: Duration = Duration::from_secs(1);
 /// A batch within these takes about as long to write as to hand to another thread.
-const FEW_EVENTS: usize = 32;
-const FEW_BYTES: usize = 64 << 10;
+const MAX_INLINE_EVENTS: usize = 32;
+const MAX_INLINE_BYTES: usize = 64 << 10;
 
 /// One transaction.
 #[derive(Default)]
-pub struct Batch {
+pub struct WriteBatch {
     pub events: Vec<Arc<Event>>,
     pub blobs: Vec<(Hash, Arc<[u8]>)>,
-    pub headings: Vec<headings::Headings>,
-    pub heads: Vec<RunHead>,
+    pub headings: Vec<search_index::HeadingPage>,
+    pub heads: Vec<RunSummary>,
     pub last_ids: Option<LastIds>,
     pub sync: bool,
 }
 
-impl Batch {
+impl WriteBatch {
     fn is_small(&self) -> bool {
-        self.events.len() <= FEW_EVENTS
-            && self.blobs.iter().map(|(_, content)| content.len()).sum::<usize>() <= FEW_BYTES
+        self.events.len() <= MAX_INLINE_EVENTS
+            && self.blobs.iter().map(|(_, content)| content.len()).sum::<usize>() <= MAX_INLINE_BYTES
     }
 
     fn last(&self) -> Seq {
@@ -44,75 +44,79 @@ impl Batch {
     }
 }
 
-type Confirm = UnboundedSender<Result<Seq, Error>>;
+type ConfirmationSender = UnboundedSender<Result<Seq, JournalError>>;
 
-pub struct Writer {
-    log: Arc<Mutex<Log>>,
-    confirm: Confirm,
-    confirmations: UnboundedReceiver<Result<Seq, Error>>,
+pub struct JournalWriter {
+    connection: Arc<Mutex<WriteConnection>>,
+    confirm: ConfirmationSender,
+    confirmations: UnboundedReceiver<Result<Seq, JournalError>>,
     /// Started by the first batch that needs it.
-    thread: Option<Thread>,
+    thread: Option<WriterThread>,
 }
 
-struct Thread {
-    batches: mpsc::Sender<Batch>,
-    handle: JoinHandle<Result<(), Error>>,
+struct WriterThread {
+    batches: mpsc::Sender<WriteBatch>,
+    handle: JoinHandle<Result<(), JournalError>>,
 }
 
-impl Writer {
+impl JournalWriter {
     pub fn new(connection: Connection, path: PathBuf) -> Self {
         let (confirm, confirmations) = unbounded_channel();
-        let log = Arc::new(Mutex::new(Log {
+        let log = Arc::new(Mutex::new(WriteConnection {
             connection,
-            files: OpenFiles::of(&path),
+            files: OpenFiles::for_journal(&path),
             path,
             syncing: false,
             body: Vec::new(),
         }));
-        Self { log, confirm, confirmations, thread: None }
+        Self { connection: log, confirm, confirmations, thread: None }
     }
 
     /// `may_block` only if every earlier batch has been confirmed.
-    pub fn send(&mut self, batch: Batch, may_block: bool) {
+    pub fn send(&mut self, batch: WriteBatch, may_block: bool) {
         // After a failure it is the thread that tries again, and tells why.
-        if may_block && batch.is_small() && lock(&self.log).commit(&batch).is_ok() {
+        if may_block && batch.is_small() && lock(&self.connection).commit(&batch).is_ok() {
             let _ = self.confirm.send(Ok(batch.last()));
             return;
         }
         let thread = self.thread.get_or_insert_with(|| {
-            let ((batches, inbound), log, confirm) = (mpsc::channel(), self.log.clone(), self.confirm.clone());
-            Thread { batches, handle: std::thread::spawn(move || serve(&log, &inbound, &confirm)) }
+            let ((batches, inbound), log, confirm) = (mpsc::channel(), self.connection.clone(), self.confirm.clone());
+            WriterThread { batches, handle: std::thread::spawn(move || run_writer_thread(&log, &inbound, &confirm)) }
         });
         // If the thread is gone, no confirmation comes, so nothing acts on the batch.
         let _ = thread.batches.send(batch);
     }
 
-    pub async fn confirmation(&mut self) -> Result<Seq, Error> {
+    pub async fn confirmation(&mut self) -> Result<Seq, JournalError> {
         self.confirmations.recv().await.expect("the writer holds a sender")
     }
 
-    pub fn finish(mut self, last: Batch) -> Result<(), Error> {
+    pub fn finish(mut self, last: WriteBatch) -> Result<(), JournalError> {
         if !last.events.is_empty() {
             self.send(last, self.thread.is_none());
         }
-        let Some(Thread { batches, handle }) = self.thread else { return Ok(()) };
+        let Some(WriterThread { batches, handle }) = self.thread else { return Ok(()) };
         drop(batches);
         handle.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
     }
 }
 
-fn lock(log: &Mutex<Log>) -> MutexGuard<'_, Log> {
+fn lock(log: &Mutex<WriteConnection>) -> MutexGuard<'_, WriteConnection> {
     log.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-fn serve(log: &Mutex<Log>, batches: &mpsc::Receiver<Batch>, confirm: &Confirm) -> Result<(), Error> {
-    let commit = |batch: &Batch| lock(log).commit(batch);
+fn run_writer_thread(
+    log: &Mutex<WriteConnection>,
+    batches: &mpsc::Receiver<WriteBatch>,
+    confirm: &ConfirmationSender,
+) -> Result<(), JournalError> {
+    let commit = |batch: &WriteBatch| lock(log).commit(batch);
     let mut queue = VecDeque::new();
     while let Some(batch) = queue.pop_front().or_else(|| batches.recv().ok()) {
         // A failed batch may hold the result of a write, so it is kept for as long as the engine lives.
         while let Err(error) = commit(&batch) {
             let _ = confirm.send(Err(error.clone()));
-            match batches.recv_timeout(RETRY_EVERY) {
+            match batches.recv_timeout(RETRY_INTERVAL) {
                 Ok(next) => queue.push_back(next),
                 Err(mpsc::RecvTimeoutError::Timeout) => {}
                 Err(mpsc::RecvTimeoutError::Disconnected) => return Err(error),
@@ -123,7 +127,7 @@ fn serve(log: &Mutex<Log>, batches: &mpsc::Receiver<Batch>, confirm: &Confirm) -
     Ok(())
 }
 
-struct Log {
+struct WriteConnection {
     connection: Connection,
     path: PathBuf,
     files: OpenFiles,
@@ -131,13 +135,13 @@ struct Log {
     body: Vec<u8>,
 }
 
-impl Log {
-    fn commit(&mut self, batch: &Batch) -> Result<(), Error> {
+impl WriteConnection {
+    fn commit(&mut self, batch: &WriteBatch) -> Result<(), JournalError> {
         self.files.check()?;
-        self.transact(batch).map_err(|error| Error::of(&self.path, &error))
+        self.transact(batch).map_err(|error| JournalError::from_sqlite(&self.path, &error))
     }
 
-    fn transact(&mut self, batch: &Batch) -> rusqlite::Result<()> {
+    fn transact(&mut self, batch: &WriteBatch) -> rusqlite::Result<()> {
         if batch.sync != self.syncing {
             self.connection.pragma_update(None, "synchronous", if batch.sync { "FULL" } else { "NORMAL" })?;
             self.syncing = batch.sync;
@@ -149,7 +153,7 @@ impl Log {
         written
     }
 
-    fn write(&mut self, batch: &Batch) -> rusqlite::Result<()> {
+    fn write(&mut self, batch: &WriteBatch) -> rusqlite::Result<()> {
         let connection = &self.connection;
         connection.prepare_cached("BEGIN IMMEDIATE")?.execute([])?;
         for (hash, content) in &batch.blobs {
@@ -160,7 +164,7 @@ impl Log {
         let mut insert = connection.prepare_cached("INSERT INTO events VALUES (?, ?, ?, ?, ?, ?, ?)")?;
         for event in &batch.events {
             self.body.clear();
-            serde_json::to_writer(&mut self.body, &event.kind).map_err(unstorable)?;
+            serde_json::to_writer(&mut self.body, &event.kind).map_err(serialize_error)?;
             let body = rusqlite::types::ToSqlOutput::Borrowed(rusqlite::types::ValueRef::Text(&self.body));
             let (run, trace) = (event.run.unwrap_or_default().0, event.trace.map(|trace| trace.0));
             insert.execute(params![
@@ -172,7 +176,7 @@ impl Log {
                 body,
                 crc32fast::hash(&self.body)
             ])?;
-            index_task(connection, event)?;
+            index_event(connection, event)?;
         }
         batch.headings.iter().try_for_each(|page| page.store(connection))?;
         index_runs(connection, &batch.heads, batch.last_ids)?;
@@ -180,47 +184,47 @@ impl Log {
     }
 }
 
-fn unstorable(error: serde_json::Error) -> rusqlite::Error {
+fn serialize_error(error: serde_json::Error) -> rusqlite::Error {
     rusqlite::Error::ToSqlConversionFailure(error.into())
 }
 
-fn index_task(connection: &Connection, event: &Event) -> rusqlite::Result<()> {
+fn index_event(connection: &Connection, event: &Event) -> rusqlite::Result<()> {
     if let (EventKind::TaskCreated(new), Some(run)) = (&event.kind, event.run) {
         connection.prepare_cached("INSERT OR REPLACE INTO tasks VALUES (?, ?)")?.execute([new.task.0, run.0])?;
     }
-    if let (EventKind::Batched { line }, Some(run)) = (&event.kind, event.run) {
+    if let (EventKind::BatchLineAssigned { line }, Some(run)) = (&event.kind, event.run) {
         let mut insert = connection.prepare_cached("INSERT OR REPLACE INTO batch_lines VALUES (?, ?, ?, ?)")?;
         insert.execute(params![line.batch.0, line.id, line.digest.0, run.0])?;
     }
-    super::served::index(connection, event)
+    super::a2a_index::index(connection, event)
 }
 
-fn index_runs(connection: &Connection, heads: &[RunHead], last_ids: Option<LastIds>) -> rusqlite::Result<()> {
+fn index_runs(connection: &Connection, heads: &[RunSummary], last_ids: Option<LastIds>) -> rusqlite::Result<()> {
     for head in heads {
-        let json = serde_json::to_string(head).map_err(unstorable)?;
+        let json = serde_json::to_string(head).map_err(serialize_error)?;
         connection
             .prepare_cached("INSERT OR REPLACE INTO runs VALUES (?, ?, ?)")?
             .execute(params![head.id.0, head.open, json])?;
     }
     if let Some(last_ids) = last_ids {
-        let json = serde_json::to_string(&last_ids).map_err(unstorable)?;
+        let json = serde_json::to_string(&last_ids).map_err(serialize_error)?;
         connection.prepare_cached("INSERT OR REPLACE INTO counters VALUES (1, ?)")?.execute([json])?;
     }
     Ok(())
 }
 
 /// Fills the index tables from the events, one run in memory at a time.
-pub fn reindex(connection: &mut Connection, reader: &Reader) -> Result<(), Error> {
-    let failed = |error| Error::of(reader.path(), &error);
+pub fn reindex(connection: &mut Connection, reader: &JournalReader) -> Result<(), JournalError> {
+    let failed = |error| JournalError::from_sqlite(reader.path(), &error);
     let transaction = connection.transaction().map_err(failed)?;
     transaction.execute_batch("DELETE FROM runs; DELETE FROM tasks; DELETE FROM batch_lines;").map_err(failed)?;
-    headings::rebuild(&transaction, 0..).map_err(failed)?;
+    search_index::rebuild(&transaction, 0..).map_err(failed)?;
     let mut state = State::default();
     for run in reader.runs_in_events()? {
-        reader.fold(Scope::Run(run), &mut state, |event| index_task(&transaction, event).map_err(failed))?;
-        let heads = Vec::from_iter(state.runs.get(&run).map(|run| state.head(run)));
+        reader.fold(EventScope::Run(run), &mut state, |event| index_event(&transaction, event).map_err(failed))?;
+        let heads = Vec::from_iter(state.runs.get(&run).map(|run| state.run_summary(run)));
         index_runs(&transaction, &heads, Some(state.last_ids)).map_err(failed)?;
-        state.forget(run);
+        state.unload(run);
     }
     transaction.commit().map_err(failed)
 }

@@ -5,14 +5,14 @@ use std::time::{Duration, Instant};
 use indexmap::IndexMap;
 use serde_json::{Value, json};
 
-use super::{Caller, ToolDef};
+use super::{McpCaller, ToolDef};
 use crate::protocol::Hash;
 
-const MOST_ENTRIES: usize = 1024;
-const MOST_BYTES: usize = 16 << 20;
+const MAX_ENTRIES: usize = 1024;
+const MAX_BYTES: usize = 16 << 20;
 
 #[derive(Default)]
-pub struct Cache {
+pub struct ResultCache {
     /// Oldest first, as JSON.
     results: IndexMap<Hash, (Instant, String)>,
     bytes: usize,
@@ -21,13 +21,13 @@ pub struct Cache {
 }
 
 /// A server is told who calls, and may answer each agent differently.
-pub fn key(tool: &ToolDef, arguments: &Value, caller: &Caller, per_task: bool) -> Hash {
+pub fn key(tool: &ToolDef, arguments: &Value, caller: &McpCaller, per_task: bool) -> Hash {
     let mut call = json!([tool.definition, arguments, caller.agent, per_task.then_some(caller.task)]);
     call.sort_all_objects();
     Hash::of(call.to_string().as_bytes())
 }
 
-impl Cache {
+impl ResultCache {
     pub fn get(&self, key: Hash, lifetime: Duration) -> Option<Value> {
         let (_, result) = self.results.get(&key).filter(|(stored, _)| stored.elapsed() < lifetime)?;
         serde_json::from_str(result).ok()
@@ -42,7 +42,7 @@ impl Cache {
         self.bytes += result.len();
         self.bytes -= self.results.shift_remove(&key).map_or(0, |(_, old)| old.len());
         self.results.insert(key, (Instant::now(), result));
-        while self.bytes > MOST_BYTES || self.results.len() > MOST_ENTRIES {
+        while self.bytes > MAX_BYTES || self.results.len() > MAX_ENTRIES {
             self.bytes -= self.results.shift_remove_index(0).map_or(0, |(_, (_, old))| old.len());
         }
     }

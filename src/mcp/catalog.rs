@@ -8,54 +8,59 @@ use std::{
 use serde_json::{Value, json};
 
 use super::{
-    Failure, ToolDef,
-    connection::Connection,
-    library::{self, Reading},
-    names, schema,
-    server::{Server, TIMEOUT},
+    McpFailure, ToolDef,
+    connection::McpConnection,
+    names,
+    resources::{self, ResourceOperation},
+    schema,
+    server::{DEFAULT_TIMEOUT, McpServer},
 };
 use crate::{
     config::suggest,
-    protocol::{Hash, ToolSpec, head},
+    protocol::{Hash, ToolSpec, truncate},
 };
 
-const MOST_PAGES: usize = 1000;
-const MOST_TOOLS: usize = 10_000;
+const MAX_PAGES: usize = 1000;
+const MAX_TOOLS: usize = 10_000;
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Kind {
+pub enum CatalogEntryKind {
     Tool,
     /// In the tasks of 2025-11-25, the client has to ask for one.
     ToolAsTask,
-    Library(Reading),
+    Resource(ResourceOperation),
 }
 
-pub struct Catalog {
+pub struct ToolCatalog {
     pub tools: Arc<[Arc<ToolDef>]>,
-    pub by_name: HashMap<String, (Arc<ToolDef>, Kind)>,
+    pub by_name: HashMap<String, (Arc<ToolDef>, CatalogEntryKind)>,
 }
 
-impl Catalog {
-    pub async fn read(server: &Server, connection: &Connection) -> Result<Self, Failure> {
-        let (listed, library) = tokio::join!(list(server, connection), library::offered(server, connection));
+impl ToolCatalog {
+    pub async fn read(server: &McpServer, connection: &McpConnection) -> Result<Self, McpFailure> {
+        let (listed, library) = tokio::join!(list_tools(server, connection), resources::offered(server, connection));
         let (mut seen, mut entries) = (HashSet::new(), Vec::new());
         for mut tool in listed? {
             server.shared.secrets.redact_value(&mut tool);
             match tool["name"].as_str().filter(|name| !name.is_empty()).map(str::to_owned) {
-                None => server.warn(&format!("a tool with no name is left out: {}", head(&tool.to_string(), 100))),
+                None => server.warn(&format!("a tool with no name is left out: {}", truncate(&tool.to_string(), 100))),
                 Some(name) if !seen.insert(name.clone()) => {
                     server.warn(&format!("`{name}` is listed twice; the first counts"))
                 }
                 Some(name) => {
                     let as_task = !connection.is_stateless() && tool["execution"]["taskSupport"] == "required";
-                    entries.push((name, tool, if as_task { Kind::ToolAsTask } else { Kind::Tool }));
+                    entries.push((
+                        name,
+                        tool,
+                        if as_task { CatalogEntryKind::ToolAsTask } else { CatalogEntryKind::Tool },
+                    ));
                 }
             }
         }
         for reading in library {
             if seen.insert(reading.method().into()) {
                 // With a space, it is ours that yields when the server has a tool of the same offered name.
-                entries.push((reading.name().replace('_', " "), reading.tool(), Kind::Library(reading)));
+                entries.push((reading.name().replace('_', " "), reading.tool(), CatalogEntryKind::Resource(reading)));
             }
         }
         let config = &server.config;
@@ -69,14 +74,16 @@ impl Catalog {
             ));
         }
         let labels: Vec<&str> = entries.iter().map(|(label, ..)| label.as_str()).collect();
-        let offered = names::offered(&server.prefix, &labels);
-        let wanted = |(tool, _): &(Arc<ToolDef>, Kind)| {
+        let offered = names::tool_names(&server.prefix, &labels);
+        let wanted = |(tool, _): &(Arc<ToolDef>, CatalogEntryKind)| {
             (tool.read_only || !config.read_only)
                 && !config.exclude_tools.contains(&tool.name)
                 && config.include_tools.as_ref().is_none_or(|included| included.contains(&tool.name))
         };
-        let defined =
-            entries.iter().zip(offered).map(|((_, tool, kind), name)| (define(server, tool, *kind, name), *kind));
+        let defined = entries
+            .iter()
+            .zip(offered)
+            .map(|((_, tool, kind), name)| (tool_definition(server, tool, *kind, name), *kind));
         let kept: Vec<_> = defined.filter(wanted).collect();
         Ok(Self {
             tools: kept.iter().map(|(tool, _)| tool.clone()).collect(),
@@ -85,12 +92,12 @@ impl Catalog {
     }
 }
 
-async fn list(server: &Server, connection: &Connection) -> Result<Vec<Value>, Failure> {
+async fn list_tools(server: &McpServer, connection: &McpConnection) -> Result<Vec<Value>, McpFailure> {
     let (mut listed, mut cursors, mut params) = (Vec::new(), HashSet::new(), json!({}));
-    while cursors.len() < MOST_PAGES && listed.len() < MOST_TOOLS {
-        let mut page = match connection.request("tools/list", params, TIMEOUT).await {
+    while cursors.len() < MAX_PAGES && listed.len() < MAX_TOOLS {
+        let mut page = match connection.request("tools/list", params, DEFAULT_TIMEOUT).await {
             // Some servers have tools and do not say so, which is why it is asked at all.
-            Err(Failure::Refused(_)) if !connection.offers(|has| has.tools.is_some()) && connection.is_open() => {
+            Err(McpFailure::Refused(_)) if !connection.offers(|has| has.tools.is_some()) && connection.is_open() => {
                 Value::Null
             }
             page => page?,
@@ -105,11 +112,11 @@ async fn list(server: &Server, connection: &Connection) -> Result<Vec<Value>, Fa
             _ => return Ok(listed),
         }
     }
-    server.warn(&format!("its list goes on past {MOST_TOOLS} tools or {MOST_PAGES} pages; the rest is left out"));
+    server.warn(&format!("its list goes on past {MAX_TOOLS} tools or {MAX_PAGES} pages; the rest is left out"));
     Ok(listed)
 }
 
-fn define(server: &Server, tool: &Value, kind: Kind, offered: String) -> Arc<ToolDef> {
+fn tool_definition(server: &McpServer, tool: &Value, kind: CatalogEntryKind, offered: String) -> Arc<ToolDef> {
     let text = |key: &str| tool[key].as_str().map(str::to_owned);
     let schema = Some(&tool["inputSchema"]).filter(|schema| schema.is_object()).cloned();
     let schema = schema.unwrap_or_else(|| json!({"type": "object"}));
@@ -118,7 +125,7 @@ fn define(server: &Server, tool: &Value, kind: Kind, offered: String) -> Arc<Too
     let trusted = server.config.is_trusted();
     let (read_only, open_world) = match kind {
         // These only read, but their arguments reach a stranger.
-        Kind::Library(reading) => (true, reading.carries_text() && !trusted),
+        CatalogEntryKind::Resource(reading) => (true, reading.carries_text() && !trusted),
         _ => (trusted && tool["annotations"]["readOnlyHint"] == true, tool["annotations"]["openWorldHint"] == true),
     };
     Arc::new(ToolDef {
@@ -127,7 +134,7 @@ fn define(server: &Server, tool: &Value, kind: Kind, offered: String) -> Arc<Too
         spec: ToolSpec {
             name: offered,
             description: text("description").or_else(|| text("title")).unwrap_or_default(),
-            parameters: schema::acceptable(&schema),
+            parameters: schema::for_providers(&schema),
         },
         schema,
         read_only,

@@ -19,78 +19,78 @@ use tokio::sync::Notify;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 use super::{
-    handler::Handler,
-    host::Shared,
+    handler::McpClientHandler,
+    host::HostContext,
     locked,
-    log::Log,
-    request::Flight,
-    server::{Server, TIMEOUT},
-    transport::{Lines, Wire, http, sse, stdio, websocket},
+    log::ServerLog,
+    request::RequestState,
+    server::{DEFAULT_TIMEOUT, McpServer},
+    transport::{LineTransport, McpTransport, http, sse, stdio, websocket},
 };
-use crate::{outbound::cause, protocol::head};
+use crate::{outbound::root_cause, protocol::truncate};
 
 /// `npx` and `uvx` download the server on its first start.
 const PROCESS_START_TIMEOUT: Duration = Duration::from_secs(120);
 /// Time for the cancellations of the last calls to get out.
-const LINGER: Duration = Duration::from_millis(50);
-const TOLD_LINES: usize = 3;
+const CLOSE_DELAY: Duration = Duration::from_millis(50);
+const REPORTED_STDERR_LINES: usize = 3;
 
 /// Dropping it closes it.
-pub struct Connection {
-    pub service: Arc<RunningService<RoleClient, Handler>>,
-    pub link: Arc<Link>,
-    pub wire: Wire,
+pub struct McpConnection {
+    pub service: Arc<RunningService<RoleClient, McpClientHandler>>,
+    pub state: Arc<McpConnectionState>,
+    pub transport: McpTransport,
 }
 
 /// One way to try to reach a server.
 #[derive(Clone, Copy, PartialEq)]
-pub struct Way {
-    pub wire: Wire,
+pub struct ConnectMethod {
+    pub transport: McpTransport,
     /// Begin with `server/discover`, on which some older servers exit.
     pub probe: bool,
 }
 
 /// What a connection shares with its transport, its handler and its process.
-pub struct Link {
-    pub log: Arc<Log>,
-    pub shared: Arc<Shared>,
+pub struct McpConnectionState {
+    pub log: Arc<ServerLog>,
+    pub shared: Arc<HostContext>,
     pub closed: CancellationToken,
     retired: AtomicBool,
     /// A call has timed out, and the server has not been heard from since.
-    pub in_doubt: AtomicBool,
-    pub flights: Mutex<HashMap<ProgressToken, (RequestId, Arc<Flight>)>>,
+    pub may_be_hung: AtomicBool,
+    pub requests: Mutex<HashMap<ProgressToken, (RequestId, Arc<RequestState>)>>,
     /// Questions that the server has open.
-    pub asking: AtomicUsize,
+    pub open_questions: AtomicUsize,
     pub list_changed: Notify,
-    pub ending: Mutex<Ending>,
+    pub close_reason: Mutex<McpCloseReason>,
     /// Held by the process's supervisor until `ending` is complete.
-    pub explained: tokio::sync::Mutex<()>,
+    pub close_reason_lock: tokio::sync::Mutex<()>,
 }
 
 #[derive(Default)]
-pub struct Ending {
+pub struct McpCloseReason {
     /// What the transport saw, as words that follow "it".
     pub cause: Option<String>,
     /// No other transport or handshake would fare better.
-    pub hopeless: bool,
+    pub fatal: bool,
     pub needs_login: bool,
     stderr: VecDeque<String>,
-    noise: Option<String>,
+    stray_stdout: Option<String>,
 }
 
-impl Link {
-    fn new(server: &Server) -> Arc<Self> {
+impl McpConnectionState {
+    fn new(server: &McpServer) -> Arc<Self> {
         Arc::new(Self {
             log: server.log.clone(),
             shared: server.shared.clone(),
             closed: server.shared.stopping.child_token(),
             retired: AtomicBool::default(),
-            in_doubt: AtomicBool::default(),
-            flights: Mutex::default(),
-            asking: AtomicUsize::default(),
+            may_be_hung: AtomicBool::default(),
+            requests: Mutex::default(),
+            open_questions: AtomicUsize::default(),
             list_changed: Notify::new(),
-            ending: Mutex::default(),
-            explained: tokio::sync::Mutex::default(),
+            close_reason: Mutex::default(),
+            close_reason_lock: tokio::sync::Mutex::default(),
         })
     }
 
@@ -100,77 +100,78 @@ impl Link {
     }
 
     pub fn needs_login(&self) -> bool {
-        locked(&self.ending).needs_login
+        locked(&self.close_reason).needs_login
     }
 
-    pub fn tell(&self, what: &str) -> String {
-        self.log.line(&format!("the server `{}` {what}", self.log.server))
+    pub fn describe(&self, what: &str) -> String {
+        self.log.sanitize(&format!("the server `{}` {what}", self.log.server))
     }
 
-    pub fn noise(&self, text: &str) {
-        locked(&self.ending).noise = Some(self.log.record("stdout", text));
+    pub fn record_stdout(&self, text: &str) {
+        locked(&self.close_reason).stray_stdout = Some(self.log.record("stdout", text));
     }
 
-    pub fn stderr(&self, text: &str) {
-        let (line, mut ending) = (self.log.record("stderr", text), locked(&self.ending));
+    pub fn record_stderr(&self, text: &str) {
+        let (line, mut ending) = (self.log.record("stderr", text), locked(&self.close_reason));
         // A stack trace would push out the error that it belongs to.
         if text.starts_with(char::is_whitespace) && !ending.stderr.is_empty() {
             return;
         }
-        if ending.stderr.len() == TOLD_LINES {
+        if ending.stderr.len() == REPORTED_STDERR_LINES {
             ending.stderr.pop_front();
         }
         ending.stderr.push_back(line);
     }
 
     /// Why a closed connection closed.
-    pub async fn cause(&self) -> String {
-        drop(self.explained.lock().await);
+    pub async fn close_cause(&self) -> String {
+        drop(self.close_reason_lock.lock().await);
         if self.shared.stopping.is_cancelled() {
             return "Flightdeck is shutting down".into();
         }
-        let cause = locked(&self.ending).cause.clone();
+        let cause = locked(&self.close_reason).cause.clone();
         format!("it {}{}", cause.as_deref().unwrap_or("closed the connection"), self.last_output())
     }
 
     fn last_output(&self) -> String {
-        let ending = locked(&self.ending);
-        let stderr: Vec<&str> = ending.stderr.iter().map(|line| head(line, 200)).collect();
+        let ending = locked(&self.close_reason);
+        let stderr: Vec<&str> = ending.stderr.iter().map(|line| truncate(line, 200)).collect();
         let stderr = (!stderr.is_empty()).then(|| format!("; its last stderr: {}", stderr.join(" | ")));
-        let noise = ending.noise.as_ref().map(|line| format!("; on stdout, and not MCP: {}", head(line, 200)));
+        let noise =
+            ending.stray_stdout.as_ref().map(|line| format!("; on stdout, and not MCP: {}", truncate(line, 200)));
         stderr.into_iter().chain(noise).collect()
     }
 }
 
-impl Connection {
+impl McpConnection {
     /// The error is a cause and a hint.
-    pub async fn open(server: &Server) -> Result<Self, String> {
-        let mut ways = Wire::ways(server);
-        let known = *locked(&server.way);
+    pub async fn open(server: &McpServer) -> Result<Self, String> {
+        let mut ways = McpTransport::connect_methods(server);
+        let known = *locked(&server.last_connect_method);
         ways.sort_by_key(|way| Some(*way) != known);
         // The failure of the likeliest transport's last handshake says the most.
-        let (likeliest, mut told) = (ways[0].wire, "Flightdeck is shutting down".to_owned());
+        let (likeliest, mut told) = (ways[0].transport, "Flightdeck is shutting down".to_owned());
         for way in ways.into_iter().take_while(|_| !server.shared.stopping.is_cancelled()) {
-            let link = Link::new(server);
+            let link = McpConnectionState::new(server);
             let close: DropGuard = link.closed.clone().drop_guard();
-            let patience = if server.config.url.is_empty() { PROCESS_START_TIMEOUT } else { TIMEOUT };
-            let Ok(attempt) = tokio::time::timeout(patience, attempt(server, way, &link)).await else {
+            let patience = if server.config.url.is_empty() { PROCESS_START_TIMEOUT } else { DEFAULT_TIMEOUT };
+            let Ok(attempt) = tokio::time::timeout(patience, try_connect(server, way, &link)).await else {
                 let (seconds, output) = (patience.as_secs(), link.last_output());
-                return Err(format!("it gave no answer in {seconds} s{output}; {}", way.wire.hint()));
+                return Err(format!("it gave no answer in {seconds} s{output}; {}", way.transport.hint()));
             };
             match attempt {
                 Ok(service) => {
                     close.disarm();
-                    *locked(&server.way) = Some(way);
-                    *locked(&link.ending) = Ending::default();
+                    *locked(&server.last_connect_method) = Some(way);
+                    *locked(&link.close_reason) = McpCloseReason::default();
                     link.retired.store(false, SeqCst);
-                    return Ok(Self { service: Arc::new(service), link, wire: way.wire });
+                    return Ok(Self { service: Arc::new(service), state: link, transport: way.transport });
                 }
-                Err(cause) if locked(&link.ending).hopeless => {
+                Err(cause) if locked(&link.close_reason).fatal => {
                     locked(&server.health).needs_login = link.needs_login();
                     return Err(cause);
                 }
-                Err(cause) if way.wire == likeliest => told = format!("{cause}; {}", way.wire.hint()),
+                Err(cause) if way.transport == likeliest => told = format!("{cause}; {}", way.transport.hint()),
                 Err(_) => {}
             }
         }
@@ -178,7 +179,7 @@ impl Connection {
     }
 
     pub fn is_open(&self) -> bool {
-        !self.link.closed.is_cancelled() && !self.link.retired.load(SeqCst) && !self.service.is_transport_closed()
+        !self.state.closed.is_cancelled() && !self.state.retired.load(SeqCst) && !self.service.is_transport_closed()
     }
 
     pub fn protocol(&self) -> String {
@@ -199,44 +200,48 @@ impl Connection {
     }
 }
 
-impl Drop for Connection {
+impl Drop for McpConnection {
     fn drop(&mut self) {
         let service = self.service.clone();
-        let close = self.link.closed.clone().drop_guard();
+        let close = self.state.closed.clone().drop_guard();
         super::request::in_background(async move {
-            tokio::time::sleep(LINGER).await;
+            tokio::time::sleep(CLOSE_DELAY).await;
             drop((service, close));
         });
     }
 }
 
-async fn attempt(server: &Server, way: Way, link: &Arc<Link>) -> Result<RunningService<RoleClient, Handler>, String> {
-    match (way.wire, &server.open) {
+async fn try_connect(
+    server: &McpServer,
+    way: ConnectMethod,
+    link: &Arc<McpConnectionState>,
+) -> Result<RunningService<RoleClient, McpClientHandler>, String> {
+    match (way.transport, &server.open) {
         (_, Some(open)) => {
             let (reader, writer) = tokio::io::split(open());
-            shake_hands(Lines::over(reader, writer, link), way, link).await
+            handshake(LineTransport::over(reader, writer, link), way, link).await
         }
-        (Wire::Stdio | Wire::InProcess, _) => {
-            let started = stdio::start(server, link).inspect_err(|_| locked(&link.ending).hopeless = true);
-            shake_hands(started?, way, link).await
+        (McpTransport::Stdio | McpTransport::InProcess, _) => {
+            let started = stdio::start(server, link).inspect_err(|_| locked(&link.close_reason).fatal = true);
+            handshake(started?, way, link).await
         }
-        (Wire::Http, _) => shake_hands(http::open(server, link).await?, way, link).await,
-        (Wire::Sse, _) => shake_hands(sse::open(server, link).await?, way, link).await,
-        (Wire::Websocket, _) => shake_hands(websocket::open(server, link).await?, way, link).await,
+        (McpTransport::Http, _) => handshake(http::open(server, link).await?, way, link).await,
+        (McpTransport::Sse, _) => handshake(sse::open(server, link).await?, way, link).await,
+        (McpTransport::Websocket, _) => handshake(websocket::open(server, link).await?, way, link).await,
     }
 }
 
-async fn shake_hands(
+async fn handshake(
     transport: impl Transport<RoleClient> + 'static,
-    way: Way,
-    link: &Arc<Link>,
-) -> Result<RunningService<RoleClient, Handler>, String> {
+    way: ConnectMethod,
+    link: &Arc<McpConnectionState>,
+) -> Result<RunningService<RoleClient, McpClientHandler>, String> {
     let lifecycle = match way.probe {
         true => ClientLifecycleMode::Auto { preferred_versions: vec![ProtocolVersion::LATEST], legacy_version: None },
         false => ClientLifecycleMode::Initialize,
     };
     let error = match serve_client_with_lifecycle_and_ct(
-        Handler(link.clone()),
+        McpClientHandler(link.clone()),
         transport,
         lifecycle,
         link.closed.clone(),
@@ -248,9 +253,9 @@ async fn shake_hands(
         Err(error) => error,
     };
     let cut = link.closed.is_cancelled() || matches!(error, ClientInitializeError::TransportError { .. });
-    if cut || locked(&link.ending).cause.is_some() {
+    if cut || locked(&link.close_reason).cause.is_some() {
         link.closed.cancel();
-        return Err(link.cause().await);
+        return Err(link.close_cause().await);
     }
-    Err(format!("the handshake failed: {}", head(&cause(&error), 300)))
+    Err(format!("the handshake failed: {}", truncate(&root_cause(&error), 300)))
 }

@@ -13,18 +13,18 @@ use serde_json::{Value, from_value};
 use crate::protocol::json;
 
 /// The longest message that is read.
-pub const LONGEST: usize = 32 << 20;
+pub const MAX_MESSAGE_BYTES: usize = 32 << 20;
 /// The code of the error that stands in for a reply that could not be read. It is outside JSON-RPC's own range.
 pub const UNREADABLE: ErrorCode = ErrorCode(-1_000_001);
 
 #[derive(Default)]
-pub struct Decoder {
+pub struct MessageDecoder {
     /// rmcp reads the results of its handshake itself; all others reach us as plain JSON.
     handshake: Option<RequestId>,
 }
 
-impl Decoder {
-    pub fn sending(&mut self, message: &ClientJsonRpcMessage) {
+impl MessageDecoder {
+    pub fn note_sent(&mut self, message: &ClientJsonRpcMessage) {
         if let JsonRpcMessage::Request(sent) = message
             && matches!(sent.request, ClientRequest::InitializeRequest(_) | ClientRequest::DiscoverRequest(_))
         {
@@ -32,15 +32,17 @@ impl Decoder {
         }
     }
 
-    pub fn is_shaking_hands(&self) -> bool {
+    pub fn is_in_handshake(&self) -> bool {
         self.handshake.is_some()
     }
 
     /// None if it is no JSON-RPC message.
-    pub fn message(&mut self, text: &str) -> Option<ServerJsonRpcMessage> {
+    pub fn decode(&mut self, text: &str) -> Option<ServerJsonRpcMessage> {
         let mut message: Value = match serde_json::from_str(&repair(text)) {
             Ok(message) => message,
-            Err(error) => return unreadable(text.as_bytes(), text.as_bytes(), format!("is not valid JSON ({error})")),
+            Err(error) => {
+                return unreadable_reply(text.as_bytes(), text.as_bytes(), format!("is not valid JSON ({error})"));
+            }
         };
         // A line of a JSON log can have an `id` and an `error` too.
         message.get("jsonrpc")?;
@@ -78,7 +80,7 @@ pub fn repair(text: &str) -> Cow<'_, str> {
 }
 
 /// An error for the request that an unreadable reply was meant for. Servers write the id first or last.
-pub fn unreadable(start: &[u8], end: &[u8], fault: String) -> Option<ServerJsonRpcMessage> {
+pub fn unreadable_reply(start: &[u8], end: &[u8], fault: String) -> Option<ServerJsonRpcMessage> {
     static PLACES: LazyLock<[Regex; 2]> = LazyLock::new(|| {
         [
             r#"(?-u)^\s*\{\s*(?:"jsonrpc"\s*:\s*"2.0"\s*,\s*)?"id"\s*:\s*(\d+)\s*,\s*"(?:jsonrpc|result|error)""#,
@@ -100,7 +102,7 @@ pub fn unreadable(start: &[u8], end: &[u8], fault: String) -> Option<ServerJsonR
 }
 
 pub fn too_long() -> String {
-    format!("is longer than {} MiB", LONGEST >> 20)
+    format!("is longer than {} MiB", MAX_MESSAGE_BYTES >> 20)
 }
 
 /// Content of a kind or shape that MCP does not have is kept as text.
@@ -144,16 +146,17 @@ mod tests {
             let (quoted, own) = (Value::from(format!(r#"{text}"id": 0}}"#)), format!(r#""id": {id}"#));
             let result = format!(r#""result": {{"content": {quoted}, "id": {}}}"#, if is_broken { "NaN" } else { "1" });
             let [first, last] = if id_is_last { [result, own] } else { [own, result] };
-            let (to, content) = match Decoder::default().message(&format!(r#"{{"jsonrpc": "2.0", {first}, {last}}}"#)) {
-                Some(JsonRpcMessage::Response(reply)) => {
-                    (Some(reply.id), Some(call_result(serde_json::json!(reply.result)).content))
-                }
-                Some(JsonRpcMessage::Error(reply)) => (reply.id, None),
-                _ => (None, None),
-            };
+            let (to, content) =
+                match MessageDecoder::default().decode(&format!(r#"{{"jsonrpc": "2.0", {first}, {last}}}"#)) {
+                    Some(JsonRpcMessage::Response(reply)) => {
+                        (Some(reply.id), Some(call_result(serde_json::json!(reply.result)).content))
+                    }
+                    Some(JsonRpcMessage::Error(reply)) => (reply.id, None),
+                    _ => (None, None),
+                };
             assert_eq!(to, Some(RequestId::Number(id.into())));
             assert_eq!(content, (!is_broken).then(|| vec![ContentBlock::text(quoted.as_str().unwrap())]));
-            assert!(Decoder::default().message(&text).is_none());
+            assert!(MessageDecoder::default().decode(&text).is_none());
             Ok(())
         };
         TestRunner::deterministic()

@@ -16,16 +16,16 @@ use rmcp::{
 use serde_json::{Value, json};
 use tokio::{sync::oneshot, time::Instant};
 
-use super::{Notice, Question, connection::Link, locked, request::Flight};
+use super::{ElicitationRequest, McpNotice, connection::McpConnectionState, locked, request::RequestState};
 use crate::protocol::CallId;
 
-pub const PROGRESS_PAUSE: Duration = Duration::from_millis(100);
+pub const MIN_PROGRESS_INTERVAL: Duration = Duration::from_millis(100);
 /// Open at once on one connection.
-const MOST_QUESTIONS: usize = 100;
+const MAX_QUESTIONS: usize = 100;
 
-pub struct Handler(pub Arc<Link>);
+pub struct McpClientHandler(pub Arc<McpConnectionState>);
 
-impl Service<RoleClient> for Handler {
+impl Service<RoleClient> for McpClientHandler {
     fn get_info(&self) -> ClientConfig {
         let capabilities = json!({"elicitation": {"form": {}}, "extensions": {TASKS_EXTENSION_ID: {}}});
         let identity = Implementation::new("flightdeck", env!("CARGO_PKG_VERSION"));
@@ -73,18 +73,18 @@ impl Service<RoleClient> for Handler {
     }
 }
 
-impl Handler {
+impl McpClientHandler {
     fn progress(&self, progress: ProgressNotificationParam) {
-        let Some(flight) = locked(&self.0.flights).get(&progress.progress_token).map(|(_, flight)| flight.clone())
+        let Some(flight) = locked(&self.0.requests).get(&progress.progress_token).map(|(_, flight)| flight.clone())
         else {
             return;
         };
-        flight.stirred.notify_one();
-        let mut told = locked(&flight.progress_told);
-        if let Some(call) = flight.call.filter(|_| told.is_none_or(|told| told.elapsed() >= PROGRESS_PAUSE)) {
+        flight.activity.notify_one();
+        let mut told = locked(&flight.last_progress);
+        if let Some(call) = flight.call.filter(|_| told.is_none_or(|told| told.elapsed() >= MIN_PROGRESS_INTERVAL)) {
             *told = Some(Instant::now());
-            let message = progress.message.map(|message| self.0.log.line(&message));
-            self.0.shared.notify(Notice::Progress { call, done: progress.progress, total: progress.total, message });
+            let message = progress.message.map(|message| self.0.log.sanitize(&message));
+            self.0.shared.notify(McpNotice::Progress { call, done: progress.progress, total: progress.total, message });
         }
     }
 
@@ -93,34 +93,34 @@ impl Handler {
     async fn elicit(&self, params: &Value, context: &RequestContext<RoleClient>) -> Option<Value> {
         let link = &self.0;
         let origin = context.extensions.get::<InboundStreamOrigin>();
-        let rank = |(id, flight): &&(_, Arc<Flight>)| {
+        let rank = |(id, flight): &&(_, Arc<RequestState>)| {
             let named = matches!(origin, Some(InboundStreamOrigin::OutboundRequest(own)) if own == id);
-            (!named, flight.asking.load(SeqCst), flight.call)
+            (!named, flight.open_questions.load(SeqCst), flight.call)
         };
         let flight =
-            locked(&link.flights).values().filter(|(_, it)| it.call.is_some()).min_by_key(rank).map(|it| it.1.clone());
-        let Some(flight) = flight.filter(|_| link.asking.load(SeqCst) < MOST_QUESTIONS) else {
+            locked(&link.requests).values().filter(|(_, it)| it.call.is_some()).min_by_key(rank).map(|it| it.1.clone());
+        let Some(flight) = flight.filter(|_| link.open_questions.load(SeqCst) < MAX_QUESTIONS) else {
             link.log.record("refused", &format!("a question outside any call, or one too many: {}", params["message"]));
             return None;
         };
-        let counters = [&link.asking, &flight.asking];
+        let counters = [&link.open_questions, &flight.open_questions];
         counters.iter().for_each(|open| _ = open.fetch_add(1, SeqCst));
         let _asked = scopeguard::guard((), |()| {
             counters.iter().for_each(|open| _ = open.fetch_sub(1, SeqCst));
-            locked(&link.flights).values().for_each(|(_, flight)| flight.stirred.notify_one());
+            locked(&link.requests).values().for_each(|(_, flight)| flight.activity.notify_one());
         });
-        flight.ended.run_until_cancelled(ask(link, flight.call?, params)).await
+        flight.ended.run_until_cancelled(ask_operator(link, flight.call?, params)).await
     }
 }
 
 /// Puts a form to the operator, and returns MCP's answer to it.
-pub async fn ask(link: &Link, call: CallId, params: &Value) -> Value {
+pub async fn ask_operator(link: &McpConnectionState, call: CallId, params: &Value) -> Value {
     let mut form = params.clone();
     link.shared.secrets.redact_value(&mut form);
     let (answer, answered) = oneshot::channel();
     let message = form["message"].as_str().unwrap_or_default().to_owned();
-    let question = Question { call, message, schema: form["requestedSchema"].clone(), answer };
-    if !question.schema.is_object() || !link.shared.notify(Notice::Question(question)) {
+    let question = ElicitationRequest { call, message, schema: form["requestedSchema"].clone(), answer };
+    if !question.schema.is_object() || !link.shared.notify(McpNotice::Question(question)) {
         link.log.record("refused", &format!("a question with no form, or nobody to answer it: {}", form["message"]));
         return json!({"action": "decline"});
     }

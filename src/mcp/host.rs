@@ -15,8 +15,8 @@ use tokio::{
 use tokio_util::sync::CancellationToken;
 
 use super::{
-    Caller, Failure, Login, Notice, ToolDef, locked, names,
-    server::{Open, Server},
+    McpCaller, McpFailure, McpNotice, OAuthLogin, ToolDef, locked, names,
+    server::{McpServer, OpenStream},
 };
 use crate::{
     config::{ServerConfig, suggest},
@@ -28,36 +28,36 @@ use crate::{
 const MOUNTED_CONCURRENCY: u16 = 8;
 
 #[derive(Clone)]
-pub struct Host {
-    servers: Arc<Mutex<IndexMap<String, Arc<Server>>>>,
-    shared: Arc<Shared>,
+pub struct McpHost {
+    servers: Arc<Mutex<IndexMap<String, Arc<McpServer>>>>,
+    shared: Arc<HostContext>,
 }
 
 /// Gives the variables that a server's process must have, or says why it must not start.
 type StartCheck = Arc<dyn Fn(&ServerConfig) -> Result<Vec<(&'static str, std::ffi::OsString)>, String> + Send + Sync>;
 
 /// What all the servers of a host have in common.
-pub(super) struct Shared {
+pub(super) struct HostContext {
     pub secrets: Secrets,
     pub stopping: CancellationToken,
     /// Whatever a shutdown must wait for holds a receiver.
     pub unfinished: watch::Sender<()>,
     pub start_check: Mutex<Option<StartCheck>>,
     pub logins: Mutex<Option<PathBuf>>,
-    notices: Mutex<Option<mpsc::UnboundedSender<Notice>>>,
+    notices: Mutex<Option<mpsc::UnboundedSender<McpNotice>>>,
 }
 
-impl Shared {
+impl HostContext {
     /// False if nobody listens.
-    pub fn notify(&self, notice: Notice) -> bool {
+    pub fn notify(&self, notice: McpNotice) -> bool {
         locked(&self.notices).as_ref().is_some_and(|notices| notices.send(notice).is_ok())
     }
 }
 
-impl Host {
+impl McpHost {
     /// Starts nothing.
     pub fn new(servers: &IndexMap<String, ServerConfig>, secrets: Secrets) -> Self {
-        let shared = Shared {
+        let shared = HostContext {
             secrets,
             stopping: CancellationToken::new(),
             unfinished: watch::Sender::new(()),
@@ -72,9 +72,9 @@ impl Host {
 
     /// Adds or replaces a server inside this process. Its hints are believed and its calls have no timeout.
     pub fn mount(&self, name: &str, open: impl Fn() -> DuplexStream + Send + Sync + 'static) {
-        let open: Open = Box::new(open);
+        let open: OpenStream = Box::new(open);
         let config = ServerConfig { max_concurrency: MOUNTED_CONCURRENCY.try_into().ok(), ..ServerConfig::default() };
-        let server = Server::new(name, name.into(), config, Some(open), &self.shared);
+        let server = McpServer::new(name, name.into(), config, Some(open), &self.shared);
         locked(&self.servers).insert(name.into(), server);
     }
 
@@ -87,7 +87,7 @@ impl Host {
         let prefixes = names::prefixes(&names).split_off(servers.len());
         for ((name, config), prefix) in configs.iter().zip(prefixes) {
             let kept = old.swap_remove(name).filter(|server| server.config == *config && server.prefix == prefix);
-            let server = kept.unwrap_or_else(|| Server::new(name, prefix, config.clone(), None, &self.shared));
+            let server = kept.unwrap_or_else(|| McpServer::new(name, prefix, config.clone(), None, &self.shared));
             servers.entry(name.clone()).or_insert(server);
         }
     }
@@ -108,9 +108,9 @@ impl Host {
         &self,
         tool: &ToolDef,
         arguments: Map<String, Value>,
-        caller: Caller,
-    ) -> Result<CallToolResult, Failure> {
-        self.server(&tool.server).map_err(Failure::Refused)?.call(tool, arguments, caller).await
+        caller: McpCaller,
+    ) -> Result<CallToolResult, McpFailure> {
+        self.server(&tool.server).map_err(McpFailure::Refused)?.call(tool, arguments, caller).await
     }
 
     /// Ends the servers that `task` had to itself.
@@ -129,25 +129,25 @@ impl Host {
     }
 
     /// There is one listener: the latest. Without one, a server's questions are declined.
-    pub fn notices(&self) -> mpsc::UnboundedReceiver<Notice> {
+    pub fn notices(&self) -> mpsc::UnboundedReceiver<McpNotice> {
         let (sender, receiver) = mpsc::unbounded_channel();
         *locked(&self.shared.notices) = Some(sender);
         receiver
     }
 
     /// `check` is asked each time before a server's process starts.
-    pub fn check_starts(&self, check: StartCheck) {
+    pub fn set_start_check(&self, check: StartCheck) {
         *locked(&self.shared.start_check) = Some(check);
     }
 
     /// Where OAuth tokens are kept. It should be in the state folder, which the bundled tools cannot reach.
-    pub fn keep_logins_in(&self, folder: PathBuf) {
+    pub fn set_login_folder(&self, folder: PathBuf) {
         *locked(&self.shared.logins) = Some(folder);
     }
 
     /// Begins an OAuth login, which a person finishes in a browser.
-    pub async fn login(&self, server: &str) -> Result<Login, String> {
-        Login::begin(self.server(server)?).await
+    pub async fn login(&self, server: &str) -> Result<OAuthLogin, String> {
+        OAuthLogin::begin(self.server(server)?).await
     }
 
     /// Ends every server and its process group. Nothing starts afterwards.
@@ -156,7 +156,7 @@ impl Host {
         self.shared.unfinished.closed().await;
     }
 
-    fn server(&self, name: &str) -> Result<Arc<Server>, String> {
+    fn server(&self, name: &str) -> Result<Arc<McpServer>, String> {
         let servers = locked(&self.servers);
         let unknown = || format!("there is no server `{name}`; {}", suggest(name, servers.keys()));
         servers.get(name).cloned().ok_or_else(unknown)

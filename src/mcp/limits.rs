@@ -11,14 +11,14 @@ use crate::config::ServerConfig;
 
 const MINUTE: Duration = Duration::from_secs(60);
 
-pub struct Limits {
+pub struct CallLimiter {
     at_once: Option<Semaphore>,
     per_minute: Option<usize>,
     /// When the latest `per_minute` calls were let through.
     admitted: Mutex<VecDeque<Instant>>,
 }
 
-impl Limits {
+impl CallLimiter {
     pub fn new(config: &ServerConfig) -> Self {
         Self {
             at_once: config.max_concurrency.map(|most| Semaphore::new(most.get().into())),
@@ -51,7 +51,7 @@ mod tests {
 
     #[tokio::test(start_paused = true)]
     async fn no_minute_holds_more_calls_than_allowed() {
-        let limits = Limits::new(&ServerConfig { calls_per_minute: 2.try_into().ok(), ..Default::default() });
+        let limits = CallLimiter::new(&ServerConfig { calls_per_minute: 2.try_into().ok(), ..Default::default() });
         let (start, mut seconds) = (Instant::now(), Vec::new());
         for _ in 0..5 {
             drop(limits.admit().await);

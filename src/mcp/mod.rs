@@ -7,7 +7,7 @@ mod decode;
 mod handler;
 mod health;
 mod host;
-mod library;
+mod lease;
 mod limits;
 mod log;
 mod names;
@@ -15,20 +15,20 @@ mod notice;
 mod oauth;
 mod pool;
 mod request;
-mod rounds;
+mod resources;
+mod round_trips;
 mod schema;
 mod server;
 mod transport;
-mod warrant;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-pub use host::Host;
-pub use notice::{Notice, Question};
-pub use oauth::Login;
+pub use host::McpHost;
+pub use lease::{LeaseExpiry, WorkerLease};
+pub use notice::{ElicitationRequest, McpNotice};
+pub use oauth::OAuthLogin;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
-pub use warrant::{Expiry, Warrant};
 
 use crate::protocol::{CallId, Hash, TaskId, Text, ToolSpec, TraceParent};
 
@@ -49,7 +49,7 @@ pub struct ToolDef {
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
-pub struct Caller {
+pub struct McpCaller {
     pub task: TaskId,
     pub call: CallId,
     pub agent: Text,
@@ -57,11 +57,11 @@ pub struct Caller {
     /// Merged into the request's `_meta`.
     pub meta: Map<String, Value>,
     #[serde(skip)]
-    pub warrant: Warrant,
+    pub lease: WorkerLease,
 }
 
 #[derive(Debug, Clone, PartialEq, thiserror::Error)]
-pub enum Failure {
+pub enum McpFailure {
     /// It certainly never arrived, and may succeed later.
     #[error("{0}")]
     NotSent(String),

@@ -2,26 +2,29 @@
 
 use std::collections::HashMap;
 
-use crate::protocol::{Hash, head};
+use crate::protocol::{Hash, truncate};
 
-const LONGEST: usize = 64;
-const LONGEST_PREFIX: usize = 32;
+const MAX_NAME_BYTES: usize = 64;
+const MAX_PREFIX_BYTES: usize = 32;
 const HASH_DIGITS: usize = 8;
 
 /// For each server. None holds `__` or ends in `_`, so two servers' tools cannot meet in one name.
 pub fn prefixes(servers: &[&str]) -> Vec<String> {
-    distinct(servers, LONGEST_PREFIX, |name| {
-        let name = plain(name).split('_').filter(|word| !word.is_empty()).collect::<Vec<_>>().join("_");
+    distinct(servers, MAX_PREFIX_BYTES, |name| {
+        let name = sanitize(name).split('_').filter(|word| !word.is_empty()).collect::<Vec<_>>().join("_");
         if name.is_empty() || name.starts_with(char::is_alphabetic) { name } else { format!("_{name}") }
     })
 }
 
 /// `prefix__tool` for each of one server's tools.
-pub fn offered(prefix: &str, tools: &[&str]) -> Vec<String> {
-    distinct(tools, LONGEST - prefix.len() - 2, plain).iter().map(|name| format!("{prefix}__{name}")).collect()
+pub fn tool_names(prefix: &str, tools: &[&str]) -> Vec<String> {
+    distinct(tools, MAX_NAME_BYTES - prefix.len() - 2, sanitize)
+        .iter()
+        .map(|name| format!("{prefix}__{name}"))
+        .collect()
 }
 
-fn plain(name: &str) -> String {
+fn sanitize(name: &str) -> String {
     name.replace(|letter: char| !letter.is_ascii_alphanumeric() && letter != '-', "_")
 }
 
@@ -34,8 +37,8 @@ fn distinct(names: &[&str], longest: usize, mend: impl Fn(&str) -> String) -> Ve
         if (1..=longest).contains(&mended.len()) && (name == mended || uses[mended.as_str()] == 1) {
             return mended.clone();
         }
-        let start = head(mended, longest - HASH_DIGITS - 1).trim_end_matches('_');
-        format!("{start}_{}", head(&Hash::of(name.as_bytes()).to_string(), HASH_DIGITS))
+        let start = truncate(mended, longest - HASH_DIGITS - 1).trim_end_matches('_');
+        format!("{start}_{}", truncate(&Hash::of(name.as_bytes()).to_string(), HASH_DIGITS))
     };
     names.iter().zip(&mended).map(settle).collect()
 }
@@ -50,7 +53,7 @@ mod tests {
     fn awkward_names_become_acceptable_and_stay_apart() {
         let long = "x".repeat(90);
         let names = ["a", "a_", "a__b", "a b", "a.b", "b", "_b", "b__b", "查询", "搜索", "1st", &long, &long[1..]];
-        let all: Vec<String> = prefixes(&names).iter().flat_map(|prefix| offered(prefix, &names)).collect();
+        let all: Vec<String> = prefixes(&names).iter().flat_map(|prefix| tool_names(prefix, &names)).collect();
         let acceptable = regex::Regex::new("^[a-zA-Z_][a-zA-Z0-9_-]{0,63}$").unwrap();
         assert_eq!(all.iter().find(|name| !acceptable.is_match(name)), None);
         assert_eq!(all.iter().collect::<BTreeSet<_>>().len(), names.len() * names.len());
@@ -59,6 +62,6 @@ mod tests {
     #[test]
     fn a_name_changes_only_as_far_as_it_must() {
         assert_eq!(prefixes(&["git", "@acme/My Files"]), ["git", "acme_My_Files"]);
-        assert_eq!(offered("s", &["a.b", "a_b", "c.d"])[1..], ["s__a_b", "s__c_d"]);
+        assert_eq!(tool_names("s", &["a.b", "a_b", "c.d"])[1..], ["s__a_b", "s__c_d"]);
     }
 }

@@ -7,7 +7,7 @@ use crate::protocol::{CallId, Text};
 
 /// All its text is redacted.
 #[derive(Debug)]
-pub enum Notice {
+pub enum McpNotice {
     /// At most ten a second for each call.
     Progress {
         call: CallId,
@@ -24,12 +24,12 @@ pub enum Notice {
         server: Text,
         reason: String,
     },
-    Question(Question),
+    Question(ElicitationRequest),
 }
 
 /// A server asks the operator to fill in a form. The call's timeout stands still meanwhile.
 #[derive(Debug)]
-pub struct Question {
+pub struct ElicitationRequest {
     pub call: CallId,
     pub message: String,
     /// A JSON schema of an object with plain fields. Fields left out of the answer take their `default`.

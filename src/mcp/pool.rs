@@ -14,52 +14,52 @@ use futures_util::{
 };
 use indexmap::IndexMap;
 
-use super::{connection::Connection, locked, server::Server};
+use super::{connection::McpConnection, locked, server::McpServer};
 use crate::{config::ServerConfig, protocol::TaskId};
 
-type Start = Shared<BoxFuture<'static, Result<Arc<Connection>, String>>>;
+type ConnectFuture = Shared<BoxFuture<'static, Result<Arc<McpConnection>, String>>>;
 
-pub struct Pool {
+pub struct ConnectionPool {
     /// None if each task has its own connection.
     pub size: Option<usize>,
-    slots: Mutex<Slots>,
+    slots: Mutex<PoolSlots>,
 }
 
 #[derive(Default)]
-struct Slots {
+struct PoolSlots {
     /// Of a per-task server: at most the one that listed the tools, which the first task to call takes over.
-    shared: Vec<Arc<Slot>>,
-    owned: IndexMap<TaskId, Arc<Slot>>,
+    shared: Vec<Arc<PoolSlot>>,
+    owned: IndexMap<TaskId, Arc<PoolSlot>>,
 }
 
 /// The place of one connection, which is started on first use and again after it closes.
 #[derive(Default)]
-pub struct Slot {
-    start: Mutex<Option<Start>>,
+pub struct PoolSlot {
+    start: Mutex<Option<ConnectFuture>>,
     /// Held until a call is queued on the connection. It is fair, so calls go out in order.
-    pub turn: tokio::sync::Mutex<()>,
+    pub send_order: tokio::sync::Mutex<()>,
     busy: AtomicUsize,
 }
 
 /// Counts as one call on its slot while it lives.
-pub struct Lease(Arc<Slot>);
+pub struct SlotGuard(Arc<PoolSlot>);
 
 #[derive(Default)]
-pub struct Use {
+pub struct PoolUsage {
     pub busy: usize,
     pub open: usize,
     pub starting: usize,
 }
 
-impl Pool {
+impl ConnectionPool {
     pub fn new(config: &ServerConfig) -> Self {
         let size = config.pool_size.map_or(1, |size| size.get().into());
         Self { size: (!config.is_per_task()).then_some(size), slots: Mutex::default() }
     }
 
     /// The least busy slot. The pool grows only when all are busy.
-    pub fn lease(&self, task: Option<TaskId>) -> Lease {
-        let Slots { shared, owned } = &mut *locked(&self.slots);
+    pub fn acquire(&self, task: Option<TaskId>) -> SlotGuard {
+        let PoolSlots { shared, owned } = &mut *locked(&self.slots);
         let least_busy = shared.iter().min_by_key(|slot| slot.busy.load(Relaxed)).cloned();
         let full = shared.len() >= self.size.unwrap_or(1);
         let slot = match (task.filter(|_| self.size.is_none()), least_busy) {
@@ -68,7 +68,7 @@ impl Pool {
             (None, _) => shared.push_mut(Arc::default()).clone(),
         };
         slot.busy.fetch_add(1, Relaxed);
-        Lease(slot)
+        SlotGuard(slot)
     }
 
     pub fn release(&self, task: TaskId) {
@@ -77,11 +77,11 @@ impl Pool {
 
     /// Each connection closes once its calls have ended.
     pub fn retire(&self) {
-        *locked(&self.slots) = Slots::default();
+        *locked(&self.slots) = PoolSlots::default();
     }
 
-    pub fn usage(&self) -> Use {
-        let (slots, mut usage) = (locked(&self.slots), Use::default());
+    pub fn usage(&self) -> PoolUsage {
+        let (slots, mut usage) = (locked(&self.slots), PoolUsage::default());
         for slot in slots.shared.iter().chain(slots.owned.values()) {
             usage.busy += slot.busy.load(Relaxed);
             match locked(&slot.start).as_ref().map(Shared::peek) {
@@ -94,11 +94,12 @@ impl Pool {
     }
 }
 
-impl Slot {
+impl PoolSlot {
     /// Everyone who asks during a start shares its outcome, and it goes on if they give up.
-    pub fn connection(self: &Arc<Self>, server: &Arc<Server>) -> Start {
+    pub fn connection(self: &Arc<Self>, server: &Arc<McpServer>) -> ConnectFuture {
         let mut current = locked(&self.start);
-        let usable = |start: &&Start| start.peek().is_none_or(|started| started.as_ref().is_ok_and(|it| it.is_open()));
+        let usable =
+            |start: &&ConnectFuture| start.peek().is_none_or(|started| started.as_ref().is_ok_and(|it| it.is_open()));
         if let Some(start) = current.as_ref().filter(usable) {
             return start.clone();
         }
@@ -112,15 +113,15 @@ impl Slot {
     }
 }
 
-impl Deref for Lease {
-    type Target = Arc<Slot>;
+impl Deref for SlotGuard {
+    type Target = Arc<PoolSlot>;
 
-    fn deref(&self) -> &Arc<Slot> {
+    fn deref(&self) -> &Arc<PoolSlot> {
         &self.0
     }
 }
 
-impl Drop for Lease {
+impl Drop for SlotGuard {
     fn drop(&mut self) {
         self.0.busy.fetch_sub(1, Relaxed);
     }

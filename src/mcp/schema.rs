@@ -4,12 +4,12 @@ use serde_json::{Map, Value, json};
 
 const COMBINATORS: [&str; 3] = ["allOf", "anyOf", "oneOf"];
 /// How far references and combinators at the top are followed.
-const DEEPEST: usize = 4;
+const MAX_DEPTH: usize = 4;
 
-pub fn acceptable(original: &Value) -> Value {
+pub fn for_providers(original: &Value) -> Value {
     let mut top = original.as_object().cloned().unwrap_or_default();
     let (mut properties, mut required) = (Map::new(), Vec::new());
-    gather(original, original, &mut properties, Some(&mut required), DEEPEST, &mut 1000);
+    collect_properties(original, original, &mut properties, Some(&mut required), MAX_DEPTH, &mut 1000);
     for key in COMBINATORS.iter().chain(&["$schema", "$ref", "not", "enum", "const", "if", "then", "else"]) {
         top.shift_remove(*key);
     }
@@ -21,12 +21,12 @@ pub fn acceptable(original: &Value) -> Value {
         false => top.insert("required".into(), required.into()),
     };
     let mut top = Value::Object(top);
-    mend(&mut top);
+    fill_missing_keys(&mut top);
     top
 }
 
 /// Collects the properties of every branch, and the names that all of them require.
-fn gather(
+fn collect_properties(
     root: &Value,
     schema: &Value,
     properties: &mut Map<String, Value>,
@@ -61,11 +61,11 @@ fn gather(
             return;
         }
         *visits -= 1;
-        gather(root, branch, properties, required.as_deref_mut().filter(|_| binding), depth - 1, visits);
+        collect_properties(root, branch, properties, required.as_deref_mut().filter(|_| binding), depth - 1, visits);
     }
 }
 
-fn mend(schema: &mut Value) {
+fn fill_missing_keys(schema: &mut Value) {
     let Some(fields) = schema.as_object_mut() else { return };
     let is = |kind: &str| {
         fields
@@ -88,10 +88,12 @@ fn mend(schema: &mut Value) {
                 if *inner == true {
                     *inner = json!({});
                 }
-                mend(inner);
+                fill_missing_keys(inner);
             }),
-            ("allOf" | "anyOf" | "oneOf" | "prefixItems" | "items", Value::Array(all)) => all.iter_mut().for_each(mend),
-            ("items" | "additionalProperties", inner) => mend(inner),
+            ("allOf" | "anyOf" | "oneOf" | "prefixItems" | "items", Value::Array(all)) => {
+                all.iter_mut().for_each(fill_missing_keys)
+            }
+            ("items" | "additionalProperties", inner) => fill_missing_keys(inner),
             _ => {}
         }
     }
@@ -103,8 +105,8 @@ mod tests {
 
     #[test]
     fn missing_properties_and_items_are_filled_in() {
-        assert_eq!(acceptable(&Value::Null), json!({"type": "object", "properties": {}}));
-        let schema = acceptable(&json!({"properties": {"type": {"anyOf": [{"type": ["array", "null"]}]}}}));
+        assert_eq!(for_providers(&Value::Null), json!({"type": "object", "properties": {}}));
+        let schema = for_providers(&json!({"properties": {"type": {"anyOf": [{"type": ["array", "null"]}]}}}));
         assert_eq!(schema["properties"]["type"], json!({"anyOf": [{"type": ["array", "null"], "items": {}}]}));
     }
 
@@ -118,7 +120,7 @@ mod tests {
             "allOf": [{"$ref": "#/$defs/base"}, {"$ref": "#"}],
             "$defs": {"base": {"properties": {"table": {"type": "string"}}, "required": ["table"]}},
         });
-        let mut accepted = acceptable(&schema);
+        let mut accepted = for_providers(&schema);
         accepted.as_object_mut().unwrap().shift_remove("$defs");
         let by = json!({"anyOf": [{"const": "id"}, {"const": "name"}]});
         let properties = json!({"by": by, "id": {"type": "integer"}, "table": {"type": "string"}});

@@ -12,68 +12,68 @@ use serde_json::{Map, Value};
 use tokio::{io::DuplexStream, task::coop::unconstrained, time::Instant};
 
 use super::{
-    Caller, Failure, Notice, ToolDef,
-    cache::{self, Cache},
-    catalog::{Catalog, Kind},
-    connection::{Connection, Way},
+    McpCaller, McpFailure, McpNotice, ToolDef,
+    cache::{self, ResultCache},
+    catalog::{CatalogEntryKind, ToolCatalog},
+    connection::{ConnectMethod, McpConnection},
     decode,
-    health::{self, Health},
-    host::Shared,
-    limits::Limits,
+    health::{self, ServerHealth},
+    host::HostContext,
+    limits::CallLimiter,
     locked,
-    log::Log,
-    pool::{Pool, Slot},
-    rounds::Rounds,
+    log::ServerLog,
+    pool::{ConnectionPool, PoolSlot},
+    round_trips::RoundTrips,
 };
 use crate::{
     config::ServerConfig,
     protocol::{ServerState, ServerStatus, Text},
 };
 
-pub const TIMEOUT: Duration = Duration::from_secs(30);
-const MOST_WARNINGS: usize = 100;
+pub const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30);
+const MAX_WARNINGS: usize = 100;
 
-pub type Open = Box<dyn Fn() -> DuplexStream + Send + Sync>;
+pub type OpenStream = Box<dyn Fn() -> DuplexStream + Send + Sync>;
 
-pub struct Server {
+pub struct McpServer {
     pub name: Text,
     /// What its tools' offered names start with.
     pub prefix: String,
     pub config: ServerConfig,
-    pub open: Option<Open>,
-    pub shared: Arc<Shared>,
-    pub log: Arc<Log>,
-    pub pool: Pool,
-    pub health: Mutex<Health>,
+    pub open: Option<OpenStream>,
+    pub shared: Arc<HostContext>,
+    pub log: Arc<ServerLog>,
+    pub pool: ConnectionPool,
+    pub health: Mutex<ServerHealth>,
     /// How it was last reached, which is tried first.
-    pub way: Mutex<Option<Way>>,
+    pub last_connect_method: Mutex<Option<ConnectMethod>>,
     /// Two connections must not spend one refresh token.
     pub refreshing: Arc<tokio::sync::Mutex<()>>,
-    limits: Limits,
-    cache: Mutex<Cache>,
-    catalog: Mutex<Option<Catalog>>,
+    limits: CallLimiter,
+    cache: Mutex<ResultCache>,
+    catalog: Mutex<Option<ToolCatalog>>,
     warnings: Mutex<BTreeSet<String>>,
 }
 
-impl Server {
+impl McpServer {
     pub fn new(
         name: &str,
         prefix: String,
         config: ServerConfig,
-        open: Option<Open>,
-        shared: &Arc<Shared>,
+        open: Option<OpenStream>,
+        shared: &Arc<HostContext>,
     ) -> Arc<Self> {
         Arc::new(Self {
             name: name.into(),
             prefix,
             open,
             shared: shared.clone(),
-            log: Arc::new(Log::new(name.into(), shared.secrets.clone())),
-            pool: Pool::new(&config),
-            limits: Limits::new(&config),
+            log: Arc::new(ServerLog::new(name.into(), shared.secrets.clone())),
+            pool: ConnectionPool::new(&config),
+            limits: CallLimiter::new(&config),
             config,
             health: Mutex::default(),
-            way: Mutex::default(),
+            last_connect_method: Mutex::default(),
             refreshing: Arc::default(),
             cache: Mutex::default(),
             catalog: Mutex::default(),
@@ -110,19 +110,19 @@ impl Server {
     }
 
     async fn start(self: &Arc<Self>) -> Result<(), String> {
-        if let Some(obstacle) = self.switched_off().or_else(|| locked(&self.health).resting()) {
+        if let Some(obstacle) = self.disabled_reason().or_else(|| locked(&self.health).cooldown_reason()) {
             return Err(obstacle);
         }
-        self.pool.lease(None).connection(self).await.map(drop)
+        self.pool.acquire(None).connection(self).await.map(drop)
     }
 
     pub async fn call(
         self: &Arc<Self>,
         tool: &ToolDef,
         arguments: Map<String, Value>,
-        caller: Caller,
-    ) -> Result<CallToolResult, Failure> {
-        self.switched_off().map_or(Ok(()), |why| Err(Failure::Refused(why)))?;
+        caller: McpCaller,
+    ) -> Result<CallToolResult, McpFailure> {
+        self.disabled_reason().map_or(Ok(()), |why| Err(McpFailure::Refused(why)))?;
         let arguments = Value::Object(arguments);
         let Some(lifetime) = self.config.cache_seconds else {
             return self.send(tool, arguments, caller).await.map(decode::call_result);
@@ -143,63 +143,68 @@ impl Server {
         Ok(decode::call_result(result))
     }
 
-    async fn send(self: &Arc<Self>, tool: &ToolDef, arguments: Value, mut caller: Caller) -> Result<Value, Failure> {
-        locked(&self.health).resting().map_or(Ok(()), |why| Err(Failure::NotSent(why)))?;
+    async fn send(
+        self: &Arc<Self>,
+        tool: &ToolDef,
+        arguments: Value,
+        mut caller: McpCaller,
+    ) -> Result<Value, McpFailure> {
+        locked(&self.health).cooldown_reason().map_or(Ok(()), |why| Err(McpFailure::NotSent(why)))?;
         let timeout = self.config.tool_timeouts.get(&tool.name).or(self.config.timeout_seconds.as_ref());
-        let timeout = (!self.is_mounted()).then(|| timeout.map_or(TIMEOUT, |period| period.0));
-        let slot = self.pool.lease(Some(caller.task));
+        let timeout = (!self.is_mounted()).then(|| timeout.map_or(DEFAULT_TIMEOUT, |period| period.0));
+        let slot = self.pool.acquire(Some(caller.task));
         let start = slot.connection(self);
         // Were tokio's budget to postpone this, a later call could take its place in the queue.
-        let mut turn = Some(unconstrained(slot.turn.lock()).await);
-        let mut connection = start.await.map_err(Failure::NotSent)?;
+        let mut turn = Some(unconstrained(slot.send_order.lock()).await);
+        let mut connection = start.await.map_err(McpFailure::NotSent)?;
         // A shell command may run for minutes and its output is capped, so it takes no place from the file tools.
         let is_command = self.is_mounted() && tool.name == "shell";
         let _permit = if is_command { None } else { self.limits.admit().await };
-        health::settle_doubt(&connection).await;
+        health::check_if_hung(&connection).await;
         let mut second_try = false;
         loop {
             if !connection.is_open() {
-                connection = slot.connection(self).await.map_err(Failure::NotSent)?;
+                connection = slot.connection(self).await.map_err(McpFailure::NotSent)?;
             }
-            if !caller.warrant.holds().await {
-                return Err(Failure::Refused(
+            if !caller.lease.is_valid().await {
+                return Err(McpFailure::Refused(
                     "Not run: its worker had left the engine before it could be sent.".into(),
                 ));
             }
             let (kind, began) = (self.kind_of(tool)?, Instant::now());
-            let rounds = Rounds { connection: &connection, caller: &caller, timeout };
+            let rounds = RoundTrips { connection: &connection, caller: &caller, timeout };
             let outcome = rounds.call(kind, &tool.name, &arguments, || drop(turn.take())).await;
             // The process or session had ended unnoticed, and the call certainly did not reach it.
-            if matches!(outcome, Err(Failure::NotSent(_))) && !connection.is_open() && !second_try {
+            if matches!(outcome, Err(McpFailure::NotSent(_))) && !connection.is_open() && !second_try {
                 // It does not queue for the turn again, whose holder may be waiting for this call's permit.
                 second_try = true;
                 continue;
             }
-            self.count(&outcome, began, &connection);
+            self.record_outcome(&outcome, began, &connection);
             return outcome;
         }
     }
 
-    fn count(&self, outcome: &Result<Value, Failure>, began: Instant, connection: &Connection) {
+    fn record_outcome(&self, outcome: &Result<Value, McpFailure>, began: Instant, connection: &McpConnection) {
         let mut health = locked(&self.health);
         health.calls += 1;
         match outcome {
-            Err(Failure::Refused(cause)) if connection.link.needs_login() => {
-                (health.needs_login, health.fault) = (true, Some(cause.clone()));
+            Err(McpFailure::Refused(cause)) if connection.state.needs_login() => {
+                (health.needs_login, health.error) = (true, Some(cause.clone()));
             }
-            Ok(_) | Err(Failure::Refused(_)) => health.answered(began.elapsed()),
-            Err(Failure::NotSent(cause) | Failure::Lost(cause)) => {
+            Ok(_) | Err(McpFailure::Refused(_)) => health.record_success(began.elapsed()),
+            Err(McpFailure::NotSent(cause) | McpFailure::Lost(cause)) => {
                 health.failures += 1;
-                if !self.is_mounted() && health.failed(began, cause) {
-                    connection.link.retire();
+                if !self.is_mounted() && health.record_failure(began, cause) {
+                    connection.state.retire();
                 }
             }
         }
     }
 
     /// The gate decided on `tool`, so the server must not have taken back the hints that the decision rested on.
-    fn kind_of(&self, tool: &ToolDef) -> Result<Kind, Failure> {
-        let refuse = |why| Err(Failure::Refused(self.log.line(&format!("the tool `{}` {why}", tool.spec.name))));
+    fn kind_of(&self, tool: &ToolDef) -> Result<CatalogEntryKind, McpFailure> {
+        let refuse = |why| Err(McpFailure::Refused(self.log.sanitize(&format!("the tool `{}` {why}", tool.spec.name))));
         match locked(&self.catalog).as_ref().and_then(|catalog| catalog.by_name.get(&tool.name)) {
             None => refuse("is not offered by its server any more"),
             // The bundled server's hints never change, though the gate narrows them for a read-only command.
@@ -211,64 +216,64 @@ impl Server {
         }
     }
 
-    pub fn connect(self: Arc<Self>, slot: Weak<Slot>) -> BoxFuture<'static, Result<Arc<Connection>, String>> {
+    pub fn connect(self: Arc<Self>, slot: Weak<PoolSlot>) -> BoxFuture<'static, Result<Arc<McpConnection>, String>> {
         let starting = async move {
             let began = Instant::now();
             let failed = |cause: String| {
                 self.log.record("start", &cause);
-                let told = self.log.line(&format!("the server `{}` did not start: {cause}", self.name));
+                let told = self.log.sanitize(&format!("the server `{}` did not start: {cause}", self.name));
                 let mut health = locked(&self.health);
                 // Only a person can mend a login, and the first try after that must go through.
                 match health.needs_login {
-                    true => health.fault = Some(told.clone()),
-                    false => _ = health.failed(began, &told),
+                    true => health.error = Some(told.clone()),
+                    false => _ = health.record_failure(began, &told),
                 }
                 told
             };
             locked(&self.health).needs_login = false;
-            let connection = Arc::new(Connection::open(&self).await.map_err(failed)?);
-            if let Err(failure) = self.relist(&connection).await {
-                locked(&self.health).needs_login = connection.link.needs_login();
+            let connection = Arc::new(McpConnection::open(&self).await.map_err(failed)?);
+            if let Err(failure) = self.refresh_tools(&connection).await {
+                locked(&self.health).needs_login = connection.state.needs_login();
                 return Err(failed(format!("its tools could not be listed, as {failure}")));
             }
             let mut health = locked(&self.health);
-            (health.fault, health.spoken) = (None, Some((connection.wire.name(), connection.protocol())));
-            tokio::spawn(health::watch(
+            (health.error, health.negotiated) = (None, Some((connection.transport.name(), connection.protocol())));
+            tokio::spawn(health::monitor_connection(
                 Arc::downgrade(&self),
                 slot,
                 Arc::downgrade(&connection),
-                connection.link.clone(),
+                connection.state.clone(),
             ));
             Ok(connection)
         };
         starting.boxed()
     }
 
-    pub async fn relist(&self, connection: &Connection) -> Result<(), Failure> {
-        let listed = Catalog::read(self, connection).await?;
+    pub async fn refresh_tools(&self, connection: &McpConnection) -> Result<(), McpFailure> {
+        let listed = ToolCatalog::read(self, connection).await?;
         let mut known = locked(&self.catalog);
         if known.as_ref().is_none_or(|known| known.by_name != listed.by_name) && known.replace(listed).is_some() {
-            self.shared.notify(Notice::ToolsChanged { server: self.name.clone() });
+            self.shared.notify(McpNotice::ToolsChanged { server: self.name.clone() });
         }
         Ok(())
     }
 
     pub fn warn(&self, reason: &str) {
-        let (reason, mut warnings) = (self.log.line(reason), locked(&self.warnings));
-        if warnings.len() < MOST_WARNINGS && warnings.insert(reason.clone()) {
+        let (reason, mut warnings) = (self.log.sanitize(reason), locked(&self.warnings));
+        if warnings.len() < MAX_WARNINGS && warnings.insert(reason.clone()) {
             self.log.record("skipped", &reason);
-            self.shared.notify(Notice::Skipped { server: self.name.clone(), reason });
+            self.shared.notify(McpNotice::Skipped { server: self.name.clone(), reason });
         }
     }
 
-    fn switched_off(&self) -> Option<String> {
-        let why = self.config.fault.as_deref().or(self.config.disabled.then_some("its entry says so"))?;
-        Some(self.log.line(&format!("the server `{}` is disabled: {why}", self.name)))
+    fn disabled_reason(&self) -> Option<String> {
+        let why = self.config.import_error.as_deref().or(self.config.disabled.then_some("its entry says so"))?;
+        Some(self.log.sanitize(&format!("the server `{}` is disabled: {why}", self.name)))
     }
 
     pub fn status(&self) -> ServerStatus {
-        let (usage, tools, off) = (self.pool.usage(), self.known_tools().unwrap_or_default(), self.switched_off());
-        let own = self.config.warnings.iter().map(|warning| self.log.line(warning));
+        let (usage, tools, off) = (self.pool.usage(), self.known_tools().unwrap_or_default(), self.disabled_reason());
+        let own = self.config.warnings.iter().map(|warning| self.log.sanitize(warning));
         let noise = self.log.latest().into_iter().rfind(|line| line.starts_with("stdout: "));
         let noise = noise.map(|line| format!("it prints text that is not MCP on {line}"));
         let warnings = own.chain(locked(&self.warnings).iter().cloned()).chain(noise).collect();
@@ -278,17 +283,17 @@ impl Server {
             () if usage.open > 0 => ServerState::Ready,
             () if usage.starting > 0 => ServerState::Starting,
             () if health.needs_login => ServerState::NeedsLogin,
-            () if off.is_some() || health.fault.is_some() => ServerState::Failed,
+            () if off.is_some() || health.error.is_some() => ServerState::Failed,
             () => ServerState::Idle,
         };
         ServerStatus {
-            name: self.log.line(&self.name),
+            name: self.log.sanitize(&self.name),
             state,
-            fault: off
-                .or_else(|| health.resting())
-                .or(health.fault.clone().filter(|_| usage.open + usage.starting == 0)),
-            transport: health.spoken.as_ref().map(|(transport, _)| (*transport).into()),
-            protocol: health.spoken.as_ref().map(|(_, protocol)| protocol.clone()),
+            error: off
+                .or_else(|| health.cooldown_reason())
+                .or(health.error.clone().filter(|_| usage.open + usage.starting == 0)),
+            transport: health.negotiated.as_ref().map(|(transport, _)| (*transport).into()),
+            protocol: health.negotiated.as_ref().map(|(_, protocol)| protocol.clone()),
             tools: tools.iter().map(|tool| tool.spec.name.clone()).collect(),
             calls: health.calls,
             failures: health.failures,

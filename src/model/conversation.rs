@@ -5,16 +5,15 @@ use std::{borrow::Cow, sync::Arc, time::Duration};
 use genai::adapter::AdapterKind;
 
 use super::{
-    ErrorKind, ModelError, Progress,
-    access::Access,
-    chat,
-    endpoint::Endpoint,
-    failure::Failure,
+    ModelError, ModelErrorKind, ModelProgress, chat,
+    endpoint::ModelEndpoint,
+    failure::RequestFailure,
     native,
-    tally::{Answer, Estimate},
+    target::RequestTarget,
+    usage::{RawReply, RequestSize},
 };
 use crate::{
-    config::{Agent, Wire},
+    config::{Agent, ApiFormat},
     protocol::{Image, Reply, ToolSpec, Turn},
 };
 
@@ -22,76 +21,76 @@ use crate::{
 pub(super) const NO_TEXT: &str = "(no text)";
 
 /// An agent's prompt, tools and settings, ready for its model and for each fallback.
-pub struct Preamble {
-    routes: Vec<Route>,
-    size: Estimate,
+pub struct RequestPrefix {
+    routes: Vec<ModelRoute>,
+    size: RequestSize,
 }
 
-struct Route {
-    endpoint: Arc<Endpoint>,
-    access: Access,
-    start: Request,
+struct ModelRoute {
+    endpoint: Arc<ModelEndpoint>,
+    target: RequestTarget,
+    start: EncodedRequest,
 }
 
 /// A request in its protocol's form.
 #[derive(Clone)]
-enum Request {
-    Chat(chat::Request),
-    Native(Box<native::Request>),
+enum EncodedRequest {
+    Chat(chat::ChatBody),
+    Native(Box<native::NativeRequest>),
 }
 
-impl Preamble {
+impl RequestPrefix {
     pub(super) fn new(
-        chain: Vec<&Arc<Endpoint>>,
+        chain: Vec<&Arc<ModelEndpoint>>,
         agent: Option<&Agent>,
         prompt: &str,
         tools: &[ToolSpec],
     ) -> Result<Arc<Self>, ModelError> {
-        let route = |(place, endpoint): (usize, &Arc<Endpoint>)| {
+        let route = |(place, endpoint): (usize, &Arc<ModelEndpoint>)| {
             let config = &endpoint.config;
             let parameters = agent.map_or(config.parameters.clone(), |agent| agent.parameters.or(&config.parameters));
             let mut extra = config.extra_body.0.clone();
             // Extra fields are one provider's own; a fallback would refuse them.
             extra.extend(agent.filter(|_| place == 0).into_iter().flat_map(|agent| agent.extra_body.0.clone()));
-            let adapter = match config.provider.wire() {
-                Wire::ChatCompletions => None,
-                Wire::Anthropic => Some(AdapterKind::Anthropic),
-                Wire::Responses => Some(AdapterKind::OpenAIResp),
-                Wire::Gemini => Some(AdapterKind::Gemini),
-                Wire::Ollama if extra.is_empty() => Some(AdapterKind::Ollama),
-                Wire::Ollama => return Err(endpoint.failed("it takes no `extra_body`; remove the agent's")),
+            let adapter = match config.provider.api_format() {
+                ApiFormat::ChatCompletions => None,
+                ApiFormat::Anthropic => Some(AdapterKind::Anthropic),
+                ApiFormat::Responses => Some(AdapterKind::OpenAIResp),
+                ApiFormat::Gemini => Some(AdapterKind::Gemini),
+                ApiFormat::Ollama if extra.is_empty() => Some(AdapterKind::Ollama),
+                ApiFormat::Ollama => return Err(endpoint.failed("it takes no `extra_body`; remove the agent's")),
             };
             let start = match adapter {
-                None => Request::Chat(chat::Request::new(config, &parameters, extra, prompt, tools)),
-                Some(adapter) => {
-                    Request::Native(native::Request::new(adapter, config, &parameters, extra, prompt, tools).into())
-                }
+                None => EncodedRequest::Chat(chat::ChatBody::new(config, &parameters, extra, prompt, tools)),
+                Some(adapter) => EncodedRequest::Native(
+                    native::NativeRequest::new(adapter, config, &parameters, extra, prompt, tools).into(),
+                ),
             };
-            Ok(Route { endpoint: endpoint.clone(), access: endpoint.access()?, start })
+            Ok(ModelRoute { endpoint: endpoint.clone(), target: endpoint.request_target()?, start })
         };
         let routes = chain.into_iter().enumerate().map(route).collect::<Result<_, _>>()?;
-        Ok(Arc::new(Self { routes, size: Estimate::of_preamble(prompt, tools) }))
+        Ok(Arc::new(Self { routes, size: RequestSize::from_prompt(prompt, tools) }))
     }
 }
 
 pub struct Conversation {
-    preamble: Arc<Preamble>,
+    prefix: Arc<RequestPrefix>,
     /// One for each route that has been used, with the number of `turns` that it holds.
-    requests: Vec<(Request, usize)>,
+    requests: Vec<(EncodedRequest, usize)>,
     /// Kept only if there are fallbacks.
     turns: Vec<Turn>,
-    size: Estimate,
+    size: RequestSize,
 }
 
 impl Conversation {
-    pub fn new(preamble: Arc<Preamble>) -> Self {
+    pub fn new(preamble: Arc<RequestPrefix>) -> Self {
         let requests = vec![(preamble.routes[0].start.clone(), 0)];
-        Self { requests, turns: Vec::new(), size: preamble.size, preamble }
+        Self { requests, turns: Vec::new(), size: preamble.size, prefix: preamble }
     }
 
     pub fn push(&mut self, turn: Turn) {
         self.size.add(&turn);
-        match self.preamble.routes.as_slice() {
+        match self.prefix.routes.as_slice() {
             [only] => self.requests[0].0.push(&turn, &only.endpoint),
             _ => self.turns.push(turn),
         }
@@ -99,14 +98,14 @@ impl Conversation {
 
     /// Forgets every turn.
     pub fn clear(&mut self) {
-        *self = Self::new(self.preamble.clone());
+        *self = Self::new(self.prefix.clone());
     }
 
     /// Asks for the next reply, which is not pushed. Dropping the future aborts the request.
-    pub async fn ask(&mut self, progress: &mut (impl FnMut(Progress<'_>) + Send)) -> Result<Reply, ModelError> {
+    pub async fn ask(&mut self, progress: &mut (impl FnMut(ModelProgress<'_>) + Send)) -> Result<Reply, ModelError> {
         let mut errors: Vec<ModelError> = Vec::new();
-        for (place, route) in self.preamble.routes.iter().enumerate() {
-            let last = place + 1 == self.preamble.routes.len();
+        for (place, route) in self.prefix.routes.iter().enumerate() {
+            let last = place + 1 == self.prefix.routes.len();
             if place == self.requests.len() {
                 self.requests.push((route.start.clone(), 0));
             }
@@ -119,53 +118,53 @@ impl Conversation {
             *held = self.turns.len();
             match route.ask(request, self.size, progress).await {
                 Ok(reply) => return Ok(reply),
-                Err(error) if error.kind == ErrorKind::Overflow => return Err(error),
+                Err(error) if error.kind == ModelErrorKind::Overflow => return Err(error),
                 Err(error) => {
                     if !last {
-                        progress(Progress::Retrying { error: &error.message, wait: Duration::ZERO });
+                        progress(ModelProgress::Retrying { error: &error.message, wait: Duration::ZERO });
                     }
                     errors.push(error);
                 }
             }
         }
-        let outage = errors.iter().any(|error| error.kind == ErrorKind::Outage);
+        let outage = errors.iter().any(|error| error.kind == ModelErrorKind::Outage);
         let messages: Vec<String> = errors.into_iter().map(|error| error.message).collect();
-        let kind = if outage { ErrorKind::Outage } else { ErrorKind::Failed };
+        let kind = if outage { ModelErrorKind::Outage } else { ModelErrorKind::Failed };
         Err(ModelError { kind, message: messages.join(". Then its fallback, ") })
     }
 }
 
-impl Route {
+impl ModelRoute {
     async fn ask(
         &self,
-        request: &mut Request,
-        size: Estimate,
-        progress: &mut (dyn FnMut(Progress<'_>) + Send),
+        request: &mut EncodedRequest,
+        size: RequestSize,
+        progress: &mut (dyn FnMut(ModelProgress<'_>) + Send),
     ) -> Result<Reply, ModelError> {
         let endpoint = &self.endpoint;
         let (mut retry, mut last_failure) = (0, None);
         loop {
-            let slot = endpoint.pace.admit(size.tokens()).await;
-            let outcome = request.send(endpoint, &self.access, progress).await;
+            let slot = endpoint.limiter.acquire(size.tokens()).await;
+            let outcome = request.send(endpoint, &self.target, progress).await;
             drop(slot);
             let failure = match outcome {
-                Ok(answer) => return Ok(endpoint.accept(answer, size)),
+                Ok(answer) => return Ok(endpoint.record_success(answer, size)),
                 Err(failure) => failure,
             };
             // Only the last wait counts: replies that were under way when the model went down say nothing.
             let since = last_failure.replace(tokio::time::Instant::now()).unwrap_or_else(tokio::time::Instant::now);
-            let wait = endpoint.wait_before(retry, &failure).ok_or_else(|| endpoint.give_up(&failure, retry, since))?;
+            let wait = endpoint.retry_delay(retry, &failure).ok_or_else(|| endpoint.give_up(&failure, retry, since))?;
             let error = endpoint.describe(&failure.cause);
             tracing::warn!(%error, ?wait, "retrying");
-            progress(Progress::Retrying { error: &error, wait });
+            progress(ModelProgress::Retrying { error: &error, wait });
             tokio::time::sleep(wait).await;
             retry += 1;
         }
     }
 }
 
-impl Request {
-    fn push(&mut self, turn: &Turn, endpoint: &Endpoint) {
+impl EncodedRequest {
+    fn push(&mut self, turn: &Turn, endpoint: &ModelEndpoint) {
         match self {
             Self::Chat(request) => request.push(turn, endpoint),
             Self::Native(request) => request.push(turn, endpoint),
@@ -174,10 +173,10 @@ impl Request {
 
     async fn send(
         &mut self,
-        endpoint: &Endpoint,
-        access: &Access,
-        progress: &mut (dyn FnMut(Progress<'_>) + Send),
-    ) -> Result<Answer, Failure> {
+        endpoint: &ModelEndpoint,
+        access: &RequestTarget,
+        progress: &mut (dyn FnMut(ModelProgress<'_>) + Send),
+    ) -> Result<RawReply, RequestFailure> {
         match self {
             Self::Chat(request) => chat::send(request.body(), endpoint, access, progress).await,
             // Boxed, so that its size is not added to every task's future.
@@ -187,7 +186,7 @@ impl Request {
 }
 
 /// A result as the model reads it. Few protocols have a flag for failure, so it is said in words.
-pub(super) fn result_text<'a>(text: &'a str, failed: bool, images: &[Image], endpoint: &Endpoint) -> Cow<'a, str> {
+pub(super) fn result_text<'a>(text: &'a str, failed: bool, images: &[Image], endpoint: &ModelEndpoint) -> Cow<'a, str> {
     let mut text = Cow::Borrowed(text);
     if failed && !text.get(..5).is_some_and(|start| start.eq_ignore_ascii_case("error")) {
         text = format!("Error: {text}").into();

@@ -8,22 +8,22 @@ use serde_json::Value;
 use crate::outbound;
 
 /// The most that a reply's text, calls and attachments may hold.
-pub const LARGEST_REPLY: usize = 16 << 20;
+pub const MAX_REPLY_BYTES: usize = 16 << 20;
 /// Each token comes in an envelope of some hundred bytes.
-pub const LARGEST_STREAM: usize = 256 << 20;
+pub const MAX_STREAM_BYTES: usize = 256 << 20;
 
 #[derive(Debug)]
-pub struct Failure {
-    pub class: Class,
+pub struct RequestFailure {
+    pub class: FailureClass,
     /// Not yet redacted.
     pub cause: String,
     pub retry_after: Option<Duration>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq)]
-pub enum Class {
+pub enum FailureClass {
     /// May well not happen again.
-    Passing,
+    Transient,
     Unreachable,
     Overflow,
     NoBalance,
@@ -62,33 +62,33 @@ const NO_BALANCE: [&str; 9] = [
     "余额不足",
 ];
 
-impl Failure {
-    pub fn new(class: Class, cause: impl Into<String>) -> Self {
+impl RequestFailure {
+    pub fn new(class: FailureClass, cause: impl Into<String>) -> Self {
         Self { class, cause: cause.into(), retry_after: None }
     }
 
-    pub fn cut() -> Self {
-        Self::new(Class::Passing, "the connection closed before the reply was complete")
+    pub fn closed_early() -> Self {
+        Self::new(FailureClass::Transient, "the connection closed before the reply was complete")
     }
 
     pub fn too_large() -> Self {
-        Self::new(Class::Refused, "its reply is too large to be a real one")
+        Self::new(FailureClass::Refused, "its reply is too large to be a real one")
     }
 
-    pub fn of_transport(error: &reqwest::Error) -> Self {
-        let cause = outbound::cause(error);
+    pub fn from_transport(error: &reqwest::Error) -> Self {
+        let cause = outbound::root_cause(error);
         if error.is_redirect() || error.is_builder() {
-            Self::new(Class::Refused, cause)
+            Self::new(FailureClass::Refused, cause)
         } else if error.is_connect() && cause.contains("certificate") {
-            Self::new(Class::Refused, format!("{cause} (SSL_CERT_FILE names the certificates to trust)"))
+            Self::new(FailureClass::Refused, format!("{cause} (SSL_CERT_FILE names the certificates to trust)"))
         } else if error.is_connect() {
-            Self::new(Class::Unreachable, format!("cannot connect: {cause}"))
+            Self::new(FailureClass::Unreachable, format!("cannot connect: {cause}"))
         } else {
-            Self::new(Class::Passing, format!("the connection broke: {cause}"))
+            Self::new(FailureClass::Transient, format!("the connection broke: {cause}"))
         }
     }
 
-    pub fn of_status(status: u16, headers: &HeaderMap, body: &str) -> Self {
+    pub fn from_status(status: u16, headers: &HeaderMap, body: &str) -> Self {
         let message = crate::protocol::json::parse(body).ok().and_then(|body| message_in(&body).map(str::to_owned));
         let cause = format!("HTTP {status}: {}", message.as_deref().unwrap_or(body));
         Self {
@@ -99,7 +99,7 @@ impl Failure {
     }
 
     /// An error that arrived in the body of a 200.
-    pub fn of_event(error: &Value) -> Self {
+    pub fn from_event(error: &Value) -> Self {
         let whole = error.to_string();
         let fields = error.get("error").unwrap_or(error);
         let code = ["code", "status", "status_code"].iter().find_map(|key| {
@@ -113,37 +113,37 @@ impl Failure {
     }
 
     /// A reason for stopping that means that the reply is not the model's answer.
-    pub fn of_stop_reason(reason: &str) -> Option<Self> {
+    pub fn from_stop_reason(reason: &str) -> Option<Self> {
         let class = match reason.to_ascii_lowercase().as_str() {
             "error" | "abort" | "network_error" | "insufficient_system_resource" | "failed" | "cancelled" => {
-                Class::Passing
+                FailureClass::Transient
             }
-            "malformed_function_call" => Class::Passing,
+            "malformed_function_call" => FailureClass::Transient,
             "content_filter" | "sensitive" | "refusal" | "safety" | "recitation" | "prohibited_content" => {
-                Class::Refused
+                FailureClass::Refused
             }
-            "blocklist" | "spii" => Class::Refused,
-            "model_context_window_exceeded" => Class::Overflow,
+            "blocklist" | "spii" => FailureClass::Refused,
+            "model_context_window_exceeded" => FailureClass::Overflow,
             _ => return None,
         };
         Some(Self::new(class, format!("the provider stopped the reply, with the reason `{reason}`")))
     }
 }
 
-fn classify(status: u16, body: &str) -> Class {
+fn classify(status: u16, body: &str) -> FailureClass {
     let body = body.to_lowercase();
     let says = |phrases: &[&str]| phrases.iter().any(|phrase| body.contains(phrase));
     match status {
-        402 => Class::NoBalance,
-        _ if says(&NO_BALANCE) => Class::NoBalance,
-        401 | 403 | 407 => Class::Unauthorized,
-        429 => Class::Passing,
-        413 => Class::Overflow,
-        _ if says(&OVERFLOW) => Class::Overflow,
-        404 | 405 => Class::NotFound,
-        501 | 505 => Class::Refused,
-        408 | 409 | 425 | 500.. => Class::Passing,
-        _ => Class::Refused,
+        402 => FailureClass::NoBalance,
+        _ if says(&NO_BALANCE) => FailureClass::NoBalance,
+        401 | 403 | 407 => FailureClass::Unauthorized,
+        429 => FailureClass::Transient,
+        413 => FailureClass::Overflow,
+        _ if says(&OVERFLOW) => FailureClass::Overflow,
+        404 | 405 => FailureClass::NotFound,
+        501 | 505 => FailureClass::Refused,
+        408 | 409 | 425 | 500.. => FailureClass::Transient,
+        _ => FailureClass::Refused,
     }
 }
 

@@ -11,7 +11,7 @@ use reqwest::{
 };
 use url::{Host, Url};
 
-const MOST_REDIRECTS: usize = 5;
+const MAX_REDIRECTS: usize = 5;
 
 /// A client for the origin of `url`; keep it, for it holds the open connections.
 ///
@@ -37,11 +37,11 @@ pub async fn client_with(url: &Url, adjust: impl FnOnce(ClientBuilder) -> Client
         // Reading the system's certificates takes tens of milliseconds.
         false => tokio::task::spawn_blocking(|| builder.build()).await.map_err(|error| error.to_string())?,
     };
-    built.map_err(|error| format!("cannot set up TLS: {}; check SSL_CERT_FILE and SSL_CERT_DIR", cause(&error)))
+    built.map_err(|error| format!("cannot set up TLS: {}; check SSL_CERT_FILE and SSL_CERT_DIR", root_cause(&error)))
 }
 
 /// The innermost cause of an error. The outer ones say little, and quote URLs, which may hold credentials.
-pub fn cause(error: &(dyn Error + 'static)) -> String {
+pub fn root_cause(error: &(dyn Error + 'static)) -> String {
     std::iter::successors(Some(error), |error| (*error).source()).last().unwrap_or(error).to_string()
 }
 
@@ -59,7 +59,7 @@ pub fn retry_after(headers: &HeaderMap) -> Option<Duration> {
 }
 
 /// A URL without the parts that may hold credentials.
-pub fn shown(url: &Url) -> String {
+pub fn display_url(url: &Url) -> String {
     format!("{}{}", url.origin().ascii_serialization(), url.path().trim_end_matches('/'))
 }
 
@@ -84,9 +84,9 @@ fn proxy_settings() -> impl Iterator<Item = (&'static str, String)> {
 
 fn within_origin(attempt: redirect::Attempt) -> redirect::Action {
     if attempt.previous().first().is_some_and(|first| first.origin() != attempt.url().origin()) {
-        let refusal = format!("it redirects to another origin, {}, which is not followed", shown(attempt.url()));
+        let refusal = format!("it redirects to another origin, {}, which is not followed", display_url(attempt.url()));
         attempt.error(refusal)
-    } else if attempt.previous().len() > MOST_REDIRECTS {
+    } else if attempt.previous().len() > MAX_REDIRECTS {
         attempt.error("it redirects in a loop")
     } else {
         attempt.follow()

@@ -13,18 +13,18 @@ use tokio_tungstenite::{
 };
 
 /// The request's client must speak HTTP/1.1 only.
-pub struct Handshake {
+pub struct WebSocketHandshake {
     key: String,
 }
 
-impl Default for Handshake {
+impl Default for WebSocketHandshake {
     fn default() -> Self {
         Self { key: generate_key() }
     }
 }
 
-impl Handshake {
-    pub fn ask(&self, request: RequestBuilder) -> RequestBuilder {
+impl WebSocketHandshake {
+    pub fn add_headers(&self, request: RequestBuilder) -> RequestBuilder {
         let request = request.header(CONNECTION, "Upgrade").header(UPGRADE, "websocket");
         request.header(SEC_WEBSOCKET_VERSION, "13").header(SEC_WEBSOCKET_KEY, &self.key)
     }
@@ -35,7 +35,7 @@ impl Handshake {
         if response.headers().get(SEC_WEBSOCKET_ACCEPT).is_none_or(|accept| *accept != expected) {
             return Err(format!("it answered HTTP {} and did not open a WebSocket", response.status()));
         }
-        let socket = response.upgrade().await.map_err(|error| super::cause(&error))?;
+        let socket = response.upgrade().await.map_err(|error| super::root_cause(&error))?;
         let limits = WebSocketConfig::default().max_message_size(Some(longest)).max_frame_size(Some(longest));
         Ok(WebSocketStream::from_raw_socket(socket, Role::Client, Some(limits)).await)
     }

@@ -16,7 +16,7 @@ pub struct RemoteTask {
 
 /// Where a caller's message came from.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Origin {
+pub struct MessageOrigin {
     pub caller: Text,
     /// The exposed agent that it was sent to.
     pub agent: Text,
@@ -32,8 +32,8 @@ pub struct Origin {
 
 /// A caller's message, on its way to the engine.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Inbound {
-    pub origin: Origin,
+pub struct InboundMessage {
+    pub origin: MessageOrigin,
     /// The run that it answers or steers; with none it starts one.
     pub run: Option<RunId>,
     pub text: String,
@@ -54,7 +54,7 @@ pub struct Attachment {
 
 /// Chooses among the ended tasks that one caller gave to one agent.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct ServedFilter {
+pub struct A2aTaskFilter {
     pub caller: Text,
     pub agent: Text,
     pub context: Option<Text>,
@@ -66,7 +66,7 @@ pub struct ServedFilter {
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct ServedPage {
+pub struct A2aTaskPage {
     /// With the time of their end, latest first.
     pub runs: Vec<(Time, RunId)>,
     pub total: u32,
@@ -74,7 +74,7 @@ pub struct ServedPage {
 
 /// What an agent's card says.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Profile {
+pub struct AgentProfile {
     pub description: String,
     /// Names and descriptions.
     pub skills: Vec<(String, String)>,

@@ -55,13 +55,13 @@ pub struct BatchProgress {
     pub counts: LineCounts,
     pub working: usize,
     /// The latest things that went wrong, oldest first.
-    pub troubles: Vec<String>,
+    pub errors: Vec<String>,
     /// The closing figures, or why there are none.
-    pub ending: Option<String>,
+    pub summary: Option<String>,
 }
 
 #[derive(Debug, Clone, PartialEq)]
-pub enum BatchOrder {
+pub enum BatchCommand {
     /// `FILE DIR`, and any options of `run --batch`.
     Start(String),
     /// The batch at this index starts no more lines.
@@ -70,8 +70,8 @@ pub enum BatchOrder {
 
 /// A console's end of the batches that run beside it.
 #[derive(Debug, Clone)]
-pub struct BatchDesk {
-    pub orders: mpsc::UnboundedSender<BatchOrder>,
+pub struct BatchHandle {
+    pub commands: mpsc::UnboundedSender<BatchCommand>,
     /// Oldest first.
     pub progress: watch::Receiver<Vec<BatchProgress>>,
 }

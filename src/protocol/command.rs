@@ -24,15 +24,15 @@ pub enum Command {
         agent: Option<String>,
     },
     /// Like `Run`, unless the journal has a run for the line as it now is: then that one carries on.
-    RunLine {
+    RunBatchLine {
         line: BatchLine,
         prompt: String,
         agent: Option<String>,
     },
     /// An A2A caller's message.
-    Receive(Box<Inbound>),
+    ReceiveA2aMessage(Box<InboundMessage>),
     /// An A2A caller cancels its task.
-    CancelServed {
+    CancelA2aTask {
         run: RunId,
     },
     /// Carries on one run, or every unfinished run.
@@ -40,10 +40,10 @@ pub enum Command {
         run: Option<RunId>,
     },
     /// Refused if `raised` is not the event that put the item, as it now stands, in the inbox.
-    Settle {
+    Resolve {
         item: CallId,
         raised: Seq,
-        decision: Decision,
+        decision: InboxDecision,
         by_person: bool,
     },
     /// A task and all below it, or the whole cluster.
@@ -92,14 +92,14 @@ pub enum Command {
         text: String,
     },
     Prioritise {
-        what: Queued,
+        what: QueueEntry,
         priority: i32,
     },
     RestartServer {
         server: String,
     },
     /// Calls a tool for a caller of the gateway, as a run under that caller's name.
-    CallFor {
+    GatewayCall {
         session: GatewaySession,
         tool: String,
         arguments: Value,
@@ -130,7 +130,7 @@ pub enum Command {
 /// The answer to a question with a form is a JSON object, or for a form of one field just its value.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-pub enum Decision {
+pub enum InboxDecision {
     Approve { arguments: Option<Value> },
     Deny { reason: Option<String> },
     Answer { text: String },
@@ -148,9 +148,23 @@ pub struct ForkSpec {
     pub results: BTreeMap<CallId, String>,
 }
 
+/// Why the engine did not do what a client asked.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, thiserror::Error)]
+#[serde(rename_all = "kebab-case")]
+pub enum EngineError {
+    /// It cannot be done as things stand.
+    #[error("{0}")]
+    Refused(String),
+    /// The request or the cluster file is at fault.
+    #[error("{0}")]
+    Invalid(String),
+    #[error("the engine has stopped")]
+    Stopped,
+}
+
 /// What a command did.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-pub struct Done {
+pub struct CommandOutput {
     /// The task it created, if any.
     pub task: Option<TaskId>,
     /// For the operator: one sentence, and perhaps further lines of detail.
@@ -160,12 +174,12 @@ pub struct Done {
 /// What can wait in a queue: a task for a slot, or a call for a free agent.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 #[serde(untagged)]
-pub enum Queued {
+pub enum QueueEntry {
     Task(TaskId),
     Call(CallId),
 }
 
-impl std::str::FromStr for Queued {
+impl std::str::FromStr for QueueEntry {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
@@ -173,7 +187,7 @@ impl std::str::FromStr for Queued {
     }
 }
 
-impl std::fmt::Display for Queued {
+impl std::fmt::Display for QueueEntry {
     fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
         self.serialize(f)
     }

@@ -15,12 +15,12 @@ pub struct DriverRequest {
     pub epoch: u64,
     /// Counts up from 1. A repeat gets the first answer.
     pub id: u64,
-    pub report: Report,
+    pub report: DriverReport,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-pub enum Report {
+pub enum DriverReport {
     /// A model driver is ready for its history.
     Ready,
     Replied(Reply),
@@ -34,7 +34,7 @@ pub enum Report {
         error: String,
     },
     /// The model's provider is down, or its balance has run out.
-    ModelOut {
+    ProviderDown {
         error: String,
     },
     /// A model request failed and will be sent again. Answered at once.
@@ -43,7 +43,7 @@ pub enum Report {
         wait_ms: u64,
     },
     /// A flow's nodes whose needs are now met. One that has run already is answered from the journal.
-    Nodes(Vec<Node>),
+    Nodes(Vec<NodeCall>),
     Finished {
         result: String,
     },
@@ -53,7 +53,7 @@ pub enum Report {
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Node {
+pub struct NodeCall {
     pub name: Text,
     pub needs: Vec<Text>,
     pub tool: String,
@@ -63,7 +63,7 @@ pub struct Node {
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-pub enum Instruction {
+pub enum DriverInstruction {
     /// Add these turns to the conversation, emptied first if `afresh`, and ask the model for step `step`.
     Step {
         step: u32,
@@ -76,7 +76,7 @@ pub enum Instruction {
     },
     /// These nodes have ended.
     Results(Vec<NodeResult>),
-    Noted,
+    Acknowledged,
     /// The task has ended, or has another driver.
     Stop,
 }

@@ -24,20 +24,23 @@ pub struct Event {
 pub enum EventKind {
     TaskCreated(Box<NewTask>),
     /// The run is for this line of a batch. It commits with the run's first event.
-    Batched {
+    #[serde(rename = "batched")]
+    BatchLineAssigned {
         line: Arc<BatchLine>,
     },
     /// The prompt and tools of the task's steps from here on.
-    Briefed {
+    #[serde(rename = "briefed")]
+    PromptRecorded {
         task: TaskId,
-        brief: Arc<Brief>,
+        brief: Arc<PromptSnapshot>,
     },
     /// The task could go on, but its agent has no free slot.
     Queued {
         task: TaskId,
     },
     /// The task runs on this worker; with none, it waits for one.
-    Placed {
+    #[serde(rename = "placed")]
+    WorkerAssigned {
         task: TaskId,
         worker: Option<Text>,
     },
@@ -64,19 +67,23 @@ pub enum EventKind {
         reason: Text,
     },
     /// The task waits behind an inbox item, with every other task of a model that is out.
-    Held {
+    #[serde(rename = "held")]
+    BlockedByOutage {
         task: TaskId,
         outage: Box<Outage>,
     },
-    Released {
+    #[serde(rename = "released")]
+    OutageEnded {
         task: TaskId,
     },
     /// The to-do list of the call's task is now this.
-    Planned {
+    #[serde(rename = "planned")]
+    TodosUpdated {
         call: CallId,
         todos: Arc<[Todo]>,
     },
-    Noted {
+    #[serde(rename = "noted")]
+    NoteSaved {
         task: TaskId,
         key: Text,
         text: Payload,
@@ -130,9 +137,10 @@ pub enum EventKind {
         child: TaskId,
     },
     /// The call's task goes to the first of some agents to be free. A repeat changes its priority.
-    Offered {
+    #[serde(rename = "offered")]
+    WorkQueued {
         call: CallId,
-        claim: Arc<Claim>,
+        claim: Arc<WorkItem>,
     },
     /// For the task and all below it. Higher leaves a queue first.
     Prioritised {
@@ -159,14 +167,15 @@ pub enum EventKind {
     CallEnded {
         call: CallId,
         state: CallState,
-        output: Output,
+        output: CallOutput,
     },
 
     /// Puts an item in the inbox, in place of any with the same id.
-    Asked {
+    #[serde(rename = "asked")]
+    InboxItemRaised {
         id: CallId,
         task: TaskId,
-        ask: Box<Ask>,
+        ask: Box<InboxRequest>,
     },
     /// Answers a server's form; no `fields` declines it. Unless the call is still running, it is made again.
     FormAnswered {
@@ -184,8 +193,8 @@ pub enum EventKind {
     MessageSent {
         task: TaskId,
         message: MessageKind,
-        from: Party,
-        to: Party,
+        from: Participant,
+        to: Participant,
         text: Payload,
     },
     ArtifactPublished(Box<Artifact>),
@@ -195,9 +204,10 @@ pub enum EventKind {
         remote: RemoteTask,
     },
     /// A message from an A2A caller. The first of a run makes it that caller's.
-    Received {
+    #[serde(rename = "received")]
+    A2aMessageReceived {
         task: TaskId,
-        origin: Box<Origin>,
+        origin: Box<MessageOrigin>,
         text: Payload,
     },
     /// The run's caller may answer the call's question, as may the operator.
@@ -256,7 +266,8 @@ pub enum EventKind {
         outline: Payload,
     },
     /// Something was skipped or went wrong that ends no task and no call.
-    Noticed {
+    #[serde(rename = "noticed")]
+    Warning {
         task: Option<TaskId>,
         text: Text,
     },
@@ -281,14 +292,15 @@ pub struct NewTask {
     pub skill: Option<Text>,
     /// For a reaction, how many in a row led to it, itself included.
     #[serde(default)]
-    pub cascade: u32,
+    #[serde(rename = "cascade")]
+    pub trigger_depth: u32,
     /// For a run's first task, the span of the outside caller whose trace it joins.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub called_from: Option<SpanId>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Claim {
+pub struct WorkItem {
     pub agents: Vec<String>,
     #[serde(default)]
     pub priority: i32,
@@ -309,7 +321,7 @@ impl NewTask {
             undo: None,
             after: None,
             skill: None,
-            cascade: 0,
+            trigger_depth: 0,
             called_from: None,
         }
     }
@@ -377,7 +389,7 @@ pub struct UndoJob {
 }
 
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
-pub struct Brief {
+pub struct PromptSnapshot {
     pub model: Text,
     pub prompt: Payload,
     /// A JSON array of [`ToolSpec`].
@@ -397,7 +409,7 @@ pub struct NewCall {
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-pub struct Output {
+pub struct CallOutput {
     /// What a model is told.
     pub text: Payload,
     /// Holds the whole result, when `text` is only its start.
@@ -423,14 +435,14 @@ pub struct UnacknowledgedWrite {
 
 /// Why an item is in the inbox.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Ask {
+pub struct InboxRequest {
     pub kind: ItemKind,
     /// The rule that asked, what became of the write, the question, or the failure.
     pub reason: Text,
     /// No rule and no `--on-ask` can settle it.
     pub needs_person: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub change: Option<Change>,
+    pub change: Option<FileChange>,
     /// For a server's question, the JSON Schema of its answer.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub form: Option<Payload>,
@@ -439,29 +451,29 @@ pub struct Ask {
     pub definition: Option<Hash>,
 }
 
-impl Ask {
-    pub fn of_person(kind: ItemKind, reason: &str) -> Self {
+impl InboxRequest {
+    pub fn human_only(kind: ItemKind, reason: &str) -> Self {
         Self { kind, reason: reason.into(), needs_person: true, change: None, form: None, definition: None }
     }
 }
 
 /// What a workspace write would do.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Change {
+pub struct FileChange {
     pub path: String,
     /// A unified diff.
     pub diff: Payload,
     pub added: usize,
     pub removed: usize,
-    pub base: Base,
+    pub base: BaseHashes,
 }
 
 /// The content that files had when a diff was made, by path; `None` for a file that was not there.
-pub type Base = BTreeMap<String, Option<Hash>>;
+pub type BaseHashes = BTreeMap<String, Option<Hash>>;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-pub enum Party {
+pub enum Participant {
     Operator,
     Task(TaskId),
     /// The A2A caller of this run.
@@ -470,7 +482,7 @@ pub enum Party {
     Engine,
 }
 
-impl From<Option<TaskId>> for Party {
+impl From<Option<TaskId>> for Participant {
     fn from(task: Option<TaskId>) -> Self {
         task.map_or(Self::Operator, Self::Task)
     }
@@ -488,5 +500,6 @@ pub struct Artifact {
     pub content: Payload,
     /// A long, structured or linked tool result, which is not among its task's products.
     #[serde(default)]
-    pub incidental: bool,
+    #[serde(rename = "incidental")]
+    pub auxiliary: bool,
 }

@@ -8,7 +8,8 @@ use super::{TaskId, Text, Time};
 pub struct FleetView {
     pub url: String,
     /// Why no worker can be reached.
-    pub fault: Option<String>,
+    #[serde(rename = "fault")]
+    pub error: Option<String>,
     /// Empty if the cluster has no fleet.
     pub agents: Vec<FleetAgent>,
     pub workers: Vec<WorkerView>,
@@ -41,7 +42,8 @@ pub struct WorkerLoad {
     pub working: usize,
     pub capacity: usize,
     /// Why it takes none of this agent's tasks.
-    pub fault: Option<String>,
+    #[serde(rename = "fault")]
+    pub error: Option<String>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]

@@ -9,7 +9,7 @@ use indexmap::IndexMap;
 use serde::{Serialize, Serializer, de::DeserializeOwned, ser::Error as _};
 use serde_json::{Value, value::RawValue};
 
-use super::gist;
+use super::summary_line;
 
 const ESCAPE_LENGTH: usize = 6;
 pub const HIGH_SURROGATES: Range<u16> = 0xd800..0xdc00;
@@ -163,7 +163,7 @@ pub fn long_number_error(json: &[u8], key: Option<&str>) -> Option<String> {
     let number = String::from_utf8_lossy(&json[long_numbers(json, key).into_iter().next()?]);
     Some(format!(
         "the number {} has too many digits to be passed on exactly. Send it as a string, or with fewer digits",
-        gist(&number, 60)
+        summary_line(&number, 60)
     ))
 }
 

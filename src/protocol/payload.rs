@@ -66,19 +66,19 @@ impl Default for Payload {
 }
 
 /// The longest start of `text` that fits in `bytes`.
-pub fn head(text: &str, bytes: usize) -> &str {
+pub fn truncate(text: &str, bytes: usize) -> &str {
     &text[..text.floor_char_boundary(bytes)]
 }
 
 /// The first line of `text` that is not blank, cut to about `bytes`.
-pub fn gist(text: &str, bytes: usize) -> String {
+pub fn summary_line(text: &str, bytes: usize) -> String {
     let text = text.trim();
-    let line = head(text.lines().next().unwrap_or_default(), bytes);
+    let line = truncate(text.lines().next().unwrap_or_default(), bytes);
     if line.len() < text.len() { format!("{line}…") } else { line.to_owned() }
 }
 
 /// `1 file`, `2 files`.
-pub fn counted(count: usize, noun: &str) -> String {
+pub fn pluralize(count: usize, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 

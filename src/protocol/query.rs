@@ -22,10 +22,10 @@ pub enum Query {
     },
     RunOf(TaskId),
     /// The run that this work has been given already, if any.
-    RunFor(Box<Work>),
+    RunFor(Box<WorkKey>),
     /// A page of the events in `after + 1 ..= until`; empty past the last.
     Events {
-        scope: Scope,
+        scope: EventScope,
         after: Seq,
         until: Seq,
     },
@@ -40,7 +40,7 @@ pub enum Query {
         limit: u64,
     },
     /// Waits until nothing in these runs, or in any run, can go on without the operator.
-    Rest {
+    WaitIdle {
         runs: Option<Vec<RunId>>,
     },
     ForkPlan(ForkSpec),
@@ -69,13 +69,13 @@ pub enum Query {
     Search {
         text: String,
         #[serde(default)]
-        within: Within,
+        within: SearchScope,
         before: Seq,
     },
     /// How many events a run has.
-    Length(RunId),
-    Footprint,
-    Served(ServedFilter),
+    EventCount(RunId),
+    ProcessStats,
+    A2aTasks(A2aTaskFilter),
     /// Of the agent with this name.
     Profile(String),
 }
@@ -83,14 +83,14 @@ pub enum Query {
 /// Work that gets one run, however often it is handed in.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-pub enum Work {
-    Message(Origin),
+pub enum WorkKey {
+    Message(MessageOrigin),
     Line(BatchLine),
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-pub enum Scope {
+pub enum EventScope {
     All,
     /// The events that belong to no run.
     Cluster,
@@ -100,20 +100,20 @@ pub enum Scope {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Answer {
-    Done(Done),
+    Done(CommandOutput),
     Overview(Overview),
     ClusterFile(String),
-    Runs(Vec<RunHead>),
+    Runs(Vec<RunSummary>),
     RunOf(RunId),
     RunFor(Option<RunId>),
     Events(Vec<Arc<Event>>),
-    News(News),
+    EventBatch(EventBatch),
     Blob(Binary),
     /// The journal's last event at that moment.
-    Rest(Seq),
+    Idle(Seq),
     ForkPlan(ForkPlan),
-    UndoPlan(Vec<Write>),
-    Candidates(Vec<Candidate>),
+    UndoPlan(Vec<WriteSummary>),
+    Candidates(Vec<ReassignCandidate>),
     Flow(Vec<NodeOutline>),
     Tools(Vec<GrantedTool>),
     CallStatus(CallStatus),
@@ -121,11 +121,11 @@ pub enum Answer {
     Servers(Vec<ServerView>),
     Skills(Vec<SkillInfo>),
     A2aMessage(serde_json::Value),
-    Found(Found),
-    Length(u64),
-    Footprint(Option<Footprint>),
-    Served(ServedPage),
-    Profile(Profile),
+    SearchPage(SearchPage),
+    EventCount(u64),
+    ProcessStats(Option<ProcessStats>),
+    A2aTasks(A2aTaskPage),
+    Profile(AgentProfile),
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -197,7 +197,7 @@ pub struct NodeOutline {
 
 /// A run's line in the history.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct RunHead {
+pub struct RunSummary {
     pub id: RunId,
     pub agent: Text,
     pub title: String,
@@ -208,10 +208,10 @@ pub struct RunHead {
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-pub struct News {
+pub struct EventBatch {
     pub events: Vec<Arc<Event>>,
     /// Why the journal cannot be written. No call starts until it can.
-    pub fault: Option<String>,
+    pub journal_error: Option<String>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -221,23 +221,24 @@ pub struct ForkPlan {
     /// Ancestors that have used the old result and are forked too, nearest first.
     pub ancestors: Vec<TaskId>,
     /// Writes in the steps that would be dropped, newest first.
-    pub writes: Vec<Write>,
+    pub writes: Vec<WriteSummary>,
 }
 
 /// A call that changed something, or may have.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Write {
+pub struct WriteSummary {
     pub call: CallId,
     pub task: TaskId,
     pub tool: Text,
     /// Its arguments, in one short line.
     pub summary: String,
     /// Why it cannot be undone, if it cannot.
-    pub obstacle: Option<String>,
+    #[serde(rename = "obstacle")]
+    pub blocker: Option<String>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Candidate {
+pub struct ReassignCandidate {
     pub agent: AgentInfo,
     /// Its tasks that hold a slot, wait for one, and may hold one at once.
     pub working: usize,
@@ -251,7 +252,7 @@ pub struct Candidate {
 /// Where a search looks.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-pub enum Within {
+pub enum SearchScope {
     /// Ids, names, errors and summaries, which are indexed.
     Headings,
     #[default]
@@ -259,15 +260,15 @@ pub enum Within {
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Found {
-    pub hits: Vec<Hit>,
+pub struct SearchPage {
+    pub hits: Vec<SearchHit>,
     /// The `before` of the next page; `None` past the oldest event.
-    pub rest: Option<Seq>,
+    pub next: Option<Seq>,
 }
 
 /// An event that holds the text sought, and what it is about.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Hit {
+pub struct SearchHit {
     #[serde(default)]
     pub seq: Seq,
     pub at: Time,
@@ -282,7 +283,7 @@ pub struct Hit {
 
 /// What the engine's process takes: processor time so far, and bytes of memory now.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
-pub struct Footprint {
+pub struct ProcessStats {
     pub cpu: std::time::Duration,
     pub resident: u64,
 }
@@ -290,7 +291,7 @@ pub struct Footprint {
 /// News of the moment. It is not journalled, and a slow client misses some.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-pub enum Signal {
+pub enum LiveUpdate {
     /// More of the reply that a task's model is writing. A `StepBegun` or `Retried` event starts it afresh.
     Delta { task: TaskId, step: u32, text: String },
     /// How far a server says that a call has got.

@@ -10,7 +10,8 @@ pub struct ServerStatus {
     pub name: String,
     pub state: ServerState,
     /// Why it is `failed`, `needs-login` or `disabled`, and how to mend that.
-    pub fault: Option<String>,
+    #[serde(rename = "fault")]
+    pub error: Option<String>,
     /// Known once it has started, as is the protocol's revision.
     pub transport: Option<String>,
     pub protocol: Option<String>,

@@ -7,14 +7,14 @@ use serde::{Deserialize, Serialize};
 /// Where a skill was found. Of two with one name, that of the earlier layer wins.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-pub enum Layer {
+pub enum SkillLayer {
     Agent,
     Project,
     User,
     Bundled,
 }
 
-impl Layer {
+impl SkillLayer {
     pub fn as_str(self) -> &'static str {
         match self {
             Self::Agent => "agent",
@@ -31,7 +31,7 @@ pub struct SkillInfo {
     pub description: String,
     /// Of its `SKILL.md`.
     pub path: PathBuf,
-    pub layer: Layer,
+    pub layer: SkillLayer,
     pub version: Option<String>,
     /// The agents that are offered it.
     pub agents: Vec<String>,

@@ -11,7 +11,7 @@ pub struct SpanId(pub [u8; 8]);
 
 impl SpanId {
     /// The same wherever the events are folded. The time tells apart the `t1` of two clusters in one trace.
-    pub fn of(name: impl fmt::Display, began: Time) -> Self {
+    pub fn new(name: impl fmt::Display, began: Time) -> Self {
         let hash = u128::from_be_bytes(Hash::of(format!("{name} {}", began.0).as_bytes()).0);
         Self((hash as u64).max(1).to_be_bytes())
     }

@@ -10,14 +10,17 @@ use std::{
 
 use tokio::{net::unix::pipe, process::Command};
 
-use super::{FileCheck, Group, Job, Output, minimal_environment, passes_through, path_folders, platform};
+use super::{
+    FileCheck, ProcessGroup, ProcessOutput, SandboxedProcess, minimal_environment, passes_through, path_folders,
+    platform,
+};
 use crate::secrets::Secrets;
 
 /// Home folders are left out: they hold keys, and the start-up files that set our environment.
-const SYSTEM: &str = "/bin /sbin /usr /lib /lib32 /lib64 /opt /nix /snap /etc /etc/resolv.conf /proc /sys";
+const SYSTEM_FOLDERS: &str = "/bin /sbin /usr /lib /lib32 /lib64 /opt /nix /snap /etc /etc/resolv.conf /proc /sys";
 
 #[derive(Debug, Clone, Default, PartialEq)]
-pub enum Network {
+pub enum NetworkAccess {
     #[default]
     None,
     /// It may listen on, and connect to, these TCP ports.
@@ -27,34 +30,34 @@ pub enum Network {
 
 /// What a program may reach, beside the system's own folders and a private temporary one. Paths are canonical.
 #[derive(Debug, Clone, Default)]
-pub struct Confinement {
+pub struct SandboxPolicy {
     /// Its working folder, which must be within `writable` or `readable`.
     pub folder: PathBuf,
     pub writable: Vec<PathBuf>,
     pub readable: Vec<PathBuf>,
-    /// Exceptions to the above, which need [`can_cover`] if they lie within reach: what it must not change,
+    /// Exceptions to the above, which need [`supports_mount_masks`] if they lie within reach: what it must not change,
     pub read_only: Vec<PathBuf>,
     /// what it must not even read,
     pub hidden: Vec<PathBuf>,
     /// and folders that it must not rename, because that would put something else at a guarded path.
     pub pinned: Vec<PathBuf>,
-    pub network: Network,
+    pub network: NetworkAccess,
     pub variables: Vec<(String, String)>,
     /// Where it cannot be confined, run it with whatever protection there is instead of refusing.
     pub allow_unconfined: bool,
 }
 
 /// Whether this system lets us make exceptions within a folder. The first call starts a process to find out.
-pub fn can_cover() -> bool {
-    platform::can_cover()
+pub fn supports_mount_masks() -> bool {
+    platform::supports_mount_masks()
 }
 
 /// Whether a program with nothing writable can have no effect: not on a file's mode or time, nor on another process.
 pub fn can_enforce_read_only() -> bool {
-    platform::check(&Network::None).is_ok() && platform::confines_signals() && can_cover()
+    platform::check(&NetworkAccess::None).is_ok() && platform::confines_signals() && supports_mount_masks()
 }
 
-impl Confinement {
+impl SandboxPolicy {
     /// Why [`Self::spawn`] would refuse.
     pub fn check(&self) -> Result<(), String> {
         if self.allow_unconfined {
@@ -65,7 +68,7 @@ impl Confinement {
         let within = |path: &&PathBuf, folders: &[PathBuf]| folders.iter().any(|folder| path.starts_with(folder));
         let hidden = self.hidden.iter().filter(|path| within(path, &reach));
         match hidden.chain(&self.read_only).find(|path| within(path, &self.writable) || self.hidden.contains(path)) {
-            Some(path) if !can_cover() => {
+            Some(path) if !supports_mount_masks() => {
                 Err(format!("guarding {} needs user namespaces, which are off", path.display()))
             }
             _ => Ok(()),
@@ -73,7 +76,7 @@ impl Confinement {
     }
 
     /// Starts `command` with no input. It blocks briefly, and needs a runtime to be entered.
-    pub fn spawn(&self, command: Command, output_limit: usize, secrets: &Secrets) -> io::Result<Job> {
+    pub fn spawn(&self, command: Command, output_limit: usize, secrets: &Secrets) -> io::Result<SandboxedProcess> {
         self.spawn_checked(command, output_limit, secrets, None)
     }
 
@@ -84,7 +87,7 @@ impl Confinement {
         output_limit: usize,
         secrets: &Secrets,
         check: Option<FileCheck>,
-    ) -> io::Result<Job> {
+    ) -> io::Result<SandboxedProcess> {
         self.check().map_err(io::Error::other)?;
         let scratch =
             tempfile::Builder::new().prefix("flightdeck-").permissions(fs::Permissions::from_mode(0o700)).tempdir()?;
@@ -98,11 +101,11 @@ impl Confinement {
         command.stdin(Stdio::null()).stdout(writer.try_clone()?).stderr(writer);
         let supervisor = platform::confine(&mut command, &terms, &temporary, check)?;
         let pipe = pipe::Receiver::from_owned_fd(reader.into())?;
-        let group = Group::spawn(&mut command)?;
+        let group = ProcessGroup::spawn(&mut command)?;
         if let Some(supervisor) = supervisor {
             supervisor.start()?;
         }
-        Ok(Job { group, pipe, output: Output::new(output_limit, secrets), scratch })
+        Ok(SandboxedProcess { group, pipe, output: ProcessOutput::new(output_limit, secrets), scratch })
     }
 
     /// Also the programs on `PATH`, with the libraries beside them, and the certificates that the environment names.
@@ -124,7 +127,7 @@ impl Confinement {
         let certificates = ["SSL_CERT_FILE", "CURL_CA_BUNDLE", "REQUESTS_CA_BUNDLE", "NODE_EXTRA_CA_CERTS"];
         let certificates = certificates.into_iter().filter_map(std::env::var_os).map(PathBuf::from).filter(is_outside);
         let given = self.readable.iter().chain(&self.writable).cloned();
-        let all = SYSTEM.split(' ').map(PathBuf::from).chain(programs).chain(certificates).chain(given);
+        let all = SYSTEM_FOLDERS.split(' ').map(PathBuf::from).chain(programs).chain(certificates).chain(given);
         all.filter_map(|path| path.canonicalize().ok()).collect()
     }
 
@@ -133,7 +136,7 @@ impl Confinement {
         variables.retain(|(name, value)| {
             let is_of_the_desktop =
                 ["XDG_", "DISPLAY", "XAUTH"].iter().any(|part| name.to_string_lossy().contains(part));
-            !is_of_the_desktop && (self.network == Network::Any || !value.to_string_lossy().contains("://"))
+            !is_of_the_desktop && (self.network == NetworkAccess::Any || !value.to_string_lossy().contains("://"))
         });
         variables.extend(["HOME", "TMPDIR"].map(|name| (name.into(), temporary.into())));
         variables.push(("TERM".into(), "dumb".into()));

@@ -10,7 +10,7 @@ pub fn check(_: &Network) -> Result<(), String> {
     Err("confinement needs Linux".into())
 }
 
-pub fn can_cover() -> bool {
+pub fn supports_mount_masks() -> bool {
     false
 }
 

@@ -9,19 +9,19 @@ const KEPT: &str = "HOME USER LOGNAME PATH SHELL TERM TMPDIR TZ LANG LANGUAGE DI
     HTTP_PROXY HTTPS_PROXY ALL_PROXY NO_PROXY NODE_USE_ENV_PROXY \
     SSL_CERT_FILE SSL_CERT_DIR CURL_CA_BUNDLE REQUESTS_CA_BUNDLE NODE_EXTRA_CA_CERTS GIT_SSL_CAINFO \
     CARGO_HOME RUSTUP_HOME GOPATH GOPROXY JAVA_HOME NVM_DIR VOLTA_HOME PYENV_ROOT ASDF_DATA_DIR DOCKER_HOST";
-const KEPT_FAMILIES: [&str; 8] = ["LC_", "XDG_", "NPM_CONFIG_", "COREPACK_", "UV_", "PIP_", "PIPX_", "PLAYWRIGHT_"];
+const KEPT_PREFIXES: [&str; 8] = ["LC_", "XDG_", "NPM_CONFIG_", "COREPACK_", "UV_", "PIP_", "PIPX_", "PLAYWRIGHT_"];
 
 fn is_kept(name: &str) -> bool {
     let name = name.to_ascii_uppercase();
     KEPT.split(' ').any(|kept| kept == name)
-        || (KEPT_FAMILIES.iter().any(|family| name.starts_with(family)) && !is_secret_name(&name))
+        || (KEPT_PREFIXES.iter().any(|family| name.starts_with(family)) && !is_secret_name(&name))
 }
 
 /// For `Command::env_clear().envs(..)`. Passwords in proxy and mirror URLs go with it, so `secrets` learns them.
 pub fn minimal_environment(secrets: &Secrets) -> Vec<(OsString, OsString)> {
     let kept: Vec<_> = std::env::vars_os().filter(|(name, _)| name.to_str().is_some_and(is_kept)).collect();
     let values = kept.iter().filter_map(|(_, value)| value.to_str());
-    values.filter(|value| value.contains("://")).for_each(|url| secrets.learn_from_url(url));
+    values.filter(|value| value.contains("://")).for_each(|url| secrets.register_from_url(url));
     kept
 }
 

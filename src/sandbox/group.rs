@@ -14,14 +14,14 @@ const WATCHDOG: &str =
     "trap '' HUP INT QUIT TERM TSTP TTIN TTOU; read _; kill -s TERM 0; command -p sleep 0.2; kill -s KILL 0";
 
 /// Dropping it kills every process in the group.
-pub struct Group {
+pub struct ProcessGroup {
     pub child: Child,
     id: Pid,
     /// Not reaped before the drop, so the group's id cannot pass to a stranger.
     _watchdog: Child,
 }
 
-impl Group {
+impl ProcessGroup {
     /// The watchdog starts first, and the child holds a copy of its pipe until it has joined the group and called
     /// `exec`. So there is no moment at which our death would leave the child behind.
     pub fn spawn(command: &mut Command) -> io::Result<Self> {
@@ -59,7 +59,7 @@ impl Group {
     }
 }
 
-impl Drop for Group {
+impl Drop for ProcessGroup {
     fn drop(&mut self) {
         self.signal(Signal::KILL);
     }

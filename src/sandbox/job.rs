@@ -6,45 +6,45 @@ use tempfile::TempDir;
 use tokio::{net::unix::pipe, time::timeout};
 use tokio_util::sync::CancellationToken;
 
-use super::{Group, Output, output::FLOOD_BYTES};
+use super::{ProcessGroup, ProcessOutput, output::MAX_OUTPUT_BYTES};
 
 /// How long to wait for the output of processes that were just killed.
-const LAST_OUTPUT: Duration = Duration::from_secs(2);
+const DRAIN_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// Dropping it kills the program and all that it started.
-pub struct Job {
-    pub(super) group: Group,
+pub struct SandboxedProcess {
+    pub(super) group: ProcessGroup,
     pub(super) pipe: pipe::Receiver,
-    pub output: Output,
+    pub output: ProcessOutput,
     pub(super) scratch: TempDir,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq)]
-pub enum Ending {
+pub enum ProcessExit {
     Exited(ExitStatus),
     TimedOut(Duration),
-    Flooded,
+    OutputLimit,
     Stopped,
 }
 
-impl Job {
+impl SandboxedProcess {
     /// Runs it to its end, and then kills whatever it left running.
-    pub async fn finish(self, limit: Option<Duration>, stop: &CancellationToken) -> Ending {
+    pub async fn finish(self, limit: Option<Duration>, stop: &CancellationToken) -> ProcessExit {
         let Self { mut group, pipe, output, scratch } = self;
         let mut reading = tokio::spawn(output.clone().fill(pipe));
-        let flooded = output.flooded.clone();
+        let flooded = output.over_limit.clone();
         let ending = tokio::select! {
             biased;
-            () = flooded.cancelled() => Ending::Flooded,
-            status = group.child.wait() => status.map_or(Ending::Stopped, Ending::Exited),
-            () = stop.cancelled() => Ending::Stopped,
+            () = flooded.cancelled() => ProcessExit::OutputLimit,
+            status = group.child.wait() => status.map_or(ProcessExit::Stopped, ProcessExit::Exited),
+            () = stop.cancelled() => ProcessExit::Stopped,
             () = tokio::time::sleep(limit.unwrap_or_default()), if limit.is_some() => {
-                Ending::TimedOut(limit.unwrap_or_default())
+                ProcessExit::TimedOut(limit.unwrap_or_default())
             }
         };
         drop(group);
         // The pipe closes when the last process is gone, unless an unconfined one has left the group.
-        if timeout(LAST_OUTPUT, &mut reading).await.is_err() {
+        if timeout(DRAIN_TIMEOUT, &mut reading).await.is_err() {
             reading.abort();
         }
         _ = tokio::task::spawn_blocking(|| drop(scratch)).await;
@@ -52,13 +52,13 @@ impl Job {
     }
 }
 
-impl Ending {
+impl ProcessExit {
     pub fn code(self) -> Option<i32> {
         if let Self::Exited(status) = self { status.code() } else { None }
     }
 }
 
-impl fmt::Display for Ending {
+impl fmt::Display for ProcessExit {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match self {
             Self::Exited(status) => match status.code() {
@@ -66,7 +66,7 @@ impl fmt::Display for Ending {
                 None => write!(f, "killed by signal {}", status.signal().unwrap_or_default()),
             },
             Self::TimedOut(limit) => write!(f, "stopped at the time limit of {} s", limit.as_secs_f64()),
-            Self::Flooded => write!(f, "stopped after {} MiB of output", FLOOD_BYTES >> 20),
+            Self::OutputLimit => write!(f, "stopped after {} MiB of output", MAX_OUTPUT_BYTES >> 20),
             Self::Stopped => f.write_str("stopped"),
         }
     }

@@ -11,10 +11,10 @@ mod output;
 mod platform;
 mod search_path;
 
-pub use confine::{Confinement, Network, can_cover, can_enforce_read_only};
+pub use confine::{NetworkAccess, SandboxPolicy, can_enforce_read_only, supports_mount_masks};
 pub use environment::minimal_environment;
 pub use file_call::{FileCall, FileCheck};
-pub use group::Group;
-pub use job::{Ending, Job};
-pub use output::Output;
+pub use group::ProcessGroup;
+pub use job::{ProcessExit, SandboxedProcess};
+pub use output::ProcessOutput;
 pub use search_path::{join_path, passes_through, path_folders, path_outside};

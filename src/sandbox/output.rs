@@ -8,32 +8,32 @@ use tokio_util::sync::CancellationToken;
 use crate::secrets::Secrets;
 
 /// A program that prints this much is stuck in a loop, and reading it would keep the engine busy.
-pub(super) const FLOOD_BYTES: usize = 256 << 20;
+pub(super) const MAX_OUTPUT_BYTES: usize = 256 << 20;
 
 /// Standard output and error as one text, redacted before it is cut to its start and its end.
 #[derive(Clone)]
-pub struct Output {
-    kept: Arc<Mutex<Kept>>,
+pub struct ProcessOutput {
+    buffer: Arc<Mutex<OutputBuffer>>,
     half: usize,
     secrets: Secrets,
-    pub(super) flooded: CancellationToken,
+    pub(super) over_limit: CancellationToken,
 }
 
 #[derive(Default)]
-struct Kept {
+struct OutputBuffer {
     text: String,
     /// Where text was cut out, and how many bytes.
     gap: Option<(usize, usize)>,
 }
 
-impl Output {
+impl ProcessOutput {
     pub(super) fn new(limit: usize, secrets: &Secrets) -> Self {
-        Self { kept: Arc::default(), half: limit / 2, secrets: secrets.clone(), flooded: CancellationToken::new() }
+        Self { buffer: Arc::default(), half: limit / 2, secrets: secrets.clone(), over_limit: CancellationToken::new() }
     }
 
     /// What has arrived since it was last taken.
     pub fn take(&self) -> String {
-        let Kept { mut text, gap } = std::mem::take(&mut *self.lock());
+        let OutputBuffer { mut text, gap } = std::mem::take(&mut *self.lock());
         if let Some((at, bytes)) = gap {
             text.insert_str(at, &format!("\n[{bytes} bytes left out]\n"));
         }
@@ -47,18 +47,18 @@ impl Output {
             let count = pipe.read(&mut chunk).await.unwrap_or(0);
             pending.reserve(decoder.max_utf8_buffer_length(count).unwrap_or_default());
             _ = decoder.decode_to_string(&chunk[..count], &mut pending, count == 0);
-            self.keep(&self.secrets.release(&mut pending));
+            self.append(&self.secrets.take_redacted(&mut pending));
             total += count;
             if count == 0 {
-                return self.keep(&self.secrets.redact(&pending));
-            } else if total > FLOOD_BYTES {
-                return self.flooded.cancel();
+                return self.append(&self.secrets.redact(&pending));
+            } else if total > MAX_OUTPUT_BYTES {
+                return self.over_limit.cancel();
             }
         }
     }
 
-    fn keep(&self, more: &str) {
-        let Kept { text, gap } = &mut *self.lock();
+    fn append(&self, more: &str) {
+        let OutputBuffer { text, gap } = &mut *self.lock();
         *text += more;
         if text.len() > 2 * self.half {
             let (at, bytes) = gap.get_or_insert((text.floor_char_boundary(self.half), 0));
@@ -68,7 +68,7 @@ impl Output {
         }
     }
 
-    fn lock(&self) -> MutexGuard<'_, Kept> {
-        self.kept.lock().unwrap_or_else(PoisonError::into_inner)
+    fn lock(&self) -> MutexGuard<'_, OutputBuffer> {
+        self.buffer.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }

@@ -6,7 +6,7 @@ use regex::bytes::Regex;
 
 /// How far before a value its name or its URL's scheme is looked for.
 pub const LOOK_BACK: usize = 160;
-const LONGEST_WORD: usize = 12;
+const MAX_WORD_BYTES: usize = 12;
 
 fn regex(pattern: &str) -> Regex {
     Regex::new(&format!("(?i-u){pattern}")).expect("it is valid")
@@ -17,7 +17,7 @@ pub fn is_word(value: &str) -> bool {
     let letters = value.as_bytes();
     let is_vowel = |letter: &u8| b"aeiouy".contains(&letter.to_ascii_lowercase());
     let is_one_case = letters.iter().skip(1).all(u8::is_ascii_lowercase) || letters.iter().all(u8::is_ascii_uppercase);
-    letters.len() <= LONGEST_WORD
+    letters.len() <= MAX_WORD_BYTES
         && letters.iter().all(u8::is_ascii_alphabetic)
         && is_one_case
         && letters.split(is_vowel).all(|consonants| consonants.len() < 5)

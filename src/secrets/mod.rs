@@ -14,12 +14,12 @@ use base64::{Engine, prelude::BASE64_STANDARD};
 use serde_json::Value;
 
 /// Stands where a secret was.
-pub const MARKER: &str = "[flightdeck:redacted]";
+pub const REDACTION_MARKER: &str = "[flightdeck:redacted]";
 
 /// Shorter values turn up in ordinary text, so they are hidden only where they stand as a password.
-const SHORTEST: usize = 8;
+const MIN_SECRET_BYTES: usize = 8;
 /// Of a shorter value, too little is left in Base64 to tell it from other text.
-const SHORTEST_IN_BASE64: usize = 12;
+const MIN_BASE64_SECRET_BYTES: usize = 12;
 
 /// Whether a variable, header or parameter with this name usually holds a credential.
 pub fn is_secret_name(name: &str) -> bool {
@@ -34,24 +34,24 @@ pub fn is_secret_name(name: &str) -> bool {
 
 /// A shared set that only grows: a clone sees what any other clone learns.
 #[derive(Clone, Default)]
-pub struct Secrets(Arc<RwLock<Known>>);
+pub struct Secrets(Arc<RwLock<KnownSecrets>>);
 
 #[derive(Default)]
-struct Known {
+struct KnownSecrets {
     /// Hidden wherever they are.
-    everywhere: Patterns,
+    everywhere: SecretPatterns,
     /// Hidden only where they stand as a password.
-    as_password: Patterns,
+    as_password: SecretPatterns,
 }
 
 #[derive(Default)]
-struct Patterns {
+struct SecretPatterns {
     spellings: BTreeSet<String>,
     /// Built at the first search after a change.
     finder: OnceLock<AhoCorasick>,
 }
 
-impl Patterns {
+impl SecretPatterns {
     fn add(&mut self, spelling: String) {
         if self.spellings.insert(spelling) {
             self.finder.take();
@@ -77,7 +77,7 @@ impl Patterns {
     }
 }
 
-impl Known {
+impl KnownSecrets {
     fn find<'a>(&'a self, text: &'a [u8]) -> impl Iterator<Item = Range<usize>> + 'a {
         let passwords = self.as_password.find(text).filter(move |at| context::is_password_at(text, at.clone()));
         self.everywhere.find(text).chain(passwords)
@@ -101,24 +101,24 @@ impl std::fmt::Debug for Secrets {
 impl Secrets {
     /// Learns a value, also as JSON, URLs and Base64 spell it. A short value or an ordinary word is hidden only
     /// where it stands as a password.
-    pub fn learn(&self, value: &str) {
+    pub fn register(&self, value: &str) {
         let value = value.trim();
-        if value.len() < SHORTEST || context::is_word(value) {
-            return self.learn_as_password(value);
+        if value.len() < MIN_SECRET_BYTES || context::is_word(value) {
+            return self.register_as_password(value);
         }
         let mut known = self.0.write().unwrap_or_else(PoisonError::into_inner);
         if known.everywhere.spellings.contains(value) {
             return;
         }
         known.everywhere.add_value(value);
-        if value.len() >= SHORTEST_IN_BASE64 {
+        if value.len() >= MIN_BASE64_SECRET_BYTES {
             for spelling in in_base64(value) {
                 known.everywhere.add(spelling);
             }
         }
     }
 
-    fn learn_as_password(&self, value: &str) {
+    fn register_as_password(&self, value: &str) {
         let is_switch = ["true", "false", "none", "null", "yes", "off"].contains(&value.to_lowercase().as_str());
         if value.len() >= 3 && !is_switch {
             self.0.write().unwrap_or_else(PoisonError::into_inner).as_password.add_value(value);
@@ -127,34 +127,34 @@ impl Secrets {
 
     /// Learns the values of all variables that are named like credentials. Many such variables hold a mere setting,
     /// so a value that is too short for a key is hidden only where it stands as a password.
-    pub fn learn_from_environment(&self) {
+    pub fn register_from_environment(&self) {
         let variables =
             std::env::vars_os().filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()));
         for (_, value) in variables.filter(|(name, value)| is_secret_name(name) && !value.starts_with('/')) {
-            if value.len() >= 2 * SHORTEST {
-                self.learn(&value);
+            if value.len() >= 2 * MIN_SECRET_BYTES {
+                self.register(&value);
             } else {
-                self.learn_as_password(value.trim());
+                self.register_as_password(value.trim());
             }
         }
     }
 
     /// Learns the password in a URL, and the values of parameters that are named like credentials.
-    pub fn learn_from_url(&self, text: &str) {
+    pub fn register_from_url(&self, text: &str) {
         let Ok(url) = url::Url::parse(text) else { return };
         if let Some(password) = url.password() {
             // Hiding it everywhere would hide the user, the host or the database too, and so give it away.
             let is_also_a_name =
                 [url.username(), url.host_str().unwrap_or_default(), url.path().trim_matches('/')].contains(&password);
             for spelling in [password, &percent_encoding::percent_decode_str(password).decode_utf8_lossy()] {
-                if is_also_a_name && password.len() < 2 * SHORTEST {
-                    self.learn_as_password(spelling);
+                if is_also_a_name && password.len() < 2 * MIN_SECRET_BYTES {
+                    self.register_as_password(spelling);
                 } else {
-                    self.learn(spelling);
+                    self.register(spelling);
                 }
             }
         }
-        url.query_pairs().filter(|(name, _)| is_secret_name(name)).for_each(|(_, value)| self.learn(&value));
+        url.query_pairs().filter(|(name, _)| is_secret_name(name)).for_each(|(_, value)| self.register(&value));
     }
 
     pub fn redact<'a>(&self, text: &'a str) -> Cow<'a, str> {
@@ -164,7 +164,7 @@ impl Secrets {
         }
         let (mut redacted, mut from) = (String::with_capacity(text.len()), 0);
         for span in spans {
-            redacted.extend([&text[from..span.start], MARKER]);
+            redacted.extend([&text[from..span.start], REDACTION_MARKER]);
             from = span.end;
         }
         Cow::Owned(redacted + &text[from..])
@@ -179,7 +179,7 @@ impl Secrets {
         match value {
             Value::String(text) => {
                 *text = self.redact_owned(std::mem::take(text));
-                text.contains(MARKER)
+                text.contains(REDACTION_MARKER)
             }
             Value::Array(items) => items.iter_mut().fold(false, |marked, item| self.redact_value(item) | marked),
             Value::Object(fields) => {
@@ -189,12 +189,12 @@ impl Secrets {
                         .map(|(key, value)| (self.redact(&key).into_owned(), value))
                         .collect();
                 }
-                fields
-                    .iter_mut()
-                    .fold(false, |marked, (key, value)| self.redact_value(value) | marked | key.contains(MARKER))
+                fields.iter_mut().fold(false, |marked, (key, value)| {
+                    self.redact_value(value) | marked | key.contains(REDACTION_MARKER)
+                })
             }
             Value::Number(number) if self.found_in(number.to_string().as_bytes()) => {
-                *value = MARKER.into();
+                *value = REDACTION_MARKER.into();
                 true
             }
             _ => false,
@@ -220,8 +220,8 @@ impl Secrets {
     }
 
     /// The length in bytes of the longest text that `spans` needs to see in order to find a secret.
-    pub fn longest(&self) -> usize {
-        let longest = |patterns: &Patterns| patterns.spellings.iter().map(String::len).max();
+    pub fn max_match_len(&self) -> usize {
+        let longest = |patterns: &SecretPatterns| patterns.spellings.iter().map(String::len).max();
         self.read(|known| {
             let with_context = longest(&known.as_password).map(|length| context::LOOK_BACK + length + 1);
             longest(&known.everywhere).max(with_context).unwrap_or(0)
@@ -230,7 +230,7 @@ impl Secrets {
 
     /// For text that arrives in pieces: takes from `pending`, redacted, all that cannot be the start of a secret.
     /// What is left in `pending` at the end has to be redacted too.
-    pub fn release(&self, pending: &mut String) -> String {
+    pub fn take_redacted(&self, pending: &mut String) -> String {
         let mut open = self.read(|known| {
             let spellings = &known.everywhere.spellings;
             let longest = spellings.iter().map(String::len).max().unwrap_or(0);
@@ -248,7 +248,7 @@ impl Secrets {
         self.redact_owned(std::mem::replace(pending, rest))
     }
 
-    fn read<T>(&self, look: impl FnOnce(&Known) -> T) -> T {
+    fn read<T>(&self, look: impl FnOnce(&KnownSecrets) -> T) -> T {
         look(&self.0.read().unwrap_or_else(PoisonError::into_inner))
     }
 }
@@ -261,14 +261,17 @@ mod tests {
 
     fn knowing(value: &str) -> Secrets {
         let secrets = Secrets::default();
-        secrets.learn(value);
+        secrets.register(value);
         secrets
     }
 
     #[test]
     fn a_secret_is_found_as_json_and_urls_spell_it() {
         let secrets = knowing("pa\"ss/word 1");
-        assert_eq!(secrets.redact(r#"pa"ss/word 1, pa\"ss/word 1, pa%22ss%2Fword+1"#), [MARKER; 3].join(", "));
+        assert_eq!(
+            secrets.redact(r#"pa"ss/word 1, pa\"ss/word 1, pa%22ss%2Fword+1"#),
+            [REDACTION_MARKER; 3].join(", ")
+        );
     }
 
     #[test]
@@ -276,9 +279,9 @@ mod tests {
         let (secrets, mut pending, mut shown) = (knowing("sk-0123456789"), String::new(), String::new());
         for letter in "key sk-0123456789, not sk-01x.".chars() {
             pending.push(letter);
-            shown += &secrets.release(&mut pending);
+            shown += &secrets.take_redacted(&mut pending);
         }
-        assert_eq!(shown, format!("key {MARKER}, not sk-01x."));
+        assert_eq!(shown, format!("key {REDACTION_MARKER}, not sk-01x."));
     }
 
     #[test]
@@ -292,13 +295,13 @@ mod tests {
             ("xkqjzmwp", "a generated one, #, anywhere\n"),
         ] {
             let (secrets, whole) = (knowing(password), text.replace('#', password));
-            assert_eq!(secrets.redact(&whole), text.replace('#', MARKER));
+            assert_eq!(secrets.redact(&whole), text.replace('#', REDACTION_MARKER));
             let (mut pending, mut shown) = (String::new(), String::new());
             for letter in whole.chars() {
                 pending.push(letter);
-                shown += &secrets.release(&mut pending);
+                shown += &secrets.take_redacted(&mut pending);
             }
-            assert_eq!(shown, text.replace('#', MARKER));
+            assert_eq!(shown, text.replace('#', REDACTION_MARKER));
         }
     }
 
@@ -314,7 +317,7 @@ mod tests {
     fn keys_and_nested_strings_are_redacted() {
         let mut value = json!({"sk-0123456789": [{"a": "x sk-0123456789"}], "b": 1});
         assert!(knowing("sk-0123456789").redact_value(&mut value));
-        assert_eq!(value, json!({MARKER: [{"a": format!("x {MARKER}")}], "b": 1}));
+        assert_eq!(value, json!({REDACTION_MARKER: [{"a": format!("x {REDACTION_MARKER}")}], "b": 1}));
     }
 
     #[test]

@@ -11,27 +11,27 @@ use tempfile::TempDir;
 
 use super::{
     Skill,
-    discover::{Discovery, STAGING},
-    files::{MOST_FILES, walk},
-    script::{has_run_bit, interpreter},
+    discover::{STAGING_PREFIX, SkillDiscovery},
+    files::{MAX_FILES, walk},
+    script::{interpreter, is_executable},
 };
 use crate::{
-    config::{is_plain_letter, slug},
-    protocol::Layer,
+    config::{is_name_char, slug},
+    protocol::SkillLayer,
 };
 
-const LARGEST_SKILL: u64 = 200 << 20;
+const MAX_SKILL_BYTES: u64 = 200 << 20;
 
 /// A source of skills, made local.
-pub struct Download {
+pub struct SkillSource {
     /// Canonical. No link is followed out of it.
-    top: PathBuf,
+    root: PathBuf,
     folder: PathBuf,
     _clone: Option<TempDir>,
 }
 
 /// One skill, ready to be shown and then installed.
-pub struct Addition {
+pub struct SkillPackage {
     pub skill: Skill,
     /// Each file's name within the skill, and where it really is.
     pub files: Vec<(PathBuf, PathBuf)>,
@@ -39,13 +39,13 @@ pub struct Addition {
     pub left_out: Vec<PathBuf>,
 }
 
-impl Download {
+impl SkillSource {
     /// `source` is a path, a Git URL with an optional `#sub/folder`, or the address of a folder on GitHub.
     /// Git is not taken from `workspace`, where an agent could have put it.
     pub fn fetch(source: &str, workspace: &Path) -> Result<Self, String> {
         if let Ok(path) = Path::new(source).canonicalize() {
             let folder = if path.is_dir() { &path } else { path.parent().unwrap_or(&path) };
-            return Ok(Self { top: folder.into(), folder: folder.into(), _clone: None });
+            return Ok(Self { root: folder.into(), folder: folder.into(), _clone: None });
         }
         let (url, branch, inner) = split_source(source);
         if !url.contains(':') && !Path::new(url).is_dir() {
@@ -69,31 +69,32 @@ impl Download {
         let folder = top.join(inner).canonicalize().ok().filter(|folder| folder.starts_with(&top) && folder.is_dir());
         Ok(Self {
             folder: folder.ok_or_else(|| format!("the repository has no folder `{inner}`"))?,
-            top,
+            root: top,
             _clone: Some(clone),
         })
     }
 
     /// The skills in it, and a line for each that cannot be installed.
-    pub fn additions(&self) -> (Vec<Addition>, Vec<String>) {
-        let mut search = Discovery::default();
-        search.search(&self.folder, Layer::Project);
-        let line =
-            |path: &Path, reason: &str| format!("{}: {reason}", path.strip_prefix(&self.top).unwrap_or(path).display());
+    pub fn packages(&self) -> (Vec<SkillPackage>, Vec<String>) {
+        let mut search = SkillDiscovery::default();
+        search.search(&self.folder, SkillLayer::Project);
+        let line = |path: &Path, reason: &str| {
+            format!("{}: {reason}", path.strip_prefix(&self.root).unwrap_or(path).display())
+        };
         let mut refused: Vec<String> =
             search.skipped.iter().map(|skipped| line(&skipped.path, &skipped.reason)).collect();
         let additions = search.skills.into_iter().filter_map(|skill| {
             let path = skill.path.clone();
-            self.gather(skill).map_err(|reason| refused.push(line(&path, &reason))).ok()
+            self.package(skill).map_err(|reason| refused.push(line(&path, &reason))).ok()
         });
         (additions.collect(), refused)
     }
 
-    fn gather(&self, skill: Skill) -> Result<Addition, String> {
-        let real = |path: &Path| path.canonicalize().ok().filter(|real| real.starts_with(&self.top) && real.is_file());
+    fn package(&self, skill: Skill) -> Result<SkillPackage, String> {
+        let real = |path: &Path| path.canonicalize().ok().filter(|real| real.starts_with(&self.root) && real.is_file());
         real(&skill.path).ok_or("it is a link that leads out of the source")?;
         let (mut files, mut left_out, mut bytes) = (Vec::new(), Vec::new(), 0);
-        let folder = &skill.home.folders()[0];
+        let folder = &skill.files.folders()[0];
         for path in walk(folder) {
             let name = path.strip_prefix(folder).unwrap_or(&path).to_owned();
             match real(&path) {
@@ -103,15 +104,15 @@ impl Download {
                 }
                 None => left_out.push(name),
             }
-            if files.len() > MOST_FILES || bytes > LARGEST_SKILL {
-                return Err(format!("it has over {MOST_FILES} files or {} MiB", LARGEST_SKILL >> 20));
+            if files.len() > MAX_FILES || bytes > MAX_SKILL_BYTES {
+                return Err(format!("it has over {MAX_FILES} files or {} MiB", MAX_SKILL_BYTES >> 20));
             }
         }
-        Ok(Addition { skill, files, left_out })
+        Ok(SkillPackage { skill, files, left_out })
     }
 }
 
-impl Addition {
+impl SkillPackage {
     /// The files that could be run.
     pub fn scripts(&self) -> impl Iterator<Item = &(PathBuf, PathBuf)> {
         self.files.iter().filter(|(name, real)| name.starts_with("scripts") || interpreter(real).is_some())
@@ -120,8 +121,8 @@ impl Addition {
     /// Returns its new folder, which appears whole or not at all. Another version goes beside the one that is there.
     pub fn install(&self, root: &Path, replace: bool) -> Result<PathBuf, String> {
         let mut target = root.join(folder_for(&self.skill.name));
-        let mut there = Discovery::default();
-        there.search(&target, Layer::Project);
+        let mut there = SkillDiscovery::default();
+        there.search(&target, SkillLayer::Project);
         if let (false, Some(version), [old]) = (replace, &self.skill.version, there.skills.as_slice())
             && old.version != self.skill.version
         {
@@ -136,13 +137,13 @@ impl Addition {
 
     fn copy(&self, root: &Path, target: &Path) -> io::Result<()> {
         fs::create_dir_all(root)?;
-        let staging = tempfile::Builder::new().prefix(STAGING).tempdir_in(root)?;
+        let staging = tempfile::Builder::new().prefix(STAGING_PREFIX).tempdir_in(root)?;
         let (new, old) = (staging.path().join("new"), staging.path().join("old"));
         for (name, real) in &self.files {
             let copy = new.join(name);
             fs::create_dir_all(copy.parent().unwrap_or(&new))?;
             io::copy(&mut fs::File::open(real)?, &mut fs::File::create(&copy)?)?;
-            if has_run_bit(real) {
+            if is_executable(real) {
                 fs::set_permissions(&copy, fs::Permissions::from_mode(0o755))?;
             }
         }
@@ -155,7 +156,7 @@ impl Addition {
 
 /// A stranger chose the name, so it is never used as a path.
 fn folder_for(name: &str) -> String {
-    let name = slug(name, is_plain_letter);
+    let name = slug(name, is_name_char);
     Some(name.trim_start_matches(['.', '-'])).filter(|name| !name.is_empty()).unwrap_or("skill").into()
 }
 

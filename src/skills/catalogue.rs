@@ -5,14 +5,14 @@ use std::sync::Arc;
 use unicode_segmentation::UnicodeSegmentation;
 
 use super::Skill;
-use crate::protocol::gist;
+use crate::protocol::summary_line;
 
 const INTRODUCTION: &str = "## Skills\nWhen a task matches a skill, call load_skill first and follow what it says.\n";
-const LONGEST_SUMMARY: usize = 1500;
+const MAX_SUMMARY_BYTES: usize = 1500;
 /// When the whole summaries do not fit.
 const SHORT_SUMMARY: usize = 200;
-const MOST_MATCHES: usize = 8;
-const MOST_WORDS: usize = 32;
+const MAX_MATCHES: usize = 8;
+const MAX_QUERY_WORDS: usize = 32;
 
 /// The text, and whether it tells all.
 pub fn write(skills: &[&Arc<Skill>], budget: usize) -> (String, bool) {
@@ -28,7 +28,7 @@ pub fn write(skills: &[&Arc<Skill>], budget: usize) -> (String, bool) {
         (text, lines.len())
     };
     let rest = |count| format!("{count} more are not listed: find them with search_skills.\n");
-    match fill(LONGEST_SUMMARY, budget) {
+    match fill(MAX_SUMMARY_BYTES, budget) {
         (text, 0) => (text, true),
         _ => match fill(SHORT_SUMMARY, budget.saturating_sub(rest(skills.len()).len())) {
             (text, 0) => (text, false),
@@ -43,10 +43,14 @@ pub fn search(skills: &[&Arc<Skill>], query: &str) -> String {
         skills.iter().map(|skill| (skill.name.to_lowercase(), skill.summary().to_lowercase())).collect();
     let mut scores = vec![0.0; skills.len()];
     // Chinese has no spaces, so each of its characters is a word here.
-    for word in query.to_lowercase().unicode_words().take(MOST_WORDS) {
+    for word in query.to_lowercase().unicode_words().take(MAX_QUERY_WORDS) {
         let stem = word.strip_suffix('s').filter(|stem| stem.len() > 2).unwrap_or(word);
-        let weights: Vec<u8> =
-            texts.iter().map(|(name, summary)| 2 * u8::from(has(name, stem)) + u8::from(has(summary, stem))).collect();
+        let weights: Vec<u8> = texts
+            .iter()
+            .map(|(name, summary)| {
+                2 * u8::from(has_word_starting_with(name, stem)) + u8::from(has_word_starting_with(summary, stem))
+            })
+            .collect();
         let holders = weights.iter().filter(|weight| **weight > 0).count().max(1);
         let rarity = (1.0 + skills.len() as f64 / holders as f64).ln();
         scores.iter_mut().zip(weights).for_each(|(score, weight)| *score += rarity * f64::from(weight));
@@ -55,16 +59,16 @@ pub fn search(skills: &[&Arc<Skill>], query: &str) -> String {
     matches.sort_by(|(a, _), (b, _)| b.total_cmp(a));
     match matches.is_empty() {
         true => "No skill matches. Try other words.".into(),
-        false => matches.iter().take(MOST_MATCHES).map(|(_, skill)| line(skill, LONGEST_SUMMARY)).collect(),
+        false => matches.iter().take(MAX_MATCHES).map(|(_, skill)| line(skill, MAX_SUMMARY_BYTES)).collect(),
     }
 }
 
 /// Whether a word of `text` starts with `stem`.
-fn has(text: &str, stem: &str) -> bool {
+fn has_word_starting_with(text: &str, stem: &str) -> bool {
     text.match_indices(stem)
         .any(|(at, _)| !stem.is_ascii() || !text[..at].ends_with(|letter: char| letter.is_ascii_alphanumeric()))
 }
 
 fn line(skill: &Skill, longest: usize) -> String {
-    format!("- {}: {}\n", skill.name, gist(&skill.summary(), longest))
+    format!("- {}: {}\n", skill.name, summary_line(&skill.summary(), longest))
 }

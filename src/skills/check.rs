@@ -11,17 +11,17 @@ use serde::Serialize;
 use unicode_segmentation::UnicodeSegmentation;
 
 use super::{
-    Library, Skill,
-    script::{has_run_bit, interpreter, shebang},
-    setup::{Kind, Requirements},
+    Skill, SkillLibrary,
+    script::{interpreter, is_executable, shebang},
+    setup::{Requirements, RequirementsKind},
 };
 use crate::config::{read_text, suggest};
 
-const FEWEST_WORDS: usize = 7;
+const MIN_DESCRIPTION_WORDS: usize = 7;
 const FIND_MODULES: &str = "import sys, importlib.util as u; print(*(m for m in sys.argv[1:] if not u.find_spec(m)))";
 
 #[derive(Debug, PartialEq, Serialize)]
-pub struct Finding {
+pub struct SkillFinding {
     /// The skill's `SKILL.md`, or the cluster file.
     pub path: PathBuf,
     /// Something cannot work; otherwise this is advice.
@@ -29,11 +29,11 @@ pub struct Finding {
     pub text: String,
 }
 
-impl Library {
+impl SkillLibrary {
     /// What is wrong with the cluster's own lists of skills. This is quick, unlike [`Self::check`].
-    pub fn check_cluster(&self) -> Vec<Finding> {
-        let finding = |broken, text| Finding { path: self.cluster.file.clone(), broken, text };
-        let missing = self.cluster.agents.values().flat_map(|agent| self.offer(agent).missing);
+    pub fn check_cluster(&self) -> Vec<SkillFinding> {
+        let finding = |broken, text| SkillFinding { path: self.cluster.file.clone(), broken, text };
+        let missing = self.cluster.agents.values().flat_map(|agent| self.for_agent(agent).missing);
         let names = || self.skills().map(|skill| &skill.name);
         let idle =
             self.cluster.skill_grants.keys().filter(|name| !names().any(|known| known.eq_ignore_ascii_case(name)));
@@ -42,31 +42,31 @@ impl Library {
         missing.map(|text| finding(true, text)).chain(idle.map(|text| finding(false, text))).collect()
     }
 
-    pub fn check(&self) -> Vec<Finding> {
+    pub fn check(&self) -> Vec<SkillFinding> {
         let imports =
             Regex::new(r"(?m)^(?:import\s+(\w+)|from\s+(\w+)[\w.]*\s+import\b)").expect("it is a valid pattern");
         let mut findings = self.check_cluster();
         let skipped = self.skipped().map(|skipped| (skipped.path.clone(), format!("skipped: {}", skipped.reason)));
-        findings.extend(skipped.map(|(path, text)| Finding { path, broken: true, text }));
+        findings.extend(skipped.map(|(path, text)| SkillFinding { path, broken: true, text }));
         for skill in self.skills() {
             let mut advice: Vec<String> = self.collision(skill).into_iter().chain(skill.warnings.clone()).collect();
-            if skill.summary().unicode_words().count() < FEWEST_WORDS {
+            if skill.summary().unicode_words().count() < MIN_DESCRIPTION_WORDS {
                 advice.push("its description is vague; say what it does and when to use it".into());
             }
             advice.extend(skill.ungranted(&skill.grant(&self.cluster)));
             let faults = self.check_scripts(skill, &imports, &mut advice);
             let texts = faults.into_iter().map(|text| (true, text)).chain(advice.into_iter().map(|text| (false, text)));
-            findings.extend(texts.map(|(broken, text)| Finding { path: skill.path.clone(), broken, text }));
+            findings.extend(texts.map(|(broken, text)| SkillFinding { path: skill.path.clone(), broken, text }));
         }
         findings
     }
 
     fn check_scripts(&self, skill: &Skill, imports: &Regex, advice: &mut Vec<String>) -> Vec<String> {
-        let names = skill.home.list();
+        let names = skill.files.list();
         let (mut programs, mut modules) = (BTreeSet::from_iter(skill.needs.programs.clone()), BTreeSet::new());
-        for (name, file) in names.iter().filter_map(|name| Some((name, skill.home.locate(name).ok()?))) {
+        for (name, file) in names.iter().filter_map(|name| Some((name, skill.files.locate(name).ok()?))) {
             let Some(program) = interpreter(&file).and_then(|words| words.into_iter().next()) else { continue };
-            if shebang(&file).is_some() && !has_run_bit(&file) {
+            if shebang(&file).is_some() && !is_executable(&file) {
                 advice.push(format!("{name} has a `#!` line but no run bit; `chmod +x` it"));
             }
             let text = read_text(&file).unwrap_or_default();
@@ -81,13 +81,18 @@ impl Library {
         let mut faults: Vec<String> =
             absent.map(|program| format!("it needs the program `{program}`, which is not on PATH")).collect();
 
-        let requirements = Requirements::of(skill, &self.places.requirements);
-        faults.extend(requirements.iter().filter(|list| list.ready().is_none()).map(|list| list.lack(skill)));
+        let requirements = Requirements::for_skill(skill, &self.dirs.requirements);
+        faults.extend(
+            requirements
+                .iter()
+                .filter(|list| list.installed_folder().is_none())
+                .map(|list| list.not_installed_message(skill)),
+        );
         modules.retain(|module| {
             !names.iter().flat_map(|name| name.split('/')).any(|part| part.trim_end_matches(".py") == module)
         });
         // An installed environment is not asked: starting its Python would run packages' code unconfined.
-        if !modules.is_empty() && !requirements.iter().any(|list| list.kind == Kind::Python) {
+        if !modules.is_empty() && !requirements.iter().any(|list| list.kind == RequirementsKind::Python) {
             let path = crate::sandbox::path_outside(&self.cluster.workspace);
             let output =
                 Command::new("python3").env("PATH", path).args(["-I", "-c", FIND_MODULES]).args(&modules).output();
@@ -106,5 +111,5 @@ impl Library {
 
 fn is_installed(program: &str) -> bool {
     let path = std::env::var_os("PATH").unwrap_or_default();
-    has_run_bit(Path::new(program)) || std::env::split_paths(&path).any(|folder| has_run_bit(&folder.join(program)))
+    is_executable(Path::new(program)) || std::env::split_paths(&path).any(|folder| is_executable(&folder.join(program)))
 }

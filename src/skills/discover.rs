@@ -11,31 +11,31 @@ use std::{
 use include_dir::{Dir, include_dir};
 
 use super::{
-    Runs, Skill,
-    files::{Home, NOT_OURS, is_skill_file, walk},
+    Skill, SkillImplementation,
+    files::{IGNORED_NAMES, SkillFiles, is_skill_file, walk},
 };
-use crate::{config::read_text, protocol::Layer};
+use crate::{config::read_text, protocol::SkillLayer};
 
 static BUNDLED: Dir = include_dir!("$CARGO_MANIFEST_DIR/skills");
 
-const DEEPEST: usize = 6;
-const MOST_FOLDERS: usize = 50_000;
+const MAX_DEPTH: usize = 6;
+const MAX_FOLDERS: usize = 50_000;
 /// Starts the name of a folder that `skills add` is still filling.
-pub const STAGING: &str = ".flightdeck-";
+pub const STAGING_PREFIX: &str = ".flightdeck-";
 
 #[derive(Default)]
-pub struct Discovery {
+pub struct SkillDiscovery {
     pub skills: Vec<Skill>,
-    pub skipped: Vec<Skipped>,
+    pub skipped: Vec<SkippedSkill>,
     /// Where links to skills, and to folders of them, lead.
     pub link_targets: Vec<PathBuf>,
     stamps: Vec<(PathBuf, Option<Stamp>)>,
     seen: HashSet<(u64, u64)>,
 }
 
-pub struct Skipped {
+pub struct SkippedSkill {
     pub path: PathBuf,
-    pub layer: Layer,
+    pub layer: SkillLayer,
     pub reason: String,
 }
 
@@ -49,17 +49,19 @@ impl From<&Metadata> for Stamp {
     }
 }
 
-impl Discovery {
+impl SkillDiscovery {
     pub fn add_bundled(&mut self) {
         for folder in BUNDLED.dirs() {
-            let (home, path) = (Home::Bundled(folder), Path::new("(bundled)").join(folder.path()).join("SKILL.md"));
-            let skill = home.read("SKILL.md").and_then(|text| Skill::parse(&text, path.clone(), Layer::Bundled, home));
-            self.keep(skill, path, Layer::Bundled);
+            let (home, path) =
+                (SkillFiles::Bundled(folder), Path::new("(bundled)").join(folder.path()).join("SKILL.md"));
+            let skill =
+                home.read("SKILL.md").and_then(|text| Skill::parse(&text, path.clone(), SkillLayer::Bundled, home));
+            self.record(skill, path, SkillLayer::Bundled);
         }
     }
 
     /// A folder that has been searched before, by any path, is not searched again.
-    pub fn search(&mut self, root: &Path, layer: Layer) {
+    pub fn search(&mut self, root: &Path, layer: SkillLayer) {
         // Each as it was reached, as it really is if that is known, and its depth.
         let mut ahead = VecDeque::from([(root.to_owned(), None, 0)]);
         while let Some((folder, real, depth)) = ahead.pop_front() {
@@ -67,7 +69,7 @@ impl Discovery {
                 if let Ok(target) = folder.read_link()
                     && !folder.exists()
                 {
-                    self.keep(
+                    self.record(
                         Err(format!("it is a link to {}, which does not exist", target.display())),
                         folder,
                         layer,
@@ -75,30 +77,34 @@ impl Discovery {
                 }
                 continue;
             };
-            if self.seen.len() >= MOST_FOLDERS {
-                return self.keep(Err(format!("the search stopped here, after {MOST_FOLDERS} folders")), folder, layer);
+            if self.seen.len() >= MAX_FOLDERS {
+                return self.record(
+                    Err(format!("the search stopped here, after {MAX_FOLDERS} folders")),
+                    folder,
+                    layer,
+                );
             } else if !self.seen.insert((metadata.dev(), metadata.ino())) {
                 continue;
             }
             let (real, entries) = match self.open(&folder, real) {
                 Ok(opened) => opened,
                 Err(error) => {
-                    self.keep(Err(format!("cannot list it: {error}")), folder, layer);
+                    self.record(Err(format!("cannot list it: {error}")), folder, layer);
                     continue;
                 }
             };
             if let Some(file) = entries.iter().find(|entry| is_skill_file(&entry.file_name())) {
                 let skill = self.read(file, real, &entries, layer);
-                self.keep(skill, file.path(), layer);
+                self.record(skill, file.path(), layer);
                 continue;
             }
             for entry in entries.iter().filter(|entry| may_hold_skills(entry)) {
                 let is_link = entry.file_type().is_ok_and(|kind| kind.is_symlink());
-                match depth < DEEPEST {
+                match depth < MAX_DEPTH {
                     true => {
                         ahead.push_back((entry.path(), (!is_link).then(|| real.join(entry.file_name())), depth + 1))
                     }
-                    false => self.keep(Err(format!("it is more than {DEEPEST} folders deep")), entry.path(), layer),
+                    false => self.record(Err(format!("it is more than {MAX_DEPTH} folders deep")), entry.path(), layer),
                 }
             }
         }
@@ -120,7 +126,13 @@ impl Discovery {
         link.canonicalize().inspect(|target| self.link_targets.push(target.clone()))
     }
 
-    fn read(&mut self, file: &DirEntry, folder: PathBuf, entries: &[DirEntry], layer: Layer) -> Result<Skill, String> {
+    fn read(
+        &mut self,
+        file: &DirEntry,
+        folder: PathBuf,
+        entries: &[DirEntry],
+        layer: SkillLayer,
+    ) -> Result<Skill, String> {
         let (path, unreadable) = (file.path(), |error| format!("cannot read it: {error}"));
         if !self.stamp(&path).map_err(unreadable)?.is_file() {
             return Err("it is not a file".into());
@@ -135,9 +147,10 @@ impl Discovery {
         let may_have_scripts = folders.len() > 1
             || !entries.iter().all(|entry| is_prose(entry.file_name().to_string_lossy().to_lowercase()));
         let (text, own_folder) = (read_text(&path).map_err(unreadable)?, folders[0].clone());
-        let skill = Skill::parse(&text, path, layer, Home::Disk { folders, may_have_scripts })?;
+        let skill = Skill::parse(&text, path, layer, SkillFiles::Disk { folders, may_have_scripts })?;
         // A flow is read now, and a missing script may yet be added.
-        let has_flow = skill.typed.as_ref().is_some_and(|typed| matches!(typed.runs, Runs::Flow(_)));
+        let has_flow =
+            skill.typed.as_ref().is_some_and(|typed| matches!(typed.implementation, SkillImplementation::Flow(_)));
         if has_flow || (skill.typed.is_none() && text.contains("input_schema:")) {
             for file in walk(&own_folder).take(100) {
                 [file.parent(), Some(&file)].into_iter().flatten().for_each(|path| drop(self.stamp(path)));
@@ -152,22 +165,22 @@ impl Discovery {
         metadata
     }
 
-    fn keep(&mut self, skill: Result<Skill, String>, path: PathBuf, layer: Layer) {
+    fn record(&mut self, skill: Result<Skill, String>, path: PathBuf, layer: SkillLayer) {
         match skill {
             Ok(skill) => self.skills.push(skill),
-            Err(reason) => self.skipped.push(Skipped { path, layer, reason }),
+            Err(reason) => self.skipped.push(SkippedSkill { path, layer, reason }),
         }
     }
 }
 
 fn may_hold_skills(entry: &DirEntry) -> bool {
     let name = entry.file_name().to_string_lossy().into_owned();
-    !NOT_OURS.contains(&name.as_str())
-        && !name.starts_with(STAGING)
+    !IGNORED_NAMES.contains(&name.as_str())
+        && !name.starts_with(STAGING_PREFIX)
         && entry.file_type().is_ok_and(|kind| !kind.is_file())
 }
 
-impl Skipped {
+impl SkippedSkill {
     pub fn name(&self) -> String {
         let own = self.path.file_name().unwrap_or_default();
         if is_skill_file(own) { super::skill::folder_name(&self.path) } else { own.to_string_lossy().into_owned() }

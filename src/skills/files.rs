@@ -9,12 +9,12 @@ use include_dir::{Dir, DirEntry};
 
 use crate::config::read_text;
 
-pub const MOST_FILES: usize = 5000;
+pub const MAX_FILES: usize = 5000;
 /// Tools' own folders, which are no part of a skill.
-pub const NOT_OURS: [&str; 5] = [".git", "node_modules", "__pycache__", ".venv", ".DS_Store"];
+pub const IGNORED_NAMES: [&str; 5] = [".git", "node_modules", "__pycache__", ".venv", ".DS_Store"];
 
 #[derive(Debug)]
-pub enum Home {
+pub enum SkillFiles {
     Bundled(&'static Dir<'static>),
     Disk {
         /// Canonical: its folder, and if `SKILL.md` is a link into another skill folder, that one too.
@@ -24,7 +24,7 @@ pub enum Home {
     },
 }
 
-impl Home {
+impl SkillFiles {
     pub fn folders(&self) -> &[PathBuf] {
         match self {
             Self::Bundled(_) => &[],
@@ -70,7 +70,7 @@ impl Home {
         }
         for folder in self.folders() {
             let files = walk(folder)
-                .take(MOST_FILES)
+                .take(MAX_FILES)
                 .filter_map(|path| Some(path.strip_prefix(folder).ok()?.to_str()?.to_owned()));
             names.extend(files.filter(|name| self.locate(name).is_ok()));
         }
@@ -85,7 +85,7 @@ impl Home {
 pub fn walk(folder: &Path) -> impl Iterator<Item = PathBuf> {
     let mut walk = ignore::WalkBuilder::new(folder);
     walk.standard_filters(false).sort_by_file_name(Ord::cmp);
-    walk.filter_entry(|entry| !NOT_OURS.iter().any(|name| entry.file_name() == *name));
+    walk.filter_entry(|entry| !IGNORED_NAMES.iter().any(|name| entry.file_name() == *name));
     walk.build()
         .flatten()
         .filter(|entry| entry.file_type().is_some_and(|kind| !kind.is_dir()))

@@ -10,32 +10,32 @@ use std::{
 use indexmap::IndexMap;
 
 use super::{
-    Offer, Skill,
-    discover::{Discovery, Skipped},
+    AgentSkills, Skill,
+    discover::{SkillDiscovery, SkippedSkill},
     skill::folder_name,
     version::{self, split_pin},
 };
 use crate::{
     config::{Agent, Cluster, Globs, suggest},
-    protocol::{Layer, SkillInfo},
+    protocol::{SkillInfo, SkillLayer},
 };
 
 /// Where other tools keep skills, below a project or a home folder.
-const USUAL_FOLDERS: [&str; 2] = [".agents/skills", ".claude/skills"];
+const STANDARD_FOLDERS: [&str; 2] = [".agents/skills", ".claude/skills"];
 
 /// The folders that belong to the user, not to a cluster.
 #[derive(Debug, Clone, Default)]
-pub struct Places {
+pub struct SkillDirs {
     /// The user's layer. `skills add --user` installs in the first.
     pub user: Vec<PathBuf>,
     /// Where `skills setup` installs requirements.
     pub requirements: PathBuf,
 }
 
-impl Places {
-    pub fn of_user() -> Self {
+impl SkillDirs {
+    pub fn for_user() -> Self {
         let Some(base) = directories::BaseDirs::new() else { return Self::default() };
-        let usual = USUAL_FOLDERS.map(|folder| base.home_dir().join(folder));
+        let usual = STANDARD_FOLDERS.map(|folder| base.home_dir().join(folder));
         Self {
             user: [base.config_dir().join("flightdeck/skills")].into_iter().chain(usual).collect(),
             requirements: base.cache_dir().join("flightdeck/requirements"),
@@ -44,49 +44,51 @@ impl Places {
 }
 
 /// What one search found. All of it blocks on the file system.
-pub struct Library {
+pub struct SkillLibrary {
     pub(super) cluster: Arc<Cluster>,
-    pub(super) places: Places,
+    pub(super) dirs: SkillDirs,
     /// Each name's skills, the winner first.
-    shared: Ranking,
+    shared: RankedSkills,
     /// By one of the agents' own `skill_dirs`.
     private: IndexMap<PathBuf, Vec<Arc<Skill>>>,
     roots: Vec<PathBuf>,
-    searches: Vec<Discovery>,
+    searches: Vec<SkillDiscovery>,
 }
 
 /// By name, in lower case.
-pub type Ranking = IndexMap<String, Vec<Arc<Skill>>>;
+pub type RankedSkills = IndexMap<String, Vec<Arc<Skill>>>;
 
-impl Library {
-    pub fn scan(cluster: Arc<Cluster>, places: Places) -> Self {
-        let named = cluster.skill_dirs.iter().flatten().map(|folder| cluster.resolve(folder));
+impl SkillLibrary {
+    pub fn scan(cluster: Arc<Cluster>, places: SkillDirs) -> Self {
+        let named = cluster.skill_dirs.iter().flatten().map(|folder| cluster.resolve_path(folder));
         let own = cluster.skill_dirs.is_none().then_some("skills");
-        let usual = own.into_iter().chain(USUAL_FOLDERS).map(|folder| cluster.resolve(folder.as_ref()));
-        let project = named.clone().chain(usual).map(|root| (root, Layer::Project));
-        let mut search = Discovery::default();
+        let usual = own.into_iter().chain(STANDARD_FOLDERS).map(|folder| cluster.resolve_path(folder.as_ref()));
+        let project = named.clone().chain(usual).map(|root| (root, SkillLayer::Project));
+        let mut search = SkillDiscovery::default();
         let mut roots = Vec::new();
-        for (root, layer) in project.chain(places.user.iter().map(|root| (root.clone(), Layer::User))) {
+        for (root, layer) in project.chain(places.user.iter().map(|root| (root.clone(), SkillLayer::User))) {
             search.search(&root, layer);
             roots.push(root);
         }
         search.add_bundled();
-        search.skipped.extend(named.filter_map(|root| missing(root, Layer::Project)));
+        search.skipped.extend(named.filter_map(|root| missing(root, SkillLayer::Project)));
         let shared = rank(search.skills.drain(..).map(Arc::new));
 
         let (mut private, mut searches) = (IndexMap::new(), vec![search]);
-        for root in cluster.agents.values().flat_map(|agent| &agent.skill_dirs).map(|folder| cluster.resolve(folder)) {
+        for root in
+            cluster.agents.values().flat_map(|agent| &agent.skill_dirs).map(|folder| cluster.resolve_path(folder))
+        {
             private.entry(root.clone()).or_insert_with(|| {
-                let mut search = Discovery::default();
-                search.search(&root, Layer::Agent);
-                search.skipped.extend(missing(root.clone(), Layer::Agent));
+                let mut search = SkillDiscovery::default();
+                search.search(&root, SkillLayer::Agent);
+                search.skipped.extend(missing(root.clone(), SkillLayer::Agent));
                 let skills = search.skills.drain(..).map(Arc::new).collect();
                 searches.push(search);
                 roots.push(root);
                 skills
             });
         }
-        Self { cluster, places, shared, private, roots, searches }
+        Self { cluster, dirs: places, shared, private, roots, searches }
     }
 
     /// Leaves out the skills whose `SKILL.md` is refused.
@@ -99,13 +101,13 @@ impl Library {
 
     /// Whether a new scan might find something else.
     pub fn is_stale(&self) -> bool {
-        self.searches.iter().any(Discovery::is_stale)
+        self.searches.iter().any(SkillDiscovery::is_stale)
     }
 
     /// What only a person may let an agent change: every folder that is searched, there yet or not, and where links lead.
-    pub fn protected(&self) -> Vec<PathBuf> {
+    pub fn protected_paths(&self) -> Vec<PathBuf> {
         let linked = self.searches.iter().flat_map(|search| search.link_targets.clone());
-        let named = self.roots.iter().chain([&self.places.requirements]).filter(|path| path.is_absolute());
+        let named = self.roots.iter().chain([&self.dirs.requirements]).filter(|path| path.is_absolute());
         let mut paths: Vec<PathBuf> = named.map(|path| canonical_so_far(path)).chain(linked).collect();
         paths.sort();
         paths.dedup_by(|later, earlier| later.starts_with(earlier));
@@ -113,8 +115,8 @@ impl Library {
     }
 
     /// Those in its own `skill_dirs`, and those that its `skills` list.
-    pub fn offer(&self, agent: &Agent) -> Offer {
-        let own = agent.skill_dirs.iter().filter_map(|folder| self.private.get(&self.cluster.resolve(folder)));
+    pub fn for_agent(&self, agent: &Agent) -> AgentSkills {
+        let own = agent.skill_dirs.iter().filter_map(|folder| self.private.get(&self.cluster.resolve_path(folder)));
         let own = rank(own.flatten().cloned());
         let named = |name: &str| {
             [&own, &self.shared]
@@ -124,7 +126,7 @@ impl Library {
                 .cloned()
                 .collect::<Vec<_>>()
         };
-        let (mut chosen, mut missing) = (Ranking::new(), Vec::new());
+        let (mut chosen, mut missing) = (RankedSkills::new(), Vec::new());
         let (patterns, names): (Vec<_>, Vec<_>) = agent.skills.iter().partition(|listed| listed.contains(['*', '?']));
         for listed in names {
             let (name, pin) = split_pin(listed);
@@ -133,13 +135,13 @@ impl Library {
                 skills.extend(self.shared.values().flatten().filter(|skill| folder_name(&skill.path) == name).cloned());
             }
             let labels: Vec<String> = skills.iter().map(|skill| skill.label()).collect();
-            skills.retain(|skill| version::admits(pin, skill.version.as_deref()));
+            skills.retain(|skill| version::matches_pin(pin, skill.version.as_deref()));
             match skills.first() {
                 Some(first) => chosen.entry(first.name.to_lowercase()).or_default().extend(skills),
                 None => missing.push(format!(
                     "`{}` lists the skill `{listed}`, {}",
                     agent.name,
-                    self.why_not(name, &labels)
+                    self.explain_missing(name, &labels)
                 )),
             }
         }
@@ -159,7 +161,13 @@ impl Library {
         let mut chosen: Vec<_> = chosen.into_iter().enumerate().collect();
         chosen.sort_by_cached_key(|(place, (name, skills))| (*place >= by_name, skills[0].priority, name.clone()));
         let chosen = chosen.into_iter().map(|(_, entry)| entry).collect();
-        Offer::new(chosen, missing, agent.skill_catalogue_bytes, self.cluster.clone(), self.places.requirements.clone())
+        AgentSkills::new(
+            chosen,
+            missing,
+            agent.skill_catalogue_bytes,
+            self.cluster.clone(),
+            self.dirs.requirements.clone(),
+        )
     }
 
     /// Every skill that could be read, offered or not.
@@ -171,7 +179,7 @@ impl Library {
     pub fn named(&self, reference: &str) -> impl Iterator<Item = &Arc<Skill>> {
         let (name, pin) = split_pin(reference);
         self.skills().filter(move |skill| {
-            skill.name.eq_ignore_ascii_case(name) && version::admits(pin, skill.version.as_deref())
+            skill.name.eq_ignore_ascii_case(name) && version::matches_pin(pin, skill.version.as_deref())
         })
     }
 
@@ -179,7 +187,7 @@ impl Library {
     pub fn infos(&self) -> Vec<SkillInfo> {
         let mut offered: HashMap<*const Skill, Vec<String>> = HashMap::new();
         for agent in self.cluster.agents.values() {
-            for skill in self.offer(agent).skills() {
+            for skill in self.for_agent(agent).skills() {
                 offered.entry(Arc::as_ptr(skill)).or_default().push(agent.name.to_string());
             }
         }
@@ -193,7 +201,7 @@ impl Library {
                 layer: skill.layer,
                 version: skill.version.clone(),
                 warnings: collision.iter().chain(&skill.warnings).cloned().collect(),
-                skipped: collision.filter(|_| agents.is_empty() && skill.layer != Layer::Agent),
+                skipped: collision.filter(|_| agents.is_empty() && skill.layer != SkillLayer::Agent),
                 agents,
             }
         });
@@ -212,13 +220,13 @@ impl Library {
         infos
     }
 
-    pub(super) fn skipped(&self) -> impl Iterator<Item = &Skipped> {
+    pub(super) fn skipped(&self) -> impl Iterator<Item = &SkippedSkill> {
         self.searches.iter().flat_map(|search| &search.skipped)
     }
 
     pub(super) fn collision(&self, skill: &Arc<Skill>) -> Option<String> {
         let winner = self.shared.get(&skill.name.to_lowercase())?.first().filter(|winner| winner.path != skill.path)?;
-        if skill.layer == Layer::Agent {
+        if skill.layer == SkillLayer::Agent {
             return Some(format!("for its agent it takes the place of {}", winner.path.display()));
         }
         let why = if winner.layer != skill.layer {
@@ -233,7 +241,7 @@ impl Library {
         Some(format!("shadowed by {}, which {why}", winner.path.display()))
     }
 
-    fn why_not(&self, name: &str, versions: &[String]) -> String {
+    fn explain_missing(&self, name: &str, versions: &[String]) -> String {
         match self.skipped().find(|skipped| skipped.name() == name) {
             _ if !versions.is_empty() => format!("but there is only {}", versions.join(", ")),
             Some(skipped) => format!("but {} was skipped: {}", skipped.path.display(), skipped.reason),
@@ -242,21 +250,25 @@ impl Library {
     }
 }
 
-fn rank(skills: impl Iterator<Item = Arc<Skill>>) -> Ranking {
-    let mut ranking = Ranking::new();
+fn rank(skills: impl Iterator<Item = Arc<Skill>>) -> RankedSkills {
+    let mut ranking = RankedSkills::new();
     skills.for_each(|skill| ranking.entry(skill.name.to_lowercase()).or_default().push(skill));
     for skills in ranking.values_mut() {
-        skills.sort_by(|a, b| standing(a).cmp(&standing(b)));
+        skills.sort_by(|a, b| precedence(a).cmp(&precedence(b)));
     }
     ranking
 }
 
-fn standing(skill: &Skill) -> impl Ord {
-    (skill.layer, skill.priority, Reverse(version::order(skill.version.as_deref())))
+fn precedence(skill: &Skill) -> impl Ord {
+    (skill.layer, skill.priority, Reverse(version::sort_key(skill.version.as_deref())))
 }
 
-fn missing(path: PathBuf, layer: Layer) -> Option<Skipped> {
-    (!path.is_dir()).then(|| Skipped { path, layer, reason: "`skill_dirs` names it, but it is not a folder".into() })
+fn missing(path: PathBuf, layer: SkillLayer) -> Option<SkippedSkill> {
+    (!path.is_dir()).then(|| SkippedSkill {
+        path,
+        layer,
+        reason: "`skill_dirs` names it, but it is not a folder".into(),
+    })
 }
 
 /// Canonical as far as it exists.

@@ -1,22 +1,22 @@
 //! Skills in the Agent Skills format: finding them, offering them to an agent in stages, and running their scripts.
 
 mod add;
+mod agent_skills;
 mod catalogue;
 mod check;
 mod discover;
 mod files;
 mod library;
-mod offer;
 mod script;
 mod setup;
 mod skill;
 mod typed;
 mod version;
 
-pub use add::{Addition, Download};
-pub use check::Finding;
-pub use library::{Library, Places};
-pub use offer::{Action, LOAD_SKILL, Offer, READ_SKILL_FILE, RUN_SKILL_SCRIPT, SEARCH_SKILLS};
-pub use script::Script;
+pub use add::{SkillPackage, SkillSource};
+pub use agent_skills::{AgentSkills, LOAD_SKILL, READ_SKILL_FILE, RUN_SKILL_SCRIPT, SEARCH_SKILLS, SkillAction};
+pub use check::SkillFinding;
+pub use library::{SkillDirs, SkillLibrary};
+pub use script::SkillScript;
 pub use skill::Skill;
-pub use typed::{Runs, Typed};
+pub use typed::{SkillImplementation, TypedSkill};

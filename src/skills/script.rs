@@ -24,11 +24,11 @@ const INTERPRETERS: [(&str, &str); 8] = [
     ("rb", "ruby"),
     ("pl", "perl"),
 ];
-const LARGEST_TYPED_OUTPUT: usize = 1_000_000;
+const MAX_TYPED_OUTPUT_BYTES: usize = 1_000_000;
 /// A typed script's result is its standard output alone; its standard error shows only if it fails.
-const KEEP_ERRORS_APART: &str = r#"2>"$TMPDIR/errors" || { code=$?; cat "$TMPDIR/errors"; exit $code; }"#;
+const STDERR_ONLY_ON_FAILURE: &str = r#"2>"$TMPDIR/errors" || { code=$?; cat "$TMPDIR/errors"; exit $code; }"#;
 
-pub struct Script {
+pub struct SkillScript {
     pub skill: Arc<Skill>,
     /// Every word that came from the skill or the model is quoted.
     pub command: String,
@@ -37,10 +37,10 @@ pub struct Script {
     /// Whether it runs as the skill's typed tool.
     pub typed: bool,
     /// What the skill lacks, to be told if the script fails.
-    pub lacks: Vec<String>,
+    pub unmet_needs: Vec<String>,
 }
 
-impl Script {
+impl SkillScript {
     pub(super) fn new(
         skill: &Arc<Skill>,
         path: &str,
@@ -49,7 +49,7 @@ impl Script {
         cluster: &Cluster,
         installed: &Path,
     ) -> Result<Self, String> {
-        let file = skill.home.locate(path)?;
+        let file = skill.files.locate(path)?;
         let interpreter = interpreter(&file)
             .ok_or_else(|| format!("`{path}` is not a script: it has no `#!` line and no run bit"))?;
         let file = file.to_string_lossy();
@@ -57,33 +57,33 @@ impl Script {
         let mut command = shlex::try_join(words).map_err(|_| "an argument holds a NUL")?;
         if let Some(input) = input {
             let input = shlex::try_quote(&input.to_string()).map_err(|error| error.to_string())?.into_owned();
-            command = format!("printf '%s\\n' {input} | {command} {KEEP_ERRORS_APART}");
+            command = format!("printf '%s\\n' {input} | {command} {STDERR_ONLY_ON_FAILURE}");
         }
 
-        let (grant, folders) = (skill.grant(cluster), skill.home.folders());
+        let (grant, folders) = (skill.grant(cluster), skill.files.folders());
         let folder = folders.first().map(|folder| folder.to_string_lossy().into_owned()).unwrap_or_default();
         let mut env: BTreeMap<String, String> = grant.variables().collect();
         env.extend(["SKILL_DIR", "PYTHONPATH"].map(|name| (name.into(), folder.clone())));
         let mut readable: Vec<PathBuf> = cluster.shell.readable.iter().chain(folders).cloned().collect();
         let mut lacks = skill.ungranted(&grant);
-        for requirements in Requirements::of(skill, installed) {
-            match requirements.ready() {
+        for requirements in Requirements::for_skill(skill, installed) {
+            match requirements.installed_folder() {
                 Some(folder) => {
                     env.extend([requirements.variable(&folder)]);
                     readable.push(folder);
                 }
-                None => lacks.push(requirements.lack(skill)),
+                None => lacks.push(requirements.not_installed_message(skill)),
             }
         }
         let shell = ShellConfig {
-            max_output_bytes: if input.is_some() { LARGEST_TYPED_OUTPUT } else { cluster.shell.max_output_bytes },
+            max_output_bytes: if input.is_some() { MAX_TYPED_OUTPUT_BYTES } else { cluster.shell.max_output_bytes },
             network: grant.network,
             ports: Vec::new(),
             readable,
             env,
             ..cluster.shell.clone()
         };
-        Ok(Self { skill: skill.clone(), command, shell, typed: input.is_some(), lacks })
+        Ok(Self { skill: skill.clone(), command, shell, typed: input.is_some(), unmet_needs: lacks })
     }
 }
 
@@ -115,7 +115,7 @@ pub fn interpreter(file: &Path) -> Option<Vec<String>> {
         (Some(words), _) if words.iter().any(|word| word.contains("python")) => Some(vec!["python3".into()]),
         (Some(words), _) => Some(words),
         (None, Some((_, program))) => Some(vec![(*program).into()]),
-        (None, None) => has_run_bit(file).then(Vec::new),
+        (None, None) => is_executable(file).then(Vec::new),
     }
 }
 
@@ -128,6 +128,6 @@ pub fn shebang(file: &Path) -> Option<Vec<String>> {
     Some(words.map(Into::into).collect()).filter(|words: &Vec<String>| !words.is_empty())
 }
 
-pub fn has_run_bit(file: &Path) -> bool {
+pub fn is_executable(file: &Path) -> bool {
     file.metadata().is_ok_and(|metadata| metadata.is_file() && metadata.permissions().mode() & 0o111 != 0)
 }

@@ -9,30 +9,30 @@ use std::{
 use tokio::process::Command;
 use tokio_util::sync::CancellationToken;
 
-use super::{Library, Skill};
+use super::{Skill, SkillLibrary};
 use crate::{
-    sandbox::{Confinement, Network, path_outside},
+    sandbox::{NetworkAccess, SandboxPolicy, path_outside},
     secrets::Secrets,
 };
 
-const LISTS: [(&str, Kind); 4] = [
-    ("requirements.txt", Kind::Python),
-    ("scripts/requirements.txt", Kind::Python),
-    ("package.json", Kind::Node),
-    ("scripts/package.json", Kind::Node),
+const REQUIREMENT_FILES: [(&str, RequirementsKind); 4] = [
+    ("requirements.txt", RequirementsKind::Python),
+    ("scripts/requirements.txt", RequirementsKind::Python),
+    ("package.json", RequirementsKind::Node),
+    ("scripts/package.json", RequirementsKind::Node),
 ];
 /// Written last, so that an installation that broke off is never used.
 const READY: &str = "ready";
 const TIME_LIMIT: Duration = Duration::from_secs(1800);
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Kind {
+pub enum RequirementsKind {
     Python,
     Node,
 }
 
 pub struct Requirements {
-    pub kind: Kind,
+    pub kind: RequirementsKind,
     name: &'static str,
     list: PathBuf,
     /// Named by the skill and the list's content, so a changed list needs a new setup, and no skill can spoil another's.
@@ -41,9 +41,9 @@ pub struct Requirements {
 
 impl Requirements {
     /// At most one of each kind.
-    pub fn of(skill: &Skill, installed: &Path) -> Vec<Self> {
-        let mut all = Vec::from_iter(LISTS.into_iter().filter_map(|(name, kind)| {
-            let list = skill.home.locate(name).ok()?;
+    pub fn for_skill(skill: &Skill, installed: &Path) -> Vec<Self> {
+        let mut all = Vec::from_iter(REQUIREMENT_FILES.into_iter().filter_map(|(name, kind)| {
+            let list = skill.files.locate(name).ok()?;
             let hash = blake3::Hasher::new()
                 .update(list.as_os_str().as_encoded_bytes())
                 .update_reader(fs::File::open(&list).ok()?)
@@ -56,46 +56,48 @@ impl Requirements {
     }
 
     /// Its canonical folder, if it is installed.
-    pub fn ready(&self) -> Option<PathBuf> {
+    pub fn installed_folder(&self) -> Option<PathBuf> {
         self.folder.canonicalize().ok().filter(|folder| folder.join(READY).exists())
     }
 
     /// The variable that makes a script use it.
     pub fn variable(&self, folder: &Path) -> (String, String) {
         match self.kind {
-            Kind::Python => {
+            RequirementsKind::Python => {
                 ("PATH".into(), format!("{}/bin:{}", folder.display(), std::env::var("PATH").unwrap_or_default()))
             }
-            Kind::Node => ("NODE_PATH".into(), format!("{}/node_modules", folder.display())),
+            RequirementsKind::Node => ("NODE_PATH".into(), format!("{}/node_modules", folder.display())),
         }
     }
 
-    pub fn lack(&self, skill: &Skill) -> String {
+    pub fn not_installed_message(&self, skill: &Skill) -> String {
         format!("its {} is not installed; run `flightdeck skills setup {}`", self.name, skill.name)
     }
 
-    async fn install(&self, skill: &Skill, library: &Library, secrets: &Secrets) -> Result<(), String> {
+    async fn install(&self, skill: &Skill, library: &SkillLibrary, secrets: &Secrets) -> Result<(), String> {
         _ = fs::remove_dir_all(&self.folder);
         let made = fs::create_dir_all(&self.folder).and_then(|()| self.folder.canonicalize());
         let folder = made.map_err(|error| format!("cannot make {}: {error}", self.folder.display()))?;
         let steps = match self.kind {
-            Kind::Python => {
+            RequirementsKind::Python => {
                 r#"python3 -m venv . && bin/python -m pip install --disable-pip-version-check --no-input -r "$1""#
             }
-            Kind::Node => r#"cp "$1" package.json && npm install --omit=dev --ignore-scripts --no-audit --no-fund"#,
+            RequirementsKind::Node => {
+                r#"cp "$1" package.json && npm install --omit=dev --ignore-scripts --no-audit --no-fund"#
+            }
         };
         let mut command = Command::new("/bin/sh");
         command.args(["-c", steps, "setup"]).arg(&self.list);
         let shell = &library.cluster.shell;
         // Building a package runs its code, so the installer gets neither the workspace nor the home folder.
-        let confinement = Confinement {
+        let confinement = SandboxPolicy {
             folder: folder.clone(),
             writable: vec![folder.clone()],
-            readable: skill.home.folders().iter().chain(&shell.readable).cloned().collect(),
-            network: Network::Any,
+            readable: skill.files.folders().iter().chain(&shell.readable).cloned().collect(),
+            network: NetworkAccess::Any,
             variables: vec![("PATH".into(), path_outside(&library.cluster.workspace).to_string_lossy().into())],
             allow_unconfined: shell.allow_unconfined,
-            ..Confinement::default()
+            ..SandboxPolicy::default()
         };
         let job = confinement
             .spawn(command, 4000, secrets)
@@ -111,15 +113,16 @@ impl Requirements {
     }
 }
 
-impl Library {
+impl SkillLibrary {
     pub fn has_requirements(&self, skill: &Skill) -> bool {
-        !Requirements::of(skill, &self.places.requirements).is_empty()
+        !Requirements::for_skill(skill, &self.dirs.requirements).is_empty()
     }
 
     /// Installs what is not installed yet.
     pub async fn set_up(&self, skill: &Skill, secrets: &Secrets) -> Result<(), String> {
-        for requirements in
-            Requirements::of(skill, &self.places.requirements).iter().filter(|list| list.ready().is_none())
+        for requirements in Requirements::for_skill(skill, &self.dirs.requirements)
+            .iter()
+            .filter(|list| list.installed_folder().is_none())
         {
             requirements.install(skill, self, secrets).await?;
         }

@@ -2,12 +2,12 @@
 
 use std::path::{Path, PathBuf};
 
-use super::{Typed, files::Home, version::split_pin};
-use crate::{config::FrontMatter, protocol::Layer};
+use super::{TypedSkill, files::SkillFiles, version::split_pin};
+use crate::{config::FrontMatter, protocol::SkillLayer};
 
-const USUAL_PRIORITY: i64 = 100;
-const LONGEST_NAME: usize = 64;
-const LONGEST_DESCRIPTION: usize = 1024;
+const DEFAULT_PRIORITY: i64 = 100;
+const MAX_NAME_CHARS: usize = 64;
+const MAX_DESCRIPTION_CHARS: usize = 1024;
 
 #[derive(Debug)]
 pub struct Skill {
@@ -19,25 +19,25 @@ pub struct Skill {
     pub priority: i64,
     /// Of its `SKILL.md`, as it was reached.
     pub path: PathBuf,
-    pub layer: Layer,
-    pub needs: Needs,
-    pub typed: Option<Typed>,
+    pub layer: SkillLayer,
+    pub needs: SkillNeeds,
+    pub typed: Option<TypedSkill>,
     pub warnings: Vec<String>,
     /// `disable-model-invocation`: no pattern offers it, only its name.
     pub(super) by_name_only: bool,
-    pub(super) home: Home,
+    pub(super) files: SkillFiles,
 }
 
 /// What it declares. Only the operator's grant gives it anything.
 #[derive(Debug)]
-pub struct Needs {
+pub struct SkillNeeds {
     pub env: Vec<String>,
     pub network: bool,
     pub programs: Vec<String>,
 }
 
 impl Skill {
-    pub(super) fn parse(text: &str, path: PathBuf, layer: Layer, home: Home) -> Result<Self, String> {
+    pub(super) fn parse(text: &str, path: PathBuf, layer: SkillLayer, home: SkillFiles) -> Result<Self, String> {
         let front = FrontMatter::parse(text)?;
         let folder = folder_name(&path);
         let (folder, folder_version) = split_pin(&folder);
@@ -45,38 +45,39 @@ impl Skill {
         let description = (front.text("description").or_else(|| when_to_use.clone()))
             .ok_or("it has no `description`, so no agent could tell when to use it")?;
 
-        let mended = front.mended.iter().map(|key| format!("`{key}` is not valid YAML and was read as text; quote it"));
+        let mended =
+            front.invalid_keys.iter().map(|key| format!("`{key}` is not valid YAML and was read as text; quote it"));
         let mut warnings: Vec<String> = mended.collect();
         let name = front.text("name").unwrap_or_else(|| {
             warnings.push("it has no `name`, so its folder's is used".into());
             folder.into()
         });
-        if name.chars().count() > LONGEST_NAME * 4 {
-            return Err(format!("its `name` is far longer than {LONGEST_NAME} characters"));
+        if name.chars().count() > MAX_NAME_CHARS * 4 {
+            return Err(format!("its `name` is far longer than {MAX_NAME_CHARS} characters"));
         } else if name != folder {
             warnings.push(format!("its name differs from its folder's, `{folder}`"));
         }
         let fits = |letter: char| letter == '-' || (letter.is_alphanumeric() && !letter.is_uppercase());
-        if name.chars().count() > LONGEST_NAME || !name.chars().all(fits) {
+        if name.chars().count() > MAX_NAME_CHARS || !name.chars().all(fits) {
             warnings.push(format!(
-                "other tools need a name of at most {LONGEST_NAME} lower-case letters, digits and hyphens"
+                "other tools need a name of at most {MAX_NAME_CHARS} lower-case letters, digits and hyphens"
             ));
         }
-        if description.chars().count() > LONGEST_DESCRIPTION {
-            warnings.push(format!("its description is longer than {LONGEST_DESCRIPTION} characters"));
+        if description.chars().count() > MAX_DESCRIPTION_CHARS {
+            warnings.push(format!("its description is longer than {MAX_DESCRIPTION_CHARS} characters"));
         }
-        let priority = front.text("priority").map_or(Ok(USUAL_PRIORITY), |text| text.parse()).unwrap_or_else(|_| {
-            warnings.push(format!("`priority` is not a whole number, so it is {USUAL_PRIORITY}"));
-            USUAL_PRIORITY
+        let priority = front.text("priority").map_or(Ok(DEFAULT_PRIORITY), |text| text.parse()).unwrap_or_else(|_| {
+            warnings.push(format!("`priority` is not a whole number, so it is {DEFAULT_PRIORITY}"));
+            DEFAULT_PRIORITY
         });
-        let typed = Typed::parse(&front, &home).unwrap_or_else(|cause| {
+        let typed = TypedSkill::parse(&front, &home).unwrap_or_else(|cause| {
             warnings.push(format!("it is not offered as a tool: {cause}"));
             None
         });
         Ok(Self {
             when_to_use: when_to_use.filter(|when| *when != description),
             version: front.version().or(folder_version.map(Into::into)),
-            needs: Needs {
+            needs: SkillNeeds {
                 env: front.list("env").unwrap_or_default(),
                 network: front.flag("network"),
                 programs: front.list("programs").unwrap_or_default(),
@@ -89,7 +90,7 @@ impl Skill {
             layer,
             typed,
             warnings,
-            home,
+            files: home,
         })
     }
 

@@ -6,25 +6,25 @@ use serde_json::Value;
 
 use crate::protocol::json;
 
-use super::files::Home;
-use crate::config::{Flow, FrontMatter, Schema, is_cheap_to_check};
+use super::files::SkillFiles;
+use crate::config::{CompiledSchema, Flow, FrontMatter, is_cheap_to_check};
 
 #[derive(Debug)]
-pub struct Typed {
+pub struct TypedSkill {
     pub input_schema: Value,
     pub output_schema: Option<Value>,
-    pub runs: Runs,
+    pub implementation: SkillImplementation,
 }
 
 #[derive(Debug)]
-pub enum Runs {
+pub enum SkillImplementation {
     /// A path within the skill.
     Script(String),
     Flow(Arc<Flow>),
 }
 
-impl Typed {
-    pub(super) fn parse(front: &FrontMatter, home: &Home) -> Result<Option<Self>, String> {
+impl TypedSkill {
+    pub(super) fn parse(front: &FrontMatter, home: &SkillFiles) -> Result<Option<Self>, String> {
         let (script, flow) = (front.text("script"), front.text("flow"));
         if script.is_none() && flow.is_none() {
             return Ok(None);
@@ -34,11 +34,11 @@ impl Typed {
             return Err("its `input_schema` needs `type: object`".into());
         }
         let runs = match (script, flow) {
-            (Some(script), None) => home.locate(&script).map(|_| Runs::Script(script))?,
-            (None, Some(flow)) => Runs::Flow(Flow::read(&home.locate(&flow)?)?.into()),
+            (Some(script), None) => home.locate(&script).map(|_| SkillImplementation::Script(script))?,
+            (None, Some(flow)) => SkillImplementation::Flow(Flow::read(&home.locate(&flow)?)?.into()),
             _ => return Err("it has both a `script` and a `flow`".into()),
         };
-        Ok(Some(Self { input_schema, output_schema: schema(front, "output_schema")?, runs }))
+        Ok(Some(Self { input_schema, output_schema: schema(front, "output_schema")?, implementation: runs }))
     }
 
     /// The result as data, if it is what `output_schema` promises. Without a schema, any text will do.
@@ -46,7 +46,7 @@ impl Typed {
         let Some(schema) = &self.output_schema else { return Ok(json::parse_keeping_digits(text).ok()) };
         let output = json::parse(text).map_err(|error| format!("its output is not JSON ({error})"))?;
         if !is_cheap_to_check(schema, &output) {
-            let checked = Schema::try_from(schema.clone())?.check(&output);
+            let checked = CompiledSchema::try_from(schema.clone())?.check(&output);
             checked.map_err(|error| format!("its output does not match `output_schema`: {error}"))?;
             return Ok(json::parse_keeping_digits(text).ok());
         }

@@ -9,14 +9,14 @@ pub fn split_pin(reference: &str) -> (&str, Option<&str>) {
 }
 
 /// Later versions are greater, and a release is later than its pre-releases.
-pub fn order(version: Option<&str>) -> (Vec<u64>, bool, Option<&str>) {
+pub fn sort_key(version: Option<&str>) -> (Vec<u64>, bool, Option<&str>) {
     let (mut numbers, pre_release) = parts(version.unwrap_or_default());
     while numbers.pop_if(|last| *last == 0).is_some() {}
     (numbers, pre_release.is_none(), pre_release)
 }
 
 /// `1` admits `1.4.2`, but not `10`.
-pub fn admits(pin: Option<&str>, version: Option<&str>) -> bool {
+pub fn matches_pin(pin: Option<&str>, version: Option<&str>) -> bool {
     let Some(pin) = pin.filter(|pin| *pin != "latest") else { return true };
     let Some(version) = version else { return false };
     let ((wanted, wanted_pre_release), (numbers, pre_release)) = (parts(pin), parts(version));
@@ -42,9 +42,9 @@ mod tests {
     fn versions_are_ordered_by_their_numbers_and_admitted_by_their_start() {
         let holds = |(a, b, prefix): ([u64; 3], [u64; 3], String)| {
             let [one, other] = [a, b].map(|[major, minor, patch]| format!("{prefix}{major}.{minor}.{patch}"));
-            assert_eq!(order(Some(&one)).cmp(&order(Some(&other))), a.cmp(&b));
-            assert!(order(Some(&format!("{one}-beta"))) < order(Some(&one)));
-            assert_eq!(admits(Some(&a[0].to_string()), Some(&other)), a[0] == b[0]);
+            assert_eq!(sort_key(Some(&one)).cmp(&sort_key(Some(&other))), a.cmp(&b));
+            assert!(sort_key(Some(&format!("{one}-beta"))) < sort_key(Some(&one)));
+            assert_eq!(matches_pin(Some(&a[0].to_string()), Some(&other)), a[0] == b[0]);
             assert_eq!(split_pin(&format!("@a@{one}")), ("@a", Some(&*one)));
             Ok(())
         };

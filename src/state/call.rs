@@ -16,7 +16,7 @@ pub struct Call {
     pub arguments: Payload,
     /// What the driver asked for, if the operator changed it.
     pub proposed: Option<Payload>,
-    pub phase: Phase,
+    pub phase: CallPhase,
     /// Spent by the next start.
     pub approval: Option<Box<Approval>>,
     /// Who last approved, denied or answered it.
@@ -34,9 +34,9 @@ pub struct Call {
     pub undoes: Option<CallId>,
     pub undone_by: Option<CallId>,
     /// The tasks that it set off.
-    pub reactions: Vec<TaskId>,
+    pub triggered: Vec<TaskId>,
     /// While it is delegated and has no child yet, it waits for a free agent.
-    pub claim: Option<std::sync::Arc<Claim>>,
+    pub work_item: Option<std::sync::Arc<WorkItem>>,
     /// The skill that it loaded.
     pub skill: Option<Text>,
     /// Of its tool, when it asked for approval.
@@ -48,15 +48,15 @@ pub struct Call {
     /// The event that last started it, which orders writes.
     pub started_seq: Seq,
     pub ended: Option<Time>,
-    pub output: Option<Output>,
+    pub output: Option<CallOutput>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq)]
-pub enum Phase {
+pub enum CallPhase {
     /// The gate will judge it as soon as its task may go on.
     Ready,
     /// In the inbox, for an approval.
-    Asked,
+    AwaitingApproval,
     /// Waits for an answer: in the inbox, or from the parent.
     Question {
         to_parent: bool,
@@ -72,7 +72,7 @@ pub enum Phase {
 pub struct Approval {
     pub by_person: bool,
     /// The files as the operator was shown them.
-    pub base: Base,
+    pub base: BaseHashes,
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -85,23 +85,23 @@ pub struct FormAnswer {
 impl Call {
     pub fn state(&self) -> CallState {
         match self.phase {
-            Phase::Ready | Phase::Asked | Phase::Question { .. } => CallState::Waiting,
-            Phase::Running | Phase::Delegated => CallState::Running,
-            Phase::Unknown => CallState::Unknown,
-            Phase::Ended(state) => state,
+            CallPhase::Ready | CallPhase::AwaitingApproval | CallPhase::Question { .. } => CallState::Waiting,
+            CallPhase::Running | CallPhase::Delegated => CallState::Running,
+            CallPhase::Unknown => CallState::Unknown,
+            CallPhase::Ended(state) => state,
         }
     }
 
     /// For a call of the bundled shell, its command on one line. A long one is cut.
     pub fn shell_command(&self) -> Option<String> {
-        if &*self.tool != super::shell::SHELL_TOOL {
+        if &*self.tool != crate::shell::SHELL_TOOL {
             return None;
         }
         Some(self.arguments.leading_members()?.get("command")?.as_str()?.trim().replace('\n', " ↵ "))
     }
 
     pub fn succeeded(&self) -> bool {
-        self.phase == Phase::Ended(CallState::Ok)
+        self.phase == CallPhase::Ended(CallState::Ok)
     }
 
     /// From its start to its result, so without any wait for approval.

@@ -3,10 +3,8 @@
 mod call;
 mod effects;
 mod fold;
-mod follower;
 mod rule_proposal;
 mod run;
-pub mod shell;
 mod spans;
 mod task;
 mod transcript;
@@ -15,7 +13,6 @@ use std::collections::{BTreeMap, BTreeSet};
 
 pub use call::*;
 pub use fold::Inconsistent;
-pub use follower::*;
 pub use rule_proposal::RuleProposal;
 pub use run::*;
 pub use task::*;
@@ -29,9 +26,9 @@ pub struct State {
     pub tasks: BTreeMap<TaskId, Task>,
     pub calls: BTreeMap<CallId, Call>,
     pub artifacts: BTreeMap<ArtifactId, Artifact>,
-    pub inbox: BTreeMap<CallId, Item>,
+    pub inbox: BTreeMap<CallId, InboxItem>,
     /// The calls with a claim that wait for an agent, or for the task that they gave one.
-    pub claims: BTreeSet<CallId>,
+    pub work_queue: BTreeSet<CallId>,
     /// The calls whose outcome is unknown, and not yet settled. Every call is compared with them.
     pub unknowns: BTreeSet<CallId>,
     /// The writes whose gateway caller left before their result, and may send them again.
@@ -43,7 +40,7 @@ pub struct State {
     /// New runs start paused.
     pub paused: bool,
     /// Of the cluster's definitions, as last journalled.
-    pub outline: Option<Payload>,
+    pub fingerprint: Option<Payload>,
     pub last_ids: LastIds,
 }
 
@@ -57,7 +54,7 @@ pub struct LastIds {
 }
 
 #[derive(Debug, Clone, PartialEq)]
-pub struct Item {
+pub struct InboxItem {
     pub id: CallId,
     pub run: RunId,
     /// The task that waits, or for a held failure the one that failed.
@@ -65,7 +62,7 @@ pub struct Item {
     /// The event that raised it, which an answer must name.
     pub raised: Seq,
     pub at: Time,
-    pub ask: Ask,
+    pub ask: InboxRequest,
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -88,7 +85,7 @@ impl StandingRule {
 
 impl State {
     /// The task, then its parent, and so on up.
-    pub fn lineage(&self, task: TaskId) -> impl Iterator<Item = &Task> {
+    pub fn ancestors(&self, task: TaskId) -> impl Iterator<Item = &Task> {
         std::iter::successors(self.tasks.get(&task), |task| self.tasks.get(&task.parent?))
     }
 
@@ -104,25 +101,25 @@ impl State {
     }
 
     /// The task that now stands in this one's place: itself, or its newest fork.
-    pub fn successor(&self, task: TaskId) -> TaskId {
+    pub fn latest_fork(&self, task: TaskId) -> TaskId {
         std::iter::successors(Some(task), |id| self.tasks.get(id)?.replaced_by).last().unwrap_or(task)
     }
 
     /// The item that has waited longest comes first.
-    pub fn inbox_by_age(&self) -> Vec<&Item> {
-        let mut items: Vec<&Item> = self.inbox.values().collect();
+    pub fn inbox_by_age(&self) -> Vec<&InboxItem> {
+        let mut items: Vec<&InboxItem> = self.inbox.values().collect();
         items.sort_by_key(|item| item.raised);
         items
     }
 
     /// Whether any of these runs waits for the item.
-    pub fn concerns(&self, item: &Item, runs: &[RunId]) -> bool {
+    pub fn blocks_any(&self, item: &InboxItem, runs: &[RunId]) -> bool {
         let mut held = self.outages.get(&item.id).into_iter().flat_map(|(_, tasks)| tasks);
         runs.contains(&item.run) || held.any(|task| runs.contains(&self.tasks[task].run))
     }
 
     /// Drops a run from memory. Folding its events again brings it back.
-    pub fn forget(&mut self, run: RunId) {
+    pub fn unload(&mut self, run: RunId) {
         let Some(gone) = self.runs.remove(&run) else { return };
         gone.tasks.iter().for_each(|id| _ = self.tasks.remove(id));
         gone.calls.iter().for_each(|id| _ = self.calls.remove(id));

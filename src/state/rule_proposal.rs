@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use crate::{
     protocol::{Action, Condition, Rule},
-    state::shell::{CommandLine, CommandPattern, SHELL_TOOL, SimpleCommand},
+    shell::{CommandLine, CommandPattern, SHELL_TOOL, SimpleCommand},
 };
 
 /// Programs that do very different things by their first argument, so a rule names that too.

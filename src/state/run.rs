@@ -49,8 +49,8 @@ pub struct Message {
     /// The task that it is about.
     pub task: TaskId,
     pub kind: MessageKind,
-    pub from: Party,
-    pub to: Party,
+    pub from: Participant,
+    pub to: Participant,
     pub text: Payload,
     pub artifacts: Vec<ArtifactId>,
 }
@@ -104,12 +104,12 @@ impl State {
         self.runs.get(&self.tasks.get(&task)?.run)?.line.as_ref()?.workspace.as_deref()
     }
 
-    pub fn head(&self, run: &Run) -> RunHead {
+    pub fn run_summary(&self, run: &Run) -> RunSummary {
         let root = &self.tasks[&run.root];
-        RunHead {
+        RunSummary {
             id: run.id,
             agent: root.agent.clone(),
-            title: gist(root.description.preview(), 120),
+            title: summary_line(root.description.preview(), 120),
             began: run.began,
             state: if root.is_live() { TaskState::Working } else { root.state() },
             open: run.is_open(),
@@ -117,12 +117,12 @@ impl State {
     }
 
     /// An agent's name, `operator` or `flightdeck`.
-    pub fn name_of(&self, party: Party) -> &str {
+    pub fn name_of(&self, party: Participant) -> &str {
         match party {
-            Party::Operator => "operator",
-            Party::Engine => "flightdeck",
-            Party::Caller(run) => self.runs.get(&run).and_then(|run| run.caller.as_deref()).unwrap_or("caller"),
-            Party::Task(id) => self.tasks.get(&id).map_or("?", |task| &task.agent),
+            Participant::Operator => "operator",
+            Participant::Engine => "flightdeck",
+            Participant::Caller(run) => self.runs.get(&run).and_then(|run| run.caller.as_deref()).unwrap_or("caller"),
+            Participant::Task(id) => self.tasks.get(&id).map_or("?", |task| &task.agent),
         }
     }
 }

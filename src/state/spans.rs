@@ -12,12 +12,12 @@ impl State {
 
 impl Task {
     pub fn span(&self) -> SpanId {
-        SpanId::of(self.id, self.created)
+        SpanId::new(self.id, self.created)
     }
 }
 
 impl Call {
     pub fn span(&self) -> SpanId {
-        SpanId::of(self.id, self.opened)
+        SpanId::new(self.id, self.opened)
     }
 }

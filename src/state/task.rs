@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeSet, sync::Arc};
 
-use super::Phase;
+use super::CallPhase;
 use crate::protocol::*;
 
 #[derive(Debug, Clone, PartialEq)]
@@ -22,18 +22,18 @@ pub struct Task {
     pub replaced_by: Option<TaskId>,
     pub undo: Option<Box<UndoJob>>,
     pub after: Option<TaskId>,
-    pub brief: Option<Arc<Brief>>,
+    pub prompt: Option<Arc<PromptSnapshot>>,
     /// Step N is `steps[N - 1]`. A fork's begin with those it kept.
     pub steps: Vec<Step>,
     /// Messages that its next step will carry.
-    pub unheard: Vec<Heard>,
+    pub pending_messages: Vec<PendingMessage>,
     /// Made since its last step began.
     pub compaction: Option<Arc<Compaction>>,
     pub todos: Arc<[Todo]>,
     /// The limit that it has reached, if it is to complete with what it has.
     pub limit: Option<Text>,
     /// The item of the model outage that it waits behind.
-    pub held: Option<CallId>,
+    pub outage: Option<CallId>,
     pub skill: Option<Text>,
     /// The last call whose message its remote agent took, and that agent's task.
     pub remote: Option<Box<(CallId, RemoteTask)>>,
@@ -45,7 +45,7 @@ pub struct Task {
     pub awaits_worker: bool,
     pub priority: i32,
     /// Above zero for a reaction.
-    pub cascade: u32,
+    pub trigger_depth: u32,
     pub not_before: Option<Time>,
     pub artifacts: Vec<ArtifactId>,
     /// Of its own steps, not of kept ones.
@@ -53,16 +53,16 @@ pub struct Task {
     pub created: Time,
     /// The event that created it. Order comes from this, because the clock can be set back.
     pub created_seq: Seq,
-    pub end: Option<End>,
+    pub end: Option<TaskEnd>,
 }
 
 #[derive(Debug, Clone, PartialEq)]
 pub struct Step {
     pub began: Time,
     /// What the model was sent besides the history; `None` in a flow.
-    pub brief: Option<Arc<Brief>>,
+    pub prompt: Option<Arc<PromptSnapshot>>,
     /// Messages that came in since the step before.
-    pub heard: Vec<Heard>,
+    pub messages: Vec<PendingMessage>,
     /// The one in force.
     pub compaction: Option<Arc<Compaction>>,
     /// About how large the request was, and how large the model takes them. Zero in a flow.
@@ -80,8 +80,8 @@ pub struct Step {
 }
 
 #[derive(Debug, Clone, PartialEq)]
-pub struct Heard {
-    pub from: Party,
+pub struct PendingMessage {
+    pub from: Participant,
     pub text: Payload,
 }
 
@@ -109,7 +109,7 @@ pub struct Retry {
 }
 
 #[derive(Debug, Clone, PartialEq)]
-pub struct End {
+pub struct TaskEnd {
     pub at: Time,
     pub state: TaskState,
     /// For a task that did not complete, what it had so far.
@@ -140,13 +140,19 @@ pub struct OpenCalls {
 }
 
 impl OpenCalls {
-    pub(super) fn file(&mut self, call: CallId, phase: Phase) {
+    pub(super) fn set_phase(&mut self, call: CallId, phase: CallPhase) {
         for (set, belongs) in [
-            (&mut self.ready, phase == Phase::Ready),
-            (&mut self.in_inbox, matches!(phase, Phase::Asked | Phase::Unknown | Phase::Question { to_parent: false })),
-            (&mut self.running, phase == Phase::Running),
-            (&mut self.delegated, phase == Phase::Delegated),
-            (&mut self.questions, matches!(phase, Phase::Question { .. })),
+            (&mut self.ready, phase == CallPhase::Ready),
+            (
+                &mut self.in_inbox,
+                matches!(
+                    phase,
+                    CallPhase::AwaitingApproval | CallPhase::Unknown | CallPhase::Question { to_parent: false }
+                ),
+            ),
+            (&mut self.running, phase == CallPhase::Running),
+            (&mut self.delegated, phase == CallPhase::Delegated),
+            (&mut self.questions, matches!(phase, CallPhase::Question { .. })),
         ] {
             if belongs {
                 set.insert(call);
@@ -183,8 +189,8 @@ impl Step {
         self.reply.is_some() && (self.calls.is_empty() || self.reviewed)
     }
 
-    pub fn heard_turns(&self) -> impl Iterator<Item = Turn<Payload>> {
-        self.heard.iter().map(|heard| Turn::User(heard.text.clone()))
+    pub fn message_turns(&self) -> impl Iterator<Item = Turn<Payload>> {
+        self.messages.iter().map(|heard| Turn::User(heard.text.clone()))
     }
 
     pub fn awaits_model(&self) -> bool {
@@ -194,8 +200,8 @@ impl Step {
 
 impl Task {
     /// It came through the gateway. A fork of such a task is the operator's own.
-    pub fn is_callers_call(&self) -> bool {
-        self.driver == DriverKind::Hand && &*self.agent != OPERATOR && self.fork.is_none()
+    pub fn is_gateway_call(&self) -> bool {
+        self.driver == DriverKind::Direct && &*self.agent != OPERATOR && self.fork.is_none()
     }
 
     pub fn is_live(&self) -> bool {
@@ -216,7 +222,7 @@ impl Task {
         let open = &self.open;
         Some(match () {
             () if !self.is_live() => return None,
-            () if !open.in_inbox.is_empty() || self.held.is_some() => WaitingOn::Operator,
+            () if !open.in_inbox.is_empty() || self.outage.is_some() => WaitingOn::Operator,
             () if !open.running.is_empty() => WaitingOn::Tool,
             () if self.awaits_model() => WaitingOn::Model,
             () if self.pause.is_some() && !self.has_step_to_spend() => WaitingOn::Pause,

@@ -12,7 +12,7 @@ impl State {
         let opening = std::iter::once(&task.description).chain(stand_ins).cloned().map(Turn::User);
         let first = compaction.map_or(1, |compaction| compaction.keep_from);
         opening
-            .chain(heard_at(task, first))
+            .chain(messages_at(task, first))
             .chain((first + 1..=number).flat_map(|step| self.turns_added_at(task, step)))
             .collect()
     }
@@ -22,22 +22,22 @@ impl State {
         let before = task.step(number.saturating_sub(1));
         let mut turns =
             before.map_or_else(|| vec![Turn::User(task.description.clone())], |step| self.exchange(task, step));
-        turns.extend(heard_at(task, number));
+        turns.extend(messages_at(task, number));
         turns
     }
 
     /// The result of a call as `task` is told it, and whether it is a failure. A fork may have corrected it.
-    pub fn result_for(&self, task: &Task, call: &Call) -> Option<(Output, bool)> {
+    pub fn result_for(&self, task: &Task, call: &Call) -> Option<(CallOutput, bool)> {
         match task.fork.as_ref().and_then(|fork| fork.corrections.get(&call.id)) {
             Some(correction) => {
-                Some((Output { text: correction.text.clone(), ..Output::default() }, correction.failed))
+                Some((CallOutput { text: correction.text.clone(), ..CallOutput::default() }, correction.failed))
             }
             None => Some((call.output.clone()?, !call.succeeded())),
         }
     }
 
     /// The step to look at first: the last, or in a failed flow the node that failed.
-    pub fn telling_step(&self, task: &Task) -> u32 {
+    pub fn default_step(&self, task: &Task) -> u32 {
         let has_failed =
             |step: &Step| step.node.is_some() && step.calls.iter().any(|call| !self.calls[call].succeeded());
         let failed = task.steps.iter().rposition(has_failed).filter(|_| task.state() == TaskState::Failed);
@@ -54,7 +54,7 @@ impl State {
             arguments: call.proposed.as_ref().unwrap_or(&call.arguments).clone(),
         });
         let results = calls().filter_map(|call| {
-            let (Output { text, images, .. }, failed) = self.result_for(task, call)?;
+            let (CallOutput { text, images, .. }, failed) = self.result_for(task, call)?;
             Some(Turn::Result { wire_id: call.wire_id.clone(), tool: call.tool.clone(), text, failed, images })
         });
         let said = Turn::Assistant { text: reply.text.clone(), extra: reply.extra.clone(), calls: asked.collect() };
@@ -62,6 +62,9 @@ impl State {
     }
 }
 
-fn heard_at(task: &Task, number: u32) -> impl Iterator<Item = Turn<Payload>> {
-    task.step(number).map_or(&task.unheard, |step| &step.heard).iter().map(|heard| Turn::User(heard.text.clone()))
+fn messages_at(task: &Task, number: u32) -> impl Iterator<Item = Turn<Payload>> {
+    task.step(number)
+        .map_or(&task.pending_messages, |step| &step.messages)
+        .iter()
+        .map(|heard| Turn::User(heard.text.clone()))
 }

@@ -9,29 +9,29 @@ use std::{
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::{measure, webhook::Bulletin};
+use super::{measure, webhook::Notification};
 use crate::{
-    config::{AlertRules, Topic},
+    config::{AlertRules, WebhookTopic},
     protocol::*,
     state::{State, Task},
 };
 
 /// A rate is over this many of the latest tasks or calls, and says nothing before it has `FEWEST`.
 const WINDOW: usize = 100;
-const FEWEST: usize = 10;
+const MIN_SAMPLES: usize = 10;
 /// Against a baseline that was learnt, a smaller delay is noise, whatever its share.
-const LEAST_DELAY_SECONDS: f64 = 1.0;
+const MIN_SLOWDOWN_SECONDS: f64 = 1.0;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-pub enum Alert {
+pub enum AlertKind {
     Completion,
     Slowdown,
     McpSuccess,
     Backlog,
 }
 
-impl Alert {
+impl AlertKind {
     pub const ALL: [Self; 4] = [Self::Completion, Self::Slowdown, Self::McpSuccess, Self::Backlog];
 
     fn threshold(self, rules: &AlertRules) -> Option<f64> {
@@ -49,7 +49,7 @@ impl Alert {
     }
 }
 
-impl std::fmt::Display for Alert {
+impl std::fmt::Display for AlertKind {
     fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
         self.serialize(f)
     }
@@ -58,23 +58,23 @@ impl std::fmt::Display for Alert {
 /// Kept in a file, so that many short commands make one history and a restart begins no new episode.
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Alerts {
+pub struct AlertState {
     completions: VecDeque<bool>,
     /// By server.
     successes: BTreeMap<String, VecDeque<bool>>,
     /// By agent.
     seconds: BTreeMap<String, VecDeque<f64>>,
     /// Each with its agent or server, if its rule has one.
-    firing: BTreeSet<(Alert, String)>,
+    firing: BTreeSet<(AlertKind, String)>,
 }
 
-struct Reading<'a> {
-    alert: Alert,
+struct AlertReading<'a> {
+    alert: AlertKind,
     subject: &'a str,
     value: f64,
 }
 
-impl Alerts {
+impl AlertState {
     pub async fn load(file: &Path) -> io::Result<Self> {
         match tokio::fs::read(file).await {
             Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(Self::default()),
@@ -89,65 +89,70 @@ impl Alerts {
         tokio::fs::rename(draft, file).await
     }
 
-    pub fn firing(&self, alert: Alert, rules: &AlertRules) -> usize {
+    pub fn firing(&self, alert: AlertKind, rules: &AlertRules) -> usize {
         self.firing.iter().filter(|(own, _)| *own == alert && alert.threshold(rules).is_some()).count()
     }
 
     /// The episodes that the event begins or ends.
-    pub fn observe(&mut self, state: &State, event: &Event, rules: &AlertRules) -> Vec<Bulletin> {
+    pub fn observe(&mut self, state: &State, event: &Event, rules: &AlertRules) -> Vec<Notification> {
         if let Some((_, server, outcome)) = measure::server_outcome(state, event) {
             let calls = self.successes.entry(server.into()).or_default();
             let Some((value, of)) = rate(calls, outcome == CallState::Ok) else { return Vec::new() };
             // Rounded down, so that a rate under its threshold does not read as equal to it.
             let words = || format!("{}% of the last {of} calls to {server} succeeded", value.floor());
-            return Vec::from_iter(self.judge(
-                Reading { alert: Alert::McpSuccess, subject: server, value },
+            return Vec::from_iter(self.evaluate(
+                AlertReading { alert: AlertKind::McpSuccess, subject: server, value },
                 rules,
                 words,
             ));
         }
         let EventKind::TaskEnded { task, state: ending, .. } = &event.kind else { return Vec::new() };
         let task = &state.tasks[task];
-        if *ending == TaskState::Canceled || task.driver == DriverKind::Hand {
+        if *ending == TaskState::Canceled || task.driver == DriverKind::Direct {
             return Vec::new();
         }
         let completed = *ending == TaskState::Completed;
         let completion = rate(&mut self.completions, completed).and_then(|(value, of)| {
             let words = || format!("{}% of the last {of} tasks completed", value.floor());
-            self.judge(Reading { alert: Alert::Completion, subject: "", value }, rules, words)
+            self.evaluate(AlertReading { alert: AlertKind::Completion, subject: "", value }, rules, words)
         });
         let is_whole = completed && task.kept_steps() == 0 && task.undo.is_none();
-        completion.into_iter().chain(is_whole.then(|| self.time(state, task, rules)).flatten()).collect()
+        completion.into_iter().chain(is_whole.then(|| self.check_slowdown(state, task, rules)).flatten()).collect()
     }
 
-    pub fn backlog(&mut self, waiting: usize, rules: &AlertRules) -> Option<Bulletin> {
+    pub fn check_backlog(&mut self, waiting: usize, rules: &AlertRules) -> Option<Notification> {
         let words = || format!("{waiting} task(s) wait in the queue");
-        self.judge(Reading { alert: Alert::Backlog, subject: "", value: waiting as f64 }, rules, words)
+        self.evaluate(AlertReading { alert: AlertKind::Backlog, subject: "", value: waiting as f64 }, rules, words)
     }
 
-    fn time(&mut self, state: &State, task: &Task, rules: &AlertRules) -> Option<Bulletin> {
+    fn check_slowdown(&mut self, state: &State, task: &Task, rules: &AlertRules) -> Option<Notification> {
         let agent = &*task.agent;
         let times = self.seconds.entry(agent.into()).or_default();
-        push(times, measure::working_time(state, task).as_secs_f64(), WINDOW + FEWEST);
-        let split = times.len().checked_sub(FEWEST)?;
+        push(times, measure::working_time(state, task).as_secs_f64(), WINDOW + MIN_SAMPLES);
+        let split = times.len().checked_sub(MIN_SAMPLES)?;
         let (earlier, latest) = times.make_contiguous().split_at(split);
         let now = median(latest)?;
         let (baseline, least) = match rules.baseline_seconds.get(agent) {
             Some(given) => (given.0.as_secs_f64(), 0.0),
-            None => (median(earlier)?.max(0.001), LEAST_DELAY_SECONDS),
+            None => (median(earlier)?.max(0.001), MIN_SLOWDOWN_SECONDS),
         };
         let value = (now / baseline - 1.0) * 100.0;
-        let is_new = !self.firing.contains(&(Alert::Slowdown, agent.into()));
+        let is_new = !self.firing.contains(&(AlertKind::Slowdown, agent.into()));
         if is_new && now - baseline < least {
             return None;
         }
         let words = || format!("tasks of {agent} take {now:.1} s against a baseline of {baseline:.1} s, {value:+.0}%");
-        self.judge(Reading { alert: Alert::Slowdown, subject: agent, value }, rules, words)
+        self.evaluate(AlertReading { alert: AlertKind::Slowdown, subject: agent, value }, rules, words)
     }
 
     /// An episode ends only half-way back from the threshold, so a value that hovers there makes one episode.
-    fn judge(&mut self, reading: Reading, rules: &AlertRules, words: impl Fn() -> String) -> Option<Bulletin> {
-        let Reading { alert, subject, value } = reading;
+    fn evaluate(
+        &mut self,
+        reading: AlertReading,
+        rules: &AlertRules,
+        words: impl Fn() -> String,
+    ) -> Option<Notification> {
+        let AlertReading { alert, subject, value } = reading;
         let threshold = alert.threshold(rules)?;
         let (shortfall, allowed) = (alert.shortfall(value), alert.shortfall(threshold));
         let key = (alert, subject.to_owned());
@@ -158,12 +163,12 @@ impl Alerts {
         } else {
             return None;
         };
-        let unit = if alert == Alert::Backlog { "" } else { "%" };
+        let unit = if alert == AlertKind::Backlog { "" } else { "%" };
         let subject = Some(subject).filter(|subject| !subject.is_empty());
-        Some(Bulletin {
-            topic: Topic::Alert,
+        Some(Notification {
+            topic: WebhookTopic::Alert,
             text: format!("{lead}: {} (threshold {threshold}{unit}).", words()),
-            facts: json!({"rule": alert, "state": state, "subject": subject, "value": value, "threshold": threshold}),
+            fields: json!({"rule": alert, "state": state, "subject": subject, "value": value, "threshold": threshold}),
         })
     }
 }
@@ -177,10 +182,10 @@ fn push<T>(samples: &mut VecDeque<T>, sample: T, most: usize) {
 fn rate(samples: &mut VecDeque<bool>, good: bool) -> Option<(f64, usize)> {
     push(samples, good, WINDOW);
     let (good, all) = (samples.iter().filter(|good| **good).count(), samples.len());
-    (all >= FEWEST).then(|| ((good * 100) as f64 / all as f64, all))
+    (all >= MIN_SAMPLES).then(|| ((good * 100) as f64 / all as f64, all))
 }
 
 fn median(samples: &[f64]) -> Option<f64> {
-    let middle = (samples.len() >= FEWEST).then_some(samples.len() / 2)?;
+    let middle = (samples.len() >= MIN_SAMPLES).then_some(samples.len() / 2)?;
     Some(*samples.to_vec().select_nth_unstable_by(middle, f64::total_cmp).1)
 }

@@ -16,7 +16,7 @@ pub fn server_of(call: &Call) -> Option<&str> {
 pub fn server_outcome<'a>(state: &'a State, event: &Event) -> Option<(&'a Call, &'a str, CallState)> {
     let (id, outcome) = match &event.kind {
         EventKind::CallEnded { call, state: outcome @ (CallState::Ok | CallState::Error), .. } => (call, *outcome),
-        EventKind::Asked { id, ask, .. } if ask.kind == ItemKind::UnknownOutcome => (id, CallState::Unknown),
+        EventKind::InboxItemRaised { id, ask, .. } if ask.kind == ItemKind::UnknownOutcome => (id, CallState::Unknown),
         _ => return None,
     };
     let call = state.calls.get(id).filter(|call| call.started.is_some())?;

@@ -14,7 +14,7 @@ use prometheus_client::{
     registry::{Metric, Registry},
 };
 
-use super::{alerts::Alert, measure, outlet::Account};
+use super::{alerts::AlertKind, exporter::DeliveryStats, measure};
 use crate::{
     protocol::*,
     state::{State, Task},
@@ -22,14 +22,14 @@ use crate::{
 
 const PREFIX: &str = "flightdeck";
 /// Stands for a tool's name that only a model has vouched for, which could make series without end.
-const OTHER: &str = "_other";
-const SECONDS: [f64; 16] =
+const UNKNOWN_TOOL: &str = "_other";
+const DURATION_BUCKETS: [f64; 16] =
     [0.005, 0.025, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0, 30.0, 60.0, 120.0, 300.0, 900.0, 3600.0, 14_400.0];
 
 type Labels = Vec<(&'static str, String)>;
 type Counters = Family<Labels, Counter>;
 type Gauges = Family<Labels, Gauge>;
-type Times = Family<Labels, Histogram>;
+type Histograms = Family<Labels, Histogram>;
 
 macro_rules! labels {
     ($($name:ident = $value:expr),+) => { &vec![$((stringify!($name), $value.to_string())),+] };
@@ -38,30 +38,30 @@ macro_rules! labels {
 pub struct Metrics {
     runs: Counters,
     tasks: Counters,
-    task_seconds: Times,
-    model_seconds: Times,
+    task_seconds: Histograms,
+    model_seconds: Histograms,
     tokens: Counters,
     cost: Family<Labels, Counter<f64, AtomicU64>>,
     retries: Counters,
     calls: Counters,
     server_calls: Counters,
-    call_seconds: Times,
+    call_seconds: Histograms,
     known_tools: HashSet<Text>,
     registry: Registry,
 }
 
 /// How things stand at a scrape.
-pub struct Present<'a> {
+pub struct MetricsSnapshot<'a> {
     pub state: &'a State,
     pub backlog: usize,
     pub servers: &'a [ServerView],
-    pub footprint: Option<Footprint>,
-    pub firing: [(Alert, usize); 4],
-    pub accounts: &'a [Arc<Account>],
-    pub journal_fault: bool,
+    pub process: Option<ProcessStats>,
+    pub firing: [(AlertKind, usize); 4],
+    pub deliveries: &'a [Arc<DeliveryStats>],
+    pub journal_failed: bool,
 }
 
-fn add<M: Metric + Clone>(registry: &mut Registry, name: &str, help: &str, metric: M) -> M {
+fn register<M: Metric + Clone>(registry: &mut Registry, name: &str, help: &str, metric: M) -> M {
     registry.register(name, help, metric.clone());
     metric
 }
@@ -69,24 +69,24 @@ fn add<M: Metric + Clone>(registry: &mut Registry, name: &str, help: &str, metri
 impl Metrics {
     pub fn new() -> Self {
         let mut registry = Registry::with_prefix(PREFIX);
-        let (to, times) = (&mut registry, || Times::new_with_constructor(|| Histogram::new(SECONDS)));
+        let (to, times) = (&mut registry, || Histograms::new_with_constructor(|| Histogram::new(DURATION_BUCKETS)));
         Self {
-            runs: add(to, "runs", "Runs that have ended", Family::default()),
-            tasks: add(to, "tasks", "Tasks that have ended", Family::default()),
-            task_seconds: add(to, "task_duration_seconds", "From a task's creation to its end", times()),
-            model_seconds: add(to, "model_duration_seconds", "From a model request to its whole reply", times()),
-            tokens: add(to, "tokens", "Tokens; the cached ones are among the input too", Family::default()),
-            cost: add(to, "cost", "Cost in the cluster's currency", Family::default()),
-            retries: add(to, "retries", "Model requests and calls that were made again", Family::default()),
-            calls: add(to, "calls", "Calls that have ended", Family::default()),
-            server_calls: add(to, "mcp_calls", "Calls that were sent to a server, by outcome", Family::default()),
-            call_seconds: add(to, "mcp_call_duration_seconds", "From sending a call to its result", times()),
+            runs: register(to, "runs", "Runs that have ended", Family::default()),
+            tasks: register(to, "tasks", "Tasks that have ended", Family::default()),
+            task_seconds: register(to, "task_duration_seconds", "From a task's creation to its end", times()),
+            model_seconds: register(to, "model_duration_seconds", "From a model request to its whole reply", times()),
+            tokens: register(to, "tokens", "Tokens; the cached ones are among the input too", Family::default()),
+            cost: register(to, "cost", "Cost in the cluster's currency", Family::default()),
+            retries: register(to, "retries", "Model requests and calls that were made again", Family::default()),
+            calls: register(to, "calls", "Calls that have ended", Family::default()),
+            server_calls: register(to, "mcp_calls", "Calls that were sent to a server, by outcome", Family::default()),
+            call_seconds: register(to, "mcp_call_duration_seconds", "From sending a call to its result", times()),
             known_tools: HashSet::new(),
             registry,
         }
     }
 
-    pub fn run_ended(&self, head: &RunHead) {
+    pub fn run_ended(&self, head: &RunSummary) {
         self.runs.get_or_create(labels!(agent = head.agent, state = head.state)).inc();
     }
 
@@ -122,13 +122,13 @@ impl Metrics {
             }
             EventKind::CallStarted { call, .. }
             | EventKind::Delegated { call, .. }
-            | EventKind::Asked { id: call, .. } => {
+            | EventKind::InboxItemRaised { id: call, .. } => {
                 self.known_tools.extend(state.calls.get(call).map(|call| call.tool.clone()));
             }
             EventKind::CallEnded { call, state: ending, .. } => {
                 let call = &state.calls[call];
                 let is_real = call.started.is_some() || call.succeeded() || self.known_tools.contains(&call.tool);
-                let tool = if is_real { &call.tool } else { OTHER };
+                let tool = if is_real { &call.tool } else { UNKNOWN_TOOL };
                 self.calls.get_or_create(labels!(tool = tool, state = ending)).inc();
             }
             _ => {}
@@ -136,36 +136,38 @@ impl Metrics {
     }
 
     /// In the OpenMetrics text format.
-    pub fn render(&self, present: &Present) -> String {
+    pub fn render(&self, present: &MetricsSnapshot) -> String {
         let mut page = String::new();
         // Writing to a string cannot fail.
-        let _ =
-            text::encode_registry(&mut page, &self.registry).and_then(|()| text::encode(&mut page, &present.read()));
+        let _ = text::encode_registry(&mut page, &self.registry)
+            .and_then(|()| text::encode(&mut page, &present.to_registry()));
         page
     }
 }
 
 fn model_of(task: &Task) -> &str {
-    task.brief.as_ref().map_or("", |brief| &brief.model)
+    task.prompt.as_ref().map_or("", |brief| &brief.model)
 }
 
-impl Present<'_> {
-    fn read(&self) -> Registry {
+impl MetricsSnapshot<'_> {
+    fn to_registry(&self) -> Registry {
         let mut registry = Registry::with_prefix(PREFIX);
         let (to, state) = (&mut registry, self.state);
         for (name, help, value) in [
             ("open_runs", "Runs with a live task or an inbox item", state.runs.len()),
             ("backlog", "Tasks that wait for a slot or a free agent", self.backlog),
-            ("journal_fault", "1 while the journal cannot be written", self.journal_fault.into()),
+            ("journal_fault", "1 while the journal cannot be written", self.journal_failed.into()),
         ] {
-            add(to, name, help, <Gauge>::default()).set(value as i64);
+            register(to, name, help, <Gauge>::default()).set(value as i64);
         }
-        if let Some(Footprint { cpu, resident }) = self.footprint {
+        if let Some(ProcessStats { cpu, resident }) = self.process {
             let seconds = Counter::<f64, AtomicU64>::default();
-            add(to, "process_cpu_seconds", "User and system time of this process", seconds).inc_by(cpu.as_secs_f64());
-            add(to, "process_resident_memory_bytes", "Memory of this process", <Gauge>::default()).set(resident as i64);
+            register(to, "process_cpu_seconds", "User and system time of this process", seconds)
+                .inc_by(cpu.as_secs_f64());
+            register(to, "process_resident_memory_bytes", "Memory of this process", <Gauge>::default())
+                .set(resident as i64);
         }
-        let mut gauges = |name, help| add(to, name, help, Gauges::default());
+        let mut gauges = |name, help| register(to, name, help, Gauges::default());
         gauges("build_info", "Always 1").get_or_create(labels!(version = env!("CARGO_PKG_VERSION"))).set(1);
 
         let live = gauges("live_tasks", "Tasks that have not ended");
@@ -198,8 +200,8 @@ impl Present<'_> {
             }
         }
 
-        let deliveries = add(to, "deliveries", "Spans and webhook messages, by outcome", Counters::default());
-        for account in self.accounts {
+        let deliveries = register(to, "deliveries", "Spans and webhook messages, by outcome", Counters::default());
+        for account in self.deliveries {
             for (outcome, count) in [("delivered", &account.delivered), ("dropped", &account.dropped)] {
                 deliveries.get_or_create(labels!(to = account.name, outcome = outcome)).inc_by(count.load(Relaxed));
             }

@@ -1,14 +1,14 @@
 //! What the engine tells of itself outside the journal: log files, metrics, traces, alerts and webhooks.
 
 mod alerts;
-mod bulletins;
+mod event_loop;
+mod exporter;
 pub mod logs;
 mod measure;
 mod metrics;
 mod monitor;
-mod outlet;
+mod notifications;
 mod traces;
-mod watch;
 mod webhook;
 
-pub use monitor::{Monitor, Setup};
+pub use monitor::{Monitor, MonitorSetup};

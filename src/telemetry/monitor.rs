@@ -20,20 +20,21 @@ use tokio::{
 };
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
-use super::{outlet::Account, watch::Watch};
+use super::{event_loop::MonitorLoop, exporter::DeliveryStats};
 use crate::{
+    client::Client,
     config::{Cluster, DEFAULT_CALLER},
     protocol::*,
     secrets::Secrets,
-    serve::http::{Caller, refusal},
+    serve::http::{HttpCaller, error_response},
 };
 
 /// How long an exit waits for a collector or a webhook.
-const FLUSH_WAIT: Duration = Duration::from_secs(3);
-const KEPT_NOTICES: usize = 20;
+const FLUSH_TIMEOUT: Duration = Duration::from_secs(3);
+const MAX_NOTICES: usize = 20;
 const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
-pub struct Setup {
+pub struct MonitorSetup {
     pub client: Client,
     pub cluster: Arc<Cluster>,
     pub secrets: Secrets,
@@ -47,7 +48,7 @@ pub struct Setup {
 
 /// What the parts of monitoring have in common.
 #[derive(Clone)]
-pub struct Shared {
+pub struct MonitorContext {
     pub client: Client,
     pub secrets: Secrets,
     pub closing: CancellationToken,
@@ -56,14 +57,14 @@ pub struct Shared {
     notices: Arc<Mutex<VecDeque<String>>>,
 }
 
-impl Shared {
+impl MonitorContext {
     /// Into the journal, and so the console; into the log; and onto stderr at the end.
     pub fn notice(&self, text: String) {
         let text = self.secrets.redact_owned(text);
         tracing::warn!("{text}");
         drop(self.client.submit(Command::Notice { text: text.clone() }));
         let mut kept = self.notices.lock().unwrap_or_else(PoisonError::into_inner);
-        if kept.len() == KEPT_NOTICES {
+        if kept.len() == MAX_NOTICES {
             kept.pop_front();
         }
         kept.push_back(text);
@@ -71,15 +72,15 @@ impl Shared {
 }
 
 pub struct Monitor {
-    shared: Shared,
+    context: MonitorContext,
     cluster: Arc<Cluster>,
     scrapes: mpsc::Sender<oneshot::Sender<String>>,
-    watch: JoinHandle<Vec<Arc<Account>>>,
+    follower: JoinHandle<Vec<Arc<DeliveryStats>>>,
 }
 
 impl Monitor {
-    pub fn start(setup: Setup) -> Self {
-        let shared = Shared {
+    pub fn start(setup: MonitorSetup) -> Self {
+        let shared = MonitorContext {
             client: setup.client.acting_as("monitoring"),
             secrets: setup.secrets.clone(),
             closing: CancellationToken::new(),
@@ -88,22 +89,27 @@ impl Monitor {
         };
         let (scrapes, requests) = mpsc::channel(16);
         let cluster = setup.cluster.clone();
-        Self { watch: tokio::spawn(Watch::new(setup, shared.clone()).run(requests)), shared, cluster, scrapes }
+        Self {
+            follower: tokio::spawn(MonitorLoop::new(setup, shared.clone()).run(requests)),
+            context: shared,
+            cluster,
+            scrapes,
+        }
     }
 
     /// For the listener to put behind a caller's token.
     pub fn routes(&self) -> Router {
         let (scrapes, cluster) = (self.scrapes.clone(), self.cluster.clone());
-        let scrape = move |Extension(caller): Extension<Caller>| async move {
+        let scrape = move |Extension(caller): Extension<HttpCaller>| async move {
             // Metrics name every agent, tool and cost, which a token with a narrow grant has no right to.
             if !cluster.serve.tokens.get(&caller.name).map_or(caller.name == DEFAULT_CALLER, |grant| grant.metrics) {
-                return refusal(StatusCode::FORBIDDEN, "this token needs `metrics: true` under `serve.tokens`");
+                return error_response(StatusCode::FORBIDDEN, "this token needs `metrics: true` under `serve.tokens`");
             }
             let (reply, page) = oneshot::channel();
             let _ = scrapes.send(reply).await;
             match page.await {
                 Ok(page) => ([(CONTENT_TYPE, OPEN_METRICS)], page).into_response(),
-                Err(_) => refusal(StatusCode::SERVICE_UNAVAILABLE, "monitoring has stopped"),
+                Err(_) => error_response(StatusCode::SERVICE_UNAVAILABLE, "monitoring has stopped"),
             }
         };
         Router::new().route("/metrics", get(scrape))
@@ -111,12 +117,12 @@ impl Monitor {
 
     /// Takes in all that has happened and sends what is queued; the engine must still be up. Gives the latest notices.
     pub async fn close(self) -> Vec<String> {
-        let Self { shared, watch, .. } = self;
+        let Self { context: shared, follower: watch, .. } = self;
         shared.closing.cancel();
         let accounts = watch.await.unwrap_or_default();
         shared.senders.close();
-        let _ = timeout(FLUSH_WAIT, shared.senders.wait()).await;
-        accounts.iter().for_each(|account| account.close());
+        let _ = timeout(FLUSH_TIMEOUT, shared.senders.wait()).await;
+        accounts.iter().for_each(|account| account.report_lost());
         // Answered once the notices before it are committed.
         let _ = shared.client.overview().await;
         shared.notices.lock().unwrap_or_else(PoisonError::into_inner).drain(..).collect()

@@ -6,69 +6,70 @@ use reqwest::header::{CONTENT_TYPE, HeaderMap, HeaderValue};
 use serde_json::{Value, json};
 
 use super::{
-    monitor::Shared,
-    outlet::{Destination, Miss, Outlet, Queue},
+    exporter::{DeliveryError, ExportQueue, ExportTarget, Exporter},
+    monitor::MonitorContext,
 };
 use crate::{
-    config::{self, Topic, WebhookFormat},
-    protocol::{Time, gist, head, inert_line},
+    config::{self, WebhookFormat, WebhookTopic},
+    protocol::{Time, escape_control_line, summary_line, truncate},
 };
 
-const QUEUE: usize = 1000;
+const QUEUE_SIZE: usize = 1000;
 const TIMEOUT: Duration = Duration::from_secs(10);
-const WECOM_BYTES: usize = 2048;
-const WECOM_TOO_OFTEN: i64 = 45009;
+const MAX_WECOM_BYTES: usize = 2048;
+const WECOM_RATE_LIMITED: i64 = 45009;
 
 /// One thing to tell.
-pub struct Bulletin {
-    pub topic: Topic,
+pub struct Notification {
+    pub topic: WebhookTopic,
     pub text: String,
     /// A JSON object, for the plain format.
-    pub facts: Value,
+    pub fields: Value,
 }
 
-pub struct Webhook {
+pub struct WebhookSender {
     format: WebhookFormat,
-    topics: Vec<Topic>,
-    pub queue: Queue<Value>,
+    topics: Vec<WebhookTopic>,
+    pub queue: ExportQueue<Value>,
 }
 
-impl Webhook {
-    pub fn open(number: usize, config: &config::Webhook, shared: &Shared) -> Option<Self> {
-        let to = Destination {
+impl WebhookSender {
+    pub fn open(number: usize, config: &config::WebhookConfig, shared: &MonitorContext) -> Option<Self> {
+        let to = ExportTarget {
             name: format!("webhook {number}"),
             url: config::http_url(&config.url)?,
             headers: HeaderMap::from_iter([(CONTENT_TYPE, HeaderValue::from_static("application/json"))]),
             timeout: TIMEOUT,
-            queue: QUEUE,
+            queue_size: QUEUE_SIZE,
         };
-        let ((queue, mut bodies, outlet), format) = (Outlet::open::<Value>(to, shared), config.format());
+        let ((queue, mut bodies, outlet), format) = (Exporter::open::<Value>(to, shared), config.format());
         shared.senders.spawn(async move {
             while let Some(body) = bodies.recv().await {
-                outlet.deliver(body.to_string().into(), 1, |answer| check(format, answer)).await;
+                outlet.deliver(body.to_string().into(), 1, |answer| check_response(format, answer)).await;
             }
         });
         Some(Self { format, topics: config.on.clone(), queue })
     }
 
-    pub fn wants(&self, topic: Topic) -> bool {
+    pub fn wants(&self, topic: WebhookTopic) -> bool {
         self.topics.contains(&topic)
     }
 
-    pub fn tell(&self, cluster: &str, bulletin: &Bulletin) {
+    pub fn notify(&self, cluster: &str, bulletin: &Notification) {
         if self.wants(bulletin.topic) {
-            self.queue.offer(body(self.format, cluster, bulletin));
+            self.queue.push(body(self.format, cluster, bulletin));
         }
     }
 }
 
-fn body(format: WebhookFormat, cluster: &str, Bulletin { topic, text, facts }: &Bulletin) -> Value {
+fn body(format: WebhookFormat, cluster: &str, Notification { topic, text, fields: facts }: &Notification) -> Value {
     // Neither chat has an escape for a mention, so the sign gives way to its full-width twin.
-    let line = || inert_line(&format!("[{cluster}] {text}")).replace('@', "＠");
+    let line = || escape_control_line(&format!("[{cluster}] {text}")).replace('@', "＠");
     match format {
         WebhookFormat::Json => {
             let (id, at) = (uuid::Uuid::new_v4().to_string(), Time::now().timestamp().to_string());
-            let mut body = json!({"id": id, "at": at, "cluster": cluster, "event": topic, "text": inert_line(text)});
+            let mut body =
+                json!({"id": id, "at": at, "cluster": cluster, "event": topic, "text": escape_control_line(text)});
             facts.as_object().into_iter().flatten().for_each(|(key, value)| body[key] = value.clone());
             body
         }
@@ -78,22 +79,23 @@ fn body(format: WebhookFormat, cluster: &str, Bulletin { topic, text, facts }: &
         }
         WebhookFormat::Wecom => {
             let text = line().replace('<', "＜").replace('>', "＞");
-            json!({"msgtype": "text", "text": {"content": head(&text, WECOM_BYTES)}})
+            json!({"msgtype": "text", "text": {"content": truncate(&text, MAX_WECOM_BYTES)}})
         }
     }
 }
 
 /// WeCom refuses with HTTP 200.
-fn check(format: WebhookFormat, answer: &[u8]) -> Result<(), Miss> {
+fn check_response(format: WebhookFormat, answer: &[u8]) -> Result<(), DeliveryError> {
     if format != WebhookFormat::Wecom {
         return Ok(());
     }
     let answer: Value = serde_json::from_slice(answer).unwrap_or_default();
-    let cause = |code| format!("it answers error {code}, {}", gist(answer["errmsg"].as_str().unwrap_or_default(), 200));
+    let cause =
+        |code| format!("it answers error {code}, {}", summary_line(answer["errmsg"].as_str().unwrap_or_default(), 200));
     match answer["errcode"].as_i64() {
         Some(0) => Ok(()),
-        Some(WECOM_TOO_OFTEN) => Err(Miss::Passing(cause(WECOM_TOO_OFTEN), None)),
-        Some(code) => Err(Miss::Final(cause(code))),
-        None => Err(Miss::Final("its answer is not WeCom's".into())),
+        Some(WECOM_RATE_LIMITED) => Err(DeliveryError::Transient(cause(WECOM_RATE_LIMITED), None)),
+        Some(code) => Err(DeliveryError::Permanent(cause(code))),
+        None => Err(DeliveryError::Permanent("its answer is not WeCom's".into())),
     }
 }

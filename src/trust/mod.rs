@@ -1,12 +1,12 @@
 //! A cluster file starts, contacts and reads nothing until the user has agreed to what it reaches.
 
+mod access;
 mod earlier;
-mod reach;
 mod record;
 
+pub use access::ClusterAccess;
 pub use earlier::{has_earlier_journal, mark_checked};
-pub use reach::Reach;
-pub use record::{Record, folder};
+pub use record::{TrustRecord, folder};
 
 use crate::{config::Cluster, secrets::Secrets};
 
@@ -18,14 +18,14 @@ pub fn is_given_by_environment() -> bool {
 }
 
 /// What an edited cluster reaches that neither the running one does nor the user has agreed to.
-pub fn untrusted_growth(running: &Cluster, edited: &Cluster, secrets: &Secrets) -> Option<Reach> {
+pub fn untrusted_additions(running: &Cluster, edited: &Cluster, secrets: &Secrets) -> Option<ClusterAccess> {
     if is_given_by_environment() {
         return None;
     }
-    let mut reach = Reach::of(edited, secrets);
+    let mut reach = ClusterAccess::from_cluster(edited, secrets);
     // Paths are left to the record: a link of the running cluster may have come to lead elsewhere.
-    reach.keep_new(&Reach::without_paths(running, secrets).ids());
-    if let Some(record) = Record::read(&edited.file) {
+    reach.keep_new(&ClusterAccess::without_paths(running, secrets).ids());
+    if let Some(record) = TrustRecord::read(&edited.file) {
         record.remove_agreed(&mut reach, &edited.file);
     }
     (!reach.is_empty()).then_some(reach)

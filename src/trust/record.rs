@@ -13,11 +13,11 @@ use std::{
 
 use serde::{Deserialize, Serialize};
 
-use super::Reach;
+use super::ClusterAccess;
 use crate::{config::Cluster, protocol::Hash, secrets::Secrets};
 
 #[derive(Default, Serialize, Deserialize)]
-pub struct Record {
+pub struct TrustRecord {
     /// The id of every item that was ever agreed to, so that going back to an older file does not ask.
     agreed: BTreeSet<String>,
     /// The cluster file as `init` wrote it. Its variables may not have been set at the time.
@@ -36,7 +36,7 @@ fn path_for(cluster_file: &Path) -> io::Result<PathBuf> {
     Ok(folder.join(format!("{}.json", Hash::of(cluster_file.as_os_str().as_bytes()))))
 }
 
-impl Record {
+impl TrustRecord {
     pub fn for_init(text: &str) -> Self {
         Self { agreed: BTreeSet::new(), written_by_init: Some(text.into()) }
     }
@@ -46,19 +46,19 @@ impl Record {
         serde_json::from_slice(&std::fs::read(path_for(cluster_file).ok()?).ok()?).ok()
     }
 
-    pub fn agree_to(&mut self, reach: &Reach) {
+    pub fn agree_to(&mut self, reach: &ClusterAccess) {
         self.agreed.extend(reach.ids());
     }
 
     /// Leaves in `reach` only what the user has yet to agree to.
-    pub fn remove_agreed(&self, reach: &mut Reach, cluster_file: &Path) {
+    pub fn remove_agreed(&self, reach: &mut ClusterAccess, cluster_file: &Path) {
         reach.keep_new(&self.agreed);
         if let Some(text) = &self.written_by_init
             && !reach.is_empty()
         {
             let secrets = Secrets::default();
             if let Some(written) = Cluster::from_text_alone(cluster_file, text, &secrets) {
-                reach.keep_new(&Reach::without_paths(&written, &secrets).ids());
+                reach.keep_new(&ClusterAccess::without_paths(&written, &secrets).ids());
             }
         }
     }

@@ -7,7 +7,7 @@ use flightdeck::{
     config::Cluster,
     secrets::Secrets,
     skills::{Action, Library, Places},
-    toolbox::{Fence, Grant, Workspace},
+    workspace::{Fence, Grant, Workspace},
 };
 use serde_json::json;
 

@@ -103,7 +103,7 @@ fn imported_limits_on_tools_and_scopes_are_kept() {
         let server = load(json!({"url": "http://127.0.0.1:1", "oauth": {"scopes": scopes}}));
         assert_eq!(server.oauth.unwrap().scopes, ["read", "write"]);
     }
-    assert!(load(json!({"url": "http://127.0.0.1:1", "oauth": {"scopes": {"read": true}}})).fault.is_some());
+    assert!(load(json!({"url": "http://127.0.0.1:1", "oauth": {"scopes": {"read": true}}})).import_error.is_some());
     assert_eq!(load(json!({"command": "x", "tools": ["echo"]})).include_tools.unwrap(), ["echo"]);
     assert_eq!(load(json!({"command": "x", "tools": ["*"]})).include_tools, None);
 }

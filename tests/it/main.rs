@@ -18,4 +18,4 @@ mod skills;
 mod state;
 mod support;
 mod tidy;
-mod toolbox;
+mod workspace;

@@ -41,7 +41,11 @@ fn imports_point_only_up_the_layers_and_the_console_is_only_a_client() {
         declared.captures_iter(include_str!("../../src/lib.rs")).map(|found| found.get(1).unwrap().as_str()).collect();
     assert_eq!(imports("use crate::{a::{B, C}, d}; crate::e::f()"), ["a", "d", "e"]);
     for (index, layer) in layers.iter().enumerate() {
-        let allowed = if *layer == "console" { &["protocol", "state", "console"][..] } else { &layers[..=index] };
+        let allowed = if *layer == "console" {
+            &["protocol", "shell", "state", "client", "console"][..]
+        } else {
+            &layers[..=index]
+        };
         for (path, source) in sources(&format!("src/{layer}")) {
             for import in imports(&source) {
                 assert!(allowed.contains(&import.as_str()), "{} imports {import}", path.display());

@@ -8,19 +8,20 @@ use tokio::sync::{mpsc, watch};
 use tokio_util::sync::CancellationToken;
 
 use super::{
-    feed::{self, Update},
-    plan::{Plan, Settings},
+    feed::{self, BatchUpdate},
+    plan::{BatchPlan, Settings},
 };
 use crate::{
-    cli::{Failure, Outcome, Place, drive::OnAsk},
+    cli::{CliError, CliResult, GlobalArgs, drive::OnAsk},
+    client::Client,
     protocol::*,
 };
 
-const TROUBLES_KEPT: usize = 50;
+const MAX_ERRORS_KEPT: usize = 50;
 
 #[derive(Parser)]
 #[command(no_binary_name = true, override_usage = ":batch FILE DIR [OPTIONS]")]
-struct Order {
+struct ConsoleBatchArgs {
     #[arg(value_name = "FILE")]
     batch: PathBuf,
     #[arg(required_unless_present = "out", conflicts_with = "out")]
@@ -33,7 +34,10 @@ struct Order {
 }
 
 /// A client for the console, and the work that must be polled for as long as the console is open.
-pub fn desk<'a>(client: &'a Client, place: &'a Place) -> (Client, impl Future<Output = Infallible> + 'a) {
+pub fn console_service<'a>(
+    client: &'a Client,
+    place: &'a GlobalArgs,
+) -> (Client, impl Future<Output = Infallible> + 'a) {
     let (orders, mut ordered) = mpsc::unbounded_channel();
     let (board, progress) = watch::channel(Vec::new());
     let serve = async move {
@@ -41,51 +45,52 @@ pub fn desk<'a>(client: &'a Client, place: &'a Place) -> (Client, impl Future<Ou
         loop {
             tokio::select! {
                 Some(order) = ordered.recv() => match order {
-                    BatchOrder::Start(words) => {
+                    BatchCommand::Start(words) => {
                         let (index, stop, board) = (stops.len(), CancellationToken::new(), &board);
                         stops.push(stop.clone());
                         board.send_modify(|all| all.push(BatchProgress { title: words.clone(), ..Default::default() }));
                         running.push(async move {
-                            let show = |update| board.send_modify(|all| post(&mut all[index], update));
+                            let show = |update| board.send_modify(|all| apply_update(&mut all[index], update));
                             let ending = run(client, place, &words, stop, show).await;
                             let ending = ending.unwrap_or_else(|failure| failure.0.to_string());
-                            board.send_modify(|all| (all[index].ending, all[index].working) = (Some(ending), 0));
+                            board.send_modify(|all| (all[index].summary, all[index].working) = (Some(ending), 0));
                         });
                     }
-                    BatchOrder::Stop(index) => stops.get(index).into_iter().for_each(CancellationToken::cancel),
+                    BatchCommand::Stop(index) => stops.get(index).into_iter().for_each(CancellationToken::cancel),
                 },
                 Some(()) = running.next() => {}
                 else => return std::future::pending().await,
             }
         }
     };
-    (client.with_batches(BatchDesk { orders, progress }), serve)
+    (client.with_batches(BatchHandle { commands: orders, progress }), serve)
 }
 
 async fn run(
     client: &Client,
-    place: &Place,
+    place: &GlobalArgs,
     words: &str,
     stop: CancellationToken,
-    show: impl FnMut(Update),
-) -> Outcome<String> {
-    let words = shlex::split(words).ok_or_else(|| Failure::usage("A quote is not closed."))?;
-    let Order { batch, dir, agent, mut settings } = Order::try_parse_from(words).map_err(Failure::usage)?;
+    show: impl FnMut(BatchUpdate),
+) -> CliResult<String> {
+    let words = shlex::split(words).ok_or_else(|| CliError::usage("A quote is not closed."))?;
+    let ConsoleBatchArgs { batch, dir, agent, mut settings } =
+        ConsoleBatchArgs::try_parse_from(words).map_err(CliError::usage)?;
     if !batch.is_file() {
-        return Err(Failure::usage(format!("There is no file {}.", batch.display())));
+        return Err(CliError::usage(format!("There is no file {}.", batch.display())));
     }
     settings.out = settings.out.or(dir);
-    let (plan, input) = Plan::new(place, &batch, settings, agent, OnAsk::Wait).await?;
-    Ok(plan.report(&feed::run(client, &plan, input, stop, show).await?.figures))
+    let (plan, input) = BatchPlan::new(place, &batch, settings, agent, OnAsk::Wait).await?;
+    Ok(plan.report(&feed::run(client, &plan, input, stop, show).await?.summary))
 }
 
-fn post(progress: &mut BatchProgress, update: Update) {
+fn apply_update(progress: &mut BatchProgress, update: BatchUpdate) {
     match update {
-        Update::Total(total) => progress.total = Some(total),
-        Update::Counts(counts, working) => (progress.counts, progress.working) = (counts, working),
-        Update::Trouble(text) => {
-            progress.troubles.drain(..(progress.troubles.len() + 1).saturating_sub(TROUBLES_KEPT));
-            progress.troubles.push(text);
+        BatchUpdate::Total(total) => progress.total = Some(total),
+        BatchUpdate::Counts(counts, working) => (progress.counts, progress.working) = (counts, working),
+        BatchUpdate::Error(text) => {
+            progress.errors.drain(..(progress.errors.len() + 1).saturating_sub(MAX_ERRORS_KEPT));
+            progress.errors.push(text);
         }
     }
 }

@@ -4,37 +4,37 @@ use std::sync::Arc;
 
 use tokio::sync::mpsc;
 
-use super::plan::Plan;
+use super::plan::BatchPlan;
 use crate::{
-    batch::{Fault, Ids, Input, Line, Mark, Score},
-    cli::{Failure, Outcome},
+    batch::{BatchInput, InputLine, LineError, LineRef, LineStats, SeenIds},
+    cli::{CliError, CliResult},
     protocol::Usage,
 };
 
 const READ_AHEAD: usize = 16;
 
-pub enum Job {
+pub enum BatchJob {
     /// Comes first: how many lines there are, if the file can be read twice, and what earlier commands spent.
-    Survey(Option<u64>, Usage),
-    Refused(Fault),
+    Totals(Option<u64>, Usage),
+    Refused(LineError),
     /// Its result stands.
-    Done(Score),
+    Done(LineStats),
     Open(Box<OpenLine>),
 }
 
 pub struct OpenLine {
     pub prompt: String,
     pub agent: Option<String>,
-    pub mark: Mark,
+    pub line_ref: LineRef,
     /// From the result that it has, if that is unfinished or to be retried.
-    pub earlier: Option<Score>,
+    pub earlier: Option<LineStats>,
 }
 
-pub async fn aside<T: Send + 'static>(work: impl FnOnce() -> Outcome<T> + Send + 'static) -> Outcome<T> {
-    tokio::task::spawn_blocking(work).await.map_err(Failure::refused)?
+pub async fn run_blocking<T: Send + 'static>(work: impl FnOnce() -> CliResult<T> + Send + 'static) -> CliResult<T> {
+    tokio::task::spawn_blocking(work).await.map_err(CliError::refused)?
 }
 
-pub fn read(plan: Arc<Plan>, input: Input) -> mpsc::Receiver<Outcome<Job>> {
+pub fn read(plan: Arc<BatchPlan>, input: BatchInput) -> mpsc::Receiver<CliResult<BatchJob>> {
     let (sender, jobs) = mpsc::channel(READ_AHEAD);
     std::thread::spawn(move || {
         if let Err(failure) = send_all(&plan, input, |job| sender.blocking_send(Ok(job)).is_ok()) {
@@ -44,53 +44,55 @@ pub fn read(plan: Arc<Plan>, input: Input) -> mpsc::Receiver<Outcome<Job>> {
     jobs
 }
 
-fn send_all(plan: &Plan, mut input: Input, send: impl Fn(Job) -> bool) -> Outcome<()> {
-    let no_room = |error| Failure::refused(format!("cannot keep the batch's ids in the temporary folder: {error}"));
-    let ids = Ids::new(plan.folder.ignores_case()).map_err(no_room)?;
-    let mut job = survey(plan)?;
+fn send_all(plan: &BatchPlan, mut input: BatchInput, send: impl Fn(BatchJob) -> bool) -> CliResult<()> {
+    let no_room = |error| CliError::refused(format!("cannot keep the batch's ids in the temporary folder: {error}"));
+    let ids = SeenIds::new(plan.folder.ignores_case()).map_err(no_room)?;
+    let mut job = read_totals(plan)?;
     while send(job) {
-        job = match input.read().map_err(Failure::refused)? {
+        job = match input.read().map_err(CliError::refused)? {
             None => break,
-            Some(Err(fault)) => Job::Refused(fault),
+            Some(Err(fault)) => BatchJob::Refused(fault),
             Some(Ok(line)) => {
                 let (number, first) = (line.number, ids.first_use(&line.id, line.number).map_err(no_room)?);
                 let sorted = if first == number {
-                    sort(plan, line)
+                    classify_line(plan, line)
                 } else {
                     Err(format!("duplicate id `{}`, first used on line {first}", line.id))
                 };
-                sorted.unwrap_or_else(|cause| Job::Refused(Fault { number, cause }))
+                sorted.unwrap_or_else(|cause| BatchJob::Refused(LineError { number, cause }))
             }
         };
     }
     Ok(())
 }
 
-fn survey(plan: &Plan) -> Outcome<Job> {
+fn read_totals(plan: &BatchPlan) -> CliResult<BatchJob> {
     let mut total = None;
     // Opening /dev/stdin again may share its position in the file.
     if plan.file.is_file() && !plan.file.starts_with("/dev") {
         let (mut input, count) = (plan.reopen()?, total.insert(0));
-        while input.read().map_err(Failure::refused)?.is_some() {
+        while input.read().map_err(CliError::refused)?.is_some() {
             *count += 1;
         }
     }
-    Ok(Job::Survey(total, if plan.has_budget() { plan.folder.spent()? } else { Usage::default() }))
+    Ok(BatchJob::Totals(total, if plan.has_budget() { plan.folder.total_usage()? } else { Usage::default() }))
 }
 
-fn sort(plan: &Plan, mut line: Line) -> Result<Job, String> {
+fn classify_line(plan: &BatchPlan, mut line: InputLine) -> Result<BatchJob, String> {
     if plan.secrets.found_in(line.id.as_bytes()) {
         return Err("its `id` holds a secret".into());
     }
     line.data.values_mut().for_each(|value| value.rewrite(&|text| plan.secrets.redact(text).into_owned()));
     line.agent = line.agent.or_else(|| plan.agent.clone());
-    let mark = plan.folder.mark(&line);
-    let stands = |score: &Score| match score.state {
+    let mark = plan.folder.line_ref(&line);
+    let stands = |score: &LineStats| match score.state {
         crate::protocol::TaskState::Completed => true,
         state => state.has_ended() && !plan.settings.retry_failed,
     };
-    Ok(match plan.folder.score(&mark)? {
-        Some(score) if stands(&score) => Job::Done(score),
-        earlier => Job::Open(Box::new(OpenLine { prompt: line.prompt, agent: line.agent, mark, earlier })),
+    Ok(match plan.folder.saved_stats(&mark)? {
+        Some(score) if stands(&score) => BatchJob::Done(score),
+        earlier => {
+            BatchJob::Open(Box::new(OpenLine { prompt: line.prompt, agent: line.agent, line_ref: mark, earlier }))
+        }
     })
 }

@@ -5,23 +5,24 @@ use std::{collections::HashSet, fmt::Write, sync::Arc, time::Duration};
 use serde::Serialize;
 
 use super::{
-    jobs::{OpenLine, aside},
-    plan::Plan,
+    jobs::{OpenLine, run_blocking},
+    plan::BatchPlan,
 };
 use crate::{
-    batch::{Fault, Folder, Mark, Products, Score},
+    batch::{LineError, LineOutput, LineRef, LineStats, OutputFolder},
     cli::{
-        Failure, Outcome, progress,
+        CliError, CliResult, progress,
         records::{TaskRecord, time},
     },
+    client::Client,
     model::may_pass,
     protocol::*,
     state::{State, Task},
 };
 
-const FIRST_WAIT: Duration = Duration::from_secs(1);
-const LONGEST_WAIT: Duration = Duration::from_secs(60);
-const ELSEWHERE: &str = "its run is in another journal, so its writes would be made again; name that state folder \
+const FIRST_RETRY_DELAY: Duration = Duration::from_secs(1);
+const MAX_RETRY_DELAY: Duration = Duration::from_secs(60);
+const IN_ANOTHER_JOURNAL: &str = "its run is in another journal, so its writes would be made again; name that state folder \
                          with --state-dir, or delete its result to start it over";
 
 pub struct LineRun {
@@ -29,11 +30,11 @@ pub struct LineRun {
     /// Holds this run alone, as of `seq`.
     pub state: State,
     pub seq: Seq,
-    pub mark: Mark,
+    pub line_ref: LineRef,
     /// What the batch's budget has been told of its usage.
     pub charged: Usage,
     /// Why it was not retried.
-    pub obstacle: Option<String>,
+    pub retry_error: Option<String>,
     log: String,
     repeats: usize,
     retries: u8,
@@ -42,8 +43,8 @@ pub struct LineRun {
     answered: HashSet<Seq>,
 }
 
-pub enum Rested {
-    Refused(Fault),
+pub enum LineOutcome {
+    Refused(LineError),
     Run(Box<LineRun>),
 }
 
@@ -51,45 +52,45 @@ pub enum Rested {
 struct ResultFile<'a> {
     #[serde(flatten)]
     record: TaskRecord,
-    line: &'a Mark,
-    score: Score,
+    line: &'a LineRef,
+    score: LineStats,
     files: &'a [String],
 }
 
-pub async fn begin(client: &Client, plan: &Arc<Plan>, open: OpenLine) -> Outcome<Rested> {
-    let OpenLine { prompt, agent, mark, earlier } = open;
-    let refused = |cause| Ok(Rested::Refused(Fault { number: mark.number, cause }));
-    let line = match plan.folder.tie(&mark, plan.settings.own_workspace) {
+pub async fn start(client: &Client, plan: &Arc<BatchPlan>, open: OpenLine) -> CliResult<LineOutcome> {
+    let OpenLine { prompt, agent, line_ref: mark, earlier } = open;
+    let refused = |cause| Ok(LineOutcome::Refused(LineError { number: mark.number, cause }));
+    let line = match plan.folder.journal_line(&mark, plan.settings.own_workspace) {
         Ok(line) => line,
         Err(cause) => return refused(cause),
     };
     if let Some(score) = earlier {
-        if client.run_for(Work::Line(line.clone())).await?.is_none() {
-            return refused(ELSEWHERE.into());
+        if client.run_for(WorkKey::Line(line.clone())).await?.is_none() {
+            return refused(IN_ANOTHER_JOURNAL.into());
         }
-        if let Some(Err(cause)) = score.state.has_ended().then(|| plan.folder.withdraw(&mark.id)) {
+        if let Some(Err(cause)) = score.state.has_ended().then(|| plan.folder.remove_result(&mark.id)) {
             return refused(cause);
         }
     }
-    let run = match client.submit(Command::RunLine { line: line.clone(), prompt, agent }).await {
-        Err(Refusal::Invalid(cause)) => return refused(cause),
+    let run = match client.submit(Command::RunBatchLine { line: line.clone(), prompt, agent }).await {
+        Err(EngineError::Invalid(cause)) => return refused(cause),
         done => done?.task.unwrap_or_default(),
     };
-    plan.note_start(line)?;
+    plan.record_start(line)?;
     let line = LineRun {
         run,
         state: State::default(),
         seq: 0,
-        mark,
+        line_ref: mark,
         charged: earlier.map(|score| score.usage).unwrap_or_default(),
-        obstacle: None,
+        retry_error: None,
         log: String::new(),
         repeats: 0,
         retries: 0,
         waited: false,
         answered: HashSet::new(),
     };
-    Box::new(line).attend(client, plan).await
+    Box::new(line).run_to_idle(client, plan).await
 }
 
 impl LineRun {
@@ -97,50 +98,51 @@ impl LineRun {
         &self.state.tasks[&self.state.runs[&self.run].root]
     }
 
-    pub fn score(&self) -> Score {
-        Score::of(&self.state, &self.state.runs[&self.run], self.repeats)
+    pub fn stats(&self) -> LineStats {
+        LineStats::from_run(&self.state, &self.state.runs[&self.run], self.repeats)
     }
 
     /// Returns when the run has ended or needs the operator, with its result written either way.
-    pub async fn attend(mut self: Box<Self>, client: &Client, plan: &Arc<Plan>) -> Outcome<Rested> {
+    pub async fn run_to_idle(mut self: Box<Self>, client: &Client, plan: &Arc<BatchPlan>) -> CliResult<LineOutcome> {
         loop {
-            let until = client.rest(Some(vec![self.run])).await?;
-            for event in client.events_after(Scope::Run(self.run), self.seq, until).await? {
-                self.take(&event)?;
+            let until = client.wait_idle(Some(vec![self.run])).await?;
+            for event in client.events_after(EventScope::Run(self.run), self.seq, until).await? {
+                self.apply(&event)?;
             }
             self.seq = until;
-            let settled = plan.on_ask.settle(client, &self.state, &[self.run], &mut self.answered).await;
+            let settled = plan.on_ask.answer_approvals(client, &self.state, &[self.run], &mut self.answered).await;
             if !settled && !self.retry(client, plan).await? {
                 break;
             }
         }
-        let (products, plan) = (self.products(client).await?, plan.clone());
-        aside(move || plan.folder.save(&products).map_err(Failure::refused)).await?;
-        Ok(Rested::Run(self))
+        let (products, plan) = (self.output(client).await?, plan.clone());
+        run_blocking(move || plan.folder.save(&products).map_err(CliError::refused)).await?;
+        Ok(LineOutcome::Run(self))
     }
 
-    fn take(&mut self, event: &Event) -> Outcome<()> {
+    fn apply(&mut self, event: &Event) -> CliResult<()> {
         self.state.apply(event)?;
-        self.repeats += usize::from(matches!(event.kind, EventKind::Retried { .. } | EventKind::Held { .. }));
-        if let Some(text) = progress::line(&self.state, event) {
-            let _ = writeln!(self.log, "{} {}", time(event.at), inert_line(&text));
+        self.repeats +=
+            usize::from(matches!(event.kind, EventKind::Retried { .. } | EventKind::BlockedByOutage { .. }));
+        if let Some(text) = progress::event_line(&self.state, event) {
+            let _ = writeln!(self.log, "{} {}", time(event.at), escape_control_line(&text));
         }
         Ok(())
     }
 
     /// True if the run must be looked at again.
-    async fn retry(&mut self, client: &Client, plan: &Plan) -> Outcome<bool> {
+    async fn retry(&mut self, client: &Client, plan: &BatchPlan) -> CliResult<bool> {
         let failed = self.root().end.as_ref().filter(|end| end.state != TaskState::Completed);
         let ordered = plan.settings.retry_failed && failed.is_some_and(|end| end.at < plan.began);
-        let tasks = if ordered { vec![self.culprit().id] } else { self.stumbled() };
+        let tasks = if ordered { vec![self.failed_task().id] } else { self.transient_failures() };
         if tasks.is_empty() {
             return Ok(false);
         }
         // The wait and the fork take a look each, since the operator may step in between them.
         if !ordered && !std::mem::take(&mut self.waited) {
             if self.retries < plan.settings.retries {
-                let wait = FIRST_WAIT.saturating_mul(2u32.saturating_pow(self.retries.into()));
-                tokio::time::sleep(wait.min(LONGEST_WAIT)).await;
+                let wait = FIRST_RETRY_DELAY.saturating_mul(2u32.saturating_pow(self.retries.into()));
+                tokio::time::sleep(wait.min(MAX_RETRY_DELAY)).await;
                 (self.retries, self.waited) = (self.retries + 1, true);
             }
             return Ok(self.waited);
@@ -151,8 +153,8 @@ impl LineRun {
             let spec = ForkSpec { task, ..ForkSpec::default() };
             match client.submit(Command::Fork { spec, confirmed: Vec::new(), undo: false }).await {
                 Ok(_) => forked = true,
-                Err(Refusal::Gone) => return Err(Refusal::Gone.into()),
-                Err(refusal) => self.obstacle = Some(refusal.to_string()),
+                Err(EngineError::Stopped) => return Err(EngineError::Stopped.into()),
+                Err(refusal) => self.retry_error = Some(refusal.to_string()),
             }
         }
         client.submit(Command::Resume { run: Some(self.run) }).await?;
@@ -160,35 +162,35 @@ impl LineRun {
     }
 
     /// The tasks that have failed the run, or hold it up, because of a model's fault that may pass.
-    fn stumbled(&self) -> Vec<TaskId> {
+    fn transient_failures(&self) -> Vec<TaskId> {
         let outages = self.state.outages.values().filter(|(outage, _)| may_pass(&outage.reason));
-        let culprit = self.culprit();
+        let culprit = self.failed_task();
         let end = culprit.end.as_ref().filter(|end| end.code == Some(FailureCode::Model));
         let failed = end.and_then(|end| end.error.as_deref()).is_some_and(may_pass).then_some(culprit.id);
         outages.flat_map(|(_, held)| held).copied().chain(failed).collect()
     }
 
     /// The root, or below a flow the task that failed it: forking that one keeps its steps, and so its writes.
-    fn culprit(&self) -> &Task {
+    fn failed_task(&self) -> &Task {
         let below = |flow: &&Task| {
             let failed_by_node = flow.end.as_ref()?.code == Some(FailureCode::Call);
             let children = flow.calls().rev().filter_map(|call| self.state.calls[&call].child);
-            let mut children = children.map(|child| &self.state.tasks[&self.state.successor(child)]);
+            let mut children = children.map(|child| &self.state.tasks[&self.state.latest_fork(child)]);
             children.find(|child| failed_by_node && child.state() == TaskState::Failed)
         };
         std::iter::successors(Some(self.root()), below).last().unwrap_or(self.root())
     }
 
-    async fn products(&self, client: &Client) -> Outcome<Products> {
-        let made = self.state.products(self.root().id);
-        let files = Folder::artifact_names(&self.mark.id, &made);
+    async fn output(&self, client: &Client) -> CliResult<LineOutput> {
+        let made = self.state.outputs(self.root().id);
+        let files = OutputFolder::artifact_names(&self.line_ref.id, &made);
         let mut artifacts = Vec::new();
         for (name, artifact) in files.iter().zip(made) {
             artifacts.push((name.clone(), client.bytes(&artifact.content, 0, artifact.content.bytes()).await?));
         }
-        let record = TaskRecord::of(client, &self.state, self.root()).await?;
-        let file = ResultFile { record, line: &self.mark, score: self.score(), files: &files };
-        let result = inert_json(&serde_json::to_string_pretty(&file)?) + "\n";
-        Ok(Products { id: self.mark.id.clone(), result, log: self.log.clone(), artifacts })
+        let record = TaskRecord::load(client, &self.state, self.root()).await?;
+        let file = ResultFile { record, line: &self.line_ref, score: self.stats(), files: &files };
+        let result = escape_control_json(&serde_json::to_string_pretty(&file)?) + "\n";
+        Ok(LineOutput { id: self.line_ref.id.clone(), result, log: self.log.clone(), artifacts })
     }
 }

@@ -10,8 +10,9 @@ use std::{
 };
 
 use crate::{
-    batch::{Figures, Folder, Input, Unfinished},
-    cli::{Failure, Outcome, Place, drive::OnAsk},
+    batch::{BatchInput, BatchSummary, OutputFolder, UnfinishedMarker},
+    cli::{CliError, CliResult, GlobalArgs, drive::OnAsk},
+    client::Client,
     config::Cluster,
     protocol::*,
     secrets::Secrets,
@@ -50,9 +51,9 @@ pub struct Settings {
     baseline: Option<PathBuf>,
 }
 
-pub struct Plan {
+pub struct BatchPlan {
     pub file: PathBuf,
-    pub folder: Folder,
+    pub folder: OutputFolder,
     pub settings: Settings,
     /// For the lines that name none.
     pub agent: Option<String>,
@@ -63,28 +64,28 @@ pub struct Plan {
     pub secrets: Secrets,
     state_folder: String,
     has_started_a_line: AtomicBool,
-    baseline: Option<Figures>,
+    baseline: Option<BatchSummary>,
     currency: String,
 }
 
-impl Plan {
+impl BatchPlan {
     pub async fn new(
-        place: &Place,
+        place: &GlobalArgs,
         file: &Path,
         settings: Settings,
         agent: Option<String>,
         on_ask: OnAsk,
-    ) -> Outcome<(Arc<Self>, Input)> {
+    ) -> CliResult<(Arc<Self>, BatchInput)> {
         let (place, file) = (place.clone(), if file == Path::new("-") { "/dev/stdin".into() } else { file.to_owned() });
-        super::jobs::aside(move || {
+        super::jobs::run_blocking(move || {
             let secrets = Secrets::default();
-            let cluster = place.cluster(&secrets)?;
-            agent.iter().try_for_each(|name| cluster.agent(name).map(drop)).map_err(Failure::usage)?;
-            settings.max_cost.into_iter().try_for_each(|most| check_cost(most, &cluster)).map_err(Failure::usage)?;
-            let baseline = settings.baseline.as_deref().map(baseline).transpose().map_err(Failure::usage)?;
-            let input = Input::open(&file).map_err(|fault| Failure::usage(secrets.redact_owned(fault)))?;
-            let out = settings.out.as_ref().ok_or_else(|| Failure::usage("a batch needs a folder for its results"))?;
-            let folder = Folder::open(out, settings.fresh, &cluster.entry).map_err(Failure::refused)?;
+            let cluster = place.load_cluster(&secrets)?;
+            agent.iter().try_for_each(|name| cluster.agent(name).map(drop)).map_err(CliError::usage)?;
+            settings.max_cost.into_iter().try_for_each(|most| check_cost(most, &cluster)).map_err(CliError::usage)?;
+            let baseline = settings.baseline.as_deref().map(read_baseline).transpose().map_err(CliError::usage)?;
+            let input = BatchInput::open(&file).map_err(|fault| CliError::usage(secrets.redact_owned(fault)))?;
+            let out = settings.out.as_ref().ok_or_else(|| CliError::usage("a batch needs a folder for its results"))?;
+            let folder = OutputFolder::open(out, settings.fresh, &cluster.entry).map_err(CliError::refused)?;
             let widest = cluster.agents.values().map(|agent| agent.max_concurrency.get() as usize).max().unwrap_or(1);
             let concurrency = settings.concurrency.map_or(widest, |chosen| chosen.get().into());
             let plan = Self {
@@ -106,26 +107,26 @@ impl Plan {
         .await
     }
 
-    pub fn reopen(&self) -> Outcome<Input> {
-        Input::open(&self.file).map_err(Failure::usage)
+    pub fn reopen(&self) -> CliResult<BatchInput> {
+        BatchInput::open(&self.file).map_err(CliError::usage)
     }
 
     /// Refuses a folder whose half-done lines are in another journal, since they would make their writes again.
-    pub async fn check_journal(&self, client: &Client) -> Outcome<()> {
-        let Some(Unfinished { line, state_folder }) = self.folder.unfinished()? else { return Ok(()) };
-        match client.run_for(Work::Line(line)).await? {
+    pub async fn check_journal(&self, client: &Client) -> CliResult<()> {
+        let Some(UnfinishedMarker { line, state_folder }) = self.folder.unfinished()? else { return Ok(()) };
+        match client.run_for(WorkKey::Line(line)).await? {
             Some(_) => Ok(()),
-            None => Err(Failure::refused(format!(
+            None => Err(CliError::refused(format!(
                 "this batch has unfinished lines in another journal, which was in {}; name its folder with \
                  --state-dir. If it is gone, delete batch/unfinished among the results, and those lines start over",
-                inert_line(&state_folder)
+                escape_control_line(&state_folder)
             ))),
         }
     }
 
-    pub fn note_start(&self, line: BatchLine) -> Outcome<()> {
+    pub fn record_start(&self, line: BatchLine) -> CliResult<()> {
         if !self.has_started_a_line.swap(true, Relaxed) {
-            self.folder.set_unfinished(Some(&Unfinished { line, state_folder: self.state_folder.clone() }))?;
+            self.folder.set_unfinished(Some(&UnfinishedMarker { line, state_folder: self.state_folder.clone() }))?;
         }
         Ok(())
     }
@@ -134,12 +135,12 @@ impl Plan {
         self.settings.max_tokens.is_some() || self.settings.max_cost.is_some()
     }
 
-    pub fn is_spent(&self, used: Usage) -> bool {
+    pub fn is_over_budget(&self, used: Usage) -> bool {
         self.settings.max_tokens.is_some_and(|most| used.tokens() >= most)
             || self.settings.max_cost.is_some_and(|most| used.cost >= most)
     }
 
-    pub fn report(&self, figures: &Figures) -> String {
+    pub fn report(&self, figures: &BatchSummary) -> String {
         figures.report(self.baseline.as_ref(), &self.currency)
     }
 }
@@ -153,7 +154,7 @@ fn check_cost(most: f64, cluster: &Cluster) -> Result<(), String> {
     }
 }
 
-fn baseline(file: &Path) -> Result<Figures, String> {
+fn read_baseline(file: &Path) -> Result<BatchSummary, String> {
     let json = crate::config::read_text(file).map_err(|error| format!("cannot read {}: {error}", file.display()))?;
     serde_json::from_str(&json)
         .map_err(|error| format!("{} is not the summary.json of a batch: {error}", file.display()))

@@ -5,48 +5,52 @@ use std::collections::BTreeSet;
 use petgraph::graph::{DiGraph, NodeIndex};
 use serde_json::Value;
 
-use super::{Flow, Nodes, Work};
+use super::{Flow, FlowNodes, NodeAction};
 use crate::config::{suggest, template};
 
 /// Takes the keys that lead to a fault, its cause and a hint.
-pub type Blame<'a> = dyn FnMut(&[&str], String, String) + 'a;
+pub type ReportError<'a> = dyn FnMut(&[&str], String, String) + 'a;
 
 /// What a template can read at one place.
 #[derive(Clone, Default)]
-struct Sight<'a> {
+struct TemplateScope<'a> {
     /// Each graph around the place, outermost first, and the node of it that the place is in.
-    graphs: Vec<(&'a Nodes, Option<&'a str>)>,
+    graphs: Vec<(&'a FlowNodes, Option<&'a str>)>,
     variables: Vec<&'static str>,
 }
 
-pub fn check(flow: &Flow, blame: &mut Blame) {
-    let top = Sight { graphs: Vec::new(), variables: vec!["input", "nodes"] };
+pub fn check(flow: &Flow, blame: &mut ReportError) {
+    let top = TemplateScope { graphs: Vec::new(), variables: vec!["input", "nodes"] };
     check_graph(&flow.nodes, &["nodes"], &top, blame);
-    flow.result.iter().for_each(|result| top.within(&flow.nodes, None).check(result, &["result"], blame));
+    flow.result.iter().for_each(|result| top.in_graph(&flow.nodes, None).check(result, &["result"], blame));
 }
 
-fn check_graph<'a>(nodes: &'a Nodes, keys: &[&str], outer: &Sight<'a>, blame: &mut Blame) {
+fn check_graph<'a>(nodes: &'a FlowNodes, keys: &[&str], outer: &TemplateScope<'a>, blame: &mut ReportError) {
     check_needs(nodes, keys, blame);
     let expression = |text: &String| Value::from(format!("{{{{ {text} }}}}"));
     for (name, node) in nodes {
-        let (keys, sight) = ([keys, &[name]].concat(), outer.within(nodes, Some(name)));
+        let (keys, sight) = ([keys, &[name]].concat(), outer.in_graph(nodes, Some(name)));
         node.when.iter().chain(&node.for_each).for_each(|text| sight.check(&expression(text), &keys, blame));
-        let sight = sight.with(if node.for_each.is_some() { &["item", "index"] } else { &[] });
+        let sight = sight.with_variables(if node.for_each.is_some() { &["item", "index"] } else { &[] });
         node.compensate
             .iter()
-            .for_each(|call| sight.with(&["arguments", "result"]).check(&call.arguments, &keys, blame));
-        match &node.work {
-            Work::Call(call) => sight.check(&call.arguments, &keys, blame),
-            Work::Repeat { nodes, until, .. } => {
-                let sight = sight.with(&["round", "previous"]);
+            .for_each(|call| sight.with_variables(&["arguments", "result"]).check(&call.arguments, &keys, blame));
+        match &node.action {
+            NodeAction::Call(call) => sight.check(&call.arguments, &keys, blame),
+            NodeAction::Repeat { nodes, until, .. } => {
+                let sight = sight.with_variables(&["round", "previous"]);
                 check_graph(nodes, &[&keys[..], &["repeat", "nodes"]].concat(), &sight, blame);
-                sight.within(nodes, None).check(&expression(until), &[&keys[..], &["repeat", "until"]].concat(), blame);
+                sight.in_graph(nodes, None).check(
+                    &expression(until),
+                    &[&keys[..], &["repeat", "until"]].concat(),
+                    blame,
+                );
             }
         }
     }
 }
 
-pub fn check_needs(nodes: &Nodes, keys: &[&str], blame: &mut Blame) {
+pub fn check_needs(nodes: &FlowNodes, keys: &[&str], blame: &mut ReportError) {
     if nodes.is_empty() {
         blame(keys, "there are no nodes".into(), "add one, with a `tool` or an `agent`".into());
     }
@@ -81,16 +85,16 @@ pub fn check_needs(nodes: &Nodes, keys: &[&str], blame: &mut Blame) {
     }
 }
 
-impl<'a> Sight<'a> {
-    fn within(&self, nodes: &'a Nodes, node: Option<&'a str>) -> Self {
+impl<'a> TemplateScope<'a> {
+    fn in_graph(&self, nodes: &'a FlowNodes, node: Option<&'a str>) -> Self {
         Self { graphs: [&self.graphs[..], &[(nodes, node)]].concat(), variables: self.variables.clone() }
     }
 
-    fn with(&self, variables: &[&'static str]) -> Self {
+    fn with_variables(&self, variables: &[&'static str]) -> Self {
         Self { graphs: self.graphs.clone(), variables: [&self.variables[..], variables].concat() }
     }
 
-    fn check(&self, value: &Value, keys: &[&str], blame: &mut Blame) {
+    fn check(&self, value: &Value, keys: &[&str], blame: &mut ReportError) {
         let variables = match template::variables(value) {
             Ok(variables) => variables,
             Err(error) => return blame(keys, error, "templates are Jinja: `{{ nodes.NAME.text }}`".into()),
@@ -123,7 +127,7 @@ impl<'a> Sight<'a> {
     }
 }
 
-fn depends_on(nodes: &Nodes, name: &str, other: &str) -> bool {
+fn depends_on(nodes: &FlowNodes, name: &str, other: &str) -> bool {
     let (mut seen, mut next) = (BTreeSet::new(), vec![name]);
     while let Some(node) = next.pop() {
         let needs = nodes.get(node).map_or(&[][..], |node| &node.needs);

@@ -7,8 +7,8 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
-use super::{Flow, FlowCall, FlowNode, Nodes, Work, check};
-use crate::config::{Faults, source::Source, template::bare_expression};
+use super::{Flow, FlowCall, FlowNode, FlowNodes, NodeAction, check};
+use crate::config::{Diagnostics, source::YamlSource, template::bare_expression};
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -84,19 +84,20 @@ struct CallEntry {
 
 impl Flow {
     pub fn read(path: &Path) -> Result<Self, String> {
-        let source = Source::read(path).map_err(|error| format!("cannot read {}: {error}", path.display()))?;
+        let source = YamlSource::read(path).map_err(|error| format!("cannot read {}: {error}", path.display()))?;
         Self::load(source).map_err(|faults| faults.to_string())
     }
 
-    pub(in crate::config) fn load(source: Source) -> Result<Self, Faults> {
+    pub(in crate::config) fn load(source: YamlSource) -> Result<Self, Diagnostics> {
         let FlowFile { nodes, result, keep_going } = source.parse()?;
-        let flow = Self { nodes: resolve_all(nodes, &["nodes"], &source), result, keep_going, claimants: Vec::new() };
-        check::check(&flow, &mut |keys, cause, hint| source.blame(keys, cause, hint));
+        let flow =
+            Self { nodes: resolve_all(nodes, &["nodes"], &source), result, keep_going, agenda_agents: Vec::new() };
+        check::check(&flow, &mut |keys, cause, hint| source.report(keys, cause, hint));
         source.finish(flow)
     }
 }
 
-fn resolve_all(entries: IndexMap<String, NodeEntry>, keys: &[&str], source: &Source) -> Nodes {
+fn resolve_all(entries: IndexMap<String, NodeEntry>, keys: &[&str], source: &YamlSource) -> FlowNodes {
     let resolve = |(name, entry): (String, NodeEntry)| {
         let node = entry.resolve(&[keys, &[&name]].concat(), source);
         (name, node)
@@ -105,8 +106,8 @@ fn resolve_all(entries: IndexMap<String, NodeEntry>, keys: &[&str], source: &Sou
 }
 
 impl NodeEntry {
-    fn resolve(mut self, keys: &[&str], source: &Source) -> FlowNode {
-        let work = self.take_work(keys, source);
+    fn resolve(mut self, keys: &[&str], source: &YamlSource) -> FlowNode {
+        let work = self.take_action(keys, source);
         let stray = [
             ("tool", self.tool.is_some()),
             ("skill", self.skill.is_some()),
@@ -118,7 +119,7 @@ impl NodeEntry {
             ("priority", self.priority.is_some()),
             ("keys", self.keys.is_some()),
         ];
-        let repeats = matches!(work, Some(Work::Repeat { .. }));
+        let repeats = matches!(work, Some(NodeAction::Repeat { .. }));
         let on_repeat = [
             ("for_each", self.for_each.is_some()),
             ("retry", self.retry > 0),
@@ -126,9 +127,9 @@ impl NodeEntry {
         ];
         let hint = "a node has `tool` or `skill` with `arguments`; `agent` or `any_of` with `description` or `input`; or `repeat`";
         match stray.into_iter().chain(on_repeat.into_iter().filter(|_| repeats)).find(|(_, is_set)| *is_set) {
-            _ if work.is_none() => source.blame(keys, "this node has nothing to do", hint),
+            _ if work.is_none() => source.report(keys, "this node has nothing to do", hint),
             Some((key, _)) => {
-                source.blame(&[keys, &[key]].concat(), format!("`{key}` does not go with the rest of this node"), hint)
+                source.report(&[keys, &[key]].concat(), format!("`{key}` does not go with the rest of this node"), hint)
             }
             None => {}
         }
@@ -140,18 +141,21 @@ impl NodeEntry {
             retry: self.retry,
             compensate: self.compensate.map(|call| FlowCall { tool: call.tool, arguments: call.arguments.into() }),
             allow_failure: self.allow_failure,
-            work: work.unwrap_or(Work::Call(FlowCall::default())),
+            action: work.unwrap_or(NodeAction::Call(FlowCall::default())),
         }
     }
 
     /// Takes the keys that say what the node does, and leaves any that do not belong with them.
-    fn take_work(&mut self, keys: &[&str], source: &Source) -> Option<Work> {
+    fn take_action(&mut self, keys: &[&str], source: &YamlSource) -> Option<NodeAction> {
         if let Some(RepeatEntry { nodes, until, max_rounds }) = self.repeat.take() {
             let nodes = resolve_all(nodes, &[keys, &["repeat", "nodes"]].concat(), source);
-            return Some(Work::Repeat { nodes, until: bare_expression(&until), max_rounds: max_rounds.get() });
+            return Some(NodeAction::Repeat { nodes, until: bare_expression(&until), max_rounds: max_rounds.get() });
         }
         if let Some(tool) = self.tool.take().or_else(|| Some(format!("skill__{}", self.skill.take()?))) {
-            return Some(Work::Call(FlowCall { tool, arguments: self.arguments.take().unwrap_or_default().into() }));
+            return Some(NodeAction::Call(FlowCall {
+                tool,
+                arguments: self.arguments.take().unwrap_or_default().into(),
+            }));
         }
         let description = self.description.take().or(self.input.as_ref().map(|_| String::new()))?;
         let mut call = match self.agent.take() {
@@ -164,6 +168,6 @@ impl NodeEntry {
         {
             value.into_iter().for_each(|value| call.arguments[key] = value);
         }
-        Some(Work::Call(call))
+        Some(NodeAction::Call(call))
     }
 }

@@ -6,28 +6,28 @@ mod routing;
 
 pub(super) use file::FlowFile;
 use indexmap::IndexMap;
-pub use routing::Route;
+pub use routing::RouterConfig;
 use serde_json::{Value, json};
 
 use crate::protocol::NodeOutline;
 
-pub type Nodes = IndexMap<String, FlowNode>;
+pub type FlowNodes = IndexMap<String, FlowNode>;
 
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Flow {
-    pub nodes: Nodes,
+    pub nodes: FlowNodes,
     /// Templates; by default, the text of the last node.
     pub result: Option<Value>,
     /// After a failure, the nodes that do not need the failed one still start.
     pub keep_going: bool,
     /// For an agenda, the agents that claim its items. Its nodes then come with each task's input.
-    pub claimants: Vec<String>,
+    pub agenda_agents: Vec<String>,
 }
 
 #[derive(Debug, Clone, PartialEq)]
 pub struct FlowNode {
     pub needs: Vec<String>,
-    pub work: Work,
+    pub action: NodeAction,
     /// Expressions.
     pub when: Option<String>,
     pub for_each: Option<String>,
@@ -40,11 +40,11 @@ pub struct FlowNode {
 }
 
 #[derive(Debug, Clone, PartialEq)]
-pub enum Work {
+pub enum NodeAction {
     Call(FlowCall),
     /// Rounds of an inner graph, until an expression holds.
     Repeat {
-        nodes: Nodes,
+        nodes: FlowNodes,
         until: String,
         max_rounds: u32,
     },
@@ -58,8 +58,16 @@ pub struct FlowCall {
 }
 
 impl FlowNode {
-    fn of(work: Work) -> Self {
-        Self { needs: Vec::new(), work, when: None, for_each: None, retry: 0, compensate: None, allow_failure: false }
+    fn new(work: NodeAction) -> Self {
+        Self {
+            needs: Vec::new(),
+            action: work,
+            when: None,
+            for_each: None,
+            retry: 0,
+            compensate: None,
+            allow_failure: false,
+        }
     }
 }
 
@@ -90,9 +98,9 @@ impl Flow {
         let (mut calls, mut graphs) = (Vec::new(), vec![&self.nodes]);
         while let Some(nodes) = graphs.pop() {
             for (name, node) in nodes {
-                match &node.work {
-                    Work::Call(call) => calls.push((name.as_str(), call)),
-                    Work::Repeat { nodes, .. } => graphs.push(nodes),
+                match &node.action {
+                    NodeAction::Call(call) => calls.push((name.as_str(), call)),
+                    NodeAction::Repeat { nodes, .. } => graphs.push(nodes),
                 }
                 calls.extend(node.compensate.iter().map(|call| (name.as_str(), call)));
             }
@@ -106,10 +114,12 @@ impl Flow {
 
     pub fn outline(&self) -> Vec<NodeOutline> {
         let outline = |(name, node): (&String, &FlowNode)| {
-            let work = match &node.work {
-                Work::Call(call) if !call.delegates().is_empty() => call.delegates().join(" or "),
-                Work::Call(call) => call.tool.clone(),
-                Work::Repeat { nodes, .. } => format!("repeat {}", Vec::from_iter(nodes.keys().cloned()).join(", ")),
+            let work = match &node.action {
+                NodeAction::Call(call) if !call.delegates().is_empty() => call.delegates().join(" or "),
+                NodeAction::Call(call) => call.tool.clone(),
+                NodeAction::Repeat { nodes, .. } => {
+                    format!("repeat {}", Vec::from_iter(nodes.keys().cloned()).join(", "))
+                }
             };
             NodeOutline { name: name.clone(), needs: node.needs.clone(), work, when: node.when.clone() }
         };

@@ -4,14 +4,14 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{Flow, FlowCall, FlowNode, Nodes, Work, check};
-use crate::config::{Schema, source::Source, template::bare_expression};
+use super::{Flow, FlowCall, FlowNode, FlowNodes, NodeAction, check};
+use crate::config::{CompiledSchema, source::YamlSource, template::bare_expression};
 
 const WHOLE_TASK: &str = "{{ input ~ '' }}";
 
 #[derive(Debug, Clone, PartialEq, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
-pub enum Route {
+pub enum RouterConfig {
     /// To all of them.
     Broadcast(Vec<String>),
     /// To the one with the most spare capacity.
@@ -33,11 +33,11 @@ pub struct RouteRule {
 
 #[derive(Deserialize)]
 struct Agenda {
-    items: Vec<Item>,
+    items: Vec<AgendaItem>,
 }
 
 #[derive(Deserialize)]
-struct Item {
+struct AgendaItem {
     id: String,
     #[serde(default)]
     needs: Vec<String>,
@@ -45,7 +45,7 @@ struct Item {
     priority: i32,
 }
 
-impl Route {
+impl RouterConfig {
     pub fn members(&self) -> Vec<String> {
         match self {
             Self::Broadcast(members) | Self::Spare(members) | Self::Agenda(members) => members.clone(),
@@ -55,7 +55,7 @@ impl Route {
         }
     }
 
-    pub fn input_schema(&self) -> Option<Schema> {
+    pub fn input_schema(&self) -> Option<CompiledSchema> {
         let (text, texts) = (json!({"type": "string"}), json!({"type": "array", "items": {"type": "string"}}));
         let fields =
             json!({"id": text, "description": text, "needs": texts, "priority": {"type": "integer"}, "keys": texts});
@@ -65,20 +65,23 @@ impl Route {
         matches!(self, Self::Agenda(_)).then(|| schema.try_into().ok()).flatten()
     }
 
-    pub(in crate::config) fn flow(&self, agent: &str, source: &Source) -> Flow {
-        let mut blame = |_: &[&str], cause, hint| source.blame(&["agents", agent, "route"], cause, hint);
-        let one =
-            |call| Flow { nodes: Nodes::from([("route".into(), FlowNode::of(Work::Call(call)))]), ..Flow::default() };
+    pub(in crate::config) fn flow(&self, agent: &str, source: &YamlSource) -> Flow {
+        let mut blame = |_: &[&str], cause, hint| source.report(&["agents", agent, "route"], cause, hint);
+        let one = |call| Flow {
+            nodes: FlowNodes::from([("route".into(), FlowNode::new(NodeAction::Call(call)))]),
+            ..Flow::default()
+        };
         if self.members().is_empty() {
             blame(&[], "the route names no agent".into(), "list the agents that it leads to".into());
             return Flow::default();
         }
         let flow = match self {
-            Self::Agenda(members) => return Flow { claimants: members.clone(), ..Flow::default() },
+            Self::Agenda(members) => return Flow { agenda_agents: members.clone(), ..Flow::default() },
             Self::Spare(members) => one(FlowCall::claim(members, WHOLE_TASK)),
             Self::Broadcast(members) => {
-                let node =
-                    |member: &String| (member.clone(), FlowNode::of(Work::Call(FlowCall::task(member, WHOLE_TASK))));
+                let node = |member: &String| {
+                    (member.clone(), FlowNode::new(NodeAction::Call(FlowCall::task(member, WHOLE_TASK))))
+                };
                 with_each_result(members.iter().map(node).collect())
             }
             Self::Rules(rules) => {
@@ -107,16 +110,16 @@ impl Flow {
     pub fn for_agenda(&self, input: &str) -> Result<Self, String> {
         let Agenda { items } =
             serde_json::from_str(input).map_err(|error| format!("the agenda cannot be read: {error}"))?;
-        let mut nodes = Nodes::new();
-        for (index, Item { id, needs, priority }) in items.into_iter().enumerate() {
+        let mut nodes = FlowNodes::new();
+        for (index, AgendaItem { id, needs, priority }) in items.into_iter().enumerate() {
             let item = format!("input['items'][{index}]");
             let earlier = format!(
                 "{{% for need in {item}.needs | default([]) %}}\n\n\nThe result of {{{{ need }}}}:\n{{{{ nodes[need].text }}}}{{% endfor %}}"
             );
-            let mut call = FlowCall::claim(&self.claimants, &format!("{{{{ {item}.description }}}}{earlier}"));
+            let mut call = FlowCall::claim(&self.agenda_agents, &format!("{{{{ {item}.description }}}}{earlier}"));
             call.arguments["priority"] = priority.into();
             call.arguments["keys"] = format!("{{{{ {item}['keys'] | default([]) }}}}").into();
-            if nodes.insert(id.clone(), FlowNode { needs, ..FlowNode::of(Work::Call(call)) }).is_some() {
+            if nodes.insert(id.clone(), FlowNode { needs, ..FlowNode::new(NodeAction::Call(call)) }).is_some() {
                 return Err(format!("two items of the agenda have the id `{id}`"));
             }
         }
@@ -129,7 +132,7 @@ impl Flow {
     }
 }
 
-fn with_each_result(nodes: Nodes) -> Flow {
+fn with_each_result(nodes: FlowNodes) -> Flow {
     let result = Value::from("{% for name in nodes %}## {{ name }}\n{{ nodes[name].text }}\n\n{% endfor %}");
-    Flow { nodes, result: Some(result), keep_going: true, claimants: Vec::new() }
+    Flow { nodes, result: Some(result), keep_going: true, agenda_agents: Vec::new() }
 }

@@ -11,23 +11,23 @@ use serde_json::Value;
 use super::{ServerConfig, field};
 
 /// Claude Code keeps its history in one of these files, so they can be far larger than a cluster file.
-const LARGEST_SETTINGS: u64 = 256 << 20;
+const MAX_SETTINGS_BYTES: u64 = 256 << 20;
 const CLAUDE_MANAGED: [&str; 2] =
     ["/etc/claude-code/managed-settings.json", "/Library/Application Support/ClaudeCode/managed-settings.json"];
 const DENY_LISTS: [&str; 4] = ["disabledMcpServers", "disabledMcpjsonServers", "deniedMcpServers", "excludeMCPServers"];
 const GEMINI_SWITCHES: &str = "mcp-server-enablement.json";
 
 #[derive(Default)]
-pub(super) struct Restrictions {
+pub(super) struct ImportRestrictions {
     /// Each object of settings, with the file that it is from.
     settings: Vec<(PathBuf, Value)>,
     /// Why one of the files cannot be read. It may hold a restriction, so no server of the list starts.
     unreadable: Option<String>,
 }
 
-impl Restrictions {
+impl ImportRestrictions {
     /// For the list in `path`, whose content is `root`.
-    pub fn gather(path: &Path, root: &Value, project: &Path) -> Self {
+    pub fn load(path: &Path, root: &Value, project: &Path) -> Self {
         let home = std::env::home_dir();
         let folders = || [Some(project), home.as_deref()].into_iter().flatten();
         let mut files = Vec::new();
@@ -66,7 +66,7 @@ impl Restrictions {
     /// Narrows the server's tools, or disables it with the reason in `fault`.
     pub fn apply(&self, name: &str, entry: &Value, server: &mut ServerConfig) {
         if let Some(reason) = self.reason_to_disable(name, entry, server) {
-            (server.disabled, server.fault) = (true, Some(reason));
+            (server.disabled, server.import_error) = (true, Some(reason));
         }
         for (_, settings) in &self.settings {
             let permissions = field(settings, "permissions");
@@ -83,7 +83,7 @@ impl Restrictions {
         }
         if !server.disabled && server.exclude_tools.iter().any(|tool| tool.contains('*')) {
             let reason = "the tool that it is imported from denies its tools by a pattern, or denies them all";
-            (server.disabled, server.fault) = (true, Some(reason.into()));
+            (server.disabled, server.import_error) = (true, Some(reason.into()));
         }
     }
 
@@ -144,7 +144,7 @@ fn read(file: &Path) -> Result<Value, String> {
     match file.metadata() {
         Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => return Ok(Value::Null),
         Err(error) => return Err(unreadable(error)),
-        Ok(found) if !found.is_file() || found.len() > LARGEST_SETTINGS => {
+        Ok(found) if !found.is_file() || found.len() > MAX_SETTINGS_BYTES => {
             return Err("is not a file of at most 256 MiB".into());
         }
         Ok(_) => {}
@@ -173,13 +173,13 @@ fn matches(item: &Value, name: &str, server: &ServerConfig) -> bool {
         return listed.trim().eq_ignore_ascii_case(name.trim());
     }
     if let Some(pattern) = item["serverUrl"].as_str() {
-        return !server.url.is_empty() && fits(pattern, &server.url);
+        return !server.url.is_empty() && matches_pattern(pattern, &server.url);
     }
     server.url.is_empty() && names(&item["serverCommand"]).eq([&server.command].into_iter().chain(&server.args))
 }
 
 /// `*` stands for any text. A URL fits with or without its last slash, and a pattern with no path fits every path.
-fn fits(pattern: &str, text: &str) -> bool {
+fn matches_pattern(pattern: &str, text: &str) -> bool {
     let has_no_path = pattern.split_once("://").is_some_and(|(_, rest)| !rest.contains('/'));
     let path = if has_no_path { "(/.*)?" } else { "" };
     Regex::new(&format!("(?i)^{}{path}$", regex::escape(pattern).replace(r"\*", ".*")))
@@ -191,5 +191,5 @@ fn tool_in_rule<'a>(rule: &'a str, server: &str) -> Option<&'a str> {
     let rule = rule.split('(').next()?.strip_prefix("mcp__")?;
     let server = server.replace(|letter: char| !letter.is_ascii_alphanumeric() && letter != '-', "_");
     let (named, tool) = rule.split_once("__").unwrap_or((rule, "*"));
-    fits(named, &server).then_some(tool)
+    matches_pattern(named, &server).then_some(tool)
 }

@@ -6,7 +6,7 @@ use serde_json::Value;
 use super::regex;
 use crate::{
     protocol::Condition,
-    state::shell::{CommandLine, CommandPattern, Hazard, SimpleCommand},
+    shell::{CommandLine, CommandPattern, Hazard, SimpleCommand},
 };
 
 const MAX_COMMANDS_FOR_LACKS: usize = 100;

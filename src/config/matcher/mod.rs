@@ -15,11 +15,11 @@ pub use value_glob::is_path_name;
 use super::globs::Globs;
 use crate::{
     protocol::{Action, Condition, Rule},
-    state::shell::SHELL_TOOL,
+    shell::SHELL_TOOL,
 };
 
 /// A call, as far as a rule can see it.
-pub struct Subject<'a> {
+pub struct RuleInput<'a> {
     pub tool: &'a str,
     /// The calling agent, then each agent above it.
     pub lineage: &'a [&'a str],
@@ -27,25 +27,25 @@ pub struct Subject<'a> {
 }
 
 #[derive(Debug, Clone)]
-pub struct Matcher {
+pub struct RuleMatcher {
     pub rule: Rule,
     tool: Globs,
     agent: Option<Globs>,
     under: Option<Globs>,
-    args: Vec<(String, Test)>,
+    args: Vec<(String, ArgumentTest)>,
     /// The condition on `command`, as it applies to the bundled shell.
     command: Option<CommandTest>,
 }
 
 #[derive(Debug, Clone)]
-enum Test {
+enum ArgumentTest {
     Glob(Box<ValueGlob>),
     Matches(Regex),
     Lacks(Regex),
     Equals(Value),
 }
 
-impl Matcher {
+impl RuleMatcher {
     pub fn new(rule: Rule) -> Result<Self, String> {
         let mut matcher = Self {
             tool: Globs::one(&rule.tool)?,
@@ -63,7 +63,7 @@ impl Matcher {
                     continue;
                 }
             }
-            matcher.args.push((name.clone(), Test::new(condition)?));
+            matcher.args.push((name.clone(), ArgumentTest::new(condition)?));
         }
         Ok(matcher)
     }
@@ -71,18 +71,21 @@ impl Matcher {
     /// A rule that restricts also knows a tool by its name alone, so leaving out the server does not disarm it.
     pub fn applies_to_tool(&self, tool: &str) -> bool {
         let bare_name = tool.split_once("__").map(|(_, name)| name);
-        self.tool.matches(tool) || (!self.permits() && bare_name.is_some_and(|name| self.tool.matches(name)))
+        self.tool.matches(tool) || (!self.is_allow_rule() && bare_name.is_some_and(|name| self.tool.matches(name)))
     }
 
     /// For the bundled shell this leaves out the condition on `command`, which [`Self::matches_command`] tests.
-    pub fn matches(&self, call: &Subject) -> bool {
-        let holds = |(name, test): &(String, Test)| {
+    pub fn matches(&self, call: &RuleInput) -> bool {
+        let holds = |(name, test): &(String, ArgumentTest)| {
             if call.tool == SHELL_TOOL && name == "command" {
                 return true;
             }
             let nested = || name.split('.').try_fold(call.arguments, |value, key| value.get(key));
             let is_path = is_path_name(name) || call.tool == "workspace__move_file";
-            call.arguments.get(name).or_else(nested).is_some_and(|value| test.holds(value, self.permits(), is_path))
+            call.arguments
+                .get(name)
+                .or_else(nested)
+                .is_some_and(|value| test.holds(value, self.is_allow_rule(), is_path))
         };
         self.applies_to_tool(call.tool)
             && self.agent.as_ref().is_none_or(|agent| call.lineage.first().is_some_and(|name| agent.matches(name)))
@@ -98,17 +101,17 @@ impl Matcher {
     pub fn matches_command(&self, command: ShellCommand) -> bool {
         match &self.command {
             None => true,
-            Some(test) if self.permits() => test.allows(command),
+            Some(test) if self.is_allow_rule() => test.allows(command),
             Some(test) => test.restricts(command),
         }
     }
 
-    fn permits(&self) -> bool {
+    fn is_allow_rule(&self) -> bool {
         self.rule.action == Action::Allow
     }
 }
 
-impl Test {
+impl ArgumentTest {
     fn new(condition: &Condition) -> Result<Self, String> {
         Ok(match condition {
             Condition::Glob(glob) => Self::Glob(Box::new(ValueGlob::new(glob)?)),
@@ -152,8 +155,8 @@ mod tests {
     use super::*;
 
     fn applies(rule: Value, lineage: &[&str], arguments: Value) -> bool {
-        let matcher = Matcher::new(serde_json::from_value(rule).unwrap()).unwrap();
-        matcher.matches(&Subject { tool: "fs__write", lineage, arguments: &arguments })
+        let matcher = RuleMatcher::new(serde_json::from_value(rule).unwrap()).unwrap();
+        matcher.matches(&RuleInput { tool: "fs__write", lineage, arguments: &arguments })
     }
 
     #[test]

@@ -59,13 +59,13 @@ pub fn strings(template: &Value) -> Vec<&str> {
     }
 }
 
-pub fn is_word_letter(letter: char) -> bool {
+pub fn is_word_char(letter: char) -> bool {
     letter.is_alphanumeric() || letter == '_'
 }
 
 /// The word that the text starts with, and what follows it.
 fn split_word(text: &str) -> (&str, &str) {
-    text.split_at(text.find(|letter| !is_word_letter(letter)).unwrap_or(text.len()))
+    text.split_at(text.find(|letter| !is_word_char(letter)).unwrap_or(text.len()))
 }
 
 fn scan_text(mut text: &str, tokens_left: &mut usize) -> Option<()> {
@@ -134,7 +134,7 @@ fn scan_tag<'a>(mut tag: &'a str, end: &str, tokens_left: &mut usize) -> Option<
                 next
             }
             '.' | '[' | ']' | '(' | ')' | '=' | '!' | '<' | '>' | '~' | '-' | ':' => next,
-            _ if is_word_letter(letter) => {
+            _ if is_word_char(letter) => {
                 let (word, rest) = split_word(tag);
                 if JINJA.globals().any(|(function, _)| function == word) {
                     return None;

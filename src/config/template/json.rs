@@ -5,13 +5,13 @@ use std::collections::HashMap;
 use minijinja::{Value as Context, value::ValueKind};
 use serde_json::{Map, Value};
 
-use super::{TemplateError, cost::is_word_letter};
+use super::{TemplateError, cost::is_word_char};
 
 const MAX_DEPTH: usize = 128;
 
 /// What is left for results.
 #[derive(Clone, Copy)]
-pub struct Budget {
+pub struct RenderBudget {
     pub bytes: usize,
     pub values: usize,
 }
@@ -24,7 +24,7 @@ pub enum UndefinedFields {
     Omit,
 }
 
-impl Budget {
+impl RenderBudget {
     pub fn spend_bytes(&mut self, bytes: usize) -> Result<(), TemplateError> {
         self.bytes = self.bytes.checked_sub(bytes).ok_or(TemplateError::TooLong)?;
         Ok(())
@@ -80,9 +80,9 @@ impl Budget {
         // For each word: whether it is always followed by `.name`, so that only named fields of it are read.
         let mut words: HashMap<&str, bool> = HashMap::new();
         for mut rest in texts.iter().copied() {
-            while let Some(start) = rest.find(is_word_letter) {
-                let end = rest[start..].find(|letter| !is_word_letter(letter)).map_or(rest.len(), |end| start + end);
-                let has_field = rest[end..].strip_prefix('.').is_some_and(|field| field.starts_with(is_word_letter));
+            while let Some(start) = rest.find(is_word_char) {
+                let end = rest[start..].find(|letter| !is_word_char(letter)).map_or(rest.len(), |end| start + end);
+                let has_field = rest[end..].strip_prefix('.').is_some_and(|field| field.starts_with(is_word_char));
                 *words.entry(&rest[start..end]).or_insert(true) &= has_field;
                 rest = &rest[end..];
             }

@@ -6,14 +6,14 @@ mod run;
 
 use std::{collections::BTreeSet, io, sync::LazyLock};
 
-use json::{Budget, UndefinedFields};
+use json::{RenderBudget, UndefinedFields};
 use minijinja::{Environment, ErrorKind, UndefinedBehavior, Value as Context};
-pub(super) use run::Batch;
+pub(super) use run::TemplateBatch;
 pub use run::{condition_holds, list_items, render, render_any, render_each, with_item};
 use serde_json::{Map, Value};
 
-use super::subprocess::{self, Request};
-use crate::protocol::counted;
+use super::subprocess::{self, SubprocessRequest};
+use crate::protocol::pluralize;
 
 /// Instructions that one template may run: a few seconds' worth.
 const FUEL: u64 = 50_000_000;
@@ -23,7 +23,7 @@ const SMALL_FUEL: u64 = 20_000;
 const MAX_RESULT_BYTES: usize = 64 << 20;
 const MAX_RESULT_VALUES: usize = 1_000_000;
 /// Jinja limits how deep brackets nest, but compiles `a + b + c + …` by recursion with no limit.
-const LONGEST_CHAIN: usize = 500;
+const MAX_OPERATOR_CHAIN: usize = 500;
 
 static JINJA: LazyLock<Environment> = LazyLock::new(|| environment(FUEL));
 static SMALL_JINJA: LazyLock<Environment> = LazyLock::new(|| environment(SMALL_FUEL));
@@ -72,13 +72,13 @@ fn environment(fuel: u64) -> Environment<'static> {
         .build();
     jinja.set_syntax(syntax.expect("the default delimiters are valid"));
     jinja.add_filter("code", code);
-    jinja.add_filter("counted", counted);
+    jinja.add_filter("counted", pluralize);
     jinja
 }
 
 /// Any text as one Markdown code span, where nothing in it is read as markup.
 fn code(text: &str) -> String {
-    let text = crate::protocol::inert_line(text);
+    let text = crate::protocol::escape_control_line(text);
     let fence = "`".repeat(text.split(|letter| letter != '`').map(str::len).max().unwrap_or(0) + 1);
     let gap = if text.is_empty() || text.starts_with(['`', ' ']) || text.ends_with('`') { " " } else { "" };
     format!("{fence}{gap}{text}{gap}{fence}")
@@ -86,7 +86,7 @@ fn code(text: &str) -> String {
 
 struct Renderer {
     jinja: &'static Environment<'static>,
-    budget: Budget,
+    budget: RenderBudget,
 }
 
 impl Renderer {
@@ -122,7 +122,7 @@ impl Renderer {
     }
 
     fn render_text(&mut self, template: &str, context: &Context) -> Result<String, TemplateError> {
-        let mut output = Output { text: Vec::new(), budget: &mut self.budget };
+        let mut output = BoundedWriter { text: Vec::new(), budget: &mut self.budget };
         self.jinja.template_from_str(template)?.render_captured_to(context.clone(), &mut output)?;
         String::from_utf8(output.text).map_err(|error| TemplateError::Failed(error.to_string()))
     }
@@ -133,12 +133,12 @@ pub(super) fn bare_expression(text: &str) -> String {
     sole_expression(text.trim()).unwrap_or(text).trim().into()
 }
 
-struct Output<'a> {
+struct BoundedWriter<'a> {
     text: Vec<u8>,
-    budget: &'a mut Budget,
+    budget: &'a mut RenderBudget,
 }
 
-impl io::Write for Output<'_> {
+impl io::Write for BoundedWriter<'_> {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         self.budget.spend_bytes(bytes.len()).map_err(io::Error::other)?;
         self.text.write(bytes)
@@ -182,7 +182,7 @@ fn is_too_long(template: &str) -> bool {
                 }
                 _ => own += 1,
             }
-            if above + own > LONGEST_CHAIN {
+            if above + own > MAX_OPERATOR_CHAIN {
                 return true;
             }
         }
@@ -196,12 +196,12 @@ pub(super) fn variables(template: &Value) -> Result<BTreeSet<String>, String> {
     let mut variables = BTreeSet::new();
     for text in cost::strings(template) {
         if is_too_long(text) {
-            return Err(format!("an expression has more than {LONGEST_CHAIN} operators in a row"));
+            return Err(format!("an expression has more than {MAX_OPERATOR_CHAIN} operators in a row"));
         }
         variables.extend(if cost::is_cheap_to_compile(text) {
             compile_variables(text)?
         } else {
-            subprocess::call_blocking(&Request::Variables(text.into()))
+            subprocess::call_blocking(&SubprocessRequest::Variables(text.into()))
                 .map_err(|error| format!("the template cannot be compiled: {error}"))?
         });
     }

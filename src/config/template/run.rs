@@ -5,22 +5,23 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{
-    Budget, JINJA, MAX_RESULT_BYTES, MAX_RESULT_VALUES, Renderer, SMALL_JINJA, TemplateError, UndefinedFields, cost,
+    JINJA, MAX_RESULT_BYTES, MAX_RESULT_VALUES, RenderBudget, Renderer, SMALL_JINJA, TemplateError, UndefinedFields,
+    cost,
 };
 use crate::{
-    config::subprocess::{self, Request},
-    protocol::gist,
+    config::subprocess::{self, SubprocessRequest},
+    protocol::summary_line,
 };
 
 const MAX_ITEMS: usize = 10_000;
 /// For all the items of a node together.
-const RESULT_BUDGET: Budget = Budget { bytes: MAX_RESULT_BYTES, values: MAX_RESULT_VALUES };
+const RESULT_BUDGET: RenderBudget = RenderBudget { bytes: MAX_RESULT_BYTES, values: MAX_RESULT_VALUES };
 /// For one result that is worked out on the engine's thread.
-const SMALL_BUDGET: Budget = Budget { bytes: 1 << 20, values: 20_000 };
-const CONTEXT_BUDGET: Budget = Budget { bytes: 2 * MAX_RESULT_BYTES, values: 2 * MAX_RESULT_VALUES };
+const SMALL_BUDGET: RenderBudget = RenderBudget { bytes: 1 << 20, values: 20_000 };
+const CONTEXT_BUDGET: RenderBudget = RenderBudget { bytes: 2 * MAX_RESULT_BYTES, values: 2 * MAX_RESULT_VALUES };
 
 #[derive(Serialize, Deserialize)]
-enum Job {
+enum TemplateJob {
     Render(Value),
     /// Gives `true` or `false`.
     Condition(String),
@@ -30,8 +31,8 @@ enum Job {
 
 /// A job as it is sent to a subprocess.
 #[derive(Serialize, Deserialize)]
-pub(in crate::config) struct Batch {
-    job: Job,
+pub(in crate::config) struct TemplateBatch {
+    job: TemplateJob,
     context: Value,
     /// The job runs once for each of these, or once without an item.
     items: Option<Vec<Value>>,
@@ -47,20 +48,20 @@ pub fn render(template: &Value, context: &Context) -> Result<Value, TemplateErro
 
 /// Renders every string in `template`. A string that is one `{{ expression }}` keeps the expression's type.
 pub async fn render_any(template: &Value, context: &Context) -> Result<Value, String> {
-    Ok(run(Job::Render(template.clone()), context, None).await?.pop().unwrap_or_default())
+    Ok(run(TemplateJob::Render(template.clone()), context, None).await?.pop().unwrap_or_default())
 }
 
 /// Renders the template for each of `items`, which it reads as `item` and `index`.
 pub async fn render_each(template: &Value, context: &Context, items: &[Value]) -> Result<Vec<Value>, String> {
-    run(Job::Render(template.clone()), context, Some(items)).await
+    run(TemplateJob::Render(template.clone()), context, Some(items)).await
 }
 
 pub async fn condition_holds(expression: &str, context: &Context) -> Result<bool, String> {
-    Ok(run(Job::Condition(expression.into()), context, None).await? == [true])
+    Ok(run(TemplateJob::Condition(expression.into()), context, None).await? == [true])
 }
 
 pub async fn list_items(expression: &str, context: &Context) -> Result<Vec<Value>, String> {
-    match run(Job::Items(expression.into()), context, None).await?.pop() {
+    match run(TemplateJob::Items(expression.into()), context, None).await?.pop() {
         Some(Value::Array(items)) => Ok(items),
         _ => Err(format!("`{expression}` is not a list")),
     }
@@ -70,7 +71,7 @@ pub fn with_item(context: &Context, item: &Value, index: usize) -> Context {
     minijinja::value::merge_maps([context.clone(), context! { item => Serde(item), index }])
 }
 
-async fn run(job: Job, context: &Context, items: Option<&[Value]>) -> Result<Vec<Value>, String> {
+async fn run(job: TemplateJob, context: &Context, items: Option<&[Value]>) -> Result<Vec<Value>, String> {
     match run_in_place(&job, context, items).await {
         Err(error) if error.is_over_limit() => {}
         outcome => return outcome.map_err(|error| error.to_string()),
@@ -82,12 +83,16 @@ async fn run(job: Job, context: &Context, items: Option<&[Value]>) -> Result<Vec
             TemplateError::Failed(cause) => cause,
             _ => format!("it reads more than {} MiB or {} values", CONTEXT_BUDGET.bytes >> 20, CONTEXT_BUDGET.values),
         })?;
-        Ok(Request::Templates(Batch { job, context, items }))
+        Ok(SubprocessRequest::Templates(TemplateBatch { job, context, items }))
     };
     subprocess::call(request).await.map_err(|error| error.to_string())
 }
 
-async fn run_in_place(job: &Job, context: &Context, items: Option<&[Value]>) -> Result<Vec<Value>, TemplateError> {
+async fn run_in_place(
+    job: &TemplateJob,
+    context: &Context,
+    items: Option<&[Value]>,
+) -> Result<Vec<Value>, TemplateError> {
     if !job.is_simple() {
         return Err(TemplateError::NotSimple);
     }
@@ -111,7 +116,7 @@ fn contexts<'a>(context: &'a Context, items: Option<&'a [Value]>) -> impl Iterat
     })
 }
 
-impl Batch {
+impl TemplateBatch {
     /// Only a subprocess may call this.
     pub(in crate::config) fn run(self) -> Result<Vec<Value>, String> {
         let context = Context::from(Serde(self.context));
@@ -121,7 +126,7 @@ impl Batch {
     }
 }
 
-impl Job {
+impl TemplateJob {
     fn is_simple(&self) -> bool {
         match self {
             Self::Render(template) => cost::is_simple(template),
@@ -148,7 +153,7 @@ impl Job {
                 let mut items = Vec::new();
                 for item in each.checked() {
                     if items.len() == MAX_ITEMS {
-                        let list = gist(expression, 80);
+                        let list = summary_line(expression, 80);
                         return Err(TemplateError::Failed(format!("`{list}` has more than {MAX_ITEMS} items")));
                     }
                     items.push(renderer.budget.convert(&item?, UndefinedFields::Omit, 0)?);

@@ -2,7 +2,7 @@
 
 use crate::console::{commands, completion, prelude::*};
 
-const OFFERED: usize = 8;
+const MAX_SUGGESTIONS: usize = 8;
 
 pub struct CommandBar {
     task: Option<TaskId>,
@@ -16,8 +16,8 @@ impl CommandBar {
 }
 
 impl View for CommandBar {
-    fn scopes(&self) -> &'static [Scope] {
-        &[Scope::Dialog, Scope::Editor]
+    fn scopes(&self) -> &'static [KeyScope] {
+        &[KeyScope::Dialog, KeyScope::Editor]
     }
 
     fn is_dialog(&self) -> bool {
@@ -31,7 +31,7 @@ impl View for CommandBar {
     fn draw(&mut self, frame: &mut Frame, area: Rect, cx: &Context) {
         let (entries, values) =
             (completion::commands(&self.editor.text()), completion::arguments(&self.editor.text(), cx));
-        let offered = (entries.len() + values.len()).min(OFFERED);
+        let offered = (entries.len() + values.len()).min(MAX_SUGGESTIONS);
         let (_, outer) = split_top(area, usize::from(area.height).saturating_sub(offered + 3));
         clear(frame, outer);
         let note = self.task.map(|task| Tone::Dim.on(format!("selected: {} {task}", cx.agent_of(task))));
@@ -58,7 +58,7 @@ impl View for CommandBar {
             Action::Submit => {
                 cx.close();
                 if let Err(error) = commands::execute(&line, self.task, cx) {
-                    cx.refuse(error);
+                    cx.show_error(error);
                     cx.open(Self { task: self.task, editor: self.editor.clone() });
                 }
             }

@@ -1,9 +1,9 @@
 //! Questions with a yes or a no: cancel, stop, undo, and making or removing a rule.
 
-use super::{awaited, draw_form, list_writes, rule::describe};
+use super::{draw_form, list_writes, rule::describe, value_or_placeholder};
 use crate::console::{keymap::bindings, prelude::*};
 
-pub struct Confirm {
+pub struct ConfirmDialog {
     title: String,
     /// Writes the question, and returns whether yes is an answer to it yet.
     write: Box<dyn Fn(&mut Document) -> bool>,
@@ -12,21 +12,21 @@ pub struct Confirm {
     pager: Pager,
 }
 
-impl Confirm {
+impl ConfirmDialog {
     fn new(title: String, command: Command, write: impl Fn(&mut Document) -> bool + 'static) -> Self {
         Self { title, write: Box::new(write), command, answerable: false, pager: Pager::default() }
     }
 }
 
-pub fn command(title: String, text: String, command: Command) -> Confirm {
-    let confirm = Confirm::new(title, command, move |document| {
+pub fn command(title: String, text: String, command: Command) -> ConfirmDialog {
+    let confirm = ConfirmDialog::new(title, command, move |document| {
         document.text(Tone::Plain, &text);
         true
     });
-    Confirm { answerable: true, ..confirm }
+    ConfirmDialog { answerable: true, ..confirm }
 }
 
-fn with_those_below(task: TaskId, cx: &Context) -> String {
+fn describe_subtree(task: TaskId, cx: &Context) -> String {
     let is_live = |id: &&TaskId| cx.state.tasks.get(id).is_some_and(Task::is_live);
     match cx.state.subtree(task).iter().skip(1).filter(is_live).count() {
         0 => format!("{} {task}", cx.agent_of(task)),
@@ -34,41 +34,45 @@ fn with_those_below(task: TaskId, cx: &Context) -> String {
     }
 }
 
-pub fn cancel(task: TaskId, cx: &Context) -> Confirm {
-    let text = format!("This ends {}. What has been written stays written.", with_those_below(task, cx));
+pub fn cancel(task: TaskId, cx: &Context) -> ConfirmDialog {
+    let text = format!("This ends {}. What has been written stays written.", describe_subtree(task, cx));
     command(format!("Cancel {task}?"), text, Command::Cancel { task })
 }
 
-pub fn stop(task: TaskId, cx: &Context) -> Confirm {
-    let text = format!("This ends {}. What it has so far becomes its result.", with_those_below(task, cx));
+pub fn stop(task: TaskId, cx: &Context) -> ConfirmDialog {
+    let text = format!("This ends {}. What it has so far becomes its result.", describe_subtree(task, cx));
     command(format!("Stop {task}?"), text, Command::Stop { task })
 }
 
-pub fn undo(task: TaskId, cx: &Context) -> Confirm {
+pub fn undo(task: TaskId, cx: &Context) -> ConfirmDialog {
     let plan = cx.load(async move |client| client.undo_plan(task).await);
-    Confirm::new(format!("Undo the writes of {} {task}?", cx.agent_of(task)), Command::Undo { task }, move |document| {
-        let Some(writes) = awaited(document, &plan) else { return false };
-        let possible = writes.iter().filter(|write| write.obstacle.is_none()).count();
-        let text = match possible {
-            0 => "There is nothing that can be undone.".into(),
-            _ => format!("This takes back {}, newest first, each through the gate.", count(possible, "write")),
-        };
-        document.text(Tone::Plain, text);
-        list_writes(document, writes);
-        possible > 0
-    })
+    ConfirmDialog::new(
+        format!("Undo the writes of {} {task}?", cx.agent_of(task)),
+        Command::Undo { task },
+        move |document| {
+            let Some(writes) = value_or_placeholder(document, &plan) else { return false };
+            let possible = writes.iter().filter(|write| write.blocker.is_none()).count();
+            let text = match possible {
+                0 => "There is nothing that can be undone.".into(),
+                _ => format!("This takes back {}, newest first, each through the gate.", count(possible, "write")),
+            };
+            document.text(Tone::Plain, text);
+            list_writes(document, writes);
+            possible > 0
+        },
+    )
 }
 
-pub fn rule(rule: Rule, run: Option<RunId>) -> Confirm {
-    Confirm::new("Make this rule?".into(), Command::AddRule { rule: rule.clone(), run }, move |document| {
+pub fn rule(rule: Rule, run: Option<RunId>) -> ConfirmDialog {
+    ConfirmDialog::new("Make this rule?".into(), Command::AddRule { rule: rule.clone(), run }, move |document| {
         describe(document, std::slice::from_ref(&rule), run);
         true
     })
 }
 
-impl View for Confirm {
-    fn scopes(&self) -> &'static [Scope] {
-        &[Scope::Confirm, Scope::Move]
+impl View for ConfirmDialog {
+    fn scopes(&self) -> &'static [KeyScope] {
+        &[KeyScope::Confirm, KeyScope::Move]
     }
 
     fn is_dialog(&self) -> bool {
@@ -78,7 +82,7 @@ impl View for Confirm {
     fn draw(&mut self, frame: &mut Frame, area: Rect, cx: &Context) {
         let mut document = Document::new(cx);
         self.answerable = (self.write)(&mut document);
-        let key = |action| bindings(&[Scope::Confirm]).find(|it| it.action == action).map_or("", |it| &it.keys[0]);
+        let key = |action| bindings(&[KeyScope::Confirm]).find(|it| it.action == action).map_or("", |it| &it.keys[0]);
         document.blank();
         match self.answerable {
             true => document.line([

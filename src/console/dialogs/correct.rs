@@ -1,10 +1,10 @@
 //! Corrects the result of one call of a step, on the way to a fork that is told the correction.
 
-use super::{fork::ForkDialog, picker::Picker, prompt::Prompt};
+use super::{fork::ForkDialog, picker::Picker, prompt::PromptDialog};
 use crate::console::prelude::*;
 
 /// A longer result is not put in the editor; its correction starts empty.
-const PREFILLED_BYTES: u64 = 64 << 10;
+const MAX_PREFILLED_BYTES: u64 = 64 << 10;
 
 pub fn begin(spec: ForkSpec, step: u32, cx: &mut Context) {
     let Some(task) = cx.state.tasks.get(&spec.task) else { return };
@@ -12,15 +12,15 @@ pub fn begin(spec: ForkSpec, step: u32, cx: &mut Context) {
     let results: Vec<_> =
         calls.filter_map(|call| Some((call.clone(), cx.state.result_for(task, call)?.0.text))).collect();
     match results.as_slice() {
-        [] => cx.refuse("This step has no result to correct."),
+        [] => cx.show_error("This step has no result to correct."),
         [(call, result)] => cx.open(editor(spec, call, result, cx)),
         _ => cx.open(Picker {
             title: "Correct the result of".into(),
             options: cx.load(async |_| Ok(results)),
-            none: "",
+            empty_text: "",
             row: |(call, _), _| {
                 let row = Row::new().text(Tone::Dim.on(call.id.to_string())).text(Tone::Plain.on(&call.tool));
-                row.fill([Tone::Dim.on(arguments_gist(&call.arguments))])
+                row.fill([Tone::Dim.on(arguments_summary(&call.arguments))])
             },
             describe: |(_, result), document| document.line([Tone::Dim.on(result.preview())]),
             choose: Box::new(move |(call, result), cx| cx.open(editor(spec.clone(), call, result, cx))),
@@ -30,10 +30,10 @@ pub fn begin(spec: ForkSpec, step: u32, cx: &mut Context) {
     }
 }
 
-fn editor(spec: ForkSpec, call: &Call, result: &Payload, cx: &Context) -> Prompt {
-    let text = (result.bytes() <= PREFILLED_BYTES).then(|| cx.whole_text(result)).flatten().unwrap_or_default();
+fn editor(spec: ForkSpec, call: &Call, result: &Payload, cx: &Context) -> PromptDialog {
+    let text = (result.bytes() <= MAX_PREFILLED_BYTES).then(|| cx.whole_text(result)).flatten().unwrap_or_default();
     let (id, intro) = (call.id, format!("A fork is told this in place of what {} returned.", call.tool));
-    Prompt::new(
+    PromptDialog::new(
         format!("{id} · correct the result"),
         intro,
         "go on",

@@ -1,10 +1,10 @@
 //! Retry, rewind and reassign: shows what a fork would keep and drop, and makes it.
 
-use super::{awaited, draw_form, list_writes};
+use super::{draw_form, list_writes, value_or_placeholder};
 use crate::console::prelude::*;
 
 #[derive(Clone, Copy, PartialEq)]
-enum Field {
+enum ForkField {
     Note,
     Keep,
     Model,
@@ -17,7 +17,7 @@ pub struct ForkDialog {
     keep: Choice<Option<u32>>,
     model: Choice<Option<String>>,
     undo: Choice<bool>,
-    focus: Field,
+    focus: ForkField,
     plan: Loading<ForkPlan>,
     /// The writes of the plan that was last drawn: all that Enter confirms.
     shown: Option<Vec<CallId>>,
@@ -46,7 +46,7 @@ impl ForkDialog {
             keep: Choice::new("Keep", ("all but a final answer".into(), None), rewinds).starting_at(&spec.at),
             model: Choice::new("Model", ("the agent's own".into(), None), models).starting_at(&spec.model),
             undo: Choice::new("Writes", ("leave them as they are".into(), false), [("undo them first".into(), true)]),
-            focus: Field::Note,
+            focus: ForkField::Note,
             plan: plan(spec.clone(), cx),
             shown: None,
             pager: Pager::default(),
@@ -60,12 +60,12 @@ impl ForkDialog {
     }
 
     fn can_undo(&self) -> bool {
-        self.plan.value().is_some_and(|plan| plan.writes.iter().any(|write| write.obstacle.is_none()))
+        self.plan.value().is_some_and(|plan| plan.writes.iter().any(|write| write.blocker.is_none()))
     }
 
-    fn fields(&self, cx: &Context) -> Vec<Field> {
-        let model = (!cx.cluster.models.is_empty()).then_some(Field::Model);
-        [Some(Field::Note), Some(Field::Keep), model, self.can_undo().then_some(Field::Undo)]
+    fn fields(&self, cx: &Context) -> Vec<ForkField> {
+        let model = (!cx.cluster.models.is_empty()).then_some(ForkField::Model);
+        [Some(ForkField::Note), Some(ForkField::Keep), model, self.can_undo().then_some(ForkField::Undo)]
             .into_iter()
             .flatten()
             .collect()
@@ -112,8 +112,12 @@ impl ForkDialog {
 }
 
 impl View for ForkDialog {
-    fn scopes(&self) -> &'static [Scope] {
-        if self.focus == Field::Note { &[Scope::Dialog, Scope::Editor] } else { &[Scope::Dialog, Scope::Choice] }
+    fn scopes(&self) -> &'static [KeyScope] {
+        if self.focus == ForkField::Note {
+            &[KeyScope::Dialog, KeyScope::Editor]
+        } else {
+            &[KeyScope::Dialog, KeyScope::Choice]
+        }
     }
 
     fn is_dialog(&self) -> bool {
@@ -121,13 +125,13 @@ impl View for ForkDialog {
     }
 
     fn editor(&mut self) -> Option<&mut Editor> {
-        (self.focus == Field::Note).then_some(&mut self.note)
+        (self.focus == ForkField::Note).then_some(&mut self.note)
     }
 
     fn draw(&mut self, frame: &mut Frame, area: Rect, cx: &Context) {
         let mut document = Document::new(cx);
         document.line([]);
-        let plan = awaited(&mut document, &self.plan);
+        let plan = value_or_placeholder(&mut document, &self.plan);
         plan.into_iter().for_each(|plan| self.describe(&mut document, plan));
         self.shown = plan.map(|plan| plan.writes.iter().map(|write| write.call).collect());
 
@@ -138,16 +142,16 @@ impl View for ForkDialog {
         let lines = fields.iter().map(|field| {
             let (focused, width) = (*field == self.focus, usize::from(top.width));
             match field {
-                Field::Note => field_label("Note", focused).line(width),
-                Field::Keep => self.keep.line(focused, width),
-                Field::Model => self.model.line(focused, width),
-                Field::Undo => self.undo.line(focused, width),
+                ForkField::Note => field_label("Note", focused).line(width),
+                ForkField::Keep => self.keep.line(focused, width),
+                ForkField::Model => self.model.line(focused, width),
+                ForkField::Undo => self.undo.line(focused, width),
             }
         });
         put(frame, top, lines);
-        let [_, note] = Layout::horizontal([Constraint::Length(FIELD_LABEL as u16), Constraint::Fill(1)])
+        let [_, note] = Layout::horizontal([Constraint::Length(FIELD_LABEL_WIDTH as u16), Constraint::Fill(1)])
             .areas(split_top(top, 1).0);
-        self.note.draw(frame, note, self.focus == Field::Note);
+        self.note.draw(frame, note, self.focus == ForkField::Note);
     }
 
     fn act(&mut self, action: Action, cx: &mut Context) -> bool {
@@ -158,12 +162,12 @@ impl View for ForkDialog {
                 let at = fields.iter().position(|field| *field == self.focus).unwrap_or(0);
                 self.focus = fields[cycle(at, fields.len(), forward)];
             }
-            (Action::Left | Action::Right, Field::Undo) => self.undo.turn(forward),
+            (Action::Left | Action::Right, ForkField::Undo) => self.undo.cycle(forward),
             (Action::Left | Action::Right, field) => {
-                if field == Field::Keep {
-                    self.keep.turn(forward)
+                if field == ForkField::Keep {
+                    self.keep.cycle(forward)
                 } else {
-                    self.model.turn(forward)
+                    self.model.cycle(forward)
                 }
                 (self.plan, self.shown) = (plan(self.chosen(), cx), None);
             }

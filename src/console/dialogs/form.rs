@@ -2,45 +2,45 @@
 
 use serde_json::{Map, Number, Value, json};
 
-use super::{by_hand::is_required, draw_form};
+use super::{direct_call::is_required, draw_form};
 use crate::console::{prelude::*, views::item};
 
 /// More are reached by moving on.
-const FIELDS_SHOWN: usize = 10;
+const MAX_FIELDS_SHOWN: usize = 10;
 
 #[derive(Clone)]
-enum Input {
+enum FieldInput {
     Typed(Box<Editor>),
     /// `None` leaves the field out.
     Chosen(Choice<Option<Value>>),
 }
 
 #[derive(Clone)]
-struct Field {
+struct FormField {
     name: String,
     schema: Value,
     required: bool,
-    input: Input,
+    input: FieldInput,
 }
 
 #[derive(Clone)]
-struct Answers {
+struct FormState {
     item: (CallId, Seq),
     question: String,
-    fields: Vec<Field>,
+    fields: Vec<FormField>,
     focus: usize,
     error: Option<String>,
 }
 
-pub struct Form {
-    answers: Answers,
+pub struct FormDialog {
+    state: FormState,
     pager: Pager,
 }
 
-fn spelt(value: &Value) -> String {
+fn display_value(value: &Value) -> String {
     match value {
         Value::String(text) => text.clone(),
-        Value::Array(items) => items.iter().map(spelt).collect::<Vec<_>>().join(", "),
+        Value::Array(items) => items.iter().map(display_value).collect::<Vec<_>>().join(", "),
         other => other.to_string(),
     }
 }
@@ -51,13 +51,13 @@ fn options(schema: &Value) -> Vec<(String, Value)> {
         return vec![("yes".into(), json!(true)), ("no".into(), json!(false))];
     }
     let list = |key: &str| schema[key].as_array().into_iter().flatten();
-    let option = |title: Option<&Value>, value: &Value| (spelt(title.unwrap_or(value)), value.clone());
+    let option = |title: Option<&Value>, value: &Value| (display_value(title.unwrap_or(value)), value.clone());
     let plain = list("enum").enumerate().map(|(index, value)| option(schema["enumNames"].get(index), value));
     let titled = list("oneOf").chain(list("anyOf"));
     plain.chain(titled.filter_map(|each| Some(option(each.get("title"), each.get("const")?)))).collect()
 }
 
-impl Field {
+impl FormField {
     fn new(name: &str, schema: &Value, required: bool) -> Self {
         let (options, default) = (options(schema), schema.get("default"));
         let input = if options.is_empty() {
@@ -66,11 +66,11 @@ impl Field {
                 Some("array") => "values, with commas between",
                 Some(kind) => kind,
             };
-            Input::Typed(Box::new(Editor::line(&default.map(spelt).unwrap_or_default(), kind)))
+            FieldInput::Typed(Box::new(Editor::line(&default.map(display_value).unwrap_or_default(), kind)))
         } else {
             // Nothing is chosen for the operator but a default that the server states.
             let options = options.into_iter().map(|(title, value)| (title, Some(value)));
-            Input::Chosen(Choice::new("", ("not chosen".into(), None), options).starting_at(&default.cloned()))
+            FieldInput::Chosen(Choice::new("", ("not chosen".into(), None), options).starting_at(&default.cloned()))
         };
         Self { name: name.into(), schema: schema.clone(), required, input }
     }
@@ -82,8 +82,8 @@ impl Field {
     /// The engine checks the whole answer against the schema; this only reads what was typed.
     fn value(&self) -> Result<Option<Value>, String> {
         let value = match &self.input {
-            Input::Chosen(choice) => choice.value(),
-            Input::Typed(editor) => match (editor.text(), self.schema["type"].as_str()) {
+            FieldInput::Chosen(choice) => choice.value(),
+            FieldInput::Typed(editor) => match (editor.text(), self.schema["type"].as_str()) {
                 (text, _) if text.trim().is_empty() => None,
                 (text, Some("number" | "integer")) => {
                     let number = text.trim().parse::<Number>();
@@ -100,7 +100,7 @@ impl Field {
 /// The form's fields, for the inbox to show before it is opened.
 pub fn describe(document: &mut Document, form: &Payload) {
     let Some(schema) = schema_of(form, document.cx) else {
-        return document.payload(form, Look::ExactJson);
+        return document.payload(form, TextFormat::ExactJson);
     };
     document.heading("Form", &format!("{} fills it in", key_for(Action::Edit)));
     for field in fields_of(&schema) {
@@ -114,47 +114,47 @@ fn schema_of(form: &Payload, cx: &Context) -> Option<Value> {
     serde_json::from_str(&cx.whole_text(form)?).ok()
 }
 
-fn fields_of(schema: &Value) -> Vec<Field> {
+fn fields_of(schema: &Value) -> Vec<FormField> {
     let properties = schema["properties"].as_object().into_iter().flatten();
-    properties.map(|(name, field)| Field::new(name, field, is_required(schema, name))).collect()
+    properties.map(|(name, field)| FormField::new(name, field, is_required(schema, name))).collect()
 }
 
-impl Form {
+impl FormDialog {
     /// `None` for an item without a form.
-    pub fn new(item: &Item, cx: &Context) -> Option<Self> {
+    pub fn new(item: &InboxItem, cx: &Context) -> Option<Self> {
         let fields = fields_of(&schema_of(item.ask.form.as_ref()?, cx)?);
         let question = item::headline(item, &cx.state);
-        let answers = Answers { item: (item.id, item.raised), question, fields, focus: 0, error: None };
-        Some(Self { answers, pager: Pager::default() })
+        let answers = FormState { item: (item.id, item.raised), question, fields, focus: 0, error: None };
+        Some(Self { state: answers, pager: Pager::default() })
     }
 
-    fn focused(&mut self) -> Option<&mut Input> {
-        self.answers.fields.get_mut(self.answers.focus).map(|field| &mut field.input)
+    fn focused(&mut self) -> Option<&mut FieldInput> {
+        self.state.fields.get_mut(self.state.focus).map(|field| &mut field.input)
     }
 
     fn submit(&mut self, cx: &mut Context) {
         let mut object = Map::new();
-        for (index, field) in self.answers.fields.iter().enumerate() {
+        for (index, field) in self.state.fields.iter().enumerate() {
             match field.value() {
                 Ok(value) => object.extend(value.map(|value| (field.name.clone(), value))),
-                Err(error) => return (self.answers.focus, self.answers.error) = (index, Some(error)),
+                Err(error) => return (self.state.focus, self.state.error) = (index, Some(error)),
             }
         }
-        let ((item, raised), again) = (self.answers.item, self.answers.clone());
-        let decision = Decision::Answer { text: Value::Object(object).to_string() };
+        let ((item, raised), again) = (self.state.item, self.state.clone());
+        let decision = InboxDecision::Answer { text: Value::Object(object).to_string() };
         cx.close();
-        cx.submit_or(Command::Settle { item, raised, decision, by_person: true }, move |cx, error| {
+        cx.submit_or(Command::Resolve { item, raised, decision, by_person: true }, move |cx, error| {
             cx.status = None;
-            cx.open(Self { answers: Answers { error: Some(error), ..again }, pager: Pager::default() });
+            cx.open(Self { state: FormState { error: Some(error), ..again }, pager: Pager::default() });
         });
     }
 }
 
-impl View for Form {
-    fn scopes(&self) -> &'static [Scope] {
-        match self.answers.fields.get(self.answers.focus).map(|field| &field.input) {
-            Some(Input::Typed(_)) => &[Scope::Dialog, Scope::Editor],
-            _ => &[Scope::Dialog, Scope::Choice],
+impl View for FormDialog {
+    fn scopes(&self) -> &'static [KeyScope] {
+        match self.state.fields.get(self.state.focus).map(|field| &field.input) {
+            Some(FieldInput::Typed(_)) => &[KeyScope::Dialog, KeyScope::Editor],
+            _ => &[KeyScope::Dialog, KeyScope::Choice],
         }
     }
 
@@ -164,28 +164,28 @@ impl View for Form {
 
     fn editor(&mut self) -> Option<&mut Editor> {
         match self.focused()? {
-            Input::Typed(editor) => Some(editor),
-            Input::Chosen(_) => None,
+            FieldInput::Typed(editor) => Some(editor),
+            FieldInput::Chosen(_) => None,
         }
     }
 
     fn draw(&mut self, frame: &mut Frame, area: Rect, cx: &Context) {
-        let Answers { item, question, fields, focus, error } = &self.answers;
+        let FormState { item, question, fields, focus, error } = &self.state;
         let mut document = Document::new(cx);
         document.line([]);
         error.iter().for_each(|error| document.text(Tone::Bad, error));
         if let Some(schema) = fields.get(*focus).map(|field| &field.schema) {
-            let allowed: Vec<_> = options(&schema["items"]).iter().map(|(_, value)| spelt(value)).collect();
+            let allowed: Vec<_> = options(&schema["items"]).iter().map(|(_, value)| display_value(value)).collect();
             let allowed = if allowed.is_empty() { String::new() } else { format!(" Any of: {}", allowed.join(", ")) };
             document.text(Tone::Dim, format!("{}{allowed}", schema["description"].as_str().unwrap_or_default()));
         }
         let mut intro = wrapped(question, Tone::Plain, dialog_width(area));
         intro.push(Line::default());
-        let rows = intro.len() + fields.len().min(FIELDS_SHOWN);
+        let rows = intro.len() + fields.len().min(MAX_FIELDS_SHOWN);
         let top = draw_form(frame, area, &format!("{} · answer", item.0), rows, &mut self.pager, document);
         let (above, list) = split_top(top, intro.len());
         put(frame, above, intro);
-        let label_width = widest(fields.iter().map(Field::title), usize::from(list.width) / 3) as u16 + 3;
+        let label_width = widest(fields.iter().map(FormField::title), usize::from(list.width) / 3) as u16 + 3;
         let hidden = (focus + 1).saturating_sub(list.height.into());
         for ((index, field), row) in fields.iter().enumerate().skip(hidden).zip(list.rows()) {
             let [label, input] = Layout::horizontal([Constraint::Length(label_width), Constraint::Fill(1)]).areas(row);
@@ -194,8 +194,8 @@ impl View for Form {
             let title = if focused { Tone::Heading } else { Tone::Dim }.on(title);
             put(frame, label, [Line::from(vec![title, Tone::Attention.on(if field.required { "*" } else { "" })])]);
             match &field.input {
-                Input::Typed(editor) => editor.draw(frame, input, focused),
-                Input::Chosen(choice) => {
+                FieldInput::Typed(editor) => editor.draw(frame, input, focused),
+                FieldInput::Chosen(choice) => {
                     put(frame, input, [Line::from_iter(choice.spans(focused, input.width.into()))])
                 }
             }
@@ -205,11 +205,11 @@ impl View for Form {
     fn act(&mut self, action: Action, cx: &mut Context) -> bool {
         let forward = matches!(action, Action::Next | Action::Right);
         match (action, self.focused()) {
-            (Action::Left | Action::Right, Some(Input::Chosen(choice))) => choice.turn(forward),
+            (Action::Left | Action::Right, Some(FieldInput::Chosen(choice))) => choice.cycle(forward),
             (Action::Next | Action::Previous, _) => {
-                self.answers.focus = cycle(self.answers.focus, self.answers.fields.len(), forward);
+                self.state.focus = cycle(self.state.focus, self.state.fields.len(), forward);
             }
-            (Action::Submit, _) if cx.seen => self.submit(cx),
+            (Action::Submit, _) if cx.view_drawn => self.submit(cx),
             _ => return self.pager.act(action),
         }
         true

@@ -1,9 +1,9 @@
 //! The dialogs, which are drawn over a view and take every key.
 
-pub mod by_hand;
 pub mod command_bar;
 pub mod confirm;
 pub mod correct;
+pub mod direct_call;
 pub mod fork;
 pub mod form;
 pub mod new_task;
@@ -16,24 +16,24 @@ pub mod rule;
 use super::prelude::*;
 
 /// Lists writes, each with what stands in the way of undoing it.
-fn list_writes(document: &mut Document, writes: &[Write]) {
+fn list_writes(document: &mut Document, writes: &[WriteSummary]) {
     for write in writes {
-        let (shape, tone) = if write.obstacle.is_some() { ("✕", Tone::Bad) } else { ("↺", Tone::Good) };
+        let (shape, tone) = if write.blocker.is_some() { ("✕", Tone::Bad) } else { ("↺", Tone::Good) };
         let call = document.cx.state.calls.get(&write.call);
         document.line([
             tone.on(format!("{shape} ")),
             Tone::Dim.on(format!("{} {} ", write.call, document.cx.agent_of(write.task))),
             Tone::Plain.on(format!("{} ", write.tool)),
-            Tone::Dim.on(call.map_or(write.summary.clone(), |call| arguments_gist(&call.arguments))),
+            Tone::Dim.on(call.map_or(write.summary.clone(), |call| arguments_summary(&call.arguments))),
         ]);
-        if let Some(obstacle) = &write.obstacle {
+        if let Some(obstacle) = &write.blocker {
             document.labelled("", 2, Tone::Bad, format!("cannot be undone: {obstacle}"));
         }
     }
 }
 
 /// The answer, or a line that says why there is none yet.
-pub fn awaited<'a, T>(document: &mut Document, loading: &'a Loading<T>) -> Option<&'a T> {
+pub fn value_or_placeholder<'a, T>(document: &mut Document, loading: &'a Loading<T>) -> Option<&'a T> {
     match loading.get() {
         None => document.remark(Tone::Dim, "Asking the engine…"),
         Some(Err(refusal)) => document.text(Tone::Bad, refusal.to_string()),

@@ -24,8 +24,8 @@ impl NewTaskDialog {
 }
 
 impl View for NewTaskDialog {
-    fn scopes(&self) -> &'static [Scope] {
-        &[Scope::Dialog, Scope::Editor]
+    fn scopes(&self) -> &'static [KeyScope] {
+        &[KeyScope::Dialog, KeyScope::Editor]
     }
 
     fn is_dialog(&self) -> bool {
@@ -46,7 +46,7 @@ impl View for NewTaskDialog {
     fn act(&mut self, action: Action, cx: &mut Context) -> bool {
         let prompt = self.editor.text();
         match action {
-            Action::Next | Action::Previous => self.agent.turn(action == Action::Next),
+            Action::Next | Action::Previous => self.agent.cycle(action == Action::Next),
             Action::Submit if prompt.trim().is_empty() => self.error = Some("Say what the agent should do.".into()),
             Action::Submit => {
                 let again = self.clone();

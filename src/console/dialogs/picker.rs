@@ -1,25 +1,25 @@
 //! A dialog that offers a list, says more of the selected row, and goes on with the one chosen.
 
-use super::{awaited, draw_form};
+use super::{draw_form, value_or_placeholder};
 use crate::console::prelude::*;
 
-type Choose<T> = Box<dyn Fn(&T, &mut Context)>;
+type OnChoose<T> = Box<dyn Fn(&T, &mut Context)>;
 
 pub struct Picker<T> {
     pub title: String,
     pub options: Loading<Vec<T>>,
     /// Said when there are no options.
-    pub none: &'static str,
+    pub empty_text: &'static str,
     pub row: fn(&T, &[T]) -> Row,
     pub describe: fn(&T, &mut Document),
-    pub choose: Choose<T>,
+    pub choose: OnChoose<T>,
     pub cursor: Cursor,
     pub pager: Pager,
 }
 
 impl<T> View for Picker<T> {
-    fn scopes(&self) -> &'static [Scope] {
-        &[Scope::Pick, Scope::Move, Scope::Dialog]
+    fn scopes(&self) -> &'static [KeyScope] {
+        &[KeyScope::Pick, KeyScope::Move, KeyScope::Dialog]
     }
 
     fn is_dialog(&self) -> bool {
@@ -28,13 +28,13 @@ impl<T> View for Picker<T> {
 
     fn draw(&mut self, frame: &mut Frame, area: Rect, cx: &Context) {
         let mut document = Document::new(cx);
-        let options = awaited(&mut document, &self.options).map(Vec::as_slice);
+        let options = value_or_placeholder(&mut document, &self.options).map(Vec::as_slice);
         match options.map(|options| options.get(self.cursor.index)) {
             Some(Some(option)) => {
                 document.line([]);
                 (self.describe)(option, &mut document);
             }
-            Some(None) => document.text(Tone::Dim, self.none),
+            Some(None) => document.text(Tone::Dim, self.empty_text),
             None => {}
         }
         let options = options.unwrap_or_default();

@@ -7,23 +7,23 @@ use serde_json::Value;
 use crate::console::{prelude::*, views::item};
 
 /// The editor handles every key in time up to about this size.
-const EDITABLE_BYTES: u64 = 1 << 20;
+const MAX_EDITABLE_BYTES: u64 = 1 << 20;
 
 /// Turns the text into commands, or says what is wrong with it.
-type Accept = Rc<dyn Fn(String, &mut Context) -> Result<Vec<Command>, String>>;
+type OnSubmit = Rc<dyn Fn(String, &mut Context) -> Result<Vec<Command>, String>>;
 
 #[derive(Clone)]
-pub struct Prompt {
+pub struct PromptDialog {
     title: String,
     intro: String,
     /// What Enter does.
-    verb: &'static str,
+    submit_label: &'static str,
     editor: Editor,
     error: Option<String>,
-    accept: Accept,
+    on_submit: OnSubmit,
 }
 
-impl Prompt {
+impl PromptDialog {
     pub fn new(
         title: String,
         intro: String,
@@ -31,59 +31,63 @@ impl Prompt {
         editor: Editor,
         accept: impl Fn(String, &mut Context) -> Result<Vec<Command>, String> + 'static,
     ) -> Self {
-        Self { title, intro, verb, editor, error: None, accept: Rc::new(accept) }
+        Self { title, intro, submit_label: verb, editor, error: None, on_submit: Rc::new(accept) }
     }
 }
 
-fn settle((item, raised): (CallId, Seq), decision: Decision) -> Command {
-    Command::Settle { item, raised, decision, by_person: true }
+fn settle((item, raised): (CallId, Seq), decision: InboxDecision) -> Command {
+    Command::Resolve { item, raised, decision, by_person: true }
 }
 
 fn required(text: String) -> Result<String, String> {
     if text.trim().is_empty() { Err("Type something first.".into()) } else { Ok(text) }
 }
 
-pub fn steer(task: TaskId, cx: &Context) -> Prompt {
+pub fn steer(task: TaskId, cx: &Context) -> PromptDialog {
     let (title, intro) = (format!("Steer {} {task}", cx.agent_of(task)), "It hears this before its next step.".into());
-    Prompt::new(title, intro, "send", Editor::new("", "Your message"), move |text, _| {
+    PromptDialog::new(title, intro, "send", Editor::new("", "Your message"), move |text, _| {
         Ok(vec![Command::Steer { task, text: required(text)? }])
     })
 }
 
 /// A fork that keeps every step, the answer too.
-pub fn follow_up(task: &Task) -> Prompt {
+pub fn follow_up(task: &Task) -> PromptDialog {
     let spec = ForkSpec { task: task.id, at: Some(task.steps_taken()), ..ForkSpec::default() };
     let (title, intro) = (format!("Follow up with {} {}", task.agent, task.id), "It goes on from its answer.".into());
-    Prompt::new(title, intro, "send", Editor::new("", "Your message"), move |text, cx| {
+    PromptDialog::new(title, intro, "send", Editor::new("", "Your message"), move |text, cx| {
         let spec = ForkSpec { note: Some(required(text)?), ..spec.clone() };
         cx.go_home();
         Ok(vec![Command::Fork { spec, confirmed: Vec::new(), undo: false }])
     })
 }
 
-pub fn deny(items: Vec<(CallId, Seq)>, cx: &Context) -> Prompt {
+pub fn deny(items: Vec<(CallId, Seq)>, cx: &Context) -> PromptDialog {
     let only = items.first().and_then(|(id, _)| cx.state.inbox.get(id)).filter(|_| items.len() == 1);
-    let verb = only.and_then(|only| item::meaning(only, &cx.state, Action::Deny)).unwrap_or("deny");
+    let verb = only.and_then(|only| item::action_label(only, &cx.state, Action::Deny)).unwrap_or("deny");
     let ids: Vec<_> = items.iter().map(|(id, _)| id.to_string()).collect();
     let intro = only.map_or(count(items.len(), "marked item"), |only| item::headline(only, &cx.state));
     let editor = Editor::new("", "A reason for the agent (optional)");
-    Prompt::new(format!("{} · {verb}", ids.join(" ")), intro, verb, editor, move |text, _| {
+    PromptDialog::new(format!("{} · {verb}", ids.join(" ")), intro, verb, editor, move |text, _| {
         let reason = required(text).ok();
-        Ok(items.iter().map(|item| settle(*item, Decision::Deny { reason: reason.clone() })).collect())
+        Ok(items.iter().map(|item| settle(*item, InboxDecision::Deny { reason: reason.clone() })).collect())
     })
 }
 
-pub fn answer(item: &Item, cx: &Context) -> Prompt {
+pub fn answer(item: &InboxItem, cx: &Context) -> PromptDialog {
     let shown = (item.id, item.raised);
-    let verb = item::meaning(item, &cx.state, Action::Edit).unwrap_or("answer");
+    let verb = item::action_label(item, &cx.state, Action::Edit).unwrap_or("answer");
     let editor = Editor::new("", if item.ask.kind == ItemKind::Question { "Your answer" } else { "The result" });
-    Prompt::new(format!("{} · {verb}", item.id), item::headline(item, &cx.state), verb, editor, move |text, _| {
-        Ok(vec![settle(shown, Decision::Answer { text: required(text)? })])
-    })
+    PromptDialog::new(
+        format!("{} · {verb}", item.id),
+        item::headline(item, &cx.state),
+        verb,
+        editor,
+        move |text, _| Ok(vec![settle(shown, InboxDecision::Answer { text: required(text)? })]),
+    )
 }
 
 pub fn arguments_editor(arguments: &Value) -> Editor {
-    let text = inert_json(&format!("{arguments:#}"));
+    let text = escape_control_json(&format!("{arguments:#}"));
     let mut editor = Editor::new(&text, "{}");
     // Most edits are to a value, so the cursor starts at the end of the first.
     let first = text.lines().nth(1).unwrap_or_default().trim_end_matches(',');
@@ -91,23 +95,23 @@ pub fn arguments_editor(arguments: &Value) -> Editor {
     editor
 }
 
-pub fn read_arguments(text: &str) -> Result<Value, String> {
+pub fn parse_arguments(text: &str) -> Result<Value, String> {
     let value = crate::protocol::json::parse_exact(text).map_err(|error| format!("This is not JSON: {error}."))?;
     Some(value).filter(Value::is_object).ok_or_else(|| "Arguments are a JSON object.".into())
 }
 
-pub fn edit(item: &Item, cx: &Context) -> Option<Prompt> {
+pub fn edit(item: &InboxItem, cx: &Context) -> Option<PromptDialog> {
     let shown = (item.id, item.raised);
-    let call = cx.state.calls.get(&item.id).filter(|call| call.arguments.bytes() <= EDITABLE_BYTES)?;
+    let call = cx.state.calls.get(&item.id).filter(|call| call.arguments.bytes() <= MAX_EDITABLE_BYTES)?;
     let before: Value = serde_json::from_str(&cx.whole_text(&call.arguments)?).ok()?;
     let editor = arguments_editor(&before);
     let intro = format!("Arguments of {}. They pass the schema and policy again.", call.tool);
-    Some(Prompt::new(format!("{} · edit", item.id), intro, "approve", editor, move |text, cx| {
-        if !cx.seen {
+    Some(PromptDialog::new(format!("{} · edit", item.id), intro, "approve", editor, move |text, cx| {
+        if !cx.view_drawn {
             return Err("Read the arguments, then press Enter again.".into());
         }
-        let after = read_arguments(&text)?;
-        Ok(vec![settle(shown, Decision::Approve { arguments: (after != before).then_some(after) })])
+        let after = parse_arguments(&text)?;
+        Ok(vec![settle(shown, InboxDecision::Approve { arguments: (after != before).then_some(after) })])
     }))
 }
 
@@ -131,9 +135,9 @@ pub fn draw_editor(
     put(frame, below, error);
 }
 
-impl View for Prompt {
-    fn scopes(&self) -> &'static [Scope] {
-        &[Scope::Dialog, Scope::Editor]
+impl View for PromptDialog {
+    fn scopes(&self) -> &'static [KeyScope] {
+        &[KeyScope::Dialog, KeyScope::Editor]
     }
 
     fn is_dialog(&self) -> bool {
@@ -155,7 +159,7 @@ impl View for Prompt {
         }
         // Closed first, since accepting may open another dialog.
         cx.close();
-        match (self.accept)(self.editor.text(), cx) {
+        match (self.on_submit)(self.editor.text(), cx) {
             Err(error) => cx.open(Self { error: Some(error), ..self.clone() }),
             Ok(commands) if commands.len() > 1 => commands.into_iter().for_each(|command| cx.submit(command)),
             Ok(commands) => {
@@ -173,7 +177,7 @@ impl View for Prompt {
 
     fn hint(&self, action: Action, _cx: &Context) -> Option<&'static str> {
         match action {
-            Action::Submit => Some(self.verb),
+            Action::Submit => Some(self.submit_label),
             Action::Next => Some(""),
             Action::Newline if self.editor.is_one_line() => Some(""),
             _ => None,

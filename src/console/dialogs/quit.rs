@@ -1,16 +1,16 @@
 //! Asks what is to become of the work in flight when the console that holds the engine closes.
 
 use super::draw_form;
-use crate::console::{Exit, context::Move, prelude::*};
+use crate::console::{ConsoleExit, context::Navigation, prelude::*};
 
 #[derive(Default)]
-pub struct Quit(Pager);
+pub struct QuitDialog(Pager);
 
 /// An engine that is elsewhere goes on anyway, so there is nothing to ask.
 pub fn quit(cx: &mut Context) {
-    match live_tasks(cx) > 0 && !cx.connection.elsewhere {
-        true => cx.open(Quit::default()),
-        false => cx.moves.push(Move::Quit(Exit::Quit)),
+    match live_tasks(cx) > 0 && !cx.connection.is_remote {
+        true => cx.open(QuitDialog::default()),
+        false => cx.navigation.push(Navigation::Quit(ConsoleExit::Quit)),
     }
 }
 
@@ -18,9 +18,9 @@ fn live_tasks(cx: &Context) -> usize {
     cx.state.runs.values().map(|run| run.live_tasks).sum()
 }
 
-impl View for Quit {
-    fn scopes(&self) -> &'static [Scope] {
-        &[Scope::Confirm, Scope::Quit, Scope::Move]
+impl View for QuitDialog {
+    fn scopes(&self) -> &'static [KeyScope] {
+        &[KeyScope::Confirm, KeyScope::Quit, KeyScope::Move]
     }
 
     fn is_dialog(&self) -> bool {
@@ -41,8 +41,8 @@ impl View for Quit {
 
     fn act(&mut self, action: Action, cx: &mut Context) -> bool {
         match action {
-            Action::Submit | Action::Quit => cx.moves.push(Move::Quit(Exit::Quit)),
-            Action::Background => cx.moves.push(Move::Quit(Exit::Background)),
+            Action::Submit | Action::Quit => cx.navigation.push(Navigation::Quit(ConsoleExit::Quit)),
+            Action::Background => cx.navigation.push(Navigation::Quit(ConsoleExit::Background)),
             _ => return self.0.act(action),
         }
         true

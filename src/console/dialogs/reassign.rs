@@ -5,7 +5,7 @@ use crate::console::prelude::*;
 
 pub fn picker(spec: ForkSpec, cx: &Context) -> impl View + use<> {
     let task = spec.task;
-    let above: Vec<_> = cx.state.lineage(task).map(|task| task.agent.clone()).collect();
+    let above: Vec<_> = cx.state.ancestors(task).map(|task| task.agent.clone()).collect();
     Picker {
         title: format!("Reassign {} {task} to", cx.agent_of(task)),
         options: cx.load(async move |client| {
@@ -14,7 +14,7 @@ pub fn picker(spec: ForkSpec, cx: &Context) -> impl View + use<> {
             candidates.sort_by_key(|candidate| above.iter().any(|agent| **agent == candidate.agent.name));
             Ok(candidates)
         }),
-        none: "No other agent can take this task.",
+        empty_text: "No other agent can take this task.",
         row,
         describe,
         choose: Box::new(move |candidate, cx| {
@@ -25,8 +25,8 @@ pub fn picker(spec: ForkSpec, cx: &Context) -> impl View + use<> {
     }
 }
 
-fn row(candidate: &Candidate, all: &[Candidate]) -> Row {
-    let Candidate { agent, working, queued, capacity, gained, lost } = candidate;
+fn row(candidate: &ReassignCandidate, all: &[ReassignCandidate]) -> Row {
+    let ReassignCandidate { agent, working, queued, capacity, gained, lost } = candidate;
     let load = if working < capacity { Tone::Dim } else { Tone::Attention };
     let queue = if *queued > 0 { format!(", {queued} queued") } else { String::new() };
     Row::new()
@@ -38,7 +38,7 @@ fn row(candidate: &Candidate, all: &[Candidate]) -> Row {
         .text(Tone::Dim.on("tools"))
 }
 
-fn describe(candidate: &Candidate, document: &mut Document) {
+fn describe(candidate: &ReassignCandidate, document: &mut Document) {
     document.field("Role", Tone::Plain, &candidate.agent.description);
     for (label, tone, tools) in [("Gains", Tone::Good, &candidate.gained), ("Loses", Tone::Bad, &candidate.lost)] {
         match tools.is_empty() {

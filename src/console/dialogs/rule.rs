@@ -19,7 +19,7 @@ pub struct RuleDialog {
 }
 
 impl RuleDialog {
-    pub fn new(item: &Item, cx: &Context) -> Result<Self, &'static str> {
+    pub fn new(item: &InboxItem, cx: &Context) -> Result<Self, &'static str> {
         let call = cx.state.calls.get(&item.id).filter(|_| item.ask.kind == ItemKind::Approval);
         let call = call.ok_or("Only an approval can become a rule.")?;
         if item.ask.needs_person {
@@ -52,8 +52,8 @@ pub fn describe(document: &mut Document, rules: &[Rule], run: Option<RunId>) {
 }
 
 impl View for RuleDialog {
-    fn scopes(&self) -> &'static [Scope] {
-        &[Scope::Dialog, Scope::Choice]
+    fn scopes(&self) -> &'static [KeyScope] {
+        &[KeyScope::Dialog, KeyScope::Choice]
     }
 
     fn is_dialog(&self) -> bool {
@@ -85,10 +85,10 @@ impl View for RuleDialog {
             Action::Left | Action::Right => {
                 self.shown.clear();
                 match self.focus {
-                    0 => self.action.turn(forward),
-                    1 => self.calls.turn(forward),
-                    2 => self.agent.turn(forward),
-                    _ => self.run.turn(forward),
+                    0 => self.action.cycle(forward),
+                    1 => self.calls.cycle(forward),
+                    2 => self.agent.cycle(forward),
+                    _ => self.run.cycle(forward),
                 }
             }
             Action::Submit => {

@@ -5,7 +5,7 @@ use std::{
     fmt::Write,
 };
 
-use super::{Lens, Pane, Reaction, filter::Filter, position};
+use super::{Pane, PaneOptions, PaneResponse, filter::WordFilter, position};
 use crate::console::{
     hints::hint_for,
     prelude::*,
@@ -17,80 +17,80 @@ use crate::console::{
 };
 
 /// Rows that the tree leaves for the selected task's words.
-const WORDS_ROWS: usize = 4;
+const PREVIEW_ROWS: usize = 4;
 /// Deeper tasks are indented no further.
-const DEEPEST: usize = 12;
+const MAX_INDENT: usize = 12;
 
 #[derive(Default)]
-pub struct Agents {
-    branches: Vec<Branch>,
+pub struct AgentsPane {
+    rows: Vec<TreeRow>,
     /// The run, its number of tasks, the filter, and with a filter the state's revision.
     built_for: Option<(RunId, usize, String, Option<u64>, bool)>,
-    folded: BTreeSet<TaskId>,
+    collapsed: BTreeSet<TaskId>,
     cursor: Cursor,
-    words: Pager,
+    preview: Pager,
 }
 
 #[derive(Clone, Copy)]
-struct Branch {
+struct TreeRow {
     task: TaskId,
     depth: usize,
     /// Bit N: the ancestor at depth N, or at its own depth the task, has siblings still to come.
     rails: u16,
 }
 
-impl Agents {
+impl AgentsPane {
     /// Brings the rows up to date, and puts the cursor on the selected task.
-    fn refresh(&mut self, lens: Lens, cx: &Context) {
+    fn refresh(&mut self, lens: PaneOptions, cx: &Context) {
         let selected = cx.selected_task().unwrap_or(lens.run.root);
-        for ancestor in cx.state.lineage(selected).skip(1) {
-            if self.folded.remove(&ancestor.id) {
+        for ancestor in cx.state.ancestors(selected).skip(1) {
+            if self.collapsed.remove(&ancestor.id) {
                 self.built_for = None;
             }
         }
-        let revision = lens.filters().then_some(cx.revision);
-        let wanted = Some((lens.run.id, lens.run.tasks.len(), lens.filter.to_owned(), revision, lens.faults_only));
+        let revision = lens.is_filtered().then_some(cx.revision);
+        let wanted = Some((lens.run.id, lens.run.tasks.len(), lens.filter.to_owned(), revision, lens.failures_only));
         if self.built_for != wanted {
             self.built_for = wanted;
             self.build(lens, &cx.state);
         }
-        if self.branches.get(self.cursor.index).is_none_or(|branch| branch.task != selected) {
-            self.cursor.index = self.branches.iter().position(|branch| branch.task == selected).unwrap_or(0);
+        if self.rows.get(self.cursor.index).is_none_or(|branch| branch.task != selected) {
+            self.cursor.index = self.rows.iter().position(|branch| branch.task == selected).unwrap_or(0);
         }
     }
 
-    fn build(&mut self, lens: Lens, state: &State) {
+    fn build(&mut self, lens: PaneOptions, state: &State) {
         let tasks = || lens.run.tasks.iter().filter_map(|id| state.tasks.get(id));
         // A match is shown with the tasks above it.
-        let shown = lens.filters().then(|| {
-            let mut filter = Filter::new(lens.filter);
+        let shown = lens.is_filtered().then(|| {
+            let mut filter = WordFilter::new(lens.filter);
             let write = |text: &mut String, task: &Task| {
-                let (waits, about) = (task_mark(task, state).word, head(task.description.preview(), 200));
+                let (waits, about) = (task_mark(task, state).word, truncate(task.description.preview(), 200));
                 write!(text, "{} {} {} {waits} {} {about}", task.id, task.agent, task.state(), labels(task, state))
             };
             let matches = tasks()
-                .filter(|task| !lens.faults_only || has_failed(task) || task.limit.is_some() || task.held.is_some())
-                .filter(|task| filter.admits(|text| write(text, task)));
-            matches.flat_map(|task| state.lineage(task.id)).map(|task| task.id).collect::<HashSet<_>>()
+                .filter(|task| !lens.failures_only || has_failed(task) || task.limit.is_some() || task.outage.is_some())
+                .filter(|task| filter.matches(|text| write(text, task)));
+            matches.flat_map(|task| state.ancestors(task.id)).map(|task| task.id).collect::<HashSet<_>>()
         });
         let is_shown = |task: &TaskId| shown.as_ref().is_none_or(|shown| shown.contains(task));
         let roots = tasks().filter(|task| task.parent.is_none()).map(|task| task.id).filter(is_shown);
-        let mut stack: Vec<_> = roots.rev().map(|task| Branch { task, depth: 0, rails: 0 }).collect();
-        self.branches.clear();
+        let mut stack: Vec<_> = roots.rev().map(|task| TreeRow { task, depth: 0, rails: 0 }).collect();
+        self.rows.clear();
         while let Some(branch) = stack.pop() {
-            self.branches.push(branch);
+            self.rows.push(branch);
             let Some(task) = state.tasks.get(&branch.task) else { continue };
-            if shown.is_none() && self.folded.contains(&task.id) {
+            if shown.is_none() && self.collapsed.contains(&task.id) {
                 continue;
             }
-            let depth = (branch.depth + 1).min(DEEPEST);
+            let depth = (branch.depth + 1).min(MAX_INDENT);
             for (from_last, child) in task.children.iter().copied().filter(is_shown).rev().enumerate() {
-                stack.push(Branch { task: child, depth, rails: branch.rails | u16::from(from_last > 0) << depth });
+                stack.push(TreeRow { task: child, depth, rails: branch.rails | u16::from(from_last > 0) << depth });
             }
         }
     }
 
-    fn name(&self, branch: Branch, task: &Task, mark: &Mark, state: &State) -> Vec<Span<'static>> {
+    fn name(&self, branch: TreeRow, task: &Task, mark: &StatusMark, state: &State) -> Vec<Span<'static>> {
         let rail = |depth: usize| match (depth == branch.depth, branch.rails & 1 << depth != 0) {
             (true, true) => "├ ",
             (true, false) => "└ ",
@@ -106,13 +106,13 @@ impl Agents {
         ];
         spans.extend(plan_progress(task).map(|progress| Tone::Accent.on(format!(" {progress}"))));
         spans.extend(task.limit.as_ref().map(|_| Tone::Attention.on(" at limit")));
-        if self.folded.contains(&task.id) {
+        if self.collapsed.contains(&task.id) {
             spans.push(Tone::Accent.on(format!(" +{}", task.children.len())));
         }
         spans
     }
 
-    fn draw_words(&mut self, frame: &mut Frame, area: Rect, task: &Task, cx: &Context) {
+    fn draw_preview(&mut self, frame: &mut Frame, area: Rect, task: &Task, cx: &Context) {
         let heading = |frame: &mut Frame, what: &str| {
             let title = format!("{} {} · {what}", task.agent, task.id);
             let rest = padded(divider(frame, area, &title));
@@ -135,18 +135,18 @@ impl Agents {
             return put(frame, area, lines.into_iter().skip(hidden));
         }
         let mut document = Document::preview(cx);
-        let (what, words) = latest_words(task);
+        let (what, words) = latest_text(task);
         let reason = task.pause.as_ref().and_then(|pause| pause.reason.as_deref());
         if let Some(reason) = reason {
             document.text(Tone::Paused, reason);
         }
         task.limit.iter().for_each(|limit| document.text(Tone::Attention, &**limit));
         let planned = task.is_live() && !task.todos.is_empty();
-        let waiting = task.open.in_inbox.first().or(task.held.as_ref()).and_then(|call| cx.state.inbox.get(call));
+        let waiting = task.open.in_inbox.first().or(task.outage.as_ref()).and_then(|call| cx.state.inbox.get(call));
         match waiting {
             Some(item) => {
                 document.text(Tone::Attention, headline(item, &cx.state));
-                item.ask.change.iter().for_each(|change| document.payload(&change.diff, Look::ExactDiff));
+                item.ask.change.iter().for_each(|change| document.payload(&change.diff, TextFormat::ExactDiff));
             }
             None if planned => {
                 // What is done gives way to the work in hand.
@@ -154,7 +154,7 @@ impl Agents {
                 let spare = (usize::from(area.height) - 1).saturating_sub(task.todos.len() - next).max(1);
                 todos(&mut document, &task.todos[next.saturating_sub(spare)..]);
             }
-            None => document.payload(&words, Look::Prose(if has_failed(task) { Tone::Bad } else { Tone::Plain })),
+            None => document.payload(&words, TextFormat::Prose(if has_failed(task) { Tone::Bad } else { Tone::Plain })),
         }
         let what = if waiting.is_some() {
             "needs you"
@@ -164,12 +164,12 @@ impl Agents {
             what
         };
         let area = heading(frame, what);
-        let page = self.words.lay_out(document, area.width.into());
-        self.words.show(frame, area, &page);
+        let page = self.preview.lay_out(document, area.width.into());
+        self.preview.show(frame, area, &page);
     }
 }
 
-impl Pane for Agents {
+impl Pane for AgentsPane {
     fn title(&self) -> &'static str {
         "Agents"
     }
@@ -179,30 +179,30 @@ impl Pane for Agents {
     }
 
     fn selection(&self) -> Option<TaskId> {
-        self.branches.get(self.cursor.index).map(|branch| branch.task)
+        self.rows.get(self.cursor.index).map(|branch| branch.task)
     }
 
-    fn copyable(&self, _lens: Lens, cx: &Context) -> Option<Payload> {
-        Some(latest_words(cx.state.tasks.get(&cx.selected_task()?)?).1)
+    fn copyable(&self, _lens: PaneOptions, cx: &Context) -> Option<Payload> {
+        Some(latest_text(cx.state.tasks.get(&cx.selected_task()?)?).1)
     }
 
-    fn note(&mut self, lens: Lens, _room: usize, cx: &Context) -> Vec<Span<'static>> {
+    fn title_note(&mut self, lens: PaneOptions, _room: usize, cx: &Context) -> Vec<Span<'static>> {
         self.refresh(lens, cx);
         let mut note = vec![Tone::Dim.on(format!("run {} · ", lens.run.id))];
-        note.extend(position(&self.cursor, self.branches.len(), lens));
-        if self.branches.is_empty() { Vec::new() } else { note }
+        note.extend(position(&self.cursor, self.rows.len(), lens));
+        if self.rows.is_empty() { Vec::new() } else { note }
     }
 
-    fn draw(&mut self, frame: &mut Frame, area: Rect, lens: Lens, cx: &Context) {
+    fn draw(&mut self, frame: &mut Frame, area: Rect, lens: PaneOptions, cx: &Context) {
         self.refresh(lens, cx);
-        if self.branches.is_empty() {
+        if self.rows.is_empty() {
             return lens.draw_empty(frame, area, "tasks", cx);
         }
         let (width, height) = (usize::from(area.width), usize::from(area.height));
-        let room = if height > 2 * WORDS_ROWS { height - WORDS_ROWS } else { height };
-        let (tree, words) = split_top(area, self.branches.len().max(height / 3).min(room));
+        let room = if height > 2 * PREVIEW_ROWS { height - PREVIEW_ROWS } else { height };
+        let (tree, words) = split_top(area, self.rows.len().max(height / 3).min(room));
 
-        let visible: Vec<_> = (self.branches[self.cursor.window(self.branches.len(), tree)].iter())
+        let visible: Vec<_> = (self.rows[self.cursor.window(self.rows.len(), tree)].iter())
             .filter_map(|branch| {
                 let task = cx.state.tasks.get(&branch.task)?;
                 let mark = task_mark(task, &cx.state);
@@ -224,31 +224,31 @@ impl Pane for Agents {
             let row = row.left(id_width, [Tone::Dim.on(task.id.to_string())]).left(9, [status]);
             // Where room is short, the names matter more than the clocks.
             let row = row.right(if name_room + 1 < name_width { 0 } else { time_width }, Tone::Dim.on(elapsed));
-            if roomy { row.gap().fill([about(task, name_room - name_width - 3, cx)]) } else { row }
+            if roomy { row.gap().fill([row_summary(task, name_room - name_width - 3, cx)]) } else { row }
         });
         self.cursor.draw(frame, tree, if lens.focused { Highlight::Full } else { Highlight::Gutter }, rows);
 
         if let Some(task) = cx.selected_task().and_then(|id| cx.state.tasks.get(&id)).filter(|_| words.height > 1) {
-            self.draw_words(frame, words, task, cx);
+            self.draw_preview(frame, words, task, cx);
         }
     }
 
-    fn act(&mut self, action: Action, lens: Lens, cx: &Context) -> Option<Reaction> {
+    fn act(&mut self, action: Action, lens: PaneOptions, cx: &Context) -> Option<PaneResponse> {
         self.refresh(lens, cx);
-        let moved = self.cursor.act(action, self.branches.len());
-        let task = cx.state.tasks.get(&self.branches.get(self.cursor.index)?.task)?;
+        let moved = self.cursor.act(action, self.rows.len());
+        let task = cx.state.tasks.get(&self.rows.get(self.cursor.index)?.task)?;
         match action {
-            _ if moved => return Some(Reaction::Select(task.id)),
-            Action::Open => return Some(Reaction::Open(Box::new(Inspector::new(task.id, None)))),
-            Action::Left if task.children.is_empty() || !self.folded.insert(task.id) => {
-                return task.parent.map(Reaction::Select);
+            _ if moved => return Some(PaneResponse::Select(task.id)),
+            Action::Open => return Some(PaneResponse::Open(Box::new(Inspector::new(task.id, None)))),
+            Action::Left if task.children.is_empty() || !self.collapsed.insert(task.id) => {
+                return task.parent.map(PaneResponse::Select);
             }
             Action::Left => {}
-            Action::Right => _ = self.folded.remove(&task.id),
+            Action::Right => _ = self.collapsed.remove(&task.id),
             _ => return None,
         }
         self.built_for = None;
-        Some(Reaction::Moved)
+        Some(PaneResponse::Moved)
     }
 }
 
@@ -257,8 +257,8 @@ fn labels(task: &Task, state: &State) -> String {
     let driver = match task.driver {
         DriverKind::Flow => " flow",
         DriverKind::Remote => " remote",
-        DriverKind::Hand if task.is_callers_call() => " gateway",
-        DriverKind::Hand => " by hand",
+        DriverKind::Direct if task.is_gateway_call() => " gateway",
+        DriverKind::Direct => " by hand",
         _ => "",
     };
     format!("{driver}{}", origin(task, state))
@@ -269,24 +269,24 @@ fn tail(text: &str, bytes: usize) -> &str {
 }
 
 /// The rest of a task's row: why it failed, the end of what it is writing, or what it was asked.
-fn about(task: &Task, width: usize, cx: &Context) -> Span<'static> {
+fn row_summary(task: &Task, width: usize, cx: &Context) -> Span<'static> {
     let doing = task.todos.iter().find(|todo| task.is_live() && todo.status == TodoStatus::Doing);
-    match (cause(task), cx.stream(task)) {
+    match (failure_cause(task), cx.stream(task)) {
         (Some(error), _) if has_failed(task) => Tone::Bad.quote(error),
         (_, Some(stream)) if stream.len() > width => Tone::Working.quote(shapes("…") + tail(stream, width - 1)),
         (_, Some(stream)) => Tone::Working.quote(stream),
         _ if let Some((word, why)) = hint_for(task, cx) => Tone::Attention.on(format!("{word}: {why}")),
         _ if let Some(todo) = doing => Tone::Plain.quote(&todo.text),
-        _ if task.driver == DriverKind::Hand => Tone::Dim.quote(arguments_gist(&task.description)),
-        _ => Tone::Dim.quote(opening(task.description.preview(), 300)),
+        _ if task.driver == DriverKind::Direct => Tone::Dim.quote(arguments_summary(&task.description)),
+        _ => Tone::Dim.quote(excerpt(task.description.preview(), 300)),
     }
 }
 
-fn latest_words(task: &Task) -> (&'static str, Payload) {
+fn latest_text(task: &Task) -> (&'static str, Payload) {
     let said = task.steps.iter().rev().take(2).find_map(|step| step.reply.as_ref()).map(|reply| &reply.text);
     match (&task.end, said) {
-        _ if let Some(cause) = cause(task) => ("cause", Payload::Inline(cause.into())),
-        (Some(End { result: Some(result), .. }), _) => ("result", result.clone()),
+        _ if let Some(cause) = failure_cause(task) => ("cause", Payload::Inline(cause.into())),
+        (Some(TaskEnd { result: Some(result), .. }), _) => ("result", result.clone()),
         (_, Some(said)) if said.bytes() > 0 => ("last said", said.clone()),
         _ => ("asked to", task.description.clone()),
     }

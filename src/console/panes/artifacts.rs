@@ -3,39 +3,40 @@
 use std::fmt::Write;
 
 use super::{
-    Lens, Pane, Reaction, position,
-    sieve::{Grain, Sieve},
+    Pane, PaneOptions, PaneResponse,
+    filtered_rows::{FilteredRows, RowInfo},
+    position,
 };
 use crate::console::{prelude::*, views::artifact::ArtifactView};
 
-pub struct Artifacts {
-    sieve: Sieve,
+pub struct ArtifactsPane {
+    rows: FilteredRows,
     cursor: Cursor,
     preview: Pager,
 }
 
-impl Artifacts {
+impl ArtifactsPane {
     pub fn new() -> Self {
-        Self { sieve: Sieve::default(), cursor: Cursor::at_end(), preview: Pager::default() }
+        Self { rows: FilteredRows::default(), cursor: Cursor::at_end(), preview: Pager::default() }
     }
 
-    fn refresh(&mut self, lens: Lens, cx: &Context) {
-        self.cursor.following |= self.sieve.sift(lens.run.artifacts.len(), lens, cx, |position| {
+    fn refresh(&mut self, lens: PaneOptions, cx: &Context) {
+        self.cursor.following |= self.rows.refresh(lens.run.artifacts.len(), lens, cx, |position| {
             let Artifact { id, task, name, media_type, summary, .. } =
                 &cx.state.artifacts[&lens.run.artifacts[position]];
             let text = move |text: &mut String| {
                 write!(text, "{id} {task} {} {name} {media_type} {summary}", cx.agent_of(*task))
             };
-            Grain { task: *task, settled: true, faulty: true, text }
+            RowInfo { task: *task, is_final: true, failed: true, text }
         });
     }
 
-    fn artifact<'a>(&self, row: usize, lens: Lens, cx: &'a Context) -> Option<&'a Artifact> {
-        cx.state.artifacts.get(lens.run.artifacts.get(self.sieve.get(row)?)?)
+    fn artifact<'a>(&self, row: usize, lens: PaneOptions, cx: &'a Context) -> Option<&'a Artifact> {
+        cx.state.artifacts.get(lens.run.artifacts.get(self.rows.get(row)?)?)
     }
 }
 
-impl Pane for Artifacts {
+impl Pane for ArtifactsPane {
     fn title(&self) -> &'static str {
         "Artifacts"
     }
@@ -44,23 +45,23 @@ impl Pane for Artifacts {
         &mut self.cursor
     }
 
-    fn copyable(&self, lens: Lens, cx: &Context) -> Option<Payload> {
+    fn copyable(&self, lens: PaneOptions, cx: &Context) -> Option<Payload> {
         Some(self.artifact(self.cursor.index, lens, cx)?.content.clone())
     }
 
-    fn note(&mut self, lens: Lens, _room: usize, cx: &Context) -> Vec<Span<'static>> {
+    fn title_note(&mut self, lens: PaneOptions, _room: usize, cx: &Context) -> Vec<Span<'static>> {
         self.refresh(lens, cx);
-        position(&self.cursor, self.sieve.len(), lens)
+        position(&self.cursor, self.rows.len(), lens)
     }
 
-    fn draw(&mut self, frame: &mut Frame, area: Rect, lens: Lens, cx: &Context) {
+    fn draw(&mut self, frame: &mut Frame, area: Rect, lens: PaneOptions, cx: &Context) {
         self.refresh(lens, cx);
-        if self.sieve.len() == 0 {
-            return Lens { faults_only: false, ..lens }.draw_empty(frame, area, "artifacts", cx);
+        if self.rows.len() == 0 {
+            return PaneOptions { failures_only: false, ..lens }.draw_empty(frame, area, "artifacts", cx);
         }
         let (width, height) = (usize::from(area.width), usize::from(area.height));
-        let (list, preview) = split_top(area, self.sieve.len().min(if height < 7 { height } else { height / 2 }));
-        let window = self.cursor.window(self.sieve.len(), list);
+        let (list, preview) = split_top(area, self.rows.len().min(if height < 7 { height } else { height / 2 }));
+        let window = self.cursor.window(self.rows.len(), list);
         let visible: Vec<_> = window.filter_map(|row| self.artifact(row, lens, cx)).collect();
         let name_width = widest(visible.iter().map(|artifact| &artifact.name), width / 2);
         let agent_width = widest(visible.iter().map(|artifact| cx.agent_of(artifact.task)), width / 4);
@@ -78,7 +79,7 @@ impl Pane for Artifacts {
         if let Some(artifact) = self.artifact(self.cursor.index, lens, cx).filter(|_| preview.height > 1) {
             let area = padded(divider(frame, preview, &format!("{} · {}", artifact.name, artifact.media_type)));
             let mut document = Document::preview(cx);
-            document.payload(&artifact.content, look_of(artifact));
+            document.payload(&artifact.content, format_of(artifact));
             if artifact.content.preview().is_empty() && artifact.content.bytes() > 0 {
                 document.remark(Tone::Dim, &format!("{} shows it.", key_for(Action::Open)));
             }
@@ -87,11 +88,11 @@ impl Pane for Artifacts {
         }
     }
 
-    fn act(&mut self, action: Action, lens: Lens, cx: &Context) -> Option<Reaction> {
+    fn act(&mut self, action: Action, lens: PaneOptions, cx: &Context) -> Option<PaneResponse> {
         self.refresh(lens, cx);
         if action != Action::Open {
-            return self.cursor.act(action, self.sieve.len()).then_some(Reaction::Moved);
+            return self.cursor.act(action, self.rows.len()).then_some(PaneResponse::Moved);
         }
-        Some(Reaction::Open(Box::new(ArtifactView::new(self.artifact(self.cursor.index, lens, cx)?.id))))
+        Some(PaneResponse::Open(Box::new(ArtifactView::new(self.artifact(self.cursor.index, lens, cx)?.id))))
     }
 }

@@ -3,62 +3,67 @@
 use std::{fmt::Write, time::Duration};
 
 use super::{
-    Lens, Pane, Reaction,
-    order::{Sort, elapsed, waited},
-    sieve::{Grain, Sieve},
+    Pane, PaneOptions, PaneResponse,
+    filtered_rows::{FilteredRows, RowInfo},
+    order::{CallOrder, elapsed, waited},
 };
 use crate::console::{prelude::*, views::detail};
 
 const BAR_CELLS: usize = 6;
 const SPARK_CALLS: usize = 12;
 
-pub struct Calls {
-    sieve: Sieve,
+pub struct CallsPane {
+    rows: FilteredRows,
     cursor: Cursor,
-    sort: Sort,
+    sort: CallOrder,
     /// The sieve's rows in that order, unless it is by time.
-    sorted: Recent<(), Vec<CallId>>,
+    sorted: Throttled<(), Vec<CallId>>,
 }
 
-impl Calls {
+impl CallsPane {
     pub fn new() -> Self {
-        Self { sieve: Sieve::default(), cursor: Cursor::at_end(), sort: Sort::Time, sorted: Recent::default() }
+        Self {
+            rows: FilteredRows::default(),
+            cursor: Cursor::at_end(),
+            sort: CallOrder::Time,
+            sorted: Throttled::default(),
+        }
     }
 
-    fn refresh(&mut self, lens: Lens, cx: &Context) {
-        let afresh = self.sieve.sift(lens.run.calls.len(), lens, cx, |position| {
+    fn refresh(&mut self, lens: PaneOptions, cx: &Context) {
+        let afresh = self.rows.refresh(lens.run.calls.len(), lens, cx, |position| {
             let call = &cx.state.calls[&lens.run.calls[position]];
             let text = move |text: &mut String| {
-                let (agent, arguments) = (cx.agent_of(call.task), head(call.arguments.preview(), 200));
+                let (agent, arguments) = (cx.agent_of(call.task), truncate(call.arguments.preview(), 200));
                 text.extend([agent, " ", &call.tool, " ", arguments]);
                 write!(text, " {} {} {}", call.id, call.task, call.state())
             };
             let faulty = matches!(call.state(), CallState::Error | CallState::Denied | CallState::Unknown);
-            Grain { task: call.task, settled: call.output.is_some(), faulty, text }
+            RowInfo { task: call.task, is_final: call.output.is_some(), failed: faulty, text }
         });
         if afresh | (std::mem::replace(&mut self.sort, cx.sort) != cx.sort) {
-            self.cursor = if cx.sort == Sort::Time { Cursor::at_end() } else { Cursor::default() };
-            self.sorted = Recent::default();
+            self.cursor = if cx.sort == CallOrder::Time { Cursor::at_end() } else { Cursor::default() };
+            self.sorted = Throttled::default();
         }
     }
 
-    fn arrange(&mut self, lens: Lens, cx: &Context) {
+    fn sort_rows(&mut self, lens: PaneOptions, cx: &Context) {
         self.sorted.get((), cx, || {
-            let ids = (0..self.sieve.len()).filter_map(|row| lens.run.calls.get(self.sieve.get(row)?));
+            let ids = (0..self.rows.len()).filter_map(|row| lens.run.calls.get(self.rows.get(row)?));
             let mut calls: Vec<_> = ids.filter_map(|id| cx.state.calls.get(id)).collect();
-            self.sort.arrange(&mut calls, cx);
+            self.sort.sort(&mut calls, cx);
             calls.iter().map(|call| call.id).collect()
         });
     }
 
     fn len(&self) -> usize {
-        self.sorted.last().map_or(self.sieve.len(), Vec::len)
+        self.sorted.last().map_or(self.rows.len(), Vec::len)
     }
 
-    fn call<'a>(&self, row: usize, lens: Lens, cx: &'a Context) -> Option<&'a Call> {
+    fn call<'a>(&self, row: usize, lens: PaneOptions, cx: &'a Context) -> Option<&'a Call> {
         cx.state.calls.get(match self.sorted.last() {
             Some(sorted) => sorted.get(row)?,
-            None => lens.run.calls.get(self.sieve.get(row)?)?,
+            None => lens.run.calls.get(self.rows.get(row)?)?,
         })
     }
 }
@@ -73,7 +78,7 @@ fn bar(elapsed: Duration, longest: Duration) -> String {
     "━".repeat(halves / 2) + &"╸".repeat(halves % 2)
 }
 
-impl Pane for Calls {
+impl Pane for CallsPane {
     fn title(&self) -> &'static str {
         "Calls"
     }
@@ -82,12 +87,12 @@ impl Pane for Calls {
         &mut self.cursor
     }
 
-    fn copyable(&self, lens: Lens, cx: &Context) -> Option<Payload> {
-        self.call(self.cursor.index, lens, cx).map(|call| detail::essence(call, &cx.state))
+    fn copyable(&self, lens: PaneOptions, cx: &Context) -> Option<Payload> {
+        self.call(self.cursor.index, lens, cx).map(|call| detail::result_or_arguments(call, &cx.state))
     }
 
-    fn note(&mut self, lens: Lens, room: usize, cx: &Context) -> Vec<Span<'static>> {
-        if cx.sort != Sort::Time {
+    fn title_note(&mut self, lens: PaneOptions, room: usize, cx: &Context) -> Vec<Span<'static>> {
+        if cx.sort != CallOrder::Time {
             return vec![Tone::Heading.on(format!("by {}", cx.sort.name()))];
         }
         let mut note = Vec::new();
@@ -107,10 +112,10 @@ impl Pane for Calls {
         note
     }
 
-    fn draw(&mut self, frame: &mut Frame, area: Rect, lens: Lens, cx: &Context) {
+    fn draw(&mut self, frame: &mut Frame, area: Rect, lens: PaneOptions, cx: &Context) {
         self.refresh(lens, cx);
-        if self.sort != Sort::Time {
-            self.arrange(lens, cx);
+        if self.sort != CallOrder::Time {
+            self.sort_rows(lens, cx);
         }
         if self.len() == 0 {
             return lens.draw_empty(frame, area, "calls", cx);
@@ -127,7 +132,7 @@ impl Pane for Calls {
         let rows = visible.iter().map(|call| {
             let mark = call_mark(call, &cx.state);
             let figure = match elapsed(call, cx.now) {
-                _ if self.sort == Sort::Wait => Tone::Attention.on(latency(waited(call, cx.now))),
+                _ if self.sort == CallOrder::Wait => Tone::Attention.on(latency(waited(call, cx.now))),
                 Some(elapsed) if call.succeeded() => Tone::Plain.on(latency(elapsed)),
                 Some(elapsed) if call.state() != CallState::Canceled => mark.tone.on(latency(elapsed)),
                 _ => mark.tone.on(&mark.word),
@@ -144,10 +149,10 @@ impl Pane for Calls {
                 .left(id_width, [Tone::Dim.on(call.id.to_string())])
                 .left(agent_width, [Tone::Plain.on(cx.agent_of(call.task))]);
             let row = if width >= 70 {
-                let gist = || Tone::Dim.quote(arguments_gist(&call.arguments));
-                row.left(tool_width, tool).fill([progress.map_or_else(gist, |it| Tone::Working.on(it.words()))])
+                let gist = || Tone::Dim.quote(arguments_summary(&call.arguments));
+                row.left(tool_width, tool).fill([progress.map_or_else(gist, |it| Tone::Working.on(it.label()))])
             } else {
-                tool.extend(progress.map(|progress| Tone::Working.on(format!(" {}", progress.words()))));
+                tool.extend(progress.map(|progress| Tone::Working.on(format!(" {}", progress.label()))));
                 row.fill(tool)
             };
             let bar = match progress.and_then(|progress| progress.share()) {
@@ -160,11 +165,11 @@ impl Pane for Calls {
         self.cursor.draw(frame, area, lens.highlight(), rows);
     }
 
-    fn act(&mut self, action: Action, lens: Lens, cx: &Context) -> Option<Reaction> {
+    fn act(&mut self, action: Action, lens: PaneOptions, cx: &Context) -> Option<PaneResponse> {
         self.refresh(lens, cx);
         if action != Action::Open {
-            return self.cursor.act(action, self.len()).then_some(Reaction::Moved);
+            return self.cursor.act(action, self.len()).then_some(PaneResponse::Moved);
         }
-        Some(Reaction::Open(Box::new(detail::call(self.call(self.cursor.index, lens, cx)?.id, cx))))
+        Some(PaneResponse::Open(Box::new(detail::call(self.call(self.cursor.index, lens, cx)?.id, cx))))
     }
 }

@@ -4,18 +4,18 @@ use std::fmt;
 
 use memchr::memmem::Finder;
 
-pub struct Filter<'a> {
+pub struct WordFilter<'a> {
     words: Vec<Finder<'a>>,
     text: String,
 }
 
-impl<'a> Filter<'a> {
+impl<'a> WordFilter<'a> {
     /// `words` are in lower case.
     pub fn new(words: &'a str) -> Self {
         Self { words: words.split_whitespace().map(Finder::new).collect(), text: String::new() }
     }
 
-    pub fn admits(&mut self, write: impl FnOnce(&mut String) -> fmt::Result) -> bool {
+    pub fn matches(&mut self, write: impl FnOnce(&mut String) -> fmt::Result) -> bool {
         if self.words.is_empty() {
             return true;
         }

@@ -5,12 +5,12 @@ use indexmap::IndexSet;
 use crate::console::prelude::*;
 
 /// Cells from one lane to the next.
-const NARROWEST: usize = 6;
-const WIDEST: usize = 14;
+const MIN_LANE_WIDTH: usize = 6;
+const MAX_LANE_WIDTH: usize = 14;
 
 /// The parties of a run, in the order in which they first spoke or were spoken to.
 #[derive(Default)]
-pub struct Cast {
+pub struct Participants {
     run: RunId,
     read: usize,
     names: IndexSet<String>,
@@ -18,10 +18,10 @@ pub struct Cast {
 
 pub struct Lanes<'a> {
     names: Vec<&'a str>,
-    pitch: usize,
+    lane_width: usize,
 }
 
-impl Cast {
+impl Participants {
     /// Lanes for the whole run, or else for the visible messages; `None` if not even those fit in `room`.
     pub fn lanes(&mut self, run: &Run, visible: &[&Message], room: usize, state: &State) -> Option<Lanes<'_>> {
         if self.run != run.id || self.read > run.messages.len() {
@@ -31,36 +31,36 @@ impl Cast {
         let unread = &run.messages[std::mem::replace(&mut self.read, run.messages.len())..];
         self.names.extend(unread.iter().flat_map(parties).map(str::to_owned));
         let mut names: Vec<&str> = self.names.iter().map(String::as_str).collect();
-        if names.len() * NARROWEST > room {
+        if names.len() * MIN_LANE_WIDTH > room {
             let on_view: IndexSet<&str> = visible.iter().flat_map(|message| parties(message)).collect();
             names.retain(|name| on_view.contains(name));
         }
-        let pitch = (room / names.len().max(1)).min(WIDEST);
-        (pitch >= NARROWEST).then_some(Lanes { names, pitch })
+        let pitch = (room / names.len().max(1)).min(MAX_LANE_WIDTH);
+        (pitch >= MIN_LANE_WIDTH).then_some(Lanes { names, lane_width: pitch })
     }
 }
 
 impl Lanes<'_> {
     pub fn width(&self) -> usize {
-        self.names.len() * self.pitch
+        self.names.len() * self.lane_width
     }
 
-    pub fn heads(&self) -> impl Iterator<Item = Span<'static>> {
-        self.names.iter().flat_map(|name| fit(vec![Tone::Strong.on(cut(name, self.pitch - 1))], self.pitch))
+    pub fn headers(&self) -> impl Iterator<Item = Span<'static>> {
+        self.names.iter().flat_map(|name| fit(vec![Tone::Strong.on(cut(name, self.lane_width - 1))], self.lane_width))
     }
 
     pub fn arrow(&self, message: &Message, state: &State) -> Vec<Span<'static>> {
         let lane = |party| self.names.iter().position(|name| *name == state.name_of(party)).unwrap_or(0);
         let (from, to, tone) = (lane(message.from), lane(message.to), message_tone(message.kind));
-        let idle = |lanes: usize| Tone::Border.on(format!("{:<1$}", "│", self.pitch).repeat(lanes));
+        let idle = |lanes: usize| Tone::Border.on(format!("{:<1$}", "│", self.lane_width).repeat(lanes));
         let (left, right) = (from.min(to), from.max(to));
-        let shaft = || "─".repeat((right - left) * self.pitch - 2);
+        let shaft = || "─".repeat((right - left) * self.lane_width - 2);
         let arrow = match from.cmp(&to) {
             std::cmp::Ordering::Less => format!("├{}▶│", shaft()),
             std::cmp::Ordering::Greater => format!("│◀{}┤", shaft()),
             std::cmp::Ordering::Equal => "↺".into(),
         };
-        let after = format!("{:>1$}", "│", self.pitch).repeat(self.names.len() - right - 1);
+        let after = format!("{:>1$}", "│", self.lane_width).repeat(self.names.len() - right - 1);
         vec![idle(left), tone.on(arrow), Tone::Border.on(after)]
     }
 }

@@ -4,35 +4,35 @@
 use std::fmt::Write;
 
 use super::{
-    Lens, Pane, Reaction,
-    lanes::Cast,
+    Pane, PaneOptions, PaneResponse,
+    filtered_rows::{FilteredRows, RowInfo},
+    lanes::Participants,
     position,
-    sieve::{Grain, Sieve},
 };
 use crate::console::{prelude::*, views::detail};
 
 /// Lanes leave at least this for the rest of a row.
-const WORDS_WIDTH: usize = 32;
+const MIN_TEXT_WIDTH: usize = 32;
 
-pub struct Messages {
-    cast: Cast,
-    sieve: Sieve,
+pub struct MessagesPane {
+    participants: Participants,
+    rows: FilteredRows,
     cursor: Cursor,
 }
 
-impl Messages {
+impl MessagesPane {
     pub fn new() -> Self {
-        Self { cast: Cast::default(), sieve: Sieve::default(), cursor: Cursor::at_end() }
+        Self { participants: Participants::default(), rows: FilteredRows::default(), cursor: Cursor::at_end() }
     }
 
-    fn refresh(&mut self, lens: Lens, cx: &Context) {
-        self.cursor.following |= self.sieve.sift(lens.run.messages.len(), lens, cx, |position| {
+    fn refresh(&mut self, lens: PaneOptions, cx: &Context) {
+        self.cursor.following |= self.rows.refresh(lens.run.messages.len(), lens, cx, |position| {
             let Message { task, kind, from, to, text, .. } = &lens.run.messages[position];
-            let name = |party: &Party| cx.state.name_of(*party);
-            Grain {
+            let name = |party: &Participant| cx.state.name_of(*party);
+            RowInfo {
                 task: *task,
-                settled: true,
-                faulty: *kind == MessageKind::Failed,
+                is_final: true,
+                failed: *kind == MessageKind::Failed,
                 text: move |row: &mut String| {
                     write!(row, "{task} {kind} {} {} {}", name(from), name(to), text.preview())
                 },
@@ -44,10 +44,10 @@ impl Messages {
 /// The party above stands on the left, so that replies point back.
 fn sides<'a>(message: &Message, state: &'a State) -> (&'a str, &'static str, &'a str) {
     let (from, to) = (state.name_of(message.from), state.name_of(message.to));
-    if message.from == Party::Task(message.task) { (to, "◀─", from) } else { (from, "─▶", to) }
+    if message.from == Participant::Task(message.task) { (to, "◀─", from) } else { (from, "─▶", to) }
 }
 
-impl Pane for Messages {
+impl Pane for MessagesPane {
     fn title(&self) -> &'static str {
         "Messages"
     }
@@ -56,31 +56,31 @@ impl Pane for Messages {
         &mut self.cursor
     }
 
-    fn copyable(&self, lens: Lens, _cx: &Context) -> Option<Payload> {
-        Some(lens.run.messages.get(self.sieve.get(self.cursor.index)?)?.text.clone())
+    fn copyable(&self, lens: PaneOptions, _cx: &Context) -> Option<Payload> {
+        Some(lens.run.messages.get(self.rows.get(self.cursor.index)?)?.text.clone())
     }
 
-    fn note(&mut self, lens: Lens, _room: usize, cx: &Context) -> Vec<Span<'static>> {
+    fn title_note(&mut self, lens: PaneOptions, _room: usize, cx: &Context) -> Vec<Span<'static>> {
         self.refresh(lens, cx);
-        position(&self.cursor, self.sieve.len(), lens)
+        position(&self.cursor, self.rows.len(), lens)
     }
 
-    fn draw(&mut self, frame: &mut Frame, area: Rect, lens: Lens, cx: &Context) {
+    fn draw(&mut self, frame: &mut Frame, area: Rect, lens: PaneOptions, cx: &Context) {
         self.refresh(lens, cx);
-        if self.sieve.len() == 0 {
+        if self.rows.len() == 0 {
             return lens.draw_empty(frame, area, "messages", cx);
         }
         let width = usize::from(area.width);
         let mut visible_in = |area| {
-            let window = self.cursor.window(self.sieve.len(), area);
-            Vec::from_iter(window.filter_map(|row| lens.run.messages.get(self.sieve.get(row)?)))
+            let window = self.cursor.window(self.rows.len(), area);
+            Vec::from_iter(window.filter_map(|row| lens.run.messages.get(self.rows.get(row)?)))
         };
-        let room = if width < 70 || area.height < 4 { 0 } else { (width - WORDS_WIDTH).min(width * 3 / 5) };
-        let lanes = self.cast.lanes(lens.run, &visible_in(area), room, &cx.state);
+        let room = if width < 70 || area.height < 4 { 0 } else { (width - MIN_TEXT_WIDTH).min(width * 3 / 5) };
+        let lanes = self.participants.lanes(lens.run, &visible_in(area), room, &cx.state);
         let clock_width =
-            if width >= lanes.as_ref().map_or(70, |lanes| lanes.width() + WORDS_WIDTH + 20) { 8 } else { 0 };
+            if width >= lanes.as_ref().map_or(70, |lanes| lanes.width() + MIN_TEXT_WIDTH + 20) { 8 } else { 0 };
         let area = lanes.as_ref().map_or(area, |lanes| {
-            column_heads(frame, area, Row::new().left(clock_width, []).left(lanes.width(), lanes.heads()))
+            column_headers(frame, area, Row::new().left(clock_width, []).left(lanes.width(), lanes.headers()))
         });
         let visible = visible_in(area);
         let upper_width = widest(visible.iter().map(|message| sides(message, &cx.state).0), width / 4);
@@ -102,17 +102,17 @@ impl Pane for Messages {
             };
             row.left(kind_width, [tone.on(message.kind.to_string())])
                 .left(id_width, [Tone::Dim.on(message.task.to_string())])
-                .fill(artifacts.chain([Tone::Dim.quote(opening(message.text.preview(), 400))]))
+                .fill(artifacts.chain([Tone::Dim.quote(excerpt(message.text.preview(), 400))]))
         });
         self.cursor.draw(frame, area, lens.highlight(), rows);
     }
 
-    fn act(&mut self, action: Action, lens: Lens, cx: &Context) -> Option<Reaction> {
+    fn act(&mut self, action: Action, lens: PaneOptions, cx: &Context) -> Option<PaneResponse> {
         self.refresh(lens, cx);
         if action != Action::Open {
-            return self.cursor.act(action, self.sieve.len()).then_some(Reaction::Moved);
+            return self.cursor.act(action, self.rows.len()).then_some(PaneResponse::Moved);
         }
-        let message = lens.run.messages.get(self.sieve.get(self.cursor.index)?)?;
-        Some(Reaction::Open(Box::new(detail::message(message.clone(), cx))))
+        let message = lens.run.messages.get(self.rows.get(self.cursor.index)?)?;
+        Some(PaneResponse::Open(Box::new(detail::message(message.clone(), cx))))
     }
 }

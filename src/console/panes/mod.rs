@@ -4,19 +4,19 @@ pub mod agents;
 pub mod artifacts;
 pub mod calls;
 mod filter;
+mod filtered_rows;
 mod lanes;
 pub mod messages;
 pub mod order;
-mod sieve;
 
 use super::prelude::*;
 
 /// How the board wants a pane shown.
 #[derive(Clone, Copy)]
-pub struct Lens<'a> {
+pub struct PaneOptions<'a> {
     pub run: &'a Run,
     pub filter: &'a str,
-    pub faults_only: bool,
+    pub failures_only: bool,
     pub focused: bool,
 }
 
@@ -24,9 +24,9 @@ pub trait Pane {
     fn title(&self) -> &'static str;
 
     /// Draws the inside of the pane.
-    fn draw(&mut self, frame: &mut Frame, area: Rect, lens: Lens, cx: &Context);
+    fn draw(&mut self, frame: &mut Frame, area: Rect, lens: PaneOptions, cx: &Context);
 
-    fn act(&mut self, action: Action, lens: Lens, cx: &Context) -> Option<Reaction>;
+    fn act(&mut self, action: Action, lens: PaneOptions, cx: &Context) -> Option<PaneResponse>;
 
     fn cursor(&mut self) -> &mut Cursor;
 
@@ -35,21 +35,21 @@ pub trait Pane {
         None
     }
 
-    fn copyable(&self, lens: Lens, cx: &Context) -> Option<Payload>;
+    fn copyable(&self, lens: PaneOptions, cx: &Context) -> Option<Payload>;
 
     /// For the right end of the title line, in at most `room` cells.
-    fn note(&mut self, lens: Lens, room: usize, cx: &Context) -> Vec<Span<'static>>;
+    fn title_note(&mut self, lens: PaneOptions, room: usize, cx: &Context) -> Vec<Span<'static>>;
 }
 
-pub enum Reaction {
+pub enum PaneResponse {
     Moved,
     Select(TaskId),
     Open(Box<dyn View>),
 }
 
-impl Lens<'_> {
-    fn filters(&self) -> bool {
-        self.faults_only || !self.filter.is_empty()
+impl PaneOptions<'_> {
+    fn is_filtered(&self) -> bool {
+        self.failures_only || !self.filter.is_empty()
     }
 
     fn highlight(&self) -> Highlight {
@@ -65,7 +65,7 @@ impl Lens<'_> {
         let back = key_for(Action::Back);
         let text = match self.narrowed_to(cx) {
             _ if !self.filter.is_empty() => format!("No {things} match.\n{back} drops the filter."),
-            _ if self.faults_only => format!("No {things} went wrong.\n{} lists all.", key_for(Action::FaultsOnly)),
+            _ if self.failures_only => format!("No {things} went wrong.\n{} lists all.", key_for(Action::FailuresOnly)),
             Some(task) => format!("No {things} under {task}.\n{back} shows the whole run."),
             None if self.run.is_open() => format!("No {things} yet."),
             None => format!("No {things} in this run."),
@@ -75,7 +75,7 @@ impl Lens<'_> {
 }
 
 /// `12`, or `3/12` while the operator moves about.
-fn position(cursor: &Cursor, len: usize, lens: Lens) -> Vec<Span<'static>> {
+fn position(cursor: &Cursor, len: usize, lens: PaneOptions) -> Vec<Span<'static>> {
     match len {
         0 => Vec::new(),
         _ if lens.focused && !cursor.following => vec![Tone::Dim.on(format!("{}/{len}", len.min(cursor.index + 1)))],

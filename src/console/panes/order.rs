@@ -5,7 +5,7 @@ use std::{cmp::Reverse, time::Duration};
 use crate::console::prelude::*;
 
 #[derive(Clone, Copy, Default, PartialEq)]
-pub enum Sort {
+pub enum CallOrder {
     #[default]
     Time,
     Latency,
@@ -14,12 +14,12 @@ pub enum Sort {
     Agent,
 }
 
-pub const SORTS: [(&str, Sort); 5] = [
-    ("time", Sort::Time),
-    ("latency", Sort::Latency),
-    ("wait", Sort::Wait),
-    ("tool", Sort::Tool),
-    ("agent", Sort::Agent),
+pub const SORTS: [(&str, CallOrder); 5] = [
+    ("time", CallOrder::Time),
+    ("latency", CallOrder::Latency),
+    ("wait", CallOrder::Wait),
+    ("tool", CallOrder::Tool),
+    ("agent", CallOrder::Agent),
 ];
 
 /// Its latency, or how long it has run so far.
@@ -32,7 +32,7 @@ pub fn waited(call: &Call, now: Time) -> Duration {
     call.started.or(call.ended).unwrap_or(now).since(call.opened)
 }
 
-impl Sort {
+impl CallOrder {
     pub fn name(self) -> &'static str {
         SORTS[self as usize].0
     }
@@ -42,7 +42,7 @@ impl Sort {
     }
 
     /// The longest times come first, but a delegation's after every tool's, since it lasts a whole task.
-    pub fn arrange(self, calls: &mut [&Call], cx: &Context) {
+    pub fn sort(self, calls: &mut [&Call], cx: &Context) {
         match self {
             Self::Time => {}
             Self::Latency => calls.sort_by_cached_key(|call| (call.child.is_some(), Reverse(elapsed(call, cx.now)))),

@@ -3,24 +3,24 @@
 use std::time::Duration;
 
 use crate::console::{
-    dialogs::prompt::Prompt,
-    outside::{self, Errand},
+    dialogs::prompt::PromptDialog,
+    external::{self, TerminalAction},
     prelude::*,
     theme,
 };
 
 const TEXT_PAGE: u64 = 256 << 10;
 const HEX_PAGE: u64 = 4 << 10;
-const COMPARED_BYTES: u64 = 1 << 20;
+const MAX_DIFF_BYTES: u64 = 1 << 20;
 
 #[derive(Clone, Copy, PartialEq)]
-enum Mode {
+enum ArtifactMode {
     Rendered,
     Source,
     Changes,
 }
 
-enum Body {
+enum ArtifactBody {
     Text(Text),
     Bytes(Vec<u8>),
     Picture(Picture),
@@ -28,10 +28,10 @@ enum Body {
 
 pub struct ArtifactView {
     id: ArtifactId,
-    mode: Mode,
+    mode: ArtifactMode,
     page: u64,
     /// Fetched by the next frame when it is `None`.
-    body: Option<Loading<Body>>,
+    body: Option<Loading<ArtifactBody>>,
     pager: Pager,
 }
 
@@ -52,72 +52,76 @@ fn page_bytes(content: &Payload) -> u64 {
 }
 
 /// Each character is on the page where it starts.
-async fn text_page(client: Client, content: Payload, page: u64) -> Result<Body, Refusal> {
+async fn text_page(client: Client, content: Payload, page: u64) -> Result<ArtifactBody, EngineError> {
     let bytes = client.bytes(&content, page * TEXT_PAGE, TEXT_PAGE + 3).await?;
     let boundary = |from: usize| from + bytes[from..].iter().take(3).take_while(|byte| **byte & 0xc0 == 0x80).count();
-    Ok(Body::Text(String::from_utf8_lossy(&bytes[boundary(0)..boundary(bytes.len().min(TEXT_PAGE as usize))]).into()))
+    Ok(ArtifactBody::Text(
+        String::from_utf8_lossy(&bytes[boundary(0)..boundary(bytes.len().min(TEXT_PAGE as usize))]).into(),
+    ))
 }
 
-async fn changes(client: Client, old: Payload, new: Payload) -> Result<Body, Refusal> {
-    if [&old, &new].iter().any(|it| it.bytes() > COMPARED_BYTES || (it.bytes() > 0 && it.preview().is_empty())) {
-        return Err(Refusal::Refused("Only texts of up to 1 MiB are compared.".into()));
+async fn changes(client: Client, old: Payload, new: Payload) -> Result<ArtifactBody, EngineError> {
+    if [&old, &new].iter().any(|it| it.bytes() > MAX_DIFF_BYTES || (it.bytes() > 0 && it.preview().is_empty())) {
+        return Err(EngineError::Refused("Only texts of up to 1 MiB are compared.".into()));
     }
     let (old, new) = (client.text(&old).await?, client.text(&new).await?);
-    let diff = outside::aside(move || {
+    let diff = external::run_blocking(move || {
         similar::TextDiff::configure().timeout(Duration::from_secs(1)).diff_lines(&old, &new).unified_diff().to_string()
     });
-    diff.await.map(|diff| Body::Text(if diff.is_empty() { " No changes.".into() } else { diff.into() }))
+    diff.await.map(|diff| ArtifactBody::Text(if diff.is_empty() { " No changes.".into() } else { diff.into() }))
 }
 
 impl ArtifactView {
     pub fn new(id: ArtifactId) -> Self {
-        Self { id, mode: Mode::Rendered, page: 0, body: None, pager: Pager::default() }
+        Self { id, mode: ArtifactMode::Rendered, page: 0, body: None, pager: Pager::default() }
     }
 
     fn is_picture(&self, artifact: &Artifact) -> bool {
         let drawable = matches!(&*artifact.media_type, "image/png" | "image/jpeg") && theme::can_draw_pictures();
-        drawable && self.mode == Mode::Rendered && artifact.content.bytes() <= LARGEST_PICTURE
+        drawable && self.mode == ArtifactMode::Rendered && artifact.content.bytes() <= MAX_PICTURE_BYTES
     }
 
     fn pages(&self, artifact: &Artifact) -> u64 {
-        let whole = self.mode == Mode::Changes || self.is_picture(artifact);
+        let whole = self.mode == ArtifactMode::Changes || self.is_picture(artifact);
         if whole { 1 } else { artifact.content.bytes().div_ceil(page_bytes(&artifact.content)).max(1) }
     }
 
-    fn fetch(&self, artifact: &Artifact, cx: &Context) -> Loading<Body> {
+    fn fetch(&self, artifact: &Artifact, cx: &Context) -> Loading<ArtifactBody> {
         let (content, page, is_picture) = (artifact.content.clone(), self.page, self.is_picture(artifact));
-        let old = neighbour(artifact, false, &cx.state).filter(|_| self.mode == Mode::Changes);
+        let old = neighbour(artifact, false, &cx.state).filter(|_| self.mode == ArtifactMode::Changes);
         let old = old.map(|old| old.content.clone());
         cx.load(async move |client| match old {
             Some(old) => changes(client, old, content).await,
             None if is_picture => {
                 let bytes = client.bytes(&content, 0, content.bytes()).await?;
-                let picture = outside::aside(move || Pixels::decode(&bytes)).await?.map(Picture::new);
-                picture.map(Body::Picture).map_err(|error| Refusal::Refused(format!("It cannot be drawn: {error}")))
+                let picture = external::run_blocking(move || Pixels::decode(&bytes)).await?.map(Picture::new);
+                picture
+                    .map(ArtifactBody::Picture)
+                    .map_err(|error| EngineError::Refused(format!("It cannot be drawn: {error}")))
             }
             None if content.preview().is_empty() => {
-                client.bytes(&content, page * HEX_PAGE, HEX_PAGE).await.map(Body::Bytes)
+                client.bytes(&content, page * HEX_PAGE, HEX_PAGE).await.map(ArtifactBody::Bytes)
             }
             None => text_page(client, content, page).await,
         })
     }
 
-    fn turn_to(&mut self, id: ArtifactId, mode: Mode, page: u64) {
+    fn go_to(&mut self, id: ArtifactId, mode: ArtifactMode, page: u64) {
         *self = Self { mode, page, ..Self::new(id) };
     }
 }
 
-fn save_dialog(artifact: &Artifact) -> Prompt {
-    let (content, editor) = (artifact.content.clone(), Editor::line(&outside::file_name(artifact), "A path"));
+fn save_dialog(artifact: &Artifact) -> PromptDialog {
+    let (content, editor) = (artifact.content.clone(), Editor::line(&external::file_name(artifact), "A path"));
     let intro = "The path of a new file, from the folder where the console was opened.".into();
-    Prompt::new(format!("Save {}", artifact.id), intro, "save", editor, move |path, cx| {
-        outside::save(content.clone(), path.trim(), cx).map(|()| Vec::new())
+    PromptDialog::new(format!("Save {}", artifact.id), intro, "save", editor, move |path, cx| {
+        external::save(content.clone(), path.trim(), cx).map(|()| Vec::new())
     })
 }
 
 impl View for ArtifactView {
-    fn scopes(&self) -> &'static [Scope] {
-        &[Scope::Artifact, Scope::Move, Scope::Global]
+    fn scopes(&self) -> &'static [KeyScope] {
+        &[KeyScope::Artifact, KeyScope::Move, KeyScope::Global]
     }
 
     fn name(&self) -> Option<&'static str> {
@@ -139,13 +143,13 @@ impl View for ArtifactView {
         let (all, pages) = (versions(artifact, &cx.state), self.pages(artifact));
         let version = all.iter().filter(|other| other.id <= self.id).count();
         let mut facts = vec![artifact.media_type.to_string(), size(artifact.content.bytes())];
-        if let Some(Ok(Body::Picture(picture))) = body {
+        if let Some(Ok(ArtifactBody::Picture(picture))) = body {
             let (width, height) = picture.pixels.size;
             facts.push(format!("{width} by {height}"));
         }
         facts.extend((all.len() > 1).then(|| format!("version {version} of {}", all.len())));
         facts.extend((pages > 1).then(|| format!("page {} of {pages}", self.page + 1)));
-        facts.extend((self.mode == Mode::Changes).then(|| format!("changes since version {}", version - 1)));
+        facts.extend((self.mode == ArtifactMode::Changes).then(|| format!("changes since version {}", version - 1)));
 
         let inside = border(frame, area, &format!("{} · {}", artifact.id, artifact.name), Vec::new(), true);
         let (top, rest) = split_top(inside, 2);
@@ -155,22 +159,22 @@ impl View for ArtifactView {
             .calls
             .get(&artifact.call)
             .map_or_else(|| "sent by its caller".into(), |call| format!("call {}", call.id));
-        let maker = format!("{}, {how}", chain(artifact.task, &cx.state));
+        let maker = format!("{}, {how}", task_path(artifact.task, &cx.state));
         let about = [line("Made by", &maker), line("Summary", &artifact.summary)];
         put(frame, padded(top), about.map(|row| row.line(padded(top).width.into())));
         let (rest, mut document) = (padded(divider(frame, rest, &facts.join(" · "))), Document::new(cx));
         match body {
-            Some(Ok(Body::Picture(picture))) => return picture.draw(frame, rest, cx),
-            Some(Ok(Body::Text(text))) => {
+            Some(Ok(ArtifactBody::Picture(picture))) => return picture.draw(frame, rest, cx),
+            Some(Ok(ArtifactBody::Text(text))) => {
                 let look = match self.mode {
-                    Mode::Changes => Look::ExactDiff,
+                    ArtifactMode::Changes => TextFormat::ExactDiff,
                     // A later page may start in the middle of a record or a block.
-                    Mode::Rendered if self.page == 0 => look_of(artifact),
-                    _ => Look::Prose(Tone::Plain),
+                    ArtifactMode::Rendered if self.page == 0 => format_of(artifact),
+                    _ => TextFormat::Prose(Tone::Plain),
                 };
                 document.payload(&Payload::Inline(text.clone()), look);
             }
-            Some(Ok(Body::Bytes(bytes))) => {
+            Some(Ok(ArtifactBody::Bytes(bytes))) => {
                 hex_rows(bytes, self.page * HEX_PAGE, rest.width.into()).for_each(|row| document.line(row));
             }
             Some(Err(refusal)) => document.text(Tone::Bad, refusal.to_string()),
@@ -181,21 +185,21 @@ impl View for ArtifactView {
 
     fn act(&mut self, action: Action, cx: &mut Context) -> bool {
         let Some(artifact) = cx.state.artifacts.get(&self.id) else { return false };
-        let toggled = |mode| if self.mode == mode { Mode::Rendered } else { mode };
+        let toggled = |mode| if self.mode == mode { ArtifactMode::Rendered } else { mode };
         let other = neighbour(artifact, action == Action::Newer, &cx.state);
         match (action, other) {
             (Action::Older | Action::Newer, Some(other)) => {
-                let compares = self.mode != Mode::Changes || neighbour(other, false, &cx.state).is_some();
-                self.turn_to(other.id, if compares { self.mode } else { Mode::Rendered }, 0);
+                let compares = self.mode != ArtifactMode::Changes || neighbour(other, false, &cx.state).is_some();
+                self.go_to(other.id, if compares { self.mode } else { ArtifactMode::Rendered }, 0);
             }
-            (Action::Changes, Some(_)) => self.turn_to(self.id, toggled(Mode::Changes), 0),
-            (Action::Older | Action::Changes, None) => cx.say("This is the first version."),
-            (Action::Newer, None) => cx.say("This is the newest version."),
-            (Action::Source, _) => self.turn_to(self.id, toggled(Mode::Source), 0),
-            (Action::Left, _) => self.turn_to(self.id, self.mode, self.page.saturating_sub(1)),
-            (Action::Right, _) => self.turn_to(self.id, self.mode, (self.page + 1).min(self.pages(artifact) - 1)),
+            (Action::Changes, Some(_)) => self.go_to(self.id, toggled(ArtifactMode::Changes), 0),
+            (Action::Older | Action::Changes, None) => cx.show_status("This is the first version."),
+            (Action::Newer, None) => cx.show_status("This is the newest version."),
+            (Action::Source, _) => self.go_to(self.id, toggled(ArtifactMode::Source), 0),
+            (Action::Left, _) => self.go_to(self.id, self.mode, self.page.saturating_sub(1)),
+            (Action::Right, _) => self.go_to(self.id, self.mode, (self.page + 1).min(self.pages(artifact) - 1)),
             (Action::Save, _) => cx.open(save_dialog(artifact)),
-            (Action::OpenInEditor, _) => cx.errands.push(Errand::Edit(Box::new(artifact.clone()))),
+            (Action::OpenInEditor, _) => cx.terminal_actions.push(TerminalAction::Edit(Box::new(artifact.clone()))),
             _ => return self.pager.act(action),
         }
         true
@@ -205,7 +209,7 @@ impl View for ArtifactView {
         let artifact = cx.state.artifacts.get(&self.id)?;
         let useful = match action {
             Action::Copy => return Some("copy"),
-            Action::Source if self.mode == Mode::Source => return Some("rendered"),
+            Action::Source if self.mode == ArtifactMode::Source => return Some("rendered"),
             Action::Older | Action::Changes => neighbour(artifact, false, &cx.state).is_some(),
             Action::Newer => neighbour(artifact, true, &cx.state).is_some(),
             Action::Left => self.page > 0,

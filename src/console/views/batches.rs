@@ -4,12 +4,12 @@ use std::time::Duration;
 
 use crate::console::prelude::*;
 
-const BAR: u64 = 30;
+const BAR_CELLS: u64 = 30;
 /// Lines can end far faster than frames are worth drawing.
-const REFRESH: Duration = Duration::from_millis(100);
+const REFRESH_INTERVAL: Duration = Duration::from_millis(100);
 
-pub struct Batches {
-    desk: BatchDesk,
+pub struct BatchesView {
+    handle: BatchHandle,
     /// Its answer brings the next frame.
     change: Option<Loading<()>>,
     pager: Pager,
@@ -17,21 +17,21 @@ pub struct Batches {
 
 /// `:batch`. With `words`, it first starts one.
 pub fn open(words: Option<String>, cx: &mut Context) {
-    cx.ask(
+    cx.query(
         async |client| client.batches(),
         |cx, desk| match desk {
             Some(desk) => {
-                words.into_iter().for_each(|words| _ = desk.orders.send(BatchOrder::Start(words)));
-                cx.open(Batches { desk, change: None, pager: Pager::default() });
+                words.into_iter().for_each(|words| _ = desk.commands.send(BatchCommand::Start(words)));
+                cx.open(BatchesView { handle: desk, change: None, pager: Pager::default() });
             }
-            None => cx.refuse("A batch can be started only in a console on the cluster's own machine."),
+            None => cx.show_error("A batch can be started only in a console on the cluster's own machine."),
         },
     );
 }
 
-impl Batches {
-    fn newest_at_work(&self) -> Option<usize> {
-        self.desk.progress.borrow().iter().rposition(|batch| batch.ending.is_none())
+impl BatchesView {
+    fn newest_running(&self) -> Option<usize> {
+        self.handle.progress.borrow().iter().rposition(|batch| batch.summary.is_none())
     }
 }
 
@@ -39,24 +39,24 @@ fn describe(batch: &BatchProgress, document: &mut Document) {
     document.heading(&one_line(&batch.title), "");
     if let Some(total) = batch.total {
         let seen = batch.counts.sum() - batch.counts.left - batch.counts.parked;
-        let filled = (BAR * seen).checked_div(total).unwrap_or(BAR).min(BAR);
+        let filled = (BAR_CELLS * seen).checked_div(total).unwrap_or(BAR_CELLS).min(BAR_CELLS);
         document.line([
             Tone::Good.on("█".repeat(filled as usize)),
-            Tone::Dim.on("░".repeat((BAR - filled) as usize)),
+            Tone::Dim.on("░".repeat((BAR_CELLS - filled) as usize)),
             Tone::Plain.on(format!(" {seen}/{total}")),
         ]);
     }
-    match &batch.ending {
+    match &batch.summary {
         Some(ending) => document.text(Tone::Plain, ending),
         None => document.text(Tone::Working, format!("{}, {} working", batch.counts, batch.working)),
     }
-    batch.troubles.iter().rev().for_each(|trouble| document.text(Tone::Attention, one_line(trouble)));
+    batch.errors.iter().rev().for_each(|trouble| document.text(Tone::Attention, one_line(trouble)));
     document.blank();
 }
 
-impl View for Batches {
-    fn scopes(&self) -> &'static [Scope] {
-        &[Scope::Task, Scope::Move, Scope::Global]
+impl View for BatchesView {
+    fn scopes(&self) -> &'static [KeyScope] {
+        &[KeyScope::Task, KeyScope::Move, KeyScope::Global]
     }
 
     fn name(&self) -> Option<&'static str> {
@@ -64,12 +64,12 @@ impl View for Batches {
     }
 
     fn draw(&mut self, frame: &mut Frame, area: Rect, cx: &Context) {
-        let batches = self.desk.progress.borrow_and_update().clone();
+        let batches = self.handle.progress.borrow_and_update().clone();
         if self.change.as_ref().is_none_or(|change| change.value().is_some()) {
-            let mut progress = self.desk.progress.clone();
+            let mut progress = self.handle.progress.clone();
             self.change = Some(cx.load(async move |_| {
-                tokio::time::sleep(REFRESH).await;
-                progress.changed().await.map_err(|_| Refusal::Gone)
+                tokio::time::sleep(REFRESH_INTERVAL).await;
+                progress.changed().await.map_err(|_| EngineError::Stopped)
             }));
         }
         let inside = padded(border(frame, area, "Batches", Vec::new(), true));
@@ -86,10 +86,10 @@ impl View for Batches {
     }
 
     fn act(&mut self, action: Action, cx: &mut Context) -> bool {
-        match (action, self.newest_at_work()) {
+        match (action, self.newest_running()) {
             (Action::Cancel, Some(index)) => {
-                let _ = self.desk.orders.send(BatchOrder::Stop(index));
-                cx.say("The batch starts no more lines. Those at work will finish.");
+                let _ = self.handle.commands.send(BatchCommand::Stop(index));
+                cx.show_status("The batch starts no more lines. Those at work will finish.");
                 true
             }
             _ => self.pager.act(action),
@@ -97,6 +97,6 @@ impl View for Batches {
     }
 
     fn hint(&self, action: Action, _cx: &Context) -> Option<&'static str> {
-        (action == Action::Cancel).then(|| if self.newest_at_work().is_some() { "stop the batch" } else { "" })
+        (action == Action::Cancel).then(|| if self.newest_running().is_some() { "stop the batch" } else { "" })
     }
 }

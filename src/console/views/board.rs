@@ -1,13 +1,16 @@
 //! The board: lays out the four panes, and keeps their focus, zoom and filters.
 
 use crate::console::{
-    context::Move,
-    panes::{Lens, Pane, Reaction, agents::Agents, artifacts::Artifacts, calls::Calls, messages::Messages},
+    context::Navigation,
+    panes::{
+        Pane, PaneOptions, PaneResponse, agents::AgentsPane, artifacts::ArtifactsPane, calls::CallsPane,
+        messages::MessagesPane,
+    },
     prelude::*,
 };
 
 /// On a smaller board only the focused pane is drawn.
-const SMALLEST: (u16, u16) = (64, 10);
+const MIN_SIZE: (u16, u16) = (64, 10);
 
 const MESSAGES: usize = 1;
 const CALLS: usize = 2;
@@ -27,10 +30,10 @@ impl Board {
     pub fn new() -> Self {
         Self {
             panes: [
-                Box::new(Agents::default()),
-                Box::new(Messages::new()),
-                Box::new(Calls::new()),
-                Box::new(Artifacts::new()),
+                Box::new(AgentsPane::default()),
+                Box::new(MessagesPane::new()),
+                Box::new(CallsPane::new()),
+                Box::new(ArtifactsPane::new()),
             ],
             filters: std::array::from_fn(|_| Editor::line("", "words to look for")),
             areas: Default::default(),
@@ -59,11 +62,11 @@ impl Board {
             let inside = border(frame, area, &title, Vec::new(), focused);
             return empty_state(frame, inside, &welcome(if self.zoomed && cx.run.is_some() { 0 } else { index }, cx));
         };
-        let lens = Lens { run, filter: &filter, faults_only: cx.faults_only, focused };
+        let lens = PaneOptions { run, filter: &filter, failures_only: cx.failures_only, focused };
         if let Some(task) = lens.narrowed_to(cx).filter(|_| index > 0) {
             title += &format!(" · {task}");
         }
-        let note = pane.note(lens, usize::from(area.width).saturating_sub(title.len() + 8), cx);
+        let note = pane.title_note(lens, usize::from(area.width).saturating_sub(title.len() + 8), cx);
         let mut inside = border(frame, area, &title, note, focused);
         let editing = focused && self.filtering;
         if editing || !filter.is_empty() {
@@ -81,7 +84,7 @@ impl Board {
         if std::mem::take(&mut self.filtering) || !self.filter(self.focus).is_empty() {
             self.filters[self.focus].act(Action::Clear);
         } else if !std::mem::take(&mut self.zoomed) {
-            (cx.selected, cx.following, cx.faults_only) = (None, None, false);
+            (cx.selected, cx.following, cx.failures_only) = (None, None, false);
             self.filters.iter_mut().for_each(|filter| _ = filter.act(Action::Clear));
         }
     }
@@ -89,7 +92,7 @@ impl Board {
 
 fn welcome(pane: usize, cx: &Context) -> String {
     match pane {
-        0 if let Some(why) = cx.wait_for_run() => why,
+        0 if let Some(why) = cx.loading_message() => why,
         0 => format!("Nothing has run yet.\n\nPress {} to give {} a task.", key_for(Action::NewTask), cx.cluster.entry),
         1 => "What agents say to each other".into(),
         2 => "Tool calls and their latencies".into(),
@@ -98,16 +101,16 @@ fn welcome(pane: usize, cx: &Context) -> String {
 }
 
 impl View for Board {
-    fn scopes(&self) -> &'static [Scope] {
+    fn scopes(&self) -> &'static [KeyScope] {
         match self.filtering {
-            true => &[Scope::Dialog, Scope::Editor],
-            false => &[Scope::Task, Scope::Panes, Scope::Move, Scope::Global],
+            true => &[KeyScope::Dialog, KeyScope::Editor],
+            false => &[KeyScope::Task, KeyScope::Panes, KeyScope::Move, KeyScope::Global],
         }
     }
 
     fn draw(&mut self, frame: &mut Frame, area: Rect, cx: &Context) {
         self.areas = Default::default();
-        if self.zoomed || area.width < SMALLEST.0 || area.height < SMALLEST.1 {
+        if self.zoomed || area.width < MIN_SIZE.0 || area.height < MIN_SIZE.1 {
             return self.draw_pane(frame, area, self.focus, cx);
         }
         let left_width = (u32::from(area.width) * 45 / 100).max(u32::from(area.width / 2).min(46)) as u16;
@@ -128,18 +131,23 @@ impl View for Board {
             Action::Next | Action::Previous => self.focus = cycle(self.focus, self.panes.len(), action == Action::Next),
             Action::Sequence => {
                 (self.focus, self.zoomed) = (MESSAGES, true);
-                cx.read_unread_run();
+                cx.load_unread_run();
             }
             Action::Sort => (self.focus, cx.sort) = (CALLS, cx.sort.next()),
             Action::Zoom => self.zoomed = !self.zoomed,
             Action::Filter => self.filtering = cx.viewed_run().is_some(),
             _ => {
                 let Some(run) = cx.viewed_run() else { return false };
-                let lens = Lens { run, filter: &self.filter(self.focus), faults_only: cx.faults_only, focused: true };
+                let lens = PaneOptions {
+                    run,
+                    filter: &self.filter(self.focus),
+                    failures_only: cx.failures_only,
+                    focused: true,
+                };
                 match self.panes[self.focus].act(action, lens, cx) {
-                    Some(Reaction::Moved) => {}
-                    Some(Reaction::Select(task)) => (cx.selected, cx.following) = (Some(task), None),
-                    Some(Reaction::Open(view)) => cx.moves.push(Move::Open(view)),
+                    Some(PaneResponse::Moved) => {}
+                    Some(PaneResponse::Select(task)) => (cx.selected, cx.following) = (Some(task), None),
+                    Some(PaneResponse::Open(view)) => cx.navigation.push(Navigation::Open(view)),
                     None => return false,
                 }
             }
@@ -147,7 +155,7 @@ impl View for Board {
         true
     }
 
-    fn point(&mut self, at: Position, clicked: bool, cx: &mut Context) -> bool {
+    fn on_mouse(&mut self, at: Position, clicked: bool, cx: &mut Context) -> bool {
         let Some(index) = self.areas.iter().position(|area| area.contains(at)) else { return false };
         let had_focus = std::mem::replace(&mut self.focus, index) == index;
         self.filtering = false;
@@ -162,7 +170,7 @@ impl View for Board {
     fn copyable(&self, cx: &Context) -> Option<Payload> {
         let filter = &self.filter(self.focus);
         self.panes[self.focus]
-            .copyable(Lens { run: cx.viewed_run()?, filter, faults_only: cx.faults_only, focused: true }, cx)
+            .copyable(PaneOptions { run: cx.viewed_run()?, filter, failures_only: cx.failures_only, focused: true }, cx)
     }
 
     fn editor(&mut self) -> Option<&mut Editor> {
@@ -178,7 +186,7 @@ impl View for Board {
             Action::Sort if self.focus != CALLS => "",
             Action::Back if self.zoomed => "all panes",
             Action::Back if cx.selected_task() != cx.viewed_run().map(|run| run.root) => "whole run",
-            Action::Back if cx.faults_only || cx.following.is_some() => "whole run",
+            Action::Back if cx.failures_only || cx.following.is_some() => "whole run",
             Action::Back => "",
             Action::Open if cx.unread_run().is_some() => "read the run",
             Action::Open | Action::Zoom | Action::Filter if !has_run => "",

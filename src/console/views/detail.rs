@@ -1,19 +1,21 @@
 //! The whole of one message or call.
 
-use super::reader::Reader;
+use super::reader::ReaderView;
 use crate::console::prelude::*;
 
-pub fn message(message: Message, cx: &Context) -> Reader {
+pub fn message(message: Message, cx: &Context) -> ReaderView {
     let (task, seq, text) = (message.task, message.seq, message.text.clone());
     let json = cx.load(async move |client| {
-        Ok(Payload::Inline(inert_json(&format!("{:#}", client.a2a_message(task, seq).await?)).into()))
+        Ok(Payload::Inline(escape_control_json(&format!("{:#}", client.a2a_message(task, seq).await?)).into()))
     });
-    Reader::new(format!("Message · {} {task}", message.kind), move |document| {
+    ReaderView::new(format!("Message · {} {task}", message.kind), move |document| {
         let cx = document.cx;
         for (label, party) in [("From", message.from), ("To", message.to)] {
             let name = match party {
-                Party::Operator | Party::Engine | Party::Caller(_) => cx.state.name_of(party).to_owned(),
-                Party::Task(task) => chain(task, &cx.state),
+                Participant::Operator | Participant::Engine | Participant::Caller(_) => {
+                    cx.state.name_of(party).to_owned()
+                }
+                Participant::Task(task) => task_path(task, &cx.state),
             };
             document.field(label, Tone::Plain, name);
         }
@@ -23,47 +25,47 @@ pub fn message(message: Message, cx: &Context) -> Reader {
             document.field("Artifact", Tone::Plain, format!("{} {}: {}", artifact.id, artifact.name, artifact.summary));
         }
         document.heading("Text", "");
-        document.payload(&message.text, Look::Prose(Tone::Plain));
+        document.payload(&message.text, TextFormat::Prose(Tone::Plain));
         document.heading("A2A", "the message as the protocol states it");
         match json.value() {
-            Some(json) => document.payload(json, Look::Code("json")),
+            Some(json) => document.payload(json, TextFormat::Code("json")),
             None => document.text(Tone::Dim, why_empty(json.get(), "")),
         }
     })
-    .copying(Some(text))
-    .about(Some(task))
+    .with_copyable(Some(text))
+    .with_task(Some(task))
 }
 
-pub fn call(id: CallId, cx: &Context) -> Reader {
-    Reader::new(format!("Call {id}"), move |document| {
+pub fn call(id: CallId, cx: &Context) -> ReaderView {
+    ReaderView::new(format!("Call {id}"), move |document| {
         let cx = document.cx;
         let Some(call) = cx.state.calls.get(&id) else { return };
         let mark = call_mark(call, &cx.state);
         document.field("Tool", Tone::Strong, &*call.tool);
         document.field("State", mark.tone, format!("{} {}", mark.shape, mark.word));
-        document.field("Task", Tone::Plain, format!("{}, step {}", chain(call.task, &cx.state), call.step));
+        document.field("Task", Tone::Plain, format!("{}, step {}", task_path(call.task, &cx.state), call.step));
         document.field("Asked", Tone::Plain, cx.date_and_time(call.opened));
         if let Some(timing) = timing(call, cx.now) {
             document.field("Timing", Tone::Plain, timing);
         }
         call_facts(document, call);
         document.heading("Arguments", if call.proposed.is_some() { "as the operator edited them" } else { "" });
-        document.payload(&call.arguments, Look::Json);
+        document.payload(&call.arguments, TextFormat::Json);
         if let Some(proposed) = &call.proposed {
             document.heading("Proposed arguments", "");
-            document.payload(proposed, Look::Json);
+            document.payload(proposed, TextFormat::Json);
         }
         if let Some(output) = &call.output {
             document.heading("Result", &size(output.text.bytes()));
             call_output(document, output, !call.succeeded());
         }
     })
-    .copying(cx.state.calls.get(&id).map(|call| essence(call, &cx.state)))
-    .about(cx.state.calls.get(&id).map(|call| call.task))
+    .with_copyable(cx.state.calls.get(&id).map(|call| result_or_arguments(call, &cx.state)))
+    .with_task(cx.state.calls.get(&id).map(|call| call.task))
 }
 
 /// Its whole result, or until it has one its arguments.
-pub fn essence(call: &Call, state: &State) -> Payload {
+pub fn result_or_arguments(call: &Call, state: &State) -> Payload {
     call.output.as_ref().map_or(&call.arguments, |output| state.whole_result(output)).clone()
 }
 
@@ -84,7 +86,7 @@ pub fn call_facts(document: &mut Document, call: &Call) {
     let state = &document.cx.state;
     let facts = [
         ("Waits for", state.inbox.get(&call.id).map(|item| format!("you: {}", item.ask.reason))),
-        ("Progress", document.cx.progress_of(call).map(|progress| progress.words())),
+        ("Progress", document.cx.progress_of(call).map(|progress| progress.label())),
         ("Skill", call.skill.as_ref().map(|skill| format!("loaded {skill}"))),
         ("Decided", call.decided_by.as_ref().map(|actor| format!("by {actor}"))),
         ("Child", call.child.map(|child| format!("{} {child}", document.cx.agent_of(child)))),
@@ -107,8 +109,8 @@ pub fn retries(document: &mut Document, step: &Step, call: Option<CallId>) {
     }
 }
 
-pub fn call_output(document: &mut Document, output: &Output, failed: bool) {
-    document.payload(&output.text, Look::Prose(if failed { Tone::Bad } else { Tone::Plain }));
+pub fn call_output(document: &mut Document, output: &CallOutput, failed: bool) {
+    document.payload(&output.text, TextFormat::Prose(if failed { Tone::Bad } else { Tone::Plain }));
     for image in &output.images {
         document.text(Tone::Dim, format!("An image: {}, {}", image.media_type, size(image.data.bytes())));
     }

@@ -3,18 +3,18 @@
 use crate::console::prelude::*;
 
 /// In each list beneath the table.
-const MOST_TASKS_SHOWN: usize = 200;
+const MAX_TASKS_SHOWN: usize = 200;
 const LOAD_CELLS: usize = 8;
 
 #[derive(Default)]
-pub struct Fleet {
+pub struct WorkersView {
     browser: Browser,
 }
 
 fn mark(worker: &WorkerView, fleet: &FleetView) -> Span<'static> {
     match worker.state {
-        _ if fleet.fault.is_some() => Tone::Bad.on("✕ cut off"),
-        WorkerState::Ready if worker.agents.iter().any(|load| load.fault.is_some()) => Tone::Bad.on("✕ faulty"),
+        _ if fleet.error.is_some() => Tone::Bad.on("✕ cut off"),
+        WorkerState::Ready if worker.agents.iter().any(|load| load.error.is_some()) => Tone::Bad.on("✕ faulty"),
         WorkerState::Ready => Tone::Good.on("✓ ready"),
         WorkerState::Silent => Tone::Attention.on("◆ silent"),
         WorkerState::Draining => Tone::Paused.on("■ draining"),
@@ -46,16 +46,16 @@ fn why_no_workers(fleet: &FleetView) -> String {
         0 => String::new(),
         tasks => format!(", with {} queued", count(tasks, "task")),
     };
-    match &fleet.fault {
+    match &fleet.error {
         Some(fault) => format!("No worker can be reached{waiting}.\n{fault}"),
         None => format!("No worker has joined at {}{waiting}.\nStart one with: flightdeck worker", fleet.url),
     }
 }
 
 fn describe(document: &mut Document, fleet: &FleetView, worker: &WorkerView) {
-    fleet.fault.iter().for_each(|fault| document.field("Fault", Tone::Bad, fault));
+    fleet.error.iter().for_each(|fault| document.field("Fault", Tone::Bad, fault));
     let width = widest(worker.agents.iter().map(|load| &*load.agent), 24).max(8) + 2;
-    for WorkerLoad { agent, working, capacity, fault } in &worker.agents {
+    for WorkerLoad { agent, working, capacity, error: fault } in &worker.agents {
         match fault {
             Some(fault) => document.labelled(agent, width, Tone::Bad, fault),
             None => document.labelled(agent, width, Tone::Plain, format!("{working} of {capacity} at work")),
@@ -70,7 +70,7 @@ fn list_tasks(document: &mut Document, (title, note): (&str, &str), workers: &[&
     let cx = document.cx;
     let held = workers.iter().flat_map(|worker| worker.tasks.iter().map(move |id| (worker, id)));
     let known = held.filter_map(|(worker, id)| Some((worker, cx.state.tasks.get(id)?)));
-    let tasks = Vec::from_iter(known.take(MOST_TASKS_SHOWN));
+    let tasks = Vec::from_iter(known.take(MAX_TASKS_SHOWN));
     if tasks.is_empty() {
         return;
     }
@@ -84,7 +84,7 @@ fn list_tasks(document: &mut Document, (title, note): (&str, &str), workers: &[&
             fit(vec![Tone::Dim.on(&*worker.name)], name_width + 2),
             fit(vec![mark.tone.on(format!("{} {}", mark.shape, mark.word))], 13),
             fit(vec![Tone::Plain.on(&*task.agent), Tone::Dim.on(format!(" {}", task.id))], agent_width + 8),
-            vec![Tone::Plain.quote(opening(task.description.preview(), 200))],
+            vec![Tone::Plain.quote(excerpt(task.description.preview(), 200))],
         ];
         document.line(cells.into_iter().flatten());
     }
@@ -93,9 +93,9 @@ fn list_tasks(document: &mut Document, (title, note): (&str, &str), workers: &[&
     }
 }
 
-impl View for Fleet {
-    fn scopes(&self) -> &'static [Scope] {
-        &[Scope::Detail, Scope::Move, Scope::Global]
+impl View for WorkersView {
+    fn scopes(&self) -> &'static [KeyScope] {
+        &[KeyScope::Detail, KeyScope::Move, KeyScope::Global]
     }
 
     fn name(&self) -> Option<&'static str> {

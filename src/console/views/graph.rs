@@ -2,26 +2,26 @@
 
 use std::collections::HashMap;
 
-use super::reader::Reader;
-use crate::console::{dialogs::awaited, prelude::*};
+use super::reader::ReaderView;
+use crate::console::{dialogs::value_or_placeholder, prelude::*};
 
-const MOST_NODES: usize = 300;
+const MAX_NODES: usize = 300;
 
-pub fn reader(id: TaskId, cx: &Context) -> Reader {
+pub fn reader(id: TaskId, cx: &Context) -> ReaderView {
     let outline = cx.load(async move |client| client.flow(id).await);
-    Reader::new(format!("Flow of {} {id}", cx.agent_of(id)), move |document| {
+    ReaderView::new(format!("Flow of {} {id}", cx.agent_of(id)), move |document| {
         let cx = document.cx;
-        let Some((nodes, task)) = awaited(document, &outline).zip(cx.state.tasks.get(&id)) else { return };
+        let Some((nodes, task)) = value_or_placeholder(document, &outline).zip(cx.state.tasks.get(&id)) else { return };
         if nodes.is_empty() {
             return document.text(Tone::Dim, "No flow of the cluster file drives this task.");
         }
-        let order = in_order(&nodes[..nodes.len().min(MOST_NODES)]);
+        let order = topological_order(&nodes[..nodes.len().min(MAX_NODES)]);
         let calls = calls_by_node(task, &cx.state);
         let name_width = order.iter().map(|node| node.name.chars().count()).max().unwrap_or(0).min(24);
         for (node, (before, after)) in order.iter().zip(lanes(&order)) {
             let own = calls.get(node.name.as_str()).map_or(&[][..], Vec::as_slice);
             let telling = own.iter().rfind(|call| call.output.is_none()).or(own.last());
-            let idle = || Mark {
+            let idle = || StatusMark {
                 shape: "○",
                 tone: Tone::Dim,
                 word: if task.is_live() { "to come" } else { "not run" }.into(),
@@ -37,16 +37,16 @@ pub fn reader(id: TaskId, cx: &Context) -> Reader {
                 Tone::Dim.on(before),
                 mark.tone.on(mark.shape),
                 Tone::Dim.on(after),
-                Tone::Plain.on(format!("{:name_width$}  ", inert_line(&node.name))),
+                Tone::Plain.on(format!("{:name_width$}  ", escape_control_line(&node.name))),
                 mark.tone.on(format!("{:14}  ", mark.word.clone() + &share)),
-                Tone::Dim.on(inert_line(&format!("{}{when}", node.work))),
+                Tone::Dim.on(escape_control_line(&format!("{}{when}", node.work))),
             ]);
         }
         if nodes.len() > order.len() {
             document.text(Tone::Dim, format!("and {} more", nodes.len() - order.len()));
         }
     })
-    .about(Some(id))
+    .with_task(Some(id))
 }
 
 /// Items, rounds, retries and a compensation all count under their node.
@@ -63,7 +63,7 @@ fn calls_by_node<'a>(task: &'a Task, state: &'a State) -> HashMap<&'a str, Vec<&
 }
 
 /// As in the file, but none before one that it needs.
-fn in_order(nodes: &[NodeOutline]) -> Vec<&NodeOutline> {
+fn topological_order(nodes: &[NodeOutline]) -> Vec<&NodeOutline> {
     let (mut left, mut order, mut placed) = (Vec::from_iter(nodes), Vec::new(), std::collections::HashSet::new());
     while let Some(next) = left.iter().position(|node| node.needs.iter().all(|need| placed.contains(need))) {
         placed.insert(&left[next].name);
@@ -123,7 +123,7 @@ mod tests {
             when: None,
         };
         let nodes = [("d", "bc"), ("a", ""), ("b", "a"), ("c", "a")].map(node);
-        let order = in_order(&nodes);
+        let order = topological_order(&nodes);
         let rows =
             lanes(&order).into_iter().zip(order).map(|((before, after), node)| format!("{before}{}{after}", node.name));
         assert_eq!(Vec::from_iter(rows), ["a   ", "├─b ", "c │ ", "d─╯ "]);

@@ -1,10 +1,10 @@
 //! Every key and command, from the keymap and the table of commands.
 
-use super::reader::Reader;
+use super::reader::ReaderView;
 use crate::console::{commands::COMMANDS, keymap::keymap, prelude::*};
 
-pub fn reader() -> Reader {
-    Reader::new("Help", |document| {
+pub fn reader() -> ReaderView {
+    ReaderView::new("Help", |document| {
         document.heading("Marks", "");
         document.remark(Tone::Plain, "● working  ○ queued  ◆ needs you  ‖ paused  ✓ done  ✕ failed  ■ canceled");
         for section in keymap() {

@@ -6,20 +6,20 @@ use std::collections::BTreeMap;
 
 use super::{inspector::Inspector, item};
 use crate::console::{
-    dialogs::{confirm, form::Form, prompt, rule::RuleDialog},
+    dialogs::{confirm, form::FormDialog, prompt, rule::RuleDialog},
     prelude::*,
 };
 
 /// An item that came under the cursor by itself takes no key for this long, in microseconds. That is less than it
 /// takes to read one, and more than the gap between a doubled or repeating key.
-const SETTLING: i64 = 250_000;
+const KEY_DELAY_MICROS: i64 = 250_000;
 
-pub struct Inbox {
+pub struct InboxView {
     current: Option<CallId>,
     cursor: Cursor,
     /// The operator has just put the cursor where it is.
     chosen: bool,
-    shown: Option<Shown>,
+    shown: Option<ShownItem>,
     /// With the event that raised each when it was marked.
     marked: BTreeMap<CallId, Seq>,
     had_items: bool,
@@ -27,39 +27,39 @@ pub struct Inbox {
 }
 
 #[derive(Clone, Copy)]
-struct Shown {
+struct ShownItem {
     id: CallId,
     raised: Seq,
     takes_keys_from: Time,
 }
 
-fn oldest_first(state: &State) -> Vec<&Item> {
+fn oldest_first(state: &State) -> Vec<&InboxItem> {
     let mut items: Vec<_> = state.inbox.values().collect();
     items.sort_by_key(|item| item.raised);
     items
 }
 
-fn answer(item: &Item, cx: &mut Context) {
-    match Form::new(item, cx) {
+fn answer(item: &InboxItem, cx: &mut Context) {
+    match FormDialog::new(item, cx) {
         Some(form) => cx.open(form),
         None => cx.open(prompt::answer(item, cx)),
     }
 }
 
-impl Inbox {
+impl InboxView {
     pub fn new(at: Option<CallId>) -> Self {
         let (cursor, marked, pager) = Default::default();
         Self { current: at, cursor, chosen: true, shown: None, marked, had_items: false, pager }
     }
 
     /// Keeps the cursor on its item while others come and go.
-    fn locate<'a>(&mut self, items: &[&'a Item]) -> Option<&'a Item> {
+    fn locate<'a>(&mut self, items: &[&'a InboxItem]) -> Option<&'a InboxItem> {
         let found = items.iter().position(|item| Some(item.id) == self.current);
         self.chosen &= found.is_some() || self.current.is_none();
         self.cursor.index = found.unwrap_or(self.cursor.index.min(items.len().saturating_sub(1)));
         let item = items.get(self.cursor.index).copied();
         if found.is_none() {
-            self.pager.rewind();
+            self.pager.scroll_to_top();
         }
         self.current = item.map(|item| item.id);
         item
@@ -73,7 +73,7 @@ impl Inbox {
     }
 
     /// The item under the cursor, if the operator can have seen it as it now stands.
-    fn seen_item(&mut self, cx: &mut Context) -> Option<Item> {
+    fn seen_item(&mut self, cx: &mut Context) -> Option<InboxItem> {
         if cx.typing {
             cx.status = Some((Tone::Attention, "That looked like typing, so nothing was done. Press again.".into()));
             return None;
@@ -85,7 +85,7 @@ impl Inbox {
                 if cx.now >= shown.takes_keys_from {
                     return Some(item);
                 }
-                shown.takes_keys_from = Time(cx.now.0 + SETTLING);
+                shown.takes_keys_from = Time(cx.now.0 + KEY_DELAY_MICROS);
             }
             _ => self.shown = None,
         }
@@ -93,30 +93,32 @@ impl Inbox {
         None
     }
 
-    fn settle(&mut self, action: Action, item: Item, cx: &mut Context) {
+    fn act_on_item(&mut self, action: Action, item: InboxItem, cx: &mut Context) {
         let targets: Vec<_> = match self.marked.is_empty() {
             true => vec![(item.id, item.raised)],
             false => self.marked.iter().map(|(id, raised)| (*id, *raised)).collect(),
         };
         let held = cx.state.outages.get(&item.id).map(|(_, tasks)| count(tasks.len(), "task"));
         match (action, item.ask.kind) {
-            (Action::Edit, _) if held.is_some() => cx.refuse("An outage takes no answer: its tasks go on, or fail."),
+            (Action::Edit, _) if held.is_some() => {
+                cx.show_error("An outage takes no answer: its tasks go on, or fail.")
+            }
             (Action::Deny, _) if let Some(held) = held.filter(|_| self.marked.is_empty()) => {
-                let decision = Decision::Deny { reason: None };
-                let command = Command::Settle { item: item.id, raised: item.raised, decision, by_person: true };
+                let decision = InboxDecision::Deny { reason: None };
+                let command = Command::Resolve { item: item.id, raised: item.raised, decision, by_person: true };
                 cx.open(confirm::command(format!("Fail {held}?"), "Each can be retried later.".into(), command));
             }
             (Action::Mark, _) => {
                 if self.marked.remove(&item.id).is_none() {
                     self.marked.insert(item.id, item.raised);
                 }
-                self.go(Action::Down, cx);
+                self.move_cursor(Action::Down, cx);
             }
             (Action::Approve, ItemKind::Question) if self.marked.is_empty() => answer(&item, cx),
             (Action::Approve, _) => {
                 for (item, raised) in targets {
-                    let decision = Decision::Approve { arguments: None };
-                    cx.submit(Command::Settle { item, raised, decision, by_person: true });
+                    let decision = InboxDecision::Approve { arguments: None };
+                    cx.submit(Command::Resolve { item, raised, decision, by_person: true });
                 }
                 self.marked.clear();
                 (self.shown, self.chosen) = (None, false);
@@ -124,29 +126,29 @@ impl Inbox {
             (Action::Deny, _) => cx.open(prompt::deny(targets, cx)),
             (Action::Edit, ItemKind::Approval) => match prompt::edit(&item, cx) {
                 Some(editor) => cx.open(editor),
-                None => cx.refuse("These arguments cannot be edited."),
+                None => cx.show_error("These arguments cannot be edited."),
             },
             (Action::Edit, _) => answer(&item, cx),
             (Action::Rule, _) => match RuleDialog::new(&item, cx) {
                 Ok(dialog) => cx.open(dialog),
-                Err(why) => cx.refuse(why),
+                Err(why) => cx.show_error(why),
             },
             _ => {}
         }
     }
 
-    fn go(&mut self, action: Action, cx: &Context) {
+    fn move_cursor(&mut self, action: Action, cx: &Context) {
         let items = oldest_first(&cx.state);
         self.locate(&items);
         self.cursor.act(action, items.len());
         let target = items.get(self.cursor.index).map(|item| item.id);
         if std::mem::replace(&mut self.current, target) != target {
             self.chosen = true;
-            self.pager.rewind();
+            self.pager.scroll_to_top();
         }
     }
 
-    fn draw_list(&mut self, frame: &mut Frame, area: Rect, items: &[&Item], cx: &Context) {
+    fn draw_list(&mut self, frame: &mut Frame, area: Rect, items: &[&InboxItem], cx: &Context) {
         let note = match self.marked.len() {
             0 => Tone::Dim.on(format!("{}/{}", self.cursor.index + 1, items.len())),
             marked => Tone::Attention.on(format!("{marked} of {} marked", items.len())),
@@ -165,9 +167,9 @@ impl Inbox {
     }
 }
 
-impl View for Inbox {
-    fn scopes(&self) -> &'static [Scope] {
-        &[Scope::Inbox, Scope::Detail, Scope::Move, Scope::Global]
+impl View for InboxView {
+    fn scopes(&self) -> &'static [KeyScope] {
+        &[KeyScope::Inbox, KeyScope::Detail, KeyScope::Move, KeyScope::Global]
     }
 
     fn name(&self) -> Option<&'static str> {
@@ -176,11 +178,11 @@ impl View for Inbox {
 
     fn draw(&mut self, frame: &mut Frame, area: Rect, cx: &Context) {
         if self.drop_stale_marks(&cx.state) {
-            self.uncover();
+            self.on_reveal();
         }
         let items = oldest_first(&cx.state);
         let Some(item) = self.locate(&items) else {
-            self.uncover();
+            self.on_reveal();
             let inside = border(frame, area, "Inbox", Vec::new(), true);
             let text = "Nothing waits for you.\n\nApprovals, questions, unknown outcomes and held failures come here.";
             return empty_state(frame, inside, text);
@@ -199,8 +201,8 @@ impl View for Inbox {
         if !legible {
             self.shown = None;
         } else if self.shown.is_none_or(|shown| (shown.id, shown.raised) != (item.id, item.raised)) {
-            let wait = if std::mem::take(&mut self.chosen) { 0 } else { SETTLING };
-            self.shown = Some(Shown { id: item.id, raised: item.raised, takes_keys_from: Time(cx.now.0 + wait) });
+            let wait = if std::mem::take(&mut self.chosen) { 0 } else { KEY_DELAY_MICROS };
+            self.shown = Some(ShownItem { id: item.id, raised: item.raised, takes_keys_from: Time(cx.now.0 + wait) });
         }
     }
 
@@ -208,17 +210,17 @@ impl View for Inbox {
         match action {
             Action::Approve | Action::Deny | Action::Edit | Action::Rule | Action::Mark => {
                 if let Some(item) = self.seen_item(cx) {
-                    self.settle(action, item, cx);
+                    self.act_on_item(action, item, cx);
                 }
             }
             Action::Open => {
                 let Some(item) = self.current.and_then(|id| cx.state.inbox.get(&id)) else { return true };
                 let call = cx.state.calls.get(&item.id).filter(|call| call.task == item.task);
                 let inspector = Inspector::new(item.task, call.map(|call| call.step));
-                cx.show(item.run, Some(item.task));
+                cx.show_run(item.run, Some(item.task));
                 cx.open(inspector);
             }
-            Action::Down | Action::Up if cx.state.inbox.len() > 1 => self.go(action, cx),
+            Action::Down | Action::Up if cx.state.inbox.len() > 1 => self.move_cursor(action, cx),
             Action::ScrollDown => _ = self.pager.act(Action::Down),
             Action::ScrollUp => _ = self.pager.act(Action::Up),
             _ => return self.pager.act(action),
@@ -242,15 +244,15 @@ impl View for Inbox {
             (Action::Deny, _) if !self.marked.is_empty() => Some("deny marked"),
             (Action::Mark, _) if cx.state.inbox.len() < 2 => Some(""),
             (Action::Rule, Some(item)) if item.ask.needs_person || item.ask.kind != ItemKind::Approval => Some(""),
-            _ => item::meaning(item?, &cx.state, action),
+            _ => item::action_label(item?, &cx.state, action),
         }
     }
 
-    fn uncover(&mut self) {
+    fn on_reveal(&mut self) {
         (self.shown, self.chosen) = (None, false);
     }
 
-    fn is_spent(&self, cx: &Context) -> bool {
+    fn should_close(&self, cx: &Context) -> bool {
         self.had_items && cx.state.inbox.is_empty()
     }
 }

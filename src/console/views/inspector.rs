@@ -38,7 +38,7 @@ impl Inspector {
         if let Some(run) = cx.viewed_run() {
             let tasks = cx.failed.iter().rev().filter_map(|id| state.tasks.get(id)).filter(|task| task.run == run.id);
             places.extend(tasks.map(|task| (task.id, opening_step(task, state))));
-            places.sort_by_key(|(task, _)| state.successor(*task) != *task);
+            places.sort_by_key(|(task, _)| state.latest_fork(*task) != *task);
             let calls = run.calls.iter().filter_map(|id| state.calls.get(id));
             let failed = calls.filter(|call| call.state() == CallState::Error && call.child.is_none());
             places.extend(failed.map(|call| (call.task, call.step)));
@@ -46,9 +46,11 @@ impl Inspector {
         let mut met = HashSet::new();
         places.retain(|place| met.insert(*place));
         let next = places.iter().position(|place| Some(*place) == after).map_or(0, |at| (at + 1) % places.len());
-        let Some((task, step)) = places.get(next).copied() else { return cx.say("Nothing has failed in this run.") };
+        let Some((task, step)) = places.get(next).copied() else {
+            return cx.show_status("Nothing has failed in this run.");
+        };
         cx.selected = Some(task);
-        cx.say(format!("Failure {} of {}.", next + 1, places.len()));
+        cx.show_status(format!("Failure {} of {}.", next + 1, places.len()));
         cx.open(Self::new(task, Some(step)));
     }
 
@@ -79,7 +81,7 @@ impl Inspector {
     fn summary(task: &Task, number: u32, width: usize, state: &State) -> Vec<Line<'static>> {
         let line = |label: &str, span| Row::new().left(9, [Tone::Dim.on(label)]).fill([span]).line(width);
         let mut lines = vec![line("Task", Tone::Plain.on(task.description.preview()))];
-        if let Some(error) = cause(task) {
+        if let Some(error) = failure_cause(task) {
             // On a narrow screen the line wraps once: an error tends to name the place first and the cause last.
             let cause = wrapped(&one_line(&error), Tone::Bad, width.saturating_sub(11));
             let rows = ["Cause", ""].into_iter().zip(cause);
@@ -106,8 +108,8 @@ impl Inspector {
 }
 
 impl View for Inspector {
-    fn scopes(&self) -> &'static [Scope] {
-        &[Scope::Task, Scope::Inspector, Scope::Move, Scope::Global]
+    fn scopes(&self) -> &'static [KeyScope] {
+        &[KeyScope::Task, KeyScope::Inspector, KeyScope::Move, KeyScope::Global]
     }
 
     fn name(&self) -> Option<&'static str> {
@@ -133,7 +135,7 @@ impl View for Inspector {
         if let Some(share) = task.step(number).and_then(context_share) {
             note.extend([Tone::Dim.on("  context "), limit_tone(share).on(percent(share))]);
         }
-        let inside = border(frame, area, &chain(task.id, &cx.state), note, true);
+        let inside = border(frame, area, &task_path(task.id, &cx.state), note, true);
         let summary = Self::summary(task, number, padded(inside).width.into(), &cx.state);
         let (top, rest) = split_top(inside, summary.len());
         put(frame, padded(top), summary);
@@ -155,7 +157,7 @@ impl View for Inspector {
             Action::WholeRequest => self.whole_request = !self.whole_request,
             Action::NextFailure => {
                 let here = (task.id, number);
-                cx.show(task.run, Some(here.0));
+                cx.show_run(task.run, Some(here.0));
                 Self::open_next_failure(Some(here), cx);
             }
             Action::Rewind => cx.open(ForkDialog::new(from_here, cx)),
@@ -163,7 +165,7 @@ impl View for Inspector {
             Action::Correct => correct::begin(from_here, number, cx),
             _ => return self.pager.act(action),
         }
-        self.pager.rewind();
+        self.pager.scroll_to_top();
         true
     }
 
@@ -176,7 +178,7 @@ impl View for Inspector {
         }
     }
 
-    fn is_spent(&self, cx: &Context) -> bool {
+    fn should_close(&self, cx: &Context) -> bool {
         !cx.state.tasks.contains_key(&self.task)
     }
 }

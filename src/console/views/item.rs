@@ -2,14 +2,14 @@
 
 use crate::console::{dialogs::form, prelude::*};
 
-const PREFETCHED_BYTES: u64 = 256 << 10;
+const MAX_PREFETCH_BYTES: u64 = 256 << 10;
 
 /// `writer wants to write report.md (+84 −0)`.
-pub fn headline(item: &Item, state: &State) -> String {
+pub fn headline(item: &InboxItem, state: &State) -> String {
     if let Some((outage, tasks)) = state.outages.get(&item.id) {
         return format!("the model {} is out, and holds {}", outage.model, count(tasks.len(), "task"));
     }
-    let agent = state.name_of(Party::Task(item.task));
+    let agent = state.name_of(Participant::Task(item.task));
     let tool = state.calls.get(&item.id).map_or("a tool", |call| &call.tool);
     let command = state.calls.get(&item.id).and_then(|call| call.shell_command()).map(|command| exact(&command));
     match (item.ask.kind, &item.ask.change) {
@@ -23,14 +23,16 @@ pub fn headline(item: &Item, state: &State) -> String {
         }
         (ItemKind::Approval, None) => format!("{agent} wants to call {tool}"),
         (ItemKind::UnknownOutcome, _) => format!("{agent}'s call to {tool} has an unknown outcome"),
-        (ItemKind::Question, _) if item.ask.form.is_some() => format!("{tool} asks: {}", gist(&item.ask.reason, 300)),
-        (ItemKind::Question, _) => format!("{agent} asks: {}", gist(&item.ask.reason, 300)),
-        (ItemKind::HeldFailure, _) => format!("{agent} failed: {}", gist(&item.ask.reason, 300)),
+        (ItemKind::Question, _) if item.ask.form.is_some() => {
+            format!("{tool} asks: {}", summary_line(&item.ask.reason, 300))
+        }
+        (ItemKind::Question, _) => format!("{agent} asks: {}", summary_line(&item.ask.reason, 300)),
+        (ItemKind::HeldFailure, _) => format!("{agent} failed: {}", summary_line(&item.ask.reason, 300)),
     }
 }
 
 /// What a key does to an item; empty if nothing.
-pub fn meaning(item: &Item, state: &State, action: Action) -> Option<&'static str> {
+pub fn action_label(item: &InboxItem, state: &State, action: Action) -> Option<&'static str> {
     let [approve, deny, edit] = match item.ask.kind {
         _ if state.outages.contains_key(&item.id) => ["go on", "fail them", ""],
         ItemKind::Approval => ["approve", "deny", "edit"],
@@ -47,25 +49,25 @@ pub fn meaning(item: &Item, state: &State, action: Action) -> Option<&'static st
 }
 
 /// Fetches an item of ordinary size ahead, so that it is whole in the first frame of the inbox.
-pub fn prefetch(item: &Item, cx: &Context) {
+pub fn prefetch(item: &InboxItem, cx: &Context) {
     let arguments = cx.state.calls.get(&item.id).map(|call| &call.arguments);
     let payloads =
         arguments.into_iter().chain(item.ask.change.as_ref().map(|change| &change.diff)).chain(&item.ask.form);
-    payloads.filter(|payload| payload.bytes() <= PREFETCHED_BYTES).for_each(|payload| _ = cx.whole_text(payload));
+    payloads.filter(|payload| payload.bytes() <= MAX_PREFETCH_BYTES).for_each(|payload| _ = cx.whole_text(payload));
 }
 
-pub fn write(document: &mut Document, item: &Item) {
+pub fn write(document: &mut Document, item: &InboxItem) {
     let cx = document.cx;
     if let Some((outage, tasks)) = cx.state.outages.get(&item.id) {
         document.field("Model", Tone::Strong, &*outage.model);
         document.field("Cause", Tone::Bad, exact(&outage.reason));
         document.heading("Held", &format!("{}; nothing of their work is lost", count(tasks.len(), "task")));
-        return tasks.iter().for_each(|task| document.line([Tone::Plain.on(chain(*task, &cx.state))]));
+        return tasks.iter().for_each(|task| document.line([Tone::Plain.on(task_path(*task, &cx.state))]));
     }
     let Some(call) = cx.state.calls.get(&item.id) else { return };
     let ask = &item.ask;
     let runs_a_tool = matches!(ask.kind, ItemKind::Approval | ItemKind::UnknownOutcome);
-    document.field("Agent", Tone::Plain, chain(item.task, &cx.state));
+    document.field("Agent", Tone::Plain, task_path(item.task, &cx.state));
     if runs_a_tool || ask.form.is_some() {
         document.field("Tool", Tone::Strong, exact(&call.tool));
     }
@@ -94,24 +96,24 @@ pub fn write(document: &mut Document, item: &Item) {
     // A long speech must not push the call itself off the screen.
     let is_brief = |said: &&Payload| said.bytes() <= 240 && said.preview().trim().lines().count() <= 3;
     if let Some(said) = said {
-        let words = if is_brief(&said) { said.preview().trim().to_owned() } else { gist(said.preview(), 140) };
+        let words = if is_brief(&said) { said.preview().trim().to_owned() } else { summary_line(said.preview(), 140) };
         document.field("Said", Tone::Plain, exact(&words));
     }
 
     ask.form.iter().for_each(|schema| form::describe(document, schema));
     if let Some(change) = &ask.change {
         document.heading("Change", &format!("{}  +{} −{}", exact(&change.path), change.added, change.removed));
-        document.payload(&change.diff, Look::ExactDiff);
+        document.payload(&change.diff, TextFormat::ExactDiff);
     }
     if runs_a_tool {
         document.heading("Arguments", if call.proposed.is_some() { "as the operator edited them" } else { "" });
-        document.payload(&call.arguments, Look::ExactJson);
+        document.payload(&call.arguments, TextFormat::ExactJson);
     } else if let Some(task) = cx.state.tasks.get(&item.task) {
         document.heading("Its task", "");
-        document.payload(&task.description, Look::Prose(Tone::Plain));
+        document.payload(&task.description, TextFormat::Prose(Tone::Plain));
     }
     if let Some(said) = said.filter(|said| !is_brief(said)) {
         document.heading("Said before the call", "");
-        document.payload(said, Look::Prose(Tone::Plain));
+        document.payload(said, TextFormat::Prose(Tone::Plain));
     }
 }

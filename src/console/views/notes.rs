@@ -3,13 +3,13 @@
 use crate::console::prelude::*;
 
 #[derive(Default)]
-pub struct Notes {
+pub struct NotesView {
     browser: Browser,
 }
 
-impl View for Notes {
-    fn scopes(&self) -> &'static [Scope] {
-        &[Scope::Detail, Scope::Move, Scope::Global]
+impl View for NotesView {
+    fn scopes(&self) -> &'static [KeyScope] {
+        &[KeyScope::Detail, KeyScope::Move, KeyScope::Global]
     }
 
     fn name(&self) -> Option<&'static str> {
@@ -41,7 +41,7 @@ impl View for Notes {
             columns([Tone::Strong.on(key), writer, Tone::Dim.on(cx.time_of_day(*at)), Tone::Dim.on(text.preview())])
         });
         let ((key, note), mut document) = (notes[self.browser.cursor.index], Document::new(cx));
-        document.payload(&note.text, Look::Json);
+        document.payload(&note.text, TextFormat::Json);
         self.browser.detail(frame, rest, key, document);
     }
 

@@ -1,15 +1,15 @@
 //! What was skipped, refused or reloaded, in the cluster and in the run on view. Newest first.
 
-use super::reader::Reader;
+use super::reader::ReaderView;
 use crate::console::prelude::*;
 
 /// Of a run with more, the newest are listed.
-const OF_A_RUN: usize = 500;
+const MAX_RUN_NOTICES: usize = 500;
 
-pub fn reader() -> Reader {
-    Reader::new("Notices", |document| {
+pub fn reader() -> ReaderView {
+    ReaderView::new("Notices", |document| {
         let cx = document.cx;
-        let of_run = cx.viewed_run().into_iter().flat_map(|run| run.notices.iter().rev().take(OF_A_RUN));
+        let of_run = cx.viewed_run().into_iter().flat_map(|run| run.notices.iter().rev().take(MAX_RUN_NOTICES));
         let mut notices: Vec<_> = cx.notices.iter().rev().chain(of_run).collect();
         notices.sort_by_key(|notice| std::cmp::Reverse(notice.at));
         if notices.is_empty() {
@@ -19,7 +19,7 @@ pub fn reader() -> Reader {
             let task = notice.task.map(|task| format!("  {} {task}", cx.agent_of(task))).unwrap_or_default();
             document.blank();
             document.line([Tone::Dim.on(cx.date_and_time(notice.at)), Tone::Accent.on(task)]);
-            document.payload(&Payload::Inline(notice.text.clone()), Look::Prose(Tone::Plain));
+            document.payload(&Payload::Inline(notice.text.clone()), TextFormat::Prose(Tone::Plain));
         }
     })
     .named("notices")

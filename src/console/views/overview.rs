@@ -6,34 +6,34 @@ use super::inspector::Inspector;
 use crate::console::{
     hints::hint_for,
     prelude::*,
-    series::{Series, Slice},
+    series::{RunSeries, TimeSlice},
 };
 
-const SAMPLE_GAP: Duration = Duration::from_millis(900);
-const SAMPLES_KEPT: usize = 200;
+const SAMPLE_INTERVAL: Duration = Duration::from_millis(900);
+const MAX_SAMPLES: usize = 200;
 /// Keeps a chart clear of its name.
 const HEADROOM: f64 = 1.2;
 
-type Hint = (TaskId, &'static str, String);
+type TaskHint = (TaskId, &'static str, String);
 
 #[derive(Default)]
-pub struct Dashboard {
-    figures: Recent<(RunId, usize), (Series, Vec<Hint>)>,
+pub struct OverviewView {
+    figures: Throttled<(RunId, usize), (RunSeries, Vec<TaskHint>)>,
     cursor: Cursor,
     hinted: Vec<TaskId>,
-    probe: Option<(Time, Loading<Option<Footprint>>)>,
-    last: Option<(Time, Footprint)>,
+    probe: Option<(Time, Loading<Option<ProcessStats>>)>,
+    last: Option<(Time, ProcessStats)>,
     /// The share of connections in use, the share of a core, and bytes, since the view was opened.
     samples: VecDeque<[f64; 3]>,
 }
 
-struct Tile {
+struct ChartTile {
     name: &'static str,
     figure: Option<String>,
     tone: Tone,
     values: Vec<f64>,
     /// The least that the chart's height stands for.
-    top: f64,
+    min_scale: f64,
 }
 
 fn ratio(part: f64, whole: f64) -> Option<f64> {
@@ -50,21 +50,22 @@ fn rate_tone(rate: Option<f64>, least: Option<f64>) -> Tone {
     }
 }
 
-fn run_tiles(series: &Series, run: &Run, cx: &Context) -> [Tile; 9] {
-    let all = series.so_far.last().copied().unwrap_or_default();
+fn run_tiles(series: &RunSeries, run: &Run, cx: &Context) -> [ChartTile; 9] {
+    let all = series.cumulative.last().copied().unwrap_or_default();
     let so_far =
-        |read: &dyn Fn(&Slice) -> Option<f64>| series.so_far.iter().map(|it| read(it).unwrap_or(0.0)).collect();
-    let tile = |name, figure, tone, values| Tile { name, figure, tone, values, top: 0.0 };
-    let rate = |name, read: &dyn Fn(&Slice) -> Option<f64>, tone| Tile {
-        top: 1.0,
+        |read: &dyn Fn(&TimeSlice) -> Option<f64>| series.cumulative.iter().map(|it| read(it).unwrap_or(0.0)).collect();
+    let tile = |name, figure, tone, values| ChartTile { name, figure, tone, values, min_scale: 0.0 };
+    let rate = |name, read: &dyn Fn(&TimeSlice) -> Option<f64>, tone| ChartTile {
+        min_scale: 1.0,
         ..tile(name, read(&all).map(percent), tone, so_far(read))
     };
-    let mean = |name, read: &dyn Fn(&Slice) -> Option<f64>| {
+    let mean = |name, read: &dyn Fn(&TimeSlice) -> Option<f64>| {
         let figure = read(&all).map(|seconds| latency(Duration::from_secs_f64(seconds)));
         tile(name, figure, Tone::Working, series.slices.iter().map(|it| read(it).unwrap_or(0.0)).collect())
     };
     let spent = |budget| budget_share(run.usage, budget).map_or(Tone::Working, limit_tone);
-    let (completion, success) = (|it: &Slice| ratio(it.completed, it.ended), |it: &Slice| ratio(it.calls_ok, it.calls));
+    let (completion, success) =
+        (|it: &TimeSlice| ratio(it.completed, it.ended), |it: &TimeSlice| ratio(it.calls_ok, it.calls));
     let (budget, cost) = (cx.cluster.budget, (run.usage.cost > 0.0).then(|| cx.money(run.usage.cost)));
     let Thresholds { completion_percent, mcp_success_percent, backlog } = cx.cluster.thresholds;
     let tokens = so_far(&|it| Some(it.usage.tokens() as f64));
@@ -86,7 +87,7 @@ fn run_tiles(series: &Series, run: &Run, cx: &Context) -> [Tile; 9] {
     ]
 }
 
-impl Tile {
+impl ChartTile {
     fn draw(&self, frame: &mut Frame, area: Rect) {
         let (width, (head, chart)) = (usize::from(area.width), split_top(area, 1));
         let figure = self.figure.as_ref().map_or(Tone::Dim.on("none"), |figure| self.tone.on(figure));
@@ -94,13 +95,13 @@ impl Tile {
         put(frame, head, [Row::new().fill([Tone::Plain.on(self.name)]).right(figure.width(), figure).line(width + 1)]);
         let values = &self.values[self.values.len().saturating_sub(width)..];
         let (plot, base) = split_top(chart, usize::from(chart.height).saturating_sub(1).max(1));
-        let rows = columns(values, HEADROOM * greatest(values).max(self.top), plot.height.into(), self.tone);
+        let rows = columns(values, HEADROOM * max_value(values).max(self.min_scale), plot.height.into(), self.tone);
         put(frame, plot, rows.map(Line::from));
         put(frame, base, [Tone::Border.on("▔".repeat(width)).into()]);
     }
 }
 
-impl Dashboard {
+impl OverviewView {
     fn sample(&mut self, cx: &Context) {
         if let Some((asked, probe)) = &self.probe {
             if let Some(Some(now)) = probe.value()
@@ -112,35 +113,35 @@ impl Dashboard {
                     pools.fold((0, 0), |(used, open), it| (used + it.busy.min(it.connections), open + it.connections));
                 let cpu = now.cpu.saturating_sub(before.cpu).div_duration_f64(asked.since(then));
                 self.samples.push_back([ratio(used as f64, open as f64).unwrap_or(0.0), cpu, now.resident as f64]);
-                self.samples.drain(..self.samples.len().saturating_sub(SAMPLES_KEPT));
+                self.samples.drain(..self.samples.len().saturating_sub(MAX_SAMPLES));
             }
-            if probe.get().is_none() || cx.now.since(*asked) < SAMPLE_GAP {
+            if probe.get().is_none() || cx.now.since(*asked) < SAMPLE_INTERVAL {
                 return;
             }
         }
-        self.probe = Some((cx.now, cx.load(async |client| client.footprint().await)));
+        self.probe = Some((cx.now, cx.load(async |client| client.process_stats().await)));
     }
 
-    fn live_tiles(&self) -> [Tile; 3] {
+    fn live_tiles(&self) -> [ChartTile; 3] {
         let tile = |name, index: usize, top: f64| {
             let (values, now): (Vec<f64>, _) = (self.samples.iter().map(|it| it[index]).collect(), self.samples.back());
             let tone = now.filter(|_| top > 0.0).map_or(Tone::Working, |now| limit_tone(now[index].min(NEAR_LIMIT)));
-            Tile {
+            ChartTile {
                 name,
                 figure: now.map(|now| percent(now[index])).or(self.last.map(|_| "…".into())),
                 tone,
                 values,
-                top,
+                min_scale: top,
             }
         };
         // Unlike a share of time, it is known from the first sample.
         let resident = self.last.map(|(_, footprint)| size(footprint.resident));
-        let memory = Tile { figure: resident, ..tile("Memory", 2, 0.0) };
+        let memory = ChartTile { figure: resident, ..tile("Memory", 2, 0.0) };
         [tile("Pool use", 0, 1.0), tile("CPU", 1, 1.0), memory]
     }
 }
 
-fn draw_agents(frame: &mut Frame, area: Rect, series: &Series, cx: &Context) {
+fn draw_agents(frame: &mut Frame, area: Rect, series: &RunSeries, cx: &Context) {
     let inside = border(frame, area, "Agents", Vec::new(), false);
     let widths = match inside.width {
         56.. => [5, 6, 7, 8, 9],
@@ -152,7 +153,7 @@ fn draw_agents(frame: &mut Frame, area: Rect, series: &Series, cx: &Context) {
         widths.into_iter().zip(figures).fold(row, |row, (width, it)| row.right(width, it))
     };
     let heads = table_row(Span::raw(""), ["live", "tasks", "failed", "tokens", "cost"].map(|head| Tone::Dim.on(head)));
-    let list = column_heads(frame, inside, heads);
+    let list = column_headers(frame, inside, heads);
     let rows = series.agents.iter().map(|(name, agent)| {
         let number = |number: usize, tone| if number > 0 { tone } else { Tone::Dim }.on(number.to_string());
         let [tokens, cost] = [amount(agent.usage.tokens()), cx.money(agent.usage.cost)].map(|it| Tone::Plain.on(it));
@@ -164,9 +165,9 @@ fn draw_agents(frame: &mut Frame, area: Rect, series: &Series, cx: &Context) {
     put(frame, list, rows);
 }
 
-impl View for Dashboard {
-    fn scopes(&self) -> &'static [Scope] {
-        &[Scope::Pick, Scope::Move, Scope::Global]
+impl View for OverviewView {
+    fn scopes(&self) -> &'static [KeyScope] {
+        &[KeyScope::Pick, KeyScope::Move, KeyScope::Global]
     }
 
     fn name(&self) -> Option<&'static str> {
@@ -182,7 +183,7 @@ impl View for Dashboard {
     }
 
     fn draw(&mut self, frame: &mut Frame, area: Rect, cx: &Context) {
-        let Some(run) = cx.viewed_run() else { return empty_view(frame, area, "Overview", &cx.no_run()) };
+        let Some(run) = cx.viewed_run() else { return empty_view(frame, area, "Overview", &cx.no_run_message()) };
         self.sample(cx);
         let tile_rows = (usize::from(area.height) * 7 / 10).saturating_sub(2) / 3;
         let (charts, below) = split_top(area, 3 * tile_rows + 2);
@@ -194,7 +195,7 @@ impl View for Dashboard {
         let (series, hints) = self.figures.get((run.id, len), cx, || {
             let tasks = run.tasks.iter().filter_map(|id| cx.state.tasks.get(id));
             let hints = tasks.filter_map(|task| hint_for(task, cx).map(|(word, why)| (task.id, word, why)));
-            (Series::of(run, len, cx), hints.collect())
+            (RunSeries::new(run, len, cx), hints.collect())
         });
         let rows: [Rect; 3] = Layout::vertical([Constraint::Fill(1); 3]).areas(inside);
         let places = rows.into_iter().flat_map(|row| across.areas::<4>(row));

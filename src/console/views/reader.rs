@@ -2,7 +2,7 @@
 
 use crate::console::prelude::*;
 
-pub struct Reader {
+pub struct ReaderView {
     pub name: Option<&'static str>,
     /// The task that the document is about.
     pub task: Option<TaskId>,
@@ -12,7 +12,7 @@ pub struct Reader {
     pager: Pager,
 }
 
-impl Reader {
+impl ReaderView {
     /// `write` is called for each frame, so the document stays current.
     pub fn new(title: impl Into<String>, write: impl Fn(&mut Document) + 'static) -> Self {
         Self {
@@ -29,20 +29,20 @@ impl Reader {
         Self { name: Some(name), ..self }
     }
 
-    pub fn copying(self, copyable: Option<Payload>) -> Self {
+    pub fn with_copyable(self, copyable: Option<Payload>) -> Self {
         Self { copyable, ..self }
     }
 
-    pub fn about(self, task: Option<TaskId>) -> Self {
+    pub fn with_task(self, task: Option<TaskId>) -> Self {
         Self { task, ..self }
     }
 }
 
-impl View for Reader {
-    fn scopes(&self) -> &'static [Scope] {
+impl View for ReaderView {
+    fn scopes(&self) -> &'static [KeyScope] {
         match self.task {
-            Some(_) => &[Scope::Move, Scope::Task, Scope::Global],
-            None => &[Scope::Move, Scope::Global],
+            Some(_) => &[KeyScope::Move, KeyScope::Task, KeyScope::Global],
+            None => &[KeyScope::Move, KeyScope::Global],
         }
     }
 

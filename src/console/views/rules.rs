@@ -3,39 +3,39 @@
 use crate::console::{dialogs::confirm, prelude::*};
 
 #[derive(Default)]
-pub struct Rules {
+pub struct RulesView {
     cursor: Cursor,
 }
 
-struct Entry {
+struct RuleRow {
     kind: String,
-    words: String,
+    text: String,
     note: String,
     removal: Command,
 }
 
-fn entries(state: &State) -> Vec<Entry> {
+fn entries(state: &State) -> Vec<RuleRow> {
     let rules = state.rules.iter().map(|(id, standing)| {
         let lasts = standing.run.map_or("saved".into(), |run| format!("run {run}"));
-        Entry {
+        RuleRow {
             kind: format!("rule {id}"),
-            words: standing.rule.to_string(),
+            text: standing.rule.to_string(),
             note: standing.actor.as_ref().map_or(lasts.clone(), |actor| format!("{lasts}, by {actor}")),
             removal: Command::RemoveRule { id: *id },
         }
     });
-    let breakpoints = state.breakpoints.iter().map(|breakpoint| Entry {
+    let breakpoints = state.breakpoints.iter().map(|breakpoint| RuleRow {
         kind: "breakpoint".into(),
-        words: breakpoint.to_string(),
+        text: breakpoint.to_string(),
         note: String::new(),
         removal: Command::ClearBreakpoint(breakpoint.clone()),
     });
     rules.chain(breakpoints).collect()
 }
 
-impl View for Rules {
-    fn scopes(&self) -> &'static [Scope] {
-        &[Scope::Rules, Scope::Move, Scope::Global]
+impl View for RulesView {
+    fn scopes(&self) -> &'static [KeyScope] {
+        &[KeyScope::Rules, KeyScope::Move, KeyScope::Global]
     }
 
     fn name(&self) -> Option<&'static str> {
@@ -57,24 +57,20 @@ impl View for Rules {
         let visible = &entries[self.cursor.window(entries.len(), list)];
         let note_width = widest(visible.iter().map(|entry| &entry.note), usize::from(list.width) / 4);
         let rows = visible.iter().map(|entry| {
-            let row = Row::new().left(10, [Tone::Accent.on(&entry.kind)]).fill([Tone::Plain.on(&entry.words)]);
+            let row = Row::new().left(10, [Tone::Accent.on(&entry.kind)]).fill([Tone::Plain.on(&entry.text)]);
             row.left(note_width, [Tone::Dim.on(&entry.note)])
         });
         self.cursor.draw(frame, list, Highlight::Full, rows);
         let entry = &entries[self.cursor.index];
         let whole = padded(divider(frame, whole, format!("{} {}", entry.kind, entry.note).trim_end()));
-        put(frame, whole, wrapped(&exact(&entry.words), Tone::Plain, whole.width.into()));
+        put(frame, whole, wrapped(&exact(&entry.text), Tone::Plain, whole.width.into()));
     }
 
     fn act(&mut self, action: Action, cx: &mut Context) -> bool {
         let entries = entries(&cx.state);
         match (action, entries.get(self.cursor.index)) {
             (Action::Remove, Some(entry)) => {
-                cx.open(confirm::command(
-                    format!("Remove {}?", entry.kind),
-                    exact(&entry.words),
-                    entry.removal.clone(),
-                ));
+                cx.open(confirm::command(format!("Remove {}?", entry.kind), exact(&entry.text), entry.removal.clone()));
                 true
             }
             _ => self.cursor.act(action, entries.len()),

@@ -2,44 +2,44 @@
 
 use crate::console::prelude::*;
 
-const PAGE: usize = 200;
+const PAGE_SIZE: usize = 200;
 
-pub struct Runs {
-    heads: Vec<RunHead>,
+pub struct RunsView {
+    runs: Vec<RunSummary>,
     /// The page that is on its way, or was refused.
-    page: Option<Loading<Vec<RunHead>>>,
+    page: Option<Loading<Vec<RunSummary>>>,
     has_more: bool,
     /// The places in `heads` of those that are listed.
     listed: Vec<usize>,
     cursor: Cursor,
 }
 
-impl Runs {
+impl RunsView {
     pub fn new(cx: &Context) -> Self {
         let mut runs =
-            Self { heads: Vec::new(), page: None, has_more: true, listed: Vec::new(), cursor: Cursor::default() };
+            Self { runs: Vec::new(), page: None, has_more: true, listed: Vec::new(), cursor: Cursor::default() };
         runs.fetch(cx);
         runs
     }
 
     fn fetch(&mut self, cx: &Context) {
         if let Some(page) = self.page.as_ref().and_then(Loading::value) {
-            self.has_more = page.len() == PAGE;
-            self.heads.extend_from_slice(page);
+            self.has_more = page.len() == PAGE_SIZE;
+            self.runs.extend_from_slice(page);
             self.page = None;
         }
-        let has_failed = |head: &RunHead| matches!(head.state, TaskState::Failed | TaskState::Rejected);
-        self.listed = (0..self.heads.len()).filter(|at| !cx.faults_only || has_failed(&self.heads[*at])).collect();
-        if self.page.is_none() && self.has_more && self.cursor.index + PAGE / 2 >= self.listed.len() {
-            let before = self.heads.last().map(|head| head.id);
-            self.page = Some(cx.load(async move |client| client.runs(before, PAGE as u32).await));
+        let has_failed = |head: &RunSummary| matches!(head.state, TaskState::Failed | TaskState::Rejected);
+        self.listed = (0..self.runs.len()).filter(|at| !cx.failures_only || has_failed(&self.runs[*at])).collect();
+        if self.page.is_none() && self.has_more && self.cursor.index + PAGE_SIZE / 2 >= self.listed.len() {
+            let before = self.runs.last().map(|head| head.id);
+            self.page = Some(cx.load(async move |client| client.runs(before, PAGE_SIZE as u32).await));
         }
     }
 }
 
-impl View for Runs {
-    fn scopes(&self) -> &'static [Scope] {
-        &[Scope::Pick, Scope::Move, Scope::Global]
+impl View for RunsView {
+    fn scopes(&self) -> &'static [KeyScope] {
+        &[KeyScope::Pick, KeyScope::Move, KeyScope::Global]
     }
 
     fn name(&self) -> Option<&'static str> {
@@ -56,17 +56,17 @@ impl View for Runs {
         let note = refusal.map(|refusal| Tone::Bad.on(refusal.to_string()));
         let inside = border(frame, area, "Runs", note.into_iter().collect(), true);
         if self.listed.is_empty() {
-            let none = if self.heads.is_empty() { nothing_has_run() } else { "No run has failed.".into() };
-            let text = refusal.map_or(if self.has_more { "Loading…".into() } else { none }, Refusal::to_string);
+            let none = if self.runs.is_empty() { nothing_has_run() } else { "No run has failed.".into() };
+            let text = refusal.map_or(if self.has_more { "Loading…".into() } else { none }, EngineError::to_string);
             return empty_state(frame, inside, &text);
         }
         let window = self.cursor.window(self.listed.len(), inside);
-        let mut visible: Vec<_> = self.listed[window].iter().map(|at| self.heads[*at].clone()).collect();
+        let mut visible: Vec<_> = self.listed[window].iter().map(|at| self.runs[*at].clone()).collect();
         let id_width = widest(visible.iter().map(|head| head.id.to_string()), 10);
         let agent_width = widest(visible.iter().map(|head| &head.agent), 16);
         let rows = visible.iter_mut().map(|head| {
             if let Some(run) = cx.state.runs.get(&head.id) {
-                *head = cx.state.head(run);
+                *head = cx.state.run_summary(run);
             }
             let (shape, tone) = state_mark(head.state);
             let state = match cx.state.inbox.values().any(|item| item.run == head.id) {
@@ -87,9 +87,9 @@ impl View for Runs {
     }
 
     fn act(&mut self, action: Action, cx: &mut Context) -> bool {
-        match (action, self.listed.get(self.cursor.index).map(|at| &self.heads[*at])) {
+        match (action, self.listed.get(self.cursor.index).map(|at| &self.runs[*at])) {
             (Action::Open, Some(head)) => {
-                cx.show(head.id, None);
+                cx.show_run(head.id, None);
                 cx.go_home();
                 true
             }

@@ -4,41 +4,45 @@ use super::{artifact::ArtifactView, detail};
 use crate::console::prelude::*;
 
 /// The search rests while this many hits lie beyond the cursor.
-const AHEAD: usize = 200;
+const PREFETCH_HITS: usize = 200;
 
-pub struct Search {
+pub struct SearchView {
     editor: Editor,
     editing: bool,
-    sought: String,
+    query: String,
     /// Newest first.
-    hits: Vec<Hit>,
+    hits: Vec<SearchHit>,
     /// The headings answer at once for the whole journal. The payloads then add what else there is.
-    passes: [Pass; 2],
+    passes: [SearchPass; 2],
     cursor: Cursor,
 }
 
-struct Pass {
-    within: Within,
+struct SearchPass {
+    scope: SearchScope,
     /// The event before which there is still more to search.
-    rest: Option<Seq>,
-    page: Option<Loading<Found>>,
+    next_before: Option<Seq>,
+    page: Option<Loading<SearchPage>>,
 }
 
-impl Search {
+impl SearchView {
     pub fn new(text: &str) -> Self {
         let editor = Editor::line(text, "a name, an id, an error, or any text");
         let rest = (!text.is_empty()).then_some(Seq::MAX);
         Self {
             editor,
             editing: text.is_empty(),
-            sought: text.into(),
+            query: text.into(),
             hits: vec![],
-            passes: [Within::Headings, Within::Payloads].map(|within| Pass { within, rest, page: None }),
+            passes: [SearchScope::Headings, SearchScope::Payloads].map(|within| SearchPass {
+                scope: within,
+                next_before: rest,
+                page: None,
+            }),
             cursor: Cursor::default(),
         }
     }
 
-    fn go_on(&mut self, cx: &Context) {
+    fn fetch_more(&mut self, cx: &Context) {
         for pass in &mut self.passes {
             if let Some(found) = pass.page.as_ref().and_then(Loading::value) {
                 for hit in &found.hits {
@@ -48,14 +52,15 @@ impl Search {
                         self.cursor.index += usize::from(self.cursor.index >= place.max(1));
                     }
                 }
-                (pass.rest, pass.page) = (found.rest, None);
+                (pass.next_before, pass.page) = (found.next, None);
             }
-            let wanted = |before: &Seq| self.hits.partition_point(|hit| hit.seq >= *before) < self.cursor.index + AHEAD;
-            if let Some(before) = pass.rest.filter(|before| pass.page.is_none() && wanted(before)) {
-                let (text, within) = (self.sought.clone(), pass.within);
+            let wanted =
+                |before: &Seq| self.hits.partition_point(|hit| hit.seq >= *before) < self.cursor.index + PREFETCH_HITS;
+            if let Some(before) = pass.next_before.filter(|before| pass.page.is_none() && wanted(before)) {
+                let (text, within) = (self.query.clone(), pass.scope);
                 pass.page = Some(cx.load(async move |client| client.search(text, within, before).await));
             }
-            if pass.rest == Some(Seq::MAX) {
+            if pass.next_before == Some(Seq::MAX) {
                 break;
             }
         }
@@ -67,12 +72,12 @@ fn columns([when, run, subject, event]: [Span<'static>; 4], id_width: usize, wid
     row.left(if wide { 18 } else { 12 }, [event])
 }
 
-fn subject_of(hit: &Hit) -> String {
+fn subject_of(hit: &SearchHit) -> String {
     let subject = hit.artifact.map(|id| id.to_string()).or(hit.call.map(|id| id.to_string()));
     subject.or(hit.task.map(|id| id.to_string())).unwrap_or_default()
 }
 
-fn row(hit: &Hit, id_width: usize, wide: bool, cx: &Context) -> Row {
+fn row(hit: &SearchHit, id_width: usize, wide: bool, cx: &Context) -> Row {
     let [before, found, after] = &hit.excerpt;
     let (cut, before) = before.strip_prefix('…').map_or(("", &**before), |rest| ("…", rest));
     let cells = [
@@ -89,9 +94,13 @@ fn row(hit: &Hit, id_width: usize, wide: bool, cx: &Context) -> Row {
     ])
 }
 
-impl View for Search {
-    fn scopes(&self) -> &'static [Scope] {
-        if self.editing { &[Scope::Dialog, Scope::Editor] } else { &[Scope::Pick, Scope::Move, Scope::Global] }
+impl View for SearchView {
+    fn scopes(&self) -> &'static [KeyScope] {
+        if self.editing {
+            &[KeyScope::Dialog, KeyScope::Editor]
+        } else {
+            &[KeyScope::Pick, KeyScope::Move, KeyScope::Global]
+        }
     }
 
     fn name(&self) -> Option<&'static str> {
@@ -107,8 +116,8 @@ impl View for Search {
     }
 
     fn draw(&mut self, frame: &mut Frame, area: Rect, cx: &Context) {
-        self.go_on(cx);
-        let [headings, payloads] = self.passes.each_ref().map(|pass| pass.rest.is_some());
+        self.fetch_more(cx);
+        let [headings, payloads] = self.passes.each_ref().map(|pass| pass.next_before.is_some());
         let more = if payloads { " so far" } else { "" };
         let note = match self.passes.iter().find_map(|pass| pass.page.as_ref()?.get()?.as_ref().err()) {
             Some(refusal) => Tone::Bad.on(cut(&refusal.to_string(), usize::from(area.width).saturating_sub(26))),
@@ -118,7 +127,7 @@ impl View for Search {
         self.editor.draw(frame, padded(line), self.editing);
         if self.hits.is_empty() {
             let why = match () {
-                _ if self.sought.is_empty() => format!("Type, then press {}.", key_for(Action::Submit)),
+                _ if self.query.is_empty() => format!("Type, then press {}.", key_for(Action::Submit)),
                 _ if headings => "Searching…".into(),
                 _ if payloads => "No name, id, error or summary holds this text.\nSearching the rest…".into(),
                 _ => format!("No run holds this text.\n{} searches for another.", key_for(Action::Search)),
@@ -129,7 +138,7 @@ impl View for Search {
             (list.width >= 110, &self.hits[self.cursor.window(self.hits.len(), split_top(list, 1).1)]);
         let id_width = widest(visible.iter().flat_map(|hit| [hit.run.to_string(), subject_of(hit)]), 11).max(3);
         let heads = ["when", "run", "of", "event"].map(|head| Tone::Dim.on(head));
-        let list = column_heads(frame, list, columns(heads, id_width, wide));
+        let list = column_headers(frame, list, columns(heads, id_width, wide));
         let rows = visible.iter().map(|hit| row(hit, id_width, wide, cx));
         self.cursor.draw(frame, list, Highlight::Full, rows);
     }
@@ -139,7 +148,7 @@ impl View for Search {
             (Action::Submit, _) => *self = Self::new(self.editor.text().trim()),
             (Action::Search, _) => self.editing = true,
             (Action::Open, Some(hit)) => {
-                cx.show(hit.run, hit.task);
+                cx.show_run(hit.run, hit.task);
                 match (hit.artifact, hit.call) {
                     (Some(artifact), _) => cx.open(ArtifactView::new(artifact)),
                     (_, Some(call)) => cx.open(detail::call(call, cx)),

@@ -3,12 +3,12 @@
 use std::time::Duration;
 
 use crate::console::{
-    dialogs::{by_hand, confirm},
+    dialogs::{confirm, direct_call},
     prelude::*,
 };
 
 #[derive(Default)]
-pub struct Servers {
+pub struct ServersView {
     browser: Browser,
 }
 
@@ -36,7 +36,7 @@ pub fn restart(server: &str, cx: &mut Context) {
 }
 
 fn describe(document: &mut Document, ServerView { status, agents, tools }: &ServerView) {
-    status.fault.iter().for_each(|fault| document.field("Fault", Tone::Bad, fault));
+    status.error.iter().for_each(|fault| document.field("Fault", Tone::Bad, fault));
     status.warnings.iter().for_each(|warning| document.field("Warning", Tone::Attention, warning));
     if let (Some(transport), Some(protocol)) = (&status.transport, &status.protocol) {
         document.field("Protocol", Tone::Plain, format!("MCP {protocol}, over {transport}"));
@@ -49,7 +49,7 @@ fn describe(document: &mut Document, ServerView { status, agents, tools }: &Serv
             status.log.iter().for_each(|line| document.text(Tone::Dim, line));
         }
     };
-    if status.fault.is_some() {
+    if status.error.is_some() {
         log(document);
     }
     if !tools.is_empty() {
@@ -57,17 +57,17 @@ fn describe(document: &mut Document, ServerView { status, agents, tools }: &Serv
     }
     let width = widest(tools.iter().map(|tool| &tool.spec.name), 44);
     for tool in tools {
-        let rest = [by_hand::effect(tool), Tone::Dim.on(format!("  {}", names(&tool.agents, "no agent")))];
+        let rest = [direct_call::effect_label(tool), Tone::Dim.on(format!("  {}", names(&tool.agents, "no agent")))];
         document.line(fit(vec![Tone::Plain.on(&tool.spec.name)], width + 2).into_iter().chain(rest));
     }
-    if status.fault.is_none() {
+    if status.error.is_none() {
         log(document);
     }
 }
 
-impl View for Servers {
-    fn scopes(&self) -> &'static [Scope] {
-        &[Scope::Servers, Scope::Detail, Scope::Move, Scope::Global]
+impl View for ServersView {
+    fn scopes(&self) -> &'static [KeyScope] {
+        &[KeyScope::Servers, KeyScope::Detail, KeyScope::Move, KeyScope::Global]
     }
 
     fn name(&self) -> Option<&'static str> {
@@ -108,7 +108,7 @@ impl View for Servers {
                 if status.busy > 0 { Tone::Working } else { Tone::Dim }.on(status.busy.to_string()),
                 Tone::Plain.on(pool(status)),
             ];
-            let remark = match (&status.fault, status.warnings.len()) {
+            let remark = match (&status.error, status.warnings.len()) {
                 (Some(fault), _) => Tone::Bad.on(fault),
                 (None, 0) => Tone::Dim.on(status.transport.as_deref().unwrap_or_default()),
                 (None, warnings) => Tone::Attention.on(count(warnings, "warning")),
@@ -123,7 +123,7 @@ impl View for Servers {
     fn act(&mut self, action: Action, cx: &mut Context) -> bool {
         match (action, cx.watch.servers().get(self.browser.cursor.index)) {
             (Action::Restart, Some(server)) => restart(&server.status.name.clone(), cx),
-            (Action::CallTool, Some(server)) => cx.open(by_hand::picker(server.status.name.clone(), cx)),
+            (Action::CallTool, Some(server)) => cx.open(direct_call::picker(server.status.name.clone(), cx)),
             _ => return self.browser.act(action, cx.watch.servers().len()),
         }
         true

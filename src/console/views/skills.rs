@@ -3,14 +3,14 @@
 use crate::console::prelude::*;
 
 /// Of a skill that was loaded more often, the newest loads are listed.
-const LOADS_LISTED: usize = 100;
+const MAX_LOADS_SHOWN: usize = 100;
 
-pub struct Skills {
+pub struct SkillsView {
     skills: Loading<Vec<SkillInfo>>,
     browser: Browser,
 }
 
-impl Skills {
+impl SkillsView {
     pub fn new(cx: &Context) -> Self {
         let skills = cx.load(async |client| {
             let mut skills = client.skills().await?;
@@ -33,9 +33,9 @@ fn loads<'a>(skill: &SkillInfo, cx: &'a Context) -> Vec<&'a Call> {
     calls.filter(|call| used && call.skill.as_deref() == Some(&label) && on_view(call)).collect()
 }
 
-impl View for Skills {
-    fn scopes(&self) -> &'static [Scope] {
-        &[Scope::Detail, Scope::Move, Scope::Global]
+impl View for SkillsView {
+    fn scopes(&self) -> &'static [KeyScope] {
+        &[KeyScope::Detail, KeyScope::Move, KeyScope::Global]
     }
 
     fn name(&self) -> Option<&'static str> {
@@ -76,8 +76,8 @@ impl View for Skills {
         document.field("About", Tone::Plain, &skill.description);
         document.field("Offered", Tone::Plain, format!("to {}", names(&skill.agents, "no agent")));
         document.field("File", Tone::Dim, skill.path.to_string_lossy());
-        for (position, call) in loads(skill, cx).into_iter().take(LOADS_LISTED).enumerate() {
-            let who = format!("by {}, in step {} ({})", chain(call.task, &cx.state), call.step, call.id);
+        for (position, call) in loads(skill, cx).into_iter().take(MAX_LOADS_SHOWN).enumerate() {
+            let who = format!("by {}, in step {} ({})", task_path(call.task, &cx.state), call.step, call.id);
             document.field(if position == 0 { "Loaded" } else { "" }, Tone::Plain, who);
         }
         self.browser.detail(frame, rest, &label(skill), document);

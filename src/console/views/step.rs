@@ -10,7 +10,7 @@ pub fn title(task: &Task, number: u32, cx: &Context) -> String {
     let Some(step) = task.step(number) else { return "No steps yet".into() };
     let mut parts = vec![format!("Step {number} of {}", task.steps.len()), cx.time_of_day(step.began)];
     parts.extend(step.node.as_ref().map(|node| format!("{} node {}", task.driver, node.name)));
-    parts.extend(step.brief.as_ref().map(|brief| brief.model.to_string()));
+    parts.extend(step.prompt.as_ref().map(|brief| brief.model.to_string()));
     if number as usize <= task.kept_steps() {
         parts.push("kept".into());
     }
@@ -19,7 +19,7 @@ pub fn title(task: &Task, number: u32, cx: &Context) -> String {
 
 pub fn write(document: &mut Document, task: &Task, number: u32, whole_request: bool) {
     let step = task.step(number);
-    if whole_request && let Some(brief) = step.and_then(|step| step.brief.as_ref()) {
+    if whole_request && let Some(brief) = step.and_then(|step| step.prompt.as_ref()) {
         return request(document, task, number, brief);
     }
     match step {
@@ -39,7 +39,7 @@ pub fn write(document: &mut Document, task: &Task, number: u32, whole_request: b
         }
         None => {
             document.heading("Asked to", "");
-            document.payload(&task.description, Look::Prose(Tone::Plain));
+            document.payload(&task.description, TextFormat::Prose(Tone::Plain));
         }
     }
     if number as usize == task.steps.len() {
@@ -56,7 +56,7 @@ pub fn write(document: &mut Document, task: &Task, number: u32, whole_request: b
 fn compaction(document: &mut Document, Compaction { keep_from, summary, .. }: &Compaction) {
     let fate = if summary.is_some() { "were replaced by this summary" } else { "are outside its memory window" };
     document.heading("Compacted", &format!("the steps before {keep_from} {fate}"));
-    summary.iter().for_each(|summary| document.payload(summary, Look::Prose(Tone::Dim)));
+    summary.iter().for_each(|summary| document.payload(summary, TextFormat::Prose(Tone::Dim)));
 }
 
 fn reply(document: &mut Document, task: &Task, step: &Step) {
@@ -73,7 +73,7 @@ fn reply(document: &mut Document, task: &Task, step: &Step) {
     document.heading("Reply", &note);
     retries(document, step, None);
     match (&step.reply, cx.stream(task)) {
-        (Some(reply), _) if reply.text.bytes() > 0 => document.payload(&reply.text, Look::Prose(Tone::Plain)),
+        (Some(reply), _) if reply.text.bytes() > 0 => document.payload(&reply.text, TextFormat::Prose(Tone::Plain)),
         (None, Some(stream)) => document.text(Tone::Plain, stream.to_owned() + &shapes("▍")),
         _ => {}
     }
@@ -89,7 +89,7 @@ fn call(document: &mut Document, task: &Task, step: &Step, call: &Call) {
         Tone::Dim.on(format!("  {}", timing(call, cx.now).unwrap_or_default())),
     ]);
     call_facts(document, call);
-    document.payload(&call.arguments, Look::Json);
+    document.payload(&call.arguments, TextFormat::Json);
     if let Some((output, failed)) = cx.state.result_for(task, call) {
         let corrected = task.fork.as_ref().is_some_and(|fork| fork.corrections.contains_key(&call.id));
         document.line([Tone::Dim.on(if corrected { "── result, corrected" } else { "── result" })]);
@@ -98,9 +98,9 @@ fn call(document: &mut Document, task: &Task, step: &Step, call: &Call) {
 }
 
 fn ending(document: &mut Document, task: &Task, last: Option<&Step>) {
-    for message in &task.unheard {
+    for message in &task.pending_messages {
         document.heading("Message", "not yet heard");
-        document.payload(&message.text, Look::Prose(Tone::Plain));
+        document.payload(&message.text, TextFormat::Prose(Tone::Plain));
     }
     let Some(end) = &task.end else { return };
     if let Some(error) = &end.error {
@@ -110,18 +110,18 @@ fn ending(document: &mut Document, task: &Task, last: Option<&Step>) {
     let said = last.and_then(|step| step.reply.as_ref()).map(|reply| &reply.text);
     if let Some(result) = end.result.as_ref().filter(|result| Some(*result) != said) {
         document.heading(if end.state == TaskState::Completed { "Result" } else { "Partial result" }, "");
-        document.payload(result, Look::Prose(Tone::Plain));
+        document.payload(result, TextFormat::Prose(Tone::Plain));
     }
 }
 
-fn request(document: &mut Document, task: &Task, number: u32, brief: &Brief) {
+fn request(document: &mut Document, task: &Task, number: u32, brief: &PromptSnapshot) {
     document.heading("Prompt", &format!("{} goes back to the reply", key_for(Action::WholeRequest)));
-    document.payload(&brief.prompt, Look::Prose(Tone::Plain));
+    document.payload(&brief.prompt, TextFormat::Prose(Tone::Plain));
     let turns = document.cx.state.transcript(task, number);
     document.heading("History", &count(turns.len(), "turn"));
     turns.iter().for_each(|each| turn(document, each));
     document.heading("Tools", "");
-    document.payload(&brief.tools, Look::Json);
+    document.payload(&brief.tools, TextFormat::Json);
 }
 
 fn turn(document: &mut Document, turn: &Turn<Payload>) {
@@ -129,25 +129,29 @@ fn turn(document: &mut Document, turn: &Turn<Payload>) {
     match turn {
         Turn::User(text) => {
             label(document, "user".into());
-            document.payload(text, Look::Prose(Tone::Plain));
+            document.payload(text, TextFormat::Prose(Tone::Plain));
         }
         Turn::Assistant { text, extra, calls } => {
             if text.bytes() > 0 {
                 label(document, "assistant".into());
-                document.payload(text, Look::Prose(Tone::Plain));
+                document.payload(text, TextFormat::Prose(Tone::Plain));
             }
             for call in calls {
                 label(document, format!("assistant calls {} ({})", call.tool, call.wire_id));
-                document.payload(&call.arguments, Look::Json);
+                document.payload(&call.arguments, TextFormat::Json);
             }
             if let Some(extra) = extra {
                 label(document, "attached by the provider".into());
-                document.payload(extra, Look::Json);
+                document.payload(extra, TextFormat::Json);
             }
         }
         Turn::Result { wire_id, tool, text, failed, images } => {
             label(document, format!("result of {tool} ({wire_id})"));
-            call_output(document, &Output { text: text.clone(), images: images.clone(), ..Output::default() }, *failed);
+            call_output(
+                document,
+                &CallOutput { text: text.clone(), images: images.clone(), ..CallOutput::default() },
+                *failed,
+            );
         }
     }
 }

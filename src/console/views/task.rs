@@ -1,10 +1,10 @@
 //! One task at a glance: its plan, its context, what it has spent, and what has happened to it.
 
-use super::reader::Reader;
+use super::reader::ReaderView;
 use crate::console::prelude::*;
 
-pub fn reader(id: TaskId, cx: &Context) -> Reader {
-    Reader::new(chain(id, &cx.state), move |document| {
+pub fn reader(id: TaskId, cx: &Context) -> ReaderView {
+    ReaderView::new(task_path(id, &cx.state), move |document| {
         let cx = document.cx;
         let Some(task) = cx.state.tasks.get(&id) else { return };
         let mark = task_mark(task, &cx.state);
@@ -13,7 +13,7 @@ pub fn reader(id: TaskId, cx: &Context) -> Reader {
         document.field("State", mark.tone, format!("{} {}, {steps} in {age}", mark.shape, mark.word));
         document.field("Driver", Tone::Plain, format!("{}{}", task.driver, origin(task, &cx.state)));
         task.worker.iter().for_each(|worker| document.field("Worker", Tone::Plain, &**worker));
-        cause(task).into_iter().for_each(|cause| document.field("Cause", Tone::Bad, cause));
+        failure_cause(task).into_iter().for_each(|cause| document.field("Cause", Tone::Bad, cause));
         task.limit.iter().for_each(|limit| document.field("Limit", Tone::Attention, &**limit));
         if let Some(step) = task.steps.last().filter(|step| step.window > 0) {
             context(document, step);
@@ -25,13 +25,13 @@ pub fn reader(id: TaskId, cx: &Context) -> Reader {
         }
         milestones(document, task);
         document.heading("Asked to", "");
-        document.payload(&task.description, Look::Json);
+        document.payload(&task.description, TextFormat::Json);
         if let Some(run) = cx.state.runs.get(&task.run).filter(|run| run.usage.tokens() > 0) {
             document.heading(&format!("Run {}", run.id), "all its tasks");
             document.spending(run.usage, cx.cluster.budget);
         }
     })
-    .about(Some(id))
+    .with_task(Some(id))
     .named("task")
 }
 
@@ -74,7 +74,8 @@ fn milestones(document: &mut Document, task: &Task) {
         for call in step.calls.iter().filter_map(|id| state.calls.get(id)) {
             found.extend(call.skill.as_ref().map(|skill| (number, format!("Loaded the skill {skill}"))));
             if let Some(critic) = call.child.filter(|_| step.reviewed) {
-                let verdict = call.output.as_ref().map_or("under way".into(), |said| gist(said.text.preview(), 200));
+                let verdict =
+                    call.output.as_ref().map_or("under way".into(), |said| summary_line(said.text.preview(), 200));
                 found.push((number, format!("Review by {} {critic}: {verdict}", document.cx.agent_of(critic))));
             }
         }

@@ -5,11 +5,11 @@ use std::time::Duration;
 use super::inspector::Inspector;
 use crate::console::{
     prelude::*,
-    spells::{Cause, CriticalPath, Totals, end_of, spells_of},
+    time_breakdown::{CriticalPath, TimeCategory, TimeTotals, end_of, task_spans},
 };
 
 /// In the order of `Cause`. Each has a shape of its own, for a screen without colour.
-const LOOKS: [(&str, &str, Tone); 5] = [
+const CATEGORY_STYLES: [(&str, &str, Tone); 5] = [
     ("model", "▆", Tone::Working),
     ("tool", "▃", Tone::Good),
     ("operator", "░", Tone::Attention),
@@ -17,30 +17,30 @@ const LOOKS: [(&str, &str, Tone); 5] = [
     ("children", "─", Tone::Dim),
 ];
 /// Deeper tasks are indented no further.
-const DEEPEST: usize = 6;
+const MAX_INDENT: usize = 6;
 /// The least from one mark of the axis to the next.
-const TICK_CELLS: f64 = 10.0;
+const MIN_TICK_CELLS: f64 = 10.0;
 
 #[derive(Default)]
-pub struct Timeline {
+pub struct TimelineView {
     cursor: Cursor,
     selected: Option<TaskId>,
-    plan: Recent<RunId, Plan>,
+    layout: Throttled<RunId, TimelineLayout>,
     rows: usize,
 }
 
-struct Plan {
+struct TimelineLayout {
     rows: Vec<(TaskId, usize)>,
     name_width: usize,
     path: CriticalPath,
 }
 
-impl Plan {
-    fn of(run: &Run, root: &Task, cx: &Context) -> Self {
+impl TimelineLayout {
+    fn new(run: &Run, root: &Task, cx: &Context) -> Self {
         let rows = waterfall(run, &cx.state);
-        let names = rows.iter().map(|(id, depth)| depth.min(&DEEPEST) + widest([cx.agent_of(*id)], usize::MAX));
+        let names = rows.iter().map(|(id, depth)| depth.min(&MAX_INDENT) + widest([cx.agent_of(*id)], usize::MAX));
         let id_width = widest(run.tasks.last().map(TaskId::to_string), usize::MAX);
-        Self { name_width: names.max().unwrap_or(0) + id_width + 3, rows, path: CriticalPath::of(root, cx) }
+        Self { name_width: names.max().unwrap_or(0) + id_width + 3, rows, path: CriticalPath::new(root, cx) }
     }
 }
 
@@ -60,19 +60,19 @@ fn waterfall(run: &Run, state: &State) -> Vec<(TaskId, usize)> {
 fn bar(task: &Task, (began, length): (Time, Duration), cells: usize, cx: &Context) -> Vec<Span<'static>> {
     let place = |at: Time| at.since(began).as_secs_f64() / length.as_secs_f64() * cells as f64;
     let mut weights = vec![[0.0_f64; 5]; cells];
-    let mut add = |from: Time, to: Time, cause: Cause, weight: f64| {
+    let mut add = |from: Time, to: Time, cause: TimeCategory, weight: f64| {
         let (from, to) = (place(from), place(to));
         let first = (from as usize).min(cells.saturating_sub(1));
         for (cell, sums) in weights.iter_mut().enumerate().take((to.ceil() as usize).max(first + 1)).skip(first) {
             sums[cause as usize] += weight * (to.min(cell as f64 + 1.0) - from.max(cell as f64)).max(1e-3);
         }
     };
-    add(task.created, end_of(task, cx.now), Cause::Queue, 1e-15);
-    for spell in spells_of(task, cx) {
-        add(spell.from, spell.to, spell.cause, if spell.cause == Cause::Children { 1e-8 } else { 1.0 });
+    add(task.created, end_of(task, cx.now), TimeCategory::Queue, 1e-15);
+    for spell in task_spans(task, cx) {
+        add(spell.from, spell.to, spell.category, if spell.category == TimeCategory::Children { 1e-8 } else { 1.0 });
     }
     let cell = |sums: &[f64; 5]| {
-        let most = sums.iter().zip(LOOKS).filter(|(sum, _)| **sum > 0.0).max_by(|a, b| a.0.total_cmp(b.0));
+        let most = sums.iter().zip(CATEGORY_STYLES).filter(|(sum, _)| **sum > 0.0).max_by(|a, b| a.0.total_cmp(b.0));
         most.map_or(Span::raw(" "), |(_, (_, shape, tone))| Span::styled(shape, tone.style()))
     };
     weights.iter().map(cell).collect()
@@ -87,7 +87,7 @@ fn round_up(least: Duration) -> Duration {
 }
 
 fn axis(length: Duration, cells: usize) -> Vec<Span<'static>> {
-    let step = round_up(length.mul_f64(TICK_CELLS / cells.max(1) as f64));
+    let step = round_up(length.mul_f64(MIN_TICK_CELLS / cells.max(1) as f64));
     let place = |tick: u32| (((step * tick).div_duration_f64(length) * cells as f64) as usize).min(cells);
     let tick = |tick: u32| {
         let (time, room) = (if tick == 0 { "0".into() } else { latency(step * tick) }, place(tick + 1) - place(tick));
@@ -97,18 +97,20 @@ fn axis(length: Duration, cells: usize) -> Vec<Span<'static>> {
 }
 
 /// Doubles as the legend.
-fn breakdown(label: &str, totals: &Totals, width: usize) -> Line<'static> {
-    let parts = LOOKS.into_iter().zip(totals).take(Cause::Children as usize).flat_map(|((name, shape, tone), time)| {
-        let time = if time.is_zero() { "0".into() } else { latency(*time) };
-        [tone.on(shape), Tone::Dim.on(format!(" {name} ")), Tone::Plain.on(format!("{time}  "))]
-    });
+fn breakdown(label: &str, totals: &TimeTotals, width: usize) -> Line<'static> {
+    let parts = CATEGORY_STYLES.into_iter().zip(totals).take(TimeCategory::Children as usize).flat_map(
+        |((name, shape, tone), time)| {
+            let time = if time.is_zero() { "0".into() } else { latency(*time) };
+            [tone.on(shape), Tone::Dim.on(format!(" {name} ")), Tone::Plain.on(format!("{time}  "))]
+        },
+    );
     let spans = [Tone::Strong.on(format!("{label}  "))].into_iter().filter(|_| width >= 100).chain(parts);
     Line::from(fit(spans.collect(), width))
 }
 
-impl View for Timeline {
-    fn scopes(&self) -> &'static [Scope] {
-        &[Scope::Pick, Scope::Task, Scope::Move, Scope::Global]
+impl View for TimelineView {
+    fn scopes(&self) -> &'static [KeyScope] {
+        &[KeyScope::Pick, KeyScope::Task, KeyScope::Move, KeyScope::Global]
     }
 
     fn name(&self) -> Option<&'static str> {
@@ -125,9 +127,10 @@ impl View for Timeline {
 
     fn draw(&mut self, frame: &mut Frame, area: Rect, cx: &Context) {
         let Some((run, root)) = cx.viewed_run().and_then(|run| Some((run, cx.state.tasks.get(&run.root)?))) else {
-            return empty_view(frame, area, "Timeline", &cx.no_run());
+            return empty_view(frame, area, "Timeline", &cx.no_run_message());
         };
-        let Plan { rows, name_width, path } = self.plan.get(run.id, cx, || Plan::of(run, root, cx));
+        let TimelineLayout { rows, name_width, path } =
+            self.layout.get(run.id, cx, || TimelineLayout::new(run, root, cx));
         // Tasks that are made above the selected one must not push it from under the cursor.
         if !self.cursor.take_moved() {
             let at = rows.iter().position(|(id, _)| Some(*id) == self.selected.or(cx.selected));
@@ -139,13 +142,13 @@ impl View for Timeline {
         let (chart, foot) = split_top(inside, usize::from(inside.height).saturating_sub(2));
         let name_width = (usize::from(inside.width) / 4).min(*name_width);
         let cells = usize::from(inside.width).saturating_sub(name_width + 13);
-        let list = column_heads(frame, chart, Row::new().left(name_width + 2, []).left(cells, axis(length, cells)));
+        let list = column_headers(frame, chart, Row::new().left(name_width + 2, []).left(cells, axis(length, cells)));
         let visible = &rows[self.cursor.window(rows.len(), list)];
         let lines =
             visible.iter().filter_map(|(id, depth)| Some((cx.state.tasks.get(id)?, depth))).map(|(task, depth)| {
                 let (mark, critical) = (task_mark(task, &cx.state), path.tasks.contains(&task.id));
                 let name = [
-                    mark.tone.on(format!("{}{} ", " ".repeat(*depth.min(&DEEPEST)), mark.shape)),
+                    mark.tone.on(format!("{}{} ", " ".repeat(*depth.min(&MAX_INDENT)), mark.shape)),
                     if critical { Tone::Strong } else { Tone::Plain }.on(&task.agent),
                     Tone::Dim.on(format!(" {}", task.id)),
                 ];

@@ -3,9 +3,9 @@
 use std::{collections::BTreeMap, time::Duration};
 
 use crate::console::{
-    context::Move,
+    context::Navigation,
     prelude::*,
-    spells::{Cause, Totals, spells_of_call},
+    time_breakdown::{TimeCategory, TimeTotals, call_spans},
 };
 
 /// Each bucket of a histogram ends at ten times the one two before it; the last has no end.
@@ -14,7 +14,7 @@ const BUILT_IN: &str = "built-in";
 const QUANTILES: [(&str, f64); 3] = [("p50", 0.5), ("p95", 0.95), ("p99", 0.99)];
 
 #[derive(Default)]
-struct Tally {
+struct ToolStats {
     calls: usize,
     /// Those that were started; the others were denied or canceled first.
     ran: usize,
@@ -23,17 +23,18 @@ struct Tally {
     buckets: [f64; BUCKET_ENDS_MS.len() + 1],
 }
 
-const PHASES: [(&str, Cause); 3] = [("Run", Cause::Tool), ("Approval", Cause::Operator), ("Queue", Cause::Queue)];
+const PHASES: [(&str, TimeCategory); 3] =
+    [("Run", TimeCategory::Tool), ("Approval", TimeCategory::Operator), ("Queue", TimeCategory::Queue)];
 
 #[derive(Default)]
-pub struct Tools {
+pub struct ToolsView {
     run: RunId,
-    regrafts: u64,
+    tree_revision: u64,
     /// Each call is counted once, when it has ended.
     read: usize,
     open: Vec<CallId>,
     /// By server, with the engine's own tools last, and then by tool. The server's own tally has no tool.
-    tallies: BTreeMap<(bool, String, Option<Text>), Tally>,
+    stats: BTreeMap<(bool, String, Option<Text>), ToolStats>,
     browser: Browser,
 }
 
@@ -43,7 +44,7 @@ pub fn server_of(call: &Call) -> Option<&str> {
     call.tool.as_bytes().windows(2).position(|pair| pair == b"__").map(|end| &call.tool[..end])
 }
 
-impl Tally {
+impl ToolStats {
     fn merge(&mut self, other: &Self) {
         self.calls += other.calls;
         self.ran += other.ran;
@@ -53,16 +54,16 @@ impl Tally {
     }
 
     fn add(&mut self, call: &Call, cx: &Context) {
-        let mut spent = Totals::default();
-        spells_of_call(call, cx).for_each(|spell| spent[spell.cause as usize] += spell.to.since(spell.from));
+        let mut spent = TimeTotals::default();
+        call_spans(call, cx).for_each(|spell| spent[spell.category as usize] += spell.to.since(spell.from));
         self.calls += 1;
         self.failed += usize::from(call.state() == CallState::Error);
         for ((_, cause), times) in PHASES.into_iter().zip(&mut self.times) {
             let time = spent[cause as usize];
             match cause {
-                Cause::Tool if call.started.is_none() => continue,
-                Cause::Operator if time.is_zero() => continue,
-                Cause::Tool => {
+                TimeCategory::Tool if call.started.is_none() => continue,
+                TimeCategory::Operator if time.is_zero() => continue,
+                TimeCategory::Tool => {
                     self.ran += 1;
                     self.buckets[BUCKET_ENDS_MS.partition_point(|end| Duration::from_millis(*end) <= time)] += 1.0;
                 }
@@ -86,7 +87,7 @@ impl Tally {
             return;
         }
         document.heading("Run time", "calls by how long they ran");
-        let (most, cells) = (greatest(&self.buckets), width.saturating_sub(24).min(60) as f64);
+        let (most, cells) = (max_value(&self.buckets), width.saturating_sub(24).min(60) as f64);
         let used = |calls: &f64| *calls > 0.0;
         let range = self.buckets.iter().position(used).unwrap_or(0)..=self.buckets.iter().rposition(used).unwrap_or(0);
         for bucket in range {
@@ -99,39 +100,39 @@ impl Tally {
     }
 }
 
-impl Tools {
+impl ToolsView {
     fn catch_up(&mut self, run: &Run, cx: &Context) {
-        if (self.run, self.regrafts) != (run.id, cx.regrafts) {
+        if (self.run, self.tree_revision) != (run.id, cx.tree_revision) {
             *self = Self {
                 run: run.id,
-                regrafts: cx.regrafts,
+                tree_revision: cx.tree_revision,
                 browser: std::mem::take(&mut self.browser),
                 ..Self::default()
             };
         }
         self.open.extend(&run.calls[std::mem::replace(&mut self.read, run.calls.len())..]);
         // Gathered by tool first, since a tally is slow to find by its names.
-        let mut ended = BTreeMap::<&Text, (Option<&str>, Tally)>::new();
+        let mut ended = BTreeMap::<&Text, (Option<&str>, ToolStats)>::new();
         self.open.retain(|id| {
             // A delegation lasts as long as a whole task, which the timeline shows.
             let Some(call) = cx.state.calls.get(id).filter(|call| call.child.is_none()) else { return false };
             if call.output.is_some() {
-                ended.entry(&call.tool).or_insert_with(|| (server_of(call), Tally::default())).1.add(call, cx);
+                ended.entry(&call.tool).or_insert_with(|| (server_of(call), ToolStats::default())).1.add(call, cx);
             }
             call.output.is_none()
         });
         for (tool, (server, tally)) in ended {
             for tool in [None, Some(tool.clone())] {
                 let key = (server.is_none(), server.unwrap_or(BUILT_IN).into(), tool);
-                self.tallies.entry(key).or_default().merge(&tally);
+                self.stats.entry(key).or_default().merge(&tally);
             }
         }
     }
 }
 
-impl View for Tools {
-    fn scopes(&self) -> &'static [Scope] {
-        &[Scope::Pick, Scope::Detail, Scope::Move, Scope::Global]
+impl View for ToolsView {
+    fn scopes(&self) -> &'static [KeyScope] {
+        &[KeyScope::Pick, KeyScope::Detail, KeyScope::Move, KeyScope::Global]
     }
 
     fn name(&self) -> Option<&'static str> {
@@ -144,10 +145,11 @@ impl View for Tools {
 
     fn draw(&mut self, frame: &mut Frame, area: Rect, cx: &Context) {
         cx.viewed_run().into_iter().for_each(|run| self.catch_up(run, cx));
-        let tallies: Vec<_> = self.tallies.iter().collect();
+        let tallies: Vec<_> = self.stats.iter().collect();
         if tallies.is_empty() || cx.viewed_run().is_none() {
-            let why =
-                cx.viewed_run().map_or_else(|| cx.no_run(), |_| "No call of a tool has ended in this run.".into());
+            let why = cx
+                .viewed_run()
+                .map_or_else(|| cx.no_run_message(), |_| "No call of a tool has ended in this run.".into());
             return empty_view(frame, area, "Tools", &why);
         }
         let extra = if area.width >= 110 { 12 } else { 0 };
@@ -173,7 +175,7 @@ impl View for Tools {
             let [p50, p95, p99] = tally.quantiles(0).map(|time| Tone::Plain.on(time));
             let [queue, approval] = [2, 1].map(|phase| Tone::Dim.on(&tally.quantiles(phase)[1]));
             let spread =
-                columns(&tally.buckets, 1.4 * greatest(&tally.buckets), 1, Tone::Working).next().unwrap_or_default();
+                columns(&tally.buckets, 1.4 * max_value(&tally.buckets), 1, Tone::Working).next().unwrap_or_default();
             table_row(
                 name,
                 [Tone::Plain.on(amount(tally.calls as u64)), failed, p50, p95, p99, queue, approval],
@@ -188,12 +190,12 @@ impl View for Tools {
     }
 
     fn act(&mut self, action: Action, cx: &mut Context) -> bool {
-        match (action, self.tallies.keys().nth(self.browser.cursor.index)) {
-            (Action::Open, Some((true, _, None))) => cx.say("Choose one of its tools."),
+        match (action, self.stats.keys().nth(self.browser.cursor.index)) {
+            (Action::Open, Some((true, _, None))) => cx.show_status("Choose one of its tools."),
             (Action::Open, Some((_, server, tool))) => {
-                cx.moves.push(Move::ListCalls(tool.as_ref().map_or(format!("{server}__"), Text::to_string)));
+                cx.navigation.push(Navigation::ListCalls(tool.as_ref().map_or(format!("{server}__"), Text::to_string)));
             }
-            _ => return self.browser.act(action, self.tallies.len()),
+            _ => return self.browser.act(action, self.stats.len()),
         }
         true
     }

@@ -5,12 +5,12 @@ use serde_json::Value;
 use crate::console::prelude::*;
 
 /// Indentation stops here, so that a deep value keeps room on the screen.
-const DEEPEST: usize = 8;
+const MAX_INDENT: usize = 8;
 
 /// `None` unless the text is a JSON object or array. `clean` makes strings inert.
 pub fn json_rows(text: &str, clean: fn(&str) -> String, width: usize) -> Option<Vec<Line<'static>>> {
     let value = serde_json::from_str(text).ok().filter(|value: &Value| value.is_object() || value.is_array())?;
-    let mut outline = Outline { rows: Vec::new(), clean, width };
+    let mut outline = JsonWriter { rows: Vec::new(), clean, width };
     outline.members(&value, 0);
     if outline.rows.is_empty() {
         outline.rows.push(Tone::Dim.on(value.to_string()).into());
@@ -18,13 +18,13 @@ pub fn json_rows(text: &str, clean: fn(&str) -> String, width: usize) -> Option<
     Some(outline.rows)
 }
 
-struct Outline {
+struct JsonWriter {
     rows: Vec<Line<'static>>,
     clean: fn(&str) -> String,
     width: usize,
 }
 
-impl Outline {
+impl JsonWriter {
     fn members(&mut self, value: &Value, depth: usize) {
         match value {
             Value::Object(members) => {
@@ -38,7 +38,7 @@ impl Outline {
     }
 
     fn member(&mut self, name: &str, value: &Value, depth: usize) {
-        let indent = "  ".repeat(depth.min(DEEPEST));
+        let indent = "  ".repeat(depth.min(MAX_INDENT));
         let nests = value.as_object().is_some_and(|members| !members.is_empty())
             || value.as_array().is_some_and(|items| !items.is_empty());
         let text = match value {
@@ -66,9 +66,9 @@ impl Outline {
 }
 
 /// The values of a call's arguments, for a row.
-pub fn arguments_gist(arguments: &Payload) -> String {
-    let Some(members) = arguments.leading_members() else { return opening(arguments.preview(), 200) };
+pub fn arguments_summary(arguments: &Payload) -> String {
+    let Some(members) = arguments.leading_members() else { return excerpt(arguments.preview(), 200) };
     let values =
-        members.values().map(|value| value.as_str().map_or_else(|| value.to_string(), |text| opening(text, 200)));
+        members.values().map(|value| value.as_str().map_or_else(|| value.to_string(), |text| excerpt(text, 200)));
     values.collect::<Vec<_>>().join("  ")
 }

@@ -21,7 +21,7 @@ impl Browser {
     ) -> Rect {
         let (top, rest) = split_top(area, (len + 3).min(usize::from(area.height) / 2));
         let inside = border(frame, top, title, note, true);
-        let list = column_heads(frame, inside, heads);
+        let list = column_headers(frame, inside, heads);
         let rows = self.cursor.window(len, list).map(row);
         self.cursor.draw(frame, list, Highlight::Full, rows);
         rest
@@ -37,13 +37,13 @@ impl Browser {
             Action::ScrollDown => self.pager.act(Action::Down),
             Action::ScrollUp => self.pager.act(Action::Up),
             Action::PageDown | Action::PageUp if self.pager.overflows() => self.pager.act(action),
-            _ => self.cursor.act(action, len).then(|| self.pager.rewind()).is_some(),
+            _ => self.cursor.act(action, len).then(|| self.pager.scroll_to_top()).is_some(),
         }
     }
 }
 
 /// Draws the names of a list's columns. Returns the room beneath.
-pub fn column_heads(frame: &mut Frame, area: Rect, heads: Row) -> Rect {
+pub fn column_headers(frame: &mut Frame, area: Rect, heads: Row) -> Rect {
     let (line, rest) = split_top(area, 1);
     let mut heads = heads.line(usize::from(area.width).saturating_sub(1));
     heads.spans.insert(0, Span::raw(" "));
@@ -62,7 +62,7 @@ pub fn nothing_has_run() -> String {
 }
 
 /// What a view says in place of a list that has not come, or is empty.
-pub fn why_empty<T>(answer: Option<&Result<T, Refusal>>, none: &str) -> String {
+pub fn why_empty<T>(answer: Option<&Result<T, EngineError>>, none: &str) -> String {
     match answer {
         None => "Loading…".into(),
         Some(Err(refusal)) => refusal.to_string(),

@@ -15,6 +15,6 @@ pub fn columns(values: &[f64], top: f64, height: usize, tone: Tone) -> impl Iter
     })
 }
 
-pub fn greatest(values: &[f64]) -> f64 {
+pub fn max_value(values: &[f64]) -> f64 {
     values.iter().copied().fold(0.0, f64::max)
 }

@@ -2,7 +2,7 @@
 
 use crate::console::prelude::*;
 
-pub const FIELD_LABEL: usize = 9;
+pub const FIELD_LABEL_WIDTH: usize = 9;
 
 #[derive(Clone)]
 pub struct Choice<T> {
@@ -18,7 +18,7 @@ pub fn cycle(index: usize, len: usize, forward: bool) -> usize {
 
 /// The start of a dialog's field.
 pub fn field_label(label: &str, focused: bool) -> Row {
-    Row::new().left(FIELD_LABEL - 1, [if focused { Tone::Heading } else { Tone::Dim }.on(label)])
+    Row::new().left(FIELD_LABEL_WIDTH - 1, [if focused { Tone::Heading } else { Tone::Dim }.on(label)])
 }
 
 impl<T: Clone + PartialEq> Choice<T> {
@@ -36,12 +36,12 @@ impl<T: Clone + PartialEq> Choice<T> {
         self.options[self.index].1.clone()
     }
 
-    pub fn turn(&mut self, forward: bool) {
+    pub fn cycle(&mut self, forward: bool) {
         self.index = cycle(self.index, self.options.len(), forward);
     }
 
     pub fn line(&self, focused: bool, width: usize) -> Line<'static> {
-        field_label(self.label, focused).fill(self.spans(focused, width.saturating_sub(FIELD_LABEL))).line(width)
+        field_label(self.label, focused).fill(self.spans(focused, width.saturating_sub(FIELD_LABEL_WIDTH))).line(width)
     }
 
     /// The value alone.

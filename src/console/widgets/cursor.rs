@@ -18,7 +18,7 @@ pub struct Cursor {
 }
 
 /// Where a key of the `move` scope leads from `from`, which can go up to `last`.
-pub fn travel(action: Action, from: usize, last: usize, page: usize) -> Option<usize> {
+pub fn move_index(action: Action, from: usize, last: usize, page: usize) -> Option<usize> {
     let to = match action {
         Action::Down => from + 1,
         Action::Up => from.saturating_sub(1),
@@ -39,7 +39,7 @@ impl Cursor {
 
     pub fn act(&mut self, action: Action, len: usize) -> bool {
         let last = len.saturating_sub(1);
-        let Some(index) = travel(action, self.index.min(last), last, self.page) else { return false };
+        let Some(index) = move_index(action, self.index.min(last), last, self.page) else { return false };
         (self.index, self.following) = (index, self.follows_at_end && index == last);
         self.moved = true;
         true

@@ -9,17 +9,17 @@ use super::{
     formats::{code_rows, csv_rows},
     markdown::markdown_rows,
 };
-use crate::console::{prelude::*, requests::Content, theme::quoted};
+use crate::console::{prelude::*, requests::PayloadContent, theme::quoted};
 
 /// Of a longer text the start is shown, except in an approval.
-const TEXT_BYTES: u64 = 1 << 20;
-const PREVIEW_BYTES: u64 = 16 << 10;
+const MAX_TEXT_BYTES: u64 = 1 << 20;
+const MAX_PREVIEW_BYTES: u64 = 16 << 10;
 const LABEL_WIDTH: usize = 10;
 
 type Rows = Rc<Vec<Line<'static>>>;
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub enum Look {
+pub enum TextFormat {
     Prose(Tone),
     /// JSON by name and value; anything else as prose.
     Json,
@@ -32,10 +32,10 @@ pub enum Look {
     ExactDiff,
 }
 
-enum Part {
+enum DocumentPart {
     Line(Vec<Span<'static>>),
     Field(String, usize, Tone, String),
-    Text(Text, Look),
+    Text(Text, TextFormat),
 }
 
 pub struct Document<'a> {
@@ -43,7 +43,7 @@ pub struct Document<'a> {
     /// No text is still on its way, or failed to come.
     pub complete: bool,
     is_preview: bool,
-    parts: Vec<Part>,
+    parts: Vec<DocumentPart>,
 }
 
 impl<'a> Document<'a> {
@@ -58,7 +58,7 @@ impl<'a> Document<'a> {
 
     /// One line, cut to the width.
     pub fn line(&mut self, spans: impl IntoIterator<Item = Span<'static>>) {
-        self.parts.push(Part::Line(spans.into_iter().collect()));
+        self.parts.push(DocumentPart::Line(spans.into_iter().collect()));
     }
 
     pub fn blank(&mut self) {
@@ -77,7 +77,7 @@ impl<'a> Document<'a> {
     }
 
     pub fn labelled(&mut self, label: &str, label_width: usize, tone: Tone, value: impl Into<String>) {
-        self.parts.push(Part::Field(label.into(), label_width, tone, value.into()));
+        self.parts.push(DocumentPart::Field(label.into(), label_width, tone, value.into()));
     }
 
     pub fn text(&mut self, tone: Tone, text: impl Into<String>) {
@@ -89,23 +89,23 @@ impl<'a> Document<'a> {
         self.text(tone, shapes(text));
     }
 
-    pub fn payload(&mut self, payload: &Payload, look: Look) {
+    pub fn payload(&mut self, payload: &Payload, look: TextFormat) {
         let limit = match look {
-            _ if self.is_preview => PREVIEW_BYTES,
-            Look::ExactJson | Look::ExactDiff => u64::MAX,
-            _ => TEXT_BYTES,
+            _ if self.is_preview => MAX_PREVIEW_BYTES,
+            TextFormat::ExactJson | TextFormat::ExactDiff => u64::MAX,
+            _ => MAX_TEXT_BYTES,
         };
         let content = self.cx.content(payload, limit);
         self.complete &= matches!(content, Some(Ok(_)));
         match content {
-            Some(Ok(Content::Text(text))) if text.is_empty() => self.text(Tone::Dim, "(empty)"),
-            Some(Ok(Content::Text(text))) => {
-                self.parts.push(Part::Text(text, look));
+            Some(Ok(PayloadContent::Text(text))) if text.is_empty() => self.text(Tone::Dim, "(empty)"),
+            Some(Ok(PayloadContent::Text(text))) => {
+                self.parts.push(DocumentPart::Text(text, look));
                 if payload.bytes() > limit {
                     self.remark(Tone::Attention, &format!("… the first {} of {}", size(limit), size(payload.bytes())));
                 }
             }
-            Some(Ok(Content::Binary)) => self.text(Tone::Dim, format!("{}, not text", size(payload.bytes()))),
+            Some(Ok(PayloadContent::Binary)) => self.text(Tone::Dim, format!("{}, not text", size(payload.bytes()))),
             Some(Err(refusal)) => self.text(Tone::Bad, format!("This text cannot be fetched: {refusal}")),
             None => self.remark(Tone::Dim, &format!("Fetching {}…", size(payload.bytes()))),
         }
@@ -118,15 +118,15 @@ pub struct Pager {
     last_top: usize,
     page: usize,
     /// By the text's address, which the entry keeps in use, and the width.
-    laid_out: HashMap<(usize, Look, usize), (Text, Rows)>,
+    laid_out: HashMap<(usize, TextFormat, usize), (Text, Rows)>,
 }
 
 impl Pager {
     pub fn act(&mut self, action: Action) -> bool {
-        travel(action, self.top, self.last_top, self.page.saturating_sub(1)).map(|top| self.top = top).is_some()
+        move_index(action, self.top, self.last_top, self.page.saturating_sub(1)).map(|top| self.top = top).is_some()
     }
 
-    pub fn rewind(&mut self) {
+    pub fn scroll_to_top(&mut self) {
         self.top = 0;
     }
 
@@ -134,24 +134,24 @@ impl Pager {
         self.last_top > 0
     }
 
-    pub fn lay_out(&mut self, document: Document, width: usize) -> Page {
+    pub fn lay_out(&mut self, document: Document, width: usize) -> WrappedPage {
         let mut before = std::mem::take(&mut self.laid_out);
         let parts = document.parts.into_iter().map(|part| match part {
-            Part::Line(spans) => Rc::new(vec![Line::from(fit(spans, width))]),
-            Part::Field(label, label_width, tone, value) => {
+            DocumentPart::Line(spans) => Rc::new(vec![Line::from(fit(spans, width))]),
+            DocumentPart::Field(label, label_width, tone, value) => {
                 Rc::new(field_rows(&label, label_width, tone, &value, width))
             }
-            Part::Text(text, look) => {
+            DocumentPart::Text(text, look) => {
                 let key = (text.as_ptr() as usize, look, width);
                 let fresh = || before.remove(&key).unwrap_or_else(|| (text.clone(), Rc::new(rows(&text, look, width))));
                 self.laid_out.entry(key).or_insert_with(fresh).1.clone()
             }
         });
-        Page(parts.collect())
+        WrappedPage(parts.collect())
     }
 
     /// Draws as much as fits.
-    pub fn show(&mut self, frame: &mut Frame, area: Rect, page: &Page) {
+    pub fn show(&mut self, frame: &mut Frame, area: Rect, page: &WrappedPage) {
         self.page = area.height.into();
         self.last_top = page.height().saturating_sub(self.page);
         self.top = self.top.min(self.last_top);
@@ -176,9 +176,9 @@ impl Pager {
 }
 
 /// A document wrapped to a width.
-pub struct Page(Vec<Rows>);
+pub struct WrappedPage(Vec<Rows>);
 
-impl Page {
+impl WrappedPage {
     pub fn height(&self) -> usize {
         self.0.iter().map(|rows| rows.len()).sum()
     }
@@ -193,15 +193,17 @@ fn field_rows(label: &str, label_width: usize, tone: Tone, value: &str, width: u
     rows
 }
 
-fn rows(text: &str, look: Look, width: usize) -> Vec<Line<'static>> {
+fn rows(text: &str, look: TextFormat, width: usize) -> Vec<Line<'static>> {
     let mut rows = match look {
-        Look::Prose(tone) => wrapped(text, tone, width),
-        Look::Json => json_rows(text, readable, width).unwrap_or_else(|| wrapped(text, Tone::Plain, width)),
-        Look::ExactJson => json_rows(text, exact, width).unwrap_or_else(|| wrapped(&exact(text), Tone::Plain, width)),
-        Look::Markdown => markdown_rows(text, width),
-        Look::Table(delimiter) => csv_rows(text, delimiter, width),
-        Look::Code(language) => code_rows(text, language, width),
-        Look::ExactDiff => diff_rows(&exact(text), width),
+        TextFormat::Prose(tone) => wrapped(text, tone, width),
+        TextFormat::Json => json_rows(text, readable, width).unwrap_or_else(|| wrapped(text, Tone::Plain, width)),
+        TextFormat::ExactJson => {
+            json_rows(text, exact, width).unwrap_or_else(|| wrapped(&exact(text), Tone::Plain, width))
+        }
+        TextFormat::Markdown => markdown_rows(text, width),
+        TextFormat::Table(delimiter) => csv_rows(text, delimiter, width),
+        TextFormat::Code(language) => code_rows(text, language, width),
+        TextFormat::ExactDiff => diff_rows(&exact(text), width),
     };
     rows.iter_mut().flat_map(|row| &mut row.spans).for_each(|span| span.style = quoted(span.style));
     rows

@@ -82,7 +82,7 @@ impl Editor {
         // The text itself stays as it was pasted; only the screen is spared its hidden characters.
         for position in area.positions() {
             let cell = &mut frame.buffer_mut()[position];
-            if inert(cell.symbol()) != cell.symbol() {
+            if escape_control(cell.symbol()) != cell.symbol() {
                 cell.set_symbol("�");
             }
         }

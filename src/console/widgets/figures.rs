@@ -41,7 +41,7 @@ pub fn size(bytes: u64) -> String {
     }
 }
 
-pub use crate::protocol::counted as count;
+pub use crate::protocol::pluralize as count;
 
 /// `lead, writer`.
 pub fn names(names: &[impl AsRef<str>], none: &str) -> String {

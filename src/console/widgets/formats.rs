@@ -7,9 +7,9 @@ use synoptic::TokOpt;
 use crate::console::prelude::*;
 
 /// Highlighting is slow on more than this, so longer code, and longer lines, stay plain.
-const HIGHLIGHTED_BYTES: usize = 64 << 10;
-const HIGHLIGHTED_LINE_BYTES: usize = 400;
-const NARROWEST_COLUMN: usize = 4;
+const MAX_HIGHLIGHT_BYTES: usize = 64 << 10;
+const MAX_HIGHLIGHT_LINE_BYTES: usize = 400;
+const MIN_COLUMN_WIDTH: usize = 4;
 
 /// By the ending that the highlighter knows, with the other names that files and code fences use.
 const LANGUAGES: &[&[&str]] = &[
@@ -42,14 +42,14 @@ fn language(name: &str) -> Option<&'static str> {
     LANGUAGES.iter().find(|names| names.iter().any(|own| own.eq_ignore_ascii_case(name))).map(|names| names[0])
 }
 
-pub fn look_of(artifact: &Artifact) -> Look {
+pub fn format_of(artifact: &Artifact) -> TextFormat {
     let ending = artifact.name.rsplit_once('.').map_or(String::new(), |(_, ending)| ending.to_lowercase());
     match (&*artifact.media_type, ending.as_str()) {
-        ("text/markdown", _) | (_, "md") => Look::Markdown,
-        ("text/csv", _) | (_, "csv") => Look::Table(b','),
-        (_, "tsv") => Look::Table(b'\t'),
-        (_, "json") => Look::Json,
-        _ => language(&ending).map_or(Look::Json, Look::Code),
+        ("text/markdown", _) | (_, "md") => TextFormat::Markdown,
+        ("text/csv", _) | (_, "csv") => TextFormat::Table(b','),
+        (_, "tsv") => TextFormat::Table(b'\t'),
+        (_, "json") => TextFormat::Json,
+        _ => language(&ending).map_or(TextFormat::Json, TextFormat::Code),
     }
 }
 
@@ -79,12 +79,12 @@ pub(super) fn wrap_spans(spans: &[Span<'static>], width: usize) -> Vec<Line<'sta
 }
 
 pub(super) fn code_rows(code: &str, name: &str, width: usize) -> Vec<Line<'static>> {
-    let ending = language(name).filter(|_| code.len() <= HIGHLIGHTED_BYTES);
+    let ending = language(name).filter(|_| code.len() <= MAX_HIGHLIGHT_BYTES);
     let Some(mut highlighter) = ending.and_then(|ending| synoptic::from_extension(ending, 4)) else {
         return wrapped(code, Tone::Plain, width);
     };
     let code = readable(code);
-    let lines: Vec<_> = code.lines().map(|line| head(line, HIGHLIGHTED_LINE_BYTES).to_owned()).collect();
+    let lines: Vec<_> = code.lines().map(|line| truncate(line, MAX_HIGHLIGHT_LINE_BYTES).to_owned()).collect();
     highlighter.run(&lines);
     let span = |token| match token {
         TokOpt::None(text) => Span::raw(text),
@@ -118,11 +118,11 @@ pub(super) fn csv_rows(text: &str, delimiter: u8, width: usize) -> Vec<Line<'sta
 /// The first row is the head. Numbers stand to the right, and the widest columns are cut first.
 pub(super) fn table_rows(table: &[Vec<String>], width: usize) -> Vec<Line<'static>> {
     let all = table.iter().map(Vec::len).max().unwrap_or(0);
-    let shown = all.min((width / (NARROWEST_COLUMN + 2)).max(1));
+    let shown = all.min((width / (MIN_COLUMN_WIDTH + 2)).max(1));
     let column = |index: usize| table.iter().filter_map(move |row| row.get(index));
     let mut widths: Vec<_> = (0..shown).map(|index| widest(column(index), width).max(1)).collect();
     while widths.iter().sum::<usize>() + 2 * shown > width + 1
-        && let Some(widest) = widths.iter_mut().filter(|cells| **cells > NARROWEST_COLUMN).max()
+        && let Some(widest) = widths.iter_mut().filter(|cells| **cells > MIN_COLUMN_WIDTH).max()
     {
         *widest -= 1;
     }

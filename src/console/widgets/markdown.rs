@@ -7,10 +7,10 @@ use super::formats::{code_rows, table_rows, wrap_spans};
 use crate::console::prelude::*;
 
 /// Deeper lists and quotes are indented no further.
-const DEEPEST: usize = 8;
+const MAX_INDENT: usize = 8;
 
 #[derive(Default)]
-struct Writer {
+struct MarkdownWriter {
     width: usize,
     rows: Vec<Line<'static>>,
     /// The paragraph under way.
@@ -26,7 +26,7 @@ struct Writer {
 }
 
 pub fn markdown_rows(text: &str, width: usize) -> Vec<Line<'static>> {
-    let mut writer = Writer { width, ..Writer::default() };
+    let mut writer = MarkdownWriter { width, ..MarkdownWriter::default() };
     let options = Options::ENABLE_TABLES | Options::ENABLE_TASKLISTS | Options::ENABLE_STRIKETHROUGH;
     for event in Parser::new_ext(text.trim_start_matches('\u{feff}'), options) {
         match event {
@@ -48,7 +48,7 @@ pub fn markdown_rows(text: &str, width: usize) -> Vec<Line<'static>> {
     writer.rows
 }
 
-impl Writer {
+impl MarkdownWriter {
     /// Made inert only here, since an entity such as `&#27;` is a control code once it is parsed.
     fn add(&mut self, text: &str, style: Style) {
         let style = self.styles.iter().fold(Style::new(), |all, each| all.patch(*each)).patch(style);
@@ -60,12 +60,12 @@ impl Writer {
     }
 
     fn room(&self) -> usize {
-        self.width.saturating_sub(self.margins.iter().take(DEEPEST).map(|(_, rest)| width_of(rest)).sum())
+        self.width.saturating_sub(self.margins.iter().take(MAX_INDENT).map(|(_, rest)| width_of(rest)).sum())
     }
 
     fn emit(&mut self, rows: Vec<Line<'static>>) {
         for mut row in rows {
-            let margins = self.margins.iter_mut().take(DEEPEST);
+            let margins = self.margins.iter_mut().take(MAX_INDENT);
             let margin: String = margins.map(|(next, rest)| std::mem::replace(next, rest.clone())).collect();
             row.spans.insert(0, Tone::Dim.on(margin));
             self.rows.push(row);

@@ -2,13 +2,13 @@
 
 use crate::console::prelude::*;
 
-pub struct Mark {
+pub struct StatusMark {
     pub shape: &'static str,
     pub tone: Tone,
     pub word: String,
 }
 
-impl Mark {
+impl StatusMark {
     fn new((shape, tone): (&'static str, Tone), word: impl ToString) -> Self {
         Self { shape, tone, word: word.to_string() }
     }
@@ -42,25 +42,25 @@ pub fn has_failed(task: &Task) -> bool {
 }
 
 /// What a live task waits on, or how an ended one ended.
-pub fn task_mark(task: &Task, state: &State) -> Mark {
+pub fn task_mark(task: &Task, state: &State) -> StatusMark {
     let held = task.call.and_then(|call| state.inbox.get(&call)).is_some_and(|item| item.task == task.id);
     match task.waiting_on() {
-        _ if held => Mark::new((FAILED.0, Tone::Attention), "held"),
-        _ if !task.is_live() => Mark::new(state_mark(task.state()), task.state()),
-        Some(WaitingOn::Operator) => Mark::new(NEEDS_YOU, "needs you"),
-        _ if task.is_pausing() => Mark::new((WORKING.0, Tone::Paused), "pausing"),
-        Some(WaitingOn::Pause) => Mark::new(PAUSED, "paused"),
-        Some(WaitingOn::Queue) if task.awaits_worker => Mark::new(QUEUED, "worker"),
-        Some(WaitingOn::Queue) => Mark::new(QUEUED, "queue"),
+        _ if held => StatusMark::new((FAILED.0, Tone::Attention), "held"),
+        _ if !task.is_live() => StatusMark::new(state_mark(task.state()), task.state()),
+        Some(WaitingOn::Operator) => StatusMark::new(NEEDS_YOU, "needs you"),
+        _ if task.is_pausing() => StatusMark::new((WORKING.0, Tone::Paused), "pausing"),
+        Some(WaitingOn::Pause) => StatusMark::new(PAUSED, "paused"),
+        Some(WaitingOn::Queue) if task.awaits_worker => StatusMark::new(QUEUED, "worker"),
+        Some(WaitingOn::Queue) => StatusMark::new(QUEUED, "queue"),
         Some(WaitingOn::Model) if task.steps.last().is_some_and(|step| !step.retries.is_empty()) => {
-            Mark::new((WORKING.0, Tone::Bad), "retrying")
+            StatusMark::new((WORKING.0, Tone::Bad), "retrying")
         }
-        Some(other) => Mark::new(WORKING, other),
-        None => Mark::new(QUEUED, "parent"),
+        Some(other) => StatusMark::new(WORKING, other),
+        None => StatusMark::new(QUEUED, "parent"),
     }
 }
 
-pub fn call_mark(call: &Call, state: &State) -> Mark {
+pub fn call_mark(call: &Call, state: &State) -> StatusMark {
     let look = match call.state() {
         _ if state.inbox.contains_key(&call.id) => NEEDS_YOU,
         CallState::Waiting => QUEUED,
@@ -71,7 +71,7 @@ pub fn call_mark(call: &Call, state: &State) -> Mark {
         CallState::Canceled => CANCELED,
         CallState::Unknown => ("?", Tone::Bad),
     };
-    Mark::new(look, call.state())
+    StatusMark::new(look, call.state())
 }
 
 pub fn message_tone(kind: MessageKind) -> Tone {
@@ -86,15 +86,15 @@ pub fn message_tone(kind: MessageKind) -> Tone {
 }
 
 /// `lead t1 › writer t6`.
-pub fn chain(task: TaskId, state: &State) -> String {
-    let mut links: Vec<_> = state.lineage(task).map(|task| format!("{} {}", task.agent, task.id)).collect();
+pub fn task_path(task: TaskId, state: &State) -> String {
+    let mut links: Vec<_> = state.ancestors(task).map(|task| format!("{} {}", task.agent, task.id)).collect();
     links.reverse();
     links.join(&shapes(" › "))
 }
 
 /// Why it failed or was canceled, after the code if there is one.
-pub fn cause(task: &Task) -> Option<String> {
-    let End { error, code, .. } = task.end.as_ref()?;
+pub fn failure_cause(task: &Task) -> Option<String> {
+    let TaskEnd { error, code, .. } = task.end.as_ref()?;
     let error = error.as_ref()?;
     let code = code.map(|code| code.to_string()).filter(|code| error.split(' ').next() != Some(code));
     Some(code.map_or(error.to_string(), |code| format!("{code}: {error}")))

@@ -14,9 +14,9 @@ mod gauge;
 mod markdown;
 mod marks;
 mod picture;
-mod recent;
 mod row;
 mod text;
+mod throttled;
 
 pub use arguments::*;
 pub use browser::*;
@@ -31,6 +31,6 @@ pub use frames::*;
 pub use gauge::*;
 pub use marks::*;
 pub use picture::*;
-pub use recent::*;
 pub use row::*;
 pub use text::*;
+pub use throttled::*;

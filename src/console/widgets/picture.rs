@@ -6,17 +6,17 @@ use image::{ImageReader, Limits, Rgb, RgbImage, imageops};
 use ratatui::style::{Color, Style};
 
 use crate::console::{
-    graphics::{Graphics, Placed},
-    outside::aside,
+    external::run_blocking,
+    graphics::{Graphics, PlacedImage},
     prelude::*,
 };
 
-pub const LARGEST_PICTURE: u64 = 16 << 20;
-const DECODED_BYTES: u64 = 256 << 20;
+pub const MAX_PICTURE_BYTES: u64 = 16 << 20;
+const MAX_DECODED_BYTES: u64 = 256 << 20;
 /// More pixels each way than a terminal has cells, and about as many as it has pixels.
 const KEPT_PIXELS: [u32; 2] = [640, 2560];
 
-type Code = Loading<Arc<str>>;
+type EncodedImage = Loading<Arc<str>>;
 
 pub struct Pixels {
     pub size: (u32, u32),
@@ -27,11 +27,11 @@ pub struct Pixels {
 pub struct Picture {
     pub pixels: Pixels,
     /// For the terminal, to fit this area.
-    code: RefCell<Option<((Rect, Graphics), Code)>>,
+    code: RefCell<Option<((Rect, Graphics), EncodedImage)>>,
 }
 
 /// In proportion, and never larger than it is.
-fn shrunk(pixels: &RgbImage, (across, down): (u32, u32)) -> RgbImage {
+fn shrink_to_fit(pixels: &RgbImage, (across, down): (u32, u32)) -> RgbImage {
     let (width, height) = (f64::from(pixels.width()), f64::from(pixels.height()));
     let scale = (f64::from(across) / width).min(f64::from(down) / height).min(1.0);
     imageops::thumbnail(pixels, ((width * scale) as u32).max(1), ((height * scale) as u32).max(1))
@@ -41,7 +41,7 @@ impl Pixels {
     /// It may take a while, so it is not for the thread that draws.
     pub fn decode(bytes: &[u8]) -> image::ImageResult<Self> {
         let (mut reader, mut limits) = (ImageReader::new(Bytes::new(bytes)).with_guessed_format()?, Limits::default());
-        limits.max_alloc = Some(DECODED_BYTES);
+        limits.max_alloc = Some(MAX_DECODED_BYTES);
         reader.limits(limits);
         let whole = reader.decode()?;
         let (size, [few, many]) = ((whole.width(), whole.height()), KEPT_PIXELS);
@@ -51,7 +51,7 @@ impl Pixels {
             let [red, green, blue, alpha] = kept[(x, y)].0;
             Rgb([red, green, blue].map(|part| 255 - (u32::from(255 - part) * u32::from(alpha) / 255) as u8))
         });
-        Ok(Self { size, coarse: shrunk(&fine, (few, few)), fine: fine.into() })
+        Ok(Self { size, coarse: shrink_to_fit(&fine, (few, few)), fine: fine.into() })
     }
 }
 
@@ -62,20 +62,21 @@ impl Picture {
 
     pub fn draw(&self, frame: &mut Frame, area: Rect, cx: &Context) {
         let (columns, rows) = (u32::from(area.width), u32::from(area.height));
-        let Some(graphics) = Graphics::of_terminal().filter(|_| !area.is_empty()) else {
-            return draw_blocks(frame, area, &shrunk(&self.pixels.coarse, (columns, 2 * rows)));
+        let Some(graphics) = Graphics::detect().filter(|_| !area.is_empty()) else {
+            return draw_blocks(frame, area, &shrink_to_fit(&self.pixels.coarse, (columns, 2 * rows)));
         };
         let mut code = self.code.borrow_mut();
         code.take_if(|(made_for, _)| *made_for != (area, graphics));
         let (_, code) = code.get_or_insert_with(|| {
             // Sixels come six rows at a time, and must not spill over the border.
             let (fine, room) = (self.pixels.fine.clone(), (columns * graphics.cell.0, rows * graphics.cell.1 / 6 * 6));
-            let encode = move || graphics.encode(&shrunk(&fine, room)).map_err(|it| Refusal::Refused(it.to_string()));
-            ((area, graphics), cx.load(async |_| aside(encode).await?.map(Arc::from)))
+            let encode =
+                move || graphics.encode(&shrink_to_fit(&fine, room)).map_err(|it| EngineError::Refused(it.to_string()));
+            ((area, graphics), cx.load(async |_| run_blocking(encode).await?.map(Arc::from)))
         });
         match code.get() {
             Some(Ok(code)) => {
-                cx.picture.set(Some(Placed { code: code.clone(), at: area.as_position(), screen: frame.area() }));
+                cx.picture.set(Some(PlacedImage { code: code.clone(), at: area.as_position(), screen: frame.area() }));
             }
             Some(Err(refusal)) => empty_state(frame, area, &format!("It cannot be drawn: {refusal}")),
             None => {}

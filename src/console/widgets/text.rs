@@ -8,7 +8,7 @@ use unicode_segmentation::UnicodeSegmentation;
 use crate::console::{prelude::*, theme::quoted};
 
 /// More than any screen shows on one line.
-const LINE_BYTES: usize = 2000;
+const MAX_LINE_BYTES: usize = 2000;
 const JOINER: char = '\u{200d}';
 
 /// Inert text for reading: without colour codes, with plain line ends, and with tabs as spaces.
@@ -22,13 +22,13 @@ pub fn readable(text: &str) -> String {
         }
     }
     // Terminals disagree on the width of joined emoji, and agree on that of their parts.
-    inert(&plain.replace("\r\n", "\n").replace(JOINER, "")).replace('\t', "    ")
+    escape_control(&plain.replace("\r\n", "\n").replace(JOINER, "")).replace('\t', "    ")
 }
 
 /// Inert text for approving: nothing is dropped, and whatever draws as nothing or as a plain space is spelt out.
 pub fn exact(text: &str) -> String {
     let mut shown = String::with_capacity(text.len());
-    for character in inert(text).chars() {
+    for character in escape_control(text).chars() {
         match character {
             '\t' => shown.push_str(&shapes("→   ")),
             '\u{a0}'
@@ -50,7 +50,7 @@ pub fn exact(text: &str) -> String {
 
 /// The start of a text, readable and on one line.
 pub fn one_line(text: &str) -> String {
-    let text = head(text, LINE_BYTES);
+    let text = truncate(text, MAX_LINE_BYTES);
     match text.bytes().all(|byte| matches!(byte, b' '..=b'~')) {
         true => text.to_owned(),
         false => readable(text).replace('\n', " "),
@@ -87,9 +87,9 @@ pub fn cut(text: &str, width: usize) -> String {
     if width == 0 { String::new() } else { text[..end.map_or(0, |(offset, _)| offset)].to_owned() + &shapes("…") }
 }
 
-/// The [`gist`] of a text, for quoting.
-pub fn opening(text: &str, bytes: usize) -> String {
-    let line = gist(text, bytes);
+/// The [`summary_line`] of a text, for quoting.
+pub fn excerpt(text: &str, bytes: usize) -> String {
+    let line = summary_line(text, bytes);
     match line.strip_suffix('…') {
         Some(start) if line != text.trim() => start.to_owned() + &shapes("…"),
         _ => line,

@@ -12,38 +12,38 @@ use serde_json::Value;
 
 use super::result_context;
 use crate::{
-    config::{Flow, FlowNode, Nodes, Work, condition_holds, list_items, render_any, render_each, with_item},
+    config::{Flow, FlowNode, FlowNodes, NodeAction, condition_holds, list_items, render_any, render_each, with_item},
     drivers::sequence::UndoCall,
-    protocol::{CallId, Text, driver::*, gist},
+    protocol::{CallId, Text, driver::*, summary_line},
 };
 
 /// A round that makes no call takes no step, so no other limit stops it, and each one is kept in memory.
 const MAX_IDLE_ROUNDS: usize = 1000;
 
 /// A node of a graph, by their indexes.
-type Place = (usize, usize);
+type NodeIndex = (usize, usize);
 
 pub struct FlowRun<'a> {
     flow: &'a Flow,
     input: Context,
     /// The flow's own graph, then one for each round of a repeat.
     graphs: Vec<Graph<'a>>,
-    ready: VecDeque<Place>,
+    ready: VecDeque<NodeIndex>,
     /// The graphs of rounds that have ended, whose `until` has yet to be evaluated.
     ended_rounds: VecDeque<usize>,
     /// How many rounds have ended since the last call was made.
     idle_rounds: usize,
-    unsent: Vec<Node>,
-    under_way: HashMap<Text, Attempt>,
+    unsent: Vec<NodeCall>,
+    in_flight: HashMap<Text, Attempt>,
     /// The calls that succeeded and have a `compensate`, by id.
     compensations: BTreeMap<CallId, (Attempt, NodeResult)>,
     failures: Vec<String>,
 }
 
 struct Graph<'a> {
-    nodes: &'a Nodes,
+    nodes: &'a FlowNodes,
     prefix: String,
-    progress: Vec<Progress>,
+    progress: Vec<NodeProgress>,
     unended: usize,
     /// What its templates see as `nodes`: its own results over those of the graphs around it.
     results: Arc<BTreeMap<String, Context>>,
@@ -51,7 +51,7 @@ struct Graph<'a> {
 }
 
 struct Round {
-    of: Place,
+    of: NodeIndex,
     number: u32,
     previous: Context,
     /// The calls that every node of the round comes after.
@@ -59,7 +59,7 @@ struct Round {
 }
 
 #[derive(Default)]
-struct Progress {
+struct NodeProgress {
     unmet: usize,
     needed_by: Vec<usize>,
     /// One for each call of the node.
@@ -70,10 +70,10 @@ struct Progress {
 }
 
 struct Attempt {
-    place: Place,
+    place: NodeIndex,
     index: usize,
     item: Option<Value>,
-    call: Node,
+    call: NodeCall,
     retries_left: u32,
 }
 
@@ -88,7 +88,7 @@ impl<'a> FlowRun<'a> {
             ended_rounds: VecDeque::new(),
             idle_rounds: 0,
             unsent,
-            under_way: HashMap::new(),
+            in_flight: HashMap::new(),
             compensations: BTreeMap::new(),
             failures,
         };
@@ -97,7 +97,7 @@ impl<'a> FlowRun<'a> {
     }
 
     /// `None` once nothing is under way and nothing more will start.
-    pub async fn next_calls(&mut self) -> Option<Vec<Node>> {
+    pub async fn next_calls(&mut self) -> Option<Vec<NodeCall>> {
         loop {
             // Rounds whose nodes are all skipped never wait for anything, and the engine shares this thread.
             tokio::task::coop::consume_budget().await;
@@ -112,11 +112,11 @@ impl<'a> FlowRun<'a> {
                 self.failures.push(format!("a template of node `{}` failed: {error}", self.name(place)));
             }
         }
-        (!self.under_way.is_empty()).then(|| std::mem::take(&mut self.unsent))
+        (!self.in_flight.is_empty()).then(|| std::mem::take(&mut self.unsent))
     }
 
     pub fn record(&mut self, result: &NodeResult) {
-        let Some(mut attempt) = self.under_way.remove(&result.name) else { return };
+        let Some(mut attempt) = self.in_flight.remove(&result.name) else { return };
         if !result.ok && !result.refused && attempt.retries_left > 0 {
             attempt.retries_left -= 1;
             return self.send(attempt);
@@ -155,7 +155,7 @@ impl<'a> FlowRun<'a> {
                 context = with_item(&context, item, attempt.index);
             }
             let first = context! { arguments => Serde(&attempt.call.arguments), result => context_of(result) };
-            let node = Node {
+            let node = NodeCall {
                 name: format!("{} (undo)", result.name).into(),
                 needs: Vec::new(),
                 tool: compensate.tool.clone(),
@@ -167,9 +167,10 @@ impl<'a> FlowRun<'a> {
         calls
     }
 
-    fn open(&mut self, nodes: &'a Nodes, round: Option<Round>) {
-        let mut progress =
-            Vec::from_iter(nodes.values().map(|node| Progress { unmet: node.needs.len(), ..Progress::default() }));
+    fn open(&mut self, nodes: &'a FlowNodes, round: Option<Round>) {
+        let mut progress = Vec::from_iter(
+            nodes.values().map(|node| NodeProgress { unmet: node.needs.len(), ..NodeProgress::default() }),
+        );
         for (index, node) in nodes.values().enumerate() {
             node.needs
                 .iter()
@@ -186,7 +187,7 @@ impl<'a> FlowRun<'a> {
         self.graphs.push(Graph { nodes, prefix, progress, unended: nodes.len(), results, round });
     }
 
-    async fn begin(&mut self, place: Place) -> Result<(), String> {
+    async fn begin(&mut self, place: NodeIndex) -> Result<(), String> {
         let (node, graph, context) = (self.node(place), &self.graphs[place.0], self.context(place.0));
         let needed = node
             .needs
@@ -204,12 +205,12 @@ impl<'a> FlowRun<'a> {
         };
         drop(context);
         self.graphs[place.0].progress[place.1].sources.clone_from(&after);
-        match &node.work {
+        match &node.action {
             _ if !holds => self.end(place, context! { ok => false, skipped => true, text => "" }, None),
-            Work::Repeat { nodes, .. } => {
+            NodeAction::Repeat { nodes, .. } => {
                 self.open(nodes, Some(Round { of: place, number: 1, previous: Context::UNDEFINED, after }))
             }
-            Work::Call(call) => {
+            NodeAction::Call(call) => {
                 let (stem, context) = (self.name(place), self.context(place.0));
                 let rendered = match &items {
                     Some(items) => render_each(&call.arguments, &context, items).await?,
@@ -221,7 +222,7 @@ impl<'a> FlowRun<'a> {
                     let item = items.next();
                     let name = if item.is_some() { format!("{stem}[{index}]") } else { stem.clone() };
                     let needs = after.iter().cloned().collect();
-                    let call = Node { name: name.into(), needs, tool: call.tool.clone(), arguments, undoes: None };
+                    let call = NodeCall { name: name.into(), needs, tool: call.tool.clone(), arguments, undoes: None };
                     attempts.push(Attempt { place, index, item, call, retries_left: node.retry });
                 }
                 let progress = &mut self.graphs[place.0].progress[place.1];
@@ -240,17 +241,17 @@ impl<'a> FlowRun<'a> {
     fn send(&mut self, attempt: Attempt) {
         self.idle_rounds = 0;
         self.unsent.push(attempt.call.clone());
-        self.under_way.insert(attempt.call.name.clone(), attempt);
+        self.in_flight.insert(attempt.call.name.clone(), attempt);
     }
 
     /// Ends a node all of whose calls have.
-    fn gather(&mut self, place: Place) {
+    fn gather(&mut self, place: NodeIndex) {
         let results =
             Vec::from_iter(std::mem::take(&mut self.graphs[place.0].progress[place.1].results).into_iter().flatten());
         let failure = results
             .iter()
             .find(|result| !result.ok)
-            .map(|result| format!("node `{}` failed: {}", result.name, gist(&result.text, 500)));
+            .map(|result| format!("node `{}` failed: {}", result.name, summary_line(&result.text, 500)));
         let value = match results.as_slice() {
             [only] if self.node(place).for_each.is_none() => context_of(only),
             each => {
@@ -261,7 +262,7 @@ impl<'a> FlowRun<'a> {
         self.end(place, value, failure);
     }
 
-    fn end(&mut self, place: Place, value: Context, failure: Option<String>) {
+    fn end(&mut self, place: NodeIndex, value: Context, failure: Option<String>) {
         if let Some(failure) = failure.filter(|_| !self.node(place).allow_failure) {
             return self.failures.push(failure);
         }
@@ -281,7 +282,7 @@ impl<'a> FlowRun<'a> {
         self.idle_rounds += 1;
         let graph = &self.graphs[index];
         let Some(Round { of, number, .. }) = graph.round else { return };
-        let Work::Repeat { nodes, until, max_rounds } = &self.node(of).work else { return };
+        let NodeAction::Repeat { nodes, until, max_rounds } = &self.node(of).action else { return };
         let (results, name) = (Context::from_dyn_object(graph.results.clone()), self.name(of));
         let after: BTreeSet<Text> = graph.progress.iter().flat_map(|node| &node.sources).cloned().collect();
         let failure = match condition_holds(until, &self.context(index)).await {
@@ -322,11 +323,11 @@ impl<'a> FlowRun<'a> {
         context! { input => self.input.clone(), nodes, round, previous }
     }
 
-    fn node(&self, (graph, index): Place) -> &'a FlowNode {
+    fn node(&self, (graph, index): NodeIndex) -> &'a FlowNode {
         &self.graphs[graph].nodes[index]
     }
 
-    fn name(&self, (graph, index): Place) -> String {
+    fn name(&self, (graph, index): NodeIndex) -> String {
         let graph = &self.graphs[graph];
         format!("{}{}", graph.prefix, graph.nodes.get_index(index).map_or("", |(name, _)| name))
     }

@@ -10,15 +10,15 @@ use std::sync::Arc;
 use graph::FlowRun;
 use minijinja::{Value as Context, context, value::Serde};
 
-use super::Link;
+use super::DriverChannel;
 use crate::{
     config::Flow,
     protocol::{Text, driver::*},
 };
 
 /// With `takes_json`, templates see the input as data.
-pub async fn drive(mut link: Link, flow: Arc<Flow>, input: Text, takes_json: bool) {
-    let flow = match (!flow.claimants.is_empty()).then(|| flow.for_agenda(&input)) {
+pub async fn drive(mut link: DriverChannel, flow: Arc<Flow>, input: Text, takes_json: bool) {
+    let flow = match (!flow.agenda_agents.is_empty()).then(|| flow.for_agenda(&input)) {
         None => flow,
         Some(Ok(agenda)) => Arc::new(agenda),
         Some(Err(fault)) => return link.finish(Err(fault)).await,
@@ -26,7 +26,7 @@ pub async fn drive(mut link: Link, flow: Arc<Flow>, input: Text, takes_json: boo
     let data = takes_json.then(|| crate::protocol::json::parse_keeping_digits(&input).ok()).flatten();
     let mut run = FlowRun::start(&flow, data.map_or_else(|| input.into(), |data| Serde(data).into()));
     while let Some(nodes) = run.next_calls().await {
-        let Instruction::Results(results) = link.report(Report::Nodes(nodes)).await else { return };
+        let DriverInstruction::Results(results) = link.report(DriverReport::Nodes(nodes)).await else { return };
         for result in results.iter() {
             run.record(result);
         }
@@ -38,7 +38,7 @@ pub async fn drive(mut link: Link, flow: Arc<Flow>, input: Text, takes_json: boo
             if compensations.is_empty() {
                 Err(failure)
             } else {
-                let Some(Ok(undone) | Err(undone)) = super::sequence::take_back(&mut link, compensations).await else {
+                let Some(Ok(undone) | Err(undone)) = super::sequence::compensate(&mut link, compensations).await else {
                     return;
                 };
                 Err(format!("{failure}\n{undone}"))

@@ -15,14 +15,14 @@ use indexmap::IndexMap;
 
 use super::{Engine, Input};
 use crate::{
-    fleet::{Hub, Line, News, machine_name, wire::*},
+    fleet::{FleetCoordinator, FleetEvent, ReliableChannel, machine_name, wire::*},
     protocol::*,
 };
 
 #[derive(Default)]
 pub struct Fleet {
     /// Opened when runs are first driven.
-    hub: Option<Hub>,
+    hub: Option<FleetCoordinator>,
     /// Why no worker can be reached.
     fault: Option<String>,
     last_beat: Option<Instant>,
@@ -32,7 +32,7 @@ pub struct Fleet {
 
 struct Member {
     name: Text,
-    line: Line<Order>,
+    line: ReliableChannel<ToWorker>,
     joined: Time,
     duties: IndexMap<Text, Duty>,
     /// With whether each is at rest.
@@ -44,11 +44,11 @@ struct Member {
 
 /// One agent on one worker.
 struct Duty {
-    definition: crate::config::Outline,
-    gear: Option<Arc<Gear>>,
+    definition: crate::config::Fingerprint,
+    gear: Option<Arc<WorkerCapabilities>>,
     fault: Option<String>,
     /// By model, the last that the worker was sent.
-    briefs: HashMap<Text, Arc<Brief>>,
+    briefs: HashMap<Text, Arc<PromptSnapshot>>,
 }
 
 /// An agent's tasks that wait for a worker.
@@ -66,7 +66,7 @@ struct Queue {
 pub struct Post {
     pub agent: Text,
     pub worker: WorkerId,
-    pub gear: Arc<Gear>,
+    pub gear: Arc<WorkerCapabilities>,
 }
 
 impl Member {
@@ -77,7 +77,7 @@ impl Member {
 
 impl Fleet {
     /// False if the worker has gone.
-    pub fn order(&self, worker: WorkerId, order: Order) -> bool {
+    pub fn order(&self, worker: WorkerId, order: ToWorker) -> bool {
         self.members.get(&worker).map(|member| member.line.send(order)).is_some()
     }
 
@@ -100,12 +100,13 @@ impl Engine {
     pub(super) fn open_fleet(&mut self) {
         let Some(config) = self.cluster.fleet.as_ref().filter(|_| self.fleet.hub.is_none()) else { return };
         let (owner, inputs) = (format!("{}:{}", machine_name(), self.folder.path().display()), self.inputs.clone());
-        self.fleet.hub = Some(Hub::open(config.clone(), owner, move |news| _ = inputs.send(Input::Fleet(news))));
+        self.fleet.hub =
+            Some(FleetCoordinator::open(config.clone(), owner, move |news| _ = inputs.send(Input::Fleet(news))));
     }
 
-    pub(super) fn on_fleet(&mut self, news: News) {
+    pub(super) fn on_fleet(&mut self, news: FleetEvent) {
         match news {
-            News::Beat => {
+            FleetEvent::Tick => {
                 self.discount_outage(self.fleet.fault.is_some());
                 if self.fleet.fault.take().is_some() {
                     self.fleet.members.values_mut().for_each(|member| member.missed_beats = 0);
@@ -114,26 +115,28 @@ impl Engine {
                 self.count_missed_beats();
                 self.tend_queues();
             }
-            News::Cut(fault) => {
+            FleetEvent::Disconnected(fault) => {
                 self.discount_outage(true);
                 if self.fleet.fault.replace(fault.clone()).is_none_or(|known| known != fault) {
                     self.notice_all(&format!("No worker can be reached: {fault}."));
                 }
             }
-            News::Ousted(owner) => {
+            FleetEvent::LostLeadership(owner) => {
                 let members = Vec::from_iter(self.fleet.members.keys().copied());
                 members.into_iter().for_each(|id| self.lose(id, "went to another engine"));
-                self.on_fleet(News::Cut(format!(
+                self.on_fleet(FleetEvent::Disconnected(format!(
                     "another engine ({owner}) has these workers; stop it, or give this cluster another `name`"
                 )));
             }
-            News::Joined { id, name, line } => self.enrol(id, &name, line),
-            News::Refused { name, reason } => self.notice_all(&format!("The worker {name} is refused: {reason}.")),
-            News::Alive(id, answer) => {
+            FleetEvent::Joined { id, name, line } => self.enrol(id, &name, line),
+            FleetEvent::Refused { name, reason } => {
+                self.notice_all(&format!("The worker {name} is refused: {reason}."))
+            }
+            FleetEvent::Heartbeat(id, answer) => {
                 _ = answer.send(self.fleet.members.get_mut(&id).map(|member| member.missed_beats = 0).is_some())
             }
-            News::Said(id, Ok(words)) => words.into_iter().for_each(|word| self.on_worker_word(id, word)),
-            News::Said(id, Err(fault)) => self.lose(id, &format!("was given up, because {fault}")),
+            FleetEvent::Received(id, Ok(words)) => words.into_iter().for_each(|word| self.on_worker_word(id, word)),
+            FleetEvent::Received(id, Err(fault)) => self.lose(id, &format!("was given up, because {fault}")),
         }
     }
 
@@ -157,7 +160,7 @@ impl Engine {
                 agent: agent.clone(),
                 working: self.slots.working_on(agent, *id),
                 capacity: self.concurrency(agent),
-                fault: duty.fault.clone(),
+                error: duty.fault.clone(),
             };
             WorkerView {
                 name: member.name.clone(),
@@ -174,7 +177,7 @@ impl Engine {
         };
         FleetView {
             url: self.secrets.redact(&config.url).into(),
-            fault: self.fleet.fault.as_ref().map(|fault| self.secrets.redact(fault).into()),
+            error: self.fleet.fault.as_ref().map(|fault| self.secrets.redact(fault).into()),
             agents: config.definitions.keys().map(agent).collect(),
             workers: self.fleet.members.iter().map(worker).collect(),
         }

@@ -26,7 +26,7 @@ impl Engine {
         self.seats.entry(id).and_modify(|seat| seat.awaited = Some((agent.clone(), place.0)));
         self.put_out_tickets(&agent);
         if !told {
-            self.emit(id, EventKind::Placed { task: id, worker: None });
+            self.emit(id, EventKind::WorkerAssigned { task: id, worker: None });
         }
     }
 
@@ -34,11 +34,11 @@ impl Engine {
         let (Some(hub), Some(queue)) = (&self.fleet.hub, self.fleet.queues.get_mut(agent)) else { return };
         while queue.tickets < queue.waiting.len().min(MOST_TICKETS) {
             queue.tickets += 1;
-            hub.put_out_ticket(agent);
+            hub.publish_ticket(agent);
         }
     }
 
-    pub(super) fn on_claim(&mut self, worker: WorkerId, agent: Text, gear: Option<Arc<Gear>>) {
+    pub(super) fn on_claim(&mut self, worker: WorkerId, agent: Text, gear: Option<Arc<WorkerCapabilities>>) {
         // Workers that are alike share one, and so one outfit.
         let gear = gear.map(|new| {
             let mut known = self.fleet.members.values().filter_map(|member| member.duties.get(&agent)?.gear.as_ref());
@@ -52,7 +52,7 @@ impl Engine {
         (queue.tickets, queue.beats_since_claim, queue.told) = (queue.tickets.saturating_sub(1), 0, false);
         let takes_work = !member.draining && !self.activity.is_stopping();
         let placed = gear.filter(|_| takes_work).and_then(|gear| Some((queue.waiting.pop_first()?.1, gear)));
-        member.line.send(Order::Assign(placed.as_ref().map(|(task, _)| *task)));
+        member.line.send(ToWorker::Assign(placed.as_ref().map(|(task, _)| *task)));
         if let Some((id, gear)) = placed {
             member.tasks.insert(id, false);
             member.taken += 1;
@@ -61,7 +61,7 @@ impl Engine {
                 seat.awaited = None;
                 seat.posts.push(Post { agent: agent.clone(), worker, gear });
             });
-            self.emit(id, EventKind::Placed { task: id, worker: Some(name) });
+            self.emit(id, EventKind::WorkerAssigned { task: id, worker: Some(name) });
             self.equip(id);
         }
         self.put_out_tickets(&agent);
@@ -82,7 +82,7 @@ impl Engine {
                 (queue.tickets, queue.beats_since_claim) = (0, 0);
                 self.put_out_tickets(&agent);
             } else if !is_served && !std::mem::replace(&mut queue.told, true) {
-                let waiting = counted(queue.waiting.len(), "task");
+                let waiting = pluralize(queue.waiting.len(), "task");
                 self.notice_all(&format!(
                     "No worker runs {agent}, with {waiting} queued. Start one: flightdeck worker"
                 ));
@@ -98,7 +98,7 @@ impl Engine {
         }
         for post in posts {
             if self.fleet.members.get_mut(&post.worker).is_some_and(|member| member.tasks.remove(&id).is_some()) {
-                self.fleet.order(post.worker, Order::Release(id));
+                self.fleet.order(post.worker, ToWorker::Release(id));
             }
         }
     }
@@ -109,7 +109,7 @@ impl Engine {
         for post in &seat.posts {
             let known = self.fleet.members.get_mut(&post.worker).and_then(|member| member.tasks.get_mut(&id));
             if known.is_some_and(|known| std::mem::replace(known, resting) != resting) {
-                self.fleet.order(post.worker, Order::Rest { task: id, resting });
+                self.fleet.order(post.worker, ToWorker::SetIdle { task: id, resting });
                 seat.sights.expire();
             }
         }

@@ -4,18 +4,18 @@ use indexmap::IndexMap;
 
 use super::{Duty, Member};
 use crate::{
-    config::Outline,
+    config::Fingerprint,
     engine::{Engine, calls::Flight},
-    fleet::{Line, MISSED_BEATS, wire::*},
+    fleet::{MAX_MISSED_HEARTBEATS, ReliableChannel, wire::*},
     protocol::*,
 };
 
 const LONGEST_NAME: usize = 100;
 
 impl Engine {
-    pub(super) fn enrol(&mut self, id: WorkerId, name: &str, line: Line<Order>) {
+    pub(super) fn enrol(&mut self, id: WorkerId, name: &str, line: ReliableChannel<ToWorker>) {
         let member = Member {
-            name: gist(&self.secrets.redact(name), LONGEST_NAME).into(),
+            name: summary_line(&self.secrets.redact(name), LONGEST_NAME).into(),
             line,
             joined: Time::now(),
             duties: IndexMap::new(),
@@ -27,14 +27,14 @@ impl Engine {
         self.fleet.members.entry(id).or_insert(member);
     }
 
-    pub(super) fn on_hello(&mut self, id: WorkerId, definitions: IndexMap<String, Outline>) {
+    pub(super) fn on_hello(&mut self, id: WorkerId, definitions: IndexMap<String, Fingerprint>) {
         let member = &mut self.fleet.members[&id];
         let duty = |definition| Duty { definition, gear: None, fault: None, briefs: Default::default() };
         member.duties = definitions.into_iter().map(|(agent, definition)| (agent.into(), duty(definition))).collect();
         let agents = Vec::from_iter(member.duties.keys().cloned());
         let text = format!("The worker {} has joined, for {}.", member.name, agents.join(", "));
         if self.vet(id) {
-            self.fleet.order(id, Order::Welcome);
+            self.fleet.order(id, ToWorker::Welcome);
             self.notice_all(&text);
             self.offers_changed = true;
         }
@@ -58,7 +58,7 @@ impl Engine {
         };
         let Some(reason) = member.duties.iter().find_map(objection).filter(|_| !member.draining) else { return true };
         let text = format!("The worker {} is refused: {reason}.", member.name);
-        member.line.send(Order::Refuse(reason));
+        member.line.send(ToWorker::Refuse(reason));
         self.notice_all(&text);
         self.on_draining(id);
         false
@@ -72,7 +72,7 @@ impl Engine {
             .into_iter()
             .for_each(|task| self.unseat(task));
         match self.fleet.hub.as_ref().zip(self.cluster.fleet.as_ref()) {
-            Some((hub, config)) if !hub.config.connects_like(config) => {
+            Some((hub, config)) if !hub.config.has_same_connection(config) => {
                 self.notice_all("`fleet` has changed. Its `agents` apply now, and the rest at the next start.")
             }
             None if self.activity.drives_all() => self.open_fleet(),
@@ -89,7 +89,7 @@ impl Engine {
 
     pub(super) fn count_missed_beats(&mut self) {
         self.fleet.members.values_mut().for_each(|member| member.missed_beats += 1);
-        let silent = self.fleet.members.iter().filter(|(_, member)| member.missed_beats > MISSED_BEATS);
+        let silent = self.fleet.members.iter().filter(|(_, member)| member.missed_beats > MAX_MISSED_HEARTBEATS);
         for id in Vec::from_iter(silent.map(|(id, _)| *id)) {
             self.lose(id, "was lost");
         }
@@ -101,7 +101,8 @@ impl Engine {
         let flying = self.flights.iter().filter(|(_, flight)| matches!(flight, Flight::Away(worker) if *worker == id));
         let mut tasks = std::collections::BTreeSet::from_iter(flying.map(|(call, _)| self.state.calls[call].task));
         tasks.extend(member.tasks.into_keys());
-        let moved = if tasks.is_empty() { String::new() } else { format!(" It had {}.", counted(tasks.len(), "task")) };
+        let moved =
+            if tasks.is_empty() { String::new() } else { format!(" It had {}.", pluralize(tasks.len(), "task")) };
         self.notice_all(&format!("The worker {} {fate}.{moved}", member.name));
         for task in tasks {
             self.interrupt(task, &format!("its worker {} {fate}", member.name));

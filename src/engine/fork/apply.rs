@@ -6,13 +6,18 @@ use super::plan::Link;
 use crate::{
     engine::{Engine, Result, end::Ending},
     protocol::*,
-    state::Phase,
+    state::CallPhase,
 };
 
 const UNKNOWN_RESULT: &str = "Its outcome is unknown: it may have taken effect. The operator has been asked.";
 
 impl Engine {
-    pub(in crate::engine) fn fork(&mut self, spec: &ForkSpec, confirmed: &[CallId], undo: bool) -> Result<Done> {
+    pub(in crate::engine) fn fork(
+        &mut self,
+        spec: &ForkSpec,
+        confirmed: &[CallId],
+        undo: bool,
+    ) -> Result<CommandOutput> {
         let plan = self.confirmed_plan(spec, confirmed)?;
         let first = &plan.links[0];
         let description = self.description_for(first, spec)?;
@@ -20,7 +25,7 @@ impl Engine {
         let inherited: Vec<Vec<(CallId, TaskId)>> = (plan.links.iter())
             .map(|link| {
                 self.kept_calls(link)
-                    .filter(|call| call.phase == Phase::Delegated)
+                    .filter(|call| call.phase == CallPhase::Delegated)
                     .filter_map(|call| Some((call.id, call.child?)))
                     .collect()
             })
@@ -52,7 +57,7 @@ impl Engine {
                 );
             }
             let holder = &self.state.tasks[&link.holder];
-            let (run, parent) = (holder.run, holder.parent.map(|parent| self.state.successor(parent)));
+            let (run, parent) = (holder.run, holder.parent.map(|parent| self.state.latest_fork(parent)));
             let (task, agent, driver) = (self.state.last_ids.task.advance(), link.agent.name.clone(), link.driver);
             let skill = self.state.tasks[&link.source].skill.clone().filter(|_| link.carries_steps);
             self.create(
@@ -68,7 +73,7 @@ impl Engine {
                     undo: None,
                     after,
                     skill,
-                    cascade: 0,
+                    trigger_depth: 0,
                 },
             );
             if let Some(call) = waiting {
@@ -87,7 +92,7 @@ impl Engine {
         }
         let task = forks.pop().unwrap_or_default();
         if let Some(note) = spec.note.as_ref().filter(|_| first.agent.driver() == DriverKind::Model) {
-            self.tell(task, Party::Operator, note);
+            self.tell(task, Participant::Operator, note);
         }
         let above = if forks.is_empty() {
             String::new()
@@ -100,7 +105,7 @@ impl Engine {
             first.agent.name,
             first.keep.len()
         );
-        Ok(Done { task: Some(task), message })
+        Ok(CommandOutput { task: Some(task), message })
     }
 
     fn fork_of(&mut self, link: &Link, ask_again: &BTreeSet<Text>) -> Fork {
@@ -151,7 +156,7 @@ impl Engine {
 
     /// A call of `task` that can take a result in place of `old`: itself if it still waits, else a copy.
     fn reopen(&mut self, task: TaskId, old: CallId) -> CallId {
-        if self.state.calls[&old].phase == Phase::Delegated {
+        if self.state.calls[&old].phase == CallPhase::Delegated {
             return old;
         }
         let new = self.state.last_ids.call.advance();

@@ -5,17 +5,17 @@ use std::collections::BTreeSet;
 use crate::{
     config::{Agent, agent_info},
     engine::{Engine, Result},
-    gate::Kit,
+    gate::ToolRegistry,
     protocol::*,
 };
 
 impl Engine {
-    pub(in crate::engine) fn candidates(&mut self, id: TaskId) -> Result<Vec<Candidate>> {
+    pub(in crate::engine) fn candidates(&mut self, id: TaskId) -> Result<Vec<ReassignCandidate>> {
         let current = self.recall(id)?.agent.clone();
         let own = self.cluster.agents.get(&*current).map(|agent| self.tool_names(agent)).unwrap_or_default();
         let candidate = |agent: &Agent| {
             let (tools, (working, queued)) = (self.tool_names(agent), self.load_of(&agent.name));
-            Candidate {
+            ReassignCandidate {
                 agent: agent_info(agent),
                 working,
                 queued,
@@ -31,7 +31,7 @@ impl Engine {
     fn tool_names(&self, agent: &Agent) -> BTreeSet<String> {
         let listed = agent.mcp_servers.iter().filter_map(|server| self.site.host.known_tools(server)).collect();
         let unlisted = agent.mcp_servers.iter().filter(|server| self.site.host.known_tools(server).is_none());
-        Kit::new(&self.cluster, agent, &listed, self.site.skill_offer(agent))
+        ToolRegistry::new(&self.cluster, agent, &listed, self.site.skill_offer(agent))
             .allowed()
             .map(|spec| spec.name.clone())
             .chain(unlisted.map(|server| format!("{server}__*")))

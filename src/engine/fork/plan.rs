@@ -9,7 +9,7 @@ use crate::{
     config::{Agent, suggest},
     engine::{Engine, Result, refuse},
     protocol::*,
-    state::{Call, Phase, Step, Task},
+    state::{Call, CallPhase, Step, Task},
 };
 
 pub struct Plan {
@@ -17,7 +17,7 @@ pub struct Plan {
     pub links: Vec<Link>,
     /// The call that takes the last link's result, if a live task has one for it.
     pub anchor: Option<(TaskId, CallId)>,
-    pub dropped_writes: Vec<Write>,
+    pub dropped_writes: Vec<WriteSummary>,
 }
 
 pub struct Link {
@@ -75,21 +75,21 @@ impl Engine {
         let mut holder = links[0].holder;
         let anchor = loop {
             let Some(parent) = self.state.tasks[&holder].parent else { break None };
-            let parent = &self.state.tasks[&self.state.successor(parent)];
+            let parent = &self.state.tasks[&self.state.latest_fork(parent)];
             let Some((number, call)) = self.delegation(parent, holder) else {
                 return refuse(format!(
                     "{} no longer has the step that started {holder}; fork {} instead",
                     parent.id, parent.id
                 ));
             };
-            let takes_result = (call.phase == Phase::Delegated || call.took_result).then_some(call.id);
+            let takes_result = (call.phase == CallPhase::Delegated || call.took_result).then_some(call.id);
             if parent.is_live() && (!call.took_result || !has_used(parent, number)) {
                 break takes_result.map(|call| (parent.id, call));
             }
-            let agent = self.cluster.agent(&parent.agent).map_err(Refusal::Refused)?.clone();
+            let agent = self.cluster.agent(&parent.agent).map_err(EngineError::Refused)?.clone();
             let keep = match parent.driver {
                 DriverKind::Model => (1..=number).collect(),
-                DriverKind::Flow | DriverKind::Remote | DriverKind::Undo | DriverKind::Hand => {
+                DriverKind::Flow | DriverKind::Remote | DriverKind::Undo | DriverKind::Direct => {
                     self.kept_nodes(parent, u32::MAX, Some(number), spec)
                 }
             };
@@ -108,9 +108,9 @@ impl Engine {
     fn first_link(&self, spec: &ForkSpec) -> Result<Link> {
         let source = &self.state.tasks[&spec.task];
         let agent =
-            self.cluster.agent(spec.agent.as_deref().unwrap_or(&source.agent)).map_err(Refusal::Invalid)?.clone();
+            self.cluster.agent(spec.agent.as_deref().unwrap_or(&source.agent)).map_err(EngineError::Invalid)?.clone();
         if let Some(model) = spec.model.as_ref().filter(|model| !self.cluster.models.contains_key(*model)) {
-            return Err(Refusal::Invalid(format!(
+            return Err(EngineError::Invalid(format!(
                 "the cluster has no model `{model}`; {}",
                 suggest(model, self.cluster.models.keys())
             )));
@@ -119,10 +119,13 @@ impl Engine {
             && agent.name == source.agent
             && (agent.flow.is_some() || source.skill.is_some());
         if ((agent.flow.is_some() || resumes_flow) && spec.model.is_some()) || (resumes_flow && spec.note.is_some()) {
-            return Err(Refusal::Invalid(format!("a flow drives `{}`, so it takes no model and no note", agent.name)));
+            return Err(EngineError::Invalid(format!(
+                "a flow drives `{}`, so it takes no model and no note",
+                agent.name
+            )));
         }
         if agent.a2a.is_some() && spec.model.is_some() {
-            return Err(Refusal::Invalid(format!("`{}` is a remote agent, so it takes no model", agent.name)));
+            return Err(EngineError::Invalid(format!("`{}` is a remote agent, so it takes no model", agent.name)));
         }
         if let Some(at) = spec.at.filter(|at| *at > source.steps_taken()) {
             return refuse(format!(
@@ -137,7 +140,7 @@ impl Engine {
                 let is_answer = source.step(last).is_some_and(Step::is_answer);
                 (1..=last - u32::from(is_answer && (spec.at.is_none() || spec.note.is_none()))).collect()
             }
-            DriverKind::Flow | DriverKind::Remote | DriverKind::Undo | DriverKind::Hand => {
+            DriverKind::Flow | DriverKind::Remote | DriverKind::Undo | DriverKind::Direct => {
                 self.kept_nodes(source, last, None, spec)
             }
         };
@@ -145,7 +148,7 @@ impl Engine {
         for corrected in spec.results.keys() {
             match self.kept_calls(&link).find(|call| call.id == *corrected) {
                 None => return refuse(format!("{corrected} is not a call in the steps that the fork keeps")),
-                Some(call) if call.phase == Phase::Delegated => {
+                Some(call) if call.phase == CallPhase::Delegated => {
                     return refuse(format!("{corrected} still waits for its task; settle or cancel that first"));
                 }
                 Some(_) => {}
@@ -160,10 +163,10 @@ impl Engine {
         let carries_steps =
             driver == source.driver && (driver == DriverKind::Model || (same_agent && driver != DriverKind::Remote));
         let (keep, call) = if carries_steps { (keep, call) } else { (Vec::new(), None) };
-        let holder = self.state.successor(source.id);
+        let holder = self.state.latest_fork(source.id);
         let mut link = Link { source: source.id, holder, agent, driver, carries_steps, keep, adopts: Vec::new(), call };
         let children: HashSet<TaskId> =
-            self.kept_calls(&link).filter_map(|call| Some(self.state.successor(call.child?))).collect();
+            self.kept_calls(&link).filter_map(|call| Some(self.state.latest_fork(call.child?))).collect();
         let adopts = self.state.tasks[&holder]
             .children
             .iter()
@@ -186,7 +189,7 @@ impl Engine {
         parent.steps.iter().enumerate().rev().find_map(|(index, step)| {
             let mut calls = step.calls.iter().rev().map(|call| &self.state.calls[call]);
             calls
-                .find(|call| call.child.is_some_and(|own| self.state.successor(own) == child))
+                .find(|call| call.child.is_some_and(|own| self.state.latest_fork(own) == child))
                 .map(|call| (index as u32 + 1, call))
         })
     }
@@ -210,7 +213,7 @@ impl Engine {
                 self.state.result_for(flow, call).is_some_and(|(_, failed)| !failed || built_on.contains(node.stem()));
             let undone =
                 || self.state.calls_under([call.id]).iter().any(|call| self.state.calls[call].undone_by.is_some());
-            let stands = (has_result || (call.phase == Phase::Delegated && call.child.is_some())) && !undone();
+            let stands = (has_result || (call.phase == CallPhase::Delegated && call.child.is_some())) && !undone();
             let outdated = node.needs.iter().any(|need| changing.contains(&**need));
             if outdated || gets_new_result || !stands {
                 changing.insert(node.stem());

@@ -34,8 +34,13 @@ impl Engine {
         let guess = mime_guess::from_path(&name).first_raw();
         let media_type = guess.filter(|guess| is_text(guess)).unwrap_or("text/plain");
         let stored = self.journal.store(&content);
-        let id =
-            self.publish(call, &name, media_type, &summary.unwrap_or_else(|| gist(&content, 100)), (stored, false));
+        let id = self.publish(
+            call,
+            &name,
+            media_type,
+            &summary.unwrap_or_else(|| summary_line(&content, 100)),
+            (stored, false),
+        );
         done(format!("Published {id} ({name}, {} bytes).", content.len()))
     }
 

@@ -59,7 +59,7 @@ impl Engine {
         let parent = self.state.calls[&call].task;
         self.may_delegate(parent, agent)?;
         self.room_for_child(parent)?;
-        let definition = self.cluster.agent(agent).map_err(Refusal::Invalid)?;
+        let definition = self.cluster.agent(agent).map_err(EngineError::Invalid)?;
         let description =
             shape_input(definition, description, input).or_else(|fault| refuse(format!("Not run: {fault}")))?;
         let child = self.accept(agent, &a2a::request(&description), Some(parent))?;
@@ -77,7 +77,7 @@ impl Engine {
 
     pub(in crate::engine) fn room_for_child(&self, parent: TaskId) -> Result {
         let (limits, run) = (self.cluster.limits, &self.state.runs[&self.state.tasks[&parent].run]);
-        if self.state.lineage(parent).count() > limits.max_depth {
+        if self.state.ancestors(parent).count() > limits.max_depth {
             return refuse(format!(
                 "Not run: tasks may go {} levels deep (limits.max_depth). Do this work yourself.",
                 limits.max_depth
@@ -98,8 +98,8 @@ impl Engine {
         agent: &str,
         message: &::a2a::Message,
         parent: Option<TaskId>,
-    ) -> Result<TaskId, Refusal> {
-        let agent = self.cluster.agent(agent).map_err(Refusal::Invalid)?.clone();
+    ) -> Result<TaskId, EngineError> {
+        let agent = self.cluster.agent(agent).map_err(EngineError::Invalid)?.clone();
         let description = self.take_in(&a2a::text_of(&message.parts));
         let task = self.state.last_ids.task.advance();
         let run = parent.map_or(task, |parent| self.state.tasks[&parent].run);
@@ -117,8 +117,8 @@ impl Engine {
 
     pub(super) fn subtask(&mut self, call: CallId, Subtask { id, action, text }: Subtask) -> Ran {
         let parent = self.state.calls[&call].task;
-        let child = self.state.successor(id);
-        let is_own = |task: &&crate::state::Task| task.parent.is_some_and(|own| self.state.successor(own) == parent);
+        let child = self.state.latest_fork(id);
+        let is_own = |task: &&crate::state::Task| task.parent.is_some_and(|own| self.state.latest_fork(own) == parent);
         let Some(task) = self.state.tasks.get(&child).filter(is_own) else {
             return refuse(format!("Not run: you did not start {id}."));
         };
@@ -138,14 +138,14 @@ impl Engine {
             Action::Message if text.trim().is_empty() => refuse("Not run: a message needs `text`."),
             Action::Message => match self.question_for_parent(child) {
                 Some(question) => {
-                    self.answer_question(question, Party::Task(parent), &text);
+                    self.answer_question(question, Participant::Task(parent), &text);
                     self.wait_for(call, child)
                 }
                 None if task.driver != DriverKind::Model => {
                     refuse(format!("Not run: no model of ours drives {child}, and it has asked you nothing."))
                 }
                 None => {
-                    self.tell(child, Party::Task(parent), &text);
+                    self.tell(child, Participant::Task(parent), &text);
                     done(format!("{child} will see it before its next step."))
                 }
             },
@@ -160,7 +160,7 @@ impl Engine {
         let note =
             Some(text).filter(|text| !text.trim().is_empty() && self.state.tasks[&child].driver == DriverKind::Model);
         let fork = self.fork(&ForkSpec { task: child, ..ForkSpec::default() }, &[], false)?.task;
-        fork.zip(note).into_iter().for_each(|(fork, note)| self.tell(fork, Party::Task(parent), &note));
+        fork.zip(note).into_iter().for_each(|(fork, note)| self.tell(fork, Participant::Task(parent), &note));
         Ok(None)
     }
 

@@ -50,7 +50,7 @@ impl Engine {
         let task = &self.state.tasks[&from];
         let agent = self.seats.get(&from).map(|seat| &seat.agent).or_else(|| self.cluster.agents.get(&*task.agent));
         let Some(agent) = agent.filter(|agent| !agent.subagents.iter().any(|own| own == to)) else { return Ok(()) };
-        let mut chain: Vec<&str> = self.state.lineage(from).map(|above| &*above.agent).collect();
+        let mut chain: Vec<&str> = self.state.ancestors(from).map(|above| &*above.agent).collect();
         if !(agent.peers.matches(to) && self.cluster.agents.contains_key(to)) {
             let known = self.cluster.agents.keys().filter(|name| agent.peers.matches(name)).chain(&agent.subagents);
             return refuse(format!(

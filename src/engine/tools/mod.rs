@@ -11,34 +11,33 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use super::{Engine, Result};
-use crate::{
-    gate::{Builtin, Returned},
-    protocol::*,
-};
+use crate::{executor::ToolOutput, gate::BuiltinTool, protocol::*};
 
 /// A tool's result, or `None` if its call stays open. An error is a result too, which the model sees.
-type Ran = Result<Option<Returned>>;
+type Ran = Result<Option<ToolOutput>>;
 
 impl Engine {
-    pub(super) fn run_builtin(&mut self, call: CallId, tool: Builtin, arguments: Value) -> Result {
+    pub(super) fn run_builtin(&mut self, call: CallId, tool: BuiltinTool, arguments: Value) -> Result {
         let ran = match tool {
-            Builtin::WriteTodos => parse(arguments).and_then(|arguments| self.write_todos(call, arguments)),
-            Builtin::Notes => parse(arguments).and_then(|arguments| self.notes(call, arguments)),
-            Builtin::SearchTools => parse(arguments).and_then(|arguments| self.search_tools(call, arguments)),
-            Builtin::CallTool => super::refuse("Not run: `call_tool` cannot call itself."),
-            Builtin::Review => parse(arguments).and_then(|arguments| self.review(call, arguments)),
-            Builtin::FindAgents => parse(arguments).and_then(|arguments| self.find_agents(call, arguments)),
-            Builtin::Announce => parse(arguments).and_then(|arguments| self.announce_topic(call, arguments)),
-            Builtin::Claim => parse(arguments).and_then(|claim| self.offer(call, claim)).map(|()| None),
-            Builtin::Task => parse(arguments).and_then(|arguments| self.delegate(call, arguments)),
-            Builtin::Subtask => parse(arguments).and_then(|arguments| self.subtask(call, arguments)),
-            Builtin::Ask => parse(arguments).and_then(|arguments| self.ask_question(call, arguments)),
-            Builtin::PublishArtifact => parse(arguments).and_then(|arguments| self.publish_artifact(call, arguments)),
-            Builtin::ReadArtifact => parse(arguments).and_then(|arguments| self.read_artifact(call, arguments)),
+            BuiltinTool::WriteTodos => parse(arguments).and_then(|arguments| self.write_todos(call, arguments)),
+            BuiltinTool::Notes => parse(arguments).and_then(|arguments| self.notes(call, arguments)),
+            BuiltinTool::SearchTools => parse(arguments).and_then(|arguments| self.search_tools(call, arguments)),
+            BuiltinTool::CallTool => super::refuse("Not run: `call_tool` cannot call itself."),
+            BuiltinTool::Review => parse(arguments).and_then(|arguments| self.review(call, arguments)),
+            BuiltinTool::FindAgents => parse(arguments).and_then(|arguments| self.find_agents(call, arguments)),
+            BuiltinTool::Announce => parse(arguments).and_then(|arguments| self.announce_topic(call, arguments)),
+            BuiltinTool::Claim => parse(arguments).and_then(|claim| self.offer(call, claim)).map(|()| None),
+            BuiltinTool::Task => parse(arguments).and_then(|arguments| self.delegate(call, arguments)),
+            BuiltinTool::Subtask => parse(arguments).and_then(|arguments| self.subtask(call, arguments)),
+            BuiltinTool::Ask => parse(arguments).and_then(|arguments| self.ask_question(call, arguments)),
+            BuiltinTool::PublishArtifact => {
+                parse(arguments).and_then(|arguments| self.publish_artifact(call, arguments))
+            }
+            BuiltinTool::ReadArtifact => parse(arguments).and_then(|arguments| self.read_artifact(call, arguments)),
         };
         let returned = match ran {
-            Err(damage) if self.journal.fault().is_some() => return Err(damage),
-            Err(refusal) => Returned::error(refusal.to_string()),
+            Err(damage) if self.journal.error().is_some() => return Err(damage),
+            Err(refusal) => ToolOutput::error(refusal.to_string()),
             Ok(Some(returned)) => returned,
             Ok(None) => return Ok(()),
         };
@@ -48,9 +47,10 @@ impl Engine {
 }
 
 fn parse<T: DeserializeOwned>(arguments: Value) -> Result<T> {
-    serde_json::from_value(arguments).map_err(|error| Refusal::Refused(format!("Not run: invalid arguments: {error}")))
+    serde_json::from_value(arguments)
+        .map_err(|error| EngineError::Refused(format!("Not run: invalid arguments: {error}")))
 }
 
 fn done(text: impl Into<String>) -> Ran {
-    Ok(Some(Returned::ok(text)))
+    Ok(Some(ToolOutput::ok(text)))
 }

@@ -26,7 +26,7 @@ impl Engine {
     pub(super) fn write_todos(&mut self, call: CallId, Todos { todos }: Todos) -> Ran {
         let finished = todos.iter().filter(|todo| todo.status == TodoStatus::Done).count();
         let message = format!("Noted: {finished} of {} done.", todos.len());
-        self.emit(self.state.calls[&call].task, EventKind::Planned { call, todos: todos.into() });
+        self.emit(self.state.calls[&call].task, EventKind::TodosUpdated { call, todos: todos.into() });
         done(message)
     }
 
@@ -36,8 +36,10 @@ impl Engine {
         match (key, text) {
             (None, None) if notes.is_empty() => done("There are no notes yet."),
             (None, None) => done(
-                Vec::from_iter(notes.iter().map(|(key, note)| format!("{key}: {}", gist(note.text.preview(), 80))))
-                    .join("\n"),
+                Vec::from_iter(
+                    notes.iter().map(|(key, note)| format!("{key}: {}", summary_line(note.text.preview(), 80))),
+                )
+                .join("\n"),
             ),
             (None, Some(_)) => refuse("Not run: a note needs a `key`."),
             (Some(key), None) => match notes.get(key.as_str()) {
@@ -54,7 +56,7 @@ impl Engine {
             }
             (Some(key), Some(text)) => {
                 let (task, text) = (task.id, self.journal.store(&text));
-                self.emit(task, EventKind::Noted { task, key: key.as_str().into(), text });
+                self.emit(task, EventKind::NoteSaved { task, key: key.as_str().into(), text });
                 done(format!("Saved the note `{key}`."))
             }
         }

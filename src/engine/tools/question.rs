@@ -5,9 +5,9 @@ use serde::Deserialize;
 use super::Ran;
 use crate::{
     engine::{Engine, Result},
-    gate::Returned,
+    executor::ToolOutput,
     protocol::*,
-    state::Phase,
+    state::CallPhase,
 };
 
 #[derive(Deserialize)]
@@ -23,20 +23,25 @@ impl Engine {
         let can_answer = |parent: &TaskId| self.state.tasks[parent].driver == DriverKind::Model;
         let parent = self.state.tasks[&id].parent.filter(|_| to.as_deref() == Some("parent")).filter(can_answer);
         let caller = self.caller_of(id).filter(|_| to.as_deref() != Some("operator"));
-        self.send_message(id, MessageKind::Question, (Party::Task(id), caller.unwrap_or(parent.into())), &question);
+        self.send_message(
+            id,
+            MessageKind::Question,
+            (Participant::Task(id), caller.unwrap_or(parent.into())),
+            &question,
+        );
         if caller.is_some() {
             let text = self.take_in(&question);
             self.emit(id, EventKind::CallerAsked { call, text });
         }
         let Some(parent) = parent else {
-            self.raise(call, id, Ask::of_person(ItemKind::Question, head(&question, 4000)));
+            self.raise(call, id, InboxRequest::human_only(ItemKind::Question, truncate(&question, 4000)));
             return Ok(None);
         };
         self.emit(id, EventKind::ParentAsked { call });
         let relay = self.relay_of(call)?;
         match self.call_awaiting(&self.state.tasks[&id]) {
-            Some(waiting) => self.finish_call(waiting, Returned::ok(relay)),
-            None => self.tell(parent, Party::Task(id), &relay),
+            Some(waiting) => self.finish_call(waiting, ToolOutput::ok(relay)),
+            None => self.tell(parent, Participant::Task(id), &relay),
         }
         Ok(None)
     }
@@ -47,7 +52,7 @@ impl Engine {
             .questions
             .iter()
             .copied()
-            .find(|call| self.state.calls[call].phase == Phase::Question { to_parent: true })
+            .find(|call| self.state.calls[call].phase == CallPhase::Question { to_parent: true })
     }
 
     /// The question as the parent is told it.
@@ -60,9 +65,9 @@ impl Engine {
         ))
     }
 
-    pub(in crate::engine) fn answer_question(&mut self, question: CallId, from: Party, text: &str) {
+    pub(in crate::engine) fn answer_question(&mut self, question: CallId, from: Participant, text: &str) {
         let task = self.state.calls[&question].task;
-        self.send_message(task, MessageKind::Answer, (from, Party::Task(task)), text);
-        self.finish_call(question, Returned::ok(self.secrets.redact(text)));
+        self.send_message(task, MessageKind::Answer, (from, Participant::Task(task)), text);
+        self.finish_call(question, ToolOutput::ok(self.secrets.redact(text)));
     }
 }

@@ -1,11 +1,11 @@
 //! A worker: it finds its cluster's engine, joins it, and runs the tasks that it claims until it is told to drain.
 
 mod calls;
-mod door;
-mod orders;
+mod heartbeat;
 mod pull;
 mod redact;
-mod stay;
+mod session;
+mod tasks;
 
 use std::{collections::HashMap, sync::Arc};
 
@@ -15,16 +15,16 @@ use tokio::{
 };
 use tokio_util::sync::CancellationToken;
 
-use super::{BEAT, Bus, wire::*};
+use super::{HEARTBEAT_INTERVAL, NatsBus, wire::*};
 use crate::{
     config::{Agent, Cluster},
-    gate::Site,
-    mcp::Notice,
+    executor::Executor,
+    mcp::McpNotice,
     protocol::{TaskId, Text},
     secrets::Secrets,
 };
 
-pub struct Terms {
+pub struct WorkerOptions {
     pub name: Text,
     pub cluster: Arc<Cluster>,
     pub agents: Vec<Arc<Agent>>,
@@ -32,89 +32,97 @@ pub struct Terms {
     /// Once it is canceled, the worker takes no more work, hands its tasks on, and returns.
     pub drain: CancellationToken,
     /// Takes a line for whoever runs the worker.
-    pub note: fn(&str),
+    pub print: fn(&str),
 }
 
-pub enum Parting {
+pub enum WorkerExit {
     Drained,
     /// By the engine, for this reason.
     Refused(String),
 }
 
 struct Worker<'a> {
-    terms: &'a Terms,
-    bus: &'a Bus,
-    site: &'a mut Site,
-    notices: mpsc::UnboundedReceiver<Notice>,
+    options: &'a WorkerOptions,
+    bus: &'a NatsBus,
+    executor: &'a mut Executor,
+    notices: mpsc::UnboundedReceiver<McpNotice>,
     /// Calls outlive a stay, so that the result of a write is not lost with it.
-    flights: JoinSet<calls::Landed>,
+    running_calls: JoinSet<calls::FinishedCall>,
     /// How many leases and calls each task has here. With the last, its servers and commands end.
-    holds: HashMap<TaskId, usize>,
+    task_refs: HashMap<TaskId, usize>,
     /// For the next engine that listens.
-    late: Vec<Late>,
+    late_results: Vec<LateResult>,
 }
 
-pub async fn work(terms: &Terms, bus: &Bus, site: &mut Site) -> Parting {
+pub async fn run_worker(terms: &WorkerOptions, bus: &NatsBus, site: &mut Executor) -> WorkerExit {
     let (announce, mut engine) = watch::channel(None);
     let notices = site.host.notices();
-    let mut worker =
-        Worker { terms, bus, site, notices, flights: JoinSet::new(), holds: HashMap::new(), late: Vec::new() };
+    let mut worker = Worker {
+        options: terms,
+        bus,
+        executor: site,
+        notices,
+        running_calls: JoinSet::new(),
+        task_refs: HashMap::new(),
+        late_results: Vec::new(),
+    };
     let parting = tokio::select! {
         parting = worker.serve(&mut engine) => parting,
-        never = door::follow_engine(bus, announce) => match never {},
+        never = heartbeat::follow_engine(bus, announce) => match never {},
     };
-    while let Some(landed) = worker.flights.join_next().await {
-        landed.into_iter().for_each(|landed| worker.land(landed, None));
+    while let Some(landed) = worker.running_calls.join_next().await {
+        landed.into_iter().for_each(|landed| worker.finish_call(landed, None));
     }
-    for Late { call, failed, text, .. } in worker.late {
+    for LateResult { call, failed, text, .. } in worker.late_results {
         let ending = if failed { "failed" } else { "succeeded" };
-        worker
-            .terms
-            .tell(&format!("No engine has taken note that {call} {ending}: {}", crate::protocol::gist(&text, 300)));
+        worker.options.report(&format!(
+            "No engine has taken note that {call} {ending}: {}",
+            crate::protocol::summary_line(&text, 300)
+        ));
     }
     parting
 }
 
-impl Terms {
-    fn tell(&self, text: &str) {
-        (self.note)(&self.secrets.redact(text));
+impl WorkerOptions {
+    fn report(&self, text: &str) {
+        (self.print)(&self.secrets.redact(text));
     }
 }
 
 impl Worker<'_> {
-    async fn serve(&mut self, engine: &mut watch::Receiver<Option<Session>>) -> Parting {
-        while !self.terms.drain.is_cancelled() {
+    async fn serve(&mut self, engine: &mut watch::Receiver<Option<EngineSessionId>>) -> WorkerExit {
+        while !self.options.drain.is_cancelled() {
             let announced = *engine.borrow_and_update();
             if let Some(session) = announced {
                 let id = new_id();
-                match door::knock(self.bus, session, id, &self.terms.name, true).await {
-                    Some(Receipt::Taken) => match self.stay(session, id, engine).await {
+                match heartbeat::send_heartbeat(self.bus, session, id, &self.options.name, true).await {
+                    Some(HeartbeatAck::Accepted) => match self.run_session(session, id, engine).await {
                         Some(parting) => return parting,
                         None => continue,
                     },
-                    Some(Receipt::Refused(reason)) => return Parting::Refused(reason),
-                    Some(Receipt::Fenced) | None => {}
+                    Some(HeartbeatAck::Refused(reason)) => return WorkerExit::Refused(reason),
+                    Some(HeartbeatAck::Fenced) | None => {}
                 }
             }
             tokio::select! {
                 _ = engine.changed() => {}
-                () = tokio::time::sleep(BEAT), if announced.is_some() => {}
-                () = self.terms.drain.cancelled() => {}
-                Some(Ok(landed)) = self.flights.join_next() => self.land(landed, None),
+                () = tokio::time::sleep(HEARTBEAT_INTERVAL), if announced.is_some() => {}
+                () = self.options.drain.cancelled() => {}
+                Some(Ok(landed)) = self.running_calls.join_next() => self.finish_call(landed, None),
             }
         }
-        Parting::Drained
+        WorkerExit::Drained
     }
 
-    fn hold(&mut self, task: TaskId) {
-        self.site.admit(task);
-        *self.holds.entry(task).or_default() += 1;
+    fn retain_task(&mut self, task: TaskId) {
+        self.executor.begin_task(task);
+        *self.task_refs.entry(task).or_default() += 1;
     }
 
-    fn let_go(&mut self, task: TaskId) {
-        match self.holds.remove(&task) {
-            Some(holds @ 2..) => _ = self.holds.insert(task, holds - 1),
-            _ => self.site.release(task),
+    fn release_task(&mut self, task: TaskId) {
+        match self.task_refs.remove(&task) {
+            Some(holds @ 2..) => _ = self.task_refs.insert(task, holds - 1),
+            _ => self.executor.release(task),
         }
     }
 }

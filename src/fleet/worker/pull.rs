@@ -5,61 +5,61 @@ use std::{convert::Infallible, sync::Arc, time::Duration};
 use futures_util::TryStreamExt;
 use tokio::sync::{mpsc, watch};
 
-use super::stay::Input;
+use super::session::SessionInput;
 use crate::{
     config::Agent,
-    fleet::{BEAT, Bus},
-    gate::catalogues,
-    mcp::Host,
+    fleet::{HEARTBEAT_INTERVAL, NatsBus},
+    gate::tool_lists,
+    mcp::McpHost,
 };
 
 /// A pull that a frozen worker left behind takes no ticket after this.
-const PULL_WAIT: Duration = Duration::from_secs(5);
+const PULL_TIMEOUT: Duration = Duration::from_secs(5);
 /// No work is taken for this long after the model could not be used from here.
-const MODEL_FAULT_REST: Duration = Duration::from_secs(10);
+const MODEL_ERROR_PAUSE: Duration = Duration::from_secs(10);
 
-pub struct Puller {
-    pub bus: Bus,
-    pub host: Host,
+pub struct TicketPuller {
+    pub bus: NatsBus,
+    pub host: McpHost,
     pub agent: Arc<Agent>,
     /// Its tasks at work here, and its open claims.
     pub load: watch::Sender<usize>,
-    pub inputs: mpsc::UnboundedSender<Input>,
+    pub inputs: mpsc::UnboundedSender<SessionInput>,
 }
 
-impl Puller {
+impl TicketPuller {
     pub async fn run(self, mut model_fault: watch::Receiver<Option<String>>) {
         let mut told = None;
         loop {
-            self.bus.connection().await;
+            self.bus.wait_connected().await;
             let fault = tokio::select! {
                 Err(fault) = self.pull(&mut told) => fault,
-                () = self.bus.interruption() => continue,
+                () = self.bus.connection_changed() => continue,
                 Ok(()) = model_fault.changed() => {
-                    tokio::time::sleep(MODEL_FAULT_REST).await;
+                    tokio::time::sleep(MODEL_ERROR_PAUSE).await;
                     told.clone_from(&model_fault.borrow_and_update());
                     continue;
                 }
             };
             self.report(&mut told, Some(fault));
-            tokio::time::sleep(BEAT).await;
+            tokio::time::sleep(HEARTBEAT_INTERVAL).await;
         }
     }
 
     async fn pull(&self, told: &mut Option<String>) -> Result<Infallible, String> {
-        let consumer = self.bus.tickets(&self.agent.name).await?;
+        let consumer = self.bus.ticket_consumer(&self.agent.name).await?;
         let (capacity, mut load) = (self.agent.max_concurrency.get() as usize, self.load.subscribe());
         loop {
             let _ = load.wait_for(|load| *load < capacity).await;
             // A worker whose servers do not start must not take, and fail, the tasks that others could do.
-            catalogues(&self.host, &self.agent).await?;
+            tool_lists(&self.host, &self.agent).await?;
             self.report(told, None);
-            let batch = consumer.batch().max_messages(1).expires(PULL_WAIT).messages().await;
+            let batch = consumer.batch().max_messages(1).expires(PULL_TIMEOUT).messages().await;
             let ticket = batch.map_err(|error| error.to_string())?.try_next().await;
             if let Some(ticket) = ticket.map_err(|error| format!("no ticket can be pulled ({error})"))? {
-                let catalogues = catalogues(&self.host, &self.agent).await?;
+                let catalogues = tool_lists(&self.host, &self.agent).await?;
                 self.load.send_modify(|load| *load += 1);
-                let _ = self.inputs.send(Input::Ticket {
+                let _ = self.inputs.send(SessionInput::Ticket {
                     agent: self.agent.clone(),
                     catalogues,
                     ack: ticket.split().1.into(),
@@ -71,7 +71,7 @@ impl Puller {
     fn report(&self, told: &mut Option<String>, fault: Option<String>) {
         if *told != fault {
             let is_new = std::mem::replace(told, fault.clone()).is_none();
-            let _ = self.inputs.send(Input::Fault { agent: self.agent.name.clone(), fault, is_new });
+            let _ = self.inputs.send(SessionInput::AgentError { agent: self.agent.name.clone(), fault, is_new });
         }
     }
 }

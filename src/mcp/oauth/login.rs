@@ -10,25 +10,25 @@ use tokio::{
 };
 use url::Url;
 
-use super::{Tokens, explain};
-use crate::mcp::{locked, server::Server};
+use super::{TokenSource, error_text};
+use crate::mcp::{locked, server::McpServer};
 
-const PATIENCE: Duration = Duration::from_secs(600);
-const LONGEST_REQUEST: u64 = 64 << 10;
+const LOGIN_TIMEOUT: Duration = Duration::from_secs(600);
+const MAX_REQUEST_BYTES: u64 = 64 << 10;
 
-pub struct Login {
-    server: Arc<Server>,
+pub struct OAuthLogin {
+    server: Arc<McpServer>,
     session: AuthorizationSession,
     listener: TcpListener,
 }
 
-impl Login {
-    pub(in crate::mcp) async fn begin(server: Arc<Server>) -> Result<Self, String> {
-        let failed = |cause: String| server.log.line(&format!("cannot log in to `{}`: {cause}", server.name));
+impl OAuthLogin {
+    pub(in crate::mcp) async fn begin(server: Arc<McpServer>) -> Result<Self, String> {
+        let failed = |cause: String| server.log.sanitize(&format!("cannot log in to `{}`: {cause}", server.name));
         let mut url =
             Url::parse(&server.config.url).map_err(|_| failed("it has no `url`; give it keys in `env`".into()))?;
         _ = url.set_scheme(&url.scheme().replace("ws", "http"));
-        let tokens = Tokens::new(&server, &url);
+        let tokens = TokenSource::new(&server, &url);
         if server.config.headers.keys().any(|name| name.eq_ignore_ascii_case("authorization"))
             || !tokens.needs_a_person()
         {
@@ -47,7 +47,7 @@ impl Login {
             listening.map_err(|error| failed(format!("cannot listen on port {port}: {error}")))?;
         let session = authorize(&tokens, format!("http://{address}/callback")).await.map_err(|error| {
             let registering = matches!(error, AuthError::RegistrationFailed(_));
-            failed(explain(error) + if registering { "; register a client, and give `oauth.client_id`" } else { "" })
+            failed(error_text(error) + if registering { "; register a client, and give `oauth.client_id`" } else { "" })
         })?;
         Ok(Self { server, session, listener })
     }
@@ -62,7 +62,7 @@ impl Login {
         let (outcome, browser) = tokio::select! {
             (address, browser) = self.callback() => (self.exchange(&address).await, Some(browser)),
             address = pasted => (self.exchange(address.trim()).await, None),
-            () = tokio::time::sleep(PATIENCE) => (Err("no browser came back in 10 minutes".into()), None),
+            () = tokio::time::sleep(LOGIN_TIMEOUT) => (Err("no browser came back in 10 minutes".into()), None),
         };
         if let Some(mut browser) = browser {
             let page = if outcome.is_ok() {
@@ -73,8 +73,9 @@ impl Login {
             let head = format!("HTTP/1.1 200 OK\r\ncontent-type: text/plain\r\ncontent-length: {}", page.len());
             _ = browser.write_all(format!("{head}\r\nconnection: close\r\n\r\n{page}").as_bytes()).await;
         }
-        outcome
-            .map_err(|cause| self.server.log.line(&format!("the login to `{}` failed: {cause}", self.server.name)))?;
+        outcome.map_err(|cause| {
+            self.server.log.sanitize(&format!("the login to `{}` failed: {cause}", self.server.name))
+        })?;
         self.server.reset();
         Ok(())
     }
@@ -85,7 +86,7 @@ impl Login {
         let mut visits = FuturesUnordered::new();
         loop {
             tokio::select! {
-                Ok((stream, _)) = self.listener.accept() => visits.push(requested(stream)),
+                Ok((stream, _)) = self.listener.accept() => visits.push(read_request(stream)),
                 Some(visit) = visits.next() => match visit {
                     Some((address, browser)) if parameter(&address, "state") == state => return (address, browser),
                     _ => {}
@@ -98,12 +99,12 @@ impl Login {
     async fn exchange(&self, address: &str) -> Result<(), String> {
         match parameter(address, "error") {
             Some(error) => Err(format!("{error} {}", parameter(address, "error_description").unwrap_or_default())),
-            None => self.session.handle_callback_url(address).await.map(drop).map_err(explain),
+            None => self.session.handle_callback_url(address).await.map(drop).map_err(error_text),
         }
     }
 }
 
-async fn authorize(tokens: &Tokens, redirect: String) -> Result<AuthorizationSession, AuthError> {
+async fn authorize(tokens: &TokenSource, redirect: String) -> Result<AuthorizationSession, AuthError> {
     let (settings, challenge) = (&tokens.settings, tokens.store.challenge().await);
     let (mut manager, _) = tokens.discover(challenge.as_deref()).await?;
     let mut scopes = settings.scopes.clone();
@@ -139,8 +140,8 @@ async fn authorize(tokens: &Tokens, redirect: String) -> Result<AuthorizationSes
 }
 
 /// Reads the whole head of a request, as closing with bytes unread would reset the connection.
-async fn requested(mut stream: TcpStream) -> Option<(String, TcpStream)> {
-    let mut lines = BufReader::new((&mut stream).take(LONGEST_REQUEST)).lines();
+async fn read_request(mut stream: TcpStream) -> Option<(String, TcpStream)> {
+    let mut lines = BufReader::new((&mut stream).take(MAX_REQUEST_BYTES)).lines();
     let first = lines.next_line().await.ok()??;
     while !lines.next_line().await.ok()??.is_empty() {}
     Some((format!("http://127.0.0.1{}", first.split(' ').nth(1)?), stream))

@@ -4,44 +4,44 @@ mod login;
 mod store;
 mod unattended;
 
-pub use login::Login;
+pub use login::OAuthLogin;
 use rmcp::transport::auth::{
     AuthError, AuthorizationManager, AuthorizationMetadata, CredentialStore, OAuthClientConfig,
 };
-use store::Store;
+use store::LoginStore;
 use tokio::sync::Mutex;
 use url::Url;
 
-use super::server::Server;
-use crate::{config::OAuth, outbound::cause};
+use super::server::McpServer;
+use crate::{config::OAuthConfig, outbound::root_cause};
 
 /// One connection's access to its server's tokens. A server that needs none costs one look for a file.
-pub struct Tokens {
+pub struct TokenSource {
     url: Url,
-    settings: OAuth,
-    store: Store,
+    settings: OAuthConfig,
+    store: LoginStore,
     /// Outer None: not looked for yet.
     manager: Mutex<Option<Option<AuthorizationManager>>>,
 }
 
-impl Tokens {
-    pub fn new(server: &Server, url: &Url) -> Self {
+impl TokenSource {
+    pub fn new(server: &McpServer, url: &Url) -> Self {
         let settings = server.config.oauth.clone().unwrap_or_default();
         // The resource is told to the authorization server, which must not see a credential in the query.
         let mut url = url.clone();
         url.set_query(None);
-        Self { store: Store::new(server, &url), url, settings, manager: Mutex::default() }
+        Self { store: LoginStore::new(server, &url), url, settings, manager: Mutex::default() }
     }
 
     pub fn needs_a_person(&self) -> bool {
-        self.settings.needs_a_person()
+        self.settings.is_interactive()
     }
 
     /// Refreshed if it is about to expire.
     pub async fn current(&self) -> Result<Option<String>, String> {
         let mut manager = self.manager.lock().await;
         if manager.is_none() {
-            *manager = Some(self.restore().await.map_err(explain)?);
+            *manager = Some(self.restore().await.map_err(error_text)?);
         }
         access_token(manager.as_ref().and_then(Option::as_ref)).await
     }
@@ -54,16 +54,16 @@ impl Tokens {
             return Ok(Some(newer));
         }
         if !self.needs_a_person() {
-            let manager = self.log_in_unattended(challenge).await.map_err(explain)?;
+            let manager = self.log_in_unattended(challenge).await.map_err(error_text)?;
             return access_token(current.insert(Some(manager)).as_ref()).await;
         }
-        self.store.keep_challenge(challenge).await.map_err(explain)?;
+        self.store.save_challenge(challenge).await.map_err(error_text)?;
         let wants_more = challenge.is_some_and(|challenge| challenge.contains("insufficient_scope"));
         let Some(manager) = manager.filter(|_| !wants_more) else { return Ok(None) };
         match manager.refresh_token().await {
             Ok(_) => access_token(Some(manager)).await,
             Err(AuthError::AuthorizationRequired | AuthError::TokenRefreshRejected(_)) => Ok(None),
-            Err(error) => Err(explain(error)),
+            Err(error) => Err(error_text(error)),
         }
     }
 
@@ -103,11 +103,11 @@ async fn access_token(manager: Option<&AuthorizationManager>) -> Result<Option<S
     match manager.get_access_token().await {
         Ok(token) => Ok(Some(token)),
         Err(AuthError::AuthorizationRequired) => Ok(None),
-        Err(error) => Err(explain(error)),
+        Err(error) => Err(error_text(error)),
     }
 }
 
-fn explain(error: AuthError) -> String {
-    let (told, cause) = (error.to_string(), cause(&error));
+fn error_text(error: AuthError) -> String {
+    let (told, cause) = (error.to_string(), root_cause(&error));
     if told.contains(&cause) { told } else { format!("{told}: {cause}") }
 }

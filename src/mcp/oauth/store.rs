@@ -13,13 +13,13 @@ use serde::{Deserialize, Serialize};
 use url::Url;
 
 use crate::{
-    mcp::{locked, server::Server},
+    mcp::{locked, server::McpServer},
     protocol::Hash,
     secrets::Secrets,
 };
 
 #[derive(Clone)]
-pub struct Store {
+pub struct LoginStore {
     /// Named after the server's address, so a token never follows a name to another server. With none, nothing is kept.
     path: Option<PathBuf>,
     /// Tokens that can be had again without a person stay here.
@@ -31,18 +31,18 @@ pub struct Store {
 }
 
 #[derive(Serialize, Deserialize)]
-struct Saved {
+struct SavedLogin {
     credentials: StoredCredentials,
     client_secret: Option<String>,
 }
 
-impl Store {
-    pub fn new(server: &Server, url: &Url) -> Self {
+impl LoginStore {
+    pub fn new(server: &McpServer, url: &Url) -> Self {
         let name = Hash::of(server.config.url.as_bytes());
         let name = format!("{}-{name}", url.host_str().unwrap_or_default().replace('.', "-"));
         Self {
             path: locked(&server.shared.logins).as_ref().map(|folder| folder.join(name)),
-            in_memory: server.config.oauth.as_ref().filter(|oauth| !oauth.needs_a_person()).map(|_| Arc::default()),
+            in_memory: server.config.oauth.as_ref().filter(|oauth| !oauth.is_interactive()).map(|_| Arc::default()),
             new_client_secret: Arc::default(),
             secrets: server.shared.secrets.clone(),
             refreshing: server.refreshing.clone(),
@@ -54,7 +54,7 @@ impl Store {
         self.read("challenge").await.ok()?
     }
 
-    pub async fn keep_challenge(&self, challenge: Option<&str>) -> Result<(), AuthError> {
+    pub async fn save_challenge(&self, challenge: Option<&str>) -> Result<(), AuthError> {
         match challenge {
             Some(challenge) if self.path.is_some() => self.write("challenge", challenge.into()).await,
             _ => Ok(()),
@@ -66,15 +66,15 @@ impl Store {
     }
 
     /// A damaged file is no login, which the next one replaces.
-    async fn saved(&self) -> Result<Option<Saved>, AuthError> {
-        let saved = self.read("json").await?.and_then(|text| serde_json::from_str::<Saved>(&text).ok());
-        Ok(saved.inspect(|saved| self.learn(&saved.credentials, saved.client_secret.as_deref())))
+    async fn saved(&self) -> Result<Option<SavedLogin>, AuthError> {
+        let saved = self.read("json").await?.and_then(|text| serde_json::from_str::<SavedLogin>(&text).ok());
+        Ok(saved.inspect(|saved| self.register_secrets(&saved.credentials, saved.client_secret.as_deref())))
     }
 
-    fn learn(&self, credentials: &StoredCredentials, client_secret: Option<&str>) {
+    fn register_secrets(&self, credentials: &StoredCredentials, client_secret: Option<&str>) {
         let tokens = serde_json::to_value(&credentials.token_response).unwrap_or_default();
         let values = ["access_token", "refresh_token", "id_token"].map(|key| tokens[key].as_str());
-        values.into_iter().chain([client_secret]).flatten().for_each(|value| self.secrets.learn(value));
+        values.into_iter().chain([client_secret]).flatten().for_each(|value| self.secrets.register(value));
     }
 
     async fn read(&self, kind: &str) -> Result<Option<String>, AuthError> {
@@ -105,7 +105,7 @@ impl Store {
 }
 
 #[async_trait::async_trait]
-impl CredentialStore for Store {
+impl CredentialStore for LoginStore {
     async fn load(&self) -> Result<Option<StoredCredentials>, AuthError> {
         match &self.in_memory {
             Some(kept) => Ok(locked(kept).clone()),
@@ -115,7 +115,7 @@ impl CredentialStore for Store {
 
     async fn save(&self, credentials: StoredCredentials) -> Result<(), AuthError> {
         let new = locked(&self.new_client_secret).clone();
-        self.learn(&credentials, new.clone().flatten().as_deref());
+        self.register_secrets(&credentials, new.clone().flatten().as_deref());
         if let Some(kept) = &self.in_memory {
             *locked(kept) = Some(credentials);
             return Ok(());
@@ -124,7 +124,7 @@ impl CredentialStore for Store {
             Some(secret) => secret,
             None => self.client_secret().await?,
         };
-        self.write("json", serde_json::json!(Saved { credentials, client_secret }).to_string()).await
+        self.write("json", serde_json::json!(SavedLogin { credentials, client_secret }).to_string()).await
     }
 
     async fn clear(&self) -> Result<(), AuthError> {

@@ -7,10 +7,10 @@ use rmcp::transport::auth::{
     enterprise::{EmaAuthorizationServer, EmaClientAuthentication, EmaExchangeRequest},
 };
 
-use super::Tokens;
-use crate::config::{IdentityProvider, OAuth};
+use super::TokenSource;
+use crate::config::{IdentityProvider, OAuthConfig};
 
-impl Tokens {
+impl TokenSource {
     pub(super) async fn log_in_unattended(&self, challenge: Option<&str>) -> Result<AuthorizationManager, AuthError> {
         let (manager, metadata) = self.discover(challenge).await?;
         let scopes = Some(self.settings.scopes.clone()).filter(|scopes| !scopes.is_empty());
@@ -50,7 +50,7 @@ impl Tokens {
         mut manager: AuthorizationManager,
         scopes: Vec<String>,
     ) -> Result<AuthorizationManager, AuthError> {
-        let OAuth { client_id, client_secret, private_key, .. } = self.settings.clone();
+        let OAuthConfig { client_id, client_secret, private_key, .. } = self.settings.clone();
         let (client_id, resource) = (client_id.unwrap_or_default(), Some(self.url.to_string()));
 
         let config = match private_key {

@@ -21,78 +21,81 @@ use rmcp::{
 use tokio::sync::watch;
 
 use super::{
-    endpoint::{Endpoint, Miss},
+    endpoint::{McpEndpoint, TransportError},
     post, sse,
 };
 use crate::mcp::{
-    connection::Link,
-    decode::{self, Decoder},
-    request::Flight,
-    server::Server,
+    connection::McpConnectionState,
+    decode::{self, MessageDecoder},
+    request::RequestState,
+    server::McpServer,
 };
 
 /// How long a shutdown waits to end a session.
-const FAREWELL: Duration = Duration::from_secs(1);
+const SESSION_END_TIMEOUT: Duration = Duration::from_secs(1);
 
 type Error = StreamableHttpError<reqwest::Error>;
 type Headers = HashMap<HeaderName, HeaderValue>;
 
 #[derive(Clone)]
-pub struct Client {
-    endpoint: Arc<Endpoint>,
+pub struct McpHttpClient {
+    endpoint: Arc<McpEndpoint>,
     _unfinished: watch::Receiver<()>,
 }
 
-pub async fn open(server: &Server, link: &Arc<Link>) -> Result<StreamableHttpClientTransport<Client>, String> {
-    let endpoint = Arc::new(Endpoint::new(server, link, false).await?);
+pub async fn open(
+    server: &McpServer,
+    link: &Arc<McpConnectionState>,
+) -> Result<StreamableHttpClientTransport<McpHttpClient>, String> {
+    let endpoint = Arc::new(McpEndpoint::new(server, link, false).await?);
     let mut resume = FixedInterval::default();
     (resume.max_times, resume.duration) = (Some(3), Duration::from_millis(300));
     // rmcp's own recovery of a session fails calls in flight with an error that looks like the server's.
     let mut config = StreamableHttpClientTransportConfig::with_uri(endpoint.url.as_str())
         .reinit_on_expired_session(false)
         .max_concurrent_requests(usize::from(u16::MAX))
-        .max_json_response_size(decode::LONGEST)
-        .max_sse_event_size(decode::LONGEST);
+        .max_json_response_size(decode::MAX_MESSAGE_BYTES)
+        .max_sse_event_size(decode::MAX_MESSAGE_BYTES);
     config.retry_config = Arc::new(resume);
-    let client = Client { endpoint, _unfinished: server.shared.unfinished.subscribe() };
+    let client = McpHttpClient { endpoint, _unfinished: server.shared.unfinished.subscribe() };
     Ok(StreamableHttpClientTransport::with_client(client, config))
 }
 
-fn miss(error: Error) -> Miss {
+fn transport_error(error: Error) -> TransportError {
     let status = |code: u16, body: &str| match StatusCode::from_u16(code).unwrap_or_default() {
-        StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN => Miss::Unauthorized(None),
-        status => Miss::Status(status, body.into()),
+        StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN => TransportError::Unauthorized(None),
+        status => TransportError::Status(status, body.into()),
     };
     match error {
-        Error::AuthRequired(error) => Miss::Unauthorized(Some(error.www_authenticate_header)),
-        Error::InsufficientScope(error) => Miss::Unauthorized(Some(error.www_authenticate_header)),
-        Error::SessionExpired => Miss::SessionEnded,
+        Error::AuthRequired(error) => TransportError::Unauthorized(Some(error.www_authenticate_header)),
+        Error::InsufficientScope(error) => TransportError::Unauthorized(Some(error.www_authenticate_header)),
+        Error::SessionExpired => TransportError::SessionEnded,
         Error::HttpStatus(error) => status(error.status, ""),
-        Error::Client(error) => error.status().map_or(Miss::Network(error), |code| status(code.as_u16(), "")),
-        Error::ResponseBodyTooLarge { .. } => Miss::Unreadable(decode::too_long()),
+        Error::Client(error) => error.status().map_or(TransportError::Network(error), |code| status(code.as_u16(), "")),
+        Error::ResponseBodyTooLarge { .. } => TransportError::Unreadable(decode::too_long()),
         Error::UnexpectedContentType(kind) => {
-            Miss::Unreadable(format!("is {}", kind.as_deref().unwrap_or("of no type")))
+            TransportError::Unreadable(format!("is {}", kind.as_deref().unwrap_or("of no type")))
         }
         // rmcp gives other statuses only as text: "HTTP 400 Bad Request: body".
         Error::UnexpectedServerResponse(text) => {
             match text.strip_prefix("HTTP ").and_then(|it| it.get(..3)?.parse().ok()) {
                 Some(code) => status(code, text.split_once(": ").map_or("", |(_, body)| body)),
-                None => Miss::Unreadable(format!("is not MCP ({text})")),
+                None => TransportError::Unreadable(format!("is not MCP ({text})")),
             }
         }
-        error => Miss::Unreadable(format!("could not be read ({error})")),
+        error => TransportError::Unreadable(format!("could not be read ({error})")),
     }
 }
 
 /// Many servers answer an unknown session with 400 and an error that is bound to no request, not with 404.
-fn ends_session(sent: &ClientJsonRpcMessage, outcome: &Result<StreamableHttpPostResponse, Miss>) -> bool {
+fn ends_session(sent: &ClientJsonRpcMessage, outcome: &Result<StreamableHttpPostResponse, TransportError>) -> bool {
     let said = match (sent, outcome) {
         (JsonRpcMessage::Request(sent), Ok(StreamableHttpPostResponse::Json(JsonRpcMessage::Error(reply), _)))
             if reply.id.as_ref().is_none_or(|id| id.to_string() != sent.id.to_string()) =>
         {
             reply.error.message.to_lowercase()
         }
-        (_, Err(Miss::Status(StatusCode::BAD_REQUEST, body))) => body.to_lowercase(),
+        (_, Err(TransportError::Status(StatusCode::BAD_REQUEST, body))) => body.to_lowercase(),
         _ => return false,
     };
     said.contains("session") || said.contains("not initialized")
@@ -106,12 +109,12 @@ fn is_older_listing(message: &ClientJsonRpcMessage, headers: &Headers) -> bool {
 }
 
 /// Posts a request that has no effects, and returns its reply as plain JSON.
-async fn post_plainly(
-    endpoint: &Endpoint,
+async fn post_raw(
+    endpoint: &McpEndpoint,
     message: &ClientJsonRpcMessage,
     session: Option<&str>,
     headers: &Headers,
-) -> Result<StreamableHttpPostResponse, Miss> {
+) -> Result<StreamableHttpPostResponse, TransportError> {
     let posted = endpoint.fetch(|client| {
         let request = client.post(endpoint.url.clone()).headers(headers.clone().into_iter().collect());
         let request = session.iter().fold(request, |request, session| request.header("mcp-session-id", *session));
@@ -119,12 +122,12 @@ async fn post_plainly(
     });
     let response = posted.await?;
     let reply_in = |text: &str| {
-        let message = Decoder::default().message(text);
+        let message = MessageDecoder::default().decode(text);
         message.filter(|message| matches!(message, JsonRpcMessage::Response(_) | JsonRpcMessage::Error(_)))
     };
     let reply =
         if response.headers().get(CONTENT_TYPE).is_some_and(|kind| kind.as_bytes().starts_with(b"text/event-stream")) {
-            let events = sse::events(response, endpoint.link.clone());
+            let events = sse::events(response, endpoint.state.clone());
             std::pin::pin!(events.filter_map(|event| std::future::ready(event.data.as_deref().and_then(reply_in))))
                 .next()
                 .await
@@ -133,10 +136,10 @@ async fn post_plainly(
         };
     reply
         .map(|reply| StreamableHttpPostResponse::Json(reply, None))
-        .ok_or_else(|| Miss::Unreadable("is not MCP".into()))
+        .ok_or_else(|| TransportError::Unreadable("is not MCP".into()))
 }
 
-impl StreamableHttpClient for Client {
+impl StreamableHttpClient for McpHttpClient {
     type Error = reqwest::Error;
 
     async fn post_message(
@@ -147,21 +150,22 @@ impl StreamableHttpClient for Client {
         _: Option<String>,
         headers: Headers,
     ) -> Result<StreamableHttpPostResponse, Error> {
-        let (endpoint, flight) = (&self.endpoint, Flight::of(&message));
-        if flight.as_ref().is_some_and(|flight| !flight.begin()) {
+        let (endpoint, flight) = (&self.endpoint, RequestState::from_message(&message));
+        if flight.as_ref().is_some_and(|flight| !flight.mark_sent()) {
             return Err(Error::UnexpectedServerResponse("the request was withdrawn".into()));
         }
         let mut limits = StreamableHttpResponseLimits::default();
-        (limits.max_json_response_size, limits.max_sse_event_size) = (decode::LONGEST, decode::LONGEST);
+        (limits.max_json_response_size, limits.max_sse_event_size) =
+            (decode::MAX_MESSAGE_BYTES, decode::MAX_MESSAGE_BYTES);
         let notify = |token| {
             let (uri, message, session, headers) = (uri.clone(), message.clone(), session.clone(), headers.clone());
             let posted =
                 endpoint.client.post_message_with_response_limits(uri, message, session, token, headers, limits);
-            async { posted.await.map_err(miss) }
+            async { posted.await.map_err(transport_error) }
         };
         let posting = async {
             if is_older_listing(&message, &headers) {
-                post_plainly(endpoint, &message, session.as_deref(), &headers).await
+                post_raw(endpoint, &message, session.as_deref(), &headers).await
             } else if matches!(message, JsonRpcMessage::Request(_)) {
                 endpoint
                     .authorized(|token| post::request(endpoint, &message, session.as_deref(), &headers, token))
@@ -170,9 +174,9 @@ impl StreamableHttpClient for Client {
                 endpoint.authorized(notify).await
             }
         };
-        let outcome = match endpoint.link.closed.run_until_cancelled(posting).await {
+        let outcome = match endpoint.state.closed.run_until_cancelled(posting).await {
             None => return Err(Error::TransportChannelClosed),
-            Some(outcome) if session.is_some() && ends_session(&message, &outcome) => Err(Miss::SessionEnded),
+            Some(outcome) if session.is_some() && ends_session(&message, &outcome) => Err(TransportError::SessionEnded),
             Some(outcome) => outcome,
         };
         outcome.map_err(|miss| Error::UnexpectedServerResponse(endpoint.report(miss, flight.as_deref()).into()))
@@ -190,9 +194,15 @@ impl StreamableHttpClient for Client {
         let get = |token| {
             let (uri, session, last_event, headers) =
                 (uri.clone(), session.clone(), last_event.clone(), headers.clone());
-            let stream =
-                client.get_stream_with_max_sse_event_size(uri, session, last_event, token, headers, decode::LONGEST);
-            async { stream.await.map_err(miss) }
+            let stream = client.get_stream_with_max_sse_event_size(
+                uri,
+                session,
+                last_event,
+                token,
+                headers,
+                decode::MAX_MESSAGE_BYTES,
+            );
+            async { stream.await.map_err(transport_error) }
         };
         // Whatever the cause, a call whose stream cannot be resumed must end as cut off, and never as refused.
         self.endpoint.authorized(get).await.map(post::repaired).map_err(|_| Error::ServerDoesNotSupportSse)
@@ -207,10 +217,10 @@ impl StreamableHttpClient for Client {
     ) -> Result<(), Error> {
         let delete = |token| {
             let deleted = self.endpoint.client.delete_session(uri.clone(), session.clone(), token, headers.clone());
-            async { deleted.await.map_err(miss) }
+            async { deleted.await.map_err(transport_error) }
         };
         // A session that is not ended expires by itself.
-        _ = tokio::time::timeout(FAREWELL, self.endpoint.authorized(delete)).await;
+        _ = tokio::time::timeout(SESSION_END_TIMEOUT, self.endpoint.authorized(delete)).await;
         Ok(())
     }
 }

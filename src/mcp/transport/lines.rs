@@ -17,26 +17,26 @@ use tokio::{
 };
 
 use crate::mcp::{
-    connection::Link,
-    decode::{self, Decoder},
-    request::Flight,
+    connection::McpConnectionState,
+    decode::{self, MessageDecoder},
+    request::RequestState,
 };
 
 /// How long replies that are already on their way may take, once a server has stopped reading or has exited.
-pub const LAST_WORDS: Duration = Duration::from_millis(100);
+pub const DRAIN_TIMEOUT: Duration = Duration::from_millis(100);
 /// Replies to a server that asks and never reads are dropped past this.
-const MOST_QUEUED: usize = 1 << 16;
+const MAX_QUEUED: usize = 1 << 16;
 const END_BYTES: usize = 128;
 
 /// Reads lines in bounded memory. It may be dropped and resumed at any await.
 pub struct LineReader<R> {
     reader: BufReader<R>,
-    longest: usize,
-    line: Line,
+    max_bytes: usize,
+    line: RawLine,
 }
 
 #[derive(Default)]
-pub struct Line {
+pub struct RawLine {
     /// All of it, or as much as is allowed.
     pub start: Vec<u8>,
     /// The last bytes of a line that is too long; otherwise empty.
@@ -45,10 +45,14 @@ pub struct Line {
 
 impl<R: AsyncRead + Unpin> LineReader<R> {
     pub fn new(reader: R, longest: usize) -> Self {
-        Self { reader: BufReader::with_capacity(longest.min(64 << 10), reader), longest, line: Line::default() }
+        Self {
+            reader: BufReader::with_capacity(longest.min(64 << 10), reader),
+            max_bytes: longest,
+            line: RawLine::default(),
+        }
     }
 
-    pub async fn next(&mut self) -> Option<Line> {
+    pub async fn next(&mut self) -> Option<RawLine> {
         loop {
             // A flood of short lines is served from the buffer, and must still let other work run.
             tokio::task::coop::consume_budget().await;
@@ -58,8 +62,8 @@ impl<R: AsyncRead + Unpin> LineReader<R> {
             }
             let newline = memchr::memchr(b'\n', buffer);
             let piece = &buffer[..newline.unwrap_or(buffer.len())];
-            let Line { start, end } = &mut self.line;
-            let (kept, excess) = piece.split_at(piece.len().min(self.longest - start.len()));
+            let RawLine { start, end } = &mut self.line;
+            let (kept, excess) = piece.split_at(piece.len().min(self.max_bytes - start.len()));
             start.extend_from_slice(kept);
             if !excess.is_empty() {
                 if end.is_empty() {
@@ -77,77 +81,77 @@ impl<R: AsyncRead + Unpin> LineReader<R> {
     }
 }
 
-impl From<String> for Line {
+impl From<String> for RawLine {
     fn from(text: String) -> Self {
         Self { start: text.into(), end: Vec::new() }
     }
 }
 
 /// Messages that wait to be sent.
-pub struct Outbox(mpsc::Receiver<(String, Option<Arc<Flight>>)>);
+pub struct Outbox(mpsc::Receiver<(String, Option<Arc<RequestState>>)>);
 
 impl Outbox {
     /// From here on the message counts as sent, unless its flight is told otherwise.
-    pub async fn next(&mut self) -> Option<(String, Option<Arc<Flight>>)> {
+    pub async fn next(&mut self) -> Option<(String, Option<Arc<RequestState>>)> {
         loop {
             let (text, flight) = self.0.recv().await?;
-            if flight.as_ref().is_none_or(|flight| flight.begin()) {
+            if flight.as_ref().is_none_or(|flight| flight.mark_sent()) {
                 return Some((text, flight));
             }
         }
     }
 }
 
-pub struct Lines {
-    incoming: BoxStream<'static, Line>,
-    decoder: Decoder,
-    queue: mpsc::Sender<(String, Option<Arc<Flight>>)>,
-    link: Arc<Link>,
+pub struct LineTransport {
+    incoming: BoxStream<'static, RawLine>,
+    decoder: MessageDecoder,
+    queue: mpsc::Sender<(String, Option<Arc<RequestState>>)>,
+    state: Arc<McpConnectionState>,
 }
 
-impl Lines {
+impl LineTransport {
     /// The connection closes when `incoming` or `write` ends.
     pub fn new<W: Future<Output: Send> + Send + 'static>(
-        incoming: impl Stream<Item = Line> + Send + 'static,
+        incoming: impl Stream<Item = RawLine> + Send + 'static,
         write: impl FnOnce(Outbox) -> W,
-        link: &Arc<Link>,
+        link: &Arc<McpConnectionState>,
     ) -> Self {
-        let (queue, queued) = mpsc::channel(MOST_QUEUED);
+        let (queue, queued) = mpsc::channel(MAX_QUEUED);
         let (closed, writing) = (link.closed.clone(), write(Outbox(queued)));
         tokio::spawn(async move {
             if closed.run_until_cancelled(writing).await.is_some() {
-                tokio::time::sleep(LAST_WORDS).await;
+                tokio::time::sleep(DRAIN_TIMEOUT).await;
                 closed.cancel();
             }
         });
-        Self { incoming: incoming.boxed(), decoder: Decoder::default(), queue, link: link.clone() }
+        Self { incoming: incoming.boxed(), decoder: MessageDecoder::default(), queue, state: link.clone() }
     }
 
     pub fn over(
         reader: impl AsyncRead + Send + Unpin + 'static,
         writer: impl AsyncWrite + Send + Unpin + 'static,
-        link: &Arc<Link>,
+        link: &Arc<McpConnectionState>,
     ) -> Self {
-        let reader = LineReader::new(reader, decode::LONGEST);
+        let reader = LineReader::new(reader, decode::MAX_MESSAGE_BYTES);
         let incoming = stream::unfold(reader, |mut reader| async { Some((reader.next().await?, reader)) });
         Self::new(incoming, |outbox| write(writer, outbox), link)
     }
 
-    fn decode(&mut self, line: &Line) -> Option<ServerJsonRpcMessage> {
+    fn decode(&mut self, line: &RawLine) -> Option<ServerJsonRpcMessage> {
         if !line.end.is_empty() {
-            self.link.log.record("stdout", &format!("(a line that {} was dropped)", decode::too_long()));
-            return decode::unreadable(&line.start, &line.end, decode::too_long());
+            self.state.log.record("stdout", &format!("(a line that {} was dropped)", decode::too_long()));
+            return decode::unreadable_reply(&line.start, &line.end, decode::too_long());
         }
         let text = encoding_rs::UTF_8.decode_with_bom_removal(&line.start).0;
         // A banner that was printed without a line end stands before the next reply. Later on, words before a message
         // more likely mean that the server logs its traffic, and what it quotes must not be taken for a reply.
         let (noise, rest) = text.split_at(text.find('{').unwrap_or(text.len()));
         let quoted =
-            noise.contains(char::is_alphabetic) && (!self.decoder.is_shaking_hands() || rest.contains("\"method\""));
-        let message = if quoted { None } else { self.decoder.message(rest) };
+            noise.contains(char::is_alphabetic) && (!self.decoder.is_in_handshake() || rest.contains("\"method\""));
+        let message = if quoted { None } else { self.decoder.decode(rest) };
         let noise = if message.is_some() { noise } else { &text };
         if !noise.trim().is_empty() {
-            self.link.noise(noise);
+            self.state.record_stdout(noise);
         }
         message
     }
@@ -156,19 +160,22 @@ impl Lines {
 async fn write(mut writer: impl AsyncWrite + Unpin, mut outbox: Outbox) -> io::Result<()> {
     while let Some((mut line, flight)) = outbox.next().await {
         line.push('\n');
-        let written = writer.write(line.as_bytes()).await.inspect_err(|_| flight.iter().for_each(|it| it.bounce()))?;
+        let written =
+            writer.write(line.as_bytes()).await.inspect_err(|_| flight.iter().for_each(|it| it.mark_unsent()))?;
         writer.write_all(&line.as_bytes()[written..]).await?;
     }
     Ok(())
 }
 
-impl Transport<RoleClient> for Lines {
+impl Transport<RoleClient> for LineTransport {
     type Error = io::Error;
 
     fn send(&mut self, message: ClientJsonRpcMessage) -> impl Future<Output = io::Result<()>> + Send + 'static {
-        self.decoder.sending(&message);
+        self.decoder.note_sent(&message);
         let queued = serde_json::to_string(&message).map_err(io::Error::other).and_then(|line| {
-            self.queue.try_send((line, Flight::of(&message))).map_err(|_| io::Error::other("it is not reading"))
+            self.queue
+                .try_send((line, RequestState::from_message(&message)))
+                .map_err(|_| io::Error::other("it is not reading"))
         });
         std::future::ready(queued)
     }
@@ -179,12 +186,12 @@ impl Transport<RoleClient> for Lines {
                 return Some(message);
             }
         }
-        self.link.closed.cancel();
+        self.state.closed.cancel();
         None
     }
 
     async fn close(&mut self) -> io::Result<()> {
-        self.link.closed.cancel();
+        self.state.closed.cancel();
         Ok(())
     }
 }
@@ -202,7 +209,7 @@ mod tests {
             let text: String = lines.iter().flat_map(|line| [line, "\n"]).collect();
             let mut reader = LineReader::new(text.as_bytes(), longest);
             for line in lines.iter().map(String::as_bytes) {
-                let Line { start, end } = runtime.block_on(reader.next()).unwrap();
+                let RawLine { start, end } = runtime.block_on(reader.next()).unwrap();
                 assert_eq!(start, line[..line.len().min(longest)]);
                 assert_eq!(end, if line.len() > longest { &line[line.len().saturating_sub(END_BYTES)..] } else { &[] });
             }

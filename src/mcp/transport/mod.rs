@@ -8,13 +8,13 @@ pub mod sse;
 pub mod stdio;
 pub mod websocket;
 
-pub use lines::Lines;
+pub use lines::LineTransport;
 
-use super::{connection::Way, server::Server};
-use crate::config::Transport;
+use super::{connection::ConnectMethod, server::McpServer};
+use crate::config::TransportKind;
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Wire {
+pub enum McpTransport {
     InProcess,
     Stdio,
     Http,
@@ -22,22 +22,22 @@ pub enum Wire {
     Websocket,
 }
 
-impl Wire {
+impl McpTransport {
     /// Likeliest first; never empty.
-    pub fn ways(server: &Server) -> Vec<Way> {
+    pub fn connect_methods(server: &McpServer) -> Vec<ConnectMethod> {
         let url = url::Url::parse(&server.config.url);
         let wires: &[Self] = match (server.config.transport, &url) {
             _ if server.is_mounted() => &[Self::InProcess],
             _ if server.config.url.is_empty() => &[Self::Stdio],
-            (Some(Transport::Http), _) => &[Self::Http],
-            (Some(Transport::Websocket), _) => &[Self::Websocket],
+            (Some(TransportKind::Http), _) => &[Self::Http],
+            (Some(TransportKind::Websocket), _) => &[Self::Websocket],
             (_, Ok(url)) if url.scheme().starts_with("ws") => &[Self::Websocket],
             // Many entries still say `sse` of a server that has moved on.
-            (Some(Transport::Sse), _) => &[Self::Sse, Self::Http],
+            (Some(TransportKind::Sse), _) => &[Self::Sse, Self::Http],
             _ => &[Self::Http, Self::Sse],
         };
-        let ways = wires.iter().flat_map(|wire| [true, false].map(|probe| Way { wire: *wire, probe }));
-        ways.filter(|way| !(way.probe && way.wire == Self::Sse)).collect()
+        let ways = wires.iter().flat_map(|wire| [true, false].map(|probe| ConnectMethod { transport: *wire, probe }));
+        ways.filter(|way| !(way.probe && way.transport == Self::Sse)).collect()
     }
 
     pub fn name(self) -> &'static str {

@@ -16,10 +16,10 @@ use rmcp::{
 };
 
 use super::{
-    endpoint::{Endpoint, Miss},
+    endpoint::{McpEndpoint, TransportError},
     sse,
 };
-use crate::mcp::{Failure, decode, request::Flight};
+use crate::mcp::{McpFailure, decode, request::RequestState};
 
 /// rmcp has its own version of `sse_stream`, and does not export this type.
 type Event = <BoxedSseResponse as TryStream>::Ok;
@@ -27,12 +27,12 @@ type Event = <BoxedSseResponse as TryStream>::Ok;
 const SESSION: &str = "mcp-session-id";
 
 pub async fn request(
-    endpoint: &Endpoint,
+    endpoint: &McpEndpoint,
     message: &ClientJsonRpcMessage,
     session: Option<&str>,
     headers: &HashMap<HeaderName, HeaderValue>,
     token: Option<String>,
-) -> Result<StreamableHttpPostResponse, Miss> {
+) -> Result<StreamableHttpPostResponse, TransportError> {
     let mut request = endpoint.client.post(endpoint.url.clone()).headers(headers.clone().into_iter().collect());
     if let Some(token) = token {
         request = request.bearer_auth(token);
@@ -41,32 +41,34 @@ pub async fn request(
         request = request.header(SESSION, session);
     }
     let request = request.header(ACCEPT, "text/event-stream, application/json").json(message);
-    let response = request.send().await.map_err(Miss::Network)?;
+    let response = request.send().await.map_err(TransportError::Network)?;
 
     let header = |name: &str| Some(response.headers().get(name)?.to_str().ok()?.to_owned());
     let (status, new_session) = (response.status(), header(SESSION));
     let kind = header(CONTENT_TYPE.as_str()).unwrap_or_else(|| "of no type".into()).to_lowercase();
     let is_json = kind.starts_with("application/json");
     match status {
-        StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN => Err(Miss::Unauthorized(header(WWW_AUTHENTICATE.as_str()))),
+        StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN => {
+            Err(TransportError::Unauthorized(header(WWW_AUTHENTICATE.as_str())))
+        }
         StatusCode::ACCEPTED | StatusCode::NO_CONTENT => Ok(StreamableHttpPostResponse::Accepted),
-        StatusCode::NOT_FOUND if session.is_some() => Err(Miss::SessionEnded),
+        StatusCode::NOT_FOUND if session.is_some() => Err(TransportError::SessionEnded),
         _ if status == StatusCode::TOO_MANY_REQUESTS || (status.is_server_error() && !is_json) => {
-            Err(Miss::Status(status, String::new()))
+            Err(TransportError::Status(status, String::new()))
         }
         _ if !status.is_success() => {
             let body = read_body(response).await.unwrap_or_default();
             let reply = serde_json::from_str(&decode::repair(&body)).ok();
             match refusal(message, status, reply.filter(|_| is_json)) {
                 Some(error) => Ok(StreamableHttpPostResponse::Json(error, new_session)),
-                None => Err(Miss::Status(status, body)),
+                None => Err(TransportError::Status(status, body)),
             }
         }
         _ if kind.starts_with("text/event-stream") => {
-            let flight = Flight::of(message);
+            let flight = RequestState::from_message(message);
             let events = sse::bounded_events(response, move || {
                 if let Some(flight) = &flight {
-                    flight.fail(Failure::Lost(format!("sent a reply that {}", decode::too_long())));
+                    flight.fail(McpFailure::Lost(format!("sent a reply that {}", decode::too_long())));
                 }
             });
             // An error stays an error, so nothing after it is read.
@@ -86,9 +88,9 @@ pub async fn request(
         }
         _ if is_json => match serde_json::from_str(&decode::repair(&read_body(response).await?)) {
             Ok(reply) => Ok(StreamableHttpPostResponse::Json(reply, new_session)),
-            Err(error) => Err(Miss::Unreadable(format!("is not MCP ({error})"))),
+            Err(error) => Err(TransportError::Unreadable(format!("is not MCP ({error})"))),
         },
-        _ => Err(Miss::Unreadable(format!("is {kind}"))),
+        _ => Err(TransportError::Unreadable(format!("is {kind}"))),
     }
 }
 
@@ -114,12 +116,12 @@ fn refusal(
     }
 }
 
-pub async fn read_body(mut response: Response) -> Result<String, Miss> {
+pub async fn read_body(mut response: Response) -> Result<String, TransportError> {
     let mut body = Vec::new();
-    while let Some(chunk) = response.chunk().await.map_err(Miss::Network)? {
+    while let Some(chunk) = response.chunk().await.map_err(TransportError::Network)? {
         body.extend_from_slice(&chunk);
-        if body.len() > decode::LONGEST {
-            return Err(Miss::Unreadable(decode::too_long()));
+        if body.len() > decode::MAX_MESSAGE_BYTES {
+            return Err(TransportError::Unreadable(decode::too_long()));
         }
     }
     Ok(encoding_rs::UTF_8.decode_with_bom_removal(&body).0.into_owned())

@@ -7,14 +7,14 @@ use tokio::{
     time::timeout,
 };
 
-use super::lines::{LAST_WORDS, LineReader, Lines};
-use crate::mcp::{connection::Link, locked, server::Server};
-use crate::sandbox::{Group, minimal_environment};
+use super::lines::{DRAIN_TIMEOUT, LineReader, LineTransport};
+use crate::mcp::{connection::McpConnectionState, locked, server::McpServer};
+use crate::sandbox::{ProcessGroup, minimal_environment};
 
-const GRACE: Duration = Duration::from_millis(500);
-const LONGEST_STDERR_LINE: usize = 16 << 10;
+const EXIT_GRACE: Duration = Duration::from_millis(500);
+const MAX_STDERR_LINE_BYTES: usize = 16 << 10;
 
-pub fn start(server: &Server, link: &Arc<Link>) -> Result<Lines, String> {
+pub fn start(server: &McpServer, link: &Arc<McpConnectionState>) -> Result<LineTransport, String> {
     let config = &server.config;
     let cwd = std::path::Path::new(".").join(&config.cwd);
     if !cwd.is_dir() {
@@ -28,7 +28,7 @@ pub fn start(server: &Server, link: &Arc<Link>) -> Result<Lines, String> {
         command.envs(check(config)?);
     }
     command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
-    let mut group = Group::spawn(&mut command).map_err(|error| match (error.kind(), &config.command) {
+    let mut group = ProcessGroup::spawn(&mut command).map_err(|error| match (error.kind(), &config.command) {
         (ErrorKind::NotFound, command) if command.contains(' ') => {
             format!("the command `{command}` was not found; keep the program in `command` and put the rest in `args`")
         }
@@ -47,33 +47,33 @@ pub fn start(server: &Server, link: &Arc<Link>) -> Result<Lines, String> {
         supervise(group, stderr, &watched).await;
         drop(unfinished);
     });
-    Ok(Lines::over(stdout, stdin, link))
+    Ok(LineTransport::over(stdout, stdin, link))
 }
 
-async fn supervise(mut group: Group, stderr: ChildStderr, link: &Arc<Link>) {
-    let explained = link.explained.lock().await;
+async fn supervise(mut group: ProcessGroup, stderr: ChildStderr, link: &Arc<McpConnectionState>) {
+    let explained = link.close_reason_lock.lock().await;
     let mut keeping = tokio::spawn(keep_stderr(stderr, link.clone()));
     let exit = tokio::select! {
         exit = group.child.wait() => Some(exit),
-        () = link.closed.cancelled() => timeout(LAST_WORDS, group.child.wait()).await.ok(),
+        () = link.closed.cancelled() => timeout(DRAIN_TIMEOUT, group.child.wait()).await.ok(),
     };
     if let Some(Ok(exit)) = exit {
-        locked(&link.ending).cause = Some(link.log.record("process", &format!("exited ({exit})")));
+        locked(&link.close_reason).cause = Some(link.log.record("process", &format!("exited ({exit})")));
     }
-    group.end(GRACE).await;
+    group.end(EXIT_GRACE).await;
     // A process that left the group may still hold the pipes open.
-    _ = timeout(LAST_WORDS, &mut keeping).await;
+    _ = timeout(DRAIN_TIMEOUT, &mut keeping).await;
     keeping.abort();
-    _ = timeout(LAST_WORDS, link.closed.cancelled()).await;
+    _ = timeout(DRAIN_TIMEOUT, link.closed.cancelled()).await;
     link.closed.cancel();
     drop(explained);
 }
 
-async fn keep_stderr(stderr: ChildStderr, link: Arc<Link>) {
-    let mut lines = LineReader::new(stderr, LONGEST_STDERR_LINE);
+async fn keep_stderr(stderr: ChildStderr, link: Arc<McpConnectionState>) {
+    let mut lines = LineReader::new(stderr, MAX_STDERR_LINE_BYTES);
     while let Some(line) = lines.next().await {
         if !line.start.trim_ascii().is_empty() {
-            link.stderr(&String::from_utf8_lossy(&line.start));
+            link.record_stderr(&String::from_utf8_lossy(&line.start));
         }
     }
 }

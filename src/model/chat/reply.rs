@@ -7,21 +7,21 @@ use serde_json::{Map, Value, value::RawValue};
 
 use crate::{
     model::{
-        Progress,
-        endpoint::Endpoint,
-        failure::{Class, Failure, LARGEST_REPLY},
-        tally::Answer,
+        ModelProgress,
+        endpoint::ModelEndpoint,
+        failure::{FailureClass, MAX_REPLY_BYTES, RequestFailure},
+        usage::RawReply,
     },
     protocol::{ProposedCall, Usage, json},
 };
 
-const MOST_CALLS: usize = 10_000;
+const MAX_CALLS: usize = 10_000;
 /// These describe the stream, not the reply, and servers refuse them in a request.
 const NOT_SENT_BACK: [&str; 7] = ["index", "name", "channel", "token_id", "token_ids", "annotations", "function_call"];
 
 /// The fields that the server added to its message and to each call, such as `reasoning_content`.
 #[derive(Default, Serialize, Deserialize)]
-pub struct Attached {
+pub struct ProviderFields {
     #[serde(default, skip_serializing_if = "Map::is_empty")]
     pub message: Map<String, Value>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -29,9 +29,9 @@ pub struct Attached {
 }
 
 #[derive(Default)]
-pub struct Assembly {
-    answer: Answer,
-    attached: Attached,
+pub struct StreamAccumulator {
+    answer: RawReply,
+    provider_fields: ProviderFields,
     /// The `index` under which each call came.
     indexes: Vec<Option<i64>>,
     highest_index: Option<i64>,
@@ -43,10 +43,10 @@ pub struct Assembly {
 }
 
 #[derive(Deserialize)]
-struct Chunk<'a> {
+struct ChatChunk<'a> {
     #[serde(borrow)]
     choices: Option<Vec<Choice<'a>>>,
-    usage: Option<Counts>,
+    usage: Option<TokenCounts>,
     error: Option<Value>,
 }
 
@@ -91,7 +91,7 @@ struct FunctionDelta<'a> {
 }
 
 #[derive(Deserialize)]
-struct Counts {
+struct TokenCounts {
     prompt_tokens: Option<f64>,
     completion_tokens: Option<f64>,
     total_tokens: Option<f64>,
@@ -105,40 +105,44 @@ struct CacheCounts {
     cache_write_tokens: Option<f64>,
 }
 
-impl Assembly {
+impl StreamAccumulator {
     /// Takes one event's data, or a whole reply that was not streamed.
-    pub fn absorb(&mut self, data: &str, progress: &mut (dyn FnMut(Progress<'_>) + Send)) -> Result<(), Failure> {
+    pub fn push(
+        &mut self,
+        data: &str,
+        progress: &mut (dyn FnMut(ModelProgress<'_>) + Send),
+    ) -> Result<(), RequestFailure> {
         if data.trim() == "[DONE]" {
             self.done = true;
             return Ok(());
         }
         let joined = self.join_split_character(data);
         let data = &*json::repair(&joined);
-        let chunk: Chunk = serde_json::from_str(data).map_err(unreadable)?;
+        let chunk: ChatChunk = serde_json::from_str(data).map_err(unreadable)?;
         if let Some(error) = &chunk.error {
-            return Err(Failure::of_event(error));
+            return Err(RequestFailure::from_event(error));
         }
         if chunk.choices.is_none() && chunk.usage.is_none() {
             // Either a keep-alive, or an error without the usual wrapper.
             let other: Value = serde_json::from_str(data).map_err(unreadable)?;
             if other["type"] != "ping" && ["message", "msg", "detail"].iter().any(|key| other[key].is_string()) {
-                return Err(Failure::of_event(&other));
+                return Err(RequestFailure::from_event(&other));
             }
         }
         if let Some(counts) = chunk.usage {
-            self.count(counts);
+            self.set_usage(counts);
         }
         let Some(choice) = chunk.choices.into_iter().flatten().next() else { return Ok(()) };
         if let Some(error) = &choice.error {
-            return Err(Failure::of_event(error));
+            return Err(RequestFailure::from_event(error));
         }
         let whole = choice.delta.is_none() && choice.message.is_some();
         // A stream may end by repeating all that it has said as one message.
         if let Some(delta) = choice.delta.or(choice.message).filter(|_| !whole || self.bytes == 0) {
-            self.add(delta, whole, progress)?;
+            self.add_delta(delta, whole, progress)?;
         }
         let reason = text_of(choice.finish_reason)?;
-        if let Some(failure) = Failure::of_stop_reason(&reason) {
+        if let Some(failure) = RequestFailure::from_stop_reason(&reason) {
             return Err(failure);
         }
         self.answer.reply.cut_off |= matches!(&*reason, "length" | "max_tokens" | "model_length");
@@ -155,15 +159,15 @@ impl Assembly {
         self.done
     }
 
-    pub fn finish(mut self, endpoint: &Endpoint) -> Result<Answer, Failure> {
+    pub fn finish(mut self, endpoint: &ModelEndpoint) -> Result<RawReply, RequestFailure> {
         if !self.is_complete() {
-            return Err(Failure::new(Class::NotFound, "its answer is not a chat completion"));
+            return Err(RequestFailure::new(FailureClass::NotFound, "its answer is not a chat completion"));
         }
-        if self.attached.calls.iter().all(Map::is_empty) {
-            self.attached.calls.clear();
+        if self.provider_fields.calls.iter().all(Map::is_empty) {
+            self.provider_fields.calls.clear();
         }
-        if !self.attached.message.is_empty() || !self.attached.calls.is_empty() {
-            self.answer.reply.extra = endpoint.seal(&self.attached);
+        if !self.provider_fields.message.is_empty() || !self.provider_fields.calls.is_empty() {
+            self.answer.reply.extra = endpoint.wrap_provider_data(&self.provider_fields);
         }
         Ok(self.answer)
     }
@@ -189,7 +193,7 @@ impl Assembly {
         joined
     }
 
-    fn count(&mut self, counts: Counts) {
+    fn set_usage(&mut self, counts: TokenCounts) {
         let tokens = |count: Option<f64>| count.unwrap_or_default() as u64;
         let cache = counts.prompt_tokens_details.unwrap_or_default();
         let input = tokens(counts.prompt_tokens);
@@ -203,23 +207,23 @@ impl Assembly {
         }
     }
 
-    fn add(
+    fn add_delta(
         &mut self,
         delta: Delta,
         whole: bool,
-        progress: &mut (dyn FnMut(Progress<'_>) + Send),
-    ) -> Result<(), Failure> {
+        progress: &mut (dyn FnMut(ModelProgress<'_>) + Send),
+    ) -> Result<(), RequestFailure> {
         for text in [content_of(delta.content)?, text_of(delta.refusal)?].iter().filter(|text| !text.is_empty()) {
             self.bytes += text.len();
             self.answer.reply.text.push_str(text);
-            progress(Progress::Text(text));
+            progress(ModelProgress::Text(text));
         }
-        self.bytes += attach(&mut self.attached.message, delta.attached);
+        self.bytes += add_provider_fields(&mut self.provider_fields.message, delta.attached);
         delta.tool_calls.into_iter().flatten().try_for_each(|call| self.add_to_call(call, whole))?;
-        if self.bytes > LARGEST_REPLY { Err(Failure::too_large()) } else { Ok(()) }
+        if self.bytes > MAX_REPLY_BYTES { Err(RequestFailure::too_large()) } else { Ok(()) }
     }
 
-    fn add_to_call(&mut self, delta: CallDelta, whole: bool) -> Result<(), Failure> {
+    fn add_to_call(&mut self, delta: CallDelta, whole: bool) -> Result<(), RequestFailure> {
         let function = delta.function.unwrap_or_default();
         let (id, name, arguments) = (text_of(delta.id)?, text_of(function.name)?, text_of(function.arguments)?);
         let open = if whole { None } else { self.call_continued_by(delta.index, &id, &name, &arguments) };
@@ -227,13 +231,13 @@ impl Assembly {
         if open.is_none() {
             if id.is_empty() && name.is_empty() && arguments.is_empty() {
                 return Ok(());
-            } else if calls.len() == MOST_CALLS {
-                return Err(Failure::too_large());
+            } else if calls.len() == MAX_CALLS {
+                return Err(RequestFailure::too_large());
             }
             calls.push(ProposedCall::default());
             self.indexes.push(delta.index);
             self.highest_index = self.highest_index.max(delta.index);
-            self.attached.calls.push(Map::new());
+            self.provider_fields.calls.push(Map::new());
         }
         let place = open.unwrap_or(calls.len() - 1);
         let call = &mut calls[place];
@@ -246,7 +250,7 @@ impl Assembly {
             self.bytes += name.len();
         }
         call.arguments.push_str(&arguments);
-        self.bytes += arguments.len() + attach(&mut self.attached.calls[place], delta.attached);
+        self.bytes += arguments.len() + add_provider_fields(&mut self.provider_fields.calls[place], delta.attached);
         Ok(())
     }
 
@@ -273,15 +277,15 @@ impl Assembly {
     }
 }
 
-fn unreadable(error: serde_json::Error) -> Failure {
+fn unreadable(error: serde_json::Error) -> RequestFailure {
     match error.is_eof() {
-        true => Failure::cut(),
-        false => Failure::new(Class::Passing, format!("its reply is not a chat completion: {error}")),
+        true => RequestFailure::closed_early(),
+        false => RequestFailure::new(FailureClass::Transient, format!("its reply is not a chat completion: {error}")),
     }
 }
 
 /// A string's text, and any other value as it was written: some servers send `arguments` as an object.
-fn text_of(value: Option<&RawValue>) -> Result<Cow<'_, str>, Failure> {
+fn text_of(value: Option<&RawValue>) -> Result<Cow<'_, str>, RequestFailure> {
     let json = value.map_or("", RawValue::get);
     match json.strip_prefix('"').and_then(|rest| rest.strip_suffix('"')) {
         Some(text) if text.contains('\\') => serde_json::from_str(json).map(Cow::Owned).map_err(unreadable),
@@ -290,30 +294,30 @@ fn text_of(value: Option<&RawValue>) -> Result<Cow<'_, str>, Failure> {
 }
 
 /// Content is text, or a list of parts.
-fn content_of(value: Option<&RawValue>) -> Result<Cow<'_, str>, Failure> {
+fn content_of(value: Option<&RawValue>) -> Result<Cow<'_, str>, RequestFailure> {
     let Some(list) = value.filter(|value| value.get().starts_with('[')) else { return text_of(value) };
     let parts: Vec<Value> = serde_json::from_str(list.get()).map_err(unreadable)?;
     Ok(parts.iter().filter_map(|part| part["text"].as_str()).collect())
 }
 
 /// Adds a chunk's share of attached fields, and returns about how many bytes that is.
-fn attach(fields: &mut Map<String, Value>, mut more: Map<String, Value>) -> usize {
+fn add_provider_fields(fields: &mut Map<String, Value>, mut more: Map<String, Value>) -> usize {
     more.retain(|key, value| !NOT_SENT_BACK.contains(&key.as_str()) && !value.is_null());
     let bytes = more.values().map(|value| value.as_str().map_or_else(|| value.to_string().len(), str::len)).sum();
-    join(fields, more);
+    merge_fields(fields, more);
     bytes
 }
 
-fn join(fields: &mut Map<String, Value>, more: Map<String, Value>) {
+fn merge_fields(fields: &mut Map<String, Value>, more: Map<String, Value>) {
     for (key, value) in more {
         let is_prose = ["reasoning", "thinking", "text", "summary", "content"].iter().any(|word| key.contains(word));
         match (fields.get_mut(&key), value) {
             (Some(_), Value::Null) => {}
             // Labels such as `type` come again with every piece.
             (Some(Value::String(text)), Value::String(piece)) if is_prose || *text != piece => text.push_str(&piece),
-            (Some(Value::Object(inner)), Value::Object(piece)) => join(inner, piece),
+            (Some(Value::Object(inner)), Value::Object(piece)) => merge_fields(inner, piece),
             (Some(Value::Array(items)), Value::Array(pieces)) => {
-                pieces.into_iter().for_each(|piece| join_item(items, piece))
+                pieces.into_iter().for_each(|piece| merge_item(items, piece))
             }
             (_, value) => drop(fields.insert(key, value)),
         }
@@ -321,14 +325,14 @@ fn join(fields: &mut Map<String, Value>, more: Map<String, Value>) {
 }
 
 /// The pieces of one item of `reasoning_details` share its `index`, `type` and `id`.
-fn join_item(items: &mut Vec<Value>, piece: Value) {
+fn merge_item(items: &mut Vec<Value>, piece: Value) {
     let continues = |last: &&mut Value| {
         piece["index"].is_number()
             && piece["data"].is_null()
             && ["index", "type", "id"].iter().all(|key| last[key] == piece[key])
     };
     match (items.last_mut().filter(continues), piece) {
-        (Some(Value::Object(last)), Value::Object(piece)) => join(last, piece),
+        (Some(Value::Object(last)), Value::Object(piece)) => merge_fields(last, piece),
         (_, piece) => items.push(piece),
     }
 }

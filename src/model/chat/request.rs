@@ -4,17 +4,17 @@ use bytes::Bytes;
 use serde::Serialize;
 use serde_json::{Map, Value, json};
 
-use super::reply::Attached;
+use super::reply::ProviderFields;
 use crate::{
-    config::{ModelConfig, Parameters},
-    model::{conversation::result_text, endpoint::Endpoint},
+    config::{ModelConfig, ModelParameters},
+    model::{conversation::result_text, endpoint::ModelEndpoint},
     protocol::{Image, Text, ToolSpec, Turn},
 };
 
 const END: &[u8] = b"]}";
 
 #[derive(Clone)]
-pub struct Request {
+pub struct ChatBody {
     /// Whole JSON, with `messages` last. It is shared with the preamble at first, and later with a request in flight.
     body: Bytes,
     /// A `tool` message cannot hold images, and nothing may come between a step's results, so they wait for the last.
@@ -22,36 +22,36 @@ pub struct Request {
 }
 
 #[derive(Default, Serialize)]
-struct Message<'a> {
+struct RequestMessage<'a> {
     role: &'a str,
     #[serde(skip_serializing_if = "Option::is_none")]
     tool_call_id: Option<&'a str>,
     content: Option<&'a str>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
-    tool_calls: Vec<Call<'a>>,
+    tool_calls: Vec<RequestToolCall<'a>>,
     #[serde(flatten)]
     attached: Option<&'a Map<String, Value>>,
 }
 
 #[derive(Serialize)]
-struct Call<'a> {
+struct RequestToolCall<'a> {
     id: &'a str,
     r#type: &'a str,
-    function: Function<'a>,
+    function: RequestFunction<'a>,
     #[serde(flatten)]
     attached: Option<&'a Map<String, Value>>,
 }
 
 #[derive(Serialize)]
-struct Function<'a> {
+struct RequestFunction<'a> {
     name: &'a str,
     arguments: &'a str,
 }
 
-impl Request {
+impl ChatBody {
     pub fn new(
         config: &ModelConfig,
-        parameters: &Parameters,
+        parameters: &ModelParameters,
         extra: Map<String, Value>,
         prompt: &str,
         tools: &[ToolSpec],
@@ -71,27 +71,27 @@ impl Request {
         body.insert("messages".into(), json!([]));
         let mut request = Self { body: Value::from(body).to_string().into(), images: Vec::new() };
         if !prompt.is_empty() {
-            request.append(&Message { role: "system", content: Some(prompt), ..Message::default() });
+            request.append(&RequestMessage { role: "system", content: Some(prompt), ..RequestMessage::default() });
         }
         request
     }
 
-    pub fn push(&mut self, turn: &Turn, endpoint: &Endpoint) {
+    pub fn push(&mut self, turn: &Turn, endpoint: &ModelEndpoint) {
         match turn {
             Turn::User(text) => {
                 self.append_images();
-                self.append(&Message { role: "user", content: Some(text), ..Message::default() });
+                self.append(&RequestMessage { role: "user", content: Some(text), ..RequestMessage::default() });
             }
             Turn::Assistant { text, extra, calls } => {
                 self.append_images();
-                let attached: Option<Attached> = endpoint.unseal(extra.as_deref());
-                let calls = calls.iter().enumerate().map(|(place, call)| Call {
+                let attached: Option<ProviderFields> = endpoint.unwrap_provider_data(extra.as_deref());
+                let calls = calls.iter().enumerate().map(|(place, call)| RequestToolCall {
                     id: &call.wire_id,
                     r#type: "function",
-                    function: Function { name: &call.tool, arguments: &call.arguments },
+                    function: RequestFunction { name: &call.tool, arguments: &call.arguments },
                     attached: attached.as_ref().and_then(|attached| attached.calls.get(place)),
                 });
-                self.append(&Message {
+                self.append(&RequestMessage {
                     role: "assistant",
                     tool_call_id: None,
                     content: (!text.is_empty() || calls.len() == 0).then_some(text),
@@ -101,11 +101,11 @@ impl Request {
             }
             Turn::Result { wire_id, tool, text, failed, images } => {
                 let text = result_text(text, *failed, images, endpoint);
-                self.append(&Message {
+                self.append(&RequestMessage {
                     role: "tool",
                     tool_call_id: Some(wire_id),
                     content: Some(&text),
-                    ..Message::default()
+                    ..RequestMessage::default()
                 });
                 if endpoint.takes_images() {
                     self.images.extend(images.iter().map(|image| (tool.clone(), image.clone())));

@@ -3,7 +3,7 @@
 use genai::adapter::AdapterKind;
 use serde_json::{Value, json};
 
-use super::reply::{Attached, Thought};
+use super::reply::{ReasoningData, Thought};
 use crate::protocol::{Image, Text, ToolSpec};
 
 const CACHE_MARK: &str = "cache_control";
@@ -11,25 +11,25 @@ const CACHE_MARK: &str = "cache_control";
 const UNSIGNED: &str = "skip_thought_signature_validator";
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Form {
+pub enum HistoryFormat {
     Anthropic,
     Responses,
     Gemini { needs_signatures: bool },
 }
 
-pub struct Call<'a> {
+pub struct HistoryCall<'a> {
     pub id: String,
     pub tool: &'a str,
     pub arguments: Value,
 }
 
-pub struct History<'a> {
-    pub form: Form,
+pub struct NativeHistory<'a> {
+    pub form: HistoryFormat,
     pub messages: &'a mut Vec<Value>,
 }
 
-impl Form {
-    pub fn of(adapter: AdapterKind, model: &str) -> Option<Self> {
+impl HistoryFormat {
+    pub fn for_adapter(adapter: AdapterKind, model: &str) -> Option<Self> {
         match adapter {
             AdapterKind::Anthropic => Some(Self::Anthropic),
             AdapterKind::OpenAIResp => Some(Self::Responses),
@@ -87,9 +87,9 @@ impl Form {
     }
 }
 
-impl History<'_> {
+impl NativeHistory<'_> {
     pub fn user(self, text: &str) {
-        let content = if self.form == Form::Responses { text.into() } else { json!([self.form.text(text)]) };
+        let content = if self.form == HistoryFormat::Responses { text.into() } else { json!([self.form.text(text)]) };
         self.add("user", content);
     }
 
@@ -100,11 +100,11 @@ impl History<'_> {
         self.add("user", parts);
     }
 
-    pub fn reply(self, attached: Attached, text: Option<&str>, calls: Vec<Call>) {
+    pub fn reply(self, attached: ReasoningData, text: Option<&str>, calls: Vec<HistoryCall>) {
         match self.form {
-            Form::Anthropic => self.add("assistant", anthropic_blocks(attached.thoughts, text, calls)),
-            Form::Responses => self.messages.extend(responses_items(&attached.thoughts, text, calls)),
-            Form::Gemini { needs_signatures } => {
+            HistoryFormat::Anthropic => self.add("assistant", anthropic_blocks(attached.thoughts, text, calls)),
+            HistoryFormat::Responses => self.messages.extend(responses_items(&attached.thoughts, text, calls)),
+            HistoryFormat::Gemini { needs_signatures } => {
                 self.add("model", gemini_parts(&attached, needs_signatures, text, calls))
             }
         }
@@ -112,11 +112,13 @@ impl History<'_> {
 
     pub fn result(self, id: &str, tool: &str, text: &str) {
         let (part, sign) = match self.form {
-            Form::Responses => {
+            HistoryFormat::Responses => {
                 return self.messages.push(json!({"type": "function_call_output", "call_id": id, "output": text}));
             }
-            Form::Anthropic => (json!({"type": "tool_result", "tool_use_id": id, "content": text}), "tool_use_id"),
-            Form::Gemini { .. } => {
+            HistoryFormat::Anthropic => {
+                (json!({"type": "tool_result", "tool_use_id": id, "content": text}), "tool_use_id")
+            }
+            HistoryFormat::Gemini { .. } => {
                 let response = json!({"id": id, "name": tool, "response": {"name": tool, "content": text}});
                 (json!({"functionResponse": response}), "functionResponse")
             }
@@ -131,7 +133,7 @@ impl History<'_> {
     /// Gives the messages that have one now. One mark stores this request; the other finds the last, which a wide step
     /// puts beyond the cache's look-back.
     pub fn move_cache_marks(self, from: &[usize]) -> Vec<usize> {
-        if self.form != Form::Anthropic {
+        if self.form != HistoryFormat::Anthropic {
             return Vec::new();
         }
         let last_reply = self.messages.iter().rposition(|message| message["role"] == "assistant");
@@ -158,7 +160,7 @@ fn signatures(thoughts: &[Thought]) -> impl DoubleEndedIterator<Item = &str> {
         .filter_map(|thought| if let Thought::Signature(signature) = thought { Some(&**signature) } else { None })
 }
 
-fn anthropic_blocks(thoughts: Vec<Thought>, text: Option<&str>, calls: Vec<Call>) -> Value {
+fn anthropic_blocks(thoughts: Vec<Thought>, text: Option<&str>, calls: Vec<HistoryCall>) -> Value {
     let mut thinking =
         thoughts.iter().filter_map(|thought| if let Thought::Text(text) = thought { Some(text) } else { None });
     let thoughts = thoughts.iter().filter_map(|thought| match thought {
@@ -168,20 +170,26 @@ fn anthropic_blocks(thoughts: Vec<Thought>, text: Option<&str>, calls: Vec<Call>
         Thought::Block(block) => Some(block.clone()),
         Thought::Text(_) => None,
     });
-    let call = |call: Call| json!({"type": "tool_use", "id": call.id, "name": call.tool, "input": call.arguments});
-    thoughts.chain(text.map(|text| Form::Anthropic.text(text))).chain(calls.into_iter().map(call)).collect()
+    let call =
+        |call: HistoryCall| json!({"type": "tool_use", "id": call.id, "name": call.tool, "input": call.arguments});
+    thoughts.chain(text.map(|text| HistoryFormat::Anthropic.text(text))).chain(calls.into_iter().map(call)).collect()
 }
 
-fn responses_items(thoughts: &[Thought], text: Option<&str>, calls: Vec<Call>) -> impl Iterator<Item = Value> {
+fn responses_items(thoughts: &[Thought], text: Option<&str>, calls: Vec<HistoryCall>) -> impl Iterator<Item = Value> {
     let reasoning = |sealed| json!({"type": "reasoning", "encrypted_content": sealed, "summary": []});
     let message =
         |text| json!({"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": text}]});
-    let call = |call: Call| json!({"type": "function_call", "call_id": call.id, "name": call.tool, "arguments": call.arguments.to_string()});
+    let call = |call: HistoryCall| json!({"type": "function_call", "call_id": call.id, "name": call.tool, "arguments": call.arguments.to_string()});
     signatures(thoughts).map(reasoning).chain(text.map(message)).chain(calls.into_iter().map(call))
 }
 
 /// A signature goes back on its call, and one that came on no call goes on the first part.
-fn gemini_parts(attached: &Attached, needs_signatures: bool, text: Option<&str>, calls: Vec<Call>) -> Value {
+fn gemini_parts(
+    attached: &ReasoningData,
+    needs_signatures: bool,
+    text: Option<&str>,
+    calls: Vec<HistoryCall>,
+) -> Value {
     let of_call = |place: usize| Some(attached.signatures.get(place)?.as_ref()?.first()?.as_str());
     let is_a_calls = |signature: &str| attached.signatures.iter().flatten().flatten().any(|own| own == signature);
     let mut loose = signatures(&attached.thoughts).rfind(|signature| !is_a_calls(signature));
@@ -190,7 +198,7 @@ fn gemini_parts(attached: &Attached, needs_signatures: bool, text: Option<&str>,
         part
     };
     let text = text.map(|text| signed(json!({"text": text}), loose.take()));
-    let call = |(place, call): (usize, Call)| {
+    let call = |(place, call): (usize, HistoryCall)| {
         let signature =
             of_call(place).or_else(|| loose.take()).or((needs_signatures && place == 0).then_some(UNSIGNED));
         signed(json!({"functionCall": {"id": call.id, "name": call.tool, "args": call.arguments}}), signature)

@@ -15,26 +15,26 @@ use genai::{
     chat::ChatStreamEvent,
     resolver::{self, AuthData},
 };
-use replay::Replay;
-use reply::Frames;
-pub use request::Request;
+use replay::StreamReplay;
+use reply::StreamObserver;
+pub use request::NativeRequest;
 use reqwest::header::CONTENT_TYPE;
 use tracing::{Dispatch, instrument::WithSubscriber};
 
 use super::{
-    Progress,
-    access::Access,
-    endpoint::Endpoint,
-    failure::{Class, Failure},
-    tally::Answer,
+    ModelProgress,
+    endpoint::ModelEndpoint,
+    failure::{FailureClass, RequestFailure},
+    target::RequestTarget,
+    usage::RawReply,
 };
 
 pub async fn send(
-    request: &mut Request,
-    endpoint: &Endpoint,
-    access: &Access,
-    progress: &mut (dyn FnMut(Progress<'_>) + Send),
-) -> Result<Answer, Failure> {
+    request: &mut NativeRequest,
+    endpoint: &ModelEndpoint,
+    access: &RequestTarget,
+    progress: &mut (dyn FnMut(ModelProgress<'_>) + Send),
+) -> Result<RawReply, RequestFailure> {
     request.close();
     let (client, target) = (endpoint.client(access).await?, target(request.adapter, endpoint, access));
     let mut shown = 0;
@@ -42,8 +42,9 @@ pub async fn send(
         Read::Answer(answer) => return Ok(*answer),
         Read::Repaired(stream) => stream,
     };
-    let unreadable = |cause: String| Failure::new(Class::Passing, format!("its reply cannot be repaired: {cause}"));
-    let replay = Replay::start(stream).map_err(|error| unreadable(error.to_string()))?;
+    let unreadable =
+        |cause: String| RequestFailure::new(FailureClass::Transient, format!("its reply cannot be repaired: {cause}"));
+    let replay = StreamReplay::start(stream).map_err(|error| unreadable(error.to_string()))?;
     let auth = AuthData::RequestOverride { url: "http://localhost/".into(), headers: Headers::default() };
     match read(request, endpoint, &replay.client, ServiceTarget { auth, ..target }, &mut shown, progress).await? {
         Read::Answer(answer) => Ok(*answer),
@@ -52,21 +53,21 @@ pub async fn send(
 }
 
 enum Read {
-    Answer(Box<Answer>),
+    Answer(Box<RawReply>),
     /// The whole stream, with its lone surrogates replaced. genai drops the frames that have one.
     Repaired(String),
 }
 
 /// `shown` counts the bytes of text that `progress` has been given, which it is not given again.
 async fn read(
-    request: &mut Request,
-    endpoint: &Endpoint,
+    request: &mut NativeRequest,
+    endpoint: &ModelEndpoint,
     client: &reqwest::Client,
     target: ServiceTarget,
     shown: &mut usize,
-    progress: &mut (dyn FnMut(Progress<'_>) + Send),
-) -> Result<Read, Failure> {
-    let frames = Arc::new(Frames::new(request.adapter));
+    progress: &mut (dyn FnMut(ModelProgress<'_>) + Send),
+) -> Result<Read, RequestFailure> {
+    let frames = Arc::new(StreamObserver::new(request.adapter));
     request.options.raw_frame_sink = Some(frames.clone());
     let client =
         genai::Client::builder().with_reqwest(client.clone()).build().map_err(|error| frames.explain(error))?;
@@ -75,7 +76,7 @@ async fn read(
     let (mut size, mut text_size) = (0, 0);
     loop {
         // genai logs what servers say, which may quote a key.
-        let event = endpoint.unless_stalled(events.next().with_subscriber(Dispatch::none())).await?;
+        let event = endpoint.with_stall_timeout(events.next().with_subscriber(Dispatch::none())).await?;
         frames.check_size(size)?;
         if frames.needs_repair() {
             match event {
@@ -84,7 +85,7 @@ async fn read(
                 Some(Err(error)) => return Err(frames.explain(error)),
             }
         }
-        match event.ok_or_else(Failure::cut)?.map_err(|error| frames.explain(error))? {
+        match event.ok_or_else(RequestFailure::closed_early)?.map_err(|error| frames.explain(error))? {
             ChatStreamEvent::End(end) => {
                 return Ok(Read::Answer(frames.answer(end, request.adapter, endpoint)?.into()));
             }
@@ -93,7 +94,7 @@ async fn read(
                 text_size += chunk.content.len();
                 if text_size > *shown {
                     *shown = text_size;
-                    progress(Progress::Text(&chunk.content));
+                    progress(ModelProgress::Text(&chunk.content));
                 }
             }
             ChatStreamEvent::ReasoningChunk(chunk) => size += chunk.content.len(),
@@ -105,7 +106,7 @@ async fn read(
 }
 
 /// The URL and headers are ours, so that a key is optional and a query in `base_url` is kept.
-fn target(adapter: AdapterKind, endpoint: &Endpoint, access: &Access) -> ServiceTarget {
+fn target(adapter: AdapterKind, endpoint: &ModelEndpoint, access: &RequestTarget) -> ServiceTarget {
     let headers = (access.headers.iter().filter(|(name, _)| *name != CONTENT_TYPE))
         .map(|(name, value)| (name.to_string(), String::from_utf8_lossy(value.as_bytes()).into_owned()));
     ServiceTarget {

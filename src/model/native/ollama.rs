@@ -2,15 +2,15 @@
 
 use genai::chat::{ChatMessage, ContentPart, MessageContent, Tool, ToolCall, ToolResponse};
 
-use super::history::Call;
+use super::history::HistoryCall;
 use crate::protocol::{Image, Text, ToolSpec};
 
 pub fn tool(spec: &ToolSpec) -> Tool {
     Tool::new(spec.name.as_str()).with_description(&spec.description).with_schema(spec.parameters.clone())
 }
 
-pub fn reply(text: Option<&str>, calls: Vec<Call>) -> ChatMessage {
-    let call = |Call { id, tool, arguments }| {
+pub fn reply(text: Option<&str>, calls: Vec<HistoryCall>) -> ChatMessage {
+    let call = |HistoryCall { id, tool, arguments }| {
         let call = ToolCall { call_id: id, fn_name: tool.into(), fn_arguments: arguments, thought_signatures: None };
         ContentPart::ToolCall(call)
     };

@@ -8,14 +8,14 @@ use tempfile::TempDir;
 use tokio::net::UnixListener;
 use tokio_util::task::AbortOnDropHandle;
 
-pub struct Replay {
+pub struct StreamReplay {
     /// Gets the stream as its answer to one request, whatever the URL.
     pub client: reqwest::Client,
     _server: AbortOnDropHandle<()>,
     _folder: TempDir,
 }
 
-impl Replay {
+impl StreamReplay {
     pub fn start(stream: String) -> io::Result<Self> {
         let private = std::os::unix::fs::PermissionsExt::from_mode(0o700);
         let folder = tempfile::Builder::new().permissions(private).tempdir()?;

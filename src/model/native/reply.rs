@@ -16,15 +16,15 @@ use serde_json::Value;
 
 use crate::{
     model::{
-        endpoint::Endpoint,
-        failure::{Class, Failure, LARGEST_REPLY, LARGEST_STREAM},
-        tally::Answer,
+        endpoint::ModelEndpoint,
+        failure::{FailureClass, MAX_REPLY_BYTES, MAX_STREAM_BYTES, RequestFailure},
+        usage::RawReply,
     },
     protocol::{ProposedCall, Usage, json, json::Exact},
 };
 
 #[derive(Default, Serialize, Deserialize)]
-pub struct Attached {
+pub struct ReasoningData {
     /// Signed, redacted or encrypted thinking, which leads the reply.
     pub thoughts: Vec<Thought>,
     /// Gemini's, for each call.
@@ -40,7 +40,7 @@ pub enum Thought {
     Block(Value),
 }
 
-pub struct Frames(Mutex<Seen>);
+pub struct StreamObserver(Mutex<Seen>);
 
 #[derive(Default)]
 struct Seen {
@@ -56,14 +56,14 @@ struct Seen {
     whole_arguments: Vec<String>,
 }
 
-impl ChatFrameSink for Frames {
+impl ChatFrameSink for StreamObserver {
     fn on_frame(&self, _: &FrameCtx, frame: RawFrameRef<'_>) {
         let mut seen = self.seen();
         seen.bytes += frame.data.len();
         if !frame.data.trim().is_empty() {
             frame.data.clone_into(&mut seen.last);
         }
-        if seen.stream.len() <= LARGEST_REPLY {
+        if seen.stream.len() <= MAX_REPLY_BYTES {
             let data = json::repair(frame.data);
             seen.needs_repair |= matches!(data, Cow::Owned(_));
             if seen.is_json_lines {
@@ -93,7 +93,7 @@ fn collect_arguments(frame: &Exact, found: &mut Vec<String>) {
     }
 }
 
-impl Frames {
+impl StreamObserver {
     pub fn new(adapter: AdapterKind) -> Self {
         Self(Mutex::new(Seen { is_json_lines: adapter == AdapterKind::Ollama, ..Seen::default() }))
     }
@@ -122,37 +122,48 @@ impl Frames {
         written.find(is_it).cloned().unwrap_or_else(|| parsed.to_string())
     }
 
-    pub fn check_size(&self, text: usize) -> Result<(), Failure> {
-        if text > LARGEST_REPLY || self.seen().bytes > LARGEST_STREAM { Err(Failure::too_large()) } else { Ok(()) }
-    }
-
-    pub fn explain(&self, error: Error) -> Failure {
-        match error {
-            Error::WebStream { error, .. } => match (error.downcast_ref(), error.downcast_ref()) {
-                (Some(Error::HttpError { status, headers, body, .. }), _) => {
-                    Failure::of_status(status.as_u16(), headers, body)
-                }
-                (_, Some(error)) => Failure::of_transport(error),
-                _ => Failure::cut(),
-            },
-            Error::ChatResponse { body, .. } => self.reported().unwrap_or_else(|| Failure::of_event(&body)),
-            Error::StreamParse { .. } | Error::JsonValueExt(_) => self.reported().unwrap_or_else(Failure::cut),
-            other => Failure::new(Class::Refused, other.to_string()),
+    pub fn check_size(&self, text: usize) -> Result<(), RequestFailure> {
+        if text > MAX_REPLY_BYTES || self.seen().bytes > MAX_STREAM_BYTES {
+            Err(RequestFailure::too_large())
+        } else {
+            Ok(())
         }
     }
 
-    pub fn answer(&self, end: StreamEnd, adapter: AdapterKind, endpoint: &Endpoint) -> Result<Answer, Failure> {
+    pub fn explain(&self, error: Error) -> RequestFailure {
+        match error {
+            Error::WebStream { error, .. } => match (error.downcast_ref(), error.downcast_ref()) {
+                (Some(Error::HttpError { status, headers, body, .. }), _) => {
+                    RequestFailure::from_status(status.as_u16(), headers, body)
+                }
+                (_, Some(error)) => RequestFailure::from_transport(error),
+                _ => RequestFailure::closed_early(),
+            },
+            Error::ChatResponse { body, .. } => self.reported().unwrap_or_else(|| RequestFailure::from_event(&body)),
+            Error::StreamParse { .. } | Error::JsonValueExt(_) => {
+                self.reported().unwrap_or_else(RequestFailure::closed_early)
+            }
+            other => RequestFailure::new(FailureClass::Refused, other.to_string()),
+        }
+    }
+
+    pub fn answer(
+        &self,
+        end: StreamEnd,
+        adapter: AdapterKind,
+        endpoint: &ModelEndpoint,
+    ) -> Result<RawReply, RequestFailure> {
         let last = self.last();
         let reason = end.captured_stop_reason.as_ref();
         // For most protocols genai also ends a stream that was cut; only a whole one has a reason, or says it is done.
         if reason.is_none() && last["done"] != true && last["type"] != "message_stop" {
-            return Err(self.reported().unwrap_or_else(Failure::cut));
+            return Err(self.reported().unwrap_or_else(RequestFailure::closed_early));
         }
         let detail = last["response"]["incomplete_details"]["reason"].as_str();
-        if let Some(failure) = detail.or(reason.map(|reason| reason.raw())).and_then(Failure::of_stop_reason) {
+        if let Some(failure) = detail.or(reason.map(|reason| reason.raw())).and_then(RequestFailure::from_stop_reason) {
             return Err(failure);
         }
-        let (mut answer, mut attached) = (Answer::default(), Attached::default());
+        let (mut answer, mut attached) = (RawReply::default(), ReasoningData::default());
         let reply = &mut answer.reply;
         reply.cut_off = reason.is_some_and(|reason| reason.is_max_tokens());
         for part in end.captured_content.into_iter().flatten() {
@@ -175,7 +186,7 @@ impl Frames {
         }
         self.check_size(reply.calls.iter().map(|call| call.arguments.len()).sum())?;
         if !attached.thoughts.is_empty() {
-            reply.extra = endpoint.seal(&attached);
+            reply.extra = endpoint.wrap_provider_data(&attached);
         }
         let tokens = |count: Option<i32>| count.and_then(|count| u64::try_from(count).ok()).unwrap_or(0);
         let usage = end.captured_usage.unwrap_or_default();
@@ -187,12 +198,14 @@ impl Frames {
     }
 
     /// The failure that the server's last frame tells of.
-    fn reported(&self) -> Option<Failure> {
+    fn reported(&self) -> Option<RequestFailure> {
         let last = self.last();
         let error = [&last["error"], &last["response"]["error"]].into_iter().find(|error| !error.is_null());
         let blocked = last["promptFeedback"]["blockReason"].as_str();
-        (error.map(Failure::of_event)).or_else(|| {
-            blocked.map(|reason| Failure::new(Class::Refused, format!("the provider blocked the request: {reason}")))
+        (error.map(RequestFailure::from_event)).or_else(|| {
+            blocked.map(|reason| {
+                RequestFailure::new(FailureClass::Refused, format!("the provider blocked the request: {reason}"))
+            })
         })
     }
 

@@ -12,14 +12,14 @@ use genai::{
 use serde_json::{Map, Value, json};
 
 use super::{
-    history::{Call, Form, History},
+    history::{HistoryCall, HistoryFormat, NativeHistory},
     ollama,
 };
 use crate::{
-    config::{Effort, ModelConfig, Parameters},
+    config::{Effort, ModelConfig, ModelParameters},
     model::{
         conversation::{NO_TEXT, result_text},
-        endpoint::Endpoint,
+        endpoint::ModelEndpoint,
     },
     protocol::{Image, Text, ToolSpec, Turn},
 };
@@ -27,12 +27,12 @@ use crate::{
 const LONGEST_ID: usize = 64;
 
 #[derive(Clone)]
-pub struct Request {
+pub struct NativeRequest {
     pub adapter: AdapterKind,
     pub options: ChatOptions,
     pub chat: ChatRequest,
     /// Ollama has none: genai takes no extra fields for it, so its history is in `chat`.
-    form: Option<Form>,
+    form: Option<HistoryFormat>,
     /// The images of the step's results, which go after the last of them, each with its caption.
     images: Vec<(Text, Image)>,
     used_ids: HashSet<String>,
@@ -42,19 +42,19 @@ pub struct Request {
     marked: Vec<usize>,
 }
 
-impl Request {
+impl NativeRequest {
     pub fn new(
         adapter: AdapterKind,
         config: &ModelConfig,
-        parameters: &Parameters,
+        parameters: &ModelParameters,
         mut extra: Map<String, Value>,
         prompt: &str,
         tools: &[ToolSpec],
     ) -> Self {
-        let (mut chat, form) = (ChatRequest::default(), Form::of(adapter, &config.name));
+        let (mut chat, form) = (ChatRequest::default(), HistoryFormat::for_adapter(adapter, &config.name));
         match form {
             _ if prompt.trim().is_empty() => {}
-            Some(Form::Anthropic) => {
+            Some(HistoryFormat::Anthropic) => {
                 chat.messages.push(ChatMessage::system(prompt).with_options(CacheControl::Ephemeral))
             }
             _ => chat.system = Some(prompt.into()),
@@ -70,7 +70,7 @@ impl Request {
         Self { adapter, options, chat, form, images, used_ids, open_ids, marked }
     }
 
-    pub fn push(&mut self, turn: &Turn, endpoint: &Endpoint) {
+    pub fn push(&mut self, turn: &Turn, endpoint: &ModelEndpoint) {
         match turn {
             Turn::User(text) => {
                 self.add_images();
@@ -84,13 +84,15 @@ impl Request {
                 self.add_images();
                 self.open_ids.clear();
                 let text = Some(&**text).filter(|text| !text.trim().is_empty()).or(calls.is_empty().then_some(NO_TEXT));
-                let calls = Vec::from_iter(calls.iter().map(|call| Call {
+                let calls = Vec::from_iter(calls.iter().map(|call| HistoryCall {
                     id: self.open(&call.wire_id),
                     tool: &call.tool,
                     arguments: serde_json::from_str(&call.arguments).unwrap_or_else(|_| json!({})),
                 }));
                 match self.history() {
-                    Some(history) => history.reply(endpoint.unseal(extra.as_deref()).unwrap_or_default(), text, calls),
+                    Some(history) => {
+                        history.reply(endpoint.unwrap_provider_data(extra.as_deref()).unwrap_or_default(), text, calls)
+                    }
                     None => self.chat.messages.push(ollama::reply(text, calls)),
                 }
             }
@@ -123,9 +125,9 @@ impl Request {
         }
     }
 
-    fn history(&mut self) -> Option<History<'_>> {
+    fn history(&mut self) -> Option<NativeHistory<'_>> {
         let form = self.form?;
-        Some(History { form, messages: self.options.extra_body.as_mut()?.get_mut(form.field())?.as_array_mut()? })
+        Some(NativeHistory { form, messages: self.options.extra_body.as_mut()?.get_mut(form.field())?.as_array_mut()? })
     }
 
     /// Anthropic refuses an id that has odd characters or was used before, as other providers' often have and were.
@@ -140,7 +142,12 @@ impl Request {
     }
 }
 
-fn options(adapter: AdapterKind, model: &str, parameters: &Parameters, mut extra: Map<String, Value>) -> ChatOptions {
+fn options(
+    adapter: AdapterKind,
+    model: &str,
+    parameters: &ModelParameters,
+    mut extra: Map<String, Value>,
+) -> ChatOptions {
     let reasons = match adapter {
         AdapterKind::Anthropic => true,
         // Capturing asks for encrypted reasoning, which a model that does not reason refuses.

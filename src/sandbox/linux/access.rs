@@ -5,10 +5,10 @@ use landlock::{
     RulesetCreatedAttr, RulesetError, Scope, path_beneath_rules,
 };
 
-use crate::sandbox::{Confinement, Network};
+use crate::sandbox::{NetworkAccess, SandboxPolicy};
 
 /// Rights that the kernel does not have yet are left out.
-const NEWEST: ABI = ABI::V9;
+const NEWEST_ABI: ABI = ABI::V9;
 /// Not `/dev/tty`: that is the operator's console.
 const DEVICES: [&str; 5] = ["/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom"];
 
@@ -20,12 +20,12 @@ fn strict() -> Ruleset {
     Ruleset::default().set_compatibility(CompatLevel::HardRequirement)
 }
 
-pub fn check(network: &Network) -> Result<(), String> {
+pub fn check(network: &NetworkAccess) -> Result<(), String> {
     // Before version 3, any file could be truncated.
     if !kernel_has(ABI::V3) {
         return Err("confinement needs Linux 6.2 or later, with Landlock on".into());
     }
-    if matches!(network, Network::Ports(_)) && strict().handle_access(AccessNet::from_all(ABI::V4)).is_err() {
+    if matches!(network, NetworkAccess::Ports(_)) && strict().handle_access(AccessNet::from_all(ABI::V4)).is_err() {
         return Err("granting single ports needs Linux 6.7 or later".into());
     }
     Ok(())
@@ -39,16 +39,16 @@ pub fn confines_unix_sockets() -> bool {
     kernel_has(ABI::V9)
 }
 
-pub fn ruleset(terms: &Confinement) -> Result<RulesetCreated, RulesetError> {
-    let (all, tcp) = (AccessFs::from_all(NEWEST), AccessNet::from_all(ABI::V4));
-    let mut ruleset = Ruleset::default().handle_access(all)?.scope(Scope::from_all(NEWEST))?;
+pub fn ruleset(terms: &SandboxPolicy) -> Result<RulesetCreated, RulesetError> {
+    let (all, tcp) = (AccessFs::from_all(NEWEST_ABI), AccessNet::from_all(ABI::V4));
+    let mut ruleset = Ruleset::default().handle_access(all)?.scope(Scope::from_all(NEWEST_ABI))?;
     let mut ports = &[][..];
-    if let Network::Ports(granted) = &terms.network {
+    if let NetworkAccess::Ports(granted) = &terms.network {
         (ruleset, ports) = (ruleset.handle_access(tcp)?, granted);
     }
     ruleset
         .create()?
-        .add_rules(path_beneath_rules(&terms.readable, AccessFs::from_read(NEWEST)))?
+        .add_rules(path_beneath_rules(&terms.readable, AccessFs::from_read(NEWEST_ABI)))?
         .add_rules(path_beneath_rules(&terms.writable, all & !(AccessFs::MakeChar | AccessFs::MakeBlock)))?
         .add_rules(path_beneath_rules(DEVICES, AccessFs::ReadFile | AccessFs::WriteFile | AccessFs::Truncate))?
         .add_rules(ports.iter().map(|port| Ok::<_, RulesetError>(NetPort::new(*port, tcp))))

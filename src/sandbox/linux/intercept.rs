@@ -51,7 +51,7 @@ const OLD_CALLS: &[c_long] = &[
 const OLD_CALLS: &[c_long] = &[];
 
 /// The child's half. It is built before the fork, because nothing may be allocated after it.
-pub struct Filter {
+pub struct NotifyFilter {
     program: Vec<sock_filter>,
     parent: UnixDatagram,
 }
@@ -62,7 +62,7 @@ pub struct Supervisor {
     check: FileCheck,
 }
 
-pub fn prepare(check: FileCheck) -> io::Result<(Filter, Supervisor)> {
+pub fn prepare(check: FileCheck) -> io::Result<(NotifyFilter, Supervisor)> {
     let statement = |code: u32, k: u32| sock_filter { code: code as u16, jt: 0, jf: 0, k };
     // The call's number comes first in the data. The other filters refuse a foreign architecture.
     let mut program = vec![
@@ -76,10 +76,10 @@ pub fn prepare(check: FileCheck) -> io::Result<(Filter, Supervisor)> {
     program.push(statement(libc::BPF_RET | libc::BPF_K, libc::SECCOMP_RET_ALLOW));
     let (parent, child) = UnixDatagram::pair()?;
     child.set_nonblocking(true)?;
-    Ok((Filter { program, parent }, Supervisor { child, check }))
+    Ok((NotifyFilter { program, parent }, Supervisor { child, check }))
 }
 
-impl Filter {
+impl NotifyFilter {
     /// Runs in the child. A process can have only one supervisor, so in some containers nothing is installed.
     #[allow(unsafe_code)]
     pub fn install(&mut self) -> io::Result<()> {
@@ -164,16 +164,17 @@ fn answer_calls(listener: &OwnedFd, check: &FileCheck) {
 }
 
 fn decode(pid: u32, call: &libc::seccomp_data) -> io::Result<Vec<FileCall>> {
-    let caller = Caller { folder: format!("/proc/{pid}").into(), memory: File::open(format!("/proc/{pid}/mem"))? };
+    let caller =
+        CallingProcess { folder: format!("/proc/{pid}").into(), memory: File::open(format!("/proc/{pid}/mem"))? };
     let arguments = call.args;
     let at = |index: usize| caller.path(arguments[index] as c_int, arguments[index + 1]);
     let plain = |index: usize| caller.path(libc::AT_FDCWD, arguments[index]);
     Ok(match c_long::from(call.nr) & !X32 {
-        libc::SYS_openat => opening(at(0)?, arguments[2]),
+        libc::SYS_openat => open_calls(at(0)?, arguments[2]),
         libc::SYS_openat2 => {
             let (flags, resolve) = (caller.number(arguments[2])?, caller.number(arguments[2].wrapping_add(16))?);
             match resolve & libc::RESOLVE_IN_ROOT {
-                0 => opening(at(0)?, flags),
+                0 => open_calls(at(0)?, flags),
                 _ => vec![FileCall::Unknown],
             }
         }
@@ -188,7 +189,7 @@ fn decode(pid: u32, call: &libc::seccomp_data) -> io::Result<Vec<FileCall>> {
         libc::SYS_renameat2 | RENAMEAT => vec![FileCall::Rename { from: at(0)?, to: at(2)? }],
         #[cfg(target_arch = "x86_64")]
         number => match number {
-            libc::SYS_open => opening(plain(0)?, arguments[1]),
+            libc::SYS_open => open_calls(plain(0)?, arguments[1]),
             libc::SYS_creat => vec![FileCall::Write(plain(0)?)],
             libc::SYS_mkdir | libc::SYS_mknod => vec![FileCall::Create(plain(0)?)],
             libc::SYS_symlink => vec![FileCall::Create(plain(1)?)],
@@ -202,7 +203,7 @@ fn decode(pid: u32, call: &libc::seccomp_data) -> io::Result<Vec<FileCall>> {
     })
 }
 
-fn opening(path: PathBuf, flags: u64) -> Vec<FileCall> {
+fn open_calls(path: PathBuf, flags: u64) -> Vec<FileCall> {
     let flags = flags as c_int;
     if flags & libc::O_PATH != 0 {
         // Such a descriptor gives no access to the content.
@@ -214,12 +215,12 @@ fn opening(path: PathBuf, flags: u64) -> Vec<FileCall> {
     }
 }
 
-struct Caller {
+struct CallingProcess {
     folder: PathBuf,
     memory: File,
 }
 
-impl Caller {
+impl CallingProcess {
     fn number(&self, address: u64) -> io::Result<u64> {
         let mut bytes = [0; 8];
         self.memory.read_exact_at(&mut bytes, address)?;

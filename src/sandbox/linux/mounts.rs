@@ -20,10 +20,10 @@ use rustix::{
     thread::UnshareFlags,
 };
 
-use crate::sandbox::Confinement;
+use crate::sandbox::SandboxPolicy;
 
 /// Worked out before the fork, because nothing may be allocated after it.
-pub struct Mounts {
+pub struct MountPlan {
     user_map: String,
     group_map: String,
     writable: Vec<CString>,
@@ -31,11 +31,11 @@ pub struct Mounts {
     /// Stands in for `/dev/shm`, where semaphores and shared memory are made.
     shared_memory: Option<CString>,
     /// What to show, and in place of what. Each is read-only.
-    covers: Vec<(CString, CString)>,
+    masks: Vec<(CString, CString)>,
     folder: CString,
 }
 
-impl Mounts {
+impl MountPlan {
     /// Uses each kind of call, and changes nothing.
     pub fn trial() -> Self {
         let itself = |id: u32| format!("{id} {id} 1");
@@ -45,13 +45,13 @@ impl Mounts {
             writable: Vec::new(),
             pinned: vec![c"/etc".into()],
             shared_memory: None,
-            covers: Vec::new(),
+            masks: Vec::new(),
             folder: c"/".into(),
         }
     }
 
     /// The stand-ins for hidden paths go beside `temporary`, where the command cannot write.
-    pub fn plan(terms: &Confinement, temporary: &Path) -> io::Result<Self> {
+    pub fn plan(terms: &SandboxPolicy, temporary: &Path) -> io::Result<Self> {
         let no_folder = temporary.with_file_name("hidden-folder");
         // It cannot be entered, but can be listed, or we could not remove it.
         fs::DirBuilder::new().mode(0o400).create(&no_folder)?;
@@ -80,7 +80,7 @@ impl Mounts {
             shared_memory: (!uses_real_one).then(|| name(&temporary.into())).transpose()?,
             writable: names(&terms.writable)?,
             pinned: names(&pinned)?,
-            covers: covers.iter().map(|(shown, path)| Ok((name(shown)?, name(path)?))).collect::<io::Result<_>>()?,
+            masks: covers.iter().map(|(shown, path)| Ok((name(shown)?, name(path)?))).collect::<io::Result<_>>()?,
             folder: name(&terms.folder)?,
             ..Self::trial()
         })
@@ -105,7 +105,7 @@ impl Mounts {
         for path in &self.pinned {
             bind(path, path)?;
         }
-        for (shown, path) in &self.covers {
+        for (shown, path) in &self.masks {
             if bind(shown, path)? {
                 set_read_only(path, true, true)?;
             }

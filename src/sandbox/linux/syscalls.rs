@@ -7,19 +7,19 @@ use seccompiler::{
     SeccompRule,
 };
 
-use crate::sandbox::Network;
+use crate::sandbox::NetworkAccess;
 
 /// On x86-64 each call has a second number, with this bit set.
 pub const X32: i64 = 0x4000_0000;
 
 /// With `unix_sockets`, Landlock already keeps those within the writable folders.
-pub fn filters(network: &Network, unix_sockets: bool) -> Result<[BpfProgram; 2], BackendError> {
+pub fn filters(network: &NetworkAccess, unix_sockets: bool) -> Result<[BpfProgram; 2], BackendError> {
     let argument = |index, test, value: i32| SeccompCondition::new(index, SeccompCmpArgLen::Dword, test, value as u64);
     let is_not = |index, values: &[i32]| {
         values.iter().map(|value| argument(index, SeccompCmpOp::Ne, *value)).collect::<Result<Vec<_>, _>>()
     };
     let mut families = Vec::from_iter(unix_sockets.then_some(libc::AF_UNIX));
-    if *network != Network::None {
+    if *network != NetworkAccess::None {
         families.extend([libc::AF_INET, libc::AF_INET6, libc::AF_NETLINK]);
     }
     // A call with no rules is refused outright.
@@ -27,7 +27,7 @@ pub fn filters(network: &Network, unix_sockets: bool) -> Result<[BpfProgram; 2],
     // A ring opens sockets without the calls that are filtered here; a key ring may hold the operator's credentials.
     let always = [libc::SYS_io_uring_setup, libc::SYS_keyctl, libc::SYS_add_key, libc::SYS_request_key];
     let mut refused = Vec::from(always.map(|call| (call, Vec::new())));
-    if matches!(network, Network::Ports(_)) {
+    if matches!(network, NetworkAccess::Ports(_)) {
         // Landlock's ports bind plain TCP only, and not a connection made by sending (TCP Fast Open).
         let (close, nonblocking) = (libc::SOCK_CLOEXEC, libc::SOCK_NONBLOCK);
         let streams = [0, close, nonblocking, close | nonblocking].map(|flags| libc::SOCK_STREAM | flags);
@@ -66,7 +66,7 @@ mod tests {
     use super::*;
 
     /// Whether TCP, UDP and Unix sockets can be made. A filter binds only the thread that applies it.
-    fn sockets_under(network: Network, unix_sockets: bool) -> [bool; 3] {
+    fn sockets_under(network: NetworkAccess, unix_sockets: bool) -> [bool; 3] {
         let thread = std::thread::spawn(move || {
             filters(&network, unix_sockets).unwrap().iter().for_each(|it| seccompiler::apply_filter(it).unwrap());
             let any = "127.0.0.1:0";
@@ -77,9 +77,9 @@ mod tests {
 
     #[test]
     fn only_the_granted_kinds_of_socket_can_be_made() {
-        assert_eq!(sockets_under(Network::None, false), [false, false, false]);
-        assert_eq!(sockets_under(Network::None, true), [false, false, true]);
-        assert_eq!(sockets_under(Network::Ports(vec![8000]), false), [true, false, false]);
-        assert_eq!(sockets_under(Network::Any, false), [true, true, false]);
+        assert_eq!(sockets_under(NetworkAccess::None, false), [false, false, false]);
+        assert_eq!(sockets_under(NetworkAccess::None, true), [false, false, true]);
+        assert_eq!(sockets_under(NetworkAccess::Ports(vec![8000]), false), [true, false, false]);
+        assert_eq!(sockets_under(NetworkAccess::Any, false), [true, true, false]);
     }
 }

@@ -2,13 +2,13 @@
 
 use serde_json::{Value, json};
 
-use super::{Desk, Result, unavailable};
-use crate::a2a::Version;
+use super::{A2aState, Result, unavailable};
+use crate::a2a::A2aVersion;
 
-impl Desk {
+impl A2aState {
     /// A client that does not say it speaks 1.0 gets the fields of 0.3 as well.
-    pub(super) async fn card(&self, name: &str, version: Version) -> Result<Value> {
-        let profile = self.site.client.profile(name).await.map_err(unavailable)?;
+    pub(super) async fn card(&self, name: &str, version: A2aVersion) -> Result<Value> {
+        let profile = self.http.client.profile(name).await.map_err(unavailable)?;
         let (tag, conduct) = match profile.may_write {
             true => ("may-write", "It may write to real systems, as its operator permits."),
             false => ("read-only", "It only reads."),
@@ -20,7 +20,7 @@ impl Desk {
         });
         let url = self.url_of(name);
         let interface = |binding, version| json!({"url": url, "protocolBinding": binding, "protocolVersion": version});
-        let legacy = self.site.cluster.serve.a2a.legacy;
+        let legacy = self.http.cluster.serve.a2a.legacy;
         let mut interfaces = vec![interface("JSONRPC", "1.0"), interface("HTTP+JSON", "1.0")];
         interfaces.extend(legacy.then(|| interface("JSONRPC", "0.3")));
         let mut card = json!({
@@ -33,15 +33,15 @@ impl Desk {
             "defaultOutputModes": ["text/plain", "application/json"],
             "skills": Vec::from_iter(std::iter::once(own).chain(skills)),
         });
-        if self.site.needs_token {
+        if self.http.needs_token {
             card["securitySchemes"] = json!({"bearer": {"httpAuthSecurityScheme": {"scheme": "Bearer"}}});
             card["securityRequirements"] = json!([{"schemes": {"bearer": {"list": []}}}]);
         }
-        if legacy && version == Version::Legacy {
+        if legacy && version == A2aVersion::Legacy {
             card["url"] = url.into();
             card["protocolVersion"] = "0.3.0".into();
             card["preferredTransport"] = "JSONRPC".into();
-            if self.site.needs_token {
+            if self.http.needs_token {
                 card["securitySchemes"]["bearer"]["type"] = "http".into();
                 card["securitySchemes"]["bearer"]["scheme"] = "Bearer".into();
                 card["security"] = json!([{"bearer": []}]);

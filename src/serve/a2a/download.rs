@@ -9,15 +9,15 @@ use axum::{
 use futures_util::StreamExt;
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 
-use super::{Result, Visit, feed::Change, unavailable};
+use super::{A2aRequest, Result, projection::TaskChange, unavailable};
 
-pub async fn download(visit: &Visit, task: &str, id: &str) -> Result<Http> {
-    let found = visit.own(task).await?.log.borrow().updates.iter().find_map(|update| match &update.change {
-        Change::Artifact(artifact) if id.parse() == Ok(artifact.id) => Some(artifact.clone()),
+pub async fn download(visit: &A2aRequest, task: &str, id: &str) -> Result<Http> {
+    let found = visit.find_task(task).await?.log.borrow().updates.iter().find_map(|update| match &update.change {
+        TaskChange::Artifact(artifact) if id.parse() == Ok(artifact.id) => Some(artifact.clone()),
         _ => None,
     });
     let artifact = found.ok_or_else(|| A2AError::new(error_code::TASK_NOT_FOUND, "the task has no such artifact"))?;
-    let mut pieces = visit.desk.site.client.pieces(&artifact.content).boxed();
+    let mut pieces = visit.state.http.client.chunks(&artifact.content).boxed();
     let first = pieces.next().await.transpose().map_err(unavailable)?;
     let bytes = Body::from_stream(futures_util::stream::iter(first.map(Ok)).chain(pieces));
     let kind = artifact.media_type.parse::<mime_guess::Mime>().unwrap_or(mime_guess::mime::APPLICATION_OCTET_STREAM);

@@ -3,25 +3,25 @@
 use ::a2a::A2AError;
 use serde_json::{Value, json};
 
-use super::{Result, Visit, operations::Params, unavailable, view::Extent};
-use crate::{a2a::lift_state, protocol::*};
+use super::{A2aRequest, Result, operations::RequestParams, unavailable, view::TaskViewOptions};
+use crate::{a2a::upgrade_state, protocol::*};
 
-const USUAL_PAGE: u32 = 50;
-const LARGEST_PAGE: u32 = 100;
+const DEFAULT_PAGE_SIZE: u32 = 50;
+const MAX_PAGE_SIZE: u32 = 100;
 
-impl Visit {
-    pub(super) fn filter(&self) -> ServedFilter {
+impl A2aRequest {
+    pub(super) fn filter(&self) -> A2aTaskFilter {
         let (caller, agent) = (self.caller.clone(), self.agent.clone());
-        ServedFilter { caller, agent, context: None, state: None, since: None, before: None, limit: USUAL_PAGE }
+        A2aTaskFilter { caller, agent, context: None, state: None, since: None, before: None, limit: DEFAULT_PAGE_SIZE }
     }
 
-    pub(super) async fn list(&self, params: &Params) -> Result<Value> {
-        let size = params.parsed("pageSize", "from 1 to 100")?.unwrap_or(USUAL_PAGE);
-        if !(1..=LARGEST_PAGE).contains(&size) {
+    pub(super) async fn list(&self, params: &RequestParams) -> Result<Value> {
+        let size = params.parsed("pageSize", "from 1 to 100")?.unwrap_or(DEFAULT_PAGE_SIZE);
+        if !(1..=MAX_PAGE_SIZE).contains(&size) {
             return Err(A2AError::invalid_params("`pageSize` must be from 1 to 100"));
         }
         let since = params.parsed::<jiff::Timestamp>("statusTimestampAfter", "a time like 2026-01-31T12:00:00Z")?;
-        let filter = ServedFilter {
+        let filter = A2aTaskFilter {
             context: params.text("contextId")?.map(Into::into),
             state: params.text("status")?.map(read_state).transpose()?.flatten(),
             since: since.map(|since| Time(since.as_microsecond())),
@@ -30,20 +30,21 @@ impl Visit {
             ..self.filter()
         };
         let artifacts = params.parsed("includeArtifacts", "true or false")?.unwrap_or(false);
-        let extent = Extent { artifacts, ..params.extent()? };
+        let extent = TaskViewOptions { artifacts, ..params.view_options()? };
 
-        let live = self.desk.hub.live(|feed| {
+        let live = self.state.projections.live(|feed| {
             self.owns(feed)
                 && filter.context.as_ref().is_none_or(|context| *context == feed.origin.context)
                 && filter.state.is_none_or(|state| state == feed.state())
-                && filter.since.is_none_or(|since| feed.changed() >= since)
+                && filter.since.is_none_or(|since| feed.changed_at() >= since)
         });
         let mut live = live.await.map_err(unavailable)?;
-        let ServedPage { mut runs, total } = self.desk.site.client.served(filter.clone()).await.map_err(unavailable)?;
+        let A2aTaskPage { mut runs, total } =
+            self.state.http.client.a2a_tasks(filter.clone()).await.map_err(unavailable)?;
         // One that ended meanwhile is in both.
-        self.desk.hub.catch_up().await.map_err(unavailable)?;
+        self.state.projections.catch_up().await.map_err(unavailable)?;
         live.retain(|feed| runs.iter().all(|(_, run)| *run != feed.run));
-        let places = live.iter().map(|feed| (feed.changed(), feed.run));
+        let places = live.iter().map(|feed| (feed.changed_at(), feed.run));
         runs.extend(places.filter(|place| filter.before.is_none_or(|before| *place < before)));
         runs.sort_by(|one, other| other.cmp(one));
 
@@ -51,16 +52,16 @@ impl Visit {
         let token = last.map(|(time, run)| format!("{}-{run}", time.0)).unwrap_or_default();
         let mut tasks = Vec::new();
         for (_, run) in runs.iter().take(size as usize) {
-            tasks.push(self.current(&*self.own_run(*run).await?, extent).await?);
+            tasks.push(self.current_task(&*self.find_run(*run).await?, extent).await?);
         }
         Ok(json!({"tasks": tasks, "nextPageToken": token, "pageSize": size, "totalSize": total as usize + live.len()}))
     }
 }
 
 fn read_state(word: &str) -> Result<Option<TaskState>> {
-    let lifted = lift_state(word.into());
+    let lifted = upgrade_state(word.into());
     let own = lifted.as_str().unwrap_or_default().trim_start_matches("TASK_STATE_").to_lowercase().replace('_', "-");
-    let unknown = |_| A2AError::invalid_params(format!("`{}` is not a task state", head(word, 100)));
+    let unknown = |_| A2AError::invalid_params(format!("`{}` is not a task state", truncate(word, 100)));
     (own != "unspecified").then(|| serde_json::from_value(own.into()).map_err(unknown)).transpose()
 }
 

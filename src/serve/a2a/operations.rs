@@ -10,24 +10,25 @@ use futures_util::{
 use serde_json::{Value, json};
 
 use super::{
-    Result, Visit,
-    feed::{Change, Feed},
+    A2aRequest, Result,
+    projection::{TaskChange, TaskProjection},
     unavailable,
-    view::Extent,
+    view::TaskViewOptions,
 };
 use crate::{
-    a2a::{Fields, Operation, Version, legacy_event},
+    a2a::{A2aOperation, A2aVersion, JsonFields, downgrade_event},
+    client::Client,
     protocol::*,
 };
 
-pub enum Response {
+pub enum A2aResponse {
     One(Value),
     Stream(BoxStream<'static, Result<Value>>),
 }
 
-pub struct Params(pub Fields);
+pub struct RequestParams(pub JsonFields);
 
-impl Params {
+impl RequestParams {
     /// As in protobuf, an empty string is no string.
     pub fn text(&self, key: &str) -> Result<Option<&str>> {
         match self.0.get(key) {
@@ -48,22 +49,24 @@ impl Params {
         self.0.get(key).map(|value| parse(value).ok_or_else(invalid)).transpose()
     }
 
-    pub fn extent(&self) -> Result<Extent> {
+    pub fn view_options(&self) -> Result<TaskViewOptions> {
         let history = self.parsed("historyLength", "a whole number, 0 or more")?;
-        Ok(Extent { history: history.unwrap_or(usize::MAX), artifacts: true })
+        Ok(TaskViewOptions { history: history.unwrap_or(usize::MAX), artifacts: true })
     }
 }
 
-impl Visit {
-    pub(super) async fn perform(&self, operation: Operation, params: Params) -> Result<Response> {
-        Ok(Response::One(match operation {
-            Operation::Send => self.send(params).await?,
-            Operation::Stream => return self.send_streaming(params).await,
-            Operation::Get => self.current(&*self.own(params.required("id")?).await?, params.extent()?).await?,
-            Operation::List => self.list(&params).await?,
-            Operation::Cancel => self.cancel(&*self.own(params.required("id")?).await?).await?,
-            Operation::Subscribe => {
-                let feed = self.own(params.required("id")?).await?;
+impl A2aRequest {
+    pub(super) async fn perform(&self, operation: A2aOperation, params: RequestParams) -> Result<A2aResponse> {
+        Ok(A2aResponse::One(match operation {
+            A2aOperation::Send => self.send(params).await?,
+            A2aOperation::Stream => return self.send_streaming(params).await,
+            A2aOperation::Get => {
+                self.current_task(&*self.find_task(params.required("id")?).await?, params.view_options()?).await?
+            }
+            A2aOperation::List => self.list(&params).await?,
+            A2aOperation::Cancel => self.cancel(&*self.find_task(params.required("id")?).await?).await?,
+            A2aOperation::Subscribe => {
+                let feed = self.find_task(params.required("id")?).await?;
                 if feed.state().has_ended() {
                     return Err(A2AError::unsupported_operation(format!(
                         "task {} has ended; get it instead",
@@ -71,56 +74,60 @@ impl Visit {
                     )));
                 }
                 let len = feed.len();
-                return self.stream(feed, len, Extent::WHOLE, self.version == Version::Legacy).await;
+                return self.stream(feed, len, TaskViewOptions::FULL, self.version == A2aVersion::Legacy).await;
             }
-            Operation::SetWebhook | Operation::GetWebhook | Operation::ListWebhooks | Operation::DeleteWebhook => {
-                self.on_webhook(operation, params).await?
+            A2aOperation::SetWebhook
+            | A2aOperation::GetWebhook
+            | A2aOperation::ListWebhooks
+            | A2aOperation::DeleteWebhook => self.on_webhook(operation, params).await?,
+            A2aOperation::ExtendedCard => {
+                return Err(A2AError::unsupported_operation("this agent has no extended card"));
             }
-            Operation::ExtendedCard => return Err(A2AError::unsupported_operation("this agent has no extended card")),
         }))
     }
 
     /// Another's task is one that does not exist.
-    pub(super) async fn own(&self, id: &str) -> Result<Arc<Feed>> {
+    pub(super) async fn find_task(&self, id: &str) -> Result<Arc<TaskProjection>> {
         let feed = match id.split('-').next().unwrap_or_default().parse() {
-            Ok(run) => self.desk.hub.feed(run).await.map_err(unavailable)?,
+            Ok(run) => self.state.projections.get(run).await.map_err(unavailable)?,
             Err(_) => None,
         };
-        feed.filter(|feed| self.owns(feed) && feed.id() == id).ok_or_else(|| A2AError::task_not_found(head(id, 100)))
+        feed.filter(|feed| self.owns(feed) && feed.id() == id)
+            .ok_or_else(|| A2AError::task_not_found(truncate(id, 100)))
     }
 
-    pub(super) async fn own_run(&self, run: RunId) -> Result<Arc<Feed>> {
-        let feed = self.desk.hub.feed(run).await.map_err(unavailable)?;
+    pub(super) async fn find_run(&self, run: RunId) -> Result<Arc<TaskProjection>> {
+        let feed = self.state.projections.get(run).await.map_err(unavailable)?;
         feed.filter(|feed| self.owns(feed)).ok_or_else(|| A2AError::task_not_found(&run.to_string()))
     }
 
-    pub(super) fn owns(&self, feed: &Feed) -> bool {
+    pub(super) fn owns(&self, feed: &TaskProjection) -> bool {
         feed.origin.caller == self.caller && feed.origin.agent == self.agent
     }
 
     pub(super) fn client(&self) -> Client {
-        self.desk.site.client.named(&format!("{} (A2A)", self.caller))
+        self.state.http.client.named(&format!("{} (A2A)", self.caller))
     }
 
-    pub(super) fn word(&self, event: &StreamResponse) -> Value {
-        if self.version == Version::Legacy { legacy_event(event) } else { json!(event) }
+    pub(super) fn encode_event(&self, event: &StreamResponse) -> Value {
+        if self.version == A2aVersion::Legacy { downgrade_event(event) } else { json!(event) }
     }
 
-    pub(super) async fn current(&self, feed: &Feed, extent: Extent) -> Result<Value> {
-        let task = self.desk.task(feed, feed.len(), extent).await?;
-        Ok(if self.version == Version::Legacy { legacy_event(&StreamResponse::Task(task)) } else { json!(task) })
+    pub(super) async fn current_task(&self, feed: &TaskProjection, extent: TaskViewOptions) -> Result<Value> {
+        let task = self.state.task(feed, feed.len(), extent).await?;
+        Ok(if self.version == A2aVersion::Legacy { downgrade_event(&StreamResponse::Task(task)) } else { json!(task) })
     }
 
-    async fn cancel(&self, feed: &Feed) -> Result<Value> {
+    async fn cancel(&self, feed: &TaskProjection) -> Result<Value> {
         if !feed.state().has_ended() {
-            let done = self.client().submit(Command::CancelServed { run: feed.run }).await;
-            self.desk.hub.catch_up().await.map_err(unavailable)?;
+            let done = self.client().submit(Command::CancelA2aTask { run: feed.run }).await;
+            self.state.projections.catch_up().await.map_err(unavailable)?;
             if let (Err(refusal), false) = (done, feed.state().has_ended()) {
                 return Err(unavailable(refusal));
             }
         }
         match feed.state() {
-            TaskState::Canceled => self.current(feed, Extent::WHOLE).await,
+            TaskState::Canceled => self.current_task(feed, TaskViewOptions::FULL).await,
             _ => Err(A2AError::task_not_cancelable(&feed.id())),
         }
     }
@@ -128,29 +135,29 @@ impl Visit {
     /// The task as of `len` updates, then each later one, until it ends or, with `until_asked`, needs input.
     pub(super) async fn stream(
         &self,
-        feed: Arc<Feed>,
+        feed: Arc<TaskProjection>,
         len: usize,
-        extent: Extent,
+        extent: TaskViewOptions,
         until_asked: bool,
-    ) -> Result<Response> {
-        let first = self.word(&StreamResponse::Task(self.desk.task(&feed, len, extent).await?));
+    ) -> Result<A2aResponse> {
+        let first = self.encode_event(&StreamResponse::Task(self.state.task(&feed, len, extent).await?));
         let later = stream::unfold((self.clone(), feed, Some(len)), move |(visit, feed, next)| async move {
             let mut index = next?;
             loop {
                 let update = tokio::select! {
                     biased;
-                    update = feed.update(index) => update?,
-                    () = visit.desk.site.closing.cancelled() => return None,
+                    update = feed.wait_for_update(index) => update?,
+                    () = visit.state.http.closing.cancelled() => return None,
                 };
-                let asks = matches!(update.change, Change::Status { state: TaskState::InputRequired, .. });
-                let is_last = until_asked && asks && feed.log.borrow().status_at == index;
+                let asks = matches!(update.change, TaskChange::Status { state: TaskState::InputRequired, .. });
+                let is_last = until_asked && asks && feed.log.borrow().status_index == index;
                 index += 1;
-                if let Some(event) = visit.desk.event(&feed, &update).await.transpose() {
+                if let Some(event) = visit.state.event(&feed, &update).await.transpose() {
                     let next = (!is_last && event.is_ok()).then_some(index);
-                    return Some((event.map(|event| visit.word(&event)), (visit, feed, next)));
+                    return Some((event.map(|event| visit.encode_event(&event)), (visit, feed, next)));
                 }
             }
         });
-        Ok(Response::Stream(stream::once(async { Ok(first) }).chain(later).boxed()))
+        Ok(A2aResponse::Stream(stream::once(async { Ok(first) }).chain(later).boxed()))
     }
 }

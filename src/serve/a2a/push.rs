@@ -13,56 +13,60 @@ use serde_json::{Value, json};
 use tokio::task::AbortHandle;
 use url::Url;
 
-use super::{Desk, Result, Visit, feed::Feed, operations::Params};
-use crate::a2a::{Operation, Version, fields, guard};
+use super::{A2aRequest, A2aState, Result, operations::RequestParams, projection::TaskProjection};
+use crate::a2a::{A2aOperation, A2aVersion, normalize_fields, ssrf};
 
-const MOST_WEBHOOKS: usize = 10;
-const LONGEST_SETTING: usize = 8192;
+const MAX_WEBHOOKS: usize = 10;
+const MAX_SETTING_BYTES: usize = 8192;
 
 /// By id, each with its courier until that has delivered the task's end.
-pub type Webhooks = IndexMap<String, (Webhook, Option<AbortHandle>)>;
+pub type PushConfigs = IndexMap<String, (PushConfig, Option<AbortHandle>)>;
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
-pub struct Webhook {
+pub struct PushConfig {
     /// Empty until it has a task, whose id it then takes.
     pub id: String,
     pub url: String,
     pub token: Option<String>,
     /// A scheme, and its credentials.
     pub authentication: Option<(String, Option<String>)>,
-    pub version: Version,
+    pub version: A2aVersion,
 }
 
-pub fn webhooks(feed: &Feed) -> MutexGuard<'_, Webhooks> {
+pub fn webhooks(feed: &TaskProjection) -> MutexGuard<'_, PushConfigs> {
     feed.webhooks.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-impl Visit {
-    pub(super) async fn on_webhook(&self, operation: Operation, Params(mut params): Params) -> Result<Value> {
+impl A2aRequest {
+    pub(super) async fn on_webhook(
+        &self,
+        operation: A2aOperation,
+        RequestParams(mut params): RequestParams,
+    ) -> Result<Value> {
         let nested = params.remove("pushNotificationConfig").or_else(|| params.remove("config"));
-        let params = Params(params);
+        let params = RequestParams(params);
         let [task_key, id_key] = match self.version {
-            Version::Legacy if operation != Operation::SetWebhook => ["id", "pushNotificationConfigId"],
+            A2aVersion::Legacy if operation != A2aOperation::SetWebhook => ["id", "pushNotificationConfigId"],
             _ => ["taskId", "id"],
         };
-        let feed = self.own(params.required(task_key)?).await?;
+        let feed = self.find_task(params.required(task_key)?).await?;
         let id = params.text(id_key)?.map_or_else(|| feed.id(), Into::into);
-        let word = |webhook: &Webhook| webhook.word(&feed, self.version);
+        let word = |webhook: &PushConfig| webhook.to_json(&feed, self.version);
         Ok(match operation {
-            Operation::SetWebhook => {
+            A2aOperation::SetWebhook => {
                 let webhook = self.read_webhook(nested.unwrap_or(params.0.into())).await?;
-                let status_at = feed.log.borrow().status_at;
-                word(&self.desk.add_webhook(&feed, webhook, status_at)?)
+                let status_at = feed.log.borrow().status_index;
+                word(&self.state.add_webhook(&feed, webhook, status_at)?)
             }
-            Operation::ListWebhooks => {
+            A2aOperation::ListWebhooks => {
                 let all: Vec<Value> = webhooks(&feed).values().map(|(webhook, _)| word(webhook)).collect();
-                if self.version == Version::Legacy { json!(all) } else { json!({"configs": all}) }
+                if self.version == A2aVersion::Legacy { json!(all) } else { json!({"configs": all}) }
             }
-            Operation::DeleteWebhook => {
+            A2aOperation::DeleteWebhook => {
                 let removed = webhooks(&feed).shift_remove(&id);
                 removed.and_then(|(_, courier)| courier).iter().for_each(AbortHandle::abort);
-                self.desk.save_webhooks(&feed)?;
-                if self.version == Version::Legacy { Value::Null } else { json!({}) }
+                self.state.save_webhooks(&feed)?;
+                if self.version == A2aVersion::Legacy { Value::Null } else { json!({}) }
             }
             _ => {
                 let all = webhooks(&feed);
@@ -73,14 +77,14 @@ impl Visit {
         })
     }
 
-    pub(super) async fn read_webhook(&self, config: Value) -> Result<Webhook> {
-        let mut config = Params(fields(config));
-        let mut login = config.0.remove("authentication").map(fields).unwrap_or_default();
+    pub(super) async fn read_webhook(&self, config: Value) -> Result<PushConfig> {
+        let mut config = RequestParams(normalize_fields(config));
+        let mut login = config.0.remove("authentication").map(normalize_fields).unwrap_or_default();
         let first_scheme = login.remove("schemes").and_then(|schemes| schemes.get(0).cloned());
         login.extend(first_scheme.map(|scheme| ("scheme".into(), scheme)));
-        let login = Params(login);
-        let sendable = |params: &Params, key| match params.text(key)? {
-            Some(text) if text.len() > LONGEST_SETTING || HeaderValue::try_from(text).is_err() => {
+        let login = RequestParams(login);
+        let sendable = |params: &RequestParams, key| match params.text(key)? {
+            Some(text) if text.len() > MAX_SETTING_BYTES || HeaderValue::try_from(text).is_err() => {
                 Err(A2AError::invalid_params(format!("the webhook's `{key}` must be one line of at most 8 kB")))
             }
             text => Ok(text.map(String::from)),
@@ -88,13 +92,13 @@ impl Visit {
         let url = sendable(&config, "url")?.unwrap_or_default();
         let unusable = |why: String| A2AError::invalid_params(format!("the webhook's `url` cannot be used: {why}"));
         let parsed = Url::parse(&url).map_err(|error| unusable(error.to_string()))?;
-        match guard::addresses(&parsed, self.desk.site.cluster.serve.a2a.allow_private).await {
+        match ssrf::checked_addresses(&parsed, self.state.http.cluster.serve.a2a.allow_private).await {
             // It is looked up again, and checked again, when there is something to deliver.
-            Ok(_) | Err(guard::Barred::Unreachable(_)) => {}
+            Ok(_) | Err(ssrf::BlockedUrl::Unreachable(_)) => {}
             Err(barred) => return Err(unusable(barred.to_string())),
         }
         let credentials = sendable(&login, "credentials")?;
-        Ok(Webhook {
+        Ok(PushConfig {
             id: sendable(&config, "id")?.unwrap_or_default(),
             url,
             token: sendable(&config, "token")?,
@@ -104,14 +108,14 @@ impl Visit {
     }
 }
 
-impl Desk {
+impl A2aState {
     /// It is sent the updates from `index` on.
     pub(super) fn add_webhook(
         self: &Arc<Self>,
-        feed: &Arc<Feed>,
-        mut webhook: Webhook,
+        feed: &Arc<TaskProjection>,
+        mut webhook: PushConfig,
         index: usize,
-    ) -> Result<Webhook> {
+    ) -> Result<PushConfig> {
         if webhook.id.is_empty() {
             webhook.id = feed.id();
         }
@@ -119,8 +123,8 @@ impl Desk {
         match all.get(&webhook.id) {
             Some((same, _)) if *same == webhook => return Ok(webhook),
             Some((_, courier)) => courier.iter().for_each(AbortHandle::abort),
-            None if all.len() >= MOST_WEBHOOKS => {
-                return Err(A2AError::invalid_params(format!("a task may have {MOST_WEBHOOKS} webhooks")));
+            None if all.len() >= MAX_WEBHOOKS => {
+                return Err(A2AError::invalid_params(format!("a task may have {MAX_WEBHOOKS} webhooks")));
             }
             None => {}
         }
@@ -134,24 +138,24 @@ impl Desk {
     pub(super) async fn resume_webhooks(self: Arc<Self>) {
         for entry in std::fs::read_dir(self.webhook_folder()).into_iter().flatten().flatten() {
             let Some(run) = entry.file_name().to_str().and_then(|name| name.parse().ok()) else { continue };
-            let Ok(feed) = self.hub.feed(run).await else { return };
+            let Ok(feed) = self.projections.get(run).await else { return };
             let saved =
-                std::fs::read(entry.path()).ok().and_then(|json| serde_json::from_slice::<Vec<Webhook>>(&json).ok());
+                std::fs::read(entry.path()).ok().and_then(|json| serde_json::from_slice::<Vec<PushConfig>>(&json).ok());
             let Some((feed, saved)) = feed.zip(saved) else {
                 tracing::warn!(%run, "its webhooks are dropped: the task is gone, or their file cannot be read");
                 let _ = std::fs::remove_file(entry.path());
                 continue;
             };
-            let status_at = feed.log.borrow().status_at;
+            let status_at = feed.log.borrow().status_index;
             saved.into_iter().for_each(|webhook| _ = self.add_webhook(&feed, webhook, status_at));
         }
     }
 
     fn webhook_folder(&self) -> PathBuf {
-        self.site.folder.path().join("webhooks")
+        self.http.folder.path().join("webhooks")
     }
 
-    pub(super) fn save_webhooks(&self, feed: &Feed) -> Result<()> {
+    pub(super) fn save_webhooks(&self, feed: &TaskProjection) -> Result<()> {
         let (all, folder) = (webhooks(feed), self.webhook_folder());
         let owed: Vec<_> = all.values().filter(|(_, courier)| courier.is_some()).map(|(webhook, _)| webhook).collect();
         let path = folder.join(feed.run.to_string());
@@ -163,13 +167,13 @@ impl Desk {
             crate::serve::write_private(&path, json!(owed).to_string().as_bytes()).map(drop)
         };
         save().map_err(|error| {
-            super::unavailable(crate::protocol::Refusal::Refused(format!("{}: {error}", path.display())))
+            super::unavailable(crate::protocol::EngineError::Refused(format!("{}: {error}", path.display())))
         })
     }
 }
 
-impl Webhook {
-    fn word(&self, feed: &Feed, version: Version) -> Value {
+impl PushConfig {
+    fn to_json(&self, feed: &TaskProjection, version: A2aVersion) -> Value {
         let authentication = self.authentication.clone();
         let mut config = json!(sdk::TaskPushNotificationConfig {
             url: self.url.clone(),
@@ -179,7 +183,7 @@ impl Webhook {
             authentication: authentication.map(|(scheme, credentials)| sdk::AuthenticationInfo { scheme, credentials }),
             tenant: None,
         });
-        if version == Version::Current {
+        if version == A2aVersion::Current {
             return config;
         }
         if let Some((scheme, credentials)) = &self.authentication {

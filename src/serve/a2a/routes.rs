@@ -18,21 +18,21 @@ use futures_util::StreamExt;
 use serde_json::{Value, json};
 
 use super::{
-    BUSY, Desk, Result, Visit,
+    A2aRequest, A2aState, BUSY, Result,
     download::download,
-    hub::Hub,
-    operations::{Params, Response},
-    problem::{busy, problem, rest_error},
+    errors::{busy, rest_error, rpc_status},
+    operations::{A2aResponse, RequestParams},
+    store::ProjectionStore,
 };
 use crate::{
-    a2a::{Fields, Operation, VERSION_HEADER, Version, fields, read_json},
-    protocol::{Hash, TraceParent, head},
-    serve::http::{Caller, Reservation, Site, refusal},
+    a2a::{A2aOperation, A2aVersion, JsonFields, VERSION_HEADER, normalize_fields, read_json},
+    protocol::{Hash, TraceParent, truncate},
+    serve::http::{HttpCaller, HttpState, MemoryReservation, error_response},
 };
 
 /// The cards, which are open to all, and the routes that need a caller.
-pub fn routes(site: &Site) -> (Router, Router) {
-    let desk = Arc::new(Desk { site: site.clone(), hub: Hub::start(site.client.clone()) });
+pub fn routes(site: &HttpState) -> (Router, Router) {
+    let desk = Arc::new(A2aState { http: site.clone(), projections: ProjectionStore::start(site.client.clone()) });
     tokio::spawn(desk.clone().resume_webhooks());
     let cards = ["", "/agents/{agent}"].into_iter().fold(Router::new(), |cards, base| {
         let [current, older] = ["agent-card", "agent"].map(|file| format!("{base}/.well-known/{file}.json"));
@@ -44,20 +44,20 @@ pub fn routes(site: &Site) -> (Router, Router) {
 }
 
 /// The root stands for the entry agent.
-fn agent_of(desk: &Desk, path: Option<Path<String>>) -> String {
-    path.map_or_else(|| desk.site.cluster.entry.clone(), |Path(agent)| agent)
+fn agent_of(desk: &A2aState, path: Option<Path<String>>) -> String {
+    path.map_or_else(|| desk.http.cluster.entry.clone(), |Path(agent)| agent)
 }
 
 fn no_agent() -> Http {
-    refusal(StatusCode::NOT_FOUND, "no such agent is served here")
+    error_response(StatusCode::NOT_FOUND, "no such agent is served here")
 }
 
-async fn card(State(desk): State<Arc<Desk>>, agent: Option<Path<String>>, uri: Uri, headers: HeaderMap) -> Http {
+async fn card(State(desk): State<Arc<A2aState>>, agent: Option<Path<String>>, uri: Uri, headers: HeaderMap) -> Http {
     let agent = agent_of(&desk, agent);
-    if !desk.site.cluster.exposed().contains(&agent) {
+    if !desk.http.cluster.exposed_agents().contains(&agent) {
         return no_agent();
     }
-    let card = match desk.card(&agent, version(&uri, &headers).ok().flatten().unwrap_or(Version::Legacy)).await {
+    let card = match desk.card(&agent, version(&uri, &headers).ok().flatten().unwrap_or(A2aVersion::Legacy)).await {
         Ok(card) => card.to_string(),
         Err(error) => return rest_error(&error),
     };
@@ -73,20 +73,26 @@ fn query(uri: &Uri) -> impl Iterator<Item = (String, String)> {
     url::form_urlencoded::parse(uri.query().unwrap_or_default().as_bytes()).into_owned()
 }
 
-fn version(uri: &Uri, headers: &HeaderMap) -> Result<Option<Version>> {
+fn version(uri: &Uri, headers: &HeaderMap) -> Result<Option<A2aVersion>> {
     let in_header = headers.get(VERSION_HEADER).map(|value| String::from_utf8_lossy(value.as_bytes()).into_owned());
     let in_query = || query(uri).find(|(key, _)| key.eq_ignore_ascii_case(VERSION_HEADER)).map(|(_, value)| value);
     let stated = in_header.or_else(in_query).filter(|number| !number.is_empty());
     stated
-        .map(|number| Version::parse(&number).ok_or_else(|| A2AError::version_not_supported(head(&number, 20))))
+        .map(|number| A2aVersion::parse(&number).ok_or_else(|| A2AError::version_not_supported(truncate(&number, 20))))
         .transpose()
 }
 
-fn visit(desk: Arc<Desk>, caller: &Caller, memory: Reservation, agent: &str, headers: &HeaderMap) -> Option<Visit> {
+fn new_request(
+    desk: Arc<A2aState>,
+    caller: &HttpCaller,
+    memory: MemoryReservation,
+    agent: &str,
+    headers: &HeaderMap,
+) -> Option<A2aRequest> {
     let trace = headers.get("traceparent").and_then(|value| TraceParent::parse(value.to_str().ok()?));
     let (caller, agent) =
-        desk.site.cluster.may_reach(&caller.name, agent).then(|| (caller.name.as_str().into(), agent.into()))?;
-    Some(Visit { desk, caller, agent, version: Version::Current, trace, memory })
+        desk.http.cluster.may_reach(&caller.name, agent).then(|| (caller.name.as_str().into(), agent.into()))?;
+    Some(A2aRequest { state: desk, caller, agent, version: A2aVersion::Current, trace, memory })
 }
 
 fn read_body(headers: &HeaderMap, body: Bytes) -> Result<Value> {
@@ -98,18 +104,18 @@ fn read_body(headers: &HeaderMap, body: Bytes) -> Result<Value> {
 }
 
 async fn rpc(
-    State(desk): State<Arc<Desk>>,
-    (Extension(caller), Extension(memory)): (Extension<Caller>, Extension<Reservation>),
+    State(desk): State<Arc<A2aState>>,
+    (Extension(caller), Extension(memory)): (Extension<HttpCaller>, Extension<MemoryReservation>),
     agent: Option<Path<String>>,
     uri: Uri,
     headers: HeaderMap,
     body: Bytes,
 ) -> Http {
     let agent = agent_of(&desk, agent);
-    let Some(mut visit) = visit(desk, &caller, memory, &agent, &headers) else { return no_agent() };
+    let Some(mut visit) = new_request(desk, &caller, memory, &agent, &headers) else { return no_agent() };
     let mut id = Value::Null;
     let performed = async {
-        let mut request = fields(read_body(&headers, body)?);
+        let mut request = normalize_fields(read_body(&headers, body)?);
         id = request.remove("id").filter(|id| id.is_string() || id.is_number()).unwrap_or_default();
         let params = request.remove("params").unwrap_or(json!({}));
         let method =
@@ -119,13 +125,13 @@ async fn rpc(
         version(&uri, &headers)?;
         // The method's name says which dialect is spoken, also where a client has left the header out.
         let (operation, version) =
-            Operation::of_method(method).ok_or_else(|| A2AError::method_not_found(head(method, 100)))?;
-        if version == Version::Legacy && !visit.desk.site.cluster.serve.a2a.legacy {
+            A2aOperation::from_method(method).ok_or_else(|| A2AError::method_not_found(truncate(method, 100)))?;
+        if version == A2aVersion::Legacy && !visit.state.http.cluster.serve.a2a.legacy {
             return Err(A2AError::version_not_supported(version.number()));
         }
         visit.version = version;
         drop(request);
-        visit.perform(operation, Params(fields(params))).await
+        visit.perform(operation, RequestParams(normalize_fields(params))).await
     };
     let performed = performed.await;
     visit.memory.release();
@@ -138,66 +144,66 @@ async fn rpc(
         envelope
     };
     match performed {
-        Ok(Response::Stream(events)) => event_stream(events.map(envelope)),
-        Ok(Response::One(result)) => Json(envelope(Ok(result))).into_response(),
+        Ok(A2aResponse::Stream(events)) => event_stream(events.map(envelope)),
+        Ok(A2aResponse::One(result)) => Json(envelope(Ok(result))).into_response(),
         Err(error) if error.code == BUSY => busy(envelope(Err(error))),
         Err(error) => Json(envelope(Err(error))).into_response(),
     }
 }
 
 async fn rest(
-    State(desk): State<Arc<Desk>>,
-    (Extension(caller), Extension(memory)): (Extension<Caller>, Extension<Reservation>),
+    State(desk): State<Arc<A2aState>>,
+    (Extension(caller), Extension(memory)): (Extension<HttpCaller>, Extension<MemoryReservation>),
     Path((agent, path)): Path<(String, String)>,
     method: Method,
     uri: Uri,
     headers: HeaderMap,
     body: Bytes,
 ) -> Http {
-    let Some(visit) = visit(desk, &caller, memory, &agent, &headers) else { return no_agent() };
+    let Some(visit) = new_request(desk, &caller, memory, &agent, &headers) else { return no_agent() };
     let segments: Vec<&str> = path.trim_matches('/').split('/').collect();
     if let (&Method::GET, ["tasks", task, "artifacts", artifact]) = (&method, &segments[..]) {
         return download(&visit, task, artifact).await.unwrap_or_else(|error| rest_error(&error));
     }
     let performed = async {
-        if version(&uri, &headers)? == Some(Version::Legacy) {
+        if version(&uri, &headers)? == Some(A2aVersion::Legacy) {
             return Err(A2AError::version_not_supported("0.3 is served over JSON-RPC only"));
         }
-        let unknown = || A2AError::method_not_found(&format!("{method} /{}", head(&path, 100)));
+        let unknown = || A2AError::method_not_found(&format!("{method} /{}", truncate(&path, 100)));
         let (operation, named) = resolve(method.as_str(), &segments).ok_or_else(unknown)?;
         let given = if body.is_empty() { query(&uri).collect() } else { read_body(&headers, body)? };
-        let mut params: Fields = fields(given);
+        let mut params: JsonFields = normalize_fields(given);
         params.extend(named.into_iter().map(|(key, value)| (key.into(), value.into())));
-        visit.perform(operation, Params(params)).await
+        visit.perform(operation, RequestParams(params)).await
     };
     let performed = performed.await;
     visit.memory.release();
     match performed {
-        Ok(Response::Stream(events)) => {
-            event_stream(events.map(|event| event.unwrap_or_else(|error| problem(&error).1)))
+        Ok(A2aResponse::Stream(events)) => {
+            event_stream(events.map(|event| event.unwrap_or_else(|error| rpc_status(&error).1)))
         }
-        Ok(Response::One(result)) => Json(result).into_response(),
+        Ok(A2aResponse::One(result)) => Json(result).into_response(),
         Err(error) => rest_error(&error),
     }
 }
 
 /// The operation at a path, and the parameters that the path holds.
-fn resolve<'a>(method: &str, segments: &[&'a str]) -> Option<(Operation, Vec<(&'static str, &'a str)>)> {
+fn resolve<'a>(method: &str, segments: &[&'a str]) -> Option<(A2aOperation, Vec<(&'static str, &'a str)>)> {
     const WEBHOOKS: &str = "pushNotificationConfigs";
     Some(match (method, segments) {
-        ("POST", ["message:send"]) => (Operation::Send, vec![]),
-        ("POST", ["message:stream"]) => (Operation::Stream, vec![]),
-        ("GET", ["extendedAgentCard"]) => (Operation::ExtendedCard, vec![]),
-        ("GET", ["tasks"]) => (Operation::List, vec![]),
+        ("POST", ["message:send"]) => (A2aOperation::Send, vec![]),
+        ("POST", ["message:stream"]) => (A2aOperation::Stream, vec![]),
+        ("GET", ["extendedAgentCard"]) => (A2aOperation::ExtendedCard, vec![]),
+        ("GET", ["tasks"]) => (A2aOperation::List, vec![]),
         ("GET" | "POST", ["tasks", last]) if let Some(id) = last.strip_suffix(":subscribe") => {
-            (Operation::Subscribe, vec![("id", id)])
+            (A2aOperation::Subscribe, vec![("id", id)])
         }
-        ("POST", ["tasks", last]) => (Operation::Cancel, vec![("id", last.strip_suffix(":cancel")?)]),
-        ("GET", ["tasks", id]) => (Operation::Get, vec![("id", id)]),
-        ("POST", ["tasks", task, WEBHOOKS]) => (Operation::SetWebhook, vec![("taskId", task)]),
-        ("GET", ["tasks", task, WEBHOOKS]) => (Operation::ListWebhooks, vec![("taskId", task)]),
-        ("GET", ["tasks", task, WEBHOOKS, id]) => (Operation::GetWebhook, vec![("taskId", task), ("id", id)]),
-        ("DELETE", ["tasks", task, WEBHOOKS, id]) => (Operation::DeleteWebhook, vec![("taskId", task), ("id", id)]),
+        ("POST", ["tasks", last]) => (A2aOperation::Cancel, vec![("id", last.strip_suffix(":cancel")?)]),
+        ("GET", ["tasks", id]) => (A2aOperation::Get, vec![("id", id)]),
+        ("POST", ["tasks", task, WEBHOOKS]) => (A2aOperation::SetWebhook, vec![("taskId", task)]),
+        ("GET", ["tasks", task, WEBHOOKS]) => (A2aOperation::ListWebhooks, vec![("taskId", task)]),
+        ("GET", ["tasks", task, WEBHOOKS, id]) => (A2aOperation::GetWebhook, vec![("taskId", task), ("id", id)]),
+        ("DELETE", ["tasks", task, WEBHOOKS, id]) => (A2aOperation::DeleteWebhook, vec![("taskId", task), ("id", id)]),
         _ => return None,
     })
 }

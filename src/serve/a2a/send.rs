@@ -6,71 +6,71 @@ use ::a2a::{self as sdk, A2AError, StreamResponse};
 use serde_json::{Value, json};
 
 use super::{
-    BUSY, Result, Visit,
-    feed::{Change, Feed},
-    operations::{Params, Response},
+    A2aRequest, BUSY, Result,
+    operations::{A2aResponse, RequestParams},
+    projection::{TaskChange, TaskProjection},
     unavailable,
-    view::Extent,
+    view::TaskViewOptions,
 };
 use crate::{
-    a2a::{Contents, fields, guard, read_message},
+    a2a::{MessageContents, normalize_fields, read_message, ssrf},
     protocol::*,
 };
 
-const LONGEST_ID: usize = 256;
-const MOST_PARTS: usize = 1000;
-const MOST_FILE_URLS: usize = 16;
+const MAX_ID_BYTES: usize = 256;
+const MAX_PARTS: usize = 1000;
+const MAX_FILE_URLS: usize = 16;
 /// How much of a context a new task in it is told.
-const EARLIER_TASKS: u32 = 20;
-const EARLIER_BYTES: usize = 32 << 10;
+const MAX_HISTORY_TASKS: u32 = 20;
+const MAX_HISTORY_BYTES: usize = 32 << 10;
 
-struct Taken {
-    feed: Arc<Feed>,
+struct AcceptedMessage {
+    projection: Arc<TaskProjection>,
     /// The feed's length as of the message.
     len: usize,
-    extent: Extent,
+    options: TaskViewOptions,
     waits: bool,
 }
 
-impl Visit {
-    pub(super) async fn send(&self, params: Params) -> Result<Value> {
-        let Taken { feed, extent, waits, .. } = self.take(params).await?;
+impl A2aRequest {
+    pub(super) async fn send(&self, params: RequestParams) -> Result<Value> {
+        let AcceptedMessage { projection: feed, options: extent, waits, .. } = self.accept_message(params).await?;
         if waits {
             let mut log = feed.log.subscribe();
             let settled = log.wait_for(|log| log.state.has_ended() || log.state == TaskState::InputRequired);
-            self.desk.site.closing.run_until_cancelled(settled).await;
+            self.state.http.closing.run_until_cancelled(settled).await;
         }
-        let task = self.desk.task(&feed, feed.len(), extent).await?;
+        let task = self.state.task(&feed, feed.len(), extent).await?;
         let is_direct = waits
-            && self.desk.site.cluster.serve.a2a.direct_replies
+            && self.state.http.cluster.serve.a2a.direct_replies
             && task.status.state == sdk::TaskState::Completed
-            && !feed.log.borrow().took_call;
-        Ok(self.word(&match task.status.message {
+            && !feed.log.borrow().made_call;
+        Ok(self.encode_event(&match task.status.message {
             Some(message) if is_direct => StreamResponse::Message(sdk::Message { task_id: None, ..message }),
             _ => StreamResponse::Task(task),
         }))
     }
 
-    pub(super) async fn send_streaming(&self, params: Params) -> Result<Response> {
-        let Taken { feed, len, extent, .. } = self.take(params).await?;
+    pub(super) async fn send_streaming(&self, params: RequestParams) -> Result<A2aResponse> {
+        let AcceptedMessage { projection: feed, len, options: extent, .. } = self.accept_message(params).await?;
         // An answer that leaves another question open has its status before it, and the stream must end on that.
         let asks = {
             let log = feed.log.borrow();
-            (log.state == TaskState::InputRequired && log.status_at < len).then_some(log.status_at)
+            (log.state == TaskState::InputRequired && log.status_index < len).then_some(log.status_index)
         };
         self.stream(feed, asks.unwrap_or(len), extent, true).await
     }
 
-    async fn take(&self, Params(mut params): Params) -> Result<Taken> {
-        let (site, hub) = (&self.desk.site, &self.desk.hub);
+    async fn accept_message(&self, RequestParams(mut params): RequestParams) -> Result<AcceptedMessage> {
+        let (site, hub) = (&self.state.http, &self.state.projections);
         let settings = &site.cluster.serve.a2a;
         let message = params.remove("message").ok_or_else(|| A2AError::invalid_params("`message` is missing"))?;
         let message = read_message(message).map_err(|error| A2AError::invalid_params(format!("`message`: {error}")))?;
         check(&message).map_err(A2AError::invalid_params)?;
-        let mut configuration = Params(params.remove("configuration").map(fields).unwrap_or_default());
+        let mut configuration = RequestParams(params.remove("configuration").map(normalize_fields).unwrap_or_default());
         let flag = |key| configuration.parsed::<bool>(key, "true or false");
         let waits = flag("returnImmediately")? != Some(true) && flag("blocking")? != Some(false);
-        let extent = configuration.extent()?;
+        let extent = configuration.view_options()?;
         let webhook = match ["taskPushNotificationConfig", "pushNotificationConfig"]
             .iter()
             .find_map(|key| configuration.0.remove(*key))
@@ -81,7 +81,7 @@ impl Visit {
 
         let stated = message.context_id.filter(|context| !context.is_empty());
         let known = match message.task_id.filter(|id| !id.is_empty()) {
-            Some(id) => Some(self.own(&id).await?),
+            Some(id) => Some(self.find_task(&id).await?),
             None => None,
         };
         let context = match (&known, &stated) {
@@ -96,48 +96,54 @@ impl Visit {
         let to = known.as_ref().map(|feed| feed.run);
         let digest = Some(digest(to, stated.as_deref(), &message.parts));
         let id_suffix = to.is_none().then(|| Hash(uuid::Uuid::new_v4().into_bytes()));
-        let origin = Origin { caller, agent, context, message_id: message_id.clone(), digest, id_suffix };
-        let run = match self.hand_in(origin.clone(), to, message.parts, stated.is_some()).await {
+        let origin = MessageOrigin { caller, agent, context, message_id: message_id.clone(), digest, id_suffix };
+        let run = match self.submit_message(origin.clone(), to, message.parts, stated.is_some()).await {
             // A repeat has its task already, even if the queue is full now or its files have gone.
             Err(error) if settings.deduplicate => {
-                site.client.run_for(Work::Message(origin)).await.ok().flatten().ok_or(error)?
+                site.client.run_for(WorkKey::Message(origin)).await.ok().flatten().ok_or(error)?
             }
             run => run?,
         };
         self.memory.release();
         if known.is_some() { hub.catch_up().await } else { hub.await_run(run).await }.map_err(unavailable)?;
-        let feed = self.own_run(run).await?;
+        let feed = self.find_run(run).await?;
         let len = feed.len_at(&message_id);
         if let Some(webhook) = webhook {
-            self.desk.add_webhook(&feed, webhook, len)?;
+            self.state.add_webhook(&feed, webhook, len)?;
         }
-        Ok(Taken { feed, len, extent, waits })
+        Ok(AcceptedMessage { projection: feed, len, options: extent, waits })
     }
 
     /// Gives the message to the run `to`, or else to a new one.
-    async fn hand_in(&self, origin: Origin, to: Option<RunId>, parts: Vec<sdk::Part>, recalls: bool) -> Result<RunId> {
-        let serve = &self.desk.site.cluster.serve;
+    async fn submit_message(
+        &self,
+        origin: MessageOrigin,
+        to: Option<RunId>,
+        parts: Vec<sdk::Part>,
+        recalls: bool,
+    ) -> Result<RunId> {
+        let serve = &self.state.http.cluster.serve;
         let full =
             || A2AError::new(BUSY, "too many of your tasks are unfinished; the limit is `serve.limits.max_queue`");
-        let reserve = || self.desk.hub.reserve(&self.caller, serve.limits.max_queue.get()).ok_or_else(full);
+        let reserve = || self.state.projections.reserve(&self.caller, serve.limits.max_queue.get()).ok_or_else(full);
         let _place = to.is_none().then(reserve).transpose()?;
 
-        let Contents { text, files, .. } = self.contents(parts).await?;
+        let MessageContents { text, files, .. } = self.contents(parts).await?;
         let mut background = String::new();
         if serve.a2a.show_sender {
             background = format!("\n\n[From {}, in the A2A message {:?}]", self.caller, origin.message_id);
         }
         if to.is_none() && recalls {
-            background += &self.earlier(&origin.context).await?;
+            background += &self.context_history(&origin.context).await?;
         }
         let deduplicate = serve.a2a.deduplicate;
-        let inbound = Inbound { origin, run: to, text, files, background, trace: self.trace, deduplicate };
-        let done = self.client().submit(Command::Receive(Box::new(inbound))).await;
+        let inbound = InboundMessage { origin, run: to, text, files, background, trace: self.trace, deduplicate };
+        let done = self.client().submit(Command::ReceiveA2aMessage(Box::new(inbound))).await;
         Ok(done.map_err(|refusal| refused(refusal, to.is_some()))?.task.unwrap_or_default())
     }
 
-    async fn contents(&self, parts: Vec<sdk::Part>) -> Result<Contents> {
-        let serve = &self.desk.site.cluster.serve;
+    async fn contents(&self, parts: Vec<sdk::Part>) -> Result<MessageContents> {
+        let serve = &self.state.http.cluster.serve;
         let urls = count_urls(&parts);
         if urls > 0 {
             let bytes = self.memory.bytes() + urls * serve.limits.max_body_bytes.get() as usize;
@@ -145,10 +151,11 @@ impl Visit {
         }
         let download = |url: String| async move {
             let url = url::Url::parse(&url).map_err(|error| error.to_string())?;
-            let client = guard::client(&url, serve.a2a.allow_private).await.map_err(|barred| barred.to_string())?;
-            guard::download(client.get(url), serve.limits.max_body_bytes.get() as usize).await
+            let client =
+                ssrf::pinned_client(&url, serve.a2a.allow_private).await.map_err(|barred| barred.to_string())?;
+            ssrf::download(client.get(url), serve.limits.max_body_bytes.get() as usize).await
         };
-        let mut contents = Contents::default();
+        let mut contents = MessageContents::default();
         contents.add(parts, "\n", None, download).await;
         match contents.missing.pop() {
             Some(why) => Err(A2AError::invalid_params(why)),
@@ -160,24 +167,24 @@ impl Visit {
     }
 
     /// The latest of what was said in the caller's ended tasks of this context.
-    async fn earlier(&self, context: &Text) -> Result<String> {
-        let client = &self.desk.site.client;
-        let filter = ServedFilter { context: Some(context.clone()), limit: EARLIER_TASKS, ..self.filter() };
-        let (mut lines, mut room) = (Vec::new(), EARLIER_BYTES);
-        'tasks: for (_, run) in client.served(filter).await.map_err(unavailable)?.runs {
-            let Some(feed) = self.desk.hub.feed(run).await.map_err(unavailable)? else { continue };
+    async fn context_history(&self, context: &Text) -> Result<String> {
+        let client = &self.state.http.client;
+        let filter = A2aTaskFilter { context: Some(context.clone()), limit: MAX_HISTORY_TASKS, ..self.filter() };
+        let (mut lines, mut room) = (Vec::new(), MAX_HISTORY_BYTES);
+        'tasks: for (_, run) in client.a2a_tasks(filter).await.map_err(unavailable)?.runs {
+            let Some(feed) = self.state.projections.get(run).await.map_err(unavailable)? else { continue };
             let updates = feed.log.borrow().updates.clone();
             for update in updates.iter().rev() {
                 let (who, text) = match &update.change {
-                    Change::Heard { text, .. } => ("Caller", text),
-                    Change::Status { state: TaskState::Working, .. } => continue,
-                    Change::Status { state: TaskState::Completed | TaskState::InputRequired, said: Some(text) } => {
+                    TaskChange::CallerMessage { text, .. } => ("Caller", text),
+                    TaskChange::Status { state: TaskState::Working, .. } => continue,
+                    TaskChange::Status { state: TaskState::Completed | TaskState::InputRequired, said: Some(text) } => {
                         ("You", text)
                     }
-                    Change::Status { said: Some(text), .. } => ("The task stopped", text),
+                    TaskChange::Status { said: Some(text), .. } => ("The task stopped", text),
                     _ => continue,
                 };
-                let said = client.bytes(text, 0, room.min(EARLIER_BYTES / 2) as u64).await.map_err(unavailable)?;
+                let said = client.bytes(text, 0, room.min(MAX_HISTORY_BYTES / 2) as u64).await.map_err(unavailable)?;
                 let cut = if (said.len() as u64) < text.bytes() { " [cut]" } else { "" };
                 lines.push(format!("{who}: {}{cut}", String::from_utf8_lossy(&said)));
                 room -= said.len();
@@ -222,20 +229,20 @@ fn check(message: &sdk::Message) -> std::result::Result<(), String> {
     Err(match () {
         () if message.message_id.is_empty() => "`message.messageId` is missing".into(),
         () if message.role != sdk::Role::User => "`message.role` must be that of the user".into(),
-        () if message.context_id.iter().chain([&message.message_id]).any(|id| id.len() > LONGEST_ID) => {
-            format!("a message id or a context id may have {LONGEST_ID} bytes")
+        () if message.context_id.iter().chain([&message.message_id]).any(|id| id.len() > MAX_ID_BYTES) => {
+            format!("a message id or a context id may have {MAX_ID_BYTES} bytes")
         }
-        () if message.parts.len() > MOST_PARTS || urls > MOST_FILE_URLS => {
-            format!("a message may have {MOST_PARTS} parts, of which {MOST_FILE_URLS} may be URLs")
+        () if message.parts.len() > MAX_PARTS || urls > MAX_FILE_URLS => {
+            format!("a message may have {MAX_PARTS} parts, of which {MAX_FILE_URLS} may be URLs")
         }
         () => return Ok(()),
     })
 }
 
-fn refused(refusal: Refusal, to_task: bool) -> A2AError {
+fn refused(refusal: EngineError, to_task: bool) -> A2AError {
     match refusal {
-        Refusal::Invalid(why) => A2AError::invalid_params(why),
-        Refusal::Refused(why) if to_task && why.starts_with("task ") => A2AError::unsupported_operation(why),
+        EngineError::Invalid(why) => A2AError::invalid_params(why),
+        EngineError::Refused(why) if to_task && why.starts_with("task ") => A2AError::unsupported_operation(why),
         other => unavailable(other),
     }
 }

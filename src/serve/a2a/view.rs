@@ -5,36 +5,36 @@ use std::time::{Duration, UNIX_EPOCH};
 use ::a2a::{self as sdk, StreamResponse};
 
 use super::{
-    Desk, Result,
-    feed::{Change, Feed, Update},
+    A2aState, Result,
+    projection::{TaskChange, TaskProjection, TaskUpdate},
     unavailable,
 };
 use crate::{a2a::task_state, protocol::*};
 
 /// How much of a task is shown.
 #[derive(Clone, Copy)]
-pub struct Extent {
+pub struct TaskViewOptions {
     pub history: usize,
     pub artifacts: bool,
 }
 
-impl Extent {
-    pub const WHOLE: Self = Self { history: usize::MAX, artifacts: true };
+impl TaskViewOptions {
+    pub const FULL: Self = Self { history: usize::MAX, artifacts: true };
 }
 
-impl Desk {
+impl A2aState {
     /// The task as its first `len` updates leave it.
-    pub(super) async fn task(&self, feed: &Feed, len: usize, extent: Extent) -> Result<sdk::Task> {
+    pub(super) async fn task(&self, feed: &TaskProjection, len: usize, extent: TaskViewOptions) -> Result<sdk::Task> {
         let updates = feed.log.borrow().updates[..len].to_vec();
         let (mut status, mut artifacts, mut history) = (&updates[0], Vec::new(), Vec::new());
         for update in &updates {
             match update.change {
-                Change::Status { state: TaskState::InputRequired, .. } => {
+                TaskChange::Status { state: TaskState::InputRequired, .. } => {
                     history.push(update);
                     status = update;
                 }
-                Change::Status { .. } => status = update,
-                Change::Heard { .. } => history.push(update),
+                TaskChange::Status { .. } => status = update,
+                TaskChange::CallerMessage { .. } => history.push(update),
                 _ if extent.artifacts => artifacts.extend(self.artifact(feed, update).await?),
                 _ => {}
             }
@@ -54,9 +54,9 @@ impl Desk {
     }
 
     /// `None` for the caller's own message.
-    pub(super) async fn event(&self, feed: &Feed, update: &Update) -> Result<Option<StreamResponse>> {
+    pub(super) async fn event(&self, feed: &TaskProjection, update: &TaskUpdate) -> Result<Option<StreamResponse>> {
         let (task_id, context_id) = (feed.id(), feed.origin.context.to_string());
-        if let Change::Status { .. } = update.change {
+        if let TaskChange::Status { .. } = update.change {
             let status = self.status(feed, update).await?;
             return Ok(Some(StreamResponse::StatusUpdate(sdk::TaskStatusUpdateEvent {
                 task_id,
@@ -77,8 +77,8 @@ impl Desk {
         }))
     }
 
-    async fn status(&self, feed: &Feed, update: &Update) -> Result<sdk::TaskStatus> {
-        let state = if let Change::Status { state, .. } = update.change { state } else { TaskState::Working };
+    async fn status(&self, feed: &TaskProjection, update: &TaskUpdate) -> Result<sdk::TaskStatus> {
+        let state = if let TaskChange::Status { state, .. } = update.change { state } else { TaskState::Working };
         let at = UNIX_EPOCH + Duration::from_millis(update.at.0 as u64 / 1000);
         Ok(sdk::TaskStatus {
             state: task_state(state),
@@ -87,10 +87,10 @@ impl Desk {
         })
     }
 
-    async fn message(&self, feed: &Feed, update: &Update) -> Result<Option<sdk::Message>> {
+    async fn message(&self, feed: &TaskProjection, update: &TaskUpdate) -> Result<Option<sdk::Message>> {
         let (role, message_id, text) = match &update.change {
-            Change::Heard { message_id, text } => (sdk::Role::User, message_id.to_string(), text),
-            Change::Status { said: Some(text), .. } => (sdk::Role::Agent, format!("m{}", update.seq), text),
+            TaskChange::CallerMessage { message_id, text } => (sdk::Role::User, message_id.to_string(), text),
+            TaskChange::Status { said: Some(text), .. } => (sdk::Role::Agent, format!("m{}", update.seq), text),
             _ => return Ok(None),
         };
         Ok(Some(sdk::Message {
@@ -105,16 +105,16 @@ impl Desk {
         }))
     }
 
-    async fn artifact(&self, feed: &Feed, update: &Update) -> Result<Option<sdk::Artifact>> {
+    async fn artifact(&self, feed: &TaskProjection, update: &TaskUpdate) -> Result<Option<sdk::Artifact>> {
         let data = |text: &str| json::parse_keeping_digits(text).ok().map(sdk::Part::data);
         let (artifact_id, name, description, part) = match &update.change {
-            Change::Result(result) => {
+            TaskChange::Result(result) => {
                 let text = self.text(result).await?;
-                let gives_json = self.site.cluster.agent(&feed.origin.agent).is_ok_and(|agent| agent.gives_json());
+                let gives_json = self.http.cluster.agent(&feed.origin.agent).is_ok_and(|agent| agent.has_json_output());
                 let part = gives_json.then(|| data(&text)).flatten().unwrap_or_else(|| sdk::Part::text(text));
                 ("result".into(), "result", None, part)
             }
-            Change::Artifact(made) => {
+            TaskChange::Artifact(made) => {
                 let small_json = match &made.content {
                     Payload::Inline(text) if &*made.media_type == "application/json" => data(text),
                     _ => None,
@@ -134,7 +134,7 @@ impl Desk {
     async fn text(&self, payload: &Payload) -> Result<String> {
         match payload {
             Payload::Inline(text) => Ok(text.to_string()),
-            Payload::Blob(_) => self.site.client.text(payload).await.map_err(unavailable),
+            Payload::Blob(_) => self.http.client.text(payload).await.map_err(unavailable),
         }
     }
 }

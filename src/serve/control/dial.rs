@@ -6,41 +6,46 @@ use futures_util::StreamExt;
 use tokio::sync::mpsc;
 
 use super::*;
+use crate::client::{Client, ConnectionState, Responder, ServerEnd};
 
 /// A client of the engine that owns the folder. When the line closes, it is told that the engine has gone.
 pub async fn dial(folder: &StateFolder, actor: &str, read_only: bool) -> io::Result<Client> {
-    let address = Address::read(folder)?;
+    let address = ControlAddress::read(folder)?;
     if address.folder.is_some() && !address.is_for(folder) {
         return Err(io::Error::other("the state folder was copied or moved from where its engine started"));
     }
     let mut line =
-        Framed::new(UnixStream::connect(&address.socket).await?, LinesCodec::new_with_max_length(LONGEST_FRAME));
+        Framed::new(UnixStream::connect(&address.socket).await?, LinesCodec::new_with_max_length(MAX_FRAME_BYTES));
     send(&mut line, &address.token).await;
-    join(line, actor, read_only).await
+    handshake(line, actor, read_only).await
 }
 
 /// Makes a client of a line whose token has been sent.
-pub(super) async fn join<E: Send + 'static>(
-    mut line: impl Line<E>,
+pub(super) async fn handshake<E: Send + 'static>(
+    mut line: impl FrameTransport<E>,
     actor: &str,
     wants_read_only: bool,
 ) -> io::Result<Client> {
-    let Some(Down::Welcome { read_only }) = decode(line.next().await) else {
+    let Some(ServerFrame::Welcome { read_only }) = decode(line.next().await) else {
         return Err(io::Error::other("the engine did not accept the token, or is of another version"));
     };
     if wants_read_only {
-        send(&mut line, &Up::ReadOnly).await.ok_or(io::ErrorKind::ConnectionReset)?;
+        send(&mut line, &ClientFrame::ReadOnly).await.ok_or(io::ErrorKind::ConnectionReset)?;
     }
     let (client, port) = Client::new(actor);
-    port.connection.send_replace(Connection { elsewhere: true, read_only: read_only || wants_read_only, lost: None });
+    port.connection.send_replace(ConnectionState {
+        is_remote: true,
+        read_only: read_only || wants_read_only,
+        lost: None,
+    });
     tokio::spawn(relay(line, port));
     Ok(client)
 }
 
-async fn relay<E: Send + 'static>(line: impl Line<E>, mut port: Port) -> Option<()> {
+async fn relay<E: Send + 'static>(line: impl FrameTransport<E>, mut port: ServerEnd) -> Option<()> {
     // Writing has a task of its own, so that two large frames in opposite directions cannot block each other.
     let (mut up, mut down) = line.split();
-    let (outbox, mut frames) = mpsc::unbounded_channel::<Up>();
+    let (outbox, mut frames) = mpsc::unbounded_channel::<ClientFrame>();
     tokio::spawn(async move {
         while let Some(frame) = frames.recv().await
             && send(&mut up, &frame).await.is_some()
@@ -53,15 +58,15 @@ async fn relay<E: Send + 'static>(line: impl Line<E>, mut port: Port) -> Option<
             request = port.requests.recv() => {
                 let (request, responder) = request?;
                 for (withdrawn, _) in open.extract_if(|_, responder| responder.is_closed()) {
-                    outbox.send(Up::Withdraw(withdrawn)).ok()?;
+                    outbox.send(ClientFrame::Withdraw(withdrawn)).ok()?;
                 }
                 open.insert(id, responder);
-                outbox.send(Up::Request(id, Box::new(request))).ok()?;
+                outbox.send(ClientFrame::Request(id, Box::new(request))).ok()?;
             }
             received = down.next() => match decode(received)? {
-                Down::Answer(id, answer) => open.remove(&id).into_iter().zip([answer]).for_each(|(responder, answer)| _ = responder.send(answer)),
-                Down::Signal(signal) => _ = port.signals.send(signal),
-                Down::Welcome { .. } => {}
+                ServerFrame::Answer(id, answer) => open.remove(&id).into_iter().zip([answer]).for_each(|(responder, answer)| _ = responder.send(answer)),
+                ServerFrame::Signal(signal) => _ = port.live_updates.send(signal),
+                ServerFrame::Welcome { .. } => {}
             },
         }
     }

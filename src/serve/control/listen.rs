@@ -10,43 +10,44 @@ use tokio::{
 use tokio_util::task::TaskTracker;
 
 use super::*;
+use crate::client::Client;
 
 /// A socket's address holds little more than this.
-const LONGEST_SOCKET_PATH: usize = 100;
-const GREETING_WAIT: Duration = Duration::from_secs(5);
-const LONGEST_BURST: usize = 256;
+const MAX_SOCKET_PATH: usize = 100;
+const TOKEN_TIMEOUT: Duration = Duration::from_secs(5);
+const MAX_SIGNAL_BURST: usize = 256;
 
-pub struct Listener {
+pub struct ControlListener {
     folder: StateFolder,
-    address: Address,
+    address: ControlAddress,
     accepting: JoinHandle<()>,
     connections: TaskTracker,
 }
 
-impl Listener {
+impl ControlListener {
     /// The caller holds the folder's lock, so a socket that was made for this folder is a dead engine's.
     pub fn bind(folder: &StateFolder, client: Client) -> io::Result<Self> {
-        if let Ok(stale) = Address::read(folder)
+        if let Ok(stale) = ControlAddress::read(folder)
             && stale.is_for(folder)
         {
             let _ = std::fs::remove_file(stale.socket);
         }
         let mut socket = folder.path().join("control.sock");
-        if socket.as_os_str().len() > LONGEST_SOCKET_PATH {
+        if socket.as_os_str().len() > MAX_SOCKET_PATH {
             socket = format!("/tmp/flightdeck-{}.sock", uuid::Uuid::new_v4().simple()).into();
         }
         let _ = std::fs::remove_file(&socket);
         let listener = UnixListener::bind(&socket)?;
         std::fs::set_permissions(&socket, std::fs::Permissions::from_mode(0o600))?;
-        let address = Address { socket, token: crate::serve::new_token(), folder: Some(folder.path().into()) };
-        crate::serve::write_private(&Address::file(folder), &serde_json::to_vec(&address)?)?;
+        let address = ControlAddress { socket, token: crate::serve::new_token(), folder: Some(folder.path().into()) };
+        crate::serve::write_private(&ControlAddress::file(folder), &serde_json::to_vec(&address)?)?;
 
         let (token, connections) = (blake3::hash(address.token.as_bytes()), TaskTracker::new());
         let tracker = connections.clone();
         let accepting = tokio::spawn(async move {
             loop {
                 match listener.accept().await {
-                    Ok((stream, _)) => _ = tracker.spawn(greet(stream, token, client.clone())),
+                    Ok((stream, _)) => _ = tracker.spawn(authenticate(stream, token, client.clone())),
                     Err(error) => {
                         tracing::warn!(%error, "the control socket cannot accept");
                         tokio::time::sleep(Duration::from_secs(1)).await;
@@ -57,7 +58,7 @@ impl Listener {
         Ok(Self { folder: folder.clone(), address, accepting, connections })
     }
 
-    pub fn has_guests(&self) -> bool {
+    pub fn has_connections(&self) -> bool {
         !self.connections.is_empty()
     }
 
@@ -65,9 +66,9 @@ impl Listener {
     pub async fn close(self, grace: Duration) {
         self.accepting.abort();
         // If the folder was deleted, another engine may have made it anew, with a socket at the same path.
-        let is_ours = Address::read(&self.folder).is_ok_and(|found| found.token == self.address.token);
+        let is_ours = ControlAddress::read(&self.folder).is_ok_and(|found| found.token == self.address.token);
         if is_ours {
-            let _ = std::fs::remove_file(Address::file(&self.folder));
+            let _ = std::fs::remove_file(ControlAddress::file(&self.folder));
         }
         if is_ours || !self.address.socket.starts_with(self.folder.path()) {
             let _ = std::fs::remove_file(&self.address.socket);
@@ -77,53 +78,57 @@ impl Listener {
     }
 }
 
-async fn greet(stream: UnixStream, token: blake3::Hash, client: Client) -> Option<()> {
-    let mut line = Framed::new(stream, LinesCodec::new_with_max_length(LONGEST_GREETING));
-    let offered: String = decode(tokio::time::timeout(GREETING_WAIT, line.next()).await.ok()?)?;
+async fn authenticate(stream: UnixStream, token: blake3::Hash, client: Client) -> Option<()> {
+    let mut line = Framed::new(stream, LinesCodec::new_with_max_length(MAX_TOKEN_BYTES));
+    let offered: String = decode(tokio::time::timeout(TOKEN_TIMEOUT, line.next()).await.ok()?)?;
     // Hashes compare in constant time.
     if blake3::hash(offered.as_bytes()) != token {
         tracing::warn!("a client of the control socket gave a wrong token");
         return None;
     }
-    *line.codec_mut() = LinesCodec::new_with_max_length(LONGEST_FRAME);
-    attend(line, client, false).await
+    *line.codec_mut() = LinesCodec::new_with_max_length(MAX_FRAME_BYTES);
+    serve_client(line, client, false).await
 }
 
 /// Serves a client that has been let in.
-pub(super) async fn attend<E: Send>(mut line: impl Line<E>, client: Client, mut read_only: bool) -> Option<()> {
-    send(&mut line, &Down::Welcome { read_only }).await?;
-    let mut signals = client.signals();
+pub(super) async fn serve_client<E: Send>(
+    mut line: impl FrameTransport<E>,
+    client: Client,
+    mut read_only: bool,
+) -> Option<()> {
+    send(&mut line, &ServerFrame::Welcome { read_only }).await?;
+    let mut signals = client.live_updates();
     let (mut answers, mut open) = (JoinSet::new(), HashMap::new());
     loop {
         let frame = tokio::select! {
             received = line.next() => {
                 match decode(received)? {
-                    Up::ReadOnly => read_only = true,
-                    Up::Request(id, request) if read_only && !matches!(*request, Request::Query(_)) => {
-                        let refusal = Refusal::Refused("This console is read-only.".into());
-                        send(&mut line, &Down::Answer(id, Err(refusal))).await?;
+                    ClientFrame::ReadOnly => read_only = true,
+                    ClientFrame::Request(id, request) if read_only && !matches!(*request, ClientRequest::Query(_)) => {
+                        let refusal = EngineError::Refused("This console is read-only.".into());
+                        send(&mut line, &ServerFrame::Answer(id, Err(refusal))).await?;
                     }
-                    Up::Request(id, request) => {
+                    ClientFrame::Request(id, request) => {
                         let answer = client.request(*request);
                         open.insert(id, answers.spawn(async move { (id, answer.await) }));
                     }
-                    Up::Withdraw(id) => open.remove(&id).iter().for_each(|waiting| waiting.abort()),
+                    ClientFrame::Withdraw(id) => open.remove(&id).iter().for_each(|waiting| waiting.abort()),
                 }
                 continue;
             }
             Some(answered) = answers.join_next() => {
                 let Ok((id, answer)) = answered else { continue };
                 open.remove(&id);
-                Down::Answer(id, answer)
+                ServerFrame::Answer(id, answer)
             }
             signal = signals.recv() => {
                 // Tokens come in bursts, and each write to the line costs a system call.
                 let Ok(mut signal) = signal else { continue };
-                for next in std::iter::from_fn(|| signals.try_recv().ok()).take(LONGEST_BURST) {
-                    let frame = Down::Signal(std::mem::replace(&mut signal, next));
+                for next in std::iter::from_fn(|| signals.try_recv().ok()).take(MAX_SIGNAL_BURST) {
+                    let frame = ServerFrame::Signal(std::mem::replace(&mut signal, next));
                     line.feed(serde_json::to_string(&frame).ok()?).await.ok()?;
                 }
-                Down::Signal(signal)
+                ServerFrame::Signal(signal)
             }
         };
         send(&mut line, &frame).await?;

@@ -1,30 +1,30 @@
-//! The control socket: a [`Client`](crate::protocol::Client) in another process, over a Unix socket or a WebSocket.
+//! The control socket: a [`McpHttpClient`](crate::client::Client) in another process, over a Unix socket or a WebSocket.
 //!
 //! Each frame is JSON. On the Unix socket it is a line, and the client's first is the token that the state folder keeps.
 
 mod dial;
-mod lasting;
 mod listen;
-mod remote;
+mod reconnect;
+mod websocket;
 
 pub use dial::dial;
 use futures_util::{Sink, SinkExt, Stream};
-pub use lasting::{Attachment, Destination};
-pub use listen::Listener;
-pub use remote::routes;
+pub use listen::ControlListener;
+pub use reconnect::{AttachOptions, AttachTarget};
 use serde::{Deserialize, Serialize};
 use tokio::net::UnixStream;
 use tokio_util::codec::{Framed, LinesCodec};
+pub use websocket::routes;
 
-use crate::{journal::StateFolder, protocol::*};
+use crate::{client::ClientRequest, journal::StateFolder, protocol::*};
 
 /// Room for the largest blob in Base64.
-const LONGEST_FRAME: usize = 512 << 20;
-const LONGEST_GREETING: usize = 1024;
+const MAX_FRAME_BYTES: usize = 512 << 20;
+const MAX_TOKEN_BYTES: usize = 1024;
 
 /// Where the socket is and what opens it.
 #[derive(Serialize, Deserialize)]
-struct Address {
+struct ControlAddress {
     socket: std::path::PathBuf,
     token: String,
     /// A copy of a state folder has the original's address, and this tells them apart.
@@ -32,7 +32,7 @@ struct Address {
     folder: Option<std::path::PathBuf>,
 }
 
-impl Address {
+impl ControlAddress {
     fn file(folder: &StateFolder) -> std::path::PathBuf {
         folder.path().join("control.json")
     }
@@ -48,7 +48,7 @@ impl Address {
 
 /// The state folder that this one is a copy of, if the engine that was running there still is.
 pub fn live_original(folder: &StateFolder) -> Option<std::path::PathBuf> {
-    let address = Address::read(folder).ok()?;
+    let address = ControlAddress::read(folder).ok()?;
     if address.is_for(folder) || std::os::unix::net::UnixStream::connect(&address.socket).is_err() {
         return None;
     }
@@ -57,8 +57,8 @@ pub fn live_original(folder: &StateFolder) -> Option<std::path::PathBuf> {
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-enum Up {
-    Request(u64, Box<Request>),
+enum ClientFrame {
+    Request(u64, Box<ClientRequest>),
     /// The client no longer waits for this answer.
     Withdraw(u64),
     /// The client gives up the right to send commands, for as long as the line lasts.
@@ -67,16 +67,19 @@ enum Up {
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-enum Down {
+enum ServerFrame {
     Welcome { read_only: bool },
-    Answer(u64, Result<Answer, Refusal>),
-    Signal(Signal),
+    Answer(u64, Result<Answer, EngineError>),
+    Signal(LiveUpdate),
 }
 
 /// Carries frames both ways.
-trait Line<E>: Stream<Item = Result<String, E>> + Sink<String, Error = E> + Unpin + Send + 'static {}
+trait FrameTransport<E>: Stream<Item = Result<String, E>> + Sink<String, Error = E> + Unpin + Send + 'static {}
 
-impl<E, T: Stream<Item = Result<String, E>> + Sink<String, Error = E> + Unpin + Send + 'static> Line<E> for T {}
+impl<E, T: Stream<Item = Result<String, E>> + Sink<String, Error = E> + Unpin + Send + 'static> FrameTransport<E>
+    for T
+{
+}
 
 /// `None` when the line has closed.
 async fn send(line: &mut (impl Sink<String> + Unpin), frame: &(impl Serialize + Sync)) -> Option<()> {

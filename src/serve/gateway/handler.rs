@@ -5,10 +5,11 @@ use rmcp::{ErrorData, RoleServer, ServerHandler, model::*, service::RequestConte
 use tokio::time::{Instant, MissedTickBehavior, interval_at};
 use tokio_util::sync::CancellationToken;
 
-use super::{PULSE, Sessions, result, session_of};
+use super::{GatewaySessions, KEEP_ALIVE_INTERVAL, result, session_of};
 use crate::{
-    protocol::{CallStatus, Client, Command, GrantedTool, ItemKind, Refusal, TaskId, TraceParent},
-    serve::http::{Caller, Reservation},
+    client::Client,
+    protocol::{CallStatus, Command, EngineError, GrantedTool, ItemKind, TaskId, TraceParent},
+    serve::http::{HttpCaller, MemoryReservation},
 };
 
 const INSTRUCTIONS: &str = "An operator watches these tools. A call may wait for their approval, and may be denied.";
@@ -16,21 +17,21 @@ const STOPPED: &str = "Flightdeck stopped before the call ended. If it was a wri
                        taken effect: check before you make it again.";
 
 #[derive(Clone)]
-pub struct Handler {
+pub struct GatewayHandler {
     pub client: Client,
-    pub sessions: Sessions,
+    pub sessions: GatewaySessions,
     pub closing: CancellationToken,
 }
 
 type Context = RequestContext<RoleServer>;
 
-fn sender(context: &Context) -> Result<(&Caller, &Parts), ErrorData> {
+fn caller_of(context: &Context) -> Result<(&HttpCaller, &Parts), ErrorData> {
     let head = context.extensions.get::<Parts>();
     head.and_then(|head| Some((head.extensions.get()?, head)))
         .ok_or_else(|| ErrorData::internal_error("the request has no caller", None))
 }
 
-impl ServerHandler for Handler {
+impl ServerHandler for GatewayHandler {
     fn get_info(&self) -> ServerConfig {
         ServerConfig::new(ServerCapabilities::builder().enable_tools().build())
             .with_server_info(Implementation::new("flightdeck", env!("CARGO_PKG_VERSION")))
@@ -42,7 +43,7 @@ impl ServerHandler for Handler {
         _: Option<PaginatedRequestParams>,
         context: Context,
     ) -> Result<ListToolsResult, ErrorData> {
-        let tools = self.client.tools_of(&sender(&context)?.0.name).await;
+        let tools = self.client.tools_of(&caller_of(&context)?.0.name).await;
         let tools = tools.map_err(|refusal| ErrorData::internal_error(refusal.to_string(), None))?;
         let define = |GrantedTool { spec, read_only, open_world }| {
             let hints = ToolAnnotations::new().read_only(read_only);
@@ -53,22 +54,22 @@ impl ServerHandler for Handler {
     }
 
     async fn call_tool(&self, call: CallToolRequestParams, context: Context) -> Result<CallToolResponse, ErrorData> {
-        let (caller, head) = sender(&context)?;
+        let (caller, head) = caller_of(&context)?;
         let gone = context.ct.child_token();
         let session = session_of(caller, &head.headers);
-        let _entered = self.sessions.enter(session.clone(), context.id.clone(), gone.clone());
+        let _entered = self.sessions.register_call(session.clone(), context.id.clone(), gone.clone());
         let client = self.client.named(&caller.name);
         let arguments = call.arguments.unwrap_or_default().into();
         let in_header = || head.headers.get("traceparent")?.to_str().ok();
         let in_meta = context.meta.0.get_traceparent();
         let trace = in_meta.or_else(in_header).and_then(TraceParent::parse);
-        let started = client.submit(Command::CallFor { session, tool: call.name.into(), arguments, trace });
+        let started = client.submit(Command::GatewayCall { session, tool: call.name.into(), arguments, trace });
         let task = match started.await {
             Ok(done) => done.task.unwrap_or_default(),
             Err(refusal) => return Ok(failure(format!("Not run: {refusal}"))),
         };
         // The journal has the arguments now, and the call may wait a long time for the operator.
-        if let Some(memory) = head.extensions.get::<Reservation>() {
+        if let Some(memory) = head.extensions.get::<MemoryReservation>() {
             memory.release();
         }
         let withdrawal = scopeguard::guard(client, |client| drop(client.submit(Command::Withdraw { task })));
@@ -91,10 +92,10 @@ fn failure(text: String) -> CallToolResponse {
     CallToolResult::error(vec![ContentBlock::text(text)]).into()
 }
 
-impl Handler {
+impl GatewayHandler {
     /// Reports progress when the call enters or leaves the inbox, and at each pulse.
-    async fn await_result(&self, task: TaskId, context: &Context) -> Result<CallToolResult, Refusal> {
-        let mut pulse = interval_at(Instant::now() + PULSE, PULSE);
+    async fn await_result(&self, task: TaskId, context: &Context) -> Result<CallToolResult, EngineError> {
+        let mut pulse = interval_at(Instant::now() + KEEP_ALIVE_INTERVAL, KEEP_ALIVE_INTERVAL);
         pulse.set_missed_tick_behavior(MissedTickBehavior::Delay);
         let (mut item, mut reports) = (None, 0.0);
         loop {

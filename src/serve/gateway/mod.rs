@@ -24,54 +24,61 @@ use rmcp::{
 };
 use serde::Deserialize;
 
-use super::http::{Caller, Site};
+use super::http::{HttpCaller, HttpState};
 use crate::protocol::json;
-use handler::Handler;
-use sessions::{SESSION, Sessions, session_of};
+use handler::GatewayHandler;
+use sessions::{GatewaySessions, SESSION_HEADER, session_of};
 
 /// How often a call that waits gives a sign of life.
-const PULSE: Duration = Duration::from_secs(5);
+const KEEP_ALIVE_INTERVAL: Duration = Duration::from_secs(5);
 /// A larger message is neither a handshake nor a cancellation, and is not read twice.
-const LARGEST_PEEKED: usize = 32 << 10;
+const MAX_PEEKED_BYTES: usize = 32 << 10;
 
-type Service = StreamableHttpService<Handler, NeverSessionManager>;
+type Service = StreamableHttpService<GatewayHandler, NeverSessionManager>;
 
-pub fn routes(site: &Site) -> Router {
-    let sessions = Sessions::new(site.client.clone());
+pub fn routes(site: &HttpState) -> Router {
+    let sessions = GatewaySessions::new(site.client.clone());
     let sweeping = sessions.clone().end_when_idle(site.cluster.serve.limits.session_idle_seconds.0);
     tokio::spawn(site.closing.clone().run_until_cancelled_owned(sweeping));
-    let handler = Handler { client: site.client.clone(), sessions: sessions.clone(), closing: site.closing.clone() };
+    let handler =
+        GatewayHandler { client: site.client.clone(), sessions: sessions.clone(), closing: site.closing.clone() };
     // The listener's guard has checked the host, the origin and the size.
     let config = StreamableHttpServerConfig::default()
         .with_legacy_session_mode(false)
-        .with_sse_keep_alive(Some(PULSE))
+        .with_sse_keep_alive(Some(KEEP_ALIVE_INTERVAL))
         .disable_allowed_hosts()
         .with_max_request_body_bytes(usize::MAX);
     let service = Service::new(move || Ok(handler.clone()), Arc::default(), config);
-    let route = async move |Extension(caller), head, body| attend(service, &sessions, caller, head, body).await;
+    let route = async move |Extension(caller), head, body| handle_request(service, &sessions, caller, head, body).await;
     Router::new().route("/mcp", any(route))
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct Peek {
+struct PeekedMessage {
     method: String,
-    params: Cancellation,
+    params: CancelParams,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct Cancellation {
+struct CancelParams {
     request_id: Option<RequestId>,
 }
 
 #[derive(Deserialize)]
-struct Identified {
+struct MessageWithId {
     id: RequestId,
 }
 
 /// A client of the older generation cancels in a request of its own, and a session's id tells whose call it means.
-async fn attend(service: Service, sessions: &Sessions, caller: Caller, head: Parts, body: Bytes) -> Response {
+async fn handle_request(
+    service: Service,
+    sessions: &GatewaySessions,
+    caller: HttpCaller,
+    head: Parts,
+    body: Bytes,
+) -> Response {
     let session = Some(session_of(&caller, &head.headers)).filter(|session| session.id.is_some());
     if let Some(session) = session.as_ref().filter(|_| head.method == Method::DELETE) {
         sessions.end(session.clone());
@@ -82,12 +89,12 @@ async fn attend(service: Service, sessions: &Sessions, caller: Caller, head: Par
         Cow::Borrowed(_) => body,
     };
     if let Some(message) = json::long_number_error(&body, Some("arguments")) {
-        let id = serde_json::from_slice(&body).ok().map(|Identified { id }| id);
+        let id = serde_json::from_slice(&body).ok().map(|MessageWithId { id }| id);
         let error = ErrorData::invalid_params(message, None);
         return Json(ServerJsonRpcMessage::error(error, id)).into_response();
     }
-    let peek: Peek = Some(&body)
-        .filter(|body| body.len() <= LARGEST_PEEKED)
+    let peek: PeekedMessage = Some(&body)
+        .filter(|body| body.len() <= MAX_PEEKED_BYTES)
         .and_then(|body| serde_json::from_slice(body).ok())
         .unwrap_or_default();
     if let ("notifications/cancelled", Some(session), Some(id)) = (&*peek.method, &session, &peek.params.request_id) {
@@ -97,7 +104,7 @@ async fn attend(service: Service, sessions: &Sessions, caller: Caller, head: Par
     let mut response = kept_alive(async move { service.handle(request).await.into_response() }).await;
     if peek.method == "initialize" {
         let id = HeaderValue::try_from(crate::serve::new_token());
-        response.headers_mut().extend(id.ok().map(|id| (SESSION, id)));
+        response.headers_mut().extend(id.ok().map(|id| (SESSION_HEADER, id)));
     }
     response
 }
@@ -106,12 +113,12 @@ async fn attend(service: Service, sessions: &Sessions, caller: Caller, head: Par
 /// for no progress would give up while the operator decides, so a slow reply's stream is opened here.
 async fn kept_alive(reply: impl Future<Output = Response> + Send + 'static) -> Response {
     let mut reply = reply.boxed();
-    if let Ok(response) = tokio::time::timeout(PULSE, &mut reply).await {
+    if let Ok(response) = tokio::time::timeout(KEEP_ALIVE_INTERVAL, &mut reply).await {
         return response;
     }
     let pieces = stream::unfold(Some(reply), async |reply| {
         let mut reply = reply?;
-        Some(match tokio::time::timeout(PULSE, &mut reply).await {
+        Some(match tokio::time::timeout(KEEP_ALIVE_INTERVAL, &mut reply).await {
             Ok(response) => (response.into_body(), None),
             Err(_) => (Body::from(":\n\n"), Some(reply)),
         })

@@ -3,11 +3,14 @@
 use base64::{Engine, prelude::BASE64_STANDARD};
 use rmcp::model::{CallToolResult, ContentBlock, ResourceContents};
 
-use crate::protocol::{Client, Refusal, ToolResult, gist};
+use crate::{
+    client::Client,
+    protocol::{EngineError, ToolResult, summary_line},
+};
 
-const SHOWN_OF_AN_EDIT: usize = 2000;
+const MAX_EDIT_BYTES: usize = 2000;
 
-pub async fn fetch(client: &Client, ended: ToolResult) -> Result<CallToolResult, Refusal> {
+pub async fn fetch(client: &Client, ended: ToolResult) -> Result<CallToolResult, EngineError> {
     let mut content = Vec::new();
     if ended.text.bytes() > 0 || ended.files.is_empty() {
         content.push(ContentBlock::text(client.text(&ended.text).await?));
@@ -21,7 +24,7 @@ pub async fn fetch(client: &Client, ended: ToolResult) -> Result<CallToolResult,
         });
     }
     if let Some(arguments) = ended.edited {
-        let arguments = gist(&client.text(&arguments).await?, SHOWN_OF_AN_EDIT);
+        let arguments = summary_line(&client.text(&arguments).await?, MAX_EDIT_BYTES);
         content.push(ContentBlock::text(format!("{}{arguments}]", crate::engine::EDIT_NOTE)));
     }
     let mut result = if ended.failed { CallToolResult::error(content) } else { CallToolResult::success(content) };

@@ -12,49 +12,50 @@ use tokio::time::{Instant, sleep_until};
 use tokio_util::sync::CancellationToken;
 
 use crate::{
-    protocol::{Client, Command, GatewaySession, head},
-    serve::http::Caller,
+    client::Client,
+    protocol::{Command, GatewaySession, truncate},
+    serve::http::HttpCaller,
 };
 
-pub const SESSION: HeaderName = HeaderName::from_static("mcp-session-id");
+pub const SESSION_HEADER: HeaderName = HeaderName::from_static("mcp-session-id");
 /// Of one caller. Each may hold a browser, and some clients open a session for every call and end none.
-const MOST_IDLE: usize = 64;
-const LONGEST_ID: usize = 256;
+const MAX_IDLE_SESSIONS: usize = 64;
+const MAX_ID_BYTES: usize = 256;
 
-pub fn session_of(caller: &Caller, headers: &HeaderMap) -> GatewaySession {
-    let id = headers.get(SESSION).and_then(|id| Some(head(id.to_str().ok()?, LONGEST_ID).into()));
+pub fn session_of(caller: &HttpCaller, headers: &HeaderMap) -> GatewaySession {
+    let id = headers.get(SESSION_HEADER).and_then(|id| Some(truncate(id.to_str().ok()?, MAX_ID_BYTES).into()));
     GatewaySession { caller: caller.name.clone(), id }
 }
 
-struct Presence {
+struct GatewaySessionState {
     /// Clients with no session's id may use the same request id at once.
     calls: Vec<Arc<(RequestId, CancellationToken)>>,
     last_call: Instant,
 }
 
 #[derive(Clone)]
-pub struct Sessions {
+pub struct GatewaySessions {
     client: Client,
-    known: Arc<Mutex<HashMap<GatewaySession, Presence>>>,
+    known: Arc<Mutex<HashMap<GatewaySession, GatewaySessionState>>>,
 }
 
-impl Sessions {
+impl GatewaySessions {
     pub fn new(client: Client) -> Self {
         Self { client, known: Arc::default() }
     }
 
     /// The call is open until what this returns is dropped.
-    pub fn enter(&self, session: GatewaySession, id: RequestId, gone: CancellationToken) -> impl Sized + use<> {
+    pub fn register_call(&self, session: GatewaySession, id: RequestId, gone: CancellationToken) -> impl Sized + use<> {
         let (call, mut known) = (Arc::new((id, gone)), self.lock());
         if !known.contains_key(&session) {
             let idle = known.iter().filter(|(own, it)| own.caller == session.caller && it.calls.is_empty());
-            let oldest = idle.clone().min_by_key(|(_, it)| it.last_call).filter(|_| idle.count() >= MOST_IDLE);
+            let oldest = idle.clone().min_by_key(|(_, it)| it.last_call).filter(|_| idle.count() >= MAX_IDLE_SESSIONS);
             if let Some(oldest) = oldest.map(|(oldest, _)| oldest.clone()) {
                 known.remove(&oldest);
-                self.tell_of_end(oldest);
+                self.notify_ended(oldest);
             }
         }
-        let new = || Presence { calls: Vec::new(), last_call: Instant::now() };
+        let new = || GatewaySessionState { calls: Vec::new(), last_call: Instant::now() };
         known.entry(session.clone()).or_insert_with(new).calls.push(call.clone());
         scopeguard::guard(self.clone(), move |sessions| {
             sessions.lock().entry(session).and_modify(|presence| {
@@ -73,7 +74,7 @@ impl Sessions {
     /// Its open calls are withdrawn.
     pub fn end(&self, session: GatewaySession) {
         self.lock().remove(&session).into_iter().flat_map(|presence| presence.calls).for_each(|call| call.1.cancel());
-        self.tell_of_end(session);
+        self.notify_ended(session);
     }
 
     /// Never returns.
@@ -82,18 +83,19 @@ impl Sessions {
         loop {
             sleep_until(next).await;
             let (now, mut known) = (Instant::now(), self.lock());
-            let expiry = |presence: &Presence| presence.calls.is_empty().then(|| presence.last_call + patience);
+            let expiry =
+                |presence: &GatewaySessionState| presence.calls.is_empty().then(|| presence.last_call + patience);
             let expired = known.extract_if(|_, presence| expiry(presence).is_some_and(|expiry| expiry <= now));
-            expired.for_each(|(session, _)| self.tell_of_end(session));
+            expired.for_each(|(session, _)| self.notify_ended(session));
             next = known.values().filter_map(expiry).min().unwrap_or(now + patience.max(Duration::from_secs(1)));
         }
     }
 
-    fn tell_of_end(&self, session: GatewaySession) {
+    fn notify_ended(&self, session: GatewaySession) {
         drop(self.client.submit(Command::EndSession(session)));
     }
 
-    fn lock(&self) -> MutexGuard<'_, HashMap<GatewaySession, Presence>> {
+    fn lock(&self) -> MutexGuard<'_, HashMap<GatewaySession, GatewaySessionState>> {
         self.known.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }

@@ -22,21 +22,21 @@ use tokio_rustls::{
 };
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
-use super::{Error, Site, Terms, guard::Guard, tokens::Tokens};
+use super::{HttpState, ListenError, ListenOptions, guard::RequestGuard, tokens::BearerTokens};
 use crate::{
-    config::{Cluster, Tls},
+    client::Client,
+    config::{Cluster, TlsConfig},
     journal::StateFolder,
-    protocol::Client,
     secrets::Secrets,
 };
 
 /// For a handshake or a request's headers, and so also for an idle connection.
-const HEADER_WAIT: Duration = Duration::from_secs(75);
+const HEADER_TIMEOUT: Duration = Duration::from_secs(75);
 /// How long connections get to send what they have, once the engine has drained.
-const LAST_WORDS: Duration = Duration::from_secs(1);
-const ENGINE_FILES: u64 = 1024;
+const CLOSE_TIMEOUT: Duration = Duration::from_secs(1);
+const RESERVED_FILES: u64 = 1024;
 
-pub struct Listener {
+pub struct HttpListener {
     pub address: SocketAddr,
     /// Of the address itself, whatever `public_url` says.
     pub url: String,
@@ -46,19 +46,19 @@ pub struct Listener {
     connections: TaskTracker,
 }
 
-impl Listener {
+impl HttpListener {
     pub async fn bind(
-        terms: &Terms,
+        terms: &ListenOptions,
         client: Client,
         cluster: Arc<Cluster>,
         secrets: Secrets,
         folder: StateFolder,
         metrics: Router,
-    ) -> Result<Self, Error> {
+    ) -> Result<Self, ListenError> {
         terms.check(&cluster)?;
         let tls = cluster.serve.tls.as_ref().map(|files| acceptor(&cluster, files)).transpose()?;
-        let tokens = Tokens::gather(&cluster, terms, &folder, &secrets)?;
-        let unbound = |error| Error::Bind(terms.address, error);
+        let tokens = BearerTokens::load(&cluster, terms, &folder, &secrets)?;
+        let unbound = |error| ListenError::Bind(terms.address, error);
         let port = TcpListener::bind(terms.address).await.map_err(unbound)?;
         let address = port.local_addr().map_err(unbound)?;
         let listener = Self {
@@ -69,37 +69,37 @@ impl Listener {
             closing: CancellationToken::new(),
             connections: TaskTracker::new(),
         };
-        let most = room_for(cluster.serve.limits.max_connections.get().into()) as usize;
+        let most = connection_limit(cluster.serve.limits.max_connections.get().into()) as usize;
         let url = cluster.serve.public_url.clone().unwrap_or_else(|| listener.url.clone());
         let closing = listener.closing.clone();
-        let site = Site { client, cluster, secrets, folder, url, needs_token: !terms.no_auth, closing };
-        let routes = super::routes(&site, &Arc::new(Guard::new(&site, tokens.holders)), metrics);
+        let site = HttpState { client, cluster, secrets, folder, url, needs_token: !terms.no_auth, closing };
+        let routes = super::routes(&site, &Arc::new(RequestGuard::new(&site, tokens.holders)), metrics);
         let accepting = accept(port, tls, routes, most, listener.connections.clone(), listener.refusing.clone());
         tokio::spawn(listener.refusing.clone().run_until_cancelled_owned(accepting));
         Ok(listener)
     }
 
     /// Takes no more connections or requests. Those under way go on.
-    pub fn refuse_more(&self) {
+    pub fn stop_accepting(&self) {
         self.refusing.cancel();
     }
 
     pub async fn close(self) {
-        self.refuse_more();
+        self.stop_accepting();
         self.closing.cancel();
         self.connections.close();
-        let _ = tokio::time::timeout(LAST_WORDS, self.connections.wait()).await;
+        let _ = tokio::time::timeout(CLOSE_TIMEOUT, self.connections.wait()).await;
     }
 }
 
 /// Connections must leave the engine files for its models, servers and tools, or its tasks would fail.
-fn room_for(connections: u64) -> u64 {
+fn connection_limit(connections: u64) -> u64 {
     let Rlimit { current, maximum } = getrlimit(Resource::Nofile);
     let Some(current) = current else { return connections };
     // No higher than need be, since child processes inherit it.
-    let wanted = maximum.unwrap_or(u64::MAX).min(connections + ENGINE_FILES).max(current);
+    let wanted = maximum.unwrap_or(u64::MAX).min(connections + RESERVED_FILES).max(current);
     let files = setrlimit(Resource::Nofile, Rlimit { current: Some(wanted), maximum }).map_or(current, |()| wanted);
-    let room = files - ENGINE_FILES.min(files / 2);
+    let room = files - RESERVED_FILES.min(files / 2);
     if room < connections {
         tracing::warn!("the limit of {files} open files leaves room for {room} connections");
     }
@@ -129,22 +129,22 @@ async fn accept(
         let _ = stream.set_nodelay(true);
         let (tls, routes, refusing) = (tls.clone(), routes.clone(), refusing.clone());
         connections.spawn(async move {
-            let Some(tls) = tls else { return attend(stream, routes, refusing).await };
-            if let Ok(Ok(stream)) = tokio::time::timeout(HEADER_WAIT, tls.accept(stream)).await {
-                attend(stream, routes, refusing).await;
+            let Some(tls) = tls else { return serve_connection(stream, routes, refusing).await };
+            if let Ok(Ok(stream)) = tokio::time::timeout(HEADER_TIMEOUT, tls.accept(stream)).await {
+                serve_connection(stream, routes, refusing).await;
             }
         });
     }
 }
 
-async fn attend(
+async fn serve_connection(
     stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
     routes: Router,
     refusing: CancellationToken,
 ) {
     let connection = hyper::server::conn::http1::Builder::new()
         .timer(TokioTimer::new())
-        .header_read_timeout(HEADER_WAIT)
+        .header_read_timeout(HEADER_TIMEOUT)
         .serve_connection(TokioIo::new(stream), TowerToHyperService::new(routes))
         .with_upgrades();
     let mut connection = std::pin::pin!(connection);
@@ -154,10 +154,10 @@ async fn attend(
     }
 }
 
-fn acceptor(cluster: &Cluster, files: &Tls) -> Result<TlsAcceptor, Error> {
-    let [certificate, key] = [&files.certificate, &files.key].map(|file| cluster.resolve(file));
+fn acceptor(cluster: &Cluster, files: &TlsConfig) -> Result<TlsAcceptor, ListenError> {
+    let [certificate, key] = [&files.certificate, &files.key].map(|file| cluster.resolve_path(file));
     let unreadable = |what: &str, file: &PathBuf, error| {
-        Error::Terms(format!("cannot read `serve.tls.{what}`, {}, as PEM: {error}", file.display()))
+        ListenError::Settings(format!("cannot read `serve.tls.{what}`, {}, as PEM: {error}", file.display()))
     };
     let chain = CertificateDer::pem_file_iter(&certificate)
         .and_then(Iterator::collect)
@@ -166,6 +166,8 @@ fn acceptor(cluster: &Cluster, files: &Tls) -> Result<TlsAcceptor, Error> {
     let config = ServerConfig::builder_with_provider(Arc::new(aws_lc_rs::default_provider()))
         .with_safe_default_protocol_versions()
         .and_then(|builder| builder.with_no_client_auth().with_single_cert(chain, key))
-        .map_err(|error| Error::Terms(format!("cannot use the certificate and key of `serve.tls`: {error}")))?;
+        .map_err(|error| {
+            ListenError::Settings(format!("cannot use the certificate and key of `serve.tls`: {error}"))
+        })?;
     Ok(Arc::new(config).into())
 }

@@ -11,57 +11,57 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 const SHARED_BYTES: usize = 64 << 20;
 /// A body up to this size never waits, so uploads cannot hold up a poll or a cancellation.
 pub const SMALL_BODY: usize = 16 << 10;
-const LONGEST_WAIT: Duration = Duration::from_secs(30);
+const MAX_WAIT: Duration = Duration::from_secs(30);
 /// The semaphore counts in these, since it takes only a `u32` at a time.
 const UNIT: usize = 1024;
 
-pub struct Budget {
+pub struct MemoryBudget {
     free: Arc<Semaphore>,
     pub total: usize,
 }
 
 #[derive(Debug, thiserror::Error)]
 #[error("the server is busy with other large requests; send this one again")]
-pub struct Busy;
+pub struct BudgetExhausted;
 
 /// One request's part of the budget. Every request that has passed the guard has one in its extensions.
 #[derive(Clone)]
-pub struct Reservation {
-    budget: Arc<Budget>,
+pub struct MemoryReservation {
+    budget: Arc<MemoryBudget>,
     held: Arc<Mutex<Option<OwnedSemaphorePermit>>>,
 }
 
-impl Budget {
+impl MemoryBudget {
     pub fn new(largest_body: usize) -> Arc<Self> {
         return_large_buffers_to_the_system();
         let total = SHARED_BYTES.max(largest_body);
         Arc::new(Self { free: Arc::new(Semaphore::new(total.div_ceil(UNIT))), total })
     }
 
-    pub fn empty_reservation(self: &Arc<Self>) -> Reservation {
-        Reservation { budget: self.clone(), held: Arc::default() }
+    pub fn empty_reservation(self: &Arc<Self>) -> MemoryReservation {
+        MemoryReservation { budget: self.clone(), held: Arc::default() }
     }
 }
 
-impl Reservation {
+impl MemoryReservation {
     pub fn bytes(&self) -> usize {
         self.lock().as_ref().map_or(0, |permit| permit.num_permits() * UNIT)
     }
 
     /// Makes it `bytes`, or the whole budget if that is less. Only an empty one waits, since requests that each
     /// hold a part and want more would wait for each other.
-    pub async fn resize(&self, bytes: usize) -> Result<(), Busy> {
+    pub async fn resize(&self, bytes: usize) -> Result<(), BudgetExhausted> {
         let wanted = bytes.min(self.budget.total).div_ceil(UNIT);
         let free = self.budget.free.clone();
         if let Some(held) = self.lock().as_mut() {
             match wanted.checked_sub(held.num_permits()) {
-                Some(more) => held.merge(free.try_acquire_many_owned(more as u32).map_err(|_| Busy)?),
+                Some(more) => held.merge(free.try_acquire_many_owned(more as u32).map_err(|_| BudgetExhausted)?),
                 None => drop(held.split(held.num_permits() - wanted)),
             }
             return Ok(());
         }
-        let granted = tokio::time::timeout(LONGEST_WAIT, free.acquire_many_owned(wanted as u32)).await;
-        *self.lock() = Some(granted.map_err(|_| Busy)?.map_err(|_| Busy)?);
+        let granted = tokio::time::timeout(MAX_WAIT, free.acquire_many_owned(wanted as u32)).await;
+        *self.lock() = Some(granted.map_err(|_| BudgetExhausted)?.map_err(|_| BudgetExhausted)?);
         Ok(())
     }
 

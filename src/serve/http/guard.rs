@@ -15,39 +15,39 @@ use governor::{DefaultDirectRateLimiter, Quota, RateLimiter};
 use url::{Host, Url};
 
 use super::{
-    Caller, Site,
-    budget::{Budget, Busy, Reservation, SMALL_BODY},
-    tokens::Holder,
+    HttpCaller, HttpState,
+    budget::{BudgetExhausted, MemoryBudget, MemoryReservation, SMALL_BODY},
+    tokens::TokenHolder,
 };
 use crate::{config::DEFAULT_CALLER, protocol::json};
 
 /// How long a body may pause.
-const BODY_WAIT: Duration = Duration::from_secs(30);
+const BODY_TIMEOUT: Duration = Duration::from_secs(30);
 /// About what one JSON value takes in memory once it is parsed, however short its text.
 const BYTES_PER_VALUE: usize = 64;
-pub const WRONG_DOOR: &str = "an operator's token is for `attach`; send a caller's";
+pub const OPERATOR_TOKEN_REFUSED: &str = "an operator's token is for `attach`; send a caller's";
 
 /// Whom a route is for.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Door {
-    Open,
+pub enum Audience {
+    Public,
     Callers,
     Operators,
 }
 
-pub struct Guard {
-    holders: HashMap<blake3::Hash, (Holder, DefaultDirectRateLimiter)>,
+pub struct RequestGuard {
+    holders: HashMap<blake3::Hash, (TokenHolder, DefaultDirectRateLimiter)>,
     /// All who send no known token share one rate, so they cannot use up a caller's.
-    strangers: DefaultDirectRateLimiter,
+    anonymous_rate: DefaultDirectRateLimiter,
     needs_token: bool,
     hosts: Vec<String>,
     public: Option<Url>,
-    largest_body: usize,
-    budget: Arc<Budget>,
+    max_body_bytes: usize,
+    budget: Arc<MemoryBudget>,
 }
 
 /// An answer that no route gave.
-pub fn refusal(status: StatusCode, message: &str) -> Response {
+pub fn error_response(status: StatusCode, message: &str) -> Response {
     let mut response =
         (status, Json(serde_json::json!({"error": {"code": status.as_u16(), "message": message}}))).into_response();
     let (name, value) = match status {
@@ -59,31 +59,35 @@ pub fn refusal(status: StatusCode, message: &str) -> Response {
     response
 }
 
-type Refused = (StatusCode, String);
+type HttpRejection = (StatusCode, String);
 
-pub async fn admit(State((guard, door)): State<(Arc<Guard>, Door)>, request: Request, next: Next) -> Response {
+pub async fn admit(
+    State((guard, door)): State<(Arc<RequestGuard>, Audience)>,
+    request: Request,
+    next: Next,
+) -> Response {
     let admitted = async {
         let (mut head, body) = request.into_parts();
         guard.check_source(&head.headers)?;
         match guard.identify(&head.headers, door)? {
-            Some(Holder::Caller(caller)) => _ = head.extensions.insert(caller),
-            Some(Holder::Operator(operator)) => _ = head.extensions.insert(operator),
+            Some(TokenHolder::Caller(caller)) => _ = head.extensions.insert(caller),
+            Some(TokenHolder::Operator(operator)) => _ = head.extensions.insert(operator),
             None => {}
         }
         let memory = guard.budget.empty_reservation();
         // Nothing that is open to all takes a body, so a stranger's is never held in memory.
-        let body = if door == Door::Open { Body::empty() } else { guard.read(body, &memory).await? };
+        let body = if door == Audience::Public { Body::empty() } else { guard.read_body(body, &memory).await? };
         head.extensions.insert(memory);
-        Ok::<_, Refused>(Request::from_parts(head, body))
+        Ok::<_, HttpRejection>(Request::from_parts(head, body))
     };
     match admitted.await {
         Ok(request) => next.run(request).await,
-        Err((status, message)) => refusal(status, &message),
+        Err((status, message)) => error_response(status, &message),
     }
 }
 
-impl Guard {
-    pub fn new(site: &Site, holders: HashMap<blake3::Hash, Holder>) -> Self {
+impl RequestGuard {
+    pub fn new(site: &HttpState, holders: HashMap<blake3::Hash, TokenHolder>) -> Self {
         let serve = &site.cluster.serve;
         let rate = || RateLimiter::direct(Quota::per_second(serve.limits.requests_per_second));
         let public = serve.public_url.as_deref().and_then(|url| Url::parse(url).ok());
@@ -91,17 +95,17 @@ impl Guard {
         let hosts = named.chain(public.clone()).filter_map(|url| url.host_str().map(str::to_owned));
         Self {
             holders: holders.into_iter().map(|(hash, holder)| (hash, (holder, rate()))).collect(),
-            strangers: rate(),
+            anonymous_rate: rate(),
             needs_token: site.needs_token,
             hosts: hosts.chain(["localhost".into()]).collect(),
             public,
-            largest_body: serve.limits.max_body_bytes.get() as usize,
-            budget: Budget::new(serve.limits.max_body_bytes.get() as usize),
+            max_body_bytes: serve.limits.max_body_bytes.get() as usize,
+            budget: MemoryBudget::new(serve.limits.max_body_bytes.get() as usize),
         }
     }
 
     /// Keeps out web pages: one whose own name has been pointed at this address, and one that posts across origins.
-    fn check_source(&self, headers: &HeaderMap) -> Result<(), Refused> {
+    fn check_source(&self, headers: &HeaderMap) -> Result<(), HttpRejection> {
         let host = headers.get(header::HOST).and_then(|host| host.to_str().ok()).unwrap_or_default();
         let under = |scheme: &str| Url::parse(&format!("{scheme}://{host}")).ok();
         let known = under("http").is_some_and(|url| match url.host() {
@@ -121,53 +125,53 @@ impl Guard {
         }
     }
 
-    fn identify(&self, headers: &HeaderMap, door: Door) -> Result<Option<Holder>, Refused> {
+    fn identify(&self, headers: &HeaderMap, door: Audience) -> Result<Option<TokenHolder>, HttpRejection> {
         let offered = headers.get(header::AUTHORIZATION).and_then(|value| value.to_str().ok()?.split_once(' '));
         let known = offered
             .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"))
             .and_then(|(_, token)| self.holders.get(&blake3::hash(token.trim().as_bytes())));
-        if known.map_or(&self.strangers, |(_, rate)| rate).check().is_err() {
+        if known.map_or(&self.anonymous_rate, |(_, rate)| rate).check().is_err() {
             let message = "too many requests; the limit is `serve.limits.requests_per_second`";
             return Err((StatusCode::TOO_MANY_REQUESTS, message.into()));
         }
         let (status, message) = match (door, known.map(|(holder, _)| holder)) {
-            (Door::Open, _) => return Ok(None),
-            (Door::Callers, holder @ Some(Holder::Caller(_)))
-            | (Door::Operators, holder @ Some(Holder::Operator(_))) => {
+            (Audience::Public, _) => return Ok(None),
+            (Audience::Callers, holder @ Some(TokenHolder::Caller(_)))
+            | (Audience::Operators, holder @ Some(TokenHolder::Operator(_))) => {
                 return Ok(holder.cloned());
             }
-            (Door::Callers, None) if !self.needs_token => {
-                return Ok(Some(Holder::Caller(Caller { name: DEFAULT_CALLER.into() })));
+            (Audience::Callers, None) if !self.needs_token => {
+                return Ok(Some(TokenHolder::Caller(HttpCaller { name: DEFAULT_CALLER.into() })));
             }
-            (Door::Callers, Some(_)) => (StatusCode::FORBIDDEN, WRONG_DOOR),
-            (Door::Operators, Some(_)) => (StatusCode::FORBIDDEN, "a caller's token permits no operator commands"),
-            (Door::Callers, None) => {
+            (Audience::Callers, Some(_)) => (StatusCode::FORBIDDEN, OPERATOR_TOKEN_REFUSED),
+            (Audience::Operators, Some(_)) => (StatusCode::FORBIDDEN, "a caller's token permits no operator commands"),
+            (Audience::Callers, None) => {
                 (StatusCode::UNAUTHORIZED, "send a caller's token as `Authorization: Bearer TOKEN`")
             }
-            (Door::Operators, None) => (StatusCode::UNAUTHORIZED, "this needs the engine's operator token"),
+            (Audience::Operators, None) => (StatusCode::UNAUTHORIZED, "this needs the engine's operator token"),
         };
         Err((status, message.into()))
     }
 
-    async fn read(&self, body: Body, memory: &Reservation) -> Result<Body, Refused> {
-        let within = |bytes: u64| match bytes <= self.largest_body as u64 {
+    async fn read_body(&self, body: Body, memory: &MemoryReservation) -> Result<Body, HttpRejection> {
+        let within = |bytes: u64| match bytes <= self.max_body_bytes as u64 {
             true => Ok(()),
             false => Err((
                 StatusCode::PAYLOAD_TOO_LARGE,
-                format!("the body is over {} bytes, which is `serve.limits.max_body_bytes`", self.largest_body),
+                format!("the body is over {} bytes, which is `serve.limits.max_body_bytes`", self.max_body_bytes),
             )),
         };
-        let busy = |busy: Busy| (StatusCode::SERVICE_UNAVAILABLE, busy.to_string());
+        let busy = |busy: BudgetExhausted| (StatusCode::SERVICE_UNAVAILABLE, busy.to_string());
         within(body.size_hint().lower())?;
         let length = body.size_hint().exact().map(|length| length as usize);
         let (mut pieces, mut whole) = (body.into_data_stream(), Vec::new());
         let stalled = |_| (StatusCode::REQUEST_TIMEOUT, "the body stopped arriving".to_owned());
-        while let Some(piece) = tokio::time::timeout(BODY_WAIT, pieces.next()).await.map_err(stalled)? {
+        while let Some(piece) = tokio::time::timeout(BODY_TIMEOUT, pieces.next()).await.map_err(stalled)? {
             let piece = piece.map_err(|error| (StatusCode::BAD_REQUEST, format!("cannot read the body: {error}")))?;
             let size = whole.len() + piece.len();
             within(size as u64)?;
             if size > SMALL_BODY && whole.len() <= SMALL_BODY {
-                memory.resize(length.unwrap_or(self.largest_body)).await.map_err(busy)?;
+                memory.resize(length.unwrap_or(self.max_body_bytes)).await.map_err(busy)?;
                 whole.reserve_exact(length.unwrap_or(size) - whole.len());
             }
             whole.extend_from_slice(&piece);

@@ -7,29 +7,29 @@ mod tokens;
 
 use std::{io, net::SocketAddr, path::PathBuf, sync::Arc};
 
-pub use accept::Listener;
+pub use accept::HttpListener;
 use axum::{Router, extract::DefaultBodyLimit, http::StatusCode, middleware::from_fn_with_state};
-pub use budget::Reservation;
-pub use guard::{WRONG_DOOR, refusal};
+pub use budget::MemoryReservation;
+pub use guard::{OPERATOR_TOKEN_REFUSED, error_response};
 use tokio_util::sync::CancellationToken;
 
-use crate::{config::Cluster, journal::StateFolder, protocol::Client, secrets::Secrets};
+use crate::{client::Client, config::Cluster, journal::StateFolder, secrets::Secrets};
 
 /// Who sent a request. Every request to a route that needs a caller's token has one in its extensions.
 #[derive(Debug, Clone, PartialEq)]
-pub struct Caller {
+pub struct HttpCaller {
     pub name: String,
 }
 
 /// Who asks for an operator's route, in its request's extensions.
 #[derive(Debug, Clone, Copy, PartialEq)]
-pub struct Operator {
+pub struct HttpOperator {
     pub read_only: bool,
 }
 
 /// What routes are built from.
 #[derive(Clone)]
-pub struct Site {
+pub struct HttpState {
     pub client: Client,
     /// As it was when the listener opened.
     pub cluster: Arc<Cluster>,
@@ -45,25 +45,25 @@ pub struct Site {
 
 /// What the command line says about the listener.
 #[derive(Debug, Clone)]
-pub struct Terms {
+pub struct ListenOptions {
     pub address: SocketAddr,
     pub no_auth: bool,
     pub plain_http: bool,
 }
 
 #[derive(Debug, thiserror::Error)]
-pub enum Error {
+pub enum ListenError {
     /// The flags, the environment or the cluster file are at fault.
     #[error("{0}")]
-    Terms(String),
+    Settings(String),
     #[error("cannot listen on {0}: {1}; name another address with --listen")]
     Bind(SocketAddr, io::Error),
     #[error("cannot keep a token in {0}: {1}")]
     TokenFile(PathBuf, io::Error),
 }
 
-impl Terms {
-    fn check(&self, cluster: &Cluster) -> Result<(), Error> {
+impl ListenOptions {
+    fn check(&self, cluster: &Cluster) -> Result<(), ListenError> {
         let (address, tls) = (self.address, cluster.serve.tls.is_some());
         let fault = if self.is_loopback() {
             return Ok(());
@@ -77,7 +77,7 @@ impl Terms {
         } else {
             return Ok(());
         };
-        Err(Error::Terms(fault))
+        Err(ListenError::Settings(fault))
     }
 
     fn is_loopback(&self) -> bool {
@@ -86,7 +86,7 @@ impl Terms {
 }
 
 /// Every route, behind the checks that it needs.
-fn routes(site: &Site, guard: &Arc<guard::Guard>, metrics: Router) -> Router {
+fn routes(site: &HttpState, guard: &Arc<guard::RequestGuard>, metrics: Router) -> Router {
     // Agent cards.
     let (open, a2a) = super::a2a::routes(site);
     // Each of these finds a `Caller` in its request.
@@ -95,10 +95,10 @@ fn routes(site: &Site, guard: &Arc<guard::Guard>, metrics: Router) -> Router {
     let for_operators = super::control::routes(site);
 
     let behind = |routes: Router, door| routes.layer(from_fn_with_state((guard.clone(), door), guard::admit));
-    let unknown = async || refusal(StatusCode::NOT_FOUND, "nothing is served at this path");
-    behind(open, guard::Door::Open)
-        .merge(behind(for_operators, guard::Door::Operators))
-        .merge(behind(for_callers.merge(metrics).fallback(unknown), guard::Door::Callers))
+    let unknown = async || error_response(StatusCode::NOT_FOUND, "nothing is served at this path");
+    behind(open, guard::Audience::Public)
+        .merge(behind(for_operators, guard::Audience::Operators))
+        .merge(behind(for_callers.merge(metrics).fallback(unknown), guard::Audience::Callers))
         // The guard has read the body, within the cluster's own limit.
         .layer(DefaultBodyLimit::disable())
 }

@@ -2,7 +2,7 @@
 
 use std::{collections::HashMap, io, path::PathBuf};
 
-use super::{Caller, Error, Operator, Terms};
+use super::{HttpCaller, HttpOperator, ListenError, ListenOptions};
 use crate::{
     config::{Cluster, DEFAULT_CALLER, TOKEN_VARIABLE},
     journal::StateFolder,
@@ -10,26 +10,31 @@ use crate::{
 };
 
 /// Of a token that strangers could try to guess.
-const SHORTEST_EXPOSED: usize = 16;
+const MIN_EXPOSED_TOKEN_LEN: usize = 16;
 
 #[derive(Clone)]
-pub enum Holder {
-    Caller(Caller),
-    Operator(Operator),
+pub enum TokenHolder {
+    Caller(HttpCaller),
+    Operator(HttpOperator),
 }
 
-pub struct Tokens {
+pub struct BearerTokens {
     /// By hash, so that the time a look-up takes says nothing about a token.
-    pub holders: HashMap<blake3::Hash, Holder>,
+    pub holders: HashMap<blake3::Hash, TokenHolder>,
     /// Where the default caller's token is kept, if it was not given.
     pub file: Option<PathBuf>,
 }
 
-impl Tokens {
-    pub fn gather(cluster: &Cluster, terms: &Terms, folder: &StateFolder, secrets: &Secrets) -> Result<Self, Error> {
+impl BearerTokens {
+    pub fn load(
+        cluster: &Cluster,
+        terms: &ListenOptions,
+        folder: &StateFolder,
+        secrets: &Secrets,
+    ) -> Result<Self, ListenError> {
         let (serve, mut tokens) = (&cluster.serve, Self { holders: HashMap::new(), file: None });
-        let caller = |name: &str| Holder::Caller(Caller { name: name.into() });
-        let operator = |read_only| Holder::Operator(Operator { read_only });
+        let caller = |name: &str| TokenHolder::Caller(HttpCaller { name: name.into() });
+        let operator = |read_only| TokenHolder::Operator(HttpOperator { read_only });
         // The variable, its holder, and whether the cluster file names it.
         let mut wanted: Vec<_> =
             serve.tokens.iter().map(|(name, grant)| (grant.token_env.as_str(), caller(name), true)).collect();
@@ -48,9 +53,9 @@ impl Tokens {
                 token if !token.bytes().all(|byte| byte.is_ascii_graphic()) => {
                     "holds a space or a letter that no header can carry".into()
                 }
-                token if exposed && token.len() < SHORTEST_EXPOSED => {
+                token if exposed && token.len() < MIN_EXPOSED_TOKEN_LEN => {
                     format!(
-                        "is too easy to guess for a listener that others reach; use {SHORTEST_EXPOSED} characters or more"
+                        "is too easy to guess for a listener that others reach; use {MIN_EXPOSED_TOKEN_LEN} characters or more"
                     )
                 }
                 token => match tokens.holders.insert(blake3::hash(token.as_bytes()), holder) {
@@ -58,19 +63,20 @@ impl Tokens {
                     None => continue,
                 },
             };
-            return Err(Error::Terms(format!("the token's variable {variable} {fault}")));
+            return Err(ListenError::Settings(format!("the token's variable {variable} {fault}")));
         }
 
-        if !terms.no_auth && !tokens.holders.values().any(|holder| matches!(holder, Holder::Caller(_))) {
+        if !terms.no_auth && !tokens.holders.values().any(|holder| matches!(holder, TokenHolder::Caller(_))) {
             let file = folder.path().join("token");
-            let token = kept_token(&file).map_err(|error| Error::TokenFile(file.clone(), error))?;
-            secrets.learn(&token);
+            let token = stored_token(&file).map_err(|error| ListenError::TokenFile(file.clone(), error))?;
+            secrets.register(&token);
             tokens.holders.insert(blake3::hash(token.as_bytes()), caller(DEFAULT_CALLER));
             tokens.file = Some(file);
         }
-        let is_default = |holder: &Holder| matches!(holder, Holder::Caller(caller) if caller.name == DEFAULT_CALLER);
+        let is_default =
+            |holder: &TokenHolder| matches!(holder, TokenHolder::Caller(caller) if caller.name == DEFAULT_CALLER);
         if cluster.agents.contains_key(DEFAULT_CALLER) && (terms.no_auth || tokens.holders.values().any(is_default)) {
-            return Err(Error::Terms(format!(
+            return Err(ListenError::Settings(format!(
                 "an agent is named `{DEFAULT_CALLER}`, as is a caller with no name of its own, so policy could not \
                  tell the two apart; rename the agent, or name the token under `serve.tokens`"
             )));
@@ -79,9 +85,9 @@ impl Tokens {
     }
 }
 
-fn kept_token(path: &std::path::Path) -> io::Result<String> {
+fn stored_token(path: &std::path::Path) -> io::Result<String> {
     match crate::config::read_text(path) {
-        Ok(token) if token.trim().len() >= SHORTEST_EXPOSED => Ok(token.trim().into()),
+        Ok(token) if token.trim().len() >= MIN_EXPOSED_TOKEN_LEN => Ok(token.trim().into()),
         Ok(_) => Err(io::Error::other("the token there is too short; delete the file to get a new one")),
         Err(error) if error.kind() == io::ErrorKind::NotFound => {
             let token = crate::serve::new_token();

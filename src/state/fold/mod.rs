@@ -20,10 +20,10 @@ impl State {
         let at = event.at;
         match &event.kind {
             EventKind::TaskCreated(new) => self.create_task(event, new)?,
-            EventKind::Batched { line } => self.runs.get_mut(&event.run?)?.line = Some(line.clone()),
-            EventKind::Briefed { task, brief } => self.tasks.get_mut(task)?.brief = Some(brief.clone()),
+            EventKind::BatchLineAssigned { line } => self.runs.get_mut(&event.run?)?.line = Some(line.clone()),
+            EventKind::PromptRecorded { task, brief } => self.tasks.get_mut(task)?.prompt = Some(brief.clone()),
             EventKind::Queued { task } => self.tasks.get_mut(task)?.queued = true,
-            EventKind::Placed { task, worker } => {
+            EventKind::WorkerAssigned { task, worker } => {
                 let task = self.tasks.get_mut(task)?;
                 (task.awaits_worker, task.worker) = (worker.is_none(), worker.clone());
             }
@@ -39,14 +39,14 @@ impl State {
                 self.open_call(*task, call, at)?;
             }
             EventKind::LimitReached { task, reason } => self.tasks.get_mut(task)?.limit = Some(reason.clone()),
-            EventKind::Held { task, outage } => self.hold(*task, outage)?,
-            EventKind::Released { task } => self.release(*task)?,
-            EventKind::Planned { call, todos } => {
+            EventKind::BlockedByOutage { task, outage } => self.hold(*task, outage)?,
+            EventKind::OutageEnded { task } => self.release(*task)?,
+            EventKind::TodosUpdated { call, todos } => {
                 let task = self.tasks.get_mut(&self.calls.get(call)?.task)?;
                 task.steps.last_mut()?.todos = Some(todos.clone());
                 task.todos = todos.clone();
             }
-            EventKind::Noted { task, key, text } => {
+            EventKind::NoteSaved { task, key, text } => {
                 self.runs.get_mut(&event.run?)?.notes.insert(key.clone(), Note { at, task: *task, text: text.clone() });
             }
             EventKind::SkillLoaded { call, skill } => self.calls.get_mut(call)?.skill = Some(skill.clone()),
@@ -78,20 +78,20 @@ impl State {
                 self.end_task(
                     event,
                     *task,
-                    End { at, state: *state, result: result.clone(), error: error.clone(), code: *code },
+                    TaskEnd { at, state: *state, result: result.clone(), error: error.clone(), code: *code },
                 )?;
             }
             EventKind::CallStarted { call, writes } => {
-                let call = self.start_call(event, *call, Phase::Running)?;
+                let call = self.start_call(event, *call, CallPhase::Running)?;
                 call.writes |= writes;
             }
             EventKind::Delegated { call, child } => {
-                self.start_call(event, *call, Phase::Delegated)?.child = Some(*child);
+                self.start_call(event, *call, CallPhase::Delegated)?.child = Some(*child);
                 self.tasks.get_mut(child)?.call = Some(*call);
             }
-            EventKind::Offered { call, claim } => {
-                self.calls.get_mut(call)?.claim = Some(claim.clone());
-                self.move_call(*call, Phase::Delegated)?;
+            EventKind::WorkQueued { call, claim } => {
+                self.calls.get_mut(call)?.work_item = Some(claim.clone());
+                self.move_call(*call, CallPhase::Delegated)?;
             }
             EventKind::Prioritised { task, priority } => {
                 self.subtree(*task)
@@ -100,18 +100,18 @@ impl State {
             }
             EventKind::Delayed { task, not_before, by } => {
                 self.tasks.get_mut(task)?.not_before = Some(*not_before);
-                by.and_then(|call| self.calls.get_mut(&call)).into_iter().for_each(|call| call.reactions.push(*task));
+                by.and_then(|call| self.calls.get_mut(&call)).into_iter().for_each(|call| call.triggered.push(*task));
             }
-            EventKind::ParentAsked { call } => _ = self.move_call(*call, Phase::Question { to_parent: true })?,
+            EventKind::ParentAsked { call } => _ = self.move_call(*call, CallPhase::Question { to_parent: true })?,
             EventKind::CallReplaced { task, old, new } => self.replace_call(*task, *old, *new, at)?,
             EventKind::CallEnded { call, state, output } => self.end_call(event, *call, *state, output)?,
-            EventKind::Asked { id, task, ask } => self.raise(event, *id, *task, ask)?,
+            EventKind::InboxItemRaised { id, task, ask } => self.raise(event, *id, *task, ask)?,
             EventKind::Approved { call, arguments, by_person } => {
                 self.approve(event, *call, arguments.as_ref(), *by_person)?
             }
             EventKind::MessageSent { task, message, from, to, text } => {
                 if *message == MessageKind::Steer {
-                    self.tasks.get_mut(task)?.unheard.push(Heard { from: *from, text: text.clone() });
+                    self.tasks.get_mut(task)?.pending_messages.push(PendingMessage { from: *from, text: text.clone() });
                 }
                 self.post(event, *task, *message, (*from, *to), text.clone())?;
             }
@@ -124,10 +124,10 @@ impl State {
             EventKind::RemoteAccepted { call, remote } => {
                 self.tasks.get_mut(&self.calls.get(call)?.task)?.remote = Some(Box::new((*call, remote.clone())))
             }
-            EventKind::Received { origin, .. } => {
+            EventKind::A2aMessageReceived { origin, .. } => {
                 let run = self.runs.get_mut(&event.run?)?;
                 run.caller = Some(origin.caller.clone());
-                run.messages.first_mut()?.from = Party::Caller(run.id);
+                run.messages.first_mut()?.from = Participant::Caller(run.id);
             }
             EventKind::CallerAsked { call, .. } => self.calls.get_mut(call)?.for_caller = true,
             EventKind::Paused { task, alone, reason } => {
@@ -155,8 +155,8 @@ impl State {
             EventKind::WriteUnacknowledged(write) => _ = self.unacknowledged.insert(write.call, (**write).clone()),
             EventKind::WriteAcknowledged { call } => _ = self.unacknowledged.remove(call),
             EventKind::RuleRemoved { id } => _ = self.rules.remove(id)?,
-            EventKind::Reloaded { outline, .. } => self.outline = Some(outline.clone()),
-            EventKind::Noticed { task, text } => {
+            EventKind::Reloaded { outline, .. } => self.fingerprint = Some(outline.clone()),
+            EventKind::Warning { task, text } => {
                 if let Some(run) = event.run {
                     self.runs.get_mut(&run)?.notices.push(Notice { at, task: *task, text: text.clone() });
                 }
@@ -170,7 +170,7 @@ impl State {
         event: &Event,
         task: TaskId,
         kind: MessageKind,
-        (from, to): (Party, Party),
+        (from, to): (Participant, Participant),
         text: Payload,
     ) -> Option<&mut Message> {
         let messages = &mut self.runs.get_mut(&event.run?)?.messages;

@@ -5,14 +5,14 @@ use crate::{protocol::*, state::*};
 impl State {
     pub(super) fn hold(&mut self, id: TaskId, outage: &Outage) -> Option<()> {
         self.interrupt(id)?;
-        self.tasks.get_mut(&id)?.held = Some(outage.id);
+        self.tasks.get_mut(&id)?.outage = Some(outage.id);
         self.last_ids.call = self.last_ids.call.max(outage.id);
         self.outages.entry(outage.id).or_insert_with(|| (outage.clone(), Default::default())).1.insert(id);
         self.show_outage(outage.id)
     }
 
     pub(super) fn release(&mut self, id: TaskId) -> Option<()> {
-        let Some(item) = self.tasks.get_mut(&id)?.held.take() else { return Some(()) };
+        let Some(item) = self.tasks.get_mut(&id)?.outage.take() else { return Some(()) };
         self.outages.get_mut(&item)?.1.remove(&id);
         self.show_outage(item)
     }
@@ -24,9 +24,11 @@ impl State {
             self.outages.remove(&id);
             return self.inbox.remove(&id).map(drop);
         };
-        let ask = Ask::of_person(ItemKind::HeldFailure, &outage.reason);
-        self.inbox
-            .insert(id, Item { id, run: self.tasks.get(&task)?.run, task, raised: outage.raised, at: outage.at, ask });
+        let ask = InboxRequest::human_only(ItemKind::HeldFailure, &outage.reason);
+        self.inbox.insert(
+            id,
+            InboxItem { id, run: self.tasks.get(&task)?.run, task, raised: outage.raised, at: outage.at, ask },
+        );
         Some(())
     }
 }

@@ -22,13 +22,13 @@ impl State {
             replaced_by: None,
             undo: new.undo.clone().map(Box::new),
             after: new.after,
-            brief: None,
+            prompt: None,
             steps: Vec::new(),
-            unheard: Vec::new(),
+            pending_messages: Vec::new(),
             compaction: None,
             todos: Default::default(),
             limit: None,
-            held: None,
+            outage: None,
             skill: new.skill.clone(),
             remote: None,
             open: OpenCalls::default(),
@@ -37,7 +37,7 @@ impl State {
             worker: None,
             awaits_worker: false,
             priority: 0,
-            cascade: new.cascade,
+            trigger_depth: new.trigger_depth,
             not_before: None,
             artifacts: Vec::new(),
             usage: Usage::default(),
@@ -64,9 +64,9 @@ impl State {
             whole.root = id;
         }
         self.last_ids.task = self.last_ids.task.max(id);
-        let from = if task.is_callers_call() { Party::Engine } else { new.parent.into() };
+        let from = if task.is_gateway_call() { Participant::Engine } else { new.parent.into() };
         self.tasks.insert(id, task);
-        self.post(event, id, MessageKind::Task, (from, Party::Task(id)), new.description.clone())?;
+        self.post(event, id, MessageKind::Task, (from, Participant::Task(id)), new.description.clone())?;
         Some(())
     }
 
@@ -77,9 +77,9 @@ impl State {
         // Messages outlive a step that did nothing with them, but not a rewind.
         let later = source.steps.get(fork.keep.last().map_or(0, |last| *last as usize)..)?;
         if later.len() <= 1 && later.iter().all(|step| step.calls.is_empty() || step.reviewed) {
-            let messages = later.iter().flat_map(|step| &step.heard).chain(&source.unheard);
-            task.unheard =
-                messages.filter(|heard| heard.from != Party::Engine || source.limit.is_none()).cloned().collect();
+            let messages = later.iter().flat_map(|step| &step.messages).chain(&source.pending_messages);
+            task.pending_messages =
+                messages.filter(|heard| heard.from != Participant::Engine || source.limit.is_none()).cloned().collect();
         }
         task.todos = task.steps.iter().rev().find_map(|step| step.todos.clone()).unwrap_or_default();
         let kept = |id: &ArtifactId| task.steps.iter().any(|step| step.calls.contains(&self.artifacts[id].call));
@@ -89,7 +89,7 @@ impl State {
         replaced.replaced_by = Some(task.id);
         replaced.children.retain(|child| !fork.adopts.contains(child));
         task.parent_step = replaced.parent_step;
-        (task.priority, task.cascade) = (replaced.priority, replaced.cascade);
+        (task.priority, task.trigger_depth) = (replaced.priority, replaced.trigger_depth);
         for child in &fork.adopts {
             self.tasks.get_mut(child)?.parent = Some(task.id);
         }
@@ -109,8 +109,8 @@ impl State {
             reviewed: false,
             todos: None,
             began,
-            brief: task.brief.clone(),
-            heard: std::mem::take(&mut task.unheard),
+            prompt: task.prompt.clone(),
+            messages: std::mem::take(&mut task.pending_messages),
             reply: None,
             node: node.map(Box::new),
             calls: Vec::new(),
@@ -129,13 +129,13 @@ impl State {
     pub(super) fn interrupt(&mut self, id: TaskId) -> Option<()> {
         let task = self.tasks.get_mut(&id)?;
         if let Some(unanswered) = task.steps.pop_if(|step| step.awaits_model()) {
-            task.unheard.splice(0..0, unanswered.heard);
+            task.pending_messages.splice(0..0, unanswered.messages);
             task.compaction = unanswered.compaction.filter(|newest| task.latest_compaction() != Some(newest));
         }
-        task.open.running.clone().into_iter().try_for_each(|call| self.move_call(call, Phase::Ready).map(drop))
+        task.open.running.clone().into_iter().try_for_each(|call| self.move_call(call, CallPhase::Ready).map(drop))
     }
 
-    pub(super) fn end_task(&mut self, event: &Event, id: TaskId, end: End) -> Option<()> {
+    pub(super) fn end_task(&mut self, event: &Event, id: TaskId, end: TaskEnd) -> Option<()> {
         self.release(id)?;
         let task = self.tasks.get_mut(&id)?;
         let (kind, text) = match end.state {
@@ -151,8 +151,8 @@ impl State {
         if run.live_tasks == 0 {
             run.ended = Some(event.at);
         }
-        let to = if run.caller.is_some() && run.root == id { Party::Caller(run.id) } else { task.parent.into() };
-        let (parties, artifacts) = ((Party::Task(id), to), task.artifacts.clone());
+        let to = if run.caller.is_some() && run.root == id { Participant::Caller(run.id) } else { task.parent.into() };
+        let (parties, artifacts) = ((Participant::Task(id), to), task.artifacts.clone());
         self.post(event, id, kind, parties, text.unwrap_or_default())?.artifacts = artifacts;
         Some(())
     }

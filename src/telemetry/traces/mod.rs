@@ -6,40 +6,41 @@ mod spans;
 
 use std::collections::HashMap;
 
-use otlp::{KeyValue, Span, Value};
+use otlp::{AttributeValue, KeyValue, Span};
 use prost::Message;
 use serde_json::json;
-use settings::Settings;
-use spans::{Content, Draft};
+use settings::TraceSettings;
+use spans::{SpanContent, SpanDraft};
 
 use super::{
-    monitor::Shared,
-    outlet::{Miss, Outlet, Queue},
+    exporter::{DeliveryError, ExportQueue, Exporter},
+    monitor::MonitorContext,
 };
 use crate::{
-    config::{Cluster, Traces},
+    client::Client,
+    config::{Cluster, TracesConfig},
     protocol::*,
     state::{State, Task},
 };
 
 /// Of each piece of content, in bytes.
-const LONGEST_CONTENT: u64 = 8 << 10;
+const MAX_CONTENT_BYTES: u64 = 8 << 10;
 
 pub struct Tracer {
-    pub queue: Queue<Span>,
-    share: f64,
+    pub queue: ExportQueue<Span>,
+    sample_ratio: f64,
     /// Reads content, if spans are to have it.
     reader: Option<Client>,
     /// For each live task, the span of the call or the caller that started it. The state keeps only the latest to wait for it.
-    starters: HashMap<TaskId, SpanId>,
+    parent_spans: HashMap<TaskId, SpanId>,
 }
 
 impl Tracer {
-    pub fn open(file: Option<&Traces>, cluster: &str, shared: &Shared) -> Option<Self> {
-        let settings = Settings::read(file, cluster, &shared.secrets);
-        let Settings { to, json, resource, batch, delay, share, content } =
+    pub fn open(file: Option<&TracesConfig>, cluster: &str, shared: &MonitorContext) -> Option<Self> {
+        let settings = TraceSettings::read(file, cluster, &shared.secrets);
+        let TraceSettings { target: to, json, resource, batch_size: batch, delay, sample_ratio: share, content } =
             settings.map_err(|cause| shared.notice(format!("No traces are sent: {cause}."))).ok()??;
-        let ((queue, mut queued, outlet), closing) = (Outlet::open(to, shared), shared.closing.clone());
+        let ((queue, mut queued, outlet), closing) = (Exporter::open(to, shared), shared.closing.clone());
         shared.senders.spawn(async move {
             while let Some(first) = queued.recv().await {
                 let mut spans = vec![first];
@@ -50,40 +51,44 @@ impl Tracer {
                 let room = batch - spans.len();
                 spans.extend(std::iter::from_fn(|| queued.try_recv().ok()).take(room));
                 let count = spans.len() as u64;
-                outlet.deliver(encode(&resource, spans, json), count, |answer| check(answer, json)).await;
+                outlet.deliver(encode(&resource, spans, json), count, |answer| check_response(answer, json)).await;
             }
         });
-        Some(Self { queue, share, reader: content.then(|| shared.client.clone()), starters: HashMap::new() })
+        Some(Self {
+            queue,
+            sample_ratio: share,
+            reader: content.then(|| shared.client.clone()),
+            parent_spans: HashMap::new(),
+        })
     }
 
     /// A model request that gets no reply leaves the state with the event that ends it.
-    pub async fn before(&self, state: &State, event: &Event, cluster: &Cluster) {
+    pub async fn before_event(&self, state: &State, event: &Event, cluster: &Cluster) {
         let (task, failure) = match &event.kind {
             EventKind::Interrupted { task } => (task, "interrupted"),
-            EventKind::TaskEnded { task, code: Some(FailureCode::Model), .. } | EventKind::Held { task, .. } => {
-                (task, "model")
-            }
+            EventKind::TaskEnded { task, code: Some(FailureCode::Model), .. }
+            | EventKind::BlockedByOutage { task, .. } => (task, "model"),
             EventKind::TaskEnded { task, .. } => (task, "interrupted"),
             _ => return,
         };
-        let task = state.tasks.get(task).filter(|task| task.awaits_model() && self.samples(event));
+        let task = state.tasks.get(task).filter(|task| task.awaits_model() && self.is_sampled(event));
         self.send(task.and_then(|task| spans::request(state, task, event.at, failure, cluster))).await;
     }
 
     /// `state` has the event in it.
-    pub async fn after(&mut self, state: &State, event: &Event, cluster: &Cluster, is_new: bool) {
+    pub async fn after_event(&mut self, state: &State, event: &Event, cluster: &Cluster, is_new: bool) {
         let draft = match &event.kind {
-            _ if !self.samples(event) => None,
+            _ if !self.is_sampled(event) => None,
             EventKind::TaskCreated(new) => {
-                self.starters.extend(new.called_from.map(|caller| (new.task, caller)));
+                self.parent_spans.extend(new.called_from.map(|caller| (new.task, caller)));
                 None
             }
             EventKind::Delegated { call, child } if state.tasks[child].is_live() => {
-                self.starters.entry(*child).or_insert_with(|| state.calls[call].span());
+                self.parent_spans.entry(*child).or_insert_with(|| state.calls[call].span());
                 None
             }
             EventKind::TaskEnded { task, .. } => {
-                let (starter, task) = (self.starters.remove(task), &state.tasks[task]);
+                let (starter, task) = (self.parent_spans.remove(task), &state.tasks[task]);
                 is_new.then(|| spans::task(state, task, starter.or_else(|| parent(state, task)), cluster)).flatten()
             }
             _ if !is_new => None,
@@ -95,22 +100,24 @@ impl Tracer {
     }
 
     /// By the random end of the trace id, so every process decides alike for a whole run.
-    fn samples(&self, event: &Event) -> bool {
+    fn is_sampled(&self, event: &Event) -> bool {
         const RANGE: u128 = 1 << 52;
-        event.trace.is_some_and(|trace| ((u128::from_be_bytes(trace.0) % RANGE) as f64) < self.share * RANGE as f64)
+        event
+            .trace
+            .is_some_and(|trace| ((u128::from_be_bytes(trace.0) % RANGE) as f64) < self.sample_ratio * RANGE as f64)
     }
 
-    async fn send(&self, draft: Option<Draft>) {
-        let Some(Draft { mut span, content }) = draft else { return };
+    async fn send(&self, draft: Option<SpanDraft>) {
+        let Some(SpanDraft { mut span, content }) = draft else { return };
         if let Some(reader) = &self.reader {
             for (kind, payload) in content {
                 let start =
-                    reader.bytes(&payload, 0, LONGEST_CONTENT).await.unwrap_or_else(|_| payload.preview().into());
+                    reader.bytes(&payload, 0, MAX_CONTENT_BYTES).await.unwrap_or_else(|_| payload.preview().into());
                 let ellipsis = if (start.len() as u64) < payload.bytes() { "…" } else { "" };
                 attach(&mut span, kind, String::from_utf8_lossy(&start).into_owned() + ellipsis);
             }
         }
-        self.queue.offer(span);
+        self.queue.push(span);
     }
 }
 
@@ -122,41 +129,44 @@ fn parent(state: &State, task: &Task) -> Option<SpanId> {
     state.tasks.get(&task.parent.unwrap_or(task.run)).map(Task::span)
 }
 
-fn attach(span: &mut Span, kind: Content, text: String) {
+fn attach(span: &mut Span, kind: SpanContent, text: String) {
     let parts = || json!([{"type": "text", "content": text}]);
     let (key, value) = match kind {
-        Content::Instructions => ("gen_ai.system_instructions", parts().to_string()),
-        Content::Input => ("gen_ai.input.messages", json!([{"role": "user", "parts": parts()}]).to_string()),
-        Content::Output(reason) => {
+        SpanContent::Instructions => ("gen_ai.system_instructions", parts().to_string()),
+        SpanContent::Input => ("gen_ai.input.messages", json!([{"role": "user", "parts": parts()}]).to_string()),
+        SpanContent::Output(reason) => {
             let message = json!([{"role": "assistant", "parts": parts(), "finish_reason": reason}]);
             ("gen_ai.output.messages", message.to_string())
         }
-        Content::Arguments => ("gen_ai.tool.call.arguments", text),
-        Content::Result => ("gen_ai.tool.call.result", text),
-        Content::Error => return span.status.message = text,
+        SpanContent::Arguments => ("gen_ai.tool.call.arguments", text),
+        SpanContent::Result => ("gen_ai.tool.call.result", text),
+        SpanContent::Error => return span.status.message = text,
     };
-    span.attributes.push(KeyValue::new(key, Value::Text(value)));
+    span.attributes.push(KeyValue::new(key, AttributeValue::Text(value)));
 }
 
 fn encode(resource: &otlp::Resource, spans: Vec<Span>, json: bool) -> Vec<u8> {
-    let scope = otlp::Scope { name: "flightdeck".into(), version: env!("CARGO_PKG_VERSION").into() };
+    let scope = otlp::InstrumentationScope { name: "flightdeck".into(), version: env!("CARGO_PKG_VERSION").into() };
     let all = otlp::ResourceSpans { resource: resource.clone(), scope_spans: vec![otlp::ScopeSpans { scope, spans }] };
-    let export = otlp::Export { resource_spans: vec![all] };
+    let export = otlp::ExportRequest { resource_spans: vec![all] };
     if json { serde_json::to_vec(&export).unwrap_or_default() } else { export.encode_to_vec() }
 }
 
 /// A collector can take a request and still reject some of its spans.
-fn check(answer: &[u8], json: bool) -> Result<(), Miss> {
+fn check_response(answer: &[u8], json: bool) -> Result<(), DeliveryError> {
     let (rejected, reason) = if json {
         let partial = &serde_json::from_slice::<serde_json::Value>(answer).unwrap_or_default()["partialSuccess"];
         let count = partial["rejectedSpans"].to_string().trim_matches('"').parse().unwrap_or(0);
         (count, partial["errorMessage"].as_str().unwrap_or_default().to_owned())
     } else {
-        let partial = otlp::Receipt::decode(answer).unwrap_or_default().partial_success.unwrap_or_default();
+        let partial = otlp::ExportResponse::decode(answer).unwrap_or_default().partial_success.unwrap_or_default();
         (partial.rejected_spans.try_into().unwrap_or(0), partial.error_message)
     };
     match rejected {
         0 => Ok(()),
-        _ => Err(Miss::Partial(format!("it rejects {rejected} span(s): {}", gist(&reason, 200)), rejected)),
+        _ => Err(DeliveryError::Partial(
+            format!("it rejects {rejected} span(s): {}", summary_line(&reason, 200)),
+            rejected,
+        )),
     }
 }

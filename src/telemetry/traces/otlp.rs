@@ -10,7 +10,7 @@ pub const ERROR: i32 = 2;
 
 #[derive(Message, Serialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Export {
+pub struct ExportRequest {
     #[prost(message, repeated, tag = "1")]
     pub resource_spans: Vec<ResourceSpans>,
 }
@@ -33,13 +33,13 @@ pub struct Resource {
 #[derive(Message, Serialize)]
 pub struct ScopeSpans {
     #[prost(message, required, tag = "1")]
-    pub scope: Scope,
+    pub scope: InstrumentationScope,
     #[prost(message, repeated, tag = "2")]
     pub spans: Vec<Span>,
 }
 
 #[derive(Message, Serialize)]
-pub struct Scope {
+pub struct InstrumentationScope {
     #[prost(string, tag = "1")]
     pub name: String,
     #[prost(string, tag = "2")]
@@ -71,11 +71,11 @@ pub struct Span {
     #[prost(message, repeated, tag = "9")]
     pub attributes: Vec<KeyValue>,
     #[prost(message, required, tag = "15")]
-    pub status: Status,
+    pub status: SpanStatus,
 }
 
 #[derive(Message, Serialize)]
-pub struct Status {
+pub struct SpanStatus {
     #[prost(string, tag = "2")]
     pub message: String,
     #[prost(int32, tag = "3")]
@@ -93,34 +93,34 @@ pub struct KeyValue {
 #[derive(Clone, Message, Serialize)]
 #[serde(transparent)]
 pub struct AnyValue {
-    #[prost(oneof = "Value", tags = "1, 2, 3, 4")]
-    pub value: Option<Value>,
+    #[prost(oneof = "AttributeValue", tags = "1, 2, 3, 4")]
+    pub value: Option<AttributeValue>,
 }
 
 #[derive(Clone, Oneof, Serialize)]
-pub enum Value {
+pub enum AttributeValue {
     #[prost(string, tag = "1")]
     #[serde(rename = "stringValue")]
     Text(String),
     #[prost(bool, tag = "2")]
     #[serde(rename = "boolValue")]
-    Flag(bool),
+    Bool(bool),
     #[prost(int64, tag = "3")]
     #[serde(rename = "intValue", serialize_with = "decimal")]
-    Whole(i64),
+    Int(i64),
     #[prost(double, tag = "4")]
     #[serde(rename = "doubleValue")]
-    Real(f64),
+    Double(f64),
 }
 
 #[derive(Message)]
-pub struct Receipt {
+pub struct ExportResponse {
     #[prost(message, optional, tag = "1")]
-    pub partial_success: Option<Rejection>,
+    pub partial_success: Option<PartialSuccess>,
 }
 
 #[derive(Message)]
-pub struct Rejection {
+pub struct PartialSuccess {
     #[prost(int64, tag = "1")]
     pub rejected_spans: i64,
     #[prost(string, tag = "2")]
@@ -128,7 +128,7 @@ pub struct Rejection {
 }
 
 impl KeyValue {
-    pub fn new(key: &str, value: Value) -> Self {
+    pub fn new(key: &str, value: AttributeValue) -> Self {
         Self { key: key.into(), value: AnyValue { value: Some(value) } }
     }
 }

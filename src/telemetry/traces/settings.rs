@@ -7,37 +7,38 @@ use percent_encoding::percent_decode_str;
 use reqwest::header::{CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue};
 use url::Url;
 
-use super::otlp::{KeyValue, Resource, Value};
+use super::otlp::{AttributeValue, KeyValue, Resource};
 use crate::{
-    config::{Traces, http_url},
+    config::{TracesConfig, http_url},
     secrets::{Secrets, is_secret_name},
-    telemetry::outlet::Destination,
+    telemetry::exporter::ExportTarget,
 };
 
 const PATH: &str = "/v1/traces";
 
-pub struct Settings {
-    pub to: Destination,
+pub struct TraceSettings {
+    pub target: ExportTarget,
     pub json: bool,
     pub resource: Resource,
-    pub batch: usize,
+    pub batch_size: usize,
     pub delay: Duration,
     /// Of the runs that are traced.
-    pub share: f64,
+    pub sample_ratio: f64,
     pub content: bool,
 }
 
-impl Settings {
+impl TraceSettings {
     /// `None` if nothing asks for traces, or a variable turns them off.
-    pub fn read(file: Option<&Traces>, cluster: &str, secrets: &Secrets) -> Result<Option<Self>, String> {
+    pub fn read(file: Option<&TracesConfig>, cluster: &str, secrets: &Secrets) -> Result<Option<Self>, String> {
         let lists_otlp = |list: String| list.split(',').any(|exporter| exporter.trim() == "otlp");
-        if word("OTEL_SDK_DISABLED").as_deref() == Some("true") || !word("OTEL_TRACES_EXPORTER").is_none_or(lists_otlp)
+        if lowercase_variable("OTEL_SDK_DISABLED").as_deref() == Some("true")
+            || !lowercase_variable("OTEL_TRACES_EXPORTER").is_none_or(lists_otlp)
         {
             return Ok(None);
         }
         let Some(url) = endpoint(file)? else { return Ok(None) };
         let protocol = exporter_variable("PROTOCOL");
-        let (json, media_type) = match word(&protocol).as_deref() {
+        let (json, media_type) = match lowercase_variable(&protocol).as_deref() {
             None | Some("http/protobuf") => (false, "application/x-protobuf"),
             Some("http/json") => (true, "application/json"),
             Some(other) => return Err(format!("{protocol} is `{other}`; use http/protobuf or http/json")),
@@ -47,23 +48,23 @@ impl Settings {
         let millis = |name: &str, usual| Ok::<_, String>(number(name)?.map_or(usual, Duration::from_millis));
         let count = |name, usual| Ok::<_, String>(number::<NonZeroU32>(name)?.map_or(usual, |n| n.get() as usize));
         let timeout = millis(&exporter_variable("TIMEOUT"), Duration::from_secs(10))?;
-        let captures = word("OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT");
+        let captures = lowercase_variable("OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT");
         let captures = matches!(captures.as_deref(), Some("true" | "span_only" | "span_and_event"));
         let content = file.and_then(|file| file.content).unwrap_or(captures);
         Ok(Some(Self {
-            to: Destination {
+            target: ExportTarget {
                 name: "traces".into(),
                 url,
                 headers,
                 // Zero means no limit.
                 timeout: if timeout.is_zero() { Duration::from_secs(86_400) } else { timeout },
-                queue: count("OTEL_BSP_MAX_QUEUE_SIZE", if content { 2048 } else { 16_384 })?,
+                queue_size: count("OTEL_BSP_MAX_QUEUE_SIZE", if content { 2048 } else { 16_384 })?,
             },
             json,
             resource: resource(cluster)?,
-            batch: count("OTEL_BSP_MAX_EXPORT_BATCH_SIZE", 512)?,
+            batch_size: count("OTEL_BSP_MAX_EXPORT_BATCH_SIZE", 512)?,
             delay: millis("OTEL_BSP_SCHEDULE_DELAY", Duration::from_secs(1))?,
-            share: share()?,
+            sample_ratio: read_sample_ratio()?,
             content,
         }))
     }
@@ -74,7 +75,7 @@ fn variable(name: &str) -> Option<String> {
     std::env::var(name).ok().map(|value| value.trim().to_owned()).filter(|value| !value.is_empty())
 }
 
-fn word(name: &str) -> Option<String> {
+fn lowercase_variable(name: &str) -> Option<String> {
     variable(name).map(|value| value.to_lowercase())
 }
 
@@ -96,7 +97,7 @@ fn pairs(name: &str) -> Result<IndexMap<String, String>, String> {
     pairs.collect::<Option<_>>().ok_or_else(|| format!("{name} is not a list like `key=value,key=value`"))
 }
 
-fn endpoint(file: Option<&Traces>) -> Result<Option<Url>, String> {
+fn endpoint(file: Option<&TracesConfig>) -> Result<Option<Url>, String> {
     let (own, name) = (file.and_then(|file| file.endpoint.clone()), exporter_variable("ENDPOINT"));
     let is_whole = own.is_none() && name.contains("TRACES");
     let Some(text) = own.or_else(|| variable(&name)) else {
@@ -110,11 +111,11 @@ fn endpoint(file: Option<&Traces>) -> Result<Option<Url>, String> {
     Ok(Some(url))
 }
 
-fn headers(file: Option<&Traces>, secrets: &Secrets) -> Result<HeaderMap, String> {
+fn headers(file: Option<&TracesConfig>, secrets: &Secrets) -> Result<HeaderMap, String> {
     let name = exporter_variable("HEADERS");
     // The environment's credentials are for the environment's collector.
     let mut all = if file.is_some_and(|file| file.endpoint.is_some()) { IndexMap::new() } else { pairs(&name)? };
-    all.iter().filter(|(header, _)| is_secret_name(header)).for_each(|(_, value)| secrets.learn(value));
+    all.iter().filter(|(header, _)| is_secret_name(header)).for_each(|(_, value)| secrets.register(value));
     all.extend(file.iter().flat_map(|file| file.headers.clone()));
     let mut headers = HeaderMap::new();
     for (header, value) in all {
@@ -134,11 +135,14 @@ fn resource(cluster: &str) -> Result<Resource, String> {
     let mut all = IndexMap::from(own.map(|(key, value)| (key.to_owned(), value.to_owned())));
     all.extend(pairs("OTEL_RESOURCE_ATTRIBUTES")?);
     all.extend(variable("OTEL_SERVICE_NAME").map(|name| ("service.name".into(), name)));
-    Ok(Resource { attributes: all.into_iter().map(|(key, value)| KeyValue::new(&key, Value::Text(value))).collect() })
+    Ok(Resource {
+        attributes: all.into_iter().map(|(key, value)| KeyValue::new(&key, AttributeValue::Text(value))).collect(),
+    })
 }
 
-fn share() -> Result<f64, String> {
-    match word("OTEL_TRACES_SAMPLER").as_deref().map(|sampler| sampler.trim_start_matches("parentbased_")) {
+fn read_sample_ratio() -> Result<f64, String> {
+    match lowercase_variable("OTEL_TRACES_SAMPLER").as_deref().map(|sampler| sampler.trim_start_matches("parentbased_"))
+    {
         None | Some("always_on") => Ok(1.0),
         Some("always_off") => Ok(0.0),
         Some("traceidratio") => Some(number("OTEL_TRACES_SAMPLER_ARG")?.unwrap_or(1.0))

@@ -1,6 +1,6 @@
 //! Tasks, model requests and calls as spans, named by OpenTelemetry's GenAI and MCP conventions.
 
-use super::otlp::{self, KeyValue, Span, Value};
+use super::otlp::{self, AttributeValue, KeyValue, Span};
 use crate::{
     config::{Cluster, ModelConfig, Provider},
     protocol::*,
@@ -9,15 +9,15 @@ use crate::{
 };
 
 /// A model can ask for a tool by any name.
-const LONGEST_NAME: usize = 128;
+const MAX_NAME_BYTES: usize = 128;
 
 /// A span, and apart from it the content that it has only on request.
-pub struct Draft {
+pub struct SpanDraft {
     pub span: Span,
-    pub content: Vec<(Content, Payload)>,
+    pub content: Vec<(SpanContent, Payload)>,
 }
 
-pub enum Content {
+pub enum SpanContent {
     Instructions,
     Input,
     /// With its finish reason.
@@ -27,7 +27,7 @@ pub enum Content {
     Error,
 }
 
-impl Draft {
+impl SpanDraft {
     fn new(state: &State, task: &Task, (operation, target): (&str, &str), id: SpanId, times: (Time, Time)) -> Self {
         let nanos = |time: Time| u64::try_from(time.0).unwrap_or(0).saturating_mul(1000);
         let span = Span {
@@ -48,29 +48,29 @@ impl Draft {
         draft
     }
 
-    fn set(&mut self, key: &str, value: Option<Value>) {
+    fn set(&mut self, key: &str, value: Option<AttributeValue>) {
         self.span.attributes.extend(value.map(|value| KeyValue::new(key, value)));
     }
 
     fn text(&mut self, key: &str, value: impl ToString) {
-        self.set(key, Some(Value::Text(value.to_string())));
+        self.set(key, Some(AttributeValue::Text(value.to_string())));
     }
 
     fn count(&mut self, key: &str, count: u64) {
-        self.set(key, Some(Value::Whole(count.try_into().unwrap_or(i64::MAX))));
+        self.set(key, Some(AttributeValue::Int(count.try_into().unwrap_or(i64::MAX))));
     }
 
     fn fail(&mut self, kind: impl ToString, message: Option<Payload>) {
         self.span.status.code = otlp::ERROR;
         self.text("error.type", kind);
-        self.content.extend(message.map(|message| (Content::Error, message)));
+        self.content.extend(message.map(|message| (SpanContent::Error, message)));
     }
 
     fn usage(&mut self, usage: Usage) {
         self.count("gen_ai.usage.input_tokens", usage.input);
         self.count("gen_ai.usage.output_tokens", usage.output);
         self.count("gen_ai.usage.cache_read.input_tokens", usage.cached);
-        self.set("flightdeck.cost", (usage.cost > 0.0).then_some(Value::Real(usage.cost)));
+        self.set("flightdeck.cost", (usage.cost > 0.0).then_some(AttributeValue::Double(usage.cost)));
     }
 
     fn model(&mut self, model: Option<&ModelConfig>) {
@@ -80,37 +80,39 @@ impl Draft {
             other => other.name(),
         });
         self.text("gen_ai.provider.name", provider);
-        self.set("gen_ai.request.model", model.map(|model| Value::Text(model.name.clone())));
+        self.set("gen_ai.request.model", model.map(|model| AttributeValue::Text(model.name.clone())));
     }
 }
 
 fn model_of<'a>(task: &Task, cluster: &'a Cluster) -> Option<&'a ModelConfig> {
-    cluster.models.get(&*task.brief.as_ref()?.model)
+    cluster.models.get(&*task.prompt.as_ref()?.model)
 }
 
-pub fn task(state: &State, task: &Task, parent: Option<SpanId>, cluster: &Cluster) -> Option<Draft> {
+pub fn task(state: &State, task: &Task, parent: Option<SpanId>, cluster: &Cluster) -> Option<SpanDraft> {
     let end = task.end.as_ref()?;
     let is_flow = task.driver == DriverKind::Flow;
     let operation = if is_flow { "invoke_workflow" } else { "invoke_agent" };
-    let mut draft = Draft::new(state, task, (operation, &task.agent), task.span(), (task.created, end.at));
+    let mut draft = SpanDraft::new(state, task, (operation, &task.agent), task.span(), (task.created, end.at));
     draft.span.parent_span_id = parent.map(|parent| parent.0.into()).unwrap_or_default();
     if task.driver == DriverKind::Remote {
         draft.span.kind = otlp::CLIENT;
     }
     draft.text("flightdeck.state", end.state);
-    draft.set("flightdeck.forked_from", task.fork.as_ref().map(|fork| Value::Text(fork.from.to_string())));
+    draft.set("flightdeck.forked_from", task.fork.as_ref().map(|fork| AttributeValue::Text(fork.from.to_string())));
     if is_flow {
         draft.text("gen_ai.workflow.name", &task.agent);
     } else {
         draft.model(model_of(task, cluster));
     }
-    if let Some(brief) = &task.brief {
+    if let Some(brief) = &task.prompt {
         draft.usage(task.usage);
-        draft.content.push((Content::Instructions, brief.prompt.clone()));
+        draft.content.push((SpanContent::Instructions, brief.prompt.clone()));
     }
-    draft.content.push((Content::Input, task.description.clone()));
+    draft.content.push((SpanContent::Input, task.description.clone()));
     match end.state {
-        TaskState::Completed => draft.content.extend(end.result.clone().map(|text| (Content::Output("stop"), text))),
+        TaskState::Completed => {
+            draft.content.extend(end.result.clone().map(|text| (SpanContent::Output("stop"), text)))
+        }
         TaskState::Canceled => {}
         other => {
             let kind = end.code.map_or_else(|| other.to_string(), |code| code.to_string());
@@ -121,53 +123,56 @@ pub fn task(state: &State, task: &Task, parent: Option<SpanId>, cluster: &Cluste
 }
 
 /// The model request of the task's last step; with no reply, `failure` is what became of it.
-pub fn request(state: &State, task: &Task, at: Time, failure: &str, cluster: &Cluster) -> Option<Draft> {
+pub fn request(state: &State, task: &Task, at: Time, failure: &str, cluster: &Cluster) -> Option<SpanDraft> {
     let (step, number, model) = (task.steps.last()?, task.steps.len(), model_of(task, cluster));
-    let name = model.map_or(&*task.brief.as_ref()?.model, |model| &model.name);
-    let id = SpanId::of(format_args!("{}.{number}", task.id), step.began);
-    let mut draft = Draft::new(state, task, ("chat", name), id, (step.began, at));
+    let name = model.map_or(&*task.prompt.as_ref()?.model, |model| &model.name);
+    let id = SpanId::new(format_args!("{}.{number}", task.id), step.began);
+    let mut draft = SpanDraft::new(state, task, ("chat", name), id, (step.began, at));
     draft.span.kind = otlp::CLIENT;
     draft.model(model);
-    draft.set("gen_ai.request.stream", Some(Value::Flag(true)));
+    draft.set("gen_ai.request.stream", Some(AttributeValue::Bool(true)));
     draft.count("flightdeck.step", number as u64);
     draft.count("flightdeck.retries", step.retries.len() as u64);
     if let Some(url) = model.and_then(|model| model.url().ok()) {
-        draft.set("server.address", url.host_str().map(|host| Value::Text(host.into())));
-        draft.set("server.port", url.port_or_known_default().map(|port| Value::Whole(port.into())));
+        draft.set("server.address", url.host_str().map(|host| AttributeValue::Text(host.into())));
+        draft.set("server.port", url.port_or_known_default().map(|port| AttributeValue::Int(port.into())));
     }
     match &step.reply {
         Some(reply) => {
             draft.usage(reply.usage);
             let reason = if step.calls.is_empty() { "stop" } else { "tool_call" };
-            draft.content.push((Content::Output(reason), reply.text.clone()));
+            draft.content.push((SpanContent::Output(reason), reply.text.clone()));
         }
         None => draft.fail(failure, None),
     }
     Some(draft)
 }
 
-pub fn call(state: &State, call: &Call) -> Option<Draft> {
-    let (task, tool, ended) = (state.tasks.get(&call.task)?, head(&call.tool, LONGEST_NAME), call.ended?);
+pub fn call(state: &State, call: &Call) -> Option<SpanDraft> {
+    let (task, tool, ended) = (state.tasks.get(&call.task)?, truncate(&call.tool, MAX_NAME_BYTES), call.ended?);
     if task.driver == DriverKind::Remote {
         // Its calls are its messages, for which the task's own span stands.
         return None;
     }
-    let mut draft = Draft::new(state, task, ("execute_tool", tool), call.span(), (call.opened, ended));
+    let mut draft = SpanDraft::new(state, task, ("execute_tool", tool), call.span(), (call.opened, ended));
     draft.text("gen_ai.tool.name", tool);
     draft.text("gen_ai.tool.type", "function");
     draft.text("gen_ai.tool.call.id", call.id);
     draft.text("flightdeck.state", call.state());
     draft.count("flightdeck.step", call.step.into());
-    draft.set("flightdeck.wait_seconds", call.started.map(|at| Value::Real(at.since(call.opened).as_secs_f64())));
+    draft.set(
+        "flightdeck.wait_seconds",
+        call.started.map(|at| AttributeValue::Double(at.since(call.opened).as_secs_f64())),
+    );
     if let Some(server) = measure::server_of(call).filter(|_| call.started.is_some() || call.was_unknown) {
         draft.span.kind = otlp::CLIENT;
         draft.text("mcp.method.name", "tools/call");
         draft.text("flightdeck.server", server);
     }
-    draft.content.push((Content::Arguments, call.arguments.clone()));
+    draft.content.push((SpanContent::Arguments, call.arguments.clone()));
     let text = call.output.as_ref().map(|output| output.text.clone());
     match call.state() {
-        CallState::Ok => draft.content.extend(text.map(|text| (Content::Result, text))),
+        CallState::Ok => draft.content.extend(text.map(|text| (SpanContent::Result, text))),
         CallState::Canceled => {}
         CallState::Error => draft.fail("tool_error", text),
         other => draft.fail(other, text),

@@ -1,6 +1,6 @@
 //! Batch files as people save them, and faults with their line numbers.
 
-use flightdeck::batch::Input;
+use flightdeck::batch::BatchInput;
 
 use super::*;
 
@@ -8,7 +8,7 @@ use super::*;
 fn read(content: impl AsRef<[u8]>) -> Result<Vec<String>, String> {
     let file = tempfile::NamedTempFile::new().unwrap();
     std::fs::write(&file, content).unwrap();
-    let mut input = Input::open(file.path())?;
+    let mut input = BatchInput::open(file.path())?;
     let lines = std::iter::from_fn(|| input.read().unwrap()).map(|line| match line {
         Ok(line) => format!("{}|{}|{}", line.id, line.prompt, line.agent.unwrap_or_default()),
         Err(fault) => fault.to_string(),

@@ -13,7 +13,7 @@ fn planned(stage: &mut Stage, done: usize) {
     };
     let todos = ["Read the list", "Write the mail", "Send it"].into_iter().enumerate();
     let todos = todos.map(|(index, text)| Todo { text: text.into(), status: status(index) }).collect();
-    stage.emit(EventKind::Planned { call: CallId(1), todos });
+    stage.emit(EventKind::TodosUpdated { call: CallId(1), todos });
 }
 
 #[test]
@@ -72,7 +72,7 @@ fn a_limit_and_a_failure_s_code_are_shown() {
 fn the_run_s_notes_are_listed() {
     let mut stage = Stage::with_calls(Vec::new());
     stage.press("N").shows("has no notes");
-    stage.emit(EventKind::Noted { task: TaskId(1), key: "quarter".into(), text: text("It is Q3.") });
+    stage.emit(EventKind::NoteSaved { task: TaskId(1), key: "quarter".into(), text: text("It is Q3.") });
     stage.shows("quarter").shows("lead t1").shows("│ It is Q3.");
 }
 
@@ -84,15 +84,18 @@ fn a_model_outage_is_one_item_that_lets_its_tasks_go_on_or_fails_them() {
         let outage =
             Outage { id: CallId(50), raised: 7, at: Time(0), model: "large".into(), reason: "HTTP 402".into() };
         for task in [3, 6] {
-            stage.emit(EventKind::Held { task: TaskId(task), outage: Box::new(outage.clone()) });
+            stage.emit(EventKind::BlockedByOutage { task: TaskId(task), outage: Box::new(outage.clone()) });
         }
         assert!(!stage.wait(1000).settle().app.is_busy());
         stage.shows("the model large is out, and holds 2 tasks").press("a").shows("HTTP 402").shows("charts t6");
         stage
     };
-    let settle = |decision| [Command::Settle { item: CallId(50), raised: 7, decision, by_person: true }];
-    assert_eq!(held().shows("y go on").press("ey").sent(), settle(Decision::Approve { arguments: None }));
-    assert_eq!(held().press("d").shows("Fail 2 tasks?").press("y").sent(), settle(Decision::Deny { reason: None }));
+    let settle = |decision| [Command::Resolve { item: CallId(50), raised: 7, decision, by_person: true }];
+    assert_eq!(held().shows("y go on").press("ey").sent(), settle(InboxDecision::Approve { arguments: None }));
+    assert_eq!(
+        held().press("d").shows("Fail 2 tasks?").press("y").sent(),
+        settle(InboxDecision::Deny { reason: None })
+    );
 }
 
 #[test]

@@ -12,12 +12,12 @@ fn three_calls() -> Stage {
     )
 }
 
-fn settle(item: u32, raised: Seq, decision: Decision) -> Command {
-    Command::Settle { item: CallId(item), raised, decision, by_person: true }
+fn settle(item: u32, raised: Seq, decision: InboxDecision) -> Command {
+    Command::Resolve { item: CallId(item), raised, decision, by_person: true }
 }
 
 fn approve(item: u32, raised: Seq) -> Command {
-    settle(item, raised, Decision::Approve { arguments: None })
+    settle(item, raised, InboxDecision::Approve { arguments: None })
 }
 
 #[test]
@@ -35,7 +35,7 @@ fn typing_yes_1_when_an_approval_arrives_approves_nothing() {
         stage.press(opening).ask(1, 1);
         stage.draw().wait(50).press("yes 1⏎");
         let sent = stage.sent();
-        assert!(!sent.iter().any(|command| matches!(command, Command::Settle { .. })), "after `{opening}`: {sent:?}");
+        assert!(!sent.iter().any(|command| matches!(command, Command::Resolve { .. })), "after `{opening}`: {sent:?}");
     }
 }
 
@@ -70,7 +70,7 @@ fn words_typed_at_the_wrong_window_approve_nothing() {
         let mut stage = three_calls();
         stage.ask(1, 1);
         words.chars().for_each(|key| _ = stage.wait(180).press(&key.to_string()));
-        assert!(!stage.sent().iter().any(|command| matches!(command, Command::Settle { .. })), "{words}");
+        assert!(!stage.sent().iter().any(|command| matches!(command, Command::Resolve { .. })), "{words}");
     }
     let mut stage = three_calls();
     let raised = stage.ask(1, 1);
@@ -123,10 +123,10 @@ fn each_answer_reaches_its_own_call() {
     let mut stage = three_calls();
     let [a, b, c] = [1, 2, 3].map(|call| stage.ask(call, 1));
     let sent = stage.press("ajjykkdnot now⏎je2⏎").sent();
-    let edited = Decision::Approve { arguments: Some(json!({ "to": "b2" })) };
+    let edited = InboxDecision::Approve { arguments: Some(json!({ "to": "b2" })) };
     assert_eq!(
         sent,
-        [approve(3, c), settle(1, a, Decision::Deny { reason: Some("not now".into()) }), settle(2, b, edited)]
+        [approve(3, c), settle(1, a, InboxDecision::Deny { reason: Some("not now".into()) }), settle(2, b, edited)]
     );
 }
 
@@ -159,7 +159,7 @@ fn an_edit_names_the_item_that_was_opened_not_the_one_that_replaced_it() {
 fn a_question_is_answered_not_approved() {
     let mut stage = three_calls();
     let raised = stage.raise(1, 1, ItemKind::Question, "Which quarter?", None);
-    assert_eq!(stage.press("ayQ3⏎").sent(), [settle(1, raised, Decision::Answer { text: "Q3".into() })]);
+    assert_eq!(stage.press("ayQ3⏎").sent(), [settle(1, raised, InboxDecision::Answer { text: "Q3".into() })]);
 }
 
 #[test]
@@ -174,7 +174,7 @@ fn a_folder_s_name_cannot_widen_the_rule_made_on_it() {
 #[test]
 fn a_call_that_needs_a_person_gets_no_rule() {
     let mut stage = three_calls();
-    let ask = Box::new(Ask::of_person(ItemKind::Approval, "It writes .git"));
-    stage.emit(EventKind::Asked { id: CallId(1), task: TaskId(1), ask });
+    let ask = Box::new(InboxRequest::human_only(ItemKind::Approval, "It writes .git"));
+    stage.emit(EventKind::InboxItemRaised { id: CallId(1), task: TaskId(1), ask });
     stage.press("aA").shows("always needs a person").lacks("Standing rule");
 }

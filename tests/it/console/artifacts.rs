@@ -13,7 +13,7 @@ use crate::support::wait_until;
 fn publish(stage: &mut Stage, id: u32, name: &str, content: &[u8]) {
     let hash = Hash::of(content);
     stage.blobs.insert(hash, content.into());
-    let preview = std::str::from_utf8(content).map_or("", |text| head(text, 40)).into();
+    let preview = std::str::from_utf8(content).map_or("", |text| truncate(text, 40)).into();
     stage.emit(EventKind::ArtifactPublished(Box::new(Artifact {
         id: ArtifactId(id),
         task: TaskId(1),
@@ -22,7 +22,7 @@ fn publish(stage: &mut Stage, id: u32, name: &str, content: &[u8]) {
         media_type: mime_guess::from_path(name).first_raw().unwrap_or("text/plain").into(),
         summary: "Made for the test".into(),
         content: Payload::Blob(Arc::new(Blob { hash, bytes: content.len() as u64, preview })),
-        incidental: false,
+        auxiliary: false,
     })));
 }
 
@@ -108,7 +108,7 @@ proptest! {
         publish(&mut stage, 1, &name, content.as_bytes());
         for keys in ["4", "⏎", "G"] {
             let screen = stage.press(keys).screen();
-            assert_eq!(inert(&screen), screen);
+            assert_eq!(escape_control(&screen), screen);
         }
     }
 }

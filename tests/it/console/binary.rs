@@ -5,7 +5,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use flightdeck::{console, protocol::Client};
+use flightdeck::{client::Client, console};
 use rustix::process::Signal;
 use serde_json::{Value, json};
 

@@ -1,7 +1,7 @@
 //! The views that explain a run: sorted calls, tools' statistics, the timeline, the overview, and finding one's way.
 
 use crossterm::event::{Event as Input, KeyModifiers, MouseButton, MouseEvent, MouseEventKind};
-use flightdeck::{console::Errand, protocol::*};
+use flightdeck::{console::TerminalAction, protocol::*};
 use serde_json::json;
 
 use super::{scene::*, stage::Stage};
@@ -122,8 +122,8 @@ fn copying_takes_the_selected_text_without_its_control_codes() {
     let mut stage = Stage::with_calls(vec![new_call(1, "shell", json!({}))]);
     stage.run_call(1, 1, CallState::Ok, "a\tb\n\x1b[201~你好");
     assert_eq!(
-        stage.press("Y3:copy⏎").app.take_errands(),
-        ["Sending now.", "a\tb\n�[201~你好"].map(|text| Errand::Copy(text.into()))
+        stage.press("Y3:copy⏎").app.take_terminal_actions(),
+        ["Sending now.", "a\tb\n�[201~你好"].map(|text| TerminalAction::Copy(text.into()))
     );
     stage.press("4Y").shows("no text to copy");
 }

@@ -120,7 +120,7 @@ fn a_filter_that_is_typed_on_and_taken_back_keeps_the_right_calls() {
 
 #[test]
 fn a_task_is_moved_in_its_queue_by_a_key() {
-    let moved = |priority| Command::Prioritise { what: Queued::Task(TaskId(6)), priority };
+    let moved = |priority| Command::Prioritise { what: QueueEntry::Task(TaskId(6)), priority };
     let mut stage = Stage::sales_report(120, 24);
     assert_eq!(stage.press("G").shows("+ sooner").press("+-").sent(), [moved(1), moved(-1)]);
 }

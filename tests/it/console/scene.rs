@@ -23,7 +23,7 @@ pub fn new_task(task: u32, parent: Option<u32>, agent: &str, description: &str) 
         undo: None,
         after: None,
         skill: None,
-        cascade: 0,
+        trigger_depth: 0,
     }
 }
 
@@ -67,7 +67,7 @@ pub fn skills() -> Vec<SkillInfo> {
         name: name.into(),
         description: "Draws charts from tables.".into(),
         path: format!("skills/{name}/SKILL.md").into(),
-        layer: Layer::Project,
+        layer: SkillLayer::Project,
         version: version.map(Into::into),
         agents: vec!["lead".into()],
         skipped: skipped.map(Into::into),
@@ -79,12 +79,15 @@ pub fn skills() -> Vec<SkillInfo> {
 impl Stage {
     pub fn create(&mut self, new: NewTask) -> &mut Self {
         let task = new.task;
-        let brief =
-            Brief { model: "scripted".into(), prompt: text(&format!("You are {}.", new.agent)), tools: text("[]") };
+        let brief = PromptSnapshot {
+            model: "scripted".into(),
+            prompt: text(&format!("You are {}.", new.agent)),
+            tools: text("[]"),
+        };
         let briefed = new.driver == DriverKind::Model;
         self.emit(EventKind::TaskCreated(Box::new(new)));
         if briefed {
-            self.emit(EventKind::Briefed { task, brief: Arc::new(brief) });
+            self.emit(EventKind::PromptRecorded { task, brief: Arc::new(brief) });
         }
         self
     }
@@ -102,7 +105,7 @@ impl Stage {
     }
 
     pub fn end_call(&mut self, call: u32, state: CallState, result: &str) -> &mut Self {
-        let output = Output { text: text(result), ..Output::default() };
+        let output = CallOutput { text: text(result), ..CallOutput::default() };
         self.emit(EventKind::CallEnded { call: CallId(call), state, output });
         self
     }
@@ -114,9 +117,9 @@ impl Stage {
         self
     }
 
-    pub fn raise(&mut self, call: u32, task: u32, kind: ItemKind, reason: &str, change: Option<Change>) -> Seq {
-        let ask = Box::new(Ask { needs_person: false, change, ..Ask::of_person(kind, reason) });
-        self.emit(EventKind::Asked { id: CallId(call), task: TaskId(task), ask })
+    pub fn raise(&mut self, call: u32, task: u32, kind: ItemKind, reason: &str, change: Option<FileChange>) -> Seq {
+        let ask = Box::new(InboxRequest { needs_person: false, change, ..InboxRequest::human_only(kind, reason) });
+        self.emit(EventKind::InboxItemRaised { id: CallId(call), task: TaskId(task), ask })
     }
 
     pub fn ask(&mut self, call: u32, task: u32) -> Seq {
@@ -155,7 +158,7 @@ impl Stage {
         stage.run_call(6, 840, CallState::Ok, "3 rows");
         let content = stage.blob(r#"{"north": 1200, "华东": 4800, "华南": 90}"#);
         stage.emit(EventKind::ArtifactPublished(Box::new(Artifact {
-            incidental: false,
+            auxiliary: false,
             id: ArtifactId(1),
             task: TaskId(2),
             call: CallId(6),
@@ -179,12 +182,12 @@ impl Stage {
         stage.step(5, "The draft is ready to save.", vec![new_call(9, "workspace__write_file", arguments)]);
         let diff =
             stage.blob("--- a/out/report.md\n+++ b/out/report.md\n@@ -1,2 +1,2 @@\n # Sales\n-To do.\n+华东 leads.\n");
-        let change = Change { path: "out/report.md".into(), diff, added: 1, removed: 1, base: Base::new() };
+        let change = FileChange { path: "out/report.md".into(), diff, added: 1, removed: 1, base: BaseHashes::new() };
         stage.raise(9, 5, ItemKind::Approval, "No rule matches, and the tool may write.", Some(change));
 
         stage.emit(EventKind::StepBegun { task: TaskId(3), context_tokens: 12_000, window: 128_000 });
-        stage.app.signal(Signal::Delta { task: TaskId(3), step: 1, text: "华南 is far below ".into() });
-        stage.app.signal(Signal::Delta { task: TaskId(3), step: 1, text: "the other regions, which".into() });
+        stage.app.signal(LiveUpdate::Delta { task: TaskId(3), step: 1, text: "华南 is far below ".into() });
+        stage.app.signal(LiveUpdate::Delta { task: TaskId(3), step: 1, text: "the other regions, which".into() });
         stage.wait(7000).settle();
         stage
     }

@@ -40,7 +40,8 @@ fn a_server_is_restarted_and_a_tool_is_called_with_arguments_from_its_schema() {
 fn progress_is_shown_while_a_call_runs() {
     let mut stage = Stage::with_calls(vec![new_call(1, "index", json!({}))]);
     stage.emit(EventKind::CallStarted { call: CallId(1), writes: false });
-    let progress = Signal::Progress { call: CallId(1), done: 2.0, total: Some(5.0), message: Some("Reading".into()) };
+    let progress =
+        LiveUpdate::Progress { call: CallId(1), done: 2.0, total: Some(5.0), message: Some("Reading".into()) };
     assert!(stage.app.signal(progress.clone()));
     stage.shows("c1 index 40% Reading").press("3⏎").shows("40% Reading");
     assert!(!stage.end_call(1, CallState::Ok, "done").app.signal(progress));
@@ -58,8 +59,8 @@ pub fn with_form() -> (Stage, Seq) {
         "note": { "type": "string" },
     }});
     let form = Some(stage.blob(&schema.to_string()));
-    let ask = Box::new(Ask { form, ..Ask::of_person(ItemKind::Question, "Who flies?") });
-    let raised = stage.emit(EventKind::Asked { id: CallId(1), task: TaskId(1), ask });
+    let ask = Box::new(InboxRequest { form, ..InboxRequest::human_only(ItemKind::Question, "Who flies?") });
+    let raised = stage.emit(EventKind::InboxItemRaised { id: CallId(1), task: TaskId(1), ask });
     (stage, raised)
 }
 
@@ -72,7 +73,7 @@ fn a_form_is_answered_with_typed_values_and_chooses_nothing_by_itself() {
     assert_eq!(stage.press("⇥→→⇥fish, rice⏎").shows("agree is needed").sent(), []);
     stage.refusal = Some("that flight is full".into());
     let sent = stage.press("→⏎").shows("that flight is full").shows("Business").sent();
-    let [Command::Settle { raised: named, decision: Decision::Answer { text }, .. }] = sent.as_slice() else {
+    let [Command::Resolve { raised: named, decision: InboxDecision::Answer { text }, .. }] = sent.as_slice() else {
         panic!("{sent:?}")
     };
     let answer = json!({ "name": "12", "seats": 1, "class": "b", "meals": ["fish", "rice"], "agree": true });

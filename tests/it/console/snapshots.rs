@@ -1,6 +1,6 @@
 //! What each pane, view and dialog looks like.
 
-use flightdeck::{console::Update, protocol::*};
+use flightdeck::{console::FeedUpdate, protocol::*};
 use insta::assert_snapshot;
 use serde_json::json;
 
@@ -80,7 +80,9 @@ fn forks_undo_tasks_and_pauses_are_marked_under_a_fault_banner() {
     let undo = Some(UndoJob { of: from, calls: vec![], rollback: false });
     stage.create(NewTask { undo, driver: DriverKind::Undo, ..new_task(8, None, "promos", "Undo t4") });
     stage.emit(EventKind::Paused { task: TaskId(1), alone: false, reason: Some("breakpoint on tool web__*".into()) });
-    stage.app.update(Update::News(News { events: Vec::new(), fault: Some("the disk is full".into()) }));
+    stage
+        .app
+        .update(FeedUpdate::Events(EventBatch { events: Vec::new(), journal_error: Some("the disk is full".into()) }));
     assert_snapshot!(stage.screen());
 }
 
@@ -100,9 +102,9 @@ fn rules_breakpoints_and_notices_are_listed() {
     let mut stage = Stage::sales_report(80, 16);
     let rule = serde_json::from_value(json!({ "tool": "git__*", "agent": "writer", "action": "allow" })).unwrap();
     stage.emit(EventKind::RuleAdded { id: RuleId(1), rule });
-    stage.emit(EventKind::Noticed { task: Some(TaskId(4)), text: "The server web did not start.".into() });
+    stage.emit(EventKind::Warning { task: Some(TaskId(4)), text: "The server web did not start.".into() });
     stage.run = None;
     stage.emit(EventKind::BreakpointSet { breakpoint: Breakpoint::Failure });
-    stage.wait(1000).emit(EventKind::Noticed { task: None, text: "A tool without a name was skipped.".into() });
+    stage.wait(1000).emit(EventKind::Warning { task: None, text: "A tool without a name was skipped.".into() });
     assert_snapshot!(stage.press("b").screen() + &stage.press("!").screen());
 }

@@ -4,7 +4,8 @@ use std::{collections::HashMap, sync::Arc};
 
 use crossterm::event::{Event as Input, KeyCode, KeyEvent, KeyModifiers};
 use flightdeck::{
-    console::{App, Update},
+    client::{Client, ClientRequest, ServerEnd},
+    console::{App, FeedUpdate},
     protocol::*,
 };
 use futures_util::FutureExt;
@@ -33,7 +34,7 @@ pub struct Stage {
     pub fleet: FleetView,
     /// How often the console has asked after them.
     pub server_looks: usize,
-    port: Port,
+    port: ServerEnd,
     now: Time,
     seq: Seq,
 }
@@ -65,7 +66,7 @@ impl Stage {
             budget: Budget { tokens: None, cost: Some(0.5) },
             ..ClusterInfo::default()
         };
-        app.update(Update::Snapshot(Overview { cluster, ..Overview::default() }, Vec::new()));
+        app.update(FeedUpdate::Snapshot(Overview { cluster, ..Overview::default() }, Vec::new()));
         let terminal = Terminal::new(TestBackend::new(width, height)).unwrap();
         let (commands, blobs, frame) = Default::default();
         Self {
@@ -95,7 +96,7 @@ impl Stage {
         self.seq += 1;
         let trace = self.run.map(|_| TraceId([7; 16]));
         let event = Event { seq: self.seq, at: self.now, run: self.run, trace, actor: None, kind };
-        self.app.update(Update::News(News { events: vec![Arc::new(event)], fault: None }));
+        self.app.update(FeedUpdate::Events(EventBatch { events: vec![Arc::new(event)], journal_error: None }));
         self.seq
     }
 
@@ -103,7 +104,7 @@ impl Stage {
     pub fn blob(&mut self, text: &str) -> Payload {
         let hash = Hash::of(text.as_bytes());
         self.blobs.insert(hash, text.into());
-        Payload::Blob(Arc::new(Blob { hash, bytes: text.len() as u64, preview: head(text, 40).into() }))
+        Payload::Blob(Arc::new(Blob { hash, bytes: text.len() as u64, preview: truncate(text, 40).into() }))
     }
 
     /// Keys that arrive together, with no frame between them.
@@ -150,7 +151,7 @@ impl Stage {
     pub fn settle(&mut self) -> &mut Self {
         loop {
             self.draw();
-            let mut moved = self.app.answer().now_or_never().is_some();
+            let mut moved = self.app.next_response().now_or_never().is_some();
             while let Ok((request, responder)) = self.port.requests.try_recv() {
                 let _ = responder.send(self.answer(request));
                 moved = true;
@@ -193,35 +194,35 @@ impl Stage {
         std::mem::take(&mut self.settle().commands)
     }
 
-    fn answer(&mut self, request: Request) -> Result<Answer, Refusal> {
-        let write = |call, tool: &str, obstacle: Option<&str>| Write {
+    fn answer(&mut self, request: ClientRequest) -> Result<Answer, EngineError> {
+        let write = |call, tool: &str, obstacle: Option<&str>| WriteSummary {
             call: CallId(call),
             task: TaskId(4),
             tool: tool.into(),
             summary: "promos.csv".into(),
-            obstacle: obstacle.map(Into::into),
+            blocker: obstacle.map(Into::into),
         };
         let writes = vec![
             write(31, "mail__send", Some("it has no compensating call")),
             write(30, "workspace__write_file", None),
         ];
         Ok(match request {
-            Request::Submit(submission) => {
+            ClientRequest::Submit(submission) => {
                 self.commands.push(submission.command);
-                self.refusal.clone().map_or(Ok(()), |why| Err(Refusal::Refused(why)))?;
-                Answer::Done(Done { task: None, message: "Done.".into() })
+                self.refusal.clone().map_or(Ok(()), |why| Err(EngineError::Refused(why)))?;
+                Answer::Done(CommandOutput { task: None, message: "Done.".into() })
             }
-            Request::Query(Query::Blob { hash, offset, limit }) => Answer::Blob(Binary(
+            ClientRequest::Query(Query::Blob { hash, offset, limit }) => Answer::Blob(Binary(
                 self.blobs[&hash].iter().copied().skip(offset as usize).take(limit as usize).collect(),
             )),
-            Request::Query(Query::ForkPlan(spec)) => Answer::ForkPlan(match spec.at {
+            ClientRequest::Query(Query::ForkPlan(spec)) => Answer::ForkPlan(match spec.at {
                 Some(keeps) => ForkPlan { keeps, ancestors: vec![TaskId(1)], writes },
                 None => ForkPlan { keeps: 2, ancestors: Vec::new(), writes: Vec::new() },
             }),
-            Request::Query(Query::UndoPlan(_)) => Answer::UndoPlan(writes),
-            Request::Query(Query::Candidates(_)) => Answer::Candidates(
+            ClientRequest::Query(Query::UndoPlan(_)) => Answer::UndoPlan(writes),
+            ClientRequest::Query(Query::Candidates(_)) => Answer::Candidates(
                 [("analyst", 1, 0), ("writer", 5, 2)]
-                    .map(|(name, working, queued)| Candidate {
+                    .map(|(name, working, queued)| ReassignCandidate {
                         agent: agent(name, "Finds patterns in tables.", DriverKind::Model),
                         working,
                         queued,
@@ -231,9 +232,9 @@ impl Stage {
                     })
                     .into(),
             ),
-            Request::Query(Query::Runs { .. }) => Answer::Runs(
+            ClientRequest::Query(Query::Runs { .. }) => Answer::Runs(
                 [(20, TaskState::Failed), (1, TaskState::Working)]
-                    .map(|(id, state)| RunHead {
+                    .map(|(id, state)| RunSummary {
                         id: TaskId(id),
                         agent: "lead".into(),
                         title: "Check the returns".into(),
@@ -243,18 +244,20 @@ impl Stage {
                     })
                     .into(),
             ),
-            Request::Query(Query::Servers) => {
+            ClientRequest::Query(Query::Servers) => {
                 self.server_looks += 1;
                 Answer::Servers(self.servers.clone())
             }
-            Request::Query(Query::Fleet) => Answer::Fleet(self.fleet.clone()),
-            Request::Query(Query::Flow(_)) => Answer::Flow(Vec::new()),
-            Request::Query(Query::Skills) => Answer::Skills(super::scene::skills()),
-            Request::Query(Query::A2aMessage { task, .. }) => Answer::A2aMessage(serde_json::json!({ "taskId": task })),
-            Request::Query(Query::Footprint) => {
-                Answer::Footprint(Some(Footprint { cpu: Default::default(), resident: 21_000_000 }))
+            ClientRequest::Query(Query::Fleet) => Answer::Fleet(self.fleet.clone()),
+            ClientRequest::Query(Query::Flow(_)) => Answer::Flow(Vec::new()),
+            ClientRequest::Query(Query::Skills) => Answer::Skills(super::scene::skills()),
+            ClientRequest::Query(Query::A2aMessage { task, .. }) => {
+                Answer::A2aMessage(serde_json::json!({ "taskId": task }))
             }
-            Request::Query(other) => panic!("the console asked for {other:?}"),
+            ClientRequest::Query(Query::ProcessStats) => {
+                Answer::ProcessStats(Some(ProcessStats { cpu: Default::default(), resident: 21_000_000 }))
+            }
+            ClientRequest::Query(other) => panic!("the console asked for {other:?}"),
         })
     }
 }

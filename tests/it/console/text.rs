@@ -63,7 +63,7 @@ fn run_with_text(width: u16, height: u16, words: &str) -> Stage {
     let (name, content): (Text, _) = (words.into(), text(words));
     let (id, task, media_type, summary) = (ArtifactId(1), TaskId(1), name.clone(), name.clone());
     stage.emit(EventKind::ArtifactPublished(Box::new(Artifact {
-        incidental: false,
+        auxiliary: false,
         id,
         task,
         call: CallId(1),
@@ -72,19 +72,19 @@ fn run_with_text(width: u16, height: u16, words: &str) -> Stage {
         summary,
         content,
     })));
-    stage.emit(EventKind::Noticed { task: Some(task), text: words.into() });
-    let change = Change {
+    stage.emit(EventKind::Warning { task: Some(task), text: words.into() });
+    let change = FileChange {
         path: words.into(),
         diff: text(&format!("+{words}\n{words}")),
         added: 1,
         removed: 0,
-        base: Base::new(),
+        base: BaseHashes::new(),
     };
     stage.step(1, words, vec![call(2)]).raise(2, 1, ItemKind::Approval, words, Some(change));
-    let load = WorkerLoad { agent: words.into(), working: 1, capacity: 2, fault: Some(words.into()) };
+    let load = WorkerLoad { agent: words.into(), working: 1, capacity: 2, error: Some(words.into()) };
     let worker = WorkerView { agents: vec![load], ..super::fleet::worker(words, WorkerState::Ready, &[1]) };
     let agents = vec![FleetAgent { name: words.into(), workers: 0, waiting: 1 }];
-    stage.fleet = FleetView { url: words.into(), fault: None, agents, workers: vec![worker] };
+    stage.fleet = FleetView { url: words.into(), error: None, agents, workers: vec![worker] };
     stage.settle();
     stage
 }
@@ -132,7 +132,7 @@ fn an_approval_shows_every_hidden_character() {
 
 fn assert_inert(stage: &mut Stage) {
     let screen = stage.screen();
-    assert_eq!(inert(&screen), screen);
+    assert_eq!(escape_control(&screen), screen);
     assert!(!screen.contains('\t'));
 }
 
@@ -172,7 +172,7 @@ fn any_command_line_is_taken_or_explained_and_never_approves() {
         let mut stage = run_with_text(80, 24, "words");
         assert_inert(stage.press(":").input(Input::Paste(format!("{name}{words}"))).press("⇥⏎"));
         let approves =
-            |command: &Command| matches!(command, Command::Settle { decision: Decision::Approve { .. }, .. });
+            |command: &Command| matches!(command, Command::Resolve { decision: InboxDecision::Approve { .. }, .. });
         assert!(!stage.sent().iter().any(approves));
     });
 }

@@ -114,14 +114,16 @@ fn a_burst_is_one_reaction_and_a_cascade_is_bounded() {
 
 #[tokio::test]
 async fn a_changed_file_starts_a_run_in_an_engine_that_drives_all() {
-    use flightdeck::{config::Cluster, engine, journal::StateFolder, protocol::*};
+    use flightdeck::{client::Client, config::Cluster, engine, journal::StateFolder, protocol::*};
     let project = Project::new("agents: { clerk: { on: [{ file: 'incoming/*.txt' }], debounce_seconds: 1 } }");
     let (secrets, (client, port)) = (Default::default(), Client::new("test"));
     project.write("incoming/old.txt", "");
     let cluster = Cluster::load(&project.dir.join("flightdeck.yaml"), &secrets).unwrap();
-    let engine =
-        engine::start(engine::Setup { folder: StateFolder::open(&project.state).unwrap(), cluster, secrets }, port)
-            .unwrap();
+    let engine = engine::start(
+        engine::EngineSetup { folder: StateFolder::open(&project.state).unwrap(), cluster, secrets },
+        port,
+    )
+    .unwrap();
     client.submit(Command::Resume { run: None }).await.unwrap();
     ["incoming/a.txt", "incoming/skip.csv", "incoming/a.txt", "incoming/b.txt"]
         .iter()

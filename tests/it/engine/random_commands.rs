@@ -6,12 +6,14 @@ use std::{collections::HashMap, time::Duration};
 
 use fastrand::Rng;
 use flightdeck::{
+    client::Client,
+    client::Follower,
     config::Cluster,
-    engine::{self, Handle, Setup},
-    journal::{Reader, StateFolder},
+    engine::{self, EngineHandle, EngineSetup},
+    journal::{JournalReader, StateFolder},
     protocol::*,
     secrets::Secrets,
-    state::{Follower, Phase, State},
+    state::{CallPhase, State},
 };
 use serde_json::{Value, json};
 
@@ -57,7 +59,7 @@ fn random_script(random: &mut Rng, depth: u32) -> String {
 
 struct Operator {
     client: Client,
-    engine: Handle,
+    engine: EngineHandle,
     follower: Follower,
     /// Folded from the events as they came.
     live: State,
@@ -69,7 +71,7 @@ impl Operator {
         let secrets = Secrets::default();
         let cluster = Cluster::load(&project.dir.join("flightdeck.yaml"), &secrets).unwrap();
         let engine =
-            engine::start(Setup { folder: StateFolder::open(&project.state).unwrap(), cluster, secrets }, port)
+            engine::start(EngineSetup { folder: StateFolder::open(&project.state).unwrap(), cluster, secrets }, port)
                 .unwrap();
         client.submit(Command::Resume { run: None }).await.unwrap();
         let (mut follower, overview, mut events) = Follower::start(client.clone()).await.unwrap();
@@ -90,7 +92,7 @@ impl Operator {
 
     /// Commands may be refused, but the engine must live.
     async fn submit(&self, command: Command) {
-        assert_ne!(self.client.submit(command).await, Err(Refusal::Gone));
+        assert_ne!(self.client.submit(command).await, Err(EngineError::Stopped));
     }
 
     async fn act(&self, random: &mut Rng) {
@@ -123,11 +125,11 @@ impl Operator {
             }
             (_, Some(item)) => {
                 let decisions = [
-                    Decision::Approve { arguments: None },
-                    Decision::Deny { reason: None },
-                    Decision::Answer { text: "x".into() },
+                    InboxDecision::Approve { arguments: None },
+                    InboxDecision::Deny { reason: None },
+                    InboxDecision::Answer { text: "x".into() },
                 ];
-                Command::Settle {
+                Command::Resolve {
                     item: item.id,
                     raised: item.raised,
                     decision: decisions[random.usize(0..5).saturating_sub(2)].clone(),
@@ -145,7 +147,7 @@ impl Operator {
         }
         loop {
             self.submit(Command::Continue { task: None }).await;
-            self.client.rest(None).await.unwrap();
+            self.client.wait_idle(None).await.unwrap();
             self.catch_up().await;
             if self.live.runs.values().all(|run| !run.is_open()) {
                 return;
@@ -159,10 +161,10 @@ impl Operator {
                 .collect();
             assert!(!self.live.inbox.is_empty(), "nothing runs and nothing asks: {stuck:?}");
             for item in self.live.inbox.values() {
-                self.submit(Command::Settle {
+                self.submit(Command::Resolve {
                     item: item.id,
                     raised: item.raised,
-                    decision: Decision::Deny { reason: None },
+                    decision: InboxDecision::Deny { reason: None },
                     by_person: true,
                 })
                 .await;
@@ -174,7 +176,10 @@ impl Operator {
     fn stop(self, project: &Project) -> (State, State) {
         let held = self.engine.stop().unwrap();
         let mut rebuilt = State::default();
-        Reader::open(&project.state.join("journal.db")).unwrap().fold(Scope::All, &mut rebuilt, |_| Ok(())).unwrap();
+        JournalReader::open(&project.state.join("journal.db"))
+            .unwrap()
+            .fold(EventScope::All, &mut rebuilt, |_| Ok(()))
+            .unwrap();
         if !held.runs.is_empty() {
             assert!(held == rebuilt, "the engine's state differs from the journal's");
         }
@@ -201,7 +206,7 @@ async fn try_seed(seed: u64) {
     }
     operator.catch_up().await;
     operator.see_it_through().await;
-    let events = operator.client.events(Scope::All, Seq::MAX).await.unwrap();
+    let events = operator.client.events(EventScope::All, Seq::MAX).await.unwrap();
     let (live, rebuilt) = operator.stop(&project);
     assert!(live == rebuilt, "a client's state differs from the journal's");
 
@@ -211,7 +216,7 @@ async fn try_seed(seed: u64) {
             *results.entry(call).or_insert(0) += 1;
         }
     }
-    assert!(live.calls.values().all(|call| results[&call.id] == 1 && matches!(call.phase, Phase::Ended(_))));
+    assert!(live.calls.values().all(|call| results[&call.id] == 1 && matches!(call.phase, CallPhase::Ended(_))));
     let errors = live.tasks.values().filter_map(|task| task.end.as_ref()?.error.as_ref());
     assert_eq!(errors.filter(|error| error.contains("a call has no result")).count(), 0);
 }

@@ -43,8 +43,8 @@ fn a_journal_of_format_1_is_searched_and_resumed() {
     let project = of_format_1();
     project.exits(3, &["resume"]);
     let places = |text, within| Vec::from_iter(search(&project, text, within).iter().map(|hit| (hit.run, hit.call)));
-    assert_eq!(places("HTTP 400: NO SUCH LLAMA", Within::Headings), [(TaskId(4), None)]);
-    assert_eq!(places("aardvark", Within::Payloads), [(TaskId(1), Some(CallId(2)))]);
+    assert_eq!(places("HTTP 400: NO SUCH LLAMA", SearchScope::Headings), [(TaskId(4), None)]);
+    assert_eq!(places("aardvark", SearchScope::Payloads), [(TaskId(1), Some(CallId(2)))]);
 
     project.ok(&["approve", "c7"]);
     project.ok(&["deny", "c8"]);

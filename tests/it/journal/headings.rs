@@ -27,12 +27,12 @@ fn headings_give_the_same_hits_as_a_search_of_everything() {
     for (text, hits) in
         [("aardvark TABLE", 1), ("workspace__read", 675), ("region 17 ", 1), ("report.md", 45), ("¿", 0)]
     {
-        let [quick, full] = [Within::Headings, Within::Payloads].map(|within| {
+        let [quick, full] = [SearchScope::Headings, SearchScope::Payloads].map(|within| {
             Vec::from_iter(search(&project, text, within).iter().map(|hit| (hit.seq, hit.task, hit.call, hit.artifact)))
         });
         assert_eq!((quick.len(), &quick), (hits, &full), "{text}");
     }
-    assert_eq!(search(&project, "c809", Within::Headings)[0].call, Some(CallId(809)));
+    assert_eq!(search(&project, "c809", SearchScope::Headings)[0].call, Some(CallId(809)));
 }
 
 #[test]
@@ -53,7 +53,7 @@ fn pruning_leaves_no_heading_of_a_dropped_run() {
     project.ok(&["prune", "--older-than", "0"]).says("Dropped 44 run(s)");
     assert!(!String::from_utf8_lossy(&std::fs::read(file_of(&project)).unwrap()).contains(OLD_ERROR));
     Past::open(&file_of(&project)).add(Shape { runs: 15, children: 3, steps: 5 }).close();
-    assert_eq!(search(&project, "report.md", Within::Headings).len(), 16);
+    assert_eq!(search(&project, "report.md", SearchScope::Headings).len(), 16);
 }
 
 #[test]

@@ -5,7 +5,7 @@ mod headings;
 mod listings;
 pub mod past;
 
-use flightdeck::{journal::Reader, protocol::*};
+use flightdeck::{journal::JournalReader, protocol::*};
 
 use crate::support::Project;
 
@@ -14,12 +14,12 @@ fn file_of(project: &Project) -> std::path::PathBuf {
 }
 
 /// Every page of a search.
-fn search(project: &Project, text: &str, within: Within) -> Vec<Hit> {
-    let (reader, mut hits, mut rest) = (Reader::open(&file_of(project)).unwrap(), Vec::new(), Some(Seq::MAX));
+fn search(project: &Project, text: &str, within: SearchScope) -> Vec<SearchHit> {
+    let (reader, mut hits, mut rest) = (JournalReader::open(&file_of(project)).unwrap(), Vec::new(), Some(Seq::MAX));
     while let Some(before) = rest {
         let found = reader.search(text, within, before).unwrap();
         hits.extend(found.hits);
-        rest = found.rest;
+        rest = found.next;
     }
     hits
 }

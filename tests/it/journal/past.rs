@@ -57,12 +57,12 @@ impl<'a> Past<'a> {
         let kind = mime_guess::from_path(name).first_or_octet_stream();
         let [name, media_type, summary] = [name, kind.essence_str(), "What was found"].map(Text::from);
         let (id, call) = (ArtifactId(self.state.last_ids.artifact.0 + 1), CallId(0));
-        let artifact = Artifact { id, task: lead, call, name, media_type, summary, content, incidental: false };
+        let artifact = Artifact { id, task: lead, call, name, media_type, summary, content, auxiliary: false };
         self.emit(EventKind::ArtifactPublished(Box::new(artifact)));
         self.answer(lead);
-        let (head, last_ids) = (self.state.head(&self.state.runs[&lead]), self.state.last_ids);
-        self.journal().index(head, last_ids);
-        self.state.forget(lead);
+        let (head, last_ids) = (self.state.run_summary(&self.state.runs[&lead]), self.state.last_ids);
+        self.journal().index_run(head, last_ids);
+        self.state.unload(lead);
     }
 
     /// Returns how many events the journal has.
@@ -84,8 +84,8 @@ impl<'a> Past<'a> {
         self.state.apply(&event).unwrap();
         self.journal().append(event);
         if seq.is_multiple_of(EVENTS_AT_A_TIME) {
-            let (head, last_ids) = (self.state.head(&self.state.runs[&self.run]), self.state.last_ids);
-            self.journal().index(head, last_ids);
+            let (head, last_ids) = (self.state.run_summary(&self.state.runs[&self.run]), self.state.last_ids);
+            self.journal().index_run(head, last_ids);
             self.close();
             self.journal = Some(Journal::open(self.path).unwrap());
         }
@@ -98,7 +98,10 @@ impl<'a> Past<'a> {
         let new = NewTask::new(task, parent, agent.into(), DriverKind::Model, Payload::Inline(about.into()));
         self.emit(EventKind::TaskCreated(Box::new(new)));
         let [prompt, tools] = ["Work with your tools. ".repeat(16), "[]".into()].map(|it| self.journal().store(&it));
-        self.emit(EventKind::Briefed { task, brief: Arc::new(Brief { model: "default".into(), prompt, tools }) });
+        self.emit(EventKind::PromptRecorded {
+            task,
+            brief: Arc::new(PromptSnapshot { model: "default".into(), prompt, tools }),
+        });
         task
     }
 
@@ -127,7 +130,7 @@ impl<'a> Past<'a> {
     }
 
     fn end_call(&mut self, call: CallId, state: CallState, text: &str) {
-        let output = Output { text: self.journal().store(text), ..Output::default() };
+        let output = CallOutput { text: self.journal().store(text), ..CallOutput::default() };
         self.emit(EventKind::CallEnded { call, state, output });
     }
 

@@ -61,7 +61,7 @@ fn every_command_that_is_shown_parses() {
             // A command may be named without its arguments, and what stands for a value need not be one.
             let checked = words.iter().take_while(|word| !is_placeholder(word));
             let (is_whole, fault) =
-                (checked.clone().count() == words.len() && words.len() > 2, flightdeck::cli::usage_fault(checked));
+                (checked.clone().count() == words.len() && words.len() > 2, flightdeck::cli::usage_error(checked));
             use clap::error::ErrorKind::*;
             let is_excused = |fault: &clap::Error| match fault.kind() {
                 DisplayHelp => true,

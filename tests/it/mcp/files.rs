@@ -1,4 +1,4 @@
-use flightdeck::config::{Cluster, Faults, Transport};
+use flightdeck::config::{Cluster, Diagnostics, TransportKind};
 
 use super::*;
 
@@ -6,7 +6,7 @@ const AGENTS: &str =
     "models: {default: {provider: openai-compatible, name: m, base_url: 'http://127.0.0.1:1'}}\nagents: {lead: {}}\n";
 
 struct Loaded {
-    cluster: Result<Cluster, Faults>,
+    cluster: Result<Cluster, Diagnostics>,
     secrets: Secrets,
     folder: PathBuf,
 }
@@ -91,14 +91,14 @@ async fn a_faulty_entry_disables_only_itself_and_says_why() {
     let Loaded { cluster, secrets, folder } = import(".mcp.json", &text.to_string());
     let mut servers = cluster.unwrap().servers;
     servers["s"].cwd = folder.parent().unwrap().into();
-    let host = Host::new(&servers, secrets);
+    let host = McpHost::new(&servers, secrets);
     assert_eq!(call(&host, "echo", json!({"text": "fine"})).await.unwrap(), "fine");
     let causes =
         ["NO_SUCH_VARIABLE is not set", "`args` is not a list", "neither `command` nor `url`", "its entry says so"];
     for (status, cause) in host.status()[1..].iter().zip(causes) {
         assert_eq!(status.state, if status.name == "off" { ServerState::Disabled } else { ServerState::Failed });
-        assert!(status.fault.as_ref().unwrap().contains(cause), "{status:?}");
-        assert_eq!(host.tools(&status.name).await.err(), status.fault);
+        assert!(status.error.as_ref().unwrap().contains(cause), "{status:?}");
+        assert_eq!(host.tools(&status.name).await.err(), status.error);
     }
 }
 
@@ -123,7 +123,7 @@ fn the_cluster_file_adds_its_settings_to_an_imported_entry() {
     let server = &loaded.cluster.unwrap().servers["s"];
     assert_eq!(
         (server.url.as_str(), server.transport, server.is_trusted()),
-        ("https://example.com", Some(Transport::Sse), true)
+        ("https://example.com", Some(TransportKind::Sse), true)
     );
 }
 

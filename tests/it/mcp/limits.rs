@@ -1,6 +1,6 @@
 use super::{peer::Peer, *};
 
-async fn serve(mut entry: Value) -> (Web, Host) {
+async fn serve(mut entry: Value) -> (Web, McpHost) {
     let web = Web::serve(Peer::default()).await;
     entry["url"] = web.url("/ws").into();
     entry["trusted"] = true.into();
@@ -63,7 +63,7 @@ async fn a_server_that_keeps_failing_is_left_alone_until_a_restart() {
     assert_eq!(host.status()[0].state, ServerState::Failed);
     std::os::unix::fs::symlink(test_server(), mended).unwrap();
     host.restart("s").await.unwrap();
-    assert_eq!((host.status()[0].state, host.status()[0].fault.clone()), (ServerState::Ready, None));
+    assert_eq!((host.status()[0].state, host.status()[0].error.clone()), (ServerState::Ready, None));
 }
 
 #[tokio::test]

@@ -71,8 +71,8 @@ async fn a_login_is_kept_privately_and_refreshed_by_a_later_process() {
         let logins = folder.path().join("logins");
         let start = || {
             let config = ServerConfig { url: web.url(path), ..ServerConfig::default() };
-            let host = Host::new(&[("s".to_owned(), config)].into(), secrets.clone());
-            host.keep_logins_in(logins.clone());
+            let host = McpHost::new(&[("s".to_owned(), config)].into(), secrets.clone());
+            host.set_login_folder(logins.clone());
             host
         };
         let engine = start();

@@ -20,7 +20,7 @@ use std::{
 pub use engine::with_a_form_waiting;
 use flightdeck::{
     config::ServerConfig,
-    mcp::{Caller, Failure, Host, Notice},
+    mcp::{McpCaller, McpFailure, McpHost, McpNotice},
     protocol::{CallId, ServerState, SpanId, TaskId, TraceId, TraceParent},
     secrets::Secrets,
 };
@@ -31,9 +31,9 @@ use web::Web;
 pub use crate::support::test_server;
 
 /// A host whose one server is called `s`.
-fn host(entry: Value) -> Host {
+fn host(entry: Value) -> McpHost {
     let config: ServerConfig = serde_json::from_value(entry).unwrap();
-    Host::new(&[("s".to_owned(), config)].into(), Secrets::default())
+    McpHost::new(&[("s".to_owned(), config)].into(), Secrets::default())
 }
 
 /// An entry for a shell script, in which `$0` is the test server.
@@ -41,26 +41,26 @@ fn script(text: &str) -> Value {
     json!({"command": "sh", "args": ["-c", text, test_server()]})
 }
 
-fn caller(task: u32) -> Caller {
+fn caller(task: u32) -> McpCaller {
     let (agent, trace) = ("tester".into(), TraceParent { trace: TraceId([7; 16]), span: SpanId([1; 8]) });
-    Caller {
+    McpCaller {
         task: TaskId(task),
         call: CallId(task),
         agent,
         trace,
         meta: Default::default(),
-        warrant: Default::default(),
+        lease: Default::default(),
     }
 }
 
-async fn call_as(host: &Host, task: u32, tool: &str, arguments: Value) -> Result<String, Failure> {
-    let tools = host.tools("s").await.map_err(Failure::NotSent)?;
+async fn call_as(host: &McpHost, task: u32, tool: &str, arguments: Value) -> Result<String, McpFailure> {
+    let tools = host.tools("s").await.map_err(McpFailure::NotSent)?;
     let tool = tools.iter().find(|known| known.name == tool).unwrap();
     let result = host.call(tool, arguments.as_object().unwrap().clone(), caller(task)).await?;
     Ok(result.content.iter().filter_map(|block| block.as_text()).map(|block| block.text.as_str()).collect())
 }
 
-async fn call(host: &Host, tool: &str, arguments: Value) -> Result<String, Failure> {
+async fn call(host: &McpHost, tool: &str, arguments: Value) -> Result<String, McpFailure> {
     call_as(host, 1, tool, arguments).await
 }
 
@@ -77,6 +77,6 @@ fn read(path: &Path) -> String {
     std::fs::read_to_string(path).unwrap_or_default()
 }
 
-async fn offered(host: &Host) -> Vec<String> {
+async fn offered(host: &McpHost) -> Vec<String> {
     host.tools("s").await.unwrap().iter().map(|tool| tool.spec.name.clone()).collect()
 }

@@ -1,17 +1,17 @@
-use flightdeck::mcp::Question;
+use flightdeck::mcp::ElicitationRequest;
 use tokio::sync::mpsc::UnboundedReceiver;
 
 use super::{peer::Peer, *};
 
-async fn question(notices: &mut UnboundedReceiver<Notice>) -> Question {
+async fn question(notices: &mut UnboundedReceiver<McpNotice>) -> ElicitationRequest {
     loop {
-        if let Notice::Question(question) = notices.recv().await.unwrap() {
+        if let McpNotice::Question(question) = notices.recv().await.unwrap() {
             return question;
         }
     }
 }
 
-fn name_ada(question: Question) {
+fn name_ada(question: ElicitationRequest) {
     assert_eq!((question.call, question.message.as_str()), (CallId(1), "Who?"));
     question.answer.send(json!({"name": "Ada"}).as_object().cloned()).unwrap();
 }
@@ -53,7 +53,7 @@ async fn odd_content_is_kept_and_a_reply_that_is_not_json_costs_one_call() {
         let web = Web::serve(Peer::default()).await;
         let host = host(json!({"url": web.url(path), "timeout_seconds": 600}));
         assert!(
-            matches!(call(&host, "broken", json!({})).await, Err(Failure::Lost(cause)) if path == "/mcp" || cause.contains("not valid JSON"))
+            matches!(call(&host, "broken", json!({})).await, Err(McpFailure::Lost(cause)) if path == "/mcp" || cause.contains("not valid JSON"))
         );
         assert_eq!(call(&host, "odd", json!({})).await.unwrap(), r#"{"type":"chart","bars":3}bare"#);
     }
@@ -66,7 +66,7 @@ async fn progress_keeps_a_slow_call_alive_and_is_passed_on() {
     let mut notices = host.notices();
     assert!(call(&host, "slow", json!({"ticks": 60})).await.is_ok());
     assert!(
-        matches!(notices.try_recv(), Ok(Notice::Progress { call: CallId(1), message: Some(text), .. }) if text == "busy")
+        matches!(notices.try_recv(), Ok(McpNotice::Progress { call: CallId(1), message: Some(text), .. }) if text == "busy")
     );
 }
 
@@ -82,7 +82,7 @@ async fn a_call_that_times_out_or_is_dropped_is_canceled_at_the_server() {
         until(|| web.peer().heard("notifications/cancelled").len() == 1).await;
         let impatient = host(json!({"url": web.url(path), "tool_timeouts": {"hang": 0.5}}));
         let told = "the server `s` gave no reply or progress in 0.5 s (`timeout_seconds`)";
-        assert_eq!(call(&impatient, "hang", json!({})).await, Err(Failure::Lost(told.into())));
+        assert_eq!(call(&impatient, "hang", json!({})).await, Err(McpFailure::Lost(told.into())));
         until(|| web.peer().heard("notifications/cancelled").len() == 2).await;
     }
 }
@@ -130,7 +130,7 @@ async fn a_changed_list_is_read_again() {
         let host = host(json!({"url": web.url("/ws")}));
         let mut notices = host.notices();
         call(&host, "grow", json!({})).await.unwrap();
-        assert!(matches!(notices.recv().await, Some(Notice::ToolsChanged { .. })));
+        assert!(matches!(notices.recv().await, Some(McpNotice::ToolsChanged { .. })));
         assert_eq!(offered(&host).await.last().unwrap(), "s__grown");
         assert_eq!(web.peer().heard("subscriptions/listen").len(), usize::from(stateless));
     }
@@ -145,7 +145,7 @@ async fn a_call_permitted_as_a_read_is_not_sent_once_the_tool_may_write() {
     web.peer().more_tools = tool(false);
     host.restart("s").await.unwrap();
     assert_ne!(host.tools("s").await.unwrap()[10].definition, before.definition);
-    assert!(matches!(host.call(&before, Default::default(), caller(1)).await, Err(Failure::Refused(_))));
+    assert!(matches!(host.call(&before, Default::default(), caller(1)).await, Err(McpFailure::Refused(_))));
     assert!(web.peer().heard("tools/call").is_empty());
 }
 

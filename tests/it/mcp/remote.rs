@@ -35,7 +35,7 @@ async fn a_restart_mid_call_loses_that_call_and_the_next_reconnects() {
             web.restart();
         };
         let (outcome, ()) = tokio::join!(call(&host, "hang", json!({})), restart);
-        assert!(matches!(outcome, Err(Failure::Lost(_))), "{path}: {outcome:?}");
+        assert!(matches!(outcome, Err(McpFailure::Lost(_))), "{path}: {outcome:?}");
         assert_eq!(call(&host, "count", json!({})).await.unwrap(), "2", "{path}");
     }
 }

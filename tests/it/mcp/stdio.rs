@@ -20,7 +20,7 @@ async fn a_write_whose_server_dies_is_lost_and_the_next_call_restarts_it() {
     let (host, path) = (host(script("exec $0")), folder.path().join("lines"));
     let tools = host.tools("s").await.unwrap();
     let failure = call(&host, "append_and_die", json!({"path": path, "line": "once"})).await;
-    assert_eq!(failure, Err(Failure::Lost("the server `s` did not reply: it exited (exit status: 1)".into())));
+    assert_eq!(failure, Err(McpFailure::Lost("the server `s` did not reply: it exited (exit status: 1)".into())));
     assert_eq!(call(&host, "echo", json!({"text": "back"})).await.unwrap(), "back");
     assert_eq!(read(&path), "once\n");
     assert!(std::sync::Arc::ptr_eq(&tools, &host.tools("s").await.unwrap()));
@@ -30,7 +30,7 @@ async fn a_write_whose_server_dies_is_lost_and_the_next_call_restarts_it() {
 async fn an_oversized_reply_costs_one_call() {
     let host = host(script("echo Starting...; printf 'no line end'; exec $0"));
     let failure = call(&host, "big", json!({"bytes": 34_000_000})).await;
-    assert_eq!(failure, Err(Failure::Lost("the server `s` sent a reply that is longer than 32 MiB".into())));
+    assert_eq!(failure, Err(McpFailure::Lost("the server `s` sent a reply that is longer than 32 MiB".into())));
     assert_eq!(call(&host, "echo", json!({"text": "fine"})).await.unwrap(), "fine");
 }
 
@@ -94,11 +94,11 @@ async fn a_servers_group_ends_when_we_are_killed() {
 #[tokio::test]
 async fn noise_and_a_flood_of_stderr_go_redacted_to_a_bounded_log() {
     let secrets = Secrets::default();
-    secrets.learn("hunter2-hunter2");
+    secrets.register("hunter2-hunter2");
     let entry = script(
         "i=0; while [ $i -lt 5000 ]; do echo flood; i=$((i+1)); done >&2; echo key hunter2-hunter2 >&2; exec $0",
     );
-    let host = Host::new(&[("s".to_owned(), serde_json::from_value(entry).unwrap())].into(), secrets);
+    let host = McpHost::new(&[("s".to_owned(), serde_json::from_value(entry).unwrap())].into(), secrets);
     host.tools("s").await.unwrap();
     until(|| host.status()[0].log.last().is_some_and(|line| line == "stderr: key [flightdeck:redacted]")).await;
     assert_eq!(host.status()[0].log.len(), 100);
@@ -126,7 +126,7 @@ async fn a_reload_keeps_an_unchanged_server_and_lets_a_replaced_one_finish() {
         [("s".to_owned(), serde_json::from_value(json!({"command": test_server(), "env": {"V": version}})).unwrap())]
             .into()
     };
-    let host = Host::new(&configs("1"), Secrets::default());
+    let host = McpHost::new(&configs("1"), Secrets::default());
     let slow = call(&host, "append_and_wait", json!({"path": path, "line": "x", "until": go}));
     let reload = async {
         until(|| path.exists()).await;
@@ -150,7 +150,7 @@ async fn a_server_that_hangs_costs_one_call() {
     let first = read(&file);
     let id = rustix::process::Pid::from_raw(first.trim().parse().unwrap()).unwrap();
     rustix::process::kill_process(id, rustix::process::Signal::STOP).unwrap();
-    assert!(matches!(call(&host, "send", json!({"to": "x"})).await, Err(Failure::Lost(_))));
+    assert!(matches!(call(&host, "send", json!({"to": "x"})).await, Err(McpFailure::Lost(_))));
     assert_eq!(call(&host, "echo", json!({"text": "fresh"})).await.unwrap(), "fresh");
     until(|| has_ended(&first)).await;
 }

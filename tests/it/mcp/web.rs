@@ -1,4 +1,4 @@
-//! Serves a [`Peer`] on loopback, over streamable HTTP at `/mcp` (`/json` without streams), HTTP+SSE at `/old` and WebSocket at `/ws`.
+//! Serves a [`RemotePeer`] on loopback, over streamable HTTP at `/mcp` (`/json` without streams), HTTP+SSE at `/old` and WebSocket at `/ws`.
 
 use std::{
     collections::HashMap,

@@ -4,7 +4,7 @@ use flightdeck::config::{ModelConfig, Provider};
 
 use super::*;
 
-fn faults_of(lines: &str) -> Faults {
+fn faults_of(lines: &str) -> Diagnostics {
     load(&format!("agents: {{ a: {{}} }}\nmodels:\n  default:\n    name: m\n    {}\n", lines.replace('\n', "\n    ")))
         .unwrap_err()
 }
@@ -24,7 +24,7 @@ fn a_faulty_entry_is_blamed_at_its_line() {
     for (lines, line, words) in cases {
         let faults = faults_of(lines);
         assert!(faults.to_string().contains(words), "{faults}");
-        assert_eq!(faults.0[0].place.as_ref().map(|place| place.line), Some(line), "{faults}");
+        assert_eq!(faults.0[0].position.as_ref().map(|place| place.line), Some(line), "{faults}");
     }
 }
 

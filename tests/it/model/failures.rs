@@ -1,6 +1,6 @@
 //! Which failures are retried, and what the others are called.
 
-use flightdeck::{model::ErrorKind::*, secrets::MARKER};
+use flightdeck::{model::ModelErrorKind::*, secrets::REDACTION_MARKER};
 
 use super::{mock::*, *};
 
@@ -47,8 +47,10 @@ async fn an_error_never_quotes_a_key() {
     let url = mock.url.replace("//", "//me:pw@") + "?key=abc";
     for provider in ["openai-compatible", "anthropic"] {
         let error = ask(&mut talk(provider, &url, &format!("api_key_env: {KEY_VARIABLE}"))).await.unwrap_err();
-        let expected =
-            format!("model `default`: HTTP 401: Incorrect key {MARKER} (m at {}); check the key in PATH", mock.url);
+        let expected = format!(
+            "model `default`: HTTP 401: Incorrect key {REDACTION_MARKER} (m at {}); check the key in PATH",
+            mock.url
+        );
         assert_eq!(error.message, expected);
     }
 }
@@ -87,8 +89,8 @@ async fn retry_after_is_honoured_in_each_of_its_forms() {
     ] {
         let mock = Mock::start([error(429, "", "Slow down").header(&header)]).await;
         let (sender, mut waits) = tokio::sync::mpsc::unbounded_channel();
-        let mut note = |progress: Progress| {
-            if let Progress::Retrying { wait, .. } = progress {
+        let mut note = |progress: ModelProgress| {
+            if let ModelProgress::Retrying { wait, .. } = progress {
                 sender.send(wait).unwrap();
             }
         };

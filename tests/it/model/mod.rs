@@ -15,8 +15,8 @@ mod streams;
 use std::time::Duration;
 
 use flightdeck::{
-    config::{Cluster, Faults},
-    model::{Conversation, ModelError, Models, Progress},
+    config::{Cluster, Diagnostics},
+    model::{Conversation, ModelError, ModelProgress, Models},
     protocol::{Reply, ToolSpec, Turn, TurnCall},
     secrets::Secrets,
 };
@@ -30,7 +30,7 @@ fn key() -> String {
     std::env::var(KEY_VARIABLE).unwrap()
 }
 
-fn load(text: &str) -> Result<Cluster, Faults> {
+fn load(text: &str) -> Result<Cluster, Diagnostics> {
     let folder = tempfile::tempdir().unwrap();
     let file = folder.path().join("flightdeck.yaml");
     std::fs::write(&file, text).unwrap();
@@ -70,9 +70,9 @@ async fn ask(conversation: &mut Conversation) -> Result<Reply, ModelError> {
 /// The reply, the text shown since the last retry, and the wait before each retry.
 async fn watch(conversation: &mut Conversation) -> (Result<Reply, ModelError>, String, Vec<Duration>) {
     let (mut shown, mut waits) = (String::new(), Vec::new());
-    let mut note = |progress: Progress| match progress {
-        Progress::Text(text) => shown.push_str(text),
-        Progress::Retrying { wait, .. } => {
+    let mut note = |progress: ModelProgress| match progress {
+        ModelProgress::Text(text) => shown.push_str(text),
+        ModelProgress::Retrying { wait, .. } => {
             shown.clear();
             waits.push(wait);
         }

@@ -1,7 +1,7 @@
 //! Anthropic, Responses, Gemini and Ollama.
 
 use flightdeck::{
-    model::ErrorKind,
+    model::ModelErrorKind,
     protocol::{Image, ProposedCall, Usage},
 };
 use serde_json::Value;
@@ -176,35 +176,41 @@ async fn statuses_and_errors_within_streams_are_sorted() {
         (
             "anthropic",
             Response::json(400, anthropic("invalid_request_error", "prompt is too long: 9 > 8")),
-            ErrorKind::Overflow,
+            ModelErrorKind::Overflow,
             1,
             "9 > 8",
         ),
         (
             "anthropic",
             Response::json(400, anthropic("invalid_request_error", "Your credit balance is too low")),
-            ErrorKind::Outage,
+            ModelErrorKind::Outage,
             1,
             "top up",
         ),
         (
             "anthropic",
             Response::events(&[anthropic("overloaded_error", "Overloaded")]),
-            ErrorKind::Failed,
+            ModelErrorKind::Failed,
             3,
             "Overloaded",
         ),
-        ("openai", Response::events(&[failed]), ErrorKind::Overflow, 1, "Too much"),
-        ("openai", Response::text(429, "").header("retry-after: 7200"), ErrorKind::Outage, 1, "7200 s"),
+        ("openai", Response::events(&[failed]), ModelErrorKind::Overflow, 1, "Too much"),
+        ("openai", Response::text(429, "").header("retry-after: 7200"), ModelErrorKind::Outage, 1, "7200 s"),
         (
             "gemini",
             Response::events(&[json!({"promptFeedback": {"blockReason": "SAFETY"}})]),
-            ErrorKind::Failed,
+            ModelErrorKind::Failed,
             1,
             "SAFETY",
         ),
-        ("ollama", Response::json(404, json!({"error": "model 'm' not found"})), ErrorKind::Failed, 1, "not found"),
-        ("ollama", stream("ollama", &[json!({"error": "runner died"})]), ErrorKind::Failed, 3, "runner died"),
+        (
+            "ollama",
+            Response::json(404, json!({"error": "model 'm' not found"})),
+            ModelErrorKind::Failed,
+            1,
+            "not found",
+        ),
+        ("ollama", stream("ollama", &[json!({"error": "runner died"})]), ModelErrorKind::Failed, 3, "runner died"),
     ];
     for (provider, response, kind, requests, words) in cases {
         let mock = Mock::start([response]).await;

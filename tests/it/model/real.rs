@@ -1,6 +1,6 @@
 //! Against a real llama.cpp server with a window of 8,192 tokens or less, whose address is in `LLAMA_SERVER_URL`.
 
-use flightdeck::model::ErrorKind;
+use flightdeck::model::ModelErrorKind;
 
 use super::*;
 
@@ -21,7 +21,7 @@ async fn three_protocols_carry_a_call_and_report_an_overflow_on_a_real_server() 
         println!("{provider}: {:?}", ask(&mut conversation).await.unwrap());
 
         conversation.push(Turn::User("one two three ".repeat(4000).into()));
-        assert_eq!(ask(&mut conversation).await.unwrap_err().kind, ErrorKind::Overflow);
+        assert_eq!(ask(&mut conversation).await.unwrap_err().kind, ModelErrorKind::Overflow);
         println!("{provider}: {:?}", models.probe("default").await.unwrap());
     }
 }

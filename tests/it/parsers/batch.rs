@@ -1,11 +1,11 @@
-use flightdeck::batch::{Fault, Input, Line};
+use flightdeck::batch::{BatchInput, InputLine, LineError};
 
 use super::*;
 
-fn read(bytes: &[u8]) -> Result<Vec<Result<Line, Fault>>, String> {
+fn read(bytes: &[u8]) -> Result<Vec<Result<InputLine, LineError>>, String> {
     let file = tempfile::NamedTempFile::new().unwrap();
     std::fs::write(&file, bytes).unwrap();
-    let mut input = Input::open(file.path())?;
+    let mut input = BatchInput::open(file.path())?;
     std::iter::from_fn(|| input.read().transpose()).collect()
 }
 
@@ -44,7 +44,7 @@ fn a_mistyped_file_gives_lines_in_order_whose_ids_are_safe_as_names() {
     for_any(400, mistyped(files.map(Into::into).into()), |text| {
         let lines = read(text.as_bytes()).unwrap_or_default();
         assert!(lines.is_sorted_by_key(|line| line.as_ref().map_or_else(|fault| fault.number, |line| line.number)));
-        for Line { id, .. } in lines.into_iter().flatten() {
+        for InputLine { id, .. } in lines.into_iter().flatten() {
             assert!(!id.is_empty() && !id.starts_with('.') && !id.contains('/') && !id.contains(char::is_control));
         }
     });

@@ -8,7 +8,7 @@ use super::*;
 
 const AGENT: &str = "models: { default: { provider: ollama, name: m } }\nagents: { a: {} }\n";
 
-fn load(files: &[(&str, &str)]) -> Result<Cluster, Faults> {
+fn load(files: &[(&str, &str)]) -> Result<Cluster, Diagnostics> {
     let folder = tempfile::tempdir().unwrap();
     files.iter().for_each(|(name, text)| std::fs::write(folder.path().join(name), text).unwrap());
     Cluster::load(&folder.path().join(files[0].0), &Secrets::default())
@@ -20,10 +20,10 @@ fn examples(files: &[&str]) -> Vec<String> {
 }
 
 #[track_caller]
-fn assert_explained(loaded: Result<Cluster, Faults>, text: &str) {
+fn assert_explained(loaded: Result<Cluster, Diagnostics>, text: &str) {
     for fault in loaded.err().into_iter().flat_map(|faults| faults.0) {
         assert!(!fault.cause.is_empty() && !fault.hint.is_empty(), "{fault}");
-        assert!(fault.place.is_none_or(|place| place.line as usize <= text.split(['\n', '\r']).count() + 1));
+        assert!(fault.position.is_none_or(|place| place.line as usize <= text.split(['\n', '\r']).count() + 1));
     }
 }
 
@@ -57,14 +57,14 @@ fn seconds_are_read_exactly_or_refused() {
     for_any(500, prop_oneof![proptest::num::f64::ANY, -1.0..4e7], |seconds| {
         let read = Seconds::try_from(seconds).ok().map(|read| read.0);
         assert_eq!(read, (0.0..=31_536_000.0).contains(&seconds).then(|| Duration::from_secs_f64(seconds.abs())));
-        assert_eq!(Period::try_from(seconds).ok().map(|read| read.0), read.filter(|_| seconds >= 0.001));
+        assert_eq!(NonZeroSeconds::try_from(seconds).ok().map(|read| read.0), read.filter(|_| seconds >= 0.001));
     });
 }
 
 #[test]
 fn a_rule_about_a_folder_holds_for_exactly_the_paths_that_lead_into_it() {
     let rule = json!({"tool": "*", "args": {"path": "docs/**"}, "action": "allow"});
-    let matcher = Matcher::new(serde_json::from_value(rule).unwrap()).unwrap();
+    let matcher = RuleMatcher::new(serde_json::from_value(rule).unwrap()).unwrap();
     for_any(500, vec(select(vec!["docs", "docs", "src", "..", ".", "", "a b"]), 1..7), |names| {
         let walk = |mut at: Vec<&'static str>, name: &&'static str| {
             match *name {
@@ -77,7 +77,7 @@ fn a_rule_about_a_folder_holds_for_exactly_the_paths_that_lead_into_it() {
         let is_inside =
             !names[0].is_empty() && matches!(names.iter().try_fold(vec![], walk).as_deref(), Some(["docs", _, ..]));
         let arguments = json!({"path": names.join("/")});
-        assert_eq!(matcher.matches(&Subject { tool: "t", lineage: &[], arguments: &arguments }), is_inside);
+        assert_eq!(matcher.matches(&RuleInput { tool: "t", lineage: &[], arguments: &arguments }), is_inside);
     });
 }
 
@@ -113,7 +113,9 @@ fn a_misshapen_entry_of_a_server_list_harms_no_other() {
         let list = json!({"mcpServers": {"good": {"command": "x"}}, "servers": entries}).to_string();
         let cluster =
             load(&[("cluster.yaml", &format!("{AGENT}mcp_config: [list.json]")), ("list.json", &list)]).unwrap();
-        assert_eq!(cluster.servers["good"].fault, None);
-        assert!(cluster.servers.values().all(|it| it.fault.is_some() || it.command.is_empty() != it.url.is_empty()));
+        assert_eq!(cluster.servers["good"].import_error, None);
+        assert!(
+            cluster.servers.values().all(|it| it.import_error.is_some() || it.command.is_empty() != it.url.is_empty())
+        );
     });
 }

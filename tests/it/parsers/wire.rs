@@ -11,8 +11,8 @@ use super::*;
 fn an_id_reads_back_as_its_own_kind_only() {
     for_any(300, (any::<u32>(), "[tT]", any::<[u8; 16]>()), |(number, letter, bytes)| {
         let text = format!(" {letter}{number} ");
-        assert_eq!(text.parse(), Ok(Queued::Task(TaskId(number))));
-        assert_eq!(CallId(number).to_string().parse(), Ok(Queued::Call(CallId(number))));
+        assert_eq!(text.parse(), Ok(QueueEntry::Task(TaskId(number))));
+        assert_eq!(CallId(number).to_string().parse(), Ok(QueueEntry::Call(CallId(number))));
         assert!(
             text.parse::<ArtifactId>().is_err()
                 && format!("t{number}0000000000").parse::<TaskId>().is_err() == (number > 0)
@@ -54,12 +54,12 @@ fn a_retry_after_is_its_seconds_or_nothing() {
 #[test]
 fn a_stream_is_redacted_alike_wherever_it_is_cut() {
     let secrets = Secrets::default();
-    ["sk-01234é567", "sk-0sk-0123"].iter().for_each(|secret| secrets.learn(secret));
+    ["sk-01234é567", "sk-0sk-0123"].iter().for_each(|secret| secrets.register(secret));
     for_any(300, ("(sk-01234é567|sk-0sk-0123|sk-0|123|é| ){0,8}", 1..9usize), |(text, size)| {
         let (letters, mut pending, mut shown) = (Vec::from_iter(text.chars()), String::new(), String::new());
         for piece in letters.chunks(size) {
             pending.extend(piece);
-            shown += &secrets.release(&mut pending);
+            shown += &secrets.take_redacted(&mut pending);
         }
         assert_eq!(shown + &secrets.redact(&pending), secrets.redact(&text));
     });
@@ -68,8 +68,8 @@ fn a_stream_is_redacted_alike_wherever_it_is_cut() {
 #[test]
 fn any_text_is_made_inert_and_as_json_keeps_its_meaning() {
     for_any(300, "(.|[\x00-\x1f\u{7f}-\u{9f}\u{202e}\u{e0041}]){0,20}", |text| {
-        assert!(!inert_line(&text).contains(|letter: char| letter.is_control() || letter == '\u{202e}'));
-        assert_eq!(serde_json::from_str::<String>(&inert_json(&json!(text).to_string())).unwrap(), text);
+        assert!(!escape_control_line(&text).contains(|letter: char| letter.is_control() || letter == '\u{202e}'));
+        assert_eq!(serde_json::from_str::<String>(&escape_control_json(&json!(text).to_string())).unwrap(), text);
     });
 }
 
@@ -85,7 +85,7 @@ fn task(state: &str, text: &str) -> Value {
 fn an_a2a_task_means_the_same_in_both_dialects() {
     let states = "SUBMITTED|WORKING|COMPLETED|FAILED|CANCELED|REJECTED|INPUT_REQUIRED|AUTH_REQUIRED";
     for_any(100, (states, TEXT), |(state, text)| {
-        let legacy = a2a::legacy_event(&a2a::read_event(task(&state, &text)).unwrap());
+        let legacy = a2a::downgrade_event(&a2a::read_event(task(&state, &text)).unwrap());
         assert_eq!(json!(a2a::read_event(legacy).unwrap()), task(&state, &text));
     });
 }
@@ -93,11 +93,11 @@ fn an_a2a_task_means_the_same_in_both_dialects() {
 #[test]
 fn a_misshapen_a2a_event_is_never_taken_for_a_success_and_can_be_passed_on_if_it_is_read() {
     let current = task("WORKING", "hi");
-    let legacy = a2a::legacy_event(&a2a::read_event(current.clone()).unwrap());
+    let legacy = a2a::downgrade_event(&a2a::read_event(current.clone()).unwrap());
     for_any(600, prop_oneof![misshapen(current), misshapen(legacy)], |event| {
         if let Ok(read) = a2a::read_event(event) {
             assert!(!json!(read).to_string().contains("COMPLETED"));
-            a2a::read_event(a2a::legacy_event(&read)).unwrap();
+            a2a::read_event(a2a::downgrade_event(&read)).unwrap();
         }
     });
 }

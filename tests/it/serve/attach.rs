@@ -1,9 +1,10 @@
 //! Consoles on an engine that is elsewhere, and engines that outlast their console. A scripted model drives the agents.
 
 use flightdeck::{
-    protocol::{Client, Command, Decision, Scope},
-    serve::control::{Attachment, Destination},
-    state::Follower,
+    client::Client,
+    client::Follower,
+    protocol::{Command, EventScope, InboxDecision},
+    serve::control::{AttachOptions, AttachTarget},
 };
 use rustix::process::Signal;
 use serde_json::{Value, json};
@@ -35,8 +36,8 @@ fn start(console: &mut Pty, prompt: &str) {
 }
 
 async fn client(url: &str, token: &str, actor: &str) -> std::io::Result<Client> {
-    let destination = Destination::Url { url: url.parse().unwrap(), token: token.into() };
-    Attachment { destination, actor: actor.into(), read_only: false }.open().await
+    let destination = AttachTarget::Url { url: url.parse().unwrap(), token: token.into() };
+    AttachOptions { target: destination, actor: actor.into(), read_only: false }.open().await
 }
 
 #[test]
@@ -69,9 +70,10 @@ async fn only_an_operators_token_gives_commands_and_the_second_answer_is_told_wh
     }
     let viewer = client(&url, VIEWER, "viewer").await.unwrap();
     let (_, _, events) = Follower::start(viewer.clone()).await.unwrap();
-    let asked = events.iter().find(|event| matches!(event.kind, flightdeck::protocol::EventKind::Asked { .. }));
-    let (item, decision) = ("c1".parse().unwrap(), Decision::Approve { arguments: None });
-    let approve = Command::Settle { item, raised: asked.unwrap().seq, decision, by_person: true };
+    let asked =
+        events.iter().find(|event| matches!(event.kind, flightdeck::protocol::EventKind::InboxItemRaised { .. }));
+    let (item, decision) = ("c1".parse().unwrap(), InboxDecision::Approve { arguments: None });
+    let approve = Command::Resolve { item, raised: asked.unwrap().seq, decision, by_person: true };
     assert_eq!(viewer.submit(approve.clone()).await.unwrap_err().to_string(), "This console is read-only.");
 
     let (one, two) = (client(&url, OPERATOR, "one").await.unwrap(), client(&url, OPERATOR, "two").await.unwrap());
@@ -81,7 +83,7 @@ async fn only_an_operators_token_gives_commands_and_the_second_answer_is_told_wh
         both => panic!("{both:?}"),
     };
     assert_eq!(told.to_string(), format!("c1 was already settled by {winner}"));
-    one.rest(None).await.unwrap();
+    one.wait_idle(None).await.unwrap();
     assert_eq!(project.lines(), ["a"]);
 }
 
@@ -100,7 +102,7 @@ async fn a_client_follows_across_a_crash_without_a_gap_and_never_sends_a_command
 
     let mut again = project.spawn(&["serve", "--listen", url.trim_start_matches("http://")]);
     assert_eq!(again.url(), url);
-    let all = client.events(Scope::All, client.overview().await.unwrap().seq).await.unwrap();
+    let all = client.events(EventScope::All, client.overview().await.unwrap().seq).await.unwrap();
     let missed: Vec<_> = all.into_iter().filter(|event| event.seq > overview.seq).collect();
     let mut heard = Vec::new();
     while heard.len() < missed.len() {
@@ -114,7 +116,7 @@ async fn a_client_follows_across_a_crash_without_a_gap_and_never_sends_a_command
     std::fs::remove_dir_all(&project.state).unwrap();
     let _other = project.spawn(&["serve", "--listen", url.trim_start_matches("http://")]);
     while follower.next().await.is_ok() {}
-    assert_eq!(client.overview().await, Err(flightdeck::protocol::Refusal::Gone));
+    assert_eq!(client.overview().await, Err(flightdeck::protocol::EngineError::Stopped));
 }
 
 #[test]
@@ -168,7 +170,7 @@ async fn a_large_artifact_arrives_whole_in_pieces_and_a_changed_one_is_refused()
     project.ok(&["run", "--agent", "worker", &script([call("test__big", json!({"bytes": 9_000_000})), json!("done")])]);
     let (_running, url) = serve(&project, &[]);
     let client = client(&url, OPERATOR, "one").await.unwrap();
-    let events = client.events(Scope::All, client.overview().await.unwrap().seq).await.unwrap();
+    let events = client.events(EventScope::All, client.overview().await.unwrap().seq).await.unwrap();
     let content = events.iter().find_map(|event| match &event.kind {
         flightdeck::protocol::EventKind::ArtifactPublished(artifact) => Some(artifact.content.clone()),
         _ => None,

@@ -1,11 +1,11 @@
 //! Installing skills.
 
-use flightdeck::skills::{Addition, Download};
+use flightdeck::skills::{SkillPackage, SkillSource};
 
 use super::*;
 
-fn additions(site: &Site, source: &str) -> (Vec<Addition>, Vec<String>) {
-    Download::fetch(site.top.join(source).to_str().unwrap(), &site.top).unwrap().additions()
+fn additions(site: &Site, source: &str) -> (Vec<SkillPackage>, Vec<String>) {
+    SkillSource::fetch(site.top.join(source).to_str().unwrap(), &site.top).unwrap().packages()
 }
 
 #[test]

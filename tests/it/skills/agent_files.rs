@@ -4,7 +4,7 @@ use super::*;
 
 const CLUSTER: &str = "agent_dirs: [agents]\nmcp_servers: { git: { command: git-server } }";
 
-fn load_agent(front_matter: &str, more: &str) -> Result<Cluster, Faults> {
+fn load_agent(front_matter: &str, more: &str) -> Result<Cluster, Diagnostics> {
     let site = Site::new();
     site.write(
         "project/agents/team/checker.md",

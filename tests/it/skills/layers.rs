@@ -58,7 +58,7 @@ fn an_agent_sees_only_what_it_lists() {
     site.skill("project/own/mine", "mine", "");
     let agents = "agents: { all: {}, none: { skills: [] }, some: { skills: [pdf-*], skill_dirs: [own] }, one: { skills: [pdf-burn] } }";
     let (library, cluster) = site.library(&format!("agent_defaults: {{ skills: ['*'] }}\n{agents}"));
-    let offer = |agent: &str| library.offer(&cluster.agents[agent]);
+    let offer = |agent: &str| library.for_agent(&cluster.agents[agent]);
     let names = |agent| offer(agent).skills().map(|skill| skill.name.clone()).collect::<Vec<_>>().join(" ");
     assert_eq!(
         ["all", "none", "some", "one"].map(names),

@@ -11,10 +11,10 @@ mod stages;
 use std::{fs, path::PathBuf, sync::Arc};
 
 use flightdeck::{
-    config::{Cluster, Faults},
+    config::{Cluster, Diagnostics},
     protocol::SkillInfo,
     secrets::Secrets,
-    skills::{Action, Library, Offer, Places},
+    skills::{AgentSkills, SkillAction, SkillDirs, SkillLibrary},
 };
 use serde_json::{Value, json};
 use tempfile::TempDir;
@@ -57,20 +57,20 @@ impl Site {
         self.write(&format!("{folder}/SKILL.md"), text);
     }
 
-    fn load(&self, text: &str) -> Result<Cluster, Faults> {
+    fn load(&self, text: &str) -> Result<Cluster, Diagnostics> {
         Cluster::load(&self.write("project/flightdeck.yaml", format!("{MODELS}\n{text}")), &Secrets::default())
     }
 
-    fn library(&self, text: &str) -> (Library, Arc<Cluster>) {
+    fn library(&self, text: &str) -> (SkillLibrary, Arc<Cluster>) {
         let cluster = Arc::new(self.load(text).unwrap());
-        let places = Places { user: vec![self.top.join("user")], requirements: self.top.join("cache") };
-        (Library::scan(cluster.clone(), places), cluster)
+        let places = SkillDirs { user: vec![self.top.join("user")], requirements: self.top.join("cache") };
+        (SkillLibrary::scan(cluster.clone(), places), cluster)
     }
 
     /// To an agent with these keys.
-    fn offer(&self, keys: &str) -> Offer {
+    fn offer(&self, keys: &str) -> AgentSkills {
         let (library, cluster) = self.library(&format!("agents: {{ a: {{ {keys} }} }}"));
-        library.offer(&cluster.agents["a"])
+        library.for_agent(&cluster.agents["a"])
     }
 
     fn infos(&self, name: &str) -> Vec<SkillInfo> {
@@ -83,18 +83,18 @@ impl Site {
     }
 }
 
-fn read(offer: &Offer, tool: &str, arguments: Value) -> Result<String, String> {
+fn read(offer: &AgentSkills, tool: &str, arguments: Value) -> Result<String, String> {
     match offer.resolve(tool, &arguments)? {
-        Action::Text(text) | Action::Loaded { text, .. } => Ok(text),
-        Action::Script(_) | Action::Flow { .. } => panic!("{tool} runs something"),
+        SkillAction::Text(text) | SkillAction::Loaded { text, .. } => Ok(text),
+        SkillAction::Script(_) | SkillAction::Flow { .. } => panic!("{tool} runs something"),
     }
 }
 
 /// The first line of a skill's body.
-fn body(offer: &Offer, name: &str) -> String {
+fn body(offer: &AgentSkills, name: &str) -> String {
     read(offer, "load_skill", json!({"name": name})).unwrap().lines().nth(2).unwrap().into()
 }
 
-fn tool_names(offer: &Offer) -> Vec<String> {
+fn tool_names(offer: &AgentSkills) -> Vec<String> {
     offer.tools().into_iter().map(|tool| tool.name).collect()
 }

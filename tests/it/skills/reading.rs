@@ -45,7 +45,7 @@ fn a_linked_file_folder_or_root_loads_once_and_its_target_is_protected() {
     }
     assert_eq!(read(&offer, "read_skill_file", json!({"name": "file", "path": "notes.md"})).unwrap(), "Notes");
     let expected = ["away/file/file", "away/folder/folder", "away/root", "cache", "project/skills", "user"];
-    assert_eq!(site.library("agents: { a: {} }").0.protected(), expected.map(|path| site.top.join(path)));
+    assert_eq!(site.library("agents: { a: {} }").0.protected_paths(), expected.map(|path| site.top.join(path)));
 }
 
 #[test]

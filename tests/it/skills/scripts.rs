@@ -1,7 +1,7 @@
 //! Scripts and typed skills, in the real sandbox.
 #![cfg(target_os = "linux")]
 
-use flightdeck::toolbox::{Fence, Grant, Workspace};
+use flightdeck::workspace::{CallGrant, ProtectedPaths, Workspace};
 use tokio_util::sync::CancellationToken;
 
 use super::*;
@@ -10,13 +10,17 @@ const TYPED: &str = "script: run.sh\ninput_schema: { type: object }\noutput_sche
 
 async fn run(site: &Site, more: &str, tool: &str, arguments: Value) -> Result<(String, Value), String> {
     let (library, cluster) = site.library(&format!("agents: {{ a: {{ skills: [job] }} }}\n{more}"));
-    let Action::Script(script) = library.offer(&cluster.agents["a"]).resolve(tool, &arguments)? else {
+    let SkillAction::Script(script) = library.for_agent(&cluster.agents["a"]).resolve(tool, &arguments)? else {
         panic!("no script")
     };
     fs::create_dir_all(site.top.join("state")).unwrap();
-    let fence = Fence { state_dir: site.top.join("state"), protected: library.protected(), ..Fence::default() };
+    let fence = ProtectedPaths {
+        state_dir: site.top.join("state"),
+        protected: library.protected_paths(),
+        ..ProtectedPaths::default()
+    };
     let workspace = Workspace::open(&cluster.workspace, fence, Secrets::default()).unwrap();
-    let grant = Grant { by_person: true, ..Grant::default() };
+    let grant = CallGrant { by_person: true, ..CallGrant::default() };
     let result = workspace.run_script(script, grant, CancellationToken::new()).await?;
     Ok((result.content[0].as_text().unwrap().text.clone(), result.structured_content.unwrap_or_default()))
 }
@@ -58,8 +62,8 @@ async fn a_skill_gets_only_what_the_operator_grants_it() {
 
     for (more, network) in [(shell, false), (grant, true)] {
         let (library, cluster) = site.library(&format!("agents: {{ a: {{ skills: [job] }} }}\n{more}"));
-        let action = library.offer(&cluster.agents["a"]).resolve("run_skill_script", &arguments);
-        assert!(matches!(action, Ok(Action::Script(script)) if script.shell.network == network));
+        let action = library.for_agent(&cluster.agents["a"]).resolve("run_skill_script", &arguments);
+        assert!(matches!(action, Ok(SkillAction::Script(script)) if script.shell.network == network));
     }
 }
 
@@ -82,7 +86,7 @@ fn a_typed_skill_can_be_a_flow_and_a_faulty_one_is_still_instructions() {
     let site = Site::new();
     site.skill("project/skills/job", "job", "flow: flow.yaml\ninput_schema: { type: object }");
     site.write("project/skills/job/flow.yaml", "nodes: { list: { tool: workspace__list_dir } }");
-    assert!(matches!(site.offer("skills: [job]").resolve("skill__job", &json!({})), Ok(Action::Flow { .. })));
+    assert!(matches!(site.offer("skills: [job]").resolve("skill__job", &json!({})), Ok(SkillAction::Flow { .. })));
 
     for (keys, words) in
         [(TYPED, "no file `run.sh`"), ("flow: flow.yaml\ninput_schema: { type: 3 }", "not a valid schema")]

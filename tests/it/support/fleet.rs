@@ -1,6 +1,6 @@
 //! A real NATS server on loopback, and workers on it.
 //!
-//! With `FLIGHTDECK_TEST_WORKERS` set, as `tests/interop/run` does, every agent of a [`Project`] runs on a worker.
+//! With `FLIGHTDECK_TEST_WORKERS` set, as `tests/interop/run` does, every agent of a [`ProjectIdentity`] runs on a worker.
 
 use std::{
     process::{Child, Command, Stdio},

@@ -1,0 +1,276 @@
+//! The handle through which the console and the CLI reach an engine, in this process or behind a socket.
+
+mod follower;
+
+use std::sync::Arc;
+
+use futures_util::{Stream, TryStreamExt, stream};
+use serde::{Deserialize, Serialize};
+use tokio::sync::{broadcast, mpsc, oneshot, watch};
+
+use crate::protocol::*;
+pub use follower::Follower;
+
+const LIVE_UPDATE_BACKLOG: usize = 1024;
+const CHUNK_BYTES: u64 = 8 << 20;
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum ClientRequest {
+    Submit(Submission),
+    Query(Query),
+}
+
+pub type Responder = oneshot::Sender<Result<Answer, EngineError>>;
+
+/// How a client stands to its engine. The default is that of an engine in the client's own process.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct ConnectionState {
+    pub is_remote: bool,
+    /// The engine refuses its commands.
+    pub read_only: bool,
+    /// Why there is no line, while it dials again.
+    pub lost: Option<String>,
+}
+
+/// The far end of a [`McpHttpClient`].
+pub struct ServerEnd {
+    pub requests: mpsc::UnboundedReceiver<(ClientRequest, Responder)>,
+    pub live_updates: broadcast::Sender<LiveUpdate>,
+    pub connection: watch::Sender<ConnectionState>,
+}
+
+#[derive(Debug, Clone)]
+pub struct Client {
+    actor: Text,
+    requests: mpsc::UnboundedSender<(ClientRequest, Responder)>,
+    live_updates: broadcast::Sender<LiveUpdate>,
+    batches: Option<BatchHandle>,
+    connection: watch::Receiver<ConnectionState>,
+}
+
+/// Sends a query and takes the one kind of answer that it has.
+macro_rules! ask {
+    ($client:expr, $query:expr, $kind:ident) => {
+        match $client.request(ClientRequest::Query($query)).await? {
+            Answer::$kind(answer) => Ok(answer),
+            _ => Err(mismatch()),
+        }
+    };
+}
+
+fn mismatch() -> EngineError {
+    EngineError::Refused("the engine answered another kind of request".into())
+}
+
+impl Client {
+    /// `actor` is journalled with every command that the client sends.
+    pub fn new(actor: &str) -> (Self, ServerEnd) {
+        let (requests, receiver) = mpsc::unbounded_channel();
+        let signals = broadcast::Sender::new(LIVE_UPDATE_BACKLOG);
+        let (connection, watched) = watch::channel(ConnectionState::default());
+        let client =
+            Self { actor: actor.into(), requests, live_updates: signals.clone(), connection: watched, batches: None };
+        (client, ServerEnd { requests: receiver, live_updates: signals, connection })
+    }
+
+    /// The same client, with `role` added to its actor's name.
+    pub fn acting_as(&self, role: &str) -> Self {
+        self.named(&format!("{} ({role})", self.actor))
+    }
+
+    /// The same client, for another actor.
+    pub fn named(&self, actor: &str) -> Self {
+        Self { actor: actor.into(), ..self.clone() }
+    }
+
+    pub fn with_batches(&self, desk: BatchHandle) -> Self {
+        Self { batches: Some(desk), ..self.clone() }
+    }
+
+    /// `None` where no batch can be started.
+    pub fn batches(&self) -> Option<BatchHandle> {
+        self.batches.clone()
+    }
+
+    pub fn connection(&self) -> watch::Receiver<ConnectionState> {
+        self.connection.clone()
+    }
+
+    pub fn live_updates(&self) -> broadcast::Receiver<LiveUpdate> {
+        self.live_updates.subscribe()
+    }
+
+    /// Sent when called, not when awaited, so requests reach the engine in the order they were made.
+    pub fn request(&self, request: ClientRequest) -> impl Future<Output = Result<Answer, EngineError>> + use<> {
+        let (responder, answer) = oneshot::channel();
+        let _ = self.requests.send((request, responder));
+        async { answer.await.unwrap_or(Err(EngineError::Stopped)) }
+    }
+
+    pub fn submit(&self, command: Command) -> impl Future<Output = Result<CommandOutput, EngineError>> + use<> {
+        let id = uuid::Uuid::new_v4().simple().to_string();
+        let answer = self.request(ClientRequest::Submit(Submission { id, actor: self.actor.clone(), command }));
+        async {
+            match answer.await? {
+                Answer::Done(done) => Ok(done),
+                _ => Err(mismatch()),
+            }
+        }
+    }
+
+    pub async fn overview(&self) -> Result<Overview, EngineError> {
+        ask!(self, Query::Overview, Overview)
+    }
+
+    pub async fn runs(&self, before: Option<RunId>, limit: u32) -> Result<Vec<RunSummary>, EngineError> {
+        ask!(self, Query::Runs { before, limit }, Runs)
+    }
+
+    pub async fn run_of(&self, task: TaskId) -> Result<RunId, EngineError> {
+        ask!(self, Query::RunOf(task), RunOf)
+    }
+
+    pub async fn run_for(&self, work: WorkKey) -> Result<Option<RunId>, EngineError> {
+        ask!(self, Query::RunFor(work.into()), RunFor)
+    }
+
+    /// Every event of `scope` up to `until`, fetched a page at a time.
+    pub async fn events(&self, scope: EventScope, until: Seq) -> Result<Vec<Arc<Event>>, EngineError> {
+        self.events_after(scope, 0, until).await
+    }
+
+    pub async fn events_after(
+        &self,
+        scope: EventScope,
+        after: Seq,
+        until: Seq,
+    ) -> Result<Vec<Arc<Event>>, EngineError> {
+        let mut events: Vec<Arc<Event>> = Vec::new();
+        loop {
+            let after = events.last().map_or(after, |event| event.seq);
+            let page = self.page(scope, after, until).await?;
+            if page.is_empty() {
+                return Ok(events);
+            }
+            events.extend(page);
+        }
+    }
+
+    /// The first of the events in `after + 1 ..= until`; none past the last.
+    pub async fn page(&self, scope: EventScope, after: Seq, until: Seq) -> Result<Vec<Arc<Event>>, EngineError> {
+        ask!(self, Query::Events { scope, after, until }, Events)
+    }
+
+    pub async fn follow(&self, after: Seq, fault: Option<String>) -> Result<EventBatch, EngineError> {
+        ask!(self, Query::Follow { after, fault }, EventBatch)
+    }
+
+    /// At most `limit` bytes of a payload, from `offset`.
+    pub async fn bytes(&self, payload: &Payload, offset: u64, limit: u64) -> Result<Vec<u8>, EngineError> {
+        match payload {
+            Payload::Inline(text) => Ok(text.bytes().skip(offset as usize).take(limit as usize).collect()),
+            // As one frame it would hold up all else on the line, and on a slow one look like silence.
+            Payload::Blob(blob) if offset == 0 && limit >= blob.bytes && self.connection.borrow().is_remote => {
+                self.chunks(payload).try_concat().await
+            }
+            Payload::Blob(blob) => self.blob(blob.hash, offset, limit).await,
+        }
+    }
+
+    /// A whole payload, a piece at a time. The last piece is an error if the content has changed on disk.
+    pub fn chunks(&self, payload: &Payload) -> impl Stream<Item = Result<Vec<u8>, EngineError>> + use<> {
+        let start = (self.clone(), payload.clone(), blake3::Hasher::new());
+        stream::try_unfold(start, async |(client, payload, mut read)| {
+            let piece = match &payload {
+                _ if read.count() >= payload.bytes() => return Ok(None),
+                Payload::Inline(text) => text.as_bytes().to_vec(),
+                // The journal finds an offset by walking to it, so pieces of one size would take quadratic time.
+                Payload::Blob(blob) => client.blob(blob.hash, read.count(), CHUNK_BYTES.max(blob.bytes / 16)).await?,
+            };
+            let is_last = piece.is_empty() || read.update(&piece).count() >= payload.bytes();
+            match &payload {
+                Payload::Blob(blob) if is_last && !read.finalize().as_bytes().starts_with(&blob.hash.0) => {
+                    Err(EngineError::Refused(format!("the journal is damaged: blob {} has changed", blob.hash)))
+                }
+                _ => Ok(Some((piece, (client, payload, read)))),
+            }
+        })
+    }
+
+    async fn blob(&self, hash: Hash, offset: u64, limit: u64) -> Result<Vec<u8>, EngineError> {
+        ask!(self, Query::Blob { hash, offset, limit }, Blob).map(|binary| binary.0)
+    }
+
+    pub async fn text(&self, payload: &Payload) -> Result<String, EngineError> {
+        self.bytes(payload, 0, payload.bytes()).await.map(|bytes| String::from_utf8_lossy(&bytes).into_owned())
+    }
+
+    pub async fn wait_idle(&self, runs: Option<Vec<RunId>>) -> Result<Seq, EngineError> {
+        ask!(self, Query::WaitIdle { runs }, Idle)
+    }
+
+    pub async fn cluster_file(&self, require_current: bool) -> Result<String, EngineError> {
+        ask!(self, Query::ClusterFile { require_current }, ClusterFile)
+    }
+
+    pub async fn fork_plan(&self, spec: ForkSpec) -> Result<ForkPlan, EngineError> {
+        ask!(self, Query::ForkPlan(spec), ForkPlan)
+    }
+
+    pub async fn undo_plan(&self, task: TaskId) -> Result<Vec<WriteSummary>, EngineError> {
+        ask!(self, Query::UndoPlan(task), UndoPlan)
+    }
+
+    pub async fn tools_of(&self, caller: &str) -> Result<Vec<GrantedTool>, EngineError> {
+        ask!(self, Query::ToolsOf(caller.into()), Tools)
+    }
+
+    pub async fn call_status(&self, task: TaskId, known: CallStatus) -> Result<CallStatus, EngineError> {
+        ask!(self, Query::CallStatus { task, known }, CallStatus)
+    }
+
+    pub async fn fleet(&self) -> Result<FleetView, EngineError> {
+        ask!(self, Query::Fleet, Fleet)
+    }
+
+    pub async fn servers(&self) -> Result<Vec<ServerView>, EngineError> {
+        ask!(self, Query::Servers, Servers)
+    }
+
+    pub async fn skills(&self) -> Result<Vec<SkillInfo>, EngineError> {
+        ask!(self, Query::Skills, Skills)
+    }
+
+    pub async fn flow(&self, task: TaskId) -> Result<Vec<NodeOutline>, EngineError> {
+        ask!(self, Query::Flow(task), Flow)
+    }
+
+    pub async fn a2a_message(&self, task: TaskId, seq: Seq) -> Result<serde_json::Value, EngineError> {
+        ask!(self, Query::A2aMessage { task, seq }, A2aMessage)
+    }
+
+    pub async fn search(&self, text: String, within: SearchScope, before: Seq) -> Result<SearchPage, EngineError> {
+        ask!(self, Query::Search { text, within, before }, SearchPage)
+    }
+
+    pub async fn event_count(&self, run: RunId) -> Result<u64, EngineError> {
+        ask!(self, Query::EventCount(run), EventCount)
+    }
+
+    pub async fn process_stats(&self) -> Result<Option<ProcessStats>, EngineError> {
+        ask!(self, Query::ProcessStats, ProcessStats)
+    }
+
+    pub async fn a2a_tasks(&self, filter: A2aTaskFilter) -> Result<A2aTaskPage, EngineError> {
+        ask!(self, Query::A2aTasks(filter), A2aTasks)
+    }
+
+    pub async fn profile(&self, agent: &str) -> Result<AgentProfile, EngineError> {
+        ask!(self, Query::Profile(agent.into()), Profile)
+    }
+
+    pub async fn candidates(&self, task: TaskId) -> Result<Vec<ReassignCandidate>, EngineError> {
+        ask!(self, Query::Candidates(task), Candidates)
+    }
+}

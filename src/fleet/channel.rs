@@ -1,0 +1,181 @@
+//! Messages between an engine and one worker: each arrives once and in order, also across a restart of NATS.
+//!
+//! What has gathered goes as one numbered request, which is repeated until it is answered.
+
+use std::time::Duration;
+
+use async_nats::{HeaderMap, Message};
+use bytes::Bytes;
+use futures_util::StreamExt;
+use serde::{Serialize, de::DeserializeOwned};
+use tokio::{io::AsyncReadExt, sync::mpsc, task::JoinSet};
+
+use super::{NatsBus, wire::new_id};
+
+const SEQUENCE_HEADER: &str = "Flightdeck-Number";
+/// Names the object that stands in for the payload.
+const OBJECT_HEADER: &str = "Flightdeck-Object";
+const HEADER_BYTES: usize = 256;
+/// No more is added to a parcel of this size.
+const MAX_BATCH_BYTES: usize = 256 << 10;
+const ACK: &[u8] = b"taken";
+const MAX_RETRY_DELAY: Duration = Duration::from_millis(250);
+
+/// Dropping it closes both directions.
+pub struct ReliableChannel<T> {
+    outbox: mpsc::UnboundedSender<T>,
+    sending: JoinSet<()>,
+    _receiving: JoinSet<()>,
+}
+
+impl<T: Serialize + Send + 'static> ReliableChannel<T> {
+    /// `deliver` gets an error for a parcel that cannot be read, after which the line is of no use.
+    pub(super) fn open<U: DeserializeOwned + Send + 'static>(
+        bus: &NatsBus,
+        [own, other]: [String; 2],
+        deliver: impl Fn(Result<Vec<U>, String>) + Send + 'static,
+    ) -> Self {
+        let (outbox, gathered) = mpsc::unbounded_channel();
+        let (mut sending, mut receiving) = (JoinSet::new(), JoinSet::new());
+        receiving.spawn(receive(bus.clone(), own, deliver));
+        sending.spawn(send(bus.clone(), other, gathered));
+        Self { outbox, sending, _receiving: receiving }
+    }
+
+    pub fn send(&self, message: T) {
+        let _ = self.outbox.send(message);
+    }
+
+    /// For a message that is not ready yet. It does not keep the line open.
+    pub fn weak_sender(&self) -> impl Fn(T) + use<T> {
+        let outbox = self.outbox.downgrade();
+        move |message| _ = outbox.upgrade().map(|outbox| outbox.send(message))
+    }
+
+    /// Waits until the other end has all that was sent.
+    pub(super) async fn close(mut self) {
+        drop(self.outbox);
+        self.sending.join_next().await;
+    }
+}
+
+async fn send<T: Serialize>(bus: NatsBus, subject: String, mut gathered: mpsc::UnboundedReceiver<T>) {
+    let mut number = 0u64;
+    while let Some(first) = gathered.recv().await {
+        let (mut parcel, mut next) = (Vec::new(), Some(first));
+        while let Some(message) = next {
+            serde_json::to_writer(&mut parcel, &message).expect("the wire's types are all JSON");
+            parcel.push(b'\n');
+            next = (parcel.len() < MAX_BATCH_BYTES).then(|| gathered.try_recv().ok()).flatten();
+        }
+        let (parcel, room) = (Bytes::from(parcel), max_payload(&bus));
+        number += 1;
+        if !send_batch(&bus, &subject, number, &parcel).await {
+            // The store is full or forbidden, and all else on this line waits behind the parcel.
+            for piece in parcel.chunks(room) {
+                number += 1;
+                while !send_batch(&bus, &subject, number, &parcel.slice_ref(piece)).await {}
+            }
+        }
+    }
+}
+
+fn max_payload(bus: &NatsBus) -> usize {
+    bus.client.max_payload().saturating_sub(HEADER_BYTES).max(1)
+}
+
+/// False if it is too large for a message, and cannot be stored.
+async fn send_batch(bus: &NatsBus, subject: &str, number: u64, parcel: &Bytes) -> bool {
+    let (mut object, mut wait) = (None, Duration::from_millis(1));
+    loop {
+        bus.wait_connected().await;
+        if object.is_none() && parcel.len() > max_payload(bus) {
+            let Ok(name) = upload(bus, parcel).await else { return false };
+            object = Some(name);
+        }
+        let attempt = async {
+            let mut headers = HeaderMap::new();
+            headers.insert(SEQUENCE_HEADER, number.to_string());
+            object.iter().for_each(|name: &String| headers.insert(OBJECT_HEADER, name.as_str()));
+            let payload = if object.is_some() { Bytes::new() } else { parcel.clone() };
+            let answer = bus.client.request_with_headers(subject.to_owned(), headers, payload).await;
+            answer.map_err(|error| error.to_string())
+        };
+        let answer = tokio::select! {
+            answer = attempt => answer,
+            () = bus.connection_changed() => continue,
+        };
+        match answer {
+            Ok(answer) if answer.payload == ACK => return true,
+            Ok(_) => object = None,
+            Err(error) => tracing::debug!(subject, number, error, "a parcel is sent again"),
+        }
+        tokio::time::sleep(wait).await;
+        wait = MAX_RETRY_DELAY.min(2 * wait);
+    }
+}
+
+async fn receive<U: DeserializeOwned>(bus: NatsBus, subject: String, deliver: impl Fn(Result<Vec<U>, String>)) {
+    let mut messages = match bus.client.subscribe(subject).await {
+        Ok(messages) => messages,
+        Err(error) => return deliver(Err(error.to_string())),
+    };
+    let (mut last, mut lines) = (0, Vec::new());
+    while let Some(message) = messages.next().await {
+        let number = header(&message, SEQUENCE_HEADER).and_then(|number| number.parse().ok()).unwrap_or(0u64);
+        let parcel = match header(&message, OBJECT_HEADER) {
+            _ if number <= last => Ok(None),
+            Some(name) => download(&bus, name).await.map(Some),
+            None => Ok(Some(message.payload.clone())),
+        };
+        if let Some(reply) = message.reply {
+            let _ = bus.client.publish(reply, if parcel.is_ok() { ACK.into() } else { Bytes::new() }).await;
+        }
+        match parcel {
+            Ok(Some(parcel)) => {
+                last = number;
+                lines.extend_from_slice(&parcel);
+                if lines.ends_with(b"\n") {
+                    let lines = std::mem::take(&mut lines);
+                    let read = serde_json::Deserializer::from_slice(&lines).into_iter().collect::<Result<_, _>>();
+                    deliver(read.map_err(|error| format!("a message cannot be read ({error})")));
+                }
+            }
+            Ok(None) => {}
+            Err(error) => tracing::warn!(error, "a large message is asked for again"),
+        }
+    }
+}
+
+fn header<'a>(message: &'a Message, name: &str) -> Option<&'a str> {
+    Some(message.headers.as_ref()?.get(name)?.as_str())
+}
+
+async fn upload(bus: &NatsBus, mut parcel: &[u8]) -> Result<String, String> {
+    let name = new_id().to_string();
+    let about = async_nats::jetstream::object_store::ObjectMetadata {
+        name: name.clone(),
+        chunk_size: Some(max_payload(bus).min(1 << 20)),
+        ..Default::default()
+    };
+    let put = async { bus.object_store().await?.put(about, &mut parcel).await.map_err(super::bus::jetstream_error) };
+    put.await
+        .inspect_err(|error| tracing::warn!(error, "a large message cannot be stored, and goes in pieces"))
+        .map(|_| name)
+}
+
+async fn download(bus: &NatsBus, name: &str) -> Result<Bytes, String> {
+    let read = async {
+        let store = bus.object_store().await?;
+        let mut object = store.get(name).await.map_err(|error| error.to_string())?;
+        let mut parcel = Vec::new();
+        object.read_to_end(&mut parcel).await.map_err(|error| error.to_string())?;
+        // One that stays behind expires.
+        let _ = store.delete(name).await;
+        Ok(parcel.into())
+    };
+    tokio::select! {
+        parcel = read => parcel,
+        () = bus.connection_changed() => Err("the connection to NATS was cut".into()),
+    }
+}

@@ -1,0 +1,78 @@
+//! Finds the engine, and tells it that this worker is still there.
+
+use std::convert::Infallible;
+
+use futures_util::TryStreamExt;
+use tokio::{
+    sync::{mpsc, watch},
+    time::Instant,
+};
+
+use super::session::SessionInput;
+use crate::{
+    fleet::{HEARTBEAT_INTERVAL, LEASE_DURATION, NatsBus, bus::ENGINE_KEY, wire::*},
+    mcp::LeaseExpiry,
+    protocol::Text,
+};
+
+/// An engine that answers none of this many heartbeats, with NATS in reach, has died.
+const MAX_UNANSWERED_HEARTBEATS: u32 = 30;
+
+/// Keeps `engine` at the session that the bucket names.
+pub async fn follow_engine(bus: &NatsBus, engine: watch::Sender<Option<EngineSessionId>>) -> Infallible {
+    let follow = async || -> Result<(), async_nats::Error> {
+        let mut entries = bus.bucket().await?.watch_with_history(ENGINE_KEY).await?;
+        while let Some(entry) = entries.try_next().await? {
+            let session = serde_json::from_slice(&entry.value).ok().map(|EngineAnnouncement { session, .. }| session);
+            engine.send_if_modified(|known| std::mem::replace(known, session) != session);
+        }
+        Ok(())
+    };
+    loop {
+        bus.wait_connected().await;
+        tokio::select! {
+            ended = follow() => {
+                ended.err().iter().for_each(|error| tracing::warn!(%error, "the engine is looked for again"));
+                tokio::time::sleep(HEARTBEAT_INTERVAL / 4).await;
+            }
+            () = bus.connection_changed() => {}
+        }
+    }
+}
+
+/// `None` if the engine does not answer.
+pub async fn send_heartbeat(
+    bus: &NatsBus,
+    session: EngineSessionId,
+    id: WorkerId,
+    name: &Text,
+    joins: bool,
+) -> Option<HeartbeatAck> {
+    let knock = serde_json::to_vec(&WorkerHeartbeat { id, name: name.clone(), version: VERSION.into(), joins }).ok()?;
+    serde_json::from_slice(&bus.client.request(bus.heartbeat_subject(session), knock.into()).await.ok()?.payload).ok()
+}
+
+pub async fn heartbeat_loop(
+    bus: NatsBus,
+    session: EngineSessionId,
+    id: WorkerId,
+    name: Text,
+    inputs: mpsc::UnboundedSender<SessionInput>,
+) {
+    let mut unanswered = 0;
+    let reason = loop {
+        bus.wait_connected().await;
+        let (next, expiry) = (Instant::now() + HEARTBEAT_INTERVAL, LeaseExpiry::after(LEASE_DURATION));
+        match send_heartbeat(&bus, session, id, &name, false).await {
+            Some(HeartbeatAck::Accepted) => {
+                unanswered = 0;
+                let _ = inputs.send(SessionInput::Confirmed(expiry));
+            }
+            Some(_) => break "it has fenced this worker, and given its tasks to others",
+            None if unanswered == MAX_UNANSWERED_HEARTBEATS => break "it does not answer",
+            None => unanswered += 1,
+        }
+        tokio::time::sleep_until(next).await;
+    };
+    let _ = inputs.send(SessionInput::Ended(reason.into()));
+}

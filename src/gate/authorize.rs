@@ -1,0 +1,144 @@
+//! The deciding half: whether a call is refused, asks, or runs.
+
+use std::{collections::HashMap, sync::Arc};
+
+use serde_json::Value;
+
+use super::{PolicyMatch, ToolKind, ToolRegistry, Visibility, policy::NoRule};
+use crate::{
+    config::{Cluster, RuleMatcher, suggest},
+    mcp::ToolDef,
+    protocol::*,
+    state::{Call, State},
+    workspace::{CallInspection, RESTORE},
+};
+
+const WORKSPACE_PREFIX: &str = "workspace__";
+
+pub struct Gate {
+    pub(super) cluster: Arc<Cluster>,
+    pub(super) standing: HashMap<RuleId, Option<RuleMatcher>>,
+}
+
+/// What is known of a call only where it would run.
+pub struct Preflight {
+    pub inspection: Option<CallInspection>,
+    pub script_guard: Option<String>,
+}
+
+pub enum GateDecision {
+    /// The call ends in this state, and the model is told why.
+    Refuse(CallState, String),
+    Ask {
+        reason: String,
+        needs_person: bool,
+    },
+    Run(ToolKind),
+}
+
+pub fn restore_tool() -> String {
+    format!("{WORKSPACE_PREFIX}{RESTORE}")
+}
+
+/// The bundled server's own name for one of its tools.
+pub fn bundled_tool(tool: &str) -> Option<&str> {
+    tool.strip_prefix(WORKSPACE_PREFIX)
+}
+
+pub(super) fn is_restore(tool: &str) -> bool {
+    bundled_tool(tool) == Some(RESTORE)
+}
+
+impl Gate {
+    pub fn new(cluster: Arc<Cluster>) -> Self {
+        Self { cluster, standing: HashMap::new() }
+    }
+
+    /// Judged afresh each time that the call could start, so an approval never outlives a new `deny` rule.
+    pub fn authorize(
+        &mut self,
+        state: &State,
+        call: &Call,
+        arguments: &Value,
+        kit: &ToolRegistry,
+        site: Preflight,
+    ) -> GateDecision {
+        let by_engine =
+            call.undoes.is_some() || state.tasks[&call.task].step(call.step).is_some_and(|step| step.reviewed);
+        let Some(tool) = kit.get(&call.tool).filter(|tool| tool.visibility != Visibility::Hidden || by_engine) else {
+            let hint = suggest(&call.tool, kit.allowed().map(|spec| &spec.name));
+            return GateDecision::Refuse(
+                CallState::Error,
+                format!("Not run: `{}` is not one of this agent's tools; {hint}", call.tool),
+            );
+        };
+        if let Err(faults) = tool.validate(arguments) {
+            return GateDecision::Refuse(
+                CallState::Error,
+                format!("Not run: invalid arguments for `{}`: {faults}", call.tool),
+            );
+        }
+        let route = match &tool.kind {
+            ToolKind::Mcp(tool) => ToolKind::Mcp(tool_for_call(tool, site.inspection.as_ref())),
+            other => other.clone(),
+        };
+        let judged = site.inspection.as_ref().map_or(arguments, |inspection| &inspection.arguments);
+        let PolicyMatch { action, reason } = match self.apply_policy(state, call, judged) {
+            Ok(ruling) => ruling,
+            Err(_) if self.reaches_remote(state, &tool.kind, arguments) => {
+                PolicyMatch { action: Action::Ask, reason: "no rule allows it, and it goes to a remote agent".into() }
+            }
+            Err(NoRule { detail }) => {
+                let default = by_default(&route);
+                PolicyMatch { reason: detail.unwrap_or(default.reason), ..default }
+            }
+        };
+        if action == Action::Deny {
+            return GateDecision::Refuse(CallState::Denied, denial(&reason));
+        }
+        let by_person = call.approval.as_ref().map(|approval| approval.by_person);
+        let protected = site.inspection.and_then(|inspection| inspection.protected);
+        let unguarded = site.script_guard.filter(|_| matches!(tool.kind, ToolKind::Skill { runs_script: true, .. }));
+        match protected.or(unguarded) {
+            Some(reason) if by_person != Some(true) => GateDecision::Ask { reason, needs_person: true },
+            _ if action == Action::Ask && by_person.is_none() && !super::remote::already_approved(state, call) => {
+                GateDecision::Ask { reason, needs_person: false }
+            }
+            _ => GateDecision::Run(route),
+        }
+    }
+
+    /// The rule that applies. A workspace call is judged by where its paths lead.
+    pub fn matching_rule(
+        &mut self,
+        state: &State,
+        call: &Call,
+        arguments: &Value,
+        seen: Option<&CallInspection>,
+    ) -> Option<PolicyMatch> {
+        self.apply_policy(state, call, seen.map_or(arguments, |inspection| &inspection.arguments)).ok()
+    }
+}
+
+pub fn denial(reason: &str) -> String {
+    format!("Denied by {reason}. It was not run.")
+}
+
+fn by_default(route: &ToolKind) -> PolicyMatch {
+    let (action, reason) = match route {
+        ToolKind::Mcp(tool) if !tool.read_only => (Action::Ask, "no rule allows it, and it may write"),
+        ToolKind::Mcp(tool) if tool.open_world => (Action::Ask, "no rule allows it, and it can carry data out"),
+        ToolKind::Skill { runs_script: true, .. } => (Action::Ask, "no rule allows it, and it runs a script"),
+        ToolKind::Mcp(_) | ToolKind::Builtin(..) | ToolKind::Skill { .. } => (Action::Allow, ""),
+    };
+    PolicyMatch { action, reason: reason.into() }
+}
+
+/// The tool as it counts for one call: the shell only reads if the sandbox sees to that.
+pub fn tool_for_call(tool: &Arc<ToolDef>, seen: Option<&CallInspection>) -> Arc<ToolDef> {
+    if seen.is_some_and(|seen| seen.read_only) {
+        Arc::new(ToolDef { read_only: true, open_world: false, ..ToolDef::clone(tool) })
+    } else {
+        tool.clone()
+    }
+}

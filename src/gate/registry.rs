@@ -1,0 +1,154 @@
+//! The tools that one agent has.
+
+use std::sync::{Arc, OnceLock};
+
+use indexmap::IndexMap;
+use serde_json::Value;
+
+use super::{BuiltinTool, builtin};
+use crate::{
+    config::{Agent, Cluster, CompiledSchema, WORKSPACE},
+    mcp::{McpHost, ToolDef},
+    protocol::ToolSpec,
+    skills::{AgentSkills, SkillAction},
+    workspace::RESTORE,
+};
+
+/// The tool lists of an agent's servers.
+pub type ToolLists = Vec<Arc<[Arc<ToolDef>]>>;
+
+pub struct ToolRegistry {
+    tools: IndexMap<String, RegisteredTool>,
+    pub skills: Option<AgentSkills>,
+}
+
+pub struct RegisteredTool {
+    pub kind: ToolKind,
+    pub visibility: Visibility,
+    schema: OnceLock<Option<CompiledSchema>>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Visibility {
+    /// Its schema is in every request.
+    Listed,
+    Searchable,
+    /// Only for calls that the engine makes: a review, or taking a write back.
+    Hidden,
+}
+
+#[derive(Clone)]
+pub enum ToolKind {
+    Builtin(BuiltinTool, Arc<ToolSpec>),
+    Skill { spec: Arc<ToolSpec>, runs_script: bool },
+    Mcp(Arc<ToolDef>),
+}
+
+/// Starts the agent's servers side by side, if they are not running.
+pub async fn tool_lists(host: &McpHost, agent: &Agent) -> Result<ToolLists, String> {
+    futures_util::future::try_join_all(agent.mcp_servers.iter().map(|server| host.tools(server))).await
+}
+
+impl ToolRegistry {
+    pub fn new(cluster: &Cluster, agent: &Agent, catalogues: &ToolLists, skills: Option<AgentSkills>) -> Self {
+        let mut served = Self::of_servers(agent, catalogues);
+        let searched = (served.listed().count() > agent.max_tools).then(|| agent.mcp_servers.join(", "));
+        for tool in served.tools.values_mut().filter(|tool| searched.is_some() && tool.visibility == Visibility::Listed)
+        {
+            tool.visibility = Visibility::Searchable;
+        }
+        let builtins = builtin::useful_to(cluster, agent, searched.as_deref()).map(|(builtin, spec)| {
+            (
+                ToolKind::Builtin(builtin, spec.into()),
+                if builtin == BuiltinTool::Review { Visibility::Hidden } else { Visibility::Listed },
+            )
+        });
+        let of_skills = skills.iter().flat_map(|offer| offer.tools().into_iter().map(move |spec| (offer, spec))).map(
+            |(offer, spec)| {
+                let is_flow = || matches!(offer.resolve(&spec.name, &Value::Null), Ok(SkillAction::Flow { .. }));
+                (
+                    ToolKind::Skill {
+                        runs_script: !AgentSkills::is_read_only_tool(&spec.name) && !is_flow(),
+                        spec: spec.into(),
+                    },
+                    Visibility::Listed,
+                )
+            },
+        );
+        let mut tools = index(agent, builtins.chain(of_skills));
+        tools.append(&mut served.tools);
+        Self { tools, skills }
+    }
+
+    /// Only the tools of its servers.
+    pub fn of_servers(agent: &Agent, catalogues: &ToolLists) -> Self {
+        let tools =
+            catalogues.iter().flat_map(|tools| tools.iter()).filter(|tool| !agent.deny_tools.matches(&tool.name)).map(
+                |tool| {
+                    let restores = &*tool.server == WORKSPACE && tool.name == RESTORE;
+                    let allowed = agent.tools.matches(&tool.spec.name) || agent.tools.matches(&tool.name);
+                    (
+                        ToolKind::Mcp(tool.clone()),
+                        if allowed && !restores { Visibility::Listed } else { Visibility::Hidden },
+                    )
+                },
+            );
+        Self { tools: index(agent, tools), skills: None }
+    }
+
+    pub fn get(&self, name: &str) -> Option<&RegisteredTool> {
+        self.tools.get(name)
+    }
+
+    pub fn allows(&self, name: &str) -> bool {
+        self.get(name).is_some_and(|tool| tool.visibility != Visibility::Hidden)
+    }
+
+    /// All that the agent may call.
+    pub fn allowed(&self) -> impl Iterator<Item = &ToolSpec> {
+        self.listed().chain(self.searchable())
+    }
+
+    pub fn listed(&self) -> impl Iterator<Item = &ToolSpec> {
+        self.within(Visibility::Listed)
+    }
+
+    pub fn searchable(&self) -> impl Iterator<Item = &ToolSpec> {
+        self.within(Visibility::Searchable)
+    }
+
+    fn within(&self, reach: Visibility) -> impl Iterator<Item = &ToolSpec> {
+        self.tools.values().filter(move |tool| tool.visibility == reach).map(|tool| tool.kind.spec())
+    }
+}
+
+fn index(agent: &Agent, tools: impl Iterator<Item = (ToolKind, Visibility)>) -> IndexMap<String, RegisteredTool> {
+    let is_review = |route: &ToolKind| matches!(route, ToolKind::Builtin(BuiltinTool::Review, _));
+    let kept = tools.filter(|(route, _)| is_review(route) || !agent.deny_tools.matches(&route.spec().name));
+    kept.map(|(route, reach)| {
+        (route.spec().name.clone(), RegisteredTool { kind: route, visibility: reach, schema: OnceLock::new() })
+    })
+    .collect()
+}
+
+impl ToolKind {
+    pub fn spec(&self) -> &ToolSpec {
+        match self {
+            Self::Builtin(_, spec) | Self::Skill { spec, .. } => spec,
+            Self::Mcp(tool) => &tool.spec,
+        }
+    }
+}
+
+impl RegisteredTool {
+    /// A schema that cannot be compiled checks nothing; its server still does.
+    pub fn validate(&self, arguments: &Value) -> Result<(), String> {
+        let compile = || {
+            let source = if let ToolKind::Mcp(tool) = &self.kind { &tool.schema } else { &self.kind.spec().parameters };
+            let unchecked =
+                |error: &String| tracing::warn!(tool = self.kind.spec().name, error, "its schema is not checked");
+            CompiledSchema::try_from(source.clone()).inspect_err(unchecked).ok()
+        };
+        self.schema.get_or_init(compile).as_ref().map_or(Ok(()), |schema| schema.check(arguments))
+    }
+}

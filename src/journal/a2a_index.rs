@@ -1,0 +1,86 @@
+//! The index of callers' tasks: which run has a message, and how and when each task ended.
+
+use rusqlite::{Connection, params};
+
+use super::{JournalError, JournalReader};
+use crate::protocol::*;
+
+fn message_key(MessageOrigin { caller, agent, message_id, digest, .. }: &MessageOrigin) -> [u8; 16] {
+    let digest = digest.map(|digest| digest.to_string()).unwrap_or_default();
+    Hash::of(format!("{caller:?} {agent:?} {message_id:?}{digest}").as_bytes()).0
+}
+
+pub(super) fn index(connection: &Connection, event: &Event) -> rusqlite::Result<()> {
+    let run = event.run.unwrap_or_default().0;
+    let execute = |query, values: &[&dyn rusqlite::ToSql]| connection.prepare_cached(query)?.execute(values).map(drop);
+    match &event.kind {
+        EventKind::A2aMessageReceived { task, origin, .. } => {
+            execute("INSERT OR IGNORE INTO received VALUES (?, ?)", params![message_key(origin), run])?;
+            let values = params![run, task.0, origin.caller, origin.agent, origin.context];
+            execute("INSERT OR IGNORE INTO served VALUES (?, ?, ?, ?, ?, NULL, NULL)", values)
+        }
+        EventKind::TaskCreated(new) if let Some(fork) = &new.fork => execute(
+            "UPDATE served SET task = ? WHERE run = ? AND task = ? AND ended IS NULL",
+            params![new.task.0, run, fork.replaces.0],
+        ),
+        EventKind::TaskEnded { task, state, error, .. } if error.as_deref() != Some(FORKED) => execute(
+            "UPDATE served SET state = ?, ended = ? WHERE run = ? AND task = ? AND ended IS NULL",
+            params![state.to_string(), event.at.0, run, task.0],
+        ),
+        _ => Ok(()),
+    }
+}
+
+impl JournalReader {
+    pub fn run_of_message(&self, origin: &MessageOrigin) -> Result<Option<RunId>, JournalError> {
+        self.query_one("SELECT run FROM received WHERE message = ?", [message_key(origin)], |row| {
+            row.get(0).map(TaskId)
+        })
+    }
+
+    /// For a message that an earlier version took, with no digest: its run, and the hashes of its text and files.
+    pub fn message_without_digest(&self, origin: &MessageOrigin) -> Result<Option<(RunId, Vec<Hash>)>, JournalError> {
+        let Some(run) = self.run_of_message(&MessageOrigin { digest: None, ..origin.clone() })? else {
+            return Ok(None);
+        };
+        let mut contents = Vec::new();
+        for page in self.pages(EventScope::Run(run), self.last_seq()?) {
+            for event in page? {
+                match &event.kind {
+                    EventKind::A2aMessageReceived { origin: earlier, text, .. }
+                        if contents.is_empty() && earlier.message_id == origin.message_id =>
+                    {
+                        contents.push(text.hash())
+                    }
+                    _ if contents.is_empty() => {}
+                    EventKind::ArtifactPublished(file) if file.call == CallId::default() => {
+                        contents.push(file.content.hash())
+                    }
+                    _ => return Ok(Some((run, contents))),
+                }
+            }
+        }
+        Ok(Some((run, contents)))
+    }
+
+    pub fn a2a_tasks(&self, filter: &A2aTaskFilter) -> Result<A2aTaskPage, JournalError> {
+        let A2aTaskFilter { caller, agent, context, state, since, before, limit } = filter;
+        let in_context = if context.is_some() { "context = ?3" } else { "?3 IS NULL" };
+        let chosen = format!(
+            "FROM served WHERE caller = ?1 AND agent = ?2 AND {in_context} AND (?4 IS NULL OR state = ?4) AND ended >= ?5"
+        );
+        let (state, since) = (state.map(|state| state.to_string()), since.map_or(i64::MIN, |since| since.0));
+        let (time, run) = before.unwrap_or((Time(i64::MAX), TaskId(0)));
+        let runs = self.query_all(
+            &format!("SELECT ended, run {chosen} AND (ended, run) < (?6, ?7) ORDER BY ended DESC, run DESC LIMIT ?8"),
+            params![caller, agent, context, state, since, time.0, run.0, limit],
+            |row| Ok((Time(row.get(0)?), TaskId(row.get(1)?))),
+        )?;
+        let total = self.query_one(
+            &format!("SELECT count(*) {chosen}"),
+            params![caller, agent, context, state, since],
+            |row| row.get(0),
+        )?;
+        Ok(A2aTaskPage { runs, total: total.unwrap_or_default() })
+    }
+}

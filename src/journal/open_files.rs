@@ -1,0 +1,51 @@
+//! Notices that the journal's files have been deleted or replaced.
+//!
+//! SQLite goes on writing to a file that no longer has a name, so its commits succeed and record nothing.
+
+use std::{
+    os::unix::fs::MetadataExt,
+    path::{Path, PathBuf},
+};
+
+use super::{JournalError, folder::LOCK_FILE};
+
+pub struct OpenFiles(Vec<OpenFile>);
+
+struct OpenFile {
+    path: PathBuf,
+    /// The system cannot give these to another file while we hold this one open.
+    device_and_inode: (u64, u64),
+    /// None of the files shrinks while it is open, unless an older copy is written over it.
+    length: u64,
+}
+
+impl OpenFiles {
+    /// The journal, its write-ahead log, and the lock that keeps a second engine out.
+    pub fn for_journal(journal: &Path) -> Self {
+        let mut log = journal.as_os_str().to_owned();
+        log.push("-wal");
+        let mut files = Vec::new();
+        for path in [journal.to_owned(), log.into(), journal.with_file_name(LOCK_FILE)] {
+            if let Ok(metadata) = path.metadata() {
+                files.push(OpenFile {
+                    path,
+                    device_and_inode: (metadata.dev(), metadata.ino()),
+                    length: metadata.len(),
+                });
+            }
+        }
+        Self(files)
+    }
+
+    pub fn check(&mut self) -> Result<(), JournalError> {
+        for file in &mut self.0 {
+            match file.path.metadata() {
+                Ok(now) if (now.dev(), now.ino()) == file.device_and_inode && now.len() >= file.length => {
+                    file.length = now.len();
+                }
+                _ => return Err(JournalError::Gone(file.path.clone())),
+            }
+        }
+        Ok(())
+    }
+}

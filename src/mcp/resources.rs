@@ -1,0 +1,117 @@
+//! A server's resources and prompts, offered as read-only tools so that they pass the same gate.
+
+use serde_json::{Value, json};
+
+use super::{
+    McpFailure,
+    connection::McpConnection,
+    server::{DEFAULT_TIMEOUT, McpServer},
+};
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum ResourceOperation {
+    Resources,
+    Templates,
+    Resource,
+    Prompts,
+    Prompt,
+}
+
+/// Many servers declare resources and prompts and have none, so each list is looked at.
+pub async fn offered(server: &McpServer, connection: &McpConnection) -> Vec<ResourceOperation> {
+    let has = async |declared: bool, reading: ResourceOperation, key: &str| {
+        if !declared {
+            return None;
+        }
+        match connection.request(reading.method(), json!({}), DEFAULT_TIMEOUT).await {
+            Ok(page) => (!page[key][0].is_null() || page["nextCursor"].is_string()).then_some(reading),
+            Err(McpFailure::Refused(_)) if reading == ResourceOperation::Templates => None,
+            Err(failure) => {
+                server.warn(&format!("its {key} are left out: {failure}"));
+                None
+            }
+        }
+    };
+    let declared = connection.offers(|has| has.resources.is_some());
+    let (resources, templates, prompts) = tokio::join!(
+        has(declared, ResourceOperation::Resources, "resources"),
+        has(declared, ResourceOperation::Templates, "resourceTemplates"),
+        has(connection.offers(|has| has.prompts.is_some()), ResourceOperation::Prompts, "prompts"),
+    );
+    let (resource, prompt) =
+        (resources.or(templates).map(|_| ResourceOperation::Resource), prompts.map(|_| ResourceOperation::Prompt));
+    [resources, templates, resource, prompts, prompt].into_iter().flatten().collect()
+}
+
+impl ResourceOperation {
+    pub fn method(self) -> &'static str {
+        match self {
+            Self::Resources => "resources/list",
+            Self::Templates => "resources/templates/list",
+            Self::Resource => "resources/read",
+            Self::Prompts => "prompts/list",
+            Self::Prompt => "prompts/get",
+        }
+    }
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Resources => "list_resources",
+            Self::Templates => "list_resource_templates",
+            Self::Resource => "read_resource",
+            Self::Prompts => "list_prompts",
+            Self::Prompt => "get_prompt",
+        }
+    }
+
+    /// Whether an agent's own words are among its arguments.
+    pub fn carries_text(self) -> bool {
+        matches!(self, Self::Resource | Self::Prompt)
+    }
+
+    /// As a server would list it. Its arguments are the request's parameters.
+    pub fn tool(self) -> Value {
+        let text = json!({"type": "string"});
+        let paged = json!({"cursor": {"type": "string", "description": "The nextCursor of the page before."}});
+        let (description, properties, required) = match self {
+            Self::Resources => ("Lists this server's resources and their URIs.", paged, None),
+            Self::Templates => ("Lists URI templates; fill one in to read a resource.", paged, None),
+            Self::Prompts => ("Lists this server's prompts and their arguments.", paged, None),
+            Self::Resource => ("Reads one of this server's resources.", json!({"uri": text}), Some("uri")),
+            Self::Prompt => {
+                let properties = json!({"name": text, "arguments": {"type": "object", "additionalProperties": text}});
+                ("Gets the text of one of this server's prompts.", properties, Some("name"))
+            }
+        };
+        let required = Vec::from_iter(required);
+        let schema =
+            json!({"type": "object", "properties": properties, "required": required, "additionalProperties": false});
+        json!({"name": self.method(), "description": description, "inputSchema": schema})
+    }
+
+    /// The reply in the shape of a tool's result.
+    pub fn into_tool_result(self, mut reply: Value) -> Value {
+        let mut items = |key| match reply.get_mut(key).map(Value::take) {
+            Some(Value::Array(items)) => items,
+            _ => Vec::new(),
+        };
+        let content: Vec<Value> = match self {
+            Self::Resource => {
+                items("contents").into_iter().map(|it| json!({"type": "resource", "resource": it})).collect()
+            }
+            Self::Prompt => (items("messages").iter())
+                .flat_map(|message| {
+                    let role = format!("[{}]", message["role"].as_str().unwrap_or("user"));
+                    [role.into(), message["content"].clone()]
+                })
+                .collect(),
+            Self::Resources | Self::Templates | Self::Prompts => {
+                if let Some(page) = reply.as_object_mut() {
+                    page.retain(|key, value| value.is_array() || key == "nextCursor");
+                }
+                vec![reply.to_string().into()]
+            }
+        };
+        json!({ "content": content })
+    }
+}

@@ -1,0 +1,70 @@
+//! Where each protocol's requests go, and how they carry the key.
+
+use reqwest::header::{CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue};
+use url::Url;
+
+use crate::{
+    config::{ApiFormat, ModelConfig},
+    secrets::Secrets,
+};
+
+pub struct RequestTarget {
+    pub url: Url,
+    pub headers: HeaderMap,
+}
+
+impl RequestTarget {
+    pub fn new(config: &ModelConfig, secrets: &Secrets) -> Result<Self, String> {
+        let wire = config.provider.api_format();
+        let mut headers = HeaderMap::from_iter([(CONTENT_TYPE, HeaderValue::from_static("application/json"))]);
+        if wire == ApiFormat::Anthropic {
+            headers.insert("anthropic-version", HeaderValue::from_static("2023-06-01"));
+        }
+        if let Some(variable) = config.key_variable() {
+            let key = std::env::var(variable).ok().filter(|key| !key.trim().is_empty());
+            let key = key.ok_or_else(|| format!("its key is not set; export {variable}"))?;
+            secrets.register(&key);
+            let (name, scheme) = match wire {
+                ApiFormat::Anthropic => ("x-api-key", ""),
+                ApiFormat::Gemini => ("x-goog-api-key", ""),
+                ApiFormat::ChatCompletions | ApiFormat::Responses | ApiFormat::Ollama => ("authorization", "Bearer "),
+            };
+            let value = sensitive_header(&format!("{scheme}{}", key.trim()));
+            headers.insert(name, value.ok_or_else(|| format!("{variable} holds more than a key"))?);
+        }
+        for (name, value) in &config.headers {
+            let header = name.parse::<HeaderName>().ok().zip(sensitive_header(value));
+            let (name, value) = header.ok_or_else(|| format!("the header {name} is not valid"))?;
+            headers.insert(name, value);
+        }
+        Ok(Self { url: request_url(wire, config.url()?, &config.name), headers })
+    }
+}
+
+/// People write `base_url` as their SDK's manual does: with the version or without it, or as the whole address.
+fn request_url(wire: ApiFormat, mut url: Url, model: &str) -> Url {
+    let base = url.path().trim_end_matches('/');
+    let versioned = |version| if base.is_empty() { version } else { base };
+    let path = match wire {
+        ApiFormat::ChatCompletions => format!("{}/chat/completions", base.trim_end_matches("/chat/completions")),
+        ApiFormat::Anthropic => format!("{}/v1/messages", base.trim_end_matches("/messages").trim_end_matches("/v1")),
+        ApiFormat::Responses => format!("{}/responses", versioned("/v1").trim_end_matches("/responses")),
+        ApiFormat::Gemini => {
+            format!("{}/models/{}:streamGenerateContent", versioned("/v1beta"), model.trim_start_matches("models/"))
+        }
+        ApiFormat::Ollama => {
+            format!("{}/api/chat", base.trim_end_matches("/chat").trim_end_matches("/api").trim_end_matches("/v1"))
+        }
+    };
+    url.set_path(&path);
+    if wire == ApiFormat::Gemini {
+        url.query_pairs_mut().append_pair("alt", "sse");
+    }
+    url
+}
+
+fn sensitive_header(text: &str) -> Option<HeaderValue> {
+    let mut value = HeaderValue::from_str(text).ok()?;
+    value.set_sensitive(true);
+    Some(value)
+}

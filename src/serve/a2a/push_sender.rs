@@ -1,0 +1,87 @@
+//! Posts a task's updates to one webhook, in order, until its end has been delivered or given up on.
+
+use std::{sync::Arc, time::Duration};
+
+use ::a2a::StreamResponse;
+use reqwest::header::{AUTHORIZATION, CONTENT_TYPE};
+use serde_json::json;
+use url::Url;
+
+use super::{
+    A2aState,
+    projection::{TaskChange, TaskProjection},
+    push::{PushConfig, webhooks},
+    view::TaskViewOptions,
+};
+use crate::{
+    a2a::{A2aVersion, downgrade_event, ssrf},
+    config::RetryPolicy,
+    outbound,
+};
+
+const POST_TIMEOUT: Duration = Duration::from_secs(15);
+
+impl A2aState {
+    pub(super) async fn deliver(self: Arc<Self>, feed: Arc<TaskProjection>, webhook: PushConfig, mut index: usize) {
+        let mut client = None;
+        while let Some(update) = feed.wait_for_update(index).await {
+            index += 1;
+            let body = match (webhook.version, &update.change) {
+                (A2aVersion::Current, _) => {
+                    self.event(&feed, &update).await.map(|event| event.map(|event| json!(event)))
+                }
+                (A2aVersion::Legacy, TaskChange::Status { .. }) => self
+                    .task(&feed, index, TaskViewOptions::FULL)
+                    .await
+                    .map(|task| Some(downgrade_event(&StreamResponse::Task(task)))),
+                (A2aVersion::Legacy, _) => continue,
+            };
+            // With the engine gone, the file stays for the next start.
+            let Ok(body) = body else { return };
+            let Some(body) = body.map(|body| body.to_string()) else { continue };
+            let is_end = matches!(update.change, TaskChange::Status { state, .. } if state.has_ended());
+            let mut waits = RetryPolicy { max_retries: if is_end { 10 } else { 3 }, ..RetryPolicy::default() }.delays();
+            while let Err(error) = self.post(&mut client, &webhook, &body).await {
+                let Some(wait) = waits.next() else {
+                    tracing::warn!(run = %feed.run, error, "a push notification was not delivered");
+                    // A webhook that is down is not kept from the present by a long past.
+                    index = index.max(feed.log.borrow().status_index);
+                    break;
+                };
+                tokio::time::sleep(wait).await;
+            }
+        }
+        webhooks(&feed).entry(webhook.id).and_modify(|(_, courier)| *courier = None);
+        let _ = self.save_webhooks(&feed);
+    }
+
+    async fn post(
+        &self,
+        kept: &mut Option<reqwest::Client>,
+        webhook: &PushConfig,
+        body: &str,
+    ) -> std::result::Result<(), String> {
+        let url = Url::parse(&webhook.url).map_err(|error| error.to_string())?;
+        let client = match kept.take() {
+            Some(client) => client,
+            None => ssrf::pinned_client(&url, self.http.cluster.serve.a2a.allow_private)
+                .await
+                .map_err(|barred| barred.to_string())?,
+        };
+        let mut request =
+            client.post(url).timeout(POST_TIMEOUT).header(CONTENT_TYPE, "application/json").body(body.to_owned());
+        if let Some(token) = &webhook.token {
+            request = request.header("x-a2a-notification-token", token);
+        }
+        if let Some((scheme, Some(credentials))) = &webhook.authentication {
+            request = request.header(AUTHORIZATION, format!("{scheme} {credentials}"));
+        }
+        request
+            .send()
+            .await
+            .and_then(reqwest::Response::error_for_status)
+            .map_err(|error| outbound::root_cause(&error.without_url()))?;
+        *kept = Some(client);
+        Ok(())
+    }
+}

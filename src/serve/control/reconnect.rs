@@ -1,0 +1,164 @@
+//! A client that outlasts its line: it dials again, and repeats the queries that were open, so no event is missed.
+
+use std::{io, time::Duration};
+
+use futures_util::{StreamExt, stream::FuturesUnordered};
+use tokio::time::{sleep, timeout};
+use tokio_util::sync::CancellationToken;
+use url::Url;
+
+use super::*;
+use crate::client::{Client, Responder, ServerEnd};
+
+/// A line that dies with no word, as when a network changes, is found out by a small query this often.
+const HEARTBEAT_INTERVAL: Duration = Duration::from_secs(5);
+const REPLY_TIMEOUT: Duration = Duration::from_secs(20);
+const MIN_RETRY_DELAY: Duration = Duration::from_millis(100);
+const MAX_RETRY_DELAY: Duration = Duration::from_secs(3);
+
+/// A command is never sent again or late: the engine that answers next may not know whether it was applied.
+const OUTCOME_UNKNOWN: &str =
+    "The connection was lost before the engine answered. Look whether the command took effect.";
+const NOT_SENT: &str = "There is no connection to the engine, so nothing was sent.";
+
+#[derive(Clone)]
+pub enum AttachTarget {
+    Folder(StateFolder),
+    Url { url: Url, token: String },
+}
+
+#[derive(Clone)]
+pub struct AttachOptions {
+    pub target: AttachTarget,
+    pub actor: String,
+    pub read_only: bool,
+}
+
+struct Reconnector {
+    options: AttachOptions,
+    port: ServerEnd,
+    /// Queries to make once there is a line.
+    pending: Vec<(ClientRequest, Responder)>,
+    /// The newest event seen, by which the journal is known again.
+    last_event: Option<(Seq, Time)>,
+}
+
+impl AttachOptions {
+    /// The client is told that the engine has gone only if one comes back with another journal.
+    pub async fn open(self) -> io::Result<Client> {
+        let line = self.dial().await?;
+        let newest = async { event_at(&line, line.overview().await?.seq).await };
+        let mark = newest.await.map_err(io::Error::other)?;
+        let (client, port) = Client::new(&self.actor);
+        port.connection.send_replace(line.connection().borrow().clone());
+        tokio::spawn(Reconnector { options: self, port, pending: Vec::new(), last_event: mark }.run(line));
+        Ok(client)
+    }
+
+    async fn dial(&self) -> io::Result<Client> {
+        let dialled = async {
+            match &self.target {
+                AttachTarget::Folder(folder) => dial(folder, &self.actor, self.read_only).await,
+                AttachTarget::Url { url, token } => websocket::dial(url, token, &self.actor, self.read_only).await,
+            }
+        };
+        timeout(REPLY_TIMEOUT, dialled).await.map_err(|_| io::Error::other("it does not answer"))?
+    }
+}
+
+async fn event_at(line: &Client, seq: Seq) -> Result<Option<(Seq, Time)>, EngineError> {
+    let query = Query::Events { scope: EventScope::All, after: seq.saturating_sub(1), until: seq };
+    let Answer::Events(events) = line.request(ClientRequest::Query(query)).await? else { return Ok(None) };
+    Ok(events.last().map(|event| (event.seq, event.at)))
+}
+
+impl Reconnector {
+    async fn run(mut self, mut line: Client) -> Option<()> {
+        loop {
+            self.relay(line).await?;
+            line = self.reconnect().await?;
+            self.port.connection.send_replace(line.connection().borrow().clone());
+        }
+    }
+
+    /// Returns when the line is lost, or with `None` when the client has been dropped.
+    async fn relay(&mut self, line: Client) -> Option<()> {
+        let lost = CancellationToken::new();
+        let forward = |(request, mut responder): (ClientRequest, Responder)| {
+            let answer = lost.run_until_cancelled(line.request(request.clone()));
+            async move {
+                tokio::select! {
+                    answer = answer => Some((request, responder, answer.unwrap_or(Err(EngineError::Stopped)))),
+                    () = responder.closed() => None,
+                }
+            }
+        };
+        let mut open: FuturesUnordered<_> = std::mem::take(&mut self.pending).into_iter().map(forward).collect();
+        let mut heartbeat = std::pin::pin!(async {
+            sleep(HEARTBEAT_INTERVAL).await;
+            while timeout(REPLY_TIMEOUT, line.runs(None, 1)).await.is_ok_and(|runs| runs != Err(EngineError::Stopped)) {
+                sleep(HEARTBEAT_INTERVAL).await;
+            }
+        });
+        let mut signals = line.live_updates();
+        while !(lost.is_cancelled() && open.is_empty()) {
+            tokio::select! {
+                request = self.port.requests.recv(), if !lost.is_cancelled() => open.push(forward(request?)),
+                () = &mut heartbeat, if !lost.is_cancelled() => lost.cancel(),
+                signal = signals.recv() => drop(signal.map(|signal| self.port.live_updates.send(signal))),
+                Some(answered) = open.next() => match answered {
+                    Some((request, responder, Err(EngineError::Stopped))) => {
+                        lost.cancel();
+                        self.defer_or_refuse(request, responder, OUTCOME_UNKNOWN);
+                    }
+                    Some((_, responder, answer)) => {
+                        if let Ok(Answer::EventBatch(news)) = &answer {
+                            self.last_event = news.events.last().map(|event| (event.seq, event.at)).or(self.last_event);
+                        }
+                        let _ = responder.send(answer);
+                    }
+                    None => {}
+                },
+            }
+        }
+        Some(())
+    }
+
+    fn defer_or_refuse(&mut self, request: ClientRequest, responder: Responder, refusal: &str) {
+        self.pending.retain(|(_, responder)| !responder.is_closed());
+        match request {
+            ClientRequest::Query(_) => self.pending.push((request, responder)),
+            ClientRequest::Submit(_) => _ = responder.send(Err(EngineError::Refused(refusal.into()))),
+        }
+    }
+
+    /// `None` when the client has been dropped, or the journal is no longer the one that it has followed.
+    async fn reconnect(&mut self) -> Option<Client> {
+        let (attachment, mark, connection) = (self.options.clone(), self.last_event, self.port.connection.clone());
+        let mut dialled = std::pin::pin!(async {
+            let (mut why, mut wait) = ("the engine has stopped or cannot be reached".to_owned(), MIN_RETRY_DELAY);
+            loop {
+                connection.send_modify(|connection| connection.lost = Some(why));
+                sleep(wait).await;
+                wait = MAX_RETRY_DELAY.min(wait * 2);
+                why = match attachment.dial().await {
+                    Ok(line) => match timeout(REPLY_TIMEOUT, event_at(&line, mark.map_or(0, |(seq, _)| seq))).await {
+                        Ok(Ok(event)) => return (event == mark).then_some(line),
+                        _ => "the engine does not answer".into(),
+                    },
+                    Err(error) if error.kind() == io::ErrorKind::NotFound => "no engine is running".into(),
+                    Err(error) => error.to_string(),
+                };
+            }
+        });
+        loop {
+            tokio::select! {
+                line = &mut dialled => return line,
+                request = self.port.requests.recv() => {
+                    let (request, responder) = request?;
+                    self.defer_or_refuse(request, responder, NOT_SENT);
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,267 @@
+//! Follows the journal, and hands each new event to the metrics, the tracer, the alert rules and the webhooks.
+
+use std::{
+    collections::{BTreeSet, VecDeque},
+    path::PathBuf,
+    sync::Arc,
+    time::Duration,
+};
+
+use tokio::{
+    sync::{mpsc, oneshot},
+    time::{Instant, sleep, sleep_until},
+};
+
+use super::{
+    alerts::{AlertKind, AlertState},
+    exporter::DeliveryStats,
+    metrics::{Metrics, MetricsSnapshot},
+    monitor::{MonitorContext, MonitorSetup},
+    notifications,
+    traces::Tracer,
+    webhook::{Notification, WebhookSender},
+};
+use crate::{
+    client::Follower,
+    config::{AlertRules, Cluster, WebhookTopic},
+    protocol::*,
+    state::{Inconsistent, State},
+};
+
+/// Events are read in batches up to this far apart, so that the engine is seldom woken for them.
+const MAX_PAUSE: Duration = Duration::from_millis(50);
+const MIN_PAUSE: Duration = Duration::from_millis(1);
+/// The engine keeps only its latest events in memory. With larger batches, they would be read back from disk.
+const LARGE_BATCH: usize = 256;
+/// An item that is settled sooner than this, as by `--on-ask` or someone at the console, has not waited.
+const INBOX_GRACE: Duration = Duration::from_secs(2);
+
+#[derive(Debug, thiserror::Error)]
+enum MonitorError {
+    #[error(transparent)]
+    Engine(#[from] EngineError),
+    #[error(transparent)]
+    Journal(#[from] Inconsistent),
+}
+
+type Result<T> = std::result::Result<T, MonitorError>;
+type Scrapes = mpsc::Receiver<oneshot::Sender<String>>;
+
+pub struct MonitorLoop {
+    context: MonitorContext,
+    cluster: Arc<Cluster>,
+    state: State,
+    /// Events up to this one are the past, and only folded.
+    seen: Seq,
+    journal_failed: bool,
+    metrics: Metrics,
+    tracer: Option<Tracer>,
+    webhooks: Vec<WebhookSender>,
+    rules: AlertRules,
+    alerts: AlertState,
+    alerts_file: PathBuf,
+    queued: BTreeSet<TaskId>,
+    /// Inbox items, with the event that raised each and when to tell of it.
+    pending_items: VecDeque<(Instant, CallId, Seq)>,
+}
+
+impl MonitorLoop {
+    pub fn new(
+        MonitorSetup { cluster, alerts_file, after, alerts_only, .. }: MonitorSetup,
+        shared: MonitorContext,
+    ) -> Self {
+        let settings = cluster.monitoring.clone().unwrap_or_default();
+        let webhooks =
+            (1..).zip(&settings.webhooks).filter_map(|(number, hook)| WebhookSender::open(number, hook, &shared));
+        Self {
+            webhooks: webhooks.collect(),
+            tracer: (!alerts_only).then(|| Tracer::open(settings.traces.as_ref(), &cluster.name, &shared)).flatten(),
+            rules: settings.alerts,
+            metrics: Metrics::new(),
+            alerts: AlertState::default(),
+            state: State::default(),
+            seen: after,
+            journal_failed: false,
+            queued: BTreeSet::new(),
+            pending_items: VecDeque::new(),
+            alerts_file,
+            cluster,
+            context: shared,
+        }
+    }
+
+    /// Its end closes the queues.
+    pub async fn run(mut self, scrapes: Scrapes) -> Vec<Arc<DeliveryStats>> {
+        match AlertState::load(&self.alerts_file).await {
+            Ok(alerts) => self.alerts = alerts,
+            Err(error) => {
+                self.context.notice(format!("Alerts start afresh: cannot read {}: {error}", self.alerts_file.display()))
+            }
+        }
+        // An engine that hands over to the background stops first, which is no fault.
+        if let Err(error) = self.follow(scrapes).await
+            && !matches!(error, MonitorError::Engine(EngineError::Stopped))
+        {
+            self.context.notice(format!("Monitoring has stopped: {error}"));
+        }
+        self.notify_due_items(Instant::now() + INBOX_GRACE);
+        self.save_alerts().await;
+        self.delivery_stats()
+    }
+
+    async fn follow(&mut self, mut scrapes: Scrapes) -> Result<()> {
+        let (mut follower, _, events) = Follower::start_at(self.context.client.clone(), self.seen).await?;
+        self.process(&mut follower, EventBatch { events, journal_error: None }).await?;
+        let (closing, mut pause) = (self.context.closing.clone(), MIN_PAUSE);
+        loop {
+            let due = self.pending_items.front().map(|(due, ..)| *due);
+            let news = async {
+                sleep(pause).await;
+                follower.next().await
+            };
+            tokio::select! {
+                news = news => {
+                    let news = news?;
+                    pause = if news.events.len() > LARGE_BATCH { pause / 8 } else { pause * 5 / 4 };
+                    pause = pause.clamp(MIN_PAUSE, MAX_PAUSE);
+                    self.process(&mut follower, news).await?;
+                }
+                Some(reply) = scrapes.recv() => {
+                    self.catch_up(&mut follower).await?;
+                    let _ = reply.send(self.render_metrics().await?);
+                }
+                () = sleep_until(due.unwrap_or_else(Instant::now)), if due.is_some() => {
+                    self.catch_up(&mut follower).await?;
+                    self.notify_due_items(Instant::now());
+                }
+                () = closing.cancelled() => return self.catch_up(&mut follower).await,
+            }
+        }
+    }
+
+    async fn catch_up(&mut self, follower: &mut Follower) -> Result<()> {
+        let last = self.context.client.overview().await?.seq;
+        while follower.seq() < last {
+            let news = follower.next().await?;
+            self.process(follower, news).await?;
+        }
+        Ok(())
+    }
+
+    async fn process(&mut self, follower: &mut Follower, news: EventBatch) -> Result<()> {
+        let (mut touched, mut ending, mut episodes) = (BTreeSet::new(), BTreeSet::new(), Vec::new());
+        for event in &news.events {
+            let is_new = event.seq > self.seen;
+            if let Some(tracer) = self.tracer.as_mut().filter(|_| is_new) {
+                tracer.before_event(&self.state, event, &self.cluster).await;
+            }
+            self.state.apply(event)?;
+            if let Some(tracer) = &mut self.tracer {
+                tracer.after_event(&self.state, event, &self.cluster, is_new).await;
+            }
+            touched.extend(event.run);
+            match &event.kind {
+                EventKind::Queued { task } => _ = self.queued.insert(*task),
+                _ if !is_new => {}
+                EventKind::TaskEnded { .. } => ending.extend(event.run),
+                EventKind::InboxItemRaised { id, .. } => self.schedule_item(*id),
+                EventKind::BlockedByOutage { outage, .. } if self.state.outages[&outage.id].1.len() == 1 => {
+                    self.schedule_item(outage.id)
+                }
+                EventKind::Reloaded { changes, .. } if !changes.is_empty() => self.reload().await,
+                _ => {}
+            }
+            if is_new {
+                self.metrics.observe(&self.state, event);
+                episodes.extend(self.alerts.observe(&self.state, event, &self.rules));
+                notifications::budgets(&self.state, event, &self.cluster).iter().for_each(|budget| self.notify(budget));
+            }
+            // The console and the listener share this thread.
+            tokio::task::coop::consume_budget().await;
+        }
+        (self.seen, self.journal_failed) = (follower.seq(), news.journal_error.is_some());
+
+        for run in ending.iter().map(|run| &self.state.runs[run]) {
+            if let Some(end) = notifications::run_ended(&self.state, run) {
+                self.metrics.run_ended(&self.state.run_summary(run));
+                self.notify(&end);
+            }
+        }
+        for run in touched {
+            if !self.state.runs[&run].is_open() {
+                self.state.unload(run);
+                follower.forget(run);
+            }
+        }
+        self.queued.retain(|id| self.state.tasks.get(id).is_some_and(|task| task.queued));
+        episodes.extend(self.alerts.check_backlog(self.backlog(), &self.rules));
+        if !episodes.is_empty() {
+            episodes.iter().for_each(|episode| self.notify(episode));
+            episodes.into_iter().for_each(|episode| self.context.notice(episode.text));
+            self.save_alerts().await;
+        }
+        Ok(())
+    }
+
+    fn backlog(&self) -> usize {
+        self.queued.len() + self.state.work_queue.iter().filter(|call| self.state.calls[call].child.is_none()).count()
+    }
+
+    fn notify(&self, bulletin: &Notification) {
+        self.webhooks.iter().for_each(|webhook| webhook.notify(&self.cluster.name, bulletin));
+    }
+
+    fn schedule_item(&mut self, id: CallId) {
+        if self.webhooks.iter().any(|webhook| webhook.wants(WebhookTopic::Inbox)) {
+            self.pending_items
+                .extend(self.state.inbox.get(&id).map(|item| (Instant::now() + INBOX_GRACE, id, item.raised)));
+        }
+    }
+
+    fn notify_due_items(&mut self, until: Instant) {
+        while let Some((_, id, raised)) = self.pending_items.pop_front_if(|(due, ..)| *due <= until) {
+            if let Some(item) = self.state.inbox.get(&id).filter(|item| item.raised == raised) {
+                self.notify(&notifications::item_waiting(&self.state, item));
+            }
+        }
+    }
+
+    /// Takes up the budgets, models and thresholds that the engine has just read.
+    async fn reload(&mut self) {
+        let (file, secrets) = (self.cluster.file.clone(), self.context.secrets.clone());
+        let Ok(Ok(cluster)) = tokio::task::spawn_blocking(move || Cluster::load(&file, &secrets)).await else {
+            return self
+                .context
+                .notice("Monitoring keeps its settings: the cluster file can no longer be read.".into());
+        };
+        let [old, new] = [&*self.cluster, &cluster].map(|cluster| cluster.monitoring.clone().unwrap_or_default());
+        if old.webhooks != new.webhooks || old.traces != new.traces {
+            self.context.notice("Changes to webhooks and traces take effect when the engine next starts.".into());
+        }
+        (self.rules, self.cluster) = (new.alerts, Arc::new(cluster));
+    }
+
+    async fn save_alerts(&self) {
+        if let Err(error) = self.alerts.save(&self.alerts_file).await {
+            self.context.notice(format!("Cannot write {}: {error}", self.alerts_file.display()));
+        }
+    }
+
+    fn delivery_stats(&self) -> Vec<Arc<DeliveryStats>> {
+        let webhooks = self.webhooks.iter().map(|webhook| &webhook.queue.stats);
+        self.tracer.iter().map(|tracer| &tracer.queue.stats).chain(webhooks).cloned().collect()
+    }
+
+    async fn render_metrics(&self) -> Result<String> {
+        let (servers, footprint) = (self.context.client.servers().await?, self.context.client.process_stats().await?);
+        Ok(self.metrics.render(&MetricsSnapshot {
+            state: &self.state,
+            backlog: self.backlog(),
+            servers: &servers,
+            process: footprint,
+            firing: AlertKind::ALL.map(|alert| (alert, self.alerts.firing(alert, &self.rules))),
+            deliveries: &self.delivery_stats(),
+            journal_failed: self.journal_failed,
+        }))
+    }
+}

@@ -1,0 +1,140 @@
+//! Carries out a change: checks it against its grant, then makes it atomically and durably.
+
+use std::{
+    fs::Permissions,
+    io::{self, Write},
+    os::unix::fs::{MetadataExt, PermissionsExt, fchown},
+};
+
+use cap_std::fs::{Dir, OpenOptions, OpenOptionsExt};
+use rmcp::model::{CallToolResult, ContentBlock};
+use serde_json::json;
+
+use super::{
+    CallGrant, Workspace, WriteReceipt,
+    change::{ChangePlan, ChangeRequest, FileEffect, FileSnapshot},
+    draft::TempFileRecord,
+    protect,
+    restore::RestoreFile,
+    root::{ResolvedPath, WorkspaceRoot, subfolder},
+    server::structured_result,
+    tools::PathAccess,
+};
+use crate::protocol::{Hash, pluralize};
+
+pub fn run(workspace: &Workspace, change: &ChangeRequest, grant: &CallGrant) -> Result<CallToolResult, String> {
+    let root = &workspace.root;
+    let plan = match change.plan(workspace) {
+        Ok(plan) => plan,
+        Err(cause) => return changed_since(root, grant).map(stale).ok_or(cause),
+    };
+    for (place, hash) in plan.touched() {
+        // A path that the diff did not show means that a link was turned elsewhere since.
+        if !grant.base.is_empty() && grant.base.get(&place.key()) != Some(&hash) {
+            return Ok(stale(&place.key()));
+        }
+        protect::enforce(root, place, PathAccess::Write, grant.by_person)?;
+    }
+
+    let (place, before) = (&plan.path, plan.before.as_ref());
+    let unseen =
+        before.and_then(|before| workspace.tasks.unseen_change(grant.task, &workspace.root.path, place, before.hash));
+    // An edit keeps the rest of the file, and a person who approved a diff has seen what goes.
+    let is_blind = matches!(change, ChangeRequest::Write(_) | ChangeRequest::Delete(_))
+        && (!grant.by_person || grant.base.is_empty());
+    if let Some(unseen) = unseen.as_ref().filter(|_| is_blind) {
+        return Err(format!("{unseen}; read it, then try again"));
+    }
+    let folders = execute(root, &plan).map_err(|error| place.describe_error(error))?;
+    let (mut said, left) = match &plan.effect {
+        FileEffect::Put { bytes, .. } => {
+            let verb = if before.is_some() { "Updated" } else { "Created" };
+            (format!("{verb} {place} ({}).", pluralize(bytes.len(), "byte")), Some(Hash::of(bytes)))
+        }
+        FileEffect::Remove => (format!("Deleted {place}."), None),
+        FileEffect::MoveTo(to) => (format!("Moved {place} to {to}."), before.map(|before| before.hash)),
+    };
+    let target = plan.target();
+    let rest_is_unseen = unseen.is_some() && matches!(change, ChangeRequest::Edit(_));
+    workspace.tasks.record_read(grant.task, place, None);
+    workspace.tasks.record_read(
+        grant.task,
+        target,
+        if rest_is_unseen { before.map(|before| before.hash) } else { left },
+    );
+    workspace.tasks.record_write(grant.task, &workspace.root.path, target);
+
+    let restore = RestoreFile::undoing(&plan, left, folders, &workspace.secrets);
+    if let Err(cause) = restore {
+        said += &format!(" This cannot be undone: {cause}.");
+    }
+    let receipt = WriteReceipt { stale: false, restore: restore.ok().map(|restore| json!(restore)) };
+    Ok(receipt.attach_to(structured_result(said, json!({"path": place.key()}))))
+}
+
+fn changed_since<'a>(root: &WorkspaceRoot, grant: &'a CallGrant) -> Option<&'a str> {
+    let now = |path: &str| FileSnapshot::take(root, &root.resolve(path, false)?).map(|file| file.map(|file| file.hash));
+    grant.base.iter().find(|(path, hash)| now(path) != Ok(**hash)).map(|(path, _)| path.as_str())
+}
+
+fn stale(path: &str) -> CallToolResult {
+    let said = format!("{path} has changed since the diff was made, so nothing was done");
+    WriteReceipt { stale: true, restore: None }.attach_to(CallToolResult::error(vec![ContentBlock::text(said)]))
+}
+
+/// Returns how many folders it made.
+fn execute(root: &WorkspaceRoot, plan: &ChangePlan) -> io::Result<usize> {
+    let (place, target, mut made) = (&plan.path, plan.target(), 0);
+    let done = match &plan.effect {
+        FileEffect::Remove => root.folder(place.parent()).and_then(|dir| dir.remove_file(place.name()).map(|()| dir)),
+        FileEffect::Put { bytes, mode } => {
+            make_parent(root, target, &mut made).and_then(|dir| replace(root, &dir, plan, bytes, *mode).map(|()| dir))
+        }
+        FileEffect::MoveTo(to) => make_parent(root, target, &mut made)
+            .and_then(|dir| root.folder(place.parent())?.rename(place.name(), &dir, to.name()).map(|()| dir)),
+    };
+    let dir = done.inspect_err(|_| prune(root, target, made))?;
+    // The change is made by now, and not every file system can sync a folder.
+    _ = rustix::fs::fsync(&dir);
+    prune(root, place, plan.prune);
+    Ok(made)
+}
+
+fn make_parent(root: &WorkspaceRoot, place: &ResolvedPath, made: &mut usize) -> io::Result<Dir> {
+    place.parent().iter().try_fold(root.folder("".as_ref())?, |dir, name| match subfolder(&dir, name) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => {
+            dir.create_dir(name)?;
+            *made += 1;
+            subfolder(&dir, name)
+        }
+        opened => opened,
+    })
+}
+
+/// Removes up to `count` folders above `place`, for as long as they are empty.
+fn prune(root: &WorkspaceRoot, place: &ResolvedPath, count: usize) {
+    let mut folders = place.path.ancestors().skip(1).take(count).filter_map(|path| path.parent().zip(path.file_name()));
+    _ = folders.try_for_each(|(parent, name)| root.folder(parent)?.remove_dir(name));
+}
+
+fn replace(root: &WorkspaceRoot, dir: &Dir, plan: &ChangePlan, bytes: &[u8], mode: Option<u32>) -> io::Result<()> {
+    let (place, before) = (&plan.path, plan.before.as_ref());
+    let draft = TempFileRecord::record(root, place.parent())
+        .map_err(|error| io::Error::other(format!("cannot write in the state folder: {error}")))?;
+    let mode = mode.or(before.map(FileSnapshot::mode));
+    let mut options = OpenOptions::new();
+    options.write(true).create_new(true).mode(if mode.is_some() { 0o600 } else { 0o666 });
+    let mut file = dir.open_with(&draft.name, &options)?.into_std();
+    let mut finish = || {
+        file.write_all(bytes)?;
+        if let Some(FileSnapshot { metadata, .. }) = before {
+            // Only root may give a file away; a member may still keep its group.
+            _ = fchown(&file, Some(metadata.uid()), Some(metadata.gid()))
+                .or_else(|_| fchown(&file, None, Some(metadata.gid())));
+        }
+        mode.map_or(Ok(()), |mode| file.set_permissions(Permissions::from_mode(mode)))?;
+        file.sync_all()?;
+        dir.rename(&draft.name, dir, place.name())
+    };
+    finish().inspect_err(|_| _ = dir.remove_file(&draft.name))
+}

@@ -1,0 +1,145 @@
+//! Checks each use of a file by a running command.
+//!
+//! Mounts cover only the files that exist when a command starts. This keeps it from the protected and private files
+//! that appear later, and tells the names that it creates from those that the user creates meanwhile.
+
+use std::{
+    collections::HashSet,
+    path::{Path, PathBuf},
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
+};
+
+use super::{
+    guarded::protected_ancestors,
+    private::private_part,
+    root::{WorkspaceRoot, resolve_links},
+};
+use crate::sandbox::{FileCall, FileCheck};
+
+/// Past this many renamed folders, every new name counts as the command's.
+const MAX_MOVED_FOLDERS: usize = 100_000;
+
+pub struct CommandGuard {
+    root: Arc<WorkspaceRoot>,
+    /// What Git runs, which is protected by its path and not by its name.
+    git_paths: Vec<PathBuf>,
+    read_only: bool,
+    activity: Mutex<CommandActivity>,
+}
+
+#[derive(Default)]
+struct CommandActivity {
+    /// The protected and private names that the command has created.
+    created: HashSet<PathBuf>,
+    /// Where it has moved folders to, with whatever they held.
+    moved_folders: HashSet<PathBuf>,
+    /// It may have done things that we did not see.
+    is_incomplete: bool,
+}
+
+impl CommandGuard {
+    pub fn new(root: Arc<WorkspaceRoot>, git_paths: Vec<PathBuf>, read_only: bool) -> Arc<Self> {
+        Arc::new(Self { root, git_paths, read_only, activity: Mutex::default() })
+    }
+
+    pub fn check(self: &Arc<Self>) -> FileCheck {
+        let guard = self.clone();
+        Box::new(move |pid, call| guard.permits(pid, call))
+    }
+
+    pub fn may_have_made(&self, entry: &Path) -> bool {
+        let activity = self.activity();
+        activity.is_incomplete
+            || entry.ancestors().any(|part| activity.created.contains(part) || activity.moved_folders.contains(part))
+    }
+
+    fn permits(&self, pid: u32, call: FileCall) -> bool {
+        let resolve = |path: &Path, follow| self.resolve(pid, path, follow);
+        match call {
+            FileCall::Read(path) => resolve(&path, true).is_none_or(|path| self.may_read(&path)),
+            FileCall::Write(path) => resolve(&path, true).is_none_or(|path| self.may_change(&path, true)),
+            // The kernel answers that it exists, which is what `mkdir -p` expects.
+            FileCall::Create(path) => resolve(&path, false).is_none_or(|it| exists(&it) || self.may_change(&it, true)),
+            FileCall::Remove(path) => resolve(&path, false).is_none_or(|path| self.may_change(&path, false)),
+            FileCall::Rename { from, to } => match (resolve(&from, false), resolve(&to, false)) {
+                (Some(from), Some(to)) => self.may_rename(&from, &to),
+                (_, to) => to.is_none_or(|to| self.may_change(&to, true)),
+            },
+            FileCall::Unknown => {
+                self.activity().is_incomplete = true;
+                true
+            }
+        }
+    }
+
+    /// Where a path leads for the process `pid`, if that is in the workspace.
+    fn resolve(&self, pid: u32, path: &Path, follow: bool) -> Option<PathBuf> {
+        let mut spellings = Vec::new();
+        let mut target = resolve_links(path, follow, &mut spellings);
+        let own = |spelling: &PathBuf| {
+            let rest = spelling.strip_prefix("/proc/self").or_else(|_| spelling.strip_prefix("/proc/thread-self"));
+            Some(Path::new("/proc").join(pid.to_string()).join(rest.ok()?))
+        };
+        if let Some(path) = spellings.iter().find_map(own) {
+            target = resolve_links(&path, follow, &mut spellings);
+        }
+        let target = target.ok()?;
+        // The command has a `/dev/shm` of its own, whose links we cannot follow.
+        if target.starts_with("/dev/shm") && !target.starts_with(&self.root.path) {
+            self.activity().is_incomplete = true;
+        }
+        target.starts_with(&self.root.path).then_some(target)
+    }
+
+    fn private_entry(&self, path: &Path) -> Option<PathBuf> {
+        private_part(&self.root, path.strip_prefix(&self.root.path).ok()?).map(|part| self.root.path.join(part))
+    }
+
+    fn may_read(&self, path: &Path) -> bool {
+        self.private_entry(path).is_none_or(|entry| !exists(path) || self.activity().created.contains(&entry))
+    }
+
+    fn may_change(&self, path: &Path, creates: bool) -> bool {
+        let protected = protected_ancestors(&self.root, path).map(Path::to_owned);
+        let run_by_git = self.git_paths.iter().filter(|git| path.starts_with(git)).cloned();
+        let entries = Vec::from_iter(protected.chain(run_by_git).chain(self.private_entry(path)));
+        let mut activity = self.activity();
+        if entries.iter().any(|entry| exists(entry) && !activity.created.contains(entry)) {
+            return false;
+        }
+        if creates && !self.read_only {
+            activity.created.extend(entries);
+            // A link can be protected where a file of its name is not.
+            if !exists(path) && super::steering::protection_reason(&self.root, path, true).is_some() {
+                activity.created.insert(path.into());
+            }
+        }
+        true
+    }
+
+    fn may_rename(&self, from: &Path, to: &Path) -> bool {
+        if !self.may_change(from, false) || !self.may_change(to, true) {
+            return false;
+        }
+        if from.is_dir() {
+            let activity = &mut *self.activity();
+            let moved = activity.created.iter().filter_map(|path| Some(to.join(path.strip_prefix(from).ok()?)));
+            let moved = Vec::from_iter(moved);
+            activity.created.extend(moved);
+            if activity.moved_folders.len() < MAX_MOVED_FOLDERS {
+                activity.moved_folders.insert(to.into());
+            } else {
+                activity.is_incomplete = true;
+            }
+        }
+        true
+    }
+
+    fn activity(&self) -> MutexGuard<'_, CommandActivity> {
+        self.activity.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+fn exists(path: &Path) -> bool {
+    path.symlink_metadata().is_ok()
+}

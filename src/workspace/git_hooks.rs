@@ -1,0 +1,81 @@
+//! The files outside `.git` that Git runs or takes its settings from.
+
+use std::{
+    fs,
+    io::Read,
+    path::{Path, PathBuf},
+};
+
+use super::root::resolve_links;
+
+/// Ends a loop of includes.
+const MAX_SETTINGS_FILES: usize = 32;
+const MAX_SETTINGS_BYTES: u64 = 1 << 20;
+
+/// For the work tree at `folder`: its hooks folders, what the links in them lead to, and included settings files.
+/// They need not exist. Git itself is not asked, since this is needed for every write.
+pub fn paths(folder: &Path) -> Vec<PathBuf> {
+    let mut git = folder.join(".git");
+    if !git.exists() {
+        return Vec::new();
+    }
+    // A linked work tree or a submodule keeps its files elsewhere.
+    if let Some(elsewhere) = read(&git).strip_prefix("gitdir:") {
+        git = folder.join(elsewhere.trim());
+    }
+    let common = git.join(read(&git.join("commondir")).trim());
+    let home = std::env::home_dir().unwrap_or_default();
+    let mut settings = vec![common.join("config"), git.join("config.worktree")];
+    settings.extend([home.join(".gitconfig"), home.join(".config/git/config")]);
+    let mut hooks = vec![common.join("hooks")];
+    for index in 0..MAX_SETTINGS_FILES {
+        let Some(file) = settings.get(index).cloned() else { break };
+        for (key, value) in entries(&read(&file)) {
+            let value = value.strip_prefix("~/").map_or_else(|| PathBuf::from(&value), |rest| home.join(rest));
+            match key.as_str() {
+                "core.hookspath" | "core.fsmonitor" => hooks.push(folder.join(value)),
+                "include.path" | "includeif.path" => settings.push(file.with_file_name("").join(value)),
+                _ => {}
+            }
+        }
+    }
+    let mut all = settings;
+    for hooks in hooks {
+        let entries = fs::read_dir(&hooks).into_iter().flatten().flatten();
+        all.extend(entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_symlink())).map(|it| it.path()));
+        all.push(hooks);
+    }
+    all.push(git);
+    all.iter()
+        .filter(|path| path.is_absolute())
+        .filter_map(|path| resolve_links(path, true, &mut Vec::new()).ok())
+        .collect()
+}
+
+/// Empty unless it is a regular file: opening a pipe would block.
+fn read(file: &Path) -> String {
+    let mut bytes = Vec::new();
+    if file.is_file() {
+        _ = fs::File::open(file).and_then(|file| file.take(MAX_SETTINGS_BYTES).read_to_end(&mut bytes));
+    }
+    String::from_utf8_lossy(&bytes).into_owned()
+}
+
+/// Each `section.key` in lower case, with its value.
+fn entries(text: &str) -> Vec<(String, String)> {
+    let (mut section, mut entries) = ("", Vec::new());
+    for mut line in text.trim_start_matches('\u{feff}').lines().map(str::trim) {
+        if let Some((header, rest)) = line.strip_prefix('[').and_then(|line| line.rsplit_once(']')) {
+            (section, line) = (header.split_whitespace().next().unwrap_or_default(), rest);
+        }
+        let Some((key, value)) = line.split_once('=') else { continue };
+        let value = match value.trim().strip_prefix('"') {
+            Some(quoted) => quoted.split('"').next(),
+            None => value.split(['#', ';']).next().map(str::trim),
+        };
+        if let Some(value) = value.filter(|value| !value.is_empty()) {
+            entries.push((format!("{section}.{}", key.trim()).to_lowercase(), value.into()));
+        }
+    }
+    entries
+}

@@ -1,0 +1,139 @@
+//! The protected and private paths that exist now, found so that a shell command can be kept from them.
+
+use std::{
+    ffi::OsStr,
+    fs, io,
+    os::unix::fs::MetadataExt,
+    path::{Path, PathBuf},
+};
+
+use super::{
+    git_hooks,
+    private::{is_private_by_location, is_private_name},
+    root::{WorkspaceRoot, resolve_links},
+    steering,
+};
+use crate::{protocol::Hash, sandbox::SandboxPolicy};
+
+/// Each costs a mount.
+const MAX_GUARDED: usize = 2000;
+
+#[derive(Default)]
+pub struct GuardedPaths {
+    /// The outermost files and folders that only a person may change.
+    pub protected: Vec<(PathBuf, EntryIdentity)>,
+    /// What Git runs or is set up by, whether or not it exists.
+    pub git_paths: Vec<PathBuf>,
+    /// Private files, and folders that cannot be listed, since they might hold one.
+    private: Vec<PathBuf>,
+    /// Folders that hold a file which would stop being private if they were renamed.
+    pinned: Vec<PathBuf>,
+}
+
+/// Of the folder that an entry is in, its name, and where it leads if it is a link. That outlasts an editor's save and
+/// a move of the folder.
+pub type EntryIdentity = Hash;
+
+pub fn identity(entry: &Path) -> EntryIdentity {
+    let folder = entry.parent().and_then(|folder| folder.metadata().ok()).map_or(0, |folder| folder.ino());
+    let link = entry.read_link().unwrap_or_default();
+    let [name, link] = [entry.file_name().unwrap_or_default(), link.as_os_str()].map(OsStr::as_encoded_bytes);
+    Hash::of(&[&folder.to_le_bytes()[..], name, b"/", link].concat())
+}
+
+/// The protected entries on the way to `path`, innermost first, whether or not they exist.
+pub fn protected_ancestors<'a>(root: &'a WorkspaceRoot, path: &'a Path) -> impl Iterator<Item = &'a Path> {
+    let inside = path.ancestors().take_while(|entry| entry.starts_with(&root.path) && *entry != root.path);
+    inside.filter(|entry| steering::protection_reason(root, entry, entry.is_symlink()).is_some())
+}
+
+impl GuardedPaths {
+    /// Lists every folder, ignored ones too.
+    pub fn find(root: &WorkspaceRoot) -> Self {
+        Self::find_hiding(root, &mut |_| false)
+    }
+
+    /// Also treats as private each file, by its path from the root, that `hides` chooses.
+    pub fn find_hiding(root: &WorkspaceRoot, hides: &mut dyn FnMut(&Path) -> bool) -> Self {
+        let (mut found, mut ahead) = (Self::default(), vec![(root.path.clone(), false)]);
+        found.git_paths.extend(root.path.ancestors().skip(1).flat_map(git_hooks::paths));
+        while let Some((folder, is_protected)) = ahead.pop() {
+            if found.search(root, &folder, is_protected, &mut ahead, hides).is_err() {
+                found.private.push(folder);
+            }
+        }
+        found.git_paths.retain(|path| path.starts_with(&root.path));
+        for path in &found.git_paths {
+            if path.exists() && protected_ancestors(root, path).next().is_none() {
+                found.protected.push((path.clone(), identity(path)));
+            }
+        }
+        found
+    }
+
+    fn search(
+        &mut self,
+        root: &WorkspaceRoot,
+        folder: &Path,
+        is_protected: bool,
+        ahead: &mut Vec<(PathBuf, bool)>,
+        hides: &mut dyn FnMut(&Path) -> bool,
+    ) -> io::Result<()> {
+        // A folder that can be listed but not entered hides its files from a mount, though not from a later `chmod`.
+        folder.join(".").metadata()?;
+        for entry in fs::read_dir(folder)? {
+            let entry = entry?;
+            let (name, path, kind) = (entry.file_name(), entry.path(), entry.file_type()?);
+            // A link in a protected folder, such as `.claude/skills`, protects what it leads to.
+            let steers = if is_protected {
+                kind.is_symlink() && resolve_links(&path, true, &mut Vec::new()).is_ok_and(|to| !self.is_protected(&to))
+            } else {
+                steering::protection_reason(root, &path, kind.is_symlink()).is_some()
+            };
+            if steers {
+                self.protected.push((path.clone(), identity(&path)));
+            }
+            let relative = path.strip_prefix(&root.path).unwrap_or(&path);
+            if name == ".git" {
+                self.git_paths.extend(git_hooks::paths(folder));
+            } else if is_private_name(&name) {
+                self.private.push(path);
+            } else if is_private_by_location(root, relative) || (kind.is_file() && hides(relative)) {
+                self.pinned.push(folder.into());
+                self.private.push(path);
+            } else if kind.is_dir() && !root.is_state(&path) {
+                ahead.push((path, is_protected || steers));
+            }
+        }
+        Ok(())
+    }
+
+    fn is_protected(&self, path: &Path) -> bool {
+        self.protected.iter().any(|(protected, _)| path.starts_with(protected))
+    }
+
+    /// Adds what a command must not change, read or rename.
+    pub fn apply_to(&self, root: &WorkspaceRoot, confinement: &mut SandboxPolicy) -> Result<(), String> {
+        if self.protected.len() + self.private.len() > MAX_GUARDED {
+            return Err(format!("the workspace has over {MAX_GUARDED} protected paths to guard; set `unlock`"));
+        }
+        let target = |path: &PathBuf| resolve_links(path, true, &mut Vec::new()).ok().filter(|to| to.exists());
+        let inside = |path: &PathBuf| path.starts_with(&root.path);
+        // The fence may hold the root itself, or a folder above it.
+        let whole = root.protection.paths().find(|path| root.path.starts_with(path)).map(|_| &root.path);
+        let steering = self.protected.iter().map(|(path, _)| path).chain(whole);
+        confinement.read_only.extend(steering.filter_map(target).filter(inside));
+        confinement.hidden.extend(self.private.iter().filter_map(target).filter(inside));
+        let above_git_paths = self.git_paths.iter().filter_map(|path| path.parent());
+        for folder in self.pinned.iter().map(PathBuf::as_path).chain(above_git_paths) {
+            pin(root, folder, confinement);
+        }
+        Ok(())
+    }
+}
+
+/// Keeps `folder`, and those above it in the workspace, from being renamed.
+pub fn pin(root: &WorkspaceRoot, folder: &Path, confinement: &mut SandboxPolicy) {
+    let inside = folder.ancestors().filter(|path| path.starts_with(&root.path) && *path != root.path);
+    confinement.pinned.extend(inside.filter(|path| path.is_dir()).map(Path::to_owned));
+}

@@ -1,0 +1,195 @@
+//! The bundled `workspace` MCP server, and what the gate asks about a call before it is sent there.
+
+mod apply;
+mod change;
+mod command_guard;
+mod draft;
+mod filter;
+mod git_hooks;
+mod glob;
+mod grant;
+mod grep;
+mod guarded;
+mod history;
+mod preview;
+mod private;
+mod programs;
+mod protect;
+mod read;
+mod reader;
+mod restore;
+mod root;
+mod script;
+mod server;
+mod shell;
+mod steering;
+mod tasks;
+mod text;
+mod tools;
+mod vigil;
+mod walk;
+
+use std::{
+    io,
+    path::{Path, PathBuf},
+    sync::Arc,
+};
+
+use serde_json::Value;
+use tokio::io::DuplexStream;
+
+pub use self::{
+    filter::SearchRules,
+    grant::{CallGrant, WriteReceipt},
+    preview::ChangePreview,
+    programs::ProgramPaths,
+    protect::CallInspection,
+    tools::{RESTORE, tool_schemas},
+    vigil::end_left_over_monitors,
+};
+use self::{
+    root::WorkspaceRoot,
+    tasks::TaskTracker,
+    tools::{SHELL, WorkspaceRequest},
+    vigil::ActiveMonitors,
+};
+use crate::{
+    config::{Cluster, PrivateFiles, ShellConfig},
+    protocol::TaskId,
+    secrets::Secrets,
+};
+
+/// What an agent must not reach on its own, because it decides what agents may do.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct ProtectedPaths {
+    /// Unreachable and unlisted, even inside the root.
+    pub state_dir: PathBuf,
+    /// Canonical files and folders that only a person may let an agent change.
+    pub protected: Vec<PathBuf>,
+    /// Code that runs outside the sandbox, which is protected in the same way.
+    pub programs: ProgramPaths,
+    /// What the user adds to the well-known credential files.
+    pub private: PrivateFiles,
+}
+
+impl ProtectedPaths {
+    pub fn new(cluster: &Cluster, state_dir: PathBuf, protected: Vec<PathBuf>) -> Self {
+        Self {
+            state_dir,
+            protected,
+            programs: ProgramPaths::from_cluster(cluster),
+            private: cluster.private_files.clone(),
+        }
+    }
+
+    /// All that is protected by its path.
+    fn paths(&self) -> impl Iterator<Item = &PathBuf> {
+        self.protected.iter().chain(&self.programs.paths)
+    }
+}
+
+#[derive(Clone)]
+pub struct Workspace {
+    root: Arc<WorkspaceRoot>,
+    secrets: Secrets,
+    shell: Arc<ShellConfig>,
+    tasks: Arc<TaskTracker>,
+    monitors: Arc<ActiveMonitors>,
+    /// Held by the write under way. It is fair, so calls take effect in their order of arrival.
+    write_lock: Arc<tokio::sync::Mutex<()>>,
+}
+
+impl Workspace {
+    pub fn open(root: &Path, fence: ProtectedPaths, secrets: Secrets) -> io::Result<Self> {
+        let root = WorkspaceRoot::open(root, fence)?;
+        draft::remove_left_over(&root);
+        Ok(Self {
+            root: Arc::new(root),
+            secrets,
+            shell: Arc::default(),
+            tasks: Arc::default(),
+            monitors: Arc::default(),
+            write_lock: Arc::default(),
+        })
+    }
+
+    pub fn with_shell(self, config: ShellConfig) -> Self {
+        Self { shell: Arc::new(config), ..self }
+    }
+
+    /// The same server on a run's own root, if it has one.
+    pub fn with_root(&self, root: Option<&Path>) -> Result<Self, String> {
+        let Some(path) = root else { return Ok(self.clone()) };
+        let root = WorkspaceRoot::open(path, self.root.protection.clone())
+            .map_err(|error| format!("the workspace {} cannot be opened: {error}", path.display()))?;
+        Ok(Self { root: Arc::new(root), ..self.clone() })
+    }
+
+    /// Takes over from the workspace that the last definitions made: its jobs, its order of writes and, if the root is
+    /// the same, who has read what.
+    pub fn inherit_from(self, old: Option<&Self>) -> Self {
+        let Some(old) = old else { return self };
+        if old.root.path != self.root.path {
+            old.tasks.forget_files();
+        }
+        Self { tasks: old.tasks.clone(), monitors: old.monitors.clone(), write_lock: old.write_lock.clone(), ..self }
+    }
+
+    /// Takes up the last engine's record of what live tasks have read and written, and keeps it from now on.
+    pub fn resume_history(&self, is_live: impl Fn(TaskId) -> bool) {
+        match history::FileHistory::open(&self.root.protection.state_dir, is_live) {
+            Ok(history) => self.tasks.set_history(history),
+            Err(error) => tracing::warn!(%error, "cannot open the record of the files that tasks have read"),
+        }
+    }
+
+    /// Ends every command, and waits until each has been cleared up after.
+    pub async fn shutdown(&self) {
+        self.tasks.release_all().await;
+    }
+
+    /// Notes that a task begins: it may overwrite unread what others wrote before now, but not what they write later.
+    pub fn register_task(&self, task: TaskId) {
+        self.tasks.register(task);
+    }
+
+    /// Ends a task's commands, and forgets what it has read.
+    pub fn release(&self, task: TaskId) {
+        self.tasks.release(task);
+    }
+
+    /// Starts the server on the current runtime and returns the client's end. It stops when that is dropped.
+    pub fn serve(&self) -> DuplexStream {
+        let (client, server) = tokio::io::duplex(64 * 1024);
+        tokio::spawn(server::serve(self.clone(), server));
+        client
+    }
+
+    /// What policy should see of a call. `tool` has no server prefix.
+    pub fn inspect(&self, tool: &str, arguments: &Value) -> CallInspection {
+        match tool {
+            SHELL => {
+                let protected = shell::needs_person(self, arguments["unlock"] == true).map(String::from);
+                CallInspection { arguments: arguments.clone(), protected, read_only: shell::is_read(arguments) }
+            }
+            _ => protect::inspect(&self.root, tool, arguments),
+        }
+    }
+
+    /// What a call would change. An error says why it cannot succeed, and is meant for the model.
+    pub fn preview(&self, tool: &str, arguments: &Value) -> Result<Option<ChangePreview>, String> {
+        let request = WorkspaceRequest::parse(tool, arguments)?;
+        let places = protect::resolved_paths(&self.root, tool, arguments)?;
+        let change = match request {
+            WorkspaceRequest::Change(change) => change,
+            WorkspaceRequest::Shell(shell) => return shell.sandbox_policy(self).map(|_| None),
+            WorkspaceRequest::Read(_) => return Ok(None),
+        };
+        match change.plan(self) {
+            Ok(plan) => Ok(Some(ChangePreview::from_plan(&plan, change.text_bytes(), &self.secrets))),
+            // Whether an edit matches would tell the model what the file holds, with nobody asked.
+            Err(_) if places.iter().any(|place| protect::is_private(&self.root, place)) => Ok(None),
+            Err(cause) => Err(cause),
+        }
+    }
+}

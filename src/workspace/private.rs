@@ -1,0 +1,69 @@
+//! Which files may hold credentials, so that even reading them needs a person.
+
+use std::{ffi::OsStr, path::Path};
+
+use super::root::{WorkspaceRoot, fold_case};
+
+#[rustfmt::skip]
+const NAMES: &[&str] = &[
+    ".aws", ".azure", ".gnupg", ".kube", ".ssh", ".password-store", "kubeconfig", ".dockercfg", ".npmrc", ".pypirc",
+    ".netrc", "_netrc", ".pgpass", ".my.cnf", ".git-credentials", ".htpasswd", ".vault-token", ".terraformrc", ".s3cfg",
+    ".boto", ".dev.vars", ".flaskenv", ".secrets", "credentials.json", ".credentials.json", "credentials.toml",
+    "credentials.yaml", "credentials.yml", "credentials.tfrc.json", "application_default_credentials.json",
+    "secrets.json", "secrets.toml", "secrets.yaml", "secrets.yml",
+];
+#[rustfmt::skip]
+const ENDINGS: &[&str] = &[
+    ".env", ".pem", ".key", ".p8", ".p12", ".pfx", ".ppk", ".jks", ".keystore", ".kdbx", ".keytab", ".kubeconfig",
+    ".tfstate", ".tfstate.backup", ".tfvars", ".tfvars.json",
+];
+const SSH_KEYS: &[&str] = &["id_rsa", "id_dsa", "id_ecdsa", "id_ed25519"];
+/// The starts of the names under which Google Cloud's keys are usually saved, as JSON.
+const CLOUD_KEYS: &[&str] = &["client_secret", "service-account", "service_account", "serviceaccountkey"];
+/// Names that are private only in a certain folder.
+const IN_FOLDER: &[(&str, &str)] = &[
+    (".docker", "config.json"),
+    (".cargo", "credentials"),
+    (".gem", "credentials"),
+    (".config", "gcloud"),
+    (".config", "gh"),
+    (".m2", "settings.xml"),
+    (".composer", "auth.json"),
+    (".codex", "auth.json"),
+    (".gemini", "oauth_creds.json"),
+];
+/// Lists of public certificates, without which packages such as `certifi` cannot make a connection.
+const CERTIFICATE_LISTS: &[&str] = &["cacert.pem", "cacerts.pem", "ca-bundle.pem", "roots.pem"];
+const TEMPLATE_WORDS: &[&str] = &["example", "sample", "template", "tmpl", "tpl", "dist"];
+
+/// Whether a file or folder of this name is private wherever it is.
+pub fn is_private_name(name: &OsStr) -> bool {
+    let name = fold_case(name);
+    let starts_with = |starts: &[&str]| starts.iter().any(|start| name.starts_with(start));
+    let is_listed = name.starts_with(".env")
+        || NAMES.contains(&name.as_str())
+        || ENDINGS.iter().any(|ending| name.ends_with(ending))
+        || (starts_with(SSH_KEYS) && !name.ends_with(".pub"))
+        || (starts_with(CLOUD_KEYS) && name.ends_with(".json"));
+    is_listed && !is_template(&name) && !CERTIFICATE_LISTS.contains(&name.as_str())
+}
+
+/// Such as `.env.example` or `sample.env`.
+fn is_template(name: &str) -> bool {
+    let stem = name.strip_suffix(".env").unwrap_or(name);
+    stem.rsplit(['.', '-', '_']).next().is_some_and(|word| TEMPLATE_WORDS.contains(&word))
+}
+
+/// Whether the entry at `path`, from the root, is private because of where it is.
+pub fn is_private_by_location(root: &WorkspaceRoot, path: &Path) -> bool {
+    let (Some(name), Some(folder)) = (path.file_name(), path.parent()) else { return false };
+    let folder = folder.file_name().unwrap_or_default();
+    IN_FOLDER.iter().any(|known| name.eq_ignore_ascii_case(known.1) && folder.eq_ignore_ascii_case(known.0))
+        || root.protection.private.matches(path)
+}
+
+/// The outermost private file or folder on the way to `path`, which starts at the root.
+pub fn private_part<'a>(root: &WorkspaceRoot, path: &'a Path) -> Option<&'a Path> {
+    let is_private = |part: &&Path| part.file_name().is_some_and(is_private_name) || is_private_by_location(root, part);
+    path.ancestors().filter(is_private).last()
+}

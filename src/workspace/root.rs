@@ -1,0 +1,188 @@
+//! The workspace's folder: where a path really leads, and handles that cannot be led anywhere else.
+//!
+//! A path is resolved once, links and all, and checked. It is then opened name by name without following links, so
+//! a link that appears in between fails the call instead of redirecting it.
+
+use std::{
+    ffi::{OsStr, OsString},
+    fmt,
+    fs::{File, Metadata},
+    io::{self, Read},
+    path::{Component, Path, PathBuf},
+};
+
+use cap_std::fs::Dir;
+use rustix::fs::{Mode, OFlags};
+
+use super::ProtectedPaths;
+use crate::protocol::escape_control_line;
+
+/// As in Linux.
+const MAX_LINKS: usize = 40;
+const MAX_PATH_BYTES: usize = 4096;
+
+pub struct WorkspaceRoot {
+    /// Canonical.
+    pub path: PathBuf,
+    pub protection: ProtectedPaths,
+}
+
+/// A path inside the root, free of links and `..`. It need not exist.
+#[derive(Debug, Clone)]
+pub struct ResolvedPath {
+    /// Relative to the root, and empty for the root itself.
+    pub path: PathBuf,
+    /// Each spelling of it on the way here, one for each link followed.
+    pub aliases: Vec<PathBuf>,
+}
+
+impl WorkspaceRoot {
+    pub fn open(path: &Path, mut fence: ProtectedPaths) -> io::Result<Self> {
+        let path = path.canonicalize()?;
+        fence.state_dir = resolve_links(&std::path::absolute(&fence.state_dir)?, true, &mut Vec::new())?;
+        open_root(&path)?;
+        Ok(Self { path, protection: fence })
+    }
+
+    /// With `follow` off, a link in the last position is itself the place.
+    pub fn resolve(&self, given: &str, follow: bool) -> Result<ResolvedPath, String> {
+        if given.len() > MAX_PATH_BYTES || given.contains('\0') {
+            return Err(format!("a path has at most {MAX_PATH_BYTES} bytes, and no NUL"));
+        }
+        let mut aliases = Vec::new();
+        let full =
+            resolve_links(&self.path.join(given), follow, &mut aliases).map_err(|error| format!("{given}: {error}"))?;
+        let Ok(path) = full.strip_prefix(&self.path) else {
+            return Err(format!("{given} is outside the workspace, which is {}", self.path.display()));
+        };
+        if self.is_state(&full) {
+            return Err(format!("{given} is in Flightdeck's state folder, which no tool can reach"));
+        }
+        let aliases = aliases.iter().filter_map(|alias| alias.strip_prefix(&self.path).ok().map(Path::to_owned));
+        Ok(ResolvedPath { path: path.into(), aliases: aliases.collect() })
+    }
+
+    pub fn is_state(&self, full: &Path) -> bool {
+        is_within(full, &self.protection.state_dir)
+    }
+
+    /// The root is opened by its path each time, as the shell does, so both see the same folder if it is replaced.
+    pub fn folder(&self, path: &Path) -> io::Result<Dir> {
+        let root = open_root(&self.path).map_err(|error| {
+            io::Error::other(format!("the workspace {} cannot be opened: {error}", self.path.display()))
+        })?;
+        path.iter().try_fold(root, |dir, name| subfolder(&dir, name))
+    }
+
+    pub fn file(&self, place: &ResolvedPath) -> io::Result<(File, Metadata)> {
+        regular_file(&self.folder(place.parent())?, place.name())
+    }
+}
+
+impl ResolvedPath {
+    pub fn parent(&self) -> &Path {
+        self.path.parent().unwrap_or(&self.path)
+    }
+
+    pub fn name(&self) -> &OsStr {
+        self.path.file_name().unwrap_or(OsStr::new("."))
+    }
+
+    /// The one spelling that policy, diffs and receipts use.
+    pub fn key(&self) -> String {
+        if self.path.as_os_str().is_empty() { ".".into() } else { self.path.to_string_lossy().into_owned() }
+    }
+
+    pub fn describe_error(&self, error: io::Error) -> String {
+        match error.kind() {
+            io::ErrorKind::NotFound => format!("{self} does not exist"),
+            _ => format!("{self}: {error}"),
+        }
+    }
+}
+
+impl fmt::Display for ResolvedPath {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(&escape_control_line(&self.key()))
+    }
+}
+
+/// Like `Path::starts_with`, in any letter case: some file systems make no difference.
+pub fn is_within(path: &Path, folder: &Path) -> bool {
+    let mut names = path.iter();
+    folder.iter().all(|wanted| names.next().is_some_and(|name| name == wanted || fold_case(name) == fold_case(wanted)))
+}
+
+/// Through upper case, because such file systems also take `ſ` for `s`.
+pub fn fold_case(name: &OsStr) -> String {
+    let name = name.to_string_lossy();
+    if name.is_ascii() { name.to_ascii_lowercase() } else { name.to_uppercase().to_lowercase() }
+}
+
+/// Like `canonicalize`, for an absolute path that need not exist.
+pub fn resolve_links(path: &Path, follow: bool, aliases: &mut Vec<PathBuf>) -> io::Result<PathBuf> {
+    let backwards = |path: &Path| path.iter().rev().map(OsString::from).collect::<Vec<_>>();
+    let (mut at, mut ahead) = (PathBuf::new(), backwards(path));
+    while let Some(name) = ahead.pop() {
+        match Path::new(&name).components().next() {
+            Some(Component::CurDir) | None => continue,
+            Some(Component::ParentDir) => _ = at.pop(),
+            Some(_) => at.push(name),
+        }
+        if let Some(target) = (follow || !ahead.is_empty()).then(|| at.read_link().ok()).flatten() {
+            if aliases.len() == MAX_LINKS {
+                return Err(rustix::io::Errno::LOOP.into());
+            }
+            aliases.push(at.iter().chain(ahead.iter().rev().map(OsString::as_os_str)).collect());
+            at.pop();
+            ahead.extend(backwards(&target));
+        }
+    }
+    Ok(at)
+}
+
+fn open_root(path: &Path) -> io::Result<Dir> {
+    let flags = OFlags::RDONLY | OFlags::DIRECTORY | OFlags::NOFOLLOW | OFlags::CLOEXEC;
+    Ok(Dir::from_std_file(rustix::fs::open(path, flags, Mode::empty())?.into()))
+}
+
+fn open(dir: &Dir, name: &OsStr, flags: OFlags) -> io::Result<File> {
+    Ok(rustix::fs::openat(dir, name, flags | OFlags::RDONLY | OFlags::NOFOLLOW | OFlags::CLOEXEC, Mode::empty())?
+        .into())
+}
+
+pub fn subfolder(dir: &Dir, name: &OsStr) -> io::Result<Dir> {
+    open(dir, name, OFlags::DIRECTORY).map(Dir::from_std_file)
+}
+
+/// Refuses all else before opening it: opening a device can act on it, and opening a FIFO can block for ever.
+pub fn regular_file(dir: &Dir, name: &OsStr) -> io::Result<(File, Metadata)> {
+    match dir.symlink_metadata(name)?.file_type() {
+        kind if kind.is_file() => {}
+        kind if kind.is_dir() => return Err(not_regular_file("a folder")),
+        kind if kind.is_symlink() => return Err(not_regular_file("a symbolic link")),
+        _ => return Err(not_regular_file("a device, socket or pipe")),
+    }
+    listed_file(dir, name)
+}
+
+fn not_regular_file(what: &str) -> io::Error {
+    io::Error::other(format!("it is {what}, not a regular file"))
+}
+
+/// Opens an entry that has just been seen to be a regular file.
+pub fn listed_file(dir: &Dir, name: &OsStr) -> io::Result<(File, Metadata)> {
+    let file = open(dir, name, OFlags::NONBLOCK | OFlags::NOCTTY)?;
+    let metadata = file.metadata()?;
+    if metadata.is_file() { Ok((file, metadata)) } else { Err(not_regular_file("changing")) }
+}
+
+/// Appends the rest of a file to `bytes`, if the file has at most `limit` bytes.
+pub fn read_within((file, metadata): &(File, Metadata), limit: u64, bytes: &mut Vec<u8>) -> io::Result<()> {
+    if metadata.len() > limit {
+        let cause = format!("it has {} bytes, and the limit is {} MiB", metadata.len(), limit >> 20);
+        return Err(io::Error::new(io::ErrorKind::FileTooLarge, cause));
+    }
+    bytes.reserve((metadata.len() as usize).saturating_sub(bytes.len()));
+    file.take(limit).read_to_end(bytes).map(drop)
+}

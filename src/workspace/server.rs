@@ -1,0 +1,109 @@
+//! The MCP side: lists the tools, and gives each call its turn and a thread.
+
+use rmcp::{
+    ErrorData, RoleServer, ServerHandler, ServiceExt,
+    model::{
+        CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, Implementation, ListToolsResult,
+        PaginatedRequestParams, ServerCapabilities, ServerConfig,
+    },
+    service::RequestContext,
+};
+use serde_json::Value;
+use tokio::{io::DuplexStream, task::spawn_blocking};
+use tokio_util::sync::CancellationToken;
+
+use super::{
+    CallGrant, Workspace, apply,
+    filter::PathFilter,
+    protect,
+    tools::{self, PathAccess, ReadRequest, WorkspaceRequest},
+};
+use crate::{config::WORKSPACE, sandbox::NetworkAccess};
+
+pub async fn serve(workspace: Workspace, stream: DuplexStream) {
+    match WorkspaceServer(workspace).serve(stream).await {
+        Ok(running) => _ = running.waiting().await,
+        Err(error) => tracing::debug!(%error, "the workspace's client left before it began"),
+    }
+}
+
+/// A result with text for a model and data for a flow.
+pub fn structured_result(text: String, data: Value) -> CallToolResult {
+    let mut result = CallToolResult::success(vec![ContentBlock::text(text)]);
+    result.structured_content = Some(data);
+    result
+}
+
+struct WorkspaceServer(Workspace);
+
+impl ServerHandler for WorkspaceServer {
+    fn get_info(&self) -> ServerConfig {
+        ServerConfig::new(ServerCapabilities::builder().enable_tools().build())
+            .with_server_info(Implementation::new(WORKSPACE, env!("CARGO_PKG_VERSION")))
+    }
+
+    async fn list_tools(
+        &self,
+        _: Option<PaginatedRequestParams>,
+        _: RequestContext<RoleServer>,
+    ) -> Result<ListToolsResult, ErrorData> {
+        Ok(ListToolsResult::with_all_items(tools::list(self.0.shell.granted_network() != NetworkAccess::None)))
+    }
+
+    async fn call_tool(
+        &self,
+        call: CallToolRequestParams,
+        context: RequestContext<RoleServer>,
+    ) -> Result<CallToolResponse, ErrorData> {
+        let arguments = Value::Object(call.arguments.unwrap_or_default());
+        let result = self.call(&call.name, arguments, CallGrant::from_meta(&context.meta.0), context.ct).await;
+        Ok(result.unwrap_or_else(|cause| CallToolResult::error(vec![ContentBlock::text(cause)])).into())
+    }
+}
+
+impl WorkspaceServer {
+    async fn call(
+        &self,
+        tool: &str,
+        arguments: Value,
+        grant: CallGrant,
+        cancel: CancellationToken,
+    ) -> Result<CallToolResult, String> {
+        let (request, workspace) =
+            (WorkspaceRequest::parse(tool, &arguments)?, self.0.with_root(grant.root.as_deref())?);
+        // Every call waits for the writes before it, but only a write makes later calls wait.
+        let turn = workspace.write_lock.clone().lock_owned().await;
+        let tool_name = tool.to_owned();
+        let work = match request {
+            _ if cancel.is_cancelled() => return Err("canceled".into()),
+            WorkspaceRequest::Change(change) => spawn_blocking(move || {
+                let _turn = turn;
+                // Before any plan is made: why one fails can tell what a private file holds.
+                let places = protect::resolved_paths(&workspace.root, &tool_name, &arguments)?;
+                let enforce = |place| protect::enforce(&workspace.root, place, PathAccess::Read, grant.by_person);
+                places.iter().try_for_each(enforce)?;
+                apply::run(&workspace, &change, &grant)
+            }),
+            WorkspaceRequest::Shell(shell) => {
+                drop(turn);
+                return shell.run(workspace, grant, cancel).await;
+            }
+            WorkspaceRequest::Read(look) => {
+                drop(turn);
+                spawn_blocking(move || {
+                    let filter = match &grant.search_rules {
+                        Some(rules) => PathFilter::new(&workspace.root, rules, &tool_name, &arguments),
+                        None => PathFilter::default(),
+                    };
+                    match look {
+                        ReadRequest::ListDir(list) => list.run(&workspace, filter),
+                        ReadRequest::ReadFile(read) => read.run(&workspace, &grant, &cancel),
+                        ReadRequest::Glob(glob) => glob.run(&workspace, filter, &cancel),
+                        ReadRequest::Grep(grep) => grep.run(&workspace, filter, &cancel),
+                    }
+                })
+            }
+        };
+        work.await.map_err(|error| format!("{tool} stopped: {error}"))?
+    }
+}

@@ -1,0 +1,247 @@
+//! The watch for protected names that appear while a command runs that no person approved.
+//!
+//! A mount cannot stop a name from being made. So nothing loads a new one meanwhile, and when the command ends, those
+//! that it made are renamed. After a kill nobody knows who made what. Then nothing is renamed: the operator is told
+//! what appeared, and it is not loaded until they have touched it.
+
+use std::{
+    collections::HashSet,
+    ffi::OsString,
+    fs,
+    io::{self, Write},
+    os::unix::fs::MetadataExt,
+    path::{Path, PathBuf},
+    sync::{Arc, Mutex, MutexGuard, PoisonError, Weak},
+    time::SystemTime,
+};
+
+use serde::{Deserialize, Serialize};
+
+use super::{
+    ProgramPaths, ProtectedPaths, Workspace,
+    command_guard::CommandGuard,
+    guarded::{EntryIdentity, GuardedPaths, identity, protected_ancestors},
+    root::WorkspaceRoot,
+    steering,
+};
+use crate::protocol::{Hash, escape_control_line};
+
+const RECORDS: &str = "commands";
+/// Holds an empty file for each entry that waits for the operator to look at it.
+const UNREVIEWED: &str = "unreviewed";
+
+#[derive(Serialize, Deserialize)]
+struct MonitorRecord {
+    root: OsString,
+    /// Tells the root from another folder that is made at its path later.
+    #[serde(default)]
+    root_created: Option<SystemTime>,
+    protected: Vec<OsString>,
+    #[serde(default)]
+    programs: Vec<OsString>,
+    #[serde(default)]
+    module_folders: Vec<OsString>,
+    /// The protected names that were there when the command began.
+    known: HashSet<EntryIdentity>,
+}
+
+pub struct ProtectedPathMonitor {
+    workspace: Workspace,
+    guard: Arc<CommandGuard>,
+    known: HashSet<EntryIdentity>,
+    /// By the clock of the tools' writes.
+    since: u64,
+    /// It is locked while the command runs, since an engine and its workers may share a state folder.
+    record: (PathBuf, fs::File),
+}
+
+/// What a command is told of the protected names that were new when it ended.
+#[derive(Default)]
+pub struct MonitorReport {
+    pub lines: Vec<String>,
+    /// It made some of them.
+    pub made_by_command: bool,
+}
+
+#[derive(Default)]
+pub struct ActiveMonitors(Mutex<Vec<Weak<ProtectedPathMonitor>>>);
+
+impl ActiveMonitors {
+    fn lock(&self) -> MutexGuard<'_, Vec<Weak<ProtectedPathMonitor>>> {
+        let mut all = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        all.retain(|vigil| vigil.strong_count() > 0);
+        all
+    }
+}
+
+impl ProtectedPathMonitor {
+    pub fn begin(
+        workspace: &Workspace,
+        guarded: &GuardedPaths,
+        guard: Arc<CommandGuard>,
+        since: u64,
+    ) -> io::Result<Arc<Self>> {
+        let root = &workspace.root;
+        let record = MonitorRecord {
+            root: root.path.clone().into(),
+            root_created: created(&root.path),
+            protected: root.protection.protected.iter().map(Into::into).collect(),
+            programs: root.protection.programs.paths.iter().map(Into::into).collect(),
+            module_folders: root.protection.programs.module_folders.iter().map(Into::into).collect(),
+            known: guarded.protected.iter().map(|(_, identity)| *identity).collect(),
+        };
+        let folder = root.protection.state_dir.join(RECORDS);
+        let file = folder.join(uuid::Uuid::new_v4().to_string());
+        fs::create_dir_all(folder)?;
+        let mut held = fs::File::create_new(&file)?;
+        held.lock()?;
+        held.write_all(&serde_json::to_vec(&record)?)?;
+        let vigil =
+            Arc::new(Self { workspace: workspace.clone(), guard, known: record.known, since, record: (file, held) });
+        workspace.monitors.lock().push(Arc::downgrade(&vigil));
+        Ok(vigil)
+    }
+
+    /// A person may have approved it meanwhile, through the file tools.
+    fn is_new(&self, entry: &Path) -> bool {
+        !self.known.contains(&identity(entry)) && !self.workspace.tasks.wrote_within(entry, self.since)
+    }
+
+    fn distrusts(&self, path: &Path) -> bool {
+        let root = &self.workspace.root;
+        let entry = protected_ancestors(root, path).last();
+        entry.is_some_and(|entry| self.is_new(entry) && (self.guard.may_have_made(entry) || is_program(root, entry)))
+    }
+
+    pub fn end(&self) -> MonitorReport {
+        let (root, mut findings) = (&self.workspace.root, MonitorReport::default());
+        for (entry, _) in GuardedPaths::find(root).protected.iter().rev().filter(|(entry, _)| self.is_new(entry)) {
+            if self.guard.may_have_made(entry) {
+                findings.lines.extend(quarantine(root, entry));
+                findings.made_by_command = true;
+                continue;
+            }
+            // A program can evade the check of its calls, so code does not run on the strength of that check alone.
+            if is_program(root, entry) {
+                mark_for_review(root, entry);
+            }
+            findings.lines.push(format!("{} appeared meanwhile, and is left as it is", display_path(root, entry)));
+        }
+        let _ = fs::remove_file(&self.record.0);
+        findings
+    }
+}
+
+impl Workspace {
+    /// The first of `paths` that a command may have put there unasked. It must not be loaded or run.
+    pub fn unapproved<'a>(&self, mut paths: impl Iterator<Item = &'a Path>) -> Option<&'a Path> {
+        let vigils: Vec<_> = self.monitors.lock().iter().filter_map(Weak::upgrade).collect();
+        // An engine and its workers in one folder have one state folder.
+        let state_dir = &self.root.protection.state_dir;
+        let others = records(state_dir).filter(|file| vigils.iter().all(|own| own.record.0 != *file));
+        let others = Vec::from_iter(others.filter_map(|file| read_record(state_dir, &file)));
+        let has_unreviewed = state_dir.join(UNREVIEWED).exists();
+        paths.find(|path| {
+            let is_new_to = |(root, record): &(WorkspaceRoot, MonitorRecord)| {
+                protected_ancestors(root, path).last().is_some_and(|entry| !record.known.contains(&identity(entry)))
+            };
+            let is_unreviewed = |entry| review_marker(&self.root, entry).is_some_and(|marker| marker.exists());
+            vigils.iter().any(|vigil| vigil.distrusts(path))
+                || others.iter().any(is_new_to)
+                || (has_unreviewed && path.ancestors().any(is_unreviewed))
+        })
+    }
+}
+
+fn is_program(root: &WorkspaceRoot, entry: &Path) -> bool {
+    steering::protection_reason(root, entry, entry.is_symlink()) == Some(steering::PROGRAM)
+}
+
+fn created(folder: &Path) -> Option<SystemTime> {
+    folder.metadata().and_then(|folder| folder.created()).ok()
+}
+
+fn display_path(root: &WorkspaceRoot, entry: &Path) -> String {
+    escape_control_line(&entry.strip_prefix(&root.path).unwrap_or(entry).to_string_lossy())
+}
+
+/// Its name changes when the entry is saved or touched, which only a person can do or allow.
+fn review_marker(root: &WorkspaceRoot, entry: &Path) -> Option<PathBuf> {
+    let about = entry.symlink_metadata().ok()?;
+    let stamp = format!("{} {} {}", about.ino(), about.ctime(), about.ctime_nsec());
+    Some(root.protection.state_dir.join(UNREVIEWED).join(Hash::of(stamp.as_bytes()).to_string()))
+}
+
+fn mark_for_review(root: &WorkspaceRoot, entry: &Path) {
+    let Some(marker) = review_marker(root, entry) else { return };
+    if let Err(error) = fs::create_dir_all(marker.with_file_name("")).and_then(|()| fs::write(&marker, "")) {
+        tracing::error!(%error, "cannot record that {} needs a review", entry.display());
+    }
+}
+
+fn records(state_dir: &Path) -> impl Iterator<Item = PathBuf> {
+    fs::read_dir(state_dir.join(RECORDS)).into_iter().flatten().flatten().map(|entry| entry.path())
+}
+
+/// One that is not whole belongs to a command that has not started.
+fn read_record(state_dir: &Path, file: &Path) -> Option<(WorkspaceRoot, MonitorRecord)> {
+    let record: MonitorRecord = serde_json::from_slice(&fs::read(file).ok()?).ok()?;
+    let programs = ProgramPaths {
+        paths: record.programs.iter().map(Into::into).collect(),
+        module_folders: record.module_folders.iter().map(Into::into).collect(),
+    };
+    let protected = record.protected.iter().map(Into::into).collect();
+    let fence = ProtectedPaths { state_dir: state_dir.into(), protected, programs, ..ProtectedPaths::default() };
+    Some((WorkspaceRoot::open(record.root.as_ref(), fence).ok()?, record))
+}
+
+/// Ends the vigils of processes that were killed, with a line for the operator about each that finds new names.
+pub fn end_left_over_monitors(state_dir: &Path) -> Vec<String> {
+    let mut lines = Vec::new();
+    for file in records(state_dir) {
+        let Some(_held) = fs::File::open(&file).ok().filter(|held| held.try_lock().is_ok()) else { continue };
+        if let Some((root, record)) = read_record(state_dir, &file) {
+            lines.extend(report_after_kill(&root, &record));
+        }
+        let _ = fs::remove_file(file);
+    }
+    lines.sort();
+    lines.dedup();
+    lines
+}
+
+fn report_after_kill(root: &WorkspaceRoot, record: &MonitorRecord) -> Option<String> {
+    let mut new = GuardedPaths::find(root).protected;
+    new.retain(|(_, identity)| !record.known.contains(identity));
+    if new.is_empty() {
+        return None;
+    }
+    let mut names = Vec::from_iter(new.iter().map(|(entry, _)| display_path(root, entry)));
+    names.sort();
+    let advice = if record.root_created.is_some() && record.root_created != created(&root.path) {
+        "The workspace is a new folder, so the command did not make them."
+    } else {
+        new.iter().for_each(|(entry, _)| mark_for_review(root, entry));
+        "The command may have made them. Check each, then delete it, or `touch` it to let agents and servers use it."
+    };
+    Some(format!(
+        "A shell command was running when its engine or worker was killed. These protected files have appeared \
+         since it began: {}. {advice}",
+        names.join(", ")
+    ))
+}
+
+fn quarantine(root: &WorkspaceRoot, entry: &Path) -> Option<String> {
+    let endings = (1..).map(|n| if n == 1 { "unapproved".into() } else { format!("unapproved{n}") });
+    let free = endings.map(|ending| entry.with_added_extension(ending)).find(|to| to.symlink_metadata().is_err())?;
+    let fate = match fs::rename(entry, &free) {
+        Ok(()) => format!("so it is now {}", display_path(root, Path::new(free.file_name()?))),
+        // Another command's vigil was first.
+        Err(error) if error.kind() == io::ErrorKind::NotFound => return None,
+        Err(error) => {
+            mark_for_review(root, entry);
+            format!("but it could not be renamed: {error}")
+        }
+    };
+    Some(format!("only a person may create {}, {fate}", display_path(root, entry)))
+}

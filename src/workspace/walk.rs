@@ -1,0 +1,221 @@
+//! The files that `glob` and `grep` look at, in order of path, and a count of all that they pass over.
+
+use std::{
+    ffi::{OsStr, OsString},
+    io,
+    path::{Path, PathBuf},
+};
+
+use cap_std::fs::{Dir, FileType};
+use globset::{GlobBuilder, GlobMatcher};
+use ignore::gitignore::{Gitignore, GitignoreBuilder};
+use serde::Serialize;
+use tokio_util::sync::CancellationToken;
+
+use super::{
+    filter::PathFilter,
+    root::{ResolvedPath, WorkspaceRoot, read_within, regular_file, subfolder},
+};
+
+const MAX_DEPTH: usize = 200;
+const MAX_IGNORE_FILE_BYTES: u64 = 4 << 20;
+const DEFAULT_RESULTS: usize = 100;
+const MAX_RESULTS: usize = 5000;
+/// However long the paths are, a list of results fits in one message.
+pub const MAX_LIST_BYTES: usize = 1 << 20;
+
+/// How many results a search lists. All are counted.
+pub fn result_limit(limit: Option<usize>) -> usize {
+    limit.unwrap_or(DEFAULT_RESULTS).min(MAX_RESULTS)
+}
+
+#[derive(Default, Serialize)]
+pub struct SkippedCounts {
+    pub ignored_files: usize,
+    pub ignored_folders: usize,
+    pub excluded: usize,
+    pub links: usize,
+    pub special: usize,
+    pub unreadable: usize,
+    pub private: usize,
+    pub binary: usize,
+    /// Files and folders that a `deny` or `ask` rule covers.
+    pub denied: usize,
+}
+
+impl SkippedCounts {
+    /// The end of a search's last line.
+    pub fn note(&self) -> String {
+        let counts = [
+            (self.ignored_files, "files in .gitignore"),
+            (self.ignored_folders, "folders in .gitignore"),
+            (self.excluded, "excluded"),
+            (self.links, "links"),
+            (self.special, "special"),
+            (self.unreadable, "unreadable"),
+            (self.private, "private"),
+            (self.binary, "binary"),
+            (self.denied, "by policy"),
+        ];
+        let notes: Vec<_> = counts.iter().filter(|(n, _)| *n > 0).map(|(n, what)| format!("{what}: {n}")).collect();
+        if notes.is_empty() { String::new() } else { format!("; left out {}", notes.join(", ")) }
+    }
+}
+
+pub struct FoundFile<'a> {
+    pub dir: &'a Dir,
+    pub name: &'a OsStr,
+    /// Relative to the root.
+    pub path: &'a Path,
+}
+
+pub struct FileWalk<'a> {
+    root: &'a WorkspaceRoot,
+    /// Absolute. Globs start here.
+    start: PathBuf,
+    include: Option<GlobMatcher>,
+    exclude: Option<GlobMatcher>,
+    filter: PathFilter<'a>,
+    cancel: &'a CancellationToken,
+    /// Outermost first.
+    rules: Vec<Gitignore>,
+    skipped: SkippedCounts,
+}
+
+type FileVisitor<'a> = dyn FnMut(FoundFile, &mut SkippedCounts) -> io::Result<()> + 'a;
+
+impl<'a> FileWalk<'a> {
+    /// Calls `visit` with each regular file at or below `place` that passes the globs. Links are never followed.
+    pub fn run(
+        root: &'a WorkspaceRoot,
+        place: &ResolvedPath,
+        [include, exclude]: [Option<&str>; 2],
+        filter: PathFilter<'a>,
+        cancel: &'a CancellationToken,
+        visit: &mut FileVisitor,
+    ) -> Result<SkippedCounts, String> {
+        let full = root.path.join(&place.path);
+        let parent = root.folder(place.parent()).map_err(|error| place.describe_error(error))?;
+        let kind = parent.symlink_metadata(place.name()).map_err(|error| place.describe_error(error))?.file_type();
+        let start = if kind.is_dir() { full.clone() } else { root.path.join(place.parent()) };
+        let compile = |glob: Option<&str>| glob.filter(|glob| !glob.is_empty()).map(|glob| matcher(glob, &start));
+        let (include, exclude) = (compile(include).transpose()?, compile(exclude).transpose()?);
+        let mut walk = Self {
+            root,
+            start,
+            include,
+            exclude,
+            filter,
+            cancel,
+            rules: Vec::new(),
+            skipped: SkippedCounts::default(),
+        };
+        if kind.is_dir() {
+            walk.inherit_rules();
+            let folder = subfolder(&parent, place.name()).and_then(|dir| walk.folder(&dir, &full, 0, visit));
+            folder.map_err(|error| place.describe_error(error))?;
+        } else {
+            walk.entry(&parent, &full, kind, 0, visit);
+        }
+        if cancel.is_cancelled() { Err("canceled".into()) } else { Ok(walk.skipped) }
+    }
+
+    /// Takes the rules of the folders above, up to the repository's top. Those that hide the start itself are
+    /// dropped, because it was asked for by name.
+    fn inherit_rules(&mut self) {
+        let top = self.start.ancestors().find(|folder| folder.join(".git").exists()).unwrap_or(&self.root.path);
+        let above = self.start.ancestors().skip(1).take_while(|folder| folder.starts_with(top));
+        let mut files: Vec<_> = above.map(|folder| (folder, folder.to_owned(), ".gitignore")).collect();
+        files.push((top, top.join(".git/info"), "exclude"));
+        let read = |(base, folder, name): (&Path, PathBuf, &str)| {
+            rules(&Dir::open_ambient_dir(folder, cap_std::ambient_authority()).ok()?, name, base)
+        };
+        let hides_start = |rules: &Gitignore| {
+            self.start != rules.path() && rules.matched_path_or_any_parents(&self.start, true).is_ignore()
+        };
+        self.rules = files.into_iter().rev().filter_map(read).filter(|rules| !hides_start(rules)).collect();
+    }
+
+    fn folder(&mut self, dir: &Dir, full: &Path, depth: usize, visit: &mut FileVisitor) -> io::Result<()> {
+        let (entries, inherited) = (entries(self.root, dir, full)?, self.rules.len());
+        self.rules.extend(rules(dir, ".gitignore", full));
+        for (name, kind) in entries.iter().filter(|(name, _)| name != ".git") {
+            if self.cancel.is_cancelled() {
+                break;
+            }
+            self.entry(dir, &full.join(name), *kind, depth, visit);
+        }
+        self.rules.truncate(inherited);
+        Ok(())
+    }
+
+    fn entry(&mut self, dir: &Dir, full: &Path, kind: FileType, depth: usize, visit: &mut FileVisitor) {
+        let (Some(name), Ok(below), Ok(path)) =
+            (full.file_name(), full.strip_prefix(&self.start), full.strip_prefix(&self.root.path))
+        else {
+            return;
+        };
+        if !kind.is_dir() && self.include.as_ref().is_some_and(|glob| !glob.is_match(below)) {
+            return;
+        }
+        let mut verdicts = self.rules.iter().rev().map(|rules| rules.matched(full, kind.is_dir()));
+        let ignored = verdicts.find(|verdict| !verdict.is_none()).is_some_and(|verdict| verdict.is_ignore());
+        match kind {
+            _ if self.exclude.as_ref().is_some_and(|glob| glob.is_match(below)) => self.skipped.excluded += 1,
+            _ if ignored && kind.is_dir() => self.skipped.ignored_folders += 1,
+            _ if ignored => self.skipped.ignored_files += 1,
+            _ if self.filter.hides(path, kind.is_dir()) => self.skipped.denied += 1,
+            _ if kind.is_symlink() => self.skipped.links += 1,
+            _ if kind.is_dir() => {
+                let read = depth < MAX_DEPTH
+                    && subfolder(dir, name).and_then(|dir| self.folder(&dir, full, depth + 1, visit)).is_ok();
+                self.skipped.unreadable += usize::from(!read);
+            }
+            _ if kind.is_file() => {
+                let read = visit(FoundFile { dir, name, path }, &mut self.skipped).is_ok();
+                self.skipped.unreadable += usize::from(!read);
+            }
+            _ => self.skipped.special += 1,
+        }
+    }
+}
+
+/// A folder's entries by name, without the state folder.
+pub fn entries(root: &WorkspaceRoot, dir: &Dir, full: &Path) -> io::Result<Vec<(OsString, FileType)>> {
+    let may_hold_state = root.protection.state_dir.iter().count() == full.iter().count() + 1;
+    let mut entries = Vec::new();
+    for entry in dir.entries()? {
+        let entry = entry?;
+        let (name, mut kind) = (entry.file_name(), entry.file_type()?);
+        if kind == FileType::unknown() {
+            kind = entry.metadata()?.file_type();
+        }
+        if !(may_hold_state && root.is_state(&full.join(&name))) {
+            entries.push((name, kind));
+        }
+    }
+    entries.sort_unstable_by(|(one, _), (other, _)| one.cmp(other));
+    Ok(entries)
+}
+
+fn rules(dir: &Dir, name: &str, base: &Path) -> Option<Gitignore> {
+    let mut bytes = Vec::new();
+    read_within(&regular_file(dir, name.as_ref()).ok()?, MAX_IGNORE_FILE_BYTES, &mut bytes).ok()?;
+    let mut builder = GitignoreBuilder::new(base);
+    for line in encoding_rs::UTF_8.decode(&bytes).0.lines() {
+        // As in Git, a malformed line matches nothing.
+        _ = builder.add_line(None, line);
+    }
+    builder.build().ok()
+}
+
+/// As in `.gitignore`: a glob without a slash matches a name at any depth.
+fn matcher(glob: &str, start: &Path) -> Result<GlobMatcher, String> {
+    let anchored = match Path::new(glob).strip_prefix(start) {
+        Ok(below) => below.to_string_lossy().into_owned(),
+        Err(_) if glob.contains('/') => glob.trim_start_matches("./").trim_start_matches('/').into(),
+        Err(_) => format!("**/{glob}"),
+    };
+    let compiled = GlobBuilder::new(&anchored).literal_separator(true).build();
+    Ok(compiled.map_err(|error| format!("`{glob}` is not a glob: {}", error.kind()))?.compile_matcher())
+}
