@@ -46,6 +46,8 @@ pub mod serve;
 
 pub mod telemetry;
 
+pub mod report;
+
 pub mod batch;
 
 pub mod console;

@@ -1,10 +1,11 @@
-//! A batch's files: the lines that it reads, the folder that it writes, and the figures that it ends with.
+//! Batches: the lines that one reads, the runner that works through them, the folder that it writes and its summary.
 
 mod csv;
 mod folder;
 mod ids;
 mod input;
 mod rows;
+pub mod runner;
 mod stats;
 
 pub use folder::{LineOutput, LineRef, OutputFolder, UnfinishedMarker};

@@ -32,11 +32,11 @@ pub enum CliCommand {
     /// Check the cluster file, its models and its servers, and say how to mend each fault
     Check(check::CheckArgs),
     /// Show the commands, hosts, variables and paths that the cluster file reaches, and agree to them
-    Trust(super::trust::TrustArgs),
+    Trust(trust::TrustArgs),
     /// Run one task without the console: the result on stdout, progress on stderr
     Run(run::RunArgs),
     /// Carry on all unfinished runs without the console
-    Resume(drive::HeadlessOptions),
+    Resume(headless::HeadlessOptions),
     /// Run the engine without a terminal, for A2A callers, the MCP gateway and `attach`
     Serve(serve::ServeArgs),
     /// Open the console on an engine that is running, here or at a URL
@@ -70,11 +70,11 @@ pub enum CliCommand {
     /// Show one step of a task: what the model was sent, its reply, calls, results, retries and timings
     Inspect(inspect::InspectArgs),
     /// Let a call run; run an unknown outcome again; retry a held failure
-    Approve(settle::ApproveArgs),
+    Approve(inbox::ApproveArgs),
     /// Refuse a call; go on without an unknown outcome; report a held failure to the parent
-    Deny(settle::DenyArgs),
+    Deny(inbox::DenyArgs),
     /// Answer a question, or supply the result of an unknown outcome or a held failure
-    Answer(settle::AnswerArgs),
+    Answer(inbox::AnswerArgs),
     /// Pause a task and all below it, or the whole cluster, at the next safe point
     Pause { task: Option<TaskId> },
     /// Let a paused task and all below it, or the whole cluster, go on
@@ -106,7 +106,7 @@ pub enum CliCommand {
     /// List, set or clear breakpoints
     Break(rules::BreakArgs),
     /// List, add, check or set up skills
-    Skills(super::skills::SkillsArgs),
+    Skills(skills::SkillsArgs),
     /// List the tools of the MCP servers, or log in to one
     #[command(subcommand)]
     Mcp(mcp::McpCommand),
@@ -122,6 +122,6 @@ pub enum CliCommand {
     /// Print the JSON Schema of the cluster file or of a flow, for editors
     Schema {
         #[arg(default_value = "cluster", ignore_case = true)]
-        of: describe::SchemaKind,
+        of: docs::SchemaKind,
     },
 }

@@ -7,7 +7,7 @@ use std::{
 
 use include_dir::{Dir, DirEntry, include_dir};
 
-use super::{CliError, CliResult, place::CLUSTER_FILE};
+use super::{CliError, CliResult, global_args::CLUSTER_FILE};
 use crate::config::ModelConfig;
 
 static EXAMPLES: Dir = include_dir!("$CARGO_MANIFEST_DIR/config");

@@ -3,7 +3,7 @@
 use std::process::ExitCode;
 
 use super::output;
-use crate::{config::Diagnostics, journal, protocol::EngineError};
+use crate::{batch::runner::BatchError, config::Diagnostics, journal, protocol::EngineError};
 
 /// Over several runs, the greatest wins.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -48,6 +48,21 @@ impl CliError {
 impl From<EngineError> for CliError {
     fn from(refusal: EngineError) -> Self {
         Self(refusal)
+    }
+}
+
+impl From<CliError> for EngineError {
+    fn from(error: CliError) -> Self {
+        error.0
+    }
+}
+
+impl From<BatchError> for CliError {
+    fn from(error: BatchError) -> Self {
+        match error {
+            BatchError::Request(error) => Self(error),
+            other => Self::refused(other),
+        }
     }
 }
 

@@ -1,50 +1,25 @@
-//! The command line: one file for each command, and the only place where the layers are wired together.
+//! The command line: the only place where the layers are wired together.
 
-mod archive;
 mod args;
-mod attach;
 mod background;
-mod batch;
-mod check;
-mod console;
-mod demo;
-mod describe;
-mod drive;
-mod entries;
+mod commands;
 mod example;
 mod exit;
-mod export;
-mod fork;
-mod init;
-mod inspect;
-mod list;
-mod mcp;
+mod global_args;
+mod headless;
 mod output;
-mod place;
-mod printer;
-mod progress;
-mod prune;
-mod recording;
-mod records;
-mod replay;
-mod rules;
-mod run;
-mod serve;
 mod session;
-mod settle;
 mod signals;
-mod skills;
-mod skills_add;
-mod trust;
-mod worker;
+mod snapshot;
 
 use std::process::ExitCode;
 
 use args::{CliArgs, CliCommand};
 use clap::Parser;
-use entries::Listing;
+use commands::*;
 use exit::{CliError, CliExit};
-use place::GlobalArgs;
+use global_args::GlobalArgs;
+use output::entries::Listing;
 use session::{EngineSession, SessionMode};
 
 use crate::protocol::Command;
@@ -141,9 +116,9 @@ async fn dispatch(CliArgs { place, listen, verb }: CliArgs) -> CliResult {
         CliCommand::Skills(skills) => skills.execute(&place).await,
         CliCommand::Mcp(mcp) => mcp.execute(&place).await,
         CliCommand::Reload => submit(&place, Command::Reload).await,
-        CliCommand::Completions { shell } => describe::completions(shell),
-        CliCommand::Man => describe::man(),
-        CliCommand::Schema { of } => describe::schema(of),
+        CliCommand::Completions { shell } => docs::completions(shell),
+        CliCommand::Man => docs::man(),
+        CliCommand::Schema { of } => docs::schema(of),
     }
 }
 

@@ -1,6 +1,7 @@
 //! The handle through which the console and the CLI reach an engine, in this process or behind a socket.
 
 mod follower;
+mod on_ask;
 
 use std::sync::Arc;
 
@@ -10,6 +11,7 @@ use tokio::sync::{broadcast, mpsc, oneshot, watch};
 
 use crate::protocol::*;
 pub use follower::Follower;
+pub use on_ask::OnAsk;
 
 const LIVE_UPDATE_BACKLOG: usize = 1024;
 const CHUNK_BYTES: u64 = 8 << 20;

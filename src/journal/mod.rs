@@ -4,10 +4,12 @@
 
 mod a2a_index;
 mod blobs;
+mod export;
 mod folder;
 mod open_files;
 mod project;
 mod prune;
+mod queries;
 mod reader;
 mod schema;
 mod search;
@@ -22,11 +24,12 @@ use std::{
 
 use blobs::BlobCache;
 pub use blobs::{blobs_in, references_in};
+pub use export::{ExportedRun, export_run};
 pub use folder::*;
 pub use project::DefaultStatePath;
 pub use prune::{drop_runs, old_runs};
+pub use queries::serve_queries;
 pub use reader::JournalReader;
-pub use search::search_events;
 use search_index::HeadingPage;
 use writer::{JournalWriter, WriteBatch};
 

@@ -1,0 +1,97 @@
+//! Reads a batch file on a thread of its own, a little ahead of the runs, and works out what each line needs.
+
+use std::sync::Arc;
+
+use tokio::sync::mpsc;
+
+use super::{BatchError, BatchResult, plan::BatchPlan};
+use crate::{
+    batch::{BatchInput, InputLine, LineError, LineRef, LineStats, SeenIds},
+    protocol::Usage,
+};
+
+const READ_AHEAD: usize = 16;
+
+pub enum BatchJob {
+    /// Comes first: how many lines there are, if the file can be read twice, and what earlier commands spent.
+    Totals(Option<u64>, Usage),
+    Refused(LineError),
+    /// Its result stands.
+    Done(LineStats),
+    Open(Box<OpenLine>),
+}
+
+pub struct OpenLine {
+    pub prompt: String,
+    pub agent: Option<String>,
+    pub line_ref: LineRef,
+    /// From the result that it has, if that is unfinished or to be retried.
+    pub earlier: Option<LineStats>,
+}
+
+pub async fn run_blocking<T: Send + 'static>(work: impl FnOnce() -> BatchResult<T> + Send + 'static) -> BatchResult<T> {
+    tokio::task::spawn_blocking(work).await.map_err(BatchError::failed)?
+}
+
+pub fn read(plan: Arc<BatchPlan>, input: BatchInput) -> mpsc::Receiver<BatchResult<BatchJob>> {
+    let (sender, jobs) = mpsc::channel(READ_AHEAD);
+    std::thread::spawn(move || {
+        if let Err(failure) = send_all(&plan, input, |job| sender.blocking_send(Ok(job)).is_ok()) {
+            let _ = sender.blocking_send(Err(failure));
+        }
+    });
+    jobs
+}
+
+fn send_all(plan: &BatchPlan, mut input: BatchInput, send: impl Fn(BatchJob) -> bool) -> BatchResult<()> {
+    let no_room = |error| BatchError::failed(format!("cannot keep the batch's ids in the temporary folder: {error}"));
+    let ids = SeenIds::new(plan.folder.ignores_case()).map_err(no_room)?;
+    let mut job = read_totals(plan)?;
+    while send(job) {
+        job = match input.read().map_err(BatchError::failed)? {
+            None => break,
+            Some(Err(fault)) => BatchJob::Refused(fault),
+            Some(Ok(line)) => {
+                let (number, first) = (line.number, ids.first_use(&line.id, line.number).map_err(no_room)?);
+                let sorted = if first == number {
+                    classify_line(plan, line)
+                } else {
+                    Err(format!("duplicate id `{}`, first used on line {first}", line.id))
+                };
+                sorted.unwrap_or_else(|cause| BatchJob::Refused(LineError { number, cause }))
+            }
+        };
+    }
+    Ok(())
+}
+
+fn read_totals(plan: &BatchPlan) -> BatchResult<BatchJob> {
+    let mut total = None;
+    // Opening /dev/stdin again may share its position in the file.
+    if plan.file.is_file() && !plan.file.starts_with("/dev") {
+        let (mut input, count) = (plan.reopen()?, total.insert(0));
+        while input.read().map_err(BatchError::failed)?.is_some() {
+            *count += 1;
+        }
+    }
+    Ok(BatchJob::Totals(total, if plan.has_budget() { plan.folder.total_usage()? } else { Usage::default() }))
+}
+
+fn classify_line(plan: &BatchPlan, mut line: InputLine) -> Result<BatchJob, String> {
+    if plan.secrets.found_in(line.id.as_bytes()) {
+        return Err("its `id` holds a secret".into());
+    }
+    line.data.values_mut().for_each(|value| value.rewrite(&|text| plan.secrets.redact(text).into_owned()));
+    line.agent = line.agent.or_else(|| plan.agent.clone());
+    let mark = plan.folder.line_ref(&line);
+    let stands = |score: &LineStats| match score.state {
+        crate::protocol::TaskState::Completed => true,
+        state => state.has_ended() && !plan.settings.retry_failed,
+    };
+    Ok(match plan.folder.saved_stats(&mark)? {
+        Some(score) if stands(&score) => BatchJob::Done(score),
+        earlier => {
+            BatchJob::Open(Box::new(OpenLine { prompt: line.prompt, agent: line.agent, line_ref: mark, earlier }))
+        }
+    })
+}

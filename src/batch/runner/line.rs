@@ -1,0 +1,197 @@
+//! Sees one line's run through: starts or finds it, settles and retries what it may, and writes its result.
+
+use std::{collections::HashSet, fmt::Write, sync::Arc, time::Duration};
+
+use serde::Serialize;
+
+use super::{
+    BatchError, BatchResult,
+    jobs::{OpenLine, run_blocking},
+    plan::BatchPlan,
+};
+use crate::{
+    batch::{LineError, LineOutput, LineRef, LineStats, OutputFolder},
+    client::Client,
+    model::may_pass,
+    protocol::*,
+    report::{
+        progress,
+        records::{TaskRecord, time},
+    },
+    state::{State, Task},
+};
+
+const FIRST_RETRY_DELAY: Duration = Duration::from_secs(1);
+const MAX_RETRY_DELAY: Duration = Duration::from_secs(60);
+const IN_ANOTHER_JOURNAL: &str = "its run is in another journal, so its writes would be made again; name that state folder \
+                         with --state-dir, or delete its result to start it over";
+
+pub struct LineRun {
+    pub run: RunId,
+    /// Holds this run alone, as of `seq`.
+    pub state: State,
+    pub seq: Seq,
+    pub line_ref: LineRef,
+    /// What the batch's budget has been told of its usage.
+    pub charged: Usage,
+    /// Why it was not retried.
+    pub retry_error: Option<String>,
+    log: String,
+    repeats: usize,
+    retries: u8,
+    /// The wait before its next retry is over.
+    waited: bool,
+    answered: HashSet<Seq>,
+}
+
+pub enum LineOutcome {
+    Refused(LineError),
+    Run(Box<LineRun>),
+}
+
+#[derive(Serialize)]
+struct ResultFile<'a> {
+    #[serde(flatten)]
+    record: TaskRecord,
+    line: &'a LineRef,
+    score: LineStats,
+    files: &'a [String],
+}
+
+pub async fn start(client: &Client, plan: &Arc<BatchPlan>, open: OpenLine) -> BatchResult<LineOutcome> {
+    let OpenLine { prompt, agent, line_ref: mark, earlier } = open;
+    let refused = |cause| Ok(LineOutcome::Refused(LineError { number: mark.number, cause }));
+    let line = match plan.folder.journal_line(&mark, plan.settings.own_workspace) {
+        Ok(line) => line,
+        Err(cause) => return refused(cause),
+    };
+    if let Some(score) = earlier {
+        if client.run_for(WorkKey::Line(line.clone())).await?.is_none() {
+            return refused(IN_ANOTHER_JOURNAL.into());
+        }
+        if let Some(Err(cause)) = score.state.has_ended().then(|| plan.folder.remove_result(&mark.id)) {
+            return refused(cause);
+        }
+    }
+    let run = match client.submit(Command::RunBatchLine { line: line.clone(), prompt, agent }).await {
+        Err(EngineError::Invalid(cause)) => return refused(cause),
+        done => done?.task.unwrap_or_default(),
+    };
+    plan.record_start(line)?;
+    let line = LineRun {
+        run,
+        state: State::default(),
+        seq: 0,
+        line_ref: mark,
+        charged: earlier.map(|score| score.usage).unwrap_or_default(),
+        retry_error: None,
+        log: String::new(),
+        repeats: 0,
+        retries: 0,
+        waited: false,
+        answered: HashSet::new(),
+    };
+    Box::new(line).run_to_idle(client, plan).await
+}
+
+impl LineRun {
+    pub fn root(&self) -> &Task {
+        &self.state.tasks[&self.state.runs[&self.run].root]
+    }
+
+    pub fn stats(&self) -> LineStats {
+        LineStats::from_run(&self.state, &self.state.runs[&self.run], self.repeats)
+    }
+
+    /// Returns when the run has ended or needs the operator, with its result written either way.
+    pub async fn run_to_idle(mut self: Box<Self>, client: &Client, plan: &Arc<BatchPlan>) -> BatchResult<LineOutcome> {
+        loop {
+            let until = client.wait_idle(Some(vec![self.run])).await?;
+            for event in client.events_after(EventScope::Run(self.run), self.seq, until).await? {
+                self.apply(&event)?;
+            }
+            self.seq = until;
+            let settled = plan.on_ask.answer_approvals(client, &self.state, &[self.run], &mut self.answered).await;
+            if !settled && !self.retry(client, plan).await? {
+                break;
+            }
+        }
+        let (products, plan) = (self.output(client).await?, plan.clone());
+        run_blocking(move || plan.folder.save(&products).map_err(BatchError::failed)).await?;
+        Ok(LineOutcome::Run(self))
+    }
+
+    fn apply(&mut self, event: &Event) -> BatchResult<()> {
+        self.state.apply(event)?;
+        self.repeats +=
+            usize::from(matches!(event.kind, EventKind::Retried { .. } | EventKind::BlockedByOutage { .. }));
+        if let Some(text) = progress::event_line(&self.state, event) {
+            let _ = writeln!(self.log, "{} {}", time(event.at), escape_control_line(&text));
+        }
+        Ok(())
+    }
+
+    /// True if the run must be looked at again.
+    async fn retry(&mut self, client: &Client, plan: &BatchPlan) -> BatchResult<bool> {
+        let failed = self.root().end.as_ref().filter(|end| end.state != TaskState::Completed);
+        let ordered = plan.settings.retry_failed && failed.is_some_and(|end| end.at < plan.began);
+        let tasks = if ordered { vec![self.failed_task().id] } else { self.transient_failures() };
+        if tasks.is_empty() {
+            return Ok(false);
+        }
+        // The wait and the fork take a look each, since the operator may step in between them.
+        if !ordered && !std::mem::take(&mut self.waited) {
+            if self.retries < plan.settings.retries {
+                let wait = FIRST_RETRY_DELAY.saturating_mul(2u32.saturating_pow(self.retries.into()));
+                tokio::time::sleep(wait.min(MAX_RETRY_DELAY)).await;
+                (self.retries, self.waited) = (self.retries + 1, true);
+            }
+            return Ok(self.waited);
+        }
+        let (client, mut forked) = (client.acting_as("batch retry"), false);
+        for task in tasks {
+            // With no write confirmed, the engine refuses a fork that would make one again.
+            let spec = ForkSpec { task, ..ForkSpec::default() };
+            match client.submit(Command::Fork { spec, confirmed: Vec::new(), undo: false }).await {
+                Ok(_) => forked = true,
+                Err(EngineError::Stopped) => return Err(EngineError::Stopped.into()),
+                Err(refusal) => self.retry_error = Some(refusal.to_string()),
+            }
+        }
+        client.submit(Command::Resume { run: Some(self.run) }).await?;
+        Ok(forked)
+    }
+
+    /// The tasks that have failed the run, or hold it up, because of a model's fault that may pass.
+    fn transient_failures(&self) -> Vec<TaskId> {
+        let outages = self.state.outages.values().filter(|(outage, _)| may_pass(&outage.reason));
+        let culprit = self.failed_task();
+        let end = culprit.end.as_ref().filter(|end| end.code == Some(FailureCode::Model));
+        let failed = end.and_then(|end| end.error.as_deref()).is_some_and(may_pass).then_some(culprit.id);
+        outages.flat_map(|(_, held)| held).copied().chain(failed).collect()
+    }
+
+    /// The root, or below a flow the task that failed it: forking that one keeps its steps, and so its writes.
+    fn failed_task(&self) -> &Task {
+        let below = |flow: &&Task| {
+            let failed_by_node = flow.end.as_ref()?.code == Some(FailureCode::Call);
+            let children = flow.calls().rev().filter_map(|call| self.state.calls[&call].child);
+            let mut children = children.map(|child| &self.state.tasks[&self.state.latest_fork(child)]);
+            children.find(|child| failed_by_node && child.state() == TaskState::Failed)
+        };
+        std::iter::successors(Some(self.root()), below).last().unwrap_or(self.root())
+    }
+
+    async fn output(&self, client: &Client) -> BatchResult<LineOutput> {
+        let made = self.state.outputs(self.root().id);
+        let files = OutputFolder::artifact_names(&self.line_ref.id, &made);
+        let mut artifacts = Vec::new();
+        for (name, artifact) in files.iter().zip(made) {
+            artifacts.push((name.clone(), client.bytes(&artifact.content, 0, artifact.content.bytes()).await?));
+        }
+        let record = TaskRecord::load(client, &self.state, self.root()).await?;
+        let file = ResultFile { record, line: &self.line_ref, score: self.stats(), files: &files };
+        let result = escape_control_json(&serde_json::to_string_pretty(&file)?) + "\n";
+        Ok(LineOutput { id: self.line_ref.id.clone(), result, log: self.log.clone(), artifacts })
+    }
+}

@@ -1,0 +1,66 @@
+//! `attach`: the console on an engine that is running, here or at a URL.
+
+use url::Url;
+
+use super::*;
+use crate::{
+    config::OPERATOR_TOKEN_VARIABLE,
+    outbound::{self, is_loopback},
+    serve::control::{AttachOptions, AttachTarget},
+};
+
+#[derive(clap::Args)]
+pub struct AttachArgs {
+    /// Where `serve` listens; the token is taken from FLIGHTDECK_OPERATOR_TOKEN [default: this cluster's engine]
+    #[arg(value_parser = listener_url)]
+    url: Option<Url>,
+    /// Only look: the engine refuses every command
+    #[arg(long)]
+    read_only: bool,
+    /// Send the token to an `http` URL off loopback, unencrypted
+    #[arg(long, requires = "url")]
+    plain_http: bool,
+}
+
+fn listener_url(text: &str) -> Result<Url, &'static str> {
+    crate::config::http_url(text).ok_or("write it like http://127.0.0.1:7420 or https://agents.example.com")
+}
+
+impl AttachArgs {
+    pub async fn execute(self, place: &GlobalArgs) -> CliResult {
+        let attachment = AttachOptions { target: self.destination(place)?, actor: actor(), read_only: self.read_only };
+        let unreachable = |error| match &self.url {
+            Some(url) => CliError::refused(format!("cannot attach to {}: {error}", outbound::display_url(url))),
+            None => CliError::refused(format!(
+                "no engine is running on this cluster; open the console with `{0}`, or start `{0} serve`",
+                place.command_prefix()
+            )),
+        };
+        let mut client = attachment.clone().open().await.map_err(unreachable)?;
+        console::require_terminal()?;
+        let mut signals = ShutdownSignals::catch()?;
+        loop {
+            match console::show(&client, &mut signals).await? {
+                console::ConsoleOutcome::Exited(exit) | console::ConsoleOutcome::TerminalLost(exit) => return Ok(exit),
+                console::ConsoleOutcome::Background => return Ok(CliExit::Done),
+                // Its journal is another one now, so the console starts afresh.
+                console::ConsoleOutcome::EngineGone => client = attachment.clone().open().await.map_err(unreachable)?,
+            }
+        }
+    }
+
+    fn destination(&self, place: &GlobalArgs) -> CliResult<AttachTarget> {
+        let Some(url) = self.url.clone() else { return place.state_folder().map(AttachTarget::Folder) };
+        if url.scheme() == "http" && !self.plain_http && !is_loopback(&url) {
+            return Err(CliError::usage(
+                "the token would cross the network unencrypted; use https, or pass --plain-http",
+            ));
+        }
+        match std::env::var(OPERATOR_TOKEN_VARIABLE).unwrap_or_default().trim() {
+            "" => Err(CliError::usage(format!(
+                "set {OPERATOR_TOKEN_VARIABLE} to the token that the engine was started with"
+            ))),
+            token => Ok(AttachTarget::Url { url, token: token.into() }),
+        }
+    }
+}

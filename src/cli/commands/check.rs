@@ -1,0 +1,276 @@
+//! `check`: tries everything that the cluster file names, and says how to mend each fault.
+
+use std::collections::BTreeSet;
+
+use futures_util::future::join_all;
+
+use super::*;
+use crate::{
+    config::{Cluster, Globs, ProcessRole, WORKSPACE, suggest},
+    fleet::NatsBus,
+    gate::{ToolRegistry, unknown_argument},
+    journal::{JournalReader, StateFolder},
+    mcp::McpHost,
+    model::Models,
+    protocol::{Action, Rule},
+    secrets::Secrets,
+    skills::{SkillDirs, SkillLibrary},
+};
+
+const MANY_TOOLS: usize = 40;
+
+#[derive(clap::Args)]
+pub struct CheckArgs {
+    /// Check only the files: start no server and call no model
+    #[arg(long)]
+    offline: bool,
+    /// Check what a worker on this machine needs, in place of what the engine does
+    #[arg(long)]
+    worker: bool,
+    /// With --worker: only for this agent; may be repeated
+    #[arg(long = "agent", value_name = "AGENT", requires = "worker")]
+    agents: Vec<String>,
+}
+
+enum CheckResult {
+    Ok(String),
+    Note(String),
+    Error(String),
+}
+
+impl CheckArgs {
+    pub async fn execute(self, place: &GlobalArgs) -> CliResult {
+        let secrets = Secrets::default();
+        let role = if self.worker { ProcessRole::Worker(&self.agents) } else { ProcessRole::Engine };
+        let cluster = if self.offline {
+            place.load_untrusted(role, &secrets)?
+        } else {
+            trust::ask(place)?;
+            place.load_cluster_for(role, &secrets)?
+        };
+        let folder = place.state_folder()?;
+        let mut findings = vec![CheckResult::Ok(format!(
+            "{}: {} agent(s), entry {}",
+            place.cluster_file().display(),
+            cluster.agents.len(),
+            cluster.entry
+        ))];
+        findings.extend(check_journal(&folder));
+        let library = SkillLibrary::scan(cluster.clone().into(), SkillDirs::for_user());
+        findings.extend(cluster.warnings.iter().cloned().map(CheckResult::Note).chain(check_skills(&library)));
+        if self.offline {
+            findings.extend(rule_arguments(&cluster, None));
+        } else {
+            let (servers, models) = tokio::join!(
+                check_servers(&cluster, role, &library, &folder, &secrets),
+                check_models(&cluster, role, &secrets)
+            );
+            findings.extend(servers?.into_iter().chain(models));
+            if !self.worker {
+                findings.extend(check_remote_agents(&cluster).await);
+            }
+            findings.extend(check_fleet(&cluster, role).await);
+        }
+        for finding in &findings {
+            let (label, text) = match finding {
+                CheckResult::Ok(text) => ("ok", text),
+                CheckResult::Note(text) => ("note", text),
+                CheckResult::Error(text) => ("FAULT", text),
+            };
+            output::println(&format!("{label:6}{}", secrets.redact(text)))?;
+        }
+        Ok(if findings.iter().any(|finding| matches!(finding, CheckResult::Error(_))) {
+            CliExit::Failed
+        } else {
+            CliExit::Done
+        })
+    }
+}
+
+fn check_journal(folder: &StateFolder) -> Option<CheckResult> {
+    let path = Some(folder.journal()).filter(|path| path.exists())?;
+    Some(match JournalReader::open(&path).and_then(|reader| reader.verify()) {
+        Ok(()) => CheckResult::Ok(format!("journal {}", path.display())),
+        Err(error) => CheckResult::Error(error.to_string()),
+    })
+}
+
+fn check_skills(library: &SkillLibrary) -> impl Iterator<Item = CheckResult> {
+    let findings = library.check_cluster();
+    findings.into_iter().map(|one| if one.broken { CheckResult::Error(one.text) } else { CheckResult::Note(one.text) })
+}
+
+async fn check_remote_agents(cluster: &Cluster) -> Vec<CheckResult> {
+    let probe = async |(name, remote)| match crate::a2a::RemotePeer::connect(remote).await {
+        Ok(peer) => {
+            let (version, at) = (peer.card.version.number(), crate::outbound::display_url(&peer.card.endpoint));
+            CheckResult::Ok(format!("remote agent {name}: `{}` speaks A2A {version} at {at}", peer.card.name))
+        }
+        Err(miss) => CheckResult::Error(format!("remote agent {name}: {miss}")),
+    };
+    join_all(cluster.agents.iter().filter_map(|(name, agent)| Some((name, agent.a2a.as_ref()?))).map(probe)).await
+}
+
+async fn check_fleet(cluster: &Cluster, role: ProcessRole<'_>) -> Option<CheckResult> {
+    let config = cluster.fleet.as_ref()?;
+    let reached = async {
+        let bus = NatsBus::connect(config).await.map_err(|error| error.to_string())?;
+        bus.prepare().await?;
+        Ok::<_, String>(bus.raise_replicas().await)
+    };
+    Some(match reached.await {
+        // A cluster that is listed with fewer than three servers may have no more.
+        Ok(Some(short)) if config.urls().count() < 3 => CheckResult::Note(format!("fleet: {short}")),
+        Ok(Some(short)) => CheckResult::Error(format!("fleet: {short}")),
+        Ok(None) if matches!(role, ProcessRole::Worker(_)) => {
+            CheckResult::Ok(format!("fleet: JetStream at {}", config.url))
+        }
+        Ok(None) => CheckResult::Ok(format!(
+            "fleet: JetStream at {}; `check --worker` tries the models and servers of {}",
+            config.url,
+            config.agents.join(", ")
+        )),
+        Err(fault) => CheckResult::Error(format!("fleet: {fault}")),
+    })
+}
+
+async fn check_models(cluster: &Cluster, role: ProcessRole<'_>, secrets: &Secrets) -> Vec<CheckResult> {
+    let models = Models::new(&cluster.models, secrets.clone());
+    let probe = async |name: &String| match models.probe(name).await {
+        Ok(probe) => CheckResult::Ok(format!("model {name}: made a tool call in {} ms", probe.latency.as_millis())),
+        Err(error) => CheckResult::Error(error.message),
+    };
+    join_all(cluster.models.keys().filter(|name| cluster.needs_setting(role, &["models", name])).map(probe)).await
+}
+
+async fn check_servers(
+    cluster: &Cluster,
+    role: ProcessRole<'_>,
+    library: &SkillLibrary,
+    folder: &StateFolder,
+    secrets: &Secrets,
+) -> CliResult<Vec<CheckResult>> {
+    let host = mcp::host(cluster, folder, secrets)?;
+    let names: Vec<&str> = cluster
+        .server_names()
+        .filter(|name| {
+            if *name == WORKSPACE {
+                cluster.workspace.is_dir()
+            } else {
+                cluster.needs_setting(role, &["mcp_servers", name])
+            }
+        })
+        .collect();
+    let is_used = |name: &str| cluster.agents.values().any(|agent| agent.mcp_servers.iter().any(|own| own == name));
+    let start = async |name: &&str| match host.tools(name).await {
+        Ok(tools) => CheckResult::Ok(format!(
+            "server {name}: {} tool(s), {} read-only",
+            tools.len(),
+            tools.iter().filter(|tool| tool.read_only).count()
+        )),
+        Err(error) if cluster.servers.get(*name).is_some_and(|server| server.disabled) && !is_used(name) => {
+            CheckResult::Note(error)
+        }
+        Err(error) => CheckResult::Error(error),
+    };
+    let mut findings = join_all(names.iter().map(start)).await;
+    for status in host.status() {
+        let unused = cluster.servers.get(&status.name).is_some_and(|server| !server.disabled) && !is_used(&status.name);
+        let notes =
+            status.warnings.iter().map(String::as_str).chain(unused.then_some("no agent lists it under `mcp_servers`"));
+        findings.extend(notes.map(|note| CheckResult::Note(format!("server {}: {note}", status.name))));
+    }
+    if !cluster.servers.is_empty() {
+        findings.push(CheckResult::Note(
+            "only `workspace` is confined; other servers can do all that you can, including reach the state folder"
+                .into(),
+        ));
+    }
+    // Names can be checked only against every server's list.
+    if names.len() == cluster.server_names().count()
+        && !findings.iter().any(|finding| matches!(finding, CheckResult::Error(_)))
+    {
+        findings.extend(check_tool_names(cluster, &host, library));
+    }
+    findings.extend(rule_arguments(cluster, Some(&host)));
+    host.shutdown().await;
+    Ok(findings)
+}
+
+fn rule_arguments(cluster: &Cluster, host: Option<&McpHost>) -> Vec<CheckResult> {
+    cluster
+        .policy
+        .iter()
+        .filter_map(|matcher| unknown_argument(matcher, cluster, host))
+        .map(CheckResult::Error)
+        .collect()
+}
+
+/// Finds the names of tools that match none: a rule with a slip in it guards nothing.
+fn check_tool_names(cluster: &Cluster, host: &McpHost, library: &SkillLibrary) -> Vec<CheckResult> {
+    let (mut findings, mut all) = (Vec::new(), BTreeSet::new());
+    for agent in cluster.agents.values() {
+        let catalogues = agent.mcp_servers.iter().filter_map(|server| host.known_tools(server)).collect();
+        let kit = ToolRegistry::new(cluster, agent, &catalogues, Some(library.for_agent(agent)));
+        let own: Vec<String> = kit.allowed().map(|spec| spec.name.clone()).collect();
+        let fate = if kit.searchable().next().is_some() {
+            "so it must search for them (max_tools)"
+        } else {
+            "and models choose worse among so many"
+        };
+        if own.len() > MANY_TOOLS.min(agent.max_tools) && agent.flow.is_none() {
+            findings.push(CheckResult::Note(format!(
+                "agent {} has {} tools, {fate}; narrow them with `tools`",
+                agent.name,
+                own.len()
+            )));
+        }
+        let served: Vec<&String> =
+            catalogues.iter().flat_map(|tools| tools.iter()).flat_map(|tool| [&tool.spec.name, &tool.name]).collect();
+        for pattern in
+            agent.tools.patterns().iter().filter(|pattern| !served.is_empty() && !matches_any(pattern, &served))
+        {
+            findings.push(CheckResult::Error(format!(
+                "agent {}: `{pattern}` under `tools` matches no tool; {}",
+                agent.name,
+                suggest(pattern, &served)
+            )));
+        }
+        for (node, tool) in agent
+            .flow
+            .iter()
+            .flat_map(|flow| flow.calls())
+            .map(|(name, call)| (name, &call.tool))
+            .filter(|(_, tool)| !own.contains(tool))
+        {
+            findings.push(CheckResult::Error(format!(
+                "agent {}: node `{node}` calls `{tool}`, which is not one of its tools; {}",
+                agent.name,
+                suggest(tool, &own)
+            )));
+        }
+        all.extend(
+            own.into_iter().chain(catalogues.iter().flat_map(|tools| tools.iter()).map(|tool| tool.spec.name.clone())),
+        );
+    }
+    let all = Vec::from_iter(&all);
+    let bare = Vec::from_iter(all.iter().filter_map(|name| Some(name.split_once("__")?.1.to_owned())));
+    let is_bare = |rule: &Rule| rule.action != Action::Allow && matches_any(&rule.tool, &Vec::from_iter(&bare));
+    let rules = cluster
+        .policy
+        .iter()
+        .filter(|matcher| !is_bare(&matcher.rule))
+        .map(|matcher| ("a policy rule", &matcher.rule.tool));
+    let undo = cluster.undo.iter().flat_map(|(tool, call)| [("`undo`", tool), ("`undo`", &call.tool)]);
+    for (place, pattern) in rules.chain(undo).filter(|(_, pattern)| !matches_any(pattern, &all)) {
+        findings.push(CheckResult::Note(format!(
+            "{place} names `{pattern}`, which no agent has; {}",
+            suggest(pattern, &all)
+        )));
+    }
+    findings
+}
+
+fn matches_any(pattern: &str, names: &[&String]) -> bool {
+    Globs::one(pattern).is_ok_and(|glob| names.iter().any(|name| glob.matches(name)))
+}

@@ -1,0 +1,125 @@
+//! Opens the console. With no cluster file, it first offers the demo or `init`.
+
+use std::io::IsTerminal;
+
+use super::{
+    demo::DemoArgs,
+    init::InitArgs,
+    serve::{ListenArgs, drain},
+    *,
+};
+use crate::{batch::runner::console_service, client::Client, console, protocol::*};
+
+const NO_CLUSTER_MENU: &str = "There is no flightdeck.yaml here.
+
+  d  flightdeck demo   watch a cluster survey this folder; needs no key or network
+  i  flightdeck init   write a starter cluster
+  q  quit
+";
+
+pub async fn start(place: GlobalArgs, listen: ListenArgs) -> CliResult {
+    if listen.is_given() || place.config.is_some() || place.cluster_file().exists() {
+        trust::ask(&place)?;
+        return open(&place, None, &listen).await;
+    }
+    output::eprintln(NO_CLUSTER_MENU);
+    match output::prompt("Type a letter and press Enter:").as_deref() {
+        Some("d" | "demo") => DemoArgs::default().execute(place).await,
+        Some("i" | "init") => InitArgs::default().execute(&place),
+        Some(_) => Ok(CliExit::Done),
+        None => Ok(CliExit::BadUsage),
+    }
+}
+
+/// `first` is sent unless a run is unfinished: that one carries on instead.
+pub async fn open(place: &GlobalArgs, mut first: Option<Command>, listen: &ListenArgs) -> CliResult {
+    if let Err(failure) = require_terminal() {
+        place.load_cluster(&Default::default())?;
+        return Err(failure);
+    }
+    let (mut signals, mut terms) = (ShutdownSignals::catch()?, listen.is_given().then(|| listen.options()));
+    loop {
+        let ending = EngineSession::with(place, SessionMode::Run, async |session| {
+            let client = &session.client;
+            let mut listener = None;
+            if let Some(terms) = &mut terms {
+                // An engine in the background takes the same port, even one that the system chose.
+                terms.address = listener.insert(session.listen(terms).await?).address;
+            }
+            session.enable_alerts();
+            client.submit(Command::Resume { run: None }).await?;
+            if let Some(command) = first.take()
+                && client.overview().await?.open_runs.is_empty()
+            {
+                client.submit(command).await?;
+            }
+            let (client, batches) = console_service(client, batch::cluster_loader(place));
+            let mut batches = std::pin::pin!(batches);
+            let mut ending = tokio::select! {
+                ending = show(&client, &mut signals) => ending?,
+                never = &mut batches => match never {},
+            };
+            match ending {
+                ConsoleOutcome::EngineGone if session.owns_engine() => return Err(EngineError::Stopped.into()),
+                ConsoleOutcome::TerminalLost(_) if session.outlives_terminal() => {
+                    background::detach_from_terminal()?;
+                    ending = tokio::select! {
+                        exit = background::run_until_unneeded(session, listener.is_some(), &mut signals) => ConsoleOutcome::Exited(exit?),
+                        never = &mut batches => match never {},
+                    };
+                    drain(session, listener.take(), &mut signals).await;
+                }
+                ConsoleOutcome::Background => {
+                    output::eprintln("Letting the writes in flight finish. Ctrl-C stops without carrying on.");
+                    listener.iter().for_each(|listener| listener.stop_accepting());
+                    signals.ignore_hang_ups();
+                    tokio::select! {
+                        () = session.wind_down() => {}
+                        exit = signals.next() => ending = ConsoleOutcome::Exited(exit),
+                    }
+                }
+                _ => {}
+            }
+            if let Some(listener) = listener {
+                listener.close().await;
+            }
+            Ok(ending)
+        })
+        .await?;
+        match ending {
+            ConsoleOutcome::Exited(exit) | ConsoleOutcome::TerminalLost(exit) => return Ok(exit),
+            ConsoleOutcome::Background => return background::spawn_engine(place, terms).await,
+            // The engine was another command's. This one takes over.
+            ConsoleOutcome::EngineGone => {}
+        }
+    }
+}
+
+pub fn require_terminal() -> CliResult<()> {
+    if std::io::stdin().is_terminal() && std::io::stdout().is_terminal() {
+        return Ok(());
+    }
+    Err(CliError::usage("the console needs a terminal; without one, use `run`, `resume` or `demo --headless`"))
+}
+
+#[derive(Clone, Copy)]
+pub enum ConsoleOutcome {
+    Exited(CliExit),
+    TerminalLost(CliExit),
+    Background,
+    EngineGone,
+}
+
+/// Holds the terminal until the operator quits, a signal comes or the engine goes.
+pub async fn show(client: &Client, signals: &mut ShutdownSignals) -> CliResult<ConsoleOutcome> {
+    let hang_up = CliExit::Signal(rustix::process::Signal::HUP.as_raw() as u8);
+    let mut caught = hang_up;
+    let exit = console::run(client.clone(), async { caught = signals.next().await }).await?;
+    Ok(match exit {
+        console::ConsoleExit::Quit => ConsoleOutcome::Exited(CliExit::Done),
+        console::ConsoleExit::Background => ConsoleOutcome::Background,
+        console::ConsoleExit::Stopped if caught != hang_up => ConsoleOutcome::Exited(caught),
+        console::ConsoleExit::Stopped | console::ConsoleExit::TerminalLost => ConsoleOutcome::TerminalLost(hang_up),
+        console::ConsoleExit::EngineGone => ConsoleOutcome::EngineGone,
+    })
+}

@@ -1,0 +1,57 @@
+//! `demo`: writes the bundled cluster into a state folder, points it at a folder, and runs it like any other.
+
+use std::path::PathBuf;
+
+use super::*;
+use crate::{client::OnAsk, journal::StateFolder, protocol::Command};
+
+const PROMPT: &str = "Survey this folder and write flightdeck-report.md.";
+
+#[derive(clap::Args, Default)]
+pub struct DemoArgs {
+    /// The folder to survey [default: this one]
+    dir: Option<PathBuf>,
+    /// Run without the console; `--on-ask` and `--json` do so too
+    #[arg(long)]
+    headless: bool,
+    /// What to do when the report's write needs approval [default: park]
+    #[arg(long, value_enum, value_name = "MODE")]
+    on_ask: Option<OnAsk>,
+    /// Print the task as JSON in place of its result
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    model: ModelArgs,
+}
+
+impl DemoArgs {
+    pub async fn execute(self, place: GlobalArgs) -> CliResult {
+        if place.config.is_some() {
+            return Err(CliError::usage(
+                "the demo has its own cluster file, so it takes no -c; `flightdeck init demo` writes it out",
+            ));
+        }
+        let given = self.dir.unwrap_or_else(|| ".".into());
+        let dir = given
+            .canonicalize()
+            .ok()
+            .filter(|dir| dir.is_dir())
+            .ok_or_else(|| CliError::usage(format!("{} is not a folder", given.display())))?;
+        let mut example = ExampleCluster::named("demo", &self.model)?;
+        example.cluster = with_setting(&example.cluster, "workspace:", &serde_json::to_string(&dir)?);
+
+        let place = GlobalArgs {
+            config: None,
+            state_dir: Some(place.state_dir.map_or_else(|| StateFolder::default_path(&dir), Ok)?),
+        };
+        example.write(&demo_file(place.state_folder()?.path()))?;
+        trust::written_by_demo(&place)?;
+        let command = Command::Run { prompt: PROMPT.into(), agent: None };
+        if self.headless || self.json || self.on_ask.is_some() {
+            run::start(&place, command, HeadlessOptions { on_ask: self.on_ask.unwrap_or_default(), json: self.json })
+                .await
+        } else {
+            console::open(&place, Some(command), &Default::default()).await
+        }
+    }
+}

@@ -1,0 +1,150 @@
+//! `fork`, `reassign` and `undo`.
+
+use super::*;
+use crate::protocol::*;
+
+#[derive(clap::Args)]
+pub struct ForkArgs {
+    task: TaskId,
+    /// Give the fork to this agent
+    #[arg(long)]
+    agent: Option<String>,
+    #[command(flatten)]
+    changes: ForkOptions,
+}
+
+#[derive(clap::Args)]
+pub struct ReassignArgs {
+    task: TaskId,
+    /// Without one, lists the agents with their load and the tools that the task would gain or lose
+    agent: Option<String>,
+    #[command(flatten)]
+    changes: ForkOptions,
+}
+
+#[derive(clap::Args)]
+struct ForkOptions {
+    /// Keep only steps 1 to N [default: everything but a final answer]
+    #[arg(long, value_name = "N")]
+    at: Option<u32>,
+    /// A message that the fork sees first
+    #[arg(long, value_name = "TEXT")]
+    note: Option<String>,
+    /// Use this entry of `models` in place of the agent's own
+    #[arg(long)]
+    model: Option<String>,
+    /// Tell the fork that a kept call had this result
+    #[arg(long, value_name = "CALL=TEXT", value_parser = parse_correction)]
+    result: Vec<(CallId, String)>,
+    /// Go ahead although dropped steps wrote
+    #[arg(long)]
+    yes: bool,
+    /// Undo those writes before the fork starts
+    #[arg(long)]
+    undo: bool,
+    /// Print the fork as JSON
+    #[arg(long)]
+    json: bool,
+}
+
+#[derive(clap::Args)]
+pub struct UndoArgs {
+    task: TaskId,
+    /// Only list the writes, and whether each can be undone
+    #[arg(long)]
+    dry_run: bool,
+}
+
+fn parse_correction(text: &str) -> Result<(CallId, String), String> {
+    let (call, result) = text.split_once('=').ok_or("expected CALL=TEXT, such as c7=42")?;
+    Ok((call.parse()?, result.into()))
+}
+
+impl ForkArgs {
+    pub async fn execute(self, place: &GlobalArgs) -> CliResult {
+        let ForkOptions { at, note, model, result, yes, undo, json } = self.changes;
+        let spec =
+            ForkSpec { task: self.task, at, agent: self.agent, model, note, results: result.into_iter().collect() };
+        EngineSession::with(place, SessionMode::Control, async |session| {
+            let writes = session.client.fork_plan(spec.clone()).await?.writes;
+            if !writes.is_empty() {
+                output::eprintln(&format!(
+                    "The steps that this fork drops made these writes:\n{}",
+                    writes_table(&writes)
+                ));
+                if !yes
+                    && !output::confirm(if undo { "Undo them, and fork?" } else { "Leave them as they are, and fork?" })
+                {
+                    let more = if undo { "" } else { ", and --undo to take those writes back first" };
+                    return Err(CliError::refused(format!("nothing was done; add --yes to fork{more}")));
+                }
+            }
+            let command = Command::Fork { spec, confirmed: writes.iter().map(|write| write.call).collect(), undo };
+            if !json {
+                return session.submit(command).await;
+            }
+            let fork = session.client.submit(command).await?.task.unwrap_or_default();
+            let state = session.state(Some(fork)).await?;
+            output::json(&records::TaskRecord::load(&session.client, &state, &state.tasks[&fork]).await?)?;
+            Ok(CliExit::Done)
+        })
+        .await
+    }
+}
+
+impl ReassignArgs {
+    pub async fn execute(self, place: &GlobalArgs) -> CliResult {
+        let Self { task, agent, changes } = self;
+        if agent.is_some() {
+            return ForkArgs { task, agent, changes }.execute(place).await;
+        }
+        if changes.at.is_some()
+            || changes.note.is_some()
+            || changes.model.is_some()
+            || !changes.result.is_empty()
+            || changes.undo
+        {
+            return Err(CliError::usage("name the agent to give it to"));
+        }
+        let candidates = EngineSession::with(place, SessionMode::Control, async |session| {
+            Ok(session.client.candidates(task).await?)
+        })
+        .await?;
+        let row = |one: &ReassignCandidate| {
+            let load = format!("{}/{}, {} queued", one.working, one.capacity, one.queued);
+            vec![one.agent.name.clone(), one.agent.driver.to_string(), load, one.gained.join(", "), one.lost.join(", ")]
+        };
+        match changes.json {
+            true => output::json(&candidates)?,
+            false => output::println(&output::table(
+                &["agent", "driver", "load", "gains", "loses"],
+                candidates.iter().map(row).collect(),
+            ))?,
+        }
+        Ok(CliExit::Done)
+    }
+}
+
+impl UndoArgs {
+    pub async fn execute(self, place: &GlobalArgs) -> CliResult {
+        EngineSession::with(place, SessionMode::Control, async |session| {
+            let writes = session.client.undo_plan(self.task).await?;
+            if self.dry_run || !writes.is_empty() {
+                output::println(&writes_table(&writes))?;
+            }
+            if self.dry_run { Ok(CliExit::Done) } else { session.submit(Command::Undo { task: self.task }).await }
+        })
+        .await
+    }
+}
+
+fn writes_table(writes: &[WriteSummary]) -> String {
+    let row = |write: &WriteSummary| {
+        let undo = write
+            .blocker
+            .as_ref()
+            .map_or_else(|| "can be undone".into(), |obstacle| format!("cannot be undone: {obstacle}"));
+        vec![write.call.to_string(), write.task.to_string(), write.tool.to_string(), write.summary.clone(), undo]
+    };
+    output::table(&["call", "task", "tool", "arguments", "undo"], writes.iter().map(row).collect())
+}

@@ -1,0 +1,152 @@
+//! `approve`, `deny` and `answer`.
+
+use super::*;
+use crate::{
+    protocol::*,
+    state::{InboxItem, RuleProposal, State},
+};
+
+#[derive(clap::Args)]
+pub struct ApproveArgs {
+    #[command(flatten)]
+    items: InboxItemArgs,
+    /// Run it with these arguments, a JSON object, in place of its own
+    #[arg(long, value_name = "JSON")]
+    args: Option<String>,
+}
+
+#[derive(clap::Args)]
+pub struct DenyArgs {
+    #[command(flatten)]
+    items: InboxItemArgs,
+    /// What the model is told
+    #[arg(long, value_name = "TEXT")]
+    reason: Option<String>,
+}
+
+#[derive(clap::Args)]
+pub struct AnswerArgs {
+    call: CallId,
+    text: String,
+    /// Refuse if the item is no longer the one that this event raised (`raised` in `inbox --json`)
+    #[arg(long, value_name = "SEQ")]
+    raised: Option<Seq>,
+}
+
+#[derive(clap::Args)]
+struct InboxItemArgs {
+    #[arg(required = true, value_name = "CALL")]
+    calls: Vec<CallId>,
+    /// Refuse if the item is no longer the one that this event raised (`raised` in `inbox --json`)
+    #[arg(long, value_name = "SEQ")]
+    raised: Option<Seq>,
+    /// Also make a standing rule for calls like this one, such as `pytest *`, after showing it
+    #[arg(long, value_enum, value_name = "SCOPE")]
+    always: Option<RuleScopeArg>,
+    /// Make that rule without asking
+    #[arg(long, requires = "always")]
+    yes: bool,
+}
+
+#[derive(clap::ValueEnum, Clone, Copy, PartialEq)]
+enum RuleScopeArg {
+    /// Until the run ends
+    Run,
+    /// Until it is removed
+    Saved,
+}
+
+impl ApproveArgs {
+    pub async fn execute(self, place: &GlobalArgs) -> CliResult {
+        let arguments =
+            self.args.as_deref().map(crate::protocol::json::parse_exact::<serde_json::Map<_, _>>).transpose();
+        let arguments = arguments.map_err(|error| CliError::usage(format!("--args is not a JSON object: {error}")))?;
+        if arguments.is_some() && self.items.calls.len() > 1 {
+            return Err(CliError::usage("--args edits one call; name just one"));
+        }
+        self.items.resolve(place, InboxDecision::Approve { arguments: arguments.map(Into::into) }).await
+    }
+}
+
+impl DenyArgs {
+    pub async fn execute(self, place: &GlobalArgs) -> CliResult {
+        self.items.resolve(place, InboxDecision::Deny { reason: self.reason }).await
+    }
+}
+
+impl AnswerArgs {
+    pub async fn execute(self, place: &GlobalArgs) -> CliResult {
+        let items = InboxItemArgs { calls: vec![self.call], raised: self.raised, always: None, yes: false };
+        items.resolve(place, InboxDecision::Answer { text: self.text }).await
+    }
+}
+
+impl InboxItemArgs {
+    async fn resolve(self, place: &GlobalArgs, decision: InboxDecision) -> CliResult {
+        EngineSession::with(place, SessionMode::Control, async |session| {
+            let state = session.state(None).await?;
+            let rules = self.confirmed_rules(session, &state, &decision).await?;
+            let mut exit = CliExit::Done;
+            let settle = |item: &CallId| {
+                let raised = self.raised.or(state.inbox.get(item).map(|item| item.raised)).unwrap_or_default();
+                session.client.submit(Command::Resolve {
+                    item: *item,
+                    raised,
+                    decision: decision.clone(),
+                    by_person: true,
+                })
+            };
+            // All are sent before any is awaited, so that they share their syncs.
+            for answer in Vec::from_iter(self.calls.iter().map(settle)) {
+                match answer.await {
+                    Ok(done) => output::println(&done.message)?,
+                    Err(refusal) => exit = exit.max(CliError(refusal).report()),
+                }
+            }
+            if exit == CliExit::Done {
+                for rule in rules {
+                    output::println(&session.client.submit(rule).await?.message)?;
+                }
+                session.mention_resume().await?;
+            }
+            Ok(exit)
+        })
+        .await
+    }
+
+    async fn confirmed_rules(
+        &self,
+        session: &EngineSession,
+        state: &State,
+        decision: &InboxDecision,
+    ) -> CliResult<Vec<Command>> {
+        let Some(lasting) = self.always else { return Ok(Vec::new()) };
+        let action = if matches!(decision, InboxDecision::Deny { .. }) { Action::Deny } else { Action::Allow };
+        let mut rules = Vec::new();
+        for item in self.calls.iter().filter_map(|id| state.inbox.get(id)) {
+            for rule in rules_for(session, state, item, action).await? {
+                let shown = format!("Standing rule: {rule}");
+                let command = Command::AddRule { rule, run: (lasting == RuleScopeArg::Run).then_some(item.run) };
+                if !rules.contains(&command) {
+                    output::eprintln(&shown);
+                    rules.push(command);
+                }
+            }
+        }
+        if rules.is_empty() || self.yes || output::confirm("Make it?") {
+            Ok(rules)
+        } else {
+            Err(CliError::refused("nothing was done; add --yes to make the rule"))
+        }
+    }
+}
+
+async fn rules_for(session: &EngineSession, state: &State, item: &InboxItem, action: Action) -> CliResult<Vec<Rule>> {
+    if item.ask.kind != ItemKind::Approval || (item.ask.needs_person && action == Action::Allow) {
+        return Err(CliError::refused(format!("{} always needs a person, so it cannot become a rule", item.id)));
+    }
+    let call = &state.calls[&item.id];
+    let arguments = serde_json::from_str(&session.client.text(&call.arguments).await?).unwrap_or_default();
+    let narrowest = RuleProposal::for_call(&call.tool, &arguments).remove(0);
+    Ok(narrowest.rules(action, Some(&state.tasks[&item.task].agent)))
+}

@@ -1,0 +1,47 @@
+//! `init`: writes an example cluster, and overwrites nothing.
+
+use std::path::Path;
+
+use clap::builder::PossibleValuesParser;
+
+use super::*;
+use crate::config::cluster_schema;
+
+const SCHEMA_FILE: &str = "flightdeck.schema.json";
+
+#[derive(clap::Args, Default)]
+pub struct InitArgs {
+    /// Which example to write [default: starter]
+    #[arg(ignore_case = true, value_parser = PossibleValuesParser::new(ExampleCluster::names()))]
+    example: Option<String>,
+    #[command(flatten)]
+    model: ModelArgs,
+}
+
+impl InitArgs {
+    pub fn execute(self, place: &GlobalArgs) -> CliResult {
+        let mut example = ExampleCluster::named(self.example.as_deref().unwrap_or("starter"), &self.model)?;
+        example.cluster.insert_str(0, &format!("# yaml-language-server: $schema=./{SCHEMA_FILE}\n"));
+        let file = place.config.clone().unwrap_or_else(|| CLUSTER_FILE.into());
+        if let Some(taken) = example.paths(&file).find(|path| path.symlink_metadata().is_ok()) {
+            return Err(CliError::refused(format!(
+                "{} is there already, and nothing was written; move it, or use another folder",
+                taken.display()
+            )));
+        }
+        // Another cluster in the folder may have brought it.
+        if file.with_file_name(SCHEMA_FILE).symlink_metadata().is_err() {
+            example.other_files.push((SCHEMA_FILE.into(), format!("{:#}\n", cluster_schema()).into_bytes().into()));
+        }
+        example.write(&file)?;
+        trust::written_by_init(&file, &example.cluster);
+        let written: String = example.paths(&file).map(|path| format!("Wrote {}\n", path.display())).collect();
+        let flightdeck = place.command_prefix();
+        let has_readme = example.other_files.iter().any(|(path, _)| path == Path::new("README.md"));
+        let needs = if has_readme { "README.md says what it needs. " } else { "" };
+        output::println(&format!(
+            "{written}{needs}Next, try it with `{flightdeck} check`, and open the console with `{flightdeck}`."
+        ))?;
+        Ok(CliExit::Done)
+    }
+}

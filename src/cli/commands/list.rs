@@ -1,0 +1,131 @@
+//! The listings, oldest first: a table, or an array with `--json`. They print as they read, one run in memory at a time.
+
+use std::collections::BTreeMap;
+
+use futures_util::TryStreamExt;
+
+use super::*;
+use crate::{
+    cli::output::{
+        entries::{self, Listing},
+        printer::RowPrinter,
+    },
+    client::Client,
+    protocol::*,
+    state::State,
+};
+
+#[derive(clap::Args)]
+pub struct ListArgs {
+    /// Only the run that this task is in
+    #[arg(long, value_name = "TASK")]
+    run: Option<TaskId>,
+    /// Print an array, with all text in full
+    #[arg(long)]
+    json: bool,
+}
+
+impl ListArgs {
+    pub async fn execute(self, place: &GlobalArgs, listing: Listing) -> CliResult {
+        let mut printer = if self.json { RowPrinter::array() } else { RowPrinter::table(listing.titles()) };
+        match listing {
+            Listing::Inbox => self.inbox_rows(place).await?.into_iter().try_for_each(|row| printer.add(row))?,
+            Listing::Events => self.print_events(&JournalSnapshot::open(place, self.run).await?, &mut printer)?,
+            _ => {
+                let archive = JournalSnapshot::open(place, self.run).await?;
+                archive
+                    .with_client(async |client| self.print_runs(&archive, client, listing, &mut printer).await)
+                    .await?;
+            }
+        }
+        printer.finish().map(|()| CliExit::Done)
+    }
+
+    /// Only open runs have items.
+    async fn inbox_rows(&self, place: &GlobalArgs) -> CliResult<Vec<Vec<String>>> {
+        EngineSession::with(place, SessionMode::Read, async |session| {
+            let (client, state, mut rows) = (&session.client, session.state(None).await?, Vec::new());
+            let run = match self.run {
+                Some(task) => Some(client.run_of(task).await?),
+                None => None,
+            };
+            for item in state.inbox_by_age() {
+                if run.is_none_or(|run| state.blocks_any(item, &[run])) {
+                    rows.push(entries::ListEntry::Item(item).row(client, &state, self.json).await?);
+                }
+            }
+            Ok(rows)
+        })
+        .await
+    }
+
+    fn print_events(
+        &self,
+        JournalSnapshot { reader, overview, run, .. }: &JournalSnapshot,
+        printer: &mut RowPrinter,
+    ) -> CliResult<()> {
+        for page in reader.pages(run.map_or(EventScope::All, EventScope::Run), overview.seq) {
+            page?.iter().try_for_each(|event| printer.add(entries::event_row(event, self.json)?))?;
+            if printer.is_closed() {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    async fn print_runs(
+        &self,
+        archive: &JournalSnapshot,
+        client: &Client,
+        listing: Listing,
+        printer: &mut RowPrinter,
+    ) -> CliResult<()> {
+        let JournalSnapshot { reader, overview, .. } = archive;
+        // Runs overlap, so a row waits here, by the event that made it, until no later run can have an older one.
+        let mut waiting = BTreeMap::new();
+        let mut next = archive.run.map_or_else(|| reader.run_after(RunId::default()), |run| Ok(Some((run, 0))))?;
+        while let Some((run, first)) = next.filter(|(_, first)| *first <= overview.seq && !printer.is_closed()) {
+            next = if archive.run.is_some() { None } else { reader.run_after(run)? };
+            let horizon = next.map_or(Seq::MAX, |(_, first)| first);
+            let (mut state, mut made) = (State::default(), Vec::new());
+            for page in reader.pages(EventScope::Run(run), overview.seq) {
+                for event in page? {
+                    state.apply(&event)?;
+                    // Notes are listed by run and key.
+                    let seq = if listing == Listing::Notes { first } else { event.seq };
+                    made.resize(state.runs.get(&run).map_or(0, |run| listing.count(run)), seq);
+                }
+            }
+            let entries = state.runs.values().flat_map(|run| listing.entries(run, &state));
+            for ((entry, seq), place) in entries.zip(made).zip(0_usize..) {
+                waiting.insert((seq, place), entry.row(client, &state, self.json).await?);
+                print_before(horizon.min(seq + 1), &mut waiting, printer)?;
+                if printer.is_closed() {
+                    break;
+                }
+            }
+            print_before(horizon, &mut waiting, printer)?;
+        }
+        print_before(Seq::MAX, &mut waiting, printer)
+    }
+}
+
+fn print_before(
+    seq: Seq,
+    waiting: &mut BTreeMap<(Seq, usize), Vec<String>>,
+    printer: &mut RowPrinter,
+) -> CliResult<()> {
+    waiting.extract_if(..(seq, 0), |_, _| true).try_for_each(|(_, row)| printer.add(row))
+}
+
+pub async fn artifact(place: &GlobalArgs, id: ArtifactId) -> CliResult {
+    let archive = JournalSnapshot::open(place, None).await?;
+    let missing = || CliError::refused(format!("there is no artifact {id}; `flightdeck artifacts` lists them"));
+    let content = archive.reader.artifact(id)?.ok_or_else(missing)?.content;
+    let print = async |client: &Client| match std::io::IsTerminal::is_terminal(&std::io::stdout()) {
+        // A piece may end inside a character.
+        true => output::write_content(&client.bytes(&content, 0, content.bytes()).await?),
+        false => client.chunks(&content).err_into().try_for_each(async |piece| output::write_bytes(&piece)).await,
+    };
+    archive.with_client(print).await.map(|()| CliExit::Done)
+}

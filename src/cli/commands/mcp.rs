@@ -1,0 +1,202 @@
+//! `mcp`: the cluster's servers, from the shell.
+
+use futures_util::future::join_all;
+use serde_json::json;
+use tokio::io::{AsyncBufReadExt, BufReader};
+
+use super::*;
+use crate::{
+    config::{Cluster, WORKSPACE},
+    journal::StateFolder,
+    mcp::McpHost,
+    protocol::{Command, ServerView, summary_line},
+    secrets::Secrets,
+    workspace::{ProtectedPaths, Workspace},
+};
+
+#[derive(clap::Subcommand)]
+pub enum McpCommand {
+    /// Start the servers, or one, and list their tools
+    Tools {
+        server: Option<String>,
+        /// Print an array, with whole descriptions and schemas
+        #[arg(long)]
+        json: bool,
+    },
+    /// Call a tool by hand, through the gate, as a run of its own
+    Call(McpCallArgs),
+    /// Show how each server of the running engine is doing
+    Status {
+        /// Print an array, with each server's tools, who may use them, and its last lines of log
+        #[arg(long)]
+        json: bool,
+    },
+    /// Have the running engine start a server afresh
+    Restart { server: String },
+    /// Log in to a remote server, in a browser
+    Login { server: String },
+}
+
+#[derive(clap::Args)]
+pub struct McpCallArgs {
+    /// SERVER TOOL [JSON], or SERVER__TOOL [JSON]: the arguments are a JSON object
+    #[arg(required = true, num_args = 1..=3, value_name = "WORDS")]
+    words: Vec<String>,
+    #[command(flatten)]
+    options: HeadlessOptions,
+}
+
+impl McpCommand {
+    pub async fn execute(self, place: &GlobalArgs) -> CliResult {
+        match self {
+            Self::Call(call) => call.execute(place).await,
+            Self::Status { json } => status(place, json).await,
+            Self::Restart { server } => {
+                EngineSession::with(place, SessionMode::Read, async |session| {
+                    require_running_engine(session)?.submit(Command::RestartServer { server }).await
+                })
+                .await
+            }
+            Self::Login { server } => without_engine(place, async |host, _| login(host, &server).await).await,
+            Self::Tools { server, json } => {
+                without_engine(place, async |host, cluster| {
+                    let enabled = cluster.servers.iter().filter(|(_, server)| !server.disabled);
+                    let all = || enabled.map(|(name, _)| name.as_str()).chain([WORKSPACE]).collect();
+                    list_tools(host, server.as_deref().map_or_else(all, |one| vec![one]), json).await
+                })
+                .await
+            }
+        }
+    }
+}
+
+impl McpCallArgs {
+    async fn execute(mut self, place: &GlobalArgs) -> CliResult {
+        let json = self.words.pop_if(|last| last.trim_start().starts_with('{')).unwrap_or_else(|| "{}".into());
+        let arguments = crate::protocol::json::parse_exact(&json)
+            .map_err(|error| CliError::usage(format!("the arguments are not JSON: {error}")))?;
+        let named = match self.words.as_slice() {
+            [server, tool] => Some((server.as_str(), tool.as_str())),
+            [both] => both.split_once("__"),
+            _ => None,
+        };
+        let (server, tool) =
+            named.ok_or_else(|| CliError::usage("expected SERVER TOOL or SERVER__TOOL, then a JSON object"))?;
+        run::start(place, Command::CallTool { server: server.into(), tool: tool.into(), arguments }, self.options).await
+    }
+}
+
+fn require_running_engine(session: &EngineSession) -> CliResult<&EngineSession> {
+    let none =
+        || CliError::refused("no engine is running, and so no server; `flightdeck mcp tools` starts and tries them");
+    Some(session).filter(|session| !session.owns_engine()).ok_or_else(none)
+}
+
+async fn status(place: &GlobalArgs, as_json: bool) -> CliResult {
+    let servers = EngineSession::with(place, SessionMode::Read, async |session| {
+        Ok(require_running_engine(session)?.client.servers().await?)
+    })
+    .await?;
+    let row = |ServerView { status, agents, .. }: &ServerView| {
+        let use_ = format!("{} busy on {}", status.busy, status.connections);
+        let p95 = or_dash(status.p95_ms.map(|ms| format!("{ms:.0}")));
+        let [protocol, fault] = [&status.protocol, &status.error].map(|text| or_dash(text.as_ref()));
+        vec![
+            status.name.clone(),
+            status.state.to_string(),
+            protocol,
+            status.tools.len().to_string(),
+            p95,
+            use_,
+            agents.join(", "),
+            fault,
+        ]
+    };
+    match as_json {
+        true => output::json(&servers)?,
+        false => output::println(&output::table(
+            &["server", "state", "protocol", "tools", "p95 ms", "pool", "agents", "fault"],
+            servers.iter().map(row).collect(),
+        ))?,
+    }
+    Ok(CliExit::Done)
+}
+
+async fn without_engine(place: &GlobalArgs, work: impl AsyncFnOnce(&McpHost, &Cluster) -> CliResult) -> CliResult {
+    let secrets = Secrets::default();
+    let cluster = place.load_cluster(&secrets)?;
+    let host = host(&cluster, &place.state_folder()?, &secrets)?;
+    let outcome = work(&host, &cluster).await;
+    host.shutdown().await;
+    outcome
+}
+
+/// The cluster's servers with no engine, and so no gate: for listing and logging in, never for calls.
+pub fn host(cluster: &Cluster, folder: &StateFolder, secrets: &Secrets) -> CliResult<McpHost> {
+    let host = McpHost::new(&cluster.servers, secrets.clone());
+    host.set_login_folder(folder.logins());
+    let fence = ProtectedPaths::new(cluster, folder.path().into(), Vec::new());
+    // In a fleet, only the workers may have it.
+    if cluster.workspace.is_dir() {
+        let workspace = Workspace::open(&cluster.workspace, fence, secrets.clone())?;
+        crate::executor::mount_workspace(&host, workspace);
+    }
+    Ok(host)
+}
+
+async fn list_tools(host: &McpHost, servers: Vec<&str>, as_json: bool) -> CliResult {
+    let listed = join_all(servers.iter().map(|server| host.tools(server))).await;
+    let tools = listed.iter().flatten().flat_map(|tools| tools.iter());
+    if as_json {
+        let record = |tool: &std::sync::Arc<crate::mcp::ToolDef>| {
+            json!({
+                "name": tool.spec.name,
+                "server": tool.server,
+                "description": tool.spec.description,
+                "read_only": tool.read_only,
+                "open_world": tool.open_world,
+                "schema": tool.schema,
+            })
+        };
+        output::json(&tools.map(record).collect::<Vec<_>>())?;
+    } else {
+        let rows = tools.map(|tool| {
+            let kind = match (tool.read_only, tool.open_world) {
+                (true, false) => "reads",
+                (true, true) => "reads, open world",
+                (false, _) => "may write",
+            };
+            vec![tool.spec.name.clone(), kind.into(), summary_line(&tool.spec.description, 80)]
+        });
+        output::println(&output::table(&["tool", "kind", "description"], rows.collect()))?;
+    }
+    for status in host.status().iter().filter(|status| servers.contains(&status.name.as_str())) {
+        status
+            .warnings
+            .iter()
+            .for_each(|warning| output::eprintln(&format!("note: server {}: {warning}", status.name)));
+    }
+    let failures = listed.into_iter().filter_map(Result::err).map(|error| CliError::refused(error).report());
+    Ok(failures.max().unwrap_or(CliExit::Done))
+}
+
+async fn login(host: &McpHost, server: &str) -> CliResult {
+    let login = host.login(server).await.map_err(CliError::refused)?;
+    output::eprintln(
+        "Open this address in a browser. If that is on another machine, paste here the address that it ends at.",
+    );
+    output::println(login.address())?;
+    let pasted = async {
+        let mut lines = BufReader::new(tokio::io::stdin()).lines();
+        while let Ok(Some(line)) = lines.next_line().await {
+            if line.contains("://") {
+                return line;
+            }
+        }
+        std::future::pending().await
+    };
+    login.finish(pasted).await.map_err(CliError::refused)?;
+    let tools = host.tools(server).await.map_err(CliError::refused)?;
+    output::println(&format!("Logged in to {server}, which has {} tool(s).", tools.len()))?;
+    Ok(CliExit::Done)
+}

@@ -1,0 +1,37 @@
+//! One file for each command, or for a few that belong together. The imports here are those that they share.
+
+pub mod attach;
+pub mod batch;
+pub mod check;
+pub mod console;
+pub mod demo;
+pub mod docs;
+pub mod export;
+pub mod fork;
+pub mod inbox;
+pub mod init;
+pub mod inspect;
+pub mod list;
+pub mod mcp;
+pub mod prune;
+pub mod replay;
+pub mod rules;
+pub mod run;
+pub mod serve;
+pub mod skills;
+pub mod skills_add;
+pub mod trust;
+pub mod worker;
+
+use super::{
+    CliArgs, CliError, CliExit, CliResult, EngineSession, GlobalArgs, SessionMode, background,
+    example::{ExampleCluster, ModelArgs, with_setting},
+    global_args::{CLUSTER_FILE, demo_file},
+    headless::{self, HeadlessOptions, HeadlessWork},
+    output::{self, or_dash},
+    session::actor,
+    signals::ShutdownSignals,
+    snapshot::JournalSnapshot,
+    submit,
+};
+use crate::report::{progress, records};

@@ -1,0 +1,138 @@
+//! `rules` and `break`: what the operator has set for calls and tasks still to come.
+
+use serde_json::json;
+
+use super::*;
+use crate::protocol::*;
+
+#[derive(clap::Args)]
+#[command(args_conflicts_with_subcommands = true)]
+pub struct RulesArgs {
+    #[command(subcommand)]
+    change: Option<RulesCommand>,
+    /// List them as JSON
+    #[arg(long)]
+    json: bool,
+}
+
+#[derive(clap::Subcommand)]
+enum RulesCommand {
+    /// Add a rule. It also settles the waiting approvals that it matches
+    Add {
+        /// allow, ask or deny
+        #[arg(value_parser = parse_action)]
+        action: Action,
+        /// A glob over tool names
+        tool: String,
+        /// Only for calls by this agent (a glob)
+        #[arg(long)]
+        agent: Option<String>,
+        /// Only for calls by this agent or any below it (a glob)
+        #[arg(long, value_name = "AGENT")]
+        under: Option<String>,
+        /// Only where this argument matches, such as 'path=docs/**' or 'command=pytest *'
+        #[arg(long, value_name = "NAME=GLOB", value_parser = parse_condition)]
+        arg: Vec<(String, Condition)>,
+        /// Only for the run that this task is in [default: saved for every run]
+        #[arg(long, value_name = "TASK")]
+        run: Option<TaskId>,
+    },
+    /// Remove a rule
+    Remove { id: RuleId },
+}
+
+fn parse_action(word: &str) -> Result<Action, serde_json::Error> {
+    serde_json::from_value(word.to_lowercase().into())
+}
+
+fn parse_condition(text: &str) -> Result<(String, Condition), &'static str> {
+    text.split_once('=')
+        .map(|(name, glob)| (name.into(), Condition::Glob(glob.into())))
+        .ok_or("expected NAME=GLOB, such as 'path=docs/**'")
+}
+
+impl RulesArgs {
+    pub async fn execute(self, place: &GlobalArgs) -> CliResult {
+        match self.change {
+            Some(RulesCommand::Add { action, tool, agent, under, arg, run }) => {
+                return submit(
+                    place,
+                    Command::AddRule {
+                        rule: Rule { tool, agent, under, args: arg.into_iter().collect(), action },
+                        run,
+                    },
+                )
+                .await;
+            }
+            Some(RulesCommand::Remove { id }) => return submit(place, Command::RemoveRule { id }).await,
+            None => {}
+        }
+        let rules =
+            EngineSession::with(place, SessionMode::Read, async |session| session.state(None).await).await?.rules;
+        if self.json {
+            output::json(&Vec::from_iter(
+                rules.iter().map(|(id, one)| json!({"id": id, "run": one.run, "actor": one.actor, "rule": one.rule})),
+            ))?;
+        } else {
+            let scope = |run: Option<RunId>| run.map_or_else(|| "saved".into(), |run| format!("run {run}"));
+            let rows = rules.iter().map(|(id, one)| {
+                vec![id.to_string(), scope(one.run), or_dash(one.actor.as_ref()), one.rule.to_string()]
+            });
+            output::println(&output::table(&["id", "scope", "made by", "rule"], rows.collect()))?;
+        }
+        Ok(CliExit::Done)
+    }
+}
+
+#[derive(clap::Args)]
+pub struct BreakArgs {
+    #[command(subcommand)]
+    on: Option<BreakCommand>,
+}
+
+#[derive(clap::Subcommand)]
+enum BreakCommand {
+    /// Pause each task of an agent before its first step
+    Agent {
+        glob: String,
+        #[command(flatten)]
+        clear: ClearFlag,
+    },
+    /// Pause a task before it calls a tool
+    Tool {
+        glob: String,
+        #[command(flatten)]
+        clear: ClearFlag,
+    },
+    /// Pause a task when one of its calls fails, and hold a failed task in the inbox
+    Failure(ClearFlag),
+}
+
+#[derive(clap::Args)]
+struct ClearFlag {
+    /// Take the breakpoint away
+    #[arg(long)]
+    clear: bool,
+}
+
+impl BreakArgs {
+    pub async fn execute(self, place: &GlobalArgs) -> CliResult {
+        let (breakpoint, ClearFlag { clear }) = match self.on {
+            Some(BreakCommand::Agent { glob, clear }) => (Breakpoint::Agent(glob), clear),
+            Some(BreakCommand::Tool { glob, clear }) => (Breakpoint::Tool(glob), clear),
+            Some(BreakCommand::Failure(clear)) => (Breakpoint::Failure, clear),
+            None => {
+                let set = EngineSession::with(place, SessionMode::Read, async |session| session.state(None).await)
+                    .await?
+                    .breakpoints;
+                output::println(&output::table(
+                    &["breakpoint on"],
+                    set.iter().map(|breakpoint| vec![breakpoint.to_string()]).collect(),
+                ))?;
+                return Ok(CliExit::Done);
+            }
+        };
+        submit(place, if clear { Command::ClearBreakpoint(breakpoint) } else { Command::SetBreakpoint(breakpoint) })
+            .await
+    }
+}

@@ -1,0 +1,87 @@
+//! `run` and `resume`.
+
+use std::io::{self, Read};
+
+use super::*;
+use crate::{
+    batch::runner::BatchOptions,
+    protocol::{Command, TaskState},
+};
+
+const MAX_PROMPT_BYTES: u64 = 64 << 20;
+
+#[derive(clap::Args)]
+pub struct RunArgs {
+    /// What to do; `-` reads it from stdin
+    #[arg(required_unless_present = "batch", conflicts_with_all = ["batch", "BatchOptions"])]
+    prompt: Option<String>,
+    /// The agent to give it to [default: the cluster's entry]
+    #[arg(long)]
+    agent: Option<String>,
+    #[command(flatten)]
+    options: HeadlessOptions,
+    /// One run for each line of this JSON Lines or CSV file; `-` reads it from stdin
+    #[arg(long, value_name = "FILE", requires = "out", help_heading = "Batch")]
+    batch: Option<std::path::PathBuf>,
+    #[command(flatten)]
+    settings: BatchOptions,
+}
+
+impl RunArgs {
+    pub async fn execute(self, place: &GlobalArgs) -> CliResult {
+        if let Some(file) = &self.batch {
+            return batch::execute(place, file, self.settings, self.agent, self.options).await;
+        }
+        let prompt = match self.prompt.as_deref() {
+            Some("-") => {
+                read_prompt().map_err(|error| CliError::usage(format!("cannot read the prompt from stdin: {error}")))?
+            }
+            _ => self.prompt.unwrap_or_default(),
+        };
+        start(place, Command::Run { prompt, agent: self.agent }, self.options).await
+    }
+}
+
+fn read_prompt() -> io::Result<String> {
+    let mut bytes = Vec::new();
+    if io::stdin().take(MAX_PROMPT_BYTES + 1).read_to_end(&mut bytes)? as u64 > MAX_PROMPT_BYTES {
+        return Err(io::Error::other(format!("it is longer than {} MiB", MAX_PROMPT_BYTES >> 20)));
+    }
+    String::from_utf8(bytes).map_err(io::Error::other)
+}
+
+pub async fn start(place: &GlobalArgs, command: Command, options: HeadlessOptions) -> CliResult {
+    let (exit, records) = headless::run_headless(place, HeadlessWork::Start(command), options).await?;
+    for record in &records {
+        if options.json { output::json(record)? } else { print_result(record)? }
+    }
+    Ok(exit)
+}
+
+pub async fn resume(place: &GlobalArgs, options: HeadlessOptions) -> CliResult {
+    let (exit, records) = headless::run_headless(place, HeadlessWork::Unfinished, options).await?;
+    if options.json {
+        output::json(&records)?;
+    } else if records.is_empty() && exit == CliExit::Done {
+        output::eprintln("No run is unfinished.");
+    } else {
+        records.iter().try_for_each(print_result)?;
+    }
+    Ok(exit)
+}
+
+/// What a failed task had so far is not a result, so it does not go to stdout.
+fn print_result(record: &records::TaskRecord) -> CliResult<()> {
+    if !record.artifacts.is_empty() {
+        let name = |artifact: &serde_json::Value| {
+            format!("{} {}", artifact["id"].as_str().unwrap_or_default(), artifact["name"])
+        };
+        output::eprintln(&format!("Artifacts: {}", record.artifacts.iter().map(name).collect::<Vec<_>>().join(", ")));
+    }
+    if let Some(result) = &record.result
+        && record.state != TaskState::Failed
+    {
+        output::write_content(format!("{}\n", result.strip_suffix('\n').unwrap_or(result)).as_bytes())?;
+    }
+    Ok(())
+}

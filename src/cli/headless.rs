@@ -1,0 +1,201 @@
+//! Follows runs without the console until they end or park, settling approvals as `--on-ask` says.
+
+use std::{collections::HashSet, sync::Arc, time::Duration};
+
+use super::{CliError, CliExit, CliResult, EngineSession, GlobalArgs, SessionMode, output, signals::ShutdownSignals};
+use crate::{
+    client::{Client, Follower, OnAsk},
+    protocol::*,
+    report::{progress, records::TaskRecord},
+    state::State,
+};
+
+/// Progress is read in batches this far apart, which keeps its cost small beside the run's.
+const PROGRESS_INTERVAL: Duration = Duration::from_millis(50);
+
+#[derive(clap::Args, Clone, Copy)]
+pub struct HeadlessOptions {
+    /// What to do when a call needs approval
+    #[arg(long, value_enum, default_value_t, value_name = "MODE")]
+    pub on_ask: OnAsk,
+    /// Print the task as JSON in place of its result
+    #[arg(long)]
+    pub json: bool,
+}
+
+pub enum HeadlessWork {
+    Start(Command),
+    Unfinished,
+    /// Tasks with no parent, each standing for whichever fork takes its place.
+    Roots(Vec<TaskId>),
+}
+
+pub async fn run_headless(
+    place: &GlobalArgs,
+    mut work: HeadlessWork,
+    options: HeadlessOptions,
+) -> CliResult<(CliExit, Vec<TaskRecord>)> {
+    let mut signals = ShutdownSignals::catch()?;
+    loop {
+        let outcome = EngineSession::with(place, SessionMode::Run, async |session| {
+            let follow = async {
+                let mut watch = RunFollower::start(session, &mut work, options.on_ask).await?;
+                watch.run_until_idle().await?;
+                let conclusion = watch.finish(place).await?;
+                if session.owns_engine() {
+                    // Other commands may have started runs in this engine.
+                    session.client.wait_idle(None).await?;
+                }
+                Ok(conclusion)
+            };
+            tokio::select! {
+                outcome = follow => outcome,
+                exit = signals.next() => {
+                    output::eprintln(&format!("Stopping. Nothing is canceled; carry on with: {} resume", place.command_prefix()));
+                    Ok((exit, Vec::new()))
+                }
+            }
+        });
+        match outcome.await {
+            // The engine was another command's. This one takes over.
+            Err(CliError(EngineError::Stopped)) if matches!(work, HeadlessWork::Roots(_)) => {}
+            outcome => return outcome,
+        }
+    }
+}
+
+struct RunFollower {
+    client: Client,
+    follower: Follower,
+    state: State,
+    roots: Vec<TaskId>,
+    runs: Vec<RunId>,
+    on_ask: OnAsk,
+    /// The events that raised the items already answered or announced.
+    handled: HashSet<Seq>,
+}
+
+impl RunFollower {
+    async fn start(session: &EngineSession, work: &mut HeadlessWork, on_ask: OnAsk) -> CliResult<Self> {
+        let client = session.client.clone();
+        let (follower, _, events) = Follower::start(client.clone()).await?;
+        let mut watch = Self {
+            client,
+            follower,
+            state: State::default(),
+            roots: Vec::new(),
+            runs: Vec::new(),
+            on_ask,
+            handled: HashSet::new(),
+        };
+        watch.apply(&events)?;
+        match work {
+            HeadlessWork::Start(command) => {
+                watch.roots.extend(watch.client.submit(command.clone()).await?.task);
+                watch.runs.clone_from(&watch.roots);
+            }
+            HeadlessWork::Unfinished => watch.resume(unfinished_roots(&watch.state)).await?,
+            HeadlessWork::Roots(tops) => watch.resume(tops.clone()).await?,
+        }
+        *work = HeadlessWork::Roots(watch.roots.clone());
+        Ok(watch)
+    }
+
+    async fn resume(&mut self, tops: Vec<TaskId>) -> CliResult<()> {
+        for top in &tops {
+            let run = self.client.run_of(*top).await?;
+            let events = self.follower.load(run).await?;
+            self.apply(&events)?;
+            self.client.submit(Command::Resume { run: Some(run) }).await?;
+            self.runs.push(run);
+        }
+        self.roots = tops;
+        Ok(())
+    }
+
+    fn apply(&mut self, events: &[Arc<Event>]) -> CliResult<()> {
+        let mut lines = Vec::new();
+        for event in events {
+            self.state.apply(event)?;
+            if event.run.map_or(!self.runs.is_empty(), |run| self.runs.contains(&run)) {
+                lines.extend(progress::event_line(&self.state, event));
+            }
+        }
+        if !lines.is_empty() {
+            output::eprintln(&lines.join("\n"));
+        }
+        Ok(())
+    }
+
+    async fn apply_next(&mut self) -> CliResult<()> {
+        let news = self.follower.next().await?;
+        self.apply(&news.events)?;
+        news.journal_error.map_or(Ok(()), |fault| Err(CliError::refused(fault)))
+    }
+
+    async fn run_until_idle(&mut self) -> CliResult<()> {
+        loop {
+            let client = self.client.clone();
+            let mut rest = std::pin::pin!(client.wait_idle(Some(self.runs.clone())));
+            let mut answered = false;
+            let at_rest = loop {
+                let settled = self.answer_approvals().await?;
+                answered |= settled;
+                let news = async {
+                    if !settled {
+                        tokio::time::sleep(PROGRESS_INTERVAL).await;
+                    }
+                    self.apply_next().await
+                };
+                tokio::select! {
+                    seq = &mut rest => break seq?,
+                    news = news => news?,
+                }
+            };
+            while self.follower.seq() < at_rest {
+                self.apply_next().await?;
+            }
+            if self.answer_approvals().await? || answered || self.follower.seq() > at_rest {
+                continue;
+            }
+            if self.on_ask != OnAsk::Wait || !self.is_parked() {
+                return Ok(());
+            }
+            self.apply_next().await?;
+        }
+    }
+
+    async fn answer_approvals(&mut self) -> CliResult<bool> {
+        Ok(self.on_ask.answer_approvals(&self.client, &self.state, &self.runs, &mut self.handled).await)
+    }
+
+    fn is_parked(&self) -> bool {
+        self.runs.iter().any(|run| self.state.runs[run].live_tasks > 0)
+    }
+
+    async fn finish(&self, place: &GlobalArgs) -> CliResult<(CliExit, Vec<TaskRecord>)> {
+        let (mut exit, mut records) = (if self.is_parked() { CliExit::Parked } else { CliExit::Done }, Vec::new());
+        for top in &self.roots {
+            let task = &self.state.tasks[&self.state.latest_fork(*top)];
+            if task.state() != TaskState::Completed {
+                exit = exit.max(CliExit::Failed);
+            }
+            records.push(TaskRecord::load(&self.client, &self.state, task).await?);
+        }
+        if let Some(text) = progress::next_steps(&self.state, &self.runs, &place.command_prefix(), self.is_parked()) {
+            output::eprintln(&text);
+        }
+        Ok((exit, records))
+    }
+}
+
+/// What each unfinished run is judged by: its root, or an undo that the operator asked for afterwards.
+fn unfinished_roots(state: &State) -> Vec<TaskId> {
+    let top = |task: &crate::state::Task| {
+        let root = &state.tasks[&state.runs[&task.run].root];
+        let has_work = task.is_live() || !task.open.ready.is_empty() || !task.open.running.is_empty();
+        let is_own_work = task.undo.as_ref().is_some_and(|job| !job.rollback) && !root.is_live();
+        has_work.then_some(if is_own_work { task.id } else { root.id })
+    };
+    state.tasks.values().filter_map(top).collect::<std::collections::BTreeSet<_>>().into_iter().collect()
+}

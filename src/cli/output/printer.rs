@@ -1,0 +1,62 @@
+//! Prints a table or a JSON array of any length, some rows at a time.
+
+use crate::{
+    cli::{CliResult, output},
+    protocol::escape_control_json,
+};
+
+/// Rows are held until they have this much text. So a table of usual length has one set of widths.
+const MAX_BUFFERED_BYTES: usize = 1 << 20;
+
+#[derive(Default)]
+pub struct RowPrinter {
+    /// Of a table's columns, which only ever widen; `None` for an array.
+    widths: Option<Vec<usize>>,
+    rows: Vec<Vec<String>>,
+    bytes: usize,
+    begun: bool,
+    closed: bool,
+}
+
+impl RowPrinter {
+    /// Each of its rows has one cell, of JSON.
+    pub fn array() -> Self {
+        Self::default()
+    }
+
+    pub fn table(titles: &[&str]) -> Self {
+        Self { widths: Some(vec![0; titles.len()]), rows: vec![output::title_row(titles)], ..Self::default() }
+    }
+
+    /// Whoever reads the output, such as `head`, has seen enough.
+    pub fn is_closed(&self) -> bool {
+        self.closed
+    }
+
+    pub fn add(&mut self, row: Vec<String>) -> CliResult<()> {
+        self.bytes += row.iter().map(String::len).sum::<usize>();
+        self.rows.push(row);
+        if self.bytes < MAX_BUFFERED_BYTES { Ok(()) } else { self.flush() }
+    }
+
+    pub fn finish(mut self) -> CliResult<()> {
+        self.flush()?;
+        match self.widths {
+            Some(_) => Ok(()),
+            None => output::write_bytes(if self.begun { b"\n]\n" } else { b"[]\n" }),
+        }
+    }
+
+    fn flush(&mut self) -> CliResult<()> {
+        let (rows, mut text) = (std::mem::take(&mut self.rows), String::with_capacity(2 * self.bytes));
+        match &mut self.widths {
+            Some(widths) => text = output::align_rows(rows, widths),
+            None => rows.iter().flatten().for_each(|json| {
+                text.push(if std::mem::replace(&mut self.begun, true) { ',' } else { '[' });
+                escape_control_json(json).lines().for_each(|line| text.extend(["\n  ", line]));
+            }),
+        }
+        (self.bytes, self.closed) = (0, !output::try_write(text.as_bytes())?);
+        Ok(())
+    }
+}
