@@ -1,41 +1,35 @@
 //! The stack of views: routes input to the top one and draws the screen. It does no I/O of its own.
 
-use std::time::Duration;
-
 use crossterm::event::{Event as Input, KeyCode, KeyEvent, KeyEventKind, KeyModifiers, MouseButton, MouseEventKind};
 use jiff::tz::TimeZone;
-use tokio::sync::mpsc;
 
 use super::{
-    ConsoleExit, actions, chrome,
-    context::Navigation,
-    external::{self, TerminalAction},
-    feed::{FeedRequest, FeedUpdate},
-    graphics::PlacedImage,
-    keymap::action_for,
+    input::{actions, keymap::action_for},
     prelude::*,
+    store::feed::FeedUpdate,
+    terminal::external::{self, TerminalAction},
     theme,
-    views::board::Board,
+    views::{board::Board, chrome},
 };
 
-/// A burst of approvals rings once.
+/// The bell rings only once for a burst of approvals.
 const MIN_BELL_INTERVAL: Duration = Duration::from_secs(1);
-/// Characters that follow each other more closely than this may be one text.
+/// Characters that arrive closer together than this may be part of one typed text.
 const TYPING_GAP: Duration = Duration::from_millis(500);
 
 pub struct App {
-    cx: Context,
+    pub(super) cx: Context,
     board: Board,
-    /// Over the board, the top one last.
+    /// The views over the board. The last is on top.
     views: Vec<Box<dyn View>>,
     last_bell: Time,
     /// When the last character was pressed, and whether it was an answer to a dialog or to the inbox.
     last_character: (Time, bool),
-    quit: Option<ConsoleExit>,
+    pub(super) quit: Option<ConsoleExit>,
 }
 
 impl App {
-    /// `zone` is asked for when the first time of day is drawn.
+    /// `zone` is not called until a time of day is drawn, because finding the time zone is slow.
     pub fn new(client: Client, zone: fn() -> TimeZone) -> Self {
         Self {
             cx: Context::new(client, zone),
@@ -45,13 +39,6 @@ impl App {
             last_character: (Time(0), false),
             quit: None,
         }
-    }
-
-    /// The runs that the app wants loaded and forgotten from here on.
-    pub(super) fn feed_requests(&mut self) -> mpsc::UnboundedReceiver<FeedRequest> {
-        let (sender, receiver) = mpsc::unbounded_channel();
-        self.cx.feed = Some(sender);
-        receiver
     }
 
     /// Returns whether it should be drawn at once.
@@ -67,14 +54,14 @@ impl App {
     }
 
     pub(super) fn on_missed_signals(&mut self) -> bool {
-        self.cx.mark_gaps_in_streams();
+        self.cx.live.mark_gaps_in_streams();
         true
     }
 
-    /// Waits for the engine to answer one of the app's requests, and takes the answer in.
+    /// Waits for the engine to answer one of the app's requests, and applies the answer.
     pub async fn next_response(&mut self) {
-        let sequel = self.cx.requests.next().await;
-        sequel(&mut self.cx);
+        let callback = self.cx.requests.next().await;
+        callback(&mut self.cx);
         self.apply_navigation();
     }
 
@@ -97,7 +84,7 @@ impl App {
         let action = action_for(self.top().0.scopes(), key);
         self.detect_stray_typing(key, action);
         let (view, cx) = self.top();
-        cx.status = None;
+        cx.status.clear();
         match (action, view.editor()) {
             (Some(action), editor) => {
                 if !editor.is_some_and(|editor| editor.act(action)) {
@@ -128,7 +115,7 @@ impl App {
         }
     }
 
-    /// The mouse selects, opens and scrolls. It settles nothing.
+    /// The mouse selects, opens and scrolls. It never answers an inbox item.
     fn mouse(&mut self, kind: MouseEventKind, at: Position) {
         let action = match kind {
             MouseEventKind::Down(MouseButton::Left) => Action::Open,
@@ -143,21 +130,22 @@ impl App {
         self.apply_navigation();
     }
 
-    /// Words typed at the wrong window, such as "okay", hold the keys that open the inbox and approve. They give
-    /// themselves away by a character that means nothing here, or by reaching the inbox in the middle of a word.
+    /// A word typed into the wrong window, such as "okay", contains the keys that open the inbox and approve. This
+    /// detects it by a character that has no binding, or by the inbox being opened in the middle of a word.
     fn detect_stray_typing(&mut self, key: KeyEvent, action: Option<Action>) {
         let (view, cx) = self.top();
         let (now, answers) = (cx.now, view.is_dialog() || view.scopes().contains(&KeyScope::Inbox));
         match key.code {
             KeyCode::Char(_) if view.editor().is_none() => {}
             _ => {
-                (self.cx.typing, self.last_character) = (false, (Time(0), false));
+                self.cx.input.stray_typing = false;
+                self.last_character = (Time(0), false);
                 return;
             }
         }
         let (last, answered) = std::mem::replace(&mut self.last_character, (now, answers));
-        let mid_word = self.cx.typing || (action == Some(Action::Inbox) && !answered);
-        self.cx.typing = action.is_none() || (mid_word && now.since(last) < TYPING_GAP);
+        let mid_word = self.cx.input.stray_typing || (action == Some(Action::Inbox) && !answered);
+        self.cx.input.stray_typing = action.is_none() || (mid_word && now.since(last) < TYPING_GAP);
     }
 
     fn top(&mut self) -> (&mut dyn View, &mut Context) {
@@ -168,9 +156,9 @@ impl App {
     }
 
     fn apply_navigation(&mut self) {
-        let mut moved = !self.cx.navigation.is_empty();
+        let mut moved = !self.cx.effects.navigation.is_empty();
         let (mut opened, mut actions) = (false, Vec::new());
-        for change in std::mem::take(&mut self.cx.navigation) {
+        for change in std::mem::take(&mut self.cx.effects.navigation) {
             opened = matches!(change, Navigation::Open(_));
             match change {
                 Navigation::Open(view) => {
@@ -188,9 +176,10 @@ impl App {
             }
         }
         while self.views.pop_if(|view| view.should_close(&self.cx)).is_some() {
-            (moved, opened) = (true, false);
+            moved = true;
+            opened = false;
         }
-        self.cx.view_drawn &= !moved;
+        self.cx.input.view_drawn &= !moved;
         if moved && !opened {
             self.top().0.on_reveal();
         }
@@ -202,7 +191,7 @@ impl App {
 
     pub fn draw(&mut self, frame: &mut Frame, now: Time) {
         self.cx.set_clock(now);
-        self.cx.needs_redraw.set(false);
+        self.cx.effects.needs_redraw.set(false);
         let full = self.views.iter().rposition(|view| !view.is_dialog());
         let top: &dyn View = self.views.last().map_or(&self.board, |view| view.as_ref());
         let in_inbox = full.is_some_and(|full| self.views[full].scopes().contains(&KeyScope::Inbox));
@@ -214,34 +203,25 @@ impl App {
             if view.is_dialog() {
                 fade(frame, body);
                 // The terminal would draw it over the dialog.
-                self.cx.picture.take();
+                self.cx.effects.picture.take();
             }
             view.draw(frame, body, &self.cx);
         }
         let (top, cx) = self.top();
         chrome::draw_hints(frame, hints, top, cx);
         theme::apply_ascii_mode(frame.buffer_mut());
-        cx.view_drawn = true;
+        cx.input.view_drawn = true;
         cx.poll_servers(top.shows_servers());
         cx.requests.trim_cache();
     }
 
-    /// What goes over the frame that was just drawn.
-    pub(super) fn take_picture(&mut self) -> Option<PlacedImage> {
-        self.cx.picture.take()
-    }
-
     pub fn take_terminal_actions(&mut self) -> Vec<TerminalAction> {
-        std::mem::take(&mut self.cx.terminal_actions)
-    }
-
-    pub(super) fn terminal_action_failed(&mut self, why: String) {
-        self.cx.show_error(why);
+        std::mem::take(&mut self.cx.effects.terminal_actions)
     }
 
     /// Whether to ring with the next frame.
     pub fn take_bell(&mut self) -> bool {
-        let ring = std::mem::take(&mut self.cx.bell) && Time::now().since(self.last_bell) >= MIN_BELL_INTERVAL;
+        let ring = std::mem::take(&mut self.cx.effects.bell) && Time::now().since(self.last_bell) >= MIN_BELL_INTERVAL;
         if ring {
             self.last_bell = Time::now();
         }
@@ -249,22 +229,22 @@ impl App {
     }
 
     pub(super) fn is_ready(&self) -> bool {
-        self.cx.seq.is_some() || self.cx.connection.lost.is_some()
+        self.cx.feed.has_snapshot() || self.cx.connection.lost.is_some()
     }
 
-    /// A model or a tool is at work, so clocks on the screen move.
+    /// Whether a model or a tool is working, so that clocks on the screen move.
     pub fn is_busy(&self) -> bool {
-        !self.cx.busy.is_empty()
+        !self.cx.store.index.busy().is_empty()
     }
 
-    /// The screen can change with no key and no event.
+    /// Whether the screen can change without a key or an event.
     pub fn needs_ticks(&self) -> bool {
         if self.cx.scrubber.is_some() {
             return false;
         }
         self.is_busy()
-            || self.cx.needs_redraw.get()
-            || self.cx.watch.servers_stale
+            || self.cx.effects.needs_redraw.get()
+            || self.cx.live.servers_stale
             || self.views.last().is_some_and(|view| view.shows_servers())
     }
 
@@ -272,12 +252,8 @@ impl App {
         self.quit.is_some()
     }
 
-    pub(super) fn exit(&self) -> Option<ConsoleExit> {
-        self.quit
-    }
-
     pub(super) fn set_connection(&mut self, connection: ConnectionState) {
         self.cx.connection = connection;
-        self.cx.mark_gaps_in_streams();
+        self.cx.live.mark_gaps_in_streams();
     }
 }

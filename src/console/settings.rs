@@ -5,8 +5,8 @@ use std::{collections::HashMap, io, sync::OnceLock};
 use serde::Deserialize;
 
 use super::{
-    graphics::ImageProtocol,
-    keymap::{self, KeyOverride},
+    input::keymap::{self, KeyOverride},
+    terminal::graphics::ImageProtocol,
     theme::{StyleSpec, Theme, Tone},
 };
 
@@ -14,10 +14,10 @@ use super::{
 #[serde(default, deny_unknown_fields)]
 pub struct ConsoleSettings {
     pub theme: Option<Theme>,
-    /// In place of the theme's own.
+    /// Overrides the theme's colours.
     pub colours: HashMap<Tone, StyleSpec>,
     pub ascii: bool,
-    /// In place of what the terminal's variables suggest.
+    /// Overrides the protocol that environment variables suggest.
     pub images: Option<ImageProtocol>,
     pub mouse: Option<bool>,
     keys: Vec<KeyOverride>,
@@ -33,17 +33,18 @@ pub fn settings() -> &'static ConsoleSettings {
 pub fn load() -> io::Result<()> {
     let Some(folders) = directories::BaseDirs::new() else { return Ok(()) };
     let path = folders.config_dir().join("flightdeck/console.yaml");
-    let faulty = |why: String| io::Error::other(format!("{}: {why}", path.display()));
+    let invalid = |why: String| io::Error::other(format!("{}: {why}", path.display()));
     let mut settings: ConsoleSettings = match std::fs::read_to_string(&path) {
         Ok(text) => {
-            serde_saphyr::from_str::<Option<_>>(&text).map_err(|it| faulty(it.to_string()))?.unwrap_or_default()
+            serde_saphyr::from_str::<Option<_>>(&text).map_err(|it| invalid(it.to_string()))?.unwrap_or_default()
         }
         Err(error) if error.kind() == io::ErrorKind::NotFound => ConsoleSettings::default(),
-        Err(error) => return Err(faulty(error.to_string())),
+        Err(error) => return Err(invalid(error.to_string())),
     };
-    keymap::rebind(&settings.keys).map_err(faulty)?;
+    keymap::rebind(&settings.keys).map_err(invalid)?;
     if std::env::var_os("NO_COLOR").is_some_and(|value| !value.is_empty()) {
-        (settings.theme, settings.colours) = (Some(Theme::Mono), HashMap::new());
+        settings.theme = Some(Theme::Mono);
+        settings.colours = HashMap::new();
     }
     let _ = SETTINGS.set(settings);
     Ok(())

@@ -11,7 +11,7 @@ use serde::Deserialize;
 
 use super::{settings::settings, widgets::one_line};
 
-/// The console's own shapes, after the ASCII that stands for them.
+/// Each ASCII character, and the console's symbols that it replaces in ASCII mode.
 const ASCII: &[(&str, &str)] = &[
     ("+", "╭╮╰╯├┤┴┼✓"),
     ("`", "└"),
@@ -34,7 +34,7 @@ const ASCII: &[(&str, &str)] = &[
     ("@", "↺"),
 ];
 
-/// No theme has it, so within a frame it can mark the cells of [`quoted`] text.
+/// No theme uses this modifier, so it can mark the cells of [`quoted`] text within a frame.
 const QUOTED: Modifier = Modifier::RAPID_BLINK;
 
 #[derive(Clone, Copy, PartialEq, Deserialize)]
@@ -110,12 +110,12 @@ impl Tone {
         STYLES.get(&self).copied().unwrap_or_default()
     }
 
-    /// One line of text in this tone. Any text will do: it is made inert here.
+    /// One line of text in this tone. Control characters are escaped here, so any text is safe.
     pub fn on(self, text: impl AsRef<str>) -> Span<'static> {
         Span::styled(one_line(text.as_ref()), self.style())
     }
 
-    /// The same, for what a model, a tool or a person wrote.
+    /// Like `on`, for text from a model, a tool or a person. ASCII mode leaves it unchanged.
     pub fn quote(self, text: impl AsRef<str>) -> Span<'static> {
         Span::styled(one_line(text.as_ref()), quoted(self.style()))
     }
@@ -129,23 +129,28 @@ fn ascii_for(shape: &str) -> Option<&'static str> {
     ASCII.iter().find(|(_, shapes)| shapes.contains(shape)).map(|(plain, _)| *plain)
 }
 
-/// The console's own words and shapes, for where they are mixed with quoted text and so [`apply_ascii_mode`] passes them by.
+/// Converts the console's own symbols for ASCII mode. Use it within quoted text, which [`apply_ascii_mode`] skips.
 pub fn shapes(own: &str) -> Cow<'_, str> {
-    let shape = |letter| ascii_for(letter).unwrap_or(letter);
+    let shape = |character| ascii_for(character).unwrap_or(character);
     if settings().ascii { own.split_inclusive(|_| true).map(shape).collect() } else { own.into() }
 }
 
-/// For text that is not the console's own, in which ASCII mode must change nothing.
+/// Marks text that is not the console's own, so that ASCII mode leaves it unchanged.
 pub fn quoted(style: Style) -> Style {
     if settings().ascii { style.add_modifier(QUOTED) } else { style }
 }
 
 /// In ASCII mode, redraws the shapes of a finished frame.
 pub fn apply_ascii_mode(buffer: &mut Buffer) {
-    for cell in buffer.content.iter_mut().take_while(|_| settings().ascii) {
+    if !settings().ascii {
+        return;
+    }
+    for cell in &mut buffer.content {
         if cell.modifier.contains(QUOTED) {
             cell.modifier.remove(QUOTED);
-        } else if let Some(plain) = Some(cell.symbol()).filter(|it| !it.is_ascii()).and_then(ascii_for) {
+        } else if !cell.symbol().is_ascii()
+            && let Some(plain) = ascii_for(cell.symbol())
+        {
             cell.set_symbol(plain);
         }
     }

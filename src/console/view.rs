@@ -1,4 +1,4 @@
-//! What the app asks of anything on its stack: a full view, or a dialog over one.
+//! The interface of everything on the app's stack: a full view, or a dialog over one.
 
 use super::prelude::*;
 
@@ -11,17 +11,17 @@ pub trait View {
     /// Returns false to leave the action to the app.
     fn act(&mut self, action: Action, cx: &mut Context) -> bool;
 
-    /// Views with the same name take each other's place, so that a key pressed twice does not pile them up.
+    /// A view replaces an open one of the same name, so pressing a key twice does not open it twice.
     fn name(&self) -> Option<&'static str> {
-        None
+        if self.is_dialog() { None } else { Some(std::any::type_name::<Self>()) }
     }
 
-    /// A dialog is drawn over the view beneath it.
+    /// A dialog is drawn over the view beneath it, and takes every key, so the global keys do not work in it.
     fn is_dialog(&self) -> bool {
-        false
+        !self.scopes().contains(&KeyScope::Global)
     }
 
-    /// Takes pastes, and the keys that no scope binds.
+    /// The editor that receives pasted text and unbound keys.
     fn editor(&mut self) -> Option<&mut Editor> {
         None
     }
@@ -31,7 +31,7 @@ pub trait View {
         cx.selected_task()
     }
 
-    /// Other words for a key's hint; an empty one hides it.
+    /// Replaces the text of a key's hint. An empty text hides it.
     fn hint(&self, _action: Action, _cx: &Context) -> Option<&'static str> {
         None
     }
@@ -50,15 +50,15 @@ pub trait View {
         None
     }
 
-    /// The servers are asked after for as long as it is on top.
+    /// Whether to poll the servers while this view is on top.
     fn shows_servers(&self) -> bool {
         false
     }
 
-    /// The view above it has closed.
+    /// Called when the view above it has closed.
     fn on_reveal(&mut self) {}
 
-    /// It has nothing left to show, and closes.
+    /// Whether it has nothing left to show.
     fn should_close(&self, _cx: &Context) -> bool {
         false
     }

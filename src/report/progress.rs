@@ -2,7 +2,7 @@
 
 use crate::{
     protocol::*,
-    state::{InboxItem, State},
+    state::{InboxItem, ItemAnswer, State},
 };
 
 /// `state` has the event in it.
@@ -49,17 +49,19 @@ pub fn event_line(state: &State, event: &Event) -> Option<String> {
 
 /// An item in one line.
 pub fn describe_item(state: &State, item: &InboxItem) -> String {
-    let call = state.calls.get(&item.id).map(|call| match &item.ask.change {
-        Some(change) => format!("{} {} (+{} -{})", call.tool, change.path, change.added, change.removed),
-        None if let Some(command) = call.shell_command() => format!("{} {}", call.tool, summary_line(&command, 200)),
-        None => format!("{} {}", call.tool, summary_line(call.arguments.preview(), 120)),
-    });
-    match (item.ask.kind, call) {
-        (ItemKind::Approval, Some(call)) => call,
-        (ItemKind::UnknownOutcome, Some(call)) => format!("{call} may have taken effect: {}", item.ask.reason),
-        (ItemKind::Question, _) => format!("asks: {}", summary_line(&item.ask.reason, 300)),
-        _ => format!("failed: {}", summary_line(&item.ask.reason, 300)),
+    let mut line = state.headline(item, |text| summary_line(text, 200));
+    if matches!(item.ask.kind, ItemKind::Approval | ItemKind::UnknownOutcome)
+        && item.ask.change.is_none()
+        && let Some(call) = state.calls.get(&item.id).filter(|call| call.shell_command().is_none())
+    {
+        line += &format!(" {}", summary_line(call.arguments.preview(), 120));
     }
+    if item.ask.kind == ItemKind::UnknownOutcome {
+        line += &format!("; it may have taken effect: {}", item.ask.reason);
+    } else if state.outages.contains_key(&item.id) {
+        line += &format!(": {}", summary_line(&item.ask.reason, 300));
+    }
+    line
 }
 
 /// The commands that go on from where these runs have stopped.
@@ -74,26 +76,10 @@ pub fn next_steps(state: &State, runs: &[RunId], flightdeck: &str, is_parked: bo
             state.tasks[&item.task].agent,
             describe_item(state, item)
         )));
-        let choices: &[(&str, &str, &str)] = match item.ask.kind {
-            ItemKind::Approval => &[("approve", "", "run it"), ("deny", "", "refuse it")],
-            ItemKind::UnknownOutcome => &[
-                ("approve", "", "run it again"),
-                ("deny", "", "go on without"),
-                ("answer", " TEXT", "supply its result"),
-            ],
-            ItemKind::Question => &[("answer", " TEXT", "answer it"), ("deny", "", "decline")],
-            ItemKind::HeldFailure if state.outages.contains_key(&id) => {
-                &[("approve", "", "let every held task go on"), ("deny", "", "fail them")]
-            }
-            ItemKind::HeldFailure => &[
-                ("approve", "", "retry it"),
-                ("deny", "", "tell its parent"),
-                ("answer", " TEXT", "supply its result"),
-            ],
-        };
-        lines.extend(
-            choices.iter().map(|(verb, more, meaning)| format!("    {flightdeck} {verb} {id}{more}    # {meaning}")),
-        );
+        for ItemAnswer { command, description, .. } in state.answers(item) {
+            let text = if command == "answer" { " TEXT" } else { "" };
+            lines.push(format!("    {flightdeck} {command} {id}{text}    # {description}"));
+        }
     }
     let is_paused = |id: TaskId| state.tasks[&id].pause.is_some();
     for task in runs.iter().flat_map(|run| &state.runs[run].tasks).map(|id| &state.tasks[id]) {

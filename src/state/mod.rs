@@ -3,9 +3,12 @@
 mod call;
 mod effects;
 mod fold;
+mod inbox;
+mod inspect;
 mod rule_proposal;
 mod run;
 mod spans;
+pub mod stats;
 mod task;
 mod transcript;
 
@@ -13,6 +16,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 pub use call::*;
 pub use fold::Inconsistent;
+pub use inbox::ItemAnswer;
 pub use rule_proposal::RuleProposal;
 pub use run::*;
 pub use task::*;

@@ -28,20 +28,12 @@ impl State {
 
     /// The result of a call as `task` is told it, and whether it is a failure. A fork may have corrected it.
     pub fn result_for(&self, task: &Task, call: &Call) -> Option<(CallOutput, bool)> {
-        match task.fork.as_ref().and_then(|fork| fork.corrections.get(&call.id)) {
+        match task.correction(call.id) {
             Some(correction) => {
                 Some((CallOutput { text: correction.text.clone(), ..CallOutput::default() }, correction.failed))
             }
             None => Some((call.output.clone()?, !call.succeeded())),
         }
-    }
-
-    /// The step to look at first: the last, or in a failed flow the node that failed.
-    pub fn default_step(&self, task: &Task) -> u32 {
-        let has_failed =
-            |step: &Step| step.node.is_some() && step.calls.iter().any(|call| !self.calls[call].succeeded());
-        let failed = task.steps.iter().rposition(has_failed).filter(|_| task.state() == TaskState::Failed);
-        failed.map_or(task.steps.len(), |index| index + 1) as u32
     }
 
     /// A step's reply and the result of each of its calls.

@@ -9,7 +9,7 @@ use std::{
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::{measure, webhook::Notification};
+use super::webhook::Notification;
 use crate::{
     config::{AlertRules, WebhookTopic},
     protocol::*,
@@ -95,7 +95,7 @@ impl AlertState {
 
     /// The episodes that the event begins or ends.
     pub fn observe(&mut self, state: &State, event: &Event, rules: &AlertRules) -> Vec<Notification> {
-        if let Some((_, server, outcome)) = measure::server_outcome(state, event) {
+        if let Some((_, server, outcome)) = state.server_outcome(event) {
             let calls = self.successes.entry(server.into()).or_default();
             let Some((value, of)) = rate(calls, outcome == CallState::Ok) else { return Vec::new() };
             // Rounded down, so that a rate under its threshold does not read as equal to it.
@@ -128,7 +128,7 @@ impl AlertState {
     fn check_slowdown(&mut self, state: &State, task: &Task, rules: &AlertRules) -> Option<Notification> {
         let agent = &*task.agent;
         let times = self.seconds.entry(agent.into()).or_default();
-        push(times, measure::working_time(state, task).as_secs_f64(), WINDOW + MIN_SAMPLES);
+        push(times, state.working_time(task).as_secs_f64(), WINDOW + MIN_SAMPLES);
         let split = times.len().checked_sub(MIN_SAMPLES)?;
         let (earlier, latest) = times.make_contiguous().split_at(split);
         let now = median(latest)?;

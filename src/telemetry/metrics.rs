@@ -14,7 +14,7 @@ use prometheus_client::{
     registry::{Metric, Registry},
 };
 
-use super::{alerts::AlertKind, exporter::DeliveryStats, measure};
+use super::{alerts::AlertKind, exporter::DeliveryStats};
 use crate::{
     protocol::*,
     state::{State, Task},
@@ -92,14 +92,14 @@ impl Metrics {
 
     /// `state` has the event in it.
     pub fn observe(&mut self, state: &State, event: &Event) {
-        if let Some((task, usage)) = measure::spending(state, event) {
+        if let Some((task, usage)) = state.spending(event) {
             let (agent, model) = (&task.agent, model_of(task));
             for (kind, count) in [("input", usage.input), ("output", usage.output), ("cached", usage.cached)] {
                 self.tokens.get_or_create(labels!(agent = agent, model = model, kind = kind)).inc_by(count);
             }
             self.cost.get_or_create(labels!(agent = agent, model = model)).inc_by(usage.cost);
         }
-        if let Some((call, server, outcome)) = measure::server_outcome(state, event) {
+        if let Some((call, server, outcome)) = state.server_outcome(event) {
             self.server_calls.get_or_create(labels!(server = server, state = outcome)).inc();
             if let Some(latency) = call.latency() {
                 let times = self.call_seconds.get_or_create(labels!(server = server, tool = call.tool));

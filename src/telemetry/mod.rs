@@ -4,7 +4,6 @@ mod alerts;
 mod event_loop;
 mod exporter;
 pub mod logs;
-mod measure;
 mod metrics;
 mod monitor;
 mod notifications;

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::{measure, webhook::Notification};
+use super::webhook::Notification;
 use crate::{
     config::{Cluster, WebhookTopic},
     protocol::*,
@@ -51,7 +51,7 @@ pub fn run_ended(state: &State, run: &Run) -> Option<Notification> {
 
 /// The budgets whose mark this event's spending has passed.
 pub fn budgets(state: &State, event: &Event, cluster: &Cluster) -> Vec<Notification> {
-    let Some((task, spent)) = measure::spending(state, event) else { return Vec::new() };
+    let Some((task, spent)) = state.spending(event) else { return Vec::new() };
     let (run, limits, agent) = (&state.runs[&task.run], cluster.limits, cluster.agents.get(&*task.agent));
     let tokens = |used: Usage, most: Option<u64>| Some((used.tokens() as f64, spent.tokens() as f64, most? as f64));
     let cost = |used: Usage, most: Option<f64>| Some((used.cost, spent.cost, most?));

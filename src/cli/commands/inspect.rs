@@ -56,7 +56,13 @@ async fn step_record(client: &Client, state: &State, task: &Task, number: u32) -
     }
     let mut calls = Vec::new();
     for call in &step.calls {
-        calls.push(records::call(client, state, &state.calls[call]).await?);
+        let mut record = records::call(client, state, &state.calls[call]).await?;
+        record["corrected"] = task.correction(*call).is_some().into();
+        if let Some(correction) = task.correction(*call) {
+            record["result"] = client.text(&correction.text).await?.into();
+            record["state"] = json!(if correction.failed { CallState::Error } else { CallState::Ok });
+        }
+        calls.push(record);
     }
     let reply = step.reply.as_ref();
     let retries = step.retries.iter().map(|retry| json!({"time": records::time(retry.at), "call": retry.call, "error": retry.error, "wait_ms": retry.wait_ms}));
@@ -130,9 +136,10 @@ fn render(record: &Value) -> String {
     );
     for call in each(&record["calls"]) {
         section(format!("Call {} {}", plain(&call["id"]), plain(&call["tool"])), &call["arguments"]);
+        let corrected = if call["corrected"] == true { ", corrected" } else { "" };
         let took = call["latency_ms"].as_f64().map(|ms| format!(", in {ms} ms")).unwrap_or_default();
         section(
-            format!("Result: {}{took}", plain(&call["state"])),
+            format!("Result: {}{corrected}{took}", plain(&call["state"])),
             &call["result"].as_str().unwrap_or_default().into(),
         );
     }

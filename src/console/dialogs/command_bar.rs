@@ -1,6 +1,9 @@
 //! The `:` line, with the commands that match what has been typed.
 
-use crate::console::{commands, completion, prelude::*};
+use crate::console::{
+    input::{commands, completion},
+    prelude::*,
+};
 
 const MAX_SUGGESTIONS: usize = 8;
 
@@ -18,10 +21,6 @@ impl CommandBar {
 impl View for CommandBar {
     fn scopes(&self) -> &'static [KeyScope] {
         &[KeyScope::Dialog, KeyScope::Editor]
-    }
-
-    fn is_dialog(&self) -> bool {
-        true
     }
 
     fn editor(&mut self) -> Option<&mut Editor> {

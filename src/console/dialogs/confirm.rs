@@ -1,11 +1,11 @@
 //! Questions with a yes or a no: cancel, stop, undo, and making or removing a rule.
 
 use super::{draw_form, list_writes, rule::describe, value_or_placeholder};
-use crate::console::{keymap::bindings, prelude::*};
+use crate::console::{input::keymap::bindings, prelude::*};
 
 pub struct ConfirmDialog {
     title: String,
-    /// Writes the question, and returns whether yes is an answer to it yet.
+    /// Writes the question, and returns whether it can be confirmed yet.
     write: Box<dyn Fn(&mut Document) -> bool>,
     command: Command,
     answerable: bool,
@@ -27,8 +27,7 @@ pub fn command(title: String, text: String, command: Command) -> ConfirmDialog {
 }
 
 fn describe_subtree(task: TaskId, cx: &Context) -> String {
-    let is_live = |id: &&TaskId| cx.state.tasks.get(id).is_some_and(Task::is_live);
-    match cx.state.subtree(task).iter().skip(1).filter(is_live).count() {
+    match cx.store.get_tasks(&cx.store.subtree(task)[1..]).filter(|below| below.is_live()).count() {
         0 => format!("{} {task}", cx.agent_of(task)),
         below => format!("{} {task} and the {} below it", cx.agent_of(task), count(below, "live task")),
     }
@@ -75,23 +74,20 @@ impl View for ConfirmDialog {
         &[KeyScope::Confirm, KeyScope::Move]
     }
 
-    fn is_dialog(&self) -> bool {
-        true
-    }
-
     fn draw(&mut self, frame: &mut Frame, area: Rect, cx: &Context) {
         let mut document = Document::new(cx);
         self.answerable = (self.write)(&mut document);
         let key = |action| bindings(&[KeyScope::Confirm]).find(|it| it.action == action).map_or("", |it| &it.keys[0]);
         document.blank();
-        match self.answerable {
-            true => document.line([
+        if self.answerable {
+            document.line([
                 Tone::Heading.on(key(Action::Submit)),
                 Tone::Plain.on(" yes   "),
                 Tone::Heading.on(key(Action::Back)),
                 Tone::Plain.on(" no"),
-            ]),
-            false => document.line([Tone::Heading.on(key_for(Action::Back)), Tone::Plain.on(" close")]),
+            ])
+        } else {
+            document.line([Tone::Heading.on(key_for(Action::Back)), Tone::Plain.on(" close")])
         }
         draw_form(frame, area, &self.title, 0, &mut self.pager, document);
     }

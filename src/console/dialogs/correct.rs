@@ -1,4 +1,4 @@
-//! Corrects the result of one call of a step, on the way to a fork that is told the correction.
+//! Edits the result of one call of a step, and then offers a fork that sees the corrected result.
 
 use super::{fork::ForkDialog, picker::Picker, prompt::PromptDialog};
 use crate::console::prelude::*;
@@ -7,10 +7,10 @@ use crate::console::prelude::*;
 const MAX_PREFILLED_BYTES: u64 = 64 << 10;
 
 pub fn begin(spec: ForkSpec, step: u32, cx: &mut Context) {
-    let Some(task) = cx.state.tasks.get(&spec.task) else { return };
-    let calls = task.step(step).into_iter().flat_map(|step| &step.calls).filter_map(|id| cx.state.calls.get(id));
+    let Some(task) = cx.store.tasks.get(&spec.task) else { return };
+    let calls = task.step(step).into_iter().flat_map(|step| cx.store.get_calls(&step.calls));
     let results: Vec<_> =
-        calls.filter_map(|call| Some((call.clone(), cx.state.result_for(task, call)?.0.text))).collect();
+        calls.filter_map(|call| Some((call.clone(), cx.store.result_for(task, call)?.0.text))).collect();
     match results.as_slice() {
         [] => cx.show_error("This step has no result to correct."),
         [(call, result)] => cx.open(editor(spec, call, result, cx)),
@@ -31,16 +31,11 @@ pub fn begin(spec: ForkSpec, step: u32, cx: &mut Context) {
 }
 
 fn editor(spec: ForkSpec, call: &Call, result: &Payload, cx: &Context) -> PromptDialog {
-    let text = (result.bytes() <= MAX_PREFILLED_BYTES).then(|| cx.whole_text(result)).flatten().unwrap_or_default();
+    let text = if result.bytes() <= MAX_PREFILLED_BYTES { cx.whole_text(result) } else { None };
     let (id, intro) = (call.id, format!("A fork is told this in place of what {} returned.", call.tool));
-    PromptDialog::new(
-        format!("{id} · correct the result"),
-        intro,
-        "go on",
-        Editor::new(&text, "The result"),
-        move |text, cx| {
-            cx.open(ForkDialog::new(ForkSpec { results: [(id, text)].into(), ..spec.clone() }, cx));
-            Ok(Vec::new())
-        },
-    )
+    let editor = Editor::new(&text.unwrap_or_default(), "The result");
+    PromptDialog::new(format!("{id} · correct the result"), intro, "go on", editor, move |text, cx| {
+        cx.open(ForkDialog::new(ForkSpec { results: [(id, text)].into(), ..spec.clone() }, cx));
+        Ok(Vec::new())
+    })
 }

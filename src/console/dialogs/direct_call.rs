@@ -1,4 +1,4 @@
-//! Calls a server's tool by hand: a choice of tool, then its arguments, which start as an outline of its schema.
+//! Calls a server's tool directly. The operator picks a tool, then edits arguments that are prefilled from its schema.
 
 use serde_json::{Value, json};
 
@@ -8,7 +8,7 @@ use super::{
 };
 use crate::console::prelude::*;
 
-/// An outline goes no deeper, whatever the schema.
+/// Prefilled arguments nest no deeper than this.
 const MAX_DEPTH: usize = 4;
 
 pub fn effect_label(tool: &ToolView) -> Span<'static> {
@@ -46,7 +46,7 @@ pub(super) fn is_required(schema: &Value, name: &str) -> bool {
     schema["required"].as_array().is_some_and(|required| required.iter().any(|each| each == name))
 }
 
-/// Its default or first choice, or else an empty value of its type. An object has its required members.
+/// The schema's default or first choice, or else an empty value of its type. An object gets its required members.
 fn placeholder_value(schema: &Value, depth: usize) -> Value {
     if let Some(given) = schema.get("default").or(schema.get("const")).or(schema["enum"].get(0)) {
         return given.clone();

@@ -19,7 +19,7 @@ pub struct ForkDialog {
     undo: Choice<bool>,
     focus: ForkField,
     plan: Loading<ForkPlan>,
-    /// The writes of the plan that was last drawn: all that Enter confirms.
+    /// The writes of the plan that was last drawn. Enter confirms only these.
     shown: Option<Vec<CallId>>,
     pager: Pager,
 }
@@ -38,7 +38,7 @@ fn steps(number: u32) -> String {
 
 impl ForkDialog {
     pub fn new(spec: ForkSpec, cx: &Context) -> Self {
-        let taken = cx.state.tasks.get(&spec.task).map_or(0, Task::steps_taken);
+        let taken = cx.store.tasks.get(&spec.task).map_or(0, Task::steps_taken);
         let rewinds = (0..=taken).map(|number| (steps(number), Some(number)));
         let models = cx.cluster.models.iter().map(|model| (model.clone(), Some(model.clone())));
         Self {
@@ -64,11 +64,10 @@ impl ForkDialog {
     }
 
     fn fields(&self, cx: &Context) -> Vec<ForkField> {
-        let model = (!cx.cluster.models.is_empty()).then_some(ForkField::Model);
-        [Some(ForkField::Note), Some(ForkField::Keep), model, self.can_undo().then_some(ForkField::Undo)]
-            .into_iter()
-            .flatten()
-            .collect()
+        let mut fields = vec![ForkField::Note, ForkField::Keep];
+        fields.extend((!cx.cluster.models.is_empty()).then_some(ForkField::Model));
+        fields.extend(self.can_undo().then_some(ForkField::Undo));
+        fields
     }
 
     fn verb(&self) -> &'static str {
@@ -81,7 +80,7 @@ impl ForkDialog {
 
     fn describe(&self, document: &mut Document, plan: &ForkPlan) {
         let (cx, task) = (document.cx, self.spec.task);
-        let live = cx.state.tasks.get(&task).is_some_and(Task::is_live);
+        let live = cx.store.tasks.get(&task).is_some_and(Task::is_live);
         let kept = match plan.keeps {
             0 => "It starts from the beginning.".into(),
             keeps => format!("It keeps {}, never run again.", count(keeps as usize, "step")),
@@ -120,10 +119,6 @@ impl View for ForkDialog {
         }
     }
 
-    fn is_dialog(&self) -> bool {
-        true
-    }
-
     fn editor(&mut self) -> Option<&mut Editor> {
         (self.focus == ForkField::Note).then_some(&mut self.note)
     }
@@ -132,7 +127,9 @@ impl View for ForkDialog {
         let mut document = Document::new(cx);
         document.line([]);
         let plan = value_or_placeholder(&mut document, &self.plan);
-        plan.into_iter().for_each(|plan| self.describe(&mut document, plan));
+        if let Some(plan) = plan {
+            self.describe(&mut document, plan);
+        }
         self.shown = plan.map(|plan| plan.writes.iter().map(|write| write.call).collect());
 
         let (task, verb, fields) = (self.spec.task, self.verb(), self.fields(cx));
@@ -169,9 +166,10 @@ impl View for ForkDialog {
                 } else {
                     self.model.cycle(forward)
                 }
-                (self.plan, self.shown) = (plan(self.chosen(), cx), None);
+                self.plan = plan(self.chosen(), cx);
+                self.shown = None;
             }
-            (Action::Submit, _) => self.shown.clone().into_iter().for_each(|confirmed| self.submit(confirmed, cx)),
+            (Action::Submit, _) if let Some(confirmed) = self.shown.clone() => self.submit(confirmed, cx),
             _ => return self.pager.act(action),
         }
         true

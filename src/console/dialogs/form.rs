@@ -3,9 +3,9 @@
 use serde_json::{Map, Number, Value, json};
 
 use super::{direct_call::is_required, draw_form};
-use crate::console::{prelude::*, views::item};
+use crate::console::{context::requests::resolve_command, prelude::*};
 
-/// More are reached by moving on.
+/// A longer form scrolls.
 const MAX_FIELDS_SHOWN: usize = 10;
 
 #[derive(Clone)]
@@ -68,7 +68,7 @@ impl FormField {
             };
             FieldInput::Typed(Box::new(Editor::line(&default.map(display_value).unwrap_or_default(), kind)))
         } else {
-            // Nothing is chosen for the operator but a default that the server states.
+            // Nothing is preselected unless the server gives a default.
             let options = options.into_iter().map(|(title, value)| (title, Some(value)));
             FieldInput::Chosen(Choice::new("", ("not chosen".into(), None), options).starting_at(&default.cloned()))
         };
@@ -123,7 +123,7 @@ impl FormDialog {
     /// `None` for an item without a form.
     pub fn new(item: &InboxItem, cx: &Context) -> Option<Self> {
         let fields = fields_of(&schema_of(item.ask.form.as_ref()?, cx)?);
-        let question = item::headline(item, &cx.state);
+        let question = cx.store.headline(item, exact);
         let answers = FormState { item: (item.id, item.raised), question, fields, focus: 0, error: None };
         Some(Self { state: answers, pager: Pager::default() })
     }
@@ -137,15 +137,19 @@ impl FormDialog {
         for (index, field) in self.state.fields.iter().enumerate() {
             match field.value() {
                 Ok(value) => object.extend(value.map(|value| (field.name.clone(), value))),
-                Err(error) => return (self.state.focus, self.state.error) = (index, Some(error)),
+                Err(error) => {
+                    self.state.focus = index;
+                    self.state.error = Some(error);
+                    return;
+                }
             }
         }
-        let ((item, raised), again) = (self.state.item, self.state.clone());
+        let again = self.state.clone();
         let decision = InboxDecision::Answer { text: Value::Object(object).to_string() };
         cx.close();
-        cx.submit_or(Command::Resolve { item, raised, decision, by_person: true }, move |cx, error| {
-            cx.status = None;
-            cx.open(Self { state: FormState { error: Some(error), ..again }, pager: Pager::default() });
+        cx.submit_or_reopen(resolve_command(again.item, decision), move |error| Self {
+            state: FormState { error: Some(error), ..again },
+            pager: Pager::default(),
         });
     }
 }
@@ -156,10 +160,6 @@ impl View for FormDialog {
             Some(FieldInput::Typed(_)) => &[KeyScope::Dialog, KeyScope::Editor],
             _ => &[KeyScope::Dialog, KeyScope::Choice],
         }
-    }
-
-    fn is_dialog(&self) -> bool {
-        true
     }
 
     fn editor(&mut self) -> Option<&mut Editor> {
@@ -173,7 +173,9 @@ impl View for FormDialog {
         let FormState { item, question, fields, focus, error } = &self.state;
         let mut document = Document::new(cx);
         document.line([]);
-        error.iter().for_each(|error| document.text(Tone::Bad, error));
+        if let Some(error) = error {
+            document.text(Tone::Bad, error);
+        }
         if let Some(schema) = fields.get(*focus).map(|field| &field.schema) {
             let allowed: Vec<_> = options(&schema["items"]).iter().map(|(_, value)| display_value(value)).collect();
             let allowed = if allowed.is_empty() { String::new() } else { format!(" Any of: {}", allowed.join(", ")) };
@@ -209,7 +211,7 @@ impl View for FormDialog {
             (Action::Next | Action::Previous, _) => {
                 self.state.focus = cycle(self.state.focus, self.state.fields.len(), forward);
             }
-            (Action::Submit, _) if cx.view_drawn => self.submit(cx),
+            (Action::Submit, _) if cx.input.view_drawn => self.submit(cx),
             _ => return self.pager.act(action),
         }
         true

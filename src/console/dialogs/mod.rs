@@ -15,28 +15,28 @@ pub mod rule;
 
 use super::prelude::*;
 
-/// Lists writes, each with what stands in the way of undoing it.
+/// Lists writes, with the reason for each that cannot be undone.
 fn list_writes(document: &mut Document, writes: &[WriteSummary]) {
     for write in writes {
         let (shape, tone) = if write.blocker.is_some() { ("✕", Tone::Bad) } else { ("↺", Tone::Good) };
-        let call = document.cx.state.calls.get(&write.call);
+        let call = document.cx.store.calls.get(&write.call);
         document.line([
             tone.on(format!("{shape} ")),
             Tone::Dim.on(format!("{} {} ", write.call, document.cx.agent_of(write.task))),
             Tone::Plain.on(format!("{} ", write.tool)),
             Tone::Dim.on(call.map_or(write.summary.clone(), |call| arguments_summary(&call.arguments))),
         ]);
-        if let Some(obstacle) = &write.blocker {
-            document.labelled("", 2, Tone::Bad, format!("cannot be undone: {obstacle}"));
+        if let Some(blocker) = &write.blocker {
+            document.labelled("", 2, Tone::Bad, format!("cannot be undone: {blocker}"));
         }
     }
 }
 
-/// The answer, or a line that says why there is none yet.
+/// Returns the answer. If there is none yet, it writes a line that says why.
 pub fn value_or_placeholder<'a, T>(document: &mut Document, loading: &'a Loading<T>) -> Option<&'a T> {
     match loading.get() {
         None => document.remark(Tone::Dim, "Asking the engine…"),
-        Some(Err(refusal)) => document.text(Tone::Bad, refusal.to_string()),
+        Some(Err(error)) => document.text(Tone::Bad, error.to_string()),
         Some(Ok(_)) => {}
     }
     loading.value()

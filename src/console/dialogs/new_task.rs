@@ -28,10 +28,6 @@ impl View for NewTaskDialog {
         &[KeyScope::Dialog, KeyScope::Editor]
     }
 
-    fn is_dialog(&self) -> bool {
-        true
-    }
-
     fn editor(&mut self) -> Option<&mut Editor> {
         Some(&mut self.editor)
     }
@@ -51,13 +47,11 @@ impl View for NewTaskDialog {
             Action::Submit => {
                 let again = self.clone();
                 cx.go_home();
-                cx.submit_or(Command::Run { prompt, agent: Some(self.agent.value()) }, move |cx, error| {
-                    cx.status = None;
-                    cx.open(Self { error: Some(error), ..again });
-                });
+                let command = Command::Run { prompt, agent: Some(self.agent.value()) };
+                cx.submit_or_reopen(command, move |error| Self { error: Some(error), ..again });
             }
             Action::Back => {
-                cx.draft = prompt;
+                cx.input.draft = prompt;
                 cx.close();
             }
             _ => return false,

@@ -1,4 +1,4 @@
-//! A dialog that offers a list, says more of the selected row, and goes on with the one chosen.
+//! A dialog that offers a list, describes the selected row, and passes the chosen one to a callback.
 
 use super::{draw_form, value_or_placeholder};
 use crate::console::prelude::*;
@@ -8,7 +8,7 @@ type OnChoose<T> = Box<dyn Fn(&T, &mut Context)>;
 pub struct Picker<T> {
     pub title: String,
     pub options: Loading<Vec<T>>,
-    /// Said when there are no options.
+    /// Shown when there are no options.
     pub empty_text: &'static str,
     pub row: fn(&T, &[T]) -> Row,
     pub describe: fn(&T, &mut Document),
@@ -20,10 +20,6 @@ pub struct Picker<T> {
 impl<T> View for Picker<T> {
     fn scopes(&self) -> &'static [KeyScope] {
         &[KeyScope::Pick, KeyScope::Move, KeyScope::Dialog]
-    }
-
-    fn is_dialog(&self) -> bool {
-        true
     }
 
     fn draw(&mut self, frame: &mut Frame, area: Rect, cx: &Context) {

@@ -4,9 +4,9 @@ use std::rc::Rc;
 
 use serde_json::Value;
 
-use crate::console::{prelude::*, views::item};
+use crate::console::{context::requests::resolve_command, prelude::*, views::item};
 
-/// The editor handles every key in time up to about this size.
+/// The editor is too slow for arguments larger than this.
 const MAX_EDITABLE_BYTES: u64 = 1 << 20;
 
 /// Turns the text into commands, or says what is wrong with it.
@@ -35,10 +35,6 @@ impl PromptDialog {
     }
 }
 
-fn settle((item, raised): (CallId, Seq), decision: InboxDecision) -> Command {
-    Command::Resolve { item, raised, decision, by_person: true }
-}
-
 fn required(text: String) -> Result<String, String> {
     if text.trim().is_empty() { Err("Type something first.".into()) } else { Ok(text) }
 }
@@ -50,7 +46,7 @@ pub fn steer(task: TaskId, cx: &Context) -> PromptDialog {
     })
 }
 
-/// A fork that keeps every step, the answer too.
+/// A follow-up is a fork that keeps every step, including the answer.
 pub fn follow_up(task: &Task) -> PromptDialog {
     let spec = ForkSpec { task: task.id, at: Some(task.steps_taken()), ..ForkSpec::default() };
     let (title, intro) = (format!("Follow up with {} {}", task.agent, task.id), "It goes on from its answer.".into());
@@ -62,28 +58,24 @@ pub fn follow_up(task: &Task) -> PromptDialog {
 }
 
 pub fn deny(items: Vec<(CallId, Seq)>, cx: &Context) -> PromptDialog {
-    let only = items.first().and_then(|(id, _)| cx.state.inbox.get(id)).filter(|_| items.len() == 1);
-    let verb = only.and_then(|only| item::action_label(only, &cx.state, Action::Deny)).unwrap_or("deny");
+    let only = if let [(id, _)] = &items[..] { cx.store.inbox.get(id) } else { None };
+    let verb = only.and_then(|only| item::action_label(only, &cx.store, Action::Deny)).unwrap_or("deny");
     let ids: Vec<_> = items.iter().map(|(id, _)| id.to_string()).collect();
-    let intro = only.map_or(count(items.len(), "marked item"), |only| item::headline(only, &cx.state));
+    let intro = only.map_or(count(items.len(), "marked item"), |only| cx.store.headline(only, exact));
     let editor = Editor::new("", "A reason for the agent (optional)");
     PromptDialog::new(format!("{} · {verb}", ids.join(" ")), intro, verb, editor, move |text, _| {
         let reason = required(text).ok();
-        Ok(items.iter().map(|item| settle(*item, InboxDecision::Deny { reason: reason.clone() })).collect())
+        Ok(items.iter().map(|item| resolve_command(*item, InboxDecision::Deny { reason: reason.clone() })).collect())
     })
 }
 
 pub fn answer(item: &InboxItem, cx: &Context) -> PromptDialog {
     let shown = (item.id, item.raised);
-    let verb = item::action_label(item, &cx.state, Action::Edit).unwrap_or("answer");
+    let verb = item::action_label(item, &cx.store, Action::Edit).unwrap_or("answer");
     let editor = Editor::new("", if item.ask.kind == ItemKind::Question { "Your answer" } else { "The result" });
-    PromptDialog::new(
-        format!("{} · {verb}", item.id),
-        item::headline(item, &cx.state),
-        verb,
-        editor,
-        move |text, _| Ok(vec![settle(shown, InboxDecision::Answer { text: required(text)? })]),
-    )
+    PromptDialog::new(format!("{} · {verb}", item.id), cx.store.headline(item, exact), verb, editor, move |text, _| {
+        Ok(vec![resolve_command(shown, InboxDecision::Answer { text: required(text)? })])
+    })
 }
 
 pub fn arguments_editor(arguments: &Value) -> Editor {
@@ -102,16 +94,16 @@ pub fn parse_arguments(text: &str) -> Result<Value, String> {
 
 pub fn edit(item: &InboxItem, cx: &Context) -> Option<PromptDialog> {
     let shown = (item.id, item.raised);
-    let call = cx.state.calls.get(&item.id).filter(|call| call.arguments.bytes() <= MAX_EDITABLE_BYTES)?;
+    let call = cx.store.calls.get(&item.id).filter(|call| call.arguments.bytes() <= MAX_EDITABLE_BYTES)?;
     let before: Value = serde_json::from_str(&cx.whole_text(&call.arguments)?).ok()?;
     let editor = arguments_editor(&before);
     let intro = format!("Arguments of {}. They pass the schema and policy again.", call.tool);
     Some(PromptDialog::new(format!("{} · edit", item.id), intro, "approve", editor, move |text, cx| {
-        if !cx.view_drawn {
+        if !cx.input.view_drawn {
             return Err("Read the arguments, then press Enter again.".into());
         }
         let after = parse_arguments(&text)?;
-        Ok(vec![settle(shown, InboxDecision::Approve { arguments: (after != before).then_some(after) })])
+        Ok(vec![resolve_command(shown, InboxDecision::Approve { arguments: (after != before).then_some(after) })])
     }))
 }
 
@@ -140,10 +132,6 @@ impl View for PromptDialog {
         &[KeyScope::Dialog, KeyScope::Editor]
     }
 
-    fn is_dialog(&self) -> bool {
-        true
-    }
-
     fn editor(&mut self) -> Option<&mut Editor> {
         Some(&mut self.editor)
     }
@@ -157,18 +145,20 @@ impl View for PromptDialog {
         if action != Action::Submit {
             return false;
         }
-        // Closed first, since accepting may open another dialog.
+        // The dialog closes first, because `on_submit` may open another.
         cx.close();
         match (self.on_submit)(self.editor.text(), cx) {
             Err(error) => cx.open(Self { error: Some(error), ..self.clone() }),
-            Ok(commands) if commands.len() > 1 => commands.into_iter().for_each(|command| cx.submit(command)),
             Ok(commands) => {
+                // The dialog cannot come back for one of several commands, since the others have been carried out.
+                let several = commands.len() > 1;
                 for command in commands {
                     let again = self.clone();
-                    cx.submit_or(command, move |cx, error| {
-                        cx.status = None;
-                        cx.open(Self { error: Some(error), ..again });
-                    });
+                    if several {
+                        cx.submit(command);
+                    } else {
+                        cx.submit_or_reopen(command, move |error| Self { error: Some(error), ..again });
+                    }
                 }
             }
         }

@@ -1,30 +1,27 @@
-//! Asks what is to become of the work in flight when the console that holds the engine closes.
+//! Asks what to do with running work when the operator quits a console that runs its own engine.
 
 use super::draw_form;
-use crate::console::{ConsoleExit, context::Navigation, prelude::*};
+use crate::console::prelude::*;
 
 #[derive(Default)]
 pub struct QuitDialog(Pager);
 
-/// An engine that is elsewhere goes on anyway, so there is nothing to ask.
+/// Asks first if work would stop. A remote engine keeps running, and a replay has no work.
 pub fn quit(cx: &mut Context) {
-    match live_tasks(cx) > 0 && !cx.connection.is_remote {
-        true => cx.open(QuitDialog::default()),
-        false => cx.navigation.push(Navigation::Quit(ConsoleExit::Quit)),
+    if live_tasks(cx) > 0 && !cx.connection.is_remote && cx.scrubber.is_none() {
+        cx.open(QuitDialog::default());
+    } else {
+        cx.navigate(Navigation::Quit(ConsoleExit::Quit));
     }
 }
 
 fn live_tasks(cx: &Context) -> usize {
-    cx.state.runs.values().map(|run| run.live_tasks).sum()
+    cx.store.runs.values().map(|run| run.live_tasks).sum()
 }
 
 impl View for QuitDialog {
     fn scopes(&self) -> &'static [KeyScope] {
         &[KeyScope::Confirm, KeyScope::Quit, KeyScope::Move]
-    }
-
-    fn is_dialog(&self) -> bool {
-        true
     }
 
     fn draw(&mut self, frame: &mut Frame, area: Rect, cx: &Context) {
@@ -41,8 +38,8 @@ impl View for QuitDialog {
 
     fn act(&mut self, action: Action, cx: &mut Context) -> bool {
         match action {
-            Action::Submit | Action::Quit => cx.navigation.push(Navigation::Quit(ConsoleExit::Quit)),
-            Action::Background => cx.navigation.push(Navigation::Quit(ConsoleExit::Background)),
+            Action::Submit | Action::Quit => cx.navigate(Navigation::Quit(ConsoleExit::Quit)),
+            Action::Background => cx.navigate(Navigation::Quit(ConsoleExit::Background)),
             _ => return self.0.act(action),
         }
         true

@@ -5,7 +5,7 @@ use crate::console::prelude::*;
 
 pub fn picker(spec: ForkSpec, cx: &Context) -> impl View + use<> {
     let task = spec.task;
-    let above: Vec<_> = cx.state.ancestors(task).map(|task| task.agent.clone()).collect();
+    let above: Vec<_> = cx.store.ancestors(task).map(|task| task.agent.clone()).collect();
     Picker {
         title: format!("Reassign {} {task} to", cx.agent_of(task)),
         options: cx.load(async move |client| {
@@ -41,9 +41,10 @@ fn row(candidate: &ReassignCandidate, all: &[ReassignCandidate]) -> Row {
 fn describe(candidate: &ReassignCandidate, document: &mut Document) {
     document.field("Role", Tone::Plain, &candidate.agent.description);
     for (label, tone, tools) in [("Gains", Tone::Good, &candidate.gained), ("Loses", Tone::Bad, &candidate.lost)] {
-        match tools.is_empty() {
-            true => document.field(label, Tone::Dim, "nothing"),
-            false => document.field(label, tone, tools.join(", ")),
+        if tools.is_empty() {
+            document.field(label, Tone::Dim, "nothing")
+        } else {
+            document.field(label, tone, tools.join(", "))
         }
     }
 }

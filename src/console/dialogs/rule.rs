@@ -13,15 +13,16 @@ pub struct RuleDialog {
     agent: Choice<Option<String>>,
     run: Choice<Option<RunId>>,
     focus: usize,
-    /// What Enter makes.
+    /// The commands for the rules that were last drawn. Enter sends only these.
     shown: Vec<Command>,
     pager: Pager,
 }
 
 impl RuleDialog {
     pub fn new(item: &InboxItem, cx: &Context) -> Result<Self, &'static str> {
-        let call = cx.state.calls.get(&item.id).filter(|_| item.ask.kind == ItemKind::Approval);
-        let call = call.ok_or("Only an approval can become a rule.")?;
+        let (ItemKind::Approval, Some(call)) = (item.ask.kind, cx.store.calls.get(&item.id)) else {
+            return Err("Only an approval can become a rule.");
+        };
         if item.ask.needs_person {
             return Err("No rule can settle this call: it always needs a person.");
         }
@@ -54,10 +55,6 @@ pub fn describe(document: &mut Document, rules: &[Rule], run: Option<RunId>) {
 impl View for RuleDialog {
     fn scopes(&self) -> &'static [KeyScope] {
         &[KeyScope::Dialog, KeyScope::Choice]
-    }
-
-    fn is_dialog(&self) -> bool {
-        true
     }
 
     fn draw(&mut self, frame: &mut Frame, area: Rect, cx: &Context) {

@@ -7,16 +7,15 @@ use std::{
 
 use super::{Pane, PaneOptions, PaneResponse, filter::WordFilter, position};
 use crate::console::{
-    hints::hint_for,
     prelude::*,
     views::{
+        hints::hint_for,
         inspector::Inspector,
-        item::headline,
         task::{plan_progress, todos},
     },
 };
 
-/// Rows that the tree leaves for the selected task's words.
+/// The rows that the tree leaves for the preview of the selected task.
 const PREVIEW_ROWS: usize = 4;
 /// Deeper tasks are indented no further.
 const MAX_INDENT: usize = 12;
@@ -24,7 +23,8 @@ const MAX_INDENT: usize = 12;
 #[derive(Default)]
 pub struct AgentsPane {
     rows: Vec<TreeRow>,
-    /// The run, its number of tasks, the filter, and with a filter the state's revision.
+    /// What the rows were built from: the run, its task count, the filter, the revision if filtered, and
+    /// `failures_only`.
     built_for: Option<(RunId, usize, String, Option<u64>, bool)>,
     collapsed: BTreeSet<TaskId>,
     cursor: Cursor,
@@ -35,47 +35,51 @@ pub struct AgentsPane {
 struct TreeRow {
     task: TaskId,
     depth: usize,
-    /// Bit N: the ancestor at depth N, or at its own depth the task, has siblings still to come.
+    /// Bit N is set if the task or its ancestor at depth N has later siblings, so a line is drawn in that column.
     rails: u16,
 }
 
 impl AgentsPane {
     /// Brings the rows up to date, and puts the cursor on the selected task.
-    fn refresh(&mut self, lens: PaneOptions, cx: &Context) {
-        let selected = cx.selected_task().unwrap_or(lens.run.root);
-        for ancestor in cx.state.ancestors(selected).skip(1) {
+    fn refresh(&mut self, options: PaneOptions, cx: &Context) {
+        let selected = cx.selected_task().unwrap_or(options.run.root);
+        for ancestor in cx.store.ancestors(selected).skip(1) {
             if self.collapsed.remove(&ancestor.id) {
                 self.built_for = None;
             }
         }
-        let revision = lens.is_filtered().then_some(cx.revision);
-        let wanted = Some((lens.run.id, lens.run.tasks.len(), lens.filter.to_owned(), revision, lens.failures_only));
+        let revision = options.is_filtered().then_some(cx.store.revision());
+        let wanted =
+            Some((options.run.id, options.run.tasks.len(), options.filter.to_owned(), revision, options.failures_only));
         if self.built_for != wanted {
             self.built_for = wanted;
-            self.build(lens, &cx.state);
+            self.build(options, &cx.store);
         }
         if self.rows.get(self.cursor.index).is_none_or(|branch| branch.task != selected) {
             self.cursor.index = self.rows.iter().position(|branch| branch.task == selected).unwrap_or(0);
         }
     }
 
-    fn build(&mut self, lens: PaneOptions, state: &State) {
-        let tasks = || lens.run.tasks.iter().filter_map(|id| state.tasks.get(id));
+    fn build(&mut self, options: PaneOptions, state: &State) {
+        let tasks = || state.get_tasks(&options.run.tasks);
         // A match is shown with the tasks above it.
-        let shown = lens.is_filtered().then(|| {
-            let mut filter = WordFilter::new(lens.filter);
+        let shown = options.is_filtered().then(|| {
+            let mut filter = WordFilter::new(options.filter);
             let write = |text: &mut String, task: &Task| {
                 let (waits, about) = (task_mark(task, state).word, truncate(task.description.preview(), 200));
                 write!(text, "{} {} {} {waits} {} {about}", task.id, task.agent, task.state(), labels(task, state))
             };
             let matches = tasks()
-                .filter(|task| !lens.failures_only || has_failed(task) || task.limit.is_some() || task.outage.is_some())
+                .filter(|task| {
+                    !options.failures_only || task.has_failed() || task.limit.is_some() || task.outage.is_some()
+                })
                 .filter(|task| filter.matches(|text| write(text, task)));
             matches.flat_map(|task| state.ancestors(task.id)).map(|task| task.id).collect::<HashSet<_>>()
         });
         let is_shown = |task: &TaskId| shown.as_ref().is_none_or(|shown| shown.contains(task));
         let roots = tasks().filter(|task| task.parent.is_none()).map(|task| task.id).filter(is_shown);
-        let mut stack: Vec<_> = roots.rev().map(|task| TreeRow { task, depth: 0, rails: 0 }).collect();
+        let mut stack: Vec<_> = roots.map(|task| TreeRow { task, depth: 0, rails: 0 }).collect();
+        stack.reverse();
         self.rows.clear();
         while let Some(branch) = stack.pop() {
             self.rows.push(branch);
@@ -127,7 +131,7 @@ impl AgentsPane {
             }
             rest
         };
-        if let Some(stream) = cx.stream(task) {
+        if let Some(stream) = cx.live.stream(task) {
             let area = heading(frame, "writing");
             let (width, height) = (usize::from(area.width), usize::from(area.height));
             let lines = wrapped(&(tail(stream, 4 * width * height).to_owned() + &shapes("▍")), Tone::Plain, width);
@@ -135,34 +139,35 @@ impl AgentsPane {
             return put(frame, area, lines.into_iter().skip(hidden));
         }
         let mut document = Document::preview(cx);
-        let (what, words) = latest_text(task);
-        let reason = task.pause.as_ref().and_then(|pause| pause.reason.as_deref());
-        if let Some(reason) = reason {
+        let (mut what, words) = latest_text(task);
+        if let Some(reason) = task.pause.as_ref().and_then(|pause| pause.reason.as_deref()) {
             document.text(Tone::Paused, reason);
         }
-        task.limit.iter().for_each(|limit| document.text(Tone::Attention, &**limit));
+        if let Some(limit) = &task.limit {
+            document.text(Tone::Attention, &**limit);
+        }
         let planned = task.is_live() && !task.todos.is_empty();
-        let waiting = task.open.in_inbox.first().or(task.outage.as_ref()).and_then(|call| cx.state.inbox.get(call));
+        let waiting = task.open.in_inbox.first().or(task.outage.as_ref()).and_then(|call| cx.store.inbox.get(call));
         match waiting {
             Some(item) => {
-                document.text(Tone::Attention, headline(item, &cx.state));
-                item.ask.change.iter().for_each(|change| document.payload(&change.diff, TextFormat::ExactDiff));
+                what = "needs you";
+                document.text(Tone::Attention, cx.store.headline(item, exact));
+                if let Some(change) = &item.ask.change {
+                    document.payload(&change.diff, TextFormat::ExactDiff);
+                }
             }
             None if planned => {
-                // What is done gives way to the work in hand.
+                what = "to do";
+                // Finished entries are hidden first when there is too little room.
                 let next = task.todos.iter().position(|todo| todo.status != TodoStatus::Done).unwrap_or(0);
                 let spare = (usize::from(area.height) - 1).saturating_sub(task.todos.len() - next).max(1);
                 todos(&mut document, &task.todos[next.saturating_sub(spare)..]);
             }
-            None => document.payload(&words, TextFormat::Prose(if has_failed(task) { Tone::Bad } else { Tone::Plain })),
+            None => {
+                document.payload(&words, TextFormat::Prose(if task.has_failed() { Tone::Bad } else { Tone::Plain }))
+            }
         }
-        let what = if waiting.is_some() {
-            "needs you"
-        } else if planned {
-            "to do"
-        } else {
-            what
-        };
+
         let area = heading(frame, what);
         let page = self.preview.lay_out(document, area.width.into());
         self.preview.show(frame, area, &page);
@@ -183,20 +188,20 @@ impl Pane for AgentsPane {
     }
 
     fn copyable(&self, _lens: PaneOptions, cx: &Context) -> Option<Payload> {
-        Some(latest_text(cx.state.tasks.get(&cx.selected_task()?)?).1)
+        Some(latest_text(cx.store.tasks.get(&cx.selected_task()?)?).1)
     }
 
-    fn title_note(&mut self, lens: PaneOptions, _room: usize, cx: &Context) -> Vec<Span<'static>> {
-        self.refresh(lens, cx);
-        let mut note = vec![Tone::Dim.on(format!("run {} · ", lens.run.id))];
-        note.extend(position(&self.cursor, self.rows.len(), lens));
+    fn title_note(&mut self, options: PaneOptions, _room: usize, cx: &Context) -> Vec<Span<'static>> {
+        self.refresh(options, cx);
+        let mut note = vec![Tone::Dim.on(format!("run {} · ", options.run.id))];
+        note.extend(position(&self.cursor, self.rows.len(), options));
         if self.rows.is_empty() { Vec::new() } else { note }
     }
 
-    fn draw(&mut self, frame: &mut Frame, area: Rect, lens: PaneOptions, cx: &Context) {
-        self.refresh(lens, cx);
+    fn draw(&mut self, frame: &mut Frame, area: Rect, options: PaneOptions, cx: &Context) {
+        self.refresh(options, cx);
         if self.rows.is_empty() {
-            return lens.draw_empty(frame, area, "tasks", cx);
+            return options.draw_empty(frame, area, "tasks", cx);
         }
         let (width, height) = (usize::from(area.width), usize::from(area.height));
         let room = if height > 2 * PREVIEW_ROWS { height - PREVIEW_ROWS } else { height };
@@ -204,10 +209,10 @@ impl Pane for AgentsPane {
 
         let visible: Vec<_> = (self.rows[self.cursor.window(self.rows.len(), tree)].iter())
             .filter_map(|branch| {
-                let task = cx.state.tasks.get(&branch.task)?;
-                let mark = task_mark(task, &cx.state);
-                let elapsed = clock(task.end.as_ref().map_or(cx.now, |end| end.at).since(task.created));
-                Some((task, self.name(*branch, task, &mark, &cx.state), mark, elapsed))
+                let task = cx.store.tasks.get(&branch.task)?;
+                let mark = task_mark(task, &cx.store);
+                let elapsed = clock(task.age(cx.now));
+                Some((task, self.name(*branch, task, &mark, &cx.store), mark, elapsed))
             })
             .collect();
         let id_width = widest(visible.iter().map(|(task, ..)| task.id.to_string()), 8);
@@ -226,17 +231,19 @@ impl Pane for AgentsPane {
             let row = row.right(if name_room + 1 < name_width { 0 } else { time_width }, Tone::Dim.on(elapsed));
             if roomy { row.gap().fill([row_summary(task, name_room - name_width - 3, cx)]) } else { row }
         });
-        self.cursor.draw(frame, tree, if lens.focused { Highlight::Full } else { Highlight::Gutter }, rows);
+        self.cursor.draw(frame, tree, if options.focused { Highlight::Full } else { Highlight::Gutter }, rows);
 
-        if let Some(task) = cx.selected_task().and_then(|id| cx.state.tasks.get(&id)).filter(|_| words.height > 1) {
+        if words.height > 1
+            && let Some(task) = cx.selected_task().and_then(|id| cx.store.tasks.get(&id))
+        {
             self.draw_preview(frame, words, task, cx);
         }
     }
 
-    fn act(&mut self, action: Action, lens: PaneOptions, cx: &Context) -> Option<PaneResponse> {
-        self.refresh(lens, cx);
+    fn act(&mut self, action: Action, options: PaneOptions, cx: &Context) -> Option<PaneResponse> {
+        self.refresh(options, cx);
         let moved = self.cursor.act(action, self.rows.len());
-        let task = cx.state.tasks.get(&self.rows.get(self.cursor.index)?.task)?;
+        let task = cx.store.tasks.get(&self.rows.get(self.cursor.index)?.task)?;
         match action {
             _ if moved => return Some(PaneResponse::Select(task.id)),
             Action::Open => return Some(PaneResponse::Open(Box::new(Inspector::new(task.id, None)))),
@@ -244,7 +251,9 @@ impl Pane for AgentsPane {
                 return task.parent.map(PaneResponse::Select);
             }
             Action::Left => {}
-            Action::Right => _ = self.collapsed.remove(&task.id),
+            Action::Right => {
+                self.collapsed.remove(&task.id);
+            }
             _ => return None,
         }
         self.built_for = None;
@@ -252,14 +261,14 @@ impl Pane for AgentsPane {
     }
 }
 
-/// What sets a task apart from one that a model drives from the start.
+/// Labels for a task that is not an ordinary model task, such as ` flow` or ` fork of t4`.
 fn labels(task: &Task, state: &State) -> String {
     let driver = match task.driver {
         DriverKind::Flow => " flow",
         DriverKind::Remote => " remote",
         DriverKind::Direct if task.is_gateway_call() => " gateway",
         DriverKind::Direct => " by hand",
-        _ => "",
+        DriverKind::Model | DriverKind::Undo => "",
     };
     format!("{driver}{}", origin(task, state))
 }
@@ -271,8 +280,8 @@ fn tail(text: &str, bytes: usize) -> &str {
 /// The rest of a task's row: why it failed, the end of what it is writing, or what it was asked.
 fn row_summary(task: &Task, width: usize, cx: &Context) -> Span<'static> {
     let doing = task.todos.iter().find(|todo| task.is_live() && todo.status == TodoStatus::Doing);
-    match (failure_cause(task), cx.stream(task)) {
-        (Some(error), _) if has_failed(task) => Tone::Bad.quote(error),
+    match (failure_cause(task), cx.live.stream(task)) {
+        (Some(error), _) if task.has_failed() => Tone::Bad.quote(error),
         (_, Some(stream)) if stream.len() > width => Tone::Working.quote(shapes("…") + tail(stream, width - 1)),
         (_, Some(stream)) => Tone::Working.quote(stream),
         _ if let Some((word, why)) = hint_for(task, cx) => Tone::Attention.on(format!("{word}: {why}")),

@@ -20,10 +20,10 @@ impl ArtifactsPane {
         Self { rows: FilteredRows::default(), cursor: Cursor::at_end(), preview: Pager::default() }
     }
 
-    fn refresh(&mut self, lens: PaneOptions, cx: &Context) {
-        self.cursor.following |= self.rows.refresh(lens.run.artifacts.len(), lens, cx, |position| {
+    fn refresh(&mut self, options: PaneOptions, cx: &Context) {
+        self.cursor.following |= self.rows.refresh(options.run.artifacts.len(), options, cx, |position| {
             let Artifact { id, task, name, media_type, summary, .. } =
-                &cx.state.artifacts[&lens.run.artifacts[position]];
+                &cx.store.artifacts[&options.run.artifacts[position]];
             let text = move |text: &mut String| {
                 write!(text, "{id} {task} {} {name} {media_type} {summary}", cx.agent_of(*task))
             };
@@ -31,8 +31,8 @@ impl ArtifactsPane {
         });
     }
 
-    fn artifact<'a>(&self, row: usize, lens: PaneOptions, cx: &'a Context) -> Option<&'a Artifact> {
-        cx.state.artifacts.get(lens.run.artifacts.get(self.rows.get(row)?)?)
+    fn artifact<'a>(&self, row: usize, options: PaneOptions, cx: &'a Context) -> Option<&'a Artifact> {
+        cx.store.artifacts.get(options.run.artifacts.get(self.rows.get(row)?)?)
     }
 }
 
@@ -45,38 +45,41 @@ impl Pane for ArtifactsPane {
         &mut self.cursor
     }
 
-    fn copyable(&self, lens: PaneOptions, cx: &Context) -> Option<Payload> {
-        Some(self.artifact(self.cursor.index, lens, cx)?.content.clone())
+    fn copyable(&self, options: PaneOptions, cx: &Context) -> Option<Payload> {
+        Some(self.artifact(self.cursor.index, options, cx)?.content.clone())
     }
 
-    fn title_note(&mut self, lens: PaneOptions, _room: usize, cx: &Context) -> Vec<Span<'static>> {
-        self.refresh(lens, cx);
-        position(&self.cursor, self.rows.len(), lens)
+    fn title_note(&mut self, options: PaneOptions, _room: usize, cx: &Context) -> Vec<Span<'static>> {
+        self.refresh(options, cx);
+        position(&self.cursor, self.rows.len(), options)
     }
 
-    fn draw(&mut self, frame: &mut Frame, area: Rect, lens: PaneOptions, cx: &Context) {
-        self.refresh(lens, cx);
+    fn draw(&mut self, frame: &mut Frame, area: Rect, options: PaneOptions, cx: &Context) {
+        self.refresh(options, cx);
         if self.rows.len() == 0 {
-            return PaneOptions { failures_only: false, ..lens }.draw_empty(frame, area, "artifacts", cx);
+            return PaneOptions { failures_only: false, ..options }.draw_empty(frame, area, "artifacts", cx);
         }
         let (width, height) = (usize::from(area.width), usize::from(area.height));
         let (list, preview) = split_top(area, self.rows.len().min(if height < 7 { height } else { height / 2 }));
         let window = self.cursor.window(self.rows.len(), list);
-        let visible: Vec<_> = window.filter_map(|row| self.artifact(row, lens, cx)).collect();
+        let visible: Vec<_> = window.filter_map(|row| self.artifact(row, options, cx)).collect();
         let name_width = widest(visible.iter().map(|artifact| &artifact.name), width / 2);
         let agent_width = widest(visible.iter().map(|artifact| cx.agent_of(artifact.task)), width / 4);
         let rows = visible.iter().map(|artifact| {
             let (row, name) = (Row::new().text(Tone::Accent.on("▣")), [Tone::Plain.quote(&artifact.name)]);
-            let row = match width >= 60 {
-                true => row.left(name_width + 1, name).fill([Tone::Dim.quote(&artifact.summary)]),
-                false => row.fill(name),
+            let row = if width >= 60 {
+                row.left(name_width + 1, name).fill([Tone::Dim.quote(&artifact.summary)])
+            } else {
+                row.fill(name)
             };
             row.left(agent_width, [Tone::Dim.on(cx.agent_of(artifact.task))])
                 .right(6, Tone::Plain.on(size(artifact.content.bytes())))
         });
-        self.cursor.draw(frame, list, lens.highlight(), rows);
+        self.cursor.draw(frame, list, options.highlight(), rows);
 
-        if let Some(artifact) = self.artifact(self.cursor.index, lens, cx).filter(|_| preview.height > 1) {
+        if preview.height > 1
+            && let Some(artifact) = self.artifact(self.cursor.index, options, cx)
+        {
             let area = padded(divider(frame, preview, &format!("{} · {}", artifact.name, artifact.media_type)));
             let mut document = Document::preview(cx);
             document.payload(&artifact.content, format_of(artifact));
@@ -88,11 +91,11 @@ impl Pane for ArtifactsPane {
         }
     }
 
-    fn act(&mut self, action: Action, lens: PaneOptions, cx: &Context) -> Option<PaneResponse> {
-        self.refresh(lens, cx);
+    fn act(&mut self, action: Action, options: PaneOptions, cx: &Context) -> Option<PaneResponse> {
+        self.refresh(options, cx);
         if action != Action::Open {
             return self.cursor.act(action, self.rows.len()).then_some(PaneResponse::Moved);
         }
-        Some(PaneResponse::Open(Box::new(ArtifactView::new(self.artifact(self.cursor.index, lens, cx)?.id))))
+        Some(PaneResponse::Open(Box::new(ArtifactView::new(self.artifact(self.cursor.index, options, cx)?.id))))
     }
 }

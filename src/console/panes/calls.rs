@@ -1,6 +1,6 @@
 //! The Calls pane: every tool call with its state and latency, and the run's percentiles.
 
-use std::{fmt::Write, time::Duration};
+use std::fmt::Write;
 
 use super::{
     Pane, PaneOptions, PaneResponse,
@@ -16,7 +16,7 @@ pub struct CallsPane {
     rows: FilteredRows,
     cursor: Cursor,
     sort: CallOrder,
-    /// The sieve's rows in that order, unless it is by time.
+    /// The filtered rows in that order. It is unused when they are sorted by time.
     sorted: Throttled<(), Vec<CallId>>,
 }
 
@@ -30,27 +30,26 @@ impl CallsPane {
         }
     }
 
-    fn refresh(&mut self, lens: PaneOptions, cx: &Context) {
-        let afresh = self.rows.refresh(lens.run.calls.len(), lens, cx, |position| {
-            let call = &cx.state.calls[&lens.run.calls[position]];
+    fn refresh(&mut self, options: PaneOptions, cx: &Context) {
+        let is_new_list = self.rows.refresh(options.run.calls.len(), options, cx, |position| {
+            let call = &cx.store.calls[&options.run.calls[position]];
             let text = move |text: &mut String| {
                 let (agent, arguments) = (cx.agent_of(call.task), truncate(call.arguments.preview(), 200));
                 text.extend([agent, " ", &call.tool, " ", arguments]);
                 write!(text, " {} {} {}", call.id, call.task, call.state())
             };
-            let faulty = matches!(call.state(), CallState::Error | CallState::Denied | CallState::Unknown);
-            RowInfo { task: call.task, is_final: call.output.is_some(), failed: faulty, text }
+            RowInfo { task: call.task, is_final: call.output.is_some(), failed: call.has_failed(), text }
         });
-        if afresh | (std::mem::replace(&mut self.sort, cx.sort) != cx.sort) {
-            self.cursor = if cx.sort == CallOrder::Time { Cursor::at_end() } else { Cursor::default() };
+        if is_new_list | (std::mem::replace(&mut self.sort, cx.selection.sort) != cx.selection.sort) {
+            self.cursor = if cx.selection.sort == CallOrder::Time { Cursor::at_end() } else { Cursor::default() };
             self.sorted = Throttled::default();
         }
     }
 
-    fn sort_rows(&mut self, lens: PaneOptions, cx: &Context) {
+    fn sort_rows(&mut self, options: PaneOptions, cx: &Context) {
         self.sorted.get((), cx, || {
-            let ids = (0..self.rows.len()).filter_map(|row| lens.run.calls.get(self.rows.get(row)?));
-            let mut calls: Vec<_> = ids.filter_map(|id| cx.state.calls.get(id)).collect();
+            let ids = (0..self.rows.len()).filter_map(|row| options.run.calls.get(self.rows.get(row)?));
+            let mut calls: Vec<_> = ids.filter_map(|id| cx.store.calls.get(id)).collect();
             self.sort.sort(&mut calls, cx);
             calls.iter().map(|call| call.id).collect()
         });
@@ -60,15 +59,15 @@ impl CallsPane {
         self.sorted.last().map_or(self.rows.len(), Vec::len)
     }
 
-    fn call<'a>(&self, row: usize, lens: PaneOptions, cx: &'a Context) -> Option<&'a Call> {
-        cx.state.calls.get(match self.sorted.last() {
+    fn call<'a>(&self, row: usize, options: PaneOptions, cx: &'a Context) -> Option<&'a Call> {
+        cx.store.calls.get(match self.sorted.last() {
             Some(sorted) => sorted.get(row)?,
-            None => lens.run.calls.get(self.rows.get(row)?)?,
+            None => options.run.calls.get(self.rows.get(row)?)?,
         })
     }
 }
 
-/// From 1 to `steps`, by the share of `longest`.
+/// Scales `elapsed` to a number from 1 to `steps`.
 fn level(elapsed: Duration, longest: Duration, steps: usize) -> usize {
     ((elapsed.as_micros() * steps as u128 / longest.as_micros().max(1)) as usize).clamp(1, steps)
 }
@@ -87,21 +86,21 @@ impl Pane for CallsPane {
         &mut self.cursor
     }
 
-    fn copyable(&self, lens: PaneOptions, cx: &Context) -> Option<Payload> {
-        self.call(self.cursor.index, lens, cx).map(|call| detail::result_or_arguments(call, &cx.state))
+    fn copyable(&self, options: PaneOptions, cx: &Context) -> Option<Payload> {
+        self.call(self.cursor.index, options, cx).map(|call| detail::result_or_arguments(call, &cx.store))
     }
 
-    fn title_note(&mut self, lens: PaneOptions, room: usize, cx: &Context) -> Vec<Span<'static>> {
-        if cx.sort != CallOrder::Time {
-            return vec![Tone::Heading.on(format!("by {}", cx.sort.name()))];
+    fn title_note(&mut self, options: PaneOptions, room: usize, cx: &Context) -> Vec<Span<'static>> {
+        if cx.selection.sort != CallOrder::Time {
+            return vec![Tone::Heading.on(format!("by {}", cx.selection.sort.name()))];
         }
         let mut note = Vec::new();
         for (name, quantile) in [("p50 ", 0.5), ("  p95 ", 0.95)] {
-            let Some(value) = lens.run.latencies.quantile(quantile) else { return note };
+            let Some(value) = options.run.latencies.quantile(quantile) else { return note };
             note.extend([Tone::Dim.on(name), Tone::Plain.on(latency(value))]);
         }
         if room > spans_width(&note) + SPARK_CALLS + 2 {
-            let newest = lens.run.calls.iter().rev().take(4 * SPARK_CALLS).filter_map(|id| cx.state.calls.get(id));
+            let newest = options.run.calls.iter().rev().take(4 * SPARK_CALLS).filter_map(|id| cx.store.calls.get(id));
             let recent: Vec<_> =
                 newest.filter(|call| call.child.is_none()).filter_map(Call::latency).take(SPARK_CALLS).collect();
             let longest = recent.iter().max().copied().unwrap_or_default();
@@ -112,32 +111,32 @@ impl Pane for CallsPane {
         note
     }
 
-    fn draw(&mut self, frame: &mut Frame, area: Rect, lens: PaneOptions, cx: &Context) {
-        self.refresh(lens, cx);
+    fn draw(&mut self, frame: &mut Frame, area: Rect, options: PaneOptions, cx: &Context) {
+        self.refresh(options, cx);
         if self.sort != CallOrder::Time {
-            self.sort_rows(lens, cx);
+            self.sort_rows(options, cx);
         }
         if self.len() == 0 {
-            return lens.draw_empty(frame, area, "calls", cx);
+            return options.draw_empty(frame, area, "calls", cx);
         }
         let width = usize::from(area.width);
         let window = self.cursor.window(self.len(), area);
-        let visible: Vec<_> = window.filter_map(|row| self.call(row, lens, cx)).collect();
+        let visible: Vec<_> = window.filter_map(|row| self.call(row, options, cx)).collect();
         let id_width = widest(visible.iter().map(|call| call.id.to_string()), 8);
         let agent_width = if width >= 54 { widest(visible.iter().map(|call| cx.agent_of(call.task)), 14) } else { 0 };
         let tool_width = widest(visible.iter().map(|call| &call.tool), 32);
         // A delegation lasts as long as a whole task, and would flatten every other bar.
-        let tool_time = |call: &Call| elapsed(call, cx.now).filter(|_| call.child.is_none());
+        let tool_time = |call: &Call| if call.child.is_none() { elapsed(call, cx.now) } else { None };
         let longest = visible.iter().filter_map(|call| tool_time(call)).max().unwrap_or_default();
         let rows = visible.iter().map(|call| {
-            let mark = call_mark(call, &cx.state);
+            let mark = call_mark(call, &cx.store);
             let figure = match elapsed(call, cx.now) {
                 _ if self.sort == CallOrder::Wait => Tone::Attention.on(latency(waited(call, cx.now))),
                 Some(elapsed) if call.succeeded() => Tone::Plain.on(latency(elapsed)),
                 Some(elapsed) if call.state() != CallState::Canceled => mark.tone.on(latency(elapsed)),
                 _ => mark.tone.on(&mark.word),
             };
-            let progress = cx.progress_of(call);
+            let progress = cx.live.progress_of(call);
             let mut tool = match call.child {
                 Some(child) if width < 70 => {
                     vec![Tone::Plain.on(&call.tool), Tone::Dim.on(format!(" {}", cx.agent_of(child)))]
@@ -149,27 +148,27 @@ impl Pane for CallsPane {
                 .left(id_width, [Tone::Dim.on(call.id.to_string())])
                 .left(agent_width, [Tone::Plain.on(cx.agent_of(call.task))]);
             let row = if width >= 70 {
-                let gist = || Tone::Dim.quote(arguments_summary(&call.arguments));
-                row.left(tool_width, tool).fill([progress.map_or_else(gist, |it| Tone::Working.on(it.label()))])
+                let summary = || Tone::Dim.quote(arguments_summary(&call.arguments));
+                row.left(tool_width, tool).fill([progress.map_or_else(summary, |it| Tone::Working.on(it.label()))])
             } else {
                 tool.extend(progress.map(|progress| Tone::Working.on(format!(" {}", progress.label()))));
                 row.fill(tool)
             };
             let bar = match progress.and_then(|progress| progress.share()) {
                 Some(share) => meter(share, BAR_CELLS, Tone::Good).into(),
-                None => Vec::from_iter(tool_time(call).map(|elapsed| Tone::Working.on(bar(elapsed, longest)))),
+                None => tool_time(call).map_or(Vec::new(), |elapsed| vec![Tone::Working.on(bar(elapsed, longest))]),
             };
             row.right(if call.state() == CallState::Canceled { 8 } else { 7 }, figure)
                 .left(if width >= 62 { BAR_CELLS } else { 0 }, bar)
         });
-        self.cursor.draw(frame, area, lens.highlight(), rows);
+        self.cursor.draw(frame, area, options.highlight(), rows);
     }
 
-    fn act(&mut self, action: Action, lens: PaneOptions, cx: &Context) -> Option<PaneResponse> {
-        self.refresh(lens, cx);
+    fn act(&mut self, action: Action, options: PaneOptions, cx: &Context) -> Option<PaneResponse> {
+        self.refresh(options, cx);
         if action != Action::Open {
             return self.cursor.act(action, self.len()).then_some(PaneResponse::Moved);
         }
-        Some(PaneResponse::Open(Box::new(detail::call(self.call(self.cursor.index, lens, cx)?.id, cx))))
+        Some(PaneResponse::Open(Box::new(detail::call(self.call(self.cursor.index, options, cx)?.id, cx))))
     }
 }

@@ -1,4 +1,4 @@
-//! Whether a row holds every word of a filter, in any letter case. It may be asked of every call of a run in one frame.
+//! Tests whether a row contains every word of a filter, ignoring case. One frame may test every call of a run.
 
 use std::fmt;
 
@@ -20,7 +20,7 @@ impl<'a> WordFilter<'a> {
             return true;
         }
         self.text.clear();
-        // A string takes whatever is written to it.
+        // Writing to a `String` cannot fail.
         let _ = write(&mut self.text);
         if self.text.is_ascii() {
             self.text.make_ascii_lowercase();

@@ -1,7 +1,7 @@
-//! The rows of a growing list that the selection and the filter let through. Each row is judged once, or until it
-//! has settled, so a frame does not pay for the list's length.
+//! The rows of a growing list that match the selection and the filter. A row is checked again only while its text can
+//! change, so the cost of a frame does not grow with the list.
 
-use std::{collections::BTreeSet, fmt};
+use std::fmt;
 
 use super::{PaneOptions, filter::WordFilter};
 use crate::console::prelude::*;
@@ -13,78 +13,77 @@ pub struct FilteredRows {
     checked: usize,
     /// The task of each row, so that selecting a task need not look at the rows of others.
     owners: Vec<TaskId>,
-    /// Positions in the list, ascending; `None` when nothing is held back.
+    /// Positions in the list, ascending; `None` when nothing is filtered out.
     matching: Option<Vec<usize>>,
     changing: Vec<usize>,
 }
 
-/// What a sieve needs to know of a row.
+/// What the filter needs to know about a row.
 pub struct RowInfo<F> {
     pub task: TaskId,
     /// Its text will not change again.
     pub is_final: bool,
     pub failed: bool,
-    /// Writes what the filter looks in.
+    /// Writes the text that the filter searches.
     pub text: F,
 }
 
-/// The task and all below it. A fork also shows the work of the tasks whose place it took.
-fn family_of(top: TaskId, state: &State) -> BTreeSet<TaskId> {
-    let replaced = std::iter::successors(Some(top), |id| Some(state.tasks.get(id)?.fork.as_ref()?.replaces));
-    replaced.flat_map(|task| state.subtree(task)).collect()
-}
-
 impl FilteredRows {
-    /// Catches up with a list of `len` rows. Returns whether it is another list than before.
+    /// Checks the new rows of a list of `len` rows. Returns whether the run, selection or filter has changed.
     pub fn refresh<F: FnOnce(&mut String) -> fmt::Result>(
         &mut self,
         len: usize,
-        lens: PaneOptions,
+        options: PaneOptions,
         cx: &Context,
-        grain: impl Fn(usize) -> RowInfo<F>,
+        row_info: impl Fn(usize) -> RowInfo<F>,
     ) -> bool {
-        let narrowed = lens.narrowed_to(cx);
-        let wanted = (lens.run.id, narrowed, lens.filter.to_owned(), lens.failures_only);
-        let afresh = self.built_for != wanted;
-        let mut doubtful = std::mem::take(&mut self.changing);
-        if afresh || self.tree_revision != cx.tree_revision {
-            let (run, task, filter, faults_only) = std::mem::replace(&mut self.built_for, wanted);
-            let same_rows =
-                (run, std::mem::replace(&mut self.tree_revision, cx.tree_revision)) == (lens.run.id, cx.tree_revision);
-            // As a filter is typed, it can only let less through.
-            let stricter = same_rows && (task, faults_only) == (narrowed, lens.failures_only);
-            match std::mem::replace(&mut self.matching, (narrowed.is_some() || lens.is_filtered()).then(Vec::new)) {
-                Some(passed) if stricter && lens.filter.starts_with(&filter) => doubtful.extend(passed),
-                _ => (self.checked, doubtful) = (0, Vec::new()),
+        let narrowed = options.narrowed_to(cx);
+        let wanted = (options.run.id, narrowed, options.filter.to_owned(), options.failures_only);
+        let is_new_list = self.built_for != wanted;
+        let mut to_check = std::mem::take(&mut self.changing);
+        if is_new_list || self.tree_revision != cx.store.tree_revision() {
+            let (run, task, filter, failures_only) = std::mem::replace(&mut self.built_for, wanted);
+            let same_rows = (run, std::mem::replace(&mut self.tree_revision, cx.store.tree_revision()))
+                == (options.run.id, cx.store.tree_revision());
+            // Typing more of a filter can only remove rows, so only the matching rows are checked again.
+            let stricter = same_rows && (task, failures_only) == (narrowed, options.failures_only);
+            match std::mem::replace(&mut self.matching, (narrowed.is_some() || options.is_filtered()).then(Vec::new)) {
+                Some(matching) if stricter && options.filter.starts_with(&filter) => to_check.extend(matching),
+                _ => {
+                    self.checked = 0;
+                    to_check.clear();
+                }
             }
-            doubtful.sort();
-            doubtful.dedup();
+            to_check.sort();
+            to_check.dedup();
             self.owners.truncate(if same_rows { len } else { 0 });
         }
-        self.owners.extend((self.owners.len()..len).map(|position| grain(position).task));
+        self.owners.extend((self.owners.len()..len).map(|position| row_info(position).task));
         let new = std::mem::replace(&mut self.checked, len)..len;
-        let Some(passed) = &mut self.matching else { return afresh };
-        let (mut family, mut filter) = (None, WordFilter::new(lens.filter));
-        for position in doubtful.into_iter().chain(new) {
+        let Some(matching) = &mut self.matching else { return is_new_list };
+        let (mut family, mut filter) = (None, WordFilter::new(options.filter));
+        for position in to_check.into_iter().chain(new) {
             let owner = &self.owners[position];
-            if narrowed.is_some_and(|top| !family.get_or_insert_with(|| family_of(top, &cx.state)).contains(owner)) {
+            if narrowed.is_some_and(|top| !family.get_or_insert_with(|| cx.store.fork_family(top)).contains(owner)) {
                 continue;
             }
-            let RowInfo { is_final: settled, failed: faulty, text, .. } = grain(position);
-            let place = match passed.last() {
-                Some(last) if *last >= position => passed.binary_search(&position),
-                _ => Err(passed.len()),
+            let RowInfo { is_final, failed, text, .. } = row_info(position);
+            let place = match matching.last() {
+                Some(last) if *last >= position => matching.binary_search(&position),
+                _ => Err(matching.len()),
             };
-            match ((faulty || !lens.failures_only) && filter.matches(text), place) {
-                (true, Err(place)) => passed.insert(place, position),
-                (false, Ok(place)) => _ = passed.remove(place),
+            match ((failed || !options.failures_only) && filter.matches(text), place) {
+                (true, Err(place)) => matching.insert(place, position),
+                (false, Ok(place)) => {
+                    matching.remove(place);
+                }
                 _ => {}
             }
-            if !settled && lens.is_filtered() {
+            if !is_final && options.is_filtered() {
                 self.changing.push(position);
             }
         }
-        afresh
+        is_new_list
     }
 
     pub fn len(&self) -> usize {
@@ -94,7 +93,7 @@ impl FilteredRows {
     /// The position in the list of a row on the screen.
     pub fn get(&self, row: usize) -> Option<usize> {
         match &self.matching {
-            Some(passed) => passed.get(row).copied(),
+            Some(matching) => matching.get(row).copied(),
             None => (row < self.checked).then_some(row),
         }
     }

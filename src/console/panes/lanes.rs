@@ -8,7 +8,7 @@ use crate::console::prelude::*;
 const MIN_LANE_WIDTH: usize = 6;
 const MAX_LANE_WIDTH: usize = 14;
 
-/// The parties of a run, in the order in which they first spoke or were spoken to.
+/// The participants of a run, in the order of their first message.
 #[derive(Default)]
 pub struct Participants {
     run: RunId,

@@ -11,7 +11,7 @@ use super::{
 };
 use crate::console::{prelude::*, views::detail};
 
-/// Lanes leave at least this for the rest of a row.
+/// The lanes leave at least this many cells for the rest of a row.
 const MIN_TEXT_WIDTH: usize = 32;
 
 pub struct MessagesPane {
@@ -25,10 +25,10 @@ impl MessagesPane {
         Self { participants: Participants::default(), rows: FilteredRows::default(), cursor: Cursor::at_end() }
     }
 
-    fn refresh(&mut self, lens: PaneOptions, cx: &Context) {
-        self.cursor.following |= self.rows.refresh(lens.run.messages.len(), lens, cx, |position| {
-            let Message { task, kind, from, to, text, .. } = &lens.run.messages[position];
-            let name = |party: &Participant| cx.state.name_of(*party);
+    fn refresh(&mut self, options: PaneOptions, cx: &Context) {
+        self.cursor.following |= self.rows.refresh(options.run.messages.len(), options, cx, |position| {
+            let Message { task, kind, from, to, text, .. } = &options.run.messages[position];
+            let name = |party: &Participant| cx.store.name_of(*party);
             RowInfo {
                 task: *task,
                 is_final: true,
@@ -41,7 +41,7 @@ impl MessagesPane {
     }
 }
 
-/// The party above stands on the left, so that replies point back.
+/// The parent is always on the left, so that the arrow of a reply points back.
 fn sides<'a>(message: &Message, state: &'a State) -> (&'a str, &'static str, &'a str) {
     let (from, to) = (state.name_of(message.from), state.name_of(message.to));
     if message.from == Participant::Task(message.task) { (to, "◀─", from) } else { (from, "─▶", to) }
@@ -56,45 +56,45 @@ impl Pane for MessagesPane {
         &mut self.cursor
     }
 
-    fn copyable(&self, lens: PaneOptions, _cx: &Context) -> Option<Payload> {
-        Some(lens.run.messages.get(self.rows.get(self.cursor.index)?)?.text.clone())
+    fn copyable(&self, options: PaneOptions, _cx: &Context) -> Option<Payload> {
+        Some(options.run.messages.get(self.rows.get(self.cursor.index)?)?.text.clone())
     }
 
-    fn title_note(&mut self, lens: PaneOptions, _room: usize, cx: &Context) -> Vec<Span<'static>> {
-        self.refresh(lens, cx);
-        position(&self.cursor, self.rows.len(), lens)
+    fn title_note(&mut self, options: PaneOptions, _room: usize, cx: &Context) -> Vec<Span<'static>> {
+        self.refresh(options, cx);
+        position(&self.cursor, self.rows.len(), options)
     }
 
-    fn draw(&mut self, frame: &mut Frame, area: Rect, lens: PaneOptions, cx: &Context) {
-        self.refresh(lens, cx);
+    fn draw(&mut self, frame: &mut Frame, area: Rect, options: PaneOptions, cx: &Context) {
+        self.refresh(options, cx);
         if self.rows.len() == 0 {
-            return lens.draw_empty(frame, area, "messages", cx);
+            return options.draw_empty(frame, area, "messages", cx);
         }
         let width = usize::from(area.width);
         let mut visible_in = |area| {
             let window = self.cursor.window(self.rows.len(), area);
-            Vec::from_iter(window.filter_map(|row| lens.run.messages.get(self.rows.get(row)?)))
+            window.filter_map(|row| options.run.messages.get(self.rows.get(row)?)).collect::<Vec<_>>()
         };
         let room = if width < 70 || area.height < 4 { 0 } else { (width - MIN_TEXT_WIDTH).min(width * 3 / 5) };
-        let lanes = self.participants.lanes(lens.run, &visible_in(area), room, &cx.state);
+        let lanes = self.participants.lanes(options.run, &visible_in(area), room, &cx.store);
         let clock_width =
             if width >= lanes.as_ref().map_or(70, |lanes| lanes.width() + MIN_TEXT_WIDTH + 20) { 8 } else { 0 };
         let area = lanes.as_ref().map_or(area, |lanes| {
             column_headers(frame, area, Row::new().left(clock_width, []).left(lanes.width(), lanes.headers()))
         });
         let visible = visible_in(area);
-        let upper_width = widest(visible.iter().map(|message| sides(message, &cx.state).0), width / 4);
-        let lower_width = widest(visible.iter().map(|message| sides(message, &cx.state).2), width / 4 + 1);
+        let upper_width = widest(visible.iter().map(|message| sides(message, &cx.store).0), width / 4);
+        let lower_width = widest(visible.iter().map(|message| sides(message, &cx.store).2), width / 4 + 1);
         let kind_width = widest(visible.iter().map(|message| message.kind.to_string()), 8);
         let id_width = if width >= 60 { widest(visible.iter().map(|message| message.task.to_string()), 8) } else { 0 };
         let rows = visible.iter().map(|message| {
-            let (upper, arrow, lower) = sides(message, &cx.state);
+            let (upper, arrow, lower) = sides(message, &cx.store);
             let tone = message_tone(message.kind);
-            let artifacts = message.artifacts.iter().take(3).filter_map(|id| cx.state.artifacts.get(id));
+            let artifacts = message.artifacts.iter().take(3).filter_map(|id| cx.store.artifacts.get(id));
             let artifacts = artifacts.map(|artifact| Tone::Accent.on(format!("▣ {} ", artifact.name)));
             let row = Row::new().left(clock_width, [Tone::Dim.on(cx.time_of_day(message.at))]);
             let row = match &lanes {
-                Some(lanes) => row.left(lanes.width() - 3, lanes.arrow(message, &cx.state)),
+                Some(lanes) => row.left(lanes.width() - 3, lanes.arrow(message, &cx.store)),
                 None => row
                     .right(upper_width, Tone::Plain.on(upper))
                     .text(tone.on(arrow))
@@ -104,15 +104,15 @@ impl Pane for MessagesPane {
                 .left(id_width, [Tone::Dim.on(message.task.to_string())])
                 .fill(artifacts.chain([Tone::Dim.quote(excerpt(message.text.preview(), 400))]))
         });
-        self.cursor.draw(frame, area, lens.highlight(), rows);
+        self.cursor.draw(frame, area, options.highlight(), rows);
     }
 
-    fn act(&mut self, action: Action, lens: PaneOptions, cx: &Context) -> Option<PaneResponse> {
-        self.refresh(lens, cx);
+    fn act(&mut self, action: Action, options: PaneOptions, cx: &Context) -> Option<PaneResponse> {
+        self.refresh(options, cx);
         if action != Action::Open {
             return self.cursor.act(action, self.rows.len()).then_some(PaneResponse::Moved);
         }
-        let message = lens.run.messages.get(self.rows.get(self.cursor.index)?)?;
+        let message = options.run.messages.get(self.rows.get(self.cursor.index)?)?;
         Some(PaneResponse::Open(Box::new(detail::message(message.clone(), cx))))
     }
 }

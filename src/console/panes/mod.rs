@@ -11,7 +11,7 @@ pub mod order;
 
 use super::prelude::*;
 
-/// How the board wants a pane shown.
+/// The run, filter and focus that a pane is drawn with.
 #[derive(Clone, Copy)]
 pub struct PaneOptions<'a> {
     pub run: &'a Run,
@@ -24,9 +24,9 @@ pub trait Pane {
     fn title(&self) -> &'static str;
 
     /// Draws the inside of the pane.
-    fn draw(&mut self, frame: &mut Frame, area: Rect, lens: PaneOptions, cx: &Context);
+    fn draw(&mut self, frame: &mut Frame, area: Rect, options: PaneOptions, cx: &Context);
 
-    fn act(&mut self, action: Action, lens: PaneOptions, cx: &Context) -> Option<PaneResponse>;
+    fn act(&mut self, action: Action, options: PaneOptions, cx: &Context) -> Option<PaneResponse>;
 
     fn cursor(&mut self) -> &mut Cursor;
 
@@ -35,10 +35,10 @@ pub trait Pane {
         None
     }
 
-    fn copyable(&self, lens: PaneOptions, cx: &Context) -> Option<Payload>;
+    fn copyable(&self, options: PaneOptions, cx: &Context) -> Option<Payload>;
 
-    /// For the right end of the title line, in at most `room` cells.
-    fn title_note(&mut self, lens: PaneOptions, room: usize, cx: &Context) -> Vec<Span<'static>>;
+    /// The text for the right end of the title line, in at most `room` cells.
+    fn title_note(&mut self, options: PaneOptions, room: usize, cx: &Context) -> Vec<Span<'static>>;
 }
 
 pub enum PaneResponse {
@@ -74,11 +74,11 @@ impl PaneOptions<'_> {
     }
 }
 
-/// `12`, or `3/12` while the operator moves about.
-fn position(cursor: &Cursor, len: usize, lens: PaneOptions) -> Vec<Span<'static>> {
+/// The number of rows, such as `12`, or `3/12` once the operator has moved the cursor.
+fn position(cursor: &Cursor, len: usize, options: PaneOptions) -> Vec<Span<'static>> {
     match len {
         0 => Vec::new(),
-        _ if lens.focused && !cursor.following => vec![Tone::Dim.on(format!("{}/{len}", len.min(cursor.index + 1)))],
+        _ if options.focused && !cursor.following => vec![Tone::Dim.on(format!("{}/{len}", len.min(cursor.index + 1)))],
         _ => vec![Tone::Dim.on(len.to_string())],
     }
 }

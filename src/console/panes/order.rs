@@ -1,6 +1,6 @@
 //! The orders in which calls can be listed.
 
-use std::{cmp::Reverse, time::Duration};
+use std::cmp::Reverse;
 
 use crate::console::prelude::*;
 
@@ -24,10 +24,10 @@ pub const SORTS: [(&str, CallOrder); 5] = [
 
 /// Its latency, or how long it has run so far.
 pub fn elapsed(call: &Call, now: Time) -> Option<Duration> {
-    call.latency().or_else(|| Some(now.since(call.started.filter(|_| call.state() == CallState::Running)?)))
+    if call.state() == CallState::Running { Some(now.since(call.started?)) } else { call.latency() }
 }
 
-/// From being asked for until it started, or ended without starting.
+/// The time from when the call was requested until it started, or ended without starting.
 pub fn waited(call: &Call, now: Time) -> Duration {
     call.started.or(call.ended).unwrap_or(now).since(call.opened)
 }
@@ -41,7 +41,7 @@ impl CallOrder {
         SORTS[cycle(self as usize, SORTS.len(), true)].1
     }
 
-    /// The longest times come first, but a delegation's after every tool's, since it lasts a whole task.
+    /// The longest times come first. Delegations come after all tools, because each lasts as long as a whole task.
     pub fn sort(self, calls: &mut [&Call], cx: &Context) {
         match self {
             Self::Time => {}

@@ -1,11 +1,9 @@
 //! One artifact, rendered and a page at a time, with its other versions and what changed between them.
 
-use std::time::Duration;
-
 use crate::console::{
     dialogs::prompt::PromptDialog,
-    external::{self, TerminalAction},
     prelude::*,
+    terminal::external::{self, TerminalAction},
     theme,
 };
 
@@ -51,7 +49,7 @@ fn page_bytes(content: &Payload) -> u64 {
     if content.preview().is_empty() { HEX_PAGE } else { TEXT_PAGE }
 }
 
-/// Each character is on the page where it starts.
+/// Fetches a page of text. A character that crosses a page boundary belongs to the page where it starts.
 async fn text_page(client: Client, content: Payload, page: u64) -> Result<ArtifactBody, EngineError> {
     let bytes = client.bytes(&content, page * TEXT_PAGE, TEXT_PAGE + 3).await?;
     let boundary = |from: usize| from + bytes[from..].iter().take(3).take_while(|byte| **byte & 0xc0 == 0x80).count();
@@ -88,7 +86,7 @@ impl ArtifactView {
 
     fn fetch(&self, artifact: &Artifact, cx: &Context) -> Loading<ArtifactBody> {
         let (content, page, is_picture) = (artifact.content.clone(), self.page, self.is_picture(artifact));
-        let old = neighbour(artifact, false, &cx.state).filter(|_| self.mode == ArtifactMode::Changes);
+        let old = if self.mode == ArtifactMode::Changes { neighbour(artifact, false, &cx.store) } else { None };
         let old = old.map(|old| old.content.clone());
         cx.load(async move |client| match old {
             Some(old) => changes(client, old, content).await,
@@ -124,23 +122,19 @@ impl View for ArtifactView {
         &[KeyScope::Artifact, KeyScope::Move, KeyScope::Global]
     }
 
-    fn name(&self) -> Option<&'static str> {
-        Some("artifact")
-    }
-
     fn copyable(&self, cx: &Context) -> Option<Payload> {
-        cx.state.artifacts.get(&self.id).map(|artifact| artifact.content.clone())
+        cx.store.artifacts.get(&self.id).map(|artifact| artifact.content.clone())
     }
 
     fn draw(&mut self, frame: &mut Frame, area: Rect, cx: &Context) {
-        let Some(artifact) = cx.state.artifacts.get(&self.id) else {
+        let Some(artifact) = cx.store.artifacts.get(&self.id) else {
             return empty_view(frame, area, "Artifact", "Loading…");
         };
         if self.body.is_none() {
             self.body = Some(self.fetch(artifact, cx));
         }
         let body = self.body.as_ref().and_then(Loading::get);
-        let (all, pages) = (versions(artifact, &cx.state), self.pages(artifact));
+        let (all, pages) = (versions(artifact, &cx.store), self.pages(artifact));
         let version = all.iter().filter(|other| other.id <= self.id).count();
         let mut facts = vec![artifact.media_type.to_string(), size(artifact.content.bytes())];
         if let Some(Ok(ArtifactBody::Picture(picture))) = body {
@@ -154,12 +148,9 @@ impl View for ArtifactView {
         let inside = border(frame, area, &format!("{} · {}", artifact.id, artifact.name), Vec::new(), true);
         let (top, rest) = split_top(inside, 2);
         let line = |label, words: &str| Row::new().left(9, [Tone::Dim.on(label)]).fill([Tone::Plain.quote(words)]);
-        let how = cx
-            .state
-            .calls
-            .get(&artifact.call)
-            .map_or_else(|| "sent by its caller".into(), |call| format!("call {}", call.id));
-        let maker = format!("{}, {how}", task_path(artifact.task, &cx.state));
+        let by_call = cx.store.calls.contains_key(&artifact.call);
+        let how = if by_call { format!("call {}", artifact.call) } else { "sent by its caller".into() };
+        let maker = format!("{}, {how}", task_path(artifact.task, &cx.store));
         let about = [line("Made by", &maker), line("Summary", &artifact.summary)];
         put(frame, padded(top), about.map(|row| row.line(padded(top).width.into())));
         let (rest, mut document) = (padded(divider(frame, rest, &facts.join(" · "))), Document::new(cx));
@@ -175,21 +166,23 @@ impl View for ArtifactView {
                 document.payload(&Payload::Inline(text.clone()), look);
             }
             Some(Ok(ArtifactBody::Bytes(bytes))) => {
-                hex_rows(bytes, self.page * HEX_PAGE, rest.width.into()).for_each(|row| document.line(row));
+                for row in hex_rows(bytes, self.page * HEX_PAGE, rest.width.into()) {
+                    document.line(row);
+                }
             }
-            Some(Err(refusal)) => document.text(Tone::Bad, refusal.to_string()),
+            Some(Err(error)) => document.text(Tone::Bad, error.to_string()),
             None => document.remark(Tone::Dim, "Fetching…"),
         }
         self.pager.draw(frame, rest, document);
     }
 
     fn act(&mut self, action: Action, cx: &mut Context) -> bool {
-        let Some(artifact) = cx.state.artifacts.get(&self.id) else { return false };
+        let Some(artifact) = cx.store.artifacts.get(&self.id) else { return false };
         let toggled = |mode| if self.mode == mode { ArtifactMode::Rendered } else { mode };
-        let other = neighbour(artifact, action == Action::Newer, &cx.state);
+        let other = neighbour(artifact, action == Action::Newer, &cx.store);
         match (action, other) {
             (Action::Older | Action::Newer, Some(other)) => {
-                let compares = self.mode != ArtifactMode::Changes || neighbour(other, false, &cx.state).is_some();
+                let compares = self.mode != ArtifactMode::Changes || neighbour(other, false, &cx.store).is_some();
                 self.go_to(other.id, if compares { self.mode } else { ArtifactMode::Rendered }, 0);
             }
             (Action::Changes, Some(_)) => self.go_to(self.id, toggled(ArtifactMode::Changes), 0),
@@ -199,19 +192,21 @@ impl View for ArtifactView {
             (Action::Left, _) => self.go_to(self.id, self.mode, self.page.saturating_sub(1)),
             (Action::Right, _) => self.go_to(self.id, self.mode, (self.page + 1).min(self.pages(artifact) - 1)),
             (Action::Save, _) => cx.open(save_dialog(artifact)),
-            (Action::OpenInEditor, _) => cx.terminal_actions.push(TerminalAction::Edit(Box::new(artifact.clone()))),
+            (Action::OpenInEditor, _) => {
+                cx.effects.terminal_actions.push(TerminalAction::Edit(Box::new(artifact.clone())))
+            }
             _ => return self.pager.act(action),
         }
         true
     }
 
     fn hint(&self, action: Action, cx: &Context) -> Option<&'static str> {
-        let artifact = cx.state.artifacts.get(&self.id)?;
+        let artifact = cx.store.artifacts.get(&self.id)?;
         let useful = match action {
             Action::Copy => return Some("copy"),
             Action::Source if self.mode == ArtifactMode::Source => return Some("rendered"),
-            Action::Older | Action::Changes => neighbour(artifact, false, &cx.state).is_some(),
-            Action::Newer => neighbour(artifact, true, &cx.state).is_some(),
+            Action::Older | Action::Changes => neighbour(artifact, false, &cx.store).is_some(),
+            Action::Newer => neighbour(artifact, true, &cx.store).is_some(),
             Action::Left => self.page > 0,
             Action::Right => self.page + 1 < self.pages(artifact),
             _ => true,

@@ -1,7 +1,5 @@
 //! The batches that this console has started, newest first, with their progress and closing figures.
 
-use std::time::Duration;
-
 use crate::console::prelude::*;
 
 const BAR_CELLS: u64 = 30;
@@ -10,7 +8,7 @@ const REFRESH_INTERVAL: Duration = Duration::from_millis(100);
 
 pub struct BatchesView {
     handle: BatchHandle,
-    /// Its answer brings the next frame.
+    /// Resolves when the progress changes, which causes the next frame.
     change: Option<Loading<()>>,
     pager: Pager,
 }
@@ -19,10 +17,12 @@ pub struct BatchesView {
 pub fn open(words: Option<String>, cx: &mut Context) {
     cx.query(
         async |client| client.batches(),
-        |cx, desk| match desk {
-            Some(desk) => {
-                words.into_iter().for_each(|words| _ = desk.commands.send(BatchCommand::Start(words)));
-                cx.open(BatchesView { handle: desk, change: None, pager: Pager::default() });
+        |cx, handle| match handle {
+            Some(handle) => {
+                if let Some(words) = words {
+                    let _ = handle.commands.send(BatchCommand::Start(words));
+                }
+                cx.open(BatchesView { handle, change: None, pager: Pager::default() });
             }
             None => cx.show_error("A batch can be started only in a console on the cluster's own machine."),
         },
@@ -50,17 +50,15 @@ fn describe(batch: &BatchProgress, document: &mut Document) {
         Some(ending) => document.text(Tone::Plain, ending),
         None => document.text(Tone::Working, format!("{}, {} working", batch.counts, batch.working)),
     }
-    batch.errors.iter().rev().for_each(|trouble| document.text(Tone::Attention, one_line(trouble)));
+    for trouble in batch.errors.iter().rev() {
+        document.text(Tone::Attention, one_line(trouble));
+    }
     document.blank();
 }
 
 impl View for BatchesView {
     fn scopes(&self) -> &'static [KeyScope] {
         &[KeyScope::Task, KeyScope::Move, KeyScope::Global]
-    }
-
-    fn name(&self) -> Option<&'static str> {
-        Some("batches")
     }
 
     fn draw(&mut self, frame: &mut Frame, area: Rect, cx: &Context) {
@@ -77,7 +75,9 @@ impl View for BatchesView {
             return empty_state(frame, inside, "No batch has been started here.\nStart one with :batch FILE DIR");
         }
         let mut document = Document::new(cx);
-        batches.iter().rev().for_each(|batch| describe(batch, &mut document));
+        for batch in batches.iter().rev() {
+            describe(batch, &mut document);
+        }
         self.pager.draw(frame, inside, document);
     }
 

@@ -1,7 +1,6 @@
 //! The board: lays out the four panes, and keeps their focus, zoom and filters.
 
 use crate::console::{
-    context::Navigation,
     panes::{
         Pane, PaneOptions, PaneResponse, agents::AgentsPane, artifacts::ArtifactsPane, calls::CallsPane,
         messages::MessagesPane,
@@ -46,7 +45,9 @@ impl Board {
     pub fn list_calls(&mut self, filter: &str, cx: &mut Context) {
         self.filters[CALLS].act(Action::Clear);
         self.filters[CALLS].paste(filter);
-        (self.focus, self.zoomed, cx.selected) = (CALLS, true, None);
+        self.focus = CALLS;
+        self.zoomed = true;
+        cx.selection.task = None;
     }
 
     fn filter(&self, pane: usize) -> String {
@@ -60,13 +61,19 @@ impl Board {
         let mut title = format!("{} {}", index + 1, pane.title());
         let Some(run) = cx.viewed_run() else {
             let inside = border(frame, area, &title, Vec::new(), focused);
-            return empty_state(frame, inside, &welcome(if self.zoomed && cx.run.is_some() { 0 } else { index }, cx));
+            return empty_state(
+                frame,
+                inside,
+                &welcome(if self.zoomed && cx.run_id().is_some() { 0 } else { index }, cx),
+            );
         };
-        let lens = PaneOptions { run, filter: &filter, failures_only: cx.failures_only, focused };
-        if let Some(task) = lens.narrowed_to(cx).filter(|_| index > 0) {
+        let options = PaneOptions { run, filter: &filter, failures_only: cx.selection.failures_only, focused };
+        if index > 0
+            && let Some(task) = options.narrowed_to(cx)
+        {
             title += &format!(" · {task}");
         }
-        let note = pane.title_note(lens, usize::from(area.width).saturating_sub(title.len() + 8), cx);
+        let note = pane.title_note(options, usize::from(area.width).saturating_sub(title.len() + 8), cx);
         let mut inside = border(frame, area, &title, note, focused);
         let editing = focused && self.filtering;
         if editing || !filter.is_empty() {
@@ -76,16 +83,19 @@ impl Board {
             put(frame, slash, [Tone::Attention.on(" /").into()]);
             self.filters[index].draw(frame, text, editing);
         }
-        pane.draw(frame, inside, lens, cx);
+        pane.draw(frame, inside, options, cx);
     }
 
-    /// Esc takes back one thing at a time.
+    /// Esc undoes one thing at a time: the filter, then the zoom, then the selection.
     fn back(&mut self, cx: &mut Context) {
         if std::mem::take(&mut self.filtering) || !self.filter(self.focus).is_empty() {
             self.filters[self.focus].act(Action::Clear);
         } else if !std::mem::take(&mut self.zoomed) {
-            (cx.selected, cx.following, cx.failures_only) = (None, None, false);
-            self.filters.iter_mut().for_each(|filter| _ = filter.act(Action::Clear));
+            cx.selection.choose(None);
+            cx.selection.failures_only = false;
+            for filter in &mut self.filters {
+                filter.act(Action::Clear);
+            }
         }
     }
 }
@@ -102,9 +112,10 @@ fn welcome(pane: usize, cx: &Context) -> String {
 
 impl View for Board {
     fn scopes(&self) -> &'static [KeyScope] {
-        match self.filtering {
-            true => &[KeyScope::Dialog, KeyScope::Editor],
-            false => &[KeyScope::Task, KeyScope::Panes, KeyScope::Move, KeyScope::Global],
+        if self.filtering {
+            &[KeyScope::Dialog, KeyScope::Editor]
+        } else {
+            &[KeyScope::Task, KeyScope::Panes, KeyScope::Move, KeyScope::Global]
         }
     }
 
@@ -130,24 +141,28 @@ impl View for Board {
             Action::Pane(index) => self.focus = index.min(self.panes.len() - 1),
             Action::Next | Action::Previous => self.focus = cycle(self.focus, self.panes.len(), action == Action::Next),
             Action::Sequence => {
-                (self.focus, self.zoomed) = (MESSAGES, true);
+                self.focus = MESSAGES;
+                self.zoomed = true;
                 cx.load_unread_run();
             }
-            Action::Sort => (self.focus, cx.sort) = (CALLS, cx.sort.next()),
+            Action::Sort => {
+                self.focus = CALLS;
+                cx.selection.sort = cx.selection.sort.next();
+            }
             Action::Zoom => self.zoomed = !self.zoomed,
             Action::Filter => self.filtering = cx.viewed_run().is_some(),
             _ => {
                 let Some(run) = cx.viewed_run() else { return false };
-                let lens = PaneOptions {
+                let options = PaneOptions {
                     run,
                     filter: &self.filter(self.focus),
-                    failures_only: cx.failures_only,
+                    failures_only: cx.selection.failures_only,
                     focused: true,
                 };
-                match self.panes[self.focus].act(action, lens, cx) {
+                match self.panes[self.focus].act(action, options, cx) {
                     Some(PaneResponse::Moved) => {}
-                    Some(PaneResponse::Select(task)) => (cx.selected, cx.following) = (Some(task), None),
-                    Some(PaneResponse::Open(view)) => cx.navigation.push(Navigation::Open(view)),
+                    Some(PaneResponse::Select(task)) => cx.selection.choose(Some(task)),
+                    Some(PaneResponse::Open(view)) => cx.navigate(Navigation::Open(view)),
                     None => return false,
                 }
             }
@@ -161,16 +176,22 @@ impl View for Board {
         self.filtering = false;
         let pane = &mut self.panes[index];
         let again = clicked && pane.cursor().click(at);
-        if let Some(task) = pane.selection().filter(|_| clicked) {
-            (cx.selected, cx.following) = (Some(task), None);
+        if clicked && let Some(task) = pane.selection() {
+            cx.selection.choose(Some(task));
         }
         again && had_focus
     }
 
     fn copyable(&self, cx: &Context) -> Option<Payload> {
         let filter = &self.filter(self.focus);
-        self.panes[self.focus]
-            .copyable(PaneOptions { run: cx.viewed_run()?, filter, failures_only: cx.failures_only, focused: true }, cx)
+        self.panes[self.focus].copyable(
+            PaneOptions { run: cx.viewed_run()?, filter, failures_only: cx.selection.failures_only, focused: true },
+            cx,
+        )
+    }
+
+    fn is_dialog(&self) -> bool {
+        false
     }
 
     fn editor(&mut self) -> Option<&mut Editor> {
@@ -186,7 +207,7 @@ impl View for Board {
             Action::Sort if self.focus != CALLS => "",
             Action::Back if self.zoomed => "all panes",
             Action::Back if cx.selected_task() != cx.viewed_run().map(|run| run.root) => "whole run",
-            Action::Back if cx.failures_only || cx.following.is_some() => "whole run",
+            Action::Back if cx.selection.failures_only || cx.selection.following.is_some() => "whole run",
             Action::Back => "",
             Action::Open if cx.unread_run().is_some() => "read the run",
             Action::Open | Action::Zoom | Action::Filter if !has_run => "",

@@ -13,19 +13,19 @@ pub fn message(message: Message, cx: &Context) -> ReaderView {
         for (label, party) in [("From", message.from), ("To", message.to)] {
             let name = match party {
                 Participant::Operator | Participant::Engine | Participant::Caller(_) => {
-                    cx.state.name_of(party).to_owned()
+                    cx.store.name_of(party).to_owned()
                 }
-                Participant::Task(task) => task_path(task, &cx.state),
+                Participant::Task(task) => task_path(task, &cx.store),
             };
             document.field(label, Tone::Plain, name);
         }
         document.field("Kind", message_tone(message.kind), message.kind.to_string());
         document.field("Sent", Tone::Plain, format!("{}, event {}", cx.date_and_time(message.at), message.seq));
-        for artifact in message.artifacts.iter().filter_map(|id| cx.state.artifacts.get(id)) {
+        for artifact in message.artifacts.iter().filter_map(|id| cx.store.artifacts.get(id)) {
             document.field("Artifact", Tone::Plain, format!("{} {}: {}", artifact.id, artifact.name, artifact.summary));
         }
         document.heading("Text", "");
-        document.payload(&message.text, TextFormat::Prose(Tone::Plain));
+        document.prose(&message.text);
         document.heading("A2A", "the message as the protocol states it");
         match json.value() {
             Some(json) => document.payload(json, TextFormat::Code("json")),
@@ -39,11 +39,11 @@ pub fn message(message: Message, cx: &Context) -> ReaderView {
 pub fn call(id: CallId, cx: &Context) -> ReaderView {
     ReaderView::new(format!("Call {id}"), move |document| {
         let cx = document.cx;
-        let Some(call) = cx.state.calls.get(&id) else { return };
-        let mark = call_mark(call, &cx.state);
+        let Some(call) = cx.store.calls.get(&id) else { return };
+        let mark = call_mark(call, &cx.store);
         document.field("Tool", Tone::Strong, &*call.tool);
         document.field("State", mark.tone, format!("{} {}", mark.shape, mark.word));
-        document.field("Task", Tone::Plain, format!("{}, step {}", task_path(call.task, &cx.state), call.step));
+        document.field("Task", Tone::Plain, format!("{}, step {}", task_path(call.task, &cx.store), call.step));
         document.field("Asked", Tone::Plain, cx.date_and_time(call.opened));
         if let Some(timing) = timing(call, cx.now) {
             document.field("Timing", Tone::Plain, timing);
@@ -60,11 +60,11 @@ pub fn call(id: CallId, cx: &Context) -> ReaderView {
             call_output(document, output, !call.succeeded());
         }
     })
-    .with_copyable(cx.state.calls.get(&id).map(|call| result_or_arguments(call, &cx.state)))
-    .with_task(cx.state.calls.get(&id).map(|call| call.task))
+    .with_copyable(cx.store.calls.get(&id).map(|call| result_or_arguments(call, &cx.store)))
+    .with_task(cx.store.calls.get(&id).map(|call| call.task))
 }
 
-/// Its whole result, or until it has one its arguments.
+/// The call's whole result, or its arguments if it has no result yet.
 pub fn result_or_arguments(call: &Call, state: &State) -> Payload {
     call.output.as_ref().map_or(&call.arguments, |output| state.whole_result(output)).clone()
 }
@@ -81,12 +81,12 @@ pub fn timing(call: &Call, now: Time) -> Option<String> {
     Some(if waited.as_millis() == 0 { ran } else { format!("{ran}, after waiting {}", latency(waited)) })
 }
 
-/// Who decided a call, what it is tied to, and its retries.
+/// Writes who decided a call, the calls and tasks related to it, and its retries.
 pub fn call_facts(document: &mut Document, call: &Call) {
-    let state = &document.cx.state;
+    let state = &document.cx.store;
     let facts = [
         ("Waits for", state.inbox.get(&call.id).map(|item| format!("you: {}", item.ask.reason))),
-        ("Progress", document.cx.progress_of(call).map(|progress| progress.label())),
+        ("Progress", document.cx.live.progress_of(call).map(|progress| progress.label())),
         ("Skill", call.skill.as_ref().map(|skill| format!("loaded {skill}"))),
         ("Decided", call.decided_by.as_ref().map(|actor| format!("by {actor}"))),
         ("Child", call.child.map(|child| format!("{} {child}", document.cx.agent_of(child)))),
@@ -94,17 +94,17 @@ pub fn call_facts(document: &mut Document, call: &Call) {
         ("Undone", call.undone_by.map(|call| format!("by {call}"))),
     ];
     for (label, fact) in facts {
-        fact.into_iter().for_each(|fact| document.field(label, Tone::Plain, fact));
+        document.fields(label, Tone::Plain, fact);
     }
     if let Some(step) = state.tasks.get(&call.task).and_then(|task| task.step(call.step)) {
         retries(document, step, Some(call.id));
     }
 }
 
-/// Those of one call, or of the model request.
+/// Writes the retries of one call, or with `None` those of the model request.
 pub fn retries(document: &mut Document, step: &Step, call: Option<CallId>) {
     for retry in step.retries.iter().filter(|retry| retry.call == call) {
-        let (at, wait) = (document.cx.time_of_day(retry.at), latency(std::time::Duration::from_millis(retry.wait_ms)));
+        let (at, wait) = (document.cx.time_of_day(retry.at), latency(Duration::from_millis(retry.wait_ms)));
         document.field("Retried", Tone::Bad, format!("{at}, after {wait}: {}", retry.error));
     }
 }

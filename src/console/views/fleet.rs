@@ -2,7 +2,7 @@
 
 use crate::console::prelude::*;
 
-/// In each list beneath the table.
+/// The limit for each list beneath the table.
 const MAX_TASKS_SHOWN: usize = 200;
 const LOAD_CELLS: usize = 8;
 
@@ -47,39 +47,39 @@ fn why_no_workers(fleet: &FleetView) -> String {
         tasks => format!(", with {} queued", count(tasks, "task")),
     };
     match &fleet.error {
-        Some(fault) => format!("No worker can be reached{waiting}.\n{fault}"),
+        Some(error) => format!("No worker can be reached{waiting}.\n{error}"),
         None => format!("No worker has joined at {}{waiting}.\nStart one with: flightdeck worker", fleet.url),
     }
 }
 
 fn describe(document: &mut Document, fleet: &FleetView, worker: &WorkerView) {
-    fleet.error.iter().for_each(|fault| document.field("Fault", Tone::Bad, fault));
+    document.fields("Fault", Tone::Bad, &fleet.error);
     let width = widest(worker.agents.iter().map(|load| &*load.agent), 24).max(8) + 2;
-    for WorkerLoad { agent, working, capacity, error: fault } in &worker.agents {
-        match fault {
-            Some(fault) => document.labelled(agent, width, Tone::Bad, fault),
+    for WorkerLoad { agent, working, capacity, error } in &worker.agents {
+        match error {
+            Some(error) => document.labelled(agent, width, Tone::Bad, error),
             None => document.labelled(agent, width, Tone::Plain, format!("{working} of {capacity} at work")),
         }
     }
     list_tasks(document, ("Its tasks", "one that waits for you or its children adds no load"), &[worker]);
-    let others = Vec::from_iter(fleet.workers.iter().filter(|other| !std::ptr::eq(*other, worker)));
+    let others: Vec<_> = fleet.workers.iter().filter(|other| !std::ptr::eq(*other, worker)).collect();
     list_tasks(document, ("On other workers", ""), &others);
 }
 
 fn list_tasks(document: &mut Document, (title, note): (&str, &str), workers: &[&WorkerView]) {
     let cx = document.cx;
     let held = workers.iter().flat_map(|worker| worker.tasks.iter().map(move |id| (worker, id)));
-    let known = held.filter_map(|(worker, id)| Some((worker, cx.state.tasks.get(id)?)));
-    let tasks = Vec::from_iter(known.take(MAX_TASKS_SHOWN));
+    let known = held.filter_map(|(worker, id)| Some((worker, cx.store.tasks.get(id)?)));
+    let tasks: Vec<_> = known.take(MAX_TASKS_SHOWN).collect();
     if tasks.is_empty() {
         return;
     }
     document.heading(title, note);
-    let all = cx.watch.fleet().into_iter().flat_map(|fleet| &fleet.workers);
+    let all = cx.live.fleet().into_iter().flat_map(|fleet| &fleet.workers);
     let name_width = widest(all.map(|worker| &*worker.name), 24);
-    let agent_width = widest(cx.watch.fleet().into_iter().flat_map(|fleet| &fleet.agents).map(|it| &*it.name), 20);
+    let agent_width = widest(cx.live.fleet().into_iter().flat_map(|fleet| &fleet.agents).map(|it| &*it.name), 20);
     for (worker, task) in &tasks {
-        let mark = task_mark(task, &cx.state);
+        let mark = task_mark(task, &cx.store);
         let cells = [
             fit(vec![Tone::Dim.on(&*worker.name)], name_width + 2),
             fit(vec![mark.tone.on(format!("{} {}", mark.shape, mark.word))], 13),
@@ -98,10 +98,6 @@ impl View for WorkersView {
         &[KeyScope::Detail, KeyScope::Move, KeyScope::Global]
     }
 
-    fn name(&self) -> Option<&'static str> {
-        Some("fleet")
-    }
-
     fn shows_servers(&self) -> bool {
         true
     }
@@ -111,33 +107,33 @@ impl View for WorkersView {
     }
 
     fn draw(&mut self, frame: &mut Frame, area: Rect, cx: &Context) {
-        let Some(fleet) = cx.watch.fleet().filter(|fleet| !fleet.workers.is_empty()) else {
-            let why = why_empty(cx.watch.fleet.as_ref(), &cx.watch.fleet().map(why_no_workers).unwrap_or_default());
+        let Some(fleet) = cx.live.fleet().filter(|fleet| !fleet.workers.is_empty()) else {
+            let why = why_empty(cx.live.fleet.as_ref(), &cx.live.fleet().map(why_no_workers).unwrap_or_default());
             return empty_view(frame, area, "Fleet", &why);
         };
         let name_width = widest(fleet.workers.iter().map(|worker| &*worker.name), 24).max(6);
         let columns = |name, state, load: Vec<Span<'static>>, figures: [Span<'static>; 3], agents| {
-            let row = Row::new().left(name_width + 1, [name]).left(10, [state]).left(LOAD_CELLS + 8, load);
-            [5, 7, 7].into_iter().zip(figures).fold(row, |row, (width, it)| row.right(width, it)).gap().fill([agents])
+            Row::new()
+                .left(name_width + 1, [name])
+                .left(10, [state])
+                .left(LOAD_CELLS + 8, load)
+                .figures([5, 7, 7], figures)
+                .gap()
+                .fill([agents])
         };
         let [name, state, load, agents, figures @ ..] =
-            ["worker", "state", "load", "agents", "tasks", "taken", "up"].map(|head| Tone::Dim.on(head));
-        let heads = columns(name, state, vec![load], figures, agents);
-        let rest = self.browser.table(frame, area, ("Fleet", queues(fleet)), heads, fleet.workers.len(), |index| {
+            ["worker", "state", "load", "agents", "tasks", "taken", "up"].map(header);
+        let headers = columns(name, state, vec![load], figures, agents);
+        let rest = self.browser.table(frame, area, ("Fleet", queues(fleet)), headers, fleet.workers.len(), |index| {
             let worker = &fleet.workers[index];
             let figures = [
                 Tone::Plain.on(worker.tasks.len().to_string()),
                 Tone::Plain.on(amount(worker.taken)),
                 Tone::Dim.on(clock(cx.now.since(worker.joined))),
             ];
-            let agents = Vec::from_iter(worker.agents.iter().map(|load| &*load.agent)).join(", ");
-            columns(
-                Tone::Strong.on(&*worker.name),
-                mark(worker, fleet),
-                load_of(worker),
-                figures,
-                Tone::Plain.on(agents),
-            )
+            let agents = worker.agents.iter().map(|load| &*load.agent).collect::<Vec<_>>().join(", ");
+            let name = Tone::Strong.on(&*worker.name);
+            columns(name, mark(worker, fleet), load_of(worker), figures, Tone::Plain.on(agents))
         });
         let (worker, mut document) = (&fleet.workers[self.browser.cursor.index], Document::new(cx));
         describe(&mut document, fleet, worker);
@@ -145,6 +141,6 @@ impl View for WorkersView {
     }
 
     fn act(&mut self, action: Action, cx: &mut Context) -> bool {
-        self.browser.act(action, cx.watch.fleet().map_or(0, |fleet| fleet.workers.len()))
+        self.browser.act(action, cx.live.fleet().map_or(0, |fleet| fleet.workers.len()))
     }
 }

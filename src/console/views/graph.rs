@@ -1,6 +1,6 @@
 //! A flow's graph with the live state of each node: a row for a node, and a lane from it to those that need it.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use super::reader::ReaderView;
 use crate::console::{dialogs::value_or_placeholder, prelude::*};
@@ -11,27 +11,21 @@ pub fn reader(id: TaskId, cx: &Context) -> ReaderView {
     let outline = cx.load(async move |client| client.flow(id).await);
     ReaderView::new(format!("Flow of {} {id}", cx.agent_of(id)), move |document| {
         let cx = document.cx;
-        let Some((nodes, task)) = value_or_placeholder(document, &outline).zip(cx.state.tasks.get(&id)) else { return };
+        let Some((nodes, task)) = value_or_placeholder(document, &outline).zip(cx.store.tasks.get(&id)) else { return };
         if nodes.is_empty() {
             return document.text(Tone::Dim, "No flow of the cluster file drives this task.");
         }
         let order = topological_order(&nodes[..nodes.len().min(MAX_NODES)]);
-        let calls = calls_by_node(task, &cx.state);
+        let calls = calls_by_node(task, &cx.store);
         let name_width = order.iter().map(|node| node.name.chars().count()).max().unwrap_or(0).min(24);
         for (node, (before, after)) in order.iter().zip(lanes(&order)) {
             let own = calls.get(node.name.as_str()).map_or(&[][..], Vec::as_slice);
-            let telling = own.iter().rfind(|call| call.output.is_none()).or(own.last());
-            let idle = || StatusMark {
-                shape: "○",
-                tone: Tone::Dim,
-                word: if task.is_live() { "to come" } else { "not run" }.into(),
-            };
-            let mark = telling.map_or_else(idle, |call| call_mark(call, &cx.state));
-            let share = if own.len() > 1 {
-                format!(" {}/{}", own.iter().filter(|call| call.succeeded()).count(), own.len())
-            } else {
-                String::new()
-            };
+            let current = own.iter().rfind(|call| call.output.is_none()).or(own.last());
+            let word = if task.is_live() { "to come" } else { "not run" };
+            let idle = || StatusMark { shape: "○", tone: Tone::Dim, word: word.into() };
+            let mark = current.map_or_else(idle, |call| call_mark(call, &cx.store));
+            let succeeded = own.iter().filter(|call| call.succeeded()).count();
+            let share = if own.len() > 1 { format!(" {succeeded}/{}", own.len()) } else { String::new() };
             let when = node.when.as_ref().map(|when| format!("  when {when}")).unwrap_or_default();
             document.line([
                 Tone::Dim.on(before),
@@ -54,17 +48,14 @@ fn calls_by_node<'a>(task: &'a Task, state: &'a State) -> HashMap<&'a str, Vec<&
     let mut calls: HashMap<_, Vec<_>> = HashMap::new();
     for step in &task.steps {
         let node = step.node.as_ref().and_then(|node| node.stem().split('#').next()).unwrap_or_default();
-        calls
-            .entry(node.trim_end_matches(" (undo)"))
-            .or_default()
-            .extend(step.calls.iter().filter_map(|call| state.calls.get(call)));
+        calls.entry(node.trim_end_matches(" (undo)")).or_default().extend(state.get_calls(&step.calls));
     }
     calls
 }
 
-/// As in the file, but none before one that it needs.
+/// The nodes in file order, except that each comes after those that it needs.
 fn topological_order(nodes: &[NodeOutline]) -> Vec<&NodeOutline> {
-    let (mut left, mut order, mut placed) = (Vec::from_iter(nodes), Vec::new(), std::collections::HashSet::new());
+    let (mut left, mut order, mut placed) = (nodes.iter().collect::<Vec<_>>(), Vec::new(), HashSet::new());
     while let Some(next) = left.iter().position(|node| node.needs.iter().all(|need| placed.contains(need))) {
         placed.insert(&left[next].name);
         order.push(left.remove(next));
@@ -99,7 +90,9 @@ fn lanes(order: &[&NodeOutline]) -> Vec<(String, String)> {
             cells.push(if (first..last).contains(&index) { '─' } else { ' ' });
         }
         rows.push((cells, own * 2));
-        open.iter_mut().filter(|lane| ends(lane)).for_each(|lane| *lane = None);
+        for lane in open.iter_mut().filter(|lane| ends(lane)) {
+            *lane = None;
+        }
         open[own] = last_use.contains_key(&node.name).then_some(&node.name);
     }
     let width = open.len() * 2;

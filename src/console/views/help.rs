@@ -1,7 +1,10 @@
 //! Every key and command, from the keymap and the table of commands.
 
 use super::reader::ReaderView;
-use crate::console::{commands::COMMANDS, keymap::keymap, prelude::*};
+use crate::console::{
+    input::{commands::COMMANDS, keymap::keymap},
+    prelude::*,
+};
 
 pub fn reader() -> ReaderView {
     ReaderView::new("Help", |document| {

@@ -1,17 +1,18 @@
 //! The inbox: all that waits for the operator, in every run.
 //!
-//! A key settles only the item that was drawn under the cursor, as it was drawn.
+//! A key answers only the item that was drawn under the cursor, and only if it has not changed since.
 
 use std::collections::BTreeMap;
 
 use super::{inspector::Inspector, item};
 use crate::console::{
+    context::requests::resolve_command,
     dialogs::{confirm, form::FormDialog, prompt, rule::RuleDialog},
     prelude::*,
 };
 
-/// An item that came under the cursor by itself takes no key for this long, in microseconds. That is less than it
-/// takes to read one, and more than the gap between a doubled or repeating key.
+/// An item that moved under the cursor by itself ignores keys for this long. That is less than it takes to read one,
+/// and more than the gap between two presses of a repeating key.
 const KEY_DELAY_MICROS: i64 = 250_000;
 
 pub struct InboxView {
@@ -20,7 +21,7 @@ pub struct InboxView {
     /// The operator has just put the cursor where it is.
     chosen: bool,
     shown: Option<ShownItem>,
-    /// With the event that raised each when it was marked.
+    /// The marked items, each with the event that had raised it when it was marked.
     marked: BTreeMap<CallId, Seq>,
     had_items: bool,
     pager: Pager,
@@ -31,12 +32,6 @@ struct ShownItem {
     id: CallId,
     raised: Seq,
     takes_keys_from: Time,
-}
-
-fn oldest_first(state: &State) -> Vec<&InboxItem> {
-    let mut items: Vec<_> = state.inbox.values().collect();
-    items.sort_by_key(|item| item.raised);
-    items
 }
 
 fn answer(item: &InboxItem, cx: &mut Context) {
@@ -65,7 +60,7 @@ impl InboxView {
         item
     }
 
-    /// A mark lapses with the item that it was put on. Returns whether any did.
+    /// Removes the marks of items that have gone or changed. Returns whether there were any.
     fn drop_stale_marks(&mut self, state: &State) -> bool {
         let before = self.marked.len();
         self.marked.retain(|id, raised| state.inbox.get(id).is_some_and(|item| item.raised == *raised));
@@ -74,14 +69,14 @@ impl InboxView {
 
     /// The item under the cursor, if the operator can have seen it as it now stands.
     fn seen_item(&mut self, cx: &mut Context) -> Option<InboxItem> {
-        if cx.typing {
-            cx.status = Some((Tone::Attention, "That looked like typing, so nothing was done. Press again.".into()));
+        if cx.input.stray_typing {
+            cx.status.show(Tone::Attention, "That looked like typing, so nothing was done. Press again.");
             return None;
         }
-        let lapsed = self.drop_stale_marks(&cx.state);
-        let item = self.locate(&oldest_first(&cx.state))?.clone();
+        let marks_dropped = self.drop_stale_marks(&cx.store);
+        let item = self.locate(&cx.store.inbox_by_age())?.clone();
         match &mut self.shown {
-            Some(shown) if (shown.id, shown.raised) == (item.id, item.raised) && !lapsed => {
+            Some(shown) if (shown.id, shown.raised) == (item.id, item.raised) && !marks_dropped => {
                 if cx.now >= shown.takes_keys_from {
                     return Some(item);
                 }
@@ -89,23 +84,27 @@ impl InboxView {
             }
             _ => self.shown = None,
         }
-        cx.status = Some((Tone::Attention, format!("{} has only just appeared. Read it, then press again.", item.id)));
+        cx.status.show(Tone::Attention, format!("{} has only just appeared. Read it, then press again.", item.id));
         None
     }
 
     fn act_on_item(&mut self, action: Action, item: InboxItem, cx: &mut Context) {
-        let targets: Vec<_> = match self.marked.is_empty() {
-            true => vec![(item.id, item.raised)],
-            false => self.marked.iter().map(|(id, raised)| (*id, *raised)).collect(),
+        let targets: Vec<_> = if self.marked.is_empty() {
+            vec![(item.id, item.raised)]
+        } else {
+            self.marked.iter().map(|(id, raised)| (*id, *raised)).collect()
         };
-        let held = cx.state.outages.get(&item.id).map(|(_, tasks)| count(tasks.len(), "task"));
+        let held = cx.store.outages.get(&item.id).map(|(_, tasks)| count(tasks.len(), "task"));
         match (action, item.ask.kind) {
             (Action::Edit, _) if held.is_some() => {
                 cx.show_error("An outage takes no answer: its tasks go on, or fail.")
             }
-            (Action::Deny, _) if let Some(held) = held.filter(|_| self.marked.is_empty()) => {
+            (Action::Deny, _)
+                if self.marked.is_empty()
+                    && let Some(held) = held =>
+            {
                 let decision = InboxDecision::Deny { reason: None };
-                let command = Command::Resolve { item: item.id, raised: item.raised, decision, by_person: true };
+                let command = resolve_command((item.id, item.raised), decision);
                 cx.open(confirm::command(format!("Fail {held}?"), "Each can be retried later.".into(), command));
             }
             (Action::Mark, _) => {
@@ -116,12 +115,11 @@ impl InboxView {
             }
             (Action::Approve, ItemKind::Question) if self.marked.is_empty() => answer(&item, cx),
             (Action::Approve, _) => {
-                for (item, raised) in targets {
-                    let decision = InboxDecision::Approve { arguments: None };
-                    cx.submit(Command::Resolve { item, raised, decision, by_person: true });
+                for target in targets {
+                    cx.resolve(target, InboxDecision::Approve { arguments: None });
                 }
                 self.marked.clear();
-                (self.shown, self.chosen) = (None, false);
+                self.on_reveal();
             }
             (Action::Deny, _) => cx.open(prompt::deny(targets, cx)),
             (Action::Edit, ItemKind::Approval) => match prompt::edit(&item, cx) {
@@ -138,7 +136,7 @@ impl InboxView {
     }
 
     fn move_cursor(&mut self, action: Action, cx: &Context) {
-        let items = oldest_first(&cx.state);
+        let items = cx.store.inbox_by_age();
         self.locate(&items);
         self.cursor.act(action, items.len());
         let target = items.get(self.cursor.index).map(|item| item.id);
@@ -160,7 +158,7 @@ impl InboxView {
             Row::new()
                 .text(if self.marked.contains_key(&item.id) { Tone::Good.on("[x]") } else { Tone::Dim.on("[ ]") })
                 .left(id_width, [Tone::Dim.on(item.id.to_string())])
-                .fill([Tone::Plain.on(item::headline(item, &cx.state))])
+                .fill([Tone::Plain.on(cx.store.headline(item, exact))])
                 .text(Tone::Dim.on(cx.time_of_day(item.at)))
         });
         self.cursor.draw(frame, inside, Highlight::Full, rows);
@@ -172,15 +170,11 @@ impl View for InboxView {
         &[KeyScope::Inbox, KeyScope::Detail, KeyScope::Move, KeyScope::Global]
     }
 
-    fn name(&self) -> Option<&'static str> {
-        Some("inbox")
-    }
-
     fn draw(&mut self, frame: &mut Frame, area: Rect, cx: &Context) {
-        if self.drop_stale_marks(&cx.state) {
+        if self.drop_stale_marks(&cx.store) {
             self.on_reveal();
         }
-        let items = oldest_first(&cx.state);
+        let items = cx.store.inbox_by_age();
         let Some(item) = self.locate(&items) else {
             self.on_reveal();
             let inside = border(frame, area, "Inbox", Vec::new(), true);
@@ -195,10 +189,10 @@ impl View for InboxView {
         item::write(&mut document, item);
         let title = format!("{} · {}", item.id, item.ask.kind.to_string().replace('-', " "));
         let inside = padded(border(frame, page, &title, vec![Tone::Dim.on(format!("run {}", item.run))], true));
-        let legible = document.complete && !inside.is_empty();
+        let readable = document.complete && !inside.is_empty();
         self.pager.draw(frame, inside, document);
 
-        if !legible {
+        if !readable {
             self.shown = None;
         } else if self.shown.is_none_or(|shown| (shown.id, shown.raised) != (item.id, item.raised)) {
             let wait = if std::mem::take(&mut self.chosen) { 0 } else { KEY_DELAY_MICROS };
@@ -214,26 +208,25 @@ impl View for InboxView {
                 }
             }
             Action::Open => {
-                let Some(item) = self.current.and_then(|id| cx.state.inbox.get(&id)) else { return true };
-                let call = cx.state.calls.get(&item.id).filter(|call| call.task == item.task);
+                let Some(item) = self.current.and_then(|id| cx.store.inbox.get(&id)) else { return true };
+                let call = cx.store.calls.get(&item.id).filter(|call| call.task == item.task);
                 let inspector = Inspector::new(item.task, call.map(|call| call.step));
                 cx.show_run(item.run, Some(item.task));
                 cx.open(inspector);
             }
-            Action::Down | Action::Up if cx.state.inbox.len() > 1 => self.move_cursor(action, cx),
-            Action::ScrollDown => _ = self.pager.act(Action::Down),
-            Action::ScrollUp => _ = self.pager.act(Action::Up),
+            Action::Down | Action::Up if cx.store.inbox.len() > 1 => self.move_cursor(action, cx),
+
             _ => return self.pager.act(action),
         }
         true
     }
 
     fn task(&self, cx: &Context) -> Option<TaskId> {
-        self.current.and_then(|id| cx.state.inbox.get(&id)).map(|item| item.task).or(cx.selected_task())
+        self.current.and_then(|id| cx.store.inbox.get(&id)).map(|item| item.task).or(cx.selected_task())
     }
 
     fn hint(&self, action: Action, cx: &Context) -> Option<&'static str> {
-        let item = self.current.and_then(|id| cx.state.inbox.get(&id));
+        let item = self.current.and_then(|id| cx.store.inbox.get(&id));
         match (action, item) {
             (Action::Inbox, _) => Some(""),
             (Action::Approve | Action::Deny | Action::Edit | Action::Rule | Action::Mark | Action::Open, None) => {
@@ -242,17 +235,18 @@ impl View for InboxView {
             (Action::Approve, _) if self.shown.is_none() => Some(""),
             (Action::Approve, _) if !self.marked.is_empty() => Some("approve marked"),
             (Action::Deny, _) if !self.marked.is_empty() => Some("deny marked"),
-            (Action::Mark, _) if cx.state.inbox.len() < 2 => Some(""),
+            (Action::Mark, _) if cx.store.inbox.len() < 2 => Some(""),
             (Action::Rule, Some(item)) if item.ask.needs_person || item.ask.kind != ItemKind::Approval => Some(""),
-            _ => item::action_label(item?, &cx.state, action),
+            _ => item::action_label(item?, &cx.store, action),
         }
     }
 
     fn on_reveal(&mut self) {
-        (self.shown, self.chosen) = (None, false);
+        self.shown = None;
+        self.chosen = false;
     }
 
     fn should_close(&self, cx: &Context) -> bool {
-        self.had_items && cx.state.inbox.is_empty()
+        self.had_items && cx.store.inbox.is_empty()
     }
 }

@@ -17,14 +17,7 @@ pub struct Inspector {
 }
 
 fn has_failed_call(step: &Step, state: &State) -> bool {
-    step.calls.iter().filter_map(|id| state.calls.get(id)).any(|call| call.state() == CallState::Error)
-}
-
-/// A model fails in its last step; a flow may have begun other nodes after the one that failed.
-fn opening_step(task: &Task, state: &State) -> u32 {
-    let in_flow = task.driver != DriverKind::Model && has_failed(task);
-    let failed_node = in_flow.then(|| task.steps.iter().position(|step| has_failed_call(step, state))).flatten();
-    failed_node.map_or(task.steps.len(), |index| index + 1) as u32
+    state.get_calls(&step.calls).any(|call| call.state() == CallState::Error)
 }
 
 impl Inspector {
@@ -32,30 +25,30 @@ impl Inspector {
         Self { task, step, whole_request: false, pager: Pager::default() }
     }
 
-    /// Goes round the run's failed tasks, then its failed calls.
+    /// Cycles through the run's failed tasks, then its failed calls.
     pub fn open_next_failure(after: Option<(TaskId, u32)>, cx: &mut Context) {
-        let (state, mut places) = (&cx.state, Vec::new());
+        let (state, mut places) = (&cx.store, Vec::new());
         if let Some(run) = cx.viewed_run() {
-            let tasks = cx.failed.iter().rev().filter_map(|id| state.tasks.get(id)).filter(|task| task.run == run.id);
-            places.extend(tasks.map(|task| (task.id, opening_step(task, state))));
+            let tasks = state.get_tasks(state.index.failed().iter().rev()).filter(|task| task.run == run.id);
+            places.extend(tasks.map(|task| (task.id, state.default_step(task))));
             places.sort_by_key(|(task, _)| state.latest_fork(*task) != *task);
-            let calls = run.calls.iter().filter_map(|id| state.calls.get(id));
+            let calls = state.get_calls(&run.calls);
             let failed = calls.filter(|call| call.state() == CallState::Error && call.child.is_none());
             places.extend(failed.map(|call| (call.task, call.step)));
         }
-        let mut met = HashSet::new();
-        places.retain(|place| met.insert(*place));
+        let mut seen = HashSet::new();
+        places.retain(|place| seen.insert(*place));
         let next = places.iter().position(|place| Some(*place) == after).map_or(0, |at| (at + 1) % places.len());
         let Some((task, step)) = places.get(next).copied() else {
             return cx.show_status("Nothing has failed in this run.");
         };
-        cx.selected = Some(task);
+        cx.selection.task = Some(task);
         cx.show_status(format!("Failure {} of {}.", next + 1, places.len()));
         cx.open(Self::new(task, Some(step)));
     }
 
     fn number(&self, task: &Task, state: &State) -> u32 {
-        self.step.unwrap_or_else(|| opening_step(task, state)).min(task.steps.len() as u32)
+        self.step.unwrap_or_else(|| state.default_step(task)).min(task.steps.len() as u32)
     }
 
     /// The numbers of the steps around the one on view.
@@ -65,13 +58,15 @@ impl Inspector {
         let first = number.saturating_sub(fitting / 2).min((last + 1).saturating_sub(fitting)).max(1);
         let mut spans = vec![Tone::Dim.on(format!("{:<9}{}", "Steps", if first > 1 { "… " } else { "" }))];
         for (each, step) in (first..first + fitting).map_while(|each| Some((each, task.step(each)?))) {
-            let failed = has_failed_call(step, state) || (has_failed(task) && each == opening_step(task, state));
+            let failed = has_failed_call(step, state) || (task.has_failed() && each == state.default_step(task));
             let label = format!("{each}{}", if failed { "✕" } else { "" });
-            spans.push(match () {
-                () if each == number => Tone::Brand.on(format!("[{label}]")),
-                () if failed => Tone::Bad.on(format!(" {label} ")),
-                () if each as usize <= task.kept_steps() => Tone::Dim.on(format!(" {label} ")),
-                () => Tone::Plain.on(format!(" {label} ")),
+            let kept = each as usize <= task.kept_steps();
+            spans.push(if each == number {
+                Tone::Brand.on(format!("[{label}]"))
+            } else if failed {
+                Tone::Bad.on(format!(" {label} "))
+            } else {
+                if kept { Tone::Dim } else { Tone::Plain }.on(format!(" {label} "))
             });
         }
         spans.push(Tone::Dim.on(if first + fitting <= last { " …" } else { "" }));
@@ -92,10 +87,8 @@ impl Inspector {
             lines.push(line("Paused", Tone::Paused.on(reason)));
         }
         if let Some(fork) = &task.fork {
-            lines.push(line(
-                "Fork",
-                Tone::Plain.on(format!("of {}, with {} kept", fork.from, count(fork.keep.len(), "step"))),
-            ));
+            let text = format!("of {}, with {} kept", fork.from, count(fork.keep.len(), "step"));
+            lines.push(line("Fork", Tone::Plain.on(text)));
         }
         if let Some(fork) = task.replaced_by {
             lines.push(line("Replaced", Tone::Plain.on(format!("by {fork}"))));
@@ -112,31 +105,27 @@ impl View for Inspector {
         &[KeyScope::Task, KeyScope::Inspector, KeyScope::Move, KeyScope::Global]
     }
 
-    fn name(&self) -> Option<&'static str> {
-        Some("inspector")
-    }
-
     fn task(&self, _cx: &Context) -> Option<TaskId> {
         Some(self.task)
     }
 
     fn copyable(&self, cx: &Context) -> Option<Payload> {
-        let task = cx.state.tasks.get(&self.task)?;
-        Some(task.step(self.number(task, &cx.state))?.reply.as_ref()?.text.clone())
+        let task = cx.store.tasks.get(&self.task)?;
+        Some(task.step(self.number(task, &cx.store))?.reply.as_ref()?.text.clone())
     }
 
     fn draw(&mut self, frame: &mut Frame, area: Rect, cx: &Context) {
-        let Some(task) = cx.state.tasks.get(&self.task) else { return };
-        let number = self.number(task, &cx.state);
-        let mut note = vec![task_mark(task, &cx.state).span()];
+        let Some(task) = cx.store.tasks.get(&self.task) else { return };
+        let number = self.number(task, &cx.store);
+        let mut note = vec![task_mark(task, &cx.store).span()];
         if task.usage.tokens() > 0 {
             note.push(Tone::Dim.on(format!("  {} tokens", amount(task.usage.tokens()))));
         }
         if let Some(share) = task.step(number).and_then(context_share) {
             note.extend([Tone::Dim.on("  context "), limit_tone(share).on(percent(share))]);
         }
-        let inside = border(frame, area, &task_path(task.id, &cx.state), note, true);
-        let summary = Self::summary(task, number, padded(inside).width.into(), &cx.state);
+        let inside = border(frame, area, &task_path(task.id, &cx.store), note, true);
+        let summary = Self::summary(task, number, padded(inside).width.into(), &cx.store);
         let (top, rest) = split_top(inside, summary.len());
         put(frame, padded(top), summary);
 
@@ -147,8 +136,8 @@ impl View for Inspector {
     }
 
     fn act(&mut self, action: Action, cx: &mut Context) -> bool {
-        let Some(task) = cx.state.tasks.get(&self.task) else { return false };
-        let (number, last) = (self.number(task, &cx.state), task.steps.len() as u32);
+        let Some(task) = cx.store.tasks.get(&self.task) else { return false };
+        let (number, last) = (self.number(task, &cx.store), task.steps.len() as u32);
         let from_here = ForkSpec { task: task.id, at: Some(number.min(task.steps_taken())), ..ForkSpec::default() };
         match action {
             Action::PreviousStep => self.step = Some(number.saturating_sub(1).max(1)),
@@ -161,7 +150,7 @@ impl View for Inspector {
                 Self::open_next_failure(Some(here), cx);
             }
             Action::Rewind => cx.open(ForkDialog::new(from_here, cx)),
-            Action::Reassign if number < opening_step(task, &cx.state) => cx.open(reassign::picker(from_here, cx)),
+            Action::Reassign if number < cx.store.default_step(task) => cx.open(reassign::picker(from_here, cx)),
             Action::Correct => correct::begin(from_here, number, cx),
             _ => return self.pager.act(action),
         }
@@ -179,6 +168,6 @@ impl View for Inspector {
     }
 
     fn should_close(&self, cx: &Context) -> bool {
-        !cx.state.tasks.contains_key(&self.task)
+        !cx.store.tasks.contains_key(&self.task)
     }
 }

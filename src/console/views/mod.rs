@@ -1,12 +1,14 @@
-//! The views that fill the screen, one a file.
+//! The views that fill the screen, and the parts that several of them show.
 
 pub mod artifact;
 pub mod batches;
 pub mod board;
+pub mod chrome;
 pub mod detail;
 pub mod fleet;
 pub mod graph;
 pub mod help;
+pub mod hints;
 pub mod inbox;
 pub mod inspector;
 pub mod item;

@@ -12,10 +12,6 @@ impl View for NotesView {
         &[KeyScope::Detail, KeyScope::Move, KeyScope::Global]
     }
 
-    fn name(&self) -> Option<&'static str> {
-        Some("notes")
-    }
-
     fn cursor(&mut self) -> Option<&mut Cursor> {
         Some(&mut self.browser.cursor)
     }
@@ -33,9 +29,9 @@ impl View for NotesView {
         let columns = |[key, writer, at, text]: [Span<'static>; 4]| {
             Row::new().left(20, [key]).left(16, [writer]).left(8, [at]).fill([text])
         };
-        let heads = columns(["key", "written by", "at", ""].map(|head| Tone::Dim.on(head)));
+        let headers = columns(["key", "written by", "at", ""].map(header));
         let note = vec![Tone::Dim.on(notes.len().to_string())];
-        let rest = self.browser.table(frame, area, ("Notes", note), heads, notes.len(), |index| {
+        let rest = self.browser.table(frame, area, ("Notes", note), headers, notes.len(), |index| {
             let (key, Note { at, task, text }) = notes[index];
             let writer = Tone::Plain.on(format!("{} {task}", cx.agent_of(*task)));
             columns([Tone::Strong.on(key), writer, Tone::Dim.on(cx.time_of_day(*at)), Tone::Dim.on(text.preview())])

@@ -3,14 +3,14 @@
 use super::reader::ReaderView;
 use crate::console::prelude::*;
 
-/// Of a run with more, the newest are listed.
+/// Only the newest notices of a run are listed.
 const MAX_RUN_NOTICES: usize = 500;
 
 pub fn reader() -> ReaderView {
     ReaderView::new("Notices", |document| {
         let cx = document.cx;
         let of_run = cx.viewed_run().into_iter().flat_map(|run| run.notices.iter().rev().take(MAX_RUN_NOTICES));
-        let mut notices: Vec<_> = cx.notices.iter().rev().chain(of_run).collect();
+        let mut notices: Vec<_> = cx.status.notices().iter().rev().chain(of_run).collect();
         notices.sort_by_key(|notice| std::cmp::Reverse(notice.at));
         if notices.is_empty() {
             document.text(Tone::Dim, "Nothing has been skipped or refused, and the cluster file has not changed.");
@@ -19,7 +19,7 @@ pub fn reader() -> ReaderView {
             let task = notice.task.map(|task| format!("  {} {task}", cx.agent_of(task))).unwrap_or_default();
             document.blank();
             document.line([Tone::Dim.on(cx.date_and_time(notice.at)), Tone::Accent.on(task)]);
-            document.payload(&Payload::Inline(notice.text.clone()), TextFormat::Prose(Tone::Plain));
+            document.prose(&Payload::Inline(notice.text.clone()));
         }
     })
     .named("notices")

@@ -1,17 +1,13 @@
 //! The run at a glance: its figures as charts over time, its agents, and hints about live tasks.
 
-use std::{collections::VecDeque, time::Duration};
+use std::collections::VecDeque;
 
-use super::inspector::Inspector;
-use crate::console::{
-    hints::hint_for,
-    prelude::*,
-    series::{RunSeries, TimeSlice},
-};
+use super::{hints::hint_for, inspector::Inspector};
+use crate::console::prelude::*;
 
 const SAMPLE_INTERVAL: Duration = Duration::from_millis(900);
 const MAX_SAMPLES: usize = 200;
-/// Keeps a chart clear of its name.
+/// Leaves space between a chart's highest column and its title.
 const HEADROOM: f64 = 1.2;
 
 type TaskHint = (TaskId, &'static str, String);
@@ -32,7 +28,7 @@ struct ChartTile {
     figure: Option<String>,
     tone: Tone,
     values: Vec<f64>,
-    /// The least that the chart's height stands for.
+    /// The smallest value that the chart's full height can stand for.
     min_scale: f64,
 }
 
@@ -41,10 +37,10 @@ fn ratio(part: f64, whole: f64) -> Option<f64> {
 }
 
 /// For a rate that should stay above a percentage.
-fn rate_tone(rate: Option<f64>, least: Option<f64>) -> Tone {
-    match rate.zip(least.map(|percent| percent / 100.0)) {
-        Some((rate, least)) if rate < least => Tone::Bad,
-        Some((rate, least)) if rate < least.midpoint(1.0) => Tone::Attention,
+fn rate_tone(rate: Option<f64>, min: Option<f64>) -> Tone {
+    match rate.zip(min.map(|percent| percent / 100.0)) {
+        Some((rate, min)) if rate < min => Tone::Bad,
+        Some((rate, min)) if rate < min.midpoint(1.0) => Tone::Attention,
         Some(_) => Tone::Good,
         None => Tone::Working,
     }
@@ -68,15 +64,11 @@ fn run_tiles(series: &RunSeries, run: &Run, cx: &Context) -> [ChartTile; 9] {
         (|it: &TimeSlice| ratio(it.completed, it.ended), |it: &TimeSlice| ratio(it.calls_ok, it.calls));
     let (budget, cost) = (cx.cluster.budget, (run.usage.cost > 0.0).then(|| cx.money(run.usage.cost)));
     let Thresholds { completion_percent, mcp_success_percent, backlog } = cx.cluster.thresholds;
+    let queue_tone = backlog.map_or(Tone::Working, |max| limit_tone(all.queued / f64::from(max.max(1))));
     let tokens = so_far(&|it| Some(it.usage.tokens() as f64));
     [
         tile("Working", Some(all.working.to_string()), Tone::Working, so_far(&|it| Some(it.working))),
-        tile(
-            "Queued",
-            Some(all.queued.to_string()),
-            backlog.map_or(Tone::Working, |most| limit_tone(all.queued / f64::from(most.max(1)))),
-            so_far(&|it| Some(it.queued)),
-        ),
+        tile("Queued", Some(all.queued.to_string()), queue_tone, so_far(&|it| Some(it.queued))),
         rate("Completed", &completion, rate_tone(completion(&all), completion_percent)),
         mean("Task time", &|it| ratio(it.task_seconds, it.ended)),
         mean("Reply time", &|it| ratio(it.reply_seconds, it.replies)),
@@ -108,7 +100,7 @@ impl OverviewView {
                 && let Some((then, before)) = self.last.replace((*asked, *now))
                 && then < *asked
             {
-                let pools = cx.watch.servers().iter().map(|server| &server.status);
+                let pools = cx.live.servers().iter().map(|server| &server.status);
                 let (used, open) =
                     pools.fold((0, 0), |(used, open), it| (used + it.busy.min(it.connections), open + it.connections));
                 let cpu = now.cpu.saturating_sub(before.cpu).div_duration_f64(asked.since(then));
@@ -125,17 +117,15 @@ impl OverviewView {
     fn live_tiles(&self) -> [ChartTile; 3] {
         let tile = |name, index: usize, top: f64| {
             let (values, now): (Vec<f64>, _) = (self.samples.iter().map(|it| it[index]).collect(), self.samples.back());
-            let tone = now.filter(|_| top > 0.0).map_or(Tone::Working, |now| limit_tone(now[index].min(NEAR_LIMIT)));
-            ChartTile {
-                name,
-                figure: now.map(|now| percent(now[index])).or(self.last.map(|_| "…".into())),
-                tone,
-                values,
-                min_scale: top,
-            }
+            let tone = match now {
+                Some(now) if top > 0.0 => limit_tone(now[index].min(NEAR_LIMIT)),
+                _ => Tone::Working,
+            };
+            let figure = now.map(|now| percent(now[index])).or(self.last.map(|_| "…".into()));
+            ChartTile { name, figure, tone, values, min_scale: top }
         };
         // Unlike a share of time, it is known from the first sample.
-        let resident = self.last.map(|(_, footprint)| size(footprint.resident));
+        let resident = self.last.map(|(_, stats)| size(stats.resident));
         let memory = ChartTile { figure: resident, ..tile("Memory", 2, 0.0) };
         [tile("Pool use", 0, 1.0), tile("CPU", 1, 1.0), memory]
     }
@@ -148,12 +138,9 @@ fn draw_agents(frame: &mut Frame, area: Rect, series: &RunSeries, cx: &Context) 
         36.. => [4, 5, 6, 7, 0],
         _ => [4, 0, 6, 0, 0],
     };
-    let table_row = |name, figures: [Span<'static>; 5]| {
-        let row = Row::new().fill([name]);
-        widths.into_iter().zip(figures).fold(row, |row, (width, it)| row.right(width, it))
-    };
-    let heads = table_row(Span::raw(""), ["live", "tasks", "failed", "tokens", "cost"].map(|head| Tone::Dim.on(head)));
-    let list = column_headers(frame, inside, heads);
+    let table_row = |name, figures| Row::new().fill([name]).figures(widths, figures);
+    let headers = table_row(Span::raw(""), ["live", "tasks", "failed", "tokens", "cost"].map(header));
+    let list = column_headers(frame, inside, headers);
     let rows = series.agents.iter().map(|(name, agent)| {
         let number = |number: usize, tone| if number > 0 { tone } else { Tone::Dim }.on(number.to_string());
         let [tokens, cost] = [amount(agent.usage.tokens()), cx.money(agent.usage.cost)].map(|it| Tone::Plain.on(it));
@@ -168,10 +155,6 @@ fn draw_agents(frame: &mut Frame, area: Rect, series: &RunSeries, cx: &Context) 
 impl View for OverviewView {
     fn scopes(&self) -> &'static [KeyScope] {
         &[KeyScope::Pick, KeyScope::Move, KeyScope::Global]
-    }
-
-    fn name(&self) -> Option<&'static str> {
-        Some("overview")
     }
 
     fn shows_servers(&self) -> bool {
@@ -193,17 +176,15 @@ impl View for OverviewView {
         let len = across.split(inside).iter().map(|tile| tile.width).min().unwrap_or(0).into();
         let live_tiles = self.live_tiles();
         let (series, hints) = self.figures.get((run.id, len), cx, || {
-            let tasks = run.tasks.iter().filter_map(|id| cx.state.tasks.get(id));
+            let tasks = cx.store.get_tasks(&run.tasks);
             let hints = tasks.filter_map(|task| hint_for(task, cx).map(|(word, why)| (task.id, word, why)));
-            (RunSeries::new(run, len, cx), hints.collect())
+            (RunSeries::new(run, len, &cx.store, cx.now), hints.collect())
         });
         let rows: [Rect; 3] = Layout::vertical([Constraint::Fill(1); 3]).areas(inside);
         let places = rows.into_iter().flat_map(|row| across.areas::<4>(row));
-        run_tiles(series, run, cx)
-            .iter()
-            .chain(&live_tiles)
-            .zip(places)
-            .for_each(|(tile, place)| tile.draw(frame, place));
+        for (tile, place) in run_tiles(series, run, cx).iter().chain(&live_tiles).zip(places) {
+            tile.draw(frame, place);
+        }
 
         let [left, right] = Layout::horizontal([Constraint::Fill(1); 2]).areas(below);
         draw_agents(frame, left, series, cx);

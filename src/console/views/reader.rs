@@ -15,14 +15,8 @@ pub struct ReaderView {
 impl ReaderView {
     /// `write` is called for each frame, so the document stays current.
     pub fn new(title: impl Into<String>, write: impl Fn(&mut Document) + 'static) -> Self {
-        Self {
-            name: None,
-            task: None,
-            copyable: None,
-            title: title.into(),
-            write: Box::new(write),
-            pager: Pager::default(),
-        }
+        let (title, write) = (title.into(), Box::new(write));
+        Self { name: None, task: None, copyable: None, title, write, pager: Pager::default() }
     }
 
     pub fn named(self, name: &'static str) -> Self {

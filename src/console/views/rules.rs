@@ -38,17 +38,13 @@ impl View for RulesView {
         &[KeyScope::Rules, KeyScope::Move, KeyScope::Global]
     }
 
-    fn name(&self) -> Option<&'static str> {
-        Some("rules")
-    }
-
     fn cursor(&mut self) -> Option<&mut Cursor> {
         Some(&mut self.cursor)
     }
 
     fn draw(&mut self, frame: &mut Frame, area: Rect, cx: &Context) {
         let inside = border(frame, area, "Standing rules and breakpoints", Vec::new(), true);
-        let entries = entries(&cx.state);
+        let entries = entries(&cx.store);
         if entries.is_empty() {
             let how = format!("{} in the inbox makes a rule from a call.", key_for(Action::Rule));
             return empty_state(frame, inside, &format!("There are none.\n\n{how}\n:break sets a breakpoint."));
@@ -67,10 +63,11 @@ impl View for RulesView {
     }
 
     fn act(&mut self, action: Action, cx: &mut Context) -> bool {
-        let entries = entries(&cx.state);
+        let entries = entries(&cx.store);
         match (action, entries.get(self.cursor.index)) {
             (Action::Remove, Some(entry)) => {
-                cx.open(confirm::command(format!("Remove {}?", entry.kind), exact(&entry.text), entry.removal.clone()));
+                let title = format!("Remove {}?", entry.kind);
+                cx.open(confirm::command(title, exact(&entry.text), entry.removal.clone()));
                 true
             }
             _ => self.cursor.act(action, entries.len()),

@@ -9,7 +9,7 @@ pub struct RunsView {
     /// The page that is on its way, or was refused.
     page: Option<Loading<Vec<RunSummary>>>,
     has_more: bool,
-    /// The places in `heads` of those that are listed.
+    /// The indexes in `runs` of the runs that are listed.
     listed: Vec<usize>,
     cursor: Cursor,
 }
@@ -29,7 +29,8 @@ impl RunsView {
             self.page = None;
         }
         let has_failed = |head: &RunSummary| matches!(head.state, TaskState::Failed | TaskState::Rejected);
-        self.listed = (0..self.runs.len()).filter(|at| !cx.failures_only || has_failed(&self.runs[*at])).collect();
+        self.listed =
+            (0..self.runs.len()).filter(|at| !cx.selection.failures_only || has_failed(&self.runs[*at])).collect();
         if self.page.is_none() && self.has_more && self.cursor.index + PAGE_SIZE / 2 >= self.listed.len() {
             let before = self.runs.last().map(|head| head.id);
             self.page = Some(cx.load(async move |client| client.runs(before, PAGE_SIZE as u32).await));
@@ -42,22 +43,18 @@ impl View for RunsView {
         &[KeyScope::Pick, KeyScope::Move, KeyScope::Global]
     }
 
-    fn name(&self) -> Option<&'static str> {
-        Some("runs")
-    }
-
     fn cursor(&mut self) -> Option<&mut Cursor> {
         Some(&mut self.cursor)
     }
 
     fn draw(&mut self, frame: &mut Frame, area: Rect, cx: &Context) {
         self.fetch(cx);
-        let refusal = self.page.as_ref().and_then(|page| page.get()?.as_ref().err());
-        let note = refusal.map(|refusal| Tone::Bad.on(refusal.to_string()));
+        let error = self.page.as_ref().and_then(|page| page.get()?.as_ref().err());
+        let note = error.map(|error| Tone::Bad.on(error.to_string()));
         let inside = border(frame, area, "Runs", note.into_iter().collect(), true);
         if self.listed.is_empty() {
             let none = if self.runs.is_empty() { nothing_has_run() } else { "No run has failed.".into() };
-            let text = refusal.map_or(if self.has_more { "Loading…".into() } else { none }, EngineError::to_string);
+            let text = error.map_or(if self.has_more { "Loading…".into() } else { none }, EngineError::to_string);
             return empty_state(frame, inside, &text);
         }
         let window = self.cursor.window(self.listed.len(), inside);
@@ -65,19 +62,18 @@ impl View for RunsView {
         let id_width = widest(visible.iter().map(|head| head.id.to_string()), 10);
         let agent_width = widest(visible.iter().map(|head| &head.agent), 16);
         let rows = visible.iter_mut().map(|head| {
-            if let Some(run) = cx.state.runs.get(&head.id) {
-                *head = cx.state.run_summary(run);
+            if let Some(run) = cx.store.runs.get(&head.id) {
+                *head = cx.store.run_summary(run);
             }
             let (shape, tone) = state_mark(head.state);
-            let state = match cx.state.inbox.values().any(|item| item.run == head.id) {
-                true => Tone::Attention.on("◆ needs you"),
-                false => tone.on(format!("{shape} {}", head.state)),
+            let state = if cx.store.inbox.values().any(|item| item.run == head.id) {
+                Tone::Attention.on("◆ needs you")
+            } else {
+                tone.on(format!("{shape} {}", head.state))
             };
+            let id_tone = if cx.run_id() == Some(head.id) { Tone::Heading } else { Tone::Dim };
             Row::new()
-                .left(
-                    id_width,
-                    [if cx.run == Some(head.id) { Tone::Heading } else { Tone::Dim }.on(head.id.to_string())],
-                )
+                .left(id_width, [id_tone.on(head.id.to_string())])
                 .left(11, [state])
                 .text(Tone::Dim.on(cx.date_and_time(head.began)))
                 .left(agent_width, [Tone::Accent.on(&head.agent)])

@@ -1,9 +1,9 @@
-//! Searches every run in the journal, newest first. Hits take their places as they come.
+//! Searches every run in the journal. Hits are inserted as they arrive, newest first.
 
 use super::{artifact::ArtifactView, detail};
 use crate::console::prelude::*;
 
-/// The search rests while this many hits lie beyond the cursor.
+/// The search pauses while this many hits are loaded beyond the cursor.
 const PREFETCH_HITS: usize = 200;
 
 pub struct SearchView {
@@ -12,7 +12,7 @@ pub struct SearchView {
     query: String,
     /// Newest first.
     hits: Vec<SearchHit>,
-    /// The headings answer at once for the whole journal. The payloads then add what else there is.
+    /// The first pass searches the index of the whole journal, which is fast. The second searches the payloads.
     passes: [SearchPass; 2],
     cursor: Cursor,
 }
@@ -27,19 +27,10 @@ struct SearchPass {
 impl SearchView {
     pub fn new(text: &str) -> Self {
         let editor = Editor::line(text, "a name, an id, an error, or any text");
-        let rest = (!text.is_empty()).then_some(Seq::MAX);
-        Self {
-            editor,
-            editing: text.is_empty(),
-            query: text.into(),
-            hits: vec![],
-            passes: [SearchScope::Headings, SearchScope::Payloads].map(|within| SearchPass {
-                scope: within,
-                next_before: rest,
-                page: None,
-            }),
-            cursor: Cursor::default(),
-        }
+        let next_before = (!text.is_empty()).then_some(Seq::MAX);
+        let passes =
+            [SearchScope::Headings, SearchScope::Payloads].map(|scope| SearchPass { scope, next_before, page: None });
+        Self { editor, editing: text.is_empty(), query: text.into(), hits: vec![], passes, cursor: Cursor::default() }
     }
 
     fn fetch_more(&mut self, cx: &Context) {
@@ -52,13 +43,14 @@ impl SearchView {
                         self.cursor.index += usize::from(self.cursor.index >= place.max(1));
                     }
                 }
-                (pass.next_before, pass.page) = (found.next, None);
+                pass.next_before = found.next;
+                pass.page = None;
             }
             let wanted =
                 |before: &Seq| self.hits.partition_point(|hit| hit.seq >= *before) < self.cursor.index + PREFETCH_HITS;
             if let Some(before) = pass.next_before.filter(|before| pass.page.is_none() && wanted(before)) {
-                let (text, within) = (self.query.clone(), pass.scope);
-                pass.page = Some(cx.load(async move |client| client.search(text, within, before).await));
+                let (text, scope) = (self.query.clone(), pass.scope);
+                pass.page = Some(cx.load(async move |client| client.search(text, scope, before).await));
             }
             if pass.next_before == Some(Seq::MAX) {
                 break;
@@ -103,8 +95,8 @@ impl View for SearchView {
         }
     }
 
-    fn name(&self) -> Option<&'static str> {
-        Some("search")
+    fn is_dialog(&self) -> bool {
+        false
     }
 
     fn editor(&mut self) -> Option<&mut Editor> {
@@ -120,25 +112,28 @@ impl View for SearchView {
         let [headings, payloads] = self.passes.each_ref().map(|pass| pass.next_before.is_some());
         let more = if payloads { " so far" } else { "" };
         let note = match self.passes.iter().find_map(|pass| pass.page.as_ref()?.get()?.as_ref().err()) {
-            Some(refusal) => Tone::Bad.on(cut(&refusal.to_string(), usize::from(area.width).saturating_sub(26))),
+            Some(error) => Tone::Bad.on(cut(&error.to_string(), usize::from(area.width).saturating_sub(26))),
             None => Tone::Dim.on(format!("{}{more}", count(self.hits.len(), "hit"))),
         };
         let (line, list) = split_top(border(frame, area, "Search all runs", vec![note], true), 1);
         self.editor.draw(frame, padded(line), self.editing);
         if self.hits.is_empty() {
-            let why = match () {
-                _ if self.query.is_empty() => format!("Type, then press {}.", key_for(Action::Submit)),
-                _ if headings => "Searching…".into(),
-                _ if payloads => "No name, id, error or summary holds this text.\nSearching the rest…".into(),
-                _ => format!("No run holds this text.\n{} searches for another.", key_for(Action::Search)),
+            let why = if self.query.is_empty() {
+                format!("Type, then press {}.", key_for(Action::Submit))
+            } else if headings {
+                "Searching…".into()
+            } else if payloads {
+                "No name, id, error or summary holds this text.\nSearching the rest…".into()
+            } else {
+                format!("No run holds this text.\n{} searches for another.", key_for(Action::Search))
             };
             return empty_state(frame, list, &why);
         }
         let (wide, visible) =
             (list.width >= 110, &self.hits[self.cursor.window(self.hits.len(), split_top(list, 1).1)]);
         let id_width = widest(visible.iter().flat_map(|hit| [hit.run.to_string(), subject_of(hit)]), 11).max(3);
-        let heads = ["when", "run", "of", "event"].map(|head| Tone::Dim.on(head));
-        let list = column_headers(frame, list, columns(heads, id_width, wide));
+        let headers = ["when", "run", "of", "event"].map(header);
+        let list = column_headers(frame, list, columns(headers, id_width, wide));
         let rows = visible.iter().map(|hit| row(hit, id_width, wide, cx));
         self.cursor.draw(frame, list, Highlight::Full, rows);
     }

@@ -1,7 +1,5 @@
 //! The MCP servers: how each is doing, its tools and its log; restarting one, and calling a tool by hand.
 
-use std::time::Duration;
-
 use crate::console::{
     dialogs::{confirm, direct_call},
     prelude::*,
@@ -24,7 +22,7 @@ fn mark(state: ServerState) -> Span<'static> {
     tone.on(format!("{shape} {state}"))
 }
 
-/// Open connections, of those that there may be.
+/// The open connections and the size of the pool, such as `2/4`.
 pub fn pool(status: &ServerStatus) -> String {
     status.pool_size.map_or(status.connections.to_string(), |size| format!("{}/{size}", status.connections))
 }
@@ -36,17 +34,19 @@ pub fn restart(server: &str, cx: &mut Context) {
 }
 
 fn describe(document: &mut Document, ServerView { status, agents, tools }: &ServerView) {
-    status.error.iter().for_each(|fault| document.field("Fault", Tone::Bad, fault));
-    status.warnings.iter().for_each(|warning| document.field("Warning", Tone::Attention, warning));
+    document.fields("Fault", Tone::Bad, &status.error);
+    document.fields("Warning", Tone::Attention, &status.warnings);
     if let (Some(transport), Some(protocol)) = (&status.transport, &status.protocol) {
         document.field("Protocol", Tone::Plain, format!("MCP {protocol}, over {transport}"));
     }
     document.field("Used by", Tone::Plain, names(agents, "no agent"));
-    // What a server that is down last wrote is the likeliest cause, so it is not left below its tools.
+    // The log of a server that is down probably shows the cause, so it goes above the tools.
     let log = |document: &mut Document| {
         if !status.log.is_empty() {
             document.heading("Log", "its stderr and what the host noticed, oldest first");
-            status.log.iter().for_each(|line| document.text(Tone::Dim, line));
+            for line in &status.log {
+                document.text(Tone::Dim, line);
+            }
         }
     };
     if status.error.is_some() {
@@ -70,10 +70,6 @@ impl View for ServersView {
         &[KeyScope::Servers, KeyScope::Detail, KeyScope::Move, KeyScope::Global]
     }
 
-    fn name(&self) -> Option<&'static str> {
-        Some("servers")
-    }
-
     fn shows_servers(&self) -> bool {
         true
     }
@@ -83,20 +79,20 @@ impl View for ServersView {
     }
 
     fn draw(&mut self, frame: &mut Frame, area: Rect, cx: &Context) {
-        let servers = cx.watch.servers();
+        let servers = cx.live.servers();
         if servers.is_empty() {
-            let why = why_empty(cx.watch.servers.as_ref(), "The cluster file has no `mcp_servers`.");
+            let why = why_empty(cx.live.servers.as_ref(), "The cluster file has no `mcp_servers`.");
             return empty_view(frame, area, "Servers", &why);
         }
         let name_width = widest(servers.iter().map(|server| &server.status.name), 20).max(6);
         let columns = |name, state, figures: [Span<'static>; 7], remark| {
             let row = Row::new().left(name_width, [name]).left(13, [state]);
-            let row = [5, 5, 6, 7, 7, 4, 4].into_iter().zip(figures).fold(row, |row, (width, it)| row.right(width, it));
+            let row = row.figures([5, 5, 6, 7, 7, 4, 4], figures);
             row.gap().fill([remark])
         };
-        let heads = ["tools", "calls", "failed", "p50", "p95", "busy", "pool"].map(|head| Tone::Dim.on(head));
-        let heads = columns(Tone::Dim.on("server"), Tone::Dim.on("state"), heads, Span::raw(""));
-        let rest = self.browser.table(frame, area, ("Servers", Vec::new()), heads, servers.len(), |index| {
+        let headers = ["tools", "calls", "failed", "p50", "p95", "busy", "pool"].map(header);
+        let headers = columns(Tone::Dim.on("server"), Tone::Dim.on("state"), headers, Span::raw(""));
+        let rest = self.browser.table(frame, area, ("Servers", Vec::new()), headers, servers.len(), |index| {
             let ServerView { status, tools, .. } = &servers[index];
             let time = |ms: Option<f64>| ms.and_then(|ms| Duration::try_from_secs_f64(ms / 1e3).ok()).map(latency);
             let figures = [
@@ -109,7 +105,7 @@ impl View for ServersView {
                 Tone::Plain.on(pool(status)),
             ];
             let remark = match (&status.error, status.warnings.len()) {
-                (Some(fault), _) => Tone::Bad.on(fault),
+                (Some(error), _) => Tone::Bad.on(error),
                 (None, 0) => Tone::Dim.on(status.transport.as_deref().unwrap_or_default()),
                 (None, warnings) => Tone::Attention.on(count(warnings, "warning")),
             };
@@ -121,10 +117,10 @@ impl View for ServersView {
     }
 
     fn act(&mut self, action: Action, cx: &mut Context) -> bool {
-        match (action, cx.watch.servers().get(self.browser.cursor.index)) {
+        match (action, cx.live.servers().get(self.browser.cursor.index)) {
             (Action::Restart, Some(server)) => restart(&server.status.name.clone(), cx),
             (Action::CallTool, Some(server)) => cx.open(direct_call::picker(server.status.name.clone(), cx)),
-            _ => return self.browser.act(action, cx.watch.servers().len()),
+            _ => return self.browser.act(action, cx.live.servers().len()),
         }
         true
     }

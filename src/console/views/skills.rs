@@ -2,7 +2,7 @@
 
 use crate::console::prelude::*;
 
-/// Of a skill that was loaded more often, the newest loads are listed.
+/// Only the newest loads of a skill are listed.
 const MAX_LOADS_SHOWN: usize = 100;
 
 pub struct SkillsView {
@@ -28,18 +28,14 @@ fn label(skill: &SkillInfo) -> String {
 /// The calls of the run on view that loaded it, newest first.
 fn loads<'a>(skill: &SkillInfo, cx: &'a Context) -> Vec<&'a Call> {
     let (label, used) = (label(skill), skill.skipped.is_none());
-    let calls = cx.watch.skill_loads.iter().rev().filter_map(|id| cx.state.calls.get(id));
-    let on_view = |call: &Call| cx.state.tasks.get(&call.task).map(|task| task.run) == cx.run;
+    let calls = cx.store.skill_loads();
+    let on_view = |call: &Call| cx.store.tasks.get(&call.task).map(|task| task.run) == cx.run_id();
     calls.filter(|call| used && call.skill.as_deref() == Some(&label) && on_view(call)).collect()
 }
 
 impl View for SkillsView {
     fn scopes(&self) -> &'static [KeyScope] {
         &[KeyScope::Detail, KeyScope::Move, KeyScope::Global]
-    }
-
-    fn name(&self) -> Option<&'static str> {
-        Some("skills")
     }
 
     fn cursor(&mut self) -> Option<&mut Cursor> {
@@ -54,9 +50,9 @@ impl View for SkillsView {
         let columns = |[name, layer, state, about]: [Span<'static>; 4]| {
             Row::new().left(24, [name]).left(8, [layer]).left(12, [state]).fill([about])
         };
-        let heads = columns(["skill", "layer", "use", ""].map(|head| Tone::Dim.on(head)));
+        let headers = columns(["skill", "layer", "use", ""].map(header));
         let note = vec![Tone::Dim.on(skills.len().to_string())];
-        let rest = self.browser.table(frame, area, ("Skills", note), heads, skills.len(), |index| {
+        let rest = self.browser.table(frame, area, ("Skills", note), headers, skills.len(), |index| {
             let skill = &skills[index];
             let state = match loads(skill, cx).len() {
                 _ if skill.skipped.is_some() => Tone::Bad.on("✕ skipped"),
@@ -69,7 +65,7 @@ impl View for SkillsView {
         });
 
         let (skill, mut document) = (&skills[self.browser.cursor.index], Document::new(cx));
-        skill.skipped.iter().for_each(|why| document.field("Skipped", Tone::Bad, why));
+        document.fields("Skipped", Tone::Bad, &skill.skipped);
         for warning in skill.warnings.iter().filter(|warning| Some(*warning) != skill.skipped.as_ref()) {
             document.field("Warning", Tone::Attention, warning);
         }
@@ -77,7 +73,7 @@ impl View for SkillsView {
         document.field("Offered", Tone::Plain, format!("to {}", names(&skill.agents, "no agent")));
         document.field("File", Tone::Dim, skill.path.to_string_lossy());
         for (position, call) in loads(skill, cx).into_iter().take(MAX_LOADS_SHOWN).enumerate() {
-            let who = format!("by {}, in step {} ({})", task_path(call.task, &cx.state), call.step, call.id);
+            let who = format!("by {}, in step {} ({})", task_path(call.task, &cx.store), call.step, call.id);
             document.field(if position == 0 { "Loaded" } else { "" }, Tone::Plain, who);
         }
         self.browser.detail(frame, rest, &label(skill), document);

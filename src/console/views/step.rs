@@ -10,7 +10,7 @@ pub fn title(task: &Task, number: u32, cx: &Context) -> String {
     let Some(step) = task.step(number) else { return "No steps yet".into() };
     let mut parts = vec![format!("Step {number} of {}", task.steps.len()), cx.time_of_day(step.began)];
     parts.extend(step.node.as_ref().map(|node| format!("{} node {}", task.driver, node.name)));
-    parts.extend(step.prompt.as_ref().map(|brief| brief.model.to_string()));
+    parts.extend(step.prompt.as_ref().map(|prompt| prompt.model.to_string()));
     if number as usize <= task.kept_steps() {
         parts.push("kept".into());
     }
@@ -19,19 +19,22 @@ pub fn title(task: &Task, number: u32, cx: &Context) -> String {
 
 pub fn write(document: &mut Document, task: &Task, number: u32, whole_request: bool) {
     let step = task.step(number);
-    if whole_request && let Some(brief) = step.and_then(|step| step.prompt.as_ref()) {
-        return request(document, task, number, brief);
+    if whole_request && let Some(prompt) = step.and_then(|step| step.prompt.as_ref()) {
+        return request(document, task, number, prompt);
     }
     match step {
         Some(step) => {
-            new_compaction(task, number).into_iter().for_each(|each| compaction(document, each));
+            if let Some(new) = new_compaction(task, number) {
+                compaction(document, new);
+            }
             match &step.node {
                 Some(node) if !node.needs.is_empty() => document.field("Needs", Tone::Plain, node.needs.join(", ")),
                 Some(_) => {}
                 None => reply(document, task, step),
             }
-            let state = &document.cx.state;
-            step.calls.iter().filter_map(|id| state.calls.get(id)).for_each(|each| call(document, task, step, each));
+            for each in document.cx.store.get_calls(&step.calls) {
+                call(document, task, step, each);
+            }
             if let Some(list) = &step.todos {
                 document.heading("To do", "as this step left it");
                 todos(document, list);
@@ -39,7 +42,7 @@ pub fn write(document: &mut Document, task: &Task, number: u32, whole_request: b
         }
         None => {
             document.heading("Asked to", "");
-            document.payload(&task.description, TextFormat::Prose(Tone::Plain));
+            document.prose(&task.description);
         }
     }
     if number as usize == task.steps.len() {
@@ -48,15 +51,16 @@ pub fn write(document: &mut Document, task: &Task, number: u32, whole_request: b
     if step.is_some_and(|step| step.node.is_none()) {
         let note = format!("new in this step; {} shows the whole request", key_for(Action::WholeRequest));
         document.heading("Sent", &note);
-        let turns = document.cx.state.turns_added_at(task, number);
-        turns.iter().for_each(|each| turn(document, each));
+        turns(document, &document.cx.store.turns_added_at(task, number));
     }
 }
 
 fn compaction(document: &mut Document, Compaction { keep_from, summary, .. }: &Compaction) {
     let fate = if summary.is_some() { "were replaced by this summary" } else { "are outside its memory window" };
     document.heading("Compacted", &format!("the steps before {keep_from} {fate}"));
-    summary.iter().for_each(|summary| document.payload(summary, TextFormat::Prose(Tone::Dim)));
+    if let Some(summary) = &summary {
+        document.payload(summary, TextFormat::Prose(Tone::Dim));
+    }
 }
 
 fn reply(document: &mut Document, task: &Task, step: &Step) {
@@ -72,8 +76,8 @@ fn reply(document: &mut Document, task: &Task, step: &Step) {
     };
     document.heading("Reply", &note);
     retries(document, step, None);
-    match (&step.reply, cx.stream(task)) {
-        (Some(reply), _) if reply.text.bytes() > 0 => document.payload(&reply.text, TextFormat::Prose(Tone::Plain)),
+    match (&step.reply, cx.live.stream(task)) {
+        (Some(reply), _) if reply.text.bytes() > 0 => document.prose(&reply.text),
         (None, Some(stream)) => document.text(Tone::Plain, stream.to_owned() + &shapes("▍")),
         _ => {}
     }
@@ -85,13 +89,13 @@ fn call(document: &mut Document, task: &Task, step: &Step, call: &Call) {
     document.line([
         Tone::Heading.on(format!("{} {}  ", if step.reviewed { "Review" } else { "Call" }, call.id)),
         Tone::Strong.on(format!("{}  ", call.tool)),
-        call_mark(call, &cx.state).span(),
+        call_mark(call, &cx.store).span(),
         Tone::Dim.on(format!("  {}", timing(call, cx.now).unwrap_or_default())),
     ]);
     call_facts(document, call);
     document.payload(&call.arguments, TextFormat::Json);
-    if let Some((output, failed)) = cx.state.result_for(task, call) {
-        let corrected = task.fork.as_ref().is_some_and(|fork| fork.corrections.contains_key(&call.id));
+    if let Some((output, failed)) = cx.store.result_for(task, call) {
+        let corrected = task.correction(call.id).is_some();
         document.line([Tone::Dim.on(if corrected { "── result, corrected" } else { "── result" })]);
         call_output(document, &output, failed);
     }
@@ -100,7 +104,7 @@ fn call(document: &mut Document, task: &Task, step: &Step, call: &Call) {
 fn ending(document: &mut Document, task: &Task, last: Option<&Step>) {
     for message in &task.pending_messages {
         document.heading("Message", "not yet heard");
-        document.payload(&message.text, TextFormat::Prose(Tone::Plain));
+        document.prose(&message.text);
     }
     let Some(end) = &task.end else { return };
     if let Some(error) = &end.error {
@@ -110,48 +114,50 @@ fn ending(document: &mut Document, task: &Task, last: Option<&Step>) {
     let said = last.and_then(|step| step.reply.as_ref()).map(|reply| &reply.text);
     if let Some(result) = end.result.as_ref().filter(|result| Some(*result) != said) {
         document.heading(if end.state == TaskState::Completed { "Result" } else { "Partial result" }, "");
-        document.payload(result, TextFormat::Prose(Tone::Plain));
+        document.prose(result);
     }
 }
 
-fn request(document: &mut Document, task: &Task, number: u32, brief: &PromptSnapshot) {
+fn request(document: &mut Document, task: &Task, number: u32, prompt: &PromptSnapshot) {
     document.heading("Prompt", &format!("{} goes back to the reply", key_for(Action::WholeRequest)));
-    document.payload(&brief.prompt, TextFormat::Prose(Tone::Plain));
-    let turns = document.cx.state.transcript(task, number);
-    document.heading("History", &count(turns.len(), "turn"));
-    turns.iter().for_each(|each| turn(document, each));
+    document.prose(&prompt.prompt);
+    let history = document.cx.store.transcript(task, number);
+    document.heading("History", &count(history.len(), "turn"));
+    turns(document, &history);
     document.heading("Tools", "");
-    document.payload(&brief.tools, TextFormat::Json);
+    document.payload(&prompt.tools, TextFormat::Json);
 }
 
-fn turn(document: &mut Document, turn: &Turn<Payload>) {
+fn turns(document: &mut Document, turns: &[Turn<Payload>]) {
     let label = |document: &mut Document, words: String| document.line([Tone::Paused.on(format!("▸ {words}"))]);
-    match turn {
-        Turn::User(text) => {
-            label(document, "user".into());
-            document.payload(text, TextFormat::Prose(Tone::Plain));
-        }
-        Turn::Assistant { text, extra, calls } => {
-            if text.bytes() > 0 {
-                label(document, "assistant".into());
-                document.payload(text, TextFormat::Prose(Tone::Plain));
+    for turn in turns {
+        match turn {
+            Turn::User(text) => {
+                label(document, "user".into());
+                document.prose(text);
             }
-            for call in calls {
-                label(document, format!("assistant calls {} ({})", call.tool, call.wire_id));
-                document.payload(&call.arguments, TextFormat::Json);
+            Turn::Assistant { text, extra, calls } => {
+                if text.bytes() > 0 {
+                    label(document, "assistant".into());
+                    document.prose(text);
+                }
+                for call in calls {
+                    label(document, format!("assistant calls {} ({})", call.tool, call.wire_id));
+                    document.payload(&call.arguments, TextFormat::Json);
+                }
+                if let Some(extra) = extra {
+                    label(document, "attached by the provider".into());
+                    document.payload(extra, TextFormat::Json);
+                }
             }
-            if let Some(extra) = extra {
-                label(document, "attached by the provider".into());
-                document.payload(extra, TextFormat::Json);
+            Turn::Result { wire_id, tool, text, failed, images } => {
+                label(document, format!("result of {tool} ({wire_id})"));
+                call_output(
+                    document,
+                    &CallOutput { text: text.clone(), images: images.clone(), ..CallOutput::default() },
+                    *failed,
+                );
             }
-        }
-        Turn::Result { wire_id, tool, text, failed, images } => {
-            label(document, format!("result of {tool} ({wire_id})"));
-            call_output(
-                document,
-                &CallOutput { text: text.clone(), images: images.clone(), ..CallOutput::default() },
-                *failed,
-            );
         }
     }
 }

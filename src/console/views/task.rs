@@ -4,17 +4,17 @@ use super::reader::ReaderView;
 use crate::console::prelude::*;
 
 pub fn reader(id: TaskId, cx: &Context) -> ReaderView {
-    ReaderView::new(task_path(id, &cx.state), move |document| {
+    ReaderView::new(task_path(id, &cx.store), move |document| {
         let cx = document.cx;
-        let Some(task) = cx.state.tasks.get(&id) else { return };
-        let mark = task_mark(task, &cx.state);
-        let age = clock(task.end.as_ref().map_or(cx.now, |end| end.at).since(task.created));
+        let Some(task) = cx.store.tasks.get(&id) else { return };
+        let mark = task_mark(task, &cx.store);
+        let age = clock(task.age(cx.now));
         let steps = count(task.steps.len(), "step");
         document.field("State", mark.tone, format!("{} {}, {steps} in {age}", mark.shape, mark.word));
-        document.field("Driver", Tone::Plain, format!("{}{}", task.driver, origin(task, &cx.state)));
-        task.worker.iter().for_each(|worker| document.field("Worker", Tone::Plain, &**worker));
-        failure_cause(task).into_iter().for_each(|cause| document.field("Cause", Tone::Bad, cause));
-        task.limit.iter().for_each(|limit| document.field("Limit", Tone::Attention, &**limit));
+        document.field("Driver", Tone::Plain, format!("{}{}", task.driver, origin(task, &cx.store)));
+        document.fields("Worker", Tone::Plain, &task.worker);
+        document.fields("Cause", Tone::Bad, failure_cause(task));
+        document.fields("Limit", Tone::Attention, &task.limit);
         if let Some(step) = task.steps.last().filter(|step| step.window > 0) {
             context(document, step);
             document.spending(task.usage, cx.budget_of(task));
@@ -26,7 +26,7 @@ pub fn reader(id: TaskId, cx: &Context) -> ReaderView {
         milestones(document, task);
         document.heading("Asked to", "");
         document.payload(&task.description, TextFormat::Json);
-        if let Some(run) = cx.state.runs.get(&task.run).filter(|run| run.usage.tokens() > 0) {
+        if let Some(run) = cx.store.runs.get(&task.run).filter(|run| run.usage.tokens() > 0) {
             document.heading(&format!("Run {}", run.id), "all its tasks");
             document.spending(run.usage, cx.cluster.budget);
         }
@@ -66,14 +66,14 @@ pub fn new_compaction(task: &Task, number: u32) -> Option<&Compaction> {
 
 /// Summaries, reviews and loaded skills, by step.
 fn milestones(document: &mut Document, task: &Task) {
-    let (state, mut found) = (&document.cx.state, Vec::new());
+    let (state, mut found) = (&document.cx.store, Vec::new());
     for (step, number) in task.steps.iter().zip(1..) {
         if let Some(compaction) = new_compaction(task, number).filter(|compaction| compaction.summary.is_some()) {
             found.push((number, format!("The steps before {} were summarised", compaction.keep_from)));
         }
-        for call in step.calls.iter().filter_map(|id| state.calls.get(id)) {
+        for call in state.get_calls(&step.calls) {
             found.extend(call.skill.as_ref().map(|skill| (number, format!("Loaded the skill {skill}"))));
-            if let Some(critic) = call.child.filter(|_| step.reviewed) {
+            if let (true, Some(critic)) = (step.reviewed, call.child) {
                 let verdict =
                     call.output.as_ref().map_or("under way".into(), |said| summary_line(said.text.preview(), 200));
                 found.push((number, format!("Review by {} {critic}: {verdict}", document.cx.agent_of(critic))));
@@ -83,5 +83,7 @@ fn milestones(document: &mut Document, task: &Task) {
     if !found.is_empty() {
         document.heading("Along the way", "");
     }
-    found.into_iter().for_each(|(number, words)| document.field(&format!("Step {number}"), Tone::Plain, words));
+    for (number, words) in found {
+        document.field(&format!("Step {number}"), Tone::Plain, words);
+    }
 }

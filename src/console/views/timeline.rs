@@ -1,12 +1,7 @@
 //! The run as a waterfall: what each task waited on and when, and the critical path.
 
-use std::time::Duration;
-
 use super::inspector::Inspector;
-use crate::console::{
-    prelude::*,
-    time_breakdown::{CriticalPath, TimeCategory, TimeTotals, end_of, task_spans},
-};
+use crate::console::prelude::*;
 
 /// In the order of `Cause`. Each has a shape of its own, for a screen without colour.
 const CATEGORY_STYLES: [(&str, &str, Tone); 5] = [
@@ -18,7 +13,7 @@ const CATEGORY_STYLES: [(&str, &str, Tone); 5] = [
 ];
 /// Deeper tasks are indented no further.
 const MAX_INDENT: usize = 6;
-/// The least from one mark of the axis to the next.
+/// The smallest distance between two ticks of the axis.
 const MIN_TICK_CELLS: f64 = 10.0;
 
 #[derive(Default)]
@@ -37,10 +32,14 @@ struct TimelineLayout {
 
 impl TimelineLayout {
     fn new(run: &Run, root: &Task, cx: &Context) -> Self {
-        let rows = waterfall(run, &cx.state);
+        let rows = waterfall(run, &cx.store);
         let names = rows.iter().map(|(id, depth)| depth.min(&MAX_INDENT) + widest([cx.agent_of(*id)], usize::MAX));
         let id_width = widest(run.tasks.last().map(TaskId::to_string), usize::MAX);
-        Self { name_width: names.max().unwrap_or(0) + id_width + 3, rows, path: CriticalPath::new(root, cx) }
+        Self {
+            name_width: names.max().unwrap_or(0) + id_width + 3,
+            rows,
+            path: cx.store.time_breakdown(cx.now).critical_path(root),
+        }
     }
 }
 
@@ -60,30 +59,30 @@ fn waterfall(run: &Run, state: &State) -> Vec<(TaskId, usize)> {
 fn bar(task: &Task, (began, length): (Time, Duration), cells: usize, cx: &Context) -> Vec<Span<'static>> {
     let place = |at: Time| at.since(began).as_secs_f64() / length.as_secs_f64() * cells as f64;
     let mut weights = vec![[0.0_f64; 5]; cells];
-    let mut add = |from: Time, to: Time, cause: TimeCategory, weight: f64| {
+    let mut add = |from: Time, to: Time, category: TimeCategory, weight: f64| {
         let (from, to) = (place(from), place(to));
         let first = (from as usize).min(cells.saturating_sub(1));
         for (cell, sums) in weights.iter_mut().enumerate().take((to.ceil() as usize).max(first + 1)).skip(first) {
-            sums[cause as usize] += weight * (to.min(cell as f64 + 1.0) - from.max(cell as f64)).max(1e-3);
+            sums[category as usize] += weight * (to.min(cell as f64 + 1.0) - from.max(cell as f64)).max(1e-3);
         }
     };
-    add(task.created, end_of(task, cx.now), TimeCategory::Queue, 1e-15);
-    for spell in task_spans(task, cx) {
-        add(spell.from, spell.to, spell.category, if spell.category == TimeCategory::Children { 1e-8 } else { 1.0 });
+    add(task.created, task.end_or(cx.now), TimeCategory::Queue, 1e-15);
+    for span in cx.store.time_breakdown(cx.now).task_spans(task) {
+        add(span.from, span.to, span.category, if span.category == TimeCategory::Children { 1e-8 } else { 1.0 });
     }
     let cell = |sums: &[f64; 5]| {
-        let most = sums.iter().zip(CATEGORY_STYLES).filter(|(sum, _)| **sum > 0.0).max_by(|a, b| a.0.total_cmp(b.0));
-        most.map_or(Span::raw(" "), |(_, (_, shape, tone))| Span::styled(shape, tone.style()))
+        let max = sums.iter().zip(CATEGORY_STYLES).filter(|(sum, _)| **sum > 0.0).max_by(|a, b| a.0.total_cmp(b.0));
+        max.map_or(Span::raw(" "), |(_, (_, shape, tone))| Span::styled(shape, tone.style()))
     };
     weights.iter().map(cell).collect()
 }
 
-/// The least round time that is at least `least`.
-fn round_up(least: Duration) -> Duration {
+/// The smallest round duration that is at least `min`.
+fn round_up(min: Duration) -> Duration {
     let decimal = (2..7).flat_map(|power| [1, 2, 5].map(|digit| Duration::from_micros(digit * 10_u64.pow(power))));
     let of_sixty = [1, 60].into_iter().flat_map(|unit| [10, 15, 30, 60, 120, 300].map(|count| count * unit));
     let mut steps = decimal.chain(of_sixty.chain((0..40).map(|power| 43_200 << power)).map(Duration::from_secs));
-    steps.find(|step| *step >= least).unwrap_or(least)
+    steps.find(|step| *step >= min).unwrap_or(min)
 }
 
 fn axis(length: Duration, cells: usize) -> Vec<Span<'static>> {
@@ -96,7 +95,7 @@ fn axis(length: Duration, cells: usize) -> Vec<Span<'static>> {
     (0..).take_while(|tick| place(*tick) < cells).flat_map(tick).collect()
 }
 
-/// Doubles as the legend.
+/// The total for each category. It also serves as the legend.
 fn breakdown(label: &str, totals: &TimeTotals, width: usize) -> Line<'static> {
     let parts = CATEGORY_STYLES.into_iter().zip(totals).take(TimeCategory::Children as usize).flat_map(
         |((name, shape, tone), time)| {
@@ -104,17 +103,13 @@ fn breakdown(label: &str, totals: &TimeTotals, width: usize) -> Line<'static> {
             [tone.on(shape), Tone::Dim.on(format!(" {name} ")), Tone::Plain.on(format!("{time}  "))]
         },
     );
-    let spans = [Tone::Strong.on(format!("{label}  "))].into_iter().filter(|_| width >= 100).chain(parts);
+    let spans = (width >= 100).then(|| Tone::Strong.on(format!("{label}  "))).into_iter().chain(parts);
     Line::from(fit(spans.collect(), width))
 }
 
 impl View for TimelineView {
     fn scopes(&self) -> &'static [KeyScope] {
         &[KeyScope::Pick, KeyScope::Task, KeyScope::Move, KeyScope::Global]
-    }
-
-    fn name(&self) -> Option<&'static str> {
-        Some("timeline")
     }
 
     fn task(&self, cx: &Context) -> Option<TaskId> {
@@ -126,14 +121,14 @@ impl View for TimelineView {
     }
 
     fn draw(&mut self, frame: &mut Frame, area: Rect, cx: &Context) {
-        let Some((run, root)) = cx.viewed_run().and_then(|run| Some((run, cx.state.tasks.get(&run.root)?))) else {
+        let Some((run, root)) = cx.viewed_run().and_then(|run| Some((run, cx.store.tasks.get(&run.root)?))) else {
             return empty_view(frame, area, "Timeline", &cx.no_run_message());
         };
         let TimelineLayout { rows, name_width, path } =
             self.layout.get(run.id, cx, || TimelineLayout::new(run, root, cx));
         // Tasks that are made above the selected one must not push it from under the cursor.
         if !self.cursor.take_moved() {
-            let at = rows.iter().position(|(id, _)| Some(*id) == self.selected.or(cx.selected));
+            let at = rows.iter().position(|(id, _)| Some(*id) == self.selected.or(cx.selection.task));
             self.cursor.index = at.unwrap_or(0);
         }
         let length = run.ended.unwrap_or(cx.now).since(run.began).max(Duration::from_micros(1));
@@ -145,8 +140,8 @@ impl View for TimelineView {
         let list = column_headers(frame, chart, Row::new().left(name_width + 2, []).left(cells, axis(length, cells)));
         let visible = &rows[self.cursor.window(rows.len(), list)];
         let lines =
-            visible.iter().filter_map(|(id, depth)| Some((cx.state.tasks.get(id)?, depth))).map(|(task, depth)| {
-                let (mark, critical) = (task_mark(task, &cx.state), path.tasks.contains(&task.id));
+            visible.iter().filter_map(|(id, depth)| Some((cx.store.tasks.get(id)?, depth))).map(|(task, depth)| {
+                let (mark, critical) = (task_mark(task, &cx.store), path.tasks.contains(&task.id));
                 let name = [
                     mark.tone.on(format!("{}{} ", " ".repeat(*depth.min(&MAX_INDENT)), mark.shape)),
                     if critical { Tone::Strong } else { Tone::Plain }.on(&task.agent),
@@ -156,10 +151,11 @@ impl View for TimelineView {
                     .left(name_width, name)
                     .text(Tone::Heading.on(if critical { "»" } else { " " }))
                     .left(cells, bar(task, (run.began, length), cells, cx))
-                    .right(7, Tone::Dim.on(latency(end_of(task, cx.now).since(task.created))))
+                    .right(7, Tone::Dim.on(latency(task.age(cx.now))))
             });
         self.cursor.draw(frame, list, Highlight::Gutter, lines);
-        (self.selected, self.rows) = (rows.get(self.cursor.index).map(|(id, _)| *id), rows.len());
+        self.selected = rows.get(self.cursor.index).map(|(id, _)| *id);
+        self.rows = rows.len();
         let foot = padded(divider(frame, foot, "» the critical path: what the run's end had to wait for"));
         put(frame, foot, [breakdown(&latency(path.totals.iter().sum()), &path.totals, foot.width.into())]);
     }

@@ -1,12 +1,8 @@
 //! The run's calls by server and tool: how many, how many failed, and how long they queued, waited for you and ran.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::collections::BTreeMap;
 
-use crate::console::{
-    context::Navigation,
-    prelude::*,
-    time_breakdown::{TimeCategory, TimeTotals, call_spans},
-};
+use crate::console::prelude::*;
 
 /// Each bucket of a histogram ends at ten times the one two before it; the last has no end.
 const BUCKET_ENDS_MS: [u64; 9] = [1, 3, 10, 30, 100, 300, 1_000, 3_000, 10_000];
@@ -16,7 +12,7 @@ const QUANTILES: [(&str, f64); 3] = [("p50", 0.5), ("p95", 0.95), ("p99", 0.99)]
 #[derive(Default)]
 struct ToolStats {
     calls: usize,
-    /// Those that were started; the others were denied or canceled first.
+    /// The calls that were started. The others were denied or canceled first.
     ran: usize,
     failed: usize,
     times: [Latencies; 3],
@@ -33,15 +29,9 @@ pub struct ToolsView {
     /// Each call is counted once, when it has ended.
     read: usize,
     open: Vec<CallId>,
-    /// By server, with the engine's own tools last, and then by tool. The server's own tally has no tool.
+    /// Sorted by server, with the engine's own tools last, and then by tool. A server's total has no tool in its key.
     stats: BTreeMap<(bool, String, Option<Text>), ToolStats>,
     browser: Browser,
-}
-
-/// `None` for one of the engine's own tools.
-pub fn server_of(call: &Call) -> Option<&str> {
-    // `split_once` takes longer to set up its search than this takes to find it.
-    call.tool.as_bytes().windows(2).position(|pair| pair == b"__").map(|end| &call.tool[..end])
 }
 
 impl ToolStats {
@@ -49,18 +39,24 @@ impl ToolStats {
         self.calls += other.calls;
         self.ran += other.ran;
         self.failed += other.failed;
-        self.times.iter_mut().zip(&other.times).for_each(|(own, other)| own.merge(other));
-        self.buckets.iter_mut().zip(other.buckets).for_each(|(own, other)| *own += other);
+        for (own, other) in self.times.iter_mut().zip(&other.times) {
+            own.merge(other);
+        }
+        for (own, other) in self.buckets.iter_mut().zip(other.buckets) {
+            *own += other;
+        }
     }
 
     fn add(&mut self, call: &Call, cx: &Context) {
         let mut spent = TimeTotals::default();
-        call_spans(call, cx).for_each(|spell| spent[spell.category as usize] += spell.to.since(spell.from));
+        for span in cx.store.time_breakdown(cx.now).call_spans(call) {
+            spent[span.category as usize] += span.to.since(span.from);
+        }
         self.calls += 1;
         self.failed += usize::from(call.state() == CallState::Error);
-        for ((_, cause), times) in PHASES.into_iter().zip(&mut self.times) {
-            let time = spent[cause as usize];
-            match cause {
+        for ((_, category), times) in PHASES.into_iter().zip(&mut self.times) {
+            let time = spent[category as usize];
+            match category {
                 TimeCategory::Tool if call.started.is_none() => continue,
                 TimeCategory::Operator if time.is_zero() => continue,
                 TimeCategory::Tool => {
@@ -87,14 +83,14 @@ impl ToolStats {
             return;
         }
         document.heading("Run time", "calls by how long they ran");
-        let (most, cells) = (max_value(&self.buckets), width.saturating_sub(24).min(60) as f64);
+        let (max, cells) = (max_value(&self.buckets), width.saturating_sub(24).min(60) as f64);
         let used = |calls: &f64| *calls > 0.0;
         let range = self.buckets.iter().position(used).unwrap_or(0)..=self.buckets.iter().rposition(used).unwrap_or(0);
         for bucket in range {
             let (sign, end) =
                 BUCKET_ENDS_MS.get(bucket).map_or_else(|| (">", BUCKET_ENDS_MS[bucket - 1]), |end| ("<", *end));
             let (limit, calls) = (format!("{sign} {}", latency(Duration::from_millis(end))), self.buckets[bucket]);
-            let bar = Tone::Working.on("▆".repeat((calls / most * cells).ceil() as usize));
+            let bar = Tone::Working.on("▆".repeat((calls / max * cells).ceil() as usize));
             document.line([Tone::Dim.on(format!("{limit:<10}")), bar, Tone::Plain.on(format!(" {calls}"))]);
         }
     }
@@ -102,29 +98,25 @@ impl ToolStats {
 
 impl ToolsView {
     fn catch_up(&mut self, run: &Run, cx: &Context) {
-        if (self.run, self.tree_revision) != (run.id, cx.tree_revision) {
-            *self = Self {
-                run: run.id,
-                tree_revision: cx.tree_revision,
-                browser: std::mem::take(&mut self.browser),
-                ..Self::default()
-            };
+        if (self.run, self.tree_revision) != (run.id, cx.store.tree_revision()) {
+            let browser = std::mem::take(&mut self.browser);
+            *self = Self { run: run.id, tree_revision: cx.store.tree_revision(), browser, ..Self::default() };
         }
         self.open.extend(&run.calls[std::mem::replace(&mut self.read, run.calls.len())..]);
-        // Gathered by tool first, since a tally is slow to find by its names.
+        // Calls are grouped by tool first, because a lookup in `stats` is slow.
         let mut ended = BTreeMap::<&Text, (Option<&str>, ToolStats)>::new();
         self.open.retain(|id| {
             // A delegation lasts as long as a whole task, which the timeline shows.
-            let Some(call) = cx.state.calls.get(id).filter(|call| call.child.is_none()) else { return false };
+            let Some(call) = cx.store.calls.get(id).filter(|call| call.child.is_none()) else { return false };
             if call.output.is_some() {
-                ended.entry(&call.tool).or_insert_with(|| (server_of(call), ToolStats::default())).1.add(call, cx);
+                ended.entry(&call.tool).or_insert_with(|| (call.server(), ToolStats::default())).1.add(call, cx);
             }
             call.output.is_none()
         });
-        for (tool, (server, tally)) in ended {
+        for (tool, (server, stats)) in ended {
             for tool in [None, Some(tool.clone())] {
                 let key = (server.is_none(), server.unwrap_or(BUILT_IN).into(), tool);
-                self.stats.entry(key).or_default().merge(&tally);
+                self.stats.entry(key).or_default().merge(&stats);
             }
         }
     }
@@ -135,18 +127,16 @@ impl View for ToolsView {
         &[KeyScope::Pick, KeyScope::Detail, KeyScope::Move, KeyScope::Global]
     }
 
-    fn name(&self) -> Option<&'static str> {
-        Some("tools")
-    }
-
     fn cursor(&mut self) -> Option<&mut Cursor> {
         Some(&mut self.browser.cursor)
     }
 
     fn draw(&mut self, frame: &mut Frame, area: Rect, cx: &Context) {
-        cx.viewed_run().into_iter().for_each(|run| self.catch_up(run, cx));
-        let tallies: Vec<_> = self.stats.iter().collect();
-        if tallies.is_empty() || cx.viewed_run().is_none() {
+        if let Some(run) = cx.viewed_run() {
+            self.catch_up(run, cx);
+        }
+        let all_stats: Vec<_> = self.stats.iter().collect();
+        if all_stats.is_empty() || cx.viewed_run().is_none() {
             let why = cx
                 .viewed_run()
                 .map_or_else(|| cx.no_run_message(), |_| "No call of a tool has ended in this run.".into());
@@ -156,36 +146,31 @@ impl View for ToolsView {
         let widths = [5, 6, 8, 8, 8, extra, extra];
         let room = usize::from(area.width)
             .saturating_sub(widths.iter().filter(|it| **it > 0).map(|it| it + 1).sum::<usize>() + 17);
-        let name_width = widest(tallies.iter().filter_map(|((.., tool), _)| tool.as_ref()), room).max(room.min(24));
+        let name_width = widest(all_stats.iter().filter_map(|((.., tool), _)| tool.as_ref()), room).max(room.min(24));
         let table_row = |name, figures: [Span<'static>; 7], spread| {
-            let row = Row::new().left(name_width, [name]);
-            widths.into_iter().zip(figures).fold(row, |row, (width, it)| row.right(width, it)).gap().left(10, [spread])
+            Row::new().left(name_width, [name]).figures(widths, figures).gap().left(10, [spread])
         };
-        let heads =
-            ["calls", "failed", "p50", "p95", "p99", "queue p95", "approval p95"].map(|head| Tone::Dim.on(head));
-        let heads = table_row(Tone::Dim.on("server and tool"), heads, Tone::Dim.on("1ms    10s"));
+        let headers = ["calls", "failed", "p50", "p95", "p99", "queue p95", "approval p95"].map(header);
+        let headers = table_row(Tone::Dim.on("server and tool"), headers, Tone::Dim.on("1ms    10s"));
         let note = vec![Tone::Dim.on(format!("run {}", self.run))];
-        let rest = self.browser.table(frame, area, ("Tools", note), heads, tallies.len(), |index| {
-            let ((_, server, tool), tally) = tallies[index];
+        let rest = self.browser.table(frame, area, ("Tools", note), headers, all_stats.len(), |index| {
+            let ((_, server, tool), stats) = all_stats[index];
             let name = tool.as_ref().map_or(Tone::Strong.on(server), |tool| {
                 Tone::Plain.on(format!("  {}", tool.split_once("__").map_or(&**tool, |(_, own)| own)))
             });
-            let failed = if tally.failed > 0 { Tone::Bad } else { Tone::Dim };
-            let failed = failed.on(percent(tally.failed as f64 / tally.calls as f64));
-            let [p50, p95, p99] = tally.quantiles(0).map(|time| Tone::Plain.on(time));
-            let [queue, approval] = [2, 1].map(|phase| Tone::Dim.on(&tally.quantiles(phase)[1]));
+            let failed = if stats.failed > 0 { Tone::Bad } else { Tone::Dim };
+            let failed = failed.on(percent(stats.failed as f64 / stats.calls as f64));
+            let [p50, p95, p99] = stats.quantiles(0).map(|time| Tone::Plain.on(time));
+            let [queue, approval] = [2, 1].map(|phase| Tone::Dim.on(&stats.quantiles(phase)[1]));
             let spread =
-                columns(&tally.buckets, 1.4 * max_value(&tally.buckets), 1, Tone::Working).next().unwrap_or_default();
-            table_row(
-                name,
-                [Tone::Plain.on(amount(tally.calls as u64)), failed, p50, p95, p99, queue, approval],
-                spread,
-            )
+                columns(&stats.buckets, 1.4 * max_value(&stats.buckets), 1, Tone::Working).next().unwrap_or_default();
+            let calls = Tone::Plain.on(amount(stats.calls as u64));
+            table_row(name, [calls, failed, p50, p95, p99, queue, approval], spread)
         });
-        let (((_, server, tool), tally), mut document) = (tallies[self.browser.cursor.index], Document::new(cx));
-        tally.describe(&mut document, rest.width.into());
+        let (((_, server, tool), stats), mut document) = (all_stats[self.browser.cursor.index], Document::new(cx));
+        stats.describe(&mut document, rest.width.into());
         let title =
-            format!("{} · {}, {} failed", tool.as_deref().unwrap_or(server), count(tally.calls, "call"), tally.failed);
+            format!("{} · {}, {} failed", tool.as_deref().unwrap_or(server), count(stats.calls, "call"), stats.failed);
         self.browser.detail(frame, rest, &title, document);
     }
 
@@ -193,7 +178,7 @@ impl View for ToolsView {
         match (action, self.stats.keys().nth(self.browser.cursor.index)) {
             (Action::Open, Some((true, _, None))) => cx.show_status("Choose one of its tools."),
             (Action::Open, Some((_, server, tool))) => {
-                cx.navigation.push(Navigation::ListCalls(tool.as_ref().map_or(format!("{server}__"), Text::to_string)));
+                cx.navigate(Navigation::ListCalls(tool.as_ref().map_or(format!("{server}__"), Text::to_string)));
             }
             _ => return self.browser.act(action, self.stats.len()),
         }

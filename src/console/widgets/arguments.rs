@@ -7,7 +7,7 @@ use crate::console::prelude::*;
 /// Indentation stops here, so that a deep value keeps room on the screen.
 const MAX_INDENT: usize = 8;
 
-/// `None` unless the text is a JSON object or array. `clean` makes strings inert.
+/// `None` unless the text is a JSON object or array. `clean` escapes strings.
 pub fn json_rows(text: &str, clean: fn(&str) -> String, width: usize) -> Option<Vec<Line<'static>>> {
     let value = serde_json::from_str(text).ok().filter(|value: &Value| value.is_object() || value.is_array())?;
     let mut outline = JsonWriter { rows: Vec::new(), clean, width };
@@ -32,7 +32,11 @@ impl JsonWriter {
                     self.member(&format!("{}: ", (self.clean)(name).replace('\n', "␊")), value, depth);
                 }
             }
-            Value::Array(items) => items.iter().for_each(|item| self.member("- ", item, depth)),
+            Value::Array(items) => {
+                for item in items {
+                    self.member("- ", item, depth);
+                }
+            }
             _ => {}
         }
     }
@@ -53,8 +57,9 @@ impl JsonWriter {
         } else {
             self.rows
                 .extend(wrap(name, self.width.saturating_sub(indent.len())).into_iter().map(|row| label(row).into()));
-            // Behind a bar, no line of a string can pass for another argument.
-            for line in text.split('\n').filter(|_| !nests) {
+            // The bar stops a line of a string from looking like another argument.
+            let lines = if nests { Vec::new() } else { text.split('\n').collect() };
+            for line in lines {
                 for (position, row) in wrap(line, self.width.saturating_sub(indent.len() + 2)).into_iter().enumerate() {
                     let bar = Tone::Dim.on(format!("{indent}{} ", shapes(if position == 0 { "│" } else { "↪" })));
                     self.rows.push(Line::from(vec![bar, Span::raw(row.to_owned())]));

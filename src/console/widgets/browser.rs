@@ -15,13 +15,13 @@ impl Browser {
         frame: &mut Frame,
         area: Rect,
         (title, note): (&str, Vec<Span<'static>>),
-        heads: Row,
+        headers: Row,
         len: usize,
         row: impl FnMut(usize) -> Row,
     ) -> Rect {
         let (top, rest) = split_top(area, (len + 3).min(usize::from(area.height) / 2));
         let inside = border(frame, top, title, note, true);
-        let list = column_headers(frame, inside, heads);
+        let list = column_headers(frame, inside, headers);
         let rows = self.cursor.window(len, list).map(row);
         self.cursor.draw(frame, list, Highlight::Full, rows);
         rest
@@ -34,20 +34,27 @@ impl Browser {
 
     pub fn act(&mut self, action: Action, len: usize) -> bool {
         match action {
-            Action::ScrollDown => self.pager.act(Action::Down),
-            Action::ScrollUp => self.pager.act(Action::Up),
+            Action::ScrollDown | Action::ScrollUp => self.pager.act(action),
             Action::PageDown | Action::PageUp if self.pager.overflows() => self.pager.act(action),
-            _ => self.cursor.act(action, len).then(|| self.pager.scroll_to_top()).is_some(),
+            _ if self.cursor.act(action, len) => {
+                self.pager.scroll_to_top();
+                true
+            }
+            _ => false,
         }
     }
 }
 
+pub fn header(name: &str) -> Span<'static> {
+    Tone::Dim.on(name)
+}
+
 /// Draws the names of a list's columns. Returns the room beneath.
-pub fn column_headers(frame: &mut Frame, area: Rect, heads: Row) -> Rect {
+pub fn column_headers(frame: &mut Frame, area: Rect, headers: Row) -> Rect {
     let (line, rest) = split_top(area, 1);
-    let mut heads = heads.line(usize::from(area.width).saturating_sub(1));
-    heads.spans.insert(0, Span::raw(" "));
-    put(frame, line, [heads]);
+    let mut headers = headers.line(usize::from(area.width).saturating_sub(1));
+    headers.spans.insert(0, Span::raw(" "));
+    put(frame, line, [headers]);
     rest
 }
 
@@ -65,7 +72,7 @@ pub fn nothing_has_run() -> String {
 pub fn why_empty<T>(answer: Option<&Result<T, EngineError>>, none: &str) -> String {
     match answer {
         None => "Loading…".into(),
-        Some(Err(refusal)) => refusal.to_string(),
+        Some(Err(error)) => error.to_string(),
         Some(Ok(_)) => none.into(),
     }
 }

@@ -11,7 +11,7 @@ pub struct Choice<T> {
     index: usize,
 }
 
-/// The next or previous of `len` places, going round.
+/// The next or previous index in a list of `len`, wrapping around.
 pub fn cycle(index: usize, len: usize, forward: bool) -> usize {
     (index + if forward { 1 } else { len.saturating_sub(1) }) % len.max(1)
 }

@@ -17,11 +17,11 @@ pub struct Cursor {
     moved: bool,
 }
 
-/// Where a key of the `move` scope leads from `from`, which can go up to `last`.
+/// The index that a movement key leads to from `from`, at most `last`.
 pub fn move_index(action: Action, from: usize, last: usize, page: usize) -> Option<usize> {
     let to = match action {
-        Action::Down => from + 1,
-        Action::Up => from.saturating_sub(1),
+        Action::Down | Action::ScrollDown => from + 1,
+        Action::Up | Action::ScrollUp => from.saturating_sub(1),
         Action::PageDown => from + page.max(1),
         Action::PageUp => from.saturating_sub(page.max(1)),
         Action::Top => 0,
@@ -32,7 +32,7 @@ pub fn move_index(action: Action, from: usize, last: usize, page: usize) -> Opti
 }
 
 impl Cursor {
-    /// For a list that grows at its end.
+    /// A cursor that stays on the last row of a growing list.
     pub fn at_end() -> Self {
         Self { following: true, follows_at_end: true, ..Self::default() }
     }
@@ -40,7 +40,8 @@ impl Cursor {
     pub fn act(&mut self, action: Action, len: usize) -> bool {
         let last = len.saturating_sub(1);
         let Some(index) = move_index(action, self.index.min(last), last, self.page) else { return false };
-        (self.index, self.following) = (index, self.follows_at_end && index == last);
+        self.index = index;
+        self.following = self.follows_at_end && index == last;
         self.moved = true;
         true
     }
@@ -51,7 +52,8 @@ impl Cursor {
             return false;
         }
         let index = self.top + usize::from(at.y - self.rows.y);
-        (self.following, self.moved) = (false, true);
+        self.following = false;
+        self.moved = true;
         std::mem::replace(&mut self.index, index) == index
     }
 

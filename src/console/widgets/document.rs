@@ -9,9 +9,9 @@ use super::{
     formats::{code_rows, csv_rows},
     markdown::markdown_rows,
 };
-use crate::console::{prelude::*, requests::PayloadContent, theme::quoted};
+use crate::console::{context::requests::PayloadContent, prelude::*, theme::quoted};
 
-/// Of a longer text the start is shown, except in an approval.
+/// Only the start of a longer text is shown, except in an approval.
 const MAX_TEXT_BYTES: u64 = 1 << 20;
 const MAX_PREVIEW_BYTES: u64 = 16 << 10;
 const LABEL_WIDTH: usize = 10;
@@ -24,7 +24,7 @@ pub enum TextFormat {
     /// JSON by name and value; anything else as prose.
     Json,
     Markdown,
-    /// With this between its fields.
+    /// A table with this delimiter between its fields.
     Table(u8),
     Code(&'static str),
     /// What is being approved: whole, with every hidden character shown.
@@ -40,7 +40,7 @@ enum DocumentPart {
 
 pub struct Document<'a> {
     pub cx: &'a Context,
-    /// No text is still on its way, or failed to come.
+    /// Every payload has been fetched.
     pub complete: bool,
     is_preview: bool,
     parts: Vec<DocumentPart>,
@@ -51,7 +51,7 @@ impl<'a> Document<'a> {
         Self { cx, complete: true, is_preview: false, parts: Vec::new() }
     }
 
-    /// One that fetches only enough of each payload to fill a pane.
+    /// A document that fetches only enough of each payload to fill a pane.
     pub fn preview(cx: &'a Context) -> Self {
         Self { is_preview: true, ..Self::new(cx) }
     }
@@ -76,6 +76,13 @@ impl<'a> Document<'a> {
         self.labelled(label, LABEL_WIDTH, tone, value);
     }
 
+    /// Adds a field for each of the values, which may be an `Option`.
+    pub fn fields(&mut self, label: &str, tone: Tone, values: impl IntoIterator<Item = impl AsRef<str>>) {
+        for value in values {
+            self.field(label, tone, value.as_ref());
+        }
+    }
+
     pub fn labelled(&mut self, label: &str, label_width: usize, tone: Tone, value: impl Into<String>) {
         self.parts.push(DocumentPart::Field(label.into(), label_width, tone, value.into()));
     }
@@ -84,7 +91,11 @@ impl<'a> Document<'a> {
         self.labelled("", 0, tone, text);
     }
 
-    /// A text that is all the console's own.
+    pub fn prose(&mut self, payload: &Payload) {
+        self.payload(payload, TextFormat::Prose(Tone::Plain));
+    }
+
+    /// Adds text that the console wrote itself, whose symbols ASCII mode replaces.
     pub fn remark(&mut self, tone: Tone, text: &str) {
         self.text(tone, shapes(text));
     }
@@ -106,7 +117,7 @@ impl<'a> Document<'a> {
                 }
             }
             Some(Ok(PayloadContent::Binary)) => self.text(Tone::Dim, format!("{}, not text", size(payload.bytes()))),
-            Some(Err(refusal)) => self.text(Tone::Bad, format!("This text cannot be fetched: {refusal}")),
+            Some(Err(error)) => self.text(Tone::Bad, format!("This text cannot be fetched: {error}")),
             None => self.remark(Tone::Dim, &format!("Fetching {}…", size(payload.bytes()))),
         }
     }
@@ -117,13 +128,15 @@ pub struct Pager {
     top: usize,
     last_top: usize,
     page: usize,
-    /// By the text's address, which the entry keeps in use, and the width.
+    /// Wrapped rows by the text's address, format and width. The entry holds the text, so the address stays valid.
     laid_out: HashMap<(usize, TextFormat, usize), (Text, Rows)>,
 }
 
 impl Pager {
     pub fn act(&mut self, action: Action) -> bool {
-        move_index(action, self.top, self.last_top, self.page.saturating_sub(1)).map(|top| self.top = top).is_some()
+        let Some(top) = move_index(action, self.top, self.last_top, self.page.saturating_sub(1)) else { return false };
+        self.top = top;
+        true
     }
 
     pub fn scroll_to_top(&mut self) {
@@ -205,7 +218,9 @@ fn rows(text: &str, look: TextFormat, width: usize) -> Vec<Line<'static>> {
         TextFormat::Code(language) => code_rows(text, language, width),
         TextFormat::ExactDiff => diff_rows(&exact(text), width),
     };
-    rows.iter_mut().flat_map(|row| &mut row.spans).for_each(|span| span.style = quoted(span.style));
+    for span in rows.iter_mut().flat_map(|row| &mut row.spans) {
+        span.style = quoted(span.style);
+    }
     rows
 }
 

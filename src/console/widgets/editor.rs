@@ -52,8 +52,12 @@ impl Editor {
     pub fn act(&mut self, action: Action) -> bool {
         match action {
             Action::Newline if !self.one_line => self.area.insert_newline(),
-            Action::Clear => _ = self.area.clear(),
-            Action::Revert => _ = self.area.undo(),
+            Action::Clear => {
+                self.area.clear();
+            }
+            Action::Revert => {
+                self.area.undo();
+            }
             _ => return false,
         }
         true

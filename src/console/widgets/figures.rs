@@ -2,8 +2,6 @@
 
 use std::time::Duration;
 
-use crate::console::prelude::*;
-
 /// `2:31`, `1:02:31` or `3d 4h`.
 pub fn clock(elapsed: Duration) -> String {
     match elapsed.as_secs() {
@@ -46,14 +44,4 @@ pub use crate::protocol::pluralize as count;
 /// `lead, writer`.
 pub fn names(names: &[impl AsRef<str>], none: &str) -> String {
     if names.is_empty() { none.into() } else { names.iter().map(AsRef::as_ref).collect::<Vec<_>>().join(", ") }
-}
-
-impl Context {
-    pub fn time_of_day(&self, at: Time) -> String {
-        self.zone.to_datetime(at.timestamp()).strftime("%H:%M:%S").to_string()
-    }
-
-    pub fn date_and_time(&self, at: Time) -> String {
-        self.zone.to_datetime(at.timestamp()).strftime("%Y-%m-%d %H:%M:%S").to_string()
-    }
 }

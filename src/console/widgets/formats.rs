@@ -1,6 +1,4 @@
-//! Code, tables and bytes as rows, and which look an artifact gets.
-
-use std::fmt::Write;
+//! Renders code, tables and bytes as rows, and picks the format of an artifact.
 
 use synoptic::TokOpt;
 
@@ -11,7 +9,7 @@ const MAX_HIGHLIGHT_BYTES: usize = 64 << 10;
 const MAX_HIGHLIGHT_LINE_BYTES: usize = 400;
 const MIN_COLUMN_WIDTH: usize = 4;
 
-/// By the ending that the highlighter knows, with the other names that files and code fences use.
+/// Each list starts with the extension that the highlighter knows, followed by other names in files and code fences.
 const LANGUAGES: &[&[&str]] = &[
     &["rs", "rust"],
     &["py", "python"],
@@ -53,7 +51,7 @@ pub fn format_of(artifact: &Artifact) -> TextFormat {
     }
 }
 
-/// Wraps inert spans, which may hold line ends, and keeps their styles.
+/// Wraps escaped spans, which may hold line ends, and keeps their styles.
 pub(super) fn wrap_spans(spans: &[Span<'static>], width: usize) -> Vec<Line<'static>> {
     let whole: String = spans.iter().map(|span| &*span.content).collect();
     let mut pieces = spans.iter().map(|span| (span.content.len(), span.style));
@@ -66,7 +64,8 @@ pub(super) fn wrap_spans(spans: &[Span<'static>], width: usize) -> Vec<Line<'sta
             }
             let (now, later) = text.split_at(text.len().min(left));
             row.push(Span::styled(now.to_owned(), style));
-            (text, left) = (later, left - now.len());
+            text = later;
+            left -= now.len();
         }
         Line::from(row)
     };
@@ -79,7 +78,7 @@ pub(super) fn wrap_spans(spans: &[Span<'static>], width: usize) -> Vec<Line<'sta
 }
 
 pub(super) fn code_rows(code: &str, name: &str, width: usize) -> Vec<Line<'static>> {
-    let ending = language(name).filter(|_| code.len() <= MAX_HIGHLIGHT_BYTES);
+    let ending = if code.len() <= MAX_HIGHLIGHT_BYTES { language(name) } else { None };
     let Some(mut highlighter) = ending.and_then(|ending| synoptic::from_extension(ending, 4)) else {
         return wrapped(code, Tone::Plain, width);
     };
@@ -103,7 +102,8 @@ pub(super) fn code_rows(code: &str, name: &str, width: usize) -> Vec<Line<'stati
     };
     let rows = code.lines().zip(&lines).enumerate().flat_map(|(number, (whole, start))| {
         let rest = Span::raw(whole[start.len()..].to_owned());
-        wrap_spans(&Vec::from_iter(highlighter.line(number, start).into_iter().map(span).chain([rest])), width)
+        let spans: Vec<_> = highlighter.line(number, start).into_iter().map(span).chain([rest]).collect();
+        wrap_spans(&spans, width)
     });
     rows.collect()
 }
@@ -135,8 +135,9 @@ pub(super) fn table_rows(table: &[Vec<String>], width: usize) -> Vec<Line<'stati
         };
         (0..shown).fold(Row::new(), cell).line(0)
     };
-    let mut rows = Vec::from_iter(table.first().map(|head| line(head, Tone::Strong)));
-    rows.push(Tone::Border.on(Vec::from_iter(widths.iter().map(|cells| shapes("─").repeat(*cells))).join("  ")).into());
+    let mut rows: Vec<_> = table.iter().take(1).map(|head| line(head, Tone::Strong)).collect();
+    let rules: Vec<_> = widths.iter().map(|cells| shapes("─").repeat(*cells)).collect();
+    rows.push(Tone::Border.on(rules.join("  ")).into());
     rows.extend(table.iter().skip(1).map(|cells| line(cells, Tone::Plain)));
     if shown < all {
         rows.insert(0, Tone::Attention.on(format!("The first {shown} of {all} columns")).into());
@@ -148,10 +149,9 @@ pub(super) fn table_rows(table: &[Vec<String>], width: usize) -> Vec<Line<'stati
 pub fn hex_rows(bytes: &[u8], offset: u64, width: usize) -> impl Iterator<Item = [Span<'static>; 3]> {
     let across = if width >= 75 { 16 } else { 8 };
     bytes.chunks(across).zip((offset..).step_by(across)).map(move |(bytes, offset)| {
-        let mut digits = String::new();
-        bytes.iter().for_each(|byte| _ = write!(digits, "{byte:02x} "));
-        let letters = bytes.iter().map(|byte| if matches!(byte, b' '..=b'~') { char::from(*byte) } else { '.' });
+        let digits: String = bytes.iter().map(|byte| format!("{byte:02x} ")).collect();
+        let characters = bytes.iter().map(|byte| if matches!(byte, b' '..=b'~') { char::from(*byte) } else { '.' });
         let digits = Tone::Plain.on(format!("{digits:<0$} ", 3 * across));
-        [Tone::Dim.on(format!("{offset:08x}  ")), digits, Tone::Accent.on(letters.collect::<String>())]
+        [Tone::Dim.on(format!("{offset:08x}  ")), digits, Tone::Accent.on(characters.collect::<String>())]
     })
 }

@@ -66,7 +66,7 @@ pub fn divider(frame: &mut Frame, area: Rect, title: &str) -> Rect {
 
 /// The width inside a dialog that is drawn over `area`.
 pub fn dialog_width(area: Rect) -> usize {
-    // A margin of a few columns would show only scraps of what is behind.
+    // A margin of a few columns would show only fragments of what is behind.
     let outer = if area.width < 100 { area.width } else { (area.width / 5 * 3).clamp(80, 110) };
     usize::from(outer.saturating_sub(4))
 }
@@ -90,7 +90,7 @@ pub fn clear(frame: &mut Frame, area: Rect) {
     }
 }
 
-/// Sets what is drawn in `area` back, behind a dialog.
+/// Dims what is drawn in `area`, behind a dialog.
 pub fn fade(frame: &mut Frame, area: Rect) {
     frame.buffer_mut().set_style(area, Style::reset().patch(Tone::Border.style()));
 }

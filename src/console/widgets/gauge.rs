@@ -36,8 +36,8 @@ pub fn context_share(step: &Step) -> Option<f64> {
 
 /// The greater of the shares spent of its tokens and of its money.
 pub fn budget_share(usage: Usage, budget: Budget) -> Option<f64> {
-    let tokens = budget.tokens.map(|most| usage.tokens() as f64 / most.max(1) as f64);
-    let cost = budget.cost.map(|most| if most > 0.0 { usage.cost / most } else { 1.0 });
+    let tokens = budget.tokens.map(|max| usage.tokens() as f64 / max.max(1) as f64);
+    let cost = budget.cost.map(|max| if max > 0.0 { usage.cost / max } else { 1.0 });
     tokens.into_iter().chain(cost).reduce(f64::max)
 }
 
@@ -49,7 +49,7 @@ impl Document<'_> {
     }
 
     pub fn spending(&mut self, usage: Usage, budget: Budget) {
-        let of = |most: Option<String>| most.map(|most| format!(" of {most}")).unwrap_or_default();
+        let of = |max: Option<String>| max.map(|max| format!(" of {max}")).unwrap_or_default();
         let tokens = format!(
             "{}{}: {} in ({} cached), {} out",
             amount(usage.tokens()),
@@ -60,7 +60,7 @@ impl Document<'_> {
         );
         self.gauge("Tokens", budget_share(usage, Budget { cost: None, ..budget }), tokens);
         if usage.cost > 0.0 || budget.cost.is_some() {
-            let cost = self.cx.money(usage.cost) + &of(budget.cost.map(|most| self.cx.money(most)));
+            let cost = self.cx.money(usage.cost) + &of(budget.cost.map(|max| self.cx.money(max)));
             self.gauge("Cost", budget_share(usage, Budget { tokens: None, ..budget }), cost);
         }
     }

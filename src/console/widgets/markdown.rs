@@ -49,7 +49,7 @@ pub fn markdown_rows(text: &str, width: usize) -> Vec<Line<'static>> {
 }
 
 impl MarkdownWriter {
-    /// Made inert only here, since an entity such as `&#27;` is a control code once it is parsed.
+    /// Text is escaped after parsing, because an entity such as `&#27;` becomes a control character only then.
     fn add(&mut self, text: &str, style: Style) {
         let style = self.styles.iter().fold(Style::new(), |all, each| all.patch(*each)).patch(style);
         self.spans.push(Span::styled(readable(text), style));
@@ -79,7 +79,7 @@ impl MarkdownWriter {
         }
     }
 
-    /// Between blocks, except within a list.
+    /// Adds a blank row between blocks, except within a list.
     fn gap(&mut self) {
         self.flush();
         if self.lists.is_empty() && self.rows.last().is_some_and(|row| !row.spans.is_empty()) {
@@ -141,10 +141,14 @@ impl MarkdownWriter {
                 self.emit(rows);
                 self.margins.pop();
             }
-            TagEnd::List(_) => _ = self.lists.pop(),
+            TagEnd::List(_) => {
+                self.lists.pop();
+            }
             TagEnd::TableCell => {
                 let cell = self.take_text();
-                self.table.last_mut().into_iter().for_each(|row| row.push(cell.clone()));
+                if let Some(row) = self.table.last_mut() {
+                    row.push(cell);
+                }
             }
             TagEnd::Table => {
                 let rows = table_rows(&std::mem::take(&mut self.table), self.room());
@@ -152,8 +156,11 @@ impl MarkdownWriter {
             }
             // Where a link leads is always shown, since its words may say anything.
             TagEnd::Link | TagEnd::Image => {
-                let address = self.links.pop().filter(|to| self.spans.last().is_none_or(|words| words.content != **to));
-                address.into_iter().for_each(|address| self.add(&format!(" ({address})"), Tone::Dim.style()));
+                if let Some(address) = self.links.pop()
+                    && self.spans.last().is_none_or(|text| text.content != address)
+                {
+                    self.add(&format!(" ({address})"), Tone::Dim.style());
+                }
             }
             _ => {}
         }

@@ -37,10 +37,6 @@ pub fn state_mark(state: TaskState) -> (&'static str, Tone) {
     }
 }
 
-pub fn has_failed(task: &Task) -> bool {
-    matches!(task.state(), TaskState::Failed | TaskState::Rejected)
-}
-
 /// What a live task waits on, or how an ended one ended.
 pub fn task_mark(task: &Task, state: &State) -> StatusMark {
     let held = task.call.and_then(|call| state.inbox.get(&call)).is_some_and(|item| item.task == task.id);
@@ -100,7 +96,7 @@ pub fn failure_cause(task: &Task) -> Option<String> {
     Some(code.map_or(error.to_string(), |code| format!("{code}: {error}")))
 }
 
-/// What a task is, if not plain work that its parent waits for. It starts with a space.
+/// How the task came about, unless it is ordinary work that its parent waits for. The text starts with a space.
 pub fn origin(task: &Task, state: &State) -> String {
     let call = task.call.and_then(|call| state.calls.get(&call));
     let asking_step = call.and_then(|call| state.tasks.get(&call.task)?.step(call.step));

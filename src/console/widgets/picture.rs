@@ -6,14 +6,16 @@ use image::{ImageReader, Limits, Rgb, RgbImage, imageops};
 use ratatui::style::{Color, Style};
 
 use crate::console::{
-    external::run_blocking,
-    graphics::{Graphics, PlacedImage},
     prelude::*,
+    terminal::{
+        external::run_blocking,
+        graphics::{Graphics, PlacedImage},
+    },
 };
 
 pub const MAX_PICTURE_BYTES: u64 = 16 << 20;
 const MAX_DECODED_BYTES: u64 = 256 << 20;
-/// More pixels each way than a terminal has cells, and about as many as it has pixels.
+/// The sizes to keep, in pixels each way: one for half blocks, and one for a terminal that draws images.
 const KEPT_PIXELS: [u32; 2] = [640, 2560];
 
 type EncodedImage = Loading<Arc<str>>;
@@ -26,11 +28,11 @@ pub struct Pixels {
 
 pub struct Picture {
     pub pixels: Pixels,
-    /// For the terminal, to fit this area.
+    /// The image encoded for the terminal, and the area that it was made for.
     code: RefCell<Option<((Rect, Graphics), EncodedImage)>>,
 }
 
-/// In proportion, and never larger than it is.
+/// Keeps the aspect ratio, and never enlarges.
 fn shrink_to_fit(pixels: &RgbImage, (across, down): (u32, u32)) -> RgbImage {
     let (width, height) = (f64::from(pixels.width()), f64::from(pixels.height()));
     let scale = (f64::from(across) / width).min(f64::from(down) / height).min(1.0);
@@ -38,7 +40,7 @@ fn shrink_to_fit(pixels: &RgbImage, (across, down): (u32, u32)) -> RgbImage {
 }
 
 impl Pixels {
-    /// It may take a while, so it is not for the thread that draws.
+    /// This can be slow, so do not call it on the thread that draws.
     pub fn decode(bytes: &[u8]) -> image::ImageResult<Self> {
         let (mut reader, mut limits) = (ImageReader::new(Bytes::new(bytes)).with_guessed_format()?, Limits::default());
         limits.max_alloc = Some(MAX_DECODED_BYTES);
@@ -46,7 +48,7 @@ impl Pixels {
         let whole = reader.decode()?;
         let (size, [few, many]) = ((whole.width(), whole.height()), KEPT_PIXELS);
         let kept = whole.thumbnail(size.0.min(many), size.1.min(many)).into_rgba8();
-        // What shows through is white, as in most viewers.
+        // Transparent pixels get a white background, as in most viewers.
         let fine = RgbImage::from_fn(kept.width(), kept.height(), |x, y| {
             let [red, green, blue, alpha] = kept[(x, y)].0;
             Rgb([red, green, blue].map(|part| 255 - (u32::from(255 - part) * u32::from(alpha) / 255) as u8))
@@ -62,7 +64,7 @@ impl Picture {
 
     pub fn draw(&self, frame: &mut Frame, area: Rect, cx: &Context) {
         let (columns, rows) = (u32::from(area.width), u32::from(area.height));
-        let Some(graphics) = Graphics::detect().filter(|_| !area.is_empty()) else {
+        let (Some(graphics), false) = (Graphics::detect(), area.is_empty()) else {
             return draw_blocks(frame, area, &shrink_to_fit(&self.pixels.coarse, (columns, 2 * rows)));
         };
         let mut code = self.code.borrow_mut();
@@ -76,9 +78,13 @@ impl Picture {
         });
         match code.get() {
             Some(Ok(code)) => {
-                cx.picture.set(Some(PlacedImage { code: code.clone(), at: area.as_position(), screen: frame.area() }));
+                cx.effects.picture.set(Some(PlacedImage {
+                    code: code.clone(),
+                    at: area.as_position(),
+                    screen: frame.area(),
+                }));
             }
-            Some(Err(refusal)) => empty_state(frame, area, &format!("It cannot be drawn: {refusal}")),
+            Some(Err(error)) => empty_state(frame, area, &format!("It cannot be drawn: {error}")),
             None => {}
         }
     }

@@ -38,6 +38,11 @@ impl Row {
         self.left(width, [Span::raw(padding), span])
     }
 
+    /// Adds a right-aligned column for each width.
+    pub fn figures<const N: usize>(self, widths: [usize; N], spans: [Span<'static>; N]) -> Self {
+        widths.into_iter().zip(spans).fold(self, |row, (width, span)| row.right(width, span))
+    }
+
     pub fn fill(mut self, spans: impl IntoIterator<Item = Span<'static>>) -> Self {
         self.filling = Some(spans.into_iter().collect());
         self

@@ -1,17 +1,15 @@
 //! Makes outside text fit to draw, and measures, cuts and wraps it in terminal cells.
 
-use std::fmt::Write;
-
 use ratatui::buffer::CellWidth;
 use unicode_segmentation::UnicodeSegmentation;
 
 use crate::console::{prelude::*, theme::quoted};
 
-/// More than any screen shows on one line.
+/// This is more than any screen shows on one line.
 const MAX_LINE_BYTES: usize = 2000;
 const JOINER: char = '\u{200d}';
 
-/// Inert text for reading: without colour codes, with plain line ends, and with tabs as spaces.
+/// Escapes text for reading: colour codes are dropped, line ends are normalised, and tabs become spaces.
 pub fn readable(text: &str) -> String {
     let mut pieces = text.split("\x1b[");
     let mut plain = pieces.next().unwrap_or_default().to_owned();
@@ -25,7 +23,7 @@ pub fn readable(text: &str) -> String {
     escape_control(&plain.replace("\r\n", "\n").replace(JOINER, "")).replace('\t', "    ")
 }
 
-/// Inert text for approving: nothing is dropped, and whatever draws as nothing or as a plain space is spelt out.
+/// Escapes text for approval: nothing is dropped, and invisible or space-like characters are shown by their code.
 pub fn exact(text: &str) -> String {
     let mut shown = String::with_capacity(text.len());
     for character in escape_control(text).chars() {
@@ -41,7 +39,7 @@ pub fn exact(text: &str) -> String {
             | '\u{2800}'
             | '\u{fe00}'..='\u{fe0f}'
             | '\u{1bca0}'..='\u{1bca3}'
-            | '\u{1d173}'..='\u{1d17a}' => _ = write!(shown, "<U+{:04X}>", u32::from(character)),
+            | '\u{1d173}'..='\u{1d17a}' => shown += &format!("<U+{:04X}>", u32::from(character)),
             _ => shown.push(character),
         }
     }
@@ -51,17 +49,19 @@ pub fn exact(text: &str) -> String {
 /// The start of a text, readable and on one line.
 pub fn one_line(text: &str) -> String {
     let text = truncate(text, MAX_LINE_BYTES);
-    match text.bytes().all(|byte| matches!(byte, b' '..=b'~')) {
-        true => text.to_owned(),
-        false => readable(text).replace('\n', " "),
+    if text.bytes().all(|byte| matches!(byte, b' '..=b'~')) {
+        text.to_owned()
+    } else {
+        readable(text).replace('\n', " ")
     }
 }
 
-/// The pieces that a terminal draws as one, with their offsets and widths. The text must be inert.
+/// The pieces that a terminal draws as one, with their offsets and widths. The text must be escaped.
 fn glyphs(text: &str) -> Box<dyn Iterator<Item = (usize, usize)> + '_> {
-    match text.is_ascii() {
-        true => Box::new((0..text.len()).map(|offset| (offset, 1))),
-        false => Box::new(text.grapheme_indices(true).map(|(offset, glyph)| (offset, glyph.cell_width().into()))),
+    if text.is_ascii() {
+        Box::new((0..text.len()).map(|offset| (offset, 1)))
+    } else {
+        Box::new(text.grapheme_indices(true).map(|(offset, glyph)| (offset, glyph.cell_width().into())))
     }
 }
 
@@ -96,7 +96,7 @@ pub fn excerpt(text: &str, bytes: usize) -> String {
     }
 }
 
-/// Breaks one inert line into rows of at most `width` cells, after a space where it can. Nothing is dropped.
+/// Breaks one escaped line into rows of at most `width` cells, after a space where it can. Nothing is dropped.
 pub fn wrap(line: &str, width: usize) -> Vec<&str> {
     let mut rows = Vec::new();
     let (mut start, mut used) = (0, 0);
@@ -109,7 +109,8 @@ pub fn wrap(line: &str, width: usize) -> Vec<&str> {
         if used + cells > width && offset > start {
             let (end, before) = gap.take().filter(|(_, before)| *before > width / 3).unwrap_or((offset, used));
             rows.push(&line[start..end]);
-            (start, used) = (end, used - before);
+            start = end;
+            used = used - before;
         }
         used += cells;
         if line[offset..].starts_with(' ') && line.as_bytes().get(offset + 1).is_some_and(u8::is_ascii) {

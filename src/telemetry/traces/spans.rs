@@ -5,7 +5,6 @@ use crate::{
     config::{Cluster, ModelConfig, Provider},
     protocol::*,
     state::{Call, State, Task},
-    telemetry::measure,
 };
 
 /// A model can ask for a tool by any name.
@@ -164,7 +163,7 @@ pub fn call(state: &State, call: &Call) -> Option<SpanDraft> {
         "flightdeck.wait_seconds",
         call.started.map(|at| AttributeValue::Double(at.since(call.opened).as_secs_f64())),
     );
-    if let Some(server) = measure::server_of(call).filter(|_| call.started.is_some() || call.was_unknown) {
+    if let Some(server) = call.server().filter(|_| call.started.is_some() || call.was_unknown) {
         draft.span.kind = otlp::CLIENT;
         draft.text("mcp.method.name", "tools/call");
         draft.text("flightdeck.server", server);

@@ -7,6 +7,7 @@ mod binary;
 mod fleet;
 mod history;
 mod insight;
+mod inspect;
 mod keys;
 mod manual;
 mod operating;

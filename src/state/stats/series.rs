@@ -1,13 +1,13 @@
-//! A run's figures over time, for the overview's charts.
+//! A run's figures over time, for charts.
 
 use std::{collections::BTreeMap, time::Duration};
 
-use super::{prelude::*, time_breakdown::end_of, views::tools::server_of};
+use crate::{protocol::*, state::*};
 
 /// Sums for each slice of the run's time.
 #[derive(Clone, Copy, Default)]
 pub struct TimeSlice {
-    /// Tasks that were at work, and in the queue, at the slice's end.
+    /// The change in the number of working and of queued tasks. In a cumulative slice, their number at its end.
     pub working: f64,
     pub queued: f64,
     /// Tasks that completed or failed.
@@ -39,12 +39,12 @@ pub struct RunSeries {
 }
 
 impl RunSeries {
-    pub fn new(run: &Run, len: usize, cx: &Context) -> Self {
+    pub fn new(run: &Run, len: usize, state: &State, now: Time) -> Self {
         let (len, mut agents) = (len.max(1), BTreeMap::<Text, AgentTotals>::new());
-        let length = run.ended.unwrap_or(cx.now).since(run.began).max(Duration::from_micros(1));
+        let length = run.ended.unwrap_or(now).since(run.began).max(Duration::from_micros(1));
         let index = |at: Time| ((at.since(run.began).div_duration_f64(length) * len as f64) as usize).min(len - 1);
         let mut slices = vec![TimeSlice::default(); len];
-        for task in run.tasks.iter().filter_map(|id| cx.state.tasks.get(id)) {
+        for task in state.get_tasks(&run.tasks) {
             let own = task.steps.get(task.kept_steps()..).unwrap_or_default();
             let began = own.first().map(|step| step.began);
             slices[index(task.created)].queued += 1.0;
@@ -58,7 +58,7 @@ impl RunSeries {
                 if end.state != TaskState::Canceled {
                     slice.ended += 1.0;
                     slice.completed += f64::from(end.state == TaskState::Completed);
-                    slice.task_seconds += end_of(task, cx.now).since(task.created).as_secs_f64();
+                    slice.task_seconds += task.age(now).as_secs_f64();
                 }
             }
             for (step, reply) in own.iter().filter_map(|step| Some((step, step.reply.as_ref()?))) {
@@ -70,17 +70,17 @@ impl RunSeries {
             let agent = agents.entry(task.agent.clone()).or_default();
             agent.tasks += 1;
             agent.live += usize::from(task.is_live());
-            agent.failed += usize::from(has_failed(task));
+            agent.failed += usize::from(task.has_failed());
             agent.usage += task.usage;
         }
-        for call in run.calls.iter().filter_map(|id| cx.state.calls.get(id)).filter(|call| server_of(call).is_some()) {
+        for call in state.get_calls(&run.calls).filter(|call| call.server().is_some()) {
             if let (Some(at), CallState::Ok | CallState::Error) = (call.started.and(call.ended), call.state()) {
                 slices[index(at)].calls += 1.0;
                 slices[index(at)].calls_ok += f64::from(call.succeeded());
             }
         }
         let so_far = slices.iter().scan(TimeSlice::default(), |sum, slice| Some(*sum.add(slice))).collect();
-        let mut agents = Vec::from_iter(agents);
+        let mut agents = agents.into_iter().collect::<Vec<_>>();
         agents.sort_by_key(|(_, agent)| std::cmp::Reverse((agent.usage.tokens(), agent.tasks)));
         Self { slices, cumulative: so_far, agents }
     }

@@ -1,4 +1,4 @@
-//! What leaves the console: a saved file, the clipboard, and the operator's editor.
+//! Sends content out of the console: to a file, the clipboard or the operator's editor.
 
 use std::{
     ffi::OsString,
@@ -11,7 +11,8 @@ use std::{
 use base64::{Engine, prelude::BASE64_STANDARD};
 use futures_util::TryStreamExt;
 
-use super::{prelude::*, terminal::Screen};
+use super::screen::Screen;
+use crate::console::prelude::*;
 
 /// Terminals drop a longer copy, most of them silently.
 const MAX_COPY_BYTES: u64 = 64 << 10;
@@ -20,10 +21,10 @@ static EDITOR_PATH: OnceLock<Box<dyn Fn() -> OsString + Send + Sync>> = OnceLock
 
 /// Says how to work out the editor's `PATH`, which must leave out the folders that agents can write.
 pub fn set_editor_path(path: impl Fn() -> OsString + Send + Sync + 'static) {
-    _ = EDITOR_PATH.set(Box::new(path));
+    let _ = EDITOR_PATH.set(Box::new(path));
 }
 
-/// What takes the terminal itself, and so is left to the event loop.
+/// Work that needs the terminal itself, so the event loop carries it out.
 #[derive(Debug, PartialEq)]
 pub enum TerminalAction {
     Copy(String),
@@ -33,14 +34,15 @@ pub enum TerminalAction {
 /// Does slow work on a thread of its own.
 pub async fn run_blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> Result<T, EngineError> {
     let (sender, outcome) = tokio::sync::oneshot::channel();
-    std::thread::spawn(move || _ = sender.send(work()));
+    std::thread::spawn(move || sender.send(work()).ok());
     outcome.await.map_err(|_| EngineError::Refused("This content cannot be read.".into()))
 }
 
-/// A name that a model chose must not pick a folder, hide the file or pass for an option.
+/// A safe file name. A model chose the name, so it must not pick a folder, hide the file or look like an option.
 pub fn file_name(artifact: &Artifact) -> String {
     let last = artifact.name.rsplit(['/', '\\']).next().unwrap_or_default().trim_start_matches(['.', '-']);
-    let safe = truncate(last, 200).replace(|letter: char| !letter.is_alphanumeric() && !".-".contains(letter), "_");
+    let safe =
+        truncate(last, 200).replace(|character: char| !character.is_alphanumeric() && !".-".contains(character), "_");
     if safe.is_empty() { artifact.id.to_string() } else { safe }
 }
 
@@ -53,16 +55,16 @@ async fn write_to_file(client: &Client, content: &Payload, file: File) -> Result
     client.chunks(content).try_for_each(write).await
 }
 
-/// Never replaces a file.
+/// Saves to a new file. An existing file is never replaced.
 pub fn save(content: Payload, path: &str, cx: &Context) -> Result<(), String> {
     let file = File::create_new(path).map_err(|error| format!("{path} cannot be created: {error}."))?;
     let path = path.to_owned();
     let write = async move |client: Client| write_to_file(&client, &content, file).await;
     cx.query(write, move |cx, written| match written {
         Ok(()) => cx.show_status(format!("Saved as {path}.")),
-        Err(refusal) => {
+        Err(error) => {
             let _ = std::fs::remove_file(&path);
-            cx.show_error(format!("{path} was not saved: {refusal}"));
+            cx.show_error(format!("{path} was not saved: {error}"));
         }
     });
     Ok(())
@@ -73,16 +75,13 @@ pub fn copy(content: Option<Payload>, cx: &mut Context) {
         Some(content) if content.bytes() > MAX_COPY_BYTES => {
             cx.show_error(format!("{} is more than a terminal's clipboard takes (64 KiB).", size(content.bytes())));
         }
-        Some(content) if !content.preview().is_empty() => cx.query(
+        Some(content) if !content.preview().is_empty() => cx.query_or_report(
             async move |client| client.text(&content).await,
-            |cx, text| match text {
-                Ok(text) => {
-                    cx.show_status(format!("Sent {} to the terminal's clipboard.", size(text.len() as u64)));
-                    // An escape could end the paste early in whatever it is pasted into.
-                    let is_code = |letter: char| letter.is_control() && !"\n\r\t".contains(letter);
-                    cx.terminal_actions.push(TerminalAction::Copy(text.replace(is_code, "\u{fffd}")));
-                }
-                Err(refusal) => cx.show_error(refusal.to_string()),
+            |cx, text| {
+                cx.show_status(format!("Sent {} to the terminal's clipboard.", size(text.len() as u64)));
+                // An escape could end the paste early in whatever it is pasted into.
+                let is_code = |character: char| character.is_control() && !"\n\r\t".contains(character);
+                cx.effects.terminal_actions.push(TerminalAction::Copy(text.replace(is_code, "\u{fffd}")));
             },
         ),
         _ => cx.show_error("There is no text to copy here."),

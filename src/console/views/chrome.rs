@@ -1,30 +1,32 @@
-//! The lines around every view: the header, the fault banner, the status line and the hint bar.
+//! The lines around every view: the header, the error banner, the status line and the hint bar.
 
 use std::collections::HashSet;
 
-use super::{actions, keymap::bindings, prelude::*, views::item};
+use ratatui::layout::Constraint::{Fill, Length};
+
+use super::item;
+use crate::console::{
+    input::{actions, keymap::bindings},
+    prelude::*,
+};
 
 const MAX_STATUS_LINES: usize = 3;
-/// In fewer cells a message would be only a scrap.
+/// A status message is left out if it has fewer cells than this.
 const MIN_MESSAGE_WIDTH: usize = 14;
 
 /// Draws all but the hints. Returns the room left for the view, and that for the hints.
 pub fn draw(frame: &mut Frame, cx: &Context, in_inbox: bool, in_dialog: bool) -> (Rect, Rect) {
     let width = usize::from(frame.area().width);
     let lost = cx.connection.lost.as_ref().map(|why| format!("Reconnecting, and nothing below is live: {why}"));
-    let fault =
-        || cx.journal_error.as_ref().map(|fault| format!("The journal cannot be written, so no call starts: {fault}"));
-    let banner = lost.or_else(fault).map_or(Vec::new(), |text| {
+    let journal_error =
+        cx.live.journal_error.as_ref().map(|why| format!("The journal cannot be written, so no call starts: {why}"));
+    let banner = lost.or(journal_error).map_or(Vec::new(), |text| {
         let lines = wrapped(&text, Tone::Banner, width.saturating_sub(2)).into_iter().take(MAX_STATUS_LINES);
         lines.map(|line| Row::new().gap().fill(line.spans).line(width).style(Tone::Banner.style())).collect()
     });
     let mut status = status(cx, width, in_inbox, in_dialog);
     status.splice(0..0, cx.scrubber.as_ref().map(|scrubber| scrubber.line(width)));
-    let heights = [1, banner.len() as u16, 0, status.len() as u16, 1];
-    let heights = std::array::from_fn::<_, 5, _>(|row| match row {
-        2 => Constraint::Fill(1),
-        _ => Constraint::Length(heights[row]),
-    });
+    let heights = [Length(1), Length(banner.len() as u16), Fill(1), Length(status.len() as u16), Length(1)];
     let [top, banner_area, body, status_area, hints] = Layout::vertical(heights).areas(frame.area());
     put(frame, top, [header(cx, width)]);
     put(frame, banner_area, banner);
@@ -38,21 +40,21 @@ fn header(cx: &Context, width: usize) -> Line<'static> {
     if cx.connection.is_remote {
         fact(Tone::Dim, if cx.connection.read_only { "read-only" } else { "attached" }.into());
     }
-    if cx.state.paused {
+    if cx.store.paused {
         fact(Tone::Paused, "‖ cluster paused".into());
     }
     let run = cx.viewed_run();
-    match run.and_then(|run| Some((run.live_tasks, cx.state.tasks.get(&run.root)?))) {
+    match run.and_then(|run| Some((run.live_tasks, cx.store.tasks.get(&run.root)?))) {
         Some((0, root)) => {
             let (mark, tone) = state_mark(root.state());
             fact(tone, format!("{mark} {} {}", root.run, root.state()));
         }
         Some((_, root)) if root.pause.is_some() => {
-            let at_work = cx.busy.iter().filter_map(|id| cx.state.tasks.get(id)).any(|task| task.run == root.run);
-            fact(Tone::Paused, format!("‖ {} {}", root.run, if at_work { "pausing" } else { "paused" }));
+            let busy = cx.store.get_tasks(cx.store.index.busy()).any(|task| task.run == root.run);
+            fact(Tone::Paused, format!("‖ {} {}", root.run, if busy { "pausing" } else { "paused" }));
         }
         Some((live, root)) => {
-            let queued = cx.queued_in(root.run);
+            let queued = cx.store.index.queued_in(root.run);
             if let working @ 1.. = live.saturating_sub(queued) {
                 fact(Tone::Working, format!("● {working} working"));
             }
@@ -62,7 +64,7 @@ fn header(cx: &Context, width: usize) -> Line<'static> {
         }
         None => {}
     }
-    match cx.state.inbox.len() {
+    match cx.store.inbox.len() {
         0 => {}
         1 => fact(Tone::Attention, "◆ 1 needs you".into()),
         items => fact(Tone::Attention, format!("◆ {items} need you")),
@@ -70,12 +72,12 @@ fn header(cx: &Context, width: usize) -> Line<'static> {
     if let failed @ 1.. = cx.open_failures() {
         fact(Tone::Bad, format!("✕ {failed} failed"));
     }
-    match Vec::from_iter(cx.watch.servers_down()).as_slice() {
+    match cx.live.servers_down().collect::<Vec<_>>().as_slice() {
         [] => {}
         [server] => fact(Tone::Bad, format!("✕ {} is down", cut(&server.name, 16))),
         servers => fact(Tone::Bad, format!("✕ {} servers are down", servers.len())),
     }
-    match cx.watch.fleet().map(|fleet| (&fleet.error, fleet.unserved().next())) {
+    match cx.live.fleet().map(|fleet| (&fleet.error, fleet.unserved().next())) {
         Some((Some(_), _)) => fact(Tone::Bad, "✕ workers out of reach".into()),
         Some((None, Some(agent))) => fact(Tone::Attention, format!("○ no worker for {}", cut(&agent.name, 16))),
         _ => {}
@@ -83,27 +85,29 @@ fn header(cx: &Context, width: usize) -> Line<'static> {
     if let Some(share @ NEAR_LIMIT..) = run.and_then(|run| budget_share(run.usage, cx.cluster.budget)) {
         fact(limit_tone(share), format!("{} of budget", percent(share)));
     }
-    if let others @ 1.. = cx.state.runs.values().filter(|other| other.is_open() && Some(other.id) != cx.run).count() {
+    if let others @ 1.. =
+        cx.store.runs.values().filter(|other| other.is_open() && Some(other.id) != cx.run_id()).count()
+    {
         fact(Tone::Dim, format!("+{}", count(others, "open run")));
     }
-    if !cx.state.breakpoints.is_empty() {
-        fact(Tone::Paused, count(cx.state.breakpoints.len(), "breakpoint"));
+    if !cx.store.breakpoints.is_empty() {
+        fact(Tone::Paused, count(cx.store.breakpoints.len(), "breakpoint"));
     }
 
-    for (on, mode) in [(cx.failures_only, "faults only"), (cx.following.is_some(), "following")] {
+    for (on, mode) in [(cx.selection.failures_only, "faults only"), (cx.selection.following.is_some(), "following")] {
         if on {
             fact(Tone::Heading, mode.into());
         }
     }
 
     let mut left = vec![Tone::Brand.on(" flightdeck ")];
-    // What is dim gives way to what is wrong. How the console is connected comes first, and stays.
+    // Dim facts are dropped first to make room for problems. The first, the kind of connection, always stays.
     while spans_width(&left) + facts.iter().map(|(_, text)| width_of(&one_line(text))).sum::<usize>() >= width
         && let Some(place @ 1..) = facts.iter().rposition(|(tone, _)| *tone == Tone::Dim)
     {
         facts.remove(place);
     }
-    let facts = Vec::from_iter(facts.into_iter().map(|(tone, text)| tone.on(text)));
+    let facts: Vec<_> = facts.into_iter().map(|(tone, text)| tone.on(text)).collect();
     let name = format!(" {} ", cut(&cx.cluster.name, width / 4));
     if spans_width(&left) + width_of(&name) + spans_width(&facts) < width {
         left.push(Tone::Strong.on(name));
@@ -124,9 +128,11 @@ fn header(cx: &Context, width: usize) -> Line<'static> {
 
 fn status(cx: &Context, width: usize, in_inbox: bool, in_dialog: bool) -> Vec<Line<'static>> {
     let indented = |spans| Row::new().gap().fill(spans).line(width);
-    let waiting = cx.state.inbox.values().min_by_key(|item| item.raised).filter(|_| !in_inbox);
-    waiting.into_iter().for_each(|item| item::prefetch(item, cx));
-    let message = cx.status.as_ref().map(|(tone, text)| match text.trim().split_once('\n') {
+    let waiting = if in_inbox { None } else { cx.store.inbox.values().min_by_key(|item| item.raised) };
+    if let Some(item) = waiting {
+        item::prefetch(item, cx);
+    }
+    let message = cx.status.message().map(|(tone, text)| match text.trim().split_once('\n') {
         Some((first, _)) => (*tone, format!("{first}  ({} shows the rest)", key_for(Action::Notices))),
         None => (*tone, text.clone()),
     });
@@ -137,11 +143,14 @@ fn status(cx: &Context, width: usize, in_inbox: bool, in_dialog: bool) -> Vec<Li
         }
         (Some(item), message) => {
             let review = if in_dialog { String::new() } else { format!("  {} review", key_for(Action::Inbox)) };
-            let headline = format!("{} {}", shapes("◆"), item::headline(item, &cx.state));
+            let headline = format!("{} {}", shapes("◆"), cx.store.headline(item, exact));
             let headline = cut(&one_line(&headline), width.saturating_sub(review.len() + 2));
             let mut spans = vec![Tone::Attention.quote(headline), Tone::Accent.on(review)];
-            let has_room = spans_width(&spans) + MIN_MESSAGE_WIDTH <= width;
-            spans.extend(message.filter(|_| has_room).map(|(tone, text)| tone.on(format!("   {text}"))));
+            if let Some((tone, text)) = message
+                && spans_width(&spans) + MIN_MESSAGE_WIDTH <= width
+            {
+                spans.push(tone.on(format!("   {text}")));
+            }
             vec![indented(spans)]
         }
         (None, None) if in_dialog => vec![Line::default()],
@@ -149,9 +158,9 @@ fn status(cx: &Context, width: usize, in_inbox: bool, in_dialog: bool) -> Vec<Li
     }
 }
 
-/// The keys of as many as fit whole.
+/// The keys of the other views, as many as fit.
 fn other_views(cx: &Context, width: usize) -> Vec<Span<'static>> {
-    let has_fleet = cx.watch.fleet().is_some_and(|fleet| !fleet.agents.is_empty());
+    let has_fleet = cx.live.fleet().is_some_and(|fleet| !fleet.agents.is_empty());
     let views = bindings(&[KeyScope::Views]).filter(|view| has_fleet || view.action != Action::Fleet);
     let mut spans = vec![Span::raw(" ")];
     for (key, name) in views.filter_map(|view| Some((view.keys.first()?, view.hint.as_ref()?))) {
@@ -163,22 +172,22 @@ fn other_views(cx: &Context, width: usize) -> Vec<Span<'static>> {
     spans
 }
 
-/// As many of the view's keys as fit, and the way to the rest.
+/// Draws as many of the view's keys as fit, and the help key.
 pub fn draw_hints(frame: &mut Frame, area: Rect, view: &dyn View, cx: &Context) {
     let hint = |key: &str, words: &str| [Tone::Heading.on(key), Tone::Dim.on(format!(" {words}  "))];
     let help =
         if view.scopes().contains(&KeyScope::Global) { hint(key_for(Action::Help), "help").into() } else { vec![] };
-    let task = view.task(cx).and_then(|task| cx.state.tasks.get(&task));
-    let mut met = HashSet::new();
+    let task = view.task(cx).and_then(|task| cx.store.tasks.get(&task));
+    let mut seen = HashSet::new();
     let mut offered: Vec<_> = bindings(view.scopes())
-        .filter(|binding| met.insert(binding.action))
+        .filter(|binding| seen.insert(binding.action))
         .filter_map(|binding| {
             let words = view.hint(binding.action, cx).or_else(|| actions::hint(binding.action, task, cx));
             let words = words.or(binding.hint.as_deref()).filter(|words| !words.is_empty())?;
             Some((binding.action, hint(binding.keys.first()?, words)))
         })
         .collect();
-    // These must not be what a narrow screen leaves out.
+    // A narrow screen drops these last.
     let essential =
         |action| action == Action::Back || (action == Action::NewTask && view.scopes().contains(&KeyScope::Panes));
     let room = usize::from(area.width).saturating_sub(spans_width(&help));

@@ -9,7 +9,7 @@ use serde::Deserialize;
 #[serde(rename_all = "kebab-case")]
 pub enum KeyScope {
     Global,
-    /// In force wherever `Global` is.
+    /// Active wherever `Global` is.
     Views,
     Move,
     Panes,
@@ -141,12 +141,12 @@ pub struct KeyBinding {
     pub action: Action,
     pub help: String,
     pub hint: Option<String>,
-    /// Its keys go to whatever the operator has bound them to, so that a new key breaks nobody's settings.
+    /// If the operator has bound its keys to something else, it gives them up, so a new default key breaks no settings.
     #[serde(default)]
     yields: bool,
 }
 
-/// The operator's keys for one action, in place of its own.
+/// The operator's keys for one action, which replace the default ones.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct KeyOverride {
@@ -175,7 +175,7 @@ const NAMED_KEYS: [&str; 14] = [
 static KEYMAP: OnceLock<Vec<KeymapSection>> = OnceLock::new();
 
 fn bundled() -> Vec<KeymapSection> {
-    serde_saphyr::from_str(include_str!("../../assets/keymap.yaml")).expect("the bundled keymap is valid")
+    serde_saphyr::from_str(include_str!("../../../assets/keymap.yaml")).expect("the bundled keymap is valid")
 }
 
 pub fn keymap() -> &'static [KeymapSection] {
@@ -203,34 +203,36 @@ impl KeyScope {
 pub fn rebind(changes: &[KeyOverride]) -> Result<(), String> {
     let mut sections = bundled();
     for KeymapSection { scope, bindings, .. } in &mut sections {
-        let met = || changes.iter().filter(|change| scope.overlaps(change.scope) || change.scope.overlaps(*scope));
+        let overlapping =
+            || changes.iter().filter(|change| scope.overlaps(change.scope) || change.scope.overlaps(*scope));
         for binding in bindings.iter_mut().filter(|binding| binding.yields) {
-            binding.keys.retain(|key| met().all(|change| !change.keys.contains(key)));
+            binding.keys.retain(|key| overlapping().all(|change| !change.keys.contains(key)));
         }
     }
     for (KeyOverride { scope, action, keys }, number) in changes.iter().zip(1..) {
-        let fault = |why: String| Err(format!("entry {number} of `keys`: {why}"));
+        let invalid = |why: String| Err(format!("entry {number} of `keys`: {why}"));
         for key in keys {
             let bare = key.strip_prefix("Ctrl-").unwrap_or(key);
             let bare = bare.strip_prefix("Alt-").unwrap_or(bare);
-            let is_letter = |name: &str| name.chars().count() == 1 && name != " ";
-            if !is_letter(bare) && !NAMED_KEYS.contains(&bare) {
-                return fault(format!("`{key}` is not one character or any of {}", NAMED_KEYS.join(", ")));
+            let is_character = |name: &str| name.chars().count() == 1 && name != " ";
+            if !is_character(bare) && !NAMED_KEYS.contains(&bare) {
+                return invalid(format!("`{key}` is not one character or any of {}", NAMED_KEYS.join(", ")));
             }
-            if matches!(scope, KeyScope::Dialog | KeyScope::Editor) && (is_letter(key) || key == "Space") {
-                return fault(format!("`{key}` could then not be typed"));
+            if matches!(scope, KeyScope::Dialog | KeyScope::Editor) && (is_character(key) || key == "Space") {
+                return invalid(format!("`{key}` could then not be typed"));
             }
         }
         let own = sections.iter_mut().filter(|section| section.scope == *scope).flat_map(|it| &mut it.bindings);
         match own.into_iter().find(|binding| binding.action == *action) {
             Some(binding) if !keys.is_empty() => binding.keys.clone_from(keys),
-            Some(_) => return fault("it has no keys".into()),
-            None => return fault("that scope has no such action".into()),
+            Some(_) => return invalid("it has no keys".into()),
+            None => return invalid("that scope has no such action".into()),
         }
     }
     for (KeyOverride { scope, action, keys }, number) in changes.iter().zip(1..) {
-        let met = sections.iter().filter(|section| section.scope.overlaps(*scope) || scope.overlaps(section.scope));
-        for other in met.flat_map(|section| &section.bindings).filter(|other| other.action != *action) {
+        let overlapping =
+            sections.iter().filter(|section| section.scope.overlaps(*scope) || scope.overlaps(section.scope));
+        for other in overlapping.flat_map(|section| &section.bindings).filter(|other| other.action != *action) {
             if let Some(key) = keys.iter().find(|key| other.keys.contains(key)) {
                 return Err(format!(
                     "entry {number} of `keys`: `{key}` is taken by “{}”; give that another",

@@ -4,28 +4,31 @@ use std::{sync::Arc, time::Duration};
 
 use tokio::sync::mpsc;
 
-use crate::{client::Client, client::Follower, protocol::*};
+use crate::{
+    client::{Client, Follower},
+    protocol::*,
+};
 
-/// A busy engine is asked for news no more often than this, unless the console is behind.
+/// The engine is asked for events at most this often, unless the console has a backlog.
 const POLL_INTERVAL: Duration = Duration::from_millis(16);
 const BACKLOG_THRESHOLD: usize = 500;
-/// A finished run with more events takes too much time and memory to be read just because it is the newest.
+/// A finished run with more events is loaded only when the operator asks, because it costs too much time and memory.
 const MAX_AUTOLOAD_EVENTS: u64 = 40_000;
-/// One with more follows the first frame, in pages.
+/// A run with more events is loaded in pages after the first frame.
 const MAX_SNAPSHOT_EVENTS: u64 = 4_000;
 
-/// What the console is told, in the order in which it must be applied.
+/// What the feed sends to the console. Updates must be applied in order.
 pub enum FeedUpdate {
     /// The first update: the cluster, its open runs and its newest run.
     Snapshot(Overview, Vec<Arc<Event>>),
     Events(EventBatch),
-    /// Before the snapshot: the newest run is left out of it, since it has so many events.
+    /// Sent before the snapshot if the newest run has too many events to be in it. The number is the count of events.
     TooLarge(RunSummary, u64),
-    /// Some of the past of a run that was asked for, which has so many events in all.
+    /// A page of the events of a run that was requested. The number is the run's total count of events.
     Page(RunId, u64, Vec<Arc<Event>>),
     /// There are no more pages.
     Loaded(Result<(), EngineError>),
-    /// The run's past will be sent again before any more of its events.
+    /// The feed no longer follows the run. If the run reopens, its history is sent again first.
     Forgotten(RunId),
 }
 
@@ -37,7 +40,7 @@ pub enum FeedRequest {
 /// Ends when the engine or the console does.
 pub async fn feed(
     client: Client,
-    mut orders: mpsc::UnboundedReceiver<FeedRequest>,
+    mut requests: mpsc::UnboundedReceiver<FeedRequest>,
     updates: mpsc::Sender<FeedUpdate>,
 ) -> Result<(), EngineError> {
     let (mut follower, overview, mut events) = Follower::start(client.clone()).await?;
@@ -56,7 +59,7 @@ pub async fn feed(
     }
     let mut update = FeedUpdate::Snapshot(overview, events);
     loop {
-        let caught_up = matches!(&update, FeedUpdate::Events(news) if news.events.len() < BACKLOG_THRESHOLD);
+        let caught_up = matches!(&update, FeedUpdate::Events(batch) if batch.events.len() < BACKLOG_THRESHOLD);
         if updates.send(update).await.is_err() {
             return Ok(());
         }
@@ -69,19 +72,19 @@ pub async fn feed(
         }
         update = tokio::select! {
             biased;
-            Some(order) = orders.recv() => match order {
+            Some(request) = requests.recv() => match request {
                 FeedRequest::Load(run) => FeedUpdate::Loaded(load(&client, &mut follower, run, &updates).await),
                 FeedRequest::Forget(run) => {
                     follower.forget(run);
                     FeedUpdate::Forgotten(run)
                 }
             },
-            news = follower.next() => FeedUpdate::Events(news?),
+            batch = follower.next() => FeedUpdate::Events(batch?),
         };
     }
 }
 
-/// A page at a time, so that keys are answered meanwhile and the events are never all in memory.
+/// Loads a run one page at a time, so that keys are handled meanwhile and its events are never all in memory.
 async fn load(
     client: &Client,
     follower: &mut Follower,

@@ -12,7 +12,7 @@ use futures_util::{
     stream::FuturesUnordered,
 };
 
-use super::{context::Navigation, prelude::*};
+use crate::console::prelude::*;
 
 /// Fetched text that is no longer on the screen is kept up to this size.
 const MAX_CACHE_BYTES: u64 = 4 << 20;
@@ -55,10 +55,10 @@ impl Requests {
         Self { client, pending: FuturesUnordered::new(), cache: RefCell::default() }
     }
 
-    /// Waits for any answer, and returns what is to be done with it.
+    /// Waits for the answer to any request, and returns its callback.
     pub async fn next(&mut self) -> Callback {
         match self.pending.next().await {
-            Some(sequel) => sequel,
+            Some(callback) => callback,
             None => pending().await,
         }
     }
@@ -71,6 +71,10 @@ impl Requests {
             std::mem::take(&mut entry.on_screen) || (unused <= MAX_CACHE_BYTES && entry.content.value().is_some())
         });
     }
+}
+
+pub fn resolve_command((item, raised): (CallId, Seq), decision: InboxDecision) -> Command {
+    Command::Resolve { item, raised, decision, by_person: true }
 }
 
 impl Context {
@@ -87,10 +91,24 @@ impl Context {
         }));
     }
 
+    /// Like `query`, but an error goes to the status line.
+    pub fn query_or_report<T: 'static>(
+        &self,
+        query: impl AsyncFnOnce(Client) -> Result<T, EngineError> + 'static,
+        then: impl FnOnce(&mut Context, T) + 'static,
+    ) {
+        self.query(query, |cx, answer| match answer {
+            Ok(value) => then(cx, value),
+            Err(error) => cx.show_error(error.to_string()),
+        });
+    }
+
     pub fn load<T: 'static>(&self, query: impl AsyncFnOnce(Client) -> Result<T, EngineError> + 'static) -> Loading<T> {
         let cell = Rc::new(OnceCell::new());
         let loading = Loading(cell.clone());
-        self.query(query, move |_, answer| _ = cell.set(answer));
+        self.query(query, move |_, answer| {
+            cell.get_or_init(|| answer);
+        });
         loading
     }
 
@@ -129,17 +147,30 @@ impl Context {
         self.submit_or(command, |_, _| {});
     }
 
-    /// Like `submit`. `refused` lets a dialog come back with what was typed into it.
+    /// Answers an inbox item as it stood when the event `raised` put it there.
+    pub fn resolve(&self, item: (CallId, Seq), decision: InboxDecision) {
+        self.submit(resolve_command(item, decision));
+    }
+
+    /// Like `submit`, but a refusal is shown in the dialog that `reopen` makes, so that typed text is not lost.
+    pub fn submit_or_reopen<V: View + 'static>(&self, command: Command, reopen: impl FnOnce(String) -> V + 'static) {
+        self.submit_or(command, |cx, error| {
+            cx.status.clear();
+            cx.open(reopen(error));
+        });
+    }
+
+    /// Like `submit`, and calls `refused` with the reason if the engine refuses.
     pub fn submit_or(&self, command: Command, refused: impl FnOnce(&mut Context, String) + 'static) {
         let answer = self.requests.client.submit(command.clone());
         self.query(
             async |_| answer.await,
             move |cx, answer| match answer {
                 Ok(done) => cx.on_command_done(&command, done),
-                Err(refusal) => {
-                    cx.add_notice(cx.now, refusal.to_string().into());
-                    cx.show_error(refusal.to_string());
-                    refused(cx, refusal.to_string());
+                Err(error) => {
+                    cx.status.add_notice(cx.now, error.to_string().into());
+                    cx.show_error(error.to_string());
+                    refused(cx, error.to_string());
                 }
             },
         );
@@ -148,7 +179,7 @@ impl Context {
     fn on_command_done(&mut self, command: &Command, done: CommandOutput) {
         // A reload's details arrive as an event.
         if done.message.trim().contains('\n') && *command != Command::Reload {
-            self.add_notice(self.now, done.message.as_str().into());
+            self.status.add_notice(self.now, done.message.as_str().into());
         }
         match (command, done.task) {
             (Command::Run { .. }, Some(run)) => self.show_run(run, None),
@@ -157,7 +188,7 @@ impl Context {
                 self.go_home();
             }
             (Command::Fork { spec, .. }, Some(fork)) => {
-                if let Some(forked) = self.state.tasks.get(&spec.task) {
+                if let Some(forked) = self.store.tasks.get(&spec.task) {
                     self.show_run(forked.run, Some(fork));
                 }
             }
@@ -167,16 +198,6 @@ impl Context {
     }
 
     pub fn refresh_cluster(&self) {
-        self.query(
-            async |client| client.overview().await,
-            |cx, overview| match overview {
-                Ok(overview) => cx.cluster = overview.cluster,
-                Err(refusal) => cx.show_error(refusal.to_string()),
-            },
-        );
-    }
-
-    pub fn go_home(&mut self) {
-        self.navigation.push(Navigation::Home);
+        self.query_or_report(async |client| client.overview().await, |cx, overview| cx.cluster = overview.cluster);
     }
 }

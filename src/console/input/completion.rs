@@ -1,18 +1,15 @@
 //! What the `:` line offers for what has been typed: commands and their arguments, matched loosely.
 
-use super::{
-    commands::{COMMANDS, ConsoleCommand, matching},
-    panes::order::SORTS,
-    prelude::*,
-};
+use super::commands::{COMMANDS, ConsoleCommand, matching};
+use crate::console::{panes::order::SORTS, prelude::*};
 
-/// Lower is nearer: a start, then a part, then the letters in their order.
+/// Lower is a better match: a prefix, then a substring, then the same characters in order.
 fn distance(typed: &str, word: &str) -> Option<u8> {
     let (typed, word) = (typed.to_lowercase(), word.to_lowercase());
-    let mut letters = word.chars();
+    let mut characters = word.chars();
     match word.find(&typed) {
         Some(at) => Some(u8::from(at > 0)),
-        None => typed.chars().all(|letter| letters.any(|own| own == letter)).then_some(2),
+        None => typed.chars().all(|character| characters.any(|own| own == character)).then_some(2),
     }
 }
 
@@ -22,23 +19,23 @@ fn nearest<T>(all: impl IntoIterator<Item = T>, distance: impl Fn(&T) -> Option<
     near.into_iter().map(|(_, each)| each).collect()
 }
 
-/// Those that Enter could run, or else those near by name or by what they do.
+/// The commands that Enter could run. If there are none, those with a similar name or description.
 pub fn commands(line: &str) -> Vec<&'static ConsoleCommand> {
     let (sure, typed) = (matching(line), line.split_whitespace().next().unwrap_or_default().to_lowercase());
     let by_help = |entry: &ConsoleCommand| entry.help.to_lowercase().contains(&typed).then_some(3);
     if sure.is_empty() { nearest(COMMANDS, |entry| distance(&typed, entry.name).or(by_help(entry))) } else { sure }
 }
 
-/// Values for the last word of a line that has its command.
+/// Suggestions for the last word of a line that already names its command.
 pub fn arguments(line: &str, cx: &Context) -> Vec<String> {
     let (Some((_, typed)), [entry]) = (line.trim_start().rsplit_once(' '), &matching(line)[..]) else { return vec![] };
-    let (servers, mut words) = (cx.watch.servers().iter(), Vec::<String>::new());
+    let (servers, mut words) = (cx.live.servers().iter(), Vec::<String>::new());
     let takes = |word| entry.usage.contains(word);
     let position = line.split_whitespace().count() - usize::from(!typed.is_empty());
     match (position, line.split_whitespace().nth(1)) {
         (1, _) if takes("SERVER") => words.extend(servers.map(|server| server.status.name.clone())),
         (1, _) if takes("KEY") => words.extend(SORTS.map(|(name, _)| name.to_owned())),
-        (1, _) if takes("CALL") => words.extend(cx.state.inbox.keys().map(CallId::to_string)),
+        (1, _) if takes("CALL") => words.extend(cx.store.inbox.keys().map(CallId::to_string)),
         (2, first) if takes("TOOL") => {
             let own = servers.filter(|server| !takes("SERVER") || Some(&*server.status.name) == first);
             words.extend(own.flat_map(|server| &server.tools).map(|tool| tool.spec.name.clone()));
@@ -49,7 +46,7 @@ pub fn arguments(line: &str, cx: &Context) -> Vec<String> {
     nearest(words, |word| distance(typed, word))
 }
 
-/// The line with its last word made whole.
+/// The line with its last word completed.
 pub fn complete(line: &str, cx: &Context) -> Option<String> {
     match line.trim_start().rsplit_once(' ') {
         None => Some(format!("{} ", commands(line).first()?.name)),

@@ -1,6 +1,6 @@
 //! Pictures that the terminal draws itself, by the kitty, iTerm2 or sixel protocol.
 //!
-//! The terminal is never asked what it can do: its variables tell, or the operator's settings.
+//! The terminal is never queried. The protocol comes from environment variables or the operator's settings.
 
 use std::{collections::BTreeMap, fmt::Write, io::Cursor, sync::Arc};
 
@@ -9,11 +9,11 @@ use image::{ImageFormat, RgbImage};
 use ratatui::layout::{Position, Rect};
 use serde::Deserialize;
 
-use super::settings::settings;
+use crate::console::settings::settings;
 
 /// Kitty keeps pictures apart from the text, and frees them only when told.
 const KITTY_ERASE: &str = "\x1b_Ga=d,d=A,q=2\x1b\\";
-/// What kitty takes in one sequence.
+/// The most bytes that kitty accepts in one escape sequence.
 const KITTY_CHUNK: usize = 4096;
 /// Shades of red, green and blue in the sixel palette, which has at most 256 colours.
 const SHADES: [u32; 3] = [6, 7, 6];
@@ -36,7 +36,7 @@ pub struct Graphics {
     pub cell: (u32, u32),
 }
 
-/// A picture, where it goes, and on what screen: a resized one has lost it.
+/// An encoded image and its position. `screen` is kept because a resize erases the image, which must then be redrawn.
 #[derive(PartialEq)]
 pub struct PlacedImage {
     pub code: Arc<str>,
@@ -58,17 +58,19 @@ fn detect_protocol(variable: impl Fn(&str) -> String) -> ImageProtocol {
 }
 
 impl Graphics {
-    /// `None` for half blocks, which is also what a terminal gets that does not tell its size in pixels.
+    /// Returns `None` if half blocks must be used, as in a terminal that does not report its size in pixels.
     pub fn detect() -> Option<Self> {
         let protocol =
             settings().images.unwrap_or_else(|| detect_protocol(|name| std::env::var(name).unwrap_or_default()));
-        let size =
-            rustix::termios::tcgetwinsize(std::io::stdout()).ok().filter(|_| protocol != ImageProtocol::Blocks)?;
+        if protocol == ImageProtocol::Blocks {
+            return None;
+        }
+        let size = rustix::termios::tcgetwinsize(std::io::stdout()).ok()?;
         let cell = (size.ws_xpixel.checked_div(size.ws_col)?.into(), size.ws_ypixel.checked_div(size.ws_row)?.into());
         (cell.0 > 0 && cell.1 > 0).then_some(Self { protocol, cell })
     }
 
-    /// What takes a picture away, besides clearing the screen.
+    /// The escape sequence that removes the image, if clearing the screen is not enough.
     pub fn erase_sequence(picture: &PlacedImage) -> &'static str {
         if picture.code.starts_with("\x1b_G") { KITTY_ERASE } else { "" }
     }
@@ -87,7 +89,8 @@ impl Graphics {
         }
         let chunk = |start: usize| {
             let end = text.len().min(start + KITTY_CHUNK);
-            // Shown at once, from a PNG, with the cursor left in place; and no reply, which would be read as keys.
+            // The keys show a PNG at once and leave the cursor in place. `q=2` stops a reply, which would be read as
+            // keys.
             let keys = if start == 0 { "a=T,f=100,C=1," } else { "" };
             format!("\x1b_G{keys}q=2,m={};{}\x1b\\", u8::from(end < text.len()), &text[start..end])
         };
@@ -95,7 +98,7 @@ impl Graphics {
     }
 }
 
-/// Bands of six rows, each drawn once for every colour in it, dithered to a fixed palette.
+/// Encodes bands of six rows, dithered to a fixed palette. Each band is drawn once for every colour in it.
 fn sixel(pixels: &RgbImage) -> String {
     let (width, height) = pixels.dimensions();
     let mut code = format!("\x1bP0;1q\"1;1;{width};{height}");

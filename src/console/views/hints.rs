@@ -1,29 +1,31 @@
-//! What may be going wrong in a live task, before it fails.
+//! Warnings about a live task that may be about to fail.
 
-use std::time::Duration;
-
-use super::prelude::*;
+use crate::console::prelude::*;
 
 /// A model or a tool that has given no sign for this long is called stuck.
 const STUCK_AFTER: Duration = Duration::from_secs(60);
-/// One fewer than the engine allows by default.
+/// This is one fewer than the repeats that the engine allows by default.
 const LOOP_STEPS: usize = 3;
-/// Somewhat short of where the history is compacted.
+/// This is a little below the share at which the history is compacted.
 const WINDOW_WARNING_SHARE: f64 = 0.7;
 
-/// The gravest hint about a task: a word, and a sentence.
+/// The most serious hint about a task, as a word and a sentence.
 pub fn hint_for(task: &Task, cx: &Context) -> Option<(&'static str, String)> {
-    let step = task.steps.last().filter(|_| task.is_live())?;
-    let calls = |step: &Step| step.calls.iter().filter_map(|id| cx.state.calls.get(id)).collect::<Vec<_>>();
-    let running = task.open.running.iter().filter_map(|id| cx.state.calls.get(id));
-    let mut silences = running
-        .filter_map(|call| Some((&*call.tool, cx.progress_of(call).map(|progress| progress.at).or(call.started)?)));
-    let model = task.awaits_model().then(|| ("its model", cx.streamed_at(task).unwrap_or(step.began)));
+    if !task.is_live() {
+        return None;
+    }
+    let step = task.steps.last()?;
+    let running = cx.store.get_calls(&task.open.running);
+    let mut silences = running.filter_map(|call| {
+        Some((&*call.tool, cx.live.progress_of(call).map(|progress| progress.at).or(call.started)?))
+    });
+    let model = task.awaits_model().then(|| ("its model", cx.live.streamed_at(task).unwrap_or(step.began)));
     let is_stuck = |(_, since): &(&str, Time)| cx.now.since(*since) >= STUCK_AFTER;
     if let Some((what, since)) = silences.find(is_stuck).or(model.filter(is_stuck)) {
         return Some(("stuck", format!("no sign from {what} for {}", clock(cx.now.since(since)))));
     }
-    let asked = |step| calls(step).into_iter().map(|call| (&call.tool, &call.arguments)).collect::<Vec<_>>();
+    let asked =
+        |step: &Step| cx.store.get_calls(&step.calls).map(|call| (&call.tool, &call.arguments)).collect::<Vec<_>>();
     let taken = &task.steps[..task.steps_taken() as usize];
     if let Some([first, rest @ ..]) = taken.last_chunk::<LOOP_STEPS>()
         && let same @ [(tool, _), ..] = asked(first).as_slice()

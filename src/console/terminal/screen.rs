@@ -19,13 +19,15 @@ use ratatui::{Terminal, backend::CrosstermBackend};
 use rustix::event::{PollFd, PollFlags, poll};
 use tokio::sync::mpsc;
 
-use super::{
-    App,
-    graphics::{Graphics, PlacedImage},
-    keymap::{Action, KeyScope, action_for},
-    settings::settings,
+use super::graphics::{Graphics, PlacedImage};
+use crate::{
+    console::{
+        App,
+        input::keymap::{Action, KeyScope, action_for},
+        settings::settings,
+    },
+    protocol::{Time, escape_control},
 };
-use crate::protocol::{Time, escape_control};
 
 /// Room for a whole frame, so that it reaches the terminal in one write.
 const FRAME_BYTES: usize = 64 * 1024;
@@ -34,11 +36,11 @@ const FRAME_BYTES: usize = 64 * 1024;
 const MOUSE_ON: &str = "\x1b[?1000h\x1b[?1006h";
 const MOUSE_OFF: &str = "\x1b[?1006l\x1b[?1000l";
 
-/// `Some` while the terminal is taken, with the reports of panics on other threads, to print once it is given back.
+/// `Some` while the console has the terminal. It holds other threads' panic reports, to print after it is restored.
 static DEFERRED_PANICS: Mutex<Option<Vec<String>>> = Mutex::new(None);
 
 pub enum TerminalInput {
-    /// Events that arrived together, and when. If they may start an editor, no more are read until the last part is dropped.
+    /// Events that arrived together, and when. If they may start an editor, reading pauses until the sender is dropped.
     Events(Vec<Event>, Time, Option<std::sync::mpsc::Sender<()>>),
     Lost,
 }
@@ -61,7 +63,7 @@ impl Screen {
         Ok(screen)
     }
 
-    /// Gives the terminal back for as long as `work` takes.
+    /// Restores the terminal while `work` runs.
     pub async fn suspend<T>(&mut self, work: impl Future<Output = T>) -> io::Result<T> {
         self.erase_picture();
         restore();
@@ -71,7 +73,7 @@ impl Screen {
         enter().map(|()| outcome)
     }
 
-    /// It goes out with the next frame.
+    /// Queues an escape sequence, which is written with the next frame.
     pub fn send(&mut self, code: &str) -> io::Result<()> {
         self.terminal.backend_mut().write_all(code.as_bytes())
     }
@@ -81,7 +83,7 @@ impl Screen {
             self.send("\x07")?;
         }
         self.terminal.draw(|frame| app.draw(frame, Time::now()))?;
-        let picture = app.take_picture();
+        let picture = app.cx.effects.picture.take();
         if picture == self.picture {
             return Ok(());
         }
@@ -90,17 +92,17 @@ impl Screen {
             queue!(self.terminal.backend_mut(), Clear(ClearType::All))?;
             self.terminal.swap_buffers();
             self.terminal.draw(|frame| app.draw(frame, Time::now()))?;
-            app.take_picture();
+            app.cx.effects.picture.take();
         }
         self.picture = picture;
         let Some(PlacedImage { code, at, .. }) = &self.picture else { return Ok(()) };
         execute!(self.terminal.backend_mut(), MoveTo(at.x, at.y), Print(code))
     }
 
-    /// Returns whether there was one. The screen is still to be cleared.
+    /// Returns whether there was an image. The caller must still clear the screen.
     fn erase_picture(&mut self) -> bool {
         let Some(picture) = self.picture.take() else { return false };
-        // The next frame tells of a terminal that is gone.
+        // If the terminal is gone, the next frame reports it.
         let _ = execute!(self.terminal.backend_mut(), Print(Graphics::erase_sequence(&picture)));
         true
     }
@@ -148,7 +150,7 @@ fn install_panic_hook() {
     }));
 }
 
-/// Starts two threads that sleep until there is something to tell.
+/// Starts one thread that reads input, and one that waits for the terminal to hang up.
 pub fn listen() -> io::Result<mpsc::UnboundedReceiver<TerminalInput>> {
     let (sender, receiver) = mpsc::unbounded_channel();
     let keys = sender.clone();
@@ -165,7 +167,7 @@ pub fn listen() -> io::Result<mpsc::UnboundedReceiver<TerminalInput>> {
         }
         let _ = keys.send(TerminalInput::Lost);
     })?;
-    // crossterm never returns from reading a terminal that has hung up, so that is watched for apart.
+    // crossterm never returns from reading a terminal that has hung up, so another thread watches for that.
     thread::Builder::new().name("hang-up".into()).spawn(move || {
         let mut watched = [PollFd::from_borrowed_fd(rustix::stdio::stdout(), PollFlags::empty())];
         let polled = rustix::io::retry_on_intr(|| poll(&mut watched, None));

@@ -1,0 +1,148 @@
+//! Carries out an action that the view on top did not handle.
+
+use crate::console::{
+    dialogs::{command_bar::CommandBar, confirm, fork::ForkDialog, new_task::NewTaskDialog, prompt, quit, reassign},
+    prelude::*,
+    views::{
+        fleet::WorkersView, graph, help, inbox::InboxView, inspector::Inspector, notes::NotesView, notices,
+        overview::OverviewView, rules::RulesView, runs::RunsView, search::SearchView, servers::ServersView,
+        skills::SkillsView, task, timeline::TimelineView, tools::ToolsView,
+    },
+};
+
+/// The match names every action, so a new one does not compile until it is given a meaning here.
+#[deny(clippy::wildcard_enum_match_arm)]
+pub fn perform(action: Action, task: Option<TaskId>, cx: &mut Context) {
+    if matches!(action, Action::Open | Action::Overview | Action::Timeline | Action::Tools | Action::Notes) {
+        cx.load_unread_run();
+    }
+    match action {
+        Action::Inbox => cx.open(InboxView::new(None)),
+        Action::NewTask => {
+            let draft = std::mem::take(&mut cx.input.draft);
+            cx.open(NewTaskDialog::new(&draft, &cx.cluster));
+        }
+        Action::Runs => cx.open(RunsView::new(cx)),
+        Action::Rules => cx.open(RulesView::default()),
+        Action::Notices => cx.open(notices::reader()),
+        Action::Overview => cx.open(OverviewView::default()),
+        Action::Timeline => cx.open(TimelineView::default()),
+        Action::Tools => cx.open(ToolsView::default()),
+        Action::Search => cx.open(SearchView::new("")),
+        Action::FailuresOnly => cx.selection.failures_only = !cx.selection.failures_only,
+        Action::Follow => cx.selection.following = cx.selection.following.xor(Some(Time(0))),
+        Action::EventBack | Action::EventForward => cx.scrub_event(action == Action::EventForward),
+        Action::SeekBack | Action::SeekForward => cx.scrub_time(action == Action::SeekForward),
+        Action::Fleet => cx.open(WorkersView::default()),
+        Action::Servers => cx.open(ServersView::default()),
+        Action::Skills => cx.open(SkillsView::new(cx)),
+        Action::Notes => cx.open(NotesView::default()),
+        Action::Help => cx.open(help::reader()),
+        Action::Command => cx.open(CommandBar::new(task)),
+        Action::Back => cx.close(),
+        Action::PauseCluster if cx.store.paused => cx.submit(Command::Continue { task: None }),
+        Action::PauseCluster => cx.submit(Command::Pause { task: None }),
+        Action::Reload => {
+            cx.submit(Command::Reload);
+            cx.open(notices::reader());
+        }
+        Action::Quit => quit::quit(cx),
+        Action::NextFailure => Inspector::open_next_failure(None, cx),
+
+        Action::Task => with_task(task, cx, |id, cx| cx.open(task::reader(id, cx))),
+        Action::Graph => with_task(task, cx, |id, cx| cx.open(graph::reader(id, cx))),
+        Action::Retry => with_task(task, cx, |id, cx| cx.open(ForkDialog::new(fork_of(id), cx))),
+        Action::Reassign => with_task(task, cx, |id, cx| cx.open(reassign::picker(fork_of(id), cx))),
+        Action::Undo => with_task(task, cx, |id, cx| cx.open(confirm::undo(id, cx))),
+        Action::PreviousStep | Action::NextStep => with_task(task, cx, |id, cx| cx.open(Inspector::new(id, None))),
+        Action::Steer
+            if let Some(task) = task.and_then(|id| cx.store.tasks.get(&id))
+                && takes_follow_up(task) =>
+        {
+            cx.open(prompt::follow_up(task))
+        }
+        Action::Steer => with_live_task(task, cx, |id, cx| cx.open(prompt::steer(id, cx))),
+        Action::Pause => with_live_task(task, cx, |id, cx| {
+            let paused = cx.store.tasks[&id].pause.is_some();
+            cx.submit(if paused { Command::Continue { task } } else { Command::Pause { task } });
+        }),
+        Action::RaisePriority | Action::LowerPriority => with_live_task(task, cx, |id, cx| {
+            let change = if action == Action::RaisePriority { 1 } else { -1 };
+            let priority = cx.store.tasks[&id].priority.saturating_add(change);
+            cx.submit(Command::Prioritise { what: QueueEntry::Task(id), priority });
+        }),
+        Action::Step => with_live_task(task, cx, |id, cx| cx.submit(Command::Step { task: id })),
+        Action::Cancel => with_live_task(task, cx, |id, cx| cx.open(confirm::cancel(id, cx))),
+        Action::Stop => with_live_task(task, cx, |id, cx| cx.open(confirm::stop(id, cx))),
+
+        // The rest mean something only to the app or to a view, which has already declined them.
+        Action::Copy | Action::Sequence | Action::Pane(_) | Action::Zoom | Action::Filter | Action::Sort => {}
+        Action::Down | Action::Up | Action::PageDown | Action::PageUp | Action::Top | Action::Bottom => {}
+        Action::Left | Action::Right | Action::ScrollDown | Action::ScrollUp | Action::Next | Action::Previous => {}
+        Action::Open | Action::WholeRequest | Action::Rewind | Action::Correct | Action::Restart | Action::CallTool => {
+        }
+        Action::Older | Action::Newer | Action::Changes | Action::Source | Action::Save | Action::OpenInEditor => {}
+        Action::Approve | Action::Deny | Action::Edit | Action::Rule | Action::Mark | Action::Remove => {}
+        Action::Submit | Action::Newline | Action::Clear | Action::Revert | Action::Background => {}
+    }
+}
+
+fn fork_of(task: TaskId) -> ForkSpec {
+    ForkSpec { task, ..ForkSpec::default() }
+}
+
+/// Calls `act` if the task is loaded, and otherwise says why there is no task.
+fn with_task(task: Option<TaskId>, cx: &mut Context, act: impl FnOnce(TaskId, &mut Context)) {
+    if let Some(id) = task.filter(|id| cx.store.tasks.contains_key(id)) {
+        return act(id, cx);
+    }
+    cx.show_error(match cx.run_id() {
+        Some(run) if cx.unread_run().is_some() => format!("Press {} to read {run} first.", key_for(Action::Open)),
+        Some(run) => format!("{run} has not been read yet."),
+        None => format!("There is no task yet. Press {} to start one.", key_for(Action::NewTask)),
+    });
+}
+
+fn with_live_task(task: Option<TaskId>, cx: &mut Context, act: impl FnOnce(TaskId, &mut Context)) {
+    with_task(task, cx, |id, cx| {
+        if cx.store.tasks[&id].is_live() {
+            act(id, cx);
+        } else {
+            cx.show_error(format!("{id} has ended. Press {} to retry it.", key_for(Action::Retry)));
+        }
+    });
+}
+
+fn takes_follow_up(task: &Task) -> bool {
+    let answered = task.state() == TaskState::Completed && task.driver == DriverKind::Model;
+    answered && task.parent.is_none() && task.replaced_by.is_none()
+}
+
+/// Adapts an action's hint to the task's state. An empty hint is hidden.
+pub fn hint(action: Action, task: Option<&Task>, cx: &Context) -> Option<&'static str> {
+    let live = task.is_some_and(Task::is_live);
+    let paused = task.is_some_and(|task| task.pause.is_some());
+    let useful = match action {
+        _ if cx.scrubber.is_some() => match action {
+            Action::EventBack => return Some("back"),
+            Action::EventForward => return Some("on"),
+            Action::SeekBack => return Some("leap back"),
+            Action::SeekForward => return Some("leap on"),
+            Action::Pause | Action::Step | Action::Retry | Action::Reassign | Action::Cancel => false,
+            Action::Graph | Action::RaisePriority => false,
+            _ => !matches!(action, Action::NewTask | Action::Runs | Action::Inbox),
+        },
+        Action::Pause if paused => return Some("continue"),
+        Action::PauseCluster if cx.store.paused => return Some("continue all"),
+        Action::Steer if task.is_some_and(takes_follow_up) => return Some("follow up"),
+        Action::Pause | Action::Cancel => live,
+        Action::Step => paused,
+        Action::Retry => task.is_some() && !live,
+        Action::Reassign | Action::Task => task.is_some(),
+        Action::Graph => task.is_some_and(|task| task.driver == DriverKind::Flow),
+        Action::RaisePriority => task.is_some_and(|task| task.queued),
+        Action::NextFailure => cx.open_failures() > 0,
+        _ => true,
+    };
+    (!useful).then_some("")
+}

@@ -1,0 +1,58 @@
+//! How an inbox item is described, and what each answer to it does. The console and the CLI share these.
+
+use super::{InboxItem, State};
+use crate::protocol::*;
+
+/// One way to answer an item.
+pub struct ItemAnswer {
+    /// The name of the command that gives this answer: `approve`, `deny` or `answer`.
+    pub command: &'static str,
+    /// A word or two, for the hint of a key.
+    pub label: &'static str,
+    pub description: &'static str,
+}
+
+impl State {
+    /// For example, `writer wants to write report.md (+84 -0)`. Paths and commands are passed through `escape`.
+    pub fn headline(&self, item: &InboxItem, escape: fn(&str) -> String) -> String {
+        if let Some((outage, tasks)) = self.outages.get(&item.id) {
+            return format!("the model {} is out, and holds {}", outage.model, pluralize(tasks.len(), "task"));
+        }
+        let agent = self.name_of(Participant::Task(item.task));
+        let call = self.calls.get(&item.id);
+        let tool = call.map_or("a tool", |call| &call.tool);
+        let command = call.and_then(|call| call.shell_command()).map(|command| escape(&command));
+        let reason = summary_line(&item.ask.reason, 300);
+        match (item.ask.kind, command) {
+            (ItemKind::Approval, _) if let Some(change) = &item.ask.change => {
+                format!("{agent} wants to write {} (+{} -{})", escape(&change.path), change.added, change.removed)
+            }
+            (ItemKind::Approval, Some(command)) => format!("{agent} wants to run {command}"),
+            (ItemKind::Approval, None) => format!("{agent} wants to call {tool}"),
+            (ItemKind::UnknownOutcome, Some(command)) => format!("{agent}'s command has an unknown outcome: {command}"),
+            (ItemKind::UnknownOutcome, None) => format!("{agent}'s call to {tool} has an unknown outcome"),
+            (ItemKind::Question, _) if item.ask.form.is_some() => format!("{tool} asks: {reason}"),
+            (ItemKind::Question, _) => format!("{agent} asks: {reason}"),
+            (ItemKind::HeldFailure, _) => format!("{agent} failed: {reason}"),
+        }
+    }
+
+    /// The answers that the item accepts, the most usual one first.
+    pub fn answers(&self, item: &InboxItem) -> Vec<ItemAnswer> {
+        let approve = |label, description| ItemAnswer { command: "approve", label, description };
+        let deny = |label, description| ItemAnswer { command: "deny", label, description };
+        let answer = |label, description| ItemAnswer { command: "answer", label, description };
+        let supply = answer("supply result", "supply its result");
+        match item.ask.kind {
+            ItemKind::Approval => vec![approve("approve", "run it"), deny("deny", "refuse it")],
+            ItemKind::UnknownOutcome => {
+                vec![approve("run again", "run it again"), deny("go on without", "go on without"), supply]
+            }
+            ItemKind::Question => vec![answer("answer", "answer it"), deny("decline", "decline")],
+            ItemKind::HeldFailure if self.outages.contains_key(&item.id) => {
+                vec![approve("go on", "let every held task go on"), deny("fail them", "fail them")]
+            }
+            ItemKind::HeldFailure => vec![approve("retry", "retry it"), deny("tell parent", "tell its parent"), supply],
+        }
+    }
+}
