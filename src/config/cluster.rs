@@ -2,21 +2,18 @@
 
 use std::{
     collections::{BTreeMap, BTreeSet},
+    fs::Metadata,
+    os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
     sync::Arc,
 };
 
 use indexmap::IndexMap;
 use schemars::JsonSchema;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use super::{
-    agent::AgentEntry,
-    connection::{EnvExpander, SettingError, expand_home},
-    source::YamlSource,
-    *,
-};
+use super::*;
 use crate::{
     protocol::{AgentInfo, ClusterInfo, Rule},
     secrets::Secrets,
@@ -24,11 +21,11 @@ use crate::{
 
 #[derive(Debug, Clone, Default)]
 pub struct Cluster {
-    /// Canonical, as is `workspace`.
+    /// This path and `workspace` are canonical.
     pub file: PathBuf,
     pub name: String,
     pub models: IndexMap<String, ModelConfig>,
-    /// What the models' prices are in.
+    /// The currency of the models' prices.
     pub currency: String,
     pub servers: IndexMap<String, ServerConfig>,
     pub workspace: PathBuf,
@@ -42,7 +39,7 @@ pub struct Cluster {
     pub entry: String,
     pub agents: IndexMap<String, Arc<Agent>>,
     pub policy: Vec<RuleMatcher>,
-    /// By the tool whose calls they take back.
+    /// By tool name: the call that undoes a call to that tool.
     pub undo: IndexMap<String, Compensation>,
     pub serve: ServeConfig,
     pub fleet: Option<FleetConfig>,
@@ -50,7 +47,7 @@ pub struct Cluster {
     pub on_terminal_lost: OnTerminalLost,
     /// The cluster file and every file that it loads.
     pub sources: Vec<PathBuf>,
-    /// Of `sources`, when they were loaded.
+    /// The stamps that `sources` had when they were loaded.
     pub stamps: Vec<Option<FileStamp>>,
     /// Each variable that its settings refer to, after the keys that lead to the setting.
     pub variables: BTreeSet<(Vec<String>, String)>,
@@ -59,17 +56,32 @@ pub struct Cluster {
 }
 
 /// A file's inode, its length, and the seconds and nanoseconds of its last change.
-pub type FileStamp = (u64, u64, i64, i64);
+#[derive(Debug, Clone, PartialEq)]
+pub struct FileStamp(u64, u64, i64, i64);
 
-/// For each run.
-#[derive(Debug, Clone, Copy, PartialEq, Deserialize, JsonSchema)]
+impl From<&Metadata> for FileStamp {
+    fn from(file: &Metadata) -> Self {
+        Self(file.ino(), file.len(), file.ctime(), file.ctime_nsec())
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct NotesConfig {
+    /// Globs over the agents that may write notes. Every agent can read them.
+    #[serde(default = "Globs::any")]
+    pub writers: Globs,
+}
+
+/// Limits for each run.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, default)]
 pub struct RunLimits {
     /// How far below the root a task may be.
     pub max_depth: usize,
     /// Tasks in one run.
     pub max_tasks: usize,
-    /// Reactions in a row, each set off by the one before.
+    /// The most tasks in a row that each trigger the next.
     pub max_cascade: u32,
     /// Tokens of all its tasks.
     pub max_tokens: u64,
@@ -83,7 +95,7 @@ impl Default for RunLimits {
     }
 }
 
-#[derive(Debug, Clone, PartialEq, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Compensation {
     /// The tool that takes the call back.
@@ -149,7 +161,7 @@ pub(super) struct ClusterFile {
 }
 
 impl Cluster {
-    /// Reports every fault that it finds, and teaches `secrets` the credentials that the file refers to.
+    /// Reports every error that it finds, and registers the credentials that the file refers to with `secrets`.
     pub fn load(path: &Path, secrets: &Secrets) -> Result<Self, Diagnostics> {
         Self::load_for(ProcessRole::Engine, path, secrets)
     }
@@ -169,7 +181,7 @@ impl Cluster {
         Some(Self::build(ProcessRole::Engine, path.into(), file, &source, secrets))
     }
 
-    /// Records its faults in `source`.
+    /// Records its errors in `source`.
     fn build(
         role: ProcessRole,
         canonical: PathBuf,
@@ -180,19 +192,25 @@ impl Cluster {
         let folder = canonical.parent().unwrap_or(&canonical).to_owned();
 
         secrets.register_from_environment();
-        let written = file.fleet.is_some().then(|| RawConfig {
+        let raw = file.fleet.is_some().then(|| RawConfig {
             models: file.models.clone(),
             servers: file.mcp_servers.clone(),
             shell: file.shell.clone(),
         });
-        let expander = EnvExpander { source, secrets, missing: written.as_ref().map(|_| Default::default()) };
-        file.fleet.iter_mut().for_each(|fleet| fleet.resolve(file.name.as_deref(), &folder, &expander));
-        file.models.iter_mut().for_each(|(name, model)| model.resolve(name, &expander));
+        let expander = EnvExpander { source, secrets, missing: raw.as_ref().map(|_| Default::default()) };
+        if let Some(fleet) = &mut file.fleet {
+            fleet.resolve(file.name.as_deref(), &folder, &expander);
+        }
+        for (name, model) in &mut file.models {
+            model.resolve(name, &expander);
+        }
         model::check_fallbacks(&file.models, source);
-        let imported = import::load_servers(&mut file.mcp_servers, file.mcp_config, &folder, &expander);
+        let imported = mcp::load_servers(&mut file.mcp_servers, file.mcp_config, &folder, &expander);
         file.shell.resolve(&folder, &expander);
         file.serve.resolve(&expander);
-        file.monitoring.iter_mut().for_each(|monitoring| monitoring.resolve(&expander));
+        if let Some(monitoring) = &mut file.monitoring {
+            monitoring.resolve(&expander);
+        }
         let mut cluster = Self {
             name: file.name.unwrap_or_else(|| folder.file_name().unwrap_or_default().to_string_lossy().into_owned()),
             models: file.models,
@@ -204,9 +222,7 @@ impl Cluster {
             skill_dirs: file.skill_dirs,
             skill_grants: file.skill_grants,
             limits: file.limits,
-            entry: String::new(),
             notes: file.notes,
-            agents: IndexMap::new(),
             policy: compile_policy(source, file.policy),
             undo: file.undo,
             serve: file.serve,
@@ -214,49 +230,29 @@ impl Cluster {
             monitoring: file.monitoring,
             on_terminal_lost: file.on_terminal_lost,
             sources: [vec![canonical.clone()], imported].concat(),
-            stamps: Vec::new(),
-            variables: BTreeSet::new(),
-            warnings: Vec::new(),
             file: canonical,
+            ..Self::default()
         };
-        cluster.skill_grants.values().for_each(|grant| grant.register_secrets(secrets));
-        agent_file::add_agent_files(&mut cluster, source, &file.agent_dirs, &mut file.agents);
-        remote::resolve_remotes(&mut file.agents, &file.agent_defaults, &expander);
+        for grant in cluster.skill_grants.values() {
+            grant.register_secrets(secrets);
+        }
+        add_agent_files(&mut cluster, source, &file.agent_dirs, &mut file.agents);
         cluster.entry = file.entry.or_else(|| file.agents.keys().next().cloned()).unwrap_or_default();
+        file.agent_defaults.check_as_defaults(source);
         for (name, entry) in &mut file.agents {
-            let mut flow =
-                entry.flow.as_ref().and_then(|flow| cluster.load_flow(source, name, &folder.join(expand_home(flow))));
-            if let Some(route) = &entry.route {
-                if entry.flow.is_some() || entry.subagents.is_some() {
-                    source.report(
-                        &["agents", name, "route"],
-                        "a router has no `flow` or `subagents` of its own",
-                        "its route names its agents",
-                    );
-                }
-                (flow, entry.subagents) = (Some(Arc::new(route.flow(name, source))), Some(route.members()));
-                entry.input_schema = route.input_schema().map(Some).or(entry.input_schema.take());
-            }
-            cluster.agents.insert(name.clone(), Arc::new(Agent::merge(name, flow, entry, &file.agent_defaults)));
+            cluster.add_agent(name, entry, &file.agent_defaults, &expander);
         }
-        for (key, _) in [("flow", file.agent_defaults.flow.is_some()), ("route", file.agent_defaults.route.is_some())]
-            .iter()
-            .filter(|(_, set)| *set)
-        {
-            source.report(
-                &["agent_defaults", key],
-                format!("`{key}` cannot have a default"),
-                "set it on each agent that it drives",
-            );
+        for (name, entry) in &file.agents {
+            cluster.check_agent(name, entry, &expander);
         }
-        file.agents.iter().for_each(|(name, entry)| cluster.check_agent(source, name, entry));
         cluster.check_names(source);
         cluster.check_undo(source);
-        cluster.check_guardrails(&expander);
         cluster.check_serve(source);
         cluster.check_alerts(source);
         cluster.register_tls_key(secrets);
-        written.into_iter().for_each(|written| cluster.resolve_fleet_agents(written, source));
+        if let Some(raw) = raw {
+            cluster.resolve_fleet_agents(raw, source);
+        }
         cluster.check_missing(role, &expander);
         let memories = cluster.agents.values().flat_map(|agent| agent.memory.iter().flatten());
         let memories: Vec<PathBuf> =
@@ -267,11 +263,9 @@ impl Cluster {
         cluster
     }
 
-    /// A quick way to tell that none of the files has been touched.
+    /// Comparing these with `stamps` is a quick way to tell that none of the files has changed.
     pub fn stamp_sources(&self) -> Vec<Option<FileStamp>> {
-        use std::os::unix::fs::MetadataExt;
-        let stamp = |file: std::fs::Metadata| (file.ino(), file.len(), file.ctime(), file.ctime_nsec());
-        self.sources.iter().map(|path| path.metadata().ok().map(stamp)).collect()
+        self.sources.iter().map(|path| path.metadata().ok().as_ref().map(FileStamp::from)).collect()
     }
 
     /// Whether a memory file is outside the cluster file's folder, or is a hidden one such as `.env` or `.git/config`.
@@ -281,7 +275,7 @@ impl Cluster {
         inner.iter().any(|part| part == "..") || (is_hidden && file.extension().is_none_or(|ending| ending != "md"))
     }
 
-    /// A path as the cluster file writes it: from the file's folder, or from `~`.
+    /// Resolves a path from the cluster file, which starts at that file's folder or at `~`.
     pub fn resolve_path(&self, path: &Path) -> PathBuf {
         self.file.with_file_name("").join(expand_home(path))
     }
@@ -306,17 +300,35 @@ impl Cluster {
         }
     }
 
-    fn load_flow(&mut self, source: &YamlSource, agent: &str, path: &Path) -> Option<Arc<Flow>> {
+    fn add_agent(&mut self, name: &str, entry: &mut AgentEntry, defaults: &AgentEntry, expander: &EnvExpander) {
+        let source = expander.source;
+        entry.check_keys(name, source);
+        if let Some(Some(remote)) = &mut entry.a2a {
+            remote.resolve(name, expander);
+            // A remote agent sends its work with a `task` call to itself.
+            entry.subagents = Some(vec![name.into()]);
+        }
+        let mut flow = entry.flow.as_ref().and_then(|path| self.load_flow(source, name, &self.resolve_path(path)));
+        if let Some(route) = &entry.route {
+            flow = Some(Flow { definition: serde_json::json!(route), ..route.flow(name, source) });
+            entry.subagents = Some(route.members());
+            if let Some(schema) = route.input_schema() {
+                entry.input_schema = Some(Some(schema));
+            }
+        }
+        self.agents.insert(name.into(), Arc::new(Agent::merge(name, flow.map(Arc::new), entry, defaults)));
+    }
+
+    fn load_flow(&mut self, source: &YamlSource, agent: &str, path: &Path) -> Option<Flow> {
         self.sources.push(path.canonicalize().unwrap_or_else(|_| path.into()));
-        let unreadable = |error| {
-            source.report(
-                &["agents", agent, "flow"],
-                format!("cannot read {}: {error}", path.display()),
-                "paths start at the cluster file's folder",
-            );
-        };
-        let file = YamlSource::read(path).map_err(unreadable).ok()?;
-        Flow::load(file).map(Arc::new).map_err(|faults| source.report_all(faults)).ok()
+        match YamlSource::read(path).map(Flow::load) {
+            Ok(Ok(flow)) => return Some(flow),
+            Ok(Err(diagnostics)) => source.report_all(diagnostics),
+            Err(error) => {
+                source.report(&["agents", agent, "flow"], format!("cannot read {}: {error}", path.display()), PATH_HINT)
+            }
+        }
+        None
     }
 }
 
@@ -334,10 +346,13 @@ fn workspace_root(expander: &EnvExpander, path: &Path) -> PathBuf {
 }
 
 fn compile_policy(source: &YamlSource, rules: Vec<Rule>) -> Vec<RuleMatcher> {
-    let compile = |(index, rule): (usize, Rule)| {
-        let blame =
-            |error| source.report(&["policy", &index.to_string()], error, "mend the glob or the regular expression");
-        RuleMatcher::new(rule).map_err(blame).ok()
-    };
-    rules.into_iter().enumerate().filter_map(compile).collect()
+    let mut matchers = Vec::new();
+    for (index, rule) in rules.into_iter().enumerate() {
+        let hint = "fix the glob or the regular expression";
+        match RuleMatcher::new(rule) {
+            Ok(matcher) => matchers.push(matcher),
+            Err(error) => source.report(&["policy", &index.to_string()], error, hint),
+        }
+    }
+    matchers
 }

@@ -6,11 +6,8 @@ use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{
-    connection::{EnvExpander, expand_home},
-    source::YamlSource,
-    *,
-};
+use super::*;
+use crate::protocol::DriverKind;
 
 #[derive(Debug, Clone, PartialEq, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -39,7 +36,7 @@ pub struct FleetConfig {
     /// Keeps apart the clusters of one NATS account. Unlike a folder's name, it is the same on every machine.
     #[serde(skip)]
     pub name: String,
-    /// Of each of `agents`, as the file writes it.
+    /// The fingerprint of each of `agents`, taken before variables are expanded.
     #[serde(skip)]
     pub definitions: IndexMap<String, Fingerprint>,
 }
@@ -48,7 +45,7 @@ pub struct FleetConfig {
 #[derive(Clone, Copy)]
 pub enum ProcessRole<'a> {
     Engine,
-    /// Of these agents; with none, of all in the fleet.
+    /// A worker for these agents, or for all of the fleet's agents if the list is empty.
     Worker(&'a [String]),
 }
 
@@ -75,19 +72,21 @@ impl FleetConfig {
     }
 
     pub(super) fn resolve(&mut self, name: Option<&str>, folder: &Path, expander: &EnvExpander) {
-        let blame = |key, cause: &str, hint: &str| expander.source.report(&["fleet", key], cause, hint);
+        let report = |key, cause: &str, hint: &str| expander.source.report(&["fleet", key], cause, hint);
         self.name = name.unwrap_or("flightdeck").into();
         if expander.expand(&["fleet", "url"], &mut self.url) {
             let parsed: Vec<_> = self.urls().map(|text| url::Url::parse(text).ok()).collect();
             let is_nats = |url: &url::Url| ["nats", "tls"].contains(&url.scheme()) && url.has_host();
             if !parsed.iter().all(|url| url.as_ref().is_some_and(is_nats)) {
-                blame("url", "this is not a NATS address", "write it like nats://127.0.0.1:4222, or with tls://");
+                report("url", "this is not a NATS address", "write it like nats://127.0.0.1:4222, or with tls://");
             } else if parsed.iter().flatten().any(|url| !url.username().is_empty() || url.password().is_some()) {
-                blame("url", "the address holds a login", "move it to `token`, or to `user` and `password`");
+                report("url", "the address holds a login", "move it to `token`, or to `user` and `password`");
             }
         }
         for (key, setting) in [("token", &mut self.token), ("user", &mut self.user), ("password", &mut self.password)] {
-            setting.iter_mut().for_each(|setting| _ = expander.expand(&["fleet", key], setting));
+            if let Some(setting) = setting {
+                expander.expand(&["fleet", key], setting);
+            }
         }
         for (key, file, private) in [
             ("credentials_file", &mut self.credentials_file, true),
@@ -96,38 +95,33 @@ impl FleetConfig {
             ("key_file", &mut self.key_file, true),
         ] {
             let Some(path) = file else { continue };
-            let mut text = path.to_string_lossy().into_owned();
-            if !expander.expand(&["fleet", key], &mut text) {
-                continue;
-            }
-            *path = folder.join(expand_home(&text));
+            let Some(expanded) = expander.expand_path(&["fleet", key], folder, path) else { continue };
+            *path = expanded;
             match read_text(path) {
                 Ok(text) if private => {
-                    text.lines().filter(|line| !line.contains(' ')).for_each(|line| expander.secrets.register(line))
+                    for line in text.lines().filter(|line| !line.contains(' ')) {
+                        expander.secrets.register(line);
+                    }
                 }
                 Ok(_) => {}
-                Err(error) => {
-                    blame(key, &format!("cannot read {}: {error}", path.display()), "paths start at the file's folder")
-                }
+                Err(error) => report(key, &format!("cannot read {}: {error}", path.display()), PATH_HINT),
             }
         }
         if self.user.is_some() != self.password.is_some() {
-            blame("user", "`user` and `password` go together", "give both, or neither");
+            report("user", "`user` and `password` go together", "give both, or neither");
         }
         if self.cert_file.is_some() != self.key_file.is_some() {
-            blame("cert_file", "`cert_file` and `key_file` go together", "give both, or neither");
+            report("cert_file", "`cert_file` and `key_file` go together", "give both, or neither");
         }
-        if [self.token.is_some(), self.user.is_some(), self.credentials_file.is_some()].iter().filter(|it| **it).count()
-            > 1
-        {
-            blame("", "there is more than one way to log in", "keep one of `token`, `user` and `credentials_file`");
+        let logins = [self.token.is_some(), self.user.is_some(), self.credentials_file.is_some()];
+        if logins.iter().filter(|is_set| **is_set).count() > 1 {
+            report("", "there is more than one way to log in", "keep one of `token`, `user` and `credentials_file`");
         }
         if self.plain_text && (self.needs_tls() || self.urls().any(|url| url.starts_with("tls:"))) {
-            blame("plain_text", "`plain_text` does nothing where TLS is set up", "remove it");
+            report("plain_text", "`plain_text` does nothing where TLS is set up", "remove it");
         }
     }
 
-    /// Those that decide whom a process trusts, and who it is.
     pub(super) fn tls_and_login_files(&self) -> impl Iterator<Item = PathBuf> {
         let files = [&self.credentials_file, &self.ca_file, &self.cert_file, &self.key_file];
         files.into_iter().flatten().filter_map(|file| file.canonicalize().ok())
@@ -153,9 +147,9 @@ impl Cluster {
         })
     }
 
-    /// Its model and those that may stand in for it.
+    /// The agent's model, then its fallbacks.
     pub fn models_of<'a>(&'a self, agent: &'a Agent) -> impl Iterator<Item = &'a String> {
-        let own = self.models.get_key_value(&agent.model).filter(|_| agent.flow.is_none() && agent.a2a.is_none());
+        let own = if agent.driver() == DriverKind::Model { self.models.get_key_value(&agent.model) } else { None };
         own.into_iter().flat_map(|(name, model)| std::iter::once(name).chain(&model.fallbacks))
     }
 
@@ -172,7 +166,7 @@ impl Cluster {
         };
         self.agents_of(role).any(uses)
             || match role {
-                // It reads every skill, and plans its scripts.
+                // The engine reads every skill and plans its scripts.
                 ProcessRole::Engine
                     if keys == ["workspace"] && self.agents.values().any(|it| !it.skills.is_empty()) =>
                 {
@@ -183,39 +177,38 @@ impl Cluster {
             }
     }
 
-    pub(super) fn resolve_fleet_agents(&mut self, written: RawConfig, source: &YamlSource) {
+    pub(super) fn resolve_fleet_agents(&mut self, raw: RawConfig, source: &YamlSource) {
         let Some(mut fleet) = self.fleet.take() else { return };
         if fleet.agents.is_empty() {
             source.report(&["fleet", "agents"], "no agent would run on a worker", "name some, or remove `fleet`");
         }
         for name in &fleet.agents {
-            let blame = |cause: String, hint: String| source.report(&["fleet", "agents", name], cause, hint);
-            match self.agents.get(name) {
-                None => blame(format!("there is no agent `{name}`"), suggest(name, self.agents.keys())),
-                Some(agent) if agent.a2a.is_some() => {
-                    blame(format!("`{name}` is a remote agent, which runs elsewhere already"), "remove it here".into())
-                }
-                Some(agent) => {
-                    let definition = Fingerprint::from_agent(agent, self.models_of(agent), &written);
-                    fleet.definitions.insert(name.clone(), definition);
-                }
+            let keys = ["fleet", "agents", name];
+            if !self.require_agent(source, &keys, name) {
+                continue;
+            }
+            let agent = &self.agents[name];
+            if agent.a2a.is_some() {
+                let cause = format!("`{name}` is a remote agent, which runs elsewhere already");
+                source.report(&keys, cause, "remove it here");
+            } else {
+                fleet.definitions.insert(name.clone(), Fingerprint::from_agent(agent, self.models_of(agent), &raw));
             }
         }
         self.sources.extend(fleet.tls_and_login_files());
         self.fleet = Some(fleet);
     }
 
-    /// Blames the missing variables and files that this process needs. A server that lacks one cannot be started here.
+    /// Reports the missing variables and files that this process needs. A server that lacks one cannot start here.
     pub(super) fn check_missing(&mut self, role: ProcessRole, expander: &EnvExpander) {
-        for (keys, mistake) in expander.missing.iter().flat_map(|unset| unset.take()) {
-            let keys = Vec::from_iter(keys.iter().map(String::as_str));
+        for (keys, error) in expander.missing.iter().flat_map(|missing| missing.take()) {
+            let keys: Vec<&str> = keys.iter().map(String::as_str).collect();
             if self.needs_setting(role, &keys) {
-                expander.source.report(&keys, mistake.cause, mistake.hint);
-            } else if let ["mcp_servers", name, ..] = keys[..] {
-                self.servers
-                    .get_mut(name)
-                    .into_iter()
-                    .for_each(|server| server.import_error = Some(mistake.cause.clone()));
+                expander.source.report(&keys, error.cause, error.hint);
+            } else if let ["mcp_servers", name, ..] = keys[..]
+                && let Some(server) = self.servers.get_mut(name)
+            {
+                server.import_error = Some(error.cause);
             }
         }
     }

@@ -2,12 +2,12 @@
 
 use serde_json::{Map, Value};
 
-use super::source::yaml_options;
+use super::yaml_options;
 
 const MAX_FRONT_MATTER_BYTES: usize = 64 << 10;
 
 pub struct FrontMatter<'a> {
-    /// Keys are in lower case, with `_` for `-`.
+    /// Keys are in lower case, with `_` in place of `-`.
     pub fields: Map<String, Value>,
     /// Keys whose values were not valid YAML, and were taken as text.
     pub invalid_keys: Vec<String>,
@@ -21,14 +21,15 @@ impl<'a> FrontMatter<'a> {
         if yaml.len() > MAX_FRONT_MATTER_BYTES {
             return Err("its front matter is larger than 64 KiB".into());
         }
-        let mut mended = Vec::new();
-        let fields = parse_mapping(yaml)
-            .unwrap_or_else(|| entries(yaml).flat_map(|entry| parse_entry_leniently(&entry, &mut mended)).collect());
+        let mut invalid_keys = Vec::new();
+        let fields = parse_mapping(yaml).unwrap_or_else(|| {
+            entries(yaml).flat_map(|entry| parse_entry_leniently(&entry, &mut invalid_keys)).collect()
+        });
         let fields = fields.into_iter().map(|(key, value)| (key.to_lowercase().replace('-', "_"), value));
-        Ok(Self { fields: fields.collect(), invalid_keys: mended, body: body.trim(), yaml })
+        Ok(Self { fields: fields.collect(), invalid_keys, body: body.trim(), yaml })
     }
 
-    /// The Agent Skills format wants a client's own keys under `metadata`; people write them at the top.
+    /// Also looks under `metadata`, where the Agent Skills format puts a client's own keys.
     pub fn get(&self, key: &str) -> Option<&Value> {
         let in_metadata = || {
             let metadata = self.fields.get("metadata")?;
@@ -37,7 +38,7 @@ impl<'a> FrontMatter<'a> {
         self.fields.get(key).or_else(in_metadata).filter(|value| !value.is_null())
     }
 
-    /// On one line; none if it is blank.
+    /// The value on one line, or `None` if it is blank.
     pub fn text(&self, key: &str) -> Option<String> {
         let text = to_plain_text(self.get(key)?).split_whitespace().collect::<Vec<_>>().join(" ");
         (!text.is_empty()).then_some(text)
@@ -50,9 +51,9 @@ impl<'a> FrontMatter<'a> {
     /// A list, or text with commas or spaces between its items. Brackets hold an item together: `Bash(git add:*)`.
     pub fn list(&self, key: &str) -> Option<Vec<String>> {
         let mut depth = 0;
-        let between_items = |letter: char| {
-            depth += i32::from(letter == '(') - i32::from(letter == ')');
-            depth <= 0 && (letter == ',' || letter.is_whitespace())
+        let between_items = |c: char| {
+            depth += i32::from(c == '(') - i32::from(c == ')');
+            depth <= 0 && (c == ',' || c.is_whitespace())
         };
         Some(match self.get(key)? {
             Value::Array(items) => items.iter().map(to_plain_text).collect(),
@@ -62,7 +63,7 @@ impl<'a> FrontMatter<'a> {
         })
     }
 
-    /// As it is written: to YAML, `1.10` is the number 1.1.
+    /// The version as it is written, since YAML reads `1.10` as the number 1.1.
     pub fn version(&self) -> Option<String> {
         let number = self.get("version")?.as_f64();
         let values =
@@ -97,8 +98,7 @@ fn parse_mapping(yaml: &str) -> Option<Map<String, Value>> {
 /// Each top-level key, with the lines that follow it.
 fn entries(yaml: &str) -> impl Iterator<Item = String> {
     let is_key = |key: &str| {
-        key.starts_with(char::is_alphabetic)
-            && key.chars().all(|letter| letter.is_alphanumeric() || "_-".contains(letter))
+        key.starts_with(char::is_alphabetic) && key.chars().all(|c| c.is_alphanumeric() || "_-".contains(c))
     };
     let mut lines = yaml.lines().filter(|line| !line.starts_with('#')).peekable();
     std::iter::from_fn(move || {
@@ -112,10 +112,10 @@ fn entries(yaml: &str) -> impl Iterator<Item = String> {
     })
 }
 
-fn parse_entry_leniently(entry: &str, mended: &mut Vec<String>) -> Map<String, Value> {
+fn parse_entry_leniently(entry: &str, invalid_keys: &mut Vec<String>) -> Map<String, Value> {
     parse_mapping(entry).or_else(|| parse_mapping(&entry.replace("\n\t", "\n  "))).unwrap_or_else(|| {
         let Some((key, text)) = entry.split_once(':') else { return Map::new() };
-        mended.push(key.trim().into());
+        invalid_keys.push(key.trim().into());
         Map::from_iter([(key.trim().into(), text.trim().into())])
     })
 }
@@ -132,7 +132,7 @@ fn to_plain_text(value: &Value) -> String {
     }
 }
 
-/// A name made fit for an agent, a tool or a folder.
+/// Makes a name usable for an agent, a tool or a folder, by joining its allowed parts with `-`.
 pub fn slug(name: &str, allowed: impl Fn(char) -> bool) -> String {
-    name.split(|letter| !allowed(letter)).filter(|word| !word.is_empty()).collect::<Vec<_>>().join("-")
+    name.split(|c| !allowed(c)).filter(|word| !word.is_empty()).collect::<Vec<_>>().join("-")
 }

@@ -2,13 +2,13 @@
 
 use globset::{GlobBuilder, GlobSet, GlobSetBuilder};
 use schemars::JsonSchema;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
 /// As long as a path can be.
 const MAX_GLOB_BYTES: usize = 4096;
 
 /// A list of globs over names.
-#[derive(Clone, Default, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
 #[serde(try_from = "Vec<String>")]
 #[schemars(with = "Vec<String>")]
 pub struct Globs {
@@ -43,9 +43,9 @@ impl TryFrom<Vec<String>> for Globs {
     }
 }
 
-impl std::fmt::Debug for Globs {
-    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
-        self.patterns.fmt(f)
+impl Serialize for Globs {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        self.patterns.serialize(serializer)
     }
 }
 
@@ -67,7 +67,7 @@ pub(super) fn compile(patterns: &[String], as_paths: bool) -> Result<GlobSet, St
 }
 
 /// A glob over paths from the workspace's root.
-#[derive(Debug, Clone, PartialEq, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(try_from = "String")]
 #[schemars(with = "String")]
 pub struct PathGlob(Globs);
@@ -89,7 +89,7 @@ impl PathGlob {
         self.0.matches(path)
     }
 
-    /// Its start, up to the first name with a wildcard in it.
+    /// The folder that it starts with: its parts before the first one with a wildcard.
     pub fn folder(&self) -> std::path::PathBuf {
         self.0.patterns[0].split('/').take_while(|name| !name.contains(['*', '?', '[', '{'])).collect()
     }
@@ -106,7 +106,9 @@ pub fn normalise(path: &str) -> String {
     for part in path.split('/') {
         match part {
             "" | "." => {}
-            ".." if parts.last().is_some_and(|last| *last != "..") => _ = parts.pop(),
+            ".." if parts.last().is_some_and(|last| *last != "..") => {
+                parts.pop();
+            }
             ".." if absolute => {}
             _ => parts.push(part),
         }
@@ -115,18 +117,15 @@ pub fn normalise(path: &str) -> String {
 }
 
 /// The `private_files` key: globs in any letter case. One without a slash matches a name at any depth, and one with a slash starts at the root.
-#[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(try_from = "Vec<String>")]
 #[schemars(with = "Vec<String>")]
-pub struct PrivateFiles {
-    patterns: Vec<String>,
-    set: GlobSet,
-}
+pub struct PrivateFiles(Globs);
 
 impl PrivateFiles {
     /// `path` starts at the workspace's root.
     pub fn matches(&self, path: &std::path::Path) -> bool {
-        self.set.is_match(path)
+        self.0.set.as_ref().is_some_and(|set| set.is_match(path))
     }
 }
 
@@ -144,12 +143,6 @@ impl TryFrom<Vec<String>> for PrivateFiles {
             let glob = GlobBuilder::new(&glob).literal_separator(true).case_insensitive(true).build();
             set.add(glob.map_err(|error| error.to_string())?);
         }
-        Ok(Self { set: set.build().map_err(|error| error.to_string())?, patterns })
-    }
-}
-
-impl PartialEq for PrivateFiles {
-    fn eq(&self, other: &Self) -> bool {
-        self.patterns == other.patterns
+        Ok(Self(Globs { set: Some(set.build().map_err(|error| error.to_string())?), patterns }))
     }
 }

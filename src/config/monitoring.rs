@@ -7,18 +7,18 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize};
 use url::Url;
 
-use super::{connection::EnvExpander, *};
+use super::*;
 use crate::protocol::Thresholds;
 
 /// A part of a webhook's path that is this long is taken for its key.
 const MIN_KEY_LENGTH: usize = 16;
 
-#[derive(Debug, Clone, Default, PartialEq, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, default)]
 pub struct MonitoringConfig {
     /// Thresholds. A rule set to `null` is off.
     pub alerts: AlertRules,
-    /// Where to post alerts and other news.
+    /// Where to post alerts and other notifications.
     pub webhooks: Vec<WebhookConfig>,
     /// OpenTelemetry traces.
     #[serde(deserialize_with = "default_if_empty")]
@@ -26,7 +26,7 @@ pub struct MonitoringConfig {
 }
 
 /// A rule set to `null` is off.
-#[derive(Debug, Clone, PartialEq, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, default)]
 pub struct AlertRules {
     /// Fires when a smaller share of recent tasks completed.
@@ -50,26 +50,19 @@ impl Default for AlertRules {
     }
 }
 
-impl MonitoringConfig {
-    pub fn thresholds(&self) -> Thresholds {
-        let AlertRules { completion_percent, mcp_success_percent, backlog, .. } = self.alerts;
-        Thresholds { completion_percent, mcp_success_percent, backlog }
-    }
-}
-
-#[derive(Debug, Clone, PartialEq, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct WebhookConfig {
     /// A secret: keep it in a variable.
     pub url: String,
     /// By default it follows from the URL's host.
     format: Option<WebhookFormat>,
-    /// What it is told of.
+    /// Which notifications it gets.
     #[serde(default = "only_alerts")]
     pub on: Vec<WebhookTopic>,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum WebhookFormat {
     Json,
@@ -77,7 +70,7 @@ pub enum WebhookFormat {
     Wecom,
 }
 
-/// What a webhook can be told of.
+/// A kind of notification.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum WebhookTopic {
@@ -91,7 +84,7 @@ fn only_alerts() -> Vec<WebhookTopic> {
     vec![WebhookTopic::Alert]
 }
 
-#[derive(Debug, Clone, Default, PartialEq, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, default)]
 pub struct TracesConfig {
     /// The collector's base URL, or the whole one if it ends in `/v1/traces`.
@@ -103,7 +96,7 @@ pub struct TracesConfig {
     pub content: Option<bool>,
 }
 
-/// A block that is named and left empty asks for its defaults.
+/// A key with no value turns its block on with the defaults.
 pub(super) fn default_if_empty<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(
     from: D,
 ) -> Result<Option<T>, D::Error> {
@@ -133,10 +126,9 @@ impl WebhookConfig {
             return expander.source.report(&keys("url"), "this is not an http or https URL", hint);
         };
         expander.secrets.register(&self.url);
-        url.path()
-            .split('/')
-            .filter(|part| part.len() >= MIN_KEY_LENGTH)
-            .for_each(|key| expander.secrets.register(key));
+        for key in url.path().split('/').filter(|part| part.len() >= MIN_KEY_LENGTH) {
+            expander.secrets.register(key);
+        }
     }
 }
 
@@ -154,33 +146,39 @@ impl TracesConfig {
 }
 
 impl MonitoringConfig {
+    pub fn thresholds(&self) -> Thresholds {
+        let AlertRules { completion_percent, mcp_success_percent, backlog, .. } = self.alerts;
+        Thresholds { completion_percent, mcp_success_percent, backlog }
+    }
+
     pub(super) fn resolve(&mut self, expander: &EnvExpander) {
-        self.webhooks.iter_mut().enumerate().for_each(|(index, hook)| hook.resolve(&index.to_string(), expander));
-        self.traces.iter_mut().for_each(|traces| traces.resolve(expander));
+        for (index, webhook) in self.webhooks.iter_mut().enumerate() {
+            webhook.resolve(&index.to_string(), expander);
+        }
+        if let Some(traces) = &mut self.traces {
+            traces.resolve(expander);
+        }
     }
 }
 
 impl Cluster {
-    pub(super) fn check_alerts(&self, source: &source::YamlSource) {
+    pub(super) fn check_alerts(&self, source: &YamlSource) {
         let Some(MonitoringConfig { alerts, .. }) = &self.monitoring else { return };
-        let blame = |key, item, cause, hint| source.report(&["monitoring", "alerts", key, item], cause, hint);
-        for (key, percent, most) in [
+        for (key, percent, max) in [
             ("completion_percent", alerts.completion_percent, 100.0),
             ("mcp_success_percent", alerts.mcp_success_percent, 100.0),
             ("slowdown_percent", alerts.slowdown_percent, 100_000.0),
         ] {
-            // A fraction such as 0.9 is a slip that would keep the rule quiet for ever.
-            if percent.is_some_and(|percent| !(1.0..=most).contains(&percent)) {
-                let hint = "write 90 for 90%, or null to turn the rule off".to_owned();
-                blame(key, "", format!("`{key}` is not from 1 to {most}"), hint);
+            // A fraction such as 0.9 is a mistake that would keep the alert from ever firing.
+            if percent.is_some_and(|percent| !(1.0..=max).contains(&percent)) {
+                let hint = "write 90 for 90%, or null to turn the rule off";
+                source.report(&["monitoring", "alerts", key], format!("`{key}` is not from 1 to {max}"), hint);
             }
         }
         for (agent, seconds) in &alerts.baseline_seconds {
-            if !self.agents.contains_key(agent) {
-                let cause = format!("there is no agent `{agent}`");
-                blame("baseline_seconds", agent, cause, suggest(agent, self.agents.keys()));
-            } else if seconds.0.is_zero() {
-                blame("baseline_seconds", agent, "no task takes 0 seconds".into(), "give its usual time".into());
+            let keys = ["monitoring", "alerts", "baseline_seconds", agent];
+            if self.require_agent(source, &keys, agent) && seconds.0.is_zero() {
+                source.report(&keys, "no task takes 0 seconds", "give its usual time");
             }
         }
     }

@@ -4,9 +4,9 @@ use std::{collections::BTreeMap, num::NonZeroU32, path::PathBuf, time::Duration}
 
 use indexmap::IndexMap;
 use schemars::JsonSchema;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
-use super::{connection::EnvExpander, references::is_valid_name, *};
+use super::{check::NAME_HINT, *};
 
 /// Holds the token of the caller [`DEFAULT_CALLER`].
 pub const TOKEN_VARIABLE: &str = "FLIGHTDECK_TOKEN";
@@ -55,8 +55,30 @@ pub struct TokenGrant {
     pub metrics: bool,
 }
 
+/// How `serve` answers A2A callers.
+#[derive(Debug, Clone, PartialEq, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, default)]
+pub struct A2aSettings {
+    /// Whether webhooks and file URLs may be at private addresses.
+    pub allow_private: bool,
+    /// A message id that a caller has sent before returns the first task.
+    pub deduplicate: bool,
+    /// Whether 0.3 is served too.
+    pub legacy: bool,
+    /// An answer that took no call goes back as a message, not as a task.
+    pub direct_replies: bool,
+    /// Tells the agent's model who sent each message, and its id.
+    pub show_sender: bool,
+}
+
+impl Default for A2aSettings {
+    fn default() -> Self {
+        Self { allow_private: false, deduplicate: true, legacy: true, direct_replies: false, show_sender: false }
+    }
+}
+
 /// What the engine inside a console does when the terminal goes away.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum OnTerminalLost {
     #[default]
@@ -115,7 +137,9 @@ impl ServeConfig {
         let named = self.tokens.values().map(|grant| grant.token_env.as_str());
         let variables =
             named.chain([TOKEN_VARIABLE, self.operator_variable()]).chain(self.read_only_token_env.as_deref());
-        variables.filter_map(|name| std::env::var(name).ok()).for_each(|token| expander.secrets.register(&token));
+        for token in variables.filter_map(|name| std::env::var(name).ok()) {
+            expander.secrets.register(&token);
+        }
 
         let keys = ["serve", "public_url"];
         if let Some(text) = &mut self.public_url
@@ -150,7 +174,7 @@ impl Cluster {
         granted && self.exposed_agents().iter().any(|exposed| exposed == agent)
     }
 
-    /// The agent that stands for a caller at the gateway. The default caller has every server that the cluster uses.
+    /// The agent that makes a gateway caller's calls. The default caller has every server that the cluster uses.
     pub fn caller_agent(&self, name: &str) -> Result<Agent, String> {
         match self.serve.tokens.get(name) {
             Some(grant) => {
@@ -165,45 +189,36 @@ impl Cluster {
         }
     }
 
-    /// The key often lies beside the cluster file, where an agent can read. A listener reports one that is unreadable.
+    /// The key is often beside the cluster file, where an agent can read it. The listener reports an unreadable key.
     pub(super) fn register_tls_key(&self, secrets: &crate::secrets::Secrets) {
         let pem =
             self.serve.tls.as_ref().and_then(|tls| read_text(&self.resolve_path(&tls.key)).ok()).unwrap_or_default();
-        pem.lines().filter(|line| !line.starts_with('-')).for_each(|line| secrets.register(line));
+        for line in pem.lines().filter(|line| !line.starts_with('-')) {
+            secrets.register(line);
+        }
     }
 
-    pub(super) fn check_serve(&self, source: &source::YamlSource) {
-        for missing in self.serve.agents.iter().flatten().filter(|agent| !self.agents.contains_key(*agent)) {
-            let cause = format!("there is no agent `{missing}`");
-            source.report(&["serve", "agents", missing], cause, suggest(missing, self.agents.keys()));
+    pub(super) fn check_serve(&self, source: &YamlSource) {
+        for agent in self.serve.agents.iter().flatten() {
+            self.require_agent(source, &["serve", "agents", agent], agent);
         }
         for (name, grant) in &self.serve.tokens {
-            let blame = |key, item, cause, hint| source.report(&["serve", "tokens", name, key, item], cause, hint);
+            let keys = |key, item| ["serve", "tokens", name, key, item];
             if !is_valid_name(name) {
-                blame(
-                    "",
-                    "",
-                    format!("`{name}` cannot be a caller's name"),
-                    "use letters, digits, `-`, `_` and `.`".into(),
-                );
+                source.report(&keys("", ""), format!("`{name}` cannot be a caller's name"), NAME_HINT);
             } else if self.agents.contains_key(name) || name == Agent::OPERATOR {
                 let cause = format!("`{name}` is the name of an agent, so policy could not tell the two apart");
-                blame("", "", cause, "give the token another name".into());
+                source.report(&keys("", ""), cause, "give the token another name");
             }
-            for hidden in grant.agents.iter().flatten().filter(|agent| !self.exposed_agents().contains(agent)) {
-                blame("agents", hidden, format!("`{hidden}` is not exposed"), "add it to `serve.agents`".into());
+            for agent in grant.agents.iter().flatten().filter(|agent| !self.exposed_agents().contains(agent)) {
+                source.report(&keys("agents", agent), format!("`{agent}` is not exposed"), "add it to `serve.agents`");
             }
-            for missing in grant.mcp_servers.iter().filter(|server| !self.has_server(server)) {
-                blame(
-                    "mcp_servers",
-                    missing,
-                    format!("there is no server `{missing}`"),
-                    suggest(missing, self.server_names()),
-                );
+            for server in &grant.mcp_servers {
+                self.require_server(source, &keys("mcp_servers", server), server);
             }
             if grant.tools.is_some() && grant.mcp_servers.is_empty() {
-                let cause = "`tools` narrows the token's servers, and it has none".into();
-                blame("tools", "", cause, "list them under `mcp_servers`".into());
+                let cause = "`tools` narrows the token's servers, and it has none";
+                source.report(&keys("tools", ""), cause, "list them under `mcp_servers`");
             }
         }
     }

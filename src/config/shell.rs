@@ -8,17 +8,14 @@ use std::{
 };
 
 use schemars::JsonSchema;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
-use super::{
-    Seconds,
-    connection::{EnvExpander, expand_home},
-};
+use super::{EnvExpander, PATH_HINT, Seconds};
 use crate::sandbox::NetworkAccess;
 
 const OUTPUT_BYTES: std::ops::RangeInclusive<usize> = 100..=1_000_000;
 
-#[derive(Debug, Clone, PartialEq, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, default)]
 pub struct ShellConfig {
     /// For each command that is not in the background.
@@ -30,6 +27,7 @@ pub struct ShellConfig {
     /// TCP ports to listen on and connect to.
     pub ports: Vec<NonZeroU16>,
     /// Further files and folders that commands may read.
+    #[serde(serialize_with = "super::fingerprint::lossy_paths")]
     pub readable: Vec<PathBuf>,
     /// Variables for commands.
     pub env: BTreeMap<String, String>,
@@ -61,32 +59,28 @@ impl ShellConfig {
     }
 
     pub(super) fn resolve(&mut self, folder: &Path, expander: &EnvExpander) {
-        let blame = |key, cause: &str, hint: &str| expander.source.report(&["shell", key], cause, hint);
+        let report = |key, cause: &str, hint: &str| expander.source.report(&["shell", key], cause, hint);
         if self.network && !self.ports.is_empty() {
-            blame("ports", "`network: true` already grants every port", "remove `ports` or `network`");
+            report("ports", "`network: true` already grants every port", "remove `ports` or `network`");
         }
         if !OUTPUT_BYTES.contains(&self.max_output_bytes) {
             let hint = format!("give {} to {}", OUTPUT_BYTES.start(), OUTPUT_BYTES.end());
-            blame("max_output_bytes", "this limit is out of range", &hint);
+            report("max_output_bytes", "this limit is out of range", &hint);
         }
         if self.timeout_seconds.0.is_zero() {
-            blame("timeout_seconds", "no command could run in no time", "give a number above 0");
+            report("timeout_seconds", "no command could run in no time", "give a number above 0");
         }
         for (variable, value) in &mut self.env {
             expander.expand(&["shell", "env", variable], value);
         }
         for (index, path) in self.readable.iter_mut().enumerate() {
-            let (keys, mut text) = (["shell", "readable", &index.to_string()], path.to_string_lossy().into_owned());
-            if !expander.expand(&keys, &mut text) {
-                continue;
-            }
-            match folder.join(expand_home(&text)).canonicalize() {
+            let keys = ["shell", "readable", &index.to_string()];
+            let Some(expanded) = expander.expand_path(&keys, folder, path) else { continue };
+            match expanded.canonicalize() {
                 Ok(canonical) => *path = canonical,
-                Err(error) => expander.source.report(
-                    &keys,
-                    format!("cannot find {text}: {error}"),
-                    "paths start at the cluster file's folder",
-                ),
+                Err(error) => {
+                    expander.source.report(&keys, format!("cannot find {}: {error}", path.display()), PATH_HINT)
+                }
             }
         }
     }

@@ -1,11 +1,11 @@
 //! An entry under `skill_grants`: what one skill's scripts get beyond the workspace.
 
 use schemars::JsonSchema;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
-use crate::secrets::{Secrets, is_secret_name};
+use crate::secrets::Secrets;
 
-#[derive(Debug, Clone, Default, PartialEq, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, default)]
 pub struct SkillGrant {
     /// Names of variables to pass on to its scripts.
@@ -15,17 +15,14 @@ pub struct SkillGrant {
 }
 
 impl SkillGrant {
-    /// Those that are set.
+    /// The granted variables that are set, with their values.
     pub fn variables(&self) -> impl Iterator<Item = (String, String)> {
         self.env.iter().filter_map(|name| Some((name.clone(), std::env::var(name).ok()?)))
     }
 
     pub(super) fn register_secrets(&self, secrets: &Secrets) {
         for (name, value) in self.variables() {
-            secrets.register_from_url(&value);
-            if is_secret_name(&name) {
-                secrets.register(&value);
-            }
+            secrets.register_setting(&name, &value);
         }
     }
 }

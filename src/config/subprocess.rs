@@ -164,7 +164,7 @@ impl Subprocess {
     }
 }
 
-/// The subprocess's whole life. It ends when its input closes, even in mid-request, so it never outlives its parent.
+/// The subprocess's main function. It ends when its input closes, even in mid-request, so it never outlives its parent.
 pub fn serve_subprocess() -> ExitCode {
     for (resource, limit) in [(Resource::Data, MAX_MEMORY), (Resource::Core, 0)] {
         let limit = getrlimit(resource).current.map_or(limit, |current| current.min(limit));

@@ -3,25 +3,29 @@
 use std::time::Duration;
 
 use schemars::JsonSchema;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
 const YEAR: f64 = 365.0 * 86_400.0;
 
 /// Seconds, from 0 to a year.
-#[derive(Debug, Clone, Copy, PartialEq, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(try_from = "f64")]
-pub struct Seconds(pub Duration);
+pub struct Seconds(#[serde(serialize_with = "as_seconds")] pub Duration);
 
 /// Seconds, from 0.001 to a year.
-#[derive(Debug, Clone, Copy, PartialEq, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(try_from = "f64")]
-pub struct NonZeroSeconds(pub Duration);
+pub struct NonZeroSeconds(#[serde(serialize_with = "as_seconds")] pub Duration);
 
-fn checked_duration(least: f64, seconds: f64) -> Result<Duration, String> {
-    match (least..=YEAR).contains(&seconds) {
-        true => Ok(Duration::from_secs_f64(seconds)),
-        false => Err(format!("expected a number of seconds, from {least} to a year")),
+fn as_seconds<S: serde::Serializer>(duration: &Duration, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.serialize_f64(duration.as_secs_f64())
+}
+
+fn checked_duration(min: f64, seconds: f64) -> Result<Duration, String> {
+    if !(min..=YEAR).contains(&seconds) {
+        return Err(format!("expected a number of seconds, from {min} to a year"));
     }
+    Ok(Duration::from_secs_f64(seconds))
 }
 
 impl TryFrom<f64> for Seconds {
@@ -40,7 +44,7 @@ impl TryFrom<f64> for NonZeroSeconds {
     }
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, default)]
 pub struct RetryPolicy {
     /// Tries after the first.

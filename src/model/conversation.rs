@@ -46,12 +46,16 @@ impl RequestPrefix {
         prompt: &str,
         tools: &[ToolSpec],
     ) -> Result<Arc<Self>, ModelError> {
-        let route = |(place, endpoint): (usize, &Arc<ModelEndpoint>)| {
+        let route = |(position, endpoint): (usize, &Arc<ModelEndpoint>)| {
             let config = &endpoint.config;
             let parameters = agent.map_or(config.parameters.clone(), |agent| agent.parameters.or(&config.parameters));
             let mut extra = config.extra_body.0.clone();
             // Extra fields are one provider's own; a fallback would refuse them.
-            extra.extend(agent.filter(|_| place == 0).into_iter().flat_map(|agent| agent.extra_body.0.clone()));
+            if position == 0
+                && let Some(agent) = agent
+            {
+                extra.extend(agent.extra_body.0.clone());
+            }
             let adapter = match config.provider.api_format() {
                 ApiFormat::ChatCompletions => None,
                 ApiFormat::Anthropic => Some(AdapterKind::Anthropic),
@@ -83,9 +87,9 @@ pub struct Conversation {
 }
 
 impl Conversation {
-    pub fn new(preamble: Arc<RequestPrefix>) -> Self {
-        let requests = vec![(preamble.routes[0].start.clone(), 0)];
-        Self { requests, turns: Vec::new(), size: preamble.size, prefix: preamble }
+    pub fn new(prefix: Arc<RequestPrefix>) -> Self {
+        let requests = vec![(prefix.routes[0].start.clone(), 0)];
+        Self { requests, turns: Vec::new(), size: prefix.size, prefix }
     }
 
     pub fn push(&mut self, turn: Turn) {
@@ -104,17 +108,19 @@ impl Conversation {
     /// Asks for the next reply, which is not pushed. Dropping the future aborts the request.
     pub async fn ask(&mut self, progress: &mut (impl FnMut(ModelProgress<'_>) + Send)) -> Result<Reply, ModelError> {
         let mut errors: Vec<ModelError> = Vec::new();
-        for (place, route) in self.prefix.routes.iter().enumerate() {
-            let last = place + 1 == self.prefix.routes.len();
-            if place == self.requests.len() {
+        for (position, route) in self.prefix.routes.iter().enumerate() {
+            let last = position + 1 == self.prefix.routes.len();
+            if position == self.requests.len() {
                 self.requests.push((route.start.clone(), 0));
             }
-            if let Some(error) = route.endpoint.recent_outage().filter(|_| !last) {
+            if !last && let Some(error) = route.endpoint.recent_outage() {
                 errors.push(error);
                 continue;
             }
-            let (request, held) = &mut self.requests[place];
-            self.turns[*held..].iter().for_each(|turn| request.push(turn, &route.endpoint));
+            let (request, held) = &mut self.requests[position];
+            for turn in &self.turns[*held..] {
+                request.push(turn, &route.endpoint);
+            }
             *held = self.turns.len();
             match route.ask(request, self.size, progress).await {
                 Ok(reply) => return Ok(reply),
@@ -151,7 +157,7 @@ impl ModelRoute {
                 Ok(answer) => return Ok(endpoint.record_success(answer, size)),
                 Err(failure) => failure,
             };
-            // Only the last wait counts: replies that were under way when the model went down say nothing.
+            // Only answers since the previous failure show that the model is up. Earlier ones may predate the outage.
             let since = last_failure.replace(tokio::time::Instant::now()).unwrap_or_else(tokio::time::Instant::now);
             let wait = endpoint.retry_delay(retry, &failure).ok_or_else(|| endpoint.give_up(&failure, retry, since))?;
             let error = endpoint.describe(&failure.cause);
@@ -174,13 +180,13 @@ impl EncodedRequest {
     async fn send(
         &mut self,
         endpoint: &ModelEndpoint,
-        access: &RequestTarget,
+        target: &RequestTarget,
         progress: &mut (dyn FnMut(ModelProgress<'_>) + Send),
     ) -> Result<RawReply, RequestFailure> {
         match self {
-            Self::Chat(request) => chat::send(request.body(), endpoint, access, progress).await,
+            Self::Chat(request) => chat::send(request.body(), endpoint, target, progress).await,
             // Boxed, so that its size is not added to every task's future.
-            Self::Native(request) => Box::pin(native::send(request, endpoint, access, progress)).await,
+            Self::Native(request) => Box::pin(native::send(request, endpoint, target, progress)).await,
         }
     }
 }

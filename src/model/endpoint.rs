@@ -1,4 +1,4 @@
-//! What all requests to one model share: its connections, its key, its pace, and what is known of its health.
+//! What all requests to one model share: its connections, its key, its rate limits, and what is known of its health.
 
 use std::{
     sync::{Mutex, MutexGuard, PoisonError},
@@ -28,14 +28,14 @@ const IF_UNREACHABLE: &str = "check that the server is running, and `base_url`";
 const IF_PASSING: &str = "try later, or give the model `fallbacks`";
 const RETRIES_IF_NEVER_REACHED: u32 = 2;
 const MAX_RETRY_AFTER: Duration = Duration::from_secs(300);
-/// How long its fallbacks stand in for a model before it is tried again.
+/// How long a model that is down is skipped in favour of its fallbacks.
 const OUTAGE_COOLDOWN: Duration = Duration::from_secs(60);
 
 pub struct ModelEndpoint {
     name: String,
     pub config: ModelConfig,
     pub limiter: ModelRateLimiter,
-    /// Marks what this model attached to its replies, which no other would accept.
+    /// Labels the provider data of this model's replies, which no other model would accept.
     origin: String,
     secrets: Secrets,
     client: OnceCell<reqwest::Client>,
@@ -75,8 +75,8 @@ impl ModelEndpoint {
         ModelError { kind: ModelErrorKind::Failed, message: self.describe(cause) }
     }
 
-    pub async fn client(&self, access: &RequestTarget) -> Result<&reqwest::Client, RequestFailure> {
-        let client = self.client.get_or_try_init(|| outbound::client(&access.url)).await;
+    pub async fn client(&self, target: &RequestTarget) -> Result<&reqwest::Client, RequestFailure> {
+        let client = self.client.get_or_try_init(|| outbound::client(&target.url)).await;
         client.map_err(|cause| RequestFailure::new(FailureClass::Refused, cause))
     }
 
@@ -122,15 +122,17 @@ impl ModelEndpoint {
             | FailureClass::NotFound
             | FailureClass::Refused => false,
         };
-        let backoff = self.config.retry_policy.delays().nth(retry as usize).filter(|_| worth_it)?;
+        if !worth_it || failure.retry_after.is_some_and(|asked| asked > MAX_RETRY_AFTER) {
+            return None;
+        }
+        let backoff = self.config.retry_policy.delays().nth(retry as usize)?;
         let Some(asked) = failure.retry_after else { return Some(backoff) };
-        (asked <= MAX_RETRY_AFTER).then(|| {
-            self.limiter.pause_for(asked);
-            backoff.max(asked.mul_f64(1.0 + fastrand::f64() / 10.0))
-        })
+        self.limiter.pause_for(asked);
+        Some(backoff.max(asked.mul_f64(1.0 + fastrand::f64() / 10.0)))
     }
 
-    /// If the model has answered others since `retrying_since`, it is not down: the fault is this request's.
+    /// The error for a request that will not be retried. If the model has answered other requests since
+    /// `retrying_since`, it is not down.
     pub fn give_up(&self, failure: &RequestFailure, retries: u32, retrying_since: Instant) -> ModelError {
         let mut health = self.health();
         let serves_others =
@@ -172,7 +174,7 @@ impl ModelEndpoint {
         error
     }
 
-    /// Why the model was given up on, if that was a moment ago.
+    /// The error of the model's last outage, if that was within [`OUTAGE_COOLDOWN`].
     pub fn recent_outage(&self) -> Option<ModelError> {
         self.health()
             .outage
@@ -183,11 +185,11 @@ impl ModelEndpoint {
 
     /// One line, safe to show and store. It is redacted before it is cut, so that no half of a secret is left.
     pub fn describe(&self, cause: &str) -> String {
-        let place = self.config.url().map(|url| format!(" at {}", outbound::display_url(&url))).unwrap_or_default();
+        let address = self.config.url().map(|url| format!(" at {}", outbound::display_url(&url))).unwrap_or_default();
         let cause = self.secrets.redact(cause).split_whitespace().collect::<Vec<_>>().join(" ");
         // The cause comes first, since a pane or a progress line shows only the start.
         let line = format!(
-            "model `{}`: {} ({}{place})",
+            "model `{}`: {} ({}{address})",
             self.name,
             summary_line(cause.trim_end_matches('.'), 500),
             self.config.name

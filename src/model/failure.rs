@@ -9,7 +9,7 @@ use crate::outbound;
 
 /// The most that a reply's text, calls and attachments may hold.
 pub const MAX_REPLY_BYTES: usize = 16 << 20;
-/// Each token comes in an envelope of some hundred bytes.
+/// Each token of a stream comes in some hundred bytes of JSON.
 pub const MAX_STREAM_BYTES: usize = 256 << 20;
 
 #[derive(Debug)]
@@ -22,7 +22,7 @@ pub struct RequestFailure {
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum FailureClass {
-    /// May well not happen again.
+    /// A retry may succeed.
     Transient,
     Unreachable,
     Overflow,
@@ -127,6 +127,12 @@ impl RequestFailure {
             _ => return None,
         };
         Some(Self::new(class, format!("the provider stopped the reply, with the reason `{reason}`")))
+    }
+}
+
+impl From<reqwest::Error> for RequestFailure {
+    fn from(error: reqwest::Error) -> Self {
+        Self::from_transport(&error)
     }
 }
 

@@ -31,7 +31,7 @@ pub struct Models(Arc<IndexMap<String, Arc<ModelEndpoint>>>);
 pub enum ModelProgress<'a> {
     /// More of the reply, not yet redacted.
     Text(&'a str),
-    /// The text so far is void: the request is sent again after `wait`, or to a fallback.
+    /// The text so far is discarded: the request is sent again after `wait`, or to a fallback.
     Retrying { error: &'a str, wait: Duration },
 }
 
@@ -39,7 +39,7 @@ pub enum ModelProgress<'a> {
 #[error("{message}")]
 pub struct ModelError {
     pub kind: ModelErrorKind,
-    /// One redacted line: the model, its endpoint, the cause, and how to mend it.
+    /// One redacted line: the model, its endpoint, the cause, and how to fix it.
     pub message: String,
 }
 
@@ -75,7 +75,7 @@ impl Models {
         RequestPrefix::new(self.with_fallbacks(model)?, Some(agent), prompt, tools)
     }
 
-    /// In tokens: the smallest among the model and those that may stand in for it.
+    /// The smallest context window among the model and its fallbacks, in tokens.
     pub fn context_window(&self, model: &str) -> u64 {
         self.with_fallbacks(model)
             .into_iter()

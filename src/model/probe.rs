@@ -1,4 +1,4 @@
-//! Proves a model with one real tool call.
+//! Tests a model with one real tool call.
 
 use std::time::Duration;
 

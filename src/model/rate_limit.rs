@@ -1,4 +1,4 @@
-//! Holds requests to a model within its `max_concurrency`, its rate limits and the waits that it asks for.
+//! Keeps requests to a model within its `max_concurrency`, its rate limits and the waits that it asks for.
 
 use std::{
     num::NonZeroU32,
@@ -6,72 +6,80 @@ use std::{
     time::Duration,
 };
 
+use governor::{DefaultDirectRateLimiter, Quota, RateLimiter, clock::Clock};
 use tokio::{
     sync::{Semaphore, SemaphorePermit},
-    time::{Instant, sleep_until},
+    time::{Instant, sleep, sleep_until},
 };
 
 use crate::config::ModelConfig;
 
 const DEFAULT_CONCURRENCY: usize = 16;
-const MINUTE: Duration = Duration::from_secs(60);
 
 pub struct ModelRateLimiter {
     slots: Semaphore,
     /// Requests wait here in order, so one that is dropped has reserved nothing.
     queue: tokio::sync::Mutex<()>,
-    next: Mutex<NextAllowed>,
-    per_request: Duration,
+    requests: Option<DefaultDirectRateLimiter>,
+    /// `governor` cannot keep this limit: a reply's tokens are known only afterwards, and may exceed the quota.
     tokens_per_minute: Option<NonZeroU32>,
+    next: Mutex<NextAllowed>,
 }
 
-/// When each limit next lets a request go.
+/// The times before which no request may be sent.
 struct NextAllowed {
-    request: Instant,
-    tokens: Instant,
+    after_pause: Instant,
+    after_tokens: Instant,
 }
 
 impl ModelRateLimiter {
     pub fn new(config: &ModelConfig) -> Self {
+        let evenly_spaced = |max| RateLimiter::direct(Quota::per_minute(max).allow_burst(NonZeroU32::MIN));
         Self {
-            slots: Semaphore::new(config.max_concurrency.map_or(DEFAULT_CONCURRENCY, |most| most.get() as usize)),
+            slots: Semaphore::new(config.max_concurrency.map_or(DEFAULT_CONCURRENCY, |max| max.get() as usize)),
             queue: tokio::sync::Mutex::default(),
-            next: Mutex::new(NextAllowed { request: Instant::now(), tokens: Instant::now() }),
-            per_request: config.requests_per_minute.map_or(Duration::ZERO, |most| MINUTE / most.get()),
+            requests: config.requests_per_minute.map(evenly_spaced),
             tokens_per_minute: config.tokens_per_minute,
+            next: Mutex::new(NextAllowed { after_pause: Instant::now(), after_tokens: Instant::now() }),
         }
     }
 
-    /// Waits until a request of about `tokens` may be sent. It counts as in flight while the result lives.
+    /// Waits until a request of about `tokens` may be sent. It counts as in flight until the permit is dropped.
     pub async fn acquire(&self, tokens: u64) -> Option<SemaphorePermit<'_>> {
         let slot = self.slots.acquire().await.ok();
-        let _first_in_line = self.queue.lock().await;
-        while let Some(due) = self.due() {
-            sleep_until(due).await;
+        let _first_in_queue = self.queue.lock().await;
+        loop {
+            if let Some(time) = self.blocked_until() {
+                sleep_until(time).await;
+            } else if let Some(requests) = &self.requests
+                && let Err(too_soon) = requests.check()
+            {
+                sleep(too_soon.wait_time_from(requests.clock().now())).await;
+            } else {
+                self.charge(tokens);
+                return slot;
+            }
         }
-        self.pause_for(self.per_request);
-        self.charge(tokens);
-        slot
     }
 
-    /// Lets no request go for a while.
     pub fn pause_for(&self, wait: Duration) {
         let mut next = self.next();
-        next.request = next.request.max(Instant::now() + wait);
+        next.after_pause = next.after_pause.max(Instant::now() + wait);
     }
 
     pub fn charge(&self, tokens: u64) {
-        if let Some(most) = self.tokens_per_minute {
-            // Capped, so that one absurd count from a server cannot shut the model for good.
-            let minutes = (tokens as f64 / f64::from(most.get())).min(60.0);
+        if let Some(max) = self.tokens_per_minute {
+            // The cap keeps one absurd count from a server from blocking the model for good.
+            let minutes = (tokens as f64 / f64::from(max.get())).min(60.0);
             let mut next = self.next();
-            next.tokens = next.tokens.max(Instant::now()) + MINUTE.mul_f64(minutes);
+            next.after_tokens = next.after_tokens.max(Instant::now()) + Duration::from_secs_f64(60.0 * minutes);
         }
     }
 
-    fn due(&self) -> Option<Instant> {
+    fn blocked_until(&self) -> Option<Instant> {
         let next = self.next();
-        Some(next.request.max(next.tokens)).filter(|due| *due > Instant::now())
+        let time = next.after_pause.max(next.after_tokens);
+        (time > Instant::now()).then_some(time)
     }
 
     fn next(&self) -> MutexGuard<'_, NextAllowed> {

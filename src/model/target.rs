@@ -15,16 +15,16 @@ pub struct RequestTarget {
 
 impl RequestTarget {
     pub fn new(config: &ModelConfig, secrets: &Secrets) -> Result<Self, String> {
-        let wire = config.provider.api_format();
+        let format = config.provider.api_format();
         let mut headers = HeaderMap::from_iter([(CONTENT_TYPE, HeaderValue::from_static("application/json"))]);
-        if wire == ApiFormat::Anthropic {
+        if format == ApiFormat::Anthropic {
             headers.insert("anthropic-version", HeaderValue::from_static("2023-06-01"));
         }
         if let Some(variable) = config.key_variable() {
             let key = std::env::var(variable).ok().filter(|key| !key.trim().is_empty());
             let key = key.ok_or_else(|| format!("its key is not set; export {variable}"))?;
             secrets.register(&key);
-            let (name, scheme) = match wire {
+            let (name, scheme) = match format {
                 ApiFormat::Anthropic => ("x-api-key", ""),
                 ApiFormat::Gemini => ("x-goog-api-key", ""),
                 ApiFormat::ChatCompletions | ApiFormat::Responses | ApiFormat::Ollama => ("authorization", "Bearer "),
@@ -37,15 +37,15 @@ impl RequestTarget {
             let (name, value) = header.ok_or_else(|| format!("the header {name} is not valid"))?;
             headers.insert(name, value);
         }
-        Ok(Self { url: request_url(wire, config.url()?, &config.name), headers })
+        Ok(Self { url: request_url(format, config.url()?, &config.name), headers })
     }
 }
 
 /// People write `base_url` as their SDK's manual does: with the version or without it, or as the whole address.
-fn request_url(wire: ApiFormat, mut url: Url, model: &str) -> Url {
+fn request_url(format: ApiFormat, mut url: Url, model: &str) -> Url {
     let base = url.path().trim_end_matches('/');
     let versioned = |version| if base.is_empty() { version } else { base };
-    let path = match wire {
+    let path = match format {
         ApiFormat::ChatCompletions => format!("{}/chat/completions", base.trim_end_matches("/chat/completions")),
         ApiFormat::Anthropic => format!("{}/v1/messages", base.trim_end_matches("/messages").trim_end_matches("/v1")),
         ApiFormat::Responses => format!("{}/responses", versioned("/v1").trim_end_matches("/responses")),
@@ -57,7 +57,7 @@ fn request_url(wire: ApiFormat, mut url: Url, model: &str) -> Url {
         }
     };
     url.set_path(&path);
-    if wire == ApiFormat::Gemini {
+    if format == ApiFormat::Gemini {
         url.query_pairs_mut().append_pair("alt", "sse");
     }
     url

@@ -14,13 +14,13 @@ fn regex(pattern: &str) -> Regex {
 
 /// Whether it reads like a word, such as `postgres` or `changeme`, and not like something generated.
 pub fn is_word(value: &str) -> bool {
-    let letters = value.as_bytes();
-    let is_vowel = |letter: &u8| b"aeiouy".contains(&letter.to_ascii_lowercase());
-    let is_one_case = letters.iter().skip(1).all(u8::is_ascii_lowercase) || letters.iter().all(u8::is_ascii_uppercase);
-    letters.len() <= MAX_WORD_BYTES
-        && letters.iter().all(u8::is_ascii_alphabetic)
+    let bytes = value.as_bytes();
+    let is_vowel = |c: &u8| b"aeiouy".contains(&c.to_ascii_lowercase());
+    let is_one_case = bytes.iter().skip(1).all(u8::is_ascii_lowercase) || bytes.iter().all(u8::is_ascii_uppercase);
+    bytes.len() <= MAX_WORD_BYTES
+        && bytes.iter().all(u8::is_ascii_alphabetic)
         && is_one_case
-        && letters.split(is_vowel).all(|consonants| consonants.len() < 5)
+        && bytes.split(is_vowel).all(|consonants| consonants.len() < 5)
 }
 
 /// Whether the text at `at` is the password of a URL, or the whole value of a setting that is named like a password.

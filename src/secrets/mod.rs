@@ -13,10 +13,10 @@ use aho_corasick::{AhoCorasick, MatchKind};
 use base64::{Engine, prelude::BASE64_STANDARD};
 use serde_json::Value;
 
-/// Stands where a secret was.
+/// Replaces a secret in redacted text.
 pub const REDACTION_MARKER: &str = "[flightdeck:redacted]";
 
-/// Shorter values turn up in ordinary text, so they are hidden only where they stand as a password.
+/// Shorter values occur in ordinary text, so they are hidden only where they are used as a password.
 const MIN_SECRET_BYTES: usize = 8;
 /// Of a shorter value, too little is left in Base64 to tell it from other text.
 const MIN_BASE64_SECRET_BYTES: usize = 12;
@@ -26,13 +26,13 @@ pub fn is_secret_name(name: &str) -> bool {
     const ENDINGS: [&str; 7] = ["token", "secret", "password", "passwd", "apikey", "credential", "credentials"];
     const WORDS: [&str; 7] = ["key", "pass", "pat", "auth", "authorization", "cookie", "dsn"];
     let name = name.to_ascii_lowercase();
-    let words: Vec<&str> = name.split(|letter: char| !letter.is_ascii_alphanumeric()).collect();
+    let words: Vec<&str> = name.split(|c: char| !c.is_ascii_alphanumeric()).collect();
     let names_a_place = words.last().is_some_and(|last| ["file", "path", "dir", "sock", "url", "env"].contains(last));
     !names_a_place
         && words.iter().any(|word| WORDS.contains(word) || ENDINGS.iter().any(|ending| word.ends_with(ending)))
 }
 
-/// A shared set that only grows: a clone sees what any other clone learns.
+/// A shared set that only grows: a clone sees what any other clone registers.
 #[derive(Clone, Default)]
 pub struct Secrets(Arc<RwLock<KnownSecrets>>);
 
@@ -40,7 +40,7 @@ pub struct Secrets(Arc<RwLock<KnownSecrets>>);
 struct KnownSecrets {
     /// Hidden wherever they are.
     everywhere: SecretPatterns,
-    /// Hidden only where they stand as a password.
+    /// Hidden only where they are used as a password.
     as_password: SecretPatterns,
 }
 
@@ -58,7 +58,7 @@ impl SecretPatterns {
         }
     }
 
-    /// Also as JSON and URLs spell it.
+    /// Adds the value, and its spellings in JSON and in URLs.
     fn add_value(&mut self, value: &str) {
         let json = Value::from(value).to_string();
         let in_form: String = url::form_urlencoded::byte_serialize(value.as_bytes()).collect();
@@ -99,8 +99,8 @@ impl std::fmt::Debug for Secrets {
 }
 
 impl Secrets {
-    /// Learns a value, also as JSON, URLs and Base64 spell it. A short value or an ordinary word is hidden only
-    /// where it stands as a password.
+    /// Registers a value, also as JSON, URLs and Base64 spell it. A short value or an ordinary word is hidden only
+    /// where it is used as a password.
     pub fn register(&self, value: &str) {
         let value = value.trim();
         if value.len() < MIN_SECRET_BYTES || context::is_word(value) {
@@ -125,8 +125,8 @@ impl Secrets {
         }
     }
 
-    /// Learns the values of all variables that are named like credentials. Many such variables hold a mere setting,
-    /// so a value that is too short for a key is hidden only where it stands as a password.
+    /// Registers the values of all variables that are named like credentials. Many of them hold a plain setting,
+    /// so a value that is too short for a key is hidden only where it is used as a password.
     pub fn register_from_environment(&self) {
         let variables =
             std::env::vars_os().filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()));
@@ -139,7 +139,15 @@ impl Secrets {
         }
     }
 
-    /// Learns the password in a URL, and the values of parameters that are named like credentials.
+    /// Registers the whole value if `name` is that of a credential, and in any case the secrets in a URL.
+    pub fn register_setting(&self, name: &str, value: &str) {
+        self.register_from_url(value);
+        if is_secret_name(name) {
+            self.register(value);
+        }
+    }
+
+    /// Registers the password in a URL, and the values of parameters that are named like credentials.
     pub fn register_from_url(&self, text: &str) {
         let Ok(url) = url::Url::parse(text) else { return };
         if let Some(password) = url.password() {
@@ -154,7 +162,9 @@ impl Secrets {
                 }
             }
         }
-        url.query_pairs().filter(|(name, _)| is_secret_name(name)).for_each(|(_, value)| self.register(&value));
+        for (_, value) in url.query_pairs().filter(|(name, _)| is_secret_name(name)) {
+            self.register(&value);
+        }
     }
 
     pub fn redact<'a>(&self, text: &'a str) -> Cow<'a, str> {
@@ -277,8 +287,8 @@ mod tests {
     #[test]
     fn a_secret_split_across_pieces_is_never_released() {
         let (secrets, mut pending, mut shown) = (knowing("sk-0123456789"), String::new(), String::new());
-        for letter in "key sk-0123456789, not sk-01x.".chars() {
-            pending.push(letter);
+        for c in "key sk-0123456789, not sk-01x.".chars() {
+            pending.push(c);
             shown += &secrets.take_redacted(&mut pending);
         }
         assert_eq!(shown, format!("key {REDACTION_MARKER}, not sk-01x."));
@@ -297,8 +307,8 @@ mod tests {
             let (secrets, whole) = (knowing(password), text.replace('#', password));
             assert_eq!(secrets.redact(&whole), text.replace('#', REDACTION_MARKER));
             let (mut pending, mut shown) = (String::new(), String::new());
-            for letter in whole.chars() {
-                pending.push(letter);
+            for c in whole.chars() {
+                pending.push(c);
                 shown += &secrets.take_redacted(&mut pending);
             }
             assert_eq!(shown, text.replace('#', REDACTION_MARKER));

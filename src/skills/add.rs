@@ -22,7 +22,7 @@ use crate::{
 
 const MAX_SKILL_BYTES: u64 = 200 << 20;
 
-/// A source of skills, made local.
+/// A folder of skills, or a temporary clone of a repository.
 pub struct SkillSource {
     /// Canonical. No link is followed out of it.
     root: PathBuf,
@@ -83,11 +83,15 @@ impl SkillSource {
         };
         let mut refused: Vec<String> =
             search.skipped.iter().map(|skipped| line(&skipped.path, &skipped.reason)).collect();
-        let additions = search.skills.into_iter().filter_map(|skill| {
+        let mut packages = Vec::new();
+        for skill in search.skills {
             let path = skill.path.clone();
-            self.package(skill).map_err(|reason| refused.push(line(&path, &reason))).ok()
-        });
-        (additions.collect(), refused)
+            match self.package(skill) {
+                Ok(package) => packages.push(package),
+                Err(reason) => refused.push(line(&path, &reason)),
+            }
+        }
+        (packages, refused)
     }
 
     fn package(&self, skill: Skill) -> Result<SkillPackage, String> {
@@ -123,7 +127,9 @@ impl SkillPackage {
         let mut target = root.join(folder_for(&self.skill.name));
         let mut there = SkillDiscovery::default();
         there.search(&target, SkillLayer::Project);
-        if let (false, Some(version), [old]) = (replace, &self.skill.version, there.skills.as_slice())
+        if !replace
+            && let Some(version) = &self.skill.version
+            && let [old] = there.skills.as_slice()
             && old.version != self.skill.version
         {
             target = root.join(format!("{}@{}", folder_for(&self.skill.name), folder_for(version)));
@@ -154,23 +160,25 @@ impl SkillPackage {
     }
 }
 
-/// A stranger chose the name, so it is never used as a path.
+/// The name comes from outside, so it is never used as a path as it is.
 fn folder_for(name: &str) -> String {
     let name = slug(name, is_name_char);
-    Some(name.trim_start_matches(['.', '-'])).filter(|name| !name.is_empty()).unwrap_or("skill").into()
+    let name = name.trim_start_matches(['.', '-']);
+    if name.is_empty() { "skill".into() } else { name.into() }
 }
 
-/// The repository, the branch and the folder within.
+/// Splits a source into its repository, its branch and the folder within.
 fn split_source(source: &str) -> (&str, Option<&str>, &str) {
-    let page = ["/-/tree/", "/tree/", "/blob/"].iter().find_map(|mark| source.split_once(mark));
-    match (source.split_once('#'), page.filter(|_| source.starts_with("http"))) {
-        (Some((url, inner)), _) => (url, None, inner),
-        (None, Some((url, rest))) => {
-            let (branch, inner) = rest.split_once('/').unwrap_or((rest, ""));
-            (url, Some(branch), inner.trim_end_matches("SKILL.md"))
-        }
-        (None, None) => (source, None, ""),
+    if let Some((url, inner)) = source.split_once('#') {
+        return (url, None, inner);
     }
+    if source.starts_with("http")
+        && let Some((url, rest)) = ["/-/tree/", "/tree/", "/blob/"].iter().find_map(|mark| source.split_once(mark))
+    {
+        let (branch, inner) = rest.split_once('/').unwrap_or((rest, ""));
+        return (url, Some(branch), inner.trim_end_matches("SKILL.md"));
+    }
+    (source, None, "")
 }
 
 #[cfg(test)]

@@ -1,6 +1,6 @@
-//! One agent's skills: the text for its prompt, its tools, and what a call to each of those comes to.
+//! One agent's skills: the text for its prompt, its skill tools, and what a call to each of them does.
 
-use std::{fmt::Write, path::PathBuf, sync::Arc};
+use std::{path::PathBuf, sync::Arc};
 
 use indexmap::IndexMap;
 use serde_json::{Value, json};
@@ -29,7 +29,7 @@ const MAX_TOOL_NAME_BYTES: usize = 64;
 pub struct AgentSkills {
     /// For the end of the agent's prompt; empty if it has no skills.
     pub catalogue: String,
-    /// Why each name in its `skills` that stands for nothing does so.
+    /// An error for each name in its `skills` that matches no skill.
     pub missing: Vec<String>,
     skills: RankedSkills,
     /// By tool name.
@@ -82,7 +82,7 @@ impl AgentSkills {
         [LOAD_SKILL, READ_SKILL_FILE, SEARCH_SKILLS].contains(&tool)
     }
 
-    /// Only those that these skills have a use for.
+    /// The skill tools that are of use with these skills.
     pub fn tools(&self) -> Vec<ToolSpec> {
         let spec = |name: &str, description: &str, properties: Value, required: &[&str]| ToolSpec {
             name: name.into(),
@@ -105,12 +105,8 @@ impl AgentSkills {
             .any(|skill| matches!(skill.files, SkillFiles::Disk { may_have_scripts: true, .. }))
         {
             let properties = json!({"name": text, "path": text, "args": {"type": "array", "items": text}});
-            tools.push(spec(
-                RUN_SKILL_SCRIPT,
-                "Run a script of a skill, in the workspace.",
-                properties,
-                &["name", "path"],
-            ));
+            let description = "Run a script of a skill, in the workspace.";
+            tools.push(spec(RUN_SKILL_SCRIPT, description, properties, &["name", "path"]));
         }
         tools.extend(self.typed.iter().filter_map(|(name, skill)| {
             let parameters = skill.typed.as_ref()?.input_schema.clone();
@@ -129,9 +125,10 @@ impl AgentSkills {
             SEARCH_SKILLS => {
                 Ok(SkillAction::Text(catalogue::search(&self.skills().collect::<Vec<_>>(), text("query"))))
             }
-            LOAD_SKILL => self
-                .find(text("name"))
-                .and_then(|skill| Ok(SkillAction::Loaded { text: load(skill)?, skill: skill.clone() })),
+            LOAD_SKILL => {
+                let skill = self.find(text("name"))?;
+                Ok(SkillAction::Loaded { text: load(skill)?, skill: skill.clone() })
+            }
             READ_SKILL_FILE => {
                 let offset = arguments["offset"].as_f64().unwrap_or_default() as usize;
                 Ok(SkillAction::Text(page(&self.find(text("name"))?.files.read(text("path"))?, offset)))
@@ -165,16 +162,14 @@ impl AgentSkills {
 
 /// A name that had to be changed gets a hash of the original, so that no two skills share one.
 fn tool_name(skill: &str) -> String {
-    let name = format!("skill__{}", slug(skill, |letter| letter.is_ascii_alphanumeric() || "-_".contains(letter)));
-    match name.strip_prefix("skill__") == Some(skill) && name.len() <= MAX_TOOL_NAME_BYTES {
-        true => name,
-        false => {
-            format!("{}_{}", truncate(&name, MAX_TOOL_NAME_BYTES - 9), &blake3::hash(skill.as_bytes()).to_hex()[..8])
-        }
+    let name = format!("skill__{}", slug(skill, |c| c.is_ascii_alphanumeric() || "-_".contains(c)));
+    if name.strip_prefix("skill__") == Some(skill) && name.len() <= MAX_TOOL_NAME_BYTES {
+        return name;
     }
+    format!("{}_{}", truncate(&name, MAX_TOOL_NAME_BYTES - 9), &blake3::hash(skill.as_bytes()).to_hex()[..8])
 }
 
-/// The second stage: its body as it is now, and the names of its files.
+/// The result of `load_skill`: the skill's body as it is now, and the names of its files.
 fn load(skill: &Skill) -> Result<String, String> {
     let whole = match &skill.files {
         SkillFiles::Bundled(_) => skill.files.read("SKILL.md")?,
@@ -184,13 +179,13 @@ fn load(skill: &Skill) -> Result<String, String> {
     let mut text = format!("# Skill: {}\n\n{}\n", skill.label(), truncate(body, MAX_BODY_BYTES).replace("\r\n", "\n"));
     if body.len() > MAX_BODY_BYTES {
         let offset = whole.trim_end().len() - body.len() + MAX_BODY_BYTES;
-        _ = writeln!(text, "[Cut short: read on in SKILL.md from offset {offset}.]");
+        text += &format!("[Cut short: read on in SKILL.md from offset {offset}.]\n");
     }
     let files = skill.files.list();
     if !files.is_empty() {
-        let more = files.len().checked_sub(MAX_FILES_LISTED + 1).map(|more| format!(" and {} more", more + 1));
-        let named = files[..files.len().min(MAX_FILES_LISTED)].join(", ");
-        _ = writeln!(text, "\nIts files, which only the skill tools reach: {named}{}", more.unwrap_or_default());
+        let (listed, rest) = files.split_at(files.len().min(MAX_FILES_LISTED));
+        let more = if rest.is_empty() { String::new() } else { format!(" and {} more", rest.len()) };
+        text += &format!("\nIts files, which only the skill tools reach: {}{more}\n", listed.join(", "));
     }
     Ok(text)
 }

@@ -9,12 +9,12 @@ use crate::protocol::summary_line;
 
 const INTRODUCTION: &str = "## Skills\nWhen a task matches a skill, call load_skill first and follow what it says.\n";
 const MAX_SUMMARY_BYTES: usize = 1500;
-/// When the whole summaries do not fit.
+/// The length of each summary when the whole ones do not fit.
 const SHORT_SUMMARY: usize = 200;
 const MAX_MATCHES: usize = 8;
 const MAX_QUERY_WORDS: usize = 32;
 
-/// The text, and whether it tells all.
+/// Returns the catalogue, and whether it has every skill with its whole summary.
 pub fn write(skills: &[&Arc<Skill>], budget: usize) -> (String, bool) {
     if skills.is_empty() {
         return (String::new(), true);
@@ -53,20 +53,21 @@ pub fn search(skills: &[&Arc<Skill>], query: &str) -> String {
             .collect();
         let holders = weights.iter().filter(|weight| **weight > 0).count().max(1);
         let rarity = (1.0 + skills.len() as f64 / holders as f64).ln();
-        scores.iter_mut().zip(weights).for_each(|(score, weight)| *score += rarity * f64::from(weight));
+        for (score, weight) in scores.iter_mut().zip(weights) {
+            *score += rarity * f64::from(weight);
+        }
     }
     let mut matches: Vec<(f64, _)> = scores.into_iter().zip(skills).filter(|(score, _)| *score > 0.0).collect();
     matches.sort_by(|(a, _), (b, _)| b.total_cmp(a));
-    match matches.is_empty() {
-        true => "No skill matches. Try other words.".into(),
-        false => matches.iter().take(MAX_MATCHES).map(|(_, skill)| line(skill, MAX_SUMMARY_BYTES)).collect(),
+    if matches.is_empty() {
+        return "No skill matches. Try other words.".into();
     }
+    matches.iter().take(MAX_MATCHES).map(|(_, skill)| line(skill, MAX_SUMMARY_BYTES)).collect()
 }
 
-/// Whether a word of `text` starts with `stem`.
 fn has_word_starting_with(text: &str, stem: &str) -> bool {
     text.match_indices(stem)
-        .any(|(at, _)| !stem.is_ascii() || !text[..at].ends_with(|letter: char| letter.is_ascii_alphanumeric()))
+        .any(|(at, _)| !stem.is_ascii() || !text[..at].ends_with(|c: char| c.is_ascii_alphanumeric()))
 }
 
 fn line(skill: &Skill, longest: usize) -> String {

@@ -24,7 +24,7 @@ const FIND_MODULES: &str = "import sys, importlib.util as u; print(*(m for m in 
 pub struct SkillFinding {
     /// The skill's `SKILL.md`, or the cluster file.
     pub path: PathBuf,
-    /// Something cannot work; otherwise this is advice.
+    /// True for an error, and false for advice.
     pub broken: bool,
     pub text: String,
 }
@@ -54,9 +54,10 @@ impl SkillLibrary {
                 advice.push("its description is vague; say what it does and when to use it".into());
             }
             advice.extend(skill.ungranted(&skill.grant(&self.cluster)));
-            let faults = self.check_scripts(skill, &imports, &mut advice);
-            let texts = faults.into_iter().map(|text| (true, text)).chain(advice.into_iter().map(|text| (false, text)));
-            findings.extend(texts.map(|(broken, text)| SkillFinding { path: skill.path.clone(), broken, text }));
+            let errors = self.check_scripts(skill, &imports, &mut advice);
+            let finding = |broken, text| SkillFinding { path: skill.path.clone(), broken, text };
+            findings.extend(errors.into_iter().map(|text| finding(true, text)));
+            findings.extend(advice.into_iter().map(|text| finding(false, text)));
         }
         findings
     }
@@ -78,11 +79,11 @@ impl SkillLibrary {
             programs.insert(program);
         }
         let absent = programs.iter().filter(|program| !is_installed(program));
-        let mut faults: Vec<String> =
+        let mut errors: Vec<String> =
             absent.map(|program| format!("it needs the program `{program}`, which is not on PATH")).collect();
 
         let requirements = Requirements::for_skill(skill, &self.dirs.requirements);
-        faults.extend(
+        errors.extend(
             requirements
                 .iter()
                 .filter(|list| list.installed_folder().is_none())
@@ -100,12 +101,12 @@ impl SkillLibrary {
                 .map(|output| String::from_utf8_lossy(&output.stdout).trim().replace(' ', ", "))
                 .unwrap_or_default();
             if !missing.is_empty() {
-                faults.push(format!(
+                errors.push(format!(
                     "its scripts import what is not installed: {missing}; list the packages in requirements.txt"
                 ));
             }
         }
-        faults
+        errors
     }
 }
 

@@ -14,7 +14,10 @@ use super::{
     Skill, SkillImplementation,
     files::{IGNORED_NAMES, SkillFiles, is_skill_file, walk},
 };
-use crate::{config::read_text, protocol::SkillLayer};
+use crate::{
+    config::{FileStamp, read_text},
+    protocol::SkillLayer,
+};
 
 static BUNDLED: Dir = include_dir!("$CARGO_MANIFEST_DIR/skills");
 
@@ -29,7 +32,7 @@ pub struct SkillDiscovery {
     pub skipped: Vec<SkippedSkill>,
     /// Where links to skills, and to folders of them, lead.
     pub link_targets: Vec<PathBuf>,
-    stamps: Vec<(PathBuf, Option<Stamp>)>,
+    stamps: Vec<(PathBuf, Option<FileStamp>)>,
     seen: HashSet<(u64, u64)>,
 }
 
@@ -39,41 +42,28 @@ pub struct SkippedSkill {
     pub reason: String,
 }
 
-/// The inode, the size, and when anything about it last changed.
-#[derive(PartialEq)]
-struct Stamp(u64, u64, i64, i64);
-
-impl From<&Metadata> for Stamp {
-    fn from(metadata: &Metadata) -> Self {
-        Self(metadata.ino(), metadata.len(), metadata.ctime(), metadata.ctime_nsec())
-    }
-}
-
 impl SkillDiscovery {
     pub fn add_bundled(&mut self) {
         for folder in BUNDLED.dirs() {
-            let (home, path) =
+            let (files, path) =
                 (SkillFiles::Bundled(folder), Path::new("(bundled)").join(folder.path()).join("SKILL.md"));
             let skill =
-                home.read("SKILL.md").and_then(|text| Skill::parse(&text, path.clone(), SkillLayer::Bundled, home));
+                files.read("SKILL.md").and_then(|text| Skill::parse(&text, path.clone(), SkillLayer::Bundled, files));
             self.record(skill, path, SkillLayer::Bundled);
         }
     }
 
     /// A folder that has been searched before, by any path, is not searched again.
     pub fn search(&mut self, root: &Path, layer: SkillLayer) {
-        // Each as it was reached, as it really is if that is known, and its depth.
-        let mut ahead = VecDeque::from([(root.to_owned(), None, 0)]);
-        while let Some((folder, real, depth)) = ahead.pop_front() {
+        // For each folder: the path that led to it, its canonical path if that is known, and its depth.
+        let mut queue = VecDeque::from([(root.to_owned(), None, 0)]);
+        while let Some((folder, real, depth)) = queue.pop_front() {
             let Some(metadata) = self.stamp(&folder).ok().filter(Metadata::is_dir) else {
                 if let Ok(target) = folder.read_link()
                     && !folder.exists()
                 {
-                    self.record(
-                        Err(format!("it is a link to {}, which does not exist", target.display())),
-                        folder,
-                        layer,
-                    );
+                    let reason = format!("it is a link to {}, which does not exist", target.display());
+                    self.record(Err(reason), folder, layer);
                 }
                 continue;
             };
@@ -100,11 +90,10 @@ impl SkillDiscovery {
             }
             for entry in entries.iter().filter(|entry| may_hold_skills(entry)) {
                 let is_link = entry.file_type().is_ok_and(|kind| kind.is_symlink());
-                match depth < MAX_DEPTH {
-                    true => {
-                        ahead.push_back((entry.path(), (!is_link).then(|| real.join(entry.file_name())), depth + 1))
-                    }
-                    false => self.record(Err(format!("it is more than {MAX_DEPTH} folders deep")), entry.path(), layer),
+                if depth < MAX_DEPTH {
+                    queue.push_back((entry.path(), (!is_link).then(|| real.join(entry.file_name())), depth + 1));
+                } else {
+                    self.record(Err(format!("it is more than {MAX_DEPTH} folders deep")), entry.path(), layer);
                 }
             }
         }
@@ -112,7 +101,7 @@ impl SkillDiscovery {
 
     /// Costs one `stat` for each folder and `SKILL.md`.
     pub fn is_stale(&self) -> bool {
-        self.stamps.iter().any(|(path, stamp)| path.metadata().ok().as_ref().map(Stamp::from) != *stamp)
+        self.stamps.iter().any(|(path, stamp)| path.metadata().ok().as_ref().map(FileStamp::from) != *stamp)
     }
 
     fn open(&mut self, folder: &Path, real: Option<PathBuf>) -> io::Result<(PathBuf, Vec<DirEntry>)> {
@@ -140,20 +129,25 @@ impl SkillDiscovery {
         let mut folders = vec![folder];
         if file.file_type().is_ok_and(|kind| kind.is_symlink()) {
             let target = self.follow(&path).map_err(unreadable)?;
-            folders.extend(target.parent().filter(|_| target.file_name().is_some_and(is_skill_file)).map(Into::into));
-            self.link_targets.extend(folders.get(1).cloned());
+            if target.file_name().is_some_and(is_skill_file)
+                && let Some(folder) = target.parent()
+            {
+                folders.push(folder.into());
+                self.link_targets.push(folder.into());
+            }
         }
         let is_prose = |name: String| name.ends_with(".md") || name.starts_with("license") || name == "references";
         let may_have_scripts = folders.len() > 1
             || !entries.iter().all(|entry| is_prose(entry.file_name().to_string_lossy().to_lowercase()));
         let (text, own_folder) = (read_text(&path).map_err(unreadable)?, folders[0].clone());
         let skill = Skill::parse(&text, path, layer, SkillFiles::Disk { folders, may_have_scripts })?;
-        // A flow is read now, and a missing script may yet be added.
+        // These files are watched too: a flow is read only now, and a missing script may be added later.
         let has_flow =
             skill.typed.as_ref().is_some_and(|typed| matches!(typed.implementation, SkillImplementation::Flow(_)));
         if has_flow || (skill.typed.is_none() && text.contains("input_schema:")) {
             for file in walk(&own_folder).take(100) {
-                [file.parent(), Some(&file)].into_iter().flatten().for_each(|path| drop(self.stamp(path)));
+                let _ = self.stamp(file.parent().unwrap_or(&own_folder));
+                let _ = self.stamp(&file);
             }
         }
         Ok(skill)
@@ -161,7 +155,7 @@ impl SkillDiscovery {
 
     fn stamp(&mut self, path: &Path) -> io::Result<Metadata> {
         let metadata = path.metadata();
-        self.stamps.push((path.into(), metadata.as_ref().ok().map(Stamp::from)));
+        self.stamps.push((path.into(), metadata.as_ref().ok().map(FileStamp::from)));
         metadata
     }
 

@@ -1,4 +1,4 @@
-//! A skill's own files, and nothing beyond them.
+//! Lists and reads a skill's files, and refuses any path that leads outside the skill.
 
 use std::{
     ffi::OsStr,
@@ -36,7 +36,7 @@ impl SkillFiles {
     pub fn locate(&self, name: &str) -> Result<PathBuf, String> {
         let folders = self.folders();
         let found = folders.iter().find_map(|folder| folder.join(name).canonicalize().ok());
-        // One answer for all, so that it tells nothing of what lies outside.
+        // Every refusal has the same message, so that it reveals nothing about files outside the skill.
         let within = |path: &PathBuf| {
             let mut inner = folders.iter().filter_map(|folder| path.strip_prefix(folder).ok());
             inner.any(|inner| !inner.iter().any(is_private)) && path.is_file()
@@ -57,15 +57,18 @@ impl SkillFiles {
         }
     }
 
-    /// All but `SKILL.md`, relative to the skill and in order.
+    /// The sorted relative paths of all its files but `SKILL.md`.
     pub fn list(&self) -> Vec<String> {
         let mut names = Vec::new();
         if let Self::Bundled(top) = self {
-            let mut ahead = Vec::from_iter(top.entries());
-            while let Some(entry) = ahead.pop() {
-                ahead.extend(entry.children());
-                let file = matches!(entry, DirEntry::File(_)).then(|| entry.path().strip_prefix(top.path()).ok());
-                names.extend(file.flatten().map(|name| name.to_string_lossy().into_owned()));
+            let mut queue: Vec<_> = top.entries().iter().collect();
+            while let Some(entry) = queue.pop() {
+                queue.extend(entry.children());
+                if let DirEntry::File(file) = entry
+                    && let Ok(name) = file.path().strip_prefix(top.path())
+                {
+                    names.push(name.to_string_lossy().into_owned());
+                }
             }
         }
         for folder in self.folders() {

@@ -43,13 +43,13 @@ impl SkillDirs {
     }
 }
 
-/// What one search found. All of it blocks on the file system.
+/// The skills that one scan found. Its methods block on the file system.
 pub struct SkillLibrary {
     pub(super) cluster: Arc<Cluster>,
     pub(super) dirs: SkillDirs,
     /// Each name's skills, the winner first.
     shared: RankedSkills,
-    /// By one of the agents' own `skill_dirs`.
+    /// The skills in each folder that an agent has under its own `skill_dirs`.
     private: IndexMap<PathBuf, Vec<Arc<Skill>>>,
     roots: Vec<PathBuf>,
     searches: Vec<SkillDiscovery>,
@@ -59,14 +59,14 @@ pub struct SkillLibrary {
 pub type RankedSkills = IndexMap<String, Vec<Arc<Skill>>>;
 
 impl SkillLibrary {
-    pub fn scan(cluster: Arc<Cluster>, places: SkillDirs) -> Self {
+    pub fn scan(cluster: Arc<Cluster>, dirs: SkillDirs) -> Self {
         let named = cluster.skill_dirs.iter().flatten().map(|folder| cluster.resolve_path(folder));
         let own = cluster.skill_dirs.is_none().then_some("skills");
         let usual = own.into_iter().chain(STANDARD_FOLDERS).map(|folder| cluster.resolve_path(folder.as_ref()));
         let project = named.clone().chain(usual).map(|root| (root, SkillLayer::Project));
         let mut search = SkillDiscovery::default();
         let mut roots = Vec::new();
-        for (root, layer) in project.chain(places.user.iter().map(|root| (root.clone(), SkillLayer::User))) {
+        for (root, layer) in project.chain(dirs.user.iter().map(|root| (root.clone(), SkillLayer::User))) {
             search.search(&root, layer);
             roots.push(root);
         }
@@ -88,7 +88,7 @@ impl SkillLibrary {
                 skills
             });
         }
-        Self { cluster, dirs: places, shared, private, roots, searches }
+        Self { cluster, dirs, shared, private, roots, searches }
     }
 
     /// Leaves out the skills whose `SKILL.md` is refused.
@@ -104,7 +104,7 @@ impl SkillLibrary {
         self.searches.iter().any(SkillDiscovery::is_stale)
     }
 
-    /// What only a person may let an agent change: every folder that is searched, there yet or not, and where links lead.
+    /// The paths that an agent may change only with approval: every folder that is searched, and where links lead.
     pub fn protected_paths(&self) -> Vec<PathBuf> {
         let linked = self.searches.iter().flat_map(|search| search.link_targets.clone());
         let named = self.roots.iter().chain([&self.dirs.requirements]).filter(|path| path.is_absolute());
@@ -114,17 +114,12 @@ impl SkillLibrary {
         paths
     }
 
-    /// Those in its own `skill_dirs`, and those that its `skills` list.
+    /// The skills in the agent's own `skill_dirs`, and those that its `skills` key lists.
     pub fn for_agent(&self, agent: &Agent) -> AgentSkills {
         let own = agent.skill_dirs.iter().filter_map(|folder| self.private.get(&self.cluster.resolve_path(folder)));
         let own = rank(own.flatten().cloned());
-        let named = |name: &str| {
-            [&own, &self.shared]
-                .into_iter()
-                .filter_map(|ranking| ranking.get(name))
-                .flatten()
-                .cloned()
-                .collect::<Vec<_>>()
+        let named = |name: &str| -> Vec<_> {
+            own.get(name).into_iter().chain(self.shared.get(name)).flatten().cloned().collect()
         };
         let (mut chosen, mut missing) = (RankedSkills::new(), Vec::new());
         let (patterns, names): (Vec<_>, Vec<_>) = agent.skills.iter().partition(|listed| listed.contains(['*', '?']));
@@ -136,13 +131,11 @@ impl SkillLibrary {
             }
             let labels: Vec<String> = skills.iter().map(|skill| skill.label()).collect();
             skills.retain(|skill| version::matches_pin(pin, skill.version.as_deref()));
-            match skills.first() {
-                Some(first) => chosen.entry(first.name.to_lowercase()).or_default().extend(skills),
-                None => missing.push(format!(
-                    "`{}` lists the skill `{listed}`, {}",
-                    agent.name,
-                    self.explain_missing(name, &labels)
-                )),
+            if let Some(first) = skills.first() {
+                chosen.entry(first.name.to_lowercase()).or_default().extend(skills);
+            } else {
+                let reason = self.explain_missing(name, &labels);
+                missing.push(format!("`{}` lists the skill `{listed}`, {reason}", agent.name));
             }
         }
         for name in own.keys() {
@@ -151,15 +144,15 @@ impl SkillLibrary {
         let by_name = chosen.len();
         for pattern in patterns {
             let Ok(glob) = Globs::one(&pattern.to_lowercase()).map_err(|error| missing.push(error)) else { continue };
-            for (name, skills) in
-                self.shared.iter().filter(|(name, skills)| glob.matches(name) && !skills[0].by_name_only)
-            {
-                chosen.entry(name.clone()).or_insert_with(|| skills.clone());
+            for (name, skills) in &self.shared {
+                if glob.matches(name) && !skills[0].by_name_only {
+                    chosen.entry(name.clone()).or_insert_with(|| skills.clone());
+                }
             }
         }
         // What the agent names comes before what a pattern adds, in case the catalogue cannot hold all.
         let mut chosen: Vec<_> = chosen.into_iter().enumerate().collect();
-        chosen.sort_by_cached_key(|(place, (name, skills))| (*place >= by_name, skills[0].priority, name.clone()));
+        chosen.sort_by_cached_key(|(index, (name, skills))| (*index >= by_name, skills[0].priority, name.clone()));
         let chosen = chosen.into_iter().map(|(_, entry)| entry).collect();
         AgentSkills::new(
             chosen,
@@ -201,7 +194,7 @@ impl SkillLibrary {
                 layer: skill.layer,
                 version: skill.version.clone(),
                 warnings: collision.iter().chain(&skill.warnings).cloned().collect(),
-                skipped: collision.filter(|_| agents.is_empty() && skill.layer != SkillLayer::Agent),
+                skipped: if agents.is_empty() && skill.layer != SkillLayer::Agent { collision } else { None },
                 agents,
             }
         });
@@ -252,7 +245,9 @@ impl SkillLibrary {
 
 fn rank(skills: impl Iterator<Item = Arc<Skill>>) -> RankedSkills {
     let mut ranking = RankedSkills::new();
-    skills.for_each(|skill| ranking.entry(skill.name.to_lowercase()).or_default().push(skill));
+    for skill in skills {
+        ranking.entry(skill.name.to_lowercase()).or_default().push(skill);
+    }
     for skills in ranking.values_mut() {
         skills.sort_by(|a, b| precedence(a).cmp(&precedence(b)));
     }
@@ -271,7 +266,7 @@ fn missing(path: PathBuf, layer: SkillLayer) -> Option<SkippedSkill> {
     })
 }
 
-/// Canonical as far as it exists.
+/// Canonicalises the part of the path that exists.
 fn canonical_so_far(path: &Path) -> PathBuf {
     let whole = |start: &Path| Some(start.canonicalize().ok()?.iter().chain(path.strip_prefix(start).ok()?).collect());
     path.ancestors().find_map(whole).unwrap_or_else(|| path.into())

@@ -1,4 +1,4 @@
-//! Makes a command of a skill's script, with the terms on which the shell's sandbox runs it.
+//! Builds the shell command that runs a skill's script, and the sandbox settings for it.
 
 use std::{
     collections::BTreeMap,
@@ -36,7 +36,7 @@ pub struct SkillScript {
     pub shell: ShellConfig,
     /// Whether it runs as the skill's typed tool.
     pub typed: bool,
-    /// What the skill lacks, to be told if the script fails.
+    /// What the skill needs and does not have. The model is told if the script fails.
     pub unmet_needs: Vec<String>,
 }
 
@@ -93,20 +93,26 @@ impl Skill {
         grant.map(|(_, grant)| grant.clone()).unwrap_or_default()
     }
 
-    /// What it declares and does not get.
+    /// A message for each need that the skill declares and `grant` does not meet.
     pub(super) fn ungranted(&self, grant: &SkillGrant) -> Vec<String> {
-        let how = |terms: &str| format!("grant it with `skill_grants: {{ {}: {{ {terms} }} }}`", self.name);
-        let variables = self.needs.env.iter().filter_map(|name| match grant.env.contains(name) {
-            true => std::env::var_os(name).is_none().then(|| format!("it needs {name}, which is granted but not set")),
-            false => Some(format!("it needs the variable {name}; {}", how(&format!("env: [{name}]")))),
-        });
-        let network =
-            (self.needs.network && !grant.network).then(|| format!("it needs the network; {}", how("network: true")));
-        variables.chain(network).collect()
+        let hint = |setting: &str| format!("grant it with `skill_grants: {{ {}: {{ {setting} }} }}`", self.name);
+        let mut unmet = Vec::new();
+        for name in &self.needs.env {
+            if !grant.env.contains(name) {
+                unmet.push(format!("it needs the variable {name}; {}", hint(&format!("env: [{name}]"))));
+            } else if std::env::var_os(name).is_none() {
+                unmet.push(format!("it needs {name}, which is granted but not set"));
+            }
+        }
+        if self.needs.network && !grant.network {
+            unmet.push(format!("it needs the network; {}", hint("network: true")));
+        }
+        unmet
     }
 }
 
-/// The words that go before a script's path; none if it is not a script. Copies lose run bits, so they count last.
+/// The words that go before a script's path, or `None` if it is not a script. Copies often lose the executable
+/// bit, so that is looked at last.
 pub fn interpreter(file: &Path) -> Option<Vec<String>> {
     let known =
         INTERPRETERS.iter().find(|(ending, _)| file.extension().is_some_and(|own| own.eq_ignore_ascii_case(ending)));

@@ -42,15 +42,13 @@ pub struct Requirements {
 impl Requirements {
     /// At most one of each kind.
     pub fn for_skill(skill: &Skill, installed: &Path) -> Vec<Self> {
-        let mut all = Vec::from_iter(REQUIREMENT_FILES.into_iter().filter_map(|(name, kind)| {
+        let find = |(name, kind)| {
             let list = skill.files.locate(name).ok()?;
-            let hash = blake3::Hasher::new()
-                .update(list.as_os_str().as_encoded_bytes())
-                .update_reader(fs::File::open(&list).ok()?)
-                .ok()?
-                .finalize();
-            Some(Self { kind, name, list, folder: installed.join(&hash.to_hex()[..24]) })
-        }));
+            let mut hasher = blake3::Hasher::new();
+            hasher.update(list.as_os_str().as_encoded_bytes()).update_reader(fs::File::open(&list).ok()?).ok()?;
+            Some(Self { kind, name, list, folder: installed.join(&hasher.finalize().to_hex()[..24]) })
+        };
+        let mut all: Vec<Self> = REQUIREMENT_FILES.into_iter().filter_map(find).collect();
         all.dedup_by_key(|requirements| requirements.kind);
         all
     }
@@ -75,7 +73,7 @@ impl Requirements {
     }
 
     async fn install(&self, skill: &Skill, library: &SkillLibrary, secrets: &Secrets) -> Result<(), String> {
-        _ = fs::remove_dir_all(&self.folder);
+        let _ = fs::remove_dir_all(&self.folder);
         let made = fs::create_dir_all(&self.folder).and_then(|()| self.folder.canonicalize());
         let folder = made.map_err(|error| format!("cannot make {}: {error}", self.folder.display()))?;
         let steps = match self.kind {
@@ -105,7 +103,7 @@ impl Requirements {
         let output = job.output.clone();
         let ending = job.finish(Some(TIME_LIMIT), &CancellationToken::new()).await;
         if ending.code() != Some(0) {
-            _ = fs::remove_dir_all(&folder);
+            let _ = fs::remove_dir_all(&folder);
             return Err(format!("installing {} failed ({ending}):\n{}", self.name, output.take().trim_end()));
         }
         // Not `fs::write`: that would follow a link left by a package.
@@ -120,11 +118,10 @@ impl SkillLibrary {
 
     /// Installs what is not installed yet.
     pub async fn set_up(&self, skill: &Skill, secrets: &Secrets) -> Result<(), String> {
-        for requirements in Requirements::for_skill(skill, &self.dirs.requirements)
-            .iter()
-            .filter(|list| list.installed_folder().is_none())
-        {
-            requirements.install(skill, self, secrets).await?;
+        for requirements in Requirements::for_skill(skill, &self.dirs.requirements) {
+            if requirements.installed_folder().is_none() {
+                requirements.install(skill, self, secrets).await?;
+            }
         }
         Ok(())
     }

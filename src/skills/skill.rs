@@ -15,9 +15,9 @@ pub struct Skill {
     pub description: String,
     pub when_to_use: Option<String>,
     pub version: Option<String>,
-    /// The lower wins.
+    /// Of two skills with one name in one layer, the lower number wins.
     pub priority: i64,
-    /// Of its `SKILL.md`, as it was reached.
+    /// The path of its `SKILL.md`, with links not resolved.
     pub path: PathBuf,
     pub layer: SkillLayer,
     pub needs: SkillNeeds,
@@ -28,7 +28,7 @@ pub struct Skill {
     pub(super) files: SkillFiles,
 }
 
-/// What it declares. Only the operator's grant gives it anything.
+/// What a skill declares that it needs. It gets these only through `skill_grants`.
 #[derive(Debug)]
 pub struct SkillNeeds {
     pub env: Vec<String>,
@@ -37,7 +37,7 @@ pub struct SkillNeeds {
 }
 
 impl Skill {
-    pub(super) fn parse(text: &str, path: PathBuf, layer: SkillLayer, home: SkillFiles) -> Result<Self, String> {
+    pub(super) fn parse(text: &str, path: PathBuf, layer: SkillLayer, files: SkillFiles) -> Result<Self, String> {
         let front = FrontMatter::parse(text)?;
         let folder = folder_name(&path);
         let (folder, folder_version) = split_pin(&folder);
@@ -45,9 +45,9 @@ impl Skill {
         let description = (front.text("description").or_else(|| when_to_use.clone()))
             .ok_or("it has no `description`, so no agent could tell when to use it")?;
 
-        let mended =
+        let invalid_keys =
             front.invalid_keys.iter().map(|key| format!("`{key}` is not valid YAML and was read as text; quote it"));
-        let mut warnings: Vec<String> = mended.collect();
+        let mut warnings: Vec<String> = invalid_keys.collect();
         let name = front.text("name").unwrap_or_else(|| {
             warnings.push("it has no `name`, so its folder's is used".into());
             folder.into()
@@ -57,7 +57,7 @@ impl Skill {
         } else if name != folder {
             warnings.push(format!("its name differs from its folder's, `{folder}`"));
         }
-        let fits = |letter: char| letter == '-' || (letter.is_alphanumeric() && !letter.is_uppercase());
+        let fits = |c: char| c == '-' || (c.is_alphanumeric() && !c.is_uppercase());
         if name.chars().count() > MAX_NAME_CHARS || !name.chars().all(fits) {
             warnings.push(format!(
                 "other tools need a name of at most {MAX_NAME_CHARS} lower-case letters, digits and hyphens"
@@ -70,7 +70,7 @@ impl Skill {
             warnings.push(format!("`priority` is not a whole number, so it is {DEFAULT_PRIORITY}"));
             DEFAULT_PRIORITY
         });
-        let typed = TypedSkill::parse(&front, &home).unwrap_or_else(|cause| {
+        let typed = TypedSkill::parse(&front, &files).unwrap_or_else(|cause| {
             warnings.push(format!("it is not offered as a tool: {cause}"));
             None
         });
@@ -90,7 +90,7 @@ impl Skill {
             layer,
             typed,
             warnings,
-            files: home,
+            files,
         })
     }
 
@@ -100,9 +100,10 @@ impl Skill {
     }
 
     pub(super) fn summary(&self) -> String {
-        self.when_to_use
-            .as_ref()
-            .map_or_else(|| self.description.clone(), |when| format!("{} When: {when}", self.description))
+        match &self.when_to_use {
+            Some(when) => format!("{} When: {when}", self.description),
+            None => self.description.clone(),
+        }
     }
 }
 

@@ -4,15 +4,16 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use crate::protocol::json;
-
 use super::files::SkillFiles;
-use crate::config::{CompiledSchema, Flow, FrontMatter, is_cheap_to_check};
+use crate::{
+    config::{CompiledSchema, Flow, FrontMatter},
+    protocol::json,
+};
 
 #[derive(Debug)]
 pub struct TypedSkill {
     pub input_schema: Value,
-    pub output_schema: Option<Value>,
+    pub output_schema: Option<CompiledSchema>,
     pub implementation: SkillImplementation,
 }
 
@@ -24,40 +25,34 @@ pub enum SkillImplementation {
 }
 
 impl TypedSkill {
-    pub(super) fn parse(front: &FrontMatter, home: &SkillFiles) -> Result<Option<Self>, String> {
+    pub(super) fn parse(front: &FrontMatter, files: &SkillFiles) -> Result<Option<Self>, String> {
         let (script, flow) = (front.text("script"), front.text("flow"));
         if script.is_none() && flow.is_none() {
             return Ok(None);
         }
-        let input_schema = schema(front, "input_schema")?.ok_or("it has no `input_schema`")?;
+        let input_schema = schema(front, "input_schema")?.ok_or("it has no `input_schema`")?.source;
         if input_schema["type"] != "object" {
             return Err("its `input_schema` needs `type: object`".into());
         }
-        let runs = match (script, flow) {
-            (Some(script), None) => home.locate(&script).map(|_| SkillImplementation::Script(script))?,
-            (None, Some(flow)) => SkillImplementation::Flow(Flow::read(&home.locate(&flow)?)?.into()),
+        let implementation = match (script, flow) {
+            (Some(script), None) => files.locate(&script).map(|_| SkillImplementation::Script(script))?,
+            (None, Some(flow)) => SkillImplementation::Flow(Flow::read(&files.locate(&flow)?)?.into()),
             _ => return Err("it has both a `script` and a `flow`".into()),
         };
-        Ok(Some(Self { input_schema, output_schema: schema(front, "output_schema")?, implementation: runs }))
+        Ok(Some(Self { input_schema, output_schema: schema(front, "output_schema")?, implementation }))
     }
 
     /// The result as data, if it is what `output_schema` promises. Without a schema, any text will do.
     pub fn check_output(&self, text: &str) -> Result<Option<Value>, String> {
-        let Some(schema) = &self.output_schema else { return Ok(json::parse_keeping_digits(text).ok()) };
-        let output = json::parse(text).map_err(|error| format!("its output is not JSON ({error})"))?;
-        if !is_cheap_to_check(schema, &output) {
-            let checked = CompiledSchema::try_from(schema.clone())?.check(&output);
-            checked.map_err(|error| format!("its output does not match `output_schema`: {error}"))?;
-            return Ok(json::parse_keeping_digits(text).ok());
+        if let Some(schema) = &self.output_schema {
+            let output = json::parse(text).map_err(|error| format!("its output is not JSON ({error})"))?;
+            schema.check(&output).map_err(|error| format!("its output does not match `output_schema`: {error}"))?;
         }
-        jsonschema::validate(schema, &output).map_err(|error| {
-            format!("its output does not match `output_schema` at `{}`: {}", error.instance_path(), error.masked())
-        })?;
         Ok(json::parse_keeping_digits(text).ok())
     }
 }
 
-fn schema(front: &FrontMatter, key: &str) -> Result<Option<Value>, String> {
+fn schema(front: &FrontMatter, key: &str) -> Result<Option<CompiledSchema>, String> {
     let schema = match front.get(key) {
         None => return Ok(None),
         // Values under `metadata` must be text.
@@ -66,6 +61,5 @@ fn schema(front: &FrontMatter, key: &str) -> Result<Option<Value>, String> {
         }
         Some(schema) => schema.clone(),
     };
-    jsonschema::validator_for(&schema).map_err(|error| format!("`{key}` is not a valid schema: {error}"))?;
-    Ok(Some(schema))
+    CompiledSchema::try_from(schema).map(Some).map_err(|error| format!("`{key}` is {error}"))
 }

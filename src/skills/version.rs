@@ -15,7 +15,7 @@ pub fn sort_key(version: Option<&str>) -> (Vec<u64>, bool, Option<&str>) {
     (numbers, pre_release.is_none(), pre_release)
 }
 
-/// `1` admits `1.4.2`, but not `10`.
+/// The pin `1` matches `1.4.2`, but not `10`.
 pub fn matches_pin(pin: Option<&str>, version: Option<&str>) -> bool {
     let Some(pin) = pin.filter(|pin| *pin != "latest") else { return true };
     let Some(version) = version else { return false };

@@ -59,7 +59,7 @@ fn in_the_cluster_file_and_what_it_loads() {
         (format!("agents: {{ a: {{ input_schema: {} }} }}", nested(100)), CHECK, "nest 64 deep"),
         (aliases, CHECK, "too large or too complex"),
         (rule(&"*a".repeat(100_000), "a"), CHECK, "longer than 4096 bytes"),
-        (rule(&("{a,".repeat(1000) + &"}".repeat(1000)), "a"), CHECK, "mend the glob"),
+        (rule(&("{a,".repeat(1000) + &"}".repeat(1000)), "a"), CHECK, "fix the glob"),
         (rule("a", "((a{999}){999}){999}"), CHECK, "size limit"),
         (format!("agents:\n  a:\n    subagents:\n{strangers}"), CHECK, "no agent `b99`"),
         (format!("{AGENT}mcp_config: [huge]"), CHECK, "larger than 4 MiB"),

@@ -2,14 +2,14 @@
 
 use std::collections::BTreeSet;
 
-use petgraph::graph::{DiGraph, NodeIndex};
+use petgraph::graph::DiGraph;
 use serde_json::Value;
 
 use super::{Flow, FlowNodes, NodeAction};
 use crate::config::{suggest, template};
 
-/// Takes the keys that lead to a fault, its cause and a hint.
-pub type ReportError<'a> = dyn FnMut(&[&str], String, String) + 'a;
+/// Takes the keys that lead to an error, its cause and a hint.
+pub type ReportError<'a> = dyn FnMut(&[&str], &str, &str) + 'a;
 
 /// What a template can read at one place.
 #[derive(Clone, Default)]
@@ -19,69 +19,65 @@ struct TemplateScope<'a> {
     variables: Vec<&'static str>,
 }
 
-pub fn check(flow: &Flow, blame: &mut ReportError) {
+pub fn check(flow: &Flow, report: &mut ReportError) {
     let top = TemplateScope { graphs: Vec::new(), variables: vec!["input", "nodes"] };
-    check_graph(&flow.nodes, &["nodes"], &top, blame);
-    flow.result.iter().for_each(|result| top.in_graph(&flow.nodes, None).check(result, &["result"], blame));
+    check_graph(&flow.nodes, &["nodes"], &top, report);
+    if let Some(result) = &flow.result {
+        top.in_graph(&flow.nodes, None).check(result, &["result"], report);
+    }
 }
 
-fn check_graph<'a>(nodes: &'a FlowNodes, keys: &[&str], outer: &TemplateScope<'a>, blame: &mut ReportError) {
-    check_needs(nodes, keys, blame);
+fn check_graph<'a>(nodes: &'a FlowNodes, keys: &[&str], outer: &TemplateScope<'a>, report: &mut ReportError) {
+    check_needs(nodes, keys, report);
     let expression = |text: &String| Value::from(format!("{{{{ {text} }}}}"));
     for (name, node) in nodes {
-        let (keys, sight) = ([keys, &[name]].concat(), outer.in_graph(nodes, Some(name)));
-        node.when.iter().chain(&node.for_each).for_each(|text| sight.check(&expression(text), &keys, blame));
-        let sight = sight.with_variables(if node.for_each.is_some() { &["item", "index"] } else { &[] });
-        node.compensate
-            .iter()
-            .for_each(|call| sight.with_variables(&["arguments", "result"]).check(&call.arguments, &keys, blame));
+        let (keys, scope) = ([keys, &[name]].concat(), outer.in_graph(nodes, Some(name)));
+        for text in node.when.iter().chain(&node.for_each) {
+            scope.check(&expression(text), &keys, report);
+        }
+        let scope = scope.with_variables(if node.for_each.is_some() { &["item", "index"] } else { &[] });
+        if let Some(call) = &node.compensate {
+            scope.with_variables(&["arguments", "result"]).check(&call.arguments, &keys, report);
+        }
         match &node.action {
-            NodeAction::Call(call) => sight.check(&call.arguments, &keys, blame),
+            NodeAction::Call(call) => scope.check(&call.arguments, &keys, report),
             NodeAction::Repeat { nodes, until, .. } => {
-                let sight = sight.with_variables(&["round", "previous"]);
-                check_graph(nodes, &[&keys[..], &["repeat", "nodes"]].concat(), &sight, blame);
-                sight.in_graph(nodes, None).check(
-                    &expression(until),
-                    &[&keys[..], &["repeat", "until"]].concat(),
-                    blame,
-                );
+                let scope = scope.with_variables(&["round", "previous"]);
+                check_graph(nodes, &[&keys[..], &["repeat", "nodes"]].concat(), &scope, report);
+                let until_keys = [&keys[..], &["repeat", "until"]].concat();
+                scope.in_graph(nodes, None).check(&expression(until), &until_keys, report);
             }
         }
     }
 }
 
-pub fn check_needs(nodes: &FlowNodes, keys: &[&str], blame: &mut ReportError) {
+pub fn check_needs(nodes: &FlowNodes, keys: &[&str], report: &mut ReportError) {
     if nodes.is_empty() {
-        blame(keys, "there are no nodes".into(), "add one, with a `tool` or an `agent`".into());
+        report(keys, "there are no nodes", "add one, with a `tool` or an `agent`");
     }
-    let mut graph = DiGraph::<&str, ()>::new();
-    nodes.keys().for_each(|name| _ = graph.add_node(name));
+    let mut edges = Vec::new();
     for (index, (name, node)) in nodes.iter().enumerate() {
         if name.is_empty() || name.contains(['[', '#', '/']) {
-            blame(
-                &[keys, &[name]].concat(),
-                format!("`{name}` cannot be a node's name"),
-                "leave out `[`, `#` and `/`".into(),
-            );
+            let cause = format!("`{name}` cannot be a node's name");
+            report(&[keys, &[name]].concat(), &cause, "leave out `[`, `#` and `/`");
         }
         for need in &node.needs {
-            match nodes.get_index_of(need) {
-                Some(needed) => _ = graph.add_edge(NodeIndex::new(index), NodeIndex::new(needed), ()),
-                None => blame(
-                    &[keys, &[name, "needs", need]].concat(),
-                    format!("there is no node `{need}`"),
-                    suggest(need, nodes.keys()),
-                ),
+            if let Some(needed) = nodes.get_index_of(need) {
+                edges.push((index, needed));
+            } else {
+                let cause = format!("there is no node `{need}`");
+                report(&[keys, &[name, "needs", need]].concat(), &cause, &suggest(need, nodes.keys()));
             }
         }
     }
-    for group in petgraph::algo::kosaraju_scc(&graph)
-        .iter()
-        .filter(|group| group.len() > 1 || graph.contains_edge(group[0], group[0]))
-    {
-        let names: Vec<&str> = group.iter().map(|node| graph[*node]).collect();
-        let cause = format!("these nodes need each other in a cycle: {}", names.join(", "));
-        blame(&[keys, &[names[0], "needs"]].concat(), cause, "remove one of those `needs`".into());
+    let graph = DiGraph::<(), (), usize>::from_edges(edges);
+    let all_names: Vec<&str> = nodes.keys().map(String::as_str).collect();
+    for group in petgraph::algo::kosaraju_scc(&graph) {
+        if group.len() > 1 || graph.contains_edge(group[0], group[0]) {
+            let names: Vec<&str> = group.iter().map(|node| all_names[node.index()]).collect();
+            let cause = format!("these nodes need each other in a cycle: {}", names.join(", "));
+            report(&[keys, &[names[0], "needs"]].concat(), &cause, "remove one of those `needs`");
+        }
     }
 }
 
@@ -94,34 +90,31 @@ impl<'a> TemplateScope<'a> {
         Self { graphs: self.graphs.clone(), variables: [&self.variables[..], variables].concat() }
     }
 
-    fn check(&self, value: &Value, keys: &[&str], blame: &mut ReportError) {
+    fn check(&self, value: &Value, keys: &[&str], report: &mut ReportError) {
         let variables = match template::variables(value) {
             Ok(variables) => variables,
-            Err(error) => return blame(keys, error, "templates are Jinja: `{{ nodes.NAME.text }}`".into()),
+            Err(error) => return report(keys, &error, "templates are Jinja: `{{ nodes.NAME.text }}`"),
         };
         for variable in variables {
             let mut path = variable.split('.');
-            match (path.next().unwrap_or_default(), path.next()) {
-                ("nodes", Some(other)) => match self.graphs.iter().rev().find(|(nodes, _)| nodes.contains_key(other)) {
+            let root = path.next().unwrap_or_default();
+            if root == "nodes"
+                && let Some(other) = path.next()
+            {
+                match self.graphs.iter().rev().find(|(nodes, _)| nodes.contains_key(other)) {
                     Some((nodes, Some(own))) if !depends_on(nodes, own, other) => {
-                        blame(
-                            keys,
-                            format!("a template reads `{other}`, which may not have run yet"),
-                            format!("add `{other}` to `needs` of `{own}`"),
-                        );
+                        let cause = format!("a template reads `{other}`, which may not have run yet");
+                        report(keys, &cause, &format!("add `{other}` to `needs` of `{own}`"));
                     }
                     Some(_) => {}
                     None => {
-                        let known = self.graphs.iter().flat_map(|(nodes, _)| nodes.keys());
-                        blame(keys, format!("a template reads `{other}`, which is not a node"), suggest(other, known));
+                        let hint = suggest(other, self.graphs.iter().flat_map(|(nodes, _)| nodes.keys()));
+                        report(keys, &format!("a template reads `{other}`, which is not a node"), &hint);
                     }
-                },
-                (known, _) if self.variables.contains(&known) => {}
-                (unknown, _) => blame(
-                    keys,
-                    format!("a template reads `{unknown}`"),
-                    format!("here it can read: {}", self.variables.join(", ")),
-                ),
+                }
+            } else if !self.variables.contains(&root) {
+                let hint = format!("here it can read: {}", self.variables.join(", "));
+                report(keys, &format!("a template reads `{root}`"), &hint);
             }
         }
     }

@@ -4,13 +4,13 @@ use std::{collections::BTreeMap, num::NonZeroU32, path::Path};
 
 use indexmap::IndexMap;
 use schemars::JsonSchema;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use super::{Flow, FlowCall, FlowNode, FlowNodes, NodeAction, check};
-use crate::config::{Diagnostics, source::YamlSource, template::bare_expression};
+use crate::config::{Diagnostics, YamlSource, template::bare_expression};
 
-#[derive(Deserialize, JsonSchema)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(in crate::config) struct FlowFile {
     /// By name.
@@ -23,7 +23,7 @@ pub(in crate::config) struct FlowFile {
     keep_going: bool,
 }
 
-#[derive(Default, Deserialize, JsonSchema)]
+#[derive(Default, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, default)]
 struct NodeEntry {
     /// Nodes that must have ended, or been skipped, first.
@@ -60,7 +60,7 @@ struct NodeEntry {
     allow_failure: bool,
 }
 
-#[derive(Deserialize, JsonSchema)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct RepeatEntry {
     /// The nodes of each round.
@@ -72,7 +72,7 @@ struct RepeatEntry {
     max_rounds: NonZeroU32,
 }
 
-#[derive(Deserialize, JsonSchema)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct CallEntry {
     /// One of the agent's tools.
@@ -85,13 +85,14 @@ struct CallEntry {
 impl Flow {
     pub fn read(path: &Path) -> Result<Self, String> {
         let source = YamlSource::read(path).map_err(|error| format!("cannot read {}: {error}", path.display()))?;
-        Self::load(source).map_err(|faults| faults.to_string())
+        Self::load(source).map_err(|errors| errors.to_string())
     }
 
     pub(in crate::config) fn load(source: YamlSource) -> Result<Self, Diagnostics> {
-        let FlowFile { nodes, result, keep_going } = source.parse()?;
-        let flow =
-            Self { nodes: resolve_all(nodes, &["nodes"], &source), result, keep_going, agenda_agents: Vec::new() };
+        let file: FlowFile = source.parse()?;
+        let definition = serde_json::json!(file);
+        let nodes = resolve_all(file.nodes, &["nodes"], &source);
+        let flow = Self { definition, nodes, result: file.result, keep_going: file.keep_going, ..Self::default() };
         check::check(&flow, &mut |keys, cause, hint| source.report(keys, cause, hint));
         source.finish(flow)
     }
@@ -107,7 +108,8 @@ fn resolve_all(entries: IndexMap<String, NodeEntry>, keys: &[&str], source: &Yam
 
 impl NodeEntry {
     fn resolve(mut self, keys: &[&str], source: &YamlSource) -> FlowNode {
-        let work = self.take_action(keys, source);
+        let action = self.take_action(keys, source);
+        let repeats = matches!(action, Some(NodeAction::Repeat { .. }));
         let stray = [
             ("tool", self.tool.is_some()),
             ("skill", self.skill.is_some()),
@@ -118,20 +120,15 @@ impl NodeEntry {
             ("input", self.input.is_some()),
             ("priority", self.priority.is_some()),
             ("keys", self.keys.is_some()),
-        ];
-        let repeats = matches!(work, Some(NodeAction::Repeat { .. }));
-        let on_repeat = [
-            ("for_each", self.for_each.is_some()),
-            ("retry", self.retry > 0),
-            ("compensate", self.compensate.is_some()),
+            ("for_each", repeats && self.for_each.is_some()),
+            ("retry", repeats && self.retry > 0),
+            ("compensate", repeats && self.compensate.is_some()),
         ];
         let hint = "a node has `tool` or `skill` with `arguments`; `agent` or `any_of` with `description` or `input`; or `repeat`";
-        match stray.into_iter().chain(on_repeat.into_iter().filter(|_| repeats)).find(|(_, is_set)| *is_set) {
-            _ if work.is_none() => source.report(keys, "this node has nothing to do", hint),
-            Some((key, _)) => {
-                source.report(&[keys, &[key]].concat(), format!("`{key}` does not go with the rest of this node"), hint)
-            }
-            None => {}
+        if action.is_none() {
+            source.report(keys, "this node has nothing to do", hint);
+        } else if let Some((key, _)) = stray.into_iter().find(|(_, is_set)| *is_set) {
+            source.report(&[keys, &[key]].concat(), format!("`{key}` does not go with the rest of this node"), hint);
         }
         FlowNode {
             needs: self.needs,
@@ -141,7 +138,7 @@ impl NodeEntry {
             retry: self.retry,
             compensate: self.compensate.map(|call| FlowCall { tool: call.tool, arguments: call.arguments.into() }),
             allow_failure: self.allow_failure,
-            action: work.unwrap_or(NodeAction::Call(FlowCall::default())),
+            action: action.unwrap_or(NodeAction::Call(FlowCall::default())),
         }
     }
 
@@ -163,10 +160,10 @@ impl NodeEntry {
             Some(agent) => FlowCall::claim(&[agent], &description),
             None => FlowCall::claim(&self.any_of.take()?, &description),
         };
-        for (key, value) in
-            [("input", self.input.take()), ("priority", self.priority.take()), ("keys", self.keys.take())]
-        {
-            value.into_iter().for_each(|value| call.arguments[key] = value);
+        for (key, value) in [("input", &mut self.input), ("priority", &mut self.priority), ("keys", &mut self.keys)] {
+            if let Some(value) = value.take() {
+                call.arguments[key] = value;
+            }
         }
         Some(NodeAction::Call(call))
     }

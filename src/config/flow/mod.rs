@@ -15,8 +15,10 @@ pub type FlowNodes = IndexMap<String, FlowNode>;
 
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Flow {
+    /// The content of its file, or its `route`, for the cluster's fingerprint.
+    pub(super) definition: Value,
     pub nodes: FlowNodes,
-    /// Templates; by default, the text of the last node.
+    /// The templates of the task's result. By default it is the text of the last node.
     pub result: Option<Value>,
     /// After a failure, the nodes that do not need the failed one still start.
     pub keep_going: bool,
@@ -28,7 +30,7 @@ pub struct Flow {
 pub struct FlowNode {
     pub needs: Vec<String>,
     pub action: NodeAction,
-    /// Expressions.
+    /// This and `for_each` are expressions.
     pub when: Option<String>,
     pub for_each: Option<String>,
     /// How many more times a failed call is made.
@@ -81,7 +83,7 @@ impl FlowCall {
         Self { tool: "claim".into(), arguments: json!({"agents": agents, "description": description}) }
     }
 
-    /// The agents that it names outright.
+    /// The agents that it gives a task to, except those that a template chooses.
     fn delegates(&self) -> Vec<&str> {
         let named = match self.tool.as_str() {
             "task" => std::slice::from_ref(&self.arguments["agent"]),
@@ -118,7 +120,7 @@ impl Flow {
                 NodeAction::Call(call) if !call.delegates().is_empty() => call.delegates().join(" or "),
                 NodeAction::Call(call) => call.tool.clone(),
                 NodeAction::Repeat { nodes, .. } => {
-                    format!("repeat {}", Vec::from_iter(nodes.keys().cloned()).join(", "))
+                    format!("repeat {}", nodes.keys().cloned().collect::<Vec<_>>().join(", "))
                 }
             };
             NodeOutline { name: name.clone(), needs: node.needs.clone(), work, when: node.when.clone() }

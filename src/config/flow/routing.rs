@@ -1,15 +1,15 @@
 //! Routers and agendas. Each is a flow that Flightdeck writes, so neither needs anything of its own in the engine.
 
 use schemars::JsonSchema;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::{Flow, FlowCall, FlowNode, FlowNodes, NodeAction, check};
-use crate::config::{CompiledSchema, source::YamlSource, template::bare_expression};
+use crate::config::{CompiledSchema, YamlSource, template::bare_expression};
 
 const WHOLE_TASK: &str = "{{ input ~ '' }}";
 
-#[derive(Debug, Clone, PartialEq, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum RouterConfig {
     /// To all of them.
@@ -22,7 +22,7 @@ pub enum RouterConfig {
     Agenda(Vec<String>),
 }
 
-#[derive(Debug, Clone, PartialEq, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct RouteRule {
     /// An expression over `input`. The last rule has none.
@@ -56,23 +56,26 @@ impl RouterConfig {
     }
 
     pub fn input_schema(&self) -> Option<CompiledSchema> {
+        if !matches!(self, Self::Agenda(_)) {
+            return None;
+        }
         let (text, texts) = (json!({"type": "string"}), json!({"type": "array", "items": {"type": "string"}}));
         let fields =
             json!({"id": text, "description": text, "needs": texts, "priority": {"type": "integer"}, "keys": texts});
         let item = json!({"type": "object", "properties": fields, "required": ["id", "description"], "additionalProperties": false});
         let schema =
             json!({"type": "object", "properties": {"items": {"type": "array", "items": item}}, "required": ["items"]});
-        matches!(self, Self::Agenda(_)).then(|| schema.try_into().ok()).flatten()
+        schema.try_into().ok()
     }
 
     pub(in crate::config) fn flow(&self, agent: &str, source: &YamlSource) -> Flow {
-        let mut blame = |_: &[&str], cause, hint| source.report(&["agents", agent, "route"], cause, hint);
+        let mut report = |_: &[&str], cause: &str, hint: &str| source.report(&["agents", agent, "route"], cause, hint);
         let one = |call| Flow {
             nodes: FlowNodes::from([("route".into(), FlowNode::new(NodeAction::Call(call)))]),
             ..Flow::default()
         };
         if self.members().is_empty() {
-            blame(&[], "the route names no agent".into(), "list the agents that it leads to".into());
+            report(&[], "the route names no agent", "list the agents that it leads to");
             return Flow::default();
         }
         let flow = match self {
@@ -86,21 +89,17 @@ impl RouterConfig {
             }
             Self::Rules(rules) => {
                 if rules.iter().position(|rule| rule.when.is_none()) != Some(rules.len() - 1) {
-                    blame(
-                        &[],
-                        "the last rule, and only the last, must have no `when`".into(),
-                        "it takes what no other rule does".into(),
-                    );
+                    let cause = "the last rule, and only the last, must have no `when`";
+                    report(&[], cause, "it takes what no other rule does");
                 }
-                let branch = |rule: &RouteRule| {
-                    rule.when.as_deref().map_or(json!(rule.to).to_string(), |when| {
-                        format!("{} if ({}) else ", json!(rule.to), bare_expression(when))
-                    })
+                let branch = |rule: &RouteRule| match &rule.when {
+                    Some(when) => format!("{} if ({}) else ", json!(rule.to), bare_expression(when)),
+                    None => json!(rule.to).to_string(),
                 };
                 one(FlowCall::task(&format!("{{{{ {} }}}}", rules.iter().map(branch).collect::<String>()), WHOLE_TASK))
             }
         };
-        check::check(&flow, &mut blame);
+        check::check(&flow, &mut report);
         flow
     }
 }
@@ -123,16 +122,16 @@ impl Flow {
                 return Err(format!("two items of the agenda have the id `{id}`"));
             }
         }
-        let mut faults = Vec::new();
-        check::check_needs(&nodes, &[], &mut |_, cause, hint| faults.push(format!("{cause}; {hint}")));
-        faults
-            .into_iter()
-            .next()
-            .map_or_else(|| Ok(with_each_result(nodes)), |fault| Err(format!("in the agenda, {fault}")))
+        let mut errors = Vec::new();
+        check::check_needs(&nodes, &[], &mut |_, cause, hint| errors.push(format!("{cause}; {hint}")));
+        match errors.first() {
+            Some(error) => Err(format!("in the agenda, {error}")),
+            None => Ok(with_each_result(nodes)),
+        }
     }
 }
 
 fn with_each_result(nodes: FlowNodes) -> Flow {
     let result = Value::from("{% for name in nodes %}## {{ name }}\n{{ nodes[name].text }}\n\n{% endfor %}");
-    Flow { nodes, result: Some(result), keep_going: true, agenda_agents: Vec::new() }
+    Flow { nodes, result: Some(result), keep_going: true, ..Flow::default() }
 }

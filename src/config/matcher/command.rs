@@ -1,13 +1,7 @@
 //! A rule's condition on the `command` of the bundled shell, tested on one simple command at a time.
 
-use regex::Regex;
-use serde_json::Value;
-
-use super::regex;
-use crate::{
-    protocol::Condition,
-    shell::{CommandLine, CommandPattern, Hazard, SimpleCommand},
-};
+use super::CompiledCondition;
+use crate::shell::{CommandLine, CommandPattern, Hazard, SimpleCommand};
 
 const MAX_COMMANDS_FOR_LACKS: usize = 100;
 
@@ -27,24 +21,9 @@ impl ShellCommand<'_> {
     }
 }
 
-#[derive(Debug, Clone)]
-pub enum CommandTest {
-    Pattern(CommandPattern),
-    Matches(Regex),
-    Lacks(Regex),
-    Equals(Value),
-}
+pub(super) type CommandTest = CompiledCondition<CommandPattern>;
 
 impl CommandTest {
-    pub fn new(condition: &Condition) -> Result<Self, String> {
-        Ok(match condition {
-            Condition::Glob(pattern) => Self::Pattern(CommandPattern::new(pattern)?),
-            Condition::Matches { matches } => Self::Matches(regex(matches)?),
-            Condition::Lacks { lacks } => Self::Lacks(regex(lacks)?),
-            Condition::Equals { equals } => Self::Equals(equals.clone()),
-        })
-    }
-
     pub fn allows(&self, subject: ShellCommand) -> bool {
         let ShellCommand { line, command, .. } = subject;
         match self {
@@ -52,7 +31,7 @@ impl CommandTest {
             Self::Equals(expected) if *expected == line.source => true,
             _ if line.hazard.is_some() => false,
             Self::Equals(expected) => *expected == command.to_string(),
-            Self::Pattern(pattern) => pattern.matches_strictly(command),
+            Self::Glob(pattern) => pattern.matches_strictly(command),
             Self::Matches(regex) => regex.is_match(&command.to_string()),
             // Looking at the whole line for each command takes time in the square of its length.
             Self::Lacks(_) if line.commands.len() + line.wrapped.len() > MAX_COMMANDS_FOR_LACKS => false,
@@ -71,7 +50,7 @@ impl CommandTest {
         match self {
             _ if line.hazard == Some(Hazard::TooComplex) => true,
             Self::Equals(expected) => texts.any(|text| expected == text),
-            Self::Pattern(pattern) => texts.any(|text| pattern.matches_loosely(text)),
+            Self::Glob(pattern) => texts.any(|text| pattern.matches_loosely(text)),
             Self::Matches(regex) => texts.any(|text| regex.is_match(text)),
             Self::Lacks(regex) => !is_wrapped && !regex.is_match(&spellings[1]),
         }

@@ -15,7 +15,7 @@ pub use value_glob::is_path_name;
 use super::globs::Globs;
 use crate::{
     protocol::{Action, Condition, Rule},
-    shell::SHELL_TOOL,
+    shell::{CommandPattern, SHELL_TOOL},
 };
 
 /// A call, as far as a rule can see it.
@@ -37,13 +37,16 @@ pub struct RuleMatcher {
     command: Option<CommandTest>,
 }
 
+/// A compiled [`Condition`]. `G` is the kind of pattern that a plain text stands for.
 #[derive(Debug, Clone)]
-enum ArgumentTest {
-    Glob(Box<ValueGlob>),
+enum CompiledCondition<G> {
+    Glob(G),
     Matches(Regex),
     Lacks(Regex),
     Equals(Value),
 }
+
+type ArgumentTest = CompiledCondition<Box<ValueGlob>>;
 
 impl RuleMatcher {
     pub fn new(rule: Rule) -> Result<Self, String> {
@@ -57,18 +60,18 @@ impl RuleMatcher {
         };
         for (name, condition) in &matcher.rule.args {
             if name == "command" && matcher.applies_to_tool(SHELL_TOOL) {
-                matcher.command = Some(CommandTest::new(condition)?);
+                matcher.command = Some(CommandTest::new(condition, CommandPattern::new)?);
                 // A command pattern need not be a valid glob, as `find * {} ;` shows.
                 if matcher.rule.tool == SHELL_TOOL {
                     continue;
                 }
             }
-            matcher.args.push((name.clone(), ArgumentTest::new(condition)?));
+            matcher.args.push((name.clone(), ArgumentTest::new(condition, |glob| ValueGlob::new(glob).map(Box::new))?));
         }
         Ok(matcher)
     }
 
-    /// A rule that restricts also knows a tool by its name alone, so leaving out the server does not disarm it.
+    /// A `deny` or `ask` rule also matches a tool's name without its server, so leaving the server out is safe.
     pub fn applies_to_tool(&self, tool: &str) -> bool {
         let bare_name = tool.split_once("__").map(|(_, name)| name);
         self.tool.matches(tool) || (!self.is_allow_rule() && bare_name.is_some_and(|name| self.tool.matches(name)))
@@ -111,17 +114,20 @@ impl RuleMatcher {
     }
 }
 
-impl ArgumentTest {
-    fn new(condition: &Condition) -> Result<Self, String> {
+impl<G> CompiledCondition<G> {
+    fn new(condition: &Condition, compile_glob: impl Fn(&str) -> Result<G, String>) -> Result<Self, String> {
+        let regex = |pattern| Regex::new(pattern).map_err(|error| error.to_string());
         Ok(match condition {
-            Condition::Glob(glob) => Self::Glob(Box::new(ValueGlob::new(glob)?)),
+            Condition::Glob(glob) => Self::Glob(compile_glob(glob)?),
             Condition::Matches { matches } => Self::Matches(regex(matches)?),
             Condition::Lacks { lacks } => Self::Lacks(regex(lacks)?),
             Condition::Equals { equals } => Self::Equals(equals.clone()),
         })
     }
+}
 
-    /// Doubt counts against the call: a rule that `permits` needs every item of a list to pass, another just one.
+impl ArgumentTest {
+    /// An `allow` rule needs every item of a list to match. For any other rule, one item is enough.
     fn holds(&self, value: &Value, permits: bool, is_path: bool) -> bool {
         let item_holds = |item| self.holds(item, permits, is_path);
         match (self, value) {
@@ -138,10 +144,6 @@ impl ArgumentTest {
             (Self::Glob(glob), _) => glob.matches_loosely(&as_text(value), is_path),
         }
     }
-}
-
-fn regex(pattern: &str) -> Result<Regex, String> {
-    Regex::new(pattern).map_err(|error| error.to_string())
 }
 
 fn as_text(value: &Value) -> Cow<'_, str> {

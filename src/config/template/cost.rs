@@ -59,13 +59,24 @@ pub fn strings(template: &Value) -> Vec<&str> {
     }
 }
 
-pub fn is_word_char(letter: char) -> bool {
-    letter.is_alphanumeric() || letter == '_'
+pub fn is_word_char(c: char) -> bool {
+    c.is_alphanumeric() || c == '_'
+}
+
+/// Moves past the closing `quote` of a string literal. Returns `None` if there is none.
+pub fn skip_string(chars: &mut std::str::Chars, quote: char) -> Option<()> {
+    loop {
+        match chars.next()? {
+            '\\' => chars.next()?,
+            c if c == quote => return Some(()),
+            _ => continue,
+        };
+    }
 }
 
 /// The word that the text starts with, and what follows it.
 fn split_word(text: &str) -> (&str, &str) {
-    text.split_at(text.find(|letter| !is_word_char(letter)).unwrap_or(text.len()))
+    text.split_at(text.find(|c| !is_word_char(c)).unwrap_or(text.len()))
 }
 
 fn scan_text(mut text: &str, tokens_left: &mut usize) -> Option<()> {
@@ -95,19 +106,13 @@ fn scan_tag<'a>(mut tag: &'a str, end: &str, tokens_left: &mut usize) -> Option<
         if let Some(rest) = tag.strip_prefix(end) {
             return Some(rest);
         }
-        let mut letters = tag.chars();
-        let letter = letters.next()?;
-        let next = letters.as_str().trim_start();
-        tag = match letter {
+        let mut chars = tag.chars();
+        let c = chars.next()?;
+        let next = chars.as_str().trim_start();
+        tag = match c {
             '"' | '\'' => {
-                loop {
-                    match letters.next()? {
-                        '\\' => _ = letters.next(),
-                        inner if inner == letter => break,
-                        _ => {}
-                    }
-                }
-                letters.as_str()
+                skip_string(&mut chars, c)?;
+                chars.as_str()
             }
             '|' => {
                 let (filter, rest) = split_word(next);
@@ -128,13 +133,13 @@ fn scan_tag<'a>(mut tag: &'a str, end: &str, tokens_left: &mut usize) -> Option<
                     }
                     _ => after,
                 };
-                if letter == ',' && !after.trim_start().starts_with([',', ']', ')']) {
+                if c == ',' && !after.trim_start().starts_with([',', ']', ')']) {
                     return None;
                 }
                 next
             }
             '.' | '[' | ']' | '(' | ')' | '=' | '!' | '<' | '>' | '~' | '-' | ':' => next,
-            _ if is_word_char(letter) => {
+            _ if is_word_char(c) => {
                 let (word, rest) = split_word(tag);
                 if JINJA.globals().any(|(function, _)| function == word) {
                     return None;

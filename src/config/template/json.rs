@@ -9,7 +9,7 @@ use super::{TemplateError, cost::is_word_char};
 
 const MAX_DEPTH: usize = 128;
 
-/// What is left for results.
+/// How many more bytes and values a template's results may take.
 #[derive(Clone, Copy)]
 pub struct RenderBudget {
     pub bytes: usize,
@@ -81,7 +81,7 @@ impl RenderBudget {
         let mut words: HashMap<&str, bool> = HashMap::new();
         for mut rest in texts.iter().copied() {
             while let Some(start) = rest.find(is_word_char) {
-                let end = rest[start..].find(|letter| !is_word_char(letter)).map_or(rest.len(), |end| start + end);
+                let end = rest[start..].find(|c| !is_word_char(c)).map_or(rest.len(), |end| start + end);
                 let has_field = rest[end..].strip_prefix('.').is_some_and(|field| field.starts_with(is_word_char));
                 *words.entry(&rest[start..end]).or_insert(true) &= has_field;
                 rest = &rest[end..];

@@ -79,7 +79,7 @@ fn environment(fuel: u64) -> Environment<'static> {
 /// Any text as one Markdown code span, where nothing in it is read as markup.
 fn code(text: &str) -> String {
     let text = crate::protocol::escape_control_line(text);
-    let fence = "`".repeat(text.split(|letter| letter != '`').map(str::len).max().unwrap_or(0) + 1);
+    let fence = "`".repeat(text.split(|c| c != '`').map(str::len).max().unwrap_or(0) + 1);
     let gap = if text.is_empty() || text.starts_with(['`', ' ']) || text.ends_with('`') { " " } else { "" };
     format!("{fence}{gap}{text}{gap}{fence}")
 }
@@ -128,7 +128,7 @@ impl Renderer {
     }
 }
 
-/// An expression, whether or not it was written in `{{ }}`.
+/// The expression without its `{{ }}`, which are optional.
 pub(super) fn bare_expression(text: &str) -> String {
     sole_expression(text.trim()).unwrap_or(text).trim().into()
 }
@@ -158,26 +158,26 @@ fn is_too_long(template: &str) -> bool {
             continue;
         }
         // The operators since the last comma, in the tag and in each bracket that is open.
-        let (mut letters, mut own, mut outer, mut above) = (after[1..].chars(), 0, Vec::new(), 0);
-        while let Some(letter) = letters.next() {
-            match letter {
+        let (mut chars, mut own, mut outer, mut above) = (after[1..].chars(), 0, Vec::new(), 0);
+        while let Some(c) = chars.next() {
+            match c {
                 '"' | '\'' => {
-                    while let Some(inner) = letters.next().filter(|inner| *inner != letter) {
-                        _ = (inner == '\\').then(|| letters.next());
-                    }
+                    cost::skip_string(&mut chars, c);
                 }
                 '(' | '[' | '{' => {
                     outer.push(own + 1);
-                    (above, own) = (above + own + 1, 0);
+                    above += own + 1;
+                    own = 0;
                 }
                 ')' | ']' | '}' => {
                     let Some(before) = outer.pop() else { break };
-                    (above, own) = (above - before, before);
+                    above -= before;
+                    own = before;
                 }
                 ',' => own = 0,
-                _ if letter.is_alphanumeric() || letter == '_' => {}
-                _ if letter.is_whitespace() => {
-                    let word = letters.as_str().split(|next: char| !next.is_alphanumeric()).next().unwrap_or_default();
+                _ if cost::is_word_char(c) => {}
+                _ if c.is_whitespace() => {
+                    let word = chars.as_str().split(|next: char| !next.is_alphanumeric()).next().unwrap_or_default();
                     own += usize::from(["and", "or", "if", "is", "in", "not"].contains(&word));
                 }
                 _ => own += 1,
@@ -186,7 +186,7 @@ fn is_too_long(template: &str) -> bool {
                 return true;
             }
         }
-        rest = letters.as_str();
+        rest = chars.as_str();
     }
     false
 }

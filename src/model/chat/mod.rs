@@ -30,16 +30,15 @@ const WAIT_FOR_END: Duration = Duration::from_millis(100);
 pub async fn send(
     body: Bytes,
     endpoint: &ModelEndpoint,
-    access: &RequestTarget,
+    target: &RequestTarget,
     progress: &mut (dyn FnMut(ModelProgress<'_>) + Send),
 ) -> Result<RawReply, RequestFailure> {
     let request =
-        endpoint.client(access).await?.post(access.url.clone()).headers(access.headers.clone()).body(body).send();
-    let mut response =
-        endpoint.with_stall_timeout(request).await?.map_err(|error| RequestFailure::from_transport(&error))?;
+        endpoint.client(target).await?.post(target.url.clone()).headers(target.headers.clone()).body(body).send();
+    let mut response = endpoint.with_stall_timeout(request).await??;
     if !response.status().is_success() {
         let mut body = Vec::new();
-        // The status stands even if its explanation breaks off.
+        // The status is reported even if the body cannot be read.
         let _ = timeout(WAIT_FOR_USAGE, read_rest(&mut response, &mut body, MAX_ERROR_BYTES, endpoint)).await;
         return Err(RequestFailure::from_status(
             response.status().as_u16(),
@@ -50,27 +49,23 @@ pub async fn send(
 
     // Servers label streams as JSON and JSON as streams, so the first byte decides.
     let first = endpoint.with_stall_timeout(first_content(&mut response)).await??;
-    let mut assembly = StreamAccumulator::default();
+    let mut accumulator = StreamAccumulator::default();
     match first.trim_ascii_start().first() {
         Some(b'{') => {
             let mut body = first.to_vec();
             read_rest(&mut response, &mut body, MAX_REPLY_BYTES, endpoint).await?;
-            assembly.push(&String::from_utf8_lossy(&body), progress)?;
+            accumulator.push(&String::from_utf8_lossy(&body), progress)?;
         }
         Some(b'<') => return Err(RequestFailure::new(FailureClass::NotFound, "it answered with a web page")),
-        _ => read_events(first, response, &mut assembly, endpoint, progress).await?,
+        _ => read_events(first, response, &mut accumulator, endpoint, progress).await?,
     }
-    assembly.finish(endpoint)
+    accumulator.finish(endpoint)
 }
 
 /// Skips the blank lines that some servers send while a request is in their queue.
 async fn first_content(response: &mut Response) -> Result<Bytes, RequestFailure> {
     loop {
-        let chunk = response
-            .chunk()
-            .await
-            .map_err(|error| RequestFailure::from_transport(&error))?
-            .ok_or_else(RequestFailure::closed_early)?;
+        let chunk = response.chunk().await?.ok_or_else(RequestFailure::closed_early)?;
         if !chunk.trim_ascii_start().is_empty() {
             return Ok(chunk);
         }
@@ -80,13 +75,11 @@ async fn first_content(response: &mut Response) -> Result<Bytes, RequestFailure>
 async fn read_rest(
     response: &mut Response,
     body: &mut Vec<u8>,
-    most: usize,
+    max: usize,
     endpoint: &ModelEndpoint,
 ) -> Result<(), RequestFailure> {
-    while let Some(chunk) =
-        endpoint.with_stall_timeout(response.chunk()).await?.map_err(|error| RequestFailure::from_transport(&error))?
-    {
-        if body.len() + chunk.len() > most {
+    while let Some(chunk) = endpoint.with_stall_timeout(response.chunk()).await?? {
+        if body.len() + chunk.len() > max {
             return Err(RequestFailure::too_large());
         }
         body.extend_from_slice(&chunk);
@@ -97,7 +90,7 @@ async fn read_rest(
 async fn read_events(
     first: Bytes,
     response: Response,
-    assembly: &mut StreamAccumulator,
+    accumulator: &mut StreamAccumulator,
     endpoint: &ModelEndpoint,
     progress: &mut (dyn FnMut(ModelProgress<'_>) + Send),
 ) -> Result<(), RequestFailure> {
@@ -118,17 +111,17 @@ async fn read_events(
     let mut events = std::pin::pin!(SseByteStream::new(bytes).filter_map(|event| {
         std::future::ready(event.map(|event| event.data.filter(|data| !data.trim().is_empty())).transpose())
     }));
-    while !assembly.is_complete() {
+    while !accumulator.is_complete() {
         match endpoint.with_stall_timeout(events.next()).await? {
-            Some(Ok(data)) => assembly.push(&data, progress)?,
+            Some(Ok(data)) => accumulator.push(&data, progress)?,
             Some(Err(error)) if is_too_large(&error) => return Err(RequestFailure::too_large()),
             Some(Err(_)) | None => return Err(RequestFailure::closed_early()),
         }
     }
     // The reply is whole: nothing that goes wrong from here on may lose it.
-    while !assembly.is_done() {
+    while !accumulator.is_done() {
         let Ok(Some(Ok(data))) = timeout(WAIT_FOR_USAGE, events.next()).await else { return Ok(()) };
-        if assembly.push(&data, progress).is_err() {
+        if accumulator.push(&data, progress).is_err() {
             return Ok(());
         }
     }

@@ -138,7 +138,9 @@ impl StreamAccumulator {
         }
         let whole = choice.delta.is_none() && choice.message.is_some();
         // A stream may end by repeating all that it has said as one message.
-        if let Some(delta) = choice.delta.or(choice.message).filter(|_| !whole || self.bytes == 0) {
+        if (!whole || self.bytes == 0)
+            && let Some(delta) = choice.delta.or(choice.message)
+        {
             self.add_delta(delta, whole, progress)?;
         }
         let reason = text_of(choice.finish_reason)?;
@@ -176,17 +178,17 @@ impl StreamAccumulator {
     /// so that is taken back, and the half is put before the second.
     fn join_split_character<'a>(&mut self, data: &'a str) -> Cow<'a, str> {
         let (mut joined, mut earlier) = (Cow::Borrowed(data), self.split_character.take());
-        for (place, unit) in json::lone_surrogates(data.as_bytes()) {
+        for (position, unit) in json::lone_surrogates(data.as_bytes()) {
             if json::HIGH_SURROGATES.contains(&unit) {
-                self.split_character = data[place.end..].starts_with('"').then_some(unit);
-            } else if data[..place.start].ends_with('"')
+                self.split_character = data[position.end..].starts_with('"').then_some(unit);
+            } else if data[..position.start].ends_with('"')
                 && let Some(high) = earlier.take()
             {
                 let reply = &mut self.answer.reply;
                 let text = reply.calls.last_mut().map_or(&mut reply.text, |call| &mut call.arguments);
                 if text.ends_with(char::REPLACEMENT_CHARACTER) {
                     text.pop();
-                    joined.to_mut().insert_str(place.start, &format!("\\u{high:04x}"));
+                    joined.to_mut().insert_str(position.start, &format!("\\u{high:04x}"));
                 }
             }
         }
@@ -219,7 +221,9 @@ impl StreamAccumulator {
             progress(ModelProgress::Text(text));
         }
         self.bytes += add_provider_fields(&mut self.provider_fields.message, delta.attached);
-        delta.tool_calls.into_iter().flatten().try_for_each(|call| self.add_to_call(call, whole))?;
+        for call in delta.tool_calls.into_iter().flatten() {
+            self.add_to_call(call, whole)?;
+        }
         if self.bytes > MAX_REPLY_BYTES { Err(RequestFailure::too_large()) } else { Ok(()) }
     }
 
@@ -239,8 +243,8 @@ impl StreamAccumulator {
             self.highest_index = self.highest_index.max(delta.index);
             self.provider_fields.calls.push(Map::new());
         }
-        let place = open.unwrap_or(calls.len() - 1);
-        let call = &mut calls[place];
+        let position = open.unwrap_or(calls.len() - 1);
+        let call = &mut calls[position];
         if call.wire_id.is_empty() {
             call.wire_id.push_str(&id);
             self.bytes += id.len();
@@ -250,38 +254,37 @@ impl StreamAccumulator {
             self.bytes += name.len();
         }
         call.arguments.push_str(&arguments);
-        self.bytes += arguments.len() + add_provider_fields(&mut self.provider_fields.calls[place], delta.attached);
+        self.bytes += arguments.len() + add_provider_fields(&mut self.provider_fields.calls[position], delta.attached);
         Ok(())
     }
 
-    /// No one field tells: servers leave out `index`, give all calls the same one, and repeat or renew ids and names.
+    /// Finds the call that a chunk continues. No single field says which: servers leave out `index`, give all calls
+    /// the same one, and repeat or renew ids and names.
     fn call_continued_by(&self, index: Option<i64>, id: &str, name: &str, arguments: &str) -> Option<usize> {
         let calls = &self.answer.reply.calls;
         // A reply may have thousands of calls, so the usual pieces search none of them.
         let searched = if index > self.highest_index { 0 } else { calls.len() };
-        let mut alike = (0..searched).rev().filter(|place| index.is_none() || self.indexes[*place] == index);
-        let with_id = alike.clone().take_while(|_| !id.is_empty()).find(|place| calls[*place].wire_id == id);
-        let Some(place) = with_id.or_else(|| alike.next()) else {
-            return calls
-                .len()
-                .checked_sub(1)
-                .filter(|last| id.is_empty() && name.is_empty() && self.indexes[*last].is_none());
+        let mut alike = (0..searched).rev().filter(|position| index.is_none() || self.indexes[*position] == index);
+        let with_id = if id.is_empty() { None } else { alike.clone().find(|position| calls[*position].wire_id == id) };
+        let Some(position) = with_id.or_else(|| alike.next()) else {
+            let last = calls.len().checked_sub(1)?;
+            return (id.is_empty() && name.is_empty() && self.indexes[last].is_none()).then_some(last);
         };
-        let open = &calls[place];
+        let open = &calls[position];
         let has_its_arguments =
             || open.arguments.trim_end().ends_with('}') && serde_json::from_str::<IgnoredAny>(&open.arguments).is_ok();
         let other_id = !id.is_empty() && !open.wire_id.is_empty() && open.wire_id != id;
         let starts_over = open.tool != name || arguments.trim_start().starts_with('{');
         let another = !name.is_empty() && !open.tool.is_empty() && (other_id || (starts_over && has_its_arguments()));
-        (!another).then_some(place)
+        (!another).then_some(position)
     }
 }
 
 fn unreadable(error: serde_json::Error) -> RequestFailure {
-    match error.is_eof() {
-        true => RequestFailure::closed_early(),
-        false => RequestFailure::new(FailureClass::Transient, format!("its reply is not a chat completion: {error}")),
+    if error.is_eof() {
+        return RequestFailure::closed_early();
     }
+    RequestFailure::new(FailureClass::Transient, format!("its reply is not a chat completion: {error}"))
 }
 
 /// A string's text, and any other value as it was written: some servers send `arguments` as an object.
@@ -317,9 +320,13 @@ fn merge_fields(fields: &mut Map<String, Value>, more: Map<String, Value>) {
             (Some(Value::String(text)), Value::String(piece)) if is_prose || *text != piece => text.push_str(&piece),
             (Some(Value::Object(inner)), Value::Object(piece)) => merge_fields(inner, piece),
             (Some(Value::Array(items)), Value::Array(pieces)) => {
-                pieces.into_iter().for_each(|piece| merge_item(items, piece))
+                for piece in pieces {
+                    merge_item(items, piece);
+                }
             }
-            (_, value) => drop(fields.insert(key, value)),
+            (_, value) => {
+                fields.insert(key, value);
+            }
         }
     }
 }

@@ -15,7 +15,7 @@ const END: &[u8] = b"]}";
 
 #[derive(Clone)]
 pub struct ChatBody {
-    /// Whole JSON, with `messages` last. It is shared with the preamble at first, and later with a request in flight.
+    /// Complete JSON, with `messages` last. It is shared with the prefix at first, and later with a request in flight.
     body: Bytes,
     /// A `tool` message cannot hold images, and nothing may come between a step's results, so they wait for the last.
     images: Vec<(Text, Image)>,
@@ -63,10 +63,8 @@ impl ChatBody {
         }
         body.retain(|_, value| !value.is_null());
         if !tools.is_empty() {
-            body.insert(
-                "tools".into(),
-                tools.iter().map(|tool| json!({"type": "function", "function": tool})).collect(),
-            );
+            let tools = tools.iter().map(|tool| json!({"type": "function", "function": tool}));
+            body.insert("tools".into(), tools.collect());
         }
         body.insert("messages".into(), json!([]));
         let mut request = Self { body: Value::from(body).to_string().into(), images: Vec::new() };
@@ -85,11 +83,11 @@ impl ChatBody {
             Turn::Assistant { text, extra, calls } => {
                 self.append_images();
                 let attached: Option<ProviderFields> = endpoint.unwrap_provider_data(extra.as_deref());
-                let calls = calls.iter().enumerate().map(|(place, call)| RequestToolCall {
+                let calls = calls.iter().enumerate().map(|(position, call)| RequestToolCall {
                     id: &call.wire_id,
                     r#type: "function",
                     function: RequestFunction { name: &call.tool, arguments: &call.arguments },
-                    attached: attached.as_ref().and_then(|attached| attached.calls.get(place)),
+                    attached: attached.as_ref().and_then(|attached| attached.calls.get(position)),
                 });
                 self.append(&RequestMessage {
                     role: "assistant",

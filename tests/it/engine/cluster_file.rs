@@ -25,7 +25,7 @@ fn each_fault_names_its_line_and_how_to_mend_it() {
             "flightdeck.yaml:3:",
             "did you mean `allow`?",
         ),
-        ("agents: { lead: {} }\npolicy:\n  - { tool: '[', action: deny }\n", "flightdeck.yaml:3:5:", "mend the glob"),
+        ("agents: { lead: {} }\npolicy:\n  - { tool: '[', action: deny }\n", "flightdeck.yaml:3:5:", "fix the glob"),
         ("agents:\n  lead:\n    max_iterations: 0\n", "flightdeck.yaml:3:", "nonzero"),
         ("agents:\n  lead: {}\n  lead: {}\n", "flightdeck.yaml:3:", "lead"),
         ("agents:\n\tlead: {}\n", "flightdeck.yaml:2:", "tabs"),

@@ -1,5 +1,6 @@
 //! The engine, driven through the real binary by a scripted model and real MCP servers.
 
+mod agent_keys;
 mod approval;
 mod cluster_file;
 mod conduct;
@@ -8,6 +9,7 @@ mod control;
 mod crashes;
 mod delegation;
 mod errors;
+mod fingerprint;
 mod fleet_file;
 mod flows;
 mod fork;

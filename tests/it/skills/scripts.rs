@@ -89,7 +89,7 @@ fn a_typed_skill_can_be_a_flow_and_a_faulty_one_is_still_instructions() {
     assert!(matches!(site.offer("skills: [job]").resolve("skill__job", &json!({})), Ok(SkillAction::Flow { .. })));
 
     for (keys, words) in
-        [(TYPED, "no file `run.sh`"), ("flow: flow.yaml\ninput_schema: { type: 3 }", "not a valid schema")]
+        [(TYPED, "no file `run.sh`"), ("flow: flow.yaml\ninput_schema: { type: 3 }", "not a valid JSON Schema")]
     {
         site.skill("project/skills/job", "job", keys);
         assert!(site.infos("job")[0].warnings[0].contains(words));

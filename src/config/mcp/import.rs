@@ -1,7 +1,5 @@
 //! `mcp_config`: the server lists of Claude, Cursor, VS Code, Cline, Windsurf and Gemini CLI, read as they are.
 
-mod restrictions;
-
 use std::{
     collections::BTreeMap,
     path::{Path, PathBuf},
@@ -10,18 +8,13 @@ use std::{
 
 use indexmap::IndexMap;
 use regex::{Captures, Regex};
-use restrictions::ImportRestrictions;
 use serde_json::{Map, Value};
 
-use super::{
-    Diagnostic, NonZeroSeconds, OAuthConfig, ServerConfig, SourcePosition, TransportKind, WORKSPACE,
-    connection::{EnvExpander, SettingError, expand_home, substitute},
-    source::read_text,
-};
-use crate::secrets::is_secret_name;
+use super::restrictions::ImportRestrictions;
+use crate::{config::*, secrets::is_secret_name};
 
 /// Resolves the cluster's own servers and adds those of `files`. Returns the files that were read.
-pub(super) fn load_servers(
+pub(in crate::config) fn load_servers(
     servers: &mut IndexMap<String, ServerConfig>,
     files: Vec<String>,
     folder: &Path,
@@ -39,14 +32,16 @@ pub(super) fn load_servers(
             Ok(text) => read_server_list(&path, &text, folder, expander, &mut sources),
             Err(error) => {
                 let cause = format!("cannot read {}: {error}", path.display());
-                expander.source.report(&keys, cause, "paths start at the cluster file's folder");
+                expander.source.report(&keys, cause, PATH_HINT);
                 continue;
             }
         };
-        for (name, config) in found.map_err(|fault| expander.source.report_all(fault.into())).unwrap_or_default() {
+        for (name, config) in found.map_err(|error| expander.source.report_all(error.into())).unwrap_or_default() {
             match imported.get_mut(&name) {
                 Some(first) => first.warnings.push(format!("a later entry of this name, in {file}, is not used")),
-                None => _ = imported.insert(name, config),
+                None => {
+                    imported.insert(name, config);
+                }
             }
         }
     }
@@ -54,7 +49,9 @@ pub(super) fn load_servers(
         match imported.shift_remove(name) {
             Some(found) if !own.has_connection() => merge_imported(own, found, name, folder, expander),
             hidden => {
-                own.warnings.extend(hidden.map(|_| "an entry of this name in `mcp_config` is not used".into()));
+                if hidden.is_some() {
+                    own.warnings.push("an entry of this name in `mcp_config` is not used".into());
+                }
                 own.resolve(name, folder, expander);
             }
         }
@@ -69,7 +66,9 @@ fn merge_imported(own: &mut ServerConfig, found: ServerConfig, name: &str, folde
     own.expand(folder, expander.secrets, |keys, setting| {
         expander.expand(&[&["mcp_servers", name], keys].concat(), setting);
     });
-    (own.command, own.url, own.import_error) = (found.command, found.url, found.import_error);
+    own.command = found.command;
+    own.url = found.url;
+    own.import_error = found.import_error;
     own.args.splice(..0, found.args);
     own.env = found.env.into_iter().chain(std::mem::take(&mut own.env)).collect();
     own.headers = found.headers.into_iter().chain(std::mem::take(&mut own.headers)).collect();
@@ -88,8 +87,10 @@ fn merge_imported(own: &mut ServerConfig, found: ServerConfig, name: &str, folde
     if !has_cwd {
         own.cwd = found.cwd;
     }
-    if let (None, Err((key, mistake))) = (&own.import_error, own.check()) {
-        expander.source.report(&["mcp_servers", name, key], mistake.cause, mistake.hint);
+    if own.import_error.is_none()
+        && let Err((key, error)) = own.check()
+    {
+        expander.source.report(&["mcp_servers", name, key], error.cause, error.hint);
     }
 }
 
@@ -111,16 +112,15 @@ fn read_server_list(
     expander: &EnvExpander,
     sources: &mut Vec<PathBuf>,
 ) -> Result<Vec<(String, ServerConfig)>, Diagnostic> {
-    let fault =
-        |place, cause: String, hint: &str| Diagnostic { file: path.into(), position: place, cause, hint: hint.into() };
+    let invalid = |position, cause, hint: &str| Diagnostic { file: path.into(), position, cause, hint: hint.into() };
     let root: Value = jsonc_parser::parse_to_serde_value(text, &Default::default()).map_err(|error| {
         // The line is not quoted: these files often hold passwords.
-        let place = SourcePosition {
+        let position = SourcePosition {
             line: error.line_display() as u64,
             column: error.column_display() as u64,
             text: String::new(),
         };
-        fault(Some(place), error.kind().to_string(), "mend the JSON; comments and trailing commas are allowed")
+        invalid(Some(position), error.kind().to_string(), "fix the JSON; comments and trailing commas are allowed")
     })?;
     let folder = path.parent().unwrap_or(cluster);
     let project = match folder.parent() {
@@ -137,7 +137,7 @@ fn read_server_list(
         let is_entry = |entry: &Value| !field(entry, "command").is_null() || !field(entry, "url").is_null();
         let hint = "it should look like {\"mcpServers\": {\"NAME\": {\"command\": \"...\"}}}";
         let bare = root.as_object().filter(|entries| entries.values().any(is_entry));
-        lists.push(bare.ok_or_else(|| fault(None, "it has no `mcpServers` or `servers` object".into(), hint))?);
+        lists.push(bare.ok_or_else(|| invalid(None, "it has no `mcpServers` or `servers` object".into(), hint))?);
     }
     let entries = || lists.iter().copied().flatten();
     let gemini = folder.ends_with(".gemini")
@@ -160,8 +160,8 @@ fn read_server_list(
     Ok(entries().map(import).collect())
 }
 
-/// Whatever its letter case, and with or without `_`.
-fn field<'a>(object: &'a Value, key: &str) -> &'a Value {
+/// Finds a field whatever its letter case, and with or without `_`.
+pub(super) fn field<'a>(object: &'a Value, key: &str) -> &'a Value {
     let mut fields = object.as_object().into_iter().flatten();
     fields.find(|(own, _)| own.trim().replace('_', "").eq_ignore_ascii_case(key)).map_or(&Value::Null, |found| found.1)
 }
@@ -205,7 +205,7 @@ fn table(entry: &Value, key: &str) -> Result<BTreeMap<String, String>, SettingEr
 }
 
 impl ServerListFile<'_> {
-    /// Other keys are left alone. `trust`, `autoApprove` and `alwaysAllow` never become policy.
+    /// Ignores the keys that it does not know. `trust`, `autoApprove` and `alwaysAllow` never become policy.
     fn read_entry(
         &self,
         name: &str,
@@ -257,16 +257,18 @@ impl ServerListFile<'_> {
         config.expand(self.project, self.expander.secrets, |keys, setting| {
             match self.expand(keys.last().is_some_and(|key| is_secret_name(key)), setting) {
                 Ok(expanded) => *setting = expanded,
-                Err(mistake) => outcome = Err(mistake),
+                Err(error) => outcome = Err(error),
             }
         });
         outcome?;
-        if let Some(file) = first(entry, &["envFile"])?.filter(|_| config.url.is_empty()) {
+        if let Some(file) = first(entry, &["envFile"])?
+            && config.url.is_empty()
+        {
             let path = self.project.join(expand_home(&self.expand(false, &file)?));
             sources.push(path.canonicalize().unwrap_or_else(|_| path.clone()));
             self.add_env_file(&path, &mut config.env)?;
         }
-        config.check().map_err(|(_, mistake)| mistake)
+        config.check().map_err(|(_, error)| error)
     }
 
     fn expand(&self, secret: bool, setting: &str) -> Result<String, SettingError> {
@@ -301,16 +303,16 @@ impl ServerListFile<'_> {
         let mut declared =
             [&self.root["inputs"], &self.root["mcp"]["inputs"]].into_iter().filter_map(Value::as_array).flatten();
         let input = declared.find(|input| input["id"] == id).unwrap_or(&Value::Null);
-        let name = id.to_ascii_uppercase().replace(|letter: char| !letter.is_ascii_alphanumeric(), "_");
+        let name = id.to_ascii_uppercase().replace(|c: char| !c.is_ascii_alphanumeric(), "_");
         let reference = input["default"].as_str().map_or(name.clone(), |default| format!("{name}:-{default}"));
         self.variable(&reference, secret || input["password"] == true)
             .map_err(|_| SettingError::new(format!("the input `{id}` has no value"), format!("export {name}")))
     }
 
     fn add_env_file(&self, path: &Path, env: &mut BTreeMap<String, String>) -> Result<(), SettingError> {
-        let faulty =
-            |cause: String| SettingError::new(format!("cannot read {}: {cause}", path.display()), "mend `envFile`");
-        let text = read_text(path).map_err(|error| faulty(error.to_string()))?;
+        let unreadable =
+            |cause: String| SettingError::new(format!("cannot read {}: {cause}", path.display()), "fix `envFile`");
+        let text = read_text(path).map_err(|error| unreadable(error.to_string()))?;
         // The parser puts in the values of the variables that the file refers to.
         static REFERENCE: LazyLock<Regex> =
             LazyLock::new(|| Regex::new(r"\$(?:\{([^}\n]+)\}|([[:alpha:]][[:alnum:]]*))").expect("it is valid"));
@@ -320,11 +322,8 @@ impl ServerListFile<'_> {
             }
         }
         for pair in dotenvy::from_read_iter(text.as_bytes()) {
-            let (name, value) = pair.map_err(|_| faulty("a line is not NAME=value".into()))?;
-            if is_secret_name(&name) {
-                self.expander.secrets.register(&value);
-            }
-            self.expander.secrets.register_from_url(&value);
+            let (name, value) = pair.map_err(|_| unreadable("a line is not NAME=value".into()))?;
+            self.expander.secrets.register_setting(&name, &value);
             env.entry(name).or_insert(value);
         }
         Ok(())

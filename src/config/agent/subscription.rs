@@ -1,11 +1,11 @@
 //! What an agent reacts to: an entry under its `on`.
 
 use schemars::JsonSchema;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
-use super::{Globs, PathGlob};
+use crate::config::{Globs, PathGlob};
 
-#[derive(Debug, Clone, PartialEq, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Subscription {
     /// An artifact whose name fits this glob is published.

@@ -8,7 +8,7 @@ use std::{
 use regex::Regex;
 use serde_json::Value;
 
-use super::{ServerConfig, field};
+use super::{ServerConfig, import::field};
 
 /// Claude Code keeps its history in one of these files, so they can be far larger than a cluster file.
 const MAX_SETTINGS_BYTES: u64 = 256 << 20;
@@ -26,7 +26,7 @@ pub(super) struct ImportRestrictions {
 }
 
 impl ImportRestrictions {
-    /// For the list in `path`, whose content is `root`.
+    /// Loads the restrictions on the server list in `path`, whose content is `root`.
     pub fn load(path: &Path, root: &Value, project: &Path) -> Self {
         let home = std::env::home_dir();
         let folders = || [Some(project), home.as_deref()].into_iter().flatten();
@@ -63,10 +63,11 @@ impl ImportRestrictions {
         self.settings.push((file.into(), settings));
     }
 
-    /// Narrows the server's tools, or disables it with the reason in `fault`.
+    /// Narrows the server's tools, or disables it with the reason in `import_error`.
     pub fn apply(&self, name: &str, entry: &Value, server: &mut ServerConfig) {
         if let Some(reason) = self.reason_to_disable(name, entry, server) {
-            (server.disabled, server.import_error) = (true, Some(reason));
+            server.disabled = true;
+            server.import_error = Some(reason);
         }
         for (_, settings) in &self.settings {
             let permissions = field(settings, "permissions");
@@ -83,7 +84,8 @@ impl ImportRestrictions {
         }
         if !server.disabled && server.exclude_tools.iter().any(|tool| tool.contains('*')) {
             let reason = "the tool that it is imported from denies its tools by a pattern, or denies them all";
-            (server.disabled, server.import_error) = (true, Some(reason.into()));
+            server.disabled = true;
+            server.import_error = Some(reason.into());
         }
     }
 
@@ -189,7 +191,7 @@ fn matches_pattern(pattern: &str, text: &str) -> bool {
 /// The tool of this server that a permission rule such as `mcp__github__push` names; `*` if it names them all.
 fn tool_in_rule<'a>(rule: &'a str, server: &str) -> Option<&'a str> {
     let rule = rule.split('(').next()?.strip_prefix("mcp__")?;
-    let server = server.replace(|letter: char| !letter.is_ascii_alphanumeric() && letter != '-', "_");
+    let server = server.replace(|c: char| !c.is_ascii_alphanumeric() && c != '-', "_");
     let (named, tool) = rule.split_once("__").unwrap_or((rule, "*"));
     matches_pattern(named, &server).then_some(tool)
 }

@@ -1,4 +1,4 @@
-//! One YAML file being read: parses it, and finds the line of any value that proves faulty later.
+//! Parses one YAML file, and collects its errors with the line of each.
 
 use std::{
     borrow::Cow,
@@ -13,12 +13,11 @@ use serde::de::DeserializeOwned;
 use serde_saphyr::{Error, Location};
 
 use super::{
-    Diagnostic, Diagnostics, SourcePosition, connection::SettingError, explain::explain_yaml_error,
-    positions::YamlPositions,
+    Diagnostic, Diagnostics, SettingError, SourcePosition, positions::YamlPositions, yaml_errors::explain_yaml_error,
 };
 
 const MAX_FILE_BYTES: u64 = 4 << 20;
-/// Nobody reads more, and each costs a pass over the file.
+/// Each diagnostic costs a pass over the file.
 const MAX_DIAGNOSTICS: usize = 100;
 
 /// Reads a text file in UTF-8, or in the encoding that its byte-order mark names. Its lines may end in CR alone.
@@ -60,21 +59,24 @@ impl YamlSource {
     }
 
     pub fn parse<T: DeserializeOwned>(&self) -> Result<T, Diagnostic> {
-        let (mut text, mut mended) = (Cow::from(&self.text), 0);
+        let (mut text, mut fixes) = (Cow::from(&self.text), 0);
         loop {
             let error = match serde_saphyr::from_str_with_options(&text, yaml_options()) {
                 Ok(value) => return Ok(value),
                 Err(error) => error,
             };
-            let Some(better) = fix_variant_case(&text, &error).filter(|_| mended < MAX_DIAGNOSTICS) else {
-                let SettingError { cause, hint } = explain_yaml_error(&error, &text);
-                return Err(self.diagnostic(error.location(), cause, hint));
-            };
-            (text, mended) = (better.into(), mended + 1);
+            match fix_variant_case(&text, &error) {
+                Some(fixed) if fixes < MAX_DIAGNOSTICS => text = fixed.into(),
+                _ => {
+                    let SettingError { cause, hint } = explain_yaml_error(&error, &text);
+                    return Err(self.diagnostic(error.location(), cause, hint));
+                }
+            }
+            fixes += 1;
         }
     }
 
-    /// Records a fault in the value that `keys` lead to.
+    /// Records an error in the value that `keys` lead to.
     pub fn report(&self, keys: &[&str], cause: impl Into<String>, hint: impl Into<String>) {
         if self.diagnostics.borrow().len() >= MAX_DIAGNOSTICS {
             return;
@@ -83,25 +85,25 @@ impl YamlSource {
         self.report_all(self.diagnostic(self.positions.get_or_init(read).find(keys), cause.into(), hint.into()).into());
     }
 
-    /// Adds the faults of a file that this one names.
+    /// Adds the errors of a file that this one names.
     pub fn report_all(&self, more: Diagnostics) {
-        let mut faults = self.diagnostics.borrow_mut();
-        for fault in more.0 {
-            if !faults.contains(&fault) {
-                faults.push(fault);
+        let mut errors = self.diagnostics.borrow_mut();
+        for error in more.0 {
+            if !errors.contains(&error) {
+                errors.push(error);
             }
         }
     }
 
     pub fn finish<T>(self, value: T) -> Result<T, Diagnostics> {
-        let faults = self.diagnostics.into_inner();
-        if faults.is_empty() { Ok(value) } else { Err(Diagnostics(faults)) }
+        let errors = self.diagnostics.into_inner();
+        if errors.is_empty() { Ok(value) } else { Err(Diagnostics(errors)) }
     }
 
     fn diagnostic(&self, location: Option<Location>, cause: String, hint: String) -> Diagnostic {
-        let place = location.filter(|location| location.line() > 0).map(|location| {
+        let position = location.filter(|location| location.line() > 0).map(|location| {
             let line = self.text.lines().nth(location.line() as usize - 1).unwrap_or_default();
-            // A faulty file's secrets are not known yet, so a line that may hold one is not quoted.
+            // The secrets of a file with errors are not known yet, so a line that may hold one is not quoted.
             let private = line.contains('@')
                 || line.split([' ', ':', '=', ',', '{', '?', '&']).any(crate::secrets::is_secret_name)
                 || line.contains("api_key_env")
@@ -112,7 +114,7 @@ impl YamlSource {
                 text: if private { String::new() } else { line.into() },
             }
         });
-        Diagnostic { file: self.path.clone(), position: place, cause, hint }
+        Diagnostic { file: self.path.clone(), position, cause, hint }
     }
 }
 
@@ -125,7 +127,7 @@ fn fix_variant_case(text: &str, error: &Error) -> Option<String> {
     Some([&text[..start], meant, text[start..].strip_prefix(variant.as_str())?].concat())
 }
 
-pub(super) fn yaml_options() -> serde_saphyr::Options {
+pub(in crate::config) fn yaml_options() -> serde_saphyr::Options {
     // `no` and `y` stay text, as in YAML 1.2.
     serde_saphyr::options! { with_snippet: false, strict_booleans: true, coerce_quoted_scalars: true }
 }

@@ -5,8 +5,9 @@ use std::path::{Path, PathBuf};
 use indexmap::IndexMap;
 use serde_json::{Map, Value, json};
 
-use super::{
-    Cluster, Diagnostic, FrontMatter, WORKSPACE, agent::AgentEntry, read_text, slug, source::YamlSource, suggest,
+use crate::config::{
+    AgentEntry, Cluster, Diagnostic, FrontMatter, PATH_HINT, WORKSPACE, YamlSource, is_name_char, read_text, slug,
+    suggest,
 };
 
 const MAX_DEPTH: usize = 6;
@@ -21,11 +22,11 @@ const CLAUDE_TOOLS: [(&str, &[&str]); 8] = [
     ("MultiEdit", &["edit_file"]),
     ("Bash", &["shell"]),
 ];
-/// An agent that may not write may not do so by these either.
+/// Denying `Write` denies these too.
 const OTHER_WRITE_TOOLS: [&str; 2] = ["delete_file", "move_file"];
 
-/// Adds the agents in `agent_dirs`. An entry of the same name in the cluster file is set over its file, key by key.
-pub(super) fn add_agent_files(
+/// Adds the agents in `agent_dirs`. An entry of the same name in the cluster file overrides its file, key by key.
+pub(in crate::config) fn add_agent_files(
     cluster: &mut Cluster,
     source: &YamlSource,
     folders: &[PathBuf],
@@ -36,7 +37,7 @@ pub(super) fn add_agent_files(
     for (index, folder) in folders.iter().enumerate() {
         let Some(folder) = cluster.resolve_path(folder).canonicalize().ok().filter(|folder| folder.is_dir()) else {
             let cause = format!("{} is not a folder", folder.display());
-            source.report(&["agent_dirs", &index.to_string()], cause, "paths start at the cluster file's folder");
+            source.report(&["agent_dirs", &index.to_string()], cause, PATH_HINT);
             continue;
         };
         cluster.sources.push(folder.clone());
@@ -52,30 +53,28 @@ pub(super) fn add_agent_files(
                     Some((first, _)) => {
                         file.warnings.push(format!("skipped: {} is also named `{name}`", first.display()))
                     }
-                    None => drop(found.insert(name, (path.clone(), entry))),
+                    None => {
+                        found.insert(name, (path.clone(), entry));
+                    }
                 },
             }
-            let notes = file.warnings;
-            cluster.warnings.extend(notes.iter().map(|note| format!("{}: {note}", path.display())));
+            let warnings = file.warnings;
+            cluster.warnings.extend(warnings.iter().map(|warning| format!("{}: {warning}", path.display())));
         }
     }
-    // A file that the cluster counts on cannot just be skipped.
+    // An unusable file is an error, not a warning, if the cluster needs its agent.
     for (path, cause) in unusable {
         let stem = path.file_stem().unwrap_or_default().to_string_lossy().into_owned();
         let mut listed = agents.values().flat_map(|entry| entry.subagents.iter().flatten()).chain(agents.keys());
         if (found.is_empty() && agents.is_empty()) || (!found.contains_key(&stem) && listed.any(|name| *name == stem)) {
-            report_in_file(
-                source,
-                &path,
-                cause,
-                "an agent file has front matter with a `description`, then the instructions".into(),
-            );
+            let hint = "an agent file has front matter with a `description`, then the instructions";
+            report_in_file(source, &path, cause, hint.into());
         }
     }
     let names: Vec<String> = agents.keys().chain(found.keys()).cloned().collect();
     let servers: Vec<String> = cluster.server_names().map(Into::into).collect();
     for (name, (path, mut entry)) in found {
-        // Checked here, where the fault can name the file.
+        // This is checked here so that the error can name the agent's file.
         for (kind, listed, known) in
             [("agent", &mut entry.subagents, &names), ("server", &mut entry.mcp_servers, &servers)]
         {
@@ -90,11 +89,16 @@ pub(super) fn add_agent_files(
 fn markdown_files(folder: &Path, warnings: &mut Vec<String>) -> Vec<PathBuf> {
     let mut walk = ignore::WalkBuilder::new(folder);
     walk.standard_filters(false).hidden(true).follow_links(true).max_depth(Some(MAX_DEPTH)).sort_by_file_name(Ord::cmp);
-    let entries =
-        walk.build().filter_map(|entry| entry.map_err(|error| warnings.push(format!("skipped: {error}"))).ok());
-    let files =
-        entries.filter(|entry| entry.file_type().is_some_and(|kind| kind.is_file())).map(|entry| entry.into_path());
-    files.filter(|path| path.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("md"))).collect()
+    let mut files = Vec::new();
+    for entry in walk.build() {
+        match entry {
+            Ok(entry) if entry.file_type().is_some_and(|kind| kind.is_file()) => files.push(entry.into_path()),
+            Ok(_) => {}
+            Err(error) => warnings.push(format!("skipped: {error}")),
+        }
+    }
+    files.retain(|path| path.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("md")));
+    files
 }
 
 fn report_in_file(source: &YamlSource, path: &Path, cause: String, hint: String) {
@@ -115,7 +119,7 @@ impl AgentFile<'_> {
         let description = front.text("description").ok_or("it has no `description`")?;
         let name =
             front.text("name").unwrap_or_else(|| self.path.file_stem().unwrap_or_default().to_string_lossy().into());
-        let name = slug(&name, super::is_name_char);
+        let name = slug(&name, is_name_char);
         if name.is_empty() {
             return Err("its `name` has no letters".into());
         }
@@ -175,7 +179,9 @@ impl AgentFile<'_> {
             let mut tools = translate_tool(name);
             tools.retain(|tool| match tool.split_once("__") {
                 Some((server, _)) if self.cluster.has_server(server) => {
-                    servers.extend((!servers.iter().any(|own| own == server)).then(|| server.to_owned()));
+                    if !servers.iter().any(|own| own == server) {
+                        servers.push(server.into());
+                    }
                     true
                 }
                 _ => tool == "*",
@@ -190,15 +196,16 @@ impl AgentFile<'_> {
 }
 
 fn denied_tools(listed: &[String]) -> Vec<String> {
-    let denied = listed.iter().map(|name| name.split('(').next().unwrap_or(name)).flat_map(|name| {
-        let also = OTHER_WRITE_TOOLS
-            .iter()
-            .filter(move |_| name.eq_ignore_ascii_case("Write"))
-            .map(|tool| format!("{WORKSPACE}__{tool}"));
-        let delegation = ["Task", "Agent"].contains(&name).then(|| "task".to_owned());
-        translate_tool(name).into_iter().chain(also).chain(delegation)
-    });
-    denied.collect()
+    let mut denied = Vec::new();
+    for name in listed.iter().map(|name| name.split('(').next().unwrap_or(name)) {
+        denied.extend(translate_tool(name));
+        if name.eq_ignore_ascii_case("Write") {
+            denied.extend(OTHER_WRITE_TOOLS.map(|tool| format!("{WORKSPACE}__{tool}")));
+        } else if name == "Task" || name == "Agent" {
+            denied.push("task".into());
+        }
+    }
+    denied
 }
 
 fn translate_tool(name: &str) -> Vec<String> {

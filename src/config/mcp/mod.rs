@@ -1,18 +1,21 @@
 //! An entry under `mcp_servers`.
 
+mod import;
+mod oauth;
+mod restrictions;
+
 use std::{
     collections::BTreeMap,
     num::NonZeroU16,
     path::{Path, PathBuf},
 };
 
+pub(super) use import::load_servers;
+pub use oauth::{IdentityProvider, OAuthConfig};
 use schemars::JsonSchema;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
-use super::{
-    IdentityProvider, NonZeroSeconds, OAuthConfig,
-    connection::{EnvExpander, SettingError, expand_home},
-};
+use super::{EnvExpander, NonZeroSeconds, SettingError, expand_home};
 use crate::secrets::{Secrets, is_secret_name};
 
 /// The name of the bundled server.
@@ -22,7 +25,7 @@ pub const WORKSPACE: &str = "workspace";
 const BROWSERS: [&str; 4] = ["@playwright/mcp", "playwright-mcp", "server-puppeteer", "chrome-devtools-mcp"];
 
 /// It has a `command` or a `url`, or adds to the imported entry of its name.
-#[derive(Debug, Clone, Default, PartialEq, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, default)]
 pub struct ServerConfig {
     /// A program that serves on stdio. No shell is involved.
@@ -32,6 +35,7 @@ pub struct ServerConfig {
     /// Variables for the command.
     pub env: BTreeMap<String, String>,
     /// Where the command runs; by default the cluster file's folder.
+    #[serde(serialize_with = "super::fingerprint::lossy_path")]
     pub cwd: PathBuf,
     /// A remote server, in place of a `command`: `http`, `https`, `ws` or `wss`.
     pub url: String,
@@ -68,14 +72,14 @@ pub struct ServerConfig {
     pub health_seconds: Option<NonZeroSeconds>,
     /// How long a read-only result is reused for the same agent and arguments.
     pub cache_seconds: Option<NonZeroSeconds>,
-    /// Why an imported entry cannot be used.
+    /// Why the server cannot start: its imported entry has an error or is disabled, or a variable is missing here.
     #[serde(skip)]
     pub import_error: Option<String>,
     #[serde(skip)]
     pub warnings: Vec<String>,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 #[schemars(extend("enum" = ["stdio", "http", "sse", "websocket", "streamable-http", "streamable_http", "streamableHttp", "streamablehttp", "ws"]))]
 pub enum TransportKind {
@@ -103,24 +107,24 @@ impl ServerConfig {
         flags.zip(&self.args).map(|(flag, it)| password_in(if it.starts_with('-') { "" } else { flag }, it))
     }
 
-    pub(super) fn has_connection(&self) -> bool {
+    fn has_connection(&self) -> bool {
         !self.command.is_empty() || !self.url.is_empty()
     }
 
-    pub(super) fn resolve(&mut self, name: &str, folder: &Path, expander: &EnvExpander) {
+    fn resolve(&mut self, name: &str, folder: &Path, expander: &EnvExpander) {
         let mut complete = true;
         self.expand(folder, expander.secrets, |keys, setting| {
             complete &= expander.expand(&[&["mcp_servers", name], keys].concat(), setting);
         });
-        if let (true, Err((key, mistake))) = (complete, self.check()) {
-            expander.source.report(&["mcp_servers", name, key], mistake.cause, mistake.hint);
+        if complete && let Err((key, error)) = self.check() {
+            expander.source.report(&["mcp_servers", name, key], error.cause, error.hint);
         }
     }
 
-    /// Passes each connection setting through `expand`, and learns and flags the passwords among them.
-    pub(super) fn expand(&mut self, folder: &Path, secrets: &Secrets, mut expand: impl FnMut(&[&str], &mut String)) {
+    /// Passes each connection setting through `expand`, registers its password, and warns of one written in the file.
+    fn expand(&mut self, folder: &Path, secrets: &Secrets, mut expand: impl FnMut(&[&str], &mut String)) {
         let mut inline = Vec::new();
-        let mut settle = |keys: &[&str], named: &str, setting: &mut String| {
+        let mut expand_one = |keys: &[&str], named: &str, setting: &mut String| {
             let written = setting.clone();
             expand(keys, setting);
             if let Some(password) = password_in(named, setting) {
@@ -133,40 +137,33 @@ impl ServerConfig {
                 }
                 secrets.register_from_url(&password);
                 // The token of `Bearer TOKEN` can turn up alone.
-                password.split_once(' ').filter(|_| keys[0] != "oauth").inspect(|(_, token)| secrets.register(token));
-                inline.extend((written == *setting && !written.contains("${")).then(|| keys.join(".")));
+                if keys[0] != "oauth"
+                    && let Some((_, token)) = password.split_once(' ')
+                {
+                    secrets.register(token);
+                }
+                if written == *setting && !written.contains("${") {
+                    inline.push(keys.join("."));
+                }
             }
             secrets.register_from_url(setting);
         };
         let mut cwd = self.cwd.to_string_lossy().into_owned();
         for (key, setting) in [("command", &mut self.command), ("url", &mut self.url), ("cwd", &mut cwd)] {
-            settle(&[key], "", setting);
+            expand_one(&[key], "", setting);
         }
         let mut flag = String::new();
         for (index, argument) in self.args.iter_mut().enumerate() {
-            settle(&["args", &index.to_string()], if argument.starts_with('-') { "" } else { &flag }, argument);
+            expand_one(&["args", &index.to_string()], if argument.starts_with('-') { "" } else { &flag }, argument);
             flag = flag_name(argument).to_owned();
         }
         for (key, settings) in [("env", &mut self.env), ("headers", &mut self.headers)] {
-            settings.iter_mut().for_each(|(name, setting)| settle(&[key, name], name, setting));
-        }
-        if let Some(OAuthConfig { client_id, client_secret, private_key, issuer, client_metadata_url, .. }) =
-            &mut self.oauth
-        {
-            let settings = [client_id, client_secret, private_key, issuer, client_metadata_url];
-            let keys = ["client_id", "client_secret", "private_key", "issuer", "client_metadata_url"];
-            for (key, setting) in keys.into_iter().zip(settings) {
-                setting.iter_mut().for_each(|setting| settle(&["oauth", key], key, setting));
+            for (name, setting) in settings {
+                expand_one(&[key, name], name, setting);
             }
         }
-        if let Some(provider) = self.oauth.as_mut().and_then(|oauth| oauth.identity_provider.as_mut()) {
-            let IdentityProvider { issuer, endpoint, client_id, client_secret, id_token } = provider;
-            let settings = [issuer, endpoint, client_id, id_token].into_iter().chain(client_secret);
-            for (key, setting) in
-                ["issuer", "endpoint", "client_id", "id_token", "client_secret"].into_iter().zip(settings)
-            {
-                settle(&["oauth", "identity_provider", key], key, setting);
-            }
+        if let Some(oauth) = &mut self.oauth {
+            oauth.expand(|keys, setting| expand_one(keys, keys[keys.len() - 1], setting));
         }
         let warn = |key| format!("a password is written in `{key}`; move it to the environment and write `${{NAME}}`");
         self.warnings.extend(inline.iter().map(warn));
@@ -175,8 +172,8 @@ impl ServerConfig {
         self.url = self.url.trim().into();
     }
 
-    /// The first key that is at fault.
-    pub(super) fn check(&self) -> Result<(), (&'static str, SettingError)> {
+    /// Returns the first key that is wrong, with its error.
+    fn check(&self) -> Result<(), (&'static str, SettingError)> {
         let refuse = |key, cause: &str, hint: &str| Err((key, SettingError::new(cause, hint)));
         let remote = !self.url.is_empty();
         let scheme = url::Url::parse(&self.url).map(|url| url.scheme().to_owned()).unwrap_or_default();
@@ -191,21 +188,15 @@ impl ServerConfig {
             reqwest::header::HeaderName::try_from(name).is_ok() && !value.trim().contains(char::is_control)
         };
         if !self.has_connection() {
-            refuse(
-                "",
-                "the server has neither `command` nor `url`",
-                "add one, or name an entry of an `mcp_config` file",
-            )
+            let hint = "add one, or name an entry of an `mcp_config` file";
+            refuse("", "the server has neither `command` nor `url`", hint)
         } else if remote && !self.command.is_empty() {
             refuse("url", "the server has both `command` and `url`", "keep one of them")
         } else if remote && !["http", "https", "ws", "wss"].contains(&scheme.as_str()) {
             refuse("url", "`url` is not a web address", "start it with http://, https://, ws:// or wss://")
         } else if !fits {
-            refuse(
-                "type",
-                "`type` does not fit the server's `command` or `url`",
-                "remove `type`; it is found by itself",
-            )
+            let hint = "remove `type`; it is found by itself";
+            refuse("type", "`type` does not fit the server's `command` or `url`", hint)
         } else if remote && !(self.args.is_empty() && self.env.is_empty()) {
             refuse("url", "`args` and `env` do nothing for a `url`", "send credentials in `headers`")
         } else if !remote && (!self.headers.is_empty() || self.oauth.is_some()) {
@@ -213,11 +204,8 @@ impl ServerConfig {
         } else if !self.headers.iter().all(sendable) {
             refuse("headers", "a header cannot be sent", "its name takes no spaces, and its value no line ends")
         } else if self.is_per_task() && self.pool_size.is_some() {
-            refuse(
-                "pool_size",
-                "a server that each task has to itself has no pool",
-                "remove it, or set `per_task: false`",
-            )
+            let hint = "remove it, or set `per_task: false`";
+            refuse("pool_size", "a server that each task has to itself has no pool", hint)
         } else if self.read_only && !self.is_trusted() {
             refuse("read_only", "`read_only` would leave no tool: the hints are not believed", "add `trusted: true`")
         } else if oauth.client_id.is_none() && (oauth.client_secret.is_some() || !oauth.is_interactive()) {

@@ -1,4 +1,4 @@
-//! Where each key and list item of a YAML document stands.
+//! The position of each key and list item in a YAML document.
 
 use serde::{
     Deserialize, Deserializer,
@@ -19,7 +19,7 @@ struct PositionEntry {
 }
 
 impl YamlPositions {
-    /// Of the value that `keys` lead to, or as far as they lead. A list item's key is its index or its text.
+    /// The position of the value that `keys` lead to, or of the last key found. A list item's key is its index or text.
     pub fn find(&self, keys: &[&str]) -> Option<Location> {
         let (mut node, mut location) = (self, None);
         for key in keys {

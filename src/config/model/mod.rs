@@ -1,5 +1,7 @@
 //! An entry under `models`.
 
+mod provider;
+
 use std::{
     collections::BTreeMap,
     num::{NonZeroU32, NonZeroU64},
@@ -7,14 +9,15 @@ use std::{
 };
 
 use indexmap::IndexMap;
+pub use provider::{ApiFormat, Provider};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 use url::Url;
 
-use super::{ApiFormat, Provider, RetryPolicy, Seconds, connection::EnvExpander, source::YamlSource, suggest};
+use super::{EnvExpander, RetryPolicy, Seconds, YamlSource, http_url, suggest};
 
-#[derive(Debug, Clone, PartialEq, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct ModelConfig {
     /// Chooses the protocol, the usual address and the usual variable for the key.
@@ -37,7 +40,7 @@ pub struct ModelConfig {
     pub requests_per_minute: Option<NonZeroU32>,
     /// Requests are spaced evenly to stay within it.
     pub tokens_per_minute: Option<NonZeroU32>,
-    /// For a request that fails for a cause that may pass.
+    /// Retries of a request that fails for a temporary cause.
     #[serde(default = "default_retry_policy")]
     pub retry_policy: RetryPolicy,
     /// The longest silence before and within a reply.
@@ -91,7 +94,7 @@ pub enum Effort {
 }
 
 impl ModelParameters {
-    /// These, with `others` where these say nothing.
+    /// Fills the parameters that are not set from `others`.
     pub fn or(&self, others: &Self) -> Self {
         Self {
             temperature: self.temperature.or(others.temperature),
@@ -104,7 +107,7 @@ impl ModelParameters {
 }
 
 /// Fields added to each request as they are written.
-#[derive(Debug, Clone, Default, PartialEq, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(try_from = "Map<String, Value>")]
 pub struct ExtraBody(pub Map<String, Value>);
 
@@ -121,7 +124,7 @@ impl TryFrom<Map<String, Value>> for ExtraBody {
 }
 
 /// For a million tokens, in the cluster's currency.
-#[derive(Debug, Clone, Copy, PartialEq, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct ModelPrice {
     /// Tokens sent.
@@ -150,39 +153,40 @@ impl ModelConfig {
 
     /// What [`Self::from_spec`] chose, as one line of YAML.
     pub fn to_yaml(&self) -> String {
-        let mut line = format!("{{ provider: {}, name: {}", self.provider.name(), json!(self.name));
-        line.extend(self.base_url.iter().map(|url| format!(", base_url: {}", json!(url))));
-        line + " }"
+        let base_url = self.base_url.as_ref().map(|url| format!(", base_url: {}", json!(url))).unwrap_or_default();
+        format!("{{ provider: {}, name: {}{base_url} }}", self.provider.name(), json!(self.name))
     }
 
     pub fn url(&self) -> Result<Url, String> {
         let text = (self.base_url.as_deref().or(self.provider.base_url()))
             .ok_or_else(|| format!("the provider `{}` needs a `base_url`", self.provider.name()))?;
-        super::http_url(text).ok_or_else(|| "`base_url` is not an http or https URL".into())
+        http_url(text).ok_or_else(|| "`base_url` is not an http or https URL".into())
     }
 
-    /// The provider's usual variable counts only at the provider's own address, so its key goes nowhere else unasked.
+    /// The provider's default variable is used only at the provider's own address, so that its key goes nowhere else.
     pub fn key_variable(&self) -> Option<&str> {
-        let own = self.provider.base_url().and_then(|own| Url::parse(own).ok());
-        let at_home = own.zip(self.url().ok()).is_some_and(|(own, url)| own.origin() == url.origin());
-        self.api_key_env.as_deref().or(self.provider.key_variable().filter(|_| at_home))
+        if let Some(variable) = &self.api_key_env {
+            return Some(variable);
+        }
+        let official = Url::parse(self.provider.base_url()?).ok()?;
+        if official.origin() == self.url().ok()?.origin() { self.provider.key_variable() } else { None }
     }
 
     pub fn window(&self) -> u64 {
         self.context_window.map_or(self.provider.api_format().default_context_window(), u64::from)
     }
 
-    pub(super) fn resolve(&mut self, name: &str, expander: &EnvExpander) {
-        let blame = |key, cause: &str, hint: &str| expander.source.report(&["models", name, key], cause, hint);
+    pub(in crate::config) fn resolve(&mut self, name: &str, expander: &EnvExpander) {
+        let report = |key, cause: &str, hint: &str| expander.source.report(&["models", name, key], cause, hint);
         if expander.expand(&["models", name, "name"], &mut self.name) && self.name.trim().is_empty() {
-            blame("name", "the model's `name` is empty", "write the name that the provider knows it by");
+            report("name", "the model's `name` is empty", "write the name that the provider knows it by");
         }
         let expanded = self.base_url.as_mut().is_none_or(|url| expander.expand(&["models", name, "base_url"], url));
-        if let (true, Err(cause)) = (expanded, self.url()) {
-            blame("base_url", &cause, &format!("set `base_url`, {URL_HINT}"));
+        if expanded && let Err(cause) = self.url() {
+            report("base_url", &cause, &format!("set `base_url`, {URL_HINT}"));
         }
         if self.api_key_env.as_deref().is_some_and(|variable| !is_variable_name(variable)) {
-            blame(
+            report(
                 "api_key_env",
                 "`api_key_env` is not the name of an environment variable",
                 "write only the name, such as MODEL_KEY, and export the key under it; if this is a key, remove it",
@@ -192,36 +196,35 @@ impl ModelConfig {
         }
         expander.expand_headers(&["models", name], &mut self.headers);
         if self.provider.api_format() == ApiFormat::Ollama && !self.extra_body.0.is_empty() {
-            blame(
-                "extra_body",
-                "the provider `ollama` takes no `extra_body`",
-                "use `openai-compatible` with Ollama's /v1",
-            );
+            let hint = "use `openai-compatible` with Ollama's /v1";
+            report("extra_body", "the provider `ollama` takes no `extra_body`", hint);
         }
         if self.stall_seconds.0.is_zero() {
-            blame("stall_seconds", "no reply can arrive in 0 seconds", "give the longest silence to wait through");
+            report("stall_seconds", "no reply can arrive in 0 seconds", "give the longest silence to wait through");
         }
-        let prices = self
-            .price
-            .iter()
-            .flat_map(|price| [Some(price.input), Some(price.output), price.cached, price.cache_write]);
-        if prices.flatten().any(|price| !(0.0..f64::INFINITY).contains(&price)) {
-            blame("price", "a price is negative or not a number", "give the price of a million tokens");
+        if let Some(ModelPrice { input, output, cached, cache_write }) = self.price
+            && [input, output]
+                .into_iter()
+                .chain(cached)
+                .chain(cache_write)
+                .any(|price| !(0.0..f64::INFINITY).contains(&price))
+        {
+            report("price", "a price is negative or not a number", "give the price of a million tokens");
         }
     }
 }
 
 const URL_HINT: &str = "such as http://127.0.0.1:8080/v1";
 
-/// Some keys are made only of the letters that a name may hold; unlike names, they have a long run with digits in it.
+/// Tells a variable's name from a pasted key, which has a long run of digits or lower-case letters.
 fn is_variable_name(text: &str) -> bool {
-    let like_a_key = |word: &str| word.len() >= 20 && word.contains(|letter: char| !letter.is_ascii_uppercase());
+    let like_a_key = |word: &str| word.len() >= 20 && word.contains(|c: char| !c.is_ascii_uppercase());
     text.starts_with(|first: char| !first.is_ascii_digit())
-        && text.chars().all(|letter| letter.is_ascii_alphanumeric() || letter == '_')
+        && text.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
         && !text.split('_').any(like_a_key)
 }
 
-pub(super) fn check_fallbacks(models: &IndexMap<String, ModelConfig>, source: &YamlSource) {
+pub(in crate::config) fn check_fallbacks(models: &IndexMap<String, ModelConfig>, source: &YamlSource) {
     for (name, model) in models {
         let others = || models.keys().filter(|other| *other != name);
         for missing in model.fallbacks.iter().filter(|fallback| !others().any(|other| other == *fallback)) {

@@ -1,8 +1,29 @@
-//! Faults in files that people write, and how they read.
+//! Errors in the files that people write. Each has a file, a position, a cause and a hint.
+
+mod positions;
+mod source;
+mod yaml_errors;
 
 use std::{fmt, path::PathBuf};
 
+pub use source::read_text;
+pub(super) use source::{YamlSource, yaml_options};
+
 use crate::protocol::{escape_control_line, truncate};
+
+pub(super) const PATH_HINT: &str = "paths start at the cluster file's folder";
+
+/// An error in a setting whose position is not known yet.
+pub(super) struct SettingError {
+    pub cause: String,
+    pub hint: String,
+}
+
+impl SettingError {
+    pub fn new(cause: impl Into<String>, hint: impl Into<String>) -> Self {
+        Self { cause: cause.into(), hint: hint.into() }
+    }
+}
 
 #[derive(Debug, Clone, PartialEq)]
 pub struct Diagnostic {
@@ -36,32 +57,32 @@ impl Diagnostic {
 }
 
 impl From<Diagnostic> for Diagnostics {
-    fn from(fault: Diagnostic) -> Self {
-        Self(vec![fault])
+    fn from(error: Diagnostic) -> Self {
+        Self(vec![error])
     }
 }
 
 impl fmt::Display for Diagnostic {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         write!(f, "{}", self.file.display())?;
-        if let Some(place) = &self.position {
-            write!(f, ":{}:{}", place.line, place.column)?;
+        if let Some(position) = &self.position {
+            write!(f, ":{}:{}", position.line, position.column)?;
         }
         write!(f, ": {}", self.cause)?;
-        if let Some(place) = self.position.as_ref().filter(|place| !place.text.trim().is_empty()) {
-            write!(f, "\n{:>5} | {}", place.line, escape_control_line(truncate(&place.text, 160)))?;
+        if let Some(position) = self.position.as_ref().filter(|position| !position.text.trim().is_empty()) {
+            write!(f, "\n{:>5} | {}", position.line, escape_control_line(truncate(&position.text, 160)))?;
         }
         write!(f, "\n      = {}", self.hint)
     }
 }
 
-/// A hint for a name that is not among `known`: the nearest one, or else the choice.
+/// A hint for a name that is not among `known`: the most similar name, or else a list of them.
 pub fn suggest<S: AsRef<str>>(name: &str, known: impl IntoIterator<Item = S>) -> String {
     let known: Vec<S> = known.into_iter().collect();
-    let likeness = |other: &S| strsim::jaro_winkler(&name.to_lowercase(), &other.as_ref().to_lowercase());
-    match known.iter().max_by(|a, b| likeness(a).total_cmp(&likeness(b))) {
+    let similarity = |other: &S| strsim::jaro_winkler(&name.to_lowercase(), &other.as_ref().to_lowercase());
+    match known.iter().max_by(|a, b| similarity(a).total_cmp(&similarity(b))) {
         None => "there are none".into(),
-        Some(nearest) if likeness(nearest) > 0.8 => format!("did you mean `{}`?", nearest.as_ref()),
+        Some(nearest) if similarity(nearest) > 0.8 => format!("did you mean `{}`?", nearest.as_ref()),
         Some(_) => {
             let listed: Vec<&str> = known.iter().take(40).map(S::as_ref).collect();
             format!("choose from: {}{}", listed.join(", "), if known.len() > listed.len() { ", …" } else { "" })

@@ -1,7 +1,7 @@
 //! The providers that a model can name: the protocol each speaks, where it is, and the usual variable for its key.
 
 use schemars::JsonSchema;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum ApiFormat {
@@ -19,7 +19,7 @@ impl ApiFormat {
             Self::ChatCompletions | Self::Responses => 128_000,
             Self::Anthropic => 200_000,
             Self::Gemini => 1_000_000,
-            // Its smallest default. It drops the start of a longer prompt without a word.
+            // This is Ollama's smallest default. It silently drops the start of a longer prompt.
             Self::Ollama => 4096,
         }
     }
@@ -31,8 +31,8 @@ impl ApiFormat {
 }
 
 macro_rules! providers {
-    ($($variant:ident $name:literal: $wire:ident, $url:expr, $key:expr;)+) => {
-        #[derive(Debug, Clone, Copy, PartialEq, Deserialize, JsonSchema)]
+    ($($variant:ident $name:literal: $format:ident, $url:expr, $key:expr;)+) => {
+        #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema)]
         pub enum Provider {
             $(#[serde(rename = $name)] $variant,)+
         }
@@ -45,7 +45,7 @@ macro_rules! providers {
             }
 
             pub fn api_format(self) -> ApiFormat {
-                match self { $(Self::$variant => ApiFormat::$wire,)+ }
+                match self { $(Self::$variant => ApiFormat::$format,)+ }
             }
 
             pub fn base_url(self) -> Option<&'static str> {

@@ -1,4 +1,4 @@
-//! Connection settings: expands `${VAR}`, `${VAR:-default}` and `~` in them, and learns the secrets among them.
+//! Expands `${VAR}`, `${VAR:-default}` and `~` in settings, and registers the secrets among them.
 
 use std::{
     cell::RefCell,
@@ -8,64 +8,67 @@ use std::{
 use reqwest::header::{HeaderName, HeaderValue};
 use url::Url;
 
-use super::source::YamlSource;
+use super::{SettingError, YamlSource};
 use crate::secrets::{Secrets, is_secret_name};
 
 pub struct EnvExpander<'a> {
     pub source: &'a YamlSource,
     pub secrets: &'a Secrets,
-    /// With a fleet, the variables and files that are missing here are gathered here: another process may be their only user.
+    /// With a fleet, missing variables and files are collected here, since only another process may need them.
     pub missing: Option<RefCell<Vec<MissingSetting>>>,
 }
 
-/// With the keys that lead to its setting.
+/// The keys that lead to the setting, and what it lacks.
 type MissingSetting = (Vec<String>, SettingError);
-
-/// A fault whose place is not known yet.
-pub struct SettingError {
-    pub cause: String,
-    pub hint: String,
-}
-
-impl SettingError {
-    pub fn new(cause: impl Into<String>, hint: impl Into<String>) -> Self {
-        Self { cause: cause.into(), hint: hint.into() }
-    }
-}
 
 impl EnvExpander<'_> {
     /// Expands, in place, the setting that `keys` lead to. False if that could not be done.
     pub fn expand(&self, keys: &[&str], setting: &mut String) -> bool {
-        let secret_setting = keys.last().is_some_and(|key| is_secret_name(key));
-        match substitute(setting, |reference| self.variable(keys, reference, secret_setting)) {
+        let name = keys.last().copied().unwrap_or_default();
+        match substitute(setting, |reference| self.variable(keys, reference, is_secret_name(name))) {
             Ok(expanded) => *setting = expanded,
-            Err(mistake) => {
-                self.report_missing(keys, mistake);
+            Err(error) => {
+                self.report_missing(keys, error);
                 return false;
             }
         }
-        self.secrets.register_from_url(setting);
-        if secret_setting {
-            self.secrets.register(setting);
-        }
+        self.secrets.register_setting(name, setting);
         true
+    }
+
+    /// Expands a setting that is a path, which starts at `folder` or at `~`.
+    pub fn expand_path(&self, keys: &[&str], folder: &Path, path: &Path) -> Option<PathBuf> {
+        let mut text = path.to_string_lossy().into_owned();
+        self.expand(keys, &mut text).then(|| folder.join(expand_home(text)))
     }
 
     /// The value of `NAME` or `NAME:-default`, for the setting that `keys` lead to.
     pub fn variable(&self, keys: &[&str], reference: &str, secret: bool) -> Result<String, SettingError> {
-        self.record_variable(keys, reference.split_once(":-").map_or(reference, |(name, _)| name));
-        variable(reference, secret, self.secrets)
+        let (name, default) = match reference.split_once(":-") {
+            Some((name, default)) => (name, Some(default)),
+            None => (reference, None),
+        };
+        self.record_variable(keys, name);
+        let set = std::env::var(name).ok().filter(|value| !value.is_empty() || default.is_none());
+        let Some(value) = set.or(default.map(str::to_owned)) else {
+            let hint = format!("export {name}, or give it a default: `${{{name}:-value}}`");
+            return Err(SettingError::new(format!("the environment variable {name} is not set"), hint));
+        };
+        if secret || is_secret_name(name) {
+            self.secrets.register(&value);
+        }
+        Ok(value)
     }
 
     pub fn record_variable(&self, keys: &[&str], name: &str) {
         self.source.variables.borrow_mut().insert((keys.iter().map(|key| key.to_string()).collect(), name.into()));
     }
 
-    /// For what is not on this machine: a fault, unless only another process of a fleet needs it.
-    pub fn report_missing(&self, keys: &[&str], mistake: SettingError) {
+    /// Reports a variable or file that is not on this machine. With a fleet, the decision is made later.
+    pub fn report_missing(&self, keys: &[&str], error: SettingError) {
         match &self.missing {
-            Some(unset) => unset.borrow_mut().push((keys.iter().map(|key| key.to_string()).collect(), mistake)),
-            None => self.source.report(keys, mistake.cause, mistake.hint),
+            Some(missing) => missing.borrow_mut().push((keys.iter().map(|key| key.to_string()).collect(), error)),
+            None => self.source.report(keys, error.cause, error.hint),
         }
     }
 
@@ -82,7 +85,9 @@ impl EnvExpander<'_> {
                 self.source.report(&keys, "this is not a valid HTTP header", hint);
             }
             // The token of `Bearer TOKEN` can turn up alone.
-            if let Some((_, token)) = value.split_once(' ').filter(|_| is_secret_name(name)) {
+            if is_secret_name(name)
+                && let Some((_, token)) = value.split_once(' ')
+            {
                 self.secrets.register(token);
             }
         }
@@ -102,19 +107,6 @@ pub fn substitute(
         rest = after;
     }
     Ok(expanded + rest)
-}
-
-fn variable(reference: &str, secret: bool, secrets: &Secrets) -> Result<String, SettingError> {
-    let (name, default) = reference.split_once(":-").map_or((reference, None), |(name, default)| (name, Some(default)));
-    let set = std::env::var(name).ok().filter(|value| !value.is_empty() || default.is_none());
-    let value = set.or(default.map(str::to_owned)).ok_or_else(|| {
-        let hint = format!("export {name}, or give it a default: `${{{name}:-value}}`");
-        SettingError::new(format!("the environment variable {name} is not set"), hint)
-    })?;
-    if secret || is_secret_name(name) {
-        secrets.register(&value);
-    }
-    Ok(value)
 }
 
 /// A leading `~` is the home folder.

@@ -1,0 +1,74 @@
+//! An agent's `a2a` key, which makes it a remote agent.
+
+use std::{collections::BTreeMap, time::Duration};
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Deserializer, Serialize, de};
+use serde_json::Value;
+
+use crate::config::{EnvExpander, Seconds, http_url};
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, default, remote = "Self")]
+#[schemars(rename = "Remote", transform = crate::config::editor_schema::allow_string)]
+pub struct RemoteAgentConfig {
+    /// The URL of the agent, or of its card.
+    pub url: String,
+    /// Sent to the origin of `url`, and nowhere else.
+    pub headers: BTreeMap<String, String>,
+    /// Who is asked when its task needs input.
+    pub questions: AnsweredBy,
+    /// Whether its card and its files may lead to private addresses on other origins.
+    pub allow_private: bool,
+    /// How long it may be out of reach, once it has taken a task, before the operator is told.
+    pub reconnect_seconds: Seconds,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum AnsweredBy {
+    Operator,
+    Parent,
+}
+
+impl Default for RemoteAgentConfig {
+    fn default() -> Self {
+        Self {
+            url: String::new(),
+            headers: BTreeMap::new(),
+            questions: AnsweredBy::Operator,
+            allow_private: false,
+            reconnect_seconds: Seconds(Duration::from_secs(30)),
+        }
+    }
+}
+
+impl<'de> Deserialize<'de> for RemoteAgentConfig {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        match Value::deserialize(deserializer)? {
+            Value::String(url) => Ok(Self { url, ..Self::default() }),
+            settings => Self::deserialize(settings).map_err(de::Error::custom),
+        }
+    }
+}
+
+impl Serialize for RemoteAgentConfig {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        // With `remote = "Self"`, the derived code is an inherent function.
+        Self::serialize(self, serializer)
+    }
+}
+
+impl RemoteAgentConfig {
+    pub(in crate::config) fn resolve(&mut self, agent: &str, expander: &EnvExpander) {
+        let keys = ["agents", agent, "a2a"];
+        if expander.expand(&keys, &mut self.url) && http_url(&self.url).is_none() {
+            expander.source.report(
+                &keys,
+                "`a2a` has no web address",
+                "give a URL that starts with http:// or https://",
+            );
+        }
+        expander.expand_headers(&keys, &mut self.headers);
+    }
+}

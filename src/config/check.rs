@@ -1,0 +1,96 @@
+//! Checks that a cluster's names are valid, and that each name it refers to is defined.
+
+use serde_json::Value;
+
+use super::{Agent, Cluster, DEFAULT_CALLER, WORKSPACE, YamlSource, suggest, template};
+use crate::protocol::Rule;
+
+pub(super) const NAME_HINT: &str = "use letters, digits, `-`, `_` and `.`";
+
+impl Cluster {
+    /// Includes the bundled server.
+    pub fn server_names(&self) -> impl Iterator<Item = &str> {
+        self.servers.keys().map(String::as_str).chain([WORKSPACE])
+    }
+
+    pub(super) fn has_server(&self, name: &str) -> bool {
+        name == WORKSPACE || self.servers.contains_key(name)
+    }
+
+    /// Whether the model and each of its fallbacks has a price.
+    pub fn is_priced(&self, model: &str) -> bool {
+        let priced = |name: &str| self.models.get(name).is_none_or(|model| model.price.is_some());
+        priced(model) && self.models.get(model).is_none_or(|model| model.fallbacks.iter().all(|name| priced(name)))
+    }
+
+    /// Whether the agent exists. If it does not, this reports an error at `keys`.
+    pub(super) fn require_agent(&self, source: &YamlSource, keys: &[&str], name: &str) -> bool {
+        let exists = self.agents.contains_key(name);
+        if !exists {
+            source.report(keys, format!("there is no agent `{name}`"), suggest(name, self.agents.keys()));
+        }
+        exists
+    }
+
+    pub(super) fn require_server(&self, source: &YamlSource, keys: &[&str], name: &str) {
+        if !self.has_server(name) {
+            source.report(keys, format!("there is no server `{name}`"), suggest(name, self.server_names()));
+        }
+    }
+
+    /// A rule about an agent that does not exist would guard nothing. Returns the cause and a hint.
+    pub fn check_rule(&self, rule: &Rule) -> Result<(), (String, String)> {
+        let named = self.agents.keys().chain(self.serve.tokens.keys()).map(String::as_str);
+        let known = named.chain([Agent::OPERATOR, DEFAULT_CALLER]);
+        for name in rule.agent.iter().chain(&rule.under) {
+            if !name.contains(['*', '?', '[', '{']) && !known.clone().any(|known| known == name) {
+                return Err((format!("there is no agent `{name}`"), suggest(name, known)));
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) fn check_names(&self, source: &YamlSource) {
+        if self.agents.is_empty() {
+            let hint = "add one: `agents: { lead: { description: Does the work. } }`";
+            source.report(&["agents"], "the cluster has no agents", hint);
+        } else {
+            self.require_agent(source, &["entry"], &self.entry);
+        }
+        for name in self.agents.keys().filter(|name| !is_valid_name(name)) {
+            source.report(&["agents", name], format!("`{name}` cannot be an agent's name"), NAME_HINT);
+        }
+        if self.servers.contains_key(WORKSPACE) {
+            let cause = "`workspace` is the name of the bundled server";
+            source.report(&["mcp_servers", WORKSPACE], cause, "give this server another name");
+        }
+        for (index, matcher) in self.policy.iter().enumerate() {
+            if let Err((cause, hint)) = self.check_rule(&matcher.rule) {
+                source.report(&["policy", &index.to_string()], cause, hint);
+            }
+        }
+    }
+
+    pub(super) fn check_undo(&self, source: &YamlSource) {
+        let hint = "templates can read the first call's `arguments` and `result`";
+        let is_known = |path: &str| matches!(path.split('.').next(), Some("arguments" | "result"));
+        for (tool, compensation) in &self.undo {
+            match template::variables(&Value::Object(compensation.arguments.clone())) {
+                Err(error) => source.report(&["undo", tool], error, hint),
+                Ok(paths) => {
+                    for unknown in paths.iter().filter(|path| !is_known(path)) {
+                        source.report(&["undo", tool], format!("a template reads `{unknown}`"), hint);
+                    }
+                }
+            }
+        }
+    }
+}
+
+pub(super) fn is_valid_name(name: &str) -> bool {
+    !name.is_empty() && name.chars().all(is_name_char)
+}
+
+pub fn is_name_char(c: char) -> bool {
+    c.is_alphanumeric() || "-_.".contains(c)
+}

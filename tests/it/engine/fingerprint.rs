@@ -1,0 +1,54 @@
+//! The fingerprint by which a journal tells which definitions have changed.
+
+use flightdeck::{
+    config::{Cluster, Fingerprint},
+    protocol::Hash,
+    secrets::Secrets,
+};
+use serde_json::json;
+
+use crate::support::*;
+
+fn fingerprint(project: &Project) -> Fingerprint {
+    let cluster = Cluster::load(project.path("flightdeck.yaml").as_ref(), &Secrets::default()).unwrap();
+    Fingerprint::from_cluster(&cluster, &Secrets::default())
+}
+
+#[test]
+fn a_setting_is_hashed_as_the_cluster_file_spells_it() {
+    let project = Project::new("agents: { lead: { reviewer: { agent: critic, criteria: x } }, critic: {} }");
+    let hashes = &json!(fingerprint(&project))["agent lead"];
+    for (key, spelling) in [
+        ("reviewer", r#"{"agent":"critic","criteria":"x","max_rounds":3}"#),
+        ("on_failure", r#""report""#),
+        ("timeout_seconds", "900.0"),
+    ] {
+        assert_eq!(hashes[key], json!(Hash::of(spelling.as_bytes())), "{key}");
+    }
+}
+
+#[test]
+fn a_change_in_any_loaded_file_is_found() {
+    let project = Project::new("mcp_config: [servers.json]\nagent_dirs: [team]\nagents: { lead: { flow: flow.yaml } }");
+    let write = |word: &str| {
+        project.write("servers.json", &json!({"mcpServers": {"other": {"command": word}}}).to_string());
+        project.write("team/coder.md", &format!("---\ndescription: Codes.\n---\n{word}"));
+        project.write("flow.yaml", &format!("nodes: {{ a: {{ tool: {word} }} }}"));
+    };
+    write("one");
+    let old: Fingerprint = serde_json::from_value(json!(fingerprint(&project))).unwrap();
+    assert_eq!(fingerprint(&project), old);
+    write("two");
+    let changes = ["~ agent lead: flow", "~ agent coder: instructions", "~ server other: command"];
+    assert_eq!(fingerprint(&project).changes_since(&old), changes);
+}
+
+#[test]
+fn a_fingerprint_of_another_version_cannot_be_compared() {
+    let mut stored = json!(fingerprint(&Project::new("agents: { lead: {} }")));
+    stored["version"] = json!("3");
+    assert!(serde_json::from_value::<Fingerprint>(stored.clone()).is_err());
+    // The first version had no `version` field.
+    stored.as_object_mut().unwrap().remove("version");
+    assert!(serde_json::from_value::<Fingerprint>(stored).is_err());
+}
