@@ -2,10 +2,8 @@
 
 use std::{
     collections::{HashMap, VecDeque},
-    sync::{Arc, LazyLock},
+    sync::Arc,
 };
-
-use memchr::memmem::Finder;
 
 use super::{Journal, JournalError};
 use crate::protocol::*;
@@ -20,21 +18,6 @@ pub struct BlobCache {
     /// Oldest first, each with the event whose commit writes it.
     order: VecDeque<(Seq, Hash)>,
     bytes: usize,
-}
-
-/// Each blob that an event's JSON refers to, its size, and whether it is text: only a text has a preview.
-pub fn references_in(json: &str) -> impl Iterator<Item = (Hash, u64, bool)> {
-    // Within a string, these quotes would have backslashes.
-    static OPENING: LazyLock<Finder> = LazyLock::new(|| Finder::new(r#"{"blob":""#));
-    OPENING.find_iter(json.as_bytes()).filter_map(|start| {
-        let (hash, rest) = json[start + OPENING.needle().len()..].split_once('"')?;
-        let (bytes, rest) = rest.strip_prefix(r#","bytes":"#)?.split_once(',')?;
-        Some((hash.parse().ok()?, bytes.parse().ok()?, !rest.starts_with(r#""preview":"""#)))
-    })
-}
-
-pub fn blobs_in(json: &str) -> impl Iterator<Item = Hash> {
-    references_in(json).map(|(hash, ..)| hash)
 }
 
 impl BlobCache {

@@ -13,7 +13,7 @@ use base64::{Engine, prelude::BASE64_STANDARD, write::EncoderWriter};
 use futures_util::TryStreamExt;
 use serde::{Deserialize, Serialize};
 
-use super::{JournalReader, queries::no_engine, references_in, search::search_events, serve_queries};
+use super::{JournalReader, queries::no_engine, search::search_events, serve_queries};
 use crate::{client::Client, protocol::*, state::State};
 
 /// That of the journal whose events it holds. Every earlier one can be read.
@@ -51,7 +51,7 @@ pub async fn export_run(
     let (mut blobs, mut events) = (BTreeSet::new(), 0);
     for page in reader.pages(EventScope::Run(run), overview.seq) {
         for event in page.map_err(io::Error::other)? {
-            blobs.extend(references_in(&serde_json::to_string(&event.kind)?).map(|(hash, bytes, _)| (hash, bytes)));
+            blobs.extend(event.kind.blobs().map(|blob| (blob.hash, blob.bytes)));
             write_line(file, ExportLine::Event(event))?;
             events += 1;
         }

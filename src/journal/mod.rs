@@ -4,6 +4,7 @@
 
 mod a2a_index;
 mod blobs;
+mod cluster_index;
 mod export;
 mod folder;
 mod open_files;
@@ -23,11 +24,11 @@ use std::{
 };
 
 use blobs::BlobCache;
-pub use blobs::{blobs_in, references_in};
+
 pub use export::{ExportedRun, export_run};
 pub use folder::*;
 pub use project::DefaultStatePath;
-pub use prune::{drop_runs, old_runs};
+pub use prune::PrunePlan;
 pub use queries::serve_queries;
 pub use reader::JournalReader;
 use search_index::HeadingPage;

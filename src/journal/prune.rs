@@ -1,70 +1,86 @@
-//! Drops finished runs and the blobs that only they refer to. The caller holds the state folder's lock.
+//! Drops old runs and cluster-level events, and the blobs that only they use. The caller holds the state folder's lock.
 
 use std::{
     collections::{BTreeSet, HashSet},
     path::Path,
 };
 
-use rusqlite::{Connection, Params};
+use rusqlite::{Connection, params};
 
-use super::{Journal, JournalError, blobs_in, schema, search_index};
+use super::{Journal, JournalError, cluster_index, reader::event_from_row, schema, search_index};
 use crate::protocol::*;
 
-/// The finished runs whose last event is before `before`, oldest first.
-///
-/// Never the run that began last, nor that of the last event: ids and sequence numbers go on from them.
-/// Nor that of a batch's line, which the batch would then run again.
-pub fn old_runs(path: &Path, before: Time) -> Result<Vec<RunSummary>, JournalError> {
-    let journal = Journal::open(path)?;
-    let old = journal.read(|reader| {
-        let query = "SELECT id FROM runs WHERE NOT open AND id < (SELECT max(id) FROM runs)
-                     AND id NOT IN (SELECT run FROM batch_lines) AND EXISTS (
-                         SELECT 1 FROM events WHERE seq = (SELECT max(seq) FROM events WHERE run = runs.id)
-                         AND at < ? AND seq < (SELECT max(seq) FROM events))";
-        let old: HashSet<RunId> =
-            reader.query_all(query, [before.0], |row| row.get(0).map(TaskId))?.into_iter().collect();
-        Ok(reader.runs(None, u32::MAX)?.into_iter().rev().filter(|run| old.contains(&run.id)).collect())
-    });
-    journal.close().and(old)
+/// The newest run stays, as does the last event, because ids and sequence numbers continue from them.
+const OLD_RUNS: &str = "SELECT id FROM runs WHERE NOT open AND id < (SELECT max(id) FROM runs) AND EXISTS (
+    SELECT 1 FROM events WHERE seq = (SELECT max(seq) FROM events WHERE run = runs.id)
+    AND at < ? AND seq < (SELECT max(seq) FROM events))";
+
+/// Stops at the first recent event, so that even after a clock change no event outlives the one that superseded it.
+const OLD_CLUSTER_EVENTS: &str = "SELECT seq FROM events WHERE run = 0
+    AND seq < coalesce((SELECT min(seq) FROM events WHERE run = 0 AND at >= ?), (SELECT max(seq) FROM events))
+    AND seq NOT IN (SELECT seq FROM cluster_events WHERE last_valid = ? AND key != ?)";
+
+#[derive(Default)]
+pub struct PrunePlan {
+    /// The finished runs, oldest first.
+    pub runs: Vec<RunSummary>,
+    /// The notices, and the changes to the cluster that are no longer in effect.
+    pub cluster_events: Vec<i64>,
 }
 
-/// All of them or none, and then the file is written anew so that nothing of them stays in it.
-pub fn drop_runs(path: &Path, runs: &[RunSummary]) -> Result<(), JournalError> {
-    let mut connection = schema::open(path)?;
-    let mut work = || {
-        let (transaction, mut orphans, mut pages) = (connection.transaction()?, HashSet::new(), BTreeSet::new());
-        for run in runs.iter().map(|run| run.id.0) {
-            each_event(&transaction, "SELECT seq, body FROM events WHERE run = ?", [run], |seq, body| {
-                orphans.extend(blobs_in(body));
-                pages.insert(search_index::page_of(seq));
-            })?;
-            transaction.prepare_cached("DELETE FROM events WHERE run = ?")?.execute([run])?;
-            transaction.prepare_cached("DELETE FROM runs WHERE id = ?")?.execute([run])?;
+impl PrunePlan {
+    /// Finds what is older than `before`.
+    pub fn new(path: &Path, before: Time) -> Result<Self, JournalError> {
+        let journal = Journal::open(path)?;
+        let plan = journal.read(|reader| {
+            let old: HashSet<u32> = reader.query_all(OLD_RUNS, [before.0], |row| row.get(0))?.into_iter().collect();
+            let runs = reader.runs(None, u32::MAX)?.into_iter().rev().filter(|run| old.contains(&run.id.0)).collect();
+            let values = params![before.0, cluster_index::CURRENT, cluster_index::NOTICE];
+            Ok(Self { runs, cluster_events: reader.query_all(OLD_CLUSTER_EVENTS, values, |row| row.get(0))? })
+        });
+        journal.close().and(plan)
+    }
+
+    /// Drops everything in one transaction, and then rewrites the file so that no trace stays in it.
+    pub fn apply(&self, path: &Path) -> Result<(), JournalError> {
+        self.delete(&mut schema::open(path)?).map_err(|error| JournalError::from_sqlite(path, &error))
+    }
+
+    /// The rows of `batch_lines` stay, so that a batch never runs a pruned line again.
+    fn delete(&self, connection: &mut Connection) -> rusqlite::Result<()> {
+        let transaction = connection.transaction()?;
+        let (mut unused_blobs, mut pages) = (HashSet::new(), BTreeSet::new());
+        let mut delete_events = |column: &str, value: i64| {
+            let mut select = transaction.prepare_cached(&format!("SELECT * FROM events WHERE {column} = ?"))?;
+            let mut rows = select.query([value])?;
+            while let Some(row) = rows.next()? {
+                pages.insert(search_index::page_of(row.get::<_, i64>(0)? as Seq));
+                // A damaged event can still be dropped. Its blobs are unknown, so they stay.
+                if let Ok(event) = event_from_row(row) {
+                    unused_blobs.extend(event.kind.blobs().map(|blob| blob.hash));
+                }
+            }
+            transaction.prepare_cached(&format!("DELETE FROM events WHERE {column} = ?"))?.execute([value])
+        };
+        for run in &self.runs {
+            delete_events("run", run.id.0.into())?;
+            transaction.prepare_cached("DELETE FROM runs WHERE id = ?")?.execute([run.id.0])?;
+        }
+        for seq in &self.cluster_events {
+            delete_events("seq", *seq)?;
         }
         transaction.execute("DELETE FROM tasks WHERE run NOT IN (SELECT id FROM runs)", [])?;
+        cluster_index::rebuild(&transaction)?;
         search_index::rebuild(&transaction, pages)?;
-        each_event(&transaction, "SELECT seq, body FROM events", [], |_, body| {
-            blobs_in(body).for_each(|hash| _ = orphans.remove(&hash));
-        })?;
-        for hash in orphans {
+        for event in transaction.prepare("SELECT * FROM events")?.query_map([], event_from_row)? {
+            for blob in event?.kind.blobs() {
+                unused_blobs.remove(&blob.hash);
+            }
+        }
+        for hash in unused_blobs {
             transaction.prepare_cached("DELETE FROM blobs WHERE hash = ?")?.execute([hash.0])?;
         }
         transaction.commit()?;
         connection.execute_batch("VACUUM")
-    };
-    work().map_err(|error| JournalError::from_sqlite(path, &error))
-}
-
-fn each_event(
-    connection: &Connection,
-    query: &str,
-    values: impl Params,
-    mut see: impl FnMut(Seq, &str),
-) -> rusqlite::Result<()> {
-    let mut statement = connection.prepare_cached(query)?;
-    let mut rows = statement.query(values)?;
-    while let Some(row) = rows.next()? {
-        see(row.get::<_, i64>(0)? as Seq, row.get_ref(1)?.as_str()?);
     }
-    Ok(())
 }

@@ -85,11 +85,16 @@ impl JournalReader {
         Ok(count.unwrap_or(0) as u64)
     }
 
-    /// The newest run for a line of a batch, and the digest that the line had then.
+    /// The newest run for a line of a batch, even if it has been pruned, and the digest that the line had then.
     pub fn run_of_line(&self, batch: Hash, id: &str) -> Result<Option<(RunId, Hash)>, JournalError> {
-        let query =
-            "SELECT run, digest FROM batch_lines JOIN runs ON runs.id = run WHERE batch = ? AND batch_lines.id = ?";
+        let query = "SELECT run, digest FROM batch_lines WHERE batch = ? AND id = ?";
         self.query_one(query, params![batch.0, id], |row| Ok((TaskId(row.get(0)?), Hash(row.get(1)?))))
+    }
+
+    /// The last event that recorded the cluster's definitions. This also reads a journal that is not migrated yet.
+    pub fn last_reload(&self) -> Result<Option<Arc<Event>>, JournalError> {
+        let query = "SELECT * FROM events WHERE run = 0 AND body ->> 'kind' = 'reloaded' ORDER BY seq DESC LIMIT 1";
+        self.query_one(query, [], event_from_row)
     }
 
     pub(super) fn runs_in_events(&self) -> Result<Vec<RunId>, JournalError> {
@@ -99,19 +104,19 @@ impl JournalReader {
     /// A page of the events in `after + 1 ..= until`.
     pub fn events(&self, scope: EventScope, after: Seq, until: Seq) -> Result<Vec<Arc<Event>>, JournalError> {
         let (after, until) = (after as i64, i64::try_from(until).unwrap_or(i64::MAX));
-        let of_run = |run: u32| {
-            let query = "SELECT * FROM events WHERE run = ? AND seq > ? AND seq <= ? ORDER BY seq LIMIT ?";
-            self.query_all(query, params![run, after, until, MAX_PAGE_EVENTS], event_from_row)
-        };
-        match scope {
-            EventScope::All => self.query_all(
-                "SELECT * FROM events WHERE seq > ? AND seq <= ? ORDER BY seq LIMIT ?",
-                [after, until, MAX_PAGE_EVENTS],
-                event_from_row,
+        let (query, run) = match scope {
+            EventScope::All => ("SELECT * FROM events WHERE seq > ?2 AND seq <= ?3 ORDER BY seq LIMIT ?4", 0),
+            EventScope::Run(run) => {
+                ("SELECT * FROM events WHERE run = ?1 AND seq > ?2 AND seq <= ?3 ORDER BY seq LIMIT ?4", run.0)
+            }
+            EventScope::Cluster => (
+                "SELECT * FROM events WHERE seq IN (
+                    SELECT seq FROM cluster_events WHERE last_valid >= ?3 AND seq > ?2 AND seq <= ?3
+                ) ORDER BY seq LIMIT ?4",
+                0,
             ),
-            EventScope::Cluster => of_run(0),
-            EventScope::Run(run) => of_run(run.0),
-        }
+        };
+        self.query_all(query, params![run, after, until, MAX_PAGE_EVENTS], event_from_row)
     }
 
     /// Every event of `scope` up to `until`.

@@ -5,7 +5,7 @@ use std::{os::unix::fs::OpenOptionsExt, path::Path};
 use rusqlite::{Connection, Transaction};
 use rusqlite_migration::{M, MigrationDefinitionError, Migrations};
 
-use super::{JournalError, search_index};
+use super::{JournalError, cluster_index, search_index};
 
 const FORMAT_1: &str = "CREATE TABLE events (
          seq INTEGER PRIMARY KEY,
@@ -48,12 +48,19 @@ const FORMAT_1: &str = "CREATE TABLE events (
 /// Format 2 also has kinds of event that a reader of format 1 does not know.
 const FORMAT_2: &str = "CREATE TABLE headings (page INTEGER PRIMARY KEY, lines TEXT NOT NULL);";
 
-/// Format 3 has new kinds of event, and the same tables.
-const FORMAT_3: &str = "";
+/// Format 3 also has new kinds of event.
+const FORMAT_3: &str = "CREATE TABLE IF NOT EXISTS cluster_events (
+    last_valid INTEGER NOT NULL, key TEXT NOT NULL, seq INTEGER NOT NULL, PRIMARY KEY (last_valid, key, seq)
+) WITHOUT ROWID;";
 
 fn migrations() -> Migrations<'static> {
     let index_headings = |transaction: &Transaction| Ok(search_index::rebuild(transaction, 0..)?);
-    Migrations::new(vec![M::up(FORMAT_1), M::up_with_hook(FORMAT_2, index_headings), M::up(FORMAT_3)])
+    let index_cluster = |transaction: &Transaction| Ok(cluster_index::rebuild(transaction)?);
+    Migrations::new(vec![
+        M::up(FORMAT_1),
+        M::up_with_hook(FORMAT_2, index_headings),
+        M::up_with_hook(FORMAT_3, index_cluster),
+    ])
 }
 
 /// Opens the journal for writing, and creates or migrates it if need be.

@@ -5,7 +5,7 @@ use std::{collections::HashMap, sync::Arc};
 use regex::bytes::{Regex, RegexBuilder};
 use serde_json::Value;
 
-use super::{JournalError, JournalReader, references_in, search_index::write_heading};
+use super::{JournalError, JournalReader, search_index::write_heading};
 use crate::protocol::*;
 
 /// A page ends at the first of these, so that other readers soon get their turn.
@@ -108,7 +108,10 @@ impl SearchCursor {
         }
         let event = || serde_json::from_str::<Value>(body).unwrap_or_default();
         let mut found = if self.pattern.is_match(body.as_bytes()) { self.excerpt_in(&event()) } else { None };
-        for (hash, ..) in references_in(body).filter(|(.., is_text)| *is_text) {
+        // Most events refer to no blob, and need not be parsed.
+        let kind = if body.contains(r#""blob""#) { serde_json::from_str::<EventKind>(body).ok() } else { None };
+        // Only a text has a preview.
+        for &Blob { hash, .. } in kind.iter().flat_map(EventKind::blobs).filter(|blob| !blob.preview.is_empty()) {
             if found.is_none() && !self.blobs.contains_key(&hash) {
                 let content = read(hash, MAX_BLOB_BYTES)?;
                 self.blob_bytes += content.len();

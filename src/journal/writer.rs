@@ -11,7 +11,7 @@ use std::{
 use rusqlite::{Connection, params};
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 
-use super::{JournalError, JournalReader, open_files::OpenFiles, search_index};
+use super::{JournalError, JournalReader, cluster_index, open_files::OpenFiles, search_index};
 use crate::{
     protocol::*,
     state::{LastIds, State},
@@ -189,12 +189,14 @@ fn serialize_error(error: serde_json::Error) -> rusqlite::Error {
 }
 
 fn index_event(connection: &Connection, event: &Event) -> rusqlite::Result<()> {
-    if let (EventKind::TaskCreated(new), Some(run)) = (&event.kind, event.run) {
+    let Some(run) = event.run else { return cluster_index::index(connection, event) };
+    if let EventKind::TaskCreated(new) = &event.kind {
         connection.prepare_cached("INSERT OR REPLACE INTO tasks VALUES (?, ?)")?.execute([new.task.0, run.0])?;
     }
-    if let (EventKind::BatchLineAssigned { line }, Some(run)) = (&event.kind, event.run) {
-        let mut insert = connection.prepare_cached("INSERT OR REPLACE INTO batch_lines VALUES (?, ?, ?, ?)")?;
-        insert.execute(params![line.batch.0, line.id, line.digest.0, run.0])?;
+    if let EventKind::BatchLineAssigned { line } = &event.kind {
+        // A row outlives its pruned run, so a rebuild must not replace it with an older run of the line.
+        let query = "INSERT INTO batch_lines VALUES (?1, ?2, ?3, ?4) ON CONFLICT DO UPDATE SET digest = ?3, run = ?4 WHERE run <= ?4";
+        connection.prepare_cached(query)?.execute(params![line.batch.0, line.id, line.digest.0, run.0])?;
     }
     super::a2a_index::index(connection, event)
 }
@@ -217,14 +219,17 @@ fn index_runs(connection: &Connection, heads: &[RunSummary], last_ids: Option<La
 pub fn reindex(connection: &mut Connection, reader: &JournalReader) -> Result<(), JournalError> {
     let failed = |error| JournalError::from_sqlite(reader.path(), &error);
     let transaction = connection.transaction().map_err(failed)?;
-    transaction.execute_batch("DELETE FROM runs; DELETE FROM tasks; DELETE FROM batch_lines;").map_err(failed)?;
+    transaction.execute_batch("DELETE FROM runs; DELETE FROM tasks;").map_err(failed)?;
     search_index::rebuild(&transaction, 0..).map_err(failed)?;
+    cluster_index::rebuild(&transaction).map_err(failed)?;
     let mut state = State::default();
     for run in reader.runs_in_events()? {
         reader.fold(EventScope::Run(run), &mut state, |event| index_event(&transaction, event).map_err(failed))?;
         let heads = Vec::from_iter(state.runs.get(&run).map(|run| state.run_summary(run)));
-        index_runs(&transaction, &heads, Some(state.last_ids)).map_err(failed)?;
+        index_runs(&transaction, &heads, None).map_err(failed)?;
         state.unload(run);
     }
+    // Written even when there is no run, or the next start would rebuild the indexes again.
+    index_runs(&transaction, &[], Some(state.last_ids)).map_err(failed)?;
     transaction.commit().map_err(failed)
 }

@@ -7,6 +7,7 @@ pub mod driver;
 mod enums;
 mod escape;
 mod event;
+mod event_payloads;
 mod fleet;
 mod gateway;
 mod ids;

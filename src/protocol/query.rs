@@ -92,7 +92,7 @@ pub enum WorkKey {
 #[serde(rename_all = "kebab-case")]
 pub enum EventScope {
     All,
-    /// The events that belong to no run.
+    /// The events that belong to no run and are still in effect at `until`, and the latest notices.
     Cluster,
     Run(RunId),
 }

@@ -14,9 +14,8 @@ use serde_json::{Value, json};
 use crate::{
     config::{Cluster, Fingerprint},
     journal::{JournalReader, StateFolder},
-    protocol::{EventScope, Payload},
+    protocol::{EventKind, EventScope, Payload},
     secrets::Secrets,
-    state::State,
 };
 
 /// In a state folder whose runs, from then on, say nothing about what the user trusts.
@@ -73,10 +72,10 @@ fn was_created_here(reader: &JournalReader) -> Option<bool> {
 }
 
 fn last_outline(reader: &JournalReader) -> Option<Value> {
-    let mut state = State::default();
-    reader.fold(EventScope::Cluster, &mut state, |_| Ok(())).ok()?;
-    match state.fingerprint? {
-        Payload::Inline(text) => serde_json::from_str(&text).ok(),
+    let event = reader.last_reload().ok()??;
+    let EventKind::Reloaded { outline, .. } = &event.kind else { return None };
+    match outline {
+        Payload::Inline(text) => serde_json::from_str(text).ok(),
         Payload::Blob(blob) => serde_json::from_slice(&reader.blob(blob.hash, 0, blob.bytes).ok()?).ok(),
     }
 }

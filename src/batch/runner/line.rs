@@ -25,6 +25,7 @@ const FIRST_RETRY_DELAY: Duration = Duration::from_secs(1);
 const MAX_RETRY_DELAY: Duration = Duration::from_secs(60);
 const IN_ANOTHER_JOURNAL: &str = "its run is in another journal, so its writes would be made again; name that state folder \
                          with --state-dir, or delete its result to start it over";
+const PRUNED: &str = "it has run before, and that run was pruned; to run it again, give it another id or pass --fresh";
 
 pub struct LineRun {
     pub run: RunId,
@@ -65,13 +66,15 @@ pub async fn start(client: &Client, plan: &Arc<BatchPlan>, open: OpenLine) -> Ba
         Ok(line) => line,
         Err(cause) => return refused(cause),
     };
-    if let Some(score) = earlier {
-        if client.run_for(WorkKey::Line(line.clone())).await?.is_none() {
-            return refused(IN_ANOTHER_JOURNAL.into());
-        }
-        if let Some(Err(cause)) = score.state.has_ended().then(|| plan.folder.remove_result(&mark.id)) {
-            return refused(cause);
-        }
+    match client.run_for(WorkKey::Line(line.clone())).await? {
+        None if earlier.is_some() => return refused(IN_ANOTHER_JOURNAL.into()),
+        Some(run) if client.event_count(run).await? == 0 => return refused(PRUNED.into()),
+        _ => {}
+    }
+    if earlier.is_some_and(|stats| stats.state.has_ended())
+        && let Err(cause) = plan.folder.remove_result(&mark.id)
+    {
+        return refused(cause);
     }
     let run = match client.submit(Command::RunBatchLine { line: line.clone(), prompt, agent }).await {
         Err(EngineError::Invalid(cause)) => return refused(cause),

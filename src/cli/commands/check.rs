@@ -7,6 +7,7 @@ use futures_util::future::join_all;
 use super::*;
 use crate::{
     config::{Cluster, Globs, ProcessRole, WORKSPACE, suggest},
+    executor::Executor,
     fleet::NatsBus,
     gate::{ToolRegistry, unknown_argument},
     journal::{JournalReader, StateFolder},
@@ -61,11 +62,13 @@ impl CheckArgs {
         if self.offline {
             findings.extend(rule_arguments(&cluster, None));
         } else {
+            let executor = Executor::new(cluster.clone().into(), &folder, &secrets);
             let (servers, models) = tokio::join!(
-                check_servers(&cluster, role, &library, &folder, &secrets),
-                check_models(&cluster, role, &secrets)
+                check_servers(&cluster, role, &library, &executor.host),
+                check_models(&cluster, role, &executor.models)
             );
-            findings.extend(servers?.into_iter().chain(models));
+            executor.shutdown().await;
+            findings.extend(servers.into_iter().chain(models));
             if !self.worker {
                 findings.extend(check_remote_agents(&cluster).await);
             }
@@ -134,8 +137,7 @@ async fn check_fleet(cluster: &Cluster, role: ProcessRole<'_>) -> Option<CheckRe
     })
 }
 
-async fn check_models(cluster: &Cluster, role: ProcessRole<'_>, secrets: &Secrets) -> Vec<CheckResult> {
-    let models = Models::new(&cluster.models, secrets.clone());
+async fn check_models(cluster: &Cluster, role: ProcessRole<'_>, models: &Models) -> Vec<CheckResult> {
     let probe = async |name: &String| match models.probe(name).await {
         Ok(probe) => CheckResult::Ok(format!("model {name}: made a tool call in {} ms", probe.latency.as_millis())),
         Err(error) => CheckResult::Error(error.message),
@@ -147,10 +149,8 @@ async fn check_servers(
     cluster: &Cluster,
     role: ProcessRole<'_>,
     library: &SkillLibrary,
-    folder: &StateFolder,
-    secrets: &Secrets,
-) -> CliResult<Vec<CheckResult>> {
-    let host = mcp::host(cluster, folder, secrets)?;
+    host: &McpHost,
+) -> Vec<CheckResult> {
     let names: Vec<&str> = cluster
         .server_names()
         .filter(|name| {
@@ -190,11 +190,10 @@ async fn check_servers(
     if names.len() == cluster.server_names().count()
         && !findings.iter().any(|finding| matches!(finding, CheckResult::Error(_)))
     {
-        findings.extend(check_tool_names(cluster, &host, library));
+        findings.extend(check_tool_names(cluster, host, library));
     }
-    findings.extend(rule_arguments(cluster, Some(&host)));
-    host.shutdown().await;
-    Ok(findings)
+    findings.extend(rule_arguments(cluster, Some(host)));
+    findings
 }
 
 fn rule_arguments(cluster: &Cluster, host: Option<&McpHost>) -> Vec<CheckResult> {

@@ -116,10 +116,7 @@ impl ReassignArgs {
         };
         match changes.json {
             true => output::json(&candidates)?,
-            false => output::println(&output::table(
-                &["agent", "driver", "load", "gains", "loses"],
-                candidates.iter().map(row).collect(),
-            ))?,
+            false => output::print_table(&["agent", "driver", "load", "gains", "loses"], candidates.iter().map(row))?,
         }
         Ok(CliExit::Done)
     }
@@ -146,5 +143,5 @@ fn writes_table(writes: &[WriteSummary]) -> String {
             .map_or_else(|| "can be undone".into(), |obstacle| format!("cannot be undone: {obstacle}"));
         vec![write.call.to_string(), write.task.to_string(), write.tool.to_string(), write.summary.clone(), undo]
     };
-    output::table(&["call", "task", "tool", "arguments", "undo"], writes.iter().map(row).collect())
+    output::table(&["call", "task", "tool", "arguments", "undo"], writes.iter().map(row))
 }

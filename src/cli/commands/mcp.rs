@@ -7,11 +7,10 @@ use tokio::io::{AsyncBufReadExt, BufReader};
 use super::*;
 use crate::{
     config::{Cluster, WORKSPACE},
-    journal::StateFolder,
+    executor::Executor,
     mcp::McpHost,
     protocol::{Command, ServerView, summary_line},
     secrets::Secrets,
-    workspace::{ProtectedPaths, Workspace},
 };
 
 #[derive(clap::Subcommand)]
@@ -114,34 +113,22 @@ async fn status(place: &GlobalArgs, as_json: bool) -> CliResult {
     };
     match as_json {
         true => output::json(&servers)?,
-        false => output::println(&output::table(
+        false => output::print_table(
             &["server", "state", "protocol", "tools", "p95 ms", "pool", "agents", "fault"],
-            servers.iter().map(row).collect(),
-        ))?,
+            servers.iter().map(row),
+        )?,
     }
     Ok(CliExit::Done)
 }
 
+/// With no engine there is no gate, so this is for listing and logging in, never for calls.
 async fn without_engine(place: &GlobalArgs, work: impl AsyncFnOnce(&McpHost, &Cluster) -> CliResult) -> CliResult {
     let secrets = Secrets::default();
-    let cluster = place.load_cluster(&secrets)?;
-    let host = host(&cluster, &place.state_folder()?, &secrets)?;
-    let outcome = work(&host, &cluster).await;
-    host.shutdown().await;
+    let cluster = std::sync::Arc::new(place.load_cluster(&secrets)?);
+    let executor = Executor::new(cluster.clone(), &place.state_folder()?, &secrets);
+    let outcome = work(&executor.host, &cluster).await;
+    executor.shutdown().await;
     outcome
-}
-
-/// The cluster's servers with no engine, and so no gate: for listing and logging in, never for calls.
-pub fn host(cluster: &Cluster, folder: &StateFolder, secrets: &Secrets) -> CliResult<McpHost> {
-    let host = McpHost::new(&cluster.servers, secrets.clone());
-    host.set_login_folder(folder.logins());
-    let fence = ProtectedPaths::new(cluster, folder.path().into(), Vec::new());
-    // In a fleet, only the workers may have it.
-    if cluster.workspace.is_dir() {
-        let workspace = Workspace::open(&cluster.workspace, fence, secrets.clone())?;
-        crate::executor::mount_workspace(&host, workspace);
-    }
-    Ok(host)
 }
 
 async fn list_tools(host: &McpHost, servers: Vec<&str>, as_json: bool) -> CliResult {
@@ -168,7 +155,7 @@ async fn list_tools(host: &McpHost, servers: Vec<&str>, as_json: bool) -> CliRes
             };
             vec![tool.spec.name.clone(), kind.into(), summary_line(&tool.spec.description, 80)]
         });
-        output::println(&output::table(&["tool", "kind", "description"], rows.collect()))?;
+        output::print_table(&["tool", "kind", "description"], rows)?;
     }
     for status in host.status().iter().filter(|status| servers.contains(&status.name.as_str())) {
         status

@@ -28,7 +28,7 @@ use super::{
     example::{ExampleCluster, ModelArgs, with_setting},
     global_args::{CLUSTER_FILE, demo_file},
     headless::{self, HeadlessOptions, HeadlessWork},
-    output::{self, or_dash},
+    output::{self, or_dash, row},
     session::actor,
     signals::ShutdownSignals,
     snapshot::JournalSnapshot,

@@ -1,7 +1,7 @@
-//! `prune`: drops old runs from the journal.
+//! `prune`: drops old runs and outdated cluster-level events from the journal.
 
 use super::*;
-use crate::{journal, protocol::*};
+use crate::{journal::PrunePlan, protocol::*};
 
 #[derive(clap::Args)]
 pub struct PruneArgs {
@@ -19,26 +19,27 @@ impl PruneArgs {
         let _lock = folder.try_lock()?.ok_or_else(|| CliError::refused("an engine is running; stop it, then prune"))?;
         let path = folder.journal();
         let before = Time(Time::now().0 - i64::from(self.older_than) * 86_400_000_000);
-        let runs = if path.exists() { journal::old_runs(&path, before)? } else { Vec::new() };
-        if runs.is_empty() {
-            return output::println("No finished run is that old, or only the newest, which stays.")
-                .map(|()| CliExit::Done);
+        let plan = if path.exists() { PrunePlan::new(&path, before)? } else { PrunePlan::default() };
+        let mut dropped = format!("{} run(s)", plan.runs.len());
+        if plan.runs.is_empty() {
+            output::println("No finished run is that old, or only the newest, which stays.")?;
+        } else {
+            let row = |run: &RunSummary| {
+                row![run.id, run.began.timestamp().strftime("%F"), run.state, summary_line(&run.title, 60)]
+            };
+            output::print_table(&["run", "began", "state", "task"], plan.runs.iter().map(row))?;
         }
-        let row = |run: &RunSummary| {
-            vec![
-                run.id.to_string(),
-                run.began.timestamp().strftime("%F").to_string(),
-                run.state.to_string(),
-                summary_line(&run.title, 60),
-            ]
-        };
-        output::println(&output::table(&["run", "began", "state", "task"], runs.iter().map(row).collect()))?;
+        match plan.cluster_events.len() {
+            0 if plan.runs.is_empty() => return Ok(CliExit::Done),
+            0 => {}
+            count => dropped += &format!(" and {count} outdated cluster event(s)"),
+        }
         if self.dry_run {
-            return output::println(&format!("{} run(s) would be dropped.", runs.len())).map(|()| CliExit::Done);
+            return output::println(&format!("{dropped} would be dropped.")).map(|()| CliExit::Done);
         }
         let size = std::fs::metadata(&path)?.len();
-        journal::drop_runs(&path, &runs)?;
+        plan.apply(&path)?;
         let freed = size.saturating_sub(std::fs::metadata(&path)?.len()) / 1000;
-        output::println(&format!("Dropped {} run(s), which freed {freed} kB.", runs.len())).map(|()| CliExit::Done)
+        output::println(&format!("Dropped {dropped}, which freed {freed} kB.")).map(|()| CliExit::Done)
     }
 }

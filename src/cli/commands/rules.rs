@@ -78,7 +78,7 @@ impl RulesArgs {
             let rows = rules.iter().map(|(id, one)| {
                 vec![id.to_string(), scope(one.run), or_dash(one.actor.as_ref()), one.rule.to_string()]
             });
-            output::println(&output::table(&["id", "scope", "made by", "rule"], rows.collect()))?;
+            output::print_table(&["id", "scope", "made by", "rule"], rows)?;
         }
         Ok(CliExit::Done)
     }
@@ -125,10 +125,7 @@ impl BreakArgs {
                 let set = EngineSession::with(place, SessionMode::Read, async |session| session.state(None).await)
                     .await?
                     .breakpoints;
-                output::println(&output::table(
-                    &["breakpoint on"],
-                    set.iter().map(|breakpoint| vec![breakpoint.to_string()]).collect(),
-                ))?;
+                output::print_table(&["breakpoint on"], set.iter().map(|breakpoint| vec![breakpoint.to_string()]))?;
                 return Ok(CliExit::Done);
             }
         };

@@ -79,10 +79,7 @@ fn list(infos: &[SkillInfo], json: bool) -> CliResult {
             about,
         ]
     };
-    output::println(&output::table(
-        &["name", "version", "layer", "agents", "description"],
-        infos.iter().map(row).collect(),
-    ))?;
+    output::print_table(&["name", "version", "layer", "agents", "description"], infos.iter().map(row))?;
     match infos.iter().filter(|info| !info.warnings.is_empty()).count() {
         0 => {}
         count => output::eprintln(&format!("{count} with warnings, which `flightdeck skills check` shows")),

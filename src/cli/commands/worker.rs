@@ -140,7 +140,7 @@ impl FleetArgs {
             vec![worker.name.to_string(), worker.state.to_string(), worker.taken.to_string(), loads, tasks]
         };
         let titles = ["worker", "state", "taken", "load", "tasks"];
-        output::println(&output::table(&titles, fleet.workers.iter().map(row).collect()))?;
+        output::print_table(&titles, fleet.workers.iter().map(row))?;
         fleet.error.iter().for_each(|fault| output::eprintln(&format!("No worker can be reached: {fault}")));
         for agent in fleet.agents.iter().filter(|agent| agent.waiting > 0) {
             let (waiting, workers) = (pluralize(agent.waiting, "task"), pluralize(agent.workers, "worker"));

@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 use jiff::tz::TimeZone;
 use serde_json::{json, to_string_pretty};
 
-use super::{CliResult, or_dash};
+use super::{CliResult, or_dash, row};
 use crate::{
     client::Client,
     protocol::*,
@@ -70,10 +70,6 @@ impl Listing {
             Self::Inbox | Self::Events => Vec::new(),
         }
     }
-}
-
-macro_rules! row {
-    ($($cell:expr),+ $(,)?) => { vec![$($cell.to_string()),+] };
 }
 
 fn local_time(time: Time) -> String {

@@ -47,8 +47,18 @@ pub fn eprintln(text: &str) {
     let _ = io::stderr().write_all(format!("{}\n", escape_control(text)).as_bytes());
 }
 
-pub fn table(titles: &[&str], mut rows: Vec<Vec<String>>) -> String {
-    rows.insert(0, title_row(titles));
+/// The cells of a table's row, from values of any type that can be displayed.
+macro_rules! row {
+    ($($cell:expr),+ $(,)?) => { vec![$($cell.to_string()),+] };
+}
+pub(super) use row;
+
+pub fn print_table(titles: &[&str], rows: impl Iterator<Item = Vec<String>>) -> CliResult<()> {
+    println(&table(titles, rows))
+}
+
+pub fn table(titles: &[&str], rows: impl Iterator<Item = Vec<String>>) -> String {
+    let rows = std::iter::once(title_row(titles)).chain(rows).collect();
     align_rows(rows, &mut vec![0; titles.len()]).trim_end().into()
 }
 

@@ -206,14 +206,23 @@ fn a_lines_own_workspace_moves_with_the_folder() {
 }
 
 #[test]
-fn prune_keeps_the_run_of_a_line_so_that_a_lost_result_is_not_worked_for_again() {
+fn a_pruned_line_never_runs_again() {
     let project = Project::new(WORKER);
-    write_lines(&project, [("a", vec![project.append("once")])]);
-    project.ok(&batch(&ALLOW));
-    project.ok(&["run", "old"]);
+    write_lines(&project, [("a", vec![project.append("once")]), ("b", vec![http_error(400, "no")])]);
+    project.exits(1, &batch(&ALLOW));
     project.ok(&["run", "newest"]);
-    project.ok(&["prune", "--older-than", "0"]).says("Dropped 1 run");
+    project.ok(&["prune", "--older-than", "0"]).says("Dropped 2 run");
+    project.exits(1, &batch(&ALLOW)).says("1 completed, 1 failed (2 done before)");
+
+    project.exits(1, &batch(&["--retry-failed"])).says("1 completed, 1 refused").says("was pruned");
+    assert_eq!(result(&project, "b")["state"], "failed");
+
     std::fs::remove_file(project.dir.join("out/a.json")).unwrap();
-    project.ok(&batch(&ALLOW));
-    assert_eq!((project.lines(), &result(&project, "a")["id"]), (vec!["once".into()], &json!("t1")));
+    let rebuild_indexes = "DELETE FROM counters";
+    rusqlite::Connection::open(project.state.join("journal.db")).unwrap().execute(rebuild_indexes, []).unwrap();
+    project.exits(1, &batch(&ALLOW)).says("1 failed, 1 refused").says("was pruned");
+    assert_eq!((project.lines(), project.list("tasks").len()), (vec!["once".into()], 1));
+
+    project.exits(1, &batch(&["--on-ask", "allow", "--fresh"])).says("1 completed, 1 failed");
+    assert_eq!(project.lines(), ["once", "once"]);
 }

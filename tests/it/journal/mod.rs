@@ -1,9 +1,11 @@
 //! The journal over time: earlier formats, the index of headings, and reading history of any length.
 
+mod cluster_events;
 mod formats;
 mod headings;
 mod listings;
 pub mod past;
+mod payloads;
 
 use flightdeck::{journal::JournalReader, protocol::*};
 
