@@ -3,6 +3,7 @@
 use std::{sync::Arc, time::Duration};
 
 use ::a2a::{self as sdk, StreamResponse};
+use backon::{BackoffBuilder, ExponentialBuilder};
 use futures_util::StreamExt;
 use tokio::{sync::Mutex, time::Instant};
 use tokio_util::sync::CancellationToken;
@@ -198,7 +199,9 @@ impl<F: Fn(RemoteEvent)> RemoteExchange<F> {
         }
         // An agent without tasks may stream one message, which names a task all the same.
         let only_spoke = task.status.state == sdk::TaskState::Unspecified && task.status.message.is_some();
-        let (mut wait, mut last_reached, mut subscribes) = (MIN_POLL_INTERVAL, Instant::now(), true);
+        let backoff = ExponentialBuilder::new().with_min_delay(MIN_POLL_INTERVAL).with_max_delay(MAX_POLL_INTERVAL);
+        let mut delays = backoff.with_factor(1.5).without_max_times().build();
+        let (mut last_reached, mut subscribes) = (Instant::now(), true);
         while !settled(&task) {
             let looked = async {
                 let peer = self.client.peer().await?;
@@ -230,8 +233,7 @@ impl<F: Fn(RemoteEvent)> RemoteExchange<F> {
                 }
                 Err(_) => {}
             }
-            tokio::time::sleep(wait).await;
-            wait = MAX_POLL_INTERVAL.min(wait * 3 / 2);
+            tokio::time::sleep(delays.next().unwrap_or(MAX_POLL_INTERVAL)).await;
         }
         Ok(task)
     }

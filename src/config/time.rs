@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use backon::{BackoffBuilder, ExponentialBuilder};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -64,9 +65,12 @@ impl Default for RetryPolicy {
 impl RetryPolicy {
     /// The wait before each retry, with jitter; none is longer than a minute.
     pub fn delays(self) -> impl Iterator<Item = Duration> {
-        (0..self.max_retries).map(move |retry| {
-            let full = self.backoff_base.0.as_secs_f64() * self.backoff_multiplier.max(1.0).powf(retry.into());
-            Duration::from_secs_f64(full.min(60.0) * (0.75 + fastrand::f64() / 4.0))
-        })
+        let backoff = ExponentialBuilder::new()
+            .with_min_delay(self.backoff_base.0)
+            .with_max_delay(Duration::from_secs(60))
+            .with_factor(self.backoff_multiplier.max(1.0) as f32)
+            .with_max_times(self.max_retries as usize);
+        // backon's own jitter can double a wait, which would exceed what the cluster file asks for.
+        backoff.build().map(|delay| delay.mul_f64(0.75 + fastrand::f64() / 4.0))
     }
 }

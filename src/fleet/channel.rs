@@ -5,6 +5,7 @@
 use std::time::Duration;
 
 use async_nats::{HeaderMap, Message};
+use backon::{BackoffBuilder, ExponentialBuilder};
 use bytes::Bytes;
 use futures_util::StreamExt;
 use serde::{Serialize, de::DeserializeOwned};
@@ -20,6 +21,8 @@ const HEADER_BYTES: usize = 256;
 const MAX_BATCH_BYTES: usize = 256 << 10;
 const ACK: &[u8] = b"taken";
 const MAX_RETRY_DELAY: Duration = Duration::from_millis(250);
+const RETRY_BACKOFF: ExponentialBuilder =
+    ExponentialBuilder::new().with_min_delay(Duration::from_millis(1)).with_max_delay(MAX_RETRY_DELAY);
 
 /// Dropping it closes both directions.
 pub struct ReliableChannel<T> {
@@ -66,7 +69,7 @@ async fn send<T: Serialize>(bus: NatsBus, subject: String, mut gathered: mpsc::U
         while let Some(message) = next {
             serde_json::to_writer(&mut parcel, &message).expect("the wire's types are all JSON");
             parcel.push(b'\n');
-            next = (parcel.len() < MAX_BATCH_BYTES).then(|| gathered.try_recv().ok()).flatten();
+            next = if parcel.len() < MAX_BATCH_BYTES { gathered.try_recv().ok() } else { None };
         }
         let (parcel, room) = (Bytes::from(parcel), max_payload(&bus));
         number += 1;
@@ -86,32 +89,31 @@ fn max_payload(bus: &NatsBus) -> usize {
 
 /// False if it is too large for a message, and cannot be stored.
 async fn send_batch(bus: &NatsBus, subject: &str, number: u64, parcel: &Bytes) -> bool {
-    let (mut object, mut wait) = (None, Duration::from_millis(1));
+    let mut object: Option<String> = None;
+    let mut delays = RETRY_BACKOFF.without_max_times().build();
     loop {
         bus.wait_connected().await;
         if object.is_none() && parcel.len() > max_payload(bus) {
             let Ok(name) = upload(bus, parcel).await else { return false };
             object = Some(name);
         }
-        let attempt = async {
-            let mut headers = HeaderMap::new();
-            headers.insert(SEQUENCE_HEADER, number.to_string());
-            object.iter().for_each(|name: &String| headers.insert(OBJECT_HEADER, name.as_str()));
-            let payload = if object.is_some() { Bytes::new() } else { parcel.clone() };
-            let answer = bus.client.request_with_headers(subject.to_owned(), headers, payload).await;
-            answer.map_err(|error| error.to_string())
-        };
+        let mut headers = HeaderMap::new();
+        headers.insert(SEQUENCE_HEADER, number.to_string());
+        let mut payload = parcel.clone();
+        if let Some(name) = &object {
+            headers.insert(OBJECT_HEADER, name.as_str());
+            payload = Bytes::new();
+        }
         let answer = tokio::select! {
-            answer = attempt => answer,
+            answer = bus.client.request_with_headers(subject.to_owned(), headers, payload) => answer,
             () = bus.connection_changed() => continue,
         };
         match answer {
             Ok(answer) if answer.payload == ACK => return true,
             Ok(_) => object = None,
-            Err(error) => tracing::debug!(subject, number, error, "a parcel is sent again"),
+            Err(error) => tracing::debug!(subject, number, %error, "a batch is sent again"),
         }
-        tokio::time::sleep(wait).await;
-        wait = MAX_RETRY_DELAY.min(2 * wait);
+        tokio::time::sleep(delays.next().unwrap_or(MAX_RETRY_DELAY)).await;
     }
 }
 

@@ -2,6 +2,7 @@
 
 use std::{collections::HashSet, fmt::Write, sync::Arc, time::Duration};
 
+use backon::{BackoffBuilder, ExponentialBuilder};
 use serde::Serialize;
 
 use super::{
@@ -21,7 +22,10 @@ use crate::{
     state::{State, Task},
 };
 
-const FIRST_RETRY_DELAY: Duration = Duration::from_secs(1);
+const RETRY_BACKOFF: ExponentialBuilder = ExponentialBuilder::new()
+    .with_min_delay(Duration::from_secs(1))
+    .with_max_delay(MAX_RETRY_DELAY)
+    .without_max_times();
 const MAX_RETRY_DELAY: Duration = Duration::from_secs(60);
 const IN_ANOTHER_JOURNAL: &str = "its run is in another journal, so its writes would be made again; name that state folder \
                          with --state-dir, or delete its result to start it over";
@@ -145,8 +149,8 @@ impl LineRun {
         // The wait and the fork take a look each, since the operator may step in between them.
         if !ordered && !std::mem::take(&mut self.waited) {
             if self.retries < plan.settings.retries {
-                let wait = FIRST_RETRY_DELAY.saturating_mul(2u32.saturating_pow(self.retries.into()));
-                tokio::time::sleep(wait.min(MAX_RETRY_DELAY)).await;
+                let wait = RETRY_BACKOFF.build().nth(self.retries.into()).unwrap_or(MAX_RETRY_DELAY);
+                tokio::time::sleep(wait).await;
                 (self.retries, self.waited) = (self.retries + 1, true);
             }
             return Ok(self.waited);

@@ -2,6 +2,7 @@
 
 use std::{io, time::Duration};
 
+use backon::{BackoffBuilder, ExponentialBuilder};
 use futures_util::{StreamExt, stream::FuturesUnordered};
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
@@ -13,8 +14,9 @@ use crate::client::{Client, Responder, ServerEnd};
 /// A line that dies with no word, as when a network changes, is found out by a small query this often.
 const HEARTBEAT_INTERVAL: Duration = Duration::from_secs(5);
 const REPLY_TIMEOUT: Duration = Duration::from_secs(20);
-const MIN_RETRY_DELAY: Duration = Duration::from_millis(100);
 const MAX_RETRY_DELAY: Duration = Duration::from_secs(3);
+const RETRY_BACKOFF: ExponentialBuilder =
+    ExponentialBuilder::new().with_min_delay(Duration::from_millis(100)).with_max_delay(MAX_RETRY_DELAY);
 
 /// A command is never sent again or late: the engine that answers next may not know whether it was applied.
 const OUTCOME_UNKNOWN: &str =
@@ -136,11 +138,10 @@ impl Reconnector {
     async fn reconnect(&mut self) -> Option<Client> {
         let (attachment, mark, connection) = (self.options.clone(), self.last_event, self.port.connection.clone());
         let mut dialled = std::pin::pin!(async {
-            let (mut why, mut wait) = ("the engine has stopped or cannot be reached".to_owned(), MIN_RETRY_DELAY);
-            loop {
+            let mut why = "the engine has stopped or cannot be reached".to_owned();
+            for delay in RETRY_BACKOFF.without_max_times().build() {
                 connection.send_modify(|connection| connection.lost = Some(why));
-                sleep(wait).await;
-                wait = MAX_RETRY_DELAY.min(wait * 2);
+                sleep(delay).await;
                 why = match attachment.dial().await {
                     Ok(line) => match timeout(REPLY_TIMEOUT, event_at(&line, mark.map_or(0, |(seq, _)| seq))).await {
                         Ok(Ok(event)) => return (event == mark).then_some(line),
@@ -150,6 +151,7 @@ impl Reconnector {
                     Err(error) => error.to_string(),
                 };
             }
+            None
         });
         loop {
             tokio::select! {
