@@ -99,6 +99,7 @@ impl EngineSession {
                     }
                     Err(failure) => return Err(failure),
                 },
+                Err(error) if error.kind() == std::io::ErrorKind::Unsupported => return Err(CliError::refused(error)),
                 Err(_) if began.elapsed() < BUSY_FOLDER_TIMEOUT => tokio::time::sleep(Duration::from_millis(10)).await,
                 Err(error) => {
                     return Err(CliError::refused(format!(

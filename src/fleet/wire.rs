@@ -15,8 +15,9 @@ use crate::{
     workspace::{CallGrant, CallInspection, ChangePreview},
 };
 
-/// Both ends must have the same. Its last number counts changes to this file within a release.
-pub const VERSION: &str = concat!(env!("CARGO_PKG_VERSION"), "+1");
+/// An engine works only with workers and control socket clients of its own version.
+/// Within a release, raise the last number whenever a message of either changes.
+pub const VERSION: &str = concat!(env!("CARGO_PKG_VERSION"), "+2");
 
 /// One start of an engine.
 pub type EngineSessionId = u64;

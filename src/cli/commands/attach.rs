@@ -29,8 +29,9 @@ fn listener_url(text: &str) -> Result<Url, &'static str> {
 impl AttachArgs {
     pub async fn execute(self, place: &GlobalArgs) -> CliResult {
         let attachment = AttachOptions { target: self.destination(place)?, actor: actor(), read_only: self.read_only };
-        let unreachable = |error| match &self.url {
+        let unreachable = |error: std::io::Error| match &self.url {
             Some(url) => CliError::refused(format!("cannot attach to {}: {error}", outbound::display_url(url))),
+            None if error.kind() == std::io::ErrorKind::Unsupported => CliError::refused(error),
             None => CliError::refused(format!(
                 "no engine is running on this cluster; open the console with `{0}`, or start `{0} serve`",
                 place.command_prefix()

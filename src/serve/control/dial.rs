@@ -8,7 +8,7 @@ use tokio::sync::mpsc;
 use super::*;
 use crate::client::{Client, ConnectionState, Responder, ServerEnd};
 
-/// A client of the engine that owns the folder. When the line closes, it is told that the engine has gone.
+/// Connects to the engine that owns the folder. The error is `Unsupported` if that engine is of another version.
 pub async fn dial(folder: &StateFolder, actor: &str, read_only: bool) -> io::Result<Client> {
     let address = ControlAddress::read(folder)?;
     if address.folder.is_some() && !address.is_for(folder) {
@@ -26,9 +26,12 @@ pub(super) async fn handshake<E: Send + 'static>(
     actor: &str,
     wants_read_only: bool,
 ) -> io::Result<Client> {
-    let Some(ServerFrame::Welcome { read_only }) = decode(line.next().await) else {
-        return Err(io::Error::other("the engine did not accept the token, or is of another version"));
+    let Some(ServerFrame::Welcome { read_only, version }) = decode(line.next().await) else {
+        return Err(io::Error::other("the engine did not accept the token"));
     };
+    if version.as_deref() != Some(VERSION) {
+        return Err(io::Error::new(io::ErrorKind::Unsupported, version_mismatch(version.as_deref(), Some(VERSION))));
+    }
     if wants_read_only {
         send(&mut line, &ClientFrame::ReadOnly).await.ok_or(io::ErrorKind::ConnectionReset)?;
     }
@@ -64,7 +67,11 @@ async fn relay<E: Send + 'static>(line: impl FrameTransport<E>, mut port: Server
                 outbox.send(ClientFrame::Request(id, Box::new(request))).ok()?;
             }
             received = down.next() => match decode(received)? {
-                ServerFrame::Answer(id, answer) => open.remove(&id).into_iter().zip([answer]).for_each(|(responder, answer)| _ = responder.send(answer)),
+                ServerFrame::Answer(id, answer) => {
+                    if let Some(responder) = open.remove(&id) {
+                        let _ = responder.send(answer);
+                    }
+                }
                 ServerFrame::Signal(signal) => _ = port.live_updates.send(signal),
                 ServerFrame::Welcome { .. } => {}
             },

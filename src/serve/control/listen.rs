@@ -96,7 +96,7 @@ pub(super) async fn serve_client<E: Send>(
     client: Client,
     mut read_only: bool,
 ) -> Option<()> {
-    send(&mut line, &ServerFrame::Welcome { read_only }).await?;
+    send(&mut line, &ServerFrame::Welcome { read_only, version: Some(VERSION.into()) }).await?;
     let mut signals = client.live_updates();
     let (mut answers, mut open) = (JoinSet::new(), HashMap::new());
     loop {
@@ -104,6 +104,10 @@ pub(super) async fn serve_client<E: Send>(
             received = line.next() => {
                 match decode(received)? {
                     ClientFrame::ReadOnly => read_only = true,
+                    ClientFrame::Unversioned(id, _) => {
+                        let error = EngineError::Refused(version_mismatch(Some(VERSION), None));
+                        send(&mut line, &ServerFrame::Answer(id, Err(error))).await?;
+                    }
                     ClientFrame::Request(id, request) if read_only && !matches!(*request, ClientRequest::Query(_)) => {
                         let refusal = EngineError::Refused("This console is read-only.".into());
                         send(&mut line, &ServerFrame::Answer(id, Err(refusal))).await?;
@@ -112,7 +116,11 @@ pub(super) async fn serve_client<E: Send>(
                         let answer = client.request(*request);
                         open.insert(id, answers.spawn(async move { (id, answer.await) }));
                     }
-                    ClientFrame::Withdraw(id) => open.remove(&id).iter().for_each(|waiting| waiting.abort()),
+                    ClientFrame::Withdraw(id) => {
+                        if let Some(waiting) = open.remove(&id) {
+                            waiting.abort();
+                        }
+                    }
                 }
                 continue;
             }

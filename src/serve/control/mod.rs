@@ -1,6 +1,7 @@
-//! The control socket: a [`McpHttpClient`](crate::client::Client) in another process, over a Unix socket or a WebSocket.
+//! The control socket: a [`Client`](crate::client::Client) in another process, over a Unix socket or a WebSocket.
 //!
 //! Each frame is JSON. On the Unix socket it is a line, and the client's first is the token that the state folder keeps.
+//! The engine's first frame gives its version, and a client of another version goes no further.
 
 mod dial;
 mod listen;
@@ -16,7 +17,7 @@ use tokio::net::UnixStream;
 use tokio_util::codec::{Framed, LinesCodec};
 pub use websocket::routes;
 
-use crate::{client::ClientRequest, journal::StateFolder, protocol::*};
+use crate::{client::ClientRequest, fleet::wire::VERSION, journal::StateFolder, protocol::*};
 
 /// Room for the largest blob in Base64.
 const MAX_FRAME_BYTES: usize = 512 << 20;
@@ -58,7 +59,11 @@ pub fn live_original(folder: &StateFolder) -> Option<std::path::PathBuf> {
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 enum ClientFrame {
+    #[serde(rename = "versioned-request")]
     Request(u64, Box<ClientRequest>),
+    /// A request from a client that is too old to check the engine's version. It is refused, with the reason.
+    #[serde(rename = "request", skip_serializing)]
+    Unversioned(u64, serde::de::IgnoredAny),
     /// The client no longer waits for this answer.
     Withdraw(u64),
     /// The client gives up the right to send commands, for as long as the line lasts.
@@ -68,9 +73,25 @@ enum ClientFrame {
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 enum ServerFrame {
-    Welcome { read_only: bool },
+    /// Every version must be able to read this frame. An engine from before versions were exchanged sends none.
+    Welcome {
+        read_only: bool,
+        version: Option<String>,
+    },
     Answer(u64, Result<Answer, EngineError>),
     Signal(LiveUpdate),
+}
+
+fn version_mismatch(engine: Option<&str>, client: Option<&str>) -> String {
+    let name = |version: Option<&str>| {
+        version.map_or("an older version".into(), |it| format!("version {}", summary_line(it, 40)))
+    };
+    format!(
+        "the running engine is {} of Flightdeck, and this command is {}. Use the same version for both: \
+         stop the engine with Ctrl-C or SIGTERM, which saves its work, and start it again with the newer one",
+        name(engine),
+        name(client)
+    )
 }
 
 /// Carries frames both ways.
