@@ -48,7 +48,7 @@ struct EmbeddedEngine {
     handle: EngineHandle,
     listener: Option<ControlListener>,
     monitor: OnceCell<Monitor>,
-    cluster: Arc<Cluster>,
+    cluster: tokio::sync::watch::Receiver<Arc<Cluster>>,
     secrets: Secrets,
     folder: StateFolder,
     _lock: StateLock,
@@ -56,15 +56,14 @@ struct EmbeddedEngine {
 
 impl EmbeddedEngine {
     /// Starts on first use: when the cluster file asks for it, or a listener or a console opens.
-    fn monitor(&self, client: &Client, alerts_only: bool) -> &Monitor {
+    fn monitor(&self, client: &Client, after: Seq) -> &Monitor {
         self.monitor.get_or_init(|| {
             Monitor::start(telemetry::MonitorSetup {
                 client: client.clone(),
                 cluster: self.cluster.clone(),
                 secrets: self.secrets.clone(),
                 alerts_file: self.folder.alerts(),
-                after: self.handle.opened_at,
-                alerts_only,
+                after,
             })
         })
     }
@@ -78,7 +77,10 @@ impl EngineSession {
         work: impl AsyncFnOnce(&Self) -> CliResult<T>,
     ) -> CliResult<T> {
         let session = Self::open(place, purpose).await?;
-        let outcome = work(&session).await;
+        let outcome = tokio::select! {
+            outcome = work(&session) => outcome,
+            never = session.monitor_after_reload() => match never {},
+        };
         let closed = session.close().await;
         outcome.and_then(|value| closed.map(|()| value))
     }
@@ -142,16 +144,28 @@ impl EngineSession {
             handle,
             listener,
             monitor: OnceCell::new(),
-            cluster: Arc::new(cluster),
+            cluster: tokio::sync::watch::channel(Arc::new(cluster)).1,
             secrets,
             folder,
             _lock: lock,
         };
         set_aside.into_iter().for_each(|text| drop(client.submit(Command::Notice { text })));
-        if own.cluster.monitoring.is_some() {
-            own.monitor(&client, false);
+        if own.cluster.borrow().monitoring.is_some() {
+            own.monitor(&client, own.handle.opened_at);
         }
         Ok(Self { client, global: place.clone(), embedded: Some(own) })
+    }
+
+    /// Starts monitoring if a reload adds a `monitoring` block. It never returns.
+    async fn monitor_after_reload(&self) -> std::convert::Infallible {
+        if let Some(own) = &self.embedded
+            && own.monitor.get().is_none()
+            && own.cluster.clone().wait_for(|cluster| cluster.monitoring.is_some()).await.is_ok()
+            && let Ok(overview) = self.client.overview().await
+        {
+            own.monitor(&self.client, overview.seq);
+        }
+        std::future::pending().await
     }
 
     async fn close(self) -> CliResult<()> {
@@ -173,7 +187,7 @@ impl EngineSession {
                 "an engine is already running on this state folder; stop it before listening",
             ));
         };
-        let metrics = own.monitor(&self.client, false).routes();
+        let metrics = own.monitor(&self.client, own.handle.opened_at).routes();
         let bound = http::HttpListener::bind(
             terms,
             self.client.clone(),
@@ -190,13 +204,16 @@ impl EngineSession {
 
     /// The default alert rules hold in a console whose cluster file does not speak of monitoring.
     pub fn enable_alerts(&self) {
-        self.embedded.iter().for_each(|own| _ = own.monitor(&self.client, true));
+        if let Some(own) = &self.embedded {
+            own.monitor(&self.client, own.handle.opened_at);
+        }
     }
 
     /// Gives the work in flight a while to finish.
     pub async fn drain(&self) {
         let Some(own) = &self.embedded else { return };
-        let _ = tokio::time::timeout(own.cluster.serve.limits.drain_seconds.0, self.client.wait_idle(None)).await;
+        let limit = own.cluster.borrow().serve.limits.drain_seconds.0;
+        let _ = tokio::time::timeout(limit, self.client.wait_idle(None)).await;
     }
 
     /// Stops this command's engine without cutting a write short, however long that takes.
@@ -212,7 +229,7 @@ impl EngineSession {
     }
 
     pub fn outlives_terminal(&self) -> bool {
-        self.embedded.as_ref().is_some_and(|own| own.cluster.on_terminal_lost == OnTerminalLost::Background)
+        self.embedded.as_ref().is_some_and(|own| own.cluster.borrow().on_terminal_lost == OnTerminalLost::Background)
     }
 
     pub fn owns_engine(&self) -> bool {

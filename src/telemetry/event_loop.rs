@@ -3,12 +3,12 @@
 use std::{
     collections::{BTreeSet, VecDeque},
     path::PathBuf,
-    sync::Arc,
+    sync::{Arc, atomic::Ordering::Relaxed},
     time::Duration,
 };
 
 use tokio::{
-    sync::{mpsc, oneshot},
+    sync::{mpsc, oneshot, watch},
     time::{Instant, sleep, sleep_until},
 };
 
@@ -49,6 +49,8 @@ type Scrapes = mpsc::Receiver<oneshot::Sender<String>>;
 
 pub struct MonitorLoop {
     context: MonitorContext,
+    definitions: watch::Receiver<Arc<Cluster>>,
+    /// The definitions as of the last event that was processed, which may be behind the engine.
     cluster: Arc<Cluster>,
     state: State,
     /// Events up to this one are the past, and only folded.
@@ -57,6 +59,8 @@ pub struct MonitorLoop {
     metrics: Metrics,
     tracer: Option<Tracer>,
     webhooks: Vec<WebhookSender>,
+    /// Of every tracer and webhook, including those that a reload has replaced.
+    deliveries: Vec<Arc<DeliveryStats>>,
     rules: AlertRules,
     alerts: AlertState,
     alerts_file: PathBuf,
@@ -66,17 +70,12 @@ pub struct MonitorLoop {
 }
 
 impl MonitorLoop {
-    pub fn new(
-        MonitorSetup { cluster, alerts_file, after, alerts_only, .. }: MonitorSetup,
-        shared: MonitorContext,
-    ) -> Self {
-        let settings = cluster.monitoring.clone().unwrap_or_default();
-        let webhooks =
-            (1..).zip(&settings.webhooks).filter_map(|(number, hook)| WebhookSender::open(number, hook, &shared));
+    pub fn new(MonitorSetup { cluster, alerts_file, after, .. }: MonitorSetup, context: MonitorContext) -> Self {
         Self {
-            webhooks: webhooks.collect(),
-            tracer: (!alerts_only).then(|| Tracer::open(settings.traces.as_ref(), &cluster.name, &shared)).flatten(),
-            rules: settings.alerts,
+            webhooks: Vec::new(),
+            tracer: None,
+            deliveries: Vec::new(),
+            rules: AlertRules::default(),
             metrics: Metrics::new(),
             alerts: AlertState::default(),
             state: State::default(),
@@ -85,13 +84,15 @@ impl MonitorLoop {
             queued: BTreeSet::new(),
             pending_items: VecDeque::new(),
             alerts_file,
-            cluster,
-            context: shared,
+            definitions: cluster,
+            cluster: Arc::default(),
+            context,
         }
     }
 
     /// Its end closes the queues.
     pub async fn run(mut self, scrapes: Scrapes) -> Vec<Arc<DeliveryStats>> {
+        self.configure();
         match AlertState::load(&self.alerts_file).await {
             Ok(alerts) => self.alerts = alerts,
             Err(error) => {
@@ -106,7 +107,7 @@ impl MonitorLoop {
         }
         self.notify_due_items(Instant::now() + INBOX_GRACE);
         self.save_alerts().await;
-        self.delivery_stats()
+        self.deliveries
     }
 
     async fn follow(&mut self, mut scrapes: Scrapes) -> Result<()> {
@@ -133,6 +134,11 @@ impl MonitorLoop {
                 () = sleep_until(due.unwrap_or_else(Instant::now)), if due.is_some() => {
                     self.catch_up(&mut follower).await?;
                     self.notify_due_items(Instant::now());
+                }
+                // A reload that changes only a secret, such as a webhook's URL, leaves no event.
+                Ok(()) = self.definitions.changed() => {
+                    self.catch_up(&mut follower).await?;
+                    self.configure();
                 }
                 () = closing.cancelled() => return self.catch_up(&mut follower).await,
             }
@@ -168,7 +174,7 @@ impl MonitorLoop {
                 EventKind::BlockedByOutage { outage, .. } if self.state.outages[&outage.id].1.len() == 1 => {
                     self.schedule_item(outage.id)
                 }
-                EventKind::Reloaded { changes, .. } if !changes.is_empty() => self.reload().await,
+                EventKind::Reloaded { .. } => self.configure(),
                 _ => {}
             }
             if is_new {
@@ -226,30 +232,37 @@ impl MonitorLoop {
         }
     }
 
-    /// Takes up the budgets, models and thresholds that the engine has just read.
-    async fn reload(&mut self) {
-        let (file, secrets) = (self.cluster.file.clone(), self.context.secrets.clone());
-        let Ok(Ok(cluster)) = tokio::task::spawn_blocking(move || Cluster::load(&file, &secrets)).await else {
-            return self
-                .context
-                .notice("Monitoring keeps its settings: the cluster file can no longer be read.".into());
-        };
-        let [old, new] = [&*self.cluster, &cluster].map(|cluster| cluster.monitoring.clone().unwrap_or_default());
-        if old.webhooks != new.webhooks || old.traces != new.traces {
-            self.context.notice("Changes to webhooks and traces take effect when the engine next starts.".into());
+    /// Applies the definitions in force. A webhook or tracer that is replaced still sends what it has queued.
+    fn configure(&mut self) {
+        let cluster = self.definitions.borrow_and_update().clone();
+        let old = std::mem::replace(&mut self.cluster, cluster.clone());
+        let [before, settings] = [&old, &cluster].map(|cluster| cluster.monitoring.clone().unwrap_or_default());
+        if before.webhooks != settings.webhooks {
+            let hooks = (1..).zip(&settings.webhooks);
+            self.webhooks =
+                hooks.filter_map(|(number, hook)| WebhookSender::open(number, hook, &self.context)).collect();
+            self.deliveries.extend(self.webhooks.iter().map(|webhook| webhook.queue.stats.clone()));
         }
-        (self.rules, self.cluster) = (new.alerts, Arc::new(cluster));
+        if cluster.monitoring.is_none() && !self.context.listening.load(Relaxed) {
+            self.tracer = None;
+        } else if old.name != cluster.name
+            || old.monitoring.is_some() != cluster.monitoring.is_some()
+            || before.traces != settings.traces
+        {
+            let previous = self.tracer.take();
+            self.tracer = Tracer::open(settings.traces.as_ref(), &cluster.name, &self.context);
+            if let Some(tracer) = &mut self.tracer {
+                tracer.parent_spans = previous.map(|previous| previous.parent_spans).unwrap_or_default();
+                self.deliveries.push(tracer.queue.stats.clone());
+            }
+        }
+        self.rules = settings.alerts;
     }
 
     async fn save_alerts(&self) {
         if let Err(error) = self.alerts.save(&self.alerts_file).await {
             self.context.notice(format!("Cannot write {}: {error}", self.alerts_file.display()));
         }
-    }
-
-    fn delivery_stats(&self) -> Vec<Arc<DeliveryStats>> {
-        let webhooks = self.webhooks.iter().map(|webhook| &webhook.queue.stats);
-        self.tracer.iter().map(|tracer| &tracer.queue.stats).chain(webhooks).cloned().collect()
     }
 
     async fn render_metrics(&self) -> Result<String> {
@@ -260,7 +273,7 @@ impl MonitorLoop {
             servers: &servers,
             process: footprint,
             firing: AlertKind::ALL.map(|alert| (alert, self.alerts.firing(alert, &self.rules))),
-            deliveries: &self.delivery_stats(),
+            deliveries: &self.deliveries,
             journal_failed: self.journal_failed,
         }))
     }

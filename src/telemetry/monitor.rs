@@ -3,7 +3,10 @@
 use std::{
     collections::VecDeque,
     path::PathBuf,
-    sync::{Arc, Mutex, PoisonError},
+    sync::{
+        Arc, Mutex, PoisonError,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
     time::Duration,
 };
 
@@ -14,7 +17,7 @@ use axum::{
     routing::get,
 };
 use tokio::{
-    sync::{mpsc, oneshot},
+    sync::{mpsc, oneshot, watch},
     task::JoinHandle,
     time::timeout,
 };
@@ -36,14 +39,12 @@ const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset
 
 pub struct MonitorSetup {
     pub client: Client,
-    pub cluster: Arc<Cluster>,
+    pub cluster: watch::Receiver<Arc<Cluster>>,
     pub secrets: Secrets,
     /// Where the alert rules keep their samples and episodes.
     pub alerts_file: PathBuf,
     /// The journal's last event when the engine opened it. Those after it are news.
     pub after: Seq,
-    /// Nobody asked for monitoring, so `OTEL_*` variables that are meant for other programs send no traces.
-    pub alerts_only: bool,
 }
 
 /// What the parts of monitoring have in common.
@@ -52,6 +53,9 @@ pub struct MonitorContext {
     pub client: Client,
     pub secrets: Secrets,
     pub closing: CancellationToken,
+    /// Whether `/metrics` is served. Without that or a `monitoring` block, `OTEL_*` variables are taken to be meant
+    /// for other programs, and no traces are sent.
+    pub listening: Arc<AtomicBool>,
     /// The tasks that empty the queues.
     pub senders: TaskTracker,
     notices: Arc<Mutex<VecDeque<String>>>,
@@ -73,7 +77,7 @@ impl MonitorContext {
 
 pub struct Monitor {
     context: MonitorContext,
-    cluster: Arc<Cluster>,
+    cluster: watch::Receiver<Arc<Cluster>>,
     scrapes: mpsc::Sender<oneshot::Sender<String>>,
     follower: JoinHandle<Vec<Arc<DeliveryStats>>>,
 }
@@ -84,6 +88,7 @@ impl Monitor {
             client: setup.client.acting_as("monitoring"),
             secrets: setup.secrets.clone(),
             closing: CancellationToken::new(),
+            listening: Arc::default(),
             senders: TaskTracker::new(),
             notices: Arc::default(),
         };
@@ -99,10 +104,12 @@ impl Monitor {
 
     /// For the listener to put behind a caller's token.
     pub fn routes(&self) -> Router {
+        self.context.listening.store(true, Relaxed);
         let (scrapes, cluster) = (self.scrapes.clone(), self.cluster.clone());
         let scrape = move |Extension(caller): Extension<HttpCaller>| async move {
             // Metrics name every agent, tool and cost, which a token with a narrow grant has no right to.
-            if !cluster.serve.tokens.get(&caller.name).map_or(caller.name == DEFAULT_CALLER, |grant| grant.metrics) {
+            let granted = cluster.borrow().serve.tokens.get(&caller.name).map(|grant| grant.metrics);
+            if !granted.unwrap_or(caller.name == DEFAULT_CALLER) {
                 return error_response(StatusCode::FORBIDDEN, "this token needs `metrics: true` under `serve.tokens`");
             }
             let (reply, page) = oneshot::channel();

@@ -20,7 +20,7 @@ impl A2aState {
         });
         let url = self.url_of(name);
         let interface = |binding, version| json!({"url": url, "protocolBinding": binding, "protocolVersion": version});
-        let legacy = self.http.cluster.serve.a2a.legacy;
+        let legacy = self.http.cluster().serve.a2a.legacy;
         let mut interfaces = vec![interface("JSONRPC", "1.0"), interface("HTTP+JSON", "1.0")];
         interfaces.extend(legacy.then(|| interface("JSONRPC", "0.3")));
         let mut card = json!({
@@ -33,7 +33,7 @@ impl A2aState {
             "defaultOutputModes": ["text/plain", "application/json"],
             "skills": Vec::from_iter(std::iter::once(own).chain(skills)),
         });
-        if self.http.needs_token {
+        if !self.http.options.no_auth {
             card["securitySchemes"] = json!({"bearer": {"httpAuthSecurityScheme": {"scheme": "Bearer"}}});
             card["securityRequirements"] = json!([{"schemes": {"bearer": {"list": []}}}]);
         }
@@ -41,7 +41,7 @@ impl A2aState {
             card["url"] = url.into();
             card["protocolVersion"] = "0.3.0".into();
             card["preferredTransport"] = "JSONRPC".into();
-            if self.http.needs_token {
+            if !self.http.options.no_auth {
                 card["securitySchemes"]["bearer"]["type"] = "http".into();
                 card["securitySchemes"]["bearer"]["scheme"] = "Bearer".into();
                 card["security"] = json!([{"bearer": []}]);

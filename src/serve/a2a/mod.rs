@@ -45,7 +45,9 @@ struct A2aRequest {
 
 impl A2aState {
     fn url_of(&self, agent: &str) -> String {
-        format!("{}/agents/{}", self.http.url, percent_encoding::utf8_percent_encode(agent, percent_encoding::CONTROLS))
+        let cluster = self.http.cluster();
+        let base = cluster.serve.public_url.as_ref().unwrap_or(&self.http.url);
+        format!("{base}/agents/{}", percent_encoding::utf8_percent_encode(agent, percent_encoding::CONTROLS))
     }
 }
 

@@ -105,6 +105,11 @@ impl A2aRequest {
         feed.origin.caller == self.caller && feed.origin.agent == self.agent
     }
 
+    /// Completes when the listener closes, or a reload takes this agent away from the caller.
+    pub(super) async fn closed_or_revoked(&self) {
+        self.state.http.closed_or_revoked(|cluster| !cluster.may_reach(&self.caller, &self.agent)).await;
+    }
+
     pub(super) fn client(&self) -> Client {
         self.state.http.client.named(&format!("{} (A2A)", self.caller))
     }
@@ -143,11 +148,14 @@ impl A2aRequest {
         let first = self.encode_event(&StreamResponse::Task(self.state.task(&feed, len, extent).await?));
         let later = stream::unfold((self.clone(), feed, Some(len)), move |(visit, feed, next)| async move {
             let mut index = next?;
+            if !visit.state.http.cluster().may_reach(&visit.caller, &visit.agent) {
+                return None;
+            }
             loop {
                 let update = tokio::select! {
                     biased;
                     update = feed.wait_for_update(index) => update?,
-                    () = visit.state.http.closing.cancelled() => return None,
+                    () = visit.closed_or_revoked() => return None,
                 };
                 let asks = matches!(update.change, TaskChange::Status { state: TaskState::InputRequired, .. });
                 let is_last = until_asked && asks && feed.log.borrow().status_index == index;

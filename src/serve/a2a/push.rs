@@ -92,7 +92,7 @@ impl A2aRequest {
         let url = sendable(&config, "url")?.unwrap_or_default();
         let unusable = |why: String| A2AError::invalid_params(format!("the webhook's `url` cannot be used: {why}"));
         let parsed = Url::parse(&url).map_err(|error| unusable(error.to_string()))?;
-        match ssrf::checked_addresses(&parsed, self.state.http.cluster.serve.a2a.allow_private).await {
+        match ssrf::checked_addresses(&parsed, self.state.http.cluster().serve.a2a.allow_private).await {
             // It is looked up again, and checked again, when there is something to deliver.
             Ok(_) | Err(ssrf::BlockedUrl::Unreachable(_)) => {}
             Err(barred) => return Err(unusable(barred.to_string())),

@@ -57,16 +57,15 @@ impl A2aState {
 
     async fn post(
         &self,
-        kept: &mut Option<reqwest::Client>,
+        kept: &mut Option<(reqwest::Client, bool)>,
         webhook: &PushConfig,
         body: &str,
     ) -> std::result::Result<(), String> {
         let url = Url::parse(&webhook.url).map_err(|error| error.to_string())?;
+        let allow_private = self.http.cluster().serve.a2a.allow_private;
         let client = match kept.take() {
-            Some(client) => client,
-            None => ssrf::pinned_client(&url, self.http.cluster.serve.a2a.allow_private)
-                .await
-                .map_err(|barred| barred.to_string())?,
+            Some((client, checked_with)) if checked_with == allow_private => client,
+            _ => ssrf::pinned_client(&url, allow_private).await.map_err(|error| error.to_string())?,
         };
         let mut request =
             client.post(url).timeout(POST_TIMEOUT).header(CONTENT_TYPE, "application/json").body(body.to_owned());
@@ -81,7 +80,7 @@ impl A2aState {
             .await
             .and_then(reqwest::Response::error_for_status)
             .map_err(|error| outbound::root_cause(&error.without_url()))?;
-        *kept = Some(client);
+        *kept = Some((client, allow_private));
         Ok(())
     }
 }

@@ -45,7 +45,7 @@ pub fn routes(site: &HttpState) -> (Router, Router) {
 
 /// The root stands for the entry agent.
 fn agent_of(desk: &A2aState, path: Option<Path<String>>) -> String {
-    path.map_or_else(|| desk.http.cluster.entry.clone(), |Path(agent)| agent)
+    path.map_or_else(|| desk.http.cluster().entry.clone(), |Path(agent)| agent)
 }
 
 fn no_agent() -> Http {
@@ -54,7 +54,7 @@ fn no_agent() -> Http {
 
 async fn card(State(desk): State<Arc<A2aState>>, agent: Option<Path<String>>, uri: Uri, headers: HeaderMap) -> Http {
     let agent = agent_of(&desk, agent);
-    if !desk.http.cluster.exposed_agents().contains(&agent) {
+    if !desk.http.cluster().exposed_agents().contains(&agent) {
         return no_agent();
     }
     let card = match desk.card(&agent, version(&uri, &headers).ok().flatten().unwrap_or(A2aVersion::Legacy)).await {
@@ -91,7 +91,7 @@ fn new_request(
 ) -> Option<A2aRequest> {
     let trace = headers.get("traceparent").and_then(|value| TraceParent::parse(value.to_str().ok()?));
     let (caller, agent) =
-        desk.http.cluster.may_reach(&caller.name, agent).then(|| (caller.name.as_str().into(), agent.into()))?;
+        desk.http.cluster().may_reach(&caller.name, agent).then(|| (caller.name.as_str().into(), agent.into()))?;
     Some(A2aRequest { state: desk, caller, agent, version: A2aVersion::Current, trace, memory })
 }
 
@@ -126,7 +126,7 @@ async fn rpc(
         // The method's name says which dialect is spoken, also where a client has left the header out.
         let (operation, version) =
             A2aOperation::from_method(method).ok_or_else(|| A2AError::method_not_found(truncate(method, 100)))?;
-        if version == A2aVersion::Legacy && !visit.state.http.cluster.serve.a2a.legacy {
+        if version == A2aVersion::Legacy && !visit.state.http.cluster().serve.a2a.legacy {
             return Err(A2AError::version_not_supported(version.number()));
         }
         visit.version = version;

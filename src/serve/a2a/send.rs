@@ -38,11 +38,14 @@ impl A2aRequest {
         if waits {
             let mut log = feed.log.subscribe();
             let settled = log.wait_for(|log| log.state.has_ended() || log.state == TaskState::InputRequired);
-            self.state.http.closing.run_until_cancelled(settled).await;
+            tokio::select! {
+                _ = settled => {}
+                () = self.closed_or_revoked() => {}
+            }
         }
         let task = self.state.task(&feed, feed.len(), extent).await?;
         let is_direct = waits
-            && self.state.http.cluster.serve.a2a.direct_replies
+            && self.state.http.cluster().serve.a2a.direct_replies
             && task.status.state == sdk::TaskState::Completed
             && !feed.log.borrow().made_call;
         Ok(self.encode_event(&match task.status.message {
@@ -63,7 +66,7 @@ impl A2aRequest {
 
     async fn accept_message(&self, RequestParams(mut params): RequestParams) -> Result<AcceptedMessage> {
         let (site, hub) = (&self.state.http, &self.state.projections);
-        let settings = &site.cluster.serve.a2a;
+        let settings = &site.cluster().serve.a2a;
         let message = params.remove("message").ok_or_else(|| A2AError::invalid_params("`message` is missing"))?;
         let message = read_message(message).map_err(|error| A2AError::invalid_params(format!("`message`: {error}")))?;
         check(&message).map_err(A2AError::invalid_params)?;
@@ -122,7 +125,7 @@ impl A2aRequest {
         parts: Vec<sdk::Part>,
         recalls: bool,
     ) -> Result<RunId> {
-        let serve = &self.state.http.cluster.serve;
+        let serve = &self.state.http.cluster().serve;
         let full =
             || A2AError::new(BUSY, "too many of your tasks are unfinished; the limit is `serve.limits.max_queue`");
         let reserve = || self.state.projections.reserve(&self.caller, serve.limits.max_queue.get()).ok_or_else(full);
@@ -143,7 +146,7 @@ impl A2aRequest {
     }
 
     async fn contents(&self, parts: Vec<sdk::Part>) -> Result<MessageContents> {
-        let serve = &self.state.http.cluster.serve;
+        let serve = &self.state.http.cluster().serve;
         let urls = count_urls(&parts);
         if urls > 0 {
             let bytes = self.memory.bytes() + urls * serve.limits.max_body_bytes.get() as usize;

@@ -110,7 +110,8 @@ impl A2aState {
         let (artifact_id, name, description, part) = match &update.change {
             TaskChange::Result(result) => {
                 let text = self.text(result).await?;
-                let gives_json = self.http.cluster.agent(&feed.origin.agent).is_ok_and(|agent| agent.has_json_output());
+                let gives_json =
+                    self.http.cluster().agent(&feed.origin.agent).is_ok_and(|agent| agent.has_json_output());
                 let part = gives_json.then(|| data(&text)).flatten().unwrap_or_else(|| sdk::Part::text(text));
                 ("result".into(), "result", None, part)
             }

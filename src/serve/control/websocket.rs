@@ -14,6 +14,7 @@ use url::Url;
 use super::*;
 use crate::{
     client::Client,
+    config::Cluster,
     outbound::{self, is_loopback, websocket::WebSocketHandshake},
     serve::http::{HttpOperator, HttpState, OPERATOR_TOKEN_REFUSED},
 };
@@ -21,8 +22,16 @@ use crate::{
 const PATH: &str = "/attach";
 
 pub fn routes(site: &HttpState) -> Router {
-    let (client, closing) = (site.client.clone(), site.closing.clone());
+    let site = site.clone();
     let upgrade = async move |Extension(HttpOperator { read_only }), upgrade: WebSocketUpgrade| {
+        let token_variable = move |cluster: &Cluster| {
+            if read_only {
+                cluster.serve.read_only_token_env.clone()
+            } else {
+                Some(cluster.serve.operator_variable().into())
+            }
+        };
+        let admitted_by = token_variable(&site.cluster());
         upgrade.max_message_size(MAX_FRAME_BYTES).max_frame_size(MAX_FRAME_BYTES).on_upgrade(
             async move |socket: WebSocket| {
                 let line = socket.with(|text: String| ready(Ok::<_, axum::Error>(ws::Message::text(text))));
@@ -30,7 +39,10 @@ pub fn routes(site: &HttpState) -> Router {
                     ws::Message::Text(text) => ready(Ok(Some(text.to_string()))),
                     _ => ready(Ok(None)),
                 });
-                closing.run_until_cancelled(listen::serve_client(line, client, read_only)).await;
+                tokio::select! {
+                    _ = listen::serve_client(line, site.client.clone(), read_only) => {}
+                    () = site.closed_or_revoked(|cluster| token_variable(cluster) != admitted_by) => {}
+                }
             },
         )
     };

@@ -38,7 +38,7 @@ type Service = StreamableHttpService<GatewayHandler, NeverSessionManager>;
 
 pub fn routes(site: &HttpState) -> Router {
     let sessions = GatewaySessions::new(site.client.clone());
-    let sweeping = sessions.clone().end_when_idle(site.cluster.serve.limits.session_idle_seconds.0);
+    let sweeping = sessions.clone().end_when_idle(site.cluster.clone());
     tokio::spawn(site.closing.clone().run_until_cancelled_owned(sweeping));
     let handler =
         GatewayHandler { client: site.client.clone(), sessions: sessions.clone(), closing: site.closing.clone() };

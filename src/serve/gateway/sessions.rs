@@ -8,11 +8,15 @@ use std::{
 
 use axum::http::{HeaderMap, HeaderName};
 use rmcp::model::RequestId;
-use tokio::time::{Instant, sleep_until};
+use tokio::{
+    sync::watch,
+    time::{Instant, sleep_until},
+};
 use tokio_util::sync::CancellationToken;
 
 use crate::{
     client::Client,
+    config::Cluster,
     protocol::{Command, GatewaySession, truncate},
     serve::http::HttpCaller,
 };
@@ -78,10 +82,14 @@ impl GatewaySessions {
     }
 
     /// Never returns.
-    pub async fn end_when_idle(self, patience: Duration) {
+    pub async fn end_when_idle(self, mut cluster: watch::Receiver<Arc<Cluster>>) {
         let mut next = Instant::now();
         loop {
-            sleep_until(next).await;
+            tokio::select! {
+                () = sleep_until(next) => {}
+                Ok(()) = cluster.changed() => {}
+            }
+            let patience = cluster.borrow().serve.limits.session_idle_seconds.0;
             let (now, mut known) = (Instant::now(), self.lock());
             let expiry =
                 |presence: &GatewaySessionState| presence.calls.is_empty().then(|| presence.last_call + patience);

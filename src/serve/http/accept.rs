@@ -11,6 +11,7 @@ use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::{
     io::{AsyncRead, AsyncWrite},
     net::TcpListener,
+    sync::watch,
 };
 use tokio_rustls::{
     TlsAcceptor,
@@ -22,7 +23,7 @@ use tokio_rustls::{
 };
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
-use super::{HttpState, ListenError, ListenOptions, guard::RequestGuard, tokens::BearerTokens};
+use super::{HttpState, ListenError, ListenOptions, guard::CurrentGuard, tokens::BearerTokens};
 use crate::{
     client::Client,
     config::{Cluster, TlsConfig},
@@ -41,8 +42,9 @@ pub struct HttpListener {
     /// Of the address itself, whatever `public_url` says.
     pub url: String,
     pub token_file: Option<PathBuf>,
+    state: HttpState,
+    tls: Option<TlsConfig>,
     refusing: CancellationToken,
-    closing: CancellationToken,
     connections: TaskTracker,
 }
 
@@ -50,33 +52,40 @@ impl HttpListener {
     pub async fn bind(
         terms: &ListenOptions,
         client: Client,
-        cluster: Arc<Cluster>,
+        definitions: watch::Receiver<Arc<Cluster>>,
         secrets: Secrets,
         folder: StateFolder,
         metrics: Router,
     ) -> Result<Self, ListenError> {
+        let cluster = definitions.borrow().clone();
         terms.check(&cluster)?;
         let tls = cluster.serve.tls.as_ref().map(|files| acceptor(&cluster, files)).transpose()?;
         let tokens = BearerTokens::load(&cluster, terms, &folder, &secrets)?;
         let unbound = |error| ListenError::Bind(terms.address, error);
         let port = TcpListener::bind(terms.address).await.map_err(unbound)?;
         let address = port.local_addr().map_err(unbound)?;
-        let listener = Self {
-            address,
-            url: format!("{}://{address}", if tls.is_some() { "https" } else { "http" }),
-            token_file: tokens.file,
-            refusing: CancellationToken::new(),
-            closing: CancellationToken::new(),
-            connections: TaskTracker::new(),
-        };
-        let most = connection_limit(cluster.serve.limits.max_connections.get().into()) as usize;
-        let url = cluster.serve.public_url.clone().unwrap_or_else(|| listener.url.clone());
-        let closing = listener.closing.clone();
-        let site = HttpState { client, cluster, secrets, folder, url, needs_token: !terms.no_auth, closing };
-        let routes = super::routes(&site, &Arc::new(RequestGuard::new(&site, tokens.holders)), metrics);
-        let accepting = accept(port, tls, routes, most, listener.connections.clone(), listener.refusing.clone());
-        tokio::spawn(listener.refusing.clone().run_until_cancelled_owned(accepting));
-        Ok(listener)
+        let url = format!("{}://{address}", if tls.is_some() { "https" } else { "http" });
+        let (options, closing) = (terms.clone(), CancellationToken::new());
+        let state = HttpState { client, cluster: definitions, secrets, folder, url: url.clone(), options, closing };
+        let routes = super::routes(&state, &Arc::new(CurrentGuard::new(&state, &cluster, tokens.holders)), metrics);
+        let (connections, refusing) = (TaskTracker::new(), CancellationToken::new());
+        let accepting = accept(port, tls, routes, state.cluster.clone(), connections.clone(), refusing.clone());
+        tokio::spawn(refusing.clone().run_until_cancelled_owned(accepting));
+        Ok(Self { address, url, token_file: tokens.file, state, tls: cluster.serve.tls.clone(), refusing, connections })
+    }
+
+    /// A check for the engine to make before a reload. It refuses tokens that the listener could not use, and
+    /// returns a note about anything that has to wait for a restart.
+    pub fn reload_check(&self) -> impl Fn(&Cluster) -> Result<Option<String>, String> + Send + Sync + use<> {
+        let HttpState { options, folder, secrets, .. } = self.state.clone();
+        let tls = self.tls.clone();
+        move |cluster| {
+            BearerTokens::load(cluster, &options, &folder, &secrets).map_err(|error| {
+                format!("{error}. The engine has the variables that it was started with, so a new one needs a restart")
+            })?;
+            Ok((cluster.serve.tls != tls)
+                .then(|| "The change to `serve.tls` applies when the engine next starts.".into()))
+        }
     }
 
     /// Takes no more connections or requests. Those under way go on.
@@ -86,14 +95,15 @@ impl HttpListener {
 
     pub async fn close(self) {
         self.stop_accepting();
-        self.closing.cancel();
+        self.state.closing.cancel();
         self.connections.close();
         let _ = tokio::time::timeout(CLOSE_TIMEOUT, self.connections.wait()).await;
     }
 }
 
 /// Connections must leave the engine files for its models, servers and tools, or its tasks would fail.
-fn connection_limit(connections: u64) -> u64 {
+fn connection_limit(cluster: &Cluster) -> u64 {
+    let connections = cluster.serve.limits.max_connections.get().into();
     let Rlimit { current, maximum } = getrlimit(Resource::Nofile);
     let Some(current) = current else { return connections };
     // No higher than need be, since child processes inherit it.
@@ -110,16 +120,20 @@ async fn accept(
     mut port: TcpListener,
     tls: Option<TlsAcceptor>,
     routes: Router,
-    most: usize,
+    mut cluster: watch::Receiver<Arc<Cluster>>,
     connections: TaskTracker,
     refusing: CancellationToken,
 ) {
     // Made ready once, not for each request.
     let routes: Router = routes.with_state(());
+    let mut most = connection_limit(&cluster.borrow_and_update());
     let mut full = false;
     loop {
         let (stream, _) = axum::serve::Listener::accept(&mut port).await;
-        if connections.len() >= most {
+        if cluster.has_changed().unwrap_or(false) {
+            most = connection_limit(&cluster.borrow_and_update());
+        }
+        if connections.len() as u64 >= most {
             if !std::mem::replace(&mut full, true) {
                 tracing::warn!("{most} connections are open, so more are closed; see `serve.limits.max_connections`");
             }

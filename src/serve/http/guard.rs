@@ -1,6 +1,10 @@
 //! What every request passes before its route: `Host`, `Origin`, token, rate, size and memory, in that order.
 
-use std::{collections::HashMap, sync::Arc, time::Duration};
+use std::{
+    collections::HashMap,
+    sync::{Arc, Mutex, PoisonError},
+    time::Duration,
+};
 
 use axum::{
     Json,
@@ -17,9 +21,12 @@ use url::{Host, Url};
 use super::{
     HttpCaller, HttpState,
     budget::{BudgetExhausted, MemoryBudget, MemoryReservation, SMALL_BODY},
-    tokens::TokenHolder,
+    tokens::{BearerTokens, TokenHolder},
 };
-use crate::{config::DEFAULT_CALLER, protocol::json};
+use crate::{
+    config::{Cluster, DEFAULT_CALLER},
+    protocol::json,
+};
 
 /// How long a body may pause.
 const BODY_TIMEOUT: Duration = Duration::from_secs(30);
@@ -35,7 +42,14 @@ pub enum Audience {
     Operators,
 }
 
-pub struct RequestGuard {
+/// Holds the guard for the definitions in force. The first request after a reload builds a new one.
+pub struct CurrentGuard {
+    state: HttpState,
+    guard: Mutex<Arc<RequestGuard>>,
+}
+
+struct RequestGuard {
+    cluster: Arc<Cluster>,
     holders: HashMap<blake3::Hash, (TokenHolder, DefaultDirectRateLimiter)>,
     /// All who send no known token share one rate, so they cannot use up a caller's.
     anonymous_rate: DefaultDirectRateLimiter,
@@ -62,12 +76,13 @@ pub fn error_response(status: StatusCode, message: &str) -> Response {
 type HttpRejection = (StatusCode, String);
 
 pub async fn admit(
-    State((guard, door)): State<(Arc<RequestGuard>, Audience)>,
+    State((current, door)): State<(Arc<CurrentGuard>, Audience)>,
     request: Request,
     next: Next,
 ) -> Response {
     let admitted = async {
         let (mut head, body) = request.into_parts();
+        let guard = current.get()?;
         guard.check_source(&head.headers)?;
         match guard.identify(&head.headers, door)? {
             Some(TokenHolder::Caller(caller)) => _ = head.extensions.insert(caller),
@@ -86,9 +101,38 @@ pub async fn admit(
     }
 }
 
+impl CurrentGuard {
+    pub fn new(state: &HttpState, cluster: &Arc<Cluster>, holders: HashMap<blake3::Hash, TokenHolder>) -> Self {
+        Self { state: state.clone(), guard: Mutex::new(Arc::new(RequestGuard::new(state, cluster, holders))) }
+    }
+
+    fn get(&self) -> Result<Arc<RequestGuard>, HttpRejection> {
+        let mut guard = self.guard.lock().unwrap_or_else(PoisonError::into_inner);
+        let (state, cluster) = (&self.state, self.state.cluster());
+        if !Arc::ptr_eq(&guard.cluster, &cluster) {
+            // The old tokens may have been revoked, so nobody gets in if the new ones cannot be loaded.
+            let tokens =
+                BearerTokens::load(&cluster, &state.options, &state.folder, &state.secrets).map_err(|error| {
+                    tracing::error!(%error, "the listener cannot load its tokens");
+                    (
+                        StatusCode::SERVICE_UNAVAILABLE,
+                        "the listener cannot load its tokens; its log says why".to_owned(),
+                    )
+                })?;
+            let mut new = RequestGuard::new(state, &cluster, tokens.holders);
+            // Requests under way still count against the budget.
+            if new.budget.total == guard.budget.total {
+                new.budget = guard.budget.clone();
+            }
+            *guard = Arc::new(new);
+        }
+        Ok(guard.clone())
+    }
+}
+
 impl RequestGuard {
-    pub fn new(site: &HttpState, holders: HashMap<blake3::Hash, TokenHolder>) -> Self {
-        let serve = &site.cluster.serve;
+    fn new(site: &HttpState, cluster: &Arc<Cluster>, holders: HashMap<blake3::Hash, TokenHolder>) -> Self {
+        let serve = &cluster.serve;
         let rate = || RateLimiter::direct(Quota::per_second(serve.limits.requests_per_second));
         let public = serve.public_url.as_deref().and_then(|url| Url::parse(url).ok());
         let named = serve.allowed_hosts.iter().filter_map(|host| Url::parse(&format!("http://{host}")).ok());
@@ -96,7 +140,8 @@ impl RequestGuard {
         Self {
             holders: holders.into_iter().map(|(hash, holder)| (hash, (holder, rate()))).collect(),
             anonymous_rate: rate(),
-            needs_token: site.needs_token,
+            cluster: cluster.clone(),
+            needs_token: !site.options.no_auth,
             hosts: hosts.chain(["localhost".into()]).collect(),
             public,
             max_body_bytes: serve.limits.max_body_bytes.get() as usize,
@@ -119,10 +164,10 @@ impl RequestGuard {
         let Some(origin) = headers.get(header::ORIGIN) else { return Ok(()) };
         let is_own =
             |page: Url| under(page.scheme()).iter().chain(&self.public).any(|own| own.origin() == page.origin());
-        match origin.to_str().ok().and_then(|origin| Url::parse(origin).ok()).is_some_and(is_own) {
-            true => Ok(()),
-            false => Err((StatusCode::FORBIDDEN, "requests from a web page of another origin are refused".into())),
+        if !origin.to_str().ok().and_then(|origin| Url::parse(origin).ok()).is_some_and(is_own) {
+            return Err((StatusCode::FORBIDDEN, "requests from a web page of another origin are refused".into()));
         }
+        Ok(())
     }
 
     fn identify(&self, headers: &HeaderMap, door: Audience) -> Result<Option<TokenHolder>, HttpRejection> {
@@ -154,12 +199,10 @@ impl RequestGuard {
     }
 
     async fn read_body(&self, body: Body, memory: &MemoryReservation) -> Result<Body, HttpRejection> {
-        let within = |bytes: u64| match bytes <= self.max_body_bytes as u64 {
-            true => Ok(()),
-            false => Err((
-                StatusCode::PAYLOAD_TOO_LARGE,
-                format!("the body is over {} bytes, which is `serve.limits.max_body_bytes`", self.max_body_bytes),
-            )),
+        let max = self.max_body_bytes;
+        let within = |bytes: u64| {
+            let message = || format!("the body is over {max} bytes, which is `serve.limits.max_body_bytes`");
+            if bytes <= max as u64 { Ok(()) } else { Err((StatusCode::PAYLOAD_TOO_LARGE, message())) }
         };
         let busy = |busy: BudgetExhausted| (StatusCode::SERVICE_UNAVAILABLE, busy.to_string());
         within(body.size_hint().lower())?;

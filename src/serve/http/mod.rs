@@ -11,6 +11,7 @@ pub use accept::HttpListener;
 use axum::{Router, extract::DefaultBodyLimit, http::StatusCode, middleware::from_fn_with_state};
 pub use budget::MemoryReservation;
 pub use guard::{OPERATOR_TOKEN_REFUSED, error_response};
+use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
 use crate::{client::Client, config::Cluster, journal::StateFolder, secrets::Secrets};
@@ -31,16 +32,30 @@ pub struct HttpOperator {
 #[derive(Clone)]
 pub struct HttpState {
     pub client: Client,
-    /// As it was when the listener opened.
-    pub cluster: Arc<Cluster>,
+    /// The definitions in force, which `reload` replaces.
+    pub cluster: watch::Receiver<Arc<Cluster>>,
     pub secrets: Secrets,
     pub folder: StateFolder,
-    /// `public_url`, or else the listener's own address; with no `/` at its end.
+    /// The listener's own address, with no `/` at its end.
     pub url: String,
-    /// False under `--no-auth`.
-    pub needs_token: bool,
+    pub options: ListenOptions,
     /// Canceled once the engine has drained: streams should then end.
     pub closing: CancellationToken,
+}
+
+impl HttpState {
+    pub fn cluster(&self) -> Arc<Cluster> {
+        self.cluster.borrow().clone()
+    }
+
+    /// Completes when the listener closes, or when `is_revoked` holds for the definitions in force.
+    pub async fn closed_or_revoked(&self, is_revoked: impl Fn(&Cluster) -> bool) {
+        let mut cluster = self.cluster.clone();
+        tokio::select! {
+            () = self.closing.cancelled() => {}
+            true = async { cluster.wait_for(|cluster| is_revoked(cluster)).await.is_ok() } => {}
+        }
+    }
 }
 
 /// What the command line says about the listener.
@@ -64,20 +79,17 @@ pub enum ListenError {
 
 impl ListenOptions {
     fn check(&self, cluster: &Cluster) -> Result<(), ListenError> {
-        let (address, tls) = (self.address, cluster.serve.tls.is_some());
-        let fault = if self.is_loopback() {
-            return Ok(());
-        } else if self.no_auth {
-            format!("--no-auth works on loopback only, and {address} is not")
-        } else if !tls && !self.plain_http {
-            format!(
+        let address = self.address;
+        if self.no_auth && !self.is_loopback() {
+            return Err(ListenError::Settings(format!("--no-auth works on loopback only, and {address} is not")));
+        }
+        if cluster.serve.tls.is_none() && !self.plain_http && !self.is_loopback() {
+            return Err(ListenError::Settings(format!(
                 "{address} is not loopback, so tokens would cross the network unencrypted; \
                  set `serve.tls` in the cluster file, or pass --plain-http if a proxy in front does TLS"
-            )
-        } else {
-            return Ok(());
-        };
-        Err(ListenError::Settings(fault))
+            )));
+        }
+        Ok(())
     }
 
     fn is_loopback(&self) -> bool {
@@ -86,12 +98,9 @@ impl ListenOptions {
 }
 
 /// Every route, behind the checks that it needs.
-fn routes(site: &HttpState, guard: &Arc<guard::RequestGuard>, metrics: Router) -> Router {
-    // Agent cards.
+fn routes(site: &HttpState, guard: &Arc<guard::CurrentGuard>, metrics: Router) -> Router {
     let (open, a2a) = super::a2a::routes(site);
-    // Each of these finds a `Caller` in its request.
     let for_callers = a2a.merge(super::gateway::routes(site));
-    // Each of these finds an `Operator`.
     let for_operators = super::control::routes(site);
 
     let behind = |routes: Router, door| routes.layer(from_fn_with_state((guard.clone(), door), guard::admit));

@@ -32,7 +32,7 @@ pub struct Tracer {
     /// Reads content, if spans are to have it.
     reader: Option<Client>,
     /// For each live task, the span of the call or the caller that started it. The state keeps only the latest to wait for it.
-    parent_spans: HashMap<TaskId, SpanId>,
+    pub parent_spans: HashMap<TaskId, SpanId>,
 }
 
 impl Tracer {
