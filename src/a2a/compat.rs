@@ -92,8 +92,8 @@ pub fn normalize_fields(value: Value) -> JsonFields {
         let mut words = key.split('_');
         let first = words.next().unwrap_or_default().to_owned();
         words.fold(first, |mut name, word| {
-            let mut letters = word.chars();
-            name.extend(letters.next().map(|letter| letter.to_ascii_uppercase()).into_iter().chain(letters));
+            let mut chars = word.chars();
+            name.extend(chars.next().map(|ch| ch.to_ascii_uppercase()).into_iter().chain(chars));
             name
         })
     };
@@ -113,8 +113,9 @@ pub fn read_message(message: Value) -> Result<sdk::Message, String> {
 /// A task, a message or an update, whether it is wrapped as in 1.0 or bare as in 0.3.
 pub fn read_event(event: Value) -> Result<sdk::StreamResponse, String> {
     let mut outer = normalize_fields(event);
-    let wrapped = ["task", "message", "statusUpdate", "artifactUpdate"].into_iter();
-    let wrapped = wrapped.filter(|_| !outer.contains_key("status")).find(|key| outer.contains_key(*key));
+    let wrapped = ["task", "message", "statusUpdate", "artifactUpdate"];
+    let wrapped =
+        if outer.contains_key("status") { None } else { wrapped.into_iter().find(|key| outer.contains_key(*key)) };
     let mut event = wrapped.and_then(|key| outer.remove(key)).map_or(outer, normalize_fields);
     if event.contains_key("parts") || event.contains_key("role") {
         return read_message(event.into()).map(sdk::StreamResponse::Message);
@@ -145,11 +146,15 @@ pub fn upgrade_state(state: Value) -> Value {
 }
 
 fn map_field(fields: &mut JsonFields, key: &str, how: impl Fn(Value) -> Value) {
-    fields.get_mut(key).into_iter().for_each(|value| *value = how(value.take()));
+    if let Some(value) = fields.get_mut(key) {
+        *value = how(value.take());
+    }
 }
 
 fn map_each(fields: &mut JsonFields, key: &str, how: impl Fn(Value) -> Value) {
-    fields.get_mut(key).and_then(Value::as_array_mut).into_iter().flatten().for_each(|item| *item = how(item.take()));
+    for item in fields.get_mut(key).and_then(Value::as_array_mut).into_iter().flatten() {
+        *item = how(item.take());
+    }
 }
 
 fn upgrade_status(status: Value) -> Value {
@@ -196,11 +201,10 @@ fn upgrade_parts(value: Value, id: &str) -> JsonFields {
 
 /// Protobuf's JSON also allows the URL-safe alphabet and no padding, and MIME encoders break lines.
 fn normalize_base64(raw: Value) -> Value {
-    let Value::String(text) = raw else { return raw };
-    let mut text = match text.bytes().any(|byte| matches!(byte, b'-' | b'_' | b'\r' | b'\n')) {
-        true => text.replace('-', "+").replace('_', "/").replace(['\r', '\n'], ""),
-        false => text,
-    };
+    let Value::String(mut text) = raw else { return raw };
+    if text.bytes().any(|byte| matches!(byte, b'-' | b'_' | b'\r' | b'\n')) {
+        text = text.replace('-', "+").replace('_', "/").replace(['\r', '\n'], "");
+    }
     text.extend(std::iter::repeat_n('=', text.len().next_multiple_of(4) - text.len()));
     text.into()
 }

@@ -20,10 +20,10 @@ pub struct RemoteCard {
 }
 
 pub(super) async fn discover(http: &reqwest::Client, url: &Url, headers: &HeaderMap) -> Result<RemoteCard, PeerError> {
-    let mut refusal = None;
-    for place in card_urls(url) {
-        let at_root = url.path() != "/" && place != *url && place.path().starts_with("/.well-known/");
-        let request = http.get(place).headers(headers.clone()).header(VERSION_HEADER, A2aVersion::Current.number());
+    let mut denied = None;
+    for candidate in card_urls(url) {
+        let at_root = url.path() != "/" && candidate != *url && candidate.path().starts_with("/.well-known/");
+        let request = http.get(candidate).headers(headers.clone()).header(VERSION_HEADER, A2aVersion::Current.number());
         let sent = request.timeout(super::REQUEST_TIMEOUT).send().await;
         let response = sent.map_err(|error| PeerError::Unsent(outbound::root_cause(&error)))?;
         match response.status() {
@@ -41,13 +41,13 @@ pub(super) async fn discover(http: &reqwest::Client, url: &Url, headers: &Header
                 return Err(PeerError::Unsent(format!("HTTP {status}")));
             }
             status @ (StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN) => {
-                refusal = Some(format!("its card is refused with HTTP {status}; check `a2a.headers`"));
+                denied = Some(format!("its card is refused with HTTP {status}; check `a2a.headers`"));
             }
             _ => {}
         }
     }
     let none = || "there is no agent card at /.well-known/agent-card.json or /.well-known/agent.json".into();
-    Err(PeerError::refused(refusal.unwrap_or_else(none)))
+    Err(PeerError::refused(denied.unwrap_or_else(none)))
 }
 
 /// The root's card comes last, and counts only if it leads to `url`: on a host with several agents it is another's.
@@ -57,21 +57,25 @@ fn card_urls(url: &Url) -> Vec<Url> {
         return vec![url.clone()];
     }
     let at = |path: String| {
-        let mut place = url.clone();
-        place.set_path(&path);
-        place
+        let mut candidate = url.clone();
+        candidate.set_path(&path);
+        candidate
     };
     let under = |path: &str| ["agent-card.json", "agent.json"].map(|file| at(format!("{path}/.well-known/{file}")));
-    let elsewhere = std::iter::once(url.clone()).chain(under("")).filter(|_| !path.is_empty());
-    under(path).into_iter().chain(elsewhere).collect()
+    let mut urls = under(path).to_vec();
+    if !path.is_empty() {
+        urls.push(url.clone());
+        urls.extend(under(""));
+    }
+    urls
 }
 
 fn parse_card(card: &Value, configured: &Url) -> Result<RemoteCard, String> {
     let listed = |key: &str| card[key].as_array().into_iter().flatten();
     let offers = listed("supportedInterfaces").chain([card]).chain(listed("additionalInterfaces"));
     let spoken = offers.filter_map(|offer| {
-        let usual = if card["supportedInterfaces"].is_array() { "1.0" } else { "0.3" };
-        let number = offer["protocolVersion"].as_str().or(card["protocolVersion"].as_str()).unwrap_or(usual);
+        let default = if card["supportedInterfaces"].is_array() { "1.0" } else { "0.3" };
+        let number = offer["protocolVersion"].as_str().or(card["protocolVersion"].as_str()).unwrap_or(default);
         let version = A2aVersion::parse(number)?;
         let binding = ["protocolBinding", "preferredTransport", "transport"].iter().find_map(|key| offer[key].as_str());
         let rest = match binding.unwrap_or("JSONRPC").to_uppercase().as_str() {
@@ -98,10 +102,10 @@ fn reachable_url(offered: Url, configured: &Url) -> Url {
     let loses_tls = offered.scheme() == "https" && configured.scheme() == "http";
     let same_place = same_host && offered.port() == configured.port() && !loses_tls;
     if same_place || (is_local(&offered) && !is_local(configured)) {
-        let mut mended = configured.clone();
-        mended.set_path(offered.path());
-        mended.set_query(offered.query());
-        return mended;
+        let mut fixed = configured.clone();
+        fixed.set_path(offered.path());
+        fixed.set_query(offered.query());
+        return fixed;
     }
     offered
 }

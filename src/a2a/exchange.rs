@@ -58,7 +58,7 @@ pub struct RemoteExchange<F> {
     pub retry_approved: bool,
     pub trace: TraceParent,
     pub retries: RetryPolicy,
-    /// Once set, a message that has not gone stays here.
+    /// Once set, a message that has not been sent yet is never sent.
     pub withdrawn: CancellationToken,
     pub on_event: F,
 }
@@ -92,7 +92,8 @@ impl<F: Fn(RemoteEvent)> RemoteExchange<F> {
         while self.delivery != DeliveryState::Delivered {
             let error = match self.deliver(&mut task, &mut answered).await {
                 Ok(stream) => {
-                    (events, self.delivery) = (stream, DeliveryState::Delivered);
+                    events = stream;
+                    self.delivery = DeliveryState::Delivered;
                     if !task.id.is_empty() {
                         (self.on_event)(RemoteEvent::Accepted(remote_ids(&task)));
                     }
@@ -111,12 +112,11 @@ impl<F: Fn(RemoteEvent)> RemoteExchange<F> {
                 Err(PeerError::Unsent(error)) => error,
             };
             let Some(wait) = waits.next() else {
-                let halt = if self.delivery == DeliveryState::NotSent {
-                    ExchangeError::Failed
-                } else {
-                    ExchangeError::Unknown
-                };
-                return Err(halt(format!("it cannot be reached: {error}")));
+                let error = format!("it cannot be reached: {error}");
+                if self.delivery == DeliveryState::NotSent {
+                    return Err(ExchangeError::Failed(error));
+                }
+                return Err(ExchangeError::Unknown(error));
             };
             (self.on_event)(RemoteEvent::Retrying { error, wait });
             tokio::time::sleep(wait).await;
@@ -134,9 +134,9 @@ impl<F: Fn(RemoteEvent)> RemoteExchange<F> {
         if !task.id.is_empty() {
             match peer.get(&remote_ids(task), self.trace).await {
                 Ok(now) => *task = now,
-                Err(miss) if miss.is_not_understood() => {}
+                Err(error) if error.is_not_understood() => {}
                 Err(PeerError::Lost(error)) => return Err(PeerError::Unsent(error)),
-                Err(miss) => return Err(miss),
+                Err(error) => return Err(error),
             }
             let history = task.history.as_deref().unwrap_or_default();
             let at_work = matches!(task.status.state, sdk::TaskState::Working | sdk::TaskState::Submitted);
@@ -155,13 +155,13 @@ impl<F: Fn(RemoteEvent)> RemoteExchange<F> {
             return Err(PeerError::refused("the message was withdrawn".into()));
         }
         let message = RequestSubject::Message(&self.message);
-        let cannot_stream = |miss: &PeerError| {
-            miss.is_not_understood()
-                || matches!(miss, PeerError::Refused { code: sdk::error_code::UNSUPPORTED_OPERATION, .. })
+        let cannot_stream = |error: &PeerError| {
+            error.is_not_understood()
+                || matches!(error, PeerError::Refused { code: sdk::error_code::UNSUPPORTED_OPERATION, .. })
         };
         let operation = if peer.card.streams { A2aOperation::Stream } else { A2aOperation::Send };
         let (first, events) = match peer.call(operation, &message, self.trace).await {
-            Err(miss) if peer.card.streams && cannot_stream(&miss) => {
+            Err(error) if peer.card.streams && cannot_stream(&error) => {
                 peer.call(A2aOperation::Send, &message, self.trace).await?
             }
             reply => reply?,
@@ -203,11 +203,11 @@ impl<F: Fn(RemoteEvent)> RemoteExchange<F> {
         let mut delays = backoff.with_factor(1.5).without_max_times().build();
         let (mut last_reached, mut subscribes) = (Instant::now(), true);
         while !settled(&task) {
-            let looked = async {
+            let fetched = async {
                 let peer = self.client.peer().await?;
                 Ok((peer.get(&known, self.trace).await?, peer))
             };
-            match looked.await {
+            match fetched.await {
                 Ok((now, _)) if settled(&now) => return Ok(now),
                 Ok((now, peer)) => {
                     self.apply_event(&mut task, StreamResponse::Task(now));
@@ -220,16 +220,14 @@ impl<F: Fn(RemoteEvent)> RemoteExchange<F> {
                 // It may have done the work, so a failure would invite its parent to have it done twice.
                 Err(PeerError::Refused { code, message }) if code != sdk::error_code::INTERNAL_ERROR => {
                     let why = format!("its task {} cannot be followed to its end: {message}", task.id);
-                    return Err(match self.retry_approved && code == sdk::error_code::TASK_NOT_FOUND {
-                        true => ExchangeError::Failed(why),
-                        false => ExchangeError::Unknown(format!("{why}; approve to look again")),
-                    });
+                    if self.retry_approved && code == sdk::error_code::TASK_NOT_FOUND {
+                        return Err(ExchangeError::Failed(why));
+                    }
+                    return Err(ExchangeError::Unknown(format!("{why}; approve to look again")));
                 }
-                Err(miss) if last_reached.elapsed() > self.client.remote.reconnect_seconds.0 => {
-                    let id = &task.id;
-                    return Err(ExchangeError::Unknown(format!(
-                        "its task {id} is out of reach ({miss}); approve to look again"
-                    )));
+                Err(error) if last_reached.elapsed() > self.client.remote.reconnect_seconds.0 => {
+                    let why = format!("its task {} is out of reach ({error}); approve to look again", task.id);
+                    return Err(ExchangeError::Unknown(why));
                 }
                 Err(_) => {}
             }
@@ -274,23 +272,22 @@ impl<F: Fn(RemoteEvent)> RemoteExchange<F> {
                 task.artifacts = task.artifacts.take().or(known);
             }
             StreamResponse::Message(message) => {
-                message.task_id.iter().for_each(|id| task.id.clone_from(id));
+                if let Some(id) = &message.task_id {
+                    task.id.clone_from(id);
+                }
                 task.status.message = Some(message);
             }
             StreamResponse::StatusUpdate(update) => {
-                (task.id, task.context_id) = (update.task_id, update.context_id);
+                task.id = update.task_id;
+                task.context_id = update.context_id;
                 // The last thing that it said may be all the result there is.
                 let earlier = std::mem::replace(&mut task.status, update.status).message;
                 task.history = earlier.map(|said| vec![said]).or(task.history.take());
             }
-            StreamResponse::ArtifactUpdate(sdk::TaskArtifactUpdateEvent {
-                task_id,
-                context_id,
-                artifact,
-                append,
-                ..
-            }) => {
-                (task.id, task.context_id) = (task_id, context_id);
+            StreamResponse::ArtifactUpdate(update) => {
+                let (artifact, append) = (update.artifact, update.append);
+                task.id = update.task_id;
+                task.context_id = update.context_id;
                 let artifacts = task.artifacts.get_or_insert_default();
                 let same = |known: &&mut sdk::Artifact| {
                     known.artifact_id == artifact.artifact_id && (append == Some(true) || !known.artifact_id.is_empty())

@@ -41,8 +41,9 @@ impl MessageContents {
             };
             match bytes {
                 Ok(bytes) => {
-                    let usual = if str::from_utf8(&bytes).is_ok() { "text/plain" } else { "application/octet-stream" };
-                    let guess = || mime_guess::from_path(&name).first_raw().unwrap_or(usual).into();
+                    let default =
+                        if str::from_utf8(&bytes).is_ok() { "text/plain" } else { "application/octet-stream" };
+                    let guess = || mime_guess::from_path(&name).first_raw().unwrap_or(default).into();
                     let stated = media_type.and_then(|stated| stated.parse::<mime_guess::Mime>().ok());
                     let media_type = stated.map_or_else(guess, |stated| stated.essence_str().into());
                     self.files.push(Attachment { name, media_type, bytes: Binary(bytes) });

@@ -56,16 +56,13 @@ impl RemotePeer {
         let headers: HeaderMap = remote.headers.iter().filter_map(header).collect();
         let client = outbound::client(&url).await.map_err(PeerError::refused)?;
         let card = discover(&client, &url, &headers).await?;
-        let http = match card.endpoint.origin() == url.origin() {
-            true => client.clone(),
-            false => {
-                let next_door = card.endpoint.host() == url.host() || (is_local(&url) && is_local(&card.endpoint));
-                let barred = |error| {
-                    PeerError::refused(format!("its card leads to {}: {error}", outbound::display_url(&card.endpoint)))
-                };
-                ssrf::pinned_client(&card.endpoint, remote.allow_private || next_door).await.map_err(barred)?
-            }
-        };
+        let mut http = client.clone();
+        if card.endpoint.origin() != url.origin() {
+            let same_host = card.endpoint.host() == url.host() || (is_local(&url) && is_local(&card.endpoint));
+            let shown = outbound::display_url(&card.endpoint);
+            let blocked = |error| PeerError::refused(format!("its card leads to {shown}: {error}"));
+            http = ssrf::pinned_client(&card.endpoint, remote.allow_private || same_host).await.map_err(blocked)?;
+        }
         let legacy = AtomicBool::new(card.version == A2aVersion::Legacy);
         Ok(Self { card, remote: remote.clone(), home: (url, client, headers), http, legacy })
     }
@@ -79,10 +76,10 @@ impl RemotePeer {
     ) -> Result<(sdk::StreamResponse, Option<PeerEvents>), PeerError> {
         let legacy = self.legacy.load(Relaxed);
         match self.attempt(operation, subject, trace, legacy).await {
-            Err(miss) if miss.is_not_understood() && !self.card.rest => {
+            Err(error) if error.is_not_understood() && !self.card.rest => {
                 let other = self.attempt(operation, subject, trace, !legacy).await;
                 if other.as_ref().is_err_and(PeerError::is_not_understood) {
-                    return Err(miss);
+                    return Err(error);
                 }
                 self.legacy.store(!legacy, Relaxed);
                 other
@@ -106,12 +103,12 @@ impl RemotePeer {
     /// A task that has ended already needs no cancelling, and another that has taken its id is left alone.
     pub async fn cancel(&self, task: &RemoteTask, trace: TraceParent) -> Result<(), PeerError> {
         let subject = RequestSubject::Task(&task.id);
-        let looked = tokio::time::timeout(CANCEL_CHECK_TIMEOUT, self.call(A2aOperation::Get, &subject, trace)).await;
-        if matches!(looked, Ok(Ok((sdk::StreamResponse::Task(now), _))) if is_different_task(task, &now)) {
+        let fetched = tokio::time::timeout(CANCEL_CHECK_TIMEOUT, self.call(A2aOperation::Get, &subject, trace)).await;
+        if matches!(fetched, Ok(Ok((sdk::StreamResponse::Task(now), _))) if is_different_task(task, &now)) {
             return Ok(());
         }
         match self.call(A2aOperation::Cancel, &subject, trace).await {
-            Err(miss) if !self.get(task, trace).await.is_ok_and(|task| task.status.state.is_terminal()) => Err(miss),
+            Err(error) if !self.get(task, trace).await.is_ok_and(|task| task.status.state.is_terminal()) => Err(error),
             _ => Ok(()),
         }
     }
@@ -120,11 +117,10 @@ impl RemotePeer {
     pub async fn download(&self, url: &str) -> Result<Vec<u8>, String> {
         let url = Url::parse(url).map_err(|error| error.to_string())?;
         let known = [&self.home.0, &self.card.endpoint].iter().any(|known| known.origin() == url.origin());
-        let request = match known {
-            true => self.request(Method::GET, url),
-            false => {
-                ssrf::pinned_client(&url, self.remote.allow_private).await.map_err(|error| error.to_string())?.get(url)
-            }
+        let request = if known {
+            self.request(Method::GET, url)
+        } else {
+            ssrf::pinned_client(&url, self.remote.allow_private).await.map_err(|error| error.to_string())?.get(url)
         };
         ssrf::download(request, ssrf::MAX_BODY_BYTES).await
     }
@@ -132,10 +128,10 @@ impl RemotePeer {
     /// Credentials go only to the origin that they were configured for.
     fn request(&self, method: Method, url: Url) -> RequestBuilder {
         let (home, client, credentials) = &self.home;
-        match url.origin() == home.origin() {
-            true => client.request(method, url).headers(credentials.clone()),
-            false => self.http.request(method, url),
+        if url.origin() == home.origin() {
+            return client.request(method, url).headers(credentials.clone());
         }
+        self.http.request(method, url)
     }
 
     async fn attempt(
@@ -155,9 +151,9 @@ impl RemotePeer {
             request = request.timeout(REQUEST_TIMEOUT);
         }
         let began = Instant::now();
-        let response = request.send().await.map_err(|error| match error.is_connect() || error.is_redirect() {
-            true => PeerError::Unsent(outbound::root_cause(&error)),
-            false => PeerError::Lost(outbound::root_cause(&error)),
+        let response = request.send().await.map_err(|error| {
+            let cause = outbound::root_cause(&error);
+            if error.is_connect() || error.is_redirect() { PeerError::Unsent(cause) } else { PeerError::Lost(cause) }
         })?;
         reply::read(response, began.elapsed()).await
     }
@@ -182,13 +178,13 @@ impl RemotePeer {
         let post = |url, body: Value| {
             self.request(Method::POST, url).header(CONTENT_TYPE, "application/json").body(body.to_string())
         };
-        let tenant = self.card.tenant.as_deref().filter(|_| version == A2aVersion::Current);
+        let tenant = if version == A2aVersion::Current { self.card.tenant.as_deref() } else { None };
         if !self.card.rest {
-            tenant.into_iter().for_each(|tenant| params["tenant"] = tenant.into());
-            return post(
-                url,
-                json!({"jsonrpc": "2.0", "id": 1, "method": operation.method(version), "params": params}),
-            );
+            if let Some(tenant) = tenant {
+                params["tenant"] = tenant.into();
+            }
+            let method = operation.method(version);
+            return post(url, json!({"jsonrpc": "2.0", "id": 1, "method": method, "params": params}));
         }
         const SEGMENT: &percent_encoding::AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_');
         let segment = |text: &str| format!("/{}", utf8_percent_encode(text, SEGMENT));

@@ -72,21 +72,21 @@ pub async fn pinned_client(url: &Url, allow_private: bool) -> Result<reqwest::Cl
 }
 
 /// The body of a reply, unless it is longer than `most`.
-pub async fn read_body(mut response: reqwest::Response, most: usize) -> Result<Vec<u8>, String> {
+pub async fn read_body(mut response: reqwest::Response, max: usize) -> Result<Vec<u8>, String> {
     let mut body = Vec::new();
     while let Some(chunk) = response.chunk().await.map_err(|error| outbound::root_cause(&error))? {
-        if body.len() + chunk.len() > most {
-            return Err(format!("it is larger than {most} bytes"));
+        if body.len() + chunk.len() > max {
+            return Err(format!("it is larger than {max} bytes"));
         }
         body.extend_from_slice(&chunk);
     }
     Ok(body)
 }
 
-pub async fn download(request: reqwest::RequestBuilder, most: usize) -> Result<Vec<u8>, String> {
+pub async fn download(request: reqwest::RequestBuilder, max: usize) -> Result<Vec<u8>, String> {
     let sent = request.timeout(std::time::Duration::from_secs(120)).send().await;
     match sent.map_err(|error| outbound::root_cause(&error))? {
-        response if response.status().is_success() => read_body(response, most).await,
+        response if response.status().is_success() => read_body(response, max).await,
         response => Err(format!("HTTP {}", response.status())),
     }
 }

@@ -47,19 +47,15 @@ pub struct NatsConnectError {
 
 /// Any name as one token of a subject, and as part of a stream's name.
 fn subject_token(name: &str) -> String {
-    let plain = slug(name, |letter| letter.is_ascii_alphanumeric());
+    let plain = slug(name, |ch| ch.is_ascii_alphanumeric());
     format!("{}-{}", truncate(&plain, 24), truncate(&Hash::of(name.as_bytes()).to_string(), 8))
 }
 
 impl NatsBus {
     /// Once it has connected, it connects again by itself.
     pub async fn connect(config: &FleetConfig) -> Result<Self, NatsConnectError> {
-        let unconnected = |cause: String, hint, lasting| NatsConnectError {
-            url: config.url.clone(),
-            cause,
-            hint,
-            permanent: lasting,
-        };
+        let connect_error =
+            |cause: String, hint, permanent| NatsConnectError { url: config.url.clone(), cause, hint, permanent };
         let (events, connected) = watch::channel(true);
         let mut options = ConnectOptions::new()
             .name("flightdeck")
@@ -83,7 +79,7 @@ impl NatsBus {
         }
         if let Some(file) = &config.credentials_file {
             let read = read_text(file).and_then(|text| options.credentials(&text));
-            options = read.map_err(|error| unconnected(error.to_string(), "check `fleet.credentials_file`", true))?;
+            options = read.map_err(|error| connect_error(error.to_string(), "check `fleet.credentials_file`", true))?;
         }
         if let Some(file) = &config.ca_file {
             options = options.add_root_certificates(file.clone());
@@ -91,15 +87,15 @@ impl NatsBus {
         if let Some((certificate, key)) = config.cert_file.clone().zip(config.key_file.clone()) {
             options = options.add_client_certificate(certificate, key);
         }
-        let client = options.connect(Vec::from_iter(config.urls())).await.map_err(|error| {
-            let (hint, lasting) = match error.kind() {
+        let client = options.connect(config.urls().collect::<Vec<_>>()).await.map_err(|error| {
+            let (hint, permanent) = match error.kind() {
                 ConnectErrorKind::Authentication | ConnectErrorKind::AuthorizationViolation => {
                     ("check the login under `fleet`", true)
                 }
                 _ if config.needs_tls() => ("it must be running, with TLS and a certificate that is trusted", false),
-                _ => ("start it with `nats-server -js`, or mend `fleet.url`", false),
+                _ => ("start it with `nats-server -js`, or fix `fleet.url`", false),
             };
-            unconnected(error.to_string(), hint, lasting)
+            connect_error(error.to_string(), hint, permanent)
         })?;
         let mut jetstream = jetstream::new(client.clone());
         jetstream.set_timeout(REQUEST_TIMEOUT);
@@ -229,7 +225,7 @@ impl NatsBus {
     {
         if self.client.server_info().cluster.is_some() {
             match make(REPLICAS).await.map_err(jetstream_error) {
-                Err(fault) if fault != SILENT => {}
+                Err(error) if error != SILENT => {}
                 made => return made,
             }
         }

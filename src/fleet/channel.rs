@@ -1,6 +1,6 @@
 //! Messages between an engine and one worker: each arrives once and in order, also across a restart of NATS.
 //!
-//! What has gathered goes as one numbered request, which is repeated until it is answered.
+//! Queued messages are sent together as one numbered request, which is repeated until it is acknowledged.
 
 use std::time::Duration;
 
@@ -17,7 +17,7 @@ const SEQUENCE_HEADER: &str = "Flightdeck-Number";
 /// Names the object that stands in for the payload.
 const OBJECT_HEADER: &str = "Flightdeck-Object";
 const HEADER_BYTES: usize = 256;
-/// No more is added to a parcel of this size.
+/// No more is added to a batch of this size.
 const MAX_BATCH_BYTES: usize = 256 << 10;
 const ACK: &[u8] = b"taken";
 const MAX_RETRY_DELAY: Duration = Duration::from_millis(250);
@@ -32,16 +32,16 @@ pub struct ReliableChannel<T> {
 }
 
 impl<T: Serialize + Send + 'static> ReliableChannel<T> {
-    /// `deliver` gets an error for a parcel that cannot be read, after which the line is of no use.
+    /// `deliver` gets an error for a batch that cannot be read, after which the channel is unusable.
     pub(super) fn open<U: DeserializeOwned + Send + 'static>(
         bus: &NatsBus,
         [own, other]: [String; 2],
         deliver: impl Fn(Result<Vec<U>, String>) + Send + 'static,
     ) -> Self {
-        let (outbox, gathered) = mpsc::unbounded_channel();
+        let (outbox, queued) = mpsc::unbounded_channel();
         let (mut sending, mut receiving) = (JoinSet::new(), JoinSet::new());
         receiving.spawn(receive(bus.clone(), own, deliver));
-        sending.spawn(send(bus.clone(), other, gathered));
+        sending.spawn(send(bus.clone(), other, queued));
         Self { outbox, sending, _receiving: receiving }
     }
 
@@ -49,7 +49,7 @@ impl<T: Serialize + Send + 'static> ReliableChannel<T> {
         let _ = self.outbox.send(message);
     }
 
-    /// For a message that is not ready yet. It does not keep the line open.
+    /// A sender for later use, which does not keep the channel open.
     pub fn weak_sender(&self) -> impl Fn(T) + use<T> {
         let outbox = self.outbox.downgrade();
         move |message| _ = outbox.upgrade().map(|outbox| outbox.send(message))
@@ -62,22 +62,22 @@ impl<T: Serialize + Send + 'static> ReliableChannel<T> {
     }
 }
 
-async fn send<T: Serialize>(bus: NatsBus, subject: String, mut gathered: mpsc::UnboundedReceiver<T>) {
+async fn send<T: Serialize>(bus: NatsBus, subject: String, mut queued: mpsc::UnboundedReceiver<T>) {
     let mut number = 0u64;
-    while let Some(first) = gathered.recv().await {
-        let (mut parcel, mut next) = (Vec::new(), Some(first));
+    while let Some(first) = queued.recv().await {
+        let (mut batch, mut next) = (Vec::new(), Some(first));
         while let Some(message) = next {
-            serde_json::to_writer(&mut parcel, &message).expect("the wire's types are all JSON");
-            parcel.push(b'\n');
-            next = if parcel.len() < MAX_BATCH_BYTES { gathered.try_recv().ok() } else { None };
+            serde_json::to_writer(&mut batch, &message).expect("the wire's types are all JSON");
+            batch.push(b'\n');
+            next = if batch.len() < MAX_BATCH_BYTES { queued.try_recv().ok() } else { None };
         }
-        let (parcel, room) = (Bytes::from(parcel), max_payload(&bus));
+        let (batch, room) = (Bytes::from(batch), max_payload(&bus));
         number += 1;
-        if !send_batch(&bus, &subject, number, &parcel).await {
-            // The store is full or forbidden, and all else on this line waits behind the parcel.
-            for piece in parcel.chunks(room) {
+        if !send_batch(&bus, &subject, number, &batch).await {
+            // The store is full or forbidden, and everything else on this channel waits behind the batch.
+            for piece in batch.chunks(room) {
                 number += 1;
-                while !send_batch(&bus, &subject, number, &parcel.slice_ref(piece)).await {}
+                while !send_batch(&bus, &subject, number, &batch.slice_ref(piece)).await {}
             }
         }
     }
@@ -88,18 +88,18 @@ fn max_payload(bus: &NatsBus) -> usize {
 }
 
 /// False if it is too large for a message, and cannot be stored.
-async fn send_batch(bus: &NatsBus, subject: &str, number: u64, parcel: &Bytes) -> bool {
+async fn send_batch(bus: &NatsBus, subject: &str, number: u64, batch: &Bytes) -> bool {
     let mut object: Option<String> = None;
     let mut delays = RETRY_BACKOFF.without_max_times().build();
     loop {
         bus.wait_connected().await;
-        if object.is_none() && parcel.len() > max_payload(bus) {
-            let Ok(name) = upload(bus, parcel).await else { return false };
+        if object.is_none() && batch.len() > max_payload(bus) {
+            let Ok(name) = upload(bus, batch).await else { return false };
             object = Some(name);
         }
         let mut headers = HeaderMap::new();
         headers.insert(SEQUENCE_HEADER, number.to_string());
-        let mut payload = parcel.clone();
+        let mut payload = batch.clone();
         if let Some(name) = &object {
             headers.insert(OBJECT_HEADER, name.as_str());
             payload = Bytes::new();
@@ -125,18 +125,18 @@ async fn receive<U: DeserializeOwned>(bus: NatsBus, subject: String, deliver: im
     let (mut last, mut lines) = (0, Vec::new());
     while let Some(message) = messages.next().await {
         let number = header(&message, SEQUENCE_HEADER).and_then(|number| number.parse().ok()).unwrap_or(0u64);
-        let parcel = match header(&message, OBJECT_HEADER) {
+        let batch = match header(&message, OBJECT_HEADER) {
             _ if number <= last => Ok(None),
             Some(name) => download(&bus, name).await.map(Some),
             None => Ok(Some(message.payload.clone())),
         };
         if let Some(reply) = message.reply {
-            let _ = bus.client.publish(reply, if parcel.is_ok() { ACK.into() } else { Bytes::new() }).await;
+            let _ = bus.client.publish(reply, if batch.is_ok() { ACK.into() } else { Bytes::new() }).await;
         }
-        match parcel {
-            Ok(Some(parcel)) => {
+        match batch {
+            Ok(Some(batch)) => {
                 last = number;
-                lines.extend_from_slice(&parcel);
+                lines.extend_from_slice(&batch);
                 if lines.ends_with(b"\n") {
                     let lines = std::mem::take(&mut lines);
                     let read = serde_json::Deserializer::from_slice(&lines).into_iter().collect::<Result<_, _>>();
@@ -153,14 +153,14 @@ fn header<'a>(message: &'a Message, name: &str) -> Option<&'a str> {
     Some(message.headers.as_ref()?.get(name)?.as_str())
 }
 
-async fn upload(bus: &NatsBus, mut parcel: &[u8]) -> Result<String, String> {
+async fn upload(bus: &NatsBus, mut batch: &[u8]) -> Result<String, String> {
     let name = new_id().to_string();
     let about = async_nats::jetstream::object_store::ObjectMetadata {
         name: name.clone(),
         chunk_size: Some(max_payload(bus).min(1 << 20)),
         ..Default::default()
     };
-    let put = async { bus.object_store().await?.put(about, &mut parcel).await.map_err(super::bus::jetstream_error) };
+    let put = async { bus.object_store().await?.put(about, &mut batch).await.map_err(super::bus::jetstream_error) };
     put.await
         .inspect_err(|error| tracing::warn!(error, "a large message cannot be stored, and goes in pieces"))
         .map(|_| name)
@@ -170,14 +170,14 @@ async fn download(bus: &NatsBus, name: &str) -> Result<Bytes, String> {
     let read = async {
         let store = bus.object_store().await?;
         let mut object = store.get(name).await.map_err(|error| error.to_string())?;
-        let mut parcel = Vec::new();
-        object.read_to_end(&mut parcel).await.map_err(|error| error.to_string())?;
+        let mut batch = Vec::new();
+        object.read_to_end(&mut batch).await.map_err(|error| error.to_string())?;
         // One that stays behind expires.
         let _ = store.delete(name).await;
-        Ok(parcel.into())
+        Ok(batch.into())
     };
     tokio::select! {
-        parcel = read => parcel,
+        batch = read => batch,
         () = bus.connection_changed() => Err("the connection to NATS was cut".into()),
     }
 }

@@ -1,4 +1,4 @@
-//! The engine's end on NATS: it announces the engine, puts out tickets and answers the door. The engine decides.
+//! The engine's end on NATS: it announces the engine, publishes tickets and passes heartbeats on to the engine.
 
 use std::{sync::Arc, time::Duration};
 
@@ -20,7 +20,7 @@ const CLOSE_TIMEOUT: Duration = Duration::from_secs(1);
 const REPLICA_CHECK_INTERVAL: Duration = Duration::from_secs(5);
 
 pub enum FleetEvent {
-    /// One heartbeat's time has passed with NATS in reach, so a worker's silence is its own.
+    /// A heartbeat interval has passed while NATS was reachable, so a silent worker has missed a heartbeat.
     Tick,
     /// Why no worker can be reached.
     Disconnected(String),
@@ -51,10 +51,10 @@ pub struct FleetCoordinator {
 
 impl FleetCoordinator {
     /// Only an engine with the same `owner` may take over from this one while its announcement lasts.
-    pub fn open(config: FleetConfig, owner: String, tell: impl Fn(FleetEvent) + Send + Sync + 'static) -> Self {
+    pub fn open(config: FleetConfig, owner: String, on_event: impl Fn(FleetEvent) + Send + Sync + 'static) -> Self {
         let (tickets, wanted) = mpsc::unbounded_channel();
         let announcement = EngineAnnouncement { session: new_id(), owner };
-        Self { task: tokio::spawn(run(config.clone(), announcement, wanted, Arc::new(tell))), tickets, config }
+        Self { task: tokio::spawn(run(config.clone(), announcement, wanted, Arc::new(on_event))), tickets, config }
     }
 
     pub fn publish_ticket(&self, agent: &Text) {
@@ -72,27 +72,28 @@ async fn run(
     config: FleetConfig,
     own: EngineAnnouncement,
     mut wanted: mpsc::UnboundedReceiver<Text>,
-    tell: FleetEventHandler,
+    on_event: FleetEventHandler,
 ) {
     let bus = loop {
         match NatsBus::connect(&config).await {
             Ok(bus) => break bus,
-            Err(error) => tell(FleetEvent::Disconnected(error.to_string())),
+            Err(error) => on_event(FleetEvent::Disconnected(error.to_string())),
         }
         tokio::time::sleep(HEARTBEAT_INTERVAL).await;
         if wanted.is_closed() {
             return;
         }
     };
-    let Ok(knocks) = bus.client.subscribe(bus.heartbeat_subject(own.session)).await else { return };
+    let Ok(heartbeats) = bus.client.subscribe(bus.heartbeat_subject(own.session)).await else { return };
     let mut held = None;
     let announcing = async {
         loop {
-            let announced = match bus.is_connected() {
-                true => announce(&bus, &own, &mut held).await,
-                false => Err(format!("the connection to NATS at {} is lost", config.url)),
+            let announced = if bus.is_connected() {
+                announce(&bus, &own, &mut held).await
+            } else {
+                Err(format!("the connection to NATS at {} is lost", config.url))
             };
-            tell(announced.unwrap_or_else(FleetEvent::Disconnected));
+            on_event(announced.unwrap_or_else(FleetEvent::Disconnected));
             tokio::time::sleep(HEARTBEAT_INTERVAL).await;
         }
     };
@@ -117,10 +118,12 @@ async fn run(
     tokio::select! {
         () = replicating => {}
         () = announcing => {}
-        () = knocks.for_each(|knock| answer_heartbeat(&bus, knock, &tell)) => {}
+        () = heartbeats.for_each(|heartbeat| answer_heartbeat(&bus, heartbeat, &on_event)) => {}
         () = ticketing => {}
     }
-    if let Some(bucket) = held.filter(|_| bus.is_connected()) {
+    if let Some(bucket) = held
+        && bus.is_connected()
+    {
         let _ = bucket.delete(ENGINE_KEY).await;
     }
 }
@@ -149,26 +152,27 @@ async fn send_ticket(bus: &NatsBus, agent: &str, id: &str) -> Result<(), async_n
     Ok(())
 }
 
-async fn answer_heartbeat(bus: &NatsBus, message: async_nats::Message, tell: &FleetEventHandler) {
+async fn answer_heartbeat(bus: &NatsBus, message: async_nats::Message, on_event: &FleetEventHandler) {
     let (Ok(WorkerHeartbeat { id, name, version, joins }), Some(reply)) =
         (serde_json::from_slice(&message.payload), message.reply)
     else {
         return;
     };
-    let receipt = if version != VERSION {
+    let ack = if version != VERSION {
         let reason = format!("it is Flightdeck {version} and the engine is {VERSION}; both must be the same");
-        tell(FleetEvent::Refused { name, reason: reason.clone() });
+        on_event(FleetEvent::Refused { name, reason: reason.clone() });
         HeartbeatAck::Refused(reason)
     } else if joins {
-        let told = tell.clone();
-        let line =
-            ReliableChannel::open(bus, bus.channel_subjects(id), move |words| told(FleetEvent::Received(id, words)));
-        tell(FleetEvent::Joined { id, name, line });
+        let reported = on_event.clone();
+        let line = ReliableChannel::open(bus, bus.channel_subjects(id), move |messages| {
+            reported(FleetEvent::Received(id, messages))
+        });
+        on_event(FleetEvent::Joined { id, name, line });
         HeartbeatAck::Accepted
     } else {
         let (answer, is_member) = oneshot::channel();
-        tell(FleetEvent::Heartbeat(id, answer));
+        on_event(FleetEvent::Heartbeat(id, answer));
         if is_member.await == Ok(true) { HeartbeatAck::Accepted } else { HeartbeatAck::Fenced }
     };
-    let _ = bus.client.publish(reply, serde_json::to_vec(&receipt).unwrap_or_default().into()).await;
+    let _ = bus.client.publish(reply, serde_json::to_vec(&ack).unwrap_or_default().into()).await;
 }

@@ -21,7 +21,7 @@ pub const VERSION: &str = concat!(env!("CARGO_PKG_VERSION"), "+2");
 
 /// One start of an engine.
 pub type EngineSessionId = u64;
-/// One stay of a worker with one engine. A fenced worker comes back under another.
+/// One session of a worker with one engine. A fenced worker comes back with a new id.
 pub type WorkerId = u64;
 
 pub fn new_id() -> u64 {
@@ -36,7 +36,7 @@ pub struct EngineAnnouncement {
     pub owner: String,
 }
 
-/// A worker's heartbeat, or with `joins` its first word.
+/// A worker's heartbeat, or with `joins` its request to join.
 #[derive(Serialize, Deserialize)]
 pub struct WorkerHeartbeat {
     pub id: WorkerId,
@@ -54,7 +54,6 @@ pub enum HeartbeatAck {
     Refused(String),
 }
 
-/// From the engine.
 #[derive(Serialize, Deserialize)]
 pub enum ToWorker {
     Welcome,
@@ -82,7 +81,7 @@ pub enum ToWorker {
         /// Somebody follows replies as they are written.
         watched: bool,
     },
-    /// A task at rest stays where it is, but leaves room for another.
+    /// An idle task stays on its worker, but frees capacity for another.
     SetIdle {
         task: TaskId,
         resting: bool,
@@ -93,10 +92,10 @@ pub enum ToWorker {
         root: Option<PathBuf>,
         calls: Vec<PreflightCall>,
     },
-    /// Its start is committed.
+    /// Sent once the call's start is committed.
     Run(Box<GrantedCall>),
     Abort(CallId),
-    /// Its outcome is committed.
+    /// Sent once the call's outcome is committed.
     Forget(CallId),
     AnswerForm {
         call: CallId,
@@ -123,7 +122,7 @@ pub struct GrantedCall {
     pub caller: McpCaller,
 }
 
-/// From a worker. All of its text has been redacted there.
+/// The worker redacts all text in these before it sends them.
 #[derive(Serialize, Deserialize)]
 pub enum FromWorker {
     /// The agents that it would run, as it has them defined.
@@ -167,7 +166,7 @@ pub enum FromWorker {
     Goodbye,
 }
 
-/// What an agent finds on a worker.
+/// What a worker offers to one agent.
 #[derive(PartialEq, Serialize, Deserialize)]
 pub struct WorkerCapabilities {
     #[serde(deserialize_with = "deserialize_nested")]

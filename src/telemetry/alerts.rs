@@ -16,7 +16,7 @@ use crate::{
     state::{State, Task},
 };
 
-/// A rate is over this many of the latest tasks or calls, and says nothing before it has `FEWEST`.
+/// A rate is over this many of the latest tasks or calls, and says nothing before it has `MIN_SAMPLES`.
 const WINDOW: usize = 100;
 const MIN_SAMPLES: usize = 10;
 /// Against a baseline that was learnt, a smaller delay is noise, whatever its share.
@@ -99,11 +99,11 @@ impl AlertState {
             let calls = self.successes.entry(server.into()).or_default();
             let Some((value, of)) = rate(calls, outcome == CallState::Ok) else { return Vec::new() };
             // Rounded down, so that a rate under its threshold does not read as equal to it.
-            let words = || format!("{}% of the last {of} calls to {server} succeeded", value.floor());
+            let describe = || format!("{}% of the last {of} calls to {server} succeeded", value.floor());
             return Vec::from_iter(self.evaluate(
                 AlertReading { alert: AlertKind::McpSuccess, subject: server, value },
                 rules,
-                words,
+                describe,
             ));
         }
         let EventKind::TaskEnded { task, state: ending, .. } = &event.kind else { return Vec::new() };
@@ -113,16 +113,16 @@ impl AlertState {
         }
         let completed = *ending == TaskState::Completed;
         let completion = rate(&mut self.completions, completed).and_then(|(value, of)| {
-            let words = || format!("{}% of the last {of} tasks completed", value.floor());
-            self.evaluate(AlertReading { alert: AlertKind::Completion, subject: "", value }, rules, words)
+            let describe = || format!("{}% of the last {of} tasks completed", value.floor());
+            self.evaluate(AlertReading { alert: AlertKind::Completion, subject: "", value }, rules, describe)
         });
         let is_whole = completed && task.kept_steps() == 0 && task.undo.is_none();
         completion.into_iter().chain(is_whole.then(|| self.check_slowdown(state, task, rules)).flatten()).collect()
     }
 
     pub fn check_backlog(&mut self, waiting: usize, rules: &AlertRules) -> Option<Notification> {
-        let words = || format!("{waiting} task(s) wait in the queue");
-        self.evaluate(AlertReading { alert: AlertKind::Backlog, subject: "", value: waiting as f64 }, rules, words)
+        let describe = || format!("{waiting} task(s) wait in the queue");
+        self.evaluate(AlertReading { alert: AlertKind::Backlog, subject: "", value: waiting as f64 }, rules, describe)
     }
 
     fn check_slowdown(&mut self, state: &State, task: &Task, rules: &AlertRules) -> Option<Notification> {
@@ -141,8 +141,9 @@ impl AlertState {
         if is_new && now - baseline < least {
             return None;
         }
-        let words = || format!("tasks of {agent} take {now:.1} s against a baseline of {baseline:.1} s, {value:+.0}%");
-        self.evaluate(AlertReading { alert: AlertKind::Slowdown, subject: agent, value }, rules, words)
+        let describe =
+            || format!("tasks of {agent} take {now:.1} s against a baseline of {baseline:.1} s, {value:+.0}%");
+        self.evaluate(AlertReading { alert: AlertKind::Slowdown, subject: agent, value }, rules, describe)
     }
 
     /// An episode ends only half-way back from the threshold, so a value that hovers there makes one episode.
@@ -150,7 +151,7 @@ impl AlertState {
         &mut self,
         reading: AlertReading,
         rules: &AlertRules,
-        words: impl Fn() -> String,
+        describe: impl Fn() -> String,
     ) -> Option<Notification> {
         let AlertReading { alert, subject, value } = reading;
         let threshold = alert.threshold(rules)?;
@@ -167,15 +168,15 @@ impl AlertState {
         let subject = Some(subject).filter(|subject| !subject.is_empty());
         Some(Notification {
             topic: WebhookTopic::Alert,
-            text: format!("{lead}: {} (threshold {threshold}{unit}).", words()),
+            text: format!("{lead}: {} (threshold {threshold}{unit}).", describe()),
             fields: json!({"rule": alert, "state": state, "subject": subject, "value": value, "threshold": threshold}),
         })
     }
 }
 
-fn push<T>(samples: &mut VecDeque<T>, sample: T, most: usize) {
+fn push<T>(samples: &mut VecDeque<T>, sample: T, max: usize) {
     samples.push_back(sample);
-    samples.drain(..samples.len().saturating_sub(most));
+    samples.drain(..samples.len().saturating_sub(max));
 }
 
 /// Adds a sample, and gives the percentage that are good and their number.

@@ -23,7 +23,7 @@ use super::{
 };
 use crate::{
     client::Follower,
-    config::{AlertRules, Cluster, WebhookTopic},
+    config::{AlertRules, Cluster, TracesConfig, WebhookTopic},
     protocol::*,
     state::{Inconsistent, State},
 };
@@ -53,11 +53,13 @@ pub struct MonitorLoop {
     /// The definitions as of the last event that was processed, which may be behind the engine.
     cluster: Arc<Cluster>,
     state: State,
-    /// Events up to this one are the past, and only folded.
+    /// Events up to this one only rebuild the state, and are not reported.
     seen: Seq,
     journal_failed: bool,
     metrics: Metrics,
     tracer: Option<Tracer>,
+    /// The settings and cluster name that the tracer was opened with.
+    tracing: Option<(Option<TracesConfig>, String)>,
     webhooks: Vec<WebhookSender>,
     /// Of every tracer and webhook, including those that a reload has replaced.
     deliveries: Vec<Arc<DeliveryStats>>,
@@ -74,6 +76,7 @@ impl MonitorLoop {
         Self {
             webhooks: Vec::new(),
             tracer: None,
+            tracing: None,
             deliveries: Vec::new(),
             rules: AlertRules::default(),
             metrics: Metrics::new(),
@@ -90,7 +93,7 @@ impl MonitorLoop {
         }
     }
 
-    /// Its end closes the queues.
+    /// The export queues close when this returns.
     pub async fn run(mut self, scrapes: Scrapes) -> Vec<Arc<DeliveryStats>> {
         self.configure();
         match AlertState::load(&self.alerts_file).await {
@@ -99,7 +102,7 @@ impl MonitorLoop {
                 self.context.notice(format!("Alerts start afresh: cannot read {}: {error}", self.alerts_file.display()))
             }
         }
-        // An engine that hands over to the background stops first, which is no fault.
+        // An engine that hands over to the background stops first, which is not an error.
         if let Err(error) = self.follow(scrapes).await
             && !matches!(error, MonitorError::Engine(EngineError::Stopped))
         {
@@ -116,16 +119,16 @@ impl MonitorLoop {
         let (closing, mut pause) = (self.context.closing.clone(), MIN_PAUSE);
         loop {
             let due = self.pending_items.front().map(|(due, ..)| *due);
-            let news = async {
+            let batch = async {
                 sleep(pause).await;
                 follower.next().await
             };
             tokio::select! {
-                news = news => {
-                    let news = news?;
-                    pause = if news.events.len() > LARGE_BATCH { pause / 8 } else { pause * 5 / 4 };
+                batch = batch => {
+                    let batch = batch?;
+                    pause = if batch.events.len() > LARGE_BATCH { pause / 8 } else { pause * 5 / 4 };
                     pause = pause.clamp(MIN_PAUSE, MAX_PAUSE);
-                    self.process(&mut follower, news).await?;
+                    self.process(&mut follower, batch).await?;
                 }
                 Some(reply) = scrapes.recv() => {
                     self.catch_up(&mut follower).await?;
@@ -148,17 +151,17 @@ impl MonitorLoop {
     async fn catch_up(&mut self, follower: &mut Follower) -> Result<()> {
         let last = self.context.client.overview().await?.seq;
         while follower.seq() < last {
-            let news = follower.next().await?;
-            self.process(follower, news).await?;
+            let batch = follower.next().await?;
+            self.process(follower, batch).await?;
         }
         Ok(())
     }
 
-    async fn process(&mut self, follower: &mut Follower, news: EventBatch) -> Result<()> {
-        let (mut touched, mut ending, mut episodes) = (BTreeSet::new(), BTreeSet::new(), Vec::new());
-        for event in &news.events {
+    async fn process(&mut self, follower: &mut Follower, batch: EventBatch) -> Result<()> {
+        let (mut touched, mut ending, mut transitions) = (BTreeSet::new(), BTreeSet::new(), Vec::new());
+        for event in &batch.events {
             let is_new = event.seq > self.seen;
-            if let Some(tracer) = self.tracer.as_mut().filter(|_| is_new) {
+            if is_new && let Some(tracer) = &self.tracer {
                 tracer.before_event(&self.state, event, &self.cluster).await;
             }
             self.state.apply(event)?;
@@ -179,13 +182,16 @@ impl MonitorLoop {
             }
             if is_new {
                 self.metrics.observe(&self.state, event);
-                episodes.extend(self.alerts.observe(&self.state, event, &self.rules));
-                notifications::budgets(&self.state, event, &self.cluster).iter().for_each(|budget| self.notify(budget));
+                transitions.extend(self.alerts.observe(&self.state, event, &self.rules));
+                for budget in notifications::budgets(&self.state, event, &self.cluster) {
+                    self.notify(&budget);
+                }
             }
             // The console and the listener share this thread.
             tokio::task::coop::consume_budget().await;
         }
-        (self.seen, self.journal_failed) = (follower.seq(), news.journal_error.is_some());
+        self.seen = follower.seq();
+        self.journal_failed = batch.journal_error.is_some();
 
         for run in ending.iter().map(|run| &self.state.runs[run]) {
             if let Some(end) = notifications::run_ended(&self.state, run) {
@@ -200,10 +206,12 @@ impl MonitorLoop {
             }
         }
         self.queued.retain(|id| self.state.tasks.get(id).is_some_and(|task| task.queued));
-        episodes.extend(self.alerts.check_backlog(self.backlog(), &self.rules));
-        if !episodes.is_empty() {
-            episodes.iter().for_each(|episode| self.notify(episode));
-            episodes.into_iter().for_each(|episode| self.context.notice(episode.text));
+        transitions.extend(self.alerts.check_backlog(self.backlog(), &self.rules));
+        if !transitions.is_empty() {
+            for transition in transitions {
+                self.notify(&transition);
+                self.context.notice(transition.text);
+            }
             self.save_alerts().await;
         }
         Ok(())
@@ -213,8 +221,10 @@ impl MonitorLoop {
         self.queued.len() + self.state.work_queue.iter().filter(|call| self.state.calls[call].child.is_none()).count()
     }
 
-    fn notify(&self, bulletin: &Notification) {
-        self.webhooks.iter().for_each(|webhook| webhook.notify(&self.cluster.name, bulletin));
+    fn notify(&self, notification: &Notification) {
+        for webhook in &self.webhooks {
+            webhook.notify(&self.cluster.name, notification);
+        }
     }
 
     fn schedule_item(&mut self, id: CallId) {
@@ -243,14 +253,12 @@ impl MonitorLoop {
                 hooks.filter_map(|(number, hook)| WebhookSender::open(number, hook, &self.context)).collect();
             self.deliveries.extend(self.webhooks.iter().map(|webhook| webhook.queue.stats.clone()));
         }
-        if cluster.monitoring.is_none() && !self.context.listening.load(Relaxed) {
-            self.tracer = None;
-        } else if old.name != cluster.name
-            || old.monitoring.is_some() != cluster.monitoring.is_some()
-            || before.traces != settings.traces
-        {
+        let wants_traces = cluster.monitoring.is_some() || self.context.listening.load(Relaxed);
+        let tracing = wants_traces.then(|| (settings.traces, cluster.name.clone()));
+        if tracing != self.tracing {
             let previous = self.tracer.take();
-            self.tracer = Tracer::open(settings.traces.as_ref(), &cluster.name, &self.context);
+            self.tracer = tracing.as_ref().and_then(|(file, name)| Tracer::open(file.as_ref(), name, &self.context));
+            self.tracing = tracing;
             if let Some(tracer) = &mut self.tracer {
                 tracer.parent_spans = previous.map(|previous| previous.parent_spans).unwrap_or_default();
                 self.deliveries.push(tracer.queue.stats.clone());
@@ -266,12 +274,12 @@ impl MonitorLoop {
     }
 
     async fn render_metrics(&self) -> Result<String> {
-        let (servers, footprint) = (self.context.client.servers().await?, self.context.client.process_stats().await?);
+        let (servers, process) = (self.context.client.servers().await?, self.context.client.process_stats().await?);
         Ok(self.metrics.render(&MetricsSnapshot {
             state: &self.state,
             backlog: self.backlog(),
             servers: &servers,
-            process: footprint,
+            process,
             firing: AlertKind::ALL.map(|alert| (alert, self.alerts.firing(alert, &self.rules))),
             deliveries: &self.deliveries,
             journal_failed: self.journal_failed,

@@ -1,4 +1,4 @@
-//! Delivery to a collector or a webhook: a bounded queue, retries, and an account of what was lost.
+//! Delivery to a collector or a webhook: a bounded queue, retries, and a count of what was lost.
 
 use std::{
     sync::{
@@ -31,7 +31,7 @@ pub struct DeliveryStats {
     queued: AtomicU64,
     pub delivered: AtomicU64,
     pub dropped: AtomicU64,
-    /// Its trouble has been told, and it has not caught up since.
+    /// A failure has been reported, and delivery has not caught up since.
     failing: AtomicBool,
     context: MonitorContext,
 }
@@ -51,7 +51,7 @@ impl DeliveryStats {
         }
     }
 
-    /// Tells of all that never arrived.
+    /// Reports how many items never arrived.
     pub fn report_lost(&self) {
         let lost = self.queued.load(Relaxed) - self.delivered.load(Relaxed);
         if lost > 0 {
@@ -99,22 +99,18 @@ pub struct Exporter {
 }
 
 impl Exporter {
-    pub fn open<T>(to: ExportTarget, shared: &MonitorContext) -> (ExportQueue<T>, mpsc::Receiver<T>, Self) {
-        let account = Arc::new(DeliveryStats {
+    pub fn open<T>(to: ExportTarget, context: &MonitorContext) -> (ExportQueue<T>, mpsc::Receiver<T>, Self) {
+        let stats = Arc::new(DeliveryStats {
             name: to.name.clone(),
             origin: to.url.origin().ascii_serialization(),
             queued: 0.into(),
             delivered: 0.into(),
             dropped: 0.into(),
             failing: false.into(),
-            context: shared.clone(),
+            context: context.clone(),
         });
         let (items, receiver) = mpsc::channel(to.queue_size);
-        (
-            ExportQueue { items, stats: account.clone() },
-            receiver,
-            Self { target: to, client: OnceCell::new(), stats: account },
-        )
+        (ExportQueue { items, stats: stats.clone() }, receiver, Self { target: to, client: OnceCell::new(), stats })
     }
 
     /// `check` reads the body of a 2xx answer, in which both OTLP and WeCom can still refuse.
@@ -153,13 +149,13 @@ impl Exporter {
         let request = client.await.map_err(DeliveryError::Permanent)?.post(url.clone()).headers(headers.clone());
         let lost = |error: reqwest::Error| DeliveryError::Transient(outbound::root_cause(&error.without_url()), None);
         let mut response = request.timeout(*timeout).body(body).send().await.map_err(lost)?;
-        let refusal = format!("it answers HTTP {}", response.status());
+        let cause = format!("it answers HTTP {}", response.status());
         match response.status().as_u16() {
             200..300 => {}
             429 | 502..=504 => {
-                return Err(DeliveryError::Transient(refusal, outbound::retry_after(response.headers())));
+                return Err(DeliveryError::Transient(cause, outbound::retry_after(response.headers())));
             }
-            _ => return Err(DeliveryError::Permanent(refusal)),
+            _ => return Err(DeliveryError::Permanent(cause)),
         }
         let mut answer = Vec::new();
         while answer.len() < MAX_RESPONSE_BYTES

@@ -21,7 +21,7 @@ use crate::{
 };
 
 const PREFIX: &str = "flightdeck";
-/// Stands for a tool's name that only a model has vouched for, which could make series without end.
+/// The label for a tool name that a model made up, since such names could create any number of series.
 const UNKNOWN_TOOL: &str = "_other";
 const DURATION_BUCKETS: [f64; 16] =
     [0.005, 0.025, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0, 30.0, 60.0, 120.0, 300.0, 900.0, 3600.0, 14_400.0];
@@ -136,11 +136,11 @@ impl Metrics {
     }
 
     /// In the OpenMetrics text format.
-    pub fn render(&self, present: &MetricsSnapshot) -> String {
+    pub fn render(&self, snapshot: &MetricsSnapshot) -> String {
         let mut page = String::new();
         // Writing to a string cannot fail.
         let _ = text::encode_registry(&mut page, &self.registry)
-            .and_then(|()| text::encode(&mut page, &present.to_registry()));
+            .and_then(|()| text::encode(&mut page, &snapshot.to_registry()));
         page
     }
 }
@@ -181,8 +181,8 @@ impl MetricsSnapshot<'_> {
             inbox.get_or_create(labels!(kind = kind)).set(items as i64);
         }
         let alerts = gauges("alerts_firing", "Episodes under way");
-        for (rule, episodes) in self.firing {
-            alerts.get_or_create(labels!(rule = rule)).set(episodes as i64);
+        for (rule, count) in self.firing {
+            alerts.get_or_create(labels!(rule = rule)).set(count as i64);
         }
 
         let states = gauges("mcp_server_state", "1 for the state that a server is in");
@@ -201,9 +201,9 @@ impl MetricsSnapshot<'_> {
         }
 
         let deliveries = register(to, "deliveries", "Spans and webhook messages, by outcome", Counters::default());
-        for account in self.deliveries {
-            for (outcome, count) in [("delivered", &account.delivered), ("dropped", &account.dropped)] {
-                deliveries.get_or_create(labels!(to = account.name, outcome = outcome)).inc_by(count.load(Relaxed));
+        for stats in self.deliveries {
+            for (outcome, count) in [("delivered", &stats.delivered), ("dropped", &stats.dropped)] {
+                deliveries.get_or_create(labels!(to = stats.name, outcome = outcome)).inc_by(count.load(Relaxed));
             }
         }
         registry

@@ -43,7 +43,7 @@ pub struct MonitorSetup {
     pub secrets: Secrets,
     /// Where the alert rules keep their samples and episodes.
     pub alerts_file: PathBuf,
-    /// The journal's last event when the engine opened it. Those after it are news.
+    /// The journal's last event when the engine opened it. Only later events are reported.
     pub after: Seq,
 }
 
@@ -62,7 +62,7 @@ pub struct MonitorContext {
 }
 
 impl MonitorContext {
-    /// Into the journal, and so the console; into the log; and onto stderr at the end.
+    /// Writes a notice to the journal, which the console shows, and to the log. It is also printed at exit.
     pub fn notice(&self, text: String) {
         let text = self.secrets.redact_owned(text);
         tracing::warn!("{text}");
@@ -84,7 +84,7 @@ pub struct Monitor {
 
 impl Monitor {
     pub fn start(setup: MonitorSetup) -> Self {
-        let shared = MonitorContext {
+        let context = MonitorContext {
             client: setup.client.acting_as("monitoring"),
             secrets: setup.secrets.clone(),
             closing: CancellationToken::new(),
@@ -95,8 +95,8 @@ impl Monitor {
         let (scrapes, requests) = mpsc::channel(16);
         let cluster = setup.cluster.clone();
         Self {
-            follower: tokio::spawn(MonitorLoop::new(setup, shared.clone()).run(requests)),
-            context: shared,
+            follower: tokio::spawn(MonitorLoop::new(setup, context.clone()).run(requests)),
+            context,
             cluster,
             scrapes,
         }
@@ -124,14 +124,16 @@ impl Monitor {
 
     /// Takes in all that has happened and sends what is queued; the engine must still be up. Gives the latest notices.
     pub async fn close(self) -> Vec<String> {
-        let Self { context: shared, follower: watch, .. } = self;
-        shared.closing.cancel();
-        let accounts = watch.await.unwrap_or_default();
-        shared.senders.close();
-        let _ = timeout(FLUSH_TIMEOUT, shared.senders.wait()).await;
-        accounts.iter().for_each(|account| account.report_lost());
+        let Self { context, follower: watch, .. } = self;
+        context.closing.cancel();
+        let deliveries = watch.await.unwrap_or_default();
+        context.senders.close();
+        let _ = timeout(FLUSH_TIMEOUT, context.senders.wait()).await;
+        for stats in deliveries {
+            stats.report_lost();
+        }
         // Answered once the notices before it are committed.
-        let _ = shared.client.overview().await;
-        shared.notices.lock().unwrap_or_else(PoisonError::into_inner).drain(..).collect()
+        let _ = context.client.overview().await;
+        context.notices.lock().unwrap_or_else(PoisonError::into_inner).drain(..).collect()
     }
 }

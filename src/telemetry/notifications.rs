@@ -10,7 +10,7 @@ use crate::{
 };
 
 const BUDGET_PERCENT: f64 = 80.0;
-/// Of each piece of outside text, in bytes.
+/// The limit on each piece of outside text.
 const MAX_QUOTE_BYTES: usize = 300;
 
 /// It names the tool, and never its arguments.
@@ -42,19 +42,19 @@ pub fn run_ended(state: &State, run: &Run) -> Option<Notification> {
     };
     let mut text = format!("Run {} of {} {} after {seconds:.1} s: {title}", run.id, head.agent, head.state);
     text.extend(error.iter().map(|error| format!(" ({error})")));
-    let facts = json!({
+    let fields = json!({
         "run": run.id, "trace": run.trace, "agent": head.agent, "state": head.state, "error": error,
         "seconds": seconds, "tokens": run.usage.tokens(), "cost": run.usage.cost,
     });
-    Some(Notification { topic: WebhookTopic::RunEnd, text, fields: facts })
+    Some(Notification { topic: WebhookTopic::RunEnd, text, fields })
 }
 
 /// The budgets whose mark this event's spending has passed.
 pub fn budgets(state: &State, event: &Event, cluster: &Cluster) -> Vec<Notification> {
     let Some((task, spent)) = state.spending(event) else { return Vec::new() };
     let (run, limits, agent) = (&state.runs[&task.run], cluster.limits, cluster.agents.get(&*task.agent));
-    let tokens = |used: Usage, most: Option<u64>| Some((used.tokens() as f64, spent.tokens() as f64, most? as f64));
-    let cost = |used: Usage, most: Option<f64>| Some((used.cost, spent.cost, most?));
+    let tokens = |used: Usage, max: Option<u64>| Some((used.tokens() as f64, spent.tokens() as f64, max? as f64));
+    let cost = |used: Usage, max: Option<f64>| Some((used.cost, spent.cost, max?));
     let budgets = [
         ("limits.max_tokens", None, tokens(run.usage, Some(limits.max_tokens))),
         ("limits.max_cost", None, cost(run.usage, limits.max_cost)),
@@ -63,8 +63,8 @@ pub fn budgets(state: &State, event: &Event, cluster: &Cluster) -> Vec<Notificat
     ];
     let passed = budgets.into_iter().filter_map(|(budget, own, figures)| {
         let (used, just_now, limit) = figures?;
-        let mark = limit * BUDGET_PERCENT / 100.0;
-        (used >= mark && used - just_now < mark).then(|| {
+        let threshold = limit * BUDGET_PERCENT / 100.0;
+        (used >= threshold && used - just_now < threshold).then(|| {
             let who = own.map_or_else(|| format!("Run {}", run.id), |id| format!("{id} {}", task.agent));
             Notification {
                 topic: WebhookTopic::Budget,

@@ -1,4 +1,4 @@
-//! Words a bulletin as plain JSON, or for Slack or WeCom, and sends it.
+//! Formats a notification as plain JSON, or for Slack or WeCom, and sends it.
 
 use std::time::Duration;
 
@@ -19,7 +19,6 @@ const TIMEOUT: Duration = Duration::from_secs(10);
 const MAX_WECOM_BYTES: usize = 2048;
 const WECOM_RATE_LIMITED: i64 = 45009;
 
-/// One thing to tell.
 pub struct Notification {
     pub topic: WebhookTopic,
     pub text: String,
@@ -34,7 +33,7 @@ pub struct WebhookSender {
 }
 
 impl WebhookSender {
-    pub fn open(number: usize, config: &config::WebhookConfig, shared: &MonitorContext) -> Option<Self> {
+    pub fn open(number: usize, config: &config::WebhookConfig, context: &MonitorContext) -> Option<Self> {
         let to = ExportTarget {
             name: format!("webhook {number}"),
             url: config::http_url(&config.url)?,
@@ -42,10 +41,10 @@ impl WebhookSender {
             timeout: TIMEOUT,
             queue_size: QUEUE_SIZE,
         };
-        let ((queue, mut bodies, outlet), format) = (Exporter::open::<Value>(to, shared), config.format());
-        shared.senders.spawn(async move {
+        let ((queue, mut bodies, exporter), format) = (Exporter::open::<Value>(to, context), config.format());
+        context.senders.spawn(async move {
             while let Some(body) = bodies.recv().await {
-                outlet.deliver(body.to_string().into(), 1, |answer| check_response(format, answer)).await;
+                exporter.deliver(body.to_string().into(), 1, |answer| check_response(format, answer)).await;
             }
         });
         Some(Self { format, topics: config.on.clone(), queue })
@@ -55,22 +54,24 @@ impl WebhookSender {
         self.topics.contains(&topic)
     }
 
-    pub fn notify(&self, cluster: &str, bulletin: &Notification) {
-        if self.wants(bulletin.topic) {
-            self.queue.push(body(self.format, cluster, bulletin));
+    pub fn notify(&self, cluster: &str, notification: &Notification) {
+        if self.wants(notification.topic) {
+            self.queue.push(body(self.format, cluster, notification));
         }
     }
 }
 
-fn body(format: WebhookFormat, cluster: &str, Notification { topic, text, fields: facts }: &Notification) -> Value {
-    // Neither chat has an escape for a mention, so the sign gives way to its full-width twin.
+fn body(format: WebhookFormat, cluster: &str, Notification { topic, text, fields }: &Notification) -> Value {
+    // Neither chat has an escape for a mention, so `@` is replaced by its full-width form.
     let line = || escape_control_line(&format!("[{cluster}] {text}")).replace('@', "＠");
     match format {
         WebhookFormat::Json => {
             let (id, at) = (uuid::Uuid::new_v4().to_string(), Time::now().timestamp().to_string());
             let mut body =
                 json!({"id": id, "at": at, "cluster": cluster, "event": topic, "text": escape_control_line(text)});
-            facts.as_object().into_iter().flatten().for_each(|(key, value)| body[key] = value.clone());
+            for (key, value) in fields.as_object().into_iter().flatten() {
+                body[key] = value.clone();
+            }
             body
         }
         WebhookFormat::Slack => {

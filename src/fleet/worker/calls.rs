@@ -26,7 +26,7 @@ pub struct WorkerCalls {
 }
 
 pub struct FinishedCall {
-    /// In which the call was granted.
+    /// Identifies the session in which the call was granted.
     worker_id: WorkerId,
     task: TaskId,
     call: CallId,
@@ -39,10 +39,14 @@ pub struct FinishedCall {
 }
 
 impl WorkerCalls {
-    pub fn abort(&mut self, call: CallId, line: &ReliableChannel<FromWorker>) {
-        self.running.remove(&call).into_iter().for_each(|(_, cancel)| _ = cancel.send(()));
-        // Its result and the order have crossed.
-        self.unconfirmed.get(&call).into_iter().for_each(|late| line.send(FromWorker::LateResult(late.clone())));
+    pub fn abort(&mut self, call: CallId, channel: &ReliableChannel<FromWorker>) {
+        if let Some((_, cancel)) = self.running.remove(&call) {
+            let _ = cancel.send(());
+        }
+        // The call may have finished while the abort was on its way.
+        if let Some(late) = self.unconfirmed.get(&call) {
+            channel.send(FromWorker::LateResult(late.clone()));
+        }
     }
 
     pub fn forget(&mut self, call: CallId) {
@@ -50,17 +54,21 @@ impl WorkerCalls {
     }
 
     pub fn answer_form(&mut self, call: CallId, fields: Option<Map<String, Value>>) {
-        self.forms.remove(&call).into_iter().for_each(|responder| _ = responder.send(fields.clone()));
+        if let Some(responder) = self.forms.remove(&call) {
+            let _ = responder.send(fields);
+        }
     }
 
-    pub fn send_late_result(&mut self, late: LateResult, line: &ReliableChannel<FromWorker>) {
-        line.send(FromWorker::LateResult(late.clone()));
+    pub fn send_late_result(&mut self, late: LateResult, channel: &ReliableChannel<FromWorker>) {
+        channel.send(FromWorker::LateResult(late.clone()));
         self.unconfirmed.insert(late.call, late);
     }
 
     /// Cancels the reads, lets the writes finish, and returns the results that the engine may not have.
     pub fn abandon(self) -> impl Iterator<Item = LateResult> {
-        self.running.into_values().filter(|(writes, _)| !writes).for_each(|(_, cancel)| _ = cancel.send(()));
+        for (_, cancel) in self.running.into_values().filter(|(writes, _)| !writes) {
+            let _ = cancel.send(());
+        }
         self.unconfirmed.into_values()
     }
 }
@@ -85,64 +93,57 @@ impl WorkerSession {
 }
 
 impl Worker<'_> {
-    pub(super) fn preflight(
-        &self,
-        root: Option<&Path>,
-        PreflightCall { tool, arguments, .. }: &PreflightCall,
-    ) -> WorkerPreflight {
+    pub(super) fn preflight(&self, root: Option<&Path>, call: &PreflightCall) -> WorkerPreflight {
+        let PreflightCall { tool, arguments, .. } = call;
         let secrets = &self.options.secrets;
         let mut inspection = self.executor.inspect(root, tool, arguments);
         if let Some(inspection) = &mut inspection {
             secrets.redact_value(&mut inspection.arguments);
         }
-        WorkerPreflight {
-            inspection,
-            preview: self.executor.preview(root, tool, arguments).map_err(|it| secrets.redact_owned(it)),
-        }
+        let preview = self.executor.preview(root, tool, arguments).map_err(|error| secrets.redact_owned(error));
+        WorkerPreflight { inspection, preview }
     }
 
-    pub(super) fn start_call(&mut self, stay: &mut WorkerSession, granted: GrantedCall) {
+    pub(super) fn start_call(&mut self, session: &mut WorkerSession, granted: GrantedCall) {
         let (task, call, trace, writes) =
             (granted.caller.task, granted.caller.call, granted.caller.trace.trace, granted.writes);
         let approved = (!granted.grant.base.is_empty()).then(|| {
-            (
-                granted.grant.root.clone(),
-                PreflightCall { call, tool: granted.tool.clone(), arguments: granted.arguments.clone().into() },
-            )
+            let arguments = granted.arguments.clone().into();
+            (granted.grant.root.clone(), PreflightCall { call, tool: granted.tool.clone(), arguments })
         });
-        let permit = self.authorize(stay, granted);
-        let (host, secrets, say) =
-            (self.executor.host.clone(), self.options.secrets.clone(), stay.channel.weak_sender());
+        let authorized = self.authorize(session, granted);
+        let (host, secrets, send) =
+            (self.executor.host.clone(), self.options.secrets.clone(), session.channel.weak_sender());
         let (cancel, canceled) = oneshot::channel();
-        let landed = FinishedCall { worker_id: stay.id, task, call, trace, writes, approved, outcome: None };
-        stay.calls.running.insert(call, (writes, cancel));
+        let finished = FinishedCall { worker_id: session.id, task, call, trace, writes, approved, outcome: None };
+        session.calls.running.insert(call, (writes, cancel));
         self.retain_task(task);
         self.running_calls.spawn(async move {
-            let retrying = |error, wait| say(FromWorker::Retrying { call, error, wait });
-            let outcome = match permit {
-                Err(fault) => {
-                    Some(CallOutcome::Returned(ToolOutput::error(secrets.redact(&format!("Not run: {fault}.")))))
+            let retrying = |error, wait| send(FromWorker::Retrying { call, error, wait });
+            let outcome = match authorized {
+                Err(error) => {
+                    Some(CallOutcome::Returned(ToolOutput::error(secrets.redact(&format!("Not run: {error}.")))))
                 }
-                Ok(permit) => tokio::select! {
+                Ok(authorized) => tokio::select! {
                     biased;
-                    outcome = execute(&host, &secrets, permit, retrying) => Some(outcome),
+                    outcome = execute(&host, &secrets, authorized, retrying) => Some(outcome),
                     Ok(()) = canceled => None,
                 },
             };
-            FinishedCall { outcome, ..landed }
+            FinishedCall { outcome, ..finished }
         });
     }
 
     /// Checks what only this side can: that the tool is still as the engine judged it, and that no secret of ours is sent.
-    fn authorize(&mut self, stay: &WorkerSession, granted: GrantedCall) -> Result<AuthorizedCall, String> {
+    fn authorize(&mut self, session: &WorkerSession, granted: GrantedCall) -> Result<AuthorizedCall, String> {
         let GrantedCall { tool, writes, arguments, grant, mut caller } = granted;
-        caller.lease = stay.lease();
-        let duty = stay.agents.get(&caller.agent).ok_or("its worker does not run this agent")?;
+        caller.lease = session.lease();
+        let hosted = session.agents.get(&caller.agent).ok_or("its worker does not run this agent")?;
         let mut arguments = Value::Object(arguments);
         if self.options.secrets.redact_value(&mut arguments) {
             return Err("the arguments hold a secret. Leave it out".into());
         }
-        let mut served = duty.capabilities.iter().flat_map(|gear| &gear.tool_lists).flat_map(|tools| tools.iter());
+        let mut served = hosted.capabilities.iter().flat_map(|gear| &gear.tool_lists).flat_map(|tools| tools.iter());
         let target = match served.find(|served| *served.spec.name == *tool) {
             Some(served) => {
                 let seen = self.executor.inspect(grant.root.as_deref(), &tool, &arguments);
@@ -150,7 +151,7 @@ impl Worker<'_> {
             }
             None => {
                 self.executor.refresh_skills();
-                let action = self.executor.skill_offer(&duty.agent).map(|offer| offer.resolve(&tool, &arguments));
+                let action = self.executor.skill_offer(&hosted.agent).map(|offer| offer.resolve(&tool, &arguments));
                 match action.transpose()?.zip(self.executor.workspace.clone()) {
                     Some((SkillAction::Script(script), workspace)) => CallTarget::Script(Box::new(script), workspace),
                     _ => return Err(format!("its worker no longer has `{tool}`")),
@@ -161,31 +162,36 @@ impl Worker<'_> {
             return Err(format!("`{tool}` is no longer read-only"));
         }
         let arguments = if let Value::Object(fields) = arguments { fields } else { Map::new() };
-        Ok(AuthorizedCall { target, grant, arguments, caller, retries: duty.agent.tool_retry_policy })
+        Ok(AuthorizedCall { target, grant, arguments, caller, retries: hosted.agent.tool_retry_policy })
     }
 
-    pub(super) fn finish_call(&mut self, landed: FinishedCall, stay: Option<&mut WorkerSession>) {
-        let FinishedCall { worker_id: granted_in, task, call, trace, writes, approved, outcome } = landed;
+    pub(super) fn finish_call(&mut self, finished: FinishedCall, session: Option<&mut WorkerSession>) {
+        let FinishedCall { worker_id: granted_in, task, call, trace, writes, approved, outcome } = finished;
         self.release_task(task);
         let Some(outcome) = outcome else { return };
         let late = match &outcome {
+            _ if !writes => None,
             CallOutcome::Returned(ToolOutput { text, failed, .. }) => {
                 Some((*failed, truncate(text, MAX_LATE_RESULT_BYTES)))
             }
             CallOutcome::Stale => Some((true, "Nothing was written: the file had changed since its diff was shown.")),
             CallOutcome::Unknown(_) => None,
         };
-        let late =
-            late.filter(|_| writes).map(|(failed, text)| LateResult { task, call, trace, failed, text: text.into() });
-        let Some(stay) = stay else { return self.late_results.extend(late) };
-        if granted_in != stay.id || stay.calls.running.remove(&call).is_none() {
-            return late.into_iter().for_each(|late| stay.calls.send_late_result(late, &stay.channel));
+        let late = late.map(|(failed, text)| LateResult { task, call, trace, failed, text: text.into() });
+        let Some(session) = session else { return self.late_results.extend(late) };
+        if granted_in != session.id || session.calls.running.remove(&call).is_none() {
+            if let Some(late) = late {
+                session.calls.send_late_result(late, &session.channel);
+            }
+            return;
         }
-        if let (CallOutcome::Stale, Some((root, looked))) = (&outcome, approved) {
-            stay.channel
-                .send(FromWorker::Preflighted { task, sights: vec![(call, self.preflight(root.as_deref(), &looked))] });
+        if let (CallOutcome::Stale, Some((root, request))) = (&outcome, approved) {
+            session.channel.send(FromWorker::Preflighted {
+                task,
+                sights: vec![(call, self.preflight(root.as_deref(), &request))],
+            });
         }
-        stay.calls.unconfirmed.extend(late.map(|late| (call, late)));
-        stay.channel.send(FromWorker::Finished { call, outcome });
+        session.calls.unconfirmed.extend(late.map(|late| (call, late)));
+        session.channel.send(FromWorker::Finished { call, outcome });
     }
 }

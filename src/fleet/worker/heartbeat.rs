@@ -32,7 +32,9 @@ pub async fn follow_engine(bus: &NatsBus, engine: watch::Sender<Option<EngineSes
         bus.wait_connected().await;
         tokio::select! {
             ended = follow() => {
-                ended.err().iter().for_each(|error| tracing::warn!(%error, "the engine is looked for again"));
+                if let Err(error) = ended {
+                    tracing::warn!(%error, "the engine is looked for again");
+                }
                 tokio::time::sleep(HEARTBEAT_INTERVAL / 4).await;
             }
             () = bus.connection_changed() => {}
@@ -48,8 +50,10 @@ pub async fn send_heartbeat(
     name: &Text,
     joins: bool,
 ) -> Option<HeartbeatAck> {
-    let knock = serde_json::to_vec(&WorkerHeartbeat { id, name: name.clone(), version: VERSION.into(), joins }).ok()?;
-    serde_json::from_slice(&bus.client.request(bus.heartbeat_subject(session), knock.into()).await.ok()?.payload).ok()
+    let heartbeat =
+        serde_json::to_vec(&WorkerHeartbeat { id, name: name.clone(), version: VERSION.into(), joins }).ok()?;
+    serde_json::from_slice(&bus.client.request(bus.heartbeat_subject(session), heartbeat.into()).await.ok()?.payload)
+        .ok()
 }
 
 pub async fn heartbeat_loop(

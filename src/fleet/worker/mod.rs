@@ -20,7 +20,7 @@ use crate::{
     config::{Agent, Cluster},
     executor::Executor,
     mcp::McpNotice,
-    protocol::{TaskId, Text},
+    protocol::{TaskId, Text, summary_line},
     secrets::Secrets,
 };
 
@@ -31,7 +31,7 @@ pub struct WorkerOptions {
     pub secrets: Secrets,
     /// Once it is canceled, the worker takes no more work, hands its tasks on, and returns.
     pub drain: CancellationToken,
-    /// Takes a line for whoever runs the worker.
+    /// Prints a line for the person who runs the worker.
     pub print: fn(&str),
 }
 
@@ -46,41 +46,40 @@ struct Worker<'a> {
     bus: &'a NatsBus,
     executor: &'a mut Executor,
     notices: mpsc::UnboundedReceiver<McpNotice>,
-    /// Calls outlive a stay, so that the result of a write is not lost with it.
+    /// Calls outlive a session, so that the result of a write is not lost with it.
     running_calls: JoinSet<calls::FinishedCall>,
-    /// How many leases and calls each task has here. With the last, its servers and commands end.
+    /// Counts the assignments and calls of each task. At zero, its servers and commands end.
     task_refs: HashMap<TaskId, usize>,
-    /// For the next engine that listens.
+    /// Results of writes that no engine has confirmed. They go to the next one.
     late_results: Vec<LateResult>,
 }
 
-pub async fn run_worker(terms: &WorkerOptions, bus: &NatsBus, site: &mut Executor) -> WorkerExit {
+pub async fn run_worker(options: &WorkerOptions, bus: &NatsBus, executor: &mut Executor) -> WorkerExit {
     let (announce, mut engine) = watch::channel(None);
-    let notices = site.host.notices();
+    let notices = executor.host.notices();
     let mut worker = Worker {
-        options: terms,
+        options,
         bus,
-        executor: site,
+        executor,
         notices,
         running_calls: JoinSet::new(),
         task_refs: HashMap::new(),
         late_results: Vec::new(),
     };
-    let parting = tokio::select! {
-        parting = worker.serve(&mut engine) => parting,
+    let exit = tokio::select! {
+        exit = worker.serve(&mut engine) => exit,
         never = heartbeat::follow_engine(bus, announce) => match never {},
     };
-    while let Some(landed) = worker.running_calls.join_next().await {
-        landed.into_iter().for_each(|landed| worker.finish_call(landed, None));
+    while let Some(finished) = worker.running_calls.join_next().await {
+        if let Ok(finished) = finished {
+            worker.finish_call(finished, None);
+        }
     }
     for LateResult { call, failed, text, .. } in worker.late_results {
         let ending = if failed { "failed" } else { "succeeded" };
-        worker.options.report(&format!(
-            "No engine has taken note that {call} {ending}: {}",
-            crate::protocol::summary_line(&text, 300)
-        ));
+        options.report(&format!("No engine has taken note that {call} {ending}: {}", summary_line(&text, 300)));
     }
-    parting
+    exit
 }
 
 impl WorkerOptions {
@@ -97,7 +96,7 @@ impl Worker<'_> {
                 let id = new_id();
                 match heartbeat::send_heartbeat(self.bus, session, id, &self.options.name, true).await {
                     Some(HeartbeatAck::Accepted) => match self.run_session(session, id, engine).await {
-                        Some(parting) => return parting,
+                        Some(exit) => return exit,
                         None => continue,
                     },
                     Some(HeartbeatAck::Refused(reason)) => return WorkerExit::Refused(reason),
@@ -108,7 +107,7 @@ impl Worker<'_> {
                 _ = engine.changed() => {}
                 () = tokio::time::sleep(HEARTBEAT_INTERVAL), if announced.is_some() => {}
                 () = self.options.drain.cancelled() => {}
-                Some(Ok(landed)) = self.running_calls.join_next() => self.finish_call(landed, None),
+                Some(Ok(finished)) = self.running_calls.join_next() => self.finish_call(finished, None),
             }
         }
         WorkerExit::Drained

@@ -28,49 +28,49 @@ pub struct TicketPuller {
 }
 
 impl TicketPuller {
-    pub async fn run(self, mut model_fault: watch::Receiver<Option<String>>) {
-        let mut told = None;
+    pub async fn run(self, mut model_error: watch::Receiver<Option<String>>) {
+        let mut reported = None;
         loop {
             self.bus.wait_connected().await;
             let fault = tokio::select! {
-                Err(fault) = self.pull(&mut told) => fault,
+                Err(fault) = self.pull(&mut reported) => fault,
                 () = self.bus.connection_changed() => continue,
-                Ok(()) = model_fault.changed() => {
+                Ok(()) = model_error.changed() => {
                     tokio::time::sleep(MODEL_ERROR_PAUSE).await;
-                    told.clone_from(&model_fault.borrow_and_update());
+                    reported.clone_from(&model_error.borrow_and_update());
                     continue;
                 }
             };
-            self.report(&mut told, Some(fault));
+            self.report(&mut reported, Some(fault));
             tokio::time::sleep(HEARTBEAT_INTERVAL).await;
         }
     }
 
-    async fn pull(&self, told: &mut Option<String>) -> Result<Infallible, String> {
+    async fn pull(&self, reported: &mut Option<String>) -> Result<Infallible, String> {
         let consumer = self.bus.ticket_consumer(&self.agent.name).await?;
         let (capacity, mut load) = (self.agent.max_concurrency.get() as usize, self.load.subscribe());
         loop {
             let _ = load.wait_for(|load| *load < capacity).await;
             // A worker whose servers do not start must not take, and fail, the tasks that others could do.
             tool_lists(&self.host, &self.agent).await?;
-            self.report(told, None);
+            self.report(reported, None);
             let batch = consumer.batch().max_messages(1).expires(PULL_TIMEOUT).messages().await;
             let ticket = batch.map_err(|error| error.to_string())?.try_next().await;
             if let Some(ticket) = ticket.map_err(|error| format!("no ticket can be pulled ({error})"))? {
-                let catalogues = tool_lists(&self.host, &self.agent).await?;
+                let tools = tool_lists(&self.host, &self.agent).await?;
                 self.load.send_modify(|load| *load += 1);
                 let _ = self.inputs.send(SessionInput::Ticket {
                     agent: self.agent.clone(),
-                    catalogues,
+                    tools,
                     ack: ticket.split().1.into(),
                 });
             }
         }
     }
 
-    fn report(&self, told: &mut Option<String>, fault: Option<String>) {
-        if *told != fault {
-            let is_new = std::mem::replace(told, fault.clone()).is_none();
+    fn report(&self, reported: &mut Option<String>, fault: Option<String>) {
+        if *reported != fault {
+            let is_new = std::mem::replace(reported, fault.clone()).is_none();
             let _ = self.inputs.send(SessionInput::AgentError { agent: self.agent.name.clone(), fault, is_new });
         }
     }

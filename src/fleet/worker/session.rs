@@ -1,4 +1,4 @@
-//! A worker's time with one engine, from joining it until it drains, is fenced, or the engine goes.
+//! A worker's session with one engine, from joining it until it drains, is fenced, or the engine goes.
 
 use std::{
     collections::{HashMap, VecDeque},
@@ -31,13 +31,13 @@ pub enum SessionInput {
     Ended(String),
     Ticket {
         agent: Arc<Agent>,
-        catalogues: ToolLists,
+        tools: ToolLists,
         ack: Box<Acker>,
     },
     AgentError {
         agent: Text,
         fault: Option<String>,
-        /// It had none before. The words of one that lasts change with every try.
+        /// The agent had no error before. The text of a lasting error can change with every try.
         is_new: bool,
     },
 }
@@ -48,7 +48,7 @@ pub struct HostedAgent {
     pub load: watch::Sender<usize>,
     /// Tells its puller that the model cannot be used from here.
     model_error: watch::Sender<Option<String>>,
-    /// As the engine was last told.
+    /// What was last sent to the engine.
     pub capabilities: Option<Arc<WorkerCapabilities>>,
     /// By model.
     pub prefixes: HashMap<Text, Result<RequestPrefixes, String>>,
@@ -70,15 +70,15 @@ pub struct WorkerSession {
     pub exit: Option<WorkerExit>,
     inputs: mpsc::UnboundedSender<SessionInput>,
     pullers: JoinSet<()>,
-    /// They wait while the engine may have given this worker up.
+    /// Messages from the engine wait here while the lease has lapsed.
     pending: VecDeque<ToWorker>,
     confirmed: watch::Sender<Option<LeaseExpiry>>,
 }
 
 impl WorkerSession {
-    pub fn drain(&mut self, parting: WorkerExit) {
+    pub fn drain(&mut self, exit: WorkerExit) {
         self.pullers.abort_all();
-        self.exit = Some(parting);
+        self.exit = Some(exit);
         self.channel.send(FromWorker::Draining);
     }
 
@@ -95,68 +95,80 @@ impl Worker<'_> {
     /// `None` if the worker is to look for an engine again.
     pub(super) async fn run_session(
         &mut self,
-        session: EngineSessionId,
+        engine_id: EngineSessionId,
         id: WorkerId,
         engine: &mut watch::Receiver<Option<EngineSessionId>>,
     ) -> Option<WorkerExit> {
         let (inputs, mut inbox) = mpsc::unbounded_channel();
         let (drivers, mut requests) = mpsc::unbounded_channel();
-        let mut stay = self.new_session(id, inputs.clone(), drivers);
+        let mut session = self.new_session(id, inputs.clone(), drivers);
         let mut beating = JoinSet::new();
-        beating.spawn(heartbeat::heartbeat_loop(self.bus.clone(), session, id, self.options.name.clone(), inputs));
+        beating.spawn(heartbeat::heartbeat_loop(self.bus.clone(), engine_id, id, self.options.name.clone(), inputs));
         let cut_short = loop {
-            while let Some(order) = stay.is_confirmed().then(|| stay.pending.pop_front()).flatten() {
-                self.handle(&mut stay, order);
+            while session.is_confirmed()
+                && let Some(message) = session.pending.pop_front()
+            {
+                self.handle(&mut session, message);
             }
-            if stay.exit.is_some() && stay.tasks.is_empty() && stay.claims.is_empty() && self.running_calls.is_empty() {
+            if session.exit.is_some()
+                && session.tasks.is_empty()
+                && session.claims.is_empty()
+                && self.running_calls.is_empty()
+            {
                 break None;
             }
             tokio::select! {
                 biased;
                 _ = engine.changed() => break Some("it has stopped".to_owned()),
-                () = self.options.drain.cancelled(), if stay.exit.is_none() => stay.drain(WorkerExit::Drained),
+                () = self.options.drain.cancelled(), if session.exit.is_none() => session.drain(WorkerExit::Drained),
                 // A drain must end though nobody can be handed the tasks.
-                () = tokio::time::sleep(LEASE_DURATION), if stay.exit.is_some() && self.running_calls.is_empty() => {
+                () = tokio::time::sleep(LEASE_DURATION), if session.exit.is_some() && self.running_calls.is_empty() => {
                     break Some("it cannot be reached".to_owned());
                 }
                 Some(input) = inbox.recv() => match input {
-                    SessionInput::Received(Ok(orders)) => stay.pending.extend(orders),
+                    SessionInput::Received(Ok(messages)) => session.pending.extend(messages),
                     SessionInput::Received(Err(reason)) | SessionInput::Ended(reason) => break Some(reason),
-                    SessionInput::Confirmed(expiry) => _ = stay.confirmed.send_replace(Some(expiry)),
-                    SessionInput::Ticket { agent, catalogues, ack } => self.claim(&mut stay, &agent, catalogues, *ack),
+                    SessionInput::Confirmed(expiry) => _ = session.confirmed.send_replace(Some(expiry)),
+                    SessionInput::Ticket { agent, tools, ack } => self.claim(&mut session, &agent, tools, *ack),
                     SessionInput::AgentError { agent, fault, is_new } => {
-                        if let Some(fault) = fault.as_ref().filter(|_| is_new) {
+                        if is_new && let Some(fault) = &fault {
                             self.options.report(&format!("{agent} cannot run here: {fault}"));
                         }
                         let fault = fault.map(|fault| self.options.secrets.redact_owned(fault));
-                        stay.channel.send(FromWorker::AgentError { agent, fault });
+                        session.channel.send(FromWorker::AgentError { agent, fault });
                     }
                 },
                 // Before a driver's report, so that no piece of a reply comes after the reply.
-                Some(signal) = async { stay.deltas.as_mut()?.recv().await.ok() } => {
-                    stay.is_confirmed().then(|| stay.channel.send(FromWorker::Signal(signal)));
+                Some(signal) = async { session.deltas.as_mut()?.recv().await.ok() } => {
+                    if session.is_confirmed() {
+                        session.channel.send(FromWorker::Signal(signal));
+                    }
                 }
-                Some((request, responder)) = requests.recv() => self.forward_request(&mut stay, request, responder),
-                Some(notice) = self.notices.recv() => stay.forward_notice(notice),
-                Some(landed) = self.running_calls.join_next() => {
-                    landed.into_iter().for_each(|landed| self.finish_call(landed, Some(&mut stay)));
+                Some((request, responder)) = requests.recv() => self.forward_request(&mut session, request, responder),
+                Some(notice) = self.notices.recv() => session.forward_notice(notice),
+                Some(finished) = self.running_calls.join_next() => {
+                    if let Ok(finished) = finished {
+                        self.finish_call(finished, Some(&mut session));
+                    }
                 }
             }
         };
-        std::mem::take(&mut stay.tasks).into_keys().for_each(|task| self.release_task(task));
-        stay.confirmed.send_replace(None);
-        let unconfirmed = stay.calls.abandon();
+        for task in std::mem::take(&mut session.tasks).into_keys() {
+            self.release_task(task);
+        }
+        session.confirmed.send_replace(None);
+        let unconfirmed = session.calls.abandon();
         match cut_short {
             Some(reason) => self.options.report(&format!("Left the engine: {reason}.")),
             None => {
-                stay.channel.send(FromWorker::Goodbye);
-                if tokio::time::timeout(2 * HEARTBEAT_INTERVAL, stay.channel.close()).await.is_ok() {
-                    return stay.exit;
+                session.channel.send(FromWorker::Goodbye);
+                if tokio::time::timeout(2 * HEARTBEAT_INTERVAL, session.channel.close()).await.is_ok() {
+                    return session.exit;
                 }
             }
         }
         self.late_results.extend(unconfirmed);
-        stay.exit
+        session.exit
     }
 
     fn new_session(
@@ -166,28 +178,30 @@ impl Worker<'_> {
         drivers: mpsc::UnboundedSender<PendingRequest>,
     ) -> WorkerSession {
         let ([to_engine, own], delivered) = (self.bus.channel_subjects(id), inputs.clone());
-        let line = ReliableChannel::open(self.bus, [own, to_engine], move |orders| {
-            _ = delivered.send(SessionInput::Received(orders))
+        let channel = ReliableChannel::open(self.bus, [own, to_engine], move |messages| {
+            _ = delivered.send(SessionInput::Received(messages))
         });
-        let mut definitions = self.options.cluster.fleet.iter().flat_map(|fleet| fleet.definitions.clone());
+        let definitions = self.options.cluster.fleet.iter().flat_map(|fleet| fleet.definitions.clone());
         let is_own = |(name, _): &(String, _)| self.options.agents.iter().any(|agent| *agent.name == **name);
-        line.send(FromWorker::Hello(definitions.by_ref().filter(is_own).collect()));
+        channel.send(FromWorker::Hello(definitions.filter(is_own).collect()));
         let mut calls = WorkerCalls::default();
-        self.late_results.drain(..).for_each(|late| calls.send_late_result(late, &line));
-        let duty = |agent: &Arc<Agent>| {
-            let duty = HostedAgent {
+        for late in self.late_results.drain(..) {
+            calls.send_late_result(late, &channel);
+        }
+        let hosted = |agent: &Arc<Agent>| {
+            let hosted = HostedAgent {
                 agent: agent.clone(),
                 load: watch::Sender::new(0),
                 model_error: watch::Sender::new(None),
                 capabilities: None,
                 prefixes: HashMap::new(),
             };
-            (agent.name.clone(), duty)
+            (agent.name.clone(), hosted)
         };
         WorkerSession {
             id,
-            channel: line,
-            agents: self.options.agents.iter().map(duty).collect(),
+            channel,
+            agents: self.options.agents.iter().map(hosted).collect(),
             tasks: HashMap::new(),
             claims: VecDeque::new(),
             calls,
@@ -202,56 +216,59 @@ impl Worker<'_> {
         }
     }
 
-    pub(super) fn start_pulling(&self, stay: &mut WorkerSession) {
+    pub(super) fn start_pulling(&self, session: &mut WorkerSession) {
         self.options.report("Joined the engine.");
-        for HostedAgent { agent, load, model_error: model_fault, .. } in
-            stay.agents.values().filter(|_| stay.exit.is_none())
-        {
-            let (bus, host, inputs) = (self.bus.clone(), self.executor.host.clone(), stay.inputs.clone());
-            stay.pullers.spawn(
-                TicketPuller { bus, host, agent: agent.clone(), load: load.clone(), inputs }
-                    .run(model_fault.subscribe()),
-            );
+        if session.exit.is_some() {
+            return;
+        }
+        for HostedAgent { agent, load, model_error, .. } in session.agents.values() {
+            let (bus, host, inputs) = (self.bus.clone(), self.executor.host.clone(), session.inputs.clone());
+            let puller = TicketPuller { bus, host, agent: agent.clone(), load: load.clone(), inputs };
+            session.pullers.spawn(puller.run(model_error.subscribe()));
         }
     }
 
     fn forward_request(
         &self,
-        stay: &mut WorkerSession,
+        session: &mut WorkerSession,
         mut request: DriverRequest,
         responder: oneshot::Sender<DriverInstruction>,
     ) {
-        let Some(lease) = stay.tasks.get_mut(&request.task).filter(|it| it.epoch == request.epoch) else { return };
-        lease.open_request = Some((request.id, responder));
+        let Some(assigned) = session.tasks.get_mut(&request.task).filter(|it| it.epoch == request.epoch) else {
+            return;
+        };
+        assigned.open_request = Some((request.id, responder));
         redact::report(&mut request.report, &self.options.secrets);
         // A worker that fails fastest would take most of the queue.
-        if let (DriverReport::Failed { error }, Some(duty)) =
-            (&request.report, lease.agents.first().and_then(|it| stay.agents.get(it)))
+        if let (DriverReport::Failed { error }, Some(hosted)) =
+            (&request.report, assigned.agents.first().and_then(|it| session.agents.get(it)))
             && may_be_local(error)
         {
-            if duty.model_error.send_replace(Some(error.clone())).is_none() {
-                self.options.report(&format!("{} cannot run here: {error}", duty.agent.name));
+            if hosted.model_error.send_replace(Some(error.clone())).is_none() {
+                self.options.report(&format!("{} cannot run here: {error}", hosted.agent.name));
             }
-            stay.channel.send(FromWorker::AgentError { agent: duty.agent.name.clone(), fault: Some(error.clone()) });
+            session
+                .channel
+                .send(FromWorker::AgentError { agent: hosted.agent.name.clone(), fault: Some(error.clone()) });
         }
-        stay.channel.send(FromWorker::Request(request));
+        session.channel.send(FromWorker::Request(request));
     }
 
-    fn claim(&mut self, stay: &mut WorkerSession, agent: &Agent, catalogues: ToolLists, ack: Acker) {
-        let Some(duty) = stay.agents.get_mut(&agent.name) else { return };
+    fn claim(&mut self, session: &mut WorkerSession, agent: &Agent, tools: ToolLists, ack: Acker) {
+        let Some(hosted) = session.agents.get_mut(&agent.name) else { return };
         let (memory, left_out) = self.executor.memory(agent);
         let memory = (self.options.secrets.redact_owned(memory), left_out);
         let gear =
-            Arc::new(WorkerCapabilities { tool_lists: catalogues, memory, script_guard: self.executor.script_guard() });
-        let changed = duty.capabilities.as_ref().is_none_or(|told| !told.is_same_as(&gear));
-        stay.channel.send(FromWorker::Claim { agent: agent.name.clone(), gear: changed.then(|| gear.clone()) });
-        duty.capabilities = Some(gear);
-        stay.claims.push_back((agent.name.clone(), ack));
+            Arc::new(WorkerCapabilities { tool_lists: tools, memory, script_guard: self.executor.script_guard() });
+        let changed = hosted.capabilities.as_ref().is_none_or(|reported| !reported.is_same_as(&gear));
+        session.channel.send(FromWorker::Claim { agent: agent.name.clone(), gear: changed.then(|| gear.clone()) });
+        hosted.capabilities = Some(gear);
+        session.claims.push_back((agent.name.clone(), ack));
     }
 }
 
 impl WorkerCapabilities {
-    /// Without comparing every tool: a server's list is the same `Arc` until it changes.
+    /// Tool lists are compared by pointer, since a server's list is the same `Arc` until it changes.
     fn is_same_as(&self, other: &Self) -> bool {
         self.memory == other.memory
             && self.tool_lists.iter().zip(&other.tool_lists).all(|(own, other)| Arc::ptr_eq(own, other))

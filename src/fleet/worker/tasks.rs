@@ -1,4 +1,4 @@
-//! Does what the engine says about a task: takes it, drives it with its model, lets it rest, lets it go.
+//! Handles the engine's messages: accepts a task, drives it with its model, marks it idle and releases it.
 
 use tokio::{sync::oneshot, task::JoinSet};
 
@@ -9,95 +9,96 @@ use crate::{
     protocol::{driver::DriverInstruction, *},
 };
 
-/// A task's stay on this worker.
 #[derive(Default)]
 pub struct AssignedTask {
-    /// Those whose room it takes up: its own, or for an undo those that wrote.
+    /// The agents whose capacity it uses: its own, or for an undo the agents that wrote.
     pub agents: Vec<Text>,
     idle: bool,
     pub epoch: u64,
     driver: JoinSet<()>,
-    /// Its driver's open request.
     pub open_request: Option<(u64, oneshot::Sender<DriverInstruction>)>,
 }
 
 impl WorkerSession {
     fn set_idle(&mut self, task: TaskId, resting: bool) {
-        let Some(lease) = self.tasks.get_mut(&task).filter(|lease| lease.idle != resting) else { return };
-        lease.idle = resting;
-        for duty in lease.agents.iter().filter_map(|agent| self.agents.get(agent)) {
-            duty.load.send_modify(|load| if resting { *load -= 1 } else { *load += 1 });
+        let Some(assigned) = self.tasks.get_mut(&task).filter(|assigned| assigned.idle != resting) else { return };
+        assigned.idle = resting;
+        for hosted in assigned.agents.iter().filter_map(|agent| self.agents.get(agent)) {
+            hosted.load.send_modify(|load| if resting { *load -= 1 } else { *load += 1 });
         }
     }
 }
 
 impl Worker<'_> {
-    pub(super) fn handle(&mut self, stay: &mut WorkerSession, order: ToWorker) {
-        match order {
-            ToWorker::Welcome => self.start_pulling(stay),
-            ToWorker::Refuse(reason) => stay.drain(WorkerExit::Refused(reason)),
-            ToWorker::Assign(task) => self.accept_assignment(stay, task),
+    pub(super) fn handle(&mut self, session: &mut WorkerSession, message: ToWorker) {
+        match message {
+            ToWorker::Welcome => self.start_pulling(session),
+            ToWorker::Refuse(reason) => session.drain(WorkerExit::Refused(reason)),
+            ToWorker::Assign(task) => self.accept_assignment(session, task),
             ToWorker::SetPrompt { agent, model, prompt, tools } => {
-                let Some(duty) = stay.agents.get_mut(&agent) else { return };
+                let Some(hosted) = session.agents.get_mut(&agent) else { return };
                 let tools = serde_json::from_str::<Vec<ToolSpec>>(&tools).map_err(|error| error.to_string());
-                let preambles = tools.and_then(|tools| {
-                    RequestPrefixes::new(&self.executor.models, &duty.agent, &model, &prompt, &tools)
+                let prefixes = tools.and_then(|tools| {
+                    RequestPrefixes::new(&self.executor.models, &hosted.agent, &model, &prompt, &tools)
                 });
-                duty.prefixes.insert(model, preambles);
+                hosted.prefixes.insert(model, prefixes);
             }
-            ToWorker::Drive { task, epoch, model } => self.drive(stay, task, epoch, &model),
+            ToWorker::Drive { task, epoch, model } => self.drive(session, task, epoch, &model),
             ToWorker::Instruct { task, epoch, id, instruction, watched } => {
-                stay.deltas = watched.then(|| stay.deltas.take().unwrap_or_else(|| stay.signals.subscribe()));
-                let lease = stay.tasks.get_mut(&task).filter(|lease| lease.epoch == epoch);
+                session.deltas = watched.then(|| session.deltas.take().unwrap_or_else(|| session.signals.subscribe()));
+                let assigned = session.tasks.get_mut(&task).filter(|assigned| assigned.epoch == epoch);
                 if let Some((_, responder)) =
-                    lease.and_then(|lease| lease.open_request.take_if(|(open, _)| *open == id))
+                    assigned.and_then(|assigned| assigned.open_request.take_if(|(open, _)| *open == id))
                 {
                     let _ = responder.send(instruction);
                 }
             }
-            ToWorker::SetIdle { task, resting } => stay.set_idle(task, resting),
+            ToWorker::SetIdle { task, resting } => session.set_idle(task, resting),
             ToWorker::Release(task) => {
-                stay.set_idle(task, true);
-                if stay.tasks.remove(&task).is_some() {
+                session.set_idle(task, true);
+                if session.tasks.remove(&task).is_some() {
                     self.release_task(task);
                 }
             }
             ToWorker::Preflight { task, root, calls } => {
-                let sights = calls.iter().map(|looked| (looked.call, self.preflight(root.as_deref(), looked)));
-                stay.channel.send(FromWorker::Preflighted { task, sights: sights.collect() });
+                let sights = calls.iter().map(|request| (request.call, self.preflight(root.as_deref(), request)));
+                session.channel.send(FromWorker::Preflighted { task, sights: sights.collect() });
             }
-            ToWorker::Run(granted) => self.start_call(stay, *granted),
-            ToWorker::Abort(call) => stay.calls.abort(call, &stay.channel),
-            ToWorker::Forget(call) => stay.calls.forget(call),
-            ToWorker::AnswerForm { call, fields } => stay.calls.answer_form(call, fields),
+            ToWorker::Run(granted) => self.start_call(session, *granted),
+            ToWorker::Abort(call) => session.calls.abort(call, &session.channel),
+            ToWorker::Forget(call) => session.calls.forget(call),
+            ToWorker::AnswerForm { call, fields } => session.calls.answer_form(call, fields),
         }
     }
 
-    fn accept_assignment(&mut self, stay: &mut WorkerSession, task: Option<TaskId>) {
-        let Some((agent, ticket)) = stay.claims.pop_front() else { return };
+    fn accept_assignment(&mut self, session: &mut WorkerSession, task: Option<TaskId>) {
+        let Some((agent, ticket)) = session.claims.pop_front() else { return };
         tokio::spawn(async move { ticket.ack().await });
         let Some(task) = task else {
-            return stay.agents.get(&agent).into_iter().for_each(|duty| duty.load.send_modify(|load| *load -= 1));
+            if let Some(hosted) = session.agents.get(&agent) {
+                hosted.load.send_modify(|load| *load -= 1);
+            }
+            return;
         };
-        if !stay.tasks.contains_key(&task) {
+        if !session.tasks.contains_key(&task) {
             self.retain_task(task);
         }
-        stay.set_idle(task, false);
-        stay.tasks.entry(task).or_default().agents.push(agent);
+        session.set_idle(task, false);
+        session.tasks.entry(task).or_default().agents.push(agent);
     }
 
-    fn drive(&mut self, stay: &mut WorkerSession, task: TaskId, epoch: u64, model: &str) {
-        let Some(lease) = stay.tasks.get_mut(&task) else { return };
-        let duty = lease.agents.first().and_then(|agent| stay.agents.get(agent));
-        let preambles = duty.and_then(|duty| duty.prefixes.get(model)).cloned();
-        let link = DriverChannel::new(task, epoch, stay.drivers.clone());
-        lease.epoch = epoch;
-        match preambles.unwrap_or_else(|| Err("its worker was given no prompt".into())) {
-            Ok(preambles) => {
+    fn drive(&mut self, session: &mut WorkerSession, task: TaskId, epoch: u64, model: &str) {
+        let Some(assigned) = session.tasks.get_mut(&task) else { return };
+        let hosted = assigned.agents.first().and_then(|agent| session.agents.get(agent));
+        let prefixes = hosted.and_then(|hosted| hosted.prefixes.get(model)).cloned();
+        let channel = DriverChannel::new(task, epoch, session.drivers.clone());
+        assigned.epoch = epoch;
+        match prefixes.unwrap_or_else(|| Err("its worker was given no prompt".into())) {
+            Ok(prefixes) => {
                 let secrets = self.options.secrets.clone();
-                lease.driver.spawn(drivers::model::drive(link, preambles, stay.signals.clone(), secrets))
+                assigned.driver.spawn(drivers::model::drive(channel, prefixes, session.signals.clone(), secrets))
             }
-            Err(error) => lease.driver.spawn(link.finish(Err(error))),
+            Err(error) => assigned.driver.spawn(channel.finish(Err(error))),
         };
     }
 }

@@ -9,9 +9,10 @@ impl A2aState {
     /// A client that does not say it speaks 1.0 gets the fields of 0.3 as well.
     pub(super) async fn card(&self, name: &str, version: A2aVersion) -> Result<Value> {
         let profile = self.http.client.profile(name).await.map_err(unavailable)?;
-        let (tag, conduct) = match profile.may_write {
-            true => ("may-write", "It may write to real systems, as its operator permits."),
-            false => ("read-only", "It only reads."),
+        let (tag, conduct) = if profile.may_write {
+            ("may-write", "It may write to real systems, as its operator permits.")
+        } else {
+            ("read-only", "It only reads.")
         };
         let description = format!("{} {conduct}", profile.description.trim()).trim_start().to_owned();
         let own = json!({"id": name, "name": name, "description": description, "tags": [tag]});
@@ -31,7 +32,7 @@ impl A2aState {
             "capabilities": {"streaming": true, "pushNotifications": true},
             "defaultInputModes": ["text/plain", "application/json", "*/*"],
             "defaultOutputModes": ["text/plain", "application/json"],
-            "skills": Vec::from_iter(std::iter::once(own).chain(skills)),
+            "skills": std::iter::once(own).chain(skills).collect::<Vec<_>>(),
         });
         if !self.http.options.no_auth {
             card["securitySchemes"] = json!({"bearer": {"httpAuthSecurityScheme": {"scheme": "Bearer"}}});

@@ -11,13 +11,14 @@ use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 
 use super::{A2aRequest, Result, projection::TaskChange, unavailable};
 
-pub async fn download(visit: &A2aRequest, task: &str, id: &str) -> Result<Http> {
-    let found = visit.find_task(task).await?.log.borrow().updates.iter().find_map(|update| match &update.change {
-        TaskChange::Artifact(artifact) if id.parse() == Ok(artifact.id) => Some(artifact.clone()),
-        _ => None,
-    });
+pub async fn download(a2a_request: &A2aRequest, task: &str, id: &str) -> Result<Http> {
+    let found =
+        a2a_request.find_task(task).await?.log.borrow().updates.iter().find_map(|update| match &update.change {
+            TaskChange::Artifact(artifact) if id.parse() == Ok(artifact.id) => Some(artifact.clone()),
+            _ => None,
+        });
     let artifact = found.ok_or_else(|| A2AError::new(error_code::TASK_NOT_FOUND, "the task has no such artifact"))?;
-    let mut pieces = visit.state.http.client.chunks(&artifact.content).boxed();
+    let mut pieces = a2a_request.state.http.client.chunks(&artifact.content).boxed();
     let first = pieces.next().await.transpose().map_err(unavailable)?;
     let bytes = Body::from_stream(futures_util::stream::iter(first.map(Ok)).chain(pieces));
     let kind = artifact.media_type.parse::<mime_guess::Mime>().unwrap_or(mime_guess::mime::APPLICATION_OCTET_STREAM);

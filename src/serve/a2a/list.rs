@@ -30,42 +30,42 @@ impl A2aRequest {
             ..self.filter()
         };
         let artifacts = params.parsed("includeArtifacts", "true or false")?.unwrap_or(false);
-        let extent = TaskViewOptions { artifacts, ..params.view_options()? };
+        let options = TaskViewOptions { artifacts, ..params.view_options()? };
 
-        let live = self.state.projections.live(|feed| {
-            self.owns(feed)
-                && filter.context.as_ref().is_none_or(|context| *context == feed.origin.context)
-                && filter.state.is_none_or(|state| state == feed.state())
-                && filter.since.is_none_or(|since| feed.changed_at() >= since)
+        let live = self.state.projections.live(|projection| {
+            self.owns(projection)
+                && filter.context.as_ref().is_none_or(|context| *context == projection.origin.context)
+                && filter.state.is_none_or(|state| state == projection.state())
+                && filter.since.is_none_or(|since| projection.changed_at() >= since)
         });
         let mut live = live.await.map_err(unavailable)?;
         let A2aTaskPage { mut runs, total } =
             self.state.http.client.a2a_tasks(filter.clone()).await.map_err(unavailable)?;
         // One that ended meanwhile is in both.
         self.state.projections.catch_up().await.map_err(unavailable)?;
-        live.retain(|feed| runs.iter().all(|(_, run)| *run != feed.run));
-        let places = live.iter().map(|feed| (feed.changed_at(), feed.run));
-        runs.extend(places.filter(|place| filter.before.is_none_or(|before| *place < before)));
+        live.retain(|projection| runs.iter().all(|(_, run)| *run != projection.run));
+        let positions = live.iter().map(|projection| (projection.changed_at(), projection.run));
+        runs.extend(positions.filter(|position| filter.before.is_none_or(|before| *position < before)));
         runs.sort_by(|one, other| other.cmp(one));
 
         let last = runs.get(size as usize - 1).filter(|_| runs.len() > size as usize);
         let token = last.map(|(time, run)| format!("{}-{run}", time.0)).unwrap_or_default();
         let mut tasks = Vec::new();
         for (_, run) in runs.iter().take(size as usize) {
-            tasks.push(self.current_task(&*self.find_run(*run).await?, extent).await?);
+            tasks.push(self.current_task(&*self.find_run(*run).await?, options).await?);
         }
         Ok(json!({"tasks": tasks, "nextPageToken": token, "pageSize": size, "totalSize": total as usize + live.len()}))
     }
 }
 
-fn read_state(word: &str) -> Result<Option<TaskState>> {
-    let lifted = upgrade_state(word.into());
+fn read_state(text: &str) -> Result<Option<TaskState>> {
+    let lifted = upgrade_state(text.into());
     let own = lifted.as_str().unwrap_or_default().trim_start_matches("TASK_STATE_").to_lowercase().replace('_', "-");
-    let unknown = |_| A2AError::invalid_params(format!("`{}` is not a task state", truncate(word, 100)));
+    let unknown = |_| A2AError::invalid_params(format!("`{}` is not a task state", truncate(text, 100)));
     (own != "unspecified").then(|| serde_json::from_value(own.into()).map_err(unknown)).transpose()
 }
 
 fn read_token(token: &str) -> Result<(Time, RunId)> {
-    let place = token.split_once('-').and_then(|(time, run)| Some((Time(time.parse().ok()?), run.parse().ok()?)));
-    place.ok_or_else(|| A2AError::invalid_params("`pageToken` is not one that this agent gave"))
+    let position = token.split_once('-').and_then(|(time, run)| Some((Time(time.parse().ok()?), run.parse().ok()?)));
+    position.ok_or_else(|| A2AError::invalid_params("`pageToken` is not one that this agent gave"))
 }

@@ -51,8 +51,8 @@ impl A2aState {
     }
 }
 
-/// The engine's own faults name its files, which are no business of a caller's.
-fn unavailable(refusal: EngineError) -> A2AError {
-    tracing::error!(%refusal, "an A2A request failed");
+/// Hides an engine error from the caller, since it can name the engine's files.
+fn unavailable(error: EngineError) -> A2AError {
+    tracing::error!(%error, "an A2A request failed");
     A2AError::internal("the cluster cannot answer now; its log says why")
 }

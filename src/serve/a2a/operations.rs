@@ -1,4 +1,4 @@
-//! A2A's operations, apart from how they travel. A caller reaches only the tasks that it gave to this agent.
+//! A2A's operations, for both bindings. A caller reaches only the tasks that it gave to this agent.
 
 use std::sync::Arc;
 
@@ -66,15 +66,13 @@ impl A2aRequest {
             A2aOperation::List => self.list(&params).await?,
             A2aOperation::Cancel => self.cancel(&*self.find_task(params.required("id")?).await?).await?,
             A2aOperation::Subscribe => {
-                let feed = self.find_task(params.required("id")?).await?;
-                if feed.state().has_ended() {
-                    return Err(A2AError::unsupported_operation(format!(
-                        "task {} has ended; get it instead",
-                        feed.id()
-                    )));
+                let projection = self.find_task(params.required("id")?).await?;
+                if projection.state().has_ended() {
+                    let id = projection.id();
+                    return Err(A2AError::unsupported_operation(format!("task {id} has ended; get it instead")));
                 }
-                let len = feed.len();
-                return self.stream(feed, len, TaskViewOptions::FULL, self.version == A2aVersion::Legacy).await;
+                let len = projection.len();
+                return self.stream(projection, len, TaskViewOptions::FULL, self.version == A2aVersion::Legacy).await;
             }
             A2aOperation::SetWebhook
             | A2aOperation::GetWebhook
@@ -86,23 +84,24 @@ impl A2aRequest {
         }))
     }
 
-    /// Another's task is one that does not exist.
+    /// Another caller's task is reported as not found.
     pub(super) async fn find_task(&self, id: &str) -> Result<Arc<TaskProjection>> {
-        let feed = match id.split('-').next().unwrap_or_default().parse() {
+        let projection = match id.split('-').next().unwrap_or_default().parse() {
             Ok(run) => self.state.projections.get(run).await.map_err(unavailable)?,
             Err(_) => None,
         };
-        feed.filter(|feed| self.owns(feed) && feed.id() == id)
+        projection
+            .filter(|projection| self.owns(projection) && projection.id() == id)
             .ok_or_else(|| A2AError::task_not_found(truncate(id, 100)))
     }
 
     pub(super) async fn find_run(&self, run: RunId) -> Result<Arc<TaskProjection>> {
-        let feed = self.state.projections.get(run).await.map_err(unavailable)?;
-        feed.filter(|feed| self.owns(feed)).ok_or_else(|| A2AError::task_not_found(&run.to_string()))
+        let projection = self.state.projections.get(run).await.map_err(unavailable)?;
+        projection.filter(|projection| self.owns(projection)).ok_or_else(|| A2AError::task_not_found(&run.to_string()))
     }
 
-    pub(super) fn owns(&self, feed: &TaskProjection) -> bool {
-        feed.origin.caller == self.caller && feed.origin.agent == self.agent
+    pub(super) fn owns(&self, projection: &TaskProjection) -> bool {
+        projection.origin.caller == self.caller && projection.origin.agent == self.agent
     }
 
     /// Completes when the listener closes, or a reload takes this agent away from the caller.
@@ -118,54 +117,60 @@ impl A2aRequest {
         if self.version == A2aVersion::Legacy { downgrade_event(event) } else { json!(event) }
     }
 
-    pub(super) async fn current_task(&self, feed: &TaskProjection, extent: TaskViewOptions) -> Result<Value> {
-        let task = self.state.task(feed, feed.len(), extent).await?;
+    pub(super) async fn current_task(&self, projection: &TaskProjection, options: TaskViewOptions) -> Result<Value> {
+        let task = self.state.task(projection, projection.len(), options).await?;
         Ok(if self.version == A2aVersion::Legacy { downgrade_event(&StreamResponse::Task(task)) } else { json!(task) })
     }
 
-    async fn cancel(&self, feed: &TaskProjection) -> Result<Value> {
-        if !feed.state().has_ended() {
-            let done = self.client().submit(Command::CancelA2aTask { run: feed.run }).await;
+    async fn cancel(&self, projection: &TaskProjection) -> Result<Value> {
+        if !projection.state().has_ended() {
+            let done = self.client().submit(Command::CancelA2aTask { run: projection.run }).await;
             self.state.projections.catch_up().await.map_err(unavailable)?;
-            if let (Err(refusal), false) = (done, feed.state().has_ended()) {
-                return Err(unavailable(refusal));
+            if let Err(error) = done
+                && !projection.state().has_ended()
+            {
+                return Err(unavailable(error));
             }
         }
-        match feed.state() {
-            TaskState::Canceled => self.current_task(feed, TaskViewOptions::FULL).await,
-            _ => Err(A2AError::task_not_cancelable(&feed.id())),
+        match projection.state() {
+            TaskState::Canceled => self.current_task(projection, TaskViewOptions::FULL).await,
+            _ => Err(A2AError::task_not_cancelable(&projection.id())),
         }
     }
 
     /// The task as of `len` updates, then each later one, until it ends or, with `until_asked`, needs input.
     pub(super) async fn stream(
         &self,
-        feed: Arc<TaskProjection>,
+        projection: Arc<TaskProjection>,
         len: usize,
-        extent: TaskViewOptions,
+        options: TaskViewOptions,
         until_asked: bool,
     ) -> Result<A2aResponse> {
-        let first = self.encode_event(&StreamResponse::Task(self.state.task(&feed, len, extent).await?));
-        let later = stream::unfold((self.clone(), feed, Some(len)), move |(visit, feed, next)| async move {
-            let mut index = next?;
-            if !visit.state.http.cluster().may_reach(&visit.caller, &visit.agent) {
-                return None;
-            }
-            loop {
-                let update = tokio::select! {
-                    biased;
-                    update = feed.wait_for_update(index) => update?,
-                    () = visit.closed_or_revoked() => return None,
-                };
-                let asks = matches!(update.change, TaskChange::Status { state: TaskState::InputRequired, .. });
-                let is_last = until_asked && asks && feed.log.borrow().status_index == index;
-                index += 1;
-                if let Some(event) = visit.state.event(&feed, &update).await.transpose() {
-                    let next = (!is_last && event.is_ok()).then_some(index);
-                    return Some((event.map(|event| visit.encode_event(&event)), (visit, feed, next)));
+        let first = self.encode_event(&StreamResponse::Task(self.state.task(&projection, len, options).await?));
+        let later =
+            stream::unfold((self.clone(), projection, Some(len)), move |(a2a_request, projection, next)| async move {
+                let mut index = next?;
+                if !a2a_request.state.http.cluster().may_reach(&a2a_request.caller, &a2a_request.agent) {
+                    return None;
                 }
-            }
-        });
+                loop {
+                    let update = tokio::select! {
+                        biased;
+                        update = projection.wait_for_update(index) => update?,
+                        () = a2a_request.closed_or_revoked() => return None,
+                    };
+                    let asks = matches!(update.change, TaskChange::Status { state: TaskState::InputRequired, .. });
+                    let is_last = until_asked && asks && projection.log.borrow().status_index == index;
+                    index += 1;
+                    if let Some(event) = a2a_request.state.event(&projection, &update).await.transpose() {
+                        let next = (!is_last && event.is_ok()).then_some(index);
+                        return Some((
+                            event.map(|event| a2a_request.encode_event(&event)),
+                            (a2a_request, projection, next),
+                        ));
+                    }
+                }
+            });
         Ok(A2aResponse::Stream(stream::once(async { Ok(first) }).chain(later).boxed()))
     }
 }

@@ -12,12 +12,12 @@ use tokio::sync::watch;
 use super::push::PushConfigs;
 use crate::protocol::*;
 
-/// The real cause names the cluster's addresses, files and accounts.
+/// Shown in place of the real cause, which names the cluster's addresses, files and accounts.
 const INTERNAL_FAILURE: &str = "The agent's model or one of its servers failed. Its operator can see why.";
 
 pub struct TaskProjection {
     pub run: RunId,
-    /// Of its first message.
+    /// Where its first message came from.
     pub origin: MessageOrigin,
     pub log: watch::Sender<UpdateLog>,
     pub webhooks: Mutex<PushConfigs>,
@@ -33,7 +33,7 @@ pub struct UpdateLog {
     root: TaskId,
     /// The model or a server of a task below the root has failed.
     had_internal_failure: bool,
-    /// Those that the caller may answer.
+    /// The open questions that the caller may answer.
     questions: Vec<(CallId, Payload)>,
     for_operator: BTreeSet<CallId>,
 }
@@ -78,9 +78,11 @@ impl TaskProjection {
     /// `None` for a run that no caller started.
     pub fn from_events(events: &[Arc<Event>]) -> Option<Self> {
         let mut events = events.iter();
-        let feed = events.find_map(|event| Self::open(event))?;
-        events.for_each(|event| feed.apply(event));
-        Some(feed)
+        let projection = events.find_map(|event| Self::open(event))?;
+        for event in events {
+            projection.apply(event);
+        }
+        Some(projection)
     }
 
     /// An ended task never changes, whatever the operator does with its run.
@@ -164,9 +166,9 @@ impl UpdateLog {
                 }
             }
             EventKind::CallerAsked { call, text } => {
-                let place = self.questions.partition_point(|(earlier, _)| earlier < call);
-                self.questions.insert(place, (*call, text.clone()));
-                if place == 0 {
+                let position = self.questions.partition_point(|(earlier, _)| earlier < call);
+                self.questions.insert(position, (*call, text.clone()));
+                if position == 0 {
                     self.refresh_status(event);
                 }
             }
@@ -196,9 +198,11 @@ impl UpdateLog {
             }
             EventKind::TaskEnded { task, state, result, error, code } if *task == self.root => {
                 // What a task that failed had so far is a record of its calls, and stays inside.
-                let result = result.clone().filter(|_| *state == TaskState::Completed);
-                result.iter().for_each(|result| self.push(event, TaskChange::Result(result.clone())));
-                // A flow fails with the words of the task below it that did.
+                let result = if *state == TaskState::Completed { result.clone() } else { None };
+                if let Some(result) = &result {
+                    self.push(event, TaskChange::Result(result.clone()));
+                }
+                // A flow fails with the error of the task below it that did.
                 let is_private =
                     is_internal_failure(*code) || (*code == Some(FailureCode::Call) && self.had_internal_failure);
                 let error = if is_private { Some(INTERNAL_FAILURE.into()) } else { error.clone() };
@@ -222,7 +226,8 @@ impl UpdateLog {
     }
 
     fn set_status(&mut self, event: &Event, state: TaskState, said: Option<Payload>) {
-        (self.state, self.status_index) = (state, self.updates.len());
+        self.state = state;
+        self.status_index = self.updates.len();
         self.push(event, TaskChange::Status { state, said });
     }
 

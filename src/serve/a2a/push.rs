@@ -19,7 +19,7 @@ use crate::a2a::{A2aOperation, A2aVersion, normalize_fields, ssrf};
 const MAX_WEBHOOKS: usize = 10;
 const MAX_SETTING_BYTES: usize = 8192;
 
-/// By id, each with its courier until that has delivered the task's end.
+/// By id, each with the task that posts to it until that has delivered the task's end.
 pub type PushConfigs = IndexMap<String, (PushConfig, Option<AbortHandle>)>;
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
@@ -33,8 +33,8 @@ pub struct PushConfig {
     pub version: A2aVersion,
 }
 
-pub fn webhooks(feed: &TaskProjection) -> MutexGuard<'_, PushConfigs> {
-    feed.webhooks.lock().unwrap_or_else(PoisonError::into_inner)
+pub fn webhooks(projection: &TaskProjection) -> MutexGuard<'_, PushConfigs> {
+    projection.webhooks.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 impl A2aRequest {
@@ -49,30 +49,31 @@ impl A2aRequest {
             A2aVersion::Legacy if operation != A2aOperation::SetWebhook => ["id", "pushNotificationConfigId"],
             _ => ["taskId", "id"],
         };
-        let feed = self.find_task(params.required(task_key)?).await?;
-        let id = params.text(id_key)?.map_or_else(|| feed.id(), Into::into);
-        let word = |webhook: &PushConfig| webhook.to_json(&feed, self.version);
+        let projection = self.find_task(params.required(task_key)?).await?;
+        let id = params.text(id_key)?.map_or_else(|| projection.id(), Into::into);
+        let to_json = |webhook: &PushConfig| webhook.to_json(&projection, self.version);
         Ok(match operation {
             A2aOperation::SetWebhook => {
                 let webhook = self.read_webhook(nested.unwrap_or(params.0.into())).await?;
-                let status_at = feed.log.borrow().status_index;
-                word(&self.state.add_webhook(&feed, webhook, status_at)?)
+                let status_index = projection.log.borrow().status_index;
+                to_json(&self.state.add_webhook(&projection, webhook, status_index)?)
             }
             A2aOperation::ListWebhooks => {
-                let all: Vec<Value> = webhooks(&feed).values().map(|(webhook, _)| word(webhook)).collect();
+                let all: Vec<Value> = webhooks(&projection).values().map(|(webhook, _)| to_json(webhook)).collect();
                 if self.version == A2aVersion::Legacy { json!(all) } else { json!({"configs": all}) }
             }
             A2aOperation::DeleteWebhook => {
-                let removed = webhooks(&feed).shift_remove(&id);
-                removed.and_then(|(_, courier)| courier).iter().for_each(AbortHandle::abort);
-                self.state.save_webhooks(&feed)?;
+                if let Some((_, Some(sender))) = webhooks(&projection).shift_remove(&id) {
+                    sender.abort();
+                }
+                self.state.save_webhooks(&projection)?;
                 if self.version == A2aVersion::Legacy { Value::Null } else { json!({}) }
             }
             _ => {
-                let all = webhooks(&feed);
+                let all = webhooks(&projection);
                 let any = || all.first().map(|(_, first)| first).filter(|_| !params.0.contains_key(id_key));
                 let missing = || A2AError::new(error_code::TASK_NOT_FOUND, "the task has no such webhook");
-                word(&all.get(&id).or_else(any).ok_or_else(missing)?.0)
+                to_json(&all.get(&id).or_else(any).ok_or_else(missing)?.0)
             }
         })
     }
@@ -95,7 +96,7 @@ impl A2aRequest {
         match ssrf::checked_addresses(&parsed, self.state.http.cluster().serve.a2a.allow_private).await {
             // It is looked up again, and checked again, when there is something to deliver.
             Ok(_) | Err(ssrf::BlockedUrl::Unreachable(_)) => {}
-            Err(barred) => return Err(unusable(barred.to_string())),
+            Err(error) => return Err(unusable(error.to_string())),
         }
         let credentials = sendable(&login, "credentials")?;
         Ok(PushConfig {
@@ -112,42 +113,44 @@ impl A2aState {
     /// It is sent the updates from `index` on.
     pub(super) fn add_webhook(
         self: &Arc<Self>,
-        feed: &Arc<TaskProjection>,
+        projection: &Arc<TaskProjection>,
         mut webhook: PushConfig,
         index: usize,
     ) -> Result<PushConfig> {
         if webhook.id.is_empty() {
-            webhook.id = feed.id();
+            webhook.id = projection.id();
         }
-        let mut all = webhooks(feed);
+        let mut all = webhooks(projection);
         match all.get(&webhook.id) {
             Some((same, _)) if *same == webhook => return Ok(webhook),
-            Some((_, courier)) => courier.iter().for_each(AbortHandle::abort),
+            Some((_, Some(sender))) => sender.abort(),
             None if all.len() >= MAX_WEBHOOKS => {
                 return Err(A2AError::invalid_params(format!("a task may have {MAX_WEBHOOKS} webhooks")));
             }
-            None => {}
+            _ => {}
         }
-        let courier = tokio::spawn(self.clone().deliver(feed.clone(), webhook.clone(), index));
-        all.insert(webhook.id.clone(), (webhook.clone(), Some(courier.abort_handle())));
+        let sender = tokio::spawn(self.clone().deliver(projection.clone(), webhook.clone(), index));
+        all.insert(webhook.id.clone(), (webhook.clone(), Some(sender.abort_handle())));
         drop(all);
-        self.save_webhooks(feed).map(|()| webhook)
+        self.save_webhooks(projection).map(|()| webhook)
     }
 
-    /// After a restart, each webhook that is owed something is told where its task stands.
+    /// After a restart, each webhook that has updates outstanding is sent its task's status.
     pub(super) async fn resume_webhooks(self: Arc<Self>) {
         for entry in std::fs::read_dir(self.webhook_folder()).into_iter().flatten().flatten() {
             let Some(run) = entry.file_name().to_str().and_then(|name| name.parse().ok()) else { continue };
-            let Ok(feed) = self.projections.get(run).await else { return };
+            let Ok(projection) = self.projections.get(run).await else { return };
             let saved =
                 std::fs::read(entry.path()).ok().and_then(|json| serde_json::from_slice::<Vec<PushConfig>>(&json).ok());
-            let Some((feed, saved)) = feed.zip(saved) else {
+            let Some((projection, saved)) = projection.zip(saved) else {
                 tracing::warn!(%run, "its webhooks are dropped: the task is gone, or their file cannot be read");
                 let _ = std::fs::remove_file(entry.path());
                 continue;
             };
-            let status_at = feed.log.borrow().status_index;
-            saved.into_iter().for_each(|webhook| _ = self.add_webhook(&feed, webhook, status_at));
+            let status_index = projection.log.borrow().status_index;
+            for webhook in saved {
+                let _ = self.add_webhook(&projection, webhook, status_index);
+            }
         }
     }
 
@@ -155,16 +158,16 @@ impl A2aState {
         self.http.folder.path().join("webhooks")
     }
 
-    pub(super) fn save_webhooks(&self, feed: &TaskProjection) -> Result<()> {
-        let (all, folder) = (webhooks(feed), self.webhook_folder());
-        let owed: Vec<_> = all.values().filter(|(_, courier)| courier.is_some()).map(|(webhook, _)| webhook).collect();
-        let path = folder.join(feed.run.to_string());
+    pub(super) fn save_webhooks(&self, projection: &TaskProjection) -> Result<()> {
+        let (all, folder) = (webhooks(projection), self.webhook_folder());
+        let pending: Vec<_> = all.values().filter(|(_, sender)| sender.is_some()).map(|(webhook, _)| webhook).collect();
+        let path = folder.join(projection.run.to_string());
         let save = || {
-            if owed.is_empty() {
+            if pending.is_empty() {
                 return if path.exists() { std::fs::remove_file(&path) } else { Ok(()) };
             }
             std::fs::create_dir_all(&folder)?;
-            crate::serve::write_private(&path, json!(owed).to_string().as_bytes()).map(drop)
+            crate::serve::write_private(&path, json!(pending).to_string().as_bytes()).map(drop)
         };
         save().map_err(|error| {
             super::unavailable(crate::protocol::EngineError::Refused(format!("{}: {error}", path.display())))
@@ -173,12 +176,12 @@ impl A2aState {
 }
 
 impl PushConfig {
-    fn to_json(&self, feed: &TaskProjection, version: A2aVersion) -> Value {
+    fn to_json(&self, projection: &TaskProjection, version: A2aVersion) -> Value {
         let authentication = self.authentication.clone();
         let mut config = json!(sdk::TaskPushNotificationConfig {
             url: self.url.clone(),
             id: Some(self.id.clone()),
-            task_id: feed.id(),
+            task_id: projection.id(),
             token: self.token.clone(),
             authentication: authentication.map(|(scheme, credentials)| sdk::AuthenticationInfo { scheme, credentials }),
             tenant: None,

@@ -22,18 +22,23 @@ use crate::{
 const POST_TIMEOUT: Duration = Duration::from_secs(15);
 
 impl A2aState {
-    pub(super) async fn deliver(self: Arc<Self>, feed: Arc<TaskProjection>, webhook: PushConfig, mut index: usize) {
+    pub(super) async fn deliver(
+        self: Arc<Self>,
+        projection: Arc<TaskProjection>,
+        webhook: PushConfig,
+        mut index: usize,
+    ) {
         let mut client = None;
-        while let Some(update) = feed.wait_for_update(index).await {
+        while let Some(update) = projection.wait_for_update(index).await {
             index += 1;
             let body = match (webhook.version, &update.change) {
                 (A2aVersion::Current, _) => {
-                    self.event(&feed, &update).await.map(|event| event.map(|event| json!(event)))
+                    self.event(&projection, &update).await.map(|event| event.map(|event| json!(event)))
                 }
-                (A2aVersion::Legacy, TaskChange::Status { .. }) => self
-                    .task(&feed, index, TaskViewOptions::FULL)
-                    .await
-                    .map(|task| Some(downgrade_event(&StreamResponse::Task(task)))),
+                (A2aVersion::Legacy, TaskChange::Status { .. }) => {
+                    let task = self.task(&projection, index, TaskViewOptions::FULL).await;
+                    task.map(|task| Some(downgrade_event(&StreamResponse::Task(task))))
+                }
                 (A2aVersion::Legacy, _) => continue,
             };
             // With the engine gone, the file stays for the next start.
@@ -43,16 +48,16 @@ impl A2aState {
             let mut waits = RetryPolicy { max_retries: if is_end { 10 } else { 3 }, ..RetryPolicy::default() }.delays();
             while let Err(error) = self.post(&mut client, &webhook, &body).await {
                 let Some(wait) = waits.next() else {
-                    tracing::warn!(run = %feed.run, error, "a push notification was not delivered");
-                    // A webhook that is down is not kept from the present by a long past.
-                    index = index.max(feed.log.borrow().status_index);
+                    tracing::warn!(run = %projection.run, error, "a push notification was not delivered");
+                    // Skip to the latest status, so that a webhook that is down does not fall ever further behind.
+                    index = index.max(projection.log.borrow().status_index);
                     break;
                 };
                 tokio::time::sleep(wait).await;
             }
         }
-        webhooks(&feed).entry(webhook.id).and_modify(|(_, courier)| *courier = None);
-        let _ = self.save_webhooks(&feed);
+        webhooks(&projection).entry(webhook.id).and_modify(|(_, sender)| *sender = None);
+        let _ = self.save_webhooks(&projection);
     }
 
     async fn post(
@@ -75,11 +80,8 @@ impl A2aState {
         if let Some((scheme, Some(credentials))) = &webhook.authentication {
             request = request.header(AUTHORIZATION, format!("{scheme} {credentials}"));
         }
-        request
-            .send()
-            .await
-            .and_then(reqwest::Response::error_for_status)
-            .map_err(|error| outbound::root_cause(&error.without_url()))?;
+        let response = request.send().await.and_then(reqwest::Response::error_for_status);
+        response.map_err(|error| outbound::root_cause(&error.without_url()))?;
         *kept = Some((client, allow_private));
         Ok(())
     }

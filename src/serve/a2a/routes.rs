@@ -1,4 +1,4 @@
-//! How A2A travels: JSON-RPC at an agent's URL, HTTP+JSON below it, and server-sent events for both.
+//! A2A's HTTP routes: JSON-RPC at an agent's URL, HTTP+JSON below it, and server-sent events for both.
 
 use std::{convert::Infallible, sync::Arc};
 
@@ -31,42 +31,43 @@ use crate::{
 };
 
 /// The cards, which are open to all, and the routes that need a caller.
-pub fn routes(site: &HttpState) -> (Router, Router) {
-    let desk = Arc::new(A2aState { http: site.clone(), projections: ProjectionStore::start(site.client.clone()) });
-    tokio::spawn(desk.clone().resume_webhooks());
-    let cards = ["", "/agents/{agent}"].into_iter().fold(Router::new(), |cards, base| {
-        let [current, older] = ["agent-card", "agent"].map(|file| format!("{base}/.well-known/{file}.json"));
-        cards.route(&current, get(card)).route(&older, get(card))
-    });
-    let rpc_paths = ["/", "/agents/{agent}", "/agents/{agent}/"];
-    let calls = rpc_paths.into_iter().fold(Router::new(), |calls, path| calls.route(path, post(rpc)));
-    (cards.with_state(desk.clone()), calls.route("/agents/{agent}/{*path}", any(rest)).with_state(desk))
+pub fn routes(http: &HttpState) -> (Router, Router) {
+    let state = Arc::new(A2aState { http: http.clone(), projections: ProjectionStore::start(http.client.clone()) });
+    tokio::spawn(state.clone().resume_webhooks());
+    let mut cards = Router::new();
+    for base in ["", "/agents/{agent}"] {
+        cards = cards.route(&format!("{base}/.well-known/agent-card.json"), get(card));
+        cards = cards.route(&format!("{base}/.well-known/agent.json"), get(card));
+    }
+    let calls =
+        Router::new().route("/", post(rpc)).route("/agents/{agent}", post(rpc)).route("/agents/{agent}/", post(rpc));
+    (cards.with_state(state.clone()), calls.route("/agents/{agent}/{*path}", any(rest)).with_state(state))
 }
 
 /// The root stands for the entry agent.
-fn agent_of(desk: &A2aState, path: Option<Path<String>>) -> String {
-    path.map_or_else(|| desk.http.cluster().entry.clone(), |Path(agent)| agent)
+fn agent_of(state: &A2aState, path: Option<Path<String>>) -> String {
+    path.map_or_else(|| state.http.cluster().entry.clone(), |Path(agent)| agent)
 }
 
 fn no_agent() -> Http {
     error_response(StatusCode::NOT_FOUND, "no such agent is served here")
 }
 
-async fn card(State(desk): State<Arc<A2aState>>, agent: Option<Path<String>>, uri: Uri, headers: HeaderMap) -> Http {
-    let agent = agent_of(&desk, agent);
-    if !desk.http.cluster().exposed_agents().contains(&agent) {
+async fn card(State(state): State<Arc<A2aState>>, agent: Option<Path<String>>, uri: Uri, headers: HeaderMap) -> Http {
+    let agent = agent_of(&state, agent);
+    if !state.http.cluster().exposed_agents().contains(&agent) {
         return no_agent();
     }
-    let card = match desk.card(&agent, version(&uri, &headers).ok().flatten().unwrap_or(A2aVersion::Legacy)).await {
+    let card = match state.card(&agent, version(&uri, &headers).ok().flatten().unwrap_or(A2aVersion::Legacy)).await {
         Ok(card) => card.to_string(),
         Err(error) => return rest_error(&error),
     };
     let tag = format!("\"{}\"", Hash::of(card.as_bytes()));
     let caching = [(header::ETAG, tag.as_str()), (header::CACHE_CONTROL, "max-age=60"), (header::VARY, VERSION_HEADER)];
-    match headers.get(header::IF_NONE_MATCH).is_some_and(|known| known == &tag) {
-        true => (StatusCode::NOT_MODIFIED, caching).into_response(),
-        false => (caching, [(header::CONTENT_TYPE, "application/json")], card).into_response(),
+    if headers.get(header::IF_NONE_MATCH).is_some_and(|known| known == &tag) {
+        return (StatusCode::NOT_MODIFIED, caching).into_response();
     }
+    (caching, [(header::CONTENT_TYPE, "application/json")], card).into_response()
 }
 
 fn query(uri: &Uri) -> impl Iterator<Item = (String, String)> {
@@ -76,14 +77,12 @@ fn query(uri: &Uri) -> impl Iterator<Item = (String, String)> {
 fn version(uri: &Uri, headers: &HeaderMap) -> Result<Option<A2aVersion>> {
     let in_header = headers.get(VERSION_HEADER).map(|value| String::from_utf8_lossy(value.as_bytes()).into_owned());
     let in_query = || query(uri).find(|(key, _)| key.eq_ignore_ascii_case(VERSION_HEADER)).map(|(_, value)| value);
-    let stated = in_header.or_else(in_query).filter(|number| !number.is_empty());
-    stated
-        .map(|number| A2aVersion::parse(&number).ok_or_else(|| A2AError::version_not_supported(truncate(&number, 20))))
-        .transpose()
+    let Some(number) = in_header.or_else(in_query).filter(|number| !number.is_empty()) else { return Ok(None) };
+    A2aVersion::parse(&number).map(Some).ok_or_else(|| A2AError::version_not_supported(truncate(&number, 20)))
 }
 
 fn new_request(
-    desk: Arc<A2aState>,
+    state: Arc<A2aState>,
     caller: &HttpCaller,
     memory: MemoryReservation,
     agent: &str,
@@ -91,8 +90,8 @@ fn new_request(
 ) -> Option<A2aRequest> {
     let trace = headers.get("traceparent").and_then(|value| TraceParent::parse(value.to_str().ok()?));
     let (caller, agent) =
-        desk.http.cluster().may_reach(&caller.name, agent).then(|| (caller.name.as_str().into(), agent.into()))?;
-    Some(A2aRequest { state: desk, caller, agent, version: A2aVersion::Current, trace, memory })
+        state.http.cluster().may_reach(&caller.name, agent).then(|| (caller.name.as_str().into(), agent.into()))?;
+    Some(A2aRequest { state, caller, agent, version: A2aVersion::Current, trace, memory })
 }
 
 fn read_body(headers: &HeaderMap, body: Bytes) -> Result<Value> {
@@ -104,37 +103,37 @@ fn read_body(headers: &HeaderMap, body: Bytes) -> Result<Value> {
 }
 
 async fn rpc(
-    State(desk): State<Arc<A2aState>>,
+    State(state): State<Arc<A2aState>>,
     (Extension(caller), Extension(memory)): (Extension<HttpCaller>, Extension<MemoryReservation>),
     agent: Option<Path<String>>,
     uri: Uri,
     headers: HeaderMap,
     body: Bytes,
 ) -> Http {
-    let agent = agent_of(&desk, agent);
-    let Some(mut visit) = new_request(desk, &caller, memory, &agent, &headers) else { return no_agent() };
+    let agent = agent_of(&state, agent);
+    let Some(mut a2a_request) = new_request(state, &caller, memory, &agent, &headers) else { return no_agent() };
     let mut id = Value::Null;
     let performed = async {
         let mut request = normalize_fields(read_body(&headers, body)?);
         id = request.remove("id").filter(|id| id.is_string() || id.is_number()).unwrap_or_default();
         let params = request.remove("params").unwrap_or(json!({}));
-        let method =
-            request.get("method").and_then(Value::as_str).filter(|_| request.get("jsonrpc") == Some(&json!("2.0")));
-        let method =
-            method.ok_or_else(|| A2AError::invalid_request("expected one JSON-RPC 2.0 request with a `method`"))?;
+        let text = |key| request.get(key).and_then(Value::as_str);
+        let (Some(method), Some("2.0")) = (text("method"), text("jsonrpc")) else {
+            return Err(A2AError::invalid_request("expected one JSON-RPC 2.0 request with a `method`"));
+        };
         version(&uri, &headers)?;
         // The method's name says which dialect is spoken, also where a client has left the header out.
         let (operation, version) =
             A2aOperation::from_method(method).ok_or_else(|| A2AError::method_not_found(truncate(method, 100)))?;
-        if version == A2aVersion::Legacy && !visit.state.http.cluster().serve.a2a.legacy {
+        if version == A2aVersion::Legacy && !a2a_request.state.http.cluster().serve.a2a.legacy {
             return Err(A2AError::version_not_supported(version.number()));
         }
-        visit.version = version;
+        a2a_request.version = version;
         drop(request);
-        visit.perform(operation, RequestParams(normalize_fields(params))).await
+        a2a_request.perform(operation, RequestParams(normalize_fields(params))).await
     };
     let performed = performed.await;
-    visit.memory.release();
+    a2a_request.memory.release();
     let envelope = move |result: Result<Value>| {
         let mut envelope = json!({"jsonrpc": "2.0", "id": id});
         match result {
@@ -152,7 +151,7 @@ async fn rpc(
 }
 
 async fn rest(
-    State(desk): State<Arc<A2aState>>,
+    State(state): State<Arc<A2aState>>,
     (Extension(caller), Extension(memory)): (Extension<HttpCaller>, Extension<MemoryReservation>),
     Path((agent, path)): Path<(String, String)>,
     method: Method,
@@ -160,10 +159,10 @@ async fn rest(
     headers: HeaderMap,
     body: Bytes,
 ) -> Http {
-    let Some(visit) = new_request(desk, &caller, memory, &agent, &headers) else { return no_agent() };
+    let Some(a2a_request) = new_request(state, &caller, memory, &agent, &headers) else { return no_agent() };
     let segments: Vec<&str> = path.trim_matches('/').split('/').collect();
     if let (&Method::GET, ["tasks", task, "artifacts", artifact]) = (&method, &segments[..]) {
-        return download(&visit, task, artifact).await.unwrap_or_else(|error| rest_error(&error));
+        return download(&a2a_request, task, artifact).await.unwrap_or_else(|error| rest_error(&error));
     }
     let performed = async {
         if version(&uri, &headers)? == Some(A2aVersion::Legacy) {
@@ -174,10 +173,10 @@ async fn rest(
         let given = if body.is_empty() { query(&uri).collect() } else { read_body(&headers, body)? };
         let mut params: JsonFields = normalize_fields(given);
         params.extend(named.into_iter().map(|(key, value)| (key.into(), value.into())));
-        visit.perform(operation, RequestParams(params)).await
+        a2a_request.perform(operation, RequestParams(params)).await
     };
     let performed = performed.await;
-    visit.memory.release();
+    a2a_request.memory.release();
     match performed {
         Ok(A2aResponse::Stream(events)) => {
             event_stream(events.map(|event| event.unwrap_or_else(|error| rpc_status(&error).1)))

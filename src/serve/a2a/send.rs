@@ -20,13 +20,13 @@ use crate::{
 const MAX_ID_BYTES: usize = 256;
 const MAX_PARTS: usize = 1000;
 const MAX_FILE_URLS: usize = 16;
-/// How much of a context a new task in it is told.
+/// Limits on how much of its context's history a new task is given.
 const MAX_HISTORY_TASKS: u32 = 20;
 const MAX_HISTORY_BYTES: usize = 32 << 10;
 
 struct AcceptedMessage {
     projection: Arc<TaskProjection>,
-    /// The feed's length as of the message.
+    /// The number of updates up to and including the message.
     len: usize,
     options: TaskViewOptions,
     waits: bool,
@@ -34,20 +34,20 @@ struct AcceptedMessage {
 
 impl A2aRequest {
     pub(super) async fn send(&self, params: RequestParams) -> Result<Value> {
-        let AcceptedMessage { projection: feed, options: extent, waits, .. } = self.accept_message(params).await?;
+        let AcceptedMessage { projection, options, waits, .. } = self.accept_message(params).await?;
         if waits {
-            let mut log = feed.log.subscribe();
+            let mut log = projection.log.subscribe();
             let settled = log.wait_for(|log| log.state.has_ended() || log.state == TaskState::InputRequired);
             tokio::select! {
                 _ = settled => {}
                 () = self.closed_or_revoked() => {}
             }
         }
-        let task = self.state.task(&feed, feed.len(), extent).await?;
+        let task = self.state.task(&projection, projection.len(), options).await?;
         let is_direct = waits
             && self.state.http.cluster().serve.a2a.direct_replies
             && task.status.state == sdk::TaskState::Completed
-            && !feed.log.borrow().made_call;
+            && !projection.log.borrow().made_call;
         Ok(self.encode_event(&match task.status.message {
             Some(message) if is_direct => StreamResponse::Message(sdk::Message { task_id: None, ..message }),
             _ => StreamResponse::Task(task),
@@ -55,29 +55,27 @@ impl A2aRequest {
     }
 
     pub(super) async fn send_streaming(&self, params: RequestParams) -> Result<A2aResponse> {
-        let AcceptedMessage { projection: feed, len, options: extent, .. } = self.accept_message(params).await?;
+        let AcceptedMessage { projection, len, options, .. } = self.accept_message(params).await?;
         // An answer that leaves another question open has its status before it, and the stream must end on that.
         let asks = {
-            let log = feed.log.borrow();
+            let log = projection.log.borrow();
             (log.state == TaskState::InputRequired && log.status_index < len).then_some(log.status_index)
         };
-        self.stream(feed, asks.unwrap_or(len), extent, true).await
+        self.stream(projection, asks.unwrap_or(len), options, true).await
     }
 
     async fn accept_message(&self, RequestParams(mut params): RequestParams) -> Result<AcceptedMessage> {
-        let (site, hub) = (&self.state.http, &self.state.projections);
-        let settings = &site.cluster().serve.a2a;
+        let (http, store) = (&self.state.http, &self.state.projections);
+        let settings = &http.cluster().serve.a2a;
         let message = params.remove("message").ok_or_else(|| A2AError::invalid_params("`message` is missing"))?;
         let message = read_message(message).map_err(|error| A2AError::invalid_params(format!("`message`: {error}")))?;
         check(&message).map_err(A2AError::invalid_params)?;
         let mut configuration = RequestParams(params.remove("configuration").map(normalize_fields).unwrap_or_default());
         let flag = |key| configuration.parsed::<bool>(key, "true or false");
         let waits = flag("returnImmediately")? != Some(true) && flag("blocking")? != Some(false);
-        let extent = configuration.view_options()?;
-        let webhook = match ["taskPushNotificationConfig", "pushNotificationConfig"]
-            .iter()
-            .find_map(|key| configuration.0.remove(*key))
-        {
+        let options = configuration.view_options()?;
+        let keys = ["taskPushNotificationConfig", "pushNotificationConfig"];
+        let webhook = match keys.iter().find_map(|key| configuration.0.remove(*key)) {
             Some(webhook) => Some(self.read_webhook(webhook).await?),
             None => None,
         };
@@ -88,33 +86,36 @@ impl A2aRequest {
             None => None,
         };
         let context = match (&known, &stated) {
-            (Some(feed), Some(stated)) if **stated != *feed.origin.context => {
-                return Err(A2AError::invalid_params(format!("task {} is not in the context `{stated}`", feed.id())));
+            (Some(projection), Some(stated)) if **stated != *projection.origin.context => {
+                return Err(A2AError::invalid_params(format!(
+                    "task {} is not in the context `{stated}`",
+                    projection.id()
+                )));
             }
-            (Some(feed), _) => feed.origin.context.clone(),
+            (Some(projection), _) => projection.origin.context.clone(),
             (None, Some(stated)) => stated.as_str().into(),
             (None, None) => sdk::new_context_id().into(),
         };
         let (caller, agent, message_id) = (self.caller.clone(), self.agent.clone(), Text::from(message.message_id));
-        let to = known.as_ref().map(|feed| feed.run);
+        let to = known.as_ref().map(|projection| projection.run);
         let digest = Some(digest(to, stated.as_deref(), &message.parts));
         let id_suffix = to.is_none().then(|| Hash(uuid::Uuid::new_v4().into_bytes()));
         let origin = MessageOrigin { caller, agent, context, message_id: message_id.clone(), digest, id_suffix };
         let run = match self.submit_message(origin.clone(), to, message.parts, stated.is_some()).await {
             // A repeat has its task already, even if the queue is full now or its files have gone.
             Err(error) if settings.deduplicate => {
-                site.client.run_for(WorkKey::Message(origin)).await.ok().flatten().ok_or(error)?
+                http.client.run_for(WorkKey::Message(origin)).await.ok().flatten().ok_or(error)?
             }
             run => run?,
         };
         self.memory.release();
-        if known.is_some() { hub.catch_up().await } else { hub.await_run(run).await }.map_err(unavailable)?;
-        let feed = self.find_run(run).await?;
-        let len = feed.len_at(&message_id);
+        if known.is_some() { store.catch_up().await } else { store.await_run(run).await }.map_err(unavailable)?;
+        let projection = self.find_run(run).await?;
+        let len = projection.len_at(&message_id);
         if let Some(webhook) = webhook {
-            self.state.add_webhook(&feed, webhook, len)?;
+            self.state.add_webhook(&projection, webhook, len)?;
         }
-        Ok(AcceptedMessage { projection: feed, len, options: extent, waits })
+        Ok(AcceptedMessage { projection, len, options, waits })
     }
 
     /// Gives the message to the run `to`, or else to a new one.
@@ -123,7 +124,7 @@ impl A2aRequest {
         origin: MessageOrigin,
         to: Option<RunId>,
         parts: Vec<sdk::Part>,
-        recalls: bool,
+        with_history: bool,
     ) -> Result<RunId> {
         let serve = &self.state.http.cluster().serve;
         let full =
@@ -136,13 +137,13 @@ impl A2aRequest {
         if serve.a2a.show_sender {
             background = format!("\n\n[From {}, in the A2A message {:?}]", self.caller, origin.message_id);
         }
-        if to.is_none() && recalls {
+        if to.is_none() && with_history {
             background += &self.context_history(&origin.context).await?;
         }
         let deduplicate = serve.a2a.deduplicate;
         let inbound = InboundMessage { origin, run: to, text, files, background, trace: self.trace, deduplicate };
         let done = self.client().submit(Command::ReceiveA2aMessage(Box::new(inbound))).await;
-        Ok(done.map_err(|refusal| refused(refusal, to.is_some()))?.task.unwrap_or_default())
+        Ok(done.map_err(|error| refused(error, to.is_some()))?.task.unwrap_or_default())
     }
 
     async fn contents(&self, parts: Vec<sdk::Part>) -> Result<MessageContents> {
@@ -154,8 +155,7 @@ impl A2aRequest {
         }
         let download = |url: String| async move {
             let url = url::Url::parse(&url).map_err(|error| error.to_string())?;
-            let client =
-                ssrf::pinned_client(&url, serve.a2a.allow_private).await.map_err(|barred| barred.to_string())?;
+            let client = ssrf::pinned_client(&url, serve.a2a.allow_private).await.map_err(|error| error.to_string())?;
             ssrf::download(client.get(url), serve.limits.max_body_bytes.get() as usize).await
         };
         let mut contents = MessageContents::default();
@@ -175,8 +175,8 @@ impl A2aRequest {
         let filter = A2aTaskFilter { context: Some(context.clone()), limit: MAX_HISTORY_TASKS, ..self.filter() };
         let (mut lines, mut room) = (Vec::new(), MAX_HISTORY_BYTES);
         'tasks: for (_, run) in client.a2a_tasks(filter).await.map_err(unavailable)?.runs {
-            let Some(feed) = self.state.projections.get(run).await.map_err(unavailable)? else { continue };
-            let updates = feed.log.borrow().updates.clone();
+            let Some(projection) = self.state.projections.get(run).await.map_err(unavailable)? else { continue };
+            let updates = projection.log.borrow().updates.clone();
             for update in updates.iter().rev() {
                 let (who, text) = match &update.change {
                     TaskChange::CallerMessage { text, .. } => ("Caller", text),
@@ -196,8 +196,9 @@ impl A2aRequest {
                 }
             }
         }
-        lines
-            .extend((!lines.is_empty()).then(|| "\n\n[Earlier in this conversation, before the request above]".into()));
+        if !lines.is_empty() {
+            lines.push("\n\n[Earlier in this conversation, before the request above]".into());
+        }
         lines.reverse();
         Ok(lines.join("\n"))
     }
@@ -229,21 +230,21 @@ fn count_urls(parts: &[sdk::Part]) -> usize {
 
 fn check(message: &sdk::Message) -> std::result::Result<(), String> {
     let urls = count_urls(&message.parts);
-    Err(match () {
-        () if message.message_id.is_empty() => "`message.messageId` is missing".into(),
-        () if message.role != sdk::Role::User => "`message.role` must be that of the user".into(),
-        () if message.context_id.iter().chain([&message.message_id]).any(|id| id.len() > MAX_ID_BYTES) => {
-            format!("a message id or a context id may have {MAX_ID_BYTES} bytes")
-        }
-        () if message.parts.len() > MAX_PARTS || urls > MAX_FILE_URLS => {
-            format!("a message may have {MAX_PARTS} parts, of which {MAX_FILE_URLS} may be URLs")
-        }
-        () => return Ok(()),
-    })
+    if message.message_id.is_empty() {
+        Err("`message.messageId` is missing".into())
+    } else if message.role != sdk::Role::User {
+        Err("`message.role` must be that of the user".into())
+    } else if message.context_id.iter().chain([&message.message_id]).any(|id| id.len() > MAX_ID_BYTES) {
+        Err(format!("a message id or a context id may have {MAX_ID_BYTES} bytes"))
+    } else if message.parts.len() > MAX_PARTS || urls > MAX_FILE_URLS {
+        Err(format!("a message may have {MAX_PARTS} parts, of which {MAX_FILE_URLS} may be URLs"))
+    } else {
+        Ok(())
+    }
 }
 
-fn refused(refusal: EngineError, to_task: bool) -> A2AError {
-    match refusal {
+fn refused(error: EngineError, to_task: bool) -> A2AError {
+    match error {
         EngineError::Invalid(why) => A2AError::invalid_params(why),
         EngineError::Refused(why) if to_task && why.starts_with("task ") => A2AError::unsupported_operation(why),
         other => unavailable(other),

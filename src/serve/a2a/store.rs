@@ -1,4 +1,4 @@
-//! The one follower of the journal behind every stream. It holds the feeds of live tasks, and of the latest to end.
+//! The one follower of the journal behind every stream. It holds the projections of live tasks, and of the latest to end.
 
 use std::{
     collections::{HashMap, VecDeque},
@@ -37,15 +37,15 @@ struct ProjectionCache {
 impl ProjectionStore {
     pub fn start(client: Client) -> Arc<Self> {
         let (reports, progress) = watch::channel(None);
-        let hub = Arc::new(Self { client, cache: Mutex::default(), progress });
-        let follower = hub.clone();
+        let store = Arc::new(Self { client, cache: Mutex::default(), progress });
+        let follower = store.clone();
         tokio::spawn(async move {
             match follower.follow(reports).await {
                 Ok(()) | Err(EngineError::Stopped) => {}
-                Err(refusal) => tracing::error!(%refusal, "A2A callers can no longer be served"),
+                Err(error) => tracing::error!(%error, "A2A callers can no longer be served"),
             }
         });
-        hub
+        store
     }
 
     async fn follow(&self, reports: watch::Sender<Option<FollowPosition>>) -> Result<(), EngineError> {
@@ -53,27 +53,31 @@ impl ProjectionStore {
         let mut now = FollowPosition { seq: overview.seq, newest_run: overview.newest_run.unwrap_or_default() };
         for run in overview.open_runs {
             let events = self.client.events(EventScope::Run(run), now.seq).await?;
-            TaskProjection::from_events(&events).into_iter().for_each(|feed| _ = self.cache().add(feed));
+            if let Some(projection) = TaskProjection::from_events(&events) {
+                self.cache().add(projection);
+            }
         }
-        let (mut fault, mut created) = (None, None);
+        let (mut error, mut created) = (None, None);
         loop {
             reports.send_replace(Some(now));
-            let news = self.client.follow(now.seq, fault).await?;
-            fault = news.journal_error;
-            let mut feeds = self.cache();
-            for event in &news.events {
+            let batch = self.client.follow(now.seq, error).await?;
+            error = batch.journal_error;
+            let mut cache = self.cache();
+            for event in &batch.events {
                 now.seq = event.seq;
                 let Some(run) = event.run else { continue };
                 match &event.kind {
                     EventKind::TaskCreated(new) if new.task == run => created = Some(run),
                     // A run's first message comes in the commit that makes it, though perhaps on the next page.
                     EventKind::A2aMessageReceived { .. }
-                        if created == Some(run) && !feeds.by_run.contains_key(&run) =>
+                        if created == Some(run) && !cache.by_run.contains_key(&run) =>
                     {
-                        TaskProjection::open(event).into_iter().for_each(|feed| _ = feeds.add(feed));
+                        if let Some(projection) = TaskProjection::open(event) {
+                            cache.add(projection);
+                        }
                         now.newest_run = run;
                     }
-                    _ => feeds.apply(run, event),
+                    _ => cache.apply(run, event),
                 }
             }
         }
@@ -94,7 +98,7 @@ impl ProjectionStore {
         self.wait_until(|now| now.newest_run >= run).await.map(drop)
     }
 
-    /// Waits until the feeds show everything that the engine has done so far.
+    /// Waits until the projections show everything that the engine has done so far.
     pub async fn catch_up(&self) -> Result<(), EngineError> {
         let seq = self.client.wait_idle(Some(Vec::new())).await?;
         self.wait_until(|now| now.seq >= seq).await.map(drop)
@@ -102,11 +106,11 @@ impl ProjectionStore {
 
     pub async fn get(&self, run: RunId) -> Result<Option<Arc<TaskProjection>>, EngineError> {
         let now = self.wait_until(|_| true).await?;
-        if let Some(feed) = self.cache().by_run.get(&run) {
-            return Ok(Some(feed.clone()));
+        if let Some(projection) = self.cache().by_run.get(&run) {
+            return Ok(Some(projection.clone()));
         }
         let events = self.client.events(EventScope::Run(run), now.seq).await?;
-        Ok(TaskProjection::from_events(&events).map(|feed| self.cache().add(feed)))
+        Ok(TaskProjection::from_events(&events).map(|projection| self.cache().add(projection)))
     }
 
     pub async fn live(
@@ -114,14 +118,20 @@ impl ProjectionStore {
         wanted: impl Fn(&TaskProjection) -> bool,
     ) -> Result<Vec<Arc<TaskProjection>>, EngineError> {
         self.wait_until(|_| true).await?;
-        Ok(self.cache().by_run.values().filter(|feed| !feed.state().has_ended() && wanted(feed)).cloned().collect())
+        Ok(self
+            .cache()
+            .by_run
+            .values()
+            .filter(|projection| !projection.state().has_ended() && wanted(projection))
+            .cloned()
+            .collect())
     }
 
     /// Holds a place in the caller's queue until it is dropped, if there is one.
-    pub fn reserve(&self, caller: &Text, most: u32) -> Option<impl Sized> {
-        let mut feeds = self.cache();
-        let load = feeds.load.entry(caller.clone()).or_default();
-        (*load < most).then(|| {
+    pub fn reserve(&self, caller: &Text, max: u32) -> Option<impl Sized> {
+        let mut cache = self.cache();
+        let load = cache.load.entry(caller.clone()).or_default();
+        (*load < max).then(|| {
             *load += 1;
             scopeguard::guard(caller.clone(), |caller| self.cache().decrease_load(&caller))
         })
@@ -129,36 +139,43 @@ impl ProjectionStore {
 }
 
 impl ProjectionCache {
-    fn add(&mut self, feed: TaskProjection) -> Arc<TaskProjection> {
-        if let Some(known) = self.by_run.get(&feed.run) {
+    fn add(&mut self, projection: TaskProjection) -> Arc<TaskProjection> {
+        if let Some(known) = self.by_run.get(&projection.run) {
             return known.clone();
         }
-        let feed = Arc::new(feed);
-        self.by_run.insert(feed.run, feed.clone());
-        match feed.state().has_ended() {
-            true => self.retire(feed.run),
-            false => *self.load.entry(feed.origin.caller.clone()).or_default() += 1,
+        let projection = Arc::new(projection);
+        self.by_run.insert(projection.run, projection.clone());
+        if projection.state().has_ended() {
+            self.retire(projection.run);
+        } else {
+            *self.load.entry(projection.origin.caller.clone()).or_default() += 1;
         }
-        feed
+        projection
     }
 
     fn apply(&mut self, run: RunId, event: &Event) {
-        let Some(feed) = self.by_run.get(&run).filter(|feed| !feed.state().has_ended()) else { return };
-        feed.apply(event);
-        if feed.state().has_ended() {
-            self.decrease_load(&feed.origin.caller.clone());
+        let Some(projection) = self.by_run.get(&run).filter(|projection| !projection.state().has_ended()) else {
+            return;
+        };
+        projection.apply(event);
+        if projection.state().has_ended() {
+            self.decrease_load(&projection.origin.caller.clone());
             self.retire(run);
         }
     }
 
     fn decrease_load(&mut self, caller: &str) {
-        self.load.get_mut(caller).into_iter().for_each(|load| *load -= 1);
+        if let Some(load) = self.load.get_mut(caller) {
+            *load -= 1;
+        }
     }
 
     fn retire(&mut self, run: RunId) {
         self.ended.push_back(run);
-        if self.ended.len() > MAX_ENDED_TASKS {
-            self.ended.pop_front().and_then(|oldest| self.by_run.remove(&oldest));
+        if self.ended.len() > MAX_ENDED_TASKS
+            && let Some(oldest) = self.ended.pop_front()
+        {
+            self.by_run.remove(&oldest);
         }
     }
 }

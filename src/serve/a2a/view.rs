@@ -1,4 +1,4 @@
-//! A feed's updates as A2A tasks and events.
+//! A projection's updates as A2A tasks and events.
 
 use std::time::{Duration, UNIX_EPOCH};
 
@@ -24,8 +24,13 @@ impl TaskViewOptions {
 
 impl A2aState {
     /// The task as its first `len` updates leave it.
-    pub(super) async fn task(&self, feed: &TaskProjection, len: usize, extent: TaskViewOptions) -> Result<sdk::Task> {
-        let updates = feed.log.borrow().updates[..len].to_vec();
+    pub(super) async fn task(
+        &self,
+        projection: &TaskProjection,
+        len: usize,
+        options: TaskViewOptions,
+    ) -> Result<sdk::Task> {
+        let updates = projection.log.borrow().updates[..len].to_vec();
         let (mut status, mut artifacts, mut history) = (&updates[0], Vec::new(), Vec::new());
         for update in &updates {
             match update.change {
@@ -35,18 +40,18 @@ impl A2aState {
                 }
                 TaskChange::Status { .. } => status = update,
                 TaskChange::CallerMessage { .. } => history.push(update),
-                _ if extent.artifacts => artifacts.extend(self.artifact(feed, update).await?),
+                _ if options.artifacts => artifacts.extend(self.artifact(projection, update).await?),
                 _ => {}
             }
         }
         let mut messages = Vec::new();
-        for update in &history[history.len().saturating_sub(extent.history)..] {
-            messages.extend(self.message(feed, update).await?);
+        for update in &history[history.len().saturating_sub(options.history)..] {
+            messages.extend(self.message(projection, update).await?);
         }
         Ok(sdk::Task {
-            id: feed.id(),
-            context_id: feed.origin.context.to_string(),
-            status: self.status(feed, status).await?,
+            id: projection.id(),
+            context_id: projection.origin.context.to_string(),
+            status: self.status(projection, status).await?,
             artifacts: (!artifacts.is_empty()).then_some(artifacts),
             history: (!messages.is_empty()).then_some(messages),
             metadata: None,
@@ -54,40 +59,35 @@ impl A2aState {
     }
 
     /// `None` for the caller's own message.
-    pub(super) async fn event(&self, feed: &TaskProjection, update: &TaskUpdate) -> Result<Option<StreamResponse>> {
-        let (task_id, context_id) = (feed.id(), feed.origin.context.to_string());
+    pub(super) async fn event(
+        &self,
+        projection: &TaskProjection,
+        update: &TaskUpdate,
+    ) -> Result<Option<StreamResponse>> {
+        let (task_id, context_id) = (projection.id(), projection.origin.context.to_string());
         if let TaskChange::Status { .. } = update.change {
-            let status = self.status(feed, update).await?;
-            return Ok(Some(StreamResponse::StatusUpdate(sdk::TaskStatusUpdateEvent {
-                task_id,
-                context_id,
-                status,
-                metadata: None,
-            })));
+            let status = self.status(projection, update).await?;
+            let event = sdk::TaskStatusUpdateEvent { task_id, context_id, status, metadata: None };
+            return Ok(Some(StreamResponse::StatusUpdate(event)));
         }
-        Ok(self.artifact(feed, update).await?.map(|artifact| {
-            StreamResponse::ArtifactUpdate(sdk::TaskArtifactUpdateEvent {
-                task_id,
-                context_id,
-                artifact,
-                append: None,
-                last_chunk: Some(true),
-                metadata: None,
-            })
-        }))
+        let Some(artifact) = self.artifact(projection, update).await? else { return Ok(None) };
+        let last_chunk = Some(true);
+        let event =
+            sdk::TaskArtifactUpdateEvent { task_id, context_id, artifact, append: None, last_chunk, metadata: None };
+        Ok(Some(StreamResponse::ArtifactUpdate(event)))
     }
 
-    async fn status(&self, feed: &TaskProjection, update: &TaskUpdate) -> Result<sdk::TaskStatus> {
+    async fn status(&self, projection: &TaskProjection, update: &TaskUpdate) -> Result<sdk::TaskStatus> {
         let state = if let TaskChange::Status { state, .. } = update.change { state } else { TaskState::Working };
         let at = UNIX_EPOCH + Duration::from_millis(update.at.0 as u64 / 1000);
         Ok(sdk::TaskStatus {
             state: task_state(state),
-            message: self.message(feed, update).await?,
+            message: self.message(projection, update).await?,
             timestamp: Some(at.into()),
         })
     }
 
-    async fn message(&self, feed: &TaskProjection, update: &TaskUpdate) -> Result<Option<sdk::Message>> {
+    async fn message(&self, projection: &TaskProjection, update: &TaskUpdate) -> Result<Option<sdk::Message>> {
         let (role, message_id, text) = match &update.change {
             TaskChange::CallerMessage { message_id, text } => (sdk::Role::User, message_id.to_string(), text),
             TaskChange::Status { said: Some(text), .. } => (sdk::Role::Agent, format!("m{}", update.seq), text),
@@ -95,8 +95,8 @@ impl A2aState {
         };
         Ok(Some(sdk::Message {
             message_id,
-            context_id: Some(feed.origin.context.to_string()),
-            task_id: Some(feed.id()),
+            context_id: Some(projection.origin.context.to_string()),
+            task_id: Some(projection.id()),
             role,
             parts: vec![sdk::Part::text(self.text(text).await?)],
             metadata: None,
@@ -105,13 +105,13 @@ impl A2aState {
         }))
     }
 
-    async fn artifact(&self, feed: &TaskProjection, update: &TaskUpdate) -> Result<Option<sdk::Artifact>> {
+    async fn artifact(&self, projection: &TaskProjection, update: &TaskUpdate) -> Result<Option<sdk::Artifact>> {
         let data = |text: &str| json::parse_keeping_digits(text).ok().map(sdk::Part::data);
         let (artifact_id, name, description, part) = match &update.change {
             TaskChange::Result(result) => {
                 let text = self.text(result).await?;
                 let gives_json =
-                    self.http.cluster().agent(&feed.origin.agent).is_ok_and(|agent| agent.has_json_output());
+                    self.http.cluster().agent(&projection.origin.agent).is_ok_and(|agent| agent.has_json_output());
                 let part = gives_json.then(|| data(&text)).flatten().unwrap_or_else(|| sdk::Part::text(text));
                 ("result".into(), "result", None, part)
             }
@@ -121,7 +121,12 @@ impl A2aState {
                     _ => None,
                 };
                 let part = small_json.unwrap_or_else(|| {
-                    let url = format!("{}/tasks/{}/artifacts/{}", self.url_of(&feed.origin.agent), feed.id(), made.id);
+                    let url = format!(
+                        "{}/tasks/{}/artifacts/{}",
+                        self.url_of(&projection.origin.agent),
+                        projection.id(),
+                        made.id
+                    );
                     sdk::Part::url(url).with_filename(&*made.name).with_media_type(&*made.media_type)
                 });
                 (made.id.to_string(), &*made.name, Some(made.summary.to_string()), part)

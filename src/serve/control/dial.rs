@@ -14,26 +14,26 @@ pub async fn dial(folder: &StateFolder, actor: &str, read_only: bool) -> io::Res
     if address.folder.is_some() && !address.is_for(folder) {
         return Err(io::Error::other("the state folder was copied or moved from where its engine started"));
     }
-    let mut line =
+    let mut connection =
         Framed::new(UnixStream::connect(&address.socket).await?, LinesCodec::new_with_max_length(MAX_FRAME_BYTES));
-    send(&mut line, &address.token).await;
-    handshake(line, actor, read_only).await
+    send(&mut connection, &address.token).await;
+    handshake(connection, actor, read_only).await
 }
 
-/// Makes a client of a line whose token has been sent.
+/// Reads the engine's welcome, once the token has been sent, and returns a client.
 pub(super) async fn handshake<E: Send + 'static>(
-    mut line: impl FrameTransport<E>,
+    mut connection: impl FrameTransport<E>,
     actor: &str,
     wants_read_only: bool,
 ) -> io::Result<Client> {
-    let Some(ServerFrame::Welcome { read_only, version }) = decode(line.next().await) else {
+    let Some(ServerFrame::Welcome { read_only, version }) = decode(connection.next().await) else {
         return Err(io::Error::other("the engine did not accept the token"));
     };
     if version.as_deref() != Some(VERSION) {
         return Err(io::Error::new(io::ErrorKind::Unsupported, version_mismatch(version.as_deref(), Some(VERSION))));
     }
     if wants_read_only {
-        send(&mut line, &ClientFrame::ReadOnly).await.ok_or(io::ErrorKind::ConnectionReset)?;
+        send(&mut connection, &ClientFrame::ReadOnly).await.ok_or(io::ErrorKind::ConnectionReset)?;
     }
     let (client, port) = Client::new(actor);
     port.connection.send_replace(ConnectionState {
@@ -41,13 +41,13 @@ pub(super) async fn handshake<E: Send + 'static>(
         read_only: read_only || wants_read_only,
         lost: None,
     });
-    tokio::spawn(relay(line, port));
+    tokio::spawn(relay(connection, port));
     Ok(client)
 }
 
-async fn relay<E: Send + 'static>(line: impl FrameTransport<E>, mut port: ServerEnd) -> Option<()> {
+async fn relay<E: Send + 'static>(connection: impl FrameTransport<E>, mut port: ServerEnd) -> Option<()> {
     // Writing has a task of its own, so that two large frames in opposite directions cannot block each other.
-    let (mut up, mut down) = line.split();
+    let (mut up, mut down) = connection.split();
     let (outbox, mut frames) = mpsc::unbounded_channel::<ClientFrame>();
     tokio::spawn(async move {
         while let Some(frame) = frames.recv().await

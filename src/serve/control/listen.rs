@@ -79,38 +79,38 @@ impl ControlListener {
 }
 
 async fn authenticate(stream: UnixStream, token: blake3::Hash, client: Client) -> Option<()> {
-    let mut line = Framed::new(stream, LinesCodec::new_with_max_length(MAX_TOKEN_BYTES));
-    let offered: String = decode(tokio::time::timeout(TOKEN_TIMEOUT, line.next()).await.ok()?)?;
+    let mut connection = Framed::new(stream, LinesCodec::new_with_max_length(MAX_TOKEN_BYTES));
+    let offered: String = decode(tokio::time::timeout(TOKEN_TIMEOUT, connection.next()).await.ok()?)?;
     // Hashes compare in constant time.
     if blake3::hash(offered.as_bytes()) != token {
         tracing::warn!("a client of the control socket gave a wrong token");
         return None;
     }
-    *line.codec_mut() = LinesCodec::new_with_max_length(MAX_FRAME_BYTES);
-    serve_client(line, client, false).await
+    *connection.codec_mut() = LinesCodec::new_with_max_length(MAX_FRAME_BYTES);
+    serve_client(connection, client, false).await
 }
 
 /// Serves a client that has been let in.
 pub(super) async fn serve_client<E: Send>(
-    mut line: impl FrameTransport<E>,
+    mut connection: impl FrameTransport<E>,
     client: Client,
     mut read_only: bool,
 ) -> Option<()> {
-    send(&mut line, &ServerFrame::Welcome { read_only, version: Some(VERSION.into()) }).await?;
+    send(&mut connection, &ServerFrame::Welcome { read_only, version: Some(VERSION.into()) }).await?;
     let mut signals = client.live_updates();
     let (mut answers, mut open) = (JoinSet::new(), HashMap::new());
     loop {
         let frame = tokio::select! {
-            received = line.next() => {
+            received = connection.next() => {
                 match decode(received)? {
                     ClientFrame::ReadOnly => read_only = true,
                     ClientFrame::Unversioned(id, _) => {
                         let error = EngineError::Refused(version_mismatch(Some(VERSION), None));
-                        send(&mut line, &ServerFrame::Answer(id, Err(error))).await?;
+                        send(&mut connection, &ServerFrame::Answer(id, Err(error))).await?;
                     }
                     ClientFrame::Request(id, request) if read_only && !matches!(*request, ClientRequest::Query(_)) => {
-                        let refusal = EngineError::Refused("This console is read-only.".into());
-                        send(&mut line, &ServerFrame::Answer(id, Err(refusal))).await?;
+                        let error = EngineError::Refused("This console is read-only.".into());
+                        send(&mut connection, &ServerFrame::Answer(id, Err(error))).await?;
                     }
                     ClientFrame::Request(id, request) => {
                         let answer = client.request(*request);
@@ -130,15 +130,15 @@ pub(super) async fn serve_client<E: Send>(
                 ServerFrame::Answer(id, answer)
             }
             signal = signals.recv() => {
-                // Tokens come in bursts, and each write to the line costs a system call.
+                // Tokens come in bursts, and each write costs a system call.
                 let Ok(mut signal) = signal else { continue };
                 for next in std::iter::from_fn(|| signals.try_recv().ok()).take(MAX_SIGNAL_BURST) {
                     let frame = ServerFrame::Signal(std::mem::replace(&mut signal, next));
-                    line.feed(serde_json::to_string(&frame).ok()?).await.ok()?;
+                    connection.feed(serde_json::to_string(&frame).ok()?).await.ok()?;
                 }
                 ServerFrame::Signal(signal)
             }
         };
-        send(&mut line, &frame).await?;
+        send(&mut connection, &frame).await?;
     }
 }

@@ -66,7 +66,7 @@ enum ClientFrame {
     Unversioned(u64, serde::de::IgnoredAny),
     /// The client no longer waits for this answer.
     Withdraw(u64),
-    /// The client gives up the right to send commands, for as long as the line lasts.
+    /// The client gives up the right to send commands, for as long as the connection lasts.
     ReadOnly,
 }
 
@@ -102,12 +102,12 @@ impl<E, T: Stream<Item = Result<String, E>> + Sink<String, Error = E> + Unpin + 
 {
 }
 
-/// `None` when the line has closed.
-async fn send(line: &mut (impl Sink<String> + Unpin), frame: &(impl Serialize + Sync)) -> Option<()> {
-    line.send(serde_json::to_string(frame).ok()?).await.ok()
+/// `None` when the connection has closed.
+async fn send(connection: &mut (impl Sink<String> + Unpin), frame: &(impl Serialize + Sync)) -> Option<()> {
+    connection.send(serde_json::to_string(frame).ok()?).await.ok()
 }
 
-/// `None` when the line has closed, or carries something that is not a frame.
+/// `None` when the connection has closed, or carries something that is not a frame.
 fn decode<T: serde::de::DeserializeOwned>(received: Option<Result<String, impl Sized>>) -> Option<T> {
     serde_json::from_str(&received?.ok()?).ok()
 }

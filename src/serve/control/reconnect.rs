@@ -1,4 +1,4 @@
-//! A client that outlasts its line: it dials again, and repeats the queries that were open, so no event is missed.
+//! A client that survives a lost connection: it reconnects, and repeats the queries that were open, so no event is missed.
 
 use std::{io, time::Duration};
 
@@ -11,7 +11,7 @@ use url::Url;
 use super::*;
 use crate::client::{Client, Responder, ServerEnd};
 
-/// A line that dies with no word, as when a network changes, is found out by a small query this often.
+/// A small query this often detects a connection that has died silently, as when the network changes.
 const HEARTBEAT_INTERVAL: Duration = Duration::from_secs(5);
 const REPLY_TIMEOUT: Duration = Duration::from_secs(20);
 const MAX_RETRY_DELAY: Duration = Duration::from_secs(3);
@@ -39,21 +39,21 @@ pub struct AttachOptions {
 struct Reconnector {
     options: AttachOptions,
     port: ServerEnd,
-    /// Queries to make once there is a line.
+    /// Queries to send after reconnecting.
     pending: Vec<(ClientRequest, Responder)>,
-    /// The newest event seen, by which the journal is known again.
+    /// The newest event seen, which shows whether the next engine has the same journal.
     last_event: Option<(Seq, Time)>,
 }
 
 impl AttachOptions {
     /// The client is told that the engine has gone only if one comes back with another journal.
     pub async fn open(self) -> io::Result<Client> {
-        let line = self.dial().await?;
-        let newest = async { event_at(&line, line.overview().await?.seq).await };
-        let mark = newest.await.map_err(io::Error::other)?;
+        let engine = self.dial().await?;
+        let newest = async { event_at(&engine, engine.overview().await?.seq).await };
+        let last_event = newest.await.map_err(io::Error::other)?;
         let (client, port) = Client::new(&self.actor);
-        port.connection.send_replace(line.connection().borrow().clone());
-        tokio::spawn(Reconnector { options: self, port, pending: Vec::new(), last_event: mark }.run(line));
+        port.connection.send_replace(engine.connection().borrow().clone());
+        tokio::spawn(Reconnector { options: self, port, pending: Vec::new(), last_event }.run(engine));
         Ok(client)
     }
 
@@ -68,26 +68,26 @@ impl AttachOptions {
     }
 }
 
-async fn event_at(line: &Client, seq: Seq) -> Result<Option<(Seq, Time)>, EngineError> {
+async fn event_at(engine: &Client, seq: Seq) -> Result<Option<(Seq, Time)>, EngineError> {
     let query = Query::Events { scope: EventScope::All, after: seq.saturating_sub(1), until: seq };
-    let Answer::Events(events) = line.request(ClientRequest::Query(query)).await? else { return Ok(None) };
+    let Answer::Events(events) = engine.request(ClientRequest::Query(query)).await? else { return Ok(None) };
     Ok(events.last().map(|event| (event.seq, event.at)))
 }
 
 impl Reconnector {
-    async fn run(mut self, mut line: Client) -> Option<()> {
+    async fn run(mut self, mut engine: Client) -> Option<()> {
         loop {
-            self.relay(line).await?;
-            line = self.reconnect().await?;
-            self.port.connection.send_replace(line.connection().borrow().clone());
+            self.relay(engine).await?;
+            engine = self.reconnect().await?;
+            self.port.connection.send_replace(engine.connection().borrow().clone());
         }
     }
 
-    /// Returns when the line is lost, or with `None` when the client has been dropped.
-    async fn relay(&mut self, line: Client) -> Option<()> {
+    /// Returns when the connection is lost, or with `None` when the client has been dropped.
+    async fn relay(&mut self, engine: Client) -> Option<()> {
         let lost = CancellationToken::new();
         let forward = |(request, mut responder): (ClientRequest, Responder)| {
-            let answer = lost.run_until_cancelled(line.request(request.clone()));
+            let answer = lost.run_until_cancelled(engine.request(request.clone()));
             async move {
                 tokio::select! {
                     answer = answer => Some((request, responder, answer.unwrap_or(Err(EngineError::Stopped)))),
@@ -98,11 +98,12 @@ impl Reconnector {
         let mut open: FuturesUnordered<_> = std::mem::take(&mut self.pending).into_iter().map(forward).collect();
         let mut heartbeat = std::pin::pin!(async {
             sleep(HEARTBEAT_INTERVAL).await;
-            while timeout(REPLY_TIMEOUT, line.runs(None, 1)).await.is_ok_and(|runs| runs != Err(EngineError::Stopped)) {
+            while timeout(REPLY_TIMEOUT, engine.runs(None, 1)).await.is_ok_and(|runs| runs != Err(EngineError::Stopped))
+            {
                 sleep(HEARTBEAT_INTERVAL).await;
             }
         });
-        let mut signals = line.live_updates();
+        let mut signals = engine.live_updates();
         while !(lost.is_cancelled() && open.is_empty()) {
             tokio::select! {
                 request = self.port.requests.recv(), if !lost.is_cancelled() => open.push(forward(request?)),
@@ -114,8 +115,8 @@ impl Reconnector {
                         self.defer_or_refuse(request, responder, OUTCOME_UNKNOWN);
                     }
                     Some((_, responder, answer)) => {
-                        if let Ok(Answer::EventBatch(news)) = &answer {
-                            self.last_event = news.events.last().map(|event| (event.seq, event.at)).or(self.last_event);
+                        if let Ok(Answer::EventBatch(batch)) = &answer {
+                            self.last_event = batch.events.last().map(|event| (event.seq, event.at)).or(self.last_event);
                         }
                         let _ = responder.send(answer);
                     }
@@ -126,27 +127,29 @@ impl Reconnector {
         Some(())
     }
 
-    fn defer_or_refuse(&mut self, request: ClientRequest, responder: Responder, refusal: &str) {
+    fn defer_or_refuse(&mut self, request: ClientRequest, responder: Responder, error: &str) {
         self.pending.retain(|(_, responder)| !responder.is_closed());
         match request {
             ClientRequest::Query(_) => self.pending.push((request, responder)),
-            ClientRequest::Submit(_) => _ = responder.send(Err(EngineError::Refused(refusal.into()))),
+            ClientRequest::Submit(_) => _ = responder.send(Err(EngineError::Refused(error.into()))),
         }
     }
 
     /// `None` when the client has been dropped, or the journal is no longer the one that it has followed.
     async fn reconnect(&mut self) -> Option<Client> {
-        let (attachment, mark, connection) = (self.options.clone(), self.last_event, self.port.connection.clone());
+        let (options, last_event, connection) = (self.options.clone(), self.last_event, self.port.connection.clone());
         let mut dialled = std::pin::pin!(async {
             let mut why = "the engine has stopped or cannot be reached".to_owned();
             for delay in RETRY_BACKOFF.without_max_times().build() {
                 connection.send_modify(|connection| connection.lost = Some(why));
                 sleep(delay).await;
-                why = match attachment.dial().await {
-                    Ok(line) => match timeout(REPLY_TIMEOUT, event_at(&line, mark.map_or(0, |(seq, _)| seq))).await {
-                        Ok(Ok(event)) => return (event == mark).then_some(line),
-                        _ => "the engine does not answer".into(),
-                    },
+                why = match options.dial().await {
+                    Ok(engine) => {
+                        match timeout(REPLY_TIMEOUT, event_at(&engine, last_event.map_or(0, |(seq, _)| seq))).await {
+                            Ok(Ok(event)) => return (event == last_event).then_some(engine),
+                            _ => "the engine does not answer".into(),
+                        }
+                    }
                     Err(error) if error.kind() == io::ErrorKind::NotFound => "no engine is running".into(),
                     Err(error) => error.to_string(),
                 };
@@ -155,7 +158,7 @@ impl Reconnector {
         });
         loop {
             tokio::select! {
-                line = &mut dialled => return line,
+                engine = &mut dialled => return engine,
                 request = self.port.requests.recv() => {
                     let (request, responder) = request?;
                     self.defer_or_refuse(request, responder, NOT_SENT);

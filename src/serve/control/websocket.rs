@@ -21,8 +21,8 @@ use crate::{
 
 const PATH: &str = "/attach";
 
-pub fn routes(site: &HttpState) -> Router {
-    let site = site.clone();
+pub fn routes(http: &HttpState) -> Router {
+    let http = http.clone();
     let upgrade = async move |Extension(HttpOperator { read_only }), upgrade: WebSocketUpgrade| {
         let token_variable = move |cluster: &Cluster| {
             if read_only {
@@ -31,17 +31,17 @@ pub fn routes(site: &HttpState) -> Router {
                 Some(cluster.serve.operator_variable().into())
             }
         };
-        let admitted_by = token_variable(&site.cluster());
+        let admitted_by = token_variable(&http.cluster());
         upgrade.max_message_size(MAX_FRAME_BYTES).max_frame_size(MAX_FRAME_BYTES).on_upgrade(
             async move |socket: WebSocket| {
-                let line = socket.with(|text: String| ready(Ok::<_, axum::Error>(ws::Message::text(text))));
-                let line = line.try_filter_map(|frame| match frame {
+                let connection = socket.with(|text: String| ready(Ok::<_, axum::Error>(ws::Message::text(text))));
+                let connection = connection.try_filter_map(|frame| match frame {
                     ws::Message::Text(text) => ready(Ok(Some(text.to_string()))),
                     _ => ready(Ok(None)),
                 });
                 tokio::select! {
-                    _ = listen::serve_client(line, site.client.clone(), read_only) => {}
-                    () = site.closed_or_revoked(|cluster| token_variable(cluster) != admitted_by) => {}
+                    _ = listen::serve_client(connection, http.client.clone(), read_only) => {}
+                    () = http.closed_or_revoked(|cluster| token_variable(cluster) != admitted_by) => {}
                 }
             },
         )
@@ -69,12 +69,12 @@ pub async fn dial(url: &Url, token: &str, actor: &str, read_only: bool) -> io::R
         return Err(io::Error::other(format!("HTTP {status}: {}", summary_line(reason, 200))));
     }
     let socket = handshake.finish(response, MAX_FRAME_BYTES).await.map_err(io::Error::other)?;
-    let line = socket.with(|text: String| ready(Ok::<_, tungstenite::Error>(Message::text(text))));
-    let line = line.try_filter_map(|frame| match frame {
+    let connection = socket.with(|text: String| ready(Ok::<_, tungstenite::Error>(Message::text(text))));
+    let connection = connection.try_filter_map(|frame| match frame {
         Message::Text(text) => ready(Ok(Some(text.to_string()))),
         _ => ready(Ok(None)),
     });
-    dial::handshake(line, actor, read_only).await
+    dial::handshake(connection, actor, read_only).await
 }
 
 async fn first_piece(mut response: reqwest::Response) -> bytes::Bytes {

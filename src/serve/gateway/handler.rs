@@ -44,7 +44,7 @@ impl ServerHandler for GatewayHandler {
         context: Context,
     ) -> Result<ListToolsResult, ErrorData> {
         let tools = self.client.tools_of(&caller_of(&context)?.0.name).await;
-        let tools = tools.map_err(|refusal| ErrorData::internal_error(refusal.to_string(), None))?;
+        let tools = tools.map_err(|error| ErrorData::internal_error(error.to_string(), None))?;
         let define = |GrantedTool { spec, read_only, open_world }| {
             let hints = ToolAnnotations::new().read_only(read_only);
             let hints = if open_world { hints.open_world(true) } else { hints };
@@ -66,7 +66,7 @@ impl ServerHandler for GatewayHandler {
         let started = client.submit(Command::GatewayCall { session, tool: call.name.into(), arguments, trace });
         let task = match started.await {
             Ok(done) => done.task.unwrap_or_default(),
-            Err(refusal) => return Ok(failure(format!("Not run: {refusal}"))),
+            Err(error) => return Ok(failure(format!("Not run: {error}"))),
         };
         // The journal has the arguments now, and the call may wait a long time for the operator.
         if let Some(memory) = head.extensions.get::<MemoryReservation>() {
@@ -80,7 +80,7 @@ impl ServerHandler for GatewayHandler {
                     scopeguard::ScopeGuard::into_inner(withdrawal);
                     result.into()
                 }
-                Err(refusal) => failure(format!("{STOPPED} ({refusal})")),
+                Err(error) => failure(format!("{STOPPED} ({error})")),
             },
             () = gone.cancelled() => failure("Withdrawn.".into()),
             () = self.closing.cancelled() => failure(STOPPED.into()),
@@ -93,10 +93,10 @@ fn failure(text: String) -> CallToolResponse {
 }
 
 impl GatewayHandler {
-    /// Reports progress when the call enters or leaves the inbox, and at each pulse.
+    /// Reports progress when the call enters or leaves the inbox, and at each keep-alive interval.
     async fn await_result(&self, task: TaskId, context: &Context) -> Result<CallToolResult, EngineError> {
-        let mut pulse = interval_at(Instant::now() + KEEP_ALIVE_INTERVAL, KEEP_ALIVE_INTERVAL);
-        pulse.set_missed_tick_behavior(MissedTickBehavior::Delay);
+        let mut ticker = interval_at(Instant::now() + KEEP_ALIVE_INTERVAL, KEEP_ALIVE_INTERVAL);
+        ticker.set_missed_tick_behavior(MissedTickBehavior::Delay);
         let (mut item, mut reports) = (None, 0.0);
         loop {
             tokio::select! {
@@ -104,7 +104,7 @@ impl GatewayHandler {
                     CallStatus::Open(now) => item = now,
                     CallStatus::Ended(ended) => return result::fetch(&self.client, *ended).await,
                 },
-                _ = pulse.tick() => {}
+                _ = ticker.tick() => {}
             }
             let Some(token) = context.meta.get_progress_token() else { continue };
             let message = match item {

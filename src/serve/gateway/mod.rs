@@ -36,12 +36,12 @@ const MAX_PEEKED_BYTES: usize = 32 << 10;
 
 type Service = StreamableHttpService<GatewayHandler, NeverSessionManager>;
 
-pub fn routes(site: &HttpState) -> Router {
-    let sessions = GatewaySessions::new(site.client.clone());
-    let sweeping = sessions.clone().end_when_idle(site.cluster.clone());
-    tokio::spawn(site.closing.clone().run_until_cancelled_owned(sweeping));
+pub fn routes(http: &HttpState) -> Router {
+    let sessions = GatewaySessions::new(http.client.clone());
+    let sweeping = sessions.clone().end_when_idle(http.cluster.clone());
+    tokio::spawn(http.closing.clone().run_until_cancelled_owned(sweeping));
     let handler =
-        GatewayHandler { client: site.client.clone(), sessions: sessions.clone(), closing: site.closing.clone() };
+        GatewayHandler { client: http.client.clone(), sessions: sessions.clone(), closing: http.closing.clone() };
     // The listener's guard has checked the host, the origin and the size.
     let config = StreamableHttpServerConfig::default()
         .with_legacy_session_mode(false)
@@ -80,7 +80,9 @@ async fn handle_request(
     body: Bytes,
 ) -> Response {
     let session = Some(session_of(&caller, &head.headers)).filter(|session| session.id.is_some());
-    if let Some(session) = session.as_ref().filter(|_| head.method == Method::DELETE) {
+    if head.method == Method::DELETE
+        && let Some(session) = &session
+    {
         sessions.end(session.clone());
         return StatusCode::NO_CONTENT.into_response();
     }
@@ -93,10 +95,10 @@ async fn handle_request(
         let error = ErrorData::invalid_params(message, None);
         return Json(ServerJsonRpcMessage::error(error, id)).into_response();
     }
-    let peek: PeekedMessage = Some(&body)
-        .filter(|body| body.len() <= MAX_PEEKED_BYTES)
-        .and_then(|body| serde_json::from_slice(body).ok())
-        .unwrap_or_default();
+    let mut peek = PeekedMessage::default();
+    if body.len() <= MAX_PEEKED_BYTES {
+        peek = serde_json::from_slice(&body).unwrap_or_default();
+    }
     if let ("notifications/cancelled", Some(session), Some(id)) = (&*peek.method, &session, &peek.params.request_id) {
         sessions.cancel(session, id);
     }

@@ -22,7 +22,7 @@ use crate::{
 };
 
 pub const SESSION_HEADER: HeaderName = HeaderName::from_static("mcp-session-id");
-/// Of one caller. Each may hold a browser, and some clients open a session for every call and end none.
+/// The limit is per caller. Each session may hold a browser, and some clients open a session for every call and end none.
 const MAX_IDLE_SESSIONS: usize = 64;
 const MAX_ID_BYTES: usize = 256;
 
@@ -53,8 +53,10 @@ impl GatewaySessions {
         let (call, mut known) = (Arc::new((id, gone)), self.lock());
         if !known.contains_key(&session) {
             let idle = known.iter().filter(|(own, it)| own.caller == session.caller && it.calls.is_empty());
-            let oldest = idle.clone().min_by_key(|(_, it)| it.last_call).filter(|_| idle.count() >= MAX_IDLE_SESSIONS);
-            if let Some(oldest) = oldest.map(|(oldest, _)| oldest.clone()) {
+            let oldest = idle.clone().min_by_key(|(_, it)| it.last_call).map(|(oldest, _)| oldest.clone());
+            if idle.count() >= MAX_IDLE_SESSIONS
+                && let Some(oldest) = oldest
+            {
                 known.remove(&oldest);
                 self.notify_ended(oldest);
             }
@@ -62,22 +64,26 @@ impl GatewaySessions {
         let new = || GatewaySessionState { calls: Vec::new(), last_call: Instant::now() };
         known.entry(session.clone()).or_insert_with(new).calls.push(call.clone());
         scopeguard::guard(self.clone(), move |sessions| {
-            sessions.lock().entry(session).and_modify(|presence| {
-                presence.calls.retain(|open| !Arc::ptr_eq(open, &call));
-                presence.last_call = Instant::now();
+            sessions.lock().entry(session).and_modify(|session_state| {
+                session_state.calls.retain(|open| !Arc::ptr_eq(open, &call));
+                session_state.last_call = Instant::now();
             });
         })
     }
 
     pub fn cancel(&self, session: &GatewaySession, id: &RequestId) {
         let known = self.lock();
-        let open = known.get(session).into_iter().flat_map(|presence| &presence.calls);
-        open.filter(|call| call.0 == *id).for_each(|call| call.1.cancel());
+        let open = known.get(session).into_iter().flat_map(|session_state| &session_state.calls);
+        for call in open.filter(|call| call.0 == *id) {
+            call.1.cancel();
+        }
     }
 
     /// Its open calls are withdrawn.
     pub fn end(&self, session: GatewaySession) {
-        self.lock().remove(&session).into_iter().flat_map(|presence| presence.calls).for_each(|call| call.1.cancel());
+        for call in self.lock().remove(&session).into_iter().flat_map(|session_state| session_state.calls) {
+            call.1.cancel();
+        }
         self.notify_ended(session);
     }
 
@@ -89,13 +95,17 @@ impl GatewaySessions {
                 () = sleep_until(next) => {}
                 Ok(()) = cluster.changed() => {}
             }
-            let patience = cluster.borrow().serve.limits.session_idle_seconds.0;
+            let idle_timeout = cluster.borrow().serve.limits.session_idle_seconds.0;
             let (now, mut known) = (Instant::now(), self.lock());
-            let expiry =
-                |presence: &GatewaySessionState| presence.calls.is_empty().then(|| presence.last_call + patience);
-            let expired = known.extract_if(|_, presence| expiry(presence).is_some_and(|expiry| expiry <= now));
-            expired.for_each(|(session, _)| self.notify_ended(session));
-            next = known.values().filter_map(expiry).min().unwrap_or(now + patience.max(Duration::from_secs(1)));
+            let expiry = |session_state: &GatewaySessionState| {
+                session_state.calls.is_empty().then(|| session_state.last_call + idle_timeout)
+            };
+            let expired =
+                known.extract_if(|_, session_state| expiry(session_state).is_some_and(|expiry| expiry <= now));
+            for (session, _) in expired {
+                self.notify_ended(session);
+            }
+            next = known.values().filter_map(expiry).min().unwrap_or(now + idle_timeout.max(Duration::from_secs(1)));
         }
     }
 

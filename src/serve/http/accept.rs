@@ -50,7 +50,7 @@ pub struct HttpListener {
 
 impl HttpListener {
     pub async fn bind(
-        terms: &ListenOptions,
+        options: &ListenOptions,
         client: Client,
         definitions: watch::Receiver<Arc<Cluster>>,
         secrets: Secrets,
@@ -58,14 +58,14 @@ impl HttpListener {
         metrics: Router,
     ) -> Result<Self, ListenError> {
         let cluster = definitions.borrow().clone();
-        terms.check(&cluster)?;
+        options.check(&cluster)?;
         let tls = cluster.serve.tls.as_ref().map(|files| acceptor(&cluster, files)).transpose()?;
-        let tokens = BearerTokens::load(&cluster, terms, &folder, &secrets)?;
-        let unbound = |error| ListenError::Bind(terms.address, error);
-        let port = TcpListener::bind(terms.address).await.map_err(unbound)?;
+        let tokens = BearerTokens::load(&cluster, options, &folder, &secrets)?;
+        let unbound = |error| ListenError::Bind(options.address, error);
+        let port = TcpListener::bind(options.address).await.map_err(unbound)?;
         let address = port.local_addr().map_err(unbound)?;
         let url = format!("{}://{address}", if tls.is_some() { "https" } else { "http" });
-        let (options, closing) = (terms.clone(), CancellationToken::new());
+        let (options, closing) = (options.clone(), CancellationToken::new());
         let state = HttpState { client, cluster: definitions, secrets, folder, url: url.clone(), options, closing };
         let routes = super::routes(&state, &Arc::new(CurrentGuard::new(&state, &cluster, tokens.holders)), metrics);
         let (connections, refusing) = (TaskTracker::new(), CancellationToken::new());
@@ -126,16 +126,16 @@ async fn accept(
 ) {
     // Made ready once, not for each request.
     let routes: Router = routes.with_state(());
-    let mut most = connection_limit(&cluster.borrow_and_update());
+    let mut max = connection_limit(&cluster.borrow_and_update());
     let mut full = false;
     loop {
         let (stream, _) = axum::serve::Listener::accept(&mut port).await;
         if cluster.has_changed().unwrap_or(false) {
-            most = connection_limit(&cluster.borrow_and_update());
+            max = connection_limit(&cluster.borrow_and_update());
         }
-        if connections.len() as u64 >= most {
+        if connections.len() as u64 >= max {
             if !std::mem::replace(&mut full, true) {
-                tracing::warn!("{most} connections are open, so more are closed; see `serve.limits.max_connections`");
+                tracing::warn!("{max} connections are open, so more are closed; see `serve.limits.max_connections`");
             }
             continue;
         }

@@ -32,9 +32,9 @@ pub struct MemoryReservation {
 }
 
 impl MemoryBudget {
-    pub fn new(largest_body: usize) -> Arc<Self> {
+    pub fn new(max_body_bytes: usize) -> Arc<Self> {
         return_large_buffers_to_the_system();
-        let total = SHARED_BYTES.max(largest_body);
+        let total = SHARED_BYTES.max(max_body_bytes);
         Arc::new(Self { free: Arc::new(Semaphore::new(total.div_ceil(UNIT))), total })
     }
 

@@ -76,7 +76,7 @@ pub fn error_response(status: StatusCode, message: &str) -> Response {
 type HttpRejection = (StatusCode, String);
 
 pub async fn admit(
-    State((current, door)): State<(Arc<CurrentGuard>, Audience)>,
+    State((current, audience)): State<(Arc<CurrentGuard>, Audience)>,
     request: Request,
     next: Next,
 ) -> Response {
@@ -84,14 +84,14 @@ pub async fn admit(
         let (mut head, body) = request.into_parts();
         let guard = current.get()?;
         guard.check_source(&head.headers)?;
-        match guard.identify(&head.headers, door)? {
+        match guard.identify(&head.headers, audience)? {
             Some(TokenHolder::Caller(caller)) => _ = head.extensions.insert(caller),
             Some(TokenHolder::Operator(operator)) => _ = head.extensions.insert(operator),
             None => {}
         }
         let memory = guard.budget.empty_reservation();
         // Nothing that is open to all takes a body, so a stranger's is never held in memory.
-        let body = if door == Audience::Public { Body::empty() } else { guard.read_body(body, &memory).await? };
+        let body = if audience == Audience::Public { Body::empty() } else { guard.read_body(body, &memory).await? };
         head.extensions.insert(memory);
         Ok::<_, HttpRejection>(Request::from_parts(head, body))
     };
@@ -131,7 +131,7 @@ impl CurrentGuard {
 }
 
 impl RequestGuard {
-    fn new(site: &HttpState, cluster: &Arc<Cluster>, holders: HashMap<blake3::Hash, TokenHolder>) -> Self {
+    fn new(http: &HttpState, cluster: &Arc<Cluster>, holders: HashMap<blake3::Hash, TokenHolder>) -> Self {
         let serve = &cluster.serve;
         let rate = || RateLimiter::direct(Quota::per_second(serve.limits.requests_per_second));
         let public = serve.public_url.as_deref().and_then(|url| Url::parse(url).ok());
@@ -141,7 +141,7 @@ impl RequestGuard {
             holders: holders.into_iter().map(|(hash, holder)| (hash, (holder, rate()))).collect(),
             anonymous_rate: rate(),
             cluster: cluster.clone(),
-            needs_token: !site.options.no_auth,
+            needs_token: !http.options.no_auth,
             hosts: hosts.chain(["localhost".into()]).collect(),
             public,
             max_body_bytes: serve.limits.max_body_bytes.get() as usize,
@@ -170,7 +170,7 @@ impl RequestGuard {
         Ok(())
     }
 
-    fn identify(&self, headers: &HeaderMap, door: Audience) -> Result<Option<TokenHolder>, HttpRejection> {
+    fn identify(&self, headers: &HeaderMap, audience: Audience) -> Result<Option<TokenHolder>, HttpRejection> {
         let offered = headers.get(header::AUTHORIZATION).and_then(|value| value.to_str().ok()?.split_once(' '));
         let known = offered
             .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"))
@@ -179,7 +179,7 @@ impl RequestGuard {
             let message = "too many requests; the limit is `serve.limits.requests_per_second`";
             return Err((StatusCode::TOO_MANY_REQUESTS, message.into()));
         }
-        let (status, message) = match (door, known.map(|(holder, _)| holder)) {
+        let (status, message) = match (audience, known.map(|(holder, _)| holder)) {
             (Audience::Public, _) => return Ok(None),
             (Audience::Callers, holder @ Some(TokenHolder::Caller(_)))
             | (Audience::Operators, holder @ Some(TokenHolder::Operator(_))) => {
@@ -222,8 +222,8 @@ impl RequestGuard {
         if whole.len() > SMALL_BODY {
             let parsed = json::count_values(&whole) * BYTES_PER_VALUE;
             if parsed > self.budget.total {
-                let most = self.budget.total / BYTES_PER_VALUE;
-                let message = format!("the body has over {most} JSON values; send large data as a file");
+                let max = self.budget.total / BYTES_PER_VALUE;
+                let message = format!("the body has over {max} JSON values; send large data as a file");
                 return Err((StatusCode::PAYLOAD_TOO_LARGE, message));
             }
             memory.resize(whole.len().max(parsed)).await.map_err(busy)?;

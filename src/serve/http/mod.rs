@@ -1,4 +1,4 @@
-//! The HTTP listener: what it serves, and on what terms it opens.
+//! The HTTP listener: what it serves, and the checks made before it opens.
 
 mod accept;
 mod budget;
@@ -68,7 +68,7 @@ pub struct ListenOptions {
 
 #[derive(Debug, thiserror::Error)]
 pub enum ListenError {
-    /// The flags, the environment or the cluster file are at fault.
+    /// The flags, the environment or the cluster file are wrong.
     #[error("{0}")]
     Settings(String),
     #[error("cannot listen on {0}: {1}; name another address with --listen")]
@@ -98,12 +98,12 @@ impl ListenOptions {
 }
 
 /// Every route, behind the checks that it needs.
-fn routes(site: &HttpState, guard: &Arc<guard::CurrentGuard>, metrics: Router) -> Router {
-    let (open, a2a) = super::a2a::routes(site);
-    let for_callers = a2a.merge(super::gateway::routes(site));
-    let for_operators = super::control::routes(site);
+fn routes(http: &HttpState, guard: &Arc<guard::CurrentGuard>, metrics: Router) -> Router {
+    let (open, a2a) = super::a2a::routes(http);
+    let for_callers = a2a.merge(super::gateway::routes(http));
+    let for_operators = super::control::routes(http);
 
-    let behind = |routes: Router, door| routes.layer(from_fn_with_state((guard.clone(), door), guard::admit));
+    let behind = |routes: Router, audience| routes.layer(from_fn_with_state((guard.clone(), audience), guard::admit));
     let unknown = async || error_response(StatusCode::NOT_FOUND, "nothing is served at this path");
     behind(open, guard::Audience::Public)
         .merge(behind(for_operators, guard::Audience::Operators))

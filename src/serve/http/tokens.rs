@@ -9,7 +9,7 @@ use crate::{
     secrets::Secrets,
 };
 
-/// Of a token that strangers could try to guess.
+/// Applies when the listener can be reached from other machines.
 const MIN_EXPOSED_TOKEN_LEN: usize = 16;
 
 #[derive(Clone)]
@@ -28,7 +28,7 @@ pub struct BearerTokens {
 impl BearerTokens {
     pub fn load(
         cluster: &Cluster,
-        terms: &ListenOptions,
+        options: &ListenOptions,
         folder: &StateFolder,
         secrets: &Secrets,
     ) -> Result<Self, ListenError> {
@@ -44,14 +44,14 @@ impl BearerTokens {
             wanted.push((TOKEN_VARIABLE, caller(DEFAULT_CALLER), false));
         }
 
-        let exposed = !terms.is_loopback() || serve.public_url.is_some();
+        let exposed = !options.is_loopback() || serve.public_url.is_some();
         for (variable, holder, named) in wanted {
             let token = std::env::var(variable).unwrap_or_default();
-            let fault = match token.trim() {
+            let error = match token.trim() {
                 "" if named => "is not set; export it, or take it out of `serve`".into(),
                 "" => continue,
                 token if !token.bytes().all(|byte| byte.is_ascii_graphic()) => {
-                    "holds a space or a letter that no header can carry".into()
+                    "holds a space or a character that no header can carry".into()
                 }
                 token if exposed && token.len() < MIN_EXPOSED_TOKEN_LEN => {
                     format!(
@@ -63,10 +63,10 @@ impl BearerTokens {
                     None => continue,
                 },
             };
-            return Err(ListenError::Settings(format!("the token's variable {variable} {fault}")));
+            return Err(ListenError::Settings(format!("the token's variable {variable} {error}")));
         }
 
-        if !terms.no_auth && !tokens.holders.values().any(|holder| matches!(holder, TokenHolder::Caller(_))) {
+        if !options.no_auth && !tokens.holders.values().any(|holder| matches!(holder, TokenHolder::Caller(_))) {
             let file = folder.path().join("token");
             let token = stored_token(&file).map_err(|error| ListenError::TokenFile(file.clone(), error))?;
             secrets.register(&token);
@@ -75,7 +75,7 @@ impl BearerTokens {
         }
         let is_default =
             |holder: &TokenHolder| matches!(holder, TokenHolder::Caller(caller) if caller.name == DEFAULT_CALLER);
-        if cluster.agents.contains_key(DEFAULT_CALLER) && (terms.no_auth || tokens.holders.values().any(is_default)) {
+        if cluster.agents.contains_key(DEFAULT_CALLER) && (options.no_auth || tokens.holders.values().any(is_default)) {
             return Err(ListenError::Settings(format!(
                 "an agent is named `{DEFAULT_CALLER}`, as is a caller with no name of its own, so policy could not \
                  tell the two apart; rename the agent, or name the token under `serve.tokens`"

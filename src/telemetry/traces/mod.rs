@@ -23,7 +23,6 @@ use crate::{
     state::{State, Task},
 };
 
-/// Of each piece of content, in bytes.
 const MAX_CONTENT_BYTES: u64 = 8 << 10;
 
 pub struct Tracer {
@@ -36,28 +35,32 @@ pub struct Tracer {
 }
 
 impl Tracer {
-    pub fn open(file: Option<&TracesConfig>, cluster: &str, shared: &MonitorContext) -> Option<Self> {
-        let settings = TraceSettings::read(file, cluster, &shared.secrets);
+    pub fn open(file: Option<&TracesConfig>, cluster: &str, context: &MonitorContext) -> Option<Self> {
+        let settings = TraceSettings::read(file, cluster, &context.secrets);
         let TraceSettings { target: to, json, resource, batch_size: batch, delay, sample_ratio: share, content } =
-            settings.map_err(|cause| shared.notice(format!("No traces are sent: {cause}."))).ok()??;
-        let ((queue, mut queued, outlet), closing) = (Exporter::open(to, shared), shared.closing.clone());
-        shared.senders.spawn(async move {
+            settings.map_err(|cause| context.notice(format!("No traces are sent: {cause}."))).ok()??;
+        let ((queue, mut queued, exporter), closing) = (Exporter::open(to, context), context.closing.clone());
+        context.senders.spawn(async move {
             while let Some(first) = queued.recv().await {
                 let mut spans = vec![first];
                 let gather = async {
-                    while spans.len() < batch && queued.recv().await.map(|span| spans.push(span)).is_some() {}
+                    while spans.len() < batch
+                        && let Some(span) = queued.recv().await
+                    {
+                        spans.push(span);
+                    }
                 };
                 closing.run_until_cancelled(tokio::time::timeout(delay, gather)).await;
                 let room = batch - spans.len();
                 spans.extend(std::iter::from_fn(|| queued.try_recv().ok()).take(room));
                 let count = spans.len() as u64;
-                outlet.deliver(encode(&resource, spans, json), count, |answer| check_response(answer, json)).await;
+                exporter.deliver(encode(&resource, spans, json), count, |answer| check_response(answer, json)).await;
             }
         });
         Some(Self {
             queue,
             sample_ratio: share,
-            reader: content.then(|| shared.client.clone()),
+            reader: content.then(|| context.client.clone()),
             parent_spans: HashMap::new(),
         })
     }

@@ -22,7 +22,7 @@ pub struct TraceSettings {
     pub resource: Resource,
     pub batch_size: usize,
     pub delay: Duration,
-    /// Of the runs that are traced.
+    /// The fraction of runs that are traced.
     pub sample_ratio: f64,
     pub content: bool,
 }
@@ -45,8 +45,8 @@ impl TraceSettings {
         };
         let mut headers = headers(file, secrets)?;
         headers.insert(CONTENT_TYPE, HeaderValue::from_static(media_type));
-        let millis = |name: &str, usual| Ok::<_, String>(number(name)?.map_or(usual, Duration::from_millis));
-        let count = |name, usual| Ok::<_, String>(number::<NonZeroU32>(name)?.map_or(usual, |n| n.get() as usize));
+        let millis = |name: &str, default| Ok::<_, String>(number(name)?.map_or(default, Duration::from_millis));
+        let count = |name, default| Ok::<_, String>(number::<NonZeroU32>(name)?.map_or(default, |n| n.get() as usize));
         let timeout = millis(&exporter_variable("TIMEOUT"), Duration::from_secs(10))?;
         let captures = lowercase_variable("OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT");
         let captures = matches!(captures.as_deref(), Some("true" | "span_only" | "span_and_event"));
@@ -115,7 +115,9 @@ fn headers(file: Option<&TracesConfig>, secrets: &Secrets) -> Result<HeaderMap, 
     let name = exporter_variable("HEADERS");
     // The environment's credentials are for the environment's collector.
     let mut all = if file.is_some_and(|file| file.endpoint.is_some()) { IndexMap::new() } else { pairs(&name)? };
-    all.iter().filter(|(header, _)| is_secret_name(header)).for_each(|(_, value)| secrets.register(value));
+    for (_, value) in all.iter().filter(|(header, _)| is_secret_name(header)) {
+        secrets.register(value);
+    }
     all.extend(file.iter().flat_map(|file| file.headers.clone()));
     let mut headers = HeaderMap::new();
     for (header, value) in all {
