@@ -1,6 +1,6 @@
 //! Questions with a yes or a no: cancel, stop, undo, and making or removing a rule.
 
-use super::{draw_form, list_writes, rule::describe, value_or_placeholder};
+use super::{draw_form, list_keys, list_writes, rule::describe, value_or_placeholder};
 use crate::console::{input::keymap::bindings, prelude::*};
 
 pub struct ConfirmDialog {
@@ -79,16 +79,9 @@ impl View for ConfirmDialog {
         self.answerable = (self.write)(&mut document);
         let key = |action| bindings(&[KeyScope::Confirm]).find(|it| it.action == action).map_or("", |it| &it.keys[0]);
         document.blank();
-        if self.answerable {
-            document.line([
-                Tone::Heading.on(key(Action::Submit)),
-                Tone::Plain.on(" yes   "),
-                Tone::Heading.on(key(Action::Back)),
-                Tone::Plain.on(" no"),
-            ])
-        } else {
-            document.line([Tone::Heading.on(key_for(Action::Back)), Tone::Plain.on(" close")])
-        }
+        let yes_or_no = [(key(Action::Submit), " yes   "), (key(Action::Back), " no")];
+        let close = [(key_for(Action::Back), " close")];
+        list_keys(&mut document, if self.answerable { &yes_or_no } else { &close });
         draw_form(frame, area, &self.title, 0, &mut self.pager, document);
     }
 

@@ -15,6 +15,11 @@ pub mod rule;
 
 use super::prelude::*;
 
+/// Writes one line of keys, each followed by what it does.
+fn list_keys(document: &mut Document, keys: &[(&str, &str)]) {
+    document.line(keys.iter().flat_map(|(key, label)| [Tone::Heading.on(key), Tone::Plain.on(label)]));
+}
+
 /// Lists writes, with the reason for each that cannot be undone.
 fn list_writes(document: &mut Document, writes: &[WriteSummary]) {
     for write in writes {

@@ -1,6 +1,6 @@
 //! Asks what to do with running work when the operator quits a console that runs its own engine.
 
-use super::draw_form;
+use super::{draw_form, list_keys};
 use crate::console::prelude::*;
 
 #[derive(Default)]
@@ -32,7 +32,7 @@ impl View for QuitDialog {
         document.text(Tone::Plain, text);
         document.blank();
         let answers = [("y", " yes   "), ("n", " no   "), (key_for(Action::Background), " carry on in the background")];
-        document.line(answers.into_iter().flat_map(|(key, words)| [Tone::Heading.on(key), Tone::Plain.on(words)]));
+        list_keys(&mut document, &answers);
         draw_form(frame, area, "Quit?", 0, &mut self.0, document);
     }
 

@@ -69,10 +69,9 @@ impl AgentsPane {
                 let (waits, about) = (task_mark(task, state).word, truncate(task.description.preview(), 200));
                 write!(text, "{} {} {} {waits} {} {about}", task.id, task.agent, task.state(), labels(task, state))
             };
+            let has_problem = |task: &Task| task.has_failed() || task.limit.is_some() || task.outage.is_some();
             let matches = tasks()
-                .filter(|task| {
-                    !options.failures_only || task.has_failed() || task.limit.is_some() || task.outage.is_some()
-                })
+                .filter(|task| !options.failures_only || has_problem(task))
                 .filter(|task| filter.matches(|text| write(text, task)));
             matches.flat_map(|task| state.ancestors(task.id)).map(|task| task.id).collect::<HashSet<_>>()
         });
@@ -175,10 +174,6 @@ impl AgentsPane {
 }
 
 impl Pane for AgentsPane {
-    fn title(&self) -> &'static str {
-        "Agents"
-    }
-
     fn cursor(&mut self) -> &mut Cursor {
         &mut self.cursor
     }

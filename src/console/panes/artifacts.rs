@@ -37,10 +37,6 @@ impl ArtifactsPane {
 }
 
 impl Pane for ArtifactsPane {
-    fn title(&self) -> &'static str {
-        "Artifacts"
-    }
-
     fn cursor(&mut self) -> &mut Cursor {
         &mut self.cursor
     }

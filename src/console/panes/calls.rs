@@ -78,10 +78,6 @@ fn bar(elapsed: Duration, longest: Duration) -> String {
 }
 
 impl Pane for CallsPane {
-    fn title(&self) -> &'static str {
-        "Calls"
-    }
-
     fn cursor(&mut self) -> &mut Cursor {
         &mut self.cursor
     }

@@ -48,10 +48,6 @@ fn sides<'a>(message: &Message, state: &'a State) -> (&'a str, &'static str, &'a
 }
 
 impl Pane for MessagesPane {
-    fn title(&self) -> &'static str {
-        "Messages"
-    }
-
     fn cursor(&mut self) -> &mut Cursor {
         &mut self.cursor
     }

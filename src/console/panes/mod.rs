@@ -21,8 +21,6 @@ pub struct PaneOptions<'a> {
 }
 
 pub trait Pane {
-    fn title(&self) -> &'static str;
-
     /// Draws the inside of the pane.
     fn draw(&mut self, frame: &mut Frame, area: Rect, options: PaneOptions, cx: &Context);
 
@@ -47,7 +45,12 @@ pub enum PaneResponse {
     Open(Box<dyn View>),
 }
 
-impl PaneOptions<'_> {
+impl<'a> PaneOptions<'a> {
+    /// `None` while there is no run to show.
+    pub fn new(filter: &'a str, focused: bool, cx: &'a Context) -> Option<Self> {
+        Some(Self { run: cx.viewed_run()?, filter, failures_only: cx.selection.failures_only, focused })
+    }
+
     fn is_filtered(&self) -> bool {
         self.failures_only || !self.filter.is_empty()
     }

@@ -11,6 +11,7 @@ use crate::console::{
 /// On a smaller board only the focused pane is drawn.
 const MIN_SIZE: (u16, u16) = (64, 10);
 
+const TITLES: [&str; 4] = ["Agents", "Messages", "Calls", "Artifacts"];
 const MESSAGES: usize = 1;
 const CALLS: usize = 2;
 
@@ -58,16 +59,12 @@ impl Board {
         let (focused, filter) = (index == self.focus, self.filter(index));
         self.areas[index] = area;
         let pane = &mut self.panes[index];
-        let mut title = format!("{} {}", index + 1, pane.title());
-        let Some(run) = cx.viewed_run() else {
+        let mut title = format!("{} {}", index + 1, TITLES[index]);
+        let Some(options) = PaneOptions::new(&filter, focused, cx) else {
             let inside = border(frame, area, &title, Vec::new(), focused);
-            return empty_state(
-                frame,
-                inside,
-                &welcome(if self.zoomed && cx.run_id().is_some() { 0 } else { index }, cx),
-            );
+            let text = welcome(if self.zoomed && cx.run_id().is_some() { 0 } else { index }, cx);
+            return empty_state(frame, inside, &text);
         };
-        let options = PaneOptions { run, filter: &filter, failures_only: cx.selection.failures_only, focused };
         if index > 0
             && let Some(task) = options.narrowed_to(cx)
         {
@@ -152,13 +149,8 @@ impl View for Board {
             Action::Zoom => self.zoomed = !self.zoomed,
             Action::Filter => self.filtering = cx.viewed_run().is_some(),
             _ => {
-                let Some(run) = cx.viewed_run() else { return false };
-                let options = PaneOptions {
-                    run,
-                    filter: &self.filter(self.focus),
-                    failures_only: cx.selection.failures_only,
-                    focused: true,
-                };
+                let filter = self.filter(self.focus);
+                let Some(options) = PaneOptions::new(&filter, true, cx) else { return false };
                 match self.panes[self.focus].act(action, options, cx) {
                     Some(PaneResponse::Moved) => {}
                     Some(PaneResponse::Select(task)) => cx.selection.choose(Some(task)),
@@ -183,11 +175,7 @@ impl View for Board {
     }
 
     fn copyable(&self, cx: &Context) -> Option<Payload> {
-        let filter = &self.filter(self.focus);
-        self.panes[self.focus].copyable(
-            PaneOptions { run: cx.viewed_run()?, filter, failures_only: cx.selection.failures_only, focused: true },
-            cx,
-        )
+        self.panes[self.focus].copyable(PaneOptions::new(&self.filter(self.focus), true, cx)?, cx)
     }
 
     fn is_dialog(&self) -> bool {

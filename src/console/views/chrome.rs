@@ -85,9 +85,8 @@ fn header(cx: &Context, width: usize) -> Line<'static> {
     if let Some(share @ NEAR_LIMIT..) = run.and_then(|run| budget_share(run.usage, cx.cluster.budget)) {
         fact(limit_tone(share), format!("{} of budget", percent(share)));
     }
-    if let others @ 1.. =
-        cx.store.runs.values().filter(|other| other.is_open() && Some(other.id) != cx.run_id()).count()
-    {
+    let others = cx.store.runs.values().filter(|other| other.is_open() && Some(other.id) != cx.run_id()).count();
+    if others > 0 {
         fact(Tone::Dim, format!("+{}", count(others, "open run")));
     }
     if !cx.store.breakpoints.is_empty() {
