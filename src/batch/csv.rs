@@ -34,20 +34,20 @@ enum CellPosition {
 impl RecordParser {
     /// True if the record ends with this row.
     fn push_row(&mut self, row: &str, separator: char) -> bool {
-        let mut letters = row.chars().peekable();
-        while let Some(letter) = letters.next() {
-            match (self.position, letter) {
-                (CellPosition::Quoted, '"') if letters.next_if_eq(&'"').is_none() => {
+        let mut characters = row.chars().peekable();
+        while let Some(character) = characters.next() {
+            match (self.position, character) {
+                (CellPosition::Quoted, '"') if characters.next_if_eq(&'"').is_none() => {
                     self.position = CellPosition::AfterQuote
                 }
-                (CellPosition::Quoted, _) => self.cell.push(letter),
-                _ if letter == separator => self.end_cell(),
+                (CellPosition::Quoted, _) => self.cell.push(character),
+                _ if character == separator => self.end_cell(),
                 (CellPosition::Start | CellPosition::AfterQuote, ' ') => {}
                 (CellPosition::Start, '"') => self.position = CellPosition::Quoted,
                 _ => {
                     self.stray_quote |= self.position == CellPosition::AfterQuote;
                     self.position = CellPosition::Bare;
-                    self.cell.push(letter);
+                    self.cell.push(character);
                 }
             }
         }
@@ -68,7 +68,7 @@ impl RecordParser {
 }
 
 impl CsvHeader {
-    /// If the row has the columns `id` and `prompt`.
+    /// Returns `None` unless the row has the columns `id` and `prompt`.
     pub fn parse(row: &str) -> Option<Self> {
         SEPARATORS.into_iter().find_map(|separator| {
             let mut cells = RecordParser::default();
@@ -89,9 +89,9 @@ impl CsvHeader {
         first: TextRow,
         rows: &mut RowReader,
     ) -> io::Result<Result<Option<Map<String, Value>>, String>> {
-        let (mut cells, mut row, mut fault, began) = (RecordParser::default(), first, None, rows.number());
+        let (mut cells, mut row, mut error, began) = (RecordParser::default(), first, None, rows.number());
         loop {
-            fault = fault.or(row.error);
+            error = error.or(row.error);
             if cells.push_row(&row.text, self.separator) {
                 break;
             }
@@ -100,18 +100,18 @@ impl CsvHeader {
                 _ => return Ok(Err(format!("a quote is not closed, so all up to line {} was skipped", rows.number()))),
             }
         }
-        Ok(if let Some(fault) = fault {
-            Err(fault.into())
+        Ok(if let Some(error) = error {
+            Err(error.into())
         } else if cells.stray_quote {
-            let reach = if row.number > began {
+            let location = if row.number > began {
                 format!(" on line {}, which was skipped too", row.number)
             } else {
                 String::new()
             };
-            Err(format!("text follows a closing quote{reach}; quote the whole cell, and double each quote in it"))
+            Err(format!("text follows a closing quote{location}; quote the whole cell, and double each quote in it"))
         } else if self.has_extra_cells(&cells.done) {
             Err(format!("it has more cells than the header has names; quote a cell that holds {:?}", self.separator))
-        } else if cells.done.iter().all(|cell| cell.chars().all(|letter| "-:+=".contains(letter)))
+        } else if cells.done.iter().all(|cell| cell.chars().all(|character| "-:+=".contains(character)))
             || cells.done == self.names
         {
             Ok(None)

@@ -1,4 +1,4 @@
-//! A batch's output folder: one result for each id, with its log and artifacts, and what tells done work from new.
+//! A batch's output folder: one result for each id, with its log and artifacts, and the identity that tells finished lines from new ones.
 
 use std::{
     collections::HashSet,
@@ -40,14 +40,14 @@ struct FolderIdentity {
     entry: Option<String>,
 }
 
-/// Kept while lines may be half done. Under a journal that does not know its line, those would start over.
+/// Exists while lines may be half done. It stops a run with another journal, in which they would start over.
 #[derive(Serialize, Deserialize)]
 pub struct UnfinishedMarker {
     pub line: BatchLine,
     pub state_folder: String,
 }
 
-/// Under `line` in a result: which line it answers.
+/// The `line` field of a result, which says which input line it belongs to.
 #[derive(Serialize, Deserialize)]
 pub struct LineRef {
     pub id: String,
@@ -75,7 +75,7 @@ pub struct LineOutput {
     pub id: String,
     pub result: String,
     pub log: String,
-    /// By the names that [`Folder::artifact_names`] gave.
+    /// By the names that [`OutputFolder::artifact_names`] gave.
     pub artifacts: Vec<(String, Vec<u8>)>,
 }
 
@@ -141,26 +141,31 @@ impl OutputFolder {
     }
 
     /// What the journal keeps of a line. With `own_workspace`, that folder is made.
-    pub fn journal_line(&self, mark: &LineRef, own_workspace: bool) -> Result<BatchLine, String> {
-        let workspace = own_workspace.then(|| self.path.join(WORKSPACES_DIR).join(&mark.id));
+    pub fn journal_line(&self, line_ref: &LineRef, own_workspace: bool) -> Result<BatchLine, String> {
+        let workspace = own_workspace.then(|| self.path.join(WORKSPACES_DIR).join(&line_ref.id));
         if let Some(path) = &workspace {
             path.to_str().ok_or("the path of its workspace is not UTF-8")?;
             fs::create_dir_all(path).map_err(|error| format!("cannot make {}: {error}", path.display()))?;
         }
-        Ok(BatchLine { batch: self.identity.batch, id: mark.id.as_str().into(), digest: mark.digest, workspace })
+        Ok(BatchLine {
+            batch: self.identity.batch,
+            id: line_ref.id.as_str().into(),
+            digest: line_ref.digest,
+            workspace,
+        })
     }
 
     /// The score in the line's result, if it answers the line as it now is. An outdated result is removed.
-    pub fn saved_stats(&self, mark: &LineRef) -> Result<Option<LineStats>, String> {
-        let file = self.result_path(&mark.id);
+    pub fn saved_stats(&self, line_ref: &LineRef) -> Result<Option<LineStats>, String> {
+        let file = self.result_path(&line_ref.id);
         let json = read_if_exists(&file).map_err(|error| format!("cannot read {}: {error}", file.display()))?;
         let Some(json) = json else { return Ok(None) };
         match SavedResult::parse(&json) {
-            Some(saved) if saved.line.digest == mark.digest => Ok(Some(saved.score)),
+            Some(saved) if saved.line.digest == line_ref.digest => Ok(Some(saved.score)),
             None if !is_partial_write(&json) => {
                 Err(format!("{} is not a result of this batch, and was left as it is; move it", file.display()))
             }
-            _ => self.remove_result(&mark.id).map(|()| None),
+            _ => self.remove_result(&line_ref.id).map(|()| None),
         }
     }
 
@@ -187,7 +192,8 @@ impl OutputFolder {
     /// A path from the folder for each artifact. A model chose their names, so only plain letters are kept.
     pub fn artifact_names(id: &str, artifacts: &[&Artifact]) -> Vec<String> {
         let mut taken = HashSet::new();
-        let plain = |letter: char| if letter.is_alphanumeric() || "-_.".contains(letter) { letter } else { '_' };
+        let plain =
+            |character: char| if character.is_alphanumeric() || "-_.".contains(character) { character } else { '_' };
         let name = |artifact: &&Artifact| {
             let mut name: String = truncate(artifact.name.trim_start_matches('.'), 200).chars().map(plain).collect();
             while name.is_empty() || !taken.insert(name.to_lowercase()) {
@@ -211,12 +217,9 @@ impl OutputFolder {
         write().map_err(|error| format!("cannot write {}: {error}", self.result_path(id).display()))
     }
 
-    pub fn save_summary(&self, figures: &BatchSummary) -> io::Result<()> {
-        self.write_atomically(
-            &self.path.join(METADATA_DIR).join("summary.json"),
-            "summary",
-            &serde_json::to_vec_pretty(figures)?,
-        )
+    pub fn save_summary(&self, summary: &BatchSummary) -> io::Result<()> {
+        let file = self.path.join(METADATA_DIR).join("summary.json");
+        self.write_atomically(&file, "summary", &serde_json::to_vec_pretty(summary)?)
     }
 
     fn result_path(&self, id: &str) -> PathBuf {
@@ -239,7 +242,7 @@ fn saved_results(folder: &Path) -> io::Result<impl Iterator<Item = io::Result<Sa
     Ok(fs::read_dir(folder)?.map(read).filter_map(Result::transpose))
 }
 
-/// What a power cut leaves of a result: its start at most, and perhaps zeros.
+/// Whether this is what a power cut leaves of a result: a prefix of it, perhaps followed by zeros.
 fn is_partial_write(json: &[u8]) -> bool {
     let written = json.split(|byte| *byte == 0).next().unwrap_or_default();
     let cut_short = serde_json::from_slice::<serde::de::IgnoredAny>(written).is_err_and(|error| error.is_eof());

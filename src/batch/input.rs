@@ -1,7 +1,6 @@
-//! A batch file, JSON Lines or CSV, as a stream of lines and of faults with their line numbers.
+//! A batch file, JSON Lines or CSV, as a stream of lines and of errors with their line numbers.
 
 use std::{
-    fmt,
     fs::File,
     io,
     path::{Path, PathBuf},
@@ -32,16 +31,11 @@ pub struct InputLine {
     pub data: LineFields,
 }
 
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, thiserror::Error)]
+#[error("line {number}: {cause}")]
 pub struct LineError {
     pub number: u64,
     pub cause: String,
-}
-
-impl fmt::Display for LineError {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        write!(f, "line {}: {}", self.number, self.cause)
-    }
 }
 
 pub struct BatchInput {
@@ -49,12 +43,12 @@ pub struct BatchInput {
     rows: RowReader,
     /// `None` for JSON Lines.
     header: Option<CsvHeader>,
-    /// Rows that were read to tell the format.
+    /// Rows that were read to detect the format.
     lookahead: std::vec::IntoIter<TextRow>,
 }
 
 impl BatchInput {
-    /// The format is told from the content, since a pipe has no name.
+    /// The format is detected from the content, since a pipe has no name.
     pub fn open(path: &Path) -> Result<Self, String> {
         let unreadable = |error| read_error(path, error);
         let mut rows = RowReader::new(File::open(path).map_err(unreadable)?);
@@ -70,7 +64,7 @@ impl BatchInput {
                 return Err(format!("{} is one JSON document; write one object on each line", path.display()));
             }
             is_json = text.starts_with('{');
-            header = CsvHeader::parse(&row.text).filter(|_| !is_json);
+            header = if is_json { None } else { CsvHeader::parse(&row.text) };
             if !text.is_empty() {
                 ahead.push(row);
             }
@@ -127,7 +121,7 @@ fn csv_fields(record: Map<String, Value>) -> LineFields {
 
 fn json_fields(row: &TextRow) -> Result<Option<LineFields>, String> {
     match (row.error, trimmed(&row.text)) {
-        (Some(fault), _) => Err(fault.into()),
+        (Some(error), _) => Err(error.into()),
         (None, "") => Ok(None),
         (None, text) => match Exact::parse(text) {
             Ok(Exact::Object(fields)) => Ok(Some(fields)),

@@ -28,7 +28,7 @@ impl RowReader {
         Self { reader: BufReader::new(decoded), number: 0, after_return: false }
     }
 
-    /// Of the last row that was read.
+    /// The number of the last row that was read.
     pub fn number(&self) -> u64 {
         self.number
     }
@@ -56,18 +56,18 @@ impl RowReader {
             }
         }
         self.number += 1;
-        let (text, fault) = match String::from_utf8(bytes) {
+        let (text, error) = match String::from_utf8(bytes) {
             Ok(text) if text.len() > MAX_LINE_BYTES => (text, Some("it is longer than 16 MiB")),
             Ok(text) => (text, None),
             Err(error) => {
                 (String::from_utf8_lossy(error.as_bytes()).into(), Some("it is not UTF-8; save the file as UTF-8"))
             }
         };
-        Ok(Some(TextRow { number: self.number, text, error: fault }))
+        Ok(Some(TextRow { number: self.number, text, error }))
     }
 }
 
 /// Files that were joined end to end keep their byte-order marks, and Windows's `copy` ends one with Ctrl-Z.
 pub fn trimmed(text: &str) -> &str {
-    text.trim_matches(|letter: char| letter.is_whitespace() || matches!(letter, '\u{feff}' | '\u{1a}'))
+    text.trim_matches(|character: char| character.is_whitespace() || matches!(character, '\u{feff}' | '\u{1a}'))
 }

@@ -22,7 +22,7 @@ pub struct LineStats {
 }
 
 impl LineStats {
-    /// `repeats` is how many of the run's events told of a retry or a hold.
+    /// `repeats` is how many of the run's events recorded a retry or an outage.
     pub fn from_run(state: &State, run: &Run, repeats: usize) -> Self {
         let root = &state.tasks[&run.root];
         let attempts =
@@ -69,18 +69,21 @@ pub struct BatchSummary {
 }
 
 impl BatchTotals {
-    pub fn add(&mut self, score: &LineStats) {
-        self.usage += score.usage;
-        match score.state {
+    pub fn add(&mut self, stats: &LineStats) {
+        self.usage += stats.usage;
+        match stats.state {
             TaskState::Completed => self.counts.completed += 1,
             state if state.has_ended() => self.counts.failed += 1,
-            _ => return self.counts.parked += 1,
+            _ => {
+                self.counts.parked += 1;
+                return;
+            }
         }
-        self.latencies.record(Duration::try_from_secs_f64(score.seconds).unwrap_or_default());
-        self.seconds += score.seconds;
-        self.retried += u64::from(score.retries > 0);
-        self.answered += u64::from(score.valid_output.is_some());
-        self.valid += u64::from(score.valid_output == Some(true));
+        self.latencies.record(Duration::try_from_secs_f64(stats.seconds).unwrap_or_default());
+        self.seconds += stats.seconds;
+        self.retried += u64::from(stats.retries > 0);
+        self.answered += u64::from(stats.valid_output.is_some());
+        self.valid += u64::from(stats.valid_output == Some(true));
     }
 
     pub fn summary(&self) -> BatchSummary {

@@ -16,11 +16,11 @@ use crate::protocol::{ArtifactId, TaskId};
 )]
 pub struct CliArgs {
     #[command(flatten)]
-    pub place: GlobalArgs,
+    pub global: GlobalArgs,
     #[command(flatten)]
     pub listen: serve::ListenArgs,
     #[command(subcommand)]
-    pub verb: Option<CliCommand>,
+    pub command: Option<CliCommand>,
 }
 
 #[derive(Subcommand)]
@@ -29,7 +29,7 @@ pub enum CliCommand {
     Demo(demo::DemoArgs),
     /// Write a starter cluster
     Init(init::InitArgs),
-    /// Check the cluster file, its models and its servers, and say how to mend each fault
+    /// Check the cluster file, its models and its servers, and say how to fix each error
     Check(check::CheckArgs),
     /// Show the commands, hosts, variables and paths that the cluster file reaches, and agree to them
     Trust(trust::TrustArgs),
@@ -124,4 +124,14 @@ pub enum CliCommand {
         #[arg(default_value = "cluster", ignore_case = true)]
         of: docs::SchemaKind,
     },
+}
+
+impl CliCommand {
+    /// Whether to ask for trust before the command starts. `check` and `skills` decide that by their options.
+    pub fn needs_trust(&self) -> bool {
+        match self {
+            Self::Mcp(command) => !matches!(command, mcp::McpCommand::Status { .. } | mcp::McpCommand::Restart { .. }),
+            _ => matches!(self, Self::Run(_) | Self::Resume(_) | Self::Serve(_) | Self::Worker(_) | Self::Reload),
+        }
+    }
 }

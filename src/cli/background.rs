@@ -11,33 +11,36 @@ use crate::serve::http::ListenOptions;
 const POLL_INTERVAL: Duration = Duration::from_millis(500);
 
 /// Starts an engine that outlives this process, which has let go of the state folder.
-pub async fn spawn_engine(place: &GlobalArgs, terms: Option<ListenOptions>) -> CliResult {
+pub async fn spawn_engine(global: &GlobalArgs, options: Option<ListenOptions>) -> CliResult {
     let mut command = tokio::process::Command::new(std::env::current_exe()?);
     command
         .arg("-c")
-        .arg(place.cluster_file())
+        .arg(global.cluster_file())
         .arg("--state-dir")
-        .arg(place.state_path()?)
+        .arg(global.state_path()?)
         .args(["serve", "--background"]);
-    if let Some(terms) = terms {
-        command.args(["--listen", &terms.address.to_string()]);
-        command.args(terms.no_auth.then_some("--no-auth")).args(terms.plain_http.then_some("--plain-http"));
+    if let Some(options) = options {
+        command.args(["--listen", &options.address.to_string()]);
+        command.args(options.no_auth.then_some("--no-auth")).args(options.plain_http.then_some("--plain-http"));
     }
     let mut engine = command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?;
-    let mut said = String::new();
+    let mut message = String::new();
     if let Some(stdout) = engine.stdout.take()
-        && BufReader::new(stdout).read_line(&mut said).await? > 0
+        && BufReader::new(stdout).read_line(&mut message).await? > 0
     {
-        let (id, command) = (engine.id().unwrap_or_default(), place.command_prefix());
+        let (id, command) = (engine.id().unwrap_or_default(), global.command_prefix());
         output::println(&format!(
             "The work carries on in the background, in process {id}. Come back with: {command} attach"
         ))?;
         return Ok(CliExit::Done);
     }
     if let Some(mut stderr) = engine.stderr.take() {
-        stderr.read_to_string(&mut said).await?;
+        stderr.read_to_string(&mut message).await?;
     }
-    Err(CliError::refused(format!("the work is saved, but no engine could start in the background:\n{}", said.trim())))
+    Err(CliError::refused(format!(
+        "the work is saved, but no engine could start in the background:\n{}",
+        message.trim()
+    )))
 }
 
 /// The thread that read the keys would spin on a dead terminal, so it is given a pipe that stays silent.

@@ -11,7 +11,7 @@ use super::{CliError, CliResult, global_args::CLUSTER_FILE};
 use crate::config::ModelConfig;
 
 static EXAMPLES: Dir = include_dir!("$CARGO_MANIFEST_DIR/config");
-/// In an example that flows drive, the same cluster for a model.
+/// An example that uses flows has this variant, which uses a model.
 const WITH_MODEL: &str = "with-model.yaml";
 
 #[derive(clap::Args, Default)]
@@ -26,7 +26,7 @@ pub struct ModelArgs {
 
 pub struct ExampleCluster {
     pub cluster: String,
-    /// By their paths from the cluster file's folder.
+    /// Their paths are relative to the cluster file's folder.
     pub other_files: Vec<(PathBuf, Cow<'static, [u8]>)>,
 }
 
@@ -39,12 +39,8 @@ impl ExampleCluster {
         let dir = EXAMPLES.get_dir(name.to_lowercase());
         let dir = dir.ok_or_else(|| CliError::usage(format!("there is no example `{name}`")))?;
         let text = |file: &str| dir.get_file(dir.path().join(file)).and_then(|file| file.contents_utf8());
-        let model = choice
-            .model
-            .as_deref()
-            .map(|spec| ModelConfig::from_spec(spec, choice.base_url.as_deref()))
-            .transpose()
-            .map_err(CliError::usage)?;
+        let model = choice.model.as_deref().map(|spec| ModelConfig::from_spec(spec, choice.base_url.as_deref()));
+        let model = model.transpose().map_err(CliError::usage)?;
         let mut others = files_in(dir, dir.path());
         others.retain(|(path, _)| path != Path::new(CLUSTER_FILE) && path != Path::new(WITH_MODEL));
         let own = text(CLUSTER_FILE).unwrap_or_default();
@@ -84,11 +80,15 @@ pub fn with_setting(yaml: &str, key: &str, value: &str) -> String {
 }
 
 fn files_in(dir: &'static Dir, root: &Path) -> Vec<(PathBuf, Cow<'static, [u8]>)> {
-    let files = |entry: &'static DirEntry| match entry {
-        DirEntry::Dir(dir) => files_in(dir, root),
-        DirEntry::File(file) => {
-            Vec::from_iter(file.path().strip_prefix(root).ok().map(|path| (path.into(), file.contents().into())))
+    let mut files = Vec::new();
+    for entry in dir.entries() {
+        match entry {
+            DirEntry::Dir(dir) => files.extend(files_in(dir, root)),
+            DirEntry::File(file) => {
+                let path = file.path().strip_prefix(root).unwrap_or(file.path());
+                files.push((path.into(), file.contents().into()));
+            }
         }
-    };
-    dir.entries().iter().flat_map(files).collect()
+    }
+    files
 }

@@ -3,9 +3,9 @@
 use std::process::ExitCode;
 
 use super::output;
-use crate::{batch::runner::BatchError, config::Diagnostics, journal, protocol::EngineError};
+use crate::{batch::runner::BatchError, journal, protocol::EngineError};
 
-/// Over several runs, the greatest wins.
+/// When a command covers several runs, it exits with the greatest value.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum CliExit {
     Done,
@@ -46,8 +46,8 @@ impl CliError {
 }
 
 impl From<EngineError> for CliError {
-    fn from(refusal: EngineError) -> Self {
-        Self(refusal)
+    fn from(error: EngineError) -> Self {
+        Self(error)
     }
 }
 
@@ -66,13 +66,7 @@ impl From<BatchError> for CliError {
     }
 }
 
-impl From<Diagnostics> for CliError {
-    fn from(faults: Diagnostics) -> Self {
-        Self::usage(faults)
-    }
-}
-
-macro_rules! refusals {
+macro_rules! from_errors {
     ($($error:ty),+) => {
         $(impl From<$error> for CliError {
             fn from(error: $error) -> Self {
@@ -82,4 +76,4 @@ macro_rules! refusals {
     };
 }
 
-refusals!(std::io::Error, serde_json::Error, journal::JournalError, crate::state::Inconsistent);
+from_errors!(std::io::Error, serde_json::Error, journal::JournalError, crate::state::Inconsistent);

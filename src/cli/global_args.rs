@@ -7,7 +7,7 @@ use std::{
 
 use super::{CliError, CliResult, output};
 use crate::{
-    config::{Cluster, ProcessRole, suggest},
+    config::{Cluster, Diagnostic, Diagnostics, ProcessRole, suggest},
     journal::{DefaultStatePath, StateFolder},
     secrets::Secrets,
 };
@@ -67,7 +67,7 @@ impl GlobalArgs {
     /// Only for a command that starts nothing and contacts nobody.
     pub fn load_untrusted(&self, role: ProcessRole, secrets: &Secrets) -> CliResult<Cluster> {
         let cluster = Cluster::load_for(role, &self.cluster_file(), secrets)
-            .map_err(|faults| CliError::usage(secrets.redact(&faults.to_string())))?;
+            .map_err(|errors| CliError::usage(secrets.redact(&errors.to_string())))?;
         let ProcessRole::Worker(agents) = role else { return Ok(cluster) };
         let Some(fleet) = &cluster.fleet else {
             let example = "fleet: { url: \"nats://127.0.0.1:4222\", agents: [NAME] }";
@@ -85,11 +85,9 @@ impl GlobalArgs {
         match (&self.state_dir, self.cluster_file().canonicalize()) {
             (Some(given), _) => Ok(given.clone()),
             (None, Ok(file)) => default_state_path(&file),
-            (None, Err(error)) => Err(crate::config::Diagnostics::from(crate::config::Diagnostic::unreadable_cluster(
-                &self.cluster_file(),
-                &error,
-            ))
-            .into()),
+            (None, Err(error)) => {
+                Err(CliError::usage(Diagnostics::from(Diagnostic::unreadable_cluster(&self.cluster_file(), &error))))
+            }
         }
     }
 
@@ -99,7 +97,7 @@ impl GlobalArgs {
             .map_err(|error| CliError::refused(format!("cannot use {} as the state folder: {error}", path.display())))
     }
 
-    /// The start of a shell command that is about the same place.
+    /// The start of a shell command for the same cluster file and state folder.
     pub fn command_prefix(&self) -> String {
         let flags = [("-c", &self.config), ("--state-dir", &self.state_dir)];
         let quoted = |(flag, path): (&str, &Option<PathBuf>)| {

@@ -31,17 +31,17 @@ pub enum HeadlessWork {
 }
 
 pub async fn run_headless(
-    place: &GlobalArgs,
+    global: &GlobalArgs,
     mut work: HeadlessWork,
     options: HeadlessOptions,
 ) -> CliResult<(CliExit, Vec<TaskRecord>)> {
     let mut signals = ShutdownSignals::catch()?;
     loop {
-        let outcome = EngineSession::with(place, SessionMode::Run, async |session| {
+        let outcome = EngineSession::with(global, SessionMode::Run, async |session| {
             let follow = async {
                 let mut watch = RunFollower::start(session, &mut work, options.on_ask).await?;
                 watch.run_until_idle().await?;
-                let conclusion = watch.finish(place).await?;
+                let conclusion = watch.finish(global).await?;
                 if session.owns_engine() {
                     // Other commands may have started runs in this engine.
                     session.client.wait_idle(None).await?;
@@ -51,7 +51,7 @@ pub async fn run_headless(
             tokio::select! {
                 outcome = follow => outcome,
                 exit = signals.next() => {
-                    output::eprintln(&format!("Stopping. Nothing is canceled; carry on with: {} resume", place.command_prefix()));
+                    output::eprintln(&format!("Stopping. Nothing is canceled; carry on with: {} resume", global.command_prefix()));
                     Ok((exit, Vec::new()))
                 }
             }
@@ -95,21 +95,21 @@ impl RunFollower {
                 watch.runs.clone_from(&watch.roots);
             }
             HeadlessWork::Unfinished => watch.resume(unfinished_roots(&watch.state)).await?,
-            HeadlessWork::Roots(tops) => watch.resume(tops.clone()).await?,
+            HeadlessWork::Roots(root_ids) => watch.resume(root_ids.clone()).await?,
         }
         *work = HeadlessWork::Roots(watch.roots.clone());
         Ok(watch)
     }
 
-    async fn resume(&mut self, tops: Vec<TaskId>) -> CliResult<()> {
-        for top in &tops {
-            let run = self.client.run_of(*top).await?;
+    async fn resume(&mut self, root_ids: Vec<TaskId>) -> CliResult<()> {
+        for root_id in &root_ids {
+            let run = self.client.run_of(*root_id).await?;
             let events = self.follower.load(run).await?;
             self.apply(&events)?;
             self.client.submit(Command::Resume { run: Some(run) }).await?;
             self.runs.push(run);
         }
-        self.roots = tops;
+        self.roots = root_ids;
         Ok(())
     }
 
@@ -128,34 +128,37 @@ impl RunFollower {
     }
 
     async fn apply_next(&mut self) -> CliResult<()> {
-        let news = self.follower.next().await?;
-        self.apply(&news.events)?;
-        news.journal_error.map_or(Ok(()), |fault| Err(CliError::refused(fault)))
+        let batch = self.follower.next().await?;
+        self.apply(&batch.events)?;
+        match batch.journal_error {
+            Some(error) => Err(CliError::refused(error)),
+            None => Ok(()),
+        }
     }
 
     async fn run_until_idle(&mut self) -> CliResult<()> {
         loop {
             let client = self.client.clone();
-            let mut rest = std::pin::pin!(client.wait_idle(Some(self.runs.clone())));
+            let mut idle = std::pin::pin!(client.wait_idle(Some(self.runs.clone())));
             let mut answered = false;
-            let at_rest = loop {
-                let settled = self.answer_approvals().await?;
-                answered |= settled;
-                let news = async {
-                    if !settled {
+            let idle_at = loop {
+                let resolved = self.answer_approvals().await;
+                answered |= resolved;
+                let batch = async {
+                    if !resolved {
                         tokio::time::sleep(PROGRESS_INTERVAL).await;
                     }
                     self.apply_next().await
                 };
                 tokio::select! {
-                    seq = &mut rest => break seq?,
-                    news = news => news?,
+                    seq = &mut idle => break seq?,
+                    batch = batch => batch?,
                 }
             };
-            while self.follower.seq() < at_rest {
+            while self.follower.seq() < idle_at {
                 self.apply_next().await?;
             }
-            if self.answer_approvals().await? || answered || self.follower.seq() > at_rest {
+            if self.answer_approvals().await || answered || self.follower.seq() > idle_at {
                 continue;
             }
             if self.on_ask != OnAsk::Wait || !self.is_parked() {
@@ -165,37 +168,37 @@ impl RunFollower {
         }
     }
 
-    async fn answer_approvals(&mut self) -> CliResult<bool> {
-        Ok(self.on_ask.answer_approvals(&self.client, &self.state, &self.runs, &mut self.handled).await)
+    async fn answer_approvals(&mut self) -> bool {
+        self.on_ask.answer_approvals(&self.client, &self.state, &self.runs, &mut self.handled).await
     }
 
     fn is_parked(&self) -> bool {
         self.runs.iter().any(|run| self.state.runs[run].live_tasks > 0)
     }
 
-    async fn finish(&self, place: &GlobalArgs) -> CliResult<(CliExit, Vec<TaskRecord>)> {
+    async fn finish(&self, global: &GlobalArgs) -> CliResult<(CliExit, Vec<TaskRecord>)> {
         let (mut exit, mut records) = (if self.is_parked() { CliExit::Parked } else { CliExit::Done }, Vec::new());
-        for top in &self.roots {
-            let task = &self.state.tasks[&self.state.latest_fork(*top)];
+        for root_id in &self.roots {
+            let task = &self.state.tasks[&self.state.latest_fork(*root_id)];
             if task.state() != TaskState::Completed {
                 exit = exit.max(CliExit::Failed);
             }
             records.push(TaskRecord::load(&self.client, &self.state, task).await?);
         }
-        if let Some(text) = progress::next_steps(&self.state, &self.runs, &place.command_prefix(), self.is_parked()) {
+        if let Some(text) = progress::next_steps(&self.state, &self.runs, &global.command_prefix(), self.is_parked()) {
             output::eprintln(&text);
         }
         Ok((exit, records))
     }
 }
 
-/// What each unfinished run is judged by: its root, or an undo that the operator asked for afterwards.
+/// For each unfinished run, the task whose outcome is reported: its root, or an undo that the operator asked for afterwards.
 fn unfinished_roots(state: &State) -> Vec<TaskId> {
-    let top = |task: &crate::state::Task| {
+    let root_id = |task: &crate::state::Task| {
         let root = &state.tasks[&state.runs[&task.run].root];
         let has_work = task.is_live() || !task.open.ready.is_empty() || !task.open.running.is_empty();
         let is_own_work = task.undo.as_ref().is_some_and(|job| !job.rollback) && !root.is_live();
         has_work.then_some(if is_own_work { task.id } else { root.id })
     };
-    state.tasks.values().filter_map(top).collect::<std::collections::BTreeSet<_>>().into_iter().collect()
+    state.tasks.values().filter_map(root_id).collect::<std::collections::BTreeSet<_>>().into_iter().collect()
 }

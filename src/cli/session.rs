@@ -1,4 +1,4 @@
-//! Gets a command its engine: the one that is running, over the control socket, or else one of its own.
+//! Connects a command to the running engine over the control socket, or else starts an engine inside the command.
 
 use std::{
     cell::OnceCell,
@@ -8,8 +8,7 @@ use std::{
 
 use super::{CliError, CliExit, CliResult, GlobalArgs, output};
 use crate::{
-    client::Client,
-    client::Follower,
+    client::{Client, Follower},
     config::{Cluster, OnTerminalLost},
     engine::{self, EngineHandle, EngineSetup},
     journal::{JournalReader, StateFolder, StateLock},
@@ -34,7 +33,7 @@ pub enum SessionMode {
     Read,
     /// With no engine running, its effects wait for the next `resume`.
     Control,
-    /// Runs tasks, and lets other commands in.
+    /// Runs tasks, and accepts connections from other commands.
     Run,
 }
 
@@ -70,13 +69,13 @@ impl EmbeddedEngine {
 }
 
 impl EngineSession {
-    /// Saves and lets go of the folder, however `work` ends.
+    /// Opens a session for `work`. An embedded engine saves and releases the state folder even if `work` fails.
     pub async fn with<T>(
-        place: &GlobalArgs,
-        purpose: SessionMode,
+        global: &GlobalArgs,
+        mode: SessionMode,
         work: impl AsyncFnOnce(&Self) -> CliResult<T>,
     ) -> CliResult<T> {
-        let session = Self::open(place, purpose).await?;
+        let session = Self::open(global, mode).await?;
         let outcome = tokio::select! {
             outcome = work(&session) => outcome,
             never = session.monitor_after_reload() => match never {},
@@ -85,21 +84,21 @@ impl EngineSession {
         outcome.and_then(|value| closed.map(|()| value))
     }
 
-    async fn open(place: &GlobalArgs, purpose: SessionMode) -> CliResult<Self> {
-        let (folder, began) = (place.state_folder()?, Instant::now());
+    async fn open(global: &GlobalArgs, mode: SessionMode) -> CliResult<Self> {
+        let (folder, began) = (global.state_folder()?, Instant::now());
         let actor = actor();
         loop {
             if let Some(lock) = folder.try_lock()? {
-                return Self::embedded(place, folder, lock, purpose, &actor);
+                return Self::embedded(global, folder, lock, mode, &actor);
             }
             match dial(&folder, &actor, false).await {
-                Ok(client) => match check_cluster_file(&client, place, purpose).await {
-                    Ok(()) => return Ok(Self { client, global: place.clone(), embedded: None }),
+                Ok(client) => match check_cluster_file(&client, global, mode).await {
+                    Ok(()) => return Ok(Self { client, global: global.clone(), embedded: None }),
                     // The engine stopped just now, so the folder is about to be free.
                     Err(CliError(EngineError::Stopped)) if began.elapsed() < BUSY_FOLDER_TIMEOUT => {
                         tokio::time::sleep(Duration::from_millis(10)).await;
                     }
-                    Err(failure) => return Err(failure),
+                    Err(error) => return Err(error),
                 },
                 Err(error) if error.kind() == std::io::ErrorKind::Unsupported => return Err(CliError::refused(error)),
                 Err(_) if began.elapsed() < BUSY_FOLDER_TIMEOUT => tokio::time::sleep(Duration::from_millis(10)).await,
@@ -114,31 +113,31 @@ impl EngineSession {
     }
 
     fn embedded(
-        place: &GlobalArgs,
+        global: &GlobalArgs,
         folder: StateFolder,
         lock: StateLock,
-        purpose: SessionMode,
+        mode: SessionMode,
         actor: &str,
     ) -> CliResult<Self> {
-        if purpose == SessionMode::Run {
+        if mode == SessionMode::Run {
             refuse_copy_of_live_work(&folder)?;
         }
-        let set_aside = crate::workspace::end_left_over_monitors(folder.path());
-        set_aside.iter().for_each(|line| output::eprintln(line));
+        let quarantined = crate::workspace::end_left_over_monitors(folder.path());
+        output::eprint_lines(&quarantined);
         let secrets = Secrets::default();
-        let cluster = if purpose == SessionMode::Read { Cluster::default() } else { place.load_cluster(&secrets)? };
-        let (client, port) = Client::new(actor);
+        let cluster = if mode == SessionMode::Read { Cluster::default() } else { global.load_cluster(&secrets)? };
+        let (client, server_end) = Client::new(actor);
         let in_folder =
             |error| CliError::refused(format!("cannot write in the state folder {}: {error}", folder.path().display()));
         let mut listener = None;
-        if purpose == SessionMode::Run {
+        if mode == SessionMode::Run {
             telemetry::logs::start(&folder.logs(), secrets.clone()).map_err(in_folder)?;
             tracing::info!(version = env!("CARGO_PKG_VERSION"), cluster = %cluster.file.display(), actor, "the engine starts");
             listener = Some(ControlListener::bind(&folder, client.clone()).map_err(in_folder)?);
         }
         let handle = engine::start(
             EngineSetup { folder: folder.clone(), cluster: cluster.clone(), secrets: secrets.clone() },
-            port,
+            server_end,
         )?;
         let own = EmbeddedEngine {
             handle,
@@ -149,11 +148,13 @@ impl EngineSession {
             folder,
             _lock: lock,
         };
-        set_aside.into_iter().for_each(|text| drop(client.submit(Command::Notice { text })));
+        for text in quarantined {
+            drop(client.submit(Command::Notice { text }));
+        }
         if own.cluster.borrow().monitoring.is_some() {
             own.monitor(&client, own.handle.opened_at);
         }
-        Ok(Self { client, global: place.clone(), embedded: Some(own) })
+        Ok(Self { client, global: global.clone(), embedded: Some(own) })
     }
 
     /// Starts monitoring if a reload adds a `monitoring` block. It never returns.
@@ -174,14 +175,14 @@ impl EngineSession {
             listener.close(CONNECTION_GRACE).await;
         }
         if let Some(monitor) = monitor.into_inner() {
-            monitor.close().await.iter().for_each(|notice| output::eprintln(notice));
+            output::eprint_lines(&monitor.close().await);
         }
         handle.stop()?;
         Ok(())
     }
 
     /// Opens the HTTP listener of this command's own engine.
-    pub async fn listen(&self, terms: &http::ListenOptions) -> CliResult<http::HttpListener> {
+    pub async fn listen(&self, options: &http::ListenOptions) -> CliResult<http::HttpListener> {
         let Some(own @ EmbeddedEngine { cluster, secrets, folder, .. }) = &self.embedded else {
             return Err(CliError::refused(
                 "an engine is already running on this state folder; stop it before listening",
@@ -189,7 +190,7 @@ impl EngineSession {
         };
         let metrics = own.monitor(&self.client, own.handle.opened_at).routes();
         let bound = http::HttpListener::bind(
-            terms,
+            options,
             self.client.clone(),
             cluster.clone(),
             secrets.clone(),
@@ -202,7 +203,7 @@ impl EngineSession {
         })
     }
 
-    /// The default alert rules hold in a console whose cluster file does not speak of monitoring.
+    /// Applies the default alert rules, for a console whose cluster file has no `monitoring`.
     pub fn enable_alerts(&self) {
         if let Some(own) = &self.embedded {
             own.monitor(&self.client, own.handle.opened_at);
@@ -263,13 +264,13 @@ impl EngineSession {
 }
 
 /// A running engine works by its own cluster file, as it was loaded. That must be the one that the user means.
-async fn check_cluster_file(client: &Client, place: &GlobalArgs, purpose: SessionMode) -> CliResult<()> {
-    if purpose == SessionMode::Read {
+async fn check_cluster_file(client: &Client, global: &GlobalArgs, mode: SessionMode) -> CliResult<()> {
+    if mode == SessionMode::Read {
         return Ok(());
     }
-    let (running, meant) = (client.cluster_file(false).await?, place.cluster_file());
+    let (running, meant) = (client.cluster_file(false).await?, global.cluster_file());
     // With only `--state-dir`, and no cluster file here, the user means whichever is running.
-    if place.config.is_some() || meant.exists() {
+    if global.config.is_some() || meant.exists() {
         let meant = meant.canonicalize().unwrap_or(meant);
         if meant.to_string_lossy() != running {
             return Err(CliError::usage(format!(
@@ -279,7 +280,7 @@ async fn check_cluster_file(client: &Client, place: &GlobalArgs, purpose: Sessio
             )));
         }
     }
-    if purpose == SessionMode::Run {
+    if mode == SessionMode::Run {
         client.cluster_file(true).await?;
     }
     Ok(())

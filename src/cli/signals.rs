@@ -15,7 +15,7 @@ impl ShutdownSignals {
         kinds.into_iter().map(|kind| Ok((kind, signal(kind)?))).collect::<Result<_, _>>().map(Self)
     }
 
-    /// They stay caught, and so end nothing.
+    /// Hang-ups stay caught, so they no longer end the process.
     pub fn ignore_hang_ups(&mut self) {
         self.0.retain(|(kind, _)| *kind != SignalKind::hangup());
     }

@@ -12,14 +12,14 @@ use crate::{
 pub struct JournalSnapshot {
     pub reader: JournalReader,
     pub overview: Overview,
-    /// That of the task which was named.
+    /// The run of the task that was named.
     pub run: Option<RunId>,
     pub engine_is_running: bool,
 }
 
 impl JournalSnapshot {
-    pub async fn open(place: &GlobalArgs, task: Option<TaskId>) -> CliResult<Self> {
-        let (run, overview, engine_runs) = EngineSession::with(place, SessionMode::Read, async |session| {
+    pub async fn open(global: &GlobalArgs, task: Option<TaskId>) -> CliResult<Self> {
+        let (run, overview, engine_is_running) = EngineSession::with(global, SessionMode::Read, async |session| {
             let run = match task {
                 Some(task) => Some(session.client.run_of(task).await?),
                 None => None,
@@ -27,12 +27,7 @@ impl JournalSnapshot {
             Ok((run, session.client.overview().await?, !session.owns_engine()))
         })
         .await?;
-        Ok(Self {
-            reader: JournalReader::open(&place.state_folder()?.journal())?,
-            overview,
-            run,
-            engine_is_running: engine_runs,
-        })
+        Ok(Self { reader: JournalReader::open(&global.state_folder()?.journal())?, overview, run, engine_is_running })
     }
 
     /// Gives `work` a client that reads from the journal.

@@ -2,7 +2,7 @@
 
 use rusqlite::{Connection, params};
 
-use super::{JournalError, JournalReader};
+use super::{JournalReader, JournalResult};
 use crate::protocol::*;
 
 fn message_key(MessageOrigin { caller, agent, message_id, digest, .. }: &MessageOrigin) -> [u8; 16] {
@@ -32,14 +32,14 @@ pub(super) fn index(connection: &Connection, event: &Event) -> rusqlite::Result<
 }
 
 impl JournalReader {
-    pub fn run_of_message(&self, origin: &MessageOrigin) -> Result<Option<RunId>, JournalError> {
+    pub fn run_of_message(&self, origin: &MessageOrigin) -> JournalResult<Option<RunId>> {
         self.query_one("SELECT run FROM received WHERE message = ?", [message_key(origin)], |row| {
             row.get(0).map(TaskId)
         })
     }
 
     /// For a message that an earlier version took, with no digest: its run, and the hashes of its text and files.
-    pub fn message_without_digest(&self, origin: &MessageOrigin) -> Result<Option<(RunId, Vec<Hash>)>, JournalError> {
+    pub fn message_without_digest(&self, origin: &MessageOrigin) -> JournalResult<Option<(RunId, Vec<Hash>)>> {
         let Some(run) = self.run_of_message(&MessageOrigin { digest: None, ..origin.clone() })? else {
             return Ok(None);
         };
@@ -63,7 +63,7 @@ impl JournalReader {
         Ok(Some((run, contents)))
     }
 
-    pub fn a2a_tasks(&self, filter: &A2aTaskFilter) -> Result<A2aTaskPage, JournalError> {
+    pub fn a2a_tasks(&self, filter: &A2aTaskFilter) -> JournalResult<A2aTaskPage> {
         let A2aTaskFilter { caller, agent, context, state, since, before, limit } = filter;
         let in_context = if context.is_some() { "context = ?3" } else { "?3 IS NULL" };
         let chosen = format!(

@@ -5,7 +5,7 @@ use std::{
     sync::Arc,
 };
 
-use super::{Journal, JournalError};
+use super::{Journal, JournalError, JournalResult};
 use crate::protocol::*;
 
 const MAX_INLINE_BYTES: usize = 512;
@@ -56,7 +56,7 @@ impl Journal {
     }
 
     /// At most `limit` bytes of a payload, from `offset`.
-    pub fn bytes(&self, payload: &Payload, offset: u64, limit: u64) -> Result<Vec<u8>, JournalError> {
+    pub fn bytes(&self, payload: &Payload, offset: u64, limit: u64) -> JournalResult<Vec<u8>> {
         let whole = match payload {
             Payload::Inline(text) => text.as_bytes(),
             Payload::Blob(blob) => match self.blobs.contents.get(&blob.hash) {
@@ -68,7 +68,7 @@ impl Journal {
         Ok(rest[..rest.len().min(limit as usize)].to_vec())
     }
 
-    pub fn text(&self, payload: &Payload) -> Result<Text, JournalError> {
+    pub fn text(&self, payload: &Payload) -> JournalResult<Text> {
         match payload {
             Payload::Inline(text) => Ok(text.clone()),
             Payload::Blob(blob) => Ok(String::from_utf8_lossy(&self.bytes(payload, 0, blob.bytes)?).into()),
@@ -76,7 +76,7 @@ impl Journal {
     }
 
     /// For payloads that were stored as JSON, such as a call's arguments.
-    pub fn json(&self, payload: &Payload) -> Result<serde_json::Value, JournalError> {
+    pub fn json(&self, payload: &Payload) -> JournalResult<serde_json::Value> {
         let text = self.text(payload)?;
         self.read(|reader| serde_json::from_str(&text).map_err(|error| JournalError::damaged(reader.path(), error)))
     }

@@ -16,13 +16,13 @@ use serde::{Deserialize, Serialize};
 use super::{JournalReader, queries::no_engine, search::search_events, serve_queries};
 use crate::{client::Client, protocol::*, state::State};
 
-/// That of the journal whose events it holds. Every earlier one can be read.
+/// The same number as the journal's format. Every earlier format can be read.
 const EXPORT_FORMAT: u32 = 3;
-/// How a [`Line::Blob`] begins and ends. A long one is written and read in pieces.
+/// How a [`ExportLine::Blob`] begins and ends. A long one is written and read in pieces.
 const BLOB_DELIMITERS: [&str; 2] = [r#"{"blob":""#, r#""}"#];
 /// A whole number of Base64's groups of four.
 const CHUNK_BYTES: u64 = 1 << 20;
-/// Of any line but a blob's. Events hold long text only by reference.
+/// The limit for every line but a blob's. Events hold long text only by reference.
 const MAX_LINE_BYTES: u64 = 64 << 20;
 
 #[derive(Serialize, Deserialize)]
@@ -82,7 +82,7 @@ pub struct ExportedRun {
     cluster: ClusterInfo,
     events: Vec<Arc<Event>>,
     pub state: State,
-    /// The blobs lie in a temporary file that has no name, each from an offset and for a length.
+    /// The offset and length of each blob in `spool`, an unnamed temporary file.
     blobs: HashMap<Hash, (u64, u64)>,
     spool: File,
     spooled: u64,
@@ -90,63 +90,66 @@ pub struct ExportedRun {
 
 impl ExportedRun {
     pub fn read(path: &Path) -> Result<Self, EngineError> {
-        let faulty = |why: String| EngineError::Invalid(format!("{}: {why}", path.display()));
-        let mut file = BufReader::new(File::open(path).map_err(|error| faulty(error.to_string()))?);
+        let invalid = |why: String| EngineError::Invalid(format!("{}: {why}", path.display()));
+        let mut file = BufReader::new(File::open(path).map_err(|error| invalid(error.to_string()))?);
         let spool =
             tempfile::tempfile().map_err(|it| EngineError::Refused(format!("cannot make a temporary file: {it}")))?;
         let (cluster, events, state, blobs) = Default::default();
-        let mut recording = Self { cluster, events, state, blobs, spool, spooled: 0 };
+        let mut export = Self { cluster, events, state, blobs, spool, spooled: 0 };
         let (mut begun, mut whole) = (false, false);
         for number in 1.. {
-            let at_line = |why: &dyn ToString| match begun {
-                true => faulty(format!("line {number}: {}", why.to_string())),
-                false => faulty("this is not a file that `flightdeck export` wrote".into()),
+            let at_line = |why: &dyn ToString| {
+                if !begun {
+                    return invalid("this is not a file that `flightdeck export` wrote".into());
+                }
+                invalid(format!("line {number}: {}", why.to_string()))
             };
-            let Some(text) = recording.next_line(&mut file).map_err(|error| at_line(&error))? else { break };
+            let Some(text) = export.next_line(&mut file).map_err(|error| at_line(&error))? else { break };
             let text = text.trim_start_matches('\u{feff}').trim();
             if text.is_empty() {
                 continue;
             }
             match serde_json::from_str(text).map_err(|error| at_line(&error))? {
                 ExportLine::FlightdeckRun { format: 1..=EXPORT_FORMAT, cluster } => {
-                    (recording.cluster, begun) = (cluster, true)
+                    export.cluster = cluster;
+                    begun = true;
                 }
                 ExportLine::FlightdeckRun { .. } => {
-                    return Err(faulty("another version of Flightdeck wrote it".into()));
+                    return Err(invalid("another version of Flightdeck wrote it".into()));
                 }
                 _ if !begun => return Err(at_line(&"")),
-                ExportLine::Event(event) if recording.events.last().map_or(0, |last| last.seq) >= event.seq => {
+                ExportLine::Event(event) if export.events.last().map_or(0, |last| last.seq) >= event.seq => {
                     return Err(at_line(&"this event is out of order"));
                 }
                 ExportLine::Event(event) => {
-                    recording.state.apply(&event).map_err(|error| at_line(&error))?;
-                    recording.events.push(event);
+                    export.state.apply(&event).map_err(|error| at_line(&error))?;
+                    export.events.push(event);
                 }
                 ExportLine::Blob(Binary(content)) => {
-                    recording.store_blob([Ok(content)]).map_err(|error| at_line(&error))?
+                    export.store_blob([Ok(content)]).map_err(|error| at_line(&error))?
                 }
-                ExportLine::End { events } => whole = events == recording.events.len(),
+                ExportLine::End { events } => whole = events == export.events.len(),
             }
         }
-        if whole && recording.state.runs.len() == 1 {
-            Ok(recording)
+        if whole && export.state.runs.len() == 1 {
+            Ok(export)
         } else {
-            Err(faulty("it is not one whole run; it may have been cut short".into()))
+            Err(invalid("it is not one whole run; it may have been cut short".into()))
         }
     }
 
-    /// The line of a long blob is dealt with here, and comes back blank.
+    /// A long blob is stored as it is read, and its line is returned empty.
     fn next_line(&mut self, file: &mut impl BufRead) -> io::Result<Option<String>> {
         let ([opening, _], mut line) = (BLOB_DELIMITERS, Vec::new());
         if file.take(opening.len() as u64 + CHUNK_BYTES).read_until(b'\n', &mut line)? == 0 {
             return Ok(None);
         }
         if line.starts_with(opening.as_bytes()) && !line[opening.len()..].contains(&b'"') {
-            let (mut piece, mut ended) = (line.split_off(opening.len()), false);
+            let (mut chunk, mut ended) = (line.split_off(opening.len()), false);
             self.store_blob(std::iter::from_fn(|| {
-                let bytes = BASE64_STANDARD.decode(Some(std::mem::take(&mut piece)).filter(|it| !it.is_empty())?);
-                let read = file.take(if ended { 0 } else { CHUNK_BYTES }).read_until(b'"', &mut piece);
-                ended |= piece.pop_if(|last| *last == b'"').is_some();
+                let bytes = BASE64_STANDARD.decode(Some(std::mem::take(&mut chunk)).filter(|it| !it.is_empty())?);
+                let read = file.take(if ended { 0 } else { CHUNK_BYTES }).read_until(b'"', &mut chunk);
+                ended |= chunk.pop_if(|last| *last == b'"').is_some();
                 Some(read.and(bytes.map_err(io::Error::other)))
             }))?;
             return file.skip_until(b'\n').map(|_| Some(String::new()));
@@ -160,12 +163,12 @@ impl ExportedRun {
         String::from_utf8(line).map(Some).map_err(io::Error::other)
     }
 
-    fn store_blob(&mut self, pieces: impl IntoIterator<Item = io::Result<Vec<u8>>>) -> io::Result<()> {
+    fn store_blob(&mut self, chunks: impl IntoIterator<Item = io::Result<Vec<u8>>>) -> io::Result<()> {
         let mut hasher = blake3::Hasher::new();
-        for piece in pieces {
-            let piece = piece?;
-            hasher.update(&piece);
-            self.spool.write_all(&piece)?;
+        for chunk in chunks {
+            let chunk = chunk?;
+            hasher.update(&chunk);
+            self.spool.write_all(&chunk)?;
         }
         self.blobs.insert(hasher.finalize().into(), (self.spooled, hasher.count()));
         self.spooled += hasher.count();

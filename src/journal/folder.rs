@@ -41,11 +41,6 @@ pub struct StateFolder(PathBuf);
 pub struct StateLock(#[expect(dead_code, reason = "holding the file open is what holds the lock")] File);
 
 impl StateFolder {
-    /// The default for the folder that the demo surveys, given by its canonical path.
-    pub fn default_path(key: &Path) -> io::Result<PathBuf> {
-        Ok(super::DefaultStatePath::find(key)?.path)
-    }
-
     /// Where the state is for a folder that the user named. This creates nothing.
     pub fn locate(path: &Path) -> PathBuf {
         let subfolder = path.join(SUBFOLDER);

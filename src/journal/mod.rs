@@ -1,6 +1,6 @@
 //! The append-only SQLite log of one cluster, with its blobs and indexes.
 //!
-//! The engine appends in memory. One writer commits whatever has gathered, so many tasks share one sync.
+//! The engine appends in memory. One writer commits all that is pending, so many tasks share one sync.
 
 mod a2a_index;
 mod blobs;
@@ -39,6 +39,8 @@ use crate::{protocol::*, state::LastIds};
 /// Committed events kept in memory, so that a client who keeps up is served without the disk.
 const MAX_RECENT_EVENTS: usize = 2048;
 
+type JournalResult<T> = Result<T, JournalError>;
+
 #[derive(Debug, Clone, thiserror::Error)]
 pub enum JournalError {
     #[error(
@@ -51,7 +53,7 @@ pub enum JournalError {
     TooNew(PathBuf),
     #[error(
         "the journal {} cannot be written: {cause}. No call will start until it can, and what is in it is safe. \
-         Free some disk space or mend the folder",
+         Free some disk space or fix the folder",
         path.display()
     )]
     Unwritable { path: PathBuf, cause: String },
@@ -102,7 +104,7 @@ pub struct Journal {
 }
 
 impl Journal {
-    pub fn open(path: &Path) -> Result<Self, JournalError> {
+    pub fn open(path: &Path) -> JournalResult<Self> {
         let mut connection = schema::open(path)?;
         let reader = JournalReader::open(path)?;
         let last = reader.last_seq()?;
@@ -125,7 +127,7 @@ impl Journal {
     }
 
     /// Reads what has been committed. Damage that it meets stops all further calls.
-    pub fn read<T>(&self, look: impl FnOnce(&JournalReader) -> Result<T, JournalError>) -> Result<T, JournalError> {
+    pub fn read<T>(&self, look: impl FnOnce(&JournalReader) -> JournalResult<T>) -> JournalResult<T> {
         look(&self.reader).inspect_err(|error| {
             if matches!(error, JournalError::Damaged { .. }) {
                 self.damage.get_or_init(|| error.clone());
@@ -169,7 +171,7 @@ impl Journal {
         !self.pending.events.is_empty()
     }
 
-    /// Hands what has gathered to the writer, unless it is still busy. If the caller `is_idle`, it may wait for a small commit.
+    /// Hands the pending events to the writer, unless it is still busy. If the caller `is_idle`, it may wait for a small commit.
     pub fn commit(&mut self, is_idle: bool) {
         if !self.in_flight && self.has_pending() {
             self.in_flight = true;
@@ -183,7 +185,9 @@ impl Journal {
             Ok(seq) => {
                 // Followers have yet to be handed this commit, however large it is.
                 let unseen = (self.last - self.committed) as usize;
-                (self.committed, self.in_flight, self.write_error) = (seq, false, None);
+                self.committed = seq;
+                self.in_flight = false;
+                self.write_error = None;
                 self.blobs.trim(seq);
                 let surplus = self.recent.len().saturating_sub(MAX_RECENT_EVENTS + unseen);
                 self.recent.drain(..surplus);
@@ -199,7 +203,7 @@ impl Journal {
     }
 
     /// Commits the rest and stops the writer.
-    pub fn close(self) -> Result<(), JournalError> {
+    pub fn close(self) -> JournalResult<()> {
         drop(self.reader);
         self.writer.finish(self.pending)
     }

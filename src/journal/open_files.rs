@@ -7,7 +7,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use super::{JournalError, folder::LOCK_FILE};
+use super::{JournalError, JournalResult, folder::LOCK_FILE};
 
 pub struct OpenFiles(Vec<OpenFile>);
 
@@ -37,7 +37,7 @@ impl OpenFiles {
         Self(files)
     }
 
-    pub fn check(&mut self) -> Result<(), JournalError> {
+    pub fn check(&mut self) -> JournalResult<()> {
         for file in &mut self.0 {
             match file.path.metadata() {
                 Ok(now) if (now.dev(), now.ino()) == file.device_and_inode && now.len() >= file.length => {

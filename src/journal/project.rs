@@ -102,8 +102,8 @@ impl ProjectIdentity {
 impl DefaultStatePath {
     /// For a cluster file, or for the folder that the demo surveys, given by its canonical path.
     pub fn find(key: &Path) -> io::Result<Self> {
-        let homeless = || io::Error::other("there is no home folder to keep state in; name a folder with --state-dir");
-        let folders = directories::ProjectDirs::from("", "", "flightdeck").ok_or_else(homeless)?;
+        let no_home = || io::Error::other("there is no home folder to keep state in; name a folder with --state-dir");
+        let folders = directories::ProjectDirs::from("", "", "flightdeck").ok_or_else(no_home)?;
         let (data, project) = (folders.data_dir(), ProjectIdentity::at(key));
         let named_by = |bytes: &[u8]| data.join(&Hash::of(bytes).to_string()[..16]);
         let has_run = |state: &Path| state.join("logs").exists();

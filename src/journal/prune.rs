@@ -7,7 +7,7 @@ use std::{
 
 use rusqlite::{Connection, params};
 
-use super::{Journal, JournalError, cluster_index, reader::event_from_row, schema, search_index};
+use super::{Journal, JournalError, JournalResult, cluster_index, reader::event_from_row, schema, search_index};
 use crate::protocol::*;
 
 /// The newest run stays, as does the last event, because ids and sequence numbers continue from them.
@@ -30,7 +30,7 @@ pub struct PrunePlan {
 
 impl PrunePlan {
     /// Finds what is older than `before`.
-    pub fn new(path: &Path, before: Time) -> Result<Self, JournalError> {
+    pub fn new(path: &Path, before: Time) -> JournalResult<Self> {
         let journal = Journal::open(path)?;
         let plan = journal.read(|reader| {
             let old: HashSet<u32> = reader.query_all(OLD_RUNS, [before.0], |row| row.get(0))?.into_iter().collect();
@@ -42,7 +42,7 @@ impl PrunePlan {
     }
 
     /// Drops everything in one transaction, and then rewrites the file so that no trace stays in it.
-    pub fn apply(&self, path: &Path) -> Result<(), JournalError> {
+    pub fn apply(&self, path: &Path) -> JournalResult<()> {
         self.delete(&mut schema::open(path)?).map_err(|error| JournalError::from_sqlite(path, &error))
     }
 

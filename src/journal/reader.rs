@@ -8,7 +8,7 @@ use std::{
 use rusqlite::{Connection, OpenFlags, Params, Row, params};
 use serde::de::DeserializeOwned;
 
-use super::JournalError;
+use super::{JournalError, JournalResult};
 use crate::{
     protocol::*,
     state::{LastIds, State},
@@ -22,7 +22,7 @@ pub struct JournalReader {
 }
 
 impl JournalReader {
-    pub fn open(path: &Path) -> Result<Self, JournalError> {
+    pub fn open(path: &Path) -> JournalResult<Self> {
         let flags = OpenFlags::SQLITE_OPEN_READ_ONLY | OpenFlags::SQLITE_OPEN_NO_MUTEX;
         let connection =
             Connection::open_with_flags(path, flags).map_err(|error| JournalError::from_sqlite(path, &error))?;
@@ -33,20 +33,17 @@ impl JournalReader {
         &self.path
     }
 
-    pub fn last_seq(&self) -> Result<Seq, JournalError> {
-        Ok(
-            self.query_one("SELECT max(seq) FROM events", [], |row| row.get::<_, Option<i64>>(0))?
-                .flatten()
-                .unwrap_or(0) as Seq,
-        )
+    pub fn last_seq(&self) -> JournalResult<Seq> {
+        let last = self.query_one("SELECT coalesce(max(seq), 0) FROM events", [], |row| row.get::<_, i64>(0))?;
+        Ok(last.unwrap_or(0) as Seq)
     }
 
     /// True as of the last time that a run opened or closed; the open runs' events tell the rest.
-    pub fn last_ids(&self) -> Result<Option<LastIds>, JournalError> {
+    pub fn last_ids(&self) -> JournalResult<Option<LastIds>> {
         self.query_one("SELECT last_ids FROM counters", [], |row| json_column(row, 0))
     }
 
-    pub fn overview(&self, cluster: ClusterInfo) -> Result<Overview, JournalError> {
+    pub fn overview(&self, cluster: ClusterInfo) -> JournalResult<Overview> {
         let _same_moment =
             self.connection.unchecked_transaction().map_err(|error| JournalError::from_sqlite(&self.path, &error))?;
         Ok(Overview {
@@ -57,52 +54,52 @@ impl JournalReader {
         })
     }
 
-    pub fn open_runs(&self) -> Result<Vec<RunId>, JournalError> {
+    pub fn open_runs(&self) -> JournalResult<Vec<RunId>> {
         self.query_all("SELECT id FROM runs WHERE open ORDER BY id", [], |row| row.get(0).map(TaskId))
     }
 
     /// Newest first.
-    pub fn runs(&self, before: Option<RunId>, limit: u32) -> Result<Vec<RunSummary>, JournalError> {
+    pub fn runs(&self, before: Option<RunId>, limit: u32) -> JournalResult<Vec<RunSummary>> {
         let before = before.map_or(u32::MAX, |run| run.0);
         self.query_all("SELECT head FROM runs WHERE id < ? ORDER BY id DESC LIMIT ?", [before, limit], |row| {
             json_column(row, 0)
         })
     }
 
-    pub fn run_of(&self, task: TaskId) -> Result<Option<RunId>, JournalError> {
+    pub fn run_of(&self, task: TaskId) -> JournalResult<Option<RunId>> {
         self.query_one("SELECT run FROM tasks WHERE id = ?", [task.0], |row| row.get(0).map(TaskId))
     }
 
     /// The next run to begin, and its first event.
-    pub fn run_after(&self, run: RunId) -> Result<Option<(RunId, Seq)>, JournalError> {
+    pub fn run_after(&self, run: RunId) -> JournalResult<Option<(RunId, Seq)>> {
         let query = "SELECT run, seq FROM events WHERE run > ? ORDER BY run, seq LIMIT 1";
         self.query_one(query, [run.0], |row| Ok((TaskId(row.get(0)?), row.get::<_, i64>(1)? as Seq)))
     }
 
-    /// How many events it has.
-    pub fn event_count(&self, run: RunId) -> Result<u64, JournalError> {
+    /// How many events a run has. A pruned run has none.
+    pub fn event_count(&self, run: RunId) -> JournalResult<u64> {
         let count = self.query_one("SELECT count(*) FROM events WHERE run = ?", [run.0], |row| row.get::<_, i64>(0))?;
         Ok(count.unwrap_or(0) as u64)
     }
 
     /// The newest run for a line of a batch, even if it has been pruned, and the digest that the line had then.
-    pub fn run_of_line(&self, batch: Hash, id: &str) -> Result<Option<(RunId, Hash)>, JournalError> {
+    pub fn run_of_line(&self, batch: Hash, id: &str) -> JournalResult<Option<(RunId, Hash)>> {
         let query = "SELECT run, digest FROM batch_lines WHERE batch = ? AND id = ?";
         self.query_one(query, params![batch.0, id], |row| Ok((TaskId(row.get(0)?), Hash(row.get(1)?))))
     }
 
     /// The last event that recorded the cluster's definitions. This also reads a journal that is not migrated yet.
-    pub fn last_reload(&self) -> Result<Option<Arc<Event>>, JournalError> {
+    pub fn last_reload(&self) -> JournalResult<Option<Arc<Event>>> {
         let query = "SELECT * FROM events WHERE run = 0 AND body ->> 'kind' = 'reloaded' ORDER BY seq DESC LIMIT 1";
         self.query_one(query, [], event_from_row)
     }
 
-    pub(super) fn runs_in_events(&self) -> Result<Vec<RunId>, JournalError> {
+    pub(super) fn runs_in_events(&self) -> JournalResult<Vec<RunId>> {
         self.query_all("SELECT DISTINCT run FROM events WHERE run > 0 ORDER BY run", [], |row| row.get(0).map(TaskId))
     }
 
     /// A page of the events in `after + 1 ..= until`.
-    pub fn events(&self, scope: EventScope, after: Seq, until: Seq) -> Result<Vec<Arc<Event>>, JournalError> {
+    pub fn events(&self, scope: EventScope, after: Seq, until: Seq) -> JournalResult<Vec<Arc<Event>>> {
         let (after, until) = (after as i64, i64::try_from(until).unwrap_or(i64::MAX));
         let (query, run) = match scope {
             EventScope::All => ("SELECT * FROM events WHERE seq > ?2 AND seq <= ?3 ORDER BY seq LIMIT ?4", 0),
@@ -120,7 +117,7 @@ impl JournalReader {
     }
 
     /// Every event of `scope` up to `until`.
-    pub fn pages(&self, scope: EventScope, until: Seq) -> impl Iterator<Item = Result<Vec<Arc<Event>>, JournalError>> {
+    pub fn pages(&self, scope: EventScope, until: Seq) -> impl Iterator<Item = JournalResult<Vec<Arc<Event>>>> {
         let mut after = Some(0);
         std::iter::from_fn(move || {
             let page = self.events(scope, after?, until);
@@ -134,8 +131,8 @@ impl JournalReader {
         &self,
         scope: EventScope,
         state: &mut State,
-        mut also: impl FnMut(&Event) -> Result<(), JournalError>,
-    ) -> Result<(), JournalError> {
+        mut also: impl FnMut(&Event) -> JournalResult<()>,
+    ) -> JournalResult<()> {
         for page in self.pages(scope, Seq::MAX) {
             for event in page? {
                 state.apply(&event).map_err(|error| JournalError::damaged(&self.path, error))?;
@@ -146,7 +143,7 @@ impl JournalReader {
     }
 
     /// At most `limit` bytes from `offset`. A whole blob is checked against its hash.
-    pub fn blob(&self, hash: Hash, offset: u64, limit: u64) -> Result<Vec<u8>, JournalError> {
+    pub fn blob(&self, hash: Hash, offset: u64, limit: u64) -> JournalResult<Vec<u8>> {
         let read = self.query_one("SELECT rowid FROM blobs WHERE hash = ?", [hash.0], |row| {
             let blob = self.connection.blob_open("main", "blobs", "content", row.get(0)?, true)?;
             let offset = blob.len().min(offset as usize);
@@ -159,14 +156,15 @@ impl JournalReader {
     }
 
     /// Reads the whole file, so it takes as long as the journal is large.
-    pub fn verify(&self) -> Result<(), JournalError> {
-        match self.query_one("PRAGMA integrity_check(1)", [], |row| row.get::<_, String>(0))? {
-            Some(verdict) if verdict != "ok" => Err(JournalError::damaged(&self.path, verdict)),
-            _ => self
-                .runs_in_events()?
-                .into_iter()
-                .try_for_each(|run| self.fold(EventScope::Run(run), &mut State::default(), |_| Ok(()))),
+    pub fn verify(&self) -> JournalResult<()> {
+        let verdict = self.query_one("PRAGMA integrity_check(1)", [], |row| row.get::<_, String>(0))?;
+        if let Some(problem) = verdict.filter(|verdict| verdict != "ok") {
+            return Err(JournalError::damaged(&self.path, problem));
         }
+        for run in self.runs_in_events()? {
+            self.fold(EventScope::Run(run), &mut State::default(), |_| Ok(()))?;
+        }
+        Ok(())
     }
 
     pub(super) fn query_one<T>(
@@ -174,7 +172,7 @@ impl JournalReader {
         query: &str,
         values: impl Params,
         read: impl FnMut(&Row) -> rusqlite::Result<T>,
-    ) -> Result<Option<T>, JournalError> {
+    ) -> JournalResult<Option<T>> {
         Ok(self.query_all(query, values, read)?.pop())
     }
 
@@ -183,11 +181,9 @@ impl JournalReader {
         query: &str,
         values: impl Params,
         read: impl FnMut(&Row) -> rusqlite::Result<T>,
-    ) -> Result<Vec<T>, JournalError> {
-        let rows = self
-            .connection
-            .prepare_cached(query)
-            .and_then(|mut statement| statement.query_map(values, read)?.collect());
+    ) -> JournalResult<Vec<T>> {
+        let statement = self.connection.prepare_cached(query);
+        let rows = statement.and_then(|mut statement| statement.query_map(values, read)?.collect());
         rows.map_err(|error| JournalError::from_sqlite(&self.path, &error))
     }
 }

@@ -12,7 +12,7 @@ use crate::protocol::*;
 const MAX_PAGE_EVENTS: usize = 20_000;
 const MAX_PAGE_HITS: usize = 100;
 const MAX_PAGE_BLOB_BYTES: usize = 16 << 20;
-/// Of a longer text the start is searched.
+/// Only the start of a longer text is searched.
 const MAX_BLOB_BYTES: u64 = 16 << 20;
 const MAX_QUERY_BYTES: usize = 500;
 const BEFORE_BYTES: usize = 24;
@@ -20,7 +20,7 @@ const AFTER_BYTES: usize = 160;
 
 type Excerpt = [String; 3];
 
-/// Where an event stands: its number, time and run.
+/// An event's sequence number, time and run.
 type EventPosition = (Seq, Time, RunId);
 
 /// One page of a search, which is shown events from the newest back.
@@ -33,17 +33,17 @@ struct SearchCursor {
 }
 
 impl SearchCursor {
-    /// In any letter case.
+    /// The search ignores letter case.
     fn new(text: &str) -> Result<Self, EngineError> {
         if text.is_empty() || text.len() > MAX_QUERY_BYTES {
             return Err(EngineError::Invalid(format!("a search is for 1 to {MAX_QUERY_BYTES} bytes of text")));
         }
         // Each level of JSON that the text lies in puts backslashes before its quotes and backslashes.
         let pattern = regex::escape(text).replace(r"\\", r"\\+").replace('"', r#"\\*""#);
-        let sought = RegexBuilder::new(&pattern).case_insensitive(true).build();
-        let sought = sought.map_err(|error| EngineError::Invalid(error.to_string()))?;
+        let matcher = RegexBuilder::new(&pattern).case_insensitive(true).build();
+        let matcher = matcher.map_err(|error| EngineError::Invalid(error.to_string()))?;
         let found = SearchPage { hits: Vec::new(), next: None };
-        Ok(Self { pattern: sought, found, events: 0, blobs: HashMap::new(), blob_bytes: 0 })
+        Ok(Self { pattern: matcher, found, events: 0, blobs: HashMap::new(), blob_bytes: 0 })
     }
 
     /// Call after each event. A page that is never full is the last.
@@ -98,12 +98,12 @@ impl SearchCursor {
 
     fn search_body<E>(
         &mut self,
-        place: EventPosition,
+        position: EventPosition,
         body: &str,
         read: impl Fn(Hash, u64) -> Result<Vec<u8>, E>,
     ) -> Result<(), E> {
         // Prompts and tools are the same in task after task.
-        if place.2 == RunId::default() || body.starts_with(r#"{"kind":"briefed""#) {
+        if position.2 == RunId::default() || body.starts_with(r#"{"kind":"briefed""#) {
             return Ok(());
         }
         let event = || serde_json::from_str::<Value>(body).unwrap_or_default();
@@ -119,13 +119,15 @@ impl SearchCursor {
             }
             found = found.or_else(|| self.blobs[&hash].clone());
         }
-        found.into_iter().for_each(|excerpt| self.add_hit(place, &event(), excerpt));
+        if let Some(excerpt) = found {
+            self.add_hit(position, &event(), excerpt);
+        }
         Ok(())
     }
 }
 
 impl JournalReader {
-    /// Among the events before `before`.
+    /// Searches the events before `before`.
     pub fn search(&self, text: &str, within: SearchScope, before: Seq) -> Result<SearchPage, EngineError> {
         let mut page = SearchCursor::new(text)?;
         if within == SearchScope::Headings {
@@ -142,7 +144,7 @@ impl JournalReader {
         while let Some(row) = rows.next().map_err(failed)? {
             let read = || rusqlite::Result::Ok((row.get(0)?, row.get(1)?, row.get(2)?, row.get_ref(3)?.as_str()?));
             let (seq, at, run, body): (i64, _, _, _) = read().map_err(failed)?;
-            page.search_body((seq as Seq, Time(at), TaskId(run)), body, |hash, most| self.blob(hash, 0, most))?;
+            page.search_body((seq as Seq, Time(at), TaskId(run)), body, |hash, limit| self.blob(hash, 0, limit))?;
             if !page.has_room(seq as Seq) {
                 break;
             }
@@ -163,8 +165,8 @@ pub fn search_events(
         if within == SearchScope::Headings {
             page.search_heading(event);
         } else {
-            let place = (event.seq, event.at, event.run.unwrap_or_default());
-            page.search_body(place, &serde_json::to_string(&event.kind).unwrap_or_default(), &read)?;
+            let position = (event.seq, event.at, event.run.unwrap_or_default());
+            page.search_body(position, &serde_json::to_string(&event.kind).unwrap_or_default(), &read)?;
         }
         if !page.has_room(event.seq) {
             break;

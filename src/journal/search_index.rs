@@ -8,10 +8,10 @@ use std::{fmt::Write, ops::RangeInclusive};
 use regex::bytes::Regex;
 use rusqlite::{Connection, params};
 
-use super::{JournalError, JournalReader, reader::event_from_row};
+use super::{JournalError, JournalReader, JournalResult, reader::event_from_row};
 use crate::protocol::*;
 
-/// Page N is of the events `N * PAGE + 1 ..= (N + 1) * PAGE`. This is part of the format.
+/// This is part of the format.
 const EVENTS_PER_PAGE: Seq = 1024;
 const MAX_SUMMARY_BYTES: usize = 120;
 const MAX_ERROR_BYTES: usize = 400;
@@ -34,15 +34,21 @@ fn events_of(page: Seq) -> RangeInclusive<Seq> {
 /// Adds an event's line, without its end. It starts with the id of what the event makes, if it makes something.
 pub fn write_heading(line: &mut String, kind: &EventKind) {
     let mut add = |id: Option<&dyn std::fmt::Display>, texts: &[(&str, usize)]| {
-        id.into_iter().for_each(|id| _ = write!(line, "{id} "));
-        for (text, most) in texts.iter().filter(|(text, _)| !text.is_empty()) {
-            truncate(text, *most).split('\n').for_each(|part| line.extend([part, " "]));
+        if let Some(id) = id {
+            let _ = write!(line, "{id} ");
+        }
+        for (text, limit) in texts.iter().filter(|(text, _)| !text.is_empty()) {
+            line.extend(truncate(text, *limit).split('\n').flat_map(|part| [part, " "]));
         }
     };
     let (short, long) = (|text| (text, MAX_SUMMARY_BYTES), |text| (text, MAX_ERROR_BYTES));
     match kind {
         EventKind::TaskCreated(new) => add(Some(&new.task), &[short(&*new.agent), short(new.description.preview())]),
-        EventKind::Replied { calls, .. } => calls.iter().for_each(|call| add(Some(&call.id), &[short(&call.tool)])),
+        EventKind::Replied { calls, .. } => {
+            for call in calls {
+                add(Some(&call.id), &[short(&call.tool)]);
+            }
+        }
         EventKind::NodeBegun { node, call, .. } => add(Some(&call.id), &[short(&call.tool), short(node)]),
         EventKind::ReviewBegun { call, .. } => add(Some(&call.id), &[short(&call.tool)]),
         EventKind::CallReplaced { new, .. } => add(Some(new), &[]),
@@ -68,7 +74,7 @@ pub fn write_heading(line: &mut String, kind: &EventKind) {
 }
 
 impl HeadingPage {
-    /// Takes in the next event. Gives up its lines when they reach the end of a page.
+    /// Adds the next event's line, and returns the page once it is full.
     pub fn add(&mut self, event: &Event) -> Option<Self> {
         if self.lines.is_empty() {
             self.first = event.seq;
@@ -104,7 +110,7 @@ fn read_lines(connection: &Connection, events: RangeInclusive<Seq>) -> rusqlite:
     Ok(lines)
 }
 
-/// Writes those of these pages anew that the events fill.
+/// Rewrites the given pages, except those that are not full yet.
 pub fn rebuild(connection: &Connection, pages: impl IntoIterator<Item = Seq>) -> rusqlite::Result<()> {
     let last = connection.query_row("SELECT coalesce(max(seq), 0) FROM events", [], |row| row.get::<_, i64>(0))?;
     let mut full = pages.into_iter().take_while(|page| *events_of(*page).end() <= last as Seq);
@@ -118,7 +124,7 @@ impl JournalReader {
         pattern: &Regex,
         before: Seq,
         mut see: impl FnMut(&Event) -> bool,
-    ) -> Result<(), JournalError> {
+    ) -> JournalResult<()> {
         let last @ 1.. = self.last_seq()?.min(before.saturating_sub(1)) else {
             return Ok(());
         };
@@ -142,7 +148,7 @@ impl JournalReader {
         work().map_err(|error| JournalError::from_sqlite(self.path(), &error))
     }
 
-    pub fn artifact(&self, id: ArtifactId) -> Result<Option<Artifact>, JournalError> {
+    pub fn artifact(&self, id: ArtifactId) -> JournalResult<Option<Artifact>> {
         let (pattern, mut found) = (Regex::new(&format!("(?m)^{id} ")).expect("the pattern is valid"), None);
         self.match_headings(&pattern, Seq::MAX, |event| {
             if let EventKind::ArtifactPublished(artifact) = &event.kind {
@@ -154,7 +160,7 @@ impl JournalReader {
     }
 }
 
-/// Their numbers, from 0.
+/// The numbers of the lines that match, from 0.
 fn matching_lines(lines: &[u8], pattern: &Regex) -> Vec<Seq> {
     let (mut numbers, mut number, mut counted) = (Vec::new(), 0, 0);
     for found in pattern.find_iter(lines) {

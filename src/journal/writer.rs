@@ -11,7 +11,7 @@ use std::{
 use rusqlite::{Connection, params};
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 
-use super::{JournalError, JournalReader, cluster_index, open_files::OpenFiles, search_index};
+use super::{JournalError, JournalReader, JournalResult, cluster_index, open_files::OpenFiles, search_index};
 use crate::{
     protocol::*,
     state::{LastIds, State},
@@ -44,19 +44,19 @@ impl WriteBatch {
     }
 }
 
-type ConfirmationSender = UnboundedSender<Result<Seq, JournalError>>;
+type ConfirmationSender = UnboundedSender<JournalResult<Seq>>;
 
 pub struct JournalWriter {
     connection: Arc<Mutex<WriteConnection>>,
     confirm: ConfirmationSender,
-    confirmations: UnboundedReceiver<Result<Seq, JournalError>>,
+    confirmations: UnboundedReceiver<JournalResult<Seq>>,
     /// Started by the first batch that needs it.
     thread: Option<WriterThread>,
 }
 
 struct WriterThread {
     batches: mpsc::Sender<WriteBatch>,
-    handle: JoinHandle<Result<(), JournalError>>,
+    handle: JoinHandle<JournalResult<()>>,
 }
 
 impl JournalWriter {
@@ -72,7 +72,7 @@ impl JournalWriter {
         Self { connection: log, confirm, confirmations, thread: None }
     }
 
-    /// `may_block` only if every earlier batch has been confirmed.
+    /// Pass `may_block` only if every earlier batch has been confirmed.
     pub fn send(&mut self, batch: WriteBatch, may_block: bool) {
         // After a failure it is the thread that tries again, and tells why.
         if may_block && batch.is_small() && lock(&self.connection).commit(&batch).is_ok() {
@@ -87,11 +87,11 @@ impl JournalWriter {
         let _ = thread.batches.send(batch);
     }
 
-    pub async fn confirmation(&mut self) -> Result<Seq, JournalError> {
+    pub async fn confirmation(&mut self) -> JournalResult<Seq> {
         self.confirmations.recv().await.expect("the writer holds a sender")
     }
 
-    pub fn finish(mut self, last: WriteBatch) -> Result<(), JournalError> {
+    pub fn finish(mut self, last: WriteBatch) -> JournalResult<()> {
         if !last.events.is_empty() {
             self.send(last, self.thread.is_none());
         }
@@ -109,7 +109,7 @@ fn run_writer_thread(
     log: &Mutex<WriteConnection>,
     batches: &mpsc::Receiver<WriteBatch>,
     confirm: &ConfirmationSender,
-) -> Result<(), JournalError> {
+) -> JournalResult<()> {
     let commit = |batch: &WriteBatch| lock(log).commit(batch);
     let mut queue = VecDeque::new();
     while let Some(batch) = queue.pop_front().or_else(|| batches.recv().ok()) {
@@ -136,7 +136,7 @@ struct WriteConnection {
 }
 
 impl WriteConnection {
-    fn commit(&mut self, batch: &WriteBatch) -> Result<(), JournalError> {
+    fn commit(&mut self, batch: &WriteBatch) -> JournalResult<()> {
         self.files.check()?;
         self.transact(batch).map_err(|error| JournalError::from_sqlite(&self.path, &error))
     }
@@ -216,7 +216,7 @@ fn index_runs(connection: &Connection, heads: &[RunSummary], last_ids: Option<La
 }
 
 /// Fills the index tables from the events, one run in memory at a time.
-pub fn reindex(connection: &mut Connection, reader: &JournalReader) -> Result<(), JournalError> {
+pub fn reindex(connection: &mut Connection, reader: &JournalReader) -> JournalResult<()> {
     let failed = |error| JournalError::from_sqlite(reader.path(), &error);
     let transaction = connection.transaction().map_err(failed)?;
     transaction.execute_batch("DELETE FROM runs; DELETE FROM tasks;").map_err(failed)?;
@@ -225,8 +225,8 @@ pub fn reindex(connection: &mut Connection, reader: &JournalReader) -> Result<()
     let mut state = State::default();
     for run in reader.runs_in_events()? {
         reader.fold(EventScope::Run(run), &mut state, |event| index_event(&transaction, event).map_err(failed))?;
-        let heads = Vec::from_iter(state.runs.get(&run).map(|run| state.run_summary(run)));
-        index_runs(&transaction, &heads, None).map_err(failed)?;
+        let heads = state.runs.get(&run).map(|run| state.run_summary(run));
+        index_runs(&transaction, heads.as_slice(), None).map_err(failed)?;
         state.unload(run);
     }
     // Written even when there is no run, or the next start would rebuild the indexes again.

@@ -5,7 +5,7 @@ use crate::{
     state::{InboxItem, ItemAnswer, State},
 };
 
-/// `state` has the event in it.
+/// One line about an event, which must already be applied to `state`.
 pub fn event_line(state: &State, event: &Event) -> Option<String> {
     let (task, text) = match &event.kind {
         EventKind::TaskCreated(new) => (new.task, format!("takes: {}", summary_line(new.description.preview(), 100))),
@@ -36,9 +36,9 @@ pub fn event_line(state: &State, event: &Event) -> Option<String> {
         }
         EventKind::CallEnded { call, state: ending, output } => {
             let call = state.calls.get(call).filter(|call| call.child.is_none())?;
-            let detail = match call.latency().filter(|_| call.succeeded()) {
-                Some(latency) => format!("{} ms", latency.as_millis()),
-                None => summary_line(output.text.preview(), 200),
+            let detail = match call.latency() {
+                Some(latency) if call.succeeded() => format!("{} ms", latency.as_millis()),
+                _ => summary_line(output.text.preview(), 200),
             };
             (call.task, format!("{} {} {ending}: {detail}", call.id, call.tool))
         }

@@ -21,7 +21,7 @@ pub struct TaskRecord {
     pub state: TaskState,
     waiting_on: Option<WaitingOn>,
     pausing: bool,
-    /// The one that it last ran on.
+    /// The worker that it last ran on.
     worker: Option<Text>,
     priority: i32,
     steps: u32,
@@ -70,7 +70,7 @@ impl TaskRecord {
                 .map(|step| json!({"tokens": step.context_tokens, "window": step.window})),
             forked_from: task.fork.as_ref().map(|fork| fork.from),
             replaced_by: task.replaced_by,
-            artifacts: state.outputs(task.id).into_iter().map(|product| artifact(state, product)).collect(),
+            artifacts: state.outputs(task.id).into_iter().map(|output| artifact(state, output)).collect(),
             usage: task.usage,
             created: time(task.created),
             ended: end.map(|end| time(end.at)),

@@ -56,9 +56,9 @@ pub struct ClusterAccess(Vec<AccessItem>);
 
 impl ClusterAccess {
     pub fn from_cluster(cluster: &Cluster, secrets: &Secrets) -> Self {
-        let mut survey = AccessCollector::from_settings(cluster, secrets);
-        survey.paths();
-        Self(survey.items)
+        let mut collector = AccessCollector::from_settings(cluster, secrets);
+        collector.paths();
+        Self(collector.items)
     }
 
     /// Only what follows from the file's text. Where a path leads depends on the links that the folder holds.
@@ -125,22 +125,22 @@ impl<'a> AccessCollector<'a> {
             }
         }
         secret_values.sort_by_key(|(value, _)| std::cmp::Reverse(value.len()));
-        let mut survey =
+        let mut collector =
             Self { cluster, secrets, secret_values, unlisted: cluster.variables.clone(), items: Vec::new() };
-        survey.models_and_agents();
+        collector.models_and_agents();
         for (name, server) in &cluster.servers {
-            survey.server(name, server);
+            collector.server(name, server);
         }
-        survey.services();
-        survey.sandbox();
-        for (keys, name) in std::mem::take(&mut survey.unlisted) {
+        collector.services();
+        collector.sandbox();
+        for (keys, name) in std::mem::take(&mut collector.unlisted) {
             let block = keys.first().map_or("", String::as_str);
-            survey.variable(&name, block, &format!("`{block}`"));
+            collector.variable(&name, block, &format!("`{block}`"));
         }
         for matcher in cluster.policy.iter().filter(|matcher| matcher.rule.action == Action::Allow) {
-            survey.add_text(AccessKind::Allow, &matcher.rule.to_string());
+            collector.add_text(AccessKind::Allow, &matcher.rule.to_string());
         }
-        survey
+        collector
     }
 
     fn add(&mut self, kind: AccessKind, identity: &str, text: String) {
@@ -173,7 +173,7 @@ impl<'a> AccessCollector<'a> {
     }
 
     fn take_variables(&mut self, keys: &[&str]) -> Vec<String> {
-        let start = (Vec::from_iter(keys.iter().map(|key| key.to_string())), String::new());
+        let start = (keys.iter().map(|key| key.to_string()).collect::<Vec<_>>(), String::new());
         let below = self.unlisted.range(&start..).take_while(|(own, _)| own.starts_with(&start.0));
         let found: Vec<_> = below.cloned().collect();
         for entry in &found {
@@ -229,10 +229,8 @@ impl<'a> AccessCollector<'a> {
             self.take_variables(&keys);
             return;
         }
-        let mut recipient = match server.url.is_empty() {
-            true => self.command(name, server),
-            false => self.host(&server.url, "", &user),
-        };
+        let mut recipient =
+            if server.url.is_empty() { self.command(name, server) } else { self.host(&server.url, "", &user) };
         if let Some(oauth) = &server.oauth {
             let provider = oauth.identity_provider.as_ref().map(|provider| &provider.endpoint);
             for url in oauth.issuer.iter().chain(provider) {
@@ -381,6 +379,6 @@ impl<'a> AccessCollector<'a> {
 
 /// Quotes a word only where its ends would be unclear.
 fn quoted(word: String) -> String {
-    let is_unclear = word.is_empty() || word.contains(|letter: char| letter.is_whitespace() || letter == '"');
+    let is_unclear = word.is_empty() || word.contains(|character: char| character.is_whitespace() || character == '"');
     if is_unclear { format!("{word:?}") } else { word }
 }

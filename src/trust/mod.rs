@@ -22,11 +22,11 @@ pub fn untrusted_additions(running: &Cluster, edited: &Cluster, secrets: &Secret
     if is_given_by_environment() {
         return None;
     }
-    let mut reach = ClusterAccess::from_cluster(edited, secrets);
+    let mut access = ClusterAccess::from_cluster(edited, secrets);
     // Paths are left to the record: a link of the running cluster may have come to lead elsewhere.
-    reach.keep_new(&ClusterAccess::without_paths(running, secrets).ids());
+    access.keep_new(&ClusterAccess::without_paths(running, secrets).ids());
     if let Some(record) = TrustRecord::read(&edited.file) {
-        record.remove_agreed(&mut reach, &edited.file);
+        record.remove_agreed(&mut access, &edited.file);
     }
-    (!reach.is_empty()).then_some(reach)
+    (!access.is_empty()).then_some(access)
 }

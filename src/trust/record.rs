@@ -46,19 +46,19 @@ impl TrustRecord {
         serde_json::from_slice(&std::fs::read(path_for(cluster_file).ok()?).ok()?).ok()
     }
 
-    pub fn agree_to(&mut self, reach: &ClusterAccess) {
-        self.agreed.extend(reach.ids());
+    pub fn agree_to(&mut self, access: &ClusterAccess) {
+        self.agreed.extend(access.ids());
     }
 
     /// Leaves in `reach` only what the user has yet to agree to.
-    pub fn remove_agreed(&self, reach: &mut ClusterAccess, cluster_file: &Path) {
-        reach.keep_new(&self.agreed);
+    pub fn remove_agreed(&self, access: &mut ClusterAccess, cluster_file: &Path) {
+        access.keep_new(&self.agreed);
         if let Some(text) = &self.written_by_init
-            && !reach.is_empty()
+            && !access.is_empty()
         {
             let secrets = Secrets::default();
             if let Some(written) = Cluster::from_text_alone(cluster_file, text, &secrets) {
-                reach.keep_new(&ClusterAccess::without_paths(&written, &secrets).ids());
+                access.keep_new(&ClusterAccess::without_paths(&written, &secrets).ids());
             }
         }
     }

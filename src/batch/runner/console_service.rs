@@ -1,4 +1,4 @@
-//! Runs the batches that a console orders, beside it, and keeps it told of their progress.
+//! Runs the batches that are started from a console, and reports their progress to it.
 
 use std::{convert::Infallible, path::PathBuf};
 
@@ -35,33 +35,37 @@ struct ConsoleBatchArgs {
 
 /// A client for the console, and the work that must be polled for as long as the console is open.
 pub fn console_service(client: &Client, load_cluster: ClusterLoader) -> (Client, impl Future<Output = Infallible>) {
-    let (orders, mut ordered) = mpsc::unbounded_channel();
-    let (board, progress) = watch::channel(Vec::new());
+    let (commands, mut requested) = mpsc::unbounded_channel();
+    let (updates, progress) = watch::channel(Vec::new());
     let serve = async move {
-        let (mut running, mut stops) = (FuturesUnordered::new(), Vec::new());
+        let (mut running, mut stops) = (FuturesUnordered::new(), Vec::<CancellationToken>::new());
         loop {
             tokio::select! {
-                Some(order) = ordered.recv() => match order {
+                Some(command) = requested.recv() => match command {
                     BatchCommand::Start(words) => {
-                        let (index, stop, board) = (stops.len(), CancellationToken::new(), &board);
+                        let (index, stop, updates) = (stops.len(), CancellationToken::new(), &updates);
                         stops.push(stop.clone());
                         let load_cluster = load_cluster.clone();
-                        board.send_modify(|all| all.push(BatchProgress { title: words.clone(), ..Default::default() }));
+                        updates.send_modify(|all| all.push(BatchProgress { title: words.clone(), ..Default::default() }));
                         running.push(async move {
-                            let show = |update| board.send_modify(|all| apply_update(&mut all[index], update));
-                            let ending = run(client, load_cluster, &words, stop, show).await;
-                            let ending = ending.unwrap_or_else(|failure| failure.to_string());
-                            board.send_modify(|all| (all[index].summary, all[index].working) = (Some(ending), 0));
+                            let show = |update| updates.send_modify(|all| apply_update(&mut all[index], update));
+                            let summary = run(client, load_cluster, &words, stop, show).await;
+                            let summary = summary.unwrap_or_else(|error| error.to_string());
+                            updates.send_modify(|all| {
+                                all[index].summary = Some(summary);
+                                all[index].working = 0;
+                            });
                         });
                     }
-                    BatchCommand::Stop(index) => stops.get(index).into_iter().for_each(CancellationToken::cancel),
+                    BatchCommand::Stop(index) if index < stops.len() => stops[index].cancel(),
+                    BatchCommand::Stop(_) => {}
                 },
                 Some(()) = running.next() => {}
                 else => return std::future::pending().await,
             }
         }
     };
-    (client.with_batches(BatchHandle { commands: orders, progress }), serve)
+    (client.with_batches(BatchHandle { commands, progress }), serve)
 }
 
 async fn run(
@@ -85,7 +89,10 @@ async fn run(
 fn apply_update(progress: &mut BatchProgress, update: BatchUpdate) {
     match update {
         BatchUpdate::Total(total) => progress.total = Some(total),
-        BatchUpdate::Counts(counts, working) => (progress.counts, progress.working) = (counts, working),
+        BatchUpdate::Counts(counts, working) => {
+            progress.counts = counts;
+            progress.working = working;
+        }
         BatchUpdate::Error(text) => {
             progress.errors.drain(..(progress.errors.len() + 1).saturating_sub(MAX_ERRORS_KEPT));
             progress.errors.push(text);

@@ -7,7 +7,7 @@ use tokio::sync::mpsc;
 use super::{BatchError, BatchResult, plan::BatchPlan};
 use crate::{
     batch::{BatchInput, InputLine, LineError, LineRef, LineStats, SeenIds},
-    protocol::Usage,
+    protocol::{TaskState, Usage},
 };
 
 const READ_AHEAD: usize = 16;
@@ -16,7 +16,7 @@ pub enum BatchJob {
     /// Comes first: how many lines there are, if the file can be read twice, and what earlier commands spent.
     Totals(Option<u64>, Usage),
     Refused(LineError),
-    /// Its result stands.
+    /// The line already has a valid result.
     Done(LineStats),
     Open(Box<OpenLine>),
 }
@@ -25,7 +25,7 @@ pub struct OpenLine {
     pub prompt: String,
     pub agent: Option<String>,
     pub line_ref: LineRef,
-    /// From the result that it has, if that is unfinished or to be retried.
+    /// The stats in its earlier result, if that run is unfinished or is to be retried.
     pub earlier: Option<LineStats>,
 }
 
@@ -36,8 +36,8 @@ pub async fn run_blocking<T: Send + 'static>(work: impl FnOnce() -> BatchResult<
 pub fn read(plan: Arc<BatchPlan>, input: BatchInput) -> mpsc::Receiver<BatchResult<BatchJob>> {
     let (sender, jobs) = mpsc::channel(READ_AHEAD);
     std::thread::spawn(move || {
-        if let Err(failure) = send_all(&plan, input, |job| sender.blocking_send(Ok(job)).is_ok()) {
-            let _ = sender.blocking_send(Err(failure));
+        if let Err(error) = send_all(&plan, input, |job| sender.blocking_send(Ok(job)).is_ok()) {
+            let _ = sender.blocking_send(Err(error));
         }
     });
     jobs
@@ -50,7 +50,7 @@ fn send_all(plan: &BatchPlan, mut input: BatchInput, send: impl Fn(BatchJob) -> 
     while send(job) {
         job = match input.read().map_err(BatchError::failed)? {
             None => break,
-            Some(Err(fault)) => BatchJob::Refused(fault),
+            Some(Err(error)) => BatchJob::Refused(error),
             Some(Ok(line)) => {
                 let (number, first) = (line.number, ids.first_use(&line.id, line.number).map_err(no_room)?);
                 let sorted = if first == number {
@@ -83,15 +83,13 @@ fn classify_line(plan: &BatchPlan, mut line: InputLine) -> Result<BatchJob, Stri
     }
     line.data.values_mut().for_each(|value| value.rewrite(&|text| plan.secrets.redact(text).into_owned()));
     line.agent = line.agent.or_else(|| plan.agent.clone());
-    let mark = plan.folder.line_ref(&line);
-    let stands = |score: &LineStats| match score.state {
-        crate::protocol::TaskState::Completed => true,
+    let line_ref = plan.folder.line_ref(&line);
+    let stands = |stats: &LineStats| match stats.state {
+        TaskState::Completed => true,
         state => state.has_ended() && !plan.settings.retry_failed,
     };
-    Ok(match plan.folder.saved_stats(&mark)? {
-        Some(score) if stands(&score) => BatchJob::Done(score),
-        earlier => {
-            BatchJob::Open(Box::new(OpenLine { prompt: line.prompt, agent: line.agent, line_ref: mark, earlier }))
-        }
+    Ok(match plan.folder.saved_stats(&line_ref)? {
+        Some(stats) if stands(&stats) => BatchJob::Done(stats),
+        earlier => BatchJob::Open(Box::new(OpenLine { prompt: line.prompt, agent: line.agent, line_ref, earlier })),
     })
 }

@@ -1,4 +1,4 @@
-//! Sees one line's run through: starts or finds it, settles and retries what it may, and writes its result.
+//! Runs one line: starts or finds its run, answers approvals, retries it, and writes its result.
 
 use std::{collections::HashSet, fmt::Write, sync::Arc, time::Duration};
 
@@ -37,7 +37,7 @@ pub struct LineRun {
     pub state: State,
     pub seq: Seq,
     pub line_ref: LineRef,
-    /// What the batch's budget has been told of its usage.
+    /// The usage that has been counted against the batch's budget so far.
     pub charged: Usage,
     /// Why it was not retried.
     pub retry_error: Option<String>,
@@ -64,9 +64,9 @@ struct ResultFile<'a> {
 }
 
 pub async fn start(client: &Client, plan: &Arc<BatchPlan>, open: OpenLine) -> BatchResult<LineOutcome> {
-    let OpenLine { prompt, agent, line_ref: mark, earlier } = open;
-    let refused = |cause| Ok(LineOutcome::Refused(LineError { number: mark.number, cause }));
-    let line = match plan.folder.journal_line(&mark, plan.settings.own_workspace) {
+    let OpenLine { prompt, agent, line_ref, earlier } = open;
+    let refused = |cause| Ok(LineOutcome::Refused(LineError { number: line_ref.number, cause }));
+    let line = match plan.folder.journal_line(&line_ref, plan.settings.own_workspace) {
         Ok(line) => line,
         Err(cause) => return refused(cause),
     };
@@ -76,7 +76,7 @@ pub async fn start(client: &Client, plan: &Arc<BatchPlan>, open: OpenLine) -> Ba
         _ => {}
     }
     if earlier.is_some_and(|stats| stats.state.has_ended())
-        && let Err(cause) = plan.folder.remove_result(&mark.id)
+        && let Err(cause) = plan.folder.remove_result(&line_ref.id)
     {
         return refused(cause);
     }
@@ -89,7 +89,7 @@ pub async fn start(client: &Client, plan: &Arc<BatchPlan>, open: OpenLine) -> Ba
         run,
         state: State::default(),
         seq: 0,
-        line_ref: mark,
+        line_ref,
         charged: earlier.map(|score| score.usage).unwrap_or_default(),
         retry_error: None,
         log: String::new(),
@@ -118,13 +118,13 @@ impl LineRun {
                 self.apply(&event)?;
             }
             self.seq = until;
-            let settled = plan.on_ask.answer_approvals(client, &self.state, &[self.run], &mut self.answered).await;
-            if !settled && !self.retry(client, plan).await? {
+            let resolved = plan.on_ask.answer_approvals(client, &self.state, &[self.run], &mut self.answered).await;
+            if !resolved && !self.retry(client, plan).await? {
                 break;
             }
         }
-        let (products, plan) = (self.output(client).await?, plan.clone());
-        run_blocking(move || plan.folder.save(&products).map_err(BatchError::failed)).await?;
+        let (output, plan) = (self.output(client).await?, plan.clone());
+        run_blocking(move || plan.folder.save(&output).map_err(BatchError::failed)).await?;
         Ok(LineOutcome::Run(self))
     }
 
@@ -141,17 +141,18 @@ impl LineRun {
     /// True if the run must be looked at again.
     async fn retry(&mut self, client: &Client, plan: &BatchPlan) -> BatchResult<bool> {
         let failed = self.root().end.as_ref().filter(|end| end.state != TaskState::Completed);
-        let ordered = plan.settings.retry_failed && failed.is_some_and(|end| end.at < plan.began);
-        let tasks = if ordered { vec![self.failed_task().id] } else { self.transient_failures() };
+        let requested = plan.settings.retry_failed && failed.is_some_and(|end| end.at < plan.began);
+        let tasks = if requested { vec![self.failed_task().id] } else { self.transient_failures() };
         if tasks.is_empty() {
             return Ok(false);
         }
-        // The wait and the fork take a look each, since the operator may step in between them.
-        if !ordered && !std::mem::take(&mut self.waited) {
+        // The run is read again between the wait and the fork, because the operator may have acted meanwhile.
+        if !requested && !std::mem::take(&mut self.waited) {
             if self.retries < plan.settings.retries {
                 let wait = RETRY_BACKOFF.build().nth(self.retries.into()).unwrap_or(MAX_RETRY_DELAY);
                 tokio::time::sleep(wait).await;
-                (self.retries, self.waited) = (self.retries + 1, true);
+                self.retries += 1;
+                self.waited = true;
             }
             return Ok(self.waited);
         }
@@ -162,7 +163,7 @@ impl LineRun {
             match client.submit(Command::Fork { spec, confirmed: Vec::new(), undo: false }).await {
                 Ok(_) => forked = true,
                 Err(EngineError::Stopped) => return Err(EngineError::Stopped.into()),
-                Err(refusal) => self.retry_error = Some(refusal.to_string()),
+                Err(error) => self.retry_error = Some(error.to_string()),
             }
         }
         client.submit(Command::Resume { run: Some(self.run) }).await?;
@@ -172,9 +173,9 @@ impl LineRun {
     /// The tasks that have failed the run, or hold it up, because of a model's fault that may pass.
     fn transient_failures(&self) -> Vec<TaskId> {
         let outages = self.state.outages.values().filter(|(outage, _)| may_pass(&outage.reason));
-        let culprit = self.failed_task();
-        let end = culprit.end.as_ref().filter(|end| end.code == Some(FailureCode::Model));
-        let failed = end.and_then(|end| end.error.as_deref()).is_some_and(may_pass).then_some(culprit.id);
+        let failed_task = self.failed_task();
+        let end = failed_task.end.as_ref().filter(|end| end.code == Some(FailureCode::Model));
+        let failed = end.and_then(|end| end.error.as_deref()).is_some_and(may_pass).then_some(failed_task.id);
         outages.flat_map(|(_, held)| held).copied().chain(failed).collect()
     }
 

@@ -28,7 +28,7 @@ pub struct BatchOptions {
     /// Lines at work at once [default: the largest `max_concurrency` of any agent]
     #[arg(long, value_name = "N")]
     concurrency: Option<NonZeroU16>,
-    /// How often a line goes on after its model has failed in a way that may pass
+    /// How often a line goes on after its model has failed with a temporary error
     #[arg(long, value_name = "N", default_value_t = 2)]
     pub retries: u8,
     /// Run every line anew
@@ -55,11 +55,11 @@ pub struct BatchPlan {
     pub file: PathBuf,
     pub folder: OutputFolder,
     pub settings: BatchOptions,
-    /// For the lines that name none.
+    /// The agent for the lines that name none.
     pub agent: Option<String>,
     pub on_ask: OnAsk,
     pub concurrency: usize,
-    /// A run that ended before this is an earlier command's.
+    /// A run that ended before this time belongs to an earlier command.
     pub began: Time,
     pub secrets: Secrets,
     state_folder: String,
@@ -80,10 +80,14 @@ impl BatchPlan {
         super::jobs::run_blocking(move || {
             let secrets = Secrets::default();
             let (cluster, state_path) = load_cluster(&secrets)?;
-            agent.iter().try_for_each(|name| cluster.agent(name).map(drop)).map_err(BatchError::usage)?;
-            settings.max_cost.into_iter().try_for_each(|most| check_cost(most, &cluster)).map_err(BatchError::usage)?;
+            if let Some(name) = &agent {
+                cluster.agent(name).map_err(BatchError::usage)?;
+            }
+            if let Some(max_cost) = settings.max_cost {
+                check_cost(max_cost, &cluster).map_err(BatchError::usage)?;
+            }
             let baseline = settings.baseline.as_deref().map(read_baseline).transpose().map_err(BatchError::usage)?;
-            let input = BatchInput::open(&file).map_err(|fault| BatchError::usage(secrets.redact_owned(fault)))?;
+            let input = BatchInput::open(&file).map_err(|error| BatchError::usage(secrets.redact_owned(error)))?;
             let out =
                 settings.out.as_ref().ok_or_else(|| BatchError::usage("a batch needs a folder for its results"))?;
             let folder = OutputFolder::open(out, settings.fresh, &cluster.entry).map_err(BatchError::failed)?;
@@ -137,22 +141,25 @@ impl BatchPlan {
     }
 
     pub fn is_over_budget(&self, used: Usage) -> bool {
-        self.settings.max_tokens.is_some_and(|most| used.tokens() >= most)
-            || self.settings.max_cost.is_some_and(|most| used.cost >= most)
+        self.settings.max_tokens.is_some_and(|limit| used.tokens() >= limit)
+            || self.settings.max_cost.is_some_and(|limit| used.cost >= limit)
     }
 
-    pub fn report(&self, figures: &BatchSummary) -> String {
-        figures.report(self.baseline.as_ref(), &self.currency)
+    pub fn report(&self, summary: &BatchSummary) -> String {
+        summary.report(self.baseline.as_ref(), &self.currency)
     }
 }
 
-fn check_cost(most: f64, cluster: &Cluster) -> Result<(), String> {
-    let driven = cluster.agents.values().filter(|agent| agent.driver() == DriverKind::Model);
-    match driven.map(|agent| &agent.model).find(|model| !cluster.is_priced(model)) {
-        _ if !(most.is_finite() && most >= 0.0) => Err("--max-cost takes an amount, such as 2.50".into()),
-        Some(model) => Err(format!("--max-cost cannot be kept, because the model `{model}` has no `price`")),
-        None => Ok(()),
+fn check_cost(limit: f64, cluster: &Cluster) -> Result<(), String> {
+    if !(limit.is_finite() && limit >= 0.0) {
+        return Err("--max-cost takes an amount, such as 2.50".into());
     }
+    for agent in cluster.agents.values() {
+        if agent.driver() == DriverKind::Model && !cluster.is_priced(&agent.model) {
+            return Err(format!("--max-cost cannot be kept, because the model `{}` has no `price`", agent.model));
+        }
+    }
+    Ok(())
 }
 
 fn read_baseline(file: &Path) -> Result<BatchSummary, String> {

@@ -1,4 +1,4 @@
-//! A batch's loop: keeps a bounded number of lines at work, and counts them as they come to rest.
+//! A batch's loop: keeps a bounded number of lines at work, and counts them as they end or park.
 
 use std::{collections::BTreeMap, sync::Arc};
 
@@ -6,7 +6,7 @@ use futures_util::{StreamExt, future::LocalBoxFuture, stream::FuturesUnordered};
 use tokio_util::sync::CancellationToken;
 
 use super::{
-    BatchResult,
+    BatchError, BatchResult,
     jobs::{self, BatchJob},
     line::{self, LineOutcome, LineRun},
     plan::BatchPlan,
@@ -38,13 +38,13 @@ struct BatchScheduler<'a, Show> {
     show: Show,
     working: FuturesUnordered<LocalBoxFuture<'a, BatchResult<LineOutcome>>>,
     parked: BTreeMap<RunId, Box<LineRun>>,
-    /// No parked run has an event that it has not seen up to this one.
+    /// Every parked line has seen all the events of its run up to this one.
     followed: Seq,
     totals: BatchTotals,
     spent: Usage,
 }
 
-/// After `stop`, no line starts and none is waited for but those at work.
+/// After `stop`, no new line starts, and only the lines that are running are waited for.
 pub async fn run(
     client: &Client,
     plan: &Arc<BatchPlan>,
@@ -53,28 +53,32 @@ pub async fn run(
     show: impl FnMut(BatchUpdate),
 ) -> BatchResult<BatchOutcome> {
     plan.check_journal(client).await?;
-    let (working, parked, tally, spent) = Default::default();
-    let mut feed = BatchScheduler { client, plan, show, working, parked, followed: 0, totals: tally, spent };
+    let (working, parked, totals, spent) = Default::default();
+    let mut scheduler = BatchScheduler { client, plan, show, working, parked, followed: 0, totals, spent };
     let (mut jobs, mut reading) = (jobs::read(plan.clone(), input), true);
     loop {
-        let waits = plan.on_ask == OnAsk::Wait && !stop.is_cancelled() && !feed.parked.is_empty();
-        if !reading && !waits && feed.working.is_empty() {
-            return feed.finish();
+        let waits = plan.on_ask == OnAsk::Wait && !stop.is_cancelled() && !scheduler.parked.is_empty();
+        if !reading && !waits && scheduler.working.is_empty() {
+            return scheduler.finish();
         }
-        let crowded = feed.parked.len() >= MAX_PARKED;
-        let has_room = feed.working.len() < plan.concurrency && !(crowded && (waits || !feed.working.is_empty()));
+        let crowded = scheduler.parked.len() >= MAX_PARKED;
+        let has_room =
+            scheduler.working.len() < plan.concurrency && !(crowded && (waits || !scheduler.working.is_empty()));
         tokio::select! {
             biased;
-            Some(rested) = feed.working.next() => feed.on_line_outcome(rested?),
+            Some(outcome) = scheduler.working.next() => scheduler.on_line_outcome(outcome?),
             job = jobs.recv(), if reading && has_room => match job {
-                Some(job) => feed.on_job(job?, crowded || stop.is_cancelled()),
+                Some(job) => scheduler.on_job(job?, crowded || stop.is_cancelled()),
                 None => reading = false,
             },
-            news = client.follow(feed.followed, None), if !feed.parked.is_empty() => feed.on_events(news?)?,
+            batch = client.follow(scheduler.followed, None), if !scheduler.parked.is_empty() => scheduler.on_events(batch?)?,
             () = stop.cancelled(), if waits => {}
         }
-        let counts = LineCounts { parked: feed.totals.counts.parked + feed.parked.len() as u64, ..feed.totals.counts };
-        (feed.show)(BatchUpdate::Counts(counts, feed.working.len()));
+        let counts = LineCounts {
+            parked: scheduler.totals.counts.parked + scheduler.parked.len() as u64,
+            ..scheduler.totals.counts
+        };
+        (scheduler.show)(BatchUpdate::Counts(counts, scheduler.working.len()));
     }
 }
 
@@ -83,75 +87,80 @@ impl<Show: FnMut(BatchUpdate)> BatchScheduler<'_, Show> {
         match job {
             BatchJob::Totals(total, spent) => {
                 self.spent = spent;
-                total.into_iter().for_each(|total| (self.show)(BatchUpdate::Total(total)));
+                if let Some(total) = total {
+                    (self.show)(BatchUpdate::Total(total));
+                }
             }
-            BatchJob::Refused(fault) => self.refuse(&fault),
-            BatchJob::Done(score) => {
+            BatchJob::Refused(error) => self.refuse(&error),
+            BatchJob::Done(stats) => {
                 self.totals.reused += 1;
-                self.totals.add(&score);
+                self.totals.add(&stats);
             }
             BatchJob::Open(open) if closed || self.plan.is_over_budget(self.spent) => match open.earlier {
-                Some(score) => self.totals.add(&score),
+                Some(stats) => self.totals.add(&stats),
                 None => self.totals.counts.left += 1,
             },
             BatchJob::Open(open) => self.working.push(Box::pin(line::start(self.client, self.plan, *open))),
         }
     }
 
-    fn refuse(&mut self, fault: &LineError) {
+    fn refuse(&mut self, error: &LineError) {
         self.totals.counts.refused += 1;
-        let text = format!("{}, {fault}", self.plan.file.display());
+        let text = format!("{}, {error}", self.plan.file.display());
         (self.show)(BatchUpdate::Error(self.plan.secrets.redact_owned(text)));
     }
 
-    fn on_line_outcome(&mut self, rested: LineOutcome) {
-        let mut line = match rested {
-            LineOutcome::Refused(fault) => return self.refuse(&fault),
+    fn on_line_outcome(&mut self, outcome: LineOutcome) {
+        let mut line = match outcome {
+            LineOutcome::Refused(error) => return self.refuse(&error),
             LineOutcome::Run(line) => line,
         };
-        let score = line.stats();
-        let charged = std::mem::replace(&mut line.charged, score.usage);
-        let input = score.usage.tokens().saturating_sub(charged.tokens());
-        self.spent += Usage { input, cost: score.usage.cost - charged.cost, ..Usage::default() };
-        let (root, mark) = (line.root(), &line.line_ref);
-        if score.state != TaskState::Completed {
-            let fate = match &root.end {
+        let stats = line.stats();
+        let charged = std::mem::replace(&mut line.charged, stats.usage);
+        let input = stats.usage.tokens().saturating_sub(charged.tokens());
+        self.spent += Usage { input, cost: stats.usage.cost - charged.cost, ..Usage::default() };
+        let (root, line_ref) = (line.root(), &line.line_ref);
+        if stats.state != TaskState::Completed {
+            let status = match &root.end {
                 Some(end) => format!("{}: {}", end.state, end.error.as_deref().unwrap_or_default()),
                 None => "waits for you".into(),
             };
-            let obstacle =
+            let retry_note =
                 line.retry_error.as_ref().map(|why| format!(". It was not retried: {why}")).unwrap_or_default();
-            (self.show)(BatchUpdate::Error(format!(
-                "{} (line {}, {}) {fate}{obstacle}",
-                mark.id, mark.number, root.id
-            )));
+            let text = format!("{} (line {}, {}) {status}{retry_note}", line_ref.id, line_ref.number, root.id);
+            (self.show)(BatchUpdate::Error(text));
         }
-        if score.state.has_ended() {
-            return self.totals.add(&score);
+        if stats.state.has_ended() {
+            return self.totals.add(&stats);
         }
         self.followed = if self.parked.is_empty() { line.seq } else { self.followed.min(line.seq) };
         self.parked.insert(line.run, line);
     }
 
     /// A parked line goes on as soon as anything happens in its run.
-    fn on_events(&mut self, news: EventBatch) -> BatchResult<()> {
-        for event in news.events {
+    fn on_events(&mut self, batch: EventBatch) -> BatchResult<()> {
+        for event in batch.events {
             self.followed = event.seq;
             let is_new = |run: &RunId| self.parked.get(run).is_some_and(|line| line.seq < event.seq);
             if let Some(line) = event.run.filter(is_new).and_then(|run| self.parked.remove(&run)) {
                 self.working.push(Box::pin(line.run_to_idle(self.client, self.plan)));
             }
         }
-        news.journal_error.map_or(Ok(()), |fault| Err(EngineError::Refused(fault).into()))
+        match batch.journal_error {
+            Some(error) => Err(BatchError::failed(error)),
+            None => Ok(()),
+        }
     }
 
     fn finish(mut self) -> BatchResult<BatchOutcome> {
-        self.parked.values().for_each(|line| self.totals.add(&line.stats()));
-        let figures = self.totals.summary();
-        self.plan.folder.save_summary(&figures)?;
-        if figures.counts.parked + figures.counts.left == 0 {
+        for line in self.parked.values() {
+            self.totals.add(&line.stats());
+        }
+        let summary = self.totals.summary();
+        self.plan.folder.save_summary(&summary)?;
+        if summary.counts.parked + summary.counts.left == 0 {
             self.plan.folder.set_unfinished(None)?;
         }
-        Ok(BatchOutcome { summary: figures, parked: self.parked.into_values().map(|line| *line).collect() })
+        Ok(BatchOutcome { summary, parked: self.parked.into_values().map(|line| *line).collect() })
     }
 }

@@ -27,14 +27,14 @@ fn listener_url(text: &str) -> Result<Url, &'static str> {
 }
 
 impl AttachArgs {
-    pub async fn execute(self, place: &GlobalArgs) -> CliResult {
-        let attachment = AttachOptions { target: self.destination(place)?, actor: actor(), read_only: self.read_only };
+    pub async fn execute(self, global: &GlobalArgs) -> CliResult {
+        let attachment = AttachOptions { target: self.destination(global)?, actor: actor(), read_only: self.read_only };
         let unreachable = |error: std::io::Error| match &self.url {
             Some(url) => CliError::refused(format!("cannot attach to {}: {error}", outbound::display_url(url))),
             None if error.kind() == std::io::ErrorKind::Unsupported => CliError::refused(error),
             None => CliError::refused(format!(
                 "no engine is running on this cluster; open the console with `{0}`, or start `{0} serve`",
-                place.command_prefix()
+                global.command_prefix()
             )),
         };
         let mut client = attachment.clone().open().await.map_err(unreachable)?;
@@ -50,8 +50,8 @@ impl AttachArgs {
         }
     }
 
-    fn destination(&self, place: &GlobalArgs) -> CliResult<AttachTarget> {
-        let Some(url) = self.url.clone() else { return place.state_folder().map(AttachTarget::Folder) };
+    fn destination(&self, global: &GlobalArgs) -> CliResult<AttachTarget> {
+        let Some(url) = self.url.clone() else { return global.state_folder().map(AttachTarget::Folder) };
         if url.scheme() == "http" && !self.plain_http && !is_loopback(&url) {
             return Err(CliError::usage(
                 "the token would cross the network unencrypted; use https, or pass --plain-http",

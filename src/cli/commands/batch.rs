@@ -15,29 +15,30 @@ use crate::{
 
 /// How often progress is printed where no bar can be drawn.
 const PRINT_INTERVAL: Duration = Duration::from_secs(5);
-/// For how many parked lines the commands that go on are printed.
+/// The next steps are printed for at most this many parked lines.
 const MAX_PARKED_SHOWN: usize = 10;
 
 pub async fn execute(
-    place: &GlobalArgs,
+    global: &GlobalArgs,
     file: &Path,
     settings: BatchOptions,
     agent: Option<String>,
     options: HeadlessOptions,
 ) -> CliResult {
-    let (plan, input) = BatchPlan::new(cluster_loader(place), file, settings, agent, options.on_ask).await?;
-    // Not before: the plan may wait on a pipe, and has nothing to save.
+    let (plan, input) = BatchPlan::new(cluster_loader(global), file, settings, agent, options.on_ask).await?;
+    // Signals are caught only now, because making the plan may block on a pipe and has nothing to save.
     let mut signals = ShutdownSignals::catch()?;
-    let (mut input, mut bar) = (Some(input), BatchProgressBar::new());
+    let (mut input, mut progress_bar) = (Some(input), BatchProgressBar::new());
     loop {
-        let outcome = EngineSession::with(place, SessionMode::Run, async |session| {
+        let outcome = EngineSession::with(global, SessionMode::Run, async |session| {
             let work = async {
                 let input = input.take().map_or_else(|| plan.reopen(), Ok)?;
-                let ending =
-                    runner::run(&session.client, &plan, input, CancellationToken::new(), |update| bar.show(update));
-                let ending = ending.await?;
-                bar.0.finish_and_clear();
-                let exit = print_outcome(place, &plan, &ending, options.json)?;
+                let result = runner::run(&session.client, &plan, input, CancellationToken::new(), |update| {
+                    progress_bar.show(update)
+                });
+                let result = result.await?;
+                progress_bar.bar.finish_and_clear();
+                let exit = print_outcome(global, &plan, &result, options.json)?;
                 if session.owns_engine() {
                     // Other commands may have started runs in this engine.
                     session.client.wait_idle(None).await?;
@@ -60,69 +61,65 @@ pub async fn execute(
     }
 }
 
-pub fn cluster_loader(place: &GlobalArgs) -> ClusterLoader {
-    let place = place.clone();
-    std::sync::Arc::new(move |secrets| Ok((place.load_cluster(secrets)?, place.state_path()?)))
+pub fn cluster_loader(global: &GlobalArgs) -> ClusterLoader {
+    let global = global.clone();
+    std::sync::Arc::new(move |secrets| Ok((global.load_cluster(secrets)?, global.state_path()?)))
 }
 
-fn print_outcome(
-    place: &GlobalArgs,
-    plan: &BatchPlan,
-    BatchOutcome { summary: figures, parked }: &BatchOutcome,
-    json: bool,
-) -> CliResult {
+fn print_outcome(global: &GlobalArgs, plan: &BatchPlan, outcome: &BatchOutcome, json: bool) -> CliResult {
+    let BatchOutcome { summary, parked } = outcome;
     if json {
-        output::json(figures)?
+        output::json(summary)?
     } else {
-        output::println(&plan.report(figures))?
+        output::println(&plan.report(summary))?
     }
-    let counts = figures.counts;
+    let counts = summary.counts;
     if counts.left > 0 && parked.len() < runner::MAX_PARKED {
         output::eprintln(
             "The batch's budget is spent. Raise it, and run the batch again to do the lines that are left.",
         );
     }
     if counts.parked == 0 {
-        return Ok(if counts.completed == figures.lines { CliExit::Done } else { CliExit::Failed });
+        return Ok(if counts.completed == summary.lines { CliExit::Done } else { CliExit::Failed });
     }
-    let ways = parked
+    let steps = parked
         .iter()
         .take(MAX_PARKED_SHOWN)
-        .filter_map(|line| progress::next_steps(&line.state, &[line.run], &place.command_prefix(), false));
-    let mut said = BTreeSet::new();
-    let ways: String = ways.filter(|way| said.insert(way.clone())).collect();
+        .filter_map(|line| progress::next_steps(&line.state, &[line.run], &global.command_prefix(), false));
+    let mut message = BTreeSet::new();
+    let steps: String = steps.filter(|step| message.insert(step.clone())).collect();
     output::eprintln(&format!(
-        "{ways}\n\n{} line(s) are parked; everything is saved, and `{} inbox` lists what they wait for.\n\
+        "{steps}\n\n{} line(s) are parked; everything is saved, and `{} inbox` lists what they wait for.\n\
          Then run the batch again, without --fresh.",
         counts.parked,
-        place.command_prefix()
+        global.command_prefix()
     ));
     Ok(CliExit::Parked)
 }
 
-/// With when progress was last printed.
-struct BatchProgressBar(ProgressBar, Instant);
+struct BatchProgressBar {
+    bar: ProgressBar,
+    last_printed: Instant,
+}
 
 impl BatchProgressBar {
     fn new() -> Self {
         let style = ProgressStyle::with_template("{bar:30} {pos}/{len}  {elapsed}, {eta} to go  {wide_msg}");
-        Self(
-            ProgressBar::no_length().with_style(style.unwrap_or_else(|_| ProgressStyle::default_bar())),
-            Instant::now(),
-        )
+        let bar = ProgressBar::no_length().with_style(style.unwrap_or_else(|_| ProgressStyle::default_bar()));
+        Self { bar, last_printed: Instant::now() }
     }
 
     fn show(&mut self, update: BatchUpdate) {
         match update {
-            BatchUpdate::Total(total) => self.0.set_length(total),
-            BatchUpdate::Error(text) => self.0.suspend(|| output::eprintln(&escape_control_line(&text))),
-            BatchUpdate::Counts(counts, working) if !self.0.is_hidden() => {
-                self.0.set_position(counts.sum());
-                self.0.set_message(format!("{counts}, {working} working"));
+            BatchUpdate::Total(total) => self.bar.set_length(total),
+            BatchUpdate::Error(text) => self.bar.suspend(|| output::eprintln(&escape_control_line(&text))),
+            BatchUpdate::Counts(counts, working) if !self.bar.is_hidden() => {
+                self.bar.set_position(counts.sum());
+                self.bar.set_message(format!("{counts}, {working} working"));
             }
-            BatchUpdate::Counts(counts, working) if self.1.elapsed() >= PRINT_INTERVAL => {
-                self.1 = Instant::now();
-                let total = self.0.length().map(|total| format!(" of {total}")).unwrap_or_default();
+            BatchUpdate::Counts(counts, working) if self.last_printed.elapsed() >= PRINT_INTERVAL => {
+                self.last_printed = Instant::now();
+                let total = self.bar.length().map(|total| format!(" of {total}")).unwrap_or_default();
                 output::eprintln(&format!("{}{total} lines: {counts}, {working} working", counts.sum()));
             }
             BatchUpdate::Counts(..) => {}

@@ -1,4 +1,4 @@
-//! `check`: tries everything that the cluster file names, and says how to mend each fault.
+//! `check`: tries everything that the cluster file names, and says how to fix each error.
 
 use std::collections::BTreeSet;
 
@@ -40,19 +40,19 @@ enum CheckResult {
 }
 
 impl CheckArgs {
-    pub async fn execute(self, place: &GlobalArgs) -> CliResult {
+    pub async fn execute(self, global: &GlobalArgs) -> CliResult {
         let secrets = Secrets::default();
         let role = if self.worker { ProcessRole::Worker(&self.agents) } else { ProcessRole::Engine };
         let cluster = if self.offline {
-            place.load_untrusted(role, &secrets)?
+            global.load_untrusted(role, &secrets)?
         } else {
-            trust::ask(place)?;
-            place.load_cluster_for(role, &secrets)?
+            trust::ask(global)?;
+            global.load_cluster_for(role, &secrets)?
         };
-        let folder = place.state_folder()?;
+        let folder = global.state_folder()?;
         let mut findings = vec![CheckResult::Ok(format!(
             "{}: {} agent(s), entry {}",
-            place.cluster_file().display(),
+            global.cluster_file().display(),
             cluster.agents.len(),
             cluster.entry
         ))];
@@ -82,16 +82,19 @@ impl CheckArgs {
             };
             output::println(&format!("{label:6}{}", secrets.redact(text)))?;
         }
-        Ok(if findings.iter().any(|finding| matches!(finding, CheckResult::Error(_))) {
-            CliExit::Failed
-        } else {
-            CliExit::Done
-        })
+        Ok(if has_error(&findings) { CliExit::Failed } else { CliExit::Done })
     }
 }
 
+fn has_error(findings: &[CheckResult]) -> bool {
+    findings.iter().any(|finding| matches!(finding, CheckResult::Error(_)))
+}
+
 fn check_journal(folder: &StateFolder) -> Option<CheckResult> {
-    let path = Some(folder.journal()).filter(|path| path.exists())?;
+    let path = folder.journal();
+    if !path.exists() {
+        return None;
+    }
     Some(match JournalReader::open(&path).and_then(|reader| reader.verify()) {
         Ok(()) => CheckResult::Ok(format!("journal {}", path.display())),
         Err(error) => CheckResult::Error(error.to_string()),
@@ -109,7 +112,7 @@ async fn check_remote_agents(cluster: &Cluster) -> Vec<CheckResult> {
             let (version, at) = (peer.card.version.number(), crate::outbound::display_url(&peer.card.endpoint));
             CheckResult::Ok(format!("remote agent {name}: `{}` speaks A2A {version} at {at}", peer.card.name))
         }
-        Err(miss) => CheckResult::Error(format!("remote agent {name}: {miss}")),
+        Err(error) => CheckResult::Error(format!("remote agent {name}: {error}")),
     };
     join_all(cluster.agents.iter().filter_map(|(name, agent)| Some((name, agent.a2a.as_ref()?))).map(probe)).await
 }
@@ -133,7 +136,7 @@ async fn check_fleet(cluster: &Cluster, role: ProcessRole<'_>) -> Option<CheckRe
             config.url,
             config.agents.join(", ")
         )),
-        Err(fault) => CheckResult::Error(format!("fleet: {fault}")),
+        Err(error) => CheckResult::Error(format!("fleet: {error}")),
     })
 }
 
@@ -151,16 +154,11 @@ async fn check_servers(
     library: &SkillLibrary,
     host: &McpHost,
 ) -> Vec<CheckResult> {
-    let names: Vec<&str> = cluster
-        .server_names()
-        .filter(|name| {
-            if *name == WORKSPACE {
-                cluster.workspace.is_dir()
-            } else {
-                cluster.needs_setting(role, &["mcp_servers", name])
-            }
-        })
-        .collect();
+    let is_needed = |name: &&str| match *name {
+        WORKSPACE => cluster.workspace.is_dir(),
+        _ => cluster.needs_setting(role, &["mcp_servers", name]),
+    };
+    let names: Vec<&str> = cluster.server_names().filter(is_needed).collect();
     let is_used = |name: &str| cluster.agents.values().any(|agent| agent.mcp_servers.iter().any(|own| own == name));
     let start = async |name: &&str| match host.tools(name).await {
         Ok(tools) => CheckResult::Ok(format!(
@@ -187,9 +185,7 @@ async fn check_servers(
         ));
     }
     // Names can be checked only against every server's list.
-    if names.len() == cluster.server_names().count()
-        && !findings.iter().any(|finding| matches!(finding, CheckResult::Error(_)))
-    {
+    if names.len() == cluster.server_names().count() && !has_error(&findings) {
         findings.extend(check_tool_names(cluster, host, library));
     }
     findings.extend(rule_arguments(cluster, Some(host)));
@@ -197,79 +193,57 @@ async fn check_servers(
 }
 
 fn rule_arguments(cluster: &Cluster, host: Option<&McpHost>) -> Vec<CheckResult> {
-    cluster
-        .policy
-        .iter()
-        .filter_map(|matcher| unknown_argument(matcher, cluster, host))
-        .map(CheckResult::Error)
-        .collect()
+    let errors = cluster.policy.iter().filter_map(|matcher| unknown_argument(matcher, cluster, host));
+    errors.map(CheckResult::Error).collect()
 }
 
-/// Finds the names of tools that match none: a rule with a slip in it guards nothing.
+/// Finds tool patterns that match no tool, because a misspelt rule guards nothing.
 fn check_tool_names(cluster: &Cluster, host: &McpHost, library: &SkillLibrary) -> Vec<CheckResult> {
     let (mut findings, mut all) = (Vec::new(), BTreeSet::new());
-    for agent in cluster.agents.values() {
-        let catalogues = agent.mcp_servers.iter().filter_map(|server| host.known_tools(server)).collect();
-        let kit = ToolRegistry::new(cluster, agent, &catalogues, Some(library.for_agent(agent)));
-        let own: Vec<String> = kit.allowed().map(|spec| spec.name.clone()).collect();
-        let fate = if kit.searchable().next().is_some() {
+    for (name, agent) in &cluster.agents {
+        let tool_lists = agent.mcp_servers.iter().filter_map(|server| host.known_tools(server)).collect();
+        let registry = ToolRegistry::new(cluster, agent, &tool_lists, Some(library.for_agent(agent)));
+        let own: Vec<String> = registry.allowed().map(|spec| spec.name.clone()).collect();
+        let effect = if registry.searchable().next().is_some() {
             "so it must search for them (max_tools)"
         } else {
             "and models choose worse among so many"
         };
         if own.len() > MANY_TOOLS.min(agent.max_tools) && agent.flow.is_none() {
-            findings.push(CheckResult::Note(format!(
-                "agent {} has {} tools, {fate}; narrow them with `tools`",
-                agent.name,
-                own.len()
-            )));
+            let note = format!("agent {name} has {} tools, {effect}; narrow them with `tools`", own.len());
+            findings.push(CheckResult::Note(note));
         }
         let served: Vec<&String> =
-            catalogues.iter().flat_map(|tools| tools.iter()).flat_map(|tool| [&tool.spec.name, &tool.name]).collect();
+            tool_lists.iter().flat_map(|tools| tools.iter()).flat_map(|tool| [&tool.spec.name, &tool.name]).collect();
         for pattern in
             agent.tools.patterns().iter().filter(|pattern| !served.is_empty() && !matches_any(pattern, &served))
         {
-            findings.push(CheckResult::Error(format!(
-                "agent {}: `{pattern}` under `tools` matches no tool; {}",
-                agent.name,
-                suggest(pattern, &served)
-            )));
+            let error =
+                format!("agent {name}: `{pattern}` under `tools` matches no tool; {}", suggest(pattern, &served));
+            findings.push(CheckResult::Error(error));
         }
-        for (node, tool) in agent
-            .flow
-            .iter()
-            .flat_map(|flow| flow.calls())
-            .map(|(name, call)| (name, &call.tool))
-            .filter(|(_, tool)| !own.contains(tool))
-        {
-            findings.push(CheckResult::Error(format!(
-                "agent {}: node `{node}` calls `{tool}`, which is not one of its tools; {}",
-                agent.name,
-                suggest(tool, &own)
-            )));
+        for (node, call) in agent.flow.iter().flat_map(|flow| flow.calls()) {
+            if !own.contains(&call.tool) {
+                let error = format!("node `{node}` calls `{}`, which is not one of its tools", call.tool);
+                findings.push(CheckResult::Error(format!("agent {name}: {error}; {}", suggest(&call.tool, &own))));
+            }
         }
-        all.extend(
-            own.into_iter().chain(catalogues.iter().flat_map(|tools| tools.iter()).map(|tool| tool.spec.name.clone())),
-        );
+        all.extend(own);
+        all.extend(tool_lists.iter().flat_map(|tools| tools.iter()).map(|tool| tool.spec.name.clone()));
     }
-    let all = Vec::from_iter(&all);
-    let bare = Vec::from_iter(all.iter().filter_map(|name| Some(name.split_once("__")?.1.to_owned())));
-    let is_bare = |rule: &Rule| rule.action != Action::Allow && matches_any(&rule.tool, &Vec::from_iter(&bare));
-    let rules = cluster
-        .policy
-        .iter()
-        .filter(|matcher| !is_bare(&matcher.rule))
-        .map(|matcher| ("a policy rule", &matcher.rule.tool));
+    let all: Vec<&String> = all.iter().collect();
+    let bare: Vec<&str> = all.iter().filter_map(|name| Some(name.split_once("__")?.1)).collect();
+    let is_bare = |rule: &Rule| rule.action != Action::Allow && matches_any(&rule.tool, &bare);
+    let rules = cluster.policy.iter().map(|matcher| &matcher.rule).filter(|rule| !is_bare(rule));
+    let rules = rules.map(|rule| ("a policy rule", &rule.tool));
     let undo = cluster.undo.iter().flat_map(|(tool, call)| [("`undo`", tool), ("`undo`", &call.tool)]);
-    for (place, pattern) in rules.chain(undo).filter(|(_, pattern)| !matches_any(pattern, &all)) {
-        findings.push(CheckResult::Note(format!(
-            "{place} names `{pattern}`, which no agent has; {}",
-            suggest(pattern, &all)
-        )));
+    for (source, pattern) in rules.chain(undo).filter(|(_, pattern)| !matches_any(pattern, &all)) {
+        let note = format!("{source} names `{pattern}`, which no agent has; {}", suggest(pattern, &all));
+        findings.push(CheckResult::Note(note));
     }
     findings
 }
 
-fn matches_any(pattern: &str, names: &[&String]) -> bool {
-    Globs::one(pattern).is_ok_and(|glob| names.iter().any(|name| glob.matches(name)))
+fn matches_any(pattern: &str, names: &[impl AsRef<str>]) -> bool {
+    Globs::one(pattern).is_ok_and(|glob| names.iter().any(|name| glob.matches(name.as_ref())))
 }

@@ -17,34 +17,34 @@ const NO_CLUSTER_MENU: &str = "There is no flightdeck.yaml here.
   q  quit
 ";
 
-pub async fn start(place: GlobalArgs, listen: ListenArgs) -> CliResult {
-    if listen.is_given() || place.config.is_some() || place.cluster_file().exists() {
-        trust::ask(&place)?;
-        return open(&place, None, &listen).await;
+pub async fn start(global: GlobalArgs, listen: ListenArgs) -> CliResult {
+    if listen.is_given() || global.config.is_some() || global.cluster_file().exists() {
+        trust::ask(&global)?;
+        return open(&global, None, &listen).await;
     }
     output::eprintln(NO_CLUSTER_MENU);
     match output::prompt("Type a letter and press Enter:").as_deref() {
-        Some("d" | "demo") => DemoArgs::default().execute(place).await,
-        Some("i" | "init") => InitArgs::default().execute(&place),
+        Some("d" | "demo") => DemoArgs::default().execute(global).await,
+        Some("i" | "init") => InitArgs::default().execute(&global),
         Some(_) => Ok(CliExit::Done),
         None => Ok(CliExit::BadUsage),
     }
 }
 
 /// `first` is sent unless a run is unfinished: that one carries on instead.
-pub async fn open(place: &GlobalArgs, mut first: Option<Command>, listen: &ListenArgs) -> CliResult {
-    if let Err(failure) = require_terminal() {
-        place.load_cluster(&Default::default())?;
-        return Err(failure);
+pub async fn open(global: &GlobalArgs, mut first: Option<Command>, listen: &ListenArgs) -> CliResult {
+    if let Err(error) = require_terminal() {
+        global.load_cluster(&Default::default())?;
+        return Err(error);
     }
-    let (mut signals, mut terms) = (ShutdownSignals::catch()?, listen.is_given().then(|| listen.options()));
+    let (mut signals, mut options) = (ShutdownSignals::catch()?, listen.is_given().then(|| listen.options()));
     loop {
-        let ending = EngineSession::with(place, SessionMode::Run, async |session| {
+        let outcome = EngineSession::with(global, SessionMode::Run, async |session| {
             let client = &session.client;
             let mut listener = None;
-            if let Some(terms) = &mut terms {
+            if let Some(options) = &mut options {
                 // An engine in the background takes the same port, even one that the system chose.
-                terms.address = listener.insert(session.listen(terms).await?).address;
+                options.address = listener.insert(session.listen(options).await?).address;
             }
             session.enable_alerts();
             client.submit(Command::Resume { run: None }).await?;
@@ -53,17 +53,17 @@ pub async fn open(place: &GlobalArgs, mut first: Option<Command>, listen: &Liste
             {
                 client.submit(command).await?;
             }
-            let (client, batches) = console_service(client, batch::cluster_loader(place));
+            let (client, batches) = console_service(client, batch::cluster_loader(global));
             let mut batches = std::pin::pin!(batches);
-            let mut ending = tokio::select! {
-                ending = show(&client, &mut signals) => ending?,
+            let mut outcome = tokio::select! {
+                outcome = show(&client, &mut signals) => outcome?,
                 never = &mut batches => match never {},
             };
-            match ending {
+            match outcome {
                 ConsoleOutcome::EngineGone if session.owns_engine() => return Err(EngineError::Stopped.into()),
                 ConsoleOutcome::TerminalLost(_) if session.outlives_terminal() => {
                     background::detach_from_terminal()?;
-                    ending = tokio::select! {
+                    outcome = tokio::select! {
                         exit = background::run_until_unneeded(session, listener.is_some(), &mut signals) => ConsoleOutcome::Exited(exit?),
                         never = &mut batches => match never {},
                     };
@@ -71,11 +71,13 @@ pub async fn open(place: &GlobalArgs, mut first: Option<Command>, listen: &Liste
                 }
                 ConsoleOutcome::Background => {
                     output::eprintln("Letting the writes in flight finish. Ctrl-C stops without carrying on.");
-                    listener.iter().for_each(|listener| listener.stop_accepting());
+                    if let Some(listener) = &listener {
+listener.stop_accepting();
+}
                     signals.ignore_hang_ups();
                     tokio::select! {
                         () = session.wind_down() => {}
-                        exit = signals.next() => ending = ConsoleOutcome::Exited(exit),
+                        exit = signals.next() => outcome = ConsoleOutcome::Exited(exit),
                     }
                 }
                 _ => {}
@@ -83,12 +85,12 @@ pub async fn open(place: &GlobalArgs, mut first: Option<Command>, listen: &Liste
             if let Some(listener) = listener {
                 listener.close().await;
             }
-            Ok(ending)
+            Ok(outcome)
         })
         .await?;
-        match ending {
+        match outcome {
             ConsoleOutcome::Exited(exit) | ConsoleOutcome::TerminalLost(exit) => return Ok(exit),
-            ConsoleOutcome::Background => return background::spawn_engine(place, terms).await,
+            ConsoleOutcome::Background => return background::spawn_engine(global, options).await,
             // The engine was another command's. This one takes over.
             ConsoleOutcome::EngineGone => {}
         }

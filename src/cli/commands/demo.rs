@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use super::*;
-use crate::{client::OnAsk, journal::StateFolder, protocol::Command};
+use crate::{client::OnAsk, journal::DefaultStatePath, protocol::Command};
 
 const PROMPT: &str = "Survey this folder and write flightdeck-report.md.";
 
@@ -25,33 +25,32 @@ pub struct DemoArgs {
 }
 
 impl DemoArgs {
-    pub async fn execute(self, place: GlobalArgs) -> CliResult {
-        if place.config.is_some() {
+    pub async fn execute(self, global: GlobalArgs) -> CliResult {
+        if global.config.is_some() {
             return Err(CliError::usage(
                 "the demo has its own cluster file, so it takes no -c; `flightdeck init demo` writes it out",
             ));
         }
         let given = self.dir.unwrap_or_else(|| ".".into());
-        let dir = given
-            .canonicalize()
-            .ok()
-            .filter(|dir| dir.is_dir())
-            .ok_or_else(|| CliError::usage(format!("{} is not a folder", given.display())))?;
+        let Some(dir) = given.canonicalize().ok().filter(|dir| dir.is_dir()) else {
+            return Err(CliError::usage(format!("{} is not a folder", given.display())));
+        };
         let mut example = ExampleCluster::named("demo", &self.model)?;
         example.cluster = with_setting(&example.cluster, "workspace:", &serde_json::to_string(&dir)?);
 
-        let place = GlobalArgs {
-            config: None,
-            state_dir: Some(place.state_dir.map_or_else(|| StateFolder::default_path(&dir), Ok)?),
+        let state_dir = match global.state_dir {
+            Some(given) => given,
+            None => DefaultStatePath::find(&dir)?.path,
         };
-        example.write(&demo_file(place.state_folder()?.path()))?;
-        trust::written_by_demo(&place)?;
+        let global = GlobalArgs { config: None, state_dir: Some(state_dir) };
+        example.write(&demo_file(global.state_folder()?.path()))?;
+        trust::written_by_demo(&global)?;
         let command = Command::Run { prompt: PROMPT.into(), agent: None };
         if self.headless || self.json || self.on_ask.is_some() {
-            run::start(&place, command, HeadlessOptions { on_ask: self.on_ask.unwrap_or_default(), json: self.json })
+            run::start(&global, command, HeadlessOptions { on_ask: self.on_ask.unwrap_or_default(), json: self.json })
                 .await
         } else {
-            console::open(&place, Some(command), &Default::default()).await
+            console::open(&global, Some(command), &Default::default()).await
         }
     }
 }

@@ -20,11 +20,11 @@ pub fn completions(shell: Shell) -> CliResult {
 }
 
 pub fn schema(kind: SchemaKind) -> CliResult {
-    output::json(&match kind {
+    let schema = match kind {
         SchemaKind::Cluster => cluster_schema(),
         SchemaKind::Flow => flow_schema(),
-    })
-    .map(|()| CliExit::Done)
+    };
+    output::json(&schema).map(|()| CliExit::Done)
 }
 
 /// One page with every command, so that there is one file to install.

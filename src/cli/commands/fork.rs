@@ -61,20 +61,17 @@ fn parse_correction(text: &str) -> Result<(CallId, String), String> {
 }
 
 impl ForkArgs {
-    pub async fn execute(self, place: &GlobalArgs) -> CliResult {
+    pub async fn execute(self, global: &GlobalArgs) -> CliResult {
         let ForkOptions { at, note, model, result, yes, undo, json } = self.changes;
         let spec =
             ForkSpec { task: self.task, at, agent: self.agent, model, note, results: result.into_iter().collect() };
-        EngineSession::with(place, SessionMode::Control, async |session| {
+        EngineSession::with(global, SessionMode::Control, async |session| {
             let writes = session.client.fork_plan(spec.clone()).await?.writes;
             if !writes.is_empty() {
-                output::eprintln(&format!(
-                    "The steps that this fork drops made these writes:\n{}",
-                    writes_table(&writes)
-                ));
-                if !yes
-                    && !output::confirm(if undo { "Undo them, and fork?" } else { "Leave them as they are, and fork?" })
-                {
+                let table = writes_table(&writes);
+                output::eprintln(&format!("The steps that this fork drops made these writes:\n{table}"));
+                let question = if undo { "Undo them, and fork?" } else { "Leave them as they are, and fork?" };
+                if !yes && !output::confirm(question) {
                     let more = if undo { "" } else { ", and --undo to take those writes back first" };
                     return Err(CliError::refused(format!("nothing was done; add --yes to fork{more}")));
                 }
@@ -93,38 +90,33 @@ impl ForkArgs {
 }
 
 impl ReassignArgs {
-    pub async fn execute(self, place: &GlobalArgs) -> CliResult {
+    pub async fn execute(self, global: &GlobalArgs) -> CliResult {
         let Self { task, agent, changes } = self;
         if agent.is_some() {
-            return ForkArgs { task, agent, changes }.execute(place).await;
+            return ForkArgs { task, agent, changes }.execute(global).await;
         }
-        if changes.at.is_some()
-            || changes.note.is_some()
-            || changes.model.is_some()
-            || !changes.result.is_empty()
-            || changes.undo
-        {
+        let ForkOptions { at, note, model, result, undo, .. } = &changes;
+        if at.is_some() || note.is_some() || model.is_some() || !result.is_empty() || *undo {
             return Err(CliError::usage("name the agent to give it to"));
         }
-        let candidates = EngineSession::with(place, SessionMode::Control, async |session| {
-            Ok(session.client.candidates(task).await?)
-        })
-        .await?;
+        let ask = async |session: &EngineSession| Ok(session.client.candidates(task).await?);
+        let candidates = EngineSession::with(global, SessionMode::Control, ask).await?;
         let row = |one: &ReassignCandidate| {
             let load = format!("{}/{}, {} queued", one.working, one.capacity, one.queued);
-            vec![one.agent.name.clone(), one.agent.driver.to_string(), load, one.gained.join(", "), one.lost.join(", ")]
+            row![one.agent.name, one.agent.driver, load, one.gained.join(", "), one.lost.join(", ")]
         };
-        match changes.json {
-            true => output::json(&candidates)?,
-            false => output::print_table(&["agent", "driver", "load", "gains", "loses"], candidates.iter().map(row))?,
+        if changes.json {
+            output::json(&candidates)?;
+        } else {
+            output::print_table(&["agent", "driver", "load", "gains", "loses"], candidates.iter().map(row))?;
         }
         Ok(CliExit::Done)
     }
 }
 
 impl UndoArgs {
-    pub async fn execute(self, place: &GlobalArgs) -> CliResult {
-        EngineSession::with(place, SessionMode::Control, async |session| {
+    pub async fn execute(self, global: &GlobalArgs) -> CliResult {
+        EngineSession::with(global, SessionMode::Control, async |session| {
             let writes = session.client.undo_plan(self.task).await?;
             if self.dry_run || !writes.is_empty() {
                 output::println(&writes_table(&writes))?;
@@ -137,11 +129,8 @@ impl UndoArgs {
 
 fn writes_table(writes: &[WriteSummary]) -> String {
     let row = |write: &WriteSummary| {
-        let undo = write
-            .blocker
-            .as_ref()
-            .map_or_else(|| "can be undone".into(), |obstacle| format!("cannot be undone: {obstacle}"));
-        vec![write.call.to_string(), write.task.to_string(), write.tool.to_string(), write.summary.clone(), undo]
+        let undo = write.blocker.as_ref().map_or("can be undone".into(), |why| format!("cannot be undone: {why}"));
+        row![write.call, write.task, write.tool, write.summary, undo]
     };
     output::table(&["call", "task", "tool", "arguments", "undo"], writes.iter().map(row))
 }

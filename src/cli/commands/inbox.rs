@@ -57,50 +57,47 @@ enum RuleScopeArg {
 }
 
 impl ApproveArgs {
-    pub async fn execute(self, place: &GlobalArgs) -> CliResult {
+    pub async fn execute(self, global: &GlobalArgs) -> CliResult {
         let arguments =
             self.args.as_deref().map(crate::protocol::json::parse_exact::<serde_json::Map<_, _>>).transpose();
         let arguments = arguments.map_err(|error| CliError::usage(format!("--args is not a JSON object: {error}")))?;
         if arguments.is_some() && self.items.calls.len() > 1 {
             return Err(CliError::usage("--args edits one call; name just one"));
         }
-        self.items.resolve(place, InboxDecision::Approve { arguments: arguments.map(Into::into) }).await
+        self.items.resolve(global, InboxDecision::Approve { arguments: arguments.map(Into::into) }).await
     }
 }
 
 impl DenyArgs {
-    pub async fn execute(self, place: &GlobalArgs) -> CliResult {
-        self.items.resolve(place, InboxDecision::Deny { reason: self.reason }).await
+    pub async fn execute(self, global: &GlobalArgs) -> CliResult {
+        self.items.resolve(global, InboxDecision::Deny { reason: self.reason }).await
     }
 }
 
 impl AnswerArgs {
-    pub async fn execute(self, place: &GlobalArgs) -> CliResult {
+    pub async fn execute(self, global: &GlobalArgs) -> CliResult {
         let items = InboxItemArgs { calls: vec![self.call], raised: self.raised, always: None, yes: false };
-        items.resolve(place, InboxDecision::Answer { text: self.text }).await
+        items.resolve(global, InboxDecision::Answer { text: self.text }).await
     }
 }
 
 impl InboxItemArgs {
-    async fn resolve(self, place: &GlobalArgs, decision: InboxDecision) -> CliResult {
-        EngineSession::with(place, SessionMode::Control, async |session| {
+    async fn resolve(self, global: &GlobalArgs, decision: InboxDecision) -> CliResult {
+        EngineSession::with(global, SessionMode::Control, async |session| {
             let state = session.state(None).await?;
             let rules = self.confirmed_rules(session, &state, &decision).await?;
             let mut exit = CliExit::Done;
-            let settle = |item: &CallId| {
+            let resolve = |item: &CallId| {
                 let raised = self.raised.or(state.inbox.get(item).map(|item| item.raised)).unwrap_or_default();
-                session.client.submit(Command::Resolve {
-                    item: *item,
-                    raised,
-                    decision: decision.clone(),
-                    by_person: true,
-                })
+                let decision = decision.clone();
+                session.client.submit(Command::Resolve { item: *item, raised, decision, by_person: true })
             };
             // All are sent before any is awaited, so that they share their syncs.
-            for answer in Vec::from_iter(self.calls.iter().map(settle)) {
+            let answers: Vec<_> = self.calls.iter().map(resolve).collect();
+            for answer in answers {
                 match answer.await {
                     Ok(done) => output::println(&done.message)?,
-                    Err(refusal) => exit = exit.max(CliError(refusal).report()),
+                    Err(error) => exit = exit.max(CliError(error).report()),
                 }
             }
             if exit == CliExit::Done {
@@ -120,13 +117,13 @@ impl InboxItemArgs {
         state: &State,
         decision: &InboxDecision,
     ) -> CliResult<Vec<Command>> {
-        let Some(lasting) = self.always else { return Ok(Vec::new()) };
+        let Some(scope) = self.always else { return Ok(Vec::new()) };
         let action = if matches!(decision, InboxDecision::Deny { .. }) { Action::Deny } else { Action::Allow };
         let mut rules = Vec::new();
         for item in self.calls.iter().filter_map(|id| state.inbox.get(id)) {
             for rule in rules_for(session, state, item, action).await? {
                 let shown = format!("Standing rule: {rule}");
-                let command = Command::AddRule { rule, run: (lasting == RuleScopeArg::Run).then_some(item.run) };
+                let command = Command::AddRule { rule, run: (scope == RuleScopeArg::Run).then_some(item.run) };
                 if !rules.contains(&command) {
                     output::eprintln(&shown);
                     rules.push(command);

@@ -19,10 +19,10 @@ pub struct InitArgs {
 }
 
 impl InitArgs {
-    pub fn execute(self, place: &GlobalArgs) -> CliResult {
+    pub fn execute(self, global: &GlobalArgs) -> CliResult {
         let mut example = ExampleCluster::named(self.example.as_deref().unwrap_or("starter"), &self.model)?;
         example.cluster.insert_str(0, &format!("# yaml-language-server: $schema=./{SCHEMA_FILE}\n"));
-        let file = place.config.clone().unwrap_or_else(|| CLUSTER_FILE.into());
+        let file = global.config.clone().unwrap_or_else(|| CLUSTER_FILE.into());
         if let Some(taken) = example.paths(&file).find(|path| path.symlink_metadata().is_ok()) {
             return Err(CliError::refused(format!(
                 "{} is there already, and nothing was written; move it, or use another folder",
@@ -36,7 +36,7 @@ impl InitArgs {
         example.write(&file)?;
         trust::written_by_init(&file, &example.cluster);
         let written: String = example.paths(&file).map(|path| format!("Wrote {}\n", path.display())).collect();
-        let flightdeck = place.command_prefix();
+        let flightdeck = global.command_prefix();
         let has_readme = example.other_files.iter().any(|(path, _)| path == Path::new("README.md"));
         let needs = if has_readme { "README.md says what it needs. " } else { "" };
         output::println(&format!(

@@ -26,24 +26,23 @@ pub struct ListArgs {
 }
 
 impl ListArgs {
-    pub async fn execute(self, place: &GlobalArgs, listing: Listing) -> CliResult {
+    pub async fn execute(self, global: &GlobalArgs, listing: Listing) -> CliResult {
         let mut printer = if self.json { RowPrinter::array() } else { RowPrinter::table(listing.titles()) };
         match listing {
-            Listing::Inbox => self.inbox_rows(place).await?.into_iter().try_for_each(|row| printer.add(row))?,
-            Listing::Events => self.print_events(&JournalSnapshot::open(place, self.run).await?, &mut printer)?,
+            Listing::Inbox => self.inbox_rows(global).await?.into_iter().try_for_each(|row| printer.add(row))?,
+            Listing::Events => self.print_events(&JournalSnapshot::open(global, self.run).await?, &mut printer)?,
             _ => {
-                let archive = JournalSnapshot::open(place, self.run).await?;
-                archive
-                    .with_client(async |client| self.print_runs(&archive, client, listing, &mut printer).await)
-                    .await?;
+                let snapshot = JournalSnapshot::open(global, self.run).await?;
+                let print = async |client: &Client| self.print_runs(&snapshot, client, listing, &mut printer).await;
+                snapshot.with_client(print).await?;
             }
         }
         printer.finish().map(|()| CliExit::Done)
     }
 
     /// Only open runs have items.
-    async fn inbox_rows(&self, place: &GlobalArgs) -> CliResult<Vec<Vec<String>>> {
-        EngineSession::with(place, SessionMode::Read, async |session| {
+    async fn inbox_rows(&self, global: &GlobalArgs) -> CliResult<Vec<Vec<String>>> {
+        EngineSession::with(global, SessionMode::Read, async |session| {
             let (client, state, mut rows) = (&session.client, session.state(None).await?, Vec::new());
             let run = match self.run {
                 Some(task) => Some(client.run_of(task).await?),
@@ -59,11 +58,8 @@ impl ListArgs {
         .await
     }
 
-    fn print_events(
-        &self,
-        JournalSnapshot { reader, overview, run, .. }: &JournalSnapshot,
-        printer: &mut RowPrinter,
-    ) -> CliResult<()> {
+    fn print_events(&self, snapshot: &JournalSnapshot, printer: &mut RowPrinter) -> CliResult<()> {
+        let JournalSnapshot { reader, overview, run, .. } = snapshot;
         for page in reader.pages(run.map_or(EventScope::All, EventScope::Run), overview.seq) {
             page?.iter().try_for_each(|event| printer.add(entries::event_row(event, self.json)?))?;
             if printer.is_closed() {
@@ -75,17 +71,17 @@ impl ListArgs {
 
     async fn print_runs(
         &self,
-        archive: &JournalSnapshot,
+        snapshot: &JournalSnapshot,
         client: &Client,
         listing: Listing,
         printer: &mut RowPrinter,
     ) -> CliResult<()> {
-        let JournalSnapshot { reader, overview, .. } = archive;
+        let JournalSnapshot { reader, overview, .. } = snapshot;
         // Runs overlap, so a row waits here, by the event that made it, until no later run can have an older one.
         let mut waiting = BTreeMap::new();
-        let mut next = archive.run.map_or_else(|| reader.run_after(RunId::default()), |run| Ok(Some((run, 0))))?;
+        let mut next = snapshot.run.map_or_else(|| reader.run_after(RunId::default()), |run| Ok(Some((run, 0))))?;
         while let Some((run, first)) = next.filter(|(_, first)| *first <= overview.seq && !printer.is_closed()) {
-            next = if archive.run.is_some() { None } else { reader.run_after(run)? };
+            next = if snapshot.run.is_some() { None } else { reader.run_after(run)? };
             let horizon = next.map_or(Seq::MAX, |(_, first)| first);
             let (mut state, mut made) = (State::default(), Vec::new());
             for page in reader.pages(EventScope::Run(run), overview.seq) {
@@ -97,8 +93,8 @@ impl ListArgs {
                 }
             }
             let entries = state.runs.values().flat_map(|run| listing.entries(run, &state));
-            for ((entry, seq), place) in entries.zip(made).zip(0_usize..) {
-                waiting.insert((seq, place), entry.row(client, &state, self.json).await?);
+            for ((entry, seq), position) in entries.zip(made).zip(0_usize..) {
+                waiting.insert((seq, position), entry.row(client, &state, self.json).await?);
                 print_before(horizon.min(seq + 1), &mut waiting, printer)?;
                 if printer.is_closed() {
                     break;
@@ -110,22 +106,23 @@ impl ListArgs {
     }
 }
 
-fn print_before(
-    seq: Seq,
-    waiting: &mut BTreeMap<(Seq, usize), Vec<String>>,
-    printer: &mut RowPrinter,
-) -> CliResult<()> {
+/// Rows by the event that made them, and then by their position in their run.
+type PendingRows = BTreeMap<(Seq, usize), Vec<String>>;
+
+fn print_before(seq: Seq, waiting: &mut PendingRows, printer: &mut RowPrinter) -> CliResult<()> {
     waiting.extract_if(..(seq, 0), |_, _| true).try_for_each(|(_, row)| printer.add(row))
 }
 
-pub async fn artifact(place: &GlobalArgs, id: ArtifactId) -> CliResult {
-    let archive = JournalSnapshot::open(place, None).await?;
+pub async fn artifact(global: &GlobalArgs, id: ArtifactId) -> CliResult {
+    let snapshot = JournalSnapshot::open(global, None).await?;
     let missing = || CliError::refused(format!("there is no artifact {id}; `flightdeck artifacts` lists them"));
-    let content = archive.reader.artifact(id)?.ok_or_else(missing)?.content;
-    let print = async |client: &Client| match std::io::IsTerminal::is_terminal(&std::io::stdout()) {
-        // A piece may end inside a character.
-        true => output::write_content(&client.bytes(&content, 0, content.bytes()).await?),
-        false => client.chunks(&content).err_into().try_for_each(async |piece| output::write_bytes(&piece)).await,
+    let content = snapshot.reader.artifact(id)?.ok_or_else(missing)?.content;
+    let print = async |client: &Client| {
+        // Escaping needs the whole text, because a chunk may end inside a character.
+        if std::io::IsTerminal::is_terminal(&std::io::stdout()) {
+            return output::write_content(&client.bytes(&content, 0, content.bytes()).await?);
+        }
+        client.chunks(&content).err_into().try_for_each(async |chunk| output::write_bytes(&chunk)).await
     };
-    archive.with_client(print).await.map(|()| CliExit::Done)
+    snapshot.with_client(print).await.map(|()| CliExit::Done)
 }

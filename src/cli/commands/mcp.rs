@@ -46,19 +46,19 @@ pub struct McpCallArgs {
 }
 
 impl McpCommand {
-    pub async fn execute(self, place: &GlobalArgs) -> CliResult {
+    pub async fn execute(self, global: &GlobalArgs) -> CliResult {
         match self {
-            Self::Call(call) => call.execute(place).await,
-            Self::Status { json } => status(place, json).await,
+            Self::Call(call) => call.execute(global).await,
+            Self::Status { json } => status(global, json).await,
             Self::Restart { server } => {
-                EngineSession::with(place, SessionMode::Read, async |session| {
+                EngineSession::with(global, SessionMode::Read, async |session| {
                     require_running_engine(session)?.submit(Command::RestartServer { server }).await
                 })
                 .await
             }
-            Self::Login { server } => without_engine(place, async |host, _| login(host, &server).await).await,
+            Self::Login { server } => without_engine(global, async |host, _| login(host, &server).await).await,
             Self::Tools { server, json } => {
-                without_engine(place, async |host, cluster| {
+                without_engine(global, async |host, cluster| {
                     let enabled = cluster.servers.iter().filter(|(_, server)| !server.disabled);
                     let all = || enabled.map(|(name, _)| name.as_str()).chain([WORKSPACE]).collect();
                     list_tools(host, server.as_deref().map_or_else(all, |one| vec![one]), json).await
@@ -70,7 +70,7 @@ impl McpCommand {
 }
 
 impl McpCallArgs {
-    async fn execute(mut self, place: &GlobalArgs) -> CliResult {
+    async fn execute(mut self, global: &GlobalArgs) -> CliResult {
         let json = self.words.pop_if(|last| last.trim_start().starts_with('{')).unwrap_or_else(|| "{}".into());
         let arguments = crate::protocol::json::parse_exact(&json)
             .map_err(|error| CliError::usage(format!("the arguments are not JSON: {error}")))?;
@@ -81,51 +81,45 @@ impl McpCallArgs {
         };
         let (server, tool) =
             named.ok_or_else(|| CliError::usage("expected SERVER TOOL or SERVER__TOOL, then a JSON object"))?;
-        run::start(place, Command::CallTool { server: server.into(), tool: tool.into(), arguments }, self.options).await
+        let command = Command::CallTool { server: server.into(), tool: tool.into(), arguments };
+        run::start(global, command, self.options).await
     }
 }
 
 fn require_running_engine(session: &EngineSession) -> CliResult<&EngineSession> {
-    let none =
-        || CliError::refused("no engine is running, and so no server; `flightdeck mcp tools` starts and tries them");
-    Some(session).filter(|session| !session.owns_engine()).ok_or_else(none)
+    if session.owns_engine() {
+        return Err(CliError::refused(
+            "no engine is running, and so no server; `flightdeck mcp tools` starts and tries them",
+        ));
+    }
+    Ok(session)
 }
 
-async fn status(place: &GlobalArgs, as_json: bool) -> CliResult {
-    let servers = EngineSession::with(place, SessionMode::Read, async |session| {
+async fn status(global: &GlobalArgs, as_json: bool) -> CliResult {
+    let servers = EngineSession::with(global, SessionMode::Read, async |session| {
         Ok(require_running_engine(session)?.client.servers().await?)
     })
     .await?;
     let row = |ServerView { status, agents, .. }: &ServerView| {
-        let use_ = format!("{} busy on {}", status.busy, status.connections);
+        let pool = format!("{} busy on {}", status.busy, status.connections);
         let p95 = or_dash(status.p95_ms.map(|ms| format!("{ms:.0}")));
-        let [protocol, fault] = [&status.protocol, &status.error].map(|text| or_dash(text.as_ref()));
-        vec![
-            status.name.clone(),
-            status.state.to_string(),
-            protocol,
-            status.tools.len().to_string(),
-            p95,
-            use_,
-            agents.join(", "),
-            fault,
-        ]
+        let [protocol, error] = [&status.protocol, &status.error].map(|text| or_dash(text.as_ref()));
+        row![status.name, status.state, protocol, status.tools.len(), p95, pool, agents.join(", "), error]
     };
-    match as_json {
-        true => output::json(&servers)?,
-        false => output::print_table(
-            &["server", "state", "protocol", "tools", "p95 ms", "pool", "agents", "fault"],
-            servers.iter().map(row),
-        )?,
+    if as_json {
+        output::json(&servers)?;
+    } else {
+        let titles = ["server", "state", "protocol", "tools", "p95 ms", "pool", "agents", "fault"];
+        output::print_table(&titles, servers.iter().map(row))?;
     }
     Ok(CliExit::Done)
 }
 
 /// With no engine there is no gate, so this is for listing and logging in, never for calls.
-async fn without_engine(place: &GlobalArgs, work: impl AsyncFnOnce(&McpHost, &Cluster) -> CliResult) -> CliResult {
+async fn without_engine(global: &GlobalArgs, work: impl AsyncFnOnce(&McpHost, &Cluster) -> CliResult) -> CliResult {
     let secrets = Secrets::default();
-    let cluster = std::sync::Arc::new(place.load_cluster(&secrets)?);
-    let executor = Executor::new(cluster.clone(), &place.state_folder()?, &secrets);
+    let cluster = std::sync::Arc::new(global.load_cluster(&secrets)?);
+    let executor = Executor::new(cluster.clone(), &global.state_folder()?, &secrets);
     let outcome = work(&executor.host, &cluster).await;
     executor.shutdown().await;
     outcome
@@ -153,15 +147,14 @@ async fn list_tools(host: &McpHost, servers: Vec<&str>, as_json: bool) -> CliRes
                 (true, true) => "reads, open world",
                 (false, _) => "may write",
             };
-            vec![tool.spec.name.clone(), kind.into(), summary_line(&tool.spec.description, 80)]
+            row![tool.spec.name, kind, summary_line(&tool.spec.description, 80)]
         });
         output::print_table(&["tool", "kind", "description"], rows)?;
     }
     for status in host.status().iter().filter(|status| servers.contains(&status.name.as_str())) {
-        status
-            .warnings
-            .iter()
-            .for_each(|warning| output::eprintln(&format!("note: server {}: {warning}", status.name)));
+        for warning in &status.warnings {
+            output::eprintln(&format!("note: server {}: {warning}", status.name));
+        }
     }
     let failures = listed.into_iter().filter_map(Result::err).map(|error| CliError::refused(error).report());
     Ok(failures.max().unwrap_or(CliExit::Done))

@@ -14,8 +14,8 @@ pub struct PruneArgs {
 }
 
 impl PruneArgs {
-    pub fn execute(self, place: &GlobalArgs) -> CliResult {
-        let folder = place.state_folder()?;
+    pub fn execute(self, global: &GlobalArgs) -> CliResult {
+        let folder = global.state_folder()?;
         let _lock = folder.try_lock()?.ok_or_else(|| CliError::refused("an engine is running; stop it, then prune"))?;
         let path = folder.journal();
         let before = Time(Time::now().0 - i64::from(self.older_than) * 86_400_000_000);

@@ -51,33 +51,28 @@ fn parse_condition(text: &str) -> Result<(String, Condition), &'static str> {
         .ok_or("expected NAME=GLOB, such as 'path=docs/**'")
 }
 
+async fn read_state(global: &GlobalArgs) -> CliResult<crate::state::State> {
+    EngineSession::with(global, SessionMode::Read, async |session| session.state(None).await).await
+}
+
 impl RulesArgs {
-    pub async fn execute(self, place: &GlobalArgs) -> CliResult {
+    pub async fn execute(self, global: &GlobalArgs) -> CliResult {
         match self.change {
             Some(RulesCommand::Add { action, tool, agent, under, arg, run }) => {
-                return submit(
-                    place,
-                    Command::AddRule {
-                        rule: Rule { tool, agent, under, args: arg.into_iter().collect(), action },
-                        run,
-                    },
-                )
-                .await;
+                let rule = Rule { tool, agent, under, args: arg.into_iter().collect(), action };
+                return submit(global, Command::AddRule { rule, run }).await;
             }
-            Some(RulesCommand::Remove { id }) => return submit(place, Command::RemoveRule { id }).await,
+            Some(RulesCommand::Remove { id }) => return submit(global, Command::RemoveRule { id }).await,
             None => {}
         }
-        let rules =
-            EngineSession::with(place, SessionMode::Read, async |session| session.state(None).await).await?.rules;
+        let rules = read_state(global).await?.rules;
         if self.json {
-            output::json(&Vec::from_iter(
-                rules.iter().map(|(id, one)| json!({"id": id, "run": one.run, "actor": one.actor, "rule": one.rule})),
-            ))?;
+            let records =
+                rules.iter().map(|(id, one)| json!({"id": id, "run": one.run, "actor": one.actor, "rule": one.rule}));
+            output::json(&records.collect::<Vec<_>>())?;
         } else {
             let scope = |run: Option<RunId>| run.map_or_else(|| "saved".into(), |run| format!("run {run}"));
-            let rows = rules.iter().map(|(id, one)| {
-                vec![id.to_string(), scope(one.run), or_dash(one.actor.as_ref()), one.rule.to_string()]
-            });
+            let rows = rules.iter().map(|(id, one)| row![id, scope(one.run), or_dash(one.actor.as_ref()), one.rule]);
             output::print_table(&["id", "scope", "made by", "rule"], rows)?;
         }
         Ok(CliExit::Done)
@@ -116,20 +111,18 @@ struct ClearFlag {
 }
 
 impl BreakArgs {
-    pub async fn execute(self, place: &GlobalArgs) -> CliResult {
+    pub async fn execute(self, global: &GlobalArgs) -> CliResult {
         let (breakpoint, ClearFlag { clear }) = match self.on {
             Some(BreakCommand::Agent { glob, clear }) => (Breakpoint::Agent(glob), clear),
             Some(BreakCommand::Tool { glob, clear }) => (Breakpoint::Tool(glob), clear),
             Some(BreakCommand::Failure(clear)) => (Breakpoint::Failure, clear),
             None => {
-                let set = EngineSession::with(place, SessionMode::Read, async |session| session.state(None).await)
-                    .await?
-                    .breakpoints;
-                output::print_table(&["breakpoint on"], set.iter().map(|breakpoint| vec![breakpoint.to_string()]))?;
+                let set = read_state(global).await?.breakpoints;
+                output::print_table(&["breakpoint on"], set.iter().map(|breakpoint| row![breakpoint]))?;
                 return Ok(CliExit::Done);
             }
         };
-        submit(place, if clear { Command::ClearBreakpoint(breakpoint) } else { Command::SetBreakpoint(breakpoint) })
+        submit(global, if clear { Command::ClearBreakpoint(breakpoint) } else { Command::SetBreakpoint(breakpoint) })
             .await
     }
 }

@@ -28,17 +28,16 @@ pub struct RunArgs {
 }
 
 impl RunArgs {
-    pub async fn execute(self, place: &GlobalArgs) -> CliResult {
+    pub async fn execute(self, global: &GlobalArgs) -> CliResult {
         if let Some(file) = &self.batch {
-            return batch::execute(place, file, self.settings, self.agent, self.options).await;
+            return batch::execute(global, file, self.settings, self.agent, self.options).await;
         }
-        let prompt = match self.prompt.as_deref() {
-            Some("-") => {
-                read_prompt().map_err(|error| CliError::usage(format!("cannot read the prompt from stdin: {error}")))?
-            }
-            _ => self.prompt.unwrap_or_default(),
-        };
-        start(place, Command::Run { prompt, agent: self.agent }, self.options).await
+        let mut prompt = self.prompt.unwrap_or_default();
+        if prompt == "-" {
+            prompt = read_prompt()
+                .map_err(|error| CliError::usage(format!("cannot read the prompt from stdin: {error}")))?;
+        }
+        start(global, Command::Run { prompt, agent: self.agent }, self.options).await
     }
 }
 
@@ -50,16 +49,16 @@ fn read_prompt() -> io::Result<String> {
     String::from_utf8(bytes).map_err(io::Error::other)
 }
 
-pub async fn start(place: &GlobalArgs, command: Command, options: HeadlessOptions) -> CliResult {
-    let (exit, records) = headless::run_headless(place, HeadlessWork::Start(command), options).await?;
+pub async fn start(global: &GlobalArgs, command: Command, options: HeadlessOptions) -> CliResult {
+    let (exit, records) = headless::run_headless(global, HeadlessWork::Start(command), options).await?;
     for record in &records {
         if options.json { output::json(record)? } else { print_result(record)? }
     }
     Ok(exit)
 }
 
-pub async fn resume(place: &GlobalArgs, options: HeadlessOptions) -> CliResult {
-    let (exit, records) = headless::run_headless(place, HeadlessWork::Unfinished, options).await?;
+pub async fn resume(global: &GlobalArgs, options: HeadlessOptions) -> CliResult {
+    let (exit, records) = headless::run_headless(global, HeadlessWork::Unfinished, options).await?;
     if options.json {
         output::json(&records)?;
     } else if records.is_empty() && exit == CliExit::Done {

@@ -24,8 +24,8 @@ pub struct ListenArgs {
 }
 
 fn parse_address(text: &str) -> Result<SocketAddr, String> {
-    if let Ok(port) = text.trim_start_matches(':').parse() {
-        return Ok((Ipv4Addr::LOCALHOST, port).into());
+    if let Ok(server_end) = text.trim_start_matches(':').parse() {
+        return Ok((Ipv4Addr::LOCALHOST, server_end).into());
     }
     let found = text.to_socket_addrs().map_err(|error| format!("{error}; write it like 127.0.0.1:{DEFAULT_PORT}"))?;
     found.min_by_key(SocketAddr::is_ipv6).ok_or_else(|| "this name has no address".into())
@@ -52,12 +52,12 @@ pub struct ServeArgs {
 }
 
 impl ServeArgs {
-    pub async fn execute(self, place: &GlobalArgs) -> CliResult {
+    pub async fn execute(self, global: &GlobalArgs) -> CliResult {
         let mut signals = ShutdownSignals::catch()?;
         if self.background {
             rustix::process::setsid().map_err(std::io::Error::from)?;
         }
-        EngineSession::with(place, SessionMode::Run, async |session| {
+        EngineSession::with(global, SessionMode::Run, async |session| {
             let listens = self.listen.is_given() || !self.background;
             let listener = if listens { Some(session.listen(&self.listen.options()).await?) } else { None };
             session.client.submit(Command::Resume { run: None }).await?;
@@ -67,9 +67,10 @@ impl ServeArgs {
             output::println(
                 &listener.as_ref().map_or("Running".into(), |listener| format!("Listening on {}", listener.url)),
             )?;
-            let exit = match self.background {
-                true => background::run_until_unneeded(session, listens, &mut signals).await?,
-                false => signals.next().await,
+            let exit = if self.background {
+                background::run_until_unneeded(session, listens, &mut signals).await?
+            } else {
+                signals.next().await
             };
             drain(session, listener, &mut signals).await;
             Ok(exit)
@@ -79,7 +80,9 @@ impl ServeArgs {
 }
 
 pub async fn drain(session: &EngineSession, listener: Option<HttpListener>, signals: &mut ShutdownSignals) {
-    listener.iter().for_each(HttpListener::stop_accepting);
+    if let Some(listener) = &listener {
+        listener.stop_accepting();
+    }
     output::eprintln("Draining. Nothing is canceled; another signal stops at once.");
     tokio::select! {
         () = session.drain() => {}

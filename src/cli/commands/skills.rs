@@ -13,7 +13,7 @@ use crate::{
 #[derive(clap::Args)]
 pub struct SkillsArgs {
     #[command(subcommand)]
-    verb: SkillsCommand,
+    command: SkillsCommand,
 }
 
 #[derive(clap::Subcommand)]
@@ -40,19 +40,19 @@ enum SkillsCommand {
 }
 
 impl SkillsArgs {
-    pub async fn execute(self, place: &GlobalArgs) -> CliResult {
+    pub async fn execute(self, global: &GlobalArgs) -> CliResult {
         let secrets = Secrets::default();
         // Skills can be gathered before there is a cluster.
-        let cluster = Arc::new(match place.config.is_some() || place.cluster_file().exists() {
-            true if matches!(self.verb, SkillsCommand::Setup { .. }) => {
-                trust::ask(place)?;
-                place.load_cluster(&secrets)?
-            }
-            true => place.load_untrusted(ProcessRole::Engine, &secrets)?,
-            false => Cluster { file: std::env::current_dir()?.join(place.cluster_file()), ..Cluster::default() },
+        let cluster = Arc::new(if global.config.is_none() && !global.cluster_file().exists() {
+            Cluster { file: std::env::current_dir()?.join(global.cluster_file()), ..Cluster::default() }
+        } else if matches!(self.command, SkillsCommand::Setup { .. }) {
+            trust::ask(global)?;
+            global.load_cluster(&secrets)?
+        } else {
+            global.load_untrusted(ProcessRole::Engine, &secrets)?
         });
         let library = || SkillLibrary::scan(cluster.clone(), SkillDirs::for_user());
-        match self.verb {
+        match self.command {
             SkillsCommand::List { json } => list(&library().infos(), json),
             SkillsCommand::Add(add) => add.execute(&cluster, &secrets),
             SkillsCommand::Check { json } => check(&library(), json),
@@ -67,17 +67,11 @@ fn list(infos: &[SkillInfo], json: bool) -> CliResult {
     }
     let row = |info: &SkillInfo| {
         let agents = Some(summary_line(&info.agents.join(", "), 30)).filter(|agents| !agents.is_empty());
-        let about = info
-            .skipped
-            .as_ref()
-            .map_or_else(|| summary_line(&info.description, 70), |reason| format!("skipped: {reason}"));
-        vec![
-            summary_line(&info.name, 64),
-            or_dash(info.version.as_ref()),
-            info.layer.as_str().into(),
-            or_dash(agents),
-            about,
-        ]
+        let about = match &info.skipped {
+            Some(reason) => format!("skipped: {reason}"),
+            None => summary_line(&info.description, 70),
+        };
+        row![summary_line(&info.name, 64), or_dash(info.version.as_ref()), info.layer.as_str(), or_dash(agents), about]
     };
     output::print_table(&["name", "version", "layer", "agents", "description"], infos.iter().map(row))?;
     match infos.iter().filter(|info| !info.warnings.is_empty()).count() {
@@ -89,7 +83,7 @@ fn list(infos: &[SkillInfo], json: bool) -> CliResult {
 
 fn check(library: &SkillLibrary, json: bool) -> CliResult {
     let findings = library.check();
-    let faults = findings.iter().filter(|finding| finding.broken).count();
+    let errors = findings.iter().filter(|finding| finding.broken).count();
     if json {
         output::json(&findings)?;
     } else {
@@ -99,12 +93,12 @@ fn check(library: &SkillLibrary, json: bool) -> CliResult {
             output::println(&format!("{}{}", group[0].path.display(), lines.collect::<String>()))?;
         }
         output::println(&format!(
-            "{} skill(s): {faults} fault(s), {} note(s)",
+            "{} skill(s): {errors} fault(s), {} note(s)",
             library.skills().count(),
-            findings.len() - faults
+            findings.len() - errors
         ))?;
     }
-    Ok(if faults > 0 { CliExit::Failed } else { CliExit::Done })
+    Ok(if errors > 0 { CliExit::Failed } else { CliExit::Done })
 }
 
 async fn set_up(library: &SkillLibrary, cluster: &Cluster, names: &[String], secrets: &Secrets) -> CliResult {
@@ -117,8 +111,10 @@ async fn set_up(library: &SkillLibrary, cluster: &Cluster, names: &[String], sec
             return Err(CliError::usage(format!("there is no skill `{name}`; {hint}")));
         }
     }
-    for agent in cluster.agents.values().filter(|_| names.is_empty()) {
-        chosen.extend(library.for_agent(agent).skills().cloned());
+    if names.is_empty() {
+        for agent in cluster.agents.values() {
+            chosen.extend(library.for_agent(agent).skills().cloned());
+        }
     }
     chosen.sort_by(|a, b| a.path.cmp(&b.path));
     chosen.dedup_by(|a, b| a.path == b.path);

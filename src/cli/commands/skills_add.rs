@@ -30,47 +30,44 @@ pub struct AddSkillArgs {
 
 impl AddSkillArgs {
     pub fn execute(self, cluster: &Cluster, secrets: &Secrets) -> CliResult {
-        let root = match self.user {
-            true => SkillDirs::for_user()
-                .user
-                .into_iter()
-                .next()
-                .ok_or_else(|| CliError::refused("there is no home folder"))?,
-            false => cluster.resolve_path(match cluster.skill_dirs.as_deref() {
+        let root = if self.user {
+            SkillDirs::for_user().user.into_iter().next().ok_or_else(|| CliError::refused("there is no home folder"))?
+        } else {
+            cluster.resolve_path(match cluster.skill_dirs.as_deref() {
                 None => Path::new("skills"),
                 Some([]) => Path::new(".agents/skills"),
                 Some([first, ..]) => first,
-            }),
+            })
         };
         secrets.register_from_url(&self.source);
         let download = SkillSource::fetch(&self.source, &cluster.workspace)
             .map_err(|cause| CliError::refused(secrets.redact(&cause)))?;
-        let (mut additions, refused) = download.packages();
-        refused.iter().for_each(|line| output::eprintln(&format!("skipped {}", escape_control_line(line))));
-        let names = || additions.iter().map(|addition| &addition.skill.name);
-        if additions.is_empty() {
+        let (mut packages, refused) = download.packages();
+        for line in refused {
+            output::eprintln(&format!("skipped {}", escape_control_line(&line)));
+        }
+        let names = || packages.iter().map(|package| &package.skill.name);
+        if packages.is_empty() {
             return Err(CliError::refused("it holds no usable SKILL.md"));
         } else if let Some(name) = self.only.iter().find(|name| !names().any(|found| found == *name)) {
             return Err(CliError::usage(format!("it holds no skill `{name}`; {}", suggest(name, names()))));
         }
-        additions.retain(|addition| self.only.is_empty() || self.only.contains(&addition.skill.name));
+        packages.retain(|package| self.only.is_empty() || self.only.contains(&package.skill.name));
 
-        additions.iter().try_for_each(show)?;
-        let scripts = additions.iter().flat_map(SkillPackage::scripts).count();
+        packages.iter().try_for_each(show)?;
+        let scripts = packages.iter().flat_map(SkillPackage::scripts).count();
         if scripts > 0
             && !self.yes
-            && !output::confirm(&format!("Install {} skill(s), with {scripts} script(s)?", additions.len()))
+            && !output::confirm(&format!("Install {} skill(s), with {scripts} script(s)?", packages.len()))
         {
             return Err(CliError::refused(
                 "nothing was installed; read the scripts above, and add --yes to install them",
             ));
         }
         let mut exit = CliExit::Done;
-        for addition in &additions {
-            match addition.install(&root, self.force) {
-                Ok(folder) => {
-                    output::println(&format!("Installed {} in {}", addition.skill.label(), folder.display()))?
-                }
+        for package in &packages {
+            match package.install(&root, self.force) {
+                Ok(folder) => output::println(&format!("Installed {} in {}", package.skill.label(), folder.display()))?,
                 Err(cause) => exit = CliError::refused(cause).report(),
             }
         }
@@ -83,23 +80,16 @@ impl AddSkillArgs {
     }
 }
 
-fn show(addition: &SkillPackage) -> CliResult<()> {
-    let (skill, needs) = (&addition.skill, &addition.skill.needs);
-    let mut lines = vec![format!(
-        "{} ({} file(s)): {}",
-        skill.label(),
-        addition.files.len(),
-        summary_line(&skill.description, 200)
-    )];
+fn show(package: &SkillPackage) -> CliResult<()> {
+    let (skill, needs) = (&package.skill, &package.skill.needs);
+    let description = summary_line(&skill.description, 200);
+    let mut lines = vec![format!("{} ({} file(s)): {description}", skill.label(), package.files.len())];
     lines.extend(needs.env.iter().map(|name| format!("  asks for the variable {name}")));
     lines.extend(needs.network.then(|| "  asks for the network".into()));
-    lines.extend(
-        addition
-            .left_out
-            .iter()
-            .map(|name| format!("  left out, as it is not a file within the source: {}", name.display())),
-    );
-    for (name, real) in addition.scripts() {
+    for name in &package.left_out {
+        lines.push(format!("  left out, as it is not a file within the source: {}", name.display()));
+    }
+    for (name, real) in package.scripts() {
         lines.push(format!("  script {}", name.display()));
         match read_text(real) {
             Ok(text) => lines.extend(text.lines().map(|line| format!("    | {line}"))),

@@ -28,67 +28,67 @@ pub struct TrustArgs {
 }
 
 impl TrustArgs {
-    pub fn execute(self, place: &GlobalArgs) -> CliResult {
-        let name = display_name(place);
+    pub fn execute(self, global: &GlobalArgs) -> CliResult {
+        let name = display_name(global);
         if self.revoke {
-            trust::mark_checked(&place.state_folder()?)?;
-            TrustRecord::remove(&place.cluster_file().canonicalize()?)?;
+            trust::mark_checked(&global.state_folder()?)?;
+            TrustRecord::remove(&global.cluster_file().canonicalize()?)?;
             output::println(&format!(
                 "{name} is no longer trusted. An engine that is running goes on until it stops."
             ))?;
             return Ok(CliExit::Done);
         }
         let secrets = Secrets::default();
-        let cluster = load(place, &secrets)?;
-        let reach = ClusterAccess::from_cluster(&cluster, &secrets);
-        output::println(format!("{name}:\n{reach}").trim_end())?;
-        if !self.yes && untrusted_text(place, &cluster, &secrets)?.is_some() {
+        let cluster = load(global, &secrets)?;
+        let access = ClusterAccess::from_cluster(&cluster, &secrets);
+        output::println(format!("{name}:\n{access}").trim_end())?;
+        if !self.yes && untrusted_text(global, &cluster, &secrets)?.is_some() {
             if !std::io::stdin().is_terminal() {
                 return Err(CliError::usage("there is no terminal to ask in; to agree, use `flightdeck trust --yes`"));
             }
-            confirm(place)?;
+            confirm(global)?;
         }
-        save(&cluster.file, &reach)?;
+        save(&cluster.file, &access)?;
         output::println(&format!("{name} is trusted."))?;
         Ok(CliExit::Done)
     }
 }
 
 /// Fails unless the user trusts all that the cluster reaches. It never asks, since the console may have the terminal.
-pub fn require(place: &GlobalArgs, cluster: &Cluster, secrets: &Secrets) -> CliResult<()> {
+pub fn require(global: &GlobalArgs, cluster: &Cluster, secrets: &Secrets) -> CliResult<()> {
     if !trust::is_given_by_environment()
         && DEMO_FILE.get() != Some(&cluster.file)
-        && let Some(objection) = untrusted_text(place, cluster, secrets)?
+        && let Some(untrusted) = untrusted_text(global, cluster, secrets)?
     {
-        let file = if place.cluster_file() == Path::new(CLUSTER_FILE) {
+        let file = if global.cluster_file() == Path::new(CLUSTER_FILE) {
             String::new()
         } else {
-            format!(" with -c {}", display_name(place))
+            format!(" with -c {}", display_name(global))
         };
         return Err(CliError::usage(format!(
-            "{objection}Nothing was started. To agree, run `flightdeck trust`{file}. \
+            "{untrusted}Nothing was started. To agree, run `flightdeck trust`{file}. \
              With no terminal, add --yes, or set {}=1.",
             trust::VARIABLE
         )));
     }
     // A folder that cannot be written gets no runs either, and the command that needs it says so.
-    let _ = trust::mark_checked(&place.state_folder()?);
+    let _ = trust::mark_checked(&global.state_folder()?);
     Ok(())
 }
 
 /// Asks the person at the terminal, if there is one and the file needs it. Call it before signals are caught.
-pub fn ask(place: &GlobalArgs) -> CliResult<()> {
+pub fn ask(global: &GlobalArgs) -> CliResult<()> {
     if trust::is_given_by_environment() || !std::io::stdin().is_terminal() || !std::io::stderr().is_terminal() {
         return Ok(());
     }
     let secrets = Secrets::default();
     // The command reports a faulty file itself, if it needs the file.
-    let Ok(cluster) = load(place, &secrets) else { return Ok(()) };
-    let reach = ClusterAccess::from_cluster(&cluster, &secrets);
-    let Some(objection) = untrusted_text(place, &cluster, &secrets)? else { return Ok(()) };
-    output::eprintln(objection.trim_end());
-    confirm(place)?;
-    save(&cluster.file, &reach)
+    let Ok(cluster) = load(global, &secrets) else { return Ok(()) };
+    let access = ClusterAccess::from_cluster(&cluster, &secrets);
+    let Some(untrusted) = untrusted_text(global, &cluster, &secrets)? else { return Ok(()) };
+    output::eprintln(untrusted.trim_end());
+    confirm(global)?;
+    save(&cluster.file, &access)
 }
 
 /// Trusts what `init` wrote, but not what that text imports or links to.
@@ -99,46 +99,48 @@ pub fn written_by_init(file: &Path, text: &str) {
     }
 }
 
-pub fn written_by_demo(place: &GlobalArgs) -> CliResult<()> {
+pub fn written_by_demo(global: &GlobalArgs) -> CliResult<()> {
     let secrets = Secrets::default();
-    let cluster = load(place, &secrets)?;
+    let cluster = load(global, &secrets)?;
     // The record is for later commands, such as `resume`. The demo itself runs even with no home folder to keep it in.
     let _ = save(&cluster.file, &ClusterAccess::from_cluster(&cluster, &secrets));
     let _ = DEMO_FILE.set(cluster.file);
     Ok(())
 }
 
-fn load(place: &GlobalArgs, secrets: &Secrets) -> CliResult<Cluster> {
+fn load(global: &GlobalArgs, secrets: &Secrets) -> CliResult<Cluster> {
     // A machine of a fleet has only its own agents' variables, so the file is read as by a worker with no agent.
-    Cluster::load_for(ProcessRole::Worker(&[String::new()]), &place.cluster_file(), secrets)
-        .map_err(|faults| CliError::usage(secrets.redact(&faults.to_string())))
+    Cluster::load_for(ProcessRole::Worker(&[String::new()]), &global.cluster_file(), secrets)
+        .map_err(|errors| CliError::usage(secrets.redact(&errors.to_string())))
 }
 
 /// What the user has yet to agree to, as lines of text.
-fn untrusted_text(place: &GlobalArgs, cluster: &Cluster, secrets: &Secrets) -> CliResult<Option<String>> {
-    let (mut reach, name) = (ClusterAccess::from_cluster(cluster, secrets), display_name(place));
+fn untrusted_text(global: &GlobalArgs, cluster: &Cluster, secrets: &Secrets) -> CliResult<Option<String>> {
+    let (mut access, name) = (ClusterAccess::from_cluster(cluster, secrets), display_name(global));
     if let Some(record) = TrustRecord::read(&cluster.file) {
-        record.remove_agreed(&mut reach, &cluster.file);
-        return Ok((!reach.is_empty()).then(|| format!("{name} reaches more than when you trusted it. New:\n{reach}")));
+        record.remove_agreed(&mut access, &cluster.file);
+        return Ok(
+            (!access.is_empty()).then(|| format!("{name} reaches more than when you trusted it. New:\n{access}"))
+        );
     }
-    let is_relative = place.state_dir.as_ref().is_some_and(|folder| folder.is_relative());
-    if trust::has_earlier_journal(cluster, &place.state_folder()?, is_relative, secrets) {
-        save(&cluster.file, &reach)?;
+    let is_relative = global.state_dir.as_ref().is_some_and(|folder| folder.is_relative());
+    if trust::has_earlier_journal(cluster, &global.state_folder()?, is_relative, secrets) {
+        save(&cluster.file, &access)?;
         return Ok(None);
     }
-    Ok(Some(format!("{name} is not trusted yet.\n{reach}")))
+    Ok(Some(format!("{name} is not trusted yet.\n{access}")))
 }
 
-fn confirm(place: &GlobalArgs) -> CliResult<()> {
+fn confirm(global: &GlobalArgs) -> CliResult<()> {
     if output::confirm("Trust this cluster file?") {
         return Ok(());
     }
-    Err(CliError::usage(format!("not trusted, so nothing was started; `{} trust` asks again", place.command_prefix())))
+    Err(CliError::usage(format!("not trusted, so nothing was started; `{} trust` asks again", global.command_prefix())))
 }
 
-fn save(file: &Path, reach: &ClusterAccess) -> CliResult<()> {
+fn save(file: &Path, access: &ClusterAccess) -> CliResult<()> {
     let mut record = TrustRecord::read(file).unwrap_or_default();
-    record.agree_to(reach);
+    record.agree_to(access);
     record.save(file).map_err(|error| {
         CliError::refused(format!(
             "cannot record the trust in your data folder: {error}; set XDG_DATA_HOME to a folder of yours, or {}=1",
@@ -147,6 +149,6 @@ fn save(file: &Path, reach: &ClusterAccess) -> CliResult<()> {
     })
 }
 
-fn display_name(place: &GlobalArgs) -> String {
-    escape_control_line(&place.cluster_file().to_string_lossy())
+fn display_name(global: &GlobalArgs) -> String {
+    escape_control_line(&global.cluster_file().to_string_lossy())
 }

@@ -6,7 +6,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::*;
 use crate::{
-    config::{Agent, Cluster, ProcessRole},
+    config::{Cluster, ProcessRole},
     executor::Executor,
     fleet::{self, NatsBus, WorkerExit, WorkerOptions},
     protocol::{WorkerLoad, WorkerView, pluralize},
@@ -25,13 +25,13 @@ pub struct WorkerArgs {
 }
 
 impl WorkerArgs {
-    pub async fn execute(self, place: &GlobalArgs) -> CliResult {
-        let (mut signals, secrets, folder) = (ShutdownSignals::catch()?, Secrets::default(), place.state_folder()?);
-        let mut terms = self.options(place, &secrets, CancellationToken::new())?;
+    pub async fn execute(self, global: &GlobalArgs) -> CliResult {
+        let (mut signals, secrets, folder) = (ShutdownSignals::catch()?, Secrets::default(), global.state_folder()?);
+        let mut options = self.options(global, &secrets, CancellationToken::new())?;
         telemetry::logs::start(&folder.logs(), secrets.clone())?;
-        crate::workspace::end_left_over_monitors(folder.path()).iter().for_each(|line| output::eprintln(line));
-        let mut site = Executor::new(terms.cluster.clone(), &folder, &secrets);
-        let drain = terms.drain.clone();
+        output::eprint_lines(&crate::workspace::end_left_over_monitors(folder.path()));
+        let mut executor = Executor::new(options.cluster.clone(), &folder, &secrets);
+        let drain = options.drain.clone();
         let stopped = async {
             signals.next().await;
             output::eprintln("Draining: calls and replies under way finish first. Another signal stops at once.");
@@ -39,16 +39,16 @@ impl WorkerArgs {
             signals.next().await
         };
         let exit = tokio::select! {
-            exit = self.work(place, &mut terms, &mut site) => exit,
+            exit = self.work(global, &mut options, &mut executor) => exit,
             exit = stopped => Ok(exit),
         };
-        site.shutdown().await;
+        executor.shutdown().await;
         exit
     }
 
-    fn options(&self, place: &GlobalArgs, secrets: &Secrets, drain: CancellationToken) -> CliResult<WorkerOptions> {
+    fn options(&self, global: &GlobalArgs, secrets: &Secrets, drain: CancellationToken) -> CliResult<WorkerOptions> {
         let role = ProcessRole::Worker(&self.agents);
-        let cluster = Arc::new(place.load_cluster_for(role, secrets)?);
+        let cluster = Arc::new(global.load_cluster_for(role, secrets)?);
         let name = self.name.clone().unwrap_or_else(|| format!("{}-{}", fleet::machine_name(), std::process::id()));
         let agents = cluster.agents_of(role).map(|agent| cluster.agents[&*agent.name].clone()).collect();
         Ok(WorkerOptions {
@@ -61,50 +61,51 @@ impl WorkerArgs {
         })
     }
 
-    async fn work(&self, place: &GlobalArgs, terms: &mut WorkerOptions, site: &mut Executor) -> CliResult {
+    async fn work(&self, global: &GlobalArgs, options: &mut WorkerOptions, executor: &mut Executor) -> CliResult {
         loop {
-            for agent in terms.agents.iter().filter(|agent| agent.flow.is_none()) {
-                site.models.prepare(&agent.model, "", &[]).map_err(|error| CliError::usage(error.message))?;
+            for agent in options.agents.iter().filter(|agent| agent.flow.is_none()) {
+                executor.models.prepare(&agent.model, "", &[]).map_err(|error| CliError::usage(error.message))?;
             }
-            let Some(bus) = terms.drain.run_until_cancelled(connect(&terms.cluster, &terms.secrets)).await else {
+            let Some(bus) = options.drain.run_until_cancelled(connect(&options.cluster, &options.secrets)).await else {
                 return Ok(CliExit::Done);
             };
-            let (bus, agents) = (bus?, Vec::from_iter(terms.agents.iter().map(|agent: &Arc<Agent>| &*agent.name)));
-            output::println(&format!("Worker {} is ready for {}", terms.name, agents.join(", ")))?;
-            let WorkerExit::Refused(reason) = fleet::run_worker(terms, &bus, site).await else {
+            let bus = bus?;
+            let agents: Vec<&str> = options.agents.iter().map(|agent| &*agent.name).collect();
+            output::println(&format!("Worker {} is ready for {}", options.name, agents.join(", ")))?;
+            let WorkerExit::Refused(reason) = fleet::run_worker(options, &bus, executor).await else {
                 return Ok(CliExit::Done);
             };
             // The file may have been edited here as it was for the engine.
-            let newer = self.options(place, &terms.secrets, terms.drain.clone())?;
-            if newer.cluster.fleet == terms.cluster.fleet {
+            let newer = self.options(global, &options.secrets, options.drain.clone())?;
+            if newer.cluster.fleet == options.cluster.fleet {
                 return Err(CliError::usage(format!("the engine refuses this worker: {reason}")));
             }
-            if let Some(fault) = site.check_reload(&newer.cluster) {
-                return Err(CliError::usage(fault));
+            if let Some(error) = executor.check_reload(&newer.cluster) {
+                return Err(CliError::usage(error));
             }
             output::eprintln("The cluster file has changed, and was read again.");
-            site.reconfigure(newer.cluster.clone());
-            *terms = newer;
+            executor.reconfigure(newer.cluster.clone());
+            *options = newer;
         }
     }
 }
 
 /// Waits for a server that is not up yet.
 async fn connect(cluster: &Cluster, secrets: &Secrets) -> CliResult<NatsBus> {
-    let (config, mut told) =
+    let (config, mut last_error) =
         (cluster.fleet.as_ref().ok_or_else(|| CliError::usage("there is no fleet"))?, String::new());
     loop {
-        let fault = match NatsBus::connect(config).await {
+        let error = match NatsBus::connect(config).await {
             Ok(bus) => match bus.prepare().await {
                 Ok(()) => return Ok(bus),
-                Err(fault) => fault,
+                Err(error) => error,
             },
             Err(error) if error.permanent => return Err(CliError::usage(secrets.redact(&error.to_string()))),
             Err(error) => error.to_string(),
         };
-        if fault != told {
-            output::eprintln(&secrets.redact(&format!("Waiting: {fault}")));
-            told = fault;
+        if error != last_error {
+            output::eprintln(&secrets.redact(&format!("Waiting: {error}")));
+            last_error = error;
         }
         tokio::time::sleep(std::time::Duration::from_millis(500)).await;
     }
@@ -118,10 +119,12 @@ pub struct FleetArgs {
 }
 
 impl FleetArgs {
-    pub async fn execute(self, place: &GlobalArgs) -> CliResult {
-        let fleet = EngineSession::with(place, SessionMode::Read, async |session| match session.owns_engine() {
-            true => Err(CliError::refused("no engine is running, so no worker has joined one")),
-            false => Ok(session.client.fleet().await?),
+    pub async fn execute(self, global: &GlobalArgs) -> CliResult {
+        let fleet = EngineSession::with(global, SessionMode::Read, async |session| {
+            if session.owns_engine() {
+                return Err(CliError::refused("no engine is running, so no worker has joined one"));
+            }
+            Ok(session.client.fleet().await?)
         })
         .await?;
         if self.json {
@@ -130,18 +133,20 @@ impl FleetArgs {
         if fleet.agents.is_empty() {
             return Err(CliError::refused("the cluster has no `fleet`: all its agents run in the engine"));
         }
-        let load = |WorkerLoad { agent, working, capacity, error: fault }: &WorkerLoad| match fault {
-            Some(fault) => format!("{agent}: {fault}"),
+        let load = |WorkerLoad { agent, working, capacity, error }: &WorkerLoad| match error {
+            Some(error) => format!("{agent}: {error}"),
             None => format!("{agent} {working}/{capacity}"),
         };
         let row = |worker: &WorkerView| {
-            let tasks = Vec::from_iter(worker.tasks.iter().map(ToString::to_string)).join(" ");
-            let loads = Vec::from_iter(worker.agents.iter().map(load)).join(", ");
-            vec![worker.name.to_string(), worker.state.to_string(), worker.taken.to_string(), loads, tasks]
+            let tasks: Vec<_> = worker.tasks.iter().map(ToString::to_string).collect();
+            let loads: Vec<_> = worker.agents.iter().map(load).collect();
+            row![worker.name, worker.state, worker.taken, loads.join(", "), tasks.join(" ")]
         };
         let titles = ["worker", "state", "taken", "load", "tasks"];
         output::print_table(&titles, fleet.workers.iter().map(row))?;
-        fleet.error.iter().for_each(|fault| output::eprintln(&format!("No worker can be reached: {fault}")));
+        if let Some(error) = &fleet.error {
+            output::eprintln(&format!("No worker can be reached: {error}"));
+        }
         for agent in fleet.agents.iter().filter(|agent| agent.waiting > 0) {
             let (waiting, workers) = (pluralize(agent.waiting, "task"), pluralize(agent.workers, "worker"));
             output::eprintln(&format!("{}: {waiting} queued for {workers}", agent.name));

@@ -78,7 +78,7 @@ fn local_time(time: Time) -> String {
 }
 
 impl ListEntry<'_> {
-    /// Its cells, or as its one cell its JSON.
+    /// The entry's cells. With `json`, one cell that holds its JSON.
     pub async fn row(&self, client: &Client, state: &State, json: bool) -> CliResult<Vec<String>> {
         if !json {
             return Ok(self.cells(state));
@@ -117,14 +117,8 @@ impl ListEntry<'_> {
             }
             Self::Message(_, message) => {
                 let [from, to] = [message.from, message.to].map(|party| state.name_of(party));
-                row![
-                    local_time(message.at),
-                    from,
-                    to,
-                    message.kind,
-                    message.task,
-                    summary_line(message.text.preview(), 80)
-                ]
+                let text = summary_line(message.text.preview(), 80);
+                row![local_time(message.at), from, to, message.kind, message.task, text]
             }
             Self::Artifact(Artifact { id, task, name, content, summary, .. }) => {
                 row![id, task, agent(*task), name, content.bytes(), summary]

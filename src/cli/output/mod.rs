@@ -1,4 +1,4 @@
-//! Writes to the terminal, where outside text must stay text, and asks for a yes.
+//! Writes text, tables and JSON with control characters escaped, and asks questions at the terminal.
 
 pub mod entries;
 pub mod printer;
@@ -11,12 +11,12 @@ use unicode_width::UnicodeWidthStr;
 use super::CliResult;
 use crate::protocol::{escape_control, escape_control_json, escape_control_line};
 
-/// A reader that has seen enough, such as `head`, is no error.
+/// A closed pipe, as after `head`, is not an error.
 pub fn write_bytes(bytes: &[u8]) -> CliResult<()> {
     try_write(bytes).map(drop)
 }
 
-/// Returns whether anyone still reads.
+/// Returns false if the pipe is closed.
 pub fn try_write(bytes: &[u8]) -> CliResult<bool> {
     let mut stdout = io::stdout().lock();
     match stdout.write_all(bytes).and_then(|()| stdout.flush()) {
@@ -25,7 +25,7 @@ pub fn try_write(bytes: &[u8]) -> CliResult<bool> {
     }
 }
 
-/// Content that a pipe or a file gets as it is, and a terminal made inert.
+/// A pipe or a file gets the content as it is. For a terminal, control characters are escaped.
 pub fn write_content(content: &[u8]) -> CliResult<()> {
     if io::stdout().is_terminal() {
         write_bytes(escape_control(&String::from_utf8_lossy(content)).as_bytes())
@@ -42,9 +42,15 @@ pub fn json(value: &impl Serialize) -> CliResult<()> {
     write_bytes((escape_control_json(&serde_json::to_string_pretty(value)?) + "\n").as_bytes())
 }
 
-/// On stderr, which may have gone with its terminal.
+/// Ignores errors, because the terminal may be gone.
 pub fn eprintln(text: &str) {
     let _ = io::stderr().write_all(format!("{}\n", escape_control(text)).as_bytes());
+}
+
+pub fn eprint_lines(lines: &[String]) {
+    for line in lines {
+        eprintln(line);
+    }
 }
 
 /// The cells of a table's row, from values of any type that can be displayed.

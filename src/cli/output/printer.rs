@@ -10,7 +10,7 @@ const MAX_BUFFERED_BYTES: usize = 1 << 20;
 
 #[derive(Default)]
 pub struct RowPrinter {
-    /// Of a table's columns, which only ever widen; `None` for an array.
+    /// The widths of a table's columns, which only grow; `None` for an array.
     widths: Option<Vec<usize>>,
     rows: Vec<Vec<String>>,
     bytes: usize,
@@ -28,7 +28,7 @@ impl RowPrinter {
         Self { widths: Some(vec![0; titles.len()]), rows: vec![output::title_row(titles)], ..Self::default() }
     }
 
-    /// Whoever reads the output, such as `head`, has seen enough.
+    /// Whether the reader, such as `head`, has closed the pipe.
     pub fn is_closed(&self) -> bool {
         self.closed
     }
@@ -51,12 +51,16 @@ impl RowPrinter {
         let (rows, mut text) = (std::mem::take(&mut self.rows), String::with_capacity(2 * self.bytes));
         match &mut self.widths {
             Some(widths) => text = output::align_rows(rows, widths),
-            None => rows.iter().flatten().for_each(|json| {
-                text.push(if std::mem::replace(&mut self.begun, true) { ',' } else { '[' });
-                escape_control_json(json).lines().for_each(|line| text.extend(["\n  ", line]));
-            }),
+            None => {
+                for json in rows.iter().flatten() {
+                    text.push(if self.begun { ',' } else { '[' });
+                    self.begun = true;
+                    text.extend(escape_control_json(json).lines().flat_map(|line| ["\n  ", line]));
+                }
+            }
         }
-        (self.bytes, self.closed) = (0, !output::try_write(text.as_bytes())?);
+        self.bytes = 0;
+        self.closed = !output::try_write(text.as_bytes())?;
         Ok(())
     }
 }
