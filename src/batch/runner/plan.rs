@@ -155,7 +155,11 @@ fn check_cost(limit: f64, cluster: &Cluster) -> Result<(), String> {
         return Err("--max-cost takes an amount, such as 2.50".into());
     }
     for agent in cluster.agents.values() {
-        if agent.driver() == DriverKind::Model && !cluster.is_priced(&agent.model) {
+        let uses_model = match agent.driver() {
+            DriverKind::Model => true,
+            DriverKind::Flow | DriverKind::Remote | DriverKind::Undo | DriverKind::Direct => false,
+        };
+        if uses_model && !cluster.is_priced(&agent.model) {
             return Err(format!("--max-cost cannot be kept, because the model `{}` has no `price`", agent.model));
         }
     }
