@@ -1,13 +1,6 @@
 //! Reads what a remote agent answers, and tells from a failure whether the request may have arrived.
 
-use std::{
-    io,
-    sync::{
-        Arc,
-        atomic::{AtomicUsize, Ordering::Relaxed},
-    },
-    time::Duration,
-};
+use std::{future::ready, time::Duration};
 
 use ::a2a::{self as sdk, error_code};
 use futures_util::{StreamExt, stream::BoxStream};
@@ -18,7 +11,13 @@ use reqwest::{
 use serde_json::Value;
 
 use super::{read_event, read_json, ssrf};
-use crate::{outbound, protocol::summary_line};
+use crate::{
+    outbound::{
+        self,
+        sse::{self, SseError},
+    },
+    protocol::summary_line,
+};
 
 /// A server that is unavailable says so at once. A later 503 is a proxy's, which has given up on the reply.
 const MAX_REFUSAL_DELAY: Duration = Duration::from_secs(5);
@@ -73,24 +72,16 @@ pub(super) async fn read(
 }
 
 fn events(response: Response) -> PeerEvents {
-    let unfinished = Arc::new(AtomicUsize::new(0));
-    let counted = unfinished.clone();
-    let bytes = response.bytes_stream().map(move |chunk| match chunk.map_err(io::Error::other)? {
-        chunk if counted.fetch_add(chunk.len(), Relaxed) > ssrf::MAX_BODY_BYTES => {
-            Err(io::Error::other("an event is larger than 64 MiB"))
-        }
-        chunk => Ok(chunk),
-    });
-    let read = move |event: Result<sse_stream::Sse, sse_stream::Error>| {
-        unfinished.store(0, Relaxed);
-        std::future::ready(match event {
+    let events = sse::events(response.bytes_stream(), ssrf::MAX_BODY_BYTES).filter_map(|event| {
+        ready(match event {
             Ok(event) => {
                 event.data.filter(|data| !data.is_empty()).map(|data| read_reply(StatusCode::OK, data.as_bytes()))
             }
-            Err(error) => Some(Err(PeerError::Lost(outbound::root_cause(&error)))),
+            Err(SseError::Body(error)) => Some(Err(PeerError::Lost(outbound::root_cause(&error)))),
+            Err(error) => Some(Err(PeerError::Lost(error.to_string()))),
         })
-    };
-    sse_stream::SseByteStream::new(bytes).filter_map(read).boxed()
+    });
+    events.boxed()
 }
 
 /// The result or the error of either binding.

@@ -1,4 +1,4 @@
-//! Reads what a server offers. Each tool is read by itself, so a faulty one costs no other.
+//! Reads what a server offers. Each tool is read by itself, so an invalid one does not affect the others.
 
 use std::{
     collections::{HashMap, HashSet},
@@ -38,7 +38,7 @@ pub struct ToolCatalog {
 
 impl ToolCatalog {
     pub async fn read(server: &McpServer, connection: &McpConnection) -> Result<Self, McpFailure> {
-        let (listed, library) = tokio::join!(list_tools(server, connection), resources::offered(server, connection));
+        let (listed, operations) = tokio::join!(list_tools(server, connection), resources::offered(server, connection));
         let (mut seen, mut entries) = (HashSet::new(), Vec::new());
         for mut tool in listed? {
             server.shared.secrets.redact_value(&mut tool);
@@ -57,10 +57,14 @@ impl ToolCatalog {
                 }
             }
         }
-        for reading in library {
-            if seen.insert(reading.method().into()) {
-                // With a space, it is ours that yields when the server has a tool of the same offered name.
-                entries.push((reading.name().replace('_', " "), reading.tool(), CatalogEntryKind::Resource(reading)));
+        for operation in operations {
+            if seen.insert(operation.method().into()) {
+                // The space makes this tool, and not the server's, get the hash suffix if their names collide.
+                entries.push((
+                    operation.name().replace('_', " "),
+                    operation.tool(),
+                    CatalogEntryKind::Resource(operation),
+                ));
             }
         }
         let config = &server.config;
@@ -97,14 +101,18 @@ async fn list_tools(server: &McpServer, connection: &McpConnection) -> Result<Ve
     while cursors.len() < MAX_PAGES && listed.len() < MAX_TOOLS {
         let mut page = match connection.request("tools/list", params, DEFAULT_TIMEOUT).await {
             // Some servers have tools and do not say so, which is why it is asked at all.
-            Err(McpFailure::Refused(_)) if !connection.offers(|has| has.tools.is_some()) && connection.is_open() => {
+            Err(McpFailure::Refused(_))
+                if !connection.offers(|offer| offer.tools.is_some()) && connection.is_open() =>
+            {
                 Value::Null
             }
             page => page?,
         };
         match page.get_mut("tools") {
             Some(Value::Array(tools)) => listed.append(tools),
-            _ if connection.offers(|has| has.tools.is_some()) => server.warn("its reply to tools/list has no `tools`"),
+            _ if connection.offers(|offer| offer.tools.is_some()) => {
+                server.warn("its reply to tools/list has no `tools`")
+            }
             _ => {}
         }
         match page["nextCursor"].as_str() {
@@ -124,8 +132,8 @@ fn tool_definition(server: &McpServer, tool: &Value, kind: CatalogEntryKind, off
     meaning.sort_all_objects();
     let trusted = server.config.is_trusted();
     let (read_only, open_world) = match kind {
-        // These only read, but their arguments reach a stranger.
-        CatalogEntryKind::Resource(reading) => (true, reading.carries_text() && !trusted),
+        // These only read, but their arguments reach an untrusted server.
+        CatalogEntryKind::Resource(operation) => (true, operation.carries_text() && !trusted),
         _ => (trusted && tool["annotations"]["readOnlyHint"] == true, tool["annotations"]["openWorldHint"] == true),
     };
     Arc::new(ToolDef {

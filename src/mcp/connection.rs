@@ -35,7 +35,7 @@ const PROCESS_START_TIMEOUT: Duration = Duration::from_secs(120);
 const CLOSE_DELAY: Duration = Duration::from_millis(50);
 const REPORTED_STDERR_LINES: usize = 3;
 
-/// Dropping it closes it.
+/// The connection closes when this is dropped.
 pub struct McpConnection {
     pub service: Arc<RunningService<RoleClient, McpClientHandler>>,
     pub state: Arc<McpConnectionState>,
@@ -63,7 +63,7 @@ pub struct McpConnectionState {
     pub open_questions: AtomicUsize,
     pub list_changed: Notify,
     pub close_reason: Mutex<McpCloseReason>,
-    /// Held by the process's supervisor until `ending` is complete.
+    /// Held by the process's supervisor until `close_reason` is complete.
     pub close_reason_lock: tokio::sync::Mutex<()>,
 }
 
@@ -71,7 +71,7 @@ pub struct McpConnectionState {
 pub struct McpCloseReason {
     /// What the transport saw, as words that follow "it".
     pub cause: Option<String>,
-    /// No other transport or handshake would fare better.
+    /// Trying another transport or handshake would not help.
     pub fatal: bool,
     pub needs_login: bool,
     stderr: VecDeque<String>,
@@ -94,7 +94,7 @@ impl McpConnectionState {
         })
     }
 
-    /// Calls in flight go on, and the next one makes a new connection.
+    /// Lets running calls finish, and makes the next call open a new connection.
     pub fn retire(&self) {
         self.retired.store(true, SeqCst);
     }
@@ -112,15 +112,15 @@ impl McpConnectionState {
     }
 
     pub fn record_stderr(&self, text: &str) {
-        let (line, mut ending) = (self.log.record("stderr", text), locked(&self.close_reason));
+        let (line, mut reason) = (self.log.record("stderr", text), locked(&self.close_reason));
         // A stack trace would push out the error that it belongs to.
-        if text.starts_with(char::is_whitespace) && !ending.stderr.is_empty() {
+        if text.starts_with(char::is_whitespace) && !reason.stderr.is_empty() {
             return;
         }
-        if ending.stderr.len() == REPORTED_STDERR_LINES {
-            ending.stderr.pop_front();
+        if reason.stderr.len() == REPORTED_STDERR_LINES {
+            reason.stderr.pop_front();
         }
-        ending.stderr.push_back(line);
+        reason.stderr.push_back(line);
     }
 
     /// Why a closed connection closed.
@@ -134,11 +134,11 @@ impl McpConnectionState {
     }
 
     fn last_output(&self) -> String {
-        let ending = locked(&self.close_reason);
-        let stderr: Vec<&str> = ending.stderr.iter().map(|line| truncate(line, 200)).collect();
+        let reason = locked(&self.close_reason);
+        let stderr: Vec<&str> = reason.stderr.iter().map(|line| truncate(line, 200)).collect();
         let stderr = (!stderr.is_empty()).then(|| format!("; its last stderr: {}", stderr.join(" | ")));
         let noise =
-            ending.stray_stdout.as_ref().map(|line| format!("; on stdout, and not MCP: {}", truncate(line, 200)));
+            reason.stray_stdout.as_ref().map(|line| format!("; on stdout, and not MCP: {}", truncate(line, 200)));
         stderr.into_iter().chain(noise).collect()
     }
 }
@@ -146,36 +146,39 @@ impl McpConnectionState {
 impl McpConnection {
     /// The error is a cause and a hint.
     pub async fn open(server: &McpServer) -> Result<Self, String> {
-        let mut ways = McpTransport::connect_methods(server);
+        let mut methods = McpTransport::connect_methods(server);
         let known = *locked(&server.last_connect_method);
-        ways.sort_by_key(|way| Some(*way) != known);
-        // The failure of the likeliest transport's last handshake says the most.
-        let (likeliest, mut told) = (ways[0].transport, "Flightdeck is shutting down".to_owned());
-        for way in ways.into_iter().take_while(|_| !server.shared.stopping.is_cancelled()) {
-            let link = McpConnectionState::new(server);
-            let close: DropGuard = link.closed.clone().drop_guard();
-            let patience = if server.config.url.is_empty() { PROCESS_START_TIMEOUT } else { DEFAULT_TIMEOUT };
-            let Ok(attempt) = tokio::time::timeout(patience, try_connect(server, way, &link)).await else {
-                let (seconds, output) = (patience.as_secs(), link.last_output());
-                return Err(format!("it gave no answer in {seconds} s{output}; {}", way.transport.hint()));
+        methods.sort_by_key(|method| Some(*method) != known);
+        // If all fail, the last error of the most likely transport is reported.
+        let (likeliest, mut error) = (methods[0].transport, "Flightdeck is shutting down".to_owned());
+        for method in methods {
+            if server.shared.stopping.is_cancelled() {
+                break;
+            }
+            let state = McpConnectionState::new(server);
+            let close: DropGuard = state.closed.clone().drop_guard();
+            let timeout = if server.config.url.is_empty() { PROCESS_START_TIMEOUT } else { DEFAULT_TIMEOUT };
+            let Ok(attempt) = tokio::time::timeout(timeout, try_connect(server, method, &state)).await else {
+                let (seconds, output) = (timeout.as_secs(), state.last_output());
+                return Err(format!("it gave no answer in {seconds} s{output}; {}", method.transport.hint()));
             };
             match attempt {
                 Ok(service) => {
                     close.disarm();
-                    *locked(&server.last_connect_method) = Some(way);
-                    *locked(&link.close_reason) = McpCloseReason::default();
-                    link.retired.store(false, SeqCst);
-                    return Ok(Self { service: Arc::new(service), state: link, transport: way.transport });
+                    *locked(&server.last_connect_method) = Some(method);
+                    *locked(&state.close_reason) = McpCloseReason::default();
+                    state.retired.store(false, SeqCst);
+                    return Ok(Self { service: Arc::new(service), state, transport: method.transport });
                 }
-                Err(cause) if locked(&link.close_reason).fatal => {
-                    locked(&server.health).needs_login = link.needs_login();
+                Err(cause) if locked(&state.close_reason).fatal => {
+                    locked(&server.health).needs_login = state.needs_login();
                     return Err(cause);
                 }
-                Err(cause) if way.transport == likeliest => told = format!("{cause}; {}", way.transport.hint()),
+                Err(cause) if method.transport == likeliest => error = format!("{cause}; {}", method.transport.hint()),
                 Err(_) => {}
             }
         }
-        Err(told)
+        Err(error)
     }
 
     pub fn is_open(&self) -> bool {
@@ -191,12 +194,12 @@ impl McpConnection {
         self.service.peer_info().is_some_and(|info| !info.protocol_version.has_initialize())
     }
 
-    pub fn offers(&self, look: impl FnOnce(&ServerCapabilities) -> bool) -> bool {
-        self.service.peer_info().is_some_and(|info| look(&info.capabilities))
+    pub fn offers(&self, test: impl FnOnce(&ServerCapabilities) -> bool) -> bool {
+        self.service.peer_info().is_some_and(|info| test(&info.capabilities))
     }
 
     pub fn announces_changes(&self) -> bool {
-        self.offers(|has| has.tools.as_ref().is_some_and(|tools| tools.list_changed == Some(true)))
+        self.offers(|capabilities| capabilities.tools.as_ref().is_some_and(|tools| tools.list_changed == Some(true)))
     }
 }
 
@@ -213,49 +216,44 @@ impl Drop for McpConnection {
 
 async fn try_connect(
     server: &McpServer,
-    way: ConnectMethod,
-    link: &Arc<McpConnectionState>,
+    method: ConnectMethod,
+    state: &Arc<McpConnectionState>,
 ) -> Result<RunningService<RoleClient, McpClientHandler>, String> {
-    match (way.transport, &server.open) {
+    match (method.transport, &server.open) {
         (_, Some(open)) => {
             let (reader, writer) = tokio::io::split(open());
-            handshake(LineTransport::over(reader, writer, link), way, link).await
+            handshake(LineTransport::over(reader, writer, state), method, state).await
         }
         (McpTransport::Stdio | McpTransport::InProcess, _) => {
-            let started = stdio::start(server, link).inspect_err(|_| locked(&link.close_reason).fatal = true);
-            handshake(started?, way, link).await
+            let started = stdio::start(server, state).inspect_err(|_| locked(&state.close_reason).fatal = true);
+            handshake(started?, method, state).await
         }
-        (McpTransport::Http, _) => handshake(http::open(server, link).await?, way, link).await,
-        (McpTransport::Sse, _) => handshake(sse::open(server, link).await?, way, link).await,
-        (McpTransport::Websocket, _) => handshake(websocket::open(server, link).await?, way, link).await,
+        (McpTransport::Http, _) => handshake(http::open(server, state).await?, method, state).await,
+        (McpTransport::Sse, _) => handshake(sse::open(server, state).await?, method, state).await,
+        (McpTransport::Websocket, _) => handshake(websocket::open(server, state).await?, method, state).await,
     }
 }
 
 async fn handshake(
     transport: impl Transport<RoleClient> + 'static,
-    way: ConnectMethod,
-    link: &Arc<McpConnectionState>,
+    method: ConnectMethod,
+    state: &Arc<McpConnectionState>,
 ) -> Result<RunningService<RoleClient, McpClientHandler>, String> {
-    let lifecycle = match way.probe {
-        true => ClientLifecycleMode::Auto { preferred_versions: vec![ProtocolVersion::LATEST], legacy_version: None },
-        false => ClientLifecycleMode::Initialize,
+    let lifecycle = if method.probe {
+        ClientLifecycleMode::Auto { preferred_versions: vec![ProtocolVersion::LATEST], legacy_version: None }
+    } else {
+        ClientLifecycleMode::Initialize
     };
-    let error = match serve_client_with_lifecycle_and_ct(
-        McpClientHandler(link.clone()),
-        transport,
-        lifecycle,
-        link.closed.clone(),
-    )
-    .await
-    {
+    let handler = McpClientHandler(state.clone());
+    let error = match serve_client_with_lifecycle_and_ct(handler, transport, lifecycle, state.closed.clone()).await {
         Ok(service) => return Ok(service),
         Err(ClientInitializeError::LegacyFallbackFailed { fallback, .. }) => *fallback,
         Err(error) => error,
     };
-    let cut = link.closed.is_cancelled() || matches!(error, ClientInitializeError::TransportError { .. });
-    if cut || locked(&link.close_reason).cause.is_some() {
-        link.closed.cancel();
-        return Err(link.close_cause().await);
+    let was_closed = state.closed.is_cancelled() || matches!(error, ClientInitializeError::TransportError { .. });
+    if was_closed || locked(&state.close_reason).cause.is_some() {
+        state.closed.cancel();
+        return Err(state.close_cause().await);
     }
     Err(format!("the handshake failed: {}", truncate(&root_cause(&error), 300)))
 }

@@ -52,7 +52,7 @@ impl MessageDecoder {
         let id = match message.get("id")? {
             Value::String(text) => text.parse().map_or_else(|_| RequestId::String(text[..].into()), RequestId::Number),
             // A server that could not read a request at all answers with no id; at the start it can only be the probe.
-            Value::Null => self.handshake.clone().filter(|_| message.get("error").is_some())?,
+            Value::Null if message.get("error").is_some() => self.handshake.clone()?,
             id => RequestId::Number(id.as_i64()?),
         };
         let ends_handshake = self.handshake.take_if(|own| *own == id).is_some();
@@ -62,10 +62,8 @@ impl MessageDecoder {
             return Some(JsonRpcMessage::error(error, Some(id)));
         }
         let result = message.get_mut("result")?.take();
-        let result = match ends_handshake {
-            true => from_value(result).ok()?,
-            false => ServerResult::CustomResult(CustomResult(result)),
-        };
+        let result =
+            if ends_handshake { from_value(result).ok()? } else { ServerResult::CustomResult(CustomResult(result)) };
         Some(JsonRpcMessage::response(result, id))
     }
 }
@@ -80,8 +78,8 @@ pub fn repair(text: &str) -> Cow<'_, str> {
 }
 
 /// An error for the request that an unreadable reply was meant for. Servers write the id first or last.
-pub fn unreadable_reply(start: &[u8], end: &[u8], fault: String) -> Option<ServerJsonRpcMessage> {
-    static PLACES: LazyLock<[Regex; 2]> = LazyLock::new(|| {
+pub fn unreadable_reply(start: &[u8], end: &[u8], cause: String) -> Option<ServerJsonRpcMessage> {
+    static ID_PATTERNS: LazyLock<[Regex; 2]> = LazyLock::new(|| {
         [
             r#"(?-u)^\s*\{\s*(?:"jsonrpc"\s*:\s*"2.0"\s*,\s*)?"id"\s*:\s*(\d+)\s*,\s*"(?:jsonrpc|result|error)""#,
             r#"(?-u)"id"\s*:\s*(\d+)\s*(?:,\s*"jsonrpc"\s*:\s*"2.0"\s*)?\}\s*$"#,
@@ -96,9 +94,9 @@ pub fn unreadable_reply(start: &[u8], end: &[u8], fault: String) -> Option<Serve
     if !replies.iter().any(|key| opening.windows(key.len()).any(|window| window == *key)) {
         return None;
     }
-    let found = PLACES[0].captures(start).or_else(|| PLACES[1].captures(end))?;
+    let found = ID_PATTERNS[0].captures(start).or_else(|| ID_PATTERNS[1].captures(end))?;
     let id = RequestId::Number(str::from_utf8(&found[1]).ok()?.parse().ok()?);
-    Some(JsonRpcMessage::error(ErrorData::new(UNREADABLE, fault, None), Some(id)))
+    Some(JsonRpcMessage::error(ErrorData::new(UNREADABLE, cause, None), Some(id)))
 }
 
 pub fn too_long() -> String {
@@ -111,27 +109,29 @@ pub fn call_result(result: Value) -> CallToolResult {
         Value::String(text) => ContentBlock::text(text),
         other => ContentBlock::text(other.to_string()),
     };
-    let block = |mut block: Value| match block["type"] == "text" && block["text"].is_string() {
-        true => as_text(block["text"].take()),
-        false => ContentBlock::deserialize(&block).unwrap_or_else(|_| as_text(block)),
+    let block = |mut block: Value| {
+        if block["type"] == "text" && block["text"].is_string() {
+            return as_text(block["text"].take());
+        }
+        ContentBlock::deserialize(&block).unwrap_or_else(|_| as_text(block))
     };
-    let mut read = CallToolResult::default();
+    let mut decoded = CallToolResult::default();
     let Value::Object(mut fields) = result else {
-        read.content.extend((!result.is_null()).then(|| as_text(result)));
-        return read;
+        decoded.content.extend((!result.is_null()).then(|| as_text(result)));
+        return decoded;
     };
     let mut take = |key| fields.swap_remove(key).filter(|value| !value.is_null());
     take("resultType");
-    read.is_error = take("isError").map(|flag| flag == true || flag == "true");
-    read.meta = take("_meta").and_then(|meta| from_value(meta).ok());
-    read.structured_content = take("structuredContent");
-    read.content = match take("content") {
+    decoded.is_error = take("isError").map(|flag| flag == true || flag == "true");
+    decoded.meta = take("_meta").and_then(|meta| from_value(meta).ok());
+    decoded.structured_content = take("structuredContent");
+    decoded.content = match take("content") {
         Some(Value::Array(blocks)) => blocks.into_iter().map(block).collect(),
         Some(one) => vec![block(one)],
         None if fields.is_empty() => Vec::new(),
         None => vec![as_text(fields.into())],
     };
-    read
+    decoded
 }
 
 #[cfg(test)]

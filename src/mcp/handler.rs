@@ -1,4 +1,4 @@
-//! What a server may say or ask unprompted.
+//! Handles the requests and notifications that a server sends.
 
 use std::{
     sync::{Arc, atomic::Ordering::SeqCst},
@@ -20,7 +20,7 @@ use super::{ElicitationRequest, McpNotice, connection::McpConnectionState, locke
 use crate::protocol::CallId;
 
 pub const MIN_PROGRESS_INTERVAL: Duration = Duration::from_millis(100);
-/// Open at once on one connection.
+/// How many questions may be open at once on one connection.
 const MAX_QUESTIONS: usize = 100;
 
 pub struct McpClientHandler(pub Arc<McpConnectionState>);
@@ -55,16 +55,16 @@ impl Service<RoleClient> for McpClientHandler {
 
     async fn handle_notification(
         &self,
-        said: ServerNotification,
+        notification: ServerNotification,
         _: NotificationContext<RoleClient>,
     ) -> Result<(), ErrorData> {
-        match said {
-            ServerNotification::ProgressNotification(said) => self.progress(said.params),
+        match notification {
+            ServerNotification::ProgressNotification(notification) => self.progress(notification.params),
             ServerNotification::ToolListChangedNotification(_)
             | ServerNotification::ResourceListChangedNotification(_)
             | ServerNotification::PromptListChangedNotification(_) => self.0.list_changed.notify_one(),
-            said if said.method() == "notifications/message" => {
-                let data = &serde_json::to_value(&said).unwrap_or_default()["params"]["data"];
+            notification if notification.method() == "notifications/message" => {
+                let data = &serde_json::to_value(&notification).unwrap_or_default()["params"]["data"];
                 self.0.log.record("log", &data.as_str().map_or_else(|| data.to_string(), str::to_owned));
             }
             _ => {}
@@ -75,53 +75,63 @@ impl Service<RoleClient> for McpClientHandler {
 
 impl McpClientHandler {
     fn progress(&self, progress: ProgressNotificationParam) {
-        let Some(flight) = locked(&self.0.requests).get(&progress.progress_token).map(|(_, flight)| flight.clone())
+        let Some(request) = locked(&self.0.requests).get(&progress.progress_token).map(|(_, request)| request.clone())
         else {
             return;
         };
-        flight.activity.notify_one();
-        let mut told = locked(&flight.last_progress);
-        if let Some(call) = flight.call.filter(|_| told.is_none_or(|told| told.elapsed() >= MIN_PROGRESS_INTERVAL)) {
-            *told = Some(Instant::now());
+        request.activity.notify_one();
+        let mut last = locked(&request.last_progress);
+        let is_due = last.is_none_or(|last| last.elapsed() >= MIN_PROGRESS_INTERVAL);
+        if is_due && let Some(call) = request.call {
+            *last = Some(Instant::now());
             let message = progress.message.map(|message| self.0.log.sanitize(&message));
             self.0.shared.notify(McpNotice::Progress { call, done: progress.progress, total: progress.total, message });
         }
     }
 
     /// Only HTTP says which call a question belongs to. Elsewhere it is put to the oldest call that has none open,
-    /// and since it may be another's, the timeouts of all calls on the connection stand still.
+    /// and since it may be another's, the timeouts of all calls on the connection are paused.
     async fn elicit(&self, params: &Value, context: &RequestContext<RoleClient>) -> Option<Value> {
-        let link = &self.0;
+        let state = &self.0;
         let origin = context.extensions.get::<InboundStreamOrigin>();
-        let rank = |(id, flight): &&(_, Arc<RequestState>)| {
+        let rank = |(id, request): &&(_, Arc<RequestState>)| {
             let named = matches!(origin, Some(InboundStreamOrigin::OutboundRequest(own)) if own == id);
-            (!named, flight.open_questions.load(SeqCst), flight.call)
+            (!named, request.open_questions.load(SeqCst), request.call)
         };
-        let flight =
-            locked(&link.requests).values().filter(|(_, it)| it.call.is_some()).min_by_key(rank).map(|it| it.1.clone());
-        let Some(flight) = flight.filter(|_| link.open_questions.load(SeqCst) < MAX_QUESTIONS) else {
-            link.log.record("refused", &format!("a question outside any call, or one too many: {}", params["message"]));
+        let request = locked(&state.requests)
+            .values()
+            .filter(|(_, it)| it.call.is_some())
+            .min_by_key(rank)
+            .map(|it| it.1.clone());
+        let Some(request) = request.filter(|_| state.open_questions.load(SeqCst) < MAX_QUESTIONS) else {
+            state
+                .log
+                .record("refused", &format!("a question outside any call, or one too many: {}", params["message"]));
             return None;
         };
-        let counters = [&link.open_questions, &flight.open_questions];
-        counters.iter().for_each(|open| _ = open.fetch_add(1, SeqCst));
-        let _asked = scopeguard::guard((), |()| {
-            counters.iter().for_each(|open| _ = open.fetch_sub(1, SeqCst));
-            locked(&link.requests).values().for_each(|(_, flight)| flight.activity.notify_one());
-        });
-        flight.ended.run_until_cancelled(ask_operator(link, flight.call?, params)).await
+
+        state.open_questions.fetch_add(1, SeqCst);
+        request.open_questions.fetch_add(1, SeqCst);
+        scopeguard::defer! {
+            state.open_questions.fetch_sub(1, SeqCst);
+            request.open_questions.fetch_sub(1, SeqCst);
+            for (_, waiting) in locked(&state.requests).values() {
+                waiting.activity.notify_one();
+            }
+        }
+        request.ended.run_until_cancelled(ask_operator(state, request.call?, params)).await
     }
 }
 
 /// Puts a form to the operator, and returns MCP's answer to it.
-pub async fn ask_operator(link: &McpConnectionState, call: CallId, params: &Value) -> Value {
+pub async fn ask_operator(state: &McpConnectionState, call: CallId, params: &Value) -> Value {
     let mut form = params.clone();
-    link.shared.secrets.redact_value(&mut form);
+    state.shared.secrets.redact_value(&mut form);
     let (answer, answered) = oneshot::channel();
     let message = form["message"].as_str().unwrap_or_default().to_owned();
     let question = ElicitationRequest { call, message, schema: form["requestedSchema"].clone(), answer };
-    if !question.schema.is_object() || !link.shared.notify(McpNotice::Question(question)) {
-        link.log.record("refused", &format!("a question with no form, or nobody to answer it: {}", form["message"]));
+    if !question.schema.is_object() || !state.shared.notify(McpNotice::Question(question)) {
+        state.log.record("refused", &format!("a question with no form, or nobody to answer it: {}", form["message"]));
         return json!({"action": "decline"});
     }
     match answered.await {

@@ -1,8 +1,8 @@
-//! How a server has been doing: its breaker, its latencies, and the watch kept on each of its connections.
+//! A server's health: its circuit breaker, its latencies, and the periodic check of each connection.
 
 use std::{
     collections::VecDeque,
-    sync::{Arc, Weak, atomic::Ordering::SeqCst},
+    sync::{Weak, atomic::Ordering::SeqCst},
     time::Duration,
 };
 
@@ -13,13 +13,7 @@ use rmcp::{
 use serde_json::json;
 use tokio::time::{Instant, sleep};
 
-use super::{
-    McpFailure,
-    connection::{McpConnection, McpConnectionState},
-    locked,
-    pool::PoolSlot,
-    server::McpServer,
-};
+use super::{McpFailure, connection::McpConnection, locked, pool::PoolSlot, server::McpServer};
 
 const CHECK_INTERVAL: Duration = Duration::from_secs(30);
 const CHECK_TIMEOUT: Duration = Duration::from_secs(10);
@@ -55,21 +49,24 @@ impl ServerHealth {
         self.close_breaker();
     }
 
-    /// Calls that were in flight together fail of one cause, and count once. True if the breaker opens.
+    /// Calls that were in flight together fail for one reason, and count once. Returns true if the breaker opens.
     pub fn record_failure(&mut self, began: Instant, cause: &str) -> bool {
         if self.last_failure.is_some_and(|last| last > began) {
             return false;
         }
-        (self.error, self.last_failure) = (Some(cause.into()), Some(Instant::now()));
+        self.error = Some(cause.into());
+        self.last_failure = Some(Instant::now());
         self.consecutive_failures += 1;
         let Some(beyond) = self.consecutive_failures.checked_sub(FAILURES_TO_OPEN) else { return false };
-        let rest = Duration::from_secs(2 << beyond.min(5)).min(MAX_COOLDOWN);
-        self.cooldown_until = Some(Instant::now() + rest.mul_f64(0.5 + fastrand::f64() / 2.0));
+        let cooldown = Duration::from_secs(2 << beyond.min(5)).min(MAX_COOLDOWN);
+        self.cooldown_until = Some(Instant::now() + cooldown.mul_f64(0.5 + fastrand::f64() / 2.0));
         true
     }
 
     pub fn close_breaker(&mut self) {
-        (self.consecutive_failures, self.cooldown_until, self.error) = (0, None, None);
+        self.consecutive_failures = 0;
+        self.cooldown_until = None;
+        self.error = None;
     }
 
     /// Why nothing is sent for now.
@@ -101,15 +98,15 @@ pub async fn check_if_hung(connection: &McpConnection) {
     }
 }
 
-/// Follows changes of the tool list and checks the connection's health. It keeps none of the three alive.
+/// Follows changes of the tool list and checks the connection's health. It keeps none of its arguments alive.
 pub async fn monitor_connection(
     server: Weak<McpServer>,
     slot: Weak<PoolSlot>,
     connection: Weak<McpConnection>,
-    link: Arc<McpConnectionState>,
 ) -> Option<()> {
-    let (every, mounted) = server.upgrade().map(|server| (server.config.health_seconds, server.is_mounted()))?;
-    let every = every.map_or(CHECK_INTERVAL, |period| period.0);
+    let state = connection.upgrade()?.state.clone();
+    let (interval, mounted) = server.upgrade().map(|server| (server.config.health_seconds, server.is_mounted()))?;
+    let interval = interval.map_or(CHECK_INTERVAL, |period| period.0);
     let (mut misses, mut subscription) = (0, None);
     loop {
         let listener = connection.upgrade()?;
@@ -121,9 +118,9 @@ pub async fn monitor_connection(
         }
         drop(listener);
         let changed = tokio::select! {
-            () = link.closed.cancelled() => return None,
-            () = link.list_changed.notified() => true,
-            () = sleep(every), if !mounted => false,
+            () = state.closed.cancelled() => return None,
+            () = state.list_changed.notified() => true,
+            () = sleep(interval), if !mounted => false,
         };
         let (server, slot, connection) = (server.upgrade()?, slot.upgrade()?, connection.upgrade()?);
         subscription.take_if(|listening| !listening.rx.is_empty() || listening.rx.is_terminated());
@@ -139,16 +136,17 @@ pub async fn monitor_connection(
             continue;
         }
         // The stateless revision has no ping, and its server may have been replaced unnoticed.
-        let outcome = match connection.is_stateless() {
-            true => tokio::time::timeout(CHECK_TIMEOUT, server.refresh_tools(&connection)).await.ok(),
-            false => Some(connection.request("ping", json!({}), CHECK_TIMEOUT.min(every)).await.map(drop)),
+        let outcome = if connection.is_stateless() {
+            tokio::time::timeout(CHECK_TIMEOUT, server.refresh_tools(&connection)).await.ok()
+        } else {
+            Some(connection.request("ping", json!({}), CHECK_TIMEOUT.min(interval)).await.map(drop))
         };
         let missed = !matches!(outcome, Some(Ok(()) | Err(McpFailure::Refused(_)))) && slot.is_idle();
         misses = if missed { misses + 1 } else { 0 };
         if misses == MISSES_TO_RECONNECT || (missed && !connection.is_open()) {
-            link.log.record("health", "it does not answer; reconnecting");
+            state.log.record("health", "it does not answer; reconnecting");
             locked(&server.health).error = Some(format!("the server `{}` stopped answering", server.name));
-            link.retire();
+            state.retire();
             drop(slot.connection(&server));
             return None;
         }

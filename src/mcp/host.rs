@@ -37,6 +37,7 @@ pub struct McpHost {
 type StartCheck = Arc<dyn Fn(&ServerConfig) -> Result<Vec<(&'static str, std::ffi::OsString)>, String> + Send + Sync>;
 
 /// What all the servers of a host have in common.
+#[derive(Default)]
 pub(super) struct HostContext {
     pub secrets: Secrets,
     pub stopping: CancellationToken,
@@ -55,16 +56,9 @@ impl HostContext {
 }
 
 impl McpHost {
-    /// Starts nothing.
+    /// No server starts until it is first used.
     pub fn new(servers: &IndexMap<String, ServerConfig>, secrets: Secrets) -> Self {
-        let shared = HostContext {
-            secrets,
-            stopping: CancellationToken::new(),
-            unfinished: watch::Sender::new(()),
-            start_check: Mutex::default(),
-            logins: Mutex::default(),
-            notices: Mutex::default(),
-        };
+        let shared = HostContext { secrets, ..HostContext::default() };
         let host = Self { servers: Arc::default(), shared: Arc::new(shared) };
         host.reconfigure(servers);
         host
@@ -78,7 +72,15 @@ impl McpHost {
         locked(&self.servers).insert(name.into(), server);
     }
 
-    /// Unchanged servers keep running. The others end when their calls in flight have.
+    /// Replaces a server inside this process with one whose status and calls give `reason` as their error.
+    pub fn mount_unavailable(&self, name: &str, reason: String) {
+        let config = ServerConfig { import_error: Some(reason), ..ServerConfig::default() };
+        let closed: OpenStream = Box::new(|| tokio::io::duplex(1).0);
+        locked(&self.servers)
+            .insert(name.into(), McpServer::new(name, name.into(), config, Some(closed), &self.shared));
+    }
+
+    /// Unchanged servers keep running. The others stop once their running calls have ended.
     pub fn reconfigure(&self, configs: &IndexMap<String, ServerConfig>) {
         let mut servers = locked(&self.servers);
         let mut old = std::mem::take(&mut *servers);
@@ -97,7 +99,7 @@ impl McpHost {
         self.server(server)?.tools().await
     }
 
-    /// Starts nothing.
+    /// The server's tools, if it has listed them already.
     pub fn known_tools(&self, server: &str) -> Option<Arc<[Arc<ToolDef>]>> {
         locked(&self.servers).get(server)?.known_tools()
     }
@@ -115,15 +117,16 @@ impl McpHost {
 
     /// Ends the servers that `task` had to itself.
     pub fn release(&self, task: TaskId) {
-        locked(&self.servers).values().for_each(|server| server.pool.release(task));
+        for server in locked(&self.servers).values() {
+            server.pool.release(task);
+        }
     }
 
-    /// Starts the server afresh, even if its breaker is open. Calls in flight finish on the old process or session.
+    /// Restarts the server, even if its breaker is open. Calls in flight finish on the old process or session.
     pub async fn restart(&self, server: &str) -> Result<(), String> {
         self.server(server)?.restart().await
     }
 
-    /// Starts nothing.
     pub fn status(&self) -> Vec<ServerStatus> {
         locked(&self.servers).values().map(|server| server.status()).collect()
     }

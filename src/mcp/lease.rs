@@ -4,7 +4,7 @@ use std::time::{Duration, Instant, SystemTime};
 
 use tokio::sync::watch;
 
-/// By two clocks: one can be set back, and the other stands still while a machine sleeps.
+/// It uses two clocks, because one can be set back, and the other stands still while a machine sleeps.
 #[derive(Debug, Clone, Copy)]
 pub struct LeaseExpiry(Instant, SystemTime);
 

@@ -38,7 +38,7 @@ impl ServerLog {
         }
     }
 
-    /// Outside text as one short line, redacted and inert.
+    /// Outside text as one short line, with secrets redacted and control characters escaped.
     pub fn sanitize(&self, text: &str) -> String {
         escape_control_line(truncate(self.secrets.redact(text).trim(), MAX_LINE_BYTES))
     }
@@ -49,22 +49,23 @@ impl ServerLog {
 
     /// Returns the line as it was kept.
     pub fn record(&self, source: &str, text: &str) -> String {
-        let (line, mut kept) = (self.sanitize(text), locked(&self.buffer));
-        if kept.second.elapsed() > Duration::from_secs(1) {
-            (kept.second, kept.traced) = (Instant::now(), 0);
+        let (line, mut buffer) = (self.sanitize(text), locked(&self.buffer));
+        if buffer.second.elapsed() > Duration::from_secs(1) {
+            buffer.second = Instant::now();
+            buffer.traced = 0;
         }
-        kept.traced = kept.traced.saturating_add(1);
-        match kept.traced {
+        buffer.traced = buffer.traced.saturating_add(1);
+        match buffer.traced {
             ..MAX_TRACED_PER_SECOND => tracing::info!(server = &*self.server, "{source}: {line}"),
             MAX_TRACED_PER_SECOND => {
                 tracing::warn!(server = &*self.server, "leaving out the rest of this second's lines")
             }
             _ => {}
         }
-        if kept.lines.len() == MAX_LINES {
-            kept.lines.pop_front();
+        if buffer.lines.len() == MAX_LINES {
+            buffer.lines.pop_front();
         }
-        kept.lines.push_back(format!("{source}: {line}"));
+        buffer.lines.push_back(format!("{source}: {line}"));
         line
     }
 }

@@ -1,4 +1,4 @@
-//! The MCP host: starts servers, lists their tools and carries calls, knowing of each whether it may have arrived.
+//! The MCP host: starts servers, lists their tools and carries calls, and knows after a failure whether the call may have arrived.
 
 mod cache;
 mod catalog;
@@ -41,7 +41,7 @@ pub struct ToolDef {
     pub spec: ToolSpec,
     /// The server's own input schema, against which arguments are checked.
     pub schema: Value,
-    /// It says so, and its server is believed.
+    /// The tool says that it only reads, and its server is trusted.
     pub read_only: bool,
     pub open_world: bool,
     /// Changes with its name, description, input schema or hints.
@@ -73,7 +73,7 @@ pub enum McpFailure {
     Refused(String),
 }
 
-/// No lock here is held across a step that could leave its value half changed.
+/// Ignores poisoning, since no lock here is held across a step that could leave its value half changed.
 fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

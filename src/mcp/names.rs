@@ -8,7 +8,7 @@ const MAX_NAME_BYTES: usize = 64;
 const MAX_PREFIX_BYTES: usize = 32;
 const HASH_DIGITS: usize = 8;
 
-/// For each server. None holds `__` or ends in `_`, so two servers' tools cannot meet in one name.
+/// A prefix for each server. None holds `__` or ends in `_`, so two servers' tools cannot get the same name.
 pub fn prefixes(servers: &[&str]) -> Vec<String> {
     distinct(servers, MAX_PREFIX_BYTES, |name| {
         let name = sanitize(name).split('_').filter(|word| !word.is_empty()).collect::<Vec<_>>().join("_");
@@ -25,22 +25,24 @@ pub fn tool_names(prefix: &str, tools: &[&str]) -> Vec<String> {
 }
 
 fn sanitize(name: &str) -> String {
-    name.replace(|letter: char| !letter.is_ascii_alphanumeric() && letter != '-', "_")
+    name.replace(|c: char| !c.is_ascii_alphanumeric() && c != '-', "_")
 }
 
-/// A name that is too long, or that `mend` makes like another, ends in its own hash, so order plays no part.
-fn distinct(names: &[&str], longest: usize, mend: impl Fn(&str) -> String) -> Vec<String> {
-    let mended: Vec<String> = names.iter().map(|name| mend(name)).collect();
+/// A name that is too long, or that `clean` makes like another, ends in its own hash, so order plays no part.
+fn distinct(names: &[&str], max_bytes: usize, clean: impl Fn(&str) -> String) -> Vec<String> {
+    let cleaned: Vec<String> = names.iter().map(|name| clean(name)).collect();
     let mut uses = HashMap::<&str, usize>::new();
-    mended.iter().for_each(|name| *uses.entry(name).or_default() += 1);
-    let settle = |(name, mended): (&&str, &String)| {
-        if (1..=longest).contains(&mended.len()) && (name == mended || uses[mended.as_str()] == 1) {
-            return mended.clone();
+    for name in &cleaned {
+        *uses.entry(name).or_default() += 1;
+    }
+    let unique = |(name, cleaned): (&&str, &String)| {
+        if (1..=max_bytes).contains(&cleaned.len()) && (name == cleaned || uses[cleaned.as_str()] == 1) {
+            return cleaned.clone();
         }
-        let start = truncate(mended, longest - HASH_DIGITS - 1).trim_end_matches('_');
+        let start = truncate(cleaned, max_bytes - HASH_DIGITS - 1).trim_end_matches('_');
         format!("{start}_{}", truncate(&Hash::of(name.as_bytes()).to_string(), HASH_DIGITS))
     };
-    names.iter().zip(&mended).map(settle).collect()
+    names.iter().zip(&cleaned).map(unique).collect()
 }
 
 #[cfg(test)]

@@ -19,7 +19,7 @@ pub enum McpNotice {
     ToolsChanged {
         server: Text,
     },
-    /// A tool, or a list, is left out. Each reason is told once.
+    /// A tool, or a list, is left out. Each reason is reported once.
     Skipped {
         server: Text,
         reason: String,
@@ -27,7 +27,7 @@ pub enum McpNotice {
     Question(ElicitationRequest),
 }
 
-/// A server asks the operator to fill in a form. The call's timeout stands still meanwhile.
+/// A server asks the operator to fill in a form. The call's timeout is paused meanwhile.
 #[derive(Debug)]
 pub struct ElicitationRequest {
     pub call: CallId,

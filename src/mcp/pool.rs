@@ -27,12 +27,12 @@ pub struct ConnectionPool {
 
 #[derive(Default)]
 struct PoolSlots {
-    /// Of a per-task server: at most the one that listed the tools, which the first task to call takes over.
+    /// For a per-task server, this is at most the one that listed the tools, which the first task to call takes over.
     shared: Vec<Arc<PoolSlot>>,
     owned: IndexMap<TaskId, Arc<PoolSlot>>,
 }
 
-/// The place of one connection, which is started on first use and again after it closes.
+/// Holds one connection, which is started on first use and again after it closes.
 #[derive(Default)]
 pub struct PoolSlot {
     start: Mutex<Option<ConnectFuture>>,

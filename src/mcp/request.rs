@@ -30,9 +30,9 @@ const BACKGROUND_REQUEST_TIMEOUT: Duration = Duration::from_secs(2);
 pub struct RequestState {
     pub call: Option<CallId>,
     delivery: AtomicU8,
-    /// The transport's verdict, as words that follow the server's name.
+    /// The error that the transport saw, as words that follow the server's name.
     failure: Mutex<Option<McpFailure>>,
-    /// Starts the timeout afresh.
+    /// Notified to restart the timeout.
     pub activity: Notify,
     pub ended: CancellationToken,
     pub open_questions: AtomicUsize,
@@ -50,7 +50,7 @@ impl RequestState {
         self.delivery.compare_exchange(QUEUED, SENT, SeqCst, SeqCst).is_ok()
     }
 
-    /// Not one byte was taken after all.
+    /// Called if the write failed before its first byte.
     pub fn mark_unsent(&self) {
         self.delivery.store(WITHDRAWN, SeqCst);
     }
@@ -82,9 +82,10 @@ impl McpConnection {
         params: Value,
         caller: Option<&McpCaller>,
     ) -> Result<PendingReply<'_>, McpFailure> {
-        let flight = Arc::new(RequestState { call: caller.map(|caller| caller.call), ..RequestState::default() });
+        let request_state =
+            Arc::new(RequestState { call: caller.map(|caller| caller.call), ..RequestState::default() });
         let mut request = ClientRequest::CustomRequest(CustomRequest::new(method, Some(params)));
-        request.extensions_mut().insert(flight.clone());
+        request.extensions_mut().insert(request_state.clone());
         if let Some(caller) = caller {
             let meta = &mut request.get_meta_mut().0.0;
             meta.insert("traceparent".into(), caller.trace.to_string().into());
@@ -97,8 +98,8 @@ impl McpConnection {
                 self.state.describe(&format!("is gone: {}", self.state.close_cause().await)),
             ));
         };
-        locked(&self.state.requests).insert(handle.progress_token.clone(), (handle.id.clone(), flight.clone()));
-        Ok(PendingReply { connection: self, handle: Some(handle), state: flight, answered: false })
+        locked(&self.state.requests).insert(handle.progress_token.clone(), (handle.id.clone(), request_state.clone()));
+        Ok(PendingReply { connection: self, handle: Some(handle), state: request_state, answered: false })
     }
 
     pub async fn request(&self, method: &str, params: Value, timeout: Duration) -> Result<Value, McpFailure> {
@@ -121,7 +122,7 @@ impl McpConnection {
 impl PendingReply<'_> {
     /// `timeout` counts from the last progress, and not while the operator is being asked.
     pub async fn reply(mut self, timeout: Option<Duration>) -> Result<Value, McpFailure> {
-        let link = &self.connection.state;
+        let state = &self.connection.state;
         let handle = self.handle.as_mut().expect("only the drop takes the handle");
         let reply = loop {
             let reply = tokio::select! {
@@ -129,44 +130,46 @@ impl PendingReply<'_> {
                 reply = &mut handle.rx => Some(reply.unwrap_or(Err(ServiceError::TransportClosed))),
                 () = self.state.activity.notified() => None,
                 () = tokio::time::sleep(timeout.unwrap_or_default()), if timeout.is_some() => {
-                    if link.open_questions.load(SeqCst) > 0 {
+                    if state.open_questions.load(SeqCst) > 0 {
                         continue;
                     }
-                    link.may_be_hung.store(true, SeqCst);
+                    state.may_be_hung.store(true, SeqCst);
                     let seconds = timeout.unwrap_or_default().as_secs_f64();
                     return Err(self.unanswered(&format!("gave no reply or progress in {seconds} s (`timeout_seconds`)")));
                 }
             };
-            let verdict = locked(&self.state.failure).take();
-            match (reply, verdict) {
+            let failure = locked(&self.state.failure).take();
+            match (reply, failure) {
                 (Some(Ok(reply)), _) => break Ok(reply),
-                (_, Some(McpFailure::NotSent(what))) => return Err(McpFailure::NotSent(link.describe(&what))),
-                (_, Some(McpFailure::Lost(what))) => return Err(McpFailure::Lost(link.describe(&what))),
-                (_, Some(McpFailure::Refused(what))) => return Err(McpFailure::Refused(link.describe(&what))),
+                (_, Some(McpFailure::NotSent(what))) => return Err(McpFailure::NotSent(state.describe(&what))),
+                (_, Some(McpFailure::Lost(what))) => return Err(McpFailure::Lost(state.describe(&what))),
+                (_, Some(McpFailure::Refused(what))) => return Err(McpFailure::Refused(state.describe(&what))),
                 (Some(Err(error)), None) => break Err(error),
                 (None, None) => {}
             }
         };
         self.answered = true;
-        link.may_be_hung.store(false, SeqCst);
+        state.may_be_hung.store(false, SeqCst);
         match reply {
             Ok(ServerResult::CustomResult(result)) => Ok(result.0),
             Ok(typed) => {
                 serde_json::to_value(typed).map_err(|error| self.unanswered(&format!("replied oddly: {error}")))
             }
             Err(ServiceError::McpError(error)) if error.code == UNREADABLE => {
-                Err(McpFailure::Lost(link.describe(&format!("sent a reply that {}", error.message))))
+                Err(McpFailure::Lost(state.describe(&format!("sent a reply that {}", error.message))))
             }
             Err(ServiceError::McpError(error)) => {
                 let (code, data) = (error.code.0, error.data.map(|data| format!(" {data}")).unwrap_or_default());
-                Err(McpFailure::Refused(link.describe(&format!("answered with error {code}: {}{data}", error.message))))
+                Err(McpFailure::Refused(
+                    state.describe(&format!("answered with error {code}: {}{data}", error.message)),
+                ))
             }
-            Err(_) if link.closed.is_cancelled() => {
-                Err(self.unanswered(&format!("did not reply: {}", link.close_cause().await)))
+            Err(_) if state.closed.is_cancelled() => {
+                Err(self.unanswered(&format!("did not reply: {}", state.close_cause().await)))
             }
             Err(error) => {
                 // The server may have restarted, and forgotten the session.
-                link.retire();
+                state.retire();
                 Err(self.unanswered(&match error {
                     ServiceError::TransportClosed => "did not reply: the connection was cut".into(),
                     error => format!("did not reply: {}", root_cause(&error)),
@@ -176,8 +179,8 @@ impl PendingReply<'_> {
     }
 
     fn unanswered(&self, what: &str) -> McpFailure {
-        let told = self.connection.state.describe(what);
-        if self.state.withdraw() { McpFailure::NotSent(told) } else { McpFailure::Lost(told) }
+        let message = self.connection.state.describe(what);
+        if self.state.withdraw() { McpFailure::NotSent(message) } else { McpFailure::Lost(message) }
     }
 }
 
@@ -193,7 +196,7 @@ impl Drop for PendingReply<'_> {
     }
 }
 
-/// A drop can come after the runtime has gone, and the connection with it.
+/// Does nothing without a runtime: a drop can come after it has shut down, which has closed the connection too.
 pub fn in_background(work: impl Future<Output = ()> + Send + 'static) {
     if let Ok(runtime) = tokio::runtime::Handle::try_current() {
         runtime.spawn(work);

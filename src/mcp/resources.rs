@@ -19,13 +19,13 @@ pub enum ResourceOperation {
 
 /// Many servers declare resources and prompts and have none, so each list is looked at.
 pub async fn offered(server: &McpServer, connection: &McpConnection) -> Vec<ResourceOperation> {
-    let has = async |declared: bool, reading: ResourceOperation, key: &str| {
+    let has = async |declared: bool, operation: ResourceOperation, key: &str| {
         if !declared {
             return None;
         }
-        match connection.request(reading.method(), json!({}), DEFAULT_TIMEOUT).await {
-            Ok(page) => (!page[key][0].is_null() || page["nextCursor"].is_string()).then_some(reading),
-            Err(McpFailure::Refused(_)) if reading == ResourceOperation::Templates => None,
+        match connection.request(operation.method(), json!({}), DEFAULT_TIMEOUT).await {
+            Ok(page) => (!page[key][0].is_null() || page["nextCursor"].is_string()).then_some(operation),
+            Err(McpFailure::Refused(_)) if operation == ResourceOperation::Templates => None,
             Err(failure) => {
                 server.warn(&format!("its {key} are left out: {failure}"));
                 None
@@ -83,7 +83,7 @@ impl ResourceOperation {
                 ("Gets the text of one of this server's prompts.", properties, Some("name"))
             }
         };
-        let required = Vec::from_iter(required);
+        let required = required.as_slice();
         let schema =
             json!({"type": "object", "properties": properties, "required": required, "additionalProperties": false});
         json!({"name": self.method(), "description": description, "inputSchema": schema})

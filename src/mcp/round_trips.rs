@@ -31,17 +31,11 @@ impl RoundTrips<'_> {
         arguments: &Value,
         queued: impl FnOnce(),
     ) -> Result<Value, McpFailure> {
-        let (method, params) = match kind {
-            CatalogEntryKind::Resource(reading) => (reading.method(), None),
-            CatalogEntryKind::Tool => ("tools/call", Some(json!({ "name": name }))),
-            CatalogEntryKind::ToolAsTask => ("tools/call", Some(json!({"name": name, "task": {}}))),
-        };
-        let params = || match params.clone() {
-            Some(mut params) => {
-                params["arguments"] = arguments.clone();
-                params
-            }
-            None => arguments.clone(),
+        let method = if let CatalogEntryKind::Resource(operation) = kind { operation.method() } else { "tools/call" };
+        let params = || match kind {
+            CatalogEntryKind::Resource(_) => arguments.clone(),
+            CatalogEntryKind::Tool => json!({"name": name, "arguments": arguments}),
+            CatalogEntryKind::ToolAsTask => json!({"name": name, "task": {}, "arguments": arguments}),
         };
         let pending = self.connection.send(method, params(), Some(self.caller)).await;
         queued();
@@ -63,14 +57,14 @@ impl RoundTrips<'_> {
             reply = self.follow_up(method, params).await?;
         }
         match kind {
-            CatalogEntryKind::Resource(reading) => Ok(reading.into_tool_result(reply)),
+            CatalogEntryKind::Resource(operation) => Ok(operation.into_tool_result(reply)),
             _ if reply["resultType"] == "task" => self.poll(reply).await,
             CatalogEntryKind::ToolAsTask if reply["task"].is_object() => self.poll(reply["task"].take()).await,
             _ => Ok(reply),
         }
     }
 
-    /// The server has the call by now, so whatever fails, it cannot be said not to have arrived.
+    /// The server has the call by now, so no later failure may be reported as `NotSent`.
     async fn follow_up(&self, method: &str, params: Value) -> Result<Value, McpFailure> {
         let reply = async { self.connection.send(method, params, Some(self.caller)).await?.reply(self.timeout).await };
         reply.await.map_err(|failure| match failure {
@@ -100,25 +94,24 @@ impl RoundTrips<'_> {
     async fn poll(&self, mut task: Value) -> Result<Value, McpFailure> {
         let id = json!({"taskId": task["taskId"]});
         let unfinished = scopeguard::guard((), |()| self.connection.send_and_forget("tasks/cancel", id.clone()));
-        let about =
+        let request =
             async |method, params| self.follow_up(method, params).await.map_err(|it| McpFailure::Lost(it.to_string()));
-        let (mut answered, mut told) = (HashSet::new(), Value::Null);
+        let (mut answered, mut last_message) = (HashSet::new(), Value::Null);
         let outcome = loop {
             match task["status"].as_str().unwrap_or_default() {
                 "cancelled" => break Err(self.lost("canceled the call before it ended")),
                 "completed" | "failed" | "input_required" if !self.connection.is_stateless() => {
-                    break Ok(about("tasks/result", id.clone()).await?);
+                    break Ok(request("tasks/result", id.clone()).await?);
                 }
                 "completed" if task["result"].is_object() => break Ok(task["result"].take()),
                 "failed" if task["error"].is_object() => {
-                    break Err(McpFailure::Refused(
-                        self.connection.state.describe(&format!("failed the call: {}", task["error"])),
-                    ));
+                    let text = self.connection.state.describe(&format!("failed the call: {}", task["error"]));
+                    break Err(McpFailure::Refused(text));
                 }
                 "input_required" => {
                     let answers = self.answer(&task["inputRequests"], &mut answered).await?;
                     if !answers.is_empty() {
-                        about("tasks/update", json!({"taskId": id["taskId"], "inputResponses": answers})).await?;
+                        request("tasks/update", json!({"taskId": id["taskId"], "inputResponses": answers})).await?;
                     }
                 }
                 "working" => {}
@@ -126,15 +119,16 @@ impl RoundTrips<'_> {
                 "completed" | "failed" if task["resultType"] == "task" => {}
                 _ => return Err(self.lost(&format!("says that the call is {}, and gives no result", task["status"]))),
             }
-            if let Some(message) = task["statusMessage"].as_str().filter(|message| told != *message) {
-                let (link, call) = (&self.connection.state, self.caller.call);
-                link.shared.notify(McpNotice::Progress {
-                    call,
+            if let Some(message) = task["statusMessage"].as_str().filter(|message| last_message != *message) {
+                let state = &self.connection.state;
+                let text = Some(state.log.sanitize(message));
+                state.shared.notify(McpNotice::Progress {
+                    call: self.caller.call,
                     done: 0.0,
                     total: None,
-                    message: Some(link.log.sanitize(message)),
+                    message: text,
                 });
-                told = message.into();
+                last_message = message.into();
             }
             let wanted = task["pollIntervalMs"].as_u64().or(task["pollInterval"].as_u64());
             sleep(
@@ -143,7 +137,7 @@ impl RoundTrips<'_> {
                     .clamp(MIN_PROGRESS_INTERVAL, MAX_POLL_INTERVAL),
             )
             .await;
-            task = about("tasks/get", id.clone()).await?;
+            task = request("tasks/get", id.clone()).await?;
         };
         scopeguard::ScopeGuard::into_inner(unfinished);
         outcome

@@ -16,10 +16,11 @@ pub fn for_providers(original: &Value) -> Value {
     required.retain(|name| name.as_str().is_some_and(|name| properties.contains_key(name)));
     top.insert("type".into(), "object".into());
     top.insert("properties".into(), properties.into());
-    match required.is_empty() {
-        true => top.shift_remove("required"),
-        false => top.insert("required".into(), required.into()),
-    };
+    if required.is_empty() {
+        top.shift_remove("required");
+    } else {
+        top.insert("required".into(), required.into());
+    }
     let mut top = Value::Object(top);
     fill_missing_keys(&mut top);
     top

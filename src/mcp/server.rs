@@ -1,4 +1,4 @@
-//! One server: its tools, and the way of a call through its breaker, cache, limits and pool.
+//! One server: its tools, and the path of a call through its breaker, cache, limits and pool.
 
 use std::{
     collections::BTreeSet,
@@ -110,8 +110,8 @@ impl McpServer {
     }
 
     async fn start(self: &Arc<Self>) -> Result<(), String> {
-        if let Some(obstacle) = self.disabled_reason().or_else(|| locked(&self.health).cooldown_reason()) {
-            return Err(obstacle);
+        if let Some(reason) = self.disabled_reason().or_else(|| locked(&self.health).cooldown_reason()) {
+            return Err(reason);
         }
         self.pool.acquire(None).connection(self).await.map(drop)
     }
@@ -122,7 +122,9 @@ impl McpServer {
         arguments: Map<String, Value>,
         caller: McpCaller,
     ) -> Result<CallToolResult, McpFailure> {
-        self.disabled_reason().map_or(Ok(()), |why| Err(McpFailure::Refused(why)))?;
+        if let Some(reason) = self.disabled_reason() {
+            return Err(McpFailure::Refused(reason));
+        }
         let arguments = Value::Object(arguments);
         let Some(lifetime) = self.config.cache_seconds else {
             return self.send(tool, arguments, caller).await.map(decode::call_result);
@@ -149,13 +151,15 @@ impl McpServer {
         arguments: Value,
         mut caller: McpCaller,
     ) -> Result<Value, McpFailure> {
-        locked(&self.health).cooldown_reason().map_or(Ok(()), |why| Err(McpFailure::NotSent(why)))?;
+        if let Some(reason) = locked(&self.health).cooldown_reason() {
+            return Err(McpFailure::NotSent(reason));
+        }
         let timeout = self.config.tool_timeouts.get(&tool.name).or(self.config.timeout_seconds.as_ref());
         let timeout = (!self.is_mounted()).then(|| timeout.map_or(DEFAULT_TIMEOUT, |period| period.0));
         let slot = self.pool.acquire(Some(caller.task));
         let start = slot.connection(self);
-        // Were tokio's budget to postpone this, a later call could take its place in the queue.
-        let mut turn = Some(unconstrained(slot.send_order.lock()).await);
+        // If tokio's cooperative budget postponed this lock, a later call could overtake this one.
+        let mut order = Some(unconstrained(slot.send_order.lock()).await);
         let mut connection = start.await.map_err(McpFailure::NotSent)?;
         // A shell command may run for minutes and its output is capped, so it takes no place from the file tools.
         let is_command = self.is_mounted() && tool.name == "shell";
@@ -173,10 +177,10 @@ impl McpServer {
             }
             let (kind, began) = (self.kind_of(tool)?, Instant::now());
             let rounds = RoundTrips { connection: &connection, caller: &caller, timeout };
-            let outcome = rounds.call(kind, &tool.name, &arguments, || drop(turn.take())).await;
+            let outcome = rounds.call(kind, &tool.name, &arguments, || drop(order.take())).await;
             // The process or session had ended unnoticed, and the call certainly did not reach it.
             if matches!(outcome, Err(McpFailure::NotSent(_))) && !connection.is_open() && !second_try {
-                // It does not queue for the turn again, whose holder may be waiting for this call's permit.
+                // `send_order` is not locked again, because its holder may be waiting for this call's permit.
                 second_try = true;
                 continue;
             }
@@ -190,7 +194,8 @@ impl McpServer {
         health.calls += 1;
         match outcome {
             Err(McpFailure::Refused(cause)) if connection.state.needs_login() => {
-                (health.needs_login, health.error) = (true, Some(cause.clone()));
+                health.needs_login = true;
+                health.error = Some(cause.clone());
             }
             Ok(_) | Err(McpFailure::Refused(_)) => health.record_success(began.elapsed()),
             Err(McpFailure::NotSent(cause) | McpFailure::Lost(cause)) => {
@@ -221,14 +226,15 @@ impl McpServer {
             let began = Instant::now();
             let failed = |cause: String| {
                 self.log.record("start", &cause);
-                let told = self.log.sanitize(&format!("the server `{}` did not start: {cause}", self.name));
+                let message = self.log.sanitize(&format!("the server `{}` did not start: {cause}", self.name));
                 let mut health = locked(&self.health);
-                // Only a person can mend a login, and the first try after that must go through.
-                match health.needs_login {
-                    true => health.error = Some(told.clone()),
-                    false => _ = health.record_failure(began, &told),
+                // Only a person can fix a login, and the first try after that must go through.
+                if health.needs_login {
+                    health.error = Some(message.clone());
+                } else {
+                    health.record_failure(began, &message);
                 }
-                told
+                message
             };
             locked(&self.health).needs_login = false;
             let connection = Arc::new(McpConnection::open(&self).await.map_err(failed)?);
@@ -237,13 +243,9 @@ impl McpServer {
                 return Err(failed(format!("its tools could not be listed, as {failure}")));
             }
             let mut health = locked(&self.health);
-            (health.error, health.negotiated) = (None, Some((connection.transport.name(), connection.protocol())));
-            tokio::spawn(health::monitor_connection(
-                Arc::downgrade(&self),
-                slot,
-                Arc::downgrade(&connection),
-                connection.state.clone(),
-            ));
+            health.error = None;
+            health.negotiated = Some((connection.transport.name(), connection.protocol()));
+            tokio::spawn(health::monitor_connection(Arc::downgrade(&self), slot, Arc::downgrade(&connection)));
             Ok(connection)
         };
         starting.boxed()
@@ -272,26 +274,31 @@ impl McpServer {
     }
 
     pub fn status(&self) -> ServerStatus {
-        let (usage, tools, off) = (self.pool.usage(), self.known_tools().unwrap_or_default(), self.disabled_reason());
+        let (usage, tools, disabled) =
+            (self.pool.usage(), self.known_tools().unwrap_or_default(), self.disabled_reason());
         let own = self.config.warnings.iter().map(|warning| self.log.sanitize(warning));
         let noise = self.log.latest().into_iter().rfind(|line| line.starts_with("stdout: "));
         let noise = noise.map(|line| format!("it prints text that is not MCP on {line}"));
         let warnings = own.chain(locked(&self.warnings).iter().cloned()).chain(noise).collect();
         let health = locked(&self.health);
-        let state = match () {
-            () if self.config.disabled => ServerState::Disabled,
-            () if usage.open > 0 => ServerState::Ready,
-            () if usage.starting > 0 => ServerState::Starting,
-            () if health.needs_login => ServerState::NeedsLogin,
-            () if off.is_some() || health.error.is_some() => ServerState::Failed,
-            () => ServerState::Idle,
+        let state = if self.config.disabled {
+            ServerState::Disabled
+        } else if usage.open > 0 {
+            ServerState::Ready
+        } else if usage.starting > 0 {
+            ServerState::Starting
+        } else if health.needs_login {
+            ServerState::NeedsLogin
+        } else if disabled.is_some() || health.error.is_some() {
+            ServerState::Failed
+        } else {
+            ServerState::Idle
         };
+        let last_error = if usage.open + usage.starting == 0 { health.error.clone() } else { None };
         ServerStatus {
             name: self.log.sanitize(&self.name),
             state,
-            error: off
-                .or_else(|| health.cooldown_reason())
-                .or(health.error.clone().filter(|_| usage.open + usage.starting == 0)),
+            error: disabled.or_else(|| health.cooldown_reason()).or(last_error),
             transport: health.negotiated.as_ref().map(|(transport, _)| (*transport).into()),
             protocol: health.negotiated.as_ref().map(|(_, protocol)| protocol.clone()),
             tools: tools.iter().map(|tool| tool.spec.name.clone()).collect(),

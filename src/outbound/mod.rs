@@ -1,5 +1,6 @@
 //! The one place that builds HTTP clients: proxies, certificates and redirects work the same for every connection.
 
+pub mod sse;
 pub mod websocket;
 
 use std::{error::Error, time::Duration};
@@ -13,7 +14,7 @@ use url::{Host, Url};
 
 const MAX_REDIRECTS: usize = 5;
 
-/// A client for the origin of `url`; keep it, for it holds the open connections.
+/// A client for the origin of `url`. Reuse it, because it holds the open connections.
 ///
 /// It obeys `HTTP_PROXY`, `HTTPS_PROXY`, `ALL_PROXY` and `NO_PROXY`, and trusts the system's certificates, or those
 /// that `SSL_CERT_FILE` and `SSL_CERT_DIR` name. It follows no redirect to another origin: any header or body may
@@ -22,7 +23,7 @@ pub async fn client(url: &Url) -> Result<Client, String> {
     client_with(url, |builder| builder).await
 }
 
-/// The same, for a protocol with needs of its own.
+/// Like [`client`], with extra settings from `adjust`.
 pub async fn client_with(url: &Url, adjust: impl FnOnce(ClientBuilder) -> ClientBuilder) -> Result<Client, String> {
     let builder = Client::builder()
         .user_agent(concat!("flightdeck/", env!("CARGO_PKG_VERSION")))
@@ -32,10 +33,11 @@ pub async fn client_with(url: &Url, adjust: impl FnOnce(ClientBuilder) -> Client
     let builder = adjust(builder);
     let plain =
         matches!(url.scheme(), "http" | "ws") && !proxy_settings().any(|(_, proxy)| proxy.starts_with("https:"));
-    let built = match plain {
-        true => builder.tls_certs_only([]).build(),
+    let built = if plain {
+        builder.tls_certs_only([]).build()
+    } else {
         // Reading the system's certificates takes tens of milliseconds.
-        false => tokio::task::spawn_blocking(|| builder.build()).await.map_err(|error| error.to_string())?,
+        tokio::task::spawn_blocking(|| builder.build()).await.map_err(|error| error.to_string())?
     };
     built.map_err(|error| format!("cannot set up TLS: {}; check SSL_CERT_FILE and SSL_CERT_DIR", root_cause(&error)))
 }
@@ -45,7 +47,7 @@ pub fn root_cause(error: &(dyn Error + 'static)) -> String {
     std::iter::successors(Some(error), |error| (*error).source()).last().unwrap_or(error).to_string()
 }
 
-/// The wait that an answer asks for.
+/// The wait that a response's `Retry-After` or `Retry-After-Ms` header asks for.
 pub fn retry_after(headers: &HeaderMap) -> Option<Duration> {
     let header = |name: &str| headers.get(name)?.to_str().ok().map(str::trim);
     let until = |date| {

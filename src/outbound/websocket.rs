@@ -29,14 +29,14 @@ impl WebSocketHandshake {
         request.header(SEC_WEBSOCKET_VERSION, "13").header(SEC_WEBSOCKET_KEY, &self.key)
     }
 
-    /// No message over `longest` bytes will be read.
-    pub async fn finish(self, response: Response, longest: usize) -> Result<WebSocketStream<Upgraded>, String> {
+    /// No message over `max_bytes` bytes will be read.
+    pub async fn finish(self, response: Response, max_bytes: usize) -> Result<WebSocketStream<Upgraded>, String> {
         let expected = derive_accept_key(self.key.as_bytes());
         if response.headers().get(SEC_WEBSOCKET_ACCEPT).is_none_or(|accept| *accept != expected) {
             return Err(format!("it answered HTTP {} and did not open a WebSocket", response.status()));
         }
         let socket = response.upgrade().await.map_err(|error| super::root_cause(&error))?;
-        let limits = WebSocketConfig::default().max_message_size(Some(longest)).max_frame_size(Some(longest));
+        let limits = WebSocketConfig::default().max_message_size(Some(max_bytes)).max_frame_size(Some(max_bytes));
         Ok(WebSocketStream::from_raw_socket(socket, Role::Client, Some(limits)).await)
     }
 }

@@ -12,7 +12,7 @@ use tokio::{net::unix::pipe, process::Command};
 
 use super::{
     FileCheck, ProcessGroup, ProcessOutput, SandboxedProcess, minimal_environment, passes_through, path_folders,
-    platform,
+    platform, supports_mount_masks,
 };
 use crate::secrets::Secrets;
 
@@ -35,21 +35,16 @@ pub struct SandboxPolicy {
     pub folder: PathBuf,
     pub writable: Vec<PathBuf>,
     pub readable: Vec<PathBuf>,
-    /// Exceptions to the above, which need [`supports_mount_masks`] if they lie within reach: what it must not change,
+    /// Paths that it must not change. Within a writable folder, this needs [`supports_mount_masks`].
     pub read_only: Vec<PathBuf>,
-    /// what it must not even read,
+    /// Paths that it must not read. Within a readable folder, this needs [`supports_mount_masks`].
     pub hidden: Vec<PathBuf>,
-    /// and folders that it must not rename, because that would put something else at a guarded path.
+    /// Folders that it must not rename, because that would put something else at a guarded path.
     pub pinned: Vec<PathBuf>,
     pub network: NetworkAccess,
     pub variables: Vec<(String, String)>,
     /// Where it cannot be confined, run it with whatever protection there is instead of refusing.
     pub allow_unconfined: bool,
-}
-
-/// Whether this system lets us make exceptions within a folder. The first call starts a process to find out.
-pub fn supports_mount_masks() -> bool {
-    platform::supports_mount_masks()
 }
 
 /// Whether a program with nothing writable can have no effect: not on a file's mode or time, nor on another process.
@@ -93,13 +88,13 @@ impl SandboxPolicy {
             tempfile::Builder::new().prefix("flightdeck-").permissions(fs::Permissions::from_mode(0o700)).tempdir()?;
         let temporary = scratch.path().canonicalize()?.join("tmp");
         fs::create_dir(&temporary)?;
-        let mut terms = Self { readable: self.all_readable(), ..self.clone() };
-        terms.writable.push(temporary.clone());
+        let mut policy = Self { readable: self.all_readable(), ..self.clone() };
+        policy.writable.push(temporary.clone());
 
         let (reader, writer) = io::pipe()?;
         command.env_clear().envs(self.environment(&temporary, secrets)).current_dir(&self.folder);
         command.stdin(Stdio::null()).stdout(writer.try_clone()?).stderr(writer);
-        let supervisor = platform::confine(&mut command, &terms, &temporary, check)?;
+        let supervisor = platform::confine(&mut command, &policy, &temporary, check)?;
         let pipe = pipe::Receiver::from_owned_fd(reader.into())?;
         let group = ProcessGroup::spawn(&mut command)?;
         if let Some(supervisor) = supervisor {

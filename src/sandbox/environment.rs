@@ -14,14 +14,15 @@ const KEPT_PREFIXES: [&str; 8] = ["LC_", "XDG_", "NPM_CONFIG_", "COREPACK_", "UV
 fn is_kept(name: &str) -> bool {
     let name = name.to_ascii_uppercase();
     KEPT.split(' ').any(|kept| kept == name)
-        || (KEPT_PREFIXES.iter().any(|family| name.starts_with(family)) && !is_secret_name(&name))
+        || (KEPT_PREFIXES.iter().any(|prefix| name.starts_with(prefix)) && !is_secret_name(&name))
 }
 
 /// For `Command::env_clear().envs(..)`. Passwords in proxy and mirror URLs go with it, so `secrets` learns them.
 pub fn minimal_environment(secrets: &Secrets) -> Vec<(OsString, OsString)> {
     let kept: Vec<_> = std::env::vars_os().filter(|(name, _)| name.to_str().is_some_and(is_kept)).collect();
-    let values = kept.iter().filter_map(|(_, value)| value.to_str());
-    values.filter(|value| value.contains("://")).for_each(|url| secrets.register_from_url(url));
+    for url in kept.iter().filter_map(|(_, value)| value.to_str()).filter(|value| value.contains("://")) {
+        secrets.learn_from_url(url);
+    }
     kept
 }
 

@@ -17,7 +17,7 @@ const WATCHDOG: &str =
 pub struct ProcessGroup {
     pub child: Child,
     id: Pid,
-    /// Not reaped before the drop, so the group's id cannot pass to a stranger.
+    /// Not reaped before the drop, so the group's id cannot be reused by another process.
     _watchdog: Child,
 }
 

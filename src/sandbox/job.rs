@@ -32,10 +32,10 @@ impl SandboxedProcess {
     pub async fn finish(self, limit: Option<Duration>, stop: &CancellationToken) -> ProcessExit {
         let Self { mut group, pipe, output, scratch } = self;
         let mut reading = tokio::spawn(output.clone().fill(pipe));
-        let flooded = output.over_limit.clone();
-        let ending = tokio::select! {
+        let over_limit = output.over_limit.clone();
+        let exit = tokio::select! {
             biased;
-            () = flooded.cancelled() => ProcessExit::OutputLimit,
+            () = over_limit.cancelled() => ProcessExit::OutputLimit,
             status = group.child.wait() => status.map_or(ProcessExit::Stopped, ProcessExit::Exited),
             () = stop.cancelled() => ProcessExit::Stopped,
             () = tokio::time::sleep(limit.unwrap_or_default()), if limit.is_some() => {
@@ -48,7 +48,7 @@ impl SandboxedProcess {
             reading.abort();
         }
         _ = tokio::task::spawn_blocking(|| drop(scratch)).await;
-        ending
+        exit
     }
 }
 

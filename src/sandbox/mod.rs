@@ -7,14 +7,15 @@ mod group;
 mod job;
 mod output;
 #[cfg_attr(target_os = "linux", path = "linux/mod.rs")]
-#[cfg_attr(not(target_os = "linux"), path = "elsewhere.rs")]
+#[cfg_attr(not(target_os = "linux"), path = "unsupported.rs")]
 mod platform;
 mod search_path;
 
-pub use confine::{NetworkAccess, SandboxPolicy, can_enforce_read_only, supports_mount_masks};
+pub use confine::{NetworkAccess, SandboxPolicy, can_enforce_read_only};
 pub use environment::minimal_environment;
 pub use file_call::{FileCall, FileCheck};
 pub use group::ProcessGroup;
 pub use job::{ProcessExit, SandboxedProcess};
 pub use output::ProcessOutput;
+pub use platform::supports_mount_masks;
 pub use search_path::{join_path, passes_through, path_folders, path_outside};

@@ -10,7 +10,7 @@ use crate::protocol::{BaseHashes, TaskId};
 const GRANT: &str = "flightdeck/grant";
 const RECEIPT: &str = "flightdeck/receipt";
 
-/// On what terms the gate lets a call run.
+/// The conditions under which the gate lets a call run.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct CallGrant {
     pub by_person: bool,

@@ -1,63 +1,47 @@
 //! The bundled `workspace` MCP server, and what the gate asks about a call before it is sent there.
 
-mod apply;
-mod change;
-mod command_guard;
-mod draft;
-mod filter;
-mod git_hooks;
-mod glob;
+mod files;
 mod grant;
-mod grep;
-mod guarded;
-mod history;
-mod preview;
-mod private;
-mod programs;
-mod protect;
-mod read;
-mod reader;
-mod restore;
-mod root;
-mod script;
+mod protection;
 mod server;
 mod shell;
-mod steering;
 mod tasks;
-mod text;
 mod tools;
-mod vigil;
-mod walk;
 
 use std::{
     io,
     path::{Path, PathBuf},
-    sync::Arc,
+    sync::{Arc, Mutex, MutexGuard, PoisonError, Weak},
 };
 
 use serde_json::Value;
 use tokio::io::DuplexStream;
 
-pub use self::{
-    filter::SearchRules,
-    grant::{CallGrant, WriteReceipt},
-    preview::ChangePreview,
-    programs::ProgramPaths,
-    protect::CallInspection,
-    tools::{RESTORE, tool_schemas},
-    vigil::end_left_over_monitors,
-};
 use self::{
-    root::WorkspaceRoot,
+    files::{
+        history::{FileHistory, HistoryEntry},
+        root::WorkspaceRoot,
+        temp_file,
+    },
+    protection::approval,
+    shell::monitor::ProtectedPathMonitor,
     tasks::TaskTracker,
     tools::{SHELL, WorkspaceRequest},
-    vigil::ActiveMonitors,
+};
+pub use self::{
+    grant::{CallGrant, WriteReceipt},
+    protection::{approval::CallInspection, filter::SearchRules, programs::ProgramPaths},
+    shell::monitor::end_left_over_monitors,
+    tools::{RESTORE, preview::ChangePreview, tool_schemas},
 };
 use crate::{
     config::{Cluster, PrivateFiles, ShellConfig},
     protocol::TaskId,
     secrets::Secrets,
 };
+
+/// The error is text for the model.
+type ToolOutcome = Result<rmcp::model::CallToolResult, String>;
 
 /// What an agent must not reach on its own, because it decides what agents may do.
 #[derive(Debug, Clone, Default, PartialEq)]
@@ -94,15 +78,15 @@ pub struct Workspace {
     secrets: Secrets,
     shell: Arc<ShellConfig>,
     tasks: Arc<TaskTracker>,
-    monitors: Arc<ActiveMonitors>,
+    monitors: Arc<Mutex<Vec<Weak<ProtectedPathMonitor>>>>,
     /// Held by the write under way. It is fair, so calls take effect in their order of arrival.
     write_lock: Arc<tokio::sync::Mutex<()>>,
 }
 
 impl Workspace {
-    pub fn open(root: &Path, fence: ProtectedPaths, secrets: Secrets) -> io::Result<Self> {
-        let root = WorkspaceRoot::open(root, fence)?;
-        draft::remove_left_over(&root);
+    pub fn open(root: &Path, protection: ProtectedPaths, secrets: Secrets) -> io::Result<Self> {
+        let root = WorkspaceRoot::open(root, protection)?;
+        temp_file::remove_left_over(&root);
         Ok(Self {
             root: Arc::new(root),
             secrets,
@@ -130,27 +114,27 @@ impl Workspace {
     pub fn inherit_from(self, old: Option<&Self>) -> Self {
         let Some(old) = old else { return self };
         if old.root.path != self.root.path {
-            old.tasks.forget_files();
+            old.tasks.history().record(HistoryEntry::RootChanged);
         }
         Self { tasks: old.tasks.clone(), monitors: old.monitors.clone(), write_lock: old.write_lock.clone(), ..self }
     }
 
-    /// Takes up the last engine's record of what live tasks have read and written, and keeps it from now on.
+    /// Loads the last engine's record of what live tasks have read and written, and keeps it from now on.
     pub fn resume_history(&self, is_live: impl Fn(TaskId) -> bool) {
-        match history::FileHistory::open(&self.root.protection.state_dir, is_live) {
-            Ok(history) => self.tasks.set_history(history),
+        match FileHistory::open(&self.root.protection.state_dir, is_live) {
+            Ok(history) => *self.tasks.history() = history,
             Err(error) => tracing::warn!(%error, "cannot open the record of the files that tasks have read"),
         }
     }
 
-    /// Ends every command, and waits until each has been cleared up after.
+    /// Ends every command, and waits until the cleanup after each is done.
     pub async fn shutdown(&self) {
         self.tasks.release_all().await;
     }
 
     /// Notes that a task begins: it may overwrite unread what others wrote before now, but not what they write later.
     pub fn register_task(&self, task: TaskId) {
-        self.tasks.register(task);
+        self.tasks.history().register(task);
     }
 
     /// Ends a task's commands, and forgets what it has read.
@@ -172,14 +156,14 @@ impl Workspace {
                 let protected = shell::needs_person(self, arguments["unlock"] == true).map(String::from);
                 CallInspection { arguments: arguments.clone(), protected, read_only: shell::is_read(arguments) }
             }
-            _ => protect::inspect(&self.root, tool, arguments),
+            _ => approval::inspect(&self.root, tool, arguments),
         }
     }
 
     /// What a call would change. An error says why it cannot succeed, and is meant for the model.
     pub fn preview(&self, tool: &str, arguments: &Value) -> Result<Option<ChangePreview>, String> {
         let request = WorkspaceRequest::parse(tool, arguments)?;
-        let places = protect::resolved_paths(&self.root, tool, arguments)?;
+        let places = approval::resolved_paths(&self.root, tool, arguments)?;
         let change = match request {
             WorkspaceRequest::Change(change) => change,
             WorkspaceRequest::Shell(shell) => return shell.sandbox_policy(self).map(|_| None),
@@ -188,8 +172,12 @@ impl Workspace {
         match change.plan(self) {
             Ok(plan) => Ok(Some(ChangePreview::from_plan(&plan, change.text_bytes(), &self.secrets))),
             // Whether an edit matches would tell the model what the file holds, with nobody asked.
-            Err(_) if places.iter().any(|place| protect::is_private(&self.root, place)) => Ok(None),
+            Err(_) if places.iter().any(|place| approval::is_private(&self.root, place)) => Ok(None),
             Err(cause) => Err(cause),
         }
     }
+}
+
+fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

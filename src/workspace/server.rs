@@ -1,4 +1,4 @@
-//! The MCP side: lists the tools, and gives each call its turn and a thread.
+//! The MCP side: lists the tools, and runs each call in order on a thread.
 
 use rmcp::{
     ErrorData, RoleServer, ServerHandler, ServiceExt,
@@ -13,10 +13,9 @@ use tokio::{io::DuplexStream, task::spawn_blocking};
 use tokio_util::sync::CancellationToken;
 
 use super::{
-    CallGrant, Workspace, apply,
-    filter::PathFilter,
-    protect,
-    tools::{self, PathAccess, ReadRequest, WorkspaceRequest},
+    CallGrant, ToolOutcome, Workspace,
+    protection::{approval, filter::PathFilter},
+    tools::{self, PathAccess, ReadRequest, WorkspaceRequest, apply},
 };
 use crate::{config::WORKSPACE, sandbox::NetworkAccess};
 
@@ -62,40 +61,34 @@ impl ServerHandler for WorkspaceServer {
 }
 
 impl WorkspaceServer {
-    async fn call(
-        &self,
-        tool: &str,
-        arguments: Value,
-        grant: CallGrant,
-        cancel: CancellationToken,
-    ) -> Result<CallToolResult, String> {
+    async fn call(&self, tool: &str, arguments: Value, grant: CallGrant, cancel: CancellationToken) -> ToolOutcome {
         let (request, workspace) =
             (WorkspaceRequest::parse(tool, &arguments)?, self.0.with_root(grant.root.as_deref())?);
         // Every call waits for the writes before it, but only a write makes later calls wait.
-        let turn = workspace.write_lock.clone().lock_owned().await;
+        let write_lock = workspace.write_lock.clone().lock_owned().await;
         let tool_name = tool.to_owned();
         let work = match request {
             _ if cancel.is_cancelled() => return Err("canceled".into()),
             WorkspaceRequest::Change(change) => spawn_blocking(move || {
-                let _turn = turn;
+                let _write_lock = write_lock;
                 // Before any plan is made: why one fails can tell what a private file holds.
-                let places = protect::resolved_paths(&workspace.root, &tool_name, &arguments)?;
-                let enforce = |place| protect::enforce(&workspace.root, place, PathAccess::Read, grant.by_person);
+                let places = approval::resolved_paths(&workspace.root, &tool_name, &arguments)?;
+                let enforce = |place| approval::enforce(&workspace.root, place, PathAccess::Read, grant.by_person);
                 places.iter().try_for_each(enforce)?;
                 apply::run(&workspace, &change, &grant)
             }),
             WorkspaceRequest::Shell(shell) => {
-                drop(turn);
+                drop(write_lock);
                 return shell.run(workspace, grant, cancel).await;
             }
-            WorkspaceRequest::Read(look) => {
-                drop(turn);
+            WorkspaceRequest::Read(request) => {
+                drop(write_lock);
                 spawn_blocking(move || {
                     let filter = match &grant.search_rules {
                         Some(rules) => PathFilter::new(&workspace.root, rules, &tool_name, &arguments),
                         None => PathFilter::default(),
                     };
-                    match look {
+                    match request {
                         ReadRequest::ListDir(list) => list.run(&workspace, filter),
                         ReadRequest::ReadFile(read) => read.run(&workspace, &grant, &cancel),
                         ReadRequest::Glob(glob) => glob.run(&workspace, filter, &cancel),

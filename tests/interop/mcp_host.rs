@@ -114,10 +114,18 @@ async fn everything_works_from_a_bare_url_and_again_after_it_restarts() {
 
 #[tokio::test]
 async fn the_time_server_speaks_the_stateless_revision_and_passes_its_health_checks() {
-    let host = host(json!({"command": "mcp-server-time", "health_seconds": 0.1}));
+    let sent = tempfile::NamedTempFile::new().unwrap();
+    let args = json!(["-c", "tee \"$0\" | mcp-server-time", sent.path()]);
+    let host = host(json!({"command": "sh", "args": args, "health_seconds": 0.1}));
     let arguments = json!({"source_timezone": "UTC", "time": "12:00", "target_timezone": "Asia/Shanghai"});
     host.tools("s").await.unwrap();
-    tokio::time::sleep(Duration::from_millis(500)).await;
+    // This revision has no ping, so each check lists the tools. Two missed checks would be logged before a third began.
+    let three_checks = async {
+        while std::fs::read_to_string(&sent).unwrap().matches("tools/list").count() < 4 {
+            tokio::time::sleep(Duration::from_millis(20)).await;
+        }
+    };
+    tokio::time::timeout(Duration::from_secs(20), three_checks).await.expect("the health checks run");
     assert!(call(&host, 1, "convert_time", arguments).await.contains("T20:00:00+08:00"));
     let status = &host.status()[0];
     assert_eq!(status.protocol.as_deref(), Some("2026-07-28"));

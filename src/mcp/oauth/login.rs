@@ -113,14 +113,16 @@ async fn authorize(tokens: &TokenSource, redirect: String) -> Result<Authorizati
     if scopes.is_empty() {
         scopes.extend(manager.select_initial_scopes(&[]).await);
         // A wider login keeps what was granted before.
-        let earlier = tokens.store.load().await?.filter(|_| wants_more);
-        scopes.extend(earlier.into_iter().flat_map(|old| old.granted_scopes));
+        if wants_more && let Some(earlier) = tokens.store.load().await? {
+            scopes.extend(earlier.granted_scopes);
+        }
     }
     scopes.sort();
     scopes.dedup();
     let mut request =
         AuthorizationRequest::new(&redirect).with_initial_scope_selection().with_client_name("Flightdeck");
-    (request.client_id, request.client_secret) = (settings.client_id.clone(), settings.client_secret.clone());
+    request.client_id = settings.client_id.clone();
+    request.client_secret = settings.client_secret.clone();
     request.client_metadata_url = settings.client_metadata_url.clone();
     let mut registered_secret = None;
     // rmcp would register by itself, but it does not keep the secret, without which no token can be refreshed.
@@ -128,15 +130,16 @@ async fn authorize(tokens: &TokenSource, redirect: String) -> Result<Authorizati
         let wanted: Vec<&str> = scopes.iter().map(String::as_str).collect();
         let client = manager.register_client("Flightdeck", &redirect, &wanted).await?;
         registered_secret = client.client_secret.clone();
-        (request.client_id, request.client_secret) = (Some(client.client_id), client.client_secret);
+        request.client_id = Some(client.client_id);
+        request.client_secret = client.client_secret;
     }
     *locked(&tokens.store.new_client_secret) = Some(registered_secret);
     let session = AuthorizationSession::new(manager, request.with_scopes(scopes)).await.map_err(|(_, error)| error)?;
     // The address goes to whatever opens it, which must be a browser.
-    match ["https://", "http://"].iter().any(|scheme| session.auth_url.starts_with(scheme)) {
-        true => Ok(session),
-        false => Err(AuthError::MetadataError("the address to log in at is not a web address".into())),
+    if !session.auth_url.starts_with("https://") && !session.auth_url.starts_with("http://") {
+        return Err(AuthError::MetadataError("the address to log in at is not a web address".into()));
     }
+    Ok(session)
 }
 
 /// Reads the whole head of a request, as closing with bytes unread would reset the connection.

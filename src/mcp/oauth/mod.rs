@@ -20,7 +20,7 @@ pub struct TokenSource {
     url: Url,
     settings: OAuthConfig,
     store: LoginStore,
-    /// Outer None: not looked for yet.
+    /// The outer `None` means that the saved login has not been looked for yet.
     manager: Mutex<Option<Option<AuthorizationManager>>>,
 }
 
@@ -37,7 +37,7 @@ impl TokenSource {
         self.settings.is_interactive()
     }
 
-    /// Refreshed if it is about to expire.
+    /// The access token, refreshed first if it is about to expire.
     pub async fn current(&self) -> Result<Option<String>, String> {
         let mut manager = self.manager.lock().await;
         if manager.is_none() {
@@ -46,7 +46,7 @@ impl TokenSource {
         access_token(manager.as_ref().and_then(Option::as_ref)).await
     }
 
-    /// After the server turned `rejected` away: a token that may fare better.
+    /// Returns another token to try, after the server has refused `rejected`.
     pub async fn renew(&self, rejected: Option<String>, challenge: Option<&str>) -> Result<Option<String>, String> {
         let mut current = self.manager.lock().await;
         let manager = current.as_ref().and_then(Option::as_ref);
@@ -108,6 +108,6 @@ async fn access_token(manager: Option<&AuthorizationManager>) -> Result<Option<S
 }
 
 fn error_text(error: AuthError) -> String {
-    let (told, cause) = (error.to_string(), root_cause(&error));
-    if told.contains(&cause) { told } else { format!("{told}: {cause}") }
+    let (message, cause) = (error.to_string(), root_cause(&error));
+    if message.contains(&cause) { message } else { format!("{message}: {cause}") }
 }

@@ -24,7 +24,7 @@ pub struct LoginStore {
     path: Option<PathBuf>,
     /// Tokens that can be had again without a person stay here.
     in_memory: Option<Arc<Mutex<Option<StoredCredentials>>>>,
-    /// Of a client that is being registered; saved with its first token.
+    /// The secret of a client that is being registered. It is saved with the first token.
     pub new_client_secret: Arc<Mutex<Option<Option<String>>>>,
     secrets: Secrets,
     refreshing: Arc<tokio::sync::Mutex<()>>,
@@ -65,7 +65,7 @@ impl LoginStore {
         Ok(self.saved().await?.and_then(|saved| saved.client_secret))
     }
 
-    /// A damaged file is no login, which the next one replaces.
+    /// A damaged file counts as no login, and the next login replaces it.
     async fn saved(&self) -> Result<Option<SavedLogin>, AuthError> {
         let saved = self.read("json").await?.and_then(|text| serde_json::from_str::<SavedLogin>(&text).ok());
         Ok(saved.inspect(|saved| self.register_secrets(&saved.credentials, saved.client_secret.as_deref())))
@@ -86,7 +86,7 @@ impl LoginStore {
         }
     }
 
-    /// Whole or not at all: a refresh token that is lost cannot be had again.
+    /// The write is atomic, because a lost refresh token cannot be recovered.
     async fn write(&self, kind: &str, text: String) -> Result<(), AuthError> {
         let path = self.path.as_ref().map(|path| path.with_extension(kind));
         let path = path.ok_or_else(|| AuthError::CredentialStoreError("there is no folder for logins".into()))?;

@@ -1,4 +1,4 @@
-//! What the remote transports share: the client, the credentials, and what each way of failing says about a call.
+//! What the remote transports share: the client, the credentials, and the meaning of each error for a call.
 
 use std::sync::Arc;
 
@@ -15,6 +15,7 @@ use crate::{
         server::McpServer,
     },
     outbound,
+    protocol::summary_line,
 };
 
 /// Below the 5 s after which Node and uvicorn close an idle connection: a request that races with that close
@@ -43,9 +44,9 @@ pub enum TransportError {
 }
 
 impl McpEndpoint {
-    pub async fn new(server: &McpServer, link: &Arc<McpConnectionState>, upgrading: bool) -> Result<Self, String> {
+    pub async fn new(server: &McpServer, state: &Arc<McpConnectionState>, upgrading: bool) -> Result<Self, String> {
         let built = async {
-            let mut url = Url::parse(&server.config.url).map_err(|error| format!("`url` is faulty: {error}"))?;
+            let mut url = Url::parse(&server.config.url).map_err(|error| format!("`url` is invalid: {error}"))?;
             _ = url.set_scheme(&url.scheme().replace("ws", "http"));
             let mut headers = HeaderMap::new();
             for (name, value) in &server.config.headers {
@@ -63,9 +64,9 @@ impl McpEndpoint {
                     .redirect(redirect::Policy::custom(redirect_policy));
                 if upgrading { builder.http1_only() } else { builder }
             });
-            Ok(Self { client: client.await?, url, state: link.clone(), tokens })
+            Ok(Self { client: client.await?, url, state: state.clone(), tokens })
         };
-        built.await.inspect_err(|_| locked(&link.close_reason).fatal = true)
+        built.await.inspect_err(|_| locked(&state.close_reason).fatal = true)
     }
 
     /// Sends with the current token, and once more if the server turns it away and a fresh one can be had.
@@ -84,10 +85,13 @@ impl McpEndpoint {
         outcome
     }
 
-    /// Any status but success or an upgrade is a miss.
+    /// Any status but success or an upgrade is an error.
     pub async fn fetch(&self, request: impl Fn(&Client) -> RequestBuilder) -> Result<Response, TransportError> {
         let send = |token: Option<String>| {
-            let request = token.iter().fold(request(&self.client), RequestBuilder::bearer_auth);
+            let mut request = request(&self.client);
+            if let Some(token) = token {
+                request = request.bearer_auth(token);
+            }
             async {
                 let response = request.send().await.map_err(TransportError::Network)?;
                 let challenge = response.headers().get(WWW_AUTHENTICATE).and_then(|value| value.to_str().ok());
@@ -103,59 +107,55 @@ impl McpEndpoint {
         self.authorized(send).await
     }
 
-    /// Tells the request's flight and the connection, and returns the cause as a sentence.
-    pub fn report(&self, miss: TransportError, flight: Option<&RequestState>) -> String {
+    /// Records the error on the request and the connection, and returns the cause as a sentence.
+    pub fn report(&self, error: TransportError, request: Option<&RequestState>) -> String {
+        use {McpFailure::*, TransportError::*};
         // The path may be the credential, so only the origin is ever shown.
         let (origin, name) = (self.url.origin().ascii_serialization(), &self.state.log.server);
-        let unreachable = matches!(&miss, TransportError::Network(error) if error.is_connect());
-        let refused = matches!(miss, TransportError::Unauthorized(_) | TransportError::NoToken(_));
-        let needs_login = matches!(miss, TransportError::Unauthorized(_))
-            && self.tokens.as_ref().is_some_and(TokenSource::needs_a_person);
-        if refused || matches!(miss, TransportError::Network(_) | TransportError::SessionEnded) {
+        let unreachable = matches!(&error, Network(error) if error.is_connect());
+        let refused = matches!(error, Unauthorized(_) | NoToken(_));
+        let needs_login =
+            matches!(error, Unauthorized(_)) && self.tokens.as_ref().is_some_and(TokenSource::needs_a_person);
+        if refused || matches!(error, Network(_) | SessionEnded) {
             self.state.retire();
         }
-        let failure = match miss {
-            TransportError::Network(error) if unreachable => {
+        let failure = match error {
+            Network(error) if unreachable => {
                 let proxy = outbound::proxy_variable().map(|name| format!(" and {name}")).unwrap_or_default();
                 let cause = outbound::root_cause(&error.without_url());
-                McpFailure::NotSent(format!(
-                    "cannot be reached at {origin}: {cause}; check that it runs, and `url`{proxy}"
-                ))
+                NotSent(format!("cannot be reached at {origin}: {cause}; check that it runs, and `url`{proxy}"))
             }
-            TransportError::Network(error) => {
-                McpFailure::Lost(format!("did not reply: {}", outbound::root_cause(&error.without_url())))
+            Network(error) => Lost(format!("did not reply: {}", outbound::root_cause(&error.without_url()))),
+            SessionEnded => NotSent("has ended the session".into()),
+            NoToken(cause) => NotSent(format!("could not be logged in to: {cause}")),
+            Unreadable(cause) => Lost(format!("sent a reply that {cause}")),
+            Unauthorized(Some(_)) if needs_login => {
+                Refused(format!("needs a login; run `flightdeck mcp login {name}`"))
             }
-            TransportError::SessionEnded => McpFailure::NotSent("has ended the session".into()),
-            TransportError::NoToken(cause) => McpFailure::NotSent(format!("could not be logged in to: {cause}")),
-            TransportError::Unreadable(fault) => McpFailure::Lost(format!("sent a reply that {fault}")),
-            TransportError::Unauthorized(Some(_)) if needs_login => {
-                McpFailure::Refused(format!("needs a login; run `flightdeck mcp login {name}`"))
-            }
-            TransportError::Unauthorized(_) if needs_login => McpFailure::Refused(format!(
+            Unauthorized(_) if needs_login => Refused(format!(
                 "needs a login; give it a token in `headers` or `url`, or run `flightdeck mcp login {name}`"
             )),
-            TransportError::Unauthorized(_) => {
-                McpFailure::Refused("refused the login; check the credentials in its entry".into())
-            }
-            TransportError::Status(status, body) => {
-                let told =
-                    format!("answered HTTP {status} {}", crate::protocol::summary_line(&body, 200)).trim().to_owned();
+            Unauthorized(_) => Refused("refused the login; check the credentials in its entry".into()),
+            Status(status, body) => {
+                let message = format!("answered HTTP {status} {}", summary_line(&body, 200)).trim().to_owned();
                 match status {
-                    StatusCode::TOO_MANY_REQUESTS => McpFailure::NotSent(format!("{told}; set `calls_per_minute`")),
+                    StatusCode::TOO_MANY_REQUESTS => NotSent(format!("{message}; set `calls_per_minute`")),
                     // A gateway may have passed the request on before it gave up, and a 303 follows work done.
-                    StatusCode::REQUEST_TIMEOUT => McpFailure::Lost(told),
-                    status if status.is_client_error() => McpFailure::Refused(told),
-                    _ => McpFailure::Lost(told),
+                    StatusCode::REQUEST_TIMEOUT => Lost(message),
+                    status if status.is_client_error() => Refused(message),
+                    _ => Lost(message),
                 }
             }
         };
-        let mut ending = locked(&self.state.close_reason);
-        ending.cause = Some(failure.to_string());
-        ending.fatal |= unreachable || refused;
-        ending.needs_login |= needs_login;
-        let told = format!("it {failure}");
-        flight.inspect(|flight| flight.fail(failure));
-        told
+        let mut reason = locked(&self.state.close_reason);
+        reason.cause = Some(failure.to_string());
+        reason.fatal |= unreachable || refused;
+        reason.needs_login |= needs_login;
+        let message = format!("it {failure}");
+        if let Some(request) = request {
+            request.fail(failure);
+        }
+        message
     }
 }
 

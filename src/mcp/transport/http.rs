@@ -1,11 +1,10 @@
-//! Streamable HTTP: rmcp's transport, on a client that knows of each request whether it left.
+//! Streamable HTTP: rmcp's transport, with a client that records whether each request was sent.
 
 use std::{collections::HashMap, sync::Arc, time::Duration};
 
-use futures_util::StreamExt;
 use reqwest::{
     StatusCode,
-    header::{ACCEPT, CONTENT_TYPE, HeaderName, HeaderValue},
+    header::{HeaderName, HeaderValue},
 };
 use rmcp::{
     model::{ClientJsonRpcMessage, JsonRpcMessage},
@@ -22,11 +21,11 @@ use tokio::sync::watch;
 
 use super::{
     endpoint::{McpEndpoint, TransportError},
-    post, sse,
+    post,
 };
 use crate::mcp::{
     connection::McpConnectionState,
-    decode::{self, MessageDecoder},
+    decode::{self, MAX_MESSAGE_BYTES},
     request::RequestState,
     server::McpServer,
 };
@@ -45,17 +44,18 @@ pub struct McpHttpClient {
 
 pub async fn open(
     server: &McpServer,
-    link: &Arc<McpConnectionState>,
+    state: &Arc<McpConnectionState>,
 ) -> Result<StreamableHttpClientTransport<McpHttpClient>, String> {
-    let endpoint = Arc::new(McpEndpoint::new(server, link, false).await?);
+    let endpoint = Arc::new(McpEndpoint::new(server, state, false).await?);
     let mut resume = FixedInterval::default();
-    (resume.max_times, resume.duration) = (Some(3), Duration::from_millis(300));
+    resume.max_times = Some(3);
+    resume.duration = Duration::from_millis(300);
     // rmcp's own recovery of a session fails calls in flight with an error that looks like the server's.
     let mut config = StreamableHttpClientTransportConfig::with_uri(endpoint.url.as_str())
         .reinit_on_expired_session(false)
         .max_concurrent_requests(usize::from(u16::MAX))
-        .max_json_response_size(decode::MAX_MESSAGE_BYTES)
-        .max_sse_event_size(decode::MAX_MESSAGE_BYTES);
+        .max_json_response_size(MAX_MESSAGE_BYTES)
+        .max_sse_event_size(MAX_MESSAGE_BYTES);
     config.retry_config = Arc::new(resume);
     let client = McpHttpClient { endpoint, _unfinished: server.shared.unfinished.subscribe() };
     Ok(StreamableHttpClientTransport::with_client(client, config))
@@ -89,7 +89,7 @@ fn transport_error(error: Error) -> TransportError {
 
 /// Many servers answer an unknown session with 400 and an error that is bound to no request, not with 404.
 fn ends_session(sent: &ClientJsonRpcMessage, outcome: &Result<StreamableHttpPostResponse, TransportError>) -> bool {
-    let said = match (sent, outcome) {
+    let message = match (sent, outcome) {
         (JsonRpcMessage::Request(sent), Ok(StreamableHttpPostResponse::Json(JsonRpcMessage::Error(reply), _)))
             if reply.id.as_ref().is_none_or(|id| id.to_string() != sent.id.to_string()) =>
         {
@@ -98,45 +98,7 @@ fn ends_session(sent: &ClientJsonRpcMessage, outcome: &Result<StreamableHttpPost
         (_, Err(TransportError::Status(StatusCode::BAD_REQUEST, body))) => body.to_lowercase(),
         _ => return false,
     };
-    said.contains("session") || said.contains("not initialized")
-}
-
-/// rmcp's type for a tool drops `execution`, which says in the older revisions that the tool must be run as a task.
-/// In the newer one rmcp has to see the list, for the headers that it derives from the schemas.
-fn is_older_listing(message: &ClientJsonRpcMessage, headers: &Headers) -> bool {
-    matches!(message, JsonRpcMessage::Request(sent) if sent.request.method() == "tools/list")
-        && !headers.contains_key(&HeaderName::from_static("mcp-method"))
-}
-
-/// Posts a request that has no effects, and returns its reply as plain JSON.
-async fn post_raw(
-    endpoint: &McpEndpoint,
-    message: &ClientJsonRpcMessage,
-    session: Option<&str>,
-    headers: &Headers,
-) -> Result<StreamableHttpPostResponse, TransportError> {
-    let posted = endpoint.fetch(|client| {
-        let request = client.post(endpoint.url.clone()).headers(headers.clone().into_iter().collect());
-        let request = session.iter().fold(request, |request, session| request.header("mcp-session-id", *session));
-        request.header(ACCEPT, "text/event-stream, application/json").json(message)
-    });
-    let response = posted.await?;
-    let reply_in = |text: &str| {
-        let message = MessageDecoder::default().decode(text);
-        message.filter(|message| matches!(message, JsonRpcMessage::Response(_) | JsonRpcMessage::Error(_)))
-    };
-    let reply =
-        if response.headers().get(CONTENT_TYPE).is_some_and(|kind| kind.as_bytes().starts_with(b"text/event-stream")) {
-            let events = sse::events(response, endpoint.state.clone());
-            std::pin::pin!(events.filter_map(|event| std::future::ready(event.data.as_deref().and_then(reply_in))))
-                .next()
-                .await
-        } else {
-            reply_in(&post::read_body(response).await?)
-        };
-    reply
-        .map(|reply| StreamableHttpPostResponse::Json(reply, None))
-        .ok_or_else(|| TransportError::Unreadable("is not MCP".into()))
+    message.contains("session") || message.contains("not initialized")
 }
 
 impl StreamableHttpClient for McpHttpClient {
@@ -150,13 +112,13 @@ impl StreamableHttpClient for McpHttpClient {
         _: Option<String>,
         headers: Headers,
     ) -> Result<StreamableHttpPostResponse, Error> {
-        let (endpoint, flight) = (&self.endpoint, RequestState::from_message(&message));
-        if flight.as_ref().is_some_and(|flight| !flight.mark_sent()) {
+        let (endpoint, request) = (&self.endpoint, RequestState::from_message(&message));
+        if request.as_ref().is_some_and(|request| !request.mark_sent()) {
             return Err(Error::UnexpectedServerResponse("the request was withdrawn".into()));
         }
         let mut limits = StreamableHttpResponseLimits::default();
-        (limits.max_json_response_size, limits.max_sse_event_size) =
-            (decode::MAX_MESSAGE_BYTES, decode::MAX_MESSAGE_BYTES);
+        limits.max_json_response_size = MAX_MESSAGE_BYTES;
+        limits.max_sse_event_size = MAX_MESSAGE_BYTES;
         let notify = |token| {
             let (uri, message, session, headers) = (uri.clone(), message.clone(), session.clone(), headers.clone());
             let posted =
@@ -164,12 +126,9 @@ impl StreamableHttpClient for McpHttpClient {
             async { posted.await.map_err(transport_error) }
         };
         let posting = async {
-            if is_older_listing(&message, &headers) {
-                post_raw(endpoint, &message, session.as_deref(), &headers).await
-            } else if matches!(message, JsonRpcMessage::Request(_)) {
-                endpoint
-                    .authorized(|token| post::request(endpoint, &message, session.as_deref(), &headers, token))
-                    .await
+            if matches!(message, JsonRpcMessage::Request(_)) {
+                let send = |token| post::request(endpoint, &message, session.as_deref(), &headers, token);
+                endpoint.authorized(send).await
             } else {
                 endpoint.authorized(notify).await
             }
@@ -179,7 +138,7 @@ impl StreamableHttpClient for McpHttpClient {
             Some(outcome) if session.is_some() && ends_session(&message, &outcome) => Err(TransportError::SessionEnded),
             Some(outcome) => outcome,
         };
-        outcome.map_err(|miss| Error::UnexpectedServerResponse(endpoint.report(miss, flight.as_deref()).into()))
+        outcome.map_err(|error| Error::UnexpectedServerResponse(endpoint.report(error, request.as_deref()).into()))
     }
 
     async fn get_stream(
@@ -194,14 +153,8 @@ impl StreamableHttpClient for McpHttpClient {
         let get = |token| {
             let (uri, session, last_event, headers) =
                 (uri.clone(), session.clone(), last_event.clone(), headers.clone());
-            let stream = client.get_stream_with_max_sse_event_size(
-                uri,
-                session,
-                last_event,
-                token,
-                headers,
-                decode::MAX_MESSAGE_BYTES,
-            );
+            let stream =
+                client.get_stream_with_max_sse_event_size(uri, session, last_event, token, headers, MAX_MESSAGE_BYTES);
             async { stream.await.map_err(transport_error) }
         };
         // Whatever the cause, a call whose stream cannot be resumed must end as cut off, and never as refused.

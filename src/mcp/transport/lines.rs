@@ -44,10 +44,10 @@ pub struct RawLine {
 }
 
 impl<R: AsyncRead + Unpin> LineReader<R> {
-    pub fn new(reader: R, longest: usize) -> Self {
+    pub fn new(reader: R, max_bytes: usize) -> Self {
         Self {
-            reader: BufReader::with_capacity(longest.min(64 << 10), reader),
-            max_bytes: longest,
+            reader: BufReader::with_capacity(max_bytes.min(64 << 10), reader),
+            max_bytes: max_bytes,
             line: RawLine::default(),
         }
     }
@@ -91,12 +91,12 @@ impl From<String> for RawLine {
 pub struct Outbox(mpsc::Receiver<(String, Option<Arc<RequestState>>)>);
 
 impl Outbox {
-    /// From here on the message counts as sent, unless its flight is told otherwise.
+    /// From here on the message counts as sent, unless `mark_unsent` is called.
     pub async fn next(&mut self) -> Option<(String, Option<Arc<RequestState>>)> {
         loop {
-            let (text, flight) = self.0.recv().await?;
-            if flight.as_ref().is_none_or(|flight| flight.mark_sent()) {
-                return Some((text, flight));
+            let (text, request) = self.0.recv().await?;
+            if request.as_ref().is_none_or(|request| request.mark_sent()) {
+                return Some((text, request));
             }
         }
     }
@@ -114,27 +114,27 @@ impl LineTransport {
     pub fn new<W: Future<Output: Send> + Send + 'static>(
         incoming: impl Stream<Item = RawLine> + Send + 'static,
         write: impl FnOnce(Outbox) -> W,
-        link: &Arc<McpConnectionState>,
+        state: &Arc<McpConnectionState>,
     ) -> Self {
         let (queue, queued) = mpsc::channel(MAX_QUEUED);
-        let (closed, writing) = (link.closed.clone(), write(Outbox(queued)));
+        let (closed, writing) = (state.closed.clone(), write(Outbox(queued)));
         tokio::spawn(async move {
             if closed.run_until_cancelled(writing).await.is_some() {
                 tokio::time::sleep(DRAIN_TIMEOUT).await;
                 closed.cancel();
             }
         });
-        Self { incoming: incoming.boxed(), decoder: MessageDecoder::default(), queue, state: link.clone() }
+        Self { incoming: incoming.boxed(), decoder: MessageDecoder::default(), queue, state: state.clone() }
     }
 
     pub fn over(
         reader: impl AsyncRead + Send + Unpin + 'static,
         writer: impl AsyncWrite + Send + Unpin + 'static,
-        link: &Arc<McpConnectionState>,
+        state: &Arc<McpConnectionState>,
     ) -> Self {
         let reader = LineReader::new(reader, decode::MAX_MESSAGE_BYTES);
         let incoming = stream::unfold(reader, |mut reader| async { Some((reader.next().await?, reader)) });
-        Self::new(incoming, |outbox| write(writer, outbox), link)
+        Self::new(incoming, |outbox| write(writer, outbox), state)
     }
 
     fn decode(&mut self, line: &RawLine) -> Option<ServerJsonRpcMessage> {
@@ -158,11 +158,15 @@ impl LineTransport {
 }
 
 async fn write(mut writer: impl AsyncWrite + Unpin, mut outbox: Outbox) -> io::Result<()> {
-    while let Some((mut line, flight)) = outbox.next().await {
+    while let Some((mut line, request)) = outbox.next().await {
         line.push('\n');
-        let written =
-            writer.write(line.as_bytes()).await.inspect_err(|_| flight.iter().for_each(|it| it.mark_unsent()))?;
-        writer.write_all(&line.as_bytes()[written..]).await?;
+        let written = writer.write(line.as_bytes()).await;
+        if written.is_err()
+            && let Some(request) = request
+        {
+            request.mark_unsent();
+        }
+        writer.write_all(&line.as_bytes()[written?..]).await?;
     }
     Ok(())
 }
@@ -205,13 +209,16 @@ mod tests {
     #[test]
     fn lines_are_kept_up_to_the_limit_and_a_longer_one_harms_no_other() {
         let runtime = tokio::runtime::Builder::new_current_thread().build().unwrap();
-        let holds = |(lines, longest): (Vec<String>, usize)| {
+        let holds = |(lines, max_bytes): (Vec<String>, usize)| {
             let text: String = lines.iter().flat_map(|line| [line, "\n"]).collect();
-            let mut reader = LineReader::new(text.as_bytes(), longest);
+            let mut reader = LineReader::new(text.as_bytes(), max_bytes);
             for line in lines.iter().map(String::as_bytes) {
                 let RawLine { start, end } = runtime.block_on(reader.next()).unwrap();
-                assert_eq!(start, line[..line.len().min(longest)]);
-                assert_eq!(end, if line.len() > longest { &line[line.len().saturating_sub(END_BYTES)..] } else { &[] });
+                assert_eq!(start, line[..line.len().min(max_bytes)]);
+                assert_eq!(
+                    end,
+                    if line.len() > max_bytes { &line[line.len().saturating_sub(END_BYTES)..] } else { &[] }
+                );
             }
             assert!(runtime.block_on(reader.next()).is_none());
             Ok(())

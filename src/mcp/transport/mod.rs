@@ -1,4 +1,4 @@
-//! The transports. Each tells a request's flight when it leaves, so that a failure is known to be unsent or lost.
+//! The transports. Each records when a request is sent, so that after a failure we know whether it may have arrived.
 
 mod endpoint;
 pub mod http;
@@ -23,10 +23,10 @@ pub enum McpTransport {
 }
 
 impl McpTransport {
-    /// Likeliest first; never empty.
+    /// The ways to try, the most likely first. It is never empty.
     pub fn connect_methods(server: &McpServer) -> Vec<ConnectMethod> {
         let url = url::Url::parse(&server.config.url);
-        let wires: &[Self] = match (server.config.transport, &url) {
+        let transports: &[Self] = match (server.config.transport, &url) {
             _ if server.is_mounted() => &[Self::InProcess],
             _ if server.config.url.is_empty() => &[Self::Stdio],
             (Some(TransportKind::Http), _) => &[Self::Http],
@@ -36,8 +36,9 @@ impl McpTransport {
             (Some(TransportKind::Sse), _) => &[Self::Sse, Self::Http],
             _ => &[Self::Http, Self::Sse],
         };
-        let ways = wires.iter().flat_map(|wire| [true, false].map(|probe| ConnectMethod { transport: *wire, probe }));
-        ways.filter(|way| !(way.probe && way.transport == Self::Sse)).collect()
+        let methods =
+            transports.iter().flat_map(|kind| [true, false].map(|probe| ConnectMethod { transport: *kind, probe }));
+        methods.filter(|method| !(method.probe && method.transport == Self::Sse)).collect()
     }
 
     pub fn name(self) -> &'static str {

@@ -1,8 +1,8 @@
 //! Posts one request over streamable HTTP. rmcp's own client would parse the reply before it could be repaired.
 
-use std::{borrow::Cow, collections::HashMap, future::ready};
+use std::{borrow::Cow, collections::HashMap};
 
-use futures_util::{StreamExt, TryStream};
+use futures_util::{StreamExt, TryStream, stream};
 use reqwest::{
     Response, StatusCode,
     header::{ACCEPT, CONTENT_TYPE, HeaderName, HeaderValue, WWW_AUTHENTICATE},
@@ -15,11 +15,15 @@ use rmcp::{
     },
 };
 
-use super::{
-    endpoint::{McpEndpoint, TransportError},
-    sse,
+use super::endpoint::{McpEndpoint, TransportError};
+use crate::{
+    mcp::{
+        McpFailure,
+        decode::{self, MessageDecoder},
+        request::RequestState,
+    },
+    outbound::sse,
 };
-use crate::mcp::{McpFailure, decode, request::RequestState};
 
 /// rmcp has its own version of `sse_stream`, and does not export this type.
 type Event = <BoxedSseResponse as TryStream>::Ok;
@@ -46,7 +50,7 @@ pub async fn request(
     let header = |name: &str| Some(response.headers().get(name)?.to_str().ok()?.to_owned());
     let (status, new_session) = (response.status(), header(SESSION));
     let kind = header(CONTENT_TYPE.as_str()).unwrap_or_else(|| "of no type".into()).to_lowercase();
-    let is_json = kind.starts_with("application/json");
+    let (is_json, is_stream) = (kind.starts_with("application/json"), kind.starts_with("text/event-stream"));
     match status {
         StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN => {
             Err(TransportError::Unauthorized(header(WWW_AUTHENTICATE.as_str())))
@@ -64,25 +68,15 @@ pub async fn request(
                 None => Err(TransportError::Status(status, body)),
             }
         }
-        _ if kind.starts_with("text/event-stream") => {
-            let flight = RequestState::from_message(message);
-            let events = sse::bounded_events(response, move || {
-                if let Some(flight) = &flight {
-                    flight.fail(McpFailure::Lost(format!("sent a reply that {}", decode::too_long())));
+        _ if is_older_listing(message, headers) => read_listing(endpoint, response, is_stream).await,
+        _ if is_stream => {
+            let request_state = RequestState::from_message(message);
+            let events = sse::events(response.bytes_stream(), decode::MAX_MESSAGE_BYTES).map(move |parsed| {
+                if let (Err(sse::SseError::TooLarge(_)), Some(request_state)) = (&parsed, &request_state) {
+                    request_state.fail(McpFailure::Lost(format!("sent a reply that {}", decode::too_long())));
                 }
-            });
-            // An error stays an error, so nothing after it is read.
-            let events = events.scan(false, |failed, event| {
-                let has_ended = std::mem::replace(failed, event.is_err());
-                ready((!has_ended).then_some(event))
-            });
-            let events = events.map(|event| match event {
-                Ok(read) => {
-                    let mut event = Event::default();
-                    (event.event, event.data, event.id, event.retry) = (read.event, read.data, read.id, read.retry);
-                    Ok(event)
-                }
-                Err(error) => Err(SseError::Body(error.into())),
+                let parsed = parsed.map_err(|error| SseError::Body(error.into()))?;
+                Ok(Event { event: parsed.event, data: parsed.data, id: parsed.id, retry: parsed.retry })
             });
             Ok(StreamableHttpPostResponse::Sse(repaired(events.boxed()), new_session))
         }
@@ -94,6 +88,34 @@ pub async fn request(
     }
 }
 
+/// rmcp's type for a tool drops `execution`, which says in the older revisions that the tool must be run as a task.
+/// In the newer one rmcp has to see the list, for the headers that it derives from the schemas.
+fn is_older_listing(message: &ClientJsonRpcMessage, headers: &HashMap<HeaderName, HeaderValue>) -> bool {
+    matches!(message, JsonRpcMessage::Request(sent) if sent.request.method() == "tools/list")
+        && !headers.contains_key(&HeaderName::from_static("mcp-method"))
+}
+
+/// Returns the reply as plain JSON, so that no field is lost.
+async fn read_listing(
+    endpoint: &McpEndpoint,
+    response: Response,
+    is_stream: bool,
+) -> Result<StreamableHttpPostResponse, TransportError> {
+    let mut texts = if is_stream {
+        super::sse::events(response, endpoint.state.clone()).map(|event| event.data.unwrap_or_default()).boxed()
+    } else {
+        stream::iter([read_body(response).await?]).boxed()
+    };
+    while let Some(text) = texts.next().await {
+        if let Some(reply @ (JsonRpcMessage::Response(_) | JsonRpcMessage::Error(_))) =
+            MessageDecoder::default().decode(&text)
+        {
+            return Ok(StreamableHttpPostResponse::Json(reply, None));
+        }
+    }
+    Err(TransportError::Unreadable("is not MCP".into()))
+}
+
 /// The JSON-RPC error that an HTTP error stands for.
 fn refusal(
     sent: &ClientJsonRpcMessage,
@@ -101,7 +123,7 @@ fn refusal(
     reply: Option<ServerJsonRpcMessage>,
 ) -> Option<ServerJsonRpcMessage> {
     match (sent, reply) {
-        // An older server turns the probe away before it has read the id, and the handshake must still hear of it.
+        // An older server refuses the probe before it reads the id, so the error is given the id here.
         (JsonRpcMessage::Request(probe), reply)
             if matches!(probe.request, ClientRequest::DiscoverRequest(_)) && status.is_client_error() =>
         {
@@ -116,7 +138,7 @@ fn refusal(
     }
 }
 
-pub async fn read_body(mut response: Response) -> Result<String, TransportError> {
+async fn read_body(mut response: Response) -> Result<String, TransportError> {
     let mut body = Vec::new();
     while let Some(chunk) = response.chunk().await.map_err(TransportError::Network)? {
         body.extend_from_slice(&chunk);

@@ -14,11 +14,11 @@ use crate::sandbox::{ProcessGroup, minimal_environment};
 const EXIT_GRACE: Duration = Duration::from_millis(500);
 const MAX_STDERR_LINE_BYTES: usize = 16 << 10;
 
-pub fn start(server: &McpServer, link: &Arc<McpConnectionState>) -> Result<LineTransport, String> {
+pub fn start(server: &McpServer, state: &Arc<McpConnectionState>) -> Result<LineTransport, String> {
     let config = &server.config;
     let cwd = std::path::Path::new(".").join(&config.cwd);
     if !cwd.is_dir() {
-        return Err(format!("its folder {} does not exist; create it or mend `cwd`", config.cwd.display()));
+        return Err(format!("its folder {} does not exist; create it or fix `cwd`", config.cwd.display()));
     }
     let mut command = Command::new(&config.command);
     command.args(&config.args).current_dir(cwd);
@@ -28,52 +28,53 @@ pub fn start(server: &McpServer, link: &Arc<McpConnectionState>) -> Result<LineT
         command.envs(check(config)?);
     }
     command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
-    let mut group = ProcessGroup::spawn(&mut command).map_err(|error| match (error.kind(), &config.command) {
-        (ErrorKind::NotFound, command) if command.contains(' ') => {
-            format!("the command `{command}` was not found; keep the program in `command` and put the rest in `args`")
-        }
-        (ErrorKind::NotFound, command) => {
-            format!("the command `{command}` was not found; install it or give its full path")
-        }
-        (_, command) => format!("the command `{command}` cannot be run: {error}; check that it is an executable file"),
+    let mut group = ProcessGroup::spawn(&mut command).map_err(|error| {
+        let advice = match error.kind() {
+            ErrorKind::NotFound if config.command.contains(' ') => {
+                "was not found; keep the program in `command` and put the rest in `args`".into()
+            }
+            ErrorKind::NotFound => "was not found; install it or give its full path".into(),
+            _ => format!("cannot be run: {error}; check that it is an executable file"),
+        };
+        format!("the command `{}` {advice}", config.command)
     })?;
     let child = &mut group.child;
     let (Some(stdin), Some(stdout), Some(stderr)) = (child.stdin.take(), child.stdout.take(), child.stderr.take())
     else {
         return Err("its pipes could not be opened".into());
     };
-    let (watched, unfinished) = (link.clone(), server.shared.unfinished.subscribe());
+    let (watched, unfinished) = (state.clone(), server.shared.unfinished.subscribe());
     tokio::spawn(async move {
         supervise(group, stderr, &watched).await;
         drop(unfinished);
     });
-    Ok(LineTransport::over(stdout, stdin, link))
+    Ok(LineTransport::over(stdout, stdin, state))
 }
 
-async fn supervise(mut group: ProcessGroup, stderr: ChildStderr, link: &Arc<McpConnectionState>) {
-    let explained = link.close_reason_lock.lock().await;
-    let mut keeping = tokio::spawn(keep_stderr(stderr, link.clone()));
+async fn supervise(mut group: ProcessGroup, stderr: ChildStderr, state: &Arc<McpConnectionState>) {
+    let reason_lock = state.close_reason_lock.lock().await;
+    let mut reading = tokio::spawn(read_stderr(stderr, state.clone()));
     let exit = tokio::select! {
         exit = group.child.wait() => Some(exit),
-        () = link.closed.cancelled() => timeout(DRAIN_TIMEOUT, group.child.wait()).await.ok(),
+        () = state.closed.cancelled() => timeout(DRAIN_TIMEOUT, group.child.wait()).await.ok(),
     };
     if let Some(Ok(exit)) = exit {
-        locked(&link.close_reason).cause = Some(link.log.record("process", &format!("exited ({exit})")));
+        locked(&state.close_reason).cause = Some(state.log.record("process", &format!("exited ({exit})")));
     }
     group.end(EXIT_GRACE).await;
     // A process that left the group may still hold the pipes open.
-    _ = timeout(DRAIN_TIMEOUT, &mut keeping).await;
-    keeping.abort();
-    _ = timeout(DRAIN_TIMEOUT, link.closed.cancelled()).await;
-    link.closed.cancel();
-    drop(explained);
+    _ = timeout(DRAIN_TIMEOUT, &mut reading).await;
+    reading.abort();
+    _ = timeout(DRAIN_TIMEOUT, state.closed.cancelled()).await;
+    state.closed.cancel();
+    drop(reason_lock);
 }
 
-async fn keep_stderr(stderr: ChildStderr, link: Arc<McpConnectionState>) {
+async fn read_stderr(stderr: ChildStderr, state: Arc<McpConnectionState>) {
     let mut lines = LineReader::new(stderr, MAX_STDERR_LINE_BYTES);
     while let Some(line) = lines.next().await {
         if !line.start.trim_ascii().is_empty() {
-            link.record_stderr(&String::from_utf8_lossy(&line.start));
+            state.record_stderr(&String::from_utf8_lossy(&line.start));
         }
     }
 }

@@ -1,4 +1,4 @@
-//! One message a WebSocket frame.
+//! The WebSocket transport, with one message in each frame.
 
 use std::{future::ready, sync::Arc};
 
@@ -15,13 +15,13 @@ use crate::{
     outbound::websocket::WebSocketHandshake,
 };
 
-pub async fn open(server: &McpServer, link: &Arc<McpConnectionState>) -> Result<LineTransport, String> {
-    let (endpoint, handshake) = (McpEndpoint::new(server, link, true).await?, WebSocketHandshake::default());
+pub async fn open(server: &McpServer, state: &Arc<McpConnectionState>) -> Result<LineTransport, String> {
+    let (endpoint, handshake) = (McpEndpoint::new(server, state, true).await?, WebSocketHandshake::default());
     let upgrade = endpoint
         .fetch(|client| handshake.add_headers(client.get(endpoint.url.clone())).header(SEC_WEBSOCKET_PROTOCOL, "mcp"));
-    let response = upgrade.await.map_err(|miss| endpoint.report(miss, None))?;
+    let response = upgrade.await.map_err(|error| endpoint.report(error, None))?;
     let (mut sink, frames) = handshake.finish(response, decode::MAX_MESSAGE_BYTES).await?.split();
-    let watched = link.clone();
+    let watched = state.clone();
     let frames = frames.scan((), move |(), frame| {
         ready(
             frame
@@ -36,5 +36,5 @@ pub async fn open(server: &McpServer, link: &Arc<McpConnectionState>) -> Result<
             && sink.send(Message::text(text)).await.is_ok()
         {}
     };
-    Ok(LineTransport::new(incoming, write, link))
+    Ok(LineTransport::new(incoming, write, state))
 }

@@ -3,14 +3,13 @@
 mod reply;
 mod request;
 
-use std::{io, time::Duration};
+use std::{future::ready, time::Duration};
 
 use bytes::Bytes;
-use futures_util::{StreamExt, stream};
+use futures_util::{StreamExt, TryStreamExt, stream};
 use reply::StreamAccumulator;
 pub use request::ChatBody;
 use reqwest::Response;
-use sse_stream::SseByteStream;
 use tokio::time::timeout;
 
 use super::{
@@ -20,6 +19,7 @@ use super::{
     target::RequestTarget,
     usage::RawReply,
 };
+use crate::outbound::sse::{self, SseError};
 
 const MAX_ERROR_BYTES: usize = 64 << 10;
 /// How long a complete reply waits for its usage.
@@ -48,7 +48,7 @@ pub async fn send(
     }
 
     // Servers label streams as JSON and JSON as streams, so the first byte decides.
-    let first = endpoint.with_stall_timeout(first_content(&mut response)).await??;
+    let first = first_content(&mut response, endpoint).await?;
     let mut accumulator = StreamAccumulator::default();
     match first.trim_ascii_start().first() {
         Some(b'{') => {
@@ -62,10 +62,15 @@ pub async fn send(
     accumulator.finish(endpoint)
 }
 
+/// Any bytes show that the server is alive, even a keep-alive comment, so the stall timeout is for each chunk.
+async fn next_chunk(response: &mut Response, endpoint: &ModelEndpoint) -> Result<Option<Bytes>, RequestFailure> {
+    Ok(endpoint.with_stall_timeout(response.chunk()).await??)
+}
+
 /// Skips the blank lines that some servers send while a request is in their queue.
-async fn first_content(response: &mut Response) -> Result<Bytes, RequestFailure> {
+async fn first_content(response: &mut Response, endpoint: &ModelEndpoint) -> Result<Bytes, RequestFailure> {
     loop {
-        let chunk = response.chunk().await?.ok_or_else(RequestFailure::closed_early)?;
+        let chunk = next_chunk(response, endpoint).await?.ok_or_else(RequestFailure::closed_early)?;
         if !chunk.trim_ascii_start().is_empty() {
             return Ok(chunk);
         }
@@ -78,7 +83,7 @@ async fn read_rest(
     max: usize,
     endpoint: &ModelEndpoint,
 ) -> Result<(), RequestFailure> {
-    while let Some(chunk) = endpoint.with_stall_timeout(response.chunk()).await?? {
+    while let Some(chunk) = next_chunk(response, endpoint).await? {
         if body.len() + chunk.len() > max {
             return Err(RequestFailure::too_large());
         }
@@ -94,28 +99,23 @@ async fn read_events(
     endpoint: &ModelEndpoint,
     progress: &mut (dyn FnMut(ModelProgress<'_>) + Send),
 ) -> Result<(), RequestFailure> {
-    let (mut total, mut line) = (0, 0);
-    let bounded = response.bytes_stream().map(move |chunk| {
-        let chunk = chunk.map_err(io::Error::other)?;
-        total += chunk.len();
-        line = chunk.iter().rev().position(|byte| *byte == b'\n').unwrap_or(line + chunk.len());
-        if total > MAX_STREAM_BYTES || line > MAX_REPLY_BYTES {
-            Err(io::ErrorKind::FileTooLarge.into())
-        } else {
-            Ok(chunk)
-        }
+    let rest = stream::try_unfold((response, 0), |(mut response, total)| async move {
+        let chunk = endpoint.with_stall_timeout(response.chunk()).await?;
+        let Some(chunk) = chunk.map_err(|_| RequestFailure::closed_early())? else { return Ok(None) };
+        let total = total + chunk.len();
+        if total > MAX_STREAM_BYTES { Err(RequestFailure::too_large()) } else { Ok(Some((chunk, (response, total)))) }
     });
     // Some servers leave out the blank line that ends their last event.
-    let bytes =
-        stream::iter([Ok::<_, io::Error>(first)]).chain(bounded).chain(stream::iter([Ok(Bytes::from_static(b"\n\n"))]));
-    let mut events = std::pin::pin!(SseByteStream::new(bytes).filter_map(|event| {
-        std::future::ready(event.map(|event| event.data.filter(|data| !data.trim().is_empty())).transpose())
-    }));
+    let bytes = stream::iter([Ok(first)]).chain(rest).chain(stream::iter([Ok(Bytes::from_static(b"\n\n"))]));
+    let mut events = sse::events(bytes, MAX_REPLY_BYTES)
+        .try_filter_map(|event| ready(Ok(event.data.filter(|data| !data.trim().is_empty()))))
+        .boxed();
     while !accumulator.is_complete() {
-        match endpoint.with_stall_timeout(events.next()).await? {
+        match events.next().await {
             Some(Ok(data)) => accumulator.push(&data, progress)?,
-            Some(Err(error)) if is_too_large(&error) => return Err(RequestFailure::too_large()),
-            Some(Err(_)) | None => return Err(RequestFailure::closed_early()),
+            Some(Err(SseError::TooLarge(_))) => return Err(RequestFailure::too_large()),
+            Some(Err(SseError::Body(failure))) => return Err(failure),
+            Some(Err(SseError::Malformed(_))) | None => return Err(RequestFailure::closed_early()),
         }
     }
     // The reply is whole: nothing that goes wrong from here on may lose it.
@@ -127,9 +127,4 @@ async fn read_events(
     }
     let _ = timeout(WAIT_FOR_END, events.count()).await;
     Ok(())
-}
-
-fn is_too_large(error: &sse_stream::Error) -> bool {
-    let sse_stream::Error::Body(error) = error else { return false };
-    error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::FileTooLarge)
 }

@@ -39,17 +39,18 @@ pub fn confines_unix_sockets() -> bool {
     kernel_has(ABI::V9)
 }
 
-pub fn ruleset(terms: &SandboxPolicy) -> Result<RulesetCreated, RulesetError> {
+pub fn ruleset(policy: &SandboxPolicy) -> Result<RulesetCreated, RulesetError> {
     let (all, tcp) = (AccessFs::from_all(NEWEST_ABI), AccessNet::from_all(ABI::V4));
     let mut ruleset = Ruleset::default().handle_access(all)?.scope(Scope::from_all(NEWEST_ABI))?;
     let mut ports = &[][..];
-    if let NetworkAccess::Ports(granted) = &terms.network {
-        (ruleset, ports) = (ruleset.handle_access(tcp)?, granted);
+    if let NetworkAccess::Ports(granted) = &policy.network {
+        ruleset = ruleset.handle_access(tcp)?;
+        ports = granted;
     }
     ruleset
         .create()?
-        .add_rules(path_beneath_rules(&terms.readable, AccessFs::from_read(NEWEST_ABI)))?
-        .add_rules(path_beneath_rules(&terms.writable, all & !(AccessFs::MakeChar | AccessFs::MakeBlock)))?
+        .add_rules(path_beneath_rules(&policy.readable, AccessFs::from_read(NEWEST_ABI)))?
+        .add_rules(path_beneath_rules(&policy.writable, all & !(AccessFs::MakeChar | AccessFs::MakeBlock)))?
         .add_rules(path_beneath_rules(DEVICES, AccessFs::ReadFile | AccessFs::WriteFile | AccessFs::Truncate))?
         .add_rules(ports.iter().map(|port| Ok::<_, RulesetError>(NetPort::new(*port, tcp))))
 }

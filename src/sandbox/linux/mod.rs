@@ -20,6 +20,7 @@ pub use self::access::{check, confines_signals};
 use self::{intercept::Supervisor, mounts::MountPlan};
 use super::{FileCheck, SandboxPolicy};
 
+/// Whether this system lets us make exceptions within a folder. The first call starts a process to find out.
 pub fn supports_mount_masks() -> bool {
     // Some systems let a namespace be made and then forbid mounts in it, so only a real try tells.
     static WORKS: LazyLock<bool> = LazyLock::new(|| {
@@ -35,21 +36,25 @@ pub fn supports_mount_masks() -> bool {
 /// Applies every layer that this kernel has. Whether those are enough was settled by [`check`].
 pub fn confine(
     command: &mut tokio::process::Command,
-    terms: &SandboxPolicy,
+    policy: &SandboxPolicy,
     temporary: &Path,
     check: Option<FileCheck>,
 ) -> io::Result<Option<Supervisor>> {
     let (mut file_filter, supervisor) = check.map(intercept::prepare).transpose()?.unzip();
-    let mounts = supports_mount_masks().then(|| MountPlan::plan(terms, temporary)).transpose()?;
-    let mut ruleset = Some(access::ruleset(terms).map_err(io::Error::other)?);
-    let filters = syscalls::filters(&terms.network, access::confines_unix_sockets()).map_err(io::Error::other)?;
+    let mounts = supports_mount_masks().then(|| MountPlan::plan(policy, temporary)).transpose()?;
+    let mut ruleset = Some(access::ruleset(policy).map_err(io::Error::other)?);
+    let filters = syscalls::filters(&policy.network, access::confines_unix_sockets()).map_err(io::Error::other)?;
     before_exec(command.as_std_mut(), move || {
-        mounts.as_ref().map_or(Ok(()), MountPlan::enter)?;
+        if let Some(mounts) = &mounts {
+            mounts.enter()?;
+        }
         let none = CapabilitySet::empty();
         set_capabilities(None, CapabilitySets { effective: none, permitted: none, inheritable: none })?;
         // This also sets `no_new_privs`, so `exec` does not hand root its capabilities back.
         ruleset.take().ok_or(io::ErrorKind::InvalidInput)?.restrict_self().map_err(|_| io::Error::last_os_error())?;
-        file_filter.as_mut().map_or(Ok(()), intercept::NotifyFilter::install)?;
+        if let Some(filter) = &mut file_filter {
+            filter.install()?;
+        }
         filters.iter().try_for_each(|filter| seccompiler::apply_filter(filter).map_err(|_| io::Error::last_os_error()))
     });
     Ok(supervisor)

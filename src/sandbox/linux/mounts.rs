@@ -1,6 +1,6 @@
 //! A private view of the file system, in which single paths are read-only or hidden.
 //!
-//! Landlock can only grant a whole folder, and lets modes and times be changed anywhere; mounts mend both.
+//! Landlock can only grant a whole folder, and lets modes and times be changed anywhere; mounts close both gaps.
 
 use std::{
     ffi::{CStr, CString},
@@ -51,37 +51,37 @@ impl MountPlan {
     }
 
     /// The stand-ins for hidden paths go beside `temporary`, where the command cannot write.
-    pub fn plan(terms: &SandboxPolicy, temporary: &Path) -> io::Result<Self> {
+    pub fn plan(policy: &SandboxPolicy, temporary: &Path) -> io::Result<Self> {
         let no_folder = temporary.with_file_name("hidden-folder");
         // It cannot be entered, but can be listed, or we could not remove it.
         fs::DirBuilder::new().mode(0o400).create(&no_folder)?;
         let name = |path: &PathBuf| CString::new(path.as_os_str().as_bytes()).map_err(io::Error::from);
         let names = |paths: &[PathBuf]| paths.iter().map(name).collect::<io::Result<_>>();
         // Outer paths come last, so that each inner one can still be reached when its turn comes.
-        let mut hidden = Vec::from_iter(&terms.hidden);
+        let mut hidden = policy.hidden.iter().collect::<Vec<_>>();
         hidden.sort_by(|one, other| other.cmp(one));
-        let mut covers = Vec::from_iter(terms.read_only.iter().map(|path| (path.clone(), path)));
+        let mut masks: Vec<_> = policy.read_only.iter().map(|path| (path.clone(), path)).collect();
         for (index, path) in hidden.into_iter().enumerate() {
             match path.metadata() {
                 Ok(real) if !real.is_dir() => {
                     let stand_in = temporary.with_file_name(format!("hidden-{index}"));
                     make_unreadable_file(&stand_in, &real)?;
-                    covers.push((stand_in, path));
+                    masks.push((stand_in, path));
                 }
-                _ => covers.push((no_folder.clone(), path)),
+                _ => masks.push((no_folder.clone(), path)),
             }
         }
         // Outer folders come first, or their mounts would have to copy all the inner ones.
-        let mut pinned = terms.pinned.clone();
+        let mut pinned = policy.pinned.clone();
         pinned.sort();
         pinned.dedup();
-        let uses_real_one = terms.readable.iter().chain(&terms.writable).any(|path| path.starts_with("/dev/shm"));
+        let uses_real_one = policy.readable.iter().chain(&policy.writable).any(|path| path.starts_with("/dev/shm"));
         Ok(Self {
             shared_memory: (!uses_real_one).then(|| name(&temporary.into())).transpose()?,
-            writable: names(&terms.writable)?,
+            writable: names(&policy.writable)?,
             pinned: names(&pinned)?,
-            masks: covers.iter().map(|(shown, path)| Ok((name(shown)?, name(path)?))).collect::<io::Result<_>>()?,
-            folder: name(&terms.folder)?,
+            masks: masks.iter().map(|(source, path)| Ok((name(source)?, name(path)?))).collect::<io::Result<_>>()?,
+            folder: name(&policy.folder)?,
             ..Self::trial()
         })
     }
@@ -105,8 +105,8 @@ impl MountPlan {
         for path in &self.pinned {
             bind(path, path)?;
         }
-        for (shown, path) in &self.masks {
-            if bind(shown, path)? {
+        for (source, path) in &self.masks {
+            if bind(source, path)? {
                 set_read_only(path, true, true)?;
             }
         }
@@ -124,8 +124,8 @@ fn make_unreadable_file(path: &Path, real: &fs::Metadata) -> io::Result<()> {
 }
 
 /// False if there is nothing at `path`.
-fn bind(shown: &CStr, path: &CStr) -> io::Result<bool> {
-    match mount_bind_recursive(shown, path) {
+fn bind(source: &CStr, path: &CStr) -> io::Result<bool> {
+    match mount_bind_recursive(source, path) {
         Ok(()) => Ok(true),
         Err(Errno::NOENT) if rustix::fs::stat(path).is_err() => Ok(false),
         Err(errno) => Err(errno.into()),

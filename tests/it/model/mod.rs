@@ -3,6 +3,7 @@
 mod entries;
 mod failures;
 mod history;
+mod keep_alive;
 mod limits;
 mod mock;
 mod native;

@@ -221,3 +221,17 @@ async fn a_background_job_lives_until_it_is_stopped_or_its_task_ends() {
     desk.workspace.release(TaskId(1));
     until_cut(lifeline).await;
 }
+
+#[tokio::test]
+async fn cleanup_follows_a_workspace_that_is_moved_and_leaves_its_replacement_alone() {
+    let desk = confined!();
+    let command = "mkdir .git; touch ready; sleep 1000";
+    desk.call("shell", json!({"command": command, "background": true})).await.succeeded();
+    crate::support::wait_until("the command to make its files", || desk.has("ready"));
+    let moved = desk.root.with_file_name("moved");
+    fs::rename(&desk.root, &moved).unwrap();
+    desk.put(".git/HEAD", "the user's");
+    desk.workspace.shutdown().await;
+    assert!(desk.has(".git/HEAD") && !desk.has(".git.unapproved"));
+    assert!(moved.join(".git.unapproved").exists() && !moved.join(".git").exists());
+}

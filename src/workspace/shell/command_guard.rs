@@ -6,15 +6,18 @@
 use std::{
     collections::HashSet,
     path::{Path, PathBuf},
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    sync::{Arc, Mutex},
 };
 
-use super::{
-    guarded::protected_ancestors,
-    private::private_part,
-    root::{WorkspaceRoot, resolve_links},
+use super::guarded::protected_ancestors;
+use crate::{
+    sandbox::{FileCall, FileCheck},
+    workspace::{
+        files::root::{WorkspaceRoot, resolve_links},
+        locked,
+        protection::{private::private_part, protected},
+    },
 };
-use crate::sandbox::{FileCall, FileCheck};
 
 /// Past this many renamed folders, every new name counts as the command's.
 const MAX_MOVED_FOLDERS: usize = 100_000;
@@ -48,7 +51,7 @@ impl CommandGuard {
     }
 
     pub fn may_have_made(&self, entry: &Path) -> bool {
-        let activity = self.activity();
+        let activity = locked(&self.activity);
         activity.is_incomplete
             || entry.ancestors().any(|part| activity.created.contains(part) || activity.moved_folders.contains(part))
     }
@@ -66,7 +69,7 @@ impl CommandGuard {
                 (_, to) => to.is_none_or(|to| self.may_change(&to, true)),
             },
             FileCall::Unknown => {
-                self.activity().is_incomplete = true;
+                locked(&self.activity).is_incomplete = true;
                 true
             }
         }
@@ -86,7 +89,7 @@ impl CommandGuard {
         let target = target.ok()?;
         // The command has a `/dev/shm` of its own, whose links we cannot follow.
         if target.starts_with("/dev/shm") && !target.starts_with(&self.root.path) {
-            self.activity().is_incomplete = true;
+            locked(&self.activity).is_incomplete = true;
         }
         target.starts_with(&self.root.path).then_some(target)
     }
@@ -96,21 +99,21 @@ impl CommandGuard {
     }
 
     fn may_read(&self, path: &Path) -> bool {
-        self.private_entry(path).is_none_or(|entry| !exists(path) || self.activity().created.contains(&entry))
+        self.private_entry(path).is_none_or(|entry| !exists(path) || locked(&self.activity).created.contains(&entry))
     }
 
     fn may_change(&self, path: &Path, creates: bool) -> bool {
         let protected = protected_ancestors(&self.root, path).map(Path::to_owned);
         let run_by_git = self.git_paths.iter().filter(|git| path.starts_with(git)).cloned();
-        let entries = Vec::from_iter(protected.chain(run_by_git).chain(self.private_entry(path)));
-        let mut activity = self.activity();
+        let entries: Vec<_> = protected.chain(run_by_git).chain(self.private_entry(path)).collect();
+        let mut activity = locked(&self.activity);
         if entries.iter().any(|entry| exists(entry) && !activity.created.contains(entry)) {
             return false;
         }
         if creates && !self.read_only {
             activity.created.extend(entries);
             // A link can be protected where a file of its name is not.
-            if !exists(path) && super::steering::protection_reason(&self.root, path, true).is_some() {
+            if !exists(path) && protected::protection_reason(&self.root, path, true).is_some() {
                 activity.created.insert(path.into());
             }
         }
@@ -122,9 +125,9 @@ impl CommandGuard {
             return false;
         }
         if from.is_dir() {
-            let activity = &mut *self.activity();
+            let activity = &mut *locked(&self.activity);
             let moved = activity.created.iter().filter_map(|path| Some(to.join(path.strip_prefix(from).ok()?)));
-            let moved = Vec::from_iter(moved);
+            let moved: Vec<_> = moved.collect();
             activity.created.extend(moved);
             if activity.moved_folders.len() < MAX_MOVED_FOLDERS {
                 activity.moved_folders.insert(to.into());
@@ -133,10 +136,6 @@ impl CommandGuard {
             }
         }
         true
-    }
-
-    fn activity(&self) -> MutexGuard<'_, CommandActivity> {
-        self.activity.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 

@@ -11,65 +11,72 @@ use rmcp::model::{CallToolResult, ContentBlock};
 use serde_json::json;
 
 use super::{
-    CallGrant, Workspace, WriteReceipt,
+    PathAccess,
     change::{ChangePlan, ChangeRequest, FileEffect, FileSnapshot},
-    draft::TempFileRecord,
-    protect,
     restore::RestoreFile,
-    root::{ResolvedPath, WorkspaceRoot, subfolder},
-    server::structured_result,
-    tools::PathAccess,
 };
-use crate::protocol::{Hash, pluralize};
+use crate::{
+    protocol::{Hash, pluralize},
+    workspace::{
+        CallGrant, ToolOutcome, Workspace, WriteReceipt,
+        files::{
+            history::HistoryEntry,
+            root::{ResolvedPath, WorkspaceRoot, subfolder},
+            temp_file::TempFileRecord,
+        },
+        protection::approval,
+        server::structured_result,
+    },
+};
 
-pub fn run(workspace: &Workspace, change: &ChangeRequest, grant: &CallGrant) -> Result<CallToolResult, String> {
+pub fn run(workspace: &Workspace, change: &ChangeRequest, grant: &CallGrant) -> ToolOutcome {
     let root = &workspace.root;
     let plan = match change.plan(workspace) {
         Ok(plan) => plan,
         Err(cause) => return changed_since(root, grant).map(stale).ok_or(cause),
     };
     for (place, hash) in plan.touched() {
-        // A path that the diff did not show means that a link was turned elsewhere since.
+        // A path that the diff did not show means that a link has been changed since.
         if !grant.base.is_empty() && grant.base.get(&place.key()) != Some(&hash) {
             return Ok(stale(&place.key()));
         }
-        protect::enforce(root, place, PathAccess::Write, grant.by_person)?;
+        approval::enforce(root, place, PathAccess::Write, grant.by_person)?;
     }
 
     let (place, before) = (&plan.path, plan.before.as_ref());
+    let hash_before = before.map(|before| before.hash);
     let unseen =
-        before.and_then(|before| workspace.tasks.unseen_change(grant.task, &workspace.root.path, place, before.hash));
+        hash_before.and_then(|hash| workspace.tasks.history().unseen_change(grant.task, &root.path, place, hash));
     // An edit keeps the rest of the file, and a person who approved a diff has seen what goes.
     let is_blind = matches!(change, ChangeRequest::Write(_) | ChangeRequest::Delete(_))
         && (!grant.by_person || grant.base.is_empty());
-    if let Some(unseen) = unseen.as_ref().filter(|_| is_blind) {
+    if is_blind && let Some(unseen) = &unseen {
         return Err(format!("{unseen}; read it, then try again"));
     }
     let folders = execute(root, &plan).map_err(|error| place.describe_error(error))?;
-    let (mut said, left) = match &plan.effect {
+    let (mut text, left) = match &plan.effect {
         FileEffect::Put { bytes, .. } => {
             let verb = if before.is_some() { "Updated" } else { "Created" };
             (format!("{verb} {place} ({}).", pluralize(bytes.len(), "byte")), Some(Hash::of(bytes)))
         }
         FileEffect::Remove => (format!("Deleted {place}."), None),
-        FileEffect::MoveTo(to) => (format!("Moved {place} to {to}."), before.map(|before| before.hash)),
+        FileEffect::MoveTo(to) => (format!("Moved {place} to {to}."), hash_before),
     };
     let target = plan.target();
     let rest_is_unseen = unseen.is_some() && matches!(change, ChangeRequest::Edit(_));
-    workspace.tasks.record_read(grant.task, place, None);
-    workspace.tasks.record_read(
-        grant.task,
-        target,
-        if rest_is_unseen { before.map(|before| before.hash) } else { left },
-    );
-    workspace.tasks.record_write(grant.task, &workspace.root.path, target);
+    let mut history = workspace.tasks.history();
+    history.record_read(grant.task, place, None);
+    history.record_read(grant.task, target, if rest_is_unseen { hash_before } else { left });
+    let at = history.now() + 1;
+    history.record(HistoryEntry::Wrote { task: grant.task, path: root.path.join(&target.path), at });
+    drop(history);
 
     let restore = RestoreFile::undoing(&plan, left, folders, &workspace.secrets);
     if let Err(cause) = restore {
-        said += &format!(" This cannot be undone: {cause}.");
+        text += &format!(" This cannot be undone: {cause}.");
     }
     let receipt = WriteReceipt { stale: false, restore: restore.ok().map(|restore| json!(restore)) };
-    Ok(receipt.attach_to(structured_result(said, json!({"path": place.key()}))))
+    Ok(receipt.attach_to(structured_result(text, json!({"path": place.key()}))))
 }
 
 fn changed_since<'a>(root: &WorkspaceRoot, grant: &'a CallGrant) -> Option<&'a str> {
@@ -78,8 +85,8 @@ fn changed_since<'a>(root: &WorkspaceRoot, grant: &'a CallGrant) -> Option<&'a s
 }
 
 fn stale(path: &str) -> CallToolResult {
-    let said = format!("{path} has changed since the diff was made, so nothing was done");
-    WriteReceipt { stale: true, restore: None }.attach_to(CallToolResult::error(vec![ContentBlock::text(said)]))
+    let text = format!("{path} has changed since the diff was made, so nothing was done");
+    WriteReceipt { stale: true, restore: None }.attach_to(CallToolResult::error(vec![ContentBlock::text(text)]))
 }
 
 /// Returns how many folders it made.
@@ -119,12 +126,12 @@ fn prune(root: &WorkspaceRoot, place: &ResolvedPath, count: usize) {
 
 fn replace(root: &WorkspaceRoot, dir: &Dir, plan: &ChangePlan, bytes: &[u8], mode: Option<u32>) -> io::Result<()> {
     let (place, before) = (&plan.path, plan.before.as_ref());
-    let draft = TempFileRecord::record(root, place.parent())
+    let temporary = TempFileRecord::record(root, place.parent())
         .map_err(|error| io::Error::other(format!("cannot write in the state folder: {error}")))?;
     let mode = mode.or(before.map(FileSnapshot::mode));
     let mut options = OpenOptions::new();
     options.write(true).create_new(true).mode(if mode.is_some() { 0o600 } else { 0o666 });
-    let mut file = dir.open_with(&draft.name, &options)?.into_std();
+    let mut file = dir.open_with(&temporary.name, &options)?.into_std();
     let mut finish = || {
         file.write_all(bytes)?;
         if let Some(FileSnapshot { metadata, .. }) = before {
@@ -132,9 +139,11 @@ fn replace(root: &WorkspaceRoot, dir: &Dir, plan: &ChangePlan, bytes: &[u8], mod
             _ = fchown(&file, Some(metadata.uid()), Some(metadata.gid()))
                 .or_else(|_| fchown(&file, None, Some(metadata.gid())));
         }
-        mode.map_or(Ok(()), |mode| file.set_permissions(Permissions::from_mode(mode)))?;
+        if let Some(mode) = mode {
+            file.set_permissions(Permissions::from_mode(mode))?;
+        }
         file.sync_all()?;
-        dir.rename(&draft.name, dir, place.name())
+        dir.rename(&temporary.name, dir, place.name())
     };
-    finish().inspect_err(|_| _ = dir.remove_file(&draft.name))
+    finish().inspect_err(|_| _ = dir.remove_file(&temporary.name))
 }

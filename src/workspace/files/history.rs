@@ -99,6 +99,11 @@ impl FileHistory {
         }
     }
 
+    /// `hash` is `None` if the file is gone.
+    pub fn record_read(&mut self, task: TaskId, place: &ResolvedPath, hash: Option<Hash>) {
+        self.record(HistoryEntry::Saw { task, path: place.path.clone(), hash });
+    }
+
     pub fn record(&mut self, entry: HistoryEntry) {
         // A path that is not UTF-8 has no JSON form, and is kept in memory only.
         let line = self.log.as_ref().and_then(|_| line_of(&entry));
@@ -110,7 +115,7 @@ impl FileHistory {
         }
     }
 
-    /// Says what `task` would overwrite unawares, if `hash` is the file's content now.
+    /// Says what `task` would overwrite without having seen it, if `hash` is the file's content now.
     pub fn unseen_change(&self, task: TaskId, root: &Path, place: &ResolvedPath, hash: Hash) -> Option<String> {
         let files = self.tasks.get(&task);
         let began = files.map_or(0, |files| files.began);
@@ -156,7 +161,9 @@ impl FileHistory {
             }
             HistoryEntry::RootChanged => {
                 self.authors.clear();
-                self.tasks.values_mut().for_each(|files| files.seen.clear());
+                for files in self.tasks.values_mut() {
+                    files.seen.clear();
+                }
             }
         }
     }
@@ -177,11 +184,9 @@ impl FileHistory {
         let mut entries = Vec::new();
         for (&task, files) in &self.tasks {
             entries.push(HistoryEntry::Began { task, at: files.began });
-            entries.extend(files.seen.iter().map(|(path, &hash)| HistoryEntry::Saw {
-                task,
-                path: path.clone(),
-                hash: Some(hash),
-            }));
+            for (path, &hash) in &files.seen {
+                entries.push(HistoryEntry::Saw { task, path: path.clone(), hash: Some(hash) });
+            }
         }
         entries.extend(self.authors.iter().map(|(path, &(task, at))| HistoryEntry::Wrote {
             task,

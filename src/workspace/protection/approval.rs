@@ -4,11 +4,9 @@ use std::path::Path;
 
 use serde_json::Value;
 
-use super::{
-    git_hooks,
-    private::private_part,
-    root::{ResolvedPath, WorkspaceRoot, is_within, resolve_links},
-    steering,
+use super::{git_hooks, private::private_part, protected};
+use crate::workspace::{
+    files::root::{ResolvedPath, WorkspaceRoot, is_within, real_path},
     tools::{PathAccess, WorkspaceTool},
 };
 
@@ -43,7 +41,7 @@ pub fn inspect(root: &WorkspaceRoot, tool: &str, arguments: &Value) -> CallInspe
     inspection
 }
 
-/// Every place that a call names.
+/// Every path that a call names.
 pub fn resolved_paths(root: &WorkspaceRoot, tool: &str, arguments: &Value) -> Result<Vec<ResolvedPath>, String> {
     let spec = WorkspaceTool::named(tool).into_iter();
     spec.flat_map(|spec| spec.paths(arguments).map(|(_, given)| resolve(root, spec, given))).collect()
@@ -53,22 +51,17 @@ fn resolve(root: &WorkspaceRoot, spec: &WorkspaceTool, given: &str) -> Result<Re
     root.resolve(given, spec.access != PathAccess::Unlink)
 }
 
-/// The server's own check, made on the very place that it is about to open.
+/// The server's own check, made on the exact path that it is about to open.
 pub fn enforce(root: &WorkspaceRoot, place: &ResolvedPath, access: PathAccess, by_person: bool) -> Result<(), String> {
-    match (!by_person).then(|| approval_reason(root, place, access)).flatten() {
-        Some(reason) => Err(format!("{reason}, so a person must approve this call")),
-        None => Ok(()),
+    if !by_person && let Some(reason) = approval_reason(root, place, access) {
+        return Err(format!("{reason}, so a person must approve this call"));
     }
+    Ok(())
 }
 
 /// Whether even reading it needs a person.
 pub fn is_private(root: &WorkspaceRoot, place: &ResolvedPath) -> bool {
-    spellings(place).any(|path| is_private_path(root, path))
-}
-
-/// `path` starts at the root, and has no link in it.
-pub fn is_private_path(root: &WorkspaceRoot, path: &Path) -> bool {
-    private_part(root, path).is_some()
+    spellings(place).any(|path| private_part(root, path).is_some())
 }
 
 fn spellings(place: &ResolvedPath) -> impl Iterator<Item = &Path> {
@@ -88,19 +81,19 @@ fn approval_reason(root: &WorkspaceRoot, place: &ResolvedPath, access: PathAcces
 fn write_protection(root: &WorkspaceRoot, place: &ResolvedPath) -> Option<&'static str> {
     let full = root.path.join(&place.path);
     if root.protection.protected.iter().any(|protected| is_within(&full, protected)) {
-        return Some(steering::DEFINITION);
+        return Some(protected::DEFINITION);
     }
     if root.protection.programs.paths.iter().any(|program| is_within(&full, program)) {
-        return Some(steering::PROGRAM);
+        return Some(protected::PROGRAM);
     }
     for entry in spellings(place).flat_map(Path::ancestors).filter(|entry| entry.file_name().is_some()) {
-        if let Some(cause) = steering::protection_reason(root, &root.path.join(entry), false) {
+        if let Some(cause) = protected::protection_reason(root, &root.path.join(entry), false) {
             return Some(cause);
         }
     }
     for folder in full.ancestors().skip(1) {
         if git_hooks::paths(folder).iter().any(|path| is_within(&full, path)) {
-            return Some(steering::RUNS_BY_ITSELF);
+            return Some(protected::RUNS_BY_ITSELF);
         }
         if folder.starts_with(&root.path)
             && let Some(cause) = linked_from(root, folder, &full)
@@ -111,15 +104,15 @@ fn write_protection(root: &WorkspaceRoot, place: &ResolvedPath) -> Option<&'stat
     None
 }
 
-/// `AGENTS.md` is often a link to a file of another name, which then steers just as much. So does the target of a
+/// `AGENTS.md` is often a link to a file of another name, which then needs the same protection. So does the target of a
 /// link in a protected folder, such as `.claude/skills`.
 fn linked_from(root: &WorkspaceRoot, folder: &Path, full: &Path) -> Option<&'static str> {
-    let leads_here = |link: &Path| resolve_links(link, true, &mut Vec::new()).is_ok_and(|to| is_within(full, &to));
+    let leads_here = |link: &Path| real_path(link).is_ok_and(|to| is_within(full, &to));
     let is_link = |entry: &std::fs::DirEntry| entry.file_type().is_ok_and(|kind| kind.is_symlink());
-    for (cause, names) in steering::NAMES {
+    for (cause, names) in protected::NAMES {
         for name in *names {
             let entry = folder.join(name);
-            if entry.symlink_metadata().is_err() || steering::protection_reason(root, &entry, false).is_none() {
+            if entry.symlink_metadata().is_err() || protected::protection_reason(root, &entry, false).is_none() {
                 continue;
             }
             let mut inner_links = entry.read_dir().into_iter().flatten().flatten().filter(is_link);

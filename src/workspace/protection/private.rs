@@ -2,7 +2,7 @@
 
 use std::{ffi::OsStr, path::Path};
 
-use super::root::{WorkspaceRoot, fold_case};
+use crate::workspace::files::root::{WorkspaceRoot, fold_case};
 
 #[rustfmt::skip]
 const NAMES: &[&str] = &[

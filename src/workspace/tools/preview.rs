@@ -6,11 +6,13 @@ use similar::{DiffTag, TextDiff};
 
 use super::{
     change::{ChangePlan, FileEffect},
-    reader::count_lines,
     restore::RestoreFile,
-    text,
 };
-use crate::{protocol::BaseHashes, secrets::Secrets};
+use crate::{
+    protocol::BaseHashes,
+    secrets::Secrets,
+    workspace::files::{reader::count_lines, text},
+};
 
 /// Past this the diff is still right, but may be longer than it need be.
 const DIFF_TIMEOUT: Duration = Duration::from_millis(50);
@@ -30,7 +32,7 @@ pub struct ChangePreview {
 }
 
 impl ChangePreview {
-    pub(super) fn from_plan(plan: &ChangePlan, text_bytes: usize, secrets: &Secrets) -> Self {
+    pub(in crate::workspace) fn from_plan(plan: &ChangePlan, text_bytes: usize, secrets: &Secrets) -> Self {
         let place = &plan.path;
         let base = plan.touched().map(|(place, hash)| (place.key(), hash)).collect();
         let preview = Self { path: place.key(), diff: String::new(), added: 0, removed: 0, base };

@@ -12,9 +12,9 @@ use ignore::gitignore::{Gitignore, GitignoreBuilder};
 use serde::Serialize;
 use tokio_util::sync::CancellationToken;
 
-use super::{
-    filter::PathFilter,
-    root::{ResolvedPath, WorkspaceRoot, read_within, regular_file, subfolder},
+use crate::workspace::{
+    files::root::{ResolvedPath, WorkspaceRoot, read_within, regular_file, subfolder},
+    protection::filter::PathFilter,
 };
 
 const MAX_DEPTH: usize = 200;
@@ -158,8 +158,8 @@ impl<'a> FileWalk<'a> {
         if !kind.is_dir() && self.include.as_ref().is_some_and(|glob| !glob.is_match(below)) {
             return;
         }
-        let mut verdicts = self.rules.iter().rev().map(|rules| rules.matched(full, kind.is_dir()));
-        let ignored = verdicts.find(|verdict| !verdict.is_none()).is_some_and(|verdict| verdict.is_ignore());
+        let mut matches = self.rules.iter().rev().map(|rules| rules.matched(full, kind.is_dir()));
+        let ignored = matches.find(|found| !found.is_none()).is_some_and(|found| found.is_ignore());
         match kind {
             _ if self.exclude.as_ref().is_some_and(|glob| glob.is_match(below)) => self.skipped.excluded += 1,
             _ if ignored && kind.is_dir() => self.skipped.ignored_folders += 1,

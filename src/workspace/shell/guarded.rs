@@ -7,15 +7,20 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use super::{
-    git_hooks,
-    private::{is_private_by_location, is_private_name},
-    root::{WorkspaceRoot, resolve_links},
-    steering,
+use crate::{
+    protocol::Hash,
+    sandbox::SandboxPolicy,
+    workspace::{
+        files::root::{WorkspaceRoot, real_path},
+        protection::{
+            git_hooks,
+            private::{is_private_by_location, is_private_name},
+            protected,
+        },
+    },
 };
-use crate::{protocol::Hash, sandbox::SandboxPolicy};
 
-/// Each costs a mount.
+/// Each guarded path costs a mount.
 const MAX_GUARDED: usize = 2000;
 
 #[derive(Default)]
@@ -30,7 +35,7 @@ pub struct GuardedPaths {
     pinned: Vec<PathBuf>,
 }
 
-/// Of the folder that an entry is in, its name, and where it leads if it is a link. That outlasts an editor's save and
+/// A hash of the folder that an entry is in, its name, and where it leads if it is a link. That outlasts an editor's save and
 /// a move of the folder.
 pub type EntryIdentity = Hash;
 
@@ -44,7 +49,7 @@ pub fn identity(entry: &Path) -> EntryIdentity {
 /// The protected entries on the way to `path`, innermost first, whether or not they exist.
 pub fn protected_ancestors<'a>(root: &'a WorkspaceRoot, path: &'a Path) -> impl Iterator<Item = &'a Path> {
     let inside = path.ancestors().take_while(|entry| entry.starts_with(&root.path) && *entry != root.path);
-    inside.filter(|entry| steering::protection_reason(root, entry, entry.is_symlink()).is_some())
+    inside.filter(|entry| protected::protection_reason(root, entry, entry.is_symlink()).is_some())
 }
 
 impl GuardedPaths {
@@ -55,10 +60,10 @@ impl GuardedPaths {
 
     /// Also treats as private each file, by its path from the root, that `hides` chooses.
     pub fn find_hiding(root: &WorkspaceRoot, hides: &mut dyn FnMut(&Path) -> bool) -> Self {
-        let (mut found, mut ahead) = (Self::default(), vec![(root.path.clone(), false)]);
+        let (mut found, mut pending) = (Self::default(), vec![(root.path.clone(), false)]);
         found.git_paths.extend(root.path.ancestors().skip(1).flat_map(git_hooks::paths));
-        while let Some((folder, is_protected)) = ahead.pop() {
-            if found.search(root, &folder, is_protected, &mut ahead, hides).is_err() {
+        while let Some((folder, is_protected)) = pending.pop() {
+            if found.search(root, &folder, is_protected, &mut pending, hides).is_err() {
                 found.private.push(folder);
             }
         }
@@ -76,7 +81,7 @@ impl GuardedPaths {
         root: &WorkspaceRoot,
         folder: &Path,
         is_protected: bool,
-        ahead: &mut Vec<(PathBuf, bool)>,
+        pending: &mut Vec<(PathBuf, bool)>,
         hides: &mut dyn FnMut(&Path) -> bool,
     ) -> io::Result<()> {
         // A folder that can be listed but not entered hides its files from a mount, though not from a later `chmod`.
@@ -85,12 +90,12 @@ impl GuardedPaths {
             let entry = entry?;
             let (name, path, kind) = (entry.file_name(), entry.path(), entry.file_type()?);
             // A link in a protected folder, such as `.claude/skills`, protects what it leads to.
-            let steers = if is_protected {
-                kind.is_symlink() && resolve_links(&path, true, &mut Vec::new()).is_ok_and(|to| !self.is_protected(&to))
+            let needs_protection = if is_protected {
+                kind.is_symlink() && real_path(&path).is_ok_and(|to| !self.is_protected(&to))
             } else {
-                steering::protection_reason(root, &path, kind.is_symlink()).is_some()
+                protected::protection_reason(root, &path, kind.is_symlink()).is_some()
             };
-            if steers {
+            if needs_protection {
                 self.protected.push((path.clone(), identity(&path)));
             }
             let relative = path.strip_prefix(&root.path).unwrap_or(&path);
@@ -102,7 +107,7 @@ impl GuardedPaths {
                 self.pinned.push(folder.into());
                 self.private.push(path);
             } else if kind.is_dir() && !root.is_state(&path) {
-                ahead.push((path, is_protected || steers));
+                pending.push((path, is_protected || needs_protection));
             }
         }
         Ok(())
@@ -117,12 +122,12 @@ impl GuardedPaths {
         if self.protected.len() + self.private.len() > MAX_GUARDED {
             return Err(format!("the workspace has over {MAX_GUARDED} protected paths to guard; set `unlock`"));
         }
-        let target = |path: &PathBuf| resolve_links(path, true, &mut Vec::new()).ok().filter(|to| to.exists());
+        let target = |path: &PathBuf| real_path(path).ok().filter(|to| to.exists());
         let inside = |path: &PathBuf| path.starts_with(&root.path);
-        // The fence may hold the root itself, or a folder above it.
+        // A protected path may be the root itself, or a folder above it.
         let whole = root.protection.paths().find(|path| root.path.starts_with(path)).map(|_| &root.path);
-        let steering = self.protected.iter().map(|(path, _)| path).chain(whole);
-        confinement.read_only.extend(steering.filter_map(target).filter(inside));
+        let protected = self.protected.iter().map(|(path, _)| path).chain(whole);
+        confinement.read_only.extend(protected.filter_map(target).filter(inside));
         confinement.hidden.extend(self.private.iter().filter_map(target).filter(inside));
         let above_git_paths = self.git_paths.iter().filter_map(|path| path.parent());
         for folder in self.pinned.iter().map(PathBuf::as_path).chain(above_git_paths) {

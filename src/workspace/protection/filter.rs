@@ -5,10 +5,11 @@ use std::path::Path;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::{protect, root::WorkspaceRoot};
+use super::approval;
 use crate::{
     config::{RuleInput, RuleMatcher, WORKSPACE},
     protocol::{Action, Condition, Rule},
+    workspace::files::root::WorkspaceRoot,
 };
 
 /// The rules that a search applies to each path that it finds. The gate judges only the path where it starts.
@@ -50,7 +51,7 @@ impl<'a> PathFilter<'a> {
         let tools = SearchRules::tools_for(tool);
         let Some(search) = tools.first() else { return Self::default() };
         let lineage: Vec<&str> = rules.lineage.iter().map(String::as_str).collect();
-        let arguments = protect::inspect(root, tool, arguments).arguments;
+        let arguments = approval::inspect(root, tool, arguments).arguments;
         let call = RuleInput { tool: search, lineage: &lineage, arguments: &arguments };
         let (mut matchers, mut first_action) = (Vec::new(), None);
         for rule in &rules.rules {

@@ -3,14 +3,11 @@
 use base64::prelude::*;
 use serde::{Deserialize, Serialize};
 
-use super::{
-    change::{ChangePlan, FileEffect, FileSnapshot},
-    root::WorkspaceRoot,
-    text,
-};
+use super::change::{ChangePlan, FileEffect, FileSnapshot};
 use crate::{
     protocol::Hash,
     secrets::{REDACTION_MARKER, Secrets},
+    workspace::files::{root::WorkspaceRoot, text},
 };
 
 /// The largest replaced file that is kept.
@@ -39,7 +36,7 @@ pub struct RestoreFile {
 }
 
 impl RestoreFile {
-    /// The way back from an applied plan, or why there is none.
+    /// The arguments that undo an applied plan, or why it cannot be undone.
     pub fn undoing(
         plan: &ChangePlan,
         left: Option<Hash>,
@@ -62,9 +59,9 @@ impl RestoreFile {
             return Err("the old content held a secret, which is never stored");
         }
         // The gate refuses arguments that hold the marker, and control characters swell sixfold in JSON.
-        let travels =
+        let is_safe =
             |text: &&str| !text.contains(REDACTION_MARKER) && !text.contains(|c| c < ' ' && !"\t\r\n".contains(c));
-        let plain = str::from_utf8(bytes).ok().filter(travels);
+        let plain = str::from_utf8(bytes).ok().filter(is_safe);
         let content = plain.map_or_else(|| BASE64_STANDARD.encode(bytes), String::from);
         Ok(Self { content: Some(content), base64: plain.is_none(), mode: Some(before.mode()), ..restore })
     }

@@ -6,21 +6,23 @@ use encoding_rs::UTF_8;
 use grep_matcher::{LineTerminator, Matcher};
 use grep_regex::{RegexMatcher, RegexMatcherBuilder};
 use grep_searcher::{Searcher, SearcherBuilder, Sink, SinkMatch};
-use rmcp::model::CallToolResult;
 use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
 
-use super::{
-    Workspace,
-    filter::PathFilter,
-    protect,
-    reader::{MAX_LINE_BYTES, TextReader, count_lines, first_line},
-    root::listed_file,
-    server::structured_result,
-    walk::{FileWalk, MAX_LIST_BYTES, result_limit},
+use super::walk::{FileWalk, MAX_LIST_BYTES, result_limit};
+use crate::{
+    protocol::{escape_control_line, pluralize},
+    workspace::{
+        ToolOutcome, Workspace,
+        files::{
+            reader::{MAX_LINE_BYTES, TextReader, count_lines, first_line},
+            root::listed_file,
+        },
+        protection::{approval, filter::PathFilter, private::private_part},
+        server::structured_result,
+    },
 };
-use crate::protocol::{escape_control_line, pluralize};
 
 const MAX_EXCERPT_BYTES: usize = 240;
 /// For a compiled pattern, and for its cache.
@@ -69,12 +71,7 @@ struct BlockSink<'a> {
 }
 
 impl GrepRequest {
-    pub fn run(
-        self,
-        workspace: &Workspace,
-        filter: PathFilter,
-        cancel: &CancellationToken,
-    ) -> Result<CallToolResult, String> {
+    pub fn run(self, workspace: &Workspace, filter: PathFilter, cancel: &CancellationToken) -> ToolOutcome {
         let place = workspace.root.resolve(&self.path, true)?;
         let pattern = compile("pattern", &self.pattern)?;
         let hide =
@@ -85,12 +82,12 @@ impl GrepRequest {
             .line_number(false)
             .bom_sniffing(false)
             .build();
-        let all_private = protect::is_private(&workspace.root, &place);
+        let all_private = approval::is_private(&workspace.root, &place);
         let mut results = GrepResults { limit: result_limit(self.limit), ..GrepResults::default() };
         let (mut buffer, mut files, mut searched) = (Vec::new(), 0, 0);
         let globs = [self.glob.as_deref(), self.exclude.as_deref()];
         let skipped = FileWalk::run(&workspace.root, &place, globs, filter, cancel, &mut |found, skipped| {
-            if all_private || protect::is_private_path(&workspace.root, found.path) {
+            if all_private || private_part(&workspace.root, found.path).is_some() {
                 skipped.private += 1;
                 return Ok(());
             }
@@ -113,8 +110,8 @@ impl GrepRequest {
             _ = write!(lines, ", {} shown", matches.len());
         }
         if long_lines > 0 {
-            let (count, line, most) = (pluralize(long_lines, "line"), MAX_LINE_BYTES >> 20, MAX_MATCH_BYTES >> 10);
-            _ = write!(lines, "; in {count} of over {line} MiB, a match longer than {most} KiB may be missed");
+            let (count, line, max_match) = (pluralize(long_lines, "line"), MAX_LINE_BYTES >> 20, MAX_MATCH_BYTES >> 10);
+            _ = write!(lines, "; in {count} of over {line} MiB, a match longer than {max_match} KiB may be missed");
         }
         _ = write!(lines, "{}]", skipped.note());
         let data =

@@ -2,18 +2,15 @@
 
 use std::{cmp::Reverse, collections::BTreeMap, fmt::Write, path::Path};
 
-use rmcp::model::CallToolResult;
 use serde::Deserialize;
 use serde_json::json;
 use tokio_util::sync::CancellationToken;
 
-use super::{
-    Workspace,
-    filter::PathFilter,
-    server::structured_result,
-    walk::{FileWalk, MAX_LIST_BYTES, result_limit},
+use super::walk::{FileWalk, MAX_LIST_BYTES, result_limit};
+use crate::{
+    protocol::{escape_control_line, pluralize},
+    workspace::{ToolOutcome, Workspace, protection::filter::PathFilter, server::structured_result},
 };
-use crate::protocol::{escape_control_line, pluralize};
 
 /// How many extensions are listed, most files first.
 const MAX_KINDS: usize = 100;
@@ -30,12 +27,7 @@ pub struct GlobRequest {
 }
 
 impl GlobRequest {
-    pub fn run(
-        self,
-        workspace: &Workspace,
-        filter: PathFilter,
-        cancel: &CancellationToken,
-    ) -> Result<CallToolResult, String> {
+    pub fn run(self, workspace: &Workspace, filter: PathFilter, cancel: &CancellationToken) -> ToolOutcome {
         let place = workspace.root.resolve(&self.path, true)?;
         let (mut lines, mut files) = (String::new(), Vec::new());
         let mut kinds = BTreeMap::<String, (usize, u64)>::new();
@@ -44,7 +36,8 @@ impl GlobRequest {
             let size = found.dir.symlink_metadata(found.name)?.len();
             let path = found.path.to_string_lossy();
             let (count, bytes) = kinds.entry(extension(&workspace.secrets.redact(&path))).or_default();
-            (*count, *bytes) = (*count + 1, bytes.saturating_add(size));
+            *count += 1;
+            *bytes = bytes.saturating_add(size);
             if files.len() < result_limit(self.limit) && lines.len() < MAX_LIST_BYTES {
                 _ = writeln!(lines, "{}", escape_control_line(&path));
                 files.push(path.into_owned());
@@ -52,7 +45,7 @@ impl GlobRequest {
             Ok(())
         })?;
 
-        let mut kinds = Vec::from_iter(kinds);
+        let mut kinds: Vec<_> = kinds.into_iter().collect();
         kinds.sort_by_key(|(_, (count, _))| Reverse(*count));
         let total: usize = kinds.iter().map(|(_, (count, _))| count).sum();
         let bytes = kinds.iter().fold(0_u64, |sum, (_, (_, bytes))| sum.saturating_add(*bytes));
@@ -70,7 +63,7 @@ impl GlobRequest {
             kinds.iter().map(|(kind, (count, bytes))| json!({"extension": kind, "files": count, "bytes": bytes}));
         let data = json!({
             "files": files, "total": total, "bytes": bytes,
-            "kinds": Vec::from_iter(kinds), "total_kinds": total_kinds, "skipped": skipped,
+            "kinds": kinds.collect::<Vec<_>>(), "total_kinds": total_kinds, "skipped": skipped,
         });
         Ok(structured_result(lines, data))
     }

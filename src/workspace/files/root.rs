@@ -14,10 +14,9 @@ use std::{
 use cap_std::fs::Dir;
 use rustix::fs::{Mode, OFlags};
 
-use super::ProtectedPaths;
-use crate::protocol::escape_control_line;
+use crate::{protocol::escape_control_line, workspace::ProtectedPaths};
 
-/// As in Linux.
+/// Linux's own limits.
 const MAX_LINKS: usize = 40;
 const MAX_PATH_BYTES: usize = 4096;
 
@@ -37,11 +36,11 @@ pub struct ResolvedPath {
 }
 
 impl WorkspaceRoot {
-    pub fn open(path: &Path, mut fence: ProtectedPaths) -> io::Result<Self> {
+    pub fn open(path: &Path, mut protection: ProtectedPaths) -> io::Result<Self> {
         let path = path.canonicalize()?;
-        fence.state_dir = resolve_links(&std::path::absolute(&fence.state_dir)?, true, &mut Vec::new())?;
+        protection.state_dir = real_path(&std::path::absolute(&protection.state_dir)?)?;
         open_root(&path)?;
-        Ok(Self { path, protection: fence })
+        Ok(Self { path, protection })
     }
 
     /// With `follow` off, a link in the last position is itself the place.
@@ -113,29 +112,36 @@ pub fn is_within(path: &Path, folder: &Path) -> bool {
     folder.iter().all(|wanted| names.next().is_some_and(|name| name == wanted || fold_case(name) == fold_case(wanted)))
 }
 
-/// Through upper case, because such file systems also take `ſ` for `s`.
+/// The name in lower case. It goes through upper case first, because such file systems also take `ſ` for `s`.
 pub fn fold_case(name: &OsStr) -> String {
     let name = name.to_string_lossy();
     if name.is_ascii() { name.to_ascii_lowercase() } else { name.to_uppercase().to_lowercase() }
 }
 
 /// Like `canonicalize`, for an absolute path that need not exist.
+pub fn real_path(path: &Path) -> io::Result<PathBuf> {
+    resolve_links(path, true, &mut Vec::new())
+}
+
+/// Like [`real_path`], and adds to `aliases` the spelling of the path at each link that it follows.
 pub fn resolve_links(path: &Path, follow: bool, aliases: &mut Vec<PathBuf>) -> io::Result<PathBuf> {
     let backwards = |path: &Path| path.iter().rev().map(OsString::from).collect::<Vec<_>>();
-    let (mut at, mut ahead) = (PathBuf::new(), backwards(path));
-    while let Some(name) = ahead.pop() {
+    let (mut at, mut remaining) = (PathBuf::new(), backwards(path));
+    while let Some(name) = remaining.pop() {
         match Path::new(&name).components().next() {
             Some(Component::CurDir) | None => continue,
             Some(Component::ParentDir) => _ = at.pop(),
             Some(_) => at.push(name),
         }
-        if let Some(target) = (follow || !ahead.is_empty()).then(|| at.read_link().ok()).flatten() {
+        if (follow || !remaining.is_empty())
+            && let Ok(target) = at.read_link()
+        {
             if aliases.len() == MAX_LINKS {
                 return Err(rustix::io::Errno::LOOP.into());
             }
-            aliases.push(at.iter().chain(ahead.iter().rev().map(OsString::as_os_str)).collect());
+            aliases.push(at.iter().chain(remaining.iter().rev().map(OsString::as_os_str)).collect());
             at.pop();
-            ahead.extend(backwards(&target));
+            remaining.extend(backwards(&target));
         }
     }
     Ok(at)

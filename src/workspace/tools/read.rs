@@ -11,18 +11,19 @@ use serde::Deserialize;
 use serde_json::json;
 use tokio_util::sync::CancellationToken;
 
-use super::{
-    CallGrant, Workspace,
-    change::fingerprint,
-    filter::PathFilter,
-    protect,
-    reader::{TextReader, count_lines, first_line},
-    server::structured_result,
-    text::{self, SNIFFED_BYTES},
-    tools::PathAccess,
-    walk,
+use super::{PathAccess, change::fingerprint, walk};
+use crate::{
+    protocol::{escape_control_line, pluralize},
+    workspace::{
+        CallGrant, ToolOutcome, Workspace,
+        files::{
+            reader::{TextReader, count_lines, first_line},
+            text::{self, SNIFFED_BYTES},
+        },
+        protection::{approval, filter::PathFilter},
+        server::structured_result,
+    },
 };
-use crate::protocol::{escape_control_line, pluralize};
 
 /// A larger file is read only up to the end of the page, so its lines are not counted.
 const MAX_COUNTED_BYTES: u64 = 256 << 20;
@@ -40,7 +41,7 @@ pub struct ListDir {
 }
 
 impl ListDir {
-    pub fn run(self, workspace: &Workspace, mut filter: PathFilter) -> Result<CallToolResult, String> {
+    pub fn run(self, workspace: &Workspace, mut filter: PathFilter) -> ToolOutcome {
         let root = &workspace.root;
         let place = root.resolve(&self.path, true)?;
         let all = root.folder(&place.path).and_then(|dir| walk::entries(root, &dir, &root.path.join(&place.path)));
@@ -104,29 +105,25 @@ struct FilePage {
 }
 
 impl ReadFile {
-    pub fn run(
-        self,
-        workspace: &Workspace,
-        grant: &CallGrant,
-        cancel: &CancellationToken,
-    ) -> Result<CallToolResult, String> {
+    pub fn run(self, workspace: &Workspace, grant: &CallGrant, cancel: &CancellationToken) -> ToolOutcome {
         let root = &workspace.root;
         let place = root.resolve(&self.path, true)?;
-        protect::enforce(root, &place, PathAccess::Read, grant.by_person)?;
-        let blame = |error| place.describe_error(error);
-        let (mut file, metadata) = root.file(&place).map_err(blame)?;
+        approval::enforce(root, &place, PathAccess::Read, grant.by_person)?;
+        let describe = |error| place.describe_error(error);
+        let (mut file, metadata) = root.file(&place).map_err(describe)?;
         let (size, mut bytes) = (metadata.len(), Vec::new());
-        workspace.tasks.record_read(grant.task, &place, Some(fingerprint(&file, &metadata).map_err(blame)?));
-        file.rewind().map_err(blame)?;
+        let hash = fingerprint(&file, &metadata).map_err(describe)?;
+        workspace.tasks.history().record_read(grant.task, &place, Some(hash));
+        file.rewind().map_err(describe)?;
         // A log that keeps growing is read as far as it went when it was opened.
         let mut file = file.take(size);
-        file.by_ref().take(SNIFFED_BYTES as u64).read_to_end(&mut bytes).map_err(blame)?;
+        file.by_ref().take(SNIFFED_BYTES as u64).read_to_end(&mut bytes).map_err(describe)?;
         let block = match image_type(&bytes) {
             Some(_) if size > MAX_IMAGE_BYTES => {
                 Err(format!("is an image of {size} bytes, and the limit is {} MiB", MAX_IMAGE_BYTES >> 20))
             }
             Some(media_type) => {
-                file.read_to_end(&mut bytes).map_err(blame)?;
+                file.read_to_end(&mut bytes).map_err(describe)?;
                 if workspace.secrets.found_in(&bytes) {
                     Err("is an image that holds a secret".into())
                 } else {
@@ -135,8 +132,10 @@ impl ReadFile {
             }
             None => {
                 let mut buffer = Vec::new();
-                match TextReader::open(bytes.as_slice().chain(file), &workspace.secrets, &mut buffer).map_err(blame)? {
-                    Some(reader) => self.render(self.page(reader, size, cancel).map_err(blame)?, size),
+                match TextReader::open(bytes.as_slice().chain(file), &workspace.secrets, &mut buffer)
+                    .map_err(describe)?
+                {
+                    Some(reader) => self.render(self.page(reader, size, cancel).map_err(describe)?, size),
                     None => Err(format!("is a binary file of {size} bytes")),
                 }
             }
@@ -171,9 +170,11 @@ impl ReadFile {
             while next_line >= page.first && !page.is_full && !rest.is_empty() {
                 let part = first_line(rest);
                 page.add(line, part);
-                (line, rest) = (line + 1, &rest[part.len()..]);
+                line += 1;
+                rest = &rest[part.len()..];
             }
-            (line, is_inside_line) = (next_line, !block.ends_with(b"\n"));
+            line = next_line;
+            is_inside_line = !block.ends_with(b"\n");
             let length = block.len();
             reader.consume(length);
         }

@@ -12,13 +12,13 @@ use std::{
 
 use regex::Regex;
 
-use super::{
-    Workspace,
-    root::{fold_case, resolve_links},
-};
 use crate::{
     config::{Cluster, ServerConfig, UNAPPROVED},
     sandbox::{join_path, passes_through, path_folders},
+    workspace::{
+        Workspace,
+        files::root::{fold_case, real_path, resolve_links},
+    },
 };
 
 const MAX_SCANNED_FILES: usize = 2000;
@@ -89,7 +89,7 @@ impl ProgramPaths {
 
     /// The files and folders that are there now.
     fn existing(&self) -> Vec<PathBuf> {
-        let mut all = Vec::from_iter(self.paths.iter().cloned());
+        let mut all: Vec<_> = self.paths.iter().cloned().collect();
         for entry in self.module_folders.iter().flat_map(|folder| children(folder)) {
             all.extend(children(&entry).filter(|inner| self.is_module(inner, false)));
             all.extend(self.is_module(&entry, entry.is_symlink()).then_some(entry));
@@ -145,7 +145,7 @@ impl<'a> ProgramSearch<'a> {
         for folder in listed("NODE_PATH") {
             self.protect(&cwd.join(folder));
         }
-        let words = Vec::from_iter([&server.command].into_iter().chain(&server.args).cloned());
+        let words: Vec<_> = [&server.command].into_iter().chain(&server.args).cloned().collect();
         self.command_line(&words, &cwd);
     }
 
@@ -191,7 +191,8 @@ impl<'a> ProgramSearch<'a> {
                 expects_script = INTERPRETERS.contains(&tool);
             } else if expects_script || is_code(Path::new(word)) {
                 self.script(&cwd.join(word));
-                (expects_program, expects_script) = (false, false);
+                expects_program = false;
+                expects_script = false;
             }
         }
     }
@@ -362,7 +363,7 @@ impl<'a> ProgramSearch<'a> {
 
     /// Where `path` really leads, if that is in the workspace.
     fn inside(&self, path: &Path) -> Option<PathBuf> {
-        resolve_links(path, true, &mut Vec::new()).ok().filter(|real| real.starts_with(self.root))
+        real_path(path).ok().filter(|real| real.starts_with(self.root))
     }
 
     /// Protects `path` and the links on the way to it. False if none of that is in the workspace.
@@ -379,7 +380,7 @@ impl<'a> ProgramSearch<'a> {
     /// The text of a file in the workspace, the first time that it is asked for.
     fn read_once(&mut self, file: &Path) -> Option<String> {
         let file = self.inside(file)?;
-        let is_small = file.metadata().is_ok_and(|about| about.is_file() && about.len() <= MAX_SCANNED_BYTES);
+        let is_small = file.metadata().is_ok_and(|metadata| metadata.is_file() && metadata.len() <= MAX_SCANNED_BYTES);
         if !is_small || self.scanned.len() >= MAX_SCANNED_FILES || !self.scanned.insert(file.clone()) {
             return None;
         }
@@ -406,5 +407,5 @@ fn is_code(path: &Path) -> bool {
 
 /// `python` for `/usr/bin/python3.12`.
 fn tool_name(word: &str) -> &str {
-    word.rsplit('/').next().unwrap_or(word).trim_end_matches(|letter: char| letter.is_ascii_digit() || letter == '.')
+    word.rsplit('/').next().unwrap_or(word).trim_end_matches(|c: char| c.is_ascii_digit() || c == '.')
 }

@@ -1,28 +1,33 @@
 //! `shell`: a confined command, in the foreground or kept until its task ends.
 
+mod command_guard;
+mod guarded;
+pub mod monitor;
+mod script;
+
 use std::{fmt::Write, path::Path, sync::Arc, time::Duration};
 
-use rmcp::model::CallToolResult;
 use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::{process::Command, sync::watch, task::JoinHandle};
 use tokio_util::sync::{CancellationToken, DropGuard};
 
-use super::{
-    CallGrant, Workspace,
+use self::{
     command_guard::CommandGuard,
-    filter::PathFilter,
     guarded::{GuardedPaths, pin},
-    server::structured_result,
-    tools::SHELL,
-    vigil::{MonitorReport, ProtectedPathMonitor},
+    monitor::{MonitorReport, ProtectedPathMonitor},
 };
-use crate::sandbox::{self, NetworkAccess, ProcessExit, ProcessOutput, SandboxPolicy, SandboxedProcess};
+use crate::{
+    sandbox::{self, NetworkAccess, ProcessExit, ProcessOutput, SandboxPolicy, SandboxedProcess},
+    workspace::{
+        CallGrant, ToolOutcome, Workspace, protection::filter::PathFilter, server::structured_result, tools::SHELL,
+    },
+};
 
 const MAX_BACKGROUND: usize = 8;
-/// Linux takes no longer argument.
+/// The longest argument that Linux accepts.
 const MAX_COMMAND_BYTES: usize = 128 * 1024 - 1;
-/// How long a background command is watched, so that one that fails at once is seen to.
+/// How long a background command is watched, so that an immediate failure is reported.
 const STARTUP_WAIT: Duration = Duration::from_secs(1);
 
 #[derive(Deserialize)]
@@ -89,7 +94,7 @@ impl ShellRequest {
         Ok(())
     }
 
-    /// All but the guard on protected files, which takes a search.
+    /// The policy without the masks on protected files, since finding those takes a search.
     pub fn sandbox_policy(&self, workspace: &Workspace) -> Result<SandboxPolicy, String> {
         self.validate()?;
         if self.command.len() > MAX_COMMAND_BYTES || self.command.contains('\0') {
@@ -102,7 +107,7 @@ impl ShellRequest {
             variables.push(("PYTHONDONTWRITEBYTECODE".into(), "1".into()));
         }
         variables.extend(config.env.clone());
-        let mut confinement = SandboxPolicy {
+        let mut policy = SandboxPolicy {
             folder: root.path.clone(),
             readable: config.readable.clone(),
             hidden: vec![root.protection.state_dir.clone()],
@@ -111,25 +116,20 @@ impl ShellRequest {
             ..SandboxPolicy::default()
         };
         if self.read_only {
-            confinement.readable.push(root.path.clone());
+            policy.readable.push(root.path.clone());
         } else {
-            confinement.writable.push(root.path.clone());
-            confinement.network = config.granted_network();
+            policy.writable.push(root.path.clone());
+            policy.network = config.granted_network();
         }
         for path in root.protection.paths().filter(|_| !self.unlock).chain([&root.protection.state_dir]) {
-            pin(root, path.parent().unwrap_or(path), &mut confinement);
+            pin(root, path.parent().unwrap_or(path), &mut policy);
         }
         let hint = "the operator can accept the risk with `shell: { allow_unconfined: true }` in the cluster file";
-        confinement.check().map_err(|cause| format!("the shell cannot be confined: {cause}; {hint}"))?;
-        Ok(confinement)
+        policy.check().map_err(|cause| format!("the shell cannot be confined: {cause}; {hint}"))?;
+        Ok(policy)
     }
 
-    pub async fn run(
-        self,
-        workspace: Workspace,
-        grant: CallGrant,
-        cancel: CancellationToken,
-    ) -> Result<CallToolResult, String> {
+    pub async fn run(self, workspace: Workspace, grant: CallGrant, cancel: CancellationToken) -> ToolOutcome {
         let (task, background, read_only) = (grant.task, self.background, self.read_only);
         let mut text = String::new();
         self.validate()?;
@@ -139,12 +139,12 @@ impl ShellRequest {
             job.stop.token().cancel();
             text += &job.final_report().await;
         }
-        if background && workspace.tasks.with_jobs(task, |jobs| jobs.len()) >= MAX_BACKGROUND {
+        if background && workspace.tasks.with_jobs(task, |jobs| jobs.running.len()) >= MAX_BACKGROUND {
             return Err(format!("a task can keep {MAX_BACKGROUND} jobs; end one with `stop`"));
         }
-        let released = workspace.tasks.released(task);
+        let released = workspace.tasks.with_jobs(task, |jobs| jobs.released.clone());
         let (starter, stop) = (workspace.clone(), released.child_token());
-        let unfinished = workspace.tasks.command_token();
+        let unfinished = workspace.tasks.commands.subscribe();
         let started = tokio::task::spawn_blocking(move || self.start(starter, &grant, stop, unfinished));
         let mut job = started.await.map_err(|error| error.to_string())??;
         let ended = tokio::select! {
@@ -158,10 +158,10 @@ impl ShellRequest {
         }
         let output = job.output.take();
         text += &as_lines(output.clone());
-        let (number, code) = (job.number, ended.as_ref().and_then(|(ending, _)| ending.code()));
-        let failed = ended.as_ref().is_some_and(|(_, findings)| code != Some(0) || findings.made_by_command);
+        let (number, code) = (job.number, ended.as_ref().and_then(|(exit, _)| exit.code()));
+        let failed = ended.as_ref().is_some_and(|(_, report)| code != Some(0) || report.made_by_command);
         match &ended {
-            Some((ending, findings)) => text += &exit_report("", *ending, findings),
+            Some((exit, report)) => text += &exit_report("", *exit, report),
             None => _ = writeln!(text, "[job {number} runs until this task ends; later shell calls show its output]"),
         }
         if failed && was_denied(&output) {
@@ -171,8 +171,10 @@ impl ShellRequest {
             text += &earlier.final_report().await;
         }
         workspace.tasks.with_jobs(task, |jobs| {
-            text.extend(jobs.iter().map(RunningCommand::new_output));
-            jobs.extend(ended.is_none().then_some(job));
+            text.extend(jobs.running.iter().map(RunningCommand::new_output));
+            if ended.is_none() {
+                jobs.running.push(job);
+            }
         });
         let data = json!({"output": output, "exit_code": code, "job": ended.is_none().then_some(number)});
         let mut result = structured_result(text.trim_end().into(), data);
@@ -187,41 +189,48 @@ impl ShellRequest {
         stop: CancellationToken,
         unfinished: watch::Receiver<()>,
     ) -> Result<RunningCommand, String> {
-        let mut confinement = self.sandbox_policy(&workspace)?;
-        if let Some(reason) = needs_person(&workspace, self.unlock).filter(|_| !grant.by_person) {
+        let mut policy = self.sandbox_policy(&workspace)?;
+        if !grant.by_person
+            && let Some(reason) = needs_person(&workspace, self.unlock)
+        {
             return Err(format!("{reason}, so a person must approve this call"));
         }
-        let since = workspace.tasks.now();
+        let since = workspace.tasks.history().now();
         // A read-only command runs unasked, so it must not read what policy keeps from `read_file`.
-        let mut filter = match grant.search_rules.as_ref().filter(|_| self.read_only) {
-            Some(rules) => PathFilter::new(&workspace.root, rules, SHELL, &json!({"command": self.command})),
-            None => PathFilter::default(),
+        let mut filter = match &grant.search_rules {
+            Some(rules) if self.read_only => {
+                PathFilter::new(&workspace.root, rules, SHELL, &json!({"command": self.command}))
+            }
+            _ => PathFilter::default(),
         };
-        let guarded =
-            (!self.unlock).then(|| GuardedPaths::find_hiding(&workspace.root, &mut |path| filter.hides(path, false)));
-        if let Some(guarded) = guarded.as_ref().filter(|_| sandbox::supports_mount_masks()) {
-            guarded.apply_to(&workspace.root, &mut confinement)?;
+        let (mut check, mut monitor) = (None, None);
+        let start_error = |error| format!("cannot start the command: {error}");
+        if !self.unlock {
+            let guarded = GuardedPaths::find_hiding(&workspace.root, &mut |path| filter.hides(path, false));
+            if sandbox::supports_mount_masks() {
+                guarded.apply_to(&workspace.root, &mut policy)?;
+            }
+            let guard = CommandGuard::new(workspace.root.clone(), guarded.git_paths.clone(), self.read_only);
+            check = Some(guard.check());
+            if !grant.by_person && !self.read_only {
+                monitor = Some(ProtectedPathMonitor::begin(&workspace, &guarded, guard, since).map_err(start_error)?);
+            }
         }
-        let guard =
-            guarded.as_ref().map(|it| CommandGuard::new(workspace.root.clone(), it.git_paths.clone(), self.read_only));
         // Models write Bash.
         let mut command = Command::new(if Path::new("/bin/bash").exists() { "/bin/bash" } else { "/bin/sh" });
         command.args(["-c", "--", &self.command]);
-        let unstarted = |error| format!("cannot start the command: {error}");
-        let vigil = match (&guarded, &guard) {
-            (Some(guarded), Some(guard)) if !grant.by_person && !self.read_only => {
-                Some(ProtectedPathMonitor::begin(&workspace, guarded, guard.clone(), since).map_err(unstarted)?)
-            }
-            _ => None,
-        };
-        let check = guard.as_ref().map(CommandGuard::check);
-        let job = confinement.spawn_checked(command, workspace.shell.max_output_bytes, &workspace.secrets, check);
-        let job = job.inspect_err(|_| drop(vigil.as_deref().map(ProtectedPathMonitor::end))).map_err(unstarted)?;
+        let job = policy.spawn_checked(command, workspace.shell.max_output_bytes, &workspace.secrets, check);
+        if job.is_err()
+            && let Some(monitor) = &monitor
+        {
+            monitor.end();
+        }
+        let job = job.map_err(start_error)?;
         let limit = (!self.background).then_some(workspace.shell.timeout_seconds.0);
         let number = if self.background { workspace.tasks.next_job(grant.task) } else { 0 };
         let output = job.output.clone();
-        let ending = tokio::spawn(supervise(job, limit, stop.clone(), vigil, unfinished));
-        Ok(RunningCommand { number, output, stop: stop.drop_guard(), exit: ending })
+        let exit = tokio::spawn(supervise(job, limit, stop.clone(), monitor, unfinished));
+        Ok(RunningCommand { number, output, stop: stop.drop_guard(), exit })
     }
 }
 
@@ -230,14 +239,16 @@ async fn supervise(
     job: SandboxedProcess,
     limit: Option<Duration>,
     stop: CancellationToken,
-    vigil: Option<Arc<ProtectedPathMonitor>>,
+    monitor: Option<Arc<ProtectedPathMonitor>>,
     _unfinished: watch::Receiver<()>,
 ) -> (ProcessExit, MonitorReport) {
-    let ending = job.finish(limit, &stop).await;
-    let Some(vigil) = vigil else { return (ending, MonitorReport::default()) };
-    let findings = tokio::task::spawn_blocking(move || vigil.end()).await.unwrap_or_default();
-    findings.lines.iter().for_each(|line| tracing::warn!("shell: {line}"));
-    (ending, findings)
+    let exit = job.finish(limit, &stop).await;
+    let Some(monitor) = monitor else { return (exit, MonitorReport::default()) };
+    let report = tokio::task::spawn_blocking(move || monitor.end()).await.unwrap_or_default();
+    for line in &report.lines {
+        tracing::warn!("shell: {line}");
+    }
+    (exit, report)
 }
 
 impl RunningCommand {
@@ -247,13 +258,13 @@ impl RunningCommand {
     }
 
     async fn final_report(mut self) -> String {
-        let (ending, findings) = (&mut self.exit).await.unwrap_or((ProcessExit::Stopped, MonitorReport::default()));
-        self.new_output() + &exit_report(&format!("job {}: ", self.number), ending, &findings)
+        let (exit, report) = (&mut self.exit).await.unwrap_or((ProcessExit::Stopped, MonitorReport::default()));
+        self.new_output() + &exit_report(&format!("job {}: ", self.number), exit, &report)
     }
 }
 
-fn exit_report(subject: &str, ending: ProcessExit, findings: &MonitorReport) -> String {
-    findings.lines.iter().chain([&ending.to_string()]).map(|line| format!("[{subject}{line}]\n")).collect()
+fn exit_report(subject: &str, exit: ProcessExit, report: &MonitorReport) -> String {
+    report.lines.iter().chain([&exit.to_string()]).map(|line| format!("[{subject}{line}]\n")).collect()
 }
 
 fn as_lines(text: String) -> String {
@@ -266,7 +277,7 @@ fn was_denied(output: &str) -> bool {
         .any(|sign| output.contains(sign))
 }
 
-/// Said only when it matters, instead of in every request.
+/// Explains the sandbox. It is added to a denied command's result, which is cheaper than adding it to every request.
 fn sandbox_hint(workspace: &Workspace, read_only: bool) -> String {
     if read_only {
         return "[With read_only, a command can write only in $TMPDIR and has no network. It cannot read private files \

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use super::root::{WorkspaceRoot, fold_case, is_within};
+use crate::workspace::files::root::{WorkspaceRoot, fold_case, is_within};
 
 pub const DEFINITION: &str = "is part of the cluster's own definition";
 pub const PROGRAM: &str = "is code that Flightdeck runs outside the sandbox";

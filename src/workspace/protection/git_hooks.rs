@@ -6,7 +6,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use super::root::resolve_links;
+use crate::workspace::files::root::real_path;
 
 /// Ends a loop of includes.
 const MAX_SETTINGS_FILES: usize = 32;
@@ -46,10 +46,7 @@ pub fn paths(folder: &Path) -> Vec<PathBuf> {
         all.push(hooks);
     }
     all.push(git);
-    all.iter()
-        .filter(|path| path.is_absolute())
-        .filter_map(|path| resolve_links(path, true, &mut Vec::new()).ok())
-        .collect()
+    all.iter().filter(|path| path.is_absolute()).filter_map(|path| real_path(path).ok()).collect()
 }
 
 /// Empty unless it is a regular file: opening a pipe would block.

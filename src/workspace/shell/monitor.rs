@@ -1,4 +1,4 @@
-//! The watch for protected names that appear while a command runs that no person approved.
+//! Watches for protected files that appear during a command that no person approved.
 //!
 //! A mount cannot stop a name from being made. So nothing loads a new one meanwhile, and when the command ends, those
 //! that it made are renamed. After a kill nobody knows who made what. Then nothing is renamed: the operator is told
@@ -11,20 +11,20 @@ use std::{
     io::{self, Write},
     os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
-    sync::{Arc, Mutex, MutexGuard, PoisonError, Weak},
+    sync::{Arc, Weak},
     time::SystemTime,
 };
 
 use serde::{Deserialize, Serialize};
 
 use super::{
-    ProgramPaths, ProtectedPaths, Workspace,
     command_guard::CommandGuard,
     guarded::{EntryIdentity, GuardedPaths, identity, protected_ancestors},
-    root::WorkspaceRoot,
-    steering,
 };
-use crate::protocol::{Hash, escape_control_line};
+use crate::{
+    protocol::{Hash, escape_control_line},
+    workspace::{ProgramPaths, ProtectedPaths, Workspace, files::root::WorkspaceRoot, locked, protection::protected},
+};
 
 const RECORDS: &str = "commands";
 /// Holds an empty file for each entry that waits for the operator to look at it.
@@ -47,9 +47,11 @@ struct MonitorRecord {
 
 pub struct ProtectedPathMonitor {
     workspace: Workspace,
+    /// The folder that the command runs in. While it is open, no other folder can get its inode number.
+    root_folder: fs::File,
     guard: Arc<CommandGuard>,
     known: HashSet<EntryIdentity>,
-    /// By the clock of the tools' writes.
+    /// When the command began, by the clock of the file history.
     since: u64,
     /// It is locked while the command runs, since an engine and its workers may share a state folder.
     record: (PathBuf, fs::File),
@@ -63,17 +65,6 @@ pub struct MonitorReport {
     pub made_by_command: bool,
 }
 
-#[derive(Default)]
-pub struct ActiveMonitors(Mutex<Vec<Weak<ProtectedPathMonitor>>>);
-
-impl ActiveMonitors {
-    fn lock(&self) -> MutexGuard<'_, Vec<Weak<ProtectedPathMonitor>>> {
-        let mut all = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        all.retain(|vigil| vigil.strong_count() > 0);
-        all
-    }
-}
-
 impl ProtectedPathMonitor {
     pub fn begin(
         workspace: &Workspace,
@@ -82,6 +73,7 @@ impl ProtectedPathMonitor {
         since: u64,
     ) -> io::Result<Arc<Self>> {
         let root = &workspace.root;
+        let root_folder = fs::File::open(&root.path)?;
         let record = MonitorRecord {
             root: root.path.clone().into(),
             root_created: created(&root.path),
@@ -96,15 +88,17 @@ impl ProtectedPathMonitor {
         let mut held = fs::File::create_new(&file)?;
         held.lock()?;
         held.write_all(&serde_json::to_vec(&record)?)?;
-        let vigil =
-            Arc::new(Self { workspace: workspace.clone(), guard, known: record.known, since, record: (file, held) });
-        workspace.monitors.lock().push(Arc::downgrade(&vigil));
-        Ok(vigil)
+        let (known, record) = (record.known, (file, held));
+        let monitor = Arc::new(Self { workspace: workspace.clone(), root_folder, guard, known, since, record });
+        let mut monitors = locked(&workspace.monitors);
+        monitors.retain(|other| other.strong_count() > 0);
+        monitors.push(Arc::downgrade(&monitor));
+        Ok(monitor)
     }
 
     /// A person may have approved it meanwhile, through the file tools.
     fn is_new(&self, entry: &Path) -> bool {
-        !self.known.contains(&identity(entry)) && !self.workspace.tasks.wrote_within(entry, self.since)
+        !self.known.contains(&identity(entry)) && !self.workspace.tasks.history().wrote_within(entry, self.since)
     }
 
     fn distrusts(&self, path: &Path) -> bool {
@@ -114,39 +108,39 @@ impl ProtectedPathMonitor {
     }
 
     pub fn end(&self) -> MonitorReport {
-        let (root, mut findings) = (&self.workspace.root, MonitorReport::default());
+        let (root, mut report) = (&self.workspace.root, MonitorReport::default());
         for (entry, _) in GuardedPaths::find(root).protected.iter().rev().filter(|(entry, _)| self.is_new(entry)) {
             if self.guard.may_have_made(entry) {
-                findings.lines.extend(quarantine(root, entry));
-                findings.made_by_command = true;
+                report.lines.extend(quarantine(root, entry));
+                report.made_by_command = true;
                 continue;
             }
-            // A program can evade the check of its calls, so code does not run on the strength of that check alone.
+            // A program can evade the check of its calls, so new code always waits for a review.
             if is_program(root, entry) {
                 mark_for_review(root, entry);
             }
-            findings.lines.push(format!("{} appeared meanwhile, and is left as it is", display_path(root, entry)));
+            report.lines.push(format!("{} appeared meanwhile, and is left as it is", display_path(root, entry)));
         }
         let _ = fs::remove_file(&self.record.0);
-        findings
+        report
     }
 }
 
 impl Workspace {
     /// The first of `paths` that a command may have put there unasked. It must not be loaded or run.
     pub fn unapproved<'a>(&self, mut paths: impl Iterator<Item = &'a Path>) -> Option<&'a Path> {
-        let vigils: Vec<_> = self.monitors.lock().iter().filter_map(Weak::upgrade).collect();
+        let monitors: Vec<_> = locked(&self.monitors).iter().filter_map(Weak::upgrade).collect();
         // An engine and its workers in one folder have one state folder.
         let state_dir = &self.root.protection.state_dir;
-        let others = records(state_dir).filter(|file| vigils.iter().all(|own| own.record.0 != *file));
-        let others = Vec::from_iter(others.filter_map(|file| read_record(state_dir, &file)));
+        let others = records(state_dir).filter(|file| monitors.iter().all(|own| own.record.0 != *file));
+        let others: Vec<_> = others.filter_map(|file| read_record(state_dir, &file)).collect();
         let has_unreviewed = state_dir.join(UNREVIEWED).exists();
         paths.find(|path| {
             let is_new_to = |(root, record): &(WorkspaceRoot, MonitorRecord)| {
                 protected_ancestors(root, path).last().is_some_and(|entry| !record.known.contains(&identity(entry)))
             };
             let is_unreviewed = |entry| review_marker(&self.root, entry).is_some_and(|marker| marker.exists());
-            vigils.iter().any(|vigil| vigil.distrusts(path))
+            monitors.iter().any(|monitor| monitor.distrusts(path))
                 || others.iter().any(is_new_to)
                 || (has_unreviewed && path.ancestors().any(is_unreviewed))
         })
@@ -154,7 +148,7 @@ impl Workspace {
 }
 
 fn is_program(root: &WorkspaceRoot, entry: &Path) -> bool {
-    steering::protection_reason(root, entry, entry.is_symlink()) == Some(steering::PROGRAM)
+    protected::protection_reason(root, entry, entry.is_symlink()) == Some(protected::PROGRAM)
 }
 
 fn created(folder: &Path) -> Option<SystemTime> {
@@ -167,8 +161,8 @@ fn display_path(root: &WorkspaceRoot, entry: &Path) -> String {
 
 /// Its name changes when the entry is saved or touched, which only a person can do or allow.
 fn review_marker(root: &WorkspaceRoot, entry: &Path) -> Option<PathBuf> {
-    let about = entry.symlink_metadata().ok()?;
-    let stamp = format!("{} {} {}", about.ino(), about.ctime(), about.ctime_nsec());
+    let metadata = entry.symlink_metadata().ok()?;
+    let stamp = format!("{} {} {}", metadata.ino(), metadata.ctime(), metadata.ctime_nsec());
     Some(root.protection.state_dir.join(UNREVIEWED).join(Hash::of(stamp.as_bytes()).to_string()))
 }
 
@@ -183,7 +177,7 @@ fn records(state_dir: &Path) -> impl Iterator<Item = PathBuf> {
     fs::read_dir(state_dir.join(RECORDS)).into_iter().flatten().flatten().map(|entry| entry.path())
 }
 
-/// One that is not whole belongs to a command that has not started.
+/// An incomplete record belongs to a command that has not started.
 fn read_record(state_dir: &Path, file: &Path) -> Option<(WorkspaceRoot, MonitorRecord)> {
     let record: MonitorRecord = serde_json::from_slice(&fs::read(file).ok()?).ok()?;
     let programs = ProgramPaths {
@@ -191,11 +185,11 @@ fn read_record(state_dir: &Path, file: &Path) -> Option<(WorkspaceRoot, MonitorR
         module_folders: record.module_folders.iter().map(Into::into).collect(),
     };
     let protected = record.protected.iter().map(Into::into).collect();
-    let fence = ProtectedPaths { state_dir: state_dir.into(), protected, programs, ..ProtectedPaths::default() };
-    Some((WorkspaceRoot::open(record.root.as_ref(), fence).ok()?, record))
+    let protection = ProtectedPaths { state_dir: state_dir.into(), protected, programs, ..ProtectedPaths::default() };
+    Some((WorkspaceRoot::open(record.root.as_ref(), protection).ok()?, record))
 }
 
-/// Ends the vigils of processes that were killed, with a line for the operator about each that finds new names.
+/// Ends the monitors of processes that were killed, with a line for the operator about each that finds new names.
 pub fn end_left_over_monitors(state_dir: &Path) -> Vec<String> {
     let mut lines = Vec::new();
     for file in records(state_dir) {
@@ -216,12 +210,14 @@ fn report_after_kill(root: &WorkspaceRoot, record: &MonitorRecord) -> Option<Str
     if new.is_empty() {
         return None;
     }
-    let mut names = Vec::from_iter(new.iter().map(|(entry, _)| display_path(root, entry)));
+    let mut names: Vec<_> = new.iter().map(|(entry, _)| display_path(root, entry)).collect();
     names.sort();
     let advice = if record.root_created.is_some() && record.root_created != created(&root.path) {
         "The workspace is a new folder, so the command did not make them."
     } else {
-        new.iter().for_each(|(entry, _)| mark_for_review(root, entry));
+        for (entry, _) in &new {
+            mark_for_review(root, entry);
+        }
         "The command may have made them. Check each, then delete it, or `touch` it to let agents and servers use it."
     };
     Some(format!(
@@ -234,14 +230,14 @@ fn report_after_kill(root: &WorkspaceRoot, record: &MonitorRecord) -> Option<Str
 fn quarantine(root: &WorkspaceRoot, entry: &Path) -> Option<String> {
     let endings = (1..).map(|n| if n == 1 { "unapproved".into() } else { format!("unapproved{n}") });
     let free = endings.map(|ending| entry.with_added_extension(ending)).find(|to| to.symlink_metadata().is_err())?;
-    let fate = match fs::rename(entry, &free) {
+    let outcome = match fs::rename(entry, &free) {
         Ok(()) => format!("so it is now {}", display_path(root, Path::new(free.file_name()?))),
-        // Another command's vigil was first.
+        // Another command's monitor was first.
         Err(error) if error.kind() == io::ErrorKind::NotFound => return None,
         Err(error) => {
             mark_for_review(root, entry);
             format!("but it could not be renamed: {error}")
         }
     };
-    Some(format!("only a person may create {}, {fate}", display_path(root, entry)))
+    Some(format!("only a person may create {}, {outcome}", display_path(root, entry)))
 }

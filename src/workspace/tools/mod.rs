@@ -1,14 +1,27 @@
 //! The tools as clients see them, and a call's arguments read into types.
 //!
-//! Every model request carries these descriptions and schemas, so each word has to earn its place.
+//! Every model request carries these descriptions and schemas, so they are kept short.
+
+pub mod apply;
+pub mod change;
+mod glob;
+mod grep;
+pub mod preview;
+mod read;
+mod restore;
+mod walk;
 
 use rmcp::model::{Tool, ToolAnnotations};
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
-use super::{
-    change::ChangeRequest, glob::GlobRequest, grep::GrepRequest, read::ListDir, read::ReadFile, shell::ShellRequest,
+use self::{
+    change::ChangeRequest,
+    glob::GlobRequest,
+    grep::GrepRequest,
+    read::{ListDir, ReadFile},
 };
+use crate::workspace::shell::ShellRequest;
 
 /// The tool that takes a write back. It is for undo, not for models.
 pub const RESTORE: &str = "restore_file";
@@ -185,12 +198,12 @@ pub enum ReadRequest {
 
 impl WorkspaceRequest {
     pub fn parse(tool: &str, arguments: &Value) -> Result<Self, String> {
-        let (look, change) = (Self::Read, Self::Change);
+        let (read, change) = (Self::Read, Self::Change);
         match tool {
-            "list_dir" => Deserialize::deserialize(arguments).map(ReadRequest::ListDir).map(look),
-            "read_file" => Deserialize::deserialize(arguments).map(ReadRequest::ReadFile).map(look),
-            "glob" => Deserialize::deserialize(arguments).map(ReadRequest::Glob).map(look),
-            "grep" => Deserialize::deserialize(arguments).map(ReadRequest::Grep).map(look),
+            "list_dir" => Deserialize::deserialize(arguments).map(ReadRequest::ListDir).map(read),
+            "read_file" => Deserialize::deserialize(arguments).map(ReadRequest::ReadFile).map(read),
+            "glob" => Deserialize::deserialize(arguments).map(ReadRequest::Glob).map(read),
+            "grep" => Deserialize::deserialize(arguments).map(ReadRequest::Grep).map(read),
             "write_file" => Deserialize::deserialize(arguments).map(ChangeRequest::Write).map(change),
             "edit_file" => Deserialize::deserialize(arguments).map(ChangeRequest::Edit).map(change),
             "delete_file" => Deserialize::deserialize(arguments).map(ChangeRequest::Delete).map(change),

@@ -9,13 +9,17 @@ use std::{
 
 use serde::Deserialize;
 
-use super::{
-    Workspace,
-    restore::RestoreFile,
-    root::{ResolvedPath, WorkspaceRoot, read_within},
-    text,
+use super::restore::RestoreFile;
+use crate::{
+    protocol::Hash,
+    workspace::{
+        Workspace,
+        files::{
+            root::{ResolvedPath, WorkspaceRoot, read_within},
+            text,
+        },
+    },
 };
-use crate::protocol::Hash;
 
 /// The largest file that can be edited, or compared line by line.
 pub const MAX_LOADED_BYTES: u64 = 16 << 20;
