@@ -16,7 +16,7 @@ use rmcp::{
     transport::Transport,
 };
 use tokio::sync::Notify;
-use tokio_util::sync::{CancellationToken, DropGuard};
+use tokio_util::sync::CancellationToken;
 
 use super::{
     handler::McpClientHandler,
@@ -156,7 +156,7 @@ impl McpConnection {
                 break;
             }
             let state = McpConnectionState::new(server);
-            let close: DropGuard = state.closed.clone().drop_guard();
+            let close = state.closed.clone().drop_guard();
             let timeout = if server.config.url.is_empty() { PROCESS_START_TIMEOUT } else { DEFAULT_TIMEOUT };
             let Ok(attempt) = tokio::time::timeout(timeout, try_connect(server, method, &state)).await else {
                 let (seconds, output) = (timeout.as_secs(), state.last_output());

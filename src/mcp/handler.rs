@@ -98,18 +98,13 @@ impl McpClientHandler {
             let named = matches!(origin, Some(InboundStreamOrigin::OutboundRequest(own)) if own == id);
             (!named, request.open_questions.load(SeqCst), request.call)
         };
-        let request = locked(&state.requests)
-            .values()
-            .filter(|(_, it)| it.call.is_some())
-            .min_by_key(rank)
-            .map(|it| it.1.clone());
-        let Some(request) = request.filter(|_| state.open_questions.load(SeqCst) < MAX_QUESTIONS) else {
-            state
-                .log
-                .record("refused", &format!("a question outside any call, or one too many: {}", params["message"]));
+        let chosen = locked(&state.requests).values().filter(|(_, it)| it.call.is_some()).min_by_key(rank).cloned();
+        let has_room = state.open_questions.load(SeqCst) < MAX_QUESTIONS;
+        let (true, Some((_, request))) = (has_room, chosen) else {
+            let line = format!("a question outside any call, or one too many: {}", params["message"]);
+            state.log.record("refused", &line);
             return None;
         };
-
         state.open_questions.fetch_add(1, SeqCst);
         request.open_questions.fetch_add(1, SeqCst);
         scopeguard::defer! {

@@ -74,7 +74,9 @@ impl LoginStore {
     fn register_secrets(&self, credentials: &StoredCredentials, client_secret: Option<&str>) {
         let tokens = serde_json::to_value(&credentials.token_response).unwrap_or_default();
         let values = ["access_token", "refresh_token", "id_token"].map(|key| tokens[key].as_str());
-        values.into_iter().chain([client_secret]).flatten().for_each(|value| self.secrets.register(value));
+        for value in values.into_iter().chain([client_secret]).flatten() {
+            self.secrets.register(value);
+        }
     }
 
     async fn read(&self, kind: &str) -> Result<Option<String>, AuthError> {

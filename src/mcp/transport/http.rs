@@ -13,7 +13,6 @@ use rmcp::{
         common::client_side_sse::{BoxedSseResponse, FixedInterval},
         streamable_http_client::{
             StreamableHttpClient, StreamableHttpClientTransportConfig, StreamableHttpError, StreamableHttpPostResponse,
-            StreamableHttpResponseLimits,
         },
     },
 };
@@ -23,12 +22,7 @@ use super::{
     endpoint::{McpEndpoint, TransportError},
     post,
 };
-use crate::mcp::{
-    connection::McpConnectionState,
-    decode::{self, MAX_MESSAGE_BYTES},
-    request::RequestState,
-    server::McpServer,
-};
+use crate::mcp::{connection::McpConnectionState, decode::MAX_MESSAGE_BYTES, request::RequestState, server::McpServer};
 
 /// How long a shutdown waits to end a session.
 const SESSION_END_TIMEOUT: Duration = Duration::from_secs(1);
@@ -61,30 +55,16 @@ pub async fn open(
     Ok(StreamableHttpClientTransport::with_client(client, config))
 }
 
+/// For opening a stream and ending a session, where only a refused token is acted on.
 fn transport_error(error: Error) -> TransportError {
-    let status = |code: u16, body: &str| match StatusCode::from_u16(code).unwrap_or_default() {
-        StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN => TransportError::Unauthorized(None),
-        status => TransportError::Status(status, body.into()),
+    let status = match error {
+        Error::AuthRequired(error) => return TransportError::Unauthorized(Some(error.www_authenticate_header)),
+        Error::InsufficientScope(error) => return TransportError::Unauthorized(Some(error.www_authenticate_header)),
+        Error::HttpStatus(error) => Some(error.status),
+        Error::Client(error) => error.status().map(u16::from),
+        _ => None,
     };
-    match error {
-        Error::AuthRequired(error) => TransportError::Unauthorized(Some(error.www_authenticate_header)),
-        Error::InsufficientScope(error) => TransportError::Unauthorized(Some(error.www_authenticate_header)),
-        Error::SessionExpired => TransportError::SessionEnded,
-        Error::HttpStatus(error) => status(error.status, ""),
-        Error::Client(error) => error.status().map_or(TransportError::Network(error), |code| status(code.as_u16(), "")),
-        Error::ResponseBodyTooLarge { .. } => TransportError::Unreadable(decode::too_long()),
-        Error::UnexpectedContentType(kind) => {
-            TransportError::Unreadable(format!("is {}", kind.as_deref().unwrap_or("of no type")))
-        }
-        // rmcp gives other statuses only as text: "HTTP 400 Bad Request: body".
-        Error::UnexpectedServerResponse(text) => {
-            match text.strip_prefix("HTTP ").and_then(|it| it.get(..3)?.parse().ok()) {
-                Some(code) => status(code, text.split_once(": ").map_or("", |(_, body)| body)),
-                None => TransportError::Unreadable(format!("is not MCP ({text})")),
-            }
-        }
-        error => TransportError::Unreadable(format!("could not be read ({error})")),
-    }
+    if matches!(status, Some(401 | 403)) { TransportError::Unauthorized(None) } else { TransportError::SessionEnded }
 }
 
 /// Many servers answer an unknown session with 400 and an error that is bound to no request, not with 404.
@@ -106,7 +86,7 @@ impl StreamableHttpClient for McpHttpClient {
 
     async fn post_message(
         &self,
-        uri: Arc<str>,
+        _: Arc<str>,
         message: ClientJsonRpcMessage,
         session: Option<Arc<str>>,
         _: Option<String>,
@@ -116,23 +96,8 @@ impl StreamableHttpClient for McpHttpClient {
         if request.as_ref().is_some_and(|request| !request.mark_sent()) {
             return Err(Error::UnexpectedServerResponse("the request was withdrawn".into()));
         }
-        let mut limits = StreamableHttpResponseLimits::default();
-        limits.max_json_response_size = MAX_MESSAGE_BYTES;
-        limits.max_sse_event_size = MAX_MESSAGE_BYTES;
-        let notify = |token| {
-            let (uri, message, session, headers) = (uri.clone(), message.clone(), session.clone(), headers.clone());
-            let posted =
-                endpoint.client.post_message_with_response_limits(uri, message, session, token, headers, limits);
-            async { posted.await.map_err(transport_error) }
-        };
-        let posting = async {
-            if matches!(message, JsonRpcMessage::Request(_)) {
-                let send = |token| post::request(endpoint, &message, session.as_deref(), &headers, token);
-                endpoint.authorized(send).await
-            } else {
-                endpoint.authorized(notify).await
-            }
-        };
+        let posting =
+            endpoint.authorized(|token| post::request(endpoint, &message, session.as_deref(), &headers, token));
         let outcome = match endpoint.state.closed.run_until_cancelled(posting).await {
             None => return Err(Error::TransportChannelClosed),
             Some(outcome) if session.is_some() && ends_session(&message, &outcome) => Err(TransportError::SessionEnded),

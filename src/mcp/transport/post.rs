@@ -1,4 +1,4 @@
-//! Posts one request over streamable HTTP. rmcp's own client would parse the reply before it could be repaired.
+//! Posts one message over streamable HTTP. rmcp's own client would parse the reply before it could be repaired.
 
 use std::{borrow::Cow, collections::HashMap};
 
@@ -68,6 +68,8 @@ pub async fn request(
                 None => Err(TransportError::Status(status, body)),
             }
         }
+        // Notifications and responses get no reply, though some servers send 200 instead of 202.
+        _ if !matches!(message, JsonRpcMessage::Request(_)) => Ok(StreamableHttpPostResponse::Accepted),
         _ if is_older_listing(message, headers) => read_listing(endpoint, response, is_stream).await,
         _ if is_stream => {
             let request_state = RequestState::from_message(message);
@@ -76,7 +78,12 @@ pub async fn request(
                     request_state.fail(McpFailure::Lost(format!("sent a reply that {}", decode::too_long())));
                 }
                 let parsed = parsed.map_err(|error| SseError::Body(error.into()))?;
-                Ok(Event { event: parsed.event, data: parsed.data, id: parsed.id, retry: parsed.retry })
+                let mut event = Event::default();
+                event.event = parsed.event;
+                event.data = parsed.data;
+                event.id = parsed.id;
+                event.retry = parsed.retry;
+                Ok(event)
             });
             Ok(StreamableHttpPostResponse::Sse(repaired(events.boxed()), new_session))
         }

@@ -183,12 +183,12 @@ pub fn listed_file(dir: &Dir, name: &OsStr) -> io::Result<(File, Metadata)> {
     if metadata.is_file() { Ok((file, metadata)) } else { Err(not_regular_file("changing")) }
 }
 
-/// Appends the rest of a file to `bytes`, if the file has at most `limit` bytes.
-pub fn read_within((file, metadata): &(File, Metadata), limit: u64, bytes: &mut Vec<u8>) -> io::Result<()> {
+/// The file's content, or `None` if it has more than `limit` bytes.
+pub fn read_within((file, metadata): &(File, Metadata), limit: u64) -> io::Result<Option<Vec<u8>>> {
     if metadata.len() > limit {
-        let cause = format!("it has {} bytes, and the limit is {} MiB", metadata.len(), limit >> 20);
-        return Err(io::Error::new(io::ErrorKind::FileTooLarge, cause));
+        return Ok(None);
     }
-    bytes.reserve((metadata.len() as usize).saturating_sub(bytes.len()));
-    file.take(limit).read_to_end(bytes).map(drop)
+    let mut bytes = Vec::with_capacity(metadata.len() as usize);
+    file.take(limit).read_to_end(&mut bytes)?;
+    Ok(Some(bytes))
 }

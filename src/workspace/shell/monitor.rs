@@ -9,7 +9,7 @@ use std::{
     ffi::OsString,
     fs,
     io::{self, Write},
-    os::unix::fs::MetadataExt,
+    os::{fd::AsRawFd, unix::fs::MetadataExt},
     path::{Path, PathBuf},
     sync::{Arc, Weak},
     time::SystemTime,
@@ -107,21 +107,36 @@ impl ProtectedPathMonitor {
         entry.is_some_and(|entry| self.is_new(entry) && (self.guard.may_have_made(entry) || is_program(root, entry)))
     }
 
+    /// Where the command's folder is now. The user may have moved it, and put another one at its path.
+    fn current_root(&self) -> Option<WorkspaceRoot> {
+        let (root, own) = (&self.workspace.root, self.root_folder.metadata().ok()?);
+        let is_own =
+            |path: &PathBuf| path.metadata().is_ok_and(|found| (found.dev(), found.ino()) == (own.dev(), own.ino()));
+        let moved = fs::read_link(format!("/proc/self/fd/{}", self.root_folder.as_raw_fd()));
+        let path = [root.path.clone()].into_iter().chain(moved).find(is_own)?;
+        Some(WorkspaceRoot { path, protection: root.protection.clone() })
+    }
+
     pub fn end(&self) -> MonitorReport {
-        let (root, mut report) = (&self.workspace.root, MonitorReport::default());
+        let report = self.current_root().map(|root| self.handle_new_entries(&root)).unwrap_or_default();
+        let _ = fs::remove_file(&self.record.0);
+        report
+    }
+
+    fn handle_new_entries(&self, root: &WorkspaceRoot) -> MonitorReport {
+        let (old_root, mut report) = (&self.workspace.root.path, MonitorReport::default());
         for (entry, _) in GuardedPaths::find(root).protected.iter().rev().filter(|(entry, _)| self.is_new(entry)) {
-            if self.guard.may_have_made(entry) {
+            if self.guard.may_have_made(&old_root.join(entry.strip_prefix(&root.path).unwrap_or(entry))) {
                 report.lines.extend(quarantine(root, entry));
                 report.made_by_command = true;
                 continue;
             }
-            // A program can evade the check of its calls, so new code always waits for a review.
-            if is_program(root, entry) {
+            // The guard sees no calls in a moved folder, and a program can evade it, so these wait for a review.
+            if root.path != *old_root || is_program(root, entry) {
                 mark_for_review(root, entry);
             }
             report.lines.push(format!("{} appeared meanwhile, and is left as it is", display_path(root, entry)));
         }
-        let _ = fs::remove_file(&self.record.0);
         report
     }
 }

@@ -96,12 +96,7 @@ impl FileSnapshot {
             Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
             file => file.map_err(|error| place.describe_error(error))?,
         };
-        let mut bytes = Vec::new();
-        let bytes = match read_within(&file, MAX_LOADED_BYTES, &mut bytes) {
-            Ok(()) => Some(bytes),
-            Err(error) if error.kind() == io::ErrorKind::FileTooLarge => None,
-            Err(error) => return Err(place.describe_error(error)),
-        };
+        let bytes = read_within(&file, MAX_LOADED_BYTES).map_err(|error| place.describe_error(error))?;
         let hash = bytes.as_deref().map_or_else(|| metadata_hash(&file.1), Hash::of);
         Ok(Some(Self { hash, bytes, metadata: file.1 }))
     }
@@ -154,7 +149,8 @@ impl ChangePlan {
         if before.as_ref().is_some_and(|before| before.metadata.permissions().readonly()) {
             return Err(format!("{place} is read-only"));
         }
-        let bytes = text::encode_like(loaded(&before), text);
+        let old = before.as_ref().and_then(|before| before.bytes.as_deref());
+        let bytes = text::encode_like(old.unwrap_or_default(), text);
         Ok(Self { path: place, before, effect: FileEffect::Put { bytes, mode: None }, prune: 0 })
     }
 }
@@ -229,10 +225,6 @@ impl EditFile {
 
 fn too_large() -> String {
     format!("only files of up to {} MiB can be edited or overwritten", MAX_LOADED_BYTES >> 20)
-}
-
-fn loaded(file: &Option<FileSnapshot>) -> &[u8] {
-    file.as_ref().and_then(|file| file.bytes.as_deref()).unwrap_or_default()
 }
 
 fn resolve_file(root: &WorkspaceRoot, path: &str, follow: bool) -> Result<ResolvedPath, String> {

@@ -199,8 +199,7 @@ pub fn entries(root: &WorkspaceRoot, dir: &Dir, full: &Path) -> io::Result<Vec<(
 }
 
 fn rules(dir: &Dir, name: &str, base: &Path) -> Option<Gitignore> {
-    let mut bytes = Vec::new();
-    read_within(&regular_file(dir, name.as_ref()).ok()?, MAX_IGNORE_FILE_BYTES, &mut bytes).ok()?;
+    let bytes = read_within(&regular_file(dir, name.as_ref()).ok()?, MAX_IGNORE_FILE_BYTES).ok()??;
     let mut builder = GitignoreBuilder::new(base);
     for line in encoding_rs::UTF_8.decode(&bytes).0.lines() {
         // As in Git, a malformed line matches nothing.
