@@ -7,7 +7,7 @@ use std::{
     time::Duration,
 };
 
-use flightdeck::sandbox::Group;
+use flightdeck::sandbox::ProcessGroup;
 use serde_json::json;
 
 use crate::{mcp_host::free_port, support::*};
@@ -28,7 +28,7 @@ fn postgres(program: &str, folder: &Path) -> Command {
 }
 
 /// With its port. Its superuser is `test`.
-pub async fn start_postgres(folder: &Path) -> (Group, String) {
+pub async fn start_postgres(folder: &Path) -> (ProcessGroup, String) {
     let port = free_port().await.to_string();
     std::fs::set_permissions(folder, PermissionsExt::from_mode(0o777)).unwrap();
     std::fs::write(folder.join("password"), PASSWORD).unwrap();
@@ -36,7 +36,7 @@ pub async fn start_postgres(folder: &Path) -> (Group, String) {
     assert!(postgres("initdb", folder).args(setup.split(' ')).status().unwrap().success());
     let mut server = postgres("postgres", folder);
     server.args(["-D", "data", "-h", "127.0.0.1", "-k", "", "-p", &port]);
-    let server = Group::spawn(&mut server.into()).unwrap();
+    let server = ProcessGroup::spawn(&mut server.into()).unwrap();
     let ready = || postgres("pg_isready", folder).args(["-h", "127.0.0.1", "-p", &port]).status().unwrap().success();
     wait_until("PostgreSQL to start", ready);
     (server, port)

@@ -3,9 +3,9 @@
 use std::{process::Stdio, time::Duration};
 
 use flightdeck::{
-    mcp::{Caller, Host, Notice},
+    mcp::{McpCaller, McpHost, McpNotice},
     protocol::{CallId, SpanId, TaskId, TraceId, TraceParent},
-    sandbox::{Group, minimal_environment},
+    sandbox::{ProcessGroup, minimal_environment},
     secrets::Secrets,
 };
 use serde_json::{Value, json};
@@ -15,23 +15,23 @@ use tokio::net::{TcpListener, TcpStream};
 const LOOPBACK_ONLY: &str = "import net from 'node:net'; const listen = net.Server.prototype.listen; \
     net.Server.prototype.listen = function (port, ...rest) { return listen.call(this, Number(port), '127.0.0.1', ...rest) }";
 
-fn host(entry: Value) -> Host {
-    Host::new(&[("s".to_owned(), serde_json::from_value(entry).unwrap())].into(), Secrets::default())
+fn host(entry: Value) -> McpHost {
+    McpHost::new(&[("s".to_owned(), serde_json::from_value(entry).unwrap())].into(), Secrets::default())
 }
 
 /// The result, as JSON text.
-async fn call(host: &Host, task: u32, tool: &str, arguments: Value) -> String {
+async fn call(host: &McpHost, task: u32, tool: &str, arguments: Value) -> String {
     let tools = host.tools("s").await.unwrap();
     let tool =
         tools.iter().find(|known| known.name == tool).unwrap_or_else(|| panic!("no {tool}: {:?}", host.status()));
     let (agent, trace) = ("tester".into(), TraceParent { trace: TraceId([7; 16]), span: SpanId([1; 8]) });
-    let caller = Caller {
+    let caller = McpCaller {
         task: TaskId(task),
         call: CallId(1),
         agent,
         trace,
         meta: Default::default(),
-        warrant: Default::default(),
+        lease: Default::default(),
     };
     let result = host.call(tool, arguments.as_object().unwrap().clone(), caller).await.unwrap();
     assert_ne!(result.is_error, Some(true), "{result:?}");
@@ -42,12 +42,12 @@ pub async fn free_port() -> u16 {
     TcpListener::bind("127.0.0.1:0").await.unwrap().local_addr().unwrap().port()
 }
 
-async fn everything_on(transport: &str, port: u16) -> Group {
+async fn everything_on(transport: &str, port: u16) -> ProcessGroup {
     let script = percent_encoding::utf8_percent_encode(LOOPBACK_ONLY, percent_encoding::NON_ALPHANUMERIC);
     let mut command = tokio::process::Command::new("mcp-server-everything");
     command.arg(transport).env_clear().envs(minimal_environment(&Secrets::default())).env("PORT", port.to_string());
     command.env("NODE_OPTIONS", format!("--import=data:text/javascript,{script}"));
-    let mut group = Group::spawn(command.stdout(Stdio::null()).stderr(Stdio::null())).unwrap();
+    let mut group = ProcessGroup::spawn(command.stdout(Stdio::null()).stderr(Stdio::null())).unwrap();
     while TcpStream::connect(("127.0.0.1", port)).await.is_err() {
         assert_eq!(group.child.try_wait().unwrap(), None);
         tokio::time::sleep(Duration::from_millis(20)).await;
@@ -55,16 +55,16 @@ async fn everything_on(transport: &str, port: u16) -> Group {
     group
 }
 
-async fn use_every_feature(host: &Host) {
+async fn use_every_feature(host: &McpHost) {
     let mut notices = host.notices();
     let operator = tokio::spawn(async move {
         let mut progress = 0;
         while let Some(notice) = notices.recv().await {
             match notice {
-                Notice::Question(question) => {
+                McpNotice::Question(question) => {
                     question.answer.send(json!({"name": "Ada"}).as_object().cloned()).unwrap()
                 }
-                Notice::Progress { .. } => progress += 1,
+                McpNotice::Progress { .. } => progress += 1,
                 _ => {}
             }
         }

@@ -6,8 +6,8 @@ use std::{process::Command, sync::Arc};
 use flightdeck::{
     config::Cluster,
     secrets::Secrets,
-    skills::{Action, Library, Places},
-    workspace::{Fence, Grant, Workspace},
+    skills::{SkillAction, SkillDirs, SkillLibrary},
+    workspace::{CallGrant, ProtectedPaths, Workspace},
 };
 use serde_json::json;
 
@@ -43,14 +43,20 @@ async fn a_skill_is_added_from_git_and_its_script_finds_its_requirement_after_se
     project.ok(&["skills", "check"]);
 
     let cluster = Arc::new(Cluster::load(&project.dir.join("flightdeck.yaml"), &Secrets::default()).unwrap());
-    let places = Places { user: Vec::new(), requirements: project.path("../cache/flightdeck/requirements").into() };
-    let library = Library::scan(cluster.clone(), places);
-    let action =
-        library.offer(&cluster.agents["a"]).resolve("run_skill_script", &json!({"name": "count", "path": "count.py"}));
-    let Ok(Action::Script(script)) = action else { panic!("no script") };
+    let places = SkillDirs { user: Vec::new(), requirements: project.path("../cache/flightdeck/requirements").into() };
+    let library = SkillLibrary::scan(cluster.clone(), places);
+    let action = library
+        .for_agent(&cluster.agents["a"])
+        .resolve("run_skill_script", &json!({"name": "count", "path": "count.py"}));
+    let Ok(SkillAction::Script(script)) = action else { panic!("no script") };
     std::fs::create_dir_all(&project.state).unwrap();
-    let fence = Fence { state_dir: project.state.clone(), protected: library.protected(), ..Fence::default() };
+    let fence = ProtectedPaths {
+        state_dir: project.state.clone(),
+        protected: library.protected_paths(),
+        ..ProtectedPaths::default()
+    };
     let workspace = Workspace::open(&project.dir, fence, Secrets::default()).unwrap();
-    let result = workspace.run_script(script, Grant { by_person: true, ..Grant::default() }, Default::default()).await;
+    let result =
+        workspace.run_script(script, CallGrant { by_person: true, ..CallGrant::default() }, Default::default()).await;
     assert_eq!(result.unwrap().structured_content.unwrap()["output"], "42\n");
 }
