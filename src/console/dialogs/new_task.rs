@@ -1,7 +1,7 @@
 //! The new-task editor.
 
 use super::prompt::draw_editor;
-use crate::console::prelude::*;
+use crate::console::{prelude::*, views::graph::is_flow};
 
 #[derive(Clone)]
 pub struct NewTaskDialog {
@@ -14,7 +14,7 @@ impl NewTaskDialog {
     pub fn new(draft: &str, cluster: &ClusterInfo) -> Self {
         let option = |name: &String| {
             let agent = cluster.agents.iter().find(|agent| agent.name == *name);
-            let flow = if agent.is_some_and(|agent| agent.driver == DriverKind::Flow) { " (flow)" } else { "" };
+            let flow = if agent.is_some_and(|agent| is_flow(agent.driver)) { " (flow)" } else { "" };
             (format!("{name}{flow}"), name.clone())
         };
         let others = cluster.agents.iter().map(|agent| &agent.name).filter(|name| **name != cluster.entry);

@@ -114,8 +114,15 @@ fn with_live_task(task: Option<TaskId>, cx: &mut Context, act: impl FnOnce(TaskI
 }
 
 fn takes_follow_up(task: &Task) -> bool {
-    let answered = task.state() == TaskState::Completed && task.driver == DriverKind::Model;
-    answered && task.parent.is_none() && task.replaced_by.is_none()
+    let has_conversation = match task.driver {
+        DriverKind::Model => true,
+        DriverKind::Flow | DriverKind::Remote | DriverKind::Undo | DriverKind::Direct => false,
+    };
+    has_conversation
+        && task.state() == TaskState::Completed
+        && task.parent.is_none()
+        && task.replaced_by.is_none()
+        && task.replaced_by.is_none()
 }
 
 /// Adapts an action's hint to the task's state. An empty hint is hidden.
@@ -139,7 +146,7 @@ pub fn hint(action: Action, task: Option<&Task>, cx: &Context) -> Option<&'stati
         Action::Step => paused,
         Action::Retry => task.is_some() && !live,
         Action::Reassign | Action::Task => task.is_some(),
-        Action::Graph => task.is_some_and(|task| task.driver == DriverKind::Flow),
+        Action::Graph => task.is_some_and(|task| graph::is_flow(task.driver)),
         Action::RaisePriority => task.is_some_and(|task| task.queued),
         Action::NextFailure => cx.open_failures() > 0,
         _ => true,

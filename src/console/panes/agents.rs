@@ -281,8 +281,12 @@ fn row_summary(task: &Task, width: usize, cx: &Context) -> Span<'static> {
         (_, Some(stream)) => Tone::Working.quote(stream),
         _ if let Some((word, why)) = hint_for(task, cx) => Tone::Attention.on(format!("{word}: {why}")),
         _ if let Some(todo) = doing => Tone::Plain.quote(&todo.text),
-        _ if task.driver == DriverKind::Direct => Tone::Dim.quote(arguments_summary(&task.description)),
-        _ => Tone::Dim.quote(excerpt(task.description.preview(), 300)),
+        _ => Tone::Dim.quote(match task.driver {
+            DriverKind::Direct => arguments_summary(&task.description),
+            DriverKind::Model | DriverKind::Flow | DriverKind::Remote | DriverKind::Undo => {
+                excerpt(task.description.preview(), 300)
+            }
+        }),
     }
 }
 

@@ -7,6 +7,13 @@ use crate::console::{dialogs::value_or_placeholder, prelude::*};
 
 const MAX_NODES: usize = 300;
 
+pub fn is_flow(driver: DriverKind) -> bool {
+    match driver {
+        DriverKind::Flow => true,
+        DriverKind::Model | DriverKind::Remote | DriverKind::Undo | DriverKind::Direct => false,
+    }
+}
+
 pub fn reader(id: TaskId, cx: &Context) -> ReaderView {
     let outline = cx.load(async move |client| client.flow(id).await);
     ReaderView::new(format!("Flow of {} {id}", cx.agent_of(id)), move |document| {

@@ -110,7 +110,7 @@ pub fn wrap(line: &str, width: usize) -> Vec<&str> {
             let (end, before) = gap.take().filter(|(_, before)| *before > width / 3).unwrap_or((offset, used));
             rows.push(&line[start..end]);
             start = end;
-            used = used - before;
+            used -= before;
         }
         used += cells;
         if line[offset..].starts_with(' ') && line.as_bytes().get(offset + 1).is_some_and(u8::is_ascii) {
