@@ -6,7 +6,6 @@ mod exchange;
 mod parts;
 mod peer;
 mod reply;
-mod report;
 pub mod ssrf;
 mod view;
 
@@ -16,5 +15,4 @@ pub use exchange::*;
 pub use parts::*;
 pub use peer::*;
 pub use reply::{PeerError, PeerEvents};
-pub use report::*;
 pub use view::*;

@@ -60,3 +60,16 @@ impl MessageContents {
         self.text += text;
     }
 }
+
+/// Text is redacted. Other content cannot be, so it is kept only if it holds no secret.
+pub fn redact_attachment(file: Attachment, secrets: &crate::secrets::Secrets) -> Result<Attachment, String> {
+    let name = secrets.redact_owned(file.name);
+    let bytes = match String::from_utf8(file.bytes.0) {
+        Ok(text) => secrets.redact_owned(text).into_bytes(),
+        Err(error) if secrets.found_in(error.as_bytes()) => {
+            return Err(format!("{name} holds a secret, and was left out"));
+        }
+        Err(error) => error.into_bytes(),
+    };
+    Ok(Attachment { name, media_type: secrets.redact_owned(file.media_type), bytes: Binary(bytes) })
+}

@@ -8,6 +8,11 @@ use crate::protocol::Rule;
 pub(super) const NAME_HINT: &str = "use letters, digits, `-`, `_` and `.`";
 
 impl Cluster {
+    /// How many of an agent's tasks can work at once in one process.
+    pub fn concurrency_of(&self, agent: &str) -> usize {
+        self.agents.get(agent).map_or(usize::MAX, |agent| agent.capacity(1))
+    }
+
     /// Includes the bundled server.
     pub fn server_names(&self) -> impl Iterator<Item = &str> {
         self.servers.keys().map(String::as_str).chain([WORKSPACE])

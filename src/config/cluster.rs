@@ -305,8 +305,6 @@ impl Cluster {
         entry.check_keys(name, source);
         if let Some(Some(remote)) = &mut entry.a2a {
             remote.resolve(name, expander);
-            // A remote agent sends its work with a `task` call to itself.
-            entry.subagents = Some(vec![name.into()]);
         }
         let mut flow = entry.flow.as_ref().and_then(|path| self.load_flow(source, name, &self.resolve_path(path)));
         if let Some(route) = &entry.route {

@@ -179,11 +179,11 @@ impl Cluster {
         match self.serve.tokens.get(name) {
             Some(grant) => {
                 let tools = grant.tools.clone().unwrap_or_else(Globs::any);
-                Ok(Agent { tools, ..Agent::by_hand(name, grant.mcp_servers.clone()) })
+                Ok(Agent { tools, ..Agent::for_direct_calls(name, grant.mcp_servers.clone()) })
             }
             None if name == DEFAULT_CALLER => {
                 let bundled = self.agents.values().flat_map(|agent| &agent.mcp_servers).find(|own| *own == WORKSPACE);
-                Ok(Agent::by_hand(name, self.servers.keys().chain(bundled).cloned().collect()))
+                Ok(Agent::for_direct_calls(name, self.servers.keys().chain(bundled).cloned().collect()))
             }
             None => Err(format!("`{name}` is no longer under `serve.tokens`")),
         }

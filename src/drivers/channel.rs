@@ -27,10 +27,19 @@ impl DriverChannel {
         async { answer.await.unwrap_or(DriverInstruction::Stop) }
     }
 
+    /// Asks for one call, and waits for its result. `None` if the driver has been stopped.
+    pub async fn call(&mut self, node: NodeCall) -> Option<NodeResult> {
+        let DriverInstruction::Results(mut results) = self.report(DriverReport::Nodes(vec![node])).await else {
+            return None;
+        };
+        results.pop()
+    }
+
     pub async fn finish(mut self, outcome: Result<String, String>) {
-        self.report(
-            outcome.map_or_else(|error| DriverReport::Failed { error }, |result| DriverReport::Finished { result }),
-        )
+        self.report(outcome.map_or_else(
+            |error| DriverReport::Failed { error, class: None },
+            |result| DriverReport::Finished { result },
+        ))
         .await;
     }
 }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use tokio::sync::broadcast;
 
-use super::DriverChannel;
+use super::{Driver, DriverChannel, DriverFuture, DriverServices, DriverStart};
 use crate::{
     config::Agent,
     model::{Conversation, ModelError, ModelErrorKind, ModelProgress, Models, RequestPrefix},
@@ -28,22 +28,33 @@ impl RequestPrefixes {
     }
 }
 
+pub struct ModelDriver(pub DriverServices);
+
+impl Driver for ModelDriver {
+    fn start(&mut self, start: DriverStart) -> Result<DriverFuture, String> {
+        let prefixes = start.prefixes.ok_or("its prompt was not prepared")?;
+        Ok(Box::pin(drive(start.channel, prefixes, self.0.live_updates.clone(), self.0.secrets.clone())))
+    }
+}
+
 pub async fn drive(
-    mut link: DriverChannel,
-    preambles: RequestPrefixes,
-    signals: broadcast::Sender<LiveUpdate>,
+    mut channel: DriverChannel,
+    prefixes: RequestPrefixes,
+    live_updates: broadcast::Sender<LiveUpdate>,
     secrets: Secrets,
 ) {
-    let mut conversation = Conversation::new(preambles.work);
+    let mut conversation = Conversation::new(prefixes.work);
     let mut report = DriverReport::Ready;
     loop {
-        report = match link.report(report).await {
-            DriverInstruction::Step { step, turns, afresh } => {
-                if afresh {
+        report = match channel.report(report).await {
+            DriverInstruction::Step { step, turns, reset } => {
+                if reset {
                     conversation.clear();
                 }
-                turns.into_iter().for_each(|turn| conversation.push(turn));
-                match ask(&mut conversation, &mut link, step, &signals, &secrets).await {
+                for turn in turns {
+                    conversation.push(turn);
+                }
+                match ask(&mut conversation, &mut channel, step, &live_updates, &secrets).await {
                     Ok(reply) => DriverReport::Replied(reply),
                     Err(ModelError { kind: ModelErrorKind::Overflow, message }) => {
                         DriverReport::Overflowed { error: message }
@@ -52,14 +63,14 @@ pub async fn drive(
                         DriverReport::ProviderDown { error: message }
                     }
                     Err(ModelError { kind: ModelErrorKind::Failed, message }) => {
-                        DriverReport::Failed { error: message }
+                        DriverReport::Failed { error: message, class: None }
                     }
                 }
             }
             DriverInstruction::Summarise { text } => {
-                let mut aside = Conversation::new(preambles.summary.clone());
-                aside.push(Turn::User(text));
-                match aside.ask(&mut |_| {}).await {
+                let mut request = Conversation::new(prefixes.summary.clone());
+                request.push(Turn::User(text));
+                match request.ask(&mut |_| {}).await {
                     Ok(Reply { text, usage, .. }) if !text.trim().is_empty() => {
                         DriverReport::Summarised { summary: Ok(text), usage }
                     }
@@ -76,22 +87,25 @@ pub async fn drive(
 
 async fn ask(
     conversation: &mut Conversation,
-    link: &mut DriverChannel,
+    channel: &mut DriverChannel,
     step: u32,
-    signals: &broadcast::Sender<LiveUpdate>,
+    live_updates: &broadcast::Sender<LiveUpdate>,
     secrets: &Secrets,
 ) -> Result<Reply, ModelError> {
     let mut unshown = String::new();
     let mut progress = |progress: ModelProgress| match progress {
-        ModelProgress::Text(piece) if signals.receiver_count() > 0 => {
+        ModelProgress::Text(piece) if live_updates.receiver_count() > 0 => {
             unshown += piece;
-            let _ =
-                signals.send(LiveUpdate::Delta { task: link.task, step, text: secrets.take_redacted(&mut unshown) });
+            let _ = live_updates.send(LiveUpdate::Delta {
+                task: channel.task,
+                step,
+                text: secrets.take_redacted(&mut unshown),
+            });
         }
         ModelProgress::Text(_) => {}
         ModelProgress::Retrying { error, wait } => {
             unshown.clear();
-            drop(link.report(DriverReport::Retrying { error: error.into(), wait_ms: wait.as_millis() as u64 }));
+            drop(channel.report(DriverReport::Retrying { error: error.into(), wait_ms: wait.as_millis() as u64 }));
         }
     };
     conversation.ask(&mut progress).await

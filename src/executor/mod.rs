@@ -12,7 +12,7 @@ use serde_json::Value;
 
 use crate::{
     config::{Agent, Cluster, ShellConfig, UNAPPROVED, WORKSPACE, read_memory},
-    gate::bundled_tool,
+    gate::{ToolRegistry, bundled_tool},
     journal::StateFolder,
     mcp::McpHost,
     model::Models,
@@ -33,7 +33,7 @@ pub struct Executor {
     /// What the workspace was opened with.
     workspace_settings: Option<WorkspaceSettings>,
     /// With when its files were last looked at. `None` if no agent has any, so that such a cluster reads no skill.
-    skills: Option<(SkillLibrary, Instant)>,
+    skills: Option<(Arc<SkillLibrary>, Instant)>,
     cluster: Arc<Cluster>,
     state_dir: PathBuf,
     secrets: Secrets,
@@ -42,14 +42,34 @@ pub struct Executor {
 #[derive(PartialEq)]
 struct WorkspaceSettings {
     root: PathBuf,
-    fence: ProtectedPaths,
+    protection: ProtectedPaths,
     shell: ShellConfig,
+}
+
+pub enum PreviewJob {
+    Done(Result<Option<ChangePreview>, String>),
+    /// It reads files and compares them, which can take long.
+    Pending {
+        workspace: Workspace,
+        tool: String,
+        arguments: Value,
+    },
+}
+
+impl PreviewJob {
+    /// An error means that the call could not succeed.
+    pub fn make(self) -> Result<Option<ChangePreview>, String> {
+        match self {
+            Self::Done(preview) => preview,
+            Self::Pending { workspace, tool, arguments } => workspace.preview(&tool, &arguments),
+        }
+    }
 }
 
 impl Executor {
     /// Starts nothing.
     pub fn new(cluster: Arc<Cluster>, folder: &StateFolder, secrets: &Secrets) -> Self {
-        let mut site = Self {
+        let mut executor = Self {
             models: Models::new(&cluster.models, secrets.clone()),
             host: McpHost::new(&cluster.servers, secrets.clone()),
             workspace: None,
@@ -59,39 +79,56 @@ impl Executor {
             state_dir: folder.path().into(),
             secrets: secrets.clone(),
         };
-        site.host.set_login_folder(folder.logins());
-        site.set_skills(scan(&site.cluster));
-        site
+        executor.host.set_login_folder(folder.logins());
+        executor.set_skills(scan_skills(&executor.cluster));
+        executor
     }
 
-    /// What has not changed stays as it is.
-    pub fn reconfigure(&mut self, cluster: Arc<Cluster>) {
+    /// What has not changed stays as it is. `skills` is what [`scan_skills`] found for the new cluster.
+    pub fn reconfigure(&mut self, cluster: Arc<Cluster>, skills: Option<SkillLibrary>) {
         if cluster.models != self.cluster.models {
             self.models = Models::new(&cluster.models, self.secrets.clone());
         }
         self.host.reconfigure(&cluster.servers);
         self.cluster = cluster;
-        self.set_skills(scan(&self.cluster));
+        self.set_skills(skills);
     }
 
-    /// True if the skills on disk have changed.
-    pub fn refresh_skills(&mut self) -> bool {
-        let due = self.skills.as_mut().filter(|(_, checked)| checked.elapsed() > SKILLS_FRESH_FOR);
-        let stale = due.is_some_and(|(library, checked)| {
+    /// The work of looking at the skills' files, unless that was just done. It returns a new library if they have changed.
+    pub fn skills_check(&self) -> Option<impl FnOnce() -> Option<SkillLibrary> + use<>> {
+        let (library, _) = self.skills.as_ref().filter(|(_, checked)| checked.elapsed() > SKILLS_FRESH_FOR)?;
+        let (library, cluster) = (library.clone(), self.cluster.clone());
+        Some(move || if library.is_stale() { scan_skills(&cluster) } else { None })
+    }
+
+    /// Takes the result of [`Self::skills_check`]. True if the skills have changed.
+    pub fn update_skills(&mut self, changed: Option<SkillLibrary>) -> bool {
+        if let Some((_, checked)) = &mut self.skills {
             *checked = Instant::now();
-            library.is_stale()
-        });
-        let library = stale.then(|| scan(&self.cluster)).flatten();
-        let Some(library) = library.filter(|library| self.unapproved_skill(library).is_none()) else { return false };
+        }
+        let is_usable =
+            |library: &SkillLibrary| library.is_for(&self.cluster) && self.unapproved_skill(library).is_none();
+        let Some(library) = changed.filter(is_usable) else { return false };
         self.set_skills(Some(library));
         true
     }
 
+    /// Checks and updates the skills on this thread. True if they have changed.
+    pub fn refresh_skills(&mut self) -> bool {
+        self.skills_check().is_some_and(|check| self.update_skills(check()))
+    }
+
     /// Why these definitions must not be put to work now.
-    pub fn check_reload(&self, cluster: &Cluster) -> Option<String> {
+    pub fn check_reload(&self, cluster: &Cluster, skills: Option<&SkillLibrary>) -> Option<String> {
         let source = self.unapproved(cluster.sources.iter().map(PathBuf::as_path));
-        let file = source.or_else(|| self.unapproved_skill(&scan(&cluster.clone().into())?))?;
+        let file = source.or_else(|| self.unapproved_skill(skills?))?;
         Some(format!("{} is not loaded: {UNAPPROVED}", file.display()))
+    }
+
+    /// An agent's tools, as far as they are known without starting a server.
+    pub fn known_tools(&self, agent: &Agent) -> ToolRegistry {
+        let lists = agent.mcp_servers.iter().filter_map(|server| self.host.known_tools(server)).collect();
+        ToolRegistry::new(&self.cluster, agent, &lists, self.skill_offer(agent))
     }
 
     /// The agent's memory files as they are now, and a line on each that was left out.
@@ -108,9 +145,12 @@ impl Executor {
         self.bundled(root, tool).ok()?.map(|(workspace, tool)| workspace.inspect(tool, arguments))
     }
 
-    /// What a workspace write would change. An error means that it could not succeed.
-    pub fn preview(&self, root: Option<&Path>, tool: &str, arguments: &Value) -> Result<Option<ChangePreview>, String> {
-        self.bundled(root, tool)?.map_or(Ok(None), |(workspace, tool)| workspace.preview(tool, arguments))
+    /// The work of finding what a workspace write would change.
+    pub fn preview(&self, root: Option<&Path>, tool: &str, arguments: Value) -> PreviewJob {
+        match self.bundled(root, tool) {
+            Ok(Some((workspace, tool))) => PreviewJob::Pending { workspace, tool: tool.into(), arguments },
+            other => PreviewJob::Done(other.map(|_| None)),
+        }
     }
 
     /// Why a person must approve any script on this system.
@@ -149,35 +189,34 @@ impl Executor {
         self.unapproved(library.skills().map(|skill| skill.path.as_path()))
     }
 
-    fn set_skills(&mut self, library: Option<SkillLibrary>) {
-        self.skills = library.map(|library| (library, Instant::now()));
-        self.open_workspace();
-        if let (Some((library, _)), Some(workspace)) = (&mut self.skills, &self.workspace) {
+    fn set_skills(&mut self, mut library: Option<SkillLibrary>) {
+        self.open_workspace(library.as_ref());
+        if let (Some(library), Some(workspace)) = (&mut library, &self.workspace) {
             library.leave_out(|file| workspace.unapproved([file].into_iter()).is_some());
         }
+        self.skills = library.map(|library| (Arc::new(library), Instant::now()));
     }
 
-    /// It stays as it is if its terms do, since it knows what each task has read and started.
-    fn open_workspace(&mut self) {
+    /// It stays as it is if its settings do, since it knows what each task has read and started.
+    fn open_workspace(&mut self, skills: Option<&SkillLibrary>) {
         let cluster = &self.cluster;
         let unused = || {
             let folders = cluster.skill_dirs.clone().unwrap_or_else(|| vec!["skills".into()]);
             folders.iter().map(|folder| cluster.resolve_path(folder)).collect()
         };
-        let mut protected: Vec<PathBuf> =
-            self.skills.as_ref().map_or_else(unused, |(library, _)| library.protected_paths());
+        let mut protected: Vec<PathBuf> = skills.map_or_else(unused, SkillLibrary::protected_paths);
         protected.extend(cluster.sources.iter().cloned().chain(crate::trust::folder()));
-        let fence = ProtectedPaths::new(cluster, self.state_dir.clone(), protected);
-        let terms = WorkspaceSettings { root: cluster.workspace.clone(), fence, shell: cluster.shell.clone() };
+        let protection = ProtectedPaths::new(cluster, self.state_dir.clone(), protected);
+        let settings = WorkspaceSettings { root: cluster.workspace.clone(), protection, shell: cluster.shell.clone() };
         // A command that only reads has no cluster, and so no root.
-        if self.workspace_settings.as_ref() != Some(&terms) && terms.root.is_absolute() {
-            let opened = Workspace::open(&terms.root, terms.fence.clone(), self.secrets.clone())
-                .map(|open| open.with_shell(terms.shell.clone()).inherit_from(self.workspace.as_ref()));
+        if self.workspace_settings.as_ref() != Some(&settings) && settings.root.is_absolute() {
+            let opened = Workspace::open(&settings.root, settings.protection.clone(), self.secrets.clone())
+                .map(|open| open.with_shell(settings.shell.clone()).inherit_from(self.workspace.as_ref()));
             self.workspace = opened.inspect_err(|error| tracing::error!(%error, "the workspace cannot be opened")).ok();
             if let Some(workspace) = self.workspace.clone() {
                 mount_workspace(&self.host, workspace);
             }
-            self.workspace_settings = Some(terms);
+            self.workspace_settings = Some(settings);
         }
     }
 }
@@ -189,7 +228,8 @@ pub fn mount_workspace(host: &McpHost, workspace: Workspace) {
     host.mount(WORKSPACE, move || workspace.serve());
 }
 
-fn scan(cluster: &Arc<Cluster>) -> Option<SkillLibrary> {
+/// `None` if no agent has any skill, so that such a cluster reads none.
+pub fn scan_skills(cluster: &Arc<Cluster>) -> Option<SkillLibrary> {
     let used = cluster.agents.values().any(|agent| !agent.skills.is_empty() || !agent.skill_dirs.is_empty());
     used.then(|| SkillLibrary::scan(cluster.clone(), SkillDirs::for_user()))
 }

@@ -101,7 +101,10 @@ impl Gate {
         let unguarded = site.script_guard.filter(|_| matches!(tool.kind, ToolKind::Skill { runs_script: true, .. }));
         match protected.or(unguarded) {
             Some(reason) if by_person != Some(true) => GateDecision::Ask { reason, needs_person: true },
-            _ if action == Action::Ask && by_person.is_none() && !super::remote::already_approved(state, call) => {
+            _ if action == Action::Ask
+                && by_person.is_none()
+                && !super::remote::already_approved(state, call, &route) =>
+            {
                 GateDecision::Ask { reason, needs_person: false }
             }
             _ => GateDecision::Run(route),
@@ -129,7 +132,7 @@ fn by_default(route: &ToolKind) -> PolicyMatch {
         ToolKind::Mcp(tool) if !tool.read_only => (Action::Ask, "no rule allows it, and it may write"),
         ToolKind::Mcp(tool) if tool.open_world => (Action::Ask, "no rule allows it, and it can carry data out"),
         ToolKind::Skill { runs_script: true, .. } => (Action::Ask, "no rule allows it, and it runs a script"),
-        ToolKind::Mcp(_) | ToolKind::Builtin(..) | ToolKind::Skill { .. } => (Action::Allow, ""),
+        ToolKind::Mcp(_) | ToolKind::Builtin(..) | ToolKind::Skill { .. } | ToolKind::Driver(_) => (Action::Allow, ""),
     };
     PolicyMatch { action, reason: reason.into() }
 }

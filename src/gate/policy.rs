@@ -83,7 +83,7 @@ impl Gate {
         let tool = original.filter(|_| super::is_restore(&call.tool)).map_or(&call.tool, |original| &original.tool);
         let run = state.tasks[&task].run;
         // What a remote task sends is judged as its parent's delegation.
-        let relays = |task: &&Task| task.driver == DriverKind::Remote && task.parent.is_some();
+        let relays = |task: &&Task| task.driver.capabilities().is_external && task.parent.is_some();
         let lineage: Vec<&str> = state.ancestors(task).skip_while(relays).map(|task| &*task.agent).collect();
 
         let mut candidates = Vec::new();

@@ -40,8 +40,13 @@ pub enum Visibility {
 #[derive(Clone)]
 pub enum ToolKind {
     Builtin(BuiltinTool, Arc<ToolSpec>),
-    Skill { spec: Arc<ToolSpec>, runs_script: bool },
+    Skill {
+        spec: Arc<ToolSpec>,
+        runs_script: bool,
+    },
     Mcp(Arc<ToolDef>),
+    /// The task's driver runs it.
+    Driver(Arc<ToolSpec>),
 }
 
 /// Starts the agent's servers side by side, if they are not running.
@@ -96,6 +101,20 @@ impl ToolRegistry {
         Self { tools: index(agent, tools), skills: None }
     }
 
+    pub fn with_driver_tools(mut self, specs: Vec<ToolSpec>) -> Self {
+        for spec in specs {
+            let (name, kind) = (spec.name.clone(), ToolKind::Driver(spec.into()));
+            self.tools.insert(name, RegisteredTool { kind, visibility: Visibility::Listed, schema: OnceLock::new() });
+        }
+        self
+    }
+
+    /// The name that agents see for a tool, given its server's own name for it.
+    pub fn offered_name(&self, own_name: &str) -> Option<String> {
+        let is_named = |tool: &RegisteredTool| matches!(&tool.kind, ToolKind::Mcp(tool) if tool.name == own_name);
+        self.tools.iter().find(|(_, tool)| is_named(tool)).map(|(name, _)| name.clone())
+    }
+
     pub fn get(&self, name: &str) -> Option<&RegisteredTool> {
         self.tools.get(name)
     }
@@ -134,7 +153,7 @@ fn index(agent: &Agent, tools: impl Iterator<Item = (ToolKind, Visibility)>) -> 
 impl ToolKind {
     pub fn spec(&self) -> &ToolSpec {
         match self {
-            Self::Builtin(_, spec) | Self::Skill { spec, .. } => spec,
+            Self::Builtin(_, spec) | Self::Skill { spec, .. } | Self::Driver(spec) => spec,
             Self::Mcp(tool) => &tool.spec,
         }
     }

@@ -23,7 +23,7 @@ pub(super) fn index(connection: &Connection, event: &Event) -> rusqlite::Result<
             "UPDATE served SET task = ? WHERE run = ? AND task = ? AND ended IS NULL",
             params![new.task.0, run, fork.replaces.0],
         ),
-        EventKind::TaskEnded { task, state, error, .. } if error.as_deref() != Some(FORKED) => execute(
+        EventKind::TaskEnded { task, state, cause, .. } if *cause != Some(EndCause::Forked) => execute(
             "UPDATE served SET state = ?, ended = ? WHERE run = ? AND task = ? AND ended IS NULL",
             params![state.to_string(), event.at.0, run, task.0],
         ),

@@ -96,7 +96,7 @@ impl ExportedRun {
             tempfile::tempfile().map_err(|it| EngineError::Refused(format!("cannot make a temporary file: {it}")))?;
         let (cluster, events, state, blobs) = Default::default();
         let mut export = Self { cluster, events, state, blobs, spool, spooled: 0 };
-        let (mut begun, mut whole) = (false, false);
+        let (mut begun, mut whole, mut needs_upgrade) = (false, false, false);
         for number in 1.. {
             let at_line = |why: &dyn ToString| {
                 if !begun {
@@ -110,7 +110,8 @@ impl ExportedRun {
                 continue;
             }
             match serde_json::from_str(text).map_err(|error| at_line(&error))? {
-                ExportLine::FlightdeckRun { format: 1..=EXPORT_FORMAT, cluster } => {
+                ExportLine::FlightdeckRun { format: format @ 1..=EXPORT_FORMAT, cluster } => {
+                    needs_upgrade = format < 3;
                     export.cluster = cluster;
                     begun = true;
                 }
@@ -121,7 +122,10 @@ impl ExportedRun {
                 ExportLine::Event(event) if export.events.last().map_or(0, |last| last.seq) >= event.seq => {
                     return Err(at_line(&"this event is out of order"));
                 }
-                ExportLine::Event(event) => {
+                ExportLine::Event(mut event) => {
+                    if needs_upgrade {
+                        super::upgrade::upgrade_event(&mut Arc::make_mut(&mut event).kind);
+                    }
                     export.state.apply(&event).map_err(|error| at_line(&error))?;
                     export.events.push(event);
                 }

@@ -15,6 +15,7 @@ mod reader;
 mod schema;
 mod search;
 mod search_index;
+mod upgrade;
 mod writer;
 
 use std::{
@@ -148,8 +149,8 @@ impl Journal {
     }
 
     /// The event's number must be one more than [`Self::last`].
-    pub fn append(&mut self, event: Event) {
-        let event = Arc::new(event);
+    pub fn append(&mut self, event: impl Into<Arc<Event>>) {
+        let event = event.into();
         self.last = event.seq;
         self.pending.headings.extend(self.headings.add(&event));
         self.pending.events.push(event.clone());

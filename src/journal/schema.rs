@@ -55,11 +55,14 @@ const FORMAT_3: &str = "CREATE TABLE IF NOT EXISTS cluster_events (
 
 fn migrations() -> Migrations<'static> {
     let index_headings = |transaction: &Transaction| Ok(search_index::rebuild(transaction, 0..)?);
-    let index_cluster = |transaction: &Transaction| Ok(cluster_index::rebuild(transaction)?);
+    let to_format_3 = |transaction: &Transaction| {
+        super::upgrade::upgrade_journal(transaction)?;
+        Ok(cluster_index::rebuild(transaction)?)
+    };
     Migrations::new(vec![
         M::up(FORMAT_1),
         M::up_with_hook(FORMAT_2, index_headings),
-        M::up_with_hook(FORMAT_3, index_cluster),
+        M::up_with_hook(FORMAT_3, to_format_3),
     ])
 }
 

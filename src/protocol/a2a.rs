@@ -4,9 +4,6 @@ use serde::{Deserialize, Serialize};
 
 use super::*;
 
-/// Why a live task ended when it was forked. Its caller goes on waiting, for the fork.
-pub const FORKED: &str = "a fork took its place";
-
 /// A remote agent's own names for a task that it has taken.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct RemoteTask {

@@ -119,6 +119,24 @@ pub enum Command {
     },
 }
 
+impl Command {
+    /// The task that the command is about, if it names one.
+    pub fn task(&self) -> Option<TaskId> {
+        match self {
+            Self::Fork { spec, .. } => Some(spec.task),
+            Self::Pause { task } | Self::Continue { task } => *task,
+            Self::Step { task }
+            | Self::Steer { task, .. }
+            | Self::Cancel { task }
+            | Self::Stop { task }
+            | Self::Undo { task } => Some(*task),
+            Self::CancelA2aTask { run } => Some(*run),
+            Self::ReceiveA2aMessage(message) => message.run,
+            _ => None,
+        }
+    }
+}
+
 /// | Item | `Approve` | `Deny` | `Answer` |
 /// |---|---|---|---|
 /// | approval | run it | refuse it | (refused) |

@@ -49,6 +49,8 @@ pub enum DriverReport {
     },
     Failed {
         error: String,
+        /// For the error of a model.
+        class: Option<ModelErrorClass>,
     },
 }
 
@@ -64,11 +66,11 @@ pub struct NodeCall {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum DriverInstruction {
-    /// Add these turns to the conversation, emptied first if `afresh`, and ask the model for step `step`.
+    /// Add these turns to the conversation, emptied first if `reset`, and ask the model for step `step`.
     Step {
         step: u32,
         turns: Vec<Turn>,
-        afresh: bool,
+        reset: bool,
     },
     /// Ask the model, apart from the conversation, for a summary of this record.
     Summarise {

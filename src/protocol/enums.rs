@@ -74,6 +74,7 @@ words! {
 
 words! {
     /// What decides a task's steps.
+    #[derive(PartialOrd, Ord)]
     DriverKind {
         Model = "model",
         Flow = "flow",
@@ -140,5 +141,32 @@ words! {
         Pending = "pending",
         Doing = "doing",
         Done = "done",
+    }
+}
+
+words! {
+    /// Something about how a task ended that its state does not tell.
+    EndCause {
+        /// A fork took its place, so whoever waited for it waits for the fork.
+        Forked = "forked",
+        /// Its model failed in a way that may pass, so trying again may help.
+        TransientError = "transient-error",
+    }
+}
+
+words! {
+    /// What a message from Flightdeck itself is about, where the engine needs to know.
+    TaskNotice {
+        JobsEnded = "jobs-ended",
+    }
+}
+
+words! {
+    /// Whether trying a failed model request again may help.
+    ModelErrorClass {
+        Transient = "transient",
+        /// It may succeed from another machine, as when a key or a route is missing here.
+        Local = "local",
+        Permanent = "permanent",
     }
 }

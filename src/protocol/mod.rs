@@ -2,11 +2,13 @@
 
 mod a2a;
 mod batch;
+mod capabilities;
 mod command;
 pub mod driver;
 mod enums;
 mod escape;
 mod event;
+mod event_data;
 mod event_payloads;
 mod fleet;
 mod gateway;
@@ -23,10 +25,12 @@ mod turn;
 
 pub use self::a2a::*;
 pub use batch::*;
+pub use capabilities::*;
 pub use command::*;
 pub use enums::*;
 pub use escape::*;
 pub use event::*;
+pub use event_data::*;
 pub use fleet::*;
 pub use gateway::*;
 pub use ids::*;

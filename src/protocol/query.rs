@@ -80,6 +80,19 @@ pub enum Query {
     Profile(String),
 }
 
+impl Query {
+    /// The task whose run must be in memory to answer it, if any.
+    pub fn task(&self) -> Option<TaskId> {
+        match self {
+            Self::ForkPlan(spec) => Some(spec.task),
+            Self::UndoPlan(task) | Self::Candidates(task) | Self::Flow(task) | Self::A2aMessage { task, .. } => {
+                Some(*task)
+            }
+            _ => None,
+        }
+    }
+}
+
 /// Work that gets one run, however often it is handed in.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]

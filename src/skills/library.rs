@@ -104,6 +104,10 @@ impl SkillLibrary {
         self.searches.iter().any(SkillDiscovery::is_stale)
     }
 
+    pub fn is_for(&self, cluster: &Arc<Cluster>) -> bool {
+        Arc::ptr_eq(&self.cluster, cluster)
+    }
+
     /// The paths that an agent may change only with approval: every folder that is searched, and where links lead.
     pub fn protected_paths(&self) -> Vec<PathBuf> {
         let linked = self.searches.iter().flat_map(|search| search.link_targets.clone());

@@ -52,6 +52,9 @@ impl State {
             ItemKind::HeldFailure if self.outages.contains_key(&item.id) => {
                 vec![approve("go on", "let every held task go on"), deny("fail them", "fail them")]
             }
+            ItemKind::HeldFailure if !self.calls.contains_key(&item.id) => {
+                vec![approve("retry", "retry it"), deny("accept failure", "leave it failed")]
+            }
             ItemKind::HeldFailure => vec![approve("retry", "retry it"), deny("tell parent", "tell its parent"), supply],
         }
     }

@@ -122,18 +122,34 @@ impl State {
         runs.contains(&item.run) || held.any(|task| runs.contains(&self.tasks[task].run))
     }
 
+    /// The task whose tools a call uses: its own, or that of the write which it takes back.
+    pub fn author_of(&self, call: &Call) -> &Task {
+        &self.tasks[&call.undoes.map_or(call.task, |undone| self.calls[&undone].task)]
+    }
+
+    /// Adds closed runs that were folded apart from this state.
+    pub fn merge(&mut self, closed: State) {
+        self.runs.extend(closed.runs);
+        self.tasks.extend(closed.tasks);
+        self.calls.extend(closed.calls);
+        self.artifacts.extend(closed.artifacts);
+        self.rules.extend(closed.rules);
+    }
+
     /// Drops a run from memory. Folding its events again brings it back.
-    pub fn unload(&mut self, run: RunId) {
-        let Some(gone) = self.runs.remove(&run) else { return };
-        gone.tasks.iter().for_each(|id| _ = self.tasks.remove(id));
-        gone.calls.iter().for_each(|id| _ = self.calls.remove(id));
-        gone.artifacts.iter().for_each(|id| _ = self.artifacts.remove(id));
-        for id in gone.calls.iter().chain(self.outages.keys()) {
-            if self.inbox.get(id).is_some_and(|item| item.run == run) {
-                self.inbox.remove(id);
-                self.unknowns.remove(id);
+    pub fn unload(&mut self, id: RunId) {
+        let Some(run) = self.runs.remove(&id) else { return };
+        let held: Vec<CallId> = run.tasks.iter().filter_map(|task| self.tasks.remove(task)?.held_failure).collect();
+        for call in run.calls.iter().chain(&held).chain(self.outages.keys()) {
+            self.calls.remove(call);
+            if self.inbox.get(call).is_some_and(|item| item.run == id) {
+                self.inbox.remove(call);
+                self.unknowns.remove(call);
             }
         }
-        self.rules.retain(|_, rule| rule.run != Some(run));
+        for artifact in &run.artifacts {
+            self.artifacts.remove(artifact);
+        }
+        self.rules.retain(|_, rule| rule.run != Some(id));
     }
 }

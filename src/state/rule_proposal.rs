@@ -74,45 +74,45 @@ pub struct RuleProposal {
 impl RuleProposal {
     /// The narrowest useful proposal comes first, and the last covers every call of the tool.
     pub fn for_call(tool: &str, arguments: &Value) -> Vec<Self> {
-        let mut choices: Vec<(String, Vec<Vec<(&str, Condition)>>)> = Vec::new();
-        let mut add = |label: String, name: &'static str, conditions: Vec<Condition>| {
-            choices.push((label, conditions.into_iter().map(|condition| vec![(name, condition)]).collect()));
+        let mut proposals = Vec::new();
+        let mut add = |label: String, rules: &[&[(&str, Condition)]]| {
+            let owned = |conditions: &&[(&str, Condition)]| {
+                conditions.iter().map(|(name, condition)| (name.to_string(), condition.clone())).collect()
+            };
+            proposals.push(Self { label, tool: literal(tool), conditions: rules.iter().map(owned).collect() });
         };
         let text = |name: &str| arguments[name].as_str();
         if let Some(source) = text("command") {
             if tool == SHELL_TOOL
                 && let Some(patterns) = command_patterns(source)
             {
-                add(patterns.join(", "), "command", patterns.into_iter().map(Condition::Glob).collect());
+                let conditions: Vec<_> =
+                    patterns.iter().map(|pattern| ("command", Condition::Glob(pattern.clone()))).collect();
+                add(patterns.join(", "), &conditions.chunks(1).collect::<Vec<_>>());
             }
-            add("this command alone".into(), "command", vec![Condition::Equals { equals: source.into() }]);
+            add("this command alone".into(), &[&[("command", Condition::Equals { equals: source.into() })]]);
         } else if let Some(path) = text("path") {
             if let Some(folder) = folder_of(path) {
-                add(format!("under {folder}/"), "path", vec![Condition::Glob(format!("{}/**", literal(&folder)))]);
+                add(format!("under {folder}/"), &[&[("path", Condition::Glob(format!("{}/**", literal(&folder))))]]);
             }
-            add(format!("on {path} alone"), "path", vec![Condition::Glob(literal(path))]);
+            add(format!("on {path} alone"), &[&[("path", Condition::Glob(literal(path)))]]);
         } else if let Some(url) = text("url").and_then(|url| url::Url::parse(url).ok()).filter(url::Url::has_host) {
             let site = format!("{}://{}", url.scheme(), &url[url::Position::BeforeHost..url::Position::AfterPort]);
-            add(format!("at {site}"), "url", vec![Condition::Glob(format!("{}/**", literal(&site)))]);
+            add(format!("at {site}"), &[&[("url", Condition::Glob(format!("{}/**", literal(&site))))]]);
         } else if let Some(agent) = text("agent").filter(|_| tool == "task") {
-            add(format!("to {agent}"), "agent", vec![Condition::Glob(literal(agent))]);
+            add(format!("to {agent}"), &[&[("agent", Condition::Glob(literal(agent)))]]);
         } else if let (Some(from), Some(to)) = (text("from"), text("to"))
             && tool == "workspace__move_file"
         {
-            let within = |path| folder_of(path).map_or_else(|| literal(path), |folder| literal(&folder) + "/**");
-            let ends = vec![("from", Condition::Glob(within(from))), ("to", Condition::Glob(within(to)))];
-            choices.push((format!("from {} to {}", within(from), within(to)), vec![ends]));
+            let [from, to] =
+                [from, to].map(|path| folder_of(path).map_or_else(|| literal(path), |folder| literal(&folder) + "/**"));
+            add(
+                format!("from {from} to {to}"),
+                &[&[("from", Condition::Glob(from.clone())), ("to", Condition::Glob(to.clone()))]],
+            );
         }
-        choices.push(("with any arguments".into(), vec![Vec::new()]));
-        let owned = |conditions: Vec<(&str, Condition)>| {
-            conditions.into_iter().map(|(name, condition)| (name.to_owned(), condition)).collect()
-        };
-        let proposal = |(label, rules): (String, Vec<_>)| Self {
-            label,
-            tool: literal(tool),
-            conditions: rules.into_iter().map(owned).collect(),
-        };
-        choices.into_iter().map(proposal).collect()
+        add("with any arguments".into(), &[&[]]);
+        proposals
     }
 
     /// With no `agent`, the rules hold for every agent.

@@ -34,6 +34,8 @@ pub struct Task {
     pub limit: Option<Text>,
     /// The item of the model outage that it waits behind.
     pub outage: Option<CallId>,
+    /// Its inbox item, if it has failed and is held while no call waits for it.
+    pub held_failure: Option<CallId>,
     pub skill: Option<Text>,
     /// The last call whose message its remote agent took, and that agent's task.
     pub remote: Option<Box<(CallId, RemoteTask)>>,
@@ -83,6 +85,7 @@ pub struct Step {
 pub struct PendingMessage {
     pub from: Participant,
     pub text: Payload,
+    pub notice: Option<TaskNotice>,
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -116,6 +119,7 @@ pub struct TaskEnd {
     pub result: Option<Payload>,
     pub error: Option<Text>,
     pub code: Option<FailureCode>,
+    pub cause: Option<EndCause>,
 }
 
 #[derive(Debug, Clone, Default, PartialEq)]

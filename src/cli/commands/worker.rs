@@ -80,11 +80,12 @@ impl WorkerArgs {
             if newer.cluster.fleet == options.cluster.fleet {
                 return Err(CliError::usage(format!("the engine refuses this worker: {reason}")));
             }
-            if let Some(error) = executor.check_reload(&newer.cluster) {
+            let skills = crate::executor::scan_skills(&newer.cluster);
+            if let Some(error) = executor.check_reload(&newer.cluster, skills.as_ref()) {
                 return Err(CliError::usage(error));
             }
             output::eprintln("The cluster file has changed, and was read again.");
-            executor.reconfigure(newer.cluster.clone());
+            executor.reconfigure(newer.cluster.clone(), skills);
             *options = newer;
         }
     }

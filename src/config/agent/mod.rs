@@ -61,7 +61,7 @@ macro_rules! agent_keys {
             /// Drives it in place of a model.
             pub flow: Option<Arc<Flow>>,
             /// It makes the direct calls of the operator or a gateway caller, and has only its servers' tools.
-            pub by_hand: bool,
+            pub is_direct: bool,
             $($(#[$doc])* pub $key: $type,)+
         }
 
@@ -89,7 +89,7 @@ macro_rules! agent_keys {
                 Self {
                     name: name.into(),
                     flow,
-                    by_hand: false,
+                    is_direct: false,
                     $($key: match (&own.$key, &defaults.$key) {
                         (Some(value), _) => value.clone(),
                         (None, Some(value)) if KeyScope::$scope.includes(own.driver()) => value.clone(),
@@ -204,12 +204,17 @@ impl Agent {
     /// The agent name that policy sees on the operator's direct calls.
     pub const OPERATOR: &str = crate::protocol::OPERATOR;
 
-    pub fn by_hand(name: &str, mcp_servers: Vec<String>) -> Self {
-        Self { mcp_servers, by_hand: true, ..Self::merge(name, None, &AgentEntry::default(), &AgentEntry::default()) }
+    pub fn for_direct_calls(name: &str, mcp_servers: Vec<String>) -> Self {
+        Self { mcp_servers, is_direct: true, ..Self::merge(name, None, &AgentEntry::default(), &AgentEntry::default()) }
     }
 
     pub fn has_json_input(&self) -> bool {
         self.input_schema.is_some() || !self.input_fields.is_empty()
+    }
+
+    /// How many of its tasks can work at once on this many workers. With none, as many may queue as one would take.
+    pub fn capacity(&self, workers: usize) -> usize {
+        self.max_concurrency.get() as usize * workers.max(1)
     }
 
     pub fn has_json_output(&self) -> bool {

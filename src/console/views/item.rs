@@ -37,7 +37,10 @@ pub fn write(document: &mut Document, item: &InboxItem) {
         }
         return;
     }
-    let Some(call) = cx.store.calls.get(&item.id) else { return };
+    let Some(call) = cx.store.calls.get(&item.id) else {
+        document.field("Agent", Tone::Plain, task_path(item.task, &cx.store));
+        return document.field("Cause", Tone::Bad, exact(&item.ask.reason));
+    };
     let ask = &item.ask;
     let runs_a_tool = matches!(ask.kind, ItemKind::Approval | ItemKind::UnknownOutcome);
     document.field("Agent", Tone::Plain, task_path(item.task, &cx.store));

@@ -13,7 +13,7 @@ use serde_json::Value;
 use super::result_context;
 use crate::{
     config::{Flow, FlowNode, FlowNodes, NodeAction, condition_holds, list_items, render_any, render_each, with_item},
-    drivers::sequence::UndoCall,
+    drivers::undo::UndoCall,
     protocol::{CallId, Text, driver::*, summary_line},
 };
 

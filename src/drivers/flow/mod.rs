@@ -10,46 +10,76 @@ use std::sync::Arc;
 use graph::FlowRun;
 use minijinja::{Value as Context, context, value::Serde};
 
-use super::DriverChannel;
+use super::{Driver, DriverChannel, DriverFuture, DriverStart, undo::compensate};
 use crate::{
     config::Flow,
-    protocol::{Text, driver::*},
+    gate::ToolRegistry,
+    protocol::{Text, driver::*, json::parse_keeping_digits},
+    skills::{Skill, SkillAction},
+    state::Task,
 };
 
-/// With `takes_json`, templates see the input as data.
-pub async fn drive(mut link: DriverChannel, flow: Arc<Flow>, input: Text, takes_json: bool) {
-    let flow = match (!flow.agenda_agents.is_empty()).then(|| flow.for_agenda(&input)) {
-        None => flow,
-        Some(Ok(agenda)) => Arc::new(agenda),
-        Some(Err(fault)) => return link.finish(Err(fault)).await,
-    };
-    let data = takes_json.then(|| crate::protocol::json::parse_keeping_digits(&input).ok()).flatten();
-    let mut run = FlowRun::start(&flow, data.map_or_else(|| input.into(), |data| Serde(data).into()));
+pub struct FlowDriver;
+
+impl Driver for FlowDriver {
+    fn start(&mut self, DriverStart { channel, view, agent, tools, .. }: DriverStart) -> Result<DriverFuture, String> {
+        let task = view.task;
+        let flow = match &task.skill {
+            Some(_) => tools.and_then(|tools| skill_flow(task, tools)).map(|(flow, _)| flow),
+            None => agent.flow.clone(),
+        };
+        let mut flow =
+            flow.ok_or_else(|| format!("`{}` no longer has this flow; fork the task to start it afresh", task.agent))?;
+        let mut input = view.text(&task.description)?.to_string();
+        // The input of a triggered task is everything that triggered it.
+        if task.trigger_depth > 0 {
+            for message in task.steps.first().map_or(&task.pending_messages, |first| &first.messages) {
+                input += &format!("\n{}", view.text(&message.text)?);
+            }
+        }
+        let takes_json = task.skill.is_some() || agent.has_json_input();
+        Ok(Box::pin(async move {
+            if !flow.agenda_agents.is_empty() {
+                match flow.for_agenda(&input) {
+                    Ok(agenda) => flow = Arc::new(agenda),
+                    Err(error) => return channel.finish(Err(error)).await,
+                }
+            }
+            let data = if takes_json { parse_keeping_digits(&input).ok() } else { None };
+            drive(channel, &flow, data.map_or_else(|| input.into(), |data| Serde(data).into())).await;
+        }))
+    }
+}
+
+/// The flow of a task that a typed skill started, and that skill.
+pub fn skill_flow(task: &Task, tools: &ToolRegistry) -> Option<(Arc<Flow>, Arc<Skill>)> {
+    match tools.skills.as_ref()?.resolve(task.skill.as_ref()?, &serde_json::Value::Null).ok()? {
+        SkillAction::Flow { skill, flow } => Some((flow, skill)),
+        _ => None,
+    }
+}
+
+async fn drive(mut channel: DriverChannel, flow: &Flow, input: Context) {
+    let mut run = FlowRun::start(flow, input);
     while let Some(nodes) = run.next_calls().await {
-        let DriverInstruction::Results(results) = link.report(DriverReport::Nodes(nodes)).await else { return };
-        for result in results.iter() {
+        let DriverInstruction::Results(results) = channel.report(DriverReport::Nodes(nodes)).await else { return };
+        for result in &results {
             run.record(result);
         }
     }
-    let outcome = match run.outcome().await {
-        Ok(result) => Ok(result),
-        Err(failure) => {
-            let compensations = run.compensations();
-            if compensations.is_empty() {
-                Err(failure)
-            } else {
-                let Some(Ok(undone) | Err(undone)) = super::sequence::compensate(&mut link, compensations).await else {
-                    return;
-                };
-                Err(format!("{failure}\n{undone}"))
-            }
-        }
-    };
-    link.finish(outcome).await;
+    let mut outcome = run.outcome().await;
+    let compensations = run.compensations();
+    if let Err(error) = &mut outcome
+        && !compensations.is_empty()
+    {
+        let Some(Ok(undone) | Err(undone)) = compensate(&mut channel, compensations).await else { return };
+        *error += &format!("\n{undone}");
+    }
+    channel.finish(outcome).await;
 }
 
 /// A call's result as templates see it.
 pub fn result_context(ok: bool, text: &Text, structured: Option<&str>) -> Context {
-    let json = crate::protocol::json::parse_keeping_digits(structured.unwrap_or(text));
+    let json = parse_keeping_digits(structured.unwrap_or(text));
     context! { ok, skipped => false, text => text.clone(), json => json.map_or(Context::UNDEFINED, |json| Serde(json).into()) }
 }

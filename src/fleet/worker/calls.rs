@@ -100,7 +100,8 @@ impl Worker<'_> {
         if let Some(inspection) = &mut inspection {
             secrets.redact_value(&mut inspection.arguments);
         }
-        let preview = self.executor.preview(root, tool, arguments).map_err(|error| secrets.redact_owned(error));
+        let preview =
+            self.executor.preview(root, tool, arguments.clone()).make().map_err(|error| secrets.redact_owned(error));
         WorkerPreflight { inspection, preview }
     }
 

@@ -25,7 +25,7 @@ pub fn report(report: &mut DriverReport, secrets: &Secrets) {
         | DriverReport::ProviderDown { error: text }
         | DriverReport::Retrying { error: text, .. }
         | DriverReport::Finished { result: text }
-        | DriverReport::Failed { error: text } => redact(text),
+        | DriverReport::Failed { error: text, .. } => redact(text),
         // Flows are driven by the engine.
         DriverReport::Ready | DriverReport::Nodes(_) => {}
     }

@@ -240,7 +240,7 @@ impl Worker<'_> {
         assigned.open_request = Some((request.id, responder));
         redact::report(&mut request.report, &self.options.secrets);
         // A worker that fails fastest would take most of the queue.
-        if let (DriverReport::Failed { error }, Some(hosted)) =
+        if let (DriverReport::Failed { error, .. }, Some(hosted)) =
             (&request.report, assigned.agents.first().and_then(|it| session.agents.get(it)))
             && may_be_local(error)
         {

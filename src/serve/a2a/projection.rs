@@ -193,10 +193,10 @@ impl UpdateLog {
             EventKind::ArtifactPublished(artifact) if !artifact.auxiliary => {
                 self.push(event, TaskChange::Artifact(artifact.clone()))
             }
-            EventKind::TaskEnded { task, error, .. } if *task == self.root && error.as_deref() == Some(FORKED) => {
+            EventKind::TaskEnded { task, cause: Some(EndCause::Forked), .. } if *task == self.root => {
                 self.refresh_status(event)
             }
-            EventKind::TaskEnded { task, state, result, error, code } if *task == self.root => {
+            EventKind::TaskEnded { task, state, result, error, code, .. } if *task == self.root => {
                 // What a task that failed had so far is a record of its calls, and stays inside.
                 let result = if *state == TaskState::Completed { result.clone() } else { None };
                 if let Some(result) = &result {

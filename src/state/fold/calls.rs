@@ -108,8 +108,8 @@ impl State {
         if !matches!(was, CallPhase::Running | CallPhase::Delegated) {
             call.started = None;
         }
-        // The engine's own tools take no time, and would pull the percentiles to zero. A server's are `server__tool`.
-        let on_server = call.tool.contains("__");
+        // The engine's own tools take no time, and would pull the percentiles to zero.
+        let on_server = call.server().is_some();
         let (latency, undone) = (call.latency(), call.undoes.filter(|_| state == CallState::Ok));
         if let Some(latency) =
             latency.filter(|_| on_server && was == CallPhase::Running && state != CallState::Canceled)

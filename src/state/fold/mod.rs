@@ -74,11 +74,18 @@ impl State {
                 self.open_call(*task, call, at)?;
             }
             EventKind::Interrupted { task } => self.interrupt(*task)?,
-            EventKind::TaskEnded { task, state, result, error, code } => {
+            EventKind::TaskEnded { task, state, result, error, code, cause } => {
                 self.end_task(
                     event,
                     *task,
-                    TaskEnd { at, state: *state, result: result.clone(), error: error.clone(), code: *code },
+                    TaskEnd {
+                        at,
+                        state: *state,
+                        result: result.clone(),
+                        error: error.clone(),
+                        code: *code,
+                        cause: *cause,
+                    },
                 )?;
             }
             EventKind::CallStarted { call, writes } => {
@@ -105,13 +112,23 @@ impl State {
             EventKind::ParentAsked { call } => _ = self.move_call(*call, CallPhase::Question { to_parent: true })?,
             EventKind::CallReplaced { task, old, new } => self.replace_call(*task, *old, *new, at)?,
             EventKind::CallEnded { call, state, output } => self.end_call(event, *call, *state, output)?,
+            EventKind::InboxItemRaised { id, task, ask }
+                if ask.kind == ItemKind::HeldFailure && !self.calls.contains_key(id) =>
+            {
+                self.hold_failure(event, *id, *task, ask)?
+            }
+            EventKind::FailureReleased { task } => self.release_failure(*task)?,
             EventKind::InboxItemRaised { id, task, ask } => self.raise(event, *id, *task, ask)?,
             EventKind::Approved { call, arguments, by_person } => {
                 self.approve(event, *call, arguments.as_ref(), *by_person)?
             }
-            EventKind::MessageSent { task, message, from, to, text } => {
+            EventKind::MessageSent { task, message, from, to, text, notice } => {
                 if *message == MessageKind::Steer {
-                    self.tasks.get_mut(task)?.pending_messages.push(PendingMessage { from: *from, text: text.clone() });
+                    self.tasks.get_mut(task)?.pending_messages.push(PendingMessage {
+                        from: *from,
+                        text: text.clone(),
+                        notice: *notice,
+                    });
                 }
                 self.post(event, *task, *message, (*from, *to), text.clone())?;
             }

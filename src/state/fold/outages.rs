@@ -1,8 +1,24 @@
-//! The fold of a model outage: one inbox item, for as long as any task is held behind it.
+//! The fold of the inbox items that belong to no call: a model's outage, and a failure that nothing waits for.
 
 use crate::{protocol::*, state::*};
 
 impl State {
+    /// The item keeps its run open, as a call would.
+    pub(super) fn hold_failure(&mut self, event: &Event, id: CallId, task: TaskId, ask: &InboxRequest) -> Option<()> {
+        let run = event.run?;
+        self.tasks.get_mut(&task)?.held_failure = Some(id);
+        self.runs.get_mut(&run)?.open_calls += 1;
+        self.last_ids.call = self.last_ids.call.max(id);
+        self.inbox.insert(id, InboxItem { id, run, task, raised: event.seq, at: event.at, ask: ask.clone() });
+        Some(())
+    }
+
+    pub(super) fn release_failure(&mut self, task: TaskId) -> Option<()> {
+        let item = self.inbox.remove(&self.tasks.get_mut(&task)?.held_failure.take()?)?;
+        self.runs.get_mut(&item.run)?.open_calls -= 1;
+        Some(())
+    }
+
     pub(super) fn hold(&mut self, id: TaskId, outage: &Outage) -> Option<()> {
         self.interrupt(id)?;
         self.tasks.get_mut(&id)?.outage = Some(outage.id);

@@ -29,6 +29,7 @@ impl State {
             todos: Default::default(),
             limit: None,
             outage: None,
+            held_failure: None,
             skill: new.skill.clone(),
             remote: None,
             open: OpenCalls::default(),

@@ -64,7 +64,14 @@ fn a_limit_and_a_failure_s_code_are_shown() {
     stage.emit(EventKind::LimitReached { task: TaskId(1), reason: "out of steps".into() });
     stage.shows("lead at limit").press("⏎").shows("Limit     out of steps");
     let (error, code) = (Some("it goes in circles".into()), Some(FailureCode::Loop));
-    stage.emit(EventKind::TaskEnded { task: TaskId(1), state: TaskState::Failed, result: None, error, code });
+    stage.emit(EventKind::TaskEnded {
+        cause: None,
+        task: TaskId(1),
+        state: TaskState::Failed,
+        result: None,
+        error,
+        code,
+    });
     stage.shows("loop: it goes in circles");
 }
 

@@ -113,7 +113,7 @@ impl Stage {
     pub fn end(&mut self, task: u32, state: TaskState, words: &str) -> &mut Self {
         let completed = state == TaskState::Completed;
         let (result, error) = (completed.then(|| text(words)), (!completed).then(|| words.into()));
-        self.emit(EventKind::TaskEnded { task: TaskId(task), state, result, error, code: None });
+        self.emit(EventKind::TaskEnded { cause: None, task: TaskId(task), state, result, error, code: None });
         self
     }
 

@@ -137,6 +137,13 @@ impl<'a> Past<'a> {
     fn answer(&mut self, task: TaskId) {
         self.step(task, "", 0);
         let result = Some(Payload::Inline("The rows are in order.".into()));
-        self.emit(EventKind::TaskEnded { task, state: TaskState::Completed, result, error: None, code: None });
+        self.emit(EventKind::TaskEnded {
+            cause: None,
+            task,
+            state: TaskState::Completed,
+            result,
+            error: None,
+            code: None,
+        });
     }
 }

@@ -1,0 +1,139 @@
+//! Where a task's work runs: in this process, or on another host.
+
+use std::{collections::HashMap, sync::Arc};
+
+use serde_json::Value;
+
+use super::{Result, context::Context};
+use crate::{
+    config::Agent,
+    drivers::Drivers,
+    executor::{AuthorizedCall, Executor, PreviewJob},
+    fleet::wire::{WorkerCapabilities, WorkerId, WorkerPreflight},
+    gate::bundled_tool,
+    protocol::*,
+    state::Call,
+    workspace::CallInspection,
+};
+
+pub struct Backends<R: ?Sized = dyn RemoteHosts> {
+    pub executor: Executor,
+    pub drivers: Drivers,
+    pub shared: SharedResources,
+    pub remote: R,
+}
+
+/// Other processes that run the models and calls of some agents.
+pub trait RemoteHosts: Send {
+    /// Finds a host for this agent's part of a task. False if the task must wait; it is woken when it has one.
+    fn place(&mut self, cx: &mut Context, task: TaskId, agent: &Agent) -> bool;
+    /// `None` if this agent's part of the task runs in this process.
+    fn host_of(&self, task: TaskId, agent: &str) -> Option<&RemoteHost>;
+    /// Whether this agent's part of the task runs on another host, or would if it began now.
+    fn runs_remotely(&self, cx: &Context, task: TaskId, agent: &str) -> bool;
+    fn is_waiting(&self, task: TaskId) -> bool;
+    /// Whether the task's host is about to stop, so that the task should move.
+    fn must_move(&self, task: TaskId) -> bool;
+    fn set_idle(&mut self, task: TaskId, is_idle: bool);
+    /// Takes a task out of the queue, or off its hosts. Its calls in flight go on.
+    fn release(&mut self, task: TaskId);
+    fn host_count(&self, agent: &str) -> usize;
+    fn start_driver(
+        &mut self,
+        cx: &Context,
+        task: TaskId,
+        epoch: u64,
+        prompt: &Arc<PromptSnapshot>,
+    ) -> Result<(), String>;
+    /// Has the task's host look at what these calls would touch. True until it has.
+    fn await_preflight(&mut self, cx: &Context, task: TaskId, calls: &[CallId]) -> Result<bool>;
+    fn preflight(&self, call: &Call) -> Option<&WorkerPreflight>;
+    /// False if the host has gone.
+    fn send_call(&mut self, host: WorkerId, call: &Call, authorized: AuthorizedCall) -> bool;
+    fn abort_call(&mut self, call: CallId);
+}
+
+/// The host of one agent's part of a task.
+pub struct RemoteHost {
+    pub agent: Text,
+    pub id: WorkerId,
+    pub capabilities: Arc<WorkerCapabilities>,
+}
+
+/// The call's host has not looked at it yet, so it is not known where its paths lead.
+pub struct PreflightPending;
+
+impl Backends {
+    pub fn host_for(&self, cx: &Context, call: &Call) -> Option<&RemoteHost> {
+        self.remote.host_of(call.task, &cx.state.author_of(call).agent)
+    }
+
+    /// Whether the call is for the workspace of another host.
+    pub fn is_remote_workspace_call(&self, cx: &Context, call: &Call) -> bool {
+        bundled_tool(&call.tool).is_some() && self.remote.runs_remotely(cx, call.task, &cx.state.author_of(call).agent)
+    }
+
+    /// What policy should see of a workspace call. `None` for a call that it judges by its arguments as they are.
+    pub fn inspect(
+        &self,
+        cx: &Context,
+        call: &Call,
+        arguments: &Value,
+    ) -> Result<Option<CallInspection>, PreflightPending> {
+        if self.is_remote_workspace_call(cx, call) {
+            return Ok(self.remote.preflight(call).ok_or(PreflightPending)?.inspection.clone());
+        }
+        Ok(self.executor.inspect(cx.state.own_workspace(call.task), &call.tool, arguments))
+    }
+
+    /// The work of finding what a workspace write would change.
+    pub fn preview(&self, cx: &Context, call: &Call, arguments: Value) -> PreviewJob {
+        if !self.is_remote_workspace_call(cx, call) {
+            return self.executor.preview(cx.state.own_workspace(call.task), &call.tool, arguments);
+        }
+        PreviewJob::Done(match self.remote.preflight(call) {
+            Some(preflight) => preflight.preview.clone(),
+            None => Err("Not run: its file has changed, and its worker has left. Read it again.".into()),
+        })
+    }
+
+    /// Ends a task's own servers and background commands, unless they are still shared.
+    pub fn release_resources(&self, task: TaskId) {
+        if !self.shared.users.contains_key(&task) {
+            self.executor.release(task);
+        }
+    }
+}
+
+/// Lets several tasks use the servers and background commands of one, which is their owner.
+#[derive(Default)]
+pub struct SharedResources {
+    owners: HashMap<TaskId, TaskId>,
+    users: HashMap<TaskId, u32>,
+}
+
+impl SharedResources {
+    pub fn owner_for(&self, task: TaskId) -> TaskId {
+        self.owners.get(&task).copied().unwrap_or(task)
+    }
+
+    pub fn join(&mut self, task: TaskId, owner: TaskId) {
+        self.owners.insert(task, owner);
+        self.retain(owner);
+    }
+
+    /// Returns the owner whose resources the task used. Call [`Self::release`] with it.
+    pub fn leave(&mut self, task: TaskId) -> Option<TaskId> {
+        self.owners.remove(&task)
+    }
+
+    pub fn retain(&mut self, owner: TaskId) {
+        *self.users.entry(owner).or_default() += 1;
+    }
+
+    pub fn release(&mut self, owner: TaskId) {
+        if let Some(users) = self.users.remove(&owner).filter(|users| *users > 1) {
+            self.users.insert(owner, users - 1);
+        }
+    }
+}

@@ -1,0 +1,125 @@
+//! `task`, `subtask` and `review`: give work to another agent, and act on work already given.
+
+use serde::Deserialize;
+
+use super::{
+    BuiltinResult,
+    question::{answer_question, question_for_parent, relayed_question},
+};
+use crate::{
+    config::Agent,
+    engine::{
+        context::Context,
+        history::fork::fork,
+        refuse,
+        task::{
+            create, end,
+            propagate::{has_escalated, notify_parent, waiting_call},
+            summary::status_line,
+        },
+    },
+    protocol::*,
+    state::Task,
+};
+
+#[derive(Deserialize)]
+pub struct Delegation {
+    agent: String,
+    description: String,
+    input: Option<serde_json::Value>,
+    #[serde(default)]
+    background: bool,
+}
+
+#[derive(Deserialize)]
+pub struct SubtaskRequest {
+    id: TaskId,
+    action: SubtaskAction,
+    #[serde(default)]
+    text: String,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "kebab-case")]
+enum SubtaskAction {
+    Check,
+    Wait,
+    Message,
+    Cancel,
+}
+
+pub fn task(cx: &mut Context, parent: &Agent, call: CallId, delegation: Delegation) -> BuiltinResult {
+    let child = create::start_child(cx, parent, call, &delegation.agent, &delegation.description, delegation.input)?;
+    Ok(delegation.background.then(|| format!("Started {child}. It is canceled if you finish first.")))
+}
+
+/// A review may go one level deeper than other work, or the deepest tasks could never pass theirs.
+pub fn review(cx: &mut Context, call: CallId, review: Delegation) -> BuiltinResult {
+    let reviewer = cx.cluster.agent(&review.agent).map_err(EngineError::Invalid)?.clone();
+    let parent = cx.state.calls[&call].task;
+    let new = create::new_task(cx, &reviewer, &review.description, Some(parent));
+    create::create_child(cx, call, new);
+    Ok(None)
+}
+
+pub fn subtask(cx: &mut Context, call: CallId, SubtaskRequest { id, action, text }: SubtaskRequest) -> BuiltinResult {
+    let (parent, child) = (cx.state.calls[&call].task, cx.state.latest_fork(id));
+    let is_own = |task: &&Task| task.parent.is_some_and(|own| cx.state.latest_fork(own) == parent);
+    let Some(task) = cx.state.tasks.get(&child).filter(is_own) else {
+        return refuse(format!("Not run: you did not start {id}."));
+    };
+    match action {
+        SubtaskAction::Check => Ok(Some(status_line(&cx.state, child))),
+        SubtaskAction::Wait => wait_for(cx, call, child),
+        SubtaskAction::Message if has_escalated(cx, task) && waiting_call(&cx.state, task).is_none() => {
+            resume_child(cx, call, child, &text)
+        }
+        SubtaskAction::Message | SubtaskAction::Cancel if !task.is_live() => {
+            refuse(format!("Not run. {}", status_line(&cx.state, child)))
+        }
+        SubtaskAction::Cancel => {
+            end::cancel(cx, child, "its parent canceled it");
+            Ok(Some(format!("Canceled {child}.")))
+        }
+        SubtaskAction::Message if text.trim().is_empty() => refuse("Not run: a message needs `text`."),
+        SubtaskAction::Message if let Some(question) = question_for_parent(&cx.state, child) => {
+            answer_question(cx, question, Participant::Task(parent), &text);
+            wait_for(cx, call, child)
+        }
+        SubtaskAction::Message if task.driver.capabilities().takes_messages => {
+            cx.steer(child, Participant::Task(parent), &text);
+            Ok(Some(format!("{child} will see it before its next step.")))
+        }
+        SubtaskAction::Message => {
+            refuse(format!("Not run: no model of ours drives {child}, and it has asked you nothing."))
+        }
+    }
+}
+
+/// Has a child that has ended go on, as a fork whose result this call takes.
+fn resume_child(cx: &mut Context, call: CallId, child: TaskId, note: &str) -> BuiltinResult {
+    let parent = cx.state.calls[&call].task;
+    create::check_room_for_child(cx, parent)?;
+    cx.emit(parent, EventKind::Delegated { call, child });
+    if let Some(fork) = fork(cx, &ForkSpec { task: child, ..ForkSpec::default() }, &[], false)?.task
+        && !note.trim().is_empty()
+        && cx.state.tasks[&fork].driver.capabilities().takes_messages
+    {
+        cx.steer(fork, Participant::Task(parent), note);
+    }
+    Ok(None)
+}
+
+fn wait_for(cx: &mut Context, call: CallId, child: TaskId) -> BuiltinResult {
+    if let Some(question) = question_for_parent(&cx.state, child) {
+        return relayed_question(cx, question).map(Some);
+    }
+    if let Some(other) = waiting_call(&cx.state, &cx.state.tasks[&child]) {
+        return refuse(format!("Not run: your call {other} already waits for {child}."));
+    }
+    cx.emit(cx.state.calls[&call].task, EventKind::Delegated { call, child });
+    if !cx.state.tasks[&child].is_live() {
+        notify_parent(cx, child);
+    }
+    Ok(None)
+}

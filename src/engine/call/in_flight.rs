@@ -1,0 +1,145 @@
+//! Sends a call whose start is committed, and takes in its retries and its outcome.
+
+use std::time::Duration;
+
+use tokio::task::AbortHandle;
+
+use super::{Dispatcher, results::finish_call};
+use crate::{
+    drivers::DriverCall,
+    engine::{
+        backends::Backends,
+        context::Context,
+        inbox,
+        input::{Input, OutgoingCall},
+        task::{Runtimes, task_view},
+    },
+    executor::{CallOutcome, execute},
+    protocol::*,
+    state::CallPhase,
+};
+
+pub enum InFlightCall {
+    Local(AbortHandle),
+    Remote,
+    /// Its driver stops it when its task ends.
+    Driver,
+}
+
+impl Dispatcher {
+    pub fn send(
+        &mut self,
+        cx: &Context,
+        backends: &mut Backends,
+        runtimes: &Runtimes,
+        id: CallId,
+        started: Seq,
+        outgoing: OutgoingCall,
+    ) {
+        // It may have been canceled or interrupted while its start was being committed.
+        let Some(call) =
+            cx.state.calls.get(&id).filter(|call| call.phase == CallPhase::Running && call.started_seq == started)
+        else {
+            return;
+        };
+        let in_flight = match outgoing {
+            OutgoingCall::Local(authorized) => {
+                let (host, secrets, inputs) = (backends.executor.host.clone(), cx.secrets.clone(), self.inputs.clone());
+                let running = tokio::spawn(async move {
+                    let on_retry = |error, wait| _ = inputs.send(Input::CallRetrying { call: id, error, wait });
+                    let outcome = execute(&host, &secrets, authorized, on_retry).await;
+                    let _ = inputs.send(Input::CallFinished { call: id, outcome });
+                });
+                InFlightCall::Local(running.abort_handle())
+            }
+            OutgoingCall::Remote(host, authorized) => {
+                if !backends.remote.send_call(host, call, authorized) {
+                    let _ = self.inputs.send(Input::HostLost { task: call.task, cause: "its worker left".into() });
+                }
+                InFlightCall::Remote
+            }
+            OutgoingCall::Driver { arguments, is_resent } => {
+                let (view, Some(runtime)) = (task_view(cx, &cx.state.tasks[&call.task]), runtimes.get(call.task))
+                else {
+                    return;
+                };
+                backends.drivers.get(view.task.driver).execute(
+                    view,
+                    &runtime.agent,
+                    DriverCall { call, arguments, is_resent },
+                );
+                InFlightCall::Driver
+            }
+        };
+        self.in_flight.insert(id, in_flight);
+    }
+
+    /// A call that has been given a result, or has become an unknown outcome, is no longer waited for.
+    pub fn on_event(&mut self, backends: &mut Backends, event: &Event) {
+        match &event.kind {
+            EventKind::CallEnded { call, .. } => self.abort(backends, *call),
+            EventKind::InboxItemRaised { id, ask, .. } if ask.kind == ItemKind::UnknownOutcome => {
+                self.abort(backends, *id)
+            }
+            _ => {}
+        }
+    }
+
+    /// Cancels a call at its server, if it is in flight.
+    pub fn abort(&mut self, backends: &mut Backends, call: CallId) {
+        self.previewing.remove(&call);
+        match self.in_flight.remove(&call) {
+            Some(InFlightCall::Local(running)) => running.abort(),
+            Some(InFlightCall::Remote) => backends.remote.abort_call(call),
+            Some(InFlightCall::Driver) | None => {}
+        }
+    }
+
+    pub fn is_in_flight(&self, call: CallId) -> bool {
+        self.in_flight.contains_key(&call)
+    }
+
+    pub fn has_writes_in_flight(&self, cx: &Context) -> bool {
+        let mut calls = self.in_flight.keys().chain(&self.previewing).map(|call| &cx.state.calls[call]);
+        calls.any(|call| call.writes && call.phase == CallPhase::Running)
+    }
+
+    pub fn on_retry(&self, cx: &mut Context, id: CallId, error: &str, wait: Duration) {
+        if self.is_in_flight(id) {
+            let (task, error) = (cx.state.calls[&id].task, cx.secrets.redact(error).into());
+            cx.emit(task, EventKind::Retried { task, call: Some(id), error, wait_ms: wait.as_millis() as u64 });
+        }
+    }
+
+    /// Records an outside agent's own names for the work that it has taken.
+    pub fn on_accepted(&self, cx: &mut Context, call: CallId, remote: RemoteTask) {
+        if self.is_in_flight(call) {
+            let [id, context] = [remote.id, remote.context].map(|name| cx.secrets.redact_owned(name));
+            cx.emit(cx.state.calls[&call].task, EventKind::RemoteAccepted { call, remote: RemoteTask { id, context } });
+            cx.commit_soon();
+        }
+    }
+
+    pub fn on_outcome(&mut self, cx: &mut Context, backends: &Backends, id: CallId, outcome: CallOutcome) {
+        if self.in_flight.remove(&id).is_none() {
+            return;
+        }
+        if cx.state.calls[&id].writes {
+            // Until its result is committed, a crash would make it an unknown outcome.
+            cx.commit_soon();
+        }
+        match outcome {
+            CallOutcome::Returned(output) => finish_call(cx, id, output),
+            CallOutcome::Unknown(reason) => inbox::raise_unknown(cx, id, &reason),
+            CallOutcome::Stale => {
+                let call = &cx.state.calls[&id];
+                let Ok(arguments) = cx.journal.json(&call.arguments) else { return };
+                let inspection = backends.inspect(cx, call, &arguments).ok().flatten();
+                let needs_person = inspection.is_some_and(|inspection| inspection.protected.is_some());
+                let request =
+                    InboxRequest::human_only(ItemKind::Approval, "the file has changed since its diff was shown");
+                self.request_approval(cx, backends, id, arguments, InboxRequest { needs_person, ..request });
+            }
+        }
+    }
+}

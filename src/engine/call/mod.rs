@@ -1,0 +1,37 @@
+//! A call's life: through the gate, out to its tool, and back as a result.
+
+mod approval;
+pub mod direct;
+mod dispatch;
+mod in_flight;
+pub mod repeats;
+pub mod results;
+mod skills;
+
+use std::{
+    collections::{HashMap, HashSet},
+    sync::Arc,
+};
+
+use in_flight::InFlightCall;
+
+use super::input::InputSender;
+use crate::{config::Cluster, gate::Gate, protocol::CallId};
+
+/// Takes calls through the gate, and keeps track of those that have been sent.
+pub struct Dispatcher {
+    pub gate: Gate,
+    in_flight: HashMap<CallId, InFlightCall>,
+    /// Calls whose diff is being made on another thread, before they go to the inbox.
+    previewing: HashSet<CallId>,
+    /// Makes the diffs one at a time, so that calls reach the inbox in their order.
+    preview_turn: Arc<tokio::sync::Mutex<()>>,
+    inputs: InputSender,
+}
+
+impl Dispatcher {
+    pub fn new(cluster: Arc<Cluster>, inputs: InputSender) -> Self {
+        let (in_flight, previewing, preview_turn) = Default::default();
+        Self { gate: Gate::new(cluster), in_flight, previewing, preview_turn, inputs }
+    }
+}

@@ -1,0 +1,61 @@
+//! Stops a call that repeats a write whose outcome is unknown, to the engine or to the gateway caller that sent it.
+
+use serde_json::Value;
+
+use crate::{
+    engine::{Result, context::Context},
+    executor::Executor,
+    gate::{bundled_tool, call_fingerprint},
+    protocol::*,
+};
+
+/// Why a call that could run needs a person first, if it does. `schema` is its tool's.
+pub fn repeated_write(cx: &mut Context, executor: &Executor, id: CallId, schema: &Value) -> Result<Option<String>> {
+    let (state, call) = (&cx.state, &cx.state.calls[&id]);
+    let (task, root) = (&state.tasks[&call.task], state.own_workspace(call.task));
+    // Each earlier write of this tool, with whether it is one that the gateway caller did not hear of.
+    let mut earlier = Vec::new();
+    for other in state.unknowns.iter().map(|id| &state.calls[id]) {
+        // The same path means another file under another root.
+        if other.tool == call.tool && (bundled_tool(&call.tool).is_none() || state.own_workspace(other.task) == root) {
+            earlier.extend(
+                std::iter::once(&other.arguments).chain(&other.proposed).map(|arguments| (other.id, arguments, false)),
+            );
+        }
+    }
+    if task.is_gateway_call() {
+        let own = state.unacknowledged.values().filter(|write| write.caller == task.agent && write.tool == call.tool);
+        earlier.extend(own.map(|write| (write.call, &write.arguments, true)));
+    }
+    if earlier.is_empty() {
+        return Ok(None);
+    }
+    let fingerprint = |arguments: &Payload| -> Result<Hash> {
+        let arguments = cx.journal.json(arguments)?;
+        // A workspace path counts by where it leads.
+        let resolved =
+            executor.inspect(root, &call.tool, &arguments).map_or(arguments, |inspection| inspection.arguments);
+        Ok(call_fingerprint(&call.tool, &resolved, schema))
+    };
+    let own = fingerprint(call.proposed.as_ref().unwrap_or(&call.arguments))?;
+    let mut repeated = Vec::new();
+    for (other, arguments, is_unacknowledged) in earlier {
+        if fingerprint(arguments)? == own {
+            repeated.push((other, is_unacknowledged));
+        }
+    }
+    if call.approval.as_ref().is_some_and(|approval| approval.by_person) {
+        for (call, _) in repeated.into_iter().filter(|(_, is_unacknowledged)| *is_unacknowledged) {
+            cx.record(None, EventKind::WriteAcknowledged { call });
+        }
+        return Ok(None);
+    }
+    Ok(repeated.first().map(|(other, is_unacknowledged)| {
+        let fate = if *is_unacknowledged {
+            "was sent, and whose result its caller never heard"
+        } else {
+            "may have taken effect already"
+        };
+        format!("it repeats {other}, which {fate}")
+    }))
+}

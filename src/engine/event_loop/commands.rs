@@ -1,0 +1,229 @@
+//! Applies a command once, under its actor's name, and answers when its events are on disk.
+
+use std::time::Duration;
+
+use indexmap::IndexMap;
+use tokio::time::Instant;
+
+use super::Engine;
+use crate::{
+    client::Responder,
+    engine::{
+        Result,
+        call::direct,
+        context::Context,
+        history::{fork, fork_plan, undo},
+        inbox::{Resolution, rules},
+        ingress::{a2a, batch},
+        input::Effect,
+        scheduler::{pause, work_queue},
+        task::{create, end, steer},
+    },
+    protocol::*,
+};
+
+const REMEMBERED_ANSWERS: usize = 512;
+const MAX_NOTICE_BYTES: usize = 2000;
+/// How long a fork waits for the calls that its task has sent, before their outcomes count as unknown.
+const FORK_WAIT: Duration = Duration::from_secs(5);
+
+#[derive(Default)]
+pub struct Commands {
+    answers: IndexMap<String, Result<CommandOutput>>,
+    deferred_forks: Vec<DeferredFork>,
+}
+
+/// A fork that waits for calls in flight.
+struct DeferredFork {
+    submission: Submission,
+    responders: Vec<Responder>,
+    /// The tasks that it will end.
+    tasks: Vec<TaskId>,
+    deadline: Instant,
+}
+
+impl Commands {
+    pub fn next_deadline(&self) -> Option<Instant> {
+        self.deferred_forks.iter().map(|fork| fork.deadline).min()
+    }
+}
+
+impl Engine {
+    pub(super) fn on_command(&mut self, submission: Submission, responder: Responder) {
+        if let Some(fork) = self.commands.deferred_forks.iter_mut().find(|fork| fork.submission.id == submission.id) {
+            return fork.responders.push(responder);
+        }
+        if let Command::Fork { spec, confirmed, .. } = &submission.command
+            && !self.commands.answers.contains_key(&submission.id)
+            && let Ok(tasks) = fork_plan::tasks_to_end(&mut self.cx, spec, confirmed)
+            && self.has_calls_running(&tasks)
+        {
+            self.scheduler.halt(&tasks);
+            let deadline = Instant::now() + FORK_WAIT;
+            self.commands.deferred_forks.push(DeferredFork {
+                submission,
+                responders: vec![responder],
+                tasks,
+                deadline,
+            });
+            return;
+        }
+        self.apply_once(submission, vec![responder]);
+    }
+
+    /// Applies a fork whose calls have ended, or that has waited long enough. False if there is none.
+    pub(super) fn retry_deferred_fork(&mut self) -> bool {
+        let is_due = |fork: &DeferredFork| !self.has_calls_running(&fork.tasks) || fork.deadline <= Instant::now();
+        let Some(index) = self.commands.deferred_forks.iter().position(is_due) else { return false };
+        let fork = self.commands.deferred_forks.remove(index);
+        self.scheduler.unhalt(&mut self.cx, &fork.tasks);
+        self.apply_once(fork.submission, fork.responders);
+        true
+    }
+
+    /// A remote agent that has taken a task can be asked to stop, so nothing waits for it.
+    fn has_calls_running(&self, tasks: &[TaskId]) -> bool {
+        let mut tasks = tasks.iter().filter_map(|id| self.cx.state.tasks.get(id));
+        tasks.any(|task| task.remote.is_none() && !task.open.running.is_empty())
+    }
+
+    fn apply_once(&mut self, Submission { id, actor, command }: Submission, responders: Vec<Responder>) {
+        if !self.commands.answers.contains_key(&id) {
+            let (needs_sync, before) = (is_decision(&command), self.cx.journal.last());
+            self.cx.actor = Some(truncate(&self.cx.secrets.redact(&actor), 200).into());
+            let answer = self.apply(command).map_err(|error| self.redacted(error));
+            self.propagate();
+            self.cx.actor = None;
+            if needs_sync && self.cx.journal.last() > before {
+                self.cx.journal.require_sync();
+            }
+            if self.commands.answers.len() >= 2 * REMEMBERED_ANSWERS {
+                self.commands.answers.drain(..REMEMBERED_ANSWERS);
+            }
+            self.commands.answers.insert(id.clone(), answer);
+        }
+        for responder in responders {
+            self.cx.after_commit(Effect::Answer(responder, self.commands.answers[&id].clone().map(Answer::Done)));
+        }
+    }
+
+    pub(super) fn redacted(&self, error: EngineError) -> EngineError {
+        match error {
+            EngineError::Refused(text) => EngineError::Refused(self.cx.secrets.redact_owned(text)),
+            EngineError::Invalid(text) => EngineError::Invalid(self.cx.secrets.redact_owned(text)),
+            EngineError::Stopped => EngineError::Stopped,
+        }
+    }
+
+    fn apply(&mut self, command: Command) -> Result<CommandOutput> {
+        if let Some(error) = self.cx.journal.error() {
+            return Err(error.clone().into());
+        }
+        if sets_work_going(&command) {
+            self.require_current_definitions()?;
+        }
+        if matches!(command, Command::Run { .. } | Command::RunBatchLine { .. } | Command::ReceiveA2aMessage(_)) {
+            self.journal_definitions()?;
+        }
+        let cx: &mut Context = &mut self.cx;
+        let runs = &mut self.scheduler.runs;
+        let message = match command {
+            Command::Run { prompt, agent } => return create::start_run(cx, runs, &prompt, agent),
+            Command::RunBatchLine { line, prompt, agent } => match batch::earlier_run(&mut self.cx, &line)? {
+                Some(run) => return Ok(CommandOutput { task: Some(run), message: self.resume(Some(run))? }),
+                None => return batch::start_line(&mut self.cx, runs, line, &prompt, agent),
+            },
+            Command::ReceiveA2aMessage(message) => return self.a2a.receive(&mut self.cx, runs, *message),
+            Command::Fork { spec, confirmed, undo } => return fork::fork(cx, &spec, &confirmed, undo),
+            Command::Undo { task } => return undo::undo(cx, task),
+            Command::Resolve { item, raised, decision, by_person } => {
+                let is_in_flight = self.dispatcher.is_in_flight(item);
+                let resolution = Resolution { item, raised, decision, by_person, is_in_flight };
+                let (dispatcher, backends, runtimes) = (&mut self.dispatcher, &self.backends, &self.runtimes);
+                return self.inbox.resolve(cx, resolution, &mut |cx, call, edited| {
+                    dispatcher.check_edit(cx, backends, runtimes, call, edited)
+                });
+            }
+            Command::CallTool { server, tool, arguments } => {
+                return direct::call_by_hand(cx, runs, server, tool, arguments);
+            }
+            Command::GatewayCall { session, tool, arguments, trace } => {
+                let call = self.gateway.call_for(cx, &self.backends, &session.caller, tool, arguments)?;
+                let output = direct::start(cx, runs, &session.caller, call, trace)?;
+                self.gateway.add(&mut self.backends, session, output.task.unwrap_or_default());
+                return Ok(output);
+            }
+            Command::EndSession(session) => self.gateway.end_session(&mut self.backends, &session),
+            Command::Withdraw { task } => self.gateway.withdraw(cx, &mut self.backends, task)?,
+            Command::CancelA2aTask { run } => a2a::cancel(cx, run)?,
+            Command::RestartServer { server } => self.restart_server(server)?,
+            Command::Prioritise { what, priority } => work_queue::prioritise(cx, what, priority)?,
+            Command::Resume { run } => self.resume(run)?,
+            Command::Pause { task } => pause::pause(cx, task)?,
+            Command::Continue { task } => pause::unpause(cx, task)?,
+            Command::Step { task } => pause::single_step(cx, task)?,
+            Command::SetBreakpoint(breakpoint) => pause::set_breakpoint(cx, breakpoint)?,
+            Command::ClearBreakpoint(breakpoint) => pause::clear_breakpoint(cx, breakpoint)?,
+            Command::Steer { task, text } => steer(cx, task, &text)?,
+            Command::Cancel { task } => end::cancel_for_operator(cx, task)?,
+            Command::Stop { task } => end::stop(cx, task)?,
+            Command::AddRule { rule, run } => {
+                rules::add_rule(cx, &mut self.dispatcher.gate, &self.backends, rule, run)?
+            }
+            Command::RemoveRule { id } => rules::remove_rule(cx, id)?,
+            Command::Reload => self.reload()?,
+            Command::Notice { text } => {
+                let text = cx.secrets.redact_owned(text);
+                cx.warn_cluster(truncate(&text, MAX_NOTICE_BYTES));
+                "Noted.".into()
+            }
+        };
+        Ok(CommandOutput { task: None, message })
+    }
+
+    /// Carries on one run, or every run from now on.
+    fn resume(&mut self, run: Option<RunId>) -> Result<String> {
+        if run.is_none() && !self.scheduler.runs.drives_all() {
+            self.scheduler.runs.drive_all();
+            self.triggers.watch_files(&mut self.cx);
+            self.start_servers();
+        }
+        // Even if no task needs a worker, one may hold the late result of an unknown outcome.
+        self.backends.remote.connect(&self.cx);
+        let runs = self.scheduler.resume(&mut self.cx, run);
+        // The cluster file may have changed while they were parked.
+        self.journal_definitions()?;
+        rules::apply_rules(&mut self.cx, &mut self.dispatcher.gate, &self.backends, |item| runs.contains(&item.run))?;
+        Ok(format!("Carrying on {} unfinished run(s).", runs.len()))
+    }
+}
+
+/// A decision must outlast a power cut. Starting work decides nothing, and its first write syncs it.
+fn is_decision(command: &Command) -> bool {
+    match command {
+        Command::ReceiveA2aMessage(message) => message.run.is_some(),
+        Command::Notice { .. }
+        | Command::Run { .. }
+        | Command::RunBatchLine { .. }
+        | Command::Resume { .. }
+        | Command::GatewayCall { .. } => false,
+        _ => true,
+    }
+}
+
+/// Whether an operator starts or continues work with this command. Stopping work is always possible.
+///
+/// `resume` and a batch send many commands, so they ask once, with [`Query::ClusterFile`], before they begin.
+fn sets_work_going(command: &Command) -> bool {
+    match command {
+        Command::Resolve { decision, by_person, .. } => *by_person && !matches!(decision, InboxDecision::Deny { .. }),
+        Command::AddRule { rule, .. } => rule.action == Action::Allow,
+        Command::Run { .. }
+        | Command::Fork { .. }
+        | Command::Undo { .. }
+        | Command::CallTool { .. }
+        | Command::Continue { .. }
+        | Command::Step { .. } => true,
+        _ => false,
+    }
+}

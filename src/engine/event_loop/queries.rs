@@ -1,0 +1,156 @@
+//! Answers queries. Long reads of the journal happen on another thread, so a client never slows the engine.
+
+use std::{
+    path::PathBuf,
+    sync::{Arc, Mutex, PoisonError},
+};
+
+use super::{Engine, process_stats::process_stats};
+use crate::{
+    client::Responder,
+    engine::{
+        Result,
+        context::Context,
+        history::{candidates, fork_plan, undo},
+        ingress::{a2a, batch, gateway},
+        input::Effect,
+        step::nodes,
+    },
+    journal::{Journal, JournalReader},
+    protocol::*,
+    skills::{SkillDirs, SkillLibrary},
+};
+
+/// So few events are read sooner than another thread could open the journal.
+const SHORT_READ: Seq = 256;
+
+pub struct Queries {
+    pub journal_path: PathBuf,
+    /// It is opened by the first query that needs it.
+    reader: Arc<Mutex<Option<JournalReader>>>,
+    followers: Vec<Follower>,
+}
+
+/// A client that waits for events after `after`, or for the journal's error to change.
+struct Follower {
+    after: Seq,
+    known_error: Option<String>,
+    responder: Responder,
+}
+
+impl Engine {
+    pub(super) fn on_query(&mut self, query: Query, responder: Responder) {
+        let cx: &mut Context = &mut self.cx;
+        let answer = match query {
+            Query::Overview | Query::Runs { .. } => return cx.after_commit(Effect::Query(query, responder)),
+            Query::Events { .. }
+            | Query::Blob { .. }
+            | Query::A2aTasks(_)
+            | Query::Search { .. }
+            | Query::EventCount(_) => {
+                return self.queries.read(&self.cx, query, responder);
+            }
+            Query::WaitIdle { runs } => return self.scheduler.runs.await_idle(runs, responder),
+            Query::Follow { after, fault } => {
+                self.queries.followers.retain(|follower| !follower.responder.is_closed());
+                return self.queries.followers.push(Follower { after, known_error: fault, responder });
+            }
+            Query::Skills => {
+                let cluster = cx.cluster.clone();
+                let scan = move || Ok(Answer::Skills(SkillLibrary::scan(cluster, SkillDirs::for_user()).infos()));
+                return drop(tokio::task::spawn_blocking(move || responder.send(scan())));
+            }
+            Query::ToolsOf(caller) => return gateway::answer_tools(cx, &self.backends, &caller, responder),
+            Query::CallStatus { task, known } => {
+                return self.gateway.await_status(cx, &mut self.backends, task, known, responder);
+            }
+            Query::ClusterFile { require_current } => {
+                let checked = if require_current { self.require_current_definitions() } else { Ok(()) };
+                checked.map(|()| Answer::ClusterFile(self.cx.cluster.file.to_string_lossy().into()))
+            }
+            Query::A2aMessage { task, seq } => a2a::message_json(cx, task, seq).map(Answer::A2aMessage),
+            Query::ProcessStats => Ok(Answer::ProcessStats(process_stats())),
+            Query::Fleet => Ok(Answer::Fleet(self.backends.remote.view(cx, &self.scheduler))),
+            Query::Servers => Ok(Answer::Servers(self.servers())),
+            Query::Flow(task) => nodes::flow_outline(cx, task).map(Answer::Flow),
+            Query::Profile(agent) => {
+                self.runtimes.refresh_skills_now(&mut self.backends);
+                a2a::profile(cx, &self.backends.executor, &agent).map(Answer::Profile)
+            }
+            Query::RunOf(task) => cx.run_of(task).map(Answer::RunOf),
+            Query::RunFor(work) => match *work {
+                WorkKey::Message(origin) => self.a2a.run_of_message(&self.cx, &origin).map(Answer::RunFor),
+                WorkKey::Line(line) => batch::run_of_line(&self.cx, &line).map(Answer::RunFor),
+            },
+            Query::ForkPlan(spec) => fork_plan::describe(cx, &spec).map(Answer::ForkPlan),
+            Query::UndoPlan(task) => undo::plan(cx, task).map(Answer::UndoPlan),
+            Query::Candidates(task) => {
+                let load = |agent: &Text| {
+                    let (working, queued) = self.scheduler.slots.load_of(agent);
+                    (working, queued + self.backends.remote.waiting(agent))
+                };
+                candidates::for_task(cx, &self.backends, task, load).map(Answer::Candidates)
+            }
+        };
+        let _ = responder.send(answer);
+    }
+}
+
+impl Queries {
+    pub fn new(journal_path: PathBuf) -> Self {
+        Self { journal_path, reader: Arc::default(), followers: Vec::new() }
+    }
+
+    /// Waits for a read that is under way.
+    pub fn close(self) {
+        self.reader.lock().unwrap_or_else(PoisonError::into_inner).take();
+    }
+
+    pub fn answer_followers(&mut self, journal: &Journal) {
+        let (committed, journal_error) = (journal.committed(), journal.error().map(ToString::to_string));
+        let is_due = |follower: &mut Follower| follower.after < committed || follower.known_error != journal_error;
+        for Follower { after, responder, .. } in self.followers.extract_if(.., is_due).collect::<Vec<_>>() {
+            let journal_error = journal_error.clone();
+            let answer = |events| Ok(Answer::EventBatch(EventBatch { events, journal_error }));
+            match journal.recent(after) {
+                Some(events) => _ = responder.send(answer(events)),
+                None if after >= committed => _ = responder.send(answer(Vec::new())),
+                None => self.read_blocking(responder, move |reader| {
+                    answer(reader.events(EventScope::All, after, committed)?)
+                }),
+            }
+        }
+    }
+
+    /// Answers a query that needs only the journal.
+    pub fn read(&self, cx: &Context<Journal>, query: Query, responder: Responder) {
+        let cluster = (query == Query::Overview).then(|| cx.cluster.info());
+        let is_short = match query {
+            Query::Overview => true,
+            Query::Events { after, until, .. } => until.min(cx.journal.committed()).saturating_sub(after) <= SHORT_READ,
+            _ => false,
+        };
+        let read = move |reader: &JournalReader| match cluster {
+            Some(cluster) => Ok(Answer::Overview(reader.overview(cluster)?)),
+            None => reader.answer(query),
+        };
+        if is_short {
+            let _ = responder.send(cx.journal.read(|reader| Ok(read(reader))).map_err(EngineError::from).flatten());
+        } else {
+            self.read_blocking(responder, read);
+        }
+    }
+
+    fn read_blocking(
+        &self,
+        responder: Responder,
+        read: impl FnOnce(&JournalReader) -> Result<Answer> + Send + 'static,
+    ) {
+        let (shared, path) = (self.reader.clone(), self.journal_path.clone());
+        tokio::task::spawn_blocking(move || {
+            let mut shared = shared.lock().unwrap_or_else(PoisonError::into_inner);
+            let reader = shared.take().map_or_else(|| JournalReader::open(&path), Ok);
+            let _ = responder.send(reader.map_err(EngineError::from).and_then(|reader| read(shared.insert(reader))));
+        });
+    }
+}

@@ -1,0 +1,123 @@
+//! Puts a cluster's definitions to work when its file has been edited, and journals them.
+
+use std::sync::Arc;
+
+use tokio::sync::watch;
+
+use super::Engine;
+use crate::{
+    config::{Cluster, Fingerprint},
+    engine::{Result, inbox::rules, refuse},
+    executor::scan_skills,
+    gate::Gate,
+    journal::StateFolder,
+    protocol::*,
+    skills::SkillLibrary,
+};
+
+pub struct Definitions {
+    /// What `reload` has read, until the command is applied.
+    pub loaded: Option<LoadedCluster>,
+    published: watch::Sender<Arc<Cluster>>,
+    is_journalled: bool,
+    /// It is kept for as long as the engine runs.
+    _folder: StateFolder,
+}
+
+pub struct LoadedCluster {
+    cluster: Arc<Cluster>,
+    skills: Option<SkillLibrary>,
+}
+
+impl Definitions {
+    pub fn new(published: watch::Sender<Arc<Cluster>>, folder: StateFolder) -> Self {
+        Self { loaded: None, published, is_journalled: false, _folder: folder }
+    }
+}
+
+impl Engine {
+    /// Returns the work of reading the cluster's files again, to be done on another thread.
+    pub(super) fn cluster_loader(&self) -> impl FnOnce() -> Result<LoadedCluster> + use<> {
+        let (current, secrets) = (self.cx.cluster.clone(), self.cx.secrets.clone());
+        move || {
+            let unchanged = |errors| EngineError::Invalid(format!("{errors}\nNothing was changed."));
+            let cluster = Arc::new(Cluster::load(&current.file, &secrets).map_err(unchanged)?);
+            if let Some(new) = crate::trust::untrusted_additions(&current, &cluster, &secrets) {
+                return Err(EngineError::Invalid(format!(
+                    "the cluster file reaches more than when you trusted it. New:\n{new}\
+                     Nothing was changed. To agree, run `flightdeck trust`, and then reload again."
+                )));
+            }
+            Ok(LoadedCluster { skills: scan_skills(&cluster), cluster })
+        }
+    }
+
+    pub(super) fn reload(&mut self) -> Result<String> {
+        let LoadedCluster { cluster, skills } =
+            self.definitions.loaded.take().map_or_else(self.cluster_loader(), Ok)?;
+        if let Some(error) = self.backends.executor.check_reload(&cluster, skills.as_ref()) {
+            return refuse(format!("{error}.\nNothing was changed."));
+        }
+        if cluster.serve != self.cx.cluster.serve {
+            self.cx.warn_cluster(
+                "`serve` has changed. Callers' tools and `max_queue` apply now, and the rest at the next start.",
+            );
+        }
+        self.cx.cluster = cluster.clone();
+        self.backends.executor.reconfigure(cluster.clone(), skills);
+        self.dispatcher.gate = Gate::new(cluster.clone());
+        self.definitions.published.send_replace(cluster);
+        self.definitions.is_journalled = false;
+        self.runtimes.clear_prepared_agents();
+        let drives_all = self.scheduler.runs.drives_all();
+        if drives_all {
+            self.triggers.watch_files(&mut self.cx);
+        }
+        self.backends.remote.on_reload(&mut self.cx, drives_all);
+        let changes = self.journal_definitions()?;
+        rules::apply_rules(&mut self.cx, &mut self.dispatcher.gate, &self.backends, |_| true)?;
+        Ok(match changes.len() {
+            0 => "Reloaded; no definition has changed.".into(),
+            count => format!("Reloaded, with {count} change(s):\n{}", changes.join("\n")),
+        })
+    }
+
+    /// Refuses if the cluster's files no longer say what is in force, since work would go on under the old policy.
+    pub(super) fn require_current_definitions(&self) -> Result {
+        let (current, secrets) = (&self.cx.cluster, &self.cx.secrets);
+        // A file that is gone has no new rules, and `reload` could not help.
+        if current.stamp_sources() == current.stamps || !current.file.exists() {
+            return Ok(());
+        }
+        let edited = format!("{}, or a file that it loads, was edited while the engine ran", current.file.display());
+        let cluster = Cluster::load(&current.file, secrets).map_err(|errors| {
+            EngineError::Invalid(
+                secrets.redact_owned(format!("{edited}. Fix it, then run `flightdeck reload`.\n{errors}")),
+            )
+        })?;
+        let changes =
+            Fingerprint::from_cluster(&cluster, secrets).changes_since(&Fingerprint::from_cluster(current, secrets));
+        if changes.is_empty() {
+            return Ok(());
+        }
+        refuse(format!(
+            "{edited}. Run `flightdeck reload` to apply the changes, then try again.\n{}",
+            changes.join("\n")
+        ))
+    }
+
+    /// Journals how the definitions now in force differ from the last ones, which may be an earlier engine's.
+    pub(super) fn journal_definitions(&mut self) -> Result<Vec<String>> {
+        if std::mem::replace(&mut self.definitions.is_journalled, true) {
+            return Ok(Vec::new());
+        }
+        let new = Fingerprint::from_cluster(&self.cx.cluster, &self.cx.secrets);
+        let old = self.cx.state.fingerprint.as_ref().map(|old| self.cx.journal.json(old)).transpose()?;
+        let changes = old.and_then(|old| serde_json::from_value(old).ok()).map(|old| new.changes_since(&old));
+        if changes.as_ref().is_none_or(|changes| !changes.is_empty()) {
+            let outline = self.cx.journal.store(&serde_json::json!(new).to_string());
+            self.cx.record(None, EventKind::Reloaded { changes: changes.clone().unwrap_or_default(), outline });
+        }
+        Ok(changes.unwrap_or_default())
+    }
+}

@@ -1,0 +1,129 @@
+//! Starts an engine on a thread of its own.
+
+use std::{sync::Arc, thread::JoinHandle, time::Duration};
+
+use tokio::sync::{mpsc, watch};
+
+use super::{Engine, Receivers, queries::Queries, reload::Definitions};
+use crate::{
+    client::ServerEnd,
+    config::Cluster,
+    drivers::{DriverServices, Drivers},
+    engine::{
+        backends::Backends,
+        call::Dispatcher,
+        context::Context,
+        ingress::triggers::Triggers,
+        input::Input,
+        store::EventStore,
+        task::{Runtimes, recover},
+        workers::Workers,
+    },
+    executor::Executor,
+    journal::{Journal, JournalError, StateFolder},
+    protocol::{EventScope, Seq},
+    secrets::Secrets,
+    state::State,
+};
+
+pub struct EngineSetup {
+    /// The caller holds its lock.
+    pub folder: StateFolder,
+    pub cluster: Cluster,
+    pub secrets: Secrets,
+}
+
+pub struct EngineHandle {
+    /// The journal's last event before this engine wrote any.
+    pub opened_at: Seq,
+    /// The definitions in force. Everything in the process reads them from here, so that `reload` reaches all of it.
+    pub cluster: watch::Receiver<Arc<Cluster>>,
+    /// Takes how long writes in flight may still take.
+    stop: mpsc::UnboundedSender<Duration>,
+    thread: JoinHandle<Result<State, JournalError>>,
+}
+
+/// The engine drives no run until it is told to, so until then commands only change the journal.
+pub fn start(setup: EngineSetup, server: ServerEnd) -> Result<EngineHandle, JournalError> {
+    let EngineSetup { folder, cluster, secrets } = setup;
+    let cluster = Arc::new(cluster);
+    let (inputs, input_receiver) = mpsc::unbounded_channel();
+    let (driver_requests, driver_receiver) = mpsc::unbounded_channel();
+    let (stop, stop_receiver) = mpsc::unbounded_channel();
+    let (published, watched) = watch::channel(cluster.clone());
+
+    let journal = Journal::open(&folder.journal())?;
+    let (opened_at, state) = (journal.last(), load_open_runs(&journal)?);
+    let executor = Executor::new(cluster.clone(), &folder, &secrets);
+    if let Some(workspace) = &executor.workspace {
+        workspace.resume_history(|id| state.tasks.get(&id).is_some_and(|task| task.is_live()));
+    }
+    let receivers = Receivers {
+        clients: server.requests,
+        drivers: driver_receiver,
+        inputs: input_receiver,
+        servers: executor.host.notices(),
+        stop: stop_receiver,
+    };
+    let driver_events = inputs.clone();
+    let drivers = Drivers::new(DriverServices {
+        secrets: secrets.clone(),
+        live_updates: server.live_updates.clone(),
+        events: Arc::new(move |event| _ = driver_events.send(Input::Driver(event))),
+    });
+    let workers = Workers::new(folder.path(), inputs.clone(), server.live_updates.clone());
+    let mut engine = Engine {
+        backends: Backends { executor, drivers, shared: Default::default(), remote: workers },
+        scheduler: Default::default(),
+        runtimes: Runtimes::new(inputs.clone(), driver_requests),
+        dispatcher: Dispatcher::new(cluster.clone(), inputs.clone()),
+        inbox: Default::default(),
+        gateway: Default::default(),
+        triggers: Triggers::new(folder.path(), inputs),
+        a2a: Default::default(),
+        commands: Default::default(),
+        queries: Queries::new(folder.journal()),
+        definitions: Definitions::new(published, folder),
+        commit_due: None,
+        live_updates: server.live_updates,
+        cx: Context::new(state, cluster, secrets, journal),
+    };
+    engine.recover();
+    for id in engine.cx.state.tasks.keys().copied().collect::<Vec<_>>() {
+        recover::report_ended_jobs(&mut engine.cx, id, recover::RESTARTED);
+    }
+    let thread = std::thread::spawn(move || {
+        let runtime =
+            tokio::runtime::Builder::new_current_thread().enable_all().build().expect("a runtime can be made");
+        // As a task, and not the runtime's main future, the engine is woken without a system call.
+        let outcome = runtime.block_on(runtime.spawn(engine.run(receivers)));
+        runtime.shutdown_background();
+        outcome.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()))
+    });
+    Ok(EngineHandle { opened_at, cluster: watched, stop, thread })
+}
+
+fn load_open_runs(journal: &Journal) -> Result<State, JournalError> {
+    let mut state =
+        State { last_ids: journal.read(|reader| reader.last_ids())?.unwrap_or_default(), ..State::default() };
+    journal.read(|reader| reader.fold(EventScope::Cluster, &mut state, |_| Ok(())))?;
+    for run in journal.read(|reader| reader.open_runs())? {
+        journal.load_run(run, &mut state)?;
+    }
+    Ok(state)
+}
+
+impl EngineHandle {
+    /// Starts nothing more, and stops once every write in flight has its result. `stop` still has to be called.
+    pub async fn wind_down(&self) {
+        const DAY: Duration = Duration::from_secs(86_400);
+        let _ = self.stop.send(DAY);
+        self.stop.closed().await;
+    }
+
+    /// Saves without cancelling, ends the servers, and returns the state of the runs still open.
+    pub fn stop(self) -> Result<State, JournalError> {
+        drop(self.stop);
+        self.thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+    }
+}

@@ -1,0 +1,44 @@
+//! The agents that a task could be reassigned to, with their load and the tools that it would gain or lose.
+
+use std::collections::BTreeSet;
+
+use crate::{
+    config::{Agent, agent_info},
+    engine::{Result, backends::Backends, context::Context},
+    executor::Executor,
+    protocol::*,
+};
+
+/// `load` gives how many of an agent's tasks are at work, and how many are queued.
+pub fn for_task(
+    cx: &mut Context,
+    backends: &Backends,
+    id: TaskId,
+    load: impl Fn(&Text) -> (usize, usize),
+) -> Result<Vec<ReassignCandidate>> {
+    let current = cx.load_task(id)?.agent.clone();
+    let own = cx.cluster.agents.get(&*current).map(|agent| tool_names(&backends.executor, agent)).unwrap_or_default();
+    let candidate = |agent: &Agent| {
+        let (tools, (working, queued)) = (tool_names(&backends.executor, agent), load(&agent.name));
+        ReassignCandidate {
+            agent: agent_info(agent),
+            working,
+            queued,
+            capacity: agent.capacity(backends.remote.host_count(&agent.name)),
+            gained: tools.difference(&own).cloned().collect(),
+            lost: own.difference(&tools).cloned().collect(),
+        }
+    };
+    Ok(cx.cluster.agents.values().filter(|agent| agent.name != current).map(|agent| candidate(agent)).collect())
+}
+
+/// A server that has not listed its tools is not started just for this, and appears as `server__*`.
+fn tool_names(executor: &Executor, agent: &Agent) -> BTreeSet<String> {
+    let unlisted = agent.mcp_servers.iter().filter(|server| executor.host.known_tools(server).is_none());
+    executor
+        .known_tools(agent)
+        .allowed()
+        .map(|spec| spec.name.clone())
+        .chain(unlisted.map(|server| format!("{server}__*")))
+        .collect()
+}

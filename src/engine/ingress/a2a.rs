@@ -1,0 +1,203 @@
+//! Takes an A2A caller's message: as a new run, as the answer to a question, or as a message to a task at work.
+
+use std::collections::{BTreeSet, HashMap};
+
+use crate::{
+    a2a::redact_attachment,
+    engine::{
+        Result,
+        builtins::answer_question,
+        context::Context,
+        refuse,
+        scheduler::RunTracker,
+        step::final_answer::validate_input,
+        task::{create, end},
+    },
+    executor::Executor,
+    gate::ToolKind,
+    journal::Journal,
+    protocol::*,
+};
+
+const MAX_SHOWN_MESSAGE_BYTES: u64 = 1 << 20;
+
+#[derive(Default)]
+pub struct A2aIngress {
+    /// The messages that the journal's index may not have yet.
+    uncommitted: HashMap<MessageKey, (Seq, RunId)>,
+}
+
+/// Caller, agent and message id, and the digest of the content.
+type MessageKey = ([Text; 3], Option<Hash>);
+
+fn key_of(origin: &MessageOrigin) -> MessageKey {
+    ([origin.caller.clone(), origin.agent.clone(), origin.message_id.clone()], origin.digest)
+}
+
+impl A2aIngress {
+    pub fn run_of_message(&self, cx: &Context<Journal>, origin: &MessageOrigin) -> Result<Option<RunId>> {
+        match self.uncommitted.get(&key_of(origin)) {
+            Some((_, run)) => Ok(Some(*run)),
+            None => Ok(cx.journal.read(|reader| reader.run_of_message(origin))?),
+        }
+    }
+
+    /// The run that has this message already. One from before digests were recorded is compared with the journal.
+    fn run_of_repeat(&self, cx: &Context<Journal>, message: &InboundMessage) -> Result<Option<RunId>> {
+        if let Some(run) = self.run_of_message(cx, &message.origin)? {
+            return Ok(Some(run));
+        }
+        let Some((run, earlier)) = cx.journal.read(|reader| reader.message_without_digest(&message.origin))? else {
+            return Ok(None);
+        };
+        let mut contents = vec![Hash::of(cx.secrets.redact(&message.text).as_bytes())];
+        contents.extend(message.files.iter().map(|file| Hash::of(&file.bytes.0)));
+        Ok((contents == earlier && message.run.is_none_or(|to| to == run)).then_some(run))
+    }
+
+    pub fn receive(
+        &mut self,
+        cx: &mut Context<Journal>,
+        runs: &mut RunTracker,
+        mut message: InboundMessage,
+    ) -> Result<CommandOutput> {
+        if [&message.origin.context, &message.origin.message_id].iter().any(|id| cx.secrets.found_in(id.as_bytes())) {
+            return Err(EngineError::Invalid("the message id or the context id holds a secret".into()));
+        }
+        self.uncommitted.retain(|_, (seq, _)| *seq > cx.journal.committed());
+        let files = std::mem::take(&mut message.files).into_iter().map(|file| redact_attachment(file, &cx.secrets));
+        message.files = files.collect::<Result<_, _>>().map_err(EngineError::Invalid)?;
+        if message.deduplicate
+            && let Some(run) = self.run_of_repeat(cx, &message)?
+        {
+            return Ok(CommandOutput { task: Some(run), message: format!("{run} has that message already.") });
+        }
+        let run = match message.run {
+            Some(run) => continue_run(cx, run, &message)?,
+            None => start_run(cx, &message)?,
+        };
+        if message.run.is_none() {
+            runs.drive(run);
+        }
+        self.uncommitted.insert(key_of(&message.origin), (cx.journal.last(), run));
+        Ok(CommandOutput { task: Some(run), message: format!("{run} has the message.") })
+    }
+}
+
+fn start_run(cx: &mut Context, message: &InboundMessage) -> Result<RunId> {
+    let agent = cx.cluster.agent(&message.origin.agent).map_err(EngineError::Invalid)?.clone();
+    let mut description = validate_input(&agent, &message.text, None).map_err(EngineError::Invalid)?;
+    let takes_messages = agent.driver().capabilities().takes_messages;
+    if takes_messages || !agent.has_json_input() {
+        description += &appendix(cx, message, takes_messages);
+    }
+    let root = create::new_task(cx, &agent, description.trim_start(), None);
+    let run = create::create_run(cx, root, message.trace);
+    record_message(cx, run, message);
+    Ok(run)
+}
+
+fn continue_run(cx: &mut Context, run: RunId, message: &InboundMessage) -> Result<RunId> {
+    let run = cx.load_task(run)?.run;
+    let root = &cx.state.tasks[&cx.state.runs[&run].root];
+    if cx.state.runs[&run].caller.as_ref() != Some(&message.origin.caller) || !root.is_live() {
+        return refuse(format!("task {run} has ended; send a new message in its context"));
+    }
+    let (task, takes_messages) = (root.id, root.driver.capabilities().takes_messages);
+    let question = root.open.questions.iter().copied().find(|call| cx.state.calls[call].for_caller);
+    if question.is_none() && !takes_messages {
+        return refuse(format!("task {run} asks nothing now, and takes no other messages"));
+    }
+    let text = format!("{}{}", message.text, appendix(cx, message, takes_messages));
+    record_message(cx, task, message);
+    match question {
+        Some(question) => answer_question(cx, question, Participant::Caller(run), &text),
+        None => cx.steer(task, Participant::Caller(run), &text),
+    }
+    Ok(run)
+}
+
+/// Lists the artifacts that the message's files are about to become. A model is also told the message's background.
+fn appendix(cx: &Context, message: &InboundMessage, with_background: bool) -> String {
+    let (mut text, mut id) = (String::new(), cx.state.last_ids.artifact);
+    for Attachment { name, media_type, bytes } in &message.files {
+        text += &format!(
+            "\n[attached: artifact {}, {}, {media_type}, {} bytes]",
+            id.advance(),
+            summary_line(name, 200),
+            bytes.0.len()
+        );
+    }
+    if with_background {
+        text += &message.background;
+    }
+    text
+}
+
+fn record_message(cx: &mut Context, task: TaskId, message: &InboundMessage) {
+    let text = cx.store_redacted(&message.text);
+    cx.emit(task, EventKind::A2aMessageReceived { task, origin: Box::new(message.origin.clone()), text });
+    for file in &message.files {
+        let artifact = Artifact {
+            id: cx.ids().artifact.advance(),
+            task,
+            call: CallId::default(),
+            name: summary_line(&file.name, 200).into(),
+            media_type: file.media_type.as_str().into(),
+            summary: "Sent by the caller".into(),
+            content: cx.journal.store_bytes(&file.bytes.0),
+            auxiliary: true,
+        };
+        cx.emit(task, EventKind::ArtifactPublished(Box::new(artifact)));
+    }
+}
+
+/// Cancels the task that now does a caller's work, whichever fork that is.
+pub fn cancel(cx: &mut Context, run: RunId) -> Result<String> {
+    cx.load_task(run)?;
+    let root = cx.load_live_task(cx.state.latest_fork(run))?.id;
+    end::cancel(cx, root, "its caller canceled it");
+    Ok(format!("Canceled {root} and all below it."))
+}
+
+/// What an agent's card says.
+pub fn profile(cx: &Context, executor: &Executor, name: &str) -> Result<AgentProfile> {
+    let agent = cx.cluster.agent(name).map_err(EngineError::Invalid)?;
+    let (mut seen, mut next, mut may_write) = (BTreeSet::from([name]), vec![agent], false);
+    while let Some(agent) = next.pop() {
+        let tools = executor.known_tools(agent);
+        let writes = |spec: &ToolSpec| match tools.get(&spec.name).map(|tool| &tool.kind) {
+            Some(ToolKind::Mcp(tool)) => !tool.read_only,
+            kind => matches!(kind, Some(ToolKind::Skill { runs_script: true, .. })),
+        };
+        // What cannot be seen from here may write: an outside agent, or a server that has not listed its tools.
+        let is_unseen = |server: &String| {
+            executor.host.known_tools(server).is_none()
+                && !cx.cluster.servers.get(server).is_some_and(|server| server.read_only)
+        };
+        may_write |= agent.driver().capabilities().is_external
+            || agent.mcp_servers.iter().any(is_unseen)
+            || tools.allowed().any(writes);
+        let below = agent.subagents.iter().chain(agent.reviewer.as_ref().map(|reviewer| &reviewer.agent));
+        next.extend(below.filter(|name| seen.insert(name)).filter_map(|name| cx.cluster.agents.get(name)));
+    }
+    let (offered, redact) = (executor.skill_offer(agent), |text: &str| cx.secrets.redact(text).into_owned());
+    let skills = offered
+        .iter()
+        .flat_map(|offered| offered.skills())
+        .map(|skill| (skill.name.clone(), redact(&skill.description)));
+    Ok(AgentProfile { description: redact(&agent.description), skills: skills.collect(), may_write })
+}
+
+/// The message of an event, as A2A states it.
+pub fn message_json(cx: &mut Context, task: TaskId, seq: Seq) -> Result<serde_json::Value> {
+    let run = cx.load_task(task)?.run;
+    let Some(message) = cx.state.runs[&run].messages.iter().find(|message| message.seq == seq && message.task == task)
+    else {
+        return refuse(format!("event {seq} is not a message of {task}"));
+    };
+    if message.text.bytes() > MAX_SHOWN_MESSAGE_BYTES {
+        return refuse("it is over 1 MiB; `flightdeck messages --json` prints it");
+    }
+    Ok(serde_json::json!(crate::a2a::message(&cx.state, run, message, &cx.journal.text(&message.text)?)))
+}

@@ -1,0 +1,82 @@
+//! What comes into the event loop from background work, and what goes out of it after a commit.
+
+use std::time::Duration;
+
+use serde_json::Value;
+use tokio::sync::mpsc;
+
+use super::Result;
+use crate::{
+    client::Responder,
+    drivers::{DriverEvent, PendingRequest},
+    executor::{AuthorizedCall, CallOutcome},
+    fleet::wire::WorkerId,
+    gate::ToolLists,
+    protocol::*,
+    skills::SkillLibrary,
+    workspace::ChangePreview,
+};
+
+pub type InputSender = mpsc::UnboundedSender<Input>;
+
+pub enum Input {
+    DriverRequest(PendingRequest),
+    Driver(DriverEvent),
+    /// With the new library, if the files have changed.
+    SkillsChecked(Option<SkillLibrary>),
+    ToolsLoaded {
+        task: TaskId,
+        epoch: u64,
+        tools: Result<Vec<ToolLists>, String>,
+    },
+    PreviewReady {
+        call: CallId,
+        request: Box<InboxRequest>,
+        preview: Result<Option<ChangePreview>, String>,
+    },
+    CallRetrying {
+        call: CallId,
+        error: String,
+        wait: Duration,
+    },
+    CallFinished {
+        call: CallId,
+        outcome: CallOutcome,
+    },
+    Server(crate::mcp::McpNotice),
+    /// The task must give up what it has under way on another host, and start again elsewhere.
+    HostLost {
+        task: TaskId,
+        cause: String,
+    },
+    Fleet(crate::fleet::FleetEvent),
+    FileChanged(String),
+    Announced {
+        call: CallId,
+        topic: String,
+        text: String,
+    },
+    Warning(String),
+    /// Queues an effect behind the events of the inputs before it.
+    AfterCommit(Effect),
+}
+
+/// Something that touches the world. It is held back until the events before it are on disk.
+pub enum Effect {
+    /// The call was started by the event with this number.
+    SendCall(CallId, Seq, Box<OutgoingCall>),
+    Answer(Responder, Result<Answer>),
+    /// A query that must see everything that happened before it.
+    Query(Query, Responder),
+    Run(Box<dyn FnOnce() + Send>),
+}
+
+pub enum OutgoingCall {
+    Local(AuthorizedCall),
+    Remote(WorkerId, AuthorizedCall),
+    /// The task's driver runs it. `is_resent` if it was under way when the engine stopped.
+    Driver {
+        arguments: Value,
+        is_resent: bool,
+    },
+}

@@ -1,0 +1,79 @@
+//! Which runs the engine drives, and when they have become idle.
+
+use std::collections::{HashMap, HashSet};
+
+use crate::{client::Responder, protocol::*};
+
+#[derive(Default)]
+pub struct RunTracker {
+    drives_all: bool,
+    driven: HashSet<RunId>,
+    is_stopping: bool,
+    /// A task was passed over because the journal could not be written.
+    is_stalled: bool,
+    /// By run, the tasks that will go on by themselves.
+    busy: HashMap<RunId, HashSet<TaskId>>,
+    /// Each waits for these runs to be idle, or for all runs.
+    waiters: Vec<(Option<Vec<RunId>>, Responder)>,
+}
+
+impl RunTracker {
+    pub fn drives(&self, run: RunId) -> bool {
+        !self.is_stopping && (self.drives_all || self.driven.contains(&run))
+    }
+
+    pub fn drives_all(&self) -> bool {
+        self.drives_all
+    }
+
+    pub fn drive(&mut self, run: RunId) {
+        self.driven.insert(run);
+    }
+
+    pub fn drive_all(&mut self) {
+        self.drives_all = true;
+    }
+
+    pub fn stop(&mut self) {
+        self.is_stopping = true;
+    }
+
+    pub fn forget(&mut self, run: RunId) {
+        self.driven.remove(&run);
+    }
+
+    pub fn mark_stalled(&mut self) {
+        self.is_stalled = true;
+    }
+
+    pub fn take_stalled(&mut self) -> bool {
+        std::mem::take(&mut self.is_stalled)
+    }
+
+    pub fn set_busy(&mut self, run: RunId, task: TaskId, is_busy: bool) {
+        if is_busy {
+            self.busy.entry(run).or_default().insert(task);
+        } else if let Some(tasks) = self.busy.get_mut(&run) {
+            tasks.remove(&task);
+            if tasks.is_empty() {
+                self.busy.remove(&run);
+            }
+        }
+    }
+
+    pub fn await_idle(&mut self, runs: Option<Vec<RunId>>, responder: Responder) {
+        self.waiters.retain(|(_, waiter)| !waiter.is_closed());
+        self.waiters.push((runs, responder));
+    }
+
+    pub(super) fn take_idle_waiters(&mut self, has_queued_work: impl Fn(RunId) -> bool) -> Vec<Responder> {
+        let busy = &self.busy;
+        // Queued work waits for agents that other runs may be about to set free.
+        let goes_on = |run: &RunId| busy.contains_key(run) || (!busy.is_empty() && has_queued_work(*run));
+        let idle = self.waiters.extract_if(.., |(runs, _)| match runs {
+            Some(runs) => !runs.iter().any(goes_on),
+            None => busy.is_empty(),
+        });
+        idle.map(|(_, responder)| responder).collect()
+    }
+}

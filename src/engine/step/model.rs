@@ -1,0 +1,90 @@
+//! A model's step: sending it the history, and taking in its reply.
+
+use std::collections::HashSet;
+
+use base64::{Engine, prelude::BASE64_STANDARD};
+
+use super::{final_answer::check_answer, new_call};
+use crate::{
+    config::Agent,
+    engine::{
+        Result,
+        call::results::refuse_arguments,
+        context::Context,
+        scheduler::pause,
+        task::{TaskRuntime, limits},
+    },
+    gate::sanitize_text,
+    protocol::{driver::DriverInstruction, json::Exact, *},
+    state::Task,
+};
+
+const CUT_OFF: &str = include_str!("../../../assets/prompts/cut-off.md");
+
+pub fn begin_step(cx: &mut Context, runtime: &mut TaskRuntime, id: TaskId) -> Result {
+    if has_answered(&cx.state.tasks[&id]) {
+        return check_answer(cx, &runtime.agent, id);
+    }
+    if !limits::check_step(cx, &runtime.agent, id) {
+        return Ok(());
+    }
+    let request = runtime.window.next_request(&cx.state, &cx.state.tasks[&id]);
+    if super::compaction::compact_if_needed(cx, runtime, id, request.tokens)? {
+        return Ok(());
+    }
+    cx.emit(id, EventKind::StepBegun { task: id, context_tokens: request.tokens, window: runtime.window.size() });
+    runtime.window.note_sent(&request.turns);
+    let image = |data: Payload| Ok(BASE64_STANDARD.encode(cx.journal.bytes(&data, 0, data.bytes())?).into());
+    let turns = request.turns.into_iter().map(|turn| turn.try_map(|text| cx.journal.text(&text), image));
+    let (step, turns) = (cx.state.tasks[&id].steps.len() as u32, turns.collect::<Result<_, _>>()?);
+    runtime.instruct(DriverInstruction::Step { step, turns, reset: request.is_whole });
+    Ok(())
+}
+
+/// A message that came in while the model wrote its answer earns it one more step.
+fn has_answered(task: &Task) -> bool {
+    task.steps.last().is_some_and(|step| step.is_answer()) && task.pending_messages.is_empty()
+}
+
+pub fn on_reply(cx: &mut Context, agent: &Agent, id: TaskId, reply: Reply) {
+    let mut wire_ids = HashSet::new();
+    let mut invalid = Vec::new();
+    let mut calls = Vec::with_capacity(reply.calls.len());
+    for proposed in &reply.calls {
+        let unwrapped = unwrap_call(proposed);
+        let ProposedCall { tool, arguments, .. } = unwrapped.as_ref().unwrap_or(proposed);
+        let sanitized = sanitize_text(arguments, reply.cut_off, &cx.secrets);
+        let mut call = new_call(cx, tool, &sanitized.arguments);
+        if !proposed.wire_id.is_empty() && wire_ids.insert(&proposed.wire_id) {
+            call.wire_id = cx.secrets.redact(&proposed.wire_id).into();
+        }
+        invalid.extend(sanitized.error.map(|error| (call.id, error)));
+        calls.push(call);
+    }
+    let opened: Vec<CallId> = calls.iter().map(|call| call.id).collect();
+    let (text, extra) = (cx.store_redacted(&reply.text), reply.extra.map(|extra| cx.store_redacted(&extra)));
+    cx.emit(id, EventKind::Replied { task: id, text, extra, usage: reply.usage, calls });
+    pause::break_at_calls(cx, id, &opened);
+    for (call, error) in invalid {
+        refuse_arguments(cx, call, &error);
+    }
+    if opened.is_empty() && reply.cut_off {
+        cx.steer(id, Participant::Engine, CUT_OFF.trim());
+    }
+    // An error here is a damaged journal, which has stopped everything already.
+    if cx.state.tasks[&id].limit.is_some() {
+        let _ = limits::finish_early(cx, id);
+    } else if has_answered(&cx.state.tasks[&id]) {
+        let _ = check_answer(cx, agent, id);
+    }
+}
+
+/// The call inside a `call_tool`, so that the gate judges the tool that it names.
+fn unwrap_call(proposed: &ProposedCall) -> Option<ProposedCall> {
+    if proposed.tool != "call_tool" {
+        return None;
+    }
+    let Exact::Object(wrapped) = Exact::parse(&proposed.arguments).ok()? else { return None };
+    let arguments = wrapped.get("arguments").map_or_else(|| "null".into(), ToString::to_string);
+    Some(ProposedCall { tool: wrapped.get("name")?.as_str()?.into(), arguments, ..ProposedCall::default() })
+}

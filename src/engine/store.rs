@@ -1,0 +1,85 @@
+//! What transitions need from the journal. It is a trait so that they can be tested without SQLite.
+
+use std::sync::Arc;
+
+use serde_json::Value;
+
+use crate::{
+    drivers::Payloads,
+    journal::{Journal, JournalError},
+    protocol::*,
+    state::{LastIds, State},
+};
+
+pub trait EventStore: Payloads + Send {
+    /// The last event that was appended.
+    fn last(&self) -> Seq;
+    /// The last event that is on disk.
+    fn committed(&self) -> Seq;
+    /// Why nothing can be written at present.
+    fn failure(&self) -> Option<&JournalError>;
+    fn append(&mut self, event: Arc<Event>);
+    fn index(&mut self, run: RunSummary, last_ids: LastIds);
+    fn require_sync(&mut self);
+    fn store(&mut self, text: &str) -> Payload;
+    fn store_bytes(&mut self, bytes: &[u8]) -> Payload;
+    fn bytes(&self, payload: &Payload, offset: u64, limit: u64) -> Result<Vec<u8>, JournalError>;
+    fn run_of(&self, task: TaskId) -> Result<Option<RunId>, JournalError>;
+    fn load_run(&self, run: RunId, state: &mut State) -> Result<(), JournalError>;
+}
+
+impl Payloads for Journal {
+    fn text(&self, payload: &Payload) -> Result<Text, JournalError> {
+        Journal::text(self, payload)
+    }
+
+    fn json(&self, payload: &Payload) -> Result<Value, JournalError> {
+        Journal::json(self, payload)
+    }
+}
+
+impl EventStore for Journal {
+    fn last(&self) -> Seq {
+        Journal::last(self)
+    }
+
+    fn committed(&self) -> Seq {
+        Journal::committed(self)
+    }
+
+    fn failure(&self) -> Option<&JournalError> {
+        self.error()
+    }
+
+    fn append(&mut self, event: Arc<Event>) {
+        Journal::append(self, event);
+    }
+
+    fn index(&mut self, run: RunSummary, last_ids: LastIds) {
+        Journal::index_run(self, run, last_ids);
+    }
+
+    fn require_sync(&mut self) {
+        Journal::require_sync(self);
+    }
+
+    fn store(&mut self, text: &str) -> Payload {
+        Journal::store(self, text)
+    }
+
+    fn store_bytes(&mut self, bytes: &[u8]) -> Payload {
+        Journal::store_bytes(self, bytes)
+    }
+
+    fn bytes(&self, payload: &Payload, offset: u64, limit: u64) -> Result<Vec<u8>, JournalError> {
+        Journal::bytes(self, payload, offset, limit)
+    }
+
+    fn run_of(&self, task: TaskId) -> Result<Option<RunId>, JournalError> {
+        self.read(|reader| reader.run_of(task))
+    }
+
+    fn load_run(&self, run: RunId, state: &mut State) -> Result<(), JournalError> {
+        self.read(|reader| reader.fold(EventScope::Run(run), state, |_| Ok(())))
+    }
+}

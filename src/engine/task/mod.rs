@@ -1,0 +1,31 @@
+//! A task's life: how it is created, made ready to run, advanced, limited and ended.
+
+pub mod advance;
+pub mod create;
+pub mod end;
+pub mod limits;
+mod prepared_agent;
+mod prompt;
+pub mod propagate;
+pub mod recover;
+mod runtime;
+mod setup;
+pub mod summary;
+
+pub use prepared_agent::PreparedAgent;
+pub use runtime::{Runtimes, TaskRuntime, task_view};
+
+use super::{Result, context::Context, refuse};
+use crate::protocol::*;
+
+/// Gives a live task a message from the operator.
+pub fn steer(cx: &mut Context, id: TaskId, text: &str) -> Result<String> {
+    if !cx.load_live_task(id)?.driver.capabilities().takes_messages {
+        return refuse(format!("no model drives {id}, so nothing would read a message"));
+    }
+    if text.trim().is_empty() {
+        return Err(EngineError::Invalid("the message is empty".into()));
+    }
+    cx.steer(id, Participant::Operator, text);
+    Ok(format!("{id} will see the message before its next step."))
+}

@@ -1,0 +1,232 @@
+//! What a task has in memory while it runs: its agent's definition, its tools, and the channel to its driver.
+
+use std::{collections::HashMap, sync::Arc};
+
+use tokio::{
+    sync::{mpsc, oneshot},
+    task::AbortHandle,
+};
+
+use super::{PreparedAgent, prepared_agent::PreparedAgents, recover};
+use crate::{
+    config::Agent,
+    drivers::{PendingRequest, TaskView},
+    engine::{
+        backends::Backends,
+        context::Context,
+        inbox::outage,
+        input::InputSender,
+        step::{self, compaction::ContextWindow, nodes::Nodes},
+    },
+    protocol::{driver::*, *},
+    state::Task,
+};
+
+/// The runtimes of all the tasks that have one.
+pub struct Runtimes {
+    pub(super) tasks: HashMap<TaskId, TaskRuntime>,
+    pub(super) prepared: PreparedAgents,
+    pub(super) last_epoch: u64,
+    /// While the files of skills are being checked, the tasks that wait for that.
+    pub(super) awaiting_skills: Option<Vec<TaskId>>,
+    pub(super) inputs: InputSender,
+    pub(super) driver_requests: mpsc::UnboundedSender<PendingRequest>,
+}
+
+pub struct TaskRuntime {
+    /// As it was defined when the runtime was made. A reload does not change it.
+    pub agent: Arc<Agent>,
+    pub nodes: Nodes,
+    pub window: ContextWindow,
+    /// One of its servers has other tools now.
+    pub is_outdated: bool,
+    pub(super) stage: SetupStage,
+    /// Tells this start of the driver from earlier ones.
+    pub(super) epoch: u64,
+    /// The agents whose tools it calls: its own, or for an undo those that wrote.
+    pub(super) tool_owners: Vec<Arc<Agent>>,
+    /// Starts the servers, and then is the driver, unless that runs on another host.
+    pub(super) background: Option<AbortHandle>,
+    pub(super) has_driver: bool,
+    pub(super) request: OpenRequest,
+}
+
+pub(super) enum SetupStage {
+    CheckingSkills,
+    FindingHosts,
+    LoadingTools,
+    /// With one for each of `tool_owners`.
+    Ready(Vec<Arc<PreparedAgent>>),
+}
+
+/// The driver's latest request.
+#[derive(Default)]
+pub(super) struct OpenRequest {
+    id: u64,
+    /// `None` once it has been answered.
+    responder: Option<oneshot::Sender<DriverInstruction>>,
+    /// Kept in case the request is repeated.
+    answer: Option<DriverInstruction>,
+}
+
+impl TaskRuntime {
+    pub fn is_ready(&self) -> bool {
+        matches!(self.stage, SetupStage::Ready(_))
+    }
+
+    /// Whether it is being set up, or its driver has the turn.
+    pub fn is_working(&self) -> bool {
+        !self.is_ready() || (self.has_driver && !self.awaits_instruction())
+    }
+
+    pub fn awaits_instruction(&self) -> bool {
+        self.request.responder.is_some()
+    }
+
+    pub fn wants_step(&self, task: &Task) -> bool {
+        if task.driver.capabilities().uses_model {
+            self.awaits_instruction() && task.open.is_empty()
+        } else {
+            self.nodes.has_pending()
+        }
+    }
+
+    pub fn prepared(&self, agent: &str) -> Option<&Arc<PreparedAgent>> {
+        let SetupStage::Ready(prepared) = &self.stage else { return None };
+        prepared.iter().find(|prepared| &*prepared.agent.name == agent)
+    }
+
+    pub fn instruct(&mut self, instruction: DriverInstruction) {
+        if let Some(responder) = self.request.responder.take() {
+            self.request.answer = Some(instruction.clone());
+            let _ = responder.send(instruction);
+        }
+    }
+
+    fn uses(&self, server: &str) -> bool {
+        self.agent.mcp_servers.iter().any(|own| own == server)
+    }
+}
+
+impl Drop for TaskRuntime {
+    fn drop(&mut self) {
+        if let Some(background) = &self.background {
+            background.abort();
+        }
+    }
+}
+
+impl Runtimes {
+    pub fn new(inputs: InputSender, driver_requests: mpsc::UnboundedSender<PendingRequest>) -> Self {
+        let (tasks, prepared) = Default::default();
+        Self { tasks, prepared, last_epoch: 0, awaiting_skills: None, inputs, driver_requests }
+    }
+
+    pub fn get(&self, id: TaskId) -> Option<&TaskRuntime> {
+        self.tasks.get(&id)
+    }
+
+    pub fn get_mut(&mut self, id: TaskId) -> Option<&mut TaskRuntime> {
+        self.tasks.get_mut(&id)
+    }
+
+    pub fn on_event(&mut self, cx: &mut Context, backends: &mut Backends, event: &Event) {
+        match &event.kind {
+            EventKind::TaskEnded { task: id, .. } => {
+                let task = &cx.state.tasks[id];
+                let agent = self.tasks.get(id).map(|runtime| &runtime.agent).or(cx.cluster.agents.get(&*task.agent));
+                backends.drivers.get(task.driver).cancel(task_view(cx, task), agent);
+                self.deactivate(cx, backends, *id);
+            }
+            EventKind::BlockedByOutage { task, .. } => self.deactivate(cx, backends, *task),
+            // A flow's driver has seen the old result, so a new driver reads them all again.
+            EventKind::CallReplaced { task, .. } if !cx.state.tasks[task].driver.capabilities().uses_model => {
+                self.deactivate(cx, backends, *task)
+            }
+            EventKind::CallEnded { call, .. } => {
+                if let Some(runtime) = self.tasks.get_mut(&cx.state.calls[call].task) {
+                    runtime.nodes.on_call_ended(*call);
+                }
+            }
+            _ => {}
+        }
+    }
+
+    /// Stops the task's driver. If the task is live, another is started when it is next advanced.
+    pub fn deactivate(&mut self, cx: &mut Context, backends: &mut Backends, id: TaskId) {
+        if self.tasks.remove(&id).is_some() {
+            backends.remote.release(id);
+            cx.wake(id);
+        }
+        // An ended task is activated again if one of its unknown writes is to run again, so this may happen twice.
+        if cx.state.tasks.get(&id).is_none_or(|task| !task.is_live()) {
+            backends.release_resources(id);
+        }
+    }
+
+    /// Nothing of the task may be under way.
+    pub fn move_to_another_host(&mut self, cx: &mut Context, backends: &mut Backends, id: TaskId) {
+        self.deactivate(cx, backends, id);
+        recover::report_ended_jobs(cx, id, recover::MOVED);
+    }
+
+    pub fn mark_outdated(&mut self, server: &str) {
+        for runtime in self.tasks.values_mut().filter(|runtime| runtime.uses(server)) {
+            runtime.is_outdated = true;
+        }
+    }
+
+    pub fn user_of(&self, server: &str) -> Option<TaskId> {
+        self.tasks.iter().find(|(_, runtime)| runtime.uses(server)).map(|(task, _)| *task)
+    }
+
+    /// Tasks that start from now on get new definitions.
+    pub fn clear_prepared_agents(&mut self) {
+        self.prepared = PreparedAgents::default();
+    }
+
+    pub fn on_request(
+        &mut self,
+        cx: &mut Context,
+        request: DriverRequest,
+        responder: oneshot::Sender<DriverInstruction>,
+    ) {
+        let DriverRequest { task, epoch, id, report } = request;
+        // Dropping the responder tells an outdated driver to stop.
+        let Some(runtime) =
+            self.tasks.get_mut(&task).filter(|runtime| runtime.epoch == epoch && id >= runtime.request.id)
+        else {
+            return;
+        };
+        let earlier =
+            std::mem::replace(&mut runtime.request, OpenRequest { id, responder: Some(responder), answer: None });
+        if earlier.id == id {
+            if let Some(answer) = earlier.answer {
+                runtime.instruct(answer);
+            }
+            return;
+        }
+        match report {
+            DriverReport::Ready => {}
+            DriverReport::Retrying { error, wait_ms } => {
+                runtime.instruct(DriverInstruction::Acknowledged);
+                cx.emit(
+                    task,
+                    EventKind::Retried { task, call: None, error: cx.secrets.redact(&error).into(), wait_ms },
+                );
+            }
+            DriverReport::Replied(reply) => step::model::on_reply(cx, &runtime.agent, task, reply),
+            DriverReport::Summarised { summary, usage } => runtime.window.on_summary(cx, task, summary, usage),
+            DriverReport::Overflowed { error } => runtime.window.on_overflow(cx, task, error),
+            DriverReport::ProviderDown { error } => outage::block(cx, task, &error),
+            DriverReport::Nodes(nodes) => runtime.nodes.on_requested(&cx.state, task, nodes),
+            DriverReport::Finished { result } => runtime.nodes.conclude(Ok(result)),
+            DriverReport::Failed { error, class } => runtime.nodes.conclude(Err((error, class))),
+        }
+        cx.wake(task);
+    }
+}
+
+pub fn task_view<'a>(cx: &'a Context, task: &'a Task) -> TaskView<'a> {
+    TaskView { task, state: &cx.state, cluster: &cx.cluster, payloads: &cx.journal }
+}

@@ -1,0 +1,192 @@
+//! Makes a task ready to run: checks its skills, finds its hosts, starts its servers, and starts its driver.
+
+use std::sync::Arc;
+
+use tokio::task::AbortHandle;
+
+use super::{
+    PreparedAgent, Runtimes, TaskRuntime, end,
+    runtime::{SetupStage, task_view},
+};
+use crate::{
+    config::Agent,
+    drivers::{self, DriverChannel, DriverStart},
+    engine::{
+        Result,
+        backends::Backends,
+        context::Context,
+        inbox,
+        input::Input,
+        step::{compaction::ContextWindow, nodes::Nodes},
+    },
+    gate::{ToolLists, tool_lists},
+    protocol::*,
+    skills::SkillLibrary,
+};
+
+impl Runtimes {
+    /// Gives a task a runtime. [`Self::continue_setup`] takes it from there.
+    pub(super) fn activate(&mut self, cx: &mut Context, backends: &mut Backends, id: TaskId) {
+        let view = task_view(cx, &cx.state.tasks[&id]);
+        let agent = match drivers::agent_of(view) {
+            Ok(agent) => agent,
+            Err(error) => return self.on_setup_failed(cx, backends, id, &error),
+        };
+        self.last_epoch += 1;
+        let runtime = TaskRuntime {
+            tool_owners: drivers::tool_owners(view, &agent),
+            agent,
+            nodes: Nodes::new(&cx.state, view.task),
+            window: ContextWindow::default(),
+            is_outdated: false,
+            stage: if self.await_skills(backends, id) { SetupStage::CheckingSkills } else { SetupStage::FindingHosts },
+            epoch: self.last_epoch,
+            background: None,
+            has_driver: false,
+            request: Default::default(),
+        };
+        self.tasks.insert(id, runtime);
+    }
+
+    /// Each task that starts gets the skills as they are on disk now. True if it must wait for them to be checked.
+    fn await_skills(&mut self, backends: &Backends, id: TaskId) -> bool {
+        if self.awaiting_skills.is_none()
+            && let Some(check) = backends.executor.skills_check()
+        {
+            let inputs = self.inputs.clone();
+            tokio::task::spawn_blocking(move || _ = inputs.send(Input::SkillsChecked(check())));
+            self.awaiting_skills = Some(Vec::new());
+        }
+        let Some(waiting) = &mut self.awaiting_skills else { return false };
+        waiting.push(id);
+        true
+    }
+
+    pub fn on_skills_checked(&mut self, cx: &mut Context, backends: &mut Backends, changed: Option<SkillLibrary>) {
+        if backends.executor.update_skills(changed) {
+            self.clear_prepared_agents();
+        }
+        for id in self.awaiting_skills.take().unwrap_or_default() {
+            if let Some(runtime) = self.tasks.get_mut(&id)
+                && matches!(runtime.stage, SetupStage::CheckingSkills)
+            {
+                runtime.stage = SetupStage::FindingHosts;
+                cx.wake(id);
+            }
+        }
+    }
+
+    pub fn refresh_skills_now(&mut self, backends: &mut Backends) {
+        if backends.executor.refresh_skills() {
+            self.clear_prepared_agents();
+        }
+    }
+
+    /// Finds a host for each agent whose tools the task calls, and then starts the servers that run in this process.
+    pub(super) fn continue_setup(&mut self, cx: &mut Context, backends: &mut Backends, id: TaskId) {
+        let Some(runtime) = self.tasks.get_mut(&id) else { return };
+        if !matches!(runtime.stage, SetupStage::FindingHosts)
+            || !runtime.tool_owners.iter().all(|agent| backends.remote.place(cx, id, agent))
+        {
+            return;
+        }
+        runtime.stage = SetupStage::LoadingTools;
+        backends.executor.begin_task(id);
+        let (host, epoch) = (&backends.executor.host, runtime.epoch);
+        let known_tools = |agent: &Arc<Agent>| match backends.remote.host_of(id, &agent.name) {
+            Some(remote) => Some(remote.capabilities.tool_lists.clone()),
+            None => agent.mcp_servers.iter().map(|server| host.known_tools(server)).collect(),
+        };
+        let known: Vec<Option<ToolLists>> = runtime.tool_owners.iter().map(known_tools).collect();
+        if known.iter().all(Option::is_some) {
+            return self.on_tools_loaded(cx, backends, id, epoch, Ok(known.into_iter().flatten().collect()));
+        }
+        let (host, inputs, agents) = (host.clone(), self.inputs.clone(), runtime.tool_owners.clone());
+        let load = async move {
+            let each = agents.iter().zip(known).map(|(agent, known)| async {
+                if let Some(known) = known { Ok(known) } else { tool_lists(&host, agent).await }
+            });
+            let tools = futures_util::future::try_join_all(each.collect::<Vec<_>>()).await;
+            let _ = inputs.send(Input::ToolsLoaded { task: id, epoch, tools });
+        };
+        runtime.background = Some(tokio::spawn(load).abort_handle());
+    }
+
+    pub fn on_tools_loaded(
+        &mut self,
+        cx: &mut Context,
+        backends: &mut Backends,
+        id: TaskId,
+        epoch: u64,
+        tools: Result<Vec<ToolLists>, String>,
+    ) {
+        if self.tasks.get(&id).is_some_and(|runtime| runtime.epoch == epoch) {
+            if let Err(error) = tools.and_then(|tools| self.finish_setup(cx, backends, id, tools)) {
+                self.on_setup_failed(cx, backends, id, &error);
+            }
+            cx.wake(id);
+        }
+    }
+
+    fn finish_setup(
+        &mut self,
+        cx: &mut Context,
+        backends: &mut Backends,
+        id: TaskId,
+        tools: Vec<ToolLists>,
+    ) -> Result<(), String> {
+        let Some(runtime) = self.tasks.get_mut(&id) else { return Ok(()) };
+        let agents = runtime.tool_owners.iter().zip(tools);
+        let prepared: Vec<_> = agents.map(|(agent, tools)| self.prepared.get(cx, backends, agent, tools)).collect();
+        if cx.state.tasks[&id].is_live() {
+            let channel = DriverChannel::new(id, runtime.epoch, self.driver_requests.clone());
+            runtime.background = start_driver(cx, backends, runtime, prepared.first().map(Arc::as_ref), channel)?;
+            runtime.has_driver = true;
+        }
+        runtime.stage = SetupStage::Ready(prepared);
+        Ok(())
+    }
+
+    fn on_setup_failed(&mut self, cx: &mut Context, backends: &mut Backends, id: TaskId, error: &str) {
+        let task = &cx.state.tasks[&id];
+        if !task.is_live() {
+            for call in task.open.ready.clone() {
+                inbox::raise_unknown(cx, call, &format!("it could not be run again: {error}"));
+            }
+        } else if task.steps.len() == task.kept_steps() {
+            end::fail(cx, id, FailureCode::Setup, error);
+        } else {
+            // Work that has begun is not thrown away for a variable or a server that is missing today.
+            let reason = Some(format!("fault: {}", cx.secrets.redact(error)).into());
+            cx.emit(id, EventKind::Paused { task: id, alone: true, reason });
+        }
+        self.deactivate(cx, backends, id);
+    }
+}
+
+/// `None` for a driver that runs on another host.
+fn start_driver(
+    cx: &mut Context,
+    backends: &mut Backends,
+    runtime: &mut TaskRuntime,
+    prepared: Option<&PreparedAgent>,
+    channel: DriverChannel,
+) -> Result<Option<AbortHandle>, String> {
+    let (id, mut prefixes) = (channel.task, None);
+    let kind = cx.state.tasks[&id].driver;
+    drivers::check_agent_fits(&cx.state.tasks[&id], &runtime.agent)?;
+    if kind.capabilities().uses_model
+        && let Some(prepared) = prepared
+    {
+        let prompt = prepared.record_prompt(cx, backends, id)?;
+        runtime.window = ContextWindow::new(backends.executor.models.context_window(&prompt.snapshot.model));
+        if prompt.prefixes.is_none() {
+            return backends.remote.start_driver(cx, id, runtime.epoch, &prompt.snapshot).map(|()| None);
+        }
+        prefixes = prompt.prefixes;
+    }
+    let (view, tools) = (task_view(cx, &cx.state.tasks[&id]), prepared.map(|prepared| &prepared.tools));
+    let driver =
+        backends.drivers.get(kind).start(DriverStart { channel, view, agent: &runtime.agent, tools, prefixes })?;
+    Ok(Some(tokio::spawn(driver).abort_handle()))
+}

@@ -1,0 +1,99 @@
+//! A context for unit tests, with its journal in memory and no server.
+
+use std::sync::Arc;
+
+use serde_json::Value;
+
+use super::{context::Context, store::EventStore, task::create};
+use crate::{
+    config::Cluster,
+    drivers::Payloads,
+    journal::JournalError,
+    protocol::*,
+    secrets::Secrets,
+    state::{LastIds, State},
+};
+
+/// Keeps every text in place, and counts each event as committed at once.
+#[derive(Default)]
+pub struct MemoryStore {
+    last: Seq,
+}
+
+impl Payloads for MemoryStore {
+    fn text(&self, payload: &Payload) -> Result<Text, JournalError> {
+        Ok(payload.preview().into())
+    }
+
+    fn json(&self, payload: &Payload) -> Result<Value, JournalError> {
+        Ok(serde_json::from_str(payload.preview()).unwrap())
+    }
+}
+
+impl EventStore for MemoryStore {
+    fn last(&self) -> Seq {
+        self.last
+    }
+
+    fn committed(&self) -> Seq {
+        self.last
+    }
+
+    fn failure(&self) -> Option<&JournalError> {
+        None
+    }
+
+    fn append(&mut self, event: Arc<Event>) {
+        self.last = event.seq;
+    }
+
+    fn index(&mut self, _: RunSummary, _: LastIds) {}
+
+    fn require_sync(&mut self) {}
+
+    fn store(&mut self, text: &str) -> Payload {
+        Payload::Inline(text.into())
+    }
+
+    fn store_bytes(&mut self, bytes: &[u8]) -> Payload {
+        self.store(&String::from_utf8_lossy(bytes))
+    }
+
+    fn bytes(&self, payload: &Payload, offset: u64, limit: u64) -> Result<Vec<u8>, JournalError> {
+        Ok(payload.preview().bytes().skip(offset as usize).take(limit as usize).collect())
+    }
+
+    fn run_of(&self, _: TaskId) -> Result<Option<RunId>, JournalError> {
+        Ok(None)
+    }
+
+    fn load_run(&self, _: RunId, _: &mut State) -> Result<(), JournalError> {
+        Ok(())
+    }
+}
+
+/// `agents` is the YAML of the cluster's agents. Their model is never called.
+pub fn context(agents: &str) -> Box<Context> {
+    let folder = tempfile::tempdir().unwrap();
+    let (file, secrets) = (folder.path().join("flightdeck.yaml"), Secrets::default());
+    let models =
+        "models: { default: { provider: openai-compatible, name: unused, base_url: 'http://unused.invalid' } }";
+    std::fs::write(&file, format!("{models}\nagents: {agents}")).unwrap();
+    let cluster = Cluster::load(&file, &secrets).unwrap_or_else(|errors| panic!("{errors}"));
+    Box::new(Context::new(State::default(), Arc::new(cluster), secrets, MemoryStore::default()))
+}
+
+pub fn start_run(cx: &mut Context, agent: &str) -> TaskId {
+    let agent = cx.cluster.agent(agent).unwrap().clone();
+    let root = create::new_task(cx, &agent, "work", None);
+    create::create_run(cx, root, None)
+}
+
+/// Gives a task a step with one call.
+pub fn open_call(cx: &mut Context, task: TaskId, tool: &str, arguments: Value) -> CallId {
+    let (id, arguments) = (cx.ids().call.advance(), cx.journal.store(&arguments.to_string()));
+    let calls = vec![NewCall { id, wire_id: "call".into(), tool: tool.into(), arguments, undoes: None }];
+    cx.emit(task, EventKind::StepBegun { task, context_tokens: 0, window: 0 });
+    cx.emit(task, EventKind::Replied { task, text: Payload::default(), extra: None, usage: Usage::default(), calls });
+    id
+}

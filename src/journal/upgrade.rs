@@ -1,0 +1,51 @@
+//! Brings the events of formats 1 and 2 up to format 3.
+//!
+//! They marked some things only by the wording of a message, which format 3 has fields for. The old wording is fixed
+//! here, so the engine's messages are free to change.
+
+use rusqlite::{Connection, params};
+
+use crate::protocol::*;
+
+const FORKED: &str = "a fork took its place";
+const OVER_CAP: &str = "Not run: this task has made all the calls that `max_calls` allows it";
+const EDIT_NOTE: &str = "[A person, the operator, changed this call before approving it.";
+const RESTARTED: &str = "Flightdeck was restarted, which ended your background commands.";
+const MOVED: &str = "Your task has moved to another worker, without your background commands.";
+
+pub fn upgrade_event(kind: &mut EventKind) {
+    match kind {
+        EventKind::TaskEnded { state: TaskState::Canceled, error: Some(error), cause, .. } if **error == *FORKED => {
+            *cause = Some(EndCause::Forked);
+        }
+        EventKind::CallEnded { output, .. } => {
+            output.is_over_cap = output.text.preview().starts_with(OVER_CAP);
+            output.has_edit_note = output.text.preview().starts_with(EDIT_NOTE);
+        }
+        EventKind::MessageSent { from: Participant::Engine, text, notice, .. }
+            if [RESTARTED, MOVED].iter().any(|start| text.preview().starts_with(start)) =>
+        {
+            *notice = Some(TaskNotice::JobsEnded);
+        }
+        _ => {}
+    }
+}
+
+/// A damaged event is left as it is, to be reported by whatever needs it.
+pub fn upgrade_journal(connection: &Connection) -> rusqlite::Result<()> {
+    let query = "SELECT * FROM events WHERE instr(body, ?) OR instr(body, ?) OR instr(body, ?) OR instr(body, ?) OR instr(body, ?)";
+    let mut select = connection.prepare(query)?;
+    let events: Vec<_> = select
+        .query_map([FORKED, OVER_CAP, EDIT_NOTE, RESTARTED, MOVED], super::reader::event_from_row)?
+        .flatten()
+        .collect();
+    for event in events {
+        let mut kind = event.kind.clone();
+        upgrade_event(&mut kind);
+        let body =
+            serde_json::to_string(&kind).map_err(|error| rusqlite::Error::ToSqlConversionFailure(error.into()))?;
+        let values = params![body, crc32fast::hash(body.as_bytes()), event.seq as i64];
+        connection.execute("UPDATE events SET body = ?, checksum = ? WHERE seq = ?", values)?;
+    }
+    Ok(())
+}
