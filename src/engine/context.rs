@@ -93,7 +93,9 @@ impl<J: EventStore + ?Sized> Context<J> {
         let seq = self.journal.last() + 1;
         let event = Arc::new(Event { seq, at: Time::now(), run, trace, actor: self.actor.clone(), kind });
         // It is applied first, so that the journal never holds an event that cannot be folded.
-        self.state.0.apply(&event).expect("the engine only emits events that follow from its state");
+        if self.state.0.apply(&event).is_err() {
+            panic!("the engine emitted an event that does not follow from its state: {event:?}");
+        }
         self.update_run_index(&event);
         self.journal.append(event.clone());
         self.outbox.events.push_back(event);
