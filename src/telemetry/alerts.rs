@@ -108,7 +108,13 @@ impl AlertState {
         }
         let EventKind::TaskEnded { task, state: ending, .. } = &event.kind else { return Vec::new() };
         let task = &state.tasks[task];
-        if *ending == TaskState::Canceled || task.driver == DriverKind::Direct {
+        let is_counted = match task.driver {
+            DriverKind::Model | DriverKind::Flow | DriverKind::Remote | DriverKind::Undo => {
+                *ending != TaskState::Canceled
+            }
+            DriverKind::Direct => false,
+        };
+        if !is_counted {
             return Vec::new();
         }
         let completed = *ending == TaskState::Completed;

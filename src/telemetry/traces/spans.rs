@@ -89,13 +89,15 @@ fn model_of<'a>(task: &Task, cluster: &'a Cluster) -> Option<&'a ModelConfig> {
 
 pub fn task(state: &State, task: &Task, parent: Option<SpanId>, cluster: &Cluster) -> Option<SpanDraft> {
     let end = task.end.as_ref()?;
-    let is_flow = task.driver == DriverKind::Flow;
+    let (is_flow, kind) = match task.driver {
+        DriverKind::Flow => (true, otlp::INTERNAL),
+        DriverKind::Remote => (false, otlp::CLIENT),
+        DriverKind::Model | DriverKind::Undo | DriverKind::Direct => (false, otlp::INTERNAL),
+    };
     let operation = if is_flow { "invoke_workflow" } else { "invoke_agent" };
     let mut draft = SpanDraft::new(state, task, (operation, &task.agent), task.span(), (task.created, end.at));
     draft.span.parent_span_id = parent.map(|parent| parent.0.into()).unwrap_or_default();
-    if task.driver == DriverKind::Remote {
-        draft.span.kind = otlp::CLIENT;
-    }
+    draft.span.kind = kind;
     draft.text("flightdeck.state", end.state);
     draft.set("flightdeck.forked_from", task.fork.as_ref().map(|fork| AttributeValue::Text(fork.from.to_string())));
     if is_flow {
@@ -149,9 +151,10 @@ pub fn request(state: &State, task: &Task, at: Time, failure: &str, cluster: &Cl
 
 pub fn call(state: &State, call: &Call) -> Option<SpanDraft> {
     let (task, tool, ended) = (state.tasks.get(&call.task)?, truncate(&call.tool, MAX_NAME_BYTES), call.ended?);
-    if task.driver == DriverKind::Remote {
-        // Its calls are its messages, for which the task's own span stands.
-        return None;
+    match task.driver {
+        // Its calls are its messages, which the task's own span already covers.
+        DriverKind::Remote => return None,
+        DriverKind::Model | DriverKind::Flow | DriverKind::Undo | DriverKind::Direct => {}
     }
     let mut draft = SpanDraft::new(state, task, ("execute_tool", tool), call.span(), (call.opened, ended));
     draft.text("gen_ai.tool.name", tool);
