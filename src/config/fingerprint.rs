@@ -43,6 +43,7 @@ impl Fingerprint {
         add("skill_dirs", whole(json!(cluster.skill_dirs)));
         add("skill_grants", whole(json!(cluster.skill_grants)));
         add("entry", whole(json!(cluster.entry)));
+        add("serve", json!(cluster.serve));
         add("monitoring", whole(json!(cluster.monitoring)));
         add("on_terminal_lost", whole(json!(cluster.on_terminal_lost)));
         for (name, agent) in &cluster.agents {
@@ -58,7 +59,13 @@ impl Fingerprint {
             add(&format!("undo of {tool}"), json!(call));
         }
         if let Some(fleet) = &cluster.fleet {
-            add("fleet", json!({"url": fleet.url, "agents": fleet.agents}));
+            let path = |path: &Option<PathBuf>| json!(path.as_deref().map(Path::to_string_lossy));
+            let keys = json!({
+                "url": fleet.url, "agents": fleet.agents, "user": fleet.user, "plain_text": fleet.plain_text,
+                "credentials_file": path(&fleet.credentials_file), "ca_file": path(&fleet.ca_file),
+                "cert_file": path(&fleet.cert_file), "key_file": path(&fleet.key_file),
+            });
+            add("fleet", keys);
         }
         add("policy", whole(cluster.policy.iter().map(|matcher| json!(matcher.rule)).collect()));
         for matcher in &cluster.policy {

@@ -14,7 +14,7 @@ pub const OPERATOR_TOKEN_VARIABLE: &str = "FLIGHTDECK_OPERATOR_TOKEN";
 /// Whoever sends the token that has no entry in the file, or sends none under `--no-auth`.
 pub const DEFAULT_CALLER: &str = "caller";
 
-#[derive(Debug, Clone, Default, PartialEq, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, default)]
 pub struct ServeConfig {
     /// Where callers reach the listener, if not at its own address.
@@ -38,7 +38,7 @@ pub struct ServeConfig {
     pub a2a: A2aSettings,
 }
 
-#[derive(Debug, Clone, PartialEq, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct TokenGrant {
     /// The variable that holds the token.
@@ -56,7 +56,7 @@ pub struct TokenGrant {
 }
 
 /// How `serve` answers A2A callers.
-#[derive(Debug, Clone, PartialEq, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, default)]
 pub struct A2aSettings {
     /// Whether webhooks and file URLs may be at private addresses.
@@ -87,7 +87,7 @@ pub enum OnTerminalLost {
 }
 
 /// PEM files.
-#[derive(Debug, Clone, PartialEq, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct TlsConfig {
     /// The chain's PEM file.
@@ -96,7 +96,7 @@ pub struct TlsConfig {
     pub key: PathBuf,
 }
 
-#[derive(Debug, Clone, PartialEq, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, default)]
 pub struct ServeLimits {
     /// A larger request gets 413.
