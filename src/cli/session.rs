@@ -2,7 +2,6 @@
 
 use std::{
     cell::OnceCell,
-    sync::Arc,
     time::{Duration, Instant},
 };
 
@@ -47,7 +46,6 @@ struct EmbeddedEngine {
     handle: EngineHandle,
     listener: Option<ControlListener>,
     monitor: OnceCell<Monitor>,
-    cluster: tokio::sync::watch::Receiver<Arc<Cluster>>,
     secrets: Secrets,
     folder: StateFolder,
     _lock: StateLock,
@@ -59,7 +57,7 @@ impl EmbeddedEngine {
         self.monitor.get_or_init(|| {
             Monitor::start(telemetry::MonitorSetup {
                 client: client.clone(),
-                cluster: self.cluster.clone(),
+                cluster: self.handle.cluster.clone(),
                 secrets: self.secrets.clone(),
                 alerts_file: self.folder.alerts(),
                 after,
@@ -135,23 +133,13 @@ impl EngineSession {
             tracing::info!(version = env!("CARGO_PKG_VERSION"), cluster = %cluster.file.display(), actor, "the engine starts");
             listener = Some(ControlListener::bind(&folder, client.clone()).map_err(in_folder)?);
         }
-        let handle = engine::start(
-            EngineSetup { folder: folder.clone(), cluster: cluster.clone(), secrets: secrets.clone() },
-            server_end,
-        )?;
-        let own = EmbeddedEngine {
-            handle,
-            listener,
-            monitor: OnceCell::new(),
-            cluster: tokio::sync::watch::channel(Arc::new(cluster)).1,
-            secrets,
-            folder,
-            _lock: lock,
-        };
+        let handle =
+            engine::start(EngineSetup { folder: folder.clone(), cluster, secrets: secrets.clone() }, server_end)?;
+        let own = EmbeddedEngine { handle, listener, monitor: OnceCell::new(), secrets, folder, _lock: lock };
         for text in quarantined {
             drop(client.submit(Command::Notice { text }));
         }
-        if own.cluster.borrow().monitoring.is_some() {
+        if own.handle.cluster.borrow().monitoring.is_some() {
             own.monitor(&client, own.handle.opened_at);
         }
         Ok(Self { client, global: global.clone(), embedded: Some(own) })
@@ -161,7 +149,7 @@ impl EngineSession {
     async fn monitor_after_reload(&self) -> std::convert::Infallible {
         if let Some(own) = &self.embedded
             && own.monitor.get().is_none()
-            && own.cluster.clone().wait_for(|cluster| cluster.monitoring.is_some()).await.is_ok()
+            && own.handle.cluster.clone().wait_for(|cluster| cluster.monitoring.is_some()).await.is_ok()
             && let Ok(overview) = self.client.overview().await
         {
             own.monitor(&self.client, overview.seq);
@@ -183,7 +171,7 @@ impl EngineSession {
 
     /// Opens the HTTP listener of this command's own engine.
     pub async fn listen(&self, options: &http::ListenOptions) -> CliResult<http::HttpListener> {
-        let Some(own @ EmbeddedEngine { cluster, secrets, folder, .. }) = &self.embedded else {
+        let Some(own @ EmbeddedEngine { handle, secrets, folder, .. }) = &self.embedded else {
             return Err(CliError::refused(
                 "an engine is already running on this state folder; stop it before listening",
             ));
@@ -192,15 +180,17 @@ impl EngineSession {
         let bound = http::HttpListener::bind(
             options,
             self.client.clone(),
-            cluster.clone(),
+            handle.cluster.clone(),
             secrets.clone(),
             folder.clone(),
             metrics,
         );
-        bound.await.map_err(|error| match error {
+        let listener = bound.await.map_err(|error| match error {
             http::ListenError::Settings(_) => CliError::usage(error),
             _ => CliError::refused(error),
-        })
+        })?;
+        handle.reload_check.get_or_init(|| Box::new(listener.reload_check()));
+        Ok(listener)
     }
 
     /// Applies the default alert rules, for a console whose cluster file has no `monitoring`.
@@ -213,7 +203,7 @@ impl EngineSession {
     /// Gives the work in flight a while to finish.
     pub async fn drain(&self) {
         let Some(own) = &self.embedded else { return };
-        let limit = own.cluster.borrow().serve.limits.drain_seconds.0;
+        let limit = own.handle.cluster.borrow().serve.limits.drain_seconds.0;
         let _ = tokio::time::timeout(limit, self.client.wait_idle(None)).await;
     }
 
@@ -230,7 +220,9 @@ impl EngineSession {
     }
 
     pub fn outlives_terminal(&self) -> bool {
-        self.embedded.as_ref().is_some_and(|own| own.cluster.borrow().on_terminal_lost == OnTerminalLost::Background)
+        self.embedded
+            .as_ref()
+            .is_some_and(|own| own.handle.cluster.borrow().on_terminal_lost == OnTerminalLost::Background)
     }
 
     pub fn owns_engine(&self) -> bool {

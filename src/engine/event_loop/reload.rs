@@ -1,6 +1,6 @@
 //! Puts a cluster's definitions to work when its file has been edited, and journals them.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use tokio::sync::watch;
 
@@ -15,7 +15,11 @@ use crate::{
     skills::SkillLibrary,
 };
 
+/// Lets another part of the process refuse new definitions, or add a note to the reply of `reload`.
+pub type ReloadCheck = Box<dyn Fn(&Cluster) -> std::result::Result<Option<String>, String> + Send + Sync>;
+
 pub struct Definitions {
+    pub check: Arc<OnceLock<ReloadCheck>>,
     /// What `reload` has read, until the command is applied.
     pub loaded: Option<LoadedCluster>,
     published: watch::Sender<Arc<Cluster>>,
@@ -31,7 +35,7 @@ pub struct LoadedCluster {
 
 impl Definitions {
     pub fn new(published: watch::Sender<Arc<Cluster>>, folder: StateFolder) -> Self {
-        Self { loaded: None, published, is_journalled: false, _folder: folder }
+        Self { check: Arc::default(), loaded: None, published, is_journalled: false, _folder: folder }
     }
 }
 
@@ -58,11 +62,11 @@ impl Engine {
         if let Some(error) = self.backends.executor.check_reload(&cluster, skills.as_ref()) {
             return refuse(format!("{error}.\nNothing was changed."));
         }
-        if cluster.serve != self.cx.cluster.serve {
-            self.cx.warn_cluster(
-                "`serve` has changed. Callers' tools and `max_queue` apply now, and the rest at the next start.",
-            );
-        }
+        let note = match self.definitions.check.get().map(|check| check(&cluster)) {
+            Some(Err(error)) => return refuse(format!("{error}.\nNothing was changed.")),
+            Some(Ok(Some(note))) => format!("\n{note}"),
+            Some(Ok(None)) | None => String::new(),
+        };
         self.cx.cluster = cluster.clone();
         self.backends.executor.reconfigure(cluster.clone(), skills);
         self.dispatcher.gate = Gate::new(cluster.clone());
@@ -77,8 +81,8 @@ impl Engine {
         let changes = self.journal_definitions()?;
         rules::apply_rules(&mut self.cx, &mut self.dispatcher.gate, &self.backends, |_| true)?;
         Ok(match changes.len() {
-            0 => "Reloaded; no definition has changed.".into(),
-            count => format!("Reloaded, with {count} change(s):\n{}", changes.join("\n")),
+            0 => format!("Reloaded; no definition has changed.{note}"),
+            count => format!("Reloaded, with {count} change(s):\n{}{note}", changes.join("\n")),
         })
     }
 

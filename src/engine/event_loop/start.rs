@@ -1,10 +1,18 @@
 //! Starts an engine on a thread of its own.
 
-use std::{sync::Arc, thread::JoinHandle, time::Duration};
+use std::{
+    sync::{Arc, OnceLock},
+    thread::JoinHandle,
+    time::Duration,
+};
 
 use tokio::sync::{mpsc, watch};
 
-use super::{Engine, Receivers, queries::Queries, reload::Definitions};
+use super::{
+    Engine, Receivers,
+    queries::Queries,
+    reload::{Definitions, ReloadCheck},
+};
 use crate::{
     client::ServerEnd,
     config::Cluster,
@@ -38,6 +46,8 @@ pub struct EngineHandle {
     pub opened_at: Seq,
     /// The definitions in force. Everything in the process reads them from here, so that `reload` reaches all of it.
     pub cluster: watch::Receiver<Arc<Cluster>>,
+    /// Set by the HTTP listener, which knows whether it can use the tokens of a new cluster file.
+    pub reload_check: Arc<OnceLock<ReloadCheck>>,
     /// Takes how long writes in flight may still take.
     stop: mpsc::UnboundedSender<Duration>,
     thread: JoinHandle<Result<State, JournalError>>,
@@ -92,6 +102,7 @@ pub fn start(setup: EngineSetup, server: ServerEnd) -> Result<EngineHandle, Jour
     for id in engine.cx.state.tasks.keys().copied().collect::<Vec<_>>() {
         recover::report_ended_jobs(&mut engine.cx, id, recover::RESTARTED);
     }
+    let reload_check = engine.definitions.check.clone();
     let thread = std::thread::spawn(move || {
         let runtime =
             tokio::runtime::Builder::new_current_thread().enable_all().build().expect("a runtime can be made");
@@ -100,7 +111,7 @@ pub fn start(setup: EngineSetup, server: ServerEnd) -> Result<EngineHandle, Jour
         runtime.shutdown_background();
         outcome.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()))
     });
-    Ok(EngineHandle { opened_at, cluster: watched, stop, thread })
+    Ok(EngineHandle { opened_at, cluster: watched, reload_check, stop, thread })
 }
 
 fn load_open_runs(journal: &Journal) -> Result<State, JournalError> {

@@ -2,7 +2,7 @@
 
 mod alerts;
 mod metrics;
-mod sink;
+pub mod sink;
 mod traces;
 mod webhooks;
 

@@ -4,6 +4,7 @@ mod attach;
 mod gateway;
 mod listener;
 pub mod outside;
+mod reload;
 mod versions;
 
 use crate::support::*;
