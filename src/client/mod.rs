@@ -224,6 +224,10 @@ impl Client {
         ask!(self, Query::UndoPlan(task), UndoPlan)
     }
 
+    pub async fn changes(&self, task: TaskId, step: Option<u32>) -> Result<String, EngineError> {
+        ask!(self, Query::Changes { task, step }, Changes)
+    }
+
     pub async fn tools_of(&self, caller: &str) -> Result<Vec<GrantedTool>, EngineError> {
         ask!(self, Query::ToolsOf(caller.into()), Tools)
     }

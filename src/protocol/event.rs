@@ -61,6 +61,22 @@ pub enum EventKind {
         task: TaskId,
         call: NewCall,
     },
+    /// The task's private copy has been made, or its files have changed.
+    CopyRecorded {
+        task: TaskId,
+        state: CopyState,
+    },
+    /// The task will complete with `result`, once this call has applied the changes in its private copy.
+    ApplyBegun {
+        task: TaskId,
+        call: NewCall,
+        result: Payload,
+    },
+    /// The call's changes have been merged and checked, and the gate can judge them.
+    ChangesProposed {
+        call: CallId,
+        changes: Arc<ProposedChanges>,
+    },
     /// The task will complete with what it has.
     LimitReached {
         task: TaskId,

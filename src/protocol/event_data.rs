@@ -30,6 +30,9 @@ pub struct NewTask {
     /// For a run's first task, the span of the outside caller whose trace it joins.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub called_from: Option<SpanId>,
+    /// It works in a private copy of the workspace.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_isolated: bool,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -56,6 +59,7 @@ impl NewTask {
             skill: None,
             trigger_depth: 0,
             called_from: None,
+            is_isolated: false,
         }
     }
 }

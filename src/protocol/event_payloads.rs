@@ -25,6 +25,12 @@ impl EventKind {
                 found.extend(summary.iter().chain(pinned).chain(todos));
             }
             Self::ReviewBegun { call, .. } | Self::NodeBegun { call, .. } => found.push(call_arguments(call)),
+            Self::ApplyBegun { call, result, .. } => found.extend([call_arguments(call), result]),
+            Self::ChangesProposed { changes, .. } => {
+                let ProposedChanges { patch, check, .. } = &**changes;
+                found.push(patch);
+                found.extend(check.iter().map(|CheckOutcome { output, .. }| output));
+            }
             Self::Replied { text, extra, calls, .. } => {
                 found.push(text);
                 found.extend(extra);

@@ -3,6 +3,7 @@
 mod a2a;
 mod batch;
 mod capabilities;
+mod changes;
 mod command;
 pub mod driver;
 mod enums;
@@ -26,6 +27,7 @@ mod turn;
 pub use self::a2a::*;
 pub use batch::*;
 pub use capabilities::*;
+pub use changes::*;
 pub use command::*;
 pub use enums::*;
 pub use escape::*;

@@ -45,6 +45,11 @@ pub enum Query {
     },
     ForkPlan(ForkSpec),
     UndoPlan(TaskId),
+    /// What a task has changed so far, or in one step, as a patch in Git's format.
+    Changes {
+        task: TaskId,
+        step: Option<u32>,
+    },
     /// The agents that a task could be given to.
     Candidates(TaskId),
     /// The graph that drives a task, as the cluster now defines it.
@@ -85,6 +90,7 @@ impl Query {
     pub fn task(&self) -> Option<TaskId> {
         match self {
             Self::ForkPlan(spec) => Some(spec.task),
+            Self::Changes { task, .. } => Some(*task),
             Self::UndoPlan(task) | Self::Candidates(task) | Self::Flow(task) | Self::A2aMessage { task, .. } => {
                 Some(*task)
             }
@@ -126,6 +132,7 @@ pub enum Answer {
     Idle(Seq),
     ForkPlan(ForkPlan),
     UndoPlan(Vec<WriteSummary>),
+    Changes(String),
     Candidates(Vec<ReassignCandidate>),
     Flow(Vec<NodeOutline>),
     Tools(Vec<GrantedTool>),

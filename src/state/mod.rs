@@ -1,6 +1,7 @@
 //! Events folded into tasks, calls, messages and the inbox. The engine and every client use this same fold.
 
 mod call;
+mod copies;
 mod effects;
 mod fold;
 mod inbox;

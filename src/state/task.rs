@@ -39,6 +39,12 @@ pub struct Task {
     pub skill: Option<Text>,
     /// The last call whose message its remote agent took, and that agent's task.
     pub remote: Option<Box<(CallId, RemoteTask)>>,
+    /// It works in a private copy of the workspace.
+    pub is_isolated: bool,
+    /// What that copy holds, once it has been made.
+    pub copy: Option<CopyState>,
+    /// Its latest call of `apply_changes`, and the result that it completes with after that call.
+    pub applying: Option<Box<(CallId, Payload)>>,
     pub open: OpenCalls,
     pub pause: Option<Pause>,
     pub queued: bool,
@@ -70,13 +76,15 @@ pub struct Step {
     /// About how large the request was, and how large the model takes them. Zero in a flow.
     pub context_tokens: u64,
     pub window: u64,
-    /// Its reply was an answer, and its one call is the review of that.
+    /// Its reply was an answer, and its calls are the engine's: the review of that, and `apply_changes`.
     pub reviewed: bool,
     /// The to-do list, if this step wrote it.
     pub todos: Option<Arc<[Todo]>>,
     /// `None` in a flow, and while the model has not answered.
     pub reply: Option<StepReply>,
     pub node: Option<Box<StepNode>>,
+    /// What its task's private copy held when it began.
+    pub copy: Option<CopyState>,
     pub calls: Vec<CallId>,
     pub retries: Vec<Retry>,
 }

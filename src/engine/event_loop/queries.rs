@@ -83,6 +83,7 @@ impl Engine {
                 WorkKey::Line(line) => batch::run_of_line(&self.cx, &line).map(Answer::RunFor),
             },
             Query::ForkPlan(spec) => fork_plan::describe(cx, &spec).map(Answer::ForkPlan),
+            Query::Changes { task, .. } => Err(EngineError::Refused(format!("{task} has no private copy"))),
             Query::UndoPlan(task) => undo::plan(cx, task).map(Answer::UndoPlan),
             Query::Candidates(task) => {
                 let load = |agent: &Text| {

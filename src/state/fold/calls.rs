@@ -52,6 +52,7 @@ impl State {
             skill: None,
             definition: None,
             form_answer: None,
+            changes: None,
             opened,
             started: None,
             started_seq: 0,

@@ -38,6 +38,15 @@ impl State {
                 self.tasks.get_mut(task)?.steps.last_mut()?.reviewed = true;
                 self.open_call(*task, call, at)?;
             }
+            EventKind::CopyRecorded { task, state } => self.tasks.get_mut(task)?.copy = Some(*state),
+            EventKind::ApplyBegun { task: id, call, result } => {
+                let task = self.tasks.get_mut(id)?;
+                task.applying = Some(Box::new((call.id, result.clone())));
+                let step = task.steps.last_mut()?;
+                step.reviewed = step.reply.is_some();
+                self.open_call(*id, call, at)?;
+            }
+            EventKind::ChangesProposed { call, changes } => self.calls.get_mut(call)?.changes = Some(changes.clone()),
             EventKind::LimitReached { task, reason } => self.tasks.get_mut(task)?.limit = Some(reason.clone()),
             EventKind::BlockedByOutage { task, outage } => self.hold(*task, outage)?,
             EventKind::OutageEnded { task } => self.release(*task)?,

@@ -32,6 +32,9 @@ impl State {
             held_failure: None,
             skill: new.skill.clone(),
             remote: None,
+            is_isolated: new.is_isolated,
+            copy: None,
+            applying: None,
             open: OpenCalls::default(),
             pause: None,
             queued: false,
@@ -114,6 +117,7 @@ impl State {
             messages: std::mem::take(&mut task.pending_messages),
             reply: None,
             node: node.map(Box::new),
+            copy: task.copy,
             calls: Vec::new(),
             retries: Vec::new(),
         });
