@@ -92,23 +92,24 @@ impl<J: EventStore + ?Sized> Context<J> {
         let (run, trace) = run.unzip();
         let seq = self.journal.last() + 1;
         let event = Arc::new(Event { seq, at: Time::now(), run, trace, actor: self.actor.clone(), kind });
+        let was_open = run.and_then(|run| self.state.runs.get(&run)).is_some_and(|run| run.is_open());
         // It is applied first, so that the journal never holds an event that cannot be folded.
         if self.state.0.apply(&event).is_err() {
             panic!("the engine emitted an event that does not follow from its state: {event:?}");
         }
-        self.update_run_index(&event);
+        self.update_run_index(&event, was_open);
         self.journal.append(event.clone());
         self.outbox.events.push_back(event);
     }
 
-    fn update_run_index(&mut self, event: &Event) {
+    fn update_run_index(&mut self, event: &Event, was_open: bool) {
         let Some(run) = event.run.map(|run| &self.state.runs[&run]) else { return };
         let changes_root = match &event.kind {
             EventKind::TaskCreated(new) => new.parent.is_none(),
             EventKind::TaskEnded { task, .. } => *task == run.root,
             _ => false,
         };
-        if changes_root || !run.is_open() {
+        if changes_root || !was_open || !run.is_open() {
             self.journal.index(self.state.run_summary(run), self.state.last_ids);
         }
         self.outbox.is_urgent |= changes_root && run.caller.is_some();
