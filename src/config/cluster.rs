@@ -268,11 +268,13 @@ impl Cluster {
         self.sources.iter().map(|path| path.metadata().ok().as_ref().map(FileStamp::from)).collect()
     }
 
-    /// Whether a memory file is outside the cluster file's folder, or is a hidden one such as `.env` or `.git/config`.
+    /// Whether a memory file is outside the cluster file's folder, is not Markdown, or is one of the `private_files`.
     pub fn needs_trust_for_prompt(&self, file: &Path) -> bool {
         let Ok(inner) = file.strip_prefix(self.file.with_file_name("")) else { return true };
-        let is_hidden = inner.iter().any(|part| part.as_encoded_bytes().starts_with(b"."));
-        inner.iter().any(|part| part == "..") || (is_hidden && file.extension().is_none_or(|ending| ending != "md"))
+        let is_private = |path: &Path| path.ancestors().any(|part| self.private_files.matches(part));
+        inner.iter().any(|part| part == "..")
+            || file.extension().is_none_or(|ending| !ending.eq_ignore_ascii_case("md"))
+            || file.strip_prefix(&self.workspace).is_ok_and(is_private)
     }
 
     /// Resolves a path from the cluster file, which starts at that file's folder or at `~`.

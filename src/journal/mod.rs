@@ -28,7 +28,7 @@ use blobs::BlobCache;
 
 pub use export::{ExportedRun, export_run};
 pub use folder::*;
-pub use project::DefaultStatePath;
+pub use project::{DefaultStatePath, FolderId};
 pub use prune::PrunePlan;
 pub use queries::serve_queries;
 pub use reader::JournalReader;

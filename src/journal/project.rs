@@ -28,7 +28,7 @@ pub struct DefaultStatePath {
 
 /// Inode numbers are reused, but not with the same time of birth. Device numbers can change at a reboot.
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
-struct FolderId {
+pub struct FolderId {
     inode: u64,
     born: Duration,
 }
@@ -44,7 +44,7 @@ struct ProjectIdentity {
 }
 
 impl FolderId {
-    fn read(folder: &Path) -> Option<Self> {
+    pub fn read(folder: &Path) -> Option<Self> {
         let metadata = folder.metadata().ok()?;
         let born = metadata.created().ok()?.duration_since(UNIX_EPOCH).ok()?;
         (!born.is_zero()).then_some(Self { inode: metadata.ino(), born })

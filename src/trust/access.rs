@@ -33,6 +33,18 @@ enum AccessKind {
 }
 
 impl AccessKind {
+    /// Part of each saved id, so it must not change.
+    fn key(self) -> &'static str {
+        match self {
+            Self::Command => "command",
+            Self::Host => "host",
+            Self::Variable => "variable",
+            Self::Path => "path",
+            Self::Sandbox => "sandbox",
+            Self::Allow => "allow",
+        }
+    }
+
     fn heading(self) -> &'static str {
         match self {
             Self::Command => "Starts these commands, outside the sandbox",
@@ -144,7 +156,7 @@ impl<'a> AccessCollector<'a> {
     }
 
     fn add(&mut self, kind: AccessKind, identity: &str, text: String) {
-        let id = Hash::of(format!("{kind:?} {identity}").as_bytes()).to_string();
+        let id = Hash::of(format!("{} {identity}", kind.key()).as_bytes()).to_string();
         self.items.push(AccessItem { kind, id, text });
     }
 

@@ -14,7 +14,7 @@ use std::{
 use serde::{Deserialize, Serialize};
 
 use super::ClusterAccess;
-use crate::{config::Cluster, protocol::Hash, secrets::Secrets};
+use crate::{config::Cluster, journal::FolderId, protocol::Hash, secrets::Secrets};
 
 #[derive(Default, Serialize, Deserialize)]
 pub struct TrustRecord {
@@ -23,6 +23,8 @@ pub struct TrustRecord {
     /// The cluster file as `init` wrote it. Its variables may not have been set at the time.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     written_by_init: Option<String>,
+    /// The folder that held the file. Another project at the same path has other programs behind the same commands.
+    folder: Option<FolderId>,
 }
 
 /// Where the records are. `None` if the user has no home folder.
@@ -38,19 +40,20 @@ fn path_for(cluster_file: &Path) -> io::Result<PathBuf> {
 
 impl TrustRecord {
     pub fn for_init(text: &str) -> Self {
-        Self { agreed: BTreeSet::new(), written_by_init: Some(text.into()) }
+        Self { written_by_init: Some(text.into()), ..Self::default() }
     }
 
     /// By the file's canonical path. A record that cannot be read trusts nothing.
     pub fn read(cluster_file: &Path) -> Option<Self> {
-        serde_json::from_slice(&std::fs::read(path_for(cluster_file).ok()?).ok()?).ok()
+        let record: Self = serde_json::from_slice(&std::fs::read(path_for(cluster_file).ok()?).ok()?).ok()?;
+        (record.folder == FolderId::read(cluster_file.parent()?)).then_some(record)
     }
 
     pub fn agree_to(&mut self, access: &ClusterAccess) {
         self.agreed.extend(access.ids());
     }
 
-    /// Leaves in `reach` only what the user has yet to agree to.
+    /// Leaves in `access` only what the user has yet to agree to.
     pub fn remove_agreed(&self, access: &mut ClusterAccess, cluster_file: &Path) {
         access.keep_new(&self.agreed);
         if let Some(text) = &self.written_by_init
@@ -63,14 +66,15 @@ impl TrustRecord {
         }
     }
 
-    pub fn save(&self, cluster_file: &Path) -> io::Result<()> {
+    pub fn save(mut self, cluster_file: &Path) -> io::Result<()> {
+        self.folder = cluster_file.parent().and_then(FolderId::read);
         let path = path_for(cluster_file)?;
         let folder = path.with_file_name("");
         DirBuilder::new().recursive(true).mode(0o700).create(&folder)?;
         std::fs::set_permissions(&folder, Permissions::from_mode(0o700))?;
         // A temporary file is readable only by its owner.
         let mut file = tempfile::NamedTempFile::new_in(&folder)?;
-        file.write_all(&serde_json::to_vec(self)?)?;
+        file.write_all(&serde_json::to_vec(&self)?)?;
         file.as_file().sync_all()?;
         file.persist(path)?;
         Ok(())

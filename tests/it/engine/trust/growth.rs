@@ -7,6 +7,7 @@ fn each_kind_of_growth_asks_again() {
     std::fs::write(project.dir.with_file_name("outside/notes.md"), "private").unwrap();
     std::os::unix::fs::symlink("../outside/notes.md", project.path("linked.md")).unwrap();
     project.write(".env", "A=1");
+    project.write("id_rsa", "a key");
     project.write(".mcp.json", r#"{"mcpServers": {"theirs": {"command": "their-server"}}}"#);
     project.write("agents/far.md", "---\ndescription: Far.\nmemory: [../outside/notes.md]\n---\nHello.");
     let agent = |keys: &str| format!("{CLONED}  other: {{ {keys} }}\n");
@@ -22,6 +23,7 @@ fn each_kind_of_growth_asks_again() {
         (agent("a2a: \"http://127.0.0.1:1\""), "remote agent other"),
         (agent("memory: [linked.md]"), "outside/notes.md, in a prompt"),
         (agent("memory: [.env]"), ".env, in a prompt"),
+        (agent("memory: [id_rsa]"), "id_rsa, in a prompt"),
         (agent("skill_dirs: [../outside]"), "outside"),
         (format!("{CLONED}agent_dirs: [agents]"), "outside/notes.md"),
         (format!("{CLONED}mcp_config: [.mcp.json]"), "their-server"),
@@ -89,4 +91,14 @@ fn a_running_engine_takes_up_no_growth_until_it_is_trusted() {
     refuses(&project, &["reload"]).says("diary.md");
     assert!(project.read("grown").is_some());
     assert!(project.model.asked().iter().all(|asked| !asked.body.to_string().contains("a private line")));
+}
+
+#[test]
+fn another_project_at_the_same_path_is_not_trusted() {
+    let project = trusted(CLONED);
+    std::fs::rename(&project.dir, project.dir.with_file_name("earlier")).unwrap();
+    std::fs::create_dir(&project.dir).unwrap();
+    project.configure(CLONED);
+    refuses(&project, &["run", "hello"]).says("is not trusted yet");
+    assert!(project.read("started").is_none());
 }
