@@ -11,7 +11,7 @@ use std::{
 use serde_json::Value;
 
 use crate::{
-    config::{Agent, Cluster, ShellConfig, UNAPPROVED, WORKSPACE, read_memory},
+    config::{Agent, Cluster, ProcessRole, ShellConfig, UNAPPROVED, WORKSPACE, read_memory},
     gate::{ToolRegistry, bundled_tool},
     journal::StateFolder,
     mcp::McpHost,
@@ -212,11 +212,18 @@ impl Executor {
         if self.workspace_settings.as_ref() != Some(&settings) && settings.root.is_absolute() {
             let opened = Workspace::open(&settings.root, settings.protection.clone(), self.secrets.clone())
                 .map(|open| open.with_shell(settings.shell.clone()).inherit_from(self.workspace.as_ref()));
-            self.workspace = opened.inspect_err(|error| tracing::error!(%error, "the workspace cannot be opened")).ok();
-            if let Some(workspace) = self.workspace.clone() {
-                mount_workspace(&self.host, workspace);
+            match &opened {
+                Ok(workspace) => mount_workspace(&self.host, workspace.clone()),
+                // The engine of a fleet may have no workspace, if only its workers use one.
+                Err(_) if !cluster.needs_setting(ProcessRole::Engine, &["workspace"]) && !settings.root.exists() => {}
+                Err(error) => {
+                    let reason = format!("the workspace {} cannot be opened: {error}", settings.root.display());
+                    self.host.mount_unavailable(WORKSPACE, reason);
+                }
             }
-            self.workspace_settings = Some(settings);
+            // After a failure, the next reload tries again.
+            self.workspace_settings = opened.is_ok().then_some(settings);
+            self.workspace = opened.ok();
         }
     }
 }
@@ -232,4 +239,29 @@ pub fn mount_workspace(host: &McpHost, workspace: Workspace) {
 pub fn scan_skills(cluster: &Arc<Cluster>) -> Option<SkillLibrary> {
     let used = cluster.agents.values().any(|agent| !agent.skills.is_empty() || !agent.skill_dirs.is_empty());
     used.then(|| SkillLibrary::scan(cluster.clone(), SkillDirs::for_user()))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn a_workspace_that_cannot_be_opened_gives_its_reason_until_it_can() {
+        let (folder, secrets) = (tempfile::tempdir().unwrap(), Secrets::default());
+        let [file, root, flow] = ["flightdeck.yaml", "app", "flow.yaml"].map(|name| folder.path().join(name));
+        std::fs::write(flow, "nodes: { list: { tool: workspace__list_dir } }").unwrap();
+        std::fs::write(&file, "workspace: app\nagents: { a: { flow: flow.yaml, mcp_servers: [workspace] } }").unwrap();
+        std::fs::create_dir(&root).unwrap();
+        let cluster = Arc::new(Cluster::load(&file, &secrets).unwrap());
+        std::fs::remove_dir(&root).unwrap();
+
+        let state = StateFolder::open(&folder.path().join("state")).unwrap();
+        let mut executor = Executor::new(cluster.clone(), &state, &secrets);
+        let error = executor.host.tools(WORKSPACE).await.err().unwrap();
+        assert!(error.contains("app cannot be opened: No such file"), "{error}");
+
+        std::fs::create_dir(&root).unwrap();
+        executor.reconfigure(cluster, None);
+        assert!(!executor.host.tools(WORKSPACE).await.unwrap().is_empty());
+    }
 }

@@ -29,7 +29,7 @@ pub fn run(
     let output = match action {
         Ok(SkillAction::Script(script)) => match executor.workspace.clone() {
             Some(workspace) => return Some(CallTarget::Script(Box::new(script), workspace)),
-            None => ToolOutput::error("Not run: the workspace cannot be opened."),
+            None => ToolOutput::error("Not run: the workspace cannot be opened. `flightdeck check` says why."),
         },
         Ok(SkillAction::Flow { .. }) => match create::check_room_for_child(cx, task) {
             Ok(()) => {
