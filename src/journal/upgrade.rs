@@ -49,3 +49,20 @@ pub fn upgrade_journal(connection: &Connection) -> rusqlite::Result<()> {
     }
     Ok(())
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_task_that_a_fork_replaced_gets_its_cause() {
+        let cause_after = |error: &str| {
+            let old = serde_json::json!({"kind": "task-ended", "task": "t1", "state": "canceled", "error": error});
+            let mut kind: EventKind = serde_json::from_value(old).unwrap();
+            upgrade_event(&mut kind);
+            let EventKind::TaskEnded { cause, .. } = kind else { unreachable!() };
+            cause
+        };
+        assert_eq!([cause_after("a fork took its place"), cause_after("not needed")], [Some(EndCause::Forked), None]);
+    }
+}

@@ -1,5 +1,8 @@
 //! `format-1/` holds what the last version with that format wrote, with a scripted model: a journal, what its
 //! listings said, and an export. The journal has a finished run with a fork, a failed run, and a parked one.
+//!
+//! `interrupted/` holds a journal from the last version with each format, made by two flows. Each has a write that was
+//! undone, a failed task and its fork, a write that waits for approval, and a command that was running at a `kill -9`.
 
 use flightdeck::protocol::*;
 use serde_json::Value;
@@ -60,4 +63,37 @@ fn an_export_of_format_1_is_replayed_and_searched() {
     let mut console = Pty::spawn(&project.command(&["replay", "run"]), (100, 30));
     console.sees("fork of t1").press(":search aardvark\r").sees("1 hit ").sees("one Aardvark");
     console.press("\r").sees("stock.txt");
+}
+
+#[test]
+fn an_interrupted_journal_of_each_earlier_format_is_resumed() {
+    let journals: [&[u8]; 2] = [include_bytes!("interrupted/format-1.db"), include_bytes!("interrupted/format-2.db")];
+    for journal in journals {
+        let project = Project::new(
+            "
+agents:
+  writer: { flow: write.yaml, mcp_servers: [workspace] }
+  waiter: { flow: wait.yaml, mcp_servers: [workspace] }
+entry: writer
+",
+        );
+        project.write("write.yaml", include_str!("interrupted/write.yaml"));
+        project.write("wait.yaml", include_str!("interrupted/wait.yaml"));
+        std::fs::create_dir_all(&project.state).unwrap();
+        std::fs::write(file_of(&project), journal).unwrap();
+
+        assert_eq!(
+            project.column("tasks", "state"),
+            ["completed", "completed", "failed", "completed", "working", "working"]
+        );
+        assert_eq!(project.task("t4")["forked_from"], "t3");
+        assert_eq!(project.column("calls", "tool")[1], "workspace__restore_file");
+        assert_eq!(project.column("inbox", "kind"), ["approval", "unknown-outcome"]);
+
+        project.ok(&["approve", "c5"]);
+        project.exits(3, &["resume", "--on-ask", "allow"]);
+        assert_eq!([project.read("parked.txt"), project.read("log")], [Some("written\n".into()), None]);
+        assert_eq!(project.column("inbox", "id"), ["c6"]);
+        assert_eq!(project.read("undone.txt"), None);
+    }
 }

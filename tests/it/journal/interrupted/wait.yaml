@@ -1,0 +1,5 @@
+nodes:
+  append:
+    tool: workspace__shell
+    arguments: { command: "echo once >> log; sleep 20" }
+result: appended
