@@ -8,7 +8,7 @@ use super::Gate;
 use crate::{
     config::{RuleInput, RuleMatcher, ShellCommand},
     protocol::*,
-    shell::{CommandLine, SHELL_TOOL, SimpleCommand},
+    shell::{CommandLine, Hazard, SHELL_TOOL, SimpleCommand},
     state::{Call, State, Task},
 };
 
@@ -54,7 +54,13 @@ impl Gate {
         for denial in candidates.iter().filter(|rule| rule.matcher.rule.action == Action::Deny) {
             if line.as_ref().is_none_or(|line| commands_of(line).any(|command| denial.matcher.matches_command(command)))
             {
-                return Ok(denial.ruling());
+                let mut ruling = denial.ruling();
+                if denial.matcher.has_command_condition()
+                    && line.as_ref().is_some_and(|line| line.hazard == Some(Hazard::TooComplex))
+                {
+                    ruling.reason += &format!(" (the line may hold that command: {})", Hazard::TooComplex);
+                }
+                return Ok(ruling);
             }
         }
         let dropped_it = |task: &&Task| task.fork.as_ref().is_some_and(|fork| fork.ask_again.contains(&call.tool));
@@ -96,7 +102,8 @@ impl Gate {
             candidates.push(Candidate { matcher, source: Source::File(index) });
         }
         candidates.retain(|Candidate { matcher, .. }| {
-            let named = |tool| matcher.matches(&RuleInput { tool, lineage: &lineage, arguments });
+            let workspace = &self.cluster.workspace;
+            let named = |tool| matcher.matches(&RuleInput { tool, lineage: &lineage, arguments, workspace });
             named(tool) || (matcher.rule.action == Action::Deny && *tool != call.tool && named(&call.tool))
         });
         candidates

@@ -1,5 +1,7 @@
 //! Finds a rule's conditions on arguments that none of its tools has. Such a rule matches nothing.
 
+use std::collections::BTreeSet;
+
 use serde_json::Value;
 
 use crate::{
@@ -35,7 +37,7 @@ pub fn unknown_argument(matcher: &RuleMatcher, cluster: &Cluster, host: Option<&
     let missing = rule.args.keys().find(|name| !tools.is_empty() && !has(name))?;
     let known =
         tools.iter().filter_map(|(_, schema)| schema["properties"].as_object()).flat_map(|fields| fields.keys());
-    let hint = suggest(missing, known);
+    let hint = suggest(missing, known.collect::<BTreeSet<_>>());
     Some(format!("the rule `{rule}` never applies, because `{}` has no argument `{missing}`; {hint}", rule.tool))
 }
 

@@ -6,6 +6,7 @@ use std::collections::BTreeMap;
 
 use serde_json::{Map, Value};
 
+use super::bundled_tool;
 use crate::{
     config::{is_path_name, normalise},
     protocol::Hash,
@@ -15,34 +16,37 @@ use crate::{
 /// Equal for arguments that differ only in the order of keys, the spelling of a number, path or command, space around a
 /// text, or values that could have been left out. `schema` is the tool's.
 pub fn call_fingerprint(tool: &str, arguments: &Value, schema: &Value) -> Hash {
-    let mut canonical = canonical("", arguments, schema);
-    if tool == SHELL_TOOL
-        && let Some(source) = arguments["command"].as_str()
-    {
-        let line = CommandLine::parse(source);
-        // How a command is run does not change what it writes.
-        canonical = match line.hazard {
-            None => line.commands.iter().map(|command| command.to_string()).collect(),
-            Some(_) => source.split_whitespace().collect::<String>().into(),
-        };
-    }
+    let canonical = match arguments["command"].as_str() {
+        Some(source) if tool == SHELL_TOOL => canonical_line(source),
+        _ if bundled_tool(tool).is_some() => canonical("", arguments, schema, normalise),
+        // Another server's paths start at a folder that we cannot see, so only the last name can be compared.
+        _ => canonical("", arguments, schema, |path| normalise(path).rsplit('/').next().unwrap_or_default().into()),
+    };
     Hash::of(canonical.to_string().as_bytes())
 }
 
+/// The words of its commands and the files that it writes. Quotes, comments and separators do not count.
+fn canonical_line(source: &str) -> Value {
+    let line = CommandLine::parse(source);
+    let words = line.commands.iter().flat_map(|command| &command.words).chain(&line.written_files);
+    words.map(|word| normalise(&word.text)).collect()
+}
+
 /// `Null` for a value that is the same as none.
-fn canonical(name: &str, value: &Value, schema: &Value) -> Value {
+fn canonical(name: &str, value: &Value, schema: &Value, as_path: fn(&str) -> String) -> Value {
     match value {
         _ if schema.get("default") == Some(value) => Value::Null,
         Value::Bool(false) if schema.get("default").is_none() => Value::Null,
         Value::Null | Value::Bool(_) => value.clone(),
-        Value::Number(number) => canonical(name, &number.to_string().into(), schema),
-        Value::String(text) => canonical_text(name, text.trim(), schema),
+        Value::Number(number) => canonical(name, &number.to_string().into(), schema, as_path),
+        Value::String(text) if is_path_name(name) => canonical_text(&as_path(text.trim()), schema),
+        Value::String(text) => canonical_text(text.trim(), schema),
         Value::Array(items) if items.is_empty() => Value::Null,
-        Value::Array(items) => items.iter().map(|item| canonical(name, item, &schema["items"])).collect(),
+        Value::Array(items) => items.iter().map(|item| canonical(name, item, &schema["items"], as_path)).collect(),
         Value::Object(fields) => {
             let mut sorted = BTreeMap::new();
             for (key, field) in fields {
-                let field = canonical(key, field, &schema["properties"][key]);
+                let field = canonical(key, field, &schema["properties"][key], as_path);
                 if !field.is_null() {
                     sorted.insert(key.clone(), field);
                 }
@@ -52,12 +56,11 @@ fn canonical(name: &str, value: &Value, schema: &Value) -> Value {
     }
 }
 
-fn canonical_text(name: &str, text: &str, schema: &Value) -> Value {
+fn canonical_text(text: &str, schema: &Value) -> Value {
     let has_fraction = text.contains(['.', 'e', 'E']);
     let text = match text.parse::<f64>() {
         // A whole number keeps its digits, since a long id does not fit in a float.
         Ok(number) if has_fraction => number.to_string(),
-        _ if is_path_name(name) => normalise(text),
         _ => text.replace("\r\n", "\n"),
     };
     let is_empty = text.is_empty() || text == "0";
@@ -78,13 +81,16 @@ mod tests {
         assert!(same(json!({"a": 10}), json!({"a": 10.0})) && same(json!({"a": 10}), json!({"a": "10"})));
         assert!(same(json!({"a": "x"}), json!({"a": "x\n", "b": null, "c": false, "d": [], "mode": "fast"})));
         assert!(same(json!({"path": "a/b"}), json!({"path": "./a//b"})));
+        assert!(same(json!({"path": "/srv/app/log"}), json!({"path": "log"})));
         assert!(!same(json!({"a": [1, 2]}), json!({"a": [2, 1]})));
         assert!(!same(json!({"id": 9007199254740993u64}), json!({"id": 9007199254740992u64})));
         assert!(!same(json!({}), json!({"notify": false})));
 
         let shell = |command: &str| call_fingerprint(SHELL_TOOL, &json!({ "command": command }), &Value::Null);
         assert_eq!(shell("git push origin"), shell("git  'push' origin # again"));
-        assert_eq!(shell("echo a >> log"), shell("echo a >>log"));
+        for again in ["echo a>>log;sync", "echo \"a\" >> ./log\nsync # retry", "echo a >> log && sync"] {
+            assert_eq!(shell("echo a >> log; sync"), shell(again), "{again}");
+        }
         assert_ne!(shell("echo a >> log"), shell("echo a >> other"));
     }
 }

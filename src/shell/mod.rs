@@ -20,6 +20,10 @@ pub struct CommandLine {
     pub commands: Vec<SimpleCommand>,
     /// What those commands start in turn, such as the `rm` in `env rm x`, `/bin/rm x` or `sh -c 'rm x'`.
     pub wrapped: Vec<SimpleCommand>,
+    /// The files that output is redirected to.
+    pub written_files: Vec<Word>,
+    /// The text of each here-document and here-string.
+    inputs: Vec<Word>,
     /// Set if the line can do more than its commands show, so that no command pattern may allow it.
     pub hazard: Option<Hazard>,
 }
@@ -45,7 +49,7 @@ pub enum Hazard {
 impl CommandLine {
     pub fn parse(source: &str) -> Self {
         let mut line = parse::parse(source);
-        if wrappers::unwrap_all(&line.commands, &mut line.wrapped).is_err() {
+        if wrappers::unwrap_all(&mut line).is_err() {
             line.hazard = Some(Hazard::TooComplex);
         }
         line
@@ -160,10 +164,14 @@ mod tests {
             "find . -exec rm -r x \\; -print",
             "env -S 'rm -r x'",
             "uv run --frozen rm -r x",
+            "bash <<EOF\nrm -r x\nEOF",
+            "sudo sh <<< 'rm -r x'",
+            "trap 'rm -r x' EXIT",
         ];
         for source in sources {
             assert!(texts(&CommandLine::parse(source).wrapped).contains(&"rm -r x".into()), "{source}");
         }
+        assert!(CommandLine::parse("cat > notes <<EOF\nrm -r x\nEOF").wrapped.is_empty());
         assert_eq!(texts(&CommandLine::parse("xargs grep rm x").wrapped), ["grep rm x"]);
         assert_eq!(texts(&CommandLine::parse("git >/dev/null push").commands), ["git push"]);
     }

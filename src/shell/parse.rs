@@ -137,7 +137,15 @@ impl<'a> Walker<'a> {
         match node.kind() {
             "command" => self.visit_command(node, children),
             "file_redirect" => self.visit_redirect(node, children),
-            "herestring_redirect" => self.check_gaps(node, children, false),
+            "herestring_redirect" => {
+                self.check_gaps(node, children, false);
+                let input = self.words(children.iter().filter(|child| child.is_named()));
+                self.line.inputs.extend(input);
+            }
+            "heredoc_body" => {
+                self.flag(Hazard::UnsupportedSyntax);
+                self.line.inputs.push(Word::literal(text));
+            }
             "variable_assignment" | "variable_assignments" | "declaration_command" | "unset_command" => {
                 self.flag(Hazard::SetsVariable)
             }
@@ -251,7 +259,10 @@ impl<'a> Walker<'a> {
                 ),
                 "<&" | ">&" if is_descriptor => {}
                 _ if target == Word::literal("/dev/null") => {}
-                _ => self.flag(Hazard::WritesFile),
+                _ => {
+                    self.flag(Hazard::WritesFile);
+                    self.line.written_files.push(target);
+                }
             }
         }
         // In `git >/dev/null push`, the grammar takes `push` for a second file.

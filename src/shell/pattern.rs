@@ -6,6 +6,9 @@ use super::SimpleCommand;
 
 /// Stands between words while matching. No command can hold it, so a quoted space cannot pass for the end of a word.
 const SEPARATOR: &str = "\0";
+/// The gap between two words, with any options in it, each of which may have a value.
+const OPTIONS: &str = "\0(?:-[^\0]*\0(?:[^-\0][^\0]*\0)?)*";
+const ANY_WORDS: &str = "\0(?:.*\0)?";
 
 /// `*` matches any text, and a last ` *` also matches no arguments. Quotes and backslashes work as in the shell.
 #[derive(Debug, Clone)]
@@ -13,6 +16,10 @@ pub struct CommandPattern {
     by_word: Regex,
     /// Takes a space within a word for the end of one.
     by_text: Regex,
+    /// Looks past options between the pattern's words, and finds an option of the pattern anywhere.
+    past_options: Regex,
+    /// Whether the pattern names paths, none of which has `..`.
+    stays_inside: bool,
     /// Whether it is meant for programs that are named by a path.
     takes_path: bool,
 }
@@ -22,22 +29,41 @@ impl CommandPattern {
         let mut words = word_regexes(pattern)?;
         let takes_path = words.first().is_some_and(|name| name.contains('/') || name.starts_with(".*"));
         let takes_more = words.len() > 1 && words.pop_if(|last| last == ".*").is_some();
-        let compile = |separator: &str| {
+        let compile = |body: String, separator: &str| {
             let rest = if takes_more { format!("(?:{separator}.*)?") } else { String::new() };
-            Regex::new(&format!("(?s)^{}{rest}$", words.join(separator))).map_err(|error| error.to_string())
+            Regex::new(&format!("(?s)^{body}{rest}$")).map_err(|error| error.to_string())
         };
-        Ok(Self { by_word: compile(SEPARATOR)?, by_text: compile(" ")?, takes_path })
+        let mut spread = words.first().cloned().unwrap_or_default();
+        for word in words.iter().skip(1) {
+            spread += if word.starts_with("\\-") { ANY_WORDS } else { OPTIONS };
+            spread += word;
+        }
+        Ok(Self {
+            by_word: compile(words.join(SEPARATOR), SEPARATOR)?,
+            by_text: compile(words.join(" "), " ")?,
+            past_options: compile(spread, SEPARATOR)?,
+            stays_inside: pattern.contains('/') && !pattern.contains(".."),
+            takes_path,
+        })
     }
 
     /// For a rule that allows. `pytest*` does not match `pytest/../other`, which is another program.
     pub fn matches_strictly(&self, command: &SimpleCommand) -> bool {
         let has_path = command.words.first().is_some_and(|name| name.text.contains('/'));
-        (self.takes_path || !has_path) && self.by_word.is_match(&command.joined(SEPARATOR))
+        let climbs = command.words.iter().any(|word| word.text.split('/').any(|part| part == ".."));
+        (self.takes_path || !has_path)
+            && !(self.stays_inside && climbs)
+            && self.by_word.is_match(&command.joined(SEPARATOR))
     }
 
     /// For a rule that restricts.
     pub fn matches_loosely(&self, text: &str) -> bool {
         self.by_text.is_match(text)
+    }
+
+    /// For a rule that restricts: `git push *` covers `git -C app push`.
+    pub fn matches_past_options(&self, command: &SimpleCommand) -> bool {
+        self.past_options.is_match(&command.joined(SEPARATOR))
     }
 
     /// The pattern for a word that matches only that word.
@@ -85,6 +111,23 @@ mod tests {
     use crate::shell::CommandLine;
 
     #[test]
+    fn a_rule_that_restricts_looks_past_options() {
+        let cases = [
+            ("git push *", "git -C . push", true),
+            ("git push *", "git --no-pager -c a.b=c push origin", true),
+            ("git reset --hard *", "git reset -q HEAD --hard", true),
+            ("git push --force *", "git push origin main --force", true),
+            ("git push *", "git stash push", false),
+            ("git push *", "git commit -m push", false),
+            ("git reset --hard *", "git reset --soft HEAD", false),
+        ];
+        for (pattern, source, expected) in cases {
+            let command = &CommandLine::parse(source).commands[0];
+            assert_eq!(CommandPattern::new(pattern).unwrap().matches_past_options(command), expected, "{source}");
+        }
+    }
+
+    #[test]
     fn a_star_matches_any_text_but_a_word_is_a_word() {
         let cases = [
             ("pytest *", "pytest", true),
@@ -99,6 +142,8 @@ mod tests {
             ("./scripts/* *", "./scripts/test.sh", true),
             ("ls \\*", "ls a", false),
             ("**", "/bin/ls a", true),
+            ("rm build/*", "rm build/../src", false),
+            ("./scripts/* *", "./scripts/../other", false),
         ];
         for (pattern, source, expected) in cases {
             let command = &CommandLine::parse(source).commands[0];

@@ -2,7 +2,7 @@
 //!
 //! Any program can start another, so this knows only the common ones. It guards against mistakes, not against intent.
 
-use super::{Hazard, SimpleCommand, Word, parse::parse};
+use super::{CommandLine, Hazard, SimpleCommand, Word, parse::parse};
 
 const MAX_DEPTH: usize = 12;
 
@@ -60,13 +60,19 @@ pub struct TooDeep;
 
 pub fn is_wrapper(command: &SimpleCommand) -> bool {
     let program = command.program();
-    SHELLS.contains(&program) || matches!(program, "eval" | "find") || wrapper_of(command).is_some()
+    SHELLS.contains(&program) || matches!(program, "eval" | "find" | "trap") || wrapper_of(command).is_some()
 }
 
-/// Adds to `found` every command that these start.
-pub fn unwrap_all(commands: &[SimpleCommand], found: &mut Vec<SimpleCommand>) -> Result<(), TooDeep> {
-    for command in commands {
-        unwrap(command, found, 0)?;
+/// Adds to `line.wrapped` every command that the line's commands start.
+pub fn unwrap_all(line: &mut CommandLine) -> Result<(), TooDeep> {
+    for command in &line.commands {
+        unwrap(command, &mut line.wrapped, 0)?;
+    }
+    // A shell runs the text that it is given as input.
+    if line.commands.iter().chain(&line.wrapped).any(|command| SHELLS.contains(&command.program())) {
+        for input in &line.inputs {
+            unwrap(&SimpleCommand { words: vec![Word::literal("eval"), input.clone()] }, &mut line.wrapped, 0)?;
+        }
     }
     Ok(())
 }
@@ -89,6 +95,10 @@ fn unwrap(command: &SimpleCommand, found: &mut Vec<SimpleCommand>, depth: usize)
 fn started_by(command: &SimpleCommand, arguments: &[Word]) -> Result<Vec<SimpleCommand>, TooDeep> {
     match command.program() {
         "eval" => commands_in(arguments),
+        "trap" => match arguments.iter().find(|word| !is_option(word)) {
+            Some(script) => commands_in(std::slice::from_ref(script)),
+            None => Ok(Vec::new()),
+        },
         "find" => {
             let actions = arguments.split(|word| FIND_ACTIONS.contains(&word.text.as_str())).skip(1);
             let until_end = |action: &[Word]| SimpleCommand {

@@ -57,8 +57,42 @@ const WITH_TWO_SUBCOMMANDS: &[&str] = &["aws", "az", "gcloud", "gh"];
 const INTERPRETERS: &[&str] = &["java", "lua", "node", "perl", "php", "python", "Rscript", "ruby", "source", "."];
 /// Programs that can destroy or send anything, so a rule keeps all their arguments.
 const EXACT_ONLY: &[&str] = &[
-    "awk", "chmod", "chown", "cp", "curl", "dd", "kill", "ln", "mv", "rm", "rmdir", "rsync", "scp", "sed", "shred",
-    "ssh", "tee", "truncate", "wget",
+    "awk",
+    "chmod",
+    "chown",
+    "cp",
+    "curl",
+    "dd",
+    "kill",
+    "ln",
+    "mv",
+    "rm",
+    "rmdir",
+    "rsync",
+    "scp",
+    "sed",
+    "shred",
+    "ssh",
+    "tee",
+    "truncate",
+    "wget",
+    "tar",
+    "unzip",
+    "zip",
+    "psql",
+    "mysql",
+    "mariadb",
+    "sqlite3",
+    "duckdb",
+    "mongosh",
+    "redis-cli",
+    "http",
+    "nc",
+];
+/// The same for subcommands.
+const EXACT_SUBCOMMANDS: &[(&str, &[&str])] = &[
+    ("gh", &["api"]),
+    ("git", &["branch", "checkout", "clean", "config", "push", "remote", "reset", "restore", "rm", "stash", "tag"]),
 ];
 
 /// One way to widen a call into rules.
@@ -167,17 +201,22 @@ fn command_patterns(source: &str) -> Option<Vec<String>> {
 fn words_to_keep(command: &SimpleCommand) -> Option<usize> {
     let program = command.program();
     let word = |index: usize| command.words.get(index).map(|word| word.text.as_str());
-    let kept = if command.runs_other_commands() || EXACT_ONLY.contains(&program) {
-        return None;
-    } else if INTERPRETERS.iter().any(|name| program == *name || program.trim_end_matches(is_version_char) == *name) {
-        if word(1) == Some("-m") { 3 } else { 2 }
-    } else if WITH_TWO_SUBCOMMANDS.contains(&program) || matches!(word(1), Some("run" | "exec" | "compose")) {
-        3
-    } else if WITH_SUBCOMMAND.contains(&program) {
-        2
-    } else {
-        return Some(1);
+    let is_exact = |(name, subcommands): &(&str, &[&str])| {
+        *name == program && word(1).is_some_and(|subcommand| subcommands.contains(&subcommand))
     };
+    let kept =
+        if command.runs_other_commands() || EXACT_ONLY.contains(&program) || EXACT_SUBCOMMANDS.iter().any(is_exact) {
+            return None;
+        } else if INTERPRETERS.iter().any(|name| program == *name || program.trim_end_matches(is_version_char) == *name)
+        {
+            if word(1) == Some("-m") { 3 } else { 2 }
+        } else if WITH_TWO_SUBCOMMANDS.contains(&program) || matches!(word(1), Some("run" | "exec" | "compose")) {
+            3
+        } else if WITH_SUBCOMMAND.contains(&program) {
+            2
+        } else {
+            return Some(1);
+        };
     let last = command.words.get(kept - 1)?;
     (!last.is_computed && !last.text.starts_with('-')).then_some(kept)
 }
@@ -204,6 +243,9 @@ mod tests {
             ("git -C app push", "git -C app push"),
             ("rm -r build/*", "rm -r build/\\*"),
             ("sh -c 'a b'", "sh -c a\\ b"),
+            ("sqlite3 a.db .tables", "sqlite3 a.db .tables"),
+            ("gh api repos/x", "gh api repos/x"),
+            ("git branch", "git branch"),
             ("make > log", "this command alone"),
         ];
         for (command, label) in cases {

@@ -235,11 +235,17 @@ fn check_tool_names(cluster: &Cluster, host: &McpHost, library: &SkillLibrary) -
     let bare: Vec<&str> = all.iter().filter_map(|name| Some(name.split_once("__")?.1)).collect();
     let is_bare = |rule: &Rule| rule.action != Action::Allow && matches_any(&rule.tool, &bare);
     let rules = cluster.policy.iter().map(|matcher| &matcher.rule).filter(|rule| !is_bare(rule));
-    let rules = rules.map(|rule| ("a policy rule", &rule.tool));
-    let undo = cluster.undo.iter().flat_map(|(tool, call)| [("`undo`", tool), ("`undo`", &call.tool)]);
-    for (source, pattern) in rules.chain(undo).filter(|(_, pattern)| !matches_any(pattern, &all)) {
-        let note = format!("{source} names `{pattern}`, which no agent has; {}", suggest(pattern, &all));
-        findings.push(CheckResult::Note(note));
+    for rule in rules.filter(|rule| !matches_any(&rule.tool, &all)) {
+        let text = format!("a policy rule names `{}`, which no agent has; {}", rule.tool, suggest(&rule.tool, &all));
+        // A server that is in use has no tool of this exact name, so the rule is misspelt.
+        let is_misspelt = !rule.tool.contains(['*', '?', '[', '{'])
+            && rule.tool.split_once("__").is_some_and(|(server, _)| matches_any(&format!("{server}__*"), &all));
+        let is_error = is_misspelt && rule.action != Action::Allow;
+        findings.push(if is_error { CheckResult::Error(text) } else { CheckResult::Note(text) });
+    }
+    let undo = cluster.undo.iter().flat_map(|(tool, call)| [tool, &call.tool]);
+    for tool in undo.filter(|tool| !matches_any(tool, &all)) {
+        findings.push(CheckResult::Note(format!("`undo` names `{tool}`, which no agent has; {}", suggest(tool, &all))));
     }
     findings
 }

@@ -50,7 +50,9 @@ impl CommandTest {
         match self {
             _ if line.hazard == Some(Hazard::TooComplex) => true,
             Self::Equals(expected) => texts.any(|text| expected == text),
-            Self::Glob(pattern) => texts.any(|text| pattern.matches_loosely(text)),
+            Self::Glob(pattern) => {
+                pattern.matches_past_options(command) || texts.any(|text| pattern.matches_loosely(text))
+            }
             Self::Matches(regex) => texts.any(|text| regex.is_match(text)),
             Self::Lacks(regex) => !is_wrapped && !regex.is_match(&spellings[1]),
         }

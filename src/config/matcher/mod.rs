@@ -3,7 +3,7 @@
 mod command;
 mod value_glob;
 
-use std::borrow::Cow;
+use std::{borrow::Cow, path::Path};
 
 use command::CommandTest;
 pub use command::ShellCommand;
@@ -24,6 +24,8 @@ pub struct RuleInput<'a> {
     /// The calling agent, then each agent above it.
     pub lineage: &'a [&'a str],
     pub arguments: &'a Value,
+    /// Where the bundled server's paths start.
+    pub workspace: &'a Path,
 }
 
 #[derive(Debug, Clone)]
@@ -85,10 +87,10 @@ impl RuleMatcher {
             }
             let nested = || name.split('.').try_fold(call.arguments, |value, key| value.get(key));
             let is_path = is_path_name(name) || call.tool == "workspace__move_file";
-            call.arguments
-                .get(name)
-                .or_else(nested)
-                .is_some_and(|value| test.holds(value, self.is_allow_rule(), is_path))
+            let Some(value) = call.arguments.get(name).or_else(nested) else { return false };
+            let is_restricted_path = is_path && !self.is_allow_rule() && call.tool.starts_with("workspace__");
+            test.holds(value, self.is_allow_rule(), is_path)
+                || (is_restricted_path && test.covers_absolute_path(value, call.workspace))
         };
         self.applies_to_tool(call.tool)
             && self.agent.as_ref().is_none_or(|agent| call.lineage.first().is_some_and(|name| agent.matches(name)))
@@ -127,6 +129,17 @@ impl<G> CompiledCondition<G> {
 }
 
 impl ArgumentTest {
+    /// A pattern that starts with a slash may mean the root of the machine or of the workspace.
+    fn covers_absolute_path(&self, value: &Value, workspace: &Path) -> bool {
+        match (self, value) {
+            (_, Value::Array(items)) => items.iter().any(|item| self.covers_absolute_path(item, workspace)),
+            (Self::Glob(glob), Value::String(path)) if glob.is_absolute() => [Path::new("/"), workspace]
+                .iter()
+                .any(|root| glob.matches_loosely(&root.join(path).to_string_lossy(), true)),
+            _ => false,
+        }
+    }
+
     /// An `allow` rule needs every item of a list to match. For any other rule, one item is enough.
     fn holds(&self, value: &Value, permits: bool, is_path: bool) -> bool {
         let item_holds = |item| self.holds(item, permits, is_path);
@@ -158,7 +171,22 @@ mod tests {
 
     fn applies(rule: Value, lineage: &[&str], arguments: Value) -> bool {
         let matcher = RuleMatcher::new(serde_json::from_value(rule).unwrap()).unwrap();
-        matcher.matches(&RuleInput { tool: "fs__write", lineage, arguments: &arguments })
+        matcher.matches(&RuleInput { tool: "fs__write", lineage, arguments: &arguments, workspace: Path::new("/w") })
+    }
+
+    #[test]
+    fn a_denied_folder_covers_its_files_however_the_rule_spells_it() {
+        let denies = |glob: &str, path: &str| {
+            let rule = json!({"tool": "*", "args": {"path": glob}, "action": "deny"});
+            let (arguments, workspace) = (&json!({ "path": path }), Path::new("/home/app"));
+            let call = RuleInput { tool: "workspace__delete_file", lineage: &["a"], arguments, workspace };
+            RuleMatcher::new(serde_json::from_value(rule).unwrap()).unwrap().matches(&call)
+        };
+        for glob in ["prod", "prod/", "./prod/**", "/prod/**", "/home/app/prod/**", "/home/app/prod", "**/prod"] {
+            assert!(denies(glob, "prod/db/a"), "{glob}");
+            assert!(!denies(glob, "products/a"), "{glob}");
+        }
+        assert!(!denies("/etc/**", "src/a") && !denies("*", "src/a"));
     }
 
     #[test]

@@ -1,5 +1,7 @@
 //! A rule's glob over the value of an argument, which may be a path, a URL or any other text.
 
+use std::path::Path;
+
 use globset::GlobSet;
 use percent_encoding::percent_decode_str;
 use url::Url;
@@ -65,6 +67,10 @@ impl ValueGlob {
         })
     }
 
+    pub fn is_absolute(&self) -> bool {
+        self.pattern.starts_with('/')
+    }
+
     /// For a rule that allows: the value must match, however its tool reads it.
     pub fn matches_strictly(&self, value: &str, is_path: bool) -> bool {
         if let Some(glob) = &self.as_url {
@@ -85,7 +91,10 @@ impl ValueGlob {
 
     /// For a rule that restricts: it is enough that one reading of the value matches.
     pub fn matches_loosely(&self, value: &str, is_path: bool) -> bool {
-        self.as_path.is_match(normalise(value))
+        let path = normalise(value);
+        let names_folder = is_path && !self.pattern.ends_with('*');
+        self.as_path.is_match(&path)
+            || (names_folder && Path::new(&path).ancestors().any(|folder| self.as_path.is_match(folder)))
             || (!is_path && self.as_text.is_match(value))
             || self.as_url.as_ref().is_some_and(|glob| glob.matches_loosely(value))
     }
@@ -129,7 +138,9 @@ impl UrlGlob {
     fn matches_loosely(&self, value: &str) -> bool {
         let Ok(url) = Url::parse(value) else { return false };
         let path = normalise(&percent_decode_str(url.path()).decode_utf8_lossy());
-        self.origin_matches(&url)
+        let mut twin = url.clone();
+        let _ = twin.set_scheme(if url.scheme() == "http" { "https" } else { "http" });
+        (self.origin_matches(&url) || self.origin_matches(&twin))
             && (self.path.is_match(&path) || self.path.is_match(format!("{path}/")))
             && self.query.as_ref().is_none_or(|query| query.is_match(url.query().unwrap_or_default()))
     }
@@ -187,6 +198,7 @@ mod tests {
             "https://a.invalid/%61dmin/x",
             "https://a.invalid/admin/x#/../../../b",
             "https://a.invalid/admin",
+            "http://a.invalid/admin/x",
         ];
         for value in spellings {
             assert!(matches("https://a.invalid/admin/**", value).1, "{value}");

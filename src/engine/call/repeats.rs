@@ -17,7 +17,9 @@ pub fn repeated_write(cx: &mut Context, executor: &Executor, id: CallId, schema:
     let mut earlier = Vec::new();
     for other in state.unknowns.iter().map(|id| &state.calls[id]) {
         // The same path means another file under another root.
-        if other.tool == call.tool && (bundled_tool(&call.tool).is_none() || state.own_workspace(other.task) == root) {
+        if is_same_tool(&other.tool, &call.tool)
+            && (bundled_tool(&call.tool).is_none() || state.own_workspace(other.task) == root)
+        {
             earlier.extend(
                 std::iter::once(&other.arguments).chain(&other.proposed).map(|arguments| (other.id, arguments, false)),
             );
@@ -58,4 +60,12 @@ pub fn repeated_write(cx: &mut Context, executor: &Executor, id: CallId, schema:
         };
         format!("it repeats {other}, which {fate}")
     }))
+}
+
+/// The server's name does not count, since it may have been renamed.
+fn is_same_tool(one: &str, other: &str) -> bool {
+    match (one.split_once("__"), other.split_once("__")) {
+        (Some((_, one)), Some((_, other))) => one == other,
+        _ => one == other,
+    }
 }

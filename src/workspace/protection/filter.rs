@@ -1,6 +1,6 @@
 //! Keeps a search from the files that policy keeps its agent from.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -42,6 +42,7 @@ pub struct PathFilter<'a> {
     /// Each with whether it asked about this call, which has then been approved.
     matchers: Vec<(RuleMatcher, bool)>,
     lineage: Vec<&'a str>,
+    workspace: PathBuf,
     /// The calls that a path is judged as: the search itself, and for `grep` a read too.
     calls: Vec<(String, Value)>,
 }
@@ -52,7 +53,7 @@ impl<'a> PathFilter<'a> {
         let Some(search) = tools.first() else { return Self::default() };
         let lineage: Vec<&str> = rules.lineage.iter().map(String::as_str).collect();
         let arguments = approval::inspect(root, tool, arguments).arguments;
-        let call = RuleInput { tool: search, lineage: &lineage, arguments: &arguments };
+        let call = RuleInput { tool: search, lineage: &lineage, arguments: &arguments, workspace: &root.path };
         let (mut matchers, mut first_action) = (Vec::new(), None);
         for rule in &rules.rules {
             // The gate also passes over a saved rule that no longer compiles.
@@ -61,7 +62,7 @@ impl<'a> PathFilter<'a> {
             matchers.push((matcher, asked));
         }
         let calls = tools.into_iter().zip([arguments, json!({})]).collect();
-        Self { matchers, lineage, calls }
+        Self { matchers, lineage, workspace: root.path.clone(), calls }
     }
 
     /// `path` is relative to the root.
@@ -69,7 +70,7 @@ impl<'a> PathFilter<'a> {
         // A folder cannot be read, so only the rules for the search apply to it.
         for (tool, arguments) in self.calls.iter_mut().take(if is_folder { 1 } else { 2 }) {
             arguments["path"] = path.to_string_lossy().into();
-            let call = RuleInput { tool, lineage: &self.lineage, arguments };
+            let call = RuleInput { tool, lineage: &self.lineage, arguments, workspace: &self.workspace };
             let mut is_allowed = false;
             for (matcher, asked) in self.matchers.iter().filter(|(matcher, _)| matcher.matches(&call)) {
                 let restricts = match matcher.rule.args.get("path") {

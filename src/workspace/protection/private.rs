@@ -10,14 +10,17 @@ const NAMES: &[&str] = &[
     ".netrc", "_netrc", ".pgpass", ".my.cnf", ".git-credentials", ".htpasswd", ".vault-token", ".terraformrc", ".s3cfg",
     ".boto", ".dev.vars", ".flaskenv", ".secrets", "credentials.json", ".credentials.json", "credentials.toml",
     "credentials.yaml", "credentials.yml", "credentials.tfrc.json", "application_default_credentials.json",
-    "secrets.json", "secrets.toml", "secrets.yaml", "secrets.yml",
+    "secrets.json", "secrets.toml", "secrets.yaml", "secrets.yml", "token.json", "local.settings.json", ".bash_history",
+    ".zsh_history", ".psql_history", ".mysql_history",
 ];
 #[rustfmt::skip]
 const ENDINGS: &[&str] = &[
     ".env", ".pem", ".key", ".p8", ".p12", ".pfx", ".ppk", ".jks", ".keystore", ".kdbx", ".keytab", ".kubeconfig",
-    ".tfstate", ".tfstate.backup", ".tfvars", ".tfvars.json",
+    ".tfstate", ".tfvars", ".tfvars.json",
 ];
-const SSH_KEYS: &[&str] = &["id_rsa", "id_dsa", "id_ecdsa", "id_ed25519"];
+const SSH_KEYS: &[&str] = &["id_rsa", "id_dsa", "id_ecdsa", "id_ed25519", "deploy_key"];
+/// A copy of a private file is private too.
+const BACKUP_ENDINGS: &[&str] = &[".bak", ".backup", ".old", ".orig", ".save", "~"];
 /// The starts of the names under which Google Cloud's keys are usually saved, as JSON.
 const CLOUD_KEYS: &[&str] = &["client_secret", "service-account", "service_account", "serviceaccountkey"];
 /// Names that are private only in a certain folder.
@@ -39,13 +42,15 @@ const TEMPLATE_WORDS: &[&str] = &["example", "sample", "template", "tmpl", "tpl"
 /// Whether a file or folder of this name is private wherever it is.
 pub fn is_private_name(name: &OsStr) -> bool {
     let name = fold_case(name);
+    let original = BACKUP_ENDINGS.iter().find_map(|ending| name.strip_suffix(ending));
+    let name = original.unwrap_or(&name);
     let starts_with = |starts: &[&str]| starts.iter().any(|start| name.starts_with(start));
     let is_listed = name.starts_with(".env")
-        || NAMES.contains(&name.as_str())
+        || NAMES.contains(&name)
         || ENDINGS.iter().any(|ending| name.ends_with(ending))
         || (starts_with(SSH_KEYS) && !name.ends_with(".pub"))
-        || (starts_with(CLOUD_KEYS) && name.ends_with(".json"));
-    is_listed && !is_template(&name) && !CERTIFICATE_LISTS.contains(&name.as_str())
+        || ((starts_with(CLOUD_KEYS) || name.contains("firebase-adminsdk")) && name.ends_with(".json"));
+    is_listed && !is_template(name) && !CERTIFICATE_LISTS.contains(&name)
 }
 
 /// Such as `.env.example` or `sample.env`.
@@ -66,4 +71,19 @@ pub fn is_private_by_location(root: &WorkspaceRoot, path: &Path) -> bool {
 pub fn private_part<'a>(root: &WorkspaceRoot, path: &'a Path) -> Option<&'a Path> {
     let is_private = |part: &&Path| part.file_name().is_some_and(is_private_name) || is_private_by_location(root, part);
     path.ancestors().filter(is_private).last()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_backup_of_a_private_file_is_private() {
+        for name in ["prod.env.bak", "server.PEM.old", "a.tfstate.backup", ".npmrc~", "app-firebase-adminsdk-a.json"] {
+            assert!(is_private_name(name.as_ref()), "{name}");
+        }
+        for name in ["notes.md.bak", ".env.example.bak", "deploy_key.pub"] {
+            assert!(!is_private_name(name.as_ref()), "{name}");
+        }
+    }
 }

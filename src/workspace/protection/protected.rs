@@ -22,7 +22,7 @@ pub const NAMES: &[(&str, &[&str])] = &[
     ]),
     (RUNS_BY_ITSELF, &[
         ".vscode", ".idea", ".zed", ".devcontainer", ".devcontainer.json", ".nvim.lua", ".exrc", ".dir-locals.el",
-        ".envrc", "mise.toml", ".mise.toml", "mise.local.toml", ".mise.local.toml",
+        ".envrc", "mise.toml", ".mise.toml", "mise.local.toml", ".mise.local.toml", ".cargo/config.toml", ".cargo/config",
         ".bashrc", ".bash_profile", ".profile", ".zshrc", ".zshenv", ".zprofile", ".gitconfig", ".gitmodules",
         ".husky", ".githooks", ".pre-commit-config.yaml", ".pre-commit-config.yml", "lefthook.yml", "lefthook.yaml",
         ".lefthook.yml", ".lefthook.yaml", "lefthook-local.yml", ".lefthook",
@@ -60,6 +60,9 @@ pub fn protection_reason(root: &WorkspaceRoot, entry: &Path, is_link: bool) -> O
 /// `path` starts at the root.
 pub fn reason_by_name(path: &Path, is_link: bool) -> Option<&'static str> {
     let (name, folder) = (fold_case(path.file_name()?), path.parent()?);
+    if name.ends_with(".code-workspace") {
+        return Some(RUNS_BY_ITSELF);
+    }
     let fits = |listed: &&&str| match listed.strip_prefix('.').and_then(|_| listed.split_once('/')) {
         Some((parent, _)) if is_link && name == parent => true,
         Some((parent, child)) => name == child && fold_case(folder.file_name().unwrap_or_default()) == parent,

@@ -77,7 +77,10 @@ fn a_rule_about_a_folder_holds_for_exactly_the_paths_that_lead_into_it() {
         let is_inside =
             !names[0].is_empty() && matches!(names.iter().try_fold(vec![], walk).as_deref(), Some(["docs", _, ..]));
         let arguments = json!({"path": names.join("/")});
-        assert_eq!(matcher.matches(&RuleInput { tool: "t", lineage: &[], arguments: &arguments }), is_inside);
+        assert_eq!(
+            matcher.matches(&RuleInput { tool: "t", lineage: &[], arguments: &arguments, workspace: "/w".as_ref() }),
+            is_inside
+        );
     });
 }
 
