@@ -2,18 +2,18 @@
 
 use std::{
     collections::BTreeMap,
-    num::NonZeroU16,
+    num::{NonZeroU16, NonZeroU32},
     path::{Path, PathBuf},
-    time::Duration,
 };
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{EnvExpander, PATH_HINT, Seconds};
-use crate::sandbox::NetworkAccess;
+use crate::{sandbox::NetworkAccess, shell::DEFAULT_TIMEOUT};
 
 const OUTPUT_BYTES: std::ops::RangeInclusive<usize> = 100..=1_000_000;
+const DEFAULT_MAX_PROCESSES: NonZeroU32 = NonZeroU32::new(1024).expect("it is not zero");
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, default)]
@@ -22,6 +22,10 @@ pub struct ShellConfig {
     pub timeout_seconds: Seconds,
     /// Of longer output, the start and the end are kept.
     pub max_output_bytes: usize,
+    /// How many processes one command may have at once.
+    pub max_processes: NonZeroU32,
+    /// The memory of one command's processes together. By default, three quarters of the machine's.
+    pub max_memory_mib: Option<NonZeroU32>,
     /// Grants every port.
     pub network: bool,
     /// TCP ports to listen on and connect to.
@@ -38,8 +42,10 @@ pub struct ShellConfig {
 impl Default for ShellConfig {
     fn default() -> Self {
         Self {
-            timeout_seconds: Seconds(Duration::from_secs(120)),
+            timeout_seconds: Seconds(DEFAULT_TIMEOUT),
             max_output_bytes: 30_000,
+            max_processes: DEFAULT_MAX_PROCESSES,
+            max_memory_mib: None,
             network: false,
             ports: Vec::new(),
             readable: Vec::new(),

@@ -83,8 +83,13 @@ impl Gate {
             other => other.clone(),
         };
         let judged = site.inspection.as_ref().map_or(arguments, |inspection| &inspection.arguments);
+        let extra: Vec<_> = self.extra_access(call, judged).into_iter().map(|(_, words)| words).collect();
+        let with_extra = |reason: String| {
+            if extra.is_empty() { reason } else { format!("it asks for {}; {reason}", extra.join(" and ")) }
+        };
         let PolicyMatch { action, reason } = match self.apply_policy(state, call, judged) {
             Ok(ruling) => ruling,
+            Err(_) if !extra.is_empty() => PolicyMatch { action: Action::Ask, reason: "no rule allows that".into() },
             Err(_) if self.reaches_remote(state, &tool.kind, arguments) => {
                 PolicyMatch { action: Action::Ask, reason: "no rule allows it, and it goes to a remote agent".into() }
             }
@@ -100,12 +105,14 @@ impl Gate {
         let protected = site.inspection.and_then(|inspection| inspection.protected);
         let unguarded = site.script_guard.filter(|_| matches!(tool.kind, ToolKind::Skill { runs_script: true, .. }));
         match protected.or(unguarded) {
-            Some(reason) if by_person != Some(true) => GateDecision::Ask { reason, needs_person: true },
+            Some(reason) if by_person != Some(true) => {
+                GateDecision::Ask { reason: with_extra(reason), needs_person: true }
+            }
             _ if action == Action::Ask
                 && by_person.is_none()
                 && !super::remote::already_approved(state, call, &route) =>
             {
-                GateDecision::Ask { reason, needs_person: false }
+                GateDecision::Ask { reason: with_extra(reason), needs_person: false }
             }
             _ => GateDecision::Run(route),
         }

@@ -8,7 +8,7 @@ use super::Gate;
 use crate::{
     config::{RuleInput, RuleMatcher, ShellCommand},
     protocol::*,
-    shell::{CommandLine, Hazard, SHELL_TOOL, SimpleCommand},
+    shell::{CommandLine, Hazard, SHELL_TOOL, SimpleCommand, extra_access},
     state::{Call, State, Task},
 };
 
@@ -47,6 +47,11 @@ impl Gate {
     ) -> Result<PolicyMatch, NoRule> {
         self.compile_standing(state);
         let mut candidates = self.candidates(state, call, arguments);
+        let extra = self.extra_access(call, arguments);
+        // Whoever allowed a command did not allow it the network, or to run for hours.
+        candidates.retain(|Candidate { matcher, .. }| {
+            matcher.rule.action != Action::Allow || extra.iter().all(|(name, _)| matcher.rule.args.contains_key(*name))
+        });
         let reads_commands =
             &*call.tool == SHELL_TOOL && candidates.iter().any(|rule| rule.matcher.has_command_condition());
         let line = reads_commands.then(|| CommandLine::parse(arguments["command"].as_str().unwrap_or_default()));
@@ -78,6 +83,16 @@ impl Gate {
                 reason: format!("it wrote in steps that the fork {} dropped", fork.id),
             }),
             (ruling, _) => ruling,
+        }
+    }
+
+    /// What a shell call asks for beyond the cluster's settings: each argument, and words for the operator.
+    pub(super) fn extra_access(&self, call: &Call, arguments: &Value) -> Vec<(&'static str, String)> {
+        let shell = &self.cluster.shell;
+        if &*call.tool == SHELL_TOOL {
+            extra_access(arguments, shell.network, shell.timeout_seconds.0)
+        } else {
+            Vec::new()
         }
     }
 

@@ -17,9 +17,10 @@ use serde_json::{Value, json};
 use tokio::{sync::oneshot, time::Instant};
 
 use super::{ElicitationRequest, McpNotice, connection::McpConnectionState, locked, request::RequestState};
-use crate::protocol::CallId;
+use crate::protocol::{CallId, escape_control, truncate};
 
 pub const MIN_PROGRESS_INTERVAL: Duration = Duration::from_millis(100);
+const MAX_PROGRESS_BYTES: usize = 4000;
 /// How many questions may be open at once on one connection.
 const MAX_QUESTIONS: usize = 100;
 
@@ -84,7 +85,9 @@ impl McpClientHandler {
         let is_due = last.is_none_or(|last| last.elapsed() >= MIN_PROGRESS_INTERVAL);
         if is_due && let Some(call) = request.call {
             *last = Some(Instant::now());
-            let message = progress.message.map(|message| self.0.log.sanitize(&message));
+            let message = progress.message.map(|message| {
+                escape_control(truncate(&self.0.shared.secrets.redact(&message), MAX_PROGRESS_BYTES)).into_owned()
+            });
             self.0.shared.notify(McpNotice::Progress { call, done: progress.progress, total: progress.total, message });
         }
     }

@@ -6,21 +6,25 @@ use std::{
     os::unix::fs::PermissionsExt,
     path::{Path, PathBuf},
     process::Stdio,
+    sync::Arc,
 };
 
 use tokio::{net::unix::pipe, process::Command};
 
 use super::{
-    FileCheck, ProcessGroup, ProcessOutput, SandboxedProcess, minimal_environment, passes_through, path_folders,
-    platform, supports_mount_masks,
+    FileCheck, Loopback, ProcessGroup, ProcessOutput, ResourceLimits, SandboxedProcess, minimal_environment,
+    passes_through, path_folders, platform, supports_mount_masks,
 };
 use crate::secrets::Secrets;
 
 /// Home folders are left out: they hold keys, and the start-up files that set our environment.
 const SYSTEM_FOLDERS: &str = "/bin /sbin /usr /lib /lib32 /lib64 /opt /nix /snap /etc /etc/resolv.conf /proc /sys";
+/// If a program's home folder has this file, ripgrep is told to read it.
+pub const RIPGREP_SETTINGS: &str = ".config/ripgrep";
 
 #[derive(Debug, Clone, Default, PartialEq)]
 pub enum NetworkAccess {
+    /// It has at most a loopback interface of its own.
     #[default]
     None,
     /// It may listen on, and connect to, these TCP ports.
@@ -35,13 +39,26 @@ pub struct SandboxPolicy {
     pub folder: PathBuf,
     pub writable: Vec<PathBuf>,
     pub readable: Vec<PathBuf>,
+    /// Folders in which it may see the names, but not the content.
+    pub listable: Vec<PathBuf>,
     /// Paths that it must not change. Within a writable folder, this needs [`supports_mount_masks`].
     pub read_only: Vec<PathBuf>,
     /// Paths that it must not read. Within a readable folder, this needs [`supports_mount_masks`].
     pub hidden: Vec<PathBuf>,
     /// Folders that it must not rename, because that would put something else at a guarded path.
     pub pinned: Vec<PathBuf>,
+    /// Files that it sees, read-only, with other content. They are left alone without [`supports_mount_masks`].
+    pub replaced_files: Vec<(PathBuf, Vec<u8>)>,
+    /// The files that its home folder starts with, by their paths in it.
+    pub home_files: Vec<(PathBuf, Vec<u8>)>,
     pub network: NetworkAccess,
+    /// With [`NetworkAccess::None`], the loopback that it shares with other programs.
+    pub loopback: Option<Arc<Loopback>>,
+    /// It may read the user's compilers and their downloaded packages.
+    pub uses_toolchains: bool,
+    /// Where those tools keep what should outlast this program.
+    pub package_cache: Option<PathBuf>,
+    pub limits: Option<ResourceLimits>,
     pub variables: Vec<(String, String)>,
     /// Where it cannot be confined, run it with whatever protection there is instead of refusing.
     pub allow_unconfined: bool,
@@ -50,6 +67,10 @@ pub struct SandboxPolicy {
 /// Whether a program with nothing writable can have no effect: not on a file's mode or time, nor on another process.
 pub fn can_enforce_read_only() -> bool {
     platform::check(&NetworkAccess::None).is_ok() && platform::confines_signals() && supports_mount_masks()
+}
+
+fn is_toolchain(folder: &Path) -> bool {
+    folder.join("pkg/tool").is_dir() || ["lib/modules", "bin/m2.conf"].iter().any(|file| folder.join(file).is_file())
 }
 
 impl SandboxPolicy {
@@ -88,11 +109,20 @@ impl SandboxPolicy {
             tempfile::Builder::new().prefix("flightdeck-").permissions(fs::Permissions::from_mode(0o700)).tempdir()?;
         let temporary = scratch.path().canonicalize()?.join("tmp");
         fs::create_dir(&temporary)?;
-        let mut policy = Self { readable: self.all_readable(), ..self.clone() };
+        let mut policy = self.clone();
+        if self.uses_toolchains {
+            policy.add_toolchains(&temporary);
+        }
+        policy.readable = policy.all_readable();
         policy.writable.push(temporary.clone());
+        for (name, content) in &self.home_files {
+            let path = temporary.join(name);
+            fs::create_dir_all(path.with_file_name(""))?;
+            fs::write(path, content)?;
+        }
 
         let (reader, writer) = io::pipe()?;
-        command.env_clear().envs(self.environment(&temporary, secrets)).current_dir(&self.folder);
+        command.env_clear().envs(policy.environment(&temporary, secrets)).current_dir(&self.folder);
         command.stdin(Stdio::null()).stdout(writer.try_clone()?).stderr(writer);
         let supervisor = platform::confine(&mut command, &policy, &temporary, check)?;
         let pipe = pipe::Receiver::from_owned_fd(reader.into())?;
@@ -100,7 +130,13 @@ impl SandboxPolicy {
         if let Some(supervisor) = supervisor {
             supervisor.start()?;
         }
-        Ok(SandboxedProcess { group, pipe, output: ProcessOutput::new(output_limit, secrets), scratch })
+        Ok(SandboxedProcess {
+            group,
+            pipe,
+            output: ProcessOutput::new(output_limit, secrets),
+            scratch,
+            limits: self.limits,
+        })
     }
 
     /// Also the programs on `PATH`, with the libraries beside them, and the certificates that the environment names.
@@ -112,6 +148,8 @@ impl SandboxPolicy {
             let manager = folder.parent().filter(|parent| Some(*parent) != std::env::home_dir().as_deref());
             match manager {
                 Some(manager) if folder.ends_with("shims") => vec![manager.to_owned()],
+                // Go, a JDK and Maven need the rest of their installation.
+                Some(manager) if is_toolchain(manager) => vec![manager.to_owned()],
                 // The Python of a virtual environment does not start without its settings.
                 _ if folder.ends_with("bin") => {
                     vec![folder.with_file_name("lib"), folder.with_file_name("pyvenv.cfg"), folder]
@@ -134,6 +172,9 @@ impl SandboxPolicy {
             !is_of_the_desktop && (self.network == NetworkAccess::Any || !value.to_string_lossy().contains("://"))
         });
         variables.extend(["HOME", "TMPDIR"].map(|name| (name.into(), temporary.into())));
+        if self.home_files.iter().any(|(name, _)| name == Path::new(RIPGREP_SETTINGS)) {
+            variables.push(("RIPGREP_CONFIG_PATH".into(), temporary.join(RIPGREP_SETTINGS).into()));
+        }
         variables.push(("TERM".into(), "dumb".into()));
         variables.extend(self.variables.iter().map(|(name, value)| (name.into(), value.into())));
         variables

@@ -16,7 +16,7 @@ const WATCHDOG: &str =
 /// Dropping it kills every process in the group.
 pub struct ProcessGroup {
     pub child: Child,
-    id: Pid,
+    pub(super) id: Pid,
     /// Not reaped before the drop, so the group's id cannot be reused by another process.
     _watchdog: Child,
 }

@@ -6,7 +6,7 @@ use tempfile::TempDir;
 use tokio::{net::unix::pipe, time::timeout};
 use tokio_util::sync::CancellationToken;
 
-use super::{ProcessGroup, ProcessOutput, output::MAX_OUTPUT_BYTES};
+use super::{ProcessGroup, ProcessOutput, ResourceLimits, output::MAX_OUTPUT_BYTES};
 
 /// How long to wait for the output of processes that were just killed.
 const DRAIN_TIMEOUT: Duration = Duration::from_secs(2);
@@ -17,6 +17,7 @@ pub struct SandboxedProcess {
     pub(super) pipe: pipe::Receiver,
     pub output: ProcessOutput,
     pub(super) scratch: TempDir,
+    pub(super) limits: Option<ResourceLimits>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -24,19 +25,30 @@ pub enum ProcessExit {
     Exited(ExitStatus),
     TimedOut(Duration),
     OutputLimit,
+    ProcessLimit(u32),
+    /// In MiB.
+    MemoryLimit(u64),
     Stopped,
 }
 
 impl SandboxedProcess {
     /// Runs it to its end, and then kills whatever it left running.
     pub async fn finish(self, limit: Option<Duration>, stop: &CancellationToken) -> ProcessExit {
-        let Self { mut group, pipe, output, scratch } = self;
+        let Self { mut group, pipe, output, scratch, limits } = self;
+        let id = group.id;
+        let exceeded = async {
+            match limits {
+                Some(limits) => limits.exceeded_by(id).await,
+                None => std::future::pending().await,
+            }
+        };
         let mut reading = tokio::spawn(output.clone().fill(pipe));
         let over_limit = output.over_limit.clone();
         let exit = tokio::select! {
             biased;
             () = over_limit.cancelled() => ProcessExit::OutputLimit,
             status = group.child.wait() => status.map_or(ProcessExit::Stopped, ProcessExit::Exited),
+            exit = exceeded => exit,
             () = stop.cancelled() => ProcessExit::Stopped,
             () = tokio::time::sleep(limit.unwrap_or_default()), if limit.is_some() => {
                 ProcessExit::TimedOut(limit.unwrap_or_default())
@@ -67,6 +79,8 @@ impl fmt::Display for ProcessExit {
             },
             Self::TimedOut(limit) => write!(f, "stopped at the time limit of {} s", limit.as_secs_f64()),
             Self::OutputLimit => write!(f, "stopped after {} MiB of output", MAX_OUTPUT_BYTES >> 20),
+            Self::ProcessLimit(limit) => write!(f, "stopped at the limit of {limit} processes (`shell.max_processes`)"),
+            Self::MemoryLimit(mib) => write!(f, "stopped at the memory limit of {mib} MiB (`shell.max_memory_mib`)"),
             Self::Stopped => f.write_str("stopped"),
         }
     }

@@ -5,17 +5,21 @@ mod environment;
 mod file_call;
 mod group;
 mod job;
+mod limits;
 mod output;
 #[cfg_attr(target_os = "linux", path = "linux/mod.rs")]
 #[cfg_attr(not(target_os = "linux"), path = "unsupported.rs")]
 mod platform;
 mod search_path;
+mod toolchains;
 
-pub use confine::{NetworkAccess, SandboxPolicy, can_enforce_read_only};
+pub use confine::{NetworkAccess, RIPGREP_SETTINGS, SandboxPolicy, can_enforce_read_only};
 pub use environment::minimal_environment;
 pub use file_call::{FileCall, FileCheck};
 pub use group::ProcessGroup;
 pub use job::{ProcessExit, SandboxedProcess};
+pub use limits::ResourceLimits;
 pub use output::ProcessOutput;
-pub use platform::supports_mount_masks;
+pub use platform::{Loopback, supports_mount_masks};
 pub use search_path::{join_path, passes_through, path_folders, path_outside};
+pub use toolchains::prepare_package_cache;

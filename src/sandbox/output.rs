@@ -24,6 +24,7 @@ struct OutputBuffer {
     text: String,
     /// Where text was cut out, and how many bytes.
     gap: Option<(usize, usize)>,
+    lines: usize,
 }
 
 impl ProcessOutput {
@@ -33,11 +34,22 @@ impl ProcessOutput {
 
     /// What has arrived since it was last taken.
     pub fn take(&self) -> String {
-        let OutputBuffer { mut text, gap } = std::mem::take(&mut *self.lock());
+        let OutputBuffer { mut text, gap, .. } = std::mem::take(&mut *self.lock());
         if let Some((at, bytes)) = gap {
             text.insert_str(at, &format!("\n[{bytes} bytes left out]\n"));
         }
         text
+    }
+
+    /// Up to `bytes` from the end of what has not been taken.
+    pub fn tail(&self, bytes: usize) -> String {
+        let text = &self.lock().text;
+        text[text.ceil_char_boundary(text.len().saturating_sub(bytes))..].to_owned()
+    }
+
+    /// How many lines have arrived since it was last taken.
+    pub fn lines(&self) -> usize {
+        self.lock().lines
     }
 
     pub(super) async fn fill(self, mut pipe: pipe::Receiver) {
@@ -58,7 +70,8 @@ impl ProcessOutput {
     }
 
     fn append(&self, more: &str) {
-        let OutputBuffer { text, gap } = &mut *self.lock();
+        let OutputBuffer { text, gap, lines } = &mut *self.lock();
+        *lines += memchr::memchr_iter(b'\n', more.as_bytes()).count();
         *text += more;
         if text.len() > 2 * self.half {
             let (at, bytes) = gap.get_or_insert((text.floor_char_boundary(self.half), 0));

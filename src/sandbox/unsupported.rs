@@ -4,9 +4,9 @@ use std::{io, path::Path};
 
 use tokio::process::Command;
 
-use super::{Confinement, FileCall, FileCheck, Network};
+use super::{FileCall, FileCheck, NetworkAccess, SandboxPolicy};
 
-pub fn check(_: &Network) -> Result<(), String> {
+pub fn check(_: &NetworkAccess) -> Result<(), String> {
     Err("confinement needs Linux".into())
 }
 
@@ -18,6 +18,15 @@ pub fn confines_signals() -> bool {
     false
 }
 
+#[derive(Debug)]
+pub struct Loopback;
+
+impl Loopback {
+    pub fn create() -> io::Result<Self> {
+        Err(io::ErrorKind::Unsupported.into())
+    }
+}
+
 pub struct Supervisor(FileCheck);
 
 impl Supervisor {
@@ -27,6 +36,11 @@ impl Supervisor {
     }
 }
 
-pub fn confine(_: &mut Command, _: &Confinement, _: &Path, check: Option<FileCheck>) -> io::Result<Option<Supervisor>> {
+pub fn confine(
+    _: &mut Command,
+    _: &SandboxPolicy,
+    _: &Path,
+    check: Option<FileCheck>,
+) -> io::Result<Option<Supervisor>> {
     Ok(check.map(Supervisor))
 }

@@ -1,5 +1,6 @@
 //! Reads a Bash command line into the simple commands that it runs, so that rules can judge each one. It runs nothing.
 
+mod access;
 mod parse;
 mod pattern;
 mod word;
@@ -7,6 +8,7 @@ mod wrappers;
 
 use std::fmt;
 
+pub use access::{DEFAULT_TIMEOUT, extra_access};
 pub use pattern::CommandPattern;
 pub use word::Word;
 

@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use crate::{
     protocol::{Action, Condition, Rule},
-    shell::{CommandLine, CommandPattern, SHELL_TOOL, SimpleCommand},
+    shell::{CommandLine, CommandPattern, DEFAULT_TIMEOUT, SHELL_TOOL, SimpleCommand, extra_access},
 };
 
 /// Programs that do very different things by their first argument, so a rule names that too.
@@ -146,7 +146,22 @@ impl RuleProposal {
             );
         }
         add("with any arguments".into(), &[&[]]);
+        if tool == SHELL_TOOL {
+            for proposal in &mut proposals {
+                proposal.name_extra_access(arguments);
+            }
+        }
         proposals
+    }
+
+    /// A rule gives a command the network or more time only if it names that argument.
+    fn name_extra_access(&mut self, arguments: &Value) {
+        for (name, words) in extra_access(arguments, false, DEFAULT_TIMEOUT) {
+            self.label += &format!(", with {words}");
+            for conditions in &mut self.conditions {
+                conditions.insert(name.into(), Condition::Equals { equals: arguments[name].clone() });
+            }
+        }
     }
 
     /// With no `agent`, the rules hold for every agent.

@@ -153,7 +153,8 @@ impl Workspace {
     pub fn inspect(&self, tool: &str, arguments: &Value) -> CallInspection {
         match tool {
             SHELL => {
-                let protected = shell::needs_person(self, arguments["unlock"] == true).map(String::from);
+                let protected =
+                    shell::needs_person(self, arguments["unlock"] == true, arguments["git"] == true).map(String::from);
                 CallInspection { arguments: arguments.clone(), protected, read_only: shell::is_read(arguments) }
             }
             _ => approval::inspect(&self.root, tool, arguments),
@@ -170,7 +171,11 @@ impl Workspace {
             WorkspaceRequest::Read(_) => return Ok(None),
         };
         match change.plan(self) {
-            Ok(plan) => Ok(Some(ChangePreview::from_plan(&plan, change.text_bytes(), &self.secrets))),
+            Ok(plan) => {
+                let mut preview = ChangePreview::from_plan(&plan, change.text_bytes(), &self.secrets);
+                preview.base.extend(tools::hunks::fingerprint(&change, &plan).map(|(key, hash)| (key, Some(hash))));
+                Ok(Some(preview))
+            }
             // Whether an edit matches would tell the model what the file holds, with nobody asked.
             Err(_) if places.iter().any(|place| approval::is_private(&self.root, place)) => Ok(None),
             Err(cause) => Err(cause),

@@ -4,7 +4,7 @@ use rmcp::{
     ErrorData, RoleServer, ServerHandler, ServiceExt,
     model::{
         CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, Implementation, ListToolsResult,
-        PaginatedRequestParams, ServerCapabilities, ServerConfig,
+        PaginatedRequestParams, ProgressNotificationParam, ServerCapabilities, ServerConfig,
     },
     service::RequestContext,
 };
@@ -55,13 +55,28 @@ impl ServerHandler for WorkspaceServer {
         context: RequestContext<RoleServer>,
     ) -> Result<CallToolResponse, ErrorData> {
         let arguments = Value::Object(call.arguments.unwrap_or_default());
-        let result = self.call(&call.name, arguments, CallGrant::from_meta(&context.meta.0), context.ct).await;
+        let (token, peer) = (context.meta.get_progress_token(), context.peer);
+        let on_output = move |lines: usize, latest: String| {
+            let Some(token) = token.clone() else { return };
+            let (progress, peer) =
+                (ProgressNotificationParam::new(token, lines as f64).with_message(latest), peer.clone());
+            tokio::spawn(async move { peer.notify_progress(progress).await });
+        };
+        let result =
+            self.call(&call.name, arguments, CallGrant::from_meta(&context.meta.0), context.ct, on_output).await;
         Ok(result.unwrap_or_else(|cause| CallToolResult::error(vec![ContentBlock::text(cause)])).into())
     }
 }
 
 impl WorkspaceServer {
-    async fn call(&self, tool: &str, arguments: Value, grant: CallGrant, cancel: CancellationToken) -> ToolOutcome {
+    async fn call(
+        &self,
+        tool: &str,
+        arguments: Value,
+        grant: CallGrant,
+        cancel: CancellationToken,
+        on_output: impl Fn(usize, String),
+    ) -> ToolOutcome {
         let (request, workspace) =
             (WorkspaceRequest::parse(tool, &arguments)?, self.0.with_root(grant.root.as_deref())?);
         // Every call waits for the writes before it, but only a write makes later calls wait.
@@ -79,7 +94,7 @@ impl WorkspaceServer {
             }),
             WorkspaceRequest::Shell(shell) => {
                 drop(write_lock);
-                return shell.run(workspace, grant, cancel).await;
+                return shell.run(workspace, grant, cancel, on_output).await;
             }
             WorkspaceRequest::Read(request) => {
                 drop(write_lock);

@@ -2,7 +2,7 @@
 
 use std::{
     collections::HashMap,
-    sync::{Mutex, MutexGuard},
+    sync::{Arc, Mutex, MutexGuard},
 };
 
 use tokio::sync::watch;
@@ -11,7 +11,7 @@ use tokio_util::sync::CancellationToken;
 use super::{
     files::history::{FileHistory, HistoryEntry},
     locked,
-    shell::RunningCommand,
+    shell::{RunningCommand, TaskEnvironment},
 };
 use crate::protocol::TaskId;
 
@@ -26,6 +26,7 @@ pub struct TaskTracker {
 #[derive(Default)]
 pub struct TaskJobs {
     pub running: Vec<RunningCommand>,
+    pub environment: Arc<TaskEnvironment>,
     last_number: u32,
     /// Canceled when the task ends.
     pub released: CancellationToken,

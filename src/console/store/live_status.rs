@@ -43,7 +43,13 @@ impl CallProgress {
     /// `40% Indexing`, or without a total `12 Indexing`.
     pub fn label(&self) -> String {
         let figure = self.share().map_or_else(|| self.done.to_string(), percent);
-        format!("{figure} {}", self.message.as_deref().unwrap_or_default()).trim_end().to_owned()
+        format!("{figure} {}", self.last_lines(1).concat().trim()).trim_end().to_owned()
+    }
+
+    /// The end of the message, which for a shell command is its latest output.
+    pub fn last_lines(&self, count: usize) -> Vec<&str> {
+        let lines: Vec<_> = self.message.as_deref().unwrap_or_default().trim_end().lines().collect();
+        lines[lines.len().saturating_sub(count)..].to_vec()
     }
 }
 

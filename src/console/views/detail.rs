@@ -3,6 +3,9 @@
 use super::reader::ReaderView;
 use crate::console::prelude::*;
 
+/// How much of a running command's output is shown.
+const LIVE_OUTPUT_LINES: usize = 12;
+
 pub fn message(message: Message, cx: &Context) -> ReaderView {
     let (task, seq, text) = (message.task, message.seq, message.text.clone());
     let json = cx.load(async move |client| {
@@ -95,6 +98,10 @@ pub fn call_facts(document: &mut Document, call: &Call) {
     ];
     for (label, fact) in facts {
         document.fields(label, Tone::Plain, fact);
+    }
+    let output = document.cx.live.progress_of(call).map(|progress| progress.last_lines(LIVE_OUTPUT_LINES));
+    if let Some(lines) = output.filter(|lines| lines.len() > 1) {
+        document.field("Output", Tone::Dim, lines.join("\n"));
     }
     if let Some(step) = state.tasks.get(&call.task).and_then(|task| task.step(call.step)) {
         retries(document, step, Some(call.id));

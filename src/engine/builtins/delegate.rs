@@ -10,7 +10,7 @@ use crate::{
     config::Agent,
     engine::{
         context::Context,
-        history::fork::fork,
+        history::fork::fork_for,
         refuse,
         task::{
             create, end,
@@ -19,7 +19,7 @@ use crate::{
         },
     },
     protocol::*,
-    state::Task,
+    state::{State, Task},
 };
 
 #[derive(Deserialize)]
@@ -33,7 +33,8 @@ pub struct Delegation {
 
 #[derive(Deserialize)]
 pub struct SubtaskRequest {
-    id: TaskId,
+    /// A task's id, or the name of an agent for the latest task that it was given.
+    id: String,
     action: SubtaskAction,
     #[serde(default)]
     text: String,
@@ -63,7 +64,11 @@ pub fn review(cx: &mut Context, call: CallId, review: Delegation) -> BuiltinResu
 }
 
 pub fn subtask(cx: &mut Context, call: CallId, SubtaskRequest { id, action, text }: SubtaskRequest) -> BuiltinResult {
-    let (parent, child) = (cx.state.calls[&call].task, cx.state.latest_fork(id));
+    let parent = cx.state.calls[&call].task;
+    let Some(child) = id.parse().ok().or_else(|| latest_child_on(&cx.state, parent, &id)) else {
+        return refuse(format!("Not run: you did not start {id}. Give a task's id, such as t12, or its agent's name."));
+    };
+    let child = cx.state.latest_fork(child);
     let is_own = |task: &&Task| task.parent.is_some_and(|own| cx.state.latest_fork(own) == parent);
     let Some(task) = cx.state.tasks.get(&child).filter(is_own) else {
         return refuse(format!("Not run: you did not start {id}."));
@@ -72,7 +77,14 @@ pub fn subtask(cx: &mut Context, call: CallId, SubtaskRequest { id, action, text
         SubtaskAction::Check => Ok(Some(status_line(&cx.state, child))),
         SubtaskAction::Wait => wait_for(cx, call, child),
         SubtaskAction::Message if has_escalated(cx, task) && waiting_call(&cx.state, task).is_none() => {
-            resume_child(cx, call, child, &text)
+            resume_child(cx, call, child, None, &text)
+        }
+        SubtaskAction::Message if can_continue(&cx.state, task) => {
+            if text.trim().is_empty() {
+                return refuse("Not run: a message needs `text`.");
+            }
+            let last = task.steps_taken();
+            resume_child(cx, call, child, Some(last), &text)
         }
         SubtaskAction::Message | SubtaskAction::Cancel if !task.is_live() => {
             refuse(format!("Not run. {}", status_line(&cx.state, child)))
@@ -96,17 +108,25 @@ pub fn subtask(cx: &mut Context, call: CallId, SubtaskRequest { id, action, text
     }
 }
 
-/// Has a child that has ended go on, as a fork whose result this call takes.
-fn resume_child(cx: &mut Context, call: CallId, child: TaskId, note: &str) -> BuiltinResult {
+fn latest_child_on(state: &State, parent: TaskId, agent: &str) -> Option<TaskId> {
+    let children = state.tasks[&parent].calls().filter_map(|call| state.calls[&call].child);
+    children.filter(|child| &*state.tasks[child].agent == agent).last()
+}
+
+fn can_continue(state: &State, task: &Task) -> bool {
+    task.state() == TaskState::Completed
+        && task.driver.capabilities().takes_messages
+        && waiting_call(state, task).is_none()
+}
+
+/// Has a child that has ended go on, as a fork whose result this call takes. It keeps the steps up to `at`.
+fn resume_child(cx: &mut Context, call: CallId, child: TaskId, at: Option<u32>, note: &str) -> BuiltinResult {
     let parent = cx.state.calls[&call].task;
     create::check_room_for_child(cx, parent)?;
+    let takes_note = !note.trim().is_empty() && cx.state.tasks[&child].driver.capabilities().takes_messages;
+    let spec = ForkSpec { task: child, at, note: takes_note.then(|| note.into()), ..ForkSpec::default() };
     cx.emit(parent, EventKind::Delegated { call, child });
-    if let Some(fork) = fork(cx, &ForkSpec { task: child, ..ForkSpec::default() }, &[], false)?.task
-        && !note.trim().is_empty()
-        && cx.state.tasks[&fork].driver.capabilities().takes_messages
-    {
-        cx.steer(fork, Participant::Task(parent), note);
-    }
+    fork_for(cx, Participant::Task(parent), &spec, &[], false)?;
     Ok(None)
 }
 

@@ -26,6 +26,17 @@ const UNKNOWN_RESULT: &str = "Its outcome is unknown: it may have taken effect. 
 
 /// With `undo`, the writes that the fork drops are taken back before it starts.
 pub fn fork(cx: &mut Context, spec: &ForkSpec, confirmed: &[CallId], undo: bool) -> Result<CommandOutput> {
+    fork_for(cx, Participant::Operator, spec, confirmed, undo)
+}
+
+/// Like [`fork`], with the note as a message from `sender`.
+pub fn fork_for(
+    cx: &mut Context,
+    sender: Participant,
+    spec: &ForkSpec,
+    confirmed: &[CallId],
+    undo: bool,
+) -> Result<CommandOutput> {
     let plan = confirmed_plan(cx, spec, confirmed)?;
     let first = &plan.forks[0];
     let first_description = description_for(cx, first, spec)?;
@@ -82,7 +93,7 @@ pub fn fork(cx: &mut Context, spec: &ForkSpec, confirmed: &[CallId], undo: bool)
     if let Some(note) = &spec.note
         && first.driver.capabilities().takes_messages
     {
-        cx.steer(task, Participant::Operator, note);
+        cx.steer(task, sender, note);
     }
     let (replaced, agent, kept) = (first.replaces, &first.agent.name, first.keep.len());
     let mut message = format!("{task} takes the place of {replaced}, on {agent}, with {kept} step(s) kept.");

@@ -50,6 +50,7 @@ pub fn ruleset(policy: &SandboxPolicy) -> Result<RulesetCreated, RulesetError> {
     ruleset
         .create()?
         .add_rules(path_beneath_rules(&policy.readable, AccessFs::from_read(NEWEST_ABI)))?
+        .add_rules(path_beneath_rules(&policy.listable, AccessFs::ReadDir))?
         .add_rules(path_beneath_rules(&policy.writable, all & !(AccessFs::MakeChar | AccessFs::MakeBlock)))?
         .add_rules(path_beneath_rules(DEVICES, AccessFs::ReadFile | AccessFs::WriteFile | AccessFs::Truncate))?
         .add_rules(ports.iter().map(|port| Ok::<_, RulesetError>(NetPort::new(*port, tcp))))

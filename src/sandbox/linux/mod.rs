@@ -3,6 +3,7 @@
 
 mod access;
 mod intercept;
+mod loopback;
 mod mounts;
 mod syscalls;
 
@@ -14,11 +15,20 @@ use std::{
     sync::LazyLock,
 };
 
-use rustix::thread::{CapabilitySet, CapabilitySets, set_capabilities};
+use rustix::{
+    process::{Resource, Rlimit, setrlimit},
+    thread::{CapabilitySet, CapabilitySets, set_capabilities},
+};
 
-pub use self::access::{check, confines_signals};
+pub use self::{
+    access::{check, confines_signals},
+    loopback::Loopback,
+};
 use self::{intercept::Supervisor, mounts::MountPlan};
-use super::{FileCheck, SandboxPolicy};
+use super::{FileCheck, NetworkAccess, SandboxPolicy};
+
+/// The kernel's limit counts threads too. It only slows a fork bomb until the next count of processes.
+const MAX_THREADS: u64 = 8192;
 
 /// Whether this system lets us make exceptions within a folder. The first call starts a process to find out.
 pub fn supports_mount_masks() -> bool {
@@ -42,11 +52,30 @@ pub fn confine(
 ) -> io::Result<Option<Supervisor>> {
     let (mut file_filter, supervisor) = check.map(intercept::prepare).transpose()?.unzip();
     let mounts = supports_mount_masks().then(|| MountPlan::plan(policy, temporary)).transpose()?;
-    let mut ruleset = Some(access::ruleset(policy).map_err(io::Error::other)?);
-    let filters = syscalls::filters(&policy.network, access::confines_unix_sockets()).map_err(io::Error::other)?;
+    let mut policy = policy.clone();
+    policy.readable.extend((0..policy.replaced_files.len()).map(|index| mounts::replacement_path(temporary, index)));
+    let mut ruleset = Some(access::ruleset(&policy).map_err(io::Error::other)?);
+    let has_loopback = policy.network == NetworkAccess::None
+        && mounts.is_some()
+        && (policy.loopback.is_some() || loopback::is_supported());
+    let shared_loopback = policy.loopback.filter(|_| has_loopback);
+    let max_tasks = policy.limits.map(|limits| u64::from(limits.processes) + MAX_THREADS);
+    // In a network of its own, no socket leads out.
+    let sockets = if has_loopback { &NetworkAccess::Any } else { &policy.network };
+    let filters = syscalls::filters(sockets, access::confines_unix_sockets()).map_err(io::Error::other)?;
     before_exec(command.as_std_mut(), move || {
+        if let Some(loopback) = &shared_loopback {
+            loopback.enter()?;
+        }
         if let Some(mounts) = &mounts {
             mounts.enter()?;
+            if max_tasks.is_some() {
+                // It counts within the new user namespace, and fails only if the limit is lower already.
+                _ = setrlimit(Resource::Nproc, Rlimit { current: max_tasks, maximum: max_tasks });
+            }
+        }
+        if has_loopback && shared_loopback.is_none() {
+            loopback::enter_new()?;
         }
         let none = CapabilitySet::empty();
         set_capabilities(None, CapabilitySets { effective: none, permitted: none, inheritable: none })?;
@@ -62,6 +91,6 @@ pub fn confine(
 
 #[allow(unsafe_code)]
 fn before_exec(command: &mut Command, step: impl FnMut() -> io::Result<()> + Send + Sync + 'static) {
-    // SAFETY: both callers' steps only make system calls, on data prepared before the fork: no allocation, no lock.
+    // SAFETY: the callers' steps only make system calls, on data prepared before the fork: no allocation, no lock.
     unsafe { command.pre_exec(step) };
 }

@@ -61,6 +61,11 @@ impl MountPlan {
         let mut hidden = policy.hidden.iter().collect::<Vec<_>>();
         hidden.sort_by(|one, other| other.cmp(one));
         let mut masks: Vec<_> = policy.read_only.iter().map(|path| (path.clone(), path)).collect();
+        for (index, (path, content)) in policy.replaced_files.iter().enumerate() {
+            let replacement = replacement_path(temporary, index);
+            fs::write(&replacement, content)?;
+            masks.push((replacement, path));
+        }
         for (index, path) in hidden.into_iter().enumerate() {
             match path.metadata() {
                 Ok(real) if !real.is_dir() => {
@@ -86,12 +91,17 @@ impl MountPlan {
         })
     }
 
-    /// Runs in the child, between `fork` and `exec`.
-    pub fn enter(&self) -> io::Result<()> {
+    /// Runs in the child, between `fork` and `exec`. The user keeps their ids.
+    pub fn enter_user_namespace(&self) -> io::Result<()> {
         unshare()?;
         write(c"/proc/self/setgroups", "deny")?;
         write(c"/proc/self/uid_map", &self.user_map)?;
-        write(c"/proc/self/gid_map", &self.group_map)?;
+        write(c"/proc/self/gid_map", &self.group_map)
+    }
+
+    /// Runs in the child, between `fork` and `exec`.
+    pub fn enter(&self) -> io::Result<()> {
+        self.enter_user_namespace()?;
         mount_change(c"/", MountPropagationFlags::PRIVATE | MountPropagationFlags::REC)?;
         set_read_only(c"/", true, true)?;
         for path in &self.writable {
@@ -113,6 +123,11 @@ impl MountPlan {
         // The old working folder lies under the new mounts.
         Ok(chdir(&self.folder)?)
     }
+}
+
+/// Where the content of one of [`SandboxPolicy::replaced_files`] is kept.
+pub fn replacement_path(temporary: &Path, index: usize) -> PathBuf {
+    temporary.with_file_name(format!("replacement-{index}"))
 }
 
 /// Opening it fails with "permission denied". It has the size, time and execute bits of the real file, so that Git

@@ -15,15 +15,7 @@ const MAX_SETTINGS_BYTES: u64 = 1 << 20;
 /// For the work tree at `folder`: its hooks folders, what the links in them lead to, and included settings files.
 /// They need not exist. Git itself is not asked, since this is needed for every write.
 pub fn paths(folder: &Path) -> Vec<PathBuf> {
-    let mut git = folder.join(".git");
-    if !git.exists() {
-        return Vec::new();
-    }
-    // A linked work tree or a submodule keeps its files elsewhere.
-    if let Some(elsewhere) = read(&git).strip_prefix("gitdir:") {
-        git = folder.join(elsewhere.trim());
-    }
-    let common = git.join(read(&git.join("commondir")).trim());
+    let Some((git, common)) = git_folders(folder) else { return Vec::new() };
     let home = std::env::home_dir().unwrap_or_default();
     let mut settings = vec![common.join("config"), git.join("config.worktree")];
     settings.extend([home.join(".gitconfig"), home.join(".config/git/config")]);
@@ -47,6 +39,20 @@ pub fn paths(folder: &Path) -> Vec<PathBuf> {
     }
     all.push(git);
     all.iter().filter(|path| path.is_absolute()).filter_map(|path| real_path(path).ok()).collect()
+}
+
+/// The Git folder of the work tree at `folder`, and the one that it shares with the repository's other work trees.
+pub fn git_folders(folder: &Path) -> Option<(PathBuf, PathBuf)> {
+    let mut git = folder.join(".git");
+    if !git.exists() {
+        return None;
+    }
+    // A linked work tree or a submodule keeps its files elsewhere.
+    if let Some(elsewhere) = read(&git).strip_prefix("gitdir:") {
+        git = folder.join(elsewhere.trim());
+    }
+    let common = git.join(read(&git.join("commondir")).trim());
+    Some((git, common))
 }
 
 /// Empty unless it is a regular file: opening a pipe would block.

@@ -9,7 +9,7 @@ use std::{
     sync::{Arc, Mutex},
 };
 
-use super::guarded::protected_ancestors;
+use super::{git::OpenRepositories, guarded::protected_ancestors};
 use crate::{
     sandbox::{FileCall, FileCheck},
     workspace::{
@@ -26,6 +26,7 @@ pub struct CommandGuard {
     root: Arc<WorkspaceRoot>,
     /// What Git runs, which is protected by its path and not by its name.
     git_paths: Vec<PathBuf>,
+    repositories: OpenRepositories,
     read_only: bool,
     activity: Mutex<CommandActivity>,
 }
@@ -41,8 +42,13 @@ struct CommandActivity {
 }
 
 impl CommandGuard {
-    pub fn new(root: Arc<WorkspaceRoot>, git_paths: Vec<PathBuf>, read_only: bool) -> Arc<Self> {
-        Arc::new(Self { root, git_paths, read_only, activity: Mutex::default() })
+    pub fn new(
+        root: Arc<WorkspaceRoot>,
+        git_paths: Vec<PathBuf>,
+        repositories: OpenRepositories,
+        read_only: bool,
+    ) -> Arc<Self> {
+        Arc::new(Self { root, git_paths, repositories, read_only, activity: Mutex::default() })
     }
 
     pub fn check(self: &Arc<Self>) -> FileCheck {
@@ -75,7 +81,7 @@ impl CommandGuard {
         }
     }
 
-    /// Where a path leads for the process `pid`, if that is in the workspace.
+    /// Where a path leads for the process `pid`, if that is in the workspace or in a repository that it may write.
     fn resolve(&self, pid: u32, path: &Path, follow: bool) -> Option<PathBuf> {
         let mut spellings = Vec::new();
         let mut target = resolve_links(path, follow, &mut spellings);
@@ -91,7 +97,7 @@ impl CommandGuard {
         if target.starts_with("/dev/shm") && !target.starts_with(&self.root.path) {
             locked(&self.activity).is_incomplete = true;
         }
-        target.starts_with(&self.root.path).then_some(target)
+        (target.starts_with(&self.root.path) || self.repositories.contains(&target)).then_some(target)
     }
 
     fn private_entry(&self, path: &Path) -> Option<PathBuf> {
@@ -99,10 +105,16 @@ impl CommandGuard {
     }
 
     fn may_read(&self, path: &Path) -> bool {
-        self.private_entry(path).is_none_or(|entry| !exists(path) || locked(&self.activity).created.contains(&entry))
+        self.repositories.contains(path)
+            || self
+                .private_entry(path)
+                .is_none_or(|entry| !exists(path) || locked(&self.activity).created.contains(&entry))
     }
 
     fn may_change(&self, path: &Path, creates: bool) -> bool {
+        if let Some(is_allowed) = self.repositories.may_change(path) {
+            return is_allowed;
+        }
         let protected = protected_ancestors(&self.root, path).map(Path::to_owned);
         let run_by_git = self.git_paths.iter().filter(|git| path.starts_with(git)).cloned();
         let entries: Vec<_> = protected.chain(run_by_git).chain(self.private_entry(path)).collect();

@@ -29,6 +29,8 @@ pub struct GuardedPaths {
     pub protected: Vec<(PathBuf, EntryIdentity)>,
     /// What Git runs or is set up by, whether or not it exists.
     pub git_paths: Vec<PathBuf>,
+    /// The folders that have a `.git`.
+    pub work_trees: Vec<PathBuf>,
     /// Private files, and folders that cannot be listed, since they might hold one.
     private: Vec<PathBuf>,
     /// Folders that hold a file which would stop being private if they were renamed.
@@ -101,6 +103,7 @@ impl GuardedPaths {
             let relative = path.strip_prefix(&root.path).unwrap_or(&path);
             if name == ".git" {
                 self.git_paths.extend(git_hooks::paths(folder));
+                self.work_trees.push(folder.into());
             } else if is_private_name(&name) {
                 self.private.push(path);
             } else if is_private_by_location(root, relative) || (kind.is_file() && hides(relative)) {

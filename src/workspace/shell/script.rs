@@ -13,13 +13,15 @@ use crate::{
 impl Workspace {
     /// Why a person must approve any script on this system, whatever policy says.
     pub fn script_needs_person(&self) -> Option<&'static str> {
-        super::needs_person(self, false)
+        super::needs_person(self, false, false)
     }
 
     /// An error is for the model. A typed skill's result has its checked output as structured content.
     pub async fn run_script(&self, script: SkillScript, grant: CallGrant, cancel: CancellationToken) -> ToolOutcome {
         let shell = ShellRequest::deserialize(json!({"command": script.command})).map_err(|error| error.to_string())?;
-        let result = shell.run(self.with_root(grant.root.as_deref())?.with_shell(script.shell), grant, cancel).await?;
+        let result = shell
+            .run(self.with_root(grant.root.as_deref())?.with_shell(script.shell), grant, cancel, |_, _| {})
+            .await?;
         if result.is_error == Some(true) {
             let texts = result.content.iter().filter_map(|content| content.as_text()).map(|text| text.text.clone());
             let lacks = script.unmet_needs.iter().map(|lack| format!("[For the operator, about this skill: {lack}]"));

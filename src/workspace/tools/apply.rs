@@ -13,6 +13,7 @@ use serde_json::json;
 use super::{
     PathAccess,
     change::{ChangePlan, ChangeRequest, FileEffect, FileSnapshot},
+    hunks,
     restore::RestoreFile,
 };
 use crate::{
@@ -35,9 +36,11 @@ pub fn run(workspace: &Workspace, change: &ChangeRequest, grant: &CallGrant) -> 
         Ok(plan) => plan,
         Err(cause) => return changed_since(root, grant).map(stale).ok_or(cause),
     };
+    let has_same_hunks =
+        || hunks::fingerprint(change, &plan).is_some_and(|(key, hash)| grant.base.get(&key) == Some(&Some(hash)));
     for (place, hash) in plan.touched() {
         // A path that the diff did not show means that a link has been changed since.
-        if !grant.base.is_empty() && grant.base.get(&place.key()) != Some(&hash) {
+        if !grant.base.is_empty() && grant.base.get(&place.key()) != Some(&hash) && !has_same_hunks() {
             return Ok(stale(&place.key()));
         }
         approval::enforce(root, place, PathAccess::Write, grant.by_person)?;
@@ -81,7 +84,8 @@ pub fn run(workspace: &Workspace, change: &ChangeRequest, grant: &CallGrant) -> 
 
 fn changed_since<'a>(root: &WorkspaceRoot, grant: &'a CallGrant) -> Option<&'a str> {
     let now = |path: &str| FileSnapshot::take(root, &root.resolve(path, false)?).map(|file| file.map(|file| file.hash));
-    grant.base.iter().find(|(path, hash)| now(path) != Ok(**hash)).map(|(path, _)| path.as_str())
+    let mut files = grant.base.iter().filter(|(path, _)| !path.ends_with(hunks::KEY_ENDING));
+    files.find(|(path, hash)| now(path) != Ok(**hash)).map(|(path, _)| path.as_str())
 }
 
 fn stale(path: &str) -> CallToolResult {

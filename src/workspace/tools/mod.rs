@@ -6,6 +6,7 @@ pub mod apply;
 pub mod change;
 mod glob;
 mod grep;
+pub mod hunks;
 pub mod preview;
 mod read;
 mod restore;
@@ -21,7 +22,7 @@ use self::{
     grep::GrepRequest,
     read::{ListDir, ReadFile},
 };
-use crate::workspace::shell::ShellRequest;
+use crate::workspace::shell::{self, ShellRequest};
 
 /// The tool that takes a write back. It is for undo, not for models.
 pub const RESTORE: &str = "restore_file";
@@ -109,13 +110,16 @@ const SPECS: &[WorkspaceTool] = &[
     },
     WorkspaceTool {
         name: SHELL,
-        description: "Run a command. read_only needs no approval. background keeps it as a job; stop ends a job.",
+        description: shell::description::DESCRIPTION,
         access: PathAccess::Write,
         arguments: &[
             ("command", TEXT),
             ("read_only?", FLAG),
             ("background?", FLAG),
             ("stop?", COUNT),
+            ("git?", FLAG),
+            ("network?", FLAG),
+            ("timeout_seconds?", COUNT),
             ("unlock?", FLAG),
         ],
     },
@@ -160,6 +164,11 @@ impl WorkspaceTool {
             ("type".into(), "object".into()),
             ("properties".into(), self.arguments.iter().map(property).collect()),
         ]);
+        if self.name == SHELL {
+            for (name, description) in shell::description::ARGUMENTS {
+                schema["properties"][name]["description"] = description.into();
+            }
+        }
         if !required.is_empty() {
             schema.insert("required".into(), required.into());
         }

@@ -5,6 +5,8 @@ mod demo;
 #[cfg(target_os = "linux")]
 mod jobs;
 mod large;
+#[cfg(target_os = "linux")]
+mod projects;
 mod protection;
 mod reading;
 mod rules;

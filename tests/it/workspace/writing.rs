@@ -69,7 +69,7 @@ async fn an_approval_holds_only_for_the_content_that_its_diff_showed() {
     let preview = desk.workspace.preview("edit_file", &change).unwrap().unwrap();
     let diff = "--- a/a\n+++ b/a\n@@ -1,2 +1,3 @@\n one\n-two\n+2\n+3\r4\n\\ No newline at end of file\n";
     assert_eq!((preview.diff.as_str(), preview.added, preview.removed), (diff, 2, 1));
-    for later in ["zero\none\ntwo\n", "no match left\n"] {
+    for later in ["one\ntwenty-two\n", "no match left\n"] {
         desk.put("a", later);
         let grant = CallGrant { base: preview.base.clone(), ..by_person() };
         assert!(desk.call_with(grant, "edit_file", change.clone()).await.receipt.stale);

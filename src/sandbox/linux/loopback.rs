@@ -1,0 +1,72 @@
+//! A private network with only a loopback interface, so that programs in it can reach each other and nothing else.
+
+use std::{
+    fs::File,
+    io,
+    os::fd::{AsFd, AsRawFd, FromRawFd, OwnedFd},
+    process::{Command, Stdio},
+    sync::LazyLock,
+};
+
+use rustix::thread::{LinkNameSpaceType, UnshareFlags, move_into_link_name_space};
+
+use super::{before_exec, mounts::MountPlan};
+
+/// A network namespace that several programs can share, and the user namespace that owns it.
+#[derive(Debug)]
+pub struct Loopback {
+    user: File,
+    network: File,
+}
+
+/// Whether this system lets us make one. The first call starts a process to find out.
+pub fn is_supported() -> bool {
+    static WORKS: LazyLock<bool> = LazyLock::new(|| Loopback::create().is_ok());
+    *WORKS
+}
+
+impl Loopback {
+    /// Only a process with one thread can make a user namespace, so a short-lived child does it.
+    pub fn create() -> io::Result<Self> {
+        let plan = MountPlan::trial();
+        let mut command = Command::new("/bin/sh");
+        command.args(["-c", "read _"]).env_clear().stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null());
+        before_exec(&mut command, move || {
+            plan.enter_user_namespace()?;
+            enter_new()
+        });
+        let mut child = command.spawn()?;
+        let [user, network] = ["user", "net"].map(|kind| File::open(format!("/proc/{}/ns/{kind}", child.id())));
+        // Waiting closes its input, which ends it.
+        child.wait()?;
+        Ok(Self { user: user?, network: network? })
+    }
+
+    /// Runs in the child, between `fork` and `exec`.
+    pub(super) fn enter(&self) -> io::Result<()> {
+        move_into_link_name_space(self.user.as_fd(), Some(LinkNameSpaceType::User))?;
+        Ok(move_into_link_name_space(self.network.as_fd(), Some(LinkNameSpaceType::Network))?)
+    }
+}
+
+/// Moves the calling process, which has just made a user namespace, into a new network with its loopback up.
+#[allow(unsafe_code)]
+pub(super) fn enter_new() -> io::Result<()> {
+    // SAFETY: the danger of `unshare` is in `UnshareFlags::FILES`, which is not used. Nothing else owns the new
+    // descriptor. Zero is valid for every field of `ifreq`, which outlives the call that reads it.
+    unsafe {
+        rustix::thread::unshare_unsafe(UnshareFlags::NEWNET)?;
+        let socket = libc::socket(libc::AF_INET, libc::SOCK_DGRAM | libc::SOCK_CLOEXEC, 0);
+        if socket < 0 {
+            return Err(io::Error::last_os_error());
+        }
+        let socket = OwnedFd::from_raw_fd(socket);
+        let mut request: libc::ifreq = std::mem::zeroed();
+        request.ifr_name[..2].copy_from_slice(&[b'l' as libc::c_char, b'o' as libc::c_char]);
+        request.ifr_ifru.ifru_flags = libc::IFF_UP as libc::c_short;
+        if libc::ioctl(socket.as_raw_fd(), libc::SIOCSIFFLAGS as _, &raw const request) < 0 {
+            return Err(io::Error::last_os_error());
+        }
+    }
+    Ok(())
+}

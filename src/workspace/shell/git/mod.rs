@@ -1,0 +1,150 @@
+//! Makes Git work in the sandbox, without giving away through it what the sandbox hides.
+
+mod history;
+mod index;
+mod repository;
+mod settings;
+
+use std::{
+    fs,
+    os::unix::ffi::OsStrExt,
+    path::{Path, PathBuf},
+    time::Duration,
+};
+
+use tempfile::TempDir;
+use tokio::{process::Command, runtime::Handle};
+use tokio_util::sync::CancellationToken;
+
+pub use self::{
+    repository::{OpenRepositories, Repository},
+    settings::user_files,
+};
+use super::{ShellRequest, guarded::GuardedPaths};
+use crate::{
+    protocol::escape_control_line,
+    sandbox::{self, SandboxPolicy},
+    workspace::Workspace,
+};
+
+/// How long one of our own Git commands may take.
+const QUERY_TIMEOUT: Duration = Duration::from_secs(10);
+const MAX_NAMED_FILES: usize = 10;
+
+/// What was arranged for one command.
+#[derive(Default)]
+pub struct GitSetup {
+    pub open: OpenRepositories,
+    /// Lines for the command's result.
+    pub notes: String,
+    pub hides_history: bool,
+}
+
+/// Adds to `policy` what the command needs of the repositories. `is_hidden` takes a whole path.
+pub fn prepare(
+    workspace: &Workspace,
+    request: &ShellRequest,
+    guarded: &GuardedPaths,
+    is_hidden: &mut dyn FnMut(&Path) -> bool,
+    policy: &mut SandboxPolicy,
+) -> GitSetup {
+    let mut setup = GitSetup::default();
+    let own = Repository::containing(workspace);
+    if let Some(own) = &own {
+        policy.readable.extend(own.folders());
+        policy.readable.extend(own.rule_files_above(&workspace.root.path));
+        // Git looks for new files from the top down, and finds none if it cannot list a folder on the way.
+        policy.listable.push(own.work_tree.clone());
+        if request.git || request.unlock {
+            policy.writable.extend(own.folders());
+        }
+    }
+    if request.unlock || !sandbox::supports_mount_masks() {
+        return setup;
+    }
+    let is_reachable = |folder: &PathBuf| {
+        folder.starts_with(&workspace.root.path) || own.as_ref().is_some_and(|own| folder.starts_with(&own.common))
+    };
+    let nested = guarded.work_trees.iter().filter(|folder| **folder != workspace.root.path);
+    let nested = nested.filter_map(|folder| Repository::at(folder)).filter(|it| it.folders().iter().all(is_reachable));
+    let repositories: Vec<_> = own.iter().cloned().chain(nested).collect();
+    let runner = GitRunner { workspace, home_files: policy.home_files.clone() };
+    // Looking at the repository costs a process or two, which most commands have no use for.
+    let uses_git = request.command.contains("git");
+
+    let mut only_summarizes = false;
+    if request.git {
+        setup.open = OpenRepositories::open(&repositories, policy);
+        if let Some(own) = &own {
+            index::refresh(&runner, own, is_hidden);
+        }
+    } else if uses_git
+        && let Some(own) = &own
+        && let Some(view) = index::without_hidden_files(&runner, own, is_hidden)
+    {
+        policy.replaced_files.extend(view.index.map(|index| (own.git_dir.join("index"), index)));
+        setup.notes = describe_changed(&workspace.root.path, &view.changed);
+        only_summarizes = request.read_only && history::only_summarizes(&request.command, !view.has_staged, own);
+    }
+    if only_summarizes {
+        // A `git` that an agent has put on `PATH` could read anything in the history.
+        let path = sandbox::path_outside(&workspace.root.path);
+        policy.variables.push(("PATH".into(), path.to_string_lossy().into()));
+    } else if request.read_only {
+        for repository in &repositories {
+            if !uses_git || history::may_hold_hidden_files(&runner, repository, is_hidden) {
+                let stores = ["objects", "lfs"].map(|name| repository.common.join(name));
+                policy.hidden.extend(stores.into_iter().filter(|store| store.is_dir()));
+                setup.hides_history = true;
+            }
+        }
+    }
+    setup
+}
+
+fn describe_changed(root: &Path, changed: &[PathBuf]) -> String {
+    let inside = changed.iter().filter_map(|path| path.strip_prefix(root).ok()).take(MAX_NAMED_FILES);
+    let names: Vec<_> = inside.map(|path| escape_control_line(&path.to_string_lossy())).collect();
+    if names.is_empty() {
+        return String::new();
+    }
+    format!("[Git does not show the changes in these files, which this command may not read: {}]\n", names.join(", "))
+}
+
+/// Runs our own Git commands. They see the hidden files, and are confined because Git may start a project's filters.
+struct GitRunner<'a> {
+    workspace: &'a Workspace,
+    home_files: Vec<(PathBuf, Vec<u8>)>,
+}
+
+impl GitRunner<'_> {
+    /// Runs `script` at the top of the work tree, with `folder` as `$1`. It blocks, and says whether all went well.
+    fn run(&self, repository: &Repository, script: &str, folder: &TempDir, writes_repository: bool) -> bool {
+        let Ok(folder) = folder.path().canonicalize() else { return false };
+        let path = sandbox::path_outside(&self.workspace.root.path);
+        let mut policy = SandboxPolicy {
+            folder: repository.work_tree.clone(),
+            readable: [repository.work_tree.clone()].into_iter().chain(repository.folders()).collect(),
+            writable: vec![folder.clone()],
+            variables: vec![("PATH".into(), path.to_string_lossy().into())],
+            home_files: self.home_files.clone(),
+            ..SandboxPolicy::default()
+        };
+        if writes_repository {
+            policy.writable.push(repository.git_dir.clone());
+        }
+        let git = "git() { command git -c core.fsmonitor=false -c core.hooksPath=/dev/null -c core.splitIndex=false \"$@\"; }";
+        let mut command = Command::new("/bin/sh");
+        command.args(["-ec", &format!("{git}\n{script}"), "git-query"]).arg(folder);
+        let Ok(process) = policy.spawn(command, 1000, &self.workspace.secrets) else { return false };
+        Handle::current().block_on(process.finish(Some(QUERY_TIMEOUT), &CancellationToken::new())).code() == Some(0)
+    }
+}
+
+/// The whole paths in a list that Git wrote with `-z`.
+fn read_paths(repository: &Repository, folder: &TempDir, name: &str) -> Option<Vec<PathBuf>> {
+    let list = fs::read(folder.path().join(name)).ok()?;
+    let names = list.split(|byte| *byte == 0).map(|name| name.strip_prefix(b"\n").unwrap_or(name));
+    let names = names.filter(|name| !name.is_empty()).map(std::ffi::OsStr::from_bytes);
+    Some(names.map(|name| repository.work_tree.join(name)).collect())
+}

@@ -1,0 +1,91 @@
+//! Where a repository keeps its files, and which of them a command with `git: true` may change.
+
+use std::{
+    fs,
+    path::{Path, PathBuf},
+};
+
+use crate::{
+    sandbox::SandboxPolicy,
+    workspace::{Workspace, protection::git_hooks},
+};
+
+/// The entries of a Git folder that decide which programs Git runs, or where it looks for the others.
+const SETTINGS: [&str; 6] = ["config", "config.worktree", "hooks", "commondir", "gitdir", "alternates"];
+
+#[derive(Clone)]
+pub struct Repository {
+    pub work_tree: PathBuf,
+    /// Holds this work tree's `HEAD` and index.
+    pub git_dir: PathBuf,
+    /// Holds the history. It differs from `git_dir` in a linked work tree.
+    pub common: PathBuf,
+}
+
+impl Repository {
+    pub fn at(work_tree: &Path) -> Option<Self> {
+        let (git_dir, common) = git_hooks::git_folders(work_tree)?;
+        let (git_dir, common) = (git_dir.canonicalize().ok()?, common.canonicalize().ok()?);
+        let is_repository = git_dir.join("HEAD").is_file() && common.join("objects").is_dir();
+        is_repository.then(|| Self { work_tree: work_tree.into(), git_dir, common })
+    }
+
+    /// The repository that the workspace is in. One that holds the whole home folder does not count.
+    pub fn containing(workspace: &Workspace) -> Option<Self> {
+        let (root, home) = (&workspace.root.path, std::env::home_dir().and_then(|home| fs::canonicalize(home).ok()));
+        let work_tree = root.ancestors().find(|folder| folder.join(".git").exists())?;
+        let holds_home = work_tree != root && home.is_some_and(|home| home.starts_with(work_tree));
+        // A `.git` file that a command has just made could name any repository on the machine.
+        let is_unapproved = workspace.unapproved([work_tree.join(".git").as_path()].into_iter()).is_some();
+        if holds_home || is_unapproved { None } else { Self::at(work_tree) }
+    }
+
+    pub fn folders(&self) -> Vec<PathBuf> {
+        let mut folders = vec![self.common.clone()];
+        if !self.git_dir.starts_with(&self.common) {
+            folders.push(self.git_dir.clone());
+        }
+        folders
+    }
+
+    /// The files between the top of the work tree and `root` that Git reads.
+    pub fn rule_files_above(&self, root: &Path) -> Vec<PathBuf> {
+        let folders = root.ancestors().skip(1).take_while(|folder| folder.starts_with(&self.work_tree));
+        let files = folders.flat_map(|folder| [".git", ".gitignore", ".gitattributes"].map(|name| folder.join(name)));
+        files.filter(|file| file.symlink_metadata().is_ok_and(|file| file.is_file())).collect()
+    }
+}
+
+/// The Git folders in which a command may write, apart from their settings and hooks.
+#[derive(Default, Clone)]
+pub struct OpenRepositories(Vec<PathBuf>);
+
+impl OpenRepositories {
+    pub(super) fn open(repositories: &[Repository], policy: &mut SandboxPolicy) -> Self {
+        let folders: Vec<_> = repositories.iter().flat_map(|it| [it.git_dir.clone(), it.common.clone()]).collect();
+        policy.read_only.retain(|path| !folders.contains(path));
+        policy.pinned.extend(folders.clone());
+        let named = folders.iter().flat_map(|folder| SETTINGS.map(|name| folder.join(name)));
+        let included = repositories.iter().flat_map(|repository| git_hooks::paths(&repository.work_tree));
+        let open = Self(folders.clone());
+        for path in named.chain(included) {
+            if open.contains(&path) && !folders.contains(&path) && path.exists() {
+                policy.read_only.push(path);
+            }
+        }
+        open
+    }
+
+    pub fn contains(&self, path: &Path) -> bool {
+        self.0.iter().any(|folder| path.starts_with(folder))
+    }
+
+    /// `None` for a path that is in none of them.
+    pub fn may_change(&self, path: &Path) -> Option<bool> {
+        let inside = self.0.iter().filter_map(|folder| path.strip_prefix(folder).ok());
+        let inside = inside.min_by_key(|inside| inside.as_os_str().len())?;
+        // A branch may have any name.
+        let mut names = inside.iter().take_while(|name| *name != "refs");
+        Some(!inside.as_os_str().is_empty() && !names.any(|name| SETTINGS.iter().any(|setting| name == *setting)))
+    }
+}
