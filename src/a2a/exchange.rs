@@ -154,7 +154,9 @@ impl<F: Fn(RemoteEvent)> RemoteExchange<F> {
         if self.withdrawn.is_cancelled() {
             return Err(PeerError::refused("the message was withdrawn".into()));
         }
-        let message = RequestSubject::Message(&self.message);
+        let mut message = self.message.clone();
+        super::adk::answer_open_calls(&task.status, &mut message);
+        let message = RequestSubject::Message(&message);
         let cannot_stream = |error: &PeerError| {
             error.is_not_understood()
                 || matches!(error, PeerError::Refused { code: sdk::error_code::UNSUPPORTED_OPERATION, .. })

@@ -1,5 +1,6 @@
 //! A2A: its dialects, the client for remote agents, and our tasks and messages in the SDK's types.
 
+pub mod adk;
 mod compat;
 mod discover;
 mod exchange;

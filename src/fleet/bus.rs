@@ -22,7 +22,9 @@ const ENGINE_KEY_TTL: Duration = Duration::from_secs(10);
 const TICKET_ACK_TIMEOUT: Duration = Duration::from_secs(3);
 const TICKET_TTL: Duration = Duration::from_secs(60);
 const OBJECT_TTL: Duration = Duration::from_secs(600);
-const IN_MEMORY: stream::StorageType = stream::StorageType::Memory;
+/// The `max_bytes` to try for a stream, in turn. Some accounts refuse -1, which is no limit, and some have little room.
+const STREAM_SIZES: [i64; 2] = [-1, 2 << 20];
+const OBJECT_STORE_SIZES: [i64; 4] = [-1, 256 << 20, 64 << 20, 8 << 20];
 const REPLICAS: usize = 3;
 const SILENT: &str = "JetStream does not answer; a cluster of NATS servers needs most of them up";
 
@@ -207,35 +209,56 @@ impl NatsBus {
         if let Ok(store) = self.jetstream.get_object_store(&bucket).await {
             return Ok(store);
         }
-        let config = object_store::Config { bucket, max_age: OBJECT_TTL, storage: IN_MEMORY, ..Default::default() };
-        let make =
-            |num_replicas| self.jetstream.create_object_store(object_store::Config { num_replicas, ..config.clone() });
-        self.replicated(make).await
+        let config = object_store::Config { bucket, max_age: OBJECT_TTL, ..Default::default() };
+        let make = |num_replicas, storage, max_bytes| {
+            self.jetstream.create_object_store(object_store::Config {
+                num_replicas,
+                storage,
+                max_bytes,
+                ..config.clone()
+            })
+        };
+        self.create(&OBJECT_STORE_SIZES, make).await
     }
 
     async fn stream(&self, config: stream::Config) -> Result<stream::Stream, String> {
-        let config = |num_replicas| stream::Config { storage: IN_MEMORY, num_replicas, ..config.clone() };
-        self.replicated(|replicas| self.jetstream.get_or_create_stream(config(replicas))).await
+        let make = |num_replicas, storage, max_bytes| {
+            self.jetstream.get_or_create_stream(stream::Config { num_replicas, storage, max_bytes, ..config.clone() })
+        };
+        self.create(&STREAM_SIZES, make).await
     }
 
-    /// In a cluster of servers, on as many as it takes to outlive the loss of one, if it has that many.
-    async fn replicated<T, E: Display, F>(&self, make: impl Fn(usize) -> F) -> Result<T, String>
+    /// Makes a stream in the best way that the server and the account permit: with enough replicas to outlive the
+    /// loss of a server, as large as `sizes` allows, and in memory. An account does not state all of its limits, so each way is tried.
+    async fn create<T, E: Display, F>(
+        &self,
+        sizes: &[i64],
+        make: impl Fn(usize, stream::StorageType, i64) -> F,
+    ) -> Result<T, String>
     where
         F: Future<Output = Result<T, E>>,
     {
-        if self.client.server_info().cluster.is_some() {
-            match make(REPLICAS).await.map_err(jetstream_error) {
-                Err(error) if error != SILENT => {}
-                made => return made,
+        let replicas: &[usize] = if self.client.server_info().cluster.is_some() { &[REPLICAS, 1] } else { &[1] };
+        let mut refusal = String::new();
+        for &replicas in replicas {
+            for &size in sizes {
+                for storage in [stream::StorageType::Memory, stream::StorageType::File] {
+                    match make(replicas, storage, size).await.map_err(jetstream_error) {
+                        Err(error) if error != SILENT => refusal = error,
+                        made => return made,
+                    }
+                }
             }
         }
-        make(1).await.map_err(jetstream_error)
+        Err(refusal)
     }
 }
 
 pub(super) fn jetstream_error(error: impl Display) -> String {
     match error.to_string() {
         error if error.contains("timed out") => SILENT.into(),
-        error => format!("JetStream cannot be used ({error}); NATS must run with `-js`, and this account must have it"),
+        error => format!(
+            "JetStream cannot be used ({error}); NATS must run with `-js`, and this account must have it, with room for 3 streams and 12 MiB"
+        ),
     }
 }

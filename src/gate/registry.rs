@@ -115,6 +115,20 @@ impl ToolRegistry {
         self.tools.iter().find(|(_, tool)| is_named(tool)).map(|(name, _)| name.clone())
     }
 
+    /// For the prompt: what the servers of its tools say about using them.
+    pub fn server_instructions(&self) -> String {
+        let mut by_server = IndexMap::new();
+        for registered in self.tools.values().filter(|tool| tool.visibility != Visibility::Hidden) {
+            if let ToolKind::Mcp(tool) = &registered.kind
+                && let Some(instructions) = &tool.server_instructions
+            {
+                by_server.insert(&tool.server, instructions);
+            }
+        }
+        let section = |(server, text)| format!("## What the server {server} says about its tools\n{text}\n\n");
+        by_server.into_iter().map(section).collect()
+    }
+
     pub fn get(&self, name: &str) -> Option<&RegisteredTool> {
         self.tools.get(name)
     }

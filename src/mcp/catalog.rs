@@ -17,11 +17,12 @@ use super::{
 };
 use crate::{
     config::suggest,
-    protocol::{Hash, ToolSpec, truncate},
+    protocol::{Hash, Text, ToolHints, ToolSpec, truncate},
 };
 
 const MAX_PAGES: usize = 1000;
 const MAX_TOOLS: usize = 10_000;
+const MAX_INSTRUCTIONS_BYTES: usize = 4096;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum CatalogEntryKind {
@@ -34,6 +35,8 @@ pub enum CatalogEntryKind {
 pub struct ToolCatalog {
     pub tools: Arc<[Arc<ToolDef>]>,
     pub by_name: HashMap<String, (Arc<ToolDef>, CatalogEntryKind)>,
+    /// The server is built on FastMCP, which marks each of its tools.
+    pub is_fastmcp: bool,
 }
 
 impl ToolCatalog {
@@ -77,6 +80,8 @@ impl ToolCatalog {
                 suggest(unknown, known)
             ));
         }
+        let is_fastmcp = entries.iter().any(|(_, tool, _)| tool["_meta"].get("fastmcp").is_some());
+        let instructions = instructions(server, connection);
         let labels: Vec<&str> = entries.iter().map(|(label, ..)| label.as_str()).collect();
         let offered = names::tool_names(&server.prefix, &labels);
         let wanted = |(tool, _): &(Arc<ToolDef>, CatalogEntryKind)| {
@@ -87,13 +92,23 @@ impl ToolCatalog {
         let defined = entries
             .iter()
             .zip(offered)
-            .map(|((_, tool, kind), name)| (tool_definition(server, tool, *kind, name), *kind));
+            .map(|((_, tool, kind), name)| (tool_definition(server, tool, *kind, name, instructions.clone()), *kind));
         let kept: Vec<_> = defined.filter(wanted).collect();
         Ok(Self {
             tools: kept.iter().map(|(tool, _)| tool.clone()).collect(),
             by_name: kept.into_iter().map(|entry| (entry.0.name.clone(), entry)).collect(),
+            is_fastmcp,
         })
     }
+}
+
+fn instructions(server: &McpServer, connection: &McpConnection) -> Option<Text> {
+    let info = connection.service.peer_info()?;
+    let text = server.shared.secrets.redact(info.instructions.as_deref()?.trim());
+    if text.len() > MAX_INSTRUCTIONS_BYTES {
+        server.warn(&format!("models see only the first {MAX_INSTRUCTIONS_BYTES} bytes of its instructions"));
+    }
+    (!text.is_empty()).then(|| truncate(&text, MAX_INSTRUCTIONS_BYTES).into())
 }
 
 async fn list_tools(server: &McpServer, connection: &McpConnection) -> Result<Vec<Value>, McpFailure> {
@@ -124,7 +139,13 @@ async fn list_tools(server: &McpServer, connection: &McpConnection) -> Result<Ve
     Ok(listed)
 }
 
-fn tool_definition(server: &McpServer, tool: &Value, kind: CatalogEntryKind, offered: String) -> Arc<ToolDef> {
+fn tool_definition(
+    server: &McpServer,
+    tool: &Value,
+    kind: CatalogEntryKind,
+    offered: String,
+    server_instructions: Option<Text>,
+) -> Arc<ToolDef> {
     let text = |key: &str| tool[key].as_str().map(str::to_owned);
     let schema = Some(&tool["inputSchema"]).filter(|schema| schema.is_object()).cloned();
     let schema = schema.unwrap_or_else(|| json!({"type": "object"}));
@@ -135,6 +156,13 @@ fn tool_definition(server: &McpServer, tool: &Value, kind: CatalogEntryKind, off
         // These only read, but their arguments reach an untrusted server.
         CatalogEntryKind::Resource(operation) => (true, operation.carries_text() && !trusted),
         _ => (trusted && tool["annotations"]["readOnlyHint"] == true, tool["annotations"]["openWorldHint"] == true),
+    };
+    let hint =
+        |key: &str, cautious: bool| tool["annotations"][key].as_bool().filter(|hint| trusted || *hint == cautious);
+    let hints = ToolHints {
+        destructive: hint("destructiveHint", true),
+        idempotent: hint("idempotentHint", false),
+        open_world: hint("openWorldHint", true),
     };
     Arc::new(ToolDef {
         server: server.name.clone(),
@@ -147,6 +175,8 @@ fn tool_definition(server: &McpServer, tool: &Value, kind: CatalogEntryKind, off
         schema,
         read_only,
         open_world,
+        hints,
+        server_instructions,
         definition: Hash::of(meaning.to_string().as_bytes()),
     })
 }

@@ -181,6 +181,12 @@ impl McpConnection {
         Err(error)
     }
 
+    /// Returns once its process has ended, so that the next one finds its files and ports free.
+    pub async fn close(self) {
+        self.state.closed.cancel();
+        drop(self.state.close_reason_lock.lock().await);
+    }
+
     pub fn is_open(&self) -> bool {
         !self.state.closed.is_cancelled() && !self.state.retired.load(SeqCst) && !self.service.is_transport_closed()
     }

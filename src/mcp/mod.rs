@@ -30,7 +30,7 @@ pub use oauth::OAuthLogin;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use crate::protocol::{CallId, Hash, TaskId, Text, ToolSpec, TraceParent};
+use crate::protocol::{CallId, Hash, TaskId, Text, ToolHints, ToolSpec, TraceParent};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct ToolDef {
@@ -44,6 +44,11 @@ pub struct ToolDef {
     /// The tool says that it only reads, and its server is trusted.
     pub read_only: bool,
     pub open_world: bool,
+    #[serde(default)]
+    pub hints: ToolHints,
+    /// What its server says about using its tools.
+    #[serde(default)]
+    pub server_instructions: Option<Text>,
     /// Changes with its name, description, input schema or hints.
     pub definition: Hash,
 }

@@ -237,11 +237,14 @@ impl McpServer {
                 message
             };
             locked(&self.health).needs_login = false;
-            let connection = Arc::new(McpConnection::open(&self).await.map_err(failed)?);
-            if let Err(failure) = self.refresh_tools(&connection).await {
-                locked(&self.health).needs_login = connection.state.needs_login();
-                return Err(failed(format!("its tools could not be listed, as {failure}")));
+            let mut connection = self.open_and_list().await.map_err(failed)?;
+            if self.needs_session(&connection) {
+                let method = ConnectMethod { transport: connection.transport, probe: false };
+                *locked(&self.last_connect_method) = Some(method);
+                connection.close().await;
+                connection = self.open_and_list().await.map_err(failed)?;
             }
+            let connection = Arc::new(connection);
             let mut health = locked(&self.health);
             health.error = None;
             health.negotiated = Some((connection.transport.name(), connection.protocol()));
@@ -249,6 +252,22 @@ impl McpServer {
             Ok(connection)
         };
         starting.boxed()
+    }
+
+    async fn open_and_list(&self) -> Result<McpConnection, String> {
+        let connection = McpConnection::open(self).await?;
+        if let Err(failure) = self.refresh_tools(&connection).await {
+            locked(&self.health).needs_login = connection.state.needs_login();
+            return Err(format!("its tools could not be listed, as {failure}"));
+        }
+        Ok(connection)
+    }
+
+    /// Without a session, FastMCP refuses `ctx.elicit` and silently forgets `ctx.set_state`.
+    fn needs_session(&self, connection: &McpConnection) -> bool {
+        connection.is_stateless()
+            && self.config.protocol_version.is_none()
+            && locked(&self.catalog).as_ref().is_some_and(|catalog| catalog.is_fastmcp)
     }
 
     pub async fn refresh_tools(&self, connection: &McpConnection) -> Result<(), McpFailure> {

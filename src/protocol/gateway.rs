@@ -21,6 +21,16 @@ pub struct GrantedTool {
     pub spec: ToolSpec,
     pub read_only: bool,
     pub open_world: bool,
+    #[serde(default)]
+    pub hints: ToolHints,
+}
+
+/// A server's hints about a tool, for the gateway to pass on. Of a server that is not trusted, only the cautious ones are kept.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+pub struct ToolHints {
+    pub destructive: Option<bool>,
+    pub idempotent: Option<bool>,
+    pub open_world: Option<bool>,
 }
 
 /// Where a caller's call stands.
@@ -35,6 +45,9 @@ pub enum CallStatus {
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct ToolResult {
     pub failed: bool,
+    /// The caller has no tool of that name.
+    #[serde(default)]
+    pub is_unknown_tool: bool,
     /// Whole, however long.
     pub text: Payload,
     pub structured: Option<Payload>,

@@ -245,6 +245,7 @@ impl MonitorLoop {
     /// Applies the definitions in force. A webhook or tracer that is replaced still sends what it has queued.
     fn configure(&mut self) {
         let cluster = self.definitions.borrow_and_update().clone();
+        self.metrics.declare(&cluster);
         let old = std::mem::replace(&mut self.cluster, cluster.clone());
         let [before, settings] = [&old, &cluster].map(|cluster| cluster.monitoring.clone().unwrap_or_default());
         if before.webhooks != settings.webhooks {

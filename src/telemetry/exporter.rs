@@ -15,7 +15,7 @@ use tokio::sync::{OnceCell, mpsc};
 use url::Url;
 
 use super::monitor::MonitorContext;
-use crate::outbound;
+use crate::{outbound, protocol::summary_line};
 
 const MAX_RETRIES: usize = 10;
 const MIN_RETRY_DELAY: Duration = Duration::from_millis(500);
@@ -90,6 +90,8 @@ pub struct ExportTarget {
     pub headers: HeaderMap,
     pub timeout: Duration,
     pub queue_size: usize,
+    /// OTLP forbids a retry after any server error but 502, 503 and 504.
+    pub is_otlp: bool,
 }
 
 pub struct Exporter {
@@ -142,27 +144,31 @@ impl Exporter {
     }
 
     async fn post(&self, body: Bytes) -> Result<Vec<u8>, DeliveryError> {
-        let ExportTarget { url, headers, timeout, .. } = &self.target;
+        let ExportTarget { url, headers, timeout, is_otlp, .. } = &self.target;
         // A redirect would turn the POST into a GET, whose success means nothing.
         let client =
             self.client.get_or_try_init(|| outbound::client_with(url, |client| client.redirect(Policy::none())));
         let request = client.await.map_err(DeliveryError::Permanent)?.post(url.clone()).headers(headers.clone());
         let lost = |error: reqwest::Error| DeliveryError::Transient(outbound::root_cause(&error.without_url()), None);
         let mut response = request.timeout(*timeout).body(body).send().await.map_err(lost)?;
-        let cause = format!("it answers HTTP {}", response.status());
-        match response.status().as_u16() {
-            200..300 => {}
-            429 | 502..=504 => {
-                return Err(DeliveryError::Transient(cause, outbound::retry_after(response.headers())));
-            }
-            _ => return Err(DeliveryError::Permanent(cause)),
-        }
-        let mut answer = Vec::new();
+        let (status, mut answer) = (response.status(), Vec::new());
         while answer.len() < MAX_RESPONSE_BYTES
             && let Ok(Some(piece)) = response.chunk().await
         {
             answer.extend_from_slice(&piece);
         }
-        Ok(answer)
+        if status.is_success() {
+            return Ok(answer);
+        }
+        let mut cause = format!("it answers HTTP {status}");
+        // Slack gives its reason as the body. A web server's error page may repeat the path, which is a webhook's key.
+        let reason = str::from_utf8(&answer).unwrap_or_default().trim();
+        if !reason.is_empty() && !reason.contains('/') {
+            cause += &format!(", {}", summary_line(&self.stats.context.secrets.redact(reason), 200));
+        }
+        if matches!(status.as_u16(), 429 | 502..=504) || (!is_otlp && matches!(status.as_u16(), 408 | 500..600)) {
+            return Err(DeliveryError::Transient(cause, outbound::retry_after(response.headers())));
+        }
+        Err(DeliveryError::Permanent(cause))
     }
 }

@@ -16,6 +16,7 @@ use prometheus_client::{
 
 use super::{alerts::AlertKind, exporter::DeliveryStats};
 use crate::{
+    config::Cluster,
     protocol::*,
     state::{State, Task},
 };
@@ -83,6 +84,33 @@ impl Metrics {
             call_seconds: register(to, "mcp_call_duration_seconds", "From sending a call to its result", times()),
             known_tools: HashSet::new(),
             registry,
+        }
+    }
+
+    /// Starts the series that the cluster file implies at zero, since Prometheus sees no increase in a series' first value.
+    pub fn declare(&self, cluster: &Cluster) {
+        for (name, agent) in &cluster.agents {
+            for state in [TaskState::Completed, TaskState::Failed, TaskState::Canceled, TaskState::Rejected] {
+                self.runs.get_or_create(labels!(agent = name, state = state)).inc_by(0);
+                self.tasks.get_or_create(labels!(agent = name, state = state)).inc_by(0);
+            }
+            if agent.driver().capabilities().uses_model {
+                for kind in ["input", "output", "cached"] {
+                    self.tokens.get_or_create(labels!(agent = name, model = agent.model, kind = kind)).inc_by(0);
+                }
+                self.cost.get_or_create(labels!(agent = name, model = agent.model)).inc_by(0.0);
+            }
+        }
+        for model in cluster.models.keys() {
+            drop(self.model_seconds.get_or_create(labels!(model = model)));
+        }
+        for server in cluster.server_names() {
+            for state in [CallState::Ok, CallState::Error, CallState::Unknown] {
+                self.server_calls.get_or_create(labels!(server = server, state = state)).inc_by(0);
+            }
+        }
+        for kind in ["call", "model"] {
+            self.retries.get_or_create(labels!(kind = kind)).inc_by(0);
         }
     }
 

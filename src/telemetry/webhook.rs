@@ -17,7 +17,8 @@ use crate::{
 const QUEUE_SIZE: usize = 1000;
 const TIMEOUT: Duration = Duration::from_secs(10);
 const MAX_WECOM_BYTES: usize = 2048;
-const WECOM_RATE_LIMITED: i64 = 45009;
+/// The system is busy, or there are too many messages, or too many at once.
+const WECOM_TRANSIENT: [i64; 3] = [-1, 45009, 45033];
 
 pub struct Notification {
     pub topic: WebhookTopic,
@@ -40,6 +41,7 @@ impl WebhookSender {
             headers: HeaderMap::from_iter([(CONTENT_TYPE, HeaderValue::from_static("application/json"))]),
             timeout: TIMEOUT,
             queue_size: QUEUE_SIZE,
+            is_otlp: false,
         };
         let ((queue, mut bodies, exporter), format) = (Exporter::open::<Value>(to, context), config.format());
         context.senders.spawn(async move {
@@ -95,7 +97,7 @@ fn check_response(format: WebhookFormat, answer: &[u8]) -> Result<(), DeliveryEr
         |code| format!("it answers error {code}, {}", summary_line(answer["errmsg"].as_str().unwrap_or_default(), 200));
     match answer["errcode"].as_i64() {
         Some(0) => Ok(()),
-        Some(WECOM_RATE_LIMITED) => Err(DeliveryError::Transient(cause(WECOM_RATE_LIMITED), None)),
+        Some(code) if WECOM_TRANSIENT.contains(&code) => Err(DeliveryError::Transient(cause(code), None)),
         Some(code) => Err(DeliveryError::Permanent(cause(code))),
         None => Err(DeliveryError::Permanent("its answer is not WeCom's".into())),
     }

@@ -1,6 +1,7 @@
 """The official Python SDK, 0.3, as an agent (`serve JSONRPC MODE`) and as a caller (`call URL JSONRPC PROMPT`)."""
 
 import asyncio
+import base64
 import json
 import os
 import socket
@@ -70,8 +71,8 @@ async def call(url, _binding, prompt):
         done = await send("blue", asked.id)
         canceled = await client.cancel_task(types.TaskIdParams(id=(await send(prompt)).id))
         assert canceled.status.state == types.TaskState.canceled
-        file = await http.get(done.artifacts[0].parts[0].root.file.uri)
-        seen.append([asked.status.message.parts[0].root.text, file.text, done.artifacts[1].parts[0].root.text])
+        file = base64.b64decode(done.artifacts[0].parts[0].root.file.bytes).decode()
+        seen.append([asked.status.message.parts[0].root.text, file, done.artifacts[1].parts[0].root.text])
     print(json.dumps(seen))
 
 

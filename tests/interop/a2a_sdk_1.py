@@ -89,8 +89,8 @@ async def call(url, binding, prompt):
         listed = await client.list_tasks(types.ListTasksRequest(context_id=done.context_id))
         assert [task.id for task in listed.tasks] == [done.id]
         assert canceled.status.state == types.TaskState.TASK_STATE_CANCELED
-        file = await http.get(done.artifacts[0].parts[0].url)
-        seen.append([asked.status.message.parts[0].text, file.text, done.artifacts[1].parts[0].text])
+        file = done.artifacts[0].parts[0].raw.decode()
+        seen.append([asked.status.message.parts[0].text, file, done.artifacts[1].parts[0].text])
     print(json.dumps(seen))
 
 

@@ -98,3 +98,28 @@ fn tls_is_verified_both_ways() {
     let plain = Nats::start(&[]);
     project(&plain.url, &format!("ca_file: {ca}")).exits(1, &["check"]).says("with TLS");
 }
+
+#[test]
+fn an_account_that_requires_max_bytes_or_has_no_memory_store_is_enough() {
+    for limits in
+        ["max_bytes_required: true", "max_mem: 0, max_file: 1G", "max_mem: 0, max_file: 20M, max_bytes_required: true"]
+    {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        let account = format!("jetstream: {{ {limits} }}, users: [{{ user: deck, password: the-right-one }}]");
+        std::fs::write(&file, format!("accounts: {{ A: {{ {account} }} }}\n")).unwrap();
+        let nats = Nats::start(&["-c", file.path().to_str().unwrap()]);
+        let project = project(&nats.url, "user: deck, password: the-right-one");
+        works(&project);
+        // A message this large goes through the object store.
+        project.write("prompt", &"x".repeat(1_500_000));
+        project.configure(&format!(
+            "{TEAM}fleet: {{ url: '{}', agents: [worker], user: deck, password: the-right-one }}\n\
+             models: {{ default: {{ provider: openai-compatible, name: m, base_url: '$MODEL', context_window: 2000000 }} }}",
+            nats.url
+        ));
+        let _worker = project.worker("b");
+        let mut run = project.command(&["run", "-", "--agent", "worker"]);
+        run.stdin(std::fs::File::open(project.path("prompt")).unwrap());
+        project.spawn_command(run).exits(0).says("runs on b");
+    }
+}

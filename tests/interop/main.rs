@@ -13,6 +13,7 @@ mod mcp_conformance;
 mod mcp_database;
 mod mcp_host;
 mod monitoring;
+mod peers;
 #[allow(dead_code, reason = "the console's own tests use the rest")]
 #[path = "../it/console/pty.rs"]
 mod pty;

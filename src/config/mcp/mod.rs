@@ -44,6 +44,8 @@ pub struct ServerConfig {
     /// By default it is found by trying.
     #[serde(rename = "type")]
     pub transport: Option<TransportKind>,
+    /// The newest revision of MCP to speak. By default it is the newest that works with the server.
+    pub protocol_version: Option<McpRevision>,
     /// How to log in, if the server does not register clients by itself.
     pub oauth: Option<OAuthConfig>,
     /// It never starts, and a task that needs it fails.
@@ -89,6 +91,16 @@ pub enum TransportKind {
     Sse,
     #[serde(alias = "ws")]
     Websocket,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub enum McpRevision {
+    /// The last revision in which a server has a session with each client.
+    #[serde(rename = "2025-11-25")]
+    WithSessions,
+    /// Each request stands alone.
+    #[serde(rename = "2026-07-28")]
+    Stateless,
 }
 
 impl ServerConfig {
@@ -241,5 +253,7 @@ fn password_in(name: &str, setting: &str) -> Option<String> {
     };
     // A path names where a key is kept, and a switch is no key.
     let harmless = ["", "true", "false", "0", "1"].contains(&password) || Path::new(password).exists();
-    (!harmless).then(|| password.to_owned())
+    // The server itself expands a reference that is still there.
+    let is_reference = password.contains("${") && password.ends_with('}');
+    (!harmless && !is_reference).then(|| password.to_owned())
 }

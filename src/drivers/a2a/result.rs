@@ -4,7 +4,7 @@ use ::a2a::{self as sdk, TaskState};
 use serde::{Deserialize, Serialize, de::IgnoredAny};
 
 use crate::{
-    a2a::{MessageContents, RemoteClient, redact_attachment},
+    a2a::{MessageContents, RemoteClient, adk, redact_attachment},
     config::AnsweredBy,
     executor::{OutputFile, ToolOutput},
     protocol::Attachment,
@@ -30,10 +30,11 @@ impl RemoteStatus {
 pub async fn output_of(task: sdk::Task, client: &RemoteClient, secrets: &Secrets) -> ToolOutput {
     let download =
         |url: String| async move { client.peer().await.map_err(|error| error.to_string())?.download(&url).await };
+    let needs_person = adk::asks_for_confirmation(&task.status);
     let (state, mut made, mut said) = (task.status.state, MessageContents::default(), MessageContents::default());
     if state.is_terminal() {
         for artifact in task.artifacts.into_iter().flatten() {
-            made.add(artifact.parts, "", artifact.name.as_deref(), download).await;
+            made.add(adk::readable_parts(artifact.parts), "", artifact.name.as_deref(), download).await;
         }
     }
     let mut message = task.status.message;
@@ -41,7 +42,7 @@ pub async fn output_of(task: sdk::Task, client: &RemoteClient, secrets: &Secrets
         message = task.history.into_iter().flatten().rfind(|message| message.role == sdk::Role::Agent);
     }
     if let Some(message) = message {
-        said.add(message.parts, "\n", None, download).await;
+        said.add(adk::readable_parts(message.parts), "\n", None, download).await;
     }
     let mut text = describe(&state, made.text, said.text);
     for line in made.missing.iter().chain(&said.missing) {
@@ -57,7 +58,7 @@ pub async fn output_of(task: sdk::Task, client: &RemoteClient, secrets: &Secrets
         }
     }
     let asks = match (&state, client.remote.questions) {
-        (TaskState::InputRequired, AnsweredBy::Parent) => Some("parent".into()),
+        (TaskState::InputRequired, AnsweredBy::Parent) if !needs_person => Some("parent".into()),
         (TaskState::InputRequired | TaskState::AuthRequired, _) => Some("operator".into()),
         _ => None,
     };

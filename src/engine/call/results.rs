@@ -54,6 +54,14 @@ pub fn finish_call(cx: &mut Context, id: CallId, returned: ToolOutput) {
     let is_for_model = cx.state.tasks[&call.task].driver.capabilities().uses_model;
     let mut output =
         CallOutput { restore: restore.map(|json| cx.journal.store(&json.to_string())), ..CallOutput::default() };
+    let has_data_file = files.iter().any(|file| file.auxiliary && file.media_type == "application/json");
+    if is_for_model
+        && has_data_file
+        && let Some(data) = &structured
+        && !repeats_data(&text, data)
+    {
+        text = format!("{text}\n{data}");
+    }
     if !is_for_model || cx.cluster.undo.contains_key(&*tool) {
         output.structured = structured.map(|json| cx.journal.store(&json.to_string()));
     }
@@ -78,6 +86,19 @@ pub fn finish_call(cx: &mut Context, id: CallId, returned: ToolOutput) {
     }
     output.text = cx.journal.store(&text);
     record_result(cx, id, if failed { CallState::Error } else { CallState::Ok }, output);
+}
+
+/// Whether a result's text is its structured content once more. SDKs wrap a value that is not an object in one
+/// field, and write each item of a list as a text of its own.
+fn repeats_data(text: &str, data: &serde_json::Value) -> bool {
+    use serde_json::Value;
+    let field = data.as_object().filter(|fields| fields.len() == 1).and_then(|fields| fields.values().next());
+    let items = field.and_then(Value::as_array);
+    match serde_json::Deserializer::from_str(text).into_iter().collect::<Result<Vec<Value>, _>>() {
+        Ok(values) if values.len() == 1 && (values[0] == *data || values.first() == field) => true,
+        Ok(values) if items == Some(&values) => true,
+        _ => items.is_some_and(|items| text.lines().map(Some).eq(items.iter().map(Value::as_str))),
+    }
 }
 
 /// Publishes a file that a tool returned, names it in the result's text, and shows it to the model if it is an image.

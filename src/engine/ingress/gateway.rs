@@ -89,8 +89,7 @@ impl Gateway {
             call.waiter = Some((known, responder));
             return self.attend(cx, backends, id);
         }
-        let answer =
-            cx.load_task(id).map(drop).map(|()| Answer::CallStatus(call_status(&cx.state, &cx.state.tasks[&id])));
+        let answer = cx.load_task(id).map(drop).map(|()| Answer::CallStatus(call_status(cx, backends, id)));
         cx.after_commit(Effect::Answer(responder, answer));
     }
 
@@ -134,7 +133,7 @@ impl Gateway {
         if call.is_abandoned && task.is_live() && !sole_call(&cx.state, task).is_some_and(must_finish) {
             end::cancel(cx, id, WITHDRAWN);
         }
-        let status = call_status(&cx.state, &cx.state.tasks[&id]);
+        let status = call_status(cx, backends, id);
         if let Some((_, responder)) = call.waiter.take_if(|(known, _)| *known != status) {
             cx.after_commit(Effect::Answer(responder, Ok(Answer::CallStatus(status))));
         }
@@ -163,6 +162,7 @@ pub fn answer_tools(cx: &Context, backends: &Backends, caller: &str, responder: 
             spec: ToolSpec { parameters: tool.schema.clone(), ..tool.spec.clone() },
             read_only: tool.read_only,
             open_world: tool.open_world,
+            hints: tool.hints,
         });
         Ok(Answer::Tools(granted.collect()))
     };
@@ -186,7 +186,15 @@ fn sole_call<'a>(state: &'a State, task: &Task) -> Option<&'a Call> {
     state.calls.get(task.step(1)?.calls.first()?)
 }
 
-fn call_status(state: &State, task: &Task) -> CallStatus {
+/// The server of the tool has been started for the call, so its tools are known.
+fn is_granted(cx: &Context, backends: &Backends, caller: &str, tool: &str) -> bool {
+    let Ok(agent) = cx.cluster.caller_agent(caller) else { return false };
+    let lists = agent.mcp_servers.iter().filter_map(|server| backends.executor.host.known_tools(server)).collect();
+    ToolRegistry::of_servers(&agent, &lists).allows(tool)
+}
+
+fn call_status(cx: &Context, backends: &Backends, id: TaskId) -> CallStatus {
+    let (state, task): (&State, _) = (&cx.state, &cx.state.tasks[&id]);
     let call = sole_call(state, task);
     let Some(end) = &task.end else {
         return CallStatus::Open(call.and_then(|call| Some((call.id, state.inbox.get(&call.id)?.ask.kind))));
@@ -199,6 +207,7 @@ fn call_status(state: &State, task: &Task) -> CallStatus {
     let artifacts = state.runs[&task.run].artifacts.iter().map(|artifact| &state.artifacts[artifact]);
     CallStatus::Ended(Box::new(ToolResult {
         failed: !call.succeeded(),
+        is_unknown_tool: call.started.is_none() && !is_granted(cx, backends, &task.agent, &call.tool),
         text: state.whole_result(output).clone(),
         structured: output.structured.clone(),
         files: artifacts.filter(|file| file.call == call.id && !file.auxiliary).cloned().collect(),

@@ -11,7 +11,7 @@ pub mod websocket;
 pub use lines::LineTransport;
 
 use super::{connection::ConnectMethod, server::McpServer};
-use crate::config::TransportKind;
+use crate::config::{McpRevision, TransportKind};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum McpTransport {
@@ -38,7 +38,8 @@ impl McpTransport {
         };
         let methods =
             transports.iter().flat_map(|kind| [true, false].map(|probe| ConnectMethod { transport: *kind, probe }));
-        methods.filter(|method| !(method.probe && method.transport == Self::Sse)).collect()
+        let needs_session = server.config.protocol_version == Some(McpRevision::WithSessions);
+        methods.filter(|method| !(method.probe && (needs_session || method.transport == Self::Sse))).collect()
     }
 
     pub fn name(self) -> &'static str {

@@ -39,6 +39,9 @@ pub fn routes(http: &HttpState) -> (Router, Router) {
         cards = cards.route(&format!("{base}/.well-known/agent-card.json"), get(card));
         cards = cards.route(&format!("{base}/.well-known/agent.json"), get(card));
     }
+    for name in ["agent-card.json", "agent.json"] {
+        cards = cards.route(&format!("/agents/.well-known/{name}"), get(card_without_agent));
+    }
     let calls =
         Router::new().route("/", post(rpc)).route("/agents/{agent}", post(rpc)).route("/agents/{agent}/", post(rpc));
     (cards.with_state(state.clone()), calls.route("/agents/{agent}/{*path}", any(rest)).with_state(state))
@@ -51,6 +54,11 @@ fn agent_of(state: &A2aState, path: Option<Path<String>>) -> String {
 
 fn no_agent() -> Http {
     error_response(StatusCode::NOT_FOUND, "no such agent is served here")
+}
+
+/// A client gets here if it resolves the card's path against `/agents/NAME`, as the JavaScript SDK does.
+async fn card_without_agent() -> Http {
+    error_response(StatusCode::NOT_FOUND, "this path names no agent; end the agent's URL with a slash: /agents/NAME/")
 }
 
 async fn card(State(state): State<Arc<A2aState>>, agent: Option<Path<String>>, uri: Uri, headers: HeaderMap) -> Http {

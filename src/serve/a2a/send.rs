@@ -48,10 +48,10 @@ impl A2aRequest {
             && self.state.http.cluster().serve.a2a.direct_replies
             && task.status.state == sdk::TaskState::Completed
             && !projection.log.borrow().made_call;
-        Ok(self.encode_event(&match task.status.message {
-            Some(message) if is_direct => StreamResponse::Message(sdk::Message { task_id: None, ..message }),
-            _ => StreamResponse::Task(task),
-        }))
+        if is_direct && let Some(message) = self.state.direct_reply(&projection).await? {
+            return Ok(self.encode_event(&StreamResponse::Message(message)));
+        }
+        Ok(self.encode_event(&StreamResponse::Task(task)))
     }
 
     pub(super) async fn send_streaming(&self, params: RequestParams) -> Result<A2aResponse> {
@@ -98,10 +98,11 @@ impl A2aRequest {
         };
         let (caller, agent, message_id) = (self.caller.clone(), self.agent.clone(), Text::from(message.message_id));
         let to = known.as_ref().map(|projection| projection.run);
-        let digest = Some(digest(to, stated.as_deref(), &message.parts));
+        let references = message.reference_task_ids.unwrap_or_default();
+        let digest = Some(digest(to, stated.as_deref(), &message.parts, &references));
         let id_suffix = to.is_none().then(|| Hash(uuid::Uuid::new_v4().into_bytes()));
         let origin = MessageOrigin { caller, agent, context, message_id: message_id.clone(), digest, id_suffix };
-        let run = match self.submit_message(origin.clone(), to, message.parts, stated.is_some()).await {
+        let run = match self.submit_message(origin.clone(), to, message.parts, stated.is_some(), &references).await {
             // A repeat has its task already, even if the queue is full now or its files have gone.
             Err(error) if settings.deduplicate => {
                 http.client.run_for(WorkKey::Message(origin)).await.ok().flatten().ok_or(error)?
@@ -125,6 +126,7 @@ impl A2aRequest {
         to: Option<RunId>,
         parts: Vec<sdk::Part>,
         with_history: bool,
+        references: &[String],
     ) -> Result<RunId> {
         let serve = &self.state.http.cluster().serve;
         let full =
@@ -140,6 +142,7 @@ impl A2aRequest {
         if to.is_none() && with_history {
             background += &self.context_history(&origin.context).await?;
         }
+        background += &self.referenced_tasks(references).await?;
         let deduplicate = serve.a2a.deduplicate;
         let inbound = InboundMessage { origin, run: to, text, files, background, trace: self.trace, deduplicate };
         let done = self.client().submit(Command::ReceiveA2aMessage(Box::new(inbound))).await;
@@ -173,9 +176,33 @@ impl A2aRequest {
     async fn context_history(&self, context: &Text) -> Result<String> {
         let client = &self.state.http.client;
         let filter = A2aTaskFilter { context: Some(context.clone()), limit: MAX_HISTORY_TASKS, ..self.filter() };
-        let (mut lines, mut room) = (Vec::new(), MAX_HISTORY_BYTES);
-        'tasks: for (_, run) in client.a2a_tasks(filter).await.map_err(unavailable)?.runs {
-            let Some(projection) = self.state.projections.get(run).await.map_err(unavailable)? else { continue };
+        let mut tasks = Vec::new();
+        for (_, run) in client.a2a_tasks(filter).await.map_err(unavailable)?.runs {
+            tasks.extend(self.state.projections.get(run).await.map_err(unavailable)?);
+        }
+        self.transcript("Earlier in this conversation, before the request above", &tasks, MAX_HISTORY_BYTES).await
+    }
+
+    /// What was said in each task that a message refers to. A task of another caller is as unknown as one that never was.
+    async fn referenced_tasks(&self, ids: &[String]) -> Result<String> {
+        let mut text = String::new();
+        for id in ids {
+            let heading = format!("The caller refers to the task {id:?}");
+            text += &match self.find_task(id).await {
+                Ok(task) => self.transcript(&heading, &[task], MAX_HISTORY_BYTES / ids.len()).await?,
+                Err(error) if error.code == sdk::error_code::TASK_NOT_FOUND => {
+                    format!("\n\n[{heading}, which is not known here]")
+                }
+                Err(error) => return Err(error),
+            };
+        }
+        Ok(text)
+    }
+
+    /// The last `room` bytes of what was said in `tasks`, which are given latest first.
+    async fn transcript(&self, heading: &str, tasks: &[Arc<TaskProjection>], mut room: usize) -> Result<String> {
+        let (client, mut lines) = (&self.state.http.client, Vec::new());
+        'tasks: for projection in tasks {
             let updates = projection.log.borrow().updates.clone();
             for update in updates.iter().rev() {
                 let (who, text) = match &update.change {
@@ -197,7 +224,7 @@ impl A2aRequest {
             }
         }
         if !lines.is_empty() {
-            lines.push("\n\n[Earlier in this conversation, before the request above]".into());
+            lines.push(format!("\n\n[{heading}]"));
         }
         lines.reverse();
         Ok(lines.join("\n"))
@@ -205,7 +232,7 @@ impl A2aRequest {
 }
 
 /// Tells a message that is sent again from another one with the same id. Metadata may differ between attempts.
-fn digest(task: Option<RunId>, context: Option<&str>, parts: &[sdk::Part]) -> Hash {
+fn digest(task: Option<RunId>, context: Option<&str>, parts: &[sdk::Part], references: &[String]) -> Hash {
     let mut hasher = blake3::Hasher::new();
     hasher.update(json!([task, task.is_none().then_some(context)]).to_string().as_bytes());
     for part in parts {
@@ -221,6 +248,9 @@ fn digest(task: Option<RunId>, context: Option<&str>, parts: &[sdk::Part]) -> Ha
         };
         hasher.update(json!([kind, content, part.filename, part.media_type]).to_string().as_bytes());
     }
+    for id in references {
+        hasher.update(json!(id).to_string().as_bytes());
+    }
     hasher.finalize().into()
 }
 
@@ -230,12 +260,15 @@ fn count_urls(parts: &[sdk::Part]) -> usize {
 
 fn check(message: &sdk::Message) -> std::result::Result<(), String> {
     let urls = count_urls(&message.parts);
+    let references = message.reference_task_ids.as_deref().unwrap_or_default();
     if message.message_id.is_empty() {
         Err("`message.messageId` is missing".into())
     } else if message.role != sdk::Role::User {
         Err("`message.role` must be that of the user".into())
     } else if message.context_id.iter().chain([&message.message_id]).any(|id| id.len() > MAX_ID_BYTES) {
         Err(format!("a message id or a context id may have {MAX_ID_BYTES} bytes"))
+    } else if references.len() > MAX_HISTORY_TASKS as usize || references.iter().any(|id| id.len() > MAX_ID_BYTES) {
+        Err(format!("a message may refer to {MAX_HISTORY_TASKS} tasks, whose ids may have {MAX_ID_BYTES} bytes"))
     } else if message.parts.len() > MAX_PARTS || urls > MAX_FILE_URLS {
         Err(format!("a message may have {MAX_PARTS} parts, of which {MAX_FILE_URLS} may be URLs"))
     } else {

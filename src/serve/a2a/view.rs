@@ -11,6 +11,9 @@ use super::{
 };
 use crate::{a2a::task_state, protocol::*};
 
+/// A larger file goes by URL, which some callers, such as Google's ADK, do not follow.
+const MAX_INLINE_FILE_BYTES: u64 = 64 << 10;
+
 /// How much of a task is shown.
 #[derive(Clone, Copy)]
 pub struct TaskViewOptions {
@@ -80,11 +83,29 @@ impl A2aState {
     async fn status(&self, projection: &TaskProjection, update: &TaskUpdate) -> Result<sdk::TaskStatus> {
         let state = if let TaskChange::Status { state, .. } = update.change { state } else { TaskState::Working };
         let at = UNIX_EPOCH + Duration::from_millis(update.at.0 as u64 / 1000);
-        Ok(sdk::TaskStatus {
-            state: task_state(state),
-            message: self.message(projection, update).await?,
-            timestamp: Some(at.into()),
-        })
+        // The result is an artifact. Callers that show both would show it twice.
+        let message = if state == TaskState::Completed { None } else { self.message(projection, update).await? };
+        Ok(sdk::TaskStatus { state: task_state(state), message, timestamp: Some(at.into()) })
+    }
+
+    /// The result of a completed task, as a message with no task.
+    pub(super) async fn direct_reply(&self, projection: &TaskProjection) -> Result<Option<sdk::Message>> {
+        let status = {
+            let log = projection.log.borrow();
+            log.updates[log.status_index].clone()
+        };
+        Ok(self.message(projection, &status).await?.map(|message| sdk::Message { task_id: None, ..message }))
+    }
+
+    async fn file_part(&self, projection: &TaskProjection, file: &Artifact) -> Result<sdk::Part> {
+        let size = file.content.bytes();
+        let part = if size <= MAX_INLINE_FILE_BYTES {
+            sdk::Part::raw(self.http.client.bytes(&file.content, 0, size).await.map_err(unavailable)?)
+        } else {
+            let agent = self.url_of(&projection.origin.agent);
+            sdk::Part::url(format!("{agent}/tasks/{}/artifacts/{}", projection.id(), file.id))
+        };
+        Ok(part.with_filename(&*file.name).with_media_type(&*file.media_type))
     }
 
     async fn message(&self, projection: &TaskProjection, update: &TaskUpdate) -> Result<Option<sdk::Message>> {
@@ -120,15 +141,10 @@ impl A2aState {
                     Payload::Inline(text) if &*made.media_type == "application/json" => data(text),
                     _ => None,
                 };
-                let part = small_json.unwrap_or_else(|| {
-                    let url = format!(
-                        "{}/tasks/{}/artifacts/{}",
-                        self.url_of(&projection.origin.agent),
-                        projection.id(),
-                        made.id
-                    );
-                    sdk::Part::url(url).with_filename(&*made.name).with_media_type(&*made.media_type)
-                });
+                let part = match small_json {
+                    Some(part) => part,
+                    None => self.file_part(projection, made).await?,
+                };
                 (made.id.to_string(), &*made.name, Some(made.summary.to_string()), part)
             }
             _ => return Ok(None),

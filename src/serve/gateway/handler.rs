@@ -23,6 +23,10 @@ pub struct GatewayHandler {
     pub closing: CancellationToken,
 }
 
+/// In a request's extensions. Canceling it ends the response, since MCP says that a canceled call gets no reply.
+#[derive(Clone, Default)]
+pub struct NoReply(pub CancellationToken);
+
 type Context = RequestContext<RoleServer>;
 
 fn caller_of(context: &Context) -> Result<(&HttpCaller, &Parts), ErrorData> {
@@ -45,10 +49,12 @@ impl ServerHandler for GatewayHandler {
     ) -> Result<ListToolsResult, ErrorData> {
         let tools = self.client.tools_of(&caller_of(&context)?.0.name).await;
         let tools = tools.map_err(|error| ErrorData::internal_error(error.to_string(), None))?;
-        let define = |GrantedTool { spec, read_only, open_world }| {
-            let hints = ToolAnnotations::new().read_only(read_only);
-            let hints = if open_world { hints.open_world(true) } else { hints };
-            Tool::new(spec.name, spec.description, object(spec.parameters)).annotate(hints)
+        let define = |GrantedTool { spec, read_only, open_world, hints }| {
+            let mut annotations = ToolAnnotations::new().read_only(read_only);
+            annotations.destructive_hint = hints.destructive;
+            annotations.idempotent_hint = hints.idempotent;
+            annotations.open_world_hint = if open_world { Some(true) } else { hints.open_world };
+            Tool::new(spec.name, spec.description, object(spec.parameters)).annotate(annotations)
         };
         Ok(ListToolsResult::with_all_items(tools.into_iter().map(define).collect()))
     }
@@ -78,11 +84,16 @@ impl ServerHandler for GatewayHandler {
             result = self.await_result(task, &context) => match result {
                 Ok(result) => {
                     scopeguard::ScopeGuard::into_inner(withdrawal);
-                    result.into()
+                    result?.into()
                 }
                 Err(error) => failure(format!("{STOPPED} ({error})")),
             },
-            () = gone.cancelled() => failure("Withdrawn.".into()),
+            () = gone.cancelled() => {
+                if let Some(NoReply(no_reply)) = head.extensions.get() {
+                    no_reply.cancel();
+                }
+                failure("Withdrawn.".into())
+            }
             () = self.closing.cancelled() => failure(STOPPED.into()),
         })
     }
@@ -94,7 +105,12 @@ fn failure(text: String) -> CallToolResponse {
 
 impl GatewayHandler {
     /// Reports progress when the call enters or leaves the inbox, and at each keep-alive interval.
-    async fn await_result(&self, task: TaskId, context: &Context) -> Result<CallToolResult, EngineError> {
+    /// The inner error is a protocol error for the caller.
+    async fn await_result(
+        &self,
+        task: TaskId,
+        context: &Context,
+    ) -> Result<Result<CallToolResult, ErrorData>, EngineError> {
         let mut ticker = interval_at(Instant::now() + KEEP_ALIVE_INTERVAL, KEEP_ALIVE_INTERVAL);
         ticker.set_missed_tick_behavior(MissedTickBehavior::Delay);
         let (mut item, mut reports) = (None, 0.0);
@@ -102,7 +118,10 @@ impl GatewayHandler {
             tokio::select! {
                 status = self.client.call_status(task, CallStatus::Open(item)) => match status? {
                     CallStatus::Open(now) => item = now,
-                    CallStatus::Ended(ended) => return result::fetch(&self.client, *ended).await,
+                    CallStatus::Ended(ended) if ended.is_unknown_tool => {
+                        return Ok(Err(ErrorData::invalid_params(self.client.text(&ended.text).await?, None)));
+                    }
+                    CallStatus::Ended(ended) => return result::fetch(&self.client, *ended).await.map(Ok),
                 },
                 _ = ticker.tick() => {}
             }

@@ -26,7 +26,7 @@ use serde::Deserialize;
 
 use super::http::{HttpCaller, HttpState};
 use crate::protocol::json;
-use handler::GatewayHandler;
+use handler::{GatewayHandler, NoReply};
 use sessions::{GatewaySessions, SESSION_HEADER, session_of};
 
 /// How often a call that waits gives a sign of life.
@@ -102,8 +102,13 @@ async fn handle_request(
     if let ("notifications/cancelled", Some(session), Some(id)) = (&*peek.method, &session, &peek.params.request_id) {
         sessions.cancel(session, id);
     }
-    let request = Request::from_parts(head, Body::from(body));
+    let (mut request, no_reply) = (Request::from_parts(head, Body::from(body)), NoReply::default());
+    request.extensions_mut().insert(no_reply.clone());
     let mut response = kept_alive(async move { service.handle(request).await.into_response() }).await;
+    if response.headers().get(CONTENT_TYPE).is_some_and(|kind| kind == "text/event-stream") {
+        response =
+            response.map(|body| Body::from_stream(body.into_data_stream().take_until(no_reply.0.cancelled_owned())));
+    }
     if peek.method == "initialize" {
         let id = HeaderValue::try_from(crate::serve::new_token());
         response.headers_mut().extend(id.ok().map(|id| (SESSION_HEADER, id)));

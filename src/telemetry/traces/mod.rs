@@ -37,8 +37,19 @@ pub struct Tracer {
 impl Tracer {
     pub fn open(file: Option<&TracesConfig>, cluster: &str, context: &MonitorContext) -> Option<Self> {
         let settings = TraceSettings::read(file, cluster, &context.secrets);
-        let TraceSettings { target: to, json, resource, batch_size: batch, delay, sample_ratio: share, content } =
-            settings.map_err(|cause| context.notice(format!("No traces are sent: {cause}."))).ok()??;
+        let TraceSettings {
+            target: to,
+            json,
+            resource,
+            batch_size: batch,
+            delay,
+            sample_ratio: share,
+            content,
+            warnings,
+        } = settings.map_err(|cause| context.notice(format!("No traces are sent: {cause}."))).ok()??;
+        for warning in warnings {
+            context.notice(format!("{warning}."));
+        }
         let ((queue, mut queued, exporter), closing) = (Exporter::open(to, context), context.closing.clone());
         context.senders.spawn(async move {
             while let Some(first) = queued.recv().await {

@@ -25,6 +25,8 @@ pub struct TraceSettings {
     /// The fraction of runs that are traced.
     pub sample_ratio: f64,
     pub content: bool,
+    /// A line for each variable whose value is not used. OpenTelemetry says to warn of one, and go on with the default.
+    pub warnings: Vec<String>,
 }
 
 impl TraceSettings {
@@ -37,17 +39,25 @@ impl TraceSettings {
             return Ok(None);
         }
         let Some(url) = endpoint(file)? else { return Ok(None) };
+        let mut warnings = Vec::new();
         let protocol = exporter_variable("PROTOCOL");
         let (json, media_type) = match lowercase_variable(&protocol).as_deref() {
             None | Some("http/protobuf") => (false, "application/x-protobuf"),
             Some("http/json") => (true, "application/json"),
-            Some(other) => return Err(format!("{protocol} is `{other}`; use http/protobuf or http/json")),
+            Some(other) => {
+                warnings
+                    .push(format!("{protocol} is `{other}`, which is not supported, so traces go as http/protobuf"));
+                (false, "application/x-protobuf")
+            }
         };
-        let mut headers = headers(file, secrets)?;
+        let mut headers = headers(file, secrets, &mut warnings);
         headers.insert(CONTENT_TYPE, HeaderValue::from_static(media_type));
-        let millis = |name: &str, default| Ok::<_, String>(number(name)?.map_or(default, Duration::from_millis));
-        let count = |name, default| Ok::<_, String>(number::<NonZeroU32>(name)?.map_or(default, |n| n.get() as usize));
-        let timeout = millis(&exporter_variable("TIMEOUT"), Duration::from_secs(10))?;
+        let timeout =
+            number(&exporter_variable("TIMEOUT"), &mut warnings).map_or(Duration::from_secs(10), Duration::from_millis);
+        let delay =
+            number("OTEL_BSP_SCHEDULE_DELAY", &mut warnings).map_or(Duration::from_secs(1), Duration::from_millis);
+        let mut count = |name| number::<NonZeroU32>(name, &mut warnings).map(|count| count.get() as usize);
+        let (queue_size, batch_size) = (count("OTEL_BSP_MAX_QUEUE_SIZE"), count("OTEL_BSP_MAX_EXPORT_BATCH_SIZE"));
         let captures = lowercase_variable("OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT");
         let captures = matches!(captures.as_deref(), Some("true" | "span_only" | "span_and_event"));
         let content = file.and_then(|file| file.content).unwrap_or(captures);
@@ -58,14 +68,16 @@ impl TraceSettings {
                 headers,
                 // Zero means no limit.
                 timeout: if timeout.is_zero() { Duration::from_secs(86_400) } else { timeout },
-                queue_size: count("OTEL_BSP_MAX_QUEUE_SIZE", if content { 2048 } else { 16_384 })?,
+                queue_size: queue_size.unwrap_or(if content { 2048 } else { 16_384 }),
+                is_otlp: true,
             },
             json,
-            resource: resource(cluster)?,
-            batch_size: count("OTEL_BSP_MAX_EXPORT_BATCH_SIZE", 512)?,
-            delay: millis("OTEL_BSP_SCHEDULE_DELAY", Duration::from_secs(1))?,
-            sample_ratio: read_sample_ratio()?,
+            resource: resource(cluster, &mut warnings),
+            batch_size: batch_size.unwrap_or(512),
+            delay,
+            sample_ratio: read_sample_ratio(&mut warnings),
             content,
+            warnings,
         }))
     }
 }
@@ -79,8 +91,13 @@ fn lowercase_variable(name: &str) -> Option<String> {
     variable(name).map(|value| value.to_lowercase())
 }
 
-fn number<T: FromStr>(name: &str) -> Result<Option<T>, String> {
-    variable(name).map(|text| text.parse().map_err(|_| format!("{name} cannot be `{text}`"))).transpose()
+fn number<T: FromStr>(name: &str, warnings: &mut Vec<String>) -> Option<T> {
+    let text = variable(name)?;
+    let number = text.parse().ok();
+    if number.is_none() {
+        warnings.push(format!("{name} cannot be `{text}`, so its default is used"));
+    }
+    number
 }
 
 /// The name of the variable for traces if that is set, or else of the one for all signals.
@@ -89,12 +106,15 @@ fn exporter_variable(setting: &str) -> String {
     if variable(&own).is_some() { own } else { format!("OTEL_EXPORTER_OTLP_{setting}") }
 }
 
-fn pairs(name: &str) -> Result<IndexMap<String, String>, String> {
+fn pairs(name: &str, warnings: &mut Vec<String>) -> IndexMap<String, String> {
     let list = variable(name).unwrap_or_default();
     let decode = |text: &str| percent_decode_str(text.trim()).decode_utf8_lossy().into_owned();
     let pairs = list.split(',').filter(|pair| !pair.trim().is_empty());
     let pairs = pairs.map(|pair| pair.split_once('=').map(|(key, value)| (decode(key), decode(value))));
-    pairs.collect::<Option<_>>().ok_or_else(|| format!("{name} is not a list like `key=value,key=value`"))
+    pairs.collect::<Option<_>>().unwrap_or_else(|| {
+        warnings.push(format!("{name} is not a list like `key=value,key=value`, so it is not used"));
+        IndexMap::new()
+    })
 }
 
 fn endpoint(file: Option<&TracesConfig>) -> Result<Option<Url>, String> {
@@ -111,10 +131,11 @@ fn endpoint(file: Option<&TracesConfig>) -> Result<Option<Url>, String> {
     Ok(Some(url))
 }
 
-fn headers(file: Option<&TracesConfig>, secrets: &Secrets) -> Result<HeaderMap, String> {
+fn headers(file: Option<&TracesConfig>, secrets: &Secrets, warnings: &mut Vec<String>) -> HeaderMap {
     let name = exporter_variable("HEADERS");
     // The environment's credentials are for the environment's collector.
-    let mut all = if file.is_some_and(|file| file.endpoint.is_some()) { IndexMap::new() } else { pairs(&name)? };
+    let mut all =
+        if file.is_some_and(|file| file.endpoint.is_some()) { IndexMap::new() } else { pairs(&name, warnings) };
     for (_, value) in all.iter().filter(|(header, _)| is_secret_name(header)) {
         secrets.register(value);
     }
@@ -122,34 +143,40 @@ fn headers(file: Option<&TracesConfig>, secrets: &Secrets) -> Result<HeaderMap, 
     let mut headers = HeaderMap::new();
     for (header, value) in all {
         let parsed = header.parse::<HeaderName>().ok().zip(value.parse::<HeaderValue>().ok());
-        let (header, value) = parsed.ok_or_else(|| format!("{name} holds a header that is not valid"))?;
-        headers.insert(header, value);
+        match parsed {
+            Some((header, value)) => _ = headers.insert(header, value),
+            None => warnings.push(format!("{name} holds a header that is not valid, which is left out")),
+        }
     }
-    Ok(headers)
+    headers
 }
 
-fn resource(cluster: &str) -> Result<Resource, String> {
+fn resource(cluster: &str, warnings: &mut Vec<String>) -> Resource {
     let own = [
         ("service.name", "flightdeck"),
         ("service.version", env!("CARGO_PKG_VERSION")),
         ("flightdeck.cluster", cluster),
     ];
     let mut all = IndexMap::from(own.map(|(key, value)| (key.to_owned(), value.to_owned())));
-    all.extend(pairs("OTEL_RESOURCE_ATTRIBUTES")?);
+    all.extend(pairs("OTEL_RESOURCE_ATTRIBUTES", warnings));
     all.extend(variable("OTEL_SERVICE_NAME").map(|name| ("service.name".into(), name)));
-    Ok(Resource {
+    Resource {
         attributes: all.into_iter().map(|(key, value)| KeyValue::new(&key, AttributeValue::Text(value))).collect(),
-    })
+    }
 }
 
-fn read_sample_ratio() -> Result<f64, String> {
-    match lowercase_variable("OTEL_TRACES_SAMPLER").as_deref().map(|sampler| sampler.trim_start_matches("parentbased_"))
-    {
-        None | Some("always_on") => Ok(1.0),
-        Some("always_off") => Ok(0.0),
-        Some("traceidratio") => Some(number("OTEL_TRACES_SAMPLER_ARG")?.unwrap_or(1.0))
-            .filter(|share| (0.0..=1.0).contains(share))
-            .ok_or_else(|| "OTEL_TRACES_SAMPLER_ARG is not from 0 to 1".into()),
-        Some(other) => Err(format!("OTEL_TRACES_SAMPLER is `{other}`; use always_on, always_off or traceidratio")),
+fn read_sample_ratio(warnings: &mut Vec<String>) -> f64 {
+    let sampler = lowercase_variable("OTEL_TRACES_SAMPLER");
+    match sampler.as_deref().map(|sampler| sampler.trim_start_matches("parentbased_")) {
+        None | Some("always_on") => return 1.0,
+        Some("always_off") => return 0.0,
+        Some("traceidratio") => match number("OTEL_TRACES_SAMPLER_ARG", warnings).unwrap_or(1.0) {
+            ratio if (0.0..=1.0).contains(&ratio) => return ratio,
+            _ => warnings.push("OTEL_TRACES_SAMPLER_ARG is not from 0 to 1, so 1 is used".into()),
+        },
+        Some(other) => {
+            warnings.push(format!("OTEL_TRACES_SAMPLER is `{other}`, which is not supported, so the default is used"))
+        }
     }
+    1.0
 }

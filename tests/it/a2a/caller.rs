@@ -36,8 +36,10 @@ pub fn state(task: &Value) -> &str {
     task["status"]["state"].as_str().unwrap_or_else(|| panic!("{task}")).trim_start_matches("TASK_STATE_")
 }
 
+/// The text of its status, or else its result.
 pub fn said(task: &Value) -> &str {
-    task["status"]["message"]["parts"][0]["text"].as_str().unwrap_or_default()
+    let result = task["artifacts"].as_array().into_iter().flatten().find(|artifact| artifact["name"] == "result");
+    result.unwrap_or(&task["status"]["message"])["parts"][0]["text"].as_str().unwrap_or_default()
 }
 
 /// The run that a served task's id begins with.

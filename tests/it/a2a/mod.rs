@@ -3,6 +3,7 @@
 mod caller;
 mod faults;
 mod identity;
+mod peers;
 mod remote;
 mod serving;
 mod stand_in;

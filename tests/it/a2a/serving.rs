@@ -61,12 +61,13 @@ fn with_url(base: &str, agent: &str) -> Caller {
 }
 
 #[test]
-fn each_binding_and_version_takes_parts_and_gives_artifacts_by_url() {
+fn each_binding_and_version_takes_parts_and_gives_large_artifacts_by_url() {
     let project = project(CLUSTER);
     let (_server, base) = serve(&project, &[]);
     let mut caller = Caller::new(&base);
+    let report = "# Report\n".repeat(8000);
     let steps = script([
-        call("publish_artifact", json!({"name": "report.md", "content": "# Report"})),
+        call("publish_artifact", json!({"name": "report.md", "content": report})),
         call("read_artifact", json!({"id": "notes.txt"})),
     ]);
     let parts = json!([{"text": steps}, {"data": {"n": 1}}, {"raw": "aGVsbG8=", "filename": "notes.txt"}]);
@@ -76,7 +77,7 @@ fn each_binding_and_version_takes_parts_and_gives_artifacts_by_url() {
         assert_eq!((state(&task), &task["artifacts"][1]["parts"]), ("COMPLETED", &json!([{"text": "hello"}])));
         assert_eq!(
             caller.raw("GET", task["artifacts"][0]["parts"][0]["url"].as_str().unwrap(), None),
-            (200, "# Report".into())
+            (200, report.clone())
         );
     }
     assert!(project.model.last_asked_by("lead").messages("user")[0].contains(r#"{"n":1}"#));
@@ -116,7 +117,7 @@ fn a_task_outlives_its_connection_and_a_crash_and_its_message_is_taken_once() {
     let mut events = caller.stream("SubscribeToTask", json!({"id": caller.id_of("t1")}));
     assert_eq!(events.next().unwrap()["task"]["contextId"], first["task"]["contextId"]);
     project.write("go", "");
-    assert_eq!(said(&events.last().unwrap()["statusUpdate"]), "late");
+    assert!(events.any(|event| event["artifactUpdate"]["artifact"]["parts"][0]["text"] == "late"));
     assert_eq!(said(&caller.send(work)), "late");
     assert_eq!(project.column("tasks", "id"), ["t1"]);
 }

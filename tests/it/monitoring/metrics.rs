@@ -29,6 +29,9 @@ async fn a_scrape_counts_what_has_happened_and_shows_what_waits() {
         r#"inbox_items{kind="approval"} 1"#,
         r#"mcp_server_state{server="test",state="ready"} 1"#,
         "open_runs 1",
+        r#"runs_total{agent="lead",state="failed"} 0"#,
+        r#"mcp_calls_total{server="workspace",state="error"} 0"#,
+        r#"retries_total{kind="model"} 0"#,
     ] {
         assert!(page.contains(&format!("\nflightdeck_{line}\n")), "no {line} in:\n{page}");
     }

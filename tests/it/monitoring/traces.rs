@@ -172,7 +172,7 @@ fn nothing_is_sent_unasked_or_when_a_variable_says_so() {
         (("OTEL_SDK_DISABLED", "TRUE"), ""),
         (("OTEL_TRACES_EXPORTER", "none"), ""),
         (("OTEL_TRACES_SAMPLER", "parentbased_always_off"), ""),
-        (("OTEL_EXPORTER_OTLP_PROTOCOL", "grpc"), "No traces are sent: OTEL_EXPORTER_OTLP_PROTOCOL is `grpc`"),
+        (("OTEL_EXPORTER_OTLP_ENDPOINT", "collector"), "No traces are sent: OTEL_EXPORTER_OTLP_ENDPOINT is not"),
     ] {
         traced(&sink, &format!("{TEAM}monitoring:"), &[variable]).ok(&["run", "hello"]).says(says);
     }
@@ -202,5 +202,21 @@ fn a_traceparent_that_the_standard_rules_out_is_passed_over() {
     for bad in ["", &good[1..], &format!("{good}-more"), &format!("ff{}", &good[2..]), &zero, &good.replace("-4", "-+")]
     {
         assert_eq!(TraceParent::parse(bad), None, "{bad}");
+    }
+}
+
+#[test]
+fn a_variable_that_is_not_supported_gets_a_warning_and_traces_go_on() {
+    for variable in [
+        ("OTEL_EXPORTER_OTLP_PROTOCOL", "grpc"),
+        ("OTEL_TRACES_SAMPLER", "xray"),
+        ("OTEL_BSP_SCHEDULE_DELAY", "5s"),
+        ("OTEL_BSP_MAX_QUEUE_SIZE", "0"),
+        ("OTEL_RESOURCE_ATTRIBUTES", "region"),
+        ("OTEL_EXPORTER_OTLP_HEADERS", "a b=c"),
+    ] {
+        let sink = Sink::start();
+        traced(&sink, &format!("{TEAM}monitoring:"), &[variable]).ok(&["run", "hello"]).says(variable.0);
+        assert!(!sink.posted().is_empty(), "{variable:?}");
     }
 }

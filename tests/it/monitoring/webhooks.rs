@@ -100,3 +100,19 @@ async fn the_end_of_a_call_through_the_gateway_is_told_without_its_arguments() {
     let told = json!(sink.bodies()).to_string();
     assert!(told.contains("test__fail") && !told.contains("private"), "{told}");
 }
+
+#[test]
+fn a_chat_that_is_busy_is_tried_again_and_its_reason_is_shown() {
+    let slack = Sink::answering(|earlier| Some(if earlier == 0 { (500, "rollup_error") } else { (200, "ok") }));
+    let wecom = Sink::answering(|earlier| {
+        Some((200, if earlier == 0 { r#"{"errcode":-1,"errmsg":"system busy"}"# } else { r#"{"errcode":0}"# }))
+    });
+    for (sink, format, reason) in [(slack, "slack", "rollup_error"), (wecom, "wecom", "system busy")] {
+        let ran = hooked(&sink, &format!("format: {format}, on: [run-end]"), "").ok(&["run", "hello"]);
+        ran.says(reason).says("works again; 0 item(s) dropped");
+        assert_eq!(sink.posted().len(), 2);
+    }
+    let archived = Sink::answering(|_| Some((410, "channel_is_archived")));
+    hooked(&archived, "format: slack, on: [run-end]", "").ok(&["run", "hello"]).says("channel_is_archived");
+    assert_eq!(archived.posted().len(), 1);
+}

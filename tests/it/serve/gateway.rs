@@ -35,8 +35,12 @@ async fn a_caller_has_only_the_tools_that_its_token_is_granted() {
         let echoed = guest.call(call("test__echo", json!({"text": "hello"}))).await;
         assert_eq!(echoed["content"], json!([{"type": "text", "text": "hello"}]));
         for tool in ["test__env", "workspace__read_file", "read_artifact", "task"] {
-            let refused = guest.call(call(tool, json!({"name": "HOME"}))).await;
-            assert!(error(&refused).contains("is not one of"), "{refused}");
+            let refused = guest.start(call(tool, json!({"name": "HOME"}))).await.next().await;
+            let error = &refused["error"];
+            assert!(
+                error["code"] == -32602 && error["message"].as_str().unwrap().contains("is not one of"),
+                "{refused}"
+            );
         }
         assert!(error(&guest.call(call("test__echo", json!({"text": 1}))).await).contains("invalid arguments"));
         assert!(error(&guest.call(call("test__echo", json!({"text": GUEST}))).await).contains("hold a secret"));
@@ -110,6 +114,7 @@ async fn a_call_whose_client_has_gone_or_canceled_is_withdrawn() {
     one.send("notifications/cancelled", json!({"requestId": 1})).await;
     project.ok(&["approve", project.await_inbox(1)[0]["id"].as_str().unwrap()]);
     kept.result().await;
+    assert!(!canceled.rest().await.contains("\"result\""), "a canceled call gets no reply");
     assert_eq!(project.lines(), ["kept"]);
     assert_eq!(project.task("t1")["error"], "withdrawn: its caller has gone");
 }

@@ -94,6 +94,11 @@ impl Stream {
         }
     }
 
+    /// All that is still sent, until the stream ends.
+    pub async fn rest(self) -> String {
+        self.unread + &self.response.text().await.unwrap()
+    }
+
     /// The first report of progress that holds `text`.
     pub async fn progress(&mut self, text: &str) -> Value {
         loop {
