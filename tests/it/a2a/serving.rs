@@ -208,9 +208,9 @@ fn a_caller_follows_a_reassigned_task_and_keeps_the_answer_that_it_got() {
     let (_server, base) = serve(&project, &["--no-auth"]);
     let caller = Caller::new(&base);
     caller.send(message("m", "hi"));
-    let events = caller.stream("SubscribeToTask", json!({"id": caller.id_of("t1")}));
+    let mut events = caller.stream("SubscribeToTask", json!({"id": caller.id_of("t1")}));
     project.ok(&["reassign", "t1", "reader"]);
-    assert_eq!(said(&events.last().unwrap()["statusUpdate"]), "reader");
+    assert!(events.any(|event| event["artifactUpdate"]["artifact"]["parts"][0]["text"] == "reader"));
     project.ok(&["fork", "t2", "--agent", "lead"]);
     project.await_inbox(1);
     assert_eq!(said(&caller.get(&caller.id_of("t1"))), "reader");
