@@ -7,7 +7,8 @@ use serde_json::json;
 
 use crate::{
     config::{Agent, Cluster, Subscription},
-    protocol::ToolSpec,
+    protocol::{TaskId, ToolSpec},
+    state::State,
 };
 
 #[derive(Debug, Clone, Copy, PartialEq, Deserialize)]
@@ -27,6 +28,43 @@ pub enum BuiltinTool {
     FindAgents,
     Announce,
     Claim,
+}
+
+/// Who can answer a task's questions, besides the operator.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub enum AskAudience {
+    Nobody,
+    Parent,
+    Caller,
+}
+
+impl AskAudience {
+    pub fn of(state: &State, id: TaskId) -> Self {
+        let task = &state.tasks[&id];
+        match task.parent {
+            Some(parent) if state.tasks[&parent].driver.capabilities().takes_messages => Self::Parent,
+            None if state.runs[&task.run].caller.is_some() => Self::Caller,
+            _ => Self::Nobody,
+        }
+    }
+
+    /// The tool as the task's model is told of it, so that `ask` offers only those who can answer.
+    pub fn narrow(self, spec: &ToolSpec) -> ToolSpec {
+        let mut spec = spec.clone();
+        if spec.name == "ask"
+            && let Some(properties) = spec.parameters["properties"].as_object_mut()
+        {
+            match self {
+                Self::Nobody => _ = properties.shift_remove("to"),
+                Self::Parent => {}
+                Self::Caller => {
+                    let description = "Leave it out to ask whoever sent the task. The operator runs this service.";
+                    properties["to"] = json!({"type": "string", "description": description, "enum": ["operator"]});
+                }
+            }
+        }
+        spec
+    }
 }
 
 static SPECS: LazyLock<Vec<(BuiltinTool, ToolSpec)>> = LazyLock::new(|| {
@@ -70,7 +108,8 @@ pub fn useful_to(
                 if cluster.agents.iter().any(|(name, other)| {
                     other.has_json_input() && (agent.subagents.contains(name) || agent.peers.matches(name))
                 }) {
-                    properties["input"] = json!({"type": "object"});
+                    let description = "The input of an agent that is listed with one.";
+                    properties["input"] = json!({"type": "object", "description": description});
                 }
             }
             _ => {}

@@ -4,6 +4,7 @@
 
 mod authorize;
 mod builtin;
+mod convert;
 mod policy;
 mod registry;
 mod remote;
@@ -13,7 +14,7 @@ mod sanitize;
 mod search;
 
 pub use authorize::*;
-pub use builtin::BuiltinTool;
+pub use builtin::{AskAudience, BuiltinTool};
 pub use policy::PolicyMatch;
 pub use registry::*;
 pub use rule_check::unknown_argument;

@@ -2,6 +2,7 @@
 
 use serde_json::{Map, Value};
 
+use super::convert::convert_arguments;
 use crate::{
     protocol::json,
     secrets::{REDACTION_MARKER, Secrets},
@@ -17,10 +18,13 @@ pub struct SanitizedArguments {
 }
 
 /// For arguments as a model wrote them. Broken JSON is never repaired, since a guess could be run,
-/// and a number is never rounded.
-pub fn sanitize_text(text: &str, cut_off: bool, secrets: &Secrets) -> SanitizedArguments {
+/// and a number is never rounded. Values that differ from `schema` only in form are converted.
+pub fn sanitize_text(text: &str, cut_off: bool, schema: Option<&Value>, secrets: &Secrets) -> SanitizedArguments {
     match json::parse(text) {
-        Ok(value) => {
+        Ok(mut value) => {
+            if let Some(schema) = schema {
+                convert_arguments(&mut value, schema);
+            }
             let mut admitted = sanitize_arguments(value, secrets);
             admitted.error = admitted.error.or_else(|| json::long_number_error(text.as_bytes(), None));
             admitted

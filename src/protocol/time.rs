@@ -18,6 +18,11 @@ impl Time {
         Duration::from_micros(u64::try_from(self.0 - earlier.0).unwrap_or(0))
     }
 
+    /// As `YYYY-MM-DD`.
+    pub fn utc_date(self) -> String {
+        self.timestamp().strftime("%F").to_string()
+    }
+
     pub fn timestamp(self) -> jiff::Timestamp {
         jiff::Timestamp::from_microsecond(self.0).unwrap_or_default()
     }

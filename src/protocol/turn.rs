@@ -74,6 +74,14 @@ impl<T> Turn<T> {
     }
 }
 
+/// Opens the last section of a system prompt, which has all that depends on the day and the machine.
+pub const ENVIRONMENT_HEADING: &str = "\n\n# Environment\n";
+
+/// A system prompt in two parts: what the cluster's files decide, and the section on its environment, if it has one.
+pub fn split_environment(prompt: &str) -> (&str, &str) {
+    prompt.split_at(prompt.rfind(ENVIRONMENT_HEADING).unwrap_or(prompt.len()))
+}
+
 /// A tool as a model is told of it.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct ToolSpec {
@@ -117,6 +125,12 @@ pub struct Usage {
 impl Usage {
     pub fn tokens(&self) -> u64 {
         self.input.saturating_add(self.output)
+    }
+
+    /// What counts against `max_tokens`. A token read from the cache counts a tenth, which is about what it costs.
+    pub fn budget_tokens(&self) -> u64 {
+        let cached = self.cached.min(self.input);
+        (self.input - cached + cached / 10).saturating_add(self.output)
     }
 }
 

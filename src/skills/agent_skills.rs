@@ -89,14 +89,20 @@ impl AgentSkills {
             description: description.into(),
             parameters: json!({"type": "object", "properties": properties, "required": required}),
         };
-        let (text, mut tools) = (json!({"type": "string"}), Vec::new());
+        let text = |description: &str| json!({"type": "string", "description": description});
+        let (name, mut tools) = (text("The skill's name."), Vec::new());
         if !self.skills.is_empty() {
-            tools.push(spec(LOAD_SKILL, "Get a skill's instructions.", json!({"name": text}), &["name"]));
-            let page = json!({"name": text, "path": text, "offset": {"type": "integer", "minimum": 0}});
-            tools.push(spec(READ_SKILL_FILE, "Read a file of a skill.", page, &["name", "path"]));
+            let description =
+                "Get a skill's instructions and the list of its files. Load a skill before work that it fits.";
+            tools.push(spec(LOAD_SKILL, description, json!({"name": name}), &["name"]));
+            let offset = json!({"type": "integer", "minimum": 0, "description": "Where the last page said to go on."});
+            let page = json!({"name": name, "path": text("The file, as load_skill listed it."), "offset": offset});
+            let description = "Read a page of a file that belongs to a skill. It cannot read the workspace's files.";
+            tools.push(spec(READ_SKILL_FILE, description, page, &["name", "path"]));
         }
         if !self.lists_all {
-            tools.push(spec(SEARCH_SKILLS, "Find skills by keywords.", json!({"query": text}), &["query"]));
+            let description = "You have more skills than are listed. Search them when no listed skill fits.";
+            tools.push(spec(SEARCH_SKILLS, description, json!({"query": text("A few keywords.")}), &["query"]));
         }
         if self
             .skills
@@ -104,8 +110,10 @@ impl AgentSkills {
             .flatten()
             .any(|skill| matches!(skill.files, SkillFiles::Disk { may_have_scripts: true, .. }))
         {
-            let properties = json!({"name": text, "path": text, "args": {"type": "array", "items": text}});
-            let description = "Run a script of a skill, in the workspace.";
+            let args = json!({"type": "array", "items": {"type": "string"}, "description": "Its arguments, unquoted."});
+            let properties = json!({"name": name, "path": text("The script, as load_skill listed it."), "args": args});
+            let description =
+                "Run a skill's script in the workspace, when its instructions say to. It may need approval.";
             tools.push(spec(RUN_SKILL_SCRIPT, description, properties, &["name", "path"]));
         }
         tools.extend(self.typed.iter().filter_map(|(name, skill)| {

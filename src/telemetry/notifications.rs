@@ -53,7 +53,8 @@ pub fn run_ended(state: &State, run: &Run) -> Option<Notification> {
 pub fn budgets(state: &State, event: &Event, cluster: &Cluster) -> Vec<Notification> {
     let Some((task, spent)) = state.spending(event) else { return Vec::new() };
     let (run, limits, agent) = (&state.runs[&task.run], cluster.limits, cluster.agents.get(&*task.agent));
-    let tokens = |used: Usage, max: Option<u64>| Some((used.tokens() as f64, spent.tokens() as f64, max? as f64));
+    let tokens =
+        |used: Usage, max: Option<u64>| Some((used.budget_tokens() as f64, spent.budget_tokens() as f64, max? as f64));
     let cost = |used: Usage, max: Option<f64>| Some((used.cost, spent.cost, max?));
     let budgets = [
         ("limits.max_tokens", None, tokens(run.usage, Some(limits.max_tokens))),

@@ -23,6 +23,9 @@ pub struct CallGrant {
     /// For a search, if some rule restricts paths.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub search_rules: Option<Box<SearchRules>>,
+    /// A model reads the result, so `read_file` numbers its lines.
+    #[serde(default)]
+    pub numbers_lines: bool,
 }
 
 impl CallGrant {

@@ -141,7 +141,7 @@ impl BatchPlan {
     }
 
     pub fn is_over_budget(&self, used: Usage) -> bool {
-        self.settings.max_tokens.is_some_and(|limit| used.tokens() >= limit)
+        self.settings.max_tokens.is_some_and(|limit| used.budget_tokens() >= limit)
             || self.settings.max_cost.is_some_and(|limit| used.cost >= limit)
     }
 

@@ -117,7 +117,7 @@ impl<Show: FnMut(BatchUpdate)> BatchScheduler<'_, Show> {
         };
         let stats = line.stats();
         let charged = std::mem::replace(&mut line.charged, stats.usage);
-        let input = stats.usage.tokens().saturating_sub(charged.tokens());
+        let input = stats.usage.budget_tokens().saturating_sub(charged.budget_tokens());
         self.spent += Usage { input, cost: stats.usage.cost - charged.cost, ..Usage::default() };
         let (root, line_ref) = (line.root(), &line.line_ref);
         if stats.state != TaskState::Completed {

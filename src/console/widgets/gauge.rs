@@ -36,7 +36,7 @@ pub fn context_share(step: &Step) -> Option<f64> {
 
 /// The greater of the shares spent of its tokens and of its money.
 pub fn budget_share(usage: Usage, budget: Budget) -> Option<f64> {
-    let tokens = budget.tokens.map(|max| usage.tokens() as f64 / max.max(1) as f64);
+    let tokens = budget.tokens.map(|max| usage.budget_tokens() as f64 / max.max(1) as f64);
     let cost = budget.cost.map(|max| if max > 0.0 { usage.cost / max } else { 1.0 });
     tokens.into_iter().chain(cost).reduce(f64::max)
 }
@@ -52,7 +52,7 @@ impl Document<'_> {
         let of = |max: Option<String>| max.map(|max| format!(" of {max}")).unwrap_or_default();
         let tokens = format!(
             "{}{}: {} in ({} cached), {} out",
-            amount(usage.tokens()),
+            amount(if budget.tokens.is_some() { usage.budget_tokens() } else { usage.tokens() }),
             of(budget.tokens.map(amount)),
             amount(usage.input),
             amount(usage.cached),

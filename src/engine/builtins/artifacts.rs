@@ -10,6 +10,7 @@ use crate::{
         context::Context,
         refuse,
     },
+    gate::ToolRegistry,
     protocol::*,
 };
 
@@ -38,7 +39,12 @@ pub fn publish_artifact(cx: &mut Context, call: CallId, request: PublishRequest)
     Ok(Some(format!("Published {id} ({name}, {} bytes).", text.len())))
 }
 
-pub fn read_artifact(cx: &Context, call: CallId, PageRequest { id, offset }: PageRequest) -> BuiltinResult {
+pub fn read_artifact(
+    cx: &Context,
+    tools: &ToolRegistry,
+    call: CallId,
+    PageRequest { id, offset }: PageRequest,
+) -> BuiltinResult {
     let task = &cx.state.tasks[&cx.state.calls[&call].task];
     let in_run = || cx.state.runs[&task.run].artifacts.iter().rev().map(|id| &cx.state.artifacts[id]);
     let by_id = id
@@ -47,10 +53,15 @@ pub fn read_artifact(cx: &Context, call: CallId, PageRequest { id, offset }: Pag
         .and_then(|id| cx.state.artifacts.get(&id))
         .filter(|found| cx.state.tasks[&found.task].run == task.run);
     let Some(artifact) = by_id.or_else(|| in_run().find(|artifact| *artifact.name == id)) else {
-        return refuse(format!(
-            "This run has no artifact `{id}`; {}",
-            suggest(&id, in_run().map(|artifact| &artifact.name))
-        ));
+        let known = suggest(&id, in_run().map(|artifact| &artifact.name));
+        let for_files = if tools.allows("workspace__read_file") {
+            "To read a file, call workspace__read_file."
+        } else if tools.allows("task") {
+            "This tool does not read files. Give that work to a sub-agent with `task`."
+        } else {
+            "This tool does not read files."
+        };
+        return refuse(format!("This run has no artifact `{id}`; {known}\n{for_files}"));
     };
     let total = artifact.content.bytes();
     if !is_text(&artifact.media_type) {

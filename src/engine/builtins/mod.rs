@@ -44,7 +44,7 @@ fn run_tool(
         BuiltinTool::Claim => work_queue::enqueue(cx, call, parse(arguments)?).map(|()| None),
         BuiltinTool::Ask => question::ask(cx, call, parse(arguments)?),
         BuiltinTool::PublishArtifact => artifacts::publish_artifact(cx, call, parse(arguments)?),
-        BuiltinTool::ReadArtifact => artifacts::read_artifact(cx, call, parse(arguments)?),
+        BuiltinTool::ReadArtifact => artifacts::read_artifact(cx, &prepared.tools, call, parse(arguments)?),
         BuiltinTool::WriteTodos => planning::write_todos(cx, call, parse(arguments)?),
         BuiltinTool::Notes => planning::notes(cx, call, parse(arguments)?),
         BuiltinTool::SearchTools => search::search_tools(prepared, parse(arguments)?),

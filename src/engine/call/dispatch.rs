@@ -110,6 +110,7 @@ impl Dispatcher {
             task: owner,
             root: cx.state.own_workspace(task).map(Into::into),
             search_rules: self.gate.search_rules(&cx.state, call),
+            numbers_lines: cx.state.tasks[&task].driver.capabilities().uses_model,
         };
         // The operator's edit may name another file. It may be created unseen, but not overwritten.
         if call.proposed.is_some()

@@ -6,7 +6,6 @@ use base64::{Engine, prelude::BASE64_STANDARD};
 
 use super::{final_answer::check_answer, new_call};
 use crate::{
-    config::Agent,
     engine::{
         Result,
         call::results::refuse_arguments,
@@ -46,14 +45,16 @@ fn has_answered(task: &Task) -> bool {
     task.steps.last().is_some_and(|step| step.is_answer()) && task.pending_messages.is_empty()
 }
 
-pub fn on_reply(cx: &mut Context, agent: &Agent, id: TaskId, reply: Reply) {
+pub fn on_reply(cx: &mut Context, runtime: &TaskRuntime, id: TaskId, reply: Reply) {
+    let (agent, prepared) = (&runtime.agent, runtime.prepared(&runtime.agent.name));
     let mut wire_ids = HashSet::new();
     let mut invalid = Vec::new();
     let mut calls = Vec::with_capacity(reply.calls.len());
     for proposed in &reply.calls {
         let unwrapped = unwrap_call(proposed);
         let ProposedCall { tool, arguments, .. } = unwrapped.as_ref().unwrap_or(proposed);
-        let sanitized = sanitize_text(arguments, reply.cut_off, &cx.secrets);
+        let schema = prepared.and_then(|prepared| prepared.tools.get(tool)).map(|tool| tool.kind.schema());
+        let sanitized = sanitize_text(arguments, reply.cut_off, schema, &cx.secrets);
         let mut call = new_call(cx, tool, &sanitized.arguments);
         if !proposed.wire_id.is_empty() && wire_ids.insert(&proposed.wire_id) {
             call.wire_id = cx.secrets.redact(&proposed.wire_id).into();

@@ -64,7 +64,9 @@ fn own_limit_reached(cx: &Context, task: &Task, agent: &Agent, repeats: usize) -
 /// Says which budget is used up, if one is. `prefix` goes before the name of its key.
 fn spent(cx: &Context, used: Usage, max_tokens: Option<u64>, max_cost: Option<f64>, prefix: &str) -> Option<String> {
     match (max_tokens, max_cost) {
-        (Some(max), _) if used.tokens() >= max => Some(format!("has used its {max} tokens ({prefix}max_tokens)")),
+        (Some(max), _) if used.budget_tokens() >= max => {
+            Some(format!("has used its {max} tokens ({prefix}max_tokens)"))
+        }
         (_, Some(max)) if used.cost >= max => {
             Some(format!("has spent its {max} {} ({prefix}max_cost)", cx.cluster.currency))
         }

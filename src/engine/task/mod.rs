@@ -3,6 +3,7 @@
 pub mod advance;
 pub mod create;
 pub mod end;
+mod environment;
 pub mod limits;
 mod prepared_agent;
 mod prompt;

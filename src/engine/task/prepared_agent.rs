@@ -5,12 +5,12 @@ use std::{
     sync::{Arc, Mutex, PoisonError},
 };
 
-use super::prompt::system_prompt;
+use super::{environment::environment, prompt::system_prompt};
 use crate::{
     config::Agent,
     drivers::model::RequestPrefixes,
     engine::{backends::Backends, context::Context},
-    gate::{ToolLists, ToolRegistry},
+    gate::{AskAudience, ToolLists, ToolRegistry},
     protocol::*,
 };
 
@@ -18,8 +18,8 @@ pub struct PreparedAgent {
     pub agent: Arc<Agent>,
     pub tools: ToolRegistry,
     tool_lists: ToolLists,
-    /// By model, since a fork may name another.
-    prompts: Mutex<HashMap<Text, CachedPrompt>>,
+    /// By model, since a fork may name another, and by whom a task can ask.
+    prompts: Mutex<HashMap<(Text, AskAudience), CachedPrompt>>,
 }
 
 /// A prompt and tools as they are journalled, and as they are sent.
@@ -30,6 +30,7 @@ pub struct CachedPrompt {
     pub prefixes: Option<RequestPrefixes>,
     /// What the memory files held.
     memory: Arc<str>,
+    environment: Arc<str>,
 }
 
 /// By agent and servers. A direct call has only its tool's server, so one caller has several entries.
@@ -80,26 +81,33 @@ impl PreparedAgent {
         let host = backends.remote.host_of(id, &agent.name);
         let (memory, left_out) =
             host.map_or_else(|| backends.executor.memory(agent), |host| host.capabilities.memory.clone());
+        let environment = environment(cx, agent, id, host.is_some()).map_err(|error| error.to_string())?;
+        let audience = AskAudience::of(&cx.state, id);
+        let key = (model.clone(), audience);
         let mut prompts = self.prompts.lock().unwrap_or_else(PoisonError::into_inner);
-        let is_current =
-            |cached: &CachedPrompt| *cached.memory == memory && cached.prefixes.is_some() == host.is_none();
-        if !prompts.get(&model).is_some_and(is_current) {
+        let is_current = |cached: &CachedPrompt| {
+            *cached.memory == memory
+                && *cached.environment == environment
+                && cached.prefixes.is_some() == host.is_none()
+        };
+        if !prompts.get(&key).is_some_and(is_current) {
             let skills = self.tools.skills.as_ref();
             for line in left_out.iter().chain(skills.iter().flat_map(|offer| &offer.missing)) {
                 cx.warn(id, line);
             }
             let catalogue = skills.map_or("", |offer| &offer.catalogue);
-            let prompt = cx.secrets.redact_owned(system_prompt(&cx.cluster, agent, catalogue, &memory));
-            let tools: Vec<ToolSpec> = self.tools.listed().cloned().collect();
+            let prompt = cx.secrets.redact_owned(system_prompt(&cx.cluster, agent, catalogue, &memory) + &environment);
+            let tools: Vec<ToolSpec> = self.tools.listed().map(|spec| audience.narrow(spec)).collect();
             let prefixes = match host {
                 None => Some(RequestPrefixes::new(&backends.executor.models, agent, &model, &prompt, &tools)?),
                 Some(_) => None,
             };
             let (tools, prompt) = (cx.journal.store(&serde_json::json!(tools).to_string()), cx.journal.store(&prompt));
             let snapshot = Arc::new(PromptSnapshot { model: model.clone(), prompt, tools });
-            prompts.insert(model.clone(), CachedPrompt { snapshot, prefixes, memory: memory.into() });
+            let (memory, environment) = (memory.into(), environment.into());
+            prompts.insert(key.clone(), CachedPrompt { snapshot, prefixes, memory, environment });
         }
-        let cached = prompts[&model].clone();
+        let cached = prompts[&key].clone();
         if cx.state.tasks[&id].prompt.as_ref() != Some(&cached.snapshot) {
             cx.emit(id, EventKind::PromptRecorded { task: id, brief: cached.snapshot.clone() });
         }

@@ -215,7 +215,7 @@ impl Runtimes {
                     EventKind::Retried { task, call: None, error: cx.secrets.redact(&error).into(), wait_ms },
                 );
             }
-            DriverReport::Replied(reply) => step::model::on_reply(cx, &runtime.agent, task, reply),
+            DriverReport::Replied(reply) => step::model::on_reply(cx, runtime, task, reply),
             DriverReport::Summarised { summary, usage } => runtime.window.on_summary(cx, task, summary, usage),
             DriverReport::Overflowed { error } => runtime.window.on_overflow(cx, task, error),
             DriverReport::ProviderDown { error } => outage::block(cx, task, &error),

@@ -13,7 +13,7 @@ pub fn report(report: &mut DriverReport, secrets: &Secrets) {
             extra.iter_mut().chain([text]).for_each(redact);
             for call in calls {
                 // JSON has many ways to spell a secret, so arguments are judged by their value.
-                let admitted = sanitize_text(&call.arguments, false, secrets);
+                let admitted = sanitize_text(&call.arguments, false, None, secrets);
                 if admitted.arguments.contains(crate::secrets::REDACTION_MARKER) {
                     call.arguments = admitted.arguments;
                 }

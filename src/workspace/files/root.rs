@@ -52,7 +52,10 @@ impl WorkspaceRoot {
         let full =
             resolve_links(&self.path.join(given), follow, &mut aliases).map_err(|error| format!("{given}: {error}"))?;
         let Ok(path) = full.strip_prefix(&self.path) else {
-            return Err(format!("{given} is outside the workspace, which is {}", self.path.display()));
+            return Err(format!(
+                "{given} is outside the workspace, which is {}. Give a path relative to that folder",
+                self.path.display()
+            ));
         };
         if self.is_state(&full) {
             return Err(format!("{given} is in Flightdeck's state folder, which no tool can reach"));
@@ -95,6 +98,9 @@ impl ResolvedPath {
     pub fn describe_error(&self, error: io::Error) -> String {
         match error.kind() {
             io::ErrorKind::NotFound => format!("{self} does not exist"),
+            io::ErrorKind::NotADirectory => {
+                format!("{self} is not a folder, or lies below a file. Read a file with read_file")
+            }
             _ => format!("{self}: {error}"),
         }
     }
@@ -165,7 +171,9 @@ pub fn subfolder(dir: &Dir, name: &OsStr) -> io::Result<Dir> {
 pub fn regular_file(dir: &Dir, name: &OsStr) -> io::Result<(File, Metadata)> {
     match dir.symlink_metadata(name)?.file_type() {
         kind if kind.is_file() => {}
-        kind if kind.is_dir() => return Err(not_regular_file("a folder")),
+        kind if kind.is_dir() => {
+            return Err(io::Error::other("it is a folder, not a regular file. List it with list_dir"));
+        }
         kind if kind.is_symlink() => return Err(not_regular_file("a symbolic link")),
         _ => return Err(not_regular_file("a device, socket or pipe")),
     }

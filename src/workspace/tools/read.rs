@@ -30,6 +30,8 @@ const MAX_COUNTED_BYTES: u64 = 256 << 20;
 const MAX_ENTRIES: usize = 1000;
 const DEFAULT_LINES: usize = 2000;
 const MAX_PAGE_BYTES: usize = 2 << 20;
+/// Room in a page for the number before each line.
+const LINE_NUMBER_BYTES: usize = 12;
 /// The most that model providers take.
 const MAX_IMAGE_BYTES: u64 = 5 << 20;
 
@@ -90,6 +92,7 @@ pub struct ReadFile {
 struct FilePage {
     first: usize,
     limit: usize,
+    is_numbered: bool,
     /// How many bytes of the first line are still to be passed over.
     to_skip: usize,
     bytes: Vec<u8>,
@@ -135,7 +138,9 @@ impl ReadFile {
                 match TextReader::open(bytes.as_slice().chain(file), &workspace.secrets, &mut buffer)
                     .map_err(describe)?
                 {
-                    Some(reader) => self.render(self.page(reader, size, cancel).map_err(describe)?, size),
+                    Some(reader) => {
+                        self.render(self.page(reader, size, grant.numbers_lines, cancel).map_err(describe)?, size)
+                    }
                     None => Err(format!("is a binary file of {size} bytes")),
                 }
             }
@@ -147,11 +152,18 @@ impl ReadFile {
         self.column.unwrap_or(1).max(1)
     }
 
-    fn page(&self, mut reader: TextReader, size: u64, cancel: &CancellationToken) -> io::Result<FilePage> {
+    fn page(
+        &self,
+        mut reader: TextReader,
+        size: u64,
+        is_numbered: bool,
+        cancel: &CancellationToken,
+    ) -> io::Result<FilePage> {
         let mut page = FilePage {
             first: self.offset.unwrap_or(1).max(1),
             limit: self.limit.filter(|limit| *limit > 0).unwrap_or(DEFAULT_LINES),
             to_skip: self.column() - 1,
+            is_numbered,
             ..FilePage::default()
         };
         let (mut line, mut is_inside_line) = (1, false);
@@ -181,7 +193,7 @@ impl ReadFile {
         Ok(page)
     }
 
-    /// The lines asked for, as they are; then a note, if the file goes on.
+    /// The lines asked for, with their numbers if a model reads them; then a note, if the file goes on.
     fn render(&self, page: FilePage, size: u64) -> Result<ContentBlock, String> {
         let FilePage { first, last, cut, .. } = page;
         if last == 0 && first > 1 {
@@ -191,6 +203,12 @@ impl ReadFile {
             return Err(format!("has only {} in line {first}", pluralize(self.column() - 1 - page.to_skip, "byte")));
         }
         let mut text = String::from_utf8_lossy(&page.bytes).into_owned();
+        if page.is_numbered {
+            text = text.split_inclusive('\n').zip(first..).map(|(line, number)| format!("{number}\t{line}")).collect();
+            if text.is_empty() {
+                text += "[empty file]";
+            }
+        }
         if cut > 0 {
             let column = self.column() + page.bytes.len();
             _ = writeln!(
@@ -224,8 +242,9 @@ impl FilePage {
             self.cut += part.len() - kept;
             self.last = line;
         } else if line > self.first {
-            self.is_full =
-                self.cut > 0 || line - self.first >= self.limit || self.bytes.len() + part.len() > MAX_PAGE_BYTES;
+            let numbers = if self.is_numbered { (line - self.first) * LINE_NUMBER_BYTES } else { 0 };
+            let size = self.bytes.len() + part.len() + numbers;
+            self.is_full = self.cut > 0 || line - self.first >= self.limit || size > MAX_PAGE_BYTES;
             if !self.is_full {
                 self.bytes.extend(part);
                 self.last = line;

@@ -130,5 +130,5 @@ fn the_first_request_with_files_shell_and_delegation_is_small() {
             .iter()
             .all(|tool| asked.tools().contains(&tool.to_string()))
     );
-    assert!(asked.body.to_string().len() < 5400, "{}", asked.body.to_string().len());
+    assert!(asked.body.to_string().len() < 10_800, "{}", asked.body.to_string().len());
 }

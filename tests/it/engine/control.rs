@@ -99,7 +99,7 @@ fn reload_applies_policy_at_once_and_a_bad_file_changes_nothing() {
     project.configure(&format!("{}{ALLOW}", TEAM.replace("Also works.,", "Also works., instructions: Be brief.,")));
     project.ok(&["reload"]).says("~ agent other: instructions").says("+ policy rule: allow test__*");
     run.exits(0);
-    assert!(project.model.last_asked_by("other").messages("system")[0].ends_with("Be brief."));
+    assert!(project.model.last_asked_by("other").messages("system")[0].contains("Be brief.\n\n# Environment"));
     assert!(
         project
             .list("events")

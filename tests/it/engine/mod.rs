@@ -14,6 +14,7 @@ mod fleet_file;
 mod flows;
 mod fork;
 mod guards;
+mod model_facing;
 mod patterns;
 mod random_commands;
 mod recovery;

@@ -53,7 +53,7 @@ fn the_file_tools_follow_a_workspace_that_is_renamed_and_made_anew() {
     project.ok(&["run", &script([read(), create(), read(), create()])]);
     let results = project.model.last_asked_by("a").results();
     assert!(results[1].contains("cannot be opened"), "{results:?}");
-    assert_eq!([&results[0], &results[2]], ["old text", "new text"]);
+    assert_eq!([&results[0], &results[2]], ["1\told text", "1\tnew text"]);
     assert!(root.join("b").exists() && !old.join("b").exists());
 }
 
