@@ -15,9 +15,9 @@
     - { keys: [P], action: pause-cluster, help: Pause or continue the whole cluster }
     - { keys: [Ctrl-r], action: reload, help: Reload the cluster file }
     - { keys: [","], action: event-back, help: "In a replay, one event back" }
-    - { keys: ["."], action: event-on, help: "In a replay, one event on" }
-    - { keys: ["<"], action: leap-back, help: "In a replay, a twentieth of its time back" }
-    - { keys: [">"], action: leap-on, help: "In a replay, a twentieth of its time on" }
+    - { keys: ["."], action: event-on, help: "In a replay, one event forward" }
+    - { keys: ["<"], action: leap-back, help: "In a replay, jump back by 5%" }
+    - { keys: [">"], action: leap-on, help: "In a replay, jump forward by 5%" }
     - { keys: [":"], action: command, help: Type a command, hint: command }
     - { keys: ["?"], action: help, help: Show keys and commands }
     - { keys: [Esc], action: back, help: "Go back; on the panes, drop the filter, zoom or selection", hint: back }
@@ -62,12 +62,12 @@
   bindings:
     - { keys: [p], action: pause, help: Pause or continue it and all below it, hint: pause }
     - { keys: [s], action: step, help: Let it take one step, hint: step }
-    - { keys: [R], action: retry, help: Retry it from its last good step, hint: retry }
+    - { keys: [R], action: retry, help: Retry it from its last successful step, hint: retry }
     - { keys: [r], action: reassign, help: Reassign it to another agent, hint: reassign }
     - { keys: [x], action: cancel, help: Cancel it and all below it, hint: cancel }
     - { keys: [i], action: task, help: "Show its plan, context and spending", hint: info }
     - { keys: [X], action: stop, help: Stop it and keep its partial result }
-    - { keys: [m], action: steer, help: "Steer it with a message, or follow up on its answer" }
+    - { keys: [m], action: steer, help: "Write to it: a message while it works, or a follow-up once it has ended" }
     - { keys: [u], action: undo, help: Undo its writes }
     - { keys: [D], action: graph, help: "Draw its flow's graph", hint: graph, yields: true }
     - { keys: ["+"], action: sooner, help: Move it up its queue, hint: sooner, yields: true }
@@ -81,8 +81,8 @@
     - { keys: [Left, h], action: previous-step, help: Previous step }
     - { keys: [Right, l], action: next-step, help: Next step }
     - { keys: [v], action: whole-request, help: "Show the whole request, or only what the step added", hint: request }
-    - { keys: [w], action: rewind, help: "Rewind: fork, keeping the steps up to this one", hint: rewind }
-    - { keys: [c], action: correct, help: "Correct a result of this step, and fork from here", hint: correct }
+    - { keys: [w], action: rewind, help: "Rewind: run the task again from after this step", hint: rewind }
+    - { keys: [c], action: correct, help: "Correct a result of this step, and run the task again from here", hint: correct }
 - scope: inbox
   title: Inbox
   bindings:
@@ -121,6 +121,19 @@
   title: Rules and breakpoints
   bindings:
     - { keys: [d, Delete], action: remove, help: Remove the selected one, hint: remove }
+- scope: conversation
+  title: A conversation
+  bindings:
+    - { keys: [Enter], action: open, help: "Unfold the selected call, or open its sub-agent; otherwise write a message", yields: true }
+    - { keys: [Space], action: fold, help: Fold or unfold the selected call or reasoning, yields: true }
+    - { keys: [m, Tab], action: steer, help: Write a message, hint: write, yields: true }
+    - { keys: [v], action: inspect, help: Inspect the step in view, hint: steps, yields: true }
+- scope: composer
+  title: Writing a message
+  bindings:
+    - { keys: [Up], action: older, help: The line or suggestion above; on the first line an earlier message, hint: history, yields: true }
+    - { keys: [Down], action: newer, help: The line or suggestion below; on the last line a later message, yields: true }
+    - { keys: [Ctrl-g], action: open-in-editor, help: Write the message in your editor, hint: editor, yields: true }
 - scope: confirm
   title: Confirmations
   bindings:
@@ -152,4 +165,4 @@
   bindings:
     - { keys: [Alt-Enter, Ctrl-j], action: newline, help: Add a line, hint: new line }
     - { keys: [Ctrl-u], action: clear, help: Clear the text }
-    - { keys: [Ctrl-z], action: revert, help: Take back the last edit }
+    - { keys: [Ctrl-z], action: revert, help: Undo the last edit }

@@ -74,7 +74,7 @@ pub fn approval_among_siblings() {
     let time = |turn| {
         console.sees(&format!("wants to write out-{turn}.txt"));
         let took = replies.recv().unwrap().elapsed();
-        console.sees("102 working").press("a").sees("y approve").press("y");
+        console.sees("101 working").press("a").sees("y approve").press("y");
         took
     };
     report("a model's reply to its approval on screen, among 100 tasks", (0..SAMPLES).map(time).collect());
@@ -90,7 +90,8 @@ pub fn keys_among_a_thousand() {
         let (selected, panes) = (format!("Messages · t{task} "), "1 Agents");
         let round = [
             ("j", selected.as_str()),
-            ("\r", "Steps"),
+            ("\r", "Conversation"),
+            ("v", "Steps"),
             ("5", "Cache hits"),
             ("6", "critical path"),
             ("8", "server and tool"),

@@ -4,6 +4,7 @@
 #![allow(clippy::unwrap_used, dead_code)]
 
 mod commands;
+mod conversation;
 mod history;
 mod live;
 mod measure;
@@ -14,10 +15,11 @@ mod pty;
 #[path = "../../tests/it/support/mod.rs"]
 mod support;
 
-const PARTS: [(&str, fn()); 7] = [
+const PARTS: [(&str, fn()); 8] = [
     ("start", live::start_and_rest),
     ("approval", live::approval_among_siblings),
     ("keys", live::keys_among_a_thousand),
+    ("conversation", conversation::scroll_while_streaming),
     ("slowdown", live::slowdown),
     ("history", history::on_a_million_events),
     ("commands", commands::at_several_sizes),

@@ -1,5 +1,6 @@
-# A lead and three workers survey a folder and ask to write a report on it.
-# Flows drive all four, so this needs no model, key or network. with-model.yaml has a model drive the same agents.
+# A lead and four workers survey a folder and ask to write a report on it.
+# Flows drive them all, so this needs no model, key or network. In with-model.yaml, a model drives the survey.
+# The flow of `layout` has a real mistake, so that there is a failure to repair: reassign its task to `layout-fixed`.
 name: demo
 workspace: .
 entry: lead
@@ -11,7 +12,7 @@ agents:
   lead:
     description: Hands out the survey and asks to write the report. A flow drives it.
     flow: flows/lead.yaml
-    subagents: [files, todos, credentials]
+    subagents: [files, todos, credentials, layout, layout-fixed]
     tools: [workspace__write_file]
   files:
     description: Counts the files by kind. A flow drives it.
@@ -25,3 +26,11 @@ agents:
     description: Finds lines that look like credentials, and gives only their place. A flow drives it.
     flow: flows/credentials.yaml
     tools: [workspace__grep]
+  layout:
+    description: Counts the files at the top of the folder. Its flow has a mistake, so that you can try a repair.
+    flow: flows/layout.yaml
+    tools: [workspace__glob, workspace__read_file]
+  layout-fixed:
+    description: Does the work of layout without its mistake. Choose this one to repair the demo.
+    flow: flows/layout-fixed.yaml
+    tools: [workspace__glob]

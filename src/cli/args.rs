@@ -67,6 +67,8 @@ pub enum CliCommand {
     Replay { file: std::path::PathBuf },
     /// Drop old finished runs from the journal, with their artifacts
     Prune(prune::PruneArgs),
+    /// Print a task's conversation as Markdown
+    Show(show::ShowArgs),
     /// Show one step of a task: what the model was sent, its reply, calls, results, retries and timings
     Inspect(inspect::InspectArgs),
     /// Let a call run; run an unknown outcome again; retry a held failure

@@ -25,6 +25,8 @@ pub struct HeadlessOptions {
 
 pub enum HeadlessWork {
     Start(Command),
+    /// A message for the root task of the newest run.
+    FollowUp(String),
     Unfinished,
     /// Tasks with no parent, each standing for whichever fork takes its place.
     Roots(Vec<TaskId>),
@@ -94,6 +96,7 @@ impl RunFollower {
                 watch.roots.extend(watch.client.submit(command.clone()).await?.task);
                 watch.runs.clone_from(&watch.roots);
             }
+            HeadlessWork::FollowUp(text) => watch.resume(vec![follow_up(session, text.clone()).await?]).await?,
             HeadlessWork::Unfinished => watch.resume(unfinished_roots(&watch.state)).await?,
             HeadlessWork::Roots(root_ids) => watch.resume(root_ids.clone()).await?,
         }
@@ -190,6 +193,25 @@ impl RunFollower {
         }
         Ok((exit, records))
     }
+}
+
+/// Sends a message to the newest run, and returns the task that will answer it.
+async fn follow_up(session: &EngineSession, text: String) -> CliResult<TaskId> {
+    if text.trim().is_empty() {
+        return Err(CliError::usage("the prompt is empty"));
+    }
+    let (state, root) = super::commands::show::newest_root(session).await?;
+    let task = &state.tasks[&root];
+    if !task.driver.capabilities().takes_messages {
+        let why = format!("the newest run is {} {root}, which does not read messages", task.agent);
+        return Err(CliError::refused(format!("{why}; leave out --continue to start a new run")));
+    }
+    let command = if task.is_live() {
+        Command::Steer { task: root, text }
+    } else {
+        Command::Fork { spec: task.follow_up(text), confirmed: Vec::new(), undo: false }
+    };
+    Ok(session.client.submit(command).await?.task.unwrap_or(root))
 }
 
 /// For each unfinished run, the task whose outcome is reported: its root, or an undo that the operator asked for afterwards.

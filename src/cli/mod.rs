@@ -85,6 +85,7 @@ async fn dispatch(CliArgs { global, listen, command }: CliArgs) -> CliResult {
         CliCommand::Export(export) => export.execute(&global).await,
         CliCommand::Replay { file } => replay::execute(&file).await,
         CliCommand::Prune(prune) => prune.execute(&global),
+        CliCommand::Show(show) => show.execute(&global).await,
         CliCommand::Inspect(inspect) => inspect.execute(&global).await,
         CliCommand::Approve(approve) => approve.execute(&global).await,
         CliCommand::Deny(deny) => deny.execute(&global).await,

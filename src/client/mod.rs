@@ -244,6 +244,10 @@ impl Client {
         ask!(self, Query::Servers, Servers)
     }
 
+    pub async fn workspace_files(&self) -> Result<WorkspaceFiles, EngineError> {
+        ask!(self, Query::WorkspaceFiles, WorkspaceFiles)
+    }
+
     pub async fn skills(&self) -> Result<Vec<SkillInfo>, EngineError> {
         ask!(self, Query::Skills, Skills)
     }

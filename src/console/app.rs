@@ -72,9 +72,8 @@ impl App {
             Input::Key(key) if key.kind != KeyEventKind::Release => self.key(key),
             Input::Mouse(mouse) => self.mouse(mouse.kind, Position::new(mouse.column, mouse.row)),
             Input::Paste(text) => {
-                if let Some(editor) = self.top().0.editor() {
-                    editor.paste(&text);
-                }
+                let (view, cx) = self.top();
+                view.paste(&text, cx);
             }
             _ => {}
         }
@@ -134,7 +133,11 @@ impl App {
     /// detects it by a character that has no binding, or by the inbox being opened in the middle of a word.
     fn detect_stray_typing(&mut self, key: KeyEvent, action: Option<Action>) {
         let (view, cx) = self.top();
-        let (now, answers) = (cx.now, view.is_dialog() || view.scopes().contains(&KeyScope::Inbox));
+        // A conversation shows an item without being asked to, so there any character before the approval is suspect.
+        let in_conversation = view.scopes().contains(&KeyScope::Conversation);
+        let (now, answers) =
+            (cx.now, view.is_dialog() || (view.scopes().contains(&KeyScope::Inbox) && !in_conversation));
+        let leads_to_approval = action == Some(Action::Inbox) || (in_conversation && action == Some(Action::Approve));
         match key.code {
             KeyCode::Char(_) if view.editor().is_none() => {}
             _ => {
@@ -144,7 +147,7 @@ impl App {
             }
         }
         let (last, answered) = std::mem::replace(&mut self.last_character, (now, answers));
-        let mid_word = self.cx.input.stray_typing || (action == Some(Action::Inbox) && !answered);
+        let mid_word = self.cx.input.stray_typing || (leads_to_approval && !answered);
         self.cx.input.stray_typing = action.is_none() || (mid_word && now.since(last) < TYPING_GAP);
     }
 
@@ -195,7 +198,8 @@ impl App {
         let full = self.views.iter().rposition(|view| !view.is_dialog());
         let top: &dyn View = self.views.last().map_or(&self.board, |view| view.as_ref());
         let in_inbox = full.is_some_and(|full| self.views[full].scopes().contains(&KeyScope::Inbox));
-        let (body, hints) = chrome::draw(frame, &self.cx, in_inbox, top.is_dialog());
+        let is_typing = top.scopes().contains(&KeyScope::Composer);
+        let (body, hints) = chrome::draw(frame, &self.cx, in_inbox, top.is_dialog() || is_typing);
         if full.is_none() {
             self.board.draw(frame, body, &self.cx);
         }

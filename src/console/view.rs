@@ -26,6 +26,12 @@ pub trait View {
         None
     }
 
+    fn paste(&mut self, text: &str, _cx: &mut Context) {
+        if let Some(editor) = self.editor() {
+            editor.paste(text);
+        }
+    }
+
     /// The task that keys and commands act on.
     fn task(&self, cx: &Context) -> Option<TaskId> {
         cx.selected_task()

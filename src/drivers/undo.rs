@@ -49,10 +49,13 @@ pub fn compensation(view: TaskView, write: &Call) -> Result<UndoCall, String> {
         return call(restore_tool(), view.json(restore)?, None);
     }
     let Some(declared) = view.cluster.undo.get(&*write.tool) else {
-        return Err(
-            "nothing was kept of what it replaced, and the cluster file's `undo` names no call that takes it back"
-                .into(),
-        );
+        return Err(if &*write.tool == crate::shell::SHELL_TOOL {
+            "Flightdeck does not record what a shell command changes".into()
+        } else if write.server() == Some("workspace") {
+            "the file's old content was not kept".into()
+        } else {
+            "the cluster file has no `undo` entry for this tool".into()
+        });
     };
     let mut text = view.text(view.state.whole_result(output))?;
     if output.has_edit_note && output.whole.is_none() {

@@ -65,6 +65,7 @@ pub enum Query {
     Servers,
     /// All that were found, used or not.
     Skills,
+    WorkspaceFiles,
     /// The message of this event, as A2A states it.
     A2aMessage {
         task: TaskId,
@@ -140,6 +141,7 @@ pub enum Answer {
     Fleet(FleetView),
     Servers(Vec<ServerView>),
     Skills(Vec<SkillInfo>),
+    WorkspaceFiles(WorkspaceFiles),
     A2aMessage(serde_json::Value),
     SearchPage(SearchPage),
     EventCount(u64),
@@ -267,6 +269,13 @@ pub struct ReassignCandidate {
     /// Tools that the task would gain and lose; `server__*` for a server that has not listed its own.
     pub gained: Vec<String>,
     pub lost: Vec<String>,
+}
+
+/// The workspace's folder, and the paths of its files relative to that.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct WorkspaceFiles {
+    pub root: String,
+    pub paths: Vec<String>,
 }
 
 /// Where a search looks.

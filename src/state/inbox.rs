@@ -16,7 +16,7 @@ impl State {
     /// For example, `writer wants to write report.md (+84 -0)`. Paths and commands are passed through `escape`.
     pub fn headline(&self, item: &InboxItem, escape: fn(&str) -> String) -> String {
         if let Some((outage, tasks)) = self.outages.get(&item.id) {
-            return format!("the model {} is out, and holds {}", outage.model, pluralize(tasks.len(), "task"));
+            return format!("the model {} is unavailable, and holds {}", outage.model, pluralize(tasks.len(), "task"));
         }
         let agent = self.name_of(Participant::Task(item.task));
         let call = self.calls.get(&item.id);

@@ -1,8 +1,10 @@
 //! Events folded into tasks, calls, messages and the inbox. The engine and every client use this same fold.
 
 mod call;
+mod conversation;
 mod copies;
 mod effects;
+mod file_changes;
 mod fold;
 mod inbox;
 mod inspect;
@@ -16,6 +18,7 @@ mod transcript;
 use std::collections::{BTreeMap, BTreeSet};
 
 pub use call::*;
+pub use conversation::{Conversation, ConversationEntry};
 pub use fold::Inconsistent;
 pub use inbox::ItemAnswer;
 pub use rule_proposal::RuleProposal;

@@ -1,11 +1,12 @@
-# Each worker answers with a line of summary, a blank line, and its section of the report.
+# Each of the first three workers answers with a line of summary, a blank line, and its section of the report.
 nodes:
   files: { agent: files, description: Count the files by kind. }
   todos: { agent: todos, description: List the open TODOs. }
   credentials: { agent: credentials, description: Find lines that look like credentials. }
+  layout: { agent: layout, description: Count the files at the top of the folder., allow_failure: true }
 
   publish:
-    needs: [files, todos, credentials]
+    needs: [files, todos, credentials, layout]
     tool: publish_artifact
     arguments:
       name: flightdeck-report.md
@@ -20,6 +21,10 @@ nodes:
         ## Files by kind
 
         {{ (nodes.files.text | lines)[2:] | join('\n') | trim }}
+
+        ## Top of the folder
+
+        {{ nodes.layout.text | trim if nodes.layout.ok else 'Not counted: the layout task failed.' }}
 
         ## Open TODOs
 
@@ -44,6 +49,10 @@ result: |-
   Wrote flightdeck-report.md.
   {% else %}
   flightdeck-report.md was not written, and is kept as an artifact. {{ nodes.write.text | trim }}
+  {% endif %}
+  {% if not nodes.layout.ok %}
+  The layout task failed, so one section is missing. Its flow has a mistake for you to repair:
+  in the console, press `f` to see the failed step, then `r` and choose `layout-fixed`.
   {% endif %}
   {{ nodes.files.text | lines | first }}
   {{ nodes.todos.text | lines | first }}

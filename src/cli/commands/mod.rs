@@ -18,6 +18,7 @@ pub mod replay;
 pub mod rules;
 pub mod run;
 pub mod serve;
+pub mod show;
 pub mod skills;
 pub mod skills_add;
 pub mod trust;

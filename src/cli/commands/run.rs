@@ -18,6 +18,9 @@ pub struct RunArgs {
     /// The agent to give it to [default: the cluster's entry]
     #[arg(long)]
     agent: Option<String>,
+    /// Send the prompt as a follow-up to the newest run, which keeps its conversation
+    #[arg(long = "continue", conflicts_with_all = ["batch", "agent"])]
+    follow_up: bool,
     #[command(flatten)]
     options: HeadlessOptions,
     /// One run for each line of this JSON Lines or CSV file; `-` reads it from stdin
@@ -37,6 +40,9 @@ impl RunArgs {
             prompt = read_prompt()
                 .map_err(|error| CliError::usage(format!("cannot read the prompt from stdin: {error}")))?;
         }
+        if self.follow_up {
+            return run_and_print(global, HeadlessWork::FollowUp(prompt), self.options).await;
+        }
         start(global, Command::Run { prompt, agent: self.agent }, self.options).await
     }
 }
@@ -50,7 +56,11 @@ fn read_prompt() -> io::Result<String> {
 }
 
 pub async fn start(global: &GlobalArgs, command: Command, options: HeadlessOptions) -> CliResult {
-    let (exit, records) = headless::run_headless(global, HeadlessWork::Start(command), options).await?;
+    run_and_print(global, HeadlessWork::Start(command), options).await
+}
+
+async fn run_and_print(global: &GlobalArgs, work: HeadlessWork, options: HeadlessOptions) -> CliResult {
+    let (exit, records) = headless::run_headless(global, work, options).await?;
     for record in &records {
         if options.json { output::json(record)? } else { print_result(record)? }
     }

@@ -7,7 +7,10 @@ mod selection;
 mod status_line;
 mod updates;
 
-use std::cell::LazyCell;
+use std::{
+    cell::{LazyCell, RefCell},
+    collections::HashMap,
+};
 
 pub use effects::Navigation;
 use jiff::tz::TimeZone;
@@ -43,6 +46,8 @@ pub struct Context {
 pub struct InputState {
     /// A new task that was typed but not started.
     pub draft: String,
+    /// Text that waits for the composer of a conversation, by the conversation's first task.
+    pub message_drafts: RefCell<HashMap<TaskId, String>>,
     /// The top view has been drawn, so a key can be an answer to it.
     pub view_drawn: bool,
     /// The key seems to be part of a text that was meant for another window.
@@ -72,6 +77,12 @@ impl Context {
     /// In a replay, the clock shows the moment being replayed.
     pub fn set_clock(&mut self, now: Time) {
         self.now = self.scrubber.as_ref().map_or(now, |scrubber| scrubber.now);
+    }
+
+    pub fn keep_draft(&self, task: TaskId, text: String) {
+        if !text.is_empty() {
+            self.input.message_drafts.borrow_mut().insert(task, text);
+        }
     }
 
     pub fn time_of_day(&self, at: Time) -> String {

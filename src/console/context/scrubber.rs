@@ -55,7 +55,7 @@ impl Context {
 
     /// `target` gives the number of events to apply, and the time to show.
     fn scrub(&mut self, target: impl FnOnce(&Scrubber) -> (usize, Time)) {
-        let Some(scrubber) = &mut self.scrubber else { return self.show_error("Only a replay can be wound.") };
+        let Some(scrubber) = &mut self.scrubber else { return self.show_error("This key works only in a replay.") };
         let (to, now) = target(scrubber);
         let mut from = std::mem::replace(&mut scrubber.applied, to);
         scrubber.now = now;

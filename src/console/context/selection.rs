@@ -35,7 +35,8 @@ impl Context {
     }
 
     pub fn selected_task(&self) -> Option<TaskId> {
-        self.selection.task.filter(|task| self.store.tasks.contains_key(task)).or(self.viewed_run().map(|run| run.root))
+        let chosen = self.selection.task.filter(|task| self.store.tasks.contains_key(task));
+        chosen.map(|task| self.store.latest_turn(task)).or(self.viewed_run().map(|run| run.root))
     }
 
     /// Counts the failed tasks of the selected run that no fork has replaced.

@@ -53,7 +53,7 @@ pub fn undo(task: TaskId, cx: &Context) -> ConfirmDialog {
             let possible = writes.iter().filter(|write| write.blocker.is_none()).count();
             let text = match possible {
                 0 => "There is nothing that can be undone.".into(),
-                _ => format!("This takes back {}, newest first, each through the gate.", count(possible, "write")),
+                _ => format!("This undoes {}, newest first. Each may ask for approval.", count(possible, "write")),
             };
             document.text(Tone::Plain, text);
             list_writes(document, writes);

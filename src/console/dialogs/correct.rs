@@ -32,7 +32,8 @@ pub fn begin(spec: ForkSpec, step: u32, cx: &mut Context) {
 
 fn editor(spec: ForkSpec, call: &Call, result: &Payload, cx: &Context) -> PromptDialog {
     let text = if result.bytes() <= MAX_PREFILLED_BYTES { cx.whole_text(result) } else { None };
-    let (id, intro) = (call.id, format!("A fork is told this in place of what {} returned.", call.tool));
+    let (id, intro) =
+        (call.id, format!("The task runs again from here, with this in place of what {} returned.", call.tool));
     let editor = Editor::new(&text.unwrap_or_default(), "The result");
     PromptDialog::new(format!("{id} · correct the result"), intro, "go on", editor, move |text, cx| {
         cx.open(ForkDialog::new(ForkSpec { results: [(id, text)].into(), ..spec.clone() }, cx));

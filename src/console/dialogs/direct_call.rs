@@ -68,7 +68,8 @@ fn editor(server: String, spec: &ToolSpec) -> PromptDialog {
     let (tool, schema) = (spec.name.clone(), &spec.parameters);
     let all = schema["properties"].as_object().into_iter().flat_map(|members| members.keys());
     let optional: Vec<_> = all.filter(|name| !is_required(schema, name)).collect();
-    let intro = format!("It passes the gate, as a run of its own. Optional arguments: {}.", names(&optional, "none"));
+    let intro =
+        format!("It becomes a new run, and may ask for approval. Optional arguments: {}.", names(&optional, "none"));
     PromptDialog::new(
         format!("Call {tool}"),
         intro,

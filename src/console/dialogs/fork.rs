@@ -19,6 +19,8 @@ pub struct ForkDialog {
     undo: Choice<bool>,
     focus: ForkField,
     plan: Loading<ForkPlan>,
+    /// An error if the cluster file has been edited since the engine loaded it.
+    cluster_file: Loading<String>,
     /// The writes of the plan that was last drawn. Enter confirms only these.
     shown: Option<Vec<CallId>>,
     pager: Pager,
@@ -30,9 +32,8 @@ fn plan(spec: ForkSpec, cx: &Context) -> Loading<ForkPlan> {
 
 fn steps(number: u32) -> String {
     match number {
-        0 => "no steps".into(),
-        1 => "step 1".into(),
-        _ => format!("steps 1 to {number}"),
+        0 => "from the beginning".into(),
+        _ => format!("after step {number}"),
     }
 }
 
@@ -42,12 +43,14 @@ impl ForkDialog {
         let rewinds = (0..=taken).map(|number| (steps(number), Some(number)));
         let models = cx.cluster.models.iter().map(|model| (model.clone(), Some(model.clone())));
         Self {
-            note: Editor::line(spec.note.as_deref().unwrap_or_default(), "Something the fork should know (optional)"),
-            keep: Choice::new("Keep", ("all but a final answer".into(), None), rewinds).starting_at(&spec.at),
+            note: Editor::line(spec.note.as_deref().unwrap_or_default(), "Something the agent should know (optional)"),
+            keep: Choice::new("Resume", ("after the last step that succeeded".into(), None), rewinds)
+                .starting_at(&spec.at),
             model: Choice::new("Model", ("the agent's own".into(), None), models).starting_at(&spec.model),
             undo: Choice::new("Writes", ("leave them as they are".into(), false), [("undo them first".into(), true)]),
             focus: ForkField::Note,
             plan: plan(spec.clone(), cx),
+            cluster_file: cx.load(async |client| client.cluster_file(true).await),
             shown: None,
             pager: Pager::default(),
             spec,
@@ -83,22 +86,47 @@ impl ForkDialog {
         let live = cx.store.tasks.get(&task).is_some_and(Task::is_live);
         let kept = match plan.keeps {
             0 => "It starts from the beginning.".into(),
-            keeps => format!("It keeps {}, never run again.", count(keeps as usize, "step")),
+            keeps => format!("It keeps {} and goes on from there.", count(keeps as usize, "step")),
         };
         let stops = if live { ", which is stopped first" } else { "" };
-        document.text(Tone::Plain, format!("A fork takes the place of {task}{stops}. {kept}"));
+        document.text(Tone::Plain, format!("A new attempt replaces {task}{stops}. {kept}"));
         for call in self.spec.results.keys() {
-            document.text(Tone::Plain, format!("It is told your result for {call}."));
+            document.text(Tone::Plain, format!("It gets your result for {call}."));
         }
         if !plan.ancestors.is_empty() {
             let names: Vec<_> = plan.ancestors.iter().map(|id| format!("{} {id}", cx.agent_of(*id))).collect();
-            document.text(Tone::Plain, format!("Also forked, having used the old result: {}.", names.join(", ")));
+            document
+                .text(Tone::Plain, format!("These used the old result, so they run again too: {}.", names.join(", ")));
         }
         if !plan.writes.is_empty() {
             document.blank();
-            document.text(Tone::Attention, format!("The dropped steps made {}:", count(plan.writes.len(), "write")));
+            document.text(
+                Tone::Attention,
+                format!("The steps that are not kept made {}:", count(plan.writes.len(), "write")),
+            );
             list_writes(document, &plan.writes);
         }
+    }
+
+    /// Why the engine would refuse the fork until the cluster file is reloaded.
+    fn stale_file(&self, cx: &Context) -> Option<&EngineError> {
+        if cx.scrubber.is_some() { None } else { self.cluster_file.get()?.as_ref().err() }
+    }
+
+    /// The dialog comes back afterwards, since the new file may change the plan.
+    fn reload(&self, cx: &mut Context) {
+        let (spec, undo) = (self.chosen(), self.undo.clone());
+        cx.close();
+        cx.query(
+            async |client| client.submit(Command::Reload).await,
+            move |cx, reloaded| {
+                match reloaded {
+                    Ok(_) => cx.show_status("Reloaded the cluster file."),
+                    Err(error) => cx.show_error(error.to_string()),
+                }
+                cx.open(Self { undo, ..Self::new(spec, cx) });
+            },
+        );
     }
 
     fn submit(&self, confirmed: Vec<CallId>, cx: &mut Context) {
@@ -126,6 +154,16 @@ impl View for ForkDialog {
     fn draw(&mut self, frame: &mut Frame, area: Rect, cx: &Context) {
         let mut document = Document::new(cx);
         document.line([]);
+        if let Some(error) = self.stale_file(cx) {
+            let advice = match error {
+                EngineError::Invalid(_) => "has changed, and has errors. Fix them, then press",
+                _ => "has changed. Press",
+            };
+            document.text(Tone::Attention, format!("The cluster file {advice} Enter to reload it."));
+            // The error's first line gives the same advice for the command line. The rest are the changes or errors.
+            document.fields("", Tone::Dim, error.to_string().lines().skip(1));
+            document.blank();
+        }
         let plan = value_or_placeholder(&mut document, &self.plan);
         if let Some(plan) = plan {
             self.describe(&mut document, plan);
@@ -169,14 +207,16 @@ impl View for ForkDialog {
                 self.plan = plan(self.chosen(), cx);
                 self.shown = None;
             }
+            (Action::Submit, _) if self.stale_file(cx).is_some() => self.reload(cx),
             (Action::Submit, _) if let Some(confirmed) = self.shown.clone() => self.submit(confirmed, cx),
             _ => return self.pager.act(action),
         }
         true
     }
 
-    fn hint(&self, action: Action, _cx: &Context) -> Option<&'static str> {
+    fn hint(&self, action: Action, cx: &Context) -> Option<&'static str> {
         match action {
+            Action::Submit if self.stale_file(cx).is_some() => Some("reload"),
             Action::Submit => Some(if self.shown.is_some() { self.verb() } else { "" }),
             Action::Newline => Some(""),
             _ => None,

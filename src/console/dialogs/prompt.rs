@@ -1,4 +1,4 @@
-//! Dialogs that ask for one text: a reason, an answer, edited arguments, a steering message.
+//! Dialogs that ask for one text: a reason, an answer or edited arguments.
 
 use std::rc::Rc;
 
@@ -37,24 +37,6 @@ impl PromptDialog {
 
 fn required(text: String) -> Result<String, String> {
     if text.trim().is_empty() { Err("Type something first.".into()) } else { Ok(text) }
-}
-
-pub fn steer(task: TaskId, cx: &Context) -> PromptDialog {
-    let (title, intro) = (format!("Steer {} {task}", cx.agent_of(task)), "It hears this before its next step.".into());
-    PromptDialog::new(title, intro, "send", Editor::new("", "Your message"), move |text, _| {
-        Ok(vec![Command::Steer { task, text: required(text)? }])
-    })
-}
-
-/// A follow-up is a fork that keeps every step, including the answer.
-pub fn follow_up(task: &Task) -> PromptDialog {
-    let spec = ForkSpec { task: task.id, at: Some(task.steps_taken()), ..ForkSpec::default() };
-    let (title, intro) = (format!("Follow up with {} {}", task.agent, task.id), "It goes on from its answer.".into());
-    PromptDialog::new(title, intro, "send", Editor::new("", "Your message"), move |text, cx| {
-        let spec = ForkSpec { note: Some(required(text)?), ..spec.clone() };
-        cx.go_home();
-        Ok(vec![Command::Fork { spec, confirmed: Vec::new(), undo: false }])
-    })
 }
 
 pub fn deny(items: Vec<(CallId, Seq)>, cx: &Context) -> PromptDialog {
@@ -97,7 +79,7 @@ pub fn edit(item: &InboxItem, cx: &Context) -> Option<PromptDialog> {
     let call = cx.store.calls.get(&item.id).filter(|call| call.arguments.bytes() <= MAX_EDITABLE_BYTES)?;
     let before: Value = serde_json::from_str(&cx.whole_text(&call.arguments)?).ok()?;
     let editor = arguments_editor(&before);
-    let intro = format!("Arguments of {}. They pass the schema and policy again.", call.tool);
+    let intro = format!("Arguments of {}. Your version is checked against the rules again.", call.tool);
     Some(PromptDialog::new(format!("{} · edit", item.id), intro, "approve", editor, move |text, cx| {
         if !cx.input.view_drawn {
             return Err("Read the arguments, then press Enter again.".into());

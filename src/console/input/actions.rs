@@ -1,12 +1,12 @@
 //! Carries out an action that the view on top did not handle.
 
 use crate::console::{
-    dialogs::{command_bar::CommandBar, confirm, fork::ForkDialog, new_task::NewTaskDialog, prompt, quit, reassign},
+    dialogs::{command_bar::CommandBar, confirm, fork::ForkDialog, new_task::NewTaskDialog, quit, reassign},
     prelude::*,
     views::{
-        fleet::WorkersView, graph, help, inbox::InboxView, inspector::Inspector, notes::NotesView, notices,
-        overview::OverviewView, rules::RulesView, runs::RunsView, search::SearchView, servers::ServersView,
-        skills::SkillsView, task, timeline::TimelineView, tools::ToolsView,
+        conversation::ConversationView, fleet::WorkersView, graph, help, inbox::InboxView, inspector::Inspector,
+        notes::NotesView, notices, overview::OverviewView, rules::RulesView, runs::RunsView, search::SearchView,
+        servers::ServersView, skills::SkillsView, task, timeline::TimelineView, tools::ToolsView,
     },
 };
 
@@ -55,13 +55,8 @@ pub fn perform(action: Action, task: Option<TaskId>, cx: &mut Context) {
         Action::Reassign => with_task(task, cx, |id, cx| cx.open(reassign::picker(fork_of(id), cx))),
         Action::Undo => with_task(task, cx, |id, cx| cx.open(confirm::undo(id, cx))),
         Action::PreviousStep | Action::NextStep => with_task(task, cx, |id, cx| cx.open(Inspector::new(id, None))),
-        Action::Steer
-            if let Some(task) = task.and_then(|id| cx.store.tasks.get(&id))
-                && takes_follow_up(task) =>
-        {
-            cx.open(prompt::follow_up(task))
-        }
-        Action::Steer => with_live_task(task, cx, |id, cx| cx.open(prompt::steer(id, cx))),
+        Action::Chat => with_task(task, cx, |id, cx| cx.open(ConversationView::new(id, cx))),
+        Action::Steer => with_task(task, cx, ConversationView::open_to_write),
         Action::Pause => with_live_task(task, cx, |id, cx| {
             let paused = cx.store.tasks[&id].pause.is_some();
             cx.submit(if paused { Command::Continue { task } } else { Command::Pause { task } });
@@ -83,6 +78,7 @@ pub fn perform(action: Action, task: Option<TaskId>, cx: &mut Context) {
         }
         Action::Older | Action::Newer | Action::Changes | Action::Source | Action::Save | Action::OpenInEditor => {}
         Action::Approve | Action::Deny | Action::Edit | Action::Rule | Action::Mark | Action::Remove => {}
+        Action::Inspect | Action::Fold => {}
         Action::Submit | Action::Newline | Action::Clear | Action::Revert | Action::Background => {}
     }
 }
@@ -98,7 +94,7 @@ fn with_task(task: Option<TaskId>, cx: &mut Context, act: impl FnOnce(TaskId, &m
     }
     cx.show_error(match cx.run_id() {
         Some(run) if cx.unread_run().is_some() => format!("Press {} to read {run} first.", key_for(Action::Open)),
-        Some(run) => format!("{run} has not been read yet."),
+        Some(run) => format!("{run} is still loading."),
         None => format!("There is no task yet. Press {} to start one.", key_for(Action::NewTask)),
     });
 }
@@ -114,15 +110,7 @@ fn with_live_task(task: Option<TaskId>, cx: &mut Context, act: impl FnOnce(TaskI
 }
 
 fn takes_follow_up(task: &Task) -> bool {
-    let has_conversation = match task.driver {
-        DriverKind::Model => true,
-        DriverKind::Flow | DriverKind::Remote | DriverKind::Undo | DriverKind::Direct => false,
-    };
-    has_conversation
-        && task.state() == TaskState::Completed
-        && task.parent.is_none()
-        && task.replaced_by.is_none()
-        && task.replaced_by.is_none()
+    task.driver.capabilities().takes_messages && task.state() == TaskState::Completed && task.parent.is_none()
 }
 
 /// Adapts an action's hint to the task's state. An empty hint is hidden.
@@ -132,9 +120,9 @@ pub fn hint(action: Action, task: Option<&Task>, cx: &Context) -> Option<&'stati
     let useful = match action {
         _ if cx.scrubber.is_some() => match action {
             Action::EventBack => return Some("back"),
-            Action::EventForward => return Some("on"),
-            Action::SeekBack => return Some("leap back"),
-            Action::SeekForward => return Some("leap on"),
+            Action::EventForward => return Some("forward"),
+            Action::SeekBack => return Some("jump back"),
+            Action::SeekForward => return Some("jump forward"),
             Action::Pause | Action::Step | Action::Retry | Action::Reassign | Action::Cancel => false,
             Action::Graph | Action::RaisePriority => false,
             _ => !matches!(action, Action::NewTask | Action::Runs | Action::Inbox),

@@ -6,7 +6,8 @@ use crate::console::{
     panes::order::SORTS,
     prelude::*,
     views::{
-        artifact::ArtifactView, batches, detail, inbox::InboxView, inspector::Inspector, search::SearchView, servers,
+        artifact::ArtifactView, batches, conversation::ConversationView, detail, inbox::InboxView, search::SearchView,
+        servers,
     },
 };
 
@@ -36,6 +37,7 @@ pub static COMMANDS: &[ConsoleCommand] = &[
         Ok(())
     }),
     entry("open", "ID", "Open a task, a call or an artifact", open),
+    entry("chat", "[TASK]", "Open a task as a conversation", |args, cx| args.on_task(Action::Chat, cx)),
     entry("inbox", "", "Open the inbox", |args, cx| args.perform(Action::Inbox, cx)),
     entry("approve", "CALL", "Show an inbox item, to approve it", |args, cx| {
         let (item, _) = args.item(cx)?;
@@ -60,11 +62,11 @@ pub static COMMANDS: &[ConsoleCommand] = &[
     entry("steer", "[TASK] [TEXT]", "Send a task a message", steer),
     entry("stop", "[TASK]", "Stop a task and keep its partial result", |args, cx| args.on_task(Action::Stop, cx)),
     entry("cancel", "[TASK]", "Cancel a task and all below it", |args, cx| args.on_task(Action::Cancel, cx)),
-    entry("retry", "[TASK]", "Fork a task at its last good step", |args, cx| args.on_task(Action::Retry, cx)),
-    entry("rewind", "[TASK] N", "Fork a task, keeping steps 1 to N", |args, cx| fork(args, true, cx)),
-    entry("fork", "[TASK] [N]", "Retry, or with N rewind", |args, cx| fork(args, false, cx)),
-    entry("reassign", "[TASK] [AGENT]", "Fork a task to another agent", reassign),
-    entry("undo", "[TASK]", "Take back a task's writes", |args, cx| args.on_task(Action::Undo, cx)),
+    entry("retry", "[TASK]", "Retry a task from its last successful step", |args, cx| args.on_task(Action::Retry, cx)),
+    entry("rewind", "[TASK] N", "Run a task again from after step N", |args, cx| fork(args, true, cx)),
+    entry("fork", "[TASK] [N]", "Retry a task, or rewind it to step N", |args, cx| fork(args, false, cx)),
+    entry("reassign", "[TASK] [AGENT]", "Give a task to another agent", reassign),
+    entry("undo", "[TASK]", "Undo a task's writes", |args, cx| args.on_task(Action::Undo, cx)),
     entry("graph", "[TASK]", "Draw a flow's graph, with each node's state", |args, cx| args.on_task(Action::Graph, cx)),
     entry("priority", "[TASK or CALL] N", "Move work up or down its queue; higher goes first", priority),
     entry("break", "KIND [GLOB]", "Set a breakpoint: agent GLOB, tool GLOB or failure", |args, cx| {
@@ -94,15 +96,17 @@ pub static COMMANDS: &[ConsoleCommand] = &[
         cx.open(SearchView::new(&args.rest().unwrap_or_default()));
         Ok(())
     }),
-    entry("faults", "", "List only what went wrong, or all", |args, cx| args.perform(Action::FailuresOnly, cx)),
-    entry("follow", "", "Follow the work, or stop following", |args, cx| args.perform(Action::Follow, cx)),
+    entry("faults", "", "List only failures, or everything again", |args, cx| args.perform(Action::FailuresOnly, cx)),
+    entry("follow", "", "Keep the working task selected, or stop doing so", |args, cx| {
+        args.perform(Action::Follow, cx)
+    }),
     entry("copy", "", "Copy the selected or open text", |args, cx| args.on_view(Action::Copy, cx)),
     entry("fleet", "", "Show the workers", |args, cx| args.perform(Action::Fleet, cx)),
     entry("servers", "", "Show the MCP servers", |args, cx| args.perform(Action::Servers, cx)),
     entry("restart", "SERVER", "Restart a server", |args, cx| {
         args.rest().map(|server| servers::restart(&server, cx)).ok_or_else(|| "Name a server.".into())
     }),
-    entry("call", "SERVER [TOOL [JSON]]", "Call a tool by hand, through the gate", call),
+    entry("call", "SERVER [TOOL [JSON]]", "Call a tool yourself; the usual rules apply", call),
     entry("skills", "", "Show the skills", |args, cx| args.perform(Action::Skills, cx)),
     entry("notes", "", "Show the run's notes", |args, cx| args.perform(Action::Notes, cx)),
     entry("notices", "", "List notices", |args, cx| args.perform(Action::Notices, cx)),
@@ -179,7 +183,7 @@ impl<'a> CommandArgs<'a> {
         match self.next_as() {
             None => self.selected.ok_or_else(|| "No task is selected.".into()),
             Some(task) if cx.store.tasks.contains_key(&task) => Ok(task),
-            Some(task) => Err(format!("{task} is not in an open run or the one on view. Try `open {task}` first.")),
+            Some(task) => Err(format!("{task} is not in an open run or the selected one. Try `open {task}` first.")),
         }
     }
 
@@ -237,7 +241,7 @@ fn open(args: &mut CommandArgs, cx: &mut Context) -> CommandResult {
         match cx.store.tasks.get(&task) {
             Some(known) => {
                 cx.show_run(known.run, Some(task));
-                cx.open(Inspector::new(task, None));
+                cx.open(ConversationView::new(task, cx));
             }
             None => {
                 cx.go_home();

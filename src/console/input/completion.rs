@@ -4,7 +4,7 @@ use super::commands::{COMMANDS, ConsoleCommand, matching};
 use crate::console::{panes::order::SORTS, prelude::*};
 
 /// Lower is a better match: a prefix, then a substring, then the same characters in order.
-fn distance(typed: &str, word: &str) -> Option<u8> {
+pub fn distance(typed: &str, word: &str) -> Option<u8> {
     let (typed, word) = (typed.to_lowercase(), word.to_lowercase());
     let mut characters = word.chars();
     match word.find(&typed) {

@@ -15,6 +15,8 @@ pub enum KeyScope {
     Panes,
     Task,
     Inspector,
+    Conversation,
+    Composer,
     Inbox,
     Artifact,
     Detail,
@@ -103,6 +105,9 @@ pub enum Action {
     WholeRequest,
     Rewind,
     Correct,
+    Chat,
+    Inspect,
+    Fold,
 
     Older,
     Newer,
@@ -187,12 +192,13 @@ impl KeyScope {
     fn overlaps(self, other: Self) -> bool {
         let beside = |scope| match scope {
             Self::Global | Self::Views | Self::Move => {
-                !matches!(other, Self::Dialog | Self::Choice | Self::Editor | Self::Confirm)
+                !matches!(other, Self::Dialog | Self::Choice | Self::Editor | Self::Composer | Self::Confirm)
             }
-            Self::Task => matches!(other, Self::Panes | Self::Inspector | Self::Pick),
+            Self::Task => matches!(other, Self::Panes | Self::Inspector | Self::Conversation | Self::Pick),
             Self::Detail => matches!(other, Self::Inbox | Self::Servers | Self::Pick),
             Self::Quit => other == Self::Confirm,
-            Self::Dialog => matches!(other, Self::Choice | Self::Editor),
+            Self::Dialog => matches!(other, Self::Choice | Self::Editor | Self::Composer),
+            Self::Composer => other == Self::Editor,
             _ => false,
         };
         self == other || beside(self)
@@ -218,7 +224,9 @@ pub fn rebind(changes: &[KeyOverride]) -> Result<(), String> {
             if !is_character(bare) && !NAMED_KEYS.contains(&bare) {
                 return invalid(format!("`{key}` is not one character or any of {}", NAMED_KEYS.join(", ")));
             }
-            if matches!(scope, KeyScope::Dialog | KeyScope::Editor) && (is_character(key) || key == "Space") {
+            if matches!(scope, KeyScope::Dialog | KeyScope::Editor | KeyScope::Composer)
+                && (is_character(key) || key == "Space")
+            {
                 return invalid(format!("`{key}` could then not be typed"));
             }
         }

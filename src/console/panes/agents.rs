@@ -9,8 +9,8 @@ use super::{Pane, PaneOptions, PaneResponse, filter::WordFilter, position};
 use crate::console::{
     prelude::*,
     views::{
+        conversation::ConversationView,
         hints::hint_for,
-        inspector::Inspector,
         task::{plan_progress, todos},
     },
 };
@@ -27,6 +27,8 @@ pub struct AgentsPane {
     /// `failures_only`.
     built_for: Option<(RunId, usize, String, Option<u64>, bool)>,
     collapsed: BTreeSet<TaskId>,
+    /// Attempts that were retried have rows of their own.
+    shows_replaced: bool,
     cursor: Cursor,
     preview: Pager,
 }
@@ -44,7 +46,7 @@ impl AgentsPane {
     fn refresh(&mut self, options: PaneOptions, cx: &Context) {
         let selected = cx.selected_task().unwrap_or(options.run.root);
         for ancestor in cx.store.ancestors(selected).skip(1) {
-            if self.collapsed.remove(&ancestor.id) {
+            if self.collapsed.remove(&cx.store.latest_turn(ancestor.id)) {
                 self.built_for = None;
             }
         }
@@ -56,7 +58,12 @@ impl AgentsPane {
             self.build(options, &cx.store);
         }
         if self.rows.get(self.cursor.index).is_none_or(|branch| branch.task != selected) {
-            self.cursor.index = self.rows.iter().position(|branch| branch.task == selected).unwrap_or(0);
+            let find = |rows: &[TreeRow]| rows.iter().position(|branch| branch.task == selected);
+            if find(&self.rows).is_none() && !self.shows_replaced && !options.is_filtered() {
+                self.shows_replaced = true;
+                self.build(options, &cx.store);
+            }
+            self.cursor.index = find(&self.rows).unwrap_or(0);
         }
     }
 
@@ -73,9 +80,16 @@ impl AgentsPane {
             let matches = tasks()
                 .filter(|task| !options.failures_only || has_problem(task))
                 .filter(|task| filter.matches(|text| write(text, task)));
-            matches.flat_map(|task| state.ancestors(task.id)).map(|task| task.id).collect::<HashSet<_>>()
+            matches
+                .flat_map(|task| state.ancestors(task.id))
+                .map(|task| state.latest_turn(task.id))
+                .collect::<HashSet<_>>()
         });
-        let is_shown = |task: &TaskId| shown.as_ref().is_none_or(|shown| shown.contains(task));
+        let shows_replaced = self.shows_replaced || shown.is_some();
+        let is_shown = |task: &TaskId| {
+            let has_row = if shows_replaced { state.latest_turn(*task) } else { state.latest_fork(*task) } == *task;
+            has_row && shown.as_ref().is_none_or(|shown| shown.contains(task))
+        };
         let roots = tasks().filter(|task| task.parent.is_none()).map(|task| task.id).filter(is_shown);
         let mut stack: Vec<_> = roots.map(|task| TreeRow { task, depth: 0, rails: 0 }).collect();
         stack.reverse();
@@ -87,7 +101,9 @@ impl AgentsPane {
                 continue;
             }
             let depth = (branch.depth + 1).min(MAX_INDENT);
-            for (from_last, child) in task.children.iter().copied().filter(is_shown).rev().enumerate() {
+            for (from_last, child) in
+                children(task, shows_replaced, state).into_iter().filter(is_shown).rev().enumerate()
+            {
                 stack.push(TreeRow { task: child, depth, rails: branch.rails | u16::from(from_last > 0) << depth });
             }
         }
@@ -110,7 +126,7 @@ impl AgentsPane {
         spans.extend(plan_progress(task).map(|progress| Tone::Accent.on(format!(" {progress}"))));
         spans.extend(task.limit.as_ref().map(|_| Tone::Attention.on(" at limit")));
         if self.collapsed.contains(&task.id) {
-            spans.push(Tone::Accent.on(format!(" +{}", task.children.len())));
+            spans.push(Tone::Accent.on(format!(" +{}", children(task, self.shows_replaced, state).len())));
         }
         spans
     }
@@ -241,13 +257,19 @@ impl Pane for AgentsPane {
         let task = cx.store.tasks.get(&self.rows.get(self.cursor.index)?.task)?;
         match action {
             _ if moved => return Some(PaneResponse::Select(task.id)),
-            Action::Open => return Some(PaneResponse::Open(Box::new(Inspector::new(task.id, None)))),
-            Action::Left if task.children.is_empty() || !self.collapsed.insert(task.id) => {
-                return task.parent.map(PaneResponse::Select);
+            Action::Open => return Some(PaneResponse::Open(Box::new(ConversationView::new(task.id, cx)))),
+            Action::Left if self.shows_replaced && task.fork.is_some() && task.replaced_by.is_none() => {
+                self.shows_replaced = false;
+            }
+            Action::Left
+                if children(task, self.shows_replaced, &cx.store).is_empty() || !self.collapsed.insert(task.id) =>
+            {
+                let parent = |id| if self.shows_replaced { id } else { cx.store.latest_fork(id) };
+                return task.parent.map(parent).map(PaneResponse::Select);
             }
             Action::Left => {}
             Action::Right => {
-                self.collapsed.remove(&task.id);
+                self.shows_replaced |= !self.collapsed.remove(&task.id) && task.fork.is_some();
             }
             _ => return None,
         }
@@ -256,7 +278,28 @@ impl Pane for AgentsPane {
     }
 }
 
-/// Labels for a task that is not an ordinary model task, such as ` flow` or ` fork of t4`.
+/// The tasks under a row: its own children, and those of the earlier turns and attempts that it stands for.
+fn children(task: &Task, shows_replaced: bool, state: &State) -> Vec<TaskId> {
+    if task.fork.is_none() {
+        return task.children.clone();
+    }
+    let mut found = BTreeSet::new();
+    for turn in state.attempts(task.id) {
+        found.extend(&turn.children);
+        if !state.is_follow_up(turn) {
+            break;
+        }
+    }
+    if !shows_replaced {
+        let kept = task.calls().filter_map(|call| state.calls.get(&call)?.child);
+        found.extend(kept.map(|child| state.latest_fork(child)));
+        let earlier = state.attempts(task.id).flat_map(|attempt| state.get_tasks(&attempt.children));
+        found.extend(earlier.filter(|child| child.is_live()).map(|child| child.id));
+    }
+    found.into_iter().collect()
+}
+
+/// Labels for a task that is not an ordinary model task, such as ` flow` or ` attempt 2`.
 fn labels(task: &Task, state: &State) -> String {
     let driver = match task.driver {
         DriverKind::Flow => " flow",

@@ -27,14 +27,22 @@ impl MessagesPane {
 
     fn refresh(&mut self, options: PaneOptions, cx: &Context) {
         self.cursor.following |= self.rows.refresh(options.run.messages.len(), options, cx, |position| {
-            let Message { task, kind, from, to, text, .. } = &options.run.messages[position];
+            let message = &options.run.messages[position];
+            let Message { task, kind, from, to, text, .. } = message;
             let name = |party: &Participant| cx.store.name_of(*party);
             RowInfo {
                 task: *task,
                 is_final: true,
                 failed: *kind == MessageKind::Failed,
                 text: move |row: &mut String| {
-                    write!(row, "{task} {kind} {} {} {}", name(from), name(to), text.preview())
+                    write!(
+                        row,
+                        "{task} {} {} {} {}",
+                        message_label(message, &cx.store),
+                        name(from),
+                        name(to),
+                        text.preview()
+                    )
                 },
             }
         });
@@ -81,7 +89,7 @@ impl Pane for MessagesPane {
         let visible = visible_in(area);
         let upper_width = widest(visible.iter().map(|message| sides(message, &cx.store).0), width / 4);
         let lower_width = widest(visible.iter().map(|message| sides(message, &cx.store).2), width / 4 + 1);
-        let kind_width = widest(visible.iter().map(|message| message.kind.to_string()), 8);
+        let kind_width = widest(visible.iter().map(|message| message_label(message, &cx.store)), 8);
         let id_width = if width >= 60 { widest(visible.iter().map(|message| message.task.to_string()), 8) } else { 0 };
         let rows = visible.iter().map(|message| {
             let (upper, arrow, lower) = sides(message, &cx.store);
@@ -96,7 +104,7 @@ impl Pane for MessagesPane {
                     .text(tone.on(arrow))
                     .left(lower_width, [Tone::Plain.on(lower)]),
             };
-            row.left(kind_width, [tone.on(message.kind.to_string())])
+            row.left(kind_width, [tone.on(message_label(message, &cx.store))])
                 .left(id_width, [Tone::Dim.on(message.task.to_string())])
                 .fill(artifacts.chain([Tone::Dim.quote(excerpt(message.text.preview(), 400))]))
         });

@@ -118,7 +118,7 @@ pub async fn run(client: Client, stop: impl Future<Output = ()>) -> io::Result<C
         for action in app.take_terminal_actions() {
             tokio::select! {
                 () = &mut stop => return Ok(ConsoleExit::Stopped),
-                done = action.run(&mut screen, &client) => done.unwrap_or_else(|why| app.cx.show_error(why.to_string())),
+                done = action.run(&mut screen, &client, &app.cx) => done.unwrap_or_else(|why| app.cx.show_error(why.to_string())),
             }
         }
         drop(keyboard);

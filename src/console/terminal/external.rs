@@ -29,6 +29,8 @@ pub fn set_editor_path(path: impl Fn() -> OsString + Send + Sync + 'static) {
 pub enum TerminalAction {
     Copy(String),
     Edit(Box<Artifact>),
+    /// Edits the draft of a message, which then goes back to this conversation's composer.
+    Compose(TaskId, String),
 }
 
 /// Does slow work on a thread of its own.
@@ -89,28 +91,46 @@ pub fn copy(content: Option<Payload>, cx: &mut Context) {
 }
 
 impl TerminalAction {
-    pub(super) async fn run(self, screen: &mut Screen, client: &Client) -> io::Result<()> {
-        let artifact = match self {
-            Self::Copy(text) => return screen.send(&format!("\x1b]52;c;{}\x07", BASE64_STANDARD.encode(text))),
-            Self::Edit(artifact) => artifact,
-        };
-        let set =
-            ["VISUAL", "EDITOR"].into_iter().find_map(|name| std::env::var(name).ok().filter(|it| !it.is_empty()));
-        let editor = set.unwrap_or_else(|| "vi".into());
-        let failed =
-            |why: &dyn ToString| io::Error::other(format!("The editor `{editor}` failed: {}", why.to_string()));
-        let words = shlex::split(&editor).unwrap_or_default();
-        let (program, arguments) = words.split_first().ok_or_else(|| failed(&"it is not a command"))?;
-        let folder =
-            tempfile::Builder::new().permissions(std::os::unix::fs::PermissionsExt::from_mode(0o700)).tempdir()?;
-        let path = folder.path().join(file_name(&artifact));
-        // It is read-only, so that the editor says so before any work is put into a copy that will be removed.
-        let file = OpenOptionsExt::mode(File::options().write(true).create_new(true), 0o400).open(&path)?;
-        write_to_file(client, &artifact.content, file).await.map_err(io::Error::other)?;
-        let mut command = tokio::process::Command::new(program);
-        command.envs(EDITOR_PATH.get().map(|path| ("PATH", path())));
-        command.args(arguments).arg(&path).kill_on_drop(true);
-        let status = screen.suspend(async { command.status().await }).await?.map_err(|error| failed(&error))?;
-        if status.success() { Ok(()) } else { Err(failed(&status)) }
+    pub(super) async fn run(self, screen: &mut Screen, client: &Client, cx: &Context) -> io::Result<()> {
+        match self {
+            Self::Copy(text) => screen.send(&format!("\x1b]52;c;{}\x07", BASE64_STANDARD.encode(text))),
+            Self::Edit(artifact) => {
+                let folder = private_folder()?;
+                let path = folder.path().join(file_name(&artifact));
+                // It is read-only, so that the editor says so before any work is put into a copy that will be removed.
+                let file = OpenOptionsExt::mode(File::options().write(true).create_new(true), 0o400).open(&path)?;
+                write_to_file(client, &artifact.content, file).await.map_err(io::Error::other)?;
+                run_editor(&path, screen).await
+            }
+            Self::Compose(task, draft) => {
+                // If the editor fails, the draft goes back as it was.
+                cx.keep_draft(task, draft.clone());
+                let folder = private_folder()?;
+                let path = folder.path().join("message.md");
+                std::fs::write(&path, draft)?;
+                run_editor(&path, screen).await?;
+                let text = std::fs::read_to_string(&path)?.replace("\r\n", "\n");
+                cx.input.message_drafts.borrow_mut().remove(&task);
+                cx.keep_draft(task, text.trim_start_matches('\u{feff}').trim_end().to_owned());
+                Ok(())
+            }
+        }
     }
+}
+
+fn private_folder() -> io::Result<tempfile::TempDir> {
+    tempfile::Builder::new().permissions(std::os::unix::fs::PermissionsExt::from_mode(0o700)).tempdir()
+}
+
+async fn run_editor(path: &std::path::Path, screen: &mut Screen) -> io::Result<()> {
+    let set = ["VISUAL", "EDITOR"].into_iter().find_map(|name| std::env::var(name).ok().filter(|it| !it.is_empty()));
+    let editor = set.unwrap_or_else(|| "vi".into());
+    let failed = |why: &dyn ToString| io::Error::other(format!("The editor `{editor}` failed: {}", why.to_string()));
+    let words = shlex::split(&editor).unwrap_or_default();
+    let (program, arguments) = words.split_first().ok_or_else(|| failed(&"it is not a command"))?;
+    let mut command = tokio::process::Command::new(program);
+    command.envs(EDITOR_PATH.get().map(|path| ("PATH", path())));
+    command.args(arguments).arg(path).kill_on_drop(true);
+    let status = screen.suspend(async { command.status().await }).await?.map_err(|error| failed(&error))?;
+    if status.success() { Ok(()) } else { Err(failed(&status)) }
 }

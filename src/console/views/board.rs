@@ -1,5 +1,6 @@
 //! The board: lays out the four panes, and keeps their focus, zoom and filters.
 
+use super::answer::AnswerPanel;
 use crate::console::{
     panes::{
         Pane, PaneOptions, PaneResponse, agents::AgentsPane, artifacts::ArtifactsPane, calls::CallsPane,
@@ -18,6 +19,7 @@ const CALLS: usize = 2;
 pub struct Board {
     panes: [Box<dyn Pane>; 4],
     filters: [Editor; 4],
+    answer: AnswerPanel,
     /// Where each was last drawn.
     areas: [Rect; 4],
     focus: usize,
@@ -36,6 +38,7 @@ impl Board {
                 Box::new(ArtifactsPane::new()),
             ],
             filters: std::array::from_fn(|_| Editor::line("", "words to look for")),
+            answer: AnswerPanel::default(),
             areas: Default::default(),
             focus: 0,
             zoomed: false,
@@ -121,6 +124,8 @@ impl View for Board {
         if self.zoomed || area.width < MIN_SIZE.0 || area.height < MIN_SIZE.1 {
             return self.draw_pane(frame, area, self.focus, cx);
         }
+        let spare = (area.height - MIN_SIZE.1).min(area.height * 3 / 5);
+        let area = if self.focus == 0 { self.answer.draw(frame, area, spare.into(), cx) } else { area };
         let left_width = (u32::from(area.width) * 45 / 100).max(u32::from(area.width / 2).min(46)) as u16;
         let [left, right] = Layout::horizontal([Constraint::Length(left_width), Constraint::Fill(1)]).areas(area);
         let (agents, artifacts) =

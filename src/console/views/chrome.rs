@@ -17,7 +17,7 @@ const MIN_MESSAGE_WIDTH: usize = 14;
 /// Draws all but the hints. Returns the room left for the view, and that for the hints.
 pub fn draw(frame: &mut Frame, cx: &Context, in_inbox: bool, in_dialog: bool) -> (Rect, Rect) {
     let width = usize::from(frame.area().width);
-    let lost = cx.connection.lost.as_ref().map(|why| format!("Reconnecting, and nothing below is live: {why}"));
+    let lost = cx.connection.lost.as_ref().map(|why| format!("Reconnecting. The screen may be out of date: {why}"));
     let journal_error =
         cx.live.journal_error.as_ref().map(|why| format!("The journal cannot be written, so no call starts: {why}"));
     let banner = lost.or(journal_error).map_or(Vec::new(), |text| {
@@ -55,7 +55,7 @@ fn header(cx: &Context, width: usize) -> Line<'static> {
         }
         Some((live, root)) => {
             let queued = cx.store.index.queued_in(root.run);
-            if let working @ 1.. = live.saturating_sub(queued) {
+            if let working @ 1.. = live.saturating_sub(queued + waiting_for_operator(root.run, &cx.store)) {
                 fact(Tone::Working, format!("● {working} working"));
             }
             if queued > 0 {
@@ -78,7 +78,7 @@ fn header(cx: &Context, width: usize) -> Line<'static> {
         servers => fact(Tone::Bad, format!("✕ {} servers are down", servers.len())),
     }
     match cx.live.fleet().map(|fleet| (&fleet.error, fleet.unserved().next())) {
-        Some((Some(_), _)) => fact(Tone::Bad, "✕ workers out of reach".into()),
+        Some((Some(_), _)) => fact(Tone::Bad, "✕ workers unreachable".into()),
         Some((None, Some(agent))) => fact(Tone::Attention, format!("○ no worker for {}", cut(&agent.name, 16))),
         _ => {}
     }
@@ -93,7 +93,7 @@ fn header(cx: &Context, width: usize) -> Line<'static> {
         fact(Tone::Paused, count(cx.store.breakpoints.len(), "breakpoint"));
     }
 
-    for (on, mode) in [(cx.selection.failures_only, "faults only"), (cx.selection.following.is_some(), "following")] {
+    for (on, mode) in [(cx.selection.failures_only, "failures only"), (cx.selection.following.is_some(), "following")] {
         if on {
             fact(Tone::Heading, mode.into());
         }
@@ -123,6 +123,31 @@ fn header(cx: &Context, width: usize) -> Line<'static> {
     }
     let totals = Tone::Dim.on(totals.join("  "));
     Row::new().fill(left).right(width_of(&totals.content), totals).line(width)
+}
+
+/// Counts the run's tasks that can do nothing until the operator answers, and those that wait only for such tasks.
+fn waiting_for_operator(run: RunId, state: &State) -> usize {
+    let held = state.outages.values().flat_map(|(_, tasks)| tasks);
+    let mut to_check: Vec<_> = state.get_tasks(state.inbox.values().map(|item| &item.task).chain(held)).collect();
+    let mut waiting = HashSet::new();
+    while let Some(task) = to_check.pop() {
+        if task.run != run || waiting.contains(&task.id) {
+            continue;
+        }
+        let is_blocked = |call: &Call| {
+            state.inbox.contains_key(&call.id) || call.child.is_some_and(|it| waiting.contains(&state.latest_fork(it)))
+        };
+        let waits = matches!(task.waiting_on(), Some(WaitingOn::Operator | WaitingOn::Children))
+            && task.open.running.is_empty()
+            && state.get_calls(&task.open.delegated).all(is_blocked);
+        if waits {
+            waiting.insert(task.id);
+        }
+        if waits || !task.is_live() {
+            to_check.extend(state.get_tasks(&task.parent));
+        }
+    }
+    waiting.len()
 }
 
 fn status(cx: &Context, width: usize, in_inbox: bool, in_dialog: bool) -> Vec<Line<'static>> {
@@ -178,7 +203,10 @@ pub fn draw_hints(frame: &mut Frame, area: Rect, view: &dyn View, cx: &Context) 
         if view.scopes().contains(&KeyScope::Global) { hint(key_for(Action::Help), "help").into() } else { vec![] };
     let task = view.task(cx).and_then(|task| cx.store.tasks.get(&task));
     let mut seen = HashSet::new();
-    let mut offered: Vec<_> = bindings(view.scopes())
+    // The keys that answer a waiting item matter most.
+    let mut scopes = view.scopes().to_vec();
+    scopes.sort_by_key(|scope| *scope != KeyScope::Inbox);
+    let mut offered: Vec<_> = bindings(&scopes)
         .filter(|binding| seen.insert(binding.action))
         .filter_map(|binding| {
             let words = view.hint(binding.action, cx).or_else(|| actions::hint(binding.action, task, cx));

@@ -22,7 +22,7 @@ pub fn hint_for(task: &Task, cx: &Context) -> Option<(&'static str, String)> {
     let model = task.awaits_model().then(|| ("its model", cx.live.streamed_at(task).unwrap_or(step.began)));
     let is_stuck = |(_, since): &(&str, Time)| cx.now.since(*since) >= STUCK_AFTER;
     if let Some((what, since)) = silences.find(is_stuck).or(model.filter(is_stuck)) {
-        return Some(("stuck", format!("no sign from {what} for {}", clock(cx.now.since(since)))));
+        return Some(("stuck", format!("no response from {what} for {}", clock(cx.now.since(since)))));
     }
     let asked =
         |step: &Step| cx.store.get_calls(&step.calls).map(|call| (&call.tool, &call.arguments)).collect::<Vec<_>>();

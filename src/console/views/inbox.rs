@@ -4,34 +4,23 @@
 
 use std::collections::BTreeMap;
 
-use super::{inspector::Inspector, item};
+use super::{inspector::Inspector, item, key_guard::KeyGuard};
 use crate::console::{
     context::requests::resolve_command,
     dialogs::{confirm, form::FormDialog, prompt, rule::RuleDialog},
     prelude::*,
 };
 
-/// An item that moved under the cursor by itself ignores keys for this long. That is less than it takes to read one,
-/// and more than the gap between two presses of a repeating key.
-const KEY_DELAY_MICROS: i64 = 250_000;
-
 pub struct InboxView {
     current: Option<CallId>,
     cursor: Cursor,
     /// The operator has just put the cursor where it is.
     chosen: bool,
-    shown: Option<ShownItem>,
+    guard: KeyGuard,
     /// The marked items, each with the event that had raised it when it was marked.
     marked: BTreeMap<CallId, Seq>,
     had_items: bool,
     pager: Pager,
-}
-
-#[derive(Clone, Copy)]
-struct ShownItem {
-    id: CallId,
-    raised: Seq,
-    takes_keys_from: Time,
 }
 
 fn answer(item: &InboxItem, cx: &mut Context) {
@@ -41,10 +30,36 @@ fn answer(item: &InboxItem, cx: &mut Context) {
     }
 }
 
+/// Carries out a key that answers one item. The caller has made sure that the operator has seen the item.
+pub fn answer_item(action: Action, item: &InboxItem, cx: &mut Context) {
+    let target = (item.id, item.raised);
+    let held = cx.store.outages.get(&item.id).map(|(_, tasks)| count(tasks.len(), "task"));
+    match (action, item.ask.kind) {
+        (Action::Edit, _) if held.is_some() => cx.show_error("Choose whether the waiting tasks go on or fail."),
+        (Action::Deny, _) if let Some(held) = held => {
+            let command = resolve_command(target, InboxDecision::Deny { reason: None });
+            cx.open(confirm::command(format!("Fail {held}?"), "Each can be retried later.".into(), command));
+        }
+        (Action::Approve, ItemKind::Question) => answer(item, cx),
+        (Action::Approve, _) => cx.resolve(target, InboxDecision::Approve { arguments: None }),
+        (Action::Deny, _) => cx.open(prompt::deny(vec![target], cx)),
+        (Action::Edit, ItemKind::Approval) => match prompt::edit(item, cx) {
+            Some(editor) => cx.open(editor),
+            None => cx.show_error("These arguments cannot be edited."),
+        },
+        (Action::Edit, _) => answer(item, cx),
+        (Action::Rule, _) => match RuleDialog::new(item, cx) {
+            Ok(dialog) => cx.open(dialog),
+            Err(why) => cx.show_error(why),
+        },
+        _ => {}
+    }
+}
+
 impl InboxView {
     pub fn new(at: Option<CallId>) -> Self {
-        let (cursor, marked, pager) = Default::default();
-        Self { current: at, cursor, chosen: true, shown: None, marked, had_items: false, pager }
+        let (cursor, marked, pager, guard) = Default::default();
+        Self { current: at, cursor, chosen: true, guard, marked, had_items: false, pager }
     }
 
     /// Keeps the cursor on its item while others come and go.
@@ -69,69 +84,33 @@ impl InboxView {
 
     /// The item under the cursor, if the operator can have seen it as it now stands.
     fn seen_item(&mut self, cx: &mut Context) -> Option<InboxItem> {
-        if cx.input.stray_typing {
-            cx.status.show(Tone::Attention, "That looked like typing, so nothing was done. Press again.");
-            return None;
+        if self.drop_stale_marks(&cx.store) {
+            self.guard.reset();
         }
-        let marks_dropped = self.drop_stale_marks(&cx.store);
         let item = self.locate(&cx.store.inbox_by_age())?.clone();
-        match &mut self.shown {
-            Some(shown) if (shown.id, shown.raised) == (item.id, item.raised) && !marks_dropped => {
-                if cx.now >= shown.takes_keys_from {
-                    return Some(item);
-                }
-                shown.takes_keys_from = Time(cx.now.0 + KEY_DELAY_MICROS);
-            }
-            _ => self.shown = None,
-        }
-        cx.status.show(Tone::Attention, format!("{} has only just appeared. Read it, then press again.", item.id));
-        None
+        self.guard.admits(&item, cx).then_some(item)
     }
 
     fn act_on_item(&mut self, action: Action, item: InboxItem, cx: &mut Context) {
-        let targets: Vec<_> = if self.marked.is_empty() {
-            vec![(item.id, item.raised)]
-        } else {
-            self.marked.iter().map(|(id, raised)| (*id, *raised)).collect()
-        };
-        let held = cx.store.outages.get(&item.id).map(|(_, tasks)| count(tasks.len(), "task"));
-        match (action, item.ask.kind) {
-            (Action::Edit, _) if held.is_some() => {
-                cx.show_error("An outage takes no answer: its tasks go on, or fail.")
-            }
-            (Action::Deny, _)
-                if self.marked.is_empty()
-                    && let Some(held) = held =>
-            {
-                let decision = InboxDecision::Deny { reason: None };
-                let command = resolve_command((item.id, item.raised), decision);
-                cx.open(confirm::command(format!("Fail {held}?"), "Each can be retried later.".into(), command));
-            }
-            (Action::Mark, _) => {
+        let marked: Vec<_> = self.marked.iter().map(|(id, raised)| (*id, *raised)).collect();
+        match action {
+            Action::Mark => {
                 if self.marked.remove(&item.id).is_none() {
                     self.marked.insert(item.id, item.raised);
                 }
                 self.move_cursor(Action::Down, cx);
             }
-            (Action::Approve, ItemKind::Question) if self.marked.is_empty() => answer(&item, cx),
-            (Action::Approve, _) => {
-                for target in targets {
+            Action::Approve if !marked.is_empty() => {
+                for target in marked {
                     cx.resolve(target, InboxDecision::Approve { arguments: None });
                 }
                 self.marked.clear();
-                self.on_reveal();
             }
-            (Action::Deny, _) => cx.open(prompt::deny(targets, cx)),
-            (Action::Edit, ItemKind::Approval) => match prompt::edit(&item, cx) {
-                Some(editor) => cx.open(editor),
-                None => cx.show_error("These arguments cannot be edited."),
-            },
-            (Action::Edit, _) => answer(&item, cx),
-            (Action::Rule, _) => match RuleDialog::new(&item, cx) {
-                Ok(dialog) => cx.open(dialog),
-                Err(why) => cx.show_error(why),
-            },
-            _ => {}
+            Action::Deny if !marked.is_empty() => cx.open(prompt::deny(marked, cx)),
+            _ => answer_item(action, &item, cx),
+        }
+        if action == Action::Approve {
+            self.on_reveal();
         }
     }
 
@@ -178,7 +157,8 @@ impl View for InboxView {
         let Some(item) = self.locate(&items) else {
             self.on_reveal();
             let inside = border(frame, area, "Inbox", Vec::new(), true);
-            let text = "Nothing waits for you.\n\nApprovals, questions, unknown outcomes and held failures come here.";
+            let text =
+                "Nothing waits for you.\n\nWhen an agent needs an approval, an answer or a decision, it appears here.";
             return empty_state(frame, inside, text);
         };
         self.had_items = true;
@@ -192,12 +172,8 @@ impl View for InboxView {
         let readable = document.complete && !inside.is_empty();
         self.pager.draw(frame, inside, document);
 
-        if !readable {
-            self.shown = None;
-        } else if self.shown.is_none_or(|shown| (shown.id, shown.raised) != (item.id, item.raised)) {
-            let wait = if std::mem::take(&mut self.chosen) { 0 } else { KEY_DELAY_MICROS };
-            self.shown = Some(ShownItem { id: item.id, raised: item.raised, takes_keys_from: Time(cx.now.0 + wait) });
-        }
+        let is_new = readable && !self.guard.has_shown(item);
+        self.guard.on_draw(item, readable, is_new && std::mem::take(&mut self.chosen), cx);
     }
 
     fn act(&mut self, action: Action, cx: &mut Context) -> bool {
@@ -232,7 +208,7 @@ impl View for InboxView {
             (Action::Approve | Action::Deny | Action::Edit | Action::Rule | Action::Mark | Action::Open, None) => {
                 Some("")
             }
-            (Action::Approve, _) if self.shown.is_none() => Some(""),
+            (Action::Approve, Some(item)) if !self.guard.has_shown(item) => Some(""),
             (Action::Approve, _) if !self.marked.is_empty() => Some("approve marked"),
             (Action::Deny, _) if !self.marked.is_empty() => Some("deny marked"),
             (Action::Mark, _) if cx.store.inbox.len() < 2 => Some(""),
@@ -242,7 +218,7 @@ impl View for InboxView {
     }
 
     fn on_reveal(&mut self) {
-        self.shown = None;
+        self.guard.reset();
         self.chosen = false;
     }
 

@@ -87,8 +87,8 @@ impl Inspector {
             lines.push(line("Paused", Tone::Paused.on(reason)));
         }
         if let Some(fork) = &task.fork {
-            let text = format!("of {}, with {} kept", fork.from, count(fork.keep.len(), "step"));
-            lines.push(line("Fork", Tone::Plain.on(text)));
+            let text = format!("{} of {}", count(fork.keep.len(), "step"), fork.from);
+            lines.push(line("Reuses", Tone::Plain.on(text)));
         }
         if let Some(fork) = task.replaced_by {
             lines.push(line("Replaced", Tone::Plain.on(format!("by {fork}"))));

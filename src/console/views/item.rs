@@ -26,12 +26,33 @@ pub fn prefetch(item: &InboxItem, cx: &Context) {
     }
 }
 
+/// For a panel under the item's headline: a change to a file starts with its diff, since there is little room.
+pub fn write_brief(document: &mut Document, item: &InboxItem) {
+    match (&item.ask.change, document.cx.store.calls.get(&item.id), item.ask.kind) {
+        (_, Some(_), ItemKind::Question) if item.ask.form.is_none() => {
+            // The headline has room for only a short question.
+            if width_of(&exact(&item.ask.reason)) > 40 || item.ask.reason.contains('\n') {
+                document.text(Tone::Strong, exact(&item.ask.reason));
+            } else {
+                document.line([]);
+            }
+        }
+        (Some(change), Some(call), ItemKind::Approval) => {
+            document.text(Tone::Dim, exact(&item.ask.reason));
+            document.payload(&change.diff, TextFormat::ExactDiff);
+            document.heading("Arguments", &exact(&call.tool));
+            document.payload(&call.arguments, TextFormat::ExactJson);
+        }
+        _ => write(document, item),
+    }
+}
+
 pub fn write(document: &mut Document, item: &InboxItem) {
     let cx = document.cx;
     if let Some((outage, tasks)) = cx.store.outages.get(&item.id) {
         document.field("Model", Tone::Strong, &*outage.model);
         document.field("Cause", Tone::Bad, exact(&outage.reason));
-        document.heading("Held", &format!("{}; nothing of their work is lost", count(tasks.len(), "task")));
+        document.heading("Held", &format!("{}; none of their work is lost", count(tasks.len(), "task")));
         for task in tasks {
             document.line([Tone::Plain.on(task_path(*task, &cx.store))]);
         }

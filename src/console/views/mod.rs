@@ -1,9 +1,11 @@
 //! The views that fill the screen, and the parts that several of them show.
 
+mod answer;
 pub mod artifact;
 pub mod batches;
 pub mod board;
 pub mod chrome;
+pub mod conversation;
 pub mod detail;
 pub mod fleet;
 pub mod graph;
@@ -12,6 +14,7 @@ pub mod hints;
 pub mod inbox;
 pub mod inspector;
 pub mod item;
+mod key_guard;
 pub mod notes;
 pub mod notices;
 pub mod overview;

@@ -72,7 +72,7 @@ fn reply(document: &mut Document, task: &Task, step: &Step) {
             format!("{took} · {} tokens in{cached}, {} out", amount(usage.input), amount(usage.output))
         }
         None if task.is_live() => format!("waiting for {}", clock(cx.now.since(step.began))),
-        None => "none came".into(),
+        None => "the model did not answer".into(),
     };
     document.heading("Reply", &note);
     retries(document, step, None);
@@ -103,7 +103,7 @@ fn call(document: &mut Document, task: &Task, step: &Step, call: &Call) {
 
 fn ending(document: &mut Document, task: &Task, last: Option<&Step>) {
     for message in &task.pending_messages {
-        document.heading("Message", "not yet heard");
+        document.heading("Message", "not read yet");
         document.prose(&message.text);
     }
     let Some(end) = &task.end else { return };

@@ -24,6 +24,8 @@ pub enum TextFormat {
     /// JSON by name and value; anything else as prose.
     Json,
     Markdown,
+    /// Markdown whose line breaks are kept, as in a chat.
+    Reply,
     /// A table with this delimiter between its fields.
     Table(u8),
     Code(&'static str),
@@ -95,6 +97,12 @@ impl<'a> Document<'a> {
         self.payload(payload, TextFormat::Prose(Tone::Plain));
     }
 
+    /// What an agent said: Markdown, unless it is JSON.
+    pub fn answer(&mut self, payload: &Payload) {
+        let is_json = ["{", "[{", "[\"", "[\n"].iter().any(|start| payload.preview().starts_with(start));
+        self.payload(payload, if is_json { TextFormat::Json } else { TextFormat::Reply });
+    }
+
     /// Adds text that the console wrote itself, whose symbols ASCII mode replaces.
     pub fn remark(&mut self, tone: Tone, text: &str) {
         self.text(tone, shapes(text));
@@ -143,6 +151,10 @@ impl Pager {
         self.top = 0;
     }
 
+    pub fn is_scrolled(&self) -> bool {
+        self.top > 0
+    }
+
     pub fn overflows(&self) -> bool {
         self.last_top > 0
     }
@@ -189,9 +201,14 @@ impl Pager {
 }
 
 /// A document wrapped to a width.
+#[derive(Default)]
 pub struct WrappedPage(Vec<Rows>);
 
 impl WrappedPage {
+    pub fn row(&self, index: usize) -> Option<&Line<'static>> {
+        self.0.iter().flat_map(|rows| rows.iter()).nth(index)
+    }
+
     pub fn height(&self) -> usize {
         self.0.iter().map(|rows| rows.len()).sum()
     }
@@ -213,7 +230,8 @@ fn rows(text: &str, look: TextFormat, width: usize) -> Vec<Line<'static>> {
         TextFormat::ExactJson => {
             json_rows(text, exact, width).unwrap_or_else(|| wrapped(&exact(text), Tone::Plain, width))
         }
-        TextFormat::Markdown => markdown_rows(text, width),
+        TextFormat::Markdown => markdown_rows(text, width, false),
+        TextFormat::Reply => markdown_rows(text, width, true),
         TextFormat::Table(delimiter) => csv_rows(text, delimiter, width),
         TextFormat::Code(language) => code_rows(text, language, width),
         TextFormat::ExactDiff => diff_rows(&exact(text), width),

@@ -36,6 +36,36 @@ impl Editor {
         self.area.move_cursor(CursorMove::Jump(row, column.try_into().unwrap_or(u16::MAX)));
     }
 
+    /// Returns false if the cursor is on the top row already.
+    pub fn move_up(&mut self) -> bool {
+        self.move_cursor(CursorMove::Up)
+    }
+
+    /// Returns false if the cursor is on the bottom row already.
+    pub fn move_down(&mut self) -> bool {
+        self.move_cursor(CursorMove::Down)
+    }
+
+    fn move_cursor(&mut self, movement: CursorMove) -> bool {
+        let before = self.area.cursor();
+        self.area.move_cursor(movement);
+        self.area.cursor() != before
+    }
+
+    /// The text from the last space to the cursor.
+    pub fn word_before_cursor(&self) -> String {
+        let cursor = self.area.cursor();
+        let before: String = self.area.lines()[cursor.0].chars().take(cursor.1).collect();
+        before.rsplit(char::is_whitespace).next().unwrap_or_default().to_owned()
+    }
+
+    pub fn replace_word_before_cursor(&mut self, text: &str) {
+        for _ in self.word_before_cursor().chars() {
+            self.area.delete_char();
+        }
+        self.paste(text);
+    }
+
     pub fn text(&self) -> String {
         self.area.lines().join("\n")
     }

@@ -25,7 +25,7 @@ struct MarkdownWriter {
     table: Vec<Vec<String>>,
 }
 
-pub fn markdown_rows(text: &str, width: usize) -> Vec<Line<'static>> {
+pub fn markdown_rows(text: &str, width: usize, keeps_line_breaks: bool) -> Vec<Line<'static>> {
     let mut writer = MarkdownWriter { width, ..MarkdownWriter::default() };
     let options = Options::ENABLE_TABLES | Options::ENABLE_TASKLISTS | Options::ENABLE_STRIKETHROUGH;
     for event in Parser::new_ext(text.trim_start_matches('\u{feff}'), options) {
@@ -34,6 +34,7 @@ pub fn markdown_rows(text: &str, width: usize) -> Vec<Line<'static>> {
             Event::End(tag) => writer.end(tag),
             Event::Code(code) => writer.add(&code, Tone::Accent.style()),
             Event::Text(text) | Event::Html(text) | Event::InlineHtml(text) => writer.add(&text, Style::new()),
+            Event::SoftBreak if keeps_line_breaks => writer.flush(),
             Event::SoftBreak => writer.add(" ", Style::new()),
             Event::HardBreak => writer.flush(),
             Event::TaskListMarker(done) => writer.add(if done { "[x] " } else { "[ ] " }, Tone::Dim.style()),

@@ -70,6 +70,16 @@ pub fn call_mark(call: &Call, state: &State) -> StatusMark {
     StatusMark::new(look, call.state())
 }
 
+/// The word for a message in a list.
+pub fn message_label(message: &Message, state: &State) -> String {
+    match (message.kind, state.tasks.get(&message.task)) {
+        (MessageKind::Steer, _) => "message".into(),
+        (MessageKind::Task, Some(task)) if state.is_follow_up(task) => "reopen".into(),
+        (MessageKind::Task, Some(task)) if task.fork.is_some() => "retry".into(),
+        (kind, _) => kind.to_string(),
+    }
+}
+
 pub fn message_tone(kind: MessageKind) -> Tone {
     match kind {
         MessageKind::Task | MessageKind::Answer => Tone::Working,
@@ -105,7 +115,13 @@ pub fn origin(task: &Task, state: &State) -> String {
         |call: &Call| !call.took_result && task.steps.first().is_none_or(|step| call.ended <= Some(step.began));
     match (&task.undo, &task.fork) {
         (Some(undo), _) => format!(" undo {}", undo.of),
-        (_, Some(fork)) => format!(" fork of {}", fork.from),
+        (_, Some(_)) if state.is_follow_up(task) => {
+            format!(" {} turns", 1 + state.attempts(task.id).filter(|turn| state.is_follow_up(turn)).count())
+        }
+        (_, Some(_)) => {
+            let retries = state.attempts(task.id).take_while(|it| it.fork.is_some() && !state.is_follow_up(it));
+            format!(" attempt {}", 1 + retries.count())
+        }
         _ if asking_step.is_some_and(|step| step.reviewed) => " review".into(),
         _ if call.is_some_and(|call| call.succeeded() && left_at_once(call)) => " background".into(),
         _ => String::new(),

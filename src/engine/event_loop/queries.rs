@@ -23,6 +23,7 @@ use crate::{
 
 /// So few events are read sooner than another thread could open the journal.
 const SHORT_READ: Seq = 256;
+const MAX_LISTED_FILES: usize = 20_000;
 
 pub struct Queries {
     pub journal_path: PathBuf,
@@ -54,6 +55,11 @@ impl Engine {
             Query::Follow { after, fault } => {
                 self.queries.followers.retain(|follower| !follower.responder.is_closed());
                 return self.queries.followers.push(Follower { after, known_error: fault, responder });
+            }
+            Query::WorkspaceFiles => {
+                let root = cx.cluster.workspace.clone();
+                let list = move || Ok(Answer::WorkspaceFiles(list_files(&root)));
+                return drop(tokio::task::spawn_blocking(move || responder.send(list())));
             }
             Query::Skills => {
                 let cluster = cx.cluster.clone();
@@ -154,4 +160,12 @@ impl Queries {
             let _ = responder.send(reader.map_err(EngineError::from).and_then(|reader| read(shared.insert(reader))));
         });
     }
+}
+
+/// Hidden files, and those that Git ignores, are left out.
+fn list_files(root: &std::path::Path) -> WorkspaceFiles {
+    let entries = ignore::WalkBuilder::new(root).require_git(false).build().flatten();
+    let files = entries.filter(|entry| entry.file_type().is_some_and(|kind| kind.is_file()));
+    let paths = files.filter_map(|entry| Some(entry.path().strip_prefix(root).ok()?.to_str()?.to_owned()));
+    WorkspaceFiles { root: root.to_string_lossy().into(), paths: paths.take(MAX_LISTED_FILES).collect() }
 }

@@ -40,7 +40,7 @@ fn a_compaction_shows_its_summary_at_the_step_where_it_took_effect() {
     let compaction = Compaction { keep_from: 2, summary: Some(text("So far: little.")), pinned: vec![], todos: None };
     stage.emit(EventKind::Compacted { task: TaskId(1), compaction: Arc::new(compaction), usage: Usage::default() });
     stage.step(1, "Second.", Vec::new()).step(1, "Third.", Vec::new());
-    stage.press("⏎").lacks("Compacted").press("[").shows("Compacted").shows("So far: little.");
+    stage.press("⏎v").lacks("Compacted").press("[").shows("Compacted").shows("So far: little.");
     stage.press("i").shows("The steps before 2 were summarised");
 }
 
@@ -55,14 +55,14 @@ fn reviews_and_background_children_are_marked() {
     stage.create(new_task(3, Some(1), "critic", "Judge"));
     stage.emit(EventKind::Delegated { call: CallId(2), child: TaskId(3) });
     stage.end(3, TaskState::Completed, "No sources.").end_call(2, CallState::Ok, "No sources.");
-    stage.shows("critic review").press("⏎").shows("Review c2").press("i").shows("Review by critic t3: No sources.");
+    stage.shows("critic review").press("⏎v").shows("Review c2").press("i").shows("Review by critic t3: No sources.");
 }
 
 #[test]
 fn a_limit_and_a_failure_s_code_are_shown() {
     let mut stage = Stage::with_calls(Vec::new());
     stage.emit(EventKind::LimitReached { task: TaskId(1), reason: "out of steps".into() });
-    stage.shows("lead at limit").press("⏎").shows("Limit     out of steps");
+    stage.shows("lead at limit").press("⏎v").shows("Limit     out of steps");
     let (error, code) = (Some("it goes in circles".into()), Some(FailureCode::Loop));
     stage.emit(EventKind::TaskEnded {
         cause: None,
@@ -94,7 +94,11 @@ fn a_model_outage_is_one_item_that_lets_its_tasks_go_on_or_fails_them() {
             stage.emit(EventKind::BlockedByOutage { task: TaskId(task), outage: Box::new(outage.clone()) });
         }
         assert!(!stage.wait(1000).settle().app.is_busy());
-        stage.shows("the model large is out, and holds 2 tasks").press("a").shows("HTTP 402").shows("charts t6");
+        stage
+            .shows("the model large is unavailable, and holds 2 tasks")
+            .press("a")
+            .shows("HTTP 402")
+            .shows("charts t6");
         stage
     };
     let settle = |decision| [Command::Resolve { item: CallId(50), raised: 7, decision, by_person: true }];

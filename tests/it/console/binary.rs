@@ -62,7 +62,7 @@ fn a_flows_graph_shows_its_lanes_and_the_state_of_each_node() {
     let project = Project::new(TEAM);
     let mut console = Pty::spawn(&project.command(&["demo"]), SIZE);
     console.sees("lead wants to write flightdeck-report.md").press(":graph t1\r");
-    console.sees("│ │ ✓ credentials  ok").sees("✓─┴─╯ publish      ok").sees("◆     write        waiting");
+    console.sees("│ │ ✓   credentials  ok").sees("✓─┴─┴─╯ publish      ok").sees("◆       write        waiting");
 }
 
 #[test]
@@ -80,7 +80,7 @@ fn a_failure_is_stepped_back_reassigned_and_approved_with_an_edit() {
     start(&mut console, "Get a note written");
     console.sees("t1 completed").press("f").sees("Step 3 of 3").sees("HTTP 400");
     console.press("[").sees("Step 2 of 3").press("[").sees("Step 1 of 3");
-    console.press("r").sees("▌other").press("\r").sees("It keeps 1 step").sees("Also forked").press("\r");
+    console.press("r").sees("▌other").press("\r").sees("It keeps 1 step").sees("run again too").press("\r");
     console.sees("other wants to write draft").press("a").sees("y approve").press("e").sees("Enter approve");
     let edit = json!({"path": "draft", "content": "edited"});
     console

@@ -32,5 +32,5 @@ fn an_empty_fleet_says_why_and_the_top_line_flags_it() {
     let mut stage = with_fleet(Vec::new());
     stage.shows("No worker has joined").shows("2 tasks queued").shows("no worker for analyst");
     stage.fleet.error = Some("NATS refused the connection".into());
-    stage.wait(1000).shows("NATS refused the connection").shows("workers out of reach");
+    stage.wait(1000).shows("NATS refused the connection").shows("workers unreachable");
 }

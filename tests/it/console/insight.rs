@@ -57,7 +57,7 @@ fn the_overview_has_the_run_s_rates_and_hints_at_what_is_stuck_or_looping() {
     for figure in ["Working 3", "Queued 1", "Completed 50%", "MCP success 67%", "Tokens 5.1k", "Cost $0.04"] {
         assert!(words.contains(figure), "no `{figure}` in\n{screen}");
     }
-    stage.wait(60_000).shows("no sign from its model for 1:").shows("21.0 MB");
+    stage.wait(60_000).shows("no response from its model for 1:").shows("21.0 MB");
     for id in 20..23 {
         stage.step(6, "", vec![new_call(id, "db__query", json!({ "sql": 1 }))]).run_call(id, 1, CallState::Ok, "");
     }
@@ -85,7 +85,7 @@ fn figures_that_were_out_of_date_are_drawn_again_though_the_run_has_ended() {
 #[test]
 fn faults_only_keeps_what_went_wrong() {
     let mut stage = Stage::sales_report(160, 45);
-    stage.press("F").shows("faults only").shows("promos").shows("c8").lacks("c7").lacks("analyst");
+    stage.press("F").shows("failures only").shows("promos").shows("c8").lacks("c7").lacks("analyst");
     stage.press("o").shows("t20").lacks("● working").press("⎋⎋").shows("analyst");
 }
 

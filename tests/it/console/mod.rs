@@ -4,6 +4,8 @@ mod agents;
 mod approval;
 mod artifacts;
 mod binary;
+mod conversation;
+mod conversation_binary;
 mod fleet;
 mod history;
 mod insight;

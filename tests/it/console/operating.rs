@@ -23,10 +23,12 @@ fn a_task_is_paused_stepped_steered_continued_ruled_undone_and_the_cluster_reloa
     console.press("s").sees("✓ c1");
     console
         .press("m")
-        .sees("Steer lead")
+        .sees("Enter send")
         .press("mind the gap\r")
-        .sees("steer")
-        .press("p")
+        .sees("will be read before the next step")
+        .press("\x03")
+        .sees("? help")
+        .press("1p")
         .sees("wants to write out/a.txt");
     assert!(project.model.last_asked_by("lead").messages("user").concat().contains("mind the gap"));
 
@@ -36,7 +38,7 @@ fn a_task_is_paused_stepped_steered_continued_ruled_undone_and_the_cluster_reloa
         [Some("hello\n".into()), Some("hello\n".into())]
     );
 
-    console.sees("Agents").press("u").sees("takes back 2 writes").sees("write_file out/b.txt  hello").press("y");
+    console.sees("Agents").press("u").sees("undoes 2 writes").sees("write_file out/b.txt  hello").press("y");
     wait_until("the writes to be undone", || project.read("out/a.txt").or(project.read("out/b.txt")).is_none());
 
     project.configure(&format!("{cluster}  newcomer: {{ description: Is new., mcp_servers: [workspace] }}\n"));

@@ -30,7 +30,7 @@ after_keys! {
     denying_asks_for_a_reason: "adtoo early",
     editing_shows_the_arguments_as_json: "ae",
     a_rule_is_shown_before_it_is_made: "aA",
-    a_failed_task_opens_at_its_failure: "jjj⏎",
+    a_failed_task_opens_at_its_failure: "jjj⏎v",
     stepping_back_shows_the_call_and_its_result: "f[",
     the_whole_request_is_one_key_away: "f[v",
     reassigning_offers_agents_with_load_and_tools: "jjjr",

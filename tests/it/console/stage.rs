@@ -250,6 +250,11 @@ impl Stage {
             }
             ClientRequest::Query(Query::Fleet) => Answer::Fleet(self.fleet.clone()),
             ClientRequest::Query(Query::Flow(_)) => Answer::Flow(Vec::new()),
+            ClientRequest::Query(Query::ClusterFile { .. }) => Answer::ClusterFile("flightdeck.yaml".into()),
+            ClientRequest::Query(Query::WorkspaceFiles) => Answer::WorkspaceFiles(WorkspaceFiles {
+                root: "/shop".into(),
+                paths: vec!["data/promos.csv".into(), "my notes.md".into()],
+            }),
             ClientRequest::Query(Query::Skills) => Answer::Skills(super::scene::skills()),
             ClientRequest::Query(Query::A2aMessage { task, .. }) => {
                 Answer::A2aMessage(serde_json::json!({ "taskId": task }))

@@ -104,7 +104,7 @@ fn a_finished_run_takes_a_follow_up_and_its_messages_have_their_a2a_form() {
     let mut console = open(&project);
     start(&mut console, &script([json!("the first answer"), json!("the second answer")]));
     console.sees("t1 completed").sees("m follow up").press("m").sees("Follow up").press("and then?\r");
-    console.sees("lead t2 · result").sees("│ the second answer");
+    console.sees("✓ completed 2 steps").press("\x1b").sees("? help");
     let asked = project.model.last_asked_by("lead");
     assert_eq!(asked.messages("assistant"), ["the first answer"]);
     assert!(asked.messages("user")[1].contains("and then?"));

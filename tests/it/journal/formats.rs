@@ -61,7 +61,7 @@ fn an_export_of_format_1_is_replayed_and_searched() {
     let project = Project::new(CLUSTER);
     project.write("run", include_str!("format-1/run.jsonl"));
     let mut console = Pty::spawn(&project.command(&["replay", "run"]), (100, 30));
-    console.sees("fork of t1").press(":search aardvark\r").sees("1 hit ").sees("one Aardvark");
+    console.sees("attempt 2").press(":search aardvark\r").sees("1 hit ").sees("one Aardvark");
     console.press("\r").sees("stock.txt");
 }
 

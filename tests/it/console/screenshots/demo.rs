@@ -18,7 +18,7 @@ const TOUR: &[Stop] = &[
     (":search report\r", "hits", "search"),
     ("4\r", "Made by", "artifact"),
     ("7", "operator", "sequence"),
-    ("z1j\r[", "Step 1 of", "inspector"),
+    ("z1j\rv[", "Step 1 of", "inspector"),
     ("1ku", "Undo the writes", "undo"),
     ("n?", "Everywhere", "help"),
 ];

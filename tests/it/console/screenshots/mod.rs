@@ -1,5 +1,6 @@
 //! Takes pictures of every view and dialog from runs of the real binary. `assets/screenshots/make` runs it.
 
+mod conversation;
 mod demo;
 mod shop;
 mod svg;

@@ -58,7 +58,7 @@ const ACTING: &[Stop] = &[
     ("\x03d", "· deny", "deny"),
     ("\x03:rule deny workspace__shell\r", "Make this rule?", "confirm-rule"),
     ("yb", "Standing rules and", "rules"),
-    (":open t9\r", "HTTP 400", "failure"),
+    (":open t9\rv", "HTTP 400", "failure"),
     ("[c", "correct the result", "correct"),
     ("\x03w", "Rewind", "rewind"),
     ("\x03r", "Reassign", "reassign"),
