@@ -66,6 +66,7 @@
     - { keys: [r], action: reassign, help: Reassign it to another agent, hint: reassign }
     - { keys: [x], action: cancel, help: Cancel it and all below it, hint: cancel }
     - { keys: [i], action: task, help: "Show its plan, context and spending", hint: info }
+    - { keys: [C], action: show-changes, help: "Show the files that it has changed; in the inspector, those of the step", hint: changes, yields: true }
     - { keys: [X], action: stop, help: Stop it and keep its partial result }
     - { keys: [m], action: steer, help: "Write to it: a message while it works, or a follow-up once it has ended" }
     - { keys: [u], action: undo, help: Undo its writes }
@@ -91,7 +92,24 @@
     - { keys: [e], action: edit, help: "Edit the arguments and approve; or answer, or supply the result", hint: edit }
     - { keys: [A], action: rule, help: Make a standing rule from the call, hint: rule }
     - { keys: [Space], action: mark, help: "Mark the item, to approve or deny several together", hint: mark }
-    - { keys: [Enter], action: open, help: Inspect the step that asked, hint: inspect }
+    - { keys: [Enter], action: open, help: "Inspect the step that asked, or review its changes", hint: inspect }
+- scope: review
+  title: Reviewing changes
+  bindings:
+    - { keys: ["y"], action: approve, help: "Apply the marked hunks, or all if none is marked", hint: apply all, yields: true }
+    - { keys: [Space], action: mark, help: Mark or unmark the hunk, hint: mark, yields: true }
+    - { keys: [f], action: mark-file, help: Mark or unmark the whole file, hint: file, yields: true }
+    - { keys: [c], action: comment, help: Send the changes back with a comment on this line, hint: comment, yields: true }
+    - { keys: [B], action: branch, help: Commit to a new branch instead, hint: branch, yields: true }
+    - { keys: [d], action: deny, help: "Refuse the changes, with an optional reason", hint: deny, yields: true }
+- scope: changes
+  title: Changes
+  bindings:
+    - { keys: ["]", Right, l], action: next-hunk, help: Next hunk, hint: next hunk, yields: true }
+    - { keys: ["[", Left, h], action: previous-hunk, help: Previous hunk, hint: previous, yields: true }
+    - { keys: [Tab], action: next, help: Next file, hint: next file, yields: true }
+    - { keys: [Shift-Tab], action: previous, help: Previous file, yields: true }
+    - { keys: [v], action: check-output, help: "Show the check's output", hint: check, yields: true }
 - scope: artifact
   title: An artifact
   bindings:

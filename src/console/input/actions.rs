@@ -4,9 +4,9 @@ use crate::console::{
     dialogs::{command_bar::CommandBar, confirm, fork::ForkDialog, new_task::NewTaskDialog, quit, reassign},
     prelude::*,
     views::{
-        conversation::ConversationView, fleet::WorkersView, graph, help, inbox::InboxView, inspector::Inspector,
-        notes::NotesView, notices, overview::OverviewView, rules::RulesView, runs::RunsView, search::SearchView,
-        servers::ServersView, skills::SkillsView, task, timeline::TimelineView, tools::ToolsView,
+        changes::ChangesView, conversation::ConversationView, fleet::WorkersView, graph, help, inbox::InboxView,
+        inspector::Inspector, notes::NotesView, notices, overview::OverviewView, rules::RulesView, runs::RunsView,
+        search::SearchView, servers::ServersView, skills::SkillsView, task, timeline::TimelineView, tools::ToolsView,
     },
 };
 
@@ -50,6 +50,7 @@ pub fn perform(action: Action, task: Option<TaskId>, cx: &mut Context) {
         Action::NextFailure => Inspector::open_next_failure(None, cx),
 
         Action::Task => with_task(task, cx, |id, cx| cx.open(task::reader(id, cx))),
+        Action::ShowChanges => with_task(task, cx, |id, cx| cx.open(ChangesView::of_task(id, None, cx))),
         Action::Graph => with_task(task, cx, |id, cx| cx.open(graph::reader(id, cx))),
         Action::Retry => with_task(task, cx, |id, cx| cx.open(ForkDialog::new(fork_of(id), cx))),
         Action::Reassign => with_task(task, cx, |id, cx| cx.open(reassign::picker(fork_of(id), cx))),
@@ -79,6 +80,8 @@ pub fn perform(action: Action, task: Option<TaskId>, cx: &mut Context) {
         Action::Older | Action::Newer | Action::Changes | Action::Source | Action::Save | Action::OpenInEditor => {}
         Action::Approve | Action::Deny | Action::Edit | Action::Rule | Action::Mark | Action::Remove => {}
         Action::Inspect | Action::Fold => {}
+        Action::NextHunk | Action::PreviousHunk | Action::CheckOutput => {}
+        Action::MarkFile | Action::Branch | Action::Comment => {}
         Action::Submit | Action::Newline | Action::Clear | Action::Revert | Action::Background => {}
     }
 }
@@ -124,7 +127,7 @@ pub fn hint(action: Action, task: Option<&Task>, cx: &Context) -> Option<&'stati
             Action::SeekBack => return Some("jump back"),
             Action::SeekForward => return Some("jump forward"),
             Action::Pause | Action::Step | Action::Retry | Action::Reassign | Action::Cancel => false,
-            Action::Graph | Action::RaisePriority => false,
+            Action::Graph | Action::RaisePriority | Action::ShowChanges => false,
             _ => !matches!(action, Action::NewTask | Action::Runs | Action::Inbox),
         },
         Action::Pause if paused => return Some("continue"),
@@ -132,6 +135,7 @@ pub fn hint(action: Action, task: Option<&Task>, cx: &Context) -> Option<&'stati
         Action::Steer if task.is_some_and(takes_follow_up) => return Some("follow up"),
         Action::Pause | Action::Cancel => live,
         Action::Step => paused,
+        Action::ShowChanges => task.is_some_and(|task| cx.store.copy_owner(task.id).is_some()),
         Action::Retry => task.is_some() && !live,
         Action::Reassign | Action::Task => task.is_some(),
         Action::Graph => task.is_some_and(|task| graph::is_flow(task.driver)),

@@ -67,6 +67,9 @@ pub static COMMANDS: &[ConsoleCommand] = &[
     entry("fork", "[TASK] [N]", "Retry a task, or rewind it to step N", |args, cx| fork(args, false, cx)),
     entry("reassign", "[TASK] [AGENT]", "Give a task to another agent", reassign),
     entry("undo", "[TASK]", "Undo a task's writes", |args, cx| args.on_task(Action::Undo, cx)),
+    entry("changes", "[TASK]", "Show the files that a task has changed", |args, cx| {
+        args.on_task(Action::ShowChanges, cx)
+    }),
     entry("graph", "[TASK]", "Draw a flow's graph, with each node's state", |args, cx| args.on_task(Action::Graph, cx)),
     entry("priority", "[TASK or CALL] N", "Move work up or down its queue; higher goes first", priority),
     entry("break", "KIND [GLOB]", "Set a breakpoint: agent GLOB, tool GLOB or failure", |args, cx| {

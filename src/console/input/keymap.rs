@@ -18,6 +18,8 @@ pub enum KeyScope {
     Conversation,
     Composer,
     Inbox,
+    Review,
+    Changes,
     Artifact,
     Detail,
     Servers,
@@ -109,6 +111,14 @@ pub enum Action {
     Inspect,
     Fold,
 
+    ShowChanges,
+    NextHunk,
+    PreviousHunk,
+    CheckOutput,
+    MarkFile,
+    Branch,
+    Comment,
+
     Older,
     Newer,
     Changes,
@@ -196,6 +206,7 @@ impl KeyScope {
             }
             Self::Task => matches!(other, Self::Panes | Self::Inspector | Self::Conversation | Self::Pick),
             Self::Detail => matches!(other, Self::Inbox | Self::Servers | Self::Pick),
+            Self::Review => other == Self::Changes,
             Self::Quit => other == Self::Confirm,
             Self::Dialog => matches!(other, Self::Choice | Self::Editor | Self::Composer),
             Self::Composer => other == Self::Editor,

@@ -1,15 +1,18 @@
-//! The Artifacts pane: what the tasks have published, and a preview of the selected one.
+//! The Artifacts pane: the changes in private copies, what the tasks have published, and a preview of the selected row.
 
 use std::fmt::Write;
 
 use super::{
     Pane, PaneOptions, PaneResponse,
+    changed_tasks::ChangedTasks,
     filtered_rows::{FilteredRows, RowInfo},
     position,
 };
 use crate::console::{prelude::*, views::artifact::ArtifactView};
 
 pub struct ArtifactsPane {
+    /// Their rows come first.
+    changes: ChangedTasks,
     rows: FilteredRows,
     cursor: Cursor,
     preview: Pager,
@@ -17,10 +20,16 @@ pub struct ArtifactsPane {
 
 impl ArtifactsPane {
     pub fn new() -> Self {
-        Self { rows: FilteredRows::default(), cursor: Cursor::at_end(), preview: Pager::default() }
+        Self {
+            changes: ChangedTasks::default(),
+            rows: FilteredRows::default(),
+            cursor: Cursor::at_end(),
+            preview: Pager::default(),
+        }
     }
 
     fn refresh(&mut self, options: PaneOptions, cx: &Context) {
+        self.changes.refresh(options, cx);
         self.cursor.following |= self.rows.refresh(options.run.artifacts.len(), options, cx, |position| {
             let Artifact { id, task, name, media_type, summary, .. } =
                 &cx.store.artifacts[&options.run.artifacts[position]];
@@ -31,8 +40,12 @@ impl ArtifactsPane {
         });
     }
 
+    fn len(&self) -> usize {
+        self.changes.len() + self.rows.len()
+    }
+
     fn artifact<'a>(&self, row: usize, options: PaneOptions, cx: &'a Context) -> Option<&'a Artifact> {
-        cx.store.artifacts.get(options.run.artifacts.get(self.rows.get(row)?)?)
+        cx.store.artifacts.get(options.run.artifacts.get(self.rows.get(row.checked_sub(self.changes.len())?)?)?)
     }
 }
 
@@ -47,17 +60,18 @@ impl Pane for ArtifactsPane {
 
     fn title_note(&mut self, options: PaneOptions, _room: usize, cx: &Context) -> Vec<Span<'static>> {
         self.refresh(options, cx);
-        position(&self.cursor, self.rows.len(), options)
+        position(&self.cursor, self.len(), options)
     }
 
     fn draw(&mut self, frame: &mut Frame, area: Rect, options: PaneOptions, cx: &Context) {
         self.refresh(options, cx);
-        if self.rows.len() == 0 {
+        if self.len() == 0 {
             return PaneOptions { failures_only: false, ..options }.draw_empty(frame, area, "artifacts", cx);
         }
         let (width, height) = (usize::from(area.width), usize::from(area.height));
-        let (list, preview) = split_top(area, self.rows.len().min(if height < 7 { height } else { height / 2 }));
-        let window = self.cursor.window(self.rows.len(), list);
+        let (list, preview) = split_top(area, self.len().min(if height < 7 { height } else { height / 2 }));
+        let window = self.cursor.window(self.len(), list);
+        let changes: Vec<_> = window.clone().filter_map(|row| self.changes.row(row, width, cx)).collect();
         let visible: Vec<_> = window.filter_map(|row| self.artifact(row, options, cx)).collect();
         let name_width = widest(visible.iter().map(|artifact| &artifact.name), width / 2);
         let agent_width = widest(visible.iter().map(|artifact| cx.agent_of(artifact.task)), width / 4);
@@ -71,9 +85,15 @@ impl Pane for ArtifactsPane {
             row.left(agent_width, [Tone::Dim.on(cx.agent_of(artifact.task))])
                 .right(6, Tone::Plain.on(size(artifact.content.bytes())))
         });
-        self.cursor.draw(frame, list, options.highlight(), rows);
+        self.cursor.draw(frame, list, options.highlight(), changes.into_iter().chain(rows));
 
         if preview.height > 1
+            && let Some(document) = self.changes.preview(self.cursor.index, cx)
+        {
+            let area = padded(divider(frame, preview, "Changes"));
+            let page = self.preview.lay_out(document, area.width.into());
+            self.preview.show(frame, area, &page);
+        } else if preview.height > 1
             && let Some(artifact) = self.artifact(self.cursor.index, options, cx)
         {
             let area = padded(divider(frame, preview, &format!("{} · {}", artifact.name, artifact.media_type)));
@@ -90,7 +110,10 @@ impl Pane for ArtifactsPane {
     fn act(&mut self, action: Action, options: PaneOptions, cx: &Context) -> Option<PaneResponse> {
         self.refresh(options, cx);
         if action != Action::Open {
-            return self.cursor.act(action, self.rows.len()).then_some(PaneResponse::Moved);
+            return self.cursor.act(action, self.len()).then_some(PaneResponse::Moved);
+        }
+        if let Some(view) = self.changes.view(self.cursor.index, cx) {
+            return Some(PaneResponse::Open(Box::new(view)));
         }
         Some(PaneResponse::Open(Box::new(ArtifactView::new(self.artifact(self.cursor.index, options, cx)?.id))))
     }

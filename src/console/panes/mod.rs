@@ -3,6 +3,7 @@
 pub mod agents;
 pub mod artifacts;
 pub mod calls;
+mod changed_tasks;
 mod filter;
 mod filtered_rows;
 mod lanes;

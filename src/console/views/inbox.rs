@@ -4,7 +4,12 @@
 
 use std::collections::BTreeMap;
 
-use super::{inspector::Inspector, item, key_guard::KeyGuard};
+use super::{
+    changes::{ChangesView, proposal_of, review},
+    inspector::Inspector,
+    item,
+    key_guard::KeyGuard,
+};
 use crate::console::{
     context::requests::resolve_command,
     dialogs::{confirm, form::FormDialog, prompt, rule::RuleDialog},
@@ -43,6 +48,9 @@ pub fn answer_item(action: Action, item: &InboxItem, cx: &mut Context) {
         (Action::Approve, ItemKind::Question) => answer(item, cx),
         (Action::Approve, _) => cx.resolve(target, InboxDecision::Approve { arguments: None }),
         (Action::Deny, _) => cx.open(prompt::deny(vec![target], cx)),
+        (Action::Edit, _) if proposal_of(item, &cx.store).is_some() => {
+            cx.open(review::comment_dialog(target, None, None))
+        }
         (Action::Edit, ItemKind::Approval) => match prompt::edit(item, cx) {
             Some(editor) => cx.open(editor),
             None => cx.show_error("These arguments cannot be edited."),
@@ -186,6 +194,10 @@ impl View for InboxView {
             Action::Open => {
                 let Some(item) = self.current.and_then(|id| cx.store.inbox.get(&id)) else { return true };
                 let call = cx.store.calls.get(&item.id).filter(|call| call.task == item.task);
+                if let Some(review) = call.and_then(|call| ChangesView::of_call(call, cx)) {
+                    cx.open(review);
+                    return true;
+                }
                 let inspector = Inspector::new(item.task, call.map(|call| call.step));
                 cx.show_run(item.run, Some(item.task));
                 cx.open(inspector);
@@ -211,6 +223,9 @@ impl View for InboxView {
             (Action::Approve, Some(item)) if !self.guard.has_shown(item) => Some(""),
             (Action::Approve, _) if !self.marked.is_empty() => Some("approve marked"),
             (Action::Deny, _) if !self.marked.is_empty() => Some("deny marked"),
+            (Action::Approve, Some(item)) if proposal_of(item, &cx.store).is_some() => Some("apply all"),
+            (Action::Edit, Some(item)) if proposal_of(item, &cx.store).is_some() => Some("send back"),
+            (Action::Open, Some(item)) if proposal_of(item, &cx.store).is_some() => Some("review"),
             (Action::Mark, _) if cx.store.inbox.len() < 2 => Some(""),
             (Action::Rule, Some(item)) if item.ask.needs_person || item.ask.kind != ItemKind::Approval => Some(""),
             _ => item::action_label(item?, &cx.store, action),

@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use super::step;
+use super::{changes::ChangesView, step};
 use crate::console::{
     dialogs::{correct, fork::ForkDialog, reassign},
     prelude::*,
@@ -149,6 +149,7 @@ impl View for Inspector {
                 cx.show_run(task.run, Some(here.0));
                 Self::open_next_failure(Some(here), cx);
             }
+            Action::ShowChanges if number > 0 => cx.open(ChangesView::of_task(self.task, Some(number), cx)),
             Action::Rewind => cx.open(ForkDialog::new(from_here, cx)),
             Action::Reassign if number < cx.store.default_step(task) => cx.open(reassign::picker(from_here, cx)),
             Action::Correct => correct::begin(from_here, number, cx),

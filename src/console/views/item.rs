@@ -1,5 +1,6 @@
 //! Shows one inbox item in full.
 
+use super::changes::proposal_of;
 use crate::console::{dialogs::form, prelude::*};
 
 const MAX_PREFETCH_BYTES: u64 = 256 << 10;
@@ -37,6 +38,7 @@ pub fn write_brief(document: &mut Document, item: &InboxItem) {
                 document.line([]);
             }
         }
+        (_, Some(call), ItemKind::Approval) if let Some(changes) = &call.changes => proposal(document, changes),
         (Some(change), Some(call), ItemKind::Approval) => {
             document.text(Tone::Dim, exact(&item.ask.reason));
             document.payload(&change.diff, TextFormat::ExactDiff);
@@ -45,6 +47,16 @@ pub fn write_brief(document: &mut Document, item: &InboxItem) {
         }
         _ => write(document, item),
     }
+}
+
+fn proposal(document: &mut Document, changes: &ProposedChanges) {
+    if let Some(check) = &changes.check {
+        let (tone, outcome) = if check.passed { (Tone::Good, "passed") } else { (Tone::Bad, "failed") };
+        document.field("Check", tone, format!("{outcome}: {}", exact(&check.command)));
+    }
+    let files = count(changes.paths.len(), "file");
+    document.heading("Changes", &format!("{files}  +{} −{}", changes.added, changes.removed));
+    document.payload(&changes.patch, TextFormat::ExactDiff);
 }
 
 pub fn write(document: &mut Document, item: &InboxItem) {
@@ -100,11 +112,13 @@ pub fn write(document: &mut Document, item: &InboxItem) {
     if let Some(schema) = &ask.form {
         form::describe(document, schema);
     }
-    if let Some(change) = &ask.change {
+    if let Some(changes) = proposal_of(item, &cx.store) {
+        proposal(document, changes);
+    } else if let Some(change) = &ask.change {
         document.heading("Change", &format!("{}  +{} −{}", exact(&change.path), change.added, change.removed));
         document.payload(&change.diff, TextFormat::ExactDiff);
     }
-    if runs_a_tool {
+    if runs_a_tool && call.changes.is_none() {
         document.heading("Arguments", if call.proposed.is_some() { "as the operator edited them" } else { "" });
         document.payload(&call.arguments, TextFormat::ExactJson);
     } else if let Some(task) = cx.store.tasks.get(&item.task) {

@@ -4,6 +4,7 @@ mod answer;
 pub mod artifact;
 pub mod batches;
 pub mod board;
+pub mod changes;
 pub mod chrome;
 pub mod conversation;
 pub mod detail;

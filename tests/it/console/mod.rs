@@ -4,6 +4,7 @@ mod agents;
 mod approval;
 mod artifacts;
 mod binary;
+mod changes;
 mod conversation;
 mod conversation_binary;
 mod fleet;

@@ -32,6 +32,8 @@ pub struct Stage {
     pub frame: Buffer,
     pub servers: Vec<ServerView>,
     pub fleet: FleetView,
+    /// The patch of any task, or of one of its steps.
+    pub changes: HashMap<Option<u32>, String>,
     /// How often the console has asked after them.
     pub server_looks: usize,
     port: ServerEnd,
@@ -79,6 +81,7 @@ impl Stage {
             frame,
             servers: super::scene::servers(),
             fleet: FleetView::default(),
+            changes: HashMap::new(),
             server_looks: 0,
             port,
             now: Time(START),
@@ -247,6 +250,9 @@ impl Stage {
             ClientRequest::Query(Query::Servers) => {
                 self.server_looks += 1;
                 Answer::Servers(self.servers.clone())
+            }
+            ClientRequest::Query(Query::Changes { step, .. }) => {
+                Answer::Changes(self.changes.get(&step).cloned().unwrap_or_default())
             }
             ClientRequest::Query(Query::Fleet) => Answer::Fleet(self.fleet.clone()),
             ClientRequest::Query(Query::Flow(_)) => Answer::Flow(Vec::new()),

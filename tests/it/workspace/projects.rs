@@ -228,3 +228,26 @@ fn a_parent_can_continue_a_child_that_has_finished() {
     let message = asked.messages("user").pop().unwrap();
     assert!(message.contains("One more thing.") && !message.contains("operator"), "{message}");
 }
+
+#[tokio::test]
+async fn output_is_reported_while_a_command_runs() {
+    use rmcp::{ClientHandler, model::ProgressNotificationParam, service::NotificationContext};
+
+    /// Lets the command end, once it has seen its output.
+    struct Watcher(PathBuf);
+    impl ClientHandler for Watcher {
+        async fn on_progress(&self, progress: ProgressNotificationParam, _: NotificationContext<RoleClient>) {
+            put(&self.0, "seen", progress.message.unwrap());
+        }
+    }
+    if !flightdeck::sandbox::can_enforce_read_only() {
+        return;
+    }
+    let desk = Desk::new().await;
+    let client = Watcher(desk.root.clone()).serve(desk.workspace.serve()).await.unwrap();
+    let mut call = CallToolRequestParams::new("shell");
+    let command = "printf 'one\\ntwo\\n'; until grep -qs two seen; do sleep 0.01; done";
+    call.arguments = json!({"command": command}).as_object().cloned();
+    assert_eq!(client.call_tool(call).await.unwrap().is_error, Some(false));
+    assert_eq!(desk.get("seen"), "one\ntwo\n");
+}
