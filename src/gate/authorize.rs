@@ -75,7 +75,7 @@ impl Gate {
         if let Err(faults) = tool.validate(arguments) {
             return GateDecision::Refuse(
                 CallState::Error,
-                format!("Not run: invalid arguments for `{}`: {faults}", call.tool),
+                format!("Not run: invalid arguments for `{}`: {faults}. Correct them and call it again.", call.tool),
             );
         }
         let route = match &tool.kind {

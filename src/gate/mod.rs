@@ -5,6 +5,7 @@
 mod authorize;
 mod builtin;
 mod convert;
+mod hints;
 mod policy;
 mod registry;
 mod remote;

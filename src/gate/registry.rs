@@ -80,8 +80,9 @@ impl ToolRegistry {
                 )
             },
         );
-        let mut tools = index(agent, builtins.chain(of_skills));
-        tools.append(&mut served.tools);
+        // The tools that do the work come first, because weak models favour the start of the list.
+        let mut tools = served.tools;
+        tools.append(&mut index(agent, of_skills.chain(builtins)));
         Self { tools, skills }
     }
 
@@ -177,10 +178,9 @@ impl RegisteredTool {
     /// A schema that cannot be compiled checks nothing; its server still does.
     pub fn validate(&self, arguments: &Value) -> Result<(), String> {
         let compile = || {
-            let source = if let ToolKind::Mcp(tool) = &self.kind { &tool.schema } else { &self.kind.spec().parameters };
             let unchecked =
                 |error: &String| tracing::warn!(tool = self.kind.spec().name, error, "its schema is not checked");
-            CompiledSchema::try_from(source.clone()).inspect_err(unchecked).ok()
+            CompiledSchema::try_from(self.kind.schema().clone()).inspect_err(unchecked).ok()
         };
         self.schema.get_or_init(compile).as_ref().map_or(Ok(()), |schema| schema.check(arguments))
     }

@@ -4,7 +4,7 @@ use rmcp::model::{CallToolResult, MetaObject};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
-use super::SearchRules;
+use super::{HintGrant, SearchRules};
 use crate::protocol::{BaseHashes, TaskId};
 
 const GRANT: &str = "flightdeck/grant";
@@ -23,6 +23,9 @@ pub struct CallGrant {
     /// For a search, if some rule restricts paths.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub search_rules: Option<Box<SearchRules>>,
+    /// What an error may tell about files that the call did not name.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub hints: Option<Box<HintGrant>>,
     /// A model reads the result, so `read_file` numbers its lines.
     #[serde(default)]
     pub numbers_lines: bool,

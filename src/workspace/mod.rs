@@ -2,6 +2,7 @@
 
 mod files;
 mod grant;
+mod hints;
 mod protection;
 mod server;
 mod shell;
@@ -30,6 +31,7 @@ use self::{
 };
 pub use self::{
     grant::{CallGrant, WriteReceipt},
+    hints::HintGrant,
     protection::{approval::CallInspection, filter::SearchRules, programs::ProgramPaths},
     shell::monitor::end_left_over_monitors,
     tools::{RESTORE, preview::ChangePreview, tool_schemas},
@@ -76,6 +78,8 @@ impl ProtectedPaths {
 pub struct Workspace {
     root: Arc<WorkspaceRoot>,
     secrets: Secrets,
+    /// Set for one call at a time.
+    hints: Option<Arc<HintGrant>>,
     shell: Arc<ShellConfig>,
     tasks: Arc<TaskTracker>,
     monitors: Arc<Mutex<Vec<Weak<ProtectedPathMonitor>>>>,
@@ -90,6 +94,7 @@ impl Workspace {
         Ok(Self {
             root: Arc::new(root),
             secrets,
+            hints: None,
             shell: Arc::default(),
             tasks: Arc::default(),
             monitors: Arc::default(),
@@ -164,7 +169,8 @@ impl Workspace {
     /// What a call would change. An error says why it cannot succeed, and is meant for the model.
     pub fn preview(&self, tool: &str, arguments: &Value) -> Result<Option<ChangePreview>, String> {
         let request = WorkspaceRequest::parse(tool, arguments)?;
-        let places = approval::resolved_paths(&self.root, tool, arguments)?;
+        let with_hint = |error| self.with_path_hint(tool, arguments, error);
+        let places = approval::resolved_paths(&self.root, tool, arguments).map_err(with_hint)?;
         let change = match request {
             WorkspaceRequest::Change(change) => change,
             WorkspaceRequest::Shell(shell) => return shell.sandbox_policy(self).map(|_| None),
@@ -178,7 +184,7 @@ impl Workspace {
             }
             // Whether an edit matches would tell the model what the file holds, with nobody asked.
             Err(_) if places.iter().any(|place| approval::is_private(&self.root, place)) => Ok(None),
-            Err(cause) => Err(cause),
+            Err(cause) => Err(with_hint(cause)),
         }
     }
 }

@@ -81,16 +81,17 @@ impl WorkspaceServer {
             (WorkspaceRequest::parse(tool, &arguments)?, self.0.with_root(grant.root.as_deref())?);
         // Every call waits for the writes before it, but only a write makes later calls wait.
         let write_lock = workspace.write_lock.clone().lock_owned().await;
-        let tool_name = tool.to_owned();
+        let (tool_name, workspace) = (tool.to_owned(), workspace.with_hints(grant.hints.clone()));
         let work = match request {
             _ if cancel.is_cancelled() => return Err("canceled".into()),
             WorkspaceRequest::Change(change) => spawn_blocking(move || {
                 let _write_lock = write_lock;
                 // Before any plan is made: why one fails can tell what a private file holds.
-                let places = approval::resolved_paths(&workspace.root, &tool_name, &arguments)?;
+                let with_hint = |error| workspace.with_path_hint(&tool_name, &arguments, error);
+                let places = approval::resolved_paths(&workspace.root, &tool_name, &arguments).map_err(with_hint)?;
                 let enforce = |place| approval::enforce(&workspace.root, place, PathAccess::Read, grant.by_person);
                 places.iter().try_for_each(enforce)?;
-                apply::run(&workspace, &change, &grant)
+                apply::run(&workspace, &change, &grant).map_err(with_hint)
             }),
             WorkspaceRequest::Shell(shell) => {
                 drop(write_lock);
@@ -103,12 +104,13 @@ impl WorkspaceServer {
                         Some(rules) => PathFilter::new(&workspace.root, rules, &tool_name, &arguments),
                         None => PathFilter::default(),
                     };
-                    match request {
+                    let outcome = match request {
                         ReadRequest::ListDir(list) => list.run(&workspace, filter),
                         ReadRequest::ReadFile(read) => read.run(&workspace, &grant, &cancel),
                         ReadRequest::Glob(glob) => glob.run(&workspace, filter, &cancel),
                         ReadRequest::Grep(grep) => grep.run(&workspace, filter, &cancel),
-                    }
+                    };
+                    outcome.map_err(|error| workspace.with_path_hint(&tool_name, &arguments, error))
                 })
             }
         };

@@ -9,7 +9,7 @@ use crate::{
     executor::{PreviewJob, ToolOutput},
     protocol::*,
     state::{Call, Task},
-    workspace::ChangePreview,
+    workspace::{ChangePreview, HintGrant},
 };
 
 impl Dispatcher {
@@ -19,12 +19,16 @@ impl Dispatcher {
         backends: &Backends,
         call: CallId,
         arguments: Value,
+        hints: Option<Box<HintGrant>>,
         request: InboxRequest,
     ) {
         self.previewing.insert(call);
         let job = match backends.preview(cx, &cx.state.calls[&call], arguments) {
             PreviewJob::Done(preview) if self.previewing.len() == 1 => {
                 return self.on_preview(cx, call, request, preview);
+            }
+            PreviewJob::Pending { workspace, tool, arguments } => {
+                PreviewJob::Pending { workspace: workspace.with_hints(hints), tool, arguments }
             }
             job => job,
         };

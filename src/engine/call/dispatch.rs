@@ -77,7 +77,8 @@ impl Dispatcher {
             GateDecision::Ask { reason, needs_person } => {
                 let request =
                     InboxRequest { needs_person, definition, ..InboxRequest::human_only(ItemKind::Approval, &reason) };
-                self.request_approval(cx, backends, id, arguments, request);
+                let hints = self.gate.hint_grant(&cx.state, &cx.state.calls[&id], &prepared.tools);
+                self.request_approval(cx, backends, id, arguments, hints, request);
             }
             GateDecision::Run(ToolKind::Builtin(tool, _)) => builtins::run(cx, prepared, id, tool, arguments)?,
             GateDecision::Run(ToolKind::Mcp(tool)) => {
@@ -110,6 +111,7 @@ impl Dispatcher {
             task: owner,
             root: cx.state.own_workspace(task).map(Into::into),
             search_rules: self.gate.search_rules(&cx.state, call),
+            hints: self.gate.hint_grant(&cx.state, call, &prepared.tools),
             numbers_lines: cx.state.tasks[&task].driver.capabilities().uses_model,
         };
         // The operator's edit may name another file. It may be created unseen, but not overwritten.

@@ -138,7 +138,7 @@ impl Dispatcher {
                 let needs_person = inspection.is_some_and(|inspection| inspection.protected.is_some());
                 let request =
                     InboxRequest::human_only(ItemKind::Approval, "the file has changed since its diff was shown");
-                self.request_approval(cx, backends, id, arguments, InboxRequest { needs_person, ..request });
+                self.request_approval(cx, backends, id, arguments, None, InboxRequest { needs_person, ..request });
             }
         }
     }

@@ -179,7 +179,7 @@ impl ChangeRequest {
             }
             Self::Edit(edit) => {
                 let (place, before) = existing(root, &edit.path, true)?;
-                let edited = edit.apply(&before, workspace).map_err(|cause| format!("{place}: {cause}"))?;
+                let edited = edit.apply(&place, &before, workspace).map_err(|cause| format!("{place}: {cause}"))?;
                 ChangePlan::for_write(place, Some(before), edited)
             }
             Self::Delete(DeleteFile { path }) => {
@@ -193,7 +193,7 @@ impl ChangeRequest {
 }
 
 impl EditFile {
-    fn apply(&self, file: &FileSnapshot, workspace: &Workspace) -> Result<String, String> {
+    fn apply(&self, place: &ResolvedPath, file: &FileSnapshot, workspace: &Workspace) -> Result<String, String> {
         let old = file.text()?;
         if self.old_string.is_empty() || self.old_string == self.new_string {
             return Err("old_string must have some text, and differ from new_string".into());
@@ -209,7 +209,14 @@ impl EditFile {
             count if count > MAX_REPLACEMENTS => {
                 Err(format!("old_string occurs more than {MAX_REPLACEMENTS} times; add the text around it"))
             }
-            0 => Err("old_string was not found; read the file and copy the text exactly".into()),
+            0 => {
+                let error = "old_string was not found; read the file and copy the text exactly, without line numbers";
+                let shown = text::redacted(file.bytes.as_deref().unwrap_or_default(), &workspace.secrets);
+                match workspace.nearest_lines(place, &shown, &self.old_string) {
+                    Some(nearest) => Err(format!("{error}. {nearest}")),
+                    None => Err(error.into()),
+                }
+            }
             count @ 2.. if !self.replace_all => {
                 Err(format!("old_string occurs {count} times; add the text around it, or set replace_all"))
             }

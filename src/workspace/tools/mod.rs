@@ -1,6 +1,6 @@
 //! The tools as clients see them, and a call's arguments read into types.
 //!
-//! Every model request carries these descriptions and schemas, so they are kept short.
+//! Every model request carries these descriptions and schemas. Each says when to use the tool, and its limits.
 
 pub mod apply;
 pub mod change;
@@ -10,7 +10,7 @@ pub mod hunks;
 pub mod preview;
 mod read;
 mod restore;
-mod walk;
+pub(super) mod walk;
 
 use rmcp::model::{Tool, ToolAnnotations};
 use serde::Deserialize;
@@ -44,97 +44,110 @@ pub struct WorkspaceTool {
     name: &'static str,
     description: &'static str,
     pub access: PathAccess,
-    /// Name and JSON type. A name that ends in `?` is optional.
-    arguments: &'static [(&'static str, &'static str)],
+    /// Name, JSON type and description. A name that ends in `?` is optional.
+    arguments: &'static [(&'static str, &'static str, &'static str)],
 }
 
 const TEXT: &str = "string";
 const COUNT: &str = "integer";
 const FLAG: &str = "boolean";
 
+const FILE_PATH: &str = "The file, relative to the working folder.";
+const EXCLUDE: &str = "A glob of files and folders to leave out.";
+const RESULT_LIMIT: &str = "How many to show. The default is 100, and the most is 5000.";
+
 const SPECS: &[WorkspaceTool] = &[
     WorkspaceTool {
         name: "list_dir",
-        description: "List a folder.",
+        description: "List the files and folders in one folder, up to 1000. Use it to see what is there.",
         access: PathAccess::List,
-        arguments: &[("path?", TEXT)],
+        arguments: &[("path?", TEXT, "The folder. The default is the working folder.")],
     },
     WorkspaceTool {
         name: "read_file",
-        description: "Read text or an image. offset (from 1) and limit count lines; column skips into a long line.",
+        description: "Read a text file or an image. A model sees each line after its number and a tab, which are not \
+                      part of the file. A long file comes in pages.",
         access: PathAccess::Read,
-        arguments: &[("path", TEXT), ("offset?", COUNT), ("limit?", COUNT), ("column?", COUNT)],
+        arguments: &[
+            ("path", TEXT, FILE_PATH),
+            ("offset?", COUNT, "The first line to read, counted from 1."),
+            ("limit?", COUNT, "How many lines to read. The default is 2000."),
+            ("column?", COUNT, "The byte to start at in a line that was cut."),
+        ],
     },
     WorkspaceTool {
         name: "glob",
-        description: "Find and count files by glob, like *.rs or src/**.",
+        description: "Find and count files by name, in all subfolders. It skips what Git ignores.",
         access: PathAccess::List,
-        arguments: &[("pattern", TEXT), ("path?", TEXT), ("exclude?", TEXT), ("limit?", COUNT)],
+        arguments: &[
+            ("pattern", TEXT, "A glob, such as *.py or src/**/*.rs."),
+            ("path?", TEXT, "The folder to search. The default is the working folder."),
+            ("exclude?", TEXT, EXCLUDE),
+            ("limit?", COUNT, RESULT_LIMIT),
+        ],
     },
     WorkspaceTool {
         name: "grep",
-        description: "Find lines by regex. exclude is a glob. Lines matching regex hide show only their place.",
+        description: "Search inside files, and get each matching line with its file and line number. It skips binary \
+                      and private files, and what Git ignores.",
         access: PathAccess::List,
         arguments: &[
-            ("pattern", TEXT),
-            ("path?", TEXT),
-            ("glob?", TEXT),
-            ("exclude?", TEXT),
-            ("hide?", TEXT),
-            ("limit?", COUNT),
+            ("pattern", TEXT, "A regular expression, matched within one line. Start it with (?i) to ignore case."),
+            ("path?", TEXT, "The file or folder to search. The default is the working folder."),
+            ("glob?", TEXT, "Search only the files that match, such as *.py."),
+            ("exclude?", TEXT, EXCLUDE),
+            ("hide?", TEXT, "Lines that also match this regular expression show only their place."),
+            ("limit?", COUNT, RESULT_LIMIT),
         ],
     },
     WorkspaceTool {
         name: "write_file",
-        description: "Create or replace a file.",
+        description: "Create a file and its folders, or replace all of a file. Read a file before you replace it. To \
+                      change part of one, use edit_file.",
         access: PathAccess::Write,
-        arguments: &[("path", TEXT), ("content", TEXT)],
+        arguments: &[("path", TEXT, FILE_PATH), ("content", TEXT, "The file's whole new text.")],
     },
     WorkspaceTool {
         name: "edit_file",
-        description: "Replace exact text that occurs once.",
+        description: "Change part of a text file by replacing exact text. Read the file first.",
         access: PathAccess::Write,
-        arguments: &[("path", TEXT), ("old_string", TEXT), ("new_string", TEXT), ("replace_all?", FLAG)],
+        arguments: &[
+            ("path", TEXT, FILE_PATH),
+            ("old_string", TEXT, "The exact text, with its indentation and no line numbers. It must occur only once."),
+            ("new_string", TEXT, "The text to put in its place."),
+            ("replace_all?", FLAG, "Replace old_string wherever it occurs."),
+        ],
     },
     WorkspaceTool {
         name: "delete_file",
-        description: "Delete a file.",
+        description: "Delete one file. It cannot delete a folder.",
         access: PathAccess::Unlink,
-        arguments: &[("path", TEXT)],
+        arguments: &[("path", TEXT, FILE_PATH)],
     },
     WorkspaceTool {
         name: "move_file",
-        description: "Move a file.",
+        description: "Move or rename one file. It cannot move a folder.",
         access: PathAccess::Unlink,
-        arguments: &[("from", TEXT), ("to", TEXT)],
+        arguments: &[("from", TEXT, FILE_PATH), ("to", TEXT, "Its new path, which must not exist yet.")],
     },
     WorkspaceTool {
         name: SHELL,
         description: shell::description::DESCRIPTION,
         access: PathAccess::Write,
-        arguments: &[
-            ("command", TEXT),
-            ("read_only?", FLAG),
-            ("background?", FLAG),
-            ("stop?", COUNT),
-            ("git?", FLAG),
-            ("network?", FLAG),
-            ("timeout_seconds?", COUNT),
-            ("unlock?", FLAG),
-        ],
+        arguments: shell::description::ARGUMENTS,
     },
     WorkspaceTool {
         name: RESTORE,
         description: "Take back an earlier write, with the arguments from its receipt.",
         access: PathAccess::Unlink,
         arguments: &[
-            ("path", TEXT),
-            ("from?", TEXT),
-            ("expect?", TEXT),
-            ("content?", TEXT),
-            ("base64?", FLAG),
-            ("mode?", COUNT),
-            ("folders?", COUNT),
+            ("path", TEXT, FILE_PATH),
+            ("from?", TEXT, "Where the file was moved to."),
+            ("expect?", TEXT, "The hash of the file as the write left it."),
+            ("content?", TEXT, "What the file held before."),
+            ("base64?", FLAG, "The content is in Base64."),
+            ("mode?", COUNT, "The permissions that the file had."),
+            ("folders?", COUNT, "How many folders the write created."),
         ],
     },
 ];
@@ -146,7 +159,7 @@ impl WorkspaceTool {
 
     /// Its path arguments, with the values that they have in a call.
     pub fn paths<'a>(&self, arguments: &'a Value) -> impl Iterator<Item = (&'static str, &'a str)> {
-        self.arguments.iter().filter_map(|(name, _)| match *name {
+        self.arguments.iter().filter_map(|(name, ..)| match *name {
             "path?" => Some(("path", arguments["path"].as_str().unwrap_or("."))),
             "path" | "to" | "from" | "from?" => {
                 let name = name.trim_end_matches('?');
@@ -157,18 +170,15 @@ impl WorkspaceTool {
     }
 
     fn tool(&self, shell_has_network: bool) -> Tool {
-        let property = |(name, kind): &(&str, &str)| (name.trim_end_matches('?').to_owned(), json!({"type": kind}));
+        let property = |(name, kind, description): &(&str, &str, &str)| {
+            (name.trim_end_matches('?').to_owned(), json!({"type": kind, "description": description}))
+        };
         let required: Vec<_> =
-            self.arguments.iter().map(|(name, _)| *name).filter(|name| !name.ends_with('?')).collect();
+            self.arguments.iter().map(|(name, ..)| *name).filter(|name| !name.ends_with('?')).collect();
         let mut schema = Map::from_iter([
             ("type".into(), "object".into()),
             ("properties".into(), self.arguments.iter().map(property).collect()),
         ]);
-        if self.name == SHELL {
-            for (name, description) in shell::description::ARGUMENTS {
-                schema["properties"][name]["description"] = description.into();
-            }
-        }
         if !required.is_empty() {
             schema.insert("required".into(), required.into());
         }

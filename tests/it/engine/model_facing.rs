@@ -17,9 +17,41 @@ fn read(path: &str) -> Value {
     call("workspace__read_file", json!({"path": path}))
 }
 
+fn edit(path: &str, old: &str) -> Value {
+    call("workspace__edit_file", json!({"path": path, "old_string": old, "new_string": "new"}))
+}
+
 #[track_caller]
 fn assert_has(text: &str, part: &str) {
     assert!(text.contains(part), "expected `{part}` in:\n{text}");
+}
+
+fn assert_described(tool: &Value, schema: &Value) {
+    for (name, property) in schema["properties"].as_object().into_iter().flatten() {
+        assert!(property["description"].as_str().is_some_and(|text| !text.is_empty()), "{tool}: {name}");
+        assert!(property["type"].is_string(), "{tool}: {name}");
+        assert_described(tool, &property["items"]);
+    }
+}
+
+#[test]
+fn every_parameter_has_a_type_and_a_description() {
+    let project = Project::new(
+        "notes: {}
+agents:
+  lead: { mcp_servers: [workspace], subagents: [typed], peers: [typed], skills: [code-review] }
+  typed: { input_fields: [city], mcp_servers: [workspace], max_tools: 1 }",
+    );
+    project.ok(&[
+        "run",
+        &script([call("task", json!({"agent": "typed", "description": "Go", "input": {"city": "Oslo"}}))]),
+    ]);
+    for agent in ["lead", "typed"] {
+        for tool in project.model.last_asked_by(agent).body["tools"].as_array().unwrap() {
+            assert_described(&tool["function"]["name"], &tool["function"]["parameters"]);
+        }
+    }
+    assert_eq!(project.model.last_asked_by("lead").tools()[0], "workspace__list_dir");
 }
 
 #[test]
@@ -67,6 +99,49 @@ policy: [{ tool: workspace__shell, agent: barred, action: deny }]",
     assert_has(about("barred"), "has no shell");
     let offers_parent = |agent| project.model.last_asked_by(agent).body["tools"].to_string().contains("\"parent\"");
     assert_eq!((offers_parent("lead"), offers_parent("reader")), (false, true));
+}
+
+#[test]
+fn a_wrong_path_or_tool_gets_an_error_that_says_what_to_do() {
+    let project = Project::new(SOLO);
+    project.write("README.md", "one\n");
+    project.write("src/shop.py", "def total(order):\n    return order.net + order.tax\n");
+    let cases = [
+        (read("readme.md"), "Did you mean `README.md`?"),
+        (read("README"), "Did you mean `README.md`?"),
+        (read("/path/to/shop.py"), "Did you mean `src/shop.py`?"),
+        (read("lib/shop.py"), "Did you mean `src/shop.py`?"),
+        (read("src/shpo.py"), "Did you mean `src/shop.py`?"),
+        (read("nothing.txt"), "README.md, flightdeck.yaml, src/."),
+        (read("src"), "list_dir"),
+        (call("workspace__list_dir", json!({"path": "README.md"})), "read_file"),
+        (call("workspace__grep", json!({"pattern": "x", "path": "Src"})), "Did you mean `src`?"),
+        (edit("shop.py", "x"), "Did you mean `src/shop.py`?"),
+        (edit("src/shop.py", "\treturn order.net+order.tax"), "line 2:\n    return order.net + order.tax"),
+        (call("read_artifact", json!({"id": "README.md"})), "workspace__read_file"),
+    ];
+    for rules in ["", "policy: [{ tool: workspace__edit_file, action: allow }]"] {
+        project.configure(&format!("{SOLO}{rules}"));
+        let found = results(&project, cases.iter().map(|(call, _)| call.clone()).collect(), "deny");
+        assert_eq!(found.len(), cases.len());
+        for (result, (_, expected)) in found.iter().zip(&cases) {
+            assert_has(result, expected);
+        }
+    }
+}
+
+#[test]
+fn a_hint_shows_nothing_that_the_agent_could_not_read() {
+    let project = Project::new(&format!(
+        "{SOLO}policy: [{{ tool: workspace__read_file, args: {{ path: 'hr/**' }}, action: deny }}]"
+    ));
+    project.write("hr/salaries.txt", "the director earns 90210\n");
+    project.write(".env", "THE_DOOR_CODE=90210\n");
+    let calls =
+        [read("salaries.txt"), edit("hr/salaries.txt", "the director earns 0"), edit(".env", "THE_DOOR_CODE=0")];
+    let found = results(&project, json!(calls), "deny");
+    assert!(!found[0].contains("hr/sal") && !found.concat().contains("90210"), "{found:?}");
+    assert_has(&found[1], "was not found");
 }
 
 #[test]

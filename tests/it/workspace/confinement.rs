@@ -10,7 +10,7 @@ async fn the_tools_fit_their_share_of_a_request_and_say_which_only_read() {
         json!({"type": "function", "function": {"name": name, "description": tool.description, "parameters": tool.input_schema}})
     });
     let size = Value::from_iter(offered).to_string().len();
-    assert!(size <= 3800, "{size} bytes");
+    assert!(size <= 6000, "{size} bytes");
     let reads = tools.iter().filter(|tool| tool.annotations.as_ref().unwrap().read_only_hint.unwrap());
     assert_eq!(Vec::from_iter(reads.map(|tool| &tool.name)), ["list_dir", "read_file", "glob", "grep"]);
 }

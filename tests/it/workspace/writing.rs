@@ -49,7 +49,7 @@ async fn a_change_that_cannot_succeed_says_why_before_anyone_is_asked() {
         ("edit_file", edit("a", "", "y"), "must have some text"),
         ("edit_file", edit("latin", "x", "y"), "not UTF-8"),
         ("write_file", write("locked", "y"), "read-only"),
-        ("write_file", write("a/b", "y"), "Not a directory"),
+        ("write_file", write("a/b", "y"), "lies below a file"),
         ("write_file", write("new/", "y"), "names a folder"),
         ("delete_file", json!({"path": "none"}), "does not exist"),
         ("move_file", json!({"from": "a", "to": "latin"}), "already exists"),
