@@ -59,7 +59,7 @@ fn searches(console: &mut Pty, shape: Shape) {
         report(&format!("  search: {what}"), (0..samples).map(time).collect());
     };
     time("a common name", "report.md", &["artifact published"], SAMPLES);
-    time("no hit in names, ids, errors and summaries", "no such thing", &["holds this text"], SAMPLES);
+    time("no hit in names, ids, errors and summaries", "no such thing", &["contains this text"], SAMPLES);
     time("the oldest task's id", "t1 lead", &["task created"], SAMPLES);
     if shape.children > 0 {
         time("an error in the oldest run", "aardvark", &[OLD_ERROR], SAMPLES);

@@ -22,7 +22,10 @@ pub enum ConversationEntry<'a> {
     },
     /// An earlier attempt went on from here, and was replaced.
     ReplacedAttempt(&'a Task),
-    Reasoning(&'a Payload),
+    Reasoning {
+        agent: &'a str,
+        text: &'a Payload,
+    },
     Reply {
         agent: &'a str,
         text: &'a Payload,

@@ -57,11 +57,11 @@ async fn markdown(client: &Client, state: &State, task: &Task, full: bool) -> Cl
                 let Task { id, agent, .. } = attempt;
                 (None, format!("*An earlier attempt, {agent} {id} ({}), was replaced here.*", attempt.state()))
             }
-            ConversationEntry::Reasoning(text) if full => {
+            ConversationEntry::Reasoning { agent, text } if full => {
                 let text = client.text(text).await?;
-                (Some(&*task.agent), text.lines().map(|line| format!("> {line}")).collect::<Vec<_>>().join("\n"))
+                (Some(agent), text.lines().map(|line| format!("> {line}")).collect::<Vec<_>>().join("\n"))
             }
-            ConversationEntry::Reasoning(_) => continue,
+            ConversationEntry::Reasoning { .. } => continue,
             ConversationEntry::Reply { agent, text } => (Some(agent), client.text(text).await?),
             ConversationEntry::AwaitedReply(_) => (Some(&*task.agent), "*Waiting for the model.*".into()),
             ConversationEntry::Call(call) => {

@@ -24,6 +24,8 @@ use super::{
     store::{Store, live_status::LiveStatus},
 };
 
+pub type MessageDrafts = std::rc::Rc<RefCell<HashMap<TaskId, String>>>;
+
 pub struct Context {
     pub store: Store,
     pub live: LiveStatus,
@@ -47,7 +49,7 @@ pub struct InputState {
     /// A new task that was typed but not started.
     pub draft: String,
     /// Text that waits for the composer of a conversation, by the conversation's first task.
-    pub message_drafts: RefCell<HashMap<TaskId, String>>,
+    pub message_drafts: MessageDrafts,
     /// The top view has been drawn, so a key can be an answer to it.
     pub view_drawn: bool,
     /// The key seems to be part of a text that was meant for another window.

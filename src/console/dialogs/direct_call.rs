@@ -23,7 +23,7 @@ pub fn picker(server: String, cx: &Context) -> impl View + use<> {
             let found = client.servers().await?.into_iter().find(|each| each.status.name == name);
             found.map(|found| found.tools).ok_or_else(|| EngineError::Invalid(format!("There is no server `{name}`.")))
         }),
-        empty_text: "It has listed no tools. A restart asks it again.",
+        empty_text: "This server lists no tools. Restart it to ask again.",
         row: |tool, _| Row::new().fill([Tone::Plain.on(&tool.spec.name)]).text(effect_label(tool)),
         describe: |tool, document| {
             document.text(Tone::Plain, &tool.spec.description);

@@ -40,12 +40,13 @@ fn steps(number: u32) -> String {
 impl ForkDialog {
     pub fn new(spec: ForkSpec, cx: &Context) -> Self {
         let taken = cx.store.tasks.get(&spec.task).map_or(0, Task::steps_taken);
+        let has_answer = cx.store.tasks.get(&spec.task).and_then(|task| task.step(taken)).is_some_and(Step::is_answer);
+        let latest = if has_answer { "just before its answer" } else { "after the last step that succeeded" };
         let rewinds = (0..=taken).map(|number| (steps(number), Some(number)));
         let models = cx.cluster.models.iter().map(|model| (model.clone(), Some(model.clone())));
         Self {
             note: Editor::line(spec.note.as_deref().unwrap_or_default(), "Something the agent should know (optional)"),
-            keep: Choice::new("Resume", ("after the last step that succeeded".into(), None), rewinds)
-                .starting_at(&spec.at),
+            keep: Choice::new("Resume", (latest.into(), None), rewinds).starting_at(&spec.at),
             model: Choice::new("Model", ("the agent's own".into(), None), models).starting_at(&spec.model),
             undo: Choice::new("Writes", ("leave them as they are".into(), false), [("undo them first".into(), true)]),
             focus: ForkField::Note,

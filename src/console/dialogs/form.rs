@@ -63,7 +63,7 @@ impl FormField {
         let input = if options.is_empty() {
             let kind = match schema["format"].as_str().or(schema["type"].as_str()) {
                 None | Some("string") => "text",
-                Some("array") => "values, with commas between",
+                Some("array") => "values, separated by commas",
                 Some(kind) => kind,
             };
             FieldInput::Typed(Box::new(Editor::line(&default.map(display_value).unwrap_or_default(), kind)))

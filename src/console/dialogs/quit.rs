@@ -28,7 +28,7 @@ impl View for QuitDialog {
         let mut document = Document::new(cx);
         let live = count(live_tasks(cx), "task");
         let text =
-            format!("Work is in flight ({live}). It is saved, and carries on the next time you open the console.");
+            format!("Work is still running ({live}). It is saved, and continues the next time you open the console.");
         document.text(Tone::Plain, text);
         document.blank();
         let answers = [("y", " yes   "), ("n", " no   "), (key_for(Action::Background), " carry on in the background")];

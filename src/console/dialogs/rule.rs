@@ -24,7 +24,7 @@ impl RuleDialog {
             return Err("Only an approval can become a rule.");
         };
         if item.ask.needs_person {
-            return Err("No rule can settle this call: it always needs a person.");
+            return Err("This call always needs a person's approval, so it cannot have a rule.");
         }
         let arguments = cx.whole_text(&call.arguments).and_then(|text| serde_json::from_str::<Value>(&text).ok());
         let arguments = arguments.ok_or("Its arguments are still being read. Try again.")?;
@@ -47,9 +47,9 @@ pub fn describe(document: &mut Document, rules: &[Rule], run: Option<RunId>) {
     for rule in rules {
         document.text(Tone::Attention, exact(&rule.to_string()));
     }
-    let lasts = run.map_or("It is saved for every run".into(), |run| format!("It holds for run {run}"));
+    let lasts = run.map_or("It is saved for every run".into(), |run| format!("It applies to run {run}"));
     let removal = format!("{} lists rules, to remove them.", key_for(Action::Rules));
-    document.text(Tone::Dim, format!("{lasts}, and settles the waiting approvals that it matches. {removal}"));
+    document.text(Tone::Dim, format!("{lasts}, and also decides the waiting approvals that it matches. {removal}"));
 }
 
 impl View for RuleDialog {

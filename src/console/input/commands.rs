@@ -259,7 +259,7 @@ fn open(args: &mut CommandArgs, cx: &mut Context) -> CommandResult {
     } else if let Some(artifact) = id.parse().ok().filter(|artifact| cx.store.artifacts.contains_key(artifact)) {
         cx.open(ArtifactView::new(artifact));
     } else {
-        return Err("Name a task (t12), or a call (c87) or an artifact (a3) of the run on view.".into());
+        return Err("Name a task (t12), or a call (c87) or an artifact (a3) of the selected run.".into());
     }
     Ok(())
 }
@@ -327,7 +327,7 @@ fn rule(args: &mut CommandArgs, cx: &mut Context) -> CommandResult {
     let run = match args.rest().as_deref() {
         Some("saved") => None,
         Some(other) => return Err(format!("Only `saved` can follow the tool, not `{other}`.")),
-        None => Some(cx.run_id().ok_or("No run is on view. Add `saved` to make the rule for every run.")?),
+        None => Some(cx.run_id().ok_or("No run is selected. Add `saved` to make the rule for every run.")?),
     };
     cx.open(confirm::rule(Rule { tool, agent: None, under: None, args: Default::default(), action }, run));
     Ok(())

@@ -254,7 +254,7 @@ pub fn rebind(changes: &[KeyOverride]) -> Result<(), String> {
         for other in overlapping.flat_map(|section| &section.bindings).filter(|other| other.action != *action) {
             if let Some(key) = keys.iter().find(|key| other.keys.contains(key)) {
                 return Err(format!(
-                    "entry {number} of `keys`: `{key}` is taken by “{}”; give that another",
+                    "entry {number} of `keys`: `{key}` is taken by “{}”; give that action another key",
                     other.help
                 ));
             }

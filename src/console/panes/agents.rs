@@ -178,6 +178,7 @@ impl AgentsPane {
                 let spare = (usize::from(area.height) - 1).saturating_sub(task.todos.len() - next).max(1);
                 todos(&mut document, &task.todos[next.saturating_sub(spare)..]);
             }
+            None if words != task.description && failure_cause(task).is_none() => document.answer(&words),
             None => {
                 document.payload(&words, TextFormat::Prose(if task.has_failed() { Tone::Bad } else { Tone::Plain }))
             }

@@ -68,7 +68,7 @@ impl<'a> PaneOptions<'a> {
     fn draw_empty(&self, frame: &mut Frame, area: Rect, things: &str, cx: &Context) {
         let back = key_for(Action::Back);
         let text = match self.narrowed_to(cx) {
-            _ if !self.filter.is_empty() => format!("No {things} match.\n{back} drops the filter."),
+            _ if !self.filter.is_empty() => format!("No {things} match.\n{back} clears the filter."),
             _ if self.failures_only => format!("No {things} went wrong.\n{} lists all.", key_for(Action::FailuresOnly)),
             Some(task) => format!("No {things} under {task}.\n{back} shows the whole run."),
             None if self.run.is_open() => format!("No {things} yet."),

@@ -89,7 +89,7 @@ impl View for BatchesView {
         match (action, self.newest_running()) {
             (Action::Cancel, Some(index)) => {
                 let _ = self.handle.commands.send(BatchCommand::Stop(index));
-                cx.show_status("The batch starts no more lines. Those at work will finish.");
+                cx.show_status("The batch is stopping. Lines that have started will finish.");
                 true
             }
             _ => self.pager.act(action),

@@ -106,7 +106,7 @@ fn welcome(pane: usize, cx: &Context) -> String {
         0 => format!("Nothing has run yet.\n\nPress {} to give {} a task.", key_for(Action::NewTask), cx.cluster.entry),
         1 => "What agents say to each other".into(),
         2 => "Tool calls and their latencies".into(),
-        _ => "What tasks publish".into(),
+        _ => "Files and results that tasks publish".into(),
     }
 }
 
@@ -196,7 +196,7 @@ impl View for Board {
         Some(match action {
             Action::Submit => "keep filter",
             Action::Next | Action::Newline => "",
-            Action::Back if self.filtering || !self.filter(self.focus).is_empty() => "drop filter",
+            Action::Back if self.filtering || !self.filter(self.focus).is_empty() => "clear filter",
             Action::Sort if self.focus != CALLS => "",
             Action::Back if self.zoomed => "all panes",
             Action::Back if cx.selected_task() != cx.viewed_run().map(|run| run.root) => "whole run",

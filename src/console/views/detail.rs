@@ -29,7 +29,7 @@ pub fn message(message: Message, cx: &Context) -> ReaderView {
         }
         document.heading("Text", "");
         document.prose(&message.text);
-        document.heading("A2A", "the message as the protocol states it");
+        document.heading("A2A", "this message in the A2A protocol's JSON");
         match json.value() {
             Some(json) => document.payload(json, TextFormat::Code("json")),
             None => document.text(Tone::Dim, why_empty(json.get(), "")),

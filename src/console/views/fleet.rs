@@ -58,10 +58,10 @@ fn describe(document: &mut Document, fleet: &FleetView, worker: &WorkerView) {
     for WorkerLoad { agent, working, capacity, error } in &worker.agents {
         match error {
             Some(error) => document.labelled(agent, width, Tone::Bad, error),
-            None => document.labelled(agent, width, Tone::Plain, format!("{working} of {capacity} at work")),
+            None => document.labelled(agent, width, Tone::Plain, format!("{working} of {capacity} busy")),
         }
     }
-    list_tasks(document, ("Its tasks", "one that waits for you or its children adds no load"), &[worker]);
+    list_tasks(document, ("Its tasks", "waiting tasks do not count towards its load"), &[worker]);
     let others: Vec<_> = fleet.workers.iter().filter(|other| !std::ptr::eq(*other, worker)).collect();
     list_tasks(document, ("On other workers", ""), &others);
 }

@@ -37,5 +37,5 @@ pub fn hint_for(task: &Task, cx: &Context) -> Option<(&'static str, String)> {
         return Some(("budget", format!("{} of its budget is spent", percent(share))));
     }
     let share = context_share(step).filter(|share| *share >= WINDOW_WARNING_SHARE)?;
-    Some(("window", format!("its context is {} of its model's window", percent(share))))
+    Some(("window", format!("its conversation fills {} of the model's context window", percent(share))))
 }

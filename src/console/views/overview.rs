@@ -191,7 +191,7 @@ impl View for OverviewView {
         self.hinted = hints.iter().map(|(task, ..)| *task).collect();
         let list = border(frame, right, "Hints", Vec::new(), !hints.is_empty());
         if hints.is_empty() {
-            return empty_state(frame, list, "No task is stuck, looping, or near its window or budget.");
+            return empty_state(frame, list, "No task is stuck, looping, or close to its context or budget limit.");
         }
         // Where a row has no room for the reason, the selected one's stands beneath.
         let wide = list.width >= 70;

@@ -123,9 +123,9 @@ impl View for SearchView {
             } else if headings {
                 "Searching…".into()
             } else if payloads {
-                "No name, id, error or summary holds this text.\nSearching the rest…".into()
+                "No name, id, error or summary contains this text.\nSearching the rest…".into()
             } else {
-                format!("No run holds this text.\n{} searches for another.", key_for(Action::Search))
+                format!("No run contains this text.\nPress {} for a new search.", key_for(Action::Search))
             };
             return empty_state(frame, list, &why);
         }

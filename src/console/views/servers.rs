@@ -29,7 +29,7 @@ pub fn pool(status: &ServerStatus) -> String {
 
 pub fn restart(server: &str, cx: &mut Context) {
     let command = Command::RestartServer { server: server.into() };
-    let text = "Its connections are closed and opened again. A call in flight is cut off.";
+    let text = "Its connections are closed and opened again. Running calls are interrupted.";
     cx.open(confirm::command(format!("Restart {server}?"), text.into(), command));
 }
 
@@ -43,7 +43,7 @@ fn describe(document: &mut Document, ServerView { status, agents, tools }: &Serv
     // The log of a server that is down probably shows the cause, so it goes above the tools.
     let log = |document: &mut Document| {
         if !status.log.is_empty() {
-            document.heading("Log", "its stderr and what the host noticed, oldest first");
+            document.heading("Log", "its stderr and connection events, oldest first");
             for line in &status.log {
                 document.text(Tone::Dim, line);
             }

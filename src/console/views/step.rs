@@ -56,7 +56,11 @@ pub fn write(document: &mut Document, task: &Task, number: u32, whole_request: b
 }
 
 fn compaction(document: &mut Document, Compaction { keep_from, summary, .. }: &Compaction) {
-    let fate = if summary.is_some() { "were replaced by this summary" } else { "are outside its memory window" };
+    let fate = if summary.is_some() {
+        "were replaced by this summary"
+    } else {
+        "are no longer sent to the model (memory_window)"
+    };
     document.heading("Compacted", &format!("the steps before {keep_from} {fate}"));
     if let Some(summary) = &summary {
         document.payload(summary, TextFormat::Prose(Tone::Dim));

@@ -75,13 +75,13 @@ fn milestones(document: &mut Document, task: &Task) {
             found.extend(call.skill.as_ref().map(|skill| (number, format!("Loaded the skill {skill}"))));
             if let (true, Some(critic)) = (step.reviewed, call.child) {
                 let verdict =
-                    call.output.as_ref().map_or("under way".into(), |said| summary_line(said.text.preview(), 200));
+                    call.output.as_ref().map_or("in progress".into(), |said| summary_line(said.text.preview(), 200));
                 found.push((number, format!("Review by {} {critic}: {verdict}", document.cx.agent_of(critic))));
             }
         }
     }
     if !found.is_empty() {
-        document.heading("Along the way", "");
+        document.heading("Events", "");
     }
     for (number, words) in found {
         document.field(&format!("Step {number}"), Tone::Plain, words);

@@ -156,7 +156,7 @@ impl View for TimelineView {
         self.cursor.draw(frame, list, Highlight::Gutter, lines);
         self.selected = rows.get(self.cursor.index).map(|(id, _)| *id);
         self.rows = rows.len();
-        let foot = padded(divider(frame, foot, "» the critical path: what the run's end had to wait for"));
+        let foot = padded(divider(frame, foot, "» the critical path: the work that decided how long the run took"));
         put(frame, foot, [breakdown(&latency(path.totals.iter().sum()), &path.totals, foot.width.into())]);
     }
 

@@ -95,10 +95,14 @@ pub fn fork_for(
     {
         cx.steer(task, sender, note);
     }
-    let (replaced, agent, kept) = (first.replaces, &first.agent.name, first.keep.len());
-    let mut message = format!("{task} takes the place of {replaced}, on {agent}, with {kept} step(s) kept.");
+    let (replaced, agent) = (first.replaces, &first.agent.name);
+    let mut message = match first.keep.len() {
+        _ if cx.state.is_follow_up(&cx.state.tasks[&task]) => format!("Sent to {agent}, which goes on as {task}."),
+        0 => format!("{agent} starts again as {task}, which replaces {replaced}."),
+        kept => format!("{agent} goes on as {task}, which replaces {replaced} and keeps {}.", pluralize(kept, "step")),
+    };
     if plan.forks.len() > 1 {
-        message += &format!(" {} task(s) above it were forked to take its result.", plan.forks.len() - 1);
+        message += &format!(" {} above it will run again to use its result.", pluralize(plan.forks.len() - 1, "task"));
     }
     Ok(CommandOutput { task: Some(task), message })
 }

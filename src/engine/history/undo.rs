@@ -93,7 +93,7 @@ pub fn start_undo(cx: &mut Context, of: TaskId, writes: &[WriteSummary], rollbac
     }
     let (run, agent) = (cx.state.tasks[&of].run, cx.state.tasks[&of].agent.clone());
     let after = undos_in(&cx.state, run).rfind(|undo| undo.is_live()).map(|undo| undo.id);
-    let description = cx.store_redacted(&format!("Undo {} write(s) of {of}", calls.len()));
+    let description = cx.store_redacted(&format!("Undo {} of {of}", pluralize(calls.len(), "write")));
     let new = NewTask::new(cx.ids().task.advance(), None, agent, DriverKind::Undo, description);
     Some(create_task(cx, run, NewTask { undo: Some(UndoJob { of, calls, rollback }), after, ..new }))
 }

@@ -112,7 +112,7 @@ fn follow_ups_are_one_conversation_and_one_row_and_a_retried_attempt_folds_away(
 fn a_message_that_is_refused_or_left_unsent_is_not_lost_and_earlier_ones_can_be_recalled() {
     let mut stage = answered("Yes.");
     stage.refusal = Some("not now".into());
-    stage.press("mmy words⏎").shows("not now").shows("› my words").press("⎋⎋m").shows("› my words");
+    stage.press("mmy words⏎").shows("not now").shows("› my words").press("⎋1m").shows("› my words");
     stage.chord(KeyModifiers::NONE, KeyCode::Up).shows("› First question");
     stage.chord(KeyModifiers::NONE, KeyCode::Down).shows("› my words").sent();
     stage.refusal = None;

@@ -93,7 +93,7 @@ fn a_search_finds_text_deep_in_an_older_run_s_result() {
     project.ok(&["run", &script([delegate("worker", [read, json!("read")])])]);
     project.ok(&["run", &script([json!("the newer run")])]);
     let mut console = open(&project);
-    console.sees("the newer run").press(":search wire_id\r").sees("No run holds");
+    console.sees("the newer run").press(":search wire_id\r").sees("No run contains");
     console.press("\x06\x15\"ünique\" NEEDLE\r").sees("1 hit ─").sees("the \"Ünique\" needle");
     console.press("\r").sees("Call c2").sees("workspace__read_file").sees("t1 completed");
 }

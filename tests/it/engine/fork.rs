@@ -35,7 +35,7 @@ fn a_child_that_fails_at_step_9_goes_on_from_there_and_its_sibling_never_notices
     ]);
     project.await_task("t2", "state", "failed");
     mended.store(true, Ordering::SeqCst);
-    project.ok(&["fork", "t2"]).says("8 step(s) kept");
+    project.ok(&["fork", "t2"]).says("keeps 8 steps");
     project.await_task("t4", "state", "completed");
     project.write("go", "");
     run.exits(0);
@@ -58,7 +58,7 @@ fn one_fix_to_a_grandchild_repairs_a_run_that_has_ended() {
     project.ok(&["run", &script([middle])]).says("Task t4 failed");
     let before = project.list("tasks");
     mended.store(true, Ordering::SeqCst);
-    project.ok(&["fork", "t4"]).says("2 task(s) above it");
+    project.ok(&["fork", "t4"]).says("2 tasks above it");
     let root = project.ok(&["resume", "--json"]).json();
     assert_eq!(
         (&root[0]["result"], &root[0]["forked_from"], &root[0]["run"]),
@@ -173,7 +173,7 @@ fn from_a_flow_to_a_model_only_a_summary_carries_over() {
         "nodes:\n  look: { tool: test__echo, arguments: { text: seen } }\n  trip: { needs: [look], tool: test__fail, arguments: { text: no } }",
     );
     project.exits(1, &["run", "the job"]);
-    project.ok(&["reassign", "t1", "other"]).says("0 step(s) kept");
+    project.ok(&["reassign", "t1", "other"]).says("starts again");
     project.ok(&["resume"]);
     let told = project.model.last_asked_by("other").messages("user").remove(0);
     assert!(told.starts_with("the job") && told.contains("ok: seen"), "{told}");

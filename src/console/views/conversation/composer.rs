@@ -4,7 +4,10 @@ use std::{cell::Cell, rc::Rc};
 
 use super::mentions::Mentions;
 use crate::console::{
-    context::requests::resolve_command, dialogs::fork::ForkDialog, prelude::*, terminal::external::TerminalAction,
+    context::{MessageDrafts, requests::resolve_command},
+    dialogs::fork::ForkDialog,
+    prelude::*,
+    terminal::external::TerminalAction,
 };
 
 const MAX_ROWS: usize = 6;
@@ -19,17 +22,37 @@ pub struct Composer {
     history: Option<(usize, String)>,
     /// The task that a follow-up was sent to. A second one must wait for the fork, or it would replace the first.
     followed_up: Rc<Cell<Option<TaskId>>>,
+    /// Where unsent text goes when the view closes, however it is closed.
+    drafts: (MessageDrafts, TaskId),
+}
+
+impl Drop for Composer {
+    fn drop(&mut self) {
+        let ((drafts, key), text) = (&self.drafts, self.editor.text());
+        if !text.is_empty() {
+            drafts.borrow_mut().insert(*key, text);
+        }
+    }
 }
 
 /// Drafts are kept under the first task of a conversation, since each follow-up is a new task.
-fn draft_key(task: &Task, cx: &Context) -> TaskId {
-    cx.store.attempts(task.id).last().map_or(task.id, |first| first.id)
+fn draft_key(task: TaskId, cx: &Context) -> TaskId {
+    cx.store.attempts(task).last().map_or(task, |first| first.id)
 }
 
 impl Composer {
-    pub fn new() -> Self {
+    pub fn new(task: TaskId, cx: &Context) -> Self {
+        let drafts = (cx.input.message_drafts.clone(), draft_key(task, cx));
         let (mentions, followed_up) = Default::default();
-        Self { editor: Editor::new("", ""), is_focused: false, question: None, mentions, history: None, followed_up }
+        Self {
+            editor: Editor::new("", ""),
+            is_focused: false,
+            question: None,
+            mentions,
+            history: None,
+            followed_up,
+            drafts,
+        }
     }
 
     /// Why the task cannot be sent a message, if it cannot.
@@ -46,14 +69,10 @@ impl Composer {
     }
 
     /// Takes in text that waits for this composer: a draft, a refused message, or what was written in `$EDITOR`.
-    pub fn restore_draft(&mut self, task: &Task, cx: &Context) {
-        let Some(draft) = cx.input.message_drafts.borrow_mut().remove(&draft_key(task, cx)) else { return };
+    pub fn restore_draft(&mut self, cx: &Context) {
+        let Some(draft) = cx.input.message_drafts.borrow_mut().remove(&self.drafts.1) else { return };
         let typed = self.editor.text();
         self.editor = Editor::new(&if typed.is_empty() { draft } else { format!("{draft}\n{typed}") }, "");
-    }
-
-    pub fn save_draft(&mut self, task: &Task, cx: &Context) {
-        cx.keep_draft(draft_key(task, cx), self.take_text());
     }
 
     fn take_text(&mut self) -> String {
@@ -94,11 +113,11 @@ impl Composer {
     /// Returns false if the action is not the composer's.
     pub fn act(&mut self, action: Action, id: TaskId, cx: &mut Context) -> bool {
         let Some(task) = cx.store.tasks.get(&id) else { return false };
-        self.restore_draft(task, cx);
+        self.restore_draft(cx);
         if self.mentions.act(action, &mut self.editor, task, cx) {
             return true;
         }
-        let key = draft_key(task, cx);
+        let key = self.drafts.1;
         match action {
             Action::Back => {
                 self.is_focused = false;
@@ -138,7 +157,7 @@ impl Composer {
         match sent.swap_remove(sent.len() - back) {
             Payload::Inline(text) => self.editor = Editor::new(&text, ""),
             long => {
-                let key = draft_key(task, cx);
+                let key = self.drafts.1;
                 self.take_text();
                 cx.query_or_report(
                     async move |client| client.text(&long).await,

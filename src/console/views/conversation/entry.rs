@@ -38,6 +38,14 @@ impl EntryRows {
     }
 }
 
+pub struct EntryOptions {
+    pub section: u32,
+    pub is_unfolded: bool,
+    /// The entry before is a message, so this one begins the agent's turn.
+    pub follows_message: bool,
+    pub width: usize,
+}
+
 /// The work that is kept while an entry stays on the screen.
 #[derive(Default)]
 pub struct EntryCache {
@@ -53,9 +61,7 @@ impl EntryCache {
         &mut self,
         entry: ConversationEntry,
         task: &Task,
-        section: u32,
-        is_unfolded: bool,
-        width: usize,
+        EntryOptions { section, is_unfolded, follows_message, width }: EntryOptions,
         cx: &Context,
     ) -> EntryRows {
         let (mut body, mut indent) = (Document::new(cx), 0);
@@ -64,6 +70,8 @@ impl EntryCache {
             let title = Row::new().text(title).fill([Tone::Dim.on(note)]).line(width);
             if section == 0 { vec![title] } else { vec![Line::default(), title] }
         };
+        let turn_title =
+            |agent: &str| if follows_message { titled(Tone::Good.on(agent), String::new()) } else { vec![] };
         let head = match entry {
             ConversationEntry::Message { from, text, is_pending } => {
                 let is_mine = from == Participant::Operator;
@@ -83,23 +91,18 @@ impl EntryCache {
                 let text = format!("Earlier attempt {} {}, {}{cause}", attempt.agent, attempt.id, attempt.state());
                 vec![Row::new().text(Tone::Dim.on("›")).fill([Tone::Dim.quote(text)]).line(width)]
             }
-            ConversationEntry::Reasoning(text) => {
+            ConversationEntry::Reasoning { agent, text } => {
                 indent = DETAIL_INDENT;
                 if is_unfolded {
                     body.payload(text, TextFormat::Prose(Tone::Dim));
                 }
                 let start = if is_unfolded { String::new() } else { excerpt(text.preview(), 200) };
-                vec![
-                    Row::new()
-                        .text(fold_mark)
-                        .text(Tone::Dim.on("Reasoning"))
-                        .fill([Tone::Dim.quote(start)])
-                        .line(width),
-                ]
+                let row = Row::new().text(fold_mark).text(Tone::Dim.on("Reasoning")).fill([Tone::Dim.quote(start)]);
+                [turn_title(agent), vec![row.line(width)]].concat()
             }
             ConversationEntry::Reply { agent, text } => {
                 body.answer(text);
-                titled(Tone::Good.on(agent), String::new())
+                if follows_message { turn_title(agent) } else { vec![Line::default()] }
             }
             ConversationEntry::AwaitedReply(step) => {
                 retries(&mut body, step, None);
@@ -113,7 +116,8 @@ impl EntryCache {
                 if is_unfolded {
                     self.write_call(&mut body, task, call);
                 }
-                let mut head = vec![call_row(call, task.step(section), fold_mark, cx).line(width)];
+                let mut head = turn_title(cx.agent_of(call.task));
+                head.push(call_row(call, task.step(section), fold_mark, cx).line(width));
                 if let Some(output) = call.output.as_ref().filter(|_| call.has_failed() && !is_unfolded) {
                     let error = Tone::Bad.quote(excerpt(output.text.preview(), 300));
                     head.push(Row::new().left(DETAIL_INDENT - 1, []).fill([error]).line(width));

@@ -5,7 +5,7 @@ use std::{
     rc::Rc,
 };
 
-use super::entry::{EntryCache, EntryRows};
+use super::entry::{EntryCache, EntryOptions, EntryRows};
 use crate::console::prelude::*;
 
 /// A section of the conversation, and a position within it.
@@ -74,9 +74,18 @@ impl<'a> ConversationLayout<'a> {
             return rows.clone();
         }
         let Some(entry) = self.entry(id) else { return Rc::default() };
-        let LayoutState { unfolded, width, caches, .. } = &mut *self.state;
-        let cache = caches.entry(id).or_default();
-        let rows = Rc::new(cache.lay_out(entry, self.conversation.task, id.0, unfolded.contains(&id), *width, self.cx));
+        let before = self.previous(id).and_then(|before| self.entry(before));
+        let options = EntryOptions {
+            section: id.0,
+            is_unfolded: self.state.unfolded.contains(&id),
+            follows_message: matches!(
+                before,
+                Some(ConversationEntry::Message { .. } | ConversationEntry::ReplacedAttempt(_))
+            ),
+            width: self.state.width,
+        };
+        let cache = self.state.caches.entry(id).or_default();
+        let rows = Rc::new(cache.lay_out(entry, self.conversation.task, options, self.cx));
         self.rows.insert(id, rows.clone());
         rows
     }

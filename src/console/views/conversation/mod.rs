@@ -39,7 +39,7 @@ impl ConversationView {
             follows_forks: known.is_some_and(|task| task.replaced_by.is_none()),
             layout: LayoutState::default(),
             scroll: ConversationScroll::new(mode),
-            composer: Composer::new(),
+            composer: Composer::new(task, cx),
             item: None,
             item_pager: Pager::default(),
             guard: KeyGuard::default(),
@@ -166,7 +166,7 @@ impl ConversationView {
     }
 
     fn can_fold(&self, cx: &Context) -> bool {
-        matches!(self.selected_entry(cx), Some(ConversationEntry::Call(_) | ConversationEntry::Reasoning(_)))
+        matches!(self.selected_entry(cx), Some(ConversationEntry::Call(_) | ConversationEntry::Reasoning { .. }))
     }
 
     fn answer(&mut self, action: Action, cx: &mut Context) {
@@ -237,7 +237,7 @@ impl View for ConversationView {
 
     fn draw(&mut self, frame: &mut Frame, area: Rect, cx: &Context) {
         let Some(task) = self.current_task(cx) else { return };
-        self.composer.restore_draft(task, cx);
+        self.composer.restore_draft(cx);
         let mut note = vec![task_mark(task, &cx.store).span()];
         if let Some(share) = task.steps.last().and_then(context_share) {
             note.extend([Tone::Dim.on("  context "), limit_tone(share).on(percent(share))]);
@@ -269,10 +269,6 @@ impl View for ConversationView {
                 cx.open(Inspector::new(self.task, step));
             }
             Action::Chat => {}
-            Action::Back => {
-                self.composer.save_draft(&cx.store.tasks[&self.task], cx);
-                cx.close();
-            }
             _ => return self.scroll(action, cx),
         }
         true
@@ -292,7 +288,7 @@ impl View for ConversationView {
     fn copyable(&self, cx: &Context) -> Option<Payload> {
         match self.selected_entry(cx) {
             Some(ConversationEntry::Message { text, .. } | ConversationEntry::Reply { text, .. }) => Some(text.clone()),
-            Some(ConversationEntry::Reasoning(text) | ConversationEntry::Result(text)) => Some(text.clone()),
+            Some(ConversationEntry::Reasoning { text, .. } | ConversationEntry::Result(text)) => Some(text.clone()),
             Some(ConversationEntry::Call(call)) => Some(super::detail::result_or_arguments(call, &cx.store)),
             _ => cx.store.tasks.get(&self.task)?.end.as_ref()?.result.clone(),
         }
