@@ -98,7 +98,7 @@
   bindings:
     - { keys: ["y"], action: approve, help: "Apply the marked hunks, or all if none is marked", hint: apply all, yields: true }
     - { keys: [Space], action: mark, help: Mark or unmark the hunk, hint: mark, yields: true }
-    - { keys: [f], action: mark-file, help: Mark or unmark the whole file, hint: file, yields: true }
+    - { keys: [f], action: mark-file, help: Mark or unmark the whole file, yields: true }
     - { keys: [c], action: comment, help: Send the changes back with a comment on this line, hint: comment, yields: true }
     - { keys: [B], action: branch, help: Commit to a new branch instead, hint: branch, yields: true }
     - { keys: [d], action: deny, help: "Refuse the changes, with an optional reason", hint: deny, yields: true }
@@ -109,7 +109,7 @@
     - { keys: ["[", Left, h], action: previous-hunk, help: Previous hunk, hint: previous, yields: true }
     - { keys: [Tab], action: next, help: Next file, hint: next file, yields: true }
     - { keys: [Shift-Tab], action: previous, help: Previous file, yields: true }
-    - { keys: [v], action: check-output, help: "Show the check's output", hint: check, yields: true }
+    - { keys: [v], action: check-output, help: "Show the check's output", yields: true }
 - scope: artifact
   title: An artifact
   bindings:

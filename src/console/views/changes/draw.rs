@@ -39,6 +39,11 @@ impl ChangesView {
         let (top, list) = split_top(border(frame, list, &self.title, note, false), extra_rows);
         put(frame, padded(top), check);
         self.draw_files(frame, list);
+        if self.review.is_some() {
+            let (next, mark) = (key_for(Action::Next), key_for(Action::MarkFile));
+            let keys = Tone::Dim.on(format!("{next} next file  {mark} mark file"));
+            label_right(frame, Rect { y: list.bottom(), height: 1, ..list }.intersection(area), vec![keys]);
+        }
         self.draw_diff(frame, diff);
     }
 

@@ -186,7 +186,7 @@ impl View for ChangesView {
     fn hint(&self, action: Action, _cx: &Context) -> Option<&'static str> {
         match action {
             Action::Approve if self.review.as_ref().is_some_and(|it| !it.marked.is_empty()) => Some("apply marked"),
-            // The hints for deciding must fit a narrow screen, and the check's own line names its key.
+            // The hints for deciding must fit a narrow screen.
             Action::PreviousHunk | Action::Next if self.review.is_some() => Some(""),
             Action::Next if self.files.len() < 2 => Some(""),
             Action::NextHunk | Action::PreviousHunk if self.files.is_empty() => Some(""),
