@@ -7,7 +7,7 @@ use tokio::sync::broadcast;
 use super::{Driver, DriverChannel, DriverFuture, DriverServices, DriverStart};
 use crate::{
     config::Agent,
-    model::{Conversation, ModelError, ModelErrorKind, ModelProgress, Models, RequestPrefix},
+    model::{Conversation, ModelError, ModelErrorKind, ModelProgress, Models, RequestPrefix, fit_images},
     protocol::{LiveUpdate, Reply, ToolSpec, Turn, Usage, driver::*},
     secrets::Secrets,
 };
@@ -52,18 +52,18 @@ pub async fn drive(
                     conversation.clear();
                 }
                 for turn in turns {
-                    conversation.push(turn);
+                    conversation.push(if conversation.takes_images() { fit_images(turn).await } else { turn });
                 }
                 match ask(&mut conversation, &mut channel, step, &live_updates, &secrets).await {
                     Ok(reply) => DriverReport::Replied(reply),
-                    Err(ModelError { kind: ModelErrorKind::Overflow, message }) => {
+                    Err(ModelError { kind: ModelErrorKind::Overflow, message, .. }) => {
                         DriverReport::Overflowed { error: message }
                     }
-                    Err(ModelError { kind: ModelErrorKind::Outage, message }) => {
-                        DriverReport::ProviderDown { error: message }
+                    Err(ModelError { kind: ModelErrorKind::Outage, class, message }) => {
+                        DriverReport::ProviderDown { error: message, transient: class.transient }
                     }
-                    Err(ModelError { kind: ModelErrorKind::Failed, message }) => {
-                        DriverReport::Failed { error: message, class: None }
+                    Err(ModelError { kind: ModelErrorKind::Failed, class, message }) => {
+                        DriverReport::Failed { error: message, class: Some(class) }
                     }
                 }
             }

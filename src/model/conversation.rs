@@ -1,42 +1,36 @@
 //! One task's history, encoded once for its model, and for a fallback only when that is needed.
 
-use std::{borrow::Cow, sync::Arc, time::Duration};
+use std::{sync::Arc, time::Duration};
 
-use genai::adapter::AdapterKind;
+use tokio::time::Instant;
 
 use super::{
-    ModelError, ModelErrorKind, ModelProgress, chat,
+    ModelError, ModelErrorKind, ModelProgress, answer,
+    api::{RequestSettings, add_enum_types},
+    body::RequestBody,
     endpoint::ModelEndpoint,
-    failure::RequestFailure,
-    native,
+    failure::FailureClass,
+    reply::RawReply,
+    stream,
     target::RequestTarget,
-    usage::{RawReply, RequestSize},
+    usage::RequestSize,
 };
 use crate::{
-    config::{Agent, ApiFormat},
-    protocol::{Image, Reply, ToolSpec, Turn},
+    config::Agent,
+    protocol::{Reply, ToolSpec, Turn, Usage, driver::ModelErrorClass},
 };
-
-/// Some providers refuse an empty message.
-pub(super) const NO_TEXT: &str = "(no text)";
 
 /// An agent's prompt, tools and settings, ready for its model and for each fallback.
 pub struct RequestPrefix {
     routes: Vec<ModelRoute>,
+    tool_names: Vec<String>,
     size: RequestSize,
 }
 
 struct ModelRoute {
     endpoint: Arc<ModelEndpoint>,
     target: RequestTarget,
-    start: EncodedRequest,
-}
-
-/// A request in its protocol's form.
-#[derive(Clone)]
-enum EncodedRequest {
-    Chat(chat::ChatBody),
-    Native(Box<native::NativeRequest>),
+    start: RequestBody,
 }
 
 impl RequestPrefix {
@@ -46,6 +40,10 @@ impl RequestPrefix {
         prompt: &str,
         tools: &[ToolSpec],
     ) -> Result<Arc<Self>, ModelError> {
+        let mut tools = tools.to_vec();
+        for tool in &mut tools {
+            add_enum_types(&mut tool.parameters);
+        }
         let route = |(position, endpoint): (usize, &Arc<ModelEndpoint>)| {
             let config = &endpoint.config;
             let parameters = agent.map_or(config.parameters.clone(), |agent| agent.parameters.or(&config.parameters));
@@ -56,31 +54,21 @@ impl RequestPrefix {
             {
                 extra.extend(agent.extra_body.0.clone());
             }
-            let adapter = match config.provider.api_format() {
-                ApiFormat::ChatCompletions => None,
-                ApiFormat::Anthropic => Some(AdapterKind::Anthropic),
-                ApiFormat::Responses => Some(AdapterKind::OpenAIResp),
-                ApiFormat::Gemini => Some(AdapterKind::Gemini),
-                ApiFormat::Ollama if extra.is_empty() => Some(AdapterKind::Ollama),
-                ApiFormat::Ollama => return Err(endpoint.failed("it takes no `extra_body`; remove the agent's")),
-            };
-            let start = match adapter {
-                None => EncodedRequest::Chat(chat::ChatBody::new(config, &parameters, extra, prompt, tools)),
-                Some(adapter) => EncodedRequest::Native(
-                    native::NativeRequest::new(adapter, config, &parameters, extra, prompt, tools).into(),
-                ),
-            };
+            let settings =
+                RequestSettings { config, parameters: &parameters, extra_body: &extra, prompt, tools: &tools };
+            let start = RequestBody::new(&settings);
             Ok(ModelRoute { endpoint: endpoint.clone(), target: endpoint.request_target()?, start })
         };
         let routes = chain.into_iter().enumerate().map(route).collect::<Result<_, _>>()?;
-        Ok(Arc::new(Self { routes, size: RequestSize::from_prompt(prompt, tools) }))
+        let size = RequestSize::from_prompt(prompt, &tools);
+        Ok(Arc::new(Self { routes, tool_names: tools.into_iter().map(|tool| tool.name).collect(), size }))
     }
 }
 
 pub struct Conversation {
     prefix: Arc<RequestPrefix>,
     /// One for each route that has been used, with the number of `turns` that it holds.
-    requests: Vec<(EncodedRequest, usize)>,
+    requests: Vec<(RequestBody, usize)>,
     /// Kept only if there are fallbacks.
     turns: Vec<Turn>,
     size: RequestSize,
@@ -98,6 +86,11 @@ impl Conversation {
             [only] => self.requests[0].0.push(&turn, &only.endpoint),
             _ => self.turns.push(turn),
         }
+    }
+
+    /// Whether the model or one of its fallbacks is sent images.
+    pub fn takes_images(&self) -> bool {
+        self.prefix.routes.iter().any(|route| route.endpoint.takes_images())
     }
 
     /// Forgets every turn.
@@ -122,7 +115,7 @@ impl Conversation {
                 request.push(turn, &route.endpoint);
             }
             *held = self.turns.len();
-            match route.ask(request, self.size, progress).await {
+            match route.ask(request, self.size, &self.prefix.tool_names, progress).await {
                 Ok(reply) => return Ok(reply),
                 Err(error) if error.kind == ModelErrorKind::Overflow => return Err(error),
                 Err(error) => {
@@ -134,71 +127,76 @@ impl Conversation {
             }
         }
         let outage = errors.iter().any(|error| error.kind == ModelErrorKind::Outage);
+        let class = ModelErrorClass {
+            transient: errors.iter().any(|error| error.class.transient),
+            local: errors.iter().any(|error| error.class.local),
+        };
         let messages: Vec<String> = errors.into_iter().map(|error| error.message).collect();
         let kind = if outage { ModelErrorKind::Outage } else { ModelErrorKind::Failed };
-        Err(ModelError { kind, message: messages.join(". Then its fallback, ") })
+        Err(ModelError { kind, class, message: messages.join(". Then its fallback, ") })
     }
 }
 
 impl ModelRoute {
     async fn ask(
         &self,
-        request: &mut EncodedRequest,
+        request: &mut RequestBody,
         size: RequestSize,
+        tool_names: &[String],
         progress: &mut (dyn FnMut(ModelProgress<'_>) + Send),
     ) -> Result<Reply, ModelError> {
         let endpoint = &self.endpoint;
         let (mut retry, mut last_failure) = (0, None);
+        // The failures that have had their one fix, and what all replies have used, including those that were no answer.
+        let (mut fixed, mut spent) = (Vec::new(), Usage::default());
         loop {
             let slot = endpoint.limiter.acquire(size.tokens()).await;
-            let outcome = request.send(endpoint, &self.target, progress).await;
+            let outcome = stream::send(request.api, request.bytes(), endpoint, &self.target, progress).await;
             drop(slot);
             let failure = match outcome {
-                Ok(answer) => return Ok(endpoint.record_success(answer, size)),
+                Ok(mut raw) => {
+                    let usage = endpoint.record_reply(&raw, size);
+                    answer::separate_reasoning(&mut raw);
+                    spent += usage;
+                    // The input is that of one request, since the engine takes it for the size of the conversation.
+                    let usage = Usage { output: spent.output, cost: spent.cost, ..usage };
+                    match answer::check(&raw, tool_names) {
+                        Ok(()) => return Ok(self.reply(raw, request, usage)),
+                        Err(failure) => failure,
+                    }
+                }
                 Err(failure) => failure,
             };
-            // Only answers since the previous failure show that the model is up. Earlier ones may predate the outage.
-            let since = last_failure.replace(tokio::time::Instant::now()).unwrap_or_else(tokio::time::Instant::now);
-            let wait = endpoint.retry_delay(retry, &failure).ok_or_else(|| endpoint.give_up(&failure, retry, since))?;
+            let is_fixed = match failure.class {
+                class if fixed.contains(&class) => false,
+                FailureClass::Repairable(repair) => request.repair(repair),
+                FailureClass::Unauthorized => endpoint.expire_token().await,
+                _ => false,
+            };
+            let wait = if is_fixed {
+                fixed.push(failure.class);
+                Duration::ZERO
+            } else {
+                // Only answers since the previous failure show that the model is up. Earlier ones may predate the outage.
+                let since = last_failure.replace(Instant::now()).unwrap_or_else(Instant::now);
+                let wait =
+                    endpoint.retry_delay(retry, &failure).ok_or_else(|| endpoint.give_up(&failure, retry, since))?;
+                retry += 1;
+                wait
+            };
             let error = endpoint.describe(&failure.cause);
             tracing::warn!(%error, ?wait, "retrying");
             progress(ModelProgress::Retrying { error: &error, wait });
             tokio::time::sleep(wait).await;
-            retry += 1;
-        }
-    }
-}
-
-impl EncodedRequest {
-    fn push(&mut self, turn: &Turn, endpoint: &ModelEndpoint) {
-        match self {
-            Self::Chat(request) => request.push(turn, endpoint),
-            Self::Native(request) => request.push(turn, endpoint),
         }
     }
 
-    async fn send(
-        &mut self,
-        endpoint: &ModelEndpoint,
-        target: &RequestTarget,
-        progress: &mut (dyn FnMut(ModelProgress<'_>) + Send),
-    ) -> Result<RawReply, RequestFailure> {
-        match self {
-            Self::Chat(request) => chat::send(request.body(), endpoint, target, progress).await,
-            // Boxed, so that its size is not added to every task's future.
-            Self::Native(request) => Box::pin(native::send(request, endpoint, target, progress)).await,
+    fn reply(&self, raw: RawReply, request: &RequestBody, usage: Usage) -> Reply {
+        let RawReply { reply, mut stored, .. } = raw;
+        if stored.has_reasoning() {
+            stored.prefix = request.prefix_id();
         }
+        let extra = if stored.is_plain() { None } else { self.endpoint.wrap_provider_data(&stored) };
+        Reply { extra, usage, ..reply }
     }
-}
-
-/// A result as the model reads it. Few protocols have a flag for failure, so it is said in words.
-pub(super) fn result_text<'a>(text: &'a str, failed: bool, images: &[Image], endpoint: &ModelEndpoint) -> Cow<'a, str> {
-    let mut text = Cow::Borrowed(text);
-    if failed && !text.get(..5).is_some_and(|start| start.eq_ignore_ascii_case("error")) {
-        text = format!("Error: {text}").into();
-    }
-    if !images.is_empty() && !endpoint.takes_images() {
-        text.to_mut().push_str("\n[The result's images are left out: this model is not set to take images.]");
-    }
-    if text.is_empty() { NO_TEXT.into() } else { text }
 }

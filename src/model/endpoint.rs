@@ -5,6 +5,7 @@ use std::{
     time::Duration,
 };
 
+use reqwest::header::HeaderMap;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use tokio::{sync::OnceCell, time::Instant};
 
@@ -12,21 +13,25 @@ use super::{
     ModelError, ModelErrorKind,
     failure::{FailureClass, RequestFailure},
     rate_limit::ModelRateLimiter,
+    reply::RawReply,
     target::RequestTarget,
-    usage::{RawReply, RequestSize},
+    token::TokenCommand,
+    usage::{self, RequestSize},
 };
 use crate::{
     config::ModelConfig,
     outbound,
-    protocol::{Reply, escape_control_line, summary_line},
+    protocol::{Usage, driver::ModelErrorClass, escape_control_line, summary_line},
     secrets::Secrets,
 };
 
 /// Enough to ride out a server that is just starting, and few enough to report a wrong address at once.
-const IF_WRONG_KEY: &str = "check the key in";
-const IF_UNREACHABLE: &str = "check that the server is running, and `base_url`";
-const IF_PASSING: &str = "try later, or give the model `fallbacks`";
 const RETRIES_IF_NEVER_REACHED: u32 = 2;
+/// Each such retry is paid for, and a model that fails three times in a row will seldom do better.
+const RETRIES_IF_NO_ANSWER: u32 = 2;
+/// After two quick retries, a throttled request waits this long, so that the default policy outlasts a minute.
+const THROTTLE_WAIT: Duration = Duration::from_secs(20);
+const QUICK_RETRIES_IF_THROTTLED: u32 = 2;
 const MAX_RETRY_AFTER: Duration = Duration::from_secs(300);
 /// How long a model that is down is skipped in favour of its fallbacks.
 const OUTAGE_COOLDOWN: Duration = Duration::from_secs(60);
@@ -38,6 +43,7 @@ pub struct ModelEndpoint {
     /// Labels the provider data of this model's replies, which no other model would accept.
     origin: String,
     secrets: Secrets,
+    token_command: Option<TokenCommand>,
     client: OnceCell<reqwest::Client>,
     health: Mutex<ModelHealth>,
 }
@@ -62,6 +68,7 @@ impl ModelEndpoint {
             limiter: ModelRateLimiter::new(config),
             origin: format!("{}/{}", config.provider.name(), config.name),
             secrets: secrets.clone(),
+            token_command: config.api_key_command.clone().map(TokenCommand::new),
             client: OnceCell::new(),
             health: Mutex::default(),
         }
@@ -71,8 +78,24 @@ impl ModelEndpoint {
         RequestTarget::new(&self.config, &self.secrets).map_err(|cause| self.failed(&cause))
     }
 
+    /// The target's headers, with a token if the model has a command for one.
+    pub async fn headers(&self, target: &RequestTarget) -> Result<HeaderMap, RequestFailure> {
+        let Some(command) = &self.token_command else { return Ok(target.headers.clone()) };
+        let token = command.token(&self.secrets).await;
+        token
+            .and_then(|token| target.headers_with_token(&token))
+            .map_err(|cause| RequestFailure::new(FailureClass::NoToken, cause))
+    }
+
+    /// Makes the next request get a new token. False if the model has no command for one.
+    pub async fn expire_token(&self) -> bool {
+        let Some(command) = &self.token_command else { return false };
+        command.expire().await;
+        true
+    }
+
     pub fn failed(&self, cause: &str) -> ModelError {
-        ModelError { kind: ModelErrorKind::Failed, message: self.describe(cause) }
+        ModelError::failed(self.describe(cause))
     }
 
     pub async fn client(&self, target: &RequestTarget) -> Result<&reqwest::Client, RequestFailure> {
@@ -93,7 +116,7 @@ impl ModelEndpoint {
         self.config.images.unwrap_or(self.config.provider.api_format().takes_images())
     }
 
-    /// Wraps what the model attached to a reply, for [`Reply::extra`].
+    /// Wraps what the model attached to a reply, for the reply's `extra`.
     pub fn wrap_provider_data(&self, attached: impl Serialize) -> Option<String> {
         serde_json::to_string(&ProviderData { from: self.origin.clone(), attached }).ok()
     }
@@ -104,29 +127,37 @@ impl ModelEndpoint {
         (extra.from == self.origin).then_some(extra.attached)
     }
 
-    pub fn record_success(&self, answer: RawReply, sent: RequestSize) -> Reply {
+    /// Notes that the model has replied, and returns what the reply used.
+    pub fn record_reply(&self, answer: &RawReply, sent: RequestSize) -> Usage {
         *self.health() = ModelHealth { last_answer: Some(Instant::now()), outage: None };
-        let reply = answer.into_reply(sent, self.config.price);
-        self.limiter.charge(reply.usage.tokens().saturating_sub(sent.tokens()));
-        reply
+        let usage = usage::of_reply(answer, sent, &self.config);
+        self.limiter.charge(usage.tokens().saturating_sub(sent.tokens()));
+        usage
     }
 
     /// The wait before retry number `retry`, from 0; none if there should be no such retry.
     pub fn retry_delay(&self, retry: u32, failure: &RequestFailure) -> Option<Duration> {
         let worth_it = match failure.class {
-            FailureClass::Transient => true,
+            FailureClass::Transient | FailureClass::Throttled => true,
+            FailureClass::NoAnswer | FailureClass::CallAsText => retry < RETRIES_IF_NO_ANSWER,
             FailureClass::Unreachable => retry < RETRIES_IF_NEVER_REACHED || self.health().last_answer.is_some(),
             FailureClass::Overflow
             | FailureClass::NoBalance
             | FailureClass::Unauthorized
             | FailureClass::NotFound
-            | FailureClass::Refused => false,
+            | FailureClass::Refused
+            | FailureClass::Blocked
+            | FailureClass::NoToken
+            | FailureClass::Repairable(_) => false,
         };
         if !worth_it || failure.retry_after.is_some_and(|asked| asked > MAX_RETRY_AFTER) {
             return None;
         }
         let backoff = self.config.retry_policy.delays().nth(retry as usize)?;
-        let Some(asked) = failure.retry_after else { return Some(backoff) };
+        let is_still_throttled = failure.class == FailureClass::Throttled && retry >= QUICK_RETRIES_IF_THROTTLED;
+        let Some(asked) = failure.retry_after.or(is_still_throttled.then_some(THROTTLE_WAIT)) else {
+            return Some(backoff);
+        };
         self.limiter.pause_for(asked);
         Some(backoff.max(asked.mul_f64(1.0 + fastrand::f64() / 10.0)))
     }
@@ -135,8 +166,8 @@ impl ModelEndpoint {
     /// `retrying_since`, it is not down.
     pub fn give_up(&self, failure: &RequestFailure, retries: u32, retrying_since: Instant) -> ModelError {
         let mut health = self.health();
-        let serves_others =
-            failure.class == FailureClass::Transient && health.last_answer.is_some_and(|at| at > retrying_since);
+        let is_busy = matches!(failure.class, FailureClass::Transient | FailureClass::Throttled);
+        let serves_others = is_busy && health.last_answer.is_some_and(|at| at > retrying_since);
         let down = if health.last_answer.is_some() && !serves_others {
             ModelErrorKind::Outage
         } else {
@@ -146,29 +177,49 @@ impl ModelEndpoint {
             FailureClass::Overflow => {
                 (ModelErrorKind::Overflow, "set `context_window` to the model's real window".into())
             }
-            FailureClass::NoBalance => (ModelErrorKind::Outage, "top up the account".into()),
+            FailureClass::NoBalance => (ModelErrorKind::Outage, "top up the account, or raise its spend limit".into()),
             FailureClass::Unauthorized => match self.config.key_variable() {
-                Some(variable) => (ModelErrorKind::Failed, format!("{IF_WRONG_KEY} {variable}")),
+                Some(variable) => (ModelErrorKind::Failed, format!("check the key in {variable}")),
+                None if self.token_command.is_some() => {
+                    (ModelErrorKind::Failed, "check the account that `api_key_command` is signed in to".into())
+                }
                 None => (ModelErrorKind::Failed, "no key was sent: name its variable with `api_key_env`".into()),
             },
             FailureClass::NotFound => {
                 (ModelErrorKind::Failed, "check `name`, and `base_url`, which often ends in /v1".into())
             }
-            FailureClass::Refused => (ModelErrorKind::Failed, "check the model's entry in the cluster file".into()),
+            FailureClass::Refused | FailureClass::Repairable(_) => {
+                (ModelErrorKind::Failed, "check the model's entry in the cluster file".into())
+            }
+            FailureClass::Blocked | FailureClass::NoAnswer => {
+                (ModelErrorKind::Failed, "reword the task, or use another model".into())
+            }
+            FailureClass::CallAsText => {
+                (ModelErrorKind::Failed, "turn on the server's tool-call parser for this model".into())
+            }
+            FailureClass::NoToken => (ModelErrorKind::Failed, "check that the command works in a terminal".into()),
             FailureClass::Unreachable => {
                 let proxy = outbound::proxy_variable().map(|variable| format!(", and {variable} or NO_PROXY"));
-                (down, format!("{IF_UNREACHABLE}{}", proxy.unwrap_or_default()))
+                (down, format!("check that the server is running, and `base_url`{}", proxy.unwrap_or_default()))
             }
-            FailureClass::Transient => match failure.retry_after.filter(|asked| *asked > MAX_RETRY_AFTER) {
-                Some(asked) => (ModelErrorKind::Outage, format!("it asks for a wait of {} s", asked.as_secs())),
-                None => (down, IF_PASSING.into()),
-            },
+            FailureClass::Transient | FailureClass::Throttled => {
+                match failure.retry_after.filter(|asked| *asked > MAX_RETRY_AFTER) {
+                    Some(asked) => (ModelErrorKind::Outage, format!("it asks for a wait of {} s", asked.as_secs())),
+                    None => (down, "try later, or give the model `fallbacks`".into()),
+                }
+            }
         };
         let tries = if retries > 0 { format!(" (tried {} times)", retries + 1) } else { String::new() };
-        let error = ModelError { kind, message: format!("{}{tries}; {hint}", self.describe(&failure.cause)) };
-        if !serves_others
-            && matches!(failure.class, FailureClass::NoBalance | FailureClass::Unreachable | FailureClass::Transient)
-        {
+        let is_unreachable = failure.class == FailureClass::Unreachable;
+        let class = ModelErrorClass {
+            transient: is_unreachable || (is_busy && failure.retry_after.is_none_or(|asked| asked <= MAX_RETRY_AFTER)),
+            local: is_unreachable
+                || failure.class == FailureClass::NoToken
+                || (failure.class == FailureClass::Unauthorized
+                    && (self.token_command.is_some() || self.config.key_variable().is_some())),
+        };
+        let error = ModelError { kind, class, message: format!("{}{tries}; {hint}", self.describe(&failure.cause)) };
+        if !serves_others && (is_busy || is_unreachable || failure.class == FailureClass::NoBalance) {
             health.outage = Some((Instant::now(), error.clone()));
         }
         error
@@ -200,14 +251,4 @@ impl ModelEndpoint {
     fn health(&self) -> MutexGuard<'_, ModelHealth> {
         self.health.lock().unwrap_or_else(PoisonError::into_inner)
     }
-}
-
-/// Whether a task's error says that its model was given up on for a cause that may pass by itself.
-pub fn may_pass(error: &str) -> bool {
-    [IF_UNREACHABLE, IF_PASSING].iter().any(|hint| error.contains(hint))
-}
-
-/// Whether it says that the cause may lie with this machine, so that another might succeed.
-pub fn may_be_local(error: &str) -> bool {
-    [IF_UNREACHABLE, IF_WRONG_KEY].iter().any(|hint| error.contains(hint))
 }

@@ -1,26 +1,37 @@
 //! Models: a task's conversation, the providers' protocols, and the retries, limits and prices around a request.
 
+mod answer;
+mod anthropic;
+mod api;
+mod body;
 mod chat;
 mod conversation;
 mod endpoint;
 mod failure;
-mod native;
+mod gemini;
+mod images;
+mod ollama;
 mod probe;
 mod rate_limit;
+mod reply;
+mod responses;
+mod stream;
 mod target;
+mod token;
 mod usage;
 
 use std::{sync::Arc, time::Duration};
 
-pub use self::endpoint::{may_be_local, may_pass};
 pub use conversation::{Conversation, RequestPrefix};
 use endpoint::ModelEndpoint;
+pub use images::fit_images;
 use indexmap::IndexMap;
 pub use probe::ProbeResult;
+pub use usage::{BYTES_PER_TOKEN, turn_bytes};
 
 use crate::{
     config::{Agent, ModelConfig, suggest},
-    protocol::ToolSpec,
+    protocol::{ToolSpec, driver::ModelErrorClass},
     secrets::Secrets,
 };
 
@@ -39,8 +50,16 @@ pub enum ModelProgress<'a> {
 #[error("{message}")]
 pub struct ModelError {
     pub kind: ModelErrorKind,
+    pub class: ModelErrorClass,
     /// One redacted line: the model, its endpoint, the cause, and how to fix it.
     pub message: String,
+}
+
+impl ModelError {
+    /// An error that neither waiting nor another machine would cure.
+    fn failed(message: String) -> Self {
+        Self { kind: ModelErrorKind::Failed, class: ModelErrorClass::default(), message }
+    }
 }
 
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -92,9 +111,8 @@ impl Models {
     }
 
     fn endpoint(&self, model: &str) -> Result<&Arc<ModelEndpoint>, ModelError> {
-        self.0.get(model).ok_or_else(|| ModelError {
-            kind: ModelErrorKind::Failed,
-            message: format!("the cluster has no model `{model}`; {}", suggest(model, self.0.keys())),
+        self.0.get(model).ok_or_else(|| {
+            ModelError::failed(format!("the cluster has no model `{model}`; {}", suggest(model, self.0.keys())))
         })
     }
 }

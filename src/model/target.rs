@@ -1,10 +1,10 @@
 //! Where each protocol's requests go, and how they carry the key.
 
-use reqwest::header::{CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue};
+use reqwest::header::{AUTHORIZATION, CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue};
 use url::Url;
 
 use crate::{
-    config::{ApiFormat, ModelConfig},
+    config::{ApiFormat, ModelConfig, Provider},
     secrets::Secrets,
 };
 
@@ -17,7 +17,7 @@ impl RequestTarget {
     pub fn new(config: &ModelConfig, secrets: &Secrets) -> Result<Self, String> {
         let format = config.provider.api_format();
         let mut headers = HeaderMap::from_iter([(CONTENT_TYPE, HeaderValue::from_static("application/json"))]);
-        if format == ApiFormat::Anthropic {
+        if format == ApiFormat::Anthropic && config.provider != Provider::VertexAnthropic {
             headers.insert("anthropic-version", HeaderValue::from_static("2023-06-01"));
         }
         if let Some(variable) = config.key_variable() {
@@ -25,6 +25,10 @@ impl RequestTarget {
             let key = key.ok_or_else(|| format!("its key is not set; export {variable}"))?;
             secrets.register(&key);
             let (name, scheme) = match format {
+                _ if config.provider == Provider::Azure => ("api-key", ""),
+                _ if matches!(config.provider, Provider::Bedrock | Provider::VertexAnthropic) => {
+                    ("authorization", "Bearer ")
+                }
                 ApiFormat::Anthropic => ("x-api-key", ""),
                 ApiFormat::Gemini => ("x-goog-api-key", ""),
                 ApiFormat::ChatCompletions | ApiFormat::Responses | ApiFormat::Ollama => ("authorization", "Bearer "),
@@ -37,15 +41,31 @@ impl RequestTarget {
             let (name, value) = header.ok_or_else(|| format!("the header {name} is not valid"))?;
             headers.insert(name, value);
         }
-        Ok(Self { url: request_url(format, config.url()?, &config.name), headers })
+        Ok(Self { url: request_url(config.provider, config.url()?, &config.name), headers })
+    }
+
+    /// Every provider takes a short-lived token as a bearer token, wherever it takes a key.
+    pub fn headers_with_token(&self, token: &str) -> Result<HeaderMap, String> {
+        let mut headers = self.headers.clone();
+        headers.insert(AUTHORIZATION, sensitive_header(&format!("Bearer {token}")).ok_or("its token is not valid")?);
+        Ok(headers)
     }
 }
 
 /// People write `base_url` as their SDK's manual does: with the version or without it, or as the whole address.
-fn request_url(format: ApiFormat, mut url: Url, model: &str) -> Url {
+fn request_url(provider: Provider, mut url: Url, model: &str) -> Url {
+    let format = provider.api_format();
     let base = url.path().trim_end_matches('/');
     let versioned = |version| if base.is_empty() { version } else { base };
     let path = match format {
+        _ if provider == Provider::Azure && matches!(base, "" | "/openai") => "/openai/v1/responses".into(),
+        _ if provider == Provider::Bedrock && base.is_empty() => "/anthropic/v1/messages".into(),
+        _ if provider == Provider::Vertex => {
+            format!("{}/publishers/google/models/{model}:streamGenerateContent", versioned("/v1"))
+        }
+        _ if provider == Provider::VertexAnthropic => {
+            format!("{}/publishers/anthropic/models/{model}:streamRawPredict", versioned("/v1"))
+        }
         ApiFormat::ChatCompletions => format!("{}/chat/completions", base.trim_end_matches("/chat/completions")),
         ApiFormat::Anthropic => format!("{}/v1/messages", base.trim_end_matches("/messages").trim_end_matches("/v1")),
         ApiFormat::Responses => format!("{}/responses", versioned("/v1").trim_end_matches("/responses")),

@@ -1,72 +1,71 @@
 //! What a reply used and cost. Where the server counts nothing, tokens are estimated, so that budgets still bind.
 
+use super::reply::RawReply;
 use crate::{
-    config::ModelPrice,
-    protocol::{Reply, ToolSpec, Turn},
+    config::ModelConfig,
+    protocol::{ToolSpec, Turn, Usage},
 };
 
-const BYTES_PER_TOKEN: u64 = 4;
-/// What a role and its delimiters take.
-const FRAME_BYTES: usize = 16;
-/// Providers scale images to about 1,500 tokens, whatever the size of the file.
-const IMAGE_BYTES: usize = 6000;
+pub const BYTES_PER_TOKEN: u64 = 4;
+/// What stands around each turn on the wire.
+const TURN_BYTES: u64 = 40;
+/// Providers scale an image to about 1,500 tokens, whatever the size of its file.
+const IMAGE_BYTES: u64 = 1500 * BYTES_PER_TOKEN;
 
-/// A whole reply, with the usage that its server reported.
-#[derive(Default)]
-pub struct RawReply {
-    pub reply: Reply,
-    /// Those of the input tokens that were written to the provider's cache.
-    pub cache_written: u64,
+/// About how much of a request a turn takes, in bytes of text. `bytes` gives the size of one of its texts.
+pub fn turn_bytes<T>(turn: &Turn<T>, bytes: impl Fn(&T) -> u64) -> u64 {
+    let content = match turn {
+        Turn::User(text) => bytes(text),
+        Turn::Assistant { text, extra, calls } => {
+            let calls: u64 = calls.iter().map(|call| bytes(&call.arguments) + 2 * TURN_BYTES).sum();
+            bytes(text) + extra.as_ref().map_or(0, &bytes) + calls
+        }
+        Turn::Result { text, images, .. } => bytes(text) + images.len() as u64 * IMAGE_BYTES,
+    };
+    TURN_BYTES + content
 }
 
-impl RawReply {
-    pub fn into_reply(self, sent: RequestSize, price: Option<ModelPrice>) -> Reply {
-        let Self { mut reply, cache_written } = self;
-        let usage = &mut reply.usage;
-        if usage.input == 0 {
-            usage.input = sent.tokens();
-        }
-        if usage.output == 0 {
-            let calls: usize = reply.calls.iter().map(|call| call.tool.len() + call.arguments.len()).sum();
-            usage.output = RequestSize(reply.text.len() + calls + reply.extra.as_ref().map_or(0, String::len)).tokens();
-        }
-        usage.cached = usage.cached.min(usage.input);
-        if let Some(price) = price {
-            let written = cache_written.min(usage.input - usage.cached);
-            let parts = [
-                (usage.input - usage.cached - written, price.input),
-                (usage.cached, price.cached.unwrap_or(price.input)),
-                (written, price.cache_write.unwrap_or(price.input)),
-                (usage.output, price.output),
-            ];
-            usage.cost = parts.iter().map(|(tokens, price)| *tokens as f64 * price).sum::<f64>() / 1e6;
-        }
-        reply
+pub fn of_reply(answer: &RawReply, sent: RequestSize, config: &ModelConfig) -> Usage {
+    let mut usage = answer.reply.usage;
+    if usage.input == 0 {
+        usage.input = sent.tokens();
     }
+    if usage.output == 0 {
+        usage.output = RequestSize(answer.bytes as u64).tokens();
+    }
+    usage.cached = usage.cached.min(usage.input);
+    // A provider reports its cost in dollars. That is more exact than the catalogue, but the cluster file comes first.
+    if let Some(cost) = answer.reported_cost
+        && config.price.is_none()
+    {
+        usage.cost = cost;
+    } else if let Some(price) = config.price {
+        let written = answer.cache_written.min(usage.input - usage.cached);
+        let parts = [
+            (usage.input - usage.cached - written, price.input),
+            (usage.cached, price.cached.unwrap_or(price.input)),
+            (written, price.cache_write.unwrap_or(price.input)),
+            (usage.output, price.output),
+        ];
+        usage.cost = parts.iter().map(|(tokens, price)| *tokens as f64 * price).sum::<f64>() / 1e6;
+    }
+    usage
 }
 
 /// The size of a request, in bytes of text.
 #[derive(Clone, Copy)]
-pub struct RequestSize(usize);
+pub struct RequestSize(u64);
 
 impl RequestSize {
     pub fn from_prompt(prompt: &str, tools: &[ToolSpec]) -> Self {
-        Self(prompt.len() + serde_json::to_vec(tools).map_or(0, |tools| tools.len()))
+        Self((prompt.len() + serde_json::to_vec(tools).map_or(0, |tools| tools.len())) as u64)
     }
 
     pub fn add(&mut self, turn: &Turn) {
-        self.0 += FRAME_BYTES;
-        self.0 += match turn {
-            Turn::User(text) => text.len(),
-            Turn::Assistant { text, extra, calls } => {
-                let calls: usize = calls.iter().map(|call| FRAME_BYTES + call.tool.len() + call.arguments.len()).sum();
-                text.len() + calls + extra.as_deref().map_or(0, str::len)
-            }
-            Turn::Result { text, images, .. } => text.len() + images.len() * IMAGE_BYTES,
-        };
+        self.0 += turn_bytes(turn, |text| text.len() as u64);
     }
 
     pub fn tokens(self) -> u64 {
-        (self.0 as u64).div_ceil(BYTES_PER_TOKEN)
+        self.0.div_ceil(BYTES_PER_TOKEN)
     }
 }

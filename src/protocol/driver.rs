@@ -36,6 +36,8 @@ pub enum DriverReport {
     /// The model's provider is down, or its balance has run out.
     ProviderDown {
         error: String,
+        /// It may come back by itself.
+        transient: bool,
     },
     /// A model request failed and will be sent again. Answered at once.
     Retrying {
@@ -52,6 +54,15 @@ pub enum DriverReport {
         /// For the error of a model.
         class: Option<ModelErrorClass>,
     },
+}
+
+/// What might cure a model's error. With neither flag, trying again will not help.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+pub struct ModelErrorClass {
+    /// It may pass by itself.
+    pub transient: bool,
+    /// Another machine may succeed, as when a key or a route is missing on this one.
+    pub local: bool,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

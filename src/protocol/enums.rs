@@ -160,13 +160,3 @@ words! {
         JobsEnded = "jobs-ended",
     }
 }
-
-words! {
-    /// Whether trying a failed model request again may help.
-    ModelErrorClass {
-        Transient = "transient",
-        /// It may succeed from another machine, as when a key or a route is missing here.
-        Local = "local",
-        Permanent = "permanent",
-    }
-}

@@ -84,6 +84,9 @@ pub struct Outage {
     pub at: Time,
     pub model: Text,
     pub reason: Text,
+    /// The model may come back by itself, which an empty balance does not.
+    #[serde(default)]
+    pub transient: bool,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

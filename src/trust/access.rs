@@ -223,6 +223,13 @@ impl<'a> AccessCollector<'a> {
             if let Some(key) = model.key_variable() {
                 self.variable(key, &origin, &user);
             }
+            if let Some(words) = &model.api_key_command {
+                // Its output is sent to the model's host, so it is agreed to for that host only.
+                let identity = Vec::from_iter(words.iter().map(|word| self.masked(word)));
+                let shown = Vec::from_iter(words.iter().map(|word| quoted(self.shown(word))));
+                let text = format!("the token of {}: {}", self.shown(&user), shown.join(" "));
+                self.add(AccessKind::Command, &format!("{identity:?} {origin}"), text);
+            }
         }
         for (name, agent) in &cluster.agents {
             let Some(remote) = &agent.a2a else { continue };

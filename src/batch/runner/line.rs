@@ -13,7 +13,6 @@ use super::{
 use crate::{
     batch::{LineError, LineOutput, LineRef, LineStats, OutputFolder},
     client::Client,
-    model::may_pass,
     protocol::*,
     report::{
         progress,
@@ -172,10 +171,10 @@ impl LineRun {
 
     /// The tasks that have failed the run, or hold it up, because of a model's fault that may pass.
     fn transient_failures(&self) -> Vec<TaskId> {
-        let outages = self.state.outages.values().filter(|(outage, _)| may_pass(&outage.reason));
+        let outages = self.state.outages.values().filter(|(outage, _)| outage.transient);
         let failed_task = self.failed_task();
-        let end = failed_task.end.as_ref().filter(|end| end.code == Some(FailureCode::Model));
-        let failed = end.and_then(|end| end.error.as_deref()).is_some_and(may_pass).then_some(failed_task.id);
+        let is_transient = failed_task.end.as_ref().is_some_and(|end| end.cause == Some(EndCause::TransientError));
+        let failed = is_transient.then_some(failed_task.id);
         outages.flat_map(|(_, held)| held).copied().chain(failed).collect()
     }
 

@@ -28,6 +28,8 @@ pub struct ModelConfig {
     pub base_url: Option<String>,
     /// The variable that holds the key; the key itself is never in a file.
     pub api_key_env: Option<String>,
+    /// A program and its arguments. It prints a short-lived token, which is sent in place of a key.
+    pub api_key_command: Option<Vec<String>>,
     /// Added to each request.
     #[serde(default)]
     #[schemars(with = "BTreeMap<String, String>")]
@@ -88,9 +90,13 @@ pub struct ModelParameters {
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Effort {
+    None,
+    Minimal,
     Low,
     Medium,
     High,
+    Xhigh,
+    Max,
 }
 
 impl ModelParameters {
@@ -168,8 +174,8 @@ impl ModelConfig {
         if let Some(variable) = &self.api_key_env {
             return Some(variable);
         }
-        let official = Url::parse(self.provider.base_url()?).ok()?;
-        if official.origin() == self.url().ok()?.origin() { self.provider.key_variable() } else { None }
+        let is_usable = self.api_key_command.is_none() && self.provider.owns(&self.url().ok()?);
+        if is_usable { self.provider.key_variable() } else { None }
     }
 
     pub fn window(&self) -> u64 {
@@ -195,9 +201,22 @@ impl ModelConfig {
             expander.secrets.register(&key);
         }
         expander.expand_headers(&["models", name], &mut self.headers);
-        if self.provider.api_format() == ApiFormat::Ollama && !self.extra_body.0.is_empty() {
-            let hint = "use `openai-compatible` with Ollama's /v1";
-            report("extra_body", "the provider `ollama` takes no `extra_body`", hint);
+        if let Some(words) = &mut self.api_key_command {
+            for (index, word) in words.iter_mut().enumerate() {
+                expander.expand(&["models", name, "api_key_command", &index.to_string()], word);
+            }
+            let program = words.first().map_or("", |program| program.trim());
+            if program.is_empty() {
+                report(
+                    "api_key_command",
+                    "the command names no program",
+                    "write it as [gcloud, auth, print-access-token]",
+                );
+            } else if program.contains('/') && !program.starts_with('/') {
+                report("api_key_command", "the program has a relative path", "give its full path, or a name on PATH");
+            } else if self.api_key_env.is_some() {
+                report("api_key_command", "the model has both `api_key_command` and `api_key_env`", "remove one");
+            }
         }
         if self.stall_seconds.0.is_zero() {
             report("stall_seconds", "no reply can arrive in 0 seconds", "give the longest silence to wait through");

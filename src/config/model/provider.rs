@@ -2,6 +2,7 @@
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use url::Url;
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum ApiFormat {
@@ -21,6 +22,17 @@ impl ApiFormat {
             Self::Gemini => 1_000_000,
             // This is Ollama's smallest default. It silently drops the start of a longer prompt.
             Self::Ollama => 4096,
+        }
+    }
+
+    /// What an error calls a reply of this protocol.
+    pub fn reply_name(self) -> &'static str {
+        match self {
+            Self::ChatCompletions => "a chat completion",
+            Self::Anthropic => "an Anthropic message",
+            Self::Responses => "an OpenAI response",
+            Self::Gemini => "a Gemini response",
+            Self::Ollama => "an Ollama response",
         }
     }
 
@@ -75,4 +87,24 @@ providers! {
     Together "together": ChatCompletions, Some("https://api.together.xyz/v1"), Some("TOGETHER_API_KEY");
     Fireworks "fireworks": ChatCompletions, Some("https://api.fireworks.ai/inference/v1"), Some("FIREWORKS_API_KEY");
     Xai "xai": ChatCompletions, Some("https://api.x.ai/v1"), Some("XAI_API_KEY");
+    Mistral "mistral": ChatCompletions, Some("https://api.mistral.ai/v1"), Some("MISTRAL_API_KEY");
+    Azure "azure": Responses, None, Some("AZURE_OPENAI_API_KEY");
+    Bedrock "bedrock": Anthropic, None, Some("AWS_BEARER_TOKEN_BEDROCK");
+    Vertex "vertex": Gemini, Some("https://aiplatform.googleapis.com/v1"), Some("GOOGLE_API_KEY");
+    VertexAnthropic "vertex-anthropic": Anthropic, None, None;
+}
+
+impl Provider {
+    /// Whether the address is the provider's own. A cloud has one for each region or account.
+    pub fn owns(self, url: &Url) -> bool {
+        let host = if url.scheme() == "https" { url.host_str().unwrap_or_default() } else { "" };
+        match self {
+            Self::Azure => [".openai.azure.com", ".cognitiveservices.azure.com", ".services.ai.azure.com"]
+                .iter()
+                .any(|domain| host.ends_with(domain)),
+            Self::Bedrock => matches!(host.split('.').collect::<Vec<_>>()[..], ["bedrock-mantle", _, "api", "aws"]),
+            Self::Vertex => host == "aiplatform.googleapis.com" || host.ends_with("-aiplatform.googleapis.com"),
+            _ => self.base_url().and_then(|own| Url::parse(own).ok()).is_some_and(|own| own.origin() == url.origin()),
+        }
+    }
 }

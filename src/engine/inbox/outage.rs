@@ -5,7 +5,7 @@ use crate::{
     protocol::*,
 };
 
-pub fn block(cx: &mut Context, id: TaskId, error: &str) {
+pub fn block(cx: &mut Context, id: TaskId, error: &str, transient: bool) {
     let model = cx.state.tasks[&id].prompt.as_ref().map(|prompt| prompt.model.clone()).unwrap_or_default();
     let open = cx.state.outages.values().map(|(outage, _)| outage).find(|outage| outage.model == model).cloned();
     let outage = open.unwrap_or_else(|| Outage {
@@ -14,13 +14,14 @@ pub fn block(cx: &mut Context, id: TaskId, error: &str) {
         at: Time::now(),
         model,
         reason: cx.secrets.redact(error).into(),
+        transient,
     });
     cx.commit_soon();
     cx.emit(id, EventKind::BlockedByOutage { task: id, outage: Box::new(outage) });
 }
 
 pub(super) fn resolve(cx: &mut Context, item: CallId, decision: &InboxDecision) -> Result<CommandOutput> {
-    let (Outage { model, reason, .. }, tasks) = cx.state.outages[&item].clone();
+    let (Outage { model, reason, transient, .. }, tasks) = cx.state.outages[&item].clone();
     let fate = match decision {
         InboxDecision::Approve { arguments: None } => {
             for task in tasks.iter().copied() {
@@ -32,7 +33,9 @@ pub(super) fn resolve(cx: &mut Context, item: CallId, decision: &InboxDecision) 
             // Children go first, since failing a parent would cancel them.
             for task in tasks.iter().rev() {
                 if cx.state.tasks[task].is_live() {
-                    end::fail(cx, *task, FailureCode::Model, &reason);
+                    let outcome = end::TaskOutcome::failed(cx, *task, FailureCode::Model, &reason);
+                    let cause = transient.then_some(EndCause::TransientError);
+                    end::finish(cx, *task, end::TaskOutcome { cause, ..outcome });
                 }
             }
             "have failed"

@@ -72,7 +72,7 @@ fn one_item_holds_all_the_tasks_of_a_model_that_is_down() {
     let cx = &mut *context("{ a: {} }");
     let tasks = [(); 2].map(|()| start_run(cx, "a"));
     for task in tasks {
-        outage::block(cx, task, "it is down");
+        outage::block(cx, task, "it is down", true);
     }
     let [item] = cx.state.inbox.keys().copied().collect::<Vec<_>>()[..] else { panic!("there is not one item") };
     resolve(cx, item, DENY).unwrap();

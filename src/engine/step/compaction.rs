@@ -10,14 +10,11 @@ use crate::{
         context::Context,
         task::{TaskRuntime, end},
     },
+    model::{BYTES_PER_TOKEN, turn_bytes},
     protocol::{driver::DriverInstruction, *},
     state::{State, Task},
 };
 
-const BYTES_PER_TOKEN: u64 = 4;
-/// What stands around each turn on the wire, and what a provider counts for an image.
-const TURN_BYTES: u64 = 40;
-const IMAGE_BYTES: u64 = 1500 * BYTES_PER_TOKEN;
 /// Shares of the window.
 const COMPACT_AT_PERCENT: u64 = 80;
 const KEPT_STEPS_PERCENT: u64 = 20;
@@ -49,15 +46,7 @@ pub struct NextRequest {
 }
 
 fn bytes_of(turns: &[Turn<Payload>]) -> u64 {
-    let size = |turn: &Turn<Payload>| match turn {
-        Turn::User(text) => text.bytes(),
-        Turn::Assistant { text, extra, calls } => {
-            let calls: u64 = calls.iter().map(|call| call.arguments.bytes() + 2 * TURN_BYTES).sum();
-            text.bytes() + extra.as_ref().map_or(0, Payload::bytes) + calls
-        }
-        Turn::Result { text, images, .. } => text.bytes() + images.len() as u64 * IMAGE_BYTES,
-    };
-    turns.iter().map(|turn| size(turn) + TURN_BYTES).sum()
+    turns.iter().map(|turn| turn_bytes(turn, Payload::bytes)).sum()
 }
 
 fn percent_in_bytes(tokens: u64, percent: u64) -> u64 {

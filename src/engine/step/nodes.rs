@@ -167,7 +167,7 @@ fn conclude(cx: &mut Context, runtime: &TaskRuntime, id: TaskId, conclusion: Con
         Ok(Err(error)) => end::fail(cx, id, FailureCode::Output, &error),
         Err((error, class)) => {
             let code = if task.driver.capabilities().uses_model { FailureCode::Model } else { FailureCode::Call };
-            let is_transient = class.is_some_and(|class| class != ModelErrorClass::Permanent);
+            let is_transient = class.is_some_and(|class| class.transient);
             let outcome = TaskOutcome::failed(cx, id, code, &error);
             end::finish(cx, id, TaskOutcome { cause: is_transient.then_some(EndCause::TransientError), ..outcome });
         }

@@ -218,7 +218,7 @@ impl Runtimes {
             DriverReport::Replied(reply) => step::model::on_reply(cx, runtime, task, reply),
             DriverReport::Summarised { summary, usage } => runtime.window.on_summary(cx, task, summary, usage),
             DriverReport::Overflowed { error } => runtime.window.on_overflow(cx, task, error),
-            DriverReport::ProviderDown { error } => outage::block(cx, task, &error),
+            DriverReport::ProviderDown { error, transient } => outage::block(cx, task, &error, transient),
             DriverReport::Nodes(nodes) => runtime.nodes.on_requested(&cx.state, task, nodes),
             DriverReport::Finished { result } => runtime.nodes.conclude(Ok(result)),
             DriverReport::Failed { error, class } => runtime.nodes.conclude(Err((error, class))),

@@ -14,7 +14,6 @@ use crate::{
     },
     fleet::wire::*,
     mcp::{ElicitationRequest, McpNotice},
-    model::may_be_local,
     protocol::{driver::*, *},
     state::CallPhase,
 };
@@ -92,8 +91,8 @@ impl Workers {
         let (worker, DriverRequest { task, epoch, id, .. }) = (&self.workers[&worker], &request);
         let (task, epoch, id) = (*task, *epoch, *id);
         // If only this worker could not use the model, another gets the task.
-        if let DriverReport::Failed { error, .. } = &request.report
-            && may_be_local(error)
+        if let DriverReport::Failed { class: Some(class), .. } = &request.report
+            && class.local
             && worker.tasks.contains_key(&task)
             && self.host_count(&cx.state.tasks[&task].agent) > 0
         {

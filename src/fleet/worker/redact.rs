@@ -22,7 +22,7 @@ pub fn report(report: &mut DriverReport, secrets: &Secrets) {
         }
         DriverReport::Summarised { summary: Ok(text) | Err(text), .. }
         | DriverReport::Overflowed { error: text }
-        | DriverReport::ProviderDown { error: text }
+        | DriverReport::ProviderDown { error: text, .. }
         | DriverReport::Retrying { error: text, .. }
         | DriverReport::Finished { result: text }
         | DriverReport::Failed { error: text, .. } => redact(text),

@@ -18,7 +18,6 @@ use crate::{
     fleet::{HEARTBEAT_INTERVAL, LEASE_DURATION, ReliableChannel, wire::*},
     gate::ToolLists,
     mcp::{LeaseExpiry, WorkerLease},
-    model::may_be_local,
     protocol::{driver::*, *},
 };
 
@@ -240,9 +239,9 @@ impl Worker<'_> {
         assigned.open_request = Some((request.id, responder));
         redact::report(&mut request.report, &self.options.secrets);
         // A worker that fails fastest would take most of the queue.
-        if let (DriverReport::Failed { error, .. }, Some(hosted)) =
+        if let (DriverReport::Failed { error, class: Some(class) }, Some(hosted)) =
             (&request.report, assigned.agents.first().and_then(|it| session.agents.get(it)))
-            && may_be_local(error)
+            && class.local
         {
             if hosted.model_error.send_replace(Some(error.clone())).is_none() {
                 self.options.report(&format!("{} cannot run here: {error}", hosted.agent.name));

@@ -1,130 +1,190 @@
-//! Chat completions, which most self-hosted and many hosted models speak: one request, and the reading of its reply.
+//! Chat completions, which most self-hosted and many hosted models speak.
 
 mod reply;
-mod request;
 
-use std::{future::ready, time::Duration};
-
-use bytes::Bytes;
-use futures_util::{StreamExt, TryStreamExt, stream};
-use reply::StreamAccumulator;
-pub use request::ChatBody;
-use reqwest::Response;
-use tokio::time::timeout;
+use serde_json::{Map, Value, json};
 
 use super::{
-    ModelProgress,
-    endpoint::ModelEndpoint,
-    failure::{FailureClass, MAX_REPLY_BYTES, MAX_STREAM_BYTES, RequestFailure},
-    target::RequestTarget,
-    usage::RawReply,
+    api::{
+        Api, CallIds, Dialect, Input, NO_TEXT, PastReply, ReplyReader, RequestSettings, cached_prompt, data_url,
+        items_mut, with_fields,
+    },
+    failure::Repair,
+    reply::{Block, SIGNED_CHAT_FIELDS},
 };
-use crate::outbound::sse::{self, SseError};
+use crate::config::{ModelConfig, Provider};
 
-const MAX_ERROR_BYTES: usize = 64 << 10;
-/// How long a complete reply waits for its usage.
-const WAIT_FOR_USAGE: Duration = Duration::from_secs(2);
-/// How long it then waits for the end of the body, without which the connection cannot be used again.
-const WAIT_FOR_END: Duration = Duration::from_millis(100);
+/// Mistral's models have the same strict template wherever they are served.
+const MISTRAL_FAMILIES: [&str; 6] = ["mistral", "mixtral", "ministral", "magistral", "codestral", "devstral"];
+/// Stands between a result and a user message where roles must alternate.
+const ACKNOWLEDGEMENT: &str = "I have the results.";
 
-pub async fn send(
-    body: Bytes,
-    endpoint: &ModelEndpoint,
-    target: &RequestTarget,
-    progress: &mut (dyn FnMut(ModelProgress<'_>) + Send),
-) -> Result<RawReply, RequestFailure> {
-    let request =
-        endpoint.client(target).await?.post(target.url.clone()).headers(target.headers.clone()).body(body).send();
-    let mut response = endpoint.with_stall_timeout(request).await??;
-    if !response.status().is_success() {
-        let mut body = Vec::new();
-        // The status is reported even if the body cannot be read.
-        let _ = timeout(WAIT_FOR_USAGE, read_rest(&mut response, &mut body, MAX_ERROR_BYTES, endpoint)).await;
-        return Err(RequestFailure::from_status(
-            response.status().as_u16(),
-            response.headers(),
-            &String::from_utf8_lossy(&body),
-        ));
-    }
+pub struct ChatCompletions;
 
-    // Servers label streams as JSON and JSON as streams, so the first byte decides.
-    let first = first_content(&mut response, endpoint).await?;
-    let mut accumulator = StreamAccumulator::default();
-    match first.trim_ascii_start().first() {
-        Some(b'{') => {
-            let mut body = first.to_vec();
-            read_rest(&mut response, &mut body, MAX_REPLY_BYTES, endpoint).await?;
-            accumulator.push(&String::from_utf8_lossy(&body), progress)?;
+impl Api for ChatCompletions {
+    fn dialect(&self, config: &ModelConfig) -> Dialect {
+        let name = config.name.to_lowercase();
+        let is_routed_to = |maker| config.provider == Provider::Openrouter && name.contains(maker);
+        let is_claude = is_routed_to("anthropic/");
+        let is_mistral =
+            config.provider == Provider::Mistral || MISTRAL_FAMILIES.iter().any(|family| name.contains(family));
+        let call_ids = if is_mistral {
+            CallIds::NineCharacters
+        } else if is_claude {
+            CallIds::Unique
+        } else {
+            CallIds::Any
+        };
+        Dialect {
+            cache_marks: is_claude || is_routed_to("qwen/"),
+            binds_reasoning: is_claude,
+            call_ids,
+            alternates_roles: is_mistral,
+            needs_reasoning: matches!(config.provider, Provider::Deepseek | Provider::Moonshot),
         }
-        Some(b'<') => return Err(RequestFailure::new(FailureClass::NotFound, "it answered with a web page")),
-        _ => read_events(first, response, &mut accumulator, endpoint, progress).await?,
     }
-    accumulator.finish(endpoint)
+
+    fn history_field(&self) -> &'static str {
+        "messages"
+    }
+
+    fn start(&self, settings: &RequestSettings, dialect: Dialect) -> Value {
+        let mut request = json!({"model": settings.config.name, "stream": true});
+        // Mistral refuses the option, and reports usage without it.
+        if settings.config.provider != Provider::Mistral {
+            request["stream_options"] = json!({"include_usage": true});
+        }
+        request = with_fields(request, json!(settings.parameters).as_object().cloned().unwrap_or_default());
+        request["tools"] = settings.tools(|tool| json!({"type": "function", "function": tool})).into();
+        if let Some(prompt) = settings.prompt() {
+            let content = if dialect.cache_marks { cached_prompt(prompt) } else { prompt.into() };
+            request["messages"] = json!([{"role": "system", "content": content}]);
+        }
+        request
+    }
+
+    fn input_messages(&self, input: &Input, dialect: Dialect) -> Vec<Value> {
+        let mut messages = Vec::new();
+        for result in &input.results {
+            let mut message = json!({"role": "tool", "tool_call_id": result.id});
+            message["content"] = content(&result.text, dialect);
+            messages.push(message);
+        }
+        let images =
+            input.image_parts(text_part, |image| json!({"type": "image_url", "image_url": {"url": data_url(image)}}));
+        if !images.is_empty() {
+            messages.push(json!({"role": "user", "content": images}));
+        }
+        messages.extend(input.texts.iter().map(|text| json!({"role": "user", "content": content(text, dialect)})));
+        if dialect.alternates_roles { alternate_roles(messages) } else { messages }
+    }
+
+    fn reply_messages(&self, reply: PastReply, dialect: Dialect) -> Vec<Value> {
+        let content = match reply.text {
+            "" if reply.calls.is_empty() => Some(NO_TEXT),
+            "" => None,
+            text => Some(text),
+        };
+        let mut message = json!({"role": "assistant", "content": content});
+        let mut parts = Vec::new();
+        for block in reply.stored.blocks {
+            if let Block::Reasoning(part) = block {
+                parts.push(part);
+            }
+        }
+        if !parts.is_empty() {
+            message["content"] = parts.into_iter().chain(content.map(text_part)).collect();
+        }
+        if !reply.calls.is_empty() {
+            let fields = reply.stored.calls.into_iter().chain(std::iter::repeat_with(Map::new));
+            let calls = reply.calls.iter().zip(fields).map(|(call, fields)| {
+                let function = json!({"name": call.tool, "arguments": call.arguments});
+                with_fields(json!({"id": call.id, "type": "function", "function": function}), fields)
+            });
+            message["tool_calls"] = calls.collect();
+        }
+        message = with_fields(message, reply.stored.message);
+        if dialect.needs_reasoning {
+            fill_reasoning(&mut message);
+        }
+        vec![message]
+    }
+
+    fn repair(&self, repair: Repair, request: &mut Value, dialect: &mut Dialect) -> bool {
+        let Some(messages) = request["messages"].as_array_mut() else { return false };
+        match repair {
+            Repair::AlternateRoles => {
+                dialect.alternates_roles = true;
+                *messages = alternate_roles(std::mem::take(messages));
+            }
+            Repair::FillReasoning => {
+                dialect.needs_reasoning = true;
+                messages.iter_mut().for_each(fill_reasoning);
+            }
+            Repair::RemoveReasoning => {
+                for message in messages.iter_mut().filter_map(Value::as_object_mut) {
+                    message.retain(|field, _| !SIGNED_CHAT_FIELDS.contains(&field.as_str()));
+                }
+            }
+            Repair::SkipSignatures => {
+                for message in messages {
+                    if let Some(call) = items_mut(message.get_mut("tool_calls")).next() {
+                        call["extra_content"] = json!({"google": {"thought_signature": super::gemini::UNSIGNED}});
+                    }
+                }
+            }
+            Repair::DisableThinking => return false,
+        }
+        true
+    }
+
+    fn reader(&self) -> Box<dyn ReplyReader> {
+        Box::<reply::StreamAccumulator>::default()
+    }
 }
 
-/// Any bytes show that the server is alive, even a keep-alive comment, so the stall timeout is for each chunk.
-async fn next_chunk(response: &mut Response, endpoint: &ModelEndpoint) -> Result<Option<Bytes>, RequestFailure> {
-    Ok(endpoint.with_stall_timeout(response.chunk()).await??)
+fn text_part(text: &str) -> Value {
+    json!({"type": "text", "text": text})
 }
 
-/// Skips the blank lines that some servers send while a request is in their queue.
-async fn first_content(response: &mut Response, endpoint: &ModelEndpoint) -> Result<Bytes, RequestFailure> {
-    loop {
-        let chunk = next_chunk(response, endpoint).await?.ok_or_else(RequestFailure::closed_early)?;
-        if !chunk.trim_ascii_start().is_empty() {
-            return Ok(chunk);
-        }
+/// A cache mark can only be put on a part, and not every server takes parts.
+fn content(text: &str, dialect: Dialect) -> Value {
+    if dialect.cache_marks { Value::Array(vec![text_part(text)]) } else { text.into() }
+}
+
+/// A reply from another model has no reasoning. One space is the least that is accepted in its place.
+fn fill_reasoning(message: &mut Value) {
+    if message["role"] == "assistant" && message["reasoning_content"].as_str().is_none_or(str::is_empty) {
+        message["reasoning_content"] = " ".into();
     }
 }
 
-async fn read_rest(
-    response: &mut Response,
-    body: &mut Vec<u8>,
-    max: usize,
-    endpoint: &ModelEndpoint,
-) -> Result<(), RequestFailure> {
-    while let Some(chunk) = next_chunk(response, endpoint).await? {
-        if body.len() + chunk.len() > max {
-            return Err(RequestFailure::too_large());
+/// Joins user messages that follow each other, and puts a short reply between a result and a user message.
+fn alternate_roles(messages: Vec<Value>) -> Vec<Value> {
+    let mut ordered: Vec<Value> = Vec::with_capacity(messages.len());
+    for mut message in messages {
+        if message["role"] == "user"
+            && let Some(last) = ordered.last_mut()
+        {
+            if last["role"] == "user" {
+                last["content"] = join_content(last["content"].take(), message["content"].take());
+                continue;
+            } else if last["role"] == "tool" {
+                ordered.push(json!({"role": "assistant", "content": ACKNOWLEDGEMENT}));
+            }
         }
-        body.extend_from_slice(&chunk);
+        ordered.push(message);
     }
-    Ok(())
+    ordered
 }
 
-async fn read_events(
-    first: Bytes,
-    response: Response,
-    accumulator: &mut StreamAccumulator,
-    endpoint: &ModelEndpoint,
-    progress: &mut (dyn FnMut(ModelProgress<'_>) + Send),
-) -> Result<(), RequestFailure> {
-    let rest = stream::try_unfold((response, 0), |(mut response, total)| async move {
-        let chunk = endpoint.with_stall_timeout(response.chunk()).await?;
-        let Some(chunk) = chunk.map_err(|_| RequestFailure::closed_early())? else { return Ok(None) };
-        let total = total + chunk.len();
-        if total > MAX_STREAM_BYTES { Err(RequestFailure::too_large()) } else { Ok(Some((chunk, (response, total)))) }
-    });
-    // Some servers leave out the blank line that ends their last event.
-    let bytes = stream::iter([Ok(first)]).chain(rest).chain(stream::iter([Ok(Bytes::from_static(b"\n\n"))]));
-    let mut events = sse::events(bytes, MAX_REPLY_BYTES)
-        .try_filter_map(|event| ready(Ok(event.data.filter(|data| !data.trim().is_empty()))))
-        .boxed();
-    while !accumulator.is_complete() {
-        match events.next().await {
-            Some(Ok(data)) => accumulator.push(&data, progress)?,
-            Some(Err(SseError::TooLarge(_))) => return Err(RequestFailure::too_large()),
-            Some(Err(SseError::Body(failure))) => return Err(failure),
-            Some(Err(SseError::Malformed(_))) | None => return Err(RequestFailure::closed_early()),
-        }
+fn join_content(first: Value, second: Value) -> Value {
+    let parts = |content: Value| match content {
+        Value::Array(parts) => parts,
+        text => vec![text_part(text.as_str().unwrap_or_default())],
+    };
+    match (first, second) {
+        (Value::String(first), Value::String(second)) => (first + "\n\n" + &second).into(),
+        (first, second) => parts(first).into_iter().chain(parts(second)).collect(),
     }
-    // The reply is whole: nothing that goes wrong from here on may lose it.
-    while !accumulator.is_done() {
-        let Ok(Some(Ok(data))) = timeout(WAIT_FOR_USAGE, events.next()).await else { return Ok(()) };
-        if accumulator.push(&data, progress).is_err() {
-            return Ok(());
-        }
-    }
-    let _ = timeout(WAIT_FOR_END, events.count()).await;
-    Ok(())
 }

@@ -2,40 +2,27 @@
 
 use std::borrow::Cow;
 
-use serde::{Deserialize, Serialize, de::IgnoredAny};
+use serde::{Deserialize, de::IgnoredAny};
 use serde_json::{Map, Value, value::RawValue};
 
 use crate::{
     model::{
-        ModelProgress,
-        endpoint::ModelEndpoint,
-        failure::{FailureClass, MAX_REPLY_BYTES, RequestFailure},
-        usage::RawReply,
+        api::{ReplyReader, without_nulls},
+        failure::{MAX_CALLS, RequestFailure},
+        reply::{Block, RawReply},
     },
     protocol::{ProposedCall, Usage, json},
 };
 
-const MAX_CALLS: usize = 10_000;
 /// These describe the stream, not the reply, and servers refuse them in a request.
 const NOT_SENT_BACK: [&str; 7] = ["index", "name", "channel", "token_id", "token_ids", "annotations", "function_call"];
-
-/// The fields that the server added to its message and to each call, such as `reasoning_content`.
-#[derive(Default, Serialize, Deserialize)]
-pub struct ProviderFields {
-    #[serde(default, skip_serializing_if = "Map::is_empty")]
-    pub message: Map<String, Value>,
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub calls: Vec<Map<String, Value>>,
-}
 
 #[derive(Default)]
 pub struct StreamAccumulator {
     answer: RawReply,
-    provider_fields: ProviderFields,
     /// The `index` under which each call came.
     indexes: Vec<Option<i64>>,
     highest_index: Option<i64>,
-    bytes: usize,
     finished: bool,
     done: bool,
     /// The high surrogate that the last chunk's text ended with.
@@ -97,6 +84,10 @@ struct TokenCounts {
     total_tokens: Option<f64>,
     prompt_tokens_details: Option<CacheCounts>,
     prompt_cache_hit_tokens: Option<f64>,
+    /// These three are OpenRouter's.
+    cost: Option<Value>,
+    cost_details: Option<Value>,
+    is_byok: Option<bool>,
 }
 
 #[derive(Default, Deserialize)]
@@ -105,26 +96,21 @@ struct CacheCounts {
     cache_write_tokens: Option<f64>,
 }
 
-impl StreamAccumulator {
-    /// Takes one event's data, or a whole reply that was not streamed.
-    pub fn push(
-        &mut self,
-        data: &str,
-        progress: &mut (dyn FnMut(ModelProgress<'_>) + Send),
-    ) -> Result<(), RequestFailure> {
+impl ReplyReader for StreamAccumulator {
+    fn push(&mut self, data: &str, show: &mut dyn FnMut(&str)) -> Result<(), RequestFailure> {
         if data.trim() == "[DONE]" {
             self.done = true;
             return Ok(());
         }
         let joined = self.join_split_character(data);
         let data = &*json::repair(&joined);
-        let chunk: ChatChunk = serde_json::from_str(data).map_err(unreadable)?;
+        let chunk: ChatChunk = serde_json::from_str(data)?;
         if let Some(error) = &chunk.error {
             return Err(RequestFailure::from_event(error));
         }
         if chunk.choices.is_none() && chunk.usage.is_none() {
             // Either a keep-alive, or an error without the usual wrapper.
-            let other: Value = serde_json::from_str(data).map_err(unreadable)?;
+            let other: Value = serde_json::from_str(data)?;
             if other["type"] != "ping" && ["message", "msg", "detail"].iter().any(|key| other[key].is_string()) {
                 return Err(RequestFailure::from_event(&other));
             }
@@ -138,42 +124,38 @@ impl StreamAccumulator {
         }
         let whole = choice.delta.is_none() && choice.message.is_some();
         // A stream may end by repeating all that it has said as one message.
-        if (!whole || self.bytes == 0)
+        if (!whole || self.answer.bytes == 0)
             && let Some(delta) = choice.delta.or(choice.message)
         {
-            self.add_delta(delta, whole, progress)?;
+            self.add_delta(delta, whole, show)?;
         }
         let reason = text_of(choice.finish_reason)?;
-        if let Some(failure) = RequestFailure::from_stop_reason(&reason) {
-            return Err(failure);
+        let has_reason = !matches!(&*reason, "" | "null");
+        if has_reason {
+            self.answer.reply.cut_off |= RequestFailure::check_stop_reason(&reason)?;
         }
-        self.answer.reply.cut_off |= matches!(&*reason, "length" | "max_tokens" | "model_length");
-        self.finished |= whole || !matches!(&*reason, "" | "null");
+        self.finished |= whole || has_reason;
         Ok(())
     }
 
-    /// Whether the server has said that the reply is all there.
-    pub fn is_complete(&self) -> bool {
-        self.finished || (self.done && self.bytes > 0)
+    fn is_complete(&self) -> bool {
+        self.finished || (self.done && self.answer.bytes > 0)
     }
 
-    pub fn is_done(&self) -> bool {
+    fn is_done(&self) -> bool {
         self.done
     }
 
-    pub fn finish(mut self, endpoint: &ModelEndpoint) -> Result<RawReply, RequestFailure> {
-        if !self.is_complete() {
-            return Err(RequestFailure::new(FailureClass::NotFound, "its answer is not a chat completion"));
+    fn finish(self: Box<Self>) -> Result<RawReply, RequestFailure> {
+        let mut answer = self.answer;
+        if answer.stored.calls.iter().all(Map::is_empty) {
+            answer.stored.calls.clear();
         }
-        if self.provider_fields.calls.iter().all(Map::is_empty) {
-            self.provider_fields.calls.clear();
-        }
-        if !self.provider_fields.message.is_empty() || !self.provider_fields.calls.is_empty() {
-            self.answer.reply.extra = endpoint.wrap_provider_data(&self.provider_fields);
-        }
-        Ok(self.answer)
+        Ok(answer)
     }
+}
 
+impl StreamAccumulator {
     /// A server that counts in UTF-16 may cut an emoji between two chunks. The first half has become U+FFFD by now,
     /// so that is taken back, and the half is put before the second.
     fn join_split_character<'a>(&mut self, data: &'a str) -> Cow<'a, str> {
@@ -204,27 +186,42 @@ impl StreamAccumulator {
         let output = tokens(counts.completion_tokens).max(rest);
         if input > 0 || output > 0 {
             let cached = tokens(cache.cached_tokens.or(counts.prompt_cache_hit_tokens));
-            self.answer.reply.usage = Usage { input, output, cached, cost: 0.0 };
+            self.answer.reply.usage = Usage { input, output, cached, ..Usage::default() };
             self.answer.cache_written = tokens(cache.cache_write_tokens);
+        }
+        if let Some(cost) = counts.cost.as_ref().and_then(Value::as_f64) {
+            // With the user's own key, `cost` is only OpenRouter's fee.
+            let upstream = counts.cost_details.as_ref().and_then(|details| details["upstream_inference_cost"].as_f64());
+            let total = cost + if counts.is_byok == Some(true) { upstream.unwrap_or(0.0) } else { 0.0 };
+            self.answer.reported_cost = (total >= 0.0).then_some(total);
         }
     }
 
-    fn add_delta(
-        &mut self,
-        delta: Delta,
-        whole: bool,
-        progress: &mut (dyn FnMut(ModelProgress<'_>) + Send),
-    ) -> Result<(), RequestFailure> {
-        for text in [content_of(delta.content)?, text_of(delta.refusal)?].iter().filter(|text| !text.is_empty()) {
-            self.bytes += text.len();
-            self.answer.reply.text.push_str(text);
-            progress(ModelProgress::Text(text));
-        }
-        self.bytes += add_provider_fields(&mut self.provider_fields.message, delta.attached);
+    fn add_delta(&mut self, delta: Delta, whole: bool, show: &mut dyn FnMut(&str)) -> Result<(), RequestFailure> {
+        self.add_content(delta.content, show)?;
+        let refusal = text_of(delta.refusal)?;
+        self.answer.refusal.push_str(&refusal);
+        let attached = add_provider_fields(&mut self.answer.stored.message, delta.attached);
         for call in delta.tool_calls.into_iter().flatten() {
             self.add_to_call(call, whole)?;
         }
-        if self.bytes > MAX_REPLY_BYTES { Err(RequestFailure::too_large()) } else { Ok(()) }
+        self.answer.grow(refusal.len() + attached)
+    }
+
+    /// Content is text, or a list of parts.
+    fn add_content(&mut self, content: Option<&RawValue>, show: &mut dyn FnMut(&str)) -> Result<(), RequestFailure> {
+        let Some(list) = content.filter(|content| content.get().starts_with('[')) else {
+            return self.answer.add_text(&text_of(content)?, show);
+        };
+        for part in serde_json::from_str::<Vec<Value>>(list.get())? {
+            if part["thinking"].is_array() {
+                self.answer.grow(part["thinking"].to_string().len())?;
+                add_thinking(&mut self.answer.stored.blocks, part);
+            } else {
+                self.answer.add_text(part["text"].as_str().unwrap_or_default(), show)?;
+            }
+        }
+        Ok(())
     }
 
     fn add_to_call(&mut self, delta: CallDelta, whole: bool) -> Result<(), RequestFailure> {
@@ -241,20 +238,21 @@ impl StreamAccumulator {
             calls.push(ProposedCall::default());
             self.indexes.push(delta.index);
             self.highest_index = self.highest_index.max(delta.index);
-            self.provider_fields.calls.push(Map::new());
+            self.answer.stored.calls.push(Map::new());
         }
         let position = open.unwrap_or(calls.len() - 1);
         let call = &mut calls[position];
         if call.wire_id.is_empty() {
             call.wire_id.push_str(&id);
-            self.bytes += id.len();
+            self.answer.bytes += id.len();
         }
         if call.tool != name {
             call.tool.push_str(&name);
-            self.bytes += name.len();
+            self.answer.bytes += name.len();
         }
         call.arguments.push_str(&arguments);
-        self.bytes += arguments.len() + add_provider_fields(&mut self.provider_fields.calls[position], delta.attached);
+        self.answer.bytes +=
+            arguments.len() + add_provider_fields(&mut self.answer.stored.calls[position], delta.attached);
         Ok(())
     }
 
@@ -280,27 +278,35 @@ impl StreamAccumulator {
     }
 }
 
-fn unreadable(error: serde_json::Error) -> RequestFailure {
-    if error.is_eof() {
-        return RequestFailure::closed_early();
-    }
-    RequestFailure::new(FailureClass::Transient, format!("its reply is not a chat completion: {error}"))
-}
-
 /// A string's text, and any other value as it was written: some servers send `arguments` as an object.
 fn text_of(value: Option<&RawValue>) -> Result<Cow<'_, str>, RequestFailure> {
     let json = value.map_or("", RawValue::get);
     match json.strip_prefix('"').and_then(|rest| rest.strip_suffix('"')) {
-        Some(text) if text.contains('\\') => serde_json::from_str(json).map(Cow::Owned).map_err(unreadable),
+        Some(text) if text.contains('\\') => serde_json::from_str(json).map(Cow::Owned).map_err(RequestFailure::from),
         text => Ok(text.unwrap_or(json).into()),
     }
 }
 
-/// Content is text, or a list of parts.
-fn content_of(value: Option<&RawValue>) -> Result<Cow<'_, str>, RequestFailure> {
-    let Some(list) = value.filter(|value| value.get().starts_with('[')) else { return text_of(value) };
-    let parts: Vec<Value> = serde_json::from_str(list.get()).map_err(unreadable)?;
-    Ok(parts.iter().filter_map(|part| part["text"].as_str()).collect())
+/// Mistral streams its reasoning as `thinking` parts, each with a list of texts.
+fn add_thinking(blocks: &mut Vec<Block>, mut part: Value) {
+    let texts = |part: &Value| -> String {
+        part["thinking"].as_array().into_iter().flatten().filter_map(|text| text["text"].as_str()).collect()
+    };
+    let piece = texts(&part);
+    if let Some(Block::Reasoning(open)) = blocks.last_mut()
+        && open["signature"].is_null()
+        && let Some(Value::String(text)) = open.pointer_mut("/thinking/0/text")
+    {
+        text.push_str(&piece);
+        if part["signature"].is_string() {
+            open["signature"] = part["signature"].take();
+        }
+    } else {
+        let block = serde_json::json!({
+            "type": "thinking", "thinking": [{"type": "text", "text": piece}], "signature": part["signature"],
+        });
+        blocks.push(Block::Reasoning(without_nulls(block)));
+    }
 }
 
 /// Adds a chunk's share of attached fields, and returns about how many bytes that is.

@@ -88,8 +88,14 @@ fn a_model_outage_is_one_item_that_lets_its_tasks_go_on_or_fails_them() {
     let held = || {
         let mut stage = Stage::sales_report(80, 24);
         stage.end_call(9, CallState::Denied, "no").app.take_bell();
-        let outage =
-            Outage { id: CallId(50), raised: 7, at: Time(0), model: "large".into(), reason: "HTTP 402".into() };
+        let outage = Outage {
+            id: CallId(50),
+            raised: 7,
+            at: Time(0),
+            model: "large".into(),
+            reason: "HTTP 402".into(),
+            transient: false,
+        };
         for task in [3, 6] {
             stage.emit(EventKind::BlockedByOutage { task: TaskId(task), outage: Box::new(outage.clone()) });
         }

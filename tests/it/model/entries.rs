@@ -18,7 +18,8 @@ fn a_faulty_entry_is_blamed_at_its_line() {
         ("provider: groq\nfallbacks: [default]", 6, "no other model"),
         ("provider: groq\nprice: { input: -1, output: 1 }", 6, "negative"),
         ("provider: groq\nextra_body: { messages: [] }", 6, "cannot set `messages`"),
-        ("provider: ollama\nextra_body: { a: 1 }", 6, "takes no `extra_body`"),
+        ("provider: groq\napi_key_command: []", 6, "names no program"),
+        ("provider: groq\napi_key_command: [a]\napi_key_env: B", 6, "both"),
         ("provider: groq\nheaders: { a b: c }", 6, "not a valid HTTP header"),
     ];
     for (lines, line, words) in cases {
@@ -52,4 +53,16 @@ fn a_spec_becomes_an_entry_that_loads_as_it_was_made() {
 fn a_providers_usual_key_goes_only_to_its_own_address() {
     let variable = |url| ModelConfig::from_spec("openai/m", url).unwrap().key_variable().map(str::to_owned);
     assert_eq!((variable(None), variable(Some("http://127.0.0.1:1"))), (Some("OPENAI_API_KEY".into()), None));
+    for (provider, url, is_its_own) in [
+        ("azure", "https://team.openai.azure.com", true),
+        ("azure", "http://team.openai.azure.com", false),
+        ("azure", "https://team.openai.azure.com.example", false),
+        ("bedrock", "https://bedrock-mantle.us-east-1.api.aws", true),
+        ("bedrock", "https://bedrock-mantle.a.example.api.aws", false),
+        ("vertex", "https://europe-west4-aiplatform.googleapis.com/v1", true),
+        ("vertex", "https://storage.googleapis.com", false),
+    ] {
+        let entry = ModelConfig::from_spec(&format!("{provider}/m"), Some(url)).unwrap();
+        assert_eq!(entry.key_variable().is_some(), is_its_own, "{url}");
+    }
 }

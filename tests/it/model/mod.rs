@@ -2,16 +2,18 @@
 
 mod entries;
 mod failures;
-mod history;
 mod keep_alive;
 mod limits;
+mod long_tasks;
 mod mock;
-mod native;
 mod outbound;
 mod properties;
+mod protocols;
 mod real;
+mod replies;
 mod requests;
 mod streams;
+mod strict;
 
 use std::time::Duration;
 

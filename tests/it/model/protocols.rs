@@ -118,9 +118,9 @@ async fn responses_gets_its_encrypted_reasoning_back_and_stores_nothing() {
     assert_eq!((&*request.target, &request.headers["authorization"]), ("/v1/responses", &format!("Bearer {}", key())));
     let expected = json!([
         {"role": "user", "content": "Go."},
-        {"type": "reasoning", "encrypted_content": "c2ln", "summary": []},
-        {"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": "Reading."}]},
-        {"type": "function_call", "call_id": "a", "name": "read", "arguments": r#"{"path":"x"}"#},
+        {"type": "message", "role": "assistant", "content": "Reading."},
+        {"type": "reasoning", "id": "rs_1", "encrypted_content": "c2ln", "summary": []},
+        {"type": "function_call", "id": "fc_1", "call_id": "a", "name": "read", "arguments": r#"{"path":"x"}"#},
         {"type": "function_call_output", "call_id": "a", "output": "ok"},
     ]);
     let body = request.body;
@@ -141,14 +141,21 @@ async fn gemini_gets_each_signature_back_on_its_call() {
     );
     let call = json!({"functionCall": {"id": "a", "name": "read", "args": {"path": "x"}}, "thoughtSignature": "c2ln"});
     assert_eq!(request.body["contents"][1], json!({"role": "model", "parts": [{"text": "Reading."}, call]}));
-    assert_eq!(request.body["contents"][2]["parts"][0]["functionResponse"]["response"]["content"], "ok");
+    assert_eq!(request.body["contents"][2]["parts"][0]["functionResponse"]["response"]["output"], "ok");
 }
 
 #[tokio::test]
 async fn ollama_carries_a_call_and_its_result() {
-    let request = second_request("ollama", "parameters: { temperature: 0.5 }").await;
-    assert_eq!((&*request.target, &request.body["options"]), ("/api/chat", &json!({"temperature": 0.5})));
-    assert_eq!(request.body["messages"][3], json!({"role": "tool", "content": "ok"}));
+    let request = second_request(
+        "ollama",
+        "context_window: 9000, parameters: { temperature: 0.5 }, extra_body: { options: { seed: 1 } }",
+    )
+    .await;
+    assert_eq!(
+        (&*request.target, &request.body["options"]),
+        ("/api/chat", &json!({"num_ctx": 9000, "temperature": 0.5, "seed": 1}))
+    );
+    assert_eq!(request.body["messages"][3], json!({"role": "tool", "tool_name": "read", "content": "ok"}));
 }
 
 #[tokio::test]
@@ -256,8 +263,8 @@ async fn another_providers_history_is_converted() {
         .filter_map(|message| message["content"].as_array())
         .flatten();
     let ids = |key: &str| blocks.clone().filter_map(|block| block[key].as_str()).collect::<Vec<_>>();
-    assert_eq!((ids("id"), ids("tool_use_id")), (vec!["a", "call_1", "call_2", "call_3"], ids("id")));
-    assert_eq!(request.body["messages"][5]["content"][1]["source"]["data"], "AAAA");
+    assert_eq!((ids("id"), ids("tool_use_id")), (vec!["a", "c00000001", "c00000003", "c00000004"], ids("id")));
+    assert_eq!(request.body["messages"][4]["content"][3]["source"]["data"], "AAAA");
     assert!(!request.text.contains("c2ln") && !request.headers.contains_key("x-api-key"));
 }
 
