@@ -39,7 +39,7 @@ const LOOKING: &[Stop] = &[
     ("\r", "A2A", "message"),
     ("3S", "by latency", "calls"),
     ("\r", "Call c", "call"),
-    ("1zF", "faults only", "faults"),
+    ("1zF", "failures only", "faults"),
     ("Fi", "Tokens", "task"),
     ("N", "currency", "notes"),
     (":open a2\rd", "+3. ", "versions"),
@@ -161,7 +161,7 @@ fn at_work(take: impl Fn(&mut Camera, &Running, &mut Nats)) {
             .sees("1 working")
             .press("5")
             .sees("2 need you");
-        camera.console.sees("12 working").sees(" 4 queued");
+        camera.console.sees("10 working").sees(" 4 queued");
         take(&mut camera, &workers[0], &mut nats);
     }
 }
