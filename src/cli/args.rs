@@ -103,6 +103,8 @@ pub enum CliCommand {
     Reassign(fork::ReassignArgs),
     /// Take back the writes of a task and all below it, newest first
     Undo(fork::UndoArgs),
+    /// List the schedules with their next and last firings, pause one, or run one now
+    Schedules(schedules::SchedulesArgs),
     /// List, add or remove standing rules
     Rules(rules::RulesArgs),
     /// List, set or clear breakpoints

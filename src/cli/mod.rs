@@ -100,6 +100,7 @@ async fn dispatch(CliArgs { global, listen, command }: CliArgs) -> CliResult {
         CliCommand::Fork(fork) => fork.execute(&global).await,
         CliCommand::Reassign(reassign) => reassign.execute(&global).await,
         CliCommand::Undo(undo) => undo.execute(&global).await,
+        CliCommand::Schedules(schedules) => schedules.execute(&global).await,
         CliCommand::Rules(rules) => rules.execute(&global).await,
         CliCommand::Break(breakpoint) => breakpoint.execute(&global).await,
         CliCommand::Skills(skills) => skills.execute(&global).await,

@@ -59,7 +59,7 @@ impl EmbeddedEngine {
                 client: client.clone(),
                 cluster: self.handle.cluster.clone(),
                 secrets: self.secrets.clone(),
-                alerts_file: self.folder.alerts(),
+                folder: self.folder.clone(),
                 after,
             })
         })
@@ -189,6 +189,7 @@ impl EngineSession {
             http::ListenError::Settings(_) => CliError::usage(error),
             _ => CliError::refused(error),
         })?;
+        own.monitor(&self.client, own.handle.opened_at).set_listener_url(&listener.url);
         handle.reload_check.get_or_init(|| Box::new(listener.reload_check()));
         Ok(listener)
     }

@@ -248,6 +248,7 @@ impl Cluster {
         cluster.check_names(source);
         cluster.check_undo(source);
         cluster.check_serve(source);
+        cluster.check_triggers(&expander);
         cluster.check_alerts(source);
         cluster.register_tls_key(secrets);
         if let Some(raw) = raw {

@@ -1,6 +1,6 @@
 //! The `monitoring` block: alert rules, webhooks, and where traces go.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, time::Duration};
 
 use indexmap::IndexMap;
 use schemars::JsonSchema;
@@ -12,6 +12,7 @@ use crate::protocol::Thresholds;
 
 /// A part of a webhook's path that is this long is taken for its key.
 const MIN_KEY_LENGTH: usize = 16;
+const DEFAULT_LINK_LIFETIME: Duration = Duration::from_secs(86_400);
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, default)]
@@ -60,6 +61,12 @@ pub struct WebhookConfig {
     /// Which notifications it gets.
     #[serde(default = "only_alerts")]
     pub on: Vec<WebhookTopic>,
+    /// Adds a link to each `inbox` message. Whoever holds the link can decide that item.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub approval_links: bool,
+    /// How long a link works; by default a day.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    link_seconds: Option<NonZeroSeconds>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -68,6 +75,7 @@ pub enum WebhookFormat {
     Json,
     Slack,
     Wecom,
+    Ntfy,
 }
 
 /// A kind of notification.
@@ -108,8 +116,23 @@ impl WebhookConfig {
         self.format.unwrap_or_else(|| match http_url(&self.url).as_ref().and_then(Url::host_str) {
             Some("hooks.slack.com") => WebhookFormat::Slack,
             Some("qyapi.weixin.qq.com") => WebhookFormat::Wecom,
+            Some("ntfy.sh") => WebhookFormat::Ntfy,
             _ => WebhookFormat::Json,
         })
+    }
+
+    /// `None` if it is sent no approval links.
+    pub fn link_lifetime(&self) -> Option<Duration> {
+        self.approval_links.then(|| self.link_seconds.map_or(DEFAULT_LINK_LIFETIME, |seconds| seconds.0))
+    }
+
+    /// ntfy takes JSON at its root, so this splits the URL into that root and the topic.
+    pub fn ntfy_root_and_topic(&self) -> Option<(Url, String)> {
+        let mut root = http_url(&self.url)?;
+        let path = root.path().trim_end_matches('/').to_owned();
+        let (folder, topic) = path.rsplit_once('/')?;
+        root.set_path(&format!("{folder}/"));
+        Some((root, topic.into()))
     }
 
     fn resolve(&mut self, index: &str, expander: &EnvExpander) {
@@ -118,6 +141,12 @@ impl WebhookConfig {
             let hint = "list some of: alert, inbox, run-end, budget";
             expander.source.report(&keys("on"), "this webhook would be told nothing", hint);
         }
+        if self.approval_links && !self.on.contains(&WebhookTopic::Inbox) {
+            expander.source.report(&keys("approval_links"), "only `inbox` messages have a link", "add `on: [inbox]`");
+        }
+        if self.link_seconds.is_some() && !self.approval_links {
+            expander.source.report(&keys("link_seconds"), "this webhook gets no links", "add `approval_links: true`");
+        }
         if !expander.expand(&keys("url"), &mut self.url) {
             return;
         }
@@ -125,6 +154,9 @@ impl WebhookConfig {
             let hint = "keep it in a variable, and write `url: ${WEBHOOK_URL}`";
             return expander.source.report(&keys("url"), "this is not an http or https URL", hint);
         };
+        if self.format() == WebhookFormat::Ntfy && self.ntfy_root_and_topic().is_none() {
+            expander.source.report(&keys("url"), "this URL names no topic", "write it like https://ntfy.sh/TOPIC");
+        }
         expander.secrets.register(&self.url);
         for key in url.path().split('/').filter(|part| part.len() >= MIN_KEY_LENGTH) {
             expander.secrets.register(key);

@@ -23,6 +23,7 @@ mod workers;
 
 pub use call::results::EDIT_NOTE;
 pub use event_loop::{EngineHandle, EngineSetup, start};
+pub use ingress::schedules::schedule_states;
 
 use crate::protocol::EngineError;
 

@@ -1,4 +1,4 @@
-//! The index of callers' tasks: which run has a message, and how and when each task ended.
+//! The index of callers' tasks: which run has a message or a webhook's delivery, and how and when each task ended.
 
 use rusqlite::{Connection, params};
 
@@ -19,6 +19,9 @@ pub(super) fn index(connection: &Connection, event: &Event) -> rusqlite::Result<
             let values = params![run, task.0, origin.caller, origin.agent, origin.context];
             execute("INSERT OR IGNORE INTO served VALUES (?, ?, ?, ?, ?, NULL, NULL)", values)
         }
+        EventKind::WebhookReceived { delivery: Some(delivery), .. } => {
+            execute("INSERT OR IGNORE INTO received VALUES (?, ?)", params![delivery.0, run])
+        }
         EventKind::TaskCreated(new) if let Some(fork) = &new.fork => execute(
             "UPDATE served SET task = ? WHERE run = ? AND task = ? AND ended IS NULL",
             params![new.task.0, run, fork.replaces.0],
@@ -33,9 +36,11 @@ pub(super) fn index(connection: &Connection, event: &Event) -> rusqlite::Result<
 
 impl JournalReader {
     pub fn run_of_message(&self, origin: &MessageOrigin) -> JournalResult<Option<RunId>> {
-        self.query_one("SELECT run FROM received WHERE message = ?", [message_key(origin)], |row| {
-            row.get(0).map(TaskId)
-        })
+        self.run_of_delivery(Hash(message_key(origin)))
+    }
+
+    pub fn run_of_delivery(&self, key: Hash) -> JournalResult<Option<RunId>> {
+        self.query_one("SELECT run FROM received WHERE message = ?", [key.0], |row| row.get(0).map(TaskId))
     }
 
     /// For a message that an earlier version took, with no digest: its run, and the hashes of its text and files.

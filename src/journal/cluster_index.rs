@@ -37,6 +37,10 @@ pub(super) fn index(connection: &Connection, event: &Event) -> rusqlite::Result<
         EventKind::Warning { .. } => replace(NOTICE, MAX_NOTICES),
         EventKind::Reloaded { .. } => replace(NOTICE, MAX_NOTICES).and_then(|()| replace("definitions", 1)),
         EventKind::ClusterPaused { .. } => replace("pause", 1),
+        EventKind::ScheduleFired { name, .. } | EventKind::ScheduleChanged { name, .. } => {
+            replace(&format!("schedule {name}"), 1)
+        }
+        EventKind::ScheduleRemoved { name } => keep_newest(&format!("schedule {name}"), 0),
         EventKind::BreakpointSet { breakpoint } => add(&breakpoint_key(breakpoint)),
         EventKind::BreakpointCleared { breakpoint } => keep_newest(&breakpoint_key(breakpoint), 0),
         EventKind::WriteUnacknowledged(write) => add(&write.call.to_string()),

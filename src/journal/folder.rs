@@ -13,7 +13,7 @@ const STICKY: u32 = 0o1000;
 /// Holds the state inside a folder that has other content and that others can read.
 const SUBFOLDER: &str = ".flightdeck-state";
 /// What Flightdeck keeps in a state folder.
-const OWN_ENTRIES: [&str; 18] = [
+const OWN_ENTRIES: [&str; 19] = [
     "alerts.json",
     "commands",
     "control.json",
@@ -25,6 +25,7 @@ const OWN_ENTRIES: [&str; 18] = [
     "journal.db",
     "journal.db-shm",
     "journal.db-wal",
+    "link-key",
     LOCK_FILE,
     "logins",
     "logs",

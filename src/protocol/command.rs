@@ -35,6 +35,15 @@ pub enum Command {
     CancelA2aTask {
         run: RunId,
     },
+    ReceiveWebhook(Box<WebhookDelivery>),
+    PauseSchedule {
+        name: String,
+        paused: bool,
+    },
+    /// Starts a schedule's run now.
+    RunSchedule {
+        name: String,
+    },
     /// Carries on one run, or every unfinished run.
     Resume {
         run: Option<RunId>,

@@ -28,6 +28,13 @@ pub enum EventKind {
     BatchLineAssigned {
         line: Arc<BatchLine>,
     },
+    /// The run is for this request to a webhook. It commits with the run's first event.
+    WebhookReceived {
+        webhook: Text,
+        sender: Text,
+        /// A hash of the sender's delivery id, by which a redelivery is recognised.
+        delivery: Option<Hash>,
+    },
     /// The prompt and tools of the task's steps from here on.
     #[serde(rename = "briefed")]
     PromptRecorded {
@@ -200,6 +207,12 @@ pub enum EventKind {
         task: TaskId,
         ask: Box<InboxRequest>,
     },
+    /// The item that the event `raised` put in the inbox will be denied at `deadline`.
+    InboxReminderSent {
+        id: CallId,
+        raised: Seq,
+        deadline: Time,
+    },
     /// Answers a server's form; no `fields` declines it. Unless the call is still running, it is made again.
     FormAnswered {
         call: CallId,
@@ -257,6 +270,19 @@ pub enum EventKind {
     /// While true, new runs start paused.
     ClusterPaused {
         paused: bool,
+    },
+    /// A schedule's time came, or the operator ran it. It commits with the first event of the run that it started.
+    ScheduleFired {
+        name: Text,
+        schedule: Box<ScheduleState>,
+    },
+    /// A schedule was added, edited, paused or continued, or its last run ended.
+    ScheduleChanged {
+        name: Text,
+        schedule: Box<ScheduleState>,
+    },
+    ScheduleRemoved {
+        name: Text,
     },
     BreakpointSet {
         breakpoint: Breakpoint,

@@ -22,6 +22,7 @@ mod server;
 mod skill;
 mod time;
 mod trace;
+mod trigger;
 mod turn;
 
 pub use self::a2a::*;
@@ -43,4 +44,5 @@ pub use server::*;
 pub use skill::*;
 pub use time::*;
 pub use trace::*;
+pub use trigger::*;
 pub use turn::*;

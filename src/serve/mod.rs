@@ -3,7 +3,9 @@
 pub mod a2a;
 pub mod control;
 mod gateway;
+mod hooks;
 pub mod http;
+pub mod links;
 
 /// The file is its owner's alone, and is whole before it has its name.
 fn write_private(path: &std::path::Path, content: &[u8]) -> std::io::Result<std::fs::File> {

@@ -10,6 +10,7 @@ mod inbox;
 mod inspect;
 mod rule_proposal;
 mod run;
+mod schedule;
 mod spans;
 pub mod stats;
 mod task;
@@ -45,6 +46,7 @@ pub struct State {
     pub outages: BTreeMap<CallId, (Outage, BTreeSet<TaskId>)>,
     pub rules: BTreeMap<RuleId, StandingRule>,
     pub breakpoints: Vec<Breakpoint>,
+    pub schedules: BTreeMap<Text, ScheduleState>,
     /// New runs start paused.
     pub paused: bool,
     /// Of the cluster's definitions, as last journalled.

@@ -13,6 +13,8 @@ pub struct Run {
     pub trace: TraceId,
     /// The A2A caller that started it.
     pub caller: Option<Text>,
+    /// The trigger that started it, such as `webhook:deploys`.
+    pub trigger: Option<Text>,
     /// The first task, or the fork that has taken its place.
     pub root: TaskId,
     pub line: Option<std::sync::Arc<BatchLine>>,
@@ -27,6 +29,8 @@ pub struct Run {
     pub artifacts: Vec<ArtifactId>,
     pub messages: Vec<Message>,
     pub notices: Vec<Notice>,
+    /// The events that raised the inbox items whose reminder has been sent.
+    pub reminders: Vec<Seq>,
     pub notes: BTreeMap<Text, Note>,
     pub live_tasks: usize,
     /// Those without a result. One whose outcome is unknown can outlive its task.

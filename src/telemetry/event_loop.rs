@@ -24,8 +24,10 @@ use super::{
 use crate::{
     client::Follower,
     config::{AlertRules, Cluster, TracesConfig, WebhookTopic},
+    journal::StateFolder,
     protocol::*,
-    state::{Inconsistent, State},
+    serve::links::LinkKey,
+    state::{InboxItem, Inconsistent, State},
 };
 
 /// Events are read in batches up to this far apart, so that the engine is seldom woken for them.
@@ -66,13 +68,14 @@ pub struct MonitorLoop {
     rules: AlertRules,
     alerts: AlertState,
     alerts_file: PathBuf,
+    folder: StateFolder,
     queued: BTreeSet<TaskId>,
     /// Inbox items, with the event that raised each and when to tell of it.
     pending_items: VecDeque<(Instant, CallId, Seq)>,
 }
 
 impl MonitorLoop {
-    pub fn new(MonitorSetup { cluster, alerts_file, after, .. }: MonitorSetup, context: MonitorContext) -> Self {
+    pub fn new(MonitorSetup { cluster, folder, after, .. }: MonitorSetup, context: MonitorContext) -> Self {
         Self {
             webhooks: Vec::new(),
             tracer: None,
@@ -86,7 +89,8 @@ impl MonitorLoop {
             journal_failed: false,
             queued: BTreeSet::new(),
             pending_items: VecDeque::new(),
-            alerts_file,
+            alerts_file: folder.alerts(),
+            folder,
             definitions: cluster,
             cluster: Arc::default(),
             context,
@@ -177,6 +181,9 @@ impl MonitorLoop {
                 EventKind::BlockedByOutage { outage, .. } if self.state.outages[&outage.id].1.len() == 1 => {
                     self.schedule_item(outage.id)
                 }
+                EventKind::InboxReminderSent { id, deadline, .. } if let Some(item) = self.state.inbox.get(id) => {
+                    self.notify_of_item(item, &notifications::reminder(&self.state, item, *deadline))
+                }
                 EventKind::Reloaded { .. } => self.configure(),
                 _ => {}
             }
@@ -227,6 +234,26 @@ impl MonitorLoop {
         }
     }
 
+    fn notify_of_item(&self, item: &InboxItem, notification: &Notification) {
+        for webhook in &self.webhooks {
+            let link = webhook.link_lifetime.and_then(|lifetime| self.approval_link(item, lifetime));
+            webhook.notify_with_link(&self.cluster.name, notification, link.as_deref());
+        }
+    }
+
+    fn approval_link(&self, item: &InboxItem, lifetime: Duration) -> Option<String> {
+        let base = self.cluster.serve.public_url.as_ref().or(self.context.listener_url.get());
+        let cause = match (base, LinkKey::load(&self.folder, &self.context.secrets)) {
+            (Some(base), Ok(key)) => {
+                return Some(key.url(base, item, Time(Time::now().0 + lifetime.as_micros() as i64)));
+            }
+            (None, _) => "nothing listens for it; use `flightdeck serve`".into(),
+            (_, Err(error)) => format!("`link-key` in the state folder cannot be used: {error}"),
+        };
+        self.context.notice(format!("The message about {} has no approval link, because {cause}.", item.id));
+        None
+    }
+
     fn schedule_item(&mut self, id: CallId) {
         if self.webhooks.iter().any(|webhook| webhook.wants(WebhookTopic::Inbox)) {
             self.pending_items
@@ -237,7 +264,7 @@ impl MonitorLoop {
     fn notify_due_items(&mut self, until: Instant) {
         while let Some((_, id, raised)) = self.pending_items.pop_front_if(|(due, ..)| *due <= until) {
             if let Some(item) = self.state.inbox.get(&id).filter(|item| item.raised == raised) {
-                self.notify(&notifications::item_waiting(&self.state, item));
+                self.notify_of_item(item, &notifications::item_waiting(&self.state, item));
             }
         }
     }

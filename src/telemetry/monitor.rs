@@ -2,9 +2,8 @@
 
 use std::{
     collections::VecDeque,
-    path::PathBuf,
     sync::{
-        Arc, Mutex, PoisonError,
+        Arc, Mutex, OnceLock, PoisonError,
         atomic::{AtomicBool, Ordering::Relaxed},
     },
     time::Duration,
@@ -27,6 +26,7 @@ use super::{event_loop::MonitorLoop, exporter::DeliveryStats};
 use crate::{
     client::Client,
     config::{Cluster, DEFAULT_CALLER},
+    journal::StateFolder,
     protocol::*,
     secrets::Secrets,
     serve::http::{HttpCaller, error_response},
@@ -41,8 +41,7 @@ pub struct MonitorSetup {
     pub client: Client,
     pub cluster: watch::Receiver<Arc<Cluster>>,
     pub secrets: Secrets,
-    /// Where the alert rules keep their samples and episodes.
-    pub alerts_file: PathBuf,
+    pub folder: StateFolder,
     /// The journal's last event when the engine opened it. Only later events are reported.
     pub after: Seq,
 }
@@ -56,6 +55,8 @@ pub struct MonitorContext {
     /// Whether `/metrics` is served. Without that or a `monitoring` block, `OTEL_*` variables are taken to be meant
     /// for other programs, and no traces are sent.
     pub listening: Arc<AtomicBool>,
+    /// The address of this process's listener, once it is open.
+    pub listener_url: Arc<OnceLock<String>>,
     /// The tasks that empty the queues.
     pub senders: TaskTracker,
     notices: Arc<Mutex<VecDeque<String>>>,
@@ -89,6 +90,7 @@ impl Monitor {
             secrets: setup.secrets.clone(),
             closing: CancellationToken::new(),
             listening: Arc::default(),
+            listener_url: Arc::default(),
             senders: TaskTracker::new(),
             notices: Arc::default(),
         };
@@ -100,6 +102,11 @@ impl Monitor {
             cluster,
             scrapes,
         }
+    }
+
+    /// Approval links lead to this address, unless the cluster has a `serve.public_url`.
+    pub fn set_listener_url(&self, url: &str) {
+        let _ = self.context.listener_url.set(url.into());
     }
 
     /// For the listener to put behind a caller's token.

@@ -28,6 +28,15 @@ pub fn item_waiting(state: &State, item: &InboxItem) -> Notification {
     }
 }
 
+pub fn reminder(state: &State, item: &InboxItem, deadline: Time) -> Notification {
+    let mut notification = item_waiting(state, item);
+    let when = deadline.timestamp().strftime("%Y-%m-%d %H:%M:%S UTC");
+    notification.text = format!("Reminder: {} (it will be denied at {when})", notification.text);
+    notification.fields["reminder"] = true.into();
+    notification.fields["deadline"] = deadline.timestamp().to_string().into();
+    notification
+}
+
 pub fn run_ended(state: &State, run: &Run) -> Option<Notification> {
     let (head, seconds) = (state.run_summary(run), run.ended?.since(run.began).as_secs_f64());
     let root = &state.tasks[&run.root];

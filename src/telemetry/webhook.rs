@@ -1,4 +1,4 @@
-//! Formats a notification as plain JSON, or for Slack or WeCom, and sends it.
+//! Formats a notification as plain JSON, or for Slack, WeCom or ntfy, and sends it.
 
 use std::time::Duration;
 
@@ -17,6 +17,7 @@ use crate::{
 const QUEUE_SIZE: usize = 1000;
 const TIMEOUT: Duration = Duration::from_secs(10);
 const MAX_WECOM_BYTES: usize = 2048;
+const MAX_NTFY_BYTES: usize = 2048;
 /// The system is busy, or there are too many messages, or too many at once.
 const WECOM_TRANSIENT: [i64; 3] = [-1, 45009, 45033];
 
@@ -30,14 +31,21 @@ pub struct Notification {
 pub struct WebhookSender {
     format: WebhookFormat,
     topics: Vec<WebhookTopic>,
+    ntfy_topic: String,
+    /// `None` if it is sent no approval links.
+    pub link_lifetime: Option<Duration>,
     pub queue: ExportQueue<Value>,
 }
 
 impl WebhookSender {
     pub fn open(number: usize, config: &config::WebhookConfig, context: &MonitorContext) -> Option<Self> {
+        let (url, ntfy_topic) = match config.format() {
+            WebhookFormat::Ntfy => config.ntfy_root_and_topic()?,
+            _ => (config::http_url(&config.url)?, String::new()),
+        };
         let to = ExportTarget {
             name: format!("webhook {number}"),
-            url: config::http_url(&config.url)?,
+            url,
             headers: HeaderMap::from_iter([(CONTENT_TYPE, HeaderValue::from_static("application/json"))]),
             timeout: TIMEOUT,
             queue_size: QUEUE_SIZE,
@@ -49,7 +57,7 @@ impl WebhookSender {
                 exporter.deliver(body.to_string().into(), 1, |answer| check_response(format, answer)).await;
             }
         });
-        Some(Self { format, topics: config.on.clone(), queue })
+        Some(Self { format, topics: config.on.clone(), ntfy_topic, link_lifetime: config.link_lifetime(), queue })
     }
 
     pub fn wants(&self, topic: WebhookTopic) -> bool {
@@ -57,16 +65,22 @@ impl WebhookSender {
     }
 
     pub fn notify(&self, cluster: &str, notification: &Notification) {
+        self.notify_with_link(cluster, notification, None);
+    }
+
+    pub fn notify_with_link(&self, cluster: &str, notification: &Notification, link: Option<&str>) {
         if self.wants(notification.topic) {
-            self.queue.push(body(self.format, cluster, notification));
+            self.queue.push(body(self, cluster, notification, link));
         }
     }
 }
 
-fn body(format: WebhookFormat, cluster: &str, Notification { topic, text, fields }: &Notification) -> Value {
+fn body(to: &WebhookSender, cluster: &str, notification: &Notification, link: Option<&str>) -> Value {
+    let Notification { topic, text, fields } = notification;
+    let last_line = link.map(|link| format!("\n{link}")).unwrap_or_default();
     // Neither chat has an escape for a mention, so `@` is replaced by its full-width form.
     let line = || escape_control_line(&format!("[{cluster}] {text}")).replace('@', "＠");
-    match format {
+    match to.format {
         WebhookFormat::Json => {
             let (id, at) = (uuid::Uuid::new_v4().to_string(), Time::now().timestamp().to_string());
             let mut body =
@@ -74,15 +88,28 @@ fn body(format: WebhookFormat, cluster: &str, Notification { topic, text, fields
             for (key, value) in fields.as_object().into_iter().flatten() {
                 body[key] = value.clone();
             }
+            if let Some(link) = link {
+                body["url"] = link.into();
+            }
             body
         }
         WebhookFormat::Slack => {
-            let text = line().replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;");
+            let text = line().replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;") + &last_line;
             json!({"text": text, "mrkdwn": false, "unfurl_links": false, "unfurl_media": false})
         }
         WebhookFormat::Wecom => {
             let text = line().replace('<', "＜").replace('>', "＞");
-            json!({"msgtype": "text", "text": {"content": truncate(&text, MAX_WECOM_BYTES)}})
+            let text = truncate(&text, MAX_WECOM_BYTES.saturating_sub(last_line.len())).to_owned() + &last_line;
+            json!({"msgtype": "text", "text": {"content": text}})
+        }
+        WebhookFormat::Ntfy => {
+            let (title, text) = (summary_line(&escape_control_line(cluster), 200), escape_control_line(text));
+            let mut body = json!({"topic": to.ntfy_topic, "title": title, "message": truncate(&text, MAX_NTFY_BYTES)});
+            if let Some(link) = link {
+                body["click"] = link.into();
+                body["actions"] = json!([{"action": "view", "label": "Review", "url": link}]);
+            }
+            body
         }
     }
 }

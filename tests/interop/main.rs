@@ -3,6 +3,7 @@
 
 mod a2a;
 mod a2a_sdk;
+mod approval_links;
 mod clusters;
 mod durability;
 mod fleet;

@@ -15,12 +15,12 @@ use tokio::net::{TcpListener, TcpStream};
 const LOOPBACK_ONLY: &str = "import net from 'node:net'; const listen = net.Server.prototype.listen; \
     net.Server.prototype.listen = function (port, ...rest) { return listen.call(this, Number(port), '127.0.0.1', ...rest) }";
 
-fn host(entry: Value) -> McpHost {
+pub fn host(entry: Value) -> McpHost {
     McpHost::new(&[("s".to_owned(), serde_json::from_value(entry).unwrap())].into(), Secrets::default())
 }
 
 /// The result, as JSON text.
-async fn call(host: &McpHost, task: u32, tool: &str, arguments: Value) -> String {
+pub async fn call(host: &McpHost, task: u32, tool: &str, arguments: Value) -> String {
     let tools = host.tools("s").await.unwrap();
     let tool =
         tools.iter().find(|known| known.name == tool).unwrap_or_else(|| panic!("no {tool}: {:?}", host.status()));

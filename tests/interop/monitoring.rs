@@ -2,7 +2,7 @@
 
 #[allow(dead_code, reason = "the other test binary uses the rest")]
 #[path = "../it/monitoring/sink.rs"]
-mod sink;
+pub mod sink;
 
 use std::process::Command;
 

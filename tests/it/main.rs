@@ -18,4 +18,5 @@ mod skills;
 mod state;
 mod support;
 mod tidy;
+mod triggers;
 mod workspace;

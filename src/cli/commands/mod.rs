@@ -17,6 +17,7 @@ pub mod prune;
 pub mod replay;
 pub mod rules;
 pub mod run;
+pub mod schedules;
 pub mod serve;
 pub mod show;
 pub mod skills;

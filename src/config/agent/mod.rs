@@ -5,6 +5,8 @@ mod markdown;
 mod memory;
 mod remote;
 mod subscription;
+mod timing;
+mod triggers;
 
 use std::{collections::BTreeMap, num::NonZeroU32, path::PathBuf, sync::Arc, time::Duration};
 
@@ -14,7 +16,9 @@ pub use remote::{AnsweredBy, RemoteAgentConfig};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
-pub use subscription::Subscription;
+pub use subscription::{IncomingWebhook, Overlap, Schedule, Subscription};
+pub use timing::Timing;
+pub use triggers::NamedSchedule;
 
 use super::{CompiledSchema, ExtraBody, Flow, Globs, ModelParameters, RetryPolicy, RouterConfig, Seconds};
 use crate::protocol::{DriverKind, Text};
@@ -124,7 +128,7 @@ agent_keys! {
     Local subagents: Vec<String> = Vec::new(),
     /// Agents that it can find and give work to, unless they are above it.
     Local peers: Globs = Globs::default(),
-    /// Events that start a task for it.
+    /// Events, schedules and incoming webhooks that start a task for it.
     All on: Vec<Subscription> = Vec::new(),
     /// How long it waits for more such events before the task starts.
     All debounce_seconds: Seconds = Seconds(Duration::from_millis(500)),
@@ -144,6 +148,8 @@ agent_keys! {
     Model max_iterations: NonZeroU32 = const { NonZeroU32::new(50).unwrap() },
     /// Working time for each task; waiting does not count.
     All timeout_seconds: Seconds = Seconds(Duration::from_secs(900)),
+    /// How long its approvals, questions and held failures wait in the inbox before they are denied.
+    All inbox_deadline_seconds: Option<super::NonZeroSeconds> = None,
     /// How many of its tasks work at once, over all runs. The rest queue.
     All max_concurrency: NonZeroU32 = const { NonZeroU32::new(5).unwrap() },
     /// Retries of a call that never arrived, or of a read with no reply.

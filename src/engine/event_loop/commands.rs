@@ -14,7 +14,7 @@ use crate::{
         context::Context,
         history::{fork, fork_plan, undo},
         inbox::{Resolution, rules},
-        ingress::{a2a, batch},
+        ingress::{a2a, batch, schedules},
         input::Effect,
         scheduler::{pause, work_queue},
         task::{create, end, steer},
@@ -134,6 +134,9 @@ impl Engine {
                 None => return batch::start_line(&mut self.cx, runs, line, &prompt, agent),
             },
             Command::ReceiveA2aMessage(message) => return self.a2a.receive(&mut self.cx, runs, *message),
+            Command::ReceiveWebhook(delivery) => return self.webhooks.receive(&mut self.cx, *delivery),
+            Command::PauseSchedule { name, paused } => schedules::set_paused(cx, &name, paused, Time::now())?,
+            Command::RunSchedule { name } => return schedules::run_now(cx, &name, Time::now()),
             Command::Fork { spec, confirmed, undo } => return fork::fork(cx, &spec, &confirmed, undo),
             Command::Undo { task } => return undo::undo(cx, task),
             Command::Resolve { item, raised, decision, by_person } => {
@@ -188,6 +191,7 @@ impl Engine {
             self.triggers.watch_files(&mut self.cx);
             self.start_servers();
         }
+        self.timers.wake_now();
         // Even if no task needs a worker, one may hold the late result of an unknown outcome.
         self.backends.remote.connect(&self.cx);
         let runs = self.scheduler.resume(&mut self.cx, run);
@@ -222,6 +226,8 @@ fn sets_work_going(command: &Command) -> bool {
         | Command::Fork { .. }
         | Command::Undo { .. }
         | Command::CallTool { .. }
+        | Command::RunSchedule { .. }
+        | Command::PauseSchedule { paused: false, .. }
         | Command::Continue { .. }
         | Command::Step { .. } => true,
         _ => false,

@@ -10,6 +10,7 @@ mod reload;
 mod requests;
 mod servers;
 mod start;
+mod timers;
 
 use std::time::Duration;
 
@@ -52,6 +53,8 @@ struct Engine {
     gateway: Gateway,
     triggers: Triggers,
     a2a: A2aIngress,
+    webhooks: super::ingress::webhooks::WebhookIngress,
+    timers: timers::Timers,
     commands: commands::Commands,
     queries: queries::Queries,
     definitions: reload::Definitions,
@@ -83,7 +86,13 @@ impl Engine {
                 break;
             }
             // An alarm that rings too early costs less than setting it anew on every tick.
-            let deadlines = [self.commit_due, self.scheduler.next_deadline(), self.commands.next_deadline(), stop_by];
+            let deadlines = [
+                self.commit_due,
+                self.scheduler.next_deadline(),
+                self.commands.next_deadline(),
+                self.timers.wake_at,
+                stop_by,
+            ];
             if let Some(due) = deadlines.into_iter().flatten().min()
                 && (!is_armed || due < alarm.deadline())
             {
@@ -141,6 +150,7 @@ impl Engine {
                 self.runtimes.on_event(&mut self.cx, &mut self.backends, &event);
                 self.backends.remote.on_event(&self.cx, &event);
                 self.triggers.on_event(&mut self.cx, &self.runtimes, &event);
+                self.timers.on_event(&mut self.cx, &event);
             } else if let Some(input) = self.cx.outbox.inputs.pop_front() {
                 self.on_input(input);
             } else {
@@ -210,6 +220,7 @@ impl Engine {
     }
 
     fn end_tick(&mut self, clients_wait: bool) {
+        self.run_timers();
         loop {
             self.advance_all();
             let remote = &self.backends.remote;

@@ -91,6 +91,8 @@ pub fn start(setup: EngineSetup, server: ServerEnd) -> Result<EngineHandle, Jour
         gateway: Default::default(),
         triggers: Triggers::new(folder.path(), inputs),
         a2a: Default::default(),
+        webhooks: Default::default(),
+        timers: Default::default(),
         commands: Default::default(),
         queries: Queries::new(folder.journal()),
         definitions: Definitions::new(published, folder),

@@ -1,5 +1,6 @@
 //! All that waits for the operator: how an item gets there, and what each answer to it does.
 
+pub mod deadlines;
 mod elicitation;
 pub mod outage;
 mod resolve;

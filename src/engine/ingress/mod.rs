@@ -4,4 +4,6 @@ pub mod a2a;
 pub mod batch;
 mod file_watch;
 pub mod gateway;
+pub mod schedules;
 pub mod triggers;
+pub mod webhooks;

@@ -8,7 +8,7 @@ use std::{
 
 use axum::{
     Json,
-    body::{Body, HttpBody},
+    body::{Body, Bytes, HttpBody},
     extract::{Request, State},
     http::{HeaderMap, HeaderValue, StatusCode, header},
     middleware::Next,
@@ -38,6 +38,8 @@ pub const OPERATOR_TOKEN_REFUSED: &str = "an operator's token is for `attach`; s
 #[derive(Clone, Copy, PartialEq)]
 pub enum Audience {
     Public,
+    /// The route checks a signature itself, or is told which caller sent a token. It reads its own body.
+    Signed,
     Callers,
     Operators,
 }
@@ -73,7 +75,16 @@ pub fn error_response(status: StatusCode, message: &str) -> Response {
     response
 }
 
-type HttpRejection = (StatusCode, String);
+pub type HttpRejection = (StatusCode, String);
+
+/// Reads a short body for a route whose requests may come from anyone.
+pub async fn read_limited_body(body: Body, max: usize) -> Result<Bytes, HttpRejection> {
+    match tokio::time::timeout(BODY_TIMEOUT, axum::body::to_bytes(body, max)).await {
+        Ok(Ok(bytes)) => Ok(bytes),
+        Ok(Err(error)) => Err((StatusCode::PAYLOAD_TOO_LARGE, format!("the body may have {max} bytes: {error}"))),
+        Err(_) => Err((StatusCode::REQUEST_TIMEOUT, "the body stopped arriving".into())),
+    }
+}
 
 pub async fn admit(
     State((current, audience)): State<(Arc<CurrentGuard>, Audience)>,
@@ -90,8 +101,12 @@ pub async fn admit(
             None => {}
         }
         let memory = guard.budget.empty_reservation();
-        // Nothing that is open to all takes a body, so a stranger's is never held in memory.
-        let body = if audience == Audience::Public { Body::empty() } else { guard.read_body(body, &memory).await? };
+        // A stranger's body never takes from the memory that callers share.
+        let body = match audience {
+            Audience::Public => Body::empty(),
+            Audience::Signed => body,
+            Audience::Callers | Audience::Operators => guard.read_body(body, &memory).await?,
+        };
         head.extensions.insert(memory);
         Ok::<_, HttpRejection>(Request::from_parts(head, body))
     };
@@ -181,13 +196,14 @@ impl RequestGuard {
         }
         let (status, message) = match (audience, known.map(|(holder, _)| holder)) {
             (Audience::Public, _) => return Ok(None),
-            (Audience::Callers, holder @ Some(TokenHolder::Caller(_)))
+            (Audience::Callers | Audience::Signed, holder @ Some(TokenHolder::Caller(_)))
             | (Audience::Operators, holder @ Some(TokenHolder::Operator(_))) => {
                 return Ok(holder.cloned());
             }
-            (Audience::Callers, None) if !self.needs_token => {
+            (Audience::Callers | Audience::Signed, None) if !self.needs_token => {
                 return Ok(Some(TokenHolder::Caller(HttpCaller { name: DEFAULT_CALLER.into() })));
             }
+            (Audience::Signed, _) => return Ok(None),
             (Audience::Callers, Some(_)) => (StatusCode::FORBIDDEN, OPERATOR_TOKEN_REFUSED),
             (Audience::Operators, Some(_)) => (StatusCode::FORBIDDEN, "a caller's token permits no operator commands"),
             (Audience::Callers, None) => {

@@ -10,7 +10,8 @@ use std::{io, net::SocketAddr, path::PathBuf, sync::Arc};
 pub use accept::HttpListener;
 use axum::{Router, extract::DefaultBodyLimit, http::StatusCode, middleware::from_fn_with_state};
 pub use budget::MemoryReservation;
-pub use guard::{OPERATOR_TOKEN_REFUSED, error_response};
+pub use guard::{HttpRejection, OPERATOR_TOKEN_REFUSED, error_response, read_limited_body};
+pub(super) use tokens::stored_token;
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
@@ -106,6 +107,7 @@ fn routes(http: &HttpState, guard: &Arc<guard::CurrentGuard>, metrics: Router) -
     let behind = |routes: Router, audience| routes.layer(from_fn_with_state((guard.clone(), audience), guard::admit));
     let unknown = async || error_response(StatusCode::NOT_FOUND, "nothing is served at this path");
     behind(open, guard::Audience::Public)
+        .merge(behind(super::hooks::routes(http).merge(super::links::routes(http)), guard::Audience::Signed))
         .merge(behind(for_operators, guard::Audience::Operators))
         .merge(behind(for_callers.merge(metrics).fallback(unknown), guard::Audience::Callers))
         // The guard has read the body, within the cluster's own limit.

@@ -66,6 +66,15 @@ impl BearerTokens {
             return Err(ListenError::Settings(format!("the token's variable {variable} {error}")));
         }
 
+        for (_, webhook) in cluster.incoming_webhooks() {
+            if let (Some(variable), None) = (&webhook.github_secret_env, webhook.github_secret()) {
+                return Err(ListenError::Settings(format!(
+                    "the variable {variable} is not set; export the secret that GitHub has for the webhook `{}`",
+                    webhook.name
+                )));
+            }
+        }
+
         if !options.no_auth && !tokens.holders.values().any(|holder| matches!(holder, TokenHolder::Caller(_))) {
             let file = folder.path().join("token");
             let token = stored_token(&file).map_err(|error| ListenError::TokenFile(file.clone(), error))?;
@@ -85,7 +94,7 @@ impl BearerTokens {
     }
 }
 
-fn stored_token(path: &std::path::Path) -> io::Result<String> {
+pub fn stored_token(path: &std::path::Path) -> io::Result<String> {
     match crate::config::read_text(path) {
         Ok(token) if token.trim().len() >= MIN_EXPOSED_TOKEN_LEN => Ok(token.trim().into()),
         Ok(_) => Err(io::Error::other("the token there is too short; delete the file to get a new one")),

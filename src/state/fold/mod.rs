@@ -163,6 +163,20 @@ impl State {
             EventKind::Continued { task } => self.set_pause(&self.subtree(*task), None)?,
             EventKind::Stepped { task } => self.allow_step(*task)?,
             EventKind::ClusterPaused { paused } => self.paused = *paused,
+            EventKind::ScheduleFired { name, schedule } | EventKind::ScheduleChanged { name, schedule } => {
+                self.schedules.insert(name.clone(), (**schedule).clone());
+            }
+            EventKind::WebhookReceived { webhook, .. } => {
+                self.runs.get_mut(&event.run?)?.trigger = Some(format!("webhook:{webhook}").into())
+            }
+            EventKind::ScheduleRemoved { name } => _ = self.schedules.remove(name),
+            EventKind::InboxReminderSent { id, raised, deadline } => {
+                let seconds = deadline.since(at).as_secs_f64().ceil();
+                let text = format!("{id} will be denied in {seconds} s, unless someone answers it.").into();
+                let run = self.runs.get_mut(&event.run?)?;
+                run.reminders.push(*raised);
+                run.notices.push(Notice { at, task: None, text });
+            }
             EventKind::BreakpointSet { breakpoint } => self.breakpoints.push(breakpoint.clone()),
             EventKind::BreakpointCleared { breakpoint } => self.breakpoints.retain(|set| set != breakpoint),
             EventKind::RuleAdded { id, rule } => {

@@ -188,6 +188,8 @@ fn empty_run(id: RunId, trace: TraceId, began: Time) -> Run {
         id,
         trace,
         caller: None,
+        trigger: None,
+        reminders: Vec::new(),
         root: id,
         began,
         ended: None,
