@@ -71,6 +71,8 @@ pub enum CliCommand {
     Show(show::ShowArgs),
     /// Show one step of a task: what the model was sent, its reply, calls, results, retries and timings
     Inspect(inspect::InspectArgs),
+    /// Print a task's changes to files, as a patch that `git apply` accepts
+    Diff(diff::DiffArgs),
     /// Let a call run; run an unknown outcome again; retry a held failure
     Approve(inbox::ApproveArgs),
     /// Refuse a call; go on without an unknown outcome; report a held failure to the parent

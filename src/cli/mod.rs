@@ -87,6 +87,7 @@ async fn dispatch(CliArgs { global, listen, command }: CliArgs) -> CliResult {
         CliCommand::Prune(prune) => prune.execute(&global),
         CliCommand::Show(show) => show.execute(&global).await,
         CliCommand::Inspect(inspect) => inspect.execute(&global).await,
+        CliCommand::Diff(diff) => diff.execute(&global).await,
         CliCommand::Approve(approve) => approve.execute(&global).await,
         CliCommand::Deny(deny) => deny.execute(&global).await,
         CliCommand::Answer(answer) => answer.execute(&global).await,

@@ -46,7 +46,8 @@ pub fn compensation(view: TaskView, write: &Call) -> Result<UndoCall, String> {
     };
     let output = write.output.as_ref().filter(|_| write.succeeded()).ok_or("its outcome is not known")?;
     if let Some(restore) = &output.restore {
-        return call(restore_tool(), view.json(restore)?, None);
+        let tool = if write.applies_changes() { write.tool.to_string() } else { restore_tool() };
+        return call(tool, view.json(restore)?, None);
     }
     let Some(declared) = view.cluster.undo.get(&*write.tool) else {
         return Err(if &*write.tool == crate::shell::SHELL_TOOL {

@@ -1,6 +1,6 @@
 //! Where a task's work runs: in this process, or on another host.
 
-use std::{collections::HashMap, sync::Arc};
+use std::{collections::HashMap, path::PathBuf, sync::Arc};
 
 use serde_json::Value;
 
@@ -68,6 +68,14 @@ impl Backends {
         self.remote.host_of(call.task, &cx.state.author_of(call).agent)
     }
 
+    /// The root of a workspace call: the private copy that it works in, or its run's own workspace, if there is either.
+    pub fn root_for(&self, cx: &Context, call: &Call) -> Option<PathBuf> {
+        match cx.state.copy_for(call) {
+            Some(owner) => Some(self.executor.copies.folder_of(owner)),
+            None => cx.state.own_workspace(call.task).map(Into::into),
+        }
+    }
+
     /// Whether the call is for the workspace of another host.
     pub fn is_remote_workspace_call(&self, cx: &Context, call: &Call) -> bool {
         bundled_tool(&call.tool).is_some() && self.remote.runs_remotely(cx, call.task, &cx.state.author_of(call).agent)
@@ -83,13 +91,13 @@ impl Backends {
         if self.is_remote_workspace_call(cx, call) {
             return Ok(self.remote.preflight(call).ok_or(PreflightPending)?.inspection.clone());
         }
-        Ok(self.executor.inspect(cx.state.own_workspace(call.task), &call.tool, arguments))
+        Ok(self.executor.inspect(self.root_for(cx, call).as_deref(), &call.tool, arguments))
     }
 
     /// The work of finding what a workspace write would change.
     pub fn preview(&self, cx: &Context, call: &Call, arguments: Value) -> PreviewJob {
         if !self.is_remote_workspace_call(cx, call) {
-            return self.executor.preview(cx.state.own_workspace(call.task), &call.tool, arguments);
+            return self.executor.preview(self.root_for(cx, call).as_deref(), &call.tool, arguments);
         }
         PreviewJob::Done(match self.remote.preflight(call) {
             Some(preflight) => preflight.preview.clone(),

@@ -88,7 +88,10 @@ impl<J: EventStore + ?Sized> Context<J> {
         self.append(Some((root.task, trace)), EventKind::TaskCreated(Box::new(root)));
     }
 
-    fn append(&mut self, run: Option<(RunId, TraceId)>, kind: EventKind) {
+    fn append(&mut self, run: Option<(RunId, TraceId)>, mut kind: EventKind) {
+        if let EventKind::TaskCreated(new) = &mut kind {
+            new.is_isolated |= self.needs_private_copy(new);
+        }
         let (run, trace) = run.unzip();
         let seq = self.journal.last() + 1;
         let event = Arc::new(Event { seq, at: Time::now(), run, trace, actor: self.actor.clone(), kind });
@@ -100,6 +103,13 @@ impl<J: EventStore + ?Sized> Context<J> {
         self.update_run_index(&event, was_open);
         self.journal.append(event.clone());
         self.outbox.events.push_back(event);
+    }
+
+    /// A fork of a task with a private copy has one too, whichever agent it goes to, because its files follow it.
+    fn needs_private_copy(&self, new: &NewTask) -> bool {
+        let is_agents_own = new.driver.capabilities().is_agents_own && new.skill.is_none();
+        (is_agents_own && self.cluster.agents.get(&*new.agent).is_some_and(|agent| agent.is_isolated()))
+            || new.fork.as_ref().is_some_and(|fork| self.state.tasks[&fork.from].is_isolated)
     }
 
     fn update_run_index(&mut self, event: &Event, was_open: bool) {

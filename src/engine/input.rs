@@ -50,6 +50,7 @@ pub enum Input {
         cause: String,
     },
     Fleet(crate::fleet::FleetEvent),
+    Copies(super::task::copies::CopyEvent),
     FileChanged(String),
     Announced {
         call: CallId,

@@ -19,7 +19,7 @@ use crate::{
     protocol::TaskId,
     secrets::Secrets,
     skills::{AgentSkills, SkillDirs, SkillLibrary},
-    workspace::{CallInspection, ChangePreview, ProtectedPaths, Workspace},
+    workspace::{CallInspection, ChangePreview, ProtectedPaths, Workspace, copies::CopyStore},
 };
 pub use execute::*;
 
@@ -30,6 +30,7 @@ pub struct Executor {
     pub models: Models,
     pub host: McpHost,
     pub workspace: Option<Workspace>,
+    pub copies: Arc<CopyStore>,
     /// What the workspace was opened with.
     workspace_settings: Option<WorkspaceSettings>,
     /// With when its files were last looked at. `None` if no agent has any, so that such a cluster reads no skill.
@@ -73,6 +74,8 @@ impl Executor {
             models: Models::new(&cluster.models, secrets.clone()),
             host: McpHost::new(&cluster.servers, secrets.clone()),
             workspace: None,
+            // A bad value fails the first task that needs a copy.
+            copies: Arc::new(CopyStore::new(folder.path(), CopyStore::requested_mechanism().unwrap_or_default())),
             workspace_settings: None,
             skills: None,
             cluster,
@@ -210,8 +213,12 @@ impl Executor {
         let settings = WorkspaceSettings { root: cluster.workspace.clone(), protection, shell: cluster.shell.clone() };
         // A command that only reads has no cluster, and so no root.
         if self.workspace_settings.as_ref() != Some(&settings) && settings.root.is_absolute() {
-            let opened = Workspace::open(&settings.root, settings.protection.clone(), self.secrets.clone())
-                .map(|open| open.with_shell(settings.shell.clone()).inherit_from(self.workspace.as_ref()));
+            let opened =
+                Workspace::open(&settings.root, settings.protection.clone(), self.secrets.clone()).map(|open| {
+                    open.with_copies(self.copies.clone())
+                        .with_shell(settings.shell.clone())
+                        .inherit_from(self.workspace.as_ref())
+                });
             match &opened {
                 Ok(workspace) => mount_workspace(&self.host, workspace.clone()),
                 // The engine of a fleet may have no workspace, if only its workers use one.

@@ -93,6 +93,9 @@ impl Gate {
             Err(_) if self.reaches_remote(state, &tool.kind, arguments) => {
                 PolicyMatch { action: Action::Ask, reason: "no rule allows it, and it goes to a remote agent".into() }
             }
+            Err(_) if self.stays_in_copy(state, call, &route) => {
+                PolicyMatch { action: Action::Allow, reason: String::new() }
+            }
             Err(NoRule { detail }) => {
                 let default = by_default(&route);
                 PolicyMatch { reason: detail.unwrap_or(default.reason), ..default }

@@ -4,6 +4,7 @@
 
 mod authorize;
 mod builtin;
+mod changes;
 mod convert;
 mod hints;
 mod policy;
@@ -16,6 +17,7 @@ mod search;
 
 pub use authorize::*;
 pub use builtin::{AskAudience, BuiltinTool};
+pub use changes::ChangesDecision;
 pub use policy::PolicyMatch;
 pub use registry::*;
 pub use rule_check::unknown_argument;

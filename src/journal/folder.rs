@@ -13,11 +13,12 @@ const STICKY: u32 = 0o1000;
 /// Holds the state inside a folder that has other content and that others can read.
 const SUBFOLDER: &str = ".flightdeck-state";
 /// What Flightdeck keeps in a state folder.
-const OWN_ENTRIES: [&str; 19] = [
+const OWN_ENTRIES: &[&str] = &[
     "alerts.json",
     "commands",
     "control.json",
     "control.sock",
+    "copies",
     "demo",
     "drafts",
     "files.jsonl",

@@ -29,7 +29,8 @@ pub struct CopyState {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct ProposedChanges {
     pub state: CopyState,
-    /// In Git's format, with one `diff --git` section for each of `paths`. A rename is a deletion and an addition.
+    /// In Git's format, with a `diff --git` section for each of `paths`. A rename, like a file that becomes a link,
+    /// is a deletion and an addition.
     pub patch: Payload,
     /// Relative to the workspace, in the order of the patch.
     pub paths: Vec<String>,

@@ -12,8 +12,8 @@ use std::{
 use tokio::{net::unix::pipe, process::Command};
 
 use super::{
-    FileCheck, Loopback, ProcessGroup, ProcessOutput, ResourceLimits, SandboxedProcess, minimal_environment,
-    passes_through, path_folders, platform, supports_mount_masks,
+    FileCheck, FolderView, Loopback, ProcessGroup, ProcessOutput, ResourceLimits, SandboxedProcess,
+    minimal_environment, passes_through, path_folders, platform, supports_mount_masks,
 };
 use crate::secrets::Secrets;
 
@@ -37,6 +37,8 @@ pub enum NetworkAccess {
 pub struct SandboxPolicy {
     /// Its working folder, which must be within `writable` or `readable`.
     pub folder: PathBuf,
+    /// A folder that it sees at another path. The paths here name its files by where they really are.
+    pub view: Option<FolderView>,
     pub writable: Vec<PathBuf>,
     pub readable: Vec<PathBuf>,
     /// Folders in which it may see the names, but not the content.
@@ -74,6 +76,11 @@ fn is_toolchain(folder: &Path) -> bool {
 }
 
 impl SandboxPolicy {
+    /// The path by which the program knows its working folder, which in a view is another folder's.
+    pub(super) fn shown_folder(&self) -> &Path {
+        self.view.as_ref().map_or(&self.folder, |view| &view.shown_at)
+    }
+
     /// Why [`Self::spawn`] would refuse.
     pub fn check(&self) -> Result<(), String> {
         if self.allow_unconfined {
@@ -142,7 +149,7 @@ impl SandboxPolicy {
     /// Also the programs on `PATH`, with the libraries beside them, and the certificates that the environment names.
     fn all_readable(&self) -> Vec<PathBuf> {
         // A link that an earlier command left in the working folder must not open what it leads to.
-        let is_outside = |path: &PathBuf| path.is_absolute() && !passes_through(path, &self.folder);
+        let is_outside = |path: &PathBuf| path.is_absolute() && !passes_through(path, self.shown_folder());
         let programs = path_folders().into_iter().filter(is_outside).flat_map(|folder| {
             // A version manager, such as pyenv, keeps the real programs beside its shims.
             let manager = folder.parent().filter(|parent| Some(*parent) != std::env::home_dir().as_deref());
@@ -161,7 +168,9 @@ impl SandboxPolicy {
         let certificates = certificates.into_iter().filter_map(std::env::var_os).map(PathBuf::from).filter(is_outside);
         let given = self.readable.iter().chain(&self.writable).cloned();
         let all = SYSTEM_FOLDERS.split(' ').map(PathBuf::from).chain(programs).chain(certificates).chain(given);
-        all.filter_map(|path| path.canonicalize().ok()).collect()
+        // The way to an overlay is through a link in `/proc`, which would resolve to the real workspace.
+        let is_in_view = |path: &PathBuf| self.view.as_ref().is_some_and(|view| path.starts_with(&view.files));
+        all.filter_map(|path| if is_in_view(&path) { Some(path) } else { path.canonicalize().ok() }).collect()
     }
 
     fn environment(&self, temporary: &Path, secrets: &Secrets) -> Vec<(OsString, OsString)> {

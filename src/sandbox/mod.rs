@@ -12,6 +12,7 @@ mod output;
 mod platform;
 mod search_path;
 mod toolchains;
+mod view;
 
 pub use confine::{NetworkAccess, RIPGREP_SETTINGS, SandboxPolicy, can_enforce_read_only};
 pub use environment::minimal_environment;
@@ -20,6 +21,7 @@ pub use group::ProcessGroup;
 pub use job::{ProcessExit, SandboxedProcess};
 pub use limits::ResourceLimits;
 pub use output::ProcessOutput;
-pub use platform::{Loopback, supports_mount_masks};
+pub use platform::{Loopback, MountedView, supports_mount_masks};
 pub use search_path::{join_path, passes_through, path_folders, path_outside};
 pub use toolchains::prepare_package_cache;
+pub use view::FolderView;

@@ -74,7 +74,8 @@ impl SandboxPolicy {
             set("CARGO_NET_OFFLINE", "true".into());
         }
         // Cargo also finds these by walking up from a project, and stops if it cannot read one.
-        let settings = cargo_settings().into_iter().filter(|(path, _)| !passes_through(path, &self.folder));
+        let folder = self.shown_folder().to_owned();
+        let settings = cargo_settings().into_iter().filter(|(path, _)| !passes_through(path, &folder));
         self.replaced_files.extend(settings.map(|(path, text)| (path, text.into_bytes())));
 
         // Go takes the user's downloads as its first proxy.
@@ -111,7 +112,7 @@ impl SandboxPolicy {
         set("npm_config_cache", in_cache("npm"));
 
         // A link that an earlier command left in the working folder must not open what it leads to.
-        readable.retain(|path| path.is_absolute() && path.exists() && !passes_through(path, &self.folder));
+        readable.retain(|path| path.is_absolute() && path.exists() && !passes_through(path, self.shown_folder()));
         self.readable.extend(readable);
         self.writable.extend(self.package_cache.clone());
         self.variables.splice(0..0, variables);

@@ -4,7 +4,7 @@ use std::{io, path::Path};
 
 use tokio::process::Command;
 
-use super::{FileCall, FileCheck, NetworkAccess, SandboxPolicy};
+use super::{FileCall, FileCheck, FolderView, NetworkAccess, SandboxPolicy};
 
 pub fn check(_: &NetworkAccess) -> Result<(), String> {
     Err("confinement needs Linux".into())
@@ -22,7 +22,21 @@ pub fn confines_signals() -> bool {
 pub struct Loopback;
 
 impl Loopback {
-    pub fn create() -> io::Result<Self> {
+    pub fn create(_: Option<&FolderView>) -> io::Result<Self> {
+        Err(io::ErrorKind::Unsupported.into())
+    }
+}
+
+pub struct MountedView {
+    pub view: FolderView,
+}
+
+impl MountedView {
+    pub fn overlay(_: &Path, _: &'static std::ffi::CStr, _: &Path) -> io::Result<Self> {
+        Err(io::ErrorKind::Unsupported.into())
+    }
+
+    pub fn bind(_: &Path, _: &Path) -> io::Result<Self> {
         Err(io::ErrorKind::Unsupported.into())
     }
 }

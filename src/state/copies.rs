@@ -9,6 +9,19 @@ impl State {
         self.ancestors(task).find(|task| task.is_isolated).map(|task| task.id)
     }
 
+    /// Every snapshot that a fork, an undo or a diff may need.
+    pub fn snapshots(&self) -> Vec<Hash> {
+        let mut states = Vec::new();
+        for task in self.tasks.values() {
+            states.extend(task.steps.iter().filter_map(|step| step.copy).chain(task.copy));
+        }
+        for call in self.calls.values() {
+            states.extend(call.changes.as_ref().map(|changes| changes.state));
+            states.extend(call.applied_undo());
+        }
+        states.into_iter().flat_map(|state| [state.base, state.files]).collect()
+    }
+
     /// The owner of the private copy that a call reads or changes. `None` stands for the real workspace.
     pub fn copy_for(&self, call: &Call) -> Option<TaskId> {
         let call = call.undoes.map_or(call, |undone| &self.calls[&undone]);
@@ -28,6 +41,18 @@ impl Task {
 }
 
 impl Call {
+    /// For a call that has applied changes, the changes that take them back.
+    pub fn applied_undo(&self) -> Option<CopyState> {
+        let restore = self.output.as_ref().filter(|_| self.applies_changes())?.restore.as_ref()?;
+        serde_json::from_value(restore.leading_members()?.remove("undo")?).ok()
+    }
+
+    /// Whether all that it can change is files in its workspace. A command that had to be approved may have reached more.
+    pub fn stays_in_workspace(&self) -> bool {
+        let is_approved_command = &*self.tool == crate::shell::SHELL_TOOL && self.decided_by.is_some();
+        self.applies_changes() || (self.tool.starts_with("workspace__") && !is_approved_command)
+    }
+
     pub fn applies_changes(&self) -> bool {
         &*self.tool == APPLY_CHANGES
     }

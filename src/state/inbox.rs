@@ -44,6 +44,13 @@ impl State {
         let answer = |label, description| ItemAnswer { command: "answer", label, description };
         let supply = answer("supply result", "supply its result");
         match item.ask.kind {
+            ItemKind::Approval if self.calls.get(&item.id).is_some_and(|call| call.changes.is_some()) => {
+                let mut answers = vec![approve("apply", "apply the changes"), deny("deny", "leave them unapplied")];
+                if self.tasks[&item.task].driver.capabilities().takes_messages {
+                    answers.push(answer("send back", "send them back with a comment"));
+                }
+                answers
+            }
             ItemKind::Approval => vec![approve("approve", "run it"), deny("deny", "refuse it")],
             ItemKind::UnknownOutcome => {
                 vec![approve("run again", "run it again"), deny("go on without", "go on without"), supply]

@@ -1,5 +1,6 @@
 //! The bundled `workspace` MCP server, and what the gate asks about a call before it is sent there.
 
+pub mod copies;
 mod files;
 mod grant;
 mod hints;
@@ -81,6 +82,7 @@ pub struct Workspace {
     /// Set for one call at a time.
     hints: Option<Arc<HintGrant>>,
     shell: Arc<ShellConfig>,
+    copies: Option<Arc<copies::CopyStore>>,
     tasks: Arc<TaskTracker>,
     monitors: Arc<Mutex<Vec<Weak<ProtectedPathMonitor>>>>,
     /// Held by the write under way. It is fair, so calls take effect in their order of arrival.
@@ -96,6 +98,7 @@ impl Workspace {
             secrets,
             hints: None,
             shell: Arc::default(),
+            copies: None,
             tasks: Arc::default(),
             monitors: Arc::default(),
             write_lock: Arc::default(),
@@ -106,9 +109,12 @@ impl Workspace {
         Self { shell: Arc::new(config), ..self }
     }
 
-    /// The same server on a run's own root, if it has one.
+    /// The same server on another root: a run's own, or a private copy.
     pub fn with_root(&self, root: Option<&Path>) -> Result<Self, String> {
         let Some(path) = root else { return Ok(self.clone()) };
+        if let Some(copy) = self.on_copy(path)? {
+            return Ok(copy);
+        }
         let root = WorkspaceRoot::open(path, self.root.protection.clone())
             .map_err(|error| format!("the workspace {} cannot be opened: {error}", path.display()))?;
         Ok(Self { root: Arc::new(root), ..self.clone() })

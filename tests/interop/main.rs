@@ -5,6 +5,7 @@ mod a2a;
 mod a2a_sdk;
 mod approval_links;
 mod clusters;
+mod coding;
 mod durability;
 mod fleet;
 mod fleet_access;

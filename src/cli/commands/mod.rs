@@ -5,6 +5,7 @@ pub mod batch;
 pub mod check;
 pub mod console;
 pub mod demo;
+pub mod diff;
 pub mod docs;
 pub mod export;
 pub mod fork;

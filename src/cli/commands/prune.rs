@@ -1,7 +1,12 @@
 //! `prune`: drops old runs and outdated cluster-level events from the journal.
 
 use super::*;
-use crate::{journal::PrunePlan, protocol::*};
+use crate::{
+    journal::{JournalReader, PrunePlan, StateFolder},
+    protocol::*,
+    state::State,
+    workspace::copies::CopyStore,
+};
 
 #[derive(clap::Args)]
 pub struct PruneArgs {
@@ -11,6 +16,18 @@ pub struct PruneArgs {
     /// Only list them
     #[arg(long)]
     dry_run: bool,
+}
+
+/// Drops the snapshots of private copies that only the dropped runs used.
+fn prune_snapshots(folder: &StateFolder) -> CliResult<()> {
+    let store = CopyStore::new(folder.path(), None);
+    if !store.is_used() {
+        return Ok(());
+    }
+    let mut state = State::default();
+    JournalReader::open(&folder.journal())?.fold(EventScope::All, &mut state, |_| Ok(()))?;
+    store.remove(&Vec::from_iter(store.stored().into_iter().filter(|task| !state.tasks.contains_key(task))))?;
+    Ok(store.prune(state.snapshots())?)
 }
 
 impl PruneArgs {
@@ -39,6 +56,7 @@ impl PruneArgs {
         }
         let size = std::fs::metadata(&path)?.len();
         plan.apply(&path)?;
+        prune_snapshots(&folder)?;
         let freed = size.saturating_sub(std::fs::metadata(&path)?.len()) / 1000;
         output::println(&format!("Dropped {dropped}, which freed {freed} kB.")).map(|()| CliExit::Done)
     }

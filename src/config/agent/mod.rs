@@ -174,6 +174,12 @@ agent_keys! {
     Model memory: Option<Vec<PathBuf>> = None,
     /// Another agent that must approve each of its answers.
     Model reviewer: Option<Reviewer> = None,
+    /// With `copy`, each of its tasks works in a private copy of the workspace, and its changes are reviewed once.
+    Local isolation: Isolation = Isolation::None,
+    /// A command that tests its private copy before the changes are reviewed.
+    Local check: Option<String> = None,
+    /// How often a failure of `check` goes back to its model.
+    Model max_check_retries: usize = 2,
     /// A JSON Schema that its input must fit.
     All input_schema: Option<CompiledSchema> = None,
     /// A JSON Schema that its result must fit.
@@ -214,6 +220,10 @@ impl Agent {
         Self { mcp_servers, is_direct: true, ..Self::merge(name, None, &AgentEntry::default(), &AgentEntry::default()) }
     }
 
+    pub fn is_isolated(&self) -> bool {
+        self.isolation == Isolation::Copy
+    }
+
     pub fn has_json_input(&self) -> bool {
         self.input_schema.is_some() || !self.input_fields.is_empty()
     }
@@ -248,6 +258,15 @@ pub enum OnLimit {
     Finish,
     /// It fails, and its parent can have it go on.
     Escalate,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum Isolation {
+    /// It works where its parent does, which by default is the real workspace.
+    None,
+    /// It works in a private copy.
+    Copy,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]

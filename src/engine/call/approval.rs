@@ -90,7 +90,7 @@ impl Dispatcher {
         if schema_error.is_some() || backends.is_remote_workspace_call(cx, call) {
             return schema_error;
         }
-        let inspection = backends.executor.inspect(cx.state.own_workspace(call.task), &call.tool, edited);
+        let inspection = backends.executor.inspect(backends.root_for(cx, call).as_deref(), &call.tool, edited);
         let rule = self.gate.matching_rule(&cx.state, call, edited, inspection.as_ref())?;
         (rule.action == Action::Deny).then(|| format!("it is denied by {}", rule.reason))
     }

@@ -109,7 +109,7 @@ impl Dispatcher {
             by_person: call.approval.as_ref().is_some_and(|approval| approval.by_person),
             base: call.approval.as_ref().map(|approval| approval.base.clone()).unwrap_or_default(),
             task: owner,
-            root: cx.state.own_workspace(task).map(Into::into),
+            root: backends.root_for(cx, call),
             search_rules: self.gate.search_rules(&cx.state, call),
             hints: self.gate.hint_grant(&cx.state, call, &prepared.tools),
             numbers_lines: cx.state.tasks[&task].driver.capabilities().uses_model,

@@ -28,7 +28,7 @@ use super::{
     ingress::{a2a::A2aIngress, gateway::Gateway, triggers::Triggers},
     input::Input,
     scheduler::Scheduler,
-    task::{self, Runtimes, advance::Advance},
+    task::{self, Runtimes, advance::Advance, copies::Copies},
     workers::Workers,
 };
 use crate::{
@@ -49,6 +49,7 @@ struct Engine {
     scheduler: Scheduler,
     runtimes: Runtimes,
     dispatcher: Dispatcher,
+    copies: Copies,
     inbox: Inbox,
     gateway: Gateway,
     triggers: Triggers,
@@ -148,6 +149,7 @@ impl Engine {
                 self.scheduler.on_event(&mut self.cx, &event);
                 self.dispatcher.on_event(&mut self.backends, &event);
                 self.runtimes.on_event(&mut self.cx, &mut self.backends, &event);
+                self.copies.on_event(&mut self.cx, &event);
                 self.backends.remote.on_event(&self.cx, &event);
                 self.triggers.on_event(&mut self.cx, &self.runtimes, &event);
                 self.timers.on_event(&mut self.cx, &event);
@@ -203,6 +205,7 @@ impl Engine {
             }
             Input::HostLost { .. } => {}
             Input::Fleet(event) => self.backends.remote.on_fleet_event(cx, &mut self.scheduler, event),
+            Input::Copies(event) => self.copies.on_input(cx, &self.backends, event),
             Input::FileChanged(path) => self.triggers.on_file_change(cx, &self.runtimes, &path),
             Input::Announced { call, topic, text } => self.triggers.on_topic(cx, &self.runtimes, call, &topic, &text),
             Input::Warning(text) => cx.warn_cluster(&text),
@@ -240,8 +243,8 @@ impl Engine {
             if !self.cx.state.tasks.contains_key(&id) {
                 continue;
             }
-            let Self { cx, backends, scheduler, runtimes, dispatcher, .. } = self;
-            Advance { scheduler, runtimes, dispatcher, backends }.run(cx, id);
+            let Self { cx, backends, scheduler, runtimes, dispatcher, copies, .. } = self;
+            Advance { scheduler, runtimes, dispatcher, copies, backends }.run(cx, id);
             self.gateway.attend(&mut self.cx, &mut self.backends, id);
             self.propagate();
         }
@@ -257,6 +260,9 @@ impl Engine {
     }
 
     fn has_writes_in_flight(&self) -> bool {
-        self.holds_calls() || self.backends.drivers.is_busy() || self.dispatcher.has_writes_in_flight(&self.cx)
+        self.holds_calls()
+            || self.copies.has_jobs()
+            || self.backends.drivers.is_busy()
+            || self.dispatcher.has_writes_in_flight(&self.cx)
     }
 }

@@ -89,7 +89,10 @@ impl Engine {
                 WorkKey::Line(line) => batch::run_of_line(&self.cx, &line).map(Answer::RunFor),
             },
             Query::ForkPlan(spec) => fork_plan::describe(cx, &spec).map(Answer::ForkPlan),
-            Query::Changes { task, .. } => Err(EngineError::Refused(format!("{task} has no private copy"))),
+            Query::Changes { task, step } => match self.copies.patch_job(cx, task, step) {
+                Ok(job) => return drop(tokio::task::spawn_blocking(move || responder.send(job()))),
+                Err(error) => Err(error),
+            },
             Query::UndoPlan(task) => undo::plan(cx, task).map(Answer::UndoPlan),
             Query::Candidates(task) => {
                 let load = |agent: &Text| {

@@ -24,7 +24,7 @@ use crate::{
         ingress::triggers::Triggers,
         input::Input,
         store::EventStore,
-        task::{Runtimes, recover},
+        task::{Runtimes, copies::Copies, recover},
         workers::Workers,
     },
     executor::Executor,
@@ -83,6 +83,7 @@ pub fn start(setup: EngineSetup, server: ServerEnd) -> Result<EngineHandle, Jour
     });
     let workers = Workers::new(folder.path(), inputs.clone(), server.live_updates.clone());
     let mut engine = Engine {
+        copies: Copies::new(executor.copies.clone(), inputs.clone()),
         backends: Backends { executor, drivers, shared: Default::default(), remote: workers },
         scheduler: Default::default(),
         runtimes: Runtimes::new(inputs.clone(), driver_requests),
@@ -100,6 +101,8 @@ pub fn start(setup: EngineSetup, server: ServerEnd) -> Result<EngineHandle, Jour
         live_updates: server.live_updates,
         cx: Context::new(state, cluster, secrets, journal),
     };
+    engine.copies.recover(&mut engine.cx);
+    engine.propagate();
     engine.recover();
     for id in engine.cx.state.tasks.keys().copied().collect::<Vec<_>>() {
         recover::report_ended_jobs(&mut engine.cx, id, recover::RESTARTED);

@@ -1,6 +1,6 @@
 //! Starts an undo. It is a task of its own in the same run, so its calls pass the gate like any other.
 
-use std::cmp::Reverse;
+use std::{cmp::Reverse, collections::HashSet};
 
 use crate::{
     drivers::undo::compensation,
@@ -22,8 +22,14 @@ pub fn plan(cx: &mut Context, id: TaskId) -> Result<Vec<WriteSummary>> {
 
 /// The calls that have changed something, newest first.
 pub fn writes_among(cx: &Context, calls: impl IntoIterator<Item = CallId>) -> Vec<WriteSummary> {
-    let calls = calls.into_iter().map(|id| &cx.state.calls[&id]);
-    let mut writes: Vec<&Call> = calls.filter(|call| call.has_effect() && call.undoes.is_none()).collect();
+    let mut writes: Vec<&Call> = calls.into_iter().map(|id| &cx.state.calls[&id]).collect();
+    // A write to a private copy goes with that copy, when its owner is rewound or has ended.
+    let tasks: HashSet<TaskId> = writes.iter().map(|call| call.task).collect();
+    let goes_with_copy = |call: &Call| {
+        call.stays_in_workspace()
+            && cx.state.copy_for(call).is_some_and(|owner| tasks.contains(&owner) || !cx.state.tasks[&owner].is_live())
+    };
+    writes.retain(|call| call.has_effect() && call.undoes.is_none() && !goes_with_copy(call));
     writes.sort_by_key(|call| Reverse(call.started_seq));
     let describe = |call: &Call| WriteSummary {
         call: call.id,

@@ -11,7 +11,7 @@ use crate::{
         context::Context,
         history::fork,
         refuse,
-        task::propagate,
+        task::{copies::completion, propagate},
     },
     executor::ToolOutput,
     gate::sanitize_arguments,
@@ -54,6 +54,15 @@ impl Inbox {
             (ItemKind::Approval, InboxDecision::Deny { reason }) => {
                 deny(cx, id, "The operator denied this call. It was not run.", reason);
                 format!("Denied {id}.")
+            }
+            (ItemKind::Approval, InboxDecision::Answer { text })
+                if cx.state.calls[&id].changes.is_some() && completion::can_send_back(&cx.state.tasks[&item.task]) =>
+            {
+                let text = format!(
+                    "The operator sent your changes back. Revise them, then give your whole result again.\n\n{text}"
+                );
+                completion::send_back(cx, id, CallState::Denied, Participant::Operator, &text);
+                format!("Sent the changes back to {}.", item.task)
             }
             (ItemKind::Approval, InboxDecision::Answer { .. }) => {
                 return refuse(format!("{id} waits for approval: approve or deny it"));

@@ -2,7 +2,10 @@
 //!
 //! It does not know why the task woke, so starting, resuming, approving and continuing are all this one piece of code.
 
-use super::Runtimes;
+use super::{
+    Runtimes,
+    copies::{Copies, completion},
+};
 use crate::{
     engine::{
         Result,
@@ -20,6 +23,7 @@ pub struct Advance<'a> {
     pub scheduler: &'a mut Scheduler,
     pub runtimes: &'a mut Runtimes,
     pub dispatcher: &'a mut Dispatcher,
+    pub copies: &'a mut Copies,
     pub backends: &'a mut Backends,
 }
 
@@ -88,13 +92,18 @@ impl Advance<'_> {
             return Ok(false);
         }
         if !self.scheduler.slots.request(cx, id, host, timeout)
+            || !self.copies.are_ready(cx, self.backends, id, &calls)
             || self.backends.remote.await_preflight(cx, id, &calls)?
         {
             return Ok(true);
         }
         if !calls.is_empty() {
             for call in calls {
-                self.dispatcher.dispatch(cx, self.backends, runtime, call)?;
+                if completion::is_engine_call(&cx.state, &cx.state.calls[&call]) {
+                    self.copies.dispatch(cx, self.backends, &mut self.dispatcher.gate, &runtime.agent, call)?;
+                } else {
+                    self.dispatcher.dispatch(cx, self.backends, runtime, call)?;
+                }
             }
         } else if cx.state.tasks[&id].driver.capabilities().uses_model {
             step::model::begin_step(cx, runtime, id)?;

@@ -1,6 +1,6 @@
 //! Ends a task as completed, failed, canceled or stopped. Whatever it leaves open is closed first.
 
-use super::{propagate::notify_parent, summary::partial_result};
+use super::{copies::completion, propagate::notify_parent, summary::partial_result};
 use crate::{
     engine::{Result, call::results::end_call, context::Context, history::undo, inbox},
     protocol::*,
@@ -27,7 +27,14 @@ impl<'a> TaskOutcome<'a> {
     }
 }
 
+/// A task with a private copy first applies its changes.
 pub fn complete(cx: &mut Context, id: TaskId, result: Payload) {
+    if !completion::begin_apply(cx, id, &result) {
+        complete_now(cx, id, result);
+    }
+}
+
+pub fn complete_now(cx: &mut Context, id: TaskId, result: Payload) {
     finish(
         cx,
         id,

@@ -1,6 +1,7 @@
 //! A task's life: how it is created, made ready to run, advanced, limited and ended.
 
 pub mod advance;
+pub mod copies;
 pub mod create;
 pub mod end;
 mod environment;

@@ -29,6 +29,8 @@ pub fn interrupt(cx: &mut Context, dispatcher: &mut Dispatcher, backends: &mut B
         let task = &cx.state.tasks[&id];
         match backends.drivers.get(task.driver).recover(task, &cx.state.calls[&call]) {
             Recovery::RunAgain => {}
+            // It keeps a record of its own, so running it again cannot apply anything twice.
+            Recovery::UnknownOutcome if cx.state.calls[&call].changes.is_some() => {}
             Recovery::UnknownOutcome => inbox::raise_unknown(cx, call, &format!("{cause} while it was running")),
         }
     }

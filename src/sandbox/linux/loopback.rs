@@ -10,7 +10,8 @@ use std::{
 
 use rustix::thread::{LinkNameSpaceType, UnshareFlags, move_into_link_name_space};
 
-use super::{before_exec, mounts::MountPlan};
+use super::{before_exec, mounts::MountPlan, view::ViewNamespaces};
+use crate::sandbox::FolderView;
 
 /// A network namespace that several programs can share, and the user namespace that owns it.
 #[derive(Debug)]
@@ -21,17 +22,22 @@ pub struct Loopback {
 
 /// Whether this system lets us make one. The first call starts a process to find out.
 pub fn is_supported() -> bool {
-    static WORKS: LazyLock<bool> = LazyLock::new(|| Loopback::create().is_ok());
+    static WORKS: LazyLock<bool> = LazyLock::new(|| Loopback::create(None).is_ok());
     *WORKS
 }
 
 impl Loopback {
     /// Only a process with one thread can make a user namespace, so a short-lived child does it.
-    pub fn create() -> io::Result<Self> {
+    /// For commands with a `view`, it is made within the namespaces of that.
+    pub fn create(view: Option<&FolderView>) -> io::Result<Self> {
+        let view = ViewNamespaces::open(view)?;
         let plan = MountPlan::trial();
         let mut command = Command::new("/bin/sh");
         command.args(["-c", "read _"]).env_clear().stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null());
         before_exec(&mut command, move || {
+            if let Some(view) = &view {
+                view.enter()?;
+            }
             plan.enter_user_namespace()?;
             enter_new()
         });

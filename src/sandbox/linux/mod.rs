@@ -6,6 +6,7 @@ mod intercept;
 mod loopback;
 mod mounts;
 mod syscalls;
+mod view;
 
 use std::{
     io,
@@ -23,8 +24,9 @@ use rustix::{
 pub use self::{
     access::{check, confines_signals},
     loopback::Loopback,
+    view::MountedView,
 };
-use self::{intercept::Supervisor, mounts::MountPlan};
+use self::{intercept::Supervisor, mounts::MountPlan, view::ViewNamespaces};
 use super::{FileCheck, NetworkAccess, SandboxPolicy};
 
 /// The kernel's limit counts threads too. It only slows a fork bomb until the next count of processes.
@@ -52,6 +54,7 @@ pub fn confine(
 ) -> io::Result<Option<Supervisor>> {
     let (mut file_filter, supervisor) = check.map(intercept::prepare).transpose()?.unzip();
     let mounts = supports_mount_masks().then(|| MountPlan::plan(policy, temporary)).transpose()?;
+    let view = ViewNamespaces::open(policy.view.as_ref())?;
     let mut policy = policy.clone();
     policy.readable.extend((0..policy.replaced_files.len()).map(|index| mounts::replacement_path(temporary, index)));
     let mut ruleset = Some(access::ruleset(&policy).map_err(io::Error::other)?);
@@ -64,6 +67,9 @@ pub fn confine(
     let sockets = if has_loopback { &NetworkAccess::Any } else { &policy.network };
     let filters = syscalls::filters(sockets, access::confines_unix_sockets()).map_err(io::Error::other)?;
     before_exec(command.as_std_mut(), move || {
+        if let Some(view) = &view {
+            view.enter()?;
+        }
         if let Some(loopback) = &shared_loopback {
             loopback.enter()?;
         }

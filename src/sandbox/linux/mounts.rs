@@ -55,7 +55,8 @@ impl MountPlan {
         let no_folder = temporary.with_file_name("hidden-folder");
         // It cannot be entered, but can be listed, or we could not remove it.
         fs::DirBuilder::new().mode(0o400).create(&no_folder)?;
-        let name = |path: &PathBuf| CString::new(path.as_os_str().as_bytes()).map_err(io::Error::from);
+        let shown = |path: &PathBuf| policy.view.as_ref().map_or_else(|| path.clone(), |view| view.to_shown(path));
+        let name = |path: &PathBuf| CString::new(shown(path).as_os_str().as_bytes()).map_err(io::Error::from);
         let names = |paths: &[PathBuf]| paths.iter().map(name).collect::<io::Result<_>>();
         // Outer paths come last, so that each inner one can still be reached when its turn comes.
         let mut hidden = policy.hidden.iter().collect::<Vec<_>>();

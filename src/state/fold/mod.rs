@@ -46,7 +46,10 @@ impl State {
                 step.reviewed = step.reply.is_some();
                 self.open_call(*id, call, at)?;
             }
-            EventKind::ChangesProposed { call, changes } => self.calls.get_mut(call)?.changes = Some(changes.clone()),
+            EventKind::ChangesProposed { call, changes } => {
+                let call = self.move_call(*call, CallPhase::Ready)?;
+                (call.changes, call.started) = (Some(changes.clone()), None);
+            }
             EventKind::LimitReached { task, reason } => self.tasks.get_mut(task)?.limit = Some(reason.clone()),
             EventKind::BlockedByOutage { task, outage } => self.hold(*task, outage)?,
             EventKind::OutageEnded { task } => self.release(*task)?,

@@ -14,7 +14,7 @@ use std::{
 use cap_std::fs::Dir;
 use rustix::fs::{Mode, OFlags};
 
-use crate::{protocol::escape_control_line, workspace::ProtectedPaths};
+use crate::{protocol::escape_control_line, sandbox::FolderView, workspace::ProtectedPaths};
 
 /// Linux's own limits.
 const MAX_LINKS: usize = 40;
@@ -24,6 +24,8 @@ pub struct WorkspaceRoot {
     /// Canonical.
     pub path: PathBuf,
     pub protection: ProtectedPaths,
+    /// For a private copy, which agents know by the real workspace's path.
+    pub view: Option<FolderView>,
 }
 
 /// A path inside the root, free of links and `..`. It need not exist.
@@ -40,7 +42,7 @@ impl WorkspaceRoot {
         let path = path.canonicalize()?;
         protection.state_dir = real_path(&std::path::absolute(&protection.state_dir)?)?;
         open_root(&path)?;
-        Ok(Self { path, protection })
+        Ok(Self { path, protection, view: None })
     }
 
     /// With `follow` off, a link in the last position is itself the place.
@@ -49,12 +51,13 @@ impl WorkspaceRoot {
             return Err(format!("a path has at most {MAX_PATH_BYTES} bytes, and no NUL"));
         }
         let mut aliases = Vec::new();
-        let full =
-            resolve_links(&self.path.join(given), follow, &mut aliases).map_err(|error| format!("{given}: {error}"))?;
+        let full = self
+            .resolve_links(&self.path.join(given), follow, &mut aliases)
+            .map_err(|error| format!("{given}: {error}"))?;
         let Ok(path) = full.strip_prefix(&self.path) else {
             return Err(format!(
                 "{given} is outside the workspace, which is {}. Give a path relative to that folder",
-                self.path.display()
+                self.shown_path().display()
             ));
         };
         if self.is_state(&full) {
@@ -65,7 +68,31 @@ impl WorkspaceRoot {
     }
 
     pub fn is_state(&self, full: &Path) -> bool {
-        is_within(full, &self.protection.state_dir)
+        match &self.view {
+            // The copy itself is kept in the state folder.
+            Some(view) => is_within(&view.to_shown(full), &self.protection.state_dir),
+            None => is_within(full, &self.protection.state_dir),
+        }
+    }
+
+    /// The path by which agents know the root.
+    pub fn shown_path(&self) -> &Path {
+        self.view.as_ref().map_or(&self.path, |view| &view.shown_at)
+    }
+
+    /// Like [`real_path`], as an agent sees it: a way into the real workspace leads into its private copy.
+    pub fn real_path(&self, path: &Path) -> io::Result<PathBuf> {
+        self.resolve_links(path, true, &mut Vec::new())
+    }
+
+    /// Like [`resolve_links`], as an agent sees it.
+    pub fn resolve_links(&self, path: &Path, follow: bool, aliases: &mut Vec<PathBuf>) -> io::Result<PathBuf> {
+        let Some(view) = &self.view else { return resolve_links(path, follow, aliases) };
+        let resolved = follow_links(&view.to_shown(path), follow, aliases, |at| view.to_files(at).read_link());
+        for alias in aliases {
+            *alias = view.to_files(alias);
+        }
+        Ok(view.to_files(&resolved?))
     }
 
     /// The root is opened by its path each time, as the shell does, so both see the same folder if it is replaced.
@@ -131,6 +158,15 @@ pub fn real_path(path: &Path) -> io::Result<PathBuf> {
 
 /// Like [`real_path`], and adds to `aliases` the spelling of the path at each link that it follows.
 pub fn resolve_links(path: &Path, follow: bool, aliases: &mut Vec<PathBuf>) -> io::Result<PathBuf> {
+    follow_links(path, follow, aliases, Path::read_link)
+}
+
+fn follow_links(
+    path: &Path,
+    follow: bool,
+    aliases: &mut Vec<PathBuf>,
+    read_link: impl Fn(&Path) -> io::Result<PathBuf>,
+) -> io::Result<PathBuf> {
     let backwards = |path: &Path| path.iter().rev().map(OsString::from).collect::<Vec<_>>();
     let (mut at, mut remaining) = (PathBuf::new(), backwards(path));
     while let Some(name) = remaining.pop() {
@@ -140,7 +176,7 @@ pub fn resolve_links(path: &Path, follow: bool, aliases: &mut Vec<PathBuf>) -> i
             Some(_) => at.push(name),
         }
         if (follow || !remaining.is_empty())
-            && let Ok(target) = at.read_link()
+            && let Ok(target) = read_link(&at)
         {
             if aliases.len() == MAX_LINKS {
                 return Err(rustix::io::Errno::LOOP.into());

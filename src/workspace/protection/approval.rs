@@ -73,9 +73,18 @@ fn approval_reason(root: &WorkspaceRoot, place: &ResolvedPath, access: PathAcces
         PathAccess::List => None,
         _ if is_private(root, place) => Some("may hold credentials"),
         PathAccess::Read => None,
+        // A person sees the change when it leaves the copy. What Git keeps never leaves, and so is never seen.
+        _ if root.view.is_some() && !place.path.iter().any(|name| name.eq_ignore_ascii_case(".git")) => None,
         PathAccess::Write | PathAccess::Unlink => write_protection(root, place),
     };
     cause.map(|cause| format!("{place} {cause}"))
+}
+
+/// Why a person must approve a change from a private copy to this path of the real workspace.
+pub fn change_reason(root: &WorkspaceRoot, path: &Path, is_link: bool) -> Option<String> {
+    let place = ResolvedPath { path: path.into(), aliases: Vec::new() };
+    let as_link = || Some(format!("{place} {}", protected::protection_reason(root, &root.path.join(path), is_link)?));
+    approval_reason(root, &place, PathAccess::Write).or_else(as_link)
 }
 
 fn write_protection(root: &WorkspaceRoot, place: &ResolvedPath) -> Option<&'static str> {

@@ -13,7 +13,7 @@ use super::{git::OpenRepositories, guarded::protected_ancestors};
 use crate::{
     sandbox::{FileCall, FileCheck},
     workspace::{
-        files::root::{WorkspaceRoot, resolve_links},
+        files::root::WorkspaceRoot,
         locked,
         protection::{private::private_part, protected},
     },
@@ -84,13 +84,13 @@ impl CommandGuard {
     /// Where a path leads for the process `pid`, if that is in the workspace or in a repository that it may write.
     fn resolve(&self, pid: u32, path: &Path, follow: bool) -> Option<PathBuf> {
         let mut spellings = Vec::new();
-        let mut target = resolve_links(path, follow, &mut spellings);
+        let mut target = self.root.resolve_links(path, follow, &mut spellings);
         let own = |spelling: &PathBuf| {
             let rest = spelling.strip_prefix("/proc/self").or_else(|_| spelling.strip_prefix("/proc/thread-self"));
             Some(Path::new("/proc").join(pid.to_string()).join(rest.ok()?))
         };
         if let Some(path) = spellings.iter().find_map(own) {
-            target = resolve_links(&path, follow, &mut spellings);
+            target = self.root.resolve_links(&path, follow, &mut spellings);
         }
         let target = target.ok()?;
         // The command has a `/dev/shm` of its own, whose links we cannot follow.

@@ -11,7 +11,7 @@ use crate::{
     protocol::Hash,
     sandbox::SandboxPolicy,
     workspace::{
-        files::root::{WorkspaceRoot, real_path},
+        files::root::WorkspaceRoot,
         protection::{
             git_hooks,
             private::{is_private_by_location, is_private_name},
@@ -93,7 +93,7 @@ impl GuardedPaths {
             let (name, path, kind) = (entry.file_name(), entry.path(), entry.file_type()?);
             // A link in a protected folder, such as `.claude/skills`, protects what it leads to.
             let needs_protection = if is_protected {
-                kind.is_symlink() && real_path(&path).is_ok_and(|to| !self.is_protected(&to))
+                kind.is_symlink() && root.real_path(&path).is_ok_and(|to| !self.is_protected(&to))
             } else {
                 protected::protection_reason(root, &path, kind.is_symlink()).is_some()
             };
@@ -125,7 +125,7 @@ impl GuardedPaths {
         if self.protected.len() + self.private.len() > MAX_GUARDED {
             return Err(format!("the workspace has over {MAX_GUARDED} protected paths to guard; set `unlock`"));
         }
-        let target = |path: &PathBuf| real_path(path).ok().filter(|to| to.exists());
+        let target = |path: &PathBuf| root.real_path(path).ok().filter(|to| to.exists());
         let inside = |path: &PathBuf| path.starts_with(&root.path);
         // A protected path may be the root itself, or a folder above it.
         let whole = root.protection.paths().find(|path| root.path.starts_with(path)).map(|_| &root.path);

@@ -114,7 +114,7 @@ impl ProtectedPathMonitor {
             |path: &PathBuf| path.metadata().is_ok_and(|found| (found.dev(), found.ino()) == (own.dev(), own.ino()));
         let moved = fs::read_link(format!("/proc/self/fd/{}", self.root_folder.as_raw_fd()));
         let path = [root.path.clone()].into_iter().chain(moved).find(is_own)?;
-        Some(WorkspaceRoot { path, protection: root.protection.clone() })
+        Some(WorkspaceRoot { path, protection: root.protection.clone(), view: root.view.clone() })
     }
 
     pub fn end(&self) -> MonitorReport {

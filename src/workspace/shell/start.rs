@@ -57,6 +57,7 @@ impl ShellRequest {
         let memory_mib = config.max_memory_mib.map(Into::into);
         let mut policy = SandboxPolicy {
             folder: root.path.clone(),
+            view: root.view.clone(),
             readable: config.readable.clone(),
             hidden: vec![root.protection.state_dir.clone()],
             variables,
@@ -93,11 +94,13 @@ impl ShellRequest {
         {
             return Err(format!("{reason}, so a person must approve this call"));
         }
-        environment.apply_to(&root.path, self.read_only, &mut policy);
+        environment.apply_to(root.shown_path(), self.read_only, &mut policy);
         let since = workspace.tasks.history().now();
-        // A read-only command runs unasked, so it must not read what policy keeps from `read_file`.
+        // A read-only command, or one in a private copy, runs unasked. So it must not read what policy keeps from `read_file`.
         let mut filter = match &grant.search_rules {
-            Some(rules) if self.read_only => PathFilter::new(root, rules, SHELL, &json!({"command": self.command})),
+            Some(rules) if self.read_only || root.view.is_some() => {
+                PathFilter::new(root, rules, SHELL, &json!({"command": self.command}))
+            }
             _ => PathFilter::default(),
         };
         let mut guarded = GuardedPaths::default();
@@ -107,10 +110,11 @@ impl ShellRequest {
                 guarded.apply_to(root, &mut policy)?;
             }
         }
-        let mut is_hidden = |path: &Path| match path.strip_prefix(&root.path) {
-            Ok(inside) => private_part(root, inside).is_some() || filter.hides(inside, false),
-            Err(_) => true,
-        };
+        let mut is_hidden =
+            |path: &Path| match path.strip_prefix(&root.path).or_else(|_| path.strip_prefix(root.shown_path())) {
+                Ok(inside) => private_part(root, inside).is_some() || filter.hides(inside, false),
+                Err(_) => true,
+            };
         let git = git::prepare(&workspace, &self, &guarded, &mut is_hidden, &mut policy);
         skip_hidden_files_in_ripgrep(&root.path, &mut policy);
 

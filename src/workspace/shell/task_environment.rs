@@ -29,7 +29,8 @@ impl TaskEnvironment {
             return;
         }
         if policy.network == NetworkAccess::None {
-            policy.loopback = self.loopback.get_or_init(|| Loopback::create().ok().map(Arc::new)).clone();
+            policy.loopback =
+                self.loopback.get_or_init(|| Loopback::create(policy.view.as_ref()).ok().map(Arc::new)).clone();
         }
         let cache = self.package_cache.get_or_init(|| create_package_cache().ok());
         policy.package_cache = cache.as_ref().and_then(|cache| cache.path().canonicalize().ok());

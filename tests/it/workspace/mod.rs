@@ -1,6 +1,7 @@
 //! The bundled server, through a real MCP client, on real folders.
 
 mod confinement;
+mod copies;
 mod demo;
 #[cfg(target_os = "linux")]
 mod jobs;

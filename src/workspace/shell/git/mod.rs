@@ -52,7 +52,7 @@ pub fn prepare(
     let own = Repository::containing(workspace);
     if let Some(own) = &own {
         policy.readable.extend(own.folders());
-        policy.readable.extend(own.rule_files_above(&workspace.root.path));
+        policy.readable.extend(own.rule_files_above(workspace.root.shown_path()));
         // Git looks for new files from the top down, and finds none if it cannot list a folder on the way.
         policy.listable.push(own.work_tree.clone());
         if request.git || request.unlock {
@@ -66,7 +66,9 @@ pub fn prepare(
         folder.starts_with(&workspace.root.path) || own.as_ref().is_some_and(|own| folder.starts_with(&own.common))
     };
     let nested = guarded.work_trees.iter().filter(|folder| **folder != workspace.root.path);
-    let nested = nested.filter_map(|folder| Repository::at(folder)).filter(|it| it.folders().iter().all(is_reachable));
+    let nested = nested
+        .filter_map(|folder| Repository::at(&workspace.root, folder))
+        .filter(|it| it.folders().iter().all(is_reachable));
     let repositories: Vec<_> = own.iter().cloned().chain(nested).collect();
     let runner = GitRunner { workspace, home_files: policy.home_files.clone() };
     // Looking at the repository costs a process or two, which most commands have no use for.
@@ -88,7 +90,7 @@ pub fn prepare(
     }
     if only_summarizes {
         // A `git` that an agent has put on `PATH` could read anything in the history.
-        let path = sandbox::path_outside(&workspace.root.path);
+        let path = sandbox::path_outside(workspace.root.shown_path());
         policy.variables.push(("PATH".into(), path.to_string_lossy().into()));
     } else if request.read_only {
         for repository in &repositories {
@@ -121,9 +123,10 @@ impl GitRunner<'_> {
     /// Runs `script` at the top of the work tree, with `folder` as `$1`. It blocks, and says whether all went well.
     fn run(&self, repository: &Repository, script: &str, folder: &TempDir, writes_repository: bool) -> bool {
         let Ok(folder) = folder.path().canonicalize() else { return false };
-        let path = sandbox::path_outside(&self.workspace.root.path);
+        let path = sandbox::path_outside(self.workspace.root.shown_path());
         let mut policy = SandboxPolicy {
             folder: repository.work_tree.clone(),
+            view: self.workspace.root.view.clone(),
             readable: [repository.work_tree.clone()].into_iter().chain(repository.folders()).collect(),
             writable: vec![folder.clone()],
             variables: vec![("PATH".into(), path.to_string_lossy().into())],
@@ -133,6 +136,7 @@ impl GitRunner<'_> {
         if writes_repository {
             policy.writable.push(repository.git_dir.clone());
         }
+        policy.readable.extend(policy.view.as_ref().map(|view| view.files.clone()));
         let git = "git() { command git -c core.fsmonitor=false -c core.hooksPath=/dev/null -c core.splitIndex=false \"$@\"; }";
         let mut command = Command::new("/bin/sh");
         command.args(["-ec", &format!("{git}\n{script}"), "git-query"]).arg(folder);

@@ -7,7 +7,7 @@ use std::{
 
 use crate::{
     sandbox::SandboxPolicy,
-    workspace::{Workspace, protection::git_hooks},
+    workspace::{Workspace, files::root::WorkspaceRoot, protection::git_hooks},
 };
 
 /// The entries of a Git folder that decide which programs Git runs, or where it looks for the others.
@@ -23,9 +23,9 @@ pub struct Repository {
 }
 
 impl Repository {
-    pub fn at(work_tree: &Path) -> Option<Self> {
+    pub fn at(root: &WorkspaceRoot, work_tree: &Path) -> Option<Self> {
         let (git_dir, common) = git_hooks::git_folders(work_tree)?;
-        let (git_dir, common) = (git_dir.canonicalize().ok()?, common.canonicalize().ok()?);
+        let (git_dir, common) = (root.real_path(&git_dir).ok()?, root.real_path(&common).ok()?);
         let is_repository = git_dir.join("HEAD").is_file() && common.join("objects").is_dir();
         is_repository.then(|| Self { work_tree: work_tree.into(), git_dir, common })
     }
@@ -33,11 +33,12 @@ impl Repository {
     /// The repository that the workspace is in. One that holds the whole home folder does not count.
     pub fn containing(workspace: &Workspace) -> Option<Self> {
         let (root, home) = (&workspace.root.path, std::env::home_dir().and_then(|home| fs::canonicalize(home).ok()));
-        let work_tree = root.ancestors().find(|folder| folder.join(".git").exists())?;
+        let mut folders = std::iter::once(root.as_path()).chain(workspace.root.shown_path().ancestors().skip(1));
+        let work_tree = folders.find(|folder| folder.join(".git").exists())?;
         let holds_home = work_tree != root && home.is_some_and(|home| home.starts_with(work_tree));
         // A `.git` file that a command has just made could name any repository on the machine.
         let is_unapproved = workspace.unapproved([work_tree.join(".git").as_path()].into_iter()).is_some();
-        if holds_home || is_unapproved { None } else { Self::at(work_tree) }
+        if holds_home || is_unapproved { None } else { Self::at(&workspace.root, work_tree) }
     }
 
     pub fn folders(&self) -> Vec<PathBuf> {

@@ -1,0 +1,60 @@
+//! Answers the query for a task's changes.
+
+use super::Copies;
+use crate::{
+    engine::{Result, context::Context, refuse},
+    protocol::*,
+    state::Call,
+    workspace::copies::{FileWrite, patch_of_writes},
+};
+
+type PatchJob = Box<dyn FnOnce() -> Result<Answer> + Send>;
+
+impl Copies {
+    /// The work of making the patch, which is for another thread.
+    pub fn patch_job(&self, cx: &mut Context, id: TaskId, step: Option<u32>) -> Result<PatchJob> {
+        cx.load_task(id)?;
+        let (task, secrets) = (&cx.state.tasks[&id], cx.secrets.clone());
+        let chosen = match step.map(|number| task.step(number)) {
+            Some(None) => return refuse(format!("{id} has {}", pluralize(task.steps.len(), "step"))),
+            chosen => chosen.flatten(),
+        };
+        if task.is_isolated {
+            let state = match step.zip(chosen) {
+                // What the step of `apply_changes` merges into the copy is other people's work.
+                Some((number, step)) if !step.is_answer() => step
+                    .copy
+                    .zip(task.copy_after(number))
+                    .map(|(before, after)| CopyState { base: before.files, ..after }),
+                Some(_) => None,
+                None => task.copy,
+            };
+            let store = self.store.clone();
+            return Ok(Box::new(move || match state.map(|state| store.patch(state, &secrets)).transpose() {
+                Ok(patch) => Ok(Answer::Changes(patch.unwrap_or_default().text)),
+                Err(error) => refuse(format!("the files of {id} cannot be read: {error}")),
+            }));
+        }
+        let own: Vec<CallId> = chosen.map_or_else(|| task.calls().collect(), |step| step.calls.clone());
+        let calls = cx.state.calls_under(own).into_iter().map(|call| &cx.state.calls[&call]);
+        let in_same_place = |call: &&Call| call.has_effect() && cx.state.copy_for(call) == cx.state.copy_owner(id);
+        let mut calls: Vec<&Call> = calls.filter(in_same_place).collect();
+        calls.sort_by_key(|call| call.started_seq);
+        let mut writes = Vec::new();
+        for call in calls {
+            let Some(restore) = call.output.as_ref().and_then(|output| output.restore.as_ref()) else { continue };
+            writes.push(match call.applied_undo() {
+                Some(undo) => FileWrite::Applied { undo },
+                None => {
+                    FileWrite::Tool { arguments: cx.journal.json(&call.arguments)?, restore: cx.journal.json(restore)? }
+                }
+            });
+        }
+        let (store, workspace) =
+            (self.store.clone(), cx.state.own_workspace(id).unwrap_or(&cx.cluster.workspace).to_owned());
+        Ok(Box::new(move || match patch_of_writes(&store, &workspace, &writes, &secrets) {
+            Ok(patch) => Ok(Answer::Changes(patch.text)),
+            Err(error) => refuse(format!("the files of {id} cannot be read: {error}")),
+        }))
+    }
+}

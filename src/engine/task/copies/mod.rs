@@ -1,0 +1,314 @@
+//! Private copies: makes each one before its task works, records it after each write, and removes it with its run.
+//!
+//! The work on files is done by [`CopyStore`] on other threads, which report back with a [`CopyEvent`].
+
+mod apply;
+pub mod completion;
+pub mod diff;
+mod propose;
+
+use std::{collections::HashMap, io, path::PathBuf, sync::Arc};
+
+use tokio::task::AbortHandle;
+
+use super::end;
+use crate::{
+    engine::{
+        backends::Backends,
+        context::Context,
+        inbox,
+        input::{Input, InputSender},
+    },
+    protocol::*,
+    state::{State, Task},
+    workspace::{
+        Workspace,
+        copies::{ApplyOutcome, CopyStart, CopyStore},
+    },
+};
+
+pub struct Copies {
+    store: Arc<CopyStore>,
+    /// By the task that owns each.
+    copies: HashMap<TaskId, CopyStatus>,
+    /// Calls of `apply_changes` whose changes are being merged and checked.
+    proposing: HashMap<CallId, AbortHandle>,
+    /// How many jobs are under way that the engine should wait for before it stops.
+    jobs: usize,
+    inputs: InputSender,
+}
+
+struct CopyStatus {
+    run: RunId,
+    is_open: bool,
+    /// It is being opened, recorded or removed.
+    is_busy: bool,
+    /// It has been written to since its recording began.
+    is_stale: bool,
+    waiting: Vec<TaskId>,
+}
+
+pub enum CopyEvent {
+    Proposed(CallId, Box<Result<propose::Proposal, String>>),
+    /// The start of the call, which is the event with this number, is on disk.
+    StartCommitted(CallId, Seq),
+    JobDone(JobOutcome),
+}
+
+pub enum JobOutcome {
+    Opened(TaskId, io::Result<CopyState>),
+    Recorded(TaskId, io::Result<Hash>),
+    Applied(CallId, io::Result<ApplyOutcome>),
+    Removed(Vec<TaskId>),
+}
+
+impl Copies {
+    pub fn new(store: Arc<CopyStore>, inputs: InputSender) -> Self {
+        Self { store, copies: HashMap::new(), proposing: HashMap::new(), jobs: 0, inputs }
+    }
+
+    pub fn has_jobs(&self) -> bool {
+        self.jobs > 0
+    }
+
+    fn spawn(&mut self, job: impl FnOnce(&CopyStore) -> JobOutcome + Send + 'static) {
+        let (store, inputs) = (self.store.clone(), self.inputs.clone());
+        self.jobs += 1;
+        // The first jobs start before the engine's runtime does.
+        std::thread::spawn(move || _ = inputs.send(Input::Copies(CopyEvent::JobDone(job(&store)))));
+    }
+
+    /// Settles what the last engine left: changes that it was applying, and the copies of runs that have ended.
+    pub fn recover(&mut self, cx: &mut Context) {
+        if !self.store.is_used() {
+            return;
+        }
+        for error in self.store.recover() {
+            cx.warn_cluster(&error);
+        }
+        let mut ended = Vec::new();
+        for owner in self.store.stored() {
+            match cx.state.tasks.get(&owner).map(|task| &cx.state.runs[&task.run]) {
+                Some(run) if run.live_tasks > 0 => _ = self.copies.insert(owner, CopyStatus::closed(run.id)),
+                _ => ended.push(owner),
+            }
+        }
+        self.remove(ended);
+        self.finish_applied_calls(cx);
+    }
+
+    /// Whether the copies that the task and these calls of it need are ready. If not, it is woken when they may be.
+    pub fn are_ready(&mut self, cx: &mut Context, backends: &Backends, id: TaskId, calls: &[CallId]) -> bool {
+        let of_calls = calls.iter().filter_map(|call| cx.state.copy_for(&cx.state.calls[call]));
+        let owners: Vec<TaskId> = cx.state.copy_owner(id).into_iter().chain(of_calls).collect();
+        let task = &cx.state.tasks[&id];
+        if !owners.is_empty() && backends.remote.runs_remotely(cx, id, &task.agent) {
+            let error = format!(
+                "{} runs on a fleet worker, which cannot work in a private copy; take it out of `fleet`",
+                task.agent
+            );
+            cannot_go_on(cx, id, &error);
+            return false;
+        }
+        owners.into_iter().all(|owner| self.is_ready(cx, backends, owner, id))
+    }
+
+    fn is_ready(&mut self, cx: &mut Context, backends: &Backends, owner: TaskId, user: TaskId) -> bool {
+        if self.wait_if_busy(owner, user) {
+            return false;
+        }
+        if self.copies.get(&owner).is_some_and(|copy| copy.is_open) {
+            return true;
+        }
+        let task = &cx.state.tasks[&owner];
+        let (run, source) = (task.run, task.fork.as_ref().map(|fork| fork.from));
+        if source.is_some_and(|source| self.wait_if_busy(source, user)) {
+            return false;
+        }
+        let parent = task.parent.and_then(|parent| cx.state.copy_owner(parent));
+        let start = match (task.copy, rewound(&cx.state, task), parent) {
+            (Some(state), ..) => CopyStart::Resume(state),
+            (None, Some(state), _) => CopyStart::Snapshot(state),
+            (None, None, None) => CopyStart::Workspace,
+            (None, None, Some(parent)) => {
+                let is_ready = self.is_ready(cx, backends, parent, user);
+                let Some(CopyState { files, .. }) = cx.state.tasks[&parent].copy.filter(|_| is_ready) else {
+                    return false;
+                };
+                CopyStart::Snapshot(CopyState { base: files, files })
+            }
+        };
+        let workspace = workspace_path(cx, backends, owner);
+        self.copies.insert(owner, CopyStatus { is_busy: true, waiting: vec![user], ..CopyStatus::closed(run) });
+        self.spawn(move |store| {
+            let workspace = CopyStore::requested_mechanism().and(workspace).map_err(io::Error::other);
+            JobOutcome::Opened(owner, workspace.and_then(|workspace| store.open(owner, &workspace, start)))
+        });
+        false
+    }
+
+    fn wait_if_busy(&mut self, owner: TaskId, user: TaskId) -> bool {
+        let Some(copy) = self.copies.get_mut(&owner).filter(|copy| copy.is_busy) else { return false };
+        copy.waiting.push(user);
+        true
+    }
+
+    pub fn on_event(&mut self, cx: &mut Context, event: &Event) {
+        match &event.kind {
+            EventKind::CallEnded { call: id, .. } => {
+                if let Some(proposing) = self.proposing.remove(id) {
+                    proposing.abort();
+                }
+                let call = &cx.state.calls[id];
+                if call.writes
+                    && let Some(owner) = cx.state.copy_for(call)
+                {
+                    self.record(owner);
+                }
+                if call.applies_changes() {
+                    completion::on_apply_ended(cx, *id);
+                }
+            }
+            EventKind::TaskEnded { task, state, .. } if !self.copies.is_empty() => {
+                // A command that was cut short may have written, and has no result.
+                if *state != TaskState::Completed {
+                    self.record(*task);
+                }
+                self.remove_if_ended(cx, cx.state.tasks[task].run);
+            }
+            _ => {}
+        }
+    }
+
+    /// Whoever works in the copy waits for this, so that each step knows the files that it began with.
+    fn record(&mut self, owner: TaskId) {
+        let Some(copy) = self.copies.get_mut(&owner).filter(|copy| copy.is_open) else { return };
+        copy.is_stale = copy.is_busy;
+        if !std::mem::replace(&mut copy.is_busy, true) {
+            self.spawn(move |store| JobOutcome::Recorded(owner, store.snapshot(owner)));
+        }
+    }
+
+    fn remove_if_ended(&mut self, cx: &Context, run: RunId) {
+        if cx.state.runs.get(&run).is_none_or(|run| run.live_tasks == 0) {
+            let idle = self.copies.iter().filter(|(_, copy)| copy.run == run && !copy.is_busy);
+            self.remove(idle.map(|(owner, _)| *owner).collect());
+        }
+    }
+
+    fn remove(&mut self, owners: Vec<TaskId>) {
+        if owners.is_empty() {
+            return;
+        }
+        for owner in &owners {
+            self.copies.insert(*owner, CopyStatus { is_busy: true, ..CopyStatus::closed(RunId::default()) });
+        }
+        self.spawn(move |store| {
+            if let Err(error) = store.remove(&owners) {
+                tracing::warn!(%error, "a private copy cannot be removed");
+            }
+            JobOutcome::Removed(owners)
+        });
+    }
+
+    pub fn on_input(&mut self, cx: &mut Context, backends: &Backends, event: CopyEvent) {
+        let outcome = match event {
+            CopyEvent::Proposed(call, proposal) => return self.on_proposal(cx, call, *proposal),
+            CopyEvent::StartCommitted(call, started) => return self.apply(cx, backends, call, started),
+            CopyEvent::JobDone(outcome) => outcome,
+        };
+        self.jobs -= 1;
+        match outcome {
+            JobOutcome::Opened(owner, Ok(state)) => self.on_snapshot(cx, owner, |_| Some(state)),
+            JobOutcome::Opened(owner, Err(error)) => {
+                for task in self.copies.remove(&owner).into_iter().flat_map(|copy| copy.waiting) {
+                    cannot_go_on(cx, task, &format!("its private copy of the workspace cannot be made: {error}"));
+                }
+                self.remove(vec![owner]);
+            }
+            JobOutcome::Recorded(owner, files) => {
+                if let Err(error) = &files
+                    && cx.load_task(owner).is_ok()
+                {
+                    cx.warn(owner, &format!("The files of its private copy could not be recorded: {error}"));
+                }
+                self.on_snapshot(cx, owner, |known| Some(CopyState { files: files.ok()?, ..known? }));
+            }
+            JobOutcome::Applied(call, outcome) => self.on_applied(cx, call, outcome),
+            JobOutcome::Removed(owners) => {
+                let removed = owners.iter().filter_map(|owner| self.copies.remove(owner));
+                cx.outbox.woken.extend(removed.flat_map(|copy| copy.waiting));
+            }
+        }
+    }
+
+    /// `updated` is given what the journal says of the copy, and returns what it should say.
+    fn on_snapshot(
+        &mut self,
+        cx: &mut Context,
+        owner: TaskId,
+        updated: impl FnOnce(Option<CopyState>) -> Option<CopyState>,
+    ) {
+        if let Ok(known) = cx.load_task(owner).map(|task| task.copy)
+            && let Some(state) = updated(known)
+        {
+            record_state(cx, owner, state);
+        }
+        let Some(copy) = self.copies.get_mut(&owner) else { return };
+        (copy.is_open, copy.is_busy) = (true, false);
+        let (run, is_awaited) = (copy.run, !copy.waiting.is_empty());
+        cx.outbox.woken.extend(copy.waiting.drain(..));
+        if copy.is_stale {
+            self.record(owner);
+        }
+        // An ended task that waits for its copy is about to run a write again.
+        if !is_awaited || cx.state.runs.get(&run).is_none_or(|run| run.open_calls == 0) {
+            self.remove_if_ended(cx, run);
+        }
+    }
+}
+
+impl CopyStatus {
+    fn closed(run: RunId) -> Self {
+        Self { run, is_open: false, is_busy: false, is_stale: false, waiting: Vec::new() }
+    }
+}
+
+fn record_state(cx: &mut Context, task: TaskId, state: CopyState) {
+    if cx.state.tasks[&task].copy != Some(state) {
+        cx.record(Some(cx.state.tasks[&task].run), EventKind::CopyRecorded { task, state });
+    }
+}
+
+/// For a fork, the files as they were after the last step that it keeps. `None` if it starts afresh, as it also does
+/// when those steps have applied their changes.
+fn rewound(state: &State, task: &Task) -> Option<CopyState> {
+    let fork = task.fork.as_ref()?;
+    let last_calls = task.step(fork.keep.len() as u32)?.calls.iter().map(|call| &state.calls[call]);
+    if last_calls.filter(|call| call.applies_changes()).any(|call| call.has_effect() && call.succeeded()) {
+        return None;
+    }
+    let source = &state.tasks[&fork.from];
+    source.copy_after(*fork.keep.last()?).or_else(|| rewound(state, source))
+}
+
+/// The task never goes on in the real workspace.
+fn cannot_go_on(cx: &mut Context, id: TaskId, error: &str) {
+    let Some(task) = cx.state.tasks.get(&id) else { return };
+    if task.is_live() {
+        return end::fail(cx, id, FailureCode::Setup, error);
+    }
+    for call in task.open.ready.clone() {
+        inbox::raise_unknown(cx, call, &format!("it could not be run again: {error}"));
+    }
+}
+
+/// The real workspace of a task's run.
+fn real_workspace(cx: &Context, backends: &Backends, task: TaskId) -> Result<Workspace, String> {
+    let workspace = backends.executor.workspace.as_ref().ok_or("the workspace cannot be opened")?;
+    workspace.with_root(cx.state.own_workspace(task))
+}
+
+fn workspace_path(cx: &Context, backends: &Backends, task: TaskId) -> Result<PathBuf, String> {
+    Ok(real_workspace(cx, backends, task)?.path().into())
+}

@@ -1,0 +1,45 @@
+//! How the gate judges work in a private copy, and the call that takes its changes back.
+
+use serde_json::json;
+
+use super::{Gate, PolicyMatch, ToolKind, bundled_tool, denial};
+use crate::{
+    protocol::*,
+    sandbox::can_enforce_read_only,
+    shell::SHELL_TOOL,
+    state::{Call, State},
+};
+
+pub enum ChangesDecision {
+    Refuse(String),
+    Ask { reason: String, needs_person: bool },
+    Run,
+}
+
+impl Gate {
+    /// Whether the call can affect nothing but a private copy, so that it needs no rule.
+    pub(super) fn stays_in_copy(&self, state: &State, call: &Call, tool: &ToolKind) -> bool {
+        matches!(tool, ToolKind::Mcp(tool) if !tool.open_world)
+            && bundled_tool(&call.tool).is_some()
+            && state.copy_for(call).is_some()
+            && (&*call.tool != SHELL_TOOL || can_enforce_read_only())
+    }
+
+    /// Rules see the changed files as the argument `path`.
+    pub fn authorize_changes(&mut self, state: &State, call: &Call, changes: &ProposedChanges) -> ChangesDecision {
+        let rule = self.apply_policy(state, call, &json!({"path": changes.paths})).ok();
+        // A call that has started was cut short by a crash. It finishes what was permitted, and cannot apply twice.
+        let by_person = call.approval.as_ref().map(|approval| approval.by_person).or(call.writes.then_some(true));
+        let reason = match (rule, &changes.protected) {
+            (Some(PolicyMatch { action: Action::Deny, reason }), _) => return ChangesDecision::Refuse(denial(&reason)),
+            (_, Some(reason)) if by_person != Some(true) => {
+                return ChangesDecision::Ask { reason: reason.clone(), needs_person: true };
+            }
+            _ if by_person.is_some() || state.copy_for(call).is_some() => return ChangesDecision::Run,
+            (Some(PolicyMatch { action: Action::Ask, reason }), _) => reason,
+            (None, _) if call.undoes.is_none() => "it changes the real workspace".into(),
+            _ => return ChangesDecision::Run,
+        };
+        ChangesDecision::Ask { reason, needs_person: false }
+    }
+}

@@ -1,0 +1,93 @@
+//! Mounts a folder or an overlay at another folder's path, in namespaces that commands then join.
+
+use std::{
+    ffi::{CStr, CString},
+    fs::File,
+    io,
+    os::{
+        fd::AsFd,
+        unix::{ffi::OsStrExt, process::CommandExt},
+    },
+    path::Path,
+    process::{Child, Command, Stdio},
+};
+
+use rustix::{
+    mount::{MountFlags, MountPropagationFlags, mount, mount_bind_recursive, mount_change},
+    thread::{LinkNameSpaceType, move_into_link_name_space},
+};
+
+use super::{before_exec, mounts::MountPlan};
+use crate::sandbox::FolderView;
+
+/// An idle process holds the namespaces. It ends when this is dropped, or when our process ends and closes its input.
+pub struct MountedView {
+    pub view: FolderView,
+    holder: Child,
+}
+
+impl MountedView {
+    /// The paths in `options` are relative to `folder`.
+    pub fn overlay(folder: &Path, options: &'static CStr, shown_at: &Path) -> io::Result<Self> {
+        let holder = hold(folder, shown_at, move |at| mount(c"overlay", at, c"overlay", MountFlags::empty(), options))?;
+        let files =
+            Path::new(&format!("/proc/{}/root", holder.id())).join(shown_at.strip_prefix("/").unwrap_or(shown_at));
+        let mounted =
+            Self { view: FolderView { files, shown_at: shown_at.into(), namespaces_of: Some(holder.id()) }, holder };
+        // Some systems keep us out of another process's root.
+        mounted.view.files.read_dir()?;
+        Ok(mounted)
+    }
+
+    pub fn bind(files: &Path, shown_at: &Path) -> io::Result<Self> {
+        let holder = hold(files, shown_at, |at| mount_bind_recursive(c".", at))?;
+        Ok(Self {
+            view: FolderView { files: files.into(), shown_at: shown_at.into(), namespaces_of: Some(holder.id()) },
+            holder,
+        })
+    }
+}
+
+impl Drop for MountedView {
+    fn drop(&mut self) {
+        _ = self.holder.kill();
+        _ = self.holder.wait();
+    }
+}
+
+fn hold(
+    folder: &Path,
+    shown_at: &Path,
+    mount_at: impl Fn(&CStr) -> rustix::io::Result<()> + Send + Sync + 'static,
+) -> io::Result<Child> {
+    let (plan, target) = (MountPlan::trial(), CString::new(shown_at.as_os_str().as_bytes())?);
+    let mut command = Command::new("/bin/sh");
+    command.args(["-c", "read _"]).env_clear().current_dir(folder).process_group(0);
+    command.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null());
+    before_exec(&mut command, move || {
+        plan.enter_user_namespace()?;
+        mount_change(c"/", MountPropagationFlags::PRIVATE | MountPropagationFlags::REC)?;
+        Ok(mount_at(&target)?)
+    });
+    command.spawn()
+}
+
+/// The namespaces of a view, opened before the fork.
+pub(super) struct ViewNamespaces {
+    user: File,
+    mounts: File,
+}
+
+impl ViewNamespaces {
+    pub fn open(view: Option<&FolderView>) -> io::Result<Option<Self>> {
+        let Some(holder) = view.and_then(|view| view.namespaces_of) else { return Ok(None) };
+        let open = |kind| File::open(format!("/proc/{holder}/ns/{kind}"));
+        Ok(Some(Self { user: open("user")?, mounts: open("mnt")? }))
+    }
+
+    /// Runs in the child, between `fork` and `exec`, before it makes or joins any other namespace.
+    pub fn enter(&self) -> io::Result<()> {
+        move_into_link_name_space(self.user.as_fd(), Some(LinkNameSpaceType::User))?;
+        Ok(move_into_link_name_space(self.mounts.as_fd(), Some(LinkNameSpaceType::Mount))?)
+    }
+}

@@ -1,0 +1,222 @@
+//! Takes a copy's changes back to where it came from: the real workspace, or a parent's copy.
+
+use std::{
+    collections::HashMap,
+    fs, io,
+    path::{Path, PathBuf},
+};
+
+use super::{
+    CopyStore, Patch, git,
+    merge::{merge, unresolved},
+    objects::{Entry, EntryKind, Tree, changed_paths, set_entry},
+    patch::apply_hunks,
+    scan::HashCache,
+    transaction::Transaction,
+};
+use crate::{
+    protocol::{ApplyChoice, CallId, CopyState, TaskId},
+    secrets::Secrets,
+    workspace::{Workspace, locked, protection::approval},
+};
+
+#[derive(Debug, Clone)]
+pub enum ApplyTarget {
+    /// Its path is canonical.
+    Workspace(PathBuf),
+    Copy(TaskId),
+}
+
+pub struct Rebased {
+    pub state: CopyState,
+    pub conflicts: Vec<PathBuf>,
+}
+
+pub struct ApplyRequest {
+    /// A repeat of a call finishes the first attempt, and never applies twice.
+    pub call: CallId,
+    pub state: CopyState,
+    pub target: ApplyTarget,
+    pub choice: ApplyChoice,
+    /// For a commit.
+    pub message: String,
+}
+
+#[derive(Debug, PartialEq)]
+pub enum ApplyOutcome {
+    /// Applying `undo` takes it back.
+    Applied {
+        undo: CopyState,
+    },
+    Committed {
+        branch: String,
+    },
+    /// Nothing was changed, because the target has been edited in the same places.
+    Conflict(Vec<PathBuf>),
+    /// Nothing was changed, because the operator's choice cannot be carried out.
+    BadChoice(String),
+}
+
+impl CopyStore {
+    fn scan_target(
+        &self,
+        caches: &mut HashMap<PathBuf, HashCache>,
+        target: &ApplyTarget,
+        sides: [&Tree; 2],
+    ) -> io::Result<Tree> {
+        let tracked: Tree = sides[1].clone().into_iter().chain(sides[0].clone()).collect();
+        match target {
+            ApplyTarget::Workspace(path) => Ok(self.scan_workspace(caches, path, tracked)?.tree),
+            ApplyTarget::Copy(owner) => {
+                let copy = self.get(*owner)?;
+                copy.track(&tracked);
+                copy.snapshot(&self.objects)
+            }
+        }
+    }
+
+    /// Merges into a copy what has changed in the target since `base`. The target's files become its new base.
+    pub fn rebase(&self, task: TaskId, state: CopyState, target: &ApplyTarget) -> io::Result<Rebased> {
+        let (copy, objects) = (self.get(task)?, &self.objects);
+        let (base, ours) = (objects.load_tree(state.base)?, copy.snapshot(objects)?);
+        let theirs = self.scan_target(&mut locked(&self.workspace_lock), target, [&base, &ours])?;
+        let mut merged = merge(objects, &base, &ours, &theirs)?;
+        merged.conflicts.extend(unresolved(objects, &base, &ours)?);
+        copy.change_to(objects, &ours, &merged.tree)?;
+        let state = CopyState { base: objects.store_tree(&theirs)?, files: objects.store_tree(&merged.tree)? };
+        Ok(Rebased { state, conflicts: merged.conflicts.into_iter().collect() })
+    }
+
+    /// Why a person must approve these changes to the real `workspace`, if one must.
+    pub fn protection(&self, state: CopyState, workspace: &Workspace) -> io::Result<Option<String>> {
+        let (old, new) = (self.objects.load_tree(state.base)?, self.objects.load_tree(state.files)?);
+        let is_link = |path: &Path| {
+            [&old, &new].iter().any(|tree| tree.get(path).is_some_and(|entry| entry.kind == EntryKind::Link))
+        };
+        Ok(changed_paths(&old, &new)
+            .into_iter()
+            .find_map(|path| approval::change_reason(&workspace.root, path, is_link(path))))
+    }
+
+    /// Merges the changes into the target as it is now. An error means that nothing was changed.
+    pub fn apply(&self, request: &ApplyRequest, secrets: &Secrets) -> io::Result<ApplyOutcome> {
+        let (objects, record) = (&self.objects, self.record_of(request.call));
+        let caches = &mut *locked(&self.workspace_lock);
+        let (root, workspace) = match &request.target {
+            ApplyTarget::Workspace(path) => (path.clone(), Some(path.as_path())),
+            ApplyTarget::Copy(owner) => (self.get(*owner)?.view.files.clone(), None),
+        };
+        if let Some(mut earlier) = Transaction::load(&record)
+            && earlier.finish(objects, &root, &record)?.is_empty()
+        {
+            return Ok(ApplyOutcome::Applied { undo: earlier.reversed() });
+        }
+        let base = objects.load_tree(request.state.base)?;
+        let ours = match self.choose(&base, objects.load_tree(request.state.files)?, &request.choice, secrets) {
+            Ok(ours) => ours,
+            Err(error) => return Ok(ApplyOutcome::BadChoice(error)),
+        };
+        if let Some(branch) = &request.choice.branch {
+            let Some(workspace) = workspace else {
+                return Ok(ApplyOutcome::BadChoice("changes that go to a private copy cannot go to a branch".into()));
+            };
+            let patch = Patch::between(objects, &base, &ours, &Secrets::default())?;
+            return Ok(match git::commit_to_branch(workspace, &patch.text, branch, &request.message) {
+                Ok(()) => ApplyOutcome::Committed { branch: branch.clone() },
+                Err(error) => ApplyOutcome::BadChoice(error),
+            });
+        }
+        let theirs = self.scan_target(caches, &request.target, [&base, &ours])?;
+        let merged = merge(objects, &base, &ours, &theirs)?;
+        if !merged.conflicts.is_empty() {
+            return Ok(ApplyOutcome::Conflict(merged.conflicts.into_iter().collect()));
+        }
+        let mut transaction = Transaction::new(objects, workspace, &theirs, &merged.tree)?;
+        transaction.save(&record)?;
+        let conflicts = transaction.finish(objects, &root, &record)?;
+        Ok(if conflicts.is_empty() {
+            ApplyOutcome::Applied { undo: transaction.reversed() }
+        } else {
+            ApplyOutcome::Conflict(conflicts)
+        })
+    }
+
+    /// The files with only the chosen changes.
+    fn choose(&self, base: &Tree, files: Tree, choice: &ApplyChoice, secrets: &Secrets) -> Result<Tree, String> {
+        if choice.files.is_none() && choice.hunks.is_empty() {
+            return Ok(files);
+        }
+        let changed = changed_paths(base, &files);
+        let find = |name: &String| {
+            let found = changed.iter().find(|path| path.to_string_lossy() == **name);
+            found.copied().ok_or_else(|| format!("{name} is not among the changes"))
+        };
+        let mut chosen = base.clone();
+        for (name, hunks) in choice.hunks.iter().filter(|(_, hunks)| !hunks.is_empty()) {
+            let path = find(name)?;
+            let mut entry = files.get(path).copied();
+            // A file that is added or deleted has one hunk, which is all of it.
+            if let (Some(old), Some(new)) = (base.get(path), entry) {
+                let read = |entry: &Entry| self.objects.read(entry.hash).map_err(|error| error.to_string());
+                let (before, after) = (read(old)?, read(&new)?);
+                if secrets.found_in(&before) || secrets.found_in(&after) {
+                    return Err(format!("{name} holds a secret that the patch hides, so it can only be applied whole"));
+                }
+                let text = apply_hunks(&before, &after, hunks).map_err(|error| format!("{name}: {error}"))?;
+                entry = Some(Entry {
+                    hash: self.objects.store(text.as_bytes()).map_err(|error| error.to_string())?,
+                    ..new
+                });
+            }
+            set_entry(&mut chosen, path, entry);
+        }
+        for name in choice.files.iter().flatten() {
+            let path = find(name)?;
+            set_entry(&mut chosen, path, files.get(path).copied());
+        }
+        Ok(chosen)
+    }
+
+    fn records(&self) -> PathBuf {
+        self.state_dir.join("copies/applying")
+    }
+
+    fn record_of(&self, call: CallId) -> PathBuf {
+        self.records().join(call.to_string())
+    }
+
+    pub(super) fn transactions(&self) -> impl Iterator<Item = (PathBuf, Transaction)> + use<> {
+        let records = fs::read_dir(self.records()).into_iter().flatten().flatten();
+        // A record that was never given its name describes no write.
+        let named = records.filter(|record| record.file_name().to_string_lossy().parse::<CallId>().is_ok());
+        named.filter_map(|record| Some((record.path(), Transaction::load(&record.path())?)))
+    }
+
+    /// What takes back the changes of this call, if all of them have been applied.
+    pub fn undo_of(&self, call: CallId) -> Option<CopyState> {
+        Transaction::load(&self.record_of(call)).filter(|transaction| transaction.is_done).map(|done| done.reversed())
+    }
+
+    /// Call it once the journal has the call's result.
+    pub fn forget(&self, call: CallId) {
+        if self.undo_of(call).is_some() {
+            _ = fs::remove_file(self.record_of(call));
+        }
+    }
+
+    /// Finishes, or takes back, the writes to the real workspace that a crash cut short. Returns what went wrong.
+    pub fn recover(&self) -> Vec<String> {
+        let mut errors = Vec::new();
+        for (record, mut transaction) in self.transactions() {
+            if let Some(workspace) = transaction.workspace.clone()
+                && let Err(error) = transaction.finish(&self.objects, workspace.as_ref(), &record)
+            {
+                errors.push(format!(
+                    "Changes that were being applied to {} could not be finished: {error}",
+                    workspace.display()
+                ));
+            }
+        }
+        errors
+    }
+}

@@ -1,0 +1,241 @@
+//! Writes the difference between two versions of files as a patch that `git apply` accepts.
+
+use std::{fmt::Write, io, os::unix::ffi::OsStrExt, path::Path};
+
+use aws_lc_rs::digest;
+use similar::{Algorithm, DiffOp, DiffTag};
+
+use super::{
+    merge::MAX_TEXT_BYTES,
+    objects::{Entry, EntryKind, ObjectStore, Tree, changed_paths},
+};
+use crate::secrets::Secrets;
+
+const CONTEXT_LINES: usize = 3;
+/// With more lines than this between the first change and the last, they are all one hunk.
+const MAX_COMPARED_LINES: usize = 40_000;
+const BASE85: &[u8; 85] = b"0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz!#$%&()*+-;<=>?@^_`{|}~";
+
+#[derive(Default)]
+pub struct Patch {
+    /// Known secrets are redacted.
+    pub text: String,
+    pub paths: Vec<String>,
+    pub added: usize,
+    pub removed: usize,
+}
+
+#[derive(Clone, PartialEq)]
+pub struct FileVersion {
+    pub kind: EntryKind,
+    /// `None` if it is too large to show.
+    pub content: Option<Vec<u8>>,
+}
+
+impl FileVersion {
+    pub fn load(objects: &ObjectStore, entry: &Entry) -> io::Result<Self> {
+        let fits = objects.size(entry.hash)? <= MAX_TEXT_BYTES;
+        Ok(Self { kind: entry.kind, content: fits.then(|| objects.read(entry.hash)).transpose()? })
+    }
+
+    fn mode(&self) -> &'static str {
+        match self.kind {
+            EntryKind::File => "100644",
+            EntryKind::Executable => "100755",
+            EntryKind::Link => "120000",
+        }
+    }
+}
+
+impl Patch {
+    pub fn between(objects: &ObjectStore, old: &Tree, new: &Tree, secrets: &Secrets) -> io::Result<Self> {
+        let mut patch = Self::default();
+        for path in changed_paths(old, new) {
+            let load = |tree: &Tree| tree.get(path).map(|entry| FileVersion::load(objects, entry)).transpose();
+            patch.add(path, load(old)?.as_ref(), load(new)?.as_ref(), secrets);
+        }
+        Ok(patch)
+    }
+
+    pub fn add(&mut self, path: &Path, old: Option<&FileVersion>, new: Option<&FileVersion>, secrets: &Secrets) {
+        self.paths.push(path.to_string_lossy().into_owned());
+        if old.zip(new).is_some_and(|(old, new)| (old.kind == EntryKind::Link) != (new.kind == EntryKind::Link)) {
+            // Git has no other way to turn a file into a link.
+            self.add_section(path, old, None, secrets);
+            self.add_section(path, None, new, secrets);
+        } else {
+            self.add_section(path, old, new, secrets);
+        }
+    }
+
+    fn add_section(&mut self, path: &Path, old: Option<&FileVersion>, new: Option<&FileVersion>, secrets: &Secrets) {
+        let (a, b) = (quoted("a/", path), quoted("b/", path));
+        let mut text = format!("diff --git {a} {b}\n");
+        match (old.map(FileVersion::mode), new.map(FileVersion::mode)) {
+            (None, Some(mode)) => _ = writeln!(text, "new file mode {mode}"),
+            (Some(mode), None) => _ = writeln!(text, "deleted file mode {mode}"),
+            (Some(old), Some(new)) if old != new => _ = writeln!(text, "old mode {old}\nnew mode {new}"),
+            _ => {}
+        }
+        let (a, b) = (old.map_or("/dev/null", |_| &a), new.map_or("/dev/null", |_| &b));
+        let [before, after] = [old, new].map(|file| file.map_or(Some(&[][..]), |file| file.content.as_deref()));
+        match (before, after) {
+            (Some(before), Some(after)) if before == after => {}
+            (Some(before), Some(after)) if let Some((before, after)) = as_text(before).zip(as_text(after)) => {
+                let end = |name: &str| if name.contains(' ') { "\t" } else { "" };
+                _ = writeln!(text, "--- {a}{}\n+++ {b}{}", end(a), end(b));
+                // A secret of several lines cannot be found once each line has its sign, so it is looked for before.
+                let (shown_before, shown_after) = (secrets.redact(before), secrets.redact(after));
+                self.write_hunks(&mut text, &lines(&shown_before), &lines(&shown_after));
+            }
+            (Some(before), Some(after)) if !secrets.found_in(before) && !secrets.found_in(after) => {
+                let ids = (git_id(old.map(|_| before)), git_id(new.map(|_| after)));
+                _ = writeln!(text, "index {}..{}\nGIT binary patch", ids.0, ids.1);
+                write_binary(&mut text, after);
+            }
+            _ => _ = writeln!(text, "Binary files {a} and {b} differ"),
+        }
+        self.text += &secrets.redact(&text);
+    }
+
+    fn write_hunks(&mut self, text: &mut String, old: &[&str], new: &[&str]) {
+        for hunk in hunks(old, new) {
+            let old_count: usize = hunk.iter().map(|op| op.old_range().len()).sum();
+            let new_count: usize = hunk.iter().map(|op| op.new_range().len()).sum();
+            // An empty range is named by the line before it.
+            let range = |start: usize, count: usize| format!("{},{count}", start + usize::from(count > 0));
+            let (from, to) = (range(hunk[0].old_range().start, old_count), range(hunk[0].new_range().start, new_count));
+            _ = writeln!(text, "@@ -{from} +{to} @@");
+            for op in hunk {
+                if op.tag() == DiffTag::Equal {
+                    write_lines(text, ' ', &old[op.old_range()]);
+                } else {
+                    write_lines(text, '-', &old[op.old_range()]);
+                    write_lines(text, '+', &new[op.new_range()]);
+                    self.removed += op.old_range().len();
+                    self.added += op.new_range().len();
+                }
+            }
+        }
+    }
+}
+
+/// `old` with only the chosen hunks, which are numbered from 1, of its change to `new`.
+pub fn apply_hunks(old: &[u8], new: &[u8], chosen: &[usize]) -> Result<String, String> {
+    let (old, new) = as_text(old).zip(as_text(new)).ok_or("it is not text, so it has no hunks")?;
+    let (old, new) = (lines(old), lines(new));
+    let hunks = hunks(&old, &new);
+    if let Some(number) = chosen.iter().find(|number| !(1..=hunks.len()).contains(*number)) {
+        return Err(format!("it has no hunk {number}; its hunks are 1 to {}", hunks.len()));
+    }
+    let (mut text, mut next) = (String::new(), 0);
+    for (hunk, _) in hunks.iter().zip(1..).filter(|(_, number)| chosen.contains(number)) {
+        text += &old[next..hunk[0].old_range().start].concat();
+        next = hunk[0].old_range().start;
+        for op in hunk {
+            text += &new[op.new_range()].concat();
+            next += op.old_range().len();
+        }
+    }
+    Ok(text + &old[next..].concat())
+}
+
+fn as_text(bytes: &[u8]) -> Option<&str> {
+    str::from_utf8(bytes).ok().filter(|text| !text.contains('\0'))
+}
+
+fn lines(text: &str) -> Vec<&str> {
+    text.split_inclusive('\n').collect()
+}
+
+/// It has no time limit, because the operator's choice of hunks must mean the same when they are found again.
+fn hunks(old: &[&str], new: &[&str]) -> Vec<Vec<DiffOp>> {
+    let start = old.iter().zip(new).take_while(|(a, b)| a == b).count();
+    let end = old[start..].iter().rev().zip(new[start..].iter().rev()).take_while(|(a, b)| a == b).count();
+    let (old_len, new_len) = (old.len() - start - end, new.len() - start - end);
+    let mut ops = if old_len + new_len > MAX_COMPARED_LINES {
+        vec![
+            DiffOp::Equal { old_index: 0, new_index: 0, len: start },
+            DiffOp::Replace { old_index: start, old_len, new_index: start, new_len },
+            DiffOp::Equal { old_index: start + old_len, new_index: start + new_len, len: end },
+        ]
+    } else {
+        similar::capture_diff_slices(Algorithm::Myers, old, new)
+    };
+    ops.retain(|op| !op.old_range().is_empty() || !op.new_range().is_empty());
+    // The library does not always keep the position on the side that an operation leaves alone.
+    let (mut old_index, mut new_index) = (0, 0);
+    for op in &mut ops {
+        let (old_len, new_len) = (op.old_range().len(), op.new_range().len());
+        if op.tag() != DiffTag::Equal {
+            *op = DiffOp::Replace { old_index, old_len, new_index, new_len };
+        }
+        (old_index, new_index) = (old_index + old_len, new_index + new_len);
+    }
+    similar::group_diff_ops(ops, CONTEXT_LINES)
+}
+
+fn write_lines(text: &mut String, sign: char, lines: &[&str]) {
+    for line in lines {
+        text.push(sign);
+        *text += line;
+        if !line.ends_with('\n') {
+            *text += "\n\\ No newline at end of file\n";
+        }
+    }
+}
+
+/// The path as Git writes it: in quotes and with octal escapes, if it has unusual bytes.
+fn quoted(prefix: &str, path: &Path) -> String {
+    if let Some(plain) = path.to_str().filter(|path| !path.contains(|c: char| c.is_control() || "\"\\".contains(c))) {
+        return format!("{prefix}{plain}");
+    }
+    let mut text = format!("\"{prefix}");
+    for &byte in path.as_os_str().as_bytes() {
+        match byte {
+            b' '..=b'~' if !b"\"\\".contains(&byte) => text.push(byte.into()),
+            _ => _ = write!(text, "\\{byte:03o}"),
+        }
+    }
+    text + "\""
+}
+
+/// Git applies a binary patch only if it names the whole ids of both versions.
+fn git_id(content: Option<&[u8]>) -> String {
+    let Some(content) = content else { return "0".repeat(40) };
+    let mut context = digest::Context::new(&digest::SHA1_FOR_LEGACY_USE_ONLY);
+    context.update(format!("blob {}\0", content.len()).as_bytes());
+    context.update(content);
+    context.finish().as_ref().iter().map(|byte| format!("{byte:02x}")).collect()
+}
+
+/// Git wants the content as a zlib stream in Base85. The stream's blocks are stored, not compressed.
+fn write_binary(text: &mut String, content: &[u8]) {
+    let mut stream = vec![0x78, 0x01];
+    for block in content.chunks(u16::MAX.into()) {
+        let length = block.len() as u16;
+        stream.push(0);
+        stream.extend([length.to_le_bytes(), (!length).to_le_bytes()].concat());
+        stream.extend(block);
+    }
+    stream.extend([1, 0, 0, 0xff, 0xff]);
+    let (mut low, mut high) = (1, 0);
+    for byte in content {
+        low = (low + u32::from(*byte)) % 65521;
+        high = (high + low) % 65521;
+    }
+    stream.extend((high << 16 | low).to_be_bytes());
+    _ = writeln!(text, "literal {}", content.len());
+    for line in stream.chunks(52) {
+        let length = line.len() as u8;
+        text.push(char::from(if length <= 26 { b'A' + length - 1 } else { b'a' + length - 27 }));
+        for group in line.chunks(4) {
+            let mut word = [0; 4];
+            word[..group.len()].copy_from_slice(group);
+            let word = u32::from_be_bytes(word);
+            text.extend((0..5).rev().map(|place| char::from(BASE85[(word / 85_u32.pow(place) % 85) as usize])));
+        }
+        text.push('\n');
+    }
+    text.push('\n');
+}
