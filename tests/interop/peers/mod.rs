@@ -1,5 +1,7 @@
 //! Google's ADK, FastMCP, and the JavaScript SDKs of A2A and MCP, as real peers. Every model is scripted.
 
+mod model_sdks;
+
 use std::process::Command;
 
 use serde_json::json;
