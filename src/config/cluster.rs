@@ -38,6 +38,10 @@ pub struct Cluster {
     pub notes: Option<NotesConfig>,
     pub entry: String,
     pub agents: IndexMap<String, Arc<Agent>>,
+    /// By agent: the only commands that its shell runs, where its file lists tools such as `Bash(git:*)`.
+    pub shell_commands: BTreeMap<String, Vec<String>>,
+    /// By name, without the slash.
+    pub commands: IndexMap<String, PromptCommand>,
     pub policy: Vec<RuleMatcher>,
     /// By tool name: the call that undoes a call to that tool.
     pub undo: IndexMap<String, Compensation>,
@@ -51,7 +55,7 @@ pub struct Cluster {
     pub stamps: Vec<Option<FileStamp>>,
     /// Each variable that its settings refer to, after the keys that lead to the setting.
     pub variables: BTreeSet<(Vec<String>, String)>,
-    /// What was left out of agent files, and why.
+    /// What was left out of imported files, and why.
     pub warnings: Vec<String>,
 }
 
@@ -133,6 +137,8 @@ pub(super) struct ClusterFile {
     skill_grants: IndexMap<String, SkillGrant>,
     /// Folders of agents written as Markdown files.
     agent_dirs: Vec<PathBuf>,
+    /// Folders of prompts that are used as `/name arguments`; by default `.claude/commands`.
+    command_dirs: Option<Vec<PathBuf>>,
     /// Any key of an agent but `flow`, `route` and `a2a`, for the agents that do not set it.
     agent_defaults: AgentEntry,
     /// Limits for each run.
@@ -179,6 +185,16 @@ impl Cluster {
         let source = YamlSource::new(path, text.into());
         let file = ClusterFile { mcp_config: Vec::new(), agent_dirs: Vec::new(), ..source.parse().ok()? };
         Some(Self::build(ProcessRole::Engine, path.into(), file, &source, secrets))
+    }
+
+    /// What `text` would define at `path`, whose folder is canonical, with the errors that it would have.
+    pub fn from_text(path: &Path, text: &str, secrets: &Secrets) -> (Self, Vec<Diagnostic>) {
+        let source = YamlSource::new(path, text.into());
+        let cluster = match source.parse() {
+            Ok(file) => Self::build(ProcessRole::Engine, path.into(), file, &source, secrets),
+            Err(error) => return (Self::default(), vec![error]),
+        };
+        (cluster, source.finish(()).err().map(|errors| errors.0).unwrap_or_default())
     }
 
     /// Records its errors in `source`.
@@ -229,19 +245,22 @@ impl Cluster {
             fleet: file.fleet,
             monitoring: file.monitoring,
             on_terminal_lost: file.on_terminal_lost,
-            sources: [vec![canonical.clone()], imported].concat(),
+            sources: [vec![canonical.clone()], imported.files].concat(),
+            warnings: imported.notes,
             file: canonical,
             ..Self::default()
         };
         for grant in cluster.skill_grants.values() {
             grant.register_secrets(secrets);
         }
-        add_agent_files(&mut cluster, source, &file.agent_dirs, &mut file.agents);
+        add_agent_files(&mut cluster, source, &file.agent_dirs, &mut file.agents, &file.agent_defaults);
+        cluster.load_commands(file.command_dirs, source);
         cluster.entry = file.entry.or_else(|| file.agents.keys().next().cloned()).unwrap_or_default();
         file.agent_defaults.check_as_defaults(source);
         for (name, entry) in &mut file.agents {
             cluster.add_agent(name, entry, &file.agent_defaults, &expander);
         }
+        cluster.expand_subagents(source);
         for (name, entry) in &file.agents {
             cluster.check_agent(name, entry, &expander);
         }
@@ -255,6 +274,7 @@ impl Cluster {
             cluster.resolve_fleet_agents(raw, source);
         }
         cluster.check_missing(role, &expander);
+        cluster.load_memory_imports();
         let memories = cluster.agents.values().flat_map(|agent| agent.memory.iter().flatten());
         let memories: Vec<PathBuf> =
             memories.filter_map(|file| cluster.resolve_path(file).canonicalize().ok()).collect();

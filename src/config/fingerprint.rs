@@ -55,6 +55,12 @@ impl Fingerprint {
         for (name, server) in &cluster.servers {
             add(&format!("server {name}"), json!(server));
         }
+        for (name, patterns) in &cluster.shell_commands {
+            add(&format!("shell commands of {name}"), whole(json!(patterns)));
+        }
+        for (name, command) in &cluster.commands {
+            add(&format!("command /{name}"), whole(json!(command)));
+        }
         for (tool, call) in &cluster.undo {
             add(&format!("undo of {tool}"), json!(call));
         }

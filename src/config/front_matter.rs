@@ -1,10 +1,27 @@
 //! Markdown that starts with YAML between `---` lines, read as leniently as the tools that people write it for.
 
+use std::path::{Path, PathBuf};
+
 use serde_json::{Map, Value};
 
 use super::yaml_options;
 
+const MAX_DEPTH: usize = 6;
 const MAX_FRONT_MATTER_BYTES: usize = 64 << 10;
+/// Words that start a line of an example in a description, where YAML sees a key.
+const DIALOGUE_WORDS: [&str; 11] = [
+    "user",
+    "assistant",
+    "human",
+    "User",
+    "Assistant",
+    "Human",
+    "Context",
+    "Example",
+    "Examples",
+    "Commentary",
+    "Note",
+];
 
 pub struct FrontMatter<'a> {
     /// Keys are in lower case, with `_` in place of `-`.
@@ -22,11 +39,21 @@ impl<'a> FrontMatter<'a> {
             return Err("its front matter is larger than 64 KiB".into());
         }
         let mut invalid_keys = Vec::new();
-        let fields = parse_mapping(yaml).unwrap_or_else(|| {
-            entries(yaml).flat_map(|entry| parse_entry_leniently(&entry, &mut invalid_keys)).collect()
+        let entries = entries(yaml);
+        let whole = if entries.iter().any(|entry| entry.has_dialogue) { None } else { parse_mapping(yaml) };
+        let fields = whole.unwrap_or_else(|| {
+            entries.iter().flat_map(|entry| parse_entry_leniently(entry, &mut invalid_keys)).collect()
         });
         let fields = fields.into_iter().map(|(key, value)| (key.to_lowercase().replace('-', "_"), value));
         Ok(Self { fields: fields.collect(), invalid_keys, body: body.trim(), yaml })
+    }
+
+    /// For a file that need not have front matter.
+    pub fn parse_optional(text: &'a str) -> Result<Self, String> {
+        if text.trim_start().lines().next().is_some_and(|line| line.trim_end() == "---") {
+            return Self::parse(text);
+        }
+        Ok(Self { fields: Map::new(), invalid_keys: Vec::new(), body: text.trim(), yaml: "" })
     }
 
     /// Also looks under `metadata`, where the Agent Skills format puts a client's own keys.
@@ -95,26 +122,45 @@ fn parse_mapping(yaml: &str) -> Option<Map<String, Value>> {
     serde_saphyr::from_str_with_options(yaml, options).ok()
 }
 
-/// Each top-level key, with the lines that follow it.
-fn entries(yaml: &str) -> impl Iterator<Item = String> {
-    let is_key = |key: &str| {
-        key.starts_with(char::is_alphabetic) && key.chars().all(|c| c.is_alphanumeric() || "_-".contains(c))
-    };
-    let mut lines = yaml.lines().filter(|line| !line.starts_with('#')).peekable();
-    std::iter::from_fn(move || {
-        let mut entry = lines.next()?.to_owned();
-        while let Some(line) =
-            lines.next_if(|line| !line.split_once(':').is_some_and(|(key, _)| is_key(key.trim_end())))
-        {
-            entry.extend(["\n", line]);
-        }
-        Some(entry)
-    })
+/// A top-level key, with the lines that follow it.
+struct Entry {
+    text: String,
+    /// It is a description with lines such as `user: …` in it.
+    has_dialogue: bool,
 }
 
-fn parse_entry_leniently(entry: &str, invalid_keys: &mut Vec<String>) -> Map<String, Value> {
-    parse_mapping(entry).or_else(|| parse_mapping(&entry.replace("\n\t", "\n  "))).unwrap_or_else(|| {
-        let Some((key, text)) = entry.split_once(':') else { return Map::new() };
+fn entries(yaml: &str) -> Vec<Entry> {
+    let is_key = |key: &&str| {
+        key.starts_with(char::is_alphabetic) && key.chars().all(|c| c.is_alphanumeric() || "_-".contains(c))
+    };
+    let lines: Vec<&str> = yaml.lines().filter(|line| !line.starts_with('#')).collect();
+    let last_example_end = lines.iter().rposition(|line| line.contains("</example>")).unwrap_or(0);
+    let (mut entries, mut in_description, mut in_example) = (Vec::<Entry>::new(), false, false);
+    for (index, line) in lines.into_iter().enumerate() {
+        let key = line.split_once(':').map(|(key, _)| key.trim_end()).filter(is_key);
+        let is_dialogue = in_description
+            && key.is_some_and(|key| DIALOGUE_WORDS.contains(&key) || (in_example && index <= last_example_end));
+        match entries.last_mut() {
+            Some(entry) if key.is_none() || is_dialogue => {
+                entry.text.extend(["\n", line]);
+                entry.has_dialogue |= is_dialogue;
+            }
+            _ => {
+                in_description = key.is_some_and(|key| key.eq_ignore_ascii_case("description"));
+                entries.push(Entry { text: line.into(), has_dialogue: false });
+            }
+        }
+        if line.contains("example>") {
+            in_example = line.rfind("<example>") > line.rfind("</example>");
+        }
+    }
+    entries
+}
+
+fn parse_entry_leniently(entry: &Entry, invalid_keys: &mut Vec<String>) -> Map<String, Value> {
+    let parsed = parse_mapping(&entry.text).or_else(|| parse_mapping(&entry.text.replace("\n\t", "\n  ")));
+    parsed.filter(|fields| !entry.has_dialogue || fields.len() == 1).unwrap_or_else(|| {
+        let Some((key, text)) = entry.text.split_once(':') else { return Map::new() };
         invalid_keys.push(key.trim().into());
         Map::from_iter([(key.trim().into(), text.trim().into())])
     })
@@ -135,4 +181,20 @@ fn to_plain_text(value: &Value) -> String {
 /// Makes a name usable for an agent, a tool or a folder, by joining its allowed parts with `-`.
 pub fn slug(name: &str, allowed: impl Fn(char) -> bool) -> String {
     name.split(|c| !allowed(c)).filter(|word| !word.is_empty()).collect::<Vec<_>>().join("-")
+}
+
+/// The Markdown files below a folder, by name.
+pub(super) fn markdown_files(folder: &Path, warnings: &mut Vec<String>) -> Vec<PathBuf> {
+    let mut walk = ignore::WalkBuilder::new(folder);
+    walk.standard_filters(false).hidden(true).follow_links(true).max_depth(Some(MAX_DEPTH)).sort_by_file_name(Ord::cmp);
+    let mut files = Vec::new();
+    for entry in walk.build() {
+        match entry {
+            Ok(entry) if entry.file_type().is_some_and(|kind| kind.is_file()) => files.push(entry.into_path()),
+            Ok(_) => {}
+            Err(error) => warnings.push(format!("skipped: {error}")),
+        }
+    }
+    files.retain(|path| path.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("md")));
+    files
 }

@@ -82,7 +82,8 @@ pub fn useful_to(
     agent: &Agent,
     searched: Option<&str>,
 ) -> impl Iterator<Item = (BuiltinTool, ToolSpec)> {
-    let has_peers = !agent.peers.patterns().is_empty();
+    // Sub-agents that are too many to list are found as peers are.
+    let has_peers = !agent.peers.patterns().is_empty() || cluster.searches_subagents(agent);
     let subscriptions = cluster.agents.values().flat_map(|other| &other.on);
     let topics = Vec::from_iter(
         subscriptions

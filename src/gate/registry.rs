@@ -10,6 +10,7 @@ use crate::{
     config::{Agent, Cluster, CompiledSchema, WORKSPACE},
     mcp::{McpHost, ToolDef},
     protocol::ToolSpec,
+    shell::{CommandLine, CommandPattern, SHELL_TOOL},
     skills::{AgentSkills, SkillAction},
     workspace::RESTORE,
 };
@@ -25,6 +26,8 @@ pub struct ToolRegistry {
 pub struct RegisteredTool {
     pub kind: ToolKind,
     pub visibility: Visibility,
+    /// For the shell, the only commands that the agent may run.
+    commands: Option<Vec<String>>,
     schema: OnceLock<Option<CompiledSchema>>,
 }
 
@@ -57,6 +60,9 @@ pub async fn tool_lists(host: &McpHost, agent: &Agent) -> Result<ToolLists, Stri
 impl ToolRegistry {
     pub fn new(cluster: &Cluster, agent: &Agent, catalogues: &ToolLists, skills: Option<AgentSkills>) -> Self {
         let mut served = Self::of_servers(agent, catalogues);
+        if let Some(shell) = served.tools.get_mut(SHELL_TOOL) {
+            shell.commands = cluster.shell_commands.get(&*agent.name).cloned();
+        }
         let searched = (served.listed().count() > agent.max_tools).then(|| agent.mcp_servers.join(", "));
         for tool in served.tools.values_mut().filter(|tool| searched.is_some() && tool.visibility == Visibility::Listed)
         {
@@ -105,7 +111,10 @@ impl ToolRegistry {
     pub fn with_driver_tools(mut self, specs: Vec<ToolSpec>) -> Self {
         for spec in specs {
             let (name, kind) = (spec.name.clone(), ToolKind::Driver(spec.into()));
-            self.tools.insert(name, RegisteredTool { kind, visibility: Visibility::Listed, schema: OnceLock::new() });
+            self.tools.insert(
+                name,
+                RegisteredTool { kind, visibility: Visibility::Listed, commands: None, schema: OnceLock::new() },
+            );
         }
         self
     }
@@ -160,9 +169,25 @@ fn index(agent: &Agent, tools: impl Iterator<Item = (ToolKind, Visibility)>) -> 
     let is_review = |route: &ToolKind| matches!(route, ToolKind::Builtin(BuiltinTool::Review, _));
     let kept = tools.filter(|(route, _)| is_review(route) || !agent.deny_tools.matches(&route.spec().name));
     kept.map(|(route, reach)| {
-        (route.spec().name.clone(), RegisteredTool { kind: route, visibility: reach, schema: OnceLock::new() })
+        (
+            route.spec().name.clone(),
+            RegisteredTool { kind: route, visibility: reach, commands: None, schema: OnceLock::new() },
+        )
     })
     .collect()
+}
+
+/// Refuses a shell line unless each of its commands fits one of the patterns.
+fn check_commands(listed: &[String], line: &str) -> Result<(), String> {
+    let line = CommandLine::parse(line);
+    let patterns: Vec<_> = listed.iter().filter_map(|pattern| CommandPattern::new(pattern).ok()).collect();
+    let fits = line.commands.iter().all(|command| patterns.iter().any(|pattern| pattern.matches_strictly(command)));
+    let only = format!("this agent may run only these commands: {}", listed.join(", "));
+    match line.hazard {
+        Some(hazard) => Err(format!("{hazard}, and {only}")),
+        None if fits => Ok(()),
+        None => Err(only),
+    }
 }
 
 impl ToolKind {
@@ -177,6 +202,9 @@ impl ToolKind {
 impl RegisteredTool {
     /// A schema that cannot be compiled checks nothing; its server still does.
     pub fn validate(&self, arguments: &Value) -> Result<(), String> {
+        if let (Some(commands), Some(line)) = (&self.commands, arguments["command"].as_str()) {
+            check_commands(commands, line)?;
+        }
         let compile = || {
             let unchecked =
                 |error: &String| tracing::warn!(tool = self.kind.spec().name, error, "its schema is not checked");

@@ -16,7 +16,7 @@ use super::{
     version::{self, split_pin},
 };
 use crate::{
-    config::{Agent, Cluster, Globs, suggest},
+    config::{Agent, Cluster, Globs, read_text, suggest},
     protocol::{SkillInfo, SkillLayer},
 };
 
@@ -72,6 +72,7 @@ impl SkillLibrary {
         }
         search.add_bundled();
         search.skipped.extend(named.filter_map(|root| missing(root, SkillLayer::Project)));
+        qualify_namesakes(&mut search.skills);
         let shared = rank(search.skills.drain(..).map(Arc::new));
 
         let (mut private, mut searches) = (IndexMap::new(), vec![search]);
@@ -82,6 +83,7 @@ impl SkillLibrary {
                 let mut search = SkillDiscovery::default();
                 search.search(&root, SkillLayer::Agent);
                 search.skipped.extend(missing(root.clone(), SkillLayer::Agent));
+                qualify_namesakes(&mut search.skills);
                 let skills = search.skills.drain(..).map(Arc::new).collect();
                 searches.push(search);
                 roots.push(root);
@@ -244,6 +246,30 @@ impl SkillLibrary {
             Some(skipped) => format!("but {} was skipped: {}", skipped.path.display(), skipped.reason),
             None => format!("which was not found; {}", suggest(name, self.shared.keys())),
         }
+    }
+}
+
+/// Where nothing but the order of the search decides between different skills of one name, each later one is renamed
+/// to `FOLDER:name`, so that all can be reached. A copy of a skill keeps its name, and is shadowed.
+fn qualify_namesakes(skills: &mut [Skill]) {
+    let mut firsts = HashMap::new();
+    for skill in skills {
+        let key = |name: &str| (name.to_lowercase(), skill.layer.as_str(), skill.priority, skill.version.clone());
+        let Some(first): Option<PathBuf> = firsts.get(&key(&skill.name)).cloned() else {
+            firsts.insert(key(&skill.name), skill.path.clone());
+            continue;
+        };
+        if read_text(&first).ok() == read_text(&skill.path).ok() {
+            continue;
+        }
+        // The nearest folder that tells it from the first.
+        let folders = skill.path.iter().rev().skip(1).filter(|folder| !first.iter().any(|other| other == *folder));
+        let mut names =
+            folders.map(|folder| format!("{}:{}", folder.to_string_lossy().trim_start_matches('.'), skill.name));
+        let Some(name) = names.find(|name| !firsts.contains_key(&key(name))) else { continue };
+        firsts.insert(key(&name), skill.path.clone());
+        skill.warnings.push(format!("it is called `{name}`, since {} is also named `{}`", first.display(), skill.name));
+        skill.name = name;
     }
 }
 

@@ -59,7 +59,9 @@ impl CheckArgs {
         findings.extend(check_journal(&folder));
         let library = SkillLibrary::scan(cluster.clone().into(), SkillDirs::for_user());
         findings.extend(cluster.warnings.iter().cloned().map(CheckResult::Note).chain(check_skills(&library)));
+        findings.extend(check_prompts(&cluster));
         if self.offline {
+            findings.extend(check_server_entries(&cluster, role));
             findings.extend(rule_arguments(&cluster, None));
         } else {
             let executor = Executor::new(cluster.clone().into(), &folder, &secrets);
@@ -99,6 +101,40 @@ fn check_journal(folder: &StateFolder) -> Option<CheckResult> {
         Ok(()) => CheckResult::Ok(format!("journal {}", path.display())),
         Err(error) => CheckResult::Error(error.to_string()),
     })
+}
+
+/// The commands, and what is left out of the memory files.
+fn check_prompts(cluster: &Cluster) -> Vec<CheckResult> {
+    let mut findings = Vec::new();
+    for (name, command) in &cluster.commands {
+        let hint = command.argument_hint.as_ref().map(|hint| format!(" {hint}")).unwrap_or_default();
+        let description = command.description.as_ref().map(|text| format!(": {text}")).unwrap_or_default();
+        findings
+            .push(CheckResult::Ok(crate::protocol::summary_line(&format!("command /{name}{hint}{description}"), 200)));
+    }
+    let (mut lists, mut left_out) = (BTreeSet::new(), BTreeSet::new());
+    for agent in cluster.agents.values().filter(|agent| agent.memory.is_some() && lists.insert(&agent.memory)) {
+        left_out.extend(crate::config::read_memory(cluster, agent, |_| false).1);
+    }
+    findings.extend(left_out.into_iter().map(CheckResult::Note));
+    findings
+}
+
+/// What can be said of the servers without starting them.
+fn check_server_entries(cluster: &Cluster, role: ProcessRole<'_>) -> Vec<CheckResult> {
+    let mut findings = Vec::new();
+    for (name, server) in cluster.servers.iter().filter(|(name, _)| cluster.needs_setting(role, &["mcp_servers", name]))
+    {
+        if let Some(why) = server.import_error.as_deref().or(server.disabled.then_some("its entry says so")) {
+            let disabled = format!("the server `{name}` is disabled: {why}");
+            findings.push(match cluster.agents.values().find(|agent| agent.mcp_servers.contains(name)) {
+                Some(agent) => CheckResult::Error(format!("agent {} needs `{name}`, but {disabled}", agent.name)),
+                None => CheckResult::Note(disabled),
+            });
+        }
+        findings.extend(server.warnings.iter().map(|warning| CheckResult::Note(format!("server {name}: {warning}"))));
+    }
+    findings
 }
 
 fn check_skills(library: &SkillLibrary) -> impl Iterator<Item = CheckResult> {

@@ -1,5 +1,7 @@
 //! `init`: writes an example cluster, and overwrites nothing.
 
+mod adopt;
+
 use std::path::Path;
 
 use clap::builder::PossibleValuesParser;
@@ -29,6 +31,12 @@ impl InitArgs {
                 taken.display()
             )));
         }
+        let mut found = String::new();
+        if self.example.as_deref().is_none_or(|name| name.eq_ignore_ascii_case("starter")) {
+            let adoption = adopt::Adoption::find(&file);
+            example.cluster = adoption.apply(&example.cluster);
+            found = adoption.report();
+        }
         // Another cluster in the folder may have brought it.
         if file.with_file_name(SCHEMA_FILE).symlink_metadata().is_err() {
             example.other_files.push((SCHEMA_FILE.into(), format!("{:#}\n", cluster_schema()).into_bytes().into()));
@@ -40,7 +48,7 @@ impl InitArgs {
         let has_readme = example.other_files.iter().any(|(path, _)| path == Path::new("README.md"));
         let needs = if has_readme { "README.md says what it needs. " } else { "" };
         output::println(&format!(
-            "{written}{needs}Next, try it with `{flightdeck} check`, and open the console with `{flightdeck}`."
+            "{found}{written}{needs}Next, try it with `{flightdeck} check`, and open the console with `{flightdeck}`."
         ))?;
         Ok(CliExit::Done)
     }

@@ -6,13 +6,12 @@ use indexmap::IndexMap;
 use serde_json::{Map, Value, json};
 
 use crate::config::{
-    AgentEntry, Cluster, Diagnostic, FrontMatter, PATH_HINT, WORKSPACE, YamlSource, is_name_char, read_text, slug,
-    suggest,
+    AgentEntry, Cluster, Diagnostic, FrontMatter, PATH_HINT, WORKSPACE, YamlSource, is_name_char, markdown_files,
+    read_text, slug, subagents::is_glob, suggest,
 };
 
-const MAX_DEPTH: usize = 6;
 /// Claude Code's tools, and the bundled ones that do their work.
-const CLAUDE_TOOLS: [(&str, &[&str]); 8] = [
+const CLAUDE_TOOLS: [(&str, &[&str]); 13] = [
     ("Read", &["read_file"]),
     ("LS", &["list_dir"]),
     ("Glob", &["glob", "list_dir"]),
@@ -21,6 +20,25 @@ const CLAUDE_TOOLS: [(&str, &[&str]); 8] = [
     ("Edit", &["edit_file"]),
     ("MultiEdit", &["edit_file"]),
     ("Bash", &["shell"]),
+    ("NotebookRead", &["read_file"]),
+    // These two only go with `Bash`, and our shell does their work.
+    ("BashOutput", &[]),
+    ("KillShell", &[]),
+    ("KillBash", &[]),
+    ("NotebookEdit", &["edit_file"]),
+];
+/// Claude Code's tools whose work a built-in tool does. An agent has those without listing them.
+const CLAUDE_BUILTINS: [(&str, &str); 10] = [
+    ("TodoWrite", "write_todos"),
+    ("TodoRead", "write_todos"),
+    ("TaskCreate", "write_todos"),
+    ("TaskUpdate", "write_todos"),
+    ("TaskList", "write_todos"),
+    ("TaskGet", "write_todos"),
+    ("AskUserQuestion", "ask"),
+    ("Task", "task"),
+    ("Agent", "task"),
+    ("Skill", "load_skill"),
 ];
 /// Denying `Write` denies these too.
 const OTHER_WRITE_TOOLS: [&str; 2] = ["delete_file", "move_file"];
@@ -31,9 +49,10 @@ pub(in crate::config) fn add_agent_files(
     source: &YamlSource,
     folders: &[PathBuf],
     agents: &mut IndexMap<String, AgentEntry>,
+    defaults: &AgentEntry,
 ) {
     let mut found: IndexMap<String, (PathBuf, AgentEntry)> = IndexMap::new();
-    let mut unusable = Vec::new();
+    let (mut unusable, mut narrowed) = (Vec::new(), Vec::new());
     for (index, folder) in folders.iter().enumerate() {
         let Some(folder) = cluster.resolve_path(folder).canonicalize().ok().filter(|folder| folder.is_dir()) else {
             let cause = format!("{} is not a folder", folder.display());
@@ -43,7 +62,8 @@ pub(in crate::config) fn add_agent_files(
         cluster.sources.push(folder.clone());
         for path in markdown_files(&folder, &mut cluster.warnings) {
             cluster.sources.push(path.canonicalize().unwrap_or_else(|_| path.clone()));
-            let mut file = AgentFile { path: &path, cluster, source, warnings: Vec::new() };
+            let mut file =
+                AgentFile { path: &path, cluster, source, defaults, shell_commands: None, warnings: Vec::new() };
             match file.read() {
                 Err(cause) => {
                     file.warnings.push(format!("skipped: {cause}"));
@@ -54,6 +74,10 @@ pub(in crate::config) fn add_agent_files(
                         file.warnings.push(format!("skipped: {} is also named `{name}`", first.display()))
                     }
                     None => {
+                        // The cluster file's own `tools` takes the place of all that the file lists.
+                        if agents.get(&name).is_none_or(|own| own.tools.is_none()) {
+                            narrowed.extend(file.shell_commands.take().map(|patterns| (name.clone(), patterns)));
+                        }
                         found.insert(name, (path.clone(), entry));
                     }
                 },
@@ -62,6 +86,7 @@ pub(in crate::config) fn add_agent_files(
             cluster.warnings.extend(warnings.iter().map(|warning| format!("{}: {warning}", path.display())));
         }
     }
+    cluster.shell_commands.extend(narrowed);
     // An unusable file is an error, not a warning, if the cluster needs its agent.
     for (path, cause) in unusable {
         let stem = path.file_stem().unwrap_or_default().to_string_lossy().into_owned();
@@ -78,27 +103,13 @@ pub(in crate::config) fn add_agent_files(
         for (kind, listed, known) in
             [("agent", &mut entry.subagents, &names), ("server", &mut entry.mcp_servers, &servers)]
         {
-            for missing in listed.iter_mut().flat_map(|listed| listed.extract_if(.., |item| !known.contains(item))) {
+            let is_missing = |item: &mut String| !known.contains(item) && !(kind == "agent" && is_glob(item));
+            for missing in listed.iter_mut().flat_map(|listed| listed.extract_if(.., is_missing)) {
                 report_in_file(source, &path, format!("there is no {kind} `{missing}`"), suggest(&missing, known));
             }
         }
         agents.entry(name).or_default().fill_unset_from(entry);
     }
-}
-
-fn markdown_files(folder: &Path, warnings: &mut Vec<String>) -> Vec<PathBuf> {
-    let mut walk = ignore::WalkBuilder::new(folder);
-    walk.standard_filters(false).hidden(true).follow_links(true).max_depth(Some(MAX_DEPTH)).sort_by_file_name(Ord::cmp);
-    let mut files = Vec::new();
-    for entry in walk.build() {
-        match entry {
-            Ok(entry) if entry.file_type().is_some_and(|kind| kind.is_file()) => files.push(entry.into_path()),
-            Ok(_) => {}
-            Err(error) => warnings.push(format!("skipped: {error}")),
-        }
-    }
-    files.retain(|path| path.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("md")));
-    files
 }
 
 fn report_in_file(source: &YamlSource, path: &Path, cause: String, hint: String) {
@@ -109,6 +120,8 @@ struct AgentFile<'a> {
     path: &'a Path,
     cluster: &'a Cluster,
     source: &'a YamlSource,
+    defaults: &'a AgentEntry,
+    shell_commands: Option<Vec<String>>,
     warnings: Vec<String>,
 }
 
@@ -124,13 +137,24 @@ impl AgentFile<'_> {
             return Err("its `name` has no letters".into());
         }
         let mut keys = Map::new();
-        let mut servers = front.list("mcp_servers").or_else(|| front.list("mcpservers"));
+        let mut servers = self.servers(&front);
         for (key, value) in front.fields.iter().filter(|(_, value)| !value.is_null()) {
             let list = || front.list(key).unwrap_or_default();
             let (key, value) = match key.as_str() {
-                "name" | "description" | "mcp_servers" | "mcpservers" | "color" => continue,
+                "name" | "description" | "mcp_servers" | "mcpservers" => continue,
+                // Claude Code's key of this name says where an agent keeps notes of its own.
+                "memory" if value.is_string() => {
+                    self.warnings.push("`memory` is not used".into());
+                    continue;
+                }
+                "isolation" if value == "worktree" && AgentEntry::KEYS.contains(&"isolation") => {
+                    ("isolation", json!("copy"))
+                }
                 "model" => ("model", json!(self.model(&front.text(key).unwrap_or_default()))),
-                "tools" => ("tools", json!(self.allowed_tools(&list(), servers.get_or_insert_default()))),
+                "tools" => {
+                    self.shell_commands = shell_commands(&list());
+                    ("tools", json!(self.allowed_tools(&list(), servers.get_or_insert_default())))
+                }
                 "disallowedtools" | "disallowed_tools" | "deny_tools" => ("deny_tools", json!(denied_tools(&list()))),
                 "maxturns" => ("max_iterations", value.clone()),
                 "skills" | "subagents" => (key.as_str(), json!(list())),
@@ -163,6 +187,39 @@ impl AgentFile<'_> {
         Ok((name, entry))
     }
 
+    /// The servers that it has apart from those that its `tools` name. `None` leaves them to `agent_defaults`.
+    fn servers(&mut self, front: &FrontMatter) -> Option<Vec<String>> {
+        if let Some(own) = front.list("mcp_servers") {
+            return Some(own);
+        }
+        let mut servers = Vec::new();
+        for name in front.list("mcpservers").unwrap_or_default() {
+            if self.is_usable(&name) {
+                servers.push(name);
+            } else {
+                // An entry that defines a server comes as text, which may hold a key.
+                let name = name.split(':').next().unwrap_or_default();
+                self.warnings.push(format!(
+                    "`{name}` under `mcpServers` is left out: the cluster has no such server that can start"
+                ));
+            }
+        }
+        // In Claude Code, an agent with no `tools` key has all tools.
+        let has_all_tools = front.list("tools").is_none_or(|tools| tools.iter().any(|tool| tool == "*"));
+        if has_all_tools {
+            let inherited = self.defaults.mcp_servers.clone().unwrap_or_else(|| vec![WORKSPACE.into()]);
+            servers.retain(|server| !inherited.contains(server));
+            servers.splice(..0, inherited);
+        }
+        (!servers.is_empty()).then_some(servers)
+    }
+
+    /// Claude Code runs an agent without the tools of a server that cannot start.
+    fn is_usable(&self, server: &str) -> bool {
+        let can_start = |config: &crate::config::ServerConfig| !config.disabled && config.import_error.is_none();
+        server == WORKSPACE || self.cluster.servers.get(server).is_some_and(can_start)
+    }
+
     fn model(&mut self, alias: &str) -> Option<String> {
         let known = self.cluster.models.keys().find(|name| name.eq_ignore_ascii_case(alias));
         if known.is_none() && !alias.eq_ignore_ascii_case("inherit") {
@@ -175,10 +232,13 @@ impl AgentFile<'_> {
     fn allowed_tools(&mut self, listed: &[String], servers: &mut Vec<String>) -> Vec<String> {
         let mut allowed = Vec::new();
         for name in listed {
-            // `Bash(git:*)` finds no match, for the whole shell would be more than the file allows.
-            let mut tools = translate_tool(name);
+            // `shell_commands` narrows the shell. `Edit(docs/**)` finds no match, as the whole tool is more than the file allows.
+            let mut tools = translate_tool(if command_pattern(name).is_some() { "Bash" } else { name });
+            if tools.is_empty() || builtin_for(name).is_some() {
+                continue;
+            }
             tools.retain(|tool| match tool.split_once("__") {
-                Some((server, _)) if self.cluster.has_server(server) => {
+                Some((server, _)) if self.is_usable(server) => {
                     if !servers.iter().any(|own| own == server) {
                         servers.push(server.into());
                     }
@@ -189,6 +249,7 @@ impl AgentFile<'_> {
             if tools.is_empty() {
                 self.warnings.push(format!("the tool `{name}` has no counterpart in this cluster"));
             }
+            tools.retain(|tool| !allowed.contains(tool));
             allowed.extend(tools);
         }
         allowed
@@ -201,11 +262,29 @@ fn denied_tools(listed: &[String]) -> Vec<String> {
         denied.extend(translate_tool(name));
         if name.eq_ignore_ascii_case("Write") {
             denied.extend(OTHER_WRITE_TOOLS.map(|tool| format!("{WORKSPACE}__{tool}")));
-        } else if name == "Task" || name == "Agent" {
-            denied.push("task".into());
         }
+        denied.extend(builtin_for(name).map(String::from));
     }
     denied
+}
+
+fn builtin_for(name: &str) -> Option<&'static str> {
+    CLAUDE_BUILTINS.iter().find(|(theirs, _)| theirs.eq_ignore_ascii_case(name)).map(|(_, ours)| *ours)
+}
+
+/// `git log *` for `Bash(git log:*)`.
+fn command_pattern(tool: &str) -> Option<String> {
+    let (name, rest) = tool.split_once('(')?;
+    let pattern = rest.strip_suffix(')')?.trim();
+    let pattern = pattern.strip_suffix(":*").map_or_else(|| pattern.into(), |start| format!("{start} *"));
+    name.trim().eq_ignore_ascii_case("Bash").then_some(pattern)
+}
+
+/// `None` if the tools have the whole shell, or none of it.
+fn shell_commands(tools: &[String]) -> Option<Vec<String>> {
+    let patterns: Vec<String> = tools.iter().filter_map(|tool| command_pattern(tool)).collect();
+    let has_whole_shell = tools.iter().chain(&patterns).any(|tool| tool.eq_ignore_ascii_case("Bash") || tool == "*");
+    (!patterns.is_empty() && !has_whole_shell).then_some(patterns)
 }
 
 fn translate_tool(name: &str) -> Vec<String> {

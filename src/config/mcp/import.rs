@@ -1,4 +1,4 @@
-//! `mcp_config`: the server lists of Claude, Cursor, VS Code, Cline, Windsurf and Gemini CLI, read as they are.
+//! `mcp_config`: the server lists of Claude, Cursor, VS Code, Cline, Windsurf, Gemini CLI, Codex, OpenCode and Zed, read as they are.
 
 use std::{
     collections::BTreeMap,
@@ -10,26 +10,44 @@ use indexmap::IndexMap;
 use regex::{Captures, Regex};
 use serde_json::{Map, Value};
 
-use super::restrictions::ImportRestrictions;
+use super::{dialects, restrictions::ImportRestrictions};
 use crate::{config::*, secrets::is_secret_name};
 
-/// Resolves the cluster's own servers and adds those of `files`. Returns the files that were read.
+/// The keys of an entry that are read, and those of a file that hold servers or restrict them.
+#[rustfmt::skip]
+const ENTRY_KEYS: &[&str] = &[
+    "command", "args", "env", "envFile", "cwd", "url", "httpUrl", "serverUrl", "headers", "type", "transportType", "oauth", "auth",
+    "disabled", "enabled", "tools", "includeTools", "enabledTools", "excludeTools", "disabledTools", "timeout", "timeoutSeconds",
+    "sandboxEnabled",
+];
+const FILE_KEYS: &[&str] = &["$schema", "mcpServers", "servers", "mcp", "inputs", "projects", "permissions"];
+const MAX_KEYS_NAMED: usize = 30;
+
+#[derive(Default)]
+pub(in crate::config) struct ImportedLists {
+    /// The files that were read.
+    pub files: Vec<PathBuf>,
+    /// What they hold that is not used.
+    pub notes: Vec<String>,
+}
+
+/// Resolves the cluster's own servers and adds those of `files`.
 pub(in crate::config) fn load_servers(
     servers: &mut IndexMap<String, ServerConfig>,
     files: Vec<String>,
     folder: &Path,
     expander: &EnvExpander,
-) -> Vec<PathBuf> {
-    let (mut imported, mut sources) = (IndexMap::<String, ServerConfig>::new(), Vec::new());
+) -> ImportedLists {
+    let (mut imported, mut lists) = (IndexMap::<String, ServerConfig>::new(), ImportedLists::default());
     for (index, mut file) in files.into_iter().enumerate() {
         let keys = ["mcp_config", &index.to_string()];
         if !expander.expand(&keys, &mut file) {
             continue;
         }
         let path = folder.join(expand_home(&file));
-        sources.push(path.canonicalize().unwrap_or_else(|_| path.clone()));
+        lists.files.push(path.canonicalize().unwrap_or_else(|_| path.clone()));
         let found = match read_text(&path) {
-            Ok(text) => read_server_list(&path, &text, folder, expander, &mut sources),
+            Ok(text) => read_server_list(&path, &text, folder, expander, &mut lists),
             Err(error) => {
                 let cause = format!("cannot read {}: {error}", path.display());
                 expander.source.report(&keys, cause, PATH_HINT);
@@ -57,7 +75,7 @@ pub(in crate::config) fn load_servers(
         }
     }
     servers.extend(imported);
-    sources
+    lists
 }
 
 /// An entry with no `command` or `url` adds its settings to the imported one of its name.
@@ -100,9 +118,40 @@ struct ServerListFile<'a> {
     project: &'a Path,
     /// Gemini CLI alone expands `$VAR` inside text, and counts time in milliseconds.
     gemini: bool,
+    /// In Codex's, OpenCode's and Zed's files, `$` has no meaning.
+    is_translated: bool,
     expander: &'a EnvExpander<'a>,
     /// The name that the entry being read has in the cluster.
     server: &'a str,
+}
+
+/// An error does not quote its line, since these files often hold passwords.
+fn parse(path: &Path, text: &str, is_toml: bool) -> Result<Value, Diagnostic> {
+    let invalid = |line: usize, column: usize, cause, hint: &str| {
+        let position = Some(SourcePosition { line: line as u64, column: column as u64, text: String::new() });
+        Diagnostic { file: path.into(), position, cause, hint: hint.into() }
+    };
+    if is_toml {
+        return toml::from_str(text).map_err(|error| {
+            let before = text.get(..error.span().unwrap_or_default().start).unwrap_or_default();
+            let column = before.rsplit('\n').next().unwrap_or_default().chars().count() + 1;
+            invalid(before.matches('\n').count() + 1, column, error.message().to_owned(), "fix the TOML")
+        });
+    }
+    jsonc_parser::parse_to_serde_value(text, &Default::default()).map_err(|error| {
+        let hint = "fix the JSON; comments and trailing commas are allowed";
+        invalid(error.line_display(), error.column_display(), error.kind().to_string(), hint)
+    })
+}
+
+/// A note that names the keys of `object` that are not among `used`.
+fn unused_keys(place: &str, object: &Value, used: &[&str]) -> Option<String> {
+    let is_used = |key: &str| used.iter().any(|used| key.trim().replace('_', "").eq_ignore_ascii_case(used));
+    let unused: Vec<&str> = object.as_object()?.keys().map(String::as_str).filter(|key| !is_used(key)).collect();
+    let named = &unused[..unused.len().min(MAX_KEYS_NAMED)];
+    let more =
+        if unused.len() > named.len() { format!(" and {} more", unused.len() - named.len()) } else { String::new() };
+    (!named.is_empty()).then(|| format!("{place}: not used: {}{more}", named.join(", ")))
 }
 
 fn read_server_list(
@@ -110,22 +159,29 @@ fn read_server_list(
     text: &str,
     cluster: &Path,
     expander: &EnvExpander,
-    sources: &mut Vec<PathBuf>,
+    ImportedLists { files: sources, notes }: &mut ImportedLists,
 ) -> Result<Vec<(String, ServerConfig)>, Diagnostic> {
     let invalid = |position, cause, hint: &str| Diagnostic { file: path.into(), position, cause, hint: hint.into() };
-    let root: Value = jsonc_parser::parse_to_serde_value(text, &Default::default()).map_err(|error| {
-        // The line is not quoted: these files often hold passwords.
-        let position = SourcePosition {
-            line: error.line_display() as u64,
-            column: error.column_display() as u64,
-            text: String::new(),
-        };
-        invalid(Some(position), error.kind().to_string(), "fix the JSON; comments and trailing commas are allowed")
-    })?;
+    let is_toml = path.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("toml"));
+    let root = parse(path, text, is_toml)?;
+    let translated = dialects::translate(&root, is_toml);
+    let is_translated = translated.is_some();
+    let root = translated.unwrap_or(root);
     let folder = path.parent().unwrap_or(cluster);
     let project = match folder.parent() {
-        _ if path.ends_with(".mcp.json") => folder,
-        Some(above) if [".vscode", ".cursor", ".gemini"].iter().any(|own| folder.ends_with(own)) => above,
+        _ if [".mcp.json", "opencode.json", "opencode.jsonc"].iter().any(|own| path.ends_with(own))
+            && !folder.ends_with(".opencode")
+            && !folder.ends_with(".config/opencode") =>
+        {
+            folder
+        }
+        Some(above)
+            if [".vscode", ".cursor", ".gemini", ".codex", ".zed", ".opencode"]
+                .iter()
+                .any(|own| folder.ends_with(own)) =>
+        {
+            above
+        }
         _ => cluster,
     };
     let project = if std::env::home_dir().is_some_and(|home| home == project) { cluster } else { project };
@@ -133,24 +189,29 @@ fn read_server_list(
     let lists =
         [field(of_project, "mcpServers"), field(&root, "mcpServers"), field(&root, "servers"), &root["mcp"]["servers"]];
     let mut lists: Vec<&Map<String, Value>> = lists.into_iter().filter_map(Value::as_object).collect();
-    if lists.is_empty() {
+    if !lists.is_empty() {
+        notes.extend(unused_keys(&path.display().to_string(), &root, FILE_KEYS));
+    } else {
         let is_entry = |entry: &Value| !field(entry, "command").is_null() || !field(entry, "url").is_null();
         let hint = "it should look like {\"mcpServers\": {\"NAME\": {\"command\": \"...\"}}}";
         let bare = root.as_object().filter(|entries| entries.values().any(is_entry));
-        lists.push(bare.ok_or_else(|| invalid(None, "it has no `mcpServers` or `servers` object".into(), hint))?);
+        lists.push(bare.ok_or_else(|| {
+            invalid(None, "it has no `mcpServers` or `servers` object, nor another list of servers".into(), hint)
+        })?);
     }
     let entries = || lists.iter().copied().flatten();
     let gemini = folder.ends_with(".gemini")
-        || (path.ends_with("settings.json") && root.get("mcpServers").is_some())
+        || (!is_translated && path.ends_with("settings.json") && root.get("mcpServers").is_some())
         || entries().any(|(_, entry)| entry.get("httpUrl").is_some() || entry.get("trust").is_some());
     let restrictions = ImportRestrictions::load(path, &root, project);
     let import = |(name, entry): (&String, &Value)| {
         let server = if name == WORKSPACE { format!("{WORKSPACE}-imported") } else { name.clone() };
-        let file = ServerListFile { root: &root, project, gemini, expander, server: &server };
+        let file = ServerListFile { root: &root, project, gemini, is_translated, expander, server: &server };
         let mut config = ServerConfig::default();
         if let Err(SettingError { cause, hint }) = file.read_entry(name, entry, &mut config, sources) {
             config.import_error = Some(format!("its entry in {} is faulty: {cause}; {hint}", path.display()));
         }
+        notes.extend(unused_keys(&format!("{}: server {name}", path.display()), entry, ENTRY_KEYS));
         restrictions.apply(name, entry, &mut config);
         if name == WORKSPACE {
             config.warnings.push(format!("it is renamed, as `{WORKSPACE}` is the bundled server"));
@@ -205,7 +266,7 @@ fn table(entry: &Value, key: &str) -> Result<BTreeMap<String, String>, SettingEr
 }
 
 impl ServerListFile<'_> {
-    /// Ignores the keys that it does not know. `trust`, `autoApprove` and `alwaysAllow` never become policy.
+    /// `trust`, `autoApprove` and `alwaysAllow` never become policy.
     fn read_entry(
         &self,
         name: &str,
@@ -238,6 +299,9 @@ impl ServerListFile<'_> {
             let seconds = if self.gemini || amount > 3600.0 { amount / 1000.0 } else { amount };
             config.timeout_seconds = NonZeroSeconds::try_from(seconds).ok();
         }
+        if let Some(seconds) = first(entry, &["timeoutSeconds"])?.and_then(|amount| amount.parse::<f64>().ok()) {
+            config.timeout_seconds = NonZeroSeconds::try_from(seconds).ok();
+        }
         if config.url.is_empty() {
             config.args = list(entry, "args")?.unwrap_or_default();
             config.env = table(entry, "env")?;
@@ -254,8 +318,12 @@ impl ServerListFile<'_> {
             .filter(|oauth| *oauth != OAuthConfig::default());
         }
         let mut outcome = Ok(());
+        // A server such as mcp-remote expands, in its arguments, the variables that its entry gives it.
+        let own_variables: Vec<String> =
+            config.env.keys().filter(|name| std::env::var_os(name).is_none()).cloned().collect();
         config.expand(self.project, self.expander.secrets, |keys, setting| {
-            match self.expand(keys.last().is_some_and(|key| is_secret_name(key)), setting) {
+            let kept = if keys[0] == "args" { &own_variables[..] } else { &[] };
+            match self.expand(keys.last().is_some_and(|key| is_secret_name(key)), setting, kept) {
                 Ok(expanded) => *setting = expanded,
                 Err(error) => outcome = Err(error),
             }
@@ -264,25 +332,50 @@ impl ServerListFile<'_> {
         if let Some(file) = first(entry, &["envFile"])?
             && config.url.is_empty()
         {
-            let path = self.project.join(expand_home(&self.expand(false, &file)?));
+            let path = self.project.join(expand_home(&self.expand(false, &file, &[])?));
             sources.push(path.canonicalize().unwrap_or_else(|_| path.clone()));
             self.add_env_file(&path, &mut config.env)?;
         }
         config.check().map_err(|(_, error)| error)
     }
 
-    fn expand(&self, secret: bool, setting: &str) -> Result<String, SettingError> {
+    /// Expands `{env:NAME}`, and nothing else.
+    fn expand_translated(&self, secret: bool, setting: &str) -> Result<String, SettingError> {
+        if setting.contains("{file:") {
+            return Err(SettingError::new(
+                "`{file:…}` is not read",
+                "put the value in a variable, and write `{env:NAME}`",
+            ));
+        }
+        let (mut expanded, mut rest) = (String::new(), setting);
+        while let Some((before, after)) = rest.split_once("{env:")
+            && let Some((name, after)) = after.split_once('}')
+        {
+            let unset = |error: SettingError| SettingError::new(error.cause, format!("export {name}"));
+            expanded.extend([before, &self.variable(name, secret).map_err(unset)?]);
+            rest = after;
+        }
+        Ok(expanded + rest)
+    }
+
+    /// A reference to one of the variables in `kept` stays as it is.
+    fn expand(&self, secret: bool, setting: &str, kept: &[String]) -> Result<String, SettingError> {
+        if self.is_translated {
+            return self.expand_translated(secret, setting);
+        }
+        let is_kept = |name: &str| kept.iter().any(|own| own == name);
         static BARE: LazyLock<Regex> =
             LazyLock::new(|| Regex::new(r"\$([A-Za-z_][A-Za-z0-9_]*)").expect("it is valid"));
         let braced = BARE.replace_all(setting, |found: &Captures| {
             let whole = setting.trim_start_matches("Bearer ") == &found[0] && !found[1].contains(char::is_lowercase);
             let meant = whole || (self.gemini && std::env::var_os(&found[1]).is_some());
-            if meant { format!("${{{}}}", &found[1]) } else { found[0].to_owned() }
+            if meant && !is_kept(&found[1]) { format!("${{{}}}", &found[1]) } else { found[0].to_owned() }
         });
         substitute(&braced, |reference| match reference.split_once(':') {
             Some(("env", name)) => self.variable(name, secret),
             Some(("input", id)) => self.input(id, secret),
             _ => Ok(match reference {
+                _ if is_kept(reference) => format!("${{{reference}}}"),
                 "workspaceFolder" | "workspaceRoot" => self.project.to_string_lossy().into_owned(),
                 "workspaceFolderBasename" => {
                     self.project.file_name().unwrap_or_default().to_string_lossy().into_owned()

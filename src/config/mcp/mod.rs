@@ -1,5 +1,6 @@
 //! An entry under `mcp_servers`.
 
+mod dialects;
 mod import;
 mod oauth;
 mod restrictions;

@@ -41,7 +41,7 @@ pub fn start_line(
     agent: Option<String>,
 ) -> Result<CommandOutput> {
     let outdated = latest_run(cx, &line)?;
-    let output = create::start_run(cx, runs, prompt, agent)?;
+    let output = create::start_run_verbatim(cx, runs, prompt, agent)?;
     assign_line(cx, output.task.unwrap_or_default(), line);
     if let Some(root) = outdated.and_then(|(run, _)| cx.state.runs.get(&run)).map(|run| run.root)
         && cx.state.tasks[&root].is_live()

@@ -14,8 +14,19 @@ use crate::{
     protocol::*,
 };
 
-/// Starts a run with the entry agent, unless another is named.
+/// Starts a run for a person, whose prompt may be a command such as `/review 12`.
 pub fn start_run(
+    cx: &mut Context,
+    runs: &mut RunTracker,
+    prompt: &str,
+    agent: Option<String>,
+) -> Result<CommandOutput> {
+    let prompt = cx.cluster.expand_command(prompt.into()).map_err(EngineError::Invalid)?;
+    start_run_verbatim(cx, runs, &prompt, agent)
+}
+
+/// Starts a run with the entry agent, unless another is named.
+pub fn start_run_verbatim(
     cx: &mut Context,
     runs: &mut RunTracker,
     prompt: &str,

@@ -95,7 +95,7 @@ impl PreparedAgent {
             for line in left_out.iter().chain(skills.iter().flat_map(|offer| &offer.missing)) {
                 cx.warn(id, line);
             }
-            let catalogue = skills.map_or("", |offer| &offer.catalogue);
+            let catalogue = &(self.tools.server_instructions() + skills.map_or("", |offer| &offer.catalogue));
             let prompt = cx.secrets.redact_owned(system_prompt(&cx.cluster, agent, catalogue, &memory) + &environment);
             let tools: Vec<ToolSpec> = self.tools.listed().map(|spec| audience.narrow(spec)).collect();
             let prefixes = match host {

@@ -7,9 +7,12 @@ use serde_json::Value;
 use crate::{
     config::{Agent, Cluster, RuleInput, WORKSPACE},
     gate::{bundled_tool, restore_tool},
-    protocol::Action,
+    protocol::{Action, summary_line},
     workspace::tool_schemas,
 };
+
+/// The length of each description in a list of sub-agents that is too long to give in full.
+const SHORT_DESCRIPTION_BYTES: usize = 200;
 
 pub fn system_prompt(cluster: &Cluster, agent: &Agent, skills: &str, memory: &str) -> String {
     let identity = format!("You are the agent {}. {}", agent.name, agent.description);
@@ -32,11 +35,22 @@ pub fn system_prompt(cluster: &Cluster, agent: &Agent, skills: &str, memory: &st
 
 fn team(cluster: &Cluster, agent: &Agent) -> String {
     let mut team = String::new();
-    for member in agent.subagents.iter().filter_map(|name| cluster.agents.get(name)) {
+    let is_searched = cluster.searches_subagents(agent);
+    for (listed, member) in agent.subagents.iter().filter_map(|name| cluster.agents.get(name)).enumerate() {
         if team.is_empty() {
             team += include_str!("../../../assets/prompts/supervisor.md");
         }
-        let _ = write!(team, "- {}: {}", member.name, member.description.trim());
+        if is_searched && team.len() > Cluster::SUBAGENT_LIST_BYTES {
+            let rest = agent.subagents.len() - listed;
+            let _ = writeln!(team, "{rest} more are not listed: find them with find_agents.");
+            break;
+        }
+        let description = if is_searched {
+            summary_line(&member.description, SHORT_DESCRIPTION_BYTES)
+        } else {
+            member.description.trim().into()
+        };
+        let _ = write!(team, "- {}: {description}", member.name);
         let _ = match (&member.input_schema, &member.input_fields) {
             (Some(schema), _) => writeln!(team, " Its `input`: {}", schema.source),
             (None, fields) if !fields.is_empty() => writeln!(team, " Its `input` has: {}", fields.join(", ")),

@@ -122,7 +122,8 @@ impl A2aState {
         }
         let mut all = webhooks(projection);
         match all.get(&webhook.id) {
-            Some((same, _)) if *same == webhook => return Ok(webhook),
+            // Once delivery has ended, a repeat starts it again: its caller may not have known the task's id until now.
+            Some((same, Some(_))) if *same == webhook => return Ok(webhook),
             Some((_, Some(sender))) => sender.abort(),
             None if all.len() >= MAX_WEBHOOKS => {
                 return Err(A2AError::invalid_params(format!("a task may have {MAX_WEBHOOKS} webhooks")));

@@ -82,3 +82,17 @@ fn an_adk_confirmation_goes_to_the_operator_and_thoughts_are_left_out() {
         );
     }
 }
+
+#[test]
+fn a_message_that_is_sent_again_after_its_task_has_ended_gets_its_notifications_again() {
+    let project = project(&format!("{CLUSTER}serve: {{ a2a: {{ allow_private: true }} }}"));
+    let (_server, base) = serve(&project, &[]);
+    let (caller, hook) = (Caller::new(&base), StandIn::start(|_, _| Reply::Status(200)));
+    let request =
+        json!({"message": message("m", "hi"), "configuration": {"taskPushNotificationConfig": {"url": hook.url}}});
+    wait_until("the end to be told twice", || {
+        caller.rpc("SendMessage", request.clone());
+        hook.heard().iter().filter(|heard| heard.body.to_string().contains("TASK_STATE_COMPLETED")).count() >= 2
+    });
+    assert_eq!(project.column("tasks", "id"), ["t1"]);
+}

@@ -26,7 +26,8 @@ fn a_claude_code_file_becomes_an_agent_with_no_more_tools_than_it_names() {
         (&*agent.description, &*agent.instructions, &*agent.model),
         ("Use when: asked", "Check it.\nTwice.", "default")
     );
-    assert_eq!(agent.tools.patterns(), ["workspace__read_file", "workspace__grep", "git__git_log"]);
+    assert_eq!(agent.tools.patterns(), ["workspace__read_file", "workspace__grep", "workspace__shell", "git__git_log"]);
+    assert_eq!(cluster.shell_commands["Code-Checker"], ["git log *"]);
     assert_eq!(
         (agent.mcp_servers.join(" "), agent.max_iterations.get(), &*cluster.entry),
         ("workspace git".into(), 7, "Code-Checker")

@@ -7,7 +7,7 @@ fn the_agents_own_beats_the_projects_the_users_and_the_bundled() {
     let site = Site::new();
     let keys = "skills: [code-review], skill_dirs: [own]";
     assert_eq!(body(&site.offer(keys), "code-review"), "# Reviewing code");
-    for (folder, version) in [("user", 9), ("project/.claude/skills", 2), ("project/skills", 2), ("project/own", 1)] {
+    for (folder, version) in [("user", 9), ("project/.claude/skills", 2), ("project/skills", 3), ("project/own", 1)] {
         site.skill(&format!("{folder}/code-review"), "code-review", &format!("version: {version}"));
         assert_eq!(body(&site.offer(keys), "code-review"), format!("{folder}/code-review"));
     }
@@ -66,4 +66,18 @@ fn an_agent_sees_only_what_it_lists() {
     );
     assert!(offer("none").catalogue.is_empty() && offer("none").tools().is_empty());
     assert!(read(&offer("one"), "load_skill", json!({"name": "pdf-read"})).unwrap_err().contains("no skill"));
+}
+
+#[test]
+fn different_skills_of_one_name_can_all_be_reached_and_a_copy_is_shadowed() {
+    let site = Site::new();
+    for team in ["api", "ops", "web"] {
+        site.skill(&format!("project/skills/{team}/deploy"), "deploy", "");
+    }
+    let first = fs::read(site.top.join("project/skills/api/deploy/SKILL.md")).unwrap();
+    site.write("project/.claude/skills/deploy/SKILL.md", first);
+    let offer = site.offer("skills: ['*deploy']");
+    assert_eq!(offer.skills().map(|skill| &*skill.name).collect::<Vec<_>>(), ["deploy", "ops:deploy", "web:deploy"]);
+    assert_eq!(body(&offer, "deploy"), "project/skills/api/deploy");
+    assert_eq!(body(&site.offer("skills: ['web:deploy']"), "web:deploy"), "project/skills/web/deploy");
 }

@@ -1,0 +1,60 @@
+//! Claude Code's agent files, and long lists of them.
+
+use super::*;
+
+fn with_agent(front_matter: &str) -> Project {
+    let project = Project::new("agent_dirs: [.claude/agents]\npolicy: [{ tool: workspace__shell, action: allow }]");
+    project.write(".claude/agents/helper.md", &saved(&format!("---\n{front_matter}\n---\nHelp.")));
+    project
+}
+
+#[test]
+fn an_agent_with_no_tools_key_has_the_workspace() {
+    let project = with_agent("description: Helps.\nmemory: project\nmcpServers: [absent]");
+    project.ok(&["run", "hello"]);
+    assert!(project.model.last_asked_by("helper").tools().contains(&"workspace__shell".into()));
+    project.ok(&["check", "--offline"]).says("`memory` is not used").says("`absent` under `mcpServers` is left out");
+}
+
+#[test]
+fn a_narrowed_shell_runs_only_its_commands_even_where_policy_allows_all() {
+    let project = with_agent("description: Helps.\ntools: TodoWrite, Bash(echo:*), Bash(ls -a), BashOutput");
+    assert_eq!(load(&project).warnings, [""; 0]);
+    let lines = ["echo hi", "ls -a", "touch x", "echo hi; touch x", "echo $(touch x)", "echo hi > x", "ls"];
+    project.ok(&["run", &script(lines.map(|line| call("workspace__shell", json!({"command": line}))))]);
+    assert_eq!(project.column("calls", "state"), ["ok", "ok", "error", "error", "error", "error", "error"]);
+    assert_eq!(project.read("x"), None);
+}
+
+#[test]
+fn a_description_with_a_dialogue_is_whole_and_the_keys_after_it_still_count() {
+    for description in [
+        "Use it.\nuser: review this\nassistant: I will",
+        "Use it. Examples:\n\n<example>\nContext: A change.\nuser: \"review this\"\nResult: good\n</example>",
+        "Use it. <example>Context: A change.\\nuser: review this</example>",
+    ] {
+        let cluster = load(&with_agent(&format!("description: {description}\ntools: Read")));
+        let agent = &cluster.agents["helper"];
+        assert_eq!(agent.description, description.split_whitespace().collect::<Vec<_>>().join(" "));
+        assert_eq!((agent.tools.patterns(), cluster.warnings.len()), (&["workspace__read_file".to_owned()][..], 0));
+    }
+}
+
+#[test]
+fn a_glob_gives_a_lead_400_agents_that_it_searches() {
+    let project =
+        Project::new("agent_dirs: [team]\nagents:\n  lead: { subagents: ['expert-*', 'absent-*'] }\n  other: {}");
+    for number in 0..400 {
+        let description = format!("Knows topic{number}x. {}", "It has much to say. ".repeat(20));
+        project.write(&format!("team/expert-{number}.md"), &format!("---\ndescription: {description}\n---\nWork."));
+    }
+    let find = call("find_agents", json!({"query": "topic399x"}));
+    project
+        .ok(&["run", &script([find, delegate("other", []), delegate("expert-399", [json!("found")])])])
+        .says("found");
+    let asked = project.model.asked_by("lead");
+    assert!(asked[0].body.to_string().len() < 16_000, "{}", asked[0].body);
+    let results = asked.last().unwrap().results();
+    assert!(results[0].contains("expert-399") && results[1].contains("not an agent that you can"), "{results:?}");
+    project.ok(&["check", "--offline"]).says("`absent-*` under `subagents` matches no other agent");
+}
