@@ -18,10 +18,10 @@ const WITH_MODEL: &str = "with-model.yaml";
 pub struct ModelArgs {
     /// The model that drives the agents, such as ollama/qwen3
     #[arg(long, value_name = "PROVIDER/NAME")]
-    model: Option<String>,
+    pub model: Option<String>,
     /// Where that model is served, if not at its provider's usual address
     #[arg(long, value_name = "URL", requires = "model")]
-    base_url: Option<String>,
+    pub base_url: Option<String>,
 }
 
 pub struct ExampleCluster {
@@ -53,6 +53,11 @@ impl ExampleCluster {
             }
         };
         Ok(Self { cluster, other_files: others })
+    }
+
+    /// Whether its agents need a model, and are not driven by flows alone.
+    pub fn has_model(&self) -> bool {
+        self.cluster.lines().any(|line| line == "models:")
     }
 
     pub fn paths(&self, file: &Path) -> impl Iterator<Item = PathBuf> {

@@ -1,8 +1,9 @@
 //! Checks that a cluster's names are valid, and that each name it refers to is defined.
 
+use indexmap::IndexMap;
 use serde_json::Value;
 
-use super::{Agent, Cluster, DEFAULT_CALLER, WORKSPACE, YamlSource, suggest, template};
+use super::{Agent, Cluster, DEFAULT_CALLER, ModelConfig, WORKSPACE, YamlSource, suggest, template};
 use crate::protocol::Rule;
 
 pub(super) const NAME_HINT: &str = "use letters, digits, `-`, `_` and `.`";
@@ -22,9 +23,26 @@ impl Cluster {
         name == WORKSPACE || self.servers.contains_key(name)
     }
 
+    fn uses_dollars(&self) -> bool {
+        ["$", "US$", "USD"].iter().any(|dollars| dollars.eq_ignore_ascii_case(self.currency.trim()))
+    }
+
+    /// The models, without the catalogue's prices if those are not in the cluster's currency.
+    pub fn models_in_own_currency(&self) -> IndexMap<String, ModelConfig> {
+        let mut models = self.models.clone();
+        if !self.uses_dollars() {
+            for known in models.values_mut().filter_map(|model| model.known.as_mut()) {
+                known.prices.clear();
+            }
+        }
+        models
+    }
+
     /// Whether the model and each of its fallbacks has a price.
     pub fn is_priced(&self, model: &str) -> bool {
-        let priced = |name: &str| self.models.get(name).is_none_or(|model| model.price.is_some());
+        let has_price =
+            |model: &ModelConfig| model.price.is_some() || (self.uses_dollars() && model.price_for(0).is_some());
+        let priced = |name: &str| self.models.get(name).is_none_or(has_price);
         priced(model) && self.models.get(model).is_none_or(|model| model.fallbacks.iter().all(|name| priced(name)))
     }
 

@@ -71,7 +71,7 @@ impl Executor {
     /// Starts nothing.
     pub fn new(cluster: Arc<Cluster>, folder: &StateFolder, secrets: &Secrets) -> Self {
         let mut executor = Self {
-            models: Models::new(&cluster.models, secrets.clone()),
+            models: Models::new(&cluster.models_in_own_currency(), secrets.clone()),
             host: McpHost::new(&cluster.servers, secrets.clone()),
             workspace: None,
             // A bad value fails the first task that needs a copy.
@@ -89,8 +89,8 @@ impl Executor {
 
     /// What has not changed stays as it is. `skills` is what [`scan_skills`] found for the new cluster.
     pub fn reconfigure(&mut self, cluster: Arc<Cluster>, skills: Option<SkillLibrary>) {
-        if cluster.models != self.cluster.models {
-            self.models = Models::new(&cluster.models, self.secrets.clone());
+        if cluster.models != self.cluster.models || cluster.currency != self.cluster.currency {
+            self.models = Models::new(&cluster.models_in_own_currency(), self.secrets.clone());
         }
         self.host.reconfigure(&cluster.servers);
         self.cluster = cluster;

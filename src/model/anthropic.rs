@@ -18,8 +18,6 @@ use crate::{
     protocol::{Image, ProposedCall, Usage, json},
 };
 
-/// The request must have a limit. Every model since Claude 4 allows this one.
-const DEFAULT_MAX_TOKENS: u32 = 32_000;
 const MIN_THINKING_BUDGET: u32 = 1024;
 /// Up to version 4.5, a model is given a number of tokens to think in. Later ones are given the effort.
 const BUDGET_MODELS: [&str; 6] = ["claude-3", "-4-0", "-4-1", "-4-5", "-4-2025", "-4@2025"];
@@ -37,7 +35,7 @@ impl Api for Anthropic {
 
     fn start(&self, settings: &RequestSettings, _: Dialect) -> Value {
         let (config, parameters) = (settings.config, settings.parameters);
-        let max_tokens = parameters.max_tokens.map_or(DEFAULT_MAX_TOKENS, u32::from);
+        let max_tokens = parameters.max_tokens.map_or(config.required_max_tokens(), u32::from);
         let mut request = json!({
             "model": config.name,
             "stream": true,

@@ -113,7 +113,7 @@ impl ModelEndpoint {
     }
 
     pub fn takes_images(&self) -> bool {
-        self.config.images.unwrap_or(self.config.provider.api_format().takes_images())
+        self.config.takes_images()
     }
 
     /// Wraps what the model attached to a reply, for the reply's `extra`.

@@ -10,6 +10,7 @@ mod endpoint;
 mod failure;
 mod gemini;
 mod images;
+mod local;
 mod ollama;
 mod probe;
 mod rate_limit;
@@ -26,6 +27,7 @@ pub use conversation::{Conversation, RequestPrefix};
 use endpoint::ModelEndpoint;
 pub use images::fit_images;
 use indexmap::IndexMap;
+pub use local::{LocalModel, local_models};
 pub use probe::ProbeResult;
 pub use usage::{BYTES_PER_TOKEN, turn_bytes};
 

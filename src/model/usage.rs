@@ -39,7 +39,7 @@ pub fn of_reply(answer: &RawReply, sent: RequestSize, config: &ModelConfig) -> U
         && config.price.is_none()
     {
         usage.cost = cost;
-    } else if let Some(price) = config.price {
+    } else if let Some(price) = config.price_for(usage.input) {
         let written = answer.cache_written.min(usage.input - usage.cached);
         let parts = [
             (usage.input - usage.cached - written, price.input),

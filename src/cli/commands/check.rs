@@ -1,5 +1,7 @@
 //! `check`: tries everything that the cluster file names, and says how to fix each error.
 
+mod models;
+
 use std::collections::BTreeSet;
 
 use futures_util::future::join_all;
@@ -12,7 +14,6 @@ use crate::{
     gate::{ToolRegistry, unknown_argument},
     journal::{JournalReader, StateFolder},
     mcp::McpHost,
-    model::Models,
     protocol::{Action, Rule},
     secrets::Secrets,
     skills::{SkillDirs, SkillLibrary},
@@ -60,15 +61,14 @@ impl CheckArgs {
         let library = SkillLibrary::scan(cluster.clone().into(), SkillDirs::for_user());
         findings.extend(cluster.warnings.iter().cloned().map(CheckResult::Note).chain(check_skills(&library)));
         findings.extend(check_prompts(&cluster));
+        findings.extend(models::settings(&cluster));
         if self.offline {
             findings.extend(check_server_entries(&cluster, role));
             findings.extend(rule_arguments(&cluster, None));
         } else {
             let executor = Executor::new(cluster.clone().into(), &folder, &secrets);
-            let (servers, models) = tokio::join!(
-                check_servers(&cluster, role, &library, &executor.host),
-                check_models(&cluster, role, &executor.models)
-            );
+            let servers = check_servers(&cluster, role, &library, &executor.host).await;
+            let models = models::probe(&cluster, role, &executor).await;
             executor.shutdown().await;
             findings.extend(servers.into_iter().chain(models));
             if !self.worker {
@@ -174,14 +174,6 @@ async fn check_fleet(cluster: &Cluster, role: ProcessRole<'_>) -> Option<CheckRe
         )),
         Err(error) => CheckResult::Error(format!("fleet: {error}")),
     })
-}
-
-async fn check_models(cluster: &Cluster, role: ProcessRole<'_>, models: &Models) -> Vec<CheckResult> {
-    let probe = async |name: &String| match models.probe(name).await {
-        Ok(probe) => CheckResult::Ok(format!("model {name}: made a tool call in {} ms", probe.latency.as_millis())),
-        Err(error) => CheckResult::Error(error.message),
-    };
-    join_all(cluster.models.keys().filter(|name| cluster.needs_setting(role, &["models", name])).map(probe)).await
 }
 
 async fn check_servers(

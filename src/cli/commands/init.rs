@@ -1,6 +1,7 @@
 //! `init`: writes an example cluster, and overwrites nothing.
 
 mod adopt;
+mod model;
 
 use std::path::Path;
 
@@ -22,8 +23,8 @@ pub struct InitArgs {
 
 impl InitArgs {
     pub fn execute(self, global: &GlobalArgs) -> CliResult {
-        let mut example = ExampleCluster::named(self.example.as_deref().unwrap_or("starter"), &self.model)?;
-        example.cluster.insert_str(0, &format!("# yaml-language-server: $schema=./{SCHEMA_FILE}\n"));
+        let name = self.example.as_deref().unwrap_or("starter");
+        let mut example = ExampleCluster::named(name, &self.model)?;
         let file = global.config.clone().unwrap_or_else(|| CLUSTER_FILE.into());
         if let Some(taken) = example.paths(&file).find(|path| path.symlink_metadata().is_ok()) {
             return Err(CliError::refused(format!(
@@ -31,6 +32,13 @@ impl InitArgs {
                 taken.display()
             )));
         }
+        if self.model.model.is_none()
+            && example.has_model()
+            && let Some(chosen) = model::choose_model()?
+        {
+            example = ExampleCluster::named(name, &chosen)?;
+        }
+        example.cluster.insert_str(0, &format!("# yaml-language-server: $schema=./{SCHEMA_FILE}\n"));
         let mut found = String::new();
         if self.example.as_deref().is_none_or(|name| name.eq_ignore_ascii_case("starter")) {
             let adoption = adopt::Adoption::find(&file);

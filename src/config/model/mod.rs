@@ -1,6 +1,9 @@
 //! An entry under `models`.
 
+mod catalogue;
+mod local;
 mod provider;
+mod refusals;
 
 use std::{
     collections::BTreeMap,
@@ -8,7 +11,9 @@ use std::{
     time::Duration,
 };
 
+pub use catalogue::{CatalogueEdition, KnownModel, SamplingRefusal};
 use indexmap::IndexMap;
+pub use local::{LOCAL_SERVERS, LocalServer, ServedWindow};
 pub use provider::{ApiFormat, Provider};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -34,7 +39,7 @@ pub struct ModelConfig {
     #[serde(default)]
     #[schemars(with = "BTreeMap<String, String>")]
     pub headers: IndexMap<String, String>,
-    /// In tokens.
+    /// In tokens. By default it is from the catalogue of models, or from a local server.
     pub context_window: Option<NonZeroU64>,
     /// Requests at once, over all tasks.
     pub max_concurrency: Option<NonZeroU32>,
@@ -59,8 +64,13 @@ pub struct ModelConfig {
     /// Top-level fields of each request, which replace Flightdeck's own.
     #[serde(default)]
     pub extra_body: ExtraBody,
-    /// For a million tokens, in the cluster's currency.
+    /// For a million tokens, in the cluster's currency. By default it is from the catalogue of models.
     pub price: Option<ModelPrice>,
+    /// Its entry in the catalogue.
+    #[serde(skip)]
+    pub known: Option<KnownModel>,
+    #[serde(skip)]
+    pub served_window: ServedWindow,
 }
 
 fn default_retry_policy() -> RetryPolicy {
@@ -97,6 +107,22 @@ pub enum Effort {
     High,
     Xhigh,
     Max,
+}
+
+impl Effort {
+    pub const ALL: [Self; 7] = [Self::None, Self::Minimal, Self::Low, Self::Medium, Self::High, Self::Xhigh, Self::Max];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::None => "none",
+            Self::Minimal => "minimal",
+            Self::Low => "low",
+            Self::Medium => "medium",
+            Self::High => "high",
+            Self::Xhigh => "xhigh",
+            Self::Max => "max",
+        }
+    }
 }
 
 impl ModelParameters {
@@ -147,7 +173,7 @@ impl ModelConfig {
     /// The entry for `--model PROVIDER/NAME` and `--base-url`.
     pub fn from_spec(spec: &str, base_url: Option<&str>) -> Result<Self, String> {
         let (provider, name) = (spec.trim().split_once('/').filter(|(_, name)| !name.is_empty()))
-            .ok_or_else(|| format!("`{spec}` is not PROVIDER/NAME, such as `deepseek/deepseek-chat`"))?;
+            .ok_or_else(|| format!("`{spec}` is not PROVIDER/NAME, such as `deepseek/deepseek-flash`"))?;
         let known = || Provider::ALL.iter().map(|known| known.name());
         let provider = (known().find(|known| known.eq_ignore_ascii_case(provider)))
             .ok_or_else(|| format!("there is no provider `{provider}`; {}", suggest(provider, known())))?;
@@ -164,6 +190,12 @@ impl ModelConfig {
     }
 
     pub fn url(&self) -> Result<Url, String> {
+        if self.provider == Provider::Ollama
+            && self.base_url.is_none()
+            && let Some(url) = local::OLLAMA.url()
+        {
+            return Ok(url);
+        }
         let text = (self.base_url.as_deref().or(self.provider.base_url()))
             .ok_or_else(|| format!("the provider `{}` needs a `base_url`", self.provider.name()))?;
         http_url(text).ok_or_else(|| "`base_url` is not an http or https URL".into())
@@ -179,7 +211,28 @@ impl ModelConfig {
     }
 
     pub fn window(&self) -> u64 {
-        self.context_window.map_or(self.provider.api_format().default_context_window(), u64::from)
+        let known = self.served_window.tokens().or(self.known.as_ref().map(|known| known.window));
+        self.context_window.map(u64::from).or(known).unwrap_or(self.provider.api_format().default_context_window())
+    }
+
+    /// The longest reply that the model can give, if that is known.
+    pub fn max_output_tokens(&self) -> Option<u32> {
+        self.known.as_ref()?.max_output.map(u32::from)
+    }
+
+    /// The `max_tokens` for a protocol that requires one. Every model since Claude 4 allows 32,000.
+    pub fn required_max_tokens(&self) -> u32 {
+        self.max_output_tokens().unwrap_or(u32::MAX).min(32_000)
+    }
+
+    /// The price of a request with this many input tokens. Some models cost more with a long context.
+    pub fn price_for(&self, input_tokens: u64) -> Option<ModelPrice> {
+        self.price.or_else(|| self.known.as_ref()?.price_for(input_tokens))
+    }
+
+    pub fn takes_images(&self) -> bool {
+        let is_known_to = self.known.as_ref().is_some_and(|known| known.images);
+        self.images.unwrap_or(is_known_to || self.provider.api_format().takes_images())
     }
 
     pub(in crate::config) fn resolve(&mut self, name: &str, expander: &EnvExpander) {
@@ -187,6 +240,7 @@ impl ModelConfig {
         if expander.expand(&["models", name, "name"], &mut self.name) && self.name.trim().is_empty() {
             report("name", "the model's `name` is empty", "write the name that the provider knows it by");
         }
+        self.known = KnownModel::find(self.provider, &self.name);
         let expanded = self.base_url.as_mut().is_none_or(|url| expander.expand(&["models", name, "base_url"], url));
         if expanded && let Err(cause) = self.url() {
             report("base_url", &cause, &format!("set `base_url`, {URL_HINT}"));

@@ -35,8 +35,8 @@ pub fn environment(cx: &Context, agent: &Agent, id: TaskId, is_on_worker: bool) 
     if !has_workspace(agent) && !subagents.any(|member| has_workspace(member)) {
         return Ok(section);
     }
-    // A folder of the run's own is not named, or no two lines of a batch would share a prompt.
-    if !is_on_worker && cx.state.own_workspace(id).is_none() {
+    // A private copy or a folder of the run's own is not named, or no two such tasks would share a prompt.
+    if !is_on_worker && cx.state.own_workspace(id).is_none() && cx.state.copy_owner(id).is_none() {
         let folder = &cx.cluster.workspace;
         let _ = write!(section, "\nWorking folder: {}", escape_control_line(&folder.to_string_lossy()));
         if let Some(branch) = git_branch(folder) {

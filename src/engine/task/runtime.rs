@@ -26,6 +26,8 @@ use crate::{
 pub struct Runtimes {
     pub(super) tasks: HashMap<TaskId, TaskRuntime>,
     pub(super) prepared: PreparedAgents,
+    /// By model, the window that the prepared agents were made with.
+    pub(super) windows: HashMap<String, u64>,
     pub(super) last_epoch: u64,
     /// While the files of skills are being checked, the tasks that wait for that.
     pub(super) awaiting_skills: Option<Vec<TaskId>>,
@@ -119,7 +121,7 @@ impl Drop for TaskRuntime {
 impl Runtimes {
     pub fn new(inputs: InputSender, driver_requests: mpsc::UnboundedSender<PendingRequest>) -> Self {
         let (tasks, prepared) = Default::default();
-        Self { tasks, prepared, last_epoch: 0, awaiting_skills: None, inputs, driver_requests }
+        Self { tasks, prepared, windows: HashMap::new(), last_epoch: 0, awaiting_skills: None, inputs, driver_requests }
     }
 
     pub fn get(&self, id: TaskId) -> Option<&TaskRuntime> {

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use futures_util::future::{join_all, try_join_all};
 use tokio::task::AbortHandle;
 
 use super::{
@@ -98,15 +99,22 @@ impl Runtimes {
             None => agent.mcp_servers.iter().map(|server| host.known_tools(server)).collect(),
         };
         let known: Vec<Option<ToolLists>> = runtime.tool_owners.iter().map(known_tools).collect();
-        if known.iter().all(Option::is_some) {
+        let mut unasked = Vec::new();
+        if let Some(model) = model_of(&cx.state.tasks[&id], &runtime.agent) {
+            unasked = backends.executor.models.without_window(model);
+            unasked.retain(|model| cx.cluster.asks_window(model));
+        }
+        if unasked.is_empty() && known.iter().all(Option::is_some) {
             return self.on_tools_loaded(cx, backends, id, epoch, Ok(known.into_iter().flatten().collect()));
         }
         let (host, inputs, agents) = (host.clone(), self.inputs.clone(), runtime.tool_owners.clone());
+        let models = backends.executor.models.clone();
         let load = async move {
             let each = agents.iter().zip(known).map(|(agent, known)| async {
                 if let Some(known) = known { Ok(known) } else { tool_lists(&host, agent).await }
             });
-            let tools = futures_util::future::try_join_all(each.collect::<Vec<_>>()).await;
+            let windows = join_all(unasked.iter().map(|model| models.ask_window(model)).collect::<Vec<_>>());
+            let (tools, _) = tokio::join!(try_join_all(each.collect::<Vec<_>>()), windows);
             let _ = inputs.send(Input::ToolsLoaded { task: id, epoch, tools });
         };
         runtime.background = Some(tokio::spawn(load).abort_handle());
@@ -136,6 +144,13 @@ impl Runtimes {
         tools: Vec<ToolLists>,
     ) -> Result<(), String> {
         let Some(runtime) = self.tasks.get_mut(&id) else { return Ok(()) };
+        // A server may tell its window only after a first task, and the requests to Ollama name that window.
+        if let Some(model) = model_of(&cx.state.tasks[&id], &runtime.agent) {
+            let window = backends.executor.models.context_window(model);
+            if self.windows.insert(model.to_owned(), window).is_some_and(|earlier| earlier != window) {
+                self.prepared = Default::default();
+            }
+        }
         let agents = runtime.tool_owners.iter().zip(tools);
         let prepared: Vec<_> = agents.map(|(agent, tools)| self.prepared.get(cx, backends, agent, tools)).collect();
         if cx.state.tasks[&id].is_live() {
@@ -162,6 +177,12 @@ impl Runtimes {
         }
         self.deactivate(cx, backends, id);
     }
+}
+
+/// `None` unless a model drives the task.
+fn model_of<'a>(task: &'a crate::state::Task, agent: &'a Agent) -> Option<&'a str> {
+    let chosen = task.fork.as_ref().and_then(|fork| fork.model.as_deref());
+    task.driver.capabilities().uses_model.then(|| chosen.unwrap_or(&agent.model))
 }
 
 /// `None` for a driver that runs on another host.

@@ -2,6 +2,7 @@
 
 mod agent_keys;
 mod approval;
+mod catalogue;
 mod cluster_file;
 mod conduct;
 mod context;
@@ -14,6 +15,7 @@ mod fleet_file;
 mod flows;
 mod fork;
 mod guards;
+mod local_models;
 mod model_facing;
 mod patterns;
 mod random_commands;

@@ -122,7 +122,9 @@ async fn a_probe_passes_only_on_a_well_formed_call() {
             "stop",
         )
     };
-    let mock = Mock::start([call(r#"{"text":"ready"}"#), call("{"), Response::saying("ready")]).await;
+    let mock =
+        Mock::start([call(r#"{"text":"ready"}"#), Response::saying("done"), call("{"), Response::saying("ready")])
+            .await;
     let models = models(&format!("default: {}", entry("openai-compatible", &mock.url, "")));
     models.probe("default").await.unwrap();
     assert!(models.probe("default").await.unwrap_err().message.contains("malformed"));

@@ -112,6 +112,12 @@ impl Project {
             ("USER", "tester"),
             ("NO_PROXY", "127.0.0.1"),
             ("FLIGHTDECK_TRUST", "1"),
+            // Each of these has a default address, where a real server may be listening.
+            ("MODEL_URL", self.model.url.as_str()),
+            ("OLLAMA_HOST", self.model.url.as_str()),
+            ("LLAMA_SERVER_URL", self.model.url.as_str()),
+            ("VLLM_URL", self.model.url.as_str()),
+            ("LMSTUDIO_URL", self.model.url.as_str()),
         ];
         own.into_iter().map(|(name, value)| (name.into(), value.into())).chain(self.env.clone()).collect()
     }
