@@ -59,12 +59,12 @@ impl Engine {
             Query::WorkspaceFiles => {
                 let root = cx.cluster.workspace.clone();
                 let list = move || Ok(Answer::WorkspaceFiles(list_files(&root)));
-                return drop(tokio::task::spawn_blocking(move || responder.send(list())));
+                return drop(tokio::task::spawn_blocking(move || _ = responder.send(list())));
             }
             Query::Skills => {
                 let cluster = cx.cluster.clone();
                 let scan = move || Ok(Answer::Skills(SkillLibrary::scan(cluster, SkillDirs::for_user()).infos()));
-                return drop(tokio::task::spawn_blocking(move || responder.send(scan())));
+                return drop(tokio::task::spawn_blocking(move || _ = responder.send(scan())));
             }
             Query::ToolsOf(caller) => return gateway::answer_tools(cx, &self.backends, &caller, responder),
             Query::CallStatus { task, known } => {
@@ -90,7 +90,7 @@ impl Engine {
             },
             Query::ForkPlan(spec) => fork_plan::describe(cx, &spec).map(Answer::ForkPlan),
             Query::Changes { task, step } => match self.copies.patch_job(cx, task, step) {
-                Ok(job) => return drop(tokio::task::spawn_blocking(move || responder.send(job()))),
+                Ok(job) => return drop(tokio::task::spawn_blocking(move || _ = responder.send(job()))),
                 Err(error) => Err(error),
             },
             Query::UndoPlan(task) => undo::plan(cx, task).map(Answer::UndoPlan),

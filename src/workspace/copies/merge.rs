@@ -3,7 +3,7 @@
 use std::{
     collections::{BTreeSet, HashMap},
     io,
-    path::PathBuf,
+    path::{Path, PathBuf},
 };
 
 use diffy::{IncompleteHunkStyle, MergeOptions};
@@ -71,7 +71,7 @@ pub fn merge(objects: &ObjectStore, base: &Tree, ours: &Tree, theirs: &Tree) -> 
     Ok(Merged { tree, conflicts })
 }
 
-fn rename(tree: &mut Tree, old: &PathBuf, new: &PathBuf) {
+fn rename(tree: &mut Tree, old: &Path, new: &Path) {
     let entry = tree.remove(old);
     set_entry(tree, new, entry);
 }
