@@ -110,6 +110,8 @@ impl SandboxPolicy {
         }
         set("XDG_CACHE_HOME", in_cache("cache"));
         set("npm_config_cache", in_cache("npm"));
+        // A Node from conda does not start without the OpenSSL settings of its own installation.
+        readable.extend(super::path_folders().iter().map(|folder| folder.with_file_name("ssl/openssl.cnf")));
 
         // A link that an earlier command left in the working folder must not open what it leads to.
         readable.retain(|path| path.is_absolute() && path.exists() && !passes_through(path, self.shown_folder()));

@@ -63,6 +63,9 @@ impl Cluster {
         if agent.max_cost.or(self.limits.max_cost).is_some_and(|cost| cost.is_nan() || cost < 0.0) {
             report("max_cost", "`max_cost` is negative or not a number", "give an amount in the cluster's currency");
         }
+        if entry.check.as_ref().is_some_and(Option::is_some) && !agent.is_isolated() {
+            report("check", "`check` runs in a private copy, and this agent has none", "add `isolation: copy`");
+        }
         if agent.timeout_seconds.0.is_zero() {
             report("timeout_seconds", "no task can work in 0 seconds", "give the longest time that one may work");
         }
