@@ -45,6 +45,10 @@ pub enum CliCommand {
     Worker(worker::WorkerArgs),
     /// List the running engine's workers, their load and their tasks
     Fleet(worker::FleetArgs),
+    /// List runs, with their state, tokens and cost
+    Runs(usage::RunsArgs),
+    /// Show tokens and cost by agent, model, day or trigger
+    Usage(usage::UsageArgs),
     /// List tasks
     Tasks(list::ListArgs),
     /// List tool calls
@@ -65,6 +69,13 @@ pub enum CliCommand {
     Export(export::ExportArgs),
     /// Open an exported run in the console, read-only, to wind through it
     Replay { file: std::path::PathBuf },
+    /// Copy the state folder, even while an engine is running
+    Backup {
+        /// A new or empty folder for the copy
+        folder: std::path::PathBuf,
+    },
+    /// Print a systemd unit or a launchd file that keeps the cluster running
+    Service(service::ServiceArgs),
     /// Drop old finished runs from the journal, with their artifacts
     Prune(prune::PruneArgs),
     /// Print a task's conversation as Markdown

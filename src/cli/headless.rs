@@ -6,14 +6,14 @@ use super::{CliError, CliExit, CliResult, EngineSession, GlobalArgs, SessionMode
 use crate::{
     client::{Client, Follower, OnAsk},
     protocol::*,
-    report::{progress, records::TaskRecord},
+    report::{failures, progress, records::TaskRecord},
     state::State,
 };
 
 /// Progress is read in batches this far apart, which keeps its cost small beside the run's.
 const PROGRESS_INTERVAL: Duration = Duration::from_millis(50);
 
-#[derive(clap::Args, Clone, Copy)]
+#[derive(clap::Args, Clone, Copy, Default)]
 pub struct HeadlessOptions {
     /// What to do when a call needs approval
     #[arg(long, value_enum, default_value_t, value_name = "MODE")]
@@ -21,6 +21,9 @@ pub struct HeadlessOptions {
     /// Print the task as JSON in place of its result
     #[arg(long)]
     pub json: bool,
+    /// Exit with 1 if any task failed, even one whose parent completed without it
+    #[arg(long)]
+    pub strict: bool,
 }
 
 pub enum HeadlessWork {
@@ -43,7 +46,7 @@ pub async fn run_headless(
             let follow = async {
                 let mut watch = RunFollower::start(session, &mut work, options.on_ask).await?;
                 watch.run_until_idle().await?;
-                let conclusion = watch.finish(global).await?;
+                let conclusion = watch.finish(global, options.strict).await?;
                 if session.owns_engine() {
                     // Other commands may have started runs in this engine.
                     session.client.wait_idle(None).await?;
@@ -179,12 +182,18 @@ impl RunFollower {
         self.runs.iter().any(|run| self.state.runs[run].live_tasks > 0)
     }
 
-    async fn finish(&self, global: &GlobalArgs) -> CliResult<(CliExit, Vec<TaskRecord>)> {
+    async fn finish(&self, global: &GlobalArgs, strict: bool) -> CliResult<(CliExit, Vec<TaskRecord>)> {
         let (mut exit, mut records) = (if self.is_parked() { CliExit::Parked } else { CliExit::Done }, Vec::new());
         for root_id in &self.roots {
             let task = &self.state.tasks[&self.state.latest_fork(*root_id)];
             if task.state() != TaskState::Completed {
                 exit = exit.max(CliExit::Failed);
+            } else if let Some(text) = failures::describe_failures_below(&self.state, task.id, &global.command_prefix())
+            {
+                output::eprintln(&text);
+                if strict {
+                    exit = exit.max(CliExit::Failed);
+                }
             }
             records.push(TaskRecord::load(&self.client, &self.state, task).await?);
         }

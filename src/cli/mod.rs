@@ -7,9 +7,11 @@ mod example;
 mod exit;
 mod global_args;
 mod headless;
+mod help;
 mod output;
 mod session;
 mod signals;
+mod since;
 mod snapshot;
 
 use std::process::ExitCode;
@@ -30,7 +32,7 @@ pub fn main() -> ExitCode {
     if std::env::args_os().skip(1).eq([crate::config::SUBPROCESS_ARGUMENT]) {
         return crate::config::serve_subprocess();
     }
-    let args = CliArgs::parse();
+    let args = help::parse_args();
     let outcome = match tokio::runtime::Builder::new_current_thread().enable_all().build() {
         Ok(runtime) => {
             let outcome = runtime.block_on(dispatch(args));
@@ -74,6 +76,8 @@ async fn dispatch(CliArgs { global, listen, command }: CliArgs) -> CliResult {
         CliCommand::Attach(attach) => attach.execute(&global).await,
         CliCommand::Worker(worker) => worker.execute(&global).await,
         CliCommand::Fleet(fleet) => fleet.execute(&global).await,
+        CliCommand::Runs(runs) => runs.execute(&global).await,
+        CliCommand::Usage(usage) => usage.execute(&global).await,
         CliCommand::Tasks(options) => options.execute(&global, Listing::Tasks).await,
         CliCommand::Calls(options) => options.execute(&global, Listing::Calls).await,
         CliCommand::Messages(options) => options.execute(&global, Listing::Messages).await,
@@ -84,6 +88,8 @@ async fn dispatch(CliArgs { global, listen, command }: CliArgs) -> CliResult {
         CliCommand::Artifact { id } => list::artifact(&global, id).await,
         CliCommand::Export(export) => export.execute(&global).await,
         CliCommand::Replay { file } => replay::execute(&file).await,
+        CliCommand::Backup { folder } => backup::execute(&global, &folder),
+        CliCommand::Service(service) => service.execute(&global),
         CliCommand::Prune(prune) => prune.execute(&global),
         CliCommand::Show(show) => show.execute(&global).await,
         CliCommand::Inspect(inspect) => inspect.execute(&global).await,

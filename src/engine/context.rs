@@ -101,6 +101,9 @@ impl<J: EventStore + ?Sized> Context<J> {
             panic!("the engine emitted an event that does not follow from its state: {event:?}");
         }
         self.update_run_index(&event, was_open);
+        if let Some(entry) = self.state.usage_entry(&event) {
+            self.journal.index_usage(entry);
+        }
         self.journal.append(event.clone());
         self.outbox.events.push_back(event);
     }

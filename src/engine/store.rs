@@ -8,7 +8,7 @@ use crate::{
     drivers::Payloads,
     journal::{Journal, JournalError},
     protocol::*,
-    state::{LastIds, State},
+    state::{LastIds, State, UsageEntry},
 };
 
 pub trait EventStore: Payloads + Send {
@@ -20,6 +20,7 @@ pub trait EventStore: Payloads + Send {
     fn failure(&self) -> Option<&JournalError>;
     fn append(&mut self, event: Arc<Event>);
     fn index(&mut self, run: RunSummary, last_ids: LastIds);
+    fn index_usage(&mut self, entry: UsageEntry);
     fn require_sync(&mut self);
     fn store(&mut self, text: &str) -> Payload;
     fn store_bytes(&mut self, bytes: &[u8]) -> Payload;
@@ -57,6 +58,10 @@ impl EventStore for Journal {
 
     fn index(&mut self, run: RunSummary, last_ids: LastIds) {
         Journal::index_run(self, run, last_ids);
+    }
+
+    fn index_usage(&mut self, entry: UsageEntry) {
+        Journal::index_usage(self, entry);
     }
 
     fn require_sync(&mut self) {

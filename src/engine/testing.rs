@@ -49,6 +49,8 @@ impl EventStore for MemoryStore {
 
     fn index(&mut self, _: RunSummary, _: LastIds) {}
 
+    fn index_usage(&mut self, _: crate::state::UsageEntry) {}
+
     fn require_sync(&mut self) {}
 
     fn store(&mut self, text: &str) -> Payload {

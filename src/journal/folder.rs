@@ -31,6 +31,7 @@ const OWN_ENTRIES: &[&str] = &[
     "logins",
     "logs",
     "project.json",
+    "service.log",
     "token",
     "trust-checked",
     "webhooks",

@@ -3,6 +3,7 @@
 //! The engine appends in memory. One writer commits all that is pending, so many tasks share one sync.
 
 mod a2a_index;
+mod backup;
 mod blobs;
 mod cluster_index;
 mod export;
@@ -16,6 +17,7 @@ mod schema;
 mod search;
 mod search_index;
 mod upgrade;
+mod usage;
 mod writer;
 
 use std::{
@@ -35,7 +37,10 @@ pub use reader::JournalReader;
 use search_index::HeadingPage;
 use writer::{JournalWriter, WriteBatch};
 
-use crate::{protocol::*, state::LastIds};
+use crate::{
+    protocol::*,
+    state::{LastIds, UsageEntry},
+};
 
 /// Committed events kept in memory, so that a client who keeps up is served without the disk.
 const MAX_RECENT_EVENTS: usize = 2048;
@@ -161,6 +166,11 @@ impl Journal {
     pub fn index_run(&mut self, head: RunSummary, last_ids: LastIds) {
         self.pending.heads.push(head);
         self.pending.last_ids = Some(last_ids);
+    }
+
+    /// Adds to the index of usage in the commit of the events appended so far.
+    pub fn index_usage(&mut self, entry: UsageEntry) {
+        self.pending.usage.push(entry);
     }
 
     /// Makes the next commit reach the disk itself, not just the system.

@@ -66,6 +66,12 @@ impl JournalReader {
         })
     }
 
+    /// The runs that began at `since` or later, oldest first.
+    pub fn runs_since(&self, since: Time) -> JournalResult<Vec<RunSummary>> {
+        let query = "SELECT head FROM runs WHERE ?1 = 0 OR head ->> 'began' >= ?1 ORDER BY id";
+        self.query_all(query, [since.0], |row| json_column(row, 0))
+    }
+
     pub fn run_of(&self, task: TaskId) -> JournalResult<Option<RunId>> {
         self.query_one("SELECT run FROM tasks WHERE id = ?", [task.0], |row| row.get(0).map(TaskId))
     }
@@ -118,7 +124,17 @@ impl JournalReader {
 
     /// Every event of `scope` up to `until`.
     pub fn pages(&self, scope: EventScope, until: Seq) -> impl Iterator<Item = JournalResult<Vec<Arc<Event>>>> {
-        let mut after = Some(0);
+        self.pages_after(scope, 0, until)
+    }
+
+    /// Every event of `scope` in `after + 1 ..= until`.
+    pub fn pages_after(
+        &self,
+        scope: EventScope,
+        after: Seq,
+        until: Seq,
+    ) -> impl Iterator<Item = JournalResult<Vec<Arc<Event>>>> {
+        let mut after = Some(after);
         std::iter::from_fn(move || {
             let page = self.events(scope, after?, until);
             after = page.as_ref().ok().and_then(|page| page.get(MAX_PAGE_EVENTS as usize - 1)).map(|last| last.seq);

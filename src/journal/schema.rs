@@ -53,10 +53,19 @@ const FORMAT_3: &str = "CREATE TABLE IF NOT EXISTS cluster_events (
     last_valid INTEGER NOT NULL, key TEXT NOT NULL, seq INTEGER NOT NULL, PRIMARY KEY (last_valid, key, seq)
 ) WITHOUT ROWID;";
 
+/// Part of format 3.
+const USAGE: &str = "CREATE TABLE IF NOT EXISTS usage (
+    second INTEGER NOT NULL, agent TEXT NOT NULL, model TEXT NOT NULL, trigger_kind TEXT NOT NULL,
+    requests REAL NOT NULL, input REAL NOT NULL, output REAL NOT NULL, cached REAL NOT NULL, cost REAL NOT NULL,
+    PRIMARY KEY (second, agent, model, trigger_kind)
+) WITHOUT ROWID;";
+
 fn migrations() -> Migrations<'static> {
     let index_headings = |transaction: &Transaction| Ok(search_index::rebuild(transaction, 0..)?);
     let to_format_3 = |transaction: &Transaction| {
         super::upgrade::upgrade_journal(transaction)?;
+        transaction.execute_batch(USAGE)?;
+        super::usage::rebuild(transaction)?;
         Ok(cluster_index::rebuild(transaction)?)
     };
     Migrations::new(vec![

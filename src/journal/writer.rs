@@ -11,10 +11,10 @@ use std::{
 use rusqlite::{Connection, params};
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 
-use super::{JournalError, JournalReader, JournalResult, cluster_index, open_files::OpenFiles, search_index};
+use super::{JournalError, JournalReader, JournalResult, cluster_index, open_files::OpenFiles, search_index, usage};
 use crate::{
     protocol::*,
-    state::{LastIds, State},
+    state::{LastIds, State, UsageEntry},
 };
 
 const RETRY_INTERVAL: Duration = Duration::from_secs(1);
@@ -29,6 +29,7 @@ pub struct WriteBatch {
     pub blobs: Vec<(Hash, Arc<[u8]>)>,
     pub headings: Vec<search_index::HeadingPage>,
     pub heads: Vec<RunSummary>,
+    pub usage: Vec<UsageEntry>,
     pub last_ids: Option<LastIds>,
     pub sync: bool,
 }
@@ -179,6 +180,7 @@ impl WriteConnection {
             index_event(connection, event)?;
         }
         batch.headings.iter().try_for_each(|page| page.store(connection))?;
+        batch.usage.iter().try_for_each(|entry| usage::index(connection, entry))?;
         index_runs(connection, &batch.heads, batch.last_ids)?;
         connection.prepare_cached("COMMIT")?.execute([]).map(drop)
     }
@@ -201,7 +203,11 @@ fn index_event(connection: &Connection, event: &Event) -> rusqlite::Result<()> {
     super::a2a_index::index(connection, event)
 }
 
-fn index_runs(connection: &Connection, heads: &[RunSummary], last_ids: Option<LastIds>) -> rusqlite::Result<()> {
+pub(super) fn index_runs(
+    connection: &Connection,
+    heads: &[RunSummary],
+    last_ids: Option<LastIds>,
+) -> rusqlite::Result<()> {
     for head in heads {
         let json = serde_json::to_string(head).map_err(serialize_error)?;
         connection
@@ -229,6 +235,7 @@ pub fn reindex(connection: &mut Connection, reader: &JournalReader) -> JournalRe
         index_runs(&transaction, heads.as_slice(), None).map_err(failed)?;
         state.unload(run);
     }
+    usage::rebuild(&transaction).map_err(failed)?;
     // Written even when there is no run, or the next start would rebuild the indexes again.
     index_runs(&transaction, &[], Some(state.last_ids)).map_err(failed)?;
     transaction.commit().map_err(failed)

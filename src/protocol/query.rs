@@ -217,6 +217,28 @@ pub struct NodeOutline {
     pub when: Option<String>,
 }
 
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, clap::ValueEnum)]
+#[serde(rename_all = "kebab-case")]
+pub enum UsageGroup {
+    Agent,
+    Model,
+    Day,
+    Trigger,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+pub struct UsageTotal {
+    pub requests: u64,
+    pub usage: Usage,
+}
+
+impl std::ops::AddAssign for UsageTotal {
+    fn add_assign(&mut self, other: Self) {
+        self.requests += other.requests;
+        self.usage += other.usage;
+    }
+}
+
 /// A run's line in the history.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct RunSummary {
@@ -227,6 +249,12 @@ pub struct RunSummary {
     /// Of the root task; `working` until it ends.
     pub state: TaskState,
     pub open: bool,
+    /// What started it, such as `operator` or `schedule:NAME`.
+    #[serde(default)]
+    pub trigger: String,
+    /// For an open run, the index may be behind.
+    #[serde(default)]
+    pub usage: Usage,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]

@@ -15,6 +15,7 @@ mod spans;
 pub mod stats;
 mod task;
 mod transcript;
+mod usage;
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -25,6 +26,7 @@ pub use inbox::ItemAnswer;
 pub use rule_proposal::RuleProposal;
 pub use run::*;
 pub use task::*;
+pub use usage::UsageEntry;
 
 use crate::protocol::*;
 

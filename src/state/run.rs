@@ -117,6 +117,8 @@ impl State {
             began: run.began,
             state: if root.is_live() { TaskState::Working } else { root.state() },
             open: run.is_open(),
+            trigger: self.trigger_of(run).to_string(),
+            usage: run.usage,
         }
     }
 

@@ -47,8 +47,12 @@ impl DemoArgs {
         trust::written_by_demo(&global)?;
         let command = Command::Run { prompt: PROMPT.into(), agent: None };
         if self.headless || self.json || self.on_ask.is_some() {
-            run::start(&global, command, HeadlessOptions { on_ask: self.on_ask.unwrap_or_default(), json: self.json })
-                .await
+            run::start(
+                &global,
+                command,
+                HeadlessOptions { on_ask: self.on_ask.unwrap_or_default(), json: self.json, strict: false },
+            )
+            .await
         } else {
             console::open(&global, Some(command), &Default::default()).await
         }

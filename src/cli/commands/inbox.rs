@@ -28,6 +28,9 @@ pub struct DenyArgs {
 pub struct AnswerArgs {
     call: CallId,
     text: String,
+    /// Carry on the run here, until it ends or needs you again
+    #[arg(long)]
+    resume: bool,
     /// Refuse if the item is no longer the one that this event raised (`raised` in `inbox --json`)
     #[arg(long, value_name = "SEQ")]
     raised: Option<Seq>,
@@ -46,6 +49,9 @@ struct InboxItemArgs {
     /// Make that rule without asking
     #[arg(long, requires = "always")]
     yes: bool,
+    /// Carry on the run here, until it ends or needs you again
+    #[arg(long)]
+    resume: bool,
 }
 
 #[derive(clap::ValueEnum, Clone, Copy, PartialEq)]
@@ -76,14 +82,20 @@ impl DenyArgs {
 
 impl AnswerArgs {
     pub async fn execute(self, global: &GlobalArgs) -> CliResult {
-        let items = InboxItemArgs { calls: vec![self.call], raised: self.raised, always: None, yes: false };
+        let items = InboxItemArgs {
+            calls: vec![self.call],
+            raised: self.raised,
+            always: None,
+            yes: false,
+            resume: self.resume,
+        };
         items.resolve(global, InboxDecision::Answer { text: self.text }).await
     }
 }
 
 impl InboxItemArgs {
     async fn resolve(self, global: &GlobalArgs, decision: InboxDecision) -> CliResult {
-        EngineSession::with(global, SessionMode::Control, async |session| {
+        let (exit, waiting, is_stopped) = EngineSession::with(global, SessionMode::Control, async |session| {
             let state = session.state(None).await?;
             let rules = self.confirmed_rules(session, &state, &decision).await?;
             let mut exit = CliExit::Done;
@@ -104,11 +116,25 @@ impl InboxItemArgs {
                 for rule in rules {
                     output::println(&session.client.submit(rule).await?.message)?;
                 }
-                session.mention_resume().await?;
             }
-            Ok(exit)
+            let items: Vec<_> = self.calls.iter().filter_map(|id| state.inbox.get(id)).collect();
+            let mut waiting = session.client.overview().await?.open_runs;
+            waiting.retain(|run| items.iter().any(|item| state.blocks_any(item, &[*run])));
+            Ok((exit, waiting, session.owns_engine()))
         })
-        .await
+        .await?;
+        if exit != CliExit::Done || waiting.is_empty() {
+            return Ok(exit);
+        }
+        // The question comes after the session has closed, so that the state folder is not held while it waits.
+        let can_ask = is_stopped && std::io::IsTerminal::is_terminal(&std::io::stderr());
+        if self.resume || (can_ask && output::confirm("No engine is running. Carry on with the run now?")) {
+            return run::carry_on(global, HeadlessWork::Roots(waiting), HeadlessOptions::default()).await;
+        }
+        if is_stopped {
+            output::eprintln(&format!("No engine is running. Carry on with: {} resume", global.command_prefix()));
+        }
+        Ok(exit)
     }
 
     async fn confirmed_rules(

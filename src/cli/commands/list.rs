@@ -20,6 +20,9 @@ pub struct ListArgs {
     /// Only the run that this task is in
     #[arg(long, value_name = "TASK")]
     run: Option<TaskId>,
+    /// Only what began since then: 12h, 7d, today, 2026-03-01
+    #[arg(long, value_name = "WHEN", value_parser = crate::cli::since::parse_since)]
+    since: Option<Time>,
     /// Print an array, with all text in full
     #[arg(long)]
     json: bool,
@@ -49,7 +52,9 @@ impl ListArgs {
                 None => None,
             };
             for item in state.inbox_by_age() {
-                if run.is_none_or(|run| state.blocks_any(item, &[run])) {
+                if run.is_none_or(|run| state.blocks_any(item, &[run]))
+                    && self.since.is_none_or(|since| item.at >= since)
+                {
                     rows.push(entries::ListEntry::Item(item).row(client, &state, self.json).await?);
                 }
             }
@@ -58,9 +63,16 @@ impl ListArgs {
         .await
     }
 
+    /// The last event that `--since` leaves out.
+    fn last_skipped(&self, snapshot: &JournalSnapshot) -> CliResult<Seq> {
+        Ok(self.since.map_or(Ok(0), |since| snapshot.reader.last_seq_before(since))?)
+    }
+
     fn print_events(&self, snapshot: &JournalSnapshot, printer: &mut RowPrinter) -> CliResult<()> {
         let JournalSnapshot { reader, overview, run, .. } = snapshot;
-        for page in reader.pages(run.map_or(EventScope::All, EventScope::Run), overview.seq) {
+        for page in
+            reader.pages_after(run.map_or(EventScope::All, EventScope::Run), self.last_skipped(snapshot)?, overview.seq)
+        {
             page?.iter().try_for_each(|event| printer.add(entries::event_row(event, self.json)?))?;
             if printer.is_closed() {
                 break;
@@ -79,21 +91,32 @@ impl ListArgs {
         let JournalSnapshot { reader, overview, .. } = snapshot;
         // Runs overlap, so a row waits here, by the event that made it, until no later run can have an older one.
         let mut waiting = BTreeMap::new();
+        let skipped = self.last_skipped(snapshot)?;
         let mut next = snapshot.run.map_or_else(|| reader.run_after(RunId::default()), |run| Ok(Some((run, 0))))?;
         while let Some((run, first)) = next.filter(|(_, first)| *first <= overview.seq && !printer.is_closed()) {
             next = if snapshot.run.is_some() { None } else { reader.run_after(run)? };
+            if skipped > 0 && reader.events(EventScope::Run(run), skipped, overview.seq)?.is_empty() {
+                continue;
+            }
             let horizon = next.map_or(Seq::MAX, |(_, first)| first);
             let (mut state, mut made) = (State::default(), Vec::new());
             for page in reader.pages(EventScope::Run(run), overview.seq) {
                 for event in page? {
                     state.apply(&event)?;
-                    // Notes are listed by run and key.
-                    let seq = if listing == Listing::Notes { first } else { event.seq };
-                    made.resize(state.runs.get(&run).map_or(0, |run| listing.count(run)), seq);
+                    made.resize(state.runs.get(&run).map_or(0, |run| listing.count(run)), event.seq);
                 }
             }
             let entries = state.runs.values().flat_map(|run| listing.entries(run, &state));
             for ((entry, seq), position) in entries.zip(made).zip(0_usize..) {
+                let is_recent = match &entry {
+                    entries::ListEntry::Note(.., note) => self.since.is_none_or(|since| note.at >= since),
+                    _ => seq > skipped,
+                };
+                if !is_recent {
+                    continue;
+                }
+                // Notes are listed by run and key.
+                let seq = if listing == Listing::Notes { first } else { seq };
                 waiting.insert((seq, position), entry.row(client, &state, self.json).await?);
                 print_before(horizon.min(seq + 1), &mut waiting, printer)?;
                 if printer.is_closed() {

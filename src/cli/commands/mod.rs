@@ -1,6 +1,7 @@
 //! One file for each command, or for a few that belong together. The imports here are those that they share.
 
 pub mod attach;
+pub mod backup;
 pub mod batch;
 pub mod check;
 pub mod console;
@@ -20,10 +21,12 @@ pub mod rules;
 pub mod run;
 pub mod schedules;
 pub mod serve;
+pub mod service;
 pub mod show;
 pub mod skills;
 pub mod skills_add;
 pub mod trust;
+pub mod usage;
 pub mod worker;
 
 use super::{

@@ -24,7 +24,7 @@ pub struct RunArgs {
     #[command(flatten)]
     options: HeadlessOptions,
     /// One run for each line of this JSON Lines or CSV file; `-` reads it from stdin
-    #[arg(long, value_name = "FILE", requires = "out", help_heading = "Batch")]
+    #[arg(long, value_name = "FILE", requires = "out", conflicts_with = "strict", help_heading = "Batch")]
     batch: Option<std::path::PathBuf>,
     #[command(flatten)]
     settings: BatchOptions,
@@ -68,7 +68,11 @@ async fn run_and_print(global: &GlobalArgs, work: HeadlessWork, options: Headles
 }
 
 pub async fn resume(global: &GlobalArgs, options: HeadlessOptions) -> CliResult {
-    let (exit, records) = headless::run_headless(global, HeadlessWork::Unfinished, options).await?;
+    carry_on(global, HeadlessWork::Unfinished, options).await
+}
+
+pub async fn carry_on(global: &GlobalArgs, work: HeadlessWork, options: HeadlessOptions) -> CliResult {
+    let (exit, records) = headless::run_headless(global, work, options).await?;
     if options.json {
         output::json(&records)?;
     } else if records.is_empty() && exit == CliExit::Done {

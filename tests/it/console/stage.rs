@@ -244,6 +244,8 @@ impl Stage {
                         began: Time(START),
                         state,
                         open: false,
+                        trigger: "operator".into(),
+                        usage: Usage::default(),
                     })
                     .into(),
             ),

@@ -4,6 +4,7 @@ mod folder;
 mod identity;
 mod live_engine;
 mod templates;
+mod unattended;
 
 use crate::support::*;
 

@@ -1,0 +1,158 @@
+//! `runs` and `usage`: what has run and what it cost, read from the journal's indexes.
+
+use clap::ValueEnum;
+use jiff::tz::TimeZone;
+use serde::Serialize;
+use serde_json::json;
+
+use super::*;
+use crate::{
+    cli::{output::printer::RowPrinter, since::parse_since},
+    config::Cluster,
+    protocol::*,
+    state::State,
+};
+
+#[derive(clap::Args)]
+pub struct RunsArgs {
+    /// Only runs that began since then: 12h, 7d, today, 2026-03-01
+    #[arg(long, value_name = "WHEN", value_parser = parse_since)]
+    since: Option<Time>,
+    /// Print an array
+    #[arg(long)]
+    json: bool,
+}
+
+#[derive(clap::Args)]
+pub struct UsageArgs {
+    /// Only model requests since then: 12h, 7d, today, 2026-03-01 [default: all]
+    #[arg(long, value_name = "WHEN", value_parser = parse_since)]
+    since: Option<Time>,
+    /// What to give a row for. Name several with commas, as in `day,model`
+    #[arg(long, value_enum, value_delimiter = ',', default_value = "agent", ignore_case = true, value_name = "GROUP")]
+    by: Vec<UsageGroup>,
+    /// Print an array
+    #[arg(long)]
+    json: bool,
+}
+
+#[derive(Serialize)]
+struct RunRecord<'a> {
+    id: RunId,
+    state: TaskState,
+    open: bool,
+    agent: &'a str,
+    trigger: &'a str,
+    title: &'a str,
+    began: String,
+    tokens: u64,
+    cost: f64,
+}
+
+impl RunsArgs {
+    pub async fn execute(self, global: &GlobalArgs) -> CliResult {
+        let JournalSnapshot { reader, overview, .. } = JournalSnapshot::open(global, None).await?;
+        let titles = ["run", "began", "state", "agent", "trigger", "tokens", "cost", "task"];
+        let mut printer = if self.json { RowPrinter::array() } else { RowPrinter::table(&titles) };
+        let (currency, zone) = (currency(global, &overview), TimeZone::system());
+        for mut run in reader.runs_since(self.since.unwrap_or_default())? {
+            // The index has a run's totals once it has closed.
+            if run.open {
+                let mut state = State::default();
+                reader.fold(EventScope::Run(run.id), &mut state, |_| Ok(()))?;
+                if let Some(current) = state.runs.get(&run.id) {
+                    run = state.run_summary(current);
+                    if run.state == TaskState::Working && !state.inbox.is_empty() {
+                        run.state = TaskState::InputRequired;
+                    }
+                }
+            }
+            let RunSummary { id, state, open, agent, trigger, title, began, usage, .. } = &run;
+            let (tokens, cost) = (usage.tokens(), usage.cost);
+            printer.add(if self.json {
+                let began = records::time(*began);
+                let record =
+                    RunRecord { id: *id, state: *state, open: *open, agent, trigger, title, began, tokens, cost };
+                vec![serde_json::to_string_pretty(&record)?]
+            } else {
+                let began = zone.to_datetime(began.timestamp()).strftime("%F %R");
+                row![id, began, state, agent, trigger, tokens, money(&currency, cost), summary_line(title, 60)]
+            })?;
+            if printer.is_closed() {
+                break;
+            }
+        }
+        printer.finish().map(|()| CliExit::Done)
+    }
+}
+
+impl UsageArgs {
+    pub async fn execute(self, global: &GlobalArgs) -> CliResult {
+        let JournalSnapshot { reader, overview, .. } = JournalSnapshot::open(global, None).await?;
+        let totals = reader.usage(self.since.unwrap_or_default(), &self.by, &TimeZone::system())?;
+        let mut totals: Vec<_> = totals.into_iter().collect();
+        if self.by.first() != Some(&UsageGroup::Day) {
+            totals.sort_by(|(_, a), (_, b)| {
+                b.usage.cost.total_cmp(&a.usage.cost).then(b.usage.tokens().cmp(&a.usage.tokens()))
+            });
+        }
+        let groups: Vec<_> = self.by.iter().filter_map(UsageGroup::to_possible_value).collect();
+        let names: Vec<&str> = groups.iter().map(|group| group.get_name()).collect();
+        if self.json {
+            output::json(&totals.iter().map(|(key, total)| usage_record(&names, key, total)).collect::<Vec<_>>())?;
+        } else if totals.is_empty() {
+            output::println(if self.since.is_some() {
+                "No model was used in that time."
+            } else {
+                "No model has been used."
+            })?;
+        } else {
+            print_usage(&names, totals, &currency(global, &overview))?;
+        }
+        Ok(CliExit::Done)
+    }
+}
+
+fn usage_record(names: &[&str], key: &[String], UsageTotal { requests, usage }: &UsageTotal) -> serde_json::Value {
+    let groups = names.iter().copied().zip(key.iter().map(|value| json!(value)));
+    let figures = [
+        ("requests", json!(requests)),
+        ("input", json!(usage.input)),
+        ("cached", json!(usage.cached)),
+        ("output", json!(usage.output)),
+        ("tokens", json!(usage.tokens())),
+        ("cost", json!(usage.cost)),
+    ];
+    groups.chain(figures).collect()
+}
+
+fn print_usage(names: &[&str], mut totals: Vec<(Vec<String>, UsageTotal)>, currency: &str) -> CliResult<()> {
+    let mut sum = UsageTotal::default();
+    for (_, total) in &totals {
+        sum += *total;
+    }
+    let mut label = vec!["total".to_owned()];
+    label.resize(names.len(), String::new());
+    totals.push((label, sum));
+    let rows = totals.into_iter().map(|(key, UsageTotal { requests, usage })| {
+        let cost = money(currency, usage.cost);
+        [key, row![requests, usage.input, usage.cached, usage.output, usage.tokens(), cost]].concat()
+    });
+    output::print_table(&[names, &["requests", "input", "cached", "output", "tokens", "cost"]].concat(), rows)?;
+    if sum.usage.cost == 0.0 {
+        output::eprintln("No cost was recorded. To see costs, give each model a `price` in the cluster file.");
+    }
+    Ok(())
+}
+
+/// The running engine's, or else the cluster file's. Reports work without either.
+fn currency(global: &GlobalArgs, overview: &Overview) -> String {
+    if !overview.cluster.currency.is_empty() {
+        return overview.cluster.currency.clone();
+    }
+    Cluster::load(&global.cluster_file(), &Default::default()).map(|cluster| cluster.currency).unwrap_or_default()
+}
+
+fn money(currency: &str, cost: f64) -> String {
+    if cost == 0.0 { "-".into() } else { format!("{currency}{cost:.4}") }
+}

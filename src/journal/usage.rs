@@ -1,0 +1,119 @@
+//! The index of model usage: a row for each second, agent, model and trigger.
+//!
+//! Its rows outlive pruned runs, so that dropping history changes no report and frees no budget.
+
+use std::collections::BTreeMap;
+
+use jiff::tz::TimeZone;
+use rusqlite::{Connection, params};
+
+use super::{JournalError, JournalReader, JournalResult, reader::event_from_row, writer::index_runs};
+use crate::{
+    protocol::*,
+    state::{State, UsageEntry},
+};
+
+/// Counts are stored as floats, which cannot overflow whatever a provider reports, and are exact up to 2^53.
+const ADD_TO_ROW: &str = "ON CONFLICT DO UPDATE SET requests = requests + excluded.requests,
+    input = input + excluded.input, output = output + excluded.output, cached = cached + excluded.cached,
+    cost = cost + excluded.cost";
+
+fn second_of(time: Time) -> i64 {
+    time.0.div_euclid(1_000_000)
+}
+
+pub(super) fn index(connection: &Connection, entry: &UsageEntry) -> rusqlite::Result<()> {
+    static INSERT: std::sync::LazyLock<String> =
+        std::sync::LazyLock::new(|| format!("INSERT INTO usage VALUES (?, ?, ?, ?, 1, ?, ?, ?, ?) {ADD_TO_ROW}"));
+    let UsageEntry { at, agent, model, trigger, usage } = entry;
+    let cost = if usage.cost.is_finite() { usage.cost } else { 0.0 };
+    let (input, output, cached) = (usage.input as f64, usage.output as f64, usage.cached as f64);
+    let values = params![second_of(*at), agent, model, trigger, input, output, cached, cost];
+    connection.prepare_cached(&INSERT)?.execute(values).map(drop)
+}
+
+/// Fills the index, and the totals in each run's summary, from the events. One run is in memory at a time.
+///
+/// A damaged event is skipped here, and is reported by whatever needs its run.
+pub(super) fn rebuild(connection: &Connection) -> rusqlite::Result<()> {
+    connection.execute("DELETE FROM usage", [])?;
+    let mut runs = connection.prepare("SELECT DISTINCT run FROM events WHERE run > 0")?;
+    let mut events = connection.prepare("SELECT * FROM events WHERE run = ? ORDER BY seq")?;
+    for run in runs.query_map([], |row| row.get::<_, u32>(0))? {
+        let (mut state, mut is_whole) = (State::default(), true);
+        let mut rows = events.query([run?])?;
+        while is_whole && let Some(row) = rows.next()? {
+            match event_from_row(row) {
+                Ok(event) if state.apply(&event).is_ok() => {
+                    if let Some(entry) = state.usage_entry(&event) {
+                        index(connection, &entry)?;
+                    }
+                }
+                _ => is_whole = false,
+            }
+        }
+        if is_whole {
+            let summaries: Vec<_> = state.runs.values().map(|run| state.run_summary(run)).collect();
+            index_runs(connection, &summaries, None)?;
+        }
+    }
+    Ok(())
+}
+
+impl JournalReader {
+    /// The usage from `since` on, by the values of `groups`. Days are those of `zone`.
+    pub fn usage(
+        &self,
+        since: Time,
+        groups: &[UsageGroup],
+        zone: &TimeZone,
+    ) -> JournalResult<BTreeMap<Vec<String>, UsageTotal>> {
+        let read = || -> rusqlite::Result<_> {
+            let mut statement = self.connection.prepare_cached("SELECT * FROM usage WHERE second >= ?")?;
+            let mut rows = statement.query([second_of(since)])?;
+            let mut totals = BTreeMap::<Vec<String>, UsageTotal>::new();
+            let mut key = vec![String::new(); groups.len()];
+            // Rows come in order of time, so the date is worked out once a day.
+            let (mut date, mut next_day) = (String::new(), i64::MIN);
+            while let Some(row) = rows.next()? {
+                for (group, value) in groups.iter().zip(&mut key) {
+                    value.clear();
+                    value.push_str(match group {
+                        UsageGroup::Agent => row.get_ref(1)?.as_str()?,
+                        UsageGroup::Model => row.get_ref(2)?.as_str()?,
+                        UsageGroup::Trigger => row.get_ref(3)?.as_str()?,
+                        UsageGroup::Day => {
+                            let second: i64 = row.get(0)?;
+                            if second >= next_day {
+                                (date, next_day) = day_of(second, zone);
+                            }
+                            &date
+                        }
+                    });
+                }
+                let count = |column: usize| row.get::<_, f64>(column).map(|count| count as u64);
+                let usage = Usage { input: count(5)?, output: count(6)?, cached: count(7)?, cost: row.get(8)? };
+                let total = UsageTotal { requests: count(4)?, usage };
+                match totals.get_mut(&key) {
+                    Some(sum) => *sum += total,
+                    None => _ = totals.insert(key.clone(), total),
+                }
+            }
+            Ok(totals)
+        };
+        read().map_err(|error| JournalError::from_sqlite(self.path(), &error))
+    }
+
+    /// The last event before `time`, or 0. It reads only the events after that one.
+    pub fn last_seq_before(&self, time: Time) -> JournalResult<Seq> {
+        let query = "SELECT seq FROM events WHERE at < ? ORDER BY seq DESC LIMIT 1";
+        Ok(self.query_one(query, [time.0], |row| row.get::<_, i64>(0))?.unwrap_or(0) as Seq)
+    }
+}
+
+/// The date of a second, and the second at which the next day starts.
+fn day_of(second: i64, zone: &TimeZone) -> (String, i64) {
+    let time = Time(second.saturating_mul(1_000_000)).timestamp().to_zoned_datetime(zone.clone());
+    let next = time.tomorrow().and_then(|tomorrow| tomorrow.start_of_day());
+    (time.date().to_string(), next.map_or(second, |next| next.timestamp().as_second()))
+}
