@@ -96,6 +96,16 @@ pub fn open_call(cx: &mut Context, task: TaskId, tool: &str, arguments: Value) -
     let (id, arguments) = (cx.ids().call.advance(), cx.journal.store(&arguments.to_string()));
     let calls = vec![NewCall { id, wire_id: "call".into(), tool: tool.into(), arguments, undoes: None }];
     cx.emit(task, EventKind::StepBegun { task, context_tokens: 0, window: 0 });
-    cx.emit(task, EventKind::Replied { task, text: Payload::default(), extra: None, usage: Usage::default(), calls });
+    cx.emit(
+        task,
+        EventKind::Replied {
+            task,
+            text: Payload::default(),
+            reasoning: None,
+            extra: None,
+            usage: Usage::default(),
+            calls,
+        },
+    );
     id
 }

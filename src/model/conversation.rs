@@ -197,6 +197,6 @@ impl ModelRoute {
             stored.prefix = request.prefix_id();
         }
         let extra = if stored.is_plain() { None } else { self.endpoint.wrap_provider_data(&stored) };
-        Reply { extra, usage, ..reply }
+        Reply { reasoning: stored.reasoning_text(), extra, usage, ..reply }
     }
 }

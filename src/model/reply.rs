@@ -112,6 +112,24 @@ impl StoredReply {
             || SIGNED_CHAT_FIELDS.iter().any(|field| self.message.contains_key(*field))
     }
 
+    /// The reasoning that a person can read, without signatures and encrypted parts.
+    pub fn reasoning_text(&self) -> Option<String> {
+        let inline = self.inline_reasoning.trim().trim_start_matches("<think>").trim_end_matches("</think>");
+        let mut parts = vec![inline];
+        // Some servers send the same text under two of these names.
+        let fields = ["reasoning_content", "reasoning", "thinking"].map(|name| self.message.get(name));
+        parts.extend(fields.into_iter().flatten().filter_map(Value::as_str).find(|text| !text.is_empty()));
+        for block in &self.blocks {
+            if let Block::Reasoning(block) = block {
+                parts.extend(block["thinking"].as_str().or(block["text"].as_str()));
+                let pieces = ["summary", "content"].into_iter().filter_map(|name| block[name].as_array()).flatten();
+                parts.extend(pieces.filter_map(|piece| piece["text"].as_str()));
+            }
+        }
+        let parts: Vec<_> = parts.into_iter().map(str::trim).filter(|part| !part.is_empty()).collect();
+        if parts.is_empty() { None } else { Some(parts.join("\n\n")) }
+    }
+
     pub fn remove_reasoning(&mut self) {
         self.blocks.retain(|block| !matches!(block, Block::Reasoning(_)));
         self.message.retain(|field, _| !SIGNED_CHAT_FIELDS.contains(&field.as_str()));
@@ -158,5 +176,28 @@ impl StoredReply {
             OldThought::Signature(signature) => Some(signature.as_str()),
             _ => None,
         })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::StoredReply;
+
+    #[test]
+    fn each_protocol_s_reasoning_is_read_without_its_signatures() {
+        let text = |stored| serde_json::from_value::<StoredReply>(stored).expect("it is valid").reasoning_text();
+        for stored in [
+            json!({"inline_reasoning": "<think>\nHm.\n</think>\n\n"}),
+            json!({"message": {"reasoning_content": "Hm.", "reasoning": "Hm."}}),
+            json!({"message": {"thinking": "Hm."}}),
+            json!({"blocks": [{"reasoning": {"type": "thinking", "thinking": "Hm.", "signature": "x"}}]}),
+            json!({"blocks": [{"reasoning": {"text": "Hm.", "thought": true, "thoughtSignature": "x"}}]}),
+            json!({"blocks": [{"reasoning": {"summary": [{"text": "Hm."}], "encrypted_content": "x"}}]}),
+        ] {
+            assert_eq!(text(stored).as_deref(), Some("Hm."));
+        }
+        assert_eq!(text(json!({"blocks": [{"reasoning": {"type": "redacted_thinking", "data": "x"}}]})), None);
     }
 }

@@ -125,6 +125,9 @@ pub enum EventKind {
     Replied {
         task: TaskId,
         text: Payload,
+        /// What the model thought before it answered, if the provider shows that. It is only for people to read.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        reasoning: Option<Payload>,
         #[serde(default, skip_serializing_if = "Option::is_none")]
         extra: Option<Payload>,
         usage: Usage,

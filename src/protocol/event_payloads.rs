@@ -31,7 +31,8 @@ impl EventKind {
                 found.push(patch);
                 found.extend(check.iter().map(|CheckOutcome { output, .. }| output));
             }
-            Self::Replied { text, extra, calls, .. } => {
+            Self::Replied { text, extra, reasoning, calls, .. } => {
+                found.extend(reasoning);
                 found.push(text);
                 found.extend(extra);
                 found.extend(calls.iter().map(call_arguments));

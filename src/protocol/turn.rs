@@ -95,6 +95,9 @@ pub struct ToolSpec {
 pub struct Reply {
     pub text: String,
     pub calls: Vec<ProposedCall>,
+    /// The readable part of what the model thought first.
+    #[serde(default)]
+    pub reasoning: Option<String>,
     /// See [`Turn::Assistant`].
     pub extra: Option<String>,
     pub usage: Usage,

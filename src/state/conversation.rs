@@ -92,10 +92,12 @@ impl<'a> Conversation<'a> {
 
     fn add_step(&self, entries: &mut Vec<ConversationEntry<'a>>, step: &'a Step, number: u32) {
         if let Some(reply) = &step.reply {
+            // After a reassignment, the kept steps are another agent's.
+            let author = self.state.attempts(self.task.id).find(|attempt| attempt.kept_steps() < number as usize);
+            let agent = &*author.unwrap_or(self.task).agent;
+            entries.extend(reply.reasoning.as_ref().map(|text| ConversationEntry::Reasoning { agent, text }));
             if reply.text.bytes() > 0 {
-                // After a reassignment, the kept steps are another agent's.
-                let author = self.state.attempts(self.task.id).find(|attempt| attempt.kept_steps() < number as usize);
-                entries.push(ConversationEntry::Reply { agent: &author.unwrap_or(self.task).agent, text: &reply.text });
+                entries.push(ConversationEntry::Reply { agent, text: &reply.text });
             }
         } else if step.awaits_model() && self.task.is_live() {
             entries.push(ConversationEntry::AwaitedReply(step));

@@ -100,6 +100,7 @@ pub struct PendingMessage {
 pub struct StepReply {
     pub at: Time,
     pub text: Payload,
+    pub reasoning: Option<Payload>,
     pub extra: Option<Payload>,
     pub usage: Usage,
 }

@@ -174,6 +174,15 @@ impl Context {
                         selection.following = Some(event.at);
                     }
                 }
+                // A retry or follow mode moved the selection, so it goes back to the root, whose answer is then shown.
+                EventKind::TaskEnded { task, state: TaskState::Completed, .. }
+                    if may_switch_run && self.viewed_run().is_some_and(|run| run.root == *task) =>
+                {
+                    let selected = self.selection.task.and_then(|id| self.store.tasks.get(&id));
+                    if self.selection.following.is_some() || selected.is_some_and(|task| task.fork.is_some()) {
+                        self.selection.task = None;
+                    }
+                }
                 EventKind::Reloaded { .. } => self.refresh_cluster(),
                 EventKind::TaskCreated(new) if event.run == Some(new.task) => {
                     let ended = self.viewed_run().map_or(self.unread_run().is_some(), |run| !run.is_open());

@@ -41,7 +41,14 @@ impl ForkDialog {
     pub fn new(spec: ForkSpec, cx: &Context) -> Self {
         let taken = cx.store.tasks.get(&spec.task).map_or(0, Task::steps_taken);
         let has_answer = cx.store.tasks.get(&spec.task).and_then(|task| task.step(taken)).is_some_and(Step::is_answer);
-        let latest = if has_answer { "just before its answer" } else { "after the last step that succeeded" };
+        // Another agent may not be able to keep any steps.
+        let latest = if spec.agent.is_some() {
+            "as late as the new agent can"
+        } else if has_answer {
+            "just before its answer"
+        } else {
+            "after the last step that succeeded"
+        };
         let rewinds = (0..=taken).map(|number| (steps(number), Some(number)));
         let models = cx.cluster.models.iter().map(|model| (model.clone(), Some(model.clone())));
         Self {

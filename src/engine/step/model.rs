@@ -64,7 +64,8 @@ pub fn on_reply(cx: &mut Context, runtime: &TaskRuntime, id: TaskId, reply: Repl
     }
     let opened: Vec<CallId> = calls.iter().map(|call| call.id).collect();
     let (text, extra) = (cx.store_redacted(&reply.text), reply.extra.map(|extra| cx.store_redacted(&extra)));
-    cx.emit(id, EventKind::Replied { task: id, text, extra, usage: reply.usage, calls });
+    let reasoning = reply.reasoning.map(|reasoning| cx.store_redacted(&reasoning));
+    cx.emit(id, EventKind::Replied { task: id, text, reasoning, extra, usage: reply.usage, calls });
     pause::break_at_calls(cx, id, &opened);
     for (call, error) in invalid {
         refuse_arguments(cx, call, &error);

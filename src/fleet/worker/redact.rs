@@ -9,8 +9,8 @@ use crate::{
 pub fn report(report: &mut DriverReport, secrets: &Secrets) {
     let redact = |text: &mut String| *text = secrets.redact_owned(std::mem::take(text));
     match report {
-        DriverReport::Replied(Reply { text, extra, calls, .. }) => {
-            extra.iter_mut().chain([text]).for_each(redact);
+        DriverReport::Replied(Reply { text, reasoning, extra, calls, .. }) => {
+            extra.iter_mut().chain(reasoning).chain([text]).for_each(redact);
             for call in calls {
                 // JSON has many ways to spell a secret, so arguments are judged by their value.
                 let admitted = sanitize_text(&call.arguments, false, None, secrets);

@@ -74,10 +74,15 @@ impl State {
                 let retry = Retry { at, call: *call, error: error.clone(), wait_ms: *wait_ms };
                 steps.get_mut(number.checked_sub(1)?)?.retries.push(retry);
             }
-            EventKind::Replied { task: id, text, extra, usage, calls } => {
+            EventKind::Replied { task: id, text, reasoning, extra, usage, calls } => {
                 let task = self.charge(*id, *usage)?;
-                task.steps.last_mut()?.reply =
-                    Some(StepReply { at, text: text.clone(), extra: extra.clone(), usage: *usage });
+                task.steps.last_mut()?.reply = Some(StepReply {
+                    at,
+                    text: text.clone(),
+                    reasoning: reasoning.clone(),
+                    extra: extra.clone(),
+                    usage: *usage,
+                });
 
                 calls.iter().try_for_each(|call| self.open_call(*id, call, at))?;
             }

@@ -39,12 +39,15 @@ fn a_sub_agent_is_entered_and_its_calls_unfold_and_lead_to_the_inspector() {
 }
 
 #[test]
-fn a_reply_is_rendered_while_it_streams() {
+fn a_reply_is_rendered_while_it_streams_and_its_reasoning_is_folded() {
     let (mut stage, task) = (Stage::new(80, 24), TaskId(1));
     stage.create(new_task(1, None, "lead", "Go")).emit(EventKind::StepBegun { task, context_tokens: 1, window: 9 });
     stage.press("⏎").shows("waiting for the model");
     stage.app.signal(LiveUpdate::Delta { task, step: 1, text: "It is **bold**.\n\n- one".into() });
     stage.shows("It is bold.").shows("• one");
+    let (reasoning, usage) = (Some(text("Let me think.\nA second thought.")), Usage::default());
+    stage.emit(EventKind::Replied { task, text: text("Done."), reasoning, extra: None, usage, calls: vec![] });
+    stage.shows("▸ Reasoning").lacks("A second thought.").press("kk ").shows("A second thought.");
 }
 
 #[test]
@@ -156,7 +159,7 @@ fn only_the_steps_on_view_are_fetched() {
         }
         stage.emit(EventKind::StepBegun { task, context_tokens: 1, window: 9 });
         let usage = Usage::default();
-        stage.emit(EventKind::Replied { task, text, extra: None, usage, calls: vec![] });
+        stage.emit(EventKind::Replied { task, text, reasoning: None, extra: None, usage, calls: vec![] });
     }
     stage.press("⏎").shows("Reply 2000.").press("g").shows("Reply 1.").press("⇟").lacks("Reply 1.");
     stage.press("G").shows("Reply 2000.");

@@ -120,6 +120,15 @@ fn the_demo_s_failed_task_is_stepped_through_and_repaired_by_reassigning_it() {
     console.press("f").sees("Step 2 of 2").sees("workspace__read_file").press("[").sees("Step 1 of 2");
     console.press("r").sees("▌files").press("jjj").sees("▌layout-fixed").press("\r").sees("Enter reassign");
     console.press("\r").sees("wants to write").press("a").sees("y approve").press("y").sees("t1 completed");
+    console.sees("Answer · lead t6");
     assert!(!console.screen().contains("1 failed"), "{}", console.screen());
     assert!(project.read("flightdeck-report.md").unwrap().contains("1 file outside any subfolder, 5 bytes in all."));
+}
+
+#[test]
+fn a_model_s_reasoning_is_kept_apart_from_its_answer() {
+    let project = Project::with_model(WRITER, |_| "<think>Two and two.</think>Four.".into());
+    assert_eq!(project.ok(&["run", "Add"]).stdout, "Four.\n");
+    assert!(!project.ok(&["show"]).stdout.contains("Two and two"));
+    project.ok(&["show", "--full"]).says("> Two and two.\n\nFour.");
 }

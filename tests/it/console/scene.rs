@@ -96,7 +96,7 @@ impl Stage {
     pub fn step(&mut self, task: u32, said: &str, calls: Vec<NewCall>) -> &mut Self {
         let (task, usage) = (TaskId(task), Usage { input: 1200, output: 80, cached: 0, cost: 0.01 });
         self.emit(EventKind::StepBegun { task, context_tokens: 12_000, window: 128_000 });
-        self.wait(1500).emit(EventKind::Replied { task, text: text(said), extra: None, usage, calls });
+        self.wait(1500).emit(EventKind::Replied { task, text: text(said), reasoning: None, extra: None, usage, calls });
         self
     }
 
