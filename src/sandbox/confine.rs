@@ -71,6 +71,12 @@ pub fn can_enforce_read_only() -> bool {
     platform::check(&NetworkAccess::None).is_ok() && platform::confines_signals() && supports_mount_masks()
 }
 
+/// Where the links to well-known compilers in a folder on `PATH` lead, as with `~/bin/go`.
+fn linked_toolchains(folder: &Path) -> impl Iterator<Item = PathBuf> {
+    let names = ["go", "java", "mvn", "gradle", "node", "python3"];
+    names.into_iter().filter_map(move |name| Some(folder.join(folder.join(name).read_link().ok()?)))
+}
+
 fn is_toolchain(folder: &Path) -> bool {
     folder.join("pkg/tool").is_dir() || ["lib/modules", "bin/m2.conf"].iter().any(|file| folder.join(file).is_file())
 }
@@ -150,7 +156,10 @@ impl SandboxPolicy {
     fn all_readable(&self) -> Vec<PathBuf> {
         // A link that an earlier command left in the working folder must not open what it leads to.
         let is_outside = |path: &PathBuf| path.is_absolute() && !passes_through(path, self.shown_folder());
-        let programs = path_folders().into_iter().filter(is_outside).flat_map(|folder| {
+        let mut folders: Vec<_> = path_folders().into_iter().filter(is_outside).collect();
+        let linked: Vec<_> = folders.iter().flat_map(|folder| linked_toolchains(folder)).filter(is_outside).collect();
+        folders.extend(linked.iter().filter_map(|program| Some(program.canonicalize().ok()?.parent()?.to_owned())));
+        let programs = folders.into_iter().flat_map(|folder| {
             // A version manager, such as pyenv, keeps the real programs beside its shims.
             let manager = folder.parent().filter(|parent| Some(*parent) != std::env::home_dir().as_deref());
             match manager {

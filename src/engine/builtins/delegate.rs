@@ -109,8 +109,8 @@ pub fn subtask(cx: &mut Context, call: CallId, SubtaskRequest { id, action, text
 }
 
 fn latest_child_on(state: &State, parent: TaskId, agent: &str) -> Option<TaskId> {
-    let children = state.tasks[&parent].calls().filter_map(|call| state.calls[&call].child);
-    children.filter(|child| &*state.tasks[child].agent == agent).last()
+    let mut children = state.tasks[&parent].calls().filter_map(|call| state.calls[&call].child);
+    children.rfind(|child| &*state.tasks[child].agent == agent)
 }
 
 fn can_continue(state: &State, task: &Task) -> bool {

@@ -251,3 +251,19 @@ async fn output_is_reported_while_a_command_runs() {
     assert_eq!(client.call_tool(call).await.unwrap().is_error, Some(false));
     assert_eq!(desk.get("seen"), "one\ntwo\n");
 }
+
+#[test]
+fn a_toolchain_is_found_through_a_link_on_the_path() {
+    let Some((mut project, home)) = project(ALLOW_SHELL) else { return };
+    put(home.path(), "sdk/go/pkg/tool/compile", "compiled");
+    put(
+        home.path(),
+        "sdk/go/bin/go",
+        "#!/bin/sh\ncd $(dirname $(readlink -f $0)); cat ../pkg/tool/compile ../../other",
+    );
+    put(home.path(), "sdk/other", "made-up");
+    as_user(&project, "cd; chmod +x sdk/go/bin/go; mkdir bin; ln -s ../sdk/go/bin/go bin/go");
+    project.env.push(("PATH".into(), format!("{}/bin:/usr/bin:/bin", home.path().display())));
+    let told = results(&project, [shell("go")]).remove(0);
+    assert!(told.contains("compiled") && !told.contains("made-up"), "{told}");
+}
