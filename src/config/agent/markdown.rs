@@ -103,7 +103,7 @@ pub(in crate::config) fn add_agent_files(
         for (kind, listed, known) in
             [("agent", &mut entry.subagents, &names), ("server", &mut entry.mcp_servers, &servers)]
         {
-            let is_missing = |item: &mut String| !known.contains(item) && !(kind == "agent" && is_glob(item));
+            let is_missing = |item: &mut String| !(known.contains(item) || kind == "agent" && is_glob(item));
             for missing in listed.iter_mut().flat_map(|listed| listed.extract_if(.., is_missing)) {
                 report_in_file(source, &path, format!("there is no {kind} `{missing}`"), suggest(&missing, known));
             }

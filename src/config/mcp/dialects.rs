@@ -7,7 +7,8 @@ use serde_json::{Map, Value, json};
 /// The file with an `mcpServers` object in place of its own list. `None` if it is not one of these tools' files.
 pub(super) fn translate(root: &Value, is_toml: bool) -> Option<Value> {
     let mut root = root.as_object()?.clone();
-    let is_opencode_entry = |entry: &Value| matches!(entry["type"].as_str(), Some("local" | "remote"));
+    let is_opencode_entry =
+        |entry: &Value| entry["command"].is_array() || entry["url"].is_string() || entry["type"].is_string();
     let is_opencode =
         root.get("mcp").and_then(Value::as_object).is_some_and(|list| list.values().any(is_opencode_entry));
     let (key, translate_entry): (_, fn(&mut Map<String, Value>)) = if is_toml {
