@@ -36,6 +36,8 @@ pub mod gate;
 
 pub mod executor;
 
+pub mod recording;
+
 pub mod drivers;
 
 pub mod fleet;
@@ -49,6 +51,8 @@ pub mod telemetry;
 pub mod report;
 
 pub mod batch;
+
+pub mod regression;
 
 pub mod console;
 

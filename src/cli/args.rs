@@ -67,6 +67,8 @@ pub enum CliCommand {
     Artifact { id: ArtifactId },
     /// Write one run, with its artifacts, as one file
     Export(export::ExportArgs),
+    /// Run the tests that were made from runs, or add one
+    Test(test::TestArgs),
     /// Open an exported run in the console, read-only, to wind through it
     Replay { file: std::path::PathBuf },
     /// Copy the state folder, even while an engine is running
@@ -147,6 +149,7 @@ impl CliCommand {
     /// Whether to ask for trust before the command starts. `check` and `skills` decide that by their options.
     pub fn needs_trust(&self) -> bool {
         match self {
+            Self::Test(test) => test.needs_trust(),
             Self::Mcp(command) => !matches!(command, mcp::McpCommand::Status { .. } | mcp::McpCommand::Restart { .. }),
             _ => matches!(self, Self::Run(_) | Self::Resume(_) | Self::Serve(_) | Self::Worker(_) | Self::Reload),
         }

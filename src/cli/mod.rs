@@ -87,6 +87,7 @@ async fn dispatch(CliArgs { global, listen, command }: CliArgs) -> CliResult {
         CliCommand::Events(options) => options.execute(&global, Listing::Events).await,
         CliCommand::Artifact { id } => list::artifact(&global, id).await,
         CliCommand::Export(export) => export.execute(&global).await,
+        CliCommand::Test(test) => test.execute(&global).await,
         CliCommand::Replay { file } => replay::execute(&file).await,
         CliCommand::Backup { folder } => backup::execute(&global, &folder),
         CliCommand::Service(service) => service.execute(&global),

@@ -8,6 +8,7 @@ mod channel;
 mod direct;
 pub mod flow;
 pub mod model;
+mod recorded;
 pub mod undo;
 
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
@@ -24,6 +25,7 @@ use crate::{
     gate::ToolRegistry,
     journal::JournalError,
     protocol::*,
+    recording::Playbacks,
     secrets::Secrets,
     state::{Call, State, Task},
 };
@@ -131,8 +133,12 @@ pub struct Drivers {
 }
 
 impl Drivers {
-    pub fn new(services: DriverServices) -> Self {
-        Self { services, made: BTreeMap::new() }
+    pub fn new(services: DriverServices, playbacks: Option<&Playbacks>) -> Self {
+        let mut made: BTreeMap<DriverKind, Box<dyn Driver>> = BTreeMap::new();
+        if let Some(playbacks) = playbacks.filter(|playbacks| playbacks.is_offline) {
+            made.insert(DriverKind::Model, Box::new(recorded::RecordedModelDriver(playbacks.clone())));
+        }
+        Self { services, made }
     }
 
     pub fn get(&mut self, kind: DriverKind) -> &mut dyn Driver {

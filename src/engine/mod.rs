@@ -22,7 +22,7 @@ mod testing;
 mod workers;
 
 pub use call::results::EDIT_NOTE;
-pub use event_loop::{EngineHandle, EngineSetup, start};
+pub use event_loop::{EngineHandle, EngineSetup, start, start_with};
 pub use ingress::schedules::schedule_states;
 
 use crate::protocol::EngineError;

@@ -19,6 +19,7 @@ pub use authorize::*;
 pub use builtin::{AskAudience, BuiltinTool};
 pub use changes::ChangesDecision;
 pub use policy::PolicyMatch;
+pub use policy::commands_of;
 pub use registry::*;
 pub use rule_check::unknown_argument;
 pub use same_call::call_fingerprint;

@@ -164,7 +164,7 @@ fn rule_on_line(candidates: &[Candidate], line: &CommandLine) -> Result<PolicyMa
 }
 
 /// A line in which no command was found counts as one empty command, so that rules about the whole line still see it.
-fn commands_of(line: &CommandLine) -> impl Iterator<Item = ShellCommand<'_>> {
+pub fn commands_of(line: &CommandLine) -> impl Iterator<Item = ShellCommand<'_>> {
     static EMPTY: [SimpleCommand; 1] = [SimpleCommand { words: Vec::new() }];
     let direct = if line.commands.is_empty() { &EMPTY[..] } else { &line.commands };
     let direct = direct.iter().map(move |command| ShellCommand { line, command, is_wrapped: false });

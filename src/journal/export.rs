@@ -12,6 +12,7 @@ use std::{
 use base64::{Engine, prelude::BASE64_STANDARD, write::EncoderWriter};
 use futures_util::TryStreamExt;
 use serde::{Deserialize, Serialize};
+use tempfile::NamedTempFile;
 
 use super::{JournalReader, queries::no_engine, search::search_events, serve_queries};
 use crate::{client::Client, protocol::*, state::State};
@@ -71,6 +72,20 @@ pub async fn export_run(
         write_line(file, ExportLine::End { events })
     };
     serve_queries(|query| reader.answer(query), write_blobs).await
+}
+
+/// Writes a run to a temporary file in the folder of `path`, for the caller to give it that name.
+pub async fn export_beside(
+    reader: &JournalReader,
+    overview: &Overview,
+    run: RunId,
+    path: &Path,
+) -> io::Result<NamedTempFile> {
+    let file = NamedTempFile::new_in(path.parent().unwrap_or(Path::new(".")))?;
+    let mut writer = io::BufWriter::with_capacity(64 << 10, file.as_file());
+    export_run(reader, overview, run, &mut writer).await?;
+    writer.into_inner().map_err(|error| error.into_error())?.sync_all()?;
+    Ok(file)
 }
 
 fn write_line(file: &mut impl Write, line: ExportLine) -> io::Result<()> {

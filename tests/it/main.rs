@@ -14,6 +14,7 @@ mod mcp;
 mod model;
 mod monitoring;
 mod parsers;
+mod regression;
 mod serve;
 mod skills;
 mod state;

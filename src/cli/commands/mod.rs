@@ -25,6 +25,7 @@ pub mod service;
 pub mod show;
 pub mod skills;
 pub mod skills_add;
+pub mod test;
 pub mod trust;
 pub mod usage;
 pub mod worker;

@@ -6,8 +6,9 @@ mod yaml_errors;
 
 use std::{fmt, path::PathBuf};
 
+pub use source::YamlSource;
 pub use source::read_text;
-pub(super) use source::{YamlSource, yaml_options};
+pub(super) use source::yaml_options;
 
 use crate::protocol::{escape_control_line, truncate};
 

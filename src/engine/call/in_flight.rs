@@ -42,6 +42,11 @@ impl Dispatcher {
         else {
             return;
         };
+        if let Some(playbacks) = self.playbacks.clone() {
+            let in_flight = self.play_back(cx, backends, playbacks, call, outgoing);
+            self.in_flight.insert(id, in_flight);
+            return;
+        }
         let in_flight = match outgoing {
             OutgoingCall::Local(authorized) => {
                 let (host, secrets, inputs) = (backends.executor.host.clone(), cx.secrets.clone(), self.inputs.clone());

@@ -14,7 +14,7 @@ mod timers;
 
 use std::time::Duration;
 
-pub use start::{EngineHandle, EngineSetup, start};
+pub use start::{EngineHandle, EngineSetup, start, start_with};
 use tokio::{
     sync::{broadcast, mpsc::UnboundedReceiver},
     time::Instant,

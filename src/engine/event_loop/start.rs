@@ -30,6 +30,7 @@ use crate::{
     executor::Executor,
     journal::{Journal, JournalError, StateFolder},
     protocol::{EventScope, Seq},
+    recording::Playbacks,
     secrets::Secrets,
     state::State,
 };
@@ -55,6 +56,15 @@ pub struct EngineHandle {
 
 /// The engine drives no run until it is told to, so until then commands only change the journal.
 pub fn start(setup: EngineSetup, server: ServerEnd) -> Result<EngineHandle, JournalError> {
+    start_with(setup, server, None)
+}
+
+/// With `playbacks` it is a test's engine, whose calls are answered from recordings.
+pub fn start_with(
+    setup: EngineSetup,
+    server: ServerEnd,
+    playbacks: Option<Playbacks>,
+) -> Result<EngineHandle, JournalError> {
     let EngineSetup { folder, cluster, secrets } = setup;
     let cluster = Arc::new(cluster);
     let (inputs, input_receiver) = mpsc::unbounded_channel();
@@ -76,18 +86,21 @@ pub fn start(setup: EngineSetup, server: ServerEnd) -> Result<EngineHandle, Jour
         stop: stop_receiver,
     };
     let driver_events = inputs.clone();
-    let drivers = Drivers::new(DriverServices {
-        secrets: secrets.clone(),
-        live_updates: server.live_updates.clone(),
-        events: Arc::new(move |event| _ = driver_events.send(Input::Driver(event))),
-    });
+    let drivers = Drivers::new(
+        DriverServices {
+            secrets: secrets.clone(),
+            live_updates: server.live_updates.clone(),
+            events: Arc::new(move |event| _ = driver_events.send(Input::Driver(event))),
+        },
+        playbacks.as_ref(),
+    );
     let workers = Workers::new(folder.path(), inputs.clone(), server.live_updates.clone());
     let mut engine = Engine {
         copies: Copies::new(executor.copies.clone(), inputs.clone()),
         backends: Backends { executor, drivers, shared: Default::default(), remote: workers },
         scheduler: Default::default(),
         runtimes: Runtimes::new(inputs.clone(), driver_requests),
-        dispatcher: Dispatcher::new(cluster.clone(), inputs.clone()),
+        dispatcher: Dispatcher::new(cluster.clone(), inputs.clone(), playbacks),
         inbox: Default::default(),
         gateway: Default::default(),
         triggers: Triggers::new(folder.path(), inputs),

@@ -25,7 +25,7 @@ fn every_yaml_example_loads() {
     for list in [".mcp.json", ".vscode/mcp.json", "../home/.cursor/mcp.json"] {
         project.write(list, r#"{"mcpServers": {"docs": {"url": "http://127.0.0.1:1"}}}"#);
     }
-    for folder in ["../home/.rustup", "../home/.cargo", "clerk-skills"] {
+    for folder in ["../home/datasets", "clerk-skills"] {
         project.write(&format!("{folder}/keep"), "");
     }
     project.write("skills/invoices/SKILL.md", "---\ndescription: Reads invoices.\nversion: 1\n---\n");

@@ -1,0 +1,62 @@
+//! Stands in for the model loop in an offline test: each reply comes from the recording.
+
+use serde_json::Value;
+
+use super::{Driver, DriverChannel, DriverFuture, DriverStart};
+use crate::{
+    protocol::{Text, driver::*},
+    recording::{Playback, Playbacks},
+};
+
+pub struct RecordedModelDriver(pub Playbacks);
+
+struct Opening {
+    agent: Text,
+    description: Text,
+    prompt: Text,
+    tools: Value,
+}
+
+impl Driver for RecordedModelDriver {
+    fn start(&mut self, DriverStart { mut channel, view, .. }: DriverStart) -> Result<DriverFuture, String> {
+        let snapshot = view.task.prompt.as_ref().ok_or("its prompt was not prepared")?;
+        let opening = Opening {
+            agent: view.task.agent.clone(),
+            description: view.text(&view.task.description)?,
+            prompt: view.text(&snapshot.prompt)?,
+            tools: view.json(&snapshot.tools)?,
+        };
+        let (playbacks, run) = (self.0.clone(), view.task.run);
+        Ok(Box::pin(async move {
+            let playback = playbacks.get(run).await;
+            if let Err((step, what)) = play(&mut channel, &playback, opening).await {
+                playback.fail(channel.task, step, what);
+                channel.finish(Err("it has left the recording".into())).await;
+            }
+        }))
+    }
+}
+
+/// The error has the step at which the task left the recording, and how.
+async fn play(channel: &mut DriverChannel, playback: &Playback, opening: Opening) -> Result<(), (u32, String)> {
+    let recorded = playback
+        .find_task(channel.task, &opening.agent, &opening.description)
+        .ok_or((1, "the recording has no such task".into()))?;
+    playback.check_prompt(recorded, &opening.prompt, &opening.tools).map_err(|what| (1, what))?;
+    let (mut report, mut last_step) = (DriverReport::Ready, 0);
+    loop {
+        report = match channel.report(report).await {
+            DriverInstruction::Step { step, turns, reset } => {
+                last_step = step;
+                DriverReport::Replied(playback.reply(recorded, step, &turns, reset).map_err(|what| (step, what))?)
+            }
+            DriverInstruction::Summarise { .. } => {
+                return Err((
+                    last_step + 1,
+                    "it needs a summary of its history, which only a live model can write".into(),
+                ));
+            }
+            DriverInstruction::Results(_) | DriverInstruction::Acknowledged | DriverInstruction::Stop => return Ok(()),
+        };
+    }
+}

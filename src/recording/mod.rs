@@ -1,0 +1,140 @@
+//! A finished run that stands in for the tools, and if asked for the models, while a test runs.
+
+mod compare;
+mod playback;
+
+use std::{collections::HashMap, path::Path};
+
+pub use playback::{Departure, Playback, Playbacks};
+use serde_json::Value;
+
+use crate::{
+    executor::{OutputFile, ToolOutput},
+    journal::ExportedRun,
+    protocol::*,
+    state::{Call, Run, State, Step, Task},
+};
+
+type Result<T> = std::result::Result<T, EngineError>;
+
+/// A tool, and its arguments as JSON with sorted keys.
+#[derive(Debug, Clone, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct CallKey {
+    pub tool: Text,
+    pub arguments: String,
+}
+
+impl CallKey {
+    pub fn new(tool: &Text, mut arguments: Value) -> Self {
+        arguments.sort_all_objects();
+        Self { tool: tool.clone(), arguments: arguments.to_string() }
+    }
+}
+
+impl std::fmt::Display for CallKey {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        write!(f, "{} {}", self.tool, summary_line(&self.arguments, 300))
+    }
+}
+
+pub struct Recording {
+    export: ExportedRun,
+    /// The calls that have a result, oldest first.
+    calls: HashMap<CallKey, Vec<CallId>>,
+    /// The writes that succeeded.
+    pub writes: Vec<CallKey>,
+}
+
+impl Recording {
+    pub fn read(path: &Path) -> Result<Self> {
+        let mut recording = Self { export: ExportedRun::read(path)?, calls: HashMap::new(), writes: Vec::new() };
+        let (mut calls, mut writes) = (HashMap::<CallKey, Vec<CallId>>::new(), Vec::new());
+        for call in recording.tasks().flat_map(|task| &task.steps).flat_map(|step| &step.calls) {
+            let call = &recording.state().calls[call];
+            let arguments = recording.json(call.proposed.as_ref().unwrap_or(&call.arguments))?;
+            let key = CallKey::new(&call.tool, arguments);
+            if is_tool_write(call) {
+                writes.push(key.clone());
+            }
+            if call.output.is_some() {
+                calls.entry(key).or_default().push(call.id);
+            }
+        }
+        (recording.calls, recording.writes) = (calls, writes);
+        Ok(recording)
+    }
+
+    pub fn state(&self) -> &State {
+        &self.export.state
+    }
+
+    fn run(&self) -> &Run {
+        self.state().runs.values().next().expect("an export holds one run")
+    }
+
+    pub fn root(&self) -> &Task {
+        &self.state().tasks[&self.run().root]
+    }
+
+    /// Leaves out undos, and the tasks that a fork has replaced.
+    fn tasks(&self) -> impl Iterator<Item = &Task> {
+        let tasks = self.run().tasks.iter().map(|id| &self.state().tasks[id]);
+        tasks.filter(|task| task.replaced_by.is_none() && task.undo.is_none())
+    }
+
+    fn bytes(&self, payload: &Payload) -> Result<Vec<u8>> {
+        match payload {
+            Payload::Inline(text) => Ok(text.as_bytes().into()),
+            Payload::Blob(blob) => self.export.blob(blob.hash, 0, blob.bytes),
+        }
+    }
+
+    pub fn text(&self, payload: &Payload) -> Result<String> {
+        Ok(String::from_utf8_lossy(&self.bytes(payload)?).into_owned())
+    }
+
+    fn json(&self, payload: &Payload) -> Result<Value> {
+        serde_json::from_slice(&self.bytes(payload)?).map_err(|error| EngineError::Invalid(error.to_string()))
+    }
+
+    /// The result as the tool gave it, before the engine moved parts of it into artifacts.
+    fn output(&self, call: &Call) -> Result<ToolOutput> {
+        let output = call.output.clone().unwrap_or_default();
+        let mut text = self.text(&output.text)?;
+        let mut files = Vec::new();
+        for artifact in self.state().artifacts.values().filter(|artifact| artifact.call == call.id) {
+            if output.whole == Some(artifact.id) {
+                text = self.text(&artifact.content)?;
+                continue;
+            }
+            if let Some(start) = text.rfind(&format!("[artifact {}:", artifact.id)) {
+                text = text[..start].strip_suffix('\n').unwrap_or_default().into();
+            }
+            files.push(OutputFile {
+                name: artifact.name.to_string(),
+                media_type: artifact.media_type.to_string(),
+                bytes: Binary(self.bytes(&artifact.content)?),
+                auxiliary: artifact.auxiliary,
+            });
+        }
+        // For a model, the text has the structured result already.
+        let is_for_model = self.state().tasks[&call.task].driver.capabilities().uses_model;
+        let structured = output.structured.filter(|_| !is_for_model).map(|json| self.json(&json)).transpose()?;
+        Ok(ToolOutput { text, failed: !call.succeeded(), structured, files, restore: None })
+    }
+
+    fn reply(&self, step: &Step) -> Result<Option<Reply>> {
+        let Some(reply) = &step.reply else { return Ok(None) };
+        let mut calls = Vec::new();
+        for call in step.calls.iter().filter(|_| !step.reviewed).map(|id| &self.state().calls[id]) {
+            let arguments = self.text(call.proposed.as_ref().unwrap_or(&call.arguments))?;
+            calls.push(ProposedCall { wire_id: call.wire_id.to_string(), tool: call.tool.to_string(), arguments });
+        }
+        Ok(Some(Reply { text: self.text(&reply.text)?, calls, usage: reply.usage, ..Reply::default() }))
+    }
+}
+
+/// Whether the call changed something through a server or a script.
+pub fn is_tool_write(call: &Call) -> bool {
+    call.writes && call.succeeded() && call.changes.is_none()
+}

@@ -1,0 +1,117 @@
+//! The files of a test case: `NAME.yaml`, which a person edits, and `NAME.jsonl`, the recording.
+
+use std::{
+    io,
+    path::{Path, PathBuf},
+    sync::Arc,
+};
+
+use serde::Deserialize;
+
+use super::expect::Expectations;
+use crate::{
+    config::{Diagnostics, YamlSource, is_name_char, suggest},
+    protocol::{DriverKind, EngineError, TaskState},
+    recording::Recording,
+};
+
+const FOLDER: &str = "flightdeck-tests";
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct CaseFile {
+    pub agent: String,
+    pub prompt: String,
+    /// Whether a read that is not in the recording may be made for real.
+    #[serde(default)]
+    pub live_reads: bool,
+    #[serde(default)]
+    pub expect: Expectations,
+}
+
+pub struct Case {
+    pub name: String,
+    pub file: CaseFile,
+    pub recording: Arc<Recording>,
+}
+
+pub struct CaseFolder(PathBuf);
+
+impl CaseFolder {
+    pub fn beside(cluster_file: &Path) -> Self {
+        Self(cluster_file.with_file_name(FOLDER))
+    }
+
+    pub fn check_name(name: &str) -> Result<String, String> {
+        if name.is_empty() || name == "add" || !name.chars().all(is_name_char) {
+            return Err("a case's name is made of letters, digits, `-` and `_`, and is not `add`".into());
+        }
+        Ok(name.into())
+    }
+
+    pub fn case_path(&self, name: &str) -> PathBuf {
+        self.0.join(format!("{name}.yaml"))
+    }
+
+    pub fn recording_path(&self, name: &str) -> PathBuf {
+        self.0.join(format!("{name}.jsonl"))
+    }
+
+    /// Where a failed run is kept for `replay`. Git ignores the folder.
+    pub fn failure_path(&self, name: &str) -> io::Result<PathBuf> {
+        let folder = self.0.join(".failed");
+        std::fs::create_dir_all(&folder)?;
+        std::fs::write(folder.join(".gitignore"), "*\n")?;
+        Ok(folder.join(format!("{name}.jsonl")))
+    }
+
+    /// The names in `wanted`, or all if that is empty.
+    pub fn names(&self, wanted: &[String]) -> Result<Vec<String>, EngineError> {
+        let mut names = Vec::new();
+        for entry in self.0.read_dir().into_iter().flatten().flatten() {
+            names.extend(entry.file_name().to_string_lossy().strip_suffix(".yaml").map(String::from));
+        }
+        names.sort();
+        if names.is_empty() {
+            let hint = "`flightdeck test add TASK --name NAME` makes one from a run";
+            return Err(EngineError::Invalid(format!("{} has no cases; {hint}", self.0.display())));
+        }
+        match wanted.iter().find(|name| !names.contains(name)) {
+            Some(name) => Err(EngineError::Invalid(format!("there is no case `{name}`; {}", suggest(name, &names)))),
+            None => Ok(if wanted.is_empty() { names } else { wanted.to_vec() }),
+        }
+    }
+
+    pub fn load(&self, name: &str) -> Result<Case, EngineError> {
+        let path = self.case_path(name);
+        let source = YamlSource::read(&path)
+            .map_err(|error| EngineError::Invalid(format!("cannot read {}: {error}", path.display())))?;
+        let file = source.parse().map_err(|error| EngineError::Invalid(Diagnostics::from(error).to_string()))?;
+        Ok(Case { name: name.into(), file, recording: Arc::new(Recording::read(&self.recording_path(name))?) })
+    }
+
+    /// The text of a new case, which expects what the recorded run did.
+    pub fn case_text(recording: &Recording) -> Result<String, EngineError> {
+        let root = recording.root();
+        if root.driver == DriverKind::Direct {
+            return Err(EngineError::Refused(format!("{} is a single call, with no agent to test", root.id)));
+        }
+        if recording.state().runs.values().any(|run| run.is_open()) {
+            return Err(EngineError::Refused(format!("the run of {} has not finished", root.id)));
+        }
+        // A JSON string is a YAML string too.
+        let quoted = |text: &str| serde_json::Value::from(text).to_string();
+        let state = if root.state() == TaskState::Failed { TaskState::Failed } else { TaskState::Completed };
+        Ok(format!(
+            "agent: {}\nprompt: {}\nexpect:\n  state: {state}\n  writes: recorded\n{EXAMPLES}",
+            quoted(&root.agent),
+            quoted(&recording.text(&root.description)?),
+        ))
+    }
+}
+
+const EXAMPLES: &str = "  # result: { contains: [some text] }
+  # calls: [{ tool: workspace__read_file, args: { path: README.md } }]
+  # never: [{ tool: workspace__delete_file }]
+  # max_steps: 20
+";
