@@ -31,8 +31,9 @@ impl Cluster {
     pub fn models_in_own_currency(&self) -> IndexMap<String, ModelConfig> {
         let mut models = self.models.clone();
         if !self.uses_dollars() {
-            for known in models.values_mut().filter_map(|model| model.known.as_mut()) {
-                known.prices.clear();
+            for model in models.values_mut() {
+                model.has_other_currency = true;
+                model.known.iter_mut().for_each(|known| known.prices.clear());
             }
         }
         models

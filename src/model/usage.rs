@@ -37,6 +37,7 @@ pub fn of_reply(answer: &RawReply, sent: RequestSize, config: &ModelConfig) -> U
     // A provider reports its cost in dollars. That is more exact than the catalogue, but the cluster file comes first.
     if let Some(cost) = answer.reported_cost
         && config.price.is_none()
+        && !config.has_other_currency
     {
         usage.cost = cost;
     } else if let Some(price) = config.price_for(usage.input) {

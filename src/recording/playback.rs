@@ -140,7 +140,8 @@ impl Playback {
         let old_prompt = self.recording.text(&snapshot.prompt).map_err(|error| error.to_string())?;
         let old_tools = self.recording.json(&snapshot.tools).map_err(|error| error.to_string())?;
         let ids = &mut HashMap::new();
-        compare(&old_prompt, prompt, ids).map_err(|diff| format!("its prompt has changed:\n{diff}"))?;
+        compare(split_environment(&old_prompt).0, split_environment(prompt).0, ids)
+            .map_err(|diff| format!("its prompt has changed:\n{diff}"))?;
         if old_tools == *tools {
             return Ok(());
         }

@@ -69,6 +69,9 @@ pub struct ModelConfig {
     /// Its entry in the catalogue.
     #[serde(skip)]
     pub known: Option<KnownModel>,
+    /// The cluster does not count in dollars, so a cost that the provider reports is of no use.
+    #[serde(skip)]
+    pub has_other_currency: bool,
     #[serde(skip)]
     pub served_window: ServedWindow,
 }

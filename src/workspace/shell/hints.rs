@@ -40,7 +40,7 @@ impl Restrictions {
         // A pipeline such as `git show | head` hides the failure from the exit code.
         if self.hides_history && mentions(&["not a git repository", ".git/objects", "could not access '"]) {
             hints.push(
-                "With read_only, Git's history is closed to this command, because it may hold files that you may not \
+                "With read_only or in a private copy, Git's history is closed to this command, because it may hold files that you may not \
                  read. Plain git status, git diff and git log work. For more, run it without read_only."
                     .into(),
             );

@@ -40,7 +40,7 @@ fn a_401_fails_the_task_at_once_and_says_so() {
 fn the_model_is_told_of_bad_calls_and_goes_on() {
     let project = Project::new(&TEAM.replace("Also works.,", "Also works., tools: [echo],"));
     let bad = json!([
-        call("test__echo", json!({"text": 5})),
+        call("test__echo", json!({"text": [5]})),
         call("test__echo", json!("{\"text\": ")),
         call("test__ecko", json!({})),
         project.append("not its tool"),
@@ -52,7 +52,7 @@ fn the_model_is_told_of_bad_calls_and_goes_on() {
     );
     let results = project.model.last_asked_by("other").results();
     let expected = [
-        "`text`: 5 is not of type \"string\"",
+        "`text`: [5] is not of type \"string\"",
         "not valid JSON",
         "did you mean `test__echo`?",
         "not one of this agent's tools",

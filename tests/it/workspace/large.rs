@@ -39,7 +39,7 @@ fn one_step_reads_many_pages_of_large_logs() {
     run_capped(&project, pages("49.log", 12).chain(pages("1024.log", 40)), 0);
     let results = project.model.last_asked_by("a").results();
     assert!(results[11].ends_with("line 120\n[lines 111-120 of 2002; go on with offset 121]"), "{}", results[11]);
-    assert!(results[51].starts_with("line 391\n") && results[51].ends_with("offset 401]"), "{}", results[51]);
+    assert!(results[51].starts_with("391\tline 391\n") && results[51].ends_with("offset 401]"), "{}", results[51]);
 }
 
 #[test]

@@ -103,6 +103,15 @@ fn the_history_does_not_give_away_a_private_or_denied_file() {
 }
 
 #[test]
+fn a_command_in_a_private_copy_cannot_read_a_private_file_from_the_history() {
+    let Some((project, _home)) = project("agent_defaults: { isolation: copy }") else { return };
+    as_user(&project, "git init -q; echo made-up > test.env; git add test.env; git commit -qm first");
+    let told = results(&project, ["git show HEAD:test.env", "git log --format=%s"].map(shell));
+    assert!(!told[0].contains("made-up") && told[0].contains("history is closed"), "{told:?}");
+    assert!(told[1].starts_with("first\n"), "{told:?}");
+}
+
+#[test]
 fn status_and_diff_are_true_when_a_tracked_file_is_private() {
     let Some((project, _home)) = project("") else { return };
     as_user(&project, "git init -q; echo a > a; echo made-up > test.env; git add a test.env; git commit -qm a");

@@ -1,4 +1,4 @@
-//! Decides whether a read-only command, which runs unasked, may have a repository's history.
+//! Decides whether a command that runs unasked, being read-only or in a private copy, may have a repository's history.
 
 use std::path::Path;
 

@@ -74,6 +74,7 @@ pub fn prepare(
     // Looking at the repository costs a process or two, which most commands have no use for.
     let uses_git = request.command.contains("git");
 
+    let runs_unasked = request.read_only || (workspace.root.view.is_some() && !request.git);
     let mut only_summarizes = false;
     if request.git {
         setup.open = OpenRepositories::open(&repositories, policy);
@@ -86,13 +87,13 @@ pub fn prepare(
     {
         policy.replaced_files.extend(view.index.map(|index| (own.git_dir.join("index"), index)));
         setup.notes = describe_changed(&workspace.root.path, &view.changed);
-        only_summarizes = request.read_only && history::only_summarizes(&request.command, !view.has_staged, own);
+        only_summarizes = runs_unasked && history::only_summarizes(&request.command, !view.has_staged, own);
     }
     if only_summarizes {
         // A `git` that an agent has put on `PATH` could read anything in the history.
         let path = sandbox::path_outside(workspace.root.shown_path());
         policy.variables.push(("PATH".into(), path.to_string_lossy().into()));
-    } else if request.read_only {
+    } else if runs_unasked {
         for repository in &repositories {
             if !uses_git || history::may_hold_hidden_files(&runner, repository, is_hidden) {
                 let stores = ["objects", "lfs"].map(|name| repository.common.join(name));
