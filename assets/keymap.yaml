@@ -131,6 +131,11 @@
   bindings:
     - { keys: [Enter, c], action: call-tool, help: Call one of its tools by hand, hint: call a tool }
     - { keys: [R], action: restart, help: Restart it, hint: restart }
+- scope: schedules
+  title: Schedules
+  bindings:
+    - { keys: [p], action: pause, help: "Pause the schedule, or let it fire again", hint: pause, yields: true }
+    - { keys: [Enter], action: run-now, help: Start its run now, hint: run now, yields: true }
 - scope: pick
   title: Runs, agents and other choices
   bindings:

@@ -301,6 +301,10 @@ impl<'a> AccessCollector<'a> {
                 // On a chat service, the path says who gets the message.
                 let origin = self.host(&webhook.url, &self.masked(&webhook.url), "a webhook");
                 self.variables(&["monitoring", "webhooks", &index.to_string()], &origin, "a webhook");
+                if webhook.approval_links {
+                    let text = self.shown("a webhook gets links that can approve what waits in the inbox");
+                    self.add(AccessKind::Sandbox, &format!("links {}", self.masked(&webhook.url)), text);
+                }
             }
             if let Some(traces) = &monitoring.traces {
                 let user = if traces.content == Some(true) { "traces, with prompts and results" } else { "traces" };

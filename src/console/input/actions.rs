@@ -82,6 +82,7 @@ pub fn perform(action: Action, task: Option<TaskId>, cx: &mut Context) {
         Action::Inspect | Action::Fold => {}
         Action::NextHunk | Action::PreviousHunk | Action::CheckOutput => {}
         Action::MarkFile | Action::Branch | Action::Comment => {}
+        Action::RunNow => {}
         Action::Submit | Action::Newline | Action::Clear | Action::Revert | Action::Background => {}
     }
 }

@@ -110,6 +110,9 @@ pub static COMMANDS: &[ConsoleCommand] = &[
         args.rest().map(|server| servers::restart(&server, cx)).ok_or_else(|| "Name a server.".into())
     }),
     entry("call", "SERVER [TOOL [JSON]]", "Call a tool yourself; the usual rules apply", call),
+    entry("schedules", "", "Show the schedules", |args, cx| {
+        args.expect_end().map(|()| cx.open(crate::console::views::schedules::SchedulesView::default()))
+    }),
     entry("skills", "", "Show the skills", |args, cx| args.perform(Action::Skills, cx)),
     entry("notes", "", "Show the run's notes", |args, cx| args.perform(Action::Notes, cx)),
     entry("notices", "", "List notices", |args, cx| args.perform(Action::Notices, cx)),

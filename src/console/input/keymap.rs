@@ -25,6 +25,7 @@ pub enum KeyScope {
     Servers,
     Pick,
     Rules,
+    Schedules,
     Confirm,
     Quit,
     Dialog,
@@ -133,6 +134,7 @@ pub enum Action {
     Mark,
     Remove,
     Restart,
+    RunNow,
     CallTool,
 
     Submit,

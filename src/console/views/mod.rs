@@ -22,6 +22,7 @@ pub mod overview;
 mod reader;
 pub mod rules;
 pub mod runs;
+pub mod schedules;
 pub mod search;
 pub mod servers;
 pub mod skills;

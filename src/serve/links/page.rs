@@ -36,8 +36,14 @@ fn arguments<'a>(state: &'a State, item: &InboxItem) -> Option<&'a Payload> {
     if runs_a_tool { state.calls.get(&item.id).map(|call| &call.arguments) } else { None }
 }
 
+/// What approving the item would apply from a private copy.
+fn proposal<'a>(state: &'a State, item: &InboxItem) -> Option<&'a ProposedChanges> {
+    state.calls.get(&item.id)?.changes.as_deref()
+}
+
 pub fn is_shown_whole(state: &State, item: &InboxItem) -> bool {
-    let diff = item.ask.change.as_ref().map(|change| &change.diff);
+    let patch = proposal(state, item).map(|changes| &changes.patch);
+    let diff = patch.or(item.ask.change.as_ref().map(|change| &change.diff));
     arguments(state, item).into_iter().chain(diff).all(|payload| payload.bytes() <= MAX_SHOWN_BYTES)
 }
 
@@ -55,7 +61,14 @@ pub async fn item(http: &HttpState, state: &State, item: &InboxItem, token: &str
         escape(&summary_line(&state.headline(item, escape_control_line), 200)),
         facts(state, item)
     );
-    if let Some(change) = &item.ask.change {
+    if let Some(changes) = proposal(state, item) {
+        if let Some(check) = &changes.check {
+            let outcome = if check.passed { "passed" } else { "failed" };
+            html += &format!("<h2>The check {outcome}</h2>\n{}", block(&check.command));
+        }
+        let files = pluralize(changes.paths.len(), "file");
+        html += &format!("<h2>Changes to {files}</h2>\n{}", diff(&read(http, &changes.patch).await?));
+    } else if let Some(change) = &item.ask.change {
         html += &format!("<h2>Change to {}</h2>\n{}", escape(&change.path), diff(&read(http, &change.diff).await?));
     }
     if let Some(schema) = &item.ask.form {

@@ -16,6 +16,7 @@ mod manual;
 mod operating;
 pub mod pty;
 mod scene;
+mod schedules;
 mod screenshots;
 mod servers;
 mod snapshots;

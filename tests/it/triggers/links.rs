@@ -115,3 +115,22 @@ fn a_chat_message_ends_with_its_link() {
     let link = told["text"].as_str().unwrap().lines().last().unwrap();
     assert!(link.starts_with(&url) && send(http().get(link)).0 == 200, "{told}");
 }
+
+#[test]
+fn the_review_of_a_private_copy_shows_its_whole_patch() {
+    let sink = Sink::start();
+    let project = project(&format!(
+        "agents: {{ a: {{ mcp_servers: [workspace], isolation: copy, on: [{{ webhook: go }}] }} }}\n\
+         monitoring: {{ webhooks: [{{ url: '{}', on: [inbox], approval_links: true }}] }}",
+        sink.url
+    ));
+    let (_running, url) = serve(&project, &[]);
+    let steps = script([write("a.txt", "one\n"), write("b.txt", "two\n")]);
+    send(http().post(format!("{url}/hooks/go")).bearer_auth(TOKEN).body(steps));
+    let link = link(&sink, 0);
+    let page = send(http().get(&link)).1;
+    assert!(page.contains("<ins>+one</ins>") && page.contains("<ins>+two</ins>"), "{page}");
+    assert_eq!(send(form(&link, APPROVE)).0, 200);
+    project.await_task("t1", "state", "completed");
+    assert_eq!(project.read("b.txt").unwrap(), "two\n");
+}

@@ -17,6 +17,9 @@ use crate::engine::{
 const MINUTE: i64 = 60_000_000;
 const HOUR: i64 = 60 * MINUTE;
 
+/// Its start and its end.
+type Period = (Time, Time);
+
 fn time(text: &str) -> Time {
     Time(text.parse::<jiff::Timestamp>().unwrap().as_microsecond())
 }
@@ -45,7 +48,7 @@ fn paris_times(hours: &[i8], minute: i8, only_weekdays: bool) -> Vec<Time> {
 }
 
 /// Runs until `end`, and returns when each firing was due, when it happened, and the periods without an engine.
-fn simulate(entry: &str, start: Time, end: Time, seed: Option<u64>) -> (Vec<(Time, Time)>, Vec<(Time, Time)>) {
+fn simulate(entry: &str, start: Time, end: Time, seed: Option<u64>) -> (Vec<Period>, Vec<Period>) {
     let mut random = fastrand::Rng::with_seed(seed.unwrap_or_default());
     let mut cx = with_schedules(entry, start);
     let (mut now, mut downtimes) = (start, Vec::new());
