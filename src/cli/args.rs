@@ -31,6 +31,8 @@ pub enum CliCommand {
     Init(init::InitArgs),
     /// Check the cluster file, its models and its servers, and say how to fix each error
     Check(check::CheckArgs),
+    /// List the models that run on this machine, and the hosted ones with their windows and prices
+    Models(models::ModelsArgs),
     /// Show the commands, hosts, variables and paths that the cluster file reaches, and agree to them
     Trust(trust::TrustArgs),
     /// Run one task without the console: the result on stdout, progress on stderr

@@ -69,6 +69,7 @@ async fn dispatch(CliArgs { global, listen, command }: CliArgs) -> CliResult {
         CliCommand::Demo(demo) => demo.execute(global).await,
         CliCommand::Init(init) => init.execute(&global),
         CliCommand::Check(check) => check.execute(&global).await,
+        CliCommand::Models(models) => models.execute().await,
         CliCommand::Trust(trust) => trust.execute(&global),
         CliCommand::Run(run) => run.execute(&global).await,
         CliCommand::Resume(options) => run::resume(&global, options).await,

@@ -15,6 +15,7 @@ pub mod init;
 pub mod inspect;
 pub mod list;
 pub mod mcp;
+pub mod models;
 pub mod prune;
 pub mod replay;
 pub mod rules;

@@ -41,7 +41,7 @@ impl Restrictions {
         if self.hides_history && mentions(&["not a git repository", ".git/objects", "could not access '"]) {
             hints.push(
                 "With read_only or in a private copy, Git's history is closed to this command, because it may hold files that you may not \
-                 read. Plain git status, git diff and git log work. For more, run it without read_only."
+                 read. Plain git status, git diff and git log work. For more, run it without read_only, or with `git` in a copy."
                     .into(),
             );
         } else if has_failed && mentions(FILE_ERRORS) {

@@ -131,6 +131,26 @@ fn empty_project(variables: &[(&str, &str)]) -> Project {
 }
 
 #[test]
+fn models_lists_what_is_running_and_then_what_is_known() {
+    let (first, second) = (serve(ollama), serve(llama_cpp));
+    let project = empty_project(&[
+        ("OLLAMA_HOST", &first.url),
+        ("LLAMA_SERVER_URL", &second.url),
+        ("XAI_API_KEY", "key-of-a-test"),
+    ]);
+    let rows = project.list("models");
+    let start = Vec::from_iter(
+        rows[..3].iter().map(|row| format!("{} {}", row["model"].as_str().unwrap(), row["context_window"])),
+    );
+    assert_eq!(start, ["ollama/qwen3:latest 32768", "ollama/tuned:8b 65536", "openai-compatible/a.gguf 8192"]);
+    assert!(rows.iter().any(|row| row["model"] == "xai/grok-4.7" && row["available"] == true));
+    assert!(rows.iter().all(|row| row["model"] != "deepseek/deepseek-chat"));
+    assert!(
+        !project.ok(&["models", "SONNET"]).says("anthropic/claude-sonnet-5-5").says("LiteLLM").stdout.contains("grok")
+    );
+}
+
+#[test]
 fn init_takes_a_local_model_and_only_offers_a_hosted_one() {
     let server = serve(ollama);
     let project = empty_project(&[("OLLAMA_HOST", &server.url), ("ANTHROPIC_API_KEY", "key-of-a-test")]);

@@ -3,7 +3,7 @@
 use std::io::IsTerminal;
 
 use crate::{
-    cli::{CliError, CliResult, example::ModelArgs, output},
+    cli::{CliError, CliResult, commands::models::is_set, example::ModelArgs, output},
     config::Provider,
     model::local_models,
     protocol::escape_control_line,
@@ -35,10 +35,6 @@ impl ModelOffer {
         let base_url = self.base_url.as_ref().map(|url| format!(" --base-url {url}")).unwrap_or_default();
         escape_control_line(&format!("--model {}{base_url}", self.model))
     }
-}
-
-fn is_set(variable: &str) -> bool {
-    std::env::var(variable).is_ok_and(|value| !value.trim().is_empty())
 }
 
 async fn offers() -> Vec<ModelOffer> {
