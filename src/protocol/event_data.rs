@@ -30,6 +30,9 @@ pub struct NewTask {
     /// For a run's first task, the span of the outside caller whose trace it joins.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub called_from: Option<SpanId>,
+    /// For a run's first task, the trigger that started it: `schedule:NAME`, `webhook:NAME` or `file:AGENT`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub trigger: Option<Text>,
     /// It works in a private copy of the workspace.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_isolated: bool,
@@ -59,6 +62,7 @@ impl NewTask {
             skill: None,
             trigger_depth: 0,
             called_from: None,
+            trigger: None,
             is_isolated: false,
         }
     }

@@ -143,7 +143,8 @@ impl Triggers {
             cx.record(run, EventKind::Warning { task: by, text: cx.secrets.redact(&text).into() });
             return false;
         }
-        let new = NewTask { trigger_depth: depth + 1, ..create::new_task(cx, agent, text, None) };
+        let trigger = run.is_none().then(|| format!("file:{}", agent.name).into());
+        let new = NewTask { trigger, trigger_depth: depth + 1, ..create::new_task(cx, agent, text, None) };
         let id = match run {
             Some(run) => create::create_task(cx, run, new),
             None => create::create_run(cx, new, None),

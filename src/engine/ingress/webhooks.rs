@@ -35,7 +35,7 @@ impl WebhookIngress {
             return refuse(format!("this webhook has {open} open runs, which is `serve.limits.max_queue`"));
         }
         let description = describe(agent, webhook, &delivery).map_err(EngineError::Invalid)?;
-        let root = create::new_task(cx, agent, &description, None);
+        let root = NewTask { trigger, ..create::new_task(cx, agent, &description, None) };
         let run = create::create_run(cx, root, None);
         let (webhook, sender) = (name.as_str().into(), delivery.sender.as_str().into());
         cx.record(Some(run), EventKind::WebhookReceived { webhook, sender, delivery: key });

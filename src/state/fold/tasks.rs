@@ -61,6 +61,9 @@ impl State {
         }
         let whole = self.runs.get_mut(&run)?;
         whole.tasks.push(id);
+        if id == run {
+            whole.trigger.clone_from(&new.trigger);
+        }
         whole.undos.extend(new.undo.as_ref().map(|_| id));
         whole.live_tasks += 1;
         whole.ended = None;

@@ -45,6 +45,7 @@ fn a_caller_starts_one_run_for_each_delivery_and_its_body_is_data() {
     project.await_task("t1", "state", "completed");
     let task = project.model.last_asked_by("a").messages("user").remove(0);
     assert!(task.starts_with("Check it.\n") && task.contains("data from outside") && task.contains(body), "{task}");
+    assert_eq!(events(&project, "task-created")[0]["trigger"], "webhook:deploys");
     assert_eq!(events(&project, "webhook-received")[0]["sender"], "caller");
     running.kill();
     let (_running, url) = serve(&project, &[]);

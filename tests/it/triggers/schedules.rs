@@ -13,8 +13,7 @@ fn an_interval_fires_under_serve_and_each_firing_has_one_run_across_kills() {
     let firings: Vec<Value> =
         events(&project, "schedule-fired").iter().map(|it| it["schedule"]["last_firing"].clone()).collect();
     assert!(firings.windows(2).all(|pair| pair[0]["at"].as_i64() < pair[1]["due"].as_i64()), "{firings:?}");
-    let triggered =
-        events(&project, "task-created").iter().filter(|event| event["description"] == "Check the queue.").count();
+    let triggered = events(&project, "task-created").iter().filter(|event| event["trigger"] == "schedule:a").count();
     assert_eq!(triggered, firings.iter().filter(|firing| firing["skipped"] == false).count());
     assert_eq!(project.list("tasks").len(), triggered + 1);
 }

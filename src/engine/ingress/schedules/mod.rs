@@ -111,7 +111,8 @@ fn blocking_run(cx: &Context, named: &NamedSchedule, state: &ScheduleState) -> O
 
 fn start_run(cx: &mut Context, named: &NamedSchedule, state: &mut ScheduleState) -> Result<RunId> {
     let description = validate_input(named.agent, &named.schedule.prompt, None).map_err(EngineError::Invalid)?;
-    let root = create::new_task(cx, named.agent, &description, None);
+    let trigger = Some(format!("schedule:{}", named.name).into());
+    let root = NewTask { trigger, ..create::new_task(cx, named.agent, &description, None) };
     let run = create::create_run(cx, root, None);
     (state.last_run, state.last_outcome) = (Some(run), None);
     Ok(run)
