@@ -13,7 +13,8 @@ pub fn text(text: &str) -> Payload {
 
 pub fn new_task(task: u32, parent: Option<u32>, agent: &str, description: &str) -> NewTask {
     NewTask {
-        called_from: None, trigger: None,
+        called_from: None,
+        trigger: None,
         is_isolated: false,
         task: TaskId(task),
         parent: parent.map(TaskId),
