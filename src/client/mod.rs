@@ -264,6 +264,14 @@ impl Client {
         ask!(self, Query::Search { text, within, before }, SearchPage)
     }
 
+    pub async fn usage(
+        &self,
+        since: Time,
+        groups: Vec<UsageGroup>,
+    ) -> Result<Vec<(Vec<String>, UsageTotal)>, EngineError> {
+        ask!(self, Query::Usage { since, groups }, Usage)
+    }
+
     pub async fn event_count(&self, run: RunId) -> Result<u64, EngineError> {
         ask!(self, Query::EventCount(run), EventCount)
     }

@@ -34,6 +34,8 @@ pub struct Cluster {
     pub skill_dirs: Option<Vec<PathBuf>>,
     pub skill_grants: IndexMap<String, SkillGrant>,
     pub limits: RunLimits,
+    pub budget: BudgetConfig,
+    pub retention: RetentionConfig,
     /// Without it, agents have no notes table.
     pub notes: Option<NotesConfig>,
     pub entry: String,
@@ -143,6 +145,10 @@ pub(super) struct ClusterFile {
     agent_defaults: AgentEntry,
     /// Limits for each run.
     limits: RunLimits,
+    /// What all runs together may use in a day and in a month.
+    budget: BudgetConfig,
+    /// How much history is kept while an engine serves; by default all of it.
+    retention: RetentionConfig,
     /// Gives each run a table of notes that its agents share.
     notes: Option<NotesConfig>,
     /// The agent that gets a new run; by default the first.
@@ -208,6 +214,7 @@ impl Cluster {
         let folder = canonical.parent().unwrap_or(&canonical).to_owned();
 
         secrets.register_from_environment();
+        let warnings = env_file::load_env_file(&folder, secrets);
         let raw = file.fleet.is_some().then(|| RawConfig {
             models: file.models.clone(),
             servers: file.mcp_servers.clone(),
@@ -238,6 +245,8 @@ impl Cluster {
             skill_dirs: file.skill_dirs,
             skill_grants: file.skill_grants,
             limits: file.limits,
+            budget: file.budget,
+            retention: file.retention,
             notes: file.notes,
             policy: compile_policy(source, file.policy),
             undo: file.undo,
@@ -246,12 +255,12 @@ impl Cluster {
             monitoring: file.monitoring,
             on_terminal_lost: file.on_terminal_lost,
             sources: [vec![canonical.clone()], imported.files].concat(),
-            warnings: imported.notes,
+            warnings: [warnings, imported.notes].concat(),
             file: canonical,
             ..Self::default()
         };
-        for grant in cluster.skill_grants.values() {
-            grant.register_secrets(secrets);
+        for grant in cluster.skill_grants.values_mut() {
+            grant.resolve(secrets);
         }
         add_agent_files(&mut cluster, source, &file.agent_dirs, &mut file.agents, &file.agent_defaults);
         cluster.load_commands(file.command_dirs, source);
@@ -266,6 +275,7 @@ impl Cluster {
         }
         cluster.check_names(source);
         cluster.check_undo(source);
+        cluster.check_budget(source);
         cluster.check_serve(source);
         cluster.check_triggers(&expander);
         cluster.check_alerts(source);

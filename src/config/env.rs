@@ -49,9 +49,11 @@ impl EnvExpander<'_> {
             None => (reference, None),
         };
         self.record_variable(keys, name);
-        let set = std::env::var(name).ok().filter(|value| !value.is_empty() || default.is_none());
+        let set = self.secrets.variable(name).filter(|value| !value.is_empty() || default.is_none());
         let Some(value) = set.or(default.map(str::to_owned)) else {
-            let hint = format!("export {name}, or give it a default: `${{{name}:-value}}`");
+            let hint = format!(
+                "export {name}, put it in `.env` beside the cluster file, or give it a default: `${{{name}:-value}}`"
+            );
             return Err(SettingError::new(format!("the environment variable {name} is not set"), hint));
         };
         if secret || is_secret_name(name) {

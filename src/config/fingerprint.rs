@@ -46,6 +46,12 @@ impl Fingerprint {
         add("serve", json!(cluster.serve));
         add("monitoring", whole(json!(cluster.monitoring)));
         add("on_terminal_lost", whole(json!(cluster.on_terminal_lost)));
+        if cluster.budget != Default::default() {
+            add("budget", json!(cluster.budget));
+        }
+        if cluster.retention != Default::default() {
+            add("retention", json!(cluster.retention));
+        }
         for (name, agent) in &cluster.agents {
             add(&format!("agent {name}"), agent.to_json());
         }

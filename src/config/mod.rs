@@ -1,11 +1,13 @@
 //! Reads the cluster file, and the files that it names, into checked settings. An error has a file, a line and a hint.
 
 mod agent;
+mod budget;
 mod check;
 mod cluster;
 mod diagnostics;
 mod editor_schema;
 mod env;
+mod env_file;
 mod fingerprint;
 mod fleet;
 mod flow;
@@ -16,6 +18,7 @@ mod mcp;
 mod model;
 mod monitoring;
 mod prompt_commands;
+mod retention;
 mod schema;
 mod serve;
 mod shell;
@@ -26,6 +29,7 @@ mod template;
 mod time;
 
 pub use agent::*;
+pub use budget::*;
 pub use check::is_name_char;
 use check::is_valid_name;
 pub use cluster::*;
@@ -43,6 +47,7 @@ pub use mcp::*;
 pub use model::*;
 pub use monitoring::*;
 pub use prompt_commands::*;
+pub use retention::*;
 pub use schema::*;
 pub use serve::*;
 pub use shell::*;

@@ -137,7 +137,7 @@ impl ServeConfig {
         let named = self.tokens.values().map(|grant| grant.token_env.as_str());
         let variables =
             named.chain([TOKEN_VARIABLE, self.operator_variable()]).chain(self.read_only_token_env.as_deref());
-        for token in variables.filter_map(|name| std::env::var(name).ok()) {
+        for token in variables.filter_map(|name| expander.secrets.variable(name)) {
             expander.secrets.register(&token);
         }
 

@@ -12,15 +12,27 @@ pub struct SkillGrant {
     pub env: Vec<String>,
     /// Whether its scripts can use the network.
     pub network: bool,
+    #[serde(skip)]
+    values: GrantedValues,
+}
+
+#[derive(Clone, Default, PartialEq)]
+struct GrantedValues(Vec<(String, String)>);
+
+impl std::fmt::Debug for GrantedValues {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        f.write_str("GrantedValues")
+    }
 }
 
 impl SkillGrant {
     /// The granted variables that are set, with their values.
     pub fn variables(&self) -> impl Iterator<Item = (String, String)> {
-        self.env.iter().filter_map(|name| Some((name.clone(), std::env::var(name).ok()?)))
+        self.values.0.iter().cloned()
     }
 
-    pub(super) fn register_secrets(&self, secrets: &Secrets) {
+    pub(super) fn resolve(&mut self, secrets: &Secrets) {
+        self.values.0 = self.env.iter().filter_map(|name| Some((name.clone(), secrets.variable(name)?))).collect();
         for (name, value) in self.variables() {
             secrets.register_setting(&name, &value);
         }

@@ -5,6 +5,7 @@
 //! of the parts, and it passes each input to the one that handles it.
 
 mod backends;
+mod budget;
 mod builtins;
 mod call;
 mod context;

@@ -21,6 +21,8 @@ pub trait EventStore: Payloads + Send {
     fn append(&mut self, event: Arc<Event>);
     fn index(&mut self, run: RunSummary, last_ids: LastIds);
     fn index_usage(&mut self, entry: UsageEntry);
+    /// Of all runs, including events that are not committed yet.
+    fn usage_since(&mut self, start: Time) -> Result<Usage, JournalError>;
     fn require_sync(&mut self);
     fn store(&mut self, text: &str) -> Payload;
     fn store_bytes(&mut self, bytes: &[u8]) -> Payload;
@@ -62,6 +64,10 @@ impl EventStore for Journal {
 
     fn index_usage(&mut self, entry: UsageEntry) {
         Journal::index_usage(self, entry);
+    }
+
+    fn usage_since(&mut self, start: Time) -> Result<Usage, JournalError> {
+        Journal::usage_since(self, start)
     }
 
     fn require_sync(&mut self) {

@@ -51,6 +51,10 @@ impl EventStore for MemoryStore {
 
     fn index_usage(&mut self, _: crate::state::UsageEntry) {}
 
+    fn usage_since(&mut self, _: Time) -> Result<Usage, JournalError> {
+        Ok(Usage::default())
+    }
+
     fn require_sync(&mut self) {}
 
     fn store(&mut self, text: &str) -> Payload {

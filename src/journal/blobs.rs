@@ -1,7 +1,7 @@
 //! Stores long text and bytes by their hash, and keeps the newest at hand.
 
 use std::{
-    collections::{HashMap, VecDeque},
+    collections::{HashMap, HashSet, VecDeque},
     sync::Arc,
 };
 
@@ -21,6 +21,13 @@ pub struct BlobCache {
 }
 
 impl BlobCache {
+    pub fn forget(&mut self, hashes: &HashSet<Hash>) {
+        self.order.retain(|(_, hash)| !hashes.contains(hash));
+        for (_, content) in self.contents.extract_if(|hash, _| hashes.contains(hash)) {
+            self.bytes -= content.len();
+        }
+    }
+
     /// Only what is committed may go: the rest cannot be read back yet.
     pub fn trim(&mut self, committed: Seq) {
         while self.bytes > MAX_CACHE_BYTES

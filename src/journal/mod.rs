@@ -13,6 +13,7 @@ mod project;
 mod prune;
 mod queries;
 mod reader;
+mod retention;
 mod schema;
 mod search;
 mod search_index;
@@ -34,6 +35,7 @@ pub use project::{DefaultStatePath, FolderId};
 pub use prune::PrunePlan;
 pub use queries::serve_queries;
 pub use reader::JournalReader;
+pub use retention::RetentionPlan;
 use search_index::HeadingPage;
 use writer::{JournalWriter, WriteBatch};
 
@@ -105,6 +107,8 @@ pub struct Journal {
     recent: VecDeque<Arc<Event>>,
     blobs: BlobCache,
     headings: HeadingPage,
+    /// Running totals of usage, each from the start of a period that a budget has asked about.
+    spent: Vec<(Time, Usage)>,
     write_error: Option<JournalError>,
     damage: std::cell::OnceCell<JournalError>,
 }
@@ -127,6 +131,7 @@ impl Journal {
             recent: VecDeque::new(),
             blobs: BlobCache::default(),
             headings: HeadingPage::default(),
+            spent: Vec::new(),
             write_error: None,
             damage: std::cell::OnceCell::new(),
         })
@@ -170,6 +175,9 @@ impl Journal {
 
     /// Adds to the index of usage in the commit of the events appended so far.
     pub fn index_usage(&mut self, entry: UsageEntry) {
+        for (_, total) in self.spent.iter_mut().filter(|(start, _)| *start <= entry.at) {
+            *total += entry.usage;
+        }
         self.pending.usage.push(entry);
     }
 

@@ -14,6 +14,9 @@ impl JournalReader {
             Query::Events { scope, after, until } => Answer::Events(self.events(scope, after, until)?),
             Query::Blob { hash, offset, limit } => Answer::Blob(Binary(self.blob(hash, offset, limit)?)),
             Query::Search { text, within, before } => Answer::SearchPage(self.search(&text, within, before)?),
+            Query::Usage { since, groups } => {
+                Answer::Usage(self.usage(since, &groups, &jiff::tz::TimeZone::system())?.into_iter().collect())
+            }
             Query::EventCount(run) => Answer::EventCount(self.event_count(run)?),
             Query::A2aTasks(filter) => Answer::A2aTasks(self.a2a_tasks(&filter)?),
             _ => return Err(no_engine()),

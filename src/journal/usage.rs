@@ -7,11 +7,14 @@ use std::collections::BTreeMap;
 use jiff::tz::TimeZone;
 use rusqlite::{Connection, params};
 
-use super::{JournalError, JournalReader, JournalResult, reader::event_from_row, writer::index_runs};
+use super::{Journal, JournalError, JournalReader, JournalResult, reader::event_from_row, writer::index_runs};
 use crate::{
     protocol::*,
     state::{State, UsageEntry},
 };
+
+/// One for the day and one for the month.
+const MAX_RUNNING_TOTALS: usize = 2;
 
 /// Counts are stored as floats, which cannot overflow whatever a provider reports, and are exact up to 2^53.
 const ADD_TO_ROW: &str = "ON CONFLICT DO UPDATE SET requests = requests + excluded.requests,
@@ -30,6 +33,17 @@ pub(super) fn index(connection: &Connection, entry: &UsageEntry) -> rusqlite::Re
     let (input, output, cached) = (usage.input as f64, usage.output as f64, usage.cached as f64);
     let values = params![second_of(*at), agent, model, trigger, input, output, cached, cost];
     connection.prepare_cached(&INSERT)?.execute(values).map(drop)
+}
+
+/// Merges the rows before `before` into quarters of an hour, which is fine enough for the days of every time zone.
+pub(super) fn compact(connection: &Connection, before: Time) -> rusqlite::Result<()> {
+    let rows = "FROM usage WHERE second < ?1 AND second % 900 != 0";
+    let merge = format!(
+        "INSERT INTO usage SELECT second - second % 900, agent, model, trigger_kind, requests, input, output, cached, cost
+         {rows} {ADD_TO_ROW}"
+    );
+    connection.execute(&merge, [second_of(before)])?;
+    connection.execute(&format!("DELETE {rows}"), [second_of(before)]).map(drop)
 }
 
 /// Fills the index, and the totals in each run's summary, from the events. One run is in memory at a time.
@@ -58,6 +72,31 @@ pub(super) fn rebuild(connection: &Connection) -> rusqlite::Result<()> {
         }
     }
     Ok(())
+}
+
+impl Journal {
+    /// All usage from `start` on, committed or not. Only the first call for a `start` reads the index.
+    pub fn usage_since(&mut self, start: Time) -> JournalResult<Usage> {
+        if let Some((_, total)) = self.spent.iter().find(|(known, _)| *known == start) {
+            return Ok(*total);
+        }
+        let (last, totals) = self.read(|reader| {
+            let transaction = reader.connection.unchecked_transaction();
+            let _same_moment = transaction.map_err(|error| JournalError::from_sqlite(reader.path(), &error))?;
+            Ok((reader.last_seq()?, reader.usage(start, &[], &TimeZone::UTC)?))
+        })?;
+        let mut total = totals.into_values().next().unwrap_or_default().usage;
+        for event in self.recent.iter().filter(|event| event.seq > last && event.at >= start) {
+            if let EventKind::Replied { usage, .. } | EventKind::Compacted { usage, .. } = &event.kind {
+                total += *usage;
+            }
+        }
+        if self.spent.len() == MAX_RUNNING_TOTALS {
+            self.spent.remove(0);
+        }
+        self.spent.push((start, total));
+        Ok(total)
+    }
 }
 
 impl JournalReader {

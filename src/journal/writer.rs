@@ -88,6 +88,13 @@ impl JournalWriter {
         let _ = thread.batches.send(batch);
     }
 
+    /// Changes the journal on this thread. Every batch must have been confirmed.
+    pub fn with_connection(&self, change: impl FnOnce(&mut Connection) -> rusqlite::Result<()>) -> JournalResult<()> {
+        let mut log = lock(&self.connection);
+        log.files.check()?;
+        change(&mut log.connection).map_err(|error| JournalError::from_sqlite(&log.path, &error))
+    }
+
     pub async fn confirmation(&mut self) -> JournalResult<Seq> {
         self.confirmations.recv().await.expect("the writer holds a sender")
     }

@@ -21,7 +21,7 @@ impl RequestTarget {
             headers.insert("anthropic-version", HeaderValue::from_static("2023-06-01"));
         }
         if let Some(variable) = config.key_variable() {
-            let key = std::env::var(variable).ok().filter(|key| !key.trim().is_empty());
+            let key = secrets.variable(variable).filter(|key| !key.trim().is_empty());
             let key = key.ok_or_else(|| format!("its key is not set; export {variable}"))?;
             secrets.register(&key);
             let (name, scheme) = match format {

@@ -313,6 +313,8 @@ pub enum EventKind {
     WriteAcknowledged {
         call: CallId,
     },
+    /// The operator let work go on after a budget was used up.
+    BudgetRenewed(BudgetRenewal),
     /// The definitions in force differ from those last journalled; with no `changes`, these are the first.
     Reloaded {
         changes: Vec<String>,

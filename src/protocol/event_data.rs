@@ -88,6 +88,9 @@ pub struct Outage {
     pub at: Time,
     pub model: Text,
     pub reason: Text,
+    /// Set if the tasks wait because this budget is used up. Then there is no `model`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub budget: Option<BudgetPeriod>,
     /// The model may come back by itself, which an empty balance does not.
     #[serde(default)]
     pub transient: bool,

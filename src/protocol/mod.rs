@@ -2,6 +2,7 @@
 
 mod a2a;
 mod batch;
+mod budget;
 mod capabilities;
 mod changes;
 mod command;
@@ -27,6 +28,7 @@ mod turn;
 
 pub use self::a2a::*;
 pub use batch::*;
+pub use budget::*;
 pub use capabilities::*;
 pub use changes::*;
 pub use command::*;

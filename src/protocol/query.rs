@@ -78,6 +78,11 @@ pub enum Query {
         within: SearchScope,
         before: Seq,
     },
+    /// Model usage over all runs, with a total for each combination of the groups' values.
+    Usage {
+        since: Time,
+        groups: Vec<UsageGroup>,
+    },
     /// How many events a run has.
     EventCount(RunId),
     ProcessStats,
@@ -144,6 +149,7 @@ pub enum Answer {
     WorkspaceFiles(WorkspaceFiles),
     A2aMessage(serde_json::Value),
     SearchPage(SearchPage),
+    Usage(Vec<(Vec<String>, UsageTotal)>),
     EventCount(u64),
     ProcessStats(Option<ProcessStats>),
     A2aTasks(A2aTaskPage),

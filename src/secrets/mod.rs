@@ -42,6 +42,8 @@ struct KnownSecrets {
     everywhere: SecretPatterns,
     /// Hidden only where they are used as a password.
     as_password: SecretPatterns,
+    /// The variables of the `.env` beside the cluster file. They never enter the environment of a process by themselves.
+    file_variables: std::collections::BTreeMap<String, String>,
 }
 
 #[derive(Default)]
@@ -118,6 +120,24 @@ impl Secrets {
         }
     }
 
+    /// The value of a variable that the cluster file names: from the environment, or else from its `.env`.
+    pub fn variable(&self, name: &str) -> Option<String> {
+        let exported = std::env::var(name).ok();
+        if exported.as_ref().is_some_and(|value| !value.is_empty()) {
+            return exported;
+        }
+        self.0.read().unwrap_or_else(PoisonError::into_inner).file_variables.get(name).cloned().or(exported)
+    }
+
+    /// Replaces the variables of the `.env` file, and registers the credentials among them.
+    pub fn set_file_variables(&self, variables: std::collections::BTreeMap<String, String>) {
+        for (name, value) in &variables {
+            self.register_from_url(value);
+            self.register_variable(name, value);
+        }
+        self.0.write().unwrap_or_else(PoisonError::into_inner).file_variables = variables;
+    }
+
     fn register_as_password(&self, value: &str) {
         let is_switch = ["true", "false", "none", "null", "yes", "off"].contains(&value.to_lowercase().as_str());
         if value.len() >= 3 && !is_switch {
@@ -130,9 +150,15 @@ impl Secrets {
     pub fn register_from_environment(&self) {
         let variables =
             std::env::vars_os().filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()));
-        for (_, value) in variables.filter(|(name, value)| is_secret_name(name) && !value.starts_with('/')) {
+        for (name, value) in variables {
+            self.register_variable(&name, &value);
+        }
+    }
+
+    fn register_variable(&self, name: &str, value: &str) {
+        if is_secret_name(name) && !value.starts_with('/') {
             if value.len() >= 2 * MIN_SECRET_BYTES {
-                self.register(&value);
+                self.register(value);
             } else {
                 self.register_as_password(value.trim());
             }

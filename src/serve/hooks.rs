@@ -120,7 +120,7 @@ async fn read_signed(
     let unsigned =
         || (StatusCode::UNAUTHORIZED, "`X-Hub-Signature-256` is missing, or does not match the body".to_owned());
     let signature = header_text(headers, "x-hub-signature-256").ok_or_else(unsigned)?;
-    let secret = webhook.github_secret().ok_or_else(unsigned)?;
+    let secret = webhook.github_secret(&state.http.secrets).ok_or_else(unsigned)?;
     let Ok(_permit) = state.unverified.try_acquire() else {
         return Err((StatusCode::SERVICE_UNAVAILABLE, "too many signed requests are arriving at once".into()));
     };

@@ -100,7 +100,7 @@ impl Skill {
         for name in &self.needs.env {
             if !grant.env.contains(name) {
                 unmet.push(format!("it needs the variable {name}; {}", hint(&format!("env: [{name}]"))));
-            } else if std::env::var_os(name).is_none() {
+            } else if !grant.variables().any(|(granted, _)| granted == *name) {
                 unmet.push(format!("it needs {name}, which is granted but not set"));
             }
         }

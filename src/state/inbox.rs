@@ -16,6 +16,13 @@ impl State {
     /// For example, `writer wants to write report.md (+84 -0)`. Paths and commands are passed through `escape`.
     pub fn headline(&self, item: &InboxItem, escape: fn(&str) -> String) -> String {
         if let Some((outage, tasks)) = self.outages.get(&item.id) {
+            if let Some(period) = outage.budget {
+                return format!(
+                    "the {} budget is used up, and holds {}",
+                    period.name(),
+                    pluralize(tasks.len(), "task")
+                );
+            }
             return format!("the model {} is unavailable, and holds {}", outage.model, pluralize(tasks.len(), "task"));
         }
         let agent = self.name_of(Participant::Task(item.task));
@@ -56,6 +63,9 @@ impl State {
                 vec![approve("run again", "run it again"), deny("go on without", "go on without"), supply]
             }
             ItemKind::Question => vec![answer("answer", "answer it"), deny("decline", "decline")],
+            ItemKind::HeldFailure if self.outages.get(&item.id).is_some_and(|(outage, _)| outage.budget.is_some()) => {
+                vec![approve("spend more", "allow the same amount again"), deny("fail them", "fail the held tasks")]
+            }
             ItemKind::HeldFailure if self.outages.contains_key(&item.id) => {
                 vec![approve("go on", "let every held task go on"), deny("fail them", "fail them")]
             }

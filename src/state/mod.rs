@@ -46,6 +46,8 @@ pub struct State {
     pub unacknowledged: BTreeMap<CallId, UnacknowledgedWrite>,
     /// By the id of its item, each model outage and the tasks held behind it.
     pub outages: BTreeMap<CallId, (Outage, BTreeSet<TaskId>)>,
+    /// The latest approval to go over each budget.
+    pub budget_renewals: BTreeMap<BudgetPeriod, BudgetRenewal>,
     pub rules: BTreeMap<RuleId, StandingRule>,
     pub breakpoints: Vec<Breakpoint>,
     pub schedules: BTreeMap<Text, ScheduleState>,

@@ -131,7 +131,10 @@ impl<'a> AccessCollector<'a> {
     fn from_settings(cluster: &'a Cluster, secrets: &'a Secrets) -> Self {
         let mut secret_values = Vec::new();
         for (_, name) in &cluster.variables {
-            let value = std::env::var(name).unwrap_or_default().trim().to_owned();
+            let value = std::env::var(name).ok().filter(|value| !value.is_empty());
+            // A `.env` may come with a clone, so only what looks like a key is masked, never a path or a command line.
+            let is_key = |value: &String| value.chars().all(|c| c.is_ascii_alphanumeric() || "-_+=.".contains(c));
+            let value = value.or_else(|| secrets.variable(name).filter(is_key)).unwrap_or_default().trim().to_owned();
             if value.len() >= MIN_MASKED_BYTES && (is_secret_name(name) || secrets.found_in(value.as_bytes())) {
                 secret_values.push((value, format!("${{{name}}}")));
             }

@@ -118,7 +118,7 @@ impl Cluster {
         // Like a token, it need only be set where the cluster is served, but it is a secret everywhere.
         if let Some(variable) = &webhook.github_secret_env {
             expander.record_variable(&["incoming webhooks"], variable);
-            if let Some(secret) = webhook.github_secret() {
+            if let Some(secret) = webhook.github_secret(expander.secrets) {
                 expander.secrets.register(&secret);
             }
         }
@@ -127,8 +127,8 @@ impl Cluster {
 
 impl IncomingWebhook {
     /// `None` if the webhook takes no signature, or its variable is empty.
-    pub fn github_secret(&self) -> Option<String> {
-        let secret = std::env::var(self.github_secret_env.as_ref()?).ok()?;
+    pub fn github_secret(&self, secrets: &crate::secrets::Secrets) -> Option<String> {
+        let secret = secrets.variable(self.github_secret_env.as_ref()?)?;
         if secret.trim().is_empty() { None } else { Some(secret.trim().into()) }
     }
 }

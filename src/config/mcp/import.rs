@@ -368,7 +368,7 @@ impl ServerListFile<'_> {
             LazyLock::new(|| Regex::new(r"\$([A-Za-z_][A-Za-z0-9_]*)").expect("it is valid"));
         let braced = BARE.replace_all(setting, |found: &Captures| {
             let whole = setting.trim_start_matches("Bearer ") == &found[0] && !found[1].contains(char::is_lowercase);
-            let meant = whole || (self.gemini && std::env::var_os(&found[1]).is_some());
+            let meant = whole || (self.gemini && self.expander.secrets.variable(&found[1]).is_some());
             if meant && !is_kept(&found[1]) { format!("${{{}}}", &found[1]) } else { found[0].to_owned() }
         });
         substitute(&braced, |reference| match reference.split_once(':') {

@@ -254,7 +254,7 @@ impl ModelConfig {
                 "`api_key_env` is not the name of an environment variable",
                 "write only the name, such as MODEL_KEY, and export the key under it; if this is a key, remove it",
             );
-        } else if let Some(key) = self.key_variable().and_then(|variable| std::env::var(variable).ok()) {
+        } else if let Some(key) = self.key_variable().and_then(|variable| expander.secrets.variable(variable)) {
             expander.secrets.register(&key);
         }
         expander.expand_headers(&["models", name], &mut self.headers);

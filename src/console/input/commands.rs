@@ -32,6 +32,9 @@ const fn entry(
 pub static COMMANDS: &[ConsoleCommand] = &[
     entry("run", "[PROMPT]", "Start a task with the entry agent", run),
     entry("runs", "", "List the runs", |args, cx| args.perform(Action::Runs, cx)),
+    entry("usage", "[DAYS]", "Show tokens and cost over all runs", |args, cx| {
+        crate::console::views::usage::open(args.rest(), cx)
+    }),
     entry("batch", "[FILE DIR]", "Start a batch, or watch those started here", |args, cx| {
         batches::open(args.rest(), cx);
         Ok(())

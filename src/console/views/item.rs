@@ -62,7 +62,10 @@ fn proposal(document: &mut Document, changes: &ProposedChanges) {
 pub fn write(document: &mut Document, item: &InboxItem) {
     let cx = document.cx;
     if let Some((outage, tasks)) = cx.store.outages.get(&item.id) {
-        document.field("Model", Tone::Strong, &*outage.model);
+        match outage.budget {
+            Some(period) => document.field("Budget", Tone::Strong, period.name()),
+            None => document.field("Model", Tone::Strong, &*outage.model),
+        }
         document.field("Cause", Tone::Bad, exact(&outage.reason));
         document.heading("Held", &format!("{}; none of their work is lost", count(tasks.len(), "task")));
         for task in tasks {

@@ -30,3 +30,4 @@ mod step;
 pub mod task;
 pub mod timeline;
 pub mod tools;
+pub mod usage;

@@ -8,6 +8,7 @@ mod process_stats;
 mod queries;
 mod reload;
 mod requests;
+mod retention;
 mod servers;
 mod start;
 mod timers;
@@ -59,6 +60,7 @@ struct Engine {
     commands: commands::Commands,
     queries: queries::Queries,
     definitions: reload::Definitions,
+    retention: retention::Retention,
     /// When the events that have gathered must be committed.
     commit_due: Option<Instant>,
     live_updates: broadcast::Sender<LiveUpdate>,
@@ -82,6 +84,9 @@ impl Engine {
         // Requests keep their order, so none is taken while one waits for work on another thread.
         let mut preparing = None;
         loop {
+            if preparing.is_none() && stop_by.is_none() {
+                self.keep_retention();
+            }
             self.end_tick(preparing.is_none() && !receivers.clients.is_empty());
             if stop_by.is_some_and(|deadline| Instant::now() >= deadline || !self.has_writes_in_flight()) {
                 break;
@@ -94,7 +99,8 @@ impl Engine {
                 self.timers.wake_at,
                 stop_by,
             ];
-            if let Some(due) = deadlines.into_iter().flatten().min()
+            let upkeep = self.next_upkeep().filter(|_| preparing.is_none() && stop_by.is_none());
+            if let Some(due) = deadlines.into_iter().flatten().chain(upkeep).min()
                 && (!is_armed || due < alarm.deadline())
             {
                 alarm.as_mut().reset(due);
@@ -223,6 +229,7 @@ impl Engine {
     }
 
     fn end_tick(&mut self, clients_wait: bool) {
+        super::budget::release_if_free(&mut self.cx, |run| self.scheduler.runs.drives(run));
         self.run_timers();
         loop {
             self.advance_all();

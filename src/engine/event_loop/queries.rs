@@ -48,6 +48,7 @@ impl Engine {
             | Query::Blob { .. }
             | Query::A2aTasks(_)
             | Query::Search { .. }
+            | Query::Usage { .. }
             | Query::EventCount(_) => {
                 return self.queries.read(&self.cx, query, responder);
             }

@@ -110,6 +110,7 @@ pub fn start_with(
         commands: Default::default(),
         queries: Queries::new(folder.journal()),
         definitions: Definitions::new(published, folder),
+        retention: Default::default(),
         commit_due: None,
         live_updates: server.live_updates,
         cx: Context::new(state, cluster, secrets, journal),

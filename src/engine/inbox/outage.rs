@@ -1,7 +1,7 @@
 //! Holds the tasks of a model that has gone down, or run out of balance, behind one inbox item.
 
 use crate::{
-    engine::{Result, context::Context, refuse, task::end},
+    engine::{Result, budget, context::Context, refuse, task::end},
     protocol::*,
 };
 
@@ -14,6 +14,7 @@ pub fn block(cx: &mut Context, id: TaskId, error: &str, transient: bool) {
         at: Time::now(),
         model,
         reason: cx.secrets.redact(error).into(),
+        budget: None,
         transient,
     });
     cx.commit_soon();
@@ -21,6 +22,9 @@ pub fn block(cx: &mut Context, id: TaskId, error: &str, transient: bool) {
 }
 
 pub(super) fn resolve(cx: &mut Context, item: CallId, decision: &InboxDecision) -> Result<CommandOutput> {
+    if let Some(period) = cx.state.outages[&item].0.budget {
+        return budget::resolve(cx, item, period, decision);
+    }
     let (Outage { model, reason, transient, .. }, tasks) = cx.state.outages[&item].clone();
     let fate = match decision {
         InboxDecision::Approve { arguments: None } => {

@@ -45,11 +45,7 @@ pub struct RawLine {
 
 impl<R: AsyncRead + Unpin> LineReader<R> {
     pub fn new(reader: R, max_bytes: usize) -> Self {
-        Self {
-            reader: BufReader::with_capacity(max_bytes.min(64 << 10), reader),
-            max_bytes: max_bytes,
-            line: RawLine::default(),
-        }
+        Self { reader: BufReader::with_capacity(max_bytes.min(64 << 10), reader), max_bytes, line: RawLine::default() }
     }
 
     pub async fn next(&mut self) -> Option<RawLine> {

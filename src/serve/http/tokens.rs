@@ -46,7 +46,9 @@ impl BearerTokens {
 
         let exposed = !options.is_loopback() || serve.public_url.is_some();
         for (variable, holder, named) in wanted {
-            let token = std::env::var(variable).unwrap_or_default();
+            // A `.env` may have come with a clone, so it sets only the tokens that the cluster file asks for.
+            let token = if named { secrets.variable(variable) } else { std::env::var(variable).ok() };
+            let token = token.unwrap_or_default();
             let error = match token.trim() {
                 "" if named => "is not set; export it, or take it out of `serve`".into(),
                 "" => continue,
@@ -67,7 +69,7 @@ impl BearerTokens {
         }
 
         for (_, webhook) in cluster.incoming_webhooks() {
-            if let (Some(variable), None) = (&webhook.github_secret_env, webhook.github_secret()) {
+            if let (Some(variable), None) = (&webhook.github_secret_env, webhook.github_secret(secrets)) {
                 return Err(ListenError::Settings(format!(
                     "the variable {variable} is not set; export the secret that GitHub has for the webhook `{}`",
                     webhook.name

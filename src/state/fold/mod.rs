@@ -170,6 +170,7 @@ impl State {
             }
             EventKind::Continued { task } => self.set_pause(&self.subtree(*task), None)?,
             EventKind::Stepped { task } => self.allow_step(*task)?,
+            EventKind::BudgetRenewed(renewal) => _ = self.budget_renewals.insert(renewal.period, *renewal),
             EventKind::ClusterPaused { paused } => self.paused = *paused,
             EventKind::ScheduleFired { name, schedule } | EventKind::ScheduleChanged { name, schedule } => {
                 self.schedules.insert(name.clone(), (**schedule).clone());

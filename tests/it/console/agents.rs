@@ -91,6 +91,7 @@ fn a_model_outage_is_one_item_that_lets_its_tasks_go_on_or_fails_them() {
         let outage = Outage {
             id: CallId(50),
             raised: 7,
+            budget: None,
             at: Time(0),
             model: "large".into(),
             reason: "HTTP 402".into(),

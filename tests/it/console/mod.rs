@@ -23,3 +23,4 @@ mod snapshots;
 mod stage;
 mod terminal;
 mod text;
+mod usage;

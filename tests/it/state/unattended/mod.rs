@@ -1,7 +1,10 @@
 //! What a cluster needs to run by itself: reports of usage, budgets, retention, backups, a service and `.env`.
 
 mod backup;
+mod budget;
+mod env_file;
 mod outcomes;
+mod retention;
 mod service;
 mod usage;
 

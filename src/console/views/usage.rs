@@ -1,0 +1,100 @@
+//! Tokens and cost over all runs, as bars by day, agent, model and trigger.
+
+use std::collections::BTreeMap;
+
+use crate::console::prelude::*;
+
+const DEFAULT_DAYS: u16 = 7;
+const BAR_CELLS: usize = 20;
+const GROUPS: [(UsageGroup, &str); 4] = [
+    (UsageGroup::Day, "day"),
+    (UsageGroup::Agent, "agent"),
+    (UsageGroup::Model, "model"),
+    (UsageGroup::Trigger, "trigger"),
+];
+
+pub struct UsageView {
+    days: u16,
+    totals: Loading<Vec<(Vec<String>, UsageTotal)>>,
+    cursor: Cursor,
+    row_count: usize,
+}
+
+/// Runs `:usage [DAYS]`.
+pub fn open(days: Option<String>, cx: &mut Context) -> Result<(), String> {
+    let days =
+        days.map_or(Some(DEFAULT_DAYS), |text| text.trim_end_matches('d').parse::<u16>().ok().filter(|days| *days > 0));
+    let days = days.ok_or("Give a number of days, as in :usage 30.")?;
+    let since = Time(Time::now().0 - i64::from(days) * 86_400_000_000);
+    let groups = GROUPS.map(|(group, _)| group).into();
+    let totals = cx.load(async move |client| client.usage(since, groups).await);
+    cx.open(UsageView { days, totals, cursor: Cursor::default(), row_count: 0 });
+    Ok(())
+}
+
+fn rows(totals: &[(Vec<String>, UsageTotal)], all: Usage, cx: &Context) -> Vec<Row> {
+    // Without prices, the bars show tokens.
+    let size = |usage: Usage| if all.cost > 0.0 { usage.cost } else { usage.tokens() as f64 };
+    let columns =
+        |name: Span<'static>, figures: [Span<'static>; 3]| Row::new().fill([name]).figures([8, 8, 10], figures);
+    let mut rows = Vec::new();
+    for (index, (group, title)) in GROUPS.into_iter().enumerate() {
+        let mut sums = BTreeMap::<&str, UsageTotal>::new();
+        for (key, total) in totals {
+            *sums.entry(key.get(index).map_or("", String::as_str)).or_default() += *total;
+        }
+        let mut sums: Vec<_> = sums.into_iter().collect();
+        if group != UsageGroup::Day {
+            sums.sort_by(|(_, a), (_, b)| size(b.usage).total_cmp(&size(a.usage)));
+        }
+        let largest = sums.iter().map(|(_, total)| size(total.usage)).fold(f64::MIN_POSITIVE, f64::max);
+        if index > 0 {
+            rows.push(Row::new());
+        }
+        let heading = columns(Tone::Heading.on(format!("By {title}")), ["requests", "tokens", "cost"].map(header));
+        rows.push(heading.left(BAR_CELLS, []));
+        for (name, UsageTotal { requests, usage }) in sums {
+            let cost = if usage.cost > 0.0 { cx.money(usage.cost) } else { "-".into() };
+            let figures = [amount(requests), amount(usage.tokens()), cost].map(|text| Tone::Plain.on(text));
+            let bar = meter(size(usage) / largest, BAR_CELLS, Tone::Accent);
+            rows.push(columns(Tone::Plain.on(name), figures).left(BAR_CELLS, bar));
+        }
+    }
+    rows
+}
+
+impl View for UsageView {
+    fn scopes(&self) -> &'static [KeyScope] {
+        &[KeyScope::Move, KeyScope::Global]
+    }
+
+    fn cursor(&mut self) -> Option<&mut Cursor> {
+        Some(&mut self.cursor)
+    }
+
+    fn draw(&mut self, frame: &mut Frame, area: Rect, cx: &Context) {
+        let title = format!("Usage in the last {}", count(self.days.into(), "day"));
+        let totals = match self.totals.get() {
+            None => return empty_view(frame, area, &title, "Loading…"),
+            Some(Err(error)) => return empty_view(frame, area, &title, &error.to_string()),
+            Some(Ok(totals)) if totals.is_empty() => {
+                return empty_view(frame, area, &title, "No model was used.\n:usage DAYS looks further back.");
+            }
+            Some(Ok(totals)) => totals,
+        };
+        let mut all = Usage::default();
+        for (_, total) in totals {
+            all += total.usage;
+        }
+        let cost = if all.cost > 0.0 { format!(", {}", cx.money(all.cost)) } else { String::new() };
+        let note = vec![Tone::Strong.on(format!("{} tokens{cost}", amount(all.tokens())))];
+        let (inside, rows) = (border(frame, area, &title, note, true), rows(totals, all, cx));
+        self.row_count = rows.len();
+        let window = self.cursor.window(rows.len(), inside);
+        self.cursor.draw(frame, inside, Highlight::Full, rows.into_iter().skip(window.start).take(window.len()));
+    }
+
+    fn act(&mut self, action: Action, _: &mut Context) -> bool {
+        self.cursor.act(action, self.row_count)
+    }
+}

@@ -1,0 +1,139 @@
+//! Drops old history from a journal that an engine is writing.
+//!
+//! The slow part, finding the blobs that nothing else uses, only reads and runs on another thread. The engine then
+//! applies the plan between two commits, after taking into account what was written meanwhile.
+
+use std::collections::HashSet;
+
+use rusqlite::{Connection, params};
+
+use super::{Journal, JournalError, JournalReader, JournalResult, cluster_index, prune, reader::event_from_row};
+use crate::protocol::*;
+
+const DAY: i64 = 86_400_000_000;
+/// However large the journal is, a caller has this long to fetch a run's result.
+const MIN_AGE: i64 = 600_000_000;
+/// The engine waits while a plan is applied, so a long history is dropped in several rounds.
+const MAX_EVENTS_PER_ROUND: usize = 20_000;
+
+#[derive(Default)]
+pub struct RetentionPlan {
+    /// The last event that was looked at.
+    as_of: Seq,
+    pub runs: Vec<RunId>,
+    cluster_events: Vec<i64>,
+    events: HashSet<Seq>,
+    unused_blobs: HashSet<Hash>,
+}
+
+impl RetentionPlan {
+    pub fn is_empty(&self) -> bool {
+        self.events.is_empty()
+    }
+
+    /// Adds the events that have `value` in `column`, and returns about how many bytes they and their blobs take.
+    fn add(&mut self, connection: &Connection, column: &str, value: i64) -> rusqlite::Result<u64> {
+        let mut select = connection.prepare_cached(&format!("SELECT * FROM events WHERE {column} = ?"))?;
+        let (mut rows, mut bytes) = (select.query([value])?, 0);
+        while let Some(row) = rows.next()? {
+            self.events.insert(row.get::<_, i64>(0)? as Seq);
+            bytes += 100 + row.get_ref(5)?.as_bytes()?.len() as u64;
+            // A damaged event can still be dropped. Its blobs are unknown, so they stay.
+            let Ok(event) = event_from_row(row) else { continue };
+            for blob in event.kind.blobs() {
+                if self.unused_blobs.insert(blob.hash) {
+                    bytes += blob.bytes;
+                }
+            }
+        }
+        Ok(bytes)
+    }
+
+    /// Keeps the blobs of the other events after `after`. False if one of those belongs to a run in the plan.
+    fn keep_blobs_in_use(&mut self, connection: &Connection, after: Seq) -> rusqlite::Result<bool> {
+        let mut select = connection.prepare("SELECT * FROM events WHERE seq > ?")?;
+        let mut rows = select.query([after as i64])?;
+        while let Some(row) = rows.next()? {
+            if self.events.contains(&(row.get::<_, i64>(0)? as Seq)) {
+                continue;
+            }
+            let event = event_from_row(row)?;
+            if event.run.is_some_and(|run| self.runs.binary_search(&run).is_ok()) {
+                return Ok(false);
+            }
+            for blob in event.kind.blobs() {
+                self.unused_blobs.remove(&blob.hash);
+            }
+        }
+        Ok(true)
+    }
+}
+
+impl JournalReader {
+    pub fn plan_retention(
+        &self,
+        max_age_days: Option<u32>,
+        max_size_mb: Option<u32>,
+        now: Time,
+    ) -> JournalResult<RetentionPlan> {
+        let failed = |error| JournalError::from_sqlite(self.path(), &error);
+        let _same_moment = self.connection.unchecked_transaction().map_err(failed)?;
+        let mut plan = RetentionPlan { as_of: self.last_seq()?, ..RetentionPlan::default() };
+        let in_use = "SELECT (page_count - freelist_count) * page_size
+            FROM pragma_page_count, pragma_freelist_count, pragma_page_size";
+        let size = self.query_one(in_use, [], |row| row.get::<_, i64>(0))?.unwrap_or(0) as u64;
+        let mut excess = max_size_mb.map_or(0, |max| size.saturating_sub(u64::from(max) * 1_000_000));
+        let expiry = max_age_days.map_or(0, |days| now.0.saturating_sub(DAY.saturating_mul(days.into())));
+        let old_runs = |before: i64| self.query_all(prune::OLD_RUNS, [before], |row| row.get(0).map(TaskId));
+        let expired: HashSet<RunId> = old_runs(expiry)?.into_iter().collect();
+        let mut candidates = if excess > 0 { old_runs(now.0 - MIN_AGE)? } else { expired.iter().copied().collect() };
+        candidates.sort();
+        for run in candidates {
+            if plan.events.len() < MAX_EVENTS_PER_ROUND && (excess > 0 || expired.contains(&run)) {
+                excess = excess.saturating_sub(plan.add(&self.connection, "run", run.0.into()).map_err(failed)?);
+                plan.runs.push(run);
+            }
+        }
+        let before = if excess > 0 && plan.runs.is_empty() { now.0 - DAY } else { expiry };
+        let values = params![before, cluster_index::CURRENT, cluster_index::NOTICE];
+        plan.cluster_events = self.query_all(prune::OLD_CLUSTER_EVENTS, values, |row| row.get(0))?;
+        // They go all at once, since one that stayed might come back into effect without the one that superseded it.
+        for seq in plan.cluster_events.clone() {
+            plan.add(&self.connection, "seq", seq).map_err(failed)?;
+        }
+        if !plan.unused_blobs.is_empty() {
+            plan.keep_blobs_in_use(&self.connection, 0).map_err(failed)?;
+        }
+        Ok(plan)
+    }
+}
+
+impl Journal {
+    /// Whether the writer is free, as it is between two commits.
+    pub fn can_apply_retention(&self) -> bool {
+        !self.in_flight && self.pending.headings.is_empty() && self.error().is_none()
+    }
+
+    /// The writer must be free, and none of the plan's runs in memory. Nothing is dropped if one of them has gone on
+    /// since the plan was made. The file does not shrink, but later events reuse the space.
+    pub fn apply_retention(&mut self, mut plan: RetentionPlan) -> JournalResult<()> {
+        let uncommitted = self.pending.events.iter().flat_map(|event| event.kind.blobs()).map(|blob| blob.hash);
+        for hash in uncommitted.chain(self.pending.blobs.iter().map(|(hash, _)| *hash)) {
+            plan.unused_blobs.remove(&hash);
+        }
+        // The unfinished page may have lines of dropped events. Its start is read back when it is stored.
+        self.headings = Default::default();
+        let blobs = &mut self.blobs;
+        self.writer.with_connection(|connection| {
+            let transaction = connection.transaction_with_behavior(rusqlite::TransactionBehavior::Immediate)?;
+            if !plan.keep_blobs_in_use(&transaction, plan.as_of)? {
+                return Ok(());
+            }
+            // A blob in the cache is taken to be on disk, and would not be written again.
+            blobs.forget(&plan.unused_blobs);
+            prune::delete_history(&transaction, &plan.runs, &plan.cluster_events)?;
+            prune::delete_blobs(&transaction, &plan.unused_blobs)?;
+            transaction.commit()
+        })
+    }
+}
