@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::{
-    Dispatcher, repeats,
+    Dispatcher, repeated_write,
     results::{end_call, finish_call, record_result},
     skills,
 };
@@ -68,7 +68,8 @@ impl Dispatcher {
             self.gate.authorize(&cx.state, call, &arguments, &prepared.tools, Preflight { inspection, script_guard });
         if !matches!(decision, GateDecision::Refuse(..))
             && let Some(tool) = tool
-            && let Some(reason) = repeats::repeated_write(cx, &backends.executor, id, &tool.kind.spec().parameters)?
+            && let Some(reason) =
+                repeated_write::repeated_write(cx, &backends.executor, id, &tool.kind.spec().parameters)?
         {
             decision = GateDecision::Ask { reason, needs_person: true };
         }

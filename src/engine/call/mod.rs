@@ -5,7 +5,7 @@ pub mod direct;
 mod dispatch;
 mod in_flight;
 mod playback;
-pub mod repeats;
+pub mod repeated_write;
 pub mod results;
 mod skills;
 

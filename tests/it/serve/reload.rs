@@ -132,6 +132,9 @@ fn every_top_level_key_shows_up_as_a_change() {
         "agent_dirs": ["more"],
         "agent_defaults": {"max_iterations": 7},
         "limits": {"max_tokens": 1234},
+        "budget": {"daily": {"max_tokens": 100000}},
+        "retention": {"max_age_days": 30},
+        "command_dirs": ["prompts"],
         "notes": {},
         "entry": "b",
         "agents": {"a": {"description": "Changed."}, "b": {"description": "B."}},
@@ -149,6 +152,7 @@ fn every_top_level_key_shows_up_as_a_change() {
     project.write("more/c.md", "---\nname: c\ndescription: C.\n---\nHelp.\n");
     project.write("skills/some-skill/SKILL.md", "---\nname: some-skill\ndescription: Helps.\n---\nHelp.\n");
     project.write("inner/file", "");
+    project.write("prompts/greet.md", "Say hello.\n");
     let write =
         |file: &Value| project.write("flightdeck.yaml", &file.to_string().replace("$MODEL", &project.model.url));
     write(&file);
