@@ -26,6 +26,8 @@ pub struct CommandLine {
     pub written_files: Vec<Word>,
     /// The text of each here-document and here-string.
     inputs: Vec<Word>,
+    /// The substitutions in here-documents, which the grammar does not always find.
+    substitutions: Vec<Word>,
     /// Set if the line can do more than its commands show, so that no command pattern may allow it.
     pub hazard: Option<Hazard>,
 }
@@ -169,11 +171,16 @@ mod tests {
             "bash <<EOF\nrm -r x\nEOF",
             "sudo sh <<< 'rm -r x'",
             "trap 'rm -r x' EXIT",
+            "cat > notes <<EOF\nTo clean up, run `rm -r x` first.\nEOF",
+            "cat <<-EOF\n\t$(echo \"$(rm -r x)\")\n\tEOF",
+            "sh -c 'cat <<EOF\n`rm -r x`\nEOF'",
         ];
         for source in sources {
             assert!(texts(&CommandLine::parse(source).wrapped).contains(&"rm -r x".into()), "{source}");
         }
-        assert!(CommandLine::parse("cat > notes <<EOF\nrm -r x\nEOF").wrapped.is_empty());
+        for text in ["<<EOF\nrm -r x", "<<'EOF'\n`rm -r x` $(rm -r x)", "<<EOF\n\\`rm -r x\\` \\$(rm -r x)"] {
+            assert!(CommandLine::parse(&format!("cat > notes {text}\nEOF")).wrapped.is_empty(), "{text}");
+        }
         assert_eq!(texts(&CommandLine::parse("xargs grep rm x").wrapped), ["grep rm x"]);
         assert_eq!(texts(&CommandLine::parse("git >/dev/null push").commands), ["git push"]);
     }

@@ -142,6 +142,15 @@ impl<'a> Walker<'a> {
                 let input = self.words(children.iter().filter(|child| child.is_named()));
                 self.line.inputs.extend(input);
             }
+            "heredoc_redirect" => {
+                self.flag(Hazard::UnsupportedSyntax);
+                // Quotes around the end marker turn substitutions off.
+                let marker = children.iter().find(|child| child.kind() == "heredoc_start");
+                if let Some(marker) = marker.filter(|marker| !self.text(**marker).contains(['\'', '"', '\\'])) {
+                    let body = &self.source[marker.end_byte()..node.end_byte()];
+                    self.line.substitutions.extend(substitutions_in(body).into_iter().map(Word::literal));
+                }
+            }
             "heredoc_body" => {
                 self.flag(Hazard::UnsupportedSyntax);
                 self.line.inputs.push(Word::literal(text));
@@ -288,6 +297,31 @@ impl<'a> Walker<'a> {
         }
         self.require(self.source.get(position..node.end_byte() - 1).is_some_and(is_plain_string));
     }
+}
+
+/// The script of each outermost `$(…)`, and of each pair of backquotes.
+fn substitutions_in(text: &str) -> Vec<&str> {
+    let (mut scripts, mut chars) = (Vec::new(), text.char_indices());
+    while let Some((index, c)) = chars.next() {
+        let (start, end) = match c {
+            '\\' => {
+                chars.next();
+                continue;
+            }
+            '`' => (index + 1, chars.find(|(_, c)| *c == '`')),
+            '$' if text[index + 1..].starts_with('(') => {
+                let mut depth = 0;
+                let closes = |(_, c): &(usize, char)| {
+                    depth += i32::from(*c == '(') - i32::from(*c == ')');
+                    depth == 0
+                };
+                (index + 2, chars.find(closes))
+            }
+            _ => continue,
+        };
+        scripts.push(&text[start..end.map_or(text.len(), |(end, _)| end)]);
+    }
+    scripts
 }
 
 /// A backslash and a line end join two lines, which separates words only if there is a space as well.

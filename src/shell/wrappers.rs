@@ -68,13 +68,17 @@ pub fn unwrap_all(line: &mut CommandLine) -> Result<(), TooDeep> {
     for command in &line.commands {
         unwrap(command, &mut line.wrapped, 0)?;
     }
-    // A shell runs the text that it is given as input.
-    if line.commands.iter().chain(&line.wrapped).any(|command| SHELLS.contains(&command.program())) {
-        for input in &line.inputs {
-            unwrap(&SimpleCommand { words: vec![Word::literal("eval"), input.clone()] }, &mut line.wrapped, 0)?;
-        }
+    for script in scripts_in_input(line) {
+        unwrap(&script, &mut line.wrapped, 0)?;
     }
     Ok(())
+}
+
+/// What the line's here-documents run, each as an `eval`. A shell runs all of the text that it is given as input.
+fn scripts_in_input(line: &CommandLine) -> Vec<SimpleCommand> {
+    let has_shell = line.commands.iter().chain(&line.wrapped).any(|command| SHELLS.contains(&command.program()));
+    let scripts = line.substitutions.iter().chain(line.inputs.iter().filter(|_| has_shell));
+    scripts.map(|script| SimpleCommand { words: vec![Word::literal("eval"), script.clone()] }).collect()
 }
 
 fn unwrap(command: &SimpleCommand, found: &mut Vec<SimpleCommand>, depth: usize) -> Result<(), TooDeep> {
@@ -125,7 +129,10 @@ fn started_by(command: &SimpleCommand, arguments: &[Word]) -> Result<Vec<SimpleC
 
 fn commands_in(script: &[Word]) -> Result<Vec<SimpleCommand>, TooDeep> {
     let line = parse(&SimpleCommand { words: script.to_vec() }.unquoted());
-    if line.hazard == Some(Hazard::TooComplex) { Err(TooDeep) } else { Ok(line.commands) }
+    if line.hazard == Some(Hazard::TooComplex) {
+        return Err(TooDeep);
+    }
+    Ok([scripts_in_input(&line), line.commands].concat())
 }
 
 fn wrapper_of(command: &SimpleCommand) -> Option<&'static Wrapper> {
