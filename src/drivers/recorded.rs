@@ -48,6 +48,13 @@ async fn play(channel: &mut DriverChannel, playback: &Playback, opening: Opening
         report = match channel.report(report).await {
             DriverInstruction::Step { step, turns, reset } => {
                 last_step = step;
+                // The model failed at this step in the recording, so it fails again.
+                if recorded.step(step).is_some_and(|step| step.reply.is_none())
+                    && let Some(error) = recorded.end.as_ref().and_then(|end| end.error.as_ref())
+                {
+                    channel.report(DriverReport::Failed { error: error.to_string(), class: None }).await;
+                    return Ok(());
+                }
                 DriverReport::Replied(playback.reply(recorded, step, &turns, reset).map_err(|what| (step, what))?)
             }
             DriverInstruction::Summarise { .. } => {

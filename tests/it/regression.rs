@@ -124,3 +124,11 @@ fn an_offline_test_needs_no_key() {
     project.configure(&format!("{model}{CLUSTER}"));
     project.ok(&["test", "--offline"]);
 }
+
+#[test]
+fn a_run_whose_model_failed_fails_in_the_same_way_offline() {
+    let project = Project::new(CLUSTER);
+    project.exits(1, &["run", &script([http_error(400, "no such llama")])]);
+    project.ok(&["test", "add", "t1", "--name", "job"]);
+    project.ok(&["test", "--offline"]).says("1 passed");
+}
