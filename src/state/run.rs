@@ -25,6 +25,8 @@ pub struct Run {
     pub tasks: Vec<TaskId>,
     /// Those of the tasks that undo writes.
     pub undos: Vec<TaskId>,
+    /// The calls that have had an unknown outcome, whether or not the operator has answered since.
+    pub unknown_outcomes: Vec<CallId>,
     pub calls: Vec<CallId>,
     pub artifacts: Vec<ArtifactId>,
     pub messages: Vec<Message>,

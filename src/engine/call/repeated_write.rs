@@ -15,7 +15,10 @@ pub fn repeated_write(cx: &mut Context, executor: &Executor, id: CallId, schema:
     let (task, root) = (&state.tasks[&call.task], state.own_workspace(call.task));
     // Each earlier write of this tool, with whether it is one that the gateway caller did not hear of.
     let mut earlier = Vec::new();
-    for other in state.unknowns.iter().map(|id| &state.calls[id]) {
+    // To go on without a write's result does not say that it had no effect.
+    let skipped = state.runs[&task.run].unknown_outcomes.iter().map(|id| &state.calls[id]);
+    let skipped = skipped.filter(|other| other.state() == CallState::Denied);
+    for other in state.unknowns.iter().map(|id| &state.calls[id]).chain(skipped) {
         // The same path means another file under another root.
         if is_same_tool(&other.tool, &call.tool)
             && (bundled_tool(&call.tool).is_none() || state.own_workspace(other.task) == root)

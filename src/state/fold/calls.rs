@@ -137,6 +137,9 @@ impl State {
         call.was_unknown |= phase == CallPhase::Unknown;
         call.writes &= phase != CallPhase::AwaitingApproval || call.was_unknown;
         let run = event.run?;
+        if phase == CallPhase::Unknown {
+            self.runs.get_mut(&run)?.unknown_outcomes.push(id);
+        }
         self.inbox.insert(id, InboxItem { id, run, task, raised: event.seq, at: event.at, ask: ask.clone() });
         Some(())
     }

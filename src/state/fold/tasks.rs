@@ -198,6 +198,7 @@ fn empty_run(id: RunId, trace: TraceId, began: Time) -> Run {
         ended: None,
         tasks: Vec::new(),
         undos: Vec::new(),
+        unknown_outcomes: Vec::new(),
         line: None,
         calls: Vec::new(),
         artifacts: Vec::new(),

@@ -30,3 +30,14 @@ fn a_rule_that_was_made_while_the_clock_was_ahead_is_still_older_than_a_later_fo
     project.exits(3, &["resume"]);
     assert_eq!(project.lines(), ["once"]);
 }
+
+#[test]
+fn going_on_without_a_writes_result_does_not_let_the_agent_repeat_it() {
+    let project = Project::new(&format!("{TEAM}policy: [{{ tool: 'test__*', action: allow }}]"));
+    let write = call("test__append_and_die", json!({"path": project.path("log"), "line": "once"}));
+    project.exits(3, &["run", &script([write.clone(), write]), "--agent", "worker"]);
+    project.ok(&["deny", "c1"]);
+    project.exits(3, &["resume"]);
+    assert_eq!(project.lines(), ["once"]);
+    assert!(project.column("inbox", "reason")[0].contains("repeats c1"));
+}
