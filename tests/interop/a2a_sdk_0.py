@@ -59,15 +59,19 @@ async def call(url, _binding, prompt):
     for streaming in [True, False]:
         client = clients.ClientFactory(clients.ClientConfig(httpx_client=http, streaming=streaming)).create(card)
 
-        async def send(text, task_id=None):
+        async def send(text, task_id=None, client=client):
             message = clients.create_text_message_object(content=text)
             message.task_id = task_id
             return [task async for task, _ in client.send_message(message)][-1]
 
         asked = await send(prompt)
         hook = types.PushNotificationConfig(url=f"{url}/nowhere", id="hook")
-        await client.set_task_callback(types.TaskPushNotificationConfig(task_id=asked.id, push_notification_config=hook))
-        assert (await client.get_task_callback(types.GetTaskPushNotificationConfigParams(id=asked.id))).push_notification_config == hook
+        await client.set_task_callback(
+            types.TaskPushNotificationConfig(task_id=asked.id, push_notification_config=hook)
+        )
+        assert (
+            await client.get_task_callback(types.GetTaskPushNotificationConfigParams(id=asked.id))
+        ).push_notification_config == hook
         done = await send("blue", asked.id)
         canceled = await client.cancel_task(types.TaskIdParams(id=(await send(prompt)).id))
         assert canceled.status.state == types.TaskState.canceled

@@ -1,4 +1,4 @@
-"""The official Python SDK, 1.x, as an agent (`serve BINDING MODE [DATABASE]`) and as a caller (`call URL BINDING PROMPT`)."""
+"""The Python SDK 1.x, as an agent (`serve BINDING MODE [DATABASE]`) and as a caller (`call URL BINDING PROMPT`)."""
 
 import asyncio
 import json
@@ -78,7 +78,7 @@ async def call(url, binding, prompt):
         config = ClientConfig(httpx_client=http, streaming=streaming, supported_protocol_bindings=[binding])
         client = await create_client(url, config)
 
-        async def send(text, task_id=None):
+        async def send(text, task_id=None, client=client):
             message = helpers.new_text_message(text, task_id=task_id, role=types.Role.ROLE_USER)
             events = [event async for event in client.send_message(types.SendMessageRequest(message=message))]
             return await client.get_task(types.GetTaskRequest(id=events[0].task.id))

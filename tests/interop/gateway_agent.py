@@ -1,4 +1,4 @@
-"""A deepagents agent whose tools come from an MCP gateway. Arguments: the gateway's URL, the model's, and the prompt."""
+"""A deepagents agent whose tools come from an MCP gateway. Arguments: the gateway's URL, the model's, the prompt."""
 
 import asyncio
 import os
