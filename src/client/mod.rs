@@ -35,7 +35,7 @@ pub struct ConnectionState {
     pub lost: Option<String>,
 }
 
-/// The far end of a [`McpHttpClient`].
+/// The far end of a [`Client`].
 pub struct ServerEnd {
     pub requests: mpsc::UnboundedReceiver<(ClientRequest, Responder)>,
     pub live_updates: broadcast::Sender<LiveUpdate>,

@@ -42,12 +42,7 @@ enum ExportLine {
 }
 
 /// Writes a run as it was at `overview.seq`, a page of events or a chunk of a blob at a time.
-pub async fn export_run(
-    reader: &JournalReader,
-    overview: &Overview,
-    run: RunId,
-    file: &mut impl Write,
-) -> io::Result<()> {
+async fn export_run(reader: &JournalReader, overview: &Overview, run: RunId, file: &mut impl Write) -> io::Result<()> {
     write_line(file, ExportLine::FlightdeckRun { format: EXPORT_FORMAT, cluster: overview.cluster.clone() })?;
     let (mut blobs, mut events) = (BTreeSet::new(), 0);
     for page in reader.pages(EventScope::Run(run), overview.seq) {

@@ -29,7 +29,7 @@ use std::{
 
 use blobs::BlobCache;
 
-pub use export::{ExportedRun, export_beside, export_run};
+pub use export::{ExportedRun, export_beside};
 pub use folder::*;
 pub use project::{DefaultStatePath, FolderId};
 pub use prune::PrunePlan;

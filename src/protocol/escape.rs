@@ -61,6 +61,11 @@ pub fn escape_control_json(json: &str) -> String {
     escaped
 }
 
+/// Escapes `&`, `<` and `>`, for text between the tags of HTML or XML, or in a Slack message.
+pub fn escape_markup(text: &str) -> String {
+    text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;")
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

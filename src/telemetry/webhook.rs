@@ -94,7 +94,7 @@ fn body(to: &WebhookSender, cluster: &str, notification: &Notification, link: Op
             body
         }
         WebhookFormat::Slack => {
-            let text = line().replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;") + &last_line;
+            let text = crate::protocol::escape_markup(&line()) + &last_line;
             json!({"text": text, "mrkdwn": false, "unfurl_links": false, "unfurl_media": false})
         }
         WebhookFormat::Wecom => {

@@ -132,9 +132,7 @@ impl Service {
     }
 
     fn launchd_file(&self) -> String {
-        let string = |text: &str| {
-            format!("<string>{}</string>", text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;"))
-        };
+        let string = |text: &str| format!("<string>{}</string>", crate::protocol::escape_markup(text));
         let mut lines = vec![
             r#"<?xml version="1.0" encoding="UTF-8"?>"#.into(),
             r#"<!DOCTYPE plist PUBLIC "-//Apple//DTD PLIST 1.0//EN" "http://www.apple.com/DTDs/PropertyList-1.0.dtd">"#

@@ -1,4 +1,4 @@
-//! Stops a call that repeats a write whose outcome is unknown, to the engine or to the gateway caller that sent it.
+//! Stops a call that repeats an earlier write, if the engine or that write's gateway caller does not know its outcome.
 
 use serde_json::Value;
 
@@ -15,7 +15,7 @@ pub fn repeated_write(cx: &mut Context, executor: &Executor, id: CallId, schema:
     let (task, root) = (&state.tasks[&call.task], state.own_workspace(call.task));
     // Each earlier write of this tool, with whether it is one that the gateway caller did not hear of.
     let mut earlier = Vec::new();
-    // To go on without a write's result does not say that it had no effect.
+    // A write that the operator chose not to run again may still have taken effect.
     let skipped = state.runs[&task.run].unknown_outcomes.iter().map(|id| &state.calls[id]);
     let skipped = skipped.filter(|other| other.state() == CallState::Denied);
     for other in state.unknowns.iter().map(|id| &state.calls[id]).chain(skipped) {

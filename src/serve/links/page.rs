@@ -12,7 +12,7 @@ use crate::{
 const MAX_SHOWN_BYTES: u64 = 1 << 20;
 
 fn escape(text: &str) -> String {
-    escape_control(text).replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;").replace('"', "&quot;")
+    escape_markup(&escape_control(text)).replace('"', "&quot;")
 }
 
 /// The title says nothing of the item, since chat programs show it in their previews.

@@ -175,9 +175,7 @@ impl State {
             EventKind::ScheduleFired { name, schedule } | EventKind::ScheduleChanged { name, schedule } => {
                 self.schedules.insert(name.clone(), (**schedule).clone());
             }
-            EventKind::WebhookReceived { webhook, .. } => {
-                self.runs.get_mut(&event.run?)?.trigger = Some(format!("webhook:{webhook}").into())
-            }
+            EventKind::WebhookReceived { .. } => {}
             EventKind::ScheduleRemoved { name } => _ = self.schedules.remove(name),
             EventKind::InboxReminderSent { id, raised, deadline } => {
                 let seconds = deadline.since(at).as_secs_f64().ceil();
