@@ -15,7 +15,7 @@ use tokio_util::sync::CancellationToken;
 use super::{
     CallGrant, ToolOutcome, Workspace,
     protection::{approval, filter::PathFilter},
-    tools::{self, PathAccess, ReadRequest, WorkspaceRequest, apply},
+    tools::{self, PathAccess, ReadRequest, WorkspaceRequest, apply, change::ChangeRequest},
 };
 use crate::{config::WORKSPACE, sandbox::NetworkAccess};
 
@@ -91,6 +91,13 @@ impl WorkspaceServer {
                 let places = approval::resolved_paths(&workspace.root, &tool_name, &arguments).map_err(with_hint)?;
                 let enforce = |place| approval::enforce(&workspace.root, place, PathAccess::Read, grant.by_person);
                 places.iter().try_for_each(enforce)?;
+                // Under its new name, a file would escape the rule that keeps the agent from reading it.
+                if let (ChangeRequest::Move(_), [from, _]) = (&change, &places[..])
+                    && !grant.by_person
+                    && PathFilter::for_call(&workspace.root, &grant, &tool_name, &arguments).hides(&from.path, false)
+                {
+                    return Err(format!("a rule keeps this agent from reading {from}, so it cannot move that file"));
+                }
                 apply::run(&workspace, &change, &grant).map_err(with_hint)
             }),
             WorkspaceRequest::Shell(shell) => {
@@ -100,10 +107,7 @@ impl WorkspaceServer {
             WorkspaceRequest::Read(request) => {
                 drop(write_lock);
                 spawn_blocking(move || {
-                    let filter = match &grant.search_rules {
-                        Some(rules) => PathFilter::new(&workspace.root, rules, &tool_name, &arguments),
-                        None => PathFilter::default(),
-                    };
+                    let filter = PathFilter::for_call(&workspace.root, &grant, &tool_name, &arguments);
                     let outcome = match request {
                         ReadRequest::ListDir(list) => list.run(&workspace, filter),
                         ReadRequest::ReadFile(read) => read.run(&workspace, &grant, &cancel),

@@ -9,7 +9,7 @@ use super::approval;
 use crate::{
     config::{RuleInput, RuleMatcher, WORKSPACE},
     protocol::{Action, Condition, Rule},
-    workspace::files::root::WorkspaceRoot,
+    workspace::{CallGrant, files::root::WorkspaceRoot},
 };
 
 /// The rules that a search applies to each path that it finds. The gate judges only the path where it starts.
@@ -22,10 +22,10 @@ pub struct SearchRules {
 }
 
 impl SearchRules {
-    /// The tools whose rules limit a call of `tool`, which has no server prefix. None, unless it can search.
+    /// The tools whose rules limit a call of `tool`, which has no server prefix. None, unless it can search or move.
     pub fn tools_for(tool: &str) -> Vec<String> {
         let tools: &[&str] = match tool {
-            "grep" | "shell" => &[tool, "read_file"],
+            "grep" | "shell" | "move_file" => &[tool, "read_file"],
             "glob" | "list_dir" => &[tool],
             _ => &[],
         };
@@ -43,11 +43,18 @@ pub struct PathFilter<'a> {
     matchers: Vec<(RuleMatcher, bool)>,
     lineage: Vec<&'a str>,
     workspace: PathBuf,
-    /// The calls that a path is judged as: the search itself, and for `grep` a read too.
+    /// The calls that a path is judged as: the search itself, and for a tool that reaches a file's content a read too.
     calls: Vec<(String, Value)>,
 }
 
 impl<'a> PathFilter<'a> {
+    pub fn for_call(root: &WorkspaceRoot, grant: &'a CallGrant, tool: &str, arguments: &Value) -> Self {
+        match &grant.search_rules {
+            Some(rules) => Self::new(root, rules, tool, arguments),
+            None => Self::default(),
+        }
+    }
+
     pub fn new(root: &WorkspaceRoot, rules: &'a SearchRules, tool: &str, arguments: &Value) -> Self {
         let tools = SearchRules::tools_for(tool);
         let Some(search) = tools.first() else { return Self::default() };

@@ -67,3 +67,17 @@ fn a_rule_for_some_agents_limits_only_their_searches() {
     project.ok(&["run", &script([delegate("worker", [grep("d")])]), "--agent", "lead"]);
     assert_eq!(named(&project), ["a.txt", "hr"]);
 }
+
+#[test]
+fn a_file_cannot_be_moved_out_from_under_a_rule_about_reading_it() {
+    for action in ["deny", "ask"] {
+        let read = format!("{{ tool: workspace__read_file, args: {{ path: 'd/hr/**' }}, action: {action} }}");
+        let project = project(&format!("[{read}, {{ tool: workspace__move_file, action: allow }}]"));
+        let moves = [("d/hr/pay.txt", "pay.txt"), ("d/a.txt", "d/hr/a.txt")];
+        let calls = moves.map(|(from, to)| call("workspace__move_file", json!({"from": from, "to": to})));
+        project.ok(&["run", &script(calls), "--agent", "worker"]);
+        let refusal = &project.model.last_asked_by("worker").results()[0];
+        assert!(refusal.contains("keeps this agent from reading d/hr/pay.txt"), "{refusal}");
+        assert_eq!((project.read("pay.txt"), project.read("d/hr/a.txt")), (None, Some("needle\n".into())));
+    }
+}
