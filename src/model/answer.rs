@@ -102,7 +102,7 @@ pub fn check(answer: &RawReply, tools: &[String]) -> Result<(), RequestFailure> 
             "its reply was empty"
         };
         Err(RequestFailure::new(FailureClass::NoAnswer, cause))
-    } else if !tools.is_empty() && (has_call_markup(&reply.text) || is_call_in_json(&reply.text, tools)) {
+    } else if !tools.is_empty() && (has_call_markup(&reply.text, tools) || is_call_in_json(&reply.text, tools)) {
         Err(RequestFailure::new(FailureClass::CallAsText, "it wrote a tool call as text"))
     } else {
         Ok(())
@@ -110,14 +110,18 @@ pub fn check(answer: &RawReply, tools: &[String]) -> Result<(), RequestFailure> 
 }
 
 /// An answer may well explain such markup, so what is in a code block or in mid-sentence does not count.
-fn has_call_markup(text: &str) -> bool {
-    let mut in_code = false;
+fn has_call_markup(text: &str, tools: &[String]) -> bool {
+    let (mut in_code, mut after_tag) = (false, false);
     for line in text.lines().map(str::trim) {
         if line.starts_with("```") || line.starts_with("~~~") {
             in_code = !in_code;
         } else if !in_code && CALL_STARTS.iter().any(|start| line.starts_with(start)) {
             return true;
+        } else if !in_code && after_tag && serde_json::from_str(line).is_ok_and(|call| names_a_tool(&call, tools)) {
+            // A weak model makes up a tag of its own.
+            return true;
         }
+        after_tag = line.starts_with('<') && line.ends_with('>');
     }
     let ends_like_a_call = CALL_ENDS.iter().any(|end| text.trim_end().ends_with(end));
     ends_like_a_call && CALL_STARTS.iter().any(|start| text.contains(start))
@@ -126,11 +130,16 @@ fn has_call_markup(text: &str) -> bool {
 /// Whether the whole text is `{"name": TOOL, "arguments": …}` for a tool on offer, or a list that starts with that.
 fn is_call_in_json(text: &str, tools: &[String]) -> bool {
     let Ok(value) = serde_json::from_str::<Value>(text) else { return false };
-    let Some(call) = value.get(0).unwrap_or(&value).as_object() else { return false };
-    let is_offered = call.get("name").is_some_and(|name| tools.iter().any(|tool| name == tool));
+    let call = value.get(0).unwrap_or(&value);
+    let is_offered = names_a_tool(call, tools);
+    let Some(call) = call.as_object() else { return false };
     let has_only_call_fields =
         call.keys().all(|key| ["name", "arguments", "parameters", "type", "id"].contains(&key.as_str()));
     is_offered && has_only_call_fields && (call.contains_key("arguments") || call.contains_key("parameters"))
+}
+
+fn names_a_tool(call: &Value, tools: &[String]) -> bool {
+    tools.iter().any(|tool| call["name"] == *tool)
 }
 
 #[cfg(test)]

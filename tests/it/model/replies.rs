@@ -41,6 +41,7 @@ async fn what_is_no_answer_is_asked_for_twice_more_and_then_fails_with_its_reaso
         ("Half of", Some("a_reason_from_the_future"), "a_reason_from_the_future"),
         ("I will read it. <tool_call>{\"name\": \"read\"}</tool_call>", None, "as text"),
         ("Reading.\n<function=read>\n<parameter=path>", None, "as text"),
+        ("First:\n<tools>\n{\"name\": \"read\", \"path\": \"a\"}\n</tools>\nThen more.", None, "as text"),
         ("[TOOL_CALLS]read[ARGS]{}", None, "as text"),
         (r#"{"name": "read", "parameters": {}}"#, None, "as text"),
     ];
