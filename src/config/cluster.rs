@@ -326,6 +326,9 @@ impl Cluster {
             entry: self.entry.clone(),
             agents,
             models: self.models.keys().cloned().collect(),
+            commands: (self.commands.iter())
+                .map(|(name, command)| (name.clone(), command.description.clone().unwrap_or_default()))
+                .collect(),
             currency: self.currency.clone(),
             replay: false,
             thresholds: self.monitoring.as_ref().map(MonitoringConfig::thresholds).unwrap_or_default(),

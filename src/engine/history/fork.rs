@@ -26,7 +26,9 @@ const UNKNOWN_RESULT: &str = "Its outcome is unknown: it may have taken effect. 
 
 /// With `undo`, the writes that the fork drops are taken back before it starts.
 pub fn fork(cx: &mut Context, spec: &ForkSpec, confirmed: &[CallId], undo: bool) -> Result<CommandOutput> {
-    fork_for(cx, Participant::Operator, spec, confirmed, undo)
+    let note = spec.note.clone().map(|note| cx.cluster.expand_command(note)).transpose();
+    let spec = ForkSpec { note: note.map_err(EngineError::Invalid)?, ..spec.clone() };
+    fork_for(cx, Participant::Operator, &spec, confirmed, undo)
 }
 
 /// Like [`fork`], with the note as a message from `sender`.

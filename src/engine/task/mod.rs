@@ -28,6 +28,7 @@ pub fn steer(cx: &mut Context, id: TaskId, text: &str) -> Result<String> {
     if text.trim().is_empty() {
         return Err(EngineError::Invalid("the message is empty".into()));
     }
-    cx.steer(id, Participant::Operator, text);
+    let text = cx.cluster.expand_command(text.into()).map_err(EngineError::Invalid)?;
+    cx.steer(id, Participant::Operator, &text);
     Ok(format!("{id} will see the message before its next step."))
 }

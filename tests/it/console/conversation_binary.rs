@@ -132,3 +132,13 @@ fn a_model_s_reasoning_is_kept_apart_from_its_answer() {
     assert!(!project.ok(&["show"]).stdout.contains("Two and two"));
     project.ok(&["show", "--full"]).says("> Two and two.\n\nFour.");
 }
+
+#[test]
+fn a_project_s_command_is_suggested_and_sent_as_a_follow_up() {
+    let project = Project::new(WRITER);
+    project.write(".claude/commands/review.md", "---\ndescription: Looks it over\n---\nReview $ARGUMENTS closely.");
+    project.ok(&["run", &script([json!("one"), json!("two")])]);
+    let mut console = open(&project);
+    console.sees("t1 completed").press("m/rev").sees("Looks it over").press("\tthe plan\r").sees("✓ completed 2 steps");
+    assert_eq!(project.model.last_asked_by("lead").messages("user")[1], "Review the plan closely.");
+}

@@ -48,7 +48,7 @@ impl Mentions {
         if self.word == (word.clone(), is_loaded) {
             return;
         }
-        let mut found = if is_command { self.commands(&word[1..], task) } else { self.names(&word[1..], task, cx) };
+        let mut found = if is_command { self.commands(&word[1..], task, cx) } else { self.names(&word[1..], task, cx) };
         found.sort_by_key(|(distance, suggestion)| (*distance, suggestion.label.len()));
         self.suggestions = found.into_iter().take(MAX_SUGGESTIONS).map(|(_, suggestion)| suggestion).collect();
         self.index = 0;
@@ -72,8 +72,14 @@ impl Mentions {
         found
     }
 
-    fn commands(&self, typed: &str, task: &Task) -> Vec<(u8, Suggestion)> {
+    fn commands(&self, typed: &str, task: &Task, cx: &Context) -> Vec<(u8, Suggestion)> {
         let mut found = Vec::new();
+        for (name, description) in &cx.cluster.commands {
+            if let Some(distance) = distance(typed, name) {
+                let (label, insert) = (format!("/{name}"), format!("/{name} "));
+                found.push((distance, Suggestion { label, note: description.clone(), insert }));
+            }
+        }
         for SkillInfo { name, description, agents, .. } in self.skills.iter().filter_map(Loading::value).flatten() {
             if let Some(distance) = distance(typed, name)
                 && agents.iter().any(|agent| **agent == *task.agent)
