@@ -10,7 +10,7 @@ pub struct Follower {
     client: Client,
     seq: Seq,
     loaded: BTreeSet<RunId>,
-    fault: Option<String>,
+    known_error: Option<String>,
 }
 
 impl Follower {
@@ -24,7 +24,7 @@ impl Follower {
         let overview = client.overview().await?;
         let seq = seq.min(overview.seq);
         let mut events = client.events(EventScope::Cluster, seq).await?;
-        let mut follower = Self { client, seq, loaded: BTreeSet::new(), fault: None };
+        let mut follower = Self { client, seq, loaded: BTreeSet::new(), known_error: None };
         for run in &overview.open_runs {
             events.extend(follower.load(*run).await?);
         }
@@ -62,7 +62,7 @@ impl Follower {
 
     /// Waits for new events. The past of a run that was not loaded comes before its first new event.
     pub async fn next(&mut self) -> Result<EventBatch, EngineError> {
-        let news = self.client.follow(self.seq, self.fault.clone()).await?;
+        let news = self.client.follow(self.seq, self.known_error.clone()).await?;
         let mut events = Vec::with_capacity(news.events.len());
         let mut met = BTreeSet::new();
         let mut seq = self.seq;
@@ -77,7 +77,7 @@ impl Follower {
         }
         self.seq = seq;
         self.loaded.append(&mut met);
-        self.fault.clone_from(&news.journal_error);
+        self.known_error.clone_from(&news.journal_error);
         Ok(EventBatch { events, journal_error: news.journal_error })
     }
 }

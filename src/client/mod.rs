@@ -164,8 +164,8 @@ impl Client {
         ask!(self, Query::Events { scope, after, until }, Events)
     }
 
-    pub async fn follow(&self, after: Seq, fault: Option<String>) -> Result<EventBatch, EngineError> {
-        ask!(self, Query::Follow { after, fault }, EventBatch)
+    pub async fn follow(&self, after: Seq, known_error: Option<String>) -> Result<EventBatch, EngineError> {
+        ask!(self, Query::Follow { after, known_error }, EventBatch)
     }
 
     /// At most `limit` bytes of a payload, from `offset`.

@@ -17,7 +17,7 @@ use crate::{
 
 /// An engine works only with workers and control socket clients of its own version.
 /// Within a release, raise the last number whenever a message of either changes.
-pub const VERSION: &str = concat!(env!("CARGO_PKG_VERSION"), "+2");
+pub const VERSION: &str = concat!(env!("CARGO_PKG_VERSION"), "+3");
 
 /// One start of an engine.
 pub type EngineSessionId = u64;
@@ -84,7 +84,7 @@ pub enum ToWorker {
     /// An idle task stays on its worker, but frees capacity for another.
     SetIdle {
         task: TaskId,
-        resting: bool,
+        is_idle: bool,
     },
     Release(TaskId),
     Preflight {
@@ -130,18 +130,18 @@ pub enum FromWorker {
     /// Why it cannot run an agent; `None` once it can again.
     AgentError {
         agent: Text,
-        fault: Option<String>,
+        error: Option<String>,
     },
-    /// It has pulled a ticket. `gear` comes when it differs from the last.
+    /// It has pulled a ticket. `capabilities` comes when it differs from the last.
     Claim {
         agent: Text,
-        gear: Option<Arc<WorkerCapabilities>>,
+        capabilities: Option<Arc<WorkerCapabilities>>,
     },
     Request(DriverRequest),
     Signal(LiveUpdate),
     Preflighted {
         task: TaskId,
-        sights: Vec<(CallId, WorkerPreflight)>,
+        preflights: Vec<(CallId, WorkerPreflight)>,
     },
     Retrying {
         call: CallId,

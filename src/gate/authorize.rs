@@ -60,29 +60,29 @@ impl Gate {
         state: &State,
         call: &Call,
         arguments: &Value,
-        kit: &ToolRegistry,
-        site: Preflight,
+        tools: &ToolRegistry,
+        preflight: Preflight,
     ) -> GateDecision {
         let by_engine =
             call.undoes.is_some() || state.tasks[&call.task].step(call.step).is_some_and(|step| step.reviewed);
-        let Some(tool) = kit.get(&call.tool).filter(|tool| tool.visibility != Visibility::Hidden || by_engine) else {
-            let hint = suggest(&call.tool, kit.allowed().map(|spec| &spec.name));
+        let Some(tool) = tools.get(&call.tool).filter(|tool| tool.visibility != Visibility::Hidden || by_engine) else {
+            let hint = suggest(&call.tool, tools.allowed().map(|spec| &spec.name));
             return GateDecision::Refuse(
                 CallState::Error,
                 format!("Not run: `{}` is not one of this agent's tools; {hint}", call.tool),
             );
         };
-        if let Err(faults) = tool.validate(arguments) {
+        if let Err(errors) = tool.validate(arguments) {
             return GateDecision::Refuse(
                 CallState::Error,
-                format!("Not run: invalid arguments for `{}`: {faults}. Correct them and call it again.", call.tool),
+                format!("Not run: invalid arguments for `{}`: {errors}. Correct them and call it again.", call.tool),
             );
         }
         let route = match &tool.kind {
-            ToolKind::Mcp(tool) => ToolKind::Mcp(tool_for_call(tool, site.inspection.as_ref())),
+            ToolKind::Mcp(tool) => ToolKind::Mcp(tool_for_call(tool, preflight.inspection.as_ref())),
             other => other.clone(),
         };
-        let judged = site.inspection.as_ref().map_or(arguments, |inspection| &inspection.arguments);
+        let judged = preflight.inspection.as_ref().map_or(arguments, |inspection| &inspection.arguments);
         let extra: Vec<_> = self.extra_access(call, judged).into_iter().map(|(_, words)| words).collect();
         let with_extra = |reason: String| {
             if extra.is_empty() { reason } else { format!("it asks for {}; {reason}", extra.join(" and ")) }
@@ -105,8 +105,9 @@ impl Gate {
             return GateDecision::Refuse(CallState::Denied, denial(&reason));
         }
         let by_person = call.approval.as_ref().map(|approval| approval.by_person);
-        let protected = site.inspection.and_then(|inspection| inspection.protected);
-        let unguarded = site.script_guard.filter(|_| matches!(tool.kind, ToolKind::Skill { runs_script: true, .. }));
+        let protected = preflight.inspection.and_then(|inspection| inspection.protected);
+        let unguarded =
+            preflight.script_guard.filter(|_| matches!(tool.kind, ToolKind::Skill { runs_script: true, .. }));
         match protected.or(unguarded) {
             Some(reason) if by_person != Some(true) => {
                 GateDecision::Ask { reason: with_extra(reason), needs_person: true }
@@ -127,9 +128,9 @@ impl Gate {
         state: &State,
         call: &Call,
         arguments: &Value,
-        seen: Option<&CallInspection>,
+        inspection: Option<&CallInspection>,
     ) -> Option<PolicyMatch> {
-        self.apply_policy(state, call, seen.map_or(arguments, |inspection| &inspection.arguments)).ok()
+        self.apply_policy(state, call, inspection.map_or(arguments, |inspection| &inspection.arguments)).ok()
     }
 }
 
@@ -148,8 +149,8 @@ fn by_default(route: &ToolKind) -> PolicyMatch {
 }
 
 /// The tool as it counts for one call: the shell only reads if the sandbox sees to that.
-pub fn tool_for_call(tool: &Arc<ToolDef>, seen: Option<&CallInspection>) -> Arc<ToolDef> {
-    if seen.is_some_and(|seen| seen.read_only) {
+pub fn tool_for_call(tool: &Arc<ToolDef>, inspection: Option<&CallInspection>) -> Arc<ToolDef> {
+    if inspection.is_some_and(|inspection| inspection.read_only) {
         Arc::new(ToolDef { read_only: true, open_world: false, ..ToolDef::clone(tool) })
     } else {
         tool.clone()

@@ -48,12 +48,12 @@ pub fn sanitize_arguments(value: Value, secrets: &Secrets) -> SanitizedArguments
     if arguments.len() > MAX_ARGUMENT_BYTES {
         return refuse("the arguments are larger than 64 MiB");
     }
-    let fault = marked.then(|| {
+    let error = marked.then(|| {
         format!("the arguments hold a secret, or the marker {REDACTION_MARKER} that stands for one. Leave it out")
     });
-    SanitizedArguments { arguments, error: fault }
+    SanitizedArguments { arguments, error }
 }
 
-fn refuse(fault: &str) -> SanitizedArguments {
-    SanitizedArguments { arguments: "{}".into(), error: Some(fault.into()) }
+fn refuse(error: &str) -> SanitizedArguments {
+    SanitizedArguments { arguments: "{}".into(), error: Some(error.into()) }
 }

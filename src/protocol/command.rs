@@ -185,6 +185,9 @@ pub enum EngineError {
     /// The request or the cluster file is at fault.
     #[error("{0}")]
     Invalid(String),
+    /// The task has ended, or cannot take a message now.
+    #[error("{0}")]
+    TaskTakesNoMessage(String),
     #[error("the engine has stopped")]
     Stopped,
 }

@@ -29,10 +29,10 @@ pub enum Query {
         after: Seq,
         until: Seq,
     },
-    /// Waits for events after `after`, or for the journal's fault to differ from `fault`.
+    /// Waits for events after `after`, or for the journal's error to differ from `known_error`.
     Follow {
         after: Seq,
-        fault: Option<String>,
+        known_error: Option<String>,
     },
     Blob {
         hash: Hash,
@@ -172,6 +172,8 @@ pub struct ClusterInfo {
     pub entry: String,
     pub agents: Vec<AgentInfo>,
     pub models: Vec<String>,
+    /// The project's `/name` commands, each with its description.
+    pub commands: Vec<(String, String)>,
     /// Written before a cost.
     pub currency: String,
     /// It is an exported run, with no engine behind it.

@@ -111,7 +111,7 @@ impl Engine {
         match error {
             EngineError::Refused(text) => EngineError::Refused(self.cx.secrets.redact_owned(text)),
             EngineError::Invalid(text) => EngineError::Invalid(self.cx.secrets.redact_owned(text)),
-            EngineError::Stopped => EngineError::Stopped,
+            other @ (EngineError::TaskTakesNoMessage(_) | EngineError::Stopped) => other,
         }
     }
 

@@ -53,9 +53,9 @@ impl Engine {
                 return self.queries.read(&self.cx, query, responder);
             }
             Query::WaitIdle { runs } => return self.scheduler.runs.await_idle(runs, responder),
-            Query::Follow { after, fault } => {
+            Query::Follow { after, known_error } => {
                 self.queries.followers.retain(|follower| !follower.responder.is_closed());
-                return self.queries.followers.push(Follower { after, known_error: fault, responder });
+                return self.queries.followers.push(Follower { after, known_error, responder });
             }
             Query::WorkspaceFiles => {
                 let root = cx.cluster.workspace.clone();

@@ -101,12 +101,16 @@ fn continue_run(cx: &mut Context, run: RunId, message: &InboundMessage) -> Resul
     let run = cx.load_task(run)?.run;
     let root = &cx.state.tasks[&cx.state.runs[&run].root];
     if cx.state.runs[&run].caller.as_ref() != Some(&message.origin.caller) || !root.is_live() {
-        return refuse(format!("task {run} has ended; send a new message in its context"));
+        return Err(EngineError::TaskTakesNoMessage(format!(
+            "task {run} has ended; send a new message in its context"
+        )));
     }
     let (task, takes_messages) = (root.id, root.driver.capabilities().takes_messages);
     let question = root.open.questions.iter().copied().find(|call| cx.state.calls[call].for_caller);
     if question.is_none() && !takes_messages {
-        return refuse(format!("task {run} asks nothing now, and takes no other messages"));
+        return Err(EngineError::TaskTakesNoMessage(format!(
+            "task {run} asks nothing now, and takes no other messages"
+        )));
     }
     let text = format!("{}{}", message.text, appendix(cx, message, takes_messages));
     record_message(cx, task, message);

@@ -58,7 +58,7 @@ impl RemoteHosts for Workers {
                 && *was_idle != is_idle
             {
                 *was_idle = is_idle;
-                worker.channel.send(ToWorker::SetIdle { task, resting: is_idle });
+                worker.channel.send(ToWorker::SetIdle { task, is_idle });
                 placement.fresh_preflights.clear();
             }
         }

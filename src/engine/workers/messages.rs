@@ -36,14 +36,14 @@ impl Workers {
                 self.on_hello(cx, id, definitions);
                 scheduler.on_capacity_change(cx);
             }
-            FromWorker::AgentError { agent, fault } => {
+            FromWorker::AgentError { agent, error } => {
                 let Some(known) = worker.agents.get_mut(&agent) else { return };
-                if let (None, Some(error)) = (&known.error, &fault) {
+                if let (None, Some(error)) = (&known.error, &error) {
                     cx.warn_cluster(&format!("The worker {name} cannot run {agent}: {error}"));
                 }
-                known.error = fault.map(|error| cx.secrets.redact_owned(error));
+                known.error = error.map(|error| cx.secrets.redact_owned(error));
             }
-            FromWorker::Claim { agent, gear } => self.on_claim(cx, id, agent, gear),
+            FromWorker::Claim { agent, capabilities } => self.on_claim(cx, id, agent, capabilities),
             FromWorker::Request(request) => self.on_driver_request(cx, id, request),
             FromWorker::Signal(mut update) => {
                 if let LiveUpdate::Delta { text, .. } | LiveUpdate::Progress { message: Some(text), .. } = &mut update {
@@ -51,7 +51,7 @@ impl Workers {
                 }
                 let _ = self.live_updates.send(update);
             }
-            FromWorker::Preflighted { task, sights } => self.on_preflights(cx, id, task, sights),
+            FromWorker::Preflighted { task, preflights } => self.on_preflights(cx, id, task, preflights),
             FromWorker::Retrying { call, error, wait } if has_call(&call) => {
                 cx.send(Input::CallRetrying { call, error, wait })
             }

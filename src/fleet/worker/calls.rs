@@ -144,7 +144,8 @@ impl Worker<'_> {
         if self.options.secrets.redact_value(&mut arguments) {
             return Err("the arguments hold a secret. Leave it out".into());
         }
-        let mut served = hosted.capabilities.iter().flat_map(|gear| &gear.tool_lists).flat_map(|tools| tools.iter());
+        let mut served =
+            hosted.capabilities.iter().flat_map(|capabilities| &capabilities.tool_lists).flat_map(|tools| tools.iter());
         let target = match served.find(|served| *served.spec.name == *tool) {
             Some(served) => {
                 let seen = self.executor.inspect(grant.root.as_deref(), &tool, &arguments);
@@ -189,7 +190,7 @@ impl Worker<'_> {
         if let (CallOutcome::Stale, Some((root, request))) = (&outcome, approved) {
             session.channel.send(FromWorker::Preflighted {
                 task,
-                sights: vec![(call, self.preflight(root.as_deref(), &request))],
+                preflights: vec![(call, self.preflight(root.as_deref(), &request))],
             });
         }
         session.calls.unconfirmed.extend(late.map(|late| (call, late)));

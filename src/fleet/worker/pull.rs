@@ -32,8 +32,8 @@ impl TicketPuller {
         let mut reported = None;
         loop {
             self.bus.wait_connected().await;
-            let fault = tokio::select! {
-                Err(fault) = self.pull(&mut reported) => fault,
+            let error = tokio::select! {
+                Err(error) = self.pull(&mut reported) => error,
                 () = self.bus.connection_changed() => continue,
                 Ok(()) = model_error.changed() => {
                     tokio::time::sleep(MODEL_ERROR_PAUSE).await;
@@ -41,7 +41,7 @@ impl TicketPuller {
                     continue;
                 }
             };
-            self.report(&mut reported, Some(fault));
+            self.report(&mut reported, Some(error));
             tokio::time::sleep(HEARTBEAT_INTERVAL).await;
         }
     }
@@ -68,10 +68,10 @@ impl TicketPuller {
         }
     }
 
-    fn report(&self, reported: &mut Option<String>, fault: Option<String>) {
-        if *reported != fault {
-            let is_new = std::mem::replace(reported, fault.clone()).is_none();
-            let _ = self.inputs.send(SessionInput::AgentError { agent: self.agent.name.clone(), fault, is_new });
+    fn report(&self, reported: &mut Option<String>, error: Option<String>) {
+        if *reported != error {
+            let is_new = std::mem::replace(reported, error.clone()).is_none();
+            let _ = self.inputs.send(SessionInput::AgentError { agent: self.agent.name.clone(), error, is_new });
         }
     }
 }

@@ -35,7 +35,7 @@ pub enum SessionInput {
     },
     AgentError {
         agent: Text,
-        fault: Option<String>,
+        error: Option<String>,
         /// The agent had no error before. The text of a lasting error can change with every try.
         is_new: bool,
     },
@@ -129,12 +129,12 @@ impl Worker<'_> {
                     SessionInput::Received(Err(reason)) | SessionInput::Ended(reason) => break Some(reason),
                     SessionInput::Confirmed(expiry) => _ = session.confirmed.send_replace(Some(expiry)),
                     SessionInput::Ticket { agent, tools, ack } => self.claim(&mut session, &agent, tools, *ack),
-                    SessionInput::AgentError { agent, fault, is_new } => {
-                        if is_new && let Some(fault) = &fault {
-                            self.options.report(&format!("{agent} cannot run here: {fault}"));
+                    SessionInput::AgentError { agent, error, is_new } => {
+                        if is_new && let Some(error) = &error {
+                            self.options.report(&format!("{agent} cannot run here: {error}"));
                         }
-                        let fault = fault.map(|fault| self.options.secrets.redact_owned(fault));
-                        session.channel.send(FromWorker::AgentError { agent, fault });
+                        let error = error.map(|error| self.options.secrets.redact_owned(error));
+                        session.channel.send(FromWorker::AgentError { agent, error });
                     }
                 },
                 // Before a driver's report, so that no piece of a reply comes after the reply.
@@ -248,7 +248,7 @@ impl Worker<'_> {
             }
             session
                 .channel
-                .send(FromWorker::AgentError { agent: hosted.agent.name.clone(), fault: Some(error.clone()) });
+                .send(FromWorker::AgentError { agent: hosted.agent.name.clone(), error: Some(error.clone()) });
         }
         session.channel.send(FromWorker::Request(request));
     }
@@ -257,11 +257,13 @@ impl Worker<'_> {
         let Some(hosted) = session.agents.get_mut(&agent.name) else { return };
         let (memory, left_out) = self.executor.memory(agent);
         let memory = (self.options.secrets.redact_owned(memory), left_out);
-        let gear =
+        let capabilities =
             Arc::new(WorkerCapabilities { tool_lists: tools, memory, script_guard: self.executor.script_guard() });
-        let changed = hosted.capabilities.as_ref().is_none_or(|reported| !reported.is_same_as(&gear));
-        session.channel.send(FromWorker::Claim { agent: agent.name.clone(), gear: changed.then(|| gear.clone()) });
-        hosted.capabilities = Some(gear);
+        let changed = hosted.capabilities.as_ref().is_none_or(|reported| !reported.is_same_as(&capabilities));
+        session
+            .channel
+            .send(FromWorker::Claim { agent: agent.name.clone(), capabilities: changed.then(|| capabilities.clone()) });
+        hosted.capabilities = Some(capabilities);
         session.claims.push_back((agent.name.clone(), ack));
     }
 }

@@ -20,11 +20,11 @@ pub struct AssignedTask {
 }
 
 impl WorkerSession {
-    fn set_idle(&mut self, task: TaskId, resting: bool) {
-        let Some(assigned) = self.tasks.get_mut(&task).filter(|assigned| assigned.idle != resting) else { return };
-        assigned.idle = resting;
+    fn set_idle(&mut self, task: TaskId, is_idle: bool) {
+        let Some(assigned) = self.tasks.get_mut(&task).filter(|assigned| assigned.idle != is_idle) else { return };
+        assigned.idle = is_idle;
         for hosted in assigned.agents.iter().filter_map(|agent| self.agents.get(agent)) {
-            hosted.load.send_modify(|load| if resting { *load -= 1 } else { *load += 1 });
+            hosted.load.send_modify(|load| if is_idle { *load -= 1 } else { *load += 1 });
         }
     }
 }
@@ -53,7 +53,7 @@ impl Worker<'_> {
                     let _ = responder.send(instruction);
                 }
             }
-            ToWorker::SetIdle { task, resting } => session.set_idle(task, resting),
+            ToWorker::SetIdle { task, is_idle } => session.set_idle(task, is_idle),
             ToWorker::Release(task) => {
                 session.set_idle(task, true);
                 if session.tasks.remove(&task).is_some() {
@@ -61,8 +61,8 @@ impl Worker<'_> {
                 }
             }
             ToWorker::Preflight { task, root, calls } => {
-                let sights = calls.iter().map(|request| (request.call, self.preflight(root.as_deref(), request)));
-                session.channel.send(FromWorker::Preflighted { task, sights: sights.collect() });
+                let preflights = calls.iter().map(|request| (request.call, self.preflight(root.as_deref(), request)));
+                session.channel.send(FromWorker::Preflighted { task, preflights: preflights.collect() });
             }
             ToWorker::Run(granted) => self.start_call(session, *granted),
             ToWorker::Abort(call) => session.calls.abort(call, &session.channel),

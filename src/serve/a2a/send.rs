@@ -146,7 +146,7 @@ impl A2aRequest {
         let deduplicate = serve.a2a.deduplicate;
         let inbound = InboundMessage { origin, run: to, text, files, background, trace: self.trace, deduplicate };
         let done = self.client().submit(Command::ReceiveA2aMessage(Box::new(inbound))).await;
-        Ok(done.map_err(|error| refused(error, to.is_some()))?.task.unwrap_or_default())
+        Ok(done.map_err(refused)?.task.unwrap_or_default())
     }
 
     async fn contents(&self, parts: Vec<sdk::Part>) -> Result<MessageContents> {
@@ -276,10 +276,10 @@ fn check(message: &sdk::Message) -> std::result::Result<(), String> {
     }
 }
 
-fn refused(error: EngineError, to_task: bool) -> A2AError {
+fn refused(error: EngineError) -> A2AError {
     match error {
         EngineError::Invalid(why) => A2AError::invalid_params(why),
-        EngineError::Refused(why) if to_task && why.starts_with("task ") => A2AError::unsupported_operation(why),
+        EngineError::TaskTakesNoMessage(why) => A2AError::unsupported_operation(why),
         other => unavailable(other),
     }
 }
