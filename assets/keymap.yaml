@@ -87,7 +87,7 @@
 - scope: inbox
   title: Inbox
   bindings:
-    - { keys: ["y"], action: approve, help: "Approve; run an unknown outcome again; retry a held failure", hint: approve }
+    - { keys: ["y"], action: approve, help: "Approve a call, run an interrupted one again, or retry a failed task", hint: approve }
     - { keys: [d], action: deny, help: "Deny, with an optional reason", hint: deny }
     - { keys: [e], action: edit, help: "Edit the arguments and approve; or answer, or supply the result", hint: edit }
     - { keys: [A], action: rule, help: Make a standing rule from the call, hint: rule }
@@ -149,7 +149,7 @@
   bindings:
     - { keys: [Enter], action: open, help: "Unfold the selected call, or open its sub-agent; otherwise write a message", yields: true }
     - { keys: [Space], action: fold, help: Fold or unfold the selected call or reasoning, yields: true }
-    - { keys: [m, Tab], action: steer, help: Write a message, hint: write, yields: true }
+    - { keys: [m, Tab], action: steer, help: Write a message, hint: message, yields: true }
     - { keys: [v], action: inspect, help: Inspect the step in view, hint: steps, yields: true }
 - scope: composer
   title: Writing a message

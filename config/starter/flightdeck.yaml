@@ -3,6 +3,7 @@
 
 models:
   # A key comes from the provider's usual variable. For another, add `api_key_env: NAME_OF_THE_VARIABLE`.
+  # To see costs for a model that `flightdeck models` does not list, add `price: { input: 3, output: 15 }`, for a million tokens.
   default: { provider: openai-compatible, name: "${MODEL_NAME:-qwen3}", base_url: "${MODEL_URL:-http://127.0.0.1:11434/v1}" }
 
 # The root of the bundled `workspace` server, which reaches nothing outside it.

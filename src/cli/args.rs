@@ -7,12 +7,12 @@ use crate::protocol::{ArtifactId, TaskId};
 
 /// A terminal operations console for clusters of AI agents.
 ///
-/// With no command, it opens the console with the engine inside, and unfinished runs carry on.
+/// With no command, it opens the console and resumes unfinished runs.
 #[derive(Parser)]
 #[command(
     name = "flightdeck",
     version,
-    after_help = "Exit codes: 0 done, 1 failed or refused, 2 bad usage or cluster file, 3 parked."
+    after_help = "Exit codes: 0 done, 1 failed or refused, 2 bad usage or cluster file, 3 parked and waiting for you (see `inbox`)."
 )]
 pub struct CliArgs {
     #[command(flatten)]
@@ -50,6 +50,7 @@ pub enum CliCommand {
     /// List runs, with their state, tokens and cost
     Runs(usage::RunsArgs),
     /// Show tokens and cost by agent, model, day or trigger
+    #[command(alias = "cost")]
     Usage(usage::UsageArgs),
     /// List tasks
     Tasks(list::ListArgs),
@@ -88,11 +89,11 @@ pub enum CliCommand {
     Inspect(inspect::InspectArgs),
     /// Print a task's changes to files, as a patch that `git apply` accepts
     Diff(diff::DiffArgs),
-    /// Let a call run; run an unknown outcome again; retry a held failure
+    /// Approve a call, run an interrupted one again, or retry a failed task
     Approve(inbox::ApproveArgs),
-    /// Refuse a call; go on without an unknown outcome; report a held failure to the parent
+    /// Refuse a call, go on without an interrupted one, or let a failure go to the parent task
     Deny(inbox::DenyArgs),
-    /// Answer a question, or supply the result of an unknown outcome or a held failure
+    /// Answer a question, or supply the result of an interrupted call or a failed task
     Answer(inbox::AnswerArgs),
     /// Pause a task and all below it, or the whole cluster, at the next safe point
     Pause { task: Option<TaskId> },
@@ -115,6 +116,7 @@ pub enum CliCommand {
     /// End a task and all below it, and give its parent what it has so far
     Stop { task: TaskId },
     /// Retry or rewind: a new task begins with this one's steps and takes its place
+    #[command(alias = "retry")]
     Fork(fork::ForkArgs),
     /// Give a task to another agent, or list the agents that could take it
     Reassign(fork::ReassignArgs),

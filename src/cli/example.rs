@@ -16,7 +16,8 @@ const WITH_MODEL: &str = "with-model.yaml";
 
 #[derive(clap::Args, Default)]
 pub struct ModelArgs {
-    /// The model that drives the agents, such as ollama/qwen3
+    /// The model that drives the agents, such as ollama/qwen3. For any server that speaks OpenAI's chat completions, use
+    /// openai-compatible/NAME with --base-url
     #[arg(long, value_name = "PROVIDER/NAME")]
     pub model: Option<String>,
     /// Where that model is served, if not at its provider's usual address

@@ -216,6 +216,7 @@ async fn follow_up(session: &EngineSession, text: String) -> CliResult<TaskId> {
         return Err(CliError::refused(format!("{why}; leave out --continue to start a new run")));
     }
     let command = if task.is_live() {
+        output::eprintln(&format!("{root} has not finished. It will read your message before its next step."));
         Command::Steer { task: root, text }
     } else {
         Command::Fork { spec: task.follow_up(text), confirmed: Vec::new(), undo: false }

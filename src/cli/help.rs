@@ -1,6 +1,9 @@
 //! Parses the command line, and lists the commands by purpose in `--help`.
 
-use clap::{Command, CommandFactory, Parser, error::ErrorKind};
+use clap::{
+    Command, CommandFactory, Parser,
+    error::{ContextKind, ContextValue, ErrorKind},
+};
 
 use super::CliArgs;
 
@@ -18,10 +21,16 @@ const GROUPS: [(&str, &str); 8] = [
 
 /// Exits after printing help or a usage error.
 pub fn parse_args() -> CliArgs {
-    CliArgs::try_parse().unwrap_or_else(|error| {
+    CliArgs::try_parse().unwrap_or_else(|mut error| {
         // The groups are laid out only when they may be shown, so that no other command starts slower.
         if error.kind() == ErrorKind::DisplayHelp {
             grouped_command().get_matches();
+        }
+        if let Some(ContextValue::String(word)) = error.get(ContextKind::InvalidSubcommand)
+            && word.contains(' ')
+        {
+            let tip = "to give an agent this task, put `run` before it";
+            error.insert(ContextKind::Suggested, ContextValue::StyledStrs(vec![tip.into()]));
         }
         error.exit()
     })

@@ -91,7 +91,7 @@ impl Gate {
             Ok(ruling) => ruling,
             Err(_) if !extra.is_empty() => PolicyMatch { action: Action::Ask, reason: "no rule allows that".into() },
             Err(_) if self.reaches_remote(state, &tool.kind, arguments) => {
-                PolicyMatch { action: Action::Ask, reason: "no rule allows it, and it goes to a remote agent".into() }
+                PolicyMatch { action: Action::Ask, reason: "this goes to a remote agent, and no rule allows it".into() }
             }
             Err(_) if self.stays_in_copy(state, call, &route) => {
                 PolicyMatch { action: Action::Allow, reason: String::new() }
@@ -140,9 +140,9 @@ pub fn denial(reason: &str) -> String {
 
 fn by_default(route: &ToolKind) -> PolicyMatch {
     let (action, reason) = match route {
-        ToolKind::Mcp(tool) if !tool.read_only => (Action::Ask, "no rule allows it, and it may write"),
-        ToolKind::Mcp(tool) if tool.open_world => (Action::Ask, "no rule allows it, and it can carry data out"),
-        ToolKind::Skill { runs_script: true, .. } => (Action::Ask, "no rule allows it, and it runs a script"),
+        ToolKind::Mcp(tool) if !tool.read_only => (Action::Ask, "this tool can change things, and no rule allows it"),
+        ToolKind::Mcp(tool) if tool.open_world => (Action::Ask, "this tool can send data out, and no rule allows it"),
+        ToolKind::Skill { runs_script: true, .. } => (Action::Ask, "this tool runs a script, and no rule allows it"),
         ToolKind::Mcp(_) | ToolKind::Builtin(..) | ToolKind::Skill { .. } | ToolKind::Driver(_) => (Action::Allow, ""),
     };
     PolicyMatch { action, reason: reason.into() }

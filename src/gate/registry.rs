@@ -98,7 +98,7 @@ impl ToolRegistry {
             catalogues.iter().flat_map(|tools| tools.iter()).filter(|tool| !agent.deny_tools.matches(&tool.name)).map(
                 |tool| {
                     let restores = &*tool.server == WORKSPACE && tool.name == RESTORE;
-                    let allowed = agent.tools.matches(&tool.spec.name) || agent.tools.matches(&tool.name);
+                    let allowed = may_use(agent, &tool.spec.name, &tool.name);
                     (
                         ToolKind::Mcp(tool.clone()),
                         if allowed && !restores { Visibility::Listed } else { Visibility::Hidden },
@@ -163,6 +163,12 @@ impl ToolRegistry {
     fn within(&self, reach: Visibility) -> impl Iterator<Item = &ToolSpec> {
         self.tools.values().filter(move |tool| tool.visibility == reach).map(|tool| tool.kind.spec())
     }
+}
+
+/// Whether `tools` and `deny_tools` let the agent use a server's tool, which is named with and without its server.
+pub fn may_use(agent: &Agent, full_name: &str, own_name: &str) -> bool {
+    let lists = |globs: &crate::config::Globs| globs.matches(full_name) || globs.matches(own_name);
+    lists(&agent.tools) && !lists(&agent.deny_tools)
 }
 
 fn index(agent: &Agent, tools: impl Iterator<Item = (ToolKind, Visibility)>) -> IndexMap<String, RegisteredTool> {

@@ -19,7 +19,7 @@ use super::{
     usage::{self, RequestSize},
 };
 use crate::{
-    config::ModelConfig,
+    config::{ModelConfig, Provider},
     outbound,
     protocol::{Usage, driver::ModelErrorClass, escape_control_line, summary_line},
     secrets::Secrets,
@@ -173,7 +173,7 @@ impl ModelEndpoint {
         } else {
             ModelErrorKind::Failed
         };
-        let (kind, hint) = match failure.class {
+        let (kind, mut hint): (_, String) = match failure.class {
             FailureClass::Overflow => {
                 (ModelErrorKind::Overflow, "set `context_window` to the model's real window".into())
             }
@@ -209,6 +209,13 @@ impl ModelEndpoint {
                 }
             }
         };
+        let may_be_another_protocol = self.config.provider == Provider::Openai
+            && self.config.base_url.is_some()
+            && health.last_answer.is_none()
+            && matches!(failure.class, FailureClass::NotFound | FailureClass::Transient);
+        if may_be_another_protocol {
+            hint += ". If the server speaks only chat completions, use `provider: openai-compatible`";
+        }
         let tries = if retries > 0 { format!(" (tried {} times)", retries + 1) } else { String::new() };
         let is_unreachable = failure.class == FailureClass::Unreachable;
         let class = ModelErrorClass {

@@ -20,6 +20,10 @@ pub fn describe_failures_below(state: &State, root: TaskId, flightdeck: &str) ->
         }
     }
     below.retain(|id| matches!(state.tasks[id].state(), TaskState::Failed | TaskState::Rejected));
+    // What failed in an earlier turn of the conversation was reported then.
+    if state.is_follow_up(&state.tasks[&root]) {
+        below.retain(|id| *id > root);
+    }
     let first = below.first()?;
     let mut text = format!("\n{root} completed, but {} below it failed:", pluralize(below.len(), "task"));
     for task in below.iter().take(MAX_LISTED).map(|id| &state.tasks[id]) {

@@ -8,6 +8,9 @@ use crate::{
 /// One line about an event, which must already be applied to `state`.
 pub fn event_line(state: &State, event: &Event) -> Option<String> {
     let (task, text) = match &event.kind {
+        EventKind::TaskCreated(new) if state.is_follow_up(state.tasks.get(&new.task)?) => {
+            (new.task, "takes a follow-up".into())
+        }
         EventKind::TaskCreated(new) => (new.task, format!("takes: {}", summary_line(new.description.preview(), 100))),
         EventKind::TaskEnded { task, state, error, .. } => {
             (*task, error.as_ref().map_or_else(|| state.to_string(), |error| format!("{state}: {error}")))

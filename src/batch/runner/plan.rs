@@ -28,7 +28,7 @@ pub struct BatchOptions {
     /// Lines at work at once [default: the largest `max_concurrency` of any agent]
     #[arg(long, value_name = "N")]
     concurrency: Option<NonZeroU16>,
-    /// How often a line goes on after its model has failed with a temporary error
+    /// How many times to retry a line after a temporary error from its model
     #[arg(long, value_name = "N", default_value_t = 2)]
     pub retries: u8,
     /// Run every line anew

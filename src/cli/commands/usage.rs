@@ -140,7 +140,10 @@ fn print_usage(names: &[&str], mut totals: Vec<(Vec<String>, UsageTotal)>, curre
     });
     output::print_table(&[names, &["requests", "input", "cached", "output", "tokens", "cost"]].concat(), rows)?;
     if sum.usage.cost == 0.0 {
-        output::eprintln("No cost was recorded. To see costs, give each model a `price` in the cluster file.");
+        output::eprintln(
+            "No cost was recorded. Give each model a price for a million tokens, as in `price: { input: 3, output: 15 }`. \
+             It applies to requests from then on.",
+        );
     }
     Ok(())
 }

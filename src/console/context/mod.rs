@@ -46,8 +46,8 @@ pub struct Context {
 
 #[derive(Default)]
 pub struct InputState {
-    /// A new task that was typed but not started.
-    pub draft: String,
+    /// The prompts of the tasks that were started here, oldest first.
+    pub prompts: Vec<Payload>,
     /// Text that waits for the composer of a conversation, by the conversation's first task.
     pub message_drafts: MessageDrafts,
     /// The top view has been drawn, so a key can be an answer to it.

@@ -43,7 +43,7 @@ impl ForkDialog {
         let has_answer = cx.store.tasks.get(&spec.task).and_then(|task| task.step(taken)).is_some_and(Step::is_answer);
         // Another agent may not be able to keep any steps.
         let latest = if spec.agent.is_some() {
-            "as late as the new agent can"
+            "from the last step that the new agent can use"
         } else if has_answer {
             "just before its answer"
         } else {
@@ -103,8 +103,7 @@ impl ForkDialog {
         }
         if !plan.ancestors.is_empty() {
             let names: Vec<_> = plan.ancestors.iter().map(|id| format!("{} {id}", cx.agent_of(*id))).collect();
-            document
-                .text(Tone::Plain, format!("These used the old result, so they run again too: {}.", names.join(", ")));
+            document.text(Tone::Plain, format!("These will run again with the new result: {}.", names.join(", ")));
         }
         if !plan.writes.is_empty() {
             document.blank();

@@ -1,17 +1,23 @@
 //! The new-task editor.
 
 use super::prompt::draw_editor;
-use crate::console::{prelude::*, views::graph::is_flow};
+use crate::console::{
+    prelude::*,
+    views::{
+        conversation::{MessageEditor, Recipient},
+        graph::is_flow,
+    },
+};
 
-#[derive(Clone)]
 pub struct NewTaskDialog {
     agent: Choice<String>,
-    editor: Editor,
+    message: MessageEditor,
     error: Option<String>,
 }
 
 impl NewTaskDialog {
-    pub fn new(draft: &str, cluster: &ClusterInfo) -> Self {
+    pub fn new(cx: &Context) -> Self {
+        let cluster = &cx.cluster;
         let option = |name: &String| {
             let agent = cluster.agents.iter().find(|agent| agent.name == *name);
             let flow = if agent.is_some_and(|agent| is_flow(agent.driver)) { " (flow)" } else { "" };
@@ -19,50 +25,68 @@ impl NewTaskDialog {
         };
         let others = cluster.agents.iter().map(|agent| &agent.name).filter(|name| **name != cluster.entry);
         let agent = Choice::new("Agent", option(&cluster.entry), others.map(option));
-        Self { agent, editor: Editor::new(draft, "What should it do?"), error: None }
+        // No task has the default id, so the draft of a new task is kept under it.
+        let mut message = MessageEditor::new(TaskId::default(), "What should it do?", cx);
+        message.restore_draft();
+        Self { agent, message, error: None }
+    }
+
+    fn submit(&mut self, cx: &mut Context) {
+        let (prompt, agent) = (self.message.editor.text(), self.agent.clone());
+        if prompt.trim().is_empty() {
+            self.error = Some("Say what the agent should do.".into());
+            return;
+        }
+        self.message.clear();
+        cx.input.prompts.push(Payload::Inline(prompt.as_str().into()));
+        cx.go_home();
+        cx.submit_or(Command::Run { prompt: prompt.clone(), agent: Some(agent.value()) }, move |cx, error| {
+            cx.status.clear();
+            cx.keep_draft(TaskId::default(), prompt);
+            cx.open(Self { agent, error: Some(error), ..Self::new(cx) });
+        });
     }
 }
 
 impl View for NewTaskDialog {
     fn scopes(&self) -> &'static [KeyScope] {
-        &[KeyScope::Dialog, KeyScope::Editor]
+        &[KeyScope::Dialog, KeyScope::Composer, KeyScope::Editor]
     }
 
     fn editor(&mut self) -> Option<&mut Editor> {
-        Some(&mut self.editor)
+        Some(&mut self.message.editor)
+    }
+
+    fn paste(&mut self, text: &str, cx: &mut Context) {
+        self.message.paste(text, cx);
     }
 
     fn draw(&mut self, frame: &mut Frame, area: Rect, cx: &Context) {
+        self.message.restore_draft();
         let (width, name) = (dialog_width(area), self.agent.value());
         let about = cx.cluster.agents.iter().find(|agent| agent.name == name).map_or("", |agent| &agent.description);
         let top = vec![self.agent.line(true, width), field_label("", false).fill([Tone::Dim.on(about)]).line(width)];
-        draw_editor(frame, area, "New task", top, &self.editor, self.error.as_deref());
+        draw_editor(frame, area, "New task", top, &self.message.editor, self.error.as_deref());
+        self.message.draw_suggestions(frame, area, Recipient { agent: &name, run: None }, cx);
     }
 
     fn act(&mut self, action: Action, cx: &mut Context) -> bool {
-        let prompt = self.editor.text();
+        if self.message.choose_suggestion(action, Recipient { agent: &self.agent.value(), run: None }, cx) {
+            return true;
+        }
         match action {
             Action::Next | Action::Previous => self.agent.cycle(action == Action::Next),
-            Action::Submit if prompt.trim().is_empty() => self.error = Some("Say what the agent should do.".into()),
-            Action::Submit => {
-                let again = self.clone();
-                cx.go_home();
-                let command = Command::Run { prompt, agent: Some(self.agent.value()) };
-                cx.submit_or_reopen(command, move |error| Self { error: Some(error), ..again });
-            }
-            Action::Back => {
-                cx.input.draft = prompt;
-                cx.close();
-            }
-            _ => return false,
+            Action::Submit => self.submit(cx),
+            _ => return self.message.act(action, |cx| cx.input.prompts.clone(), cx),
         }
         true
     }
 
-    fn hint(&self, action: Action, _cx: &Context) -> Option<&'static str> {
+    fn hint(&self, action: Action, cx: &Context) -> Option<&'static str> {
         match action {
             Action::Submit => Some("start"),
-            Action::Next => Some("agent"),
+            Action::Next => Some(if self.message.has_suggestions() { "complete" } else { "agent" }),
+            Action::Older if cx.input.prompts.is_empty() => Some(""),
             _ => None,
         }
     }

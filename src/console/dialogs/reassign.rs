@@ -11,7 +11,14 @@ pub fn picker(spec: ForkSpec, cx: &Context) -> impl View + use<> {
         options: cx.load(async move |client| {
             let mut candidates = client.candidates(task).await?;
             // The agents that handed the task down are the least likely to be wanted.
-            candidates.sort_by_key(|candidate| above.iter().any(|agent| **agent == candidate.agent.name));
+            // A variant of the task's agent, such as `coder-large` for `coder`, is the most likely.
+            candidates.sort_by_key(|candidate| {
+                let name = &candidate.agent.name;
+                (
+                    above.iter().any(|agent| **agent == **name),
+                    !above.first().is_some_and(|own| name.starts_with(&**own)),
+                )
+            });
             Ok(candidates)
         }),
         empty_text: "No other agent can take this task.",

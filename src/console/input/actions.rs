@@ -18,10 +18,7 @@ pub fn perform(action: Action, task: Option<TaskId>, cx: &mut Context) {
     }
     match action {
         Action::Inbox => cx.open(InboxView::new(None)),
-        Action::NewTask => {
-            let draft = std::mem::take(&mut cx.input.draft);
-            cx.open(NewTaskDialog::new(&draft, &cx.cluster));
-        }
+        Action::NewTask => cx.open(NewTaskDialog::new(cx)),
         Action::Runs => cx.open(RunsView::new(cx)),
         Action::Rules => cx.open(RulesView::default()),
         Action::Notices => cx.open(notices::reader()),

@@ -166,7 +166,8 @@ fn status(cx: &Context, width: usize, in_inbox: bool, in_dialog: bool) -> Vec<Li
             lines.into_iter().take(MAX_STATUS_LINES).map(|line| indented(line.spans)).collect()
         }
         (Some(item), message) => {
-            let review = if in_dialog { String::new() } else { format!("  {} review", key_for(Action::Inbox)) };
+            let review =
+                if in_dialog { String::new() } else { format!("  press {} to review", key_for(Action::Inbox)) };
             let headline = format!("{} {}", shapes("◆"), cx.store.headline(item, exact));
             let headline = cut(&one_line(&headline), width.saturating_sub(review.len() + 2));
             let mut spans = vec![Tone::Attention.quote(headline), Tone::Accent.on(review)];

@@ -102,7 +102,7 @@ pub fn write(document: &mut Document, item: &InboxItem) {
 
     let step = cx.store.tasks.get(&item.task).filter(|task| task.id == call.task).and_then(|task| task.step(call.step));
     if let Some(node) = step.and_then(|step| step.node.as_ref()) {
-        document.field("Node", Tone::Plain, format!("{}, of a flow", node.name));
+        document.field("Flow node", Tone::Plain, &*node.name);
     }
     let said = step.and_then(|step| step.reply.as_ref()).map(|reply| &reply.text).filter(|said| said.bytes() > 0);
     // A long reply must not push the call itself off the screen.

@@ -50,8 +50,9 @@ impl View for RunsView {
     fn draw(&mut self, frame: &mut Frame, area: Rect, cx: &Context) {
         self.fetch(cx);
         let error = self.page.as_ref().and_then(|page| page.get()?.as_ref().err());
-        let note = error.map(|error| Tone::Bad.on(error.to_string()));
-        let inside = border(frame, area, "Runs", note.into_iter().collect(), true);
+        let note =
+            error.map_or(Tone::Dim.on(":usage adds up tokens and cost"), |error| Tone::Bad.on(error.to_string()));
+        let inside = border(frame, area, "Runs", vec![note], true);
         if self.listed.is_empty() {
             let none = if self.runs.is_empty() { nothing_has_run() } else { "No run has failed.".into() };
             let text = error.map_or(if self.has_more { "Loading…".into() } else { none }, EngineError::to_string);
@@ -78,6 +79,11 @@ impl View for RunsView {
                 .text(Tone::Dim.on(cx.date_and_time(head.began)))
                 .left(agent_width, [Tone::Accent.on(&head.agent)])
                 .fill([Tone::Plain.quote(&head.title)])
+                .text(Tone::Dim.on(match head.usage {
+                    usage if usage.cost > 0.0 => cx.money(usage.cost),
+                    usage if usage.tokens() > 0 => format!("{} tokens", amount(usage.tokens())),
+                    _ => String::new(),
+                }))
         });
         self.cursor.draw(frame, inside, Highlight::Full, rows);
     }

@@ -49,7 +49,7 @@ pub fn write(document: &mut Document, task: &Task, number: u32, whole_request: b
         ending(document, task, step);
     }
     if step.is_some_and(|step| step.node.is_none()) {
-        let note = format!("new in this step; {} shows the whole request", key_for(Action::WholeRequest));
+        let note = format!("only the new input; {} shows the whole request", key_for(Action::WholeRequest));
         document.heading("Sent", &note);
         turns(document, &document.cx.store.turns_added_at(task, number));
     }

@@ -112,11 +112,12 @@ pub(super) fn csv_rows(text: &str, delimiter: u8, width: usize) -> Vec<Line<'sta
     let mut reader =
         csv::ReaderBuilder::new().has_headers(false).flexible(true).delimiter(delimiter).from_reader(text.as_bytes());
     let records = reader.records().flatten().map(|record| record.iter().map(str::to_owned).collect());
-    table_rows(&records.collect::<Vec<_>>(), width)
+    table_rows(&records.collect::<Vec<_>>(), width, 1)
 }
 
 /// The first row is the head. Numbers stand to the right, and the widest columns are cut first.
-pub(super) fn table_rows(table: &[Vec<String>], width: usize) -> Vec<Line<'static>> {
+/// A long cell wraps over up to `max_cell_rows` rows, and is cut after that.
+pub(super) fn table_rows(table: &[Vec<String>], width: usize, max_cell_rows: usize) -> Vec<Line<'static>> {
     let all = table.iter().map(Vec::len).max().unwrap_or(0);
     let shown = all.min((width / (MIN_COLUMN_WIDTH + 2)).max(1));
     let column = |index: usize| table.iter().filter_map(move |row| row.get(index));
@@ -128,17 +129,28 @@ pub(super) fn table_rows(table: &[Vec<String>], width: usize) -> Vec<Line<'stati
     }
     let is_number = |cell: &String| cell.is_empty() || cell.trim().parse::<f64>().is_ok();
     let numeric: Vec<_> = (0..shown).map(|index| column(index).skip(1).all(is_number)).collect();
-    let line = |cells: &Vec<String>, tone: Tone| {
-        let cell = |row: Row, index: usize| {
-            let cell = tone.on(cells.get(index).map_or("", String::as_str));
-            if numeric[index] { row.right(widths[index], cell) } else { row.left(widths[index], [cell]) }.gap()
-        };
-        (0..shown).fold(Row::new(), cell).line(0)
+    let lines = |cells: &Vec<String>, tone: Tone| {
+        let mut rest: Vec<&str> = (0..shown).map(|index| cells.get(index).map_or("", String::as_str)).collect();
+        let mut lines = Vec::new();
+        loop {
+            let mut row = Row::new();
+            for (index, text) in rest.iter_mut().enumerate() {
+                let end = if lines.len() + 1 < max_cell_rows { wrap(text, widths[index])[0].len() } else { text.len() };
+                let cell = tone.on(text[..end].trim_end());
+                row =
+                    if numeric[index] { row.right(widths[index], cell) } else { row.left(widths[index], [cell]) }.gap();
+                *text = text[end..].trim_start();
+            }
+            lines.push(row.line(0));
+            if rest.iter().all(|text| text.is_empty()) {
+                return lines;
+            }
+        }
     };
-    let mut rows: Vec<_> = table.iter().take(1).map(|head| line(head, Tone::Strong)).collect();
+    let mut rows: Vec<_> = table.iter().take(1).flat_map(|head| lines(head, Tone::Strong)).collect();
     let rules: Vec<_> = widths.iter().map(|cells| shapes("─").repeat(*cells)).collect();
     rows.push(Tone::Border.on(rules.join("  ")).into());
-    rows.extend(table.iter().skip(1).map(|cells| line(cells, Tone::Plain)));
+    rows.extend(table.iter().skip(1).flat_map(|cells| lines(cells, Tone::Plain)));
     if shown < all {
         rows.insert(0, Tone::Attention.on(format!("The first {shown} of {all} columns")).into());
     }

@@ -6,6 +6,8 @@ use ratatui::style::Style;
 use super::formats::{code_rows, table_rows, wrap_spans};
 use crate::console::prelude::*;
 
+const MAX_CELL_ROWS: usize = 50;
+
 /// Deeper lists and quotes are indented no further.
 const MAX_INDENT: usize = 8;
 
@@ -152,7 +154,7 @@ impl MarkdownWriter {
                 }
             }
             TagEnd::Table => {
-                let rows = table_rows(&std::mem::take(&mut self.table), self.room());
+                let rows = table_rows(&std::mem::take(&mut self.table), self.room(), MAX_CELL_ROWS);
                 self.emit(rows);
             }
             // Where a link leads is always shown, since its words may say anything.

@@ -3,10 +3,12 @@
 use std::collections::BTreeSet;
 
 use crate::{
-    config::{Agent, agent_info},
+    config::{Agent, WORKSPACE, agent_info},
     engine::{Result, backends::Backends, context::Context},
     executor::Executor,
+    gate::{bundled_tool, may_use, restore_tool},
     protocol::*,
+    workspace::tool_schemas,
 };
 
 /// `load` gives how many of an agent's tasks are at work, and how many are queued.
@@ -34,11 +36,14 @@ pub fn for_task(
 
 /// A server that has not listed its tools is not started just for this, and appears as `server__*`.
 fn tool_names(executor: &Executor, agent: &Agent) -> BTreeSet<String> {
-    let unlisted = agent.mcp_servers.iter().filter(|server| executor.host.known_tools(server).is_none());
-    executor
-        .known_tools(agent)
-        .allowed()
-        .map(|spec| spec.name.clone())
-        .chain(unlisted.map(|server| format!("{server}__*")))
-        .collect()
+    let mut names: BTreeSet<String> = executor.known_tools(agent).allowed().map(|spec| spec.name.clone()).collect();
+    for server in agent.mcp_servers.iter().filter(|server| executor.host.known_tools(server).is_none()) {
+        if server == WORKSPACE {
+            let bundled = tool_schemas().map(|(name, _)| name).filter(|name| *name != restore_tool());
+            names.extend(bundled.filter(|name| may_use(agent, name, bundled_tool(name).unwrap_or(name))));
+        } else {
+            names.insert(format!("{server}__*"));
+        }
+    }
+    names
 }

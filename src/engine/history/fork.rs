@@ -99,7 +99,7 @@ pub fn fork_for(
     }
     let (replaced, agent) = (first.replaces, &first.agent.name);
     let mut message = match first.keep.len() {
-        _ if cx.state.is_follow_up(&cx.state.tasks[&task]) => format!("Sent to {agent}, which goes on as {task}."),
+        _ if cx.state.is_follow_up(&cx.state.tasks[&task]) => format!("Sent to {agent}."),
         0 => format!("{agent} starts again as {task}, which replaces {replaced}."),
         kept => format!("{agent} goes on as {task}, which replaces {replaced} and keeps {}.", pluralize(kept, "step")),
     };

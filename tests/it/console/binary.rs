@@ -80,7 +80,13 @@ fn a_failure_is_stepped_back_reassigned_and_approved_with_an_edit() {
     start(&mut console, "Get a note written");
     console.sees("t1 completed").press("f").sees("Step 3 of 3").sees("HTTP 400");
     console.press("[").sees("Step 2 of 3").press("[").sees("Step 1 of 3");
-    console.press("r").sees("▌other").press("\r").sees("It keeps 1 step").sees("run again too").press("\r");
+    console
+        .press("r")
+        .sees("▌other")
+        .press("\r")
+        .sees("It keeps 1 step")
+        .sees("run again with the new result")
+        .press("\r");
     console.sees("other wants to write draft").press("a").sees("y approve").press("e").sees("Enter approve");
     let edit = json!({"path": "draft", "content": "edited"});
     console

@@ -118,7 +118,7 @@ fn the_demo_s_failed_task_is_stepped_through_and_repaired_by_reassigning_it() {
     console.sees("1 failed").sees("wants to write").press("a").sees("y approve").press("y").sees("press f to see");
     assert!(project.read("flightdeck-report.md").unwrap().contains("Not counted"));
     console.press("f").sees("Step 2 of 2").sees("workspace__read_file").press("[").sees("Step 1 of 2");
-    console.press("r").sees("▌files").press("jjj").sees("▌layout-fixed").press("\r").sees("Enter reassign");
+    console.press("r").sees("▌layout-fixed").press("\r").sees("Enter reassign");
     console.press("\r").sees("wants to write").press("a").sees("y approve").press("y").sees("t1 completed");
     console.sees("Answer · lead t6");
     assert!(!console.screen().contains("1 failed"), "{}", console.screen());
@@ -141,4 +141,30 @@ fn a_project_s_command_is_suggested_and_sent_as_a_follow_up() {
     let mut console = open(&project);
     console.sees("t1 completed").press("m/rev").sees("Looks it over").press("\tthe plan\r").sees("✓ completed 2 steps");
     assert_eq!(project.model.last_asked_by("lead").messages("user")[1], "Review the plan closely.");
+}
+
+#[test]
+fn a_console_command_runs_from_the_composer_and_is_not_sent_to_the_model() {
+    let project = Project::new(WRITER);
+    project.ok(&["run", &script([json!("| a | b |\n|---|---|\n| 1 | a long cell that no narrow screen can hold in one row, and that goes on to its last words |")])]);
+    let mut console = open(&project);
+    console
+        .sees("t1 completed")
+        .press("m")
+        .sees("last words")
+        .press("/cost")
+        .sees("/usage")
+        .press("\t\r")
+        .sees("Usage in the last 7 days");
+    assert_eq!(project.list("tasks").len(), 1);
+}
+
+#[test]
+fn reassign_lists_the_workspace_tools_that_a_task_would_gain_with_no_engine_running() {
+    let project = Project::new(
+        "agents:\n  lead: { description: Reads., mcp_servers: [workspace], tools: [read_file] }\n  other: { description: Runs., mcp_servers: [workspace], tools: [shell] }\n",
+    );
+    project.ok(&["run", &script([json!("done")])]);
+    let other = &project.ok(&["reassign", "t1", "--json"]).json()[0];
+    assert_eq!((&other["gained"], &other["lost"]), (&json!(["workspace__shell"]), &json!(["workspace__read_file"])));
 }

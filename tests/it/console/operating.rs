@@ -25,7 +25,7 @@ fn a_task_is_paused_stepped_steered_continued_ruled_undone_and_the_cluster_reloa
         .press("m")
         .sees("Enter send")
         .press("mind the gap\r")
-        .sees("will be read before the next step")
+        .sees("queued for the next step")
         .press("\x03")
         .sees("? help")
         .press("1p")

@@ -2,37 +2,23 @@
 
 use std::{cell::Cell, rc::Rc};
 
-use super::mentions::Mentions;
+use super::{MessageEditor, Recipient};
 use crate::console::{
-    context::{MessageDrafts, requests::resolve_command},
+    context::requests::resolve_command,
     dialogs::fork::ForkDialog,
+    input::commands::{self, COMMANDS},
     prelude::*,
-    terminal::external::TerminalAction,
 };
 
 const MAX_ROWS: usize = 6;
 
 pub struct Composer {
-    pub editor: Editor,
+    pub message: MessageEditor,
     pub is_focused: bool,
     /// The question that was on view when the operator began to type. The text is its answer.
     pub question: Option<(CallId, Seq)>,
-    mentions: Mentions,
-    /// While earlier messages are browsed: how many back the editor is, and what had been typed before.
-    history: Option<(usize, String)>,
     /// The task that a follow-up was sent to. A second one must wait for the fork, or it would replace the first.
     followed_up: Rc<Cell<Option<TaskId>>>,
-    /// Where unsent text goes when the view closes, however it is closed.
-    drafts: (MessageDrafts, TaskId),
-}
-
-impl Drop for Composer {
-    fn drop(&mut self) {
-        let ((drafts, key), text) = (&self.drafts, self.editor.text());
-        if !text.is_empty() {
-            drafts.borrow_mut().insert(*key, text);
-        }
-    }
 }
 
 /// Drafts are kept under the first task of a conversation, since each follow-up is a new task.
@@ -42,17 +28,8 @@ fn draft_key(task: TaskId, cx: &Context) -> TaskId {
 
 impl Composer {
     pub fn new(task: TaskId, cx: &Context) -> Self {
-        let drafts = (cx.input.message_drafts.clone(), draft_key(task, cx));
-        let (mentions, followed_up) = Default::default();
-        Self {
-            editor: Editor::new("", ""),
-            is_focused: false,
-            question: None,
-            mentions,
-            history: None,
-            followed_up,
-            drafts,
-        }
+        let message = MessageEditor::new(draft_key(task, cx), "", cx);
+        Self { message, is_focused: false, question: None, followed_up: Rc::default() }
     }
 
     /// Why the task cannot be sent a message, if it cannot.
@@ -68,19 +45,8 @@ impl Composer {
         }
     }
 
-    /// Takes in text that waits for this composer: a draft, a refused message, or what was written in `$EDITOR`.
-    pub fn restore_draft(&mut self, cx: &Context) {
-        let Some(draft) = cx.input.message_drafts.borrow_mut().remove(&self.drafts.1) else { return };
-        let typed = self.editor.text();
-        self.editor = Editor::new(&if typed.is_empty() { draft } else { format!("{draft}\n{typed}") }, "");
-    }
-
-    fn take_text(&mut self) -> String {
-        std::mem::replace(&mut self.editor, Editor::new("", "")).text()
-    }
-
     pub fn height(&self, width: usize) -> usize {
-        1 + self.editor.rows(width.saturating_sub(5)).min(MAX_ROWS)
+        1 + self.message.editor.rows(width.saturating_sub(5)).min(MAX_ROWS)
     }
 
     pub fn draw(&mut self, frame: &mut Frame, area: Rect, task: &Task, cx: &Context) {
@@ -93,8 +59,8 @@ impl Composer {
         let inside = padded(divider(frame, area, if is_usable { title } else { "No messages" }));
         let [mark, text] = Layout::horizontal([Constraint::Length(2), Constraint::Fill(1)]).areas(inside);
         put(frame, mark, [if self.is_focused { Tone::Heading } else { Tone::Dim }.on("›").into()]);
-        self.editor.draw(frame, text, self.is_focused);
-        if self.editor.text().is_empty() {
+        self.message.editor.draw(frame, text, self.is_focused);
+        if self.message.editor.text().is_empty() {
             let placeholder = match Self::obstacle(task, cx) {
                 _ if self.is_focused => "@ names a file or artifact, / a skill or command".into(),
                 Some(why) => why,
@@ -106,69 +72,35 @@ impl Composer {
 
     pub fn draw_suggestions(&mut self, frame: &mut Frame, area: Rect, task: &Task, cx: &Context) {
         if self.is_focused {
-            self.mentions.draw(frame, area, &self.editor, task, cx);
+            self.message.draw_suggestions(frame, area, Recipient::of(task), cx);
         }
     }
 
     /// Returns false if the action is not the composer's.
     pub fn act(&mut self, action: Action, id: TaskId, cx: &mut Context) -> bool {
         let Some(task) = cx.store.tasks.get(&id) else { return false };
-        self.restore_draft(cx);
-        if self.mentions.act(action, &mut self.editor, task, cx) {
+        if self.message.choose_suggestion(action, Recipient::of(task), cx) {
             return true;
         }
-        let key = self.drafts.1;
         match action {
             Action::Back => {
                 self.is_focused = false;
                 self.question = None;
             }
-            Action::Older if self.editor.move_up() => {}
-            Action::Newer if self.editor.move_down() => {}
-            Action::Older | Action::Newer => self.recall(action == Action::Older, task, cx),
-            Action::OpenInEditor => cx.effects.terminal_actions.push(TerminalAction::Compose(key, self.take_text())),
-            Action::Submit => self.send(id, key, cx),
-            _ => return false,
+            Action::Submit => match console_command(&self.message.editor.text(), cx) {
+                Some(line) => match commands::execute(line, Some(id), cx) {
+                    Ok(()) => self.message.clear(),
+                    Err(error) => cx.show_error(error),
+                },
+                None => self.send(id, cx),
+            },
+            _ => return self.message.act(action, |cx| sent_messages(id, cx), cx),
         }
         true
     }
 
-    pub fn paste(&mut self, text: &str, cx: &Context) {
-        if !super::mentions::paste_image(text, &mut self.editor, cx) {
-            self.editor.paste(text);
-        }
-    }
-
-    /// Puts an older or newer message of this conversation in the editor.
-    fn recall(&mut self, older: bool, task: &Task, cx: &Context) {
-        let mut sent = Vec::new();
-        for entry in Conversation::new(&cx.store, task).entries() {
-            if let ConversationEntry::Message { from: Participant::Operator, text, .. } = entry {
-                sent.push(text.clone());
-            }
-        }
-        let (back, typed) = self.history.take().unwrap_or_else(|| (0, self.editor.text()));
-        let back = if older { back + 1 } else { back.saturating_sub(1) }.min(sent.len());
-        if back == 0 {
-            self.editor = Editor::new(&typed, "");
-            return;
-        }
-        self.history = Some((back, typed));
-        match sent.swap_remove(sent.len() - back) {
-            Payload::Inline(text) => self.editor = Editor::new(&text, ""),
-            long => {
-                let key = self.drafts.1;
-                self.take_text();
-                cx.query_or_report(
-                    async move |client| client.text(&long).await,
-                    move |cx, text| cx.keep_draft(key, text),
-                );
-            }
-        }
-    }
-
-    fn send(&mut self, id: TaskId, key: TaskId, cx: &mut Context) {
-        let (task, text) = (&cx.store.tasks[&id], self.editor.text());
+    fn send(&mut self, id: TaskId, cx: &mut Context) {
+        let (task, text) = (&cx.store.tasks[&id], self.message.editor.text());
         if text.trim().is_empty() {
             return;
         }
@@ -188,16 +120,29 @@ impl Composer {
         } else {
             Command::Fork { spec: task.follow_up(text.clone()), confirmed: Vec::new(), undo: false }
         };
-        self.take_text();
-        self.history = None;
-        let followed_up = self.followed_up.clone();
+        self.message.clear();
+        let (followed_up, key) = (self.followed_up.clone(), self.message.draft_key);
         cx.submit_or(command, move |cx, _| {
             followed_up.set(None);
             cx.keep_draft(key, text);
         });
     }
+}
 
-    pub fn has_suggestions(&self) -> bool {
-        self.mentions.is_open()
+/// `/usage 30` stands for `:usage 30`, unless the project has a command of that name.
+fn console_command<'a>(text: &'a str, cx: &Context) -> Option<&'a str> {
+    let line = text.strip_prefix('/')?;
+    let name = line.split_whitespace().next()?;
+    let is_projects = cx.cluster.commands.iter().any(|(own, _)| own == name);
+    (!is_projects && COMMANDS.iter().any(|command| command.name == name)).then_some(line)
+}
+
+fn sent_messages(task: TaskId, cx: &Context) -> Vec<Payload> {
+    let mut sent = Vec::new();
+    for entry in Conversation::new(&cx.store, &cx.store.tasks[&task]).entries() {
+        if let ConversationEntry::Message { from: Participant::Operator, text, .. } = entry {
+            sent.push(text.clone());
+        }
     }
+    sent
 }

@@ -80,8 +80,8 @@ impl EntryCache {
                     TextFormat::Prose(if from == Participant::Engine { Tone::Dim } else { Tone::Plain }),
                 );
                 let note = match (is_pending, task.is_live()) {
-                    (true, true) => "will be read before the next step",
-                    (true, false) => "never read",
+                    (true, true) => "(queued for the next step)",
+                    (true, false) => "(never read)",
                     (false, _) => "",
                 };
                 titled(Tone::Heading.on(if is_mine { "You" } else { cx.store.name_of(from) }), note.into())
@@ -135,7 +135,12 @@ impl EntryCache {
                 body.fields("Replaced", Tone::Plain, task.replaced_by.map(|fork| format!("by {fork}")));
                 self.outcome.write(&mut body, task);
                 let (shape, tone) = state_mark(end.state);
-                let note = format!("{}, {}", count(task.steps.len(), "step"), clock(task.age(cx.now)));
+                let (steps, time) = (count(task.steps.len(), "step"), clock(task.age(cx.now)));
+                let note = if cx.store.is_follow_up(task) {
+                    format!("{steps} in all, {time} for this turn")
+                } else {
+                    format!("{steps}, {time}")
+                };
                 titled(tone.on(format!("{shape} {}", end.state)), note)
             }
         };

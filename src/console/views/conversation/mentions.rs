@@ -2,7 +2,10 @@
 
 use std::path::{Path, PathBuf};
 
-use crate::console::{input::completion::distance, prelude::*};
+use crate::console::{
+    input::completion::{self, distance},
+    prelude::*,
+};
 
 const MAX_SUGGESTIONS: usize = 6;
 const IMAGE_ENDINGS: [&str; 5] = ["png", "jpg", "jpeg", "gif", "webp"];
@@ -12,6 +15,19 @@ struct Suggestion {
     note: String,
     /// What replaces the word that is being typed.
     insert: String,
+}
+
+/// Whom a message is for. A new task has no run yet.
+#[derive(Clone, Copy)]
+pub struct Recipient<'a> {
+    pub agent: &'a str,
+    pub run: Option<RunId>,
+}
+
+impl<'a> Recipient<'a> {
+    pub fn of(task: &'a Task) -> Self {
+        Self { agent: &task.agent, run: Some(task.run) }
+    }
 }
 
 #[derive(Default)]
@@ -34,7 +50,7 @@ impl Mentions {
         !self.suggestions.is_empty()
     }
 
-    fn refresh(&mut self, editor: &Editor, task: &Task, cx: &Context) {
+    fn refresh(&mut self, editor: &Editor, to: Recipient, cx: &Context) {
         let word = editor.word_before_cursor();
         let is_command = word.starts_with('/') && editor.text() == word;
         let is_loaded = if word.starts_with('@') {
@@ -48,16 +64,16 @@ impl Mentions {
         if self.word == (word.clone(), is_loaded) {
             return;
         }
-        let mut found = if is_command { self.commands(&word[1..], task, cx) } else { self.names(&word[1..], task, cx) };
-        found.sort_by_key(|(distance, suggestion)| (*distance, suggestion.label.len()));
+        let mut found = if is_command { self.commands(&word[1..], to, cx) } else { self.names(&word[1..], to, cx) };
+        found.sort_by_key(|(distance, suggestion)| (suggestion.label != word, *distance, suggestion.label.len()));
         self.suggestions = found.into_iter().take(MAX_SUGGESTIONS).map(|(_, suggestion)| suggestion).collect();
         self.index = 0;
         self.word = (word, is_loaded);
     }
 
-    fn names(&self, typed: &str, task: &Task, cx: &Context) -> Vec<(u8, Suggestion)> {
+    fn names(&self, typed: &str, to: Recipient, cx: &Context) -> Vec<(u8, Suggestion)> {
         let mut found = Vec::new();
-        let artifacts = cx.store.runs.get(&task.run).into_iter().flat_map(|run| &run.artifacts);
+        let artifacts = to.run.and_then(|run| cx.store.runs.get(&run)).into_iter().flat_map(|run| &run.artifacts);
         for Artifact { id, name, .. } in artifacts.filter_map(|id| cx.store.artifacts.get(id)) {
             if let Some(distance) = distance(typed, name) {
                 let (note, insert) = (format!("artifact {id}"), format!("artifact {id} ({name}) "));
@@ -72,7 +88,7 @@ impl Mentions {
         found
     }
 
-    fn commands(&self, typed: &str, task: &Task, cx: &Context) -> Vec<(u8, Suggestion)> {
+    fn commands(&self, typed: &str, to: Recipient, cx: &Context) -> Vec<(u8, Suggestion)> {
         let mut found = Vec::new();
         for (name, description) in &cx.cluster.commands {
             if let Some(distance) = distance(typed, name) {
@@ -82,18 +98,24 @@ impl Mentions {
         }
         for SkillInfo { name, description, agents, .. } in self.skills.iter().filter_map(Loading::value).flatten() {
             if let Some(distance) = distance(typed, name)
-                && agents.iter().any(|agent| **agent == *task.agent)
+                && agents.iter().any(|agent| **agent == *to.agent)
             {
                 let (label, insert) = (format!("/{name}"), format!("Use the skill {name}: "));
                 found.push((distance, Suggestion { label, note: description.clone(), insert }));
+            }
+        }
+        if to.run.is_some() {
+            for command in completion::commands(typed) {
+                let (label, insert) = (format!("/{}", command.name), format!("/{} ", command.name));
+                found.push((u8::MAX, Suggestion { label, note: command.help.into(), insert }));
             }
         }
         found
     }
 
     /// Returns whether the action went to the list of suggestions.
-    pub fn act(&mut self, action: Action, editor: &mut Editor, task: &Task, cx: &Context) -> bool {
-        self.refresh(editor, task, cx);
+    pub fn act(&mut self, action: Action, editor: &mut Editor, to: Recipient, cx: &Context) -> bool {
+        self.refresh(editor, to, cx);
         let Some(chosen) = self.suggestions.get(self.index) else { return false };
         match action {
             Action::Next => editor.replace_word_before_cursor(&chosen.insert),
@@ -111,8 +133,8 @@ impl Mentions {
     }
 
     /// Draws the suggestions over the bottom of `area`.
-    pub fn draw(&mut self, frame: &mut Frame, area: Rect, editor: &Editor, task: &Task, cx: &Context) {
-        self.refresh(editor, task, cx);
+    pub fn draw(&mut self, frame: &mut Frame, area: Rect, editor: &Editor, to: Recipient, cx: &Context) {
+        self.refresh(editor, to, cx);
         if !self.is_open() {
             return;
         }

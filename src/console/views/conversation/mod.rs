@@ -4,6 +4,7 @@ mod composer;
 mod entry;
 mod layout;
 mod mentions;
+mod message_editor;
 mod scroll;
 
 use self::{
@@ -11,6 +12,7 @@ use self::{
     layout::{ConversationLayout, EntryId, LayoutState},
     scroll::{ConversationScroll, ScrollMode},
 };
+pub use self::{mentions::Recipient, message_editor::MessageEditor};
 use super::{inbox::answer_item, inspector::Inspector, item, key_guard::KeyGuard};
 use crate::console::prelude::*;
 
@@ -126,7 +128,11 @@ impl ConversationView {
         let page = self.item_pager.lay_out(document, padded(area).width.into());
         let height = (page.height() + 2).min(usize::from(area.height) * 2 / 3);
         let (above, panel) = split_top(area, usize::from(area.height) - height);
-        let (headline, text) = split_top(padded(divider(frame, panel, "Needs you")), 1);
+        let title = match self.how_to_decide(cx) {
+            Some(advice) => format!("Needs you: {advice}"),
+            None => "Needs you".into(),
+        };
+        let (headline, text) = split_top(padded(divider(frame, panel, &title)), 1);
         let title = cut(&format!("{} {}", shapes("◆"), cx.store.headline(item, exact)), headline.width.into());
         put(frame, headline, [Tone::Attention.quote(title).into()]);
         self.item_pager.show(frame, text, &page);
@@ -134,6 +140,16 @@ impl ConversationView {
         // It can appear at any moment, so it never counts as chosen by the operator.
         self.guard.on_draw(item, is_complete && !text.is_empty() && !self.composer.is_focused, false, cx);
         above
+    }
+
+    /// `Some` while an approval waits above a composer that takes the keys.
+    fn how_to_decide(&self, cx: &Context) -> Option<String> {
+        let item = cx.store.inbox.get(&self.item?)?;
+        if !self.composer.is_focused || item.ask.kind != ItemKind::Approval {
+            return None;
+        }
+        let [back, approve, deny] = [Action::Back, Action::Approve, Action::Deny].map(key_for);
+        Some(format!("press {back}, then {approve} to approve or {deny} to deny"))
     }
 
     /// The selected entry, or else the last one on view.
@@ -219,7 +235,7 @@ impl View for ConversationView {
     }
 
     fn editor(&mut self) -> Option<&mut Editor> {
-        self.composer.is_focused.then_some(&mut self.composer.editor)
+        self.composer.is_focused.then_some(&mut self.composer.message.editor)
     }
 
     fn paste(&mut self, text: &str, cx: &mut Context) {
@@ -227,7 +243,7 @@ impl View for ConversationView {
             self.focus_composer(cx);
         }
         if self.composer.is_focused {
-            self.composer.paste(text, cx);
+            self.composer.message.paste(text, cx);
         }
     }
 
@@ -237,7 +253,7 @@ impl View for ConversationView {
 
     fn draw(&mut self, frame: &mut Frame, area: Rect, cx: &Context) {
         let Some(task) = self.current_task(cx) else { return };
-        self.composer.restore_draft(cx);
+        self.composer.message.restore_draft();
         let mut note = vec![task_mark(task, &cx.store).span()];
         if let Some(share) = task.steps.last().and_then(context_share) {
             note.extend([Tone::Dim.on("  context "), limit_tone(share).on(percent(share))]);
@@ -255,6 +271,14 @@ impl View for ConversationView {
         let Some(steps) = self.current_task(cx).map(|task| task.steps.len() as u32) else { return false };
         if self.composer.is_focused {
             if action == Action::Submit {
+                let text = self.composer.message.editor.text().to_lowercase();
+                if ["y", "yes", "n", "no", "d"].contains(&text.trim())
+                    && let Some(advice) = self.how_to_decide(cx)
+                {
+                    self.composer.message.clear();
+                    cx.show_error(format!("A message does not decide the request: {advice}."));
+                    return true;
+                }
                 self.scroll = ConversationScroll::new(ScrollMode::FollowEnd);
             }
             return self.composer.act(action, self.task, cx) || self.scroll(action, cx);
@@ -297,7 +321,7 @@ impl View for ConversationView {
     fn hint(&self, action: Action, cx: &Context) -> Option<&'static str> {
         let item = self.item.and_then(|id| cx.store.inbox.get(&id));
         if self.composer.is_focused {
-            let suggests = self.composer.has_suggestions();
+            let suggests = self.composer.message.has_suggestions();
             return match action {
                 Action::Submit => Some(if suggests { "" } else { "send" }),
                 Action::Next => Some(if suggests { "complete" } else { "" }),
