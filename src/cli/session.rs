@@ -129,6 +129,9 @@ impl EngineSession {
             |error| CliError::refused(format!("cannot write in the state folder {}: {error}", folder.path().display()));
         let mut listener = None;
         if mode == SessionMode::Run {
+            if cluster.retention.drops_history() {
+                crate::journal::release_reserve(&folder.journal());
+            }
             telemetry::logs::start(&folder.logs(), secrets.clone()).map_err(in_folder)?;
             tracing::info!(version = env!("CARGO_PKG_VERSION"), cluster = %cluster.file.display(), actor, "the engine starts");
             listener = Some(ControlListener::bind(&folder, client.clone()).map_err(in_folder)?);

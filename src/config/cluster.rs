@@ -42,6 +42,8 @@ pub struct Cluster {
     pub agents: IndexMap<String, Arc<Agent>>,
     /// By agent: the only commands that its shell runs, where its file lists tools such as `Bash(git:*)`.
     pub shell_commands: BTreeMap<String, Vec<String>>,
+    /// By agent, where its file lists tools such as `Edit(docs/**)`: a call of such a tool must match one of these.
+    pub path_limits: BTreeMap<String, Vec<RuleMatcher>>,
     /// By name, without the slash.
     pub commands: IndexMap<String, PromptCommand>,
     pub policy: Vec<RuleMatcher>,
@@ -57,6 +59,8 @@ pub struct Cluster {
     pub stamps: Vec<Option<FileStamp>>,
     /// Each variable that its settings refer to, after the keys that lead to the setting.
     pub variables: BTreeSet<(Vec<String>, String)>,
+    /// By name, the value that each variable it uses had when it was loaded. These hashes are never stored.
+    pub variable_hashes: BTreeMap<String, crate::protocol::Hash>,
     /// What was left out of imported files, and why.
     pub warnings: Vec<String>,
 }
@@ -291,6 +295,7 @@ impl Cluster {
         cluster.sources.extend(memories);
         cluster.stamps = cluster.stamp_sources();
         cluster.variables = source.variables.take();
+        cluster.variable_hashes = env_file::hash_used_variables(secrets);
         cluster
     }
 
@@ -368,7 +373,13 @@ impl Cluster {
 
 pub fn agent_info(agent: &Agent) -> AgentInfo {
     let budget = crate::protocol::Budget { tokens: agent.max_tokens, cost: agent.max_cost };
-    AgentInfo { name: agent.name.to_string(), description: agent.description.clone(), driver: agent.driver(), budget }
+    AgentInfo {
+        name: agent.name.to_string(),
+        description: agent.description.clone(),
+        driver: agent.driver(),
+        budget,
+        inbox_deadline: agent.inbox_deadline_seconds.map(|wait| wait.0),
+    }
 }
 
 fn workspace_root(expander: &EnvExpander, path: &Path) -> PathBuf {

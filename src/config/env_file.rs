@@ -8,7 +8,7 @@ use std::{collections::BTreeMap, path::Path, sync::LazyLock};
 use regex::Regex;
 
 use super::read_text;
-use crate::secrets::Secrets;
+use crate::{protocol::Hash, secrets::Secrets};
 
 /// Gives `secrets` the variables of the file in `folder`, if there is one. Returns warnings, which hold no value.
 pub(super) fn load_env_file(folder: &Path, secrets: &Secrets) -> Vec<String> {
@@ -25,6 +25,16 @@ pub(super) fn load_env_file(folder: &Path, secrets: &Secrets) -> Vec<String> {
     };
     secrets.set_file_variables(variables);
     warnings
+}
+
+/// An unset variable hashes like an empty one.
+pub(super) fn hash_used_variables(secrets: &Secrets) -> BTreeMap<String, Hash> {
+    let mut hashes = BTreeMap::new();
+    for name in secrets.used_variables() {
+        let value = secrets.variable(&name).unwrap_or_default();
+        hashes.insert(name, Hash::of(value.trim().as_bytes()));
+    }
+    hashes
 }
 
 /// The variables, and the numbers of the lines that could not be read.

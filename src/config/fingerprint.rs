@@ -64,6 +64,9 @@ impl Fingerprint {
         for (name, patterns) in &cluster.shell_commands {
             add(&format!("shell commands of {name}"), whole(json!(patterns)));
         }
+        for (name, limits) in &cluster.path_limits {
+            add(&format!("file paths of {name}"), whole(limits.iter().map(|limit| json!(limit.rule)).collect()));
+        }
         for (name, command) in &cluster.commands {
             add(&format!("command /{name}"), whole(json!(command)));
         }
@@ -128,6 +131,23 @@ impl Fingerprint {
             }
         }
         changes
+    }
+}
+
+impl Cluster {
+    /// The changes that a stored fingerprint may miss because it leaves out secrets. The lines hold no value.
+    pub fn secret_changes_since(&self, old: &Self, secrets: &Secrets) -> Vec<String> {
+        let changes =
+            |hidden| Fingerprint::from_cluster(self, hidden).changes_since(&Fingerprint::from_cluster(old, hidden));
+        let nothing = Secrets::default();
+        let (known, mut lines) = (changes(secrets), changes(&nothing));
+        lines.retain(|line| line.starts_with('~') && !known.contains(line));
+        for (name, hash) in &self.variable_hashes {
+            if old.variable_hashes.get(name).is_some_and(|old| old != hash) {
+                lines.push(format!("~ variable {name}"));
+            }
+        }
+        lines.into_iter().map(|line| secrets.redact_owned(line)).collect()
     }
 }
 

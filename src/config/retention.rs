@@ -1,15 +1,31 @@
 //! `retention`: how much history an engine keeps while it serves.
 
-use std::num::NonZeroU32;
+use std::{num::NonZeroU32, time::Duration};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+use super::Seconds;
+
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, default)]
 pub struct RetentionConfig {
     /// Drop finished runs in which nothing has happened for this many days.
     pub max_age_days: Option<NonZeroU32>,
     /// Drop the oldest finished runs while the journal holds more than this many megabytes.
     pub max_size_mb: Option<NonZeroU32>,
+    /// Keep a run for at least this long after it ends, so that its caller can fetch the result.
+    pub min_age_seconds: Seconds,
+}
+
+impl Default for RetentionConfig {
+    fn default() -> Self {
+        Self { max_age_days: None, max_size_mb: None, min_age_seconds: Seconds(Duration::from_secs(600)) }
+    }
+}
+
+impl RetentionConfig {
+    pub fn drops_history(&self) -> bool {
+        self.max_age_days.is_some() || self.max_size_mb.is_some()
+    }
 }

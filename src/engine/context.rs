@@ -25,6 +25,8 @@ pub struct Context<J: ?Sized = dyn EventStore> {
     pub secrets: Secrets,
     /// Whose command is being applied.
     pub actor: Option<Text>,
+    /// How often history has been dropped. A payload that is kept outside the open runs may not outlast a round.
+    pub retention_rounds: u64,
     pub outbox: Outbox,
     pub journal: J,
 }
@@ -65,7 +67,15 @@ pub struct Outbox {
 
 impl<J> Context<J> {
     pub fn new(state: State, cluster: Arc<Cluster>, secrets: Secrets, journal: J) -> Self {
-        Self { state: ReadOnlyState(state), cluster, secrets, actor: None, outbox: Outbox::default(), journal }
+        Self {
+            state: ReadOnlyState(state),
+            cluster,
+            secrets,
+            actor: None,
+            retention_rounds: 0,
+            outbox: Outbox::default(),
+            journal,
+        }
     }
 }
 
@@ -85,6 +95,7 @@ impl<J: EventStore + ?Sized> Context<J> {
     pub fn record_new_run(&mut self, mut root: NewTask, caller: Option<TraceParent>) {
         let trace = caller.map_or_else(|| TraceId(uuid::Uuid::new_v4().into_bytes()), |caller| caller.trace);
         root.called_from = caller.map(|caller| caller.span);
+        root.caller_sampled = caller.map(|caller| caller.sampled);
         self.append(Some((root.task, trace)), EventKind::TaskCreated(Box::new(root)));
     }
 

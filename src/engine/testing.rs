@@ -108,6 +108,8 @@ pub fn open_call(cx: &mut Context, task: TaskId, tool: &str, arguments: Value) -
             reasoning: None,
             extra: None,
             usage: Usage::default(),
+            model: None,
+            cut_off: false,
             calls,
         },
     );

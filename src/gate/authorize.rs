@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::{PolicyMatch, ToolKind, ToolRegistry, Visibility, policy::NoRule};
 use crate::{
-    config::{Cluster, RuleMatcher, suggest},
+    config::{Cluster, RuleInput, RuleMatcher, suggest},
     mcp::ToolDef,
     protocol::*,
     state::{Call, State},
@@ -83,6 +83,9 @@ impl Gate {
             other => other.clone(),
         };
         let judged = preflight.inspection.as_ref().map_or(arguments, |inspection| &inspection.arguments);
+        if let Some(refusal) = self.outside_path_limits(&state.tasks[&call.task].agent, &call.tool, judged) {
+            return GateDecision::Refuse(CallState::Error, refusal);
+        }
         let extra: Vec<_> = self.extra_access(call, judged).into_iter().map(|(_, words)| words).collect();
         let with_extra = |reason: String| {
             if extra.is_empty() { reason } else { format!("it asks for {}; {reason}", extra.join(" and ")) }
@@ -120,6 +123,21 @@ impl Gate {
             }
             _ => GateDecision::Run(route),
         }
+    }
+
+    /// Why the call is refused, if the agent's file gives it this tool for other paths only.
+    fn outside_path_limits(&self, agent: &str, tool: &str, arguments: &Value) -> Option<String> {
+        let input = RuleInput { tool, lineage: &[], arguments, workspace: &self.cluster.workspace };
+        let mut paths = Vec::new();
+        for limit in self.cluster.path_limits.get(agent)?.iter().filter(|limit| limit.applies_to_tool(tool)) {
+            if limit.matches(&input) {
+                return None;
+            }
+            if let Some(Condition::Glob(glob)) = limit.rule.args.get("path") {
+                paths.push(glob.as_str());
+            }
+        }
+        (!paths.is_empty()).then(|| format!("Not run: this agent may use `{tool}` only on {}.", paths.join(", ")))
     }
 
     /// The rule that applies. A workspace call is judged by where its paths lead.

@@ -15,7 +15,7 @@ pub(super) fn index(connection: &Connection, event: &Event) -> rusqlite::Result<
     let execute = |query, values: &[&dyn rusqlite::ToSql]| connection.prepare_cached(query)?.execute(values).map(drop);
     match &event.kind {
         EventKind::A2aMessageReceived { task, origin, .. } => {
-            execute("INSERT OR IGNORE INTO received VALUES (?, ?)", params![message_key(origin), run])?;
+            execute("INSERT OR REPLACE INTO received VALUES (?, ?)", params![message_key(origin), run])?;
             let values = params![run, task.0, origin.caller, origin.agent, origin.context];
             execute("INSERT OR IGNORE INTO served VALUES (?, ?, ?, ?, ?, NULL, NULL)", values)
         }

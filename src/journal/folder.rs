@@ -31,6 +31,7 @@ const OWN_ENTRIES: &[&str] = &[
     "logins",
     "logs",
     "project.json",
+    super::disk::RESERVE_FILE,
     "service.log",
     "token",
     "trust-checked",

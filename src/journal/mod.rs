@@ -6,6 +6,7 @@ mod a2a_index;
 mod backup;
 mod blobs;
 mod cluster_index;
+mod disk;
 mod export;
 mod folder;
 mod open_files;
@@ -29,13 +30,14 @@ use std::{
 
 use blobs::BlobCache;
 
+pub use disk::{DiskSpace, keep_reserve, release_reserve};
 pub use export::{ExportedRun, export_beside};
 pub use folder::*;
 pub use project::{DefaultStatePath, FolderId};
 pub use prune::PrunePlan;
 pub use queries::serve_queries;
 pub use reader::JournalReader;
-pub use retention::RetentionPlan;
+pub use retention::{RetentionLimits, RetentionPlan};
 use search_index::HeadingPage;
 use writer::{JournalWriter, WriteBatch};
 
@@ -61,7 +63,7 @@ pub enum JournalError {
     TooNew(PathBuf),
     #[error(
         "the journal {} cannot be written: {cause}. No call will start until it can, and what is in it is safe. \
-         Free some disk space or fix the folder",
+         Free some disk space or fix the folder. `flightdeck prune` works on a full disk",
         path.display()
     )]
     Unwritable { path: PathBuf, cause: String },

@@ -17,6 +17,8 @@ struct OpenFile {
     device_and_inode: (u64, u64),
     /// None of the files shrinks while it is open, unless an older copy is written over it.
     length: u64,
+    /// We have made it smaller ourselves, which shows at some later checkpoint.
+    will_shrink: bool,
 }
 
 impl OpenFiles {
@@ -31,16 +33,33 @@ impl OpenFiles {
                     path,
                     device_and_inode: (metadata.dev(), metadata.ino()),
                     length: metadata.len(),
+                    will_shrink: false,
                 });
             }
         }
         Self(files)
     }
 
+    pub fn journal_length(&self) -> u64 {
+        self.0.first().map_or(0, |journal| journal.length)
+    }
+
+    /// Call this after making the journal smaller, with the length that its file is to have.
+    pub fn expect_journal_length(&mut self, length: u64) {
+        if let Some(journal) = self.0.first_mut() {
+            journal.length = journal.path.metadata().map_or(journal.length, |now| now.len());
+            journal.will_shrink = journal.length > length;
+        }
+    }
+
     pub fn check(&mut self) -> JournalResult<()> {
         for file in &mut self.0 {
             match file.path.metadata() {
-                Ok(now) if (now.dev(), now.ino()) == file.device_and_inode && now.len() >= file.length => {
+                Ok(now)
+                    if (now.dev(), now.ino()) == file.device_and_inode
+                        && (now.len() >= file.length || file.will_shrink) =>
+                {
+                    file.will_shrink &= now.len() >= file.length;
                     file.length = now.len();
                 }
                 _ => return Err(JournalError::Gone(file.path.clone())),

@@ -7,7 +7,7 @@ use std::{
 
 use rusqlite::{Connection, params};
 
-use super::{Journal, JournalError, JournalResult, cluster_index, reader::event_from_row, schema, search_index};
+use super::{Journal, JournalError, JournalResult, cluster_index, disk, reader::event_from_row, schema, search_index};
 use crate::protocol::*;
 
 /// The newest run stays, as does the last event, because ids and sequence numbers continue from them.
@@ -18,7 +18,7 @@ pub(super) const OLD_RUNS: &str = "SELECT id FROM runs WHERE NOT open AND id < (
 /// Stops at the first recent event, so that even after a clock change no event outlives the one that superseded it.
 pub(super) const OLD_CLUSTER_EVENTS: &str = "SELECT seq FROM events WHERE run = 0
     AND seq < coalesce((SELECT min(seq) FROM events WHERE run = 0 AND at >= ?), (SELECT max(seq) FROM events))
-    AND seq NOT IN (SELECT seq FROM cluster_events WHERE last_valid = ? AND key != ?)";
+    AND seq NOT IN (SELECT seq FROM cluster_events WHERE last_valid = ? AND key != ?) ORDER BY seq";
 
 #[derive(Default)]
 pub struct PrunePlan {
@@ -41,24 +41,44 @@ impl PrunePlan {
         journal.close().and(plan)
     }
 
-    /// Drops everything in one transaction, and then rewrites the file so that no trace stays in it.
-    pub fn apply(&self, path: &Path) -> JournalResult<()> {
-        self.delete(&mut schema::open(path)?).map_err(|error| JournalError::from_sqlite(path, &error))
-    }
-
-    fn delete(&self, connection: &mut Connection) -> rusqlite::Result<()> {
-        let transaction = connection.transaction()?;
+    /// Drops everything, and then rewrites the file so that no trace stays in it. False if there was no room to rewrite it.
+    ///
+    /// It takes one transaction if the disk has room for that. If not, smaller ones make room for the rest.
+    pub fn apply(&self, path: &Path) -> JournalResult<bool> {
+        let failed = |error| JournalError::from_sqlite(path, &error);
+        let mut connection = schema::open(path)?;
         let runs: Vec<RunId> = self.runs.iter().map(|run| run.id).collect();
-        let mut unused_blobs = delete_history(&transaction, &runs, &self.cluster_events)?;
-        for event in transaction.prepare("SELECT * FROM events")?.query_map([], event_from_row)? {
-            for blob in event?.kind.blobs() {
-                unused_blobs.remove(&blob.hash);
+        let (mut runs, mut events) = (&runs[..], &self.cluster_events[..]);
+        let mut at_once = runs.len().max(events.len());
+        while !runs.is_empty() || !events.is_empty() {
+            let (first_runs, other_runs) = runs.split_at(at_once.min(runs.len()));
+            let (first_events, other_events) = events.split_at(at_once.min(events.len()));
+            match delete(&mut connection, first_runs, first_events).map_err(failed) {
+                Ok(()) => (runs, events, at_once) = (other_runs, other_events, at_once * 2),
+                Err(JournalError::Unwritable { .. }) if at_once > 1 => at_once = at_once.div_ceil(4),
+                Err(error) => return Err(error),
             }
+            disk::checkpoint(&connection).map_err(failed)?;
+            while disk::shrink(&connection, 0).map_err(failed)? {}
         }
-        delete_blobs(&transaction, &unused_blobs)?;
-        transaction.commit()?;
-        connection.execute_batch("VACUUM")
+        // This also lets a journal of an earlier format shrink from now on.
+        match connection.execute_batch("PRAGMA auto_vacuum = INCREMENTAL; VACUUM").map_err(failed) {
+            Err(JournalError::Unwritable { .. }) => Ok(false),
+            rewritten => rewritten.map(|()| true),
+        }
     }
+}
+
+fn delete(connection: &mut Connection, runs: &[RunId], cluster_events: &[i64]) -> rusqlite::Result<()> {
+    let transaction = connection.transaction()?;
+    let mut unused_blobs = delete_history(&transaction, runs, cluster_events)?;
+    for event in transaction.prepare("SELECT * FROM events")?.query_map([], event_from_row)? {
+        for blob in event?.kind.blobs() {
+            unused_blobs.remove(&blob.hash);
+        }
+    }
+    delete_blobs(&transaction, &unused_blobs)?;
+    transaction.commit()
 }
 
 /// Deletes events and their index entries, and returns the blobs that they used.
@@ -91,7 +111,7 @@ pub(super) fn delete_history(
         delete_events("seq", *seq)?;
     }
     connection.execute("DELETE FROM tasks WHERE run NOT IN (SELECT id FROM runs)", [])?;
-    cluster_index::rebuild(connection)?;
+    connection.execute("DELETE FROM cluster_events WHERE seq NOT IN (SELECT seq FROM events WHERE run = 0)", [])?;
     search_index::rebuild(connection, pages)?;
     super::usage::compact(connection, Time(newest))?;
     Ok(blobs)

@@ -3,18 +3,23 @@
 //! The slow part, finding the blobs that nothing else uses, only reads and runs on another thread. The engine then
 //! applies the plan between two commits, after taking into account what was written meanwhile.
 
-use std::collections::HashSet;
+use std::{collections::HashSet, time::Duration};
 
 use rusqlite::{Connection, params};
 
-use super::{Journal, JournalError, JournalReader, JournalResult, cluster_index, prune, reader::event_from_row};
+use super::{Journal, JournalError, JournalReader, JournalResult, cluster_index, disk, prune, reader::event_from_row};
 use crate::protocol::*;
 
 const DAY: i64 = 86_400_000_000;
-/// However large the journal is, a caller has this long to fetch a run's result.
-const MIN_AGE: i64 = 600_000_000;
-/// The engine waits while a plan is applied, so a long history is dropped in several rounds.
-const MAX_EVENTS_PER_ROUND: usize = 20_000;
+
+pub struct RetentionLimits {
+    pub max_age_days: Option<u32>,
+    pub max_size_mb: Option<u32>,
+    /// However large the journal is, a caller has this long to fetch a run's result.
+    pub min_age: Duration,
+    /// A plan takes no further run once it has this many events.
+    pub max_events: usize,
+}
 
 #[derive(Default)]
 pub struct RetentionPlan {
@@ -24,6 +29,8 @@ pub struct RetentionPlan {
     cluster_events: Vec<i64>,
     events: HashSet<Seq>,
     unused_blobs: HashSet<Hash>,
+    /// More is due to be dropped than this plan holds.
+    pub is_partial: bool,
 }
 
 impl RetentionPlan {
@@ -70,37 +77,47 @@ impl RetentionPlan {
 }
 
 impl JournalReader {
-    pub fn plan_retention(
-        &self,
-        max_age_days: Option<u32>,
-        max_size_mb: Option<u32>,
-        now: Time,
-    ) -> JournalResult<RetentionPlan> {
+    pub fn plan_retention(&self, limits: &RetentionLimits, now: Time) -> JournalResult<RetentionPlan> {
         let failed = |error| JournalError::from_sqlite(self.path(), &error);
         let _same_moment = self.connection.unchecked_transaction().map_err(failed)?;
         let mut plan = RetentionPlan { as_of: self.last_seq()?, ..RetentionPlan::default() };
         let in_use = "SELECT (page_count - freelist_count) * page_size
             FROM pragma_page_count, pragma_freelist_count, pragma_page_size";
         let size = self.query_one(in_use, [], |row| row.get::<_, i64>(0))?.unwrap_or(0) as u64;
-        let mut excess = max_size_mb.map_or(0, |max| size.saturating_sub(u64::from(max) * 1_000_000));
-        let expiry = max_age_days.map_or(0, |days| now.0.saturating_sub(DAY.saturating_mul(days.into())));
-        let old_runs = |before: i64| self.query_all(prune::OLD_RUNS, [before], |row| row.get(0).map(TaskId));
-        let expired: HashSet<RunId> = old_runs(expiry)?.into_iter().collect();
-        let mut candidates = if excess > 0 { old_runs(now.0 - MIN_AGE)? } else { expired.iter().copied().collect() };
-        candidates.sort();
-        for run in candidates {
-            if plan.events.len() < MAX_EVENTS_PER_ROUND && (excess > 0 || expired.contains(&run)) {
-                excess = excess.saturating_sub(plan.add(&self.connection, "run", run.0.into()).map_err(failed)?);
-                plan.runs.push(run);
+        let mut excess = limits.max_size_mb.map_or(0, |max| size.saturating_sub(u64::from(max) * 1_000_000));
+        let expiry = limits.max_age_days.map_or(0, |days| now.0.saturating_sub(DAY.saturating_mul(days.into())));
+        let youngest = now.0.saturating_sub(limits.min_age.as_micros() as i64);
+        let before = if excess > 0 { youngest } else { expiry.min(youngest) };
+        // The last event of each run that may go, and the cluster events that may.
+        let query = format!(
+            "SELECT seq, at, run FROM events WHERE seq IN (
+                SELECT (SELECT max(seq) FROM events WHERE run = old.id) FROM ({}) AS old UNION ALL SELECT seq FROM ({})
+            ) ORDER BY seq",
+            prune::OLD_RUNS,
+            prune::OLD_CLUSTER_EVENTS
+        );
+        let values = params![before, before, cluster_index::CURRENT, cluster_index::NOTICE];
+        let candidates: Vec<(i64, i64, u32)> =
+            self.query_all(&query, values, |row| Ok((row.get(0)?, row.get(1)?, row.get(2)?)))?;
+        // None is skipped, or a cluster event might come back into effect without the one that superseded it.
+        for (seq, at, run) in candidates {
+            if excess == 0 && at >= expiry {
+                break;
             }
+            if plan.events.len() >= limits.max_events {
+                plan.is_partial = true;
+                break;
+            }
+            let bytes = if run == 0 {
+                plan.cluster_events.push(seq);
+                plan.add(&self.connection, "seq", seq)
+            } else {
+                plan.runs.push(TaskId(run));
+                plan.add(&self.connection, "run", run.into())
+            };
+            excess = excess.saturating_sub(bytes.map_err(failed)?);
         }
-        let before = if excess > 0 && plan.runs.is_empty() { now.0 - DAY } else { expiry };
-        let values = params![before, cluster_index::CURRENT, cluster_index::NOTICE];
-        plan.cluster_events = self.query_all(prune::OLD_CLUSTER_EVENTS, values, |row| row.get(0))?;
-        // They go all at once, since one that stayed might come back into effect without the one that superseded it.
-        for seq in plan.cluster_events.clone() {
-            plan.add(&self.connection, "seq", seq).map_err(failed)?;
-        }
+        plan.runs.sort();
         if !plan.unused_blobs.is_empty() {
             plan.keep_blobs_in_use(&self.connection, 0).map_err(failed)?;
         }
@@ -115,7 +132,7 @@ impl Journal {
     }
 
     /// The writer must be free, and none of the plan's runs in memory. Nothing is dropped if one of them has gone on
-    /// since the plan was made. The file does not shrink, but later events reuse the space.
+    /// since the plan was made.
     pub fn apply_retention(&mut self, mut plan: RetentionPlan) -> JournalResult<()> {
         let uncommitted = self.pending.events.iter().flat_map(|event| event.kind.blobs()).map(|blob| blob.hash);
         for hash in uncommitted.chain(self.pending.blobs.iter().map(|(hash, _)| *hash)) {
@@ -125,6 +142,8 @@ impl Journal {
         self.headings = Default::default();
         let blobs = &mut self.blobs;
         self.writer.with_connection(|connection| {
+            // On a full disk, the transaction needs all the room that the log has.
+            disk::checkpoint(connection)?;
             let transaction = connection.transaction_with_behavior(rusqlite::TransactionBehavior::Immediate)?;
             if !plan.keep_blobs_in_use(&transaction, plan.as_of)? {
                 return Ok(());
@@ -135,5 +154,11 @@ impl Journal {
             prune::delete_blobs(&transaction, &plan.unused_blobs)?;
             transaction.commit()
         })
+    }
+
+    /// Gives a little of the file back to the disk, if more than `spare_percent` of it is unused. True if it did.
+    /// The writer must be free.
+    pub fn shrink(&self, spare_percent: u32) -> JournalResult<bool> {
+        self.writer.shrink(spare_percent)
     }
 }

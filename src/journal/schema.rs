@@ -87,7 +87,10 @@ pub fn open(path: &Path) -> Result<Connection, JournalError> {
     let mut connection = Connection::open(path).map_err(failed)?;
     if is_new {
         // An empty file has nothing to roll back, so its header costs one sync in place of four.
-        connection.execute_batch("PRAGMA journal_mode = MEMORY").map_err(failed)?;
+        // With `auto_vacuum`, the file can later shrink without room for a copy of it.
+        let setup = "PRAGMA journal_mode = MEMORY;
+            PRAGMA synchronous = OFF; PRAGMA auto_vacuum = INCREMENTAL; PRAGMA synchronous = FULL;";
+        connection.execute_batch(setup).map_err(failed)?;
     }
     connection
         .execute_batch(

@@ -11,7 +11,9 @@ use std::{
 use rusqlite::{Connection, params};
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 
-use super::{JournalError, JournalReader, JournalResult, cluster_index, open_files::OpenFiles, search_index, usage};
+use super::{
+    JournalError, JournalReader, JournalResult, cluster_index, disk, open_files::OpenFiles, search_index, usage,
+};
 use crate::{
     protocol::*,
     state::{LastIds, State, UsageEntry},
@@ -68,6 +70,7 @@ impl JournalWriter {
             files: OpenFiles::for_journal(&path),
             path,
             syncing: false,
+            reserve_size: 0,
             body: Vec::new(),
         }));
         Self { connection: log, confirm, confirmations, thread: None }
@@ -93,6 +96,18 @@ impl JournalWriter {
         let mut log = lock(&self.connection);
         log.files.check()?;
         change(&mut log.connection).map_err(|error| JournalError::from_sqlite(&log.path, &error))
+    }
+
+    /// See [`disk::shrink`]. Every batch must have been confirmed.
+    pub fn shrink(&self, spare_percent: u32) -> JournalResult<bool> {
+        let log = &mut *lock(&self.connection);
+        log.files.check()?;
+        let shrunk = disk::shrink(&log.connection, spare_percent);
+        // A step that failed may still have made the file smaller.
+        let query = "SELECT page_count * page_size FROM pragma_page_count, pragma_page_size";
+        let length = log.connection.query_row(query, [], |row| row.get::<_, i64>(0));
+        log.files.expect_journal_length(length.unwrap_or(0) as u64);
+        shrunk.map_err(|error| JournalError::from_sqlite(&log.path, &error))
     }
 
     pub async fn confirmation(&mut self) -> JournalResult<Seq> {
@@ -140,13 +155,24 @@ struct WriteConnection {
     path: PathBuf,
     files: OpenFiles,
     syncing: bool,
+    /// The size that the reserve was last asked to have.
+    reserve_size: u64,
     body: Vec<u8>,
 }
 
 impl WriteConnection {
     fn commit(&mut self, batch: &WriteBatch) -> JournalResult<()> {
         self.files.check()?;
-        self.transact(batch).map_err(|error| JournalError::from_sqlite(&self.path, &error))
+        if let Err(error) = self.transact(batch) {
+            // On a full disk the log cannot grow, but the next attempt may fit in the room that it has.
+            let _ = disk::checkpoint(&self.connection);
+            return Err(JournalError::from_sqlite(&self.path, &error));
+        }
+        let reserve_size = disk::reserve_size_for(self.files.journal_length());
+        if reserve_size > std::mem::replace(&mut self.reserve_size, reserve_size) {
+            disk::keep_reserve(&self.path);
+        }
+        Ok(())
     }
 
     fn transact(&mut self, batch: &WriteBatch) -> rusqlite::Result<()> {

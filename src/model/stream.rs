@@ -50,23 +50,37 @@ pub async fn send(
 
     let (mut reader, mut filter) = (api.reader(), ThinkFilter::default());
     let mut show = |piece: &str| filter.push(piece, |text| progress(ModelProgress::Text(text)));
+    let mut model = None;
     // Servers label streams as JSON and JSON as streams, so the first byte decides.
     let first = first_content(&mut response, endpoint).await?;
     match first.trim_ascii_start().first() {
         Some(b'<') => return Err(RequestFailure::new(FailureClass::NotFound, "it answered with a web page")),
-        _ if api.streams_lines() => read(lines(chunks(first, response, endpoint)), &mut *reader, &mut show).await?,
+        _ if api.streams_lines() => {
+            read(lines(chunks(first, response, endpoint)), &mut *reader, &mut show, &mut model).await?
+        }
         Some(b'{') => {
             let mut body = first.to_vec();
             read_rest(&mut response, &mut body, MAX_REPLY_BYTES, endpoint).await?;
-            reader.push(&String::from_utf8_lossy(&body), &mut show)?;
+            let body = String::from_utf8_lossy(&body);
+            model = model_named_in(&body);
+            reader.push(&body, &mut show)?;
         }
-        _ => read(events(chunks(first, response, endpoint)), &mut *reader, &mut show).await?,
+        _ => read(events(chunks(first, response, endpoint)), &mut *reader, &mut show, &mut model).await?,
     }
     if !reader.is_complete() {
         let cause = format!("its answer is not {}", endpoint.config.provider.api_format().reply_name());
         return Err(RequestFailure::new(FailureClass::NotFound, cause));
     }
-    reader.finish()
+    let mut raw = reader.finish()?;
+    raw.reply.model = model;
+    Ok(raw)
+}
+
+/// Each protocol names the model that answers in a stream's first event, in one of these places.
+fn model_named_in(event: &str) -> Option<String> {
+    let event: serde_json::Value = serde_json::from_str(event).ok()?;
+    let places = ["/model", "/message/model", "/response/model", "/modelVersion"];
+    places.iter().find_map(|place| event.pointer(place)?.as_str()).filter(|name| !name.is_empty()).map(String::from)
 }
 
 /// Any bytes show that the server is alive, even a keep-alive comment, so the stall timeout is for each chunk.
@@ -144,10 +158,19 @@ fn lines<'a>(chunks: impl Stream<Item = Result<Bytes, RequestFailure>> + Send + 
 }
 
 async fn read(
-    mut events: Events<'_>,
+    events: Events<'_>,
     reader: &mut dyn ReplyReader,
     show: &mut (dyn FnMut(&str) + Send),
+    model: &mut Option<String>,
 ) -> Result<(), RequestFailure> {
+    // Azure sends an event with no model before the first.
+    let mut tries = 2;
+    let mut events = events.inspect_ok(|event| {
+        if model.is_none() && tries > 0 {
+            tries -= 1;
+            *model = model_named_in(event);
+        }
+    });
     while !reader.is_complete() {
         let data = events.next().await.ok_or_else(RequestFailure::closed_early)??;
         reader.push(&data, show)?;

@@ -151,6 +151,8 @@ words! {
         Forked = "forked",
         /// Its model failed in a way that may pass, so trying again may help.
         TransientError = "transient-error",
+        /// The A2A caller that gave it has canceled it.
+        CallerCanceled = "caller-canceled",
     }
 }
 

@@ -132,6 +132,11 @@ pub enum EventKind {
         extra: Option<Payload>,
         usage: Usage,
         calls: Vec<NewCall>,
+        /// The model that the provider says has answered.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        model: Option<Text>,
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        cut_off: bool,
     },
     /// A step of a flow.
     NodeBegun {

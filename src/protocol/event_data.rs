@@ -30,6 +30,9 @@ pub struct NewTask {
     /// For a run's first task, the span of the outside caller whose trace it joins.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub called_from: Option<SpanId>,
+    /// Whether that caller records the trace.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub caller_sampled: Option<bool>,
     /// For a run's first task, the trigger that started it: `schedule:NAME`, `webhook:NAME` or `file:AGENT`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub trigger: Option<Text>,
@@ -62,6 +65,7 @@ impl NewTask {
             skill: None,
             trigger_depth: 0,
             called_from: None,
+            caller_sampled: None,
             trigger: None,
             is_isolated: false,
         }

@@ -173,6 +173,7 @@ pub struct ClusterInfo {
     pub agents: Vec<AgentInfo>,
     pub models: Vec<String>,
     /// The project's `/name` commands, each with its description.
+    #[serde(default)]
     pub commands: Vec<(String, String)>,
     /// Written before a cost.
     pub currency: String,
@@ -214,6 +215,9 @@ pub struct AgentInfo {
     /// Of each of its tasks.
     #[serde(default)]
     pub budget: Budget,
+    /// How long its inbox items wait before they are denied.
+    #[serde(default)]
+    pub inbox_deadline: Option<std::time::Duration>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

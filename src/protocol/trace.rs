@@ -21,6 +21,8 @@ impl SpanId {
 pub struct TraceParent {
     pub trace: TraceId,
     pub span: SpanId,
+    /// False if the caller that started the trace does not record it.
+    pub sampled: bool,
 }
 
 impl TraceParent {
@@ -31,14 +33,18 @@ impl TraceParent {
             let is_hex = |field: &&str| field.len() == digits && field.bytes().all(|digit| digit.is_ascii_hexdigit());
             u128::from_str_radix(fields.next().filter(is_hex)?, 16).ok()
         };
-        let (version, trace, span, _flags) = (number(2)?, number(32)?, number(16)?, number(2)?);
+        let (version, trace, span, flags) = (number(2)?, number(32)?, number(16)?, number(2)?);
         let valid = version != 0xff && trace != 0 && span != 0 && (version > 0 || fields.next().is_none());
-        valid.then(|| Self { trace: TraceId(trace.to_be_bytes()), span: SpanId((span as u64).to_be_bytes()) })
+        valid.then(|| Self {
+            trace: TraceId(trace.to_be_bytes()),
+            span: SpanId((span as u64).to_be_bytes()),
+            sampled: flags & 1 == 1,
+        })
     }
 }
 
 impl fmt::Display for TraceParent {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        write!(f, "00-{}-{:016x}-01", self.trace, u64::from_be_bytes(self.span.0))
+        write!(f, "00-{}-{:016x}-{:02x}", self.trace, u64::from_be_bytes(self.span.0), u8::from(self.sampled))
     }
 }

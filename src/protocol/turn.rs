@@ -103,6 +103,9 @@ pub struct Reply {
     pub usage: Usage,
     /// The reply stopped at the model's output limit.
     pub cut_off: bool,
+    /// The model that the provider says has answered.
+    #[serde(default)]
+    pub model: Option<String>,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]

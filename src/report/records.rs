@@ -140,7 +140,12 @@ pub fn artifact(state: &State, artifact: &Artifact) -> Value {
     })
 }
 
-pub async fn item(client: &Client, state: &State, item: &InboxItem) -> Result<Value, EngineError> {
+pub async fn item(
+    client: &Client,
+    state: &State,
+    item: &InboxItem,
+    deadline: Option<Time>,
+) -> Result<Value, EngineError> {
     let call = state.calls.get(&item.id);
     let words = call.and_then(|call| state.tasks[&call.task].step(call.step)?.reply.as_ref()).map(|reply| &reply.text);
     Ok(json!({
@@ -159,5 +164,6 @@ pub async fn item(client: &Client, state: &State, item: &InboxItem) -> Result<Va
         "diff": text(client, item.ask.change.as_ref().map(|change| &change.diff)).await?,
         "raised": item.raised,
         "time": time(item.at),
+        "deadline": deadline.map(time),
     }))
 }

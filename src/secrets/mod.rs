@@ -44,6 +44,8 @@ struct KnownSecrets {
     as_password: SecretPatterns,
     /// The variables of the `.env` beside the cluster file. They never enter the environment of a process by themselves.
     file_variables: std::collections::BTreeMap<String, String>,
+    /// The names that have been looked up.
+    used_variables: BTreeSet<String>,
 }
 
 #[derive(Default)]
@@ -122,11 +124,17 @@ impl Secrets {
 
     /// The value of a variable that the cluster file names: from the environment, or else from its `.env`.
     pub fn variable(&self, name: &str) -> Option<String> {
+        self.0.write().unwrap_or_else(PoisonError::into_inner).used_variables.insert(name.into());
         let exported = std::env::var(name).ok();
         if exported.as_ref().is_some_and(|value| !value.is_empty()) {
             return exported;
         }
         self.0.read().unwrap_or_else(PoisonError::into_inner).file_variables.get(name).cloned().or(exported)
+    }
+
+    /// The names that [`Self::variable`] has been asked for.
+    pub fn used_variables(&self) -> BTreeSet<String> {
+        self.0.read().unwrap_or_else(PoisonError::into_inner).used_variables.clone()
     }
 
     /// Replaces the variables of the `.env` file, and registers the credentials among them.

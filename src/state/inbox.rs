@@ -44,6 +44,24 @@ impl State {
         }
     }
 
+    /// When the item is denied, if its agent's items may wait for `wait`.
+    ///
+    /// An unknown outcome has no deadline, since an agent that went on without it might repeat the write. Nor has an item
+    /// that holds tasks which have not failed, such as a model's outage.
+    pub fn deadline_after(&self, item: &InboxItem, wait: std::time::Duration) -> Option<Time> {
+        let can_expire = match item.ask.kind {
+            ItemKind::Approval | ItemKind::Question => self.calls.contains_key(&item.id),
+            ItemKind::HeldFailure => !self.tasks.get(&item.task)?.is_live(),
+            ItemKind::UnknownOutcome => false,
+        };
+        can_expire.then_some(Time(item.at.0 + wait.as_micros() as i64))
+    }
+
+    pub fn deadline(&self, item: &InboxItem, cluster: &ClusterInfo) -> Option<Time> {
+        let agent = &self.tasks.get(&item.task)?.agent;
+        self.deadline_after(item, cluster.agents.iter().find(|info| *info.name == **agent)?.inbox_deadline?)
+    }
+
     /// The answers that the item accepts, the most usual one first.
     pub fn answers(&self, item: &InboxItem) -> Vec<ItemAnswer> {
         let approve = |label, description| ItemAnswer { command: "approve", label, description };

@@ -13,6 +13,10 @@ pub struct Run {
     pub trace: TraceId,
     /// The A2A caller that started it.
     pub caller: Option<Text>,
+    /// That caller's context.
+    pub context: Option<Text>,
+    /// Whether the outside caller whose trace it joins records that trace.
+    pub caller_sampled: Option<bool>,
     /// The trigger that started it, such as `webhook:deploys`.
     pub trigger: Option<Text>,
     /// The first task, or the fork that has taken its place.

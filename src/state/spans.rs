@@ -6,7 +6,8 @@ use crate::protocol::{SpanId, TraceParent};
 impl State {
     /// For work that the task has another process do.
     pub fn trace_parent(&self, task: &Task) -> TraceParent {
-        TraceParent { trace: self.runs[&task.run].trace, span: task.span() }
+        let run = &self.runs[&task.run];
+        TraceParent { trace: run.trace, span: task.span(), sampled: run.caller_sampled != Some(false) }
     }
 }
 

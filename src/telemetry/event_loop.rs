@@ -37,6 +37,7 @@ const MIN_PAUSE: Duration = Duration::from_millis(1);
 const LARGE_BATCH: usize = 256;
 /// An item that is settled sooner than this, as by `--on-ask` or someone at the console, has not waited.
 const INBOX_GRACE: Duration = Duration::from_secs(2);
+const DISK_CHECK_INTERVAL: Duration = Duration::from_secs(10);
 
 #[derive(Debug, thiserror::Error)]
 enum MonitorError {
@@ -121,6 +122,8 @@ impl MonitorLoop {
         let (mut follower, _, events) = Follower::start_at(self.context.client.clone(), self.seen).await?;
         self.process(&mut follower, EventBatch { events, journal_error: None }).await?;
         let (closing, mut pause) = (self.context.closing.clone(), MIN_PAUSE);
+        let (mut disk_checks, mut is_disk_low) = (tokio::time::interval(DISK_CHECK_INTERVAL), false);
+        disk_checks.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Delay);
         loop {
             let due = self.pending_items.front().map(|(due, ..)| *due);
             let batch = async {
@@ -142,7 +145,13 @@ impl MonitorLoop {
                     self.catch_up(&mut follower).await?;
                     self.notify_due_items(Instant::now());
                 }
-                // A reload that changes only a secret, such as a webhook's URL, leaves no event.
+                _ = disk_checks.tick(), if !self.webhooks.is_empty() => {
+                    let low = crate::journal::DiskSpace::at(self.folder.path()).filter(|disk| disk.is_low());
+                    if let Some(disk) = low && !is_disk_low {
+                        self.notify(&notifications::disk_low(disk));
+                    }
+                    is_disk_low = low.is_some();
+                }
                 Ok(()) = self.definitions.changed() => {
                     self.catch_up(&mut follower).await?;
                     self.configure();

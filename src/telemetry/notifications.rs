@@ -5,6 +5,7 @@ use serde_json::json;
 use super::webhook::Notification;
 use crate::{
     config::{Cluster, WebhookTopic},
+    journal::DiskSpace,
     protocol::*,
     state::{InboxItem, Run, State},
 };
@@ -35,6 +36,14 @@ pub fn reminder(state: &State, item: &InboxItem, deadline: Time) -> Notification
     notification.fields["reminder"] = true.into();
     notification.fields["deadline"] = deadline.timestamp().to_string().into();
     notification
+}
+
+pub fn disk_low(disk: DiskSpace) -> Notification {
+    Notification {
+        topic: WebhookTopic::Alert,
+        text: disk.warning(),
+        fields: json!({"rule": "disk", "state": "firing"}),
+    }
 }
 
 pub fn run_ended(state: &State, run: &Run) -> Option<Notification> {

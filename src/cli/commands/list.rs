@@ -51,11 +51,23 @@ impl ListArgs {
                 Some(task) => Some(client.run_of(task).await?),
                 None => None,
             };
+            let mut cluster = client.overview().await?.cluster;
+            // With no engine, deadlines come from the cluster file, and the inbox is listed even if that is faulty.
+            if session.owns_engine()
+                && !state.inbox.is_empty()
+                && let Ok(loaded) = global.load_untrusted(crate::config::ProcessRole::Engine, &Default::default())
+            {
+                cluster = loaded.info();
+            }
             for item in state.inbox_by_age() {
                 if run.is_none_or(|run| state.blocks_any(item, &[run]))
                     && self.since.is_none_or(|since| item.at >= since)
                 {
-                    rows.push(entries::ListEntry::Item(item).row(client, &state, self.json).await?);
+                    rows.push(
+                        entries::ListEntry::Item(item, state.deadline(item, &cluster))
+                            .row(client, &state, self.json)
+                            .await?,
+                    );
                 }
             }
             Ok(rows)

@@ -2,7 +2,7 @@
 
 use super::*;
 use crate::{
-    journal::{JournalReader, PrunePlan, StateFolder},
+    journal::{self, JournalReader, PrunePlan, StateFolder},
     protocol::*,
     state::State,
     workspace::copies::CopyStore,
@@ -35,6 +35,8 @@ impl PruneArgs {
         let folder = global.state_folder()?;
         let _lock = folder.try_lock()?.ok_or_else(|| CliError::refused("an engine is running; stop it, then prune"))?;
         let path = folder.journal();
+        journal::release_reserve(&path);
+        let _reserve = scopeguard::guard((), |()| journal::keep_reserve(&path));
         let before = Time(Time::now().0 - i64::from(self.older_than) * 86_400_000_000);
         let plan = if path.exists() { PrunePlan::new(&path, before)? } else { PrunePlan::default() };
         let mut dropped = format!("{} run(s)", plan.runs.len());
@@ -55,7 +57,11 @@ impl PruneArgs {
             return output::println(&format!("{dropped} would be dropped.")).map(|()| CliExit::Done);
         }
         let size = std::fs::metadata(&path)?.len();
-        plan.apply(&path)?;
+        if !plan.apply(&path)? {
+            output::eprintln(
+                "The disk had no room to rewrite the journal, so its file may still hold traces of what was dropped.",
+            );
+        }
         prune_snapshots(&folder)?;
         let freed = size.saturating_sub(std::fs::metadata(&path)?.len()) / 1000;
         output::println(&format!("Dropped {dropped}, which freed {freed} kB.")).map(|()| CliExit::Done)

@@ -30,7 +30,8 @@ pub enum ListEntry<'a> {
     Message(RunId, &'a Message),
     Artifact(&'a Artifact),
     Note(&'a Text, &'a Note),
-    Item(&'a InboxItem),
+    /// With its deadline.
+    Item(&'a InboxItem, Option<Time>),
 }
 
 impl Listing {
@@ -43,7 +44,7 @@ impl Listing {
             Self::Messages => &["time", "from", "to", "kind", "task", "text"],
             Self::Artifacts => &["id", "task", "agent", "name", "bytes", "summary"],
             Self::Notes => &["run", "key", "written by", "text"],
-            Self::Inbox => &["id", "kind", "task", "agent", "what"],
+            Self::Inbox => &["id", "kind", "task", "agent", "deadline", "what"],
             Self::Events => &["seq", "time", "run", "actor", "kind", "detail"],
         }
     }
@@ -88,7 +89,7 @@ impl ListEntry<'_> {
             Self::Call(call) => to_string_pretty(&records::call(client, state, call).await?),
             Self::Message(run, message) => to_string_pretty(&records::message(client, state, run, message).await?),
             Self::Artifact(artifact) => to_string_pretty(&records::artifact(state, artifact)),
-            Self::Item(item) => to_string_pretty(&records::item(client, state, item).await?),
+            Self::Item(item, deadline) => to_string_pretty(&records::item(client, state, item, deadline).await?),
             Self::Note(key, note) => {
                 let (Task { id, run, agent, .. }, text) = (&state.tasks[&note.task], client.text(&note.text).await?);
                 let time = records::time(note.at);
@@ -126,8 +127,16 @@ impl ListEntry<'_> {
             Self::Note(key, Note { task, text, .. }) => {
                 row![state.tasks[task].run, key, agent(*task), summary_line(text.preview(), 80)]
             }
-            Self::Item(item) => {
-                row![item.id, item.ask.kind, item.task, agent(item.task), progress::describe_item(state, item)]
+            Self::Item(item, deadline) => {
+                let deadline = or_dash(deadline.map(local_time));
+                row![
+                    item.id,
+                    item.ask.kind,
+                    item.task,
+                    agent(item.task),
+                    deadline,
+                    progress::describe_item(state, item)
+                ]
             }
         }
     }

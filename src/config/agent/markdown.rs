@@ -6,9 +6,10 @@ use indexmap::IndexMap;
 use serde_json::{Map, Value, json};
 
 use crate::config::{
-    AgentEntry, Cluster, Diagnostic, FrontMatter, PATH_HINT, WORKSPACE, YamlSource, is_name_char, markdown_files,
-    read_text, slug, subagents::is_glob, suggest,
+    AgentEntry, Cluster, Diagnostic, FrontMatter, PATH_HINT, RuleMatcher, WORKSPACE, YamlSource, is_name_char,
+    markdown_files, read_text, slug, subagents::is_glob, suggest,
 };
+use crate::protocol::{Action, Condition, Rule};
 
 /// Claude Code's tools, and the bundled ones that do their work.
 const CLAUDE_TOOLS: [(&str, &[&str]); 13] = [
@@ -52,7 +53,7 @@ pub(in crate::config) fn add_agent_files(
     defaults: &AgentEntry,
 ) {
     let mut found: IndexMap<String, (PathBuf, AgentEntry)> = IndexMap::new();
-    let (mut unusable, mut narrowed) = (Vec::new(), Vec::new());
+    let (mut unusable, mut narrowed, mut path_limits) = (Vec::new(), Vec::new(), Vec::new());
     for (index, folder) in folders.iter().enumerate() {
         let Some(folder) = cluster.resolve_path(folder).canonicalize().ok().filter(|folder| folder.is_dir()) else {
             let cause = format!("{} is not a folder", folder.display());
@@ -62,8 +63,15 @@ pub(in crate::config) fn add_agent_files(
         cluster.sources.push(folder.clone());
         for path in markdown_files(&folder, &mut cluster.warnings) {
             cluster.sources.push(path.canonicalize().unwrap_or_else(|_| path.clone()));
-            let mut file =
-                AgentFile { path: &path, cluster, source, defaults, shell_commands: None, warnings: Vec::new() };
+            let mut file = AgentFile {
+                path: &path,
+                cluster,
+                source,
+                defaults,
+                shell_commands: None,
+                path_limits: Vec::new(),
+                warnings: Vec::new(),
+            };
             match file.read() {
                 Err(cause) => {
                     file.warnings.push(format!("skipped: {cause}"));
@@ -77,6 +85,9 @@ pub(in crate::config) fn add_agent_files(
                         // The cluster file's own `tools` takes the place of all that the file lists.
                         if agents.get(&name).is_none_or(|own| own.tools.is_none()) {
                             narrowed.extend(file.shell_commands.take().map(|patterns| (name.clone(), patterns)));
+                            if !file.path_limits.is_empty() {
+                                path_limits.push((name.clone(), std::mem::take(&mut file.path_limits)));
+                            }
                         }
                         found.insert(name, (path.clone(), entry));
                     }
@@ -87,6 +98,7 @@ pub(in crate::config) fn add_agent_files(
         }
     }
     cluster.shell_commands.extend(narrowed);
+    cluster.path_limits.extend(path_limits);
     // An unusable file is an error, not a warning, if the cluster needs its agent.
     for (path, cause) in unusable {
         let stem = path.file_stem().unwrap_or_default().to_string_lossy().into_owned();
@@ -122,6 +134,7 @@ struct AgentFile<'a> {
     source: &'a YamlSource,
     defaults: &'a AgentEntry,
     shell_commands: Option<Vec<String>>,
+    path_limits: Vec<RuleMatcher>,
     warnings: Vec<String>,
 }
 
@@ -153,6 +166,7 @@ impl AgentFile<'_> {
                 "model" => ("model", json!(self.model(&front.text(key).unwrap_or_default()))),
                 "tools" => {
                     self.shell_commands = shell_commands(&list());
+                    self.path_limits = path_limits(&list());
                     ("tools", json!(self.allowed_tools(&list(), servers.get_or_insert_default())))
                 }
                 "disallowedtools" | "disallowed_tools" | "deny_tools" => ("deny_tools", json!(denied_tools(&list()))),
@@ -232,8 +246,11 @@ impl AgentFile<'_> {
     fn allowed_tools(&mut self, listed: &[String], servers: &mut Vec<String>) -> Vec<String> {
         let mut allowed = Vec::new();
         for name in listed {
-            // `shell_commands` narrows the shell. `Edit(docs/**)` finds no match, as the whole tool is more than the file allows.
-            let mut tools = translate_tool(if command_pattern(name).is_some() { "Bash" } else { name });
+            // `shell_commands` and `path_limits` narrow these. Any other narrowed tool finds no match, and is left out.
+            let mut tools = match path_limit(name) {
+                Some(limit) => vec![limit.rule.tool],
+                None => translate_tool(if command_pattern(name).is_some() { "Bash" } else { name }),
+            };
             if tools.is_empty() || builtin_for(name).is_some() {
                 continue;
             }
@@ -285,6 +302,29 @@ fn shell_commands(tools: &[String]) -> Option<Vec<String>> {
     let patterns: Vec<String> = tools.iter().filter_map(|tool| command_pattern(tool)).collect();
     let has_whole_shell = tools.iter().chain(&patterns).any(|tool| tool.eq_ignore_ascii_case("Bash") || tool == "*");
     (!patterns.is_empty() && !has_whole_shell).then_some(patterns)
+}
+
+/// For `Edit(docs/**)`, a rule that matches the calls which it permits. `None` for a path outside the project.
+fn path_limit(listed: &str) -> Option<RuleMatcher> {
+    let (name, rest) = listed.split_once('(')?;
+    let pattern = rest.strip_suffix(')')?.trim();
+    let is_file_tool = ["Read", "Write", "Edit", "MultiEdit"].iter().any(|tool| tool.eq_ignore_ascii_case(name.trim()));
+    if !is_file_tool || pattern.starts_with("//") || pattern.starts_with('~') {
+        return None;
+    }
+    // As in `.gitignore`, a name with no folder matches at any depth, and a folder stands for all that is in it.
+    let start = if pattern.trim_end_matches('/').contains('/') { "" } else { "**/" };
+    let end = if pattern.ends_with('/') { "**" } else { "" };
+    let glob = format!("{start}{}{end}", pattern.trim_start_matches("./").trim_start_matches('/'));
+    let (tool, args) = (translate_tool(name.trim()).pop()?, [("path".into(), Condition::Glob(glob))].into());
+    RuleMatcher::new(Rule { tool, agent: None, under: None, args, action: Action::Allow }).ok()
+}
+
+/// A tool that is also listed whole has no limit.
+fn path_limits(listed: &[String]) -> Vec<RuleMatcher> {
+    let whole: Vec<String> = listed.iter().flat_map(|name| translate_tool(name)).collect();
+    let limits = listed.iter().filter_map(|name| path_limit(name));
+    limits.filter(|limit| !whole.iter().any(|tool| *tool == limit.rule.tool || tool == "*")).collect()
 }
 
 fn translate_tool(name: &str) -> Vec<String> {

@@ -61,6 +61,9 @@ fn proposal(document: &mut Document, changes: &ProposedChanges) {
 
 pub fn write(document: &mut Document, item: &InboxItem) {
     let cx = document.cx;
+    if let Some(deadline) = cx.store.deadline(item, &cx.cluster) {
+        document.field("Deadline", Tone::Attention, format!("It is denied at {}.", cx.date_and_time(deadline)));
+    }
     if let Some((outage, tasks)) = cx.store.outages.get(&item.id) {
         match outage.budget {
             Some(period) => document.field("Budget", Tone::Strong, period.name()),

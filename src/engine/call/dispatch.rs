@@ -130,7 +130,7 @@ impl Dispatcher {
                 grant.base.entry(path).or_insert(None);
             }
         }
-        let trace = TraceParent { trace: cx.state.runs[&cx.state.tasks[&task].run].trace, span: call.span() };
+        let trace = TraceParent { span: call.span(), ..cx.state.trace_parent(&cx.state.tasks[&task]) };
         let (agent, (meta, lease)) = (prepared.agent.name.clone(), Default::default());
         let caller = McpCaller { task: owner, call: id, agent, trace, meta, lease };
         let host = backends.host_for(cx, call).map(|host| host.id);

@@ -24,6 +24,8 @@ pub struct Definitions {
     pub loaded: Option<LoadedCluster>,
     published: watch::Sender<Arc<Cluster>>,
     is_journalled: bool,
+    /// What the last reload changed in secrets, until that is journalled.
+    secret_changes: Vec<String>,
     /// It is kept for as long as the engine runs.
     _folder: StateFolder,
 }
@@ -35,7 +37,14 @@ pub struct LoadedCluster {
 
 impl Definitions {
     pub fn new(published: watch::Sender<Arc<Cluster>>, folder: StateFolder) -> Self {
-        Self { check: Arc::default(), loaded: None, published, is_journalled: false, _folder: folder }
+        Self {
+            check: Arc::default(),
+            loaded: None,
+            published,
+            is_journalled: false,
+            secret_changes: Vec::new(),
+            _folder: folder,
+        }
     }
 }
 
@@ -67,6 +76,7 @@ impl Engine {
             Some(Ok(Some(note))) => format!("\n{note}"),
             Some(Ok(None)) | None => String::new(),
         };
+        self.definitions.secret_changes = cluster.secret_changes_since(&self.cx.cluster, &self.cx.secrets);
         self.cx.cluster = cluster.clone();
         self.backends.executor.reconfigure(cluster.clone(), skills);
         self.dispatcher.gate = Gate::new(cluster.clone());
@@ -117,7 +127,10 @@ impl Engine {
         }
         let new = Fingerprint::from_cluster(&self.cx.cluster, &self.cx.secrets);
         let old = self.cx.state.fingerprint.as_ref().map(|old| self.cx.journal.json(old)).transpose()?;
-        let changes = old.and_then(|old| serde_json::from_value(old).ok()).map(|old| new.changes_since(&old));
+        let mut changes = old.and_then(|old| serde_json::from_value(old).ok()).map(|old| new.changes_since(&old));
+        if !self.definitions.secret_changes.is_empty() {
+            changes.get_or_insert_default().append(&mut self.definitions.secret_changes);
+        }
         if changes.as_ref().is_none_or(|changes| !changes.is_empty()) {
             let outline = self.cx.journal.store(&serde_json::json!(new).to_string());
             self.cx.record(None, EventKind::Reloaded { changes: changes.clone().unwrap_or_default(), outline });

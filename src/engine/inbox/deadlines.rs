@@ -11,18 +11,10 @@ use crate::{
 const ACTOR: &str = "deadline";
 
 /// When the item's reminder is due, which is with a quarter of its time left, and when it is denied.
-///
-/// An unknown outcome has no deadline, since an agent that went on without it might repeat the write. Nor has an item
-/// that holds tasks which have not failed, such as a model's outage.
 pub fn reminder_and_deadline(cx: &Context, item: &InboxItem) -> Option<(Time, Time)> {
-    let task = cx.state.tasks.get(&item.task)?;
-    let can_expire = match item.ask.kind {
-        ItemKind::Approval | ItemKind::Question => cx.state.calls.contains_key(&item.id),
-        ItemKind::HeldFailure => !task.is_live(),
-        ItemKind::UnknownOutcome => false,
-    };
-    let wait = cx.cluster.agents.get(&*task.agent)?.inbox_deadline_seconds?.0.as_micros() as i64;
-    can_expire.then_some((Time(item.at.0 + wait / 4 * 3), Time(item.at.0 + wait)))
+    let agent = cx.cluster.agents.get(&*cx.state.tasks.get(&item.task)?.agent)?;
+    let deadline = cx.state.deadline_after(item, agent.inbox_deadline_seconds?.0)?;
+    Some((Time(item.at.0 + (deadline.0 - item.at.0) / 4 * 3), deadline))
 }
 
 impl Inbox {

@@ -35,15 +35,21 @@ fn key_of(origin: &MessageOrigin) -> MessageKey {
 }
 
 impl A2aIngress {
-    pub fn run_of_message(&self, cx: &Context<Journal>, origin: &MessageOrigin) -> Result<Option<RunId>> {
-        match self.uncommitted.get(&key_of(origin)) {
-            Some((_, run)) => Ok(Some(*run)),
-            None => Ok(cx.journal.read(|reader| reader.run_of_message(origin))?),
+    /// The run that answers for a message that is sent again.
+    pub fn run_of_message(&self, cx: &mut Context<Journal>, origin: &MessageOrigin) -> Result<Option<RunId>> {
+        let run = match self.uncommitted.get(&key_of(origin)) {
+            Some((_, run)) => Some(*run),
+            None => cx.journal.read(|reader| reader.run_of_message(origin))?,
+        };
+        // Only a message that starts a task has a suffix for that task's id.
+        match run {
+            Some(run) if origin.id_suffix.is_some() && may_start_again(cx, run)? => Ok(None),
+            run => Ok(run),
         }
     }
 
     /// The run that has this message already. One from before digests were recorded is compared with the journal.
-    fn run_of_repeat(&self, cx: &Context<Journal>, message: &InboundMessage) -> Result<Option<RunId>> {
+    fn run_of_repeat(&self, cx: &mut Context<Journal>, message: &InboundMessage) -> Result<Option<RunId>> {
         if let Some(run) = self.run_of_message(cx, &message.origin)? {
             return Ok(Some(run));
         }
@@ -82,6 +88,20 @@ impl A2aIngress {
         self.uncommitted.insert(key_of(&message.origin), (cx.journal.last(), run));
         Ok(CommandOutput { task: Some(run), message: format!("{run} has the message.") })
     }
+}
+
+/// Whether the message that started this run is a new request if it comes again.
+///
+/// A caller that answered or canceled the task knew its id, so it is not retrying after a lost reply. Even so, a run
+/// that is open or may have written is never started twice.
+fn may_start_again(cx: &mut Context, run: RunId) -> Result<bool> {
+    cx.load_task(run)?;
+    let (state, run) = (&cx.state, &cx.state.runs[&run]);
+    let from_caller = run.messages.iter().filter(|message| message.from == Participant::Caller(run.id));
+    let canceled = state.tasks[&run.root].end.as_ref().is_some_and(|end| end.cause == Some(EndCause::CallerCanceled));
+    let mut calls = run.calls.iter().map(|call| &state.calls[call]);
+    let may_have_written = calls.any(|call| call.writes || call.was_unknown || !call.triggered.is_empty());
+    Ok((canceled || from_caller.count() > 1) && !run.is_open() && !may_have_written)
 }
 
 fn start_run(cx: &mut Context, message: &InboundMessage) -> Result<RunId> {
@@ -160,7 +180,8 @@ fn record_message(cx: &mut Context, task: TaskId, message: &InboundMessage) {
 pub fn cancel(cx: &mut Context, run: RunId) -> Result<String> {
     cx.load_task(run)?;
     let root = cx.load_live_task(cx.state.latest_fork(run))?.id;
-    end::cancel(cx, root, "its caller canceled it");
+    let canceled = end::TaskOutcome::canceled("its caller canceled it");
+    end::finish(cx, root, end::TaskOutcome { cause: Some(EndCause::CallerCanceled), ..canceled });
     Ok(format!("Canceled {root} and all below it."))
 }
 

@@ -65,7 +65,20 @@ pub fn on_reply(cx: &mut Context, runtime: &TaskRuntime, id: TaskId, reply: Repl
     let opened: Vec<CallId> = calls.iter().map(|call| call.id).collect();
     let (text, extra) = (cx.store_redacted(&reply.text), reply.extra.map(|extra| cx.store_redacted(&extra)));
     let reasoning = reply.reasoning.map(|reasoning| cx.store_redacted(&reasoning));
-    cx.emit(id, EventKind::Replied { task: id, text, reasoning, extra, usage: reply.usage, calls });
+    let model = reply.model.map(|name| truncate(&cx.secrets.redact(&name), 200).into());
+    cx.emit(
+        id,
+        EventKind::Replied {
+            task: id,
+            text,
+            reasoning,
+            extra,
+            model,
+            cut_off: reply.cut_off,
+            calls,
+            usage: reply.usage,
+        },
+    );
     pause::break_at_calls(cx, id, &opened);
     for (call, error) in invalid {
         refuse_arguments(cx, call, &error);

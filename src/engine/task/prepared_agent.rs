@@ -31,6 +31,8 @@ pub struct CachedPrompt {
     /// What the memory files held.
     memory: Arc<str>,
     environment: Arc<str>,
+    /// Retention deletes the prompt's text with the last run that used it.
+    retention_rounds: u64,
 }
 
 /// By agent and servers. A direct call has only its tool's server, so one caller has several entries.
@@ -88,6 +90,7 @@ impl PreparedAgent {
         let is_current = |cached: &CachedPrompt| {
             *cached.memory == memory
                 && *cached.environment == environment
+                && cached.retention_rounds == cx.retention_rounds
                 && cached.prefixes.is_some() == host.is_none()
         };
         if !prompts.get(&key).is_some_and(is_current) {
@@ -105,7 +108,10 @@ impl PreparedAgent {
             let (tools, prompt) = (cx.journal.store(&serde_json::json!(tools).to_string()), cx.journal.store(&prompt));
             let snapshot = Arc::new(PromptSnapshot { model: model.clone(), prompt, tools });
             let (memory, environment) = (memory.into(), environment.into());
-            prompts.insert(key.clone(), CachedPrompt { snapshot, prefixes, memory, environment });
+            prompts.insert(
+                key.clone(),
+                CachedPrompt { snapshot, prefixes, memory, environment, retention_rounds: cx.retention_rounds },
+            );
         }
         let cached = prompts[&key].clone();
         if cx.state.tasks[&id].prompt.as_ref() != Some(&cached.snapshot) {

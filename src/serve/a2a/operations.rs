@@ -90,6 +90,14 @@ impl A2aRequest {
             Ok(run) => self.state.projections.get(run).await.map_err(unavailable)?,
             Err(_) => None,
         };
+        // The latest tasks to end stay in memory, even when retention has dropped their runs.
+        if let Some(projection) = &projection
+            && projection.state().has_ended()
+            && self.state.http.cluster().retention.drops_history()
+            && matches!(self.state.http.client.run_of(projection.run).await, Err(EngineError::Refused(_)))
+        {
+            return Err(A2AError::task_not_found(truncate(id, 100)));
+        }
         projection
             .filter(|projection| self.owns(projection) && projection.id() == id)
             .ok_or_else(|| A2AError::task_not_found(truncate(id, 100)))
@@ -106,7 +114,9 @@ impl A2aRequest {
 
     /// Completes when the listener closes, or a reload takes this agent away from the caller.
     pub(super) async fn closed_or_revoked(&self) {
-        self.state.http.closed_or_revoked(|cluster| !cluster.may_reach(&self.caller, &self.agent)).await;
+        let http = &self.state.http;
+        let revoked = http.caller_revoked(&self.caller, |cluster| cluster.may_reach(&self.caller, &self.agent));
+        http.closing.run_until_cancelled(revoked).await;
     }
 
     pub(super) fn client(&self) -> Client {

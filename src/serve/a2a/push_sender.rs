@@ -17,17 +17,26 @@ use crate::{
     a2a::{A2aVersion, downgrade_event, ssrf},
     config::RetryPolicy,
     outbound,
+    protocol::MessageOrigin,
 };
 
 const POST_TIMEOUT: Duration = Duration::from_secs(15);
 
 impl A2aState {
-    pub(super) async fn deliver(
-        self: Arc<Self>,
-        projection: Arc<TaskProjection>,
-        webhook: PushConfig,
-        mut index: usize,
-    ) {
+    /// A webhook is deleted when its caller loses its token or the agent.
+    pub(super) async fn deliver(self: Arc<Self>, projection: Arc<TaskProjection>, webhook: PushConfig, index: usize) {
+        let MessageOrigin { caller, agent, .. } = &projection.origin;
+        tokio::select! {
+            biased;
+            () = self.http.caller_revoked(caller, |cluster| cluster.may_reach(caller, agent)) => {
+                webhooks(&projection).shift_remove(&webhook.id);
+                let _ = self.save_webhooks(&projection);
+            }
+            () = self.post_updates(projection.clone(), webhook.clone(), index) => {}
+        }
+    }
+
+    async fn post_updates(&self, projection: Arc<TaskProjection>, webhook: PushConfig, mut index: usize) {
         let mut client = None;
         while let Some(update) = projection.wait_for_update(index).await {
             index += 1;

@@ -8,19 +8,22 @@ use tokio_util::sync::CancellationToken;
 use super::{GatewaySessions, KEEP_ALIVE_INTERVAL, result, session_of};
 use crate::{
     client::Client,
+    config::Cluster,
     protocol::{CallStatus, Command, EngineError, GrantedTool, ItemKind, TaskId, TraceParent},
-    serve::http::{HttpCaller, MemoryReservation},
+    serve::http::{HttpCaller, HttpState, MemoryReservation},
 };
 
 const INSTRUCTIONS: &str = "An operator watches these tools. A call may wait for their approval, and may be denied.";
 const STOPPED: &str = "Flightdeck stopped before the call ended. If it was a write that had started, it may have \
                        taken effect: check before you make it again.";
+const REVOKED: &str = "The operator has taken away this token or its tool, so the call was withdrawn. If it was a write \
+                       that had started, it may have taken effect.";
 
 #[derive(Clone)]
 pub struct GatewayHandler {
     pub client: Client,
     pub sessions: GatewaySessions,
-    pub closing: CancellationToken,
+    pub http: HttpState,
 }
 
 /// In a request's extensions. Canceling it ends the response, since MCP says that a canceled call gets no reply.
@@ -65,6 +68,11 @@ impl ServerHandler for GatewayHandler {
         let session = session_of(caller, &head.headers);
         let _entered = self.sessions.register_call(session.clone(), context.id.clone(), gone.clone());
         let client = self.client.named(&caller.name);
+        let tool = call.name.to_string();
+        // The gate refuses a tool that was never granted, with a better reason.
+        let was_granted = is_granted(&self.http.cluster(), &caller.name, &tool);
+        let revoked =
+            self.http.caller_revoked(&caller.name, |now| !was_granted || is_granted(now, &caller.name, &tool));
         let arguments = call.arguments.unwrap_or_default().into();
         let in_header = || head.headers.get("traceparent")?.to_str().ok();
         let in_meta = context.meta.0.get_traceparent();
@@ -88,15 +96,24 @@ impl ServerHandler for GatewayHandler {
                 }
                 Err(error) => failure(format!("{STOPPED} ({error})")),
             },
+            () = revoked => failure(REVOKED.into()),
             () = gone.cancelled() => {
                 if let Some(NoReply(no_reply)) = head.extensions.get() {
                     no_reply.cancel();
                 }
                 failure("Withdrawn.".into())
             }
-            () = self.closing.cancelled() => failure(STOPPED.into()),
+            () = self.http.closing.cancelled() => failure(STOPPED.into()),
         })
     }
+}
+
+fn is_granted(cluster: &Cluster, caller: &str, tool: &str) -> bool {
+    // The default caller has every server that the cluster uses.
+    let Some(grant) = cluster.serve.tokens.get(caller) else { return true };
+    let mut own_names =
+        grant.mcp_servers.iter().filter_map(|server| tool.strip_prefix(server.as_str())?.strip_prefix("__"));
+    own_names.any(|name| grant.tools.as_ref().is_none_or(|globs| globs.matches(tool) || globs.matches(name)))
 }
 
 fn failure(text: String) -> CallToolResponse {

@@ -38,10 +38,9 @@ type Service = StreamableHttpService<GatewayHandler, NeverSessionManager>;
 
 pub fn routes(http: &HttpState) -> Router {
     let sessions = GatewaySessions::new(http.client.clone());
-    let sweeping = sessions.clone().end_when_idle(http.cluster.clone());
+    let sweeping = sessions.clone().end_when_idle_or_revoked(http.clone());
     tokio::spawn(http.closing.clone().run_until_cancelled_owned(sweeping));
-    let handler =
-        GatewayHandler { client: http.client.clone(), sessions: sessions.clone(), closing: http.closing.clone() };
+    let handler = GatewayHandler { client: http.client.clone(), sessions: sessions.clone(), http: http.clone() };
     // The listener's guard has checked the host, the origin and the size.
     let config = StreamableHttpServerConfig::default()
         .with_legacy_session_mode(false)

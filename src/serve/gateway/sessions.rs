@@ -8,17 +8,13 @@ use std::{
 
 use axum::http::{HeaderMap, HeaderName};
 use rmcp::model::RequestId;
-use tokio::{
-    sync::watch,
-    time::{Instant, sleep_until},
-};
+use tokio::time::{Instant, sleep_until};
 use tokio_util::sync::CancellationToken;
 
 use crate::{
     client::Client,
-    config::Cluster,
     protocol::{Command, GatewaySession, truncate},
-    serve::http::HttpCaller,
+    serve::http::{HttpCaller, HttpState},
 };
 
 pub const SESSION_HEADER: HeaderName = HeaderName::from_static("mcp-session-id");
@@ -88,14 +84,21 @@ impl GatewaySessions {
     }
 
     /// Never returns.
-    pub async fn end_when_idle(self, mut cluster: watch::Receiver<Arc<Cluster>>) {
-        let mut next = Instant::now();
+    pub async fn end_when_idle_or_revoked(self, http: HttpState) {
+        let (mut cluster, mut earlier, mut next) = (http.cluster.clone(), http.cluster(), Instant::now());
         loop {
             tokio::select! {
                 () = sleep_until(next) => {}
                 Ok(()) = cluster.changed() => {}
             }
-            let idle_timeout = cluster.borrow().serve.limits.session_idle_seconds.0;
+            let current = http.cluster();
+            let mut revoked: Vec<_> = self.lock().keys().cloned().collect();
+            revoked.retain(|session| http.has_lost_token(&session.caller, &earlier, &current));
+            for session in revoked {
+                self.end(session);
+            }
+            let idle_timeout = current.serve.limits.session_idle_seconds.0;
+            earlier = current;
             let (now, mut known) = (Instant::now(), self.lock());
             let expiry = |session_state: &GatewaySessionState| {
                 session_state.calls.is_empty().then(|| session_state.last_call + idle_timeout)

@@ -49,6 +49,21 @@ impl HttpState {
         self.cluster.borrow().clone()
     }
 
+    /// Whether a caller that was let in under `earlier` has lost its token `now`. A token that was replaced is lost.
+    pub fn has_lost_token(&self, caller: &str, earlier: &Cluster, now: &Cluster) -> bool {
+        let token =
+            |cluster: &Cluster| cluster.variable_hashes.get(&cluster.serve.tokens.get(caller)?.token_env).copied();
+        token(earlier) != token(now) || !tokens::has_token(caller, now, &self.options)
+    }
+
+    /// Completes when the caller has lost its token, or `is_granted` does not hold for the definitions in force.
+    pub async fn caller_revoked(&self, caller: &str, is_granted: impl Fn(&Cluster) -> bool) {
+        let (earlier, mut cluster) = (self.cluster(), self.cluster.clone());
+        if cluster.wait_for(|now| self.has_lost_token(caller, &earlier, now) || !is_granted(now)).await.is_err() {
+            std::future::pending().await
+        }
+    }
+
     /// Completes when the listener closes, or when `is_revoked` holds for the definitions in force.
     pub async fn closed_or_revoked(&self, is_revoked: impl Fn(&Cluster) -> bool) {
         let mut cluster = self.cluster.clone();

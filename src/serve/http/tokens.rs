@@ -96,6 +96,16 @@ impl BearerTokens {
     }
 }
 
+/// Whether [`BearerTokens::load`] gives this caller a token, or it needs none.
+pub fn has_token(caller: &str, cluster: &Cluster, options: &ListenOptions) -> bool {
+    let named = &cluster.serve.tokens;
+    let is_exported = || {
+        std::env::var(TOKEN_VARIABLE).is_ok_and(|token| !token.trim().is_empty())
+            && named.values().all(|grant| grant.token_env != TOKEN_VARIABLE)
+    };
+    named.contains_key(caller) || (caller == DEFAULT_CALLER && (options.no_auth || named.is_empty() || is_exported()))
+}
+
 pub fn stored_token(path: &std::path::Path) -> io::Result<String> {
     match crate::config::read_text(path) {
         Ok(token) if token.trim().len() >= MIN_EXPOSED_TOKEN_LEN => Ok(token.trim().into()),

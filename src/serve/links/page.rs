@@ -59,7 +59,7 @@ pub async fn item(http: &HttpState, state: &State, item: &InboxItem, token: &str
         item.run,
         item.id,
         escape(&summary_line(&state.headline(item, escape_control_line), 200)),
-        facts(state, item)
+        facts(state, item, state.deadline(item, &http.cluster().info()))
     );
     if let Some(changes) = proposal(state, item) {
         if let Some(check) = &changes.check {
@@ -90,7 +90,7 @@ pub async fn item(http: &HttpState, state: &State, item: &InboxItem, token: &str
     Ok(document(&html))
 }
 
-fn facts(state: &State, item: &InboxItem) -> String {
+fn facts(state: &State, item: &InboxItem, deadline: Option<Time>) -> String {
     let mut agents: Vec<&str> = state.ancestors(item.task).map(|task| &*task.agent).collect();
     agents.reverse();
     let mut facts = vec![("Agent", agents.join(" › "))];
@@ -107,6 +107,10 @@ fn facts(state: &State, item: &InboxItem) -> String {
     facts.push((label, item.ask.reason.to_string()));
     if item.ask.kind == ItemKind::UnknownOutcome {
         facts.push(("Warning", "It may have taken effect. Check before you run it again.".into()));
+    }
+    if let Some(deadline) = deadline {
+        let when = deadline.timestamp().strftime("%Y-%m-%d %H:%M:%S UTC");
+        facts.push(("Deadline", format!("It is denied at {when}.")));
     }
     let rows: String =
         facts.iter().map(|(label, text)| format!("<dt>{label}</dt><dd>{}</dd>\n", escape(text))).collect();

@@ -74,7 +74,7 @@ impl State {
                 let retry = Retry { at, call: *call, error: error.clone(), wait_ms: *wait_ms };
                 steps.get_mut(number.checked_sub(1)?)?.retries.push(retry);
             }
-            EventKind::Replied { task: id, text, reasoning, extra, usage, calls } => {
+            EventKind::Replied { task: id, text, reasoning, extra, usage, calls, .. } => {
                 let task = self.charge(*id, *usage)?;
                 task.steps.last_mut()?.reply = Some(StepReply {
                     at,
@@ -161,6 +161,7 @@ impl State {
             EventKind::A2aMessageReceived { origin, .. } => {
                 let run = self.runs.get_mut(&event.run?)?;
                 run.caller = Some(origin.caller.clone());
+                run.context = Some(origin.context.clone());
                 run.messages.first_mut()?.from = Participant::Caller(run.id);
             }
             EventKind::CallerAsked { call, .. } => self.calls.get_mut(call)?.for_caller = true,

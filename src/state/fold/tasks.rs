@@ -6,7 +6,7 @@ impl State {
     pub(super) fn create_task(&mut self, event: &Event, new: &NewTask) -> Option<()> {
         let (id, run) = (new.task, event.run?);
         if id == run {
-            self.runs.insert(run, empty_run(run, event.trace?, event.at));
+            self.runs.insert(run, Run { caller_sampled: new.caller_sampled, ..empty_run(run, event.trace?, event.at) });
         }
         let mut task = Task {
             id,
@@ -191,6 +191,8 @@ fn empty_run(id: RunId, trace: TraceId, began: Time) -> Run {
         id,
         trace,
         caller: None,
+        context: None,
+        caller_sampled: None,
         trigger: None,
         reminders: Vec::new(),
         root: id,

@@ -28,6 +28,7 @@ const MAX_CONTENT_BYTES: u64 = 8 << 10;
 pub struct Tracer {
     pub queue: ExportQueue<Span>,
     sample_ratio: f64,
+    follows_parent: bool,
     /// Reads content, if spans are to have it.
     reader: Option<Client>,
     /// For each live task, the span of the call or the caller that started it. The state keeps only the latest to wait for it.
@@ -44,6 +45,7 @@ impl Tracer {
             batch_size: batch,
             delay,
             sample_ratio: share,
+            follows_parent,
             content,
             warnings,
         } = settings.map_err(|cause| context.notice(format!("No traces are sent: {cause}."))).ok()??;
@@ -71,6 +73,7 @@ impl Tracer {
         Some(Self {
             queue,
             sample_ratio: share,
+            follows_parent,
             reader: content.then(|| context.client.clone()),
             parent_spans: HashMap::new(),
         })
@@ -85,14 +88,14 @@ impl Tracer {
             EventKind::TaskEnded { task, .. } => (task, "interrupted"),
             _ => return,
         };
-        let task = state.tasks.get(task).filter(|task| task.awaits_model() && self.is_sampled(event));
+        let task = state.tasks.get(task).filter(|task| task.awaits_model() && self.is_sampled(state, event));
         self.send(task.and_then(|task| spans::request(state, task, event.at, failure, cluster))).await;
     }
 
     /// `state` has the event in it.
     pub async fn after_event(&mut self, state: &State, event: &Event, cluster: &Cluster, is_new: bool) {
         let draft = match &event.kind {
-            _ if !self.is_sampled(event) => None,
+            _ if !self.is_sampled(state, event) => None,
             EventKind::TaskCreated(new) => {
                 self.parent_spans.extend(new.called_from.map(|caller| (new.task, caller)));
                 None
@@ -106,16 +109,21 @@ impl Tracer {
                 is_new.then(|| spans::task(state, task, starter.or_else(|| parent(state, task)), cluster)).flatten()
             }
             _ if !is_new => None,
-            EventKind::Replied { task, .. } => spans::request(state, &state.tasks[task], event.at, "", cluster),
+            EventKind::Replied { .. } => spans::reply(state, event, cluster),
             EventKind::CallEnded { call, .. } => spans::call(state, &state.calls[call]),
             _ => None,
         };
         self.send(draft).await;
     }
 
-    /// By the random end of the trace id, so every process decides alike for a whole run.
-    fn is_sampled(&self, event: &Event) -> bool {
+    /// As the caller says, or else by the random end of the trace id, so every process decides alike for a whole run.
+    fn is_sampled(&self, state: &State, event: &Event) -> bool {
         const RANGE: u128 = 1 << 52;
+        if self.follows_parent
+            && let Some(sampled) = event.run.and_then(|run| state.runs.get(&run)?.caller_sampled)
+        {
+            return sampled;
+        }
         event
             .trace
             .is_some_and(|trace| ((u128::from_be_bytes(trace.0) % RANGE) as f64) < self.sample_ratio * RANGE as f64)

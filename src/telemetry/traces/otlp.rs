@@ -93,7 +93,7 @@ pub struct KeyValue {
 #[derive(Clone, Message, Serialize)]
 #[serde(transparent)]
 pub struct AnyValue {
-    #[prost(oneof = "AttributeValue", tags = "1, 2, 3, 4")]
+    #[prost(oneof = "AttributeValue", tags = "1, 2, 3, 4, 5")]
     pub value: Option<AttributeValue>,
 }
 
@@ -111,6 +111,15 @@ pub enum AttributeValue {
     #[prost(double, tag = "4")]
     #[serde(rename = "doubleValue")]
     Double(f64),
+    #[prost(message, tag = "5")]
+    #[serde(rename = "arrayValue")]
+    Array(ArrayValue),
+}
+
+#[derive(Clone, Message, Serialize)]
+pub struct ArrayValue {
+    #[prost(message, repeated, tag = "1")]
+    pub values: Vec<AnyValue>,
 }
 
 #[derive(Message)]

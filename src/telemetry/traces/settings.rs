@@ -24,6 +24,8 @@ pub struct TraceSettings {
     pub delay: Duration,
     /// The fraction of runs that are traced.
     pub sample_ratio: f64,
+    /// A run that joins a caller's trace is traced exactly if the caller's is.
+    pub follows_parent: bool,
     pub content: bool,
     /// A line for each variable whose value is not used. OpenTelemetry says to warn of one, and go on with the default.
     pub warnings: Vec<String>,
@@ -76,6 +78,10 @@ impl TraceSettings {
             batch_size: batch_size.unwrap_or(512),
             delay,
             sample_ratio: read_sample_ratio(&mut warnings),
+            follows_parent: !matches!(
+                lowercase_variable("OTEL_TRACES_SAMPLER").as_deref(),
+                Some("always_on" | "always_off" | "traceidratio")
+            ),
             content,
             warnings,
         }))

@@ -42,6 +42,8 @@ impl SpanDraft {
         let mut draft = Self { span, content: Vec::new() };
         draft.text("gen_ai.operation.name", operation);
         draft.text("gen_ai.agent.name", &task.agent);
+        let run = &state.runs[&task.run];
+        draft.text("gen_ai.conversation.id", run.context.as_ref().map_or_else(|| run.id.to_string(), Text::to_string));
         draft.text("flightdeck.run", task.run);
         draft.text("flightdeck.task", task.id);
         draft
@@ -139,13 +141,25 @@ pub fn request(state: &State, task: &Task, at: Time, failure: &str, cluster: &Cl
         draft.set("server.port", url.port_or_known_default().map(|port| AttributeValue::Int(port.into())));
     }
     match &step.reply {
-        Some(reply) => {
-            draft.usage(reply.usage);
-            let reason = if step.calls.is_empty() { "stop" } else { "tool_call" };
-            draft.content.push((SpanContent::Output(reason), reply.text.clone()));
-        }
+        Some(reply) => draft.usage(reply.usage),
         None => draft.fail(failure, None),
     }
+    Some(draft)
+}
+
+/// The model request that a `Replied` event ends.
+pub fn reply(state: &State, event: &Event, cluster: &Cluster) -> Option<SpanDraft> {
+    let EventKind::Replied { task, text, calls, model, cut_off, .. } = &event.kind else { return None };
+    let mut draft = request(state, &state.tasks[task], event.at, "", cluster)?;
+    let reason = match (cut_off, calls.is_empty()) {
+        (true, _) => "length",
+        (false, true) => "stop",
+        (false, false) => "tool_call",
+    };
+    let values = vec![otlp::AnyValue { value: Some(AttributeValue::Text(reason.into())) }];
+    draft.set("gen_ai.response.finish_reasons", Some(AttributeValue::Array(otlp::ArrayValue { values })));
+    draft.set("gen_ai.response.model", model.as_ref().map(|name| AttributeValue::Text(name.to_string())));
+    draft.content.push((SpanContent::Output(reason), text.clone()));
     Some(draft)
 }
 

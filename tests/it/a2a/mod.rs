@@ -5,6 +5,7 @@ mod faults;
 mod identity;
 mod peers;
 mod remote;
+mod resending;
 mod serving;
 mod stand_in;
 mod unusual_json;

@@ -58,3 +58,21 @@ fn a_glob_gives_a_lead_400_agents_that_it_searches() {
     assert!(results[0].contains("expert-399") && results[1].contains("not an agent that you can"), "{results:?}");
     project.ok(&["check", "--offline"]).says("`absent-*` under `subagents` matches no other agent");
 }
+
+#[test]
+fn a_narrowed_file_tool_reaches_only_its_paths_even_through_a_link() {
+    let project =
+        with_agent("description: Helps.\ntools: Read, Read(x), Write(./docs/**), Write(*.txt), Edit(~/notes/**)");
+    project.ok(&["check", "--offline"]).says("`Edit(~/notes/**)` has no counterpart");
+    project.write("src/main.rs", "old");
+    project.write("docs/index.md", "");
+    std::os::unix::fs::symlink("../src", project.path("docs/link")).unwrap();
+    let paths = ["docs/a/b.md", "src/deep/c.txt", "src/main.rs", "docs/../src/main.rs", "docs/link/main.rs"];
+    let writes = paths.map(|path| call("workspace__write_file", json!({"path": path, "content": "new"})));
+    let read = call("workspace__read_file", json!({"path": "src/main.rs"}));
+    project
+        .ok(&["run", "--on-ask", "allow", &script([read].into_iter().chain(writes).collect::<Vec<_>>())])
+        .says("only on docs/**, **/*.txt");
+    assert_eq!(project.column("calls", "state"), ["ok", "ok", "ok", "error", "error", "error"]);
+    assert_eq!(project.read("src/main.rs").unwrap(), "old");
+}

@@ -46,7 +46,16 @@ fn a_reply_is_rendered_while_it_streams_and_its_reasoning_is_folded() {
     stage.app.signal(LiveUpdate::Delta { task, step: 1, text: "It is **bold**.\n\n- one".into() });
     stage.shows("It is bold.").shows("• one");
     let (reasoning, usage) = (Some(text("Let me think.\nA second thought.")), Usage::default());
-    stage.emit(EventKind::Replied { task, text: text("Done."), reasoning, extra: None, usage, calls: vec![] });
+    stage.emit(EventKind::Replied {
+        task,
+        text: text("Done."),
+        reasoning,
+        extra: None,
+        usage,
+        calls: vec![],
+        model: None,
+        cut_off: false,
+    });
     stage.shows("▸ Reasoning").lacks("A second thought.").press("kk ").shows("A second thought.");
 }
 
@@ -159,7 +168,16 @@ fn only_the_steps_on_view_are_fetched() {
         }
         stage.emit(EventKind::StepBegun { task, context_tokens: 1, window: 9 });
         let usage = Usage::default();
-        stage.emit(EventKind::Replied { task, text, reasoning: None, extra: None, usage, calls: vec![] });
+        stage.emit(EventKind::Replied {
+            task,
+            text,
+            reasoning: None,
+            extra: None,
+            usage,
+            calls: vec![],
+            model: None,
+            cut_off: false,
+        });
     }
     stage.press("⏎").shows("Reply 2000.").press("g").shows("Reply 1.").press("⇟").lacks("Reply 1.");
     stage.press("G").shows("Reply 2000.");

@@ -14,6 +14,7 @@ pub fn text(text: &str) -> Payload {
 pub fn new_task(task: u32, parent: Option<u32>, agent: &str, description: &str) -> NewTask {
     NewTask {
         called_from: None,
+        caller_sampled: None,
         trigger: None,
         is_isolated: false,
         task: TaskId(task),
@@ -97,7 +98,16 @@ impl Stage {
     pub fn step(&mut self, task: u32, said: &str, calls: Vec<NewCall>) -> &mut Self {
         let (task, usage) = (TaskId(task), Usage { input: 1200, output: 80, cached: 0, cost: 0.01 });
         self.emit(EventKind::StepBegun { task, context_tokens: 12_000, window: 128_000 });
-        self.wait(1500).emit(EventKind::Replied { task, text: text(said), reasoning: None, extra: None, usage, calls });
+        self.wait(1500).emit(EventKind::Replied {
+            task,
+            text: text(said),
+            reasoning: None,
+            extra: None,
+            usage,
+            calls,
+            model: None,
+            cut_off: false,
+        });
         self
     }
 

@@ -47,6 +47,7 @@ fn agent(name: &str, description: &str, driver: DriverKind) -> AgentInfo {
         description: description.into(),
         driver,
         budget: Budget { tokens: Some(10_000), cost: None },
+        inbox_deadline: None,
     }
 }
 

@@ -109,7 +109,10 @@ fn after_a_cancel_every_call_has_a_result_and_the_unknown_write_is_not_repeated_
 #[test]
 fn a_full_disk_stops_new_calls_and_loses_nothing() {
     let project = Project::new(&format!("{TEAM}{ALLOW}agent_defaults: {{ max_iterations: 99 }}"));
-    let prompt = script((0..60).map(|line| project.append(&line.to_string())));
+    // The large results make the journal outgrow the limit, however its log is reused.
+    let step =
+        |line: u32| json!([project.append(&line.to_string()), call("test__big", json!({"bytes": 100_000 + line}))]);
+    let prompt = script((0..60).map(step));
     let mut limited = std::process::Command::new("sh");
     limited
         .args(["-c", "ulimit -f 800; exec \"$@\"", "sh", BINARY, "--state-dir"])

@@ -113,7 +113,16 @@ impl<'a> Past<'a> {
         };
         self.emit(EventKind::StepBegun { task, context_tokens: 900, window: 128_000 });
         let (usage, calls) = (Usage { input: 900, output: 40, ..Usage::default() }, ids.iter().map(call).collect());
-        self.emit(EventKind::Replied { task, text: Payload::default(), reasoning: None, extra: None, usage, calls });
+        self.emit(EventKind::Replied {
+            task,
+            text: Payload::default(),
+            reasoning: None,
+            extra: None,
+            usage,
+            calls,
+            model: None,
+            cut_off: false,
+        });
         ids
     }
 

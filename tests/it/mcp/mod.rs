@@ -42,7 +42,8 @@ fn script(text: &str) -> Value {
 }
 
 fn caller(task: u32) -> McpCaller {
-    let (agent, trace) = ("tester".into(), TraceParent { trace: TraceId([7; 16]), span: SpanId([1; 8]) });
+    let (agent, trace) =
+        ("tester".into(), TraceParent { trace: TraceId([7; 16]), span: SpanId([1; 8]), sampled: true });
     McpCaller {
         task: TaskId(task),
         call: CallId(task),

@@ -220,3 +220,33 @@ fn a_variable_that_is_not_supported_gets_a_warning_and_traces_go_on() {
         assert!(!sink.posted().is_empty(), "{variable:?}");
     }
 }
+
+#[tokio::test]
+async fn a_caller_that_does_not_sample_its_trace_gets_no_spans() {
+    let sink = Sink::start();
+    let project = traced(&sink, TEAM, &[]);
+    let (_running, url) = serve(&project, &["--no-auth"]);
+    let meta = json!({"traceparent": "00-4bf92f3577b34da6a3ce929d0e0e4736-00f067aa0ba902b7-00"});
+    let params = json!({"name": "test__echo", "arguments": {"text": "a"}, "_meta": meta});
+    Outsider::connect(&url, "none", NEW).await.send("tools/call", params).await.result().await;
+    project.ok(&["run", "hello"]);
+
+    let spans = wait_for("the spans", || Some(spans(&sink)).filter(|spans| spans.len() >= 2));
+    assert_eq!(edges(&spans), [" > invoke_agent lead", "invoke_agent lead > chat scripted"]);
+    assert_eq!(attribute(&spans[0], "gen_ai.conversation.id"), "t2");
+}
+
+#[test]
+fn a_chat_span_has_the_model_that_answered_and_why_it_stopped() {
+    let sink = Sink::start();
+    let work = script([calls(1, "test__echo"), json!({"text": "half", "finish": "length"}), json!("whole")]);
+    traced(&sink, &format!("{TEAM}monitoring:"), &[]).ok(&["run", "--agent", "worker", &work]);
+    let mut reasons = Vec::new();
+    for span in spans(&sink).iter().filter(|span| span["name"] == "chat scripted") {
+        assert_eq!(attribute(span, "gen_ai.response.model"), "scripted-1");
+        let mut all = span["attributes"].as_array().unwrap().iter();
+        let found = all.find(|attribute| attribute["key"] == "gen_ai.response.finish_reasons").unwrap();
+        reasons.push(found["value"]["arrayValue"]["values"][0]["stringValue"].clone());
+    }
+    assert_eq!(reasons, ["tool_call", "length", "stop"]);
+}

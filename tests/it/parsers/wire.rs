@@ -34,7 +34,10 @@ fn a_traceparent_is_read_exactly_when_the_standard_allows_it() {
                 && !is_zero(&parts[3])
                 && (&parts[1] != "00" || parts.get(4).is_none())
         });
-        let expected = allowed.map(|parts| format!("00-{}-{}-01", &parts[2], &parts[3]));
+        let expected = allowed.map(|parts| {
+            let flags = u8::from_str_radix(&parts[0][53..55], 16).unwrap();
+            format!("00-{}-{}-0{}", &parts[2], &parts[3], flags & 1)
+        });
         assert_eq!(TraceParent::parse(&text).map(|parent| parent.to_string()), expected);
     });
 }

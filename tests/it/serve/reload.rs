@@ -164,3 +164,41 @@ fn every_top_level_key_shows_up_as_a_change() {
         assert!(said.contains("change(s)"), "{key}: {said}");
     }
 }
+
+#[tokio::test]
+async fn an_open_gateway_call_is_withdrawn_when_its_token_or_its_tool_is_taken_away() {
+    let grant =
+        |more: &str| format!("serve: {{ tokens: {{ one: {{ token_env: ONE, mcp_servers: [test], {more} }} }} }}");
+    let project = with_tokens(&grant(""));
+    let (_running, url) = serve(&project, &[]);
+    for revoked in [grant("tools: [echo]"), String::new()] {
+        reload(&project, &grant(""));
+        let mut call = outside::Outsider::connect(&url, ONE, outside::NEW).await.start(project.append("a")).await;
+        call.progress("waits for the operator's approval").await;
+        reload(&project, &grant("tools: [append]"));
+        assert_eq!(project.list("inbox").len(), 1);
+        reload(&project, &revoked);
+        assert!(outside::error(&call.result().await).contains("taken away"));
+        project.await_inbox(0);
+    }
+    assert!(project.lines().is_empty());
+}
+
+#[test]
+fn a_change_to_a_secret_alone_is_listed_without_its_value() {
+    let sink = Sink::start();
+    let settings = |path| {
+        format!(
+            "serve: {{ read_only_token_env: VIEWER }}\nmonitoring: {{ webhooks: [{{ url: '{}/{path}' }}] }}",
+            sink.url
+        )
+    };
+    let project = project(&format!("{TEAM}{}", settings(ONE)));
+    project.write(".env", &format!("VIEWER=a-{ONE}\nUNUSED=1"));
+    let (_running, _) = serve(&project, &[]);
+    assert_eq!(reload(&project, &settings(TWO)).stdout, "Reloaded, with 1 change(s):\n~ monitoring\n");
+    project.write(".env", &format!("VIEWER=a-{TWO}\nUNUSED=2"));
+    assert_eq!(project.ok(&["reload"]).stdout, "Reloaded, with 1 change(s):\n~ variable VIEWER\n");
+    project.ok(&["reload"]).says("no definition has changed");
+    assert!(!project.ok(&["events", "--json"]).says("~ variable VIEWER").stdout.contains(TWO));
+}

@@ -174,7 +174,7 @@ pub fn stream_of(step: &Value, request_bytes: usize) -> String {
     let finish = step["finish"].as_str().unwrap_or(if calls.is_empty() { "stop" } else { "tool_calls" });
     let usage = json!({"prompt_tokens": request_bytes / 4, "completion_tokens": 10});
     let chunks = [
-        json!({"choices": [{"index": 0, "delta": {"role": "assistant", "content": step.as_str().or(step["text"].as_str()), "tool_calls": calls}}]}),
+        json!({"model": "scripted-1", "choices": [{"index": 0, "delta": {"role": "assistant", "content": step.as_str().or(step["text"].as_str()), "tool_calls": calls}}]}),
         json!({"choices": [{"index": 0, "delta": {}, "finish_reason": finish}], "usage": usage}),
     ];
     chunks.iter().map(|chunk| format!("data: {chunk}\n\n")).collect::<String>() + "data: [DONE]\n\n"

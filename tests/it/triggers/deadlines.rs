@@ -30,3 +30,23 @@ fn a_deadline_that_passed_without_an_engine_applies_when_one_starts_but_not_to_a
     project.await_task("t2", "state", "completed");
     assert_eq!(project.column("inbox", "kind"), ["unknown-outcome"]);
 }
+
+#[test]
+fn the_inbox_shows_the_deadline_with_and_without_an_engine() {
+    let project = project(
+        "agents: { a: { mcp_servers: [workspace], inbox_deadline_seconds: 86400 }, b: { mcp_servers: [workspace] } }",
+    );
+    for agent in ["a", "b"] {
+        project.exits(3, &["run", "--agent", agent, &script([write("a.txt", "x")])]);
+    }
+    let items = project.list("inbox");
+    let [raised, deadline] =
+        ["time", "deadline"].map(|key| items[0][key].as_str().unwrap().parse::<jiff::Timestamp>().unwrap());
+    assert_eq!((deadline.as_second() - raised.as_second(), &items[1]["deadline"]), (86_400, &Value::Null));
+    let shown = deadline.to_zoned_datetime(jiff::tz::TimeZone::system()).strftime("%F %T").to_string();
+    project.ok(&["inbox"]).says(&shown);
+
+    let mut console = crate::console::pty::Pty::spawn(&project.command(&[]), (100, 30));
+    console.sees("2 need you").press("a").sees(&format!("It is denied at {shown}."));
+    assert_eq!(project.list("inbox"), items);
+}

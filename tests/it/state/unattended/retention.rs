@@ -1,12 +1,16 @@
 //! Retention while serving.
 
 use flightdeck::{
-    journal::{Journal, JournalReader},
+    journal::{Journal, JournalReader, RetentionLimits},
     protocol::*,
 };
 
 use super::*;
 use crate::support::*;
+
+fn limits(max_age_days: Option<u32>, max_size_mb: Option<u32>) -> RetentionLimits {
+    RetentionLimits { max_age_days, max_size_mb, min_age: Default::default(), max_events: usize::MAX }
+}
 
 fn blobs(project: &Project) -> u32 {
     let journal = rusqlite::Connection::open(project.state.join("journal.db")).unwrap();
@@ -55,7 +59,7 @@ fn what_happens_after_a_plan_is_made_is_kept() {
     let project = Project::new(PRICED);
     let (path, text) = (project.state.join("journal.db"), "text ".repeat(6000));
     let drop_around = |run: u32, meanwhile: &[&str]| {
-        let plan = JournalReader::open(&path).unwrap().plan_retention(Some(1), None, Time::now()).unwrap();
+        let plan = JournalReader::open(&path).unwrap().plan_retention(&limits(Some(1), None), Time::now()).unwrap();
         assert_eq!(plan.runs, [TaskId(run)]);
         project.ok(meanwhile);
         let mut journal = Journal::open(&path).unwrap();
@@ -71,4 +75,56 @@ fn what_happens_after_a_plan_is_made_is_kept() {
     backdate(&project, 2);
     drop_around(2, &["fork", "t2"]);
     assert_eq!(project.column("runs", "id"), ["t2", "t3"]);
+}
+
+#[test]
+fn an_agent_whose_runs_were_all_dropped_stores_its_prompt_again() {
+    let instructions = "Be brief. ".repeat(3000);
+    let cluster = format!("agents: {{ rare: {{ instructions: {instructions} }}, other: {{}} }}");
+    let project = Project::new(&format!("{cluster}\nretention: {{ max_age_days: 1, min_age_seconds: 0 }}"));
+    let mut server = project.spawn(&["serve", "--listen", "127.0.0.1:0"]);
+    server.url();
+    project.ok(&["run", "--agent", "rare", "one"]);
+    backdate(&project, 2);
+    project.ok(&["run", "--agent", "other", "two"]);
+    wait_until("the prompt to go", || blobs(&project) == 0);
+    project.ok(&["run", "--agent", "rare", "three"]);
+    assert_eq!(blobs(&project), 1);
+    project.ok(&["export", "t3"]);
+}
+
+#[test]
+fn a_size_limit_drops_outdated_cluster_events_before_newer_runs() {
+    let project = Project::new(PRICED);
+    project.ok(&["run", "oldest"]);
+    let path = project.state.join("journal.db");
+    let mut journal = Journal::open(&path).unwrap();
+    for _ in 0..1000 {
+        let kind = EventKind::Warning { task: None, text: "notice ".repeat(280).into() };
+        journal.append(Event { seq: journal.last() + 1, at: Time::now(), run: None, trace: None, actor: None, kind });
+    }
+    journal.close().unwrap();
+    for prompt in ["kept", "newest"] {
+        project.ok(&["run", prompt]);
+    }
+    let (reader, size) = (JournalReader::open(&path).unwrap(), path.metadata().unwrap().len());
+    let limits = limits(None, Some((size / 1_000_000) as u32));
+    let plan = reader.plan_retention(&limits, Time::now()).unwrap();
+    assert_eq!((plan.runs, plan.is_partial), (vec![TaskId(1)], false));
+    assert!(reader.plan_retention(&RetentionLimits { max_events: 1, ..limits }, Time::now()).unwrap().is_partial);
+}
+
+#[test]
+fn the_file_shrinks_while_the_engine_goes_on() {
+    let project = Project::new(PRICED);
+    for letter in 'a'..='z' {
+        project.ok(&["run", &format!("{letter} ").repeat(50_000)]);
+    }
+    let size = || project.state.join("journal.db").metadata().unwrap().len();
+    assert!(size() > 2_500_000);
+    project.configure(&format!("{PRICED}retention: {{ max_size_mb: 1, min_age_seconds: 0 }}"));
+    let mut server = project.spawn(&["serve", "--listen", "127.0.0.1:0"]);
+    server.url();
+    wait_until("the file to shrink", || size() < 1_500_000);
+    project.ok(&["run", "more"]);
 }
