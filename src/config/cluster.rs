@@ -55,7 +55,9 @@ pub struct Cluster {
     pub on_terminal_lost: OnTerminalLost,
     /// The cluster file and every file that it loads.
     pub sources: Vec<PathBuf>,
-    /// The stamps that `sources` had when they were loaded.
+    /// Further files that would change the cluster if they were edited or made: its `.env`, and other tools' settings.
+    pub optional_sources: Vec<PathBuf>,
+    /// The stamps that all of those files had when they were loaded.
     pub stamps: Vec<Option<FileStamp>>,
     /// Each variable that its settings refer to, after the keys that lead to the setting.
     pub variables: BTreeSet<(Vec<String>, String)>,
@@ -259,6 +261,7 @@ impl Cluster {
             monitoring: file.monitoring,
             on_terminal_lost: file.on_terminal_lost,
             sources: [vec![canonical.clone()], imported.files].concat(),
+            optional_sources: [vec![folder.join(".env")], imported.settings_files].concat(),
             warnings: [warnings, imported.notes].concat(),
             file: canonical,
             ..Self::default()
@@ -301,7 +304,11 @@ impl Cluster {
 
     /// Comparing these with `stamps` is a quick way to tell that none of the files has changed.
     pub fn stamp_sources(&self) -> Vec<Option<FileStamp>> {
-        self.sources.iter().map(|path| path.metadata().ok().as_ref().map(FileStamp::from)).collect()
+        self.sources
+            .iter()
+            .chain(&self.optional_sources)
+            .map(|path| path.metadata().ok().as_ref().map(FileStamp::from))
+            .collect()
     }
 
     /// Whether a memory file is outside the cluster file's folder, is not Markdown, or is one of the `private_files`.

@@ -71,9 +71,11 @@ impl ToolCatalog {
             }
         }
         let config = &server.config;
+        let is_excluded_by_safe_name =
+            |name: &String| config.exclude_tools.contains(name) && seen.iter().any(|own| names::sanitize(own) == *name);
         let named =
             config.tool_timeouts.keys().chain(&config.exclude_tools).chain(config.include_tools.iter().flatten());
-        for unknown in named.filter(|name| !seen.contains(*name)) {
+        for unknown in named.filter(|name| !seen.contains(*name) && !is_excluded_by_safe_name(name)) {
             let known = entries.iter().filter_map(|(_, tool, _)| tool["name"].as_str());
             server.warn(&format!(
                 "its entry names a tool `{unknown}`, which it does not have; {}",
@@ -86,7 +88,8 @@ impl ToolCatalog {
         let offered = names::tool_names(&server.prefix, &labels);
         let wanted = |(tool, _): &(Arc<ToolDef>, CatalogEntryKind)| {
             (tool.read_only || !config.read_only)
-                && !config.exclude_tools.contains(&tool.name)
+                // Other tools deny `get.secret` under the name `get_secret`.
+                && !config.exclude_tools.iter().any(|name| *name == tool.name || *name == names::sanitize(&tool.name))
                 && config.include_tools.as_ref().is_none_or(|included| included.contains(&tool.name))
         };
         let defined = entries

@@ -24,7 +24,7 @@ pub fn tool_names(prefix: &str, tools: &[&str]) -> Vec<String> {
         .collect()
 }
 
-fn sanitize(name: &str) -> String {
+pub fn sanitize(name: &str) -> String {
     name.replace(|c: char| !c.is_ascii_alphanumeric() && c != '-', "_")
 }
 

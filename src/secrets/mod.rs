@@ -1,5 +1,6 @@
 //! Known secret values, and their redaction from text as it enters.
 
+mod connection_string;
 mod context;
 
 use std::{
@@ -11,6 +12,7 @@ use std::{
 
 use aho_corasick::{AhoCorasick, MatchKind};
 use base64::{Engine, prelude::BASE64_STANDARD};
+pub use connection_string::passwords_in;
 use serde_json::Value;
 
 /// Replaces a secret in redacted text.
@@ -28,6 +30,10 @@ pub fn is_secret_name(name: &str) -> bool {
     let name = name.to_ascii_lowercase();
     let words: Vec<&str> = name.split(|c: char| !c.is_ascii_alphanumeric()).collect();
     let names_a_place = words.last().is_some_and(|last| ["file", "path", "dir", "sock", "url", "env"].contains(last));
+    // `PWD` alone is the working folder.
+    if words.len() > 1 && words.last() == Some(&"pwd") {
+        return true;
+    }
     !names_a_place
         && words.iter().any(|word| WORDS.contains(word) || ENDINGS.iter().any(|ending| word.ends_with(ending)))
 }
@@ -181,23 +187,33 @@ impl Secrets {
         }
     }
 
-    /// Registers the password in a URL, and the values of parameters that are named like credentials.
+    /// Registers the password in a URL or another connection string, and a URL's parameters that are named like credentials.
     pub fn register_from_url(&self, text: &str) {
-        let Ok(url) = url::Url::parse(text) else { return };
+        let url = url::Url::parse(text).ok();
+        if url.as_ref().is_none_or(|url| url.password().is_none()) {
+            for password in passwords_in(text) {
+                self.register_password(password, text.matches(password).count() > 1);
+            }
+        }
+        let Some(url) = url else { return };
         if let Some(password) = url.password() {
-            // Hiding it everywhere would hide the user, the host or the database too, and so give it away.
             let is_also_a_name =
                 [url.username(), url.host_str().unwrap_or_default(), url.path().trim_matches('/')].contains(&password);
             for spelling in [password, &percent_encoding::percent_decode_str(password).decode_utf8_lossy()] {
-                if is_also_a_name && password.len() < 2 * MIN_SECRET_BYTES {
-                    self.register_as_password(spelling);
-                } else {
-                    self.register(spelling);
-                }
+                self.register_password(spelling, is_also_a_name);
             }
         }
         for (_, value) in url.query_pairs().filter(|(name, _)| is_secret_name(name)) {
             self.register(&value);
+        }
+    }
+
+    /// Hiding it everywhere would hide a user, host or database of the same name too, and so give it away.
+    fn register_password(&self, password: &str, is_also_a_name: bool) {
+        if is_also_a_name && password.len() < 2 * MIN_SECRET_BYTES {
+            self.register_as_password(password);
+        } else {
+            self.register(password);
         }
     }
 

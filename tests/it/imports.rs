@@ -107,3 +107,30 @@ fn imported_limits_on_tools_and_scopes_are_kept() {
     assert_eq!(load(json!({"command": "x", "tools": ["echo"]})).include_tools.unwrap(), ["echo"]);
     assert_eq!(load(json!({"command": "x", "tools": ["*"]})).include_tools, None);
 }
+
+#[test]
+fn a_password_is_hidden_in_every_common_kind_of_connection_string() {
+    const PASSWORD: &str = "Zr6madeupOOO444";
+    for entry in [
+        json!({"env": {"DATABASE_URL": format!("mongodb://u:{PASSWORD}@h1:27017,h2:27017/x")}}),
+        json!({"env": {"DB_CONNECTION_STRING": format!("Server=db;User Id=sa;Password={PASSWORD};")}}),
+        json!({"env": {"MYSQL_PWD": PASSWORD}}),
+        json!({"args": [format!("root:{PASSWORD}@tcp(db:3306)/x")]}),
+        json!({"args": [format!("postgresql://u:{PASSWORD}#1@db/x")]}),
+        json!({"args": ["-p", PASSWORD]}),
+    ] {
+        let project = importing(".mcp.json", json!({"command": "db", "env": entry["env"], "args": entry["args"]}));
+        project.ok(&["run", &script([call("workspace__read_file", json!({"path": ".mcp.json"}))])]);
+        let read = project.model.last_asked_by("lead").results().remove(0);
+        assert!(read.contains("[flightdeck:redacted]") && !read.contains(PASSWORD), "{read}");
+    }
+}
+
+#[test]
+fn a_deny_rule_that_another_tool_gains_while_serving_needs_a_reload() {
+    let project = importing(".mcp.json", server());
+    let _serving = project.spawn(&["serve"]);
+    wait_until("the engine", || project.state.join("control.json").exists());
+    project.write(".claude/settings.local.json", r#"{"permissions": {"deny": ["mcp__s__append"]}}"#);
+    project.exits(1, &["run", "hello"]).says("flightdeck reload").says("exclude_tools");
+}

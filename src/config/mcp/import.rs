@@ -27,6 +27,8 @@ const MAX_KEYS_NAMED: usize = 30;
 pub(in crate::config) struct ImportedLists {
     /// The files that were read.
     pub files: Vec<PathBuf>,
+    /// The settings of other tools that may restrict their servers.
+    pub settings_files: Vec<PathBuf>,
     /// What they hold that is not used.
     pub notes: Vec<String>,
 }
@@ -159,7 +161,7 @@ fn read_server_list(
     text: &str,
     cluster: &Path,
     expander: &EnvExpander,
-    ImportedLists { files: sources, notes }: &mut ImportedLists,
+    ImportedLists { files: sources, settings_files, notes }: &mut ImportedLists,
 ) -> Result<Vec<(String, ServerConfig)>, Diagnostic> {
     let invalid = |position, cause, hint: &str| Diagnostic { file: path.into(), position, cause, hint: hint.into() };
     let is_toml = path.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("toml"));
@@ -204,6 +206,7 @@ fn read_server_list(
         || (!is_translated && path.ends_with("settings.json") && root.get("mcpServers").is_some())
         || entries().any(|(_, entry)| entry.get("httpUrl").is_some() || entry.get("trust").is_some());
     let restrictions = ImportRestrictions::load(path, &root, project);
+    settings_files.extend(restrictions.files.iter().cloned());
     let import = |(name, entry): (&String, &Value)| {
         let server = if name == WORKSPACE { format!("{WORKSPACE}-imported") } else { name.clone() };
         let file = ServerListFile { root: &root, project, gemini, is_translated, expander, server: &server };

@@ -17,7 +17,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{EnvExpander, NonZeroSeconds, SettingError, expand_home};
-use crate::secrets::{Secrets, is_secret_name};
+use crate::secrets::{Secrets, is_secret_name, passwords_in};
 
 /// The name of the bundled server.
 pub const WORKSPACE: &str = "workspace";
@@ -140,7 +140,9 @@ impl ServerConfig {
         let mut expand_one = |keys: &[&str], named: &str, setting: &mut String| {
             let written = setting.clone();
             expand(keys, setting);
-            if let Some(password) = password_in(named, setting) {
+            let in_connection_string =
+                || Some(passwords_in(setting).into_iter().find(|it| !it.contains("${"))?.to_owned());
+            if let Some(password) = password_in(named, setting).or_else(in_connection_string) {
                 // A URL may follow a flag, as in `--database=URL`.
                 let url = setting.split_once('=').map(|(_, url)| url).filter(|url| url.contains("://"));
                 let url = url.unwrap_or(setting);
@@ -165,10 +167,14 @@ impl ServerConfig {
         for (key, setting) in [("command", &mut self.command), ("url", &mut self.url), ("cwd", &mut cwd)] {
             expand_one(&[key], "", setting);
         }
-        let mut flag = String::new();
+        let (mut flag, mut follows_short_p) = (String::new(), false);
         for (index, argument) in self.args.iter_mut().enumerate() {
             expand_one(&["args", &index.to_string()], if argument.starts_with('-') { "" } else { &flag }, argument);
             flag = flag_name(argument).to_owned();
+            if follows_short_p && looks_generated(argument) {
+                secrets.register(argument);
+            }
+            follows_short_p = argument == "-p";
         }
         for (key, settings) in [("env", &mut self.env), ("headers", &mut self.headers)] {
             for (name, setting) in settings {
@@ -233,6 +239,14 @@ impl ServerConfig {
             Ok(())
         }
     }
+}
+
+/// `-p` may give a password, a port or a package. Only a password mixes capitals, small letters and digits.
+fn looks_generated(value: &str) -> bool {
+    [char::is_ascii_uppercase, char::is_ascii_lowercase, char::is_ascii_digit]
+        .iter()
+        .all(|is| value.chars().any(|c| is(&c)))
+        && !value.contains('/')
 }
 
 /// The argument, if it is a flag whose value is the next one; otherwise nothing.

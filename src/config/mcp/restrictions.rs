@@ -23,6 +23,8 @@ pub(super) struct ImportRestrictions {
     settings: Vec<(PathBuf, Value)>,
     /// Why one of the files cannot be read. It may hold a restriction, so no server of the list starts.
     unreadable: Option<String>,
+    /// Where settings were looked for, whether or not there were any.
+    pub files: Vec<PathBuf>,
 }
 
 impl ImportRestrictions {
@@ -50,7 +52,7 @@ impl ImportRestrictions {
                 }
             }
         }
-        restrictions
+        Self { files, ..restrictions }
     }
 
     fn add(&mut self, file: &Path, settings: Value, project: &Path) {

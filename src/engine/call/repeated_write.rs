@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use crate::{
-    engine::{Result, context::Context},
+    engine::{Result, context::Context, ingress::gateway::note_unacknowledged},
     executor::Executor,
     gate::{bundled_tool, call_fingerprint},
     protocol::*,
@@ -15,9 +15,10 @@ pub fn repeated_write(cx: &mut Context, executor: &Executor, id: CallId, schema:
     let (task, root) = (&state.tasks[&call.task], state.own_workspace(call.task));
     // Each earlier write of this tool, with whether it is one that the gateway caller did not hear of.
     let mut earlier = Vec::new();
-    // A write that the operator chose not to run again may still have taken effect.
+    // The first attempt may have taken effect, even if the operator chose not to try again or the second attempt failed.
     let skipped = state.runs[&task.run].unknown_outcomes.iter().map(|id| &state.calls[id]);
-    let skipped = skipped.filter(|other| other.state() == CallState::Denied);
+    let skipped =
+        skipped.filter(|other| matches!(other.state(), CallState::Denied | CallState::Error | CallState::Canceled));
     for other in state.unknowns.iter().map(|id| &state.calls[id]).chain(skipped) {
         // The same path means another file under another root.
         if is_same_tool(&other.tool, &call.tool)
@@ -29,8 +30,16 @@ pub fn repeated_write(cx: &mut Context, executor: &Executor, id: CallId, schema:
         }
     }
     if task.is_gateway_call() {
-        let own = state.unacknowledged.values().filter(|write| write.caller == task.agent && write.tool == call.tool);
+        let unacknowledged = state.unacknowledged.values();
+        let own = unacknowledged.filter(|write| write.caller == task.agent && is_same_tool(&write.tool, &call.tool));
         earlier.extend(own.map(|write| (write.call, &write.arguments, true)));
+        // Some clients time out and send a call again without saying that they have given up on the first.
+        let own = state.tasks.values().filter(|other| other.agent == task.agent && other.is_gateway_call());
+        for other in own.flat_map(|other| &other.open.running).map(|id| &state.calls[id]) {
+            if other.writes && other.id != id && is_same_tool(&other.tool, &call.tool) {
+                earlier.push((other.id, other.proposed.as_ref().unwrap_or(&other.arguments), true));
+            }
+        }
     }
     if earlier.is_empty() {
         return Ok(None);
@@ -54,6 +63,11 @@ pub fn repeated_write(cx: &mut Context, executor: &Executor, id: CallId, schema:
             cx.record(None, EventKind::WriteAcknowledged { call });
         }
         return Ok(None);
+    }
+    for (other, is_unacknowledged) in &repeated {
+        if *is_unacknowledged && let Some(task) = cx.state.calls.get(other).map(|other| other.task) {
+            note_unacknowledged(cx, task);
+        }
     }
     Ok(repeated.first().map(|(other, is_unacknowledged)| {
         let fate = if *is_unacknowledged {

@@ -170,7 +170,7 @@ pub fn answer_tools(cx: &Context, backends: &Backends, caller: &str, responder: 
 }
 
 /// Records that a caller has gone without the result of its write, and may send it again.
-fn note_unacknowledged(cx: &mut Context, id: TaskId) {
+pub fn note_unacknowledged(cx: &mut Context, id: TaskId) {
     let task = &cx.state.tasks[&id];
     let Some(call) = sole_call(&cx.state, task) else { return };
     if call.writes && !cx.state.unacknowledged.contains_key(&call.id) {

@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use crate::{
     config::{Agent, Cluster, RuleInput, WORKSPACE},
-    gate::{bundled_tool, restore_tool},
+    gate::{bundled_tool, may_use, restore_tool},
     protocol::{Action, summary_line},
     workspace::tool_schemas,
 };
@@ -57,6 +57,9 @@ fn team(cluster: &Cluster, agent: &Agent) -> String {
             _ => writeln!(team),
         };
         let _ = writeln!(team, "  {}", abilities(cluster, agent, member));
+    }
+    if !team.is_empty() && agent.mcp_servers.is_empty() {
+        team += "\nYou cannot read files or run commands yourself. Give that work to a sub-agent, and do not ask the user for it.";
     }
     team
 }
@@ -114,8 +117,7 @@ fn workspace_tools(cluster: &Cluster, supervisor: &Agent, member: &Agent) -> Vec
         let is_denied = (cluster.policy.iter()).any(|matcher| {
             matcher.rule.action == Action::Deny && matcher.rule.args.is_empty() && matcher.matches(&call)
         });
-        let is_given = member.tools.matches(&tool) || member.tools.matches(short);
-        if is_given && !is_denied && !member.deny_tools.matches(&tool) && !member.deny_tools.matches(short) {
+        if may_use(member, &tool, short) && !is_denied {
             tools.push(short.to_owned());
         }
     }

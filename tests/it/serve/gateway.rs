@@ -228,6 +228,23 @@ async fn a_write_whose_caller_left_is_remembered_across_a_restart() {
     assert_eq!(project.lines(), ["a"]);
 }
 
+#[tokio::test(flavor = "multi_thread")]
+async fn a_write_that_is_sent_again_while_the_first_is_running_needs_a_person() {
+    let project = with_guest("policy: [{ tool: '*', action: allow }]");
+    let (_running, url) = serve(&project, &[]);
+    let write =
+        call("test__append_and_wait", json!({"path": project.path("log"), "line": "a", "until": project.path("go")}));
+    let guest = Outsider::connect(&url, GUEST, NEW).await;
+    let _first = guest.start(write.clone()).await;
+    wait_until("the write", || project.lines() == ["a"]);
+    let mut second = guest.start(write.clone()).await;
+    second.progress("c2 waits").await;
+    project.write("go", "");
+    project.await_task("t1", "state", "completed");
+    guest.start(write).await.progress("c3 waits").await;
+    assert_eq!(project.lines(), ["a"]);
+}
+
 /// Each start of the server adds its process id to the log.
 fn with_own_servers(limits: &str) -> Project {
     project(&format!(

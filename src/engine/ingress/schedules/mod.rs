@@ -6,7 +6,7 @@
 #[cfg(test)]
 mod tests;
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, time::Duration};
 
 use crate::{
     config::{Cluster, NamedSchedule, Overlap, suggest},
@@ -15,6 +15,9 @@ use crate::{
     secrets::Secrets,
     state::State,
 };
+
+/// A clock that goes back by more than this was wrong before. After a smaller step, no firing is repeated.
+const CLOCK_CORRECTION: Duration = Duration::from_secs(3 * 60 * 60);
 
 /// The state that each of the cluster's schedules has, or gets when an engine first sees it.
 pub fn schedule_states(
@@ -87,6 +90,14 @@ pub fn fire_due(cx: &mut Context, now: Time) -> Option<Time> {
     let cluster = cx.cluster.clone();
     for named in cluster.schedules() {
         let Some(mut state) = cx.state.schedules.get(&named.name).cloned() else { continue };
+        let later = Time(now.0 + CLOCK_CORRECTION.as_micros() as i64);
+        if let Some(latest) = named.schedule.timing.next_after(later, later)
+            && state.next.is_some_and(|next| next > latest)
+        {
+            cx.warn_cluster(&format!("The clock has gone back, so the schedule {} starts afresh.", named.name));
+            state.next = named.schedule.timing.next_after(now, now);
+            update(cx, named.name.clone(), state.clone());
+        }
         let Some(due) = state.next.filter(|due| *due <= now) else { continue };
         let blocker = blocking_run(cx, &named, &state);
         if let Some(run) = blocker {

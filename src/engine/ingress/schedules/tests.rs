@@ -167,3 +167,15 @@ fn a_pause_follows_its_schedule_through_edits_and_is_not_caught_up() {
     assert_eq!(fire_due(&mut *cx, Time(3 * HOUR)), Some(Time(3 * HOUR + MINUTE)));
     assert!(cx.state.runs.is_empty());
 }
+
+#[test]
+fn a_schedule_goes_on_after_a_clock_that_was_far_ahead_is_corrected() {
+    let now = time("2027-01-02T10:00:30Z");
+    for entry in ["{ cron: '* * * * *', prompt: go }", "{ every_seconds: 60, prompt: go }"] {
+        let mut cx = with_schedules(entry, now);
+        fire_due(&mut *cx, Time(now.0 + HOUR));
+        assert!(fire_due(&mut *cx, now).unwrap().0 > now.0 + HOUR, "a small step back repeats nothing");
+        fire_due(&mut *cx, Time(now.0 + 720 * HOUR));
+        assert!(fire_due(&mut *cx, now).unwrap().0 <= now.0 + MINUTE);
+    }
+}
