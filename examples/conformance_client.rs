@@ -75,7 +75,7 @@ async fn use_tools(host: &McpHost, context: &Value) -> anyhow::Result<()> {
             Some(arguments) => arguments.clone(),
             None => tool.schema["properties"].as_object().into_iter().flatten().map(sample).collect(),
         };
-        let trace = TraceParent { trace: TraceId([1; 16]), span: SpanId([1; 8]) };
+        let trace = TraceParent { trace: TraceId([1; 16]), span: SpanId([1; 8]), sampled: true };
         let caller = McpCaller {
             task: TaskId(1),
             call: CallId(number),

@@ -10,6 +10,8 @@ mod durability;
 mod fleet;
 mod fleet_access;
 mod fleet_faults;
+#[cfg(target_os = "linux")]
+mod full_disk;
 mod gateway;
 mod mcp_conformance;
 mod mcp_database;

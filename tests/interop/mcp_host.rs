@@ -24,7 +24,8 @@ pub async fn call(host: &McpHost, task: u32, tool: &str, arguments: Value) -> St
     let tools = host.tools("s").await.unwrap();
     let tool =
         tools.iter().find(|known| known.name == tool).unwrap_or_else(|| panic!("no {tool}: {:?}", host.status()));
-    let (agent, trace) = ("tester".into(), TraceParent { trace: TraceId([7; 16]), span: SpanId([1; 8]) });
+    let (agent, trace) =
+        ("tester".into(), TraceParent { trace: TraceId([7; 16]), span: SpanId([1; 8]), sampled: true });
     let caller = McpCaller {
         task: TaskId(task),
         call: CallId(1),
