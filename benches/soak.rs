@@ -89,7 +89,7 @@ async fn main() -> ExitCode {
     let (mut running, url) = serve(&project, &stand_ins);
     let site = Arc::new(callers::Site { url, webhook: stand_ins.webhook(), state: project.state.clone() });
     let mut operator = operator::Operator::join(&project.state, random.fork()).await;
-    let gauge = Gauge { pid: running.pid().as_raw_pid(), folder: project.dir.clone() };
+    let gauge = Gauge { pid: running.pid().as_raw_pid(), folder: project.dir.clone(), state: project.state.clone() };
 
     let (began, mut samples, mut jobs, mut faults) = (Instant::now(), Vec::new(), JoinSet::new(), Vec::new());
     let mut weather = random.fork();
@@ -118,6 +118,7 @@ async fn main() -> ExitCode {
     }
     let used = gauge.cpu_seconds() / began.elapsed().as_secs_f64();
 
+    faults.extend(operator.end_schedule().await.err());
     faults.extend(operator.see_it_through().await.err());
     let waiting = tokio::time::timeout(PATIENCE, async {
         while !jobs.is_empty() {

@@ -24,6 +24,8 @@ agents:
   undone: { on_failure: rollback }
   loner: { mcp_servers: [own, old] }
   fixed: { flow: flow.yaml }
+  timer:
+    on: [{ every_seconds: 2, prompt: Tick. }]
   partner:
     a2a: { url: "http://${ADDRESS}/agents/plain", headers: { Authorization: "Bearer ${FLIGHTDECK_TOKEN}" } }
 policy:
@@ -34,6 +36,7 @@ serve:
   agents: [plain, fixed]
   a2a: { allow_private: true }
   limits: { session_idle_seconds: 1 }
+retention: { max_size_mb: 5, min_age_seconds: 20 }
 monitoring:
   webhooks: [{ url: "${STAND_IN}/hook", on: [alert, inbox, run-end] }]
   traces: { endpoint: "${STAND_IN}" }

@@ -1,6 +1,9 @@
-//! What the engine's process holds, read from `/proc`, and whether that has grown.
+//! What the engine's process holds, read from `/proc`, what its state folder holds, and whether those have grown.
 
-use std::{fmt, fs, path::PathBuf};
+use std::{
+    fmt, fs,
+    path::{Path, PathBuf},
+};
 
 /// Over the whole soak.
 pub const SAMPLES: u32 = 300;
@@ -9,6 +12,7 @@ pub struct Gauge {
     pub pid: i32,
     /// Where its servers and commands run, by which one is known even if it has lost its parent.
     pub folder: PathBuf,
+    pub state: PathBuf,
 }
 
 #[derive(Clone, Copy)]
@@ -19,6 +23,16 @@ pub struct Sample {
     files: u64,
     threads: u64,
     pub children: u64,
+    /// Without the logs, which level off only when a week of them is kept.
+    state_kb: u64,
+    logs_kb: u64,
+}
+
+fn size_kb(path: &Path) -> u64 {
+    match fs::read_dir(path) {
+        Ok(entries) => entries.flatten().map(|entry| size_kb(&entry.path())).sum(),
+        Err(_) => path.symlink_metadata().map_or(0, |file| file.len() / 1000),
+    }
 }
 
 /// The fields of `/proc/PID/stat` after the name, from the state on.
@@ -47,7 +61,10 @@ impl Gauge {
     pub fn sample(&self) -> Sample {
         let status = fs::read_to_string(format!("/proc/{}/status", self.pid)).unwrap();
         let field = |name: &str| status.split(name).nth(1).unwrap().split_whitespace().next().unwrap().parse().unwrap();
+        let logs_kb = size_kb(&self.state.join("logs"));
         Sample {
+            state_kb: size_kb(&self.state) - logs_kb,
+            logs_kb,
             resident_kb: field("VmRSS:"),
             heap_kb: field("RssAnon:"),
             files: fs::read_dir(format!("/proc/{}/fd", self.pid)).unwrap().count() as u64,
@@ -58,7 +75,7 @@ impl Gauge {
 }
 
 impl Sample {
-    pub const TITLES: &str = "resident MB  heap MB  files  threads  children";
+    pub const TITLES: &str = "resident MB  heap MB  files  threads  children  state MB  logs MB";
 
     pub fn median(samples: &[Self]) -> Self {
         let of = |part: fn(&Self) -> u64| {
@@ -72,14 +89,21 @@ impl Sample {
             files: of(|sample| sample.files),
             threads: of(|sample| sample.threads),
             children: of(|sample| sample.children),
+            state_kb: of(|sample| sample.state_kb),
+            logs_kb: of(|sample| sample.logs_kb),
         }
     }
 }
 
 impl fmt::Display for Sample {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        let [resident, heap] = [self.resident_kb, self.heap_kb].map(|kb| kb as f64 / 1000.0);
-        write!(f, "{resident:11.1} {heap:8.1} {:6} {:8} {:9}", self.files, self.threads, self.children)
+        let [resident, heap, state, logs] =
+            [self.resident_kb, self.heap_kb, self.state_kb, self.logs_kb].map(|kb| kb as f64 / 1000.0);
+        write!(
+            f,
+            "{resident:11.1} {heap:8.1} {:6} {:8} {:9} {state:9.1} {logs:8.1}",
+            self.files, self.threads, self.children
+        )
     }
 }
 
@@ -90,6 +114,7 @@ pub fn growth(samples: &[Sample]) -> Vec<String> {
     let (before, after) = (Sample::median(&samples[third..2 * third]), Sample::median(&samples[2 * third..]));
     let parts = [
         ("the heap, in kB,", before.heap_kb, after.heap_kb, 2000),
+        ("the state folder, in kB,", before.state_kb, after.state_kb, 0),
         ("open files", before.files, after.files, 8),
         ("threads", before.threads, after.threads, 3),
         ("child processes", before.children, after.children, 4),

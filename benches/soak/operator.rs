@@ -42,7 +42,12 @@ impl Operator {
     async fn catch_up(&mut self) {
         let seq = self.client.overview().await.unwrap().seq;
         while self.follower.seq() < seq {
-            self.follower.next().await.unwrap().events.iter().for_each(|event| self.state.apply(event).unwrap());
+            for event in self.follower.next().await.unwrap().events {
+                self.state.apply(&event).unwrap();
+                if matches!(event.kind, EventKind::ScheduleFired { .. }) {
+                    count("firings of a schedule");
+                }
+            }
         }
         let ended: Vec<RunId> = self.state.runs.iter().filter(|(_, run)| !run.is_open()).map(|(id, _)| *id).collect();
         for run in ended {
@@ -110,6 +115,18 @@ impl Operator {
             _ => return,
         };
         self.submit(what, command).await;
+    }
+
+    /// Pauses the schedule, so that the work can end. It must have fired, and retention must have dropped the first run.
+    pub async fn end_schedule(&self) -> Result<(), String> {
+        self.client.submit(Command::PauseSchedule { name: "timer".into(), paused: true }).await.unwrap();
+        if self.state.schedules["timer"].last_run.is_none() {
+            Err("the schedule never fired".into())
+        } else if self.client.run_of(TaskId(1)).await.is_ok() {
+            Err("retention has not dropped the first run; a longer soak gives it more to drop".into())
+        } else {
+            Ok(())
+        }
     }
 
     /// Whatever is at rest must be waiting on the inbox. Denying all of that must then end every run.
