@@ -50,6 +50,7 @@ pub enum Input {
         cause: String,
     },
     Fleet(crate::fleet::FleetEvent),
+    SendToWorker(WorkerId, Box<crate::fleet::wire::ToWorker>),
     Copies(super::task::copies::CopyEvent),
     FileChanged(String),
     Announced {

@@ -19,6 +19,7 @@ use crate::{
     protocol::TaskId,
     secrets::Secrets,
     skills::{AgentSkills, SkillDirs, SkillLibrary},
+    state::{Call, State},
     workspace::{CallInspection, ChangePreview, ProtectedPaths, Workspace, copies::CopyStore},
 };
 pub use execute::*;
@@ -70,12 +71,23 @@ impl PreviewJob {
 impl Executor {
     /// Starts nothing.
     pub fn new(cluster: Arc<Cluster>, folder: &StateFolder, secrets: &Secrets) -> Self {
+        // A bad value fails the first task that needs a copy.
+        let copies = CopyStore::new(folder.path(), CopyStore::requested_mechanism().unwrap_or_default());
+        Self::with_copies(cluster, folder, secrets, copies)
+    }
+
+    /// The same, with private copies apart from an engine's.
+    pub fn for_worker(cluster: Arc<Cluster>, folder: &StateFolder, secrets: &Secrets) -> Self {
+        let copies = CopyStore::for_worker(folder.path(), CopyStore::requested_mechanism().unwrap_or_default());
+        Self::with_copies(cluster, folder, secrets, copies)
+    }
+
+    fn with_copies(cluster: Arc<Cluster>, folder: &StateFolder, secrets: &Secrets, copies: CopyStore) -> Self {
         let mut executor = Self {
             models: Models::new(&cluster.models_in_own_currency(), secrets.clone()),
             host: McpHost::new(&cluster.servers, secrets.clone()),
             workspace: None,
-            // A bad value fails the first task that needs a copy.
-            copies: Arc::new(CopyStore::new(folder.path(), CopyStore::requested_mechanism().unwrap_or_default())),
+            copies: Arc::new(copies),
             workspace_settings: None,
             skills: None,
             cluster,
@@ -141,6 +153,14 @@ impl Executor {
 
     pub fn skill_offer(&self, agent: &Agent) -> Option<AgentSkills> {
         Some(self.skills.as_ref()?.0.for_agent(agent))
+    }
+
+    /// The root of a workspace call: the private copy that it works in, or its run's own workspace, if there is either.
+    pub fn root_for(&self, state: &State, call: &Call) -> Option<PathBuf> {
+        match state.copy_for(call) {
+            Some(owner) => Some(self.copies.folder_of(owner)),
+            None => state.own_workspace(call.task).map(Into::into),
+        }
     }
 
     /// What policy should see of a call of the bundled server. `root` is its run's own workspace.

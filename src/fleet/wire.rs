@@ -12,12 +12,15 @@ use crate::{
     gate::ToolLists,
     mcp::McpCaller,
     protocol::{driver::*, *},
-    workspace::{CallGrant, CallInspection, ChangePreview},
+    workspace::{
+        CallGrant, CallInspection, ChangePreview,
+        copies::{MirrorPatch, SyncReply, SyncRequest},
+    },
 };
 
 /// An engine works only with workers and control socket clients of its own version.
 /// Within a release, raise the last number whenever a message of either changes.
-pub const VERSION: &str = concat!(env!("CARGO_PKG_VERSION"), "+3");
+pub const VERSION: &str = concat!(env!("CARGO_PKG_VERSION"), "+4");
 
 /// One start of an engine.
 pub type EngineSessionId = u64;
@@ -92,6 +95,9 @@ pub enum ToWorker {
         root: Option<PathBuf>,
         calls: Vec<PreflightCall>,
     },
+    /// Makes the worker's mirror of a private copy hold a snapshot.
+    SyncCopy(SyncRequest),
+    RemoveCopy(TaskId),
     /// Sent once the call's start is committed.
     Run(Box<GrantedCall>),
     Abort(CallId),
@@ -107,6 +113,8 @@ pub enum ToWorker {
 #[derive(Serialize, Deserialize)]
 pub struct PreflightCall {
     pub call: CallId,
+    /// The owner of the private copy that it works in.
+    pub copy: Option<TaskId>,
     pub tool: Text,
     #[serde(deserialize_with = "deserialize_nested")]
     pub arguments: Value,
@@ -116,13 +124,15 @@ pub struct PreflightCall {
 pub struct GrantedCall {
     pub tool: Text,
     pub writes: bool,
+    /// The owner of the private copy that it works in.
+    pub copy: Option<TaskId>,
     #[serde(deserialize_with = "deserialize_nested")]
     pub arguments: Map<String, Value>,
     pub grant: CallGrant,
     pub caller: McpCaller,
 }
 
-/// The worker redacts all text in these before it sends them.
+/// The worker redacts all text in these before it sends them. It sends no patch that would give away a secret.
 #[derive(Serialize, Deserialize)]
 pub enum FromWorker {
     /// The agents that it would run, as it has them defined.
@@ -158,6 +168,16 @@ pub enum FromWorker {
         call: CallId,
         #[serde(deserialize_with = "deserialize_nested")]
         outcome: CallOutcome,
+    },
+    CopySynced {
+        owner: TaskId,
+        reply: Result<SyncReply, String>,
+    },
+    /// Sent before the call's outcome.
+    CopyChanged {
+        owner: TaskId,
+        call: CallId,
+        patch: MirrorPatch,
     },
     LateResult(LateResult),
     ToolsChanged(Text),

@@ -5,7 +5,7 @@ use serde_json::json;
 use super::{Gate, PolicyMatch, ToolKind, bundled_tool, denial};
 use crate::{
     protocol::*,
-    sandbox::can_enforce_read_only,
+    sandbox::{can_confine, supports_mount_masks},
     shell::SHELL_TOOL,
     state::{Call, State},
 };
@@ -22,7 +22,12 @@ impl Gate {
         matches!(tool, ToolKind::Mcp(tool) if !tool.open_world)
             && bundled_tool(&call.tool).is_some()
             && state.copy_for(call).is_some()
-            && (&*call.tool != SHELL_TOOL || can_enforce_read_only())
+            && (&*call.tool != SHELL_TOOL || self.can_confine_command(state, call))
+    }
+
+    /// Only a mount can keep a command from a file that a rule hides.
+    fn can_confine_command(&self, state: &State, call: &Call) -> bool {
+        can_confine() && (supports_mount_masks() || self.search_rules(state, call).is_none())
     }
 
     /// Rules see the changed files as the argument `path`.

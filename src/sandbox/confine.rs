@@ -3,7 +3,6 @@
 use std::{
     ffi::OsString,
     fs, io,
-    os::unix::fs::PermissionsExt,
     path::{Path, PathBuf},
     process::Stdio,
     sync::Arc,
@@ -58,6 +57,8 @@ pub struct SandboxPolicy {
     pub loopback: Option<Arc<Loopback>>,
     /// It may read the user's compilers and their downloaded packages.
     pub uses_toolchains: bool,
+    /// It cannot read Git's history, so those tools are told not to try.
+    pub hides_history: bool,
     /// Where those tools keep what should outlast this program.
     pub package_cache: Option<PathBuf>,
     pub limits: Option<ResourceLimits>,
@@ -68,7 +69,17 @@ pub struct SandboxPolicy {
 
 /// Whether a program with nothing writable can have no effect: not on a file's mode or time, nor on another process.
 pub fn can_enforce_read_only() -> bool {
-    platform::check(&NetworkAccess::None).is_ok() && platform::confines_signals() && supports_mount_masks()
+    can_confine() && platform::confines_signals() && supports_mount_masks()
+}
+
+/// Whether a program can be kept to some folders, and off the network.
+pub fn can_confine() -> bool {
+    platform::check(&NetworkAccess::None).is_ok()
+}
+
+/// Whether it can, but with no mounts to make exceptions within those folders.
+pub fn confines_without_namespaces() -> bool {
+    can_confine() && !supports_mount_masks()
 }
 
 /// Where the links to well-known compilers in a folder on `PATH` lead, as with `~/bin/go`.
@@ -118,8 +129,7 @@ impl SandboxPolicy {
         check: Option<FileCheck>,
     ) -> io::Result<SandboxedProcess> {
         self.check().map_err(io::Error::other)?;
-        let scratch =
-            tempfile::Builder::new().prefix("flightdeck-").permissions(fs::Permissions::from_mode(0o700)).tempdir()?;
+        let scratch = super::scratch_folder()?;
         let temporary = scratch.path().canonicalize()?.join("tmp");
         fs::create_dir(&temporary)?;
         let mut policy = self.clone();

@@ -15,6 +15,11 @@ pub enum FileCall {
         from: PathBuf,
         to: PathBuf,
     },
+    /// Changes a file's mode, owner or times. It is reported only where there are no mounts to prevent that.
+    SetAttributes {
+        path: PathBuf,
+        follows_link: bool,
+    },
     /// The program may use files without our knowing which.
     Unknown,
 }

@@ -45,7 +45,28 @@ pub fn prepare_package_cache(cache: &Path) -> io::Result<()> {
         fs::create_dir(cache.join("cargo"))?;
         fs::write(cache.join("cargo/config.toml"), settings)?;
     }
+    if let Some(Ok(url)) = maven_repository().map(url::Url::from_directory_path) {
+        fs::create_dir(cache.join(".m2"))?;
+        fs::write(cache.join(".m2/settings.xml"), maven_settings(url.as_str()))?;
+    }
     Ok(())
+}
+
+fn maven_repository() -> Option<PathBuf> {
+    Some(env::home_dir()?.join(".m2/repository")).filter(|folder| folder.is_dir())
+}
+
+/// Before 3.9, Maven cannot layer one local repository over another, so it gets the user's as its first remote one.
+fn maven_settings(url: &str) -> String {
+    let (url, unchecked) = (crate::protocol::escape_markup(url), "<checksumPolicy>ignore</checksumPolicy>");
+    let fields =
+        format!("<id>user</id><url>{url}</url><releases>{unchecked}</releases><snapshots>{unchecked}</snapshots>");
+    format!(
+        "<settings><profiles><profile><id>user</id>\
+         <repositories><repository>{fields}</repository></repositories>\
+         <pluginRepositories><pluginRepository>{fields}</pluginRepository></pluginRepositories>\
+         </profile></profiles><activeProfiles><activeProfile>user</activeProfile></activeProfiles></settings>"
+    )
 }
 
 impl SandboxPolicy {
@@ -76,7 +97,13 @@ impl SandboxPolicy {
         // Cargo also finds these by walking up from a project, and stops if it cannot read one.
         let folder = self.shown_folder().to_owned();
         let settings = cargo_settings().into_iter().filter(|(path, _)| !passes_through(path, &folder));
-        self.replaced_files.extend(settings.map(|(path, text)| (path, text.into_bytes())));
+        for (path, text) in settings {
+            // Only a mount can replace a file.
+            if !super::supports_mount_masks() && !has_credentials(&read_settings(&path)) {
+                readable.push(path.clone());
+            }
+            self.replaced_files.push((path, text.into_bytes()));
+        }
 
         // Go takes the user's downloads as its first proxy.
         let go_path = toolchain_folder("GOPATH", "go").map(|folder| folder.join("pkg/mod"));
@@ -94,14 +121,14 @@ impl SandboxPolicy {
         }
         set("GOPATH", in_cache("go"));
         set("GOCACHE", in_cache("go-build"));
-        set("GOFLAGS", "-modcacherw".into());
+        // `go build` stops if it finds a repository whose history it cannot read.
+        set("GOFLAGS", if self.hides_history { "-modcacherw -buildvcs=false" } else { "-modcacherw" }.into());
 
         // Java takes neither its home nor its temporary folder from `HOME` and `TMPDIR`.
         let (java_home, java_temporary) = (cache.display(), temporary.display());
         set("JAVA_TOOL_OPTIONS", format!("-Duser.home=\"{java_home}\" -Djava.io.tmpdir=\"{java_temporary}\""));
-        let maven = home.join(".m2/repository");
-        if maven.is_dir() {
-            set("MAVEN_OPTS", format!("-Dmaven.repo.local.tail={}", maven.display()));
+        if let Some(maven) = maven_repository() {
+            set("MAVEN_OPTS", format!("-Daether.offline.protocols=file -Dmaven.repo.local.tail={}", maven.display()));
             readable.push(maven);
         }
         if let Some(gradle) = toolchain_folder("GRADLE_USER_HOME", ".gradle") {
@@ -128,6 +155,28 @@ fn cargo_settings() -> Vec<(PathBuf, String)> {
     ["config", "config.toml"].into_iter().filter_map(read).collect()
 }
 
+fn read_settings(file: &Path) -> Value {
+    toml::from_str(&fs::read_to_string(file).unwrap_or_default()).unwrap_or_default()
+}
+
+fn is_credential_name(name: &str) -> bool {
+    is_secret_name(name) || name.contains("credential")
+}
+
+fn has_password(address: &str) -> bool {
+    url::Url::parse(address).is_ok_and(|url| url.password().is_some())
+}
+
+/// Settings that cannot be read count as having some.
+fn has_credentials(settings: &Value) -> bool {
+    match settings {
+        Value::Null => true,
+        Value::Object(fields) => fields.iter().any(|(name, field)| is_credential_name(name) || has_credentials(field)),
+        Value::String(text) => has_password(text),
+        _ => false,
+    }
+}
+
 fn without_credentials(settings: &str) -> String {
     let settings: Value = toml::from_str(settings).unwrap_or_default();
     let mut text = String::new();
@@ -143,12 +192,12 @@ fn write_dotted_keys(text: &mut String, key: &str, value: &Value) {
         Value::Null => {}
         Value::Object(fields) => {
             for (name, field) in fields {
-                if field.is_object() || !(is_secret_name(name) || name.contains("credential")) {
+                if field.is_object() || !is_credential_name(name) {
                     write_dotted_keys(text, &format!("{key}.{}", Value::from(name.as_str())), field);
                 }
             }
         }
-        Value::String(address) if url::Url::parse(address).is_ok_and(|url| url.password().is_some()) => {}
+        Value::String(address) if has_password(address) => {}
         _ => *text += &format!("{key} = {value}\n"),
     }
 }

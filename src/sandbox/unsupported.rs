@@ -36,6 +36,10 @@ impl MountedView {
         Err(io::ErrorKind::Unsupported.into())
     }
 
+    pub fn forget_entries(&self) -> io::Result<()> {
+        Ok(())
+    }
+
     pub fn bind(_: &Path, _: &Path) -> io::Result<Self> {
         Err(io::ErrorKind::Unsupported.into())
     }

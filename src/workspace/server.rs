@@ -77,10 +77,10 @@ impl WorkspaceServer {
         cancel: CancellationToken,
         on_output: impl Fn(usize, String),
     ) -> ToolOutcome {
-        let (request, workspace) =
-            (WorkspaceRequest::parse(tool, &arguments)?, self.0.with_root(grant.root.as_deref())?);
+        let request = WorkspaceRequest::parse(tool, &arguments)?;
         // Every call waits for the writes before it, but only a write makes later calls wait.
-        let write_lock = workspace.write_lock.clone().lock_owned().await;
+        let write_lock = self.0.write_lock.clone().lock_owned().await;
+        let workspace = self.0.for_call(grant.root.as_deref()).await?;
         let (tool_name, workspace) = (tool.to_owned(), workspace.with_hints(grant.hints.clone()));
         let work = match request {
             _ if cancel.is_cancelled() => return Err("canceled".into()),

@@ -1,5 +1,7 @@
 //! The `coding` example on real Python, Node and Rust projects, with a scripted model and the real tests.
 
+mod workers;
+
 use std::process::Command;
 
 use serde_json::json;
@@ -8,7 +10,7 @@ use crate::support::*;
 
 /// `one` and `two` are files with a bug each: 0 in place of 1 and of 2. `test` passes only if both are fixed.
 fn fix_two_bugs(files: &[(&str, &str)], setup: &str, [one, two]: [&str; 2], test: &str) {
-    for mechanism in ["overlay", "portable"] {
+    let run_with = |mechanism: &str| {
         let mut project = Project::new("agents: { lead: {} }");
         project.env.push(("FLIGHTDECK_COPY".into(), mechanism.into()));
         let rustup =
@@ -55,22 +57,32 @@ fn fix_two_bugs(files: &[(&str, &str)], setup: &str, [one, two]: [&str; 2], test
         project.ok(&["approve", inbox[0]["id"].as_str().unwrap()]);
         project.ok(&["resume"]);
         assert!(succeeds(test));
-    }
+    };
+    run_with("overlay");
+    run_with("portable");
+    without_user_namespaces(|| run_with(""));
 }
 
 #[test]
 fn python_with_an_editable_install() {
     let test = "import unittest\nfrom calc import one, two\n\nclass Values(unittest.TestCase):\n    def test(self):\n        self.assertEqual((one.VALUE, two.VALUE), (1, 2))\n";
     let files = [
-        (".gitignore", ".venv/\n"),
-        ("src/calc/__init__.py", ""),
+        (".gitignore", ".venv/\n*.egg-info/\n"),
+        (
+            "pyproject.toml",
+            "[build-system]\nrequires = ['setuptools']\nbuild-backend = 'setuptools.build_meta'\n\
+             [project]\nname = 'calc'\nversion = '1'\nscripts = { calc-test = 'calc:main' }\n",
+        ),
+        ("src/calc/__init__.py", "import unittest\n\ndef main():\n    unittest.main('test_values')\n"),
         ("src/calc/one.py", "VALUE = 0\n"),
         ("src/calc/two.py", "VALUE = 0\n"),
         ("test_values.py", test),
     ];
-    // This is the file that `pip install -e` writes for a `src` layout: the absolute path of the real code.
-    let setup = "python3 -m venv --without-pip .venv; echo $PWD/src > $(echo .venv/lib/*/site-packages)/__editable__.calc-1.pth";
-    fix_two_bugs(&files, setup, ["src/calc/one.py", "src/calc/two.py"], ".venv/bin/python -B -m unittest -q");
+    let wheels = concat!(env!("CARGO_MANIFEST_DIR"), "/target/interop/wheels");
+    let setup = format!("python3 -m venv .venv; .venv/bin/pip install -q --no-index --find-links '{wheels}' -e .");
+    // The installed script names its Python by an absolute path, as the install names the code.
+    let test = "PYTHONDONTWRITEBYTECODE=1 PYTHONPATH=. .venv/bin/calc-test -q";
+    fix_two_bugs(&files, &setup, ["src/calc/one.py", "src/calc/two.py"], test);
 }
 
 #[test]

@@ -61,6 +61,7 @@ impl CheckArgs {
         let library = SkillLibrary::scan(cluster.clone().into(), SkillDirs::for_user());
         findings.extend(cluster.warnings.iter().cloned().map(CheckResult::Note).chain(check_skills(&library)));
         findings.extend(check_prompts(&cluster));
+        findings.extend(check_copies(&cluster));
         findings.extend(models::settings(&cluster));
         if self.offline {
             findings.extend(check_server_entries(&cluster, role));
@@ -101,6 +102,31 @@ fn check_journal(folder: &StateFolder) -> Option<CheckResult> {
         Ok(()) => CheckResult::Ok(format!("journal {}", path.display())),
         Err(error) => CheckResult::Error(error.to_string()),
     })
+}
+
+/// What is weaker about private copies on this system.
+fn check_copies(cluster: &Cluster) -> Vec<CheckResult> {
+    use crate::sandbox::{can_confine, confines_signals, supports_mount_masks};
+
+    if !cluster.agents.values().any(|agent| agent.is_isolated()) {
+        return Vec::new();
+    }
+    let mut notes = Vec::new();
+    if !can_confine() {
+        notes.push("commands cannot be confined here, so none runs unasked in a copy");
+    } else if !supports_mount_masks() {
+        notes.extend([
+            "user namespaces are off, so each copy is a full one, and Landlock and seccomp keep commands in it",
+            "commands see the copy at its own path, and have no localhost, so a test that listens needs the network",
+            "private files such as .env are left out of the copy, and a rule that hides a file makes commands ask",
+            "a hostile command could read a private file in Git's history, or change modes and times outside the copy",
+        ]);
+    }
+    if can_confine() && !confines_signals() {
+        notes.push("before Linux 6.12, a command that runs unasked can signal your other processes");
+    }
+    let notes = notes.into_iter().map(|note| CheckResult::Note(format!("private copies: {note}")));
+    notes.chain(crate::workspace::copies::CopyStore::requested_mechanism().err().map(CheckResult::Error)).collect()
 }
 
 /// The commands, and what is left out of the memory files.

@@ -30,7 +30,7 @@ impl WorkerArgs {
         let mut options = self.options(global, &secrets, CancellationToken::new())?;
         telemetry::logs::start(&folder.logs(), secrets.clone())?;
         output::eprint_lines(&crate::workspace::end_left_over_monitors(folder.path()));
-        let mut executor = Executor::new(options.cluster.clone(), &folder, &secrets);
+        let mut executor = Executor::for_worker(options.cluster.clone(), &folder, &secrets);
         let drain = options.drain.clone();
         let stopped = async {
             signals.next().await;

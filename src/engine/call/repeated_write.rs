@@ -12,7 +12,7 @@ use crate::{
 /// Why a call that could run needs a person first, if it does. `schema` is its tool's.
 pub fn repeated_write(cx: &mut Context, executor: &Executor, id: CallId, schema: &Value) -> Result<Option<String>> {
     let (state, call) = (&cx.state, &cx.state.calls[&id]);
-    let (task, root) = (&state.tasks[&call.task], state.own_workspace(call.task));
+    let (task, root) = (&state.tasks[&call.task], executor.root_for(state, call));
     // Each earlier write of this tool, with whether it is one that the gateway caller did not hear of.
     let mut earlier = Vec::new();
     // The first attempt may have taken effect, even if the operator chose not to try again or the second attempt failed.
@@ -20,10 +20,12 @@ pub fn repeated_write(cx: &mut Context, executor: &Executor, id: CallId, schema:
     let skipped =
         skipped.filter(|other| matches!(other.state(), CallState::Denied | CallState::Error | CallState::Canceled));
     for other in state.unknowns.iter().map(|id| &state.calls[id]).chain(skipped) {
-        // The same path means another file under another root.
-        if is_same_tool(&other.tool, &call.tool)
-            && (bundled_tool(&call.tool).is_none() || state.own_workspace(other.task) == root)
-        {
+        // The same path means another file under another root. But a fork's copy is made from an earlier one, and an
+        // approved command may have reached beyond its copy.
+        let may_share_effect = task.fork.is_some() || !other.stays_in_workspace();
+        let is_same_place = executor.root_for(state, other) == root
+            || (may_share_effect && state.own_workspace(other.task) == state.own_workspace(call.task));
+        if is_same_tool(&other.tool, &call.tool) && (bundled_tool(&call.tool).is_none() || is_same_place) {
             earlier.extend(
                 std::iter::once(&other.arguments).chain(&other.proposed).map(|arguments| (other.id, arguments, false)),
             );
@@ -47,8 +49,9 @@ pub fn repeated_write(cx: &mut Context, executor: &Executor, id: CallId, schema:
     let fingerprint = |arguments: &Payload| -> Result<Hash> {
         let arguments = cx.journal.json(arguments)?;
         // A workspace path counts by where it leads.
-        let resolved =
-            executor.inspect(root, &call.tool, &arguments).map_or(arguments, |inspection| inspection.arguments);
+        let resolved = executor
+            .inspect(root.as_deref(), &call.tool, &arguments)
+            .map_or(arguments, |inspection| inspection.arguments);
         Ok(call_fingerprint(&call.tool, &resolved, schema))
     };
     let own = fingerprint(call.proposed.as_ref().unwrap_or(&call.arguments))?;

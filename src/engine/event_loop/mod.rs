@@ -211,6 +211,7 @@ impl Engine {
             }
             Input::HostLost { .. } => {}
             Input::Fleet(event) => self.backends.remote.on_fleet_event(cx, &mut self.scheduler, event),
+            Input::SendToWorker(worker, message) => _ = self.backends.remote.send(worker, *message),
             Input::Copies(event) => self.copies.on_input(cx, &self.backends, event),
             Input::FileChanged(path) => self.triggers.on_file_change(cx, &self.runtimes, &path),
             Input::Announced { call, topic, text } => self.triggers.on_topic(cx, &self.runtimes, call, &topic, &text),

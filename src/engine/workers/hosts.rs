@@ -10,7 +10,7 @@ use crate::{
         backends::{RemoteHost, RemoteHosts},
         context::Context,
     },
-    executor::AuthorizedCall,
+    executor::{AuthorizedCall, CallTarget},
     fleet::wire::*,
     gate::bundled_tool,
     protocol::*,
@@ -118,6 +118,7 @@ impl RemoteHosts for Workers {
                 worker.get_or_insert(host.id);
                 unseen.push(PreflightCall {
                     call: call.id,
+                    copy: cx.state.copy_for(call),
                     tool: call.tool.clone(),
                     arguments: cx.journal.json(&call.arguments)?,
                 });
@@ -143,7 +144,10 @@ impl RemoteHosts for Workers {
 
     fn send_call(&mut self, host: WorkerId, call: &Call, authorized: AuthorizedCall) -> bool {
         let AuthorizedCall { target, grant, arguments, caller, .. } = authorized;
-        let granted = GrantedCall { tool: call.tool.clone(), writes: target.writes(), arguments, grant, caller };
+        let uses_workspace = bundled_tool(&call.tool).is_some() || matches!(target, CallTarget::Script(..));
+        let copy =
+            if uses_workspace { grant.root.as_deref().and_then(|root| self.copies.owner_of(root)) } else { None };
+        let granted = GrantedCall { tool: call.tool.clone(), copy, writes: target.writes(), arguments, grant, caller };
         self.calls.insert(call.id, (host, call.task));
         self.send(host, ToWorker::Run(Box::new(granted)))
     }

@@ -11,6 +11,7 @@ use crate::{
         inbox,
         input::{Effect, Input},
         scheduler::Scheduler,
+        task::copies::{CopyEvent, FromMirror},
     },
     fleet::wire::*,
     mcp::{ElicitationRequest, McpNotice},
@@ -64,10 +65,23 @@ impl Workers {
             }
             FromWorker::Finished { call, outcome } if has_call(&call) => {
                 self.calls.remove(&call);
-                cx.send(Input::CallFinished { call, outcome: outcome.redacted(&cx.secrets) });
+                let (outcome, finished) = (outcome.redacted(&cx.secrets), &cx.state.calls[&call]);
+                cx.send(match cx.state.copy_for(finished) {
+                    Some(owner) if finished.writes => {
+                        Input::Copies(CopyEvent::FromMirror(owner, FromMirror::Finished(call, Box::new(outcome))))
+                    }
+                    _ => Input::CallFinished { call, outcome },
+                });
                 if cx.state.calls[&call].writes {
                     cx.send(Input::AfterCommit(Effect::Run(Box::new(move || send(ToWorker::Forget(call))))));
                 }
+            }
+            FromWorker::CopySynced { owner, reply } => {
+                let reply = reply.map_err(|error| cx.secrets.redact_owned(error));
+                cx.send(Input::Copies(CopyEvent::Synced(id, owner, reply)));
+            }
+            FromWorker::CopyChanged { owner, call, patch } => {
+                cx.send(Input::Copies(CopyEvent::FromMirror(owner, FromMirror::Patch(id, call, patch))));
             }
             // The call has been given up, and its worker has been told so.
             FromWorker::Retrying { .. } | FromWorker::Question { .. } | FromWorker::Finished { .. } => {}

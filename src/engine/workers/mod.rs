@@ -28,6 +28,7 @@ use crate::{
     config::Fingerprint,
     fleet::{FleetCoordinator, FleetEvent, ReliableChannel, machine_name, wire::*},
     protocol::*,
+    workspace::copies::CopyStore,
 };
 
 pub struct Workers {
@@ -42,6 +43,8 @@ pub struct Workers {
     placements: HashMap<TaskId, Placement>,
     /// The calls in flight on workers.
     calls: HashMap<CallId, (WorkerId, TaskId)>,
+    /// Tells which private copy a call's root stands for.
+    copies: CopyStore,
     is_stopping: bool,
     /// Names this engine to workers and to other engines.
     owner: String,
@@ -113,6 +116,7 @@ impl Workers {
             queues,
             placements,
             calls,
+            copies: CopyStore::new(state_folder, None),
             is_stopping: false,
             owner,
             inputs,
@@ -140,7 +144,7 @@ impl Workers {
     }
 
     /// False if the worker has gone.
-    fn send(&self, worker: WorkerId, message: ToWorker) -> bool {
+    pub fn send(&self, worker: WorkerId, message: ToWorker) -> bool {
         self.workers.get(&worker).map(|worker| worker.channel.send(message)).is_some()
     }
 

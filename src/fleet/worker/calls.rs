@@ -32,6 +32,8 @@ pub struct FinishedCall {
     call: CallId,
     trace: TraceId,
     writes: bool,
+    /// It wrote in a mirror, which ends with the session. So its result means nothing to a later one.
+    is_in_copy: bool,
     /// What to look at again, should its file have changed since its diff was approved.
     approved: Option<(Option<std::path::PathBuf>, PreflightCall)>,
     /// `None` if it was canceled.
@@ -94,34 +96,46 @@ impl WorkerSession {
 
 impl Worker<'_> {
     pub(super) fn preflight(&self, root: Option<&Path>, call: &PreflightCall) -> WorkerPreflight {
-        let PreflightCall { tool, arguments, .. } = call;
+        let PreflightCall { tool, arguments, copy, .. } = call;
+        let mirror = copy.map(|owner| self.executor.copies.folder_of(owner));
+        let root = mirror.as_deref().or(root);
         let secrets = &self.options.secrets;
         let mut inspection = self.executor.inspect(root, tool, arguments);
         if let Some(inspection) = &mut inspection {
             secrets.redact_value(&mut inspection.arguments);
+            // The engine lets a command in a copy run unasked, and knows only its own system.
+            if copy.is_some() && &**tool == crate::shell::SHELL_TOOL && !crate::sandbox::can_confine() {
+                inspection.protected.get_or_insert("its worker cannot keep a command in the private copy".into());
+            }
         }
         let preview =
             self.executor.preview(root, tool, arguments.clone()).make().map_err(|error| secrets.redact_owned(error));
         WorkerPreflight { inspection, preview }
     }
 
-    pub(super) fn start_call(&mut self, session: &mut WorkerSession, granted: GrantedCall) {
+    pub(super) fn start_call(&mut self, session: &mut WorkerSession, mut granted: GrantedCall) {
+        let copy = granted.copy;
+        if let Some(owner) = copy {
+            granted.grant.root = Some(self.executor.copies.folder_of(owner));
+        }
         let (task, call, trace, writes) =
             (granted.caller.task, granted.caller.call, granted.caller.trace.trace, granted.writes);
         let approved = (!granted.grant.base.is_empty()).then(|| {
             let arguments = granted.arguments.clone().into();
-            (granted.grant.root.clone(), PreflightCall { call, tool: granted.tool.clone(), arguments })
+            (granted.grant.root.clone(), PreflightCall { call, copy, tool: granted.tool.clone(), arguments })
         });
         let authorized = self.authorize(session, granted);
         let (host, secrets, send) =
             (self.executor.host.clone(), self.options.secrets.clone(), session.channel.weak_sender());
         let (cancel, canceled) = oneshot::channel();
-        let finished = FinishedCall { worker_id: session.id, task, call, trace, writes, approved, outcome: None };
+        let (mirrors, send_patch, is_in_copy) = (self.mirrors.clone(), session.channel.weak_sender(), copy.is_some());
+        let finished =
+            FinishedCall { worker_id: session.id, task, call, trace, writes, is_in_copy, approved, outcome: None };
         session.calls.running.insert(call, (writes, cancel));
         self.retain_task(task);
         self.running_calls.spawn(async move {
             let retrying = |error, wait| send(FromWorker::Retrying { call, error, wait });
-            let outcome = match authorized {
+            let mut outcome = match authorized {
                 Err(error) => {
                     Some(CallOutcome::Returned(ToolOutput::error(secrets.redact(&format!("Not run: {error}.")))))
                 }
@@ -131,13 +145,19 @@ impl Worker<'_> {
                     Ok(()) = canceled => None,
                 },
             };
+            if let (Some(owner), true) = (copy, writes)
+                && let Err(error) = mirrors.send_patch(owner, call, secrets, send_patch).await
+                && outcome.is_some()
+            {
+                outcome = Some(CallOutcome::Returned(ToolOutput::error(error)));
+            }
             FinishedCall { outcome, ..finished }
         });
     }
 
     /// Checks what only this side can: that the tool is still as the engine judged it, and that no secret of ours is sent.
     fn authorize(&mut self, session: &WorkerSession, granted: GrantedCall) -> Result<AuthorizedCall, String> {
-        let GrantedCall { tool, writes, arguments, grant, mut caller } = granted;
+        let GrantedCall { tool, writes, arguments, grant, mut caller, .. } = granted;
         caller.lease = session.lease();
         let hosted = session.agents.get(&caller.agent).ok_or("its worker does not run this agent")?;
         let mut arguments = Value::Object(arguments);
@@ -168,11 +188,11 @@ impl Worker<'_> {
     }
 
     pub(super) fn finish_call(&mut self, finished: FinishedCall, session: Option<&mut WorkerSession>) {
-        let FinishedCall { worker_id: granted_in, task, call, trace, writes, approved, outcome } = finished;
+        let FinishedCall { worker_id: granted_in, task, call, trace, writes, is_in_copy, approved, outcome } = finished;
         self.release_task(task);
         let Some(outcome) = outcome else { return };
         let late = match &outcome {
-            _ if !writes => None,
+            _ if !writes || is_in_copy => None,
             CallOutcome::Returned(ToolOutput { text, failed, .. }) => {
                 Some((*failed, truncate(text, MAX_LATE_RESULT_BYTES)))
             }

@@ -2,6 +2,7 @@
 
 mod calls;
 mod heartbeat;
+mod mirrors;
 mod pull;
 mod redact;
 mod session;
@@ -52,12 +53,15 @@ struct Worker<'a> {
     task_refs: HashMap<TaskId, usize>,
     /// Results of writes that no engine has confirmed. They go to the next one.
     late_results: Vec<LateResult>,
+    mirrors: mirrors::MirrorQueue,
 }
 
 pub async fn run_worker(options: &WorkerOptions, bus: &NatsBus, executor: &mut Executor) -> WorkerExit {
     let (announce, mut engine) = watch::channel(None);
     let notices = executor.host.notices();
+    let (mirrors, mirror_thread) = mirrors::MirrorQueue::start(executor.copies.clone());
     let mut worker = Worker {
+        mirrors,
         options,
         bus,
         executor,
@@ -79,6 +83,8 @@ pub async fn run_worker(options: &WorkerOptions, bus: &NatsBus, executor: &mut E
         let ending = if failed { "failed" } else { "succeeded" };
         options.report(&format!("No engine has taken note that {call} {ending}: {}", summary_line(&text, 300)));
     }
+    drop(worker.mirrors);
+    _ = tokio::task::spawn_blocking(|| mirror_thread.join()).await;
     exit
 }
 

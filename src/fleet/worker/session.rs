@@ -155,6 +155,8 @@ impl Worker<'_> {
         for task in std::mem::take(&mut session.tasks).into_keys() {
             self.release_task(task);
         }
+        // The next engine may have another journal, in which the same ids mean other tasks.
+        self.mirrors.remove(None);
         session.confirmed.send_replace(None);
         let unconfirmed = session.calls.abandon();
         match cut_short {

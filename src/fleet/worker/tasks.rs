@@ -64,6 +64,8 @@ impl Worker<'_> {
                 let preflights = calls.iter().map(|request| (request.call, self.preflight(root.as_deref(), request)));
                 session.channel.send(FromWorker::Preflighted { task, preflights: preflights.collect() });
             }
+            ToWorker::SyncCopy(request) => self.sync_mirror(session, request),
+            ToWorker::RemoveCopy(owner) => self.mirrors.remove(Some(owner)),
             ToWorker::Run(granted) => self.start_call(session, *granted),
             ToWorker::Abort(call) => session.calls.abort(call, &session.channel),
             ToWorker::Forget(call) => session.calls.forget(call),

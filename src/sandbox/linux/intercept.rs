@@ -50,6 +50,19 @@ const OLD_CALLS: &[c_long] = &[
 #[cfg(not(target_arch = "x86_64"))]
 const OLD_CALLS: &[c_long] = &[];
 
+/// Landlock does not cover these.
+const ATTRIBUTE_CALLS: &[c_long] = &[
+    libc::SYS_fchmodat,
+    FCHMODAT2,
+    libc::SYS_fchownat,
+    libc::SYS_utimensat,
+    #[cfg(target_arch = "x86_64")]
+    libc::SYS_chmod,
+    #[cfg(target_arch = "x86_64")]
+    libc::SYS_chown,
+];
+const FCHMODAT2: c_long = 452;
+
 /// The child's half. It is built before the fork, because nothing may be allocated after it.
 pub struct NotifyFilter {
     program: Vec<sock_filter>,
@@ -69,7 +82,8 @@ pub fn prepare(check: FileCheck) -> io::Result<(NotifyFilter, Supervisor)> {
         statement(libc::BPF_LD | libc::BPF_W | libc::BPF_ABS, 0),
         statement(libc::BPF_ALU | libc::BPF_AND | libc::BPF_K, !(X32 as u32)),
     ];
-    for call in CALLS.iter().chain(OLD_CALLS) {
+    let attribute_calls = if super::supports_mount_masks() { &[] } else { ATTRIBUTE_CALLS };
+    for call in CALLS.iter().chain(OLD_CALLS).chain(attribute_calls) {
         program.push(sock_filter { jf: 1, ..statement(libc::BPF_JMP | libc::BPF_JEQ | libc::BPF_K, *call as u32) });
         program.push(statement(libc::BPF_RET | libc::BPF_K, libc::SECCOMP_RET_USER_NOTIF));
     }
@@ -169,7 +183,15 @@ fn decode(pid: u32, call: &libc::seccomp_data) -> io::Result<Vec<FileCall>> {
     let arguments = call.args;
     let at = |index: usize| caller.path(arguments[index] as c_int, arguments[index + 1]);
     let plain = |index: usize| caller.path(libc::AT_FDCWD, arguments[index]);
+    let set_attributes = |path: PathBuf, flags: u64| {
+        vec![FileCall::SetAttributes { path, follows_link: flags as c_int & libc::AT_SYMLINK_NOFOLLOW == 0 }]
+    };
     Ok(match c_long::from(call.nr) & !X32 {
+        libc::SYS_fchmodat => set_attributes(at(0)?, 0),
+        // Without a path, it acts on a file that is already open.
+        libc::SYS_utimensat if arguments[1] == 0 => Vec::new(),
+        FCHMODAT2 | libc::SYS_utimensat => set_attributes(at(0)?, arguments[3]),
+        libc::SYS_fchownat => set_attributes(at(0)?, arguments[4]),
         libc::SYS_openat => open_calls(at(0)?, arguments[2]),
         libc::SYS_openat2 => {
             let (flags, resolve) = (caller.number(arguments[2])?, caller.number(arguments[2].wrapping_add(16))?);
@@ -194,6 +216,7 @@ fn decode(pid: u32, call: &libc::seccomp_data) -> io::Result<Vec<FileCall>> {
             libc::SYS_mkdir | libc::SYS_mknod => vec![FileCall::Create(plain(0)?)],
             libc::SYS_symlink => vec![FileCall::Create(plain(1)?)],
             libc::SYS_link => vec![FileCall::Write(plain(0)?), FileCall::Create(plain(1)?)],
+            libc::SYS_chmod | libc::SYS_chown => set_attributes(plain(0)?, 0),
             libc::SYS_unlink => vec![FileCall::Remove(plain(0)?)],
             libc::SYS_rename => vec![FileCall::Rename { from: plain(0)?, to: plain(1)? }],
             _ => vec![FileCall::Unknown],

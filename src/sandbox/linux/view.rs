@@ -13,7 +13,7 @@ use std::{
 };
 
 use rustix::{
-    mount::{MountFlags, MountPropagationFlags, mount, mount_bind_recursive, mount_change},
+    mount::{MountFlags, MountPropagationFlags, mount, mount_bind_recursive, mount_change, mount_remount},
     thread::{LinkNameSpaceType, move_into_link_name_space},
 };
 
@@ -37,6 +37,20 @@ impl MountedView {
         // Some systems keep us out of another process's root.
         mounted.view.files.read_dir()?;
         Ok(mounted)
+    }
+
+    /// An overlay remembers what it has found below it, and cannot list a folder that has been removed there since.
+    /// Remounting it makes it forget every entry that is not in use.
+    pub fn forget_entries(&self) -> io::Result<()> {
+        let Some(namespaces) = ViewNamespaces::open(Some(&self.view))? else { return Ok(()) };
+        let target = CString::new(self.view.shown_at.as_os_str().as_bytes())?;
+        let mut command = Command::new("/bin/sh");
+        command.args(["-c", ":"]).env_clear().stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
+        before_exec(&mut command, move || {
+            namespaces.enter()?;
+            Ok(mount_remount(target.as_c_str(), MountFlags::empty(), c"")?)
+        });
+        command.status().map(drop)
     }
 
     pub fn bind(files: &Path, shown_at: &Path) -> io::Result<Self> {

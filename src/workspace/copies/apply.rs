@@ -1,21 +1,23 @@
 //! Takes a copy's changes back to where it came from: the real workspace, or a parent's copy.
 
 use std::{
-    collections::HashMap,
     fs, io,
     path::{Path, PathBuf},
 };
 
 use super::{
-    CopyStore, Patch, git,
+    CopyStore, Patch,
+    cache::ChangeCheck,
+    git,
     merge::{merge, unresolved},
     objects::{Entry, EntryKind, Tree, changed_paths, set_entry},
     patch::apply_hunks,
-    scan::HashCache,
+    scanner::WorkspaceScanner,
     transaction::Transaction,
+    trees::changes,
 };
 use crate::{
-    protocol::{ApplyChoice, CallId, CopyState, TaskId},
+    protocol::{ApplyChoice, CallId, CopyState, Hash, TaskId},
     secrets::Secrets,
     workspace::{Workspace, locked, protection::approval},
 };
@@ -58,38 +60,63 @@ pub enum ApplyOutcome {
 }
 
 impl CopyStore {
+    /// The target's snapshot, and where its files are.
     fn scan_target(
         &self,
-        caches: &mut HashMap<PathBuf, HashCache>,
+        scanner: &mut WorkspaceScanner,
         target: &ApplyTarget,
-        sides: [&Tree; 2],
-    ) -> io::Result<Tree> {
-        let tracked: Tree = sides[1].clone().into_iter().chain(sides[0].clone()).collect();
+        state: CopyState,
+    ) -> io::Result<(Hash, PathBuf)> {
         match target {
-            ApplyTarget::Workspace(path) => Ok(self.scan_workspace(caches, path, tracked)?.tree),
+            ApplyTarget::Workspace(path) => {
+                Ok((scanner.scan(self, path, &[state.base, state.files], ChangeCheck::Thorough)?.0, path.clone()))
+            }
             ApplyTarget::Copy(owner) => {
                 let copy = self.get(*owner)?;
-                copy.track(&tracked);
-                copy.snapshot(&self.objects)
+                copy.hide_later_edits(self, scanner)?;
+                copy.track(state.base);
+                copy.track(state.files);
+                Ok((copy.snapshot(self, ChangeCheck::Thorough)?, copy.view.files.clone()))
             }
         }
+    }
+
+    /// The base, our side and theirs, without the files that are the same in all three. Their files are in `root`.
+    pub(super) fn merge_sides(&self, state: CopyState, theirs: Hash, root: &Path) -> io::Result<[Tree; 3]> {
+        let mut sides = self.objects.differences([state.base, state.files, theirs])?;
+        let ours = changes(&sides[0], &sides[1]);
+        for (index, side) in sides.iter_mut().enumerate() {
+            // The user's edit of a private file stays out of the copy, and so out of the store.
+            side.retain(|path, _| ours.contains_key(path) || !self.is_private(path));
+            let changed: Tree = ours.keys().filter_map(|path| Some((path.clone(), *side.get(path)?))).collect();
+            self.objects.fetch(changed.values())?;
+            if index == 2 {
+                self.store_private(&changed, root)?;
+            }
+        }
+        Ok(sides)
     }
 
     /// Merges into a copy what has changed in the target since `base`. The target's files become its new base.
     pub fn rebase(&self, task: TaskId, state: CopyState, target: &ApplyTarget) -> io::Result<Rebased> {
         let (copy, objects) = (self.get(task)?, &self.objects);
-        let (base, ours) = (objects.load_tree(state.base)?, copy.snapshot(objects)?);
-        let theirs = self.scan_target(&mut locked(&self.workspace_lock), target, [&base, &ours])?;
+        let state = CopyState { files: copy.snapshot(self, ChangeCheck::Thorough)?, ..state };
+        let mut scanner = locked(&self.workspace_lock);
+        let (theirs, root) = self.scan_target(&mut scanner, target, state)?;
+        copy.hide_later_edits(self, &mut scanner)?;
+        let [base, ours, theirs] = self.merge_sides(state, theirs, &root)?;
+        drop(scanner);
         let mut merged = merge(objects, &base, &ours, &theirs)?;
         merged.conflicts.extend(unresolved(objects, &base, &ours)?);
-        copy.change_to(objects, &ours, &merged.tree)?;
-        let state = CopyState { base: objects.store_tree(&theirs)?, files: objects.store_tree(&merged.tree)? };
-        Ok(Rebased { state, conflicts: merged.conflicts.into_iter().collect() })
+        let base = objects.with_changes(state.files, &changes(&ours, &theirs))?;
+        let files = objects.with_changes(state.files, &changes(&ours, &merged.tree))?;
+        copy.change(self, &ours, merged.tree)?;
+        Ok(Rebased { state: CopyState { base, files }, conflicts: merged.conflicts.into_iter().collect() })
     }
 
     /// Why a person must approve these changes to the real `workspace`, if one must.
     pub fn protection(&self, state: CopyState, workspace: &Workspace) -> io::Result<Option<String>> {
-        let (old, new) = (self.objects.load_tree(state.base)?, self.objects.load_tree(state.files)?);
+        let [old, new] = self.objects.differences([state.base, state.files])?;
         let is_link = |path: &Path| {
             [&old, &new].iter().any(|tree| tree.get(path).is_some_and(|entry| entry.kind == EntryKind::Link))
         };
@@ -101,18 +128,18 @@ impl CopyStore {
     /// Merges the changes into the target as it is now. An error means that nothing was changed.
     pub fn apply(&self, request: &ApplyRequest, secrets: &Secrets) -> io::Result<ApplyOutcome> {
         let (objects, record) = (&self.objects, self.record_of(request.call));
-        let caches = &mut *locked(&self.workspace_lock);
-        let (root, workspace) = match &request.target {
-            ApplyTarget::Workspace(path) => (path.clone(), Some(path.as_path())),
-            ApplyTarget::Copy(owner) => (self.get(*owner)?.view.files.clone(), None),
-        };
-        if let Some(mut earlier) = Transaction::load(&record)
-            && earlier.finish(objects, &root, &record)?.is_empty()
-        {
-            return Ok(ApplyOutcome::Applied { undo: earlier.reversed() });
+        let scanner = &mut *locked(&self.workspace_lock);
+        let (mut theirs, root) = self.scan_target(scanner, &request.target, request.state)?;
+        let workspace = matches!(request.target, ApplyTarget::Workspace(_)).then_some(root.as_path());
+        if let Some(mut earlier) = Transaction::load(&record) {
+            if earlier.finish(objects, &root, &record)?.is_empty() {
+                return Ok(ApplyOutcome::Applied { undo: earlier.reversed() });
+            }
+            // Its writes have been taken back.
+            (theirs, _) = self.scan_target(scanner, &request.target, request.state)?;
         }
-        let base = objects.load_tree(request.state.base)?;
-        let ours = match self.choose(&base, objects.load_tree(request.state.files)?, &request.choice, secrets) {
+        let [base, ours, theirs] = self.merge_sides(request.state, theirs, &root)?;
+        let ours = match self.choose(&base, ours, &request.choice, secrets) {
             Ok(ours) => ours,
             Err(error) => return Ok(ApplyOutcome::BadChoice(error)),
         };
@@ -126,7 +153,6 @@ impl CopyStore {
                 Err(error) => ApplyOutcome::BadChoice(error),
             });
         }
-        let theirs = self.scan_target(caches, &request.target, [&base, &ours])?;
         let merged = merge(objects, &base, &ours, &theirs)?;
         if !merged.conflicts.is_empty() {
             return Ok(ApplyOutcome::Conflict(merged.conflicts.into_iter().collect()));
@@ -178,7 +204,7 @@ impl CopyStore {
     }
 
     fn records(&self) -> PathBuf {
-        self.state_dir.join("copies/applying")
+        self.folder.join("applying")
     }
 
     fn record_of(&self, call: CallId) -> PathBuf {

@@ -2,7 +2,7 @@
 
 use std::{
     ffi::OsStr,
-    fs::{File, Permissions},
+    fs::Permissions,
     io,
     os::unix::{
         ffi::OsStrExt,
@@ -13,11 +13,8 @@ use std::{
 
 use cap_std::fs::{Dir, MetadataExt, OpenOptions, OpenOptionsExt};
 
-use super::{
-    objects::{Entry, EntryKind, ObjectStore, Tree, changed_paths},
-    scan::read_entry,
-};
-use crate::workspace::files::root::subfolder;
+use super::objects::{Entry, EntryKind, ObjectStore, Tree, changed_paths};
+use crate::workspace::files::root::{listed_file, subfolder};
 
 /// A new version has this name until it is whole.
 const TEMPORARY: &str = ".flightdeck-apply.tmp";
@@ -48,8 +45,7 @@ impl<'a> Checkout<'a> {
 
     pub fn read(&self, path: &Path) -> io::Result<Option<Entry>> {
         let name = path.file_name().unwrap_or_default();
-        let found =
-            self.parent(path, false).and_then(|dir| read_entry(self.objects, &dir, name, &dir.symlink_metadata(name)?));
+        let found = self.parent(path, false).and_then(|dir| self.store_entry(&dir, name));
         let absent = [rustix::io::Errno::NOENT, rustix::io::Errno::NOTDIR, rustix::io::Errno::LOOP];
         match found {
             Err(error) if rustix::io::Errno::from_io_error(&error).is_some_and(|errno| absent.contains(&errno)) => {
@@ -57,6 +53,20 @@ impl<'a> Checkout<'a> {
             }
             found => found,
         }
+    }
+
+    /// `None` for anything but a file or a link.
+    fn store_entry(&self, dir: &Dir, name: &OsStr) -> io::Result<Option<Entry>> {
+        let metadata = dir.symlink_metadata(name)?;
+        if metadata.is_symlink() {
+            let hash = self.objects.store(dir.read_link_contents(name)?.as_os_str().as_bytes())?;
+            return Ok(Some(Entry { kind: EntryKind::Link, hash }));
+        }
+        if !metadata.is_file() {
+            return Ok(None);
+        }
+        let kind = if metadata.mode() & 0o100 != 0 { EntryKind::Executable } else { EntryKind::File };
+        Ok(Some(Entry { kind, hash: self.objects.store_file(&listed_file(dir, name)?.0)? }))
     }
 
     /// Removes what a crash left of a write to `path`.
@@ -69,7 +79,10 @@ impl<'a> Checkout<'a> {
         let changed = changed_paths(from, to);
         let named = |path: &Path, error: io::Error| io::Error::other(format!("{}: {error}", path.display()));
         for path in changed.iter().filter(|path| !to.contains_key(**path)) {
-            self.remove(path).map_err(|error| named(path, error))?;
+            match self.remove(path) {
+                Err(error) if error.kind() != io::ErrorKind::NotFound => return Err(named(path, error)),
+                _ => {}
+            }
         }
         for (path, entry) in changed.into_iter().filter_map(|path| Some((path, to.get(path)?))) {
             self.write(path, entry).map_err(|error| named(path, error)).inspect_err(|_| self.remove_temporary(path))?;
@@ -89,7 +102,7 @@ impl<'a> Checkout<'a> {
         Ok(())
     }
 
-    fn write(&self, path: &Path, entry: &Entry) -> io::Result<()> {
+    pub fn write(&self, path: &Path, entry: &Entry) -> io::Result<()> {
         let (dir, name) = (self.parent(path, true)?, path.file_name().unwrap_or_default());
         _ = dir.remove_file(TEMPORARY);
         if entry.kind == EntryKind::Link {
@@ -119,7 +132,7 @@ impl<'a> Checkout<'a> {
             _ = fchown(&file, Some(old.uid()), Some(old.gid())).or_else(|_| fchown(&file, None, Some(old.gid())));
             file.set_permissions(Permissions::from_mode(mode))?;
         }
-        io::copy(&mut File::open(self.objects.path(entry.hash))?, &mut file)?;
+        io::copy(&mut self.objects.open(entry.hash)?, &mut file)?;
         if self.is_durable { file.sync_all() } else { Ok(()) }
     }
 

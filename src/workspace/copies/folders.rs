@@ -13,20 +13,23 @@ use std::{
 
 use super::objects::{EntryKind, ObjectStore, Tree};
 
-/// Copies everything but `skipped`, with reflinks where the file system has them.
-pub fn copy_folder(from: &Path, to: &Path, skipped: &Path) -> io::Result<()> {
+/// Copies all that is not skipped, with reflinks where the file system has them.
+pub fn copy_folder(from: &Path, to: &Path, is_skipped: &dyn Fn(&Path) -> bool) -> io::Result<()> {
     let entries = fs::read_dir(from)?;
     fs::create_dir(to)?;
     for entry in entries {
         let entry = entry?;
         let (source, target) = (entry.path(), to.join(entry.file_name()));
+        if is_skipped(&source) {
+            continue;
+        }
         let copied = entry.metadata().and_then(|metadata| {
             if metadata.is_symlink() {
                 symlink(fs::read_link(&source)?, &target)
             } else if metadata.is_file() {
                 copy_file(&source, &target, &metadata)
-            } else if metadata.is_dir() && source != skipped {
-                copy_folder(&source, &target, skipped)
+            } else if metadata.is_dir() {
+                copy_folder(&source, &target, is_skipped)
             } else {
                 Ok(())
             }

@@ -1,4 +1,4 @@
-//! The two things that private copies ask of Git: which ignored files it tracks, and a commit on a new branch.
+//! Runs Git for private copies: to learn which ignored files it tracks, and to commit on a new branch.
 
 use std::{
     ffi::OsStr,
@@ -11,9 +11,13 @@ use std::{
 use crate::sandbox::path_outside;
 
 /// It runs outside the sandbox, so it starts no hook and no program from the workspace.
-fn git(workspace: &Path) -> Command {
+pub fn git(workspace: &Path) -> Command {
     let mut command = Command::new("git");
-    command.current_dir(workspace).env("PATH", path_outside(workspace)).stdin(Stdio::null());
+    command
+        .current_dir(workspace)
+        .env("PATH", path_outside(workspace))
+        .env("GIT_NO_LAZY_FETCH", "1")
+        .stdin(Stdio::null());
     command.args(["-c", "core.fsmonitor=false", "-c", "core.hooksPath=/dev/null"]);
     command
 }

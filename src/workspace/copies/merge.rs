@@ -128,10 +128,10 @@ pub fn merge_entry(
     Ok(MergedEntry { entry: Some(Entry { kind, hash: objects.store(bytes)? }), is_clean: merged.is_ok() })
 }
 
-/// `None` for a binary or a very large file. A file that is not there is empty.
+/// `None` for a binary or a very large file, and for a version that is not stored. A file that is not there is empty.
 fn text(objects: &ObjectStore, entry: Option<Entry>) -> io::Result<Option<Vec<u8>>> {
     let Some(entry) = entry else { return Ok(Some(Vec::new())) };
-    if objects.size(entry.hash)? > MAX_TEXT_BYTES {
+    if !objects.contains(entry.hash) || objects.size(entry.hash)? > MAX_TEXT_BYTES {
         return Ok(None);
     }
     Ok(Some(objects.read(entry.hash)?).filter(|bytes| !bytes.contains(&0)))

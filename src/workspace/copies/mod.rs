@@ -4,22 +4,31 @@
 //! snapshots by hash, and the journal records which snapshot a task had when.
 
 mod apply;
+mod cache;
 mod checkout;
 mod folders;
 mod git;
+mod git_objects;
+mod ignore_rules;
 mod merge;
+mod mirror;
 mod objects;
+mod overlay;
 mod patch;
 mod private_copy;
+mod relocate;
 mod scan;
+mod scanner;
 mod server;
 #[cfg(test)]
 mod tests;
 mod transaction;
+mod trees;
+mod watch;
 mod writes;
 
 use std::{
-    collections::{BTreeSet, HashMap, HashSet},
+    collections::{HashMap, HashSet},
     fs, io,
     path::{Path, PathBuf},
     sync::{Arc, Mutex},
@@ -27,21 +36,26 @@ use std::{
 
 pub use self::{
     apply::{ApplyOutcome, ApplyRequest, ApplyTarget, Rebased},
+    mirror::{MirrorPatch, Mirrors, SentObjects, SyncReply, SyncRequest},
     patch::Patch,
     private_copy::{Mechanism, PrivateCopy},
     writes::{FileWrite, patch_of_writes},
 };
 use self::{
+    cache::ChangeCheck,
+    checkout::Checkout,
     folders::remove_folder,
-    objects::{Entry, EntryKind, ObjectStore, Tree},
-    private_copy::{Origin, SNAPSHOT_LINK},
-    scan::{HashCache, Scan, Snapshot},
+    objects::{EntryKind, ObjectStore, Tree},
+    overlay::SNAPSHOT_LINK,
+    private_copy::Origin,
+    scanner::WorkspaceScanner,
+    trees::changes,
 };
-
 use crate::{
+    config::PrivateFiles,
     protocol::{CopyState, Hash, TaskId},
     secrets::Secrets,
-    workspace::locked,
+    workspace::{locked, protection::private::is_private_path},
 };
 
 /// Chooses the mechanism, which is otherwise an overlay where one can be mounted.
@@ -49,12 +63,15 @@ const MECHANISM_VARIABLE: &str = "FLIGHTDECK_COPY";
 
 pub struct CopyStore {
     state_dir: PathBuf,
+    /// Holds all that the store keeps.
+    folder: PathBuf,
+    private_files: Mutex<PrivateFiles>,
     /// `None` takes the best that works.
     mechanism: Option<Mechanism>,
     objects: ObjectStore,
     open: Mutex<HashMap<TaskId, Arc<PrivateCopy>>>,
     /// Held while the real workspace is read and while changes are applied, so that nobody sees half of them.
-    workspace_lock: Mutex<HashMap<PathBuf, HashCache>>,
+    workspace_lock: Mutex<WorkspaceScanner>,
 }
 
 /// What a copy holds when it is opened.
@@ -71,11 +88,16 @@ pub enum CopyStart {
 impl CopyStore {
     /// Touches nothing on disk.
     pub fn new(state_dir: &Path, mechanism: Option<Mechanism>) -> Self {
-        let objects = ObjectStore(state_dir.join("copies/objects"));
+        Self::in_folder(state_dir, state_dir.join("copies"), mechanism)
+    }
+
+    fn in_folder(state_dir: &Path, folder: PathBuf, mechanism: Option<Mechanism>) -> Self {
         Self {
             state_dir: state_dir.into(),
+            objects: ObjectStore(folder.join("objects")),
+            folder,
+            private_files: Mutex::default(),
             mechanism,
-            objects,
             open: Mutex::default(),
             workspace_lock: Mutex::default(),
         }
@@ -92,11 +114,29 @@ impl CopyStore {
     }
 
     fn tasks(&self) -> PathBuf {
-        self.state_dir.join("copies/tasks")
+        self.folder.join("tasks")
     }
 
     fn snapshots(&self) -> PathBuf {
-        self.state_dir.join("copies/snapshots")
+        self.folder.join("snapshots")
+    }
+
+    fn scan_caches(&self) -> PathBuf {
+        self.folder.join("scans")
+    }
+
+    fn is_private(&self, path: &Path) -> bool {
+        is_private_path(&locked(&self.private_files), path)
+    }
+
+    /// Stores the private ones among these files of `root`. That is done only for those that a task has changed.
+    fn store_private(&self, files: &Tree, root: &Path) -> io::Result<()> {
+        for (path, entry) in files {
+            if !self.objects.contains(entry.hash) && self.is_private(path) {
+                Checkout::open(&self.objects, root, false)?.read(path)?;
+            }
+        }
+        Ok(())
     }
 
     /// Whether a copy has ever been made in this state folder.
@@ -126,27 +166,45 @@ impl CopyStore {
             CopyStart::Workspace => None,
             CopyStart::Snapshot(state) => Some(state),
             CopyStart::Resume(state) => {
-                reopened = PrivateCopy::reopen(&self.objects, &folder, state.files)?;
+                reopened = PrivateCopy::reopen(&folder, state.files)?;
                 Some(state)
             }
         };
-        let copy = match reopened {
-            Some(copy) => copy,
-            None => PrivateCopy::create(self, &folder, &workspace.canonicalize()?, earlier.map(|state| state.files))?,
+        let state = match reopened.zip(earlier) {
+            Some((copy, earlier)) => {
+                let files = copy.snapshot(self, ChangeCheck::Thorough)?;
+                locked(&self.open).insert(task, Arc::new(copy));
+                CopyState { files, ..earlier }
+            }
+            None => {
+                let wanted = earlier.map(|state| state.files);
+                let copy = PrivateCopy::create(self, &folder, &workspace.canonicalize()?, wanted)?;
+                let files = copy.latest();
+                locked(&self.open).insert(task, Arc::new(copy));
+                let Some(earlier) = earlier else { return Ok(CopyState { base: files, files }) };
+                // A private file that is not as the snapshot had it is no change of the task's.
+                let [wanted, made] = self.objects.differences([earlier.files, files])?;
+                CopyState { base: self.objects.with_changes(earlier.base, &changes(&wanted, &made))?, files }
+            }
         };
-        let files = self.objects.store_tree(&copy.snapshot(&self.objects)?)?;
-        locked(&self.open).insert(task, Arc::new(copy));
-        Ok(CopyState { base: earlier.map_or(files, |state| state.base), files })
+        Ok(state)
+    }
+
+    /// Call it before each use of an open copy. It keeps the user's later edits of a large workspace out of the copy.
+    pub fn prepare_for_use(&self, task: TaskId) -> io::Result<()> {
+        let copy = self.get(task)?;
+        if copy.reads_through() { copy.hide_later_edits(self, &mut locked(&self.workspace_lock)) } else { Ok(()) }
     }
 
     /// Stores the files of an open copy as they are now.
     pub fn snapshot(&self, task: TaskId) -> io::Result<Hash> {
-        self.objects.store_tree(&self.get(task)?.snapshot(&self.objects)?)
+        self.get(task)?.snapshot(self, ChangeCheck::Watched)
     }
 
     /// The changes from one snapshot to another. It needs no open copy.
     pub fn patch(&self, state: CopyState, secrets: &Secrets) -> io::Result<Patch> {
-        let (old, new) = (self.objects.load_tree(state.base)?, self.objects.load_tree(state.files)?);
+        let [old, new] = self.objects.differences([state.base, state.files])?;
+        self.objects.fetch(old.values().chain(new.values()))?;
         Patch::between(&self.objects, &old, &new, secrets)
     }
 
@@ -190,32 +248,9 @@ impl CopyStore {
         kept.extend(
             self.transactions().flat_map(|(_, transaction)| [transaction.change.base, transaction.change.files]),
         );
+        // The records of earlier scans count on the objects of the files that they read.
+        *locked(&self.workspace_lock) = WorkspaceScanner::default();
+        remove_folder(&self.scan_caches())?;
         self.objects.keep_only(kept)
-    }
-
-    /// The files in `tracked` count even if a rule ignores them.
-    fn scan_workspace(
-        &self,
-        caches: &mut HashMap<PathBuf, HashCache>,
-        workspace: &Path,
-        mut tracked: Tree,
-    ) -> io::Result<Snapshot> {
-        for path in git::tracked_but_ignored(workspace) {
-            // The entry is used only if the file cannot be read, and it is then empty.
-            tracked.entry(path).or_insert(Entry { kind: EntryKind::File, hash: self.objects.store(b"")? });
-        }
-        // A batch has a workspace for each line, and only the latest is worth remembering.
-        caches.retain(|path, _| path == workspace);
-        let ignored = BTreeSet::from_iter(self.state_dir.strip_prefix(workspace).map(PathBuf::from));
-        let scan = Scan {
-            objects: &self.objects,
-            cache: caches.entry(workspace.into()).or_default(),
-            workspace,
-            tracked: &tracked,
-            ignored: &ignored,
-            layers: None,
-            found: Snapshot::default(),
-        };
-        scan.run(workspace)
     }
 }

@@ -2,13 +2,14 @@
 
 use std::{
     collections::{BTreeMap, BTreeSet, HashSet},
-    ffi::OsStr,
+    ffi::{OsStr, OsString},
     fs::{self, File},
-    io::{self, Seek, Write},
+    io::{self, Read, Seek, Write},
     os::unix::ffi::OsStrExt,
     path::{Path, PathBuf},
 };
 
+use serde::{Deserialize, Serialize};
 use tempfile::NamedTempFile;
 
 use crate::protocol::Hash;
@@ -23,13 +24,22 @@ pub struct Entry {
     pub hash: Hash,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq)]
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 #[repr(u8)]
 pub enum EntryKind {
     File = b'f',
     Executable = b'x',
     Link = b'l',
 }
+
+impl EntryKind {
+    pub fn from_byte(byte: u8) -> Option<Self> {
+        [Self::File, Self::Executable, Self::Link].into_iter().find(|kind| *kind as u8 == byte)
+    }
+}
+
+/// The entries of one folder. A folder among them has no kind.
+pub type Listing = BTreeMap<OsString, (Option<EntryKind>, Hash)>;
 
 const FOLDER: u8 = b'd';
 
@@ -57,22 +67,35 @@ impl ObjectStore {
         self.0.join(hash.to_string())
     }
 
+    pub fn contains(&self, hash: Hash) -> bool {
+        self.path(hash).exists()
+    }
+
+    pub fn open(&self, hash: Hash) -> io::Result<File> {
+        File::open(self.path(hash)).map_err(|error| match error.kind() {
+            io::ErrorKind::NotFound => {
+                io::Error::other(format!("the version {hash} is neither stored nor in the workspace's Git repository"))
+            }
+            _ => io::Error::other(format!("{}: {error}", self.path(hash).display())),
+        })
+    }
+
     pub fn size(&self, hash: Hash) -> io::Result<u64> {
-        Ok(self.path(hash).metadata()?.len())
+        Ok(self.open(hash)?.metadata()?.len())
     }
 
     pub fn read(&self, hash: Hash) -> io::Result<Vec<u8>> {
-        let path = self.path(hash);
-        let bytes = fs::read(&path).map_err(|error| io::Error::other(format!("{}: {error}", path.display())))?;
+        let mut bytes = Vec::new();
+        self.open(hash)?.read_to_end(&mut bytes)?;
         if Hash::of(&bytes) != hash {
-            return Err(io::Error::other(format!("{} is damaged", path.display())));
+            return Err(io::Error::other(format!("{} is damaged", self.path(hash).display())));
         }
         Ok(bytes)
     }
 
     /// A power cut can leave an object short, so its size is compared too.
     fn has(&self, hash: Hash, size: u64) -> bool {
-        self.size(hash).is_ok_and(|stored| stored == size)
+        self.path(hash).metadata().is_ok_and(|stored| stored.len() == size)
     }
 
     fn new_file(&self) -> io::Result<NamedTempFile> {
@@ -97,42 +120,40 @@ impl ObjectStore {
         if self.has(hash, file.stream_position()?) {
             return Ok(hash);
         }
-        let mut kept = self.new_file()?;
+        // The file may change between the two reads, so it is hashed again.
         file.rewind()?;
-        io::copy(&mut file, kept.as_file_mut())?;
-        // The file may have changed between the two reads.
+        self.store_stream(&mut file)
+    }
+
+    pub fn store_stream(&self, content: &mut impl Read) -> io::Result<Hash> {
+        let mut kept = self.new_file()?;
+        io::copy(content, kept.as_file_mut())?;
         kept.rewind()?;
         let hash = hash_file(kept.as_file())?;
         kept.persist(self.path(hash))?;
         Ok(hash)
     }
 
-    /// Each folder is an object of its own, so a small change to a large tree stores little.
-    pub fn store_tree(&self, tree: &Tree) -> io::Result<Hash> {
-        self.store_folder(&Vec::from_iter(tree), 0)
-    }
-
-    fn store_folder(&self, entries: &[(&PathBuf, &Entry)], depth: usize) -> io::Result<Hash> {
+    /// Each folder is an object of its own, so a small change to a large tree stores little. The entries must be in
+    /// the order of their names. `None` if there are none.
+    pub fn store_listing<'a>(
+        &self,
+        entries: impl Iterator<Item = (&'a OsStr, Option<EntryKind>, Hash)>,
+    ) -> io::Result<Option<Hash>> {
         let mut listing = Vec::new();
-        for group in entries.chunk_by(|a, b| a.0.iter().nth(depth) == b.0.iter().nth(depth)) {
-            let (path, entry) = group[0];
-            let (kind, hash) = if path.iter().count() == depth + 1 {
-                (entry.kind as u8, entry.hash)
-            } else {
-                (FOLDER, self.store_folder(group, depth + 1)?)
-            };
-            listing.push(kind);
-            listing.extend(hash.0);
-            listing.extend(path.iter().nth(depth).unwrap_or_default().as_bytes());
+        for (name, kind, hash) in entries {
+            listing.push(kind.map_or(FOLDER, |kind| kind as u8));
+            listing.extend_from_slice(&hash.0);
+            listing.extend_from_slice(name.as_bytes());
             listing.push(0);
         }
-        self.store(&listing)
+        (!listing.is_empty()).then(|| self.store(&listing)).transpose()
     }
 
     pub fn load_tree(&self, hash: Hash) -> io::Result<Tree> {
         let (mut tree, mut folders) = (Tree::new(), vec![(PathBuf::new(), hash)]);
         while let Some((folder, hash)) = folders.pop() {
-            for (name, kind, hash) in self.load_folder(hash)? {
+            for (name, (kind, hash)) in self.load_folder(hash)? {
                 match kind {
                     Some(kind) => _ = tree.insert(folder.join(name), Entry { kind, hash }),
                     None => folders.push((folder.join(name), hash)),
@@ -142,16 +163,18 @@ impl ObjectStore {
         Ok(tree)
     }
 
-    /// A folder has no kind.
-    fn load_folder(&self, hash: Hash) -> io::Result<Vec<(PathBuf, Option<EntryKind>, Hash)>> {
+    pub fn load_folder(&self, hash: Hash) -> io::Result<Listing> {
         let listing = self.read(hash)?;
-        let (mut rest, mut entries) = (&listing[..], Vec::new());
+        let (mut rest, mut entries) = (&listing[..], Listing::new());
         while let Some((&kind, tail)) = rest.split_first() {
             let (hash, tail) = tail.split_first_chunk().ok_or(io::ErrorKind::InvalidData)?;
             let end = memchr::memchr(0, tail).ok_or(io::ErrorKind::InvalidData)?;
-            let kinds = [EntryKind::File, EntryKind::Executable, EntryKind::Link];
-            let kind = kinds.into_iter().find(|known| *known as u8 == kind);
-            entries.push((OsStr::from_bytes(&tail[..end]).into(), kind, Hash(*hash)));
+            let name = OsStr::from_bytes(&tail[..end]);
+            // A listing may have come from another machine.
+            if Path::new(name).file_name() != Some(name) {
+                return Err(io::ErrorKind::InvalidData.into());
+            }
+            entries.insert(name.into(), (EntryKind::from_byte(kind), Hash(*hash)));
             rest = &tail[end + 1..];
         }
         Ok(entries)
@@ -160,14 +183,16 @@ impl ObjectStore {
     /// Makes a tree and its files outlast a power cut.
     pub fn sync_tree(&self, hash: Hash) -> io::Result<()> {
         for object in self.reachable(vec![hash]) {
-            File::open(self.path(object))?.sync_all()?;
+            self.open(object)?.sync_all()?;
         }
         File::open(&self.0)?.sync_all()
     }
 
     /// Removes every object that none of these trees holds.
     pub fn keep_only(&self, trees: Vec<Hash>) -> io::Result<()> {
-        let kept: HashSet<PathBuf> = self.reachable(trees).into_iter().map(|hash| self.path(hash)).collect();
+        let reachable = self.reachable(trees);
+        self.keep_only_notes_of(&reachable)?;
+        let kept: HashSet<PathBuf> = reachable.into_iter().map(|hash| self.path(hash)).collect();
         for entry in fs::read_dir(&self.0)? {
             let path = entry?.path();
             if !kept.contains(&path) {
@@ -183,7 +208,7 @@ impl ObjectStore {
             if !visited.insert(folder) {
                 continue;
             }
-            for (_, kind, hash) in self.load_folder(folder).unwrap_or_default() {
+            for (kind, hash) in self.load_folder(folder).unwrap_or_default().into_values() {
                 match kind {
                     Some(_) => _ = files.insert(hash),
                     None => folders.push(hash),
@@ -195,6 +220,6 @@ impl ObjectStore {
     }
 }
 
-fn hash_file(file: &File) -> io::Result<Hash> {
+pub fn hash_file(file: &File) -> io::Result<Hash> {
     Ok(blake3::Hasher::new().update_reader(file)?.finalize().into())
 }

@@ -28,13 +28,13 @@ pub struct Patch {
 #[derive(Clone, PartialEq)]
 pub struct FileVersion {
     pub kind: EntryKind,
-    /// `None` if it is too large to show.
+    /// `None` if it is too large to show, or is a private file's version that was never stored.
     pub content: Option<Vec<u8>>,
 }
 
 impl FileVersion {
     pub fn load(objects: &ObjectStore, entry: &Entry) -> io::Result<Self> {
-        let fits = objects.size(entry.hash)? <= MAX_TEXT_BYTES;
+        let fits = objects.contains(entry.hash) && objects.size(entry.hash)? <= MAX_TEXT_BYTES;
         Ok(Self { kind: entry.kind, content: fits.then(|| objects.read(entry.hash)).transpose()? })
     }
 

@@ -6,7 +6,6 @@ use std::{
     collections::BTreeSet,
     ffi::OsString,
     fs, io,
-    os::unix::fs::symlink,
     path::{Path, PathBuf},
     sync::Mutex,
 };
@@ -15,21 +14,24 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     CopyStore,
+    cache::{ChangeCheck, ScanCache},
     checkout::Checkout,
-    folders::{copy_folder, remove_folder, write_snapshot},
-    objects::{ObjectStore, Tree},
-    scan::{HashCache, Scan, Snapshot},
+    folders::{copy_folder, remove_folder},
+    objects::{Tree, set_entry},
+    overlay,
+    relocate::relocate,
+    scan::Scan,
+    scanner::WorkspaceScanner,
+    trees::changes,
 };
 use crate::{
     protocol::Hash,
-    sandbox::{FolderView, MountedView, supports_mount_masks},
+    sandbox::{FolderView, MountedView, confines_without_namespaces, supports_mount_masks},
     workspace::locked,
 };
 
 /// It is written last, so a folder without it is not a whole copy.
 const ORIGIN: &str = "origin.json";
-/// A link to the shared folder that holds an overlay's snapshot.
-pub(super) const SNAPSHOT_LINK: &str = "snapshot";
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -44,7 +46,7 @@ pub enum Mechanism {
 pub(super) struct Origin {
     mechanism: Mechanism,
     workspace: OsString,
-    /// The real workspace's files when the copy was made.
+    /// The real workspace's files when the copy was made. For an overlay, they lie below its writable layer.
     pub tree: Hash,
     ignored: Vec<OsString>,
 }
@@ -52,6 +54,12 @@ pub(super) struct Origin {
 impl Origin {
     pub fn load(folder: &Path) -> Option<Self> {
         serde_json::from_slice(&fs::read(folder.join(ORIGIN)).ok()?).ok()
+    }
+
+    fn save(&self, folder: &Path) -> io::Result<()> {
+        let unfinished = folder.join("origin.new");
+        fs::write(&unfinished, serde_json::to_vec(self)?)?;
+        fs::rename(unfinished, folder.join(ORIGIN))
     }
 
     pub fn remove(folder: &Path) {
@@ -62,12 +70,23 @@ impl Origin {
 pub struct PrivateCopy {
     /// Where its files are, and the workspace's path, at which commands see them.
     pub view: FolderView,
-    _mount: Option<MountedView>,
-    /// For an overlay, its writable layer and the files below that.
-    layers: Option<(PathBuf, Tree)>,
+    mount: Option<MountedView>,
+    folder: PathBuf,
+    /// For an overlay, its writable layer.
+    upper: Option<PathBuf>,
     ignored: BTreeSet<PathBuf>,
-    /// The latest snapshot.
-    index: Mutex<(Tree, HashCache)>,
+    index: Mutex<CopyIndex>,
+}
+
+struct CopyIndex {
+    origin: Origin,
+    latest: Hash,
+    /// Snapshots whose files count even if a rule ignores them.
+    tracked: Vec<Hash>,
+    /// The real workspace's files and their stamps when the user's edits were last hidden. The stamps tell when a
+    /// folder was removed and made again.
+    workspace_seen: Option<(Hash, u64)>,
+    cache: ScanCache,
 }
 
 impl PrivateCopy {
@@ -75,49 +94,46 @@ impl PrivateCopy {
     pub(super) fn create(store: &CopyStore, folder: &Path, workspace: &Path, files: Option<Hash>) -> io::Result<Self> {
         remove_folder(folder)?;
         fs::create_dir_all(folder)?;
-        let mut cache = locked(&store.workspace_lock);
-        let found = store.scan_workspace(&mut cache, workspace, Tree::new())?;
-        let tree = store.objects.store_tree(&found.tree)?;
-        let mut overlay = None;
+        let mut scanner = locked(&store.workspace_lock);
+        let (tree, summary) = scanner.scan(store, workspace, &[], ChangeCheck::Thorough)?;
+        let mut mounted = None;
         if store.mechanism != Some(Mechanism::Portable) {
-            match create_overlay(store, folder, workspace, &found, tree) {
-                Ok(mounted) => overlay = Some(mounted),
+            match overlay::create(store, folder, workspace, tree, &summary) {
+                Ok(view) => mounted = Some(view),
                 Err(error) if store.mechanism.is_some() => return Err(error),
                 Err(error) => tracing::info!(%error, "no overlay can be mounted, so the workspace is copied"),
             }
         }
-        drop(cache);
-        let mechanism = if overlay.is_some() { Mechanism::Overlay } else { Mechanism::Portable };
-        if overlay.is_none() {
-            copy_folder(workspace, &folder.join("files"), &store.state_dir)?;
+        drop(scanner);
+        let mechanism = if mounted.is_some() { Mechanism::Overlay } else { Mechanism::Portable };
+        if mounted.is_none() {
+            copy_workspace(store, workspace, &folder.join("files"), &summary.ignored)?;
         }
-        let ignored = found.ignored.into_iter().map(Into::into).collect();
-        let origin = Origin { mechanism, workspace: workspace.into(), tree, ignored };
-        let copy = Self::new(folder, &origin, overlay, found.tree.clone(), found.tree)?;
-        if let Some(files) = files {
-            copy.change_to(&store.objects, &copy.snapshot(&store.objects)?, &store.objects.load_tree(files)?)?;
+        let ignored = summary.ignored.into_iter().map(Into::into).collect();
+        let copy = Self::new(folder, Origin { mechanism, workspace: workspace.into(), tree, ignored }, mounted, tree)?;
+        // Files may have changed while they were being copied, perhaps by half of another task's changes.
+        let current = copy.scan(store, ChangeCheck::Thorough)?;
+        let [mut from, mut to] = store.objects.differences([current, files.unwrap_or(tree)])?;
+        if files.is_none() {
+            from.retain(|path, _| !store.is_private(path));
+            to.retain(|path, _| !store.is_private(path));
         }
-        fs::write(folder.join(ORIGIN), serde_json::to_vec(&origin)?)?;
+        copy.change(store, &from, to)?;
+        locked(&copy.index).origin.save(folder)?;
         Ok(copy)
     }
 
     /// Opens the copy that an earlier process left in `folder`, if there is one. `files` is its last snapshot.
-    pub(super) fn reopen(objects: &ObjectStore, folder: &Path, files: Hash) -> io::Result<Option<Self>> {
+    pub(super) fn reopen(folder: &Path, files: Hash) -> io::Result<Option<Self>> {
         let Some(origin) = Origin::load(folder) else { return Ok(None) };
-        let overlay =
-            (origin.mechanism == Mechanism::Overlay).then(|| mount(folder, origin.workspace.as_ref())).transpose()?;
-        Ok(Some(Self::new(folder, &origin, overlay, objects.load_tree(origin.tree)?, objects.load_tree(files)?)?))
+        let is_overlay = origin.mechanism == Mechanism::Overlay;
+        let mounted = is_overlay.then(|| overlay::mount(folder, origin.workspace.as_ref())).transpose()?;
+        Ok(Some(Self::new(folder, origin, mounted, files)?))
     }
 
-    fn new(
-        folder: &Path,
-        origin: &Origin,
-        overlay: Option<MountedView>,
-        lower: Tree,
-        latest: Tree,
-    ) -> io::Result<Self> {
+    fn new(folder: &Path, origin: Origin, overlay: Option<MountedView>, latest: Hash) -> io::Result<Self> {
         let (files, shown_at) = (folder.join("files"), PathBuf::from(&origin.workspace));
-        let layers = overlay.is_some().then(|| (folder.join("upper"), lower));
+        let upper = overlay.is_some().then(|| folder.join("upper"));
         let mount = match overlay {
             None if supports_mount_masks() => Some(MountedView::bind(&files, &shown_at)?),
             overlay => overlay,
@@ -126,76 +142,109 @@ impl PrivateCopy {
             view: mount
                 .as_ref()
                 .map_or(FolderView { files, shown_at, namespaces_of: None }, |mount| mount.view.clone()),
-            _mount: mount,
-            layers,
+            mount,
+            folder: folder.into(),
+            upper,
             ignored: origin.ignored.iter().map(Into::into).collect(),
-            index: Mutex::new((latest, HashCache::default())),
+            index: Mutex::new(CopyIndex {
+                workspace_seen: None,
+                origin,
+                latest,
+                tracked: Vec::new(),
+                cache: ScanCache::default(),
+            }),
         })
     }
 
     pub fn mechanism(&self) -> Mechanism {
-        if self.layers.is_some() { Mechanism::Overlay } else { Mechanism::Portable }
+        if self.upper.is_some() { Mechanism::Overlay } else { Mechanism::Portable }
     }
 
-    /// The files as they are now.
-    pub(super) fn snapshot(&self, objects: &ObjectStore) -> io::Result<Tree> {
-        let (latest, cache) = &mut *locked(&self.index);
+    pub(super) fn latest(&self) -> Hash {
+        locked(&self.index).latest
+    }
+
+    /// Whether edits in the real workspace would show in it.
+    pub(super) fn reads_through(&self) -> bool {
+        self.upper.is_some() && !overlay::has_snapshot_layer(&self.folder)
+    }
+
+    /// Gives the copy back its own version of the files that the user has changed since it was made.
+    pub(super) fn hide_later_edits(&self, store: &CopyStore, scanner: &mut WorkspaceScanner) -> io::Result<()> {
+        let (Some(upper), Some(mount), true) = (&self.upper, &self.mount, self.reads_through()) else { return Ok(()) };
+        let (now, summary) = scanner.scan(store, &self.view.shown_at, &[], ChangeCheck::Watched)?;
+        let index = &mut *locked(&self.index);
+        if index.workspace_seen != Some((now, summary.stamps)) {
+            if let Err(error) = mount.forget_entries() {
+                tracing::warn!(%error, "a private copy cannot be remounted");
+            }
+            index.origin.tree = overlay::restore(&store.objects, &self.view.files, upper, index.origin.tree, now)?;
+            index.origin.save(&self.folder)?;
+            index.workspace_seen = Some((now, summary.stamps));
+        }
+        Ok(())
+    }
+
+    fn scan(&self, store: &CopyStore, check: ChangeCheck) -> io::Result<Hash> {
+        let index = &mut *locked(&self.index);
         let scan = Scan {
-            objects,
-            cache,
+            store,
             workspace: &self.view.shown_at,
-            tracked: latest,
+            root: &self.view.files,
+            tracked: &[&[index.latest][..], &index.tracked].concat(),
             ignored: &self.ignored,
-            layers: self.layers.as_ref().map(|(upper, lower)| (upper.as_path(), lower)),
-            found: Snapshot::default(),
+            layers: self.upper.as_deref().map(|upper| (upper, index.origin.tree)),
         };
-        *latest = scan.run(&self.view.files)?.tree;
-        Ok(latest.clone())
+        index.latest = scan.run(&mut index.cache, check)?.0;
+        Ok(index.latest)
     }
 
-    pub(super) fn change_to(&self, objects: &ObjectStore, from: &Tree, to: &Tree) -> io::Result<()> {
-        self.track(to);
-        Checkout::open(objects, &self.view.files, false)?.update(from, to)
+    /// The files as they are now. Both versions of those that have changed are stored, so their diff can be made later.
+    pub(super) fn snapshot(&self, store: &CopyStore, check: ChangeCheck) -> io::Result<Hash> {
+        let (before, now) = (self.latest(), self.scan(store, check)?);
+        let [old, new] = store.objects.differences([before, now])?;
+        store.objects.fetch(old.values().chain(new.values()))?;
+        store.store_private(&old, &self.view.shown_at)?;
+        store.store_private(&new, &self.view.files)?;
+        Ok(now)
     }
 
-    /// Makes these files count even if a rule ignores them.
-    pub(super) fn track(&self, files: &Tree) {
-        locked(&self.index).0.extend(files.clone());
+    /// Writes the difference between two trees. A private file that has no stored version is left as it is.
+    pub(super) fn change(&self, store: &CopyStore, from: &Tree, mut to: Tree) -> io::Result<()> {
+        let objects = &store.objects;
+        objects.fetch(changes(from, &to).values().flatten())?;
+        for (path, entry) in changes(from, &to) {
+            if entry.is_some_and(|entry| !objects.contains(entry.hash)) && store.is_private(&path) {
+                set_entry(&mut to, &path, from.get(&path).copied());
+            }
+        }
+        let index = &mut *locked(&self.index);
+        Checkout::open(objects, &self.view.files, false)?.update(from, &to)?;
+        index.latest = objects.with_changes(index.latest, &changes(from, &to))?;
+        Ok(())
+    }
+
+    /// Makes the files of this snapshot count even if a rule ignores them.
+    pub(super) fn track(&self, snapshot: Hash) {
+        let tracked = &mut locked(&self.index).tracked;
+        if !tracked.contains(&snapshot) {
+            tracked.push(snapshot);
+        }
     }
 }
 
-/// The snapshot lies over the real workspace, so that the user's later edits do not show in the copy.
-fn create_overlay(
-    store: &CopyStore,
-    folder: &Path,
-    workspace: &Path,
-    found: &Snapshot,
-    tree: Hash,
-) -> io::Result<MountedView> {
+fn copy_workspace(store: &CopyStore, workspace: &Path, to: &Path, ignored: &BTreeSet<PathBuf>) -> io::Result<()> {
+    // With no mount to hide them from the commands that run unasked, private files stay out of the copy.
+    let has_no_mounts = confines_without_namespaces();
+    let is_skipped = |path: &Path| {
+        path == store.state_dir
+            || (has_no_mounts && path.strip_prefix(workspace).is_ok_and(|inside| store.is_private(inside)))
+    };
+    copy_folder(workspace, to, &is_skipped)?;
     if !supports_mount_masks() {
-        return Err(io::Error::other("an overlay needs Linux with user namespaces"));
+        for path in ignored {
+            relocate(&to.join(path), workspace, to)?;
+        }
     }
-    let snapshot = store.snapshots().join(format!("{tree}-{}", Hash::from(found.metadata.finalize())));
-    if !snapshot.exists() {
-        let unfinished = store.snapshots().join("new");
-        remove_folder(&unfinished)?;
-        write_snapshot(&store.objects, &found.tree, workspace, &unfinished)?;
-        fs::rename(unfinished, &snapshot)?;
-    }
-    // The links spare us the escaping of paths in the mount's options, and let the state folder be moved.
-    symlink(Path::new("../../snapshots").join(snapshot.file_name().unwrap_or_default()), folder.join(SNAPSHOT_LINK))?;
-    symlink(workspace, folder.join("workspace"))?;
-    fs::create_dir(folder.join("upper"))?;
-    mount(folder, workspace)
-}
-
-fn mount(folder: &Path, workspace: &Path) -> io::Result<MountedView> {
-    // `volatile` keeps an unmount from syncing the whole disk, and leaves a mark here that would refuse the next mount.
-    remove_folder(&folder.join("work"))?;
-    fs::create_dir(folder.join("work"))?;
-    MountedView::overlay(
-        folder,
-        c"lowerdir=snapshot:workspace,upperdir=upper,workdir=work,userxattr,volatile",
-        workspace,
-    )
+    Ok(())
 }

@@ -1,18 +1,26 @@
 //! Takes a snapshot of the files in a folder that Git would not ignore. The folder need not be a repository.
+//!
+//! A private file is in the snapshot by its hash, and its content is not stored.
 
 use std::{
-    collections::{BTreeSet, HashMap},
+    collections::{BTreeSet, HashMap, HashSet, hash_map},
     ffi::OsStr,
     io,
-    os::unix::ffi::OsStrExt,
+    os::unix::ffi::{OsStrExt, OsStringExt},
     path::{Path, PathBuf},
-    time::{Duration, SystemTime},
 };
 
-use cap_std::fs::{Dir, Metadata, MetadataExt};
-use ignore::gitignore::{Gitignore, GitignoreBuilder};
+use cap_std::fs::Dir;
+use rustix::fs::{FileType, fstat};
 
-use super::objects::{Entry, EntryKind, ObjectStore, Tree, entries_under};
+use super::{
+    CopyStore,
+    cache::{ChangeCheck, EntryRecord, FolderRecord, ScanCache, settled_stamp, stamp, stat_in},
+    git_objects::FileKeeper,
+    ignore_rules::IgnoreRules,
+    objects::{EntryKind, Listing, hash_file},
+    overlay::is_opaque,
+};
 use crate::{
     protocol::Hash,
     workspace::files::root::{fold_case, listed_file, read_within, regular_file, subfolder},
@@ -21,169 +29,241 @@ use crate::{
 const MAX_IGNORE_FILE_BYTES: u64 = 4 << 20;
 const MAX_DEPTH: usize = 256;
 
-/// The hashes of files that have been read, with what `stat` said of each at the time.
-#[derive(Default)]
-pub struct HashCache(HashMap<PathBuf, ([i64; 6], Hash)>);
+/// An entry of a listing. A folder has no kind.
+type Listed = (Option<EntryKind>, Hash);
 
 pub struct Scan<'a> {
-    pub objects: &'a ObjectStore,
-    pub cache: &'a mut HashCache,
+    pub store: &'a CopyStore,
     /// The real workspace, whose place decides which rules from outside it apply.
     pub workspace: &'a Path,
-    /// Files that count even if a rule ignores them.
-    pub tracked: &'a Tree,
-    /// Paths that stay ignored whatever the rules now say.
+    pub root: &'a Path,
+    /// Snapshots whose files count even if a rule ignores them.
+    pub tracked: &'a [Hash],
+    /// Paths that stay ignored whatever the rules now say. They must be the same for each scan with one cache.
     pub ignored: &'a BTreeSet<PathBuf>,
-    /// For an overlay, its writable layer and the files below that. What is not in the layer cannot have changed.
-    pub layers: Option<(&'a Path, &'a Tree)>,
-    pub found: Snapshot,
+    /// For an overlay, its writable layer and the snapshot below that. Only the layer is read.
+    pub layers: Option<(&'a Path, Hash)>,
 }
 
 #[derive(Default)]
-pub struct Snapshot {
-    pub tree: Tree,
+pub struct ScanSummary {
     /// The outermost files and folders that were left out.
     pub ignored: BTreeSet<PathBuf>,
-    /// Has been given the files' times and modes, which the tree does not hold.
-    pub metadata: blake3::Hasher,
+    pub files: usize,
+    pub bytes: u64,
+    /// Stands for the files' times and modes, which a snapshot does not hold.
+    pub stamps: u64,
+}
+
+struct Walk<'a> {
+    scan: &'a Scan<'a>,
+    /// The folder that is read, and the one that has the ignore files. They differ for an overlay.
+    top: Dir,
+    view: Dir,
+    rules: IgnoreRules,
+    earlier: HashMap<PathBuf, FolderRecord>,
+    unchanged: HashSet<PathBuf>,
+    cache: &'a mut ScanCache,
+    keeper: FileKeeper,
+    tracked_listings: HashMap<Hash, Listing>,
+    summary: ScanSummary,
 }
 
 impl Scan<'_> {
-    pub fn run(mut self, root: &Path) -> io::Result<Snapshot> {
-        let dir = Dir::open_ambient_dir(root, cap_std::ambient_authority())?;
-        self.folder(&dir, Path::new(""), &mut outer_rules(self.workspace), false)?;
-        Ok(self.found)
+    pub fn run(&self, cache: &mut ScanCache, check: ChangeCheck) -> io::Result<(Hash, ScanSummary)> {
+        let open = |path| Dir::open_ambient_dir(path, cap_std::ambient_authority());
+        let top = self.layers.map_or(self.root, |(upper, _)| upper);
+        let mut walk = Walk {
+            scan: self,
+            top: open(top)?,
+            view: open(self.root)?,
+            rules: IgnoreRules::outside(self.workspace),
+            unchanged: if self.layers.is_some() { HashSet::new() } else { cache.unchanged_folders(top, check) },
+            earlier: std::mem::take(&mut cache.folders),
+            cache,
+            keeper: FileKeeper::default(),
+            tracked_listings: HashMap::new(),
+            summary: ScanSummary::default(),
+        };
+        let objects = &self.store.objects;
+        let found = walk.folder(Path::new(""), false, self.layers.map(|(_, lower)| lower));
+        // The records must not count on notes that were never written.
+        walk.keeper.save(objects, self.workspace).inspect_err(|_| walk.cache.folders.clear())?;
+        Ok((found?.map_or_else(|| objects.store(b""), Ok)?, walk.summary))
     }
+}
 
-    fn folder(&mut self, dir: &Dir, folder: &Path, rules: &mut Vec<Gitignore>, in_ignored: bool) -> io::Result<()> {
+fn open_folder(top: &Dir, folder: &Path) -> io::Result<Dir> {
+    folder.iter().try_fold(top.try_clone()?, |dir, name| subfolder(&dir, name))
+}
+
+impl Walk<'_> {
+    /// `None` for a folder without files.
+    fn folder(&mut self, folder: &Path, in_ignored: bool, lower: Option<Hash>) -> io::Result<Option<Hash>> {
         if folder.iter().count() > MAX_DEPTH {
             return Err(io::Error::other(format!("folders are nested over {MAX_DEPTH} deep")));
         }
-        let outer = rules.len();
-        if let Ok(Some(text)) =
-            regular_file(dir, ".gitignore".as_ref()).and_then(|file| read_within(&file, MAX_IGNORE_FILE_BYTES))
-        {
-            rules.extend(parse_rules(&self.workspace.join(folder), &text));
+        let earlier = self.earlier.remove(folder).unwrap_or_default();
+        let is_unchanged = self.unchanged.contains(folder) && earlier.stamp != 0;
+        let may_have_rules = !is_unchanged || earlier.entries.iter().any(|entry| entry.name == b".gitignore");
+        let own_rules = if may_have_rules { self.read_rules(folder) } else { None };
+        let has_rules = own_rules.is_some();
+        if let Some(text) = own_rules {
+            self.rules.push(&self.scan.workspace.join(folder), text);
         }
-        for entry in dir.entries()? {
-            let name = entry?.file_name();
-            let path = folder.join(&name);
-            match self.entry(dir, &name, &path, rules, in_ignored) {
-                Ok(()) => {}
-                Err(error) if error.kind() == io::ErrorKind::NotFound => {}
+        let is_current = is_unchanged && earlier.rules == self.rules.key();
+        let found = self.entries(folder, earlier, is_current, in_ignored, lower);
+        if has_rules {
+            self.rules.pop();
+        }
+        found
+    }
+
+    fn read_rules(&self, folder: &Path) -> Option<Vec<u8>> {
+        let file = regular_file(&open_folder(&self.view, folder).ok()?, ".gitignore".as_ref()).ok()?;
+        read_within(&file, MAX_IGNORE_FILE_BYTES).ok()?
+    }
+
+    fn entries(
+        &mut self,
+        folder: &Path,
+        mut earlier: FolderRecord,
+        is_current: bool,
+        in_ignored: bool,
+        mut lower: Option<Hash>,
+    ) -> io::Result<Option<Hash>> {
+        let (objects, mut dir) = (&self.scan.store.objects, None);
+        let mut record = if is_current {
+            std::mem::take(&mut earlier)
+        } else {
+            let dir = dir.insert(open_folder(&self.top, folder)?);
+            if lower.is_some() && is_opaque(&*dir) {
+                lower = None;
+            }
+            self.list(dir, folder)?
+        };
+        let (mut below, mut found) = (objects.listing_of(lower)?, Vec::with_capacity(record.entries.len()));
+        for entry in &mut record.entries {
+            let path = |entry: &EntryRecord| folder.join(OsStr::from_bytes(&entry.name));
+            let hidden = below.remove(OsStr::from_bytes(&entry.name));
+            let is_ignored = in_ignored || entry.is_ignored;
+            let listed = if is_ignored && self.tracked(&path(entry))?.is_none() {
+                self.summary.ignored.insert(path(entry));
+                Ok(None)
+            } else if entry.is_folder {
+                let lower = hidden.filter(|(kind, _)| kind.is_none()).map(|(_, hash)| hash);
+                self.folder(&path(entry), is_ignored, lower).map(|hash| hash.map(|hash| (None, hash)))
+            } else {
+                self.file(&mut dir, folder, entry, &earlier)
+            };
+            found.push(match listed {
+                Ok(listed) => listed,
+                Err(error) if error.kind() == io::ErrorKind::NotFound => None,
                 // What cannot be read must not look deleted.
-                Err(error) if error.kind() == io::ErrorKind::PermissionDenied => self.keep(self.tracked, &path),
-                Err(error) => return Err(io::Error::other(format!("{}: {error}", name.display()))),
+                Err(error) if error.kind() == io::ErrorKind::PermissionDenied => self.tracked(&path(entry))?,
+                Err(error) => {
+                    return Err(io::Error::other(format!("{}: {error}", String::from_utf8_lossy(&entry.name))));
+                }
+            });
+        }
+        let names = record.entries.iter().map(|entry| OsStr::from_bytes(&entry.name));
+        let mut listing: Vec<_> =
+            names.zip(found).filter_map(|(name, listed)| listed.map(|(kind, hash)| (name, kind, hash))).collect();
+        if !below.is_empty() {
+            listing.extend(below.iter().map(|(name, (kind, hash))| (name.as_os_str(), *kind, *hash)));
+            listing.sort_by_key(|(name, ..)| *name);
+        }
+        let hash = objects.store_listing(listing.into_iter())?;
+        self.cache.folders.insert(folder.into(), record);
+        Ok(hash)
+    }
+
+    fn list(&mut self, dir: &Dir, folder: &Path) -> io::Result<FolderRecord> {
+        let (stamp, mut entries) = (settled_stamp(&fstat(dir)?), Vec::new());
+        for entry in dir.entries()? {
+            let entry = entry?;
+            let name = entry.file_name();
+            if name.len() == 4 && fold_case(&name) == ".git" {
+                continue;
+            }
+            // Not every file system tells the type with the name.
+            let is_folder = match entry.file_type()? {
+                kind if kind.is_file() || kind.is_dir() => kind.is_dir(),
+                _ => dir.symlink_metadata(&name).is_ok_and(|metadata| metadata.is_dir()),
+            };
+            let path = folder.join(&name);
+            let is_ignored =
+                self.scan.ignored.contains(&path) || self.rules.ignores(&self.scan.workspace.join(path), is_folder);
+            entries.push(EntryRecord { name: name.into_vec(), is_folder, is_ignored, ..EntryRecord::default() });
+        }
+        entries.sort_by(|a, b| a.name.cmp(&b.name));
+        Ok(FolderRecord { path: folder.as_os_str().as_bytes().into(), stamp, rules: self.rules.key(), entries })
+    }
+
+    /// `None` for anything but a file or a link, such as the mark that an overlay leaves for a deleted file.
+    fn file(
+        &mut self,
+        dir: &mut Option<Dir>,
+        folder: &Path,
+        entry: &mut EntryRecord,
+        earlier: &FolderRecord,
+    ) -> io::Result<Option<Listed>> {
+        if entry.stamp == 0 {
+            let dir = match dir {
+                Some(dir) => dir,
+                None => dir.insert(open_folder(&self.top, folder)?),
+            };
+            let stat = stat_in(&*dir, &entry.name)?;
+            let kind = match FileType::from_raw_mode(stat.st_mode) {
+                FileType::Symlink => EntryKind::Link,
+                FileType::RegularFile if stat.st_mode & 0o100 != 0 => EntryKind::Executable,
+                FileType::RegularFile => EntryKind::File,
+                _ => return Ok(None),
+            };
+            let (settled, size) = (settled_stamp(&stat), stat.st_size as u64);
+            let known = earlier.entries.binary_search_by(|known| known.name.cmp(&entry.name));
+            entry.hash = match known.map(|index| &earlier.entries[index]) {
+                Ok(known) if known.stamp == stamp(&stat) => known.hash.clone(),
+                _ => self.read(dir, folder, OsStr::from_bytes(&entry.name), kind, size)?.0.into(),
+            };
+            (entry.stamp, entry.kind, entry.size) = (settled, kind as u32, size);
+        }
+        self.summary.files += 1;
+        self.summary.bytes += entry.size;
+        self.summary.stamps = self.summary.stamps.wrapping_add(entry.stamp);
+        let kind = EntryKind::from_byte(entry.kind as u8).ok_or(io::ErrorKind::InvalidData)?;
+        Ok(Some((Some(kind), Hash(entry.hash[..].try_into().map_err(io::Error::other)?))))
+    }
+
+    fn read(&mut self, dir: &Dir, folder: &Path, name: &OsStr, kind: EntryKind, size: u64) -> io::Result<Hash> {
+        let Scan { store, workspace, .. } = self.scan;
+        self.cache.has_unsaved = true;
+        if kind == EntryKind::Link {
+            return store.objects.store(dir.read_link_contents(name)?.as_os_str().as_bytes());
+        }
+        let (file, _) = listed_file(dir, name)?;
+        if store.is_private(&folder.join(name)) {
+            return hash_file(&file);
+        }
+        self.keeper.keep(&store.objects, workspace, &file, size)
+    }
+
+    /// What the first of the tracked snapshots to have this path has there.
+    fn tracked(&mut self, path: &Path) -> io::Result<Option<Listed>> {
+        for snapshot in self.scan.tracked {
+            let mut at = Some((None, *snapshot));
+            for name in path {
+                let Some((None, folder)) = at.take() else { break };
+                let listing = match self.tracked_listings.entry(folder) {
+                    hash_map::Entry::Occupied(known) => known.into_mut(),
+                    hash_map::Entry::Vacant(new) => new.insert(self.scan.store.objects.load_folder(folder)?),
+                };
+                at = listing.get(name).copied();
+            }
+            if at.is_some() {
+                return Ok(at);
             }
         }
-        rules.truncate(outer);
-        Ok(())
+        Ok(None)
     }
-
-    fn keep(&mut self, from: &Tree, path: &Path) {
-        self.found.tree.extend(entries_under(from, path).map(|(path, entry)| (path.clone(), *entry)));
-    }
-
-    fn entry(
-        &mut self,
-        dir: &Dir,
-        name: &OsStr,
-        path: &Path,
-        rules: &mut Vec<Gitignore>,
-        in_ignored: bool,
-    ) -> io::Result<()> {
-        if fold_case(name) == ".git" {
-            return Ok(());
-        }
-        if let Some((upper, lower)) = self.layers
-            && upper.join(path).symlink_metadata().is_err()
-        {
-            self.keep(lower, path);
-            return Ok(());
-        }
-        let (metadata, full) = (dir.symlink_metadata(name)?, self.workspace.join(path));
-        let rule = rules.iter().rev().map(|rules| rules.matched(&full, metadata.is_dir())).find(|rule| !rule.is_none());
-        let is_ignored = in_ignored || self.ignored.contains(path) || rule.is_some_and(|rule| rule.is_ignore());
-        if is_ignored && entries_under(self.tracked, path).next().is_none() {
-            self.found.ignored.insert(path.into());
-        } else if metadata.is_dir() {
-            self.folder(&subfolder(dir, name)?, path, rules, is_ignored)?;
-        } else if let Some(entry) = self.cached_entry(dir, name, path, &metadata)? {
-            self.found.metadata.update(
-                &[metadata.mtime(), metadata.mtime_nsec(), metadata.mode().into()].map(i64::to_le_bytes).concat(),
-            );
-            self.found.tree.insert(path.into(), entry);
-        }
-        Ok(())
-    }
-
-    fn cached_entry(&mut self, dir: &Dir, name: &OsStr, path: &Path, stat: &Metadata) -> io::Result<Option<Entry>> {
-        let stamp =
-            [stat.ino() as i64, stat.len() as i64, stat.mtime(), stat.mtime_nsec(), stat.ctime(), stat.ctime_nsec()];
-        if let Some((known, hash)) = self.cache.0.get(path)
-            && *known == stamp
-        {
-            return Ok(kind_of(stat).map(|kind| Entry { kind, hash: *hash }));
-        }
-        // A file that was changed within the clock's last tick can change again and keep its times.
-        let tick = Duration::from_millis(if stat.ctime_nsec() == 0 { 2000 } else { 20 });
-        let changed = SystemTime::UNIX_EPOCH + Duration::new(stat.ctime().max(0) as u64, stat.ctime_nsec() as u32);
-        let is_settled = changed.elapsed().is_ok_and(|age| age > tick);
-        let entry = read_entry(self.objects, dir, name, stat)?;
-        if is_settled && let Some(entry) = entry {
-            self.cache.0.insert(path.into(), (stamp, entry.hash));
-        }
-        Ok(entry)
-    }
-}
-
-fn kind_of(metadata: &Metadata) -> Option<EntryKind> {
-    if metadata.is_symlink() {
-        Some(EntryKind::Link)
-    } else if !metadata.is_file() {
-        None
-    } else if metadata.mode() & 0o100 != 0 {
-        Some(EntryKind::Executable)
-    } else {
-        Some(EntryKind::File)
-    }
-}
-
-/// Stores a file or a link. `None` for anything else.
-pub fn read_entry(objects: &ObjectStore, dir: &Dir, name: &OsStr, metadata: &Metadata) -> io::Result<Option<Entry>> {
-    let Some(kind) = kind_of(metadata) else { return Ok(None) };
-    let hash = if kind == EntryKind::Link {
-        objects.store(dir.read_link_contents(name)?.as_os_str().as_bytes())?
-    } else {
-        objects.store_file(&listed_file(dir, name)?.0)?
-    };
-    Ok(Some(Entry { kind, hash }))
-}
-
-/// The rules that do not come from the workspace's own `.gitignore` files, weakest first.
-fn outer_rules(workspace: &Path) -> Vec<Gitignore> {
-    // Running any Python test leaves these, also in a folder that has no rules.
-    let mut rules = Vec::from_iter(parse_rules(workspace, b"__pycache__/"));
-    let Some(repository) = workspace.ancestors().find(|folder| folder.join(".git").exists()) else { return rules };
-    rules.push(GitignoreBuilder::new(repository).build_global().0);
-    let mut files = vec![(repository, repository.join(".git/info/exclude"))];
-    let above: Vec<&Path> = workspace.ancestors().skip(1).take_while(|folder| folder.starts_with(repository)).collect();
-    files.extend(above.into_iter().rev().map(|folder| (folder, folder.join(".gitignore"))));
-    for (folder, file) in files {
-        let Some(found) = std::fs::read(file).ok().and_then(|text| parse_rules(folder, &text)) else { continue };
-        // A repository that ignores the whole workspace, such as one of a home folder, has no say in it.
-        if folder == workspace || !found.matched_path_or_any_parents(workspace, true).is_ignore() {
-            rules.push(found);
-        }
-    }
-    rules
-}
-
-fn parse_rules(folder: &Path, text: &[u8]) -> Option<Gitignore> {
-    let mut builder = GitignoreBuilder::new(folder);
-    for line in String::from_utf8_lossy(text).trim_start_matches('\u{feff}').lines() {
-        // Git also passes over a pattern that it cannot read.
-        _ = builder.add_line(None, line);
-    }
-    builder.build().ok()
 }

@@ -13,12 +13,26 @@ use super::CopyStore;
 use crate::{
     config::ShellConfig,
     sandbox::FolderView,
-    workspace::{CallGrant, Workspace, files::root::WorkspaceRoot, shell::ShellRequest},
+    workspace::{CallGrant, Workspace, files::root::WorkspaceRoot, locked, shell::ShellRequest},
 };
 
 impl Workspace {
     pub fn with_copies(self, copies: Arc<CopyStore>) -> Self {
+        *locked(&copies.private_files) = self.root.protection.private.clone();
         Self { copies: Some(copies), ..self }
+    }
+
+    /// Like [`Self::with_root`], for a call that is about to run.
+    pub(in crate::workspace) async fn for_call(&self, root: Option<&Path>) -> Result<Self, String> {
+        if let Some(copies) = self.copies.clone()
+            && let Some(owner) = root.and_then(|root| copies.owner_of(root))
+            && copies.get(owner).is_ok_and(|copy| copy.reads_through())
+        {
+            let prepared = tokio::task::spawn_blocking(move || copies.prepare_for_use(owner)).await;
+            let prepared = prepared.map_err(std::io::Error::other).flatten();
+            prepared.map_err(|error| format!("the private copy cannot be used: {error}"))?;
+        }
+        self.with_root(root)
     }
 
     /// Canonical.

@@ -5,7 +5,12 @@ use std::{
     process::Command,
 };
 
-use super::{checkout::Checkout, merge::merge, objects::changed_paths, transaction::Transaction, *};
+use super::{
+    merge::merge,
+    objects::{Entry, changed_paths},
+    transaction::Transaction,
+    *,
+};
 use crate::protocol::{ApplyChoice, CallId};
 
 struct Fixture {
@@ -23,7 +28,8 @@ impl Fixture {
     }
 
     fn tree(&self) -> Tree {
-        self.store.scan_workspace(&mut HashMap::new(), &self.workspace, Tree::new()).unwrap().tree
+        let scanned = WorkspaceScanner::default().scan(&self.store, &self.workspace, &[], ChangeCheck::Thorough);
+        self.store.objects.load_tree(scanned.unwrap().0).unwrap()
     }
 
     fn request(&self, state: CopyState) -> ApplyRequest {
@@ -218,4 +224,129 @@ fn a_conflict_that_has_no_markers_keeps_their_side() {
     };
     let merged = merge(objects, &tree(b"\0base"), &tree(b"\0ours"), &tree(b"\0theirs")).unwrap();
     assert_eq!((merged.tree, merged.conflicts.len()), (tree(b"\0theirs"), 1));
+}
+
+impl Fixture {
+    /// A repository that is too large for a layer of its own. `None` if Git is not installed.
+    fn large(mechanism: Mechanism) -> Option<Self> {
+        let fixture = Self::new(mechanism);
+        fill(&fixture.workspace);
+        for index in 0..520 {
+            write(&fixture.workspace, &format!("many/{}/{index}", index / 20), format!("file {index}\n"));
+        }
+        fixture.git(&["init"]).then(|| fixture.commit())?;
+        Some(fixture)
+    }
+
+    /// The files that a command would find in the copy, whatever its records say.
+    fn seen_in(&self, task: TaskId) -> Tree {
+        self.store.prepare_for_use(task).unwrap();
+        let (root, ignored) = (&self.store.get(task).unwrap().view.files, &Default::default());
+        let (store, workspace) = (&self.store, &self.workspace);
+        let scan = scan::Scan { store, workspace, root, tracked: &[], ignored, layers: None };
+        store.objects.load_tree(scan.run(&mut Default::default(), ChangeCheck::Thorough).unwrap().0).unwrap()
+    }
+
+    fn stored_contents(&self) -> Vec<String> {
+        let stored = ignore::WalkBuilder::new(&self.store.folder).standard_filters(false).build().flatten();
+        stored
+            .filter(|file| file.file_type().unwrap().is_file())
+            .filter_map(|file| fs::read_to_string(file.path()).ok())
+            .collect()
+    }
+}
+
+#[test]
+fn a_large_copy_stores_little_and_keeps_its_files_when_the_user_changes_them() {
+    for fixture in mechanisms().into_iter().filter_map(Fixture::large) {
+        let Fixture { store, workspace, .. } = &fixture;
+        let start = store.open(TaskId(1), workspace, CopyStart::Workspace).unwrap();
+        assert!(fs::read_dir(&store.objects.0).unwrap().count() < 150);
+        let (before, files) = (fixture.seen_in(TaskId(1)), store.get(TaskId(1)).unwrap().view.files.clone());
+
+        write(workspace, "many/25/500", "the user's\n");
+        write(workspace, "a.txt", format!("the user's\n{}", text(0)));
+        fs::remove_dir_all(workspace.join("many/24")).unwrap();
+        fs::remove_file(workspace.join("many/23/460")).unwrap();
+        assert_eq!(changes(&before, &fixture.seen_in(TaskId(1))), Default::default());
+        assert_eq!(store.snapshot(TaskId(1)).unwrap(), start.files);
+
+        write(&files, "a.txt", text(0) + "the agent's\n");
+        fs::remove_dir_all(files.join("many/22")).unwrap();
+        write(&files, "many/22/new", "new\n");
+        fs::remove_file(files.join("many/23/460")).unwrap();
+        let state = CopyState { files: store.snapshot(TaskId(1)).unwrap(), ..start };
+        assert_eq!(store.objects.load_tree(state.files).unwrap(), fixture.seen_in(TaskId(1)));
+
+        // Another process makes a fork from the snapshot, with files that only Git has.
+        let other = CopyStore::new(&store.state_dir, store.mechanism);
+        write(workspace, "many/21/420", "the user's\n");
+        assert_eq!(other.open(TaskId(2), workspace, CopyStart::Snapshot(state)).unwrap(), state);
+        assert_eq!(fs::read(other.get(TaskId(2)).unwrap().view.files.join("many/21/420")).unwrap(), b"file 420\n");
+
+        let rebased = store.rebase(TaskId(1), state, &ApplyTarget::Workspace(workspace.clone())).unwrap();
+        assert_eq!((rebased.conflicts.len(), store.snapshot(TaskId(1)).unwrap()), (0, rebased.state.files));
+        store.apply(&fixture.request(rebased.state), &Secrets::default()).unwrap();
+        assert_eq!(fixture.tree(), store.objects.load_tree(rebased.state.files).unwrap());
+        let merged = fs::read_to_string(workspace.join("a.txt")).unwrap();
+        assert_eq!(merged, format!("the user's\n{}the agent's\n", text(0)));
+        assert!(!workspace.join("many/24").exists() && !workspace.join("many/22/440").exists());
+    }
+}
+
+#[test]
+fn a_scan_that_remembers_agrees_with_one_that_does_not() {
+    let fixture = Fixture::new(Mechanism::Portable);
+    let Fixture { store, workspace, .. } = &fixture;
+    let (mut scanner, mut random) = (WorkspaceScanner::default(), fastrand::Rng::with_seed(3));
+    let mut compare = |round: usize| {
+        let check = [ChangeCheck::Watched, ChangeCheck::Watched, ChangeCheck::Thorough][round % 3];
+        let (found, summary) = scanner.scan(store, workspace, &[], check).unwrap();
+        assert_eq!(store.objects.load_tree(found).unwrap(), fixture.tree(), "round {round}");
+        summary.stamps
+    };
+    for round in 0..40 {
+        let name = format!("{}/{}/{}", random.u8(..2), random.u8(..2), random.u8(..2));
+        match random.u8(..8) {
+            0 => _ = fs::remove_file(workspace.join(name)),
+            1 => _ = fs::rename(workspace.join(&name[..1]), workspace.join(random.u8(..3).to_string())),
+            2 => write(workspace, ".gitignore", &name[..3]),
+            3 => _ = fs::set_permissions(workspace.join(name), fs::Permissions::from_mode(0o755)),
+            _ => write(workspace, &name, format!("{round:3}")),
+        }
+        // A file is remembered only once the clock has moved on from its last change.
+        let changed = std::time::Instant::now();
+        while changed.elapsed().as_millis() < 30 {
+            compare(round);
+        }
+        assert_eq!(compare(round), compare(round));
+    }
+}
+
+#[test]
+fn a_private_file_is_stored_only_if_the_task_changes_it() {
+    for mechanism in mechanisms().into_iter().filter(|_| crate::sandbox::supports_mount_masks()) {
+        let fixture = Fixture::new(mechanism);
+        let Fixture { store, workspace, .. } = &fixture;
+        write(workspace, ".env", "WORD=swordfish\n");
+        write(workspace, ".npmrc", "one\n");
+        let start = store.open(TaskId(1), workspace, CopyStart::Workspace).unwrap();
+        let files = store.get(TaskId(1)).unwrap().view.files.clone();
+        assert_eq!(fs::read_to_string(files.join(".env")).unwrap(), "WORD=swordfish\n");
+        write(&files, ".npmrc", "two\n");
+        let state = CopyState { files: store.snapshot(TaskId(1)).unwrap(), ..start };
+
+        write(workspace, ".env", "WORD=swordfish2\n");
+        let fork = store.open(TaskId(2), workspace, CopyStart::Snapshot(state)).unwrap();
+        for (task, state) in [(TaskId(1), state), (TaskId(2), fork)] {
+            let state = store.rebase(task, state, &ApplyTarget::Workspace(workspace.clone())).unwrap().state;
+            let patch = store.patch(state, &Secrets::default()).unwrap();
+            assert!(patch.paths == [".npmrc"] && patch.text.ends_with("-one\n+two\n"), "{}", patch.text);
+        }
+        store.apply(&fixture.request(state), &Secrets::default()).unwrap();
+        let real = [".env", ".npmrc"].map(|name| fs::read_to_string(workspace.join(name)).unwrap());
+        assert_eq!(real, ["WORD=swordfish2\n", "two\n"]);
+        store.remove(&[TaskId(1), TaskId(2)]).unwrap();
+        assert!(!fixture.stored_contents().concat().contains("swordfish"), "{mechanism:?}");
+    }
 }

@@ -39,7 +39,7 @@ pub fn patch_of_writes(
                 add_call(&mut files, workspace, arguments, restore, &writes[index + 1..])
             }
             FileWrite::Applied { undo } => {
-                let (old, new) = (store.objects.load_tree(undo.files)?, store.objects.load_tree(undo.base)?);
+                let [old, new] = store.objects.differences([undo.files, undo.base])?;
                 for path in changed_paths(&old, &new) {
                     let [old, new] =
                         [&old, &new].map(|tree| tree.get(path).map(|entry| FileVersion::load(&store.objects, entry)));

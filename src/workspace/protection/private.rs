@@ -2,7 +2,10 @@
 
 use std::{ffi::OsStr, path::Path};
 
-use crate::workspace::files::root::{WorkspaceRoot, fold_case};
+use crate::{
+    config::PrivateFiles,
+    workspace::files::root::{WorkspaceRoot, fold_case},
+};
 
 #[rustfmt::skip]
 const NAMES: &[&str] = &[
@@ -61,16 +64,28 @@ fn is_template(name: &str) -> bool {
 
 /// Whether the entry at `path`, from the root, is private because of where it is.
 pub fn is_private_by_location(root: &WorkspaceRoot, path: &Path) -> bool {
+    is_private_location(&root.protection.private, path)
+}
+
+fn is_private_location(added: &PrivateFiles, path: &Path) -> bool {
     let (Some(name), Some(folder)) = (path.file_name(), path.parent()) else { return false };
     let folder = folder.file_name().unwrap_or_default();
     IN_FOLDER.iter().any(|known| name.eq_ignore_ascii_case(known.1) && folder.eq_ignore_ascii_case(known.0))
-        || root.protection.private.matches(path)
+        || added.matches(path)
 }
 
 /// The outermost private file or folder on the way to `path`, which starts at the root.
 pub fn private_part<'a>(root: &WorkspaceRoot, path: &'a Path) -> Option<&'a Path> {
-    let is_private = |part: &&Path| part.file_name().is_some_and(is_private_name) || is_private_by_location(root, part);
-    path.ancestors().filter(is_private).last()
+    path.ancestors().filter(|part| is_private_entry(&root.protection.private, part)).last()
+}
+
+/// Whether `path`, which starts at the root, is private or in a private folder.
+pub fn is_private_path(added: &PrivateFiles, path: &Path) -> bool {
+    path.ancestors().any(|part| is_private_entry(added, part))
+}
+
+fn is_private_entry(added: &PrivateFiles, path: &Path) -> bool {
+    path.file_name().is_some_and(is_private_name) || is_private_location(added, path)
 }
 
 #[cfg(test)]

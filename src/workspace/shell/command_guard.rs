@@ -9,11 +9,14 @@ use std::{
     sync::{Arc, Mutex},
 };
 
-use super::{git::OpenRepositories, guarded::protected_ancestors};
+use super::{
+    git::{GitSetup, OpenRepositories},
+    guarded::protected_ancestors,
+};
 use crate::{
-    sandbox::{FileCall, FileCheck},
+    sandbox::{FileCall, FileCheck, is_in_scratch_folder},
     workspace::{
-        files::root::WorkspaceRoot,
+        files::root::{WorkspaceRoot, resolve_links},
         locked,
         protection::{private::private_part, protected},
     },
@@ -27,6 +30,8 @@ pub struct CommandGuard {
     /// What Git runs, which is protected by its path and not by its name.
     git_paths: Vec<PathBuf>,
     repositories: OpenRepositories,
+    /// Folders that it must not read, and that no mount hides.
+    hidden: Vec<PathBuf>,
     read_only: bool,
     activity: Mutex<CommandActivity>,
 }
@@ -42,13 +47,9 @@ struct CommandActivity {
 }
 
 impl CommandGuard {
-    pub fn new(
-        root: Arc<WorkspaceRoot>,
-        git_paths: Vec<PathBuf>,
-        repositories: OpenRepositories,
-        read_only: bool,
-    ) -> Arc<Self> {
-        Arc::new(Self { root, git_paths, repositories, read_only, activity: Mutex::default() })
+    pub fn new(root: Arc<WorkspaceRoot>, git_paths: Vec<PathBuf>, git: &GitSetup, read_only: bool) -> Arc<Self> {
+        let (repositories, hidden) = (git.open.clone(), git.hidden.clone());
+        Arc::new(Self { root, git_paths, repositories, hidden, read_only, activity: Mutex::default() })
     }
 
     pub fn check(self: &Arc<Self>) -> FileCheck {
@@ -74,6 +75,12 @@ impl CommandGuard {
                 (Some(from), Some(to)) => self.may_rename(&from, &to),
                 (_, to) => to.is_none_or(|to| self.may_change(&to, true)),
             },
+            // A command in a private copy runs unasked, so it must leave all else as it is.
+            FileCall::SetAttributes { path, follows_link } => {
+                self.root.view.is_none()
+                    || resolve_for(pid, &path, |path, spellings| resolve_links(path, follows_link, spellings))
+                        .is_none_or(|it| !exists(&it) || it.starts_with(&self.root.path) || is_in_scratch_folder(&it))
+            }
             FileCall::Unknown => {
                 locked(&self.activity).is_incomplete = true;
                 true
@@ -83,21 +90,17 @@ impl CommandGuard {
 
     /// Where a path leads for the process `pid`, if that is in the workspace or in a repository that it may write.
     fn resolve(&self, pid: u32, path: &Path, follow: bool) -> Option<PathBuf> {
-        let mut spellings = Vec::new();
-        let mut target = self.root.resolve_links(path, follow, &mut spellings);
-        let own = |spelling: &PathBuf| {
-            let rest = spelling.strip_prefix("/proc/self").or_else(|_| spelling.strip_prefix("/proc/thread-self"));
-            Some(Path::new("/proc").join(pid.to_string()).join(rest.ok()?))
-        };
-        if let Some(path) = spellings.iter().find_map(own) {
-            target = self.root.resolve_links(&path, follow, &mut spellings);
-        }
-        let target = target.ok()?;
+        let target = resolve_for(pid, path, |path, spellings| self.root.resolve_links(path, follow, spellings))?;
         // The command has a `/dev/shm` of its own, whose links we cannot follow.
         if target.starts_with("/dev/shm") && !target.starts_with(&self.root.path) {
             locked(&self.activity).is_incomplete = true;
         }
-        (target.starts_with(&self.root.path) || self.repositories.contains(&target)).then_some(target)
+        (target.starts_with(&self.root.path) || self.repositories.contains(&target) || self.is_hidden(&target))
+            .then_some(target)
+    }
+
+    fn is_hidden(&self, path: &Path) -> bool {
+        self.hidden.iter().any(|folder| path.starts_with(folder))
     }
 
     fn private_entry(&self, path: &Path) -> Option<PathBuf> {
@@ -105,6 +108,9 @@ impl CommandGuard {
     }
 
     fn may_read(&self, path: &Path) -> bool {
+        if self.is_hidden(path) {
+            return false;
+        }
         self.repositories.contains(path)
             || self
                 .private_entry(path)
@@ -112,6 +118,9 @@ impl CommandGuard {
     }
 
     fn may_change(&self, path: &Path, creates: bool) -> bool {
+        if self.is_hidden(path) {
+            return false;
+        }
         if let Some(is_allowed) = self.repositories.may_change(path) {
             return is_allowed;
         }
@@ -148,6 +157,24 @@ impl CommandGuard {
             }
         }
         true
+    }
+}
+
+/// Resolves a path in which `/proc/self` means the process `pid`.
+fn resolve_for(
+    pid: u32,
+    path: &Path,
+    resolve: impl Fn(&Path, &mut Vec<PathBuf>) -> std::io::Result<PathBuf>,
+) -> Option<PathBuf> {
+    let mut spellings = Vec::new();
+    let target = resolve(path, &mut spellings);
+    let own = |spelling: &PathBuf| {
+        let rest = spelling.strip_prefix("/proc/self").or_else(|_| spelling.strip_prefix("/proc/thread-self"));
+        Some(Path::new("/proc").join(pid.to_string()).join(rest.ok()?))
+    };
+    match spellings.iter().find_map(own) {
+        Some(path) => resolve(&path, &mut spellings).ok(),
+        None => target.ok(),
     }
 }
 

@@ -73,6 +73,9 @@ impl Restrictions {
     fn network_hint(&self) -> Option<String> {
         let limit = match &self.network {
             NetworkAccess::Any => return None,
+            NetworkAccess::None if !crate::sandbox::supports_mount_masks() => {
+                "has no network, not even localhost".into()
+            }
             NetworkAccess::None => "has no network beyond a localhost of its own".into(),
             NetworkAccess::Ports(ports) => format!("allows only TCP ports {ports:?}"),
         };

@@ -72,6 +72,9 @@ pub fn needs_person(workspace: &Workspace, unlock: bool, git: bool) -> Option<&'
         Some("the command may change protected files and read private ones")
     } else if git {
         Some("the command may change the Git repository, but not its settings or hooks")
+    } else if workspace.root.view.is_some() && sandbox::can_confine() {
+        // A person reviews any change to a protected file before it leaves the private copy.
+        None
     } else if !workspace.shell.allow_unconfined && !sandbox::supports_mount_masks() {
         Some("user namespaces are off here, so a command cannot be kept from protected files")
     } else {

@@ -105,9 +105,18 @@ impl ShellRequest {
         };
         let mut guarded = GuardedPaths::default();
         if !self.unlock {
-            guarded = GuardedPaths::find_hiding(root, &mut |path| filter.hides(path, false));
+            let mut has_hidden = false;
+            guarded = GuardedPaths::find_hiding(root, &mut |path| {
+                let is_hidden = filter.hides(path, false);
+                has_hidden |= is_hidden;
+                is_hidden
+            });
             if sandbox::supports_mount_masks() {
                 guarded.apply_to(root, &mut policy)?;
+            } else if has_hidden && !grant.by_person && !workspace.shell.allow_unconfined {
+                return Err("user namespaces are off here, so a command cannot be kept from the files that a rule \
+                            hides, and a person must approve it: set `unlock`"
+                    .into());
             }
         }
         let mut is_hidden =
@@ -116,12 +125,13 @@ impl ShellRequest {
                 Err(_) => true,
             };
         let git = git::prepare(&workspace, &self, &guarded, &mut is_hidden, &mut policy);
+        policy.hides_history = git.hides_history;
         skip_hidden_files_in_ripgrep(&root.path, &mut policy);
 
         let (mut check, mut monitor) = (None, None);
         let start_error = |error| format!("cannot start the command: {error}");
         if !self.unlock {
-            let guard = CommandGuard::new(root.clone(), guarded.git_paths.clone(), git.open, self.read_only);
+            let guard = CommandGuard::new(root.clone(), guarded.git_paths.clone(), &git, self.read_only);
             check = Some(guard.check());
             if !grant.by_person && !self.read_only {
                 monitor = Some(ProtectedPathMonitor::begin(&workspace, &guarded, guard, since).map_err(start_error)?);

@@ -1,9 +1,7 @@
 //! What the commands of one task share: a loopback network, a package cache and the user's Git settings.
 
 use std::{
-    fs::Permissions,
     io,
-    os::unix::fs::PermissionsExt,
     path::{Path, PathBuf},
     sync::{Arc, OnceLock},
 };
@@ -11,7 +9,7 @@ use std::{
 use tempfile::TempDir;
 
 use super::git;
-use crate::sandbox::{Loopback, NetworkAccess, SandboxPolicy, prepare_package_cache};
+use crate::sandbox::{Loopback, NetworkAccess, SandboxPolicy, prepare_package_cache, scratch_folder};
 
 /// Each part is made when a command first needs it.
 #[derive(Default)]
@@ -38,8 +36,7 @@ impl TaskEnvironment {
 }
 
 fn create_package_cache() -> io::Result<TempDir> {
-    let cache =
-        tempfile::Builder::new().prefix("flightdeck-cache-").permissions(Permissions::from_mode(0o700)).tempdir()?;
+    let cache = scratch_folder()?;
     prepare_package_cache(cache.path())?;
     Ok(cache)
 }

@@ -3,6 +3,7 @@
 #[allow(dead_code, reason = "the tests in `tests/interop` use the rest")]
 mod fleet;
 mod model;
+mod no_namespaces;
 mod project;
 
 use std::time::{Duration, Instant};
@@ -10,6 +11,8 @@ use std::time::{Duration, Instant};
 #[allow(unused_imports, reason = "for the tests in `tests/interop`")]
 pub use fleet::Nats;
 pub use model::*;
+#[allow(unused_imports, reason = "the benchmarks have no use for it")]
+pub use no_namespaces::*;
 pub use project::*;
 
 /// Polls until `look` finds what it waits for. The limit only ends a test that has failed.

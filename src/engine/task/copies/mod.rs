@@ -5,12 +5,14 @@
 mod apply;
 pub mod completion;
 pub mod diff;
+mod mirrors;
 mod propose;
 
 use std::{collections::HashMap, io, path::PathBuf, sync::Arc};
 
 use tokio::task::AbortHandle;
 
+pub use self::mirrors::FromMirror;
 use super::end;
 use crate::{
     engine::{
@@ -19,11 +21,12 @@ use crate::{
         inbox,
         input::{Input, InputSender},
     },
+    fleet::wire::WorkerId,
     protocol::*,
     state::{State, Task},
     workspace::{
         Workspace,
-        copies::{ApplyOutcome, CopyStart, CopyStore},
+        copies::{ApplyOutcome, CopyStart, CopyStore, SentObjects, SyncReply},
     },
 };
 
@@ -33,6 +36,7 @@ pub struct Copies {
     copies: HashMap<TaskId, CopyStatus>,
     /// Calls of `apply_changes` whose changes are being merged and checked.
     proposing: HashMap<CallId, AbortHandle>,
+    remote: mirrors::RemoteCopies,
     /// How many jobs are under way that the engine should wait for before it stops.
     jobs: usize,
     inputs: InputSender,
@@ -53,6 +57,9 @@ pub enum CopyEvent {
     /// The start of the call, which is the event with this number, is on disk.
     StartCommitted(CallId, Seq),
     JobDone(JobOutcome),
+    /// These two name the copy's owner.
+    Synced(WorkerId, TaskId, Result<SyncReply, String>),
+    FromMirror(TaskId, FromMirror),
 }
 
 pub enum JobOutcome {
@@ -60,11 +67,13 @@ pub enum JobOutcome {
     Recorded(TaskId, io::Result<Hash>),
     Applied(CallId, io::Result<ApplyOutcome>),
     Removed(Vec<TaskId>),
+    ObjectsRead(WorkerId, TaskId, io::Result<SentObjects>),
+    Received(TaskId, CallId, io::Result<(Hash, Vec<PathBuf>)>),
 }
 
 impl Copies {
     pub fn new(store: Arc<CopyStore>, inputs: InputSender) -> Self {
-        Self { store, copies: HashMap::new(), proposing: HashMap::new(), jobs: 0, inputs }
+        Self { store, copies: HashMap::new(), proposing: HashMap::new(), remote: Default::default(), jobs: 0, inputs }
     }
 
     pub fn has_jobs(&self) -> bool {
@@ -101,16 +110,8 @@ impl Copies {
     pub fn are_ready(&mut self, cx: &mut Context, backends: &Backends, id: TaskId, calls: &[CallId]) -> bool {
         let of_calls = calls.iter().filter_map(|call| cx.state.copy_for(&cx.state.calls[call]));
         let owners: Vec<TaskId> = cx.state.copy_owner(id).into_iter().chain(of_calls).collect();
-        let task = &cx.state.tasks[&id];
-        if !owners.is_empty() && backends.remote.runs_remotely(cx, id, &task.agent) {
-            let error = format!(
-                "{} runs on a fleet worker, which cannot work in a private copy; take it out of `fleet`",
-                task.agent
-            );
-            cannot_go_on(cx, id, &error);
-            return false;
-        }
         owners.into_iter().all(|owner| self.is_ready(cx, backends, owner, id))
+            && calls.iter().all(|call| self.is_mirrored(cx, backends, *call))
     }
 
     fn is_ready(&mut self, cx: &mut Context, backends: &Backends, owner: TaskId, user: TaskId) -> bool {
@@ -215,6 +216,8 @@ impl Copies {
         let outcome = match event {
             CopyEvent::Proposed(call, proposal) => return self.on_proposal(cx, call, *proposal),
             CopyEvent::StartCommitted(call, started) => return self.apply(cx, backends, call, started),
+            CopyEvent::Synced(worker, owner, reply) => return self.on_synced(cx, worker, owner, reply),
+            CopyEvent::FromMirror(owner, message) => return self.on_mirror_message(cx, owner, message),
             CopyEvent::JobDone(outcome) => outcome,
         };
         self.jobs -= 1;
@@ -235,7 +238,10 @@ impl Copies {
                 self.on_snapshot(cx, owner, |known| Some(CopyState { files: files.ok()?, ..known? }));
             }
             JobOutcome::Applied(call, outcome) => self.on_applied(cx, call, outcome),
+            JobOutcome::ObjectsRead(worker, owner, objects) => self.on_objects_read(cx, worker, owner, objects),
+            JobOutcome::Received(owner, call, merged) => self.on_received(cx, owner, call, merged),
             JobOutcome::Removed(owners) => {
+                self.remove_mirrors(cx, &owners);
                 let removed = owners.iter().filter_map(|owner| self.copies.remove(owner));
                 cx.outbox.woken.extend(removed.flat_map(|copy| copy.waiting));
             }
@@ -261,6 +267,7 @@ impl Copies {
         if copy.is_stale {
             self.record(owner);
         }
+        self.receive_next(cx, owner);
         // An ended task that waits for its copy is about to run a write again.
         if !is_awaited || cx.state.runs.get(&run).is_none_or(|run| run.open_calls == 0) {
             self.remove_if_ended(cx, run);

@@ -38,6 +38,8 @@ pub struct GitSetup {
     /// Lines for the command's result.
     pub notes: String,
     pub hides_history: bool,
+    /// What the command must not read, where no mount can hide it.
+    pub hidden: Vec<PathBuf>,
 }
 
 /// Adds to `policy` what the command needs of the repositories. `is_hidden` takes a whole path.
@@ -59,7 +61,8 @@ pub fn prepare(
             policy.writable.extend(own.folders());
         }
     }
-    if request.unlock || !sandbox::supports_mount_masks() {
+    let has_mounts = sandbox::supports_mount_masks();
+    if request.unlock || (!has_mounts && (request.git || workspace.root.view.is_none())) {
         return setup;
     }
     let is_reachable = |folder: &PathBuf| {
@@ -82,6 +85,7 @@ pub fn prepare(
             index::refresh(&runner, own, is_hidden);
         }
     } else if uses_git
+        && has_mounts
         && let Some(own) = &own
         && let Some(view) = index::without_hidden_files(&runner, own, is_hidden)
     {
@@ -97,7 +101,8 @@ pub fn prepare(
         for repository in &repositories {
             if !uses_git || history::may_hold_hidden_files(&runner, repository, is_hidden) {
                 let stores = ["objects", "lfs"].map(|name| repository.common.join(name));
-                policy.hidden.extend(stores.into_iter().filter(|store| store.is_dir()));
+                let hidden = if has_mounts { &mut policy.hidden } else { &mut setup.hidden };
+                hidden.extend(stores.into_iter().filter(|store| store.is_dir()));
                 setup.hides_history = true;
             }
         }

@@ -1,7 +1,10 @@
 //! Private copies, through the real binary with a scripted model. Each test runs with both mechanisms.
 
 mod applying;
+mod crashes;
+mod flows;
 mod history;
+mod no_namespaces;
 mod working;
 
 use std::process::Command;

@@ -1,0 +1,73 @@
+//! Takes snapshots of real workspaces, and remembers between them, and between processes, which files it has read.
+
+use std::{
+    collections::{BTreeSet, HashMap},
+    io,
+    path::{Path, PathBuf},
+};
+
+use super::{
+    CopyStore,
+    cache::{ChangeCheck, ScanCache, fingerprint, stamp},
+    git,
+    objects::{Entry, EntryKind},
+    scan::{Scan, ScanSummary},
+};
+use crate::{protocol::Hash, workspace::protection::git_hooks::git_folders};
+
+/// A batch has a workspace for each line.
+const MAX_REMEMBERED: usize = 8;
+/// With fewer files, reading them all again costs too little to keep a file for.
+const MIN_SAVED_FILES: usize = 200;
+
+#[derive(Default)]
+pub struct WorkspaceScanner(HashMap<PathBuf, ScanCache>);
+
+impl WorkspaceScanner {
+    /// The files of the snapshots in `tracked` count even if a rule ignores them, as do those that Git tracks.
+    pub fn scan(
+        &mut self,
+        store: &CopyStore,
+        workspace: &Path,
+        tracked: &[Hash],
+        check: ChangeCheck,
+    ) -> io::Result<(Hash, ScanSummary)> {
+        if self.0.len() >= MAX_REMEMBERED {
+            self.0.retain(|path, _| path == workspace);
+        }
+        let file = store.scan_caches().join(Hash::of(workspace.as_os_str().as_encoded_bytes()).to_string());
+        let cache = self.0.entry(workspace.into()).or_insert_with(|| ScanCache::load(&file));
+        let ignored = BTreeSet::from_iter(store.state_dir.strip_prefix(workspace).map(PathBuf::from));
+        let run = |cache: &mut ScanCache| {
+            let forced = cache.forced[..].try_into().ok().map(Hash);
+            let tracked = &Vec::from_iter(tracked.iter().copied().chain(forced));
+            Scan { store, workspace, root: workspace, tracked, ignored: &ignored, layers: None }.run(cache, check)
+        };
+        let mut found = run(cache)?;
+        // Git takes long to list the ignored files that it tracks, so it is asked only if the answer may have changed.
+        let index = index_stamp(workspace);
+        if index.is_some() && cache.forced_key != fingerprint((index, &found.1.ignored)) {
+            let paths = git::tracked_but_ignored(workspace);
+            let mut forced = Vec::new();
+            if !paths.is_empty() {
+                // The entry is used only if the file cannot be read, and it is then empty.
+                let empty = Entry { kind: EntryKind::File, hash: store.objects.store(b"")? };
+                forced = store.objects.store_tree(&paths.into_iter().map(|path| (path, empty)).collect())?.0.into();
+            }
+            if forced != cache.forced {
+                cache.forced = forced;
+                found = run(cache)?;
+            }
+            (cache.forced_key, cache.has_unsaved) = (fingerprint((index, &found.1.ignored)), true);
+        }
+        if check == ChangeCheck::Thorough && found.1.files >= MIN_SAVED_FILES {
+            cache.save(&file)?;
+        }
+        Ok(found)
+    }
+}
+
+fn index_stamp(workspace: &Path) -> Option<u64> {
+    let (git_dir, _) = workspace.ancestors().find_map(git_folders)?;
+    Some(stamp(&rustix::fs::stat(git_dir.join("index")).ok()?))
+}

@@ -1,0 +1,78 @@
+//! Private copies where user namespaces are off, so that only Landlock and seccomp confine a command.
+
+use std::os::unix::fs::{PermissionsExt, symlink};
+
+use super::*;
+
+#[test]
+fn a_run_takes_one_approval_and_check_says_what_is_weaker() {
+    without_user_namespaces(|| {
+        let project = Project::new(&CLUSTER.replace("lead: {", "lead: { check: grep -q one a.txt,"));
+        project.write("a.txt", LINES);
+        project.write(".gitignore", "deps/\n");
+        project.write("deps/lib", "");
+        symlink(project.path("a.txt"), project.path("deps/linked")).unwrap();
+        commit_all(&project);
+        let first = delegate("coder", [shell("sed -i s/^1$/one/ a.txt; touch run.sh; chmod +x run.sh")]);
+        let second = delegate("coder", [write("b.txt", "b\n")]);
+        let review = delegate("reviewer", [shell("cat b.txt deps/linked; git diff --stat")]);
+        let item = run_to_review(&project, [json!([first, second]), review, "Done.".into()]);
+        let seen = project.model.last_asked_by("reviewer").results().remove(0);
+        assert!(seen.starts_with("b\none\n2\n") && seen.contains("1 file changed"), "{seen}");
+        project.ok(&["inbox", "--json"]).says("a.txt` passed");
+        assert_eq!(project.read("a.txt").unwrap(), LINES);
+
+        project.ok(&["approve", &item]);
+        project.ok(&["resume"]);
+        assert!(project.read("a.txt").unwrap().starts_with("one\n") && project.read("b.txt").is_some());
+        assert_ne!(project.dir.join("run.sh").metadata().unwrap().permissions().mode() & 0o100, 0);
+        project.ok(&["check", "--offline"]).says("user namespaces are off").says("no localhost");
+    });
+}
+
+#[test]
+fn a_command_reaches_only_its_copy_and_no_private_file() {
+    without_user_namespaces(|| {
+        let project = Project::new(CLUSTER);
+        project.write("a.txt", LINES);
+        project.write(".env", "WORD=swordfish\n");
+        commit_all(&project);
+        let (real, before) = (project.path("a.txt"), project.dir.join("a.txt").metadata().unwrap());
+        let commands = [
+            format!("echo x >> {real}"),
+            format!("chmod +x {real}"),
+            format!("touch -c -d 2001-01-01 {real}"),
+            format!("cat .env {}", project.path(".env")),
+            "git show HEAD:.env".into(),
+            format!("ls {}", project.state.display()),
+            "echo x >> flightdeck.yaml".into(),
+        ];
+        project.ok(&["run", &script(commands.iter().map(|command| shell(command)))]);
+        for result in project.model.last_asked_by("lead").results() {
+            assert!(!result.contains("exit code 0") && !result.contains("swordfish"), "{result}");
+        }
+        let after = project.dir.join("a.txt").metadata().unwrap();
+        assert_eq!(
+            (after.permissions(), after.modified().unwrap()),
+            (before.permissions(), before.modified().unwrap())
+        );
+        assert_eq!(project.ok(&["diff", "t1"]).stdout, "");
+    });
+}
+
+#[test]
+fn a_file_that_a_rule_hides_makes_a_command_wait_for_a_person() {
+    without_user_namespaces(|| {
+        let deny = "{ tool: workspace__read_file, args: { path: notes.md }, action: deny }";
+        let project = Project::new(&format!("{CLUSTER}policy: [{deny}]"));
+        project.write("notes.md", "swordfish\n");
+        project.exits(3, &["run", &script([shell("cat notes.md")])]);
+        assert_eq!(project.column("inbox", "tool"), ["workspace__shell"]);
+
+        let project = Project::new(&format!("{CLUSTER}policy: [{deny}, {{ tool: workspace__shell, action: allow }}]"));
+        project.write("notes.md", "swordfish\n");
+        project.ok(&["run", &script([shell("cat notes.md")])]);
+        let result = project.model.last_asked_by("lead").results().remove(0);
+        assert!(result.contains("a person must approve") && !result.contains("swordfish"), "{result}");
+    });
+}
