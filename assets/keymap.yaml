@@ -71,6 +71,7 @@
     - { keys: [m], action: steer, help: "Write to it: a message while it works, or a follow-up once it has ended" }
     - { keys: [u], action: undo, help: Undo its writes }
     - { keys: [D], action: graph, help: "Draw its flow's graph", hint: graph, yields: true }
+    - { keys: [T], action: save-test, help: Save its run as a test, yields: true }
     - { keys: ["+"], action: sooner, help: Move it up its queue, hint: sooner, yields: true }
     - { keys: ["-"], action: later, help: Move it down its queue, yields: true }
     - { keys: ["["], action: previous-step, help: Inspect its previous step }

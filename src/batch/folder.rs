@@ -10,8 +10,8 @@ use std::{
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::{BatchSummary, InputLine, LineStats};
-use crate::protocol::*;
+use super::{BatchSummary, InputLine, LineStats, ResultTests};
+use crate::protocol::{json::Exact, *};
 
 /// No result can have these names, since each ends in `.json`.
 const METADATA_DIR: &str = "batch";
@@ -62,6 +62,8 @@ pub struct LineRef {
 struct SavedResult {
     line: LineRef,
     score: LineStats,
+    #[serde(default)]
+    result: Option<String>,
 }
 
 impl SavedResult {
@@ -156,17 +158,39 @@ impl OutputFolder {
     }
 
     /// The score in the line's result, if it answers the line as it now is. An outdated result is removed.
-    pub fn saved_stats(&self, line_ref: &LineRef) -> Result<Option<LineStats>, String> {
+    pub fn saved_stats(&self, line_ref: &LineRef, expected: Option<&ResultTests>) -> Result<Option<LineStats>, String> {
         let file = self.result_path(&line_ref.id);
         let json = read_if_exists(&file).map_err(|error| format!("cannot read {}: {error}", file.display()))?;
         let Some(json) = json else { return Ok(None) };
         match SavedResult::parse(&json) {
-            Some(saved) if saved.line.digest == line_ref.digest => Ok(Some(saved.score)),
+            Some(saved) if saved.line.digest == line_ref.digest => {
+                // The expected value may have changed, which needs no new run.
+                let score = saved.score.judged(expected, saved.result.as_deref());
+                if score.correct != saved.score.correct {
+                    let rewritten = self.rewrite_correct(line_ref, &json, score.correct);
+                    rewritten.map_err(|error| format!("cannot write {}: {error}", file.display()))?;
+                }
+                Ok(Some(score))
+            }
             None if !is_partial_write(&json) => {
                 Err(format!("{} is not a result of this batch, and was left as it is; move it", file.display()))
             }
             _ => self.remove_result(&line_ref.id).map(|()| None),
         }
+    }
+
+    fn rewrite_correct(&self, line_ref: &LineRef, json: &[u8], correct: Option<bool>) -> io::Result<()> {
+        let mut saved = Exact::parse(&encoding_rs::UTF_8.decode(json).0)?;
+        if let Exact::Object(fields) = &mut saved {
+            if let Some(Exact::Object(score)) = fields.get_mut("score") {
+                score.insert("correct".into(), Exact::Other(correct.into()));
+            }
+            if let Some(Exact::Object(line)) = fields.get_mut("line") {
+                line.insert("data".into(), Exact::Object(line_ref.data.clone()));
+            }
+        }
+        let (id, json) = (&line_ref.id, escape_control_json(&serde_json::to_string_pretty(&saved)?) + "\n");
+        self.write_atomically(&self.result_path(id), &format!("{id}.json"), json.as_bytes())
     }
 
     /// Removes a result before its line is worked on again, so that it cannot outlast an interruption.
@@ -181,7 +205,7 @@ impl OutputFolder {
     pub fn total_usage(&self) -> io::Result<Usage> {
         let mut spent = Usage::default();
         for saved in saved_results(&self.path)? {
-            let SavedResult { line, score } = saved?;
+            let SavedResult { line, score, .. } = saved?;
             if line.edition == self.identity.edition {
                 spent += score.usage;
             }

@@ -1,6 +1,7 @@
 //! Batches: the lines that one reads, the runner that works through them, the folder that it writes and its summary.
 
 mod csv;
+mod expected;
 mod folder;
 mod ids;
 mod input;
@@ -8,6 +9,7 @@ mod rows;
 pub mod runner;
 mod stats;
 
+pub use expected::ResultTests;
 pub use folder::{LineOutput, LineRef, OutputFolder, UnfinishedMarker};
 pub use ids::SeenIds;
 pub use input::{BatchInput, InputLine, LineError};

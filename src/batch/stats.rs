@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use super::ResultTests;
 use crate::{
     protocol::*,
     state::{Latencies, Run, State},
@@ -18,6 +19,9 @@ pub struct LineStats {
     pub retries: usize,
     /// `None` if it gave no answer.
     pub valid_output: Option<bool>,
+    /// Whether it completed with its `expected` value. `None` if the line has none.
+    #[serde(default)]
+    pub correct: Option<bool>,
     pub usage: Usage,
 }
 
@@ -35,7 +39,19 @@ impl LineStats {
             _ => (end.code == Some(FailureCode::Output)).then_some(false),
         });
         let retries = repeats + attempts().count() - 1;
-        Self { state: root.state(), seconds: time.as_secs_f64(), retries, valid_output, usage: run.usage }
+        Self {
+            state: root.state(),
+            seconds: time.as_secs_f64(),
+            retries,
+            valid_output,
+            correct: None,
+            usage: run.usage,
+        }
+    }
+
+    pub fn judged(self, expected: Option<&ResultTests>, result: Option<&str>) -> Self {
+        let result = result.filter(|_| self.state == TaskState::Completed);
+        Self { correct: expected.map(|tests| result.is_some_and(|result| tests.unmet(result).is_empty())), ..self }
     }
 }
 
@@ -49,6 +65,8 @@ pub struct BatchTotals {
     retried: u64,
     answered: u64,
     valid: u64,
+    judged: u64,
+    correct: u64,
     usage: Usage,
 }
 
@@ -64,6 +82,8 @@ pub struct BatchSummary {
     pub p95_seconds: Option<f64>,
     pub retry_rate: Option<f64>,
     pub valid_output_rate: Option<f64>,
+    #[serde(default)]
+    pub correct_rate: Option<f64>,
     pub tokens: u64,
     pub cost: f64,
 }
@@ -84,6 +104,8 @@ impl BatchTotals {
         self.retried += u64::from(stats.retries > 0);
         self.answered += u64::from(stats.valid_output.is_some());
         self.valid += u64::from(stats.valid_output == Some(true));
+        self.judged += u64::from(stats.correct.is_some());
+        self.correct += u64::from(stats.correct == Some(true));
     }
 
     pub fn summary(&self) -> BatchSummary {
@@ -98,6 +120,7 @@ impl BatchTotals {
             p95_seconds: self.latencies.quantile(0.95).map(|time| time.as_secs_f64()),
             retry_rate: over(self.retried as f64, ended),
             valid_output_rate: over(self.valid as f64, self.answered),
+            correct_rate: over(self.correct as f64, self.judged),
             tokens: self.usage.tokens(),
             cost: self.usage.cost,
         }
@@ -106,7 +129,7 @@ impl BatchTotals {
 
 impl BatchSummary {
     /// Each figure's name, value, decimals and unit.
-    fn measures<'a>(&self, currency: &'a str) -> [(&'static str, Option<f64>, usize, &'a str); 7] {
+    fn measures<'a>(&self, currency: &'a str) -> [(&'static str, Option<f64>, usize, &'a str); 8] {
         let percent = |rate: Option<f64>| rate.map(|rate| rate * 100.0);
         [
             ("completion rate", percent(self.completion_rate), 1, "%"),
@@ -114,6 +137,7 @@ impl BatchSummary {
             ("p95 time", self.p95_seconds, 3, "s"),
             ("retry rate", percent(self.retry_rate), 1, "%"),
             ("valid-output rate", percent(self.valid_output_rate), 1, "%"),
+            ("correct rate", percent(self.correct_rate), 1, "%"),
             ("tokens", Some(self.tokens as f64), 0, ""),
             ("cost", Some(self.cost), 4, currency),
         ]

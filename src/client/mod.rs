@@ -3,7 +3,7 @@
 mod follower;
 mod on_ask;
 
-use std::sync::Arc;
+use std::{path::PathBuf, sync::Arc};
 
 use futures_util::{Stream, TryStreamExt, stream};
 use serde::{Deserialize, Serialize};
@@ -42,12 +42,25 @@ pub struct ServerEnd {
     pub connection: watch::Sender<ConnectionState>,
 }
 
+type SaveCase = dyn Fn(TaskId, &str) -> Result<PathBuf, EngineError> + Send + Sync;
+
+/// Saves a task's run as a test case of this name, and returns the case's file. It blocks.
+#[derive(Clone)]
+pub struct CaseSaver(pub Arc<SaveCase>);
+
+impl std::fmt::Debug for CaseSaver {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        f.write_str("CaseSaver")
+    }
+}
+
 #[derive(Debug, Clone)]
 pub struct Client {
     actor: Text,
     requests: mpsc::UnboundedSender<(ClientRequest, Responder)>,
     live_updates: broadcast::Sender<LiveUpdate>,
     batches: Option<BatchHandle>,
+    case_saver: Option<CaseSaver>,
     connection: watch::Receiver<ConnectionState>,
 }
 
@@ -71,8 +84,14 @@ impl Client {
         let (requests, receiver) = mpsc::unbounded_channel();
         let signals = broadcast::Sender::new(LIVE_UPDATE_BACKLOG);
         let (connection, watched) = watch::channel(ConnectionState::default());
-        let client =
-            Self { actor: actor.into(), requests, live_updates: signals.clone(), connection: watched, batches: None };
+        let client = Self {
+            actor: actor.into(),
+            requests,
+            live_updates: signals.clone(),
+            connection: watched,
+            batches: None,
+            case_saver: None,
+        };
         (client, ServerEnd { requests: receiver, live_updates: signals, connection })
     }
 
@@ -93,6 +112,18 @@ impl Client {
     /// `None` where no batch can be started.
     pub fn batches(&self) -> Option<BatchHandle> {
         self.batches.clone()
+    }
+
+    pub fn with_case_saver(&self, saver: CaseSaver) -> Self {
+        Self { case_saver: Some(saver), ..self.clone() }
+    }
+
+    pub async fn save_case(&self, task: TaskId, name: String) -> Result<PathBuf, EngineError> {
+        let elsewhere =
+            || EngineError::Refused("a test can be saved only in a console on the cluster's own machine".into());
+        let CaseSaver(save) = self.case_saver.clone().ok_or_else(elsewhere)?;
+        let saved = tokio::task::spawn_blocking(move || save(task, &name)).await;
+        saved.map_err(|error| EngineError::Refused(error.to_string()))?
     }
 
     pub fn connection(&self) -> watch::Receiver<ConnectionState> {

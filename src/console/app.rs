@@ -9,7 +9,7 @@ use super::{
     store::feed::FeedUpdate,
     terminal::external::{self, TerminalAction},
     theme,
-    views::{board::Board, chrome},
+    views::{board::Board, chrome, inspector::Inspector},
 };
 
 /// The bell rings only once for a burst of approvals.
@@ -51,6 +51,11 @@ impl App {
     /// Returns whether the screen may have changed.
     pub fn signal(&mut self, signal: LiveUpdate) -> bool {
         self.cx.signal(signal)
+    }
+
+    pub(super) fn inspect(&mut self, task: TaskId, step: Option<u32>) {
+        self.cx.open(Inspector::new(task, step));
+        self.apply_navigation();
     }
 
     pub(super) fn on_missed_signals(&mut self) -> bool {

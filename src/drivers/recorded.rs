@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use super::{Driver, DriverChannel, DriverFuture, DriverStart};
 use crate::{
-    protocol::{Text, driver::*},
+    protocol::{Text, Usage, driver::*},
     recording::{Playback, Playbacks},
 };
 
@@ -26,12 +26,12 @@ impl Driver for RecordedModelDriver {
             prompt: view.text(&snapshot.prompt)?,
             tools: view.json(&snapshot.tools)?,
         };
-        let (playbacks, run) = (self.0.clone(), view.task.run);
+        let playback = self.0.get(view.task.run).ok_or("its run has no recording")?;
         Ok(Box::pin(async move {
-            let playback = playbacks.get(run).await;
             if let Err((step, what)) = play(&mut channel, &playback, opening).await {
+                let error = format!("it has left the recording: {what}");
                 playback.fail(channel.task, step, what);
-                channel.finish(Err("it has left the recording".into())).await;
+                channel.finish(Err(error)).await;
             }
         }))
     }
@@ -42,10 +42,14 @@ async fn play(channel: &mut DriverChannel, playback: &Playback, opening: Opening
     let recorded = playback
         .find_task(channel.task, &opening.agent, &opening.description)
         .ok_or((1, "the recording has no such task".into()))?;
-    playback.check_prompt(recorded, &opening.prompt, &opening.tools).map_err(|what| (1, what))?;
+    playback.check_prompt(recorded, &opening.description, &opening.prompt, &opening.tools).map_err(|what| (1, what))?;
     let (mut report, mut last_step) = (DriverReport::Ready, 0);
     loop {
         report = match channel.report(report).await {
+            // The recording has a summary that the size of the request does not call for, so the model had refused it.
+            DriverInstruction::Step { step, reset: false, .. } if playback.summary_before(recorded, step).is_some() => {
+                DriverReport::Overflowed { error: "the model refused it in the recording".into() }
+            }
             DriverInstruction::Step { step, turns, reset } => {
                 last_step = step;
                 // The model failed at this step in the recording, so it fails again.
@@ -58,10 +62,10 @@ async fn play(channel: &mut DriverChannel, playback: &Playback, opening: Opening
                 DriverReport::Replied(playback.reply(recorded, step, &turns, reset).map_err(|what| (step, what))?)
             }
             DriverInstruction::Summarise { .. } => {
-                return Err((
-                    last_step + 1,
-                    "it needs a summary of its history, which only a live model can write".into(),
-                ));
+                let missing =
+                    (last_step + 1, "it needs a summary of its history, which the recording does not have".into());
+                let summary = playback.summary_before(recorded, last_step + 1).ok_or(missing)?;
+                DriverReport::Summarised { summary: Ok(summary), usage: Usage::default() }
             }
             DriverInstruction::Results(_) | DriverInstruction::Acknowledged | DriverInstruction::Stop => return Ok(()),
         };

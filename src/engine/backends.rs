@@ -71,8 +71,9 @@ impl Backends {
     /// The root of a workspace call: the private copy that it works in, or its run's own workspace, if there is either.
     pub fn root_for(&self, cx: &Context, call: &Call) -> Option<PathBuf> {
         match cx.state.copy_for(call) {
-            Some(owner) => Some(self.executor.copies.folder_of(owner)),
-            None => cx.state.own_workspace(call.task).map(Into::into),
+            // An offline test makes no copy, and sends no write.
+            Some(owner) if !cx.is_offline_test() => Some(self.executor.copies.folder_of(owner)),
+            _ => cx.state.own_workspace(call.task).map(Into::into),
         }
     }
 
@@ -96,6 +97,10 @@ impl Backends {
 
     /// The work of finding what a workspace write would change.
     pub fn preview(&self, cx: &Context, call: &Call, arguments: Value) -> PreviewJob {
+        // In a test nobody reads the diff, and the files may no longer be as they were recorded.
+        if cx.playbacks.is_some() {
+            return PreviewJob::Done(Ok(None));
+        }
         if !self.is_remote_workspace_call(cx, call) {
             return self.executor.preview(self.root_for(cx, call).as_deref(), &call.tool, arguments);
         }

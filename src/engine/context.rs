@@ -15,6 +15,7 @@ use super::{
 use crate::{
     config::Cluster,
     protocol::*,
+    recording::Playbacks,
     secrets::Secrets,
     state::{LastIds, State, Task},
 };
@@ -28,6 +29,8 @@ pub struct Context<J: ?Sized = dyn EventStore> {
     /// How often history has been dropped. A payload that is kept outside the open runs may not outlast a round.
     pub retention_rounds: u64,
     pub outbox: Outbox,
+    /// Set in a test's engine.
+    pub playbacks: Option<Playbacks>,
     pub journal: J,
 }
 
@@ -74,6 +77,7 @@ impl<J> Context<J> {
             actor: None,
             retention_rounds: 0,
             outbox: Outbox::default(),
+            playbacks: None,
             journal,
         }
     }
@@ -124,6 +128,11 @@ impl<J: EventStore + ?Sized> Context<J> {
         let is_agents_own = new.driver.capabilities().is_agents_own && new.skill.is_none();
         (is_agents_own && self.cluster.agents.get(&*new.agent).is_some_and(|agent| agent.is_isolated()))
             || new.fork.as_ref().is_some_and(|fork| self.state.tasks[&fork.from].is_isolated)
+            || self.playbacks.as_ref().and_then(|all| all.get(new.task)).is_some_and(|run| run.starting_copy.is_some())
+    }
+
+    pub fn is_offline_test(&self) -> bool {
+        self.playbacks.as_ref().is_some_and(|playbacks| playbacks.is_offline)
     }
 
     fn update_run_index(&mut self, event: &Event, was_open: bool) {

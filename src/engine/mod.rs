@@ -14,6 +14,7 @@ mod history;
 mod inbox;
 mod ingress;
 mod input;
+mod playback;
 mod scheduler;
 mod step;
 mod store;

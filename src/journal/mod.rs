@@ -101,6 +101,8 @@ pub struct Journal {
     reader: JournalReader,
     writer: JournalWriter,
     pending: WriteBatch,
+    /// It is thrown away with its process, so no commit needs to reach the disk.
+    pub is_temporary: bool,
     /// Sent to the writer, and not yet confirmed.
     in_flight: bool,
     last: Seq,
@@ -127,6 +129,7 @@ impl Journal {
             reader,
             writer: JournalWriter::new(connection, path.into()),
             pending: WriteBatch::default(),
+            is_temporary: false,
             in_flight: false,
             last,
             committed: last,
@@ -185,7 +188,7 @@ impl Journal {
 
     /// Makes the next commit reach the disk itself, not just the system.
     pub fn require_sync(&mut self) {
-        self.pending.sync = true;
+        self.pending.sync = !self.is_temporary;
     }
 
     pub fn has_pending(&self) -> bool {

@@ -23,6 +23,12 @@ pub enum Command {
         prompt: String,
         agent: Option<String>,
     },
+    /// Like `Run`, in a test's engine, with a recording that the test has prepared there.
+    RunTest {
+        playback: u64,
+        prompt: String,
+        agent: String,
+    },
     /// Like `Run`, unless the journal has a run for the line as it now is: then that one carries on.
     RunBatchLine {
         line: BatchLine,

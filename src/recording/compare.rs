@@ -23,13 +23,7 @@ pub fn compare(recorded: &str, now: &str, ids: &mut HashMap<String, String>) -> 
         return Ok(());
     }
     if without_ids(recorded) != without_ids(now) {
-        let (recorded, now) = (format!("{recorded}\n"), format!("{now}\n"));
-        let diff = TextDiff::from_lines(&recorded, &now)
-            .unified_diff()
-            .context_radius(1)
-            .header("recorded", "now")
-            .to_string();
-        return Err(truncate(diff.trim_end(), MAX_DIFFERENCE_BYTES).into());
+        return Err(difference(recorded, now));
     }
     for (old, new) in VARYING.find_iter(recorded).zip(VARYING.find_iter(now)) {
         if old.as_str() != new.as_str() {
@@ -37,4 +31,12 @@ pub fn compare(recorded: &str, now: &str, ids: &mut HashMap<String, String>) -> 
         }
     }
     Ok(())
+}
+
+/// The lines that differ, as a short unified diff.
+pub fn difference(recorded: &str, now: &str) -> String {
+    let (recorded, now) = (format!("{recorded}\n"), format!("{now}\n"));
+    let diff =
+        TextDiff::from_lines(&recorded, &now).unified_diff().context_radius(1).header("recorded", "now").to_string();
+    truncate(diff.trim_end(), MAX_DIFFERENCE_BYTES).into()
 }

@@ -2,17 +2,20 @@
 
 mod compare;
 mod playback;
+mod replies;
 
 use std::{collections::HashMap, path::Path};
 
-pub use playback::{Departure, Playback, Playbacks};
+pub use playback::{Departure, Playback, Playbacks, PlayedCall};
 use serde_json::Value;
 
 use crate::{
     executor::{OutputFile, ToolOutput},
+    gate::bundled_tool,
     journal::ExportedRun,
     protocol::*,
     state::{Call, Run, State, Step, Task},
+    workspace::copies::FileWrite,
 };
 
 type Result<T> = std::result::Result<T, EngineError>;
@@ -43,11 +46,17 @@ pub struct Recording {
     calls: HashMap<CallKey, Vec<CallId>>,
     /// The writes that succeeded.
     pub writes: Vec<CallKey>,
+    /// The event that started the first call that may have changed the workspace, or a copy of it.
+    first_file_write: Option<Seq>,
 }
 
 impl Recording {
     pub fn read(path: &Path) -> Result<Self> {
-        let mut recording = Self { export: ExportedRun::read(path)?, calls: HashMap::new(), writes: Vec::new() };
+        let export = ExportedRun::read(path)?;
+        let changes_files =
+            |call: &&Call| call.writes && (call.applies_changes() || bundled_tool(&call.tool).is_some());
+        let first_file_write = export.state.calls.values().filter(changes_files).map(|call| call.started_seq).min();
+        let mut recording = Self { export, calls: HashMap::new(), writes: Vec::new(), first_file_write };
         let (mut calls, mut writes) = (HashMap::<CallKey, Vec<CallId>>::new(), Vec::new());
         for call in recording.tasks().flat_map(|task| &task.steps).flat_map(|step| &step.calls) {
             let call = &recording.state().calls[call];
@@ -76,6 +85,44 @@ impl Recording {
         &self.state().tasks[&self.run().root]
     }
 
+    pub fn changes_files(&self) -> bool {
+        self.first_file_write.is_some()
+    }
+
+    /// What the run wrote to the real workspace or proposed for it, in order. A command's writes are not known.
+    pub fn file_writes(&self) -> Result<Vec<FileWrite>> {
+        let state = self.state();
+        let mut calls: Vec<&Call> = state.calls.values().filter(|call| state.copy_for(call).is_none()).collect();
+        calls.sort_by_key(|call| call.started_seq);
+        let mut writes = Vec::new();
+        for call in calls {
+            let restore = call.output.as_ref().and_then(|output| output.restore.as_ref());
+            if let Some(ProposedChanges { state, .. }) = call.changes.as_deref() {
+                writes.push(FileWrite::Applied { undo: CopyState { base: state.files, files: state.base } });
+            } else if let Some(restore) = restore.filter(|_| bundled_tool(&call.tool).is_some()) {
+                writes.push(FileWrite::Tool { arguments: self.json(&call.arguments)?, restore: self.json(restore)? });
+            }
+        }
+        Ok(writes)
+    }
+
+    /// The command of the run's last check, if that passed.
+    pub fn passed_check(&self) -> Option<&str> {
+        let checks =
+            self.state().calls.values().filter_map(|call| Some((call.id, call.changes.as_ref()?.check.as_ref()?)));
+        checks.max_by_key(|(id, _)| *id).filter(|(_, check)| check.passed).map(|(_, check)| check.command.as_str())
+    }
+
+    /// For example, `called workspace__read_file {"path":"a"}`.
+    fn describe_step(&self, step: &Step) -> String {
+        if step.is_answer() {
+            return "gave the answer".into();
+        }
+        let calls = step.calls.iter().map(|id| &self.state().calls[id]);
+        let key = |call: &Call| CallKey::new(&call.tool, self.json(&call.arguments).unwrap_or_default()).to_string();
+        format!("called {}", summary_line(&calls.map(key).collect::<Vec<_>>().join(", "), 600))
+    }
+
     /// Leaves out undos, and the tasks that a fork has replaced.
     fn tasks(&self) -> impl Iterator<Item = &Task> {
         let tasks = self.run().tasks.iter().map(|id| &self.state().tasks[id]);
@@ -97,8 +144,12 @@ impl Recording {
         serde_json::from_slice(&self.bytes(payload)?).map_err(|error| EngineError::Invalid(error.to_string()))
     }
 
+    fn output(&self, call: &Call) -> ToolOutput {
+        self.read_output(call).unwrap_or_else(|error| ToolOutput::error(error.to_string()))
+    }
+
     /// The result as the tool gave it, before the engine moved parts of it into artifacts.
-    fn output(&self, call: &Call) -> Result<ToolOutput> {
+    fn read_output(&self, call: &Call) -> Result<ToolOutput> {
         let output = call.output.clone().unwrap_or_default();
         let mut text = self.text(&output.text)?;
         let mut files = Vec::new();

@@ -1,45 +1,60 @@
-//! One use of a recording: answers a run's calls and model requests, and notes where the run leaves it.
+//! One use of a recording: answers a run's calls, and notes where the run leaves it.
 
 use std::{
     collections::{HashMap, HashSet},
     sync::{Arc, Mutex, MutexGuard, PoisonError},
 };
 
-use serde_json::Value;
-use tokio::sync::watch;
-
-use super::{
-    CallKey, Recording, Result,
-    compare::{compare, without_ids},
-};
-use crate::{executor::ToolOutput, protocol::*, state::Task};
+use super::{CallKey, Recording};
+use crate::{executor::ToolOutput, protocol::*};
 
 /// The playback of each run in a test's engine.
 #[derive(Clone)]
 pub struct Playbacks {
-    /// The models' replies come from the recordings too.
+    /// The models' replies come from the recordings too, and no file is touched.
     pub is_offline: bool,
-    by_run: watch::Sender<HashMap<RunId, Arc<Playback>>>,
+    known: Arc<Mutex<KnownPlaybacks>>,
+}
+
+#[derive(Default)]
+struct KnownPlaybacks {
+    last_key: u64,
+    /// Those whose run has not begun.
+    by_key: HashMap<u64, Arc<Playback>>,
+    by_run: HashMap<RunId, Arc<Playback>>,
 }
 
 impl Playbacks {
     pub fn new(is_offline: bool) -> Self {
-        Self { is_offline, by_run: watch::Sender::default() }
+        Self { is_offline, known: Arc::default() }
     }
 
-    pub fn insert(&self, run: RunId, playback: Arc<Playback>) {
-        self.by_run.send_modify(|runs| _ = runs.insert(run, playback));
+    fn known(&self) -> MutexGuard<'_, KnownPlaybacks> {
+        self.known.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Returns the key for [`Command::RunTest`].
+    pub fn prepare(&self, playback: Arc<Playback>) -> u64 {
+        let mut known = self.known();
+        let key = known.last_key + 1;
+        known.last_key = key;
+        known.by_key.insert(key, playback);
+        key
+    }
+
+    pub fn assign(&self, key: u64, run: RunId) -> Option<Arc<Playback>> {
+        let mut known = self.known();
+        let playback = known.by_key.remove(&key)?;
+        known.by_run.insert(run, playback.clone());
+        Some(playback)
     }
 
     pub fn remove(&self, run: RunId) {
-        self.by_run.send_modify(|runs| _ = runs.remove(&run));
+        self.known().by_run.remove(&run);
     }
 
-    /// A run begins before the test has learnt its id, so this waits.
-    pub async fn get(&self, run: RunId) -> Arc<Playback> {
-        let mut runs = self.by_run.subscribe();
-        let runs = runs.wait_for(|runs| runs.contains_key(&run)).await.expect("the sender is held here");
-        runs[&run].clone()
+    pub fn get(&self, run: RunId) -> Option<Arc<Playback>> {
+        self.known().by_run.get(&run).cloned()
     }
 }
 
@@ -53,28 +68,43 @@ pub struct Departure {
     pub fails: bool,
 }
 
+pub struct PlayedCall {
+    pub task: TaskId,
+    pub step: u32,
+    pub key: CallKey,
+    pub is_read: bool,
+    pub needed_approval: bool,
+    /// It can reach nothing but a throwaway copy of the workspace.
+    pub stays_in_copy: bool,
+}
+
 pub struct Playback {
     pub recording: Arc<Recording>,
+    /// With this, the whole run works in a throwaway copy of the workspace that begins with these files.
+    pub starting_copy: Option<CopyState>,
     allows_live_reads: bool,
     progress: Mutex<Progress>,
 }
 
 #[derive(Default)]
-struct Progress {
+pub(super) struct Progress {
     /// The recorded task that each task of the run stands for.
-    tasks: HashMap<TaskId, TaskId>,
-    used_calls: HashSet<CallId>,
+    pub tasks: HashMap<TaskId, TaskId>,
     /// What each recorded id has become.
-    ids: HashMap<String, String>,
+    pub ids: HashMap<String, String>,
+    /// For each task, the first recorded step whose messages from the operator it has not been sent.
+    pub first_unsent_messages: HashMap<TaskId, u32>,
+    used_calls: HashSet<CallId>,
+    has_written_to_copy: bool,
     departures: Vec<Departure>,
 }
 
 impl Playback {
-    pub fn new(recording: Arc<Recording>, allows_live_reads: bool) -> Self {
-        Self { recording, allows_live_reads, progress: Mutex::default() }
+    pub fn new(recording: Arc<Recording>, allows_live_reads: bool, starting_copy: Option<CopyState>) -> Self {
+        Self { recording, allows_live_reads, starting_copy, progress: Mutex::default() }
     }
 
-    fn progress(&self) -> MutexGuard<'_, Progress> {
+    pub(super) fn progress(&self) -> MutexGuard<'_, Progress> {
         self.progress.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
@@ -86,27 +116,57 @@ impl Playback {
         self.progress().departures.push(Departure { task, step, what, fails: true });
     }
 
-    /// The result of a call. `None` only for a read that may be made for real.
-    pub fn result(
-        &self,
-        task: TaskId,
-        step: u32,
-        key: &CallKey,
-        is_read: bool,
-        needs_approval: bool,
-    ) -> Option<ToolOutput> {
-        if let Some(output) = self.recorded_result(task, key) {
+    /// The result of a call. `None` if it is to be made for real.
+    pub fn result(&self, call: &PlayedCall) -> Option<ToolOutput> {
+        if call.stays_in_copy {
+            return self.result_in_copy(call);
+        }
+        if let Some(output) = self.recorded_result(call.task, &call.key) {
             return Some(output);
         }
-        let may_be_live = self.allows_live_reads && !needs_approval;
-        let (kind, output) = match (is_read, may_be_live) {
-            (false, _) => ("write", Some(ToolOutput::ok("Done."))),
-            (true, true) => ("read", None),
-            (true, false) => ("read", Some(ToolOutput::error("Not run: this test has no result for the call."))),
+        let fails = call.is_read && (call.needed_approval || !self.allows_live_reads);
+        self.note_new_call(call, fails);
+        if fails {
+            Some(ToolOutput::error("Not run: this test has no result for the call."))
+        } else if call.is_read {
+            None
+        } else {
+            Some(ToolOutput::ok("Done."))
+        }
+    }
+
+    /// Until something is written, reads see the workspace as it was recorded, however it has changed since.
+    fn result_in_copy(&self, call: &PlayedCall) -> Option<ToolOutput> {
+        let recording = &self.recording;
+        let Some(equal) = recording.calls.get(&call.key) else {
+            self.note_new_call(call, false);
+            self.progress().has_written_to_copy |= !call.is_read;
+            return None;
         };
-        let what = format!("the recording does not have this {kind}: {key}");
-        self.progress().departures.push(Departure { task, step, what, fails: is_read && !may_be_live });
-        output
+        let mut equal = equal.iter().map(|id| &recording.state().calls[id]);
+        let mut progress = self.progress();
+        let recorded = if !call.is_read {
+            progress.has_written_to_copy = true;
+            // The test has approved it, so the operator's refusal is repeated here.
+            equal.next_back().filter(|old| call.needed_approval && old.state() == CallState::Denied)
+        } else if progress.has_written_to_copy {
+            None
+        } else {
+            equal
+                .find(|old| old.started.is_some() && recording.first_file_write.is_none_or(|seq| old.started_seq < seq))
+        };
+        Some(recording.output(recorded?))
+    }
+
+    fn note_new_call(&self, call: &PlayedCall, fails: bool) {
+        let kind = if call.is_read { "read" } else { "write" };
+        let what = format!("the recording does not have this {kind}: {}", call.key);
+        let recorded = self.recorded_task(call.task).and_then(|task| task.step(call.step));
+        let what = match recorded.map(|step| self.recording.describe_step(step)) {
+            Some(instead) => format!("{what}\nIn the recording, this step {instead}"),
+            None => what,
+        };
+        self.progress().departures.push(Departure { task: call.task, step: call.step, what, fails });
     }
 
     /// Equal calls get their results in the recorded order, those of the same task first. The last one repeats.
@@ -117,77 +177,6 @@ impl Playback {
         let own = unused().find(|id| progress.tasks.get(&task) == Some(&state.calls[id].task));
         let id = *own.or_else(|| unused().next()).or(equal.last())?;
         progress.used_calls.insert(id);
-        Some(self.recording.output(&state.calls[&id]).unwrap_or_else(|error| ToolOutput::error(error.to_string())))
-    }
-
-    /// Finds the recorded task that `task` stands for: one of the same agent, if possible with the same description.
-    pub fn find_task(&self, task: TaskId, agent: &str, description: &str) -> Option<&Task> {
-        let mut progress = self.progress();
-        let taken: HashSet<TaskId> = progress.tasks.values().copied().collect();
-        let free = || self.recording.tasks().filter(|other| *other.agent == *agent && !taken.contains(&other.id));
-        let text = |other: &Task| self.recording.text(&other.description).unwrap_or_default();
-        let found = free()
-            .find(|other| text(other) == description)
-            .or_else(|| free().find(|other| without_ids(&text(other)) == without_ids(description)))
-            .or_else(|| free().next())?;
-        progress.tasks.insert(task, found.id);
-        Some(found)
-    }
-
-    /// The error shows how the system prompt or the tools differ from the recorded ones.
-    pub fn check_prompt(&self, recorded: &Task, prompt: &str, tools: &Value) -> std::result::Result<(), String> {
-        let Some(snapshot) = &recorded.prompt else { return Err("the recorded task had no model".into()) };
-        let old_prompt = self.recording.text(&snapshot.prompt).map_err(|error| error.to_string())?;
-        let old_tools = self.recording.json(&snapshot.tools).map_err(|error| error.to_string())?;
-        let ids = &mut HashMap::new();
-        compare(split_environment(&old_prompt).0, split_environment(prompt).0, ids)
-            .map_err(|diff| format!("its prompt has changed:\n{diff}"))?;
-        if old_tools == *tools {
-            return Ok(());
-        }
-        compare(&format!("{old_tools:#}"), &format!("{tools:#}"), ids)
-            .map_err(|diff| format!("its tools have changed:\n{diff}"))
-    }
-
-    /// The recorded reply to a step whose request has these new turns, or all of its turns if `is_whole`.
-    pub fn reply(
-        &self,
-        recorded: &Task,
-        step: u32,
-        turns: &[Turn],
-        is_whole: bool,
-    ) -> std::result::Result<Reply, String> {
-        let state = self.recording.state();
-        let reply = recorded.step(step).map(|step| self.recording.reply(step)).transpose();
-        let Some(mut reply) = reply.map_err(|error| error.to_string())?.flatten() else {
-            return Err("the recording has no reply for this step".into());
-        };
-        let old = if is_whole { state.transcript(recorded, step) } else { state.turns_added_at(recorded, step) };
-        let old: Result<Vec<String>> =
-            old.iter().filter_map(input_text).map(|text| self.recording.text(text)).collect();
-        let now: Vec<&str> = turns.iter().filter_map(input_text).map(|text| &**text).collect();
-        let ids = &mut self.progress().ids;
-        compare(&old.map_err(|error| error.to_string())?.join("\n"), &now.join("\n"), ids)
-            .map_err(|diff| format!("its request has changed:\n{diff}"))?;
-
-        // Only built-in tools take our ids as arguments.
-        for call in reply.calls.iter_mut().filter(|call| !call.tool.contains("__")) {
-            let Ok(Value::Object(mut fields)) = serde_json::from_str(&call.arguments) else { continue };
-            for value in fields.values_mut() {
-                if let Some(id) = value.as_str().and_then(|old| ids.get(old)) {
-                    *value = id.as_str().into();
-                }
-            }
-            call.arguments = Value::Object(fields).to_string();
-        }
-        Ok(reply)
-    }
-}
-
-/// The text of a turn that is not the model's own.
-fn input_text<T>(turn: &Turn<T>) -> Option<&T> {
-    match turn {
-        Turn::User(text) | Turn::Result { text, .. } => Some(text),
-        Turn::Assistant { .. } => None,
+        Some(self.recording.output(&state.calls[&id]))
     }
 }

@@ -1,4 +1,5 @@
-//! The files of a test case: `NAME.yaml`, which a person edits, and `NAME.jsonl`, the recording.
+//! The files of a test case: `NAME.yaml`, which a person edits, `NAME.jsonl`, the recording, and `NAME.files.json`, the
+//! files that the run changed as they were before it.
 
 use std::{
     io,
@@ -8,7 +9,7 @@ use std::{
 
 use serde::Deserialize;
 
-use super::expect::Expectations;
+use super::{OriginalFiles, expect::Expectations};
 use crate::{
     config::{Diagnostics, YamlSource, is_name_char, suggest},
     protocol::{DriverKind, EngineError, TaskState},
@@ -33,6 +34,7 @@ pub struct Case {
     pub name: String,
     pub file: CaseFile,
     pub recording: Arc<Recording>,
+    pub original_files: OriginalFiles,
 }
 
 pub struct CaseFolder(PathBuf);
@@ -55,6 +57,29 @@ impl CaseFolder {
 
     pub fn recording_path(&self, name: &str) -> PathBuf {
         self.0.join(format!("{name}.jsonl"))
+    }
+
+    fn files_path(&self, name: &str) -> PathBuf {
+        self.0.join(format!("{name}.files.json"))
+    }
+
+    /// Replaces what an earlier case of this name has left.
+    pub fn save_original_files(&self, name: &str, files: &OriginalFiles) -> io::Result<()> {
+        let path = self.files_path(name);
+        if !files.0.is_empty() {
+            return std::fs::write(path, serde_json::to_string_pretty(files)? + "\n");
+        }
+        if path.exists() { std::fs::remove_file(path) } else { Ok(()) }
+    }
+
+    fn load_original_files(&self, name: &str) -> Result<OriginalFiles, EngineError> {
+        let path = self.files_path(name);
+        let invalid = |error: &dyn ToString| EngineError::Invalid(format!("{}: {}", path.display(), error.to_string()));
+        match std::fs::read(&path) {
+            Ok(json) => serde_json::from_str(&encoding_rs::UTF_8.decode(&json).0).map_err(|error| invalid(&error)),
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(OriginalFiles::default()),
+            Err(error) => Err(invalid(&error)),
+        }
     }
 
     /// Where a failed run is kept for `replay`. Git ignores the folder.
@@ -86,8 +111,15 @@ impl CaseFolder {
         let path = self.case_path(name);
         let source = YamlSource::read(&path)
             .map_err(|error| EngineError::Invalid(format!("cannot read {}: {error}", path.display())))?;
+        if path.metadata().is_ok_and(|file| file.len() == 0) {
+            return Err(EngineError::Invalid(format!(
+                "{} is empty; a case needs `agent` and `prompt`",
+                path.display()
+            )));
+        }
         let file = source.parse().map_err(|error| EngineError::Invalid(Diagnostics::from(error).to_string()))?;
-        Ok(Case { name: name.into(), file, recording: Arc::new(Recording::read(&self.recording_path(name))?) })
+        let recording = Arc::new(Recording::read(&self.recording_path(name))?);
+        Ok(Case { name: name.into(), file, recording, original_files: self.load_original_files(name)? })
     }
 
     /// The text of a new case, which expects what the recorded run did.
@@ -102,8 +134,10 @@ impl CaseFolder {
         // A JSON string is a YAML string too.
         let quoted = |text: &str| serde_json::Value::from(text).to_string();
         let state = if root.state() == TaskState::Failed { TaskState::Failed } else { TaskState::Completed };
+        let check =
+            recording.passed_check().map(|command| format!("  check: {}\n", quoted(command))).unwrap_or_default();
         Ok(format!(
-            "agent: {}\nprompt: {}\nexpect:\n  state: {state}\n  writes: recorded\n{EXAMPLES}",
+            "agent: {}\nprompt: {}\nexpect:\n  state: {state}\n  writes: recorded\n{check}{EXAMPLES}",
             quoted(&root.agent),
             quoted(&recording.text(&root.description)?),
         ))
@@ -114,4 +148,5 @@ const EXAMPLES: &str = "  # result: { contains: [some text] }
   # calls: [{ tool: workspace__read_file, args: { path: README.md } }]
   # never: [{ tool: workspace__delete_file }]
   # max_steps: 20
+  # rubric: { model: default, criteria: The answer names its sources. }
 ";

@@ -5,16 +5,17 @@ use std::{
     path::Path,
 };
 
-use regex::Regex;
 use serde::Deserialize;
 use serde_json::Value;
 
+use super::rubric::Rubric;
 use crate::{
-    config::{CompiledSchema, RuleInput, RuleMatcher},
+    batch::ResultTests,
+    config::{RuleInput, RuleMatcher},
     protocol::*,
     recording::{CallKey, is_tool_write},
     shell::{CommandLine, SHELL_TOOL},
-    state::{Call, State},
+    state::{Call, State, Task},
 };
 
 #[derive(Default, Deserialize)]
@@ -34,6 +35,9 @@ pub struct Expectations {
     max_steps: Option<usize>,
     max_tokens: Option<u64>,
     max_cost: Option<f64>,
+    /// A command that must succeed on the files that the run leaves.
+    pub check: Option<String>,
+    pub rubric: Option<Rubric>,
 }
 
 #[derive(Default, Deserialize)]
@@ -50,26 +54,6 @@ enum Writes {
     #[default]
     Recorded,
     Any,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-struct ResultTests {
-    contains: Vec<String>,
-    matches: Option<Pattern>,
-    schema: Option<CompiledSchema>,
-}
-
-#[derive(Deserialize)]
-#[serde(try_from = "String")]
-struct Pattern(Regex);
-
-impl TryFrom<String> for Pattern {
-    type Error = regex::Error;
-
-    fn try_from(text: String) -> Result<Self, Self::Error> {
-        Regex::new(&text).map(Self)
-    }
 }
 
 /// A policy rule without its action.
@@ -113,6 +97,10 @@ pub struct FinishedRun<'a> {
 }
 
 impl FinishedRun<'_> {
+    pub fn root(&self) -> &Task {
+        &self.state.tasks[&self.state.runs[&self.run].root]
+    }
+
     pub fn steps(&self) -> usize {
         self.state.tasks.values().map(|task| task.steps.len()).sum()
     }
@@ -136,7 +124,7 @@ impl Expectations {
     /// A sentence for each expectation that the run does not meet.
     pub fn unmet(&self, run: &FinishedRun, recorded_writes: &[CallKey]) -> Vec<String> {
         let mut unmet = Vec::new();
-        let root = &run.state.tasks[&run.state.runs[&run.run].root];
+        let root = run.root();
         let expected = match self.state {
             EndState::Completed => TaskState::Completed,
             EndState::Failed => TaskState::Failed,
@@ -148,7 +136,7 @@ impl Expectations {
         if self.writes == Writes::Recorded {
             compare_writes(run, recorded_writes, &mut unmet);
         }
-        self.result.check(&run.result, &mut unmet);
+        unmet.extend(self.result.unmet(&run.result));
         self.check_calls(run, &mut unmet);
         self.check_totals(run, &mut unmet);
         unmet
@@ -182,24 +170,6 @@ impl Expectations {
         }
         if let Some(limit) = self.max_cost.filter(|limit| usage.cost > *limit) {
             unmet.push(format!("it cost {:.4}, and `max_cost` is {limit}", usage.cost));
-        }
-    }
-}
-
-impl ResultTests {
-    fn check(&self, result: &str, unmet: &mut Vec<String>) {
-        let shown = summary_line(result, 200);
-        for text in self.contains.iter().filter(|text| !result.contains(*text)) {
-            unmet.push(format!("the result does not contain `{text}`: {shown}"));
-        }
-        if let Some(Pattern(regex)) = self.matches.as_ref().filter(|pattern| !pattern.0.is_match(result)) {
-            unmet.push(format!("the result does not match `{regex}`: {shown}"));
-        }
-        if let Some(schema) = &self.schema {
-            let value = serde_json::from_str(result).map_err(|error| format!("it is not JSON: {error}"));
-            if let Err(error) = value.and_then(|value| schema.check(&value)) {
-                unmet.push(format!("the result does not fit the schema: {error}"));
-            }
         }
     }
 }

@@ -4,14 +4,14 @@ use std::{io, path::Path, sync::Arc};
 
 use serde::Serialize;
 
-use super::{Case, expect::FinishedRun};
+use super::{Case, Judge, OriginalFiles, copies::TestCopies, expect::FinishedRun, rubric::Verdict};
 use crate::{
     client::Client,
-    config::{Cluster, Isolation, Provider},
+    config::{Cluster, Provider},
     engine::{self, EngineHandle, EngineSetup},
     journal::{self, JournalReader, StateFolder},
     protocol::*,
-    recording::{CallKey, Playback, Playbacks},
+    recording::{CallKey, Playback, Playbacks, Recording},
     secrets::Secrets,
     state::{InboxItem, State},
 };
@@ -20,7 +20,9 @@ pub struct TestEngine {
     client: Client,
     handle: EngineHandle,
     playbacks: Playbacks,
+    copies: TestCopies,
     folder: StateFolder,
+    secrets: Secrets,
     _scratch: tempfile::TempDir,
 }
 
@@ -33,6 +35,13 @@ pub struct Attempt {
     pub failures: Vec<String>,
     /// The first step at which the run left its recording.
     pub first_difference: Option<String>,
+    /// The task and the step to look at first.
+    #[serde(skip)]
+    pub place: (TaskId, Option<u32>),
+    /// The verdict on the case's rubric.
+    pub model_judged: Option<Verdict>,
+    /// The expectations that need a live run.
+    pub not_judged: Vec<&'static str>,
     pub steps: usize,
     pub tokens: u64,
     pub cost: f64,
@@ -41,10 +50,6 @@ pub struct Attempt {
 impl TestEngine {
     pub fn start(mut cluster: Cluster, secrets: Secrets, is_offline: bool) -> Result<Self, EngineError> {
         cluster.fleet = None;
-        // No write is made, so a private copy would stay empty. Without one, nothing can be applied either.
-        for agent in cluster.agents.values_mut() {
-            Arc::make_mut(agent).isolation = Isolation::None;
-        }
         if is_offline {
             // No request is sent, so no model needs its key.
             for model in cluster.models.values_mut() {
@@ -57,21 +62,52 @@ impl TestEngine {
         let scratch = tempfile::tempdir().map_err(refused)?;
         let folder = StateFolder::open(&scratch.path().join("state")).map_err(refused)?;
         let ((client, server), playbacks) = (Client::new("test"), Playbacks::new(is_offline));
-        let setup = EngineSetup { folder: folder.clone(), cluster, secrets };
+        let setup = EngineSetup { folder: folder.clone(), cluster, secrets: secrets.clone() };
         let handle = engine::start_with(setup, server, Some(playbacks.clone()))?;
-        Ok(Self { client, handle, playbacks, folder, _scratch: scratch })
+        let copies = TestCopies::new(handle.cluster.borrow().clone(), &folder, &secrets, handle.copies.clone());
+        Ok(Self { client, handle, playbacks, copies, folder, secrets, _scratch: scratch })
     }
 
-    pub fn stop(self) -> Result<(), EngineError> {
+    pub async fn stop(self) -> Result<(), EngineError> {
+        self.copies.shutdown().await;
+        let copies = self.handle.copies.clone();
         self.handle.stop()?;
-        Ok(())
+        // A run that was interrupted still has its copies, whose folders need more than a plain removal.
+        let removed = copies.remove(&copies.stored());
+        removed.map_err(|error| EngineError::Refused(format!("cannot remove a copy of the workspace: {error}")))
     }
 
-    pub async fn run(&self, case: &Case) -> Result<Attempt, EngineError> {
-        let command = Command::Run { prompt: case.file.prompt.clone(), agent: Some(case.file.agent.clone()) };
-        let run = self.client.submit(command).await?.task.ok_or(EngineError::Stopped)?;
-        let playback = Arc::new(Playback::new(case.recording.clone(), case.file.live_reads));
-        self.playbacks.insert(run, playback.clone());
+    /// The files that a run of this case begins with. `None` if the run as a whole needs no copy of the workspace.
+    pub async fn starting_copy(&self, case: &Case) -> Result<Option<CopyState>, EngineError> {
+        if self.playbacks.is_offline || (!case.recording.changes_files() && case.file.expect.check.is_none()) {
+            return Ok(None);
+        }
+        let failed = |error| EngineError::Refused(format!("cannot copy the workspace for `{}`: {error}", case.name));
+        self.copies.snapshot_with(case.original_files.clone()).await.map(Some).map_err(failed)
+    }
+
+    /// The files that a run of this engine changed, as they were before it.
+    pub fn original_files(&self, recording: &Recording) -> io::Result<OriginalFiles> {
+        OriginalFiles::of_run(recording, self.folder.path(), &self.handle.cluster.borrow().workspace, &self.secrets)
+    }
+
+    pub async fn run(
+        &self,
+        case: &Case,
+        starting_copy: Option<CopyState>,
+        judge: &Judge,
+    ) -> Result<Attempt, EngineError> {
+        let invalid = |error| EngineError::Invalid(format!("case `{}`: {error}", case.name));
+        if let Some(rubric) = &case.file.expect.rubric {
+            judge.check_model(rubric).map_err(invalid)?;
+        }
+        let playback = Arc::new(Playback::new(case.recording.clone(), case.file.live_reads, starting_copy));
+        let (prompt, agent) = (case.file.prompt.clone(), case.file.agent.clone());
+        let command = Command::RunTest { playback: self.playbacks.prepare(playback.clone()), prompt, agent };
+        let run = match self.client.submit(command).await {
+            Err(EngineError::Invalid(error)) => return Err(invalid(error)),
+            started => started?.task.ok_or(EngineError::Stopped)?,
+        };
         let state = self.run_to_end(run, &playback).await?;
         self.playbacks.remove(run);
 
@@ -86,27 +122,68 @@ impl TestEngine {
         let workspace = self.handle.cluster.borrow().workspace.clone();
         let finished = FinishedRun { state: &state, run, result, calls, workspace: &workspace };
 
-        let (mut failures, mut first_difference) = (Vec::new(), None);
-        for departure in playback.departures() {
-            let text = format!("{}, step {}: {}", state.tasks[&departure.task].agent, departure.step, departure.what);
-            first_difference.get_or_insert_with(|| text.clone());
-            if departure.fails && failures.is_empty() {
-                failures.push(text);
-            }
-        }
-        // Offline, all that follows a difference is its consequence.
-        if failures.is_empty() || !self.playbacks.is_offline {
-            failures.extend(case.file.expect.unmet(&finished, &case.recording.writes));
-        }
         let usage = state.runs[&run].usage;
-        Ok(Attempt {
+        let mut attempt = Attempt {
             run,
-            failures,
-            first_difference,
+            failures: Vec::new(),
+            first_difference: None,
+            place: (finished.root().id, None),
+            model_judged: None,
+            not_judged: Vec::new(),
             steps: finished.steps(),
             tokens: usage.tokens(),
             cost: usage.cost,
-        })
+        };
+        for departure in playback.departures() {
+            let text = format!("{}, step {}: {}", state.tasks[&departure.task].agent, departure.step, departure.what);
+            if attempt.first_difference.is_none() {
+                attempt.first_difference = Some(text.clone());
+                attempt.place = (departure.task, Some(departure.step));
+            }
+            if departure.fails && attempt.failures.is_empty() {
+                attempt.failures.push(text);
+            }
+        }
+        self.judge(case, &finished, judge, &mut attempt).await?;
+        Ok(attempt)
+    }
+
+    async fn judge(
+        &self,
+        case: &Case,
+        run: &FinishedRun<'_>,
+        judge: &Judge,
+        attempt: &mut Attempt,
+    ) -> Result<(), EngineError> {
+        let (expect, is_offline) = (&case.file.expect, self.playbacks.is_offline);
+        // Offline, all that follows a difference is its consequence.
+        if attempt.failures.is_empty() || !is_offline {
+            attempt.failures.extend(expect.unmet(run, &case.recording.writes));
+        }
+        if is_offline {
+            attempt.not_judged.extend(expect.check.as_ref().map(|_| "check"));
+            attempt.not_judged.extend(expect.rubric.as_ref().map(|_| "rubric"));
+            return Ok(());
+        }
+        if let Some(command) = &expect.check
+            && let Err(failure) = self.copies.run_check(command, run.root().copy).await
+        {
+            attempt.failures.push(self.secrets.redact_owned(failure));
+        }
+        if let Some(rubric) = &expect.rubric {
+            let task = self.client.text(&run.root().description).await?;
+            match judge.judge(rubric, &task, run).await {
+                Ok(verdict) => {
+                    if !verdict.passed {
+                        let Verdict { model, reason, .. } = &verdict;
+                        attempt.failures.push(format!("the rubric is not met (model-judged by {model}): {reason}"));
+                    }
+                    attempt.model_judged = Some(verdict);
+                }
+                Err(error) => attempt.failures.push(format!("the rubric could not be judged: {error}")),
+            }
+        }
+        Ok(())
     }
 
     async fn run_to_end(&self, run: RunId, playback: &Playback) -> Result<State, EngineError> {
@@ -117,22 +194,25 @@ impl TestEngine {
                 state.apply(&event).map_err(|error| EngineError::Refused(error.to_string()))?;
             }
             seen = idle_at;
-            if state.inbox.is_empty() {
-                return Ok(state);
-            }
+            let mut has_answered = false;
             for item in state.inbox.values() {
-                let decision = self.decide(&state, item, playback).await?;
-                let resolve = Command::Resolve { item: item.id, raised: item.raised, decision, by_person: false };
+                let (decision, by_person) = (self.decide(&state, item, playback).await?, item.ask.needs_person);
+                let resolve = Command::Resolve { item: item.id, raised: item.raised, decision, by_person };
                 // An earlier answer may have settled this item too.
-                if self.client.submit(resolve).await.is_err() && state.inbox.len() == 1 {
-                    return Ok(state);
-                }
+                has_answered |= self.client.submit(resolve).await.is_ok();
+            }
+            if !has_answered {
+                return Ok(state);
             }
         }
     }
 
-    /// A question gets the answer that it had in the recording. Everything else is refused.
+    /// A question gets the answer that it had in the recording. A call is approved, since the engine of a test sends
+    /// nothing on such an approval but a write to a throwaway copy. Everything else is refused.
     async fn decide(&self, state: &State, item: &InboxItem, playback: &Playback) -> Result<InboxDecision, EngineError> {
+        if item.ask.kind == ItemKind::Approval {
+            return Ok(InboxDecision::Approve { arguments: None });
+        }
         if let Some(call) = state.calls.get(&item.id).filter(|_| item.ask.kind == ItemKind::Question) {
             let key = CallKey::new(&call.tool, self.arguments(&call.arguments).await?);
             if let Some(answer) = playback.recorded_result(call.task, &key).filter(|answer| !answer.failed) {

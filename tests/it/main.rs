@@ -15,6 +15,8 @@ mod model;
 mod monitoring;
 mod parsers;
 mod regression;
+mod regression_coding;
+mod regression_compare;
 mod serve;
 mod skills;
 mod state;

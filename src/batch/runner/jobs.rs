@@ -6,7 +6,7 @@ use tokio::sync::mpsc;
 
 use super::{BatchError, BatchResult, plan::BatchPlan};
 use crate::{
-    batch::{BatchInput, InputLine, LineError, LineRef, LineStats, SeenIds},
+    batch::{BatchInput, InputLine, LineError, LineRef, LineStats, ResultTests, SeenIds},
     protocol::{TaskState, Usage},
 };
 
@@ -25,6 +25,7 @@ pub struct OpenLine {
     pub prompt: String,
     pub agent: Option<String>,
     pub line_ref: LineRef,
+    pub expected: Option<ResultTests>,
     /// The stats in its earlier result, if that run is unfinished or is to be retried.
     pub earlier: Option<LineStats>,
 }
@@ -88,8 +89,11 @@ fn classify_line(plan: &BatchPlan, mut line: InputLine) -> Result<BatchJob, Stri
         TaskState::Completed => true,
         state => state.has_ended() && !plan.settings.retry_failed,
     };
-    Ok(match plan.folder.saved_stats(&line_ref)? {
+    let expected = ResultTests::of_line(&line.data)?;
+    Ok(match plan.folder.saved_stats(&line_ref, expected.as_ref())? {
         Some(stats) if stands(&stats) => BatchJob::Done(stats),
-        earlier => BatchJob::Open(Box::new(OpenLine { prompt: line.prompt, agent: line.agent, line_ref, earlier })),
+        earlier => {
+            BatchJob::Open(Box::new(OpenLine { prompt: line.prompt, agent: line.agent, line_ref, expected, earlier }))
+        }
     })
 }

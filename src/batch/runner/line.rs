@@ -11,7 +11,7 @@ use super::{
     plan::BatchPlan,
 };
 use crate::{
-    batch::{LineError, LineOutput, LineRef, LineStats, OutputFolder},
+    batch::{LineError, LineOutput, LineRef, LineStats, OutputFolder, ResultTests},
     client::Client,
     protocol::*,
     report::{
@@ -40,6 +40,9 @@ pub struct LineRun {
     pub charged: Usage,
     /// Why it was not retried.
     pub retry_error: Option<String>,
+    expected: Option<ResultTests>,
+    /// As of the last time that its result was written.
+    correct: Option<bool>,
     log: String,
     repeats: usize,
     retries: u8,
@@ -63,7 +66,7 @@ struct ResultFile<'a> {
 }
 
 pub async fn start(client: &Client, plan: &Arc<BatchPlan>, open: OpenLine) -> BatchResult<LineOutcome> {
-    let OpenLine { prompt, agent, line_ref, earlier } = open;
+    let OpenLine { prompt, agent, line_ref, expected, earlier } = open;
     let refused = |cause| Ok(LineOutcome::Refused(LineError { number: line_ref.number, cause }));
     let line = match plan.folder.journal_line(&line_ref, plan.settings.own_workspace) {
         Ok(line) => line,
@@ -91,6 +94,8 @@ pub async fn start(client: &Client, plan: &Arc<BatchPlan>, open: OpenLine) -> Ba
         line_ref,
         charged: earlier.map(|score| score.usage).unwrap_or_default(),
         retry_error: None,
+        expected,
+        correct: None,
         log: String::new(),
         repeats: 0,
         retries: 0,
@@ -106,7 +111,10 @@ impl LineRun {
     }
 
     pub fn stats(&self) -> LineStats {
-        LineStats::from_run(&self.state, &self.state.runs[&self.run], self.repeats)
+        LineStats {
+            correct: self.correct,
+            ..LineStats::from_run(&self.state, &self.state.runs[&self.run], self.repeats)
+        }
     }
 
     /// Returns when the run has ended or needs the operator, with its result written either way.
@@ -189,7 +197,7 @@ impl LineRun {
         std::iter::successors(Some(self.root()), below).last().unwrap_or(self.root())
     }
 
-    async fn output(&self, client: &Client) -> BatchResult<LineOutput> {
+    async fn output(&mut self, client: &Client) -> BatchResult<LineOutput> {
         let made = self.state.outputs(self.root().id);
         let files = OutputFolder::artifact_names(&self.line_ref.id, &made);
         let mut artifacts = Vec::new();
@@ -197,6 +205,7 @@ impl LineRun {
             artifacts.push((name.clone(), client.bytes(&artifact.content, 0, artifact.content.bytes()).await?));
         }
         let record = TaskRecord::load(client, &self.state, self.root()).await?;
+        self.correct = self.stats().judged(self.expected.as_ref(), record.result.as_deref()).correct;
         let file = ResultFile { record, line: &self.line_ref, score: self.stats(), files: &files };
         let result = escape_control_json(&serde_json::to_string_pretty(&file)?) + "\n";
         Ok(LineOutput { id: self.line_ref.id.clone(), result, log: self.log.clone(), artifacts })

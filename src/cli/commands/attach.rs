@@ -41,6 +41,10 @@ impl AttachArgs {
         console::require_terminal()?;
         let mut signals = ShutdownSignals::catch()?;
         loop {
+            // A case is made from the journal, which must be on this machine.
+            if self.url.is_none() {
+                client = client.with_case_saver(test_add::case_saver(global));
+            }
             match console::show(&client, &mut signals).await? {
                 console::ConsoleOutcome::Exited(exit) | console::ConsoleOutcome::TerminalLost(exit) => return Ok(exit),
                 console::ConsoleOutcome::Background => return Ok(CliExit::Done),

@@ -97,6 +97,12 @@ fn print_outcome(global: &GlobalArgs, plan: &BatchPlan, outcome: &BatchOutcome, 
     Ok(CliExit::Parked)
 }
 
+/// It is drawn only on a terminal.
+pub fn progress_bar() -> ProgressBar {
+    let style = ProgressStyle::with_template("{bar:30} {pos}/{len}  {elapsed}, {eta} to go  {wide_msg}");
+    ProgressBar::no_length().with_style(style.unwrap_or_else(|_| ProgressStyle::default_bar()))
+}
+
 struct BatchProgressBar {
     bar: ProgressBar,
     last_printed: Instant,
@@ -104,9 +110,7 @@ struct BatchProgressBar {
 
 impl BatchProgressBar {
     fn new() -> Self {
-        let style = ProgressStyle::with_template("{bar:30} {pos}/{len}  {elapsed}, {eta} to go  {wide_msg}");
-        let bar = ProgressBar::no_length().with_style(style.unwrap_or_else(|_| ProgressStyle::default_bar()));
-        Self { bar, last_printed: Instant::now() }
+        Self { bar: progress_bar(), last_printed: Instant::now() }
     }
 
     fn show(&mut self, update: BatchUpdate) {

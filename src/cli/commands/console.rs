@@ -54,6 +54,7 @@ pub async fn open(global: &GlobalArgs, mut first: Option<Command>, listen: &List
                 client.submit(command).await?;
             }
             let (client, batches) = console_service(client, batch::cluster_loader(global));
+            let client = client.with_case_saver(test_add::case_saver(global));
             let mut batches = std::pin::pin!(batches);
             let mut outcome = tokio::select! {
                 outcome = show(&client, &mut signals) => outcome?,
@@ -116,7 +117,7 @@ pub enum ConsoleOutcome {
 pub async fn show(client: &Client, signals: &mut ShutdownSignals) -> CliResult<ConsoleOutcome> {
     let hang_up = CliExit::Signal(rustix::process::Signal::HUP.as_raw() as u8);
     let mut caught = hang_up;
-    let exit = console::run(client.clone(), async { caught = signals.next().await }).await?;
+    let exit = console::run(client.clone(), None, async { caught = signals.next().await }).await?;
     Ok(match exit {
         console::ConsoleExit::Quit => ConsoleOutcome::Exited(CliExit::Done),
         console::ConsoleExit::Background => ConsoleOutcome::Background,

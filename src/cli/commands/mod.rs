@@ -27,6 +27,8 @@ pub mod show;
 pub mod skills;
 pub mod skills_add;
 pub mod test;
+pub mod test_add;
+pub mod test_policy;
 pub mod trust;
 pub mod usage;
 pub mod worker;

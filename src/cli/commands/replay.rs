@@ -10,11 +10,17 @@ use crate::{
 };
 
 pub async fn execute(file: &Path) -> CliResult {
+    open(file, None).await
+}
+
+/// With `place`, it opens the inspector on that task and step.
+pub async fn open(file: &Path, place: Option<(TaskId, Option<u32>)>) -> CliResult {
     let export = ExportedRun::read(file)?;
     let mut signals = ShutdownSignals::catch()?;
     let mut exit = CliExit::Done;
     let on_signal = async { exit = signals.next().await };
-    serve_queries(|query| answer(&export, query), async |client| console::run(client.clone(), on_signal).await).await?;
+    serve_queries(|query| answer(&export, query), async |client| console::run(client.clone(), place, on_signal).await)
+        .await?;
     Ok(exit)
 }
 

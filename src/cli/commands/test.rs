@@ -1,16 +1,17 @@
-//! `test` and `test add`.
+//! `test`: runs the cases, on one set-up or on two.
 
 use std::{num::NonZeroUsize, path::PathBuf};
 
 use futures_util::{StreamExt, TryStreamExt, stream};
+use indicatif::ProgressBar;
 
 use super::*;
 use crate::{
-    config::suggest,
+    config::{Cluster, suggest},
     protocol::TaskId,
     recording::Recording,
     regression::{
-        CaseFolder, TestEngine,
+        CaseFolder, Judge, TestEngine,
         report::{self, CaseReport},
     },
     secrets::Secrets,
@@ -34,9 +35,18 @@ pub struct TestArgs {
     /// Run each case this many times, for a pass rate
     #[arg(long, value_name = "N", default_value = "1", conflicts_with = "update")]
     repeat: NonZeroUsize,
-    /// Use this entry of `models` in place of all the others
-    #[arg(long, value_name = "NAME")]
+    /// Run the cases again with this entry of `models` in place of all the others, and compare
+    #[arg(long, value_name = "NAME", conflicts_with_all = ["against", "update"])]
     model: Option<String>,
+    /// Run the cases again with this cluster file, and compare
+    #[arg(long, value_name = "OTHER.yaml", conflicts_with = "update")]
+    against: Option<PathBuf>,
+    /// Run no case, and show which past calls the policy would now allow, ask about or deny
+    #[arg(long, conflicts_with_all = ["names", "offline", "repeat", "model", "update", "junit", "open"])]
+    policy: bool,
+    /// Open the first failure in the console
+    #[arg(long, conflicts_with = "json")]
+    open: bool,
     /// Accept new reads and writes, and save each run that passes as the new recording
     #[arg(long)]
     update: bool,
@@ -60,96 +70,165 @@ enum TestCommand {
     },
 }
 
+/// A cluster to run the cases on.
+struct Setup {
+    /// `None` unless two are compared.
+    label: Option<String>,
+    /// Added to a case's name in the name of its failed run.
+    suffix: &'static str,
+    cluster: Cluster,
+}
+
+/// What the cases of one set-up share.
+struct CaseRunner<'a> {
+    args: &'a TestArgs,
+    setup: &'a Setup,
+    engine: &'a TestEngine,
+    judge: &'a Judge,
+    folder: &'a CaseFolder,
+    bar: &'a ProgressBar,
+}
+
 impl TestArgs {
     pub fn needs_trust(&self) -> bool {
         self.command.is_none()
     }
 
     pub async fn execute(self, global: &GlobalArgs) -> CliResult {
-        let folder = CaseFolder::beside(&global.cluster_file());
         if let Some(TestCommand::Add { task, name }) = &self.command {
-            return add(global, &folder, *task, name).await;
+            return test_add::execute(global, *task, name).await;
         }
-        let (names, secrets) = (folder.names(&self.names)?, Secrets::default());
-        let mut cluster = global.load_cluster(&secrets)?;
+        let secrets = Secrets::default();
+        if self.policy {
+            let own = global.load_cluster(&secrets)?;
+            let cluster = self.other_cluster(global, &secrets)?.unwrap_or(own);
+            return test_policy::execute(global, cluster, &secrets, self.json).await;
+        }
+        if self.open {
+            console::require_terminal()?;
+        }
+        let folder = CaseFolder::beside(&global.cluster_file());
+        let (names, setups) = (folder.names(&self.names)?, self.setups(global, &secrets)?);
+        let judge = Judge::new(&setups[0].cluster, &secrets);
+        let mut signals = ShutdownSignals::catch()?;
+        let (bar, mut reports) = (batch::progress_bar(), Vec::new());
+        bar.set_length((setups.len() * names.len()).saturating_mul(self.repeat.get()) as u64);
+        for setup in &setups {
+            let engine = TestEngine::start(setup.cluster.clone(), secrets.clone(), self.offline)?;
+            let runner = CaseRunner { args: &self, setup, engine: &engine, judge: &judge, folder: &folder, bar: &bar };
+            let interrupted = tokio::select! {
+                done = runner.run_all(&names, &mut reports) => done.map(|()| None),
+                exit = signals.next() => Ok(Some(exit)),
+            };
+            engine.stop().await?;
+            if let Some(exit) = interrupted? {
+                return Ok(exit);
+            }
+        }
+        bar.finish_and_clear();
+        let exit = self.conclude(&setups, &reports)?;
+        let first_failure = reports.iter().find_map(|report| report.failed_run.as_ref().zip(report.first_failure()));
+        if self.open
+            && let Some((file, attempt)) = first_failure
+        {
+            replay::open(file, Some(attempt.place)).await?;
+        }
+        Ok(exit)
+    }
+
+    fn other_cluster(&self, global: &GlobalArgs, secrets: &Secrets) -> CliResult<Option<Cluster>> {
+        let Some(file) = &self.against else { return Ok(None) };
+        let mut other = global.clone();
+        other.config = Some(file.clone());
+        trust::ask(&other)?;
+        other.load_cluster(secrets).map(Some)
+    }
+
+    /// The cluster as it is, and then the one to compare it with, if there is one.
+    fn setups(&self, global: &GlobalArgs, secrets: &Secrets) -> CliResult<Vec<Setup>> {
+        let own = global.load_cluster(secrets)?;
+        let mut other =
+            self.against.as_ref().map(|file| file.display().to_string()).zip(self.other_cluster(global, secrets)?);
         if let Some(name) = &self.model {
             let unknown =
-                || CliError::usage(format!("there is no model `{name}`; {}", suggest(name, cluster.models.keys())));
-            let chosen = cluster.models.get(name).cloned().ok_or_else(unknown)?;
-            cluster.models.values_mut().for_each(|model| model.clone_from(&chosen));
+                || CliError::usage(format!("there is no model `{name}`; {}", suggest(name, own.models.keys())));
+            let (chosen, mut cluster) = (own.models.get(name).ok_or_else(unknown)?, own.clone());
+            cluster.models.values_mut().for_each(|model| model.clone_from(chosen));
+            other = Some((format!("model {name}"), cluster));
         }
-
-        let mut signals = ShutdownSignals::catch()?;
-        let engine = TestEngine::start(cluster, secrets, self.offline)?;
-        let cases = stream::iter(&names).map(|name| self.run_case(&engine, &folder, name));
-        let printed = cases.buffered(if self.offline { OFFLINE_CASES } else { LIVE_CASES }).and_then(async |report| {
-            if !self.json {
-                output::println(&report.text())?;
-            }
-            Ok(report)
-        });
-        let outcome = tokio::select! {
-            reports = printed.try_collect::<Vec<_>>() => reports.and_then(|reports| self.conclude(&reports)),
-            exit = signals.next() => Ok(exit),
-        };
-        engine.stop()?;
-        outcome
+        let label = other.is_some().then(|| global.cluster_file().display().to_string());
+        let mut setups = vec![Setup { label, suffix: "", cluster: own }];
+        setups.extend(other.map(|(label, cluster)| Setup { label: Some(label), suffix: ".other", cluster }));
+        Ok(setups)
     }
 
-    async fn run_case(&self, engine: &TestEngine, folder: &CaseFolder, name: &str) -> CliResult<CaseReport> {
-        let mut case = folder.load(name)?;
-        // A new recording needs real results for the new reads, and has the new writes.
-        if self.update {
-            case.file.live_reads = true;
-            case.file.expect.accept_any_writes();
-        }
-        let mut attempts = Vec::new();
-        for _ in 0..self.repeat.get() {
-            attempts.push(engine.run(&case).await?);
-        }
-        let mut report = CaseReport::new(case.name, attempts);
-        if let Some(run) = report.first_failure().map(|attempt| attempt.run) {
-            let path = folder.failure_path(name)?;
-            engine.export(run, &path).await?;
-            report.failed_run = Some(path);
-        } else if self.update {
-            engine.export(report.attempts[0].run, &folder.recording_path(name)).await?;
-        }
-        Ok(report)
-    }
-
-    fn conclude(&self, reports: &[CaseReport]) -> CliResult {
+    fn conclude(&self, setups: &[Setup], reports: &[CaseReport]) -> CliResult {
         if let Some(path) = &self.junit {
             std::fs::write(path, report::junit(reports))
                 .map_err(|error| CliError::refused(format!("cannot write {}: {error}", path.display())))?;
         }
         let failed = reports.iter().filter(|report| report.first_failure().is_some()).count();
+        let exit = if failed == 0 { CliExit::Done } else { CliExit::Failed };
         if self.json {
             output::json(&reports)?;
-        } else {
-            let passed = if self.update { "passed and updated" } else { "passed" };
-            output::println(&format!("{} {passed}, {failed} failed.", reports.len() - failed))?;
+            return Ok(exit);
         }
-        Ok(if failed == 0 { CliExit::Done } else { CliExit::Failed })
+        if let [Setup { label: Some(first), .. }, Setup { label: Some(second), .. }] = setups {
+            let (of_first, of_second) = reports.split_at(reports.len() / 2);
+            // The labels are a row and not titles, because a title is put in capitals.
+            let labels = std::iter::once(row!["", "set-up", first, second]);
+            let table = output::table(
+                &["case", "figure", "first", "second"],
+                labels.chain(report::comparison(of_first, of_second)),
+            );
+            output::println(&format!("\n{table}\n"))?;
+        }
+        let passed = if self.update { "passed and updated" } else { "passed" };
+        output::println(&format!("{} {passed}, {failed} failed.", reports.len() - failed))?;
+        Ok(exit)
     }
 }
 
-async fn add(global: &GlobalArgs, folder: &CaseFolder, task: TaskId, name: &str) -> CliResult {
-    let (case, recording) = (folder.case_path(name), folder.recording_path(name));
-    if let Some(path) = [&case, &recording].into_iter().find(|path| path.exists()) {
-        return Err(CliError::refused(format!("{} exists already; choose another name", path.display())));
+impl CaseRunner<'_> {
+    /// Prints each outcome as it comes, in the order of `names`.
+    async fn run_all(&self, names: &[String], reports: &mut Vec<CaseReport>) -> CliResult<()> {
+        let at_once = if self.args.offline { OFFLINE_CASES } else { LIVE_CASES };
+        let mut cases = stream::iter(names).map(|name| self.run_case(name)).buffered(at_once);
+        self.bar.tick();
+        while let Some(report) = cases.try_next().await? {
+            if !self.args.json {
+                self.bar.suspend(|| output::println(&report.text()))?;
+            }
+            reports.push(report);
+        }
+        Ok(())
     }
-    let snapshot = export::open_snapshot(global, task).await?;
-    std::fs::create_dir_all(case.with_file_name(""))?;
-    let run = snapshot.run.unwrap_or(task);
-    let draft = crate::journal::export_beside(&snapshot.reader, &snapshot.overview, run, &recording).await?;
-    let text = CaseFolder::case_text(&Recording::read(draft.path())?)?;
-    draft.persist_noclobber(&recording).map_err(|error| error.error)?;
-    std::fs::write(&case, text)?;
-    output::println(&format!(
-        "Wrote {} and its recording. `flightdeck test {name}` runs it.\n\
-         The recording holds all that the agents read and wrote, apart from known secrets. Think of that before you share it.",
-        case.display()
-    ))?;
-    Ok(CliExit::Done)
+
+    async fn run_case(&self, name: &str) -> CliResult<CaseReport> {
+        let (engine, folder) = (self.engine, self.folder);
+        let mut case = folder.load(name)?;
+        // A new recording needs real results for the new reads, and has the new writes.
+        if self.args.update {
+            case.file.live_reads = true;
+            case.file.expect.accept_any_writes();
+        }
+        let (starting_copy, mut attempts) = (engine.starting_copy(&case).await?, Vec::new());
+        for _ in 0..self.args.repeat.get() {
+            attempts.push(engine.run(&case, starting_copy, self.judge).await?);
+            self.bar.inc(1);
+        }
+        let mut report = CaseReport::new(case.name, self.setup.label.clone(), attempts);
+        if let Some(run) = report.first_failure().map(|attempt| attempt.run) {
+            let path = folder.failure_path(&format!("{name}{}", self.setup.suffix))?;
+            engine.export(run, &path).await?;
+            report.failed_run = Some(path);
+        } else if self.args.update {
+            let path = folder.recording_path(name);
+            engine.export(report.attempts[0].run, &path).await?;
+            let mut originals = engine.original_files(&Recording::read(&path)?)?;
+            originals.0.extend(case.original_files.0);
+            folder.save_original_files(name, &originals)?;
+        }
+        Ok(report)
+    }
 }

@@ -12,6 +12,7 @@ pub mod prompt;
 pub mod quit;
 pub mod reassign;
 pub mod rule;
+pub mod save_test;
 
 use super::prelude::*;
 

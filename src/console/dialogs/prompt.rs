@@ -33,6 +33,10 @@ impl PromptDialog {
     ) -> Self {
         Self { title, intro, submit_label: verb, editor, error: None, on_submit: Rc::new(accept) }
     }
+
+    pub fn with_error(self, error: String) -> Self {
+        Self { error: Some(error), ..self }
+    }
 }
 
 fn required(text: String) -> Result<String, String> {

@@ -1,7 +1,7 @@
 //! Carries out an action that the view on top did not handle.
 
 use crate::console::{
-    dialogs::{command_bar::CommandBar, confirm, fork::ForkDialog, new_task::NewTaskDialog, quit, reassign},
+    dialogs::{command_bar::CommandBar, confirm, fork::ForkDialog, new_task::NewTaskDialog, quit, reassign, save_test},
     prelude::*,
     views::{
         changes::ChangesView, conversation::ConversationView, fleet::WorkersView, graph, help, inbox::InboxView,
@@ -49,6 +49,7 @@ pub fn perform(action: Action, task: Option<TaskId>, cx: &mut Context) {
         Action::Task => with_task(task, cx, |id, cx| cx.open(task::reader(id, cx))),
         Action::ShowChanges => with_task(task, cx, |id, cx| cx.open(ChangesView::of_task(id, None, cx))),
         Action::Graph => with_task(task, cx, |id, cx| cx.open(graph::reader(id, cx))),
+        Action::SaveTest => with_task(task, cx, |id, cx| cx.open(save_test::dialog(cx.store.tasks[&id].run, ""))),
         Action::Retry => with_task(task, cx, |id, cx| cx.open(ForkDialog::new(fork_of(id), cx))),
         Action::Reassign => with_task(task, cx, |id, cx| cx.open(reassign::picker(fork_of(id), cx))),
         Action::Undo => with_task(task, cx, |id, cx| cx.open(confirm::undo(id, cx))),

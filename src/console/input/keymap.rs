@@ -98,6 +98,7 @@ pub enum Action {
     Steer,
     Undo,
     Graph,
+    SaveTest,
     #[serde(rename = "sooner")]
     RaisePriority,
     #[serde(rename = "later")]

@@ -20,7 +20,7 @@ use crate::{
     client::Client,
     console::settings,
     console::{App, store::feed::feed},
-    protocol::{EngineError, LiveUpdate},
+    protocol::{EngineError, LiveUpdate, TaskId},
 };
 
 /// The least time between frames that show only the engine's progress.
@@ -58,7 +58,13 @@ fn take_signals(first: LiveUpdate, signals: &mut broadcast::Receiver<LiveUpdate>
 }
 
 /// Holds the terminal until the operator quits or `stop` resolves.
-pub async fn run(client: Client, stop: impl Future<Output = ()>) -> io::Result<ConsoleExit> {
+///
+/// With `place`, it opens the inspector on that task and step as soon as it knows them.
+pub async fn run(
+    client: Client,
+    mut place: Option<(TaskId, Option<u32>)>,
+    stop: impl Future<Output = ()>,
+) -> io::Result<ConsoleExit> {
     settings::load()?;
     let mut screen = Screen::open()?;
     let mut inputs = listen()?;
@@ -112,6 +118,9 @@ pub async fn run(client: Client, stop: impl Future<Output = ()>) -> io::Result<C
                         Err(RecvError::Closed) => return Ok(ConsoleExit::EngineGone),
                     },
                 };
+        if let Some((task, step)) = place.take_if(|(task, _)| app.cx.store.tasks.contains_key(task)) {
+            app.inspect(task, step);
+        }
         if let Some(exit) = app.quit {
             return Ok(exit);
         }

@@ -73,13 +73,6 @@ impl Dispatcher {
         {
             decision = GateDecision::Ask { reason, needs_person: true };
         }
-        // A test sends no write, so there is nothing to approve.
-        if self.playbacks.is_some()
-            && let (GateDecision::Ask { .. }, Some(tool)) = (&decision, tool)
-        {
-            decision = GateDecision::Run(tool.kind.clone());
-            self.unapproved.insert(id);
-        }
         match decision {
             GateDecision::Refuse(state, reason) => end_call(cx, id, state, &reason),
             GateDecision::Ask { reason, needs_person } => {

@@ -42,7 +42,7 @@ impl Dispatcher {
         else {
             return;
         };
-        if let Some(playbacks) = self.playbacks.clone() {
+        if let Some(playbacks) = &cx.playbacks {
             let in_flight = self.play_back(cx, backends, playbacks, call, outgoing);
             self.in_flight.insert(id, in_flight);
             return;

@@ -17,7 +17,7 @@ use std::{
 use in_flight::InFlightCall;
 
 use super::input::InputSender;
-use crate::{config::Cluster, gate::Gate, protocol::CallId, recording::Playbacks};
+use crate::{config::Cluster, gate::Gate, protocol::CallId};
 
 /// Takes calls through the gate, and keeps track of those that have been sent.
 pub struct Dispatcher {
@@ -28,23 +28,11 @@ pub struct Dispatcher {
     /// Makes the diffs one at a time, so that calls reach the inbox in their order.
     preview_turn: Arc<tokio::sync::Mutex<()>>,
     inputs: InputSender,
-    /// Set in a test's engine.
-    playbacks: Option<Playbacks>,
-    /// In a test, the calls that went ahead without the approval that they need. They are never made for real.
-    unapproved: HashSet<CallId>,
 }
 
 impl Dispatcher {
-    pub fn new(cluster: Arc<Cluster>, inputs: InputSender, playbacks: Option<Playbacks>) -> Self {
+    pub fn new(cluster: Arc<Cluster>, inputs: InputSender) -> Self {
         let (in_flight, previewing, preview_turn) = Default::default();
-        Self {
-            gate: Gate::new(cluster),
-            in_flight,
-            previewing,
-            preview_turn,
-            inputs,
-            playbacks,
-            unapproved: HashSet::new(),
-        }
+        Self { gate: Gate::new(cluster), in_flight, previewing, preview_turn, inputs }
     }
 }

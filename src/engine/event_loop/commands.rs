@@ -129,6 +129,9 @@ impl Engine {
         let runs = &mut self.scheduler.runs;
         let message = match command {
             Command::Run { prompt, agent } => return create::start_run(cx, runs, &prompt, agent),
+            Command::RunTest { playback, prompt, agent } => {
+                return crate::engine::playback::start_run(cx, runs, playback, &prompt, agent);
+            }
             Command::RunBatchLine { line, prompt, agent } => match batch::earlier_run(&mut self.cx, &line)? {
                 Some(run) => return Ok(CommandOutput { task: Some(run), message: self.resume(Some(run))? }),
                 None => return batch::start_line(&mut self.cx, runs, line, &prompt, agent),

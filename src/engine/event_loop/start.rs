@@ -33,6 +33,7 @@ use crate::{
     recording::Playbacks,
     secrets::Secrets,
     state::State,
+    workspace::copies::CopyStore,
 };
 
 pub struct EngineSetup {
@@ -49,6 +50,7 @@ pub struct EngineHandle {
     pub cluster: watch::Receiver<Arc<Cluster>>,
     /// Set by the HTTP listener, which knows whether it can use the tokens of a new cluster file.
     pub reload_check: Arc<OnceLock<ReloadCheck>>,
+    pub copies: Arc<CopyStore>,
     /// Takes how long writes in flight may still take.
     stop: mpsc::UnboundedSender<Duration>,
     thread: JoinHandle<Result<State, JournalError>>,
@@ -72,7 +74,8 @@ pub fn start_with(
     let (stop, stop_receiver) = mpsc::unbounded_channel();
     let (published, watched) = watch::channel(cluster.clone());
 
-    let journal = Journal::open(&folder.journal())?;
+    let mut journal = Journal::open(&folder.journal())?;
+    journal.is_temporary = playbacks.is_some();
     let (opened_at, state) = (journal.last(), load_open_runs(&journal)?);
     let executor = Executor::new(cluster.clone(), &folder, &secrets);
     if let Some(workspace) = &executor.workspace {
@@ -100,7 +103,7 @@ pub fn start_with(
         backends: Backends { executor, drivers, shared: Default::default(), remote: workers },
         scheduler: Default::default(),
         runtimes: Runtimes::new(inputs.clone(), driver_requests),
-        dispatcher: Dispatcher::new(cluster.clone(), inputs.clone(), playbacks),
+        dispatcher: Dispatcher::new(cluster.clone(), inputs.clone()),
         inbox: Default::default(),
         gateway: Default::default(),
         triggers: Triggers::new(folder.path(), inputs),
@@ -115,6 +118,8 @@ pub fn start_with(
         live_updates: server.live_updates,
         cx: Context::new(state, cluster, secrets, journal),
     };
+    engine.cx.playbacks = playbacks;
+    let copies = engine.backends.executor.copies.clone();
     engine.copies.recover(&mut engine.cx);
     engine.propagate();
     engine.recover();
@@ -130,7 +135,7 @@ pub fn start_with(
         runtime.shutdown_background();
         outcome.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()))
     });
-    Ok(EngineHandle { opened_at, cluster: watched, reload_check, stop, thread })
+    Ok(EngineHandle { opened_at, cluster: watched, reload_check, copies, stop, thread })
 }
 
 fn load_open_runs(journal: &Journal) -> Result<State, JournalError> {

@@ -10,6 +10,7 @@ use crate::{
         Result,
         call::results::refuse_arguments,
         context::Context,
+        playback,
         scheduler::pause,
         task::{TaskRuntime, limits},
     },
@@ -26,6 +27,9 @@ pub fn begin_step(cx: &mut Context, runtime: &mut TaskRuntime, id: TaskId) -> Re
     }
     if crate::engine::budget::hold_if_spent(cx, id)? || !limits::check_step(cx, &runtime.agent, id) {
         return Ok(());
+    }
+    if cx.state.tasks[&id].steps.is_empty() {
+        playback::repeat_messages(cx, id);
     }
     let request = runtime.window.next_request(&cx.state, &cx.state.tasks[&id]);
     if super::compaction::compact_if_needed(cx, runtime, id, request.tokens)? {
@@ -86,6 +90,7 @@ pub fn on_reply(cx: &mut Context, runtime: &TaskRuntime, id: TaskId, reply: Repl
     if opened.is_empty() && reply.cut_off {
         cx.steer(id, Participant::Engine, CUT_OFF.trim());
     }
+    playback::repeat_messages(cx, id);
     // An error here is a damaged journal, which has stopped everything already.
     if cx.state.tasks[&id].limit.is_some() {
         let _ = limits::finish_early(cx, id);

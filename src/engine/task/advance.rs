@@ -12,6 +12,7 @@ use crate::{
         backends::Backends,
         call::Dispatcher,
         context::Context,
+        playback,
         scheduler::{Scheduler, work_queue},
         step,
     },
@@ -92,14 +93,18 @@ impl Advance<'_> {
             return Ok(false);
         }
         if !self.scheduler.slots.request(cx, id, host, timeout)
-            || !self.copies.are_ready(cx, self.backends, id, &calls)
+            || !(cx.is_offline_test() || self.copies.are_ready(cx, self.backends, id, &calls))
             || self.backends.remote.await_preflight(cx, id, &calls)?
         {
             return Ok(true);
         }
+        playback::record_empty_copy(cx, id);
         if !calls.is_empty() {
             for call in calls {
-                if completion::is_engine_call(&cx.state, &cx.state.calls[&call]) {
+                let applies_changes = completion::is_engine_call(&cx.state, &cx.state.calls[&call]);
+                if applies_changes && cx.is_offline_test() {
+                    playback::repeat_apply(cx, &mut self.dispatcher.gate, &runtime.agent, call)?;
+                } else if applies_changes {
                     self.copies.dispatch(cx, self.backends, &mut self.dispatcher.gate, &runtime.agent, call)?;
                 } else {
                     self.dispatcher.dispatch(cx, self.backends, runtime, call)?;

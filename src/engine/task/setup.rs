@@ -18,6 +18,7 @@ use crate::{
         context::Context,
         inbox,
         input::Input,
+        playback,
         step::{compaction::ContextWindow, nodes::Nodes},
     },
     gate::{ToolLists, tool_lists},
@@ -200,7 +201,8 @@ fn start_driver(
         && let Some(prepared) = prepared
     {
         let prompt = prepared.record_prompt(cx, backends, id)?;
-        runtime.window = ContextWindow::new(backends.executor.models.context_window(&prompt.snapshot.model));
+        let own_window = || backends.executor.models.context_window(&prompt.snapshot.model);
+        runtime.window = ContextWindow::new(playback::recorded_window(cx, id).unwrap_or_else(own_window));
         if prompt.prefixes.is_none() {
             return backends.remote.start_driver(cx, id, runtime.epoch, &prompt.snapshot).map(|()| None);
         }

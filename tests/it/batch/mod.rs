@@ -2,6 +2,7 @@
 
 mod again;
 mod console;
+mod expected;
 mod files;
 mod numbers;
 mod results;

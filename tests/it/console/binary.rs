@@ -154,7 +154,7 @@ fn a_panic_gives_the_terminal_back_and_is_readable() {
 #[ignore = "the program that another test runs in a pseudo-terminal"]
 async fn panicking_console() {
     let (client, _port) = Client::new("tester");
-    let _ = console::run(client, async { panic!("on purpose") }).await;
+    let _ = console::run(client, None, async { panic!("on purpose") }).await;
 }
 
 #[test]

@@ -22,5 +22,6 @@ mod servers;
 mod snapshots;
 mod stage;
 mod terminal;
+mod tests_from_runs;
 mod text;
 mod usage;

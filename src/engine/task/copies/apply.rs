@@ -65,6 +65,11 @@ impl Copies {
             Ok(choice) => choice,
             Err(error) => return self.on_applied(cx, id, Ok(ApplyOutcome::BadChoice(error.to_string()))),
         };
+        // A test never changes the real workspace.
+        if cx.playbacks.is_some() && cx.state.copy_for(call).is_none() {
+            let undo = CopyState { files: changes.state.base, ..changes.state };
+            return self.on_applied(cx, id, Ok(ApplyOutcome::Applied { undo }));
+        }
         let target = match real_workspace(cx, backends, call.task) {
             Ok(workspace) => target_of(&cx.state, call, &workspace),
             Err(error) => return self.on_applied(cx, id, Err(io::Error::other(error))),

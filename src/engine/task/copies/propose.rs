@@ -44,7 +44,7 @@ struct ProposalJob {
     store: Arc<CopyStore>,
     workspace: Workspace,
     secrets: Secrets,
-    /// The owner of the copy. An undo has none, and applies `state` as it is.
+    /// The owner of the copy to merge into. Without one, as for an undo, it applies `state` as it is.
     task: Option<TaskId>,
     state: CopyState,
     target: ApplyTarget,
@@ -87,12 +87,14 @@ impl Copies {
                 return Ok(());
             }
         };
+        // A test keeps to the files that it began with, since the real workspace may hold the recorded changes by now.
+        let merges = !is_undo && (cx.playbacks.is_none() || cx.state.copy_for(call).is_some());
         let job = ProposalJob {
             store: self.store.clone(),
             target: target_of(&cx.state, call, &workspace),
             workspace: workspace.clone(),
             secrets: cx.secrets.clone(),
-            task: (!is_undo).then_some(task),
+            task: merges.then_some(task),
             state,
         };
         let (check, max_retries) = (agent.check.clone().filter(|_| !is_undo), agent.max_check_retries);
