@@ -88,7 +88,7 @@ impl TestEngine {
 
     /// The files that a run of this engine changed, as they were before it.
     pub fn original_files(&self, recording: &Recording) -> io::Result<OriginalFiles> {
-        OriginalFiles::of_run(recording, self.folder.path(), &self.handle.cluster.borrow().workspace, &self.secrets)
+        OriginalFiles::of_run(recording, &self.handle.copies, &self.handle.cluster.borrow().workspace, &self.secrets)
     }
 
     pub async fn run(

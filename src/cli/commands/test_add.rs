@@ -10,6 +10,7 @@ use crate::{
     recording::Recording,
     regression::{CaseFolder, OriginalFiles},
     secrets::Secrets,
+    workspace::copies::CopyStore,
 };
 
 pub async fn execute(global: &GlobalArgs, task: TaskId, name: &str) -> CliResult {
@@ -55,6 +56,7 @@ fn original_files(global: &GlobalArgs, recording: &Recording) -> CliResult<Origi
     // The cluster file says which secrets to hide.
     let secrets = Secrets::default();
     let cluster = global.load_untrusted(ProcessRole::Engine, &secrets)?;
-    let files = OriginalFiles::of_run(recording, global.state_folder()?.path(), &cluster.workspace, &secrets);
+    let store = CopyStore::new(global.state_folder()?.path(), None);
+    let files = OriginalFiles::of_run(recording, &store, &cluster.workspace, &secrets);
     files.map_err(|error| CliError::refused(format!("cannot read the files that the run changed: {error}")))
 }

@@ -32,6 +32,41 @@ pub fn patch_of_writes(
     writes: &[FileWrite],
     secrets: &Secrets,
 ) -> io::Result<Patch> {
+    let files = versions_of(store, workspace, writes)?;
+    let mut patch = Patch::default();
+    for (path, [old, new]) in files.iter().filter(|(_, [old, new])| old != new) {
+        patch.add(path, old.as_ref(), new.as_ref(), secrets);
+    }
+    Ok(patch)
+}
+
+/// A file's content, and whether it is executable.
+type FileBefore = (Vec<u8>, bool);
+
+impl CopyStore {
+    /// Each file that these writes changed, as it was before them, or `None` if it did not exist. It leaves out links,
+    /// and files that are too large for a patch.
+    pub fn files_before(
+        &self,
+        workspace: &Path,
+        writes: &[FileWrite],
+    ) -> io::Result<Vec<(String, Option<FileBefore>)>> {
+        let mut files = Vec::new();
+        for (path, [before, _]) in versions_of(self, workspace, writes)? {
+            let Some(path) = path.to_str().map(String::from) else { continue };
+            match before {
+                None => files.push((path, None)),
+                Some(FileVersion { kind, content: Some(content) }) if kind != EntryKind::Link => {
+                    files.push((path, Some((content, kind == EntryKind::Executable))));
+                }
+                Some(_) => {}
+            }
+        }
+        Ok(files)
+    }
+}
+
+fn versions_of(store: &CopyStore, workspace: &Path, writes: &[FileWrite]) -> io::Result<Versions> {
     let mut files = Versions::new();
     for (index, write) in writes.iter().enumerate() {
         match write {
@@ -48,11 +83,7 @@ pub fn patch_of_writes(
             }
         }
     }
-    let mut patch = Patch::default();
-    for (path, [old, new]) in files.iter().filter(|(_, [old, new])| old != new) {
-        patch.add(path, old.as_ref(), new.as_ref(), secrets);
-    }
-    Ok(patch)
+    Ok(files)
 }
 
 fn add_call(files: &mut Versions, workspace: &Path, arguments: &Value, restore: &Value, later: &[FileWrite]) {
