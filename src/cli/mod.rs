@@ -32,6 +32,9 @@ pub fn main() -> ExitCode {
     if std::env::args_os().skip(1).eq([crate::config::SUBPROCESS_ARGUMENT]) {
         return crate::config::serve_subprocess();
     }
+    if std::env::args_os().skip(1).eq([crate::drivers::acp::BRIDGE_ARGUMENT]) {
+        return crate::drivers::acp::serve_bridge();
+    }
     let args = help::parse_args();
     let outcome = match tokio::runtime::Builder::new_current_thread().enable_all().build() {
         Ok(runtime) => {

@@ -23,7 +23,7 @@ impl Cluster {
         name == WORKSPACE || self.servers.contains_key(name)
     }
 
-    fn uses_dollars(&self) -> bool {
+    pub fn uses_dollars(&self) -> bool {
         ["$", "US$", "USD"].iter().any(|dollars| dollars.eq_ignore_ascii_case(self.currency.trim()))
     }
 

@@ -147,7 +147,7 @@ pub(super) struct ClusterFile {
     agent_dirs: Vec<PathBuf>,
     /// Folders of prompts that are used as `/name arguments`; by default `.claude/commands`.
     command_dirs: Option<Vec<PathBuf>>,
-    /// Any key of an agent but `flow`, `route` and `a2a`, for the agents that do not set it.
+    /// Any key of an agent but `flow`, `route`, `a2a` and `acp`, for the agents that do not set it.
     agent_defaults: AgentEntry,
     /// Limits for each run.
     limits: RunLimits,
@@ -354,6 +354,7 @@ impl Cluster {
         if let Some(Some(remote)) = &mut entry.a2a {
             remote.resolve(name, expander);
         }
+        entry.resolve_external(name, &self.file.with_file_name(""), defaults, expander);
         let mut flow = entry.flow.as_ref().and_then(|path| self.load_flow(source, name, &self.resolve_path(path)));
         if let Some(route) = &entry.route {
             flow = Some(Flow { definition: serde_json::json!(route), ..route.flow(name, source) });

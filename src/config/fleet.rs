@@ -191,6 +191,9 @@ impl Cluster {
             if agent.a2a.is_some() {
                 let cause = format!("`{name}` is a remote agent, which runs elsewhere already");
                 source.report(&keys, cause, "remove it here");
+            } else if agent.acp.is_some() {
+                let cause = format!("`{name}` is an external agent, which runs on the engine's machine");
+                source.report(&keys, cause, "remove it here");
             } else {
                 fleet.definitions.insert(name.clone(), Fingerprint::from_agent(agent, self.models_of(agent), &raw));
             }

@@ -4,6 +4,7 @@
 //! compiler then points to each `match` that must know of it.
 
 mod a2a;
+pub mod acp;
 mod channel;
 mod direct;
 pub mod flow;
@@ -21,7 +22,7 @@ use tokio::sync::broadcast;
 
 use crate::{
     config::{Agent, Cluster},
-    executor::CallOutcome,
+    executor::{CallOutcome, Executor},
     gate::ToolRegistry,
     journal::JournalError,
     protocol::*,
@@ -51,6 +52,9 @@ pub trait Driver: Send {
     /// Runs a call of one of [`Self::tools`], whose start is on disk. It ends with [`DriverEvent::Finished`].
     fn execute(&mut self, _view: TaskView, _agent: &Agent, _call: DriverCall) {}
 
+    /// Tells a driver that cannot wait for the end of a step that one of its calls has a result.
+    fn on_call_ended(&mut self, _view: TaskView, _call: &Call) {}
+
     /// Whether stopping the engine now would lose track of something. [`DriverEvent::Idle`] follows when that changes.
     fn is_busy(&self) -> bool {
         false
@@ -78,6 +82,7 @@ pub struct DriverStart<'a> {
     pub channel: DriverChannel,
     pub view: TaskView<'a>,
     pub agent: &'a Agent,
+    pub executor: &'a Executor,
     pub tools: Option<&'a ToolRegistry>,
     /// For a driver that uses a model.
     pub prefixes: Option<model::RequestPrefixes>,
@@ -138,6 +143,10 @@ impl Drivers {
         if let Some(playbacks) = playbacks.filter(|playbacks| playbacks.is_offline) {
             made.insert(DriverKind::Model, Box::new(recorded::RecordedModelDriver(playbacks.clone())));
         }
+        // An external agent runs its own tools, so nothing could keep it from writing. No test starts one.
+        if let Some(playbacks) = playbacks {
+            made.insert(DriverKind::External, Box::new(recorded::RecordedModelDriver(playbacks.clone())));
+        }
         Self { services, made }
     }
 
@@ -146,6 +155,7 @@ impl Drivers {
             DriverKind::Model => Box::new(model::ModelDriver(self.services.clone())),
             DriverKind::Flow => Box::new(flow::FlowDriver),
             DriverKind::Remote => Box::new(a2a::A2aDriver::new(self.services.clone())),
+            DriverKind::External => Box::new(acp::AcpDriver::new(self.services.clone())),
             DriverKind::Undo => Box::new(undo::UndoDriver),
             DriverKind::Direct => Box::new(direct::DirectDriver),
         });

@@ -1,4 +1,4 @@
-//! Stands in for the model loop in an offline test: each reply comes from the recording.
+//! Stands in for the model loop in an offline test, and for an external agent in any test: each reply comes from the recording.
 
 use serde_json::Value;
 
@@ -59,7 +59,13 @@ async fn play(channel: &mut DriverChannel, playback: &Playback, opening: Opening
                     channel.report(DriverReport::Failed { error: error.to_string(), class: None }).await;
                     return Ok(());
                 }
-                DriverReport::Replied(playback.reply(recorded, step, &turns, reset).map_err(|what| (step, what))?)
+                let reply = playback.reply(recorded, step, &turns, reset).map_err(|what| (step, what))?;
+                let mut reports = playback.reports_of(channel.task, recorded, step, reply);
+                let Some(last) = reports.pop() else { return Ok(()) };
+                for report in reports {
+                    drop(channel.report(report));
+                }
+                last
             }
             DriverInstruction::Summarise { .. } => {
                 let missing =

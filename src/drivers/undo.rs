@@ -52,6 +52,8 @@ pub fn compensation(view: TaskView, write: &Call) -> Result<UndoCall, String> {
     let Some(declared) = view.cluster.undo.get(&*write.tool) else {
         return Err(if &*write.tool == crate::shell::SHELL_TOOL {
             "Flightdeck does not record what a shell command changes".into()
+        } else if write.external.is_some() {
+            "an external agent made it with a tool of its own".into()
         } else if write.server() == Some("workspace") {
             "the file's old content was not kept".into()
         } else {

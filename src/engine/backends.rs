@@ -92,13 +92,19 @@ impl Backends {
         if self.is_remote_workspace_call(cx, call) {
             return Ok(self.remote.preflight(call).ok_or(PreflightPending)?.inspection.clone());
         }
+        if call.external.is_some() {
+            let workspace = self.executor.workspace.as_ref();
+            let copy = workspace.and_then(|workspace| workspace.with_root(self.root_for(cx, call).as_deref()).ok());
+            return Ok(copy.zip(bundled_tool(&call.tool)).map(|(copy, tool)| copy.inspect_external(tool, arguments)));
+        }
         Ok(self.executor.inspect(self.root_for(cx, call).as_deref(), &call.tool, arguments))
     }
 
     /// The work of finding what a workspace write would change.
     pub fn preview(&self, cx: &Context, call: &Call, arguments: Value) -> PreviewJob {
         // In a test nobody reads the diff, and the files may no longer be as they were recorded.
-        if cx.playbacks.is_some() {
+        // An external agent's call has no arguments from which to make one.
+        if cx.playbacks.is_some() || call.external.is_some() {
             return PreviewJob::Done(Ok(None));
         }
         if !self.is_remote_workspace_call(cx, call) {

@@ -7,6 +7,7 @@ mod decode;
 mod handler;
 mod health;
 mod host;
+mod keep_alive;
 mod lease;
 mod limits;
 mod log;
@@ -24,6 +25,7 @@ mod transport;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 pub use host::McpHost;
+pub use keep_alive::{KEEP_ALIVE_INTERVAL, kept_alive};
 pub use lease::{LeaseExpiry, WorkerLease};
 pub use notice::{ElicitationRequest, McpNotice};
 pub use oauth::OAuthLogin;

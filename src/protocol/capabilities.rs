@@ -6,6 +6,9 @@ use super::DriverKind;
 pub struct DriverCapabilities {
     /// The engine builds its prompt and history, and its steps are a model's replies. Other drivers ask for calls by name.
     pub uses_model: bool,
+    /// With `uses_model`: the model is a program's own, and so are some of its tools. It keeps its own context, and may
+    /// change its private copy at any time.
+    pub has_own_model: bool,
     /// It reads messages while it works, and can answer and decide for its children.
     pub takes_messages: bool,
     /// Its work is done by an agent outside this process.
@@ -16,10 +19,17 @@ pub struct DriverCapabilities {
     pub keeps_steps: KeepsSteps,
 }
 
+impl DriverCapabilities {
+    /// Whether its steps are requests to one of the cluster's models.
+    pub const fn uses_cluster_model(self) -> bool {
+        self.uses_model && !self.has_own_model
+    }
+}
+
 /// When a fork can begin with the steps of a task that has this kind of driver.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum KeepsSteps {
-    /// For any agent with the same kind of driver.
+    /// For any agent whose driver has this too.
     ForAnyAgent,
     ForSameAgent,
     Never,
@@ -29,6 +39,7 @@ impl DriverKind {
     pub const fn capabilities(self) -> DriverCapabilities {
         let basic = DriverCapabilities {
             uses_model: false,
+            has_own_model: false,
             takes_messages: false,
             is_external: false,
             is_agents_own: true,
@@ -42,6 +53,7 @@ impl DriverKind {
                 keeps_steps: KeepsSteps::ForAnyAgent,
                 ..basic
             },
+            Self::External => DriverCapabilities { has_own_model: true, ..Self::Model.capabilities() },
             Self::Flow => DriverCapabilities { renders_templates: true, ..basic },
             Self::Remote => DriverCapabilities { is_external: true, keeps_steps: KeepsSteps::Never, ..basic },
             Self::Undo => DriverCapabilities { is_agents_own: false, renders_templates: true, ..basic },

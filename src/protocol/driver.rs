@@ -24,6 +24,13 @@ pub enum DriverReport {
     /// A model driver is ready for its history.
     Ready,
     Replied(Reply),
+    /// An external agent has made a call. It does not wait for its earlier ones to end.
+    Called(Box<AgentCall>),
+    /// An external agent cannot go on.
+    Lost {
+        error: String,
+        may_restart: bool,
+    },
     /// The answer to [`Instruction::Summarise`].
     Summarised {
         summary: Result<String, String>,
@@ -54,6 +61,25 @@ pub enum DriverReport {
         /// For the error of a model.
         class: Option<ModelErrorClass>,
     },
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct AgentCall {
+    /// What the agent said before it, with no calls. Empty unless a step waits for its reply.
+    pub reply: Reply,
+    pub call: ProposedCall,
+    pub origin: CallOrigin,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum CallOrigin {
+    /// It is a call of one of our tools.
+    Gateway,
+    /// The agent asks whether it may run one of its own.
+    Permission,
+    /// The agent has run one of its own without asking.
+    Observed { text: String, failed: bool, took: std::time::Duration },
 }
 
 /// What might cure a model's error. With neither flag, trying again will not help.

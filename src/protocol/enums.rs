@@ -80,10 +80,22 @@ words! {
         Flow = "flow",
         /// An A2A agent in another process.
         Remote = "remote",
+        /// A program with its own model and tools, which speaks the Agent Client Protocol.
+        External = "external",
         /// A list of compensating calls, run in order.
         Undo = "undo",
         /// One call that the operator makes by hand.
         Direct = "hand",
+    }
+}
+
+words! {
+    /// How we came to know of a call that an external agent runs itself.
+    ExternalCall {
+        /// It asked for permission first.
+        Gated = "gated",
+        /// It only reported the call, so no rule could stop it.
+        Observed = "observed",
     }
 }
 

@@ -138,6 +138,15 @@ pub enum EventKind {
         #[serde(default, skip_serializing_if = "std::ops::Not::not")]
         cut_off: bool,
     },
+    /// One more call of an external agent's last step.
+    CallAdded {
+        task: TaskId,
+        call: NewCall,
+        /// `None` for a call of one of our tools.
+        external: Option<ExternalCall>,
+        /// How long an observed call had run when the agent reported its end.
+        took_us: u64,
+    },
     /// A step of a flow.
     NodeBegun {
         task: TaskId,

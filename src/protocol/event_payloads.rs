@@ -24,7 +24,9 @@ impl EventKind {
                 let Compaction { summary, pinned, todos, .. } = &**compaction;
                 found.extend(summary.iter().chain(pinned).chain(todos));
             }
-            Self::ReviewBegun { call, .. } | Self::NodeBegun { call, .. } => found.push(call_arguments(call)),
+            Self::ReviewBegun { call, .. } | Self::NodeBegun { call, .. } | Self::CallAdded { call, .. } => {
+                found.push(call_arguments(call))
+            }
             Self::ApplyBegun { call, result, .. } => found.extend([call_arguments(call), result]),
             Self::ChangesProposed { changes, .. } => {
                 let ProposedChanges { patch, check, .. } = &**changes;

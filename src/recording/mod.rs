@@ -1,6 +1,7 @@
 //! A finished run that stands in for the tools, and if asked for the models, while a test runs.
 
 mod compare;
+mod external;
 mod playback;
 mod replies;
 

@@ -52,6 +52,10 @@ pub struct SandboxPolicy {
     pub replaced_files: Vec<(PathBuf, Vec<u8>)>,
     /// The files that its home folder starts with, by their paths in it.
     pub home_files: Vec<(PathBuf, Vec<u8>)>,
+    /// Variables that name one of those files, by its path in the home folder.
+    pub home_variables: Vec<(String, PathBuf)>,
+    /// The links that it starts with, by their paths in it. A link grants no access to what it leads to.
+    pub home_links: Vec<(PathBuf, PathBuf)>,
     pub network: NetworkAccess,
     /// With [`NetworkAccess::None`], the loopback that it shares with other programs.
     pub loopback: Option<Arc<Loopback>>,
@@ -94,7 +98,7 @@ fn is_toolchain(folder: &Path) -> bool {
 
 impl SandboxPolicy {
     /// The path by which the program knows its working folder, which in a view is another folder's.
-    pub(super) fn shown_folder(&self) -> &Path {
+    pub fn shown_folder(&self) -> &Path {
         self.view.as_ref().map_or(&self.folder, |view| &view.shown_at)
     }
 
@@ -123,10 +127,32 @@ impl SandboxPolicy {
     /// Like [`Self::spawn`], and asks `check` before each use of a file.
     pub fn spawn_checked(
         &self,
+        command: Command,
+        output_limit: usize,
+        secrets: &Secrets,
+        check: Option<FileCheck>,
+    ) -> io::Result<SandboxedProcess> {
+        self.start(command, output_limit, secrets, check, None)
+    }
+
+    /// Like [`Self::spawn`], and returns pipes to its input and from its output. The process keeps only its errors.
+    pub fn spawn_piped(
+        &self,
+        command: Command,
+        error_limit: usize,
+        secrets: &Secrets,
+    ) -> io::Result<(SandboxedProcess, io::PipeWriter, io::PipeReader)> {
+        let ((stdin, input), (output, stdout)) = (io::pipe()?, io::pipe()?);
+        Ok((self.start(command, error_limit, secrets, None, Some((stdin, stdout)))?, input, output))
+    }
+
+    fn start(
+        &self,
         mut command: Command,
         output_limit: usize,
         secrets: &Secrets,
         check: Option<FileCheck>,
+        pipes: Option<(io::PipeReader, io::PipeWriter)>,
     ) -> io::Result<SandboxedProcess> {
         self.check().map_err(io::Error::other)?;
         let scratch = super::scratch_folder()?;
@@ -143,10 +169,18 @@ impl SandboxPolicy {
             fs::create_dir_all(path.with_file_name(""))?;
             fs::write(path, content)?;
         }
+        for (name, target) in &self.home_links {
+            let path = temporary.join(name);
+            fs::create_dir_all(path.with_file_name(""))?;
+            std::os::unix::fs::symlink(target, path)?;
+        }
 
         let (reader, writer) = io::pipe()?;
         command.env_clear().envs(policy.environment(&temporary, secrets)).current_dir(&self.folder);
-        command.stdin(Stdio::null()).stdout(writer.try_clone()?).stderr(writer);
+        match pipes {
+            Some((stdin, stdout)) => command.stdin(stdin).stdout(stdout).stderr(writer),
+            None => command.stdin(Stdio::null()).stdout(writer.try_clone()?).stderr(writer),
+        };
         let supervisor = platform::confine(&mut command, &policy, &temporary, check)?;
         let pipe = pipe::Receiver::from_owned_fd(reader.into())?;
         let group = ProcessGroup::spawn(&mut command)?;
@@ -203,6 +237,7 @@ impl SandboxPolicy {
         if self.home_files.iter().any(|(name, _)| name == Path::new(RIPGREP_SETTINGS)) {
             variables.push(("RIPGREP_CONFIG_PATH".into(), temporary.join(RIPGREP_SETTINGS).into()));
         }
+        variables.extend(self.home_variables.iter().map(|(name, file)| (name.into(), temporary.join(file).into())));
         variables.push(("TERM".into(), "dumb".into()));
         variables.extend(self.variables.iter().map(|(name, value)| (name.into(), value.into())));
         variables

@@ -9,6 +9,15 @@ pub fn path_folders() -> Vec<PathBuf> {
     std::env::split_paths(&std::env::var_os("PATH").unwrap_or_default()).collect()
 }
 
+/// The executable file that `command` names, as a path or on `PATH`.
+pub fn find_program(command: &str) -> Option<PathBuf> {
+    // Joining an absolute path gives that path.
+    let mut candidates = path_folders().into_iter().map(|folder| folder.join(command));
+    candidates.find(|path| {
+        path.is_absolute() && path.is_file() && rustix::fs::access(path, rustix::fs::Access::EXEC_OK).is_ok()
+    })
+}
+
 /// Whether `path` ends in the canonical `folder` or passes through it, where a link could send it anywhere.
 pub fn passes_through(path: &Path, folder: &Path) -> bool {
     path.ancestors().any(|part| part.canonicalize().is_ok_and(|real| real.starts_with(folder)))

@@ -17,6 +17,8 @@ pub struct Call {
     /// What the driver asked for, if the operator changed it.
     pub proposed: Option<Payload>,
     pub phase: CallPhase,
+    /// Set if an external agent runs it with a tool of its own.
+    pub external: Option<ExternalCall>,
     /// Spent by the next start.
     pub approval: Option<Box<Approval>>,
     /// Who last approved, denied or answered it.
@@ -100,6 +102,11 @@ impl Call {
             return None;
         }
         Some(self.arguments.leading_members()?.get("command")?.as_str()?.trim().replace('\n', " ↵ "))
+    }
+
+    /// An external agent ran it without asking, so it did not pass the gate.
+    pub fn is_observed(&self) -> bool {
+        self.external == Some(ExternalCall::Observed)
     }
 
     pub fn succeeded(&self) -> bool {

@@ -47,9 +47,10 @@ impl Call {
         serde_json::from_value(restore.leading_members()?.remove("undo")?).ok()
     }
 
-    /// Whether all that it can change is files in its workspace. A command that had to be approved may have reached more.
+    /// Whether all that it can change is files in its workspace. An approved or external command may have reached more.
     pub fn stays_in_workspace(&self) -> bool {
-        let is_approved_command = &*self.tool == crate::shell::SHELL_TOOL && self.decided_by.is_some();
+        let is_approved_command =
+            &*self.tool == crate::shell::SHELL_TOOL && (self.decided_by.is_some() || self.external.is_some());
         self.applies_changes() || (self.tool.starts_with("workspace__") && !is_approved_command)
     }
 

@@ -109,7 +109,7 @@ impl AlertState {
         let EventKind::TaskEnded { task, state: ending, .. } = &event.kind else { return Vec::new() };
         let task = &state.tasks[task];
         let is_counted = match task.driver {
-            DriverKind::Model | DriverKind::Flow | DriverKind::Remote | DriverKind::Undo => {
+            DriverKind::Model | DriverKind::Flow | DriverKind::Remote | DriverKind::External | DriverKind::Undo => {
                 *ending != TaskState::Canceled
             }
             DriverKind::Direct => false,

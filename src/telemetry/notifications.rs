@@ -56,7 +56,9 @@ pub fn run_ended(state: &State, run: &Run) -> Option<Notification> {
             root.calls().next().map_or("a call".into(), |call| summary_line(&state.calls[&call].tool, MAX_QUOTE_BYTES)),
             None,
         ),
-        DriverKind::Model | DriverKind::Flow | DriverKind::Remote | DriverKind::Undo => (head.title, error),
+        DriverKind::Model | DriverKind::Flow | DriverKind::Remote | DriverKind::External | DriverKind::Undo => {
+            (head.title, error)
+        }
     };
     let mut text = format!("Run {} of {} {} after {seconds:.1} s: {title}", run.id, head.agent, head.state);
     text.extend(error.iter().map(|error| format!(" ({error})")));

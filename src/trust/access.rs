@@ -10,7 +10,7 @@ use std::{
 use url::Url;
 
 use crate::{
-    config::{Cluster, ServerConfig},
+    config::{Cluster, ExternalAgentConfig, ServerConfig, http_url},
     protocol::{Action, Hash, escape_control_line},
     secrets::{REDACTION_MARKER, Secrets, is_secret_name},
     skills::{SkillDirs, SkillLibrary},
@@ -24,6 +24,7 @@ const MIN_MASKED_BYTES: usize = 4;
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum AccessKind {
     Command,
+    Agent,
     Host,
     Variable,
     Path,
@@ -37,6 +38,7 @@ impl AccessKind {
     fn key(self) -> &'static str {
         match self {
             Self::Command => "command",
+            Self::Agent => "agent",
             Self::Host => "host",
             Self::Variable => "variable",
             Self::Path => "path",
@@ -48,6 +50,7 @@ impl AccessKind {
     fn heading(self) -> &'static str {
         match self {
             Self::Command => "Starts these commands, outside the sandbox",
+            Self::Agent => "Starts these external agents, which have the network",
             Self::Host => "Contacts these hosts",
             Self::Variable => "Reads these environment variables",
             Self::Path => "Uses these paths, which are private or outside its folder",
@@ -235,6 +238,9 @@ impl<'a> AccessCollector<'a> {
             }
         }
         for (name, agent) in &cluster.agents {
+            if let Some(external) = &agent.acp {
+                self.external_agent(name, external);
+            }
             let Some(remote) = &agent.a2a else { continue };
             let user = format!("remote agent {name}");
             let origin = self.host(&remote.url, "", &user);
@@ -245,14 +251,43 @@ impl<'a> AccessCollector<'a> {
         }
     }
 
+    fn external_agent(&mut self, name: &str, config: &ExternalAgentConfig) {
+        let (user, preset) = (format!("external agent {name}"), config.preset_settings());
+        let ExternalAgentConfig { command, args, env, .. } = config.clone();
+        let cwd = self.cluster.file.with_file_name("");
+        let program = ServerConfig { command, args, env, cwd, ..ServerConfig::default() };
+        let recipient = self.command(AccessKind::Agent, name, &program);
+        self.variables(&["agents", name], &recipient, &user);
+        for prefix in preset.inherits {
+            self.variable(&format!("{prefix}*"), &recipient, &user);
+        }
+        for url in config.env.values().filter(|value| http_url(value).is_some()) {
+            self.host(url, "", &user);
+        }
+        let moved = preset.folder_variable.and_then(|variable| config.env.get(variable)).cloned();
+        let own = preset.folders.iter().map(|folder| format!("~/{folder}")).chain(moved);
+        let written = own.chain(config.writable.iter().map(|path| path.display().to_string()));
+        let read = config.readable.iter().map(|path| (path.display().to_string(), "read"));
+        for (path, verb) in written.map(|path| (path, "write")).chain(read) {
+            let text = self.shown(&format!("{path}, which {user} can {verb}"));
+            self.add(AccessKind::Path, &format!("{verb} {} {recipient}", self.masked(&path)), text);
+        }
+        if config.allow_unconfined {
+            self.add(AccessKind::Sandbox, &recipient, self.shown(&format!("{user} may run without a sandbox")));
+        }
+    }
+
     fn server(&mut self, name: &str, server: &ServerConfig) {
         let (keys, user) = (["mcp_servers", name], format!("server {name}"));
         if server.disabled || server.import_error.is_some() {
             self.take_variables(&keys);
             return;
         }
-        let mut recipient =
-            if server.url.is_empty() { self.command(name, server) } else { self.host(&server.url, "", &user) };
+        let mut recipient = if server.url.is_empty() {
+            self.command(AccessKind::Command, name, server)
+        } else {
+            self.host(&server.url, "", &user)
+        };
         if let Some(oauth) = &server.oauth {
             let provider = oauth.identity_provider.as_ref().map(|provider| &provider.endpoint);
             for url in oauth.issuer.iter().chain(provider) {
@@ -266,7 +301,7 @@ impl<'a> AccessCollector<'a> {
     }
 
     /// Returns what identifies the command.
-    fn command(&mut self, name: &str, server: &ServerConfig) -> String {
+    fn command(&mut self, kind: AccessKind, name: &str, server: &ServerConfig) -> String {
         let (mut identity, mut shown) = (vec![self.masked(&server.cwd.to_string_lossy())], Vec::new());
         for (variable, value) in &server.env {
             let is_secret = is_secret_name(variable);
@@ -292,7 +327,7 @@ impl<'a> AccessCollector<'a> {
             text += &format!(" (in {})", self.shown(&server.cwd.to_string_lossy()));
         }
         let identity = format!("{identity:?} {}", server.env.len());
-        self.add(AccessKind::Command, &identity, text);
+        self.add(kind, &identity, text);
         identity
     }
 

@@ -7,6 +7,7 @@ mod approval_links;
 mod clusters;
 mod coding;
 mod durability;
+mod external_agents;
 mod fleet;
 mod fleet_access;
 mod fleet_faults;

@@ -6,6 +6,7 @@ mod adopt;
 mod batch;
 mod console;
 mod engine;
+mod external;
 mod imports;
 mod journal;
 mod limits;

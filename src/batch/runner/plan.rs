@@ -157,7 +157,9 @@ fn check_cost(limit: f64, cluster: &Cluster) -> Result<(), String> {
     for agent in cluster.agents.values() {
         let uses_model = match agent.driver() {
             DriverKind::Model => true,
-            DriverKind::Flow | DriverKind::Remote | DriverKind::Undo | DriverKind::Direct => false,
+            DriverKind::Flow | DriverKind::Remote | DriverKind::External | DriverKind::Undo | DriverKind::Direct => {
+                false
+            }
         };
         if uses_model && !cluster.is_priced(&agent.model) {
             return Err(format!("--max-cost cannot be kept, because the model `{}` has no `price`", agent.model));

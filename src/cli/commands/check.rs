@@ -70,8 +70,10 @@ impl CheckArgs {
             let executor = Executor::new(cluster.clone().into(), &folder, &secrets);
             let servers = check_servers(&cluster, role, &library, &executor.host).await;
             let models = models::probe(&cluster, role, &executor).await;
+            let external =
+                if self.worker { Vec::new() } else { check_external_agents(&cluster, &executor, &secrets).await };
             executor.shutdown().await;
-            findings.extend(servers.into_iter().chain(models));
+            findings.extend(servers.into_iter().chain(models).chain(external));
             if !self.worker {
                 findings.extend(check_remote_agents(&cluster).await);
             }
@@ -179,6 +181,21 @@ async fn check_remote_agents(cluster: &Cluster) -> Vec<CheckResult> {
     join_all(cluster.agents.iter().filter_map(|(name, agent)| Some((name, agent.a2a.as_ref()?))).map(probe)).await
 }
 
+async fn check_external_agents(cluster: &Cluster, executor: &Executor, secrets: &Secrets) -> Vec<CheckResult> {
+    let mut findings = Vec::new();
+    for (name, agent) in cluster.agents.iter().filter(|(_, agent)| agent.acp.is_some()) {
+        let found = match executor.workspace.clone() {
+            Some(workspace) => crate::drivers::acp::probe(agent, workspace, secrets.clone()).await,
+            None => Err("the workspace cannot be opened".into()),
+        };
+        findings.push(match found {
+            Ok(text) => CheckResult::Ok(format!("external agent {name}: {text}")),
+            Err(error) => CheckResult::Error(format!("external agent {name}: {error}")),
+        });
+    }
+    findings
+}
+
 async fn check_fleet(cluster: &Cluster, role: ProcessRole<'_>) -> Option<CheckResult> {
     let config = cluster.fleet.as_ref()?;
     let reached = async {
@@ -281,6 +298,9 @@ fn check_tool_names(cluster: &Cluster, host: &McpHost, library: &SkillLibrary) -
                 let error = format!("node `{node}` calls `{}`, which is not one of its tools", call.tool);
                 findings.push(CheckResult::Error(format!("agent {name}: {error}; {}", suggest(&call.tool, &own))));
             }
+        }
+        if agent.acp.is_some() {
+            all.extend(crate::drivers::acp::call_names());
         }
         all.extend(own);
         all.extend(tool_lists.iter().flat_map(|tools| tools.iter()).map(|tool| tool.spec.name.clone()));

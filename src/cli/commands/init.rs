@@ -1,6 +1,7 @@
 //! `init`: writes an example cluster, and overwrites nothing.
 
 mod adopt;
+mod external_agents;
 mod model;
 
 use std::path::Path;
@@ -45,6 +46,7 @@ impl InitArgs {
             example.cluster = adoption.apply(&example.cluster);
             found = adoption.report();
         }
+        found += &external_agents::use_installed(&mut example.cluster);
         // Another cluster in the folder may have brought it.
         if file.with_file_name(SCHEMA_FILE).symlink_metadata().is_err() {
             example.other_files.push((SCHEMA_FILE.into(), format!("{:#}\n", cluster_schema()).into_bytes().into()));

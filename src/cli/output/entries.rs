@@ -114,7 +114,8 @@ impl ListEntry<'_> {
             Self::Call(call) => {
                 let latency = or_dash(call.latency().map(|latency| latency.as_millis()));
                 let arguments = summary_line(call.arguments.preview(), 80);
-                row![call.id, call.task, agent(call.task), call.tool, call.state(), latency, arguments]
+                let tool = format!("{}{}", call.tool, if call.is_observed() { " (observed)" } else { "" });
+                row![call.id, call.task, agent(call.task), tool, call.state(), latency, arguments]
             }
             Self::Message(_, message) => {
                 let [from, to] = [message.from, message.to].map(|party| state.name_of(party));

@@ -9,7 +9,8 @@ use crate::{
 impl AgentEntry {
     pub(in crate::config) fn check_keys(&self, name: &str, source: &YamlSource) {
         for key in self.inapplicable_keys() {
-            let cause = format!("`{name}` is a {} agent, so `{key}` would do nothing", self.driver());
+            let article = if self.driver() == DriverKind::External { "an" } else { "a" };
+            let cause = format!("`{name}` is {article} {} agent, so `{key}` would do nothing", self.driver());
             source.report(&["agents", name, key], cause, format!("remove `{key}`"));
         }
         if self.route.is_some() && (self.flow.is_some() || self.subagents.is_some()) {
@@ -19,9 +20,12 @@ impl AgentEntry {
     }
 
     pub(in crate::config) fn check_as_defaults(&self, source: &YamlSource) {
-        for (key, is_set) in
-            [("a2a", self.a2a.is_some()), ("flow", self.flow.is_some()), ("route", self.route.is_some())]
-        {
+        for (key, is_set) in [
+            ("a2a", self.a2a.is_some()),
+            ("acp", self.acp.is_some()),
+            ("flow", self.flow.is_some()),
+            ("route", self.route.is_some()),
+        ] {
             if is_set {
                 let hint = "set it on each agent that it drives";
                 source.report(&["agent_defaults", key], format!("`{key}` cannot have a default"), hint);

@@ -1,8 +1,10 @@
 //! An entry under `agents`, merged with `agent_defaults`.
 
 mod check;
+mod external;
 mod markdown;
 mod memory;
+mod presets;
 mod remote;
 mod subscription;
 mod timing;
@@ -10,8 +12,10 @@ mod triggers;
 
 use std::{collections::BTreeMap, num::NonZeroU32, path::PathBuf, sync::Arc, time::Duration};
 
+pub use external::{ExternalAgentConfig, ToolSource};
 pub(super) use markdown::add_agent_files;
 pub use memory::{UNAPPROVED, read_memory};
+pub use presets::{AgentPreset, PresetSettings};
 pub use remote::{AnsweredBy, RemoteAgentConfig};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -29,15 +33,19 @@ enum KeyScope {
     All,
     /// Agents that make their own calls.
     Local,
+    /// Agents that are given a prompt: those with a model of the cluster, and external ones.
+    Prompted,
     Model,
     Flow,
     Remote,
+    External,
 }
 
 impl KeyScope {
     fn includes(self, driver: DriverKind) -> bool {
         match driver {
-            DriverKind::Model => matches!(self, Self::All | Self::Local | Self::Model),
+            DriverKind::Model => matches!(self, Self::All | Self::Local | Self::Prompted | Self::Model),
+            DriverKind::External => matches!(self, Self::All | Self::Local | Self::Prompted | Self::External),
             DriverKind::Flow => matches!(self, Self::All | Self::Local | Self::Flow),
             DriverKind::Remote => matches!(self, Self::All | Self::Remote),
             // These drive single tasks. No agent is of these kinds.
@@ -115,9 +123,11 @@ agent_keys! {
     /// What its supervisor is told of it.
     All description: String = String::new(),
     /// The end of its prompt.
-    Model instructions: String = String::new(),
+    Prompted instructions: String = String::new(),
     /// A remote agent that does its work, in place of a model: its URL, or its settings.
     Remote a2a: Option<RemoteAgentConfig> = None,
+    /// An external agent that does its work, such as claude: a preset's name, or its settings.
+    External acp: Option<ExternalAgentConfig> = None,
     /// An entry under `models`.
     Model model: String = "default".into(),
     /// Override the `parameters` of its model.
@@ -139,13 +149,13 @@ agent_keys! {
     /// Folders of its own skills, all of which it is offered.
     Local skill_dirs: Vec<PathBuf> = Vec::new(),
     /// The largest size of the list of skills in its prompt.
-    Model skill_catalogue_bytes: usize = 8000,
+    Prompted skill_catalogue_bytes: usize = 8000,
     /// Narrows its servers' tools to those that match.
     Local tools: Globs = Globs::any(),
     /// Takes away tools, the built-in ones too.
     Local deny_tools: Globs = Globs::default(),
     /// The most steps that its model takes in one task.
-    Model max_iterations: NonZeroU32 = const { NonZeroU32::new(50).unwrap() },
+    Prompted max_iterations: NonZeroU32 = const { NonZeroU32::new(50).unwrap() },
     /// Working time for each task; waiting does not count.
     All timeout_seconds: Seconds = Seconds(Duration::from_secs(900)),
     /// How long its approvals, questions and held failures wait in the inbox before they are denied.
@@ -159,33 +169,33 @@ agent_keys! {
     /// What a task does when it meets a limit.
     All on_limit: OnLimit = OnLimit::Fail,
     /// The most tokens that its model uses in one task.
-    Model max_tokens: Option<u64> = None,
+    Prompted max_tokens: Option<u64> = None,
     /// The most that its model costs in one task, in the cluster's currency.
-    Model max_cost: Option<f64> = None,
+    Prompted max_cost: Option<f64> = None,
     /// The most calls in one task, by a glob over tool names.
     Local max_calls: BTreeMap<String, usize> = BTreeMap::new(),
     /// The most steps in a row that only repeat earlier calls; 0 for no limit.
     Model max_repeats: usize = 4,
     /// With more tools from its servers, it gets a search tool in place of their schemas.
-    Model max_tools: usize = 60,
+    Prompted max_tools: usize = 60,
     /// How many steps its model is shown.
     Model memory_window: Option<NonZeroU32> = None,
     /// Files for its prompt; by default the workspace's `AGENTS.md`.
     Model memory: Option<Vec<PathBuf>> = None,
     /// Another agent that must approve each of its answers.
-    Model reviewer: Option<Reviewer> = None,
+    Prompted reviewer: Option<Reviewer> = None,
     /// With `copy`, each of its tasks works in a private copy of the workspace, and its changes are reviewed once.
     Local isolation: Isolation = Isolation::None,
     /// A command that tests its private copy before the changes are reviewed.
     Local check: Option<String> = None,
     /// How often a failure of `check` goes back to its model.
-    Model max_check_retries: usize = 2,
+    Prompted max_check_retries: usize = 2,
     /// A JSON Schema that its input must fit.
     All input_schema: Option<CompiledSchema> = None,
     /// A JSON Schema that its result must fit.
     All output_schema: Option<CompiledSchema> = None,
     /// How often the model is told that its result does not fit.
-    Model max_repairs: usize = 2,
+    Prompted max_repairs: usize = 2,
     /// The only top-level fields of its input that reach it.
     All input_fields: Vec<String> = Vec::new(),
     /// The only top-level fields of its result that reach its parent.
@@ -196,6 +206,8 @@ impl AgentEntry {
     fn driver(&self) -> DriverKind {
         if self.a2a.is_some() {
             DriverKind::Remote
+        } else if self.acp.is_some() {
+            DriverKind::External
         } else if self.flow.is_some() || self.route.is_some() {
             DriverKind::Flow
         } else {
@@ -209,6 +221,7 @@ impl Agent {
         match (&self.flow, &self.a2a) {
             (Some(_), _) => DriverKind::Flow,
             (_, Some(_)) => DriverKind::Remote,
+            _ if self.acp.is_some() => DriverKind::External,
             _ => DriverKind::Model,
         }
     }

@@ -305,6 +305,7 @@ fn labels(task: &Task, state: &State) -> String {
     let driver = match task.driver {
         DriverKind::Flow => " flow",
         DriverKind::Remote => " remote",
+        DriverKind::External => " external",
         DriverKind::Direct if task.is_gateway_call() => " gateway",
         DriverKind::Direct => " by hand",
         DriverKind::Model | DriverKind::Undo => "",
@@ -327,7 +328,7 @@ fn row_summary(task: &Task, width: usize, cx: &Context) -> Span<'static> {
         _ if let Some(todo) = doing => Tone::Plain.quote(&todo.text),
         _ => Tone::Dim.quote(match task.driver {
             DriverKind::Direct => arguments_summary(&task.description),
-            DriverKind::Model | DriverKind::Flow | DriverKind::Remote | DriverKind::Undo => {
+            DriverKind::Model | DriverKind::Flow | DriverKind::Remote | DriverKind::External | DriverKind::Undo => {
                 excerpt(task.description.preview(), 300)
             }
         }),

@@ -120,7 +120,8 @@ impl Pane for CallsPane {
         let visible: Vec<_> = window.filter_map(|row| self.call(row, options, cx)).collect();
         let id_width = widest(visible.iter().map(|call| call.id.to_string()), 8);
         let agent_width = if width >= 54 { widest(visible.iter().map(|call| cx.agent_of(call.task)), 14) } else { 0 };
-        let tool_width = widest(visible.iter().map(|call| &call.tool), 32);
+        let mark_width = if visible.iter().any(|call| call.is_observed()) { 9 } else { 0 };
+        let tool_width = widest(visible.iter().map(|call| &call.tool), 32) + mark_width;
         // A delegation lasts as long as a whole task, and would flatten every other bar.
         let tool_time = |call: &Call| if call.child.is_none() { elapsed(call, cx.now) } else { None };
         let longest = visible.iter().filter_map(|call| tool_time(call)).max().unwrap_or_default();
@@ -139,6 +140,9 @@ impl Pane for CallsPane {
                 }
                 _ => vec![Tone::Plain.on(&call.tool)],
             };
+            if call.is_observed() {
+                tool.insert(0, Tone::Dim.on("observed "));
+            }
             let row = Row::new()
                 .text(mark.tone.on(mark.shape))
                 .left(id_width, [Tone::Dim.on(call.id.to_string())])

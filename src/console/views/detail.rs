@@ -45,6 +45,9 @@ pub fn call(id: CallId, cx: &Context) -> ReaderView {
         let Some(call) = cx.store.calls.get(&id) else { return };
         let mark = call_mark(call, &cx.store);
         document.field("Tool", Tone::Strong, &*call.tool);
+        if call.is_observed() {
+            document.field("Gate", Tone::Attention, "observed, not gated: the agent ran it without asking");
+        }
         document.field("State", mark.tone, format!("{} {}", mark.shape, mark.word));
         document.field("Task", Tone::Plain, format!("{}, step {}", task_path(call.task, &cx.store), call.step));
         document.field("Asked", Tone::Plain, cx.date_and_time(call.opened));

@@ -10,7 +10,7 @@ const MAX_NODES: usize = 300;
 pub fn is_flow(driver: DriverKind) -> bool {
     match driver {
         DriverKind::Flow => true,
-        DriverKind::Model | DriverKind::Remote | DriverKind::Undo | DriverKind::Direct => false,
+        DriverKind::Model | DriverKind::Remote | DriverKind::External | DriverKind::Undo | DriverKind::Direct => false,
     }
 }
 

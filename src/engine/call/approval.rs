@@ -81,6 +81,9 @@ impl Dispatcher {
         call: &Call,
         edited: &Value,
     ) -> Option<String> {
+        if call.external.is_some() {
+            return Some("the external agent runs this call itself, so it can only be approved or denied".into());
+        }
         let schema_error =
             match runtimes.get(call.task).and_then(|runtime| runtime.prepared(&cx.state.author_of(call).agent)) {
                 Some(prepared) => prepared.tools.get(&call.tool).and_then(|tool| tool.validate(edited).err()),

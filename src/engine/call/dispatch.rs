@@ -50,6 +50,9 @@ impl Dispatcher {
             return Ok(());
         }
         let (arguments, tool) = (cx.journal.json(&call.arguments)?, prepared.tools.get(&call.tool));
+        if call.external.is_some() {
+            return self.dispatch_external(cx, backends, runtime, id, arguments);
+        }
         let definition = match tool.map(|tool| &tool.kind) {
             Some(ToolKind::Mcp(tool)) => Some(tool.definition),
             _ => None,
@@ -90,7 +93,8 @@ impl Dispatcher {
                     self.start(cx, backends, prepared, id, script, arguments);
                 }
             }
-            GateDecision::Run(ToolKind::Driver(_)) => start_in_driver(cx, id, arguments),
+            // It is not marked as a write, because its driver knows better whether it may be made again.
+            GateDecision::Run(ToolKind::Driver(_)) => start_in_driver(cx, id, arguments, false),
         }
         Ok(())
     }
@@ -142,11 +146,10 @@ impl Dispatcher {
     }
 }
 
-/// The call is not marked as a write, because its driver knows better whether it may be made again.
-fn start_in_driver(cx: &mut Context, id: CallId, arguments: Value) {
+pub(super) fn start_in_driver(cx: &mut Context, id: CallId, arguments: Value, writes: bool) {
     let call = &cx.state.calls[&id];
     let is_resent = call.started.is_some() && call.approval.is_none();
-    cx.emit(call.task, EventKind::CallStarted { call: id, writes: false });
+    cx.emit(call.task, EventKind::CallStarted { call: id, writes });
     cx.journal.require_sync();
     cx.after_commit(Effect::SendCall(id, cx.journal.last(), Box::new(OutgoingCall::Driver { arguments, is_resent })));
 }

@@ -3,6 +3,7 @@
 mod approval;
 pub mod direct;
 mod dispatch;
+pub mod external;
 mod in_flight;
 mod playback;
 pub mod repeated_write;

@@ -132,10 +132,12 @@ fn check_options(cx: &Context, spec: &ForkSpec, fork: &PlannedFork) -> Result<()
         return Err(format!("the cluster has no model `{model}`; {}", suggest(model, cx.cluster.models.keys())));
     }
     let (capabilities, name) = (fork.driver.capabilities(), &fork.agent.name);
-    let has_unused_model = spec.model.is_some() && !capabilities.uses_model;
+    let has_unused_model = spec.model.is_some() && !capabilities.uses_cluster_model();
     let has_unused_note = spec.note.is_some() && fork.carries_steps && !capabilities.takes_messages;
     if has_unused_model && capabilities.is_external {
         Err(format!("`{name}` is a remote agent, so it takes no model"))
+    } else if has_unused_model && capabilities.has_own_model {
+        Err(format!("`{name}` is an external agent, which chooses its own model"))
     } else if has_unused_model || has_unused_note {
         Err(format!("a flow drives `{name}`, so it takes no model and no note"))
     } else {
@@ -147,12 +149,11 @@ impl PlannedFork {
     fn new(state: &State, source: &Task, agent: Arc<Agent>, keep: Vec<u32>, call: Option<CallId>) -> Self {
         let is_same_agent = agent.name == source.agent;
         let driver = if is_same_agent && source.skill.is_some() { source.driver } else { agent.driver() };
-        let carries_steps = driver == source.driver
-            && match driver.capabilities().keeps_steps {
-                KeepsSteps::ForAnyAgent => true,
-                KeepsSteps::ForSameAgent => is_same_agent,
-                KeepsSteps::Never => false,
-            };
+        let carries_steps = match driver.capabilities().keeps_steps {
+            KeepsSteps::ForAnyAgent => source.driver.capabilities().keeps_steps == KeepsSteps::ForAnyAgent,
+            KeepsSteps::ForSameAgent => is_same_agent && driver == source.driver,
+            KeepsSteps::Never => false,
+        };
         let (keep, call) = if carries_steps { (keep, call) } else { (Vec::new(), None) };
         let replaces = state.latest_fork(source.id);
         let mut fork =

@@ -201,6 +201,7 @@ pub fn profile(cx: &Context, executor: &Executor, name: &str) -> Result<AgentPro
                 && !cx.cluster.servers.get(server).is_some_and(|server| server.read_only)
         };
         may_write |= agent.driver().capabilities().is_external
+            || agent.driver().capabilities().has_own_model
             || agent.mcp_servers.iter().any(is_unseen)
             || tools.allowed().any(writes);
         let below = agent.subagents.iter().chain(agent.reviewer.as_ref().map(|reviewer| &reviewer.agent));

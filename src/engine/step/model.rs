@@ -32,7 +32,8 @@ pub fn begin_step(cx: &mut Context, runtime: &mut TaskRuntime, id: TaskId) -> Re
         playback::repeat_messages(cx, id);
     }
     let request = runtime.window.next_request(&cx.state, &cx.state.tasks[&id]);
-    if super::compaction::compact_if_needed(cx, runtime, id, request.tokens)? {
+    let keeps_own_context = cx.state.tasks[&id].driver.capabilities().has_own_model;
+    if !keeps_own_context && super::compaction::compact_if_needed(cx, runtime, id, request.tokens)? {
         return Ok(());
     }
     cx.emit(id, EventKind::StepBegun { task: id, context_tokens: request.tokens, window: runtime.window.size() });
@@ -67,22 +68,7 @@ pub fn on_reply(cx: &mut Context, runtime: &TaskRuntime, id: TaskId, reply: Repl
         calls.push(call);
     }
     let opened: Vec<CallId> = calls.iter().map(|call| call.id).collect();
-    let (text, extra) = (cx.store_redacted(&reply.text), reply.extra.map(|extra| cx.store_redacted(&extra)));
-    let reasoning = reply.reasoning.map(|reasoning| cx.store_redacted(&reasoning));
-    let model = reply.model.map(|name| truncate(&cx.secrets.redact(&name), 200).into());
-    cx.emit(
-        id,
-        EventKind::Replied {
-            task: id,
-            text,
-            reasoning,
-            extra,
-            model,
-            cut_off: reply.cut_off,
-            calls,
-            usage: reply.usage,
-        },
-    );
+    record_reply(cx, id, &reply, calls);
     pause::break_at_calls(cx, id, &opened);
     for (call, error) in invalid {
         refuse_arguments(cx, call, &error);
@@ -99,8 +85,16 @@ pub fn on_reply(cx: &mut Context, runtime: &TaskRuntime, id: TaskId, reply: Repl
     }
 }
 
+pub fn record_reply(cx: &mut Context, task: TaskId, reply: &Reply, calls: Vec<NewCall>) {
+    let text = cx.store_redacted(&reply.text);
+    let [extra, reasoning] = [&reply.extra, &reply.reasoning].map(|text| Some(cx.store_redacted(text.as_ref()?)));
+    let model = reply.model.as_ref().map(|name| truncate(&cx.secrets.redact(name), 200).into());
+    let Reply { cut_off, usage, .. } = *reply;
+    cx.emit(task, EventKind::Replied { task, text, reasoning, extra, model, cut_off, calls, usage });
+}
+
 /// The call inside a `call_tool`, so that the gate judges the tool that it names.
-fn unwrap_call(proposed: &ProposedCall) -> Option<ProposedCall> {
+pub fn unwrap_call(proposed: &ProposedCall) -> Option<ProposedCall> {
     if proposed.tool != "call_tool" {
         return None;
     }

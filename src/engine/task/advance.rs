@@ -125,7 +125,7 @@ impl Advance<'_> {
         let task = &cx.state.tasks[&id];
         let is_needed = self.needs_runtime(cx, task);
         // Between two steps, a model can be given the new tools of its servers.
-        let is_outdated = task.driver.capabilities().uses_model
+        let is_outdated = task.driver.capabilities().uses_cluster_model()
             && self.runtimes.get(id).is_some_and(|runtime| runtime.is_outdated && runtime.wants_step(task));
         if is_outdated || (!is_needed && self.backends.remote.is_waiting(id)) {
             self.runtimes.deactivate(cx, self.backends, id);

@@ -26,7 +26,7 @@ pub struct PreparedAgent {
 #[derive(Clone)]
 pub struct CachedPrompt {
     pub snapshot: Arc<PromptSnapshot>,
-    /// `None` on another host, which encodes its own.
+    /// `None` on another host, which encodes its own, and for an external agent.
     pub prefixes: Option<RequestPrefixes>,
     /// What the memory files held.
     memory: Arc<str>,
@@ -77,7 +77,8 @@ impl PreparedAgent {
         let agent = &self.agent;
         let chosen = cx.state.tasks[&id].fork.as_ref().and_then(|fork| fork.model.clone());
         let model = chosen.unwrap_or_else(|| agent.model.as_str().into());
-        if agent.max_cost.or(cx.cluster.limits.max_cost).is_some() && !cx.cluster.is_priced(&model) {
+        let has_own_model = agent.driver().capabilities().has_own_model;
+        if !has_own_model && agent.max_cost.or(cx.cluster.limits.max_cost).is_some() && !cx.cluster.is_priced(&model) {
             return Err(format!("`max_cost` cannot be kept, because the model `{model}` has no `price`"));
         }
         let host = backends.remote.host_of(id, &agent.name);
@@ -87,11 +88,12 @@ impl PreparedAgent {
         let audience = AskAudience::of(&cx.state, id);
         let key = (model.clone(), audience);
         let mut prompts = self.prompts.lock().unwrap_or_else(PoisonError::into_inner);
+        let is_sent_from_here = host.is_none() && !has_own_model;
         let is_current = |cached: &CachedPrompt| {
             *cached.memory == memory
                 && *cached.environment == environment
                 && cached.retention_rounds == cx.retention_rounds
-                && cached.prefixes.is_some() == host.is_none()
+                && cached.prefixes.is_some() == is_sent_from_here
         };
         if !prompts.get(&key).is_some_and(is_current) {
             let skills = self.tools.skills.as_ref();
@@ -101,9 +103,10 @@ impl PreparedAgent {
             let catalogue = &(self.tools.server_instructions() + skills.map_or("", |offer| &offer.catalogue));
             let prompt = cx.secrets.redact_owned(system_prompt(&cx.cluster, agent, catalogue, &memory) + &environment);
             let tools: Vec<ToolSpec> = self.tools.listed().map(|spec| audience.narrow(spec)).collect();
-            let prefixes = match host {
-                None => Some(RequestPrefixes::new(&backends.executor.models, agent, &model, &prompt, &tools)?),
-                Some(_) => None,
+            let prefixes = if is_sent_from_here {
+                Some(RequestPrefixes::new(&backends.executor.models, agent, &model, &prompt, &tools)?)
+            } else {
+                None
             };
             let (tools, prompt) = (cx.journal.store(&serde_json::json!(tools).to_string()), cx.journal.store(&prompt));
             let snapshot = Arc::new(PromptSnapshot { model: model.clone(), prompt, tools });

@@ -72,6 +72,9 @@ fn abilities(cluster: &Cluster, supervisor: &Agent, member: &Agent) -> String {
     if member.driver().capabilities().is_external {
         return "It works outside this cluster's tools, with tools of its own.".into();
     }
+    if member.driver().capabilities().has_own_model {
+        return "It is a coding agent that can read and edit files, and run commands and tests.".into();
+    }
     let tools = workspace_tools(cluster, supervisor, member);
     let has = |name: &str| tools.iter().any(|tool| tool == name);
     let servers: Vec<&str> = member.mcp_servers.iter().map(String::as_str).filter(|name| *name != WORKSPACE).collect();

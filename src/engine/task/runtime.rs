@@ -13,6 +13,7 @@ use crate::{
     drivers::{PendingRequest, TaskView},
     engine::{
         backends::Backends,
+        call::external,
         context::Context,
         inbox::outage,
         input::InputSender,
@@ -42,6 +43,8 @@ pub struct TaskRuntime {
     pub window: ContextWindow,
     /// One of its servers has other tools now.
     pub is_outdated: bool,
+    /// The calls up to this one were made before this start of the driver.
+    pub last_earlier_call: CallId,
     pub(super) stage: SetupStage,
     /// Tells this start of the driver from earlier ones.
     pub(super) epoch: u64,
@@ -146,8 +149,11 @@ impl Runtimes {
                 self.deactivate(cx, backends, *task)
             }
             EventKind::CallEnded { call, .. } => {
-                if let Some(runtime) = self.tasks.get_mut(&cx.state.calls[call].task) {
-                    runtime.nodes.on_call_ended(*call);
+                let call = &cx.state.calls[call];
+                if let Some(runtime) = self.tasks.get_mut(&call.task) {
+                    runtime.nodes.on_call_ended(call.id);
+                    let view = task_view(cx, &cx.state.tasks[&call.task]);
+                    backends.drivers.get(view.task.driver).on_call_ended(view, call);
                 }
             }
             _ => {}
@@ -218,6 +224,8 @@ impl Runtimes {
                 );
             }
             DriverReport::Replied(reply) => step::model::on_reply(cx, runtime, task, reply),
+            DriverReport::Called(call) => external::on_call(cx, task, *call),
+            DriverReport::Lost { error, may_restart } => external::on_lost(cx, task, &error, may_restart),
             DriverReport::Summarised { summary, usage } => runtime.window.on_summary(cx, task, summary, usage),
             DriverReport::Overflowed { error } => runtime.window.on_overflow(cx, task, error),
             DriverReport::ProviderDown { error, transient } => outage::block(cx, task, &error, transient),

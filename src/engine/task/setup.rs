@@ -41,6 +41,7 @@ impl Runtimes {
             nodes: Nodes::new(&cx.state, view.task),
             window: ContextWindow::default(),
             is_outdated: false,
+            last_earlier_call: cx.state.last_ids.call,
             stage: if self.await_skills(backends, id) { SetupStage::CheckingSkills } else { SetupStage::FindingHosts },
             epoch: self.last_epoch,
             background: None,
@@ -183,7 +184,7 @@ impl Runtimes {
 /// `None` unless a model drives the task.
 fn model_of<'a>(task: &'a crate::state::Task, agent: &'a Agent) -> Option<&'a str> {
     let chosen = task.fork.as_ref().and_then(|fork| fork.model.as_deref());
-    task.driver.capabilities().uses_model.then(|| chosen.unwrap_or(&agent.model))
+    task.driver.capabilities().uses_cluster_model().then(|| chosen.unwrap_or(&agent.model))
 }
 
 /// `None` for a driver that runs on another host.
@@ -201,15 +202,17 @@ fn start_driver(
         && let Some(prepared) = prepared
     {
         let prompt = prepared.record_prompt(cx, backends, id)?;
-        let own_window = || backends.executor.models.context_window(&prompt.snapshot.model);
-        runtime.window = ContextWindow::new(playback::recorded_window(cx, id).unwrap_or_else(own_window));
-        if prompt.prefixes.is_none() {
-            return backends.remote.start_driver(cx, id, runtime.epoch, &prompt.snapshot).map(|()| None);
+        if kind.capabilities().uses_cluster_model() {
+            let own_window = || backends.executor.models.context_window(&prompt.snapshot.model);
+            runtime.window = ContextWindow::new(playback::recorded_window(cx, id).unwrap_or_else(own_window));
+            if prompt.prefixes.is_none() {
+                return backends.remote.start_driver(cx, id, runtime.epoch, &prompt.snapshot).map(|()| None);
+            }
         }
         prefixes = prompt.prefixes;
     }
     let (view, tools) = (task_view(cx, &cx.state.tasks[&id]), prepared.map(|prepared| &prepared.tools));
-    let driver =
-        backends.drivers.get(kind).start(DriverStart { channel, view, agent: &runtime.agent, tools, prefixes })?;
+    let start = DriverStart { channel, view, agent: &runtime.agent, executor: &backends.executor, tools, prefixes };
+    let driver = backends.drivers.get(kind).start(start)?;
     Ok(Some(tokio::spawn(driver).abort_handle()))
 }

@@ -26,7 +26,7 @@ pub fn report(report: &mut DriverReport, secrets: &Secrets) {
         | DriverReport::Retrying { error: text, .. }
         | DriverReport::Finished { result: text }
         | DriverReport::Failed { error: text, .. } => redact(text),
-        // Flows are driven by the engine.
-        DriverReport::Ready | DriverReport::Nodes(_) => {}
+        // Flows and external agents are driven by the engine.
+        DriverReport::Ready | DriverReport::Nodes(_) | DriverReport::Called(_) | DriverReport::Lost { .. } => {}
     }
 }

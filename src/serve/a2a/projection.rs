@@ -165,6 +165,7 @@ impl UpdateLog {
                     self.set_status(event, TaskState::Working, Some(text.clone()));
                 }
             }
+            EventKind::CallAdded { task, .. } if *task == self.root => self.made_call = true,
             EventKind::CallerAsked { call, text } => {
                 let position = self.questions.partition_point(|(earlier, _)| earlier < call);
                 self.questions.insert(position, (*call, text.clone()));

@@ -6,7 +6,7 @@ mod handler;
 mod result;
 mod sessions;
 
-use std::{borrow::Cow, sync::Arc, time::Duration};
+use std::{borrow::Cow, sync::Arc};
 
 use axum::{
     Extension, Json, Router,
@@ -15,7 +15,7 @@ use axum::{
     response::{IntoResponse, Response},
     routing::any,
 };
-use futures_util::{FutureExt, StreamExt, stream};
+use futures_util::StreamExt;
 use rmcp::{
     model::{ErrorData, RequestId, ServerJsonRpcMessage},
     transport::streamable_http_server::{
@@ -25,12 +25,13 @@ use rmcp::{
 use serde::Deserialize;
 
 use super::http::{HttpCaller, HttpState};
-use crate::protocol::json;
+use crate::{
+    mcp::{KEEP_ALIVE_INTERVAL, kept_alive},
+    protocol::json,
+};
 use handler::{GatewayHandler, NoReply};
 use sessions::{GatewaySessions, SESSION_HEADER, session_of};
 
-/// How often a call that waits gives a sign of life.
-const KEEP_ALIVE_INTERVAL: Duration = Duration::from_secs(5);
 /// A larger message is neither a handshake nor a cancellation, and is not read twice.
 const MAX_PEEKED_BYTES: usize = 32 << 10;
 
@@ -113,21 +114,4 @@ async fn handle_request(
         response.headers_mut().extend(id.ok().map(|id| (SESSION_HEADER, id)));
     }
     response
-}
-
-/// In the newer generation rmcp sends nothing, not even headers, before a call's first message. A client that asked
-/// for no progress would give up while the operator decides, so a slow reply's stream is opened here.
-async fn kept_alive(reply: impl Future<Output = Response> + Send + 'static) -> Response {
-    let mut reply = reply.boxed();
-    if let Ok(response) = tokio::time::timeout(KEEP_ALIVE_INTERVAL, &mut reply).await {
-        return response;
-    }
-    let pieces = stream::unfold(Some(reply), async |reply| {
-        let mut reply = reply?;
-        Some(match tokio::time::timeout(KEEP_ALIVE_INTERVAL, &mut reply).await {
-            Ok(response) => (response.into_body(), None),
-            Err(_) => (Body::from(":\n\n"), Some(reply)),
-        })
-    });
-    ([(CONTENT_TYPE, "text/event-stream")], Body::from_stream(pieces.flat_map(Body::into_data_stream))).into_response()
 }

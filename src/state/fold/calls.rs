@@ -38,6 +38,7 @@ impl State {
             arguments,
             proposed: None,
             phase: CallPhase::Ready,
+            external: None,
             approval: None,
             decided_by: None,
             writes: false,
@@ -87,7 +88,7 @@ impl State {
     pub(super) fn start_call(&mut self, event: &Event, id: CallId, phase: CallPhase) -> Option<&mut Call> {
         let call = self.move_call(id, phase)?;
         call.approval = None;
-        call.started = Some(event.at);
+        call.started = Some(if call.is_observed() { call.opened } else { event.at });
         call.started_seq = event.seq;
         Some(call)
     }

@@ -86,6 +86,10 @@ impl State {
 
                 calls.iter().try_for_each(|call| self.open_call(*id, call, at))?;
             }
+            EventKind::CallAdded { task, call, external, took_us } => {
+                self.open_call(*task, call, Time(at.0.saturating_sub_unsigned(*took_us)))?;
+                self.calls.get_mut(&call.id)?.external = *external;
+            }
             EventKind::NodeBegun { task, node, needs, call } => {
                 self.begin_step(*task, at, Some(StepNode { name: node.clone(), needs: needs.clone() }))?;
                 self.open_call(*task, call, at)?;

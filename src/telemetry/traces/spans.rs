@@ -94,7 +94,7 @@ pub fn task(state: &State, task: &Task, parent: Option<SpanId>, cluster: &Cluste
     let (is_flow, kind) = match task.driver {
         DriverKind::Flow => (true, otlp::INTERNAL),
         DriverKind::Remote => (false, otlp::CLIENT),
-        DriverKind::Model | DriverKind::Undo | DriverKind::Direct => (false, otlp::INTERNAL),
+        DriverKind::Model | DriverKind::External | DriverKind::Undo | DriverKind::Direct => (false, otlp::INTERNAL),
     };
     let operation = if is_flow { "invoke_workflow" } else { "invoke_agent" };
     let mut draft = SpanDraft::new(state, task, (operation, &task.agent), task.span(), (task.created, end.at));
@@ -168,7 +168,7 @@ pub fn call(state: &State, call: &Call) -> Option<SpanDraft> {
     match task.driver {
         // Its calls are its messages, which the task's own span already covers.
         DriverKind::Remote => return None,
-        DriverKind::Model | DriverKind::Flow | DriverKind::Undo | DriverKind::Direct => {}
+        DriverKind::Model | DriverKind::Flow | DriverKind::External | DriverKind::Undo | DriverKind::Direct => {}
     }
     let mut draft = SpanDraft::new(state, task, ("execute_tool", tool), call.span(), (call.opened, ended));
     draft.text("gen_ai.tool.name", tool);

@@ -2,6 +2,7 @@
 
 mod command_guard;
 pub mod description;
+mod external_agent;
 mod git;
 mod guarded;
 mod hints;

@@ -47,6 +47,13 @@ impl ShellRequest {
         if self.command.len() > MAX_COMMAND_BYTES || self.command.contains('\0') {
             return Err(format!("a command has at most {MAX_COMMAND_BYTES} bytes, and no NUL"));
         }
+        let policy = self.unchecked_policy(workspace);
+        let hint = "the operator can accept the risk with `shell: { allow_unconfined: true }` in the cluster file";
+        policy.check().map_err(|cause| format!("the shell cannot be confined: {cause}; {hint}"))?;
+        Ok(policy)
+    }
+
+    pub(super) fn unchecked_policy(&self, workspace: &Workspace) -> SandboxPolicy {
         let (root, config) = (&workspace.root, &workspace.shell);
         let mut variables = Vec::from(GIT_VARIABLES.map(|(name, value)| (name.to_owned(), value.to_owned())));
         if !root.protection.programs.module_folders.is_empty() {
@@ -75,9 +82,7 @@ impl ShellRequest {
         for path in root.protection.paths().filter(|_| !self.unlock).chain([&root.protection.state_dir]) {
             pin(root, path.parent().unwrap_or(path), &mut policy);
         }
-        let hint = "the operator can accept the risk with `shell: { allow_unconfined: true }` in the cluster file";
-        policy.check().map_err(|cause| format!("the shell cannot be confined: {cause}; {hint}"))?;
-        Ok(policy)
+        policy
     }
 
     pub(super) fn start(

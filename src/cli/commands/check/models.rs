@@ -13,7 +13,7 @@ use crate::{
 /// The agents whose requests may go to a model. A fallback gets an agent's `parameters`, but not its `extra_body`.
 fn users(cluster: &Cluster, model: &str) -> Vec<Agent> {
     let mut users = Vec::new();
-    for agent in cluster.agents.values().filter(|agent| agent.driver().capabilities().uses_model) {
+    for agent in cluster.agents.values().filter(|agent| agent.driver().capabilities().uses_cluster_model()) {
         if agent.model == model {
             users.push(Agent::clone(agent));
         } else if cluster.models.get(&agent.model).is_some_and(|first| first.fallbacks.iter().any(|name| name == model))

@@ -14,8 +14,11 @@ use crate::{
 pub fn begin_apply(cx: &mut Context, id: TaskId, result: &Payload) -> bool {
     let task = &cx.state.tasks[&id];
     let Some(copy) = task.copy else { return false };
-    // A background command may have written since the copy was last recorded.
-    if copy.base == copy.files && !cx.state.calls_under(task.calls()).iter().any(|call| cx.state.calls[call].writes) {
+    // A background command or an external agent may have written since the copy was last recorded.
+    if copy.base == copy.files
+        && !task.driver.capabilities().has_own_model
+        && !cx.state.calls_under(task.calls()).iter().any(|call| cx.state.calls[call].writes)
+    {
         return false;
     }
     let has_finished =

@@ -170,6 +170,13 @@ impl Copies {
                     completion::on_apply_ended(cx, *id);
                 }
             }
+            // An external agent may have written without a call, and its sub-agent or reviewer must see that.
+            EventKind::Delegated { call, .. } => {
+                let task = &cx.state.tasks[&cx.state.calls[call].task];
+                if task.driver.capabilities().has_own_model {
+                    self.record(task.id);
+                }
+            }
             EventKind::TaskEnded { task, state, .. } if !self.copies.is_empty() => {
                 // A command that was cut short may have written, and has no result.
                 if *state != TaskState::Completed {
@@ -291,11 +298,18 @@ fn record_state(cx: &mut Context, task: TaskId, state: CopyState) {
 /// when those steps have applied their changes.
 fn rewound(state: &State, task: &Task) -> Option<CopyState> {
     let fork = task.fork.as_ref()?;
+    let source = &state.tasks[&fork.from];
+    // An external agent writes within a step too, and a fork that drops no step keeps that work.
+    if source.driver.capabilities().has_own_model
+        && source.awaits_model()
+        && fork.keep.len() as u32 == source.steps_taken()
+    {
+        return source.copy.or_else(|| rewound(state, source));
+    }
     let last_calls = task.step(fork.keep.len() as u32)?.calls.iter().map(|call| &state.calls[call]);
     if last_calls.filter(|call| call.applies_changes()).any(|call| call.has_effect() && call.succeeded()) {
         return None;
     }
-    let source = &state.tasks[&fork.from];
     source.copy_after(*fork.keep.last()?).or_else(|| rewound(state, source))
 }
 

@@ -1,0 +1,73 @@
+//! The cluster file's `acp` key, and what `check`, `trust` and `init` do about it.
+
+use super::*;
+
+#[test]
+fn check_reports_the_version_the_login_and_what_is_gated() {
+    let Some(project) = project("models: {}\nagents: { coder: { acp: $AGENT } }") else { return };
+    project.ok(&["check"]).says("test-agent 1.2.3").says("gated: what it asks permission for");
+    assert!(prompts(&project).is_empty());
+    configure(&project, "agents: { coder: { acp: { $KEYS, args: [--no-login] } } }");
+    project.exits(1, &["check"]).says("test-agent 1.2.3: it is not logged in");
+    configure(&project, "agents: { coder: { acp: { preset: codex, command: ./missing } } }");
+    project.exits(1, &["check"]).says("npm install -g @agentclientprotocol/codex-acp");
+    await_no_agent(&project);
+}
+
+#[test]
+fn a_task_fails_if_the_asking_mode_cannot_be_set_or_its_folders_are_too_wide() {
+    let Some(project) = project("agents: { coder: { acp: { $KEYS, preset: claude } } }") else { return };
+    project.ok(&["run", &steps(json!([{"unreported": "touch ~/.claude/kept ~/dropped"}]))]);
+    assert!(project.read("../home/.claude/kept").is_some() && project.read("../home/dropped").is_none());
+    configure(&project, "agents: { coder: { acp: { $KEYS, preset: claude, args: [--no-modes] } } }");
+    project.exits(1, &["run", "Go."]).says("its asking mode `default` cannot be set");
+    configure(&project, "agents: { coder: { acp: { command: /bin/true, writable: [..] } } }");
+    project.exits(1, &["run", "Go."]).says("overlaps the workspace or the state folder");
+    assert_eq!(prompts(&project).len(), 1);
+}
+
+#[test]
+fn settings_that_cannot_work_are_refused() {
+    for (agent, error) in [
+        ("acp: claud", "claude"),
+        ("acp: {}", "names no program"),
+        ("acp: claude, isolation: none", "always works in a private copy"),
+        ("acp: claude, model: default", "is an external agent, so `model` would do nothing"),
+        ("acp: { preset: codex, tools: flightdeck }", "only Claude"),
+        ("acp: { preset: claude, mode: auto }", "always runs in its asking mode"),
+    ] {
+        let ran = Project::new(&format!("agents: {{ coder: {{ {agent} }} }}"));
+        ran.exits(2, &["check", "--offline"]).says(error);
+    }
+}
+
+#[test]
+fn trust_lists_the_command_and_nothing_starts_before_it_is_given() {
+    let Some(mut project) = project("agents: { coder: { acp: { $KEYS, preset: qwen } } }") else { return };
+    project.env.push(("FLIGHTDECK_TRUST".into(), String::new()));
+    let refused = project.exits(2, &["run", "Go."]);
+    refused.says("Starts these external agents").says("test_agent --acp").says("~/.qwen").says("OPENAI_*");
+    assert!(!project.dir.join("../sessions").exists());
+    project.ok(&["trust", "--yes"]);
+    project.ok(&["run", "Go."]);
+    configure(&project, "agents: { coder: { acp: { $KEYS, preset: qwen, args: [--other] } } }");
+    project.exits(2, &["run", "Go."]).says("--other");
+}
+
+#[test]
+fn init_offers_the_installed_agents_without_starting_them() {
+    let mut project = Project::new("");
+    std::fs::remove_file(project.path("flightdeck.yaml")).unwrap();
+    for name in ["gemini", "qwen"] {
+        project.write(&format!("../bin/{name}"), "#!/bin/sh\n: > started");
+        let mode = std::os::unix::fs::PermissionsExt::from_mode(0o755);
+        std::fs::set_permissions(project.path(&format!("../bin/{name}")), mode).unwrap();
+    }
+    project.env.push(("PATH".into(), project.path("../bin")));
+    project.ok(&["-c", "other/flightdeck.yaml", "init"]).says("gemini, qwen").says("init mixed-team");
+    project.ok(&["init", "mixed-team"]);
+    let cluster = project.read("flightdeck.yaml").unwrap();
+    assert!(cluster.contains("acp: gemini") && cluster.contains("acp: qwen"), "{cluster}");
+    project.ok(&["check", "--offline"]);
+    assert_eq!(project.read("started"), None);
+}
