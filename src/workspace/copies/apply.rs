@@ -12,6 +12,7 @@ use super::{
     merge::{merge, unresolved},
     objects::{Entry, EntryKind, Tree, changed_paths, set_entry},
     patch::apply_hunks,
+    pending_merge::PendingMerge,
     scanner::WorkspaceScanner,
     transaction::Transaction,
     trees::changes,
@@ -98,9 +99,9 @@ impl CopyStore {
     }
 
     /// Merges into a copy what has changed in the target since `base`. The target's files become its new base.
-    pub fn rebase(&self, task: TaskId, state: CopyState, target: &ApplyTarget) -> io::Result<Rebased> {
+    pub fn rebase(&self, task: TaskId, journalled: CopyState, target: &ApplyTarget) -> io::Result<Rebased> {
         let (copy, objects) = (self.get(task)?, &self.objects);
-        let state = CopyState { files: copy.snapshot(self, ChangeCheck::Thorough)?, ..state };
+        let state = CopyState { files: copy.snapshot(self, ChangeCheck::Thorough)?, ..journalled };
         let mut scanner = locked(&self.workspace_lock);
         let (theirs, root) = self.scan_target(&mut scanner, target, state)?;
         copy.hide_later_edits(self, &mut scanner)?;
@@ -110,6 +111,7 @@ impl CopyStore {
         merged.conflicts.extend(unresolved(objects, &base, &ours)?);
         let base = objects.with_changes(state.files, &changes(&ours, &theirs))?;
         let files = objects.with_changes(state.files, &changes(&ours, &merged.tree))?;
+        PendingMerge { journalled, before: state.files, after: files }.save(&self.folder_of(task))?;
         copy.change(self, &ours, merged.tree)?;
         Ok(Rebased { state: CopyState { base, files }, conflicts: merged.conflicts.into_iter().collect() })
     }

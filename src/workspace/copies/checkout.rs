@@ -17,7 +17,7 @@ use super::objects::{Entry, EntryKind, ObjectStore, Tree, changed_paths};
 use crate::workspace::files::root::{listed_file, subfolder};
 
 /// A new version has this name until it is whole.
-const TEMPORARY: &str = ".flightdeck-apply.tmp";
+pub const TEMPORARY: &str = ".flightdeck-apply.tmp";
 
 pub struct Checkout<'a> {
     objects: &'a ObjectStore,

@@ -15,6 +15,7 @@ mod mirror;
 mod objects;
 mod overlay;
 mod patch;
+mod pending_merge;
 mod private_copy;
 mod relocate;
 mod scan;
@@ -47,6 +48,7 @@ use self::{
     folders::remove_folder,
     objects::{EntryKind, ObjectStore, Tree},
     overlay::SNAPSHOT_LINK,
+    pending_merge::PendingMerge,
     private_copy::Origin,
     scanner::WorkspaceScanner,
     trees::changes,
@@ -172,6 +174,9 @@ impl CopyStore {
         };
         let state = match reopened.zip(earlier) {
             Some((copy, earlier)) => {
+                if let Some(merge) = PendingMerge::load(&folder).filter(|merge| merge.journalled == earlier) {
+                    merge.take_back(self, &copy)?;
+                }
                 let files = copy.snapshot(self, ChangeCheck::Thorough)?;
                 locked(&self.open).insert(task, Arc::new(copy));
                 CopyState { files, ..earlier }
@@ -248,6 +253,8 @@ impl CopyStore {
         kept.extend(
             self.transactions().flat_map(|(_, transaction)| [transaction.change.base, transaction.change.files]),
         );
+        let merges = self.stored().into_iter().filter_map(|task| PendingMerge::load(&self.folder_of(task)));
+        kept.extend(merges.flat_map(|merge| [merge.before, merge.after]));
         // The records of earlier scans count on the objects of the files that they read.
         *locked(&self.workspace_lock) = WorkspaceScanner::default();
         remove_folder(&self.scan_caches())?;

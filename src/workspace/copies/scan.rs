@@ -16,6 +16,7 @@ use rustix::fs::{FileType, fstat};
 use super::{
     CopyStore,
     cache::{ChangeCheck, EntryRecord, FolderRecord, ScanCache, settled_stamp, stamp, stat_in},
+    checkout::TEMPORARY,
     git_objects::FileKeeper,
     ignore_rules::IgnoreRules,
     objects::{EntryKind, Listing, hash_file},
@@ -183,7 +184,7 @@ impl Walk<'_> {
         for entry in dir.entries()? {
             let entry = entry?;
             let name = entry.file_name();
-            if name.len() == 4 && fold_case(&name) == ".git" {
+            if name == TEMPORARY || (name.len() == 4 && fold_case(&name) == ".git") {
                 continue;
             }
             // Not every file system tells the type with the name.

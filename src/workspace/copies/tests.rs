@@ -350,3 +350,26 @@ fn a_private_file_is_stored_only_if_the_task_changes_it() {
         assert!(!fixture.stored_contents().concat().contains("swordfish"), "{mechanism:?}");
     }
 }
+
+#[test]
+fn a_merge_that_the_journal_never_heard_of_is_taken_back() {
+    for mechanism in mechanisms() {
+        let fixture = Fixture::new(mechanism);
+        let Fixture { store, workspace, .. } = &fixture;
+        fill(workspace);
+        let start = store.open(TaskId(1), workspace, CopyStart::Workspace).unwrap();
+        write(&store.get(TaskId(1)).unwrap().view.files, "a.txt", text(0) + "the agent's\n");
+        let state = CopyState { files: store.snapshot(TaskId(1)).unwrap(), ..start };
+        write(workspace, "a.txt", format!("the user's\n{}", text(0)));
+        write(workspace, "new", "the user's\n");
+        let restart = |journalled| {
+            locked(&store.open).clear();
+            store.open(TaskId(1), workspace, CopyStart::Resume(journalled)).unwrap()
+        };
+        let rebase = || store.rebase(TaskId(1), state, &ApplyTarget::Workspace(workspace.clone())).unwrap().state;
+        assert_ne!(rebase(), state);
+        assert_eq!(restart(state), state, "{mechanism:?}");
+        let merged = rebase();
+        assert_eq!(restart(merged), merged, "{mechanism:?}");
+    }
+}
