@@ -2,6 +2,7 @@
 //!
 //! A prompt that has `script:` and a JSON array gives it new steps. It keeps its sessions, and a log of its prompts, in
 //! the folder `$SESSIONS`. `--no-load`, `--no-http`, `--no-login` and `--no-modes` each take that ability away.
+//! With `--bad-load` it claims to load a session, and then does not know it.
 #![allow(clippy::unwrap_used)]
 
 use std::{
@@ -265,6 +266,10 @@ impl Agent {
                 if method == "session/load" {
                     self.session = params["sessionId"].as_str().ok_or(INVALID_PARAMS)?.into();
                     self.steps = serde_json::from_slice(&fs::read(file(&self.session)).or(Err(-32002))?).unwrap();
+                    if has_flag("--bad-load") {
+                        self.session.clear();
+                        return Ok(json!({}));
+                    }
                     self.say("agent_message_chunk", "A replay of the session.");
                 }
                 let modes = ["default", "auto"].map(|id| json!({"id": id, "name": id}));

@@ -35,6 +35,8 @@ pub struct PresetSettings {
     pub folders: &'static [&'static str],
     /// The variable that names another folder in place of those.
     pub folder_variable: Option<&'static str>,
+    /// It records whole paths in its folder, which must therefore not lead through the temporary home folder.
+    pub needs_real_path: bool,
     /// What it only needs to read, from the home folder.
     pub files: &'static [&'static str],
     /// It gives a command only as the title of its call.
@@ -76,6 +78,7 @@ impl AgentPreset {
                 inherits: &["OPENAI_", "CODEX_"],
                 folders: &[".codex"],
                 folder_variable: Some("CODEX_HOME"),
+                needs_real_path: true,
                 stops_when_refused: true,
                 // Its sandbox needs mounts, which Landlock forbids.
                 instructions: "\n\nYour own sandbox cannot start here, because you already run in one. \

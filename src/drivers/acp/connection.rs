@@ -40,6 +40,9 @@ pub enum AgentError {
     /// Its process has gone, and a new one may do better.
     #[error("{0}")]
     Exited(String),
+    /// It said that it had loaded its session, and then refused the first prompt.
+    #[error("{0}")]
+    BadSession(String),
     #[error("it is not logged in ({0}); log in with its own command first")]
     NotLoggedIn(String),
 }

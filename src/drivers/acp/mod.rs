@@ -96,14 +96,19 @@ impl Driver for AcpDriver {
             rules: search_rules_of(view.cluster, view.state, task),
             services: self.services.clone(),
         };
-        let (saved, (sender, notices)) = (saved_session(view), mpsc::unbounded_channel());
+        let (saved, (sender, mut notices)) = (saved_session(view), mpsc::unbounded_channel());
         let restarts = self.tasks.get(&task).map_or(0, |earlier| earlier.restarts + 1);
         self.tasks.insert(task, StartedTask { notices: sender, restarts });
         let name = agent.name.clone();
         Ok(Box::pin(async move {
             // The private copy is there by the first step.
             let DriverInstruction::Step { step, turns, .. } = channel.report(DriverReport::Ready).await else { return };
-            let Err(error) = drive(&settings, &mut channel, saved, (step, turns), notices).await;
+            let Err(mut error) = drive(&settings, &mut channel, saved, (step, &turns), &mut notices).await;
+            if let AgentError::BadSession(_) = error {
+                warn_of_summary(&settings.services, task, &error);
+                let Err(later) = drive(&settings, &mut channel, None, (step, &turns), &mut notices).await;
+                error = later;
+            }
             let may_restart = matches!(error, AgentError::Exited(_)) && restarts < MAX_RESTARTS;
             channel.report(DriverReport::Lost { error: format!("external agent {name}: {error}"), may_restart }).await;
         }))
@@ -145,11 +150,10 @@ async fn drive(
     settings: &TaskSettings,
     channel: &mut DriverChannel,
     saved: Option<SavedSession>,
-    (step, turns): (u32, Vec<Turn>),
-    notices: mpsc::UnboundedReceiver<CallNotice>,
+    (step, turns): (u32, &[Turn]),
+    notices: &mut mpsc::UnboundedReceiver<CallNotice>,
 ) -> Result<Infallible, AgentError> {
     let TaskSettings { config, services, .. } = settings;
-    let warn = |text| (services.events)(DriverEvent::Warning { task: channel.task, text });
     let copy = settings.workspace.with_root(Some(&settings.copy_folder)).map_err(AgentError::Failed)?;
     let open = async {
         let mut connection =
@@ -165,17 +169,23 @@ async fn drive(
     let (connection, gateway, opened) =
         open.await.map_err(|error: AgentError| AgentError::Failed(error.to_string()))?;
     if let Some(error) = opened.load_error {
-        warn(format!("The agent's session cannot be loaded, so it starts from a summary: {error}"));
+        warn_of_summary(services, channel.task, &error);
     }
     let (first_prompt, cost) = match saved.filter(|_| opened.is_loaded) {
-        Some(saved) => (prompt::for_loaded_session(&turns), saved.cost),
+        Some(saved) => (prompt::for_loaded_session(turns), saved.cost),
         None => {
             let instructions = format!("{}{}", settings.instructions, config.preset_settings().instructions);
-            (prompt::for_new_session(&instructions, &turns), 0.0)
+            (prompt::for_new_session(&instructions, turns), 0.0)
         }
     };
-    let session = Session::new(settings, connection, channel, SavedSession { acp_session: opened.id, cost }, step);
+    let mut session = Session::new(settings, connection, channel, SavedSession { acp_session: opened.id, cost }, step);
+    session.is_untried = opened.is_loaded;
     session.run(first_prompt, gateway, notices).await
+}
+
+fn warn_of_summary(services: &DriverServices, task: TaskId, error: &AgentError) {
+    let text = format!("The agent's session cannot be loaded, so it starts from a summary: {error}");
+    (services.events)(DriverEvent::Warning { task, text });
 }
 
 /// Starts the agent, opens a session and sends no prompt. It can only read `workspace`. Returns what it found.

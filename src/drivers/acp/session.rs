@@ -51,6 +51,8 @@ pub struct Session<'a> {
     /// By wire id, the calls that the engine has and the agent waits for.
     pub(super) waiting: HashMap<String, Waiter>,
     call_count: usize,
+    /// The session was loaded, and nothing has been reported from it yet.
+    pub is_untried: bool,
 }
 
 #[derive(PartialEq)]
@@ -94,6 +96,7 @@ impl<'a> Session<'a> {
             tool_calls: HashMap::new(),
             waiting: HashMap::new(),
             call_count: 0,
+            is_untried: false,
         }
     }
 
@@ -102,7 +105,7 @@ impl<'a> Session<'a> {
         mut self,
         first_prompt: Vec<String>,
         mut gateway: TaskGateway,
-        mut notices: mpsc::UnboundedReceiver<CallNotice>,
+        notices: &mut mpsc::UnboundedReceiver<CallNotice>,
     ) -> Result<std::convert::Infallible, AgentError> {
         self.send_prompt(first_prompt)?;
         loop {
@@ -193,6 +196,7 @@ impl<'a> Session<'a> {
     }
 
     fn report(&mut self, report: DriverReport) {
+        self.is_untried = false;
         self.instructions.push_back(Box::pin(self.channel.report(report)));
     }
 
@@ -237,7 +241,10 @@ impl<'a> Session<'a> {
                 self.on_update(params.get_mut("update").map(Value::take).unwrap_or_default())
             }
             Message::Response { id, result } => match self.turn {
-                TurnStage::Running(prompt) if id == prompt => self.on_turn_ended(&result?),
+                TurnStage::Running(prompt) if id == prompt => match result {
+                    Err(AgentError::Failed(error)) if self.is_untried => Err(AgentError::BadSession(error)),
+                    result => self.on_turn_ended(&result?),
+                },
                 // Some agents answer a canceled prompt with an error.
                 TurnStage::Canceling(prompt) if id == prompt => self.on_turn_ended(&result.unwrap_or_default()),
                 _ => Ok(()),

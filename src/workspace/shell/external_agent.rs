@@ -78,6 +78,9 @@ impl Workspace {
             Some((_, folder)) => vec![PathBuf::from(folder)],
             None => preset.folders.iter().map(|folder| home.join(folder)).collect(),
         };
+        if let Some(variable) = preset.folder_variable.filter(|_| preset.needs_real_path) {
+            policy.variables.push((variable.into(), folders[0].to_string_lossy().into()));
+        }
         folders.extend(config.writable.iter().cloned());
         let protection = &self.root.protection;
         for folder in &folders {

@@ -4,9 +4,9 @@ use super::*;
 
 #[test]
 fn after_a_kill_an_approved_command_is_unknown_and_the_session_goes_on() {
-    for loads in [true, false] {
-        let flags = if loads { "{ $KEYS }" } else { "{ $KEYS, args: [--no-load] }" };
-        let Some(project) = project(&CLUSTER.replace("$AGENT", flags)) else { return };
+    for flag in ["", "--no-load", "--bad-load"] {
+        let (settings, loads) = (format!("{{ $KEYS, args: [{flag}] }}"), flag.is_empty());
+        let Some(project) = project(&CLUSTER.replace("$AGENT", &settings)) else { return };
         let script = json!([{"edit": "a.txt"}, {"ask": STUCK}]);
         let run = project.spawn(&["run", &steps(script), "--on-ask", "allow"]);
         await_stuck(&project);

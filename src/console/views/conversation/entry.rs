@@ -210,6 +210,9 @@ fn call_row(call: &Call, step: Option<&Step>, fold_mark: Span<'static>, cx: &Con
     if let Some(node) = step.and_then(|step| step.node.as_ref()) {
         row = row.text(Tone::Strong.on(cut(&node.name, 20)));
     }
+    if call.is_observed() {
+        row = row.text(Tone::Dim.on("observed"));
+    }
     row.text(Tone::Plain.on(cut(&call.tool, 32)))
         .fill([Tone::Dim.quote(arguments_summary(&call.arguments))])
         .text(status)
