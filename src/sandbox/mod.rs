@@ -24,7 +24,7 @@ pub use group::ProcessGroup;
 pub use job::{ProcessExit, SandboxedProcess};
 pub use limits::ResourceLimits;
 pub use output::ProcessOutput;
-pub use platform::{Loopback, MountedView, confines_signals, supports_mount_masks};
+pub use platform::{FolderWatch, Loopback, MountedView, confines_signals, supports_mount_masks};
 pub use scratch::{is_in_scratch_folder, scratch_folder};
 pub use search_path::{find_program, join_path, passes_through, path_folders, path_outside};
 pub use toolchains::prepare_package_cache;

@@ -27,6 +27,31 @@ impl Loopback {
     }
 }
 
+/// It cannot be made, so folders are listed each time.
+pub enum FolderWatch {}
+
+impl FolderWatch {
+    pub fn new() -> io::Result<Self> {
+        Err(io::ErrorKind::Unsupported.into())
+    }
+
+    pub fn max_folders() -> usize {
+        0
+    }
+
+    pub fn folder_count(&self) -> usize {
+        match *self {}
+    }
+
+    pub fn add(&mut self, _: &Path, _: &Path) -> io::Result<()> {
+        match *self {}
+    }
+
+    pub fn take_changes(&mut self, _: impl FnMut(&Path) -> bool) -> bool {
+        match *self {}
+    }
+}
+
 pub struct MountedView {
     pub view: FolderView,
 }

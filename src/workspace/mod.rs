@@ -85,6 +85,7 @@ pub struct Workspace {
     copies: Option<Arc<copies::CopyStore>>,
     tasks: Arc<TaskTracker>,
     monitors: Arc<Mutex<Vec<Weak<ProtectedPathMonitor>>>>,
+    guarded: Arc<shell::guarded_cache::GuardedCache>,
     /// Held by the write under way. It is fair, so calls take effect in their order of arrival.
     write_lock: Arc<tokio::sync::Mutex<()>>,
 }
@@ -101,6 +102,7 @@ impl Workspace {
             copies: None,
             tasks: Arc::default(),
             monitors: Arc::default(),
+            guarded: Arc::default(),
             write_lock: Arc::default(),
         })
     }

@@ -2,6 +2,7 @@
 //! system-call filter closes what Landlock leaves open.
 
 mod access;
+mod folder_watch;
 mod intercept;
 mod loopback;
 mod mounts;
@@ -16,6 +17,7 @@ use std::{
     sync::LazyLock,
 };
 
+pub use folder_watch::FolderWatch;
 use rustix::{
     process::{Resource, Rlimit, setrlimit},
     thread::{CapabilitySet, CapabilitySets, set_capabilities},

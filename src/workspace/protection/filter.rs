@@ -72,6 +72,10 @@ impl<'a> PathFilter<'a> {
         Self { matchers, lineage, workspace: root.path.clone(), calls }
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.matchers.is_empty()
+    }
+
     /// `path` is relative to the root.
     pub fn hides(&mut self, path: &Path, is_folder: bool) -> bool {
         // A folder cannot be read, so only the rules for the search apply to it.

@@ -23,7 +23,7 @@ use crate::{
 /// Each guarded path costs a mount.
 const MAX_GUARDED: usize = 2000;
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct GuardedPaths {
     /// The outermost files and folders that only a person may change.
     pub protected: Vec<(PathBuf, EntryIdentity)>,
@@ -35,6 +35,7 @@ pub struct GuardedPaths {
     private: Vec<PathBuf>,
     /// Folders that hold a file which would stop being private if they were renamed.
     pinned: Vec<PathBuf>,
+    entries_seen: usize,
 }
 
 /// A hash of the folder that an entry is in, its name, and where it leads if it is a link. That outlasts an editor's save and
@@ -54,6 +55,13 @@ pub fn protected_ancestors<'a>(root: &'a WorkspaceRoot, path: &'a Path) -> impl 
     inside.filter(|entry| protected::protection_reason(root, entry, entry.is_symlink()).is_some())
 }
 
+/// Whether a file or link at `path` would be protected or private.
+pub fn needs_guarding(root: &WorkspaceRoot, path: &Path) -> bool {
+    [false, true].into_iter().any(|is_link| protected::protection_reason(root, path, is_link).is_some())
+        || path.file_name().is_some_and(is_private_name)
+        || is_private_by_location(root, path.strip_prefix(&root.path).unwrap_or(path))
+}
+
 impl GuardedPaths {
     /// Lists every folder, ignored ones too.
     pub fn find(root: &WorkspaceRoot) -> Self {
@@ -62,20 +70,48 @@ impl GuardedPaths {
 
     /// Also treats as private each file, by its path from the root, that `hides` chooses.
     pub fn find_hiding(root: &WorkspaceRoot, hides: &mut dyn FnMut(&Path) -> bool) -> Self {
+        Self::walk(root, hides, &mut |_, _| true).unwrap_or_default().with_git_paths(root)
+    }
+
+    /// `may_list` is told of each folder before it is listed, and of how many entries have been seen. If it returns
+    /// false, the result is `None`.
+    pub(super) fn walk(
+        root: &WorkspaceRoot,
+        hides: &mut dyn FnMut(&Path) -> bool,
+        may_list: &mut dyn FnMut(&Path, usize) -> bool,
+    ) -> Option<Self> {
         let (mut found, mut pending) = (Self::default(), vec![(root.path.clone(), false)]);
-        found.git_paths.extend(root.path.ancestors().skip(1).flat_map(git_hooks::paths));
         while let Some((folder, is_protected)) = pending.pop() {
+            if !may_list(&folder, found.entries_seen) {
+                return None;
+            }
             if found.search(root, &folder, is_protected, &mut pending, hides).is_err() {
                 found.private.push(folder);
             }
         }
-        found.git_paths.retain(|path| path.starts_with(&root.path));
-        for path in &found.git_paths {
+        Some(found)
+    }
+
+    /// Adds what Git's settings name, which can change while no folder does.
+    pub(super) fn with_git_paths(mut self, root: &WorkspaceRoot) -> Self {
+        let folders = root.path.ancestors().skip(1).chain(self.work_trees.iter().map(PathBuf::as_path));
+        self.git_paths = folders.flat_map(git_hooks::paths).filter(|path| path.starts_with(&root.path)).collect();
+        for path in &self.git_paths {
             if path.exists() && protected_ancestors(root, path).next().is_none() {
-                found.protected.push((path.clone(), identity(path)));
+                self.protected.push((path.clone(), identity(path)));
             }
         }
-        found
+        self
+    }
+
+    pub(super) fn lists(&self, path: &Path) -> bool {
+        self.protected.iter().map(|(path, _)| path).chain(&self.private).any(|listed| listed == path)
+    }
+
+    #[cfg(test)]
+    pub(super) fn sorted_paths(&self) -> [std::collections::BTreeSet<PathBuf>; 3] {
+        let protected = self.protected.iter().map(|(path, _)| path.clone()).collect();
+        [protected, self.private.iter().cloned().collect(), self.pinned.iter().cloned().collect()]
     }
 
     fn search(
@@ -90,6 +126,7 @@ impl GuardedPaths {
         folder.join(".").metadata()?;
         for entry in fs::read_dir(folder)? {
             let entry = entry?;
+            self.entries_seen += 1;
             let (name, path, kind) = (entry.file_name(), entry.path(), entry.file_type()?);
             // A link in a protected folder, such as `.claude/skills`, protects what it leads to.
             let needs_protection = if is_protected {
@@ -102,7 +139,6 @@ impl GuardedPaths {
             }
             let relative = path.strip_prefix(&root.path).unwrap_or(&path);
             if name == ".git" {
-                self.git_paths.extend(git_hooks::paths(folder));
                 self.work_trees.push(folder.into());
             } else if is_private_name(&name) {
                 self.private.push(path);

@@ -5,6 +5,7 @@ pub mod description;
 mod external_agent;
 mod git;
 mod guarded;
+pub mod guarded_cache;
 mod hints;
 pub mod monitor;
 mod script;

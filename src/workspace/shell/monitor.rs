@@ -125,7 +125,9 @@ impl ProtectedPathMonitor {
 
     fn handle_new_entries(&self, root: &WorkspaceRoot) -> MonitorReport {
         let (old_root, mut report) = (&self.workspace.root.path, MonitorReport::default());
-        for (entry, _) in GuardedPaths::find(root).protected.iter().rev().filter(|(entry, _)| self.is_new(entry)) {
+        for (entry, _) in
+            self.workspace.guarded.find(root).protected.iter().rev().filter(|(entry, _)| self.is_new(entry))
+        {
             if self.guard.may_have_made(&old_root.join(entry.strip_prefix(&root.path).unwrap_or(entry))) {
                 report.lines.extend(quarantine(root, entry));
                 report.made_by_command = true;

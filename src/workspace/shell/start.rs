@@ -111,11 +111,15 @@ impl ShellRequest {
         let mut guarded = GuardedPaths::default();
         if !self.unlock {
             let mut has_hidden = false;
-            guarded = GuardedPaths::find_hiding(root, &mut |path| {
-                let is_hidden = filter.hides(path, false);
-                has_hidden |= is_hidden;
-                is_hidden
-            });
+            guarded = if filter.is_empty() {
+                workspace.guarded.find(root)
+            } else {
+                GuardedPaths::find_hiding(root, &mut |path| {
+                    let is_hidden = filter.hides(path, false);
+                    has_hidden |= is_hidden;
+                    is_hidden
+                })
+            };
             if sandbox::supports_mount_masks() {
                 guarded.apply_to(root, &mut policy)?;
             } else if has_hidden && !grant.by_person && !workspace.shell.allow_unconfined {

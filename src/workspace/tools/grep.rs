@@ -1,6 +1,11 @@
 //! `grep`: lines by regular expression, with exact totals. It uses ripgrep's searcher.
 
-use std::{borrow::Cow, fmt::Write, io, path::Path};
+use std::{
+    borrow::Cow,
+    fmt::Write,
+    io::{self, Read},
+    path::Path,
+};
 
 use encoding_rs::UTF_8;
 use grep_matcher::{LineTerminator, Matcher};
@@ -19,7 +24,7 @@ use crate::{
             reader::{MAX_LINE_BYTES, TextReader, count_lines, first_line},
             root::listed_file,
         },
-        protection::{approval, filter::PathFilter, private::private_part},
+        protection::{approval, filter::PathFilter},
         server::structured_result,
     },
 };
@@ -87,11 +92,13 @@ impl GrepRequest {
         let (mut buffer, mut files, mut searched) = (Vec::new(), 0, 0);
         let globs = [self.glob.as_deref(), self.exclude.as_deref()];
         let skipped = FileWalk::run(&workspace.root, &place, globs, filter, cancel, &mut |found, skipped| {
-            if all_private || private_part(&workspace.root, found.path).is_some() {
+            if all_private || found.is_private {
                 skipped.private += 1;
                 return Ok(());
             }
-            let (file, _) = listed_file(found.dir, found.name)?;
+            let (file, metadata) = listed_file(found.dir, found.name)?;
+            // Knowing the length saves the read that would find the end.
+            let file = file.take(metadata.len());
             // Searching the redacted text means that no pattern can probe a secret, and no excerpt can cut one.
             let Some(mut reader) = TextReader::open(file, &workspace.secrets, &mut buffer)? else {
                 skipped.binary += 1;

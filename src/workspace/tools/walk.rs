@@ -3,6 +3,7 @@
 use std::{
     ffi::{OsStr, OsString},
     io,
+    os::unix::ffi::OsStrExt,
     path::{Path, PathBuf},
 };
 
@@ -14,7 +15,10 @@ use tokio_util::sync::CancellationToken;
 
 use crate::workspace::{
     files::root::{ResolvedPath, WorkspaceRoot, read_within, regular_file, subfolder},
-    protection::filter::PathFilter,
+    protection::{
+        filter::PathFilter,
+        private::{is_private_by_location, is_private_name, private_part},
+    },
 };
 
 const MAX_DEPTH: usize = 200;
@@ -67,6 +71,7 @@ pub struct FoundFile<'a> {
     pub name: &'a OsStr,
     /// Relative to the root.
     pub path: &'a Path,
+    pub is_private: bool,
 }
 
 pub struct FileWalk<'a> {
@@ -80,6 +85,8 @@ pub struct FileWalk<'a> {
     /// Outermost first.
     rules: Vec<Gitignore>,
     skipped: SkippedCounts,
+    /// The folder that is being listed is private, or is in one that is.
+    in_private_folder: bool,
 }
 
 type FileVisitor<'a> = dyn FnMut(FoundFile, &mut SkippedCounts) -> io::Result<()> + 'a;
@@ -109,6 +116,7 @@ impl<'a> FileWalk<'a> {
             cancel,
             rules: Vec::new(),
             skipped: SkippedCounts::default(),
+            in_private_folder: private_part(root, &place.path).is_some(),
         };
         if kind.is_dir() {
             walk.inherit_rules();
@@ -150,11 +158,8 @@ impl<'a> FileWalk<'a> {
     }
 
     fn entry(&mut self, dir: &Dir, full: &Path, kind: FileType, depth: usize, visit: &mut FileVisitor) {
-        let (Some(name), Ok(below), Ok(path)) =
-            (full.file_name(), full.strip_prefix(&self.start), full.strip_prefix(&self.root.path))
-        else {
-            return;
-        };
+        let Some(name) = full.file_name() else { return };
+        let (below, path) = (relative_to(&self.start, full), relative_to(&self.root.path, full));
         if !kind.is_dir() && self.include.as_ref().is_some_and(|glob| !glob.is_match(below)) {
             return;
         }
@@ -167,17 +172,32 @@ impl<'a> FileWalk<'a> {
             _ if self.filter.hides(path, kind.is_dir()) => self.skipped.denied += 1,
             _ if kind.is_symlink() => self.skipped.links += 1,
             _ if kind.is_dir() => {
+                let outer = self.in_private_folder;
+                self.in_private_folder = self.is_private(name, path);
                 let read = depth < MAX_DEPTH
                     && subfolder(dir, name).and_then(|dir| self.folder(&dir, full, depth + 1, visit)).is_ok();
+                self.in_private_folder = outer;
                 self.skipped.unreadable += usize::from(!read);
             }
             _ if kind.is_file() => {
-                let read = visit(FoundFile { dir, name, path }, &mut self.skipped).is_ok();
+                let read =
+                    visit(FoundFile { dir, name, path, is_private: self.is_private(name, path) }, &mut self.skipped)
+                        .is_ok();
                 self.skipped.unreadable += usize::from(!read);
             }
             _ => self.skipped.special += 1,
         }
     }
+
+    fn is_private(&self, name: &OsStr, path: &Path) -> bool {
+        self.in_private_folder || is_private_name(name) || is_private_by_location(self.root, path)
+    }
+}
+
+/// Like `strip_prefix`, for a `path` that was made by joining names to `folder`. It need not compare the parts.
+fn relative_to<'a>(folder: &Path, path: &'a Path) -> &'a Path {
+    let rest = path.as_os_str().as_bytes().strip_prefix(folder.as_os_str().as_bytes()).unwrap_or_default();
+    Path::new(OsStr::from_bytes(rest.strip_prefix(b"/").unwrap_or(rest)))
 }
 
 /// A folder's entries by name, without the state folder.

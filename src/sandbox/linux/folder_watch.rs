@@ -1,0 +1,77 @@
+//! Learns which entries of some folders have been made, removed or renamed, from inotify.
+//!
+//! The kernel queues an event before the change returns, so a read of the queue misses nothing that came before it.
+
+use std::{
+    collections::HashMap,
+    ffi::OsStr,
+    io,
+    mem::MaybeUninit,
+    os::{fd::OwnedFd, unix::ffi::OsStrExt},
+    path::{Path, PathBuf},
+};
+
+use rustix::{
+    fs::inotify::{self, CreateFlags, ReadFlags, WatchFlags},
+    io::Errno,
+};
+
+/// ext4, XFS, Btrfs, tmpfs, F2FS, ZFS and overlays. On a network disk, inotify misses what other machines do.
+const LOCAL_FILE_SYSTEMS: [u32; 7] =
+    [0xEF53, 0x5846_5342, 0x9123_683E, 0x0102_1994, 0xF2F5_2010, 0x2FC1_2FC1, 0x794C_7630];
+
+pub struct FolderWatch {
+    inotify: OwnedFd,
+    folders: HashMap<i32, PathBuf>,
+}
+
+impl FolderWatch {
+    pub fn new() -> io::Result<Self> {
+        Ok(Self { inotify: inotify::init(CreateFlags::CLOEXEC | CreateFlags::NONBLOCK)?, folders: HashMap::new() })
+    }
+
+    /// How many folders this process may watch. The other half of the user's limit is left for editors and the like.
+    pub fn max_folders() -> usize {
+        let limit = std::fs::read_to_string("/proc/sys/fs/inotify/max_user_watches").unwrap_or_default();
+        limit.trim().parse::<usize>().unwrap_or(0) / 2
+    }
+
+    pub fn folder_count(&self) -> usize {
+        self.folders.len()
+    }
+
+    /// Call it before listing the folder. Its entries are reported as if they were in `reported_as`.
+    pub fn add(&mut self, folder: &Path, reported_as: &Path) -> io::Result<()> {
+        if !LOCAL_FILE_SYSTEMS.contains(&(rustix::fs::statfs(folder)?.f_type as u32)) {
+            return Err(io::ErrorKind::Unsupported.into());
+        }
+        let entries = WatchFlags::CREATE | WatchFlags::DELETE | WatchFlags::MOVE | WatchFlags::ATTRIB;
+        let id = inotify::add_watch(&self.inotify, folder, entries | WatchFlags::MOVE_SELF | WatchFlags::ONLYDIR)?;
+        self.folders.insert(id, reported_as.into());
+        Ok(())
+    }
+
+    /// Whether, since the last call, a folder has changed, or a file or link for which `matters` is true.
+    pub fn take_changes(&mut self, mut matters: impl FnMut(&Path) -> bool) -> bool {
+        let mut buffer = [MaybeUninit::uninit(); 16 << 10];
+        let (mut events, mut has_changed) = (inotify::Reader::new(&self.inotify, &mut buffer), false);
+        loop {
+            let event = match events.next() {
+                Ok(event) => event,
+                Err(error) => return has_changed || error != Errno::AGAIN,
+            };
+            let flags = event.events();
+            if flags.contains(ReadFlags::IGNORED) {
+                self.folders.remove(&event.wd());
+            }
+            has_changed = has_changed
+                || match (self.folders.get(&event.wd()), event.file_name()) {
+                    (Some(folder), Some(name)) if !flags.contains(ReadFlags::ISDIR) => {
+                        !flags.contains(ReadFlags::ATTRIB) && matters(&folder.join(OsStr::from_bytes(name.to_bytes())))
+                    }
+                    // It is about a folder, or the queue has overflowed.
+                    _ => true,
+                };
+        }
+    }
+}
