@@ -1,5 +1,5 @@
 # The console's keys. A view names the scopes it listens to; the first scope that binds a key wins.
-# `help` is the line in the help view and in docs/console.md. A key with a `hint` is offered in the hint bar.
+# `help` is the line in the help view and in the manual. A key with a `hint` is offered in the hint bar.
 - scope: global
   title: Everywhere
   bindings:

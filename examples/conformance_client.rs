@@ -1,4 +1,4 @@
-//! Drives Flightdeck's own MCP host for the official conformance suite; see `docs/mcp.md`.
+//! Drives Flightdeck's own MCP host for the official conformance suite; see `docs/reference/mcp-conformance.md`.
 //!
 //! It plays only the parts of the people and the model: it follows a login's redirects, accepts forms as they
 //! stand, and calls each tool once.

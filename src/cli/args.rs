@@ -67,13 +67,19 @@ pub enum CliCommand {
     /// List the journal's events
     Events(list::ListArgs),
     /// Write an artifact's content to stdout
-    Artifact { id: ArtifactId },
+    Artifact {
+        /// The artifact's id, such as a1
+        id: ArtifactId,
+    },
     /// Write one run, with its artifacts, as one file
     Export(export::ExportArgs),
     /// Run the tests that were made from runs, or add one
     Test(test::TestArgs),
     /// Open an exported run in the console, read-only, to wind through it
-    Replay { file: std::path::PathBuf },
+    Replay {
+        /// A file that `export` wrote
+        file: std::path::PathBuf,
+    },
     /// Copy the state folder, even while an engine is running
     Backup {
         /// A new or empty folder for the copy
@@ -96,15 +102,30 @@ pub enum CliCommand {
     /// Answer a question, or supply the result of an interrupted call or a failed task
     Answer(inbox::AnswerArgs),
     /// Pause a task and all below it, or the whole cluster, at the next safe point
-    Pause { task: Option<TaskId> },
+    Pause {
+        /// The task's id, such as t3 [default: the whole cluster]
+        task: Option<TaskId>,
+    },
     /// Let a paused task and all below it, or the whole cluster, go on
-    Continue { task: Option<TaskId> },
+    Continue {
+        /// The task's id, such as t3 [default: the whole cluster]
+        task: Option<TaskId>,
+    },
     /// Let a task take one step, and pause it
-    Step { task: TaskId },
+    Step {
+        /// The task's id, such as t3
+        task: TaskId,
+    },
     /// Give a task a message that its model sees before its next step
-    Steer { task: TaskId, text: String },
+    Steer {
+        /// The task's id, such as t3
+        task: TaskId,
+        /// The message
+        text: String,
+    },
     /// Move a task and all below it, or an item that waits for a free agent, up or down its queue
     Priority {
+        /// A task, or the call of an item that no agent has taken yet
         #[arg(value_name = "TASK|CALL")]
         what: crate::protocol::QueueEntry,
         /// Higher goes first; the default is 0
@@ -112,9 +133,15 @@ pub enum CliCommand {
         priority: i32,
     },
     /// Cancel a task and all below it
-    Cancel { task: TaskId },
+    Cancel {
+        /// The task's id, such as t3
+        task: TaskId,
+    },
     /// End a task and all below it, and give its parent what it has so far
-    Stop { task: TaskId },
+    Stop {
+        /// The task's id, such as t3
+        task: TaskId,
+    },
     /// Retry or rewind: a new task begins with this one's steps and takes its place
     #[command(alias = "retry")]
     Fork(fork::ForkArgs),
@@ -137,6 +164,7 @@ pub enum CliCommand {
     Reload,
     /// Print the completion script for a shell
     Completions {
+        /// The shell to print the script for
         #[arg(ignore_case = true)]
         shell: clap_complete::Shell,
     },
@@ -144,6 +172,7 @@ pub enum CliCommand {
     Man,
     /// Print the JSON Schema of the cluster file or of a flow, for editors
     Schema {
+        /// The kind of file
         #[arg(default_value = "cluster", ignore_case = true)]
         of: docs::SchemaKind,
     },

@@ -17,7 +17,7 @@ mod snapshot;
 use std::process::ExitCode;
 
 use args::{CliArgs, CliCommand};
-use clap::Parser;
+use clap::CommandFactory;
 use commands::*;
 use exit::{CliError, CliExit};
 use global_args::GlobalArgs;
@@ -47,9 +47,9 @@ pub fn main() -> ExitCode {
     outcome.unwrap_or_else(CliError::report).into()
 }
 
-/// Why these words, which start with the program's name, are not a command line. Nothing is run.
-pub fn usage_error<'a>(words: impl IntoIterator<Item = &'a String>) -> Option<clap::Error> {
-    CliArgs::try_parse_from(words).err()
+/// The definition of the command line, from which the manual is generated and checked.
+pub fn command() -> clap::Command {
+    CliArgs::command()
 }
 
 async fn dispatch(CliArgs { global, listen, command }: CliArgs) -> CliResult {

@@ -9,18 +9,18 @@ use crate::protocol::BudgetPeriod;
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, default)]
 pub struct BudgetConfig {
-    /// For each calendar day, in the machine's time zone.
+    /// The budget for each calendar day, in the machine's time zone.
     pub daily: Option<BudgetLimit>,
-    /// For each calendar month.
+    /// The budget for each calendar month.
     pub monthly: Option<BudgetLimit>,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, default)]
 pub struct BudgetLimit {
-    /// Tokens sent and received.
+    /// The most tokens that may be sent and received in the period.
     pub max_tokens: Option<u64>,
-    /// In the cluster's currency. Every model needs a `price`.
+    /// The most that may be spent in the period, in the cluster's currency. Every model needs a price.
     pub max_cost: Option<f64>,
 }
 

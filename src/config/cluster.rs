@@ -89,15 +89,15 @@ pub struct NotesConfig {
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, default)]
 pub struct RunLimits {
-    /// How far below the root a task may be.
+    /// How many levels below the root a task may be.
     pub max_depth: usize,
-    /// Tasks in one run.
+    /// The most tasks in one run.
     pub max_tasks: usize,
     /// The most tasks in a row that each trigger the next.
     pub max_cascade: u32,
-    /// Tokens of all its tasks.
+    /// The most tokens that all tasks of one run may use together.
     pub max_tokens: u64,
-    /// In the cluster's currency. Every model in use needs a `price`.
+    /// The most that one run may cost, in the cluster's currency. Every model in use needs a price.
     pub max_cost: Option<f64>,
 }
 
@@ -120,51 +120,51 @@ pub struct Compensation {
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, default)]
 pub(super) struct ClusterFile {
-    /// Shown in the console; by default the folder's name.
+    /// The cluster's name, which the console shows. Default: the folder's name.
     name: Option<String>,
-    /// By name. Agents use `default` unless they name another.
+    /// The models that agents can use, by name. An agent uses `default` unless it names another.
     #[schemars(with = "BTreeMap<String, ModelConfig>")]
     models: IndexMap<String, ModelConfig>,
-    /// Written before costs; by default `$`.
+    /// The text that is written before costs. Default: `$`.
     currency: Option<String>,
-    /// By name. An agent gets a server by listing it.
+    /// The MCP servers, by name. An agent gets a server's tools by listing it.
     #[schemars(with = "BTreeMap<String, ServerConfig>")]
     mcp_servers: IndexMap<String, ServerConfig>,
     /// Other tools' files that list more servers, such as `.mcp.json`.
     mcp_config: Vec<String>,
-    /// The root of the bundled `workspace` server; by default this file's folder.
+    /// The folder that the bundled `workspace` server works in. Default: this file's folder.
     workspace: PathBuf,
-    /// What the bundled server's commands may reach.
+    /// The limits and permissions of shell commands.
     shell: ShellConfig,
     /// Globs for more files that, like `.env`, only a person may let an agent read.
     private_files: PrivateFiles,
-    /// Folders of skills; by default `skills`.
+    /// The folders that hold the project's skills. Default: `[skills]`.
     skill_dirs: Option<Vec<PathBuf>>,
-    /// By skill: what its scripts get beyond the workspace.
+    /// The variables and network access that each skill's scripts get, by the skill's name.
     #[schemars(with = "BTreeMap<String, SkillGrant>")]
     skill_grants: IndexMap<String, SkillGrant>,
     /// Folders of agents written as Markdown files.
     agent_dirs: Vec<PathBuf>,
-    /// Folders of prompts that are used as `/name arguments`; by default `.claude/commands`.
+    /// Folders of prompts that are used as `/name arguments`. Default: `[.claude/commands]`.
     command_dirs: Option<Vec<PathBuf>>,
-    /// Any key of an agent but `flow`, `route`, `a2a` and `acp`, for the agents that do not set it.
+    /// Values for agents that do not set their own. It takes any agent key but `flow`, `route`, `a2a` and `acp`.
     agent_defaults: AgentEntry,
     /// Limits for each run.
     limits: RunLimits,
     /// What all runs together may use in a day and in a month.
     budget: BudgetConfig,
-    /// How much history is kept while an engine serves; by default all of it.
+    /// How much history `serve` and the console keep. By default they keep all of it.
     retention: RetentionConfig,
     /// Gives each run a table of notes that its agents share.
     notes: Option<NotesConfig>,
-    /// The agent that gets a new run; by default the first.
+    /// The agent that gets a new run. Default: the first agent.
     entry: Option<String>,
-    /// By name: letters, digits, `-`, `_` and `.`.
+    /// The agents, by name. A name can have letters, digits, `-`, `_` and `.`.
     #[schemars(with = "BTreeMap<String, AgentEntry>")]
     agents: IndexMap<String, AgentEntry>,
-    /// Rules for calls. With no match, a read-only tool runs and any other asks.
+    /// Rules that allow, ask about or deny calls. If none matches, a read-only tool runs and any other asks.
     policy: Vec<Rule>,
-    /// By tool: the call that takes its calls back.
+    /// For each tool's name, the call that takes back one of its calls.
     #[schemars(with = "BTreeMap<String, Compensation>")]
     undo: IndexMap<String, Compensation>,
     /// Callers, tokens, TLS and limits of the HTTP listener.

@@ -12,15 +12,15 @@ use crate::protocol::DriverKind;
 #[derive(Debug, Clone, PartialEq, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct FleetConfig {
-    /// A NATS server with JetStream, or several with commas between them.
+    /// A NATS server with JetStream, as `nats://HOST:PORT` or `tls://HOST:PORT`. Put commas between several.
     pub url: String,
-    /// These run on workers.
+    /// The agents that run on workers. Remote and external agents cannot.
     pub agents: Vec<String>,
-    /// To log in with a token.
+    /// A token to log in to NATS with.
     pub token: Option<String>,
-    /// To log in by name, with `password`.
+    /// A user name to log in to NATS with.
     pub user: Option<String>,
-    /// Goes with `user`.
+    /// The password of `user`.
     pub password: Option<String>,
     /// A `.creds` file, with a user's JWT and key.
     pub credentials_file: Option<PathBuf>,
@@ -30,7 +30,7 @@ pub struct FleetConfig {
     pub cert_file: Option<PathBuf>,
     /// The PEM key of `cert_file`.
     pub key_file: Option<PathBuf>,
-    /// Allows a connection without TLS off loopback.
+    /// Allows a connection without TLS to a server that is not on loopback.
     #[serde(default)]
     pub plain_text: bool,
     /// Keeps apart the clusters of one NATS account. Unlike a folder's name, it is the same on every machine.

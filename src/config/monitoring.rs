@@ -17,7 +17,7 @@ const DEFAULT_LINK_LIFETIME: Duration = Duration::from_secs(86_400);
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, default)]
 pub struct MonitoringConfig {
-    /// Thresholds. A rule set to `null` is off.
+    /// The thresholds of the alert rules. A rule that is set to `null` is off.
     pub alerts: AlertRules,
     /// Where to post alerts and other notifications.
     pub webhooks: Vec<WebhookConfig>,
@@ -30,15 +30,15 @@ pub struct MonitoringConfig {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, default)]
 pub struct AlertRules {
-    /// Fires when a smaller share of recent tasks completed.
+    /// Fires when less than this share of the last 100 tasks completed.
     pub completion_percent: Option<f64>,
     /// Fires when an agent's working time is this far over its baseline.
     pub slowdown_percent: Option<f64>,
-    /// Fires when a smaller share of a server's recent calls succeeded.
+    /// Fires when less than this share of a server's last 100 calls succeeded.
     pub mcp_success_percent: Option<f64>,
-    /// Fires when more tasks wait for a slot or a free agent.
+    /// Fires when more tasks than this wait for a slot or a free agent.
     pub backlog: Option<u32>,
-    /// By agent, in place of what its earlier tasks took.
+    /// The usual working time of a task, by agent. By default it is measured from the agent's earlier tasks.
     #[schemars(with = "BTreeMap<String, Seconds>")]
     pub baseline_seconds: IndexMap<String, Seconds>,
 }
@@ -54,17 +54,17 @@ impl Default for AlertRules {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct WebhookConfig {
-    /// A secret: keep it in a variable.
+    /// The address to post to. It is a secret, so keep it in a variable.
     pub url: String,
-    /// By default it follows from the URL's host.
+    /// The format of the messages. By default it follows from the URL's host, or else it is `json`.
     format: Option<WebhookFormat>,
-    /// Which notifications it gets.
+    /// Which notifications the webhook gets.
     #[serde(default = "only_alerts")]
     pub on: Vec<WebhookTopic>,
     /// Adds a link to each `inbox` message. Whoever holds the link can decide that item.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub approval_links: bool,
-    /// How long a link works; by default a day.
+    /// How long an approval link works. Default: a day.
     #[serde(skip_serializing_if = "Option::is_none")]
     link_seconds: Option<NonZeroSeconds>,
 }
@@ -95,12 +95,12 @@ fn only_alerts() -> Vec<WebhookTopic> {
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, default)]
 pub struct TracesConfig {
-    /// The collector's base URL, or the whole one if it ends in `/v1/traces`.
+    /// The collector's OTLP/HTTP address. `/v1/traces` is added if it is missing. Default: from the environment.
     pub endpoint: Option<String>,
-    /// Sent to the collector.
+    /// HTTP headers that are sent to the collector.
     #[schemars(with = "BTreeMap<String, String>")]
     pub headers: IndexMap<String, String>,
-    /// Whether spans hold prompts, arguments, results and error texts.
+    /// Whether spans hold the start of prompts, replies, arguments, results and errors, redacted. Default: `false`.
     pub content: Option<bool>,
 }
 

@@ -17,16 +17,16 @@ pub const DEFAULT_CALLER: &str = "caller";
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, default)]
 pub struct ServeConfig {
-    /// Where callers reach the listener, if not at its own address.
+    /// The address at which callers reach the listener, as behind a proxy. Default: the listener's own address.
     pub public_url: Option<String>,
     /// Further names that a request's `Host` may have.
     pub allowed_hosts: Vec<String>,
-    /// The agents that callers can give tasks to; by default the entry agent.
+    /// The agents that callers can give tasks to. Default: the entry agent.
     agents: Option<Vec<String>>,
-    /// By the caller's name.
+    /// The tokens of callers and what each may use, by the caller's name.
     #[schemars(with = "BTreeMap<String, TokenGrant>")]
     pub tokens: IndexMap<String, TokenGrant>,
-    /// The variable that holds the operator's token; by default `FLIGHTDECK_OPERATOR_TOKEN`.
+    /// The variable that holds the operator's token. Default: `FLIGHTDECK_OPERATOR_TOKEN`.
     pub operator_token_env: Option<String>,
     /// The variable that holds a token for consoles that can only look.
     pub read_only_token_env: Option<String>,
@@ -41,16 +41,16 @@ pub struct ServeConfig {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct TokenGrant {
-    /// The variable that holds the token.
+    /// The variable that holds the token. It needs to be set only where the cluster is served.
     pub token_env: String,
-    /// The agents that it may give tasks to; by default, every exposed agent.
+    /// The agents that this caller may give tasks to. Default: all of `serve.agents`.
     pub agents: Option<Vec<String>>,
-    /// The servers whose tools the gateway offers it.
+    /// The servers whose tools the gateway offers this caller. By default it is offered none.
     #[serde(default)]
     pub mcp_servers: Vec<String>,
-    /// Globs that narrow those servers' tools.
+    /// Globs that narrow those servers' tools, as an agent's `tools` does.
     pub tools: Option<Globs>,
-    /// Whether it may read `/metrics`.
+    /// Whether this caller may read `/metrics`.
     #[serde(default)]
     pub metrics: bool,
 }
@@ -61,11 +61,11 @@ pub struct TokenGrant {
 pub struct A2aSettings {
     /// Whether webhooks and file URLs may be at private addresses.
     pub allow_private: bool,
-    /// A message id that a caller has sent before returns the first task.
+    /// If a caller sends the same message again, it gets the first task and no new one starts.
     pub deduplicate: bool,
-    /// Whether 0.3 is served too.
+    /// Whether A2A 0.3 is served as well as 1.0. Without it, a card has only the fields of 1.0.
     pub legacy: bool,
-    /// An answer that took no call goes back as a message, not as a task.
+    /// If a blocking send is answered without any call, the caller gets a message in place of a task.
     pub direct_replies: bool,
     /// Tells the agent's model who sent each message, and its id.
     pub show_sender: bool,
@@ -99,13 +99,13 @@ pub struct TlsConfig {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, default)]
 pub struct ServeLimits {
-    /// A larger request gets 413.
+    /// The largest request body. A larger request gets HTTP 413.
     pub max_body_bytes: NonZeroU32,
-    /// For each caller; more get 429.
+    /// The most requests in a second for each token. More get HTTP 429. All unknown callers share one such rate.
     pub requests_per_second: NonZeroU32,
-    /// For each caller: runs that have been started and have not ended.
+    /// The most unfinished runs for each caller. More are refused.
     pub max_queue: NonZeroU32,
-    /// Further connections are closed.
+    /// The most open connections. Further ones are closed.
     pub max_connections: NonZeroU32,
     /// How long work in flight gets to finish when `serve` stops.
     pub drain_seconds: Seconds,

@@ -18,22 +18,22 @@ const DEFAULT_MAX_PROCESSES: NonZeroU32 = NonZeroU32::new(1024).expect("it is no
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, default)]
 pub struct ShellConfig {
-    /// For each command that is not in the background.
+    /// The time limit of each command that is not in the background.
     pub timeout_seconds: Seconds,
-    /// Of longer output, the start and the end are kept.
+    /// The most output that is kept of a command. If there is more, the start and the end are kept.
     pub max_output_bytes: usize,
     /// How many processes one command may have at once.
     pub max_processes: NonZeroU32,
-    /// The memory of one command's processes together. By default, three quarters of the machine's.
+    /// The most memory that one command's processes may use together. Default: three quarters of the machine's.
     pub max_memory_mib: Option<NonZeroU32>,
-    /// Grants every port.
+    /// Gives every command the machine's network, on all ports.
     pub network: bool,
-    /// TCP ports to listen on and connect to.
+    /// TCP ports that commands may listen on and connect to.
     pub ports: Vec<NonZeroU16>,
     /// Further files and folders that commands may read.
     #[serde(serialize_with = "super::fingerprint::lossy_paths")]
     pub readable: Vec<PathBuf>,
-    /// Variables for commands.
+    /// Environment variables for commands.
     pub env: BTreeMap<String, String>,
     /// Runs commands even where the system cannot confine them.
     pub allow_unconfined: bool,

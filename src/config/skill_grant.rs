@@ -8,9 +8,9 @@ use crate::secrets::Secrets;
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, default)]
 pub struct SkillGrant {
-    /// Names of variables to pass on to its scripts.
+    /// The names of environment variables to pass on to the skill's scripts.
     pub env: Vec<String>,
-    /// Whether its scripts can use the network.
+    /// Whether the skill's scripts can use the network.
     pub network: bool,
     #[serde(skip)]
     values: GrantedValues,

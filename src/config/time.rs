@@ -48,11 +48,11 @@ impl TryFrom<f64> for NonZeroSeconds {
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, default)]
 pub struct RetryPolicy {
-    /// Tries after the first.
+    /// How many more tries are made after the first.
     pub max_retries: u32,
     /// The first wait, in seconds.
     pub backoff_base: Seconds,
-    /// Each wait is this many times the last, up to a minute.
+    /// Each wait is this many times as long as the last, up to a minute.
     pub backoff_multiplier: f64,
 }
 

@@ -12,18 +12,18 @@ use super::Action;
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Rule {
-    /// The tool's name, such as `git__git_reset`.
+    /// A glob over tool names, such as `git__*`. For `ask` and `deny`, it also matches a name without `server__`.
     pub tool: String,
-    /// The calling agent.
+    /// A glob that the calling agent must match.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub agent: Option<String>,
-    /// The calling agent or any agent above it.
+    /// A glob that the calling agent, or any agent above it, must match.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub under: Option<String>,
-    /// By argument name; `a.b` reaches into an object.
+    /// A condition for each named argument. `a.b` reaches into an object. An absent argument matches nothing.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub args: BTreeMap<String, Condition>,
-    /// A matching `deny` always wins; otherwise the first matching rule does.
+    /// What to do with the call. A matching `deny` always wins. Otherwise the first matching rule decides.
     pub action: Action,
 }
 

@@ -1,4 +1,4 @@
-//! The official suite's client scenarios. `docs/mcp-conformance.md` gives the reason for each exception.
+//! The official suite's client scenarios. `docs/reference/mcp-conformance.md` gives the reason for each exception.
 
 use std::{
     path::Path,

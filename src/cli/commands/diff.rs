@@ -7,6 +7,7 @@ use crate::protocol::*;
 
 #[derive(clap::Args)]
 pub struct DiffArgs {
+    /// The task's id, such as t3
     task: TaskId,
     /// Only what this step changed, from 1
     #[arg(long, value_name = "N")]

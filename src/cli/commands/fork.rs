@@ -5,6 +5,7 @@ use crate::protocol::*;
 
 #[derive(clap::Args)]
 pub struct ForkArgs {
+    /// The task's id, such as t3
     task: TaskId,
     /// Give the fork to this agent
     #[arg(long)]
@@ -15,6 +16,7 @@ pub struct ForkArgs {
 
 #[derive(clap::Args)]
 pub struct ReassignArgs {
+    /// The task's id, such as t3
     task: TaskId,
     /// Without one, lists the agents with their load and the tools that the task would gain or lose
     agent: Option<String>,
@@ -49,6 +51,7 @@ struct ForkOptions {
 
 #[derive(clap::Args)]
 pub struct UndoArgs {
+    /// The task's id, such as t3
     task: TaskId,
     /// Only list the writes, and whether each can be undone
     #[arg(long)]

@@ -26,7 +26,9 @@ pub struct DenyArgs {
 
 #[derive(clap::Args)]
 pub struct AnswerArgs {
+    /// The inbox item's id, such as c4
     call: CallId,
+    /// The answer or the result
     text: String,
     /// Carry on the run here, until it ends or needs you again
     #[arg(long)]
@@ -38,6 +40,7 @@ pub struct AnswerArgs {
 
 #[derive(clap::Args)]
 struct InboxItemArgs {
+    /// The ids of the inbox items, such as c4
     #[arg(required = true, value_name = "CALL")]
     calls: Vec<CallId>,
     /// Refuse if the item is no longer the one that this event raised (`raised` in `inbox --json`)

@@ -13,6 +13,7 @@ use crate::{
 
 #[derive(clap::Args)]
 pub struct InspectArgs {
+    /// The task's id, such as t3
     task: TaskId,
     /// Which step, from 1 [default: the last, which for a failed task is where it failed]
     #[arg(long, value_name = "N")]

@@ -17,6 +17,7 @@ use crate::{
 pub enum McpCommand {
     /// Start the servers, or one, and list their tools
     Tools {
+        /// The server's name [default: all servers]
         server: Option<String>,
         /// Print an array, with whole descriptions and schemas
         #[arg(long)]
@@ -31,9 +32,15 @@ pub enum McpCommand {
         json: bool,
     },
     /// Have the running engine start a server afresh
-    Restart { server: String },
+    Restart {
+        /// The server's name
+        server: String,
+    },
     /// Log in to a remote server, in a browser
-    Login { server: String },
+    Login {
+        /// The server's name
+        server: String,
+    },
 }
 
 #[derive(clap::Args)]

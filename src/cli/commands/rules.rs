@@ -38,7 +38,10 @@ enum RulesCommand {
         run: Option<TaskId>,
     },
     /// Remove a rule
-    Remove { id: RuleId },
+    Remove {
+        /// The rule's id, as `rules` lists it
+        id: RuleId,
+    },
 }
 
 fn parse_action(word: &str) -> Result<Action, serde_json::Error> {
@@ -89,12 +92,14 @@ pub struct BreakArgs {
 enum BreakCommand {
     /// Pause each task of an agent before its first step
     Agent {
+        /// A glob over agent names
         glob: String,
         #[command(flatten)]
         clear: ClearFlag,
     },
     /// Pause a task before it calls a tool
     Tool {
+        /// A glob over tool names
         glob: String,
         #[command(flatten)]
         clear: ClearFlag,

@@ -19,12 +19,21 @@ pub struct SchedulesArgs {
 #[derive(clap::Subcommand)]
 enum SchedulesCommand {
     /// Stop a schedule from firing
-    Pause { name: String },
+    Pause {
+        /// The schedule's name
+        name: String,
+    },
     /// Let a paused schedule fire again, from its next time
     #[command(alias = "resume")]
-    Continue { name: String },
+    Continue {
+        /// The schedule's name
+        name: String,
+    },
     /// Start a schedule's run now
-    Run { name: String },
+    Run {
+        /// The schedule's name
+        name: String,
+    },
 }
 
 impl SchedulesArgs {

@@ -34,7 +34,7 @@ enum SkillsCommand {
     },
     /// Install the Python and Node requirements of skills, each in a folder of its own
     Setup {
-        /// [default: those that agents are offered]
+        /// The skills to set up [default: those that agents are offered]
         names: Vec<String>,
     },
 }

@@ -20,23 +20,23 @@ const DEFAULT_MAX_ITERATIONS: NonZeroU32 = NonZeroU32::new(1000).unwrap();
 #[serde(deny_unknown_fields, default, remote = "Self")]
 #[schemars(rename = "External", transform = crate::config::editor_schema::allow_string)]
 pub struct ExternalAgentConfig {
-    /// A known agent, which has a command and an asking mode already.
+    /// A known agent, for which Flightdeck already has the command and the mode that asks for permission.
     pub preset: Option<AgentPreset>,
     /// A program on `PATH`, or a path from this file's folder.
     pub command: String,
     /// The command's arguments.
     pub args: Vec<String>,
-    /// Variables for the command.
+    /// Environment variables for the command.
     pub env: BTreeMap<String, String>,
-    /// The session mode in which it asks for permission, if it has no preset.
+    /// The session mode in which the agent asks for permission. Use it when there is no preset.
     pub mode: Option<String>,
-    /// With `flightdeck`, it has our workspace tools in place of its own.
+    /// With `flightdeck`, Claude gets the workspace tools in place of its own tools and MCP servers.
     pub tools: ToolSource,
-    /// Folders that it may write besides its private copy, for its login and its sessions.
+    /// More folders that the agent may write, for its login and its sessions.
     pub writable: Vec<PathBuf>,
-    /// Files and folders that it may read besides the system's and its own program.
+    /// More files and folders that the agent may read.
     pub readable: Vec<PathBuf>,
-    /// Where there is no sandbox, run it without one. It can then change all that you can.
+    /// Runs the agent even where there is no sandbox. It can then change all that you can.
     pub allow_unconfined: bool,
 }
 

@@ -60,9 +60,9 @@ macro_rules! agent_keys {
         #[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
         #[serde(deny_unknown_fields)]
         pub(super) struct AgentEntry {
-            /// A flow file that drives it in place of a model.
+            /// A flow file that drives the agent in place of a model.
             pub flow: Option<PathBuf>,
-            /// Makes it a router, which has no model and passes its task on.
+            /// Makes the agent a router, which has no model and passes its task on.
             pub route: Option<RouterConfig>,
             $($(#[$doc])* pub $key: Option<$type>,)+
         }
@@ -120,85 +120,85 @@ macro_rules! agent_keys {
 }
 
 agent_keys! {
-    /// What its supervisor is told of it.
+    /// What the agent does. Its supervisor reads this when it chooses who gets a task.
     All description: String = String::new(),
-    /// The end of its prompt.
+    /// Your instructions to the agent, which go into its prompt.
     Prompted instructions: String = String::new(),
-    /// A remote agent that does its work, in place of a model: its URL, or its settings.
+    /// A remote A2A agent that does the work in place of a model. Give its URL, or its settings.
     Remote a2a: Option<RemoteAgentConfig> = None,
-    /// An external agent that does its work, such as claude: a preset's name, or its settings.
+    /// An external coding agent that does the work. Give a preset's name, such as `claude`, or its settings.
     External acp: Option<ExternalAgentConfig> = None,
-    /// An entry under `models`.
+    /// The entry of `models` that the agent uses. Default: `default`.
     Model model: String = "default".into(),
-    /// Override the `parameters` of its model.
+    /// Sampling settings that override the model's, key by key.
     Model parameters: ModelParameters = ModelParameters::default(),
-    /// Top-level fields of each request, which override the `extra_body` of its model.
+    /// Top-level fields for each request, which override the model's `extra_body`, key by key.
     Model extra_body: ExtraBody = ExtraBody::default(),
-    /// The agents that it can give tasks to.
+    /// The agents that this one can give tasks to, as names or globs such as `review-*`. A glob skips this agent.
     Local subagents: Vec<String> = Vec::new(),
-    /// Agents that it can find and give work to, unless they are above it.
+    /// Globs for agents that it can find and give tasks to, unless they are above it in the run.
     Local peers: Globs = Globs::default(),
     /// Events, schedules and incoming webhooks that start a task for it.
     All on: Vec<Subscription> = Vec::new(),
-    /// How long it waits for more such events before the task starts.
+    /// How long to wait for more events before the task starts. Default: `0.5`.
     All debounce_seconds: Seconds = Seconds(Duration::from_millis(500)),
-    /// The servers whose tools it has. `workspace` is the bundled one.
+    /// The servers whose tools the agent gets, named `server__tool`. `workspace` is the bundled server.
     Local mcp_servers: Vec<String> = Vec::new(),
-    /// The skills that it is offered: names, `name@version` and patterns.
+    /// The skills that the agent is offered, as names, `name@version` or globs.
     Local skills: Vec<String> = Vec::new(),
-    /// Folders of its own skills, all of which it is offered.
+    /// Folders of skills for this agent alone. It is offered all of them.
     Local skill_dirs: Vec<PathBuf> = Vec::new(),
-    /// The largest size of the list of skills in its prompt.
+    /// The largest size of the list of skills in the agent's prompt. Default: `8000`.
     Prompted skill_catalogue_bytes: usize = 8000,
-    /// Narrows its servers' tools to those that match.
+    /// Globs for the only server tools that the agent gets, with or without `server__`. Default: all tools.
     Local tools: Globs = Globs::any(),
-    /// Takes away tools, the built-in ones too.
+    /// Globs for tools to take away from the agent, including built-in ones.
     Local deny_tools: Globs = Globs::default(),
-    /// The most steps that its model takes in one task.
+    /// The most model steps in one task. Default: `50`, or `1000` for an external agent.
     Prompted max_iterations: NonZeroU32 = const { NonZeroU32::new(50).unwrap() },
-    /// Working time for each task; waiting does not count.
+    /// The most working time for one task. Time spent queued, paused or waiting does not count. Default: `900`.
     All timeout_seconds: Seconds = Seconds(Duration::from_secs(900)),
     /// How long its approvals, questions and held failures wait in the inbox before they are denied.
     All inbox_deadline_seconds: Option<super::NonZeroSeconds> = None,
-    /// How many of its tasks work at once, over all runs. The rest queue.
+    /// How many of its tasks work at once, over all runs, or on each worker in a fleet. The rest queue. Default: `5`.
     All max_concurrency: NonZeroU32 = const { NonZeroU32::new(5).unwrap() },
-    /// Retries of a call that never arrived, or of a read with no reply.
+    /// How to retry a call that never arrived, or a read that got no reply.
     All tool_retry_policy: RetryPolicy = RetryPolicy::default(),
-    /// What follows when one of its tasks fails.
+    /// What happens when one of the agent's tasks fails. Default: `report`.
     All on_failure: OnFailure = OnFailure::Report,
-    /// What a task does when it meets a limit.
+    /// What happens when one of the agent's tasks reaches a limit. Default: `fail`.
     All on_limit: OnLimit = OnLimit::Fail,
-    /// The most tokens that its model uses in one task.
+    /// The most tokens that the agent's model may use in one task.
     Prompted max_tokens: Option<u64> = None,
-    /// The most that its model costs in one task, in the cluster's currency.
+    /// The most that the agent's model may cost in one task, in the cluster's currency. The model needs a price.
     Prompted max_cost: Option<f64> = None,
-    /// The most calls in one task, by a glob over tool names.
+    /// The most calls in one task, for each glob over tool names, such as `{ "*screenshot": 3 }`.
     Local max_calls: BTreeMap<String, usize> = BTreeMap::new(),
-    /// The most steps in a row that only repeat earlier calls; 0 for no limit.
+    /// The most steps in a row that only repeat earlier calls. 0 turns the limit off. Default: `4`.
     Model max_repeats: usize = 4,
-    /// With more tools from its servers, it gets a search tool in place of their schemas.
+    /// With more server tools than this, the agent gets `search_tools` and `call_tool` instead. Default: `60`.
     Prompted max_tools: usize = 60,
-    /// How many steps its model is shown.
+    /// Shows the model only this many of its latest steps.
     Model memory_window: Option<NonZeroU32> = None,
-    /// Files for its prompt; by default the workspace's `AGENTS.md`.
+    /// Files to put in the agent's prompt. Default: the workspace's `AGENTS.md`, if there is one.
     Model memory: Option<Vec<PathBuf>> = None,
     /// Another agent that must approve each of its answers.
     Prompted reviewer: Option<Reviewer> = None,
-    /// With `copy`, each of its tasks works in a private copy of the workspace, and its changes are reviewed once.
+    /// Where the agent's tasks work. Default: `none`.
     Local isolation: Isolation = Isolation::None,
-    /// A command that tests its private copy before the changes are reviewed.
+    /// A command that tests the private copy before the review. It has no network, and the shell's time limit.
     Local check: Option<String> = None,
-    /// How often a failure of `check` goes back to its model.
+    /// How many times a failed `check` goes back to the agent before the review goes ahead. Default: `2`.
     Prompted max_check_retries: usize = 2,
-    /// A JSON Schema that its input must fit.
+    /// A JSON Schema that the agent's input must fit.
     All input_schema: Option<CompiledSchema> = None,
-    /// A JSON Schema that its result must fit.
+    /// A JSON Schema that the agent's result must fit.
     All output_schema: Option<CompiledSchema> = None,
-    /// How often the model is told that its result does not fit.
+    /// How many times the model may correct a result that does not fit `output_schema`. Default: `2`.
     Prompted max_repairs: usize = 2,
-    /// The only top-level fields of its input that reach it.
+    /// The only top-level fields of the input that reach the agent.
     All input_fields: Vec<String> = Vec::new(),
-    /// The only top-level fields of its result that reach its parent.
+    /// The only top-level fields of the result that reach the agent's parent.
     All output_fields: Vec<String> = Vec::new(),
 }
 
@@ -265,20 +265,20 @@ pub enum OnFailure {
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum OnLimit {
-    /// It fails, with the reason and its partial result.
+    /// The task fails, with the reason and its partial result.
     Fail,
-    /// It completes with what it has, and a warning.
+    /// The task completes with what it has, and a warning.
     Finish,
-    /// It fails, and its parent can have it go on.
+    /// The task fails, and its parent can tell it to continue.
     Escalate,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Isolation {
-    /// It works where its parent does, which by default is the real workspace.
+    /// A task works where its parent does, which by default is the real workspace.
     None,
-    /// It works in a private copy.
+    /// Each task works in a private copy, and its changes are reviewed once at the end.
     Copy,
 }
 
@@ -287,7 +287,7 @@ pub enum Isolation {
 pub struct Reviewer {
     /// The agent that reviews.
     pub agent: String,
-    /// What it judges by.
+    /// What the reviewer should look for.
     pub criteria: String,
     /// After this many rounds without approval, `on_limit` applies.
     #[serde(default = "default_max_rounds")]

@@ -14,13 +14,13 @@ use crate::config::{EnvExpander, Seconds, http_url};
 pub struct RemoteAgentConfig {
     /// The URL of the agent, or of its card.
     pub url: String,
-    /// Sent to the origin of `url`, and nowhere else.
+    /// HTTP headers for the origin of `url`. They are never sent to any other origin.
     pub headers: BTreeMap<String, String>,
-    /// Who is asked when its task needs input.
+    /// Who answers the remote agent's questions: the `operator` in the inbox, or the `parent` task's model.
     pub questions: AnsweredBy,
-    /// Whether its card and its files may lead to private addresses on other origins.
+    /// Lets its files on other origins, and its card's endpoint on another host, be at private addresses.
     pub allow_private: bool,
-    /// How long it may be out of reach, once it has taken a task, before the operator is told.
+    /// How long the remote agent may be unreachable during a task before the operator is told.
     pub reconnect_seconds: Seconds,
 }
 

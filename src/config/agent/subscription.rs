@@ -46,27 +46,27 @@ pub enum Overlap {
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct SubscriptionEntry {
-    /// An artifact whose name fits this glob is published.
+    /// Starts a task when an artifact whose name fits this glob is published.
     artifact: Option<String>,
-    /// A topic that fits this glob is announced.
+    /// Starts a task when an agent announces a topic that fits this glob.
     topic: Option<String>,
-    /// A file changes whose path from the workspace's root fits this glob.
+    /// Starts a run when a file changes whose path in the workspace fits this glob.
     file: Option<PathGlob>,
-    /// A schedule: minute, hour, day, month and weekday, such as "0 7 * * 1-5".
+    /// Starts a run on a schedule of minute, hour, day, month and weekday, such as `0 7 * * 1-5`.
     cron: Option<String>,
-    /// A schedule with a fixed interval.
+    /// Starts a run at this fixed interval.
     every_seconds: Option<NonZeroSeconds>,
-    /// A request is posted to `/hooks/` and this name.
+    /// Starts a run when a request is posted to `/hooks/` followed by this name.
     webhook: Option<String>,
-    /// The time zone of `cron`, such as Europe/Paris; by default the machine's.
+    /// The time zone of `cron`, such as `Europe/Paris`. Default: the machine's.
     timezone: Option<String>,
     /// The task that a schedule starts, or the text that comes before a webhook's body.
     prompt: Option<String>,
-    /// The schedule's name; by default the agent's.
+    /// The schedule's name. Default: the agent's name, with `-2`, `-3` and so on for further schedules.
     name: Option<String>,
-    /// What a schedule does while its last run is still open; by default `skip`.
+    /// What a schedule does while its last run is still open. Default: `skip`.
     overlap: Option<Overlap>,
-    /// The only callers whose tokens the webhook takes.
+    /// The only callers that may post to the webhook. Default: every token that may use this agent.
     callers: Option<Vec<String>>,
     /// The variable that holds the secret with which GitHub signs the webhook's requests.
     github_secret_env: Option<String>,

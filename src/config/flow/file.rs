@@ -13,10 +13,10 @@ use crate::config::{Diagnostics, YamlSource, template::bare_expression};
 #[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(in crate::config) struct FlowFile {
-    /// By name.
+    /// The flow's nodes, by name.
     #[schemars(with = "BTreeMap<String, NodeEntry>")]
     nodes: IndexMap<String, NodeEntry>,
-    /// The task's result: a template, or a map of them. By default, the text of the last node.
+    /// The task's result: a template, or a map of templates that becomes JSON. Default: the last node's text.
     result: Option<Value>,
     /// After a failure, the nodes that do not need the failed one still start.
     #[serde(default)]
@@ -26,33 +26,33 @@ pub(in crate::config) struct FlowFile {
 #[derive(Default, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, default)]
 struct NodeEntry {
-    /// Nodes that must have ended, or been skipped, first.
+    /// Nodes that must have ended, or been skipped, before this one starts.
     needs: Vec<String>,
     /// Calls one of the agent's tools.
     tool: Option<String>,
     /// Calls one of the agent's typed skills.
     skill: Option<String>,
-    /// For the `tool` or `skill`. Each string is a template.
+    /// The arguments of the `tool` or `skill`. Each string is a template.
     arguments: Option<Map<String, Value>>,
     /// Gives this sub-agent a task.
     agent: Option<String>,
     /// Gives a task to whichever of these sub-agents is free.
     any_of: Option<Vec<String>>,
-    /// The task's description: a template.
+    /// A template for the description of the sub-agent's task.
     description: Option<String>,
     /// The task's input, for an agent with an `input_schema`.
     input: Option<Value>,
-    /// Higher goes first in the queue.
+    /// The task's priority in its queue. A higher number goes first.
     priority: Option<Value>,
-    /// No two tasks hold the same one of these at once.
+    /// Names, such as paths, that the task holds while it works. No two tasks hold the same key at once.
     keys: Option<Value>,
     /// Runs inner nodes in rounds.
     repeat: Option<RepeatEntry>,
     /// An expression. If it is false, the node is skipped.
     when: Option<String>,
-    /// An expression or a list: one call for each item, side by side.
+    /// An expression or a list. The node makes one call for each item, in parallel.
     for_each: Option<Value>,
-    /// How many more times to make a call that fails.
+    /// How many more times to make a call that fails, with no wait between tries.
     retry: u32,
     /// The call that takes this one back if the flow fails later.
     compensate: Option<CallEntry>,
@@ -68,7 +68,7 @@ struct RepeatEntry {
     nodes: IndexMap<String, NodeEntry>,
     /// An expression that ends the rounds when it holds.
     until: String,
-    /// After this many, the node fails.
+    /// The node fails if `until` is still false after this many rounds.
     max_rounds: NonZeroU32,
 }
 

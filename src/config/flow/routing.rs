@@ -12,13 +12,13 @@ const WHOLE_TASK: &str = "{{ input ~ '' }}";
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum RouterConfig {
-    /// To all of them.
+    /// Gives the task to all of these agents.
     Broadcast(Vec<String>),
-    /// To the one with the most spare capacity.
+    /// Gives the task to whichever of these agents has the most spare capacity.
     Spare(Vec<String>),
-    /// By the first rule that holds.
+    /// Gives the task to the agent of the first rule that holds.
     Rules(Vec<RouteRule>),
-    /// The task is a list of items, which they claim as they are free.
+    /// Takes a list of items as its task, and gives each to one of these agents as it becomes free.
     Agenda(Vec<String>),
 }
 

@@ -29,51 +29,51 @@ const BROWSERS: [&str; 4] = ["@playwright/mcp", "playwright-mcp", "server-puppet
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, default)]
 pub struct ServerConfig {
-    /// A program that serves on stdio. No shell is involved.
+    /// A program that serves MCP on stdio. It is started without a shell.
     pub command: String,
     /// The command's arguments.
     pub args: Vec<String>,
-    /// Variables for the command.
+    /// Environment variables for the command.
     pub env: BTreeMap<String, String>,
-    /// Where the command runs; by default the cluster file's folder.
+    /// The folder that the command runs in. Default: the cluster file's folder.
     #[serde(serialize_with = "super::fingerprint::lossy_path")]
     pub cwd: PathBuf,
-    /// A remote server, in place of a `command`: `http`, `https`, `ws` or `wss`.
+    /// The address of a remote server, in place of a `command`. It can be `http`, `https`, `ws` or `wss`.
     pub url: String,
-    /// Sent to the `url`.
+    /// HTTP headers that are sent to the `url`.
     pub headers: BTreeMap<String, String>,
-    /// By default it is found by trying.
+    /// The transport. By default a `url` is tried as `http` and then as `sse`. With `sse`, the order is reversed.
     #[serde(rename = "type")]
     pub transport: Option<TransportKind>,
     /// The newest revision of MCP to speak. By default it is the newest that works with the server.
     pub protocol_version: Option<McpRevision>,
     /// How to log in, if the server does not register clients by itself.
     pub oauth: Option<OAuthConfig>,
-    /// It never starts, and a task that needs it fails.
+    /// If true, the server never starts, and a task that needs it fails and says why.
     pub disabled: bool,
-    /// Whether its read-only hints are believed; by default those of a `command` are.
+    /// Whether to believe the server when it says that a tool is read-only. Default: true only for a `command`.
     pub trusted: Option<bool>,
     /// Offers only the tools that are believed to be read-only.
     pub read_only: bool,
-    /// The only tools that are offered, by the server's own names.
+    /// The only tools that any agent is offered, by the server's own names. Default: all tools.
     pub include_tools: Option<Vec<String>>,
-    /// Tools that are not offered, by the server's own names.
+    /// Tools that no agent is offered, by the server's own names.
     pub exclude_tools: Vec<String>,
-    /// Each task has its own process or session; by default only for browsers.
+    /// Gives each task its own process or session. Default: true for Playwright, Puppeteer and Chrome DevTools.
     pub per_task: Option<bool>,
-    /// Shared processes or sessions. Another starts only when all are busy.
+    /// The most shared processes or sessions. Another starts only when all are busy. Default: `1`.
     pub pool_size: Option<NonZeroU16>,
-    /// Calls at once; further ones wait.
+    /// The most calls at once. Further calls wait in order, and their timeout does not run meanwhile.
     pub max_concurrency: Option<NonZeroU16>,
-    /// Further calls wait.
+    /// The most calls in a minute. Further calls wait in order, and their timeout does not run meanwhile.
     pub calls_per_minute: Option<NonZeroU16>,
-    /// How long a call may go without a reply or progress.
+    /// How long a call may go without a reply or progress. Default: `30`.
     pub timeout_seconds: Option<NonZeroSeconds>,
-    /// The `timeout_seconds` of single tools.
+    /// Another `timeout_seconds` for single tools, such as `{ build: 600 }`.
     pub tool_timeouts: BTreeMap<String, NonZeroSeconds>,
-    /// How often an idle connection is checked.
+    /// How often an idle connection is checked. After two missed checks it is replaced. Default: `30`.
     pub health_seconds: Option<NonZeroSeconds>,
-    /// How long a read-only result is reused for the same agent and arguments.
+    /// How long a read-only result is reused for the same agent and arguments. By default nothing is reused.
     pub cache_seconds: Option<NonZeroSeconds>,
     /// Why the server cannot start: its imported entry has an error or is disabled, or a variable is missing here.
     #[serde(skip)]

@@ -7,38 +7,38 @@ use serde::{Deserialize, Serialize};
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, default)]
 pub struct OAuthConfig {
-    /// The id of a client that you registered.
+    /// The id of a client that you registered, with the redirect address `http://127.0.0.1:PORT/callback`.
     pub client_id: Option<String>,
     /// The secret of that client.
     pub client_secret: Option<String>,
-    /// A client ID metadata document that you host.
+    /// The address of a client ID metadata document that you host.
     pub client_metadata_url: Option<String>,
     /// The only authorization server that may be given these credentials.
     pub issuer: Option<String>,
-    /// By default, those that the server asks for.
+    /// The only scopes to ask for. Default: those that the server asks for.
     pub scopes: Vec<String>,
-    /// The loopback port that the browser comes back to; 0 for any free one.
+    /// The loopback port that the browser comes back to. 0 takes any free port.
     pub callback_port: u16,
-    /// Log in with no person, by `client_secret` or `private_key`.
+    /// Logs in without a person, using `client_secret` or `private_key`.
     pub client_credentials: bool,
-    /// In PEM form: RSA for RS256, or P-256 for ES256.
+    /// The client's private key in PEM form: RSA for RS256, or P-256 for ES256.
     pub private_key: Option<String>,
-    /// Log in with no person, by exchanging a company login.
+    /// Logs in without a person, by exchanging a token from your company's identity provider.
     pub identity_provider: Option<IdentityProvider>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct IdentityProvider {
-    /// Its issuer URL.
+    /// The identity provider's issuer URL.
     pub issuer: String,
-    /// Its token endpoint.
+    /// The identity provider's token endpoint.
     pub endpoint: String,
-    /// The id of the client that is registered with it.
+    /// The id of the client that is registered with the identity provider.
     pub client_id: String,
     /// The secret of that client.
     pub client_secret: Option<String>,
-    /// The company login to exchange.
+    /// The ID token to exchange.
     pub id_token: String,
 }
 

@@ -27,44 +27,44 @@ use super::{EnvExpander, RetryPolicy, Seconds, YamlSource, http_url, suggest};
 pub struct ModelConfig {
     /// Chooses the protocol, the usual address and the usual variable for the key.
     pub provider: Provider,
-    /// What the provider knows the model by.
+    /// The provider's name for the model.
     pub name: String,
-    /// Where it is served, if not at the provider's usual address.
+    /// The model server's address. A query such as `?api-version=1` is kept. Default: the provider's address.
     pub base_url: Option<String>,
-    /// The variable that holds the key; the key itself is never in a file.
+    /// The environment variable that holds the key. Default: the provider's usual variable.
     pub api_key_env: Option<String>,
-    /// A program and its arguments. It prints a short-lived token, which is sent in place of a key.
+    /// A program and its arguments, which print a short-lived token. Use it in place of `api_key_env`.
     pub api_key_command: Option<Vec<String>>,
-    /// Added to each request.
+    /// HTTP headers that are added to each request.
     #[serde(default)]
     #[schemars(with = "BTreeMap<String, String>")]
     pub headers: IndexMap<String, String>,
-    /// In tokens. By default it is from the catalogue of models, or from a local server.
+    /// The model's window, in tokens. By default it comes from the catalogue of models or from a local server.
     pub context_window: Option<NonZeroU64>,
-    /// Requests at once, over all tasks.
+    /// The most requests at once, over all tasks. Default: `16`.
     pub max_concurrency: Option<NonZeroU32>,
-    /// Requests are spaced evenly to stay within it.
+    /// The most requests in a minute. Requests are spaced evenly to stay within it.
     pub requests_per_minute: Option<NonZeroU32>,
-    /// Requests are spaced evenly to stay within it.
+    /// The most tokens in a minute. Requests are spaced evenly to stay within it.
     pub tokens_per_minute: Option<NonZeroU32>,
-    /// Retries of a request that fails for a temporary cause.
+    /// How a request is retried after a temporary error. Default: 5 retries, the first after 0.5 s.
     #[serde(default = "default_retry_policy")]
     pub retry_policy: RetryPolicy,
-    /// The longest silence before and within a reply.
+    /// The longest silence before or within a reply. Any bytes, even a keep-alive, end the silence.
     #[serde(default = "default_stall_seconds")]
     pub stall_seconds: Seconds,
-    /// Other entries, tried in order when this one fails.
+    /// Other entries of `models`, tried in order when this one fails. Their own fallbacks are not tried.
     #[serde(default)]
     pub fallbacks: Vec<String>,
-    /// Whether it takes images.
+    /// Whether the model accepts images. If it does not, it is told that an image was left out.
     pub images: Option<bool>,
     /// Sampling settings.
     #[serde(default)]
     pub parameters: ModelParameters,
-    /// Top-level fields of each request, which replace Flightdeck's own.
+    /// Top-level fields for each request, which replace Flightdeck's own. `null` removes a field.
     #[serde(default)]
     pub extra_body: ExtraBody,
-    /// For a million tokens, in the cluster's currency. By default it is from the catalogue of models.
+    /// The price of a million tokens, in the cluster's currency. By default it comes from the catalogue of models.
     pub price: Option<ModelPrice>,
     /// Its entry in the catalogue.
     #[serde(skip)]
@@ -88,11 +88,11 @@ fn default_stall_seconds() -> Seconds {
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct ModelParameters {
-    /// Higher is more random.
+    /// The sampling temperature. A higher value gives more random replies.
     pub temperature: Option<f64>,
     /// The share of likeliest tokens to sample from.
     pub top_p: Option<f64>,
-    /// The longest reply.
+    /// The most tokens in one reply.
     pub max_tokens: Option<NonZeroU32>,
     /// Texts that end a reply.
     pub stop: Option<Vec<String>>,
@@ -162,13 +162,13 @@ impl TryFrom<Map<String, Value>> for ExtraBody {
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct ModelPrice {
-    /// Tokens sent.
+    /// The price of a million tokens sent to the model.
     pub input: f64,
-    /// Tokens of the reply.
+    /// The price of a million tokens of replies.
     pub output: f64,
-    /// Input read from the provider's cache; as `input` unless set.
+    /// The price of a million tokens read from the provider's cache. Default: the same as `input`.
     pub cached: Option<f64>,
-    /// Input written to the provider's cache; as `input` unless set.
+    /// The price of a million tokens written to the provider's cache. Default: the same as `input`.
     pub cache_write: Option<f64>,
 }
 

@@ -12,7 +12,6 @@ mod history;
 mod insight;
 mod inspect;
 mod keys;
-mod manual;
 mod operating;
 pub mod pty;
 mod scene;

@@ -52,7 +52,11 @@ fn every_command_that_is_shown_parses() {
         (r"(?m)^(?:\$ )?(?:\w+=\S+ )*(flightdeck(?: [^#>&|\n]*)?)(?:[#>&|]|$)", r"`(flightdeck [^`]*)`");
     let (shown, mut count) = (Regex::new(&format!("{in_block}|{in_text}")).unwrap(), 0);
     for page in pages() {
-        for (_, [line]) in shown.captures_iter(&std::fs::read_to_string(&page).unwrap()).map(|found| found.extract()) {
+        let text = std::fs::read_to_string(&page).unwrap();
+        if text.starts_with(generated::MARKER) {
+            continue;
+        }
+        for (_, [line]) in shown.captures_iter(&text).map(|found| found.extract()) {
             let words = shlex::split(line).unwrap();
             let is_placeholder = |word: &String| {
                 word.starts_with('[')
@@ -60,8 +64,8 @@ fn every_command_that_is_shown_parses() {
             };
             // A command may be named without its arguments, and what stands for a value need not be one.
             let checked = words.iter().take_while(|word| !is_placeholder(word));
-            let (is_whole, fault) =
-                (checked.clone().count() == words.len() && words.len() > 2, flightdeck::cli::usage_error(checked));
+            let is_whole = checked.clone().count() == words.len() && words.len() > 2;
+            let fault = flightdeck::cli::command().try_get_matches_from(checked).err();
             use clap::error::ErrorKind::*;
             let is_excused = |fault: &clap::Error| match fault.kind() {
                 DisplayHelp => true,
@@ -79,17 +83,11 @@ fn every_command_that_is_shown_parses() {
 #[test]
 fn every_link_leads_to_a_file_and_a_heading() {
     let link = Regex::new(r"\]\(([^):#]*)#?([^):]*)\)").unwrap();
-    for page in pages() {
+    for page in pages().into_iter().chain([root().join("CHANGELOG.md")]) {
         for (_, [file, anchor]) in
             link.captures_iter(&std::fs::read_to_string(&page).unwrap()).map(|found| found.extract())
         {
             let target = if file.is_empty() { page.clone() } else { page.with_file_name(file) };
-            let slug = |title: &str| {
-                title
-                    .to_lowercase()
-                    .replace(' ', "-")
-                    .replace(|letter: char| !letter.is_alphanumeric() && letter != '-', "")
-            };
             let has_heading = |text: String| {
                 text.lines().filter_map(|line| line.split_once("# ")).any(|(_, title)| slug(title) == anchor)
             };
@@ -100,5 +98,14 @@ fn every_link_leads_to_a_file_and_a_heading() {
             };
             assert!(leads, "{} links to {file}#{anchor}", page.display());
         }
+    }
+}
+
+#[test]
+fn the_table_of_contents_lists_every_page() {
+    let contents = std::fs::read_to_string(root().join("docs/README.md")).unwrap();
+    for page in files("docs", "md") {
+        let path = page.strip_prefix(root().join("docs")).unwrap().to_str().unwrap();
+        assert!(path == "README.md" || contents.contains(&format!("]({path})")), "docs/README.md lacks {path}");
     }
 }

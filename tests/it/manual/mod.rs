@@ -1,6 +1,8 @@
 //! What describes the product must be true of it: the docs' examples, the schemas, the man page and the completions.
 
 mod examples;
+mod generated;
+mod key_tables;
 mod schema;
 mod shell;
 mod walk;
@@ -10,6 +12,8 @@ use std::path::{Path, PathBuf};
 /// A fenced block of a page.
 struct Block {
     page: String,
+    /// The last line of text before the block.
+    introduction: String,
     language: String,
     text: String,
 }
@@ -24,16 +28,33 @@ fn files(folder: &str, ending: &str) -> Vec<PathBuf> {
 }
 
 fn pages() -> Vec<PathBuf> {
-    [files("docs", "md"), files("config", "md"), vec![root().join("README.md")]].concat()
+    let at_the_top = ["README.md", "CONTRIBUTING.md"].map(|name| root().join(name));
+    [files("docs", "md"), files("config", "md"), at_the_top.into()].concat()
 }
 
 fn blocks_of(page: &Path) -> Vec<Block> {
     let (text, page) = (std::fs::read_to_string(page).unwrap(), page.strip_prefix(root()).unwrap().display());
-    let block = |fenced: &str| {
-        let (language, text) = fenced.split_once('\n').unwrap();
-        Block { page: page.to_string(), language: language.into(), text: format!("{text}\n") }
-    };
-    text.split("\n```").skip(1).step_by(2).map(block).collect()
+    let pieces: Vec<&str> = text.split("\n```").collect();
+    let mut blocks = Vec::new();
+    for pair in pieces.chunks_exact(2) {
+        let introduction = pair[0].trim_end().lines().last().unwrap_or_default().into();
+        let (language, text) = pair[1].split_once('\n').unwrap();
+        blocks.push(Block {
+            page: page.to_string(),
+            introduction,
+            language: language.into(),
+            text: format!("{text}\n"),
+        });
+    }
+    blocks
+}
+
+/// The anchor of a heading, as GitHub makes it.
+fn slug(title: &str) -> String {
+    title
+        .to_lowercase()
+        .replace(' ', "-")
+        .replace(|letter: char| !letter.is_alphanumeric() && !"-_".contains(letter), "")
 }
 
 /// The YAML examples of the docs that are cluster files, or parts of one, and those that are flows.

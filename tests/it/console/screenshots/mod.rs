@@ -2,6 +2,7 @@
 
 mod conversation;
 mod demo;
+mod recording;
 mod shop;
 mod svg;
 

@@ -1,4 +1,4 @@
-//! Draws a terminal's screen as SVG.
+//! Draws a terminal's screen as SVG, or several screens as an animation.
 
 use std::fmt::Write;
 
@@ -6,6 +6,8 @@ use vt100::{Color, Screen};
 
 const CELL: (u16, u16) = (9, 18);
 const MARGIN: u16 = 12;
+const CAPTION_HEIGHT: u16 = 36;
+const FRAME_SECONDS: usize = 4;
 /// A terminal's own background and foreground.
 pub const DARK: [&str; 2] = ["#14171c", "#d8dee6"];
 pub const LIGHT: [&str; 2] = ["#ffffff", "#1c2026"];
@@ -35,33 +37,92 @@ fn block(symbol: &str) -> Option<(f64, f64)> {
     height.map(|height| (whole - height, height)).or((symbol == "▀").then_some((0.0, whole / 2.0)))
 }
 
-pub fn draw(screen: &Screen, [background, foreground]: &[&str; 2]) -> String {
-    let (rows, columns) = (screen.size().0.get(), screen.size().1.get());
+/// How many cells from this one on can be drawn as one piece of text. A symbol may come from another font, with
+/// another width, so it is drawn alone.
+fn run_length(screen: &Screen, row: u16, start: u16) -> u16 {
+    let style = |column: u16| {
+        let cell = screen.cell(row, column)?;
+        let is_plain = cell.contents().is_ascii() || cell.contents() == "─";
+        is_plain.then(|| (cell.fgcolor(), cell.bgcolor(), cell.bold()))
+    };
+    let mut length = 1;
+    while style(start).is_some() && style(start + length) == style(start) {
+        length += 1;
+    }
+    length
+}
+
+fn shapes(screen: &Screen, [background, foreground]: &[&str; 2]) -> String {
     let (mut fills, mut glyphs) = (String::new(), String::new());
-    for (row, column) in (0..rows).flat_map(|row| (0..columns).map(move |column| (row, column))) {
-        let cell = screen.cell(row, column).unwrap();
-        let (x, y) = (MARGIN + column * CELL.0, MARGIN + row * CELL.1);
-        if cell.bgcolor() != Color::Default {
-            let (fill, width) = (colour(cell.bgcolor(), background), CELL.0 * (1 + u16::from(cell.is_wide())));
-            writeln!(fills, r#"<rect x="{x}" y="{y}" width="{width}" height="{}" fill="{fill}"/>"#, CELL.1).unwrap();
-        }
-        if let Some((top, height)) = block(cell.contents()) {
-            let (fill, y, width) = (colour(cell.fgcolor(), foreground), f64::from(y) + top, CELL.0);
-            writeln!(fills, r#"<rect x="{x}" y="{y}" width="{width}" height="{height}" fill="{fill}"/>"#).unwrap();
-        } else if !cell.contents().trim().is_empty() {
-            let (fill, text) =
-                (colour(cell.fgcolor(), foreground), cell.contents().replace('&', "&amp;").replace('<', "&lt;"));
-            let weight = if cell.bold() { "bold" } else { "normal" };
-            writeln!(glyphs, r#"<text x="{x}" y="{}" fill="{fill}" font-weight="{weight}">{text}</text>"#, y + 14)
-                .unwrap();
+    for row in 0..screen.size().0.get() {
+        let mut column = 0;
+        while let Some(cell) = screen.cell(row, column) {
+            let length = run_length(screen, row, column);
+            let (x, y) = (MARGIN + column * CELL.0, MARGIN + row * CELL.1);
+            let width = CELL.0 * (length + u16::from(cell.is_wide()));
+            if cell.bgcolor() != Color::Default {
+                let (fill, height) = (colour(cell.bgcolor(), background), CELL.1);
+                writeln!(fills, r#"<rect x="{x}" y="{y}" width="{width}" height="{height}" fill="{fill}"/>"#).unwrap();
+            }
+            let mut text = String::new();
+            for offset in 0..length {
+                let contents = screen.cell(row, column + offset).unwrap().contents();
+                text += if contents.is_empty() { " " } else { contents };
+            }
+            let fill = colour(cell.fgcolor(), foreground);
+            if let Some((top, height)) = block(&text) {
+                let y = f64::from(y) + top;
+                writeln!(fills, r#"<rect x="{x}" y="{y}" width="{width}" height="{height}" fill="{fill}"/>"#).unwrap();
+            } else if !text.trim().is_empty() {
+                let weight = if cell.bold() { r#" font-weight="bold""# } else { "" };
+                // The length keeps the columns straight in a browser that has another font.
+                let fit = if length > 1 { format!(r#" textLength="{width}""#) } else { String::new() };
+                let (y, text) = (y + 14, text.replace('&', "&amp;").replace('<', "&lt;").replace(' ', "\u{a0}"));
+                writeln!(glyphs, r#"<text x="{x}" y="{y}" fill="{fill}"{weight}{fit}>{text}</text>"#).unwrap();
+            }
+            column += length;
         }
     }
-    let (width, height) = (columns * CELL.0 + 2 * MARGIN, rows * CELL.1 + 2 * MARGIN);
+    format!("<g shape-rendering=\"crispEdges\">{fills}</g>\n{glyphs}")
+}
+
+fn size(screen: &Screen) -> (u16, u16) {
+    (screen.size().1.get() * CELL.0 + 2 * MARGIN, screen.size().0.get() * CELL.1 + 2 * MARGIN)
+}
+
+/// At this font size, a character of DejaVu Sans Mono is as wide as a cell.
+fn document((width, height): (u16, u16), background: &str, content: &str) -> String {
     format!(
-        r#"<svg xmlns="http://www.w3.org/2000/svg" width="{width}" height="{height}" font-family="DejaVu Sans Mono" font-size="15">
+        r#"<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {width} {height}" width="{width}" height="{height}" font-family="DejaVu Sans Mono, Menlo, Consolas, monospace" font-size="14.95">
 <rect width="100%" height="100%" rx="8" fill="{background}"/>
-<g shape-rendering="crispEdges">{fills}</g>
-{glyphs}</svg>
+{content}</svg>
 "#
     )
+}
+
+pub fn draw(screen: &Screen, palette: &[&str; 2]) -> String {
+    document(size(screen), palette[0], &shapes(screen, palette))
+}
+
+/// Shows each screen in turn above its caption, in a loop. A viewer that does not animate shows the first.
+pub fn animate(frames: &[(Screen, &str)], palette: &[&str; 2]) -> String {
+    let (width, height) = size(&frames[0].0);
+    let mut content = String::new();
+    for (index, (screen, caption)) in frames.iter().enumerate() {
+        let mut values = vec!["hidden"; frames.len()];
+        values[index] = "visible";
+        writeln!(
+            content,
+            r#"<g visibility="{first}"><animate attributeName="visibility" values="{values}" dur="{seconds}s" repeatCount="indefinite"/>
+{shapes}<text x="50%" y="{y}" text-anchor="middle" font-size="17" font-weight="bold" fill="{fill}">{caption}</text></g>"#,
+            first = values[0],
+            values = values.join(";"),
+            seconds = frames.len() * FRAME_SECONDS,
+            shapes = shapes(screen, palette),
+            y = height + CAPTION_HEIGHT / 2,
+            fill = ANSI[11],
+        )
+        .unwrap();
+    }
+    document((width, height + CAPTION_HEIGHT), palette[0], &content)
 }
