@@ -4,6 +4,8 @@
 
 pub mod protocol;
 
+pub mod system;
+
 pub mod shell;
 
 pub mod state;

@@ -7,7 +7,6 @@ use std::{
     cell::RefCell,
     io::{self, Write},
     os::unix::process::ExitStatusExt,
-    path::PathBuf,
     process::{ExitCode, Stdio},
     sync::mpsc,
     time::Duration,
@@ -131,10 +130,7 @@ struct Subprocess {
 
 impl Subprocess {
     fn start() -> io::Result<Self> {
-        // On Linux this is the program that is running, even if its file has been replaced since.
-        let program =
-            if cfg!(target_os = "linux") { PathBuf::from("/proc/self/exe") } else { std::env::current_exe()? };
-        let mut command = Command::new(program);
+        let mut command = Command::new(crate::system::own_program()?);
         command.arg0("flightdeck").arg(SUBPROCESS_ARGUMENT).current_dir("/").env("RUST_BACKTRACE", "0");
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null());
         // In a group of its own, it does not get the terminal's Ctrl-C, which would fail its task.
@@ -171,8 +167,8 @@ pub fn serve_subprocess() -> ExitCode {
         // Not every system has these limits. A template's fuel still bounds its memory there.
         let _ = setrlimit(resource, Rlimit { current: Some(limit), maximum: Some(limit) });
     }
-    // If a container runs short of memory, Linux should end this process rather than the engine.
-    let _ = std::fs::write("/proc/self/oom_score_adj", "1000");
+    // If a container runs short of memory, the system should end this process rather than the engine.
+    crate::system::offer_to_oom_killer();
     std::panic::set_hook(Box::new(|_| std::process::abort()));
 
     let (requests, received) = mpsc::channel::<String>();

@@ -5,85 +5,41 @@ use std::{
     fs, io,
     path::{Path, PathBuf},
     process::Stdio,
-    sync::Arc,
 };
 
 use tokio::{net::unix::pipe, process::Command};
 
 use super::{
-    FileCheck, FolderView, Loopback, ProcessGroup, ProcessOutput, ResourceLimits, SandboxedProcess,
-    minimal_environment, passes_through, path_folders, platform, supports_mount_masks,
+    FileCheck, NetworkAccess, ProcessGroup, ProcessOutput, SandboxPolicy, SandboxedProcess, minimal_environment,
+    passes_through, path_folders, self_test::self_test,
 };
-use crate::secrets::Secrets;
+use crate::{
+    secrets::Secrets,
+    system::{self, SYSTEM_FOLDERS, can_guard_paths, supports_mount_masks},
+};
 
-/// Home folders are left out: they hold keys, and the start-up files that set our environment.
-const SYSTEM_FOLDERS: &str = "/bin /sbin /usr /lib /lib32 /lib64 /opt /nix /snap /etc /etc/resolv.conf /proc /sys";
 /// If a program's home folder has this file, ripgrep is told to read it.
 pub const RIPGREP_SETTINGS: &str = ".config/ripgrep";
 
-#[derive(Debug, Clone, Default, PartialEq)]
-pub enum NetworkAccess {
-    /// It has at most a loopback interface of its own.
-    #[default]
-    None,
-    /// It may listen on, and connect to, these TCP ports.
-    Ports(Vec<u16>),
-    Any,
-}
-
-/// What a program may reach, beside the system's own folders and a private temporary one. Paths are canonical.
-#[derive(Debug, Clone, Default)]
-pub struct SandboxPolicy {
-    /// Its working folder, which must be within `writable` or `readable`.
-    pub folder: PathBuf,
-    /// A folder that it sees at another path. The paths here name its files by where they really are.
-    pub view: Option<FolderView>,
-    pub writable: Vec<PathBuf>,
-    pub readable: Vec<PathBuf>,
-    /// Folders in which it may see the names, but not the content.
-    pub listable: Vec<PathBuf>,
-    /// Paths that it must not change. Within a writable folder, this needs [`supports_mount_masks`].
-    pub read_only: Vec<PathBuf>,
-    /// Paths that it must not read. Within a readable folder, this needs [`supports_mount_masks`].
-    pub hidden: Vec<PathBuf>,
-    /// Folders that it must not rename, because that would put something else at a guarded path.
-    pub pinned: Vec<PathBuf>,
-    /// Files that it sees, read-only, with other content. They are left alone without [`supports_mount_masks`].
-    pub replaced_files: Vec<(PathBuf, Vec<u8>)>,
-    /// The files that its home folder starts with, by their paths in it.
-    pub home_files: Vec<(PathBuf, Vec<u8>)>,
-    /// Variables that name one of those files, by its path in the home folder.
-    pub home_variables: Vec<(String, PathBuf)>,
-    /// The links that it starts with, by their paths in it. A link grants no access to what it leads to.
-    pub home_links: Vec<(PathBuf, PathBuf)>,
-    pub network: NetworkAccess,
-    /// With [`NetworkAccess::None`], the loopback that it shares with other programs.
-    pub loopback: Option<Arc<Loopback>>,
-    /// It may read the user's compilers and their downloaded packages.
-    pub uses_toolchains: bool,
-    /// It cannot read Git's history, so those tools are told not to try.
-    pub hides_history: bool,
-    /// Where those tools keep what should outlast this program.
-    pub package_cache: Option<PathBuf>,
-    pub limits: Option<ResourceLimits>,
-    pub variables: Vec<(String, String)>,
-    /// Where it cannot be confined, run it with whatever protection there is instead of refusing.
-    pub allow_unconfined: bool,
-}
-
 /// Whether a program with nothing writable can have no effect: not on a file's mode or time, nor on another process.
 pub fn can_enforce_read_only() -> bool {
-    can_confine() && platform::confines_signals() && supports_mount_masks()
+    can_confine() && system::confines_signals() && supports_mount_masks()
 }
 
 /// Whether a program can be kept to some folders, and off the network.
 pub fn can_confine() -> bool {
-    platform::check(&NetworkAccess::None).is_ok()
+    check_sandbox(&NetworkAccess::None).is_ok()
 }
 
-/// Whether it can, but with no mounts to make exceptions within those folders.
+/// Why a program with this network access cannot be confined. The first call runs the self-test.
+pub fn check_sandbox(network: &NetworkAccess) -> Result<(), String> {
+    system::check_sandbox(network)?;
+    self_test().map_err(|error| error.to_string())
+}
+
+/// Whether this system has a sandbox, but no mounts. The self-test is left out, so that the answer never changes.
 pub fn confines_without_namespaces() -> bool {
-    can_confine() && !supports_mount_masks()
+    system::check_sandbox(&NetworkAccess::None).is_ok() && !supports_mount_masks()
 }
 
 /// Where the links to well-known compilers in a folder on `PATH` lead, as with `~/bin/go`.
@@ -107,12 +63,12 @@ impl SandboxPolicy {
         if self.allow_unconfined {
             return Ok(());
         }
-        platform::check(&self.network)?;
+        check_sandbox(&self.network)?;
         let reach = self.all_readable();
         let within = |path: &&PathBuf, folders: &[PathBuf]| folders.iter().any(|folder| path.starts_with(folder));
         let hidden = self.hidden.iter().filter(|path| within(path, &reach));
         match hidden.chain(&self.read_only).find(|path| within(path, &self.writable) || self.hidden.contains(path)) {
-            Some(path) if !supports_mount_masks() => {
+            Some(path) if !can_guard_paths() => {
                 Err(format!("guarding {} needs user namespaces, which are off", path.display()))
             }
             _ => Ok(()),
@@ -175,13 +131,14 @@ impl SandboxPolicy {
             std::os::unix::fs::symlink(target, path)?;
         }
 
+        // This may replace the command, so it comes before the command's settings.
+        let supervisor = system::confine(command.as_std_mut(), &policy, &temporary, check)?;
         let (reader, writer) = io::pipe()?;
         command.env_clear().envs(policy.environment(&temporary, secrets)).current_dir(&self.folder);
         match pipes {
             Some((stdin, stdout)) => command.stdin(stdin).stdout(stdout).stderr(writer),
             None => command.stdin(Stdio::null()).stdout(writer.try_clone()?).stderr(writer),
         };
-        let supervisor = platform::confine(&mut command, &policy, &temporary, check)?;
         let pipe = pipe::Receiver::from_owned_fd(reader.into())?;
         let group = ProcessGroup::spawn(&mut command)?;
         if let Some(supervisor) = supervisor {

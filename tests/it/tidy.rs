@@ -42,7 +42,7 @@ fn imports_point_only_up_the_layers_and_the_console_is_only_a_client() {
     assert_eq!(imports("use crate::{a::{B, C}, d}; crate::e::f()"), ["a", "d", "e"]);
     for (index, layer) in layers.iter().enumerate() {
         let allowed = if *layer == "console" {
-            &["protocol", "shell", "state", "client", "console"][..]
+            &["protocol", "system", "shell", "state", "client", "console"][..]
         } else {
             &layers[..=index]
         };
@@ -58,5 +58,14 @@ fn imports_point_only_up_the_layers_and_the_console_is_only_a_client() {
 fn every_module_says_what_it_owns_and_none_has_grown_past_500_lines() {
     for (path, source) in sources("src").filter(|(path, _)| !path.ends_with("main.rs")) {
         assert!(source.starts_with("//!") && source.lines().count() <= 500, "{}", path.display());
+    }
+}
+
+#[test]
+fn only_the_system_module_asks_which_system_it_is_on() {
+    let system = Path::new(env!("CARGO_MANIFEST_DIR")).join("src/system");
+    for (path, source) in sources("src").filter(|(path, _)| !path.starts_with(&system)) {
+        let product = source.split("#[cfg(test)]").next().unwrap();
+        assert!(!product.contains("target_os") && !product.contains("libc::"), "{}", path.display());
     }
 }

@@ -108,24 +108,19 @@ fn check_journal(folder: &StateFolder) -> Option<CheckResult> {
 
 /// What is weaker about private copies on this system.
 fn check_copies(cluster: &Cluster) -> Vec<CheckResult> {
-    use crate::sandbox::{can_confine, confines_signals, supports_mount_masks};
+    use crate::sandbox::{NetworkAccess, can_confine, check_sandbox, confines_signals, supports_mount_masks};
 
     if !cluster.agents.values().any(|agent| agent.is_isolated()) {
         return Vec::new();
     }
     let mut notes = Vec::new();
-    if !can_confine() {
-        notes.push("commands cannot be confined here, so none runs unasked in a copy");
+    if let Err(cause) = check_sandbox(&NetworkAccess::None) {
+        notes.push(format!("commands cannot be confined here, so none runs unasked in a copy: {cause}"));
     } else if !supports_mount_masks() {
-        notes.extend([
-            "user namespaces are off, so each copy is a full one, and Landlock and seccomp keep commands in it",
-            "commands see the copy at its own path, and have no localhost, so a test that listens needs the network",
-            "private files such as .env are left out of the copy, and a rule that hides a file makes commands ask",
-            "a hostile command could read a private file in Git's history, or change modes and times outside the copy",
-        ]);
+        notes.extend(crate::system::FULL_COPY_NOTES.iter().map(|note| note.to_string()));
     }
     if can_confine() && !confines_signals() {
-        notes.push("before Linux 6.12, a command that runs unasked can signal your other processes");
+        notes.push("before Linux 6.12, a command that runs unasked can signal your other processes".into());
     }
     let notes = notes.into_iter().map(|note| CheckResult::Note(format!("private copies: {note}")));
     notes.chain(crate::workspace::copies::CopyStore::requested_mechanism().err().map(CheckResult::Error)).collect()

@@ -61,7 +61,7 @@ impl ServiceArgs {
             environment,
             stop_seconds: cluster.serve.limits.drain_seconds.0.as_secs() + STOP_MARGIN_SECONDS,
         };
-        let native = if cfg!(target_os = "macos") { ServiceManager::Launchd } else { ServiceManager::Systemd };
+        let native = if crate::system::USES_LAUNCHD { ServiceManager::Launchd } else { ServiceManager::Systemd };
         let name = &service.name;
         let (text, steps) = match self.manager.unwrap_or(native) {
             ServiceManager::Systemd => (

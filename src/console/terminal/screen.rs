@@ -16,7 +16,6 @@ use crossterm::{
     terminal::{Clear, ClearType, EnterAlternateScreen, LeaveAlternateScreen, disable_raw_mode, enable_raw_mode},
 };
 use ratatui::{Terminal, backend::CrosstermBackend};
-use rustix::event::{PollFd, PollFlags, poll};
 use tokio::sync::mpsc;
 
 use super::graphics::{Graphics, PlacedImage};
@@ -169,9 +168,7 @@ pub fn listen() -> io::Result<mpsc::UnboundedReceiver<TerminalInput>> {
     })?;
     // crossterm never returns from reading a terminal that has hung up, so another thread watches for that.
     thread::Builder::new().name("hang-up".into()).spawn(move || {
-        let mut watched = [PollFd::from_borrowed_fd(rustix::stdio::stdout(), PollFlags::empty())];
-        let polled = rustix::io::retry_on_intr(|| poll(&mut watched, None));
-        if polled.is_ok() && watched[0].revents().intersects(PollFlags::HUP | PollFlags::ERR) {
+        if crate::system::wait_for_hang_up() {
             let _ = sender.send(TerminalInput::Lost);
         }
     })?;

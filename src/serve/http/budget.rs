@@ -33,7 +33,7 @@ pub struct MemoryReservation {
 
 impl MemoryBudget {
     pub fn new(max_body_bytes: usize) -> Arc<Self> {
-        return_large_buffers_to_the_system();
+        crate::system::return_large_buffers();
         let total = SHARED_BYTES.max(max_body_bytes);
         Arc::new(Self { free: Arc::new(Semaphore::new(total.div_ceil(UNIT))), total })
     }
@@ -74,17 +74,3 @@ impl MemoryReservation {
         self.held.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
-
-/// Once glibc has freed a large buffer, it serves that size from a heap that it rarely shrinks. Fixed thresholds stop that.
-#[cfg(all(target_os = "linux", target_env = "gnu"))]
-#[allow(unsafe_code)]
-fn return_large_buffers_to_the_system() {
-    // SAFETY: `mallopt` takes two integers, and changes the allocator's settings under its own lock.
-    unsafe {
-        libc::mallopt(libc::M_MMAP_THRESHOLD, 1 << 20);
-        libc::mallopt(libc::M_TRIM_THRESHOLD, 4 << 20);
-    }
-}
-
-#[cfg(not(all(target_os = "linux", target_env = "gnu")))]
-fn return_large_buffers_to_the_system() {}

@@ -14,7 +14,7 @@ use std::{
 use prost::Message;
 use rustix::fs::{AtFlags, Stat, fstat, statat};
 
-use super::watch::FolderWatch;
+use crate::system::{QuietFolders, boot_id};
 
 const FOLDERS_PER_THREAD: usize = 100;
 
@@ -80,7 +80,7 @@ pub struct ScanCache {
     pub forced: Vec<u8>,
     pub forced_key: u64,
     pub has_unsaved: bool,
-    watch: FolderWatch,
+    watch: QuietFolders,
 }
 
 pub fn fingerprint(value: impl std::hash::Hash) -> u64 {
@@ -101,10 +101,6 @@ pub fn settled_stamp(stat: &Stat) -> u64 {
 
 pub fn stat_in(dir: impl AsFd, name: &[u8]) -> io::Result<Stat> {
     Ok(statat(dir, name, AtFlags::SYMLINK_NOFOLLOW)?)
-}
-
-fn boot_id() -> Option<String> {
-    fs::read_to_string("/proc/sys/kernel/random/boot_id").ok()
 }
 
 impl FolderRecord {

@@ -25,7 +25,6 @@ mod server;
 mod tests;
 mod transaction;
 mod trees;
-mod watch;
 mod writes;
 
 use std::{

@@ -78,7 +78,7 @@ pub fn needs_person(workspace: &Workspace, unlock: bool, git: bool) -> Option<&'
         // A person reviews any change to a protected file before it leaves the private copy.
         None
     } else if !workspace.shell.allow_unconfined && !sandbox::supports_mount_masks() {
-        Some("user namespaces are off here, so a command cannot be kept from protected files")
+        Some(crate::system::WHY_COMMANDS_ASK)
     } else {
         None
     }

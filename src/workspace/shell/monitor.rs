@@ -9,7 +9,7 @@ use std::{
     ffi::OsString,
     fs,
     io::{self, Write},
-    os::{fd::AsRawFd, unix::fs::MetadataExt},
+    os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
     sync::{Arc, Weak},
     time::SystemTime,
@@ -112,7 +112,7 @@ impl ProtectedPathMonitor {
         let (root, own) = (&self.workspace.root, self.root_folder.metadata().ok()?);
         let is_own =
             |path: &PathBuf| path.metadata().is_ok_and(|found| (found.dev(), found.ino()) == (own.dev(), own.ino()));
-        let moved = fs::read_link(format!("/proc/self/fd/{}", self.root_folder.as_raw_fd()));
+        let moved = crate::system::path_of(&self.root_folder);
         let path = [root.path.clone()].into_iter().chain(moved).find(is_own)?;
         Some(WorkspaceRoot { path, protection: root.protection.clone(), view: root.view.clone() })
     }

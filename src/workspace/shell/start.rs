@@ -120,7 +120,7 @@ impl ShellRequest {
                     is_hidden
                 })
             };
-            if sandbox::supports_mount_masks() {
+            if sandbox::can_guard_paths() {
                 guarded.apply_to(root, &mut policy)?;
             } else if has_hidden && !grant.by_person && !workspace.shell.allow_unconfined {
                 return Err("user namespaces are off here, so a command cannot be kept from the files that a rule \

@@ -11,6 +11,7 @@ mod projects;
 mod protection;
 mod reading;
 mod rules;
+mod self_test;
 mod settings;
 #[cfg(target_os = "linux")]
 mod shell;

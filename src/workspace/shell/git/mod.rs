@@ -61,8 +61,8 @@ pub fn prepare(
             policy.writable.extend(own.folders());
         }
     }
-    let has_mounts = sandbox::supports_mount_masks();
-    if request.unlock || (!has_mounts && (request.git || workspace.root.view.is_none())) {
+    let can_guard = sandbox::can_guard_paths();
+    if request.unlock || (!can_guard && (request.git || workspace.root.view.is_none())) {
         return setup;
     }
     let is_reachable = |folder: &PathBuf| {
@@ -85,7 +85,7 @@ pub fn prepare(
             index::refresh(&runner, own, is_hidden);
         }
     } else if uses_git
-        && has_mounts
+        && sandbox::supports_mount_masks()
         && let Some(own) = &own
         && let Some(view) = index::without_hidden_files(&runner, own, is_hidden)
     {
@@ -101,7 +101,7 @@ pub fn prepare(
         for repository in &repositories {
             if !uses_git || history::may_hold_hidden_files(&runner, repository, is_hidden) {
                 let stores = ["objects", "lfs"].map(|name| repository.common.join(name));
-                let hidden = if has_mounts { &mut policy.hidden } else { &mut setup.hidden };
+                let hidden = if can_guard { &mut policy.hidden } else { &mut setup.hidden };
                 hidden.extend(stores.into_iter().filter(|store| store.is_dir()));
                 setup.hides_history = true;
             }

@@ -70,7 +70,9 @@ impl OpenRepositories {
         let included = repositories.iter().flat_map(|repository| git_hooks::paths(&repository.work_tree));
         let open = Self(folders.clone());
         for path in named.chain(included) {
-            if open.contains(&path) && !folders.contains(&path) && path.exists() {
+            // Where the command's guard sees no calls, the sandbox must also keep these from being made.
+            let needs_rule = path.exists() || !crate::sandbox::reports_file_calls();
+            if open.contains(&path) && !folders.contains(&path) && needs_rule {
                 policy.read_only.push(path);
             }
         }

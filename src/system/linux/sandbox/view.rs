@@ -18,7 +18,7 @@ use rustix::{
 };
 
 use super::{before_exec, mounts::MountPlan};
-use crate::sandbox::FolderView;
+use crate::system::FolderView;
 
 /// An idle process holds the namespaces. It ends when this is dropped, or when our process ends and closes its input.
 pub struct MountedView {

@@ -11,7 +11,7 @@ use std::{
 use rustix::thread::{LinkNameSpaceType, UnshareFlags, move_into_link_name_space};
 
 use super::{before_exec, mounts::MountPlan, view::ViewNamespaces};
-use crate::sandbox::FolderView;
+use crate::system::FolderView;
 
 /// A network namespace that several programs can share, and the user namespace that owns it.
 #[derive(Debug)]

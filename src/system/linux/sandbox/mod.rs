@@ -2,7 +2,6 @@
 //! system-call filter closes what Landlock leaves open.
 
 mod access;
-mod folder_watch;
 mod intercept;
 mod loopback;
 mod mounts;
@@ -11,25 +10,25 @@ mod view;
 
 use std::{
     io,
+    net::{SocketAddr, TcpStream},
     os::unix::process::CommandExt,
     path::Path,
     process::{Command, Stdio},
     sync::LazyLock,
 };
 
-pub use folder_watch::FolderWatch;
 use rustix::{
     process::{Resource, Rlimit, setrlimit},
     thread::{CapabilitySet, CapabilitySets, set_capabilities},
 };
 
 pub use self::{
-    access::{check, confines_signals},
+    access::{check_sandbox, confines_signals},
     loopback::Loopback,
     view::MountedView,
 };
 use self::{intercept::Supervisor, mounts::MountPlan, view::ViewNamespaces};
-use super::{FileCheck, NetworkAccess, SandboxPolicy};
+use crate::system::{FileCheck, NetworkAccess, SandboxPolicy};
 
 /// The kernel's limit counts threads too. It only slows a fork bomb until the next count of processes.
 const MAX_THREADS: u64 = 8192;
@@ -47,9 +46,27 @@ pub fn supports_mount_masks() -> bool {
     *WORKS
 }
 
-/// Applies every layer that this kernel has. Whether those are enough was settled by [`check`].
+/// Only a mount can make an exception within a folder.
+pub fn can_guard_paths() -> bool {
+    supports_mount_masks()
+}
+
+/// Whether a [`FileCheck`] hears of each use of a file.
+pub fn reports_file_calls() -> bool {
+    true
+}
+
+/// Has a command try to connect to `address` once it is confined. A shell may have no way to do that itself.
+pub fn add_connection_attempt(command: &mut Command, address: SocketAddr) {
+    before_exec(command, move || {
+        _ = TcpStream::connect(address);
+        Ok(())
+    });
+}
+
+/// Applies every layer that this kernel has. Whether those are enough was settled by [`check_sandbox`].
 pub fn confine(
-    command: &mut tokio::process::Command,
+    command: &mut Command,
     policy: &SandboxPolicy,
     temporary: &Path,
     check: Option<FileCheck>,
@@ -68,7 +85,7 @@ pub fn confine(
     // In a network of its own, no socket leads out.
     let sockets = if has_loopback { &NetworkAccess::Any } else { &policy.network };
     let filters = syscalls::filters(sockets, access::confines_unix_sockets()).map_err(io::Error::other)?;
-    before_exec(command.as_std_mut(), move || {
+    before_exec(command, move || {
         if let Some(view) = &view {
             view.enter()?;
         }

@@ -5,7 +5,7 @@ use landlock::{
     RulesetCreatedAttr, RulesetError, Scope, path_beneath_rules,
 };
 
-use crate::sandbox::{NetworkAccess, SandboxPolicy};
+use crate::system::{NetworkAccess, SandboxPolicy};
 
 /// Rights that the kernel does not have yet are left out.
 const NEWEST_ABI: ABI = ABI::V9;
@@ -20,7 +20,8 @@ fn strict() -> Ruleset {
     Ruleset::default().set_compatibility(CompatLevel::HardRequirement)
 }
 
-pub fn check(network: &NetworkAccess) -> Result<(), String> {
+/// Why commands cannot be confined with this network access.
+pub fn check_sandbox(network: &NetworkAccess) -> Result<(), String> {
     // Before version 3, any file could be truncated.
     if !kernel_has(ABI::V3) {
         return Err("confinement needs Linux 6.2 or later, with Landlock on".into());

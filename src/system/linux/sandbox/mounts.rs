@@ -20,7 +20,7 @@ use rustix::{
     thread::UnshareFlags,
 };
 
-use crate::sandbox::SandboxPolicy;
+use crate::system::SandboxPolicy;
 
 /// Worked out before the fork, because nothing may be allocated after it.
 pub struct MountPlan {

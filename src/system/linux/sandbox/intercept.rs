@@ -17,7 +17,7 @@ use libc::{c_int, c_long, sock_filter};
 use rustix::event::{PollFd, PollFlags, poll};
 
 use super::syscalls::X32;
-use crate::sandbox::{FileCall, FileCheck};
+use crate::system::{FileCall, FileCheck};
 
 const CALLS: &[c_long] = &[
     libc::SYS_openat,

@@ -7,7 +7,7 @@ use seccompiler::{
     SeccompRule,
 };
 
-use crate::sandbox::NetworkAccess;
+use crate::system::NetworkAccess;
 
 /// On x86-64 each call has a second number, with this bit set.
 pub const X32: i64 = 0x4000_0000;

@@ -1,6 +1,6 @@
 //! Knows in which folders nothing has happened, so that their files need not be looked at. It uses inotify.
 //!
-//! Where there is none, or its limits are reached, no folder counts as quiet.
+//! Where it is off, or its limits are reached, no folder counts as quiet.
 
 use std::{
     collections::{HashMap, HashSet},
@@ -8,21 +8,19 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use rustix::fs::inotify::{CreateFlags, ReadFlags, Reader, WatchFlags, add_watch, init};
+
 #[derive(Default)]
-#[cfg_attr(not(target_os = "linux"), allow(dead_code))]
-pub struct FolderWatch {
+pub struct QuietFolders {
     inotify: Option<OwnedFd>,
     folders: HashMap<i32, PathBuf>,
     /// The folders that have had no event since they were last found unchanged.
     pub quiet: HashSet<PathBuf>,
 }
 
-#[cfg(target_os = "linux")]
-impl FolderWatch {
+impl QuietFolders {
     /// False if the folder cannot be watched.
     pub fn add(&mut self, root: &Path, folder: &Path) -> bool {
-        use rustix::fs::inotify::{CreateFlags, WatchFlags, add_watch, init};
-
         if self.inotify.is_none() {
             self.inotify = init(CreateFlags::CLOEXEC | CreateFlags::NONBLOCK).ok();
         }
@@ -34,8 +32,6 @@ impl FolderWatch {
     }
 
     pub fn read_events(&mut self) {
-        use rustix::fs::inotify::{ReadFlags, Reader};
-
         let Some(inotify) = &self.inotify else { return };
         let mut buffer = [std::mem::MaybeUninit::uninit(); 8192];
         let mut reader = Reader::new(inotify, &mut buffer);
@@ -48,13 +44,4 @@ impl FolderWatch {
             }
         }
     }
-}
-
-#[cfg(not(target_os = "linux"))]
-impl FolderWatch {
-    pub fn add(&mut self, _: &Path, _: &Path) -> bool {
-        false
-    }
-
-    pub fn read_events(&mut self) {}
 }

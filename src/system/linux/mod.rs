@@ -1,0 +1,26 @@
+//! Linux.
+
+mod folder_watch;
+pub mod process;
+mod quiet_folders;
+pub mod sandbox;
+
+pub use folder_watch::FolderWatch;
+pub use quiet_folders::QuietFolders;
+
+pub const USES_LAUNCHD: bool = false;
+
+/// What every confined program may read. Home folders are left out: they hold keys, and the start-up files that set
+/// our environment.
+pub const SYSTEM_FOLDERS: &str = "/bin /sbin /usr /lib /lib32 /lib64 /opt /nix /snap /etc /etc/resolv.conf /proc /sys";
+
+/// Why a command outside a private copy needs a person where [`sandbox::supports_mount_masks`] is false.
+pub const WHY_COMMANDS_ASK: &str = "user namespaces are off here, so a command cannot be kept from protected files";
+
+/// What `check` says is weaker about private copies in that case.
+pub const FULL_COPY_NOTES: &[&str] = &[
+    "user namespaces are off, so each copy is a full one, and Landlock and seccomp keep commands in it",
+    "commands see the copy at its own path, and have no localhost, so a test that listens needs the network",
+    "private files such as .env are left out of the copy, and a rule that hides a file makes commands ask",
+    "a hostile command could read a private file in Git's history, or change modes and times outside the copy",
+];
