@@ -28,6 +28,7 @@ const MAX_LINE_BYTES: u64 = 64 << 20;
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
+#[allow(clippy::large_enum_variant, reason = "only one line is held at a time")]
 enum ExportLine {
     FlightdeckRun {
         format: u32,

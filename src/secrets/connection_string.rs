@@ -18,7 +18,8 @@ pub fn passwords_in(text: &str) -> Vec<&str> {
     static PASSWORD: LazyLock<Regex> = LazyLock::new(|| Regex::new(&PATTERNS.join("|")).expect("it is valid"));
     // Most settings can hold none, and then the pattern need not be compiled.
     let lower = text.to_ascii_lowercase();
-    if !(text.contains(':') && text.contains('@')) && !["password", "pwd", "key="].iter().any(|it| lower.contains(it)) {
+    let may_be_url = text.contains(':') && text.contains('@');
+    if !may_be_url && !["password", "pwd", "key="].iter().any(|it| lower.contains(it)) {
         return Vec::new();
     }
     let found = PASSWORD.captures_iter(text).filter_map(|groups| groups.iter().skip(1).flatten().next());

@@ -1,5 +1,7 @@
 //! The one integration binary, so that the crate links once.
 #![allow(clippy::unwrap_used)]
+// Some helpers serve only tests that need Linux.
+#![cfg_attr(not(target_os = "linux"), allow(dead_code, unused_imports))]
 
 mod a2a;
 mod adopt;

@@ -72,6 +72,7 @@ enum ClientFrame {
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
+#[allow(clippy::large_enum_variant, reason = "a frame is held only while it is sent or read")]
 enum ServerFrame {
     /// Every version must be able to read this frame. An engine from before versions were exchanged sends none.
     Welcome {

@@ -20,7 +20,7 @@ impl QuietFolders {
 }
 
 /// It cannot be made, so folders are listed each time.
-pub enum FolderWatch {}
+pub struct FolderWatch(());
 
 impl FolderWatch {
     pub fn new() -> io::Result<Self> {
@@ -32,14 +32,14 @@ impl FolderWatch {
     }
 
     pub fn folder_count(&self) -> usize {
-        match *self {}
+        0
     }
 
-    pub fn add(&mut self, _: &Path) -> io::Result<()> {
-        match *self {}
+    pub fn add(&mut self, _: &Path, _: &Path) -> io::Result<()> {
+        Err(io::ErrorKind::Unsupported.into())
     }
 
     pub fn take_changes(&mut self, _: impl FnMut(&Path) -> bool) -> bool {
-        match *self {}
+        true
     }
 }
