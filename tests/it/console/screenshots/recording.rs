@@ -21,10 +21,8 @@ const ANSWER: &str = "Orders of exactly **$50** now ship free.\n\n- `shipping.sh
     - `test.sh` has a new case for $50, and it passes.";
 
 /// The keys to press, the text that then appears, and the caption.
-const SCENES: [(&str, &str, &str); 7] = [
-    ("n", "New task", "Press n to give the team a task."),
-    ("Orders of exactly $50 should ship free", "ship free", "Press n to give the team a task."),
-    ("\r", "press a to review", "The agents work in private copies. Your files have not changed yet."),
+const SCENES: [(&str, &str, &str); 5] = [
+    ("\r", "press a to review", "A team has fixed a bug in private copies. Your files have not changed yet."),
     ("a", "apply all", "Press a. The whole run needs one approval."),
     ("\r", "next hunk", "Review it hunk by hunk. Your tests have already passed."),
     ("y", "t1 completed", "Press y to apply it. You can still undo it later."),
@@ -56,6 +54,8 @@ fn of_a_coding_team() {
     project.write("test.sh", "set -e\ntest \"$(sh shipping.sh 20)\" = 5\n");
     let mut camera = Camera::open(&mut project, &[], THEMES[0]);
     camera.console.resize((110, 26));
+    camera.expose();
+    camera.console.press("n").sees("New task").press("Orders of exactly $50 should ship free").sees("ship free");
     let mut frames = Vec::new();
     for (keys, sign, caption) in SCENES {
         camera.expose();
@@ -65,7 +65,6 @@ fn of_a_coding_team() {
         camera.expose();
         frames.push((camera.console.parser.screen().clone(), caption));
     }
-    // The empty dialog would make a poor first frame.
-    let recording = svg::animate(&frames[1..], &svg::DARK);
+    let recording = svg::animate(&frames, &svg::DARK);
     std::fs::write(Path::new(&std::env::var("SCREENSHOT_DIR").unwrap()).join("recording.svg"), recording).unwrap();
 }

@@ -62,8 +62,8 @@ const ACTING: &[Stop] = &[
     ("[c", "correct the result", "correct"),
     ("\x03w", "Rewind", "rewind"),
     ("\x03r", "Reassign", "reassign"),
-    ("\x031gm", "Steer lead", "steer"),
-    ("\x03x", "Cancel t1?", "cancel"),
+    ("\x031gm", "Up history", "steer"),
+    ("\x031x", "Cancel t1?", "cancel"),
     ("nn", "New task", "new-task"),
     ("\x03:re", "reassign", "command"),
     ("\x03o", "Runs", "runs"),
@@ -180,7 +180,7 @@ fn of_the_operator_s_dialogs_and_a_fleet_in_trouble() {
         worker.signal(Signal::TERM);
         camera.tour(&[("nLj", "draining", "fleet-draining")]);
         nats.kill();
-        camera.tour(&[("", "out of reach", "fleet-down")]);
+        camera.tour(&[("", "workers unreachable", "fleet-down")]);
     });
 }
 

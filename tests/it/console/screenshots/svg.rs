@@ -75,7 +75,11 @@ fn shapes(screen: &Screen, [background, foreground]: &[&str; 2]) -> String {
                 writeln!(fills, r#"<rect x="{x}" y="{y}" width="{width}" height="{height}" fill="{fill}"/>"#).unwrap();
             } else if !text.trim().is_empty() {
                 let weight = if cell.bold() { r#" font-weight="bold""# } else { "" };
+                // A renderer may drop the spaces at either end.
+                let x = x + CELL.0 * (text.len() - text.trim_start_matches(' ').len()) as u16;
+                let text = text.trim();
                 // The length keeps the columns straight in a browser that has another font.
+                let width = text.chars().count() * usize::from(CELL.0);
                 let fit = if length > 1 { format!(r#" textLength="{width}""#) } else { String::new() };
                 let (y, text) = (y + 14, text.replace('&', "&amp;").replace('<', "&lt;").replace(' ', "\u{a0}"));
                 writeln!(glyphs, r#"<text x="{x}" y="{y}" fill="{fill}"{weight}{fit}>{text}</text>"#).unwrap();
