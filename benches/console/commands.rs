@@ -9,6 +9,14 @@ use crate::{history::*, measure::*, past::*, pty::Pty, support::*};
 
 const LISTINGS: [&str; 6] = ["tasks", "calls", "messages", "artifacts", "inbox", "events"];
 
+/// How many of the newest events `--since` asks for.
+const RECENT_EVENTS: u64 = 1000;
+
+fn time_of_event(project: &Project, seq: u64) -> String {
+    let reader = flightdeck::journal::JournalReader::open(&project.state.join("journal.db")).unwrap();
+    reader.events_by_number(&[seq]).unwrap()[0].at.timestamp().to_string()
+}
+
 fn time(project: &Project, arguments: &[&str]) {
     let (began, cpu_before, mut peak) = (Instant::now(), children_cpu(), 0.0);
     let mut command = project.command(arguments).stdout(Stdio::null()).spawn().unwrap();
@@ -18,12 +26,12 @@ fn time(project: &Project, arguments: &[&str]) {
     }
     assert!(command.wait().unwrap().success());
     let (wall, cpu) = (began.elapsed().as_millis(), (children_cpu() - cpu_before).as_millis());
-    println!("  {:<40}{wall:>7} ms{cpu:>7} ms of CPU{peak:>7.0} MB at the peak", arguments.join(" "));
+    println!("  {:<52}{wall:>7} ms{cpu:>7} ms of CPU{peak:>7.0} MB at the peak", arguments.join(" "));
 }
 
 fn in_console(what: &str, console: &mut Pty, keys: &str, sign: &str) {
     let wall = timed(|| _ = console.press(keys).sees(sign)).as_millis();
-    println!("  {what:<40}{wall:>7} ms{:>24.0} MB at the peak", megabytes(console.id(), "VmHWM").unwrap());
+    println!("  {what:<52}{wall:>7} ms{:>24.0} MB at the peak", megabytes(console.id(), "VmHWM").unwrap());
 }
 
 fn export_and_replay(project: &Project) {
@@ -48,7 +56,17 @@ pub fn at_several_sizes() {
             time(&project, &[listing]);
             time(&project, &[listing, "--json"]);
         }
-        time(&project, &["calls", "--run", "t1"]);
+        let since = time_of_event(&project, events.saturating_sub(RECENT_EVENTS).max(1));
+        for listing in LISTINGS {
+            time(&project, &[listing, "--run", "t1"]);
+            time(&project, &[listing, "--since", &since]);
+        }
+        time(&project, &["calls", "--json", "--since", &since]);
+        for report in ["runs", "usage"] {
+            time(&project, &[report]);
+            time(&project, &[report, "--json"]);
+            time(&project, &[report, "--since", &since]);
+        }
         time(&project, &["artifact", "a1"]);
         export_and_replay(&project);
         time(&project, &["prune", "--older-than", "0"]);

@@ -21,12 +21,13 @@ pub fn with_past(shape: Shape) -> (Project, u64) {
 }
 
 pub fn on_a_million_events() {
-    // The third has the longest runs that the console opens on without being asked.
+    // The third has the longest runs that are read whole. Those after it are opened from their outlines.
     let shapes = [
         MANY_RUNS,
         Shape { runs: 125_000, children: 0, steps: 0 },
         Shape { runs: 26, children: 840, steps: 10 },
         HUGE_RUNS,
+        Shape { runs: 7, children: 10_000, steps: 2 },
         Shape { runs: 1, children: 5_000, steps: 49 },
     ];
     for shape in shapes {
@@ -38,14 +39,26 @@ pub fn on_a_million_events() {
         let mut console = Pty::spawn(&project.command(&[]), SIZE);
         at_rest("  at rest", console.sees(&newest));
         searches(&mut console, shape);
-        if console.press("1").sees("1 Agents").screen().contains("Press Enter") {
-            report("  reading the newest run", vec![timed(|| _ = console.press("\r").sees(&format!("✓ {newest}")))]);
-            println!("  {:<60} {:.1} MB resident", "with it on view", megabytes(console.id(), "VmRSS").unwrap());
+        if console.press("1").sees("1 Agents").screen().contains("This run is long") {
+            let select = |_| {
+                let before = newest_call(&console.screen());
+                let has_others = |screen: &str| newest_call(screen).is_some_and(|call| Some(call) != before);
+                timed(|| _ = console.press("j").until("the calls of another task", has_others))
+            };
+            report("  selecting a task that has not been read", (0..SAMPLES).map(select).collect());
+            println!("  {:<60} {:.1} MB resident", "after that", megabytes(console.id(), "VmRSS").unwrap());
+            report("  reading every call", vec![timed(|| _ = console.press("g3").sees("p95"))]);
+            println!("  {:<60} {:.1} MB resident", "after that", megabytes(console.id(), "VmRSS").unwrap());
         }
         if shape.children > 100 {
             filters(&mut console);
         }
     }
+}
+
+/// The highest id of a call on the screen.
+fn newest_call(screen: &str) -> Option<u32> {
+    screen.split_whitespace().filter_map(|word| word.strip_prefix('c')?.parse().ok()).max()
 }
 
 fn searches(console: &mut Pty, shape: Shape) {

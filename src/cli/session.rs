@@ -7,7 +7,7 @@ use std::{
 
 use super::{CliError, CliExit, CliResult, GlobalArgs, output};
 use crate::{
-    client::{Client, Follower},
+    client::Client,
     config::{Cluster, OnTerminalLost},
     engine::{self, EngineHandle, EngineSetup},
     journal::{JournalReader, StateFolder, StateLock},
@@ -249,12 +249,22 @@ impl EngineSession {
 
     /// The cluster's own settings and its open runs, and the run of `task` if one is named.
     pub async fn state(&self, task: Option<TaskId>) -> CliResult<State> {
-        let (mut follower, _, mut events) = Follower::start(self.client.clone()).await?;
+        let Overview { seq, open_runs: mut runs, .. } = self.client.overview().await?;
         if let Some(task) = task {
-            events.extend(follower.load(self.client.run_of(task).await?).await?);
+            let run = self.client.run_of(task).await?;
+            if !runs.contains(&run) {
+                runs.push(run);
+            }
         }
         let mut state = State::default();
-        events.iter().try_for_each(|event| state.apply(event))?;
+        for scope in std::iter::once(EventScope::Cluster).chain(runs.into_iter().map(EventScope::Run)) {
+            // Only one page of events is in memory at a time.
+            let mut page = self.client.page(scope, 0, seq).await?;
+            while let Some(last) = page.last() {
+                page.iter().try_for_each(|event| state.apply(event))?;
+                page = self.client.page(scope, last.seq, seq).await?;
+            }
+        }
         Ok(state)
     }
 }

@@ -21,14 +21,22 @@ impl Follower {
 
     /// The same, with the events after `seq` left for [`Self::next`], so that none of them is missed.
     pub async fn start_at(client: Client, seq: Seq) -> Result<(Self, Overview, Vec<Arc<Event>>), EngineError> {
-        let overview = client.overview().await?;
-        let seq = seq.min(overview.seq);
-        let mut events = client.events(EventScope::Cluster, seq).await?;
-        let mut follower = Self { client, seq, loaded: BTreeSet::new(), known_error: None };
+        let (mut follower, overview, mut events) = Self::start_without_runs(client, seq).await?;
         for run in &overview.open_runs {
             events.extend(follower.load(*run).await?);
         }
         Ok((follower, overview, events))
+    }
+
+    /// The same, with only the events of the cluster itself.
+    pub async fn start_without_runs(
+        client: Client,
+        seq: Seq,
+    ) -> Result<(Self, Overview, Vec<Arc<Event>>), EngineError> {
+        let overview = client.overview().await?;
+        let seq = seq.min(overview.seq);
+        let events = client.events(EventScope::Cluster, seq).await?;
+        Ok((Self { client, seq, loaded: BTreeSet::new(), known_error: None }, overview, events))
     }
 
     /// The last event that has been handed out.

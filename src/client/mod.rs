@@ -3,7 +3,7 @@
 mod follower;
 mod on_ask;
 
-use std::{path::PathBuf, sync::Arc};
+use std::{collections::BTreeMap, path::PathBuf, sync::Arc};
 
 use futures_util::{Stream, TryStreamExt, stream};
 use serde::{Deserialize, Serialize};
@@ -193,6 +193,29 @@ impl Client {
     /// The first of the events in `after + 1 ..= until`; none past the last.
     pub async fn page(&self, scope: EventScope, after: Seq, until: Seq) -> Result<Vec<Arc<Event>>, EngineError> {
         ask!(self, Query::Events { scope, after, until }, Events)
+    }
+
+    /// There may be [`MAX_EVENTS_BY_NUMBER`] numbers.
+    pub async fn events_by_number(&self, numbers: &[Seq]) -> Result<Vec<Arc<Event>>, EngineError> {
+        ask!(self, Query::EventsByNumber(numbers.into()), Events)
+    }
+
+    pub async fn outline(&self, run: RunId, until: Seq) -> Result<Option<RunOutline>, EngineError> {
+        ask!(self, Query::Outline { run, until }, Outline)
+    }
+
+    /// The events of these tasks that the run's outline leaves out.
+    pub async fn steps(&self, run: RunId, tasks: Vec<TaskId>) -> Result<Vec<Arc<Event>>, EngineError> {
+        let numbers: Result<Vec<Seq>, EngineError> = ask!(self, Query::StepEvents { run, tasks }, StepEvents);
+        let mut events = Vec::new();
+        for page in numbers?.chunks(MAX_EVENTS_BY_NUMBER) {
+            events.extend(self.events_by_number(page).await?);
+        }
+        Ok(events)
+    }
+
+    pub async fn inbox_items(&self, ids: Vec<CallId>) -> Result<BTreeMap<CallId, ItemStatus>, EngineError> {
+        ask!(self, Query::InboxItems(ids), InboxItems)
     }
 
     pub async fn follow(&self, after: Seq, known_error: Option<String>) -> Result<EventBatch, EngineError> {

@@ -89,6 +89,7 @@ impl App {
         self.detect_stray_typing(key, action);
         let (view, cx) = self.top();
         cx.status.clear();
+        cx.steps.on_key();
         match (action, view.editor()) {
             (Some(action), editor) => {
                 if !editor.is_some_and(|editor| editor.act(action)) {
@@ -114,7 +115,7 @@ impl App {
         let (view, cx) = self.top();
         if action == Action::Copy {
             external::copy(view.copyable(cx), cx);
-        } else if !view.act(action, cx) {
+        } else if missing_steps(view, cx).is_some() || !view.act(action, cx) {
             actions::perform(action, view.task(cx), cx);
         }
     }
@@ -128,6 +129,9 @@ impl App {
             _ => return,
         };
         let (view, cx) = self.top();
+        if missing_steps(view, cx).is_some() {
+            return;
+        }
         if view.on_mouse(at, action == Action::Open, cx) || action != Action::Open {
             view.act(action, cx);
         }
@@ -214,7 +218,10 @@ impl App {
                 // The terminal would draw it over the dialog.
                 self.cx.effects.picture.take();
             }
-            view.draw(frame, body, &self.cx);
+            match missing_steps(view.as_ref(), &self.cx) {
+                Some(scope) => empty_view(frame, body, "Reading", &self.cx.reading_message(scope)),
+                None => view.draw(frame, body, &self.cx),
+            }
         }
         let (top, cx) = self.top();
         chrome::draw_hints(frame, hints, top, cx);
@@ -265,4 +272,9 @@ impl App {
         self.cx.connection = connection;
         self.cx.live.mark_gaps_in_streams();
     }
+}
+
+/// The steps that the view waits for. They are asked for here.
+fn missing_steps(view: &dyn View, cx: &Context) -> Option<StepScope> {
+    view.steps_shown(cx).filter(|scope| !cx.has_steps(*scope))
 }

@@ -38,6 +38,7 @@ mod prelude {
         context::requests::Loading,
         context::{Context, Navigation},
         input::keymap::{Action, KeyScope, key_for},
+        store::StepScope,
         theme::{Tone, shapes},
         view::View,
         widgets::*,

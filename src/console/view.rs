@@ -37,6 +37,11 @@ pub trait View {
         cx.selected_task()
     }
 
+    /// The steps that it shows. In a long run, it is not drawn and takes no action until they have been read.
+    fn steps_shown(&self, _cx: &Context) -> Option<StepScope> {
+        None
+    }
+
     /// Replaces the text of a key's hint. An empty text hides it.
     fn hint(&self, _action: Action, _cx: &Context) -> Option<&'static str> {
         None

@@ -8,7 +8,7 @@ use super::{Driver, DriverChannel, DriverFuture, DriverServices, DriverStart};
 use crate::{
     config::Agent,
     model::{Conversation, ModelError, ModelErrorKind, ModelProgress, Models, RequestPrefix, fit_images},
-    protocol::{LiveUpdate, Reply, ToolSpec, Turn, Usage, driver::*},
+    protocol::{LiveUpdate, Reply, Text, ToolSpec, Turn, Usage, driver::*},
     secrets::Secrets,
 };
 
@@ -37,6 +37,7 @@ impl Driver for ModelDriver {
     }
 }
 
+/// What it awaits only during a step is boxed, so that a task which waits for something else takes little memory.
 pub async fn drive(
     mut channel: DriverChannel,
     prefixes: RequestPrefixes,
@@ -52,9 +53,13 @@ pub async fn drive(
                     conversation.clear();
                 }
                 for turn in turns {
-                    conversation.push(if conversation.takes_images() { fit_images(turn).await } else { turn });
+                    conversation.push(if conversation.takes_images() {
+                        Box::pin(fit_images(turn)).await
+                    } else {
+                        turn
+                    });
                 }
-                match ask(&mut conversation, &mut channel, step, &live_updates, &secrets).await {
+                match Box::pin(ask(&mut conversation, &mut channel, step, &live_updates, &secrets)).await {
                     Ok(reply) => DriverReport::Replied(reply),
                     Err(ModelError { kind: ModelErrorKind::Overflow, message, .. }) => {
                         DriverReport::Overflowed { error: message }
@@ -67,21 +72,21 @@ pub async fn drive(
                     }
                 }
             }
-            DriverInstruction::Summarise { text } => {
-                let mut request = Conversation::new(prefixes.summary.clone());
-                request.push(Turn::User(text));
-                match request.ask(&mut |_| {}).await {
-                    Ok(Reply { text, usage, .. }) if !text.trim().is_empty() => {
-                        DriverReport::Summarised { summary: Ok(text), usage }
-                    }
-                    Ok(Reply { usage, .. }) => {
-                        DriverReport::Summarised { summary: Err("its reply had no text".into()), usage }
-                    }
-                    Err(error) => DriverReport::Summarised { summary: Err(error.message), usage: Usage::default() },
-                }
-            }
+            DriverInstruction::Summarise { text } => Box::pin(summarise(&prefixes.summary, text)).await,
             DriverInstruction::Results(_) | DriverInstruction::Acknowledged | DriverInstruction::Stop => return,
         };
+    }
+}
+
+async fn summarise(prefix: &Arc<RequestPrefix>, text: Text) -> DriverReport {
+    let mut request = Conversation::new(prefix.clone());
+    request.push(Turn::User(text));
+    match request.ask(&mut |_| {}).await {
+        Ok(Reply { text, usage, .. }) if !text.trim().is_empty() => {
+            DriverReport::Summarised { summary: Ok(text), usage }
+        }
+        Ok(Reply { usage, .. }) => DriverReport::Summarised { summary: Err("its reply had no text".into()), usage },
+        Err(error) => DriverReport::Summarised { summary: Err(error.message), usage: Usage::default() },
     }
 }
 

@@ -145,6 +145,9 @@ impl<J: EventStore + ?Sized> Context<J> {
         if changes_root || !was_open || !run.is_open() {
             self.journal.index(self.state.run_summary(run), self.state.last_ids);
         }
+        if was_open && !run.is_open() && run.is_long() {
+            self.journal.index_outline(self.state.outline_entry(run));
+        }
         self.outbox.is_urgent |= changes_root && run.caller.is_some();
         if !run.is_open() {
             self.outbox.closed_runs.insert(run.id, event.seq);

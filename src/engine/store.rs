@@ -8,7 +8,7 @@ use crate::{
     drivers::Payloads,
     journal::{Journal, JournalError},
     protocol::*,
-    state::{LastIds, State, UsageEntry},
+    state::{LastIds, OutlineEntry, State, UsageEntry},
 };
 
 pub trait EventStore: Payloads + Send {
@@ -21,6 +21,7 @@ pub trait EventStore: Payloads + Send {
     fn append(&mut self, event: Arc<Event>);
     fn index(&mut self, run: RunSummary, last_ids: LastIds);
     fn index_usage(&mut self, entry: UsageEntry);
+    fn index_outline(&mut self, entry: OutlineEntry);
     /// Of all runs, including events that are not committed yet.
     fn usage_since(&mut self, start: Time) -> Result<Usage, JournalError>;
     fn require_sync(&mut self);
@@ -64,6 +65,10 @@ impl EventStore for Journal {
 
     fn index_usage(&mut self, entry: UsageEntry) {
         Journal::index_usage(self, entry);
+    }
+
+    fn index_outline(&mut self, entry: OutlineEntry) {
+        Journal::index_outline(self, entry);
     }
 
     fn usage_since(&mut self, start: Time) -> Result<Usage, JournalError> {

@@ -51,6 +51,8 @@ impl EventStore for MemoryStore {
 
     fn index_usage(&mut self, _: crate::state::UsageEntry) {}
 
+    fn index_outline(&mut self, _: crate::state::OutlineEntry) {}
+
     fn usage_since(&mut self, _: Time) -> Result<Usage, JournalError> {
         Ok(Usage::default())
     }

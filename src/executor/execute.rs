@@ -110,7 +110,8 @@ pub async fn execute(
         CallTarget::Script(script, workspace) => {
             let cancel = tokio_util::sync::CancellationToken::new();
             let _when_dropped = cancel.clone().drop_guard();
-            return match workspace.run_script(*script, grant, cancel).await {
+            // It is boxed so that the future of every other call need not have room for it.
+            return match Box::pin(workspace.run_script(*script, grant, cancel)).await {
                 Ok(result) => receive("script", true, result, secrets),
                 Err(error) => CallOutcome::Returned(ToolOutput::error(secrets.redact_owned(error))),
             };

@@ -10,6 +10,7 @@ mod disk;
 mod export;
 mod folder;
 mod open_files;
+mod outlines;
 mod project;
 mod prune;
 mod queries;

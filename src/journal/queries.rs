@@ -12,6 +12,12 @@ impl JournalReader {
         Ok(match query {
             Query::Runs { before, limit } => Answer::Runs(self.runs(before, limit)?),
             Query::Events { scope, after, until } => Answer::Events(self.events(scope, after, until)?),
+            Query::EventsByNumber(numbers) if numbers.len() > MAX_EVENTS_BY_NUMBER => {
+                return Err(EngineError::Refused(format!("a query may ask for {MAX_EVENTS_BY_NUMBER} events at most")));
+            }
+            Query::EventsByNumber(numbers) => Answer::Events(self.events_by_number(&numbers)?),
+            Query::Outline { run, until } => Answer::Outline(self.outline(run, until)?),
+            Query::StepEvents { run, tasks } => Answer::StepEvents(self.step_events(run, &tasks)?),
             Query::Blob { hash, offset, limit } => Answer::Blob(Binary(self.blob(hash, offset, limit)?)),
             Query::Search { text, within, before } => Answer::SearchPage(self.search(&text, within, before)?),
             Query::Usage { since, groups } => {

@@ -1,6 +1,7 @@
 //! Reads committed events, blobs and indexes. It never waits for the writer, nor makes it wait.
 
 use std::{
+    collections::BTreeSet,
     path::{Path, PathBuf},
     sync::Arc,
 };
@@ -80,6 +81,12 @@ impl JournalReader {
     pub fn run_after(&self, run: RunId) -> JournalResult<Option<(RunId, Seq)>> {
         let query = "SELECT run, seq FROM events WHERE run > ? ORDER BY run, seq LIMIT 1";
         self.query_one(query, [run.0], |row| Ok((TaskId(row.get(0)?), row.get::<_, i64>(1)? as Seq)))
+    }
+
+    /// The runs that have an event after `seq`. It reads only those events.
+    pub fn runs_active_after(&self, seq: Seq) -> JournalResult<BTreeSet<RunId>> {
+        let query = "SELECT DISTINCT run FROM events NOT INDEXED WHERE seq > ? AND run > 0";
+        Ok(self.query_all(query, [seq as i64], |row| row.get(0).map(TaskId))?.into_iter().collect())
     }
 
     /// How many events a run has. A pruned run has none.
@@ -208,7 +215,7 @@ fn row_error(cause: String) -> rusqlite::Error {
     rusqlite::Error::ToSqlConversionFailure(cause.into())
 }
 
-fn json_column<T: DeserializeOwned>(row: &Row, column: usize) -> rusqlite::Result<T> {
+pub(super) fn json_column<T: DeserializeOwned>(row: &Row, column: usize) -> rusqlite::Result<T> {
     serde_json::from_slice(row.get_ref(column)?.as_bytes()?)
         .map_err(|error| row_error(format!("a row cannot be read ({error})")))
 }

@@ -60,11 +60,24 @@ const USAGE: &str = "CREATE TABLE IF NOT EXISTS usage (
     PRIMARY KEY (second, agent, model, trigger_kind)
 ) WITHOUT ROWID;";
 
+/// Part of format 3.
+const OUTLINES: &str = "CREATE TABLE IF NOT EXISTS outlines (
+    run INTEGER PRIMARY KEY, last_event INTEGER NOT NULL, outline TEXT NOT NULL
+);
+CREATE TABLE IF NOT EXISTS step_events (
+    run INTEGER NOT NULL, task INTEGER NOT NULL, events TEXT NOT NULL, PRIMARY KEY (run, task)
+) WITHOUT ROWID;
+CREATE TRIGGER IF NOT EXISTS forget_outline AFTER DELETE ON runs BEGIN
+    DELETE FROM outlines WHERE run = old.id;
+    DELETE FROM step_events WHERE run = old.id;
+END;";
+
 fn migrations() -> Migrations<'static> {
     let index_headings = |transaction: &Transaction| Ok(search_index::rebuild(transaction, 0..)?);
     let to_format_3 = |transaction: &Transaction| {
         super::upgrade::upgrade_journal(transaction)?;
         transaction.execute_batch(USAGE)?;
+        transaction.execute_batch(OUTLINES)?;
         super::usage::rebuild(transaction)?;
         Ok(cluster_index::rebuild(transaction)?)
     };

@@ -46,7 +46,7 @@ pub(super) fn compact(connection: &Connection, before: Time) -> rusqlite::Result
     connection.execute(&format!("DELETE {rows}"), [second_of(before)]).map(drop)
 }
 
-/// Fills the index, and the totals in each run's summary, from the events. One run is in memory at a time.
+/// Fills the index, the totals in each run's summary and the outlines from the events. One run is in memory at a time.
 ///
 /// A damaged event is skipped here, and is reported by whatever needs its run.
 pub(super) fn rebuild(connection: &Connection) -> rusqlite::Result<()> {
@@ -69,6 +69,9 @@ pub(super) fn rebuild(connection: &Connection) -> rusqlite::Result<()> {
         if is_whole {
             let summaries: Vec<_> = state.runs.values().map(|run| state.run_summary(run)).collect();
             index_runs(connection, &summaries, None)?;
+            for run in state.runs.values().filter(|run| run.is_long() && !run.is_open()) {
+                super::outlines::index(connection, &state.outline_entry(run))?;
+            }
         }
     }
     Ok(())

@@ -12,11 +12,12 @@ use rusqlite::{Connection, params};
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 
 use super::{
-    JournalError, JournalReader, JournalResult, cluster_index, disk, open_files::OpenFiles, search_index, usage,
+    JournalError, JournalReader, JournalResult, cluster_index, disk, open_files::OpenFiles, outlines, search_index,
+    usage,
 };
 use crate::{
     protocol::*,
-    state::{LastIds, State, UsageEntry},
+    state::{LastIds, OutlineEntry, State, UsageEntry},
 };
 
 const RETRY_INTERVAL: Duration = Duration::from_secs(1);
@@ -32,6 +33,7 @@ pub struct WriteBatch {
     pub headings: Vec<search_index::HeadingPage>,
     pub heads: Vec<RunSummary>,
     pub usage: Vec<UsageEntry>,
+    pub outlines: Vec<OutlineEntry>,
     pub last_ids: Option<LastIds>,
     pub sync: bool,
 }
@@ -39,6 +41,7 @@ pub struct WriteBatch {
 impl WriteBatch {
     fn is_small(&self) -> bool {
         self.events.len() <= MAX_INLINE_EVENTS
+            && self.outlines.is_empty()
             && self.blobs.iter().map(|(_, content)| content.len()).sum::<usize>() <= MAX_INLINE_BYTES
     }
 
@@ -214,6 +217,7 @@ impl WriteConnection {
         }
         batch.headings.iter().try_for_each(|page| page.store(connection))?;
         batch.usage.iter().try_for_each(|entry| usage::index(connection, entry))?;
+        batch.outlines.iter().try_for_each(|entry| outlines::index(connection, entry))?;
         index_runs(connection, &batch.heads, batch.last_ids)?;
         connection.prepare_cached("COMMIT")?.execute([]).map(drop)
     }

@@ -1,6 +1,9 @@
 //! Requests that only read, their answers, and the signals that may be dropped.
 
-use std::sync::Arc;
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
 use serde::{Deserialize, Serialize};
 
@@ -29,6 +32,20 @@ pub enum Query {
         after: Seq,
         until: Seq,
     },
+    /// The events with these numbers, of which there may be [`MAX_EVENTS_BY_NUMBER`].
+    EventsByNumber(Vec<Seq>),
+    /// The outline of a run as it was at `until`, if the run is long and has been closed since then.
+    Outline {
+        run: RunId,
+        until: Seq,
+    },
+    /// The numbers of the events of these tasks that the run's outline leaves out.
+    StepEvents {
+        run: RunId,
+        tasks: Vec<TaskId>,
+    },
+    /// Those of these items that are in the inbox.
+    InboxItems(Vec<CallId>),
     /// Waits for events after `after`, or for the journal's error to differ from `known_error`.
     Follow {
         after: Seq,
@@ -132,6 +149,9 @@ pub enum Answer {
     RunOf(RunId),
     RunFor(Option<RunId>),
     Events(Vec<Arc<Event>>),
+    Outline(Option<RunOutline>),
+    StepEvents(Vec<Seq>),
+    InboxItems(BTreeMap<CallId, ItemStatus>),
     EventBatch(EventBatch),
     Blob(Binary),
     /// The journal's last event at that moment.
@@ -274,6 +294,15 @@ pub struct EventBatch {
     pub events: Vec<Arc<Event>>,
     /// Why the journal cannot be written. No call starts until it can.
     pub journal_error: Option<String>,
+}
+
+/// What a command needs to know to answer an inbox item.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct ItemStatus {
+    /// The event that raised it, which an answer must name.
+    pub raised: Seq,
+    /// The runs that wait for it.
+    pub runs: BTreeSet<RunId>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

@@ -6,8 +6,10 @@ mod copies;
 mod effects;
 mod file_changes;
 mod fold;
+mod id_map;
 mod inbox;
 mod inspect;
+mod outline;
 mod rule_proposal;
 mod run;
 mod schedule;
@@ -22,7 +24,9 @@ use std::collections::{BTreeMap, BTreeSet};
 pub use call::*;
 pub use conversation::{Conversation, ConversationEntry};
 pub use fold::Inconsistent;
+pub use id_map::IdMap;
 pub use inbox::ItemAnswer;
+pub use outline::{EventParts, LONG_RUN_EVENTS, OutlineEntry};
 pub use rule_proposal::RuleProposal;
 pub use run::*;
 pub use task::*;
@@ -34,8 +38,8 @@ use crate::protocol::*;
 #[derive(Debug, Default, PartialEq)]
 pub struct State {
     pub runs: BTreeMap<RunId, Run>,
-    pub tasks: BTreeMap<TaskId, Task>,
-    pub calls: BTreeMap<CallId, Call>,
+    pub tasks: IdMap<TaskId, Task>,
+    pub calls: IdMap<CallId, Call>,
     pub artifacts: BTreeMap<ArtifactId, Artifact>,
     pub inbox: BTreeMap<CallId, InboxItem>,
     /// The calls with a claim that wait for an agent, or for the task that they gave one.
@@ -126,10 +130,15 @@ impl State {
         items
     }
 
+    /// The runs that wait for the item. A run may come more than once.
+    pub fn blocked_runs(&self, item: &InboxItem) -> impl Iterator<Item = RunId> {
+        let held = self.outages.get(&item.id).into_iter().flat_map(|(_, tasks)| tasks);
+        std::iter::once(item.run).chain(held.map(|task| self.tasks[task].run))
+    }
+
     /// Whether any of these runs waits for the item.
     pub fn blocks_any(&self, item: &InboxItem, runs: &[RunId]) -> bool {
-        let mut held = self.outages.get(&item.id).into_iter().flat_map(|(_, tasks)| tasks);
-        runs.contains(&item.run) || held.any(|task| runs.contains(&self.tasks[task].run))
+        self.blocked_runs(item).any(|run| runs.contains(&run))
     }
 
     /// The task whose tools a call uses: its own, or that of the write which it takes back.

@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, time::Duration};
 
 use hdrhistogram::Histogram;
 
-use super::State;
+use super::{EventParts, State};
 use crate::protocol::*;
 
 #[derive(Debug, PartialEq)]
@@ -44,6 +44,7 @@ pub struct Run {
     pub usage: Usage,
     /// Of calls that ran a tool; delegations, questions and the engine's own tools are left out.
     pub latencies: Latencies,
+    pub parts: EventParts,
 }
 
 impl Run {

@@ -99,11 +99,11 @@ impl AnswerArgs {
 impl InboxItemArgs {
     async fn resolve(self, global: &GlobalArgs, decision: InboxDecision) -> CliResult {
         let (exit, waiting, is_stopped) = EngineSession::with(global, SessionMode::Control, async |session| {
-            let state = session.state(None).await?;
-            let rules = self.confirmed_rules(session, &state, &decision).await?;
+            let items = session.client.inbox_items(self.calls.clone()).await?;
+            let rules = self.confirmed_rules(session, &decision).await?;
             let mut exit = CliExit::Done;
             let resolve = |item: &CallId| {
-                let raised = self.raised.or(state.inbox.get(item).map(|item| item.raised)).unwrap_or_default();
+                let raised = self.raised.or(items.get(item).map(|item| item.raised)).unwrap_or_default();
                 let decision = decision.clone();
                 session.client.submit(Command::Resolve { item: *item, raised, decision, by_person: true })
             };
@@ -120,9 +120,8 @@ impl InboxItemArgs {
                     output::println(&session.client.submit(rule).await?.message)?;
                 }
             }
-            let items: Vec<_> = self.calls.iter().filter_map(|id| state.inbox.get(id)).collect();
             let mut waiting = session.client.overview().await?.open_runs;
-            waiting.retain(|run| items.iter().any(|item| state.blocks_any(item, &[*run])));
+            waiting.retain(|run| items.values().any(|item| item.runs.contains(run)));
             Ok((exit, waiting, session.owns_engine()))
         })
         .await?;
@@ -140,17 +139,12 @@ impl InboxItemArgs {
         Ok(exit)
     }
 
-    async fn confirmed_rules(
-        &self,
-        session: &EngineSession,
-        state: &State,
-        decision: &InboxDecision,
-    ) -> CliResult<Vec<Command>> {
+    async fn confirmed_rules(&self, session: &EngineSession, decision: &InboxDecision) -> CliResult<Vec<Command>> {
         let Some(scope) = self.always else { return Ok(Vec::new()) };
         let action = if matches!(decision, InboxDecision::Deny { .. }) { Action::Deny } else { Action::Allow };
-        let mut rules = Vec::new();
+        let (state, mut rules) = (session.state(None).await?, Vec::new());
         for item in self.calls.iter().filter_map(|id| state.inbox.get(id)) {
-            for rule in rules_for(session, state, item, action).await? {
+            for rule in rules_for(session, &state, item, action).await? {
                 let shown = format!("Standing rule: {rule}");
                 let command = Command::AddRule { rule, run: (scope == RuleScopeArg::Run).then_some(item.run) };
                 if !rules.contains(&command) {

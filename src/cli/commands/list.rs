@@ -1,6 +1,6 @@
 //! The listings, oldest first: a table, or an array with `--json`. They print as they read, one run in memory at a time.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, sync::Arc};
 
 use futures_util::TryStreamExt;
 
@@ -104,20 +104,22 @@ impl ListArgs {
         // Runs overlap, so a row waits here, by the event that made it, until no later run can have an older one.
         let mut waiting = BTreeMap::new();
         let skipped = self.last_skipped(snapshot)?;
-        let mut next = snapshot.run.map_or_else(|| reader.run_after(RunId::default()), |run| Ok(Some((run, 0))))?;
+        let recent_runs = if skipped > 0 { Some(reader.runs_active_after(skipped)?) } else { None };
+        let run_after = |run: RunId| match &recent_runs {
+            None => reader.run_after(run),
+            Some(runs) => match runs.range(TaskId(run.0 + 1)..).next() {
+                Some(next) => reader.run_after(TaskId(next.0 - 1)),
+                None => Ok(None),
+            },
+        };
+        let mut next = match snapshot.run {
+            Some(run) => recent_runs.as_ref().is_none_or(|runs| runs.contains(&run)).then_some((run, 0)),
+            None => run_after(RunId::default())?,
+        };
         while let Some((run, first)) = next.filter(|(_, first)| *first <= overview.seq && !printer.is_closed()) {
-            next = if snapshot.run.is_some() { None } else { reader.run_after(run)? };
-            if skipped > 0 && reader.events(EventScope::Run(run), skipped, overview.seq)?.is_empty() {
-                continue;
-            }
+            next = if snapshot.run.is_some() { None } else { run_after(run)? };
             let horizon = next.map_or(Seq::MAX, |(_, first)| first);
-            let (mut state, mut made) = (State::default(), Vec::new());
-            for page in reader.pages(EventScope::Run(run), overview.seq) {
-                for event in page? {
-                    state.apply(&event)?;
-                    made.resize(state.runs.get(&run).map_or(0, |run| listing.count(run)), event.seq);
-                }
-            }
+            let (state, made) = fold_run(snapshot, run, listing, skipped)?;
             let entries = state.runs.values().flat_map(|run| listing.entries(run, &state));
             for ((entry, seq), position) in entries.zip(made).zip(0_usize..) {
                 let is_recent = match &entry {
@@ -139,6 +141,32 @@ impl ListArgs {
         }
         print_before(Seq::MAX, &mut waiting, printer)
     }
+}
+
+/// Folds as much of a run as its entries after `skipped` need. It also returns the event that made each entry.
+fn fold_run(snapshot: &JournalSnapshot, run: RunId, listing: Listing, skipped: Seq) -> CliResult<(State, Vec<Seq>)> {
+    let JournalSnapshot { reader, overview, .. } = snapshot;
+    let (mut state, mut made) = (State::default(), Vec::new());
+    let mut apply = |page: Vec<Arc<Event>>| -> CliResult<()> {
+        for event in page {
+            state.apply(&event)?;
+            made.resize(state.runs.get(&run).map_or(0, |run| listing.count(run)), event.seq);
+        }
+        Ok(())
+    };
+    let shows_steps = matches!(listing, Listing::Tasks | Listing::Calls);
+    let outline = if shows_steps && skipped == 0 { None } else { reader.outline(run, overview.seq)? };
+    if let Some(RunOutline { mut events, left_out, .. }) = outline {
+        if shows_steps {
+            let recent = left_out.iter().filter(|steps| steps.last_event > skipped).map(|steps| steps.task);
+            events.extend(reader.step_events(run, &Vec::from_iter(recent))?);
+            events.sort();
+        }
+        events.chunks(MAX_EVENTS_BY_NUMBER).try_for_each(|numbers| apply(reader.events_by_number(numbers)?))?;
+    } else {
+        reader.pages(EventScope::Run(run), overview.seq).try_for_each(|page| apply(page?))?;
+    }
+    Ok((state, made))
 }
 
 /// Rows by the event that made them, and then by their position in their run.

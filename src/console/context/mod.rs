@@ -5,6 +5,7 @@ pub mod requests;
 mod scrubber;
 mod selection;
 mod status_line;
+mod steps;
 mod updates;
 
 use std::{
@@ -17,7 +18,7 @@ use jiff::tz::TimeZone;
 
 use self::{
     effects::Effects, requests::Requests, scrubber::Scrubber, selection::Selection, status_line::StatusLine,
-    updates::FeedState,
+    steps::StepReader, updates::FeedState,
 };
 use super::{
     prelude::*,
@@ -35,6 +36,7 @@ pub struct Context {
     pub input: InputState,
     pub requests: Requests,
     pub feed: FeedState,
+    pub steps: StepReader,
     pub cluster: ClusterInfo,
     pub connection: ConnectionState,
     /// `Some` in a replay.
@@ -68,6 +70,7 @@ impl Context {
             input: InputState::default(),
             requests: Requests::new(client),
             feed: FeedState::default(),
+            steps: StepReader::default(),
             cluster: ClusterInfo::default(),
             connection,
             scrubber: None,

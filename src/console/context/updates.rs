@@ -23,8 +23,6 @@ pub struct FeedState {
     seq: Option<Seq>,
     /// The runs that the feed has been asked to forget, until it confirms.
     forgetting: BTreeSet<RunId>,
-    /// The newest run and its number of events, if it was too large to load at the start.
-    unread: Option<(RunSummary, u64)>,
 }
 
 impl FeedState {
@@ -52,31 +50,14 @@ impl Context {
         self.selection.run = Some(run);
         self.selection.task = task;
         self.selection.pinned = true;
-        self.feed.unread = None;
         if !self.store.runs.contains_key(&run) {
             self.feed.send(FeedRequest::Load(run));
         }
         self.forget_ended_runs();
     }
 
-    /// The selected run, if it is too large to load until the operator asks.
-    pub fn unread_run(&self) -> Option<&(RunSummary, u64)> {
-        let unread = self.feed.unread.as_ref();
-        unread.filter(|(run, _)| self.run_id() == Some(run.id) && !self.store.runs.contains_key(&run.id))
-    }
-
-    pub fn load_unread_run(&mut self) {
-        if let Some((run, _)) = self.unread_run() {
-            self.show_run(run.id, None);
-        }
-    }
-
     /// Says why there is no run to show yet. It is `None` if nothing has run.
     pub fn loading_message(&self) -> Option<String> {
-        if let Some((RunSummary { id, agent, title, state, .. }, events)) = self.unread_run() {
-            let (events, key) = (amount(*events), key_for(Action::Open));
-            return Some(format!("{agent} {id} {state}\n{title}\n\nIt has {events} events. Press {key} to read it."));
-        }
         match self.store.load_progress() {
             Some((run, share)) => Some(format!("Reading {run}… {}", percent(share))),
             None => (!self.feed.has_snapshot() || self.run_id().is_some()).then(|| "Loading…".into()),
@@ -127,7 +108,7 @@ impl Context {
                 urgent |= self.live.journal_error != batch.journal_error;
                 self.live.journal_error = batch.journal_error;
             }
-            FeedUpdate::TooLarge(run, events) => self.feed.unread = Some((run, events)),
+            FeedUpdate::Outlined(run, outline) => self.store.set_outline(run, outline),
             FeedUpdate::Page(run, total, page) => {
                 let loaded = self.store.take_load();
                 self.apply_events(&page);
@@ -155,6 +136,10 @@ impl Context {
     fn apply_live_events(&mut self, events: &[Arc<Event>], may_switch_run: bool) -> bool {
         let mut raised = Vec::new();
         for event in events {
+            // The run has a new event, so its whole history comes in place of the outline.
+            if let Some(run) = event.run.filter(|run| self.store.is_outlined(*run)) {
+                self.unload_run(run);
+            }
             self.apply_events(std::slice::from_ref(event));
             // An older event is part of the history of an ended run that has been reopened.
             if self.feed.seq >= Some(event.seq) {
@@ -185,7 +170,7 @@ impl Context {
                 }
                 EventKind::Reloaded { .. } => self.refresh_cluster(),
                 EventKind::TaskCreated(new) if event.run == Some(new.task) => {
-                    let ended = self.viewed_run().map_or(self.unread_run().is_some(), |run| !run.is_open());
+                    let ended = self.viewed_run().is_some_and(|run| !run.is_open());
                     if (may_switch_run && !self.selection.pinned && ended) || self.run_id().is_none() {
                         self.selection.run = event.run;
                         self.selection.task = None;

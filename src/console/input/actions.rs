@@ -13,9 +13,6 @@ use crate::console::{
 /// The match names every action, so a new one does not compile until it is given a meaning here.
 #[deny(clippy::wildcard_enum_match_arm)]
 pub fn perform(action: Action, task: Option<TaskId>, cx: &mut Context) {
-    if matches!(action, Action::Open | Action::Overview | Action::Timeline | Action::Tools | Action::Notes) {
-        cx.load_unread_run();
-    }
     match action {
         Action::Inbox => cx.open(InboxView::new(None)),
         Action::NewTask => cx.open(NewTaskDialog::new(cx)),
@@ -50,8 +47,8 @@ pub fn perform(action: Action, task: Option<TaskId>, cx: &mut Context) {
         Action::ShowChanges => with_task(task, cx, |id, cx| cx.open(ChangesView::of_task(id, None, cx))),
         Action::Graph => with_task(task, cx, |id, cx| cx.open(graph::reader(id, cx))),
         Action::SaveTest => with_task(task, cx, |id, cx| cx.open(save_test::dialog(cx.store.tasks[&id].run, ""))),
-        Action::Retry => with_task(task, cx, |id, cx| cx.open(ForkDialog::new(fork_of(id), cx))),
-        Action::Reassign => with_task(task, cx, |id, cx| cx.open(reassign::picker(fork_of(id), cx))),
+        Action::Retry => with_steps(task, cx, |id, cx| cx.open(ForkDialog::new(fork_of(id), cx))),
+        Action::Reassign => with_steps(task, cx, |id, cx| cx.open(reassign::picker(fork_of(id), cx))),
         Action::Undo => with_task(task, cx, |id, cx| cx.open(confirm::undo(id, cx))),
         Action::PreviousStep | Action::NextStep => with_task(task, cx, |id, cx| cx.open(Inspector::new(id, None))),
         Action::Chat => with_task(task, cx, |id, cx| cx.open(ConversationView::new(id, cx))),
@@ -95,10 +92,13 @@ fn with_task(task: Option<TaskId>, cx: &mut Context, act: impl FnOnce(TaskId, &m
         return act(id, cx);
     }
     cx.show_error(match cx.run_id() {
-        Some(run) if cx.unread_run().is_some() => format!("Press {} to read {run} first.", key_for(Action::Open)),
         Some(run) => format!("{run} is still loading."),
         None => format!("There is no task yet. Press {} to start one.", key_for(Action::NewTask)),
     });
+}
+
+fn with_steps(task: Option<TaskId>, cx: &mut Context, act: fn(TaskId, &mut Context)) {
+    with_task(task, cx, |id, cx| cx.with_steps(StepScope::Task(id), move |cx| act(id, cx)));
 }
 
 fn with_live_task(task: Option<TaskId>, cx: &mut Context, act: impl FnOnce(TaskId, &mut Context)) {

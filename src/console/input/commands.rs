@@ -264,6 +264,14 @@ fn open(args: &mut CommandArgs, cx: &mut Context) -> CommandResult {
         cx.open(detail::call(call, cx));
     } else if let Some(artifact) = id.parse().ok().filter(|artifact| cx.store.artifacts.contains_key(artifact)) {
         cx.open(ArtifactView::new(artifact));
+    } else if let (Ok(call), Some(run)) = (id.parse(), cx.run_id().filter(|run| cx.store.has_unread_tasks(*run))) {
+        cx.with_steps(StepScope::Run(run), move |cx| {
+            if cx.store.calls.contains_key(&call) {
+                cx.open(detail::call(call, cx));
+            } else {
+                cx.show_error(format!("{call} is not a call of the selected run."));
+            }
+        });
     } else {
         return Err("Name a task (t12), or a call (c87) or an artifact (a3) of the selected run.".into());
     }
@@ -304,21 +312,23 @@ fn steer(args: &mut CommandArgs, cx: &mut Context) -> CommandResult {
 fn fork(args: &mut CommandArgs, needs_step: bool, cx: &mut Context) -> CommandResult {
     let task = args.task(cx)?;
     let at = args.rest().map(|at| at.parse().map_err(|_| format!("`{at}` is not a step number."))).transpose()?;
-    let taken = cx.store.tasks.get(&task).map_or(0, Task::steps_taken);
+    let taken = cx.store.tasks.get(&task).map_or(0, |task| cx.store.steps_taken(task));
     match at {
         None if needs_step => return Err("Say how many steps to keep.".into()),
         Some(at) if at > taken => return Err(format!("{task} has taken {}.", count(taken as usize, "step"))),
-        _ => cx.open(ForkDialog::new(ForkSpec { task, at, ..ForkSpec::default() }, cx)),
+        _ => cx.with_steps(StepScope::Task(task), move |cx| {
+            cx.open(ForkDialog::new(ForkSpec { task, at, ..ForkSpec::default() }, cx));
+        }),
     }
     Ok(())
 }
 
 fn reassign(args: &mut CommandArgs, cx: &mut Context) -> CommandResult {
     let spec = ForkSpec { task: args.task(cx)?, agent: args.rest(), ..ForkSpec::default() };
-    match spec.agent {
+    cx.with_steps(StepScope::Task(spec.task), move |cx| match spec.agent {
         Some(_) => cx.open(ForkDialog::new(spec, cx)),
         None => cx.open(reassign::picker(spec, cx)),
-    }
+    });
     Ok(())
 }
 

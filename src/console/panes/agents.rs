@@ -132,6 +132,11 @@ impl AgentsPane {
     }
 
     fn draw_preview(&mut self, frame: &mut Frame, area: Rect, task: &Task, cx: &Context) {
+        let scope = StepScope::Task(task.id);
+        if !cx.has_steps(scope) {
+            let rest = divider(frame, area, &format!("{} {}", task.agent, task.id));
+            return empty_state(frame, rest, &cx.reading_message(scope));
+        }
         let heading = |frame: &mut Frame, what: &str| {
             let title = format!("{} {} · {what}", task.agent, task.id);
             let rest = padded(divider(frame, area, &title));
@@ -235,7 +240,7 @@ impl Pane for AgentsPane {
             let roomy = name_room >= name_width + 12;
             let row = if roomy { Row::new().left(name_width, name) } else { Row::new().fill(name) };
             let status = match task.state() {
-                TaskState::Completed => Tone::Dim.on(count(task.steps.len(), "step")),
+                TaskState::Completed => Tone::Dim.on(count(cx.store.steps_taken(task) as usize, "step")),
                 _ => mark.tone.on(mark.word),
             };
             let row = row.left(id_width, [Tone::Dim.on(task.id.to_string())]).left(9, [status]);

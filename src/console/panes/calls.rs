@@ -67,6 +67,19 @@ impl CallsPane {
     }
 }
 
+/// Why the calls cannot be listed yet. All the calls of a long run are read only once the pane has the focus.
+fn missing_steps(options: PaneOptions, cx: &Context) -> Option<String> {
+    let scope = match options.narrowed_to(cx) {
+        Some(task) => StepScope::Subtree(task),
+        None if !options.focused && cx.store.has_unread_tasks(options.run.id) => {
+            let key = key_for(Action::Pane(2));
+            return Some(format!("This run is long.\nSelect a task for its calls, or press {key} for all."));
+        }
+        None => StepScope::Run(options.run.id),
+    };
+    (!cx.has_steps(scope)).then(|| cx.reading_message(scope))
+}
+
 /// Scales `elapsed` to a number from 1 to `steps`.
 fn level(elapsed: Duration, longest: Duration, steps: usize) -> usize {
     ((elapsed.as_micros() * steps as u128 / longest.as_micros().max(1)) as usize).clamp(1, steps)
@@ -83,6 +96,9 @@ impl Pane for CallsPane {
     }
 
     fn copyable(&self, options: PaneOptions, cx: &Context) -> Option<Payload> {
+        if missing_steps(options, cx).is_some() {
+            return None;
+        }
         self.call(self.cursor.index, options, cx).map(|call| detail::result_or_arguments(call, &cx.store))
     }
 
@@ -91,6 +107,9 @@ impl Pane for CallsPane {
             return vec![Tone::Heading.on(format!("by {}", cx.selection.sort.name()))];
         }
         let mut note = Vec::new();
+        if cx.store.has_unread_tasks(options.run.id) {
+            return note;
+        }
         for (name, quantile) in [("p50 ", 0.5), ("  p95 ", 0.95)] {
             let Some(value) = options.run.latencies.quantile(quantile) else { return note };
             note.extend([Tone::Dim.on(name), Tone::Plain.on(latency(value))]);
@@ -108,6 +127,9 @@ impl Pane for CallsPane {
     }
 
     fn draw(&mut self, frame: &mut Frame, area: Rect, options: PaneOptions, cx: &Context) {
+        if let Some(why) = missing_steps(options, cx) {
+            return empty_state(frame, area, &why);
+        }
         self.refresh(options, cx);
         if self.sort != CallOrder::Time {
             self.sort_rows(options, cx);
@@ -165,6 +187,9 @@ impl Pane for CallsPane {
     }
 
     fn act(&mut self, action: Action, options: PaneOptions, cx: &Context) -> Option<PaneResponse> {
+        if missing_steps(options, cx).is_some() {
+            return None;
+        }
         self.refresh(options, cx);
         if action != Action::Open {
             return self.cursor.act(action, self.len()).then_some(PaneResponse::Moved);

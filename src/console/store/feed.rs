@@ -1,20 +1,23 @@
 //! Follows the journal for the console, and loads and forgets runs in step with it.
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    collections::{BTreeSet, VecDeque},
+    sync::Arc,
+    time::Duration,
+};
 
 use tokio::sync::mpsc;
 
 use crate::{
     client::{Client, Follower},
     protocol::*,
+    state::LONG_RUN_EVENTS,
 };
 
 /// The engine is asked for events at most this often, unless the console has a backlog.
 const POLL_INTERVAL: Duration = Duration::from_millis(16);
 const BACKLOG_THRESHOLD: usize = 500;
-/// A finished run with more events is loaded only when the operator asks, because it costs too much time and memory.
-const MAX_AUTOLOAD_EVENTS: u64 = 40_000;
-/// A run with more events is loaded in pages after the first frame.
+/// A finished run with more events is loaded in pages after the first frame. So is an open run that is long.
 const MAX_SNAPSHOT_EVENTS: u64 = 4_000;
 
 /// What the feed sends to the console. Updates must be applied in order.
@@ -22,10 +25,10 @@ pub enum FeedUpdate {
     /// The first update: the cluster, its open runs and its newest run.
     Snapshot(Overview, Vec<Arc<Event>>),
     Events(EventBatch),
-    /// Sent before the snapshot if the newest run has too many events to be in it. The number is the count of events.
-    TooLarge(RunSummary, u64),
     /// A page of the events of a run that was requested. The number is the run's total count of events.
     Page(RunId, u64, Vec<Arc<Event>>),
+    /// The pages were those of this outline. If the run has another event, its whole history is sent first.
+    Outlined(RunId, RunOutline),
     /// There are no more pages.
     Loaded(Result<(), EngineError>),
     /// The feed no longer follows the run. If the run reopens, its history is sent again first.
@@ -43,64 +46,108 @@ pub async fn feed(
     mut requests: mpsc::UnboundedReceiver<FeedRequest>,
     updates: mpsc::Sender<FeedUpdate>,
 ) -> Result<(), EngineError> {
-    let (mut follower, overview, mut events) = Follower::start(client.clone()).await?;
-    let mut paged = None;
-    if let Some(run) = overview.newest_run.filter(|run| !follower.has(*run)) {
-        let length = client.event_count(run).await.unwrap_or(0);
-        if length > MAX_AUTOLOAD_EVENTS
-            && let Some(head) = client.runs(Some(TaskId(run.0 + 1)), 1).await?.pop()
-        {
-            let _ = updates.send(FeedUpdate::TooLarge(head, length)).await;
-        } else if length > MAX_SNAPSHOT_EVENTS {
-            paged = Some(run);
-        } else {
-            events.extend(follower.load(run).await?);
-        }
-    }
+    let (follower, overview, mut events) = Follower::start_without_runs(client.clone(), Seq::MAX).await?;
+    let mut feed = Feed { client, follower, updates, outlined: BTreeSet::new() };
+    let mut paged = feed.add_short_runs(&overview, &mut events).await?;
     let mut update = FeedUpdate::Snapshot(overview, events);
     loop {
         let caught_up = matches!(&update, FeedUpdate::Events(batch) if batch.events.len() < BACKLOG_THRESHOLD);
-        if updates.send(update).await.is_err() {
+        if feed.send(update).await.is_err() {
             return Ok(());
         }
         if caught_up {
             tokio::time::sleep(POLL_INTERVAL).await;
         }
-        if let Some(run) = paged.take() {
-            update = FeedUpdate::Loaded(load(&client, &mut follower, run, &updates).await);
+        if let Some((run, outline)) = paged.pop_front() {
+            update = FeedUpdate::Loaded(feed.load(run, outline).await);
             continue;
         }
         update = tokio::select! {
             biased;
             Some(request) = requests.recv() => match request {
-                FeedRequest::Load(run) => FeedUpdate::Loaded(load(&client, &mut follower, run, &updates).await),
+                FeedRequest::Load(run) => {
+                    let outline = feed.outline(run).await;
+                    FeedUpdate::Loaded(feed.load(run, outline).await)
+                }
                 FeedRequest::Forget(run) => {
-                    follower.forget(run);
+                    feed.follower.forget(run);
+                    feed.outlined.remove(&run);
                     FeedUpdate::Forgotten(run)
                 }
             },
-            batch = follower.next() => FeedUpdate::Events(batch?),
+            batch = feed.follower.next() => FeedUpdate::Events(batch?),
         };
     }
 }
 
-/// Loads a run one page at a time, so that keys are handled meanwhile and its events are never all in memory.
-async fn load(
-    client: &Client,
-    follower: &mut Follower,
-    run: RunId,
-    updates: &mpsc::Sender<FeedUpdate>,
-) -> Result<(), EngineError> {
-    if follower.has(run) {
-        return Ok(());
+struct Feed {
+    client: Client,
+    follower: Follower,
+    updates: mpsc::Sender<FeedUpdate>,
+    /// The runs whose outlines the console has. The follower does not count them as loaded.
+    outlined: BTreeSet<RunId>,
+}
+
+impl Feed {
+    async fn send(&self, update: FeedUpdate) -> Result<(), EngineError> {
+        self.updates.send(update).await.map_err(|_| EngineError::Stopped)
     }
-    let (length, mut after) = (client.event_count(run).await.unwrap_or(0), 0);
-    loop {
-        let page = client.page(EventScope::Run(run), after, follower.seq()).await?;
-        let Some(last) = page.last() else { break };
-        after = last.seq;
-        updates.send(FeedUpdate::Page(run, length, page)).await.map_err(|_| EngineError::Stopped)?;
+
+    /// A replay has no outlines and no counts, so it is always loaded whole.
+    async fn outline(&self, run: RunId) -> Option<RunOutline> {
+        self.client.outline(run, self.follower.seq()).await.unwrap_or(None)
     }
-    follower.adopt(run);
-    Ok(())
+
+    async fn is_longer_than(&self, run: RunId, events: u64) -> bool {
+        self.follower.seq() > events && self.client.event_count(run).await.unwrap_or(0) > events
+    }
+
+    /// Adds the open runs and the newest run to the snapshot's events, and returns those that are too long for that.
+    async fn add_short_runs(
+        &mut self,
+        overview: &Overview,
+        events: &mut Vec<Arc<Event>>,
+    ) -> Result<VecDeque<(RunId, Option<RunOutline>)>, EngineError> {
+        let mut paged = VecDeque::new();
+        for run in &overview.open_runs {
+            if self.is_longer_than(*run, LONG_RUN_EVENTS).await {
+                paged.push_back((*run, None));
+            } else {
+                events.extend(self.follower.load(*run).await?);
+            }
+        }
+        if let Some(run) = overview.newest_run.filter(|run| !overview.open_runs.contains(run)) {
+            let outline = if overview.seq > LONG_RUN_EVENTS { self.outline(run).await } else { None };
+            if outline.is_some() || self.is_longer_than(run, MAX_SNAPSHOT_EVENTS).await {
+                paged.push_back((run, outline));
+            } else {
+                events.extend(self.follower.load(run).await?);
+            }
+        }
+        Ok(paged)
+    }
+
+    /// Loads a run one page at a time, so that keys are handled meanwhile and its events are never all in memory.
+    async fn load(&mut self, run: RunId, outline: Option<RunOutline>) -> Result<(), EngineError> {
+        if self.follower.has(run) || self.outlined.contains(&run) {
+            return Ok(());
+        }
+        if let Some(outline) = outline {
+            for numbers in outline.events.chunks(MAX_EVENTS_BY_NUMBER) {
+                let page = self.client.events_by_number(numbers).await?;
+                self.send(FeedUpdate::Page(run, outline.events.len() as u64, page)).await?;
+            }
+            self.outlined.insert(run);
+            return self.send(FeedUpdate::Outlined(run, outline)).await;
+        }
+        let (length, mut after) = (self.client.event_count(run).await.unwrap_or(0), 0);
+        loop {
+            let page = self.client.page(EventScope::Run(run), after, self.follower.seq()).await?;
+            let Some(last) = page.last() else { break };
+            after = last.seq;
+            self.send(FeedUpdate::Page(run, length, page)).await?;
+        }
+        self.follower.adopt(run);
+        Ok(())
+    }
 }

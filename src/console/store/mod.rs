@@ -2,12 +2,17 @@
 
 pub mod feed;
 pub mod live_status;
+mod outline;
 mod run_load;
 mod task_index;
 
-use std::{collections::BTreeSet, ops::Deref};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    ops::Deref,
+};
 
-use self::{run_load::RunLoad, task_index::TaskIndex};
+pub use self::outline::StepScope;
+use self::{outline::OutlinedRun, run_load::RunLoad, task_index::TaskIndex};
 use crate::{
     protocol::*,
     state::{stats::*, *},
@@ -21,6 +26,7 @@ pub struct Store {
     inbox_waits: InboxWaits,
     skill_loads: BTreeSet<CallId>,
     loading: Option<RunLoad>,
+    outlined: BTreeMap<RunId, OutlinedRun>,
     revision: u64,
     tree_revision: u64,
 }
@@ -77,6 +83,7 @@ impl Store {
             self.index.remove_run(run);
         }
         self.state.unload(id);
+        self.outlined.remove(&id);
         self.inbox_waits.retain_loaded(&self.state);
         self.skill_loads.retain(|call| self.state.calls.contains_key(call));
     }

@@ -148,7 +148,7 @@ impl View for ArtifactView {
         let inside = border(frame, area, &format!("{} · {}", artifact.id, artifact.name), Vec::new(), true);
         let (top, rest) = split_top(inside, 2);
         let line = |label, words: &str| Row::new().left(9, [Tone::Dim.on(label)]).fill([Tone::Plain.quote(words)]);
-        let by_call = cx.store.calls.contains_key(&artifact.call);
+        let by_call = cx.store.calls.contains_key(&artifact.call) || cx.store.is_unread(artifact.task);
         let how = if by_call { format!("call {}", artifact.call) } else { "sent by its caller".into() };
         let maker = format!("{}, {how}", task_path(artifact.task, &cx.store));
         let about = [line("Made by", &maker), line("Summary", &artifact.summary)];

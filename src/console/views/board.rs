@@ -145,7 +145,6 @@ impl View for Board {
             Action::Sequence => {
                 self.focus = MESSAGES;
                 self.zoomed = true;
-                cx.load_unread_run();
             }
             Action::Sort => {
                 self.focus = CALLS;
@@ -202,7 +201,6 @@ impl View for Board {
             Action::Back if cx.selected_task() != cx.viewed_run().map(|run| run.root) => "whole run",
             Action::Back if cx.selection.failures_only || cx.selection.following.is_some() => "whole run",
             Action::Back => "",
-            Action::Open if cx.unread_run().is_some() => "read the run",
             Action::Open | Action::Zoom | Action::Filter if !has_run => "",
             _ => return None,
         })

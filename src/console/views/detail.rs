@@ -68,6 +68,7 @@ pub fn call(id: CallId, cx: &Context) -> ReaderView {
     })
     .with_copyable(cx.store.calls.get(&id).map(|call| result_or_arguments(call, &cx.store)))
     .with_task(cx.store.calls.get(&id).map(|call| call.task))
+    .with_call(id)
 }
 
 /// The call's whole result, or its arguments if it has no result yet.

@@ -27,6 +27,9 @@ impl Inspector {
 
     /// Cycles through the run's failed tasks, then its failed calls.
     pub fn open_next_failure(after: Option<(TaskId, u32)>, cx: &mut Context) {
+        if let Some(run) = cx.run_id().filter(|run| cx.store.has_unread_tasks(*run)) {
+            return cx.with_steps(StepScope::Run(run), move |cx| Self::open_next_failure(after, cx));
+        }
         let (state, mut places) = (&cx.store, Vec::new());
         if let Some(run) = cx.viewed_run() {
             let tasks = state.get_tasks(state.index.failed().iter().rev()).filter(|task| task.run == run.id);
@@ -112,6 +115,10 @@ impl View for Inspector {
     fn copyable(&self, cx: &Context) -> Option<Payload> {
         let task = cx.store.tasks.get(&self.task)?;
         Some(task.step(self.number(task, &cx.store))?.reply.as_ref()?.text.clone())
+    }
+
+    fn steps_shown(&self, _cx: &Context) -> Option<StepScope> {
+        Some(StepScope::Task(self.task))
     }
 
     fn draw(&mut self, frame: &mut Frame, area: Rect, cx: &Context) {

@@ -165,6 +165,10 @@ impl View for OverviewView {
         Some(&mut self.cursor)
     }
 
+    fn steps_shown(&self, cx: &Context) -> Option<StepScope> {
+        cx.run_id().map(StepScope::Run)
+    }
+
     fn draw(&mut self, frame: &mut Frame, area: Rect, cx: &Context) {
         let Some(run) = cx.viewed_run() else { return empty_view(frame, area, "Overview", &cx.no_run_message()) };
         self.sample(cx);

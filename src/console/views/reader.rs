@@ -6,6 +6,8 @@ pub struct ReaderView {
     pub name: Option<&'static str>,
     /// The task that the document is about.
     pub task: Option<TaskId>,
+    /// The call that the document is about.
+    call: Option<CallId>,
     copyable: Option<Payload>,
     title: String,
     write: Box<dyn Fn(&mut Document)>,
@@ -16,7 +18,7 @@ impl ReaderView {
     /// `write` is called for each frame, so the document stays current.
     pub fn new(title: impl Into<String>, write: impl Fn(&mut Document) + 'static) -> Self {
         let (title, write) = (title.into(), Box::new(write));
-        Self { name: None, task: None, copyable: None, title, write, pager: Pager::default() }
+        Self { name: None, task: None, call: None, copyable: None, title, write, pager: Pager::default() }
     }
 
     pub fn named(self, name: &'static str) -> Self {
@@ -25,6 +27,10 @@ impl ReaderView {
 
     pub fn with_copyable(self, copyable: Option<Payload>) -> Self {
         Self { copyable, ..self }
+    }
+
+    pub fn with_call(self, call: CallId) -> Self {
+        Self { call: Some(call), ..self }
     }
 
     pub fn with_task(self, task: Option<TaskId>) -> Self {
@@ -50,6 +56,15 @@ impl View for ReaderView {
 
     fn copyable(&self, _cx: &Context) -> Option<Payload> {
         self.copyable.clone()
+    }
+
+    fn steps_shown(&self, cx: &Context) -> Option<StepScope> {
+        if self.call.is_none_or(|call| cx.store.calls.contains_key(&call)) {
+            return self.task.map(StepScope::Task);
+        }
+        // The call's task is not known until its steps have been read. It is most likely the selected one.
+        let selected = cx.selected_task().filter(|task| cx.store.is_unread(*task));
+        selected.map(StepScope::Task).or(cx.run_id().map(StepScope::Run))
     }
 
     fn draw(&mut self, frame: &mut Frame, area: Rect, cx: &Context) {

@@ -42,6 +42,10 @@ impl View for SkillsView {
         Some(&mut self.browser.cursor)
     }
 
+    fn steps_shown(&self, cx: &Context) -> Option<StepScope> {
+        cx.run_id().map(StepScope::Run)
+    }
+
     fn draw(&mut self, frame: &mut Frame, area: Rect, cx: &Context) {
         let Some(skills) = self.skills.value().filter(|skills| !skills.is_empty()) else {
             let why = why_empty(self.skills.get(), "No skill was found.\n`flightdeck skills add` installs one.");

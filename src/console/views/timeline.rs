@@ -120,6 +120,10 @@ impl View for TimelineView {
         Some(&mut self.cursor)
     }
 
+    fn steps_shown(&self, cx: &Context) -> Option<StepScope> {
+        cx.run_id().map(StepScope::Run)
+    }
+
     fn draw(&mut self, frame: &mut Frame, area: Rect, cx: &Context) {
         let Some((run, root)) = cx.viewed_run().and_then(|run| Some((run, cx.store.tasks.get(&run.root)?))) else {
             return empty_view(frame, area, "Timeline", &cx.no_run_message());

@@ -131,6 +131,10 @@ impl View for ToolsView {
         Some(&mut self.browser.cursor)
     }
 
+    fn steps_shown(&self, cx: &Context) -> Option<StepScope> {
+        cx.run_id().map(StepScope::Run)
+    }
+
     fn draw(&mut self, frame: &mut Frame, area: Rect, cx: &Context) {
         if let Some(run) = cx.viewed_run() {
             self.catch_up(run, cx);

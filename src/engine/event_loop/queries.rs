@@ -45,6 +45,9 @@ impl Engine {
         let answer = match query {
             Query::Overview | Query::Runs { .. } => return cx.after_commit(Effect::Query(query, responder)),
             Query::Events { .. }
+            | Query::EventsByNumber(_)
+            | Query::Outline { .. }
+            | Query::StepEvents { .. }
             | Query::Blob { .. }
             | Query::A2aTasks(_)
             | Query::Search { .. }
@@ -83,6 +86,14 @@ impl Engine {
             Query::Profile(agent) => {
                 self.runtimes.refresh_skills_now(&mut self.backends);
                 a2a::profile(cx, &self.backends.executor, &agent).map(Answer::Profile)
+            }
+            Query::InboxItems(ids) => {
+                let state = &cx.state;
+                let items = ids.iter().filter_map(|id| state.inbox.get(id));
+                let statuses = items.map(|item| {
+                    (item.id, ItemStatus { raised: item.raised, runs: state.blocked_runs(item).collect() })
+                });
+                Ok(Answer::InboxItems(statuses.collect()))
             }
             Query::RunOf(task) => cx.run_of(task).map(Answer::RunOf),
             Query::RunFor(work) => match *work {

@@ -25,7 +25,8 @@ use crate::{
 
 /// The runtimes of all the tasks that have one.
 pub struct Runtimes {
-    pub(super) tasks: HashMap<TaskId, TaskRuntime>,
+    /// Boxed, because up to half of the table is empty.
+    pub(super) tasks: HashMap<TaskId, Box<TaskRuntime>>,
     pub(super) prepared: PreparedAgents,
     /// By model, the window that the prepared agents were made with.
     pub(super) windows: HashMap<String, u64>,
@@ -128,11 +129,11 @@ impl Runtimes {
     }
 
     pub fn get(&self, id: TaskId) -> Option<&TaskRuntime> {
-        self.tasks.get(&id)
+        self.tasks.get(&id).map(Box::as_ref)
     }
 
     pub fn get_mut(&mut self, id: TaskId) -> Option<&mut TaskRuntime> {
-        self.tasks.get_mut(&id)
+        self.tasks.get_mut(&id).map(Box::as_mut)
     }
 
     pub fn on_event(&mut self, cx: &mut Context, backends: &mut Backends, event: &Event) {

@@ -48,7 +48,7 @@ impl Runtimes {
             has_driver: false,
             request: Default::default(),
         };
-        self.tasks.insert(id, runtime);
+        self.tasks.insert(id, Box::new(runtime));
     }
 
     /// Each task that starts gets the skills as they are on disk now. True if it must wait for them to be checked.

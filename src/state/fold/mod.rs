@@ -13,7 +13,7 @@ pub struct Inconsistent(pub Seq);
 impl State {
     /// A run's events must come in order; different runs may come in any order.
     pub fn apply(&mut self, event: &Event) -> Result<(), Inconsistent> {
-        self.fold(event).ok_or(Inconsistent(event.seq))
+        self.fold(event).and_then(|()| self.add_to_part(event)).ok_or(Inconsistent(event.seq))
     }
 
     fn fold(&mut self, event: &Event) -> Option<()> {
@@ -21,8 +21,12 @@ impl State {
         match &event.kind {
             EventKind::TaskCreated(new) => self.create_task(event, new)?,
             EventKind::BatchLineAssigned { line } => self.runs.get_mut(&event.run?)?.line = Some(line.clone()),
-            EventKind::PromptRecorded { task, brief } => self.tasks.get_mut(task)?.prompt = Some(brief.clone()),
-            EventKind::Queued { task } => self.tasks.get_mut(task)?.queued = true,
+            EventKind::PromptRecorded { task, brief } => self.set_prompt(*task, brief)?,
+            EventKind::Queued { task } => {
+                // The steps that an outline leaves out are folded after their task's end.
+                let task = self.tasks.get_mut(task)?;
+                task.queued = task.is_live();
+            }
             EventKind::WorkerAssigned { task, worker } => {
                 let task = self.tasks.get_mut(task)?;
                 (task.awaits_worker, task.worker) = (worker.is_none(), worker.clone());

@@ -1,5 +1,7 @@
 //! The fold of a task's life: creation, steps, pauses and its end.
 
+use std::sync::Arc;
+
 use crate::{protocol::*, state::*};
 
 impl State {
@@ -104,11 +106,23 @@ impl State {
         Some(())
     }
 
+    /// Tasks that are made together mostly have the same prompt, so they share one copy of it.
+    pub(super) fn set_prompt(&mut self, id: TaskId, prompt: &Arc<PromptSnapshot>) -> Option<()> {
+        let before = self.tasks.get(&TaskId(id.0.saturating_sub(1))).and_then(|task| task.prompt.as_ref());
+        let shared = before.filter(|before| *before == prompt).unwrap_or(prompt).clone();
+        self.tasks.get_mut(&id)?.prompt = Some(shared);
+        Some(())
+    }
+
     pub(super) fn begin_step(&mut self, id: TaskId, began: Time, node: Option<StepNode>) -> Option<&mut Step> {
         let task = self.tasks.get_mut(&id)?;
         task.queued = false;
         let compaction = task.latest_compaction().cloned();
         task.compaction = None;
+        // Steps are large and most tasks have few, so the list grows by a quarter rather than doubling.
+        if task.steps.len() == task.steps.capacity() {
+            task.steps.reserve_exact(task.steps.len() / 4 + 1);
+        }
         task.steps.push(Step {
             compaction,
             context_tokens: 0,
@@ -211,5 +225,6 @@ fn empty_run(id: RunId, trace: TraceId, began: Time) -> Run {
         open_calls: 0,
         usage: Usage::default(),
         latencies: Latencies::default(),
+        parts: EventParts::default(),
     }
 }

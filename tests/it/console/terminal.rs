@@ -188,18 +188,3 @@ fn a_long_run_is_read_in_pages_unasked() {
     Past::open(&project.state.join("journal.db")).add(Shape { runs: 1, children: 30, steps: 50 }).close();
     open(&project).sees("✓ t1 completed").sees("1/31").press("G").sees("Messages · t31").sees("c1530");
 }
-
-#[test]
-fn a_very_long_run_is_read_when_it_is_asked_for() {
-    let project = Project::new(TEAM);
-    Past::open(&project.state.join("journal.db")).add(Shape { runs: 1, children: 100, steps: 100 }).close();
-    let mut console = open(&project);
-    console.sees("lead t1 completed").sees("Press Enter").press("p").sees("to read t1 first");
-    console.press("\r").sees("✓ t1 completed").sees("1/101").press("j").sees("101 steps");
-    drop(console);
-
-    let mut console = open(&project);
-    console.sees("Press Enter");
-    project.ok(&["run", &script([json!("the newer run")])]);
-    console.sees("t102 completed").press("o").sees("Check the orders").press("j\r").sees("1/101");
-}

@@ -210,6 +210,8 @@ async fn try_seed(seed: u64) {
     let (live, rebuilt) = operator.stop(&project);
     assert!(live == rebuilt, "a client's state differs from the journal's");
 
+    crate::journal::outlines::assert_parts_fold_to_the_whole(&rebuilt, &events);
+
     let mut results = HashMap::new();
     for event in &events {
         if let EventKind::CallEnded { call, .. } = event.kind {

@@ -4,6 +4,7 @@ mod cluster_events;
 mod formats;
 mod headings;
 mod listings;
+pub mod outlines;
 pub mod past;
 mod payloads;
 

@@ -62,6 +62,10 @@ impl<'a> Past<'a> {
         self.answer(lead);
         let (head, last_ids) = (self.state.run_summary(&self.state.runs[&lead]), self.state.last_ids);
         self.journal().index_run(head, last_ids);
+        if self.state.runs[&lead].is_long() {
+            let entry = self.state.outline_entry(&self.state.runs[&lead]);
+            self.journal().index_outline(entry);
+        }
         self.state.unload(lead);
     }
 
@@ -82,6 +86,9 @@ impl<'a> Past<'a> {
         let (seq, run, trace) = (self.journal().last() + 1, Some(self.run), Some(TraceId([7; 16])));
         let event = Event { seq, at: self.now, run, trace, actor: None, kind };
         self.state.apply(&event).unwrap();
+        if let Some(entry) = self.state.usage_entry(&event) {
+            self.journal().index_usage(entry);
+        }
         self.journal().append(event);
         if seq.is_multiple_of(EVENTS_AT_A_TIME) {
             let (head, last_ids) = (self.state.run_summary(&self.state.runs[&self.run]), self.state.last_ids);

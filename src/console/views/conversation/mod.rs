@@ -251,6 +251,10 @@ impl View for ConversationView {
         Some(self.task)
     }
 
+    fn steps_shown(&self, _cx: &Context) -> Option<StepScope> {
+        Some(StepScope::Task(self.task))
+    }
+
     fn draw(&mut self, frame: &mut Frame, area: Rect, cx: &Context) {
         let Some(task) = self.current_task(cx) else { return };
         self.composer.message.restore_draft();
