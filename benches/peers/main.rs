@@ -1,7 +1,7 @@
-//! The same workloads on Flightdeck, rig and deepagents, in turn, with one scripted model and one MCP server.
+//! The same workloads on Flightdeck, rig, adk-rust and deepagents, in turn, with one scripted model and one MCP server.
 //!
 //! `benches/peers/set-up && cargo bench --bench peers [-- WORKLOAD...]`. Linux only. `PEERS` is where the peers were
-//! installed, `PEERS_ONLY=rig` leaves the other out, and `PEERS_RUNS` (3) is how many runs each median is of.
+//! installed, `PEERS_ONLY=rig,adk-rust` leaves the others out, and `PEERS_RUNS` (3) is how many runs each median is of.
 #![allow(clippy::unwrap_used, dead_code)]
 
 #[path = "../harness/mod.rs"]
@@ -30,6 +30,7 @@ const WORKLOADS: [(&str, Script); 6] = [
 enum System {
     Flightdeck,
     Rig,
+    Adk,
     Deepagents,
 }
 
@@ -38,6 +39,7 @@ impl System {
         match self {
             Self::Flightdeck => "Flightdeck",
             Self::Rig => "rig",
+            Self::Adk => "adk-rust",
             Self::Deepagents => "deepagents",
         }
     }
@@ -47,7 +49,7 @@ impl System {
         let tool = script.tool.trim_start_matches("bench__");
         match self {
             Self::Flightdeck => script,
-            Self::Rig => Script { tool, ..script },
+            Self::Rig | Self::Adk => Script { tool, ..script },
             Self::Deepagents => Script { tool, taker: ("subagent_type", "general-purpose"), ..script },
         }
     }
@@ -56,8 +58,9 @@ impl System {
         let peers = env::var_os("PEERS").map_or(Path::new(CHECKOUT).join("target/peers"), Into::into);
         let mut command = match self {
             Self::Flightdeck => return project.command(&script.run()),
-            Self::Rig => {
-                let mut command = Command::new(peers.join("rig/release/examples/driver"));
+            Self::Rig | Self::Adk => {
+                let folder = peers.join(if self == Self::Rig { "rig" } else { "adk" });
+                let mut command = Command::new(folder.join("release/examples/driver"));
                 command.arg(script.run()[3]);
                 command
             }
@@ -88,8 +91,8 @@ impl System {
 
 fn main() {
     let runs: usize = env::var("PEERS_RUNS").map_or(3, |runs| runs.parse().unwrap());
-    let wanted = |peer: &System| env::var("PEERS_ONLY").ok().is_none_or(|only| only == peer.name());
-    let peers = [System::Rig, System::Deepagents].into_iter().filter(wanted);
+    let wanted = |peer: &System| env::var("PEERS_ONLY").ok().is_none_or(|only| only.split(',').any(|name| name == peer.name()));
+    let peers = [System::Rig, System::Adk, System::Deepagents].into_iter().filter(wanted);
     let systems = Vec::from_iter([System::Flightdeck].into_iter().chain(peers));
     heading(&[&["Workload", "System"][..], &MEASURES, &["CPU, times Flightdeck's"]].concat());
     for (workload, script) in WORKLOADS.into_iter().filter(|(workload, _)| chosen(workload)) {

@@ -70,11 +70,11 @@ impl Backends {
 
     /// The root of a workspace call: the private copy that it works in, or its run's own workspace, if there is either.
     pub fn root_for(&self, cx: &Context, call: &Call) -> Option<PathBuf> {
-        match cx.state.copy_for(call) {
-            // An offline test makes no copy, and sends no write.
-            Some(owner) if !cx.is_offline_test() => Some(self.executor.copies.folder_of(owner)),
-            _ => cx.state.own_workspace(call.task).map(Into::into),
+        // An offline test makes no copy, and sends no write.
+        if cx.is_offline_test() {
+            return cx.state.own_workspace(call.task).map(Into::into);
         }
+        self.executor.root_for(&cx.state, call)
     }
 
     /// Whether the call is for the workspace of another host.

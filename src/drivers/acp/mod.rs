@@ -154,7 +154,7 @@ async fn drive(
     notices: &mut mpsc::UnboundedReceiver<CallNotice>,
 ) -> Result<Infallible, AgentError> {
     let TaskSettings { config, services, .. } = settings;
-    let copy = settings.workspace.with_root(Some(&settings.copy_folder)).map_err(AgentError::Failed)?;
+    let copy = settings.workspace.for_call(Some(&settings.copy_folder)).await.map_err(AgentError::Failed)?;
     let open = async {
         let mut connection =
             Connection::start(config.clone(), copy, settings.rules.clone(), services.secrets.clone()).await?;

@@ -23,7 +23,7 @@ impl Workspace {
     }
 
     /// Like [`Self::with_root`], for a call that is about to run.
-    pub(in crate::workspace) async fn for_call(&self, root: Option<&Path>) -> Result<Self, String> {
+    pub async fn for_call(&self, root: Option<&Path>) -> Result<Self, String> {
         if let Some(copies) = self.copies.clone()
             && let Some(owner) = root.and_then(|root| copies.owner_of(root))
             && copies.get(owner).is_ok_and(|copy| copy.reads_through())

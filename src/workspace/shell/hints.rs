@@ -40,8 +40,9 @@ impl Restrictions {
         // A pipeline such as `git show | head` hides the failure from the exit code.
         if self.hides_history && mentions(&["not a git repository", ".git/objects", "could not access '"]) {
             hints.push(
-                "With read_only or in a private copy, Git's history is closed to this command, because it may hold files that you may not \
-                 read. Plain git status, git diff and git log work. For more, run it without read_only, or with `git` in a copy."
+                "This is a Git repository, but its history is closed to this command, because it may hold files that \
+                 you may not read. git status, git diff and git log work if the line has no other program on it. For \
+                 more, run it without read_only, or set `git` if you are in a private copy."
                     .into(),
             );
         } else if has_failed && mentions(FILE_ERRORS) {
