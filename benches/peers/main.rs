@@ -91,7 +91,8 @@ impl System {
 
 fn main() {
     let runs: usize = env::var("PEERS_RUNS").map_or(3, |runs| runs.parse().unwrap());
-    let wanted = |peer: &System| env::var("PEERS_ONLY").ok().is_none_or(|only| only.split(',').any(|name| name == peer.name()));
+    let wanted =
+        |peer: &System| env::var("PEERS_ONLY").ok().is_none_or(|only| only.split(',').any(|name| name == peer.name()));
     let peers = [System::Rig, System::Adk, System::Deepagents].into_iter().filter(wanted);
     let systems = Vec::from_iter([System::Flightdeck].into_iter().chain(peers));
     heading(&[&["Workload", "System"][..], &MEASURES, &["CPU, times Flightdeck's"]].concat());

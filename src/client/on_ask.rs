@@ -30,7 +30,7 @@ impl OnAsk {
         let (decision, role) = match self {
             OnAsk::Allow => (InboxDecision::Approve { arguments: None }, "--on-ask allow"),
             OnAsk::Deny => (
-                InboxDecision::Deny { reason: Some("this run takes no calls that need approval".into()) },
+                InboxDecision::Deny { reason: Some("this run takes no calls that need approval.".into()) },
                 "--on-ask deny",
             ),
             OnAsk::Park | OnAsk::Wait => return false,

@@ -67,6 +67,10 @@ impl AskAudience {
     }
 }
 
+pub fn builtin_names() -> impl Iterator<Item = String> {
+    SPECS.iter().map(|(_, spec)| spec.name.clone())
+}
+
 static SPECS: LazyLock<Vec<(BuiltinTool, ToolSpec)>> = LazyLock::new(|| {
     let specs: Vec<ToolSpec> =
         serde_json::from_str(include_str!("../../assets/builtin-tools.json")).expect("the asset is valid");

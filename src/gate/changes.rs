@@ -1,6 +1,6 @@
 //! How the gate judges work in a private copy, and the call that takes its changes back.
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::{Gate, PolicyMatch, ToolKind, bundled_tool, denial};
 use crate::{
@@ -30,12 +30,25 @@ impl Gate {
         can_confine() && (supports_mount_masks() || self.search_rules(state, call).is_none())
     }
 
+    /// A command or an external agent can change a file that the rules keep from the file tools.
+    fn denied_write(&self, state: &State, call: &Call, paths: &[String]) -> Option<String> {
+        let writes =
+            ["workspace__write_file", "workspace__edit_file"].map(|tool| Call { tool: tool.into(), ..call.clone() });
+        let is_denied = |path: Value| writes.iter().all(|write| self.denies_path(state, write, &json!({"path": path})));
+        if !is_denied(json!(paths)) {
+            return None;
+        }
+        let path = paths.iter().find(|path| is_denied(json!(path)))?;
+        Some(format!("a rule denies writing {}", escape_control_line(path)))
+    }
+
     /// Rules see the changed files as the argument `path`.
     pub fn authorize_changes(&mut self, state: &State, call: &Call, changes: &ProposedChanges) -> ChangesDecision {
         let rule = self.apply_policy(state, call, &json!({"path": changes.paths})).ok();
         // A call that has started was cut short by a crash. It finishes what was permitted, and cannot apply twice.
         let by_person = call.approval.as_ref().map(|approval| approval.by_person).or(call.writes.then_some(true));
-        let reason = match (rule, &changes.protected) {
+        let needs_person = changes.protected.clone().or_else(|| self.denied_write(state, call, &changes.paths));
+        let reason = match (rule, &needs_person) {
             (Some(PolicyMatch { action: Action::Deny, reason }), _) => return ChangesDecision::Refuse(denial(&reason)),
             (_, Some(reason)) if by_person != Some(true) => {
                 return ChangesDecision::Ask { reason: reason.clone(), needs_person: true };

@@ -17,7 +17,7 @@ mod sanitize;
 mod search;
 
 pub use authorize::*;
-pub use builtin::{AskAudience, BuiltinTool};
+pub use builtin::{AskAudience, BuiltinTool, builtin_names};
 pub use changes::ChangesDecision;
 pub use external::PermissionDecision;
 pub use policy::PolicyMatch;

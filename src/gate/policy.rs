@@ -86,6 +86,12 @@ impl Gate {
         }
     }
 
+    /// Whether a `deny` rule about paths matches the call.
+    pub(super) fn denies_path(&self, state: &State, call: &Call, arguments: &Value) -> bool {
+        let mut rules = self.candidates(state, call, arguments).into_iter().map(|candidate| &candidate.matcher.rule);
+        rules.any(|rule| rule.action == Action::Deny && rule.args.contains_key("path"))
+    }
+
     /// What a shell call asks for beyond the cluster's settings: each argument, and words for the operator.
     pub(super) fn extra_access(&self, call: &Call, arguments: &Value) -> Vec<(&'static str, String)> {
         let shell = &self.cluster.shell;

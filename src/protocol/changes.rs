@@ -42,6 +42,17 @@ pub struct ProposedChanges {
     pub check: Option<CheckOutcome>,
 }
 
+impl ProposedChanges {
+    /// Fails if these arguments are no [`ApplyChoice`], or name a file that has not changed.
+    pub fn check_choice(&self, arguments: &serde_json::Value) -> Result<(), String> {
+        let choice = ApplyChoice::deserialize(arguments).map_err(|error| error.to_string())?;
+        match choice.files.iter().flatten().chain(choice.hunks.keys()).find(|name| !self.paths.contains(name)) {
+            Some(name) => Err(format!("{name} is not among the changes")),
+            None => Ok(()),
+        }
+    }
+}
+
 /// How an agent's `check` command ended on the merged files.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct CheckOutcome {

@@ -109,6 +109,10 @@ impl Recording {
 
     /// The command of the run's last check, if that passed.
     pub fn passed_check(&self) -> Option<&str> {
+        // An external agent is replayed and changes no file, so its check would fail.
+        if self.state().tasks.values().any(|task| task.driver.capabilities().has_own_model) {
+            return None;
+        }
         let checks =
             self.state().calls.values().filter_map(|call| Some((call.id, call.changes.as_ref()?.check.as_ref()?)));
         checks.max_by_key(|(id, _)| *id).filter(|(_, check)| check.passed).map(|(_, check)| check.command.as_str())

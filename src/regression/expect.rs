@@ -11,7 +11,7 @@ use serde_json::Value;
 use super::rubric::Rubric;
 use crate::{
     batch::ResultTests,
-    config::{RuleInput, RuleMatcher},
+    config::{RuleInput, RuleMatcher, suggest},
     protocol::*,
     recording::{CallKey, is_tool_write},
     shell::{CommandLine, SHELL_TOOL},
@@ -94,6 +94,9 @@ pub struct FinishedRun<'a> {
     /// Oldest first, each with its arguments.
     pub calls: Vec<(&'a Call, Value)>,
     pub workspace: &'a Path,
+    /// The tools that its agents were offered, and the bundled ones.
+    pub tools: BTreeSet<String>,
+    pub servers: Vec<String>,
 }
 
 impl FinishedRun<'_> {
@@ -103,6 +106,15 @@ impl FinishedRun<'_> {
 
     pub fn steps(&self) -> usize {
         self.state.tasks.values().map(|task| task.steps.len()).sum()
+    }
+
+    /// A server that took no part has not listed its tools, so any name under it may be right.
+    fn may_name_a_tool(&self, CallPattern(matcher): &CallPattern) -> bool {
+        let name = &matcher.rule.tool;
+        let server = name.split_once("__").map(|(server, _)| server);
+        name.contains(['*', '?', '[', '{'])
+            || server.is_some_and(|server| server == "external" || self.servers.iter().any(|own| own == server))
+            || self.tools.iter().any(|tool| matcher.applies_to_tool(tool))
     }
 
     fn matches(&self, CallPattern(matcher): &CallPattern, (call, arguments): &(&Call, Value)) -> bool {
@@ -117,6 +129,10 @@ impl FinishedRun<'_> {
 }
 
 impl Expectations {
+    pub fn forbids_calls(&self) -> bool {
+        !self.never.is_empty()
+    }
+
     pub fn accept_any_writes(&mut self) {
         self.writes = Writes::Any;
     }
@@ -146,6 +162,10 @@ impl Expectations {
         let find = |pattern| run.calls.iter().find(|call| run.matches(pattern, call));
         for pattern in self.calls.iter().filter(|pattern| find(pattern).is_none()) {
             unmet.push(format!("no call matches `{pattern}`"));
+        }
+        for CallPattern(matcher) in self.never.iter().filter(|pattern| !run.may_name_a_tool(pattern)) {
+            let (name, hint) = (&matcher.rule.tool, suggest(&matcher.rule.tool, &run.tools));
+            unmet.push(format!("`never` names `{name}`, which is no tool of this run, so it could not fail; {hint}"));
         }
         for (call, arguments) in self.never.iter().filter_map(find) {
             unmet.push(format!("a call under `never` was made: {}", CallKey::new(&call.tool, arguments.clone())));
@@ -186,7 +206,7 @@ fn compare_writes(run: &FinishedRun, recorded: &[CallKey], unmet: &mut Vec<Strin
         if count < 0 {
             unmet.push(format!("a recorded write is missing: {key}"));
         } else if count > 0 {
-            unmet.push(format!("a write was not recorded: {key}"));
+            unmet.push(format!("it made a write that is not in the recording: {key}"));
         }
     }
 }

@@ -12,11 +12,14 @@ use crate::{
     client::Client,
     config::Cluster,
     executor::Executor,
-    gate::{ChangesDecision, Gate, GateDecision, Preflight, ToolRegistry, tool_lists},
+    gate::{
+        ChangesDecision, Gate, GateDecision, PermissionDecision, Preflight, ToolRegistry, bundled_tool, tool_lists,
+    },
     journal::{JournalReader, StateFolder},
     protocol::*,
     secrets::Secrets,
     state::{Call, State},
+    workspace::Workspace,
 };
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
@@ -140,6 +143,15 @@ impl PolicyCheck {
         let Some(agent) = self.cluster.agents.get(&**name) else {
             return Ok((Ruling::Denied, "its agent is no longer in the cluster".into()));
         };
+        if call.external.is_some() {
+            let inspect = |(workspace, tool): (&Workspace, &str)| workspace.inspect_external(tool, arguments);
+            let inspection = self.executor.workspace.as_ref().zip(bundled_tool(&call.tool)).map(inspect);
+            return Ok(match self.gate.authorize_external(state, call, agent, arguments, inspection) {
+                PermissionDecision::Refuse(reason) => (Ruling::Denied, reason),
+                PermissionDecision::Ask { reason, .. } => (Ruling::Asked, reason),
+                PermissionDecision::Run => (Ruling::Allowed, String::new()),
+            });
+        }
         if !self.tools.contains_key(name) {
             let lists = tool_lists(&self.executor.host, agent).await.map_err(EngineError::Refused)?;
             let tools = ToolRegistry::new(&self.cluster, agent, &lists, self.executor.skill_offer(agent));
@@ -172,5 +184,5 @@ fn ruling_in<'a>(state: &'a State, event: &EventKind) -> Option<(&'a Call, Rulin
     // A call of `apply_changes` first starts in order to find its changes, and the gate judges it after that.
     let is_covered =
         if call.applies_changes() { call.changes.is_some() } else { driver.is_agents_own && !driver.is_external };
-    (is_covered && call.undoes.is_none()).then_some((call, ruling))
+    (is_covered && call.undoes.is_none() && call.external != Some(ExternalCall::Observed)).then_some((call, ruling))
 }

@@ -1,6 +1,6 @@
 //! Runs cases on an engine of their own, whose journal is thrown away afterwards.
 
-use std::{io, path::Path, sync::Arc};
+use std::{collections::BTreeSet, io, path::Path, sync::Arc};
 
 use serde::Serialize;
 
@@ -119,8 +119,10 @@ impl TestEngine {
             Some(result) => self.client.text(result).await?,
             None => String::new(),
         };
-        let workspace = self.handle.cluster.borrow().workspace.clone();
-        let finished = FinishedRun { state: &state, run, result, calls, workspace: &workspace };
+        let cluster = self.handle.cluster.borrow().clone();
+        let tools = if case.file.expect.forbids_calls() { self.tool_names(&state).await? } else { BTreeSet::new() };
+        let (workspace, servers) = (&cluster.workspace, cluster.servers.keys().cloned().collect());
+        let finished = FinishedRun { state: &state, run, result, calls, workspace, tools, servers };
 
         let usage = state.runs[&run].usage;
         let mut attempt = Attempt {
@@ -220,6 +222,16 @@ impl TestEngine {
             }
         }
         Ok(InboxDecision::Deny { reason: None })
+    }
+
+    async fn tool_names(&self, state: &State) -> Result<BTreeSet<String>, EngineError> {
+        let mut names: BTreeSet<String> = crate::workspace::tool_schemas().map(|(name, _)| name).collect();
+        names.extend(crate::gate::builtin_names().chain([APPLY_CHANGES.into()]));
+        for prompt in state.tasks.values().filter_map(|task| task.prompt.as_ref()) {
+            let tools: Vec<ToolSpec> = serde_json::from_value(self.arguments(&prompt.tools).await?).unwrap_or_default();
+            names.extend(tools.into_iter().map(|tool| tool.name));
+        }
+        Ok(names)
     }
 
     async fn arguments(&self, payload: &Payload) -> Result<serde_json::Value, EngineError> {

@@ -79,11 +79,14 @@ fn a_write_that_was_not_recorded_is_never_sent_and_a_read_needs_permission() {
     project.write(CASE, &format!("\u{feff}agent: worker\r\nlive_reads: true\r\nprompt: {}\r\n", json!(prompt)));
     project
         .exits(1, &["test"])
-        .says("a write was not recorded: workspace__write_file")
+        .says("it made a write that is not in the recording: workspace__write_file")
         .says("a recorded write is missing");
     project.configure(&CLUSTER.replace("Does the work.,", "Does the work., isolation: copy,"));
-    project.exits(1, &["test"]).says("a write was not recorded: workspace__shell");
+    project.exits(1, &["test"]).says("it made a write that is not in the recording: workspace__shell");
     assert_eq!([project.read("new.txt"), project.read("made")], [None, None]);
+
+    project.write(CASE, "agent: worker\nprompt: '[]'\nexpect: { writes: any, never: [{ tool: workspace_shell }] }");
+    project.exits(1, &["test"]).says("`never` names `workspace_shell`, which is no tool");
 }
 
 #[test]

@@ -92,7 +92,9 @@ fn a_changed_policy_is_checked_against_the_calls_in_the_journal() {
     let calls =
         [project.append("a"), project.append("b"), on_file("workspace__read_file"), on_file("workspace__delete_file")];
     project.ok(&["run", &script(calls), "--on-ask", "allow"]);
-    project.ok(&["test", "--policy"]).says("1 would now be allowed, 2 asked and 1 denied. That is a change for 0.");
+    project
+        .ok(&["test", "--policy"])
+        .says("1 would now be allowed, 2 asked and 1 denied. The ruling changes for 0 of them.");
 
     let before = project.read("flightdeck.yaml").unwrap();
     let policy = "policy:\n- { tool: test__append, args: { line: a }, action: allow }\n- { tool: read_file, args: { path: a.txt }, action: deny }";
@@ -102,9 +104,9 @@ fn a_changed_policy_is_checked_against_the_calls_in_the_journal() {
         report["changed"].as_array().unwrap().iter().map(|call| json!([call["call"], call["was"], call["now"]]));
     let expected = json!([["c1", "asked", "allowed"], ["c3", "allowed", "denied"], ["c4", "denied", "asked"]]);
     assert_eq!(Value::from_iter(changes), expected);
-    project.ok(&["test", "--policy"]).says("policy rule 2").says("That is a change for 3.");
+    project.ok(&["test", "--policy"]).says("policy rule 2").says("The ruling changes for 3 of them.");
     project.write("before.yaml", &before);
-    project.ok(&["test", "--policy", "--against", "before.yaml"]).says("That is a change for 0.");
+    project.ok(&["test", "--policy", "--against", "before.yaml"]).says("The ruling changes for 0 of them.");
     assert_eq!((project.lines().len(), project.read("a.txt").is_some()), (2, true));
 }
 

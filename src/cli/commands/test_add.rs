@@ -17,6 +17,7 @@ pub async fn execute(global: &GlobalArgs, task: TaskId, name: &str) -> CliResult
     let case = save_case(global, task, name).await?;
     output::println(&format!(
         "Wrote {} and its recording. `flightdeck test {name}` runs it.\n\
+         It checks how the run ends and what it writes. To check the answer too, add `result` under `expect`.\n\
          The recording holds all that the agents read and wrote, apart from known secrets. Think of that before you share it.",
         case.display()
     ))?;

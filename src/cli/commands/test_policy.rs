@@ -45,7 +45,7 @@ fn print(report: &PolicyReport) -> CliResult<()> {
         output::print_table(&["was", "now", "calls", "agent", "tool", "example", "why"], rows)?;
     }
     output::println(&format!(
-        "Of {} in {}, {allowed} would now be allowed, {asked} asked and {denied} denied. That is a change for {}.",
+        "Of {} in {}, {allowed} would now be allowed, {asked} asked and {denied} denied. The ruling changes for {} of them.",
         pluralize(allowed + asked + denied, "call"),
         pluralize(*runs, "run"),
         changed.len(),

@@ -8,7 +8,10 @@ const MAX_PREFETCH_BYTES: u64 = 256 << 10;
 /// The hint for a key that answers the item. It is empty if the item does not accept that answer.
 pub fn action_label(item: &InboxItem, state: &State, action: Action) -> Option<&'static str> {
     let command = match action {
-        Action::Edit if item.ask.kind == ItemKind::Approval => return Some("edit"),
+        Action::Edit if item.ask.kind == ItemKind::Approval => {
+            let is_external = state.calls.get(&item.id).is_some_and(|call| call.external.is_some());
+            return Some(if is_external { "" } else { "edit" });
+        }
         Action::Edit => "answer",
         Action::Approve => "approve",
         Action::Deny => "deny",

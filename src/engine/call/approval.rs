@@ -84,6 +84,9 @@ impl Dispatcher {
         if call.external.is_some() {
             return Some("the external agent runs this call itself, so it can only be approved or denied".into());
         }
+        if let Some(changes) = call.changes.as_ref().filter(|_| call.undoes.is_none()) {
+            return changes.check_choice(edited).err();
+        }
         let schema_error =
             match runtimes.get(call.task).and_then(|runtime| runtime.prepared(&cx.state.author_of(call).agent)) {
                 Some(prepared) => prepared.tools.get(&call.tool).and_then(|tool| tool.validate(edited).err()),

@@ -47,6 +47,10 @@ impl Inbox {
         let message = match (item.ask.kind, decision) {
             (ItemKind::HeldFailure, decision) => return resolve_held_failure(cx, &item, decision),
             (ItemKind::Approval | ItemKind::UnknownOutcome, InboxDecision::Approve { arguments }) => {
+                // A review comes back if the last choice could not be carried out. With no new choice, all is applied.
+                let call = &cx.state.calls[&id];
+                let is_review = call.changes.is_some() && call.undoes.is_none() && item.ask.kind == ItemKind::Approval;
+                let arguments = arguments.or_else(|| is_review.then(|| serde_json::json!({})));
                 let arguments = arguments.map(|edited| store_edit(cx, id, edited, check_edit)).transpose()?.flatten();
                 cx.emit(item.task, EventKind::Approved { call: id, arguments, by_person });
                 format!("Approved {id}.")

@@ -112,6 +112,7 @@ fn a_test_never_starts_the_agent_and_writes_nothing() {
     project.ok(&["test", "--offline"]).says("1 passed");
     project.ok(&["test"]).says("1 passed");
     project.ok(&["test", "--update"]);
+    project.ok(&["test", "--policy"]).says("changes for 0 of them");
     assert!(["a.txt", "b", "c", "../sessions"].iter().all(|file| !project.dir.join(file).exists()));
 }
 
@@ -122,4 +123,14 @@ fn an_agent_without_http_reaches_the_gateway_as_a_stdio_server() {
     project.ok(&["run", &steps(json!([{"tool": ["task", task]}]))]);
     project.ok(&["run", &steps(json!([{"tool": ["task", task, "0".repeat(32)]}]))]);
     assert_eq!(project.column("tasks", "result"), ["Helped.", "Helped.", "The server has closed."]);
+}
+
+#[test]
+fn an_unasked_change_to_a_file_that_the_rules_deny_needs_a_person() {
+    let rules = "policy: [{ tool: 'workspace__*_file', args: { path: 'locked/**' }, action: deny }]";
+    let Some(project) = project(&format!("{CLUSTER}{rules}")) else { return };
+    let script = json!([{"unreported": "mkdir locked; touch locked/a free"}]);
+    project.exits(3, &["run", &steps(script), "--on-ask", "allow"]);
+    project.ok(&["inbox", "--json"]).says("a rule denies writing locked/a");
+    assert_eq!(project.read("locked/a"), None);
 }

@@ -100,7 +100,7 @@ impl Copies {
                 .is_ok_and(|choice| choice.get("files").or(choice.get("hunks")).is_some());
         let all = call.changes.as_deref().map(describe).unwrap_or_default();
         let what = if is_part {
-            format!("the operator's choice of the changes to {all}")
+            format!("only the operator's choice from the proposed changes, which were to {all}")
         } else {
             format!("the changes to {all}")
         };

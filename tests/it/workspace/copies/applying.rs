@@ -38,9 +38,7 @@ fn changes_can_be_sent_back_applied_in_part_or_refused() {
         assert!(project.model.last_asked_by("lead").messages("user")[1].contains("a.txt:1 needs words"));
 
         let item = waiting_review(&project);
-        project.ok(&["approve", &item, "--args", r#"{"files": ["missing"]}"#]);
-        project.exits(3, &["resume"]);
-        project.ok(&["inbox", "--json"]).says("missing is not among the changes");
+        project.exits(1, &["approve", &item, "--args", r#"{"files": ["missing"]}"#]).says("missing is not among");
         project.ok(&["approve", &item, "--args", r#"{"files": ["c.txt"], "hunks": {"a.txt": [2]}}"#]);
         project.ok(&["resume"]).says("the operator's choice");
         let files = ["a.txt", "b.txt", "c.txt"].map(|file| project.read(file));
@@ -49,6 +47,18 @@ fn changes_can_be_sent_back_applied_in_part_or_refused() {
         project.ok(&["run", &script([write("d.txt", "d\n")]), "--on-ask", "deny"]).says("were not applied");
         assert_eq!(project.read("d.txt"), None);
         project.ok(&["artifact", "a2"]).says("+++ b/d.txt");
+    }
+}
+
+#[test]
+fn a_choice_that_could_not_be_carried_out_is_not_used_again() {
+    for project in projects(CLUSTER) {
+        let item = run_to_review(&project, [shell("sed -i 's/12/twelve/' a.txt")]);
+        project.ok(&["approve", &item, "--args", r#"{"hunks": {"a.txt": [9]}}"#]);
+        project.exits(3, &["resume"]);
+        project.ok(&["approve", &item]);
+        project.ok(&["resume"]);
+        assert_eq!(project.read("a.txt"), Some(LINES.replace("12", "twelve")));
     }
 }
 
