@@ -7,7 +7,7 @@ use rig::{
     message::ToolName,
     prelude::*,
     providers::openai::OpenAIConfig,
-    tool::{DynamicTool, ToolExecutionError, ToolOutput, rmcp::tools_from_server},
+    tool::{DynamicTool, ToolExecutionError, ToolOutput, rmcp::McpConnection},
 };
 use rmcp::{ServiceExt, transport::TokioChildProcess};
 use serde_json::json;
@@ -38,9 +38,9 @@ async fn main() -> Result<()> {
     };
     let mut server = tokio::process::Command::new(program);
     server.args(arguments);
-    let session = ().serve(TokioChildProcess::new(server)?).await?;
+    let session = McpConnection::new(().serve(TokioChildProcess::new(server)?).await?);
     let mut tools = Vec::new();
-    for tool in tools_from_server(session.list_all_tools().await?, session.peer()) {
+    for tool in session.tools().await? {
         tools.push(DynamicTool::try_from(tool)?);
     }
 
@@ -49,6 +49,6 @@ async fn main() -> Result<()> {
         |tools| AgentBuilder::new(provider.chat("scripted")).default_max_turns(PLENTY).dynamic_tools(tools).build();
     let agent = if role == "lead" { with(vec![delegation(with(tools))?]) } else { with(tools) };
     println!("{}", agent.prompt(prompt.clone()).tool_concurrency(PLENTY).await?.output());
-    session.cancel().await?;
+    session.close().await;
     Ok(())
 }
