@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use super::{Gate, PolicyMatch, ToolKind, bundled_tool, denial};
 use crate::{
     protocol::*,
-    sandbox::{can_confine, supports_mount_masks},
+    sandbox::{can_confine, can_guard_paths},
     shell::SHELL_TOOL,
     state::{Call, State},
 };
@@ -25,9 +25,9 @@ impl Gate {
             && (&*call.tool != SHELL_TOOL || self.can_confine_command(state, call))
     }
 
-    /// Only a mount can keep a command from a file that a rule hides.
+    /// Not every sandbox can keep a command from a file that a rule hides.
     fn can_confine_command(&self, state: &State, call: &Call) -> bool {
-        can_confine() && (supports_mount_masks() || self.search_rules(state, call).is_none())
+        can_confine() && (can_guard_paths() || self.search_rules(state, call).is_none())
     }
 
     /// A command or an external agent can change a file that the rules keep from the file tools.

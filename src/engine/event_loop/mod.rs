@@ -4,7 +4,6 @@
 
 mod commands;
 mod commit;
-mod process_stats;
 mod queries;
 mod reload;
 mod requests;

@@ -5,7 +5,7 @@ use std::{
     sync::{Arc, Mutex, PoisonError},
 };
 
-use super::{Engine, process_stats::process_stats};
+use super::Engine;
 use crate::{
     client::Responder,
     engine::{
@@ -79,7 +79,7 @@ impl Engine {
                 checked.map(|()| Answer::ClusterFile(self.cx.cluster.file.to_string_lossy().into()))
             }
             Query::A2aMessage { task, seq } => a2a::message_json(cx, task, seq).map(Answer::A2aMessage),
-            Query::ProcessStats => Ok(Answer::ProcessStats(process_stats())),
+            Query::ProcessStats => Ok(Answer::ProcessStats(crate::system::process_stats())),
             Query::Fleet => Ok(Answer::Fleet(self.backends.remote.view(cx, &self.scheduler))),
             Query::Servers => Ok(Answer::Servers(self.servers())),
             Query::Flow(task) => nodes::flow_outline(cx, task).map(Answer::Flow),
