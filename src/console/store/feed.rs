@@ -21,6 +21,7 @@ const BACKLOG_THRESHOLD: usize = 500;
 const MAX_SNAPSHOT_EVENTS: u64 = 4_000;
 
 /// What the feed sends to the console. Updates must be applied in order.
+#[allow(clippy::large_enum_variant, reason = "an update carries a batch of events, so there are few of them")]
 pub enum FeedUpdate {
     /// The first update: the cluster, its open runs and its newest run.
     Snapshot(Overview, Vec<Arc<Event>>),
