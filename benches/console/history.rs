@@ -39,7 +39,8 @@ pub fn on_a_million_events() {
         let mut console = Pty::spawn(&project.command(&[]), SIZE);
         at_rest("  at rest", console.sees(&newest));
         searches(&mut console, shape);
-        if console.press("1").sees("1 Agents").screen().contains("This run is long") {
+        if events / u64::from(shape.runs) > flightdeck::state::LONG_RUN_EVENTS {
+            console.press("1").sees("This run is long");
             let select = |_| {
                 let before = newest_call(&console.screen());
                 let has_others = |screen: &str| newest_call(screen).is_some_and(|call| Some(call) != before);
