@@ -61,7 +61,7 @@ pub fn describe_item(state: &State, item: &InboxItem) -> String {
     }
     if item.ask.kind == ItemKind::UnknownOutcome {
         line += &format!("; it may have taken effect: {}", item.ask.reason);
-    } else if state.outages.contains_key(&item.id) {
+    } else if state.outages.contains_key(&item.id) || (item.ask.kind == ItemKind::Approval && item.ask.needs_person) {
         line += &format!(": {}", summary_line(&item.ask.reason, 300));
     }
     line

@@ -22,6 +22,7 @@ pub fn explain_yaml_error(error: &Error, text: &str) -> SettingError {
         Error::SerdeUnknownVariant { variant, expected, .. } => {
             (&format!("unknown value `{variant}`"), &suggest(variant, expected))
         }
+        Error::DuplicateMappingKey { .. } => (&message, "move its entries under the first one"),
         Error::SerdeMissingField { field, .. } => {
             (&format!("`{field}` is missing"), &format!("add `{field}:` to this entry"))
         }

@@ -47,7 +47,10 @@ fn own_limit_reached(cx: &Context, task: &Task, agent: &Agent, repeats: usize) -
         !agent.max_calls.is_empty() && results.any(|output| output.is_over_cap)
     };
     if own_steps.len() >= agent.max_iterations.get() as usize {
-        Some((FailureCode::StepLimit, format!("reached its limit of {} steps (max_iterations)", agent.max_iterations)))
+        Some((
+            FailureCode::StepLimit,
+            format!("reached its limit of {} (max_iterations)", pluralize(agent.max_iterations.get() as usize, "step")),
+        ))
     } else if own_steps.last_chunk::<2>().is_some_and(|steps| steps.iter().all(was_over_cap)) {
         Some((FailureCode::CallCap, "keeps calling a tool past its cap (max_calls)".into()))
     } else if let Some(spent) = spent(cx, task.usage, agent.max_tokens, agent.max_cost, "") {
