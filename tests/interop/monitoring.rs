@@ -112,4 +112,5 @@ invoke_agent lead INTERNAL UNSET
     let keys = ["operation.name", "provider.name", "request.model", "request.stream", "usage.output_tokens"];
     let values = keys.map(|key| &chat[format!("gen_ai.{key}")]);
     assert_eq!(json!(values), json!(["chat", "openai-compatible", "scripted", true, 10]));
+    assert!(chat["gen_ai.response.finish_reasons"][0].is_string(), "{chat}");
 }

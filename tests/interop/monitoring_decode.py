@@ -8,8 +8,14 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 from opentelemetry.proto.trace.v1.trace_pb2 import Span, Status
 
 
+def value_of(value):
+    if value.HasField("array_value"):
+        return [value_of(item) for item in value.array_value.values]
+    return getattr(value, value.WhichOneof("value"))
+
+
 def plain(attributes):
-    return {pair.key: getattr(pair.value, pair.value.WhichOneof("value")) for pair in attributes}
+    return {pair.key: value_of(pair.value) for pair in attributes}
 
 
 spans = []
