@@ -41,6 +41,7 @@ fn of_a_conversation() {
             ("y", "I added it", "conversation-done"),
             ("kkk\rGmNow compare it with @", "orders.csv", "conversation-suggestions"),
             ("\x15Now compare it with February", "February", "conversation"),
+            ("\x15/usage\r", "By agent", "usage"),
         ]);
     }
 }
