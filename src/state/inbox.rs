@@ -31,6 +31,11 @@ impl State {
         let command = call.and_then(|call| call.shell_command()).map(|command| escape(&command));
         let reason = summary_line(&item.ask.reason, 300);
         match (item.ask.kind, command) {
+            (ItemKind::Approval, _)
+                if let Some(change) = item.ask.change.as_ref().filter(|it| it.diff.bytes() == 0) =>
+            {
+                format!("{agent} wants to write {}, with no change to its text", escape(&change.path))
+            }
             (ItemKind::Approval, _) if let Some(change) = &item.ask.change => {
                 format!("{agent} wants to write {} (+{} -{})", escape(&change.path), change.added, change.removed)
             }

@@ -52,7 +52,7 @@ impl Diagnostic {
             file: file.into(),
             position: None,
             cause: format!("cannot read the cluster file: {error}"),
-            hint: "write one with `flightdeck init`, name another with `-c FILE`, or try `flightdeck demo`".into(),
+            hint: "write one with `flightdeck init`, or name another with `-c FILE`. Only `flightdeck demo` works without one".into(),
         }
     }
 }

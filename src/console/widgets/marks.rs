@@ -51,6 +51,7 @@ pub fn task_mark(task: &Task, state: &State) -> StatusMark {
         Some(WaitingOn::Model) if task.steps.last().is_some_and(|step| !step.retries.is_empty()) => {
             StatusMark::new((WORKING.0, Tone::Bad), "retrying")
         }
+        Some(WaitingOn::Children) => StatusMark::new(WORKING, "waiting"),
         Some(other) => StatusMark::new(WORKING, other),
         None => StatusMark::new(QUEUED, "parent"),
     }

@@ -38,6 +38,11 @@ impl ChangePreview {
         let preview = Self { path: place.key(), diff: String::new(), added: 0, removed: 0, base };
         let name = |exists: bool, side: &str| if exists { format!("{side}/{place}") } else { "/dev/null".into() };
         let (new, new_name) = match &plan.effect {
+            FileEffect::Put { bytes, .. }
+                if plan.before.as_ref().is_some_and(|old| old.bytes.as_deref() == Some(&bytes[..])) =>
+            {
+                return preview;
+            }
             FileEffect::Put { bytes, .. } => (display_text(Some(bytes), bytes.len() as u64, secrets), name(true, "b")),
             FileEffect::Remove => ("".into(), name(false, "b")),
             FileEffect::MoveTo(to) => {

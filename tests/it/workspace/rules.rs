@@ -81,3 +81,10 @@ fn a_file_cannot_be_moved_out_from_under_a_rule_about_reading_it() {
         assert_eq!((project.read("pay.txt"), project.read("d/hr/a.txt")), (None, Some("needle\n".into())));
     }
 }
+
+#[test]
+fn a_write_that_changes_nothing_says_so() {
+    let project = project("[]");
+    let write = call("workspace__write_file", json!({"path": "d/a.txt", "content": "needle\n"}));
+    project.exits(3, &["run", &script([write]), "--agent", "worker"]).says("d/a.txt, with no change to its text");
+}

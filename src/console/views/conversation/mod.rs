@@ -262,7 +262,11 @@ impl View for ConversationView {
         if let Some(share) = task.steps.last().and_then(context_share) {
             note.extend([Tone::Dim.on("  context "), limit_tone(share).on(percent(share))]);
         }
-        let inside = border(frame, area, &format!("Conversation · {}", task_path(task.id, &cx.store)), note, true);
+        let mut title = format!("Conversation · {}", task_path(task.id, &cx.store));
+        if cx.store.is_follow_up(task) {
+            title += &format!(", a follow-up in run {}", task.run);
+        }
+        let inside = border(frame, area, &title, note, true);
         let composer_height = self.composer.height(inside.width.into()).min(usize::from(inside.height) / 2);
         let (above, foot) = split_top(inside, usize::from(inside.height) - composer_height);
         self.composer.draw(frame, foot, task, cx);
