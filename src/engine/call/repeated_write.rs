@@ -33,7 +33,9 @@ pub fn repeated_write(cx: &mut Context, executor: &Executor, id: CallId, schema:
     }
     if task.is_gateway_call() {
         let unacknowledged = state.unacknowledged.values();
-        let own = unacknowledged.filter(|write| write.caller == task.agent && is_same_tool(&write.tool, &call.tool));
+        // A caller that is not under `serve.tokens` may have been given another name since.
+        let may_be_own = |caller: &str| caller == &*task.agent || !cx.cluster.serve.tokens.contains_key(caller);
+        let own = unacknowledged.filter(|write| may_be_own(&write.caller) && is_same_tool(&write.tool, &call.tool));
         earlier.extend(own.map(|write| (write.call, &write.arguments, true)));
         // Some clients time out and send a call again without saying that they have given up on the first.
         let own = state.tasks.values().filter(|other| other.agent == task.agent && other.is_gateway_call());

@@ -206,7 +206,7 @@ async fn a_retry_of_a_write_whose_caller_left_needs_a_person_once() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn a_write_whose_caller_left_is_remembered_across_a_restart() {
+async fn a_write_whose_caller_left_is_remembered_across_a_restart_and_a_new_name() {
     let project = with_guest("policy: [{ tool: '*', action: allow }]");
     let (running, url) = serve(&project, &[]);
     let (path, until) = (project.path("log"), project.path("go"));
@@ -219,6 +219,9 @@ async fn a_write_whose_caller_left_is_remembered_across_a_restart() {
     project.await_task("t1", "state", "completed");
     running.kill();
 
+    let cluster = project.read("flightdeck.yaml").unwrap();
+    assert!(cluster.contains("guest:"));
+    project.write("flightdeck.yaml", &cluster.replace("guest:", "renamed:"));
     let (_running, url) = serve(&project, &[]);
     let guest = Outsider::connect(&url, GUEST, NEW).await;
     let mut again =
