@@ -70,7 +70,8 @@ impl ServerHandler for GatewayHandler {
         let client = self.client.named(&caller.name);
         let tool = call.name.to_string();
         // The gate refuses a tool that was never granted, with a better reason.
-        let was_granted = is_granted(&self.http.cluster(), &caller.name, &tool);
+        let earlier = self.http.cluster();
+        let was_granted = is_granted(&earlier, &caller.name, &tool);
         let revoked =
             self.http.caller_revoked(&caller.name, |now| !was_granted || is_granted(now, &caller.name, &tool));
         let arguments = call.arguments.unwrap_or_default().into();
@@ -98,6 +99,10 @@ impl ServerHandler for GatewayHandler {
             },
             () = revoked => failure(REVOKED.into()),
             () = gone.cancelled() => {
+                // Its session ends with its token, and that can be noticed first.
+                if self.http.has_lost_token(&caller.name, &earlier, &self.http.cluster()) {
+                    return Ok(failure(REVOKED.into()));
+                }
                 if let Some(NoReply(no_reply)) = head.extensions.get() {
                     no_reply.cancel();
                 }
