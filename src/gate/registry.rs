@@ -165,8 +165,14 @@ impl ToolRegistry {
     }
 }
 
+/// The full names of the bundled tools that the agent may use, if it has that server. No server is started for this.
+pub fn bundled_tools_of(agent: &Agent) -> impl Iterator<Item = String> {
+    let names = crate::workspace::tool_schemas().map(|(name, _)| name).filter(|name| *name != super::restore_tool());
+    names.filter(|name| may_use(agent, name, super::bundled_tool(name).unwrap_or(name)))
+}
+
 /// Whether `tools` and `deny_tools` let the agent use a server's tool, which is named with and without its server.
-pub fn may_use(agent: &Agent, full_name: &str, own_name: &str) -> bool {
+fn may_use(agent: &Agent, full_name: &str, own_name: &str) -> bool {
     let lists = |globs: &crate::config::Globs| globs.matches(full_name) || globs.matches(own_name);
     lists(&agent.tools) && !lists(&agent.deny_tools)
 }

@@ -6,9 +6,8 @@ use crate::{
     config::{Agent, WORKSPACE, agent_info},
     engine::{Result, backends::Backends, context::Context},
     executor::Executor,
-    gate::{bundled_tool, may_use, restore_tool},
+    gate::bundled_tools_of,
     protocol::*,
-    workspace::tool_schemas,
 };
 
 /// `load` gives how many of an agent's tasks are at work, and how many are queued.
@@ -39,8 +38,7 @@ fn tool_names(executor: &Executor, agent: &Agent) -> BTreeSet<String> {
     let mut names: BTreeSet<String> = executor.known_tools(agent).allowed().map(|spec| spec.name.clone()).collect();
     for server in agent.mcp_servers.iter().filter(|server| executor.host.known_tools(server).is_none()) {
         if server == WORKSPACE {
-            let bundled = tool_schemas().map(|(name, _)| name).filter(|name| *name != restore_tool());
-            names.extend(bundled.filter(|name| may_use(agent, name, bundled_tool(name).unwrap_or(name))));
+            names.extend(bundled_tools_of(agent));
         } else {
             names.insert(format!("{server}__*"));
         }

@@ -6,9 +6,8 @@ use serde_json::Value;
 
 use crate::{
     config::{Agent, Cluster, RuleInput, WORKSPACE},
-    gate::{bundled_tool, may_use, restore_tool},
+    gate::{bundled_tool, bundled_tools_of},
     protocol::{Action, summary_line},
-    workspace::tool_schemas,
 };
 
 /// The length of each description in a list of sub-agents that is too long to give in full.
@@ -109,7 +108,7 @@ fn workspace_tools(cluster: &Cluster, supervisor: &Agent, member: &Agent) -> Vec
     if !member.mcp_servers.iter().any(|server| server == WORKSPACE) {
         return tools;
     }
-    for (tool, _) in tool_schemas().filter(|(tool, _)| *tool != restore_tool()) {
+    for tool in bundled_tools_of(member) {
         let short = bundled_tool(&tool).unwrap_or(&tool);
         let call = RuleInput {
             tool: &tool,
@@ -120,7 +119,7 @@ fn workspace_tools(cluster: &Cluster, supervisor: &Agent, member: &Agent) -> Vec
         let is_denied = (cluster.policy.iter()).any(|matcher| {
             matcher.rule.action == Action::Deny && matcher.rule.args.is_empty() && matcher.matches(&call)
         });
-        if may_use(member, &tool, short) && !is_denied {
+        if !is_denied {
             tools.push(short.to_owned());
         }
     }
