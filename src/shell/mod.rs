@@ -9,6 +9,7 @@ mod wrappers;
 use std::fmt;
 
 pub use access::{DEFAULT_TIMEOUT, extra_access};
+use itertools::Itertools;
 pub use pattern::CommandPattern;
 pub use word::Word;
 
@@ -39,14 +40,20 @@ pub struct SimpleCommand {
 }
 
 /// A reason why the commands of a line do not tell all that it does.
-#[derive(Debug, Clone, Copy, PartialEq)]
+#[derive(Debug, Clone, Copy, PartialEq, strum::Display)]
 pub enum Hazard {
+    #[strum(to_string = "it is not a valid command line")]
     Unparsable,
     /// Reading it was given up, so it may hold any command.
+    #[strum(to_string = "it is too long or too deeply nested to check")]
     TooComplex,
+    #[strum(to_string = "it uses shell syntax that rules cannot check")]
     UnsupportedSyntax,
+    #[strum(to_string = "the name of a command is computed")]
     ComputedName,
+    #[strum(to_string = "it sets a variable")]
     SetsVariable,
+    #[strum(to_string = "it redirects output to a file")]
     WritesFile,
 }
 
@@ -67,39 +74,20 @@ impl SimpleCommand {
         name.rsplit('/').next().unwrap_or(name)
     }
 
-    /// Whether its arguments are themselves a command or a script.
-    pub fn runs_other_commands(&self) -> bool {
-        wrappers::is_wrapper(self)
-    }
-
     /// Its words without their quotes, with one space between them.
     pub fn unquoted(&self) -> String {
         self.joined(" ")
     }
 
     fn joined(&self, separator: &str) -> String {
-        self.words.iter().map(|word| word.text.as_str()).collect::<Vec<_>>().join(separator)
+        self.words.iter().map(|word| &word.text).join(separator)
     }
 }
 
 /// One space between the words, and quotes only around those that need them.
 impl fmt::Display for SimpleCommand {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        let words: Vec<String> = self.words.iter().map(Word::to_string).collect();
-        f.write_str(&words.join(" "))
-    }
-}
-
-impl fmt::Display for Hazard {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.write_str(match self {
-            Self::Unparsable => "it is not a valid command line",
-            Self::TooComplex => "it is too long or too deeply nested to check",
-            Self::UnsupportedSyntax => "it uses shell syntax that rules cannot check",
-            Self::ComputedName => "the name of a command is computed",
-            Self::SetsVariable => "it sets a variable",
-            Self::WritesFile => "it redirects output to a file",
-        })
+        f.write_str(&self.words.iter().join(" "))
     }
 }
 

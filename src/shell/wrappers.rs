@@ -58,9 +58,12 @@ const FIND_ACTIONS: &[&str] = &["-exec", "-execdir", "-ok", "-okdir"];
 /// The commands are wrapped more deeply than is checked.
 pub struct TooDeep;
 
-pub fn is_wrapper(command: &SimpleCommand) -> bool {
-    let program = command.program();
-    SHELLS.contains(&program) || matches!(program, "eval" | "find" | "trap") || wrapper_of(command).is_some()
+impl SimpleCommand {
+    /// Whether its arguments are themselves a command or a script.
+    pub fn runs_other_commands(&self) -> bool {
+        let program = self.program();
+        SHELLS.contains(&program) || matches!(program, "eval" | "find" | "trap") || wrapper_of(self).is_some()
+    }
 }
 
 /// Adds to `line.wrapped` every command that the line's commands start.
@@ -99,10 +102,7 @@ fn unwrap(command: &SimpleCommand, found: &mut Vec<SimpleCommand>, depth: usize)
 fn started_by(command: &SimpleCommand, arguments: &[Word]) -> Result<Vec<SimpleCommand>, TooDeep> {
     match command.program() {
         "eval" => commands_in(arguments),
-        "trap" => match arguments.iter().find(|word| !is_option(word)) {
-            Some(script) => commands_in(std::slice::from_ref(script)),
-            None => Ok(Vec::new()),
-        },
+        "trap" => commands_in_first_operand(arguments),
         "find" => {
             let actions = arguments.split(|word| FIND_ACTIONS.contains(&word.text.as_str())).skip(1);
             let until_end = |action: &[Word]| SimpleCommand {
@@ -113,10 +113,8 @@ fn started_by(command: &SimpleCommand, arguments: &[Word]) -> Result<Vec<SimpleC
         shell if SHELLS.contains(&shell) => {
             let is_script_option =
                 |word: &Word| is_option(word) && !word.text.starts_with("--") && word.text.contains('c');
-            match arguments.iter().skip_while(|word| !is_script_option(word)).find(|word| !is_option(word)) {
-                Some(script) => commands_in(std::slice::from_ref(script)),
-                None => Ok(Vec::new()),
-            }
+            let start = arguments.iter().position(is_script_option).unwrap_or(arguments.len());
+            commands_in_first_operand(&arguments[start..])
         }
         _ => match wrapper_of(command).map(|wrapper| wrapper.inner_words(&command.words)) {
             None | Some([]) => Ok(Vec::new()),
@@ -124,6 +122,13 @@ fn started_by(command: &SimpleCommand, arguments: &[Word]) -> Result<Vec<SimpleC
             Some(words) if words[0].text.contains(' ') => commands_in(words),
             Some(words) => Ok(vec![SimpleCommand { words: words.to_vec() }]),
         },
+    }
+}
+
+fn commands_in_first_operand(arguments: &[Word]) -> Result<Vec<SimpleCommand>, TooDeep> {
+    match arguments.iter().find(|word| !is_option(word)) {
+        Some(script) => commands_in(std::slice::from_ref(script)),
+        None => Ok(Vec::new()),
     }
 }
 
