@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Cluster, YamlSource};
+use super::{Cluster, YamlSource, check::PRICE_HINT};
 use crate::protocol::BudgetPeriod;
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -47,7 +47,7 @@ impl Cluster {
             {
                 let cause =
                     format!("`max_cost` cannot be kept: the model `{model}`, or a fallback of it, has no price");
-                source.report(&keys, cause, "give the model `price: { input: N, output: N }`, for a million tokens");
+                source.report(&keys, cause, PRICE_HINT);
             }
         }
     }

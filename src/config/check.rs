@@ -3,10 +3,11 @@
 use indexmap::IndexMap;
 use serde_json::Value;
 
-use super::{Agent, Cluster, DEFAULT_CALLER, ModelConfig, WORKSPACE, YamlSource, suggest, template};
+use super::{Agent, Cluster, DEFAULT_CALLER, ModelConfig, WORKSPACE, YamlSource, is_glob, suggest, template};
 use crate::protocol::Rule;
 
 pub(super) const NAME_HINT: &str = "use letters, digits, `-`, `_` and `.`";
+pub(super) const PRICE_HINT: &str = "give the model `price: { input: N, output: N }`, for a million tokens";
 
 impl Cluster {
     /// How many of an agent's tasks can work at once in one process.
@@ -19,10 +20,6 @@ impl Cluster {
         self.servers.keys().map(String::as_str).chain([WORKSPACE])
     }
 
-    pub(super) fn has_server(&self, name: &str) -> bool {
-        name == WORKSPACE || self.servers.contains_key(name)
-    }
-
     pub fn uses_dollars(&self) -> bool {
         ["$", "US$", "USD"].iter().any(|dollars| dollars.eq_ignore_ascii_case(self.currency.trim()))
     }
@@ -33,7 +30,9 @@ impl Cluster {
         if !self.uses_dollars() {
             for model in models.values_mut() {
                 model.has_other_currency = true;
-                model.known.iter_mut().for_each(|known| known.prices.clear());
+                if let Some(known) = &mut model.known {
+                    known.prices.clear();
+                }
             }
         }
         models
@@ -57,7 +56,7 @@ impl Cluster {
     }
 
     pub(super) fn require_server(&self, source: &YamlSource, keys: &[&str], name: &str) {
-        if !self.has_server(name) {
+        if name != WORKSPACE && !self.servers.contains_key(name) {
             source.report(keys, format!("there is no server `{name}`"), suggest(name, self.server_names()));
         }
     }
@@ -67,7 +66,7 @@ impl Cluster {
         let named = self.agents.keys().chain(self.serve.tokens.keys()).map(String::as_str);
         let known = named.chain([Agent::OPERATOR, DEFAULT_CALLER]);
         for name in rule.agent.iter().chain(&rule.under) {
-            if !name.contains(['*', '?', '[', '{']) && !known.clone().any(|known| known == name) {
+            if !is_glob(name) && !known.clone().any(|known| known == name) {
                 return Err((format!("there is no agent `{name}`"), suggest(name, known)));
             }
         }

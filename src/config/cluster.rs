@@ -15,7 +15,7 @@ use serde_json::{Map, Value};
 
 use super::*;
 use crate::{
-    protocol::{AgentInfo, ClusterInfo, Rule},
+    protocol::{AgentInfo, Budget, ClusterInfo, Hash, Rule},
     secrets::Secrets,
 };
 
@@ -62,7 +62,7 @@ pub struct Cluster {
     /// Each variable that its settings refer to, after the keys that lead to the setting.
     pub variables: BTreeSet<(Vec<String>, String)>,
     /// By name, the value that each variable it uses had when it was loaded. These hashes are never stored.
-    pub variable_hashes: BTreeMap<String, crate::protocol::Hash>,
+    pub variable_hashes: BTreeMap<String, Hash>,
     /// What was left out of imported files, and why.
     pub warnings: Vec<String>,
 }
@@ -304,11 +304,8 @@ impl Cluster {
 
     /// Comparing these with `stamps` is a quick way to tell that none of the files has changed.
     pub fn stamp_sources(&self) -> Vec<Option<FileStamp>> {
-        self.sources
-            .iter()
-            .chain(&self.optional_sources)
-            .map(|path| path.metadata().ok().as_ref().map(FileStamp::from))
-            .collect()
+        let paths = self.sources.iter().chain(&self.optional_sources);
+        paths.map(|path| path.metadata().ok().as_ref().map(FileStamp::from)).collect()
     }
 
     /// Whether a memory file is outside the cluster file's folder, is not Markdown, or is one of the `private_files`.
@@ -316,7 +313,7 @@ impl Cluster {
         let Ok(inner) = file.strip_prefix(self.file.with_file_name("")) else { return true };
         let is_private = |path: &Path| path.ancestors().any(|part| self.private_files.matches(part));
         inner.iter().any(|part| part == "..")
-            || file.extension().is_none_or(|ending| !ending.eq_ignore_ascii_case("md"))
+            || !is_markdown(file)
             || file.strip_prefix(&self.workspace).is_ok_and(is_private)
     }
 
@@ -332,19 +329,17 @@ impl Cluster {
     }
 
     pub fn info(&self) -> ClusterInfo {
-        let agents = self.agents.values().map(|agent| agent_info(agent)).collect();
+        let describe = |command: &PromptCommand| command.description.clone().unwrap_or_default();
         ClusterInfo {
             name: self.name.clone(),
             entry: self.entry.clone(),
-            agents,
+            agents: self.agents.values().map(|agent| agent_info(agent)).collect(),
             models: self.models.keys().cloned().collect(),
-            commands: (self.commands.iter())
-                .map(|(name, command)| (name.clone(), command.description.clone().unwrap_or_default()))
-                .collect(),
+            commands: self.commands.iter().map(|(name, command)| (name.clone(), describe(command))).collect(),
             currency: self.currency.clone(),
             replay: false,
             thresholds: self.monitoring.as_ref().map(MonitoringConfig::thresholds).unwrap_or_default(),
-            budget: crate::protocol::Budget { tokens: Some(self.limits.max_tokens), cost: self.limits.max_cost },
+            budget: Budget { tokens: Some(self.limits.max_tokens), cost: self.limits.max_cost },
         }
     }
 
@@ -380,12 +375,11 @@ impl Cluster {
 }
 
 pub fn agent_info(agent: &Agent) -> AgentInfo {
-    let budget = crate::protocol::Budget { tokens: agent.max_tokens, cost: agent.max_cost };
     AgentInfo {
         name: agent.name.to_string(),
         description: agent.description.clone(),
         driver: agent.driver(),
-        budget,
+        budget: Budget { tokens: agent.max_tokens, cost: agent.max_cost },
         inbox_deadline: agent.inbox_deadline_seconds.map(|wait| wait.0),
     }
 }

@@ -121,11 +121,6 @@ impl FleetConfig {
             report("plain_text", "`plain_text` does nothing where TLS is set up", "remove it");
         }
     }
-
-    pub(super) fn tls_and_login_files(&self) -> impl Iterator<Item = PathBuf> {
-        let files = [&self.credentials_file, &self.ca_file, &self.cert_file, &self.key_file];
-        files.into_iter().flatten().filter_map(|file| file.canonicalize().ok())
-    }
 }
 
 fn is_loopback(host: &str) -> bool {
@@ -164,17 +159,15 @@ impl Cluster {
             }
             _ => false,
         };
-        self.agents_of(role).any(uses)
-            || match role {
-                // The engine reads every skill and plans its scripts.
-                ProcessRole::Engine
-                    if keys == ["workspace"] && self.agents.values().any(|it| !it.skills.is_empty()) =>
-                {
-                    true
-                }
-                ProcessRole::Engine => !self.agents_of(ProcessRole::Worker(&[])).any(uses),
-                ProcessRole::Worker(_) => matches!(keys, ["fleet" | "mcp_config", ..]),
+        let is_needed_anyway = match role {
+            // The engine reads every skill and plans its scripts.
+            ProcessRole::Engine if keys == ["workspace"] && self.agents.values().any(|it| !it.skills.is_empty()) => {
+                true
             }
+            ProcessRole::Engine => !self.agents_of(ProcessRole::Worker(&[])).any(uses),
+            ProcessRole::Worker(_) => matches!(keys, ["fleet" | "mcp_config", ..]),
+        };
+        is_needed_anyway || self.agents_of(role).any(uses)
     }
 
     pub(super) fn resolve_fleet_agents(&mut self, raw: RawConfig, source: &YamlSource) {
@@ -198,7 +191,8 @@ impl Cluster {
                 fleet.definitions.insert(name.clone(), Fingerprint::from_agent(agent, self.models_of(agent), &raw));
             }
         }
-        self.sources.extend(fleet.tls_and_login_files());
+        let files = [&fleet.credentials_file, &fleet.ca_file, &fleet.cert_file, &fleet.key_file];
+        self.sources.extend(files.into_iter().flatten().filter_map(|file| file.canonicalize().ok()));
         self.fleet = Some(fleet);
     }
 

@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
+use itertools::Itertools;
 use serde_json::{Map, Value};
 
 use super::yaml_options;
@@ -67,7 +68,7 @@ impl<'a> FrontMatter<'a> {
 
     /// The value on one line, or `None` if it is blank.
     pub fn text(&self, key: &str) -> Option<String> {
-        let text = to_plain_text(self.get(key)?).split_whitespace().collect::<Vec<_>>().join(" ");
+        let text = to_plain_text(self.get(key)?).split_whitespace().join(" ");
         (!text.is_empty()).then_some(text)
     }
 
@@ -170,9 +171,9 @@ fn to_plain_text(value: &Value) -> String {
     match value {
         Value::String(text) => text.clone(),
         Value::Null => String::new(),
-        Value::Array(items) => items.iter().map(to_plain_text).collect::<Vec<_>>().join("; "),
+        Value::Array(items) => items.iter().map(to_plain_text).join("; "),
         Value::Object(fields) => {
-            fields.iter().map(|(key, value)| format!("{key}: {}", to_plain_text(value))).collect::<Vec<_>>().join("; ")
+            fields.iter().map(|(key, value)| format!("{key}: {}", to_plain_text(value))).join("; ")
         }
         other => other.to_string(),
     }
@@ -180,7 +181,7 @@ fn to_plain_text(value: &Value) -> String {
 
 /// Makes a name usable for an agent, a tool or a folder, by joining its allowed parts with `-`.
 pub fn slug(name: &str, allowed: impl Fn(char) -> bool) -> String {
-    name.split(|c| !allowed(c)).filter(|word| !word.is_empty()).collect::<Vec<_>>().join("-")
+    name.split(|c| !allowed(c)).filter(|word| !word.is_empty()).join("-")
 }
 
 /// The Markdown files below a folder, by name.
@@ -195,6 +196,10 @@ pub(super) fn markdown_files(folder: &Path, warnings: &mut Vec<String>) -> Vec<P
             Err(error) => warnings.push(format!("skipped: {error}")),
         }
     }
-    files.retain(|path| path.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("md")));
+    files.retain(|path| is_markdown(path));
     files
+}
+
+pub(super) fn is_markdown(path: &Path) -> bool {
+    path.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("md"))
 }

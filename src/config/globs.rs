@@ -55,6 +55,10 @@ impl PartialEq for Globs {
     }
 }
 
+pub fn is_glob(name: &str) -> bool {
+    name.contains(['*', '?', '[', '{'])
+}
+
 pub(super) fn compile(patterns: &[String], as_paths: bool) -> Result<GlobSet, String> {
     let mut set = GlobSetBuilder::new();
     for pattern in patterns {
@@ -91,7 +95,7 @@ impl PathGlob {
 
     /// The folder that it starts with: its parts before the first one with a wildcard.
     pub fn folder(&self) -> std::path::PathBuf {
-        self.0.patterns[0].split('/').take_while(|name| !name.contains(['*', '?', '[', '{'])).collect()
+        self.0.patterns[0].split('/').take_while(|name| !is_glob(name)).collect()
     }
 }
 

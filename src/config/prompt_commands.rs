@@ -8,7 +8,9 @@ use std::{
 use regex::{Captures, Regex};
 use serde::Serialize;
 
-use super::{Cluster, FrontMatter, PATH_HINT, YamlSource, is_name_char, markdown_files, read_text, slug, suggest};
+use super::{
+    Cluster, FrontMatter, PATH_HINT, YamlSource, is_markdown, is_name_char, markdown_files, read_text, slug, suggest,
+};
 
 pub const DEFAULT_COMMAND_DIR: &str = ".claude/commands";
 const USED_KEYS: [&str; 3] = ["description", "argument_hint", "arguments"];
@@ -32,10 +34,7 @@ pub struct PromptCommand {
 impl PromptCommand {
     fn read(path: &Path, warnings: &mut Vec<String>) -> Result<Self, String> {
         // A link must not carry a file such as `.env` into a prompt.
-        if !path
-            .canonicalize()
-            .is_ok_and(|real| real.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("md")))
-        {
+        if !path.canonicalize().is_ok_and(|real| is_markdown(&real)) {
             return Err("it is a link to a file that is not Markdown".into());
         }
         let text = read_text(path).map_err(|error| error.to_string())?;

@@ -132,6 +132,14 @@ impl ServeConfig {
         self.operator_token_env.as_deref().unwrap_or(OPERATOR_TOKEN_VARIABLE)
     }
 
+    /// Whether the caller is known, and its token is not limited to other agents.
+    pub(super) fn grants(&self, caller: &str, agent: &str) -> bool {
+        match self.tokens.get(caller) {
+            Some(grant) => grant.agents.as_ref().is_none_or(|agents| agents.iter().any(|own| own == agent)),
+            None => caller == DEFAULT_CALLER,
+        }
+    }
+
     /// A token's variable need only be set where the cluster is served, but its value is a secret everywhere.
     pub(super) fn resolve(&mut self, expander: &EnvExpander) {
         let named = self.tokens.values().map(|grant| grant.token_env.as_str());
@@ -167,11 +175,7 @@ impl Cluster {
     }
 
     pub fn may_reach(&self, caller: &str, agent: &str) -> bool {
-        let granted = match self.serve.tokens.get(caller) {
-            Some(grant) => grant.agents.as_ref().is_none_or(|agents| agents.iter().any(|own| own == agent)),
-            None => caller == DEFAULT_CALLER,
-        };
-        granted && self.exposed_agents().iter().any(|exposed| exposed == agent)
+        self.serve.grants(caller, agent) && self.exposed_agents().iter().any(|exposed| exposed == agent)
     }
 
     /// The agent that makes a gateway caller's calls. The default caller has every server that the cluster uses.

@@ -4,11 +4,7 @@ use std::sync::Arc;
 
 use indexmap::IndexSet;
 
-use crate::config::{Agent, Cluster, Globs, YamlSource};
-
-pub fn is_glob(name: &str) -> bool {
-    name.contains(['*', '?', '[', '{'])
-}
+use crate::config::{Agent, Cluster, Globs, YamlSource, is_glob};
 
 impl Cluster {
     /// How much of a prompt the list of sub-agents may take.

@@ -21,7 +21,7 @@ fn is_kept(name: &str) -> bool {
 pub fn minimal_environment(secrets: &Secrets) -> Vec<(OsString, OsString)> {
     let kept: Vec<_> = std::env::vars_os().filter(|(name, _)| name.to_str().is_some_and(is_kept)).collect();
     for url in kept.iter().filter_map(|(_, value)| value.to_str()).filter(|value| value.contains("://")) {
-        secrets.register_from_url(url);
+        secrets.register_credentials_in(url);
     }
     kept
 }

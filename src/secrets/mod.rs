@@ -5,9 +5,9 @@ mod context;
 
 use std::{
     borrow::Cow,
-    collections::BTreeSet,
+    collections::{BTreeMap, BTreeSet},
     ops::Range,
-    sync::{Arc, OnceLock, PoisonError, RwLock},
+    sync::{Arc, OnceLock, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard},
 };
 
 use aho_corasick::{AhoCorasick, MatchKind};
@@ -49,7 +49,7 @@ struct KnownSecrets {
     /// Hidden only where they are used as a password.
     as_password: SecretPatterns,
     /// The variables of the `.env` beside the cluster file. They never enter the environment of a process by themselves.
-    file_variables: std::collections::BTreeMap<String, String>,
+    file_variables: BTreeMap<String, String>,
     /// The names that have been looked up.
     used_variables: BTreeSet<String>,
 }
@@ -77,6 +77,10 @@ impl SecretPatterns {
         }
     }
 
+    fn max_len(&self) -> Option<usize> {
+        self.spellings.iter().map(String::len).max()
+    }
+
     fn find<'a>(&'a self, text: &'a [u8]) -> impl Iterator<Item = Range<usize>> + 'a {
         let build = || {
             let finder = AhoCorasick::builder().match_kind(MatchKind::LeftmostLongest).build(&self.spellings);
@@ -91,6 +95,17 @@ impl KnownSecrets {
     fn find<'a>(&'a self, text: &'a [u8]) -> impl Iterator<Item = Range<usize>> + 'a {
         let passwords = self.as_password.find(text).filter(move |at| context::is_password_at(text, at.clone()));
         self.everywhere.find(text).chain(passwords)
+    }
+
+    /// Where the end of the text may be the start of a secret. Its length if there is no such place.
+    fn unfinished_from(&self, text: &str) -> usize {
+        let spellings = &self.everywhere.spellings;
+        let starts_secret =
+            |end: &str| spellings.iter().any(|secret| secret.len() > end.len() && secret.starts_with(end));
+        let from = text.floor_char_boundary(text.len().saturating_sub(self.everywhere.max_len().unwrap_or(0)));
+        let mut starts = text[from..].char_indices().map(|(offset, _)| from + offset);
+        let open = starts.find(|start| starts_secret(&text[*start..])).unwrap_or(text.len());
+        if self.as_password.spellings.is_empty() { open } else { context::unfinished_from(&text[..open]) }
     }
 }
 
@@ -116,7 +131,7 @@ impl Secrets {
         if value.len() < MIN_SECRET_BYTES || context::is_word(value) {
             return self.register_as_password(value);
         }
-        let mut known = self.0.write().unwrap_or_else(PoisonError::into_inner);
+        let mut known = self.write();
         if known.everywhere.spellings.contains(value) {
             return;
         }
@@ -130,32 +145,32 @@ impl Secrets {
 
     /// The value of a variable that the cluster file names: from the environment, or else from its `.env`.
     pub fn variable(&self, name: &str) -> Option<String> {
-        self.0.write().unwrap_or_else(PoisonError::into_inner).used_variables.insert(name.into());
+        self.write().used_variables.insert(name.into());
         let exported = std::env::var(name).ok();
         if exported.as_ref().is_some_and(|value| !value.is_empty()) {
             return exported;
         }
-        self.0.read().unwrap_or_else(PoisonError::into_inner).file_variables.get(name).cloned().or(exported)
+        self.read().file_variables.get(name).cloned().or(exported)
     }
 
     /// The names that [`Self::variable`] has been asked for.
     pub fn used_variables(&self) -> BTreeSet<String> {
-        self.0.read().unwrap_or_else(PoisonError::into_inner).used_variables.clone()
+        self.read().used_variables.clone()
     }
 
     /// Replaces the variables of the `.env` file, and registers the credentials among them.
-    pub fn set_file_variables(&self, variables: std::collections::BTreeMap<String, String>) {
+    pub fn set_file_variables(&self, variables: BTreeMap<String, String>) {
         for (name, value) in &variables {
-            self.register_from_url(value);
+            self.register_credentials_in(value);
             self.register_variable(name, value);
         }
-        self.0.write().unwrap_or_else(PoisonError::into_inner).file_variables = variables;
+        self.write().file_variables = variables;
     }
 
     fn register_as_password(&self, value: &str) {
         let is_switch = ["true", "false", "none", "null", "yes", "off"].contains(&value.to_lowercase().as_str());
         if value.len() >= 3 && !is_switch {
-            self.0.write().unwrap_or_else(PoisonError::into_inner).as_password.add_value(value);
+            self.write().as_password.add_value(value);
         }
     }
 
@@ -179,16 +194,16 @@ impl Secrets {
         }
     }
 
-    /// Registers the whole value if `name` is that of a credential, and in any case the secrets in a URL.
+    /// Registers the whole value if `name` is that of a credential, and in any case the credentials inside it.
     pub fn register_setting(&self, name: &str, value: &str) {
-        self.register_from_url(value);
+        self.register_credentials_in(value);
         if is_secret_name(name) {
             self.register(value);
         }
     }
 
     /// Registers the password in a URL or another connection string, and a URL's parameters that are named like credentials.
-    pub fn register_from_url(&self, text: &str) {
+    pub fn register_credentials_in(&self, text: &str) {
         let url = url::Url::parse(text).ok();
         if url.as_ref().is_none_or(|url| url.password().is_none()) {
             for password in passwords_in(text) {
@@ -262,12 +277,12 @@ impl Secrets {
     }
 
     pub fn found_in(&self, bytes: &[u8]) -> bool {
-        self.read(|known| known.find(bytes).next().is_some())
+        self.read().find(bytes).next().is_some()
     }
 
     /// Where the secrets in `text` are, in order.
     pub fn spans(&self, text: &str) -> Vec<Range<usize>> {
-        let mut spans: Vec<_> = self.read(|known| known.find(text.as_bytes()).collect());
+        let mut spans: Vec<_> = self.read().find(text.as_bytes()).collect();
         spans.sort_by_key(|span| span.start);
         spans.dedup_by(|later, earlier| {
             let overlaps = later.start < earlier.end;
@@ -281,26 +296,15 @@ impl Secrets {
 
     /// The length in bytes of the longest text that `spans` needs to see in order to find a secret.
     pub fn max_match_len(&self) -> usize {
-        let longest = |patterns: &SecretPatterns| patterns.spellings.iter().map(String::len).max();
-        self.read(|known| {
-            let with_context = longest(&known.as_password).map(|length| context::LOOK_BACK + length + 1);
-            longest(&known.everywhere).max(with_context).unwrap_or(0)
-        })
+        let known = self.read();
+        let with_context = known.as_password.max_len().map(|length| context::LOOK_BACK + length + 1);
+        known.everywhere.max_len().max(with_context).unwrap_or(0)
     }
 
     /// For text that arrives in pieces: takes from `pending`, redacted, all that cannot be the start of a secret.
     /// What is left in `pending` at the end has to be redacted too.
     pub fn take_redacted(&self, pending: &mut String) -> String {
-        let mut open = self.read(|known| {
-            let spellings = &known.everywhere.spellings;
-            let longest = spellings.iter().map(String::len).max().unwrap_or(0);
-            let from = pending.floor_char_boundary(pending.len().saturating_sub(longest));
-            let mut starts = pending[from..].char_indices().map(|(offset, _)| from + offset);
-            let is_start_of = |secret: &str, end: &str| secret.len() > end.len() && secret.starts_with(end);
-            let open = starts.find(|start| spellings.iter().any(|secret| is_start_of(secret, &pending[*start..])));
-            let open = open.unwrap_or(pending.len());
-            if known.as_password.spellings.is_empty() { open } else { context::unfinished_from(&pending[..open]) }
-        });
+        let mut open = self.read().unfinished_from(pending);
         if let Some(cut) = self.spans(pending).into_iter().find(|span| span.contains(&open)) {
             open = cut.start;
         }
@@ -308,8 +312,12 @@ impl Secrets {
         self.redact_owned(std::mem::replace(pending, rest))
     }
 
-    fn read<T>(&self, look: impl FnOnce(&KnownSecrets) -> T) -> T {
-        look(&self.0.read().unwrap_or_else(PoisonError::into_inner))
+    fn read(&self) -> RwLockReadGuard<'_, KnownSecrets> {
+        self.0.read().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn write(&self) -> RwLockWriteGuard<'_, KnownSecrets> {
+        self.0.write().unwrap_or_else(PoisonError::into_inner)
     }
 }
 

@@ -39,7 +39,7 @@ impl AddSkillArgs {
                 Some([first, ..]) => first,
             })
         };
-        secrets.register_from_url(&self.source);
+        secrets.register_credentials_in(&self.source);
         let download = SkillSource::fetch(&self.source, &cluster.workspace)
             .map_err(|cause| CliError::refused(secrets.redact(&cause)))?;
         let (mut packages, refused) = download.packages();

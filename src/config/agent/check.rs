@@ -2,7 +2,7 @@
 
 use super::{Agent, AgentEntry};
 use crate::{
-    config::{Cluster, EnvExpander, Globs, PATH_HINT, SettingError, YamlSource, suggest},
+    config::{Cluster, EnvExpander, Globs, PATH_HINT, SettingError, YamlSource, check::PRICE_HINT, suggest},
     protocol::DriverKind,
 };
 
@@ -96,8 +96,7 @@ impl Cluster {
             let cause = format!(
                 "`max_cost` cannot be kept: the model `{model}` of `{name}`, or a fallback of it, has no price"
             );
-            let hint = "give the model `price: { input: N, output: N }`, for a million tokens";
-            source.report(&["agents", name, "max_cost"], cause, hint);
+            source.report(&["agents", name, "max_cost"], cause, PRICE_HINT);
         }
     }
 }

@@ -6,8 +6,8 @@ use indexmap::IndexMap;
 use serde_json::{Map, Value, json};
 
 use crate::config::{
-    AgentEntry, Cluster, Diagnostic, FrontMatter, PATH_HINT, RuleMatcher, WORKSPACE, YamlSource, is_name_char,
-    markdown_files, read_text, slug, subagents::is_glob, suggest,
+    AgentEntry, Cluster, Diagnostic, FrontMatter, PATH_HINT, RuleMatcher, WORKSPACE, YamlSource, is_glob, is_name_char,
+    markdown_files, read_text, slug, suggest,
 };
 use crate::protocol::{Action, Condition, Rule};
 
@@ -53,7 +53,7 @@ pub(in crate::config) fn add_agent_files(
     defaults: &AgentEntry,
 ) {
     let mut found: IndexMap<String, (PathBuf, AgentEntry)> = IndexMap::new();
-    let (mut unusable, mut narrowed, mut path_limits) = (Vec::new(), Vec::new(), Vec::new());
+    let mut unusable = Vec::new();
     for (index, folder) in folders.iter().enumerate() {
         let Some(folder) = cluster.resolve_path(folder).canonicalize().ok().filter(|folder| folder.is_dir()) else {
             let cause = format!("{} is not a folder", folder.display());
@@ -63,49 +63,36 @@ pub(in crate::config) fn add_agent_files(
         cluster.sources.push(folder.clone());
         for path in markdown_files(&folder, &mut cluster.warnings) {
             cluster.sources.push(path.canonicalize().unwrap_or_else(|_| path.clone()));
-            let mut file = AgentFile {
-                path: &path,
-                cluster,
-                source,
-                defaults,
-                shell_commands: None,
-                path_limits: Vec::new(),
-                warnings: Vec::new(),
-            };
-            match file.read() {
+            let mut file =
+                AgentFile { path: &path, cluster, source, defaults, tools: Vec::new(), warnings: Vec::new() };
+            let outcome = file.read();
+            let AgentFile { tools, mut warnings, .. } = file;
+            match outcome {
                 Err(cause) => {
-                    file.warnings.push(format!("skipped: {cause}"));
+                    warnings.push(format!("skipped: {cause}"));
                     unusable.push((path.clone(), cause));
                 }
-                Ok((name, entry)) => match found.get(&name) {
-                    Some((first, _)) => {
-                        file.warnings.push(format!("skipped: {} is also named `{name}`", first.display()))
+                Ok((name, _)) if let Some((first, _)) = found.get(&name) => {
+                    warnings.push(format!("skipped: {} is also named `{name}`", first.display()));
+                }
+                Ok((name, entry)) => {
+                    // The cluster file's own `tools` takes the place of all that the file lists.
+                    if agents.get(&name).is_none_or(|own| own.tools.is_none()) {
+                        narrow_tools(cluster, &name, &tools);
                     }
-                    None => {
-                        // The cluster file's own `tools` takes the place of all that the file lists.
-                        if agents.get(&name).is_none_or(|own| own.tools.is_none()) {
-                            narrowed.extend(file.shell_commands.take().map(|patterns| (name.clone(), patterns)));
-                            if !file.path_limits.is_empty() {
-                                path_limits.push((name.clone(), std::mem::take(&mut file.path_limits)));
-                            }
-                        }
-                        found.insert(name, (path.clone(), entry));
-                    }
-                },
+                    found.insert(name, (path.clone(), entry));
+                }
             }
-            let warnings = file.warnings;
             cluster.warnings.extend(warnings.iter().map(|warning| format!("{}: {warning}", path.display())));
         }
     }
-    cluster.shell_commands.extend(narrowed);
-    cluster.path_limits.extend(path_limits);
     // An unusable file is an error, not a warning, if the cluster needs its agent.
     for (path, cause) in unusable {
         let stem = path.file_stem().unwrap_or_default().to_string_lossy().into_owned();
         let mut listed = agents.values().flat_map(|entry| entry.subagents.iter().flatten()).chain(agents.keys());
         if (found.is_empty() && agents.is_empty()) || (!found.contains_key(&stem) && listed.any(|name| *name == stem)) {
             let hint = "an agent file has front matter with a `description`, then the instructions";
-            report_in_file(source, &path, cause, hint.into());
+            report_in_file(source, &path, cause, hint);
         }
     }
     let names: Vec<String> = agents.keys().chain(found.keys()).cloned().collect();
@@ -117,15 +104,15 @@ pub(in crate::config) fn add_agent_files(
         {
             let is_missing = |item: &mut String| !(known.contains(item) || kind == "agent" && is_glob(item));
             for missing in listed.iter_mut().flat_map(|listed| listed.extract_if(.., is_missing)) {
-                report_in_file(source, &path, format!("there is no {kind} `{missing}`"), suggest(&missing, known));
+                report_in_file(source, &path, format!("there is no {kind} `{missing}`"), &suggest(&missing, known));
             }
         }
         agents.entry(name).or_default().fill_unset_from(entry);
     }
 }
 
-fn report_in_file(source: &YamlSource, path: &Path, cause: String, hint: String) {
-    source.report_all(Diagnostic { file: path.into(), position: None, cause, hint }.into());
+fn report_in_file(source: &YamlSource, path: &Path, cause: String, hint: &str) {
+    source.report_all(Diagnostic::in_file(path, cause, hint).into());
 }
 
 struct AgentFile<'a> {
@@ -133,8 +120,8 @@ struct AgentFile<'a> {
     cluster: &'a Cluster,
     source: &'a YamlSource,
     defaults: &'a AgentEntry,
-    shell_commands: Option<Vec<String>>,
-    path_limits: Vec<RuleMatcher>,
+    /// Its `tools`, as they are written.
+    tools: Vec<String>,
     warnings: Vec<String>,
 }
 
@@ -160,13 +147,10 @@ impl AgentFile<'_> {
                     self.warnings.push("`memory` is not used".into());
                     continue;
                 }
-                "isolation" if value == "worktree" && AgentEntry::KEYS.contains(&"isolation") => {
-                    ("isolation", json!("copy"))
-                }
+                "isolation" if value == "worktree" => ("isolation", json!("copy")),
                 "model" => ("model", json!(self.model(&front.text(key).unwrap_or_default()))),
                 "tools" => {
-                    self.shell_commands = shell_commands(&list());
-                    self.path_limits = path_limits(&list());
+                    self.tools = list();
                     ("tools", json!(self.allowed_tools(&list(), servers.get_or_insert_default())))
                 }
                 "disallowedtools" | "disallowed_tools" | "deny_tools" => ("deny_tools", json!(denied_tools(&list()))),
@@ -190,12 +174,10 @@ impl AgentFile<'_> {
         for (key, value) in keys {
             match serde_json::from_value(Value::from_iter([(key.clone(), value)])) {
                 Ok(more) => entry.fill_unset_from(more),
-                Err(error) => report_in_file(
-                    self.source,
-                    self.path,
-                    format!("`{key}`: {error}"),
-                    "write it as in the cluster file".into(),
-                ),
+                Err(error) => {
+                    let hint = "write it as in the cluster file";
+                    report_in_file(self.source, self.path, format!("`{key}`: {error}"), hint);
+                }
             }
         }
         Ok((name, entry))
@@ -246,7 +228,7 @@ impl AgentFile<'_> {
     fn allowed_tools(&mut self, listed: &[String], servers: &mut Vec<String>) -> Vec<String> {
         let mut allowed = Vec::new();
         for name in listed {
-            // `shell_commands` and `path_limits` narrow these. Any other narrowed tool finds no match, and is left out.
+            // `narrow_tools` limits these. Any other narrowed tool finds no match, and is left out.
             let mut tools = match path_limit(name) {
                 Some(limit) => vec![limit.rule.tool],
                 None => translate_tool(if command_pattern(name).is_some() { "Bash" } else { name }),
@@ -297,11 +279,20 @@ fn command_pattern(tool: &str) -> Option<String> {
     name.trim().eq_ignore_ascii_case("Bash").then_some(pattern)
 }
 
-/// `None` if the tools have the whole shell, or none of it.
-fn shell_commands(tools: &[String]) -> Option<Vec<String>> {
-    let patterns: Vec<String> = tools.iter().filter_map(|tool| command_pattern(tool)).collect();
-    let has_whole_shell = tools.iter().chain(&patterns).any(|tool| tool.eq_ignore_ascii_case("Bash") || tool == "*");
-    (!patterns.is_empty() && !has_whole_shell).then_some(patterns)
+/// Records the commands and paths to which tools such as `Bash(git:*)` and `Edit(docs/**)` limit the agent.
+/// A tool that is also listed whole has no limit.
+fn narrow_tools(cluster: &mut Cluster, agent: &str, listed: &[String]) {
+    let patterns: Vec<String> = listed.iter().filter_map(|tool| command_pattern(tool)).collect();
+    let has_whole_shell = listed.iter().chain(&patterns).any(|tool| tool.eq_ignore_ascii_case("Bash") || tool == "*");
+    if !patterns.is_empty() && !has_whole_shell {
+        cluster.shell_commands.insert(agent.into(), patterns);
+    }
+    let whole: Vec<String> = listed.iter().flat_map(|name| translate_tool(name)).collect();
+    let mut limits: Vec<RuleMatcher> = listed.iter().filter_map(|name| path_limit(name)).collect();
+    limits.retain(|limit| !whole.iter().any(|tool| *tool == limit.rule.tool || tool == "*"));
+    if !limits.is_empty() {
+        cluster.path_limits.insert(agent.into(), limits);
+    }
 }
 
 /// For `Edit(docs/**)`, a rule that matches the calls which it permits. `None` for a path outside the project.
@@ -318,13 +309,6 @@ fn path_limit(listed: &str) -> Option<RuleMatcher> {
     let glob = format!("{start}{}{end}", pattern.trim_start_matches("./").trim_start_matches('/'));
     let (tool, args) = (translate_tool(name.trim()).pop()?, [("path".into(), Condition::Glob(glob))].into());
     RuleMatcher::new(Rule { tool, agent: None, under: None, args, action: Action::Allow }).ok()
-}
-
-/// A tool that is also listed whole has no limit.
-fn path_limits(listed: &[String]) -> Vec<RuleMatcher> {
-    let whole: Vec<String> = listed.iter().flat_map(|name| translate_tool(name)).collect();
-    let limits = listed.iter().filter_map(|name| path_limit(name));
-    limits.filter(|limit| !whole.iter().any(|tool| *tool == limit.rule.tool || tool == "*")).collect()
 }
 
 fn translate_tool(name: &str) -> Vec<String> {

@@ -63,11 +63,8 @@ impl RemoteAgentConfig {
     pub(in crate::config) fn resolve(&mut self, agent: &str, expander: &EnvExpander) {
         let keys = ["agents", agent, "a2a"];
         if expander.expand(&keys, &mut self.url) && http_url(&self.url).is_none() {
-            expander.source.report(
-                &keys,
-                "`a2a` has no web address",
-                "give a URL that starts with http:// or https://",
-            );
+            let hint = "give a URL that starts with http:// or https://";
+            expander.source.report(&keys, "`a2a` has no web address", hint);
         }
         expander.expand_headers(&keys, &mut self.headers);
     }

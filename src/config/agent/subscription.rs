@@ -127,11 +127,7 @@ impl TryFrom<SubscriptionEntry> for Subscription {
             None => Timing::cron(&entry.cron.unwrap_or_default(), entry.timezone.as_deref())?,
         };
         let prompt = prompt.ok_or("a schedule needs a `prompt`, which is the task that it starts")?;
-        Ok(Self::Schedule(Schedule {
-            name: entry.name,
-            timing,
-            prompt,
-            overlap: entry.overlap.unwrap_or(Overlap::Skip),
-        }))
+        let overlap = entry.overlap.unwrap_or(Overlap::Skip);
+        Ok(Self::Schedule(Schedule { name: entry.name, timing, prompt, overlap }))
     }
 }

@@ -56,12 +56,9 @@ impl Cluster {
 
     /// Unless the webhook lists its callers, it takes every token that is not limited to other agents.
     pub fn may_post(&self, caller: &str, agent: &Agent, webhook: &IncomingWebhook) -> bool {
-        if let Some(callers) = &webhook.callers {
-            return callers.iter().any(|own| own == caller);
-        }
-        match self.serve.tokens.get(caller) {
-            Some(grant) => grant.agents.as_ref().is_none_or(|agents| agents.iter().any(|own| **own == *agent.name)),
-            None => caller == DEFAULT_CALLER,
+        match &webhook.callers {
+            Some(callers) => callers.iter().any(|own| own == caller),
+            None => self.serve.grants(caller, &agent.name),
         }
     }
 

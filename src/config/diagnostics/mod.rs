@@ -4,11 +4,14 @@ mod positions;
 mod source;
 mod yaml_errors;
 
-use std::{fmt, path::PathBuf};
+use std::{
+    fmt,
+    path::{Path, PathBuf},
+};
 
-pub use source::YamlSource;
-pub use source::read_text;
+use itertools::Itertools;
 pub(super) use source::yaml_options;
+pub use source::{YamlSource, read_text};
 
 use crate::protocol::{escape_control_line, truncate};
 
@@ -43,17 +46,18 @@ pub struct SourcePosition {
 }
 
 #[derive(Debug, Clone, PartialEq, thiserror::Error)]
-#[error("{}", .0.iter().map(Diagnostic::to_string).collect::<Vec<_>>().join("\n"))]
+#[error("{}", .0.iter().join("\n"))]
 pub struct Diagnostics(pub Vec<Diagnostic>);
 
 impl Diagnostic {
-    pub fn unreadable_cluster(file: &std::path::Path, error: &std::io::Error) -> Self {
-        Self {
-            file: file.into(),
-            position: None,
-            cause: format!("cannot read the cluster file: {error}"),
-            hint: "write one with `flightdeck init`, or name another with `-c FILE`. Only `flightdeck demo` works without one".into(),
-        }
+    /// An error that has no position in its file.
+    pub(super) fn in_file(file: &Path, cause: String, hint: &str) -> Self {
+        Self { file: file.into(), position: None, cause, hint: hint.into() }
+    }
+
+    pub fn unreadable_cluster(file: &Path, error: &std::io::Error) -> Self {
+        let hint = "write one with `flightdeck init`, or name another with `-c FILE`. Only `flightdeck demo` works without one";
+        Self::in_file(file, format!("cannot read the cluster file: {error}"), hint)
     }
 }
 

@@ -6,30 +6,26 @@ use serde::{
 };
 use serde_saphyr::{Location, Spanned};
 
+/// A document, or a value in it.
 #[derive(Default)]
 pub struct YamlPositions {
-    text: Option<String>,
-    children: Vec<PositionEntry>,
-}
-
-struct PositionEntry {
+    /// Its key in a map, or else its own text if it is a scalar.
     name: Option<String>,
-    location: Location,
-    inner: YamlPositions,
+    location: Option<Location>,
+    children: Vec<YamlPositions>,
 }
 
 impl YamlPositions {
     /// The position of the value that `keys` lead to, or of the last key found. A list item's key is its index or text.
     pub fn find(&self, keys: &[&str]) -> Option<Location> {
-        let (mut node, mut location) = (self, None);
+        let mut node = self;
         for key in keys {
             let at = key.parse().ok();
-            let named =
-                |(index, child): &(usize, &PositionEntry)| child.name.as_deref() == Some(key) || at == Some(*index);
+            let named = |(index, child): &(usize, &Self)| child.name.as_deref() == Some(key) || at == Some(*index);
             let Some((_, child)) = node.children.iter().enumerate().find(named) else { break };
-            (node, location) = (&child.inner, Some(child.location));
+            node = child;
         }
-        location
+        node.location
     }
 }
 
@@ -42,7 +38,7 @@ impl<'de> Deserialize<'de> for YamlPositions {
 macro_rules! leaves {
     ($($method:ident($type:ty)),+) => {
         $(fn $method<E>(self, value: $type) -> Result<YamlPositions, E> {
-            Ok(YamlPositions { text: Some(value.to_string()), ..self })
+            Ok(YamlPositions { name: Some(value.to_string()), ..self })
         })+
     };
 }
@@ -62,18 +58,14 @@ impl<'de> Visitor<'de> for YamlPositions {
 
     fn visit_seq<A: SeqAccess<'de>>(mut self, mut items: A) -> Result<YamlPositions, A::Error> {
         while let Some(item) = items.next_element::<Spanned<YamlPositions>>()? {
-            self.children.push(PositionEntry {
-                name: item.value.text.clone(),
-                location: item.referenced,
-                inner: item.value,
-            });
+            self.children.push(Self { location: Some(item.referenced), ..item.value });
         }
         Ok(self)
     }
 
     fn visit_map<A: MapAccess<'de>>(mut self, mut entries: A) -> Result<YamlPositions, A::Error> {
         while let Some((key, inner)) = entries.next_entry::<Spanned<String>, YamlPositions>()? {
-            self.children.push(PositionEntry { name: Some(key.value), location: key.referenced, inner });
+            self.children.push(Self { name: Some(key.value), location: Some(key.referenced), ..inner });
         }
         Ok(self)
     }

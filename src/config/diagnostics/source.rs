@@ -34,6 +34,7 @@ pub fn read_text(path: &Path) -> std::io::Result<String> {
     }
 }
 
+#[derive(Default)]
 pub struct YamlSource {
     path: PathBuf,
     text: String,
@@ -49,13 +50,7 @@ impl YamlSource {
     }
 
     pub fn new(path: &Path, text: String) -> Self {
-        Self {
-            path: path.into(),
-            text,
-            positions: OnceCell::new(),
-            diagnostics: RefCell::default(),
-            variables: RefCell::default(),
-        }
+        Self { path: path.into(), text, ..Self::default() }
     }
 
     pub fn parse<T: DeserializeOwned>(&self) -> Result<T, Diagnostic> {
@@ -108,11 +103,8 @@ impl YamlSource {
                 || line.split([' ', ':', '=', ',', '{', '?', '&']).any(crate::secrets::is_secret_name)
                 || line.contains("api_key_env")
                 || line.contains("hook");
-            SourcePosition {
-                line: location.line(),
-                column: location.column(),
-                text: if private { String::new() } else { line.into() },
-            }
+            let text = if private { String::new() } else { line.into() };
+            SourcePosition { line: location.line(), column: location.column(), text }
         });
         Diagnostic { file: self.path.clone(), position, cause, hint }
     }

@@ -149,10 +149,8 @@ impl NodeEntry {
             return Some(NodeAction::Repeat { nodes, until: bare_expression(&until), max_rounds: max_rounds.get() });
         }
         if let Some(tool) = self.tool.take().or_else(|| Some(format!("skill__{}", self.skill.take()?))) {
-            return Some(NodeAction::Call(FlowCall {
-                tool,
-                arguments: self.arguments.take().unwrap_or_default().into(),
-            }));
+            let arguments = self.arguments.take().unwrap_or_default().into();
+            return Some(NodeAction::Call(FlowCall { tool, arguments }));
         }
         let description = self.description.take().or(self.input.as_ref().map(|_| String::new()))?;
         let mut call = match self.agent.take() {

@@ -6,6 +6,7 @@ mod routing;
 
 pub(super) use file::FlowFile;
 use indexmap::IndexMap;
+use itertools::Itertools;
 pub use routing::RouterConfig;
 use serde_json::{Value, json};
 
@@ -59,17 +60,10 @@ pub struct FlowCall {
     pub arguments: Value,
 }
 
-impl FlowNode {
-    fn new(work: NodeAction) -> Self {
-        Self {
-            needs: Vec::new(),
-            action: work,
-            when: None,
-            for_each: None,
-            retry: 0,
-            compensate: None,
-            allow_failure: false,
-        }
+impl From<FlowCall> for FlowNode {
+    fn from(call: FlowCall) -> Self {
+        let action = NodeAction::Call(call);
+        Self { needs: Vec::new(), action, when: None, for_each: None, retry: 0, compensate: None, allow_failure: false }
     }
 }
 
@@ -119,9 +113,7 @@ impl Flow {
             let work = match &node.action {
                 NodeAction::Call(call) if !call.delegates().is_empty() => call.delegates().join(" or "),
                 NodeAction::Call(call) => call.tool.clone(),
-                NodeAction::Repeat { nodes, .. } => {
-                    format!("repeat {}", nodes.keys().cloned().collect::<Vec<_>>().join(", "))
-                }
+                NodeAction::Repeat { nodes, .. } => format!("repeat {}", nodes.keys().join(", ")),
             };
             NodeOutline { name: name.clone(), needs: node.needs.clone(), work, when: node.when.clone() }
         };

@@ -1,10 +1,11 @@
 //! Routers and agendas. Each is a flow that Flightdeck writes, so neither needs anything of its own in the engine.
 
+use itertools::Itertools;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::{Flow, FlowCall, FlowNode, FlowNodes, NodeAction, check};
+use super::{Flow, FlowCall, FlowNode, FlowNodes, check};
 use crate::config::{CompiledSchema, YamlSource, template::bare_expression};
 
 const WHOLE_TASK: &str = "{{ input ~ '' }}";
@@ -49,9 +50,7 @@ impl RouterConfig {
     pub fn members(&self) -> Vec<String> {
         match self {
             Self::Broadcast(members) | Self::Spare(members) | Self::Agenda(members) => members.clone(),
-            Self::Rules(rules) => {
-                rules.iter().map(|rule| rule.to.clone()).collect::<indexmap::IndexSet<_>>().into_iter().collect()
-            }
+            Self::Rules(rules) => rules.iter().map(|rule| rule.to.clone()).unique().collect(),
         }
     }
 
@@ -70,10 +69,7 @@ impl RouterConfig {
 
     pub(in crate::config) fn flow(&self, agent: &str, source: &YamlSource) -> Flow {
         let mut report = |_: &[&str], cause: &str, hint: &str| source.report(&["agents", agent, "route"], cause, hint);
-        let one = |call| Flow {
-            nodes: FlowNodes::from([("route".into(), FlowNode::new(NodeAction::Call(call)))]),
-            ..Flow::default()
-        };
+        let one = |call: FlowCall| Flow { nodes: [("route".into(), call.into())].into(), ..Flow::default() };
         if self.members().is_empty() {
             report(&[], "the route names no agent", "list the agents that it leads to");
             return Flow::default();
@@ -82,9 +78,7 @@ impl RouterConfig {
             Self::Agenda(members) => return Flow { agenda_agents: members.clone(), ..Flow::default() },
             Self::Spare(members) => one(FlowCall::claim(members, WHOLE_TASK)),
             Self::Broadcast(members) => {
-                let node = |member: &String| {
-                    (member.clone(), FlowNode::new(NodeAction::Call(FlowCall::task(member, WHOLE_TASK))))
-                };
+                let node = |member: &String| (member.clone(), FlowCall::task(member, WHOLE_TASK).into());
                 with_each_result(members.iter().map(node).collect())
             }
             Self::Rules(rules) => {
@@ -118,7 +112,7 @@ impl Flow {
             let mut call = FlowCall::claim(&self.agenda_agents, &format!("{{{{ {item}.description }}}}{earlier}"));
             call.arguments["priority"] = priority.into();
             call.arguments["keys"] = format!("{{{{ {item}['keys'] | default([]) }}}}").into();
-            if nodes.insert(id.clone(), FlowNode { needs, ..FlowNode::new(NodeAction::Call(call)) }).is_some() {
+            if nodes.insert(id.clone(), FlowNode { needs, ..call.into() }).is_some() {
                 return Err(format!("two items of the agenda have the id `{id}`"));
             }
         }

@@ -110,7 +110,7 @@ type Restriction = (String, bool);
 fn codex_restrictions(entry: &Value) -> Vec<Restriction> {
     let asks = entry["default_tools_approval_mode"] == "prompt"
         || fields(&entry["tools"]).any(|(_, tool)| tool["approval_mode"] == "prompt");
-    Vec::from_iter(asks.then(|| ("*".into(), false)))
+    if asks { vec![("*".into(), false)] } else { Vec::new() }
 }
 
 /// OpenCode calls a tool `SERVER_TOOL`, and takes patterns such as `github*`.

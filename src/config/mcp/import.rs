@@ -48,70 +48,27 @@ pub(in crate::config) fn load_servers(
         }
         let path = folder.join(expand_home(&file));
         lists.files.push(path.canonicalize().unwrap_or_else(|_| path.clone()));
-        let found = match read_text(&path) {
-            Ok(text) => read_server_list(&path, &text, folder, expander, &mut lists),
+        let text = match read_text(&path) {
+            Ok(text) => text,
             Err(error) => {
-                let cause = format!("cannot read {}: {error}", path.display());
-                expander.source.report(&keys, cause, PATH_HINT);
+                expander.source.report(&keys, format!("cannot read {}: {error}", path.display()), PATH_HINT);
                 continue;
             }
         };
+        let found = read_server_list(&path, &text, folder, expander, &mut lists);
         for (name, config) in found.map_err(|error| expander.source.report_all(error.into())).unwrap_or_default() {
-            match imported.get_mut(&name) {
-                Some(first) => first.warnings.push(format!("a later entry of this name, in {file}, is not used")),
-                None => {
-                    imported.insert(name, config);
-                }
+            if let Some(first) = imported.get_mut(&name) {
+                first.warnings.push(format!("a later entry of this name, in {file}, is not used"));
+            } else {
+                imported.insert(name, config);
             }
         }
     }
     for (name, own) in servers.iter_mut() {
-        match imported.shift_remove(name) {
-            Some(found) if !own.has_connection() => merge_imported(own, found, name, folder, expander),
-            hidden => {
-                if hidden.is_some() {
-                    own.warnings.push("an entry of this name in `mcp_config` is not used".into());
-                }
-                own.resolve(name, folder, expander);
-            }
-        }
+        own.resolve(name, imported.shift_remove(name), folder, expander);
     }
     servers.extend(imported);
     lists
-}
-
-/// An entry with no `command` or `url` adds its settings to the imported one of its name.
-fn merge_imported(own: &mut ServerConfig, found: ServerConfig, name: &str, folder: &Path, expander: &EnvExpander) {
-    let has_cwd = own.cwd != Path::new("");
-    own.expand(folder, expander.secrets, |keys, setting| {
-        expander.expand(&[&["mcp_servers", name], keys].concat(), setting);
-    });
-    own.command = found.command;
-    own.url = found.url;
-    own.import_error = found.import_error;
-    own.args.splice(..0, found.args);
-    own.env = found.env.into_iter().chain(std::mem::take(&mut own.env)).collect();
-    own.headers = found.headers.into_iter().chain(std::mem::take(&mut own.headers)).collect();
-    own.transport = own.transport.or(found.transport);
-    match (&mut own.oauth, found.oauth) {
-        (Some(own), Some(found)) if own.scopes.is_empty() => own.scopes = found.scopes,
-        (None, found) => own.oauth = found,
-        _ => {}
-    }
-    own.timeout_seconds = own.timeout_seconds.or(found.timeout_seconds);
-    own.include_tools = own.include_tools.take().or(found.include_tools);
-    own.exclude_tools.extend(found.exclude_tools);
-    own.warnings.extend(found.warnings);
-    own.disabled |= found.disabled;
-    own.trusted = own.trusted.or(found.trusted);
-    if !has_cwd {
-        own.cwd = found.cwd;
-    }
-    if own.import_error.is_none()
-        && let Err((key, error)) = own.check()
-    {
-        expander.source.report(&["mcp_servers", name, key], error.cause, error.hint);
-    }
 }
 
 struct ServerListFile<'a> {
@@ -163,30 +120,12 @@ fn read_server_list(
     expander: &EnvExpander,
     ImportedLists { files: sources, settings_files, notes }: &mut ImportedLists,
 ) -> Result<Vec<(String, ServerConfig)>, Diagnostic> {
-    let invalid = |position, cause, hint: &str| Diagnostic { file: path.into(), position, cause, hint: hint.into() };
     let is_toml = path.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("toml"));
     let root = parse(path, text, is_toml)?;
     let translated = dialects::translate(&root, is_toml);
     let is_translated = translated.is_some();
     let root = translated.unwrap_or(root);
-    let folder = path.parent().unwrap_or(cluster);
-    let project = match folder.parent() {
-        _ if [".mcp.json", "opencode.json", "opencode.jsonc"].iter().any(|own| path.ends_with(own))
-            && !folder.ends_with(".opencode")
-            && !folder.ends_with(".config/opencode") =>
-        {
-            folder
-        }
-        Some(above)
-            if [".vscode", ".cursor", ".gemini", ".codex", ".zed", ".opencode"]
-                .iter()
-                .any(|own| folder.ends_with(own)) =>
-        {
-            above
-        }
-        _ => cluster,
-    };
-    let project = if std::env::home_dir().is_some_and(|home| home == project) { cluster } else { project };
+    let (folder, project) = (path.parent().unwrap_or(cluster), project_folder(path, cluster));
     let of_project = &root["projects"][&*cluster.to_string_lossy()];
     let lists =
         [field(of_project, "mcpServers"), field(&root, "mcpServers"), field(&root, "servers"), &root["mcp"]["servers"]];
@@ -195,11 +134,12 @@ fn read_server_list(
         notes.extend(unused_keys(&path.display().to_string(), &root, FILE_KEYS));
     } else {
         let is_entry = |entry: &Value| !field(entry, "command").is_null() || !field(entry, "url").is_null();
-        let hint = "it should look like {\"mcpServers\": {\"NAME\": {\"command\": \"...\"}}}";
-        let bare = root.as_object().filter(|entries| entries.values().any(is_entry));
-        lists.push(bare.ok_or_else(|| {
-            invalid(None, "it has no `mcpServers` or `servers` object, nor another list of servers".into(), hint)
-        })?);
+        let Some(bare) = root.as_object().filter(|entries| entries.values().any(is_entry)) else {
+            let cause = "it has no `mcpServers` or `servers` object, nor another list of servers";
+            let hint = "it should look like {\"mcpServers\": {\"NAME\": {\"command\": \"...\"}}}";
+            return Err(Diagnostic::in_file(path, cause.into(), hint));
+        };
+        lists.push(bare);
     }
     let entries = || lists.iter().copied().flatten();
     let gemini = folder.ends_with(".gemini")
@@ -222,6 +162,20 @@ fn read_server_list(
         (server, config)
     };
     Ok(entries().map(import).collect())
+}
+
+/// The project that the server list in `path` belongs to. For a user's own list, it is the cluster file's folder.
+fn project_folder<'a>(path: &'a Path, cluster: &'a Path) -> &'a Path {
+    const ROOT_FILES: [&str; 3] = [".mcp.json", "opencode.json", "opencode.jsonc"];
+    const TOOL_FOLDERS: [&str; 6] = [".vscode", ".cursor", ".gemini", ".codex", ".zed", ".opencode"];
+    let folder = path.parent().unwrap_or(cluster);
+    let is_opencode_folder = folder.ends_with(".opencode") || folder.ends_with(".config/opencode");
+    let project = match folder.parent() {
+        _ if ROOT_FILES.iter().any(|name| path.ends_with(name)) && !is_opencode_folder => folder,
+        Some(above) if TOOL_FOLDERS.iter().any(|name| folder.ends_with(name)) => above,
+        _ => cluster,
+    };
+    if std::env::home_dir().is_some_and(|home| home == project) { cluster } else { project }
 }
 
 /// Finds a field whatever its letter case, and with or without `_`.
@@ -345,10 +299,8 @@ impl ServerListFile<'_> {
     /// Expands `{env:NAME}`, and nothing else.
     fn expand_translated(&self, secret: bool, setting: &str) -> Result<String, SettingError> {
         if setting.contains("{file:") {
-            return Err(SettingError::new(
-                "`{file:…}` is not read",
-                "put the value in a variable, and write `{env:NAME}`",
-            ));
+            let hint = "put the value in a variable, and write `{env:NAME}`";
+            return Err(SettingError::new("`{file:…}` is not read", hint));
         }
         let (mut expanded, mut rest) = (String::new(), setting);
         while let Some((before, after)) = rest.split_once("{env:")

@@ -124,13 +124,46 @@ impl ServerConfig {
         !self.command.is_empty() || !self.url.is_empty()
     }
 
-    fn resolve(&mut self, name: &str, folder: &Path, expander: &EnvExpander) {
-        let mut complete = true;
+    /// Expands and checks an entry of the cluster file. One with no `command` or `url` adds to the `imported` entry.
+    fn resolve(&mut self, name: &str, imported: Option<Self>, folder: &Path, expander: &EnvExpander) {
+        let (has_connection, has_cwd) = (self.has_connection(), self.cwd != Path::new(""));
+        if has_connection && imported.is_some() {
+            self.warnings.push("an entry of this name in `mcp_config` is not used".into());
+        }
+        let mut can_check = true;
         self.expand(folder, expander.secrets, |keys, setting| {
-            complete &= expander.expand(&[&["mcp_servers", name], keys].concat(), setting);
+            can_check &= expander.expand(&[&["mcp_servers", name], keys].concat(), setting);
         });
-        if complete && let Err((key, error)) = self.check() {
+        if !has_connection && let Some(imported) = imported {
+            self.merge_imported(imported, has_cwd);
+            can_check = self.import_error.is_none();
+        }
+        if can_check && let Err((key, error)) = self.check() {
             expander.source.report(&["mcp_servers", name, key], error.cause, error.hint);
+        }
+    }
+
+    fn merge_imported(&mut self, found: Self, has_cwd: bool) {
+        self.command = found.command;
+        self.url = found.url;
+        self.import_error = found.import_error;
+        self.args.splice(..0, found.args);
+        self.env = found.env.into_iter().chain(std::mem::take(&mut self.env)).collect();
+        self.headers = found.headers.into_iter().chain(std::mem::take(&mut self.headers)).collect();
+        self.transport = self.transport.or(found.transport);
+        match (&mut self.oauth, found.oauth) {
+            (Some(own), Some(found)) if own.scopes.is_empty() => own.scopes = found.scopes,
+            (None, found) => self.oauth = found,
+            _ => {}
+        }
+        self.timeout_seconds = self.timeout_seconds.or(found.timeout_seconds);
+        self.include_tools = self.include_tools.take().or(found.include_tools);
+        self.exclude_tools.extend(found.exclude_tools);
+        self.warnings.extend(found.warnings);
+        self.disabled |= found.disabled;
+        self.trusted = self.trusted.or(found.trusted);
+        if !has_cwd {
+            self.cwd = found.cwd;
         }
     }
 
@@ -146,11 +179,11 @@ impl ServerConfig {
                 // A URL may follow a flag, as in `--database=URL`.
                 let url = setting.split_once('=').map(|(_, url)| url).filter(|url| url.contains("://"));
                 let url = url.unwrap_or(setting);
-                secrets.register_from_url(url);
+                secrets.register_credentials_in(url);
                 if !url::Url::parse(url).is_ok_and(|url| url.password() == Some(&password)) {
                     secrets.register(&password);
                 }
-                secrets.register_from_url(&password);
+                secrets.register_credentials_in(&password);
                 // The token of `Bearer TOKEN` can turn up alone.
                 if keys[0] != "oauth"
                     && let Some((_, token)) = password.split_once(' ')
@@ -161,7 +194,7 @@ impl ServerConfig {
                     inline.push(keys.join("."));
                 }
             }
-            secrets.register_from_url(setting);
+            secrets.register_credentials_in(setting);
         };
         let mut cwd = self.cwd.to_string_lossy().into_owned();
         for (key, setting) in [("command", &mut self.command), ("url", &mut self.url), ("cwd", &mut cwd)] {

@@ -100,8 +100,9 @@ pub struct ModelParameters {
     pub reasoning_effort: Option<Effort>,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema, strum::Display, strum::VariantArray)]
 #[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
 pub enum Effort {
     None,
     Minimal,
@@ -110,22 +111,6 @@ pub enum Effort {
     High,
     Xhigh,
     Max,
-}
-
-impl Effort {
-    pub const ALL: [Self; 7] = [Self::None, Self::Minimal, Self::Low, Self::Medium, Self::High, Self::Xhigh, Self::Max];
-
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::None => "none",
-            Self::Minimal => "minimal",
-            Self::Low => "low",
-            Self::Medium => "medium",
-            Self::High => "high",
-            Self::Xhigh => "xhigh",
-            Self::Max => "max",
-        }
-    }
 }
 
 impl ModelParameters {
@@ -249,11 +234,9 @@ impl ModelConfig {
             report("base_url", &cause, &format!("set `base_url`, {URL_HINT}"));
         }
         if self.api_key_env.as_deref().is_some_and(|variable| !is_variable_name(variable)) {
-            report(
-                "api_key_env",
-                "`api_key_env` is not the name of an environment variable",
-                "write only the name, such as MODEL_KEY, and export the key under it; if this is a key, remove it",
-            );
+            let hint =
+                "write only the name, such as MODEL_KEY, and export the key under it; if this is a key, remove it";
+            report("api_key_env", "`api_key_env` is not the name of an environment variable", hint);
         } else if let Some(key) = self.key_variable().and_then(|variable| expander.secrets.variable(variable)) {
             expander.secrets.register(&key);
         }
@@ -264,11 +247,8 @@ impl ModelConfig {
             }
             let program = words.first().map_or("", |program| program.trim());
             if program.is_empty() {
-                report(
-                    "api_key_command",
-                    "the command names no program",
-                    "write it as [gcloud, auth, print-access-token]",
-                );
+                let hint = "write it as [gcloud, auth, print-access-token]";
+                report("api_key_command", "the command names no program", hint);
             } else if program.contains('/') && !program.starts_with('/') {
                 report("api_key_command", "the program has a relative path", "give its full path, or a name on PATH");
             } else if self.api_key_env.is_some() {
@@ -278,12 +258,9 @@ impl ModelConfig {
         if self.stall_seconds.0.is_zero() {
             report("stall_seconds", "no reply can arrive in 0 seconds", "give the longest silence to wait through");
         }
+        let is_amount = |price: f64| (0.0..f64::INFINITY).contains(&price);
         if let Some(ModelPrice { input, output, cached, cache_write }) = self.price
-            && [input, output]
-                .into_iter()
-                .chain(cached)
-                .chain(cache_write)
-                .any(|price| !(0.0..f64::INFINITY).contains(&price))
+            && ![input, output].into_iter().chain(cached).chain(cache_write).all(is_amount)
         {
             report("price", "a price is negative or not a number", "give the price of a million tokens");
         }

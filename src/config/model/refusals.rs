@@ -1,6 +1,8 @@
 //! Finds the settings of a request that its model would refuse, so that `check` can report them before a run.
 
+use itertools::Itertools;
 use serde_json::Value;
+use strum::VariantArray;
 
 use super::{ApiFormat, Effort, ExtraBody, ModelConfig, ModelParameters, SamplingRefusal};
 
@@ -30,10 +32,9 @@ impl ModelConfig {
         if let (Some(known), Some(effort)) = (&self.known, parameters.reasoning_effort)
             && known.refused_efforts.contains(&effort)
         {
-            let others = Effort::ALL.into_iter().filter(|other| !known.refused_efforts.contains(other));
-            let others: Vec<&str> = others.map(Effort::name).collect();
-            let fix = if others.is_empty() { "remove it".into() } else { format!("try {}", others.join(", ")) };
-            refused.push(format!("{name} does not take `reasoning_effort: {}`; {fix}", effort.name()));
+            let others = Effort::VARIANTS.iter().filter(|other| !known.refused_efforts.contains(other)).join(", ");
+            let fix = if others.is_empty() { "remove it".into() } else { format!("try {others}") };
+            refused.push(format!("{name} does not take `reasoning_effort: {effort}`; {fix}"));
         }
 
         let asked = extra("max_tokens").and_then(Value::as_u64).or(parameters.max_tokens.map(|max| max.get().into()));

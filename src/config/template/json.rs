@@ -30,8 +30,8 @@ impl RenderBudget {
         Ok(())
     }
 
-    pub fn spend_value(&mut self) -> Result<(), TemplateError> {
-        self.values = self.values.checked_sub(1).ok_or(TemplateError::TooManyValues)?;
+    pub fn spend_values(&mut self, values: usize) -> Result<(), TemplateError> {
+        self.values = self.values.checked_sub(values).ok_or(TemplateError::TooManyValues)?;
         Ok(())
     }
 
@@ -41,7 +41,7 @@ impl RenderBudget {
         undefined: UndefinedFields,
         depth: usize,
     ) -> Result<Value, TemplateError> {
-        self.spend_value()?;
+        self.spend_values(1)?;
         if depth > MAX_DEPTH {
             return Err(TemplateError::Failed(format!("its result nests more than {MAX_DEPTH} levels deep")));
         }
@@ -95,7 +95,7 @@ impl RenderBudget {
         for (name, only_by_field) in words {
             let field = map.get_attr(name)?;
             if *only_by_field && field.kind() == ValueKind::Map {
-                self.spend_value()?;
+                self.spend_values(1)?;
                 fields.insert((*name).into(), self.convert_named(&field, words)?);
             } else if !field.is_undefined() {
                 fields.insert((*name).into(), self.convert(&field, UndefinedFields::Omit, 0)?);

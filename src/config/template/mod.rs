@@ -91,7 +91,7 @@ struct Renderer {
 
 impl Renderer {
     fn render(&mut self, template: &Value, context: &Context) -> Result<Value, TemplateError> {
-        self.budget.spend_value()?;
+        self.budget.spend_values(1)?;
         match template {
             Value::String(text) => match sole_expression(text) {
                 Some(expression) => {

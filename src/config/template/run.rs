@@ -103,8 +103,7 @@ async fn run_in_place(
         let mut renderer = Renderer { jinja: &SMALL_JINJA, budget: SMALL_BUDGET };
         results.push(job.run(&mut renderer, &context)?);
         total.spend_bytes(SMALL_BUDGET.bytes - renderer.budget.bytes)?;
-        let values = SMALL_BUDGET.values - renderer.budget.values;
-        total.values = total.values.checked_sub(values).ok_or(TemplateError::TooManyValues)?;
+        total.spend_values(SMALL_BUDGET.values - renderer.budget.values)?;
     }
     Ok(results)
 }
