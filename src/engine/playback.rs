@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::{Result, call::results::end_call, context::Context, refuse, scheduler::RunTracker, task::create};
 use crate::{
     config::Agent,
-    gate::{ChangesDecision, Gate},
+    gate::{Gate, PermissionDecision},
     protocol::*,
     recording::Playback,
 };
@@ -94,7 +94,7 @@ pub fn repeat_apply(cx: &mut Context, gate: &mut Gate, agent: &Agent, id: CallId
         }
         let changes = Arc::new(changes);
         cx.emit(task, EventKind::ChangesProposed { call: id, changes: changes.clone() });
-        if let ChangesDecision::Refuse(reason) = gate.authorize_changes(&cx.state, &cx.state.calls[&id], &changes) {
+        if let PermissionDecision::Refuse(reason) = gate.authorize_changes(&cx.state, &cx.state.calls[&id], &changes) {
             end_call(cx, id, CallState::Denied, &reason);
             return Ok(());
         }

@@ -1,10 +1,10 @@
-//! The deciding half: whether a call is refused, asks, or runs.
+//! Decides whether a call is refused, asks, or runs.
 
 use std::{collections::HashMap, sync::Arc};
 
 use serde_json::Value;
 
-use super::{PolicyMatch, ToolKind, ToolRegistry, Visibility, policy::NoRule};
+use super::{PolicyMatch, ToolKind, ToolRegistry, Visibility, policy::NoRule, remote::already_approved};
 use crate::{
     config::{Cluster, RuleInput, RuleMatcher, suggest},
     mcp::ToolDef,
@@ -36,6 +36,13 @@ pub enum GateDecision {
     Run(ToolKind),
 }
 
+/// For a call that needs no tool of ours: an external agent's own, or one that applies a private copy's changes.
+pub enum PermissionDecision {
+    Refuse(String),
+    Ask { reason: String, needs_person: bool },
+    Run,
+}
+
 pub fn restore_tool() -> String {
     format!("{WORKSPACE_PREFIX}{RESTORE}")
 }
@@ -43,10 +50,6 @@ pub fn restore_tool() -> String {
 /// The bundled server's own name for one of its tools.
 pub fn bundled_tool(tool: &str) -> Option<&str> {
     tool.strip_prefix(WORKSPACE_PREFIX)
-}
-
-pub(super) fn is_restore(tool: &str) -> bool {
-    bundled_tool(tool) == Some(RESTORE)
 }
 
 impl Gate {
@@ -67,18 +70,15 @@ impl Gate {
             call.undoes.is_some() || state.tasks[&call.task].step(call.step).is_some_and(|step| step.reviewed);
         let Some(tool) = tools.get(&call.tool).filter(|tool| tool.visibility != Visibility::Hidden || by_engine) else {
             let hint = suggest(&call.tool, tools.allowed().map(|spec| &spec.name));
-            return GateDecision::Refuse(
-                CallState::Error,
-                format!("Not run: `{}` is not one of this agent's tools; {hint}", call.tool),
-            );
+            let refusal = format!("Not run: `{}` is not one of this agent's tools; {hint}", call.tool);
+            return GateDecision::Refuse(CallState::Error, refusal);
         };
         if let Err(errors) = tool.validate(arguments) {
-            return GateDecision::Refuse(
-                CallState::Error,
-                format!("Not run: invalid arguments for `{}`: {errors}. Correct them and call it again.", call.tool),
-            );
+            let refusal =
+                format!("Not run: invalid arguments for `{}`: {errors}. Correct them and call it again.", call.tool);
+            return GateDecision::Refuse(CallState::Error, refusal);
         }
-        let route = match &tool.kind {
+        let kind = match &tool.kind {
             ToolKind::Mcp(tool) => ToolKind::Mcp(tool_for_call(tool, preflight.inspection.as_ref())),
             other => other.clone(),
         };
@@ -92,17 +92,15 @@ impl Gate {
         };
         let PolicyMatch { action, reason } = match self.apply_policy(state, call, judged) {
             Ok(ruling) => ruling,
-            Err(_) if !extra.is_empty() => PolicyMatch { action: Action::Ask, reason: "no rule allows that".into() },
+            Err(_) if !extra.is_empty() => PolicyMatch::ask("no rule allows that"),
             Err(_) if self.reaches_remote(state, &tool.kind, arguments) => {
-                PolicyMatch { action: Action::Ask, reason: "this goes to a remote agent, and no rule allows it".into() }
+                PolicyMatch::ask("this goes to a remote agent, and no rule allows it")
             }
-            Err(_) if self.stays_in_copy(state, call, &route) => {
-                PolicyMatch { action: Action::Allow, reason: String::new() }
-            }
-            Err(NoRule { detail }) => {
-                let default = by_default(&route);
-                PolicyMatch { reason: detail.unwrap_or(default.reason), ..default }
-            }
+            Err(_) if self.stays_in_copy(state, call, &kind) => PolicyMatch::ALLOW,
+            Err(NoRule { detail }) => match reason_to_ask(&kind) {
+                Some(reason) => PolicyMatch::ask(detail.as_deref().unwrap_or(reason)),
+                None => PolicyMatch::ALLOW,
+            },
         };
         if action == Action::Deny {
             return GateDecision::Refuse(CallState::Denied, denial(&reason));
@@ -115,13 +113,10 @@ impl Gate {
             Some(reason) if by_person != Some(true) => {
                 GateDecision::Ask { reason: with_extra(reason), needs_person: true }
             }
-            _ if action == Action::Ask
-                && by_person.is_none()
-                && !super::remote::already_approved(state, call, &route) =>
-            {
+            _ if action == Action::Ask && by_person.is_none() && !already_approved(state, call, &kind) => {
                 GateDecision::Ask { reason: with_extra(reason), needs_person: false }
             }
-            _ => GateDecision::Run(route),
+            _ => GateDecision::Run(kind),
         }
     }
 
@@ -156,14 +151,14 @@ pub fn denial(reason: &str) -> String {
     format!("Denied by {reason}. It was not run.")
 }
 
-fn by_default(route: &ToolKind) -> PolicyMatch {
-    let (action, reason) = match route {
-        ToolKind::Mcp(tool) if !tool.read_only => (Action::Ask, "this tool can change things, and no rule allows it"),
-        ToolKind::Mcp(tool) if tool.open_world => (Action::Ask, "this tool can send data out, and no rule allows it"),
-        ToolKind::Skill { runs_script: true, .. } => (Action::Ask, "this tool runs a script, and no rule allows it"),
-        ToolKind::Mcp(_) | ToolKind::Builtin(..) | ToolKind::Skill { .. } | ToolKind::Driver(_) => (Action::Allow, ""),
-    };
-    PolicyMatch { action, reason: reason.into() }
+/// Why a call of this tool asks when no rule decides it. `None` if it runs.
+fn reason_to_ask(kind: &ToolKind) -> Option<&'static str> {
+    match kind {
+        ToolKind::Mcp(tool) if !tool.read_only => Some("this tool can change things, and no rule allows it"),
+        ToolKind::Mcp(tool) if tool.open_world => Some("this tool can send data out, and no rule allows it"),
+        ToolKind::Skill { runs_script: true, .. } => Some("this tool runs a script, and no rule allows it"),
+        ToolKind::Mcp(_) | ToolKind::Builtin(..) | ToolKind::Skill { .. } | ToolKind::Driver(_) => None,
+    }
 }
 
 /// The tool as it counts for one call: the shell only reads if the sandbox sees to that.

@@ -88,12 +88,12 @@ pub fn useful_to(
 ) -> impl Iterator<Item = (BuiltinTool, ToolSpec)> {
     // Sub-agents that are too many to list are found as peers are.
     let has_peers = !agent.peers.patterns().is_empty() || cluster.searches_subagents(agent);
-    let subscriptions = cluster.agents.values().flat_map(|other| &other.on);
-    let topics = Vec::from_iter(
-        subscriptions
-            .flat_map(|on| if let Subscription::Topic(topics) = on { topics.patterns() } else { &[] })
-            .cloned(),
-    );
+    let mut topics = Vec::new();
+    for on in cluster.agents.values().flat_map(|other| &other.on) {
+        if let Subscription::Topic(globs) = on {
+            topics.extend_from_slice(globs.patterns());
+        }
+    }
     SPECS.iter().cloned().filter_map(move |(builtin, mut spec)| {
         match builtin {
             BuiltinTool::Task | BuiltinTool::Subtask if agent.subagents.is_empty() && !has_peers => return None,

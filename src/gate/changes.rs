@@ -2,19 +2,13 @@
 
 use serde_json::{Value, json};
 
-use super::{Gate, PolicyMatch, ToolKind, bundled_tool, denial};
+use super::{Gate, PermissionDecision, PolicyMatch, ToolKind, bundled_tool, denial};
 use crate::{
     protocol::*,
     sandbox::{can_confine, can_guard_paths},
     shell::SHELL_TOOL,
     state::{Call, State},
 };
-
-pub enum ChangesDecision {
-    Refuse(String),
-    Ask { reason: String, needs_person: bool },
-    Run,
-}
 
 impl Gate {
     /// Whether the call can affect nothing but a private copy, so that it needs no rule.
@@ -43,21 +37,23 @@ impl Gate {
     }
 
     /// Rules see the changed files as the argument `path`.
-    pub fn authorize_changes(&mut self, state: &State, call: &Call, changes: &ProposedChanges) -> ChangesDecision {
+    pub fn authorize_changes(&mut self, state: &State, call: &Call, changes: &ProposedChanges) -> PermissionDecision {
         let rule = self.apply_policy(state, call, &json!({"path": changes.paths})).ok();
         // A call that has started was cut short by a crash. It finishes what was permitted, and cannot apply twice.
         let by_person = call.approval.as_ref().map(|approval| approval.by_person).or(call.writes.then_some(true));
         let needs_person = changes.protected.clone().or_else(|| self.denied_write(state, call, &changes.paths));
         let reason = match (rule, &needs_person) {
-            (Some(PolicyMatch { action: Action::Deny, reason }), _) => return ChangesDecision::Refuse(denial(&reason)),
-            (_, Some(reason)) if by_person != Some(true) => {
-                return ChangesDecision::Ask { reason: reason.clone(), needs_person: true };
+            (Some(PolicyMatch { action: Action::Deny, reason }), _) => {
+                return PermissionDecision::Refuse(denial(&reason));
             }
-            _ if by_person.is_some() || state.copy_for(call).is_some() => return ChangesDecision::Run,
+            (_, Some(reason)) if by_person != Some(true) => {
+                return PermissionDecision::Ask { reason: reason.clone(), needs_person: true };
+            }
+            _ if by_person.is_some() || state.copy_for(call).is_some() => return PermissionDecision::Run,
             (Some(PolicyMatch { action: Action::Ask, reason }), _) => reason,
             (None, _) if call.undoes.is_none() => "it changes the real workspace".into(),
-            _ => return ChangesDecision::Run,
+            _ => return PermissionDecision::Run,
         };
-        ChangesDecision::Ask { reason, needs_person: false }
+        PermissionDecision::Ask { reason, needs_person: false }
     }
 }

@@ -4,7 +4,6 @@
 
 use serde_json::Value;
 
-use super::ToolKind;
 use crate::protocol::json;
 
 /// How many references and branches are followed for one value. This ends a cycle.
@@ -12,13 +11,6 @@ const MAX_BRANCHES: usize = 64;
 /// Past this, a float does not hold every integer.
 const MAX_EXACT_FLOAT: f64 = 9_007_199_254_740_991.0;
 const MAX_DEPTH: usize = 16;
-
-impl ToolKind {
-    /// The schema that arguments must fit. A model may have been shown a simpler one.
-    pub fn schema(&self) -> &Value {
-        if let Self::Mcp(tool) = self { &tool.schema } else { &self.spec().parameters }
-    }
-}
 
 pub fn convert_arguments(arguments: &mut Value, schema: &Value) {
     convert(arguments, schema, schema, MAX_DEPTH);

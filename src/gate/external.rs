@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::{Gate, PolicyMatch, bundled_tool, denial, policy::NoRule};
+use super::{Gate, PermissionDecision, PolicyMatch, bundled_tool, denial, policy::NoRule};
 use crate::{
     config::Agent,
     protocol::*,
@@ -10,12 +10,6 @@ use crate::{
     state::{Call, State},
     workspace::CallInspection,
 };
-
-pub enum PermissionDecision {
-    Refuse(String),
-    Ask { reason: String, needs_person: bool },
-    Run,
-}
 
 impl Gate {
     /// Such a call has the name of the workspace tool that does the same, so the rules for that tool apply.
@@ -33,15 +27,16 @@ impl Gate {
             return PermissionDecision::Refuse(denial("the agent's `deny_tools`"));
         }
         let judged = inspection.as_ref().map_or(arguments, |inspection| &inspection.arguments);
-        let ask = |reason: &str| PolicyMatch { action: Action::Ask, reason: reason.into() };
         let PolicyMatch { action, reason } = match self.apply_policy(state, call, judged) {
             Ok(ruling) => ruling,
             Err(NoRule { detail: Some(detail) }) => {
-                ask(&format!("{detail}, and this agent's commands have the network"))
+                PolicyMatch::ask(&format!("{detail}, and this agent's commands have the network"))
             }
-            Err(_) if &*call.tool == SHELL_TOOL => ask("no rule allows it, and this agent's commands have the network"),
-            Err(_) if inspection.is_some() => PolicyMatch { action: Action::Allow, reason: String::new() },
-            Err(_) => ask("no rule allows it, and it may reach beyond the private copy"),
+            Err(_) if &*call.tool == SHELL_TOOL => {
+                PolicyMatch::ask("no rule allows it, and this agent's commands have the network")
+            }
+            Err(_) if inspection.is_some() => PolicyMatch::ALLOW,
+            Err(_) => PolicyMatch::ask("no rule allows it, and it may reach beyond the private copy"),
         };
         let by_person = call.approval.as_ref().map(|approval| approval.by_person);
         match (action, inspection.and_then(|inspection| inspection.protected)) {

@@ -1,20 +1,27 @@
 //! Which rule applies to a call.
 
-use std::fmt;
-
 use serde_json::Value;
 
-use super::Gate;
+use super::{Gate, bundled_tool};
 use crate::{
     config::{RuleInput, RuleMatcher, ShellCommand},
     protocol::*,
     shell::{CommandLine, Hazard, SHELL_TOOL, SimpleCommand, extra_access},
     state::{Call, State, Task},
+    workspace::RESTORE,
 };
 
 pub struct PolicyMatch {
     pub action: Action,
     pub reason: String,
+}
+
+impl PolicyMatch {
+    pub(super) const ALLOW: Self = Self { action: Action::Allow, reason: String::new() };
+
+    pub(super) fn ask(reason: &str) -> Self {
+        Self { action: Action::Ask, reason: reason.into() }
+    }
 }
 
 /// No rule decides the call.
@@ -78,10 +85,9 @@ impl Gate {
             None => candidates.first().map(Candidate::ruling).ok_or_else(NoRule::default),
         };
         match (ruling, fork) {
-            (Err(_), Some(fork)) => Ok(PolicyMatch {
-                action: Action::Ask,
-                reason: format!("it wrote in steps that the fork {} dropped", fork.id),
-            }),
+            (Err(_), Some(fork)) => {
+                Ok(PolicyMatch::ask(&format!("it wrote in steps that the fork {} dropped", fork.id)))
+            }
             (ruling, _) => ruling,
         }
     }
@@ -107,7 +113,10 @@ impl Gate {
         // Taking a write back is judged as its agent's call: a restore like the write itself, others by their own name.
         let original = call.undoes.map(|undone| &state.calls[&undone]);
         let task = original.unwrap_or(call).task;
-        let tool = original.filter(|_| super::is_restore(&call.tool)).map_or(&call.tool, |original| &original.tool);
+        let tool = match original {
+            Some(original) if bundled_tool(&call.tool) == Some(RESTORE) => &original.tool,
+            _ => &call.tool,
+        };
         let run = state.tasks[&task].run;
         // What a remote task sends is judged as its parent's delegation.
         let relays = |task: &&Task| task.driver.capabilities().is_external && task.parent.is_some();
@@ -179,15 +188,11 @@ pub fn commands_of(line: &CommandLine) -> impl Iterator<Item = ShellCommand<'_>>
 
 impl Candidate<'_> {
     fn ruling(&self) -> PolicyMatch {
-        PolicyMatch { action: self.matcher.rule.action, reason: format!("{}: {}", self.source, self.matcher.rule) }
-    }
-}
-
-impl fmt::Display for Source {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        match self {
-            Self::Standing(id, _) => write!(f, "standing rule {id}"),
-            Self::File(index) => write!(f, "policy rule {}", index + 1),
-        }
+        let rule = &self.matcher.rule;
+        let reason = match self.source {
+            Source::Standing(id, _) => format!("standing rule {id}: {rule}"),
+            Source::File(index) => format!("policy rule {}: {rule}", index + 1),
+        };
+        PolicyMatch { action: rule.action, reason }
     }
 }

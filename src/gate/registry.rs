@@ -59,64 +59,59 @@ pub async fn tool_lists(host: &McpHost, agent: &Agent) -> Result<ToolLists, Stri
 
 impl ToolRegistry {
     pub fn new(cluster: &Cluster, agent: &Agent, catalogues: &ToolLists, skills: Option<AgentSkills>) -> Self {
-        let mut served = Self::of_servers(agent, catalogues);
-        if let Some(shell) = served.tools.get_mut(SHELL_TOOL) {
+        // The tools that do the work come first, because weak models favour the start of the list.
+        let mut registry = Self::of_servers(agent, catalogues);
+        if let Some(shell) = registry.tools.get_mut(SHELL_TOOL) {
             shell.commands = cluster.shell_commands.get(&*agent.name).cloned();
         }
-        let searched = (served.listed().count() > agent.max_tools).then(|| agent.mcp_servers.join(", "));
-        for tool in served.tools.values_mut().filter(|tool| searched.is_some() && tool.visibility == Visibility::Listed)
-        {
-            tool.visibility = Visibility::Searchable;
+        let mut searched = None;
+        if registry.listed().count() > agent.max_tools {
+            searched = Some(agent.mcp_servers.join(", "));
+            for tool in registry.tools.values_mut().filter(|tool| tool.visibility == Visibility::Listed) {
+                tool.visibility = Visibility::Searchable;
+            }
         }
-        let builtins = builtin::useful_to(cluster, agent, searched.as_deref()).map(|(builtin, spec)| {
-            (
-                ToolKind::Builtin(builtin, spec.into()),
-                if builtin == BuiltinTool::Review { Visibility::Hidden } else { Visibility::Listed },
-            )
-        });
-        let of_skills = skills.iter().flat_map(|offer| offer.tools().into_iter().map(move |spec| (offer, spec))).map(
-            |(offer, spec)| {
-                let is_flow = || matches!(offer.resolve(&spec.name, &Value::Null), Ok(SkillAction::Flow { .. }));
-                (
-                    ToolKind::Skill {
-                        runs_script: !AgentSkills::is_read_only_tool(&spec.name) && !is_flow(),
-                        spec: spec.into(),
-                    },
-                    Visibility::Listed,
-                )
-            },
-        );
-        // The tools that do the work come first, because weak models favour the start of the list.
-        let mut tools = served.tools;
-        tools.append(&mut index(agent, of_skills.chain(builtins)));
-        Self { tools, skills }
+        if let Some(skills) = &skills {
+            for spec in skills.tools().into_iter().filter(|spec| !agent.deny_tools.matches(&spec.name)) {
+                let is_flow = || matches!(skills.resolve(&spec.name, &Value::Null), Ok(SkillAction::Flow { .. }));
+                let runs_script = !AgentSkills::is_read_only_tool(&spec.name) && !is_flow();
+                registry.add(ToolKind::Skill { spec: spec.into(), runs_script }, Visibility::Listed);
+            }
+        }
+        for (builtin, spec) in builtin::useful_to(cluster, agent, searched.as_deref()) {
+            if builtin == BuiltinTool::Review {
+                registry.add(ToolKind::Builtin(builtin, spec.into()), Visibility::Hidden);
+            } else if !agent.deny_tools.matches(&spec.name) {
+                registry.add(ToolKind::Builtin(builtin, spec.into()), Visibility::Listed);
+            }
+        }
+        Self { skills, ..registry }
     }
 
     /// Only the tools of its servers.
     pub fn of_servers(agent: &Agent, catalogues: &ToolLists) -> Self {
-        let tools =
-            catalogues.iter().flat_map(|tools| tools.iter()).filter(|tool| !agent.deny_tools.matches(&tool.name)).map(
-                |tool| {
-                    let restores = &*tool.server == WORKSPACE && tool.name == RESTORE;
-                    let allowed = may_use(agent, &tool.spec.name, &tool.name);
-                    (
-                        ToolKind::Mcp(tool.clone()),
-                        if allowed && !restores { Visibility::Listed } else { Visibility::Hidden },
-                    )
-                },
-            );
-        Self { tools: index(agent, tools), skills: None }
+        let mut registry = Self { tools: IndexMap::new(), skills: None };
+        for tool in catalogues.iter().flat_map(|tools| tools.iter()) {
+            if agent.deny_tools.matches(&tool.name) || agent.deny_tools.matches(&tool.spec.name) {
+                continue;
+            }
+            let restores = &*tool.server == WORKSPACE && tool.name == RESTORE;
+            let is_listed = may_use(agent, &tool.spec.name, &tool.name) && !restores;
+            registry.add(ToolKind::Mcp(tool.clone()), if is_listed { Visibility::Listed } else { Visibility::Hidden });
+        }
+        registry
     }
 
     pub fn with_driver_tools(mut self, specs: Vec<ToolSpec>) -> Self {
         for spec in specs {
-            let (name, kind) = (spec.name.clone(), ToolKind::Driver(spec.into()));
-            self.tools.insert(
-                name,
-                RegisteredTool { kind, visibility: Visibility::Listed, commands: None, schema: OnceLock::new() },
-            );
+            self.add(ToolKind::Driver(spec.into()), Visibility::Listed);
         }
         self
+    }
+
+    fn add(&mut self, kind: ToolKind, visibility: Visibility) {
+        let name = kind.spec().name.clone();
+        self.tools.insert(name, RegisteredTool { kind, visibility, commands: None, schema: OnceLock::new() });
     }
 
     /// The name that agents see for a tool, given its server's own name for it.
@@ -160,8 +155,8 @@ impl ToolRegistry {
         self.within(Visibility::Searchable)
     }
 
-    fn within(&self, reach: Visibility) -> impl Iterator<Item = &ToolSpec> {
-        self.tools.values().filter(move |tool| tool.visibility == reach).map(|tool| tool.kind.spec())
+    fn within(&self, visibility: Visibility) -> impl Iterator<Item = &ToolSpec> {
+        self.tools.values().filter(move |tool| tool.visibility == visibility).map(|tool| tool.kind.spec())
     }
 }
 
@@ -175,18 +170,6 @@ pub fn bundled_tools_of(agent: &Agent) -> impl Iterator<Item = String> {
 fn may_use(agent: &Agent, full_name: &str, own_name: &str) -> bool {
     let lists = |globs: &crate::config::Globs| globs.matches(full_name) || globs.matches(own_name);
     lists(&agent.tools) && !lists(&agent.deny_tools)
-}
-
-fn index(agent: &Agent, tools: impl Iterator<Item = (ToolKind, Visibility)>) -> IndexMap<String, RegisteredTool> {
-    let is_review = |route: &ToolKind| matches!(route, ToolKind::Builtin(BuiltinTool::Review, _));
-    let kept = tools.filter(|(route, _)| is_review(route) || !agent.deny_tools.matches(&route.spec().name));
-    kept.map(|(route, reach)| {
-        (
-            route.spec().name.clone(),
-            RegisteredTool { kind: route, visibility: reach, commands: None, schema: OnceLock::new() },
-        )
-    })
-    .collect()
 }
 
 /// Refuses a shell line unless each of its commands fits one of the patterns.
@@ -208,6 +191,11 @@ impl ToolKind {
             Self::Builtin(_, spec) | Self::Skill { spec, .. } | Self::Driver(spec) => spec,
             Self::Mcp(tool) => &tool.spec,
         }
+    }
+
+    /// The schema that arguments must fit. A model may have been shown a simpler one.
+    pub fn schema(&self) -> &Value {
+        if let Self::Mcp(tool) = self { &tool.schema } else { &self.spec().parameters }
     }
 }
 

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use serde_json::Value;
 
 use crate::{
-    config::{Cluster, RuleMatcher, WORKSPACE, suggest},
+    config::{Cluster, RuleMatcher, WORKSPACE, is_glob, suggest},
     mcp::McpHost,
     workspace::tool_schemas,
 };
@@ -17,7 +17,7 @@ pub fn unknown_argument(matcher: &RuleMatcher, cluster: &Cluster, host: Option<&
     let rule = &matcher.rule;
     let prefix = rule.tool.split_once("__").map(|(server, _)| server);
     // A pattern such as `*` also covers built-in tools and skills, whose arguments vary.
-    if prefix.is_none() && rule.tool.contains(['*', '?', '[', '{']) {
+    if prefix.is_none() && is_glob(&rule.tool) {
         return None;
     }
     let named = cluster.server_names().find(|server| prefix == Some(server));

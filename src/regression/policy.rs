@@ -12,9 +12,7 @@ use crate::{
     client::Client,
     config::Cluster,
     executor::Executor,
-    gate::{
-        ChangesDecision, Gate, GateDecision, PermissionDecision, Preflight, ToolRegistry, bundled_tool, tool_lists,
-    },
+    gate::{Gate, GateDecision, PermissionDecision, Preflight, ToolRegistry, bundled_tool, tool_lists},
     journal::{JournalReader, StateFolder},
     protocol::*,
     secrets::Secrets,
@@ -114,11 +112,7 @@ impl PolicyCheck {
     ) -> Result<(), EngineError> {
         let agent = state.tasks[&call.task].agent.clone();
         let (now, reason) = match &call.changes {
-            Some(changes) => match self.gate.authorize_changes(state, call, changes) {
-                ChangesDecision::Refuse(reason) => (Ruling::Denied, reason),
-                ChangesDecision::Ask { reason, .. } => (Ruling::Asked, reason),
-                ChangesDecision::Run => (Ruling::Allowed, String::new()),
-            },
+            Some(changes) => ruling_of(self.gate.authorize_changes(state, call, changes)),
             None => self.judge_tool_call(state, call, &agent, &arguments).await?,
         };
         match now {
@@ -146,11 +140,7 @@ impl PolicyCheck {
         if call.external.is_some() {
             let inspect = |(workspace, tool): (&Workspace, &str)| workspace.inspect_external(tool, arguments);
             let inspection = self.executor.workspace.as_ref().zip(bundled_tool(&call.tool)).map(inspect);
-            return Ok(match self.gate.authorize_external(state, call, agent, arguments, inspection) {
-                PermissionDecision::Refuse(reason) => (Ruling::Denied, reason),
-                PermissionDecision::Ask { reason, .. } => (Ruling::Asked, reason),
-                PermissionDecision::Run => (Ruling::Allowed, String::new()),
-            });
+            return Ok(ruling_of(self.gate.authorize_external(state, call, agent, arguments, inspection)));
         }
         if !self.tools.contains_key(name) {
             let lists = tool_lists(&self.executor.host, agent).await.map_err(EngineError::Refused)?;
@@ -165,6 +155,14 @@ impl PolicyCheck {
             GateDecision::Ask { reason, .. } => (Ruling::Asked, reason),
             GateDecision::Run(_) => (Ruling::Allowed, rule.map_or("it needs no rule".into(), |rule| rule.reason)),
         })
+    }
+}
+
+fn ruling_of(decision: PermissionDecision) -> (Ruling, String) {
+    match decision {
+        PermissionDecision::Refuse(reason) => (Ruling::Denied, reason),
+        PermissionDecision::Ask { reason, .. } => (Ruling::Asked, reason),
+        PermissionDecision::Run => (Ruling::Allowed, String::new()),
     }
 }
 

@@ -20,7 +20,7 @@ use crate::{
         inbox,
         input::{Effect, Input},
     },
-    gate::{ChangesDecision, Gate},
+    gate::{Gate, PermissionDecision},
     protocol::*,
     state::{Call, CallPhase},
     workspace::copies::{ApplyOutcome, ApplyRequest},
@@ -39,9 +39,9 @@ impl Copies {
         let call = &cx.state.calls[&id];
         let Some(changes) = call.changes.clone() else { return self.propose(cx, backends, agent, id) };
         match gate.authorize_changes(&cx.state, call, &changes) {
-            ChangesDecision::Refuse(reason) => end_call(cx, id, CallState::Denied, &reason),
-            ChangesDecision::Ask { reason, needs_person } => ask(cx, id, &reason, needs_person),
-            ChangesDecision::Run => {
+            PermissionDecision::Refuse(reason) => end_call(cx, id, CallState::Denied, &reason),
+            PermissionDecision::Ask { reason, needs_person } => ask(cx, id, &reason, needs_person),
+            PermissionDecision::Run => {
                 cx.emit(call.task, EventKind::CallStarted { call: id, writes: true });
                 cx.journal.require_sync();
                 let (inputs, committed) = (self.inputs.clone(), CopyEvent::StartCommitted(id, cx.journal.last()));
