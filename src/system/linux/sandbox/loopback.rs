@@ -4,13 +4,13 @@ use std::{
     fs::File,
     io,
     os::fd::{AsFd, AsRawFd, FromRawFd, OwnedFd},
-    process::{Command, Stdio},
+    process::Stdio,
     sync::LazyLock,
 };
 
 use rustix::thread::{LinkNameSpaceType, UnshareFlags, move_into_link_name_space};
 
-use super::{before_exec, mounts::MountPlan, view::ViewNamespaces};
+use super::{mounts::MountPlan, shell_after, view::ViewNamespaces};
 use crate::system::FolderView;
 
 /// A network namespace that several programs can share, and the user namespace that owns it.
@@ -32,16 +32,14 @@ impl Loopback {
     pub fn create(view: Option<&FolderView>) -> io::Result<Self> {
         let view = ViewNamespaces::open(view)?;
         let plan = MountPlan::trial();
-        let mut command = Command::new("/bin/sh");
-        command.args(["-c", "read _"]).env_clear().stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null());
-        before_exec(&mut command, move || {
+        let mut command = shell_after("read _", move || {
             if let Some(view) = &view {
                 view.enter()?;
             }
             plan.enter_user_namespace()?;
             enter_new()
         });
-        let mut child = command.spawn()?;
+        let mut child = command.stdin(Stdio::piped()).spawn()?;
         let [user, network] = ["user", "net"].map(|kind| File::open(format!("/proc/{}/ns/{kind}", child.id())));
         // Waiting closes its input, which ends it.
         child.wait()?;

@@ -38,10 +38,7 @@ pub fn supports_mount_masks() -> bool {
     // Some systems let a namespace be made and then forbid mounts in it, so only a real try tells.
     static WORKS: LazyLock<bool> = LazyLock::new(|| {
         let mounts = MountPlan::trial();
-        let mut command = Command::new("/bin/sh");
-        command.args(["-c", ":"]).env_clear().stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
-        before_exec(&mut command, move || mounts.enter());
-        command.status().is_ok_and(|status| status.success())
+        shell_after(":", move || mounts.enter()).status().is_ok_and(|status| status.success())
     });
     *WORKS
 }
@@ -112,6 +109,14 @@ pub fn confine(
         filters.iter().try_for_each(|filter| seccompiler::apply_filter(filter).map_err(|_| io::Error::last_os_error()))
     });
     Ok(supervisor)
+}
+
+/// A shell with no variables, input or output, which runs `script` once `step` has been taken in its process.
+fn shell_after(script: &str, step: impl FnMut() -> io::Result<()> + Send + Sync + 'static) -> Command {
+    let mut command = Command::new("/bin/sh");
+    command.args(["-c", script]).env_clear().stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
+    before_exec(&mut command, step);
+    command
 }
 
 #[allow(unsafe_code)]

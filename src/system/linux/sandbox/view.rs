@@ -8,8 +8,8 @@ use std::{
         fd::AsFd,
         unix::{ffi::OsStrExt, process::CommandExt},
     },
-    path::Path,
-    process::{Child, Command, Stdio},
+    path::{Path, PathBuf},
+    process::{Child, Stdio},
 };
 
 use rustix::{
@@ -17,7 +17,7 @@ use rustix::{
     thread::{LinkNameSpaceType, move_into_link_name_space},
 };
 
-use super::{before_exec, mounts::MountPlan};
+use super::{mounts::MountPlan, shell_after};
 use crate::system::FolderView;
 
 /// An idle process holds the namespaces. It ends when this is dropped, or when our process ends and closes its input.
@@ -32,8 +32,7 @@ impl MountedView {
         let holder = hold(folder, shown_at, move |at| mount(c"overlay", at, c"overlay", MountFlags::empty(), options))?;
         let files =
             Path::new(&format!("/proc/{}/root", holder.id())).join(shown_at.strip_prefix("/").unwrap_or(shown_at));
-        let mounted =
-            Self { view: FolderView { files, shown_at: shown_at.into(), namespaces_of: Some(holder.id()) }, holder };
+        let mounted = Self::new(holder, files, shown_at);
         // Some systems keep us out of another process's root.
         mounted.view.files.read_dir()?;
         Ok(mounted)
@@ -44,9 +43,7 @@ impl MountedView {
     pub fn forget_entries(&self) -> io::Result<()> {
         let Some(namespaces) = ViewNamespaces::open(Some(&self.view))? else { return Ok(()) };
         let target = CString::new(self.view.shown_at.as_os_str().as_bytes())?;
-        let mut command = Command::new("/bin/sh");
-        command.args(["-c", ":"]).env_clear().stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
-        before_exec(&mut command, move || {
+        let mut command = shell_after(":", move || {
             namespaces.enter()?;
             Ok(mount_remount(target.as_c_str(), MountFlags::empty(), c"")?)
         });
@@ -55,10 +52,11 @@ impl MountedView {
 
     pub fn bind(files: &Path, shown_at: &Path) -> io::Result<Self> {
         let holder = hold(files, shown_at, |at| mount_bind_recursive(c".", at))?;
-        Ok(Self {
-            view: FolderView { files: files.into(), shown_at: shown_at.into(), namespaces_of: Some(holder.id()) },
-            holder,
-        })
+        Ok(Self::new(holder, files.into(), shown_at))
+    }
+
+    fn new(holder: Child, files: PathBuf, shown_at: &Path) -> Self {
+        Self { view: FolderView { files, shown_at: shown_at.into(), namespaces_of: Some(holder.id()) }, holder }
     }
 }
 
@@ -75,15 +73,12 @@ fn hold(
     mount_at: impl Fn(&CStr) -> rustix::io::Result<()> + Send + Sync + 'static,
 ) -> io::Result<Child> {
     let (plan, target) = (MountPlan::trial(), CString::new(shown_at.as_os_str().as_bytes())?);
-    let mut command = Command::new("/bin/sh");
-    command.args(["-c", "read _"]).env_clear().current_dir(folder).process_group(0);
-    command.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null());
-    before_exec(&mut command, move || {
+    let mut command = shell_after("read _", move || {
         plan.enter_user_namespace()?;
         mount_change(c"/", MountPropagationFlags::PRIVATE | MountPropagationFlags::REC)?;
         Ok(mount_at(&target)?)
     });
-    command.spawn()
+    command.current_dir(folder).process_group(0).stdin(Stdio::piped()).spawn()
 }
 
 /// The namespaces of a view, opened before the fork.
