@@ -4,6 +4,7 @@
 
 use std::{fmt::Write, io, path::Path};
 
+use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
@@ -116,13 +117,8 @@ impl Workspace {
         let mut near: Vec<_> = near.into_iter().map(|path| (similarity(&name, &path), path)).collect();
         near.retain(|(score, path)| *score >= MIN_NAME_SIMILARITY && filter.allows_name(path));
         near.sort_by(|one, other| other.0.total_cmp(&one.0));
-        let mut names = Vec::new();
-        for (_, path) in near {
-            let shown = format!("`{}`", escape_control_line(&path.to_string_lossy()));
-            if names.len() < MAX_NEAR_PATHS && !names.contains(&shown) {
-                names.push(shown);
-            }
-        }
+        let quoted = near.iter().map(|(_, path)| format!("`{}`", escape_control_line(&path.to_string_lossy())));
+        let mut names: Vec<_> = quoted.unique().take(MAX_NEAR_PATHS).collect();
         if !names.is_empty() {
             return Some(format!("Did you mean {}?", names.join(" or ")));
         }
@@ -133,12 +129,8 @@ impl Workspace {
         }
         let mut visible = entries.iter().filter(|(entry, _)| filter.allows_name(&folder.join(entry)));
         for (entry, kind) in visible.by_ref().take(MAX_LISTED_ENTRIES) {
-            let path = folder.join(entry);
-            names.push(format!(
-                "{}{}",
-                escape_control_line(&path.to_string_lossy()),
-                if kind.is_dir() { "/" } else { "" }
-            ));
+            let name = escape_control_line(&folder.join(entry).to_string_lossy());
+            names.push(if kind.is_dir() { name + "/" } else { name });
         }
         if visible.next().is_some() {
             names.push("and more".into());

@@ -188,11 +188,9 @@ impl FileHistory {
                 entries.push(HistoryEntry::Saw { task, path: path.clone(), hash: Some(hash) });
             }
         }
-        entries.extend(self.authors.iter().map(|(path, &(task, at))| HistoryEntry::Wrote {
-            task,
-            path: path.clone(),
-            at,
-        }));
+        for (path, &(task, at)) in &self.authors {
+            entries.push(HistoryEntry::Wrote { task, path: path.clone(), at });
+        }
         let new = path.with_extension("new");
         let mut file = open_log(&new)?;
         file.set_len(0)?;

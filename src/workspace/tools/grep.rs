@@ -53,6 +53,7 @@ struct GrepSearch<'a> {
     pattern: RegexMatcher,
     hide: Option<RegexMatcher>,
     cancel: &'a CancellationToken,
+    results: GrepResults,
 }
 
 #[derive(Default)]
@@ -66,7 +67,8 @@ struct GrepResults {
 
 /// Receives the matching lines of one block.
 struct BlockSink<'a> {
-    search: &'a GrepSearch<'a>,
+    pattern: &'a RegexMatcher,
+    hide: Option<&'a RegexMatcher>,
     results: &'a mut GrepResults,
     path: &'a Path,
     block: &'a str,
@@ -81,14 +83,14 @@ impl GrepRequest {
         let pattern = compile("pattern", &self.pattern)?;
         let hide =
             self.hide.as_deref().filter(|hide| !hide.is_empty()).map(|hide| compile("hide", hide)).transpose()?;
-        let search = GrepSearch { pattern, hide, cancel };
+        let results = GrepResults { limit: result_limit(self.limit), ..GrepResults::default() };
+        let mut search = GrepSearch { pattern, hide, cancel, results };
         let mut searcher = SearcherBuilder::new()
             .line_terminator(LineTerminator::crlf())
             .line_number(false)
             .bom_sniffing(false)
             .build();
         let all_private = approval::is_private(&workspace.root, &place);
-        let mut results = GrepResults { limit: result_limit(self.limit), ..GrepResults::default() };
         let (mut buffer, mut files, mut searched) = (Vec::new(), 0, 0);
         let globs = [self.glob.as_deref(), self.exclude.as_deref()];
         let skipped = FileWalk::run(&workspace.root, &place, globs, filter, cancel, &mut |found, skipped| {
@@ -104,14 +106,14 @@ impl GrepRequest {
                 skipped.binary += 1;
                 return Ok(());
             };
-            let before = results.total;
-            search.file(&mut searcher, &mut reader, found.path, &mut results)?;
-            files += usize::from(results.total > before);
+            let before = search.results.total;
+            search.file(&mut searcher, &mut reader, found.path)?;
+            files += usize::from(search.results.total > before);
             searched += 1;
             Ok(())
         })?;
 
-        let GrepResults { mut lines, matches, total, long_lines, .. } = results;
+        let GrepResults { mut lines, matches, total, long_lines, .. } = search.results;
         _ = write!(lines, "[{} in {files} of {}", pluralize(total, "line"), pluralize(searched, "file"));
         if matches.len() < total {
             _ = write!(lines, ", {} shown", matches.len());
@@ -128,28 +130,23 @@ impl GrepRequest {
 }
 
 impl GrepSearch<'_> {
-    fn file(
-        &self,
-        searcher: &mut Searcher,
-        reader: &mut TextReader,
-        path: &Path,
-        results: &mut GrepResults,
-    ) -> io::Result<()> {
+    fn file(&mut self, searcher: &mut Searcher, reader: &mut TextReader, path: &Path) -> io::Result<()> {
         let mut line = 1;
         while !self.cancel.is_cancelled() {
             let block = reader.peek()?;
             if block.is_partial {
-                self.long_line(reader, path, line, results)?;
+                self.long_line(reader, path, line)?;
                 line += 1;
                 continue;
             }
             let text = decode(block.bytes);
-            let sink = BlockSink { search: self, results, path, block: &text, line, counted: 0 };
-            searcher.search_slice(&self.pattern, text.as_bytes(), sink)?;
+            let (pattern, hide, results) = (&self.pattern, self.hide.as_ref(), &mut self.results);
+            let sink = BlockSink { pattern, hide, results, path, block: &text, line, counted: 0 };
+            searcher.search_slice(pattern, text.as_bytes(), sink)?;
             if block.is_last {
                 break;
             }
-            if results.has_room() {
+            if self.results.has_room() {
                 line += count_lines(block.bytes);
             }
             let length = block.bytes.len();
@@ -159,13 +156,7 @@ impl GrepSearch<'_> {
     }
 
     /// Searches one line that is too long to hold, in parts that overlap.
-    fn long_line(
-        &self,
-        reader: &mut TextReader,
-        path: &Path,
-        line: usize,
-        results: &mut GrepResults,
-    ) -> io::Result<()> {
+    fn long_line(&mut self, reader: &mut TextReader, path: &Path, line: usize) -> io::Result<()> {
         let (mut shown, mut is_hidden, mut from) = (None, false, 0);
         while !self.cancel.is_cancelled() {
             let block = reader.peek()?;
@@ -187,11 +178,11 @@ impl GrepSearch<'_> {
             reader.consume(length - MAX_MATCH_BYTES - 2 * CONTEXT_BYTES);
             from = CONTEXT_BYTES;
         }
-        results.long_lines += 1;
+        self.results.long_lines += 1;
         if let Some(shown) = shown {
-            results.total += 1;
-            if results.has_room() {
-                results.list(path, line, (!is_hidden).then_some(shown));
+            self.results.total += 1;
+            if self.results.has_room() {
+                self.results.list(path, line, (!is_hidden).then_some(shown));
             }
         }
         Ok(())
@@ -208,8 +199,8 @@ impl Sink for BlockSink<'_> {
             self.line += count_lines(&self.block.as_bytes()[self.counted..range.start]);
             self.counted = range.start;
             let text = without_ending(&self.block[range]);
-            let is_hidden = self.search.hide.as_ref().is_some_and(|hide| find(hide, text, 0).is_some());
-            let shown = (!is_hidden).then(|| excerpt(text, find(&self.search.pattern, text, 0).unwrap_or(0)));
+            let is_hidden = self.hide.is_some_and(|hide| find(hide, text, 0).is_some());
+            let shown = (!is_hidden).then(|| excerpt(text, find(self.pattern, text, 0).unwrap_or(0)));
             self.results.list(self.path, self.line, shown);
         }
         Ok(true)
