@@ -18,9 +18,6 @@ use crate::{
     system::{self, SYSTEM_FOLDERS, can_guard_paths, supports_mount_masks},
 };
 
-/// If a program's home folder has this file, ripgrep is told to read it.
-pub const RIPGREP_SETTINGS: &str = ".config/ripgrep";
-
 /// Whether a program with nothing writable can have no effect: not on a file's mode or time, nor on another process.
 pub fn can_enforce_read_only() -> bool {
     can_confine() && system::confines_signals() && supports_mount_masks()
@@ -58,6 +55,12 @@ impl SandboxPolicy {
         self.view.as_ref().map_or(&self.folder, |view| &view.shown_at)
     }
 
+    /// Puts a file in the program's home folder, and sets `variable` to its path.
+    pub fn add_settings_file(&mut self, variable: &str, name: &str, content: Vec<u8>) {
+        self.home_files.push((name.into(), content));
+        self.home_variables.push((variable.into(), name.into()));
+    }
+
     /// Why [`Self::spawn`] would refuse.
     pub fn check(&self) -> Result<(), String> {
         if self.allow_unconfined {
@@ -75,13 +78,9 @@ impl SandboxPolicy {
         }
     }
 
-    /// Starts `command` with no input. It blocks briefly, and needs a runtime to be entered.
-    pub fn spawn(&self, command: Command, output_limit: usize, secrets: &Secrets) -> io::Result<SandboxedProcess> {
-        self.spawn_checked(command, output_limit, secrets, None)
-    }
-
-    /// Like [`Self::spawn`], and asks `check` before each use of a file.
-    pub fn spawn_checked(
+    /// Starts `command` with no input, and asks `check` before each use of a file. It blocks briefly, and needs a
+    /// runtime to be entered.
+    pub fn spawn(
         &self,
         command: Command,
         output_limit: usize,
@@ -144,13 +143,8 @@ impl SandboxPolicy {
         if let Some(supervisor) = supervisor {
             supervisor.start()?;
         }
-        Ok(SandboxedProcess {
-            group,
-            pipe,
-            output: ProcessOutput::new(output_limit, secrets),
-            scratch,
-            limits: self.limits,
-        })
+        let output = ProcessOutput::new(output_limit, secrets);
+        Ok(SandboxedProcess { group, pipe, output, scratch, limits: self.limits })
     }
 
     /// Also the programs on `PATH`, with the libraries beside them, and the certificates that the environment names.
@@ -191,9 +185,6 @@ impl SandboxPolicy {
             !is_of_the_desktop && (self.network == NetworkAccess::Any || !value.to_string_lossy().contains("://"))
         });
         variables.extend(["HOME", "TMPDIR"].map(|name| (name.into(), temporary.into())));
-        if self.home_files.iter().any(|(name, _)| name == Path::new(RIPGREP_SETTINGS)) {
-            variables.push(("RIPGREP_CONFIG_PATH".into(), temporary.join(RIPGREP_SETTINGS).into()));
-        }
         variables.extend(self.home_variables.iter().map(|(name, file)| (name.into(), temporary.join(file).into())));
         variables.push(("TERM".into(), "dumb".into()));
         variables.extend(self.variables.iter().map(|(name, value)| (name.into(), value.into())));

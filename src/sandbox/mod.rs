@@ -11,14 +11,14 @@ mod search_path;
 mod self_test;
 mod toolchains;
 
-pub use confine::{RIPGREP_SETTINGS, can_confine, can_enforce_read_only, check_sandbox, confines_without_namespaces};
+pub use confine::{can_confine, can_enforce_read_only, check_sandbox, confines_without_namespaces};
 pub use environment::minimal_environment;
 pub use group::ProcessGroup;
 pub use job::{ProcessExit, SandboxedProcess};
 pub use output::ProcessOutput;
 pub use scratch::{is_in_scratch_folder, scratch_folder};
 pub use search_path::{find_program, join_path, passes_through, path_folders, path_outside};
-pub use toolchains::prepare_package_cache;
+pub use toolchains::create_package_cache;
 
 pub use crate::system::{
     FileCall, FileCheck, FolderView, FolderWatch, Loopback, MountedView, NetworkAccess, ResourceLimits, SandboxPolicy,

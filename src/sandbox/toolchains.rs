@@ -9,8 +9,9 @@ use std::{
 };
 
 use serde_json::Value;
+use tempfile::TempDir;
 
-use super::{NetworkAccess, SandboxPolicy, passes_through};
+use super::{NetworkAccess, SandboxPolicy, passes_through, scratch_folder};
 use crate::secrets::is_secret_name;
 
 /// The variable that names a toolchain's folder, its default in the home folder, and the parts that may be read.
@@ -39,8 +40,10 @@ fn toolchain_folder(variable: &str, default: &str) -> Option<PathBuf> {
     (folder.is_absolute() && folder.is_dir() && !home.starts_with(&folder)).then_some(folder)
 }
 
-/// Fills a new package cache, before any program can write in it.
-pub fn prepare_package_cache(cache: &Path) -> io::Result<()> {
+/// A new package cache, with the settings that lead Cargo and Maven to the user's packages.
+pub fn create_package_cache() -> io::Result<TempDir> {
+    let folder = scratch_folder()?;
+    let cache = folder.path();
     if let Some((_, settings)) = cargo_settings().pop() {
         fs::create_dir(cache.join("cargo"))?;
         fs::write(cache.join("cargo/config.toml"), settings)?;
@@ -49,7 +52,7 @@ pub fn prepare_package_cache(cache: &Path) -> io::Result<()> {
         fs::create_dir(cache.join(".m2"))?;
         fs::write(cache.join(".m2/settings.xml"), maven_settings(url.as_str()))?;
     }
-    Ok(())
+    Ok(folder)
 }
 
 fn maven_repository() -> Option<PathBuf> {

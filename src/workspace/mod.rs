@@ -114,11 +114,11 @@ impl Workspace {
     /// The same server on another root: a run's own, or a private copy.
     pub fn with_root(&self, root: Option<&Path>) -> Result<Self, String> {
         let Some(path) = root else { return Ok(self.clone()) };
-        if let Some(copy) = self.on_copy(path)? {
-            return Ok(copy);
-        }
-        let root = WorkspaceRoot::open(path, self.root.protection.clone())
-            .map_err(|error| format!("the workspace {} cannot be opened: {error}", path.display()))?;
+        let root = match self.copy_root(path)? {
+            Some(copy) => copy,
+            None => WorkspaceRoot::open(path, self.root.protection.clone())
+                .map_err(|error| format!("the workspace {} cannot be opened: {error}", path.display()))?,
+        };
         Ok(Self { root: Arc::new(root), ..self.clone() })
     }
 
@@ -185,11 +185,7 @@ impl Workspace {
             WorkspaceRequest::Read(_) => return Ok(None),
         };
         match change.plan(self) {
-            Ok(plan) => {
-                let mut preview = ChangePreview::from_plan(&plan, change.text_bytes(), &self.secrets);
-                preview.base.extend(tools::hunks::fingerprint(&change, &plan).map(|(key, hash)| (key, Some(hash))));
-                Ok(Some(preview))
-            }
+            Ok(plan) => Ok(Some(ChangePreview::new(&change, &plan, &self.secrets))),
             // Whether an edit matches would tell the model what the file holds, with nobody asked.
             Err(_) if places.iter().any(|place| approval::is_private(&self.root, place)) => Ok(None),
             Err(cause) => Err(with_hint(cause)),

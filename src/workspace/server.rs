@@ -94,7 +94,8 @@ impl WorkspaceServer {
                 // Under its new name, a file would escape the rule that keeps the agent from reading it.
                 if let (ChangeRequest::Move(_), [from, _]) = (&change, &places[..])
                     && !grant.by_person
-                    && PathFilter::for_call(&workspace.root, &grant, &tool_name, &arguments).hides(&from.path, false)
+                    && PathFilter::new(&workspace.root, grant.search_rules.as_deref(), &tool_name, &arguments)
+                        .hides(&from.path, false)
                 {
                     return Err(format!("a rule keeps this agent from reading {from}, so it cannot move that file"));
                 }
@@ -107,7 +108,8 @@ impl WorkspaceServer {
             WorkspaceRequest::Read(request) => {
                 drop(write_lock);
                 spawn_blocking(move || {
-                    let filter = PathFilter::for_call(&workspace.root, &grant, &tool_name, &arguments);
+                    let filter =
+                        PathFilter::new(&workspace.root, grant.search_rules.as_deref(), &tool_name, &arguments);
                     let outcome = match request {
                         ReadRequest::ListDir(list) => list.run(&workspace, filter),
                         ReadRequest::ReadFile(read) => read.run(&workspace, &grant, &cancel),

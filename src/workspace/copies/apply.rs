@@ -191,10 +191,8 @@ impl CopyStore {
                     return Err(format!("{name} holds a secret that the patch hides, so it can only be applied whole"));
                 }
                 let text = apply_hunks(&before, &after, hunks).map_err(|error| format!("{name}: {error}"))?;
-                entry = Some(Entry {
-                    hash: self.objects.store(text.as_bytes()).map_err(|error| error.to_string())?,
-                    ..new
-                });
+                let hash = self.objects.store(text.as_bytes()).map_err(|error| error.to_string())?;
+                entry = Some(Entry { hash, ..new });
             }
             set_entry(&mut chosen, path, entry);
         }

@@ -4,7 +4,6 @@ use std::{
     collections::{HashMap, HashSet},
     ffi::OsStr,
     fs,
-    hash::{BuildHasher, BuildHasherDefault, DefaultHasher},
     io::{self, Write},
     os::{fd::AsFd, unix::ffi::OsStrExt},
     path::{Path, PathBuf},
@@ -14,7 +13,10 @@ use std::{
 use prost::Message;
 use rustix::fs::{AtFlags, Stat, fstat, statat};
 
-use crate::system::{QuietFolders, boot_id};
+use crate::{
+    system::{QuietFolders, boot_id},
+    workspace::files::fingerprint,
+};
 
 const FOLDERS_PER_THREAD: usize = 100;
 
@@ -81,10 +83,6 @@ pub struct ScanCache {
     pub forced_key: u64,
     pub has_unsaved: bool,
     watch: QuietFolders,
-}
-
-pub fn fingerprint(value: impl std::hash::Hash) -> u64 {
-    BuildHasherDefault::<DefaultHasher>::default().hash_one(value)
 }
 
 /// Changes whenever the file does.

@@ -12,6 +12,7 @@ use std::{
 };
 
 use cap_std::fs::{Dir, MetadataExt, OpenOptions, OpenOptionsExt};
+use rustix::io::Errno;
 
 use super::objects::{Entry, EntryKind, ObjectStore, Tree, changed_paths};
 use crate::workspace::files::root::{listed_file, subfolder};
@@ -46,11 +47,9 @@ impl<'a> Checkout<'a> {
     pub fn read(&self, path: &Path) -> io::Result<Option<Entry>> {
         let name = path.file_name().unwrap_or_default();
         let found = self.parent(path, false).and_then(|dir| self.store_entry(&dir, name));
-        let absent = [rustix::io::Errno::NOENT, rustix::io::Errno::NOTDIR, rustix::io::Errno::LOOP];
+        let absent = [Errno::NOENT, Errno::NOTDIR, Errno::LOOP];
         match found {
-            Err(error) if rustix::io::Errno::from_io_error(&error).is_some_and(|errno| absent.contains(&errno)) => {
-                Ok(None)
-            }
+            Err(error) if Errno::from_io_error(&error).is_some_and(|errno| absent.contains(&errno)) => Ok(None),
             found => found,
         }
     }

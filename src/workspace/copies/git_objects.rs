@@ -19,7 +19,7 @@ use super::{
     git::git,
     objects::{Entry, ObjectStore},
 };
-use crate::protocol::Hash;
+use crate::{protocol::Hash, workspace::files::children};
 
 /// For this little, storing is cheaper than starting Git.
 const MAX_STORED_FILES: usize = 50;
@@ -102,8 +102,7 @@ impl ObjectStore {
     }
 
     fn note_files(&self) -> impl Iterator<Item = (PathBuf, Vec<u8>)> {
-        let files = fs::read_dir(self.notes_folder()).into_iter().flatten().flatten();
-        files.filter_map(|file| Some((file.path(), fs::read(file.path()).ok()?)))
+        children(&self.notes_folder()).filter_map(|file| Some((file.clone(), fs::read(file).ok()?)))
     }
 
     /// Stores those of the entries that so far only Git has. One that Git has lost stays missing.

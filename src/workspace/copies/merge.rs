@@ -11,8 +11,6 @@ use diffy::{IncompleteHunkStyle, MergeOptions};
 use super::objects::{Entry, EntryKind, ObjectStore, Tree, changed_paths, entries_under, set_entry};
 use crate::protocol::Hash;
 
-/// A larger file is not merged or compared line by line.
-pub const MAX_TEXT_BYTES: u64 = 16 << 20;
 const CONFLICT_MARKER: &[u8] = b"<<<<<<< ours";
 
 pub struct Merged {
@@ -131,10 +129,7 @@ pub fn merge_entry(
 /// `None` for a binary or a very large file, and for a version that is not stored. A file that is not there is empty.
 fn text(objects: &ObjectStore, entry: Option<Entry>) -> io::Result<Option<Vec<u8>>> {
     let Some(entry) = entry else { return Ok(Some(Vec::new())) };
-    if !objects.contains(entry.hash) || objects.size(entry.hash)? > MAX_TEXT_BYTES {
-        return Ok(None);
-    }
-    Ok(Some(objects.read(entry.hash)?).filter(|bytes| !bytes.contains(&0)))
+    Ok(objects.read_if_small(entry.hash)?.filter(|bytes| !bytes.contains(&0)))
 }
 
 /// The files that still have the markers of a conflict in an earlier merge.

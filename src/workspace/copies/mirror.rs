@@ -26,7 +26,10 @@ use super::{
 use crate::{
     protocol::{CopyState, Hash, TaskId},
     secrets::Secrets,
-    workspace::{files::root::fold_case, locked},
+    workspace::{
+        files::{children, root::fold_case},
+        locked,
+    },
 };
 
 /// For the files that one call changes, and for one file that a worker lacks.
@@ -81,8 +84,7 @@ impl Mirrors {
 
     /// Removes the folders of workers that were killed.
     pub fn remove_left_over(&self) {
-        for entry in fs::read_dir(self.store.folder.with_file_name("")).into_iter().flatten().flatten() {
-            let lock = entry.path();
+        for lock in children(&self.store.folder.with_file_name("")) {
             if lock.extension().is_some_and(|ending| ending == "lock")
                 && File::open(&lock).is_ok_and(|file| file.try_lock().is_ok())
             {

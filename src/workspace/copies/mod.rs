@@ -9,7 +9,6 @@ mod checkout;
 mod folders;
 mod git;
 mod git_objects;
-mod ignore_rules;
 mod merge;
 mod mirror;
 mod objects;
@@ -39,7 +38,7 @@ pub use self::{
     mirror::{MirrorPatch, Mirrors, SentObjects, SyncReply, SyncRequest},
     patch::Patch,
     private_copy::{Mechanism, PrivateCopy},
-    writes::{FileWrite, patch_of_writes},
+    writes::FileWrite,
 };
 use self::{
     cache::ChangeCheck,
@@ -56,7 +55,7 @@ use crate::{
     config::PrivateFiles,
     protocol::{CopyState, Hash, TaskId},
     secrets::Secrets,
-    workspace::{locked, protection::private::is_private_path},
+    workspace::{files::children, locked, protection::private::is_private_path},
 };
 
 /// Chooses the mechanism, which is otherwise an overlay where one can be mounted.
@@ -162,36 +161,28 @@ impl CopyStore {
 
     /// Makes or reopens a task's copy of `workspace`.
     pub fn open(&self, task: TaskId, workspace: &Path, start: CopyStart) -> io::Result<CopyState> {
-        let (folder, mut reopened) = (self.folder_of(task), None);
+        let folder = self.folder_of(task);
+        if let CopyStart::Resume(earlier) = start
+            && let Some(copy) = PrivateCopy::reopen(&folder, earlier.files)?
+        {
+            if let Some(merge) = PendingMerge::load(&folder).filter(|merge| merge.journalled == earlier) {
+                merge.take_back(self, &copy)?;
+            }
+            let files = copy.snapshot(self, ChangeCheck::Thorough)?;
+            locked(&self.open).insert(task, Arc::new(copy));
+            return Ok(CopyState { files, ..earlier });
+        }
         let earlier = match start {
             CopyStart::Workspace => None,
-            CopyStart::Snapshot(state) => Some(state),
-            CopyStart::Resume(state) => {
-                reopened = PrivateCopy::reopen(&folder, state.files)?;
-                Some(state)
-            }
+            CopyStart::Snapshot(state) | CopyStart::Resume(state) => Some(state),
         };
-        let state = match reopened.zip(earlier) {
-            Some((copy, earlier)) => {
-                if let Some(merge) = PendingMerge::load(&folder).filter(|merge| merge.journalled == earlier) {
-                    merge.take_back(self, &copy)?;
-                }
-                let files = copy.snapshot(self, ChangeCheck::Thorough)?;
-                locked(&self.open).insert(task, Arc::new(copy));
-                CopyState { files, ..earlier }
-            }
-            None => {
-                let wanted = earlier.map(|state| state.files);
-                let copy = PrivateCopy::create(self, &folder, &workspace.canonicalize()?, wanted)?;
-                let files = copy.latest();
-                locked(&self.open).insert(task, Arc::new(copy));
-                let Some(earlier) = earlier else { return Ok(CopyState { base: files, files }) };
-                // A private file that is not as the snapshot had it is no change of the task's.
-                let [wanted, made] = self.objects.differences([earlier.files, files])?;
-                CopyState { base: self.objects.with_changes(earlier.base, &changes(&wanted, &made))?, files }
-            }
-        };
-        Ok(state)
+        let copy = PrivateCopy::create(self, &folder, &workspace.canonicalize()?, earlier.map(|state| state.files))?;
+        let files = copy.latest();
+        locked(&self.open).insert(task, Arc::new(copy));
+        let Some(earlier) = earlier else { return Ok(CopyState { base: files, files }) };
+        // A private file that is not as the snapshot had it is no change of the task's.
+        let [wanted, made] = self.objects.differences([earlier.files, files])?;
+        Ok(CopyState { base: self.objects.with_changes(earlier.base, &changes(&wanted, &made))?, files })
     }
 
     /// Call it before each use of an open copy. It keeps the user's later edits of a large workspace out of the copy.
@@ -214,8 +205,7 @@ impl CopyStore {
 
     /// The tasks that have a copy on disk.
     pub fn stored(&self) -> Vec<TaskId> {
-        let folders = fs::read_dir(self.tasks()).into_iter().flatten().flatten();
-        folders.filter_map(|folder| self.owner_of(&folder.path())).collect()
+        children(&self.tasks()).filter_map(|folder| self.owner_of(&folder)).collect()
     }
 
     /// Removes copies. Their snapshots stay, so they can be made again.
@@ -246,14 +236,14 @@ impl CopyStore {
 
     /// Drops all snapshots but these, and those that copies and unfinished writes need. No engine may be running.
     pub fn prune(&self, mut kept: Vec<Hash>) -> io::Result<()> {
-        kept.extend(
-            self.stored().into_iter().filter_map(|task| Origin::load(&self.folder_of(task))).map(|origin| origin.tree),
-        );
-        kept.extend(
-            self.transactions().flat_map(|(_, transaction)| [transaction.change.base, transaction.change.files]),
-        );
-        let merges = self.stored().into_iter().filter_map(|task| PendingMerge::load(&self.folder_of(task)));
-        kept.extend(merges.flat_map(|merge| [merge.before, merge.after]));
+        for task in self.stored() {
+            let folder = self.folder_of(task);
+            kept.extend(Origin::load(&folder).map(|origin| origin.tree));
+            kept.extend(PendingMerge::load(&folder).iter().flat_map(|merge| [merge.before, merge.after]));
+        }
+        for (_, transaction) in self.transactions() {
+            kept.extend([transaction.change.base, transaction.change.files]);
+        }
         // The records of earlier scans count on the objects of the files that they read.
         *locked(&self.workspace_lock) = WorkspaceScanner::default();
         remove_folder(&self.scan_caches())?;

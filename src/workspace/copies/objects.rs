@@ -24,7 +24,7 @@ pub struct Entry {
     pub hash: Hash,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, strum::FromRepr)]
 #[repr(u8)]
 pub enum EntryKind {
     File = b'f',
@@ -32,16 +32,12 @@ pub enum EntryKind {
     Link = b'l',
 }
 
-impl EntryKind {
-    pub fn from_byte(byte: u8) -> Option<Self> {
-        [Self::File, Self::Executable, Self::Link].into_iter().find(|kind| *kind as u8 == byte)
-    }
-}
-
 /// The entries of one folder. A folder among them has no kind.
 pub type Listing = BTreeMap<OsString, (Option<EntryKind>, Hash)>;
 
 const FOLDER: u8 = b'd';
+/// A larger file is not merged or compared line by line.
+const MAX_TEXT_BYTES: u64 = 16 << 20;
 
 /// The paths at which two trees differ.
 pub fn changed_paths<'a>(old: &'a Tree, new: &'a Tree) -> BTreeSet<&'a PathBuf> {
@@ -91,6 +87,12 @@ impl ObjectStore {
             return Err(io::Error::other(format!("{} is damaged", self.path(hash).display())));
         }
         Ok(bytes)
+    }
+
+    /// `None` for a version that is too large to compare, or is not stored.
+    pub fn read_if_small(&self, hash: Hash) -> io::Result<Option<Vec<u8>>> {
+        let fits = self.contains(hash) && self.size(hash)? <= MAX_TEXT_BYTES;
+        fits.then(|| self.read(hash)).transpose()
     }
 
     /// A power cut can leave an object short, so its size is compared too.
@@ -174,7 +176,7 @@ impl ObjectStore {
             if Path::new(name).file_name() != Some(name) {
                 return Err(io::ErrorKind::InvalidData.into());
             }
-            entries.insert(name.into(), (EntryKind::from_byte(kind), Hash(*hash)));
+            entries.insert(name.into(), (EntryKind::from_repr(kind), Hash(*hash)));
             rest = &tail[end + 1..];
         }
         Ok(entries)

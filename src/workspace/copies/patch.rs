@@ -5,11 +5,8 @@ use std::{fmt::Write, io, os::unix::ffi::OsStrExt, path::Path};
 use aws_lc_rs::digest;
 use similar::{Algorithm, DiffOp, DiffTag};
 
-use super::{
-    merge::MAX_TEXT_BYTES,
-    objects::{Entry, EntryKind, ObjectStore, Tree, changed_paths},
-};
-use crate::secrets::Secrets;
+use super::objects::{Entry, EntryKind, ObjectStore, Tree, changed_paths};
+use crate::{secrets::Secrets, workspace::files::text::write_diff_lines};
 
 const CONTEXT_LINES: usize = 3;
 /// With more lines than this between the first change and the last, they are all one hunk.
@@ -34,8 +31,7 @@ pub struct FileVersion {
 
 impl FileVersion {
     pub fn load(objects: &ObjectStore, entry: &Entry) -> io::Result<Self> {
-        let fits = objects.contains(entry.hash) && objects.size(entry.hash)? <= MAX_TEXT_BYTES;
-        Ok(Self { kind: entry.kind, content: fits.then(|| objects.read(entry.hash)).transpose()? })
+        Ok(Self { kind: entry.kind, content: objects.read_if_small(entry.hash)? })
     }
 
     fn mode(&self) -> &'static str {
@@ -108,10 +104,10 @@ impl Patch {
             _ = writeln!(text, "@@ -{from} +{to} @@");
             for op in hunk {
                 if op.tag() == DiffTag::Equal {
-                    write_lines(text, ' ', &old[op.old_range()]);
+                    write_diff_lines(text, ' ', old[op.old_range()].iter().copied());
                 } else {
-                    write_lines(text, '-', &old[op.old_range()]);
-                    write_lines(text, '+', &new[op.new_range()]);
+                    write_diff_lines(text, '-', old[op.old_range()].iter().copied());
+                    write_diff_lines(text, '+', new[op.new_range()].iter().copied());
                     self.removed += op.old_range().len();
                     self.added += op.new_range().len();
                 }
@@ -173,16 +169,6 @@ fn hunks(old: &[&str], new: &[&str]) -> Vec<Vec<DiffOp>> {
         (old_index, new_index) = (old_index + old_len, new_index + new_len);
     }
     similar::group_diff_ops(ops, CONTEXT_LINES)
-}
-
-fn write_lines(text: &mut String, sign: char, lines: &[&str]) {
-    for line in lines {
-        text.push(sign);
-        *text += line;
-        if !line.ends_with('\n') {
-            *text += "\n\\ No newline at end of file\n";
-        }
-    }
 }
 
 /// The path as Git writes it: in quotes and with octal escapes, if it has unusual bytes.

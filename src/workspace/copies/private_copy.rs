@@ -138,26 +138,14 @@ impl PrivateCopy {
             None if supports_mount_masks() => Some(MountedView::bind(&files, &shown_at)?),
             overlay => overlay,
         };
-        Ok(Self {
-            view: mount
-                .as_ref()
-                .map_or(FolderView { files, shown_at, namespaces_of: None }, |mount| mount.view.clone()),
-            mount,
-            folder: folder.into(),
-            upper,
-            ignored: origin.ignored.iter().map(Into::into).collect(),
-            index: Mutex::new(CopyIndex {
-                workspace_seen: None,
-                origin,
-                latest,
-                tracked: Vec::new(),
-                cache: ScanCache::default(),
-            }),
-        })
-    }
-
-    pub fn mechanism(&self) -> Mechanism {
-        if self.upper.is_some() { Mechanism::Overlay } else { Mechanism::Portable }
+        let view = match &mount {
+            Some(mount) => mount.view.clone(),
+            None => FolderView { files, shown_at, namespaces_of: None },
+        };
+        let ignored = origin.ignored.iter().map(Into::into).collect();
+        let index =
+            CopyIndex { origin, latest, tracked: Vec::new(), workspace_seen: None, cache: ScanCache::default() };
+        Ok(Self { view, mount, folder: folder.into(), upper, ignored, index: Mutex::new(index) })
     }
 
     pub(super) fn latest(&self) -> Hash {

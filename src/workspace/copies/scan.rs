@@ -18,16 +18,17 @@ use super::{
     cache::{ChangeCheck, EntryRecord, FolderRecord, ScanCache, settled_stamp, stamp, stat_in},
     checkout::TEMPORARY,
     git_objects::FileKeeper,
-    ignore_rules::IgnoreRules,
     objects::{EntryKind, Listing, hash_file},
     overlay::is_opaque,
 };
 use crate::{
     protocol::Hash,
-    workspace::files::root::{fold_case, listed_file, read_within, regular_file, subfolder},
+    workspace::files::{
+        ignore_rules::{IgnoreRules, read_rule_file},
+        root::{fold_case, listed_file, subfolder},
+    },
 };
 
-const MAX_IGNORE_FILE_BYTES: u64 = 4 << 20;
 const MAX_DEPTH: usize = 256;
 
 /// An entry of a listing. A folder has no kind.
@@ -107,22 +108,18 @@ impl Walk<'_> {
         let earlier = self.earlier.remove(folder).unwrap_or_default();
         let is_unchanged = self.unchanged.contains(folder) && earlier.stamp != 0;
         let may_have_rules = !is_unchanged || earlier.entries.iter().any(|entry| entry.name == b".gitignore");
-        let own_rules = if may_have_rules { self.read_rules(folder) } else { None };
-        let has_rules = own_rules.is_some();
-        if let Some(text) = own_rules {
+        let inherited = self.rules.file_count();
+        if may_have_rules && let Some(text) = self.read_rules(folder) {
             self.rules.push(&self.scan.workspace.join(folder), text);
         }
         let is_current = is_unchanged && earlier.rules == self.rules.key();
         let found = self.entries(folder, earlier, is_current, in_ignored, lower);
-        if has_rules {
-            self.rules.pop();
-        }
+        self.rules.truncate(inherited);
         found
     }
 
     fn read_rules(&self, folder: &Path) -> Option<Vec<u8>> {
-        let file = regular_file(&open_folder(&self.view, folder).ok()?, ".gitignore".as_ref()).ok()?;
-        read_within(&file, MAX_IGNORE_FILE_BYTES).ok()?
+        read_rule_file(&open_folder(&self.view, folder).ok()?, ".gitignore")
     }
 
     fn entries(
@@ -232,7 +229,7 @@ impl Walk<'_> {
         self.summary.files += 1;
         self.summary.bytes += entry.size;
         self.summary.stamps = self.summary.stamps.wrapping_add(entry.stamp);
-        let kind = EntryKind::from_byte(entry.kind as u8).ok_or(io::ErrorKind::InvalidData)?;
+        let kind = EntryKind::from_repr(entry.kind as u8).ok_or(io::ErrorKind::InvalidData)?;
         Ok(Some((Some(kind), Hash(entry.hash[..].try_into().map_err(io::Error::other)?))))
     }
 

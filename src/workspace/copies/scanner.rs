@@ -8,12 +8,15 @@ use std::{
 
 use super::{
     CopyStore,
-    cache::{ChangeCheck, ScanCache, fingerprint, stamp},
+    cache::{ChangeCheck, ScanCache, stamp},
     git,
     objects::{Entry, EntryKind},
     scan::{Scan, ScanSummary},
 };
-use crate::{protocol::Hash, workspace::protection::git_hooks::git_folders};
+use crate::{
+    protocol::Hash,
+    workspace::{files::fingerprint, protection::git_hooks::git_folders},
+};
 
 /// A batch has a workspace for each line.
 const MAX_REMEMBERED: usize = 8;

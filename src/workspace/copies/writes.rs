@@ -25,25 +25,20 @@ pub enum FileWrite {
 /// Each file's first and last version.
 type Versions = BTreeMap<PathBuf, [Option<FileVersion>; 2]>;
 
-/// `writes` are in the order in which they were made.
-pub fn patch_of_writes(
-    store: &CopyStore,
-    workspace: &Path,
-    writes: &[FileWrite],
-    secrets: &Secrets,
-) -> io::Result<Patch> {
-    let files = versions_of(store, workspace, writes)?;
-    let mut patch = Patch::default();
-    for (path, [old, new]) in files.iter().filter(|(_, [old, new])| old != new) {
-        patch.add(path, old.as_ref(), new.as_ref(), secrets);
-    }
-    Ok(patch)
-}
-
 /// A file's content, and whether it is executable.
 type FileBefore = (Vec<u8>, bool);
 
 impl CopyStore {
+    /// `writes` are in the order in which they were made.
+    pub fn patch_of_writes(&self, workspace: &Path, writes: &[FileWrite], secrets: &Secrets) -> io::Result<Patch> {
+        let files = versions_of(self, workspace, writes)?;
+        let mut patch = Patch::default();
+        for (path, [old, new]) in files.iter().filter(|(_, [old, new])| old != new) {
+            patch.add(path, old.as_ref(), new.as_ref(), secrets);
+        }
+        Ok(patch)
+    }
+
     /// Each file that these writes changed, as it was before them, or `None` if it did not exist. It leaves out links,
     /// and files that are too large for a patch.
     pub fn files_before(

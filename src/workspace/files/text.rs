@@ -98,6 +98,17 @@ pub fn encode_like(old: &[u8], text: String) -> Vec<u8> {
     bytes
 }
 
+/// Adds lines to a unified diff, each after `sign`.
+pub fn write_diff_lines<'a>(diff: &mut String, sign: char, lines: impl Iterator<Item = &'a str>) {
+    for line in lines {
+        diff.push(sign);
+        *diff += line;
+        if !line.ends_with('\n') {
+            *diff += "\n\\ No newline at end of file\n";
+        }
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use proptest::test_runner::TestRunner;

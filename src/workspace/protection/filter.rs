@@ -9,7 +9,7 @@ use super::approval;
 use crate::{
     config::{RuleInput, RuleMatcher, WORKSPACE},
     protocol::{Action, Condition, Rule},
-    workspace::{CallGrant, files::root::WorkspaceRoot},
+    workspace::files::root::WorkspaceRoot,
 };
 
 /// The rules that a search applies to each path that it finds. The gate judges only the path where it starts.
@@ -48,14 +48,9 @@ pub struct PathFilter<'a> {
 }
 
 impl<'a> PathFilter<'a> {
-    pub fn for_call(root: &WorkspaceRoot, grant: &'a CallGrant, tool: &str, arguments: &Value) -> Self {
-        match &grant.search_rules {
-            Some(rules) => Self::new(root, rules, tool, arguments),
-            None => Self::default(),
-        }
-    }
-
-    pub fn new(root: &WorkspaceRoot, rules: &'a SearchRules, tool: &str, arguments: &Value) -> Self {
+    /// Without rules, it hides nothing.
+    pub fn new(root: &WorkspaceRoot, rules: Option<&'a SearchRules>, tool: &str, arguments: &Value) -> Self {
+        let Some(rules) = rules else { return Self::default() };
         let tools = SearchRules::tools_for(tool);
         let Some(search) = tools.first() else { return Self::default() };
         let lineage: Vec<&str> = rules.lineage.iter().map(String::as_str).collect();

@@ -63,11 +63,7 @@ fn is_template(name: &str) -> bool {
 }
 
 /// Whether the entry at `path`, from the root, is private because of where it is.
-pub fn is_private_by_location(root: &WorkspaceRoot, path: &Path) -> bool {
-    is_private_location(&root.protection.private, path)
-}
-
-fn is_private_location(added: &PrivateFiles, path: &Path) -> bool {
+pub fn is_private_by_location(added: &PrivateFiles, path: &Path) -> bool {
     let (Some(name), Some(folder)) = (path.file_name(), path.parent()) else { return false };
     let folder = folder.file_name().unwrap_or_default();
     IN_FOLDER.iter().any(|known| name.eq_ignore_ascii_case(known.1) && folder.eq_ignore_ascii_case(known.0))
@@ -84,8 +80,9 @@ pub fn is_private_path(added: &PrivateFiles, path: &Path) -> bool {
     path.ancestors().any(|part| is_private_entry(added, part))
 }
 
-fn is_private_entry(added: &PrivateFiles, path: &Path) -> bool {
-    path.file_name().is_some_and(is_private_name) || is_private_location(added, path)
+/// Whether the entry at `path`, from the root, is private, apart from the folders that it is in.
+pub fn is_private_entry(added: &PrivateFiles, path: &Path) -> bool {
+    path.file_name().is_some_and(is_private_name) || is_private_by_location(added, path)
 }
 
 #[cfg(test)]

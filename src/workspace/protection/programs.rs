@@ -17,7 +17,10 @@ use crate::{
     sandbox::{join_path, passes_through, path_folders},
     workspace::{
         Workspace,
-        files::root::{fold_case, real_path, resolve_links},
+        files::{
+            children,
+            root::{fold_case, real_path, resolve_links},
+        },
     },
 };
 
@@ -391,10 +394,6 @@ impl<'a> ProgramSearch<'a> {
 #[allow(clippy::expect_used, reason = "the patterns are constants, and the tests use each")]
 fn pattern(text: &str) -> Regex {
     Regex::new(text).expect("a valid pattern")
-}
-
-fn children(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
-    fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path())
 }
 
 fn extension(path: &Path) -> String {

@@ -6,7 +6,6 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{ShellRequest, git, guarded::GuardedPaths};
@@ -14,11 +13,7 @@ use crate::{
     config::ExternalAgentConfig,
     protocol::escape_control_line,
     sandbox::{self, NetworkAccess, SandboxPolicy},
-    workspace::{
-        CallInspection, SearchRules, Workspace,
-        protection::{filter::PathFilter, private::private_part},
-        tools::SHELL,
-    },
+    workspace::{CallInspection, SearchRules, Workspace, protection::filter::PathFilter, tools::SHELL},
 };
 
 /// In an agent's settings folder, these decide what runs when the user later starts it outside our sandbox.
@@ -40,19 +35,14 @@ impl Workspace {
             None => format!("`{}` was not found, or is not executable", config.command),
         })?;
         // It gets what a Git command would, since it may run one at any time without asking.
-        let arguments = json!({"command": "git", "read_only": root.view.is_none()});
-        let request = ShellRequest::deserialize(&arguments).map_err(|error| error.to_string())?;
+        let request = ShellRequest { command: "git".into(), read_only: root.view.is_none(), ..ShellRequest::default() };
         let mut policy = request.unchecked_policy(self);
         (policy.network, policy.allow_unconfined) = (NetworkAccess::Any, config.allow_unconfined);
-        let mut filter = rules.map(|rules| PathFilter::new(root, rules, SHELL, &arguments)).unwrap_or_default();
+        let arguments = json!({"command": request.command, "read_only": request.read_only});
+        let mut filter = PathFilter::new(root, rules, SHELL, &arguments);
         let guarded = GuardedPaths::find_hiding(root, &mut |path| filter.hides(path, false));
         guarded.apply_to(root, &mut policy)?;
-        let mut is_hidden =
-            |path: &Path| match path.strip_prefix(&root.path).or_else(|_| path.strip_prefix(root.shown_path())) {
-                Ok(inside) => private_part(root, inside).is_some() || filter.hides(inside, false),
-                Err(_) => true,
-            };
-        git::prepare(self, &request, &guarded, &mut is_hidden, &mut policy);
+        git::prepare(self, &request, &guarded, &mut filter, &mut policy);
 
         let scripts = config.args.iter().map(PathBuf::from).filter(|path| path.is_absolute() && path.is_file());
         let installed = scripts.chain([program.clone()]).flat_map(|file| installation(&file));
@@ -111,9 +101,7 @@ impl Workspace {
         }
         policy.readable.extend(files);
         if let Some((variable, content)) = preset.settings_file {
-            let name = PathBuf::from("flightdeck-settings.json");
-            policy.home_files.push((name.clone(), content.into()));
-            policy.home_variables.push((variable.into(), name));
+            policy.add_settings_file(variable, "flightdeck-settings.json", content.into());
         }
         Ok(())
     }

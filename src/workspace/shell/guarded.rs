@@ -14,7 +14,7 @@ use crate::{
         files::root::WorkspaceRoot,
         protection::{
             git_hooks,
-            private::{is_private_by_location, is_private_name},
+            private::{is_private_by_location, is_private_entry, is_private_name},
             protected,
         },
     },
@@ -58,8 +58,7 @@ pub fn protected_ancestors<'a>(root: &'a WorkspaceRoot, path: &'a Path) -> impl 
 /// Whether a file or link at `path` would be protected or private.
 pub fn needs_guarding(root: &WorkspaceRoot, path: &Path) -> bool {
     [false, true].into_iter().any(|is_link| protected::protection_reason(root, path, is_link).is_some())
-        || path.file_name().is_some_and(is_private_name)
-        || is_private_by_location(root, path.strip_prefix(&root.path).unwrap_or(path))
+        || is_private_entry(&root.protection.private, path.strip_prefix(&root.path).unwrap_or(path))
 }
 
 impl GuardedPaths {
@@ -142,7 +141,8 @@ impl GuardedPaths {
                 self.work_trees.push(folder.into());
             } else if is_private_name(&name) {
                 self.private.push(path);
-            } else if is_private_by_location(root, relative) || (kind.is_file() && hides(relative)) {
+            } else if is_private_by_location(&root.protection.private, relative) || (kind.is_file() && hides(relative))
+            {
                 self.pinned.push(folder.into());
                 self.private.push(path);
             } else if kind.is_dir() && !root.is_state(&path) {

@@ -1,7 +1,6 @@
 //! `shell`: a confined command, in the foreground or kept until its task ends.
 
 mod command_guard;
-pub mod description;
 mod external_agent;
 mod git;
 mod guarded;
@@ -34,7 +33,7 @@ const PROGRESS_BYTES: usize = 2000;
 /// How long a background command is watched, so that an immediate failure is reported.
 const STARTUP_WAIT: Duration = Duration::from_secs(1);
 
-#[derive(Deserialize)]
+#[derive(Default, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct ShellRequest {
     command: String,

@@ -23,7 +23,12 @@ use super::{
 };
 use crate::{
     protocol::{Hash, escape_control_line},
-    workspace::{ProgramPaths, ProtectedPaths, Workspace, files::root::WorkspaceRoot, locked, protection::protected},
+    workspace::{
+        ProgramPaths, ProtectedPaths, Workspace,
+        files::{children, root::WorkspaceRoot},
+        locked,
+        protection::protected,
+    },
 };
 
 const RECORDS: &str = "commands";
@@ -149,7 +154,7 @@ impl Workspace {
         let monitors: Vec<_> = locked(&self.monitors).iter().filter_map(Weak::upgrade).collect();
         // An engine and its workers in one folder have one state folder.
         let state_dir = &self.root.protection.state_dir;
-        let others = records(state_dir).filter(|file| monitors.iter().all(|own| own.record.0 != *file));
+        let others = children(&state_dir.join(RECORDS)).filter(|file| monitors.iter().all(|own| own.record.0 != *file));
         let others: Vec<_> = others.filter_map(|file| read_record(state_dir, &file)).collect();
         let has_unreviewed = state_dir.join(UNREVIEWED).exists();
         paths.find(|path| {
@@ -190,10 +195,6 @@ fn mark_for_review(root: &WorkspaceRoot, entry: &Path) {
     }
 }
 
-fn records(state_dir: &Path) -> impl Iterator<Item = PathBuf> {
-    fs::read_dir(state_dir.join(RECORDS)).into_iter().flatten().flatten().map(|entry| entry.path())
-}
-
 /// An incomplete record belongs to a command that has not started.
 fn read_record(state_dir: &Path, file: &Path) -> Option<(WorkspaceRoot, MonitorRecord)> {
     let record: MonitorRecord = serde_json::from_slice(&fs::read(file).ok()?).ok()?;
@@ -209,7 +210,7 @@ fn read_record(state_dir: &Path, file: &Path) -> Option<(WorkspaceRoot, MonitorR
 /// Ends the monitors of processes that were killed, with a line for the operator about each that finds new names.
 pub fn end_left_over_monitors(state_dir: &Path) -> Vec<String> {
     let mut lines = Vec::new();
-    for file in records(state_dir) {
+    for file in children(&state_dir.join(RECORDS)) {
         let Some(_held) = fs::File::open(&file).ok().filter(|held| held.try_lock().is_ok()) else { continue };
         if let Some((root, record)) = read_record(state_dir, &file) {
             lines.extend(report_after_kill(&root, &record));

@@ -1,11 +1,11 @@
-//! Runs a skill's script as a shell command, so that it has the same confinement and the same guard on protected files.
+//! Runs a skill's script or an agent's check as a shell command, with the same confinement and guard on protected files.
 
-use serde::Deserialize;
-use serde_json::{Value, json};
+use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
 use super::ShellRequest;
 use crate::{
+    config::ShellConfig,
     skills::SkillScript,
     workspace::{CallGrant, ToolOutcome, Workspace, server::structured_result},
 };
@@ -18,10 +18,7 @@ impl Workspace {
 
     /// An error is for the model. A typed skill's result has its checked output as structured content.
     pub async fn run_script(&self, script: SkillScript, grant: CallGrant, cancel: CancellationToken) -> ToolOutcome {
-        let shell = ShellRequest::deserialize(json!({"command": script.command})).map_err(|error| error.to_string())?;
-        let result = shell
-            .run(self.with_root(grant.root.as_deref())?.with_shell(script.shell), grant, cancel, |_, _| {})
-            .await?;
+        let result = self.run_command(&script.command, script.shell, grant, cancel).await?;
         if result.is_error == Some(true) {
             let texts = result.content.iter().filter_map(|content| content.as_text()).map(|text| text.text.clone());
             let lacks = script.unmet_needs.iter().map(|lack| format!("[For the operator, about this skill: {lack}]"));
@@ -32,5 +29,32 @@ impl Workspace {
             result.structured_content.as_ref().and_then(|data| data["output"].as_str()).unwrap_or_default().trim();
         let data = typed.check_output(output).map_err(|cause| format!("the script ran, but {cause}:\n{output}"))?;
         Ok(structured_result(output.into(), data.unwrap_or(Value::Null)))
+    }
+
+    /// Whether the command succeeded, and its output. Nobody is asked, so it has no network. Dropping it stops it.
+    pub async fn run_check(&self, command: &str, grant: CallGrant) -> (bool, String) {
+        let cancel = CancellationToken::new();
+        let _when_dropped = cancel.clone().drop_guard();
+        let offline = ShellConfig { network: false, ports: Vec::new(), ..ShellConfig::clone(&self.shell) };
+        match self.run_command(command, offline, grant, cancel).await {
+            Ok(result) => {
+                let texts = result.content.iter().filter_map(|content| content.as_text());
+                (result.is_error != Some(true), texts.map(|text| text.text.as_str()).collect())
+            }
+            Err(error) => (false, format!("It could not be run: {error}")),
+        }
+    }
+
+    async fn run_command(
+        &self,
+        command: &str,
+        shell: ShellConfig,
+        grant: CallGrant,
+        cancel: CancellationToken,
+    ) -> ToolOutcome {
+        let workspace = self.with_root(grant.root.as_deref())?.with_shell(shell);
+        ShellRequest { command: command.into(), ..ShellRequest::default() }
+            .run(workspace, grant, cancel, |_, _| {})
+            .await
     }
 }

@@ -1,10 +1,6 @@
 //! Builds a command's sandbox and starts the command in it.
 
-use std::{
-    path::{Path, PathBuf},
-    sync::Arc,
-    time::Duration,
-};
+use std::{path::Path, sync::Arc, time::Duration};
 
 use serde_json::json;
 use tokio::{process::Command, sync::watch};
@@ -21,11 +17,7 @@ use super::{
 };
 use crate::{
     sandbox::{self, NetworkAccess, ProcessExit, ResourceLimits, SandboxPolicy, SandboxedProcess},
-    workspace::{
-        CallGrant, Workspace,
-        protection::{filter::PathFilter, private::private_part},
-        tools::SHELL,
-    },
+    workspace::{CallGrant, Workspace, protection::filter::PathFilter, tools::SHELL},
 };
 
 /// The longest argument that Linux accepts.
@@ -102,12 +94,8 @@ impl ShellRequest {
         environment.apply_to(root.shown_path(), self.read_only, &mut policy);
         let since = workspace.tasks.history().now();
         // A read-only command, or one in a private copy, runs unasked. So it must not read what policy keeps from `read_file`.
-        let mut filter = match &grant.search_rules {
-            Some(rules) if self.read_only || root.view.is_some() => {
-                PathFilter::new(root, rules, SHELL, &json!({"command": self.command}))
-            }
-            _ => PathFilter::default(),
-        };
+        let rules = if self.read_only || root.view.is_some() { grant.search_rules.as_deref() } else { None };
+        let mut filter = PathFilter::new(root, rules, SHELL, &json!({"command": self.command}));
         let mut guarded = GuardedPaths::default();
         if !self.unlock {
             let mut has_hidden = false;
@@ -128,12 +116,7 @@ impl ShellRequest {
                     .into());
             }
         }
-        let mut is_hidden =
-            |path: &Path| match path.strip_prefix(&root.path).or_else(|_| path.strip_prefix(root.shown_path())) {
-                Ok(inside) => private_part(root, inside).is_some() || filter.hides(inside, false),
-                Err(_) => true,
-            };
-        let git = git::prepare(&workspace, &self, &guarded, &mut is_hidden, &mut policy);
+        let git = git::prepare(&workspace, &self, &guarded, &mut filter, &mut policy);
         policy.hides_history = git.hides_history;
         skip_hidden_files_in_ripgrep(&root.path, &mut policy);
 
@@ -149,7 +132,7 @@ impl ShellRequest {
         // Models write Bash.
         let mut command = Command::new(if Path::new("/bin/bash").exists() { "/bin/bash" } else { "/bin/sh" });
         command.args(["-c", "--", &self.command]);
-        let job = policy.spawn_checked(command, workspace.shell.max_output_bytes, &workspace.secrets, check);
+        let job = policy.spawn(command, workspace.shell.max_output_bytes, &workspace.secrets, check);
         if job.is_err()
             && let Some(monitor) = &monitor
         {
@@ -184,7 +167,7 @@ fn skip_hidden_files_in_ripgrep(root: &Path, policy: &mut SandboxPolicy) {
         }
     }
     if !patterns.is_empty() {
-        policy.home_files.push((PathBuf::from(sandbox::RIPGREP_SETTINGS), patterns.into_bytes()));
+        policy.add_settings_file("RIPGREP_CONFIG_PATH", ".config/ripgrep", patterns.into_bytes());
     }
 }
 

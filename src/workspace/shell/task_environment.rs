@@ -1,7 +1,6 @@
 //! What the commands of one task share: a loopback network, a package cache and the user's Git settings.
 
 use std::{
-    io,
     path::{Path, PathBuf},
     sync::{Arc, OnceLock},
 };
@@ -9,7 +8,7 @@ use std::{
 use tempfile::TempDir;
 
 use super::git;
-use crate::sandbox::{Loopback, NetworkAccess, SandboxPolicy, prepare_package_cache, scratch_folder};
+use crate::sandbox::{Loopback, NetworkAccess, SandboxPolicy, create_package_cache};
 
 /// Each part is made when a command first needs it.
 #[derive(Default)]
@@ -33,12 +32,6 @@ impl TaskEnvironment {
         let cache = self.package_cache.get_or_init(|| create_package_cache().ok());
         policy.package_cache = cache.as_ref().and_then(|cache| cache.path().canonicalize().ok());
     }
-}
-
-fn create_package_cache() -> io::Result<TempDir> {
-    let cache = scratch_folder()?;
-    prepare_package_cache(cache.path())?;
-    Ok(cache)
 }
 
 impl Drop for TaskEnvironment {

@@ -13,7 +13,7 @@ use serde_json::json;
 use super::{
     PathAccess,
     change::{ChangePlan, ChangeRequest, FileEffect, FileSnapshot},
-    hunks,
+    preview::{EDIT_KEY_ENDING, edit_hash},
     restore::RestoreFile,
 };
 use crate::{
@@ -37,7 +37,7 @@ pub fn run(workspace: &Workspace, change: &ChangeRequest, grant: &CallGrant) -> 
         Err(cause) => return changed_since(root, grant).map(stale).ok_or(cause),
     };
     let has_same_hunks =
-        || hunks::fingerprint(change, &plan).is_some_and(|(key, hash)| grant.base.get(&key) == Some(&Some(hash)));
+        || edit_hash(change, &plan).is_some_and(|(key, hash)| grant.base.get(&key) == Some(&Some(hash)));
     for (place, hash) in plan.touched() {
         // A path that the diff did not show means that a link has been changed since.
         if !grant.base.is_empty() && grant.base.get(&place.key()) != Some(&hash) && !has_same_hunks() {
@@ -84,7 +84,7 @@ pub fn run(workspace: &Workspace, change: &ChangeRequest, grant: &CallGrant) -> 
 
 fn changed_since<'a>(root: &WorkspaceRoot, grant: &'a CallGrant) -> Option<&'a str> {
     let now = |path: &str| FileSnapshot::take(root, &root.resolve(path, false)?).map(|file| file.map(|file| file.hash));
-    let mut files = grant.base.iter().filter(|(path, _)| !path.ends_with(hunks::KEY_ENDING));
+    let mut files = grant.base.iter().filter(|(path, _)| !path.ends_with(EDIT_KEY_ENDING));
     files.find(|(path, hash)| now(path) != Ok(**hash)).map(|(path, _)| path.as_str())
 }
 

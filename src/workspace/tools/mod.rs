@@ -6,7 +6,6 @@ pub mod apply;
 pub mod change;
 mod glob;
 mod grep;
-pub mod hunks;
 pub mod preview;
 mod read;
 mod restore;
@@ -22,7 +21,7 @@ use self::{
     grep::GrepRequest,
     read::{ListDir, ReadFile},
 };
-use crate::workspace::shell::{self, ShellRequest};
+use crate::workspace::shell::ShellRequest;
 
 /// The tool that takes a write back. It is for undo, not for models.
 pub const RESTORE: &str = "restore_file";
@@ -132,9 +131,29 @@ const SPECS: &[WorkspaceTool] = &[
     },
     WorkspaceTool {
         name: SHELL,
-        description: shell::description::DESCRIPTION,
+        description: "Run a Bash command in the workspace, such as a build, tests or Git, and get its output and exit \
+                      code. Each call starts at the workspace's root, with no input. A sandbox lets it write only there \
+                      and in $TMPDIR. Set an option only if the command needs it, since most make a person approve the \
+                      call.",
         access: PathAccess::Write,
-        arguments: shell::description::ARGUMENTS,
+        arguments: &[
+            ("command", TEXT, "The command line."),
+            (
+                "read_only?",
+                FLAG,
+                "True if it only looks, like git status or ls. It cannot write, and needs no approval.",
+            ),
+            (
+                "background?",
+                FLAG,
+                "True to keep it running as a job, like a server. Later commands reach it on localhost.",
+            ),
+            ("stop?", COUNT, "The number of a job to end first."),
+            ("git?", FLAG, "True if it changes the Git repository, like git add, commit or checkout."),
+            ("network?", FLAG, "True if it needs the network, like installing packages."),
+            ("timeout_seconds?", COUNT, "A longer time limit, for a slow command."),
+            ("unlock?", FLAG, "True only if it must change a protected file or read a private one, such as .env."),
+        ],
     },
     WorkspaceTool {
         name: RESTORE,

@@ -1,15 +1,15 @@
-//! A plan as the person who approves it sees it.
+//! A plan as the person who approves it sees it, and the hashes that tell whether their approval still holds.
 
 use std::{borrow::Cow, fmt::Write, time::Duration};
 
-use similar::{DiffTag, TextDiff};
+use similar::{ChangeTag, DiffTag, TextDiff};
 
 use super::{
-    change::{ChangePlan, FileEffect},
+    change::{ChangePlan, ChangeRequest, FileEffect},
     restore::RestoreFile,
 };
 use crate::{
-    protocol::BaseHashes,
+    protocol::{BaseHashes, Hash},
     secrets::Secrets,
     workspace::files::{reader::count_lines, text},
 };
@@ -20,6 +20,10 @@ const DIFF_TIMEOUT: Duration = Duration::from_millis(50);
 const MAX_COMPARED_LINES: usize = 200_000;
 /// A diff is cut at this size, plus twice the text in the call.
 const MAX_DIFF_BYTES: usize = 256 << 10;
+const MAX_HASHED_EDIT_BYTES: usize = 4 << 20;
+/// Ends the key under which an approval's hashes hold that of the edit's own lines. No file can have such a path,
+/// because what comes before it is a file.
+pub const EDIT_KEY_ENDING: &str = "/@@";
 
 #[derive(Debug, Clone, PartialEq, serde::Serialize, serde::Deserialize)]
 pub struct ChangePreview {
@@ -32,9 +36,10 @@ pub struct ChangePreview {
 }
 
 impl ChangePreview {
-    pub(in crate::workspace) fn from_plan(plan: &ChangePlan, text_bytes: usize, secrets: &Secrets) -> Self {
+    pub(in crate::workspace) fn new(change: &ChangeRequest, plan: &ChangePlan, secrets: &Secrets) -> Self {
         let place = &plan.path;
-        let base = plan.touched().map(|(place, hash)| (place.key(), hash)).collect();
+        let mut base: BaseHashes = plan.touched().map(|(place, hash)| (place.key(), hash)).collect();
+        base.extend(edit_hash(change, plan).map(|(key, hash)| (key, Some(hash))));
         let preview = Self { path: place.key(), diff: String::new(), added: 0, removed: 0, base };
         let name = |exists: bool, side: &str| if exists { format!("{side}/{place}") } else { "/dev/null".into() };
         let (new, new_name) = match &plan.effect {
@@ -54,7 +59,7 @@ impl ChangePreview {
         let old_name = name(old.is_some(), "a");
         let old = old.unwrap_or_default();
         let (hunks, added, removed) = compare(&old, &new);
-        let (kept, cut) = hunks.split_at(hunks.floor_char_boundary(MAX_DIFF_BYTES + 2 * text_bytes));
+        let (kept, cut) = hunks.split_at(hunks.floor_char_boundary(MAX_DIFF_BYTES + 2 * change.text_bytes()));
         let mut diff = format!("--- {old_name}\n+++ {new_name}\n{kept}");
         if !cut.is_empty() {
             _ = writeln!(diff, "\n[The diff has {} more bytes, which are not shown.]", cut.len());
@@ -64,6 +69,18 @@ impl ChangePreview {
         }
         Self { diff, added, removed, ..preview }
     }
+}
+
+/// For an edit, a key and a hash of the lines that it removes and adds, so that its approval outlasts changes elsewhere
+/// in the file. A comparison that is cut short gives another hash, which only means that the operator is asked again.
+pub fn edit_hash(change: &ChangeRequest, plan: &ChangePlan) -> Option<(String, Hash)> {
+    let (ChangeRequest::Edit(_), FileEffect::Put { bytes: new, .. }) = (change, &plan.effect) else { return None };
+    let old = plan.before.as_ref()?.bytes.as_ref().filter(|old| old.len() <= MAX_HASHED_EDIT_BYTES)?;
+    let [old, new] = [old, new].map(|bytes| String::from_utf8_lossy(bytes));
+    let diff = TextDiff::configure().timeout(DIFF_TIMEOUT).diff_lines(&*old, &*new);
+    let changed = diff.iter_all_changes().filter(|line| line.tag() != ChangeTag::Equal);
+    let lines: String = changed.map(|line| format!("{}{}\0", line.tag(), line.value())).collect();
+    Some((plan.path.key() + EDIT_KEY_ENDING, Hash::of(lines.as_bytes())))
 }
 
 /// The hunks, and how many lines they add and remove. Only a line feed ends a line here: a lone carriage return stays
@@ -93,15 +110,8 @@ fn single_hunk(old: &str, new: &str) -> (String, usize, usize) {
     // An empty range is named by the line before it.
     let range = |count: usize| format!("{},{count}", first - usize::from(count == 0));
     let mut hunk = format!("@@ -{} +{} @@\n", range(removed), range(added));
-    for (sign, text) in [('-', old), ('+', new)] {
-        for line in lines(text) {
-            hunk.push(sign);
-            hunk += line;
-        }
-        if !hunk.ends_with('\n') {
-            hunk += "\n\\ No newline at end of file\n";
-        }
-    }
+    text::write_diff_lines(&mut hunk, '-', lines(old));
+    text::write_diff_lines(&mut hunk, '+', lines(new));
     (hunk, added, removed)
 }
 
@@ -109,7 +119,7 @@ fn display_text<'a>(bytes: Option<&'a [u8]>, size: u64, secrets: &Secrets) -> Co
     match bytes {
         None => format!("[{size} bytes, too large to show]\n").into(),
         Some(bytes) if text::is_binary(bytes) => {
-            format!("[{size} bytes of binary content, {}]\n", crate::protocol::Hash::of(bytes)).into()
+            format!("[{size} bytes of binary content, {}]\n", Hash::of(bytes)).into()
         }
         Some(bytes) => text::redacted(bytes, secrets),
     }

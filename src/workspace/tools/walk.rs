@@ -9,20 +9,21 @@ use std::{
 
 use cap_std::fs::{Dir, FileType};
 use globset::{GlobBuilder, GlobMatcher};
-use ignore::gitignore::{Gitignore, GitignoreBuilder};
 use serde::Serialize;
 use tokio_util::sync::CancellationToken;
 
 use crate::workspace::{
-    files::root::{ResolvedPath, WorkspaceRoot, read_within, regular_file, subfolder},
+    files::{
+        ignore_rules::{IgnoreRules, read_rule_file},
+        root::{ResolvedPath, WorkspaceRoot, subfolder},
+    },
     protection::{
         filter::PathFilter,
-        private::{is_private_by_location, is_private_name, private_part},
+        private::{is_private_entry, private_part},
     },
 };
 
 const MAX_DEPTH: usize = 200;
-const MAX_IGNORE_FILE_BYTES: u64 = 4 << 20;
 const DEFAULT_RESULTS: usize = 100;
 const MAX_RESULTS: usize = 5000;
 /// However long the paths are, a list of results fits in one message.
@@ -82,8 +83,7 @@ pub struct FileWalk<'a> {
     exclude: Option<GlobMatcher>,
     filter: PathFilter<'a>,
     cancel: &'a CancellationToken,
-    /// Outermost first.
-    rules: Vec<Gitignore>,
+    rules: IgnoreRules,
     skipped: SkippedCounts,
     /// The folder that is being listed is private, or is in one that is.
     in_private_folder: bool,
@@ -114,7 +114,7 @@ impl<'a> FileWalk<'a> {
             exclude,
             filter,
             cancel,
-            rules: Vec::new(),
+            rules: IgnoreRules::default(),
             skipped: SkippedCounts::default(),
             in_private_folder: private_part(root, &place.path).is_some(),
         };
@@ -135,18 +135,19 @@ impl<'a> FileWalk<'a> {
         let above = self.start.ancestors().skip(1).take_while(|folder| folder.starts_with(top));
         let mut files: Vec<_> = above.map(|folder| (folder, folder.to_owned(), ".gitignore")).collect();
         files.push((top, top.join(".git/info"), "exclude"));
-        let read = |(base, folder, name): (&Path, PathBuf, &str)| {
-            rules(&Dir::open_ambient_dir(folder, cap_std::ambient_authority()).ok()?, name, base)
-        };
-        let hides_start = |rules: &Gitignore| {
-            self.start != rules.path() && rules.matched_path_or_any_parents(&self.start, true).is_ignore()
-        };
-        self.rules = files.into_iter().rev().filter_map(read).filter(|rules| !hides_start(rules)).collect();
+        for (base, folder, name) in files.into_iter().rev() {
+            let Ok(dir) = Dir::open_ambient_dir(folder, cap_std::ambient_authority()) else { continue };
+            if let Some(text) = read_rules(&dir, name) {
+                self.rules.inherit(base, text, &self.start);
+            }
+        }
     }
 
     fn folder(&mut self, dir: &Dir, full: &Path, depth: usize, visit: &mut FileVisitor) -> io::Result<()> {
-        let (entries, inherited) = (entries(self.root, dir, full)?, self.rules.len());
-        self.rules.extend(rules(dir, ".gitignore", full));
+        let (entries, inherited) = (entries(self.root, dir, full)?, self.rules.file_count());
+        if let Some(text) = read_rules(dir, ".gitignore") {
+            self.rules.push(full, text);
+        }
         for (name, kind) in entries.iter().filter(|(name, _)| name != ".git") {
             if self.cancel.is_cancelled() {
                 break;
@@ -163,8 +164,7 @@ impl<'a> FileWalk<'a> {
         if !kind.is_dir() && self.include.as_ref().is_some_and(|glob| !glob.is_match(below)) {
             return;
         }
-        let mut matches = self.rules.iter().rev().map(|rules| rules.matched(full, kind.is_dir()));
-        let ignored = matches.find(|found| !found.is_none()).is_some_and(|found| found.is_ignore());
+        let ignored = self.rules.ignores(full, kind.is_dir());
         match kind {
             _ if self.exclude.as_ref().is_some_and(|glob| glob.is_match(below)) => self.skipped.excluded += 1,
             _ if ignored && kind.is_dir() => self.skipped.ignored_folders += 1,
@@ -173,7 +173,7 @@ impl<'a> FileWalk<'a> {
             _ if kind.is_symlink() => self.skipped.links += 1,
             _ if kind.is_dir() => {
                 let outer = self.in_private_folder;
-                self.in_private_folder = self.is_private(name, path);
+                self.in_private_folder = self.is_private(path);
                 let read = depth < MAX_DEPTH
                     && subfolder(dir, name).and_then(|dir| self.folder(&dir, full, depth + 1, visit)).is_ok();
                 self.in_private_folder = outer;
@@ -181,16 +181,15 @@ impl<'a> FileWalk<'a> {
             }
             _ if kind.is_file() => {
                 let read =
-                    visit(FoundFile { dir, name, path, is_private: self.is_private(name, path) }, &mut self.skipped)
-                        .is_ok();
+                    visit(FoundFile { dir, name, path, is_private: self.is_private(path) }, &mut self.skipped).is_ok();
                 self.skipped.unreadable += usize::from(!read);
             }
             _ => self.skipped.special += 1,
         }
     }
 
-    fn is_private(&self, name: &OsStr, path: &Path) -> bool {
-        self.in_private_folder || is_private_name(name) || is_private_by_location(self.root, path)
+    fn is_private(&self, path: &Path) -> bool {
+        self.in_private_folder || is_private_entry(&self.root.protection.private, path)
     }
 }
 
@@ -218,14 +217,9 @@ pub fn entries(root: &WorkspaceRoot, dir: &Dir, full: &Path) -> io::Result<Vec<(
     Ok(entries)
 }
 
-fn rules(dir: &Dir, name: &str, base: &Path) -> Option<Gitignore> {
-    let bytes = read_within(&regular_file(dir, name.as_ref()).ok()?, MAX_IGNORE_FILE_BYTES).ok()??;
-    let mut builder = GitignoreBuilder::new(base);
-    for line in encoding_rs::UTF_8.decode(&bytes).0.lines() {
-        // As in Git, a malformed line matches nothing.
-        _ = builder.add_line(None, line);
-    }
-    builder.build().ok()
+/// As UTF-8, whichever encoding its byte-order mark names.
+fn read_rules(dir: &Dir, name: &str) -> Option<Vec<u8>> {
+    Some(encoding_rs::UTF_8.decode(&read_rule_file(dir, name)?).0.as_bytes().into())
 }
 
 /// As in `.gitignore`: a glob without a slash matches a name at any depth.

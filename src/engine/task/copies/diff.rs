@@ -5,7 +5,7 @@ use crate::{
     engine::{Result, context::Context, refuse},
     protocol::*,
     state::Call,
-    workspace::copies::{FileWrite, patch_of_writes},
+    workspace::copies::FileWrite,
 };
 
 type PatchJob = Box<dyn FnOnce() -> Result<Answer> + Send>;
@@ -52,7 +52,7 @@ impl Copies {
         }
         let (store, workspace) =
             (self.store.clone(), cx.state.own_workspace(id).unwrap_or(&cx.cluster.workspace).to_owned());
-        Ok(Box::new(move || match patch_of_writes(&store, &workspace, &writes, &secrets) {
+        Ok(Box::new(move || match store.patch_of_writes(&workspace, &writes, &secrets) {
             Ok(patch) => Ok(Answer::Changes(patch.text)),
             Err(error) => refuse(format!("the files of {id} cannot be read: {error}")),
         }))

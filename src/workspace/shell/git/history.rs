@@ -2,8 +2,6 @@
 
 use std::path::Path;
 
-use tempfile::TempDir;
-
 use super::{GitRunner, Repository, read_paths};
 use crate::shell::{CommandLine, SimpleCommand};
 
@@ -29,10 +27,7 @@ pub fn may_hold_hidden_files(
     repository: &Repository,
     is_hidden: &mut dyn FnMut(&Path) -> bool,
 ) -> bool {
-    let Ok(folder) = TempDir::new() else { return true };
-    if !runner.run(repository, EVERY_PATH, &folder, false) {
-        return true;
-    }
+    let Some(folder) = runner.query(repository, EVERY_PATH) else { return true };
     let Some(mut paths) = read_paths(repository, &folder, "paths") else { return true };
     paths.sort_unstable();
     paths.dedup();

@@ -9,8 +9,6 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use tempfile::TempDir;
-
 use super::{GitRunner, Repository, read_paths};
 
 #[derive(Default)]
@@ -43,10 +41,7 @@ pub fn without_hidden_files(
     repository: &Repository,
     is_hidden: &mut dyn FnMut(&Path) -> bool,
 ) -> Option<IndexView> {
-    let folder = TempDir::new().ok()?;
-    if !runner.run(repository, LIST, &folder, false) {
-        return None;
-    }
+    let folder = runner.query(repository, LIST)?;
     let mut hidden_in = |list: &str| {
         let mut paths = read_paths(repository, &folder, list)?;
         paths.retain(|path| is_hidden(path));
@@ -71,10 +66,8 @@ pub fn without_hidden_files(
 
 /// A command that commits needs the real index. So its times are brought up to date, as any `git status` would do.
 pub fn refresh(runner: &GitRunner, repository: &Repository, is_hidden: &mut dyn FnMut(&Path) -> bool) {
-    let Ok(folder) = TempDir::new() else { return };
-    if runner.run(repository, LIST, &folder, false)
-        && read_paths(repository, &folder, "tracked").is_some_and(|paths| paths.iter().any(|path| is_hidden(path)))
-    {
+    let Some(folder) = runner.query(repository, LIST) else { return };
+    if read_paths(repository, &folder, "tracked").is_some_and(|paths| paths.iter().any(|path| is_hidden(path))) {
         runner.run(repository, "git update-index -q --refresh", &folder, true);
     }
 }

@@ -24,7 +24,11 @@ use super::{ShellRequest, guarded::GuardedPaths};
 use crate::{
     protocol::escape_control_line,
     sandbox::{self, SandboxPolicy},
-    workspace::Workspace,
+    workspace::{
+        Workspace,
+        files::root::WorkspaceRoot,
+        protection::{filter::PathFilter, private::private_part},
+    },
 };
 
 /// How long one of our own Git commands may take.
@@ -42,19 +46,21 @@ pub struct GitSetup {
     pub hidden: Vec<PathBuf>,
 }
 
-/// Adds to `policy` what the command needs of the repositories. `is_hidden` takes a whole path.
+/// Adds to `policy` what the command needs of the repositories.
 pub fn prepare(
     workspace: &Workspace,
     request: &ShellRequest,
     guarded: &GuardedPaths,
-    is_hidden: &mut dyn FnMut(&Path) -> bool,
+    filter: &mut PathFilter,
     policy: &mut SandboxPolicy,
 ) -> GitSetup {
+    let root = &workspace.root;
+    let is_hidden = &mut |path: &Path| is_hidden(root, filter, path);
     let mut setup = GitSetup::default();
     let own = Repository::containing(workspace);
     if let Some(own) = &own {
         policy.readable.extend(own.folders());
-        policy.readable.extend(own.rule_files_above(workspace.root.shown_path()));
+        policy.readable.extend(own.rule_files_above(root.shown_path()));
         // Git looks for new files from the top down, and finds none if it cannot list a folder on the way.
         policy.listable.push(own.work_tree.clone());
         if request.git || request.unlock {
@@ -62,22 +68,21 @@ pub fn prepare(
         }
     }
     let can_guard = sandbox::can_guard_paths();
-    if request.unlock || (!can_guard && (request.git || workspace.root.view.is_none())) {
+    if request.unlock || (!can_guard && (request.git || root.view.is_none())) {
         return setup;
     }
     let is_reachable = |folder: &PathBuf| {
-        folder.starts_with(&workspace.root.path) || own.as_ref().is_some_and(|own| folder.starts_with(&own.common))
+        folder.starts_with(&root.path) || own.as_ref().is_some_and(|own| folder.starts_with(&own.common))
     };
-    let nested = guarded.work_trees.iter().filter(|folder| **folder != workspace.root.path);
-    let nested = nested
-        .filter_map(|folder| Repository::at(&workspace.root, folder))
-        .filter(|it| it.folders().iter().all(is_reachable));
+    let nested = guarded.work_trees.iter().filter(|folder| **folder != root.path);
+    let nested =
+        nested.filter_map(|folder| Repository::at(root, folder)).filter(|it| it.folders().iter().all(is_reachable));
     let repositories: Vec<_> = own.iter().cloned().chain(nested).collect();
     let runner = GitRunner { workspace, home_files: policy.home_files.clone() };
     // Looking at the repository costs a process or two, which most commands have no use for.
     let uses_git = request.command.contains("git");
 
-    let runs_unasked = request.read_only || (workspace.root.view.is_some() && !request.git);
+    let runs_unasked = request.read_only || (root.view.is_some() && !request.git);
     let mut only_summarizes = false;
     if request.git {
         setup.open = OpenRepositories::open(&repositories, policy);
@@ -90,12 +95,12 @@ pub fn prepare(
         && let Some(view) = index::without_hidden_files(&runner, own, is_hidden)
     {
         policy.replaced_files.extend(view.index.map(|index| (own.git_dir.join("index"), index)));
-        setup.notes = describe_changed(&workspace.root.path, &view.changed);
+        setup.notes = describe_changed(&root.path, &view.changed);
         only_summarizes = runs_unasked && history::only_summarizes(&request.command, !view.has_staged, own);
     }
     if only_summarizes {
         // A `git` that an agent has put on `PATH` could read anything in the history.
-        let path = sandbox::path_outside(workspace.root.shown_path());
+        let path = sandbox::path_outside(root.shown_path());
         policy.variables.push(("PATH".into(), path.to_string_lossy().into()));
     } else if runs_unasked {
         for repository in &repositories {
@@ -108,6 +113,14 @@ pub fn prepare(
         }
     }
     setup
+}
+
+/// Whether the file at a whole path is private, is hidden by a rule, or is outside the workspace.
+fn is_hidden(root: &WorkspaceRoot, filter: &mut PathFilter, path: &Path) -> bool {
+    match path.strip_prefix(&root.path).or_else(|_| path.strip_prefix(root.shown_path())) {
+        Ok(inside) => private_part(root, inside).is_some() || filter.hides(inside, false),
+        Err(_) => true,
+    }
 }
 
 fn describe_changed(root: &Path, changed: &[PathBuf]) -> String {
@@ -126,6 +139,12 @@ struct GitRunner<'a> {
 }
 
 impl GitRunner<'_> {
+    /// Runs `script` with a new folder for its results. `None` if it failed.
+    fn query(&self, repository: &Repository, script: &str) -> Option<TempDir> {
+        let folder = TempDir::new().ok()?;
+        self.run(repository, script, &folder, false).then_some(folder)
+    }
+
     /// Runs `script` at the top of the work tree, with `folder` as `$1`. It blocks, and says whether all went well.
     fn run(&self, repository: &Repository, script: &str, folder: &TempDir, writes_repository: bool) -> bool {
         let Ok(folder) = folder.path().canonicalize() else { return false };
@@ -146,7 +165,7 @@ impl GitRunner<'_> {
         let git = "git() { command git -c core.fsmonitor=false -c core.hooksPath=/dev/null -c core.splitIndex=false \"$@\"; }";
         let mut command = Command::new("/bin/sh");
         command.args(["-ec", &format!("{git}\n{script}"), "git-query"]).arg(folder);
-        let Ok(process) = policy.spawn(command, 1000, &self.workspace.secrets) else { return false };
+        let Ok(process) = policy.spawn(command, 1000, &self.workspace.secrets, None) else { return false };
         Handle::current().block_on(process.finish(Some(QUERY_TIMEOUT), &CancellationToken::new())).code() == Some(0)
     }
 }

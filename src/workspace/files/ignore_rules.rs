@@ -5,9 +5,15 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use cap_std::fs::Dir;
 use ignore::gitignore::{Gitignore, GitignoreBuilder, gitconfig_excludes_path};
 
-use super::cache::fingerprint;
+use super::{
+    fingerprint,
+    root::{read_within, regular_file},
+};
+
+const MAX_FILE_BYTES: u64 = 4 << 20;
 
 /// Weakest first.
 #[derive(Default)]
@@ -34,13 +40,19 @@ impl IgnoreRules {
             workspace.ancestors().skip(1).take_while(|folder| folder.starts_with(repository)).collect();
         files.extend(above.into_iter().rev().map(|folder| (folder, folder.join(".gitignore"))));
         for (folder, file) in files {
-            let Ok(text) = std::fs::read(file) else { continue };
-            // A repository that ignores the whole workspace, such as one of a home folder, has no say in it.
-            if folder == workspace || !compile(folder, &text).matched_path_or_any_parents(workspace, true).is_ignore() {
-                rules.push(folder, text);
+            if let Ok(text) = std::fs::read(file) {
+                rules.inherit(folder, text, workspace);
             }
         }
         rules
+    }
+
+    /// Adds rules from `folder`, at or above `start`. Rules that ignore all of `start`, as those of a home folder's
+    /// repository may, have no say in it.
+    pub fn inherit(&mut self, folder: &Path, text: Vec<u8>, start: &Path) {
+        if folder == start || !compile(folder, &text).matched_path_or_any_parents(start, true).is_ignore() {
+            self.push(folder, text);
+        }
     }
 
     pub fn push(&mut self, folder: &Path, text: Vec<u8>) {
@@ -48,8 +60,13 @@ impl IgnoreRules {
         self.0.push(RuleFile { folder: folder.into(), text, key, compiled: OnceCell::new() });
     }
 
-    pub fn pop(&mut self) {
-        self.0.pop();
+    pub fn file_count(&self) -> usize {
+        self.0.len()
+    }
+
+    /// Goes back to the rules that there were at an earlier [`Self::file_count`].
+    pub fn truncate(&mut self, file_count: usize) {
+        self.0.truncate(file_count);
     }
 
     /// Changes when the rules do.
@@ -62,6 +79,11 @@ impl IgnoreRules {
         let rule = files.map(|rules| rules.matched(path, is_folder)).find(|rule| !rule.is_none());
         rule.is_some_and(|rule| rule.is_ignore())
     }
+}
+
+/// `None` unless it is a regular file of a sensible size.
+pub fn read_rule_file(dir: &Dir, name: &str) -> Option<Vec<u8>> {
+    read_within(&regular_file(dir, name.as_ref()).ok()?, MAX_FILE_BYTES).ok()?
 }
 
 fn compile(folder: &Path, text: &[u8]) -> Gitignore {
