@@ -1,10 +1,15 @@
 //! The connection to NATS, and the cluster's subjects, queue, bucket and store there. Each is made when it is missing.
 
-use std::{fmt::Display, sync::Arc, time::Duration};
+use std::{
+    error::Error,
+    fmt::{Debug, Display},
+    sync::Arc,
+    time::Duration,
+};
 
 use async_nats::{
     Client, ConnectErrorKind, ConnectOptions, Event,
-    jetstream::{self, consumer, kv, object_store, stream},
+    jetstream::{self, consumer, context, kv, object_store, stream},
 };
 use tokio::sync::watch;
 
@@ -26,7 +31,6 @@ const OBJECT_TTL: Duration = Duration::from_secs(600);
 const STREAM_SIZES: [i64; 2] = [-1, 2 << 20];
 const OBJECT_STORE_SIZES: [i64; 4] = [-1, 256 << 20, 64 << 20, 8 << 20];
 const REPLICAS: usize = 3;
-const SILENT: &str = "JetStream does not answer; a cluster of NATS servers needs most of them up";
 
 #[derive(Clone)]
 pub struct NatsBus {
@@ -230,7 +234,7 @@ impl NatsBus {
 
     /// Makes a stream in the best way that the server and the account permit: with enough replicas to outlive the
     /// loss of a server, as large as `sizes` allows, and in memory. An account does not state all of its limits, so each way is tried.
-    async fn create<T, E: Display, F>(
+    async fn create<T, E: Error + 'static, F>(
         &self,
         sizes: &[i64],
         make: impl Fn(usize, stream::StorageType, i64) -> F,
@@ -243,9 +247,9 @@ impl NatsBus {
         for &replicas in replicas {
             for &size in sizes {
                 for storage in [stream::StorageType::Memory, stream::StorageType::File] {
-                    match make(replicas, storage, size).await.map_err(jetstream_error) {
-                        Err(error) if error != SILENT => refusal = error,
-                        made => return made,
+                    match make(replicas, storage, size).await {
+                        Err(error) if !is_timeout(&error) => refusal = jetstream_error(error),
+                        made => return made.map_err(jetstream_error),
                     }
                 }
             }
@@ -254,11 +258,38 @@ impl NatsBus {
     }
 }
 
-pub(super) fn jetstream_error(error: impl Display) -> String {
-    match error.to_string() {
-        error if error.contains("timed out") => SILENT.into(),
-        error => format!(
-            "JetStream cannot be used ({error}); NATS must run with `-js`, and this account must have it, with room for 3 streams and 12 MiB"
-        ),
+pub(super) fn jetstream_error(error: impl Error + 'static) -> String {
+    if is_timeout(&error) {
+        return "JetStream does not answer; a cluster of NATS servers needs most of them up".into();
+    }
+    format!(
+        "JetStream cannot be used ({error}); NATS must run with `-js`, and this account must have it, with room for 3 streams and 12 MiB"
+    )
+}
+
+/// Each operation of async-nats has its own error type, which either has a kind for a timeout or wraps one that does.
+fn is_timeout(error: &(dyn Error + 'static)) -> bool {
+    has_kind(error, context::RequestErrorKind::TimedOut)
+        || has_kind(error, context::CreateStreamErrorKind::TimedOut)
+        || has_kind(error, stream::ConsumerErrorKind::TimedOut)
+        || has_kind(error, kv::EntryErrorKind::TimedOut)
+        || has_kind(error, kv::UpdateErrorKind::TimedOut)
+        || error.source().is_some_and(is_timeout)
+}
+
+fn has_kind<K: Clone + Debug + Display + PartialEq + 'static>(error: &(dyn Error + 'static), kind: K) -> bool {
+    error.downcast_ref::<async_nats::error::Error<K>>().is_some_and(|error| error.kind() == kind)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_timeout_is_known_by_its_kind_and_not_by_its_text() {
+        let timeout = context::RequestError::new(context::RequestErrorKind::TimedOut);
+        assert!(is_timeout(&kv::EntryError::with_source(kv::EntryErrorKind::Other, timeout)));
+        assert!(is_timeout(&context::CreateStreamError::new(context::CreateStreamErrorKind::TimedOut)));
+        assert!(!is_timeout(&context::RequestError::with_source(context::RequestErrorKind::Other, "timed out")));
     }
 }
