@@ -215,12 +215,8 @@ impl NatsBus {
         }
         let config = object_store::Config { bucket, max_age: OBJECT_TTL, ..Default::default() };
         let make = |num_replicas, storage, max_bytes| {
-            self.jetstream.create_object_store(object_store::Config {
-                num_replicas,
-                storage,
-                max_bytes,
-                ..config.clone()
-            })
+            let config = object_store::Config { num_replicas, storage, max_bytes, ..config.clone() };
+            self.jetstream.create_object_store(config)
         };
         self.create(&OBJECT_STORE_SIZES, make).await
     }

@@ -4,14 +4,14 @@
 
 use std::time::Duration;
 
-use async_nats::{HeaderMap, Message};
+use async_nats::{HeaderMap, Message, jetstream::object_store::ObjectMetadata};
 use backon::{BackoffBuilder, ExponentialBuilder};
 use bytes::Bytes;
 use futures_util::StreamExt;
 use serde::{Serialize, de::DeserializeOwned};
 use tokio::{io::AsyncReadExt, sync::mpsc, task::JoinSet};
 
-use super::{NatsBus, wire::new_id};
+use super::{NatsBus, bus::jetstream_error, wire::new_id};
 
 const SEQUENCE_HEADER: &str = "Flightdeck-Number";
 /// Names the object that stands in for the payload.
@@ -94,8 +94,13 @@ async fn send_batch(bus: &NatsBus, subject: &str, number: u64, batch: &Bytes) ->
     loop {
         bus.wait_connected().await;
         if object.is_none() && batch.len() > max_payload(bus) {
-            let Ok(name) = upload(bus, batch).await else { return false };
-            object = Some(name);
+            match upload(bus, batch).await {
+                Ok(name) => object = Some(name),
+                Err(error) => {
+                    tracing::warn!(error, "a large message cannot be stored, and goes in pieces");
+                    return false;
+                }
+            }
         }
         let mut headers = HeaderMap::new();
         headers.insert(SEQUENCE_HEADER, number.to_string());
@@ -155,15 +160,10 @@ fn header<'a>(message: &'a Message, name: &str) -> Option<&'a str> {
 
 async fn upload(bus: &NatsBus, mut batch: &[u8]) -> Result<String, String> {
     let name = new_id().to_string();
-    let about = async_nats::jetstream::object_store::ObjectMetadata {
-        name: name.clone(),
-        chunk_size: Some(max_payload(bus).min(1 << 20)),
-        ..Default::default()
-    };
-    let put = async { bus.object_store().await?.put(about, &mut batch).await.map_err(super::bus::jetstream_error) };
-    put.await
-        .inspect_err(|error| tracing::warn!(error, "a large message cannot be stored, and goes in pieces"))
-        .map(|_| name)
+    let chunk_size = Some(max_payload(bus).min(1 << 20));
+    let metadata = ObjectMetadata { name: name.clone(), chunk_size, ..Default::default() };
+    bus.object_store().await?.put(metadata, &mut batch).await.map_err(jetstream_error)?;
+    Ok(name)
 }
 
 async fn download(bus: &NatsBus, name: &str) -> Result<Bytes, String> {

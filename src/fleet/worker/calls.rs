@@ -208,10 +208,8 @@ impl Worker<'_> {
             return;
         }
         if let (CallOutcome::Stale, Some((root, request))) = (&outcome, approved) {
-            session.channel.send(FromWorker::Preflighted {
-                task,
-                preflights: vec![(call, self.preflight(root.as_deref(), &request))],
-            });
+            let preflights = vec![(call, self.preflight(root.as_deref(), &request))];
+            session.channel.send(FromWorker::Preflighted { task, preflights });
         }
         session.calls.unconfirmed.extend(late.map(|late| (call, late)));
         session.channel.send(FromWorker::Finished { call, outcome });

@@ -42,41 +42,39 @@ pub async fn follow_engine(bus: &NatsBus, engine: watch::Sender<Option<EngineSes
     }
 }
 
-/// `None` if the engine does not answer.
-pub async fn send_heartbeat(
-    bus: &NatsBus,
-    session: EngineSessionId,
-    id: WorkerId,
-    name: &Text,
-    joins: bool,
-) -> Option<HeartbeatAck> {
-    let heartbeat =
-        serde_json::to_vec(&WorkerHeartbeat { id, name: name.clone(), version: VERSION.into(), joins }).ok()?;
-    serde_json::from_slice(&bus.client.request(bus.heartbeat_subject(session), heartbeat.into()).await.ok()?.payload)
-        .ok()
+/// Sends one worker's heartbeats to one start of an engine.
+pub struct HeartbeatSender {
+    pub bus: NatsBus,
+    pub engine: EngineSessionId,
+    pub id: WorkerId,
+    pub name: Text,
 }
 
-pub async fn heartbeat_loop(
-    bus: NatsBus,
-    session: EngineSessionId,
-    id: WorkerId,
-    name: Text,
-    inputs: mpsc::UnboundedSender<SessionInput>,
-) {
-    let mut unanswered = 0;
-    let reason = loop {
-        bus.wait_connected().await;
-        let (next, expiry) = (Instant::now() + HEARTBEAT_INTERVAL, LeaseExpiry::after(LEASE_DURATION));
-        match send_heartbeat(&bus, session, id, &name, false).await {
-            Some(HeartbeatAck::Accepted) => {
-                unanswered = 0;
-                let _ = inputs.send(SessionInput::Confirmed(expiry));
+impl HeartbeatSender {
+    /// `None` if the engine does not answer.
+    pub async fn send(&self, joins: bool) -> Option<HeartbeatAck> {
+        let heartbeat = WorkerHeartbeat { id: self.id, name: self.name.clone(), version: VERSION.into(), joins };
+        let payload = serde_json::to_vec(&heartbeat).ok()?;
+        let reply = self.bus.client.request(self.bus.heartbeat_subject(self.engine), payload.into()).await.ok()?;
+        serde_json::from_slice(&reply.payload).ok()
+    }
+
+    pub async fn run(self, inputs: mpsc::UnboundedSender<SessionInput>) {
+        let mut unanswered = 0;
+        let reason = loop {
+            self.bus.wait_connected().await;
+            let (next, expiry) = (Instant::now() + HEARTBEAT_INTERVAL, LeaseExpiry::after(LEASE_DURATION));
+            match self.send(false).await {
+                Some(HeartbeatAck::Accepted) => {
+                    unanswered = 0;
+                    let _ = inputs.send(SessionInput::Confirmed(expiry));
+                }
+                Some(_) => break "it has fenced this worker, and given its tasks to others",
+                None if unanswered == MAX_UNANSWERED_HEARTBEATS => break "it does not answer",
+                None => unanswered += 1,
             }
-            Some(_) => break "it has fenced this worker, and given its tasks to others",
-            None if unanswered == MAX_UNANSWERED_HEARTBEATS => break "it does not answer",
-            None => unanswered += 1,
-        }
-        tokio::time::sleep_until(next).await;
-    };
-    let _ = inputs.send(SessionInput::Ended(reason.into()));
+            tokio::time::sleep_until(next).await;
+        };
+        let _ = inputs.send(SessionInput::Ended(reason.into()));
+    }
 }

@@ -85,10 +85,8 @@ impl Worker<'_> {
             let owner = request.owner;
             let reply =
                 workspace.map_err(io::Error::other).and_then(|workspace| mirrors.sync(request, workspace.path()));
-            send(FromWorker::CopySynced {
-                owner,
-                reply: reply.map_err(|error| secrets.redact_owned(error.to_string())),
-            });
+            let reply = reply.map_err(|error| secrets.redact_owned(error.to_string()));
+            send(FromWorker::CopySynced { owner, reply });
         });
     }
 }

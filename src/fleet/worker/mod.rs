@@ -99,9 +99,10 @@ impl Worker<'_> {
         while !self.options.drain.is_cancelled() {
             let announced = *engine.borrow_and_update();
             if let Some(session) = announced {
-                let id = new_id();
-                match heartbeat::send_heartbeat(self.bus, session, id, &self.options.name, true).await {
-                    Some(HeartbeatAck::Accepted) => match self.run_session(session, id, engine).await {
+                let (bus, name) = (self.bus.clone(), self.options.name.clone());
+                let heartbeats = heartbeat::HeartbeatSender { bus, engine: session, id: new_id(), name };
+                match heartbeats.send(true).await {
+                    Some(HeartbeatAck::Accepted) => match self.run_session(heartbeats, engine).await {
                         Some(exit) => return exit,
                         None => continue,
                     },

@@ -59,11 +59,8 @@ impl TicketPuller {
             if let Some(ticket) = ticket.map_err(|error| format!("no ticket can be pulled ({error})"))? {
                 let tools = tool_lists(&self.host, &self.agent).await?;
                 self.load.send_modify(|load| *load += 1);
-                let _ = self.inputs.send(SessionInput::Ticket {
-                    agent: self.agent.clone(),
-                    tools,
-                    ack: ticket.split().1.into(),
-                });
+                let ack = ticket.split().1.into();
+                let _ = self.inputs.send(SessionInput::Ticket { agent: self.agent.clone(), tools, ack });
             }
         }
     }

@@ -11,7 +11,9 @@ use tokio::{
     task::JoinSet,
 };
 
-use super::{Worker, WorkerExit, calls::WorkerCalls, heartbeat, pull::TicketPuller, redact, tasks::AssignedTask};
+use super::{
+    Worker, WorkerExit, calls::WorkerCalls, heartbeat::HeartbeatSender, pull::TicketPuller, redact, tasks::AssignedTask,
+};
 use crate::{
     config::Agent,
     drivers::{PendingRequest, model::RequestPrefixes},
@@ -51,6 +53,13 @@ pub struct HostedAgent {
     pub capabilities: Option<Arc<WorkerCapabilities>>,
     /// By model.
     pub prefixes: HashMap<Text, Result<RequestPrefixes, String>>,
+}
+
+impl HostedAgent {
+    fn new(agent: &Arc<Agent>) -> Self {
+        let (load, model_error) = (watch::Sender::new(0), watch::Sender::new(None));
+        Self { agent: agent.clone(), load, model_error, capabilities: None, prefixes: HashMap::new() }
+    }
 }
 
 pub struct WorkerSession {
@@ -94,26 +103,22 @@ impl Worker<'_> {
     /// `None` if the worker is to look for an engine again.
     pub(super) async fn run_session(
         &mut self,
-        engine_id: EngineSessionId,
-        id: WorkerId,
+        heartbeats: HeartbeatSender,
         engine: &mut watch::Receiver<Option<EngineSessionId>>,
     ) -> Option<WorkerExit> {
         let (inputs, mut inbox) = mpsc::unbounded_channel();
         let (drivers, mut requests) = mpsc::unbounded_channel();
-        let mut session = self.new_session(id, inputs.clone(), drivers);
+        let mut session = self.new_session(heartbeats.id, inputs.clone(), drivers);
         let mut beating = JoinSet::new();
-        beating.spawn(heartbeat::heartbeat_loop(self.bus.clone(), engine_id, id, self.options.name.clone(), inputs));
+        beating.spawn(heartbeats.run(inputs));
         let cut_short = loop {
             while session.is_confirmed()
                 && let Some(message) = session.pending.pop_front()
             {
                 self.handle(&mut session, message);
             }
-            if session.exit.is_some()
-                && session.tasks.is_empty()
-                && session.claims.is_empty()
-                && self.running_calls.is_empty()
-            {
+            let is_idle = session.tasks.is_empty() && session.claims.is_empty() && self.running_calls.is_empty();
+            if session.exit.is_some() && is_idle {
                 break None;
             }
             tokio::select! {
@@ -189,20 +194,10 @@ impl Worker<'_> {
         for late in self.late_results.drain(..) {
             calls.send_late_result(late, &channel);
         }
-        let hosted = |agent: &Arc<Agent>| {
-            let hosted = HostedAgent {
-                agent: agent.clone(),
-                load: watch::Sender::new(0),
-                model_error: watch::Sender::new(None),
-                capabilities: None,
-                prefixes: HashMap::new(),
-            };
-            (agent.name.clone(), hosted)
-        };
         WorkerSession {
             id,
             channel,
-            agents: self.options.agents.iter().map(hosted).collect(),
+            agents: self.options.agents.iter().map(|agent| (agent.name.clone(), HostedAgent::new(agent))).collect(),
             tasks: HashMap::new(),
             claims: VecDeque::new(),
             calls,
@@ -248,9 +243,8 @@ impl Worker<'_> {
             if hosted.model_error.send_replace(Some(error.clone())).is_none() {
                 self.options.report(&format!("{} cannot run here: {error}", hosted.agent.name));
             }
-            session
-                .channel
-                .send(FromWorker::AgentError { agent: hosted.agent.name.clone(), error: Some(error.clone()) });
+            let agent = hosted.agent.name.clone();
+            session.channel.send(FromWorker::AgentError { agent, error: Some(error.clone()) });
         }
         session.channel.send(FromWorker::Request(request));
     }
@@ -261,10 +255,9 @@ impl Worker<'_> {
         let memory = (self.options.secrets.redact_owned(memory), left_out);
         let capabilities =
             Arc::new(WorkerCapabilities { tool_lists: tools, memory, script_guard: self.executor.script_guard() });
-        let changed = hosted.capabilities.as_ref().is_none_or(|reported| !reported.is_same_as(&capabilities));
-        session
-            .channel
-            .send(FromWorker::Claim { agent: agent.name.clone(), capabilities: changed.then(|| capabilities.clone()) });
+        let is_changed = hosted.capabilities.as_ref().is_none_or(|reported| !reported.is_same_as(&capabilities));
+        let changed = is_changed.then(|| capabilities.clone());
+        session.channel.send(FromWorker::Claim { agent: agent.name.clone(), capabilities: changed });
         hosted.capabilities = Some(capabilities);
         session.claims.push_back((agent.name.clone(), ack));
     }
