@@ -52,22 +52,16 @@ impl ToolCatalog {
                 }
                 Some(name) => {
                     let as_task = !connection.is_stateless() && tool["execution"]["taskSupport"] == "required";
-                    entries.push((
-                        name,
-                        tool,
-                        if as_task { CatalogEntryKind::ToolAsTask } else { CatalogEntryKind::Tool },
-                    ));
+                    let kind = if as_task { CatalogEntryKind::ToolAsTask } else { CatalogEntryKind::Tool };
+                    entries.push((name, tool, kind));
                 }
             }
         }
         for operation in operations {
             if seen.insert(operation.method().into()) {
                 // The space makes this tool, and not the server's, get the hash suffix if their names collide.
-                entries.push((
-                    operation.name().replace('_', " "),
-                    operation.tool(),
-                    CatalogEntryKind::Resource(operation),
-                ));
+                let label = operation.to_string().replace('_', " ");
+                entries.push((label, operation.tool(), CatalogEntryKind::Resource(operation)));
             }
         }
         let config = &server.config;
@@ -76,32 +70,28 @@ impl ToolCatalog {
         let named =
             config.tool_timeouts.keys().chain(&config.exclude_tools).chain(config.include_tools.iter().flatten());
         for unknown in named.filter(|name| !seen.contains(*name) && !is_excluded_by_safe_name(name)) {
-            let known = entries.iter().filter_map(|(_, tool, _)| tool["name"].as_str());
-            server.warn(&format!(
-                "its entry names a tool `{unknown}`, which it does not have; {}",
-                suggest(unknown, known)
-            ));
+            let hint = suggest(unknown, entries.iter().filter_map(|(_, tool, _)| tool["name"].as_str()));
+            server.warn(&format!("its entry names a tool `{unknown}`, which it does not have; {hint}"));
         }
         let is_fastmcp = entries.iter().any(|(_, tool, _)| tool["_meta"].get("fastmcp").is_some());
         let instructions = instructions(server, connection);
         let labels: Vec<&str> = entries.iter().map(|(label, ..)| label.as_str()).collect();
         let offered = names::tool_names(&server.prefix, &labels);
-        let wanted = |(tool, _): &(Arc<ToolDef>, CatalogEntryKind)| {
+        let wanted = |tool: &ToolDef| {
             (tool.read_only || !config.read_only)
                 // Other tools deny `get.secret` under the name `get_secret`.
                 && !config.exclude_tools.iter().any(|name| *name == tool.name || *name == names::sanitize(&tool.name))
                 && config.include_tools.as_ref().is_none_or(|included| included.contains(&tool.name))
         };
-        let defined = entries
-            .iter()
-            .zip(offered)
-            .map(|((_, tool, kind), name)| (tool_definition(server, tool, *kind, name, instructions.clone()), *kind));
-        let kept: Vec<_> = defined.filter(wanted).collect();
-        Ok(Self {
-            tools: kept.iter().map(|(tool, _)| tool.clone()).collect(),
-            by_name: kept.into_iter().map(|entry| (entry.0.name.clone(), entry)).collect(),
-            is_fastmcp,
-        })
+        let (mut tools, mut by_name) = (Vec::new(), HashMap::new());
+        for ((_, listed, kind), name) in entries.iter().zip(offered) {
+            let tool = tool_definition(server, listed, *kind, name, instructions.clone());
+            if wanted(&tool) {
+                by_name.insert(tool.name.clone(), (tool.clone(), *kind));
+                tools.push(tool);
+            }
+        }
+        Ok(Self { tools: tools.into(), by_name, is_fastmcp })
     }
 }
 
@@ -116,21 +106,16 @@ fn instructions(server: &McpServer, connection: &McpConnection) -> Option<Text> 
 
 async fn list_tools(server: &McpServer, connection: &McpConnection) -> Result<Vec<Value>, McpFailure> {
     let (mut listed, mut cursors, mut params) = (Vec::new(), HashSet::new(), json!({}));
+    let declares_tools = connection.offers(|offer| offer.tools.is_some());
     while cursors.len() < MAX_PAGES && listed.len() < MAX_TOOLS {
         let mut page = match connection.request("tools/list", params, DEFAULT_TIMEOUT).await {
             // Some servers have tools and do not say so, which is why it is asked at all.
-            Err(McpFailure::Refused(_))
-                if !connection.offers(|offer| offer.tools.is_some()) && connection.is_open() =>
-            {
-                Value::Null
-            }
+            Err(McpFailure::Refused(_)) if !declares_tools && connection.is_open() => Value::Null,
             page => page?,
         };
         match page.get_mut("tools") {
             Some(Value::Array(tools)) => listed.append(tools),
-            _ if connection.offers(|offer| offer.tools.is_some()) => {
-                server.warn("its reply to tools/list has no `tools`")
-            }
+            _ if declares_tools => server.warn("its reply to tools/list has no `tools`"),
             _ => {}
         }
         match page["nextCursor"].as_str() {

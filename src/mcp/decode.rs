@@ -2,6 +2,7 @@
 
 use std::{borrow::Cow, sync::LazyLock};
 
+use memchr::memmem;
 use regex::bytes::Regex;
 use rmcp::model::{
     CallToolResult, ClientJsonRpcMessage, ClientRequest, ContentBlock, CustomResult, ErrorCode, ErrorData,
@@ -89,9 +90,8 @@ pub fn unreadable_reply(start: &[u8], end: &[u8], cause: String) -> Option<Serve
     if !start.trim_ascii_start().starts_with(b"{") {
         return None;
     }
-    let replies = [&b"\"result\""[..], b"\"error\""];
     let opening = &start[..start.len().min(64)];
-    if !replies.iter().any(|key| opening.windows(key.len()).any(|window| window == *key)) {
+    if memmem::find(opening, b"\"result\"").is_none() && memmem::find(opening, b"\"error\"").is_none() {
         return None;
     }
     let found = ID_PATTERNS[0].captures(start).or_else(|| ID_PATTERNS[1].captures(end))?;

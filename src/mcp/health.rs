@@ -13,7 +13,9 @@ use rmcp::{
 use serde_json::json;
 use tokio::time::{Instant, sleep};
 
-use super::{McpFailure, connection::McpConnection, locked, pool::PoolSlot, server::McpServer};
+use super::{
+    McpFailure, connection::McpConnection, locked, pool::PoolSlot, server::McpServer, transport::McpTransport,
+};
 
 const CHECK_INTERVAL: Duration = Duration::from_secs(30);
 const CHECK_TIMEOUT: Duration = Duration::from_secs(10);
@@ -34,7 +36,7 @@ pub struct ServerHealth {
     pub error: Option<String>,
     pub needs_login: bool,
     /// The transport and the protocol's revision.
-    pub negotiated: Option<(&'static str, String)>,
+    pub negotiated: Option<(McpTransport, String)>,
     consecutive_failures: u32,
     last_failure: Option<Instant>,
     cooldown_until: Option<Instant>,

@@ -66,18 +66,18 @@ impl McpHost {
 
     /// Adds or replaces a server inside this process. Its hints are believed and its calls have no timeout.
     pub fn mount(&self, name: &str, open: impl Fn() -> DuplexStream + Send + Sync + 'static) {
-        let open: OpenStream = Box::new(open);
         let config = ServerConfig { max_concurrency: MOUNTED_CONCURRENCY.try_into().ok(), ..ServerConfig::default() };
-        let server = McpServer::new(name, name.into(), config, Some(open), &self.shared);
-        locked(&self.servers).insert(name.into(), server);
+        self.insert_mounted(name, config, Box::new(open));
     }
 
     /// Replaces a server inside this process with one whose status and calls give `reason` as their error.
     pub fn mount_unavailable(&self, name: &str, reason: String) {
         let config = ServerConfig { import_error: Some(reason), ..ServerConfig::default() };
-        let closed: OpenStream = Box::new(|| tokio::io::duplex(1).0);
-        locked(&self.servers)
-            .insert(name.into(), McpServer::new(name, name.into(), config, Some(closed), &self.shared));
+        self.insert_mounted(name, config, Box::new(|| tokio::io::duplex(1).0));
+    }
+
+    fn insert_mounted(&self, name: &str, config: ServerConfig, open: OpenStream) {
+        locked(&self.servers).insert(name.into(), McpServer::new(name, name.into(), config, Some(open), &self.shared));
     }
 
     /// Unchanged servers keep running. The others stop once their running calls have ended.

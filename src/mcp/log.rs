@@ -24,18 +24,16 @@ pub struct ServerLog {
 }
 
 struct LogBuffer {
-    lines: VecDeque<String>,
+    /// Each with its source, such as `stdout`.
+    lines: VecDeque<(&'static str, String)>,
     second: Instant,
     traced: u32,
 }
 
 impl ServerLog {
     pub fn new(server: Text, secrets: Secrets) -> Self {
-        Self {
-            server,
-            secrets,
-            buffer: Mutex::new(LogBuffer { lines: VecDeque::new(), second: Instant::now(), traced: 0 }),
-        }
+        let buffer = LogBuffer { lines: VecDeque::new(), second: Instant::now(), traced: 0 };
+        Self { server, secrets, buffer: Mutex::new(buffer) }
     }
 
     /// Outside text as one short line, with secrets redacted and control characters escaped.
@@ -44,11 +42,15 @@ impl ServerLog {
     }
 
     pub fn latest(&self) -> Vec<String> {
-        locked(&self.buffer).lines.iter().cloned().collect()
+        locked(&self.buffer).lines.iter().map(|(source, line)| format!("{source}: {line}")).collect()
+    }
+
+    pub fn last_from(&self, source: &str) -> Option<String> {
+        locked(&self.buffer).lines.iter().rfind(|(own, _)| *own == source).map(|(_, line)| line.clone())
     }
 
     /// Returns the line as it was kept.
-    pub fn record(&self, source: &str, text: &str) -> String {
+    pub fn record(&self, source: &'static str, text: &str) -> String {
         let (line, mut buffer) = (self.sanitize(text), locked(&self.buffer));
         if buffer.second.elapsed() > Duration::from_secs(1) {
             buffer.second = Instant::now();
@@ -65,7 +67,7 @@ impl ServerLog {
         if buffer.lines.len() == MAX_LINES {
             buffer.lines.pop_front();
         }
-        buffer.lines.push_back(format!("{source}: {line}"));
+        buffer.lines.push_back((source, line.clone()));
         line
     }
 }

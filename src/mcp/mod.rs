@@ -12,7 +12,6 @@ mod lease;
 mod limits;
 mod log;
 mod names;
-mod notice;
 mod oauth;
 mod pool;
 mod request;
@@ -27,10 +26,10 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 pub use host::McpHost;
 pub use keep_alive::{KEEP_ALIVE_INTERVAL, kept_alive};
 pub use lease::{LeaseExpiry, WorkerLease};
-pub use notice::{ElicitationRequest, McpNotice};
 pub use oauth::OAuthLogin;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
+use tokio::sync::oneshot;
 
 use crate::protocol::{CallId, Hash, TaskId, Text, ToolHints, ToolSpec, TraceParent};
 
@@ -80,7 +79,40 @@ pub enum McpFailure {
     Refused(String),
 }
 
+/// What the host has to tell the engine between a call and its result. All its text is redacted.
+#[derive(Debug)]
+pub enum McpNotice {
+    /// At most ten a second for each call.
+    Progress {
+        call: CallId,
+        done: f64,
+        total: Option<f64>,
+        message: Option<String>,
+    },
+    /// A list that was known has changed.
+    ToolsChanged {
+        server: Text,
+    },
+    /// A tool, or a list, is left out. Each reason is reported once.
+    Skipped {
+        server: Text,
+        reason: String,
+    },
+    Question(ElicitationRequest),
+}
+
+/// A server asks the operator to fill in a form. The call's timeout is paused meanwhile.
+#[derive(Debug)]
+pub struct ElicitationRequest {
+    pub call: CallId,
+    pub message: String,
+    /// A JSON schema of an object with plain fields. Fields left out of the answer take their `default`.
+    pub schema: Value,
+    /// `None` declines. It is closed when the call ends, and dropping it tells the server that nobody answered.
+    pub answer: oneshot::Sender<Option<Map<String, Value>>>,
+}
+
 /// Ignores poisoning, since no lock here is held across a step that could leave its value half changed.
-fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+pub(crate) fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -1,6 +1,6 @@
 //! Names that every provider accepts: letters, digits, `_` and `-`, at most 64, and never two alike.
 
-use std::collections::HashMap;
+use itertools::Itertools;
 
 use crate::protocol::{Hash, truncate};
 
@@ -11,17 +11,15 @@ const HASH_DIGITS: usize = 8;
 /// A prefix for each server. None holds `__` or ends in `_`, so two servers' tools cannot get the same name.
 pub fn prefixes(servers: &[&str]) -> Vec<String> {
     distinct(servers, MAX_PREFIX_BYTES, |name| {
-        let name = sanitize(name).split('_').filter(|word| !word.is_empty()).collect::<Vec<_>>().join("_");
+        let name = sanitize(name).split('_').filter(|word| !word.is_empty()).join("_");
         if name.is_empty() || name.starts_with(char::is_alphabetic) { name } else { format!("_{name}") }
     })
 }
 
 /// `prefix__tool` for each of one server's tools.
 pub fn tool_names(prefix: &str, tools: &[&str]) -> Vec<String> {
-    distinct(tools, MAX_NAME_BYTES - prefix.len() - 2, sanitize)
-        .iter()
-        .map(|name| format!("{prefix}__{name}"))
-        .collect()
+    let names = distinct(tools, MAX_NAME_BYTES - prefix.len() - 2, sanitize);
+    names.iter().map(|name| format!("{prefix}__{name}")).collect()
 }
 
 pub fn sanitize(name: &str) -> String {
@@ -31,12 +29,9 @@ pub fn sanitize(name: &str) -> String {
 /// A name that is too long, or that `clean` makes like another, ends in its own hash, so order plays no part.
 fn distinct(names: &[&str], max_bytes: usize, clean: impl Fn(&str) -> String) -> Vec<String> {
     let cleaned: Vec<String> = names.iter().map(|name| clean(name)).collect();
-    let mut uses = HashMap::<&str, usize>::new();
-    for name in &cleaned {
-        *uses.entry(name).or_default() += 1;
-    }
+    let uses = cleaned.iter().counts();
     let unique = |(name, cleaned): (&&str, &String)| {
-        if (1..=max_bytes).contains(&cleaned.len()) && (name == cleaned || uses[cleaned.as_str()] == 1) {
+        if (1..=max_bytes).contains(&cleaned.len()) && (name == cleaned || uses[&cleaned] == 1) {
             return cleaned.clone();
         }
         let start = truncate(cleaned, max_bytes - HASH_DIGITS - 1).trim_end_matches('_');

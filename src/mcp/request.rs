@@ -94,9 +94,8 @@ impl McpConnection {
         }
         let Ok(handle) = self.service.send_request_with_option(request, PeerRequestOptions::no_options()).await else {
             self.state.closed.cancel();
-            return Err(McpFailure::NotSent(
-                self.state.describe(&format!("is gone: {}", self.state.close_cause().await)),
-            ));
+            let cause = self.state.close_cause().await;
+            return Err(McpFailure::NotSent(self.state.describe(&format!("is gone: {cause}"))));
         };
         locked(&self.state.requests).insert(handle.progress_token.clone(), (handle.id.clone(), request_state.clone()));
         Ok(PendingReply { connection: self, handle: Some(handle), state: request_state, answered: false })
@@ -160,9 +159,8 @@ impl PendingReply<'_> {
             }
             Err(ServiceError::McpError(error)) => {
                 let (code, data) = (error.code.0, error.data.map(|data| format!(" {data}")).unwrap_or_default());
-                Err(McpFailure::Refused(
-                    state.describe(&format!("answered with error {code}: {}{data}", error.message)),
-                ))
+                let what = format!("answered with error {code}: {}{data}", error.message);
+                Err(McpFailure::Refused(state.describe(&what)))
             }
             Err(_) if state.closed.is_cancelled() => {
                 Err(self.unanswered(&format!("did not reply: {}", state.close_cause().await)))

@@ -8,13 +8,15 @@ use super::{
     server::{DEFAULT_TIMEOUT, McpServer},
 };
 
-#[derive(Clone, Copy, PartialEq)]
+/// In snake case, each is the name of its tool.
+#[derive(Clone, Copy, PartialEq, strum::Display)]
+#[strum(serialize_all = "snake_case")]
 pub enum ResourceOperation {
-    Resources,
-    Templates,
-    Resource,
-    Prompts,
-    Prompt,
+    ListResources,
+    ListResourceTemplates,
+    ReadResource,
+    ListPrompts,
+    GetPrompt,
 }
 
 /// Many servers declare resources and prompts and have none, so each list is looked at.
@@ -25,7 +27,7 @@ pub async fn offered(server: &McpServer, connection: &McpConnection) -> Vec<Reso
         }
         match connection.request(operation.method(), json!({}), DEFAULT_TIMEOUT).await {
             Ok(page) => (!page[key][0].is_null() || page["nextCursor"].is_string()).then_some(operation),
-            Err(McpFailure::Refused(_)) if operation == ResourceOperation::Templates => None,
+            Err(McpFailure::Refused(_)) if operation == ResourceOperation::ListResourceTemplates => None,
             Err(failure) => {
                 server.warn(&format!("its {key} are left out: {failure}"));
                 None
@@ -34,39 +36,29 @@ pub async fn offered(server: &McpServer, connection: &McpConnection) -> Vec<Reso
     };
     let declared = connection.offers(|has| has.resources.is_some());
     let (resources, templates, prompts) = tokio::join!(
-        has(declared, ResourceOperation::Resources, "resources"),
-        has(declared, ResourceOperation::Templates, "resourceTemplates"),
-        has(connection.offers(|has| has.prompts.is_some()), ResourceOperation::Prompts, "prompts"),
+        has(declared, ResourceOperation::ListResources, "resources"),
+        has(declared, ResourceOperation::ListResourceTemplates, "resourceTemplates"),
+        has(connection.offers(|has| has.prompts.is_some()), ResourceOperation::ListPrompts, "prompts"),
     );
-    let (resource, prompt) =
-        (resources.or(templates).map(|_| ResourceOperation::Resource), prompts.map(|_| ResourceOperation::Prompt));
-    [resources, templates, resource, prompts, prompt].into_iter().flatten().collect()
+    let read_resource = resources.or(templates).map(|_| ResourceOperation::ReadResource);
+    let get_prompt = prompts.map(|_| ResourceOperation::GetPrompt);
+    [resources, templates, read_resource, prompts, get_prompt].into_iter().flatten().collect()
 }
 
 impl ResourceOperation {
     pub fn method(self) -> &'static str {
         match self {
-            Self::Resources => "resources/list",
-            Self::Templates => "resources/templates/list",
-            Self::Resource => "resources/read",
-            Self::Prompts => "prompts/list",
-            Self::Prompt => "prompts/get",
-        }
-    }
-
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Resources => "list_resources",
-            Self::Templates => "list_resource_templates",
-            Self::Resource => "read_resource",
-            Self::Prompts => "list_prompts",
-            Self::Prompt => "get_prompt",
+            Self::ListResources => "resources/list",
+            Self::ListResourceTemplates => "resources/templates/list",
+            Self::ReadResource => "resources/read",
+            Self::ListPrompts => "prompts/list",
+            Self::GetPrompt => "prompts/get",
         }
     }
 
     /// Whether an agent's own words are among its arguments.
     pub fn carries_text(self) -> bool {
-        matches!(self, Self::Resource | Self::Prompt)
+        matches!(self, Self::ReadResource | Self::GetPrompt)
     }
 
     /// As a server would list it. Its arguments are the request's parameters.
@@ -74,11 +66,11 @@ impl ResourceOperation {
         let text = json!({"type": "string"});
         let paged = json!({"cursor": {"type": "string", "description": "The nextCursor of the page before."}});
         let (description, properties, required) = match self {
-            Self::Resources => ("Lists this server's resources and their URIs.", paged, None),
-            Self::Templates => ("Lists URI templates; fill one in to read a resource.", paged, None),
-            Self::Prompts => ("Lists this server's prompts and their arguments.", paged, None),
-            Self::Resource => ("Reads one of this server's resources.", json!({"uri": text}), Some("uri")),
-            Self::Prompt => {
+            Self::ListResources => ("Lists this server's resources and their URIs.", paged, None),
+            Self::ListResourceTemplates => ("Lists URI templates; fill one in to read a resource.", paged, None),
+            Self::ListPrompts => ("Lists this server's prompts and their arguments.", paged, None),
+            Self::ReadResource => ("Reads one of this server's resources.", json!({"uri": text}), Some("uri")),
+            Self::GetPrompt => {
                 let properties = json!({"name": text, "arguments": {"type": "object", "additionalProperties": text}});
                 ("Gets the text of one of this server's prompts.", properties, Some("name"))
             }
@@ -96,16 +88,16 @@ impl ResourceOperation {
             _ => Vec::new(),
         };
         let content: Vec<Value> = match self {
-            Self::Resource => {
+            Self::ReadResource => {
                 items("contents").into_iter().map(|it| json!({"type": "resource", "resource": it})).collect()
             }
-            Self::Prompt => (items("messages").iter())
+            Self::GetPrompt => (items("messages").iter())
                 .flat_map(|message| {
                     let role = format!("[{}]", message["role"].as_str().unwrap_or("user"));
                     [role.into(), message["content"].clone()]
                 })
                 .collect(),
-            Self::Resources | Self::Templates | Self::Prompts => {
+            Self::ListResources | Self::ListResourceTemplates | Self::ListPrompts => {
                 if let Some(page) = reply.as_object_mut() {
                     page.retain(|key, value| value.is_array() || key == "nextCursor");
                 }

@@ -82,10 +82,8 @@ impl RoundTrips<'_> {
             if request["method"] != "elicitation/create" {
                 return Err(self.lost(&format!("needs {}, which Flightdeck does not offer", request["method"])));
             }
-            answers.insert(
-                key.clone(),
-                handler::ask_operator(&self.connection.state, self.caller.call, &request["params"]).await,
-            );
+            let answer = handler::ask_operator(&self.connection.state, self.caller.call, &request["params"]).await;
+            answers.insert(key.clone(), answer);
         }
         Ok(answers)
     }
@@ -120,23 +118,14 @@ impl RoundTrips<'_> {
                 _ => return Err(self.lost(&format!("says that the call is {}, and gives no result", task["status"]))),
             }
             if let Some(message) = task["statusMessage"].as_str().filter(|message| last_message != *message) {
-                let state = &self.connection.state;
+                let (state, call) = (&self.connection.state, self.caller.call);
                 let text = Some(state.log.sanitize(message));
-                state.shared.notify(McpNotice::Progress {
-                    call: self.caller.call,
-                    done: 0.0,
-                    total: None,
-                    message: text,
-                });
+                state.shared.notify(McpNotice::Progress { call, done: 0.0, total: None, message: text });
                 last_message = message.into();
             }
-            let wanted = task["pollIntervalMs"].as_u64().or(task["pollInterval"].as_u64());
-            sleep(
-                wanted
-                    .map_or(DEFAULT_POLL_INTERVAL, Duration::from_millis)
-                    .clamp(MIN_PROGRESS_INTERVAL, MAX_POLL_INTERVAL),
-            )
-            .await;
+            let millis = task["pollIntervalMs"].as_u64().or(task["pollInterval"].as_u64());
+            let interval = millis.map_or(DEFAULT_POLL_INTERVAL, Duration::from_millis);
+            sleep(interval.clamp(MIN_PROGRESS_INTERVAL, MAX_POLL_INTERVAL)).await;
             task = request("tasks/get", id.clone()).await?;
         };
         scopeguard::ScopeGuard::into_inner(unfinished);

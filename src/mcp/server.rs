@@ -171,9 +171,8 @@ impl McpServer {
                 connection = slot.connection(self).await.map_err(McpFailure::NotSent)?;
             }
             if !caller.lease.is_valid().await {
-                return Err(McpFailure::Refused(
-                    "Not run: its worker had left the engine before it could be sent.".into(),
-                ));
+                let reason = "Not run: its worker had left the engine before it could be sent.";
+                return Err(McpFailure::Refused(reason.into()));
             }
             let (kind, began) = (self.kind_of(tool)?, Instant::now());
             let rounds = RoundTrips { connection: &connection, caller: &caller, timeout };
@@ -247,7 +246,7 @@ impl McpServer {
             let connection = Arc::new(connection);
             let mut health = locked(&self.health);
             health.error = None;
-            health.negotiated = Some((connection.transport.name(), connection.protocol()));
+            health.negotiated = Some((connection.transport, connection.protocol()));
             tokio::spawn(health::monitor_connection(Arc::downgrade(&self), slot, Arc::downgrade(&connection)));
             Ok(connection)
         };
@@ -296,8 +295,8 @@ impl McpServer {
         let (usage, tools, disabled) =
             (self.pool.usage(), self.known_tools().unwrap_or_default(), self.disabled_reason());
         let own = self.config.warnings.iter().map(|warning| self.log.sanitize(warning));
-        let noise = self.log.latest().into_iter().rfind(|line| line.starts_with("stdout: "));
-        let noise = noise.map(|line| format!("it prints text that is not MCP on {line}"));
+        let noise =
+            self.log.last_from("stdout").map(|line| format!("it prints text that is not MCP on stdout: {line}"));
         let warnings = own.chain(locked(&self.warnings).iter().cloned()).chain(noise).collect();
         let health = locked(&self.health);
         let state = if self.config.disabled {
@@ -318,7 +317,7 @@ impl McpServer {
             name: self.log.sanitize(&self.name),
             state,
             error: disabled.or_else(|| health.cooldown_reason()).or(last_error),
-            transport: health.negotiated.as_ref().map(|(transport, _)| (*transport).into()),
+            transport: health.negotiated.as_ref().map(|(transport, _)| transport.to_string()),
             protocol: health.negotiated.as_ref().map(|(_, protocol)| protocol.clone()),
             tools: tools.iter().map(|tool| tool.spec.name.clone()).collect(),
             calls: health.calls,

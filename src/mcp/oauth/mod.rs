@@ -90,9 +90,8 @@ impl TokenSource {
             return Ok(None);
         }
         if let Some(secret) = self.settings.client_secret.clone().or(self.store.client_secret().await?) {
-            manager.configure_client(
-                OAuthClientConfig::new(stored.client_id, self.url.as_str()).with_client_secret(secret),
-            )?;
+            let client = OAuthClientConfig::new(stored.client_id, self.url.as_str());
+            manager.configure_client(client.with_client_secret(secret))?;
         }
         Ok(Some(manager))
     }

@@ -1,9 +1,7 @@
 //! One server's login on disk, in files that only their owner can read.
 
 use std::{
-    fs::DirBuilder,
     io::{self, Write},
-    os::unix::fs::DirBuilderExt,
     path::PathBuf,
     sync::{Arc, Mutex},
 };
@@ -95,7 +93,7 @@ impl LoginStore {
         let shown = path.display().to_string();
         let written = tokio::task::spawn_blocking(move || {
             let folder = path.parent().unwrap_or(&path);
-            DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
+            crate::journal::create_private_folder(folder)?;
             let mut file = tempfile::NamedTempFile::new_in(folder)?;
             file.write_all(text.as_bytes())?;
             file.as_file().sync_all()?;

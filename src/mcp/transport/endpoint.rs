@@ -87,24 +87,11 @@ impl McpEndpoint {
 
     /// Any status but success or an upgrade is an error.
     pub async fn fetch(&self, request: impl Fn(&Client) -> RequestBuilder) -> Result<Response, TransportError> {
-        let send = |token: Option<String>| {
-            let mut request = request(&self.client);
-            if let Some(token) = token {
-                request = request.bearer_auth(token);
-            }
-            async {
-                let response = request.send().await.map_err(TransportError::Network)?;
-                let challenge = response.headers().get(WWW_AUTHENTICATE).and_then(|value| value.to_str().ok());
-                match response.status() {
-                    status if status.is_success() || status == StatusCode::SWITCHING_PROTOCOLS => Ok(response),
-                    StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN => {
-                        Err(TransportError::Unauthorized(challenge.map(str::to_owned)))
-                    }
-                    status => Err(TransportError::Status(status, String::new())),
-                }
-            }
-        };
-        self.authorized(send).await
+        let response = self.authorized(|token| send(request(&self.client), token)).await?;
+        match response.status() {
+            status if status.is_success() || status == StatusCode::SWITCHING_PROTOCOLS => Ok(response),
+            status => Err(TransportError::Status(status, String::new())),
+        }
     }
 
     /// Records the error on the request and the connection, and returns the cause as a sentence.
@@ -157,6 +144,19 @@ impl McpEndpoint {
         }
         message
     }
+}
+
+/// Of the HTTP errors, only a refused login is an error here.
+pub async fn send(mut request: RequestBuilder, token: Option<String>) -> Result<Response, TransportError> {
+    if let Some(token) = token {
+        request = request.bearer_auth(token);
+    }
+    let response = request.send().await.map_err(TransportError::Network)?;
+    if matches!(response.status(), StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN) {
+        let challenge = response.headers().get(WWW_AUTHENTICATE).and_then(|value| value.to_str().ok());
+        return Err(TransportError::Unauthorized(challenge.map(str::to_owned)));
+    }
+    Ok(response)
 }
 
 /// Only a 307 or 308 says that the request was not handled, and another origin must not see its credentials.

@@ -173,9 +173,8 @@ impl Transport<RoleClient> for LineTransport {
     fn send(&mut self, message: ClientJsonRpcMessage) -> impl Future<Output = io::Result<()>> + Send + 'static {
         self.decoder.note_sent(&message);
         let queued = serde_json::to_string(&message).map_err(io::Error::other).and_then(|line| {
-            self.queue
-                .try_send((line, RequestState::from_message(&message)))
-                .map_err(|_| io::Error::other("it is not reading"))
+            let request = RequestState::from_message(&message);
+            self.queue.try_send((line, request)).map_err(|_| io::Error::other("it is not reading"))
         });
         std::future::ready(queued)
     }

@@ -13,7 +13,8 @@ pub use lines::LineTransport;
 use super::{connection::ConnectMethod, server::McpServer};
 use crate::config::{McpRevision, TransportKind};
 
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, PartialEq, strum::Display)]
+#[strum(serialize_all = "kebab-case")]
 pub enum McpTransport {
     InProcess,
     Stdio,
@@ -40,16 +41,6 @@ impl McpTransport {
             transports.iter().flat_map(|kind| [true, false].map(|probe| ConnectMethod { transport: *kind, probe }));
         let needs_session = server.config.protocol_version == Some(McpRevision::WithSessions);
         methods.filter(|method| !(method.probe && (needs_session || method.transport == Self::Sse))).collect()
-    }
-
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::InProcess => "in-process",
-            Self::Stdio => "stdio",
-            Self::Http => "http",
-            Self::Sse => "sse",
-            Self::Websocket => "websocket",
-        }
     }
 
     /// For a server that could be reached and did not speak MCP.

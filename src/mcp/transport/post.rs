@@ -5,7 +5,7 @@ use std::{borrow::Cow, collections::HashMap};
 use futures_util::{StreamExt, TryStream, stream};
 use reqwest::{
     Response, StatusCode,
-    header::{ACCEPT, CONTENT_TYPE, HeaderName, HeaderValue, WWW_AUTHENTICATE},
+    header::{ACCEPT, CONTENT_TYPE, HeaderName, HeaderValue},
 };
 use rmcp::{
     model::{ClientJsonRpcMessage, ClientRequest, ErrorData, JsonRpcMessage, ServerJsonRpcMessage},
@@ -15,7 +15,7 @@ use rmcp::{
     },
 };
 
-use super::endpoint::{McpEndpoint, TransportError};
+use super::endpoint::{McpEndpoint, TransportError, send};
 use crate::{
     mcp::{
         McpFailure,
@@ -38,23 +38,17 @@ pub async fn request(
     token: Option<String>,
 ) -> Result<StreamableHttpPostResponse, TransportError> {
     let mut request = endpoint.client.post(endpoint.url.clone()).headers(headers.clone().into_iter().collect());
-    if let Some(token) = token {
-        request = request.bearer_auth(token);
-    }
     if let Some(session) = session {
         request = request.header(SESSION, session);
     }
     let request = request.header(ACCEPT, "text/event-stream, application/json").json(message);
-    let response = request.send().await.map_err(TransportError::Network)?;
+    let response = send(request, token).await?;
 
     let header = |name: &str| Some(response.headers().get(name)?.to_str().ok()?.to_owned());
     let (status, new_session) = (response.status(), header(SESSION));
     let kind = header(CONTENT_TYPE.as_str()).unwrap_or_else(|| "of no type".into()).to_lowercase();
     let (is_json, is_stream) = (kind.starts_with("application/json"), kind.starts_with("text/event-stream"));
     match status {
-        StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN => {
-            Err(TransportError::Unauthorized(header(WWW_AUTHENTICATE.as_str())))
-        }
         StatusCode::ACCEPTED | StatusCode::NO_CONTENT => Ok(StreamableHttpPostResponse::Accepted),
         StatusCode::NOT_FOUND if session.is_some() => Err(TransportError::SessionEnded),
         _ if status == StatusCode::TOO_MANY_REQUESTS || (status.is_server_error() && !is_json) => {

@@ -23,11 +23,10 @@ pub async fn open(server: &McpServer, state: &Arc<McpConnectionState>) -> Result
     let (mut sink, frames) = handshake.finish(response, decode::MAX_MESSAGE_BYTES).await?.split();
     let watched = state.clone();
     let frames = frames.scan((), move |(), frame| {
-        ready(
-            frame
-                .map_err(|error| locked(&watched.close_reason).cause = Some(format!("broke the WebSocket: {error}")))
-                .ok(),
-        )
+        if let Err(error) = &frame {
+            locked(&watched.close_reason).cause = Some(format!("broke the WebSocket: {error}"));
+        }
+        ready(frame.ok())
     });
     let incoming = frames.filter(|frame| ready(frame.is_text() || frame.is_binary()));
     let incoming = incoming.map(|frame| RawLine { start: frame.into_data().into(), end: Vec::new() });
