@@ -67,11 +67,8 @@ const METHODS: [(A2aOperation, &str, &str); 11] = [
 
 impl A2aOperation {
     pub fn from_method(method: &str) -> Option<(Self, A2aVersion)> {
-        METHODS.into_iter().find_map(|(operation, current, legacy)| match method {
-            _ if method == current => Some((operation, A2aVersion::Current)),
-            _ if method == legacy => Some((operation, A2aVersion::Legacy)),
-            _ => None,
-        })
+        let (operation, current, _) = METHODS.into_iter().find(|(_, new, old)| method == *new || method == *old)?;
+        Some((operation, if method == current { A2aVersion::Current } else { A2aVersion::Legacy }))
     }
 
     pub fn method(self, version: A2aVersion) -> &'static str {
@@ -143,6 +140,11 @@ pub fn upgrade_state(state: Value) -> Value {
         "UNKNOWN" => "TASK_STATE_UNSPECIFIED".into(),
         word => format!("TASK_STATE_{word}").into(),
     }
+}
+
+/// `TASK_STATE_INPUT_REQUIRED` as `input-required`.
+pub fn downgrade_state(state: Value) -> Value {
+    state.as_str().unwrap_or_default().trim_start_matches("TASK_STATE_").to_lowercase().replace('_', "-").into()
 }
 
 fn map_field(fields: &mut JsonFields, key: &str, how: impl Fn(Value) -> Value) {
@@ -228,9 +230,7 @@ pub fn downgrade_event(event: &sdk::StreamResponse) -> Value {
     }
     map_field(&mut body, "status", |status| {
         let mut status = normalize_fields(status);
-        map_field(&mut status, "state", |state| {
-            state.as_str().unwrap_or_default().trim_start_matches("TASK_STATE_").to_lowercase().replace('_', "-").into()
-        });
+        map_field(&mut status, "state", downgrade_state);
         map_field(&mut status, "message", downgrade_message);
         status.into()
     });

@@ -37,7 +37,7 @@ pub enum RequestSubject<'a> {
 
 pub struct RemotePeer {
     pub card: RemoteCard,
-    pub remote: RemoteAgentConfig,
+    allow_private: bool,
     /// The configured URL, with the client and the credentials for its origin.
     home: (Url, reqwest::Client, HeaderMap),
     /// For the card's endpoint.
@@ -60,11 +60,11 @@ impl RemotePeer {
         if card.endpoint.origin() != url.origin() {
             let same_host = card.endpoint.host() == url.host() || (is_local(&url) && is_local(&card.endpoint));
             let shown = outbound::display_url(&card.endpoint);
-            let blocked = |error| PeerError::refused(format!("its card leads to {shown}: {error}"));
+            let blocked = |error: String| PeerError::refused(format!("its card leads to {shown}: {error}"));
             http = ssrf::pinned_client(&card.endpoint, remote.allow_private || same_host).await.map_err(blocked)?;
         }
         let legacy = AtomicBool::new(card.version == A2aVersion::Legacy);
-        Ok(Self { card, remote: remote.clone(), home: (url, client, headers), http, legacy })
+        Ok(Self { card, allow_private: remote.allow_private, home: (url, client, headers), http, legacy })
     }
 
     /// The first event, and for a stream those after it. A card may be wrong about the version, so both are tried.
@@ -120,7 +120,7 @@ impl RemotePeer {
         let request = if known {
             self.request(Method::GET, url)
         } else {
-            ssrf::pinned_client(&url, self.remote.allow_private).await.map_err(|error| error.to_string())?.get(url)
+            ssrf::pinned_client(&url, self.allow_private).await?.get(url)
         };
         ssrf::download(request, ssrf::MAX_BODY_BYTES).await
     }

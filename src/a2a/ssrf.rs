@@ -65,13 +65,13 @@ pub async fn checked_addresses(url: &Url, allow_private: bool) -> Result<Vec<Soc
 }
 
 /// A client held to the addresses that were checked, so that a second look-up cannot lead elsewhere.
-pub async fn pinned_client(url: &Url, allow_private: bool) -> Result<reqwest::Client, BlockedUrl> {
-    let checked = checked_addresses(url, allow_private).await?;
+pub async fn pinned_client(url: &Url, allow_private: bool) -> Result<reqwest::Client, String> {
+    let checked = checked_addresses(url, allow_private).await.map_err(|error| error.to_string())?;
     let pin = |builder: reqwest::ClientBuilder| builder.resolve_to_addrs(url.host_str().unwrap_or_default(), &checked);
-    outbound::client_with(url, pin).await.map_err(BlockedUrl::Unreachable)
+    outbound::client_with(url, pin).await
 }
 
-/// The body of a reply, unless it is longer than `most`.
+/// The body of a reply, unless it is longer than `max`.
 pub async fn read_body(mut response: reqwest::Response, max: usize) -> Result<Vec<u8>, String> {
     let mut body = Vec::new();
     while let Some(chunk) = response.chunk().await.map_err(|error| outbound::root_cause(&error))? {

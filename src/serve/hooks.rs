@@ -14,7 +14,7 @@ use axum::{
 use serde_json::json;
 use tokio::sync::Semaphore;
 
-use super::http::{HttpCaller, HttpRejection, HttpState, error_response, read_limited_body};
+use super::http::{HttpCaller, HttpRejection, HttpState, missing_token, read_limited_body, reject};
 use crate::{config::IncomingWebhook, protocol::*};
 
 const MAX_BODY_BYTES: usize = 1 << 20;
@@ -40,68 +40,50 @@ async fn receive(
     caller: Option<Extension<HttpCaller>>,
     headers: HeaderMap,
     body: Body,
-) -> Response {
-    let caller = caller.map(|Extension(caller)| caller.name);
-    match deliver(&state, name, caller, &headers, body).await {
-        Ok(response) => response,
-        Err((status, message)) => error_response(status, &message),
-    }
-}
-
-async fn deliver(
-    state: &HookState,
-    name: String,
-    caller: Option<String>,
-    headers: &HeaderMap,
-    body: Body,
 ) -> Result<Response, HttpRejection> {
     let cluster = state.http.cluster();
     let max = MAX_BODY_BYTES.min(cluster.serve.limits.max_body_bytes.get() as usize);
     let found = cluster.incoming_webhook(&name);
     let signed = found.map(|(_, webhook)| webhook).filter(|webhook| webhook.github_secret_env.is_some());
-    let (sender, body) = match (caller, signed) {
+    let (sender, body) = match (caller.map(|Extension(caller)| caller.name), signed) {
         // With `--no-auth` everyone is a caller, as is all that comes through a tunnel. That must not waive a signature.
         (Some(caller), _) if signed.is_none() || !state.http.options.no_auth => {
             let Some((agent, webhook)) = found else {
-                return Err((StatusCode::NOT_FOUND, "no agent has this webhook under its `on`".into()));
+                return Err(reject(StatusCode::NOT_FOUND, "no agent has this webhook under its `on`"));
             };
             if !cluster.may_post(&caller, agent, webhook) {
-                return Err((
-                    StatusCode::FORBIDDEN,
-                    format!("add `{caller}` to this webhook's `callers` to let it post"),
-                ));
+                let message = format!("add `{caller}` to this webhook's `callers` to let it post");
+                return Err(reject(StatusCode::FORBIDDEN, message));
             }
             (caller, read_limited_body(body, max).await?)
         }
-        (_, Some(webhook)) => ("GitHub".into(), read_signed(state, webhook, headers, body, max).await?),
-        _ => return Err((StatusCode::UNAUTHORIZED, "send a caller's token as `Authorization: Bearer TOKEN`".into())),
+        (_, Some(webhook)) => ("GitHub".into(), read_signed(&state, webhook, &headers, body, max).await?),
+        _ => return Err(missing_token()),
     };
-    let event = header_text(headers, "x-github-event").map(|event| truncate(&event, MAX_EVENT_BYTES).to_owned());
+    let event = header_text(&headers, "x-github-event").map(|event| truncate(&event, MAX_EVENT_BYTES).to_owned());
     if event.as_deref() == Some("ping") {
         return Ok(Json(json!({"message": "The webhook works. A ping starts no run."})).into_response());
     }
     let Ok(mut body) = String::from_utf8(body.into()) else {
-        return Err((StatusCode::BAD_REQUEST, "the body is not UTF-8 text".into()));
+        return Err(reject(StatusCode::BAD_REQUEST, "the body is not UTF-8 text"));
     };
     // GitHub's default content type is a form, with the JSON in one field.
     if event.is_some()
-        && header_text(headers, header::CONTENT_TYPE.as_str()).is_some_and(|kind| kind.contains("form-urlencoded"))
+        && header_text(&headers, header::CONTENT_TYPE.as_str()).is_some_and(|kind| kind.contains("form-urlencoded"))
         && let Some((_, payload)) = url::form_urlencoded::parse(body.as_bytes()).find(|(key, _)| key == "payload")
     {
         body = payload.into_owned();
     }
-    let id = DELIVERY_ID_HEADERS.iter().find_map(|name| header_text(headers, name));
+    let id = DELIVERY_ID_HEADERS.iter().find_map(|name| header_text(&headers, name));
     let client = state.http.client.named(&format!("{sender} (webhook)"));
     let body = body.trim_start_matches('\u{feff}').to_owned();
-    match client
-        .submit(Command::ReceiveWebhook(Box::new(WebhookDelivery { webhook: name, sender, id, event, body })))
-        .await
-    {
+    let delivery = WebhookDelivery { webhook: name, sender, id, event, body };
+    match client.submit(Command::ReceiveWebhook(Box::new(delivery))).await {
         Ok(done) => {
             Ok((StatusCode::ACCEPTED, Json(json!({"run": done.task, "message": done.message}))).into_response())
         }
-        Err(EngineError::Invalid(message)) => Err((StatusCode::BAD_REQUEST, message)),
-        Err(error) => Err((StatusCode::SERVICE_UNAVAILABLE, error.to_string())),
+        Err(EngineError::Invalid(message)) => Err(reject(StatusCode::BAD_REQUEST, message)),
+        Err(error) => Err(reject(StatusCode::SERVICE_UNAVAILABLE, error.to_string())),
     }
 }
 
@@ -117,12 +99,11 @@ async fn read_signed(
     body: Body,
     max: usize,
 ) -> Result<Bytes, HttpRejection> {
-    let unsigned =
-        || (StatusCode::UNAUTHORIZED, "`X-Hub-Signature-256` is missing, or does not match the body".to_owned());
+    let unsigned = || reject(StatusCode::UNAUTHORIZED, "`X-Hub-Signature-256` is missing, or does not match the body");
     let signature = header_text(headers, "x-hub-signature-256").ok_or_else(unsigned)?;
     let secret = webhook.github_secret(&state.http.secrets).ok_or_else(unsigned)?;
     let Ok(_permit) = state.unverified.try_acquire() else {
-        return Err((StatusCode::SERVICE_UNAVAILABLE, "too many signed requests are arriving at once".into()));
+        return Err(reject(StatusCode::SERVICE_UNAVAILABLE, "too many signed requests are arriving at once"));
     };
     let body = read_limited_body(body, max).await?;
     if is_signed(&secret, &body, &signature) { Ok(body) } else { Err(unsigned()) }

@@ -22,8 +22,9 @@ const MIN_SAMPLES: usize = 10;
 /// Against a baseline that was learnt, a smaller delay is noise, whatever its share.
 const MIN_SLOWDOWN_SECONDS: f64 = 1.0;
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, strum::Display)]
 #[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
 pub enum AlertKind {
     Completion,
     Slowdown,
@@ -49,12 +50,6 @@ impl AlertKind {
     }
 }
 
-impl std::fmt::Display for AlertKind {
-    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
-        self.serialize(f)
-    }
-}
-
 /// Kept in a file, so that many short commands make one history and a restart begins no new episode.
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default)]
@@ -66,12 +61,6 @@ pub struct AlertState {
     seconds: BTreeMap<String, VecDeque<f64>>,
     /// Each with its agent or server, if its rule has one.
     firing: BTreeSet<(AlertKind, String)>,
-}
-
-struct AlertReading<'a> {
-    alert: AlertKind,
-    subject: &'a str,
-    value: f64,
 }
 
 impl AlertState {
@@ -100,11 +89,7 @@ impl AlertState {
             let Some((value, of)) = rate(calls, outcome == CallState::Ok) else { return Vec::new() };
             // Rounded down, so that a rate under its threshold does not read as equal to it.
             let describe = || format!("{}% of the last {of} calls to {server} succeeded", value.floor());
-            return Vec::from_iter(self.evaluate(
-                AlertReading { alert: AlertKind::McpSuccess, subject: server, value },
-                rules,
-                describe,
-            ));
+            return Vec::from_iter(self.evaluate(AlertKind::McpSuccess, server, value, rules, describe));
         }
         let EventKind::TaskEnded { task, state: ending, .. } = &event.kind else { return Vec::new() };
         let task = &state.tasks[task];
@@ -120,7 +105,7 @@ impl AlertState {
         let completed = *ending == TaskState::Completed;
         let completion = rate(&mut self.completions, completed).and_then(|(value, of)| {
             let describe = || format!("{}% of the last {of} tasks completed", value.floor());
-            self.evaluate(AlertReading { alert: AlertKind::Completion, subject: "", value }, rules, describe)
+            self.evaluate(AlertKind::Completion, "", value, rules, describe)
         });
         let is_whole = completed && task.kept_steps() == 0 && task.undo.is_none();
         completion.into_iter().chain(is_whole.then(|| self.check_slowdown(state, task, rules)).flatten()).collect()
@@ -128,7 +113,7 @@ impl AlertState {
 
     pub fn check_backlog(&mut self, waiting: usize, rules: &AlertRules) -> Option<Notification> {
         let describe = || format!("{waiting} task(s) wait in the queue");
-        self.evaluate(AlertReading { alert: AlertKind::Backlog, subject: "", value: waiting as f64 }, rules, describe)
+        self.evaluate(AlertKind::Backlog, "", waiting as f64, rules, describe)
     }
 
     fn check_slowdown(&mut self, state: &State, task: &Task, rules: &AlertRules) -> Option<Notification> {
@@ -149,17 +134,18 @@ impl AlertState {
         }
         let describe =
             || format!("tasks of {agent} take {now:.1} s against a baseline of {baseline:.1} s, {value:+.0}%");
-        self.evaluate(AlertReading { alert: AlertKind::Slowdown, subject: agent, value }, rules, describe)
+        self.evaluate(AlertKind::Slowdown, agent, value, rules, describe)
     }
 
     /// An episode ends only half-way back from the threshold, so a value that hovers there makes one episode.
     fn evaluate(
         &mut self,
-        reading: AlertReading,
+        alert: AlertKind,
+        subject: &str,
+        value: f64,
         rules: &AlertRules,
         describe: impl Fn() -> String,
     ) -> Option<Notification> {
-        let AlertReading { alert, subject, value } = reading;
         let threshold = alert.threshold(rules)?;
         let (shortfall, allowed) = (alert.shortfall(value), alert.shortfall(threshold));
         let key = (alert, subject.to_owned());

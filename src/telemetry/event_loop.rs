@@ -2,7 +2,6 @@
 
 use std::{
     collections::{BTreeSet, VecDeque},
-    path::PathBuf,
     sync::{Arc, atomic::Ordering::Relaxed},
     time::Duration,
 };
@@ -68,7 +67,6 @@ pub struct MonitorLoop {
     deliveries: Vec<Arc<DeliveryStats>>,
     rules: AlertRules,
     alerts: AlertState,
-    alerts_file: PathBuf,
     folder: StateFolder,
     queued: BTreeSet<TaskId>,
     /// Inbox items, with the event that raised each and when to tell of it.
@@ -90,7 +88,6 @@ impl MonitorLoop {
             journal_failed: false,
             queued: BTreeSet::new(),
             pending_items: VecDeque::new(),
-            alerts_file: folder.alerts(),
             folder,
             definitions: cluster,
             cluster: Arc::default(),
@@ -101,11 +98,10 @@ impl MonitorLoop {
     /// The export queues close when this returns.
     pub async fn run(mut self, scrapes: Scrapes) -> Vec<Arc<DeliveryStats>> {
         self.configure();
-        match AlertState::load(&self.alerts_file).await {
+        let file = self.folder.alerts();
+        match AlertState::load(&file).await {
             Ok(alerts) => self.alerts = alerts,
-            Err(error) => {
-                self.context.notice(format!("Alerts start afresh: cannot read {}: {error}", self.alerts_file.display()))
-            }
+            Err(error) => self.context.notice(format!("Alerts start afresh: cannot read {}: {error}", file.display())),
         }
         // An engine that hands over to the background stops first, which is not an error.
         if let Err(error) = self.follow(scrapes).await
@@ -239,14 +235,14 @@ impl MonitorLoop {
 
     fn notify(&self, notification: &Notification) {
         for webhook in &self.webhooks {
-            webhook.notify(&self.cluster.name, notification);
+            webhook.notify(&self.cluster.name, notification, None);
         }
     }
 
     fn notify_of_item(&self, item: &InboxItem, notification: &Notification) {
         for webhook in &self.webhooks {
             let link = webhook.link_lifetime.and_then(|lifetime| self.approval_link(item, lifetime));
-            webhook.notify_with_link(&self.cluster.name, notification, link.as_deref());
+            webhook.notify(&self.cluster.name, notification, link.as_deref());
         }
     }
 
@@ -305,8 +301,9 @@ impl MonitorLoop {
     }
 
     async fn save_alerts(&self) {
-        if let Err(error) = self.alerts.save(&self.alerts_file).await {
-            self.context.notice(format!("Cannot write {}: {error}", self.alerts_file.display()));
+        let file = self.folder.alerts();
+        if let Err(error) = self.alerts.save(&file).await {
+            self.context.notice(format!("Cannot write {}: {error}", file.display()));
         }
     }
 

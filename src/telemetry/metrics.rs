@@ -219,12 +219,10 @@ impl MetricsSnapshot<'_> {
         let pool = gauges("mcp_pool_size", "The most connections that a server may have");
         for ServerView { status, .. } in self.servers {
             states.get_or_create(labels!(server = status.name, state = status.state)).set(1);
-            for (gauge, value) in
-                [(&busy, Some(status.busy)), (&connections, Some(status.connections)), (&pool, status.pool_size)]
-            {
-                if let Some(value) = value {
-                    gauge.get_or_create(labels!(server = status.name)).set(value as i64);
-                }
+            busy.get_or_create(labels!(server = status.name)).set(status.busy as i64);
+            connections.get_or_create(labels!(server = status.name)).set(status.connections as i64);
+            if let Some(size) = status.pool_size {
+                pool.get_or_create(labels!(server = status.name)).set(size as i64);
             }
         }
 

@@ -3,7 +3,7 @@
 use std::{
     collections::VecDeque,
     sync::{
-        Arc, Mutex, OnceLock, PoisonError,
+        Arc, Mutex, OnceLock,
         atomic::{AtomicBool, Ordering::Relaxed},
     },
     time::Duration,
@@ -12,7 +12,6 @@ use std::{
 use axum::{
     Extension, Router,
     http::{StatusCode, header::CONTENT_TYPE},
-    response::IntoResponse,
     routing::get,
 };
 use tokio::{
@@ -27,9 +26,10 @@ use crate::{
     client::Client,
     config::{Cluster, DEFAULT_CALLER},
     journal::StateFolder,
+    mcp::locked,
     protocol::*,
     secrets::Secrets,
-    serve::http::{HttpCaller, error_response},
+    serve::http::{HttpCaller, reject},
 };
 
 /// How long an exit waits for a collector or a webhook.
@@ -68,7 +68,7 @@ impl MonitorContext {
         let text = self.secrets.redact_owned(text);
         tracing::warn!("{text}");
         drop(self.client.submit(Command::Notice { text: text.clone() }));
-        let mut kept = self.notices.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut kept = locked(&self.notices);
         if kept.len() == MAX_NOTICES {
             kept.pop_front();
         }
@@ -96,12 +96,8 @@ impl Monitor {
         };
         let (scrapes, requests) = mpsc::channel(16);
         let cluster = setup.cluster.clone();
-        Self {
-            follower: tokio::spawn(MonitorLoop::new(setup, context.clone()).run(requests)),
-            context,
-            cluster,
-            scrapes,
-        }
+        let follower = tokio::spawn(MonitorLoop::new(setup, context.clone()).run(requests));
+        Self { context, cluster, scrapes, follower }
     }
 
     /// Approval links lead to this address, unless the cluster has a `serve.public_url`.
@@ -117,23 +113,21 @@ impl Monitor {
             // Metrics name every agent, tool and cost, which a token with a narrow grant has no right to.
             let granted = cluster.borrow().serve.tokens.get(&caller.name).map(|grant| grant.metrics);
             if !granted.unwrap_or(caller.name == DEFAULT_CALLER) {
-                return error_response(StatusCode::FORBIDDEN, "this token needs `metrics: true` under `serve.tokens`");
+                return Err(reject(StatusCode::FORBIDDEN, "this token needs `metrics: true` under `serve.tokens`"));
             }
             let (reply, page) = oneshot::channel();
             let _ = scrapes.send(reply).await;
-            match page.await {
-                Ok(page) => ([(CONTENT_TYPE, OPEN_METRICS)], page).into_response(),
-                Err(_) => error_response(StatusCode::SERVICE_UNAVAILABLE, "monitoring has stopped"),
-            }
+            let page = page.await.map_err(|_| reject(StatusCode::SERVICE_UNAVAILABLE, "monitoring has stopped"))?;
+            Ok(([(CONTENT_TYPE, OPEN_METRICS)], page))
         };
         Router::new().route("/metrics", get(scrape))
     }
 
     /// Takes in all that has happened and sends what is queued; the engine must still be up. Gives the latest notices.
     pub async fn close(self) -> Vec<String> {
-        let Self { context, follower: watch, .. } = self;
+        let Self { context, follower, .. } = self;
         context.closing.cancel();
-        let deliveries = watch.await.unwrap_or_default();
+        let deliveries = follower.await.unwrap_or_default();
         context.senders.close();
         let _ = timeout(FLUSH_TIMEOUT, context.senders.wait()).await;
         for stats in deliveries {
@@ -141,6 +135,6 @@ impl Monitor {
         }
         // Answered once the notices before it are committed.
         let _ = context.client.overview().await;
-        context.notices.lock().unwrap_or_else(PoisonError::into_inner).drain(..).collect()
+        locked(&context.notices).drain(..).collect()
     }
 }

@@ -39,11 +39,8 @@ pub fn reminder(state: &State, item: &InboxItem, deadline: Time) -> Notification
 }
 
 pub fn disk_low(disk: DiskSpace) -> Notification {
-    Notification {
-        topic: WebhookTopic::Alert,
-        text: disk.warning(),
-        fields: json!({"rule": "disk", "state": "firing"}),
-    }
+    let fields = json!({"rule": "disk", "state": "firing"});
+    Notification { topic: WebhookTopic::Alert, text: disk.warning(), fields }
 }
 
 pub fn run_ended(state: &State, run: &Run) -> Option<Notification> {
@@ -82,17 +79,16 @@ pub fn budgets(state: &State, event: &Event, cluster: &Cluster) -> Vec<Notificat
         ("max_tokens", Some(task.id), tokens(task.usage, agent.and_then(|agent| agent.max_tokens))),
         ("max_cost", Some(task.id), cost(task.usage, agent.and_then(|agent| agent.max_cost))),
     ];
-    let passed = budgets.into_iter().filter_map(|(budget, own, figures)| {
-        let (used, just_now, limit) = figures?;
+    let mut passed = Vec::new();
+    for (budget, own, figures) in budgets {
+        let Some((used, just_now, limit)) = figures else { continue };
         let threshold = limit * BUDGET_PERCENT / 100.0;
-        (used >= threshold && used - just_now < threshold).then(|| {
+        if used >= threshold && used - just_now < threshold {
             let who = own.map_or_else(|| format!("Run {}", run.id), |id| format!("{id} {}", task.agent));
-            Notification {
-                topic: WebhookTopic::Budget,
-                text: format!("{who} has used {:.0}% of its budget ({budget}: {limit}).", used / limit * 100.0),
-                fields: json!({"run": run.id, "task": own, "budget": budget, "used": used, "limit": limit}),
-            }
-        })
-    });
-    passed.collect()
+            let text = format!("{who} has used {:.0}% of its budget ({budget}: {limit}).", used / limit * 100.0);
+            let fields = json!({"run": run.id, "task": own, "budget": budget, "used": used, "limit": limit});
+            passed.push(Notification { topic: WebhookTopic::Budget, text, fields });
+        }
+    }
+    passed
 }

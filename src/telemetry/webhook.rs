@@ -64,11 +64,7 @@ impl WebhookSender {
         self.topics.contains(&topic)
     }
 
-    pub fn notify(&self, cluster: &str, notification: &Notification) {
-        self.notify_with_link(cluster, notification, None);
-    }
-
-    pub fn notify_with_link(&self, cluster: &str, notification: &Notification, link: Option<&str>) {
+    pub fn notify(&self, cluster: &str, notification: &Notification, link: Option<&str>) {
         if self.wants(notification.topic) {
             self.queue.push(body(self, cluster, notification, link));
         }

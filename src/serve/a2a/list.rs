@@ -4,7 +4,10 @@ use ::a2a::A2AError;
 use serde_json::{Value, json};
 
 use super::{A2aRequest, Result, operations::RequestParams, unavailable, view::TaskViewOptions};
-use crate::{a2a::upgrade_state, protocol::*};
+use crate::{
+    a2a::{downgrade_state, upgrade_state},
+    protocol::*,
+};
 
 const DEFAULT_PAGE_SIZE: u32 = 50;
 const MAX_PAGE_SIZE: u32 = 100;
@@ -59,10 +62,9 @@ impl A2aRequest {
 }
 
 fn read_state(text: &str) -> Result<Option<TaskState>> {
-    let lifted = upgrade_state(text.into());
-    let own = lifted.as_str().unwrap_or_default().trim_start_matches("TASK_STATE_").to_lowercase().replace('_', "-");
+    let state = downgrade_state(upgrade_state(text.into()));
     let unknown = |_| A2AError::invalid_params(format!("`{}` is not a task state", truncate(text, 100)));
-    (own != "unspecified").then(|| serde_json::from_value(own.into()).map_err(unknown)).transpose()
+    (state != "unspecified").then(|| serde_json::from_value(state).map_err(unknown)).transpose()
 }
 
 fn read_token(token: &str) -> Result<(Time, RunId)> {

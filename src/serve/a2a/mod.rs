@@ -2,7 +2,6 @@
 
 mod card;
 mod download;
-mod errors;
 mod list;
 mod operations;
 mod projection;

@@ -86,21 +86,17 @@ impl A2aRequest {
 
     /// Another caller's task is reported as not found.
     pub(super) async fn find_task(&self, id: &str) -> Result<Arc<TaskProjection>> {
-        let projection = match id.split('-').next().unwrap_or_default().parse() {
-            Ok(run) => self.state.projections.get(run).await.map_err(unavailable)?,
-            Err(_) => None,
-        };
+        let not_found = || A2AError::task_not_found(truncate(id, 100));
+        let run = id.split('-').next().unwrap_or_default().parse().map_err(|_| not_found())?;
+        let projection = self.state.projections.get(run).await.map_err(unavailable)?.ok_or_else(not_found)?;
         // The latest tasks to end stay in memory, even when retention has dropped their runs.
-        if let Some(projection) = &projection
-            && projection.state().has_ended()
+        let is_dropped = projection.state().has_ended()
             && self.state.http.cluster().retention.drops_history()
-            && matches!(self.state.http.client.run_of(projection.run).await, Err(EngineError::Refused(_)))
-        {
-            return Err(A2AError::task_not_found(truncate(id, 100)));
+            && matches!(self.state.http.client.run_of(run).await, Err(EngineError::Refused(_)));
+        if is_dropped || !self.owns(&projection) || projection.id() != id {
+            return Err(not_found());
         }
-        projection
-            .filter(|projection| self.owns(projection) && projection.id() == id)
-            .ok_or_else(|| A2AError::task_not_found(truncate(id, 100)))
+        Ok(projection)
     }
 
     pub(super) async fn find_run(&self, run: RunId) -> Result<Arc<TaskProjection>> {
@@ -158,29 +154,36 @@ impl A2aRequest {
     ) -> Result<A2aResponse> {
         let first = self.encode_event(&StreamResponse::Task(self.state.task(&projection, len, options).await?));
         let later =
-            stream::unfold((self.clone(), projection, Some(len)), move |(a2a_request, projection, next)| async move {
-                let mut index = next?;
-                if !a2a_request.state.http.cluster().may_reach(&a2a_request.caller, &a2a_request.agent) {
-                    return None;
-                }
-                loop {
-                    let update = tokio::select! {
-                        biased;
-                        update = projection.wait_for_update(index) => update?,
-                        () = a2a_request.closed_or_revoked() => return None,
-                    };
-                    let asks = matches!(update.change, TaskChange::Status { state: TaskState::InputRequired, .. });
-                    let is_last = until_asked && asks && projection.log.borrow().status_index == index;
-                    index += 1;
-                    if let Some(event) = a2a_request.state.event(&projection, &update).await.transpose() {
-                        let next = (!is_last && event.is_ok()).then_some(index);
-                        return Some((
-                            event.map(|event| a2a_request.encode_event(&event)),
-                            (a2a_request, projection, next),
-                        ));
-                    }
-                }
+            stream::unfold((self.clone(), projection, Some(len)), move |(request, projection, index)| async move {
+                let (event, next) = request.next_event(&projection, index?, until_asked).await?;
+                Some((event, (request, projection, next)))
             });
         Ok(A2aResponse::Stream(stream::once(async { Ok(first) }).chain(later).boxed()))
+    }
+
+    /// Waits for the first event from `index` on. It comes with the index to go on from, unless it ends the stream.
+    async fn next_event(
+        &self,
+        projection: &TaskProjection,
+        mut index: usize,
+        until_asked: bool,
+    ) -> Option<(Result<Value>, Option<usize>)> {
+        if !self.state.http.cluster().may_reach(&self.caller, &self.agent) {
+            return None;
+        }
+        loop {
+            let update = tokio::select! {
+                biased;
+                update = projection.wait_for_update(index) => update?,
+                () = self.closed_or_revoked() => return None,
+            };
+            let asks = matches!(update.change, TaskChange::Status { state: TaskState::InputRequired, .. });
+            let is_last = until_asked && asks && projection.log.borrow().status_index == index;
+            index += 1;
+            if let Some(event) = self.state.event(projection, &update).await.transpose() {
+                let next = (!is_last && event.is_ok()).then_some(index);
+                return Some((event.map(|event| self.encode_event(&event)), next));
+            }
+        }
     }
 }

@@ -67,12 +67,8 @@ impl TaskProjection {
         };
         log.set_status(event, TaskState::Submitted, None);
         log.fold(event);
-        Some(Self {
-            run: event.run?,
-            origin: (**origin).clone(),
-            log: watch::Sender::new(log),
-            webhooks: Mutex::default(),
-        })
+        let log = watch::Sender::new(log);
+        Some(Self { run: event.run?, origin: (**origin).clone(), log, webhooks: Mutex::default() })
     }
 
     /// `None` for a run that no caller started.
@@ -145,10 +141,8 @@ impl UpdateLog {
                     self.questions.remove(0);
                     self.refresh_status(event);
                 }
-                self.push(
-                    event,
-                    TaskChange::CallerMessage { message_id: origin.message_id.clone(), text: text.clone() },
-                );
+                let message_id = origin.message_id.clone();
+                self.push(event, TaskChange::CallerMessage { message_id, text: text.clone() });
             }
             EventKind::TaskCreated(new) if new.fork.as_ref().is_some_and(|fork| fork.replaces == self.root) => {
                 self.root = new.task

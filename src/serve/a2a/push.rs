@@ -1,9 +1,6 @@
 //! The webhooks for push notifications. One holds its caller's credentials, so it is kept in a private file, not in the journal.
 
-use std::{
-    path::PathBuf,
-    sync::{Arc, MutexGuard, PoisonError},
-};
+use std::{path::PathBuf, sync::Arc};
 
 use ::a2a::{self as sdk, A2AError, error_code};
 use indexmap::IndexMap;
@@ -13,8 +10,12 @@ use serde_json::{Value, json};
 use tokio::task::AbortHandle;
 use url::Url;
 
-use super::{A2aRequest, A2aState, Result, operations::RequestParams, projection::TaskProjection};
-use crate::a2a::{A2aOperation, A2aVersion, normalize_fields, ssrf};
+use super::{A2aRequest, A2aState, Result, operations::RequestParams, projection::TaskProjection, unavailable};
+use crate::{
+    a2a::{A2aOperation, A2aVersion, normalize_fields, ssrf},
+    mcp::locked,
+    protocol::EngineError,
+};
 
 const MAX_WEBHOOKS: usize = 10;
 const MAX_SETTING_BYTES: usize = 8192;
@@ -33,18 +34,9 @@ pub struct PushConfig {
     pub version: A2aVersion,
 }
 
-pub fn webhooks(projection: &TaskProjection) -> MutexGuard<'_, PushConfigs> {
-    projection.webhooks.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
 impl A2aRequest {
-    pub(super) async fn on_webhook(
-        &self,
-        operation: A2aOperation,
-        RequestParams(mut params): RequestParams,
-    ) -> Result<Value> {
-        let nested = params.remove("pushNotificationConfig").or_else(|| params.remove("config"));
-        let params = RequestParams(params);
+    pub(super) async fn on_webhook(&self, operation: A2aOperation, mut params: RequestParams) -> Result<Value> {
+        let nested = params.0.remove("pushNotificationConfig").or_else(|| params.0.remove("config"));
         let [task_key, id_key] = match self.version {
             A2aVersion::Legacy if operation != A2aOperation::SetWebhook => ["id", "pushNotificationConfigId"],
             _ => ["taskId", "id"],
@@ -59,18 +51,19 @@ impl A2aRequest {
                 to_json(&self.state.add_webhook(&projection, webhook, status_index)?)
             }
             A2aOperation::ListWebhooks => {
-                let all: Vec<Value> = webhooks(&projection).values().map(|(webhook, _)| to_json(webhook)).collect();
+                let all: Vec<Value> =
+                    locked(&projection.webhooks).values().map(|(webhook, _)| to_json(webhook)).collect();
                 if self.version == A2aVersion::Legacy { json!(all) } else { json!({"configs": all}) }
             }
             A2aOperation::DeleteWebhook => {
-                if let Some((_, Some(sender))) = webhooks(&projection).shift_remove(&id) {
+                if let Some((_, Some(sender))) = locked(&projection.webhooks).shift_remove(&id) {
                     sender.abort();
                 }
                 self.state.save_webhooks(&projection)?;
                 if self.version == A2aVersion::Legacy { Value::Null } else { json!({}) }
             }
             _ => {
-                let all = webhooks(&projection);
+                let all = locked(&projection.webhooks);
                 let any = || all.first().map(|(_, first)| first).filter(|_| !params.0.contains_key(id_key));
                 let missing = || A2AError::new(error_code::TASK_NOT_FOUND, "the task has no such webhook");
                 to_json(&all.get(&id).or_else(any).ok_or_else(missing)?.0)
@@ -120,7 +113,7 @@ impl A2aState {
         if webhook.id.is_empty() {
             webhook.id = projection.id();
         }
-        let mut all = webhooks(projection);
+        let mut all = locked(&projection.webhooks);
         match all.get(&webhook.id) {
             // Once delivery has ended, a repeat starts it again: its caller may not have known the task's id until now.
             Some((same, Some(_))) if *same == webhook => return Ok(webhook),
@@ -160,7 +153,7 @@ impl A2aState {
     }
 
     pub(super) fn save_webhooks(&self, projection: &TaskProjection) -> Result<()> {
-        let (all, folder) = (webhooks(projection), self.webhook_folder());
+        let (all, folder) = (locked(&projection.webhooks), self.webhook_folder());
         let pending: Vec<_> = all.values().filter(|(_, sender)| sender.is_some()).map(|(webhook, _)| webhook).collect();
         let path = folder.join(projection.run.to_string());
         let save = || {
@@ -170,9 +163,7 @@ impl A2aState {
             std::fs::create_dir_all(&folder)?;
             crate::serve::write_private(&path, json!(pending).to_string().as_bytes()).map(drop)
         };
-        save().map_err(|error| {
-            super::unavailable(crate::protocol::EngineError::Refused(format!("{}: {error}", path.display())))
-        })
+        save().map_err(|error| unavailable(EngineError::Refused(format!("{}: {error}", path.display()))))
     }
 }
 

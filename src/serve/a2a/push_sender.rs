@@ -10,12 +10,13 @@ use url::Url;
 use super::{
     A2aState,
     projection::{TaskChange, TaskProjection},
-    push::{PushConfig, webhooks},
+    push::PushConfig,
     view::TaskViewOptions,
 };
 use crate::{
     a2a::{A2aVersion, downgrade_event, ssrf},
     config::RetryPolicy,
+    mcp::locked,
     outbound,
     protocol::MessageOrigin,
 };
@@ -29,7 +30,7 @@ impl A2aState {
         tokio::select! {
             biased;
             () = self.http.caller_revoked(caller, |cluster| cluster.may_reach(caller, agent)) => {
-                webhooks(&projection).shift_remove(&webhook.id);
+                locked(&projection.webhooks).shift_remove(&webhook.id);
                 let _ = self.save_webhooks(&projection);
             }
             () = self.post_updates(projection.clone(), webhook.clone(), index) => {}
@@ -65,7 +66,7 @@ impl A2aState {
                 tokio::time::sleep(wait).await;
             }
         }
-        webhooks(&projection).entry(webhook.id).and_modify(|(_, sender)| *sender = None);
+        locked(&projection.webhooks).entry(webhook.id).and_modify(|(_, sender)| *sender = None);
         let _ = self.save_webhooks(&projection);
     }
 
@@ -74,12 +75,12 @@ impl A2aState {
         kept: &mut Option<(reqwest::Client, bool)>,
         webhook: &PushConfig,
         body: &str,
-    ) -> std::result::Result<(), String> {
+    ) -> Result<(), String> {
         let url = Url::parse(&webhook.url).map_err(|error| error.to_string())?;
         let allow_private = self.http.cluster().serve.a2a.allow_private;
         let client = match kept.take() {
             Some((client, checked_with)) if checked_with == allow_private => client,
-            _ => ssrf::pinned_client(&url, allow_private).await.map_err(|error| error.to_string())?,
+            _ => ssrf::pinned_client(&url, allow_private).await?,
         };
         let mut request =
             client.post(url).timeout(POST_TIMEOUT).header(CONTENT_TYPE, "application/json").body(body.to_owned());

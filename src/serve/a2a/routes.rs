@@ -4,10 +4,10 @@ use std::{convert::Infallible, sync::Arc};
 
 use ::a2a::{A2AError, error_code};
 use axum::{
-    Extension, Json, Router,
+    Json, Router,
     body::Bytes,
     extract::{Path, State},
-    http::{HeaderMap, Method, StatusCode, Uri, header},
+    http::{HeaderMap, Method, StatusCode, Uri, header, request::Parts},
     response::{
         IntoResponse, Response as Http,
         sse::{Event, KeepAlive, Sse},
@@ -20,14 +20,13 @@ use serde_json::{Value, json};
 use super::{
     A2aRequest, A2aState, BUSY, Result,
     download::download,
-    errors::{busy, rest_error, rpc_status},
     operations::{A2aResponse, RequestParams},
     store::ProjectionStore,
 };
 use crate::{
     a2a::{A2aOperation, A2aVersion, JsonFields, VERSION_HEADER, normalize_fields, read_json},
     protocol::{Hash, TraceParent, truncate},
-    serve::http::{HttpCaller, HttpState, MemoryReservation, error_response},
+    serve::http::{HttpCaller, HttpState, MemoryReservation, reject},
 };
 
 /// The cards, which are open to all, and the routes that need a caller.
@@ -53,26 +52,26 @@ fn agent_of(state: &A2aState, path: Option<Path<String>>) -> String {
 }
 
 fn no_agent() -> Http {
-    error_response(StatusCode::NOT_FOUND, "no such agent is served here")
+    reject(StatusCode::NOT_FOUND, "no such agent is served here").into_response()
 }
 
 /// A client gets here if it resolves the card's path against `/agents/NAME`, as the JavaScript SDK does.
-async fn card_without_agent() -> Http {
-    error_response(StatusCode::NOT_FOUND, "this path names no agent; end the agent's URL with a slash: /agents/NAME/")
+async fn card_without_agent() -> impl IntoResponse {
+    reject(StatusCode::NOT_FOUND, "this path names no agent; end the agent's URL with a slash: /agents/NAME/")
 }
 
-async fn card(State(state): State<Arc<A2aState>>, agent: Option<Path<String>>, uri: Uri, headers: HeaderMap) -> Http {
+async fn card(State(state): State<Arc<A2aState>>, agent: Option<Path<String>>, head: Parts) -> Http {
     let agent = agent_of(&state, agent);
     if !state.http.cluster().exposed_agents().contains(&agent) {
         return no_agent();
     }
-    let card = match state.card(&agent, version(&uri, &headers).ok().flatten().unwrap_or(A2aVersion::Legacy)).await {
+    let card = match state.card(&agent, version(&head).ok().flatten().unwrap_or(A2aVersion::Legacy)).await {
         Ok(card) => card.to_string(),
         Err(error) => return rest_error(&error),
     };
     let tag = format!("\"{}\"", Hash::of(card.as_bytes()));
     let caching = [(header::ETAG, tag.as_str()), (header::CACHE_CONTROL, "max-age=60"), (header::VARY, VERSION_HEADER)];
-    if headers.get(header::IF_NONE_MATCH).is_some_and(|known| known == &tag) {
+    if head.headers.get(header::IF_NONE_MATCH).is_some_and(|known| known == &tag) {
         return (StatusCode::NOT_MODIFIED, caching).into_response();
     }
     (caching, [(header::CONTENT_TYPE, "application/json")], card).into_response()
@@ -82,24 +81,22 @@ fn query(uri: &Uri) -> impl Iterator<Item = (String, String)> {
     url::form_urlencoded::parse(uri.query().unwrap_or_default().as_bytes()).into_owned()
 }
 
-fn version(uri: &Uri, headers: &HeaderMap) -> Result<Option<A2aVersion>> {
+fn version(Parts { uri, headers, .. }: &Parts) -> Result<Option<A2aVersion>> {
     let in_header = headers.get(VERSION_HEADER).map(|value| String::from_utf8_lossy(value.as_bytes()).into_owned());
     let in_query = || query(uri).find(|(key, _)| key.eq_ignore_ascii_case(VERSION_HEADER)).map(|(_, value)| value);
     let Some(number) = in_header.or_else(in_query).filter(|number| !number.is_empty()) else { return Ok(None) };
     A2aVersion::parse(&number).map(Some).ok_or_else(|| A2AError::version_not_supported(truncate(&number, 20)))
 }
 
-fn new_request(
-    state: Arc<A2aState>,
-    caller: &HttpCaller,
-    memory: MemoryReservation,
-    agent: &str,
-    headers: &HeaderMap,
-) -> Option<A2aRequest> {
-    let trace = headers.get("traceparent").and_then(|value| TraceParent::parse(value.to_str().ok()?));
-    let (caller, agent) =
-        state.http.cluster().may_reach(&caller.name, agent).then(|| (caller.name.as_str().into(), agent.into()))?;
-    Some(A2aRequest { state, caller, agent, version: A2aVersion::Current, trace, memory })
+/// `None` if the caller may not reach the agent.
+fn new_request(state: Arc<A2aState>, agent: &str, head: &Parts) -> Option<A2aRequest> {
+    let caller = head.extensions.get::<HttpCaller>()?.name.as_str();
+    if !state.http.cluster().may_reach(caller, agent) {
+        return None;
+    }
+    let memory = head.extensions.get::<MemoryReservation>()?.clone();
+    let trace = head.headers.get("traceparent").and_then(|value| TraceParent::parse(value.to_str().ok()?));
+    Some(A2aRequest { state, caller: caller.into(), agent: agent.into(), version: A2aVersion::Current, trace, memory })
 }
 
 fn read_body(headers: &HeaderMap, body: Bytes) -> Result<Value> {
@@ -110,26 +107,19 @@ fn read_body(headers: &HeaderMap, body: Bytes) -> Result<Value> {
     read_json(&body).map_err(|error| A2AError::parse_error(format!("the body is not JSON: {error}")))
 }
 
-async fn rpc(
-    State(state): State<Arc<A2aState>>,
-    (Extension(caller), Extension(memory)): (Extension<HttpCaller>, Extension<MemoryReservation>),
-    agent: Option<Path<String>>,
-    uri: Uri,
-    headers: HeaderMap,
-    body: Bytes,
-) -> Http {
+async fn rpc(State(state): State<Arc<A2aState>>, agent: Option<Path<String>>, head: Parts, body: Bytes) -> Http {
     let agent = agent_of(&state, agent);
-    let Some(mut a2a_request) = new_request(state, &caller, memory, &agent, &headers) else { return no_agent() };
+    let Some(mut a2a_request) = new_request(state, &agent, &head) else { return no_agent() };
     let mut id = Value::Null;
     let performed = async {
-        let mut request = normalize_fields(read_body(&headers, body)?);
+        let mut request = normalize_fields(read_body(&head.headers, body)?);
         id = request.remove("id").filter(|id| id.is_string() || id.is_number()).unwrap_or_default();
         let params = request.remove("params").unwrap_or(json!({}));
         let text = |key| request.get(key).and_then(Value::as_str);
         let (Some(method), Some("2.0")) = (text("method"), text("jsonrpc")) else {
             return Err(A2AError::invalid_request("expected one JSON-RPC 2.0 request with a `method`"));
         };
-        version(&uri, &headers)?;
+        version(&head)?;
         // The method's name says which dialect is spoken, also where a client has left the header out.
         let (operation, version) =
             A2aOperation::from_method(method).ok_or_else(|| A2AError::method_not_found(truncate(method, 100)))?;
@@ -160,25 +150,22 @@ async fn rpc(
 
 async fn rest(
     State(state): State<Arc<A2aState>>,
-    (Extension(caller), Extension(memory)): (Extension<HttpCaller>, Extension<MemoryReservation>),
     Path((agent, path)): Path<(String, String)>,
-    method: Method,
-    uri: Uri,
-    headers: HeaderMap,
+    head: Parts,
     body: Bytes,
 ) -> Http {
-    let Some(a2a_request) = new_request(state, &caller, memory, &agent, &headers) else { return no_agent() };
+    let Some(a2a_request) = new_request(state, &agent, &head) else { return no_agent() };
     let segments: Vec<&str> = path.trim_matches('/').split('/').collect();
-    if let (&Method::GET, ["tasks", task, "artifacts", artifact]) = (&method, &segments[..]) {
+    if let (&Method::GET, ["tasks", task, "artifacts", artifact]) = (&head.method, &segments[..]) {
         return download(&a2a_request, task, artifact).await.unwrap_or_else(|error| rest_error(&error));
     }
     let performed = async {
-        if version(&uri, &headers)? == Some(A2aVersion::Legacy) {
+        if version(&head)? == Some(A2aVersion::Legacy) {
             return Err(A2AError::version_not_supported("0.3 is served over JSON-RPC only"));
         }
-        let unknown = || A2AError::method_not_found(&format!("{method} /{}", truncate(&path, 100)));
-        let (operation, named) = resolve(method.as_str(), &segments).ok_or_else(unknown)?;
-        let given = if body.is_empty() { query(&uri).collect() } else { read_body(&headers, body)? };
+        let unknown = || A2AError::method_not_found(&format!("{} /{}", head.method, truncate(&path, 100)));
+        let (operation, named) = resolve(head.method.as_str(), &segments).ok_or_else(unknown)?;
+        let given = if body.is_empty() { query(&head.uri).collect() } else { read_body(&head.headers, body)? };
         let mut params: JsonFields = normalize_fields(given);
         params.extend(named.into_iter().map(|(key, value)| (key.into(), value.into())));
         a2a_request.perform(operation, RequestParams(params)).await
@@ -218,4 +205,31 @@ fn resolve<'a>(method: &str, segments: &[&'a str]) -> Option<(A2aOperation, Vec<
 fn event_stream(events: impl futures_util::Stream<Item = Value> + Send + 'static) -> Http {
     let events = events.map(|event| Ok::<_, Infallible>(Event::default().data(event.to_string())));
     ([("x-accel-buffering", "no")], Sse::new(events).keep_alive(KeepAlive::default())).into_response()
+}
+
+fn busy(body: Value) -> Http {
+    (StatusCode::TOO_MANY_REQUESTS, [(header::RETRY_AFTER, "1")], Json(body)).into_response()
+}
+
+fn rest_error(error: &A2AError) -> Http {
+    match rpc_status(error) {
+        (StatusCode::TOO_MANY_REQUESTS, body) => busy(body),
+        (status, body) => (status, Json(body)).into_response(),
+    }
+}
+
+/// An error as `google.rpc.Status`.
+fn rpc_status(error: &A2AError) -> (StatusCode, Value) {
+    use error_code::*;
+    let (status, name) = match error.code {
+        TASK_NOT_FOUND | METHOD_NOT_FOUND => (StatusCode::NOT_FOUND, "NOT_FOUND"),
+        TASK_NOT_CANCELABLE | UNSUPPORTED_OPERATION | VERSION_NOT_SUPPORTED => {
+            (StatusCode::BAD_REQUEST, "FAILED_PRECONDITION")
+        }
+        BUSY => (StatusCode::TOO_MANY_REQUESTS, "RESOURCE_EXHAUSTED"),
+        INTERNAL_ERROR => (StatusCode::INTERNAL_SERVER_ERROR, "INTERNAL"),
+        _ => (StatusCode::BAD_REQUEST, "INVALID_ARGUMENT"),
+    };
+    let details = error.to_jsonrpc_error().data;
+    (status, json!({"error": {"code": status.as_u16(), "status": name, "message": error.message, "details": details}}))
 }

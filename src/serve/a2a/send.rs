@@ -87,10 +87,8 @@ impl A2aRequest {
         };
         let context = match (&known, &stated) {
             (Some(projection), Some(stated)) if **stated != *projection.origin.context => {
-                return Err(A2AError::invalid_params(format!(
-                    "task {} is not in the context `{stated}`",
-                    projection.id()
-                )));
+                let id = projection.id();
+                return Err(A2AError::invalid_params(format!("task {id} is not in the context `{stated}`")));
             }
             (Some(projection), _) => projection.origin.context.clone(),
             (None, Some(stated)) => stated.as_str().into(),
@@ -158,7 +156,7 @@ impl A2aRequest {
         }
         let download = |url: String| async move {
             let url = url::Url::parse(&url).map_err(|error| error.to_string())?;
-            let client = ssrf::pinned_client(&url, serve.a2a.allow_private).await.map_err(|error| error.to_string())?;
+            let client = ssrf::pinned_client(&url, serve.a2a.allow_private).await?;
             ssrf::download(client.get(url), serve.limits.max_body_bytes.get() as usize).await
         };
         let mut contents = MessageContents::default();

@@ -2,13 +2,13 @@
 
 use std::{
     collections::{HashMap, VecDeque},
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    sync::{Arc, Mutex},
 };
 
 use tokio::sync::watch;
 
 use super::projection::TaskProjection;
-use crate::{client::Client, protocol::*};
+use crate::{client::Client, mcp::locked, protocol::*};
 
 /// Older ones are folded from the journal again when they are asked for.
 const MAX_ENDED_TASKS: usize = 1024;
@@ -54,7 +54,7 @@ impl ProjectionStore {
         for run in overview.open_runs {
             let events = self.client.events(EventScope::Run(run), now.seq).await?;
             if let Some(projection) = TaskProjection::from_events(&events) {
-                self.cache().add(projection);
+                locked(&self.cache).add(projection);
             }
         }
         let (mut error, mut created) = (None, None);
@@ -62,7 +62,7 @@ impl ProjectionStore {
             reports.send_replace(Some(now));
             let batch = self.client.follow(now.seq, error).await?;
             error = batch.journal_error;
-            let mut cache = self.cache();
+            let mut cache = locked(&self.cache);
             for event in &batch.events {
                 now.seq = event.seq;
                 let Some(run) = event.run else { continue };
@@ -81,10 +81,6 @@ impl ProjectionStore {
                 }
             }
         }
-    }
-
-    fn cache(&self) -> MutexGuard<'_, ProjectionCache> {
-        self.cache.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     async fn wait_until(&self, enough: impl Fn(&FollowPosition) -> bool) -> Result<FollowPosition, EngineError> {
@@ -106,11 +102,11 @@ impl ProjectionStore {
 
     pub async fn get(&self, run: RunId) -> Result<Option<Arc<TaskProjection>>, EngineError> {
         let now = self.wait_until(|_| true).await?;
-        if let Some(projection) = self.cache().by_run.get(&run) {
+        if let Some(projection) = locked(&self.cache).by_run.get(&run) {
             return Ok(Some(projection.clone()));
         }
         let events = self.client.events(EventScope::Run(run), now.seq).await?;
-        Ok(TaskProjection::from_events(&events).map(|projection| self.cache().add(projection)))
+        Ok(TaskProjection::from_events(&events).map(|projection| locked(&self.cache).add(projection)))
     }
 
     pub async fn live(
@@ -118,22 +114,18 @@ impl ProjectionStore {
         wanted: impl Fn(&TaskProjection) -> bool,
     ) -> Result<Vec<Arc<TaskProjection>>, EngineError> {
         self.wait_until(|_| true).await?;
-        Ok(self
-            .cache()
-            .by_run
-            .values()
-            .filter(|projection| !projection.state().has_ended() && wanted(projection))
-            .cloned()
-            .collect())
+        let cache = locked(&self.cache);
+        let live = cache.by_run.values().filter(|projection| !projection.state().has_ended() && wanted(projection));
+        Ok(live.cloned().collect())
     }
 
     /// Holds a place in the caller's queue until it is dropped, if there is one.
     pub fn reserve(&self, caller: &Text, max: u32) -> Option<impl Sized> {
-        let mut cache = self.cache();
+        let mut cache = locked(&self.cache);
         let load = cache.load.entry(caller.clone()).or_default();
         (*load < max).then(|| {
             *load += 1;
-            scopeguard::guard(caller.clone(), |caller| self.cache().decrease_load(&caller))
+            scopeguard::guard(caller.clone(), |caller| locked(&self.cache).decrease_load(&caller))
         })
     }
 }

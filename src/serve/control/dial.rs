@@ -36,11 +36,8 @@ pub(super) async fn handshake<E: Send + 'static>(
         send(&mut connection, &ClientFrame::ReadOnly).await.ok_or(io::ErrorKind::ConnectionReset)?;
     }
     let (client, port) = Client::new(actor);
-    port.connection.send_replace(ConnectionState {
-        is_remote: true,
-        read_only: read_only || wants_read_only,
-        lost: None,
-    });
+    let read_only = read_only || wants_read_only;
+    port.connection.send_replace(ConnectionState { is_remote: true, read_only, lost: None });
     tokio::spawn(relay(connection, port));
     Ok(client)
 }

@@ -16,7 +16,7 @@ use crate::{
     client::Client,
     config::Cluster,
     outbound::{self, is_loopback, websocket::WebSocketHandshake},
-    serve::http::{HttpOperator, HttpState, OPERATOR_TOKEN_REFUSED},
+    serve::http::{CALLERS_ONLY_HEADER, HttpOperator, HttpState},
 };
 
 const PATH: &str = "/attach";
@@ -41,7 +41,8 @@ pub fn routes(http: &HttpState) -> Router {
                 });
                 tokio::select! {
                     _ = listen::serve_client(connection, http.client.clone(), read_only) => {}
-                    () = http.closed_or_revoked(|cluster| token_variable(cluster) != admitted_by) => {}
+                    () = http.closing.cancelled() => {}
+                    () = http.wait_for_cluster(|cluster| token_variable(cluster) != admitted_by) => {}
                 }
             },
         )
@@ -59,12 +60,14 @@ pub async fn dial(url: &Url, token: &str, actor: &str, read_only: bool) -> io::R
     let request = handshake
         .add_headers(client.get(format!("{}{PATH}", outbound::display_url(url).trim_end_matches(PATH))))
         .bearer_auth(token);
-    let response = request.send().await.map_err(|error| io::Error::other(outbound::root_cause(&error)))?;
+    let mut response = request.send().await.map_err(|error| io::Error::other(outbound::root_cause(&error)))?;
     let status = response.status();
     if status.is_client_error() {
-        let body: serde_json::Value = serde_json::from_slice(&first_piece(response).await).unwrap_or_default();
+        let first_chunk = response.chunk().await.ok().flatten().unwrap_or_default();
+        let body: serde_json::Value = serde_json::from_slice(&first_chunk).unwrap_or_default();
         // Any other path is a caller's, where an operator's token is refused for that reason alone.
-        let reason = body["error"]["message"].as_str().filter(|reason| *reason != OPERATOR_TOKEN_REFUSED);
+        let is_wrong_path = response.headers().contains_key(CALLERS_ONLY_HEADER);
+        let reason = if is_wrong_path { None } else { body["error"]["message"].as_str() };
         let reason = reason.unwrap_or("is this the address that `flightdeck serve` printed?");
         return Err(io::Error::other(format!("HTTP {status}: {}", summary_line(reason, 200))));
     }
@@ -75,8 +78,4 @@ pub async fn dial(url: &Url, token: &str, actor: &str, read_only: bool) -> io::R
         _ => ready(Ok(None)),
     });
     dial::handshake(connection, actor, read_only).await
-}
-
-async fn first_piece(mut response: reqwest::Response) -> bytes::Bytes {
-    response.chunk().await.ok().flatten().unwrap_or_default()
 }

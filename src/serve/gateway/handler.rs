@@ -1,18 +1,22 @@
 //! Answers a caller's `tools/list` and `tools/call` from the engine.
 
 use axum::http::request::Parts;
+use base64::{Engine, prelude::BASE64_STANDARD};
 use rmcp::{ErrorData, RoleServer, ServerHandler, model::*, service::RequestContext};
 use tokio::time::{Instant, MissedTickBehavior, interval_at};
 use tokio_util::sync::CancellationToken;
 
-use super::{GatewaySessions, KEEP_ALIVE_INTERVAL, result, session_of};
+use super::{GatewaySessions, KEEP_ALIVE_INTERVAL, session_of};
 use crate::{
     client::Client,
     config::Cluster,
-    protocol::{CallStatus, Command, EngineError, GrantedTool, ItemKind, TaskId, TraceParent},
+    protocol::{
+        CallStatus, Command, EngineError, GrantedTool, ItemKind, TaskId, ToolResult, TraceParent, summary_line,
+    },
     serve::http::{HttpCaller, HttpState, MemoryReservation},
 };
 
+const MAX_EDIT_BYTES: usize = 2000;
 const INSTRUCTIONS: &str = "An operator watches these tools. A call may wait for their approval, and may be denied.";
 const STOPPED: &str = "Flightdeck stopped before the call ended. If it was a write that had started, it may have \
                        taken effect: check before you make it again.";
@@ -21,7 +25,6 @@ const REVOKED: &str = "The operator has taken away this token or its tool, so th
 
 #[derive(Clone)]
 pub struct GatewayHandler {
-    pub client: Client,
     pub sessions: GatewaySessions,
     pub http: HttpState,
 }
@@ -50,7 +53,7 @@ impl ServerHandler for GatewayHandler {
         _: Option<PaginatedRequestParams>,
         context: Context,
     ) -> Result<ListToolsResult, ErrorData> {
-        let tools = self.client.tools_of(&caller_of(&context)?.0.name).await;
+        let tools = self.http.client.tools_of(&caller_of(&context)?.0.name).await;
         let tools = tools.map_err(|error| ErrorData::internal_error(error.to_string(), None))?;
         let define = |GrantedTool { spec, read_only, open_world, hints }| {
             let mut annotations = ToolAnnotations::new().read_only(read_only);
@@ -67,7 +70,7 @@ impl ServerHandler for GatewayHandler {
         let gone = context.ct.child_token();
         let session = session_of(caller, &head.headers);
         let _entered = self.sessions.register_call(session.clone(), context.id.clone(), gone.clone());
-        let client = self.client.named(&caller.name);
+        let client = self.http.client.named(&caller.name);
         let tool = call.name.to_string();
         // The gate refuses a tool that was never granted, with a better reason.
         let earlier = self.http.cluster();
@@ -138,12 +141,12 @@ impl GatewayHandler {
         let (mut item, mut reports) = (None, 0.0);
         loop {
             tokio::select! {
-                status = self.client.call_status(task, CallStatus::Open(item)) => match status? {
+                status = self.http.client.call_status(task, CallStatus::Open(item)) => match status? {
                     CallStatus::Open(now) => item = now,
                     CallStatus::Ended(ended) if ended.is_unknown_tool => {
-                        return Ok(Err(ErrorData::invalid_params(self.client.text(&ended.text).await?, None)));
+                        return Ok(Err(ErrorData::invalid_params(self.http.client.text(&ended.text).await?, None)));
                     }
-                    CallStatus::Ended(ended) => return result::fetch(&self.client, *ended).await.map(Ok),
+                    CallStatus::Ended(ended) => return to_mcp_result(&self.http.client, *ended).await.map(Ok),
                 },
                 _ = ticker.tick() => {}
             }
@@ -155,10 +158,33 @@ impl GatewayHandler {
             };
             reports += 1.0;
             // A client that has gone is noticed by its request's cancellation.
-            let _ = context
-                .peer
-                .notify_progress(ProgressNotificationParam::new(token, reports).with_message(message))
-                .await;
+            let progress = ProgressNotificationParam::new(token, reports).with_message(message);
+            let _ = context.peer.notify_progress(progress).await;
         }
     }
+}
+
+/// Turns a journalled result back into MCP content.
+async fn to_mcp_result(client: &Client, ended: ToolResult) -> Result<CallToolResult, EngineError> {
+    let mut content = Vec::new();
+    if ended.text.bytes() > 0 || ended.files.is_empty() {
+        content.push(ContentBlock::text(client.text(&ended.text).await?));
+    }
+    for file in ended.files {
+        let data = BASE64_STANDARD.encode(client.bytes(&file.content, 0, file.content.bytes()).await?);
+        content.push(match file.media_type.split('/').next() {
+            Some("image") => ContentBlock::image(data, &*file.media_type),
+            Some("audio") => ContentBlock::audio(data, &*file.media_type),
+            _ => ContentBlock::resource(ResourceContents::blob(data, &*file.name).with_mime_type(&*file.media_type)),
+        });
+    }
+    if let Some(arguments) = ended.edited {
+        let arguments = summary_line(&client.text(&arguments).await?, MAX_EDIT_BYTES);
+        content.push(ContentBlock::text(format!("{}{arguments}]", crate::engine::EDIT_NOTE)));
+    }
+    let mut result = if ended.failed { CallToolResult::error(content) } else { CallToolResult::success(content) };
+    if let Some(json) = ended.structured {
+        result.structured_content = serde_json::from_str(&client.text(&json).await?).ok();
+    }
+    Ok(result)
 }

@@ -3,7 +3,6 @@
 //! A call lives as long as its request does. A session is only a label on calls, so no restart can lose one.
 
 mod handler;
-mod result;
 mod sessions;
 
 use std::{borrow::Cow, sync::Arc};
@@ -41,7 +40,7 @@ pub fn routes(http: &HttpState) -> Router {
     let sessions = GatewaySessions::new(http.client.clone());
     let sweeping = sessions.clone().end_when_idle_or_revoked(http.clone());
     tokio::spawn(http.closing.clone().run_until_cancelled_owned(sweeping));
-    let handler = GatewayHandler { client: http.client.clone(), sessions: sessions.clone(), http: http.clone() };
+    let handler = GatewayHandler { sessions: sessions.clone(), http: http.clone() };
     // The listener's guard has checked the host, the origin and the size.
     let config = StreamableHttpServerConfig::default()
         .with_legacy_session_mode(false)

@@ -2,7 +2,7 @@
 
 use std::{
     collections::HashMap,
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    sync::{Arc, Mutex},
     time::Duration,
 };
 
@@ -13,6 +13,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::{
     client::Client,
+    mcp::locked,
     protocol::{Command, GatewaySession, truncate},
     serve::http::{HttpCaller, HttpState},
 };
@@ -46,7 +47,7 @@ impl GatewaySessions {
 
     /// The call is open until what this returns is dropped.
     pub fn register_call(&self, session: GatewaySession, id: RequestId, gone: CancellationToken) -> impl Sized + use<> {
-        let (call, mut known) = (Arc::new((id, gone)), self.lock());
+        let (call, mut known) = (Arc::new((id, gone)), locked(&self.known));
         if !known.contains_key(&session) {
             let idle = known.iter().filter(|(own, it)| own.caller == session.caller && it.calls.is_empty());
             let oldest = idle.clone().min_by_key(|(_, it)| it.last_call).map(|(oldest, _)| oldest.clone());
@@ -60,16 +61,16 @@ impl GatewaySessions {
         let new = || GatewaySessionState { calls: Vec::new(), last_call: Instant::now() };
         known.entry(session.clone()).or_insert_with(new).calls.push(call.clone());
         scopeguard::guard(self.clone(), move |sessions| {
-            sessions.lock().entry(session).and_modify(|session_state| {
-                session_state.calls.retain(|open| !Arc::ptr_eq(open, &call));
-                session_state.last_call = Instant::now();
+            locked(&sessions.known).entry(session).and_modify(|state| {
+                state.calls.retain(|open| !Arc::ptr_eq(open, &call));
+                state.last_call = Instant::now();
             });
         })
     }
 
     pub fn cancel(&self, session: &GatewaySession, id: &RequestId) {
-        let known = self.lock();
-        let open = known.get(session).into_iter().flat_map(|session_state| &session_state.calls);
+        let known = locked(&self.known);
+        let open = known.get(session).into_iter().flat_map(|state| &state.calls);
         for call in open.filter(|call| call.0 == *id) {
             call.1.cancel();
         }
@@ -77,7 +78,7 @@ impl GatewaySessions {
 
     /// Its open calls are withdrawn.
     pub fn end(&self, session: GatewaySession) {
-        for call in self.lock().remove(&session).into_iter().flat_map(|session_state| session_state.calls) {
+        for call in locked(&self.known).remove(&session).into_iter().flat_map(|state| state.calls) {
             call.1.cancel();
         }
         self.notify_ended(session);
@@ -92,19 +93,16 @@ impl GatewaySessions {
                 Ok(()) = cluster.changed() => {}
             }
             let current = http.cluster();
-            let mut revoked: Vec<_> = self.lock().keys().cloned().collect();
+            let mut revoked: Vec<_> = locked(&self.known).keys().cloned().collect();
             revoked.retain(|session| http.has_lost_token(&session.caller, &earlier, &current));
             for session in revoked {
                 self.end(session);
             }
             let idle_timeout = current.serve.limits.session_idle_seconds.0;
             earlier = current;
-            let (now, mut known) = (Instant::now(), self.lock());
-            let expiry = |session_state: &GatewaySessionState| {
-                session_state.calls.is_empty().then(|| session_state.last_call + idle_timeout)
-            };
-            let expired =
-                known.extract_if(|_, session_state| expiry(session_state).is_some_and(|expiry| expiry <= now));
+            let (now, mut known) = (Instant::now(), locked(&self.known));
+            let expiry = |state: &GatewaySessionState| state.calls.is_empty().then(|| state.last_call + idle_timeout);
+            let expired = known.extract_if(|_, state| expiry(state).is_some_and(|expiry| expiry <= now));
             for (session, _) in expired {
                 self.notify_ended(session);
             }
@@ -114,9 +112,5 @@ impl GatewaySessions {
 
     fn notify_ended(&self, session: GatewaySession) {
         drop(self.client.submit(Command::EndSession(session)));
-    }
-
-    fn lock(&self) -> MutexGuard<'_, HashMap<GatewaySession, GatewaySessionState>> {
-        self.known.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }

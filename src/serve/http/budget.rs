@@ -1,11 +1,13 @@
 //! The memory that all request bodies share, with the files that they name by URL.
 
 use std::{
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    sync::{Arc, Mutex},
     time::Duration,
 };
 
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+
+use crate::mcp::locked;
 
 /// A body is copied a few times on its way to the journal, so the process needs a small multiple of this.
 const SHARED_BYTES: usize = 64 << 20;
@@ -45,7 +47,7 @@ impl MemoryBudget {
 
 impl MemoryReservation {
     pub fn bytes(&self) -> usize {
-        self.lock().as_ref().map_or(0, |permit| permit.num_permits() * UNIT)
+        locked(&self.held).as_ref().map_or(0, |permit| permit.num_permits() * UNIT)
     }
 
     /// Makes it `bytes`, or the whole budget if that is less. Only an empty one waits, since requests that each
@@ -53,7 +55,7 @@ impl MemoryReservation {
     pub async fn resize(&self, bytes: usize) -> Result<(), BudgetExhausted> {
         let wanted = bytes.min(self.budget.total).div_ceil(UNIT);
         let free = self.budget.free.clone();
-        if let Some(held) = self.lock().as_mut() {
+        if let Some(held) = locked(&self.held).as_mut() {
             match wanted.checked_sub(held.num_permits()) {
                 Some(more) => held.merge(free.try_acquire_many_owned(more as u32).map_err(|_| BudgetExhausted)?),
                 None => drop(held.split(held.num_permits() - wanted)),
@@ -61,16 +63,12 @@ impl MemoryReservation {
             return Ok(());
         }
         let granted = tokio::time::timeout(MAX_WAIT, free.acquire_many_owned(wanted as u32)).await;
-        *self.lock() = Some(granted.map_err(|_| BudgetExhausted)?.map_err(|_| BudgetExhausted)?);
+        *locked(&self.held) = Some(granted.map_err(|_| BudgetExhausted)?.map_err(|_| BudgetExhausted)?);
         Ok(())
     }
 
     /// For a request that goes on after its body has been dealt with. Dropping the last clone does the same.
     pub fn release(&self) {
-        self.lock().take();
-    }
-
-    fn lock(&self) -> MutexGuard<'_, Option<OwnedSemaphorePermit>> {
-        self.held.lock().unwrap_or_else(PoisonError::into_inner)
+        locked(&self.held).take();
     }
 }

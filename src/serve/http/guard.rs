@@ -2,7 +2,7 @@
 
 use std::{
     collections::HashMap,
-    sync::{Arc, Mutex, PoisonError},
+    sync::{Arc, Mutex},
     time::Duration,
 };
 
@@ -10,7 +10,7 @@ use axum::{
     Json,
     body::{Body, Bytes, HttpBody},
     extract::{Request, State},
-    http::{HeaderMap, HeaderValue, StatusCode, header},
+    http::{HeaderMap, StatusCode, header},
     middleware::Next,
     response::{IntoResponse, Response},
 };
@@ -25,6 +25,7 @@ use super::{
 };
 use crate::{
     config::{Cluster, DEFAULT_CALLER},
+    mcp::locked,
     protocol::json,
 };
 
@@ -32,7 +33,8 @@ use crate::{
 const BODY_TIMEOUT: Duration = Duration::from_secs(30);
 /// About what one JSON value takes in memory once it is parsed, however short its text.
 const BYTES_PER_VALUE: usize = 64;
-pub const OPERATOR_TOKEN_REFUSED: &str = "an operator's token is for `attach`; send a caller's";
+/// Marks the refusal of an operator's token on a caller's route, which tells `attach` that its address is wrong.
+pub const CALLERS_ONLY_HEADER: &str = "flightdeck-callers-only";
 
 /// Whom a route is for.
 #[derive(Clone, Copy, PartialEq)]
@@ -62,27 +64,38 @@ struct RequestGuard {
     budget: Arc<MemoryBudget>,
 }
 
-/// An answer that no route gave.
-pub fn error_response(status: StatusCode, message: &str) -> Response {
-    let mut response =
-        (status, Json(serde_json::json!({"error": {"code": status.as_u16(), "message": message}}))).into_response();
-    let (name, value) = match status {
-        StatusCode::UNAUTHORIZED => (header::WWW_AUTHENTICATE, "Bearer"),
-        StatusCode::TOO_MANY_REQUESTS | StatusCode::SERVICE_UNAVAILABLE => (header::RETRY_AFTER, "1"),
-        _ => return response,
-    };
-    response.headers_mut().insert(name, HeaderValue::from_static(value));
-    response
+/// An HTTP error. As a response it has a JSON body.
+pub struct HttpRejection {
+    pub status: StatusCode,
+    pub message: String,
 }
 
-pub type HttpRejection = (StatusCode, String);
+pub fn reject(status: StatusCode, message: impl Into<String>) -> HttpRejection {
+    HttpRejection { status, message: message.into() }
+}
+
+pub fn missing_token() -> HttpRejection {
+    reject(StatusCode::UNAUTHORIZED, "send a caller's token as `Authorization: Bearer TOKEN`")
+}
+
+impl IntoResponse for HttpRejection {
+    fn into_response(self) -> Response {
+        let body = Json(serde_json::json!({"error": {"code": self.status.as_u16(), "message": self.message}}));
+        let advice = match self.status {
+            StatusCode::UNAUTHORIZED => Some([(header::WWW_AUTHENTICATE, "Bearer")]),
+            StatusCode::TOO_MANY_REQUESTS | StatusCode::SERVICE_UNAVAILABLE => Some([(header::RETRY_AFTER, "1")]),
+            _ => None,
+        };
+        (self.status, advice, body).into_response()
+    }
+}
 
 /// Reads a short body for a route whose requests may come from anyone.
 pub async fn read_limited_body(body: Body, max: usize) -> Result<Bytes, HttpRejection> {
     match tokio::time::timeout(BODY_TIMEOUT, axum::body::to_bytes(body, max)).await {
         Ok(Ok(bytes)) => Ok(bytes),
-        Ok(Err(error)) => Err((StatusCode::PAYLOAD_TOO_LARGE, format!("the body may have {max} bytes: {error}"))),
-        Err(_) => Err((StatusCode::REQUEST_TIMEOUT, "the body stopped arriving".into())),
+        Ok(Err(error)) => Err(reject(StatusCode::PAYLOAD_TOO_LARGE, format!("the body may have {max} bytes: {error}"))),
+        Err(_) => Err(reject(StatusCode::REQUEST_TIMEOUT, "the body stopped arriving")),
     }
 }
 
@@ -90,30 +103,30 @@ pub async fn admit(
     State((current, audience)): State<(Arc<CurrentGuard>, Audience)>,
     request: Request,
     next: Next,
-) -> Response {
-    let admitted = async {
-        let (mut head, body) = request.into_parts();
-        let guard = current.get()?;
-        guard.check_source(&head.headers)?;
-        match guard.identify(&head.headers, audience)? {
-            Some(TokenHolder::Caller(caller)) => _ = head.extensions.insert(caller),
-            Some(TokenHolder::Operator(operator)) => _ = head.extensions.insert(operator),
-            None => {}
+) -> Result<Response, HttpRejection> {
+    let (mut head, body) = request.into_parts();
+    let guard = current.get()?;
+    guard.check_source(&head.headers)?;
+    match guard.identify(&head.headers, audience)? {
+        Some(TokenHolder::Caller(caller)) => _ = head.extensions.insert(caller),
+        Some(TokenHolder::Operator(operator)) if audience == Audience::Operators => {
+            _ = head.extensions.insert(operator)
         }
-        let memory = guard.budget.empty_reservation();
-        // A stranger's body never takes from the memory that callers share.
-        let body = match audience {
-            Audience::Public => Body::empty(),
-            Audience::Signed => body,
-            Audience::Callers | Audience::Operators => guard.read_body(body, &memory).await?,
-        };
-        head.extensions.insert(memory);
-        Ok::<_, HttpRejection>(Request::from_parts(head, body))
-    };
-    match admitted.await {
-        Ok(request) => next.run(request).await,
-        Err((status, message)) => error_response(status, &message),
+        Some(TokenHolder::Operator(_)) => {
+            let rejection = reject(StatusCode::FORBIDDEN, "an operator's token is for `attach`; send a caller's");
+            return Ok(([(CALLERS_ONLY_HEADER, "true")], rejection).into_response());
+        }
+        None => {}
     }
+    let memory = guard.budget.empty_reservation();
+    // A stranger's body never takes from the memory that callers share.
+    let body = match audience {
+        Audience::Public => Body::empty(),
+        Audience::Signed => body,
+        Audience::Callers | Audience::Operators => guard.read_body(body, &memory).await?,
+    };
+    head.extensions.insert(memory);
+    Ok(next.run(Request::from_parts(head, body)).await)
 }
 
 impl CurrentGuard {
@@ -122,17 +135,14 @@ impl CurrentGuard {
     }
 
     fn get(&self) -> Result<Arc<RequestGuard>, HttpRejection> {
-        let mut guard = self.guard.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut guard = locked(&self.guard);
         let (state, cluster) = (&self.state, self.state.cluster());
         if !Arc::ptr_eq(&guard.cluster, &cluster) {
             // The old tokens may have been revoked, so nobody gets in if the new ones cannot be loaded.
             let tokens =
                 BearerTokens::load(&cluster, &state.options, &state.folder, &state.secrets).map_err(|error| {
                     tracing::error!(%error, "the listener cannot load its tokens");
-                    (
-                        StatusCode::SERVICE_UNAVAILABLE,
-                        "the listener cannot load its tokens; its log says why".to_owned(),
-                    )
+                    reject(StatusCode::SERVICE_UNAVAILABLE, "the listener cannot load its tokens; its log says why")
                 })?;
             let mut new = RequestGuard::new(state, &cluster, tokens.holders);
             // Requests under way still count against the budget.
@@ -174,13 +184,13 @@ impl RequestGuard {
         });
         if !known {
             let message = "this Host is not served here; name it in `serve.public_url` or `serve.allowed_hosts`";
-            return Err((StatusCode::FORBIDDEN, message.into()));
+            return Err(reject(StatusCode::FORBIDDEN, message));
         }
         let Some(origin) = headers.get(header::ORIGIN) else { return Ok(()) };
         let is_own =
             |page: Url| under(page.scheme()).iter().chain(&self.public).any(|own| own.origin() == page.origin());
         if !origin.to_str().ok().and_then(|origin| Url::parse(origin).ok()).is_some_and(is_own) {
-            return Err((StatusCode::FORBIDDEN, "requests from a web page of another origin are refused".into()));
+            return Err(reject(StatusCode::FORBIDDEN, "requests from a web page of another origin are refused"));
         }
         Ok(())
     }
@@ -192,41 +202,42 @@ impl RequestGuard {
             .and_then(|(_, token)| self.holders.get(&blake3::hash(token.trim().as_bytes())));
         if known.map_or(&self.anonymous_rate, |(_, rate)| rate).check().is_err() {
             let message = "too many requests; the limit is `serve.limits.requests_per_second`";
-            return Err((StatusCode::TOO_MANY_REQUESTS, message.into()));
+            return Err(reject(StatusCode::TOO_MANY_REQUESTS, message));
         }
-        let (status, message) = match (audience, known.map(|(holder, _)| holder)) {
-            (Audience::Public, _) => return Ok(None),
-            (Audience::Callers | Audience::Signed, holder @ Some(TokenHolder::Caller(_)))
-            | (Audience::Operators, holder @ Some(TokenHolder::Operator(_))) => {
-                return Ok(holder.cloned());
-            }
+        match (audience, known.map(|(holder, _)| holder)) {
+            (Audience::Public, _) => Ok(None),
+            // `admit` refuses an operator on a caller's route, since that response has a header of its own.
+            (Audience::Callers, Some(holder))
+            | (Audience::Signed, Some(holder @ TokenHolder::Caller(_)))
+            | (Audience::Operators, Some(holder @ TokenHolder::Operator(_))) => Ok(Some(holder.clone())),
             (Audience::Callers | Audience::Signed, None) if !self.needs_token => {
-                return Ok(Some(TokenHolder::Caller(HttpCaller { name: DEFAULT_CALLER.into() })));
+                Ok(Some(TokenHolder::Caller(HttpCaller { name: DEFAULT_CALLER.into() })))
             }
-            (Audience::Signed, _) => return Ok(None),
-            (Audience::Callers, Some(_)) => (StatusCode::FORBIDDEN, OPERATOR_TOKEN_REFUSED),
-            (Audience::Operators, Some(_)) => (StatusCode::FORBIDDEN, "a caller's token permits no operator commands"),
-            (Audience::Callers, None) => {
-                (StatusCode::UNAUTHORIZED, "send a caller's token as `Authorization: Bearer TOKEN`")
+            (Audience::Signed, _) => Ok(None),
+            (Audience::Callers, None) => Err(missing_token()),
+            (Audience::Operators, Some(_)) => {
+                Err(reject(StatusCode::FORBIDDEN, "a caller's token permits no operator commands"))
             }
-            (Audience::Operators, None) => (StatusCode::UNAUTHORIZED, "this needs the engine's operator token"),
-        };
-        Err((status, message.into()))
+            (Audience::Operators, None) => {
+                Err(reject(StatusCode::UNAUTHORIZED, "this needs the engine's operator token"))
+            }
+        }
     }
 
     async fn read_body(&self, body: Body, memory: &MemoryReservation) -> Result<Body, HttpRejection> {
         let max = self.max_body_bytes;
         let within = |bytes: u64| {
             let message = || format!("the body is over {max} bytes, which is `serve.limits.max_body_bytes`");
-            if bytes <= max as u64 { Ok(()) } else { Err((StatusCode::PAYLOAD_TOO_LARGE, message())) }
+            if bytes <= max as u64 { Ok(()) } else { Err(reject(StatusCode::PAYLOAD_TOO_LARGE, message())) }
         };
-        let busy = |busy: BudgetExhausted| (StatusCode::SERVICE_UNAVAILABLE, busy.to_string());
+        let busy = |busy: BudgetExhausted| reject(StatusCode::SERVICE_UNAVAILABLE, busy.to_string());
         within(body.size_hint().lower())?;
         let length = body.size_hint().exact().map(|length| length as usize);
         let (mut pieces, mut whole) = (body.into_data_stream(), Vec::new());
-        let stalled = |_| (StatusCode::REQUEST_TIMEOUT, "the body stopped arriving".to_owned());
+        let stalled = |_| reject(StatusCode::REQUEST_TIMEOUT, "the body stopped arriving");
         while let Some(piece) = tokio::time::timeout(BODY_TIMEOUT, pieces.next()).await.map_err(stalled)? {
-            let piece = piece.map_err(|error| (StatusCode::BAD_REQUEST, format!("cannot read the body: {error}")))?;
+            let piece =
+                piece.map_err(|error| reject(StatusCode::BAD_REQUEST, format!("cannot read the body: {error}")))?;
             let size = whole.len() + piece.len();
             within(size as u64)?;
             if size > SMALL_BODY && whole.len() <= SMALL_BODY {
@@ -240,7 +251,7 @@ impl RequestGuard {
             if parsed > self.budget.total {
                 let max = self.budget.total / BYTES_PER_VALUE;
                 let message = format!("the body has over {max} JSON values; send large data as a file");
-                return Err((StatusCode::PAYLOAD_TOO_LARGE, message));
+                return Err(reject(StatusCode::PAYLOAD_TOO_LARGE, message));
             }
             memory.resize(whole.len().max(parsed)).await.map_err(busy)?;
         }

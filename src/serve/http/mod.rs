@@ -10,7 +10,7 @@ use std::{io, net::SocketAddr, path::PathBuf, sync::Arc};
 pub use accept::HttpListener;
 use axum::{Router, extract::DefaultBodyLimit, http::StatusCode, middleware::from_fn_with_state};
 pub use budget::MemoryReservation;
-pub use guard::{HttpRejection, OPERATOR_TOKEN_REFUSED, error_response, read_limited_body};
+pub use guard::{CALLERS_ONLY_HEADER, HttpRejection, missing_token, read_limited_body, reject};
 pub(super) use tokens::stored_token;
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
@@ -58,18 +58,14 @@ impl HttpState {
 
     /// Completes when the caller has lost its token, or `is_granted` does not hold for the definitions in force.
     pub async fn caller_revoked(&self, caller: &str, is_granted: impl Fn(&Cluster) -> bool) {
-        let (earlier, mut cluster) = (self.cluster(), self.cluster.clone());
-        if cluster.wait_for(|now| self.has_lost_token(caller, &earlier, now) || !is_granted(now)).await.is_err() {
-            std::future::pending().await
-        }
+        let earlier = self.cluster();
+        self.wait_for_cluster(|now| self.has_lost_token(caller, &earlier, now) || !is_granted(now)).await
     }
 
-    /// Completes when the listener closes, or when `is_revoked` holds for the definitions in force.
-    pub async fn closed_or_revoked(&self, is_revoked: impl Fn(&Cluster) -> bool) {
-        let mut cluster = self.cluster.clone();
-        tokio::select! {
-            () = self.closing.cancelled() => {}
-            true = async { cluster.wait_for(|cluster| is_revoked(cluster)).await.is_ok() } => {}
+    /// Completes when `condition` holds for the definitions in force.
+    pub async fn wait_for_cluster(&self, condition: impl Fn(&Cluster) -> bool) {
+        if self.cluster.clone().wait_for(|cluster| condition(cluster)).await.is_err() {
+            std::future::pending().await
         }
     }
 }
@@ -120,7 +116,7 @@ fn routes(http: &HttpState, guard: &Arc<guard::CurrentGuard>, metrics: Router) -
     let for_operators = super::control::routes(http);
 
     let behind = |routes: Router, audience| routes.layer(from_fn_with_state((guard.clone(), audience), guard::admit));
-    let unknown = async || error_response(StatusCode::NOT_FOUND, "nothing is served at this path");
+    let unknown = async || reject(StatusCode::NOT_FOUND, "nothing is served at this path");
     behind(open, guard::Audience::Public)
         .merge(behind(super::hooks::routes(http).merge(super::links::routes(http)), guard::Audience::Signed))
         .merge(behind(for_operators, guard::Audience::Operators))

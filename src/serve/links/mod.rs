@@ -15,7 +15,7 @@ use axum::{
 };
 pub use token::LinkKey;
 
-use super::http::{HttpRejection, HttpState, read_limited_body};
+use super::http::{HttpRejection, HttpState, read_limited_body, reject};
 use crate::{client::Follower, protocol::*, state::InboxItem};
 
 /// Who is journalled as having decided.
@@ -44,7 +44,7 @@ async fn decide(State(http): State<HttpState>, Path(token): Path<String>, header
 async fn apply_form(http: &HttpState, token: &str, headers: &HeaderMap, body: Body) -> Result<String, HttpRejection> {
     // The listener has checked `Origin`. This also covers a browser that leaves it out.
     if headers.get("sec-fetch-site").is_some_and(|site| site != "same-origin" && site != "none") {
-        return Err((StatusCode::FORBIDDEN, "A form on another site cannot decide this item.".into()));
+        return Err(reject(StatusCode::FORBIDDEN, "A form on another site cannot decide this item."));
     }
     let (state, item) = find_item(http, token).await?;
     let body = read_limited_body(body, MAX_FORM_BYTES).await?;
@@ -56,10 +56,8 @@ async fn apply_form(http: &HttpState, token: &str, headers: &HeaderMap, body: Bo
         (Some("deny"), reason) => InboxDecision::Deny { reason },
         (Some("answer"), Some(text)) => InboxDecision::Answer { text },
         _ => {
-            return Err((
-                StatusCode::BAD_REQUEST,
-                "Nothing was decided. Go back, and use one of the page's forms.".into(),
-            ));
+            let message = "Nothing was decided. Go back, and use one of the page's forms.";
+            return Err(reject(StatusCode::BAD_REQUEST, message));
         }
     };
     let command = Command::Resolve { item: item.id, raised: item.raised, decision, by_person: true };
@@ -69,44 +67,40 @@ async fn apply_form(http: &HttpState, token: &str, headers: &HeaderMap, body: Bo
 
 /// The item that the link is for, if the link is valid and the item still waits unchanged.
 async fn find_item(http: &HttpState, token: &str) -> Result<(crate::state::State, InboxItem), HttpRejection> {
-    let invalid = || (StatusCode::NOT_FOUND, "This link is not valid. Check that all of it was copied.".to_owned());
+    let invalid = || reject(StatusCode::NOT_FOUND, "This link is not valid. Check that all of it was copied.");
     if !http.cluster().monitoring.iter().flat_map(|monitoring| &monitoring.webhooks).any(|hook| hook.approval_links) {
         return Err(invalid());
     }
     let key = LinkKey::load(&http.folder, &http.secrets).map_err(|error| {
         tracing::error!(%error, "cannot read the key of approval links");
-        (StatusCode::SERVICE_UNAVAILABLE, "Links cannot be checked. The engine's log says why.".to_owned())
+        reject(StatusCode::SERVICE_UNAVAILABLE, "Links cannot be checked. The engine's log says why.")
     })?;
     let claims = key.verify(token).ok_or_else(invalid)?;
+    let gone = |message| Err(reject(StatusCode::GONE, message));
     if Time::now() >= claims.expires {
-        return Err((
-            StatusCode::GONE,
-            "This link has expired. If the item still waits, decide it in the inbox.".into(),
-        ));
+        return gone("This link has expired. If the item still waits, decide it in the inbox.");
     }
     let (_, _, events) = Follower::start(http.client.clone()).await.map_err(engine_rejection)?;
     let mut state = crate::state::State::default();
     for event in &events {
-        state.apply(event).map_err(|error| (StatusCode::INTERNAL_SERVER_ERROR, error.to_string()))?;
+        state.apply(event).map_err(|error| reject(StatusCode::INTERNAL_SERVER_ERROR, error.to_string()))?;
     }
     match state.inbox.get(&claims.item).cloned() {
         Some(item) if claims.is_for(&item) => Ok((state, item)),
-        Some(_) => {
-            Err((StatusCode::GONE, "The item has changed since this link was sent. Use its newest link.".into()))
-        }
-        None => Err((StatusCode::GONE, "The item no longer waits. It has been decided, or its task has ended.".into())),
+        Some(_) => gone("The item has changed since this link was sent. Use its newest link."),
+        None => gone("The item no longer waits. It has been decided, or its task has ended."),
     }
 }
 
 fn engine_rejection(error: EngineError) -> HttpRejection {
     let status = if error == EngineError::Stopped { StatusCode::SERVICE_UNAVAILABLE } else { StatusCode::CONFLICT };
-    (status, error.to_string())
+    reject(status, error.to_string())
 }
 
 fn respond(html: Result<String, HttpRejection>) -> Response {
     let (status, html) = match html {
         Ok(html) => (StatusCode::OK, html),
-        Err((status, reason)) => (status, page::message("Nothing was changed", &reason)),
+        Err(HttpRejection { status, message }) => (status, page::message("Nothing was changed", &message)),
     };
     let headers = [
         (header::CONTENT_TYPE, "text/html; charset=utf-8"),

@@ -38,45 +38,32 @@ pub struct Tracer {
 impl Tracer {
     pub fn open(file: Option<&TracesConfig>, cluster: &str, context: &MonitorContext) -> Option<Self> {
         let settings = TraceSettings::read(file, cluster, &context.secrets);
-        let TraceSettings {
-            target: to,
-            json,
-            resource,
-            batch_size: batch,
-            delay,
-            sample_ratio: share,
-            follows_parent,
-            content,
-            warnings,
-        } = settings.map_err(|cause| context.notice(format!("No traces are sent: {cause}."))).ok()??;
-        for warning in warnings {
+        let settings = settings.map_err(|cause| context.notice(format!("No traces are sent: {cause}."))).ok()??;
+        let TraceSettings { json, resource, batch_size, delay, sample_ratio, follows_parent, .. } = settings;
+        for warning in settings.warnings {
             context.notice(format!("{warning}."));
         }
-        let ((queue, mut queued, exporter), closing) = (Exporter::open(to, context), context.closing.clone());
+        let (queue, mut queued, exporter) = Exporter::open(settings.target, context);
+        let closing = context.closing.clone();
         context.senders.spawn(async move {
             while let Some(first) = queued.recv().await {
                 let mut spans = vec![first];
                 let gather = async {
-                    while spans.len() < batch
+                    while spans.len() < batch_size
                         && let Some(span) = queued.recv().await
                     {
                         spans.push(span);
                     }
                 };
                 closing.run_until_cancelled(tokio::time::timeout(delay, gather)).await;
-                let room = batch - spans.len();
+                let room = batch_size - spans.len();
                 spans.extend(std::iter::from_fn(|| queued.try_recv().ok()).take(room));
                 let count = spans.len() as u64;
                 exporter.deliver(encode(&resource, spans, json), count, |answer| check_response(answer, json)).await;
             }
         });
-        Some(Self {
-            queue,
-            sample_ratio: share,
-            follows_parent,
-            reader: content.then(|| context.client.clone()),
-            parent_spans: HashMap::new(),
-        })
+        let reader = settings.content.then(|| context.client.clone());
+        Some(Self { queue, sample_ratio, follows_parent, reader, parent_spans: HashMap::new() })
     }
 
     /// A model request that gets no reply leaves the state with the event that ends it.
@@ -184,11 +171,8 @@ fn check_response(answer: &[u8], json: bool) -> Result<(), DeliveryError> {
         let partial = otlp::ExportResponse::decode(answer).unwrap_or_default().partial_success.unwrap_or_default();
         (partial.rejected_spans.try_into().unwrap_or(0), partial.error_message)
     };
-    match rejected {
-        0 => Ok(()),
-        _ => Err(DeliveryError::Partial(
-            format!("it rejects {rejected} span(s): {}", summary_line(&reason, 200)),
-            rejected,
-        )),
+    if rejected == 0 {
+        return Ok(());
     }
+    Err(DeliveryError::Partial(format!("it rejects {rejected} span(s): {}", summary_line(&reason, 200)), rejected))
 }

@@ -63,25 +63,18 @@ impl TraceSettings {
         let captures = lowercase_variable("OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT");
         let captures = matches!(captures.as_deref(), Some("true" | "span_only" | "span_and_event"));
         let content = file.and_then(|file| file.content).unwrap_or(captures);
+        // Zero means no limit.
+        let timeout = if timeout.is_zero() { Duration::from_secs(86_400) } else { timeout };
+        let queue_size = queue_size.unwrap_or(if content { 2048 } else { 16_384 });
+        let sampler = lowercase_variable("OTEL_TRACES_SAMPLER");
         Ok(Some(Self {
-            target: ExportTarget {
-                name: "traces".into(),
-                url,
-                headers,
-                // Zero means no limit.
-                timeout: if timeout.is_zero() { Duration::from_secs(86_400) } else { timeout },
-                queue_size: queue_size.unwrap_or(if content { 2048 } else { 16_384 }),
-                is_otlp: true,
-            },
+            target: ExportTarget { name: "traces".into(), url, headers, timeout, queue_size, is_otlp: true },
             json,
             resource: resource(cluster, &mut warnings),
             batch_size: batch_size.unwrap_or(512),
             delay,
-            sample_ratio: read_sample_ratio(&mut warnings),
-            follows_parent: !matches!(
-                lowercase_variable("OTEL_TRACES_SAMPLER").as_deref(),
-                Some("always_on" | "always_off" | "traceidratio")
-            ),
+            sample_ratio: read_sample_ratio(sampler.as_deref(), &mut warnings),
+            follows_parent: !matches!(sampler.as_deref(), Some("always_on" | "always_off" | "traceidratio")),
             content,
             warnings,
         }))
@@ -171,9 +164,8 @@ fn resource(cluster: &str, warnings: &mut Vec<String>) -> Resource {
     }
 }
 
-fn read_sample_ratio(warnings: &mut Vec<String>) -> f64 {
-    let sampler = lowercase_variable("OTEL_TRACES_SAMPLER");
-    match sampler.as_deref().map(|sampler| sampler.trim_start_matches("parentbased_")) {
+fn read_sample_ratio(sampler: Option<&str>, warnings: &mut Vec<String>) -> f64 {
+    match sampler.map(|sampler| sampler.trim_start_matches("parentbased_")) {
         None | Some("always_on") => return 1.0,
         Some("always_off") => return 0.0,
         Some("traceidratio") => match number("OTEL_TRACES_SAMPLER_ARG", warnings).unwrap_or(1.0) {

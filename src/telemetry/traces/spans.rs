@@ -176,10 +176,8 @@ pub fn call(state: &State, call: &Call) -> Option<SpanDraft> {
     draft.text("gen_ai.tool.call.id", call.id);
     draft.text("flightdeck.state", call.state());
     draft.count("flightdeck.step", call.step.into());
-    draft.set(
-        "flightdeck.wait_seconds",
-        call.started.map(|at| AttributeValue::Double(at.since(call.opened).as_secs_f64())),
-    );
+    let waited = call.started.map(|at| at.since(call.opened).as_secs_f64());
+    draft.set("flightdeck.wait_seconds", waited.map(AttributeValue::Double));
     if let Some(server) = call.server().filter(|_| call.started.is_some() || call.was_unknown) {
         draft.span.kind = otlp::CLIENT;
         draft.text("mcp.method.name", "tools/call");
