@@ -15,12 +15,12 @@ pub struct Follower {
 
 impl Follower {
     /// Takes a snapshot: the overview, and the events of the cluster itself and of every open run.
-    pub async fn start(client: Client) -> Result<(Self, Overview, Vec<Arc<Event>>), EngineError> {
+    pub async fn start(client: Client) -> EngineResult<(Self, Overview, Vec<Arc<Event>>)> {
         Self::start_at(client, Seq::MAX).await
     }
 
     /// The same, with the events after `seq` left for [`Self::next`], so that none of them is missed.
-    pub async fn start_at(client: Client, seq: Seq) -> Result<(Self, Overview, Vec<Arc<Event>>), EngineError> {
+    pub async fn start_at(client: Client, seq: Seq) -> EngineResult<(Self, Overview, Vec<Arc<Event>>)> {
         let (mut follower, overview, mut events) = Self::start_without_runs(client, seq).await?;
         for run in &overview.open_runs {
             events.extend(follower.load(*run).await?);
@@ -29,10 +29,7 @@ impl Follower {
     }
 
     /// The same, with only the events of the cluster itself.
-    pub async fn start_without_runs(
-        client: Client,
-        seq: Seq,
-    ) -> Result<(Self, Overview, Vec<Arc<Event>>), EngineError> {
+    pub async fn start_without_runs(client: Client, seq: Seq) -> EngineResult<(Self, Overview, Vec<Arc<Event>>)> {
         let overview = client.overview().await?;
         let seq = seq.min(overview.seq);
         let events = client.events(EventScope::Cluster, seq).await?;
@@ -45,7 +42,7 @@ impl Follower {
     }
 
     /// The events of a run so far; none if they were handed out before.
-    pub async fn load(&mut self, run: RunId) -> Result<Vec<Arc<Event>>, EngineError> {
+    pub async fn load(&mut self, run: RunId) -> EngineResult<Vec<Arc<Event>>> {
         if self.loaded.contains(&run) {
             return Ok(Vec::new());
         }
@@ -69,7 +66,7 @@ impl Follower {
     }
 
     /// Waits for new events. The past of a run that was not loaded comes before its first new event.
-    pub async fn next(&mut self) -> Result<EventBatch, EngineError> {
+    pub async fn next(&mut self) -> EngineResult<EventBatch> {
         let news = self.client.follow(self.seq, self.known_error.clone()).await?;
         let mut events = Vec::with_capacity(news.events.len());
         let mut met = BTreeSet::new();

@@ -23,7 +23,7 @@ pub enum ClientRequest {
     Query(Query),
 }
 
-pub type Responder = oneshot::Sender<Result<Answer, EngineError>>;
+pub type Responder = oneshot::Sender<EngineResult<Answer>>;
 
 /// How a client stands to its engine. The default is that of an engine in the client's own process.
 #[derive(Debug, Clone, Default, PartialEq)]
@@ -42,7 +42,7 @@ pub struct ServerEnd {
     pub connection: watch::Sender<ConnectionState>,
 }
 
-type SaveCase = dyn Fn(TaskId, &str) -> Result<PathBuf, EngineError> + Send + Sync;
+type SaveCase = dyn Fn(TaskId, &str) -> EngineResult<PathBuf> + Send + Sync;
 
 /// Saves a task's run as a test case of this name, and returns the case's file. It blocks.
 #[derive(Clone)]
@@ -82,17 +82,17 @@ impl Client {
     /// `actor` is journalled with every command that the client sends.
     pub fn new(actor: &str) -> (Self, ServerEnd) {
         let (requests, receiver) = mpsc::unbounded_channel();
-        let signals = broadcast::Sender::new(LIVE_UPDATE_BACKLOG);
+        let live_updates = broadcast::Sender::new(LIVE_UPDATE_BACKLOG);
         let (connection, watched) = watch::channel(ConnectionState::default());
         let client = Self {
             actor: actor.into(),
             requests,
-            live_updates: signals.clone(),
+            live_updates: live_updates.clone(),
             connection: watched,
             batches: None,
             case_saver: None,
         };
-        (client, ServerEnd { requests: receiver, live_updates: signals, connection })
+        (client, ServerEnd { requests: receiver, live_updates, connection })
     }
 
     /// The same client, with `role` added to its actor's name.
@@ -105,8 +105,8 @@ impl Client {
         Self { actor: actor.into(), ..self.clone() }
     }
 
-    pub fn with_batches(&self, desk: BatchHandle) -> Self {
-        Self { batches: Some(desk), ..self.clone() }
+    pub fn with_batches(&self, batches: BatchHandle) -> Self {
+        Self { batches: Some(batches), ..self.clone() }
     }
 
     /// `None` where no batch can be started.
@@ -118,12 +118,12 @@ impl Client {
         Self { case_saver: Some(saver), ..self.clone() }
     }
 
-    pub async fn save_case(&self, task: TaskId, name: String) -> Result<PathBuf, EngineError> {
+    pub async fn save_case(&self, task: TaskId, name: String) -> EngineResult<PathBuf> {
         let elsewhere =
             || EngineError::Refused("a test can be saved only in a console on the cluster's own machine".into());
         let CaseSaver(save) = self.case_saver.clone().ok_or_else(elsewhere)?;
         let saved = tokio::task::spawn_blocking(move || save(task, &name)).await;
-        saved.map_err(|error| EngineError::Refused(error.to_string()))?
+        saved.map_err(EngineError::refused)?
     }
 
     pub fn connection(&self) -> watch::Receiver<ConnectionState> {
@@ -135,13 +135,13 @@ impl Client {
     }
 
     /// Sent when called, not when awaited, so requests reach the engine in the order they were made.
-    pub fn request(&self, request: ClientRequest) -> impl Future<Output = Result<Answer, EngineError>> + use<> {
+    pub fn request(&self, request: ClientRequest) -> impl Future<Output = EngineResult<Answer>> + use<> {
         let (responder, answer) = oneshot::channel();
         let _ = self.requests.send((request, responder));
         async { answer.await.unwrap_or(Err(EngineError::Stopped)) }
     }
 
-    pub fn submit(&self, command: Command) -> impl Future<Output = Result<CommandOutput, EngineError>> + use<> {
+    pub fn submit(&self, command: Command) -> impl Future<Output = EngineResult<CommandOutput>> + use<> {
         let id = uuid::Uuid::new_v4().simple().to_string();
         let answer = self.request(ClientRequest::Submit(Submission { id, actor: self.actor.clone(), command }));
         async {
@@ -152,33 +152,28 @@ impl Client {
         }
     }
 
-    pub async fn overview(&self) -> Result<Overview, EngineError> {
+    pub async fn overview(&self) -> EngineResult<Overview> {
         ask!(self, Query::Overview, Overview)
     }
 
-    pub async fn runs(&self, before: Option<RunId>, limit: u32) -> Result<Vec<RunSummary>, EngineError> {
+    pub async fn runs(&self, before: Option<RunId>, limit: u32) -> EngineResult<Vec<RunSummary>> {
         ask!(self, Query::Runs { before, limit }, Runs)
     }
 
-    pub async fn run_of(&self, task: TaskId) -> Result<RunId, EngineError> {
+    pub async fn run_of(&self, task: TaskId) -> EngineResult<RunId> {
         ask!(self, Query::RunOf(task), RunOf)
     }
 
-    pub async fn run_for(&self, work: WorkKey) -> Result<Option<RunId>, EngineError> {
+    pub async fn run_for(&self, work: WorkKey) -> EngineResult<Option<RunId>> {
         ask!(self, Query::RunFor(work.into()), RunFor)
     }
 
     /// Every event of `scope` up to `until`, fetched a page at a time.
-    pub async fn events(&self, scope: EventScope, until: Seq) -> Result<Vec<Arc<Event>>, EngineError> {
+    pub async fn events(&self, scope: EventScope, until: Seq) -> EngineResult<Vec<Arc<Event>>> {
         self.events_after(scope, 0, until).await
     }
 
-    pub async fn events_after(
-        &self,
-        scope: EventScope,
-        after: Seq,
-        until: Seq,
-    ) -> Result<Vec<Arc<Event>>, EngineError> {
+    pub async fn events_after(&self, scope: EventScope, after: Seq, until: Seq) -> EngineResult<Vec<Arc<Event>>> {
         let mut events: Vec<Arc<Event>> = Vec::new();
         loop {
             let after = events.last().map_or(after, |event| event.seq);
@@ -191,22 +186,22 @@ impl Client {
     }
 
     /// The first of the events in `after + 1 ..= until`; none past the last.
-    pub async fn page(&self, scope: EventScope, after: Seq, until: Seq) -> Result<Vec<Arc<Event>>, EngineError> {
+    pub async fn page(&self, scope: EventScope, after: Seq, until: Seq) -> EngineResult<Vec<Arc<Event>>> {
         ask!(self, Query::Events { scope, after, until }, Events)
     }
 
     /// There may be [`MAX_EVENTS_BY_NUMBER`] numbers.
-    pub async fn events_by_number(&self, numbers: &[Seq]) -> Result<Vec<Arc<Event>>, EngineError> {
+    pub async fn events_by_number(&self, numbers: &[Seq]) -> EngineResult<Vec<Arc<Event>>> {
         ask!(self, Query::EventsByNumber(numbers.into()), Events)
     }
 
-    pub async fn outline(&self, run: RunId, until: Seq) -> Result<Option<RunOutline>, EngineError> {
+    pub async fn outline(&self, run: RunId, until: Seq) -> EngineResult<Option<RunOutline>> {
         ask!(self, Query::Outline { run, until }, Outline)
     }
 
     /// The events of these tasks that the run's outline leaves out.
-    pub async fn steps(&self, run: RunId, tasks: Vec<TaskId>) -> Result<Vec<Arc<Event>>, EngineError> {
-        let numbers: Result<Vec<Seq>, EngineError> = ask!(self, Query::StepEvents { run, tasks }, StepEvents);
+    pub async fn steps(&self, run: RunId, tasks: Vec<TaskId>) -> EngineResult<Vec<Arc<Event>>> {
+        let numbers: EngineResult<Vec<Seq>> = ask!(self, Query::StepEvents { run, tasks }, StepEvents);
         let mut events = Vec::new();
         for page in numbers?.chunks(MAX_EVENTS_BY_NUMBER) {
             events.extend(self.events_by_number(page).await?);
@@ -214,16 +209,16 @@ impl Client {
         Ok(events)
     }
 
-    pub async fn inbox_items(&self, ids: Vec<CallId>) -> Result<BTreeMap<CallId, ItemStatus>, EngineError> {
+    pub async fn inbox_items(&self, ids: Vec<CallId>) -> EngineResult<BTreeMap<CallId, ItemStatus>> {
         ask!(self, Query::InboxItems(ids), InboxItems)
     }
 
-    pub async fn follow(&self, after: Seq, known_error: Option<String>) -> Result<EventBatch, EngineError> {
+    pub async fn follow(&self, after: Seq, known_error: Option<String>) -> EngineResult<EventBatch> {
         ask!(self, Query::Follow { after, known_error }, EventBatch)
     }
 
     /// At most `limit` bytes of a payload, from `offset`.
-    pub async fn bytes(&self, payload: &Payload, offset: u64, limit: u64) -> Result<Vec<u8>, EngineError> {
+    pub async fn bytes(&self, payload: &Payload, offset: u64, limit: u64) -> EngineResult<Vec<u8>> {
         match payload {
             Payload::Inline(text) => Ok(text.bytes().skip(offset as usize).take(limit as usize).collect()),
             // As one frame it would hold up all else on the line, and on a slow one look like silence.
@@ -235,7 +230,7 @@ impl Client {
     }
 
     /// A whole payload, a piece at a time. The last piece is an error if the content has changed on disk.
-    pub fn chunks(&self, payload: &Payload) -> impl Stream<Item = Result<Vec<u8>, EngineError>> + use<> {
+    pub fn chunks(&self, payload: &Payload) -> impl Stream<Item = EngineResult<Vec<u8>>> + use<> {
         let start = (self.clone(), payload.clone(), blake3::Hasher::new());
         stream::try_unfold(start, async |(client, payload, mut read)| {
             let piece = match &payload {
@@ -254,95 +249,96 @@ impl Client {
         })
     }
 
-    async fn blob(&self, hash: Hash, offset: u64, limit: u64) -> Result<Vec<u8>, EngineError> {
+    async fn blob(&self, hash: Hash, offset: u64, limit: u64) -> EngineResult<Vec<u8>> {
         ask!(self, Query::Blob { hash, offset, limit }, Blob).map(|binary| binary.0)
     }
 
-    pub async fn text(&self, payload: &Payload) -> Result<String, EngineError> {
+    pub async fn text(&self, payload: &Payload) -> EngineResult<String> {
         self.bytes(payload, 0, payload.bytes()).await.map(|bytes| String::from_utf8_lossy(&bytes).into_owned())
     }
 
-    pub async fn wait_idle(&self, runs: Option<Vec<RunId>>) -> Result<Seq, EngineError> {
+    /// `Null` if the payload is not JSON.
+    pub async fn json(&self, payload: &Payload) -> EngineResult<serde_json::Value> {
+        Ok(serde_json::from_str(&self.text(payload).await?).unwrap_or_default())
+    }
+
+    pub async fn wait_idle(&self, runs: Option<Vec<RunId>>) -> EngineResult<Seq> {
         ask!(self, Query::WaitIdle { runs }, Idle)
     }
 
-    pub async fn cluster_file(&self, require_current: bool) -> Result<String, EngineError> {
+    pub async fn cluster_file(&self, require_current: bool) -> EngineResult<String> {
         ask!(self, Query::ClusterFile { require_current }, ClusterFile)
     }
 
-    pub async fn fork_plan(&self, spec: ForkSpec) -> Result<ForkPlan, EngineError> {
+    pub async fn fork_plan(&self, spec: ForkSpec) -> EngineResult<ForkPlan> {
         ask!(self, Query::ForkPlan(spec), ForkPlan)
     }
 
-    pub async fn undo_plan(&self, task: TaskId) -> Result<Vec<WriteSummary>, EngineError> {
+    pub async fn undo_plan(&self, task: TaskId) -> EngineResult<Vec<WriteSummary>> {
         ask!(self, Query::UndoPlan(task), UndoPlan)
     }
 
-    pub async fn changes(&self, task: TaskId, step: Option<u32>) -> Result<String, EngineError> {
+    pub async fn changes(&self, task: TaskId, step: Option<u32>) -> EngineResult<String> {
         ask!(self, Query::Changes { task, step }, Changes)
     }
 
-    pub async fn tools_of(&self, caller: &str) -> Result<Vec<GrantedTool>, EngineError> {
+    pub async fn tools_of(&self, caller: &str) -> EngineResult<Vec<GrantedTool>> {
         ask!(self, Query::ToolsOf(caller.into()), Tools)
     }
 
-    pub async fn call_status(&self, task: TaskId, known: CallStatus) -> Result<CallStatus, EngineError> {
+    pub async fn call_status(&self, task: TaskId, known: CallStatus) -> EngineResult<CallStatus> {
         ask!(self, Query::CallStatus { task, known }, CallStatus)
     }
 
-    pub async fn fleet(&self) -> Result<FleetView, EngineError> {
+    pub async fn fleet(&self) -> EngineResult<FleetView> {
         ask!(self, Query::Fleet, Fleet)
     }
 
-    pub async fn servers(&self) -> Result<Vec<ServerView>, EngineError> {
+    pub async fn servers(&self) -> EngineResult<Vec<ServerView>> {
         ask!(self, Query::Servers, Servers)
     }
 
-    pub async fn workspace_files(&self) -> Result<WorkspaceFiles, EngineError> {
+    pub async fn workspace_files(&self) -> EngineResult<WorkspaceFiles> {
         ask!(self, Query::WorkspaceFiles, WorkspaceFiles)
     }
 
-    pub async fn skills(&self) -> Result<Vec<SkillInfo>, EngineError> {
+    pub async fn skills(&self) -> EngineResult<Vec<SkillInfo>> {
         ask!(self, Query::Skills, Skills)
     }
 
-    pub async fn flow(&self, task: TaskId) -> Result<Vec<NodeOutline>, EngineError> {
+    pub async fn flow(&self, task: TaskId) -> EngineResult<Vec<NodeOutline>> {
         ask!(self, Query::Flow(task), Flow)
     }
 
-    pub async fn a2a_message(&self, task: TaskId, seq: Seq) -> Result<serde_json::Value, EngineError> {
+    pub async fn a2a_message(&self, task: TaskId, seq: Seq) -> EngineResult<serde_json::Value> {
         ask!(self, Query::A2aMessage { task, seq }, A2aMessage)
     }
 
-    pub async fn search(&self, text: String, within: SearchScope, before: Seq) -> Result<SearchPage, EngineError> {
+    pub async fn search(&self, text: String, within: SearchScope, before: Seq) -> EngineResult<SearchPage> {
         ask!(self, Query::Search { text, within, before }, SearchPage)
     }
 
-    pub async fn usage(
-        &self,
-        since: Time,
-        groups: Vec<UsageGroup>,
-    ) -> Result<Vec<(Vec<String>, UsageTotal)>, EngineError> {
+    pub async fn usage(&self, since: Time, groups: Vec<UsageGroup>) -> EngineResult<Vec<(Vec<String>, UsageTotal)>> {
         ask!(self, Query::Usage { since, groups }, Usage)
     }
 
-    pub async fn event_count(&self, run: RunId) -> Result<u64, EngineError> {
+    pub async fn event_count(&self, run: RunId) -> EngineResult<u64> {
         ask!(self, Query::EventCount(run), EventCount)
     }
 
-    pub async fn process_stats(&self) -> Result<Option<ProcessStats>, EngineError> {
+    pub async fn process_stats(&self) -> EngineResult<Option<ProcessStats>> {
         ask!(self, Query::ProcessStats, ProcessStats)
     }
 
-    pub async fn a2a_tasks(&self, filter: A2aTaskFilter) -> Result<A2aTaskPage, EngineError> {
+    pub async fn a2a_tasks(&self, filter: A2aTaskFilter) -> EngineResult<A2aTaskPage> {
         ask!(self, Query::A2aTasks(filter), A2aTasks)
     }
 
-    pub async fn profile(&self, agent: &str) -> Result<AgentProfile, EngineError> {
+    pub async fn profile(&self, agent: &str) -> EngineResult<AgentProfile> {
         ask!(self, Query::Profile(agent.into()), Profile)
     }
 
-    pub async fn candidates(&self, task: TaskId) -> Result<Vec<ReassignCandidate>, EngineError> {
+    pub async fn candidates(&self, task: TaskId) -> EngineResult<Vec<ReassignCandidate>> {
         ask!(self, Query::Candidates(task), Candidates)
     }
 }

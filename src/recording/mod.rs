@@ -1,7 +1,6 @@
 //! A finished run that stands in for the tools, and if asked for the models, while a test runs.
 
 mod compare;
-mod external;
 mod playback;
 mod replies;
 
@@ -18,8 +17,6 @@ use crate::{
     state::{Call, Run, State, Step, Task},
     workspace::copies::FileWrite,
 };
-
-type Result<T> = std::result::Result<T, EngineError>;
 
 /// A tool, and its arguments as JSON with sorted keys.
 #[derive(Debug, Clone, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -52,7 +49,7 @@ pub struct Recording {
 }
 
 impl Recording {
-    pub fn read(path: &Path) -> Result<Self> {
+    pub fn read(path: &Path) -> EngineResult<Self> {
         let export = ExportedRun::read(path)?;
         let changes_files =
             |call: &&Call| call.writes && (call.applies_changes() || bundled_tool(&call.tool).is_some());
@@ -91,7 +88,7 @@ impl Recording {
     }
 
     /// What the run wrote to the real workspace or proposed for it, in order. A command's writes are not known.
-    pub fn file_writes(&self) -> Result<Vec<FileWrite>> {
+    pub fn file_writes(&self) -> EngineResult<Vec<FileWrite>> {
         let state = self.state();
         let mut calls: Vec<&Call> = state.calls.values().filter(|call| state.copy_for(call).is_none()).collect();
         calls.sort_by_key(|call| call.started_seq);
@@ -134,19 +131,19 @@ impl Recording {
         tasks.filter(|task| task.replaced_by.is_none() && task.undo.is_none())
     }
 
-    fn bytes(&self, payload: &Payload) -> Result<Vec<u8>> {
+    fn bytes(&self, payload: &Payload) -> EngineResult<Vec<u8>> {
         match payload {
             Payload::Inline(text) => Ok(text.as_bytes().into()),
             Payload::Blob(blob) => self.export.blob(blob.hash, 0, blob.bytes),
         }
     }
 
-    pub fn text(&self, payload: &Payload) -> Result<String> {
+    pub fn text(&self, payload: &Payload) -> EngineResult<String> {
         Ok(String::from_utf8_lossy(&self.bytes(payload)?).into_owned())
     }
 
-    fn json(&self, payload: &Payload) -> Result<Value> {
-        serde_json::from_slice(&self.bytes(payload)?).map_err(|error| EngineError::Invalid(error.to_string()))
+    fn json(&self, payload: &Payload) -> EngineResult<Value> {
+        serde_json::from_slice(&self.bytes(payload)?).map_err(EngineError::invalid)
     }
 
     fn output(&self, call: &Call) -> ToolOutput {
@@ -154,7 +151,7 @@ impl Recording {
     }
 
     /// The result as the tool gave it, before the engine moved parts of it into artifacts.
-    fn read_output(&self, call: &Call) -> Result<ToolOutput> {
+    fn read_output(&self, call: &Call) -> EngineResult<ToolOutput> {
         let output = call.output.clone().unwrap_or_default();
         let mut text = self.text(&output.text)?;
         let mut files = Vec::new();
@@ -179,7 +176,7 @@ impl Recording {
         Ok(ToolOutput { text, failed: !call.succeeded(), structured, files, restore: None })
     }
 
-    fn reply(&self, step: &Step) -> Result<Option<Reply>> {
+    fn reply(&self, step: &Step) -> EngineResult<Option<Reply>> {
         let Some(reply) = &step.reply else { return Ok(None) };
         let mut calls = Vec::new();
         for call in step.calls.iter().filter(|_| !step.reviewed).map(|id| &self.state().calls[id]) {

@@ -160,12 +160,10 @@ impl Playback {
 
     fn note_new_call(&self, call: &PlayedCall, fails: bool) {
         let kind = if call.is_read { "read" } else { "write" };
-        let what = format!("the recording does not have this {kind}: {}", call.key);
-        let recorded = self.recorded_task(call.task).and_then(|task| task.step(call.step));
-        let what = match recorded.map(|step| self.recording.describe_step(step)) {
-            Some(instead) => format!("{what}\nIn the recording, this step {instead}"),
-            None => what,
-        };
+        let mut what = format!("the recording does not have this {kind}: {}", call.key);
+        if let Some(step) = self.recorded_task(call.task).and_then(|task| task.step(call.step)) {
+            what += &format!("\nIn the recording, this step {}", self.recording.describe_step(step));
+        }
         self.progress().departures.push(Departure { task: call.task, step: call.step, what, fails });
     }
 

@@ -5,11 +5,14 @@ use std::collections::HashSet;
 use serde_json::Value;
 
 use super::{
-    Playback,
+    CallKey, Playback,
     compare::{compare, difference, without_ids},
 };
 use crate::{
-    protocol::*,
+    protocol::{
+        driver::{AgentCall, CallOrigin, DriverReport},
+        *,
+    },
     state::{Call, PendingMessage, Step, Task},
 };
 
@@ -65,7 +68,7 @@ impl Playback {
             return Err("the recording has no reply for this step".into());
         };
         let old = if is_whole { state.transcript(recorded, step) } else { state.turns_added_at(recorded, step) };
-        let old: super::Result<Vec<String>> =
+        let old: EngineResult<Vec<String>> =
             old.iter().filter_map(input_text).map(|text| self.recording.text(text)).collect();
         let now: Vec<&str> = turns.iter().filter_map(input_text).map(|text| &**text).collect();
         let ids = &mut self.progress().ids;
@@ -83,6 +86,29 @@ impl Playback {
             call.arguments = Value::Object(fields).to_string();
         }
         Ok(reply)
+    }
+
+    /// Turns a step back into what its driver reported, which for an external agent is one report for each call.
+    /// `reply` is what [`Self::reply`] gave for this step.
+    pub fn reports_of(&self, task: TaskId, recorded: &Task, step: u32, mut reply: Reply) -> Vec<DriverReport> {
+        if !recorded.driver.capabilities().has_own_model || reply.calls.is_empty() {
+            return vec![DriverReport::Replied(reply)];
+        }
+        let originals = recorded.step(step).into_iter().flat_map(|step| self.recording.state().get_calls(&step.calls));
+        let mut reports = Vec::new();
+        for (call, original) in std::mem::take(&mut reply.calls).into_iter().zip(originals) {
+            let origin = match original.external {
+                None => CallOrigin::Gateway,
+                Some(ExternalCall::Gated) => CallOrigin::Permission,
+                Some(ExternalCall::Observed) => {
+                    let key = CallKey::new(&original.tool, serde_json::from_str(&call.arguments).unwrap_or_default());
+                    let output = self.recorded_result(task, &key).unwrap_or_default();
+                    CallOrigin::Observed { text: output.text, failed: output.failed, took: Default::default() }
+                }
+            };
+            reports.push(DriverReport::Called(Box::new(AgentCall { reply: std::mem::take(&mut reply), call, origin })));
+        }
+        reports
     }
 
     /// The summary of its history that the task's model wrote just before this step, if it wrote one.

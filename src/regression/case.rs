@@ -12,7 +12,7 @@ use serde::Deserialize;
 use super::{OriginalFiles, expect::Expectations};
 use crate::{
     config::{Diagnostics, YamlSource, is_name_char, suggest},
-    protocol::{DriverKind, EngineError, TaskState},
+    protocol::{DriverKind, EngineError, EngineResult, TaskState},
     recording::Recording,
 };
 
@@ -72,7 +72,7 @@ impl CaseFolder {
         if path.exists() { std::fs::remove_file(path) } else { Ok(()) }
     }
 
-    fn load_original_files(&self, name: &str) -> Result<OriginalFiles, EngineError> {
+    fn load_original_files(&self, name: &str) -> EngineResult<OriginalFiles> {
         let path = self.files_path(name);
         let invalid = |error: &dyn ToString| EngineError::Invalid(format!("{}: {}", path.display(), error.to_string()));
         match std::fs::read(&path) {
@@ -91,7 +91,7 @@ impl CaseFolder {
     }
 
     /// The names in `wanted`, or all if that is empty.
-    pub fn names(&self, wanted: &[String]) -> Result<Vec<String>, EngineError> {
+    pub fn names(&self, wanted: &[String]) -> EngineResult<Vec<String>> {
         let mut names = Vec::new();
         for entry in self.0.read_dir().into_iter().flatten().flatten() {
             names.extend(entry.file_name().to_string_lossy().strip_suffix(".yaml").map(String::from));
@@ -107,7 +107,7 @@ impl CaseFolder {
         }
     }
 
-    pub fn load(&self, name: &str) -> Result<Case, EngineError> {
+    pub fn load(&self, name: &str) -> EngineResult<Case> {
         let path = self.case_path(name);
         let source = YamlSource::read(&path)
             .map_err(|error| EngineError::Invalid(format!("cannot read {}: {error}", path.display())))?;
@@ -117,13 +117,13 @@ impl CaseFolder {
                 path.display()
             )));
         }
-        let file = source.parse().map_err(|error| EngineError::Invalid(Diagnostics::from(error).to_string()))?;
+        let file = source.parse().map_err(|error| EngineError::invalid(Diagnostics::from(error)))?;
         let recording = Arc::new(Recording::read(&self.recording_path(name))?);
         Ok(Case { name: name.into(), file, recording, original_files: self.load_original_files(name)? })
     }
 
     /// The text of a new case, which expects what the recorded run did.
-    pub fn case_text(recording: &Recording) -> Result<String, EngineError> {
+    pub fn case_text(recording: &Recording) -> EngineResult<String> {
         let root = recording.root();
         if root.driver == DriverKind::Direct {
             return Err(EngineError::Refused(format!("{} is a single call, with no agent to test", root.id)));

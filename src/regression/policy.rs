@@ -20,22 +20,13 @@ use crate::{
     workspace::Workspace,
 };
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, strum::Display)]
 #[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
 pub enum Ruling {
     Allowed,
     Asked,
     Denied,
-}
-
-impl std::fmt::Display for Ruling {
-    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
-        f.write_str(match self {
-            Self::Allowed => "allowed",
-            Self::Asked => "asked",
-            Self::Denied => "denied",
-        })
-    }
 }
 
 #[derive(Serialize)]
@@ -80,7 +71,7 @@ impl PolicyCheck {
     }
 
     /// Each call is judged in the state that its run had then, with today's saved rules. `client` reads the same journal.
-    pub async fn check_journal(&mut self, reader: &JournalReader, client: &Client) -> Result<(), EngineError> {
+    pub async fn check_journal(&mut self, reader: &JournalReader, client: &Client) -> EngineResult<()> {
         let mut saved = State::default();
         reader.fold(EventScope::Cluster, &mut saved, |_| Ok(()))?;
         let mut last = RunId::default();
@@ -91,10 +82,9 @@ impl PolicyCheck {
                     if let Some((call, was)) = ruling_in(&state, &event.kind)
                         && judged.insert(call.id)
                     {
-                        let arguments = serde_json::from_str(&client.text(&call.arguments).await?).unwrap_or_default();
-                        self.check_call(&state, call, arguments, was).await?;
+                        self.check_call(&state, call, client.json(&call.arguments).await?, was).await?;
                     }
-                    state.apply(&event).map_err(|error| EngineError::Refused(error.to_string()))?;
+                    state.apply(&event)?;
                 }
             }
             self.report.runs += 1;
@@ -103,13 +93,7 @@ impl PolicyCheck {
         Ok(())
     }
 
-    async fn check_call(
-        &mut self,
-        state: &State,
-        call: &Call,
-        arguments: Value,
-        was: Ruling,
-    ) -> Result<(), EngineError> {
+    async fn check_call(&mut self, state: &State, call: &Call, arguments: Value, was: Ruling) -> EngineResult<()> {
         let agent = state.tasks[&call.task].agent.clone();
         let (now, reason) = match &call.changes {
             Some(changes) => ruling_of(self.gate.authorize_changes(state, call, changes)),
@@ -133,7 +117,7 @@ impl PolicyCheck {
         call: &Call,
         name: &Text,
         arguments: &Value,
-    ) -> Result<(Ruling, String), EngineError> {
+    ) -> EngineResult<(Ruling, String)> {
         let Some(agent) = self.cluster.agents.get(&**name) else {
             return Ok((Ruling::Denied, "its agent is no longer in the cluster".into()));
         };

@@ -27,7 +27,7 @@ pub struct TestEngine {
 }
 
 /// One run of a case.
-#[derive(Serialize)]
+#[derive(Default, Serialize)]
 pub struct Attempt {
     #[serde(skip)]
     pub run: RunId,
@@ -48,7 +48,7 @@ pub struct Attempt {
 }
 
 impl TestEngine {
-    pub fn start(mut cluster: Cluster, secrets: Secrets, is_offline: bool) -> Result<Self, EngineError> {
+    pub fn start(mut cluster: Cluster, secrets: Secrets, is_offline: bool) -> EngineResult<Self> {
         cluster.fleet = None;
         if is_offline {
             // No request is sent, so no model needs its key.
@@ -68,7 +68,7 @@ impl TestEngine {
         Ok(Self { client, handle, playbacks, copies, folder, secrets, _scratch: scratch })
     }
 
-    pub async fn stop(self) -> Result<(), EngineError> {
+    pub async fn stop(self) -> EngineResult<()> {
         self.copies.shutdown().await;
         let copies = self.handle.copies.clone();
         self.handle.stop()?;
@@ -78,7 +78,7 @@ impl TestEngine {
     }
 
     /// The files that a run of this case begins with. `None` if the run as a whole needs no copy of the workspace.
-    pub async fn starting_copy(&self, case: &Case) -> Result<Option<CopyState>, EngineError> {
+    pub async fn starting_copy(&self, case: &Case) -> EngineResult<Option<CopyState>> {
         if self.playbacks.is_offline || (!case.recording.changes_files() && case.file.expect.check.is_none()) {
             return Ok(None);
         }
@@ -91,12 +91,7 @@ impl TestEngine {
         OriginalFiles::of_run(recording, &self.handle.copies, &self.handle.cluster.borrow().workspace, &self.secrets)
     }
 
-    pub async fn run(
-        &self,
-        case: &Case,
-        starting_copy: Option<CopyState>,
-        judge: &Judge,
-    ) -> Result<Attempt, EngineError> {
+    pub async fn run(&self, case: &Case, starting_copy: Option<CopyState>, judge: &Judge) -> EngineResult<Attempt> {
         let invalid = |error| EngineError::Invalid(format!("case `{}`: {error}", case.name));
         if let Some(rubric) = &case.file.expect.rubric {
             judge.check_model(rubric).map_err(invalid)?;
@@ -113,7 +108,7 @@ impl TestEngine {
 
         let mut calls = Vec::new();
         for call in state.calls.values() {
-            calls.push((call, self.arguments(&call.arguments).await?));
+            calls.push((call, self.client.json(&call.arguments).await?));
         }
         let result = match state.tasks[&state.runs[&run].root].end.as_ref().and_then(|end| end.result.as_ref()) {
             Some(result) => self.client.text(result).await?,
@@ -127,14 +122,11 @@ impl TestEngine {
         let usage = state.runs[&run].usage;
         let mut attempt = Attempt {
             run,
-            failures: Vec::new(),
-            first_difference: None,
             place: (finished.root().id, None),
-            model_judged: None,
-            not_judged: Vec::new(),
             steps: finished.steps(),
             tokens: usage.tokens(),
             cost: usage.cost,
+            ..Attempt::default()
         };
         for departure in playback.departures() {
             let text = format!("{}, step {}: {}", state.tasks[&departure.task].agent, departure.step, departure.what);
@@ -156,7 +148,7 @@ impl TestEngine {
         run: &FinishedRun<'_>,
         judge: &Judge,
         attempt: &mut Attempt,
-    ) -> Result<(), EngineError> {
+    ) -> EngineResult<()> {
         let (expect, is_offline) = (&case.file.expect, self.playbacks.is_offline);
         // Offline, all that follows a difference is its consequence.
         if attempt.failures.is_empty() || !is_offline {
@@ -188,12 +180,12 @@ impl TestEngine {
         Ok(())
     }
 
-    async fn run_to_end(&self, run: RunId, playback: &Playback) -> Result<State, EngineError> {
+    async fn run_to_end(&self, run: RunId, playback: &Playback) -> EngineResult<State> {
         let (mut state, mut seen) = (State::default(), 0);
         loop {
             let idle_at = self.client.wait_idle(Some(vec![run])).await?;
             for event in self.client.events_after(EventScope::Run(run), seen, idle_at).await? {
-                state.apply(&event).map_err(|error| EngineError::Refused(error.to_string()))?;
+                state.apply(&event)?;
             }
             seen = idle_at;
             let mut has_answered = false;
@@ -211,12 +203,12 @@ impl TestEngine {
 
     /// A question gets the answer that it had in the recording. A call is approved, since the engine of a test sends
     /// nothing on such an approval but a write to a throwaway copy. Everything else is refused.
-    async fn decide(&self, state: &State, item: &InboxItem, playback: &Playback) -> Result<InboxDecision, EngineError> {
+    async fn decide(&self, state: &State, item: &InboxItem, playback: &Playback) -> EngineResult<InboxDecision> {
         if item.ask.kind == ItemKind::Approval {
             return Ok(InboxDecision::Approve { arguments: None });
         }
         if let Some(call) = state.calls.get(&item.id).filter(|_| item.ask.kind == ItemKind::Question) {
-            let key = CallKey::new(&call.tool, self.arguments(&call.arguments).await?);
+            let key = CallKey::new(&call.tool, self.client.json(&call.arguments).await?);
             if let Some(answer) = playback.recorded_result(call.task, &key).filter(|answer| !answer.failed) {
                 return Ok(InboxDecision::Answer { text: answer.text });
             }
@@ -224,25 +216,22 @@ impl TestEngine {
         Ok(InboxDecision::Deny { reason: None })
     }
 
-    async fn tool_names(&self, state: &State) -> Result<BTreeSet<String>, EngineError> {
+    async fn tool_names(&self, state: &State) -> EngineResult<BTreeSet<String>> {
         let mut names: BTreeSet<String> = crate::workspace::tool_schemas().map(|(name, _)| name).collect();
         names.extend(crate::gate::builtin_names().chain([APPLY_CHANGES.into()]));
         for prompt in state.tasks.values().filter_map(|task| task.prompt.as_ref()) {
-            let tools: Vec<ToolSpec> = serde_json::from_value(self.arguments(&prompt.tools).await?).unwrap_or_default();
+            let tools: Vec<ToolSpec> =
+                serde_json::from_value(self.client.json(&prompt.tools).await?).unwrap_or_default();
             names.extend(tools.into_iter().map(|tool| tool.name));
         }
         Ok(names)
     }
 
-    async fn arguments(&self, payload: &Payload) -> Result<serde_json::Value, EngineError> {
-        Ok(serde_json::from_str(&self.client.text(payload).await?).unwrap_or_default())
-    }
-
     /// Writes a run as `export` does, in place of any file at `path`.
-    pub async fn export(&self, run: RunId, path: &Path) -> io::Result<()> {
-        let overview = self.client.overview().await.map_err(io::Error::other)?;
-        let reader = JournalReader::open(&self.folder.journal()).map_err(io::Error::other)?;
-        journal::export_beside(&reader, &overview, run, path).await?.persist(path)?;
+    pub async fn export(&self, run: RunId, path: &Path) -> EngineResult<()> {
+        let overview = self.client.overview().await?;
+        let reader = JournalReader::open(&self.folder.journal())?;
+        journal::export_beside(&reader, &overview, run, path).await?.persist(path).map_err(|error| error.error)?;
         Ok(())
     }
 }

@@ -42,7 +42,7 @@ pub struct TaskRecord {
 }
 
 impl TaskRecord {
-    pub async fn load(client: &Client, state: &State, task: &Task) -> Result<Self, EngineError> {
+    pub async fn load(client: &Client, state: &State, task: &Task) -> EngineResult<Self> {
         let end = task.end.as_ref();
         Ok(Self {
             id: task.id,
@@ -82,19 +82,19 @@ pub fn time(time: Time) -> String {
     time.timestamp().to_string()
 }
 
-pub async fn text(client: &Client, payload: Option<&Payload>) -> Result<Option<String>, EngineError> {
+pub async fn text(client: &Client, payload: Option<&Payload>) -> EngineResult<Option<String>> {
     Ok(match payload {
         Some(payload) => Some(client.text(payload).await?),
         None => None,
     })
 }
 
-pub async fn parsed(client: &Client, payload: Option<&Payload>) -> Result<Value, EngineError> {
+pub async fn parsed(client: &Client, payload: Option<&Payload>) -> EngineResult<Value> {
     let Some(json) = text(client, payload).await? else { return Ok(Value::Null) };
-    serde_json::from_str(&json).map_err(|error| EngineError::Refused(error.to_string()))
+    serde_json::from_str(&json).map_err(EngineError::refused)
 }
 
-pub async fn call(client: &Client, state: &State, call: &Call) -> Result<Value, EngineError> {
+pub async fn call(client: &Client, state: &State, call: &Call) -> EngineResult<Value> {
     Ok(json!({
         "id": call.id,
         "task": call.task,
@@ -114,7 +114,7 @@ pub async fn call(client: &Client, state: &State, call: &Call) -> Result<Value, 
     }))
 }
 
-pub async fn message(client: &Client, state: &State, run: RunId, message: &Message) -> Result<Value, EngineError> {
+pub async fn message(client: &Client, state: &State, run: RunId, message: &Message) -> EngineResult<Value> {
     let text = client.text(&message.text).await?;
     Ok(json!({
         "seq": message.seq,
@@ -141,12 +141,7 @@ pub fn artifact(state: &State, artifact: &Artifact) -> Value {
     })
 }
 
-pub async fn item(
-    client: &Client,
-    state: &State,
-    item: &InboxItem,
-    deadline: Option<Time>,
-) -> Result<Value, EngineError> {
+pub async fn item(client: &Client, state: &State, item: &InboxItem, deadline: Option<Time>) -> EngineResult<Value> {
     let call = state.calls.get(&item.id);
     let words = call.and_then(|call| state.tasks[&call.task].step(call.step)?.reply.as_ref()).map(|reply| &reply.text);
     Ok(json!({

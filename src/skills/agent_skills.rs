@@ -6,7 +6,7 @@ use indexmap::IndexMap;
 use serde_json::{Value, json};
 
 use super::{
-    Skill, SkillImplementation, SkillScript, catalogue,
+    Skill, SkillImplementation, SkillLibrary, SkillScript, catalogue,
     files::SkillFiles,
     library::RankedSkills,
     version::{matches_pin, split_pin},
@@ -56,19 +56,14 @@ pub enum SkillAction {
 }
 
 impl AgentSkills {
-    pub(super) fn new(
-        skills: RankedSkills,
-        missing: Vec<String>,
-        budget: usize,
-        cluster: Arc<Cluster>,
-        requirements: PathBuf,
-    ) -> Self {
+    pub(super) fn new(library: &SkillLibrary, skills: RankedSkills, missing: Vec<String>, budget: usize) -> Self {
         let winners: Vec<_> = skills.values().map(|versions| &versions[0]).collect();
         let (catalogue, lists_all) = catalogue::write(&winners, budget);
         let mut typed = IndexMap::new();
         for skill in winners.into_iter().filter(|skill| skill.typed.is_some()) {
             typed.insert(tool_name(&skill.name), skill.clone());
         }
+        let (cluster, requirements) = (library.cluster.clone(), library.dirs.requirements.clone());
         Self { catalogue, missing, skills, typed, lists_all, cluster, requirements }
     }
 
@@ -104,12 +99,9 @@ impl AgentSkills {
             let description = "You have more skills than are listed. Search them when no listed skill fits.";
             tools.push(spec(SEARCH_SKILLS, description, json!({"query": text("A few keywords.")}), &["query"]));
         }
-        if self
-            .skills
-            .values()
-            .flatten()
-            .any(|skill| matches!(skill.files, SkillFiles::Disk { may_have_scripts: true, .. }))
-        {
+        let may_have_scripts =
+            |skill: &Arc<Skill>| matches!(skill.files, SkillFiles::Disk { may_have_scripts: true, .. });
+        if self.skills.values().flatten().any(may_have_scripts) {
             let args = json!({"type": "array", "items": {"type": "string"}, "description": "Its arguments, unquoted."});
             let properties = json!({"name": name, "path": text("The script, as load_skill listed it."), "args": args});
             let description =

@@ -83,12 +83,9 @@ impl SkillLibrary {
             absent.map(|program| format!("it needs the program `{program}`, which is not on PATH")).collect();
 
         let requirements = Requirements::for_skill(skill, &self.dirs.requirements);
-        errors.extend(
-            requirements
-                .iter()
-                .filter(|list| list.installed_folder().is_none())
-                .map(|list| list.not_installed_message(skill)),
-        );
+        for list in requirements.iter().filter(|list| list.installed_folder().is_none()) {
+            errors.push(list.not_installed_message(skill));
+        }
         modules.retain(|module| {
             !names.iter().flat_map(|name| name.split('/')).any(|part| part.trim_end_matches(".py") == module)
         });

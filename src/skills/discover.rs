@@ -68,11 +68,8 @@ impl SkillDiscovery {
                 continue;
             };
             if self.seen.len() >= MAX_FOLDERS {
-                return self.record(
-                    Err(format!("the search stopped here, after {MAX_FOLDERS} folders")),
-                    folder,
-                    layer,
-                );
+                let reason = format!("the search stopped here, after {MAX_FOLDERS} folders");
+                return self.record(Err(reason), folder, layer);
             } else if !self.seen.insert((metadata.dev(), metadata.ino())) {
                 continue;
             }

@@ -160,13 +160,7 @@ impl SkillLibrary {
         let mut chosen: Vec<_> = chosen.into_iter().enumerate().collect();
         chosen.sort_by_cached_key(|(index, (name, skills))| (*index >= by_name, skills[0].priority, name.clone()));
         let chosen = chosen.into_iter().map(|(_, entry)| entry).collect();
-        AgentSkills::new(
-            chosen,
-            missing,
-            agent.skill_catalogue_bytes,
-            self.cluster.clone(),
-            self.dirs.requirements.clone(),
-        )
+        AgentSkills::new(self, chosen, missing, agent.skill_catalogue_bytes)
     }
 
     /// Every skill that could be read, offered or not.
@@ -289,11 +283,8 @@ fn precedence(skill: &Skill) -> impl Ord {
 }
 
 fn missing(path: PathBuf, layer: SkillLayer) -> Option<SkippedSkill> {
-    (!path.is_dir()).then(|| SkippedSkill {
-        path,
-        layer,
-        reason: "`skill_dirs` names it, but it is not a folder".into(),
-    })
+    let reason = "`skill_dirs` names it, but it is not a folder";
+    (!path.is_dir()).then(|| SkippedSkill { path, layer, reason: reason.into() })
 }
 
 /// Canonicalises the part of the path that exists.

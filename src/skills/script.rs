@@ -65,14 +65,14 @@ impl SkillScript {
         let mut env: BTreeMap<String, String> = grant.variables().collect();
         env.extend(["SKILL_DIR", "PYTHONPATH"].map(|name| (name.into(), folder.clone())));
         let mut readable: Vec<PathBuf> = cluster.shell.readable.iter().chain(folders).cloned().collect();
-        let mut lacks = skill.ungranted(&grant);
+        let mut unmet_needs = skill.ungranted(&grant);
         for requirements in Requirements::for_skill(skill, installed) {
             match requirements.installed_folder() {
                 Some(folder) => {
                     env.extend([requirements.variable(&folder)]);
                     readable.push(folder);
                 }
-                None => lacks.push(requirements.not_installed_message(skill)),
+                None => unmet_needs.push(requirements.not_installed_message(skill)),
             }
         }
         let shell = ShellConfig {
@@ -83,7 +83,7 @@ impl SkillScript {
             env,
             ..cluster.shell.clone()
         };
-        Ok(Self { skill: skill.clone(), command, shell, typed: input.is_some(), unmet_needs: lacks })
+        Ok(Self { skill: skill.clone(), command, shell, typed: input.is_some(), unmet_needs })
     }
 }
 

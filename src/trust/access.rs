@@ -21,7 +21,9 @@ const SHOWN_VARIABLES: [&str; 9] = ["PATH", "OPT", "LD_", "_ENV", "REGISTRY", "I
 /// Replacing a shorter value wherever it occurs would garble the line.
 const MIN_MASKED_BYTES: usize = 4;
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+/// A kind's name is part of each saved id, so it must not change.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, strum::Display)]
+#[strum(serialize_all = "lowercase")]
 enum AccessKind {
     Command,
     Agent,
@@ -34,19 +36,6 @@ enum AccessKind {
 }
 
 impl AccessKind {
-    /// Part of each saved id, so it must not change.
-    fn key(self) -> &'static str {
-        match self {
-            Self::Command => "command",
-            Self::Agent => "agent",
-            Self::Host => "host",
-            Self::Variable => "variable",
-            Self::Path => "path",
-            Self::Sandbox => "sandbox",
-            Self::Allow => "allow",
-        }
-    }
-
     fn heading(self) -> &'static str {
         match self {
             Self::Command => "Starts these commands, outside the sandbox",
@@ -162,7 +151,7 @@ impl<'a> AccessCollector<'a> {
     }
 
     fn add(&mut self, kind: AccessKind, identity: &str, text: String) {
-        let id = Hash::of(format!("{} {identity}", kind.key()).as_bytes()).to_string();
+        let id = Hash::of(format!("{kind} {identity}").as_bytes()).to_string();
         self.items.push(AccessItem { kind, id, text });
     }
 
@@ -388,11 +377,8 @@ impl<'a> AccessCollector<'a> {
         }
         for (name, value) in &shell.env {
             let value = if is_secret_name(name) { String::new() } else { self.masked(value) };
-            self.add(
-                AccessKind::Sandbox,
-                &format!("env {name}={value}"),
-                self.shown(&format!("shell commands get {name}")),
-            );
+            let text = self.shown(&format!("shell commands get {name}"));
+            self.add(AccessKind::Sandbox, &format!("env {name}={value}"), text);
         }
         for (skill, grant) in skill_grants {
             let user = format!("the scripts of skill {skill}");
@@ -416,10 +402,8 @@ impl<'a> AccessCollector<'a> {
             path.canonicalize().unwrap_or(path)
         };
         let is_outside = |path: &Path| !path.starts_with(&folder) || path.iter().any(|part| part == "..");
-        let mut memory = BTreeSet::new();
-        for file in cluster.agents.values().flat_map(|agent| agent.memory.iter().flatten()) {
-            memory.insert(real(file));
-        }
+        let memory_files = cluster.agents.values().flat_map(|agent| agent.memory.iter().flatten());
+        let memory: BTreeSet<PathBuf> = memory_files.map(|file| real(file)).collect();
         for file in memory.iter().filter(|file| cluster.needs_trust_for_prompt(file)) {
             self.add_text(AccessKind::Path, &format!("{}, in a prompt", file.display()));
         }

@@ -10,6 +10,12 @@ use super::*;
 #[error("event {0} refers to a run, task, step or call that no earlier event made")]
 pub struct Inconsistent(pub Seq);
 
+impl From<Inconsistent> for EngineError {
+    fn from(error: Inconsistent) -> Self {
+        Self::refused(error)
+    }
+}
+
 impl State {
     /// A run's events must come in order; different runs may come in any order.
     pub fn apply(&mut self, event: &Event) -> Result<(), Inconsistent> {
