@@ -2,9 +2,11 @@
 
 use std::io;
 
-use serde_json::{Map, Value};
-
-use super::rows::{MAX_LINE_BYTES, RowReader, TextRow, trimmed};
+use super::{
+    input::LineFields,
+    rows::{MAX_LINE_BYTES, RowReader, TextRow, trimmed},
+};
+use crate::protocol::json::Exact;
 
 const SEPARATORS: [char; 4] = [',', ';', '\t', '|'];
 
@@ -84,11 +86,7 @@ impl CsvHeader {
     }
 
     /// The record that begins with `first`, by column; `None` if it is blank, a rule or the header again.
-    pub fn read_record(
-        &self,
-        first: TextRow,
-        rows: &mut RowReader,
-    ) -> io::Result<Result<Option<Map<String, Value>>, String>> {
+    pub fn read_record(&self, first: TextRow, rows: &mut RowReader) -> io::Result<Result<Option<LineFields>, String>> {
         let (mut cells, mut row, mut error, began) = (RecordParser::default(), first, None, rows.number());
         loop {
             error = error.or(row.error);
@@ -117,7 +115,7 @@ impl CsvHeader {
             Ok(None)
         } else {
             let pairs = self.names.iter().cloned().zip(cells.done).filter(|(name, _)| !name.is_empty());
-            Ok(Some(pairs.map(|(name, cell)| (name, cell.into())).collect()))
+            Ok(Some(pairs.map(|(name, cell)| (name, Exact::Other(cell.into()))).collect()))
         })
     }
 

@@ -110,10 +110,8 @@ impl OutputFolder {
         let folder = Self { path, identity, _lock: lock };
         // Only this file is synced: a result that a power cut loses is written again from the journal.
         let written = folder.write_atomically(&file, IDENTITY_FILE, json!(folder.identity).to_string().as_bytes());
-        written
-            .and_then(|()| File::open(&file)?.sync_all())
-            .and_then(|()| folder.set_unfinished(None))
-            .map_err(failed)?;
+        written.and_then(|()| File::open(&file)?.sync_all()).map_err(failed)?;
+        folder.set_unfinished(None).map_err(failed)?;
         Ok(folder)
     }
 

@@ -9,12 +9,12 @@ pub struct SeenIds {
 
 impl SeenIds {
     pub fn new(ignore_case: bool) -> rusqlite::Result<Self> {
-        let table = Connection::open("")?;
-        table.execute_batch(
+        let connection = Connection::open("")?;
+        connection.execute_batch(
             "PRAGMA cache_size = -256; PRAGMA journal_mode = OFF; BEGIN;
              CREATE TABLE ids (id TEXT PRIMARY KEY, line INTEGER NOT NULL) WITHOUT ROWID;",
         )?;
-        Ok(Self { connection: table, ignore_case })
+        Ok(Self { connection, ignore_case })
     }
 
     /// The number of the first line that had this id.

@@ -7,7 +7,7 @@ use std::{
 };
 
 use indexmap::IndexMap;
-use serde_json::{Map, Value};
+use serde_json::Value;
 
 use super::{
     csv::CsvHeader,
@@ -99,7 +99,7 @@ impl BatchInput {
             };
             let number = row.number;
             let fields = match &self.header {
-                Some(header) => header.read_record(row, &mut self.rows)?.map(|record| record.map(csv_fields)),
+                Some(header) => header.read_record(row, &mut self.rows)?,
                 None => json_fields(&row),
             };
             if let Some(fields) = fields.transpose() {
@@ -113,10 +113,6 @@ impl BatchInput {
 
 fn read_error(path: &Path, error: io::Error) -> String {
     format!("cannot read {}: {error}", path.display())
-}
-
-fn csv_fields(record: Map<String, Value>) -> LineFields {
-    record.into_iter().map(|(name, cell)| (name, Exact::Other(cell))).collect()
 }
 
 fn json_fields(row: &TextRow) -> Result<Option<LineFields>, String> {

@@ -4,25 +4,19 @@ use std::{fs::File, process::Stdio, time::Duration};
 
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, BufReader};
 
-use super::{CliError, CliExit, CliResult, EngineSession, GlobalArgs, output, signals::ShutdownSignals};
-use crate::serve::http::ListenOptions;
+use super::{
+    CliExit, CliResult, EngineError, EngineSession, GlobalArgs, commands::serve::ListenArgs, output,
+    signals::ShutdownSignals,
+};
 
 /// How often an engine in the background looks whether it is still needed.
 const POLL_INTERVAL: Duration = Duration::from_millis(500);
 
 /// Starts an engine that outlives this process, which has let go of the state folder.
-pub async fn spawn_engine(global: &GlobalArgs, options: Option<ListenOptions>) -> CliResult {
+pub async fn spawn_engine(global: &GlobalArgs, listen: &ListenArgs) -> CliResult {
     let mut command = tokio::process::Command::new(std::env::current_exe()?);
-    command
-        .arg("-c")
-        .arg(global.cluster_file())
-        .arg("--state-dir")
-        .arg(global.state_path()?)
-        .args(["serve", "--background"]);
-    if let Some(options) = options {
-        command.args(["--listen", &options.address.to_string()]);
-        command.args(options.no_auth.then_some("--no-auth")).args(options.plain_http.then_some("--plain-http"));
-    }
+    command.arg("-c").arg(global.cluster_file()).arg("--state-dir").arg(global.state_path()?);
+    command.args(["serve", "--background"]).args(listen.words());
     let mut engine = command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?;
     let mut message = String::new();
     if let Some(stdout) = engine.stdout.take()
@@ -37,7 +31,7 @@ pub async fn spawn_engine(global: &GlobalArgs, options: Option<ListenOptions>) -
     if let Some(mut stderr) = engine.stderr.take() {
         stderr.read_to_string(&mut message).await?;
     }
-    Err(CliError::refused(format!(
+    Err(EngineError::refused(format!(
         "the work is saved, but no engine could start in the background:\n{}",
         message.trim()
     )))

@@ -7,7 +7,7 @@ use std::{
 
 use include_dir::{Dir, DirEntry, include_dir};
 
-use super::{CliError, CliResult, global_args::CLUSTER_FILE};
+use super::{CliResult, EngineError, global_args::CLUSTER_FILE};
 use crate::config::ModelConfig;
 
 static EXAMPLES: Dir = include_dir!("$CARGO_MANIFEST_DIR/config");
@@ -38,10 +38,10 @@ impl ExampleCluster {
 
     pub fn named(name: &str, choice: &ModelArgs) -> CliResult<Self> {
         let dir = EXAMPLES.get_dir(name.to_lowercase());
-        let dir = dir.ok_or_else(|| CliError::usage(format!("there is no example `{name}`")))?;
+        let dir = dir.ok_or_else(|| EngineError::invalid(format!("there is no example `{name}`")))?;
         let text = |file: &str| dir.get_file(dir.path().join(file)).and_then(|file| file.contents_utf8());
         let model = choice.model.as_deref().map(|spec| ModelConfig::from_spec(spec, choice.base_url.as_deref()));
-        let model = model.transpose().map_err(CliError::usage)?;
+        let model = model.transpose().map_err(EngineError::invalid)?;
         let mut others = files_in(dir, dir.path());
         others.retain(|(path, _)| path != Path::new(CLUSTER_FILE) && path != Path::new(WITH_MODEL));
         let own = text(CLUSTER_FILE).unwrap_or_default();
@@ -72,7 +72,7 @@ impl ExampleCluster {
         for (path, content) in self.paths(file).zip(contents) {
             let written =
                 path.parent().map_or(Ok(()), std::fs::create_dir_all).and_then(|()| std::fs::write(&path, content));
-            written.map_err(|error| CliError::refused(format!("cannot write {}: {error}", path.display())))?;
+            written.map_err(|error| EngineError::refused(format!("cannot write {}: {error}", path.display())))?;
         }
         Ok(())
     }

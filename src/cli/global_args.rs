@@ -5,7 +5,7 @@ use std::{
     sync::Once,
 };
 
-use super::{CliError, CliResult, output};
+use super::{CliResult, EngineError, output};
 use crate::{
     config::{Cluster, Diagnostic, Diagnostics, ProcessRole, suggest},
     journal::{DefaultStatePath, StateFolder},
@@ -33,7 +33,7 @@ pub fn demo_file(state_dir: &Path) -> PathBuf {
 fn default_state_path(key: &Path) -> CliResult<PathBuf> {
     static TOLD: Once = Once::new();
     let DefaultStatePath { path, earlier } = DefaultStatePath::find(key)
-        .map_err(|error| CliError::refused(format!("cannot make a state folder for {}: {error}", key.display())))?;
+        .map_err(|error| EngineError::refused(format!("cannot make a state folder for {}: {error}", key.display())))?;
     TOLD.call_once(|| {
         for folder in earlier {
             let folder = folder.to_string_lossy();
@@ -67,15 +67,18 @@ impl GlobalArgs {
     /// Only for a command that starts nothing and contacts nobody.
     pub fn load_untrusted(&self, role: ProcessRole, secrets: &Secrets) -> CliResult<Cluster> {
         let cluster = Cluster::load_for(role, &self.cluster_file(), secrets)
-            .map_err(|errors| CliError::usage(secrets.redact(&errors.to_string())))?;
+            .map_err(|errors| EngineError::invalid(secrets.redact(&errors.to_string())))?;
         let ProcessRole::Worker(agents) = role else { return Ok(cluster) };
         let Some(fleet) = &cluster.fleet else {
             let example = "fleet: { url: \"nats://127.0.0.1:4222\", agents: [NAME] }";
-            return Err(CliError::usage(format!("{} has no fleet; add `{example}`", self.cluster_file().display())));
+            return Err(EngineError::invalid(format!(
+                "{} has no fleet; add `{example}`",
+                self.cluster_file().display()
+            )));
         };
         match agents.iter().find(|agent| !fleet.agents.contains(agent)) {
             Some(it) => {
-                Err(CliError::usage(format!("`{it}` is not under `fleet.agents`; {}", suggest(it, &fleet.agents))))
+                Err(EngineError::invalid(format!("`{it}` is not under `fleet.agents`; {}", suggest(it, &fleet.agents))))
             }
             None => Ok(cluster),
         }
@@ -85,16 +88,18 @@ impl GlobalArgs {
         match (&self.state_dir, self.cluster_file().canonicalize()) {
             (Some(given), _) => Ok(given.clone()),
             (None, Ok(file)) => default_state_path(&file),
-            (None, Err(error)) => {
-                Err(CliError::usage(Diagnostics::from(Diagnostic::unreadable_cluster(&self.cluster_file(), &error))))
-            }
+            (None, Err(error)) => Err(EngineError::invalid(Diagnostics::from(Diagnostic::unreadable_cluster(
+                &self.cluster_file(),
+                &error,
+            )))),
         }
     }
 
     pub fn state_folder(&self) -> CliResult<StateFolder> {
         let path = self.state_path()?;
-        StateFolder::open(&path)
-            .map_err(|error| CliError::refused(format!("cannot use {} as the state folder: {error}", path.display())))
+        StateFolder::open(&path).map_err(|error| {
+            EngineError::refused(format!("cannot use {} as the state folder: {error}", path.display()))
+        })
     }
 
     /// The start of a shell command for the same cluster file and state folder.

@@ -2,7 +2,9 @@
 
 use std::{collections::HashSet, sync::Arc, time::Duration};
 
-use super::{CliError, CliExit, CliResult, EngineSession, GlobalArgs, SessionMode, output, signals::ShutdownSignals};
+use itertools::Itertools;
+
+use super::{CliExit, CliResult, EngineSession, GlobalArgs, SessionMode, output, signals::ShutdownSignals};
 use crate::{
     client::{Client, Follower, OnAsk},
     protocol::*,
@@ -63,7 +65,7 @@ pub async fn run_headless(
         });
         match outcome.await {
             // The engine was another command's. This one takes over.
-            Err(CliError(EngineError::Stopped)) if matches!(work, HeadlessWork::Roots(_)) => {}
+            Err(EngineError::Stopped) if matches!(work, HeadlessWork::Roots(_)) => {}
             outcome => return outcome,
         }
     }
@@ -137,7 +139,7 @@ impl RunFollower {
         let batch = self.follower.next().await?;
         self.apply(&batch.events)?;
         match batch.journal_error {
-            Some(error) => Err(CliError::refused(error)),
+            Some(error) => Err(EngineError::refused(error)),
             None => Ok(()),
         }
     }
@@ -207,13 +209,13 @@ impl RunFollower {
 /// Sends a message to the newest run, and returns the task that will answer it.
 async fn follow_up(session: &EngineSession, text: String) -> CliResult<TaskId> {
     if text.trim().is_empty() {
-        return Err(CliError::usage("the prompt is empty"));
+        return Err(EngineError::invalid("the prompt is empty"));
     }
     let (state, root) = super::commands::show::newest_root(session).await?;
     let task = &state.tasks[&root];
     if !task.driver.capabilities().takes_messages {
         let why = format!("the newest run is {} {root}, which does not read messages", task.agent);
-        return Err(CliError::refused(format!("{why}; leave out --continue to start a new run")));
+        return Err(EngineError::refused(format!("{why}; leave out --continue to start a new run")));
     }
     let command = if task.is_live() {
         output::eprintln(&format!("{root} has not finished. It will read your message before its next step."));
@@ -232,5 +234,5 @@ fn unfinished_roots(state: &State) -> Vec<TaskId> {
         let is_own_work = task.undo.as_ref().is_some_and(|job| !job.rollback) && !root.is_live();
         has_work.then_some(if is_own_work { task.id } else { root.id })
     };
-    state.tasks.values().filter_map(root_id).collect::<std::collections::BTreeSet<_>>().into_iter().collect()
+    state.tasks.values().filter_map(root_id).sorted().dedup().collect()
 }

@@ -19,14 +19,15 @@ use std::process::ExitCode;
 use args::{CliArgs, CliCommand};
 use clap::CommandFactory;
 use commands::*;
-use exit::{CliError, CliExit};
+use exit::{CliExit, report_error};
 use global_args::GlobalArgs;
+use headless::HeadlessWork;
 use output::entries::Listing;
 use session::{EngineSession, SessionMode};
 
-use crate::protocol::Command;
+use crate::protocol::{Command, EngineError, EngineResult};
 
-type CliResult<T = CliExit> = Result<T, CliError>;
+type CliResult<T = CliExit> = EngineResult<T>;
 
 pub fn main() -> ExitCode {
     if std::env::args_os().skip(1).eq([crate::config::SUBPROCESS_ARGUMENT]) {
@@ -44,7 +45,7 @@ pub fn main() -> ExitCode {
         }
         Err(error) => Err(error.into()),
     };
-    outcome.unwrap_or_else(CliError::report).into()
+    outcome.unwrap_or_else(report_error).into()
 }
 
 /// The definition of the command line, from which the manual is generated and checked.
@@ -63,22 +64,34 @@ async fn dispatch(CliArgs { global, listen, command }: CliArgs) -> CliResult {
     });
     let Some(command) = command else { return console::start(global, listen).await };
     if listen.is_given() {
-        return Err(CliError::usage("--listen, --no-auth and --plain-http are for the console, or come after `serve`"));
+        return Err(EngineError::invalid(
+            "--listen, --no-auth and --plain-http are for the console, or come after `serve`",
+        ));
     }
     if command.needs_trust() {
         trust::ask(&global)?;
     }
-    match command {
-        CliCommand::Demo(demo) => demo.execute(global).await,
-        CliCommand::Init(init) => init.execute(&global),
-        CliCommand::Check(check) => check.execute(&global).await,
+    let outcome = match command {
+        // These commands choose their own exit codes.
+        CliCommand::Demo(demo) => return demo.execute(global).await,
+        CliCommand::Check(check) => return check.execute(&global).await,
+        CliCommand::Run(run) => return run.execute(&global).await,
+        CliCommand::Resume(options) => return run::carry_on(&global, HeadlessWork::Unfinished, options).await,
+        CliCommand::Serve(serve) => return serve.execute(&global).await,
+        CliCommand::Attach(attach) => return attach.execute(&global).await,
+        CliCommand::Worker(worker) => return worker.execute(&global).await,
+        CliCommand::Test(test) => return test.execute(&global).await,
+        CliCommand::Replay { file } => return replay::open(&file, None).await,
+        CliCommand::Approve(approve) => return approve.execute(&global).await,
+        CliCommand::Deny(deny) => return deny.execute(&global).await,
+        CliCommand::Answer(answer) => return answer.execute(&global).await,
+        CliCommand::Skills(skills) => return skills.execute(&global).await,
+        CliCommand::Mcp(mcp) => return mcp.execute(&global).await,
+
+        // These are done unless they fail.
+        CliCommand::Init(init) => init.execute(&global).await,
         CliCommand::Models(models) => models.execute().await,
         CliCommand::Trust(trust) => trust.execute(&global),
-        CliCommand::Run(run) => run.execute(&global).await,
-        CliCommand::Resume(options) => run::resume(&global, options).await,
-        CliCommand::Serve(serve) => serve.execute(&global).await,
-        CliCommand::Attach(attach) => attach.execute(&global).await,
-        CliCommand::Worker(worker) => worker.execute(&global).await,
         CliCommand::Fleet(fleet) => fleet.execute(&global).await,
         CliCommand::Runs(runs) => runs.execute(&global).await,
         CliCommand::Usage(usage) => usage.execute(&global).await,
@@ -91,17 +104,12 @@ async fn dispatch(CliArgs { global, listen, command }: CliArgs) -> CliResult {
         CliCommand::Events(options) => options.execute(&global, Listing::Events).await,
         CliCommand::Artifact { id } => list::artifact(&global, id).await,
         CliCommand::Export(export) => export.execute(&global).await,
-        CliCommand::Test(test) => test.execute(&global).await,
-        CliCommand::Replay { file } => replay::execute(&file).await,
         CliCommand::Backup { folder } => backup::execute(&global, &folder),
         CliCommand::Service(service) => service.execute(&global),
         CliCommand::Prune(prune) => prune.execute(&global),
         CliCommand::Show(show) => show.execute(&global).await,
         CliCommand::Inspect(inspect) => inspect.execute(&global).await,
         CliCommand::Diff(diff) => diff.execute(&global).await,
-        CliCommand::Approve(approve) => approve.execute(&global).await,
-        CliCommand::Deny(deny) => deny.execute(&global).await,
-        CliCommand::Answer(answer) => answer.execute(&global).await,
         CliCommand::Pause { task } => submit(&global, Command::Pause { task }).await,
         CliCommand::Continue { task } => submit(&global, Command::Continue { task }).await,
         CliCommand::Step { task } => submit(&global, Command::Step { task }).await,
@@ -115,16 +123,15 @@ async fn dispatch(CliArgs { global, listen, command }: CliArgs) -> CliResult {
         CliCommand::Schedules(schedules) => schedules.execute(&global).await,
         CliCommand::Rules(rules) => rules.execute(&global).await,
         CliCommand::Break(breakpoint) => breakpoint.execute(&global).await,
-        CliCommand::Skills(skills) => skills.execute(&global).await,
-        CliCommand::Mcp(mcp) => mcp.execute(&global).await,
         CliCommand::Reload => submit(&global, Command::Reload).await,
         CliCommand::Completions { shell } => docs::completions(shell),
         CliCommand::Man => docs::man(),
         CliCommand::Schema { of } => docs::schema(of),
-    }
+    };
+    outcome.map(|()| CliExit::Done)
 }
 
 /// For a command that is nothing but a request to the engine.
-async fn submit(global: &GlobalArgs, command: Command) -> CliResult {
+async fn submit(global: &GlobalArgs, command: Command) -> CliResult<()> {
     EngineSession::with(global, SessionMode::Control, async |session| session.submit(command).await).await
 }

@@ -5,7 +5,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use super::{CliError, CliExit, CliResult, GlobalArgs, output};
+use super::{CliResult, GlobalArgs, output};
 use crate::{
     client::Client,
     config::{Cluster, OnTerminalLost},
@@ -85,6 +85,7 @@ impl EngineSession {
     async fn open(global: &GlobalArgs, mode: SessionMode) -> CliResult<Self> {
         let (folder, began) = (global.state_folder()?, Instant::now());
         let actor = actor();
+        let may_wait = || began.elapsed() < BUSY_FOLDER_TIMEOUT;
         loop {
             if let Some(lock) = folder.try_lock()? {
                 return Self::embedded(global, folder, lock, mode, &actor);
@@ -93,20 +94,19 @@ impl EngineSession {
                 Ok(client) => match check_cluster_file(&client, global, mode).await {
                     Ok(()) => return Ok(Self { client, global: global.clone(), embedded: None }),
                     // The engine stopped just now, so the folder is about to be free.
-                    Err(CliError(EngineError::Stopped)) if began.elapsed() < BUSY_FOLDER_TIMEOUT => {
-                        tokio::time::sleep(Duration::from_millis(10)).await;
-                    }
+                    Err(EngineError::Stopped) if may_wait() => {}
                     Err(error) => return Err(error),
                 },
-                Err(error) if error.kind() == std::io::ErrorKind::Unsupported => return Err(CliError::refused(error)),
-                Err(_) if began.elapsed() < BUSY_FOLDER_TIMEOUT => tokio::time::sleep(Duration::from_millis(10)).await,
+                Err(error) if error.kind() == std::io::ErrorKind::Unsupported => return Err(error.into()),
+                Err(_) if may_wait() => {}
                 Err(error) => {
-                    return Err(CliError::refused(format!(
-                        "another engine has {}, and does not answer: {error}",
-                        folder.path().display()
+                    let path = folder.path().display();
+                    return Err(EngineError::refused(format!(
+                        "another engine has {path}, and does not answer: {error}"
                     )));
                 }
             }
+            tokio::time::sleep(Duration::from_millis(10)).await;
         }
     }
 
@@ -125,8 +125,9 @@ impl EngineSession {
         let secrets = Secrets::default();
         let cluster = if mode == SessionMode::Read { Cluster::default() } else { global.load_cluster(&secrets)? };
         let (client, server_end) = Client::new(actor);
-        let in_folder =
-            |error| CliError::refused(format!("cannot write in the state folder {}: {error}", folder.path().display()));
+        let in_folder = |error| {
+            EngineError::refused(format!("cannot write in the state folder {}: {error}", folder.path().display()))
+        };
         let mut listener = None;
         if mode == SessionMode::Run {
             if cluster.retention.drops_history() {
@@ -175,24 +176,19 @@ impl EngineSession {
     /// Opens the HTTP listener of this command's own engine.
     pub async fn listen(&self, options: &http::ListenOptions) -> CliResult<http::HttpListener> {
         let Some(own @ EmbeddedEngine { handle, secrets, folder, .. }) = &self.embedded else {
-            return Err(CliError::refused(
+            return Err(EngineError::refused(
                 "an engine is already running on this state folder; stop it before listening",
             ));
         };
-        let metrics = own.monitor(&self.client, own.handle.opened_at).routes();
-        let bound = http::HttpListener::bind(
-            options,
-            self.client.clone(),
-            handle.cluster.clone(),
-            secrets.clone(),
-            folder.clone(),
-            metrics,
-        );
+        let monitor = own.monitor(&self.client, handle.opened_at);
+        let (client, cluster) = (self.client.clone(), handle.cluster.clone());
+        let bound =
+            http::HttpListener::bind(options, client, cluster, secrets.clone(), folder.clone(), monitor.routes());
         let listener = bound.await.map_err(|error| match error {
-            http::ListenError::Settings(_) => CliError::usage(error),
-            _ => CliError::refused(error),
+            http::ListenError::Settings(_) => EngineError::invalid(error),
+            _ => EngineError::refused(error),
         })?;
-        own.monitor(&self.client, own.handle.opened_at).set_listener_url(&listener.url);
+        monitor.set_listener_url(&listener.url);
         handle.reload_check.get_or_init(|| Box::new(listener.reload_check()));
         Ok(listener)
     }
@@ -234,13 +230,8 @@ impl EngineSession {
     }
 
     /// Sends a command and prints what it did.
-    pub async fn submit(&self, command: Command) -> CliResult {
+    pub async fn submit(&self, command: Command) -> CliResult<()> {
         output::println(&self.client.submit(command).await?.message)?;
-        self.mention_resume().await?;
-        Ok(CliExit::Done)
-    }
-
-    pub async fn mention_resume(&self) -> CliResult<()> {
         if self.owns_engine() && !self.client.overview().await?.open_runs.is_empty() {
             output::eprintln(&format!("No engine is running. Carry on with: {} resume", self.global.command_prefix()));
         }
@@ -269,6 +260,18 @@ impl EngineSession {
     }
 }
 
+/// For a request that only another command's engine can answer. `refusal` is the error when there is none.
+pub async fn with_running_engine<T>(
+    global: &GlobalArgs,
+    refusal: &str,
+    work: impl AsyncFnOnce(&Client) -> CliResult<T>,
+) -> CliResult<T> {
+    let request = async |session: &EngineSession| {
+        if session.owns_engine() { Err(EngineError::refused(refusal)) } else { work(&session.client).await }
+    };
+    EngineSession::with(global, SessionMode::Read, request).await
+}
+
 /// A running engine works by its own cluster file, as it was loaded. That must be the one that the user means.
 async fn check_cluster_file(client: &Client, global: &GlobalArgs, mode: SessionMode) -> CliResult<()> {
     if mode == SessionMode::Read {
@@ -279,7 +282,7 @@ async fn check_cluster_file(client: &Client, global: &GlobalArgs, mode: SessionM
     if global.config.is_some() || meant.exists() {
         let meant = meant.canonicalize().unwrap_or(meant);
         if meant.to_string_lossy() != running {
-            return Err(CliError::usage(format!(
+            return Err(EngineError::invalid(format!(
                 "the engine on this state folder runs another cluster file, {running}, not {}. \
                  Stop that engine, or name another state folder with --state-dir",
                 meant.display()
@@ -298,7 +301,7 @@ fn refuse_copy_of_live_work(folder: &StateFolder) -> CliResult<()> {
     if !folder.journal().exists() || JournalReader::open(&folder.journal())?.open_runs()?.is_empty() {
         return Ok(());
     }
-    Err(CliError::refused(format!(
+    Err(EngineError::refused(format!(
         "{} is a copy of {}, whose engine is still running. Carrying on its unfinished runs here too would repeat \
          their writes. Use the original, or stop its engine first",
         folder.path().display(),

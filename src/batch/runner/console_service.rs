@@ -8,7 +8,7 @@ use tokio::sync::{mpsc, watch};
 use tokio_util::sync::CancellationToken;
 
 use super::{
-    BatchError, BatchResult, ClusterLoader,
+    ClusterLoader,
     plan::{BatchOptions, BatchPlan},
     scheduler::{self, BatchUpdate},
 };
@@ -74,12 +74,12 @@ async fn run(
     words: &str,
     stop: CancellationToken,
     show: impl FnMut(BatchUpdate),
-) -> BatchResult<String> {
-    let words = shlex::split(words).ok_or_else(|| BatchError::usage("A quote is not closed."))?;
+) -> EngineResult<String> {
+    let words = shlex::split(words).ok_or_else(|| EngineError::invalid("A quote is not closed."))?;
     let ConsoleBatchArgs { batch, dir, agent, mut settings } =
-        ConsoleBatchArgs::try_parse_from(words).map_err(BatchError::usage)?;
+        ConsoleBatchArgs::try_parse_from(words).map_err(EngineError::invalid)?;
     if !batch.is_file() {
-        return Err(BatchError::usage(format!("There is no file {}.", batch.display())));
+        return Err(EngineError::invalid(format!("There is no file {}.", batch.display())));
     }
     settings.out = settings.out.or(dir);
     let (plan, input) = BatchPlan::new(load_cluster, &batch, settings, agent, OnAsk::Wait).await?;

@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use tokio::sync::mpsc;
 
-use super::{BatchError, BatchResult, plan::BatchPlan};
+use super::plan::BatchPlan;
 use crate::{
     batch::{BatchInput, InputLine, LineError, LineRef, LineStats, ResultTests, SeenIds},
-    protocol::{TaskState, Usage},
+    protocol::{EngineError, EngineResult, TaskState, Usage},
 };
 
 const READ_AHEAD: usize = 16;
@@ -30,11 +30,13 @@ pub struct OpenLine {
     pub earlier: Option<LineStats>,
 }
 
-pub async fn run_blocking<T: Send + 'static>(work: impl FnOnce() -> BatchResult<T> + Send + 'static) -> BatchResult<T> {
-    tokio::task::spawn_blocking(work).await.map_err(BatchError::failed)?
+pub async fn run_blocking<T: Send + 'static>(
+    work: impl FnOnce() -> EngineResult<T> + Send + 'static,
+) -> EngineResult<T> {
+    tokio::task::spawn_blocking(work).await.map_err(EngineError::refused)?
 }
 
-pub fn read(plan: Arc<BatchPlan>, input: BatchInput) -> mpsc::Receiver<BatchResult<BatchJob>> {
+pub fn read(plan: Arc<BatchPlan>, input: BatchInput) -> mpsc::Receiver<EngineResult<BatchJob>> {
     let (sender, jobs) = mpsc::channel(READ_AHEAD);
     std::thread::spawn(move || {
         if let Err(error) = send_all(&plan, input, |job| sender.blocking_send(Ok(job)).is_ok()) {
@@ -44,12 +46,12 @@ pub fn read(plan: Arc<BatchPlan>, input: BatchInput) -> mpsc::Receiver<BatchResu
     jobs
 }
 
-fn send_all(plan: &BatchPlan, mut input: BatchInput, send: impl Fn(BatchJob) -> bool) -> BatchResult<()> {
-    let no_room = |error| BatchError::failed(format!("cannot keep the batch's ids in the temporary folder: {error}"));
+fn send_all(plan: &BatchPlan, mut input: BatchInput, send: impl Fn(BatchJob) -> bool) -> EngineResult<()> {
+    let no_room = |error| EngineError::refused(format!("cannot keep the batch's ids in the temporary folder: {error}"));
     let ids = SeenIds::new(plan.folder.ignores_case()).map_err(no_room)?;
     let mut job = read_totals(plan)?;
     while send(job) {
-        job = match input.read().map_err(BatchError::failed)? {
+        job = match input.read().map_err(EngineError::refused)? {
             None => break,
             Some(Err(error)) => BatchJob::Refused(error),
             Some(Ok(line)) => {
@@ -66,12 +68,12 @@ fn send_all(plan: &BatchPlan, mut input: BatchInput, send: impl Fn(BatchJob) -> 
     Ok(())
 }
 
-fn read_totals(plan: &BatchPlan) -> BatchResult<BatchJob> {
+fn read_totals(plan: &BatchPlan) -> EngineResult<BatchJob> {
     let mut total = None;
     // Opening /dev/stdin again may share its position in the file.
     if plan.file.is_file() && !plan.file.starts_with("/dev") {
         let (mut input, count) = (plan.reopen()?, total.insert(0));
-        while input.read().map_err(BatchError::failed)?.is_some() {
+        while input.read().map_err(EngineError::refused)?.is_some() {
             *count += 1;
         }
     }

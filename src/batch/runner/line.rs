@@ -6,7 +6,6 @@ use backon::{BackoffBuilder, ExponentialBuilder};
 use serde::Serialize;
 
 use super::{
-    BatchError, BatchResult,
     jobs::{OpenLine, run_blocking},
     plan::BatchPlan,
 };
@@ -65,7 +64,7 @@ struct ResultFile<'a> {
     files: &'a [String],
 }
 
-pub async fn start(client: &Client, plan: &Arc<BatchPlan>, open: OpenLine) -> BatchResult<LineOutcome> {
+pub async fn start(client: &Client, plan: &Arc<BatchPlan>, open: OpenLine) -> EngineResult<LineOutcome> {
     let OpenLine { prompt, agent, line_ref, expected, earlier } = open;
     let refused = |cause| Ok(LineOutcome::Refused(LineError { number: line_ref.number, cause }));
     let line = match plan.folder.journal_line(&line_ref, plan.settings.own_workspace) {
@@ -111,14 +110,12 @@ impl LineRun {
     }
 
     pub fn stats(&self) -> LineStats {
-        LineStats {
-            correct: self.correct,
-            ..LineStats::from_run(&self.state, &self.state.runs[&self.run], self.repeats)
-        }
+        let stats = LineStats::from_run(&self.state, &self.state.runs[&self.run], self.repeats);
+        LineStats { correct: self.correct, ..stats }
     }
 
     /// Returns when the run has ended or needs the operator, with its result written either way.
-    pub async fn run_to_idle(mut self: Box<Self>, client: &Client, plan: &Arc<BatchPlan>) -> BatchResult<LineOutcome> {
+    pub async fn run_to_idle(mut self: Box<Self>, client: &Client, plan: &Arc<BatchPlan>) -> EngineResult<LineOutcome> {
         loop {
             let until = client.wait_idle(Some(vec![self.run])).await?;
             for event in client.events_after(EventScope::Run(self.run), self.seq, until).await? {
@@ -131,11 +128,11 @@ impl LineRun {
             }
         }
         let (output, plan) = (self.output(client).await?, plan.clone());
-        run_blocking(move || plan.folder.save(&output).map_err(BatchError::failed)).await?;
+        run_blocking(move || plan.folder.save(&output).map_err(EngineError::refused)).await?;
         Ok(LineOutcome::Run(self))
     }
 
-    fn apply(&mut self, event: &Event) -> BatchResult<()> {
+    fn apply(&mut self, event: &Event) -> EngineResult<()> {
         self.state.apply(event)?;
         self.repeats +=
             usize::from(matches!(event.kind, EventKind::Retried { .. } | EventKind::BlockedByOutage { .. }));
@@ -146,7 +143,7 @@ impl LineRun {
     }
 
     /// True if the run must be looked at again.
-    async fn retry(&mut self, client: &Client, plan: &BatchPlan) -> BatchResult<bool> {
+    async fn retry(&mut self, client: &Client, plan: &BatchPlan) -> EngineResult<bool> {
         let failed = self.root().end.as_ref().filter(|end| end.state != TaskState::Completed);
         let requested = plan.settings.retry_failed && failed.is_some_and(|end| end.at < plan.began);
         let tasks = if requested { vec![self.failed_task().id] } else { self.transient_failures() };
@@ -169,7 +166,7 @@ impl LineRun {
             let spec = ForkSpec { task, ..ForkSpec::default() };
             match client.submit(Command::Fork { spec, confirmed: Vec::new(), undo: false }).await {
                 Ok(_) => forked = true,
-                Err(EngineError::Stopped) => return Err(EngineError::Stopped.into()),
+                Err(EngineError::Stopped) => return Err(EngineError::Stopped),
                 Err(error) => self.retry_error = Some(error.to_string()),
             }
         }
@@ -197,7 +194,7 @@ impl LineRun {
         std::iter::successors(Some(self.root()), below).last().unwrap_or(self.root())
     }
 
-    async fn output(&mut self, client: &Client) -> BatchResult<LineOutput> {
+    async fn output(&mut self, client: &Client) -> EngineResult<LineOutput> {
         let made = self.state.outputs(self.root().id);
         let files = OutputFolder::artifact_names(&self.line_ref.id, &made);
         let mut artifacts = Vec::new();

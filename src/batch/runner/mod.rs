@@ -9,34 +9,11 @@ mod scheduler;
 use std::{path::PathBuf, sync::Arc};
 
 pub use console_service::console_service;
+pub use line::LineRun;
 pub use plan::{BatchOptions, BatchPlan};
 pub use scheduler::{BatchOutcome, BatchUpdate, MAX_PARKED, run};
 
-use crate::{config::Cluster, protocol::EngineError, secrets::Secrets, state::Inconsistent};
+use crate::{config::Cluster, protocol::EngineResult, secrets::Secrets};
 
 /// Loads the cluster file, and returns it with the path of its state folder.
-pub type ClusterLoader = Arc<dyn Fn(&Secrets) -> Result<(Cluster, PathBuf), EngineError> + Send + Sync>;
-type BatchResult<T> = Result<T, BatchError>;
-
-/// Why a whole batch cannot go on.
-#[derive(Debug, thiserror::Error)]
-pub enum BatchError {
-    #[error(transparent)]
-    Request(#[from] EngineError),
-    #[error(transparent)]
-    Io(#[from] std::io::Error),
-    #[error(transparent)]
-    Json(#[from] serde_json::Error),
-    #[error(transparent)]
-    Inconsistent(#[from] Inconsistent),
-}
-
-impl BatchError {
-    fn usage(reason: impl ToString) -> Self {
-        EngineError::Invalid(reason.to_string()).into()
-    }
-
-    fn failed(reason: impl ToString) -> Self {
-        EngineError::Refused(reason.to_string()).into()
-    }
-}
+pub type ClusterLoader = Arc<dyn Fn(&Secrets) -> EngineResult<(Cluster, PathBuf)> + Send + Sync>;

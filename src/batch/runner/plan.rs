@@ -9,7 +9,7 @@ use std::{
     },
 };
 
-use super::{BatchError, BatchResult, ClusterLoader};
+use super::ClusterLoader;
 use crate::{
     batch::{BatchInput, BatchSummary, OutputFolder, UnfinishedMarker},
     client::{Client, OnAsk},
@@ -75,22 +75,22 @@ impl BatchPlan {
         settings: BatchOptions,
         agent: Option<String>,
         on_ask: OnAsk,
-    ) -> BatchResult<(Arc<Self>, BatchInput)> {
+    ) -> EngineResult<(Arc<Self>, BatchInput)> {
         let file = if file == Path::new("-") { "/dev/stdin".into() } else { file.to_owned() };
         super::jobs::run_blocking(move || {
             let secrets = Secrets::default();
             let (cluster, state_path) = load_cluster(&secrets)?;
             if let Some(name) = &agent {
-                cluster.agent(name).map_err(BatchError::usage)?;
+                cluster.agent(name).map_err(EngineError::invalid)?;
             }
             if let Some(max_cost) = settings.max_cost {
-                check_cost(max_cost, &cluster).map_err(BatchError::usage)?;
+                check_cost(max_cost, &cluster).map_err(EngineError::invalid)?;
             }
-            let baseline = settings.baseline.as_deref().map(read_baseline).transpose().map_err(BatchError::usage)?;
-            let input = BatchInput::open(&file).map_err(|error| BatchError::usage(secrets.redact_owned(error)))?;
+            let baseline = settings.baseline.as_deref().map(read_baseline).transpose().map_err(EngineError::invalid)?;
+            let input = BatchInput::open(&file).map_err(|error| EngineError::invalid(secrets.redact_owned(error)))?;
             let out =
-                settings.out.as_ref().ok_or_else(|| BatchError::usage("a batch needs a folder for its results"))?;
-            let folder = OutputFolder::open(out, settings.fresh, &cluster.entry).map_err(BatchError::failed)?;
+                settings.out.as_ref().ok_or_else(|| EngineError::invalid("a batch needs a folder for its results"))?;
+            let folder = OutputFolder::open(out, settings.fresh, &cluster.entry).map_err(EngineError::refused)?;
             let widest = cluster.agents.values().map(|agent| agent.max_concurrency.get() as usize).max().unwrap_or(1);
             let concurrency = settings.concurrency.map_or(widest, |chosen| chosen.get().into());
             let plan = Self {
@@ -112,16 +112,16 @@ impl BatchPlan {
         .await
     }
 
-    pub fn reopen(&self) -> BatchResult<BatchInput> {
-        BatchInput::open(&self.file).map_err(BatchError::usage)
+    pub fn reopen(&self) -> EngineResult<BatchInput> {
+        BatchInput::open(&self.file).map_err(EngineError::invalid)
     }
 
     /// Refuses a folder whose half-done lines are in another journal, since they would make their writes again.
-    pub async fn check_journal(&self, client: &Client) -> BatchResult<()> {
+    pub async fn check_journal(&self, client: &Client) -> EngineResult<()> {
         let Some(UnfinishedMarker { line, state_folder }) = self.folder.unfinished()? else { return Ok(()) };
         match client.run_for(WorkKey::Line(line)).await? {
             Some(_) => Ok(()),
-            None => Err(BatchError::failed(format!(
+            None => Err(EngineError::refused(format!(
                 "this batch has unfinished lines in another journal, which was in {}; name its folder with \
                  --state-dir. If it is gone, delete batch/unfinished among the results, and those lines start over",
                 escape_control_line(&state_folder)
@@ -129,7 +129,7 @@ impl BatchPlan {
         }
     }
 
-    pub fn record_start(&self, line: BatchLine) -> BatchResult<()> {
+    pub fn record_start(&self, line: BatchLine) -> EngineResult<()> {
         if !self.has_started_a_line.swap(true, Relaxed) {
             self.folder.set_unfinished(Some(&UnfinishedMarker { line, state_folder: self.state_folder.clone() }))?;
         }
@@ -155,12 +155,7 @@ fn check_cost(limit: f64, cluster: &Cluster) -> Result<(), String> {
         return Err("--max-cost takes an amount, such as 2.50".into());
     }
     for agent in cluster.agents.values() {
-        let uses_model = match agent.driver() {
-            DriverKind::Model => true,
-            DriverKind::Flow | DriverKind::Remote | DriverKind::External | DriverKind::Undo | DriverKind::Direct => {
-                false
-            }
-        };
+        let uses_model = agent.driver().capabilities().uses_cluster_model();
         if uses_model && !cluster.is_priced(&agent.model) {
             return Err(format!("--max-cost cannot be kept, because the model `{}` has no `price`", agent.model));
         }

@@ -6,7 +6,6 @@ use futures_util::{StreamExt, future::LocalBoxFuture, stream::FuturesUnordered};
 use tokio_util::sync::CancellationToken;
 
 use super::{
-    BatchError, BatchResult,
     jobs::{self, BatchJob},
     line::{self, LineOutcome, LineRun},
     plan::BatchPlan,
@@ -36,7 +35,7 @@ struct BatchScheduler<'a, Show> {
     client: &'a Client,
     plan: &'a Arc<BatchPlan>,
     show: Show,
-    working: FuturesUnordered<LocalBoxFuture<'a, BatchResult<LineOutcome>>>,
+    working: FuturesUnordered<LocalBoxFuture<'a, EngineResult<LineOutcome>>>,
     parked: BTreeMap<RunId, Box<LineRun>>,
     /// Every parked line has seen all the events of its run up to this one.
     followed: Seq,
@@ -51,7 +50,7 @@ pub async fn run(
     input: BatchInput,
     stop: CancellationToken,
     show: impl FnMut(BatchUpdate),
-) -> BatchResult<BatchOutcome> {
+) -> EngineResult<BatchOutcome> {
     plan.check_journal(client).await?;
     let (working, parked, totals, spent) = Default::default();
     let mut scheduler = BatchScheduler { client, plan, show, working, parked, followed: 0, totals, spent };
@@ -74,10 +73,8 @@ pub async fn run(
             batch = client.follow(scheduler.followed, None), if !scheduler.parked.is_empty() => scheduler.on_events(batch?)?,
             () = stop.cancelled(), if waits => {}
         }
-        let counts = LineCounts {
-            parked: scheduler.totals.counts.parked + scheduler.parked.len() as u64,
-            ..scheduler.totals.counts
-        };
+        let mut counts = scheduler.totals.counts;
+        counts.parked += scheduler.parked.len() as u64;
         (scheduler.show)(BatchUpdate::Counts(counts, scheduler.working.len()));
     }
 }
@@ -138,7 +135,7 @@ impl<Show: FnMut(BatchUpdate)> BatchScheduler<'_, Show> {
     }
 
     /// A parked line goes on as soon as anything happens in its run.
-    fn on_events(&mut self, batch: EventBatch) -> BatchResult<()> {
+    fn on_events(&mut self, batch: EventBatch) -> EngineResult<()> {
         for event in batch.events {
             self.followed = event.seq;
             let is_new = |run: &RunId| self.parked.get(run).is_some_and(|line| line.seq < event.seq);
@@ -147,12 +144,12 @@ impl<Show: FnMut(BatchUpdate)> BatchScheduler<'_, Show> {
             }
         }
         match batch.journal_error {
-            Some(error) => Err(BatchError::failed(error)),
+            Some(error) => Err(EngineError::refused(error)),
             None => Ok(()),
         }
     }
 
-    fn finish(mut self) -> BatchResult<BatchOutcome> {
+    fn finish(mut self) -> EngineResult<BatchOutcome> {
         for line in self.parked.values() {
             self.totals.add(&line.stats());
         }

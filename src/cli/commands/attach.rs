@@ -30,9 +30,9 @@ impl AttachArgs {
     pub async fn execute(self, global: &GlobalArgs) -> CliResult {
         let attachment = AttachOptions { target: self.destination(global)?, actor: actor(), read_only: self.read_only };
         let unreachable = |error: std::io::Error| match &self.url {
-            Some(url) => CliError::refused(format!("cannot attach to {}: {error}", outbound::display_url(url))),
-            None if error.kind() == std::io::ErrorKind::Unsupported => CliError::refused(error),
-            None => CliError::refused(format!(
+            Some(url) => EngineError::refused(format!("cannot attach to {}: {error}", outbound::display_url(url))),
+            None if error.kind() == std::io::ErrorKind::Unsupported => EngineError::refused(error),
+            None => EngineError::refused(format!(
                 "no engine is running on this cluster; open the console with `{0}`, or start `{0} serve`",
                 global.command_prefix()
             )),
@@ -57,12 +57,12 @@ impl AttachArgs {
     fn destination(&self, global: &GlobalArgs) -> CliResult<AttachTarget> {
         let Some(url) = self.url.clone() else { return global.state_folder().map(AttachTarget::Folder) };
         if url.scheme() == "http" && !self.plain_http && !is_loopback(&url) {
-            return Err(CliError::usage(
+            return Err(EngineError::invalid(
                 "the token would cross the network unencrypted; use https, or pass --plain-http",
             ));
         }
         match std::env::var(OPERATOR_TOKEN_VARIABLE).unwrap_or_default().trim() {
-            "" => Err(CliError::usage(format!(
+            "" => Err(EngineError::invalid(format!(
                 "set {OPERATOR_TOKEN_VARIABLE} to the token that the engine was started with"
             ))),
             token => Ok(AttachTarget::Url { url, token: token.into() }),

@@ -1,15 +1,15 @@
 //! `run --batch`, with its progress bar and summary.
 
-use std::{collections::BTreeSet, path::Path, time::Duration};
+use std::{path::Path, time::Duration};
 
 use indicatif::{ProgressBar, ProgressStyle};
-
+use itertools::Itertools;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
 use super::*;
 use crate::{
-    batch::runner::{self, BatchOptions, BatchOutcome, BatchPlan, BatchUpdate, ClusterLoader},
+    batch::runner::{self, BatchOptions, BatchOutcome, BatchPlan, BatchUpdate, ClusterLoader, LineRun},
     protocol::*,
 };
 
@@ -55,7 +55,7 @@ pub async fn execute(
         });
         match outcome.await {
             // The engine was another command's. This one takes over.
-            Err(CliError(EngineError::Stopped)) if plan.file.is_file() => {}
+            Err(EngineError::Stopped) if plan.file.is_file() => {}
             outcome => return outcome,
         }
     }
@@ -82,17 +82,13 @@ fn print_outcome(global: &GlobalArgs, plan: &BatchPlan, outcome: &BatchOutcome, 
     if counts.parked == 0 {
         return Ok(if counts.completed == summary.lines { CliExit::Done } else { CliExit::Failed });
     }
-    let steps = parked
-        .iter()
-        .take(MAX_PARKED_SHOWN)
-        .filter_map(|line| progress::next_steps(&line.state, &[line.run], &global.command_prefix(), false));
-    let mut message = BTreeSet::new();
-    let steps: String = steps.filter(|step| message.insert(step.clone())).collect();
+    let flightdeck = global.command_prefix();
+    let next_steps = |line: &LineRun| progress::next_steps(&line.state, &[line.run], &flightdeck, false);
+    let steps: String = parked.iter().take(MAX_PARKED_SHOWN).filter_map(next_steps).unique().collect();
     output::eprintln(&format!(
-        "{steps}\n\n{} line(s) are parked; everything is saved, and `{} inbox` lists what they wait for.\n\
+        "{steps}\n\n{} line(s) are parked; everything is saved, and `{flightdeck} inbox` lists what they wait for.\n\
          Then run the batch again, without --fresh.",
-        counts.parked,
-        global.command_prefix()
+        counts.parked
     ));
     Ok(CliExit::Parked)
 }

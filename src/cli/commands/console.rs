@@ -20,31 +20,31 @@ const NO_CLUSTER_MENU: &str = "There is no flightdeck.yaml here.
 pub async fn start(global: GlobalArgs, listen: ListenArgs) -> CliResult {
     if listen.is_given() || global.config.is_some() || global.cluster_file().exists() {
         trust::ask(&global)?;
-        return open(&global, None, &listen).await;
+        return open(&global, None, listen).await;
     }
     output::eprintln(NO_CLUSTER_MENU);
     match output::prompt("Type a letter and press Enter:").as_deref() {
         Some("d" | "demo") => DemoArgs::default().execute(global).await,
-        Some("i" | "init") => InitArgs::default().execute(&global),
+        Some("i" | "init") => InitArgs::default().execute(&global).await.map(|()| CliExit::Done),
         Some(_) => Ok(CliExit::Done),
         None => Ok(CliExit::BadUsage),
     }
 }
 
 /// `first` is sent unless a run is unfinished: that one carries on instead.
-pub async fn open(global: &GlobalArgs, mut first: Option<Command>, listen: &ListenArgs) -> CliResult {
+pub async fn open(global: &GlobalArgs, mut first: Option<Command>, mut listen: ListenArgs) -> CliResult {
     if let Err(error) = require_terminal() {
         global.load_cluster(&Default::default())?;
         return Err(error);
     }
-    let (mut signals, mut options) = (ShutdownSignals::catch()?, listen.is_given().then(|| listen.options()));
+    let mut signals = ShutdownSignals::catch()?;
     loop {
         let outcome = EngineSession::with(global, SessionMode::Run, async |session| {
             let client = &session.client;
             let mut listener = None;
-            if let Some(options) = &mut options {
+            if listen.is_given() {
                 // An engine in the background takes the same port, even one that the system chose.
-                options.address = listener.insert(session.listen(options).await?).address;
+                listen.listen = Some(listener.insert(session.listen(&listen.options()).await?).address);
             }
             session.enable_alerts();
             client.submit(Command::Resume { run: None }).await?;
@@ -61,11 +61,12 @@ pub async fn open(global: &GlobalArgs, mut first: Option<Command>, listen: &List
                 never = &mut batches => match never {},
             };
             match outcome {
-                ConsoleOutcome::EngineGone if session.owns_engine() => return Err(EngineError::Stopped.into()),
+                ConsoleOutcome::EngineGone if session.owns_engine() => return Err(EngineError::Stopped),
                 ConsoleOutcome::TerminalLost(_) if session.outlives_terminal() => {
                     background::detach_from_terminal()?;
+                    let carry_on = background::run_until_unneeded(session, listener.is_some(), &mut signals);
                     outcome = tokio::select! {
-                        exit = background::run_until_unneeded(session, listener.is_some(), &mut signals) => ConsoleOutcome::Exited(exit?),
+                        exit = carry_on => ConsoleOutcome::Exited(exit?),
                         never = &mut batches => match never {},
                     };
                     drain(session, listener.take(), &mut signals).await;
@@ -73,8 +74,8 @@ pub async fn open(global: &GlobalArgs, mut first: Option<Command>, listen: &List
                 ConsoleOutcome::Background => {
                     output::eprintln("Letting the writes in flight finish. Ctrl-C stops without carrying on.");
                     if let Some(listener) = &listener {
-listener.stop_accepting();
-}
+                        listener.stop_accepting();
+                    }
                     signals.ignore_hang_ups();
                     tokio::select! {
                         () = session.wind_down() => {}
@@ -91,7 +92,7 @@ listener.stop_accepting();
         .await?;
         match outcome {
             ConsoleOutcome::Exited(exit) | ConsoleOutcome::TerminalLost(exit) => return Ok(exit),
-            ConsoleOutcome::Background => return background::spawn_engine(global, options).await,
+            ConsoleOutcome::Background => return background::spawn_engine(global, &listen).await,
             // The engine was another command's. This one takes over.
             ConsoleOutcome::EngineGone => {}
         }
@@ -102,7 +103,7 @@ pub fn require_terminal() -> CliResult<()> {
     if std::io::stdin().is_terminal() && std::io::stdout().is_terminal() {
         return Ok(());
     }
-    Err(CliError::usage("the console needs a terminal; without one, use `run`, `resume` or `demo --headless`"))
+    Err(EngineError::invalid("the console needs a terminal; without one, use `run`, `resume` or `demo --headless`"))
 }
 
 #[derive(Clone, Copy)]

@@ -27,13 +27,13 @@ pub struct DemoArgs {
 impl DemoArgs {
     pub async fn execute(self, global: GlobalArgs) -> CliResult {
         if global.config.is_some() {
-            return Err(CliError::usage(
+            return Err(EngineError::invalid(
                 "the demo has its own cluster file, so it takes no -c; `flightdeck init demo` writes it out",
             ));
         }
         let given = self.dir.unwrap_or_else(|| ".".into());
         let Some(dir) = given.canonicalize().ok().filter(|dir| dir.is_dir()) else {
-            return Err(CliError::usage(format!("{} is not a folder", given.display())));
+            return Err(EngineError::invalid(format!("{} is not a folder", given.display())));
         };
         let mut example = ExampleCluster::named("demo", &self.model)?;
         example.cluster = with_setting(&example.cluster, "workspace:", &serde_json::to_string(&dir)?);
@@ -47,14 +47,10 @@ impl DemoArgs {
         trust::written_by_demo(&global)?;
         let command = Command::Run { prompt: PROMPT.into(), agent: None };
         if self.headless || self.json || self.on_ask.is_some() {
-            run::start(
-                &global,
-                command,
-                HeadlessOptions { on_ask: self.on_ask.unwrap_or_default(), json: self.json, strict: false },
-            )
-            .await
+            let options = HeadlessOptions { on_ask: self.on_ask.unwrap_or_default(), json: self.json, strict: false };
+            run::run_and_print(&global, HeadlessWork::Start(command), options).await
         } else {
-            console::open(&global, Some(command), &Default::default()).await
+            console::open(&global, Some(command), Default::default()).await
         }
     }
 }

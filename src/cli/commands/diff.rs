@@ -1,7 +1,5 @@
 //! `diff`: a task's changes to files, as a patch.
 
-use std::io::{IsTerminal, Write};
-
 use super::*;
 use crate::protocol::*;
 
@@ -15,16 +13,9 @@ pub struct DiffArgs {
 }
 
 impl DiffArgs {
-    pub async fn execute(self, global: &GlobalArgs) -> CliResult {
+    pub async fn execute(self, global: &GlobalArgs) -> CliResult<()> {
         // The cluster file says where the workspace is, and which secrets to hide.
-        let changes = async |session: &EngineSession| Ok(session.client.changes(self.task, self.step).await?);
-        let patch = EngineSession::with(global, SessionMode::Control, changes).await?;
-        let mut stdout = std::io::stdout();
-        // A patch for another program must keep every byte.
-        let text = if stdout.is_terminal() { escape_control(&patch) } else { patch.as_str().into() };
-        match stdout.write_all(text.as_bytes()) {
-            Err(error) if error.kind() != std::io::ErrorKind::BrokenPipe => Err(error.into()),
-            _ => Ok(CliExit::Done),
-        }
+        let changes = async |session: &EngineSession| session.client.changes(self.task, self.step).await;
+        output::write_content(EngineSession::with(global, SessionMode::Control, changes).await?.as_bytes())
     }
 }

@@ -13,22 +13,22 @@ pub enum SchemaKind {
     Flow,
 }
 
-pub fn completions(shell: Shell) -> CliResult {
+pub fn completions(shell: Shell) -> CliResult<()> {
     let mut script = Vec::new();
     clap_complete::generate(shell, &mut CliArgs::command(), "flightdeck", &mut script);
-    output::write_bytes(&script).map(|()| CliExit::Done)
+    output::write_bytes(&script)
 }
 
-pub fn schema(kind: SchemaKind) -> CliResult {
+pub fn schema(kind: SchemaKind) -> CliResult<()> {
     let schema = match kind {
         SchemaKind::Cluster => cluster_schema(),
         SchemaKind::Flow => flow_schema(),
     };
-    output::json(&schema).map(|()| CliExit::Done)
+    output::json(&schema)
 }
 
 /// One page with every command, so that there is one file to install.
-pub fn man() -> CliResult {
+pub fn man() -> CliResult<()> {
     let (man, mut page) = (Man::new(CliArgs::command().subcommand_value_name("COMMAND")), Vec::new());
     man.render_title(&mut page)?;
     man.render_name_section(&mut page)?;
@@ -38,7 +38,7 @@ pub fn man() -> CliResult {
     page.extend(b".SH COMMANDS\n");
     add_commands(&CliArgs::command(), "flightdeck", &mut page)?;
     man.render_extra_section(&mut page)?;
-    output::write_bytes(&page).map(|()| CliExit::Done)
+    output::write_bytes(&page)
 }
 
 fn add_commands(parent: &clap::Command, path: &str, page: &mut Vec<u8>) -> std::io::Result<()> {

@@ -15,16 +15,15 @@ pub struct ExportArgs {
 }
 
 impl ExportArgs {
-    pub async fn execute(self, global: &GlobalArgs) -> CliResult {
+    pub async fn execute(self, global: &GlobalArgs) -> CliResult<()> {
         let snapshot = open_snapshot(global, self.task).await?;
         let run = snapshot.run.unwrap_or(self.task);
         let path = self.output.unwrap_or_else(|| format!("run-{run}.jsonl").into());
-        let unwritable = |error| CliError::refused(format!("cannot create {}: {error}", path.display()));
+        let unwritable = |error| EngineError::refused(format!("cannot create {}: {error}", path.display()));
         let file =
             journal::export_beside(&snapshot.reader, &snapshot.overview, run, &path).await.map_err(unwritable)?;
         file.persist_noclobber(&path).map_err(|error| unwritable(error.error))?;
-        output::println(&format!("Wrote run {run} to {}. `flightdeck replay` opens it.", path.display()))?;
-        Ok(CliExit::Done)
+        output::println(&format!("Wrote run {run} to {}. `flightdeck replay` opens it.", path.display()))
     }
 }
 

@@ -64,7 +64,7 @@ fn parse_correction(text: &str) -> Result<(CallId, String), String> {
 }
 
 impl ForkArgs {
-    pub async fn execute(self, global: &GlobalArgs) -> CliResult {
+    pub async fn execute(self, global: &GlobalArgs) -> CliResult<()> {
         let ForkOptions { at, note, model, result, yes, undo, json } = self.changes;
         let spec =
             ForkSpec { task: self.task, at, agent: self.agent, model, note, results: result.into_iter().collect() };
@@ -76,7 +76,7 @@ impl ForkArgs {
                 let question = if undo { "Undo them, and fork?" } else { "Leave them as they are, and fork?" };
                 if !yes && !output::confirm(question) {
                     let more = if undo { "" } else { ", and --undo to take those writes back first" };
-                    return Err(CliError::refused(format!("nothing was done; add --yes to fork{more}")));
+                    return Err(EngineError::refused(format!("nothing was done; add --yes to fork{more}")));
                 }
             }
             let command = Command::Fork { spec, confirmed: writes.iter().map(|write| write.call).collect(), undo };
@@ -85,46 +85,43 @@ impl ForkArgs {
             }
             let fork = session.client.submit(command).await?.task.unwrap_or_default();
             let state = session.state(Some(fork)).await?;
-            output::json(&records::TaskRecord::load(&session.client, &state, &state.tasks[&fork]).await?)?;
-            Ok(CliExit::Done)
+            output::json(&records::TaskRecord::load(&session.client, &state, &state.tasks[&fork]).await?)
         })
         .await
     }
 }
 
 impl ReassignArgs {
-    pub async fn execute(self, global: &GlobalArgs) -> CliResult {
+    pub async fn execute(self, global: &GlobalArgs) -> CliResult<()> {
         let Self { task, agent, changes } = self;
         if agent.is_some() {
             return ForkArgs { task, agent, changes }.execute(global).await;
         }
         let ForkOptions { at, note, model, result, undo, .. } = &changes;
         if at.is_some() || note.is_some() || model.is_some() || !result.is_empty() || *undo {
-            return Err(CliError::usage("name the agent to give it to"));
+            return Err(EngineError::invalid("name the agent to give it to"));
         }
-        let ask = async |session: &EngineSession| Ok(session.client.candidates(task).await?);
+        let ask = async |session: &EngineSession| session.client.candidates(task).await;
         let candidates = EngineSession::with(global, SessionMode::Control, ask).await?;
         let row = |one: &ReassignCandidate| {
             let load = format!("{}/{}, {} queued", one.working, one.capacity, one.queued);
             row![one.agent.name, one.agent.driver, load, one.gained.join(", "), one.lost.join(", ")]
         };
         if changes.json {
-            output::json(&candidates)?;
-        } else {
-            output::print_table(&["agent", "driver", "load", "gains", "loses"], candidates.iter().map(row))?;
+            return output::json(&candidates);
         }
-        Ok(CliExit::Done)
+        output::print_table(&["agent", "driver", "load", "gains", "loses"], candidates.iter().map(row))
     }
 }
 
 impl UndoArgs {
-    pub async fn execute(self, global: &GlobalArgs) -> CliResult {
+    pub async fn execute(self, global: &GlobalArgs) -> CliResult<()> {
         EngineSession::with(global, SessionMode::Control, async |session| {
             let writes = session.client.undo_plan(self.task).await?;
             if self.dry_run || !writes.is_empty() {
                 output::println(&writes_table(&writes))?;
             }
-            if self.dry_run { Ok(CliExit::Done) } else { session.submit(Command::Undo { task: self.task }).await }
+            if self.dry_run { Ok(()) } else { session.submit(Command::Undo { task: self.task }).await }
         })
         .await
     }

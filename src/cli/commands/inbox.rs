@@ -69,9 +69,10 @@ impl ApproveArgs {
     pub async fn execute(self, global: &GlobalArgs) -> CliResult {
         let arguments =
             self.args.as_deref().map(crate::protocol::json::parse_exact::<serde_json::Map<_, _>>).transpose();
-        let arguments = arguments.map_err(|error| CliError::usage(format!("--args is not a JSON object: {error}")))?;
+        let arguments =
+            arguments.map_err(|error| EngineError::invalid(format!("--args is not a JSON object: {error}")))?;
         if arguments.is_some() && self.items.calls.len() > 1 {
-            return Err(CliError::usage("--args edits one call; name just one"));
+            return Err(EngineError::invalid("--args edits one call; name just one"));
         }
         self.items.resolve(global, InboxDecision::Approve { arguments: arguments.map(Into::into) }).await
     }
@@ -85,14 +86,9 @@ impl DenyArgs {
 
 impl AnswerArgs {
     pub async fn execute(self, global: &GlobalArgs) -> CliResult {
-        let items = InboxItemArgs {
-            calls: vec![self.call],
-            raised: self.raised,
-            always: None,
-            yes: false,
-            resume: self.resume,
-        };
-        items.resolve(global, InboxDecision::Answer { text: self.text }).await
+        let Self { call, text, resume, raised } = self;
+        let items = InboxItemArgs { calls: vec![call], raised, always: None, yes: false, resume };
+        items.resolve(global, InboxDecision::Answer { text }).await
     }
 }
 
@@ -112,7 +108,7 @@ impl InboxItemArgs {
             for answer in answers {
                 match answer.await {
                     Ok(done) => output::println(&done.message)?,
-                    Err(error) => exit = exit.max(CliError(error).report()),
+                    Err(error) => exit = exit.max(report_error(error)),
                 }
             }
             if exit == CliExit::Done {
@@ -156,17 +152,17 @@ impl InboxItemArgs {
         if rules.is_empty() || self.yes || output::confirm("Make it?") {
             Ok(rules)
         } else {
-            Err(CliError::refused("nothing was done; add --yes to make the rule"))
+            Err(EngineError::refused("nothing was done; add --yes to make the rule"))
         }
     }
 }
 
 async fn rules_for(session: &EngineSession, state: &State, item: &InboxItem, action: Action) -> CliResult<Vec<Rule>> {
     if item.ask.kind != ItemKind::Approval || (item.ask.needs_person && action == Action::Allow) {
-        return Err(CliError::refused(format!("{} always needs a person, so it cannot become a rule", item.id)));
+        return Err(EngineError::refused(format!("{} always needs a person, so it cannot become a rule", item.id)));
     }
     let call = &state.calls[&item.id];
-    let arguments = serde_json::from_str(&session.client.text(&call.arguments).await?).unwrap_or_default();
+    let arguments = session.client.json(&call.arguments).await?;
     let narrowest = RuleProposal::for_call(&call.tool, &arguments).remove(0);
     Ok(narrowest.rules(action, Some(&state.tasks[&item.task].agent)))
 }

@@ -23,19 +23,19 @@ pub struct InitArgs {
 }
 
 impl InitArgs {
-    pub fn execute(self, global: &GlobalArgs) -> CliResult {
+    pub async fn execute(self, global: &GlobalArgs) -> CliResult<()> {
         let name = self.example.as_deref().unwrap_or("starter");
         let mut example = ExampleCluster::named(name, &self.model)?;
         let file = global.config.clone().unwrap_or_else(|| CLUSTER_FILE.into());
         if let Some(taken) = example.paths(&file).find(|path| path.symlink_metadata().is_ok()) {
-            return Err(CliError::refused(format!(
+            return Err(EngineError::refused(format!(
                 "{} is there already, and nothing was written; move it, or use another folder",
                 taken.display()
             )));
         }
         if self.model.model.is_none()
             && example.has_model()
-            && let Some(chosen) = model::choose_model()?
+            && let Some(chosen) = model::choose_model().await?
         {
             example = ExampleCluster::named(name, &chosen)?;
         }
@@ -59,7 +59,6 @@ impl InitArgs {
         let needs = if has_readme { "README.md says what it needs. " } else { "" };
         output::println(&format!(
             "{found}{written}{needs}Next, try it with `{flightdeck} check`, and open the console with `{flightdeck}`."
-        ))?;
-        Ok(CliExit::Done)
+        ))
     }
 }

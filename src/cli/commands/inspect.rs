@@ -24,7 +24,7 @@ pub struct InspectArgs {
 }
 
 impl InspectArgs {
-    pub async fn execute(self, global: &GlobalArgs) -> CliResult {
+    pub async fn execute(self, global: &GlobalArgs) -> CliResult<()> {
         let record = EngineSession::with(global, SessionMode::Read, async |session| {
             let state = session.state(Some(self.task)).await?;
             let task = &state.tasks[&self.task];
@@ -32,11 +32,9 @@ impl InspectArgs {
         });
         let record = record.await?;
         if self.json {
-            output::json(&record)?
-        } else {
-            output::println(render(&record).trim_end())?
+            return output::json(&record);
         }
-        Ok(CliExit::Done)
+        output::println(render(&record).trim_end())
     }
 }
 
@@ -44,7 +42,7 @@ async fn step_record(client: &Client, state: &State, task: &Task, number: u32) -
     let error = task.end.as_ref().and_then(|end| end.error.as_ref());
     let Some(step) = task.step(number) else {
         let cause = error.map(|error| format!(". It ended: {error}")).unwrap_or_default();
-        return Err(CliError::refused(format!("{} has {} step(s){cause}", task.id, task.steps.len())));
+        return Err(EngineError::refused(format!("{} has {} step(s){cause}", task.id, task.steps.len())));
     };
     let mut sent = Value::Null;
     if let Some(brief) = &step.prompt {
@@ -128,21 +126,14 @@ fn render(record: &Value) -> String {
     for retry in each(&record["retries"]) {
         section(format!("Retried after {} ms", retry["wait_ms"]), &retry["error"]);
     }
-    section(
-        format!(
-            "Reply, in {} ms ({} tokens in, {} out)",
-            record["model_ms"], record["usage"]["input"], record["usage"]["output"]
-        ),
-        &record["reply"],
-    );
+    let (took, usage) = (&record["model_ms"], &record["usage"]);
+    section(format!("Reply, in {took} ms ({} tokens in, {} out)", usage["input"], usage["output"]), &record["reply"]);
     for call in each(&record["calls"]) {
         section(format!("Call {} {}", plain(&call["id"]), plain(&call["tool"])), &call["arguments"]);
         let corrected = if call["corrected"] == true { ", corrected" } else { "" };
         let took = call["latency_ms"].as_f64().map(|ms| format!(", in {ms} ms")).unwrap_or_default();
-        section(
-            format!("Result: {}{corrected}{took}", plain(&call["state"])),
-            &call["result"].as_str().unwrap_or_default().into(),
-        );
+        let result = call["result"].as_str().unwrap_or_default();
+        section(format!("Result: {}{corrected}{took}", plain(&call["state"])), &result.into());
     }
     page
 }

@@ -7,7 +7,7 @@ use futures_util::TryStreamExt;
 use super::*;
 use crate::{
     cli::output::{
-        entries::{self, Listing},
+        entries::{self, ListEntry, Listing},
         printer::RowPrinter,
     },
     client::Client,
@@ -29,8 +29,8 @@ pub struct ListArgs {
 }
 
 impl ListArgs {
-    pub async fn execute(self, global: &GlobalArgs, listing: Listing) -> CliResult {
-        let mut printer = if self.json { RowPrinter::array() } else { RowPrinter::table(listing.titles()) };
+    pub async fn execute(self, global: &GlobalArgs, listing: Listing) -> CliResult<()> {
+        let mut printer = RowPrinter::new(listing.titles(), self.json);
         match listing {
             Listing::Inbox => self.inbox_rows(global).await?.into_iter().try_for_each(|row| printer.add(row))?,
             Listing::Events => self.print_events(&JournalSnapshot::open(global, self.run).await?, &mut printer)?,
@@ -40,7 +40,7 @@ impl ListArgs {
                 snapshot.with_client(print).await?;
             }
         }
-        printer.finish().map(|()| CliExit::Done)
+        printer.finish()
     }
 
     /// Only open runs have items.
@@ -63,11 +63,8 @@ impl ListArgs {
                 if run.is_none_or(|run| state.blocks_any(item, &[run]))
                     && self.since.is_none_or(|since| item.at >= since)
                 {
-                    rows.push(
-                        entries::ListEntry::Item(item, state.deadline(item, &cluster))
-                            .row(client, &state, self.json)
-                            .await?,
-                    );
+                    let entry = ListEntry::Item(item, state.deadline(item, &cluster));
+                    rows.push(entry.row(client, &state, self.json).await?);
                 }
             }
             Ok(rows)
@@ -82,9 +79,8 @@ impl ListArgs {
 
     fn print_events(&self, snapshot: &JournalSnapshot, printer: &mut RowPrinter) -> CliResult<()> {
         let JournalSnapshot { reader, overview, run, .. } = snapshot;
-        for page in
-            reader.pages_after(run.map_or(EventScope::All, EventScope::Run), self.last_skipped(snapshot)?, overview.seq)
-        {
+        let scope = run.map_or(EventScope::All, EventScope::Run);
+        for page in reader.pages_after(scope, self.last_skipped(snapshot)?, overview.seq) {
             page?.iter().try_for_each(|event| printer.add(entries::event_row(event, self.json)?))?;
             if printer.is_closed() {
                 break;
@@ -123,7 +119,7 @@ impl ListArgs {
             let entries = state.runs.values().flat_map(|run| listing.entries(run, &state));
             for ((entry, seq), position) in entries.zip(made).zip(0_usize..) {
                 let is_recent = match &entry {
-                    entries::ListEntry::Note(.., note) => self.since.is_none_or(|since| note.at >= since),
+                    ListEntry::Note(.., note) => self.since.is_none_or(|since| note.at >= since),
                     _ => seq > skipped,
                 };
                 if !is_recent {
@@ -176,16 +172,16 @@ fn print_before(seq: Seq, waiting: &mut PendingRows, printer: &mut RowPrinter) -
     waiting.extract_if(..(seq, 0), |_, _| true).try_for_each(|(_, row)| printer.add(row))
 }
 
-pub async fn artifact(global: &GlobalArgs, id: ArtifactId) -> CliResult {
+pub async fn artifact(global: &GlobalArgs, id: ArtifactId) -> CliResult<()> {
     let snapshot = JournalSnapshot::open(global, None).await?;
-    let missing = || CliError::refused(format!("there is no artifact {id}; `flightdeck artifacts` lists them"));
+    let missing = || EngineError::refused(format!("there is no artifact {id}; `flightdeck artifacts` lists them"));
     let content = snapshot.reader.artifact(id)?.ok_or_else(missing)?.content;
     let print = async |client: &Client| {
         // Escaping needs the whole text, because a chunk may end inside a character.
         if std::io::IsTerminal::is_terminal(&std::io::stdout()) {
             return output::write_content(&client.bytes(&content, 0, content.bytes()).await?);
         }
-        client.chunks(&content).err_into().try_for_each(async |chunk| output::write_bytes(&chunk)).await
+        client.chunks(&content).try_for_each(async |chunk| output::write_bytes(&chunk)).await
     };
-    snapshot.with_client(print).await.map(|()| CliExit::Done)
+    snapshot.with_client(print).await
 }

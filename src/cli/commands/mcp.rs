@@ -6,12 +6,15 @@ use tokio::io::{AsyncBufReadExt, BufReader};
 
 use super::*;
 use crate::{
+    client::Client,
     config::{Cluster, WORKSPACE},
     executor::Executor,
     mcp::McpHost,
     protocol::{Command, ServerView, summary_line},
     secrets::Secrets,
 };
+
+const NO_ENGINE: &str = "no engine is running, and so no server; `flightdeck mcp tools` starts and tries them";
 
 #[derive(clap::Subcommand)]
 pub enum McpCommand {
@@ -56,21 +59,15 @@ impl McpCommand {
     pub async fn execute(self, global: &GlobalArgs) -> CliResult {
         match self {
             Self::Call(call) => call.execute(global).await,
-            Self::Status { json } => status(global, json).await,
+            Self::Status { json } => status(global, json).await.map(|()| CliExit::Done),
             Self::Restart { server } => {
-                EngineSession::with(global, SessionMode::Read, async |session| {
-                    require_running_engine(session)?.submit(Command::RestartServer { server }).await
-                })
-                .await
+                let restart = async |client: &Client| client.submit(Command::RestartServer { server }).await;
+                output::println(&with_running_engine(global, NO_ENGINE, restart).await?.message)?;
+                Ok(CliExit::Done)
             }
             Self::Login { server } => without_engine(global, async |host, _| login(host, &server).await).await,
             Self::Tools { server, json } => {
-                without_engine(global, async |host, cluster| {
-                    let enabled = cluster.servers.iter().filter(|(_, server)| !server.disabled);
-                    let all = || enabled.map(|(name, _)| name.as_str()).chain([WORKSPACE]).collect();
-                    list_tools(host, server.as_deref().map_or_else(all, |one| vec![one]), json).await
-                })
-                .await
+                without_engine(global, async |host, cluster| list_tools(host, cluster, server, json).await).await
             }
         }
     }
@@ -80,33 +77,21 @@ impl McpCallArgs {
     async fn execute(mut self, global: &GlobalArgs) -> CliResult {
         let json = self.words.pop_if(|last| last.trim_start().starts_with('{')).unwrap_or_else(|| "{}".into());
         let arguments = crate::protocol::json::parse_exact(&json)
-            .map_err(|error| CliError::usage(format!("the arguments are not JSON: {error}")))?;
+            .map_err(|error| EngineError::invalid(format!("the arguments are not JSON: {error}")))?;
         let named = match self.words.as_slice() {
             [server, tool] => Some((server.as_str(), tool.as_str())),
             [both] => both.split_once("__"),
             _ => None,
         };
         let (server, tool) =
-            named.ok_or_else(|| CliError::usage("expected SERVER TOOL or SERVER__TOOL, then a JSON object"))?;
+            named.ok_or_else(|| EngineError::invalid("expected SERVER TOOL or SERVER__TOOL, then a JSON object"))?;
         let command = Command::CallTool { server: server.into(), tool: tool.into(), arguments };
-        run::start(global, command, self.options).await
+        run::run_and_print(global, HeadlessWork::Start(command), self.options).await
     }
 }
 
-fn require_running_engine(session: &EngineSession) -> CliResult<&EngineSession> {
-    if session.owns_engine() {
-        return Err(CliError::refused(
-            "no engine is running, and so no server; `flightdeck mcp tools` starts and tries them",
-        ));
-    }
-    Ok(session)
-}
-
-async fn status(global: &GlobalArgs, as_json: bool) -> CliResult {
-    let servers = EngineSession::with(global, SessionMode::Read, async |session| {
-        Ok(require_running_engine(session)?.client.servers().await?)
-    })
-    .await?;
+async fn status(global: &GlobalArgs, as_json: bool) -> CliResult<()> {
+    let servers = with_running_engine(global, NO_ENGINE, async |client| client.servers().await).await?;
     let row = |ServerView { status, agents, .. }: &ServerView| {
         let pool = format!("{} busy on {}", status.busy, status.connections);
         let p95 = or_dash(status.p95_ms.map(|ms| format!("{ms:.0}")));
@@ -114,12 +99,10 @@ async fn status(global: &GlobalArgs, as_json: bool) -> CliResult {
         row![status.name, status.state, protocol, status.tools.len(), p95, pool, agents.join(", "), error]
     };
     if as_json {
-        output::json(&servers)?;
-    } else {
-        let titles = ["server", "state", "protocol", "tools", "p95 ms", "pool", "agents", "fault"];
-        output::print_table(&titles, servers.iter().map(row))?;
+        return output::json(&servers);
     }
-    Ok(CliExit::Done)
+    let titles = ["server", "state", "protocol", "tools", "p95 ms", "pool", "agents", "fault"];
+    output::print_table(&titles, servers.iter().map(row))
 }
 
 /// With no engine there is no gate, so this is for listing and logging in, never for calls.
@@ -132,7 +115,12 @@ async fn without_engine(global: &GlobalArgs, work: impl AsyncFnOnce(&McpHost, &C
     outcome
 }
 
-async fn list_tools(host: &McpHost, servers: Vec<&str>, as_json: bool) -> CliResult {
+async fn list_tools(host: &McpHost, cluster: &Cluster, only: Option<String>, as_json: bool) -> CliResult {
+    let enabled = cluster.servers.iter().filter(|(_, server)| !server.disabled).map(|(name, _)| name.as_str());
+    let servers: Vec<&str> = match &only {
+        Some(one) => vec![one],
+        None => enabled.chain([WORKSPACE]).collect(),
+    };
     let listed = join_all(servers.iter().map(|server| host.tools(server))).await;
     let tools = listed.iter().flatten().flat_map(|tools| tools.iter());
     if as_json {
@@ -163,12 +151,12 @@ async fn list_tools(host: &McpHost, servers: Vec<&str>, as_json: bool) -> CliRes
             output::eprintln(&format!("note: server {}: {warning}", status.name));
         }
     }
-    let failures = listed.into_iter().filter_map(Result::err).map(|error| CliError::refused(error).report());
+    let failures = listed.into_iter().filter_map(Result::err).map(|error| report_error(EngineError::refused(error)));
     Ok(failures.max().unwrap_or(CliExit::Done))
 }
 
 async fn login(host: &McpHost, server: &str) -> CliResult {
-    let login = host.login(server).await.map_err(CliError::refused)?;
+    let login = host.login(server).await.map_err(EngineError::refused)?;
     output::eprintln(
         "Open this address in a browser. If that is on another machine, paste here the address that it ends at.",
     );
@@ -182,8 +170,8 @@ async fn login(host: &McpHost, server: &str) -> CliResult {
         }
         std::future::pending().await
     };
-    login.finish(pasted).await.map_err(CliError::refused)?;
-    let tools = host.tools(server).await.map_err(CliError::refused)?;
+    login.finish(pasted).await.map_err(EngineError::refused)?;
+    let tools = host.tools(server).await.map_err(EngineError::refused)?;
     output::println(&format!("Logged in to {server}, which has {} tool(s).", tools.len()))?;
     Ok(CliExit::Done)
 }

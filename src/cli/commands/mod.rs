@@ -34,12 +34,13 @@ pub mod usage;
 pub mod worker;
 
 use super::{
-    CliArgs, CliError, CliExit, CliResult, EngineSession, GlobalArgs, SessionMode, background,
+    CliArgs, CliExit, CliResult, EngineError, EngineSession, GlobalArgs, SessionMode, background,
     example::{ExampleCluster, ModelArgs, with_setting},
+    exit::report_error,
     global_args::{CLUSTER_FILE, demo_file},
     headless::{self, HeadlessOptions, HeadlessWork},
     output::{self, or_dash, row},
-    session::actor,
+    session::{actor, with_running_engine},
     signals::ShutdownSignals,
     snapshot::JournalSnapshot,
     submit,

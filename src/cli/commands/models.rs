@@ -67,14 +67,9 @@ impl ModelRow {
     }
 
     fn cells(&self) -> Vec<String> {
-        vec![
-            self.model.clone(),
-            or_dash(self.context_window),
-            or_dash(self.max_output_tokens),
-            or_dash(self.price.map(|price| price.input)),
-            or_dash(self.price.map(|price| price.output)),
-            self.status.clone(),
-        ]
+        let input = or_dash(self.price.map(|price| price.input));
+        let output = or_dash(self.price.map(|price| price.output));
+        row![self.model, or_dash(self.context_window), or_dash(self.max_output_tokens), input, output, self.status]
     }
 }
 
@@ -83,20 +78,19 @@ pub(super) fn is_set(variable: &str) -> bool {
 }
 
 impl ModelsArgs {
-    pub async fn execute(self) -> CliResult {
+    pub async fn execute(self) -> CliResult<()> {
         let mut rows: Vec<ModelRow> = local_models().await.into_iter().map(ModelRow::from_local).collect();
         rows.extend(KnownModel::all().filter(|known| !known.is_retired()).map(ModelRow::from_known));
         let filter = self.filter.unwrap_or_default().to_lowercase();
         rows.retain(|row| row.model.to_lowercase().contains(&filter));
         rows.sort_by_key(|row| !row.available);
         if self.json {
-            output::json(&rows)?;
-            return Ok(CliExit::Done);
+            return output::json(&rows);
         }
         let titles = ["MODEL", "WINDOW", "MAX OUTPUT", "$ IN", "$ OUT", "STATUS"];
         output::print_table(&titles, rows.iter().map(ModelRow::cells))?;
         let CatalogueEdition { source, date } = CatalogueEdition::current();
         output::eprintln(&format!("Prices are for a million tokens. The catalogue is from {source}, as of {date}."));
-        Ok(CliExit::Done)
+        Ok(())
     }
 }

@@ -31,9 +31,10 @@ fn prune_snapshots(folder: &StateFolder) -> CliResult<()> {
 }
 
 impl PruneArgs {
-    pub fn execute(self, global: &GlobalArgs) -> CliResult {
+    pub fn execute(self, global: &GlobalArgs) -> CliResult<()> {
         let folder = global.state_folder()?;
-        let _lock = folder.try_lock()?.ok_or_else(|| CliError::refused("an engine is running; stop it, then prune"))?;
+        let _lock =
+            folder.try_lock()?.ok_or_else(|| EngineError::refused("an engine is running; stop it, then prune"))?;
         let path = folder.journal();
         journal::release_reserve(&path);
         let _reserve = scopeguard::guard((), |()| journal::keep_reserve(&path));
@@ -48,13 +49,13 @@ impl PruneArgs {
             };
             output::print_table(&["run", "began", "state", "task"], plan.runs.iter().map(row))?;
         }
-        match plan.cluster_events.len() {
-            0 if plan.runs.is_empty() => return Ok(CliExit::Done),
-            0 => {}
-            count => dropped += &format!(" and {count} outdated cluster event(s)"),
+        if !plan.cluster_events.is_empty() {
+            dropped += &format!(" and {} outdated cluster event(s)", plan.cluster_events.len());
+        } else if plan.runs.is_empty() {
+            return Ok(());
         }
         if self.dry_run {
-            return output::println(&format!("{dropped} would be dropped.")).map(|()| CliExit::Done);
+            return output::println(&format!("{dropped} would be dropped."));
         }
         let size = std::fs::metadata(&path)?.len();
         if !plan.apply(&path)? {
@@ -64,6 +65,6 @@ impl PruneArgs {
         }
         prune_snapshots(&folder)?;
         let freed = size.saturating_sub(std::fs::metadata(&path)?.len()) / 1000;
-        output::println(&format!("Dropped {dropped}, which freed {freed} kB.")).map(|()| CliExit::Done)
+        output::println(&format!("Dropped {dropped}, which freed {freed} kB."))
     }
 }

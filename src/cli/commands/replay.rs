@@ -9,10 +9,6 @@ use crate::{
     protocol::*,
 };
 
-pub async fn execute(file: &Path) -> CliResult {
-    open(file, None).await
-}
-
 /// With `place`, it opens the inspector on that task and step.
 pub async fn open(file: &Path, place: Option<(TaskId, Option<u32>)>) -> CliResult {
     let export = ExportedRun::read(file)?;
@@ -25,7 +21,7 @@ pub async fn open(file: &Path, place: Option<(TaskId, Option<u32>)>) -> CliResul
 }
 
 /// Adds the one query that needs a layer above the journal.
-fn answer(export: &ExportedRun, query: Query) -> Result<Answer, EngineError> {
+fn answer(export: &ExportedRun, query: Query) -> EngineResult<Answer> {
     if let Query::A2aMessage { task, seq } = query
         && let Some(run) = export.state.runs.values().next()
         && let Some(message) = run.messages.iter().find(|message| (message.task, message.seq) == (task, seq))

@@ -59,7 +59,7 @@ async fn read_state(global: &GlobalArgs) -> CliResult<crate::state::State> {
 }
 
 impl RulesArgs {
-    pub async fn execute(self, global: &GlobalArgs) -> CliResult {
+    pub async fn execute(self, global: &GlobalArgs) -> CliResult<()> {
         match self.change {
             Some(RulesCommand::Add { action, tool, agent, under, arg, run }) => {
                 let rule = Rule { tool, agent, under, args: arg.into_iter().collect(), action };
@@ -78,7 +78,7 @@ impl RulesArgs {
             let rows = rules.iter().map(|(id, one)| row![id, scope(one.run), or_dash(one.actor.as_ref()), one.rule]);
             output::print_table(&["id", "scope", "made by", "rule"], rows)?;
         }
-        Ok(CliExit::Done)
+        Ok(())
     }
 }
 
@@ -116,15 +116,14 @@ struct ClearFlag {
 }
 
 impl BreakArgs {
-    pub async fn execute(self, global: &GlobalArgs) -> CliResult {
+    pub async fn execute(self, global: &GlobalArgs) -> CliResult<()> {
         let (breakpoint, ClearFlag { clear }) = match self.on {
             Some(BreakCommand::Agent { glob, clear }) => (Breakpoint::Agent(glob), clear),
             Some(BreakCommand::Tool { glob, clear }) => (Breakpoint::Tool(glob), clear),
             Some(BreakCommand::Failure(clear)) => (Breakpoint::Failure, clear),
             None => {
                 let set = read_state(global).await?.breakpoints;
-                output::print_table(&["breakpoint on"], set.iter().map(|breakpoint| row![breakpoint]))?;
-                return Ok(CliExit::Done);
+                return output::print_table(&["breakpoint on"], set.iter().map(|breakpoint| row![breakpoint]));
             }
         };
         submit(global, if clear { Command::ClearBreakpoint(breakpoint) } else { Command::SetBreakpoint(breakpoint) })

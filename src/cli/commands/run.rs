@@ -2,6 +2,9 @@
 
 use std::io::{self, Read};
 
+use itertools::Itertools;
+use serde_json::Value;
+
 use super::*;
 use crate::{
     batch::runner::BatchOptions,
@@ -38,12 +41,12 @@ impl RunArgs {
         let mut prompt = self.prompt.unwrap_or_default();
         if prompt == "-" {
             prompt = read_prompt()
-                .map_err(|error| CliError::usage(format!("cannot read the prompt from stdin: {error}")))?;
+                .map_err(|error| EngineError::invalid(format!("cannot read the prompt from stdin: {error}")))?;
         }
         if self.follow_up {
             return run_and_print(global, HeadlessWork::FollowUp(prompt), self.options).await;
         }
-        start(global, Command::Run { prompt, agent: self.agent }, self.options).await
+        run_and_print(global, HeadlessWork::Start(Command::Run { prompt, agent: self.agent }), self.options).await
     }
 }
 
@@ -55,20 +58,12 @@ fn read_prompt() -> io::Result<String> {
     String::from_utf8(bytes).map_err(io::Error::other)
 }
 
-pub async fn start(global: &GlobalArgs, command: Command, options: HeadlessOptions) -> CliResult {
-    run_and_print(global, HeadlessWork::Start(command), options).await
-}
-
-async fn run_and_print(global: &GlobalArgs, work: HeadlessWork, options: HeadlessOptions) -> CliResult {
+pub async fn run_and_print(global: &GlobalArgs, work: HeadlessWork, options: HeadlessOptions) -> CliResult {
     let (exit, records) = headless::run_headless(global, work, options).await?;
     for record in &records {
         if options.json { output::json(record)? } else { print_result(record)? }
     }
     Ok(exit)
-}
-
-pub async fn resume(global: &GlobalArgs, options: HeadlessOptions) -> CliResult {
-    carry_on(global, HeadlessWork::Unfinished, options).await
 }
 
 pub async fn carry_on(global: &GlobalArgs, work: HeadlessWork, options: HeadlessOptions) -> CliResult {
@@ -86,10 +81,8 @@ pub async fn carry_on(global: &GlobalArgs, work: HeadlessWork, options: Headless
 /// What a failed task had so far is not a result, so it does not go to stdout.
 fn print_result(record: &records::TaskRecord) -> CliResult<()> {
     if !record.artifacts.is_empty() {
-        let name = |artifact: &serde_json::Value| {
-            format!("{} {}", artifact["id"].as_str().unwrap_or_default(), artifact["name"])
-        };
-        output::eprintln(&format!("Artifacts: {}", record.artifacts.iter().map(name).collect::<Vec<_>>().join(", ")));
+        let name = |artifact: &Value| format!("{} {}", artifact["id"].as_str().unwrap_or_default(), artifact["name"]);
+        output::eprintln(&format!("Artifacts: {}", record.artifacts.iter().map(name).join(", ")));
     }
     if let Some(result) = &record.result
         && record.state != TaskState::Failed

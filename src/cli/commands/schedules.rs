@@ -37,7 +37,7 @@ enum SchedulesCommand {
 }
 
 impl SchedulesArgs {
-    pub async fn execute(self, global: &GlobalArgs) -> CliResult {
+    pub async fn execute(self, global: &GlobalArgs) -> CliResult<()> {
         let command = match self.change {
             Some(SchedulesCommand::Pause { name }) => Command::PauseSchedule { name, paused: true },
             Some(SchedulesCommand::Continue { name }) => Command::PauseSchedule { name, paused: false },
@@ -48,7 +48,7 @@ impl SchedulesArgs {
     }
 }
 
-async fn list(global: &GlobalArgs, as_json: bool) -> CliResult {
+async fn list(global: &GlobalArgs, as_json: bool) -> CliResult<()> {
     let read = async |session: &EngineSession| Ok((session.state(None).await?, !session.owns_engine()));
     let (state, engine_is_running) = EngineSession::with(global, SessionMode::Read, read).await?;
     let (now, mut schedules) = (Time::now(), state.schedules.clone());
@@ -58,7 +58,6 @@ async fn list(global: &GlobalArgs, as_json: bool) -> CliResult {
         schedules = schedule_states(&global.load_untrusted(ProcessRole::Engine, &secrets)?, &state, &secrets, now);
     }
     if as_json {
-        let rfc_3339 = |at: Time| at.timestamp().to_string();
         let records = schedules.iter().map(|(name, schedule)| {
             json!({
                 "name": name,
@@ -66,15 +65,14 @@ async fn list(global: &GlobalArgs, as_json: bool) -> CliResult {
                 "timing": schedule.timing,
                 "prompt": schedule.prompt,
                 "paused": schedule.paused,
-                "next": schedule.next.map(rfc_3339),
-                "last": schedule.last_firing.map(|firing| rfc_3339(firing.at)),
+                "next": schedule.next.map(records::time),
+                "last": schedule.last_firing.map(|firing| records::time(firing.at)),
                 "last_skipped": schedule.last_firing.is_some_and(|firing| firing.skipped),
                 "last_run": schedule.last_run,
                 "last_outcome": state.schedule_outcome(schedule),
             })
         });
-        output::json(&records.collect::<Vec<_>>())?;
-        return Ok(CliExit::Done);
+        return output::json(&records.collect::<Vec<_>>());
     }
     let local =
         |at: Time| at.timestamp().to_zoned_datetime(TimeZone::system()).strftime("%Y-%m-%d %H:%M:%S %Z").to_string();
@@ -94,5 +92,5 @@ async fn list(global: &GlobalArgs, as_json: bool) -> CliResult {
             global.command_prefix()
         ));
     }
-    Ok(CliExit::Done)
+    Ok(())
 }

@@ -17,15 +17,15 @@ pub struct ListenArgs {
     pub listen: Option<SocketAddr>,
     /// Let callers in without a token; on loopback only
     #[arg(long)]
-    pub no_auth: bool,
+    no_auth: bool,
     /// Allow HTTP without TLS off loopback, as behind a proxy
     #[arg(long)]
-    pub plain_http: bool,
+    plain_http: bool,
 }
 
 fn parse_address(text: &str) -> Result<SocketAddr, String> {
-    if let Ok(server_end) = text.trim_start_matches(':').parse() {
-        return Ok((Ipv4Addr::LOCALHOST, server_end).into());
+    if let Ok(port) = text.trim_start_matches(':').parse() {
+        return Ok((Ipv4Addr::LOCALHOST, port).into());
     }
     let found = text.to_socket_addrs().map_err(|error| format!("{error}; write it like 127.0.0.1:{DEFAULT_PORT}"))?;
     found.min_by_key(SocketAddr::is_ipv6).ok_or_else(|| "this name has no address".into())
@@ -34,6 +34,17 @@ fn parse_address(text: &str) -> Result<SocketAddr, String> {
 impl ListenArgs {
     pub fn is_given(&self) -> bool {
         *self != Self::default()
+    }
+
+    /// The words that give these arguments to another process.
+    pub fn words(&self) -> Vec<String> {
+        let mut words = Vec::new();
+        if let Some(address) = self.listen {
+            words.extend(["--listen".into(), address.to_string()]);
+        }
+        words.extend(self.no_auth.then(|| "--no-auth".to_owned()));
+        words.extend(self.plain_http.then(|| "--plain-http".to_owned()));
+        words
     }
 
     pub fn options(&self) -> ListenOptions {

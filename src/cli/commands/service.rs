@@ -35,15 +35,10 @@ struct Service {
 }
 
 impl ServiceArgs {
-    pub fn execute(self, global: &GlobalArgs) -> CliResult {
+    pub fn execute(self, global: &GlobalArgs) -> CliResult<()> {
         let cluster = global.load_untrusted(ProcessRole::Engine, &Secrets::default())?;
         let state = one_line(global.state_folder()?.path())?;
-        let mut serve = vec!["serve".to_owned()];
-        if let Some(address) = self.listen.listen {
-            serve.extend(["--listen".into(), address.to_string()]);
-        }
-        serve.extend(self.listen.no_auth.then(|| "--no-auth".to_owned()));
-        serve.extend(self.listen.plain_http.then(|| "--plain-http".to_owned()));
+        let serve = [vec!["serve".to_owned()], self.listen.words()].concat();
         // These say where programs, settings and the record of trust are. Keys belong in `.env`.
         let mut environment = Vec::new();
         for name in ["PATH", "XDG_CONFIG_HOME", "XDG_DATA_HOME", "TZ"] {
@@ -87,14 +82,16 @@ impl ServiceArgs {
             service.folder,
             global.command_prefix()
         ));
-        Ok(CliExit::Done)
+        Ok(())
     }
 }
 
 fn one_line(path: &Path) -> CliResult<String> {
     match path.to_str() {
         Some(text) if !text.contains(char::is_control) => Ok(text.into()),
-        _ => Err(CliError::refused(format!("a service file cannot hold {path:?}: it is not one line of UTF-8 text"))),
+        _ => {
+            Err(EngineError::refused(format!("a service file cannot hold {path:?}: it is not one line of UTF-8 text")))
+        }
     }
 }
 

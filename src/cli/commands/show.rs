@@ -1,5 +1,7 @@
 //! `show`: a task's conversation as Markdown.
 
+use itertools::Itertools;
+
 use super::*;
 use crate::{
     client::Client,
@@ -20,7 +22,7 @@ pub struct ShowArgs {
 }
 
 impl ShowArgs {
-    pub async fn execute(self, global: &GlobalArgs) -> CliResult {
+    pub async fn execute(self, global: &GlobalArgs) -> CliResult<()> {
         let page = EngineSession::with(global, SessionMode::Read, async |session| {
             let (state, id) = match self.task {
                 Some(task) => (session.state(Some(task)).await?, task),
@@ -28,15 +30,14 @@ impl ShowArgs {
             };
             markdown(&session.client, &state, &state.tasks[&state.conversation_task(id)], self.full).await
         });
-        output::println(&page.await?)?;
-        Ok(CliExit::Done)
+        output::println(&page.await?)
     }
 }
 
 /// The root task of the newest run, and a state that holds it.
 pub async fn newest_root(session: &EngineSession) -> CliResult<(State, TaskId)> {
     let Some(run) = session.client.overview().await?.newest_run else {
-        return Err(CliError::refused("nothing has run yet; start a run with `flightdeck run PROMPT`"));
+        return Err(EngineError::refused("nothing has run yet; start a run with `flightdeck run PROMPT`"));
     };
     let state = session.state(Some(run)).await?;
     let root = state.runs[&run].root;
@@ -59,7 +60,7 @@ async fn markdown(client: &Client, state: &State, task: &Task, full: bool) -> Cl
             }
             ConversationEntry::Reasoning { agent, text } if full => {
                 let text = client.text(text).await?;
-                (Some(agent), text.lines().map(|line| format!("> {line}")).collect::<Vec<_>>().join("\n"))
+                (Some(agent), text.lines().map(|line| format!("> {line}")).join("\n"))
             }
             ConversationEntry::Reasoning { .. } => continue,
             ConversationEntry::Reply { agent, text } => (Some(agent), client.text(text).await?),
@@ -112,14 +113,13 @@ fn ending(state: &State, task: &Task, end: &TaskEnd) -> String {
     let cause = end.error.as_ref().map(|error| format!(": {error}")).unwrap_or_default();
     let mut lines = vec![format!("---\n\n{} {}{cause}", task.id, end.state)];
     lines.extend(task.replaced_by.map(|fork| format!("It was replaced by {fork}.")));
-    let files: Vec<_> = state.changed_files(task).iter().map(|path| code_span(path)).collect();
+    let files = state.changed_files(task).iter().map(|path| code_span(path)).join(", ");
     if !files.is_empty() {
-        lines.push(format!("Changed files: {}", files.join(", ")));
+        lines.push(format!("Changed files: {files}"));
     }
-    let artifacts: Vec<_> =
-        state.outputs(task.id).iter().map(|it| format!("{} {}", it.id, code_span(&it.name))).collect();
+    let artifacts = state.outputs(task.id).iter().map(|it| format!("{} {}", it.id, code_span(&it.name))).join(", ");
     if !artifacts.is_empty() {
-        lines.push(format!("Artifacts: {}", artifacts.join(", ")));
+        lines.push(format!("Artifacts: {artifacts}"));
     }
     lines.join("\n\n")
 }

@@ -53,7 +53,7 @@ impl SkillsArgs {
         });
         let library = || SkillLibrary::scan(cluster.clone(), SkillDirs::for_user());
         match self.command {
-            SkillsCommand::List { json } => list(&library().infos(), json),
+            SkillsCommand::List { json } => list(&library().infos(), json).map(|()| CliExit::Done),
             SkillsCommand::Add(add) => add.execute(&cluster, &secrets),
             SkillsCommand::Check { json } => check(&library(), json),
             SkillsCommand::Setup { names } => set_up(&library(), &cluster, &names, &secrets).await,
@@ -61,9 +61,9 @@ impl SkillsArgs {
     }
 }
 
-fn list(infos: &[SkillInfo], json: bool) -> CliResult {
+fn list(infos: &[SkillInfo], json: bool) -> CliResult<()> {
     if json {
-        return output::json(&infos).map(|()| CliExit::Done);
+        return output::json(&infos);
     }
     let row = |info: &SkillInfo| {
         let agents = Some(summary_line(&info.agents.join(", "), 30)).filter(|agents| !agents.is_empty());
@@ -78,7 +78,7 @@ fn list(infos: &[SkillInfo], json: bool) -> CliResult {
         0 => {}
         count => output::eprintln(&format!("{count} with warnings, which `flightdeck skills check` shows")),
     }
-    Ok(CliExit::Done)
+    Ok(())
 }
 
 fn check(library: &SkillLibrary, json: bool) -> CliResult {
@@ -108,7 +108,7 @@ async fn set_up(library: &SkillLibrary, cluster: &Cluster, names: &[String], sec
         chosen.extend(library.named(name).cloned());
         if chosen.len() == before {
             let hint = suggest(name, library.skills().map(|skill| &skill.name));
-            return Err(CliError::usage(format!("there is no skill `{name}`; {hint}")));
+            return Err(EngineError::invalid(format!("there is no skill `{name}`; {hint}")));
         }
     }
     if names.is_empty() {
@@ -127,7 +127,7 @@ async fn set_up(library: &SkillLibrary, cluster: &Cluster, names: &[String], sec
         output::eprintln(&format!("Setting up {}…", skill.label()));
         match library.set_up(&skill, secrets).await {
             Ok(()) => output::println(&format!("{} is ready", skill.label()))?,
-            Err(cause) => exit = CliError::refused(format!("{}: {cause}", skill.label())).report(),
+            Err(cause) => exit = report_error(EngineError::refused(format!("{}: {cause}", skill.label()))),
         }
     }
     Ok(exit)

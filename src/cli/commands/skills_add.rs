@@ -31,7 +31,11 @@ pub struct AddSkillArgs {
 impl AddSkillArgs {
     pub fn execute(self, cluster: &Cluster, secrets: &Secrets) -> CliResult {
         let root = if self.user {
-            SkillDirs::for_user().user.into_iter().next().ok_or_else(|| CliError::refused("there is no home folder"))?
+            SkillDirs::for_user()
+                .user
+                .into_iter()
+                .next()
+                .ok_or_else(|| EngineError::refused("there is no home folder"))?
         } else {
             cluster.resolve_path(match cluster.skill_dirs.as_deref() {
                 None => Path::new("skills"),
@@ -41,16 +45,16 @@ impl AddSkillArgs {
         };
         secrets.register_credentials_in(&self.source);
         let download = SkillSource::fetch(&self.source, &cluster.workspace)
-            .map_err(|cause| CliError::refused(secrets.redact(&cause)))?;
+            .map_err(|cause| EngineError::refused(secrets.redact(&cause)))?;
         let (mut packages, refused) = download.packages();
         for line in refused {
             output::eprintln(&format!("skipped {}", escape_control_line(&line)));
         }
         let names = || packages.iter().map(|package| &package.skill.name);
         if packages.is_empty() {
-            return Err(CliError::refused("it holds no usable SKILL.md"));
+            return Err(EngineError::refused("it holds no usable SKILL.md"));
         } else if let Some(name) = self.only.iter().find(|name| !names().any(|found| found == *name)) {
-            return Err(CliError::usage(format!("it holds no skill `{name}`; {}", suggest(name, names()))));
+            return Err(EngineError::invalid(format!("it holds no skill `{name}`; {}", suggest(name, names()))));
         }
         packages.retain(|package| self.only.is_empty() || self.only.contains(&package.skill.name));
 
@@ -60,7 +64,7 @@ impl AddSkillArgs {
             && !self.yes
             && !output::confirm(&format!("Install {} skill(s), with {scripts} script(s)?", packages.len()))
         {
-            return Err(CliError::refused(
+            return Err(EngineError::refused(
                 "nothing was installed; read the scripts above, and add --yes to install them",
             ));
         }
@@ -68,7 +72,7 @@ impl AddSkillArgs {
         for package in &packages {
             match package.install(&root, self.force) {
                 Ok(folder) => output::println(&format!("Installed {} in {}", package.skill.label(), folder.display()))?,
-                Err(cause) => exit = CliError::refused(cause).report(),
+                Err(cause) => exit = report_error(EngineError::refused(cause)),
             }
         }
         if exit == CliExit::Done {

@@ -96,7 +96,7 @@ impl TestArgs {
 
     pub async fn execute(self, global: &GlobalArgs) -> CliResult {
         if let Some(TestCommand::Add { task, name }) = &self.command {
-            return test_add::execute(global, *task, name).await;
+            return test_add::execute(global, *task, name).await.map(|()| CliExit::Done);
         }
         let secrets = Secrets::default();
         if self.policy {
@@ -138,8 +138,7 @@ impl TestArgs {
 
     fn other_cluster(&self, global: &GlobalArgs, secrets: &Secrets) -> CliResult<Option<Cluster>> {
         let Some(file) = &self.against else { return Ok(None) };
-        let mut other = global.clone();
-        other.config = Some(file.clone());
+        let other = GlobalArgs { config: Some(file.clone()), ..global.clone() };
         trust::ask(&other)?;
         other.load_cluster(secrets).map(Some)
     }
@@ -151,7 +150,7 @@ impl TestArgs {
             self.against.as_ref().map(|file| file.display().to_string()).zip(self.other_cluster(global, secrets)?);
         if let Some(name) = &self.model {
             let unknown =
-                || CliError::usage(format!("there is no model `{name}`; {}", suggest(name, own.models.keys())));
+                || EngineError::invalid(format!("there is no model `{name}`; {}", suggest(name, own.models.keys())));
             let (chosen, mut cluster) = (own.models.get(name).ok_or_else(unknown)?, own.clone());
             cluster.models.values_mut().for_each(|model| model.clone_from(chosen));
             other = Some((format!("model {name}"), cluster));
@@ -165,7 +164,7 @@ impl TestArgs {
     fn conclude(&self, setups: &[Setup], reports: &[CaseReport]) -> CliResult {
         if let Some(path) = &self.junit {
             std::fs::write(path, report::junit(reports))
-                .map_err(|error| CliError::refused(format!("cannot write {}: {error}", path.display())))?;
+                .map_err(|error| EngineError::refused(format!("cannot write {}: {error}", path.display())))?;
         }
         let failed = reports.iter().filter(|report| report.first_failure().is_some()).count();
         let exit = if failed == 0 { CliExit::Done } else { CliExit::Failed };

@@ -6,28 +6,27 @@ use super::*;
 use crate::{
     client::CaseSaver,
     config::ProcessRole,
-    protocol::{EngineError, TaskId},
+    protocol::TaskId,
     recording::Recording,
     regression::{CaseFolder, OriginalFiles},
     secrets::Secrets,
     workspace::copies::CopyStore,
 };
 
-pub async fn execute(global: &GlobalArgs, task: TaskId, name: &str) -> CliResult {
+pub async fn execute(global: &GlobalArgs, task: TaskId, name: &str) -> CliResult<()> {
     let case = save_case(global, task, name).await?;
     output::println(&format!(
         "Wrote {} and its recording. `flightdeck test {name}` runs it.\n\
          It checks how the run ends and what it writes. To check the answer too, add `result` under `expect`.\n\
          The recording holds all that the agents read and wrote, apart from known secrets. Think of that before you share it.",
         case.display()
-    ))?;
-    Ok(CliExit::Done)
+    ))
 }
 
 /// Saves cases for a console. It blocks, so the console calls it on another thread.
 pub fn case_saver(global: &GlobalArgs) -> CaseSaver {
     let (global, runtime) = (global.clone(), tokio::runtime::Handle::current());
-    CaseSaver(Arc::new(move |task, name| Ok(runtime.block_on(save_case(&global, task, name))?)))
+    CaseSaver(Arc::new(move |task, name| runtime.block_on(save_case(&global, task, name))))
 }
 
 /// Returns the path of the case file.
@@ -36,7 +35,7 @@ async fn save_case(global: &GlobalArgs, task: TaskId, name: &str) -> CliResult<P
     let folder = CaseFolder::beside(&global.cluster_file());
     let (case, recording_path) = (folder.case_path(name), folder.recording_path(name));
     if let Some(path) = [&case, &recording_path].into_iter().find(|path| path.exists()) {
-        return Err(CliError::refused(format!("{} exists already; choose another name", path.display())));
+        return Err(EngineError::refused(format!("{} exists already; choose another name", path.display())));
     }
     let snapshot = export::open_snapshot(global, task).await?;
     std::fs::create_dir_all(case.with_file_name(""))?;
@@ -59,5 +58,5 @@ fn original_files(global: &GlobalArgs, recording: &Recording) -> CliResult<Origi
     let cluster = global.load_untrusted(ProcessRole::Engine, &secrets)?;
     let store = CopyStore::new(global.state_folder()?.path(), None);
     let files = OriginalFiles::of_run(recording, &store, &cluster.workspace, &secrets);
-    files.map_err(|error| CliError::refused(format!("cannot read the files that the run changed: {error}")))
+    files.map_err(|error| EngineError::refused(format!("cannot read the files that the run changed: {error}")))
 }

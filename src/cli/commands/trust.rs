@@ -28,15 +28,14 @@ pub struct TrustArgs {
 }
 
 impl TrustArgs {
-    pub fn execute(self, global: &GlobalArgs) -> CliResult {
+    pub fn execute(self, global: &GlobalArgs) -> CliResult<()> {
         let name = display_name(global);
         if self.revoke {
             trust::mark_checked(&global.state_folder()?)?;
             TrustRecord::remove(&global.cluster_file().canonicalize()?)?;
-            output::println(&format!(
+            return output::println(&format!(
                 "{name} is no longer trusted. An engine that is running goes on until it stops."
-            ))?;
-            return Ok(CliExit::Done);
+            ));
         }
         let secrets = Secrets::default();
         let cluster = load(global, &secrets)?;
@@ -44,13 +43,14 @@ impl TrustArgs {
         output::println(format!("{name}:\n{access}").trim_end())?;
         if !self.yes && untrusted_text(global, &cluster, &secrets)?.is_some() {
             if !std::io::stdin().is_terminal() {
-                return Err(CliError::usage("there is no terminal to ask in; to agree, use `flightdeck trust --yes`"));
+                return Err(EngineError::invalid(
+                    "there is no terminal to ask in; to agree, use `flightdeck trust --yes`",
+                ));
             }
             confirm(global)?;
         }
         save(&cluster.file, &access)?;
-        output::println(&format!("{name} is trusted."))?;
-        Ok(CliExit::Done)
+        output::println(&format!("{name} is trusted."))
     }
 }
 
@@ -65,7 +65,7 @@ pub fn require(global: &GlobalArgs, cluster: &Cluster, secrets: &Secrets) -> Cli
         } else {
             format!(" with -c {}", display_name(global))
         };
-        return Err(CliError::usage(format!(
+        return Err(EngineError::invalid(format!(
             "{untrusted}Nothing was started. To agree, run `flightdeck trust`{file}. \
              With no terminal, add --yes, or set {}=1.",
             trust::VARIABLE
@@ -78,7 +78,7 @@ pub fn require(global: &GlobalArgs, cluster: &Cluster, secrets: &Secrets) -> Cli
 
 /// Asks the person at the terminal, if there is one and the file needs it. Call it before signals are caught.
 pub fn ask(global: &GlobalArgs) -> CliResult<()> {
-    if trust::is_given_by_environment() || !std::io::stdin().is_terminal() || !std::io::stderr().is_terminal() {
+    if trust::is_given_by_environment() || !output::can_ask() {
         return Ok(());
     }
     let secrets = Secrets::default();
@@ -111,7 +111,7 @@ pub fn written_by_demo(global: &GlobalArgs) -> CliResult<()> {
 fn load(global: &GlobalArgs, secrets: &Secrets) -> CliResult<Cluster> {
     // A machine of a fleet has only its own agents' variables, so the file is read as by a worker with no agent.
     Cluster::load_for(ProcessRole::Worker(&[String::new()]), &global.cluster_file(), secrets)
-        .map_err(|errors| CliError::usage(secrets.redact(&errors.to_string())))
+        .map_err(|errors| EngineError::invalid(secrets.redact(&errors.to_string())))
 }
 
 /// What the user has yet to agree to, as lines of text.
@@ -135,14 +135,17 @@ fn confirm(global: &GlobalArgs) -> CliResult<()> {
     if output::confirm("Trust this cluster file?") {
         return Ok(());
     }
-    Err(CliError::usage(format!("not trusted, so nothing was started; `{} trust` asks again", global.command_prefix())))
+    Err(EngineError::invalid(format!(
+        "not trusted, so nothing was started; `{} trust` asks again",
+        global.command_prefix()
+    )))
 }
 
 fn save(file: &Path, access: &ClusterAccess) -> CliResult<()> {
     let mut record = TrustRecord::read(file).unwrap_or_default();
     record.agree_to(access);
     record.save(file).map_err(|error| {
-        CliError::refused(format!(
+        EngineError::refused(format!(
             "cannot record the trust in your data folder: {error}; set XDG_DATA_HOME to a folder of yours, or {}=1",
             trust::VARIABLE
         ))

@@ -2,7 +2,6 @@
 
 use clap::ValueEnum;
 use jiff::tz::TimeZone;
-use serde::Serialize;
 use serde_json::json;
 
 use super::*;
@@ -36,24 +35,11 @@ pub struct UsageArgs {
     json: bool,
 }
 
-#[derive(Serialize)]
-struct RunRecord<'a> {
-    id: RunId,
-    state: TaskState,
-    open: bool,
-    agent: &'a str,
-    trigger: &'a str,
-    title: &'a str,
-    began: String,
-    tokens: u64,
-    cost: f64,
-}
-
 impl RunsArgs {
-    pub async fn execute(self, global: &GlobalArgs) -> CliResult {
+    pub async fn execute(self, global: &GlobalArgs) -> CliResult<()> {
         let JournalSnapshot { reader, overview, .. } = JournalSnapshot::open(global, None).await?;
         let titles = ["run", "began", "state", "agent", "trigger", "tokens", "cost", "task"];
-        let mut printer = if self.json { RowPrinter::array() } else { RowPrinter::table(&titles) };
+        let mut printer = RowPrinter::new(&titles, self.json);
         let (currency, zone) = (currency(global, &overview), TimeZone::system());
         for mut run in reader.runs_since(self.since.unwrap_or_default())? {
             // The index has a run's totals once it has closed.
@@ -70,9 +56,10 @@ impl RunsArgs {
             let RunSummary { id, state, open, agent, trigger, title, began, usage, .. } = &run;
             let (tokens, cost) = (usage.tokens(), usage.cost);
             printer.add(if self.json {
-                let began = records::time(*began);
-                let record =
-                    RunRecord { id: *id, state: *state, open: *open, agent, trigger, title, began, tokens, cost };
+                let record = json!({
+                    "id": id, "state": state, "open": open, "agent": agent, "trigger": trigger, "title": title,
+                    "began": records::time(*began), "tokens": tokens, "cost": cost,
+                });
                 vec![serde_json::to_string_pretty(&record)?]
             } else {
                 let began = zone.to_datetime(began.timestamp()).strftime("%F %R");
@@ -82,12 +69,12 @@ impl RunsArgs {
                 break;
             }
         }
-        printer.finish().map(|()| CliExit::Done)
+        printer.finish()
     }
 }
 
 impl UsageArgs {
-    pub async fn execute(self, global: &GlobalArgs) -> CliResult {
+    pub async fn execute(self, global: &GlobalArgs) -> CliResult<()> {
         let JournalSnapshot { reader, overview, .. } = JournalSnapshot::open(global, None).await?;
         let totals = reader.usage(self.since.unwrap_or_default(), &self.by, &TimeZone::system())?;
         let mut totals: Vec<_> = totals.into_iter().collect();
@@ -99,17 +86,14 @@ impl UsageArgs {
         let groups: Vec<_> = self.by.iter().filter_map(UsageGroup::to_possible_value).collect();
         let names: Vec<&str> = groups.iter().map(|group| group.get_name()).collect();
         if self.json {
-            output::json(&totals.iter().map(|(key, total)| usage_record(&names, key, total)).collect::<Vec<_>>())?;
-        } else if totals.is_empty() {
-            output::println(if self.since.is_some() {
-                "No model was used in that time."
-            } else {
-                "No model has been used."
-            })?;
+            output::json(&totals.iter().map(|(key, total)| usage_record(&names, key, total)).collect::<Vec<_>>())
+        } else if !totals.is_empty() {
+            print_usage(&names, totals, &currency(global, &overview))
+        } else if self.since.is_some() {
+            output::println("No model was used in that time.")
         } else {
-            print_usage(&names, totals, &currency(global, &overview))?;
+            output::println("No model has been used.")
         }
-        Ok(CliExit::Done)
     }
 }
 

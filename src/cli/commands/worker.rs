@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use itertools::Itertools;
 use tokio_util::sync::CancellationToken;
 
 use super::*;
@@ -64,25 +65,25 @@ impl WorkerArgs {
     async fn work(&self, global: &GlobalArgs, options: &mut WorkerOptions, executor: &mut Executor) -> CliResult {
         loop {
             for agent in options.agents.iter().filter(|agent| agent.flow.is_none()) {
-                executor.models.prepare(&agent.model, "", &[]).map_err(|error| CliError::usage(error.message))?;
+                executor.models.prepare(&agent.model, "", &[]).map_err(|error| EngineError::invalid(error.message))?;
             }
             let Some(bus) = options.drain.run_until_cancelled(connect(&options.cluster, &options.secrets)).await else {
                 return Ok(CliExit::Done);
             };
             let bus = bus?;
-            let agents: Vec<&str> = options.agents.iter().map(|agent| &*agent.name).collect();
-            output::println(&format!("Worker {} is ready for {}", options.name, agents.join(", ")))?;
+            let agents = options.agents.iter().map(|agent| &agent.name).join(", ");
+            output::println(&format!("Worker {} is ready for {agents}", options.name))?;
             let WorkerExit::Refused(reason) = fleet::run_worker(options, &bus, executor).await else {
                 return Ok(CliExit::Done);
             };
             // The file may have been edited here as it was for the engine.
             let newer = self.options(global, &options.secrets, options.drain.clone())?;
             if newer.cluster.fleet == options.cluster.fleet {
-                return Err(CliError::usage(format!("the engine refuses this worker: {reason}")));
+                return Err(EngineError::invalid(format!("the engine refuses this worker: {reason}")));
             }
             let skills = crate::executor::scan_skills(&newer.cluster);
             if let Some(error) = executor.check_reload(&newer.cluster, skills.as_ref()) {
-                return Err(CliError::usage(error));
+                return Err(EngineError::invalid(error));
             }
             output::eprintln("The cluster file has changed, and was read again.");
             executor.reconfigure(newer.cluster.clone(), skills);
@@ -94,14 +95,14 @@ impl WorkerArgs {
 /// Waits for a server that is not up yet.
 async fn connect(cluster: &Cluster, secrets: &Secrets) -> CliResult<NatsBus> {
     let (config, mut last_error) =
-        (cluster.fleet.as_ref().ok_or_else(|| CliError::usage("there is no fleet"))?, String::new());
+        (cluster.fleet.as_ref().ok_or_else(|| EngineError::invalid("there is no fleet"))?, String::new());
     loop {
         let error = match NatsBus::connect(config).await {
             Ok(bus) => match bus.prepare().await {
                 Ok(()) => return Ok(bus),
                 Err(error) => error,
             },
-            Err(error) if error.permanent => return Err(CliError::usage(secrets.redact(&error.to_string()))),
+            Err(error) if error.permanent => return Err(EngineError::invalid(secrets.redact(&error.to_string()))),
             Err(error) => error.to_string(),
         };
         if error != last_error {
@@ -120,28 +121,22 @@ pub struct FleetArgs {
 }
 
 impl FleetArgs {
-    pub async fn execute(self, global: &GlobalArgs) -> CliResult {
-        let fleet = EngineSession::with(global, SessionMode::Read, async |session| {
-            if session.owns_engine() {
-                return Err(CliError::refused("no engine is running, so no worker has joined one"));
-            }
-            Ok(session.client.fleet().await?)
-        })
-        .await?;
+    pub async fn execute(self, global: &GlobalArgs) -> CliResult<()> {
+        let refusal = "no engine is running, so no worker has joined one";
+        let fleet = with_running_engine(global, refusal, async |client| client.fleet().await).await?;
         if self.json {
-            return output::json(&fleet).map(|()| CliExit::Done);
+            return output::json(&fleet);
         }
         if fleet.agents.is_empty() {
-            return Err(CliError::refused("the cluster has no `fleet`: all its agents run in the engine"));
+            return Err(EngineError::refused("the cluster has no `fleet`: all its agents run in the engine"));
         }
         let load = |WorkerLoad { agent, working, capacity, error }: &WorkerLoad| match error {
             Some(error) => format!("{agent}: {error}"),
             None => format!("{agent} {working}/{capacity}"),
         };
         let row = |worker: &WorkerView| {
-            let tasks: Vec<_> = worker.tasks.iter().map(ToString::to_string).collect();
-            let loads: Vec<_> = worker.agents.iter().map(load).collect();
-            row![worker.name, worker.state, worker.taken, loads.join(", "), tasks.join(" ")]
+            let loads = worker.agents.iter().map(load).join(", ");
+            row![worker.name, worker.state, worker.taken, loads, worker.tasks.iter().join(" ")]
         };
         let titles = ["worker", "state", "taken", "load", "tasks"];
         output::print_table(&titles, fleet.workers.iter().map(row))?;
@@ -152,6 +147,6 @@ impl FleetArgs {
             let (waiting, workers) = (pluralize(agent.waiting, "task"), pluralize(agent.workers, "worker"));
             output::eprintln(&format!("{}: {waiting} queued for {workers}", agent.name));
         }
-        Ok(CliExit::Done)
+        Ok(())
     }
 }

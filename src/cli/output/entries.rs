@@ -129,15 +129,8 @@ impl ListEntry<'_> {
                 row![state.tasks[task].run, key, agent(*task), summary_line(text.preview(), 80)]
             }
             Self::Item(item, deadline) => {
-                let deadline = or_dash(deadline.map(local_time));
-                row![
-                    item.id,
-                    item.ask.kind,
-                    item.task,
-                    agent(item.task),
-                    deadline,
-                    progress::describe_item(state, item)
-                ]
+                let what = progress::describe_item(state, item);
+                row![item.id, item.ask.kind, item.task, agent(item.task), or_dash(deadline.map(local_time)), what]
             }
         }
     }

@@ -99,6 +99,11 @@ pub fn align_rows(mut rows: Vec<Vec<String>>, widths: &mut [usize]) -> String {
     text
 }
 
+/// Whether a person can both see a question and answer it.
+pub fn can_ask() -> bool {
+    io::stdin().is_terminal() && io::stderr().is_terminal()
+}
+
 /// One line from the person at the terminal; `None` if there is none.
 pub fn prompt(question: &str) -> Option<String> {
     if !io::stdin().is_terminal() {

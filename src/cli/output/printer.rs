@@ -19,12 +19,11 @@ pub struct RowPrinter {
 }
 
 impl RowPrinter {
-    /// Each of its rows has one cell, of JSON.
-    pub fn array() -> Self {
-        Self::default()
-    }
-
-    pub fn table(titles: &[&str]) -> Self {
+    /// With `json` it prints an array, and each row has one cell, of JSON.
+    pub fn new(titles: &[&str], json: bool) -> Self {
+        if json {
+            return Self::default();
+        }
         Self { widths: Some(vec![0; titles.len()]), rows: vec![output::title_row(titles)], ..Self::default() }
     }
 

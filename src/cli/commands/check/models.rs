@@ -1,6 +1,7 @@
 //! The part of `check` that is about models: the settings that they would refuse, and a short task for each.
 
 use futures_util::future::join_all;
+use itertools::Itertools;
 
 use super::CheckResult;
 use crate::{
@@ -43,13 +44,10 @@ pub(super) fn settings(cluster: &Cluster) -> Vec<CheckResult> {
         for agent in users {
             for cause in model.refused_settings(&agent.parameters, &agent.extra_body) {
                 let user = if own.contains(&cause) { String::new() } else { format!(", for agent {}", agent.name) };
-                let error = format!("model {name}{user}: {cause}");
-                if !errors.contains(&error) {
-                    errors.push(error);
-                }
+                errors.push(format!("model {name}{user}: {cause}"));
             }
         }
-        findings.extend(errors.into_iter().map(CheckResult::Error));
+        findings.extend(errors.into_iter().unique().map(CheckResult::Error));
     }
     findings
 }

@@ -1,9 +1,6 @@
 //! What `init` finds in a project that uses other agent tools, and how the starter cluster comes to refer to it.
 
-use std::{
-    io::IsTerminal,
-    path::{Path, PathBuf},
-};
+use std::path::{Path, PathBuf};
 
 use serde_json::json;
 
@@ -123,11 +120,10 @@ impl Adoption {
                 None => {}
             }
         }
-        let can_ask = std::io::stdin().is_terminal() && std::io::stderr().is_terminal();
         for (list, tool) in USER_LISTS {
             let Some(Ok(servers)) = self.servers_in(list) else { continue };
             let found = escape_control_line(&format!("You also have {tool} MCP servers in {list}: {servers}."));
-            if can_ask && output::confirm(&format!("{found} Use them here?")) {
+            if output::can_ask() && output::confirm(&format!("{found} Use them here?")) {
                 self.lists.push(list);
             } else {
                 self.report.push(format!("{found} To use them, add that file to `mcp_config`."));

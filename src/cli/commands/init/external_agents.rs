@@ -4,14 +4,11 @@ use crate::{config::AgentPreset, sandbox::find_program};
 
 const KEY: &str = "    acp: ";
 
-fn installed() -> Vec<&'static str> {
-    let presets = AgentPreset::ALL.into_iter().map(AgentPreset::settings);
-    presets.filter(|preset| find_program(preset.command).is_some()).map(|preset| preset.name).collect()
-}
-
 /// Gives an example's external agents the installed presets in turn. Returns a line on what was found, if anything was.
 pub fn use_installed(cluster: &mut String) -> String {
-    let names = installed();
+    let presets = AgentPreset::ALL.into_iter().map(AgentPreset::settings);
+    let names: Vec<_> =
+        presets.filter(|preset| find_program(preset.command).is_some()).map(|preset| preset.name).collect();
     if names.is_empty() {
         return String::new();
     }

@@ -3,7 +3,7 @@
 use std::io::IsTerminal;
 
 use crate::{
-    cli::{CliError, CliResult, commands::models::is_set, example::ModelArgs, output},
+    cli::{CliResult, EngineError, commands::models::is_set, example::ModelArgs, output},
     config::Provider,
     model::local_models,
     protocol::escape_control_line,
@@ -60,15 +60,11 @@ async fn offers() -> Vec<ModelOffer> {
 }
 
 /// `None` keeps the example's own entry, which reads `MODEL_URL` and `MODEL_NAME`.
-pub fn choose_model() -> CliResult<Option<ModelArgs>> {
+pub async fn choose_model() -> CliResult<Option<ModelArgs>> {
     if is_set("MODEL_URL") || is_set("MODEL_NAME") {
         return Ok(None);
     }
-    // `init` is not async, and one runtime cannot block inside another.
-    let search = std::thread::spawn(|| {
-        tokio::runtime::Builder::new_current_thread().enable_all().build().map(|runtime| runtime.block_on(offers()))
-    });
-    let offers = search.join().map_err(|_| CliError::refused("the search for models failed; give `--model`"))??;
+    let offers = offers().await;
     if offers.is_empty() {
         output::eprintln("No running model server and no key was found. Name a model with `--model PROVIDER/NAME`.");
         return Ok(None);
@@ -93,7 +89,7 @@ pub fn choose_model() -> CliResult<Option<ModelArgs>> {
 fn ask(offers: &[ModelOffer]) -> CliResult<&ModelOffer> {
     loop {
         let answer = output::prompt(&format!("Which model, from 1 to {}? [1]", offers.len()));
-        let answer = answer.ok_or_else(|| CliError::refused("no model was chosen, and nothing was written"))?;
+        let answer = answer.ok_or_else(|| EngineError::refused("no model was chosen, and nothing was written"))?;
         let number = if answer.is_empty() { Some(1) } else { answer.parse::<usize>().ok() };
         if let Some(offer) = number.and_then(|number| offers.get(number.checked_sub(1)?)) {
             return Ok(offer);
