@@ -74,8 +74,9 @@ words! {
 
 words! {
     /// What decides a task's steps.
-    #[derive(PartialOrd, Ord)]
+    #[derive(Default, PartialOrd, Ord)]
     DriverKind {
+        #[default]
         Model = "model",
         Flow = "flow",
         /// An A2A agent in another process.

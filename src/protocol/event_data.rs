@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::*;
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct NewTask {
     pub task: TaskId,
     pub parent: Option<TaskId>,
@@ -24,8 +24,7 @@ pub struct NewTask {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub skill: Option<Text>,
     /// For a reaction, how many in a row led to it, itself included.
-    #[serde(default)]
-    #[serde(rename = "cascade")]
+    #[serde(default, rename = "cascade")]
     pub trigger_depth: u32,
     /// For a run's first task, the span of the outside caller whose trace it joins.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -41,6 +40,12 @@ pub struct NewTask {
     pub is_isolated: bool,
 }
 
+impl NewTask {
+    pub fn new(task: TaskId, parent: Option<TaskId>, agent: Text, driver: DriverKind, description: Payload) -> Self {
+        Self { task, parent, agent, driver, description, ..Self::default() }
+    }
+}
+
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct WorkItem {
     pub agents: Vec<String>,
@@ -49,27 +54,6 @@ pub struct WorkItem {
     /// No two tasks at once hold the same one.
     #[serde(default)]
     pub keys: Vec<String>,
-}
-
-impl NewTask {
-    pub fn new(task: TaskId, parent: Option<TaskId>, agent: Text, driver: DriverKind, description: Payload) -> Self {
-        Self {
-            task,
-            parent,
-            agent,
-            driver,
-            description,
-            fork: None,
-            undo: None,
-            after: None,
-            skill: None,
-            trigger_depth: 0,
-            called_from: None,
-            caller_sampled: None,
-            trigger: None,
-            is_isolated: false,
-        }
-    }
 }
 
 /// What a model is sent in place of the steps before `keep_from`.
@@ -256,7 +240,6 @@ pub struct Artifact {
     pub summary: Text,
     pub content: Payload,
     /// A long, structured or linked tool result, which is not among its task's products.
-    #[serde(default)]
-    #[serde(rename = "incidental")]
+    #[serde(default, rename = "incidental")]
     pub auxiliary: bool,
 }

@@ -113,10 +113,8 @@ impl Query {
     pub fn task(&self) -> Option<TaskId> {
         match self {
             Self::ForkPlan(spec) => Some(spec.task),
-            Self::Changes { task, .. } => Some(*task),
-            Self::UndoPlan(task) | Self::Candidates(task) | Self::Flow(task) | Self::A2aMessage { task, .. } => {
-                Some(*task)
-            }
+            Self::Changes { task, .. } | Self::A2aMessage { task, .. } => Some(*task),
+            Self::UndoPlan(task) | Self::Candidates(task) | Self::Flow(task) => Some(*task),
             _ => None,
         }
     }
@@ -357,7 +355,7 @@ pub enum SearchScope {
     Payloads,
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct SearchPage {
     pub hits: Vec<SearchHit>,
     /// The `before` of the next page; `None` past the oldest event.

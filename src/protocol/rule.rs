@@ -74,23 +74,16 @@ impl fmt::Display for Rule {
     }
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, strum::Display)]
 #[serde(rename_all = "kebab-case")]
 pub enum Breakpoint {
     /// A task of an agent matching this glob pauses before its first step.
+    #[strum(to_string = "agent {0}")]
     Agent(String),
     /// A task pauses before a call to a tool matching this glob starts.
+    #[strum(to_string = "tool {0}")]
     Tool(String),
     /// A task pauses when one of its calls fails, and a failed task is held in the inbox.
+    #[strum(to_string = "failure")]
     Failure,
-}
-
-impl fmt::Display for Breakpoint {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        match self {
-            Self::Agent(glob) => write!(f, "agent {glob}"),
-            Self::Tool(glob) => write!(f, "tool {glob}"),
-            Self::Failure => f.write_str("failure"),
-        }
-    }
 }

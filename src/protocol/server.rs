@@ -1,7 +1,5 @@
 //! How an MCP server is doing at this moment. It is not journalled.
 
-use std::fmt;
-
 use serde::{Deserialize, Serialize};
 
 /// All its text is redacted and inert.
@@ -9,7 +7,7 @@ use serde::{Deserialize, Serialize};
 pub struct ServerStatus {
     pub name: String,
     pub state: ServerState,
-    /// Why it is `failed`, `needs-login` or `disabled`, and how to mend that.
+    /// Why it is `failed`, `needs-login` or `disabled`, and how to fix that.
     #[serde(rename = "fault")]
     pub error: Option<String>,
     /// Known once it has started, as is the protocol's revision.
@@ -33,8 +31,9 @@ pub struct ServerStatus {
     pub warnings: Vec<String>,
 }
 
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
 #[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
 pub enum ServerState {
     /// The next call starts it.
     #[default]
@@ -44,12 +43,6 @@ pub enum ServerState {
     Failed,
     NeedsLogin,
     Disabled,
-}
-
-impl fmt::Display for ServerState {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        self.serialize(f)
-    }
 }
 
 /// A server, with what the cluster makes of it.
