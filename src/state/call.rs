@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use crate::protocol::*;
 
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, Default, PartialEq)]
 pub struct Call {
     pub id: CallId,
     pub task: TaskId,
@@ -55,9 +55,10 @@ pub struct Call {
     pub output: Option<CallOutput>,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq)]
+#[derive(Debug, Clone, Copy, Default, PartialEq)]
 pub enum CallPhase {
     /// The gate will judge it as soon as its task may go on.
+    #[default]
     Ready,
     /// In the inbox, for an approval.
     AwaitingApproval,
@@ -96,6 +97,13 @@ impl Call {
         }
     }
 
+    /// The server of a tool that is named `server__tool`. The engine's own tools and delegations have none.
+    pub fn server(&self) -> Option<&str> {
+        // This runs for every call of a run, and `split_once` is slow to set up for so short a text.
+        let end = self.tool.as_bytes().windows(2).position(|pair| pair == b"__")?;
+        self.child.is_none().then(|| &self.tool[..end])
+    }
+
     /// For a call of the bundled shell, its command on one line. A long one is cut.
     pub fn shell_command(&self) -> Option<String> {
         if &*self.tool != crate::shell::SHELL_TOOL {
@@ -111,6 +119,14 @@ impl Call {
 
     pub fn succeeded(&self) -> bool {
         self.phase == CallPhase::Ended(CallState::Ok)
+    }
+
+    pub fn has_failed(&self) -> bool {
+        matches!(self.state(), CallState::Error | CallState::Denied | CallState::Unknown)
+    }
+
+    pub fn span(&self) -> SpanId {
+        SpanId::new(self.id, self.opened)
     }
 
     /// From its start to its result, so without any wait for approval.

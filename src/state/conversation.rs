@@ -75,7 +75,7 @@ impl<'a> Conversation<'a> {
             }
         }
         let step = task.step(number);
-        for message in step.map_or(&task.pending_messages, |step| &step.messages) {
+        for message in task.messages_at(number) {
             let is_pending = step.is_none();
             entries.push(ConversationEntry::Message { from: message.from, text: &message.text, is_pending });
         }

@@ -5,13 +5,6 @@ use std::collections::BTreeSet;
 use super::{Call, CallPhase, State, Task};
 use crate::protocol::*;
 
-impl Task {
-    /// The calls of its steps, kept ones included.
-    pub fn calls(&self) -> impl DoubleEndedIterator<Item = CallId> {
-        self.steps.iter().flat_map(|step| step.calls.iter().copied())
-    }
-}
-
 impl Call {
     /// It changed something, or may have, and that has not been undone. A write that reported failure does not count.
     pub fn has_effect(&self) -> bool {
@@ -22,11 +15,6 @@ impl Call {
 }
 
 impl State {
-    /// The task, then the one whose place it took, and so on back.
-    pub fn attempts(&self, task: TaskId) -> impl Iterator<Item = &Task> {
-        std::iter::successors(self.tasks.get(&task), |task| self.tasks.get(&task.fork.as_ref()?.replaces))
-    }
-
     /// These calls, and those of every attempt at every task that they led to.
     pub fn calls_under(&self, calls: impl IntoIterator<Item = CallId>) -> BTreeSet<CallId> {
         let (mut found, mut next) = (BTreeSet::new(), Vec::from_iter(calls));
@@ -56,18 +44,12 @@ impl State {
         while let Some(id) = next.pop() {
             let task = &self.tasks[&id];
             found.extend(&task.artifacts);
-            next.extend(
-                task.calls()
-                    .filter_map(|call| self.calls[&call].child)
-                    .map(|child| self.latest_fork(child))
-                    .filter(|child| seen.insert(*child)),
-            );
+            let children = task.calls().filter_map(|call| self.calls[&call].child);
+            next.extend(children.map(|child| self.latest_fork(child)).filter(|child| seen.insert(*child)));
         }
         found.into_iter().map(|id| &self.artifacts[id]).filter(|artifact| !artifact.auxiliary).collect()
     }
-}
 
-impl State {
     /// A result in full, whether or not it was offloaded.
     pub fn whole_result<'a>(&'a self, output: &'a CallOutput) -> &'a Payload {
         output.whole.map_or(&output.text, |artifact| &self.artifacts[&artifact].content)

@@ -16,14 +16,11 @@ impl State {
     /// For example, `writer wants to write report.md (+84 -0)`. Paths and commands are passed through `escape`.
     pub fn headline(&self, item: &InboxItem, escape: fn(&str) -> String) -> String {
         if let Some((outage, tasks)) = self.outages.get(&item.id) {
-            if let Some(period) = outage.budget {
-                return format!(
-                    "the {} budget is used up, and holds {}",
-                    period.name(),
-                    pluralize(tasks.len(), "task")
-                );
-            }
-            return format!("the model {} is unavailable, and holds {}", outage.model, pluralize(tasks.len(), "task"));
+            let held = pluralize(tasks.len(), "task");
+            return match outage.budget {
+                Some(period) => format!("the {} budget is used up, and holds {held}", period.name()),
+                None => format!("the model {} is unavailable, and holds {held}", outage.model),
+            };
         }
         let agent = self.name_of(Participant::Task(item.task));
         let call = self.calls.get(&item.id);
@@ -31,13 +28,12 @@ impl State {
         let command = call.and_then(|call| call.shell_command()).map(|command| escape(&command));
         let reason = summary_line(&item.ask.reason, 300);
         match (item.ask.kind, command) {
-            (ItemKind::Approval, _)
-                if let Some(change) = item.ask.change.as_ref().filter(|it| it.diff.bytes() == 0) =>
-            {
-                format!("{agent} wants to write {}, with no change to its text", escape(&change.path))
-            }
-            (ItemKind::Approval, _) if let Some(change) = &item.ask.change => {
-                format!("{agent} wants to write {} (+{} -{})", escape(&change.path), change.added, change.removed)
+            (ItemKind::Approval, _) if let Some(FileChange { path, diff, added, removed, .. }) = &item.ask.change => {
+                if diff.bytes() == 0 {
+                    format!("{agent} wants to write {}, with no change to its text", escape(path))
+                } else {
+                    format!("{agent} wants to write {} (+{added} -{removed})", escape(path))
+                }
             }
             (ItemKind::Approval, Some(command)) => format!("{agent} wants to run {command}"),
             (ItemKind::Approval, None) => format!("{agent} wants to call {tool}"),

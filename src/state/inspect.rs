@@ -5,23 +5,6 @@ use std::collections::BTreeSet;
 use super::{Call, State, Step, Task};
 use crate::protocol::*;
 
-impl Task {
-    pub fn has_failed(&self) -> bool {
-        matches!(self.state(), TaskState::Failed | TaskState::Rejected)
-    }
-
-    /// The result that this fork was given in place of the call's own.
-    pub fn correction(&self, call: CallId) -> Option<&Correction> {
-        self.fork.as_ref()?.corrections.get(&call)
-    }
-}
-
-impl Call {
-    pub fn has_failed(&self) -> bool {
-        matches!(self.state(), CallState::Error | CallState::Denied | CallState::Unknown)
-    }
-}
-
 impl State {
     /// Looks up each id, and skips those that are not loaded.
     pub fn get_tasks<'a>(&self, ids: impl IntoIterator<Item = &'a TaskId>) -> impl Iterator<Item = &Task> {

@@ -13,7 +13,6 @@ mod outline;
 mod rule_proposal;
 mod run;
 mod schedule;
-mod spans;
 pub mod stats;
 mod task;
 mod transcript;
@@ -42,7 +41,7 @@ pub struct State {
     pub calls: IdMap<CallId, Call>,
     pub artifacts: BTreeMap<ArtifactId, Artifact>,
     pub inbox: BTreeMap<CallId, InboxItem>,
-    /// The calls with a claim that wait for an agent, or for the task that they gave one.
+    /// The calls with a work item that wait for an agent, or for the task that they gave one.
     pub work_queue: BTreeSet<CallId>,
     /// The calls whose outcome is unknown, and not yet settled. Every call is compared with them.
     pub unknowns: BTreeSet<CallId>,
@@ -118,6 +117,11 @@ impl State {
         found
     }
 
+    /// The task, then the one whose place it took, and so on back.
+    pub fn attempts(&self, task: TaskId) -> impl Iterator<Item = &Task> {
+        std::iter::successors(self.tasks.get(&task), |task| self.tasks.get(&task.fork.as_ref()?.replaces))
+    }
+
     /// The task that now stands in this one's place: itself, or its newest fork.
     pub fn latest_fork(&self, task: TaskId) -> TaskId {
         std::iter::successors(Some(task), |id| self.tasks.get(id)?.replaced_by).last().unwrap_or(task)
@@ -170,5 +174,15 @@ impl State {
             self.artifacts.remove(artifact);
         }
         self.rules.retain(|_, rule| rule.run != Some(id));
+    }
+}
+
+/// Puts the call in the set or takes it out.
+fn set_membership(set: &mut BTreeSet<CallId>, call: CallId, is_member: bool) {
+    if is_member {
+        set.insert(call);
+    } else if set.remove(&call) && set.is_empty() {
+        // An emptied set keeps its node, and every task has five sets.
+        *set = BTreeSet::new();
     }
 }

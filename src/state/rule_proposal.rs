@@ -95,6 +95,9 @@ const EXACT_SUBCOMMANDS: &[(&str, &[&str])] = &[
     ("git", &["branch", "checkout", "clean", "config", "push", "remote", "reset", "restore", "rm", "stash", "tag"]),
 ];
 
+/// A rule's condition for each named argument.
+type Conditions = BTreeMap<String, Condition>;
+
 /// One way to widen a call into rules.
 #[derive(Debug, Clone, PartialEq)]
 pub struct RuleProposal {
@@ -102,50 +105,45 @@ pub struct RuleProposal {
     pub label: String,
     tool: String,
     /// One set of conditions for each rule. A line with several commands needs a rule for each.
-    conditions: Vec<BTreeMap<String, Condition>>,
+    conditions: Vec<Conditions>,
 }
 
 impl RuleProposal {
     /// The narrowest useful proposal comes first, and the last covers every call of the tool.
     pub fn for_call(tool: &str, arguments: &Value) -> Vec<Self> {
         let mut proposals = Vec::new();
-        let mut add = |label: String, rules: &[&[(&str, Condition)]]| {
-            let owned = |conditions: &&[(&str, Condition)]| {
-                conditions.iter().map(|(name, condition)| (name.to_string(), condition.clone())).collect()
-            };
-            proposals.push(Self { label, tool: literal(tool), conditions: rules.iter().map(owned).collect() });
+        let mut add = |label: String, conditions: Vec<Conditions>| {
+            proposals.push(Self { label, tool: literal(tool), conditions });
         };
+        let glob = |name: &str, pattern: String| Conditions::from([(name.into(), Condition::Glob(pattern))]);
         let text = |name: &str| arguments[name].as_str();
         if let Some(source) = text("command") {
             if tool == SHELL_TOOL
                 && let Some(patterns) = command_patterns(source)
             {
-                let conditions: Vec<_> =
-                    patterns.iter().map(|pattern| ("command", Condition::Glob(pattern.clone()))).collect();
-                add(patterns.join(", "), &conditions.chunks(1).collect::<Vec<_>>());
+                add(patterns.join(", "), patterns.into_iter().map(|pattern| glob("command", pattern)).collect());
             }
-            add("this command alone".into(), &[&[("command", Condition::Equals { equals: source.into() })]]);
+            let exact = Conditions::from([("command".into(), Condition::Equals { equals: source.into() })]);
+            add("this command alone".into(), vec![exact]);
         } else if let Some(path) = text("path") {
             if let Some(folder) = folder_of(path) {
-                add(format!("under {folder}/"), &[&[("path", Condition::Glob(format!("{}/**", literal(&folder))))]]);
+                add(format!("under {folder}/"), vec![glob("path", literal(&folder) + "/**")]);
             }
-            add(format!("on {path} alone"), &[&[("path", Condition::Glob(literal(path)))]]);
+            add(format!("on {path} alone"), vec![glob("path", literal(path))]);
         } else if let Some(url) = text("url").and_then(|url| url::Url::parse(url).ok()).filter(url::Url::has_host) {
             let site = format!("{}://{}", url.scheme(), &url[url::Position::BeforeHost..url::Position::AfterPort]);
-            add(format!("at {site}"), &[&[("url", Condition::Glob(format!("{}/**", literal(&site))))]]);
+            add(format!("at {site}"), vec![glob("url", literal(&site) + "/**")]);
         } else if let Some(agent) = text("agent").filter(|_| tool == "task") {
-            add(format!("to {agent}"), &[&[("agent", Condition::Glob(literal(agent)))]]);
+            add(format!("to {agent}"), vec![glob("agent", literal(agent))]);
         } else if let (Some(from), Some(to)) = (text("from"), text("to"))
             && tool == "workspace__move_file"
         {
             let [from, to] =
                 [from, to].map(|path| folder_of(path).map_or_else(|| literal(path), |folder| literal(&folder) + "/**"));
-            add(
-                format!("from {from} to {to}"),
-                &[&[("from", Condition::Glob(from.clone())), ("to", Condition::Glob(to.clone()))]],
-            );
+            let both = glob("from", from.clone()).into_iter().chain(glob("to", to.clone())).collect();
+            add(format!("from {from} to {to}"), vec![both]);
         }
-        add("with any arguments".into(), &[&[]]);
+        add("with any arguments".into(), vec![Conditions::new()]);
         if tool == SHELL_TOOL {
             for proposal in &mut proposals {
                 proposal.name_extra_access(arguments);
@@ -166,7 +164,7 @@ impl RuleProposal {
 
     /// With no `agent`, the rules hold for every agent.
     pub fn rules(&self, action: Action, agent: Option<&str>) -> Vec<Rule> {
-        let rule = |args: &BTreeMap<String, Condition>| Rule {
+        let rule = |args: &Conditions| Rule {
             tool: self.tool.clone(),
             agent: agent.map(literal),
             under: None,
@@ -219,25 +217,21 @@ fn words_to_keep(command: &SimpleCommand) -> Option<usize> {
     let is_exact = |(name, subcommands): &(&str, &[&str])| {
         *name == program && word(1).is_some_and(|subcommand| subcommands.contains(&subcommand))
     };
-    let kept =
-        if command.runs_other_commands() || EXACT_ONLY.contains(&program) || EXACT_SUBCOMMANDS.iter().any(is_exact) {
-            return None;
-        } else if INTERPRETERS.iter().any(|name| program == *name || program.trim_end_matches(is_version_char) == *name)
-        {
-            if word(1) == Some("-m") { 3 } else { 2 }
-        } else if WITH_TWO_SUBCOMMANDS.contains(&program) || matches!(word(1), Some("run" | "exec" | "compose")) {
-            3
-        } else if WITH_SUBCOMMAND.contains(&program) {
-            2
-        } else {
-            return Some(1);
-        };
+    if command.runs_other_commands() || EXACT_ONLY.contains(&program) || EXACT_SUBCOMMANDS.iter().any(is_exact) {
+        return None;
+    }
+    let without_version = program.trim_end_matches(|c: char| c.is_ascii_digit() || c == '.');
+    let kept = if INTERPRETERS.contains(&program) || INTERPRETERS.contains(&without_version) {
+        if word(1) == Some("-m") { 3 } else { 2 }
+    } else if WITH_TWO_SUBCOMMANDS.contains(&program) || matches!(word(1), Some("run" | "exec" | "compose")) {
+        3
+    } else if WITH_SUBCOMMAND.contains(&program) {
+        2
+    } else {
+        return Some(1);
+    };
     let last = command.words.get(kept - 1)?;
     (!last.is_computed && !last.text.starts_with('-')).then_some(kept)
-}
-
-fn is_version_char(c: char) -> bool {
-    c.is_ascii_digit() || c == '.'
 }
 
 #[cfg(test)]

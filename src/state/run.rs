@@ -4,10 +4,10 @@ use std::{collections::BTreeMap, time::Duration};
 
 use hdrhistogram::Histogram;
 
-use super::{EventParts, State};
+use super::{EventParts, State, Task};
 use crate::protocol::*;
 
-#[derive(Debug, PartialEq)]
+#[derive(Debug, Default, PartialEq)]
 pub struct Run {
     pub id: RunId,
     pub trace: TraceId,
@@ -85,13 +85,9 @@ pub struct Latencies(Option<Histogram<u32>>);
 
 impl Latencies {
     pub fn record(&mut self, latency: Duration) {
-        if self.0.is_none() {
-            self.0 = Histogram::new(2).ok();
-        }
-        if let Some(histogram) = &mut self.0 {
-            // It resizes itself, so no value is out of range.
-            let _ = histogram.record(latency.as_micros() as u64);
-        }
+        let histogram = self.0.get_or_insert_with(|| Histogram::new(2).expect("it can keep two significant figures"));
+        // It resizes itself, so no value is out of range.
+        let _ = histogram.record(latency.as_micros() as u64);
     }
 
     pub fn merge(&mut self, other: &Self) {
@@ -113,6 +109,12 @@ impl State {
     /// The root of the bundled server for a task whose run has its own.
     pub fn own_workspace(&self, task: TaskId) -> Option<&std::path::Path> {
         self.runs.get(&self.tasks.get(&task)?.run)?.line.as_ref()?.workspace.as_deref()
+    }
+
+    /// For work that the task has another process do. The exported spans have the same ids.
+    pub fn trace_parent(&self, task: &Task) -> TraceParent {
+        let run = &self.runs[&task.run];
+        TraceParent { trace: run.trace, span: task.span(), sampled: run.caller_sampled != Some(false) }
     }
 
     pub fn run_summary(&self, run: &Run) -> RunSummary {

@@ -1,17 +1,15 @@
 //! One task, its steps, and what it waits on.
 
-use std::{collections::BTreeSet, sync::Arc};
+use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
-use super::CallPhase;
+use super::{CallPhase, set_membership};
 use crate::protocol::*;
 
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, Default, PartialEq)]
 pub struct Task {
     pub id: TaskId,
     pub run: RunId,
     pub parent: Option<TaskId>,
-    /// The parent's step that created it.
-    pub parent_step: u32,
     /// The parent's latest call that waited for it.
     pub call: Option<CallId>,
     pub children: Vec<TaskId>,
@@ -64,7 +62,7 @@ pub struct Task {
     pub end: Option<TaskEnd>,
 }
 
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, Default, PartialEq)]
 pub struct Step {
     pub began: Time,
     /// What the model was sent besides the history; `None` in a flow.
@@ -133,7 +131,7 @@ pub struct TaskEnd {
 
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Pause {
-    /// The breakpoint or the fault, if one paused it.
+    /// The breakpoint or the error, if one paused it.
     pub reason: Option<Text>,
     /// Single-stepping lets steps up to this one begin,
     pub steps_through: u32,
@@ -154,26 +152,13 @@ pub struct OpenCalls {
 
 impl OpenCalls {
     pub(super) fn set_phase(&mut self, call: CallId, phase: CallPhase) {
-        for (set, belongs) in [
-            (&mut self.ready, phase == CallPhase::Ready),
-            (
-                &mut self.in_inbox,
-                matches!(
-                    phase,
-                    CallPhase::AwaitingApproval | CallPhase::Unknown | CallPhase::Question { to_parent: false }
-                ),
-            ),
-            (&mut self.running, phase == CallPhase::Running),
-            (&mut self.delegated, phase == CallPhase::Delegated),
-            (&mut self.questions, matches!(phase, CallPhase::Question { .. })),
-        ] {
-            if belongs {
-                set.insert(call);
-            } else if set.remove(&call) && set.is_empty() {
-                // An emptied set keeps its node, and there are five for every task.
-                *set = BTreeSet::new();
-            }
-        }
+        use CallPhase::{AwaitingApproval, Delegated, Question, Ready, Running, Unknown};
+        let is_in_inbox = matches!(phase, AwaitingApproval | Unknown | Question { to_parent: false });
+        set_membership(&mut self.ready, call, phase == Ready);
+        set_membership(&mut self.in_inbox, call, is_in_inbox);
+        set_membership(&mut self.running, call, phase == Running);
+        set_membership(&mut self.delegated, call, phase == Delegated);
+        set_membership(&mut self.questions, call, matches!(phase, Question { .. }));
     }
 
     pub fn all(&self) -> BTreeSet<CallId> {
@@ -203,7 +188,7 @@ impl Step {
     }
 
     pub fn message_turns(&self) -> impl Iterator<Item = Turn<Payload>> {
-        self.messages.iter().map(|heard| Turn::User(heard.text.clone()))
+        self.messages.iter().map(|message| Turn::User(message.text.clone()))
     }
 
     pub fn awaits_model(&self) -> bool {
@@ -219,6 +204,23 @@ impl Task {
 
     pub fn is_live(&self) -> bool {
         self.end.is_none()
+    }
+
+    pub fn has_failed(&self) -> bool {
+        matches!(self.state(), TaskState::Failed | TaskState::Rejected)
+    }
+
+    /// When it ended, or `now` if it is live.
+    pub fn end_or(&self, now: Time) -> Time {
+        self.end.as_ref().map_or(now, |end| end.at)
+    }
+
+    pub fn age(&self, now: Time) -> Duration {
+        self.end_or(now).since(self.created)
+    }
+
+    pub fn span(&self) -> SpanId {
+        SpanId::new(self.id, self.created)
     }
 
     pub fn state(&self) -> TaskState {
@@ -261,6 +263,21 @@ impl Task {
 
     pub fn step(&self, number: u32) -> Option<&Step> {
         self.steps.get((number as usize).checked_sub(1)?)
+    }
+
+    /// The calls of its steps, kept ones included.
+    pub fn calls(&self) -> impl DoubleEndedIterator<Item = CallId> {
+        self.steps.iter().flat_map(|step| step.calls.iter().copied())
+    }
+
+    /// The messages that a step carried, or that the step to come will carry.
+    pub(super) fn messages_at(&self, number: u32) -> &[PendingMessage] {
+        self.step(number).map_or(&self.pending_messages, |step| &step.messages)
+    }
+
+    /// The result that this fork was given in place of the call's own.
+    pub fn correction(&self, call: CallId) -> Option<&Correction> {
+        self.fork.as_ref()?.corrections.get(&call)
     }
 
     pub fn latest_compaction(&self) -> Option<&Arc<Compaction>> {

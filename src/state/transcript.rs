@@ -7,14 +7,14 @@ impl State {
     /// The conversation sent for step `number`, which may be the step to come.
     pub fn transcript(&self, task: &Task, number: u32) -> Vec<Turn<Payload>> {
         let compaction = task.step(number).map_or_else(|| task.latest_compaction(), |step| step.compaction.as_ref());
-        let stand_ins =
-            compaction.into_iter().flat_map(|short| short.pinned.iter().chain(&short.summary).chain(&short.todos));
-        let opening = std::iter::once(&task.description).chain(stand_ins).cloned().map(Turn::User);
+        let mut turns = vec![Turn::User(task.description.clone())];
+        if let Some(Compaction { pinned, summary, todos, .. }) = compaction.map(|compaction| &**compaction) {
+            turns.extend(pinned.iter().chain(summary).chain(todos).cloned().map(Turn::User));
+        }
         let first = compaction.map_or(1, |compaction| compaction.keep_from);
-        opening
-            .chain(messages_at(task, first))
-            .chain((first + 1..=number).flat_map(|step| self.turns_added_at(task, step)))
-            .collect()
+        turns.extend(message_turns(task, first));
+        turns.extend((first + 1..=number).flat_map(|step| self.turns_added_at(task, step)));
+        turns
     }
 
     /// What the conversation of step `number` has beyond that of the step before, if no compaction came between.
@@ -22,7 +22,7 @@ impl State {
         let before = task.step(number.saturating_sub(1));
         let mut turns =
             before.map_or_else(|| vec![Turn::User(task.description.clone())], |step| self.exchange(task, step));
-        turns.extend(messages_at(task, number));
+        turns.extend(message_turns(task, number));
         turns
     }
 
@@ -54,9 +54,6 @@ impl State {
     }
 }
 
-fn messages_at(task: &Task, number: u32) -> impl Iterator<Item = Turn<Payload>> {
-    task.step(number)
-        .map_or(&task.pending_messages, |step| &step.messages)
-        .iter()
-        .map(|heard| Turn::User(heard.text.clone()))
+fn message_turns(task: &Task, number: u32) -> impl Iterator<Item = Turn<Payload>> {
+    task.messages_at(number).iter().map(|message| Turn::User(message.text.clone()))
 }

@@ -15,20 +15,17 @@ pub struct UsageEntry {
 impl State {
     /// `None` unless the event records a model request. The event must already be applied.
     pub fn usage_entry(&self, event: &Event) -> Option<UsageEntry> {
-        let (EventKind::Replied { task, usage, .. } | EventKind::Compacted { task, usage, .. }) = &event.kind else {
-            return None;
-        };
+        let (task, usage) = self.spending(event)?;
         // A compaction that only drops old steps asks no model.
         if matches!(event.kind, EventKind::Compacted { .. }) && usage.tokens() == 0 {
             return None;
         }
-        let task = self.tasks.get(task)?;
         Some(UsageEntry {
             at: event.at,
             agent: task.agent.clone(),
             model: task.prompt.as_ref().map_or_else(|| "-".into(), |prompt| prompt.model.clone()),
             trigger: self.trigger_of(self.runs.get(&task.run)?),
-            usage: *usage,
+            usage,
         })
     }
 

@@ -15,9 +15,9 @@ impl State {
         let steps = &mut self.tasks.get_mut(&task)?.steps;
         let index = steps.iter().rposition(|step| step.calls.contains(&old))?;
         *steps[index].calls.iter_mut().find(|call| **call == old)? = id;
-        let Call { wire_id, tool, arguments, undoes, work_item: claim, .. } = self.calls.get(&old)?.clone();
+        let Call { wire_id, tool, arguments, undoes, work_item, .. } = self.calls.get(&old)?.clone();
         self.insert_call(task, index as u32 + 1, NewCall { id, wire_id, tool, arguments, undoes }, at)?;
-        self.calls.get_mut(&id)?.work_item = claim;
+        self.calls.get_mut(&id)?.work_item = work_item;
         Some(())
     }
 
@@ -29,38 +29,7 @@ impl State {
         run.calls.push(id);
         run.open_calls += 1;
         self.last_ids.call = self.last_ids.call.max(id);
-        let call = Call {
-            id,
-            task,
-            step,
-            wire_id,
-            tool,
-            arguments,
-            proposed: None,
-            phase: CallPhase::Ready,
-            external: None,
-            approval: None,
-            decided_by: None,
-            writes: false,
-            was_unknown: false,
-            child: None,
-            took_result: false,
-            for_caller: false,
-            undoes,
-            undone_by: None,
-            triggered: Vec::new(),
-            work_item: None,
-            skill: None,
-            definition: None,
-            form_answer: None,
-            changes: None,
-            opened,
-            started: None,
-            started_seq: 0,
-            ended: None,
-            output: None,
-        };
-        self.calls.insert(id, call);
+        self.calls.insert(id, Call { id, task, step, wire_id, tool, arguments, undoes, opened, ..Call::default() });
         Some(())
     }
 
@@ -69,17 +38,9 @@ impl State {
         self.inbox.remove(&id);
         let call = self.calls.get_mut(&id)?;
         call.phase = phase;
-        if phase == CallPhase::Unknown {
-            self.unknowns.insert(id)
-        } else {
-            self.unknowns.remove(&id)
-        };
+        set_membership(&mut self.unknowns, id, phase == CallPhase::Unknown);
         if call.work_item.is_some() {
-            if phase == CallPhase::Delegated {
-                self.work_queue.insert(id)
-            } else {
-                self.work_queue.remove(&id)
-            };
+            set_membership(&mut self.work_queue, id, phase == CallPhase::Delegated);
         }
         self.tasks.get_mut(&call.task)?.open.set_phase(id, phase);
         Some(call)
@@ -110,15 +71,13 @@ impl State {
         if !matches!(was, CallPhase::Running | CallPhase::Delegated) {
             call.started = None;
         }
+        let undoes = call.undoes;
         // The engine's own tools take no time, and would pull the percentiles to zero.
-        let on_server = call.server().is_some();
-        let (latency, undone) = (call.latency(), call.undoes.filter(|_| state == CallState::Ok));
-        if let Some(latency) =
-            latency.filter(|_| on_server && was == CallPhase::Running && state != CallState::Canceled)
-        {
+        let ran_on_server = call.server().is_some() && was == CallPhase::Running && state != CallState::Canceled;
+        if ran_on_server && let Some(latency) = call.latency() {
             self.runs.get_mut(&event.run?)?.latencies.record(latency);
         }
-        if let Some(undone) = undone {
+        if let (CallState::Ok, Some(undone)) = (state, undoes) {
             self.calls.get_mut(&undone)?.undone_by = Some(id);
         }
         Some(())
@@ -133,9 +92,9 @@ impl State {
         };
         let call = self.move_call(id, phase)?;
         call.approval = None;
-        // A started write asks again only when its tool did nothing, because the file had changed.
         call.definition = ask.definition.or(call.definition);
         call.was_unknown |= phase == CallPhase::Unknown;
+        // A started write asks again only when its tool did nothing, because the file had changed.
         call.writes &= phase != CallPhase::AwaitingApproval || call.was_unknown;
         let run = event.run?;
         if phase == CallPhase::Unknown {

@@ -85,15 +85,9 @@ impl State {
                 steps.get_mut(number.checked_sub(1)?)?.retries.push(retry);
             }
             EventKind::Replied { task: id, text, reasoning, extra, usage, calls, .. } => {
-                let task = self.charge(*id, *usage)?;
-                task.steps.last_mut()?.reply = Some(StepReply {
-                    at,
-                    text: text.clone(),
-                    reasoning: reasoning.clone(),
-                    extra: extra.clone(),
-                    usage: *usage,
-                });
-
+                let (text, reasoning, extra) = (text.clone(), reasoning.clone(), extra.clone());
+                let reply = StepReply { at, text, reasoning, extra, usage: *usage };
+                self.charge(*id, *usage)?.steps.last_mut()?.reply = Some(reply);
                 calls.iter().try_for_each(|call| self.open_call(*id, call, at))?;
             }
             EventKind::CallAdded { task, call, external, took_us } => {
@@ -106,18 +100,8 @@ impl State {
             }
             EventKind::Interrupted { task } => self.interrupt(*task)?,
             EventKind::TaskEnded { task, state, result, error, code, cause } => {
-                self.end_task(
-                    event,
-                    *task,
-                    TaskEnd {
-                        at,
-                        state: *state,
-                        result: result.clone(),
-                        error: error.clone(),
-                        code: *code,
-                        cause: *cause,
-                    },
-                )?;
+                let (result, error) = (result.clone(), error.clone());
+                self.end_task(event, *task, TaskEnd { at, state: *state, result, error, code: *code, cause: *cause })?;
             }
             EventKind::CallStarted { call, writes } => {
                 let call = self.start_call(event, *call, CallPhase::Running)?;
@@ -132,13 +116,15 @@ impl State {
                 self.move_call(*call, CallPhase::Delegated)?;
             }
             EventKind::Prioritised { task, priority } => {
-                self.subtree(*task)
-                    .iter()
-                    .try_for_each(|id| self.tasks.get_mut(id).map(|task| task.priority = *priority))?;
+                for id in self.subtree(*task) {
+                    self.tasks.get_mut(&id)?.priority = *priority;
+                }
             }
             EventKind::Delayed { task, not_before, by } => {
                 self.tasks.get_mut(task)?.not_before = Some(*not_before);
-                by.and_then(|call| self.calls.get_mut(&call)).into_iter().for_each(|call| call.triggered.push(*task));
+                if let Some(call) = by.and_then(|call| self.calls.get_mut(&call)) {
+                    call.triggered.push(*task);
+                }
             }
             EventKind::ParentAsked { call } => _ = self.move_call(*call, CallPhase::Question { to_parent: true })?,
             EventKind::CallReplaced { task, old, new } => self.replace_call(*task, *old, *new, at)?,
@@ -155,11 +141,8 @@ impl State {
             }
             EventKind::MessageSent { task, message, from, to, text, notice } => {
                 if *message == MessageKind::Steer {
-                    self.tasks.get_mut(task)?.pending_messages.push(PendingMessage {
-                        from: *from,
-                        text: text.clone(),
-                        notice: *notice,
-                    });
+                    let pending = PendingMessage { from: *from, text: text.clone(), notice: *notice };
+                    self.tasks.get_mut(task)?.pending_messages.push(pending);
                 }
                 self.post(event, *task, *message, (*from, *to), text.clone())?;
             }
@@ -203,16 +186,9 @@ impl State {
             EventKind::BreakpointCleared { breakpoint } => self.breakpoints.retain(|set| set != breakpoint),
             EventKind::RuleAdded { id, rule } => {
                 self.last_ids.rule = self.last_ids.rule.max(*id);
-                self.rules.insert(
-                    *id,
-                    StandingRule {
-                        rule: (**rule).clone(),
-                        run: event.run,
-                        actor: event.actor.clone(),
-                        seq: event.seq,
-                        pins: BTreeMap::new(),
-                    },
-                );
+                let (rule, actor) = ((**rule).clone(), event.actor.clone());
+                let standing = StandingRule { rule, run: event.run, actor, seq: event.seq, pins: BTreeMap::new() };
+                self.rules.insert(*id, standing);
             }
             EventKind::WriteUnacknowledged(write) => _ = self.unacknowledged.insert(write.call, (**write).clone()),
             EventKind::WriteAcknowledged { call } => _ = self.unacknowledged.remove(call),

@@ -41,10 +41,8 @@ impl State {
             return self.inbox.remove(&id).map(drop);
         };
         let ask = InboxRequest::human_only(ItemKind::HeldFailure, &outage.reason);
-        self.inbox.insert(
-            id,
-            InboxItem { id, run: self.tasks.get(&task)?.run, task, raised: outage.raised, at: outage.at, ask },
-        );
+        let run = self.tasks.get(&task)?.run;
+        self.inbox.insert(id, InboxItem { id, run, task, raised: outage.raised, at: outage.at, ask });
         Some(())
     }
 }

@@ -8,53 +8,30 @@ impl State {
     pub(super) fn create_task(&mut self, event: &Event, new: &NewTask) -> Option<()> {
         let (id, run) = (new.task, event.run?);
         if id == run {
-            self.runs.insert(run, Run { caller_sampled: new.caller_sampled, ..empty_run(run, event.trace?, event.at) });
+            let (trace, began) = (event.trace?, event.at);
+            let (caller_sampled, trigger) = (new.caller_sampled, new.trigger.clone());
+            self.runs.insert(id, Run { id, root: id, trace, began, caller_sampled, trigger, ..Run::default() });
         }
         let mut task = Task {
             id,
             run,
             parent: new.parent,
-            parent_step: 0,
-            call: None,
-            children: Vec::new(),
             agent: new.agent.clone(),
             driver: new.driver,
             description: new.description.clone(),
             fork: new.fork.clone().map(Box::new),
-            replaced_by: None,
             undo: new.undo.clone().map(Box::new),
             after: new.after,
-            prompt: None,
-            steps: Vec::new(),
-            pending_messages: Vec::new(),
-            compaction: None,
-            todos: Default::default(),
-            limit: None,
-            outage: None,
-            held_failure: None,
             skill: new.skill.clone(),
-            remote: None,
             is_isolated: new.is_isolated,
-            copy: None,
-            applying: None,
-            open: OpenCalls::default(),
-            pause: None,
-            queued: false,
-            worker: None,
-            awaits_worker: false,
-            priority: 0,
             trigger_depth: new.trigger_depth,
-            not_before: None,
-            artifacts: Vec::new(),
-            usage: Usage::default(),
             created: event.at,
             created_seq: event.seq,
-            end: None,
+            ..Task::default()
         };
         if let Some(parent) = new.parent {
             let parent = self.tasks.get_mut(&parent)?;
             parent.children.push(id);
-            task.parent_step = parent.steps.len() as u32;
             task.priority = parent.priority;
             task.pause = parent.pause.as_ref().map(|_| Pause::default());
         }
@@ -63,9 +40,6 @@ impl State {
         }
         let whole = self.runs.get_mut(&run)?;
         whole.tasks.push(id);
-        if id == run {
-            whole.trigger.clone_from(&new.trigger);
-        }
         whole.undos.extend(new.undo.as_ref().map(|_| id));
         whole.live_tasks += 1;
         whole.ended = None;
@@ -88,7 +62,7 @@ impl State {
         if later.len() <= 1 && later.iter().all(|step| step.calls.is_empty() || step.reviewed) {
             let messages = later.iter().flat_map(|step| &step.messages).chain(&source.pending_messages);
             task.pending_messages =
-                messages.filter(|heard| heard.from != Participant::Engine || source.limit.is_none()).cloned().collect();
+                messages.filter(|sent| sent.from != Participant::Engine || source.limit.is_none()).cloned().collect();
         }
         task.todos = task.steps.iter().rev().find_map(|step| step.todos.clone()).unwrap_or_default();
         let kept = |id: &ArtifactId| task.steps.iter().any(|step| step.calls.contains(&self.artifacts[id].call));
@@ -97,7 +71,6 @@ impl State {
         let replaced = self.tasks.get_mut(&fork.replaces)?;
         replaced.replaced_by = Some(task.id);
         replaced.children.retain(|child| !fork.adopts.contains(child));
-        task.parent_step = replaced.parent_step;
         (task.priority, task.trigger_depth) = (replaced.priority, replaced.trigger_depth);
         for child in &fork.adopts {
             self.tasks.get_mut(child)?.parent = Some(task.id);
@@ -125,18 +98,12 @@ impl State {
         }
         task.steps.push(Step {
             compaction,
-            context_tokens: 0,
-            window: 0,
-            reviewed: false,
-            todos: None,
             began,
             prompt: task.prompt.clone(),
             messages: std::mem::take(&mut task.pending_messages),
-            reply: None,
             node: node.map(Box::new),
             copy: task.copy,
-            calls: Vec::new(),
-            retries: Vec::new(),
+            ..Step::default()
         });
         task.steps.last_mut()
     }
@@ -197,34 +164,5 @@ impl State {
         let calls_through = if holds_calls { taken } else { taken + 1 };
         task.pause = Some(Pause { reason: None, steps_through: taken + 1, calls_through });
         Some(())
-    }
-}
-
-fn empty_run(id: RunId, trace: TraceId, began: Time) -> Run {
-    Run {
-        id,
-        trace,
-        caller: None,
-        context: None,
-        caller_sampled: None,
-        trigger: None,
-        reminders: Vec::new(),
-        root: id,
-        began,
-        ended: None,
-        tasks: Vec::new(),
-        undos: Vec::new(),
-        unknown_outcomes: Vec::new(),
-        line: None,
-        calls: Vec::new(),
-        artifacts: Vec::new(),
-        messages: Vec::new(),
-        notices: Vec::new(),
-        notes: Default::default(),
-        live_tasks: 0,
-        open_calls: 0,
-        usage: Usage::default(),
-        latencies: Latencies::default(),
-        parts: EventParts::default(),
     }
 }

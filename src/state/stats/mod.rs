@@ -11,26 +11,6 @@ pub use time_breakdown::*;
 use super::{Call, State, Task};
 use crate::protocol::*;
 
-impl Call {
-    /// The server of a tool that is named `server__tool`. The engine's own tools and delegations have none.
-    pub fn server(&self) -> Option<&str> {
-        // This runs for every call of a run, and `split_once` is slow to set up for so short a text.
-        let end = self.tool.as_bytes().windows(2).position(|pair| pair == b"__")?;
-        self.child.is_none().then(|| &self.tool[..end])
-    }
-}
-
-impl Task {
-    /// When it ended, or `now` if it is live.
-    pub fn end_or(&self, now: Time) -> Time {
-        self.end.as_ref().map_or(now, |end| end.at)
-    }
-
-    pub fn age(&self, now: Time) -> Duration {
-        self.end_or(now).since(self.created)
-    }
-}
-
 impl State {
     /// If this applied event ends a call that was sent to a server: the call, the server and the outcome.
     pub fn server_outcome(&self, event: &Event) -> Option<(&Call, &str, CallState)> {

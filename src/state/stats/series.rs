@@ -79,10 +79,10 @@ impl RunSeries {
                 slices[index(at)].calls_ok += f64::from(call.succeeded());
             }
         }
-        let so_far = slices.iter().scan(TimeSlice::default(), |sum, slice| Some(*sum.add(slice))).collect();
+        let cumulative = slices.iter().scan(TimeSlice::default(), |sum, slice| Some(*sum.add(slice))).collect();
         let mut agents = agents.into_iter().collect::<Vec<_>>();
         agents.sort_by_key(|(_, agent)| std::cmp::Reverse((agent.usage.tokens(), agent.tasks)));
-        Self { slices, cumulative: so_far, agents }
+        Self { slices, cumulative, agents }
     }
 }
 
