@@ -1,8 +1,9 @@
 //! The index of callers' tasks: which run has a message or a webhook's delivery, and how and when each task ended.
 
+use itertools::Itertools;
 use rusqlite::{Connection, params};
 
-use super::{JournalReader, JournalResult};
+use super::{JournalReader, JournalResult, writer::execute};
 use crate::protocol::*;
 
 fn message_key(MessageOrigin { caller, agent, message_id, digest, .. }: &MessageOrigin) -> [u8; 16] {
@@ -12,24 +13,23 @@ fn message_key(MessageOrigin { caller, agent, message_id, digest, .. }: &Message
 
 pub(super) fn index(connection: &Connection, event: &Event) -> rusqlite::Result<()> {
     let run = event.run.unwrap_or_default().0;
-    let execute = |query, values: &[&dyn rusqlite::ToSql]| connection.prepare_cached(query)?.execute(values).map(drop);
     match &event.kind {
         EventKind::A2aMessageReceived { task, origin, .. } => {
-            execute("INSERT OR REPLACE INTO received VALUES (?, ?)", params![message_key(origin), run])?;
+            execute(connection, "INSERT OR REPLACE INTO received VALUES (?, ?)", params![message_key(origin), run])?;
             let values = params![run, task.0, origin.caller, origin.agent, origin.context];
-            execute("INSERT OR IGNORE INTO served VALUES (?, ?, ?, ?, ?, NULL, NULL)", values)
+            execute(connection, "INSERT OR IGNORE INTO served VALUES (?, ?, ?, ?, ?, NULL, NULL)", values)
         }
         EventKind::WebhookReceived { delivery: Some(delivery), .. } => {
-            execute("INSERT OR IGNORE INTO received VALUES (?, ?)", params![delivery.0, run])
+            execute(connection, "INSERT OR IGNORE INTO received VALUES (?, ?)", params![delivery.0, run])
         }
-        EventKind::TaskCreated(new) if let Some(fork) = &new.fork => execute(
-            "UPDATE served SET task = ? WHERE run = ? AND task = ? AND ended IS NULL",
-            params![new.task.0, run, fork.replaces.0],
-        ),
-        EventKind::TaskEnded { task, state, cause, .. } if *cause != Some(EndCause::Forked) => execute(
-            "UPDATE served SET state = ?, ended = ? WHERE run = ? AND task = ? AND ended IS NULL",
-            params![state.to_string(), event.at.0, run, task.0],
-        ),
+        EventKind::TaskCreated(new) if let Some(fork) = &new.fork => {
+            let query = "UPDATE served SET task = ? WHERE run = ? AND task = ? AND ended IS NULL";
+            execute(connection, query, params![new.task.0, run, fork.replaces.0])
+        }
+        EventKind::TaskEnded { task, state, cause, .. } if *cause != Some(EndCause::Forked) => {
+            let query = "UPDATE served SET state = ?, ended = ? WHERE run = ? AND task = ? AND ended IS NULL";
+            execute(connection, query, params![state.to_string(), event.at.0, run, task.0])
+        }
         _ => Ok(()),
     }
 }
@@ -49,20 +49,18 @@ impl JournalReader {
             return Ok(None);
         };
         let mut contents = Vec::new();
-        for page in self.pages(EventScope::Run(run), self.last_seq()?) {
-            for event in page? {
-                match &event.kind {
-                    EventKind::A2aMessageReceived { origin: earlier, text, .. }
-                        if contents.is_empty() && earlier.message_id == origin.message_id =>
-                    {
-                        contents.push(text.hash())
-                    }
-                    _ if contents.is_empty() => {}
-                    EventKind::ArtifactPublished(file) if file.call == CallId::default() => {
-                        contents.push(file.content.hash())
-                    }
-                    _ => return Ok(Some((run, contents))),
+        for event in self.pages(EventScope::Run(run), self.last_seq()?).flatten_ok() {
+            match &event?.kind {
+                EventKind::A2aMessageReceived { origin: earlier, text, .. }
+                    if contents.is_empty() && earlier.message_id == origin.message_id =>
+                {
+                    contents.push(text.hash())
                 }
+                _ if contents.is_empty() => {}
+                EventKind::ArtifactPublished(file) if file.call == CallId::default() => {
+                    contents.push(file.content.hash())
+                }
+                _ => break,
             }
         }
         Ok(Some((run, contents)))
@@ -81,11 +79,8 @@ impl JournalReader {
             params![caller, agent, context, state, since, time.0, run.0, limit],
             |row| Ok((Time(row.get(0)?), TaskId(row.get(1)?))),
         )?;
-        let total = self.query_one(
-            &format!("SELECT count(*) {chosen}"),
-            params![caller, agent, context, state, since],
-            |row| row.get(0),
-        )?;
-        Ok(A2aTaskPage { runs, total: total.unwrap_or_default() })
+        let values = params![caller, agent, context, state, since];
+        let total = self.query_number(&format!("SELECT count(*) {chosen}"), values)? as u32;
+        Ok(A2aTaskPage { runs, total })
     }
 }

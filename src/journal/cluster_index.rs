@@ -5,7 +5,7 @@
 
 use rusqlite::{Connection, params};
 
-use super::reader::event_from_row;
+use super::{reader::event_from_row, writer::execute};
 use crate::protocol::*;
 
 /// The `last_valid` of an event that nothing has superseded.
@@ -25,7 +25,7 @@ pub(super) fn index(connection: &Connection, event: &Event) -> rusqlite::Result<
     let keep_newest = |key: &str, count: u32| {
         let query = "UPDATE cluster_events SET last_valid = ?1 WHERE last_valid = ?2 AND key = ?3 AND seq <= (
             SELECT seq FROM cluster_events WHERE last_valid = ?2 AND key = ?3 ORDER BY seq DESC LIMIT 1 OFFSET ?4)";
-        connection.prepare_cached(query)?.execute(params![seq - 1, CURRENT, key, count]).map(drop)
+        execute(connection, query, params![seq - 1, CURRENT, key, count])
     };
     let replace = |key: &str, count: u32| add(key).and_then(|()| keep_newest(key, count));
     // After a prune, an event may be about a rule whose addition is gone.
@@ -51,7 +51,7 @@ pub(super) fn index(connection: &Connection, event: &Event) -> rusqlite::Result<
         EventKind::RulePinned { id, .. } => add(&id.to_string()),
         EventKind::RuleRemoved { id } => {
             let query = "UPDATE cluster_events SET key = ? WHERE last_valid = ? AND key = ?";
-            connection.prepare_cached(query)?.execute(params![REMOVED_RULE, CURRENT, id.to_string()])?;
+            execute(connection, query, params![REMOVED_RULE, CURRENT, id.to_string()])?;
             add(REMOVED_RULE)
         }
         _ => add(PERMANENT),
@@ -59,8 +59,7 @@ pub(super) fn index(connection: &Connection, event: &Event) -> rusqlite::Result<
 }
 
 fn add(connection: &Connection, key: &str, seq: i64) -> rusqlite::Result<()> {
-    let mut insert = connection.prepare_cached("INSERT INTO cluster_events VALUES (?, ?, ?)")?;
-    insert.execute(params![CURRENT, key, seq]).map(drop)
+    execute(connection, "INSERT INTO cluster_events VALUES (?, ?, ?)", params![CURRENT, key, seq])
 }
 
 fn breakpoint_key(breakpoint: &Breakpoint) -> String {

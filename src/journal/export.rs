@@ -11,6 +11,7 @@ use std::{
 
 use base64::{Engine, prelude::BASE64_STANDARD, write::EncoderWriter};
 use futures_util::TryStreamExt;
+use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 use tempfile::NamedTempFile;
 
@@ -46,12 +47,11 @@ enum ExportLine {
 async fn export_run(reader: &JournalReader, overview: &Overview, run: RunId, file: &mut impl Write) -> io::Result<()> {
     write_line(file, ExportLine::FlightdeckRun { format: EXPORT_FORMAT, cluster: overview.cluster.clone() })?;
     let (mut blobs, mut events) = (BTreeSet::new(), 0);
-    for page in reader.pages(EventScope::Run(run), overview.seq) {
-        for event in page.map_err(io::Error::other)? {
-            blobs.extend(event.kind.blobs().map(|blob| (blob.hash, blob.bytes)));
-            write_line(file, ExportLine::Event(event))?;
-            events += 1;
-        }
+    for event in reader.pages(EventScope::Run(run), overview.seq).flatten_ok() {
+        let event = event.map_err(io::Error::other)?;
+        blobs.extend(event.kind.blobs().map(|blob| (blob.hash, blob.bytes)));
+        write_line(file, ExportLine::Event(event))?;
+        events += 1;
     }
     // A client reads a blob in chunks, and checks its hash at the end.
     let write_blobs = async |client: &Client| {

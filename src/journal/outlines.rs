@@ -7,21 +7,18 @@ use rusqlite::{Connection, params};
 use super::{
     Journal, JournalReader, JournalResult,
     reader::{event_from_row, json_column},
+    writer::to_json,
 };
 use crate::{protocol::*, state::OutlineEntry};
-
-fn to_json(value: &impl serde::Serialize) -> String {
-    serde_json::to_string(value).expect("it has no map, so it can be written as JSON")
-}
 
 /// Rows of an earlier outline of the run may stay in `step_events`. They are still true, since an ended task never changes.
 pub(super) fn index(connection: &Connection, entry: &OutlineEntry) -> rusqlite::Result<()> {
     let last = entry.outline.events.last().map_or(0, |last| *last as i64);
-    let values = params![entry.run.0, last, to_json(&entry.outline)];
+    let values = params![entry.run.0, last, to_json(&entry.outline)?];
     connection.execute("INSERT OR REPLACE INTO outlines VALUES (?, ?, ?)", values)?;
     let mut insert = connection.prepare("INSERT OR IGNORE INTO step_events VALUES (?, ?, ?)")?;
     for (task, events) in &entry.steps {
-        insert.execute(params![entry.run.0, task.0, to_json(events)])?;
+        insert.execute(params![entry.run.0, task.0, to_json(events)?])?;
     }
     Ok(())
 }
@@ -65,6 +62,6 @@ impl JournalReader {
     /// The events with these numbers, in order.
     pub fn events_by_number(&self, numbers: &[Seq]) -> JournalResult<Vec<Arc<Event>>> {
         let query = "SELECT * FROM events WHERE seq IN (SELECT value FROM json_each(?)) ORDER BY seq";
-        self.query_all(query, [to_json(&numbers)], event_from_row)
+        self.query_all(query, [serde_json::json!(numbers).to_string()], event_from_row)
     }
 }

@@ -6,7 +6,7 @@ use std::{
     sync::Arc,
 };
 
-use rusqlite::{Connection, OpenFlags, Params, Row, params};
+use rusqlite::{Connection, OpenFlags, Params, Row, Transaction, params};
 use serde::de::DeserializeOwned;
 
 use super::{JournalError, JournalResult};
@@ -35,8 +35,7 @@ impl JournalReader {
     }
 
     pub fn last_seq(&self) -> JournalResult<Seq> {
-        let last = self.query_one("SELECT coalesce(max(seq), 0) FROM events", [], |row| row.get::<_, i64>(0))?;
-        Ok(last.unwrap_or(0) as Seq)
+        self.query_number("SELECT coalesce(max(seq), 0) FROM events", [])
     }
 
     /// True as of the last time that a run opened or closed; the open runs' events tell the rest.
@@ -45,8 +44,7 @@ impl JournalReader {
     }
 
     pub fn overview(&self, cluster: ClusterInfo) -> JournalResult<Overview> {
-        let _same_moment =
-            self.connection.unchecked_transaction().map_err(|error| JournalError::from_sqlite(&self.path, &error))?;
+        let _snapshot = self.snapshot()?;
         Ok(Overview {
             seq: self.last_seq()?,
             open_runs: self.open_runs()?,
@@ -62,9 +60,8 @@ impl JournalReader {
     /// Newest first.
     pub fn runs(&self, before: Option<RunId>, limit: u32) -> JournalResult<Vec<RunSummary>> {
         let before = before.map_or(u32::MAX, |run| run.0);
-        self.query_all("SELECT head FROM runs WHERE id < ? ORDER BY id DESC LIMIT ?", [before, limit], |row| {
-            json_column(row, 0)
-        })
+        let query = "SELECT head FROM runs WHERE id < ? ORDER BY id DESC LIMIT ?";
+        self.query_all(query, [before, limit], |row| json_column(row, 0))
     }
 
     /// The runs that began at `since` or later, oldest first.
@@ -91,8 +88,7 @@ impl JournalReader {
 
     /// How many events a run has. A pruned run has none.
     pub fn event_count(&self, run: RunId) -> JournalResult<u64> {
-        let count = self.query_one("SELECT count(*) FROM events WHERE run = ?", [run.0], |row| row.get::<_, i64>(0))?;
-        Ok(count.unwrap_or(0) as u64)
+        self.query_number("SELECT count(*) FROM events WHERE run = ?", [run.0])
     }
 
     /// The newest run for a line of a batch, even if it has been pruned, and the digest that the line had then.
@@ -190,6 +186,20 @@ impl JournalReader {
         Ok(())
     }
 
+    /// Until the transaction is dropped, every read sees the journal as of the same commit.
+    pub(super) fn snapshot(&self) -> JournalResult<Transaction<'_>> {
+        self.connection.unchecked_transaction().map_err(|error| self.error(error))
+    }
+
+    pub(super) fn error(&self, error: rusqlite::Error) -> JournalError {
+        JournalError::from_sqlite(&self.path, &error)
+    }
+
+    /// The one number that the query selects, or 0 if it finds no row.
+    pub(super) fn query_number(&self, query: &str, values: impl Params) -> JournalResult<u64> {
+        Ok(self.query_one(query, values, |row| row.get::<_, i64>(0))?.unwrap_or(0) as u64)
+    }
+
     pub(super) fn query_one<T>(
         &self,
         query: &str,
@@ -207,7 +217,7 @@ impl JournalReader {
     ) -> JournalResult<Vec<T>> {
         let statement = self.connection.prepare_cached(query);
         let rows = statement.and_then(|mut statement| statement.query_map(values, read)?.collect());
-        rows.map_err(|error| JournalError::from_sqlite(&self.path, &error))
+        rows.map_err(|error| self.error(error))
     }
 }
 

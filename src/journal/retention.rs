@@ -7,7 +7,7 @@ use std::{collections::HashSet, time::Duration};
 
 use rusqlite::{Connection, params};
 
-use super::{Journal, JournalError, JournalReader, JournalResult, cluster_index, disk, prune, reader::event_from_row};
+use super::{Journal, JournalReader, JournalResult, cluster_index, disk, prune, reader::event_from_row};
 use crate::protocol::*;
 
 const DAY: i64 = 86_400_000_000;
@@ -78,12 +78,12 @@ impl RetentionPlan {
 
 impl JournalReader {
     pub fn plan_retention(&self, limits: &RetentionLimits, now: Time) -> JournalResult<RetentionPlan> {
-        let failed = |error| JournalError::from_sqlite(self.path(), &error);
-        let _same_moment = self.connection.unchecked_transaction().map_err(failed)?;
+        let failed = |error| self.error(error);
+        let _snapshot = self.snapshot()?;
         let mut plan = RetentionPlan { as_of: self.last_seq()?, ..RetentionPlan::default() };
         let in_use = "SELECT (page_count - freelist_count) * page_size
             FROM pragma_page_count, pragma_freelist_count, pragma_page_size";
-        let size = self.query_one(in_use, [], |row| row.get::<_, i64>(0))?.unwrap_or(0) as u64;
+        let size = self.query_number(in_use, [])?;
         let mut excess = limits.max_size_mb.map_or(0, |max| size.saturating_sub(u64::from(max) * 1_000_000));
         let expiry = limits.max_age_days.map_or(0, |days| now.0.saturating_sub(DAY.saturating_mul(days.into())));
         let youngest = now.0.saturating_sub(limits.min_age.as_micros() as i64);

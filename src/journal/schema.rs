@@ -51,17 +51,13 @@ const FORMAT_2: &str = "CREATE TABLE headings (page INTEGER PRIMARY KEY, lines T
 /// Format 3 also has new kinds of event.
 const FORMAT_3: &str = "CREATE TABLE IF NOT EXISTS cluster_events (
     last_valid INTEGER NOT NULL, key TEXT NOT NULL, seq INTEGER NOT NULL, PRIMARY KEY (last_valid, key, seq)
-) WITHOUT ROWID;";
-
-/// Part of format 3.
-const USAGE: &str = "CREATE TABLE IF NOT EXISTS usage (
+) WITHOUT ROWID;
+CREATE TABLE IF NOT EXISTS usage (
     second INTEGER NOT NULL, agent TEXT NOT NULL, model TEXT NOT NULL, trigger_kind TEXT NOT NULL,
     requests REAL NOT NULL, input REAL NOT NULL, output REAL NOT NULL, cached REAL NOT NULL, cost REAL NOT NULL,
     PRIMARY KEY (second, agent, model, trigger_kind)
-) WITHOUT ROWID;";
-
-/// Part of format 3.
-const OUTLINES: &str = "CREATE TABLE IF NOT EXISTS outlines (
+) WITHOUT ROWID;
+CREATE TABLE IF NOT EXISTS outlines (
     run INTEGER PRIMARY KEY, last_event INTEGER NOT NULL, outline TEXT NOT NULL
 );
 CREATE TABLE IF NOT EXISTS step_events (
@@ -76,8 +72,6 @@ fn migrations() -> Migrations<'static> {
     let index_headings = |transaction: &Transaction| Ok(search_index::rebuild(transaction, 0..)?);
     let to_format_3 = |transaction: &Transaction| {
         super::upgrade::upgrade_journal(transaction)?;
-        transaction.execute_batch(USAGE)?;
-        transaction.execute_batch(OUTLINES)?;
         super::usage::rebuild(transaction)?;
         Ok(cluster_index::rebuild(transaction)?)
     };
@@ -105,11 +99,9 @@ pub fn open(path: &Path) -> Result<Connection, JournalError> {
             PRAGMA synchronous = OFF; PRAGMA auto_vacuum = INCREMENTAL; PRAGMA synchronous = FULL;";
         connection.execute_batch(setup).map_err(failed)?;
     }
-    connection
-        .execute_batch(
-            "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; PRAGMA fullfsync = ON; PRAGMA cache_size = -1000;",
-        )
-        .map_err(failed)?;
+    let settings = "PRAGMA journal_mode = WAL;
+        PRAGMA synchronous = NORMAL; PRAGMA fullfsync = ON; PRAGMA cache_size = -1000;";
+    connection.execute_batch(settings).map_err(failed)?;
     migrations().to_latest(&mut connection).map_err(|error| match error {
         rusqlite_migration::Error::MigrationDefinition(MigrationDefinitionError::DatabaseTooFarAhead) => {
             JournalError::TooNew(path.into())

@@ -5,7 +5,7 @@ use std::{collections::HashMap, sync::Arc};
 use regex::bytes::{Regex, RegexBuilder};
 use serde_json::Value;
 
-use super::{JournalError, JournalReader, search_index::write_heading};
+use super::{JournalReader, search_index::write_heading};
 use crate::protocol::*;
 
 /// A page ends at the first of these, so that other readers soon get their turn.
@@ -42,8 +42,7 @@ impl SearchCursor {
         let pattern = regex::escape(text).replace(r"\\", r"\\+").replace('"', r#"\\*""#);
         let matcher = RegexBuilder::new(&pattern).case_insensitive(true).build();
         let matcher = matcher.map_err(|error| EngineError::Invalid(error.to_string()))?;
-        let found = SearchPage { hits: Vec::new(), next: None };
-        Ok(Self { pattern: matcher, found, events: 0, blobs: HashMap::new(), blob_bytes: 0 })
+        Ok(Self { pattern: matcher, found: SearchPage::default(), events: 0, blobs: HashMap::new(), blob_bytes: 0 })
     }
 
     /// Call after each event. A page that is never full is the last.
@@ -137,7 +136,7 @@ impl JournalReader {
             })?;
             return Ok(page.found);
         }
-        let failed = |error| JournalError::from_sqlite(self.path(), &error);
+        let failed = |error| self.error(error);
         let query = "SELECT seq, at, run, body FROM events WHERE seq < ? ORDER BY seq DESC";
         let mut statement = self.connection.prepare_cached(query).map_err(failed)?;
         let mut rows = statement.query([i64::try_from(before).unwrap_or(i64::MAX)]).map_err(failed)?;

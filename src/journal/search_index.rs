@@ -8,7 +8,7 @@ use std::{fmt::Write, ops::RangeInclusive};
 use regex::bytes::Regex;
 use rusqlite::{Connection, params};
 
-use super::{JournalError, JournalReader, JournalResult, reader::event_from_row};
+use super::{JournalReader, JournalResult, reader::event_from_row, writer::execute};
 use crate::protocol::*;
 
 /// This is part of the format.
@@ -94,8 +94,7 @@ impl HeadingPage {
 }
 
 fn insert(connection: &Connection, page: Seq, lines: &str) -> rusqlite::Result<()> {
-    let mut insert = connection.prepare_cached("INSERT OR REPLACE INTO headings VALUES (?, ?)")?;
-    insert.execute(params![page as i64, lines]).map(drop)
+    execute(connection, "INSERT OR REPLACE INTO headings VALUES (?, ?)", params![page as i64, lines])
 }
 
 /// A pruned event has an empty line. So has a damaged one: it is reported by whatever needs it, and stops no commit.
@@ -147,7 +146,7 @@ impl JournalReader {
             }
             Ok(())
         };
-        work().map_err(|error| JournalError::from_sqlite(self.path(), &error))
+        work().map_err(|error| self.error(error))
     }
 
     pub fn artifact(&self, id: ArtifactId) -> JournalResult<Option<Artifact>> {

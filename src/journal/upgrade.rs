@@ -5,6 +5,7 @@
 
 use rusqlite::{Connection, params};
 
+use super::{reader::event_from_row, writer::to_json};
 use crate::protocol::*;
 
 const FORKED: &str = "a fork took its place";
@@ -35,15 +36,12 @@ pub fn upgrade_event(kind: &mut EventKind) {
 pub fn upgrade_journal(connection: &Connection) -> rusqlite::Result<()> {
     let query = "SELECT * FROM events WHERE instr(body, ?) OR instr(body, ?) OR instr(body, ?) OR instr(body, ?) OR instr(body, ?)";
     let mut select = connection.prepare(query)?;
-    let events: Vec<_> = select
-        .query_map([FORKED, OVER_CAP, EDIT_NOTE, RESTARTED, MOVED], super::reader::event_from_row)?
-        .flatten()
-        .collect();
+    let phrases = [FORKED, OVER_CAP, EDIT_NOTE, RESTARTED, MOVED];
+    let events: Vec<_> = select.query_map(phrases, event_from_row)?.flatten().collect();
     for event in events {
         let mut kind = event.kind.clone();
         upgrade_event(&mut kind);
-        let body =
-            serde_json::to_string(&kind).map_err(|error| rusqlite::Error::ToSqlConversionFailure(error.into()))?;
+        let body = to_json(&kind)?;
         let values = params![body, crc32fast::hash(body.as_bytes()), event.seq as i64];
         connection.execute("UPDATE events SET body = ?, checksum = ? WHERE seq = ?", values)?;
     }

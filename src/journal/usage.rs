@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 use jiff::tz::TimeZone;
 use rusqlite::{Connection, params};
 
-use super::{Journal, JournalError, JournalReader, JournalResult, reader::event_from_row, writer::index_runs};
+use super::{Journal, JournalReader, JournalResult, reader::event_from_row, writer::index_runs};
 use crate::{
     protocol::*,
     state::{State, UsageEntry},
@@ -84,8 +84,7 @@ impl Journal {
             return Ok(*total);
         }
         let (last, totals) = self.read(|reader| {
-            let transaction = reader.connection.unchecked_transaction();
-            let _same_moment = transaction.map_err(|error| JournalError::from_sqlite(reader.path(), &error))?;
+            let _snapshot = reader.snapshot()?;
             Ok((reader.last_seq()?, reader.usage(start, &[], &TimeZone::UTC)?))
         })?;
         let mut total = totals.into_values().next().unwrap_or_default().usage;
@@ -143,13 +142,12 @@ impl JournalReader {
             }
             Ok(totals)
         };
-        read().map_err(|error| JournalError::from_sqlite(self.path(), &error))
+        read().map_err(|error| self.error(error))
     }
 
     /// The last event before `time`, or 0. It reads only the events after that one.
     pub fn last_seq_before(&self, time: Time) -> JournalResult<Seq> {
-        let query = "SELECT seq FROM events WHERE at < ? ORDER BY seq DESC LIMIT 1";
-        Ok(self.query_one(query, [time.0], |row| row.get::<_, i64>(0))?.unwrap_or(0) as Seq)
+        self.query_number("SELECT seq FROM events WHERE at < ? ORDER BY seq DESC LIMIT 1", [time.0])
     }
 }
 

@@ -8,7 +8,7 @@ use std::{
     time::Duration,
 };
 
-use rusqlite::{Connection, params};
+use rusqlite::{Connection, Params, params};
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 
 use super::{
@@ -68,15 +68,9 @@ struct WriterThread {
 impl JournalWriter {
     pub fn new(connection: Connection, path: PathBuf) -> Self {
         let (confirm, confirmations) = unbounded_channel();
-        let log = Arc::new(Mutex::new(WriteConnection {
-            connection,
-            files: OpenFiles::for_journal(&path),
-            path,
-            syncing: false,
-            reserve_size: 0,
-            body: Vec::new(),
-        }));
-        Self { connection: log, confirm, confirmations, thread: None }
+        let files = OpenFiles::for_journal(&path);
+        let log = WriteConnection { connection, path, files, syncing: false, reserve_size: 0, body: Vec::new() };
+        Self { connection: Arc::new(Mutex::new(log)), confirm, confirmations, thread: None }
     }
 
     /// Pass `may_block` only if every earlier batch has been confirmed.
@@ -192,11 +186,9 @@ impl WriteConnection {
 
     fn write(&mut self, batch: &WriteBatch) -> rusqlite::Result<()> {
         let connection = &self.connection;
-        connection.prepare_cached("BEGIN IMMEDIATE")?.execute([])?;
+        execute(connection, "BEGIN IMMEDIATE", [])?;
         for (hash, content) in &batch.blobs {
-            connection
-                .prepare_cached("INSERT OR IGNORE INTO blobs VALUES (?, ?)")?
-                .execute(params![hash.0, &content[..]])?;
+            execute(connection, "INSERT OR IGNORE INTO blobs VALUES (?, ?)", params![hash.0, &content[..]])?;
         }
         let mut insert = connection.prepare_cached("INSERT INTO events VALUES (?, ?, ?, ?, ?, ?, ?)")?;
         for event in &batch.events {
@@ -204,23 +196,25 @@ impl WriteConnection {
             serde_json::to_writer(&mut self.body, &event.kind).map_err(serialize_error)?;
             let body = rusqlite::types::ToSqlOutput::Borrowed(rusqlite::types::ValueRef::Text(&self.body));
             let (run, trace) = (event.run.unwrap_or_default().0, event.trace.map(|trace| trace.0));
-            insert.execute(params![
-                event.seq as i64,
-                event.at.0,
-                run,
-                trace,
-                event.actor,
-                body,
-                crc32fast::hash(&self.body)
-            ])?;
+            let checksum = crc32fast::hash(&self.body);
+            insert.execute(params![event.seq as i64, event.at.0, run, trace, event.actor, body, checksum])?;
             index_event(connection, event)?;
         }
         batch.headings.iter().try_for_each(|page| page.store(connection))?;
         batch.usage.iter().try_for_each(|entry| usage::index(connection, entry))?;
         batch.outlines.iter().try_for_each(|entry| outlines::index(connection, entry))?;
         index_runs(connection, &batch.heads, batch.last_ids)?;
-        connection.prepare_cached("COMMIT")?.execute([]).map(drop)
+        execute(connection, "COMMIT", [])
     }
+}
+
+/// Runs a statement, which stays prepared for the next time.
+pub(super) fn execute(connection: &Connection, query: &str, values: impl Params) -> rusqlite::Result<()> {
+    connection.prepare_cached(query)?.execute(values).map(drop)
+}
+
+pub(super) fn to_json(value: &impl serde::Serialize) -> rusqlite::Result<String> {
+    serde_json::to_string(value).map_err(serialize_error)
 }
 
 fn serialize_error(error: serde_json::Error) -> rusqlite::Error {
@@ -230,12 +224,12 @@ fn serialize_error(error: serde_json::Error) -> rusqlite::Error {
 fn index_event(connection: &Connection, event: &Event) -> rusqlite::Result<()> {
     let Some(run) = event.run else { return cluster_index::index(connection, event) };
     if let EventKind::TaskCreated(new) = &event.kind {
-        connection.prepare_cached("INSERT OR REPLACE INTO tasks VALUES (?, ?)")?.execute([new.task.0, run.0])?;
+        execute(connection, "INSERT OR REPLACE INTO tasks VALUES (?, ?)", [new.task.0, run.0])?;
     }
     if let EventKind::BatchLineAssigned { line } = &event.kind {
         // A row outlives its pruned run, so a rebuild must not replace it with an older run of the line.
         let query = "INSERT INTO batch_lines VALUES (?1, ?2, ?3, ?4) ON CONFLICT DO UPDATE SET digest = ?3, run = ?4 WHERE run <= ?4";
-        connection.prepare_cached(query)?.execute(params![line.batch.0, line.id, line.digest.0, run.0])?;
+        execute(connection, query, params![line.batch.0, line.id, line.digest.0, run.0])?;
     }
     super::a2a_index::index(connection, event)
 }
@@ -246,21 +240,18 @@ pub(super) fn index_runs(
     last_ids: Option<LastIds>,
 ) -> rusqlite::Result<()> {
     for head in heads {
-        let json = serde_json::to_string(head).map_err(serialize_error)?;
-        connection
-            .prepare_cached("INSERT OR REPLACE INTO runs VALUES (?, ?, ?)")?
-            .execute(params![head.id.0, head.open, json])?;
+        let values = params![head.id.0, head.open, to_json(head)?];
+        execute(connection, "INSERT OR REPLACE INTO runs VALUES (?, ?, ?)", values)?;
     }
     if let Some(last_ids) = last_ids {
-        let json = serde_json::to_string(&last_ids).map_err(serialize_error)?;
-        connection.prepare_cached("INSERT OR REPLACE INTO counters VALUES (1, ?)")?.execute([json])?;
+        execute(connection, "INSERT OR REPLACE INTO counters VALUES (1, ?)", [to_json(&last_ids)?])?;
     }
     Ok(())
 }
 
 /// Fills the index tables from the events, one run in memory at a time.
 pub fn reindex(connection: &mut Connection, reader: &JournalReader) -> JournalResult<()> {
-    let failed = |error| JournalError::from_sqlite(reader.path(), &error);
+    let failed = |error| reader.error(error);
     let transaction = connection.transaction().map_err(failed)?;
     transaction.execute_batch("DELETE FROM runs; DELETE FROM tasks;").map_err(failed)?;
     search_index::rebuild(&transaction, 0..).map_err(failed)?;
