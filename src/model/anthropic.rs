@@ -8,7 +8,7 @@ use serde_json::{Map, Value, json, value::RawValue};
 use super::{
     api::{
         Api, CallIds, Dialect, Input, NO_TEXT, PastCall, PastReply, ReplyReader, RequestSettings, cached_prompt, count,
-        items_mut, thinking_tokens, with_fields,
+        items_mut, text_block, thinking_tokens, with_fields,
     },
     failure::{Repair, RequestFailure},
     reply::{Block, OldThought, RawReply},
@@ -27,10 +27,6 @@ pub struct Anthropic;
 impl Api for Anthropic {
     fn dialect(&self, _: &ModelConfig) -> Dialect {
         Dialect { cache_marks: true, binds_reasoning: true, call_ids: CallIds::Unique, ..Dialect::default() }
-    }
-
-    fn history_field(&self) -> &'static str {
-        "messages"
     }
 
     fn start(&self, settings: &RequestSettings, _: Dialect) -> Value {
@@ -125,10 +121,6 @@ fn message(role: &str, blocks: Vec<Value>) -> Value {
     Value::from_iter([("role", Value::from(role)), ("content", blocks.into())])
 }
 
-fn text_block(text: &str) -> Value {
-    json!({"type": "text", "text": text})
-}
-
 fn image_block(image: &Image) -> Value {
     json!({"type": "image", "source": {"type": "base64", "media_type": image.media_type, "data": image.data}})
 }
@@ -208,9 +200,7 @@ impl ReplyReader for MessageReader {
     fn push(&mut self, data: &str, show: &mut dyn FnMut(&str)) -> Result<(), RequestFailure> {
         let data = json::repair(data);
         let event: Event = serde_json::from_str(&data)?;
-        if let Some(error) = &event.error {
-            return Err(RequestFailure::from_event(error));
-        }
+        RequestFailure::check_error(event.error.as_ref())?;
         // The counts at the end replace those at the start, where they are given.
         let usage = event.usage.as_ref().or(event.message.as_ref().map(|message| &message["usage"]));
         for (name, value) in usage.and_then(Value::as_object).into_iter().flatten() {
@@ -247,7 +237,7 @@ impl ReplyReader for MessageReader {
                 let mut take = |name| fields.shift_remove(name).and_then(|value| value.as_str().map(str::to_owned));
                 let [wire_id, tool, _, _] = ["id", "name", "type", "input"].map(|name| take(name).unwrap_or_default());
                 let arguments = if streamed_input.is_empty() { first_input } else { streamed_input };
-                answer.add_call(ProposedCall { wire_id, tool, arguments }, fields)?;
+                answer.add_call_block(ProposedCall { wire_id, tool, arguments }, fields)?;
                 continue;
             }
             let block = Value::Object(fields);

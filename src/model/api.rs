@@ -1,5 +1,6 @@
 //! What each protocol supplies: how a request is written, and how a reply is read. The rest of the path is shared.
 
+use itertools::Itertools;
 use serde_json::{Map, Value, json};
 
 use super::{
@@ -25,7 +26,9 @@ pub trait Api: Sync {
     }
 
     /// The name of the request's field that holds the history.
-    fn history_field(&self) -> &'static str;
+    fn history_field(&self) -> &'static str {
+        "messages"
+    }
 
     /// A request before its first turn, as a JSON object. Null fields are left out.
     fn start(&self, settings: &RequestSettings, dialect: Dialect) -> Value;
@@ -200,11 +203,15 @@ impl PastReply<'_> {
     }
 }
 
+pub fn text_block(text: &str) -> Value {
+    json!({"type": "text", "text": text})
+}
+
 /// The prompt as text blocks. The cache mark is before its section on the environment, which changes more often.
 pub fn cached_prompt(prompt: &str) -> Value {
     let (stable, environment) = split_environment(prompt);
     let parts = [stable, environment].into_iter().filter(|part| !part.trim().is_empty());
-    let mut blocks = Vec::from_iter(parts.map(|text| json!({"type": "text", "text": text})));
+    let mut blocks = Vec::from_iter(parts.map(text_block));
     if let Some(first) = blocks.first_mut() {
         first["cache_control"] = json!({"type": "ephemeral"});
     }
@@ -253,9 +260,7 @@ pub fn add_enum_types(schema: &mut Value) {
     if !fields.contains_key("type")
         && let Some(values) = fields.get("enum").and_then(Value::as_array)
     {
-        let mut types = Vec::from_iter(values.iter().map(type_name));
-        types.sort_unstable();
-        types.dedup();
+        let types: Vec<_> = values.iter().map(type_name).sorted().dedup().collect();
         match types[..] {
             [] => {}
             [only] => _ = fields.insert("type".into(), only.into()),

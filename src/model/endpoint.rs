@@ -81,10 +81,8 @@ impl ModelEndpoint {
     /// The target's headers, with a token if the model has a command for one.
     pub async fn headers(&self, target: &RequestTarget) -> Result<HeaderMap, RequestFailure> {
         let Some(command) = &self.token_command else { return Ok(target.headers.clone()) };
-        let token = command.token(&self.secrets).await;
-        token
-            .and_then(|token| target.headers_with_token(&token))
-            .map_err(|cause| RequestFailure::new(FailureClass::NoToken, cause))
+        let headers = command.token(&self.secrets).await.and_then(|token| target.headers_with_token(&token));
+        headers.map_err(|cause| RequestFailure::new(FailureClass::NoToken, cause))
     }
 
     /// Makes the next request get a new token. False if the model has no command for one.
@@ -150,7 +148,7 @@ impl ModelEndpoint {
             | FailureClass::NoToken
             | FailureClass::Repairable(_) => false,
         };
-        if !worth_it || failure.retry_after.is_some_and(|asked| asked > MAX_RETRY_AFTER) {
+        if !worth_it || excessive_wait(failure).is_some() {
             return None;
         }
         let backoff = self.config.retry_policy.delays().nth(retry as usize)?;
@@ -166,96 +164,89 @@ impl ModelEndpoint {
     /// `retrying_since`, it is not down.
     pub fn give_up(&self, failure: &RequestFailure, retries: u32, retrying_since: Instant) -> ModelError {
         let mut health = self.health();
+        let has_answered = health.last_answer.is_some();
         let is_busy = matches!(failure.class, FailureClass::Transient | FailureClass::Throttled);
+        let is_unreachable = failure.class == FailureClass::Unreachable;
         let serves_others = is_busy && health.last_answer.is_some_and(|at| at > retrying_since);
-        let down = if health.last_answer.is_some() && !serves_others {
-            ModelErrorKind::Outage
-        } else {
-            ModelErrorKind::Failed
+        let is_down = (is_busy || is_unreachable) && !serves_others;
+        let asks_long_wait = is_busy && excessive_wait(failure).is_some();
+        let kind = match failure.class {
+            FailureClass::Overflow => ModelErrorKind::Overflow,
+            FailureClass::NoBalance => ModelErrorKind::Outage,
+            _ if asks_long_wait || (is_down && has_answered) => ModelErrorKind::Outage,
+            _ => ModelErrorKind::Failed,
         };
-        let (kind, mut hint): (_, String) = match failure.class {
-            FailureClass::Overflow => {
-                (ModelErrorKind::Overflow, "set `context_window` to the model's real window".into())
-            }
-            FailureClass::NoBalance => (ModelErrorKind::Outage, "top up the account, or raise its spend limit".into()),
-            FailureClass::Unauthorized => match self.config.key_variable() {
-                Some(variable) => (ModelErrorKind::Failed, format!("check the key in {variable}")),
-                None if self.token_command.is_some() => {
-                    (ModelErrorKind::Failed, "check the account that `api_key_command` is signed in to".into())
-                }
-                None => (ModelErrorKind::Failed, "no key was sent: name its variable with `api_key_env`".into()),
-            },
-            FailureClass::NotFound => {
-                (ModelErrorKind::Failed, "check `name`, and `base_url`, which often ends in /v1".into())
-            }
-            FailureClass::Refused | FailureClass::Repairable(_) => {
-                (ModelErrorKind::Failed, "check the model's entry in the cluster file".into())
-            }
-            FailureClass::Blocked | FailureClass::NoAnswer => {
-                (ModelErrorKind::Failed, "reword the task, or use another model".into())
-            }
-            FailureClass::CallAsText => {
-                (ModelErrorKind::Failed, "turn on the server's tool-call parser for this model".into())
-            }
-            FailureClass::NoToken => (ModelErrorKind::Failed, "check that the command works in a terminal".into()),
-            FailureClass::Unreachable => {
-                let proxy = outbound::proxy_variable().map(|variable| format!(", and {variable} or NO_PROXY"));
-                (down, format!("check that the server is running, and `base_url`{}", proxy.unwrap_or_default()))
-            }
-            FailureClass::Transient | FailureClass::Throttled => {
-                match failure.retry_after.filter(|asked| *asked > MAX_RETRY_AFTER) {
-                    Some(asked) => (ModelErrorKind::Outage, format!("it asks for a wait of {} s", asked.as_secs())),
-                    None => (down, "try later, or give the model `fallbacks`".into()),
-                }
-            }
+        let has_key = self.token_command.is_some() || self.config.key_variable().is_some();
+        let class = ModelErrorClass {
+            transient: is_unreachable || (is_busy && !asks_long_wait),
+            local: is_unreachable
+                || failure.class == FailureClass::NoToken
+                || (failure.class == FailureClass::Unauthorized && has_key),
         };
+        let mut hint = self.hint(failure);
         let may_be_another_protocol = self.config.provider == Provider::Openai
             && self.config.base_url.is_some()
-            && health.last_answer.is_none()
+            && !has_answered
             && matches!(failure.class, FailureClass::NotFound | FailureClass::Transient);
         if may_be_another_protocol {
             hint += ". If the server speaks only chat completions, use `provider: openai-compatible`";
         }
         let tries = if retries > 0 { format!(" (tried {} times)", retries + 1) } else { String::new() };
-        let is_unreachable = failure.class == FailureClass::Unreachable;
-        let class = ModelErrorClass {
-            transient: is_unreachable || (is_busy && failure.retry_after.is_none_or(|asked| asked <= MAX_RETRY_AFTER)),
-            local: is_unreachable
-                || failure.class == FailureClass::NoToken
-                || (failure.class == FailureClass::Unauthorized
-                    && (self.token_command.is_some() || self.config.key_variable().is_some())),
-        };
         let error = ModelError { kind, class, message: format!("{}{tries}; {hint}", self.describe(&failure.cause)) };
-        if !serves_others && (is_busy || is_unreachable || failure.class == FailureClass::NoBalance) {
+        if is_down || failure.class == FailureClass::NoBalance {
             health.outage = Some((Instant::now(), error.clone()));
         }
         error
     }
 
+    /// What the operator can do about a failure.
+    fn hint(&self, failure: &RequestFailure) -> String {
+        match failure.class {
+            FailureClass::Overflow => "set `context_window` to the model's real window".into(),
+            FailureClass::NoBalance => "top up the account, or raise its spend limit".into(),
+            FailureClass::Unauthorized => match (self.config.key_variable(), &self.token_command) {
+                (Some(variable), _) => format!("check the key in {variable}"),
+                (None, Some(_)) => "check the account that `api_key_command` is signed in to".into(),
+                (None, None) => "no key was sent: name its variable with `api_key_env`".into(),
+            },
+            FailureClass::NotFound => "check `name`, and `base_url`, which often ends in /v1".into(),
+            FailureClass::Refused | FailureClass::Repairable(_) => "check the model's entry in the cluster file".into(),
+            FailureClass::Blocked | FailureClass::NoAnswer => "reword the task, or use another model".into(),
+            FailureClass::CallAsText => "turn on the server's tool-call parser for this model".into(),
+            FailureClass::NoToken => "check that the command works in a terminal".into(),
+            FailureClass::Unreachable => {
+                let proxy = outbound::proxy_variable().map(|variable| format!(", and {variable} or NO_PROXY"));
+                format!("check that the server is running, and `base_url`{}", proxy.unwrap_or_default())
+            }
+            FailureClass::Transient | FailureClass::Throttled => match excessive_wait(failure) {
+                Some(asked) => format!("it asks for a wait of {} s", asked.as_secs()),
+                None => "try later, or give the model `fallbacks`".into(),
+            },
+        }
+    }
+
     /// The error of the model's last outage, if that was within [`OUTAGE_COOLDOWN`].
     pub fn recent_outage(&self) -> Option<ModelError> {
-        self.health()
-            .outage
-            .as_ref()
-            .filter(|(since, _)| since.elapsed() < OUTAGE_COOLDOWN)
-            .map(|(_, error)| error.clone())
+        let (since, error) = self.health().outage.clone()?;
+        (since.elapsed() < OUTAGE_COOLDOWN).then_some(error)
     }
 
     /// One line, safe to show and store. It is redacted before it is cut, so that no half of a secret is left.
     pub fn describe(&self, cause: &str) -> String {
         let address = self.config.url().map(|url| format!(" at {}", outbound::display_url(&url))).unwrap_or_default();
         let cause = self.secrets.redact(cause).split_whitespace().collect::<Vec<_>>().join(" ");
+        let cause = summary_line(cause.trim_end_matches('.'), 500);
         // The cause comes first, since a pane or a progress line shows only the start.
-        let line = format!(
-            "model `{}`: {} ({}{address})",
-            self.name,
-            summary_line(cause.trim_end_matches('.'), 500),
-            self.config.name
-        );
+        let line = format!("model `{}`: {cause} ({}{address})", self.name, self.config.name);
         escape_control_line(&self.secrets.redact(&line))
     }
 
     fn health(&self) -> MutexGuard<'_, ModelHealth> {
         self.health.lock().unwrap_or_else(PoisonError::into_inner)
     }
+}
+
+/// The wait that the server asks for, if that is too long to retry after.
+fn excessive_wait(failure: &RequestFailure) -> Option<Duration> {
+    failure.retry_after.filter(|asked| *asked > MAX_RETRY_AFTER)
 }

@@ -127,19 +127,6 @@ impl RequestFailure {
         Self::new(FailureClass::Refused, "its reply is too large to be a real one")
     }
 
-    pub fn from_transport(error: &reqwest::Error) -> Self {
-        let cause = outbound::root_cause(error);
-        if error.is_redirect() || error.is_builder() {
-            Self::new(FailureClass::Refused, cause)
-        } else if error.is_connect() && cause.contains("certificate") {
-            Self::new(FailureClass::Refused, format!("{cause} (SSL_CERT_FILE names the certificates to trust)"))
-        } else if error.is_connect() {
-            Self::new(FailureClass::Unreachable, format!("cannot connect: {cause}"))
-        } else {
-            Self::new(FailureClass::Transient, format!("the connection broke: {cause}"))
-        }
-    }
-
     pub fn from_status(status: u16, headers: &HeaderMap, body: &str, provider: Provider) -> Self {
         let message = crate::protocol::json::parse(body).ok().and_then(|body| message_in(&body).map(str::to_owned));
         let cause = format!("HTTP {status}: {}", message.as_deref().unwrap_or(body));
@@ -179,6 +166,11 @@ impl RequestFailure {
         Self { class, cause, retry_after: wait_in(&whole) }
     }
 
+    /// Fails if an event has an `error` field.
+    pub fn check_error(error: Option<&Value>) -> Result<(), Self> {
+        error.map_or(Ok(()), |error| Err(Self::from_event(error)))
+    }
+
     /// Whether the reply stopped at the output limit. A reason that is not known to be a normal end is a failure.
     pub fn check_stop_reason(reason: &str) -> Result<bool, Self> {
         let class = match reason.to_ascii_lowercase().as_str() {
@@ -210,7 +202,16 @@ impl From<serde_json::Error> for RequestFailure {
 
 impl From<reqwest::Error> for RequestFailure {
     fn from(error: reqwest::Error) -> Self {
-        Self::from_transport(&error)
+        let cause = outbound::root_cause(&error);
+        if error.is_redirect() || error.is_builder() {
+            Self::new(FailureClass::Refused, cause)
+        } else if error.is_connect() && cause.contains("certificate") {
+            Self::new(FailureClass::Refused, format!("{cause} (SSL_CERT_FILE names the certificates to trust)"))
+        } else if error.is_connect() {
+            Self::new(FailureClass::Unreachable, format!("cannot connect: {cause}"))
+        } else {
+            Self::new(FailureClass::Transient, format!("the connection broke: {cause}"))
+        }
     }
 }
 

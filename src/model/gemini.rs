@@ -173,9 +173,7 @@ impl Part {
 impl ReplyReader for ContentReader {
     fn push(&mut self, data: &str, show: &mut dyn FnMut(&str)) -> Result<(), RequestFailure> {
         let chunk: Chunk = json::parse(data)?;
-        if let Some(error) = &chunk.error {
-            return Err(RequestFailure::from_event(error));
-        }
+        RequestFailure::check_error(chunk.error.as_ref())?;
         if let Some(reason) = chunk.prompt_feedback.as_ref().and_then(|feedback| feedback["blockReason"].as_str()) {
             let cause = format!("the provider blocked the request: {reason}");
             return Err(RequestFailure::new(FailureClass::Blocked, cause));
@@ -217,7 +215,8 @@ impl ReplyReader for ContentReader {
             if let Some(FunctionCall { id, name, args }) = function_call {
                 fields.extend(id.as_ref().map(|id| (CALL.to_owned(), json!({"id": id}))));
                 let arguments = args.as_deref().map_or("{}", RawValue::get).to_owned();
-                answer.add_call(ProposedCall { wire_id: id.unwrap_or_default(), tool: name, arguments }, fields)?;
+                answer
+                    .add_call_block(ProposedCall { wire_id: id.unwrap_or_default(), tool: name, arguments }, fields)?;
                 continue;
             }
             fields.extend(text.map(|text| ("text".to_owned(), Value::from(text))));

@@ -98,12 +98,8 @@ impl Models {
 
     /// The smallest context window among the model and its fallbacks, in tokens.
     pub fn context_window(&self, model: &str) -> u64 {
-        self.with_fallbacks(model)
-            .into_iter()
-            .flatten()
-            .map(|endpoint| endpoint.config.window())
-            .min()
-            .unwrap_or(u64::MAX)
+        let endpoints = self.with_fallbacks(model).unwrap_or_default();
+        endpoints.iter().map(|endpoint| endpoint.config.window()).min().unwrap_or(u64::MAX)
     }
 
     /// The model, then its fallbacks.

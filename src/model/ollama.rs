@@ -5,7 +5,7 @@ use serde_json::{Value, json, value::RawValue};
 
 use super::{
     api::{Api, Dialect, Input, PastReply, ReplyReader, RequestSettings, with_fields, without_nulls},
-    failure::{MAX_CALLS, RequestFailure},
+    failure::RequestFailure,
     reply::RawReply,
 };
 use crate::{
@@ -16,10 +16,6 @@ use crate::{
 pub struct Ollama;
 
 impl Api for Ollama {
-    fn history_field(&self) -> &'static str {
-        "messages"
-    }
-
     fn start(&self, settings: &RequestSettings, _: Dialect) -> Value {
         let (config, parameters) = (settings.config, settings.parameters);
         // Only gpt-oss takes a level. Other models think or do not.
@@ -121,22 +117,17 @@ struct Function {
 impl ReplyReader for LineReader {
     fn push(&mut self, data: &str, show: &mut dyn FnMut(&str)) -> Result<(), RequestFailure> {
         let line: Line = json::parse(data)?;
-        if let Some(error) = &line.error {
-            return Err(RequestFailure::from_event(error));
-        }
+        RequestFailure::check_error(line.error.as_ref())?;
         if let Some(message) = line.message {
             self.answer.add_text(&message.content.unwrap_or_default(), show)?;
             let thinking = message.thinking.unwrap_or_default();
             self.thinking.push_str(&thinking);
             self.answer.grow(thinking.len())?;
             for ToolCall { id, function } in message.tool_calls.into_iter().flatten() {
-                if self.answer.reply.calls.len() == MAX_CALLS {
-                    return Err(RequestFailure::too_large());
-                }
                 let arguments = function.arguments.as_deref().map_or("{}", RawValue::get).to_owned();
                 self.answer.grow(function.name.len() + arguments.len())?;
                 let call = ProposedCall { wire_id: id.unwrap_or_default(), tool: function.name, arguments };
-                self.answer.reply.calls.push(call);
+                self.answer.add_call(call)?;
             }
         }
         if line.done {

@@ -25,11 +25,6 @@ pub struct ProbeResult {
 }
 
 impl Models {
-    /// As [`Self::probe_as`], for a model that no agent uses.
-    pub async fn probe(&self, model: &str) -> Result<ProbeResult, ModelError> {
-        self.probe_as(model, None, &[]).await
-    }
-
     /// Succeeds if the model itself, not a fallback, makes well-formed calls when asked to, and then takes their
     /// results. It is sent the agent's settings and tools. No tool is run.
     pub async fn probe_as(

@@ -35,14 +35,18 @@ impl RawReply {
         self.grow(text.len())
     }
 
-    /// `fields` are those of its block that go back with it.
-    pub fn add_call(&mut self, call: ProposedCall, fields: Map<String, Value>) -> Result<(), RequestFailure> {
+    pub fn add_call(&mut self, call: ProposedCall) -> Result<(), RequestFailure> {
         if self.reply.calls.len() == MAX_CALLS {
             return Err(RequestFailure::too_large());
         }
         self.reply.calls.push(call);
-        self.stored.blocks.push(Block::Call(fields));
         Ok(())
+    }
+
+    /// Adds a call that came in a block of its own. `fields` are those of the block that go back with it.
+    pub fn add_call_block(&mut self, call: ProposedCall, fields: Map<String, Value>) -> Result<(), RequestFailure> {
+        self.stored.blocks.push(Block::Call(fields));
+        self.add_call(call)
     }
 
     /// Keeps a block that has text at the JSON pointer `at`. If that is all of the reply's text, it is not kept twice.

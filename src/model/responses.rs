@@ -256,5 +256,5 @@ fn add_call(answer: &mut RawReply, mut fields: Map<String, Value>) -> Result<(),
             Some(other) => other.to_string(),
             None => String::new(),
         });
-    answer.add_call(ProposedCall { wire_id, tool, arguments }, fields)
+    answer.add_call_block(ProposedCall { wire_id, tool, arguments }, fields)
 }

@@ -7,7 +7,7 @@ use serde_json::{Map, Value, json};
 use super::{
     api::{
         Api, CallIds, Dialect, Input, NO_TEXT, PastReply, ReplyReader, RequestSettings, cached_prompt, data_url,
-        items_mut, with_fields,
+        items_mut, text_block, with_fields,
     },
     failure::Repair,
     reply::{Block, SIGNED_CHAT_FIELDS},
@@ -44,10 +44,6 @@ impl Api for ChatCompletions {
         }
     }
 
-    fn history_field(&self) -> &'static str {
-        "messages"
-    }
-
     fn start(&self, settings: &RequestSettings, dialect: Dialect) -> Value {
         let mut request = json!({"model": settings.config.name, "stream": true});
         // Mistral refuses the option, and reports usage without it.
@@ -71,7 +67,7 @@ impl Api for ChatCompletions {
             messages.push(message);
         }
         let images =
-            input.image_parts(text_part, |image| json!({"type": "image_url", "image_url": {"url": data_url(image)}}));
+            input.image_parts(text_block, |image| json!({"type": "image_url", "image_url": {"url": data_url(image)}}));
         if !images.is_empty() {
             messages.push(json!({"role": "user", "content": images}));
         }
@@ -93,7 +89,7 @@ impl Api for ChatCompletions {
             }
         }
         if !parts.is_empty() {
-            message["content"] = parts.into_iter().chain(content.map(text_part)).collect();
+            message["content"] = parts.into_iter().chain(content.map(text_block)).collect();
         }
         if !reply.calls.is_empty() {
             let fields = reply.stored.calls.into_iter().chain(std::iter::repeat_with(Map::new));
@@ -143,13 +139,9 @@ impl Api for ChatCompletions {
     }
 }
 
-fn text_part(text: &str) -> Value {
-    json!({"type": "text", "text": text})
-}
-
 /// A cache mark can only be put on a part, and not every server takes parts.
 fn content(text: &str, dialect: Dialect) -> Value {
-    if dialect.cache_marks { Value::Array(vec![text_part(text)]) } else { text.into() }
+    if dialect.cache_marks { Value::Array(vec![text_block(text)]) } else { text.into() }
 }
 
 /// A reply from another model has no reasoning. One space is the least that is accepted in its place.
@@ -181,7 +173,7 @@ fn alternate_roles(messages: Vec<Value>) -> Vec<Value> {
 fn join_content(first: Value, second: Value) -> Value {
     let parts = |content: Value| match content {
         Value::Array(parts) => parts,
-        text => vec![text_part(text.as_str().unwrap_or_default())],
+        text => vec![text_block(text.as_str().unwrap_or_default())],
     };
     match (first, second) {
         (Value::String(first), Value::String(second)) => (first + "\n\n" + &second).into(),

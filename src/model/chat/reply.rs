@@ -8,7 +8,7 @@ use serde_json::{Map, Value, value::RawValue};
 use crate::{
     model::{
         api::{ReplyReader, without_nulls},
-        failure::{MAX_CALLS, RequestFailure},
+        failure::RequestFailure,
         reply::{Block, RawReply},
     },
     protocol::{ProposedCall, Usage, json},
@@ -105,9 +105,7 @@ impl ReplyReader for StreamAccumulator {
         let joined = self.join_split_character(data);
         let data = &*json::repair(&joined);
         let chunk: ChatChunk = serde_json::from_str(data)?;
-        if let Some(error) = &chunk.error {
-            return Err(RequestFailure::from_event(error));
-        }
+        RequestFailure::check_error(chunk.error.as_ref())?;
         if chunk.choices.is_none() && chunk.usage.is_none() {
             // Either a keep-alive, or an error without the usual wrapper.
             let other: Value = serde_json::from_str(data)?;
@@ -119,9 +117,7 @@ impl ReplyReader for StreamAccumulator {
             self.set_usage(counts);
         }
         let Some(choice) = chunk.choices.into_iter().flatten().next() else { return Ok(()) };
-        if let Some(error) = &choice.error {
-            return Err(RequestFailure::from_event(error));
-        }
+        RequestFailure::check_error(choice.error.as_ref())?;
         let whole = choice.delta.is_none() && choice.message.is_some();
         // A stream may end by repeating all that it has said as one message.
         if (!whole || self.answer.bytes == 0)
@@ -228,20 +224,17 @@ impl StreamAccumulator {
         let function = delta.function.unwrap_or_default();
         let (id, name, arguments) = (text_of(delta.id)?, text_of(function.name)?, text_of(function.arguments)?);
         let open = if whole { None } else { self.call_continued_by(delta.index, &id, &name, &arguments) };
-        let calls = &mut self.answer.reply.calls;
         if open.is_none() {
             if id.is_empty() && name.is_empty() && arguments.is_empty() {
                 return Ok(());
-            } else if calls.len() == MAX_CALLS {
-                return Err(RequestFailure::too_large());
             }
-            calls.push(ProposedCall::default());
+            self.answer.add_call(ProposedCall::default())?;
             self.indexes.push(delta.index);
             self.highest_index = self.highest_index.max(delta.index);
             self.answer.stored.calls.push(Map::new());
         }
-        let position = open.unwrap_or(calls.len() - 1);
-        let call = &mut calls[position];
+        let position = open.unwrap_or(self.answer.reply.calls.len() - 1);
+        let call = &mut self.answer.reply.calls[position];
         if call.wire_id.is_empty() {
             call.wire_id.push_str(&id);
             self.answer.bytes += id.len();

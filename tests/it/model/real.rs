@@ -22,6 +22,6 @@ async fn three_protocols_carry_a_call_and_report_an_overflow_on_a_real_server() 
 
         conversation.push(Turn::User("one two three ".repeat(4000).into()));
         assert_eq!(ask(&mut conversation).await.unwrap_err().kind, ModelErrorKind::Overflow);
-        println!("{provider}: {:?}", models.probe("default").await.unwrap());
+        println!("{provider}: {:?}", models.probe_as("default", None, &[]).await.unwrap());
     }
 }

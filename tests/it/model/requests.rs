@@ -126,7 +126,7 @@ async fn a_probe_passes_only_on_a_well_formed_call() {
         Mock::start([call(r#"{"text":"ready"}"#), Response::saying("done"), call("{"), Response::saying("ready")])
             .await;
     let models = models(&format!("default: {}", entry("openai-compatible", &mock.url, "")));
-    models.probe("default").await.unwrap();
-    assert!(models.probe("default").await.unwrap_err().message.contains("malformed"));
-    assert!(models.probe("default").await.unwrap_err().message.contains("no tool call"));
+    models.probe_as("default", None, &[]).await.unwrap();
+    assert!(models.probe_as("default", None, &[]).await.unwrap_err().message.contains("malformed"));
+    assert!(models.probe_as("default", None, &[]).await.unwrap_err().message.contains("no tool call"));
 }
