@@ -7,81 +7,126 @@ use crate::{
     executor::Executor,
     gate::{bundled_tool, call_fingerprint},
     protocol::*,
+    state::{Call, State},
 };
+
+/// A write of the same tool that a call may be repeating.
+struct EarlierWrite {
+    call: CallId,
+    arguments: Payload,
+    /// Its gateway caller has not heard its result. Otherwise it is the engine that does not know its outcome.
+    is_unacknowledged: bool,
+}
 
 /// Why a call that could run needs a person first, if it does. `schema` is its tool's.
 pub fn repeated_write(cx: &mut Context, executor: &Executor, id: CallId, schema: &Value) -> Result<Option<String>> {
-    let (state, call) = (&cx.state, &cx.state.calls[&id]);
-    let (task, root) = (&state.tasks[&call.task], executor.root_for(state, call));
-    // Each earlier write of this tool, with whether it is one that the gateway caller did not hear of.
-    let mut earlier = Vec::new();
-    // The first attempt may have taken effect, even if the operator chose not to try again or the second attempt failed.
-    let skipped = state.runs[&task.run].unknown_outcomes.iter().map(|id| &state.calls[id]);
-    let skipped =
-        skipped.filter(|other| matches!(other.state(), CallState::Denied | CallState::Error | CallState::Canceled));
-    for other in state.unknowns.iter().map(|id| &state.calls[id]).chain(skipped) {
-        // The same path means another file under another root. But a fork's copy is made from an earlier one, and an
-        // approved command may have reached beyond its copy.
-        let may_share_effect = task.fork.is_some() || !other.stays_in_workspace();
-        let is_same_place = executor.root_for(state, other) == root
-            || (may_share_effect && state.own_workspace(other.task) == state.own_workspace(call.task));
-        if is_same_tool(&other.tool, &call.tool) && (bundled_tool(&call.tool).is_none() || is_same_place) {
-            earlier.extend(
-                std::iter::once(&other.arguments).chain(&other.proposed).map(|arguments| (other.id, arguments, false)),
-            );
-        }
-    }
-    if task.is_gateway_call() {
-        let unacknowledged = state.unacknowledged.values();
-        // A caller that is not under `serve.tokens` may have been given another name since.
-        let may_be_own = |caller: &str| caller == &*task.agent || !cx.cluster.serve.tokens.contains_key(caller);
-        let own = unacknowledged.filter(|write| may_be_own(&write.caller) && is_same_tool(&write.tool, &call.tool));
-        earlier.extend(own.map(|write| (write.call, &write.arguments, true)));
-        // Some clients time out and send a call again without saying that they have given up on the first.
-        let own = state.tasks.values().filter(|other| other.agent == task.agent && other.is_gateway_call());
-        for other in own.flat_map(|other| &other.open.running).map(|id| &state.calls[id]) {
-            if other.writes && other.id != id && is_same_tool(&other.tool, &call.tool) {
-                earlier.push((other.id, other.proposed.as_ref().unwrap_or(&other.arguments), true));
-            }
-        }
+    let call = &cx.state.calls[&id];
+    let mut earlier = writes_with_unknown_outcome(&cx.state, executor, call);
+    if cx.state.tasks[&call.task].is_gateway_call() {
+        earlier.extend(unacknowledged_writes(cx, call));
     }
     if earlier.is_empty() {
         return Ok(None);
     }
-    let fingerprint = |arguments: &Payload| -> Result<Hash> {
-        let arguments = cx.journal.json(arguments)?;
-        // A workspace path counts by where it leads.
-        let resolved = executor
-            .inspect(root.as_deref(), &call.tool, &arguments)
-            .map_or(arguments, |inspection| inspection.arguments);
-        Ok(call_fingerprint(&call.tool, &resolved, schema))
-    };
-    let own = fingerprint(call.proposed.as_ref().unwrap_or(&call.arguments))?;
-    let mut repeated = Vec::new();
-    for (other, arguments, is_unacknowledged) in earlier {
-        if fingerprint(arguments)? == own {
-            repeated.push((other, is_unacknowledged));
-        }
-    }
+    let repeated = with_same_arguments(cx, executor, call, schema, earlier)?;
+    let unacknowledged = repeated.iter().filter(|write| write.is_unacknowledged);
+    // A person has allowed the repeat, so those writes hold up no later call.
     if call.approval.as_ref().is_some_and(|approval| approval.by_person) {
-        for (call, _) in repeated.into_iter().filter(|(_, is_unacknowledged)| *is_unacknowledged) {
-            cx.record(None, EventKind::WriteAcknowledged { call });
+        for write in unacknowledged {
+            cx.record(None, EventKind::WriteAcknowledged { call: write.call });
         }
         return Ok(None);
     }
-    for (other, is_unacknowledged) in &repeated {
-        if *is_unacknowledged && let Some(task) = cx.state.calls.get(other).map(|other| other.task) {
-            note_unacknowledged(cx, task);
+    // A write that is still running may not have been journalled as unacknowledged yet.
+    for write in unacknowledged {
+        if let Some(other) = cx.state.calls.get(&write.call) {
+            note_unacknowledged(cx, other.task);
         }
     }
-    Ok(repeated.first().map(|(other, is_unacknowledged)| {
-        let fate = if *is_unacknowledged {
-            "was sent, and whose result its caller never heard"
-        } else {
-            "may have taken effect already"
-        };
-        format!("it repeats {other}, which {fate}")
-    }))
+    Ok(repeated.first().map(reason_to_ask))
+}
+
+/// The writes of the call's tool that may have taken effect where the call would.
+fn writes_with_unknown_outcome(state: &State, executor: &Executor, call: &Call) -> Vec<EarlierWrite> {
+    let unsettled = state.unknowns.iter().map(|id| &state.calls[id]);
+    // The first attempt may have taken effect, even if the operator chose not to try again or the second attempt failed.
+    let in_run = state.runs[&state.tasks[&call.task].run].unknown_outcomes.iter().map(|id| &state.calls[id]);
+    let given_up =
+        in_run.filter(|other| matches!(other.state(), CallState::Denied | CallState::Error | CallState::Canceled));
+    let mut writes = Vec::new();
+    for other in unsettled.chain(given_up) {
+        if is_same_tool(&other.tool, &call.tool) && is_same_place(state, executor, other, call) {
+            for arguments in std::iter::once(&other.arguments).chain(&other.proposed) {
+                writes.push(EarlierWrite { call: other.id, arguments: arguments.clone(), is_unacknowledged: false });
+            }
+        }
+    }
+    writes
+}
+
+/// The writes of the call's tool whose results its gateway caller has not heard.
+fn unacknowledged_writes(cx: &Context, call: &Call) -> Vec<EarlierWrite> {
+    let (state, caller) = (&cx.state, &cx.state.tasks[&call.task].agent);
+    let mut writes = Vec::new();
+    for write in state.unacknowledged.values() {
+        // A caller that is not under `serve.tokens` may have been given another name since.
+        let may_be_own = write.caller == *caller || !cx.cluster.serve.tokens.contains_key(&*write.caller);
+        if may_be_own && is_same_tool(&write.tool, &call.tool) {
+            writes.push(EarlierWrite { call: write.call, arguments: write.arguments.clone(), is_unacknowledged: true });
+        }
+    }
+    // Some clients time out and send a call again without saying that they have given up on the first.
+    let own_tasks = state.tasks.values().filter(|task| task.agent == *caller && task.is_gateway_call());
+    for other in own_tasks.flat_map(|task| &task.open.running).map(|id| &state.calls[id]) {
+        if other.writes && other.id != call.id && is_same_tool(&other.tool, &call.tool) {
+            let arguments = other.proposed.as_ref().unwrap_or(&other.arguments).clone();
+            writes.push(EarlierWrite { call: other.id, arguments, is_unacknowledged: true });
+        }
+    }
+    writes
+}
+
+/// Those of the earlier writes whose arguments mean the same as the call's.
+fn with_same_arguments(
+    cx: &Context,
+    executor: &Executor,
+    call: &Call,
+    schema: &Value,
+    earlier: Vec<EarlierWrite>,
+) -> Result<Vec<EarlierWrite>> {
+    let root = executor.root_for(&cx.state, call);
+    let fingerprint = |arguments: &Payload| -> Result<Hash> {
+        let arguments = cx.journal.json(arguments)?;
+        // A workspace path counts by where it leads.
+        let inspection = executor.inspect(root.as_deref(), &call.tool, &arguments);
+        let resolved = inspection.map_or(arguments, |inspection| inspection.arguments);
+        Ok(call_fingerprint(&call.tool, &resolved, schema))
+    };
+    let own = fingerprint(call.proposed.as_ref().unwrap_or(&call.arguments))?;
+    let mut same = Vec::new();
+    for write in earlier {
+        if fingerprint(&write.arguments)? == own {
+            same.push(write);
+        }
+    }
+    Ok(same)
+}
+
+fn reason_to_ask(write: &EarlierWrite) -> String {
+    if write.is_unacknowledged {
+        format!("it repeats {}, which was sent, and whose result its caller never heard", write.call)
+    } else {
+        format!("it repeats {}, which may have taken effect already", write.call)
+    }
+}
+
+/// The same path means another file under another root. But a fork's copy is made from an earlier one, and an approved
+/// command may have reached beyond its copy.
+fn is_same_place(state: &State, executor: &Executor, earlier: &Call, call: &Call) -> bool {
+    let may_share_effect = state.tasks[&call.task].fork.is_some() || !earlier.stays_in_workspace();
+    bundled_tool(&call.tool).is_none()
+        || executor.root_for(state, earlier) == executor.root_for(state, call)
+        || (may_share_effect && state.own_workspace(earlier.task) == state.own_workspace(call.task))
 }
 
 /// The server's name does not count, since it may have been renamed.
