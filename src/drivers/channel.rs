@@ -36,10 +36,10 @@ impl DriverChannel {
     }
 
     pub async fn finish(mut self, outcome: Result<String, String>) {
-        self.report(outcome.map_or_else(
-            |error| DriverReport::Failed { error, class: None },
-            |result| DriverReport::Finished { result },
-        ))
-        .await;
+        let report = match outcome {
+            Ok(result) => DriverReport::Finished { result },
+            Err(error) => DriverReport::Failed { error, class: None },
+        };
+        self.report(report).await;
     }
 }

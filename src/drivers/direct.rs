@@ -29,9 +29,8 @@ impl Driver for DirectDriver {
             NodeCall { name: "call".into(), needs: Vec::new(), tool: offered.unwrap_or(tool), arguments, undoes: None };
         Ok(Box::pin(async move {
             if let Some(result) = channel.call(node).await {
-                channel
-                    .finish(if result.ok { Ok(result.text.to_string()) } else { Err(result.text.to_string()) })
-                    .await;
+                let text = result.text.to_string();
+                channel.finish(if result.ok { Ok(text) } else { Err(text) }).await;
             }
         }))
     }

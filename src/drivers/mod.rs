@@ -39,9 +39,9 @@ pub trait Driver: Send {
     /// Stops whatever the driver has outside this process for a task that has ended.
     fn cancel(&mut self, _view: TaskView, _agent: Option<&Arc<Agent>>) {}
 
-    /// Says what becomes of a call that was running when the engine stopped, or its host was lost.
-    fn recover(&self, _task: &Task, call: &Call) -> Recovery {
-        if call.writes { Recovery::UnknownOutcome } else { Recovery::RunAgain }
+    /// Whether a call that was running when the engine stopped, or its host was lost, is safe to make again.
+    fn can_recover(&self, _task: &Task, call: &Call) -> bool {
+        !call.writes
     }
 
     /// The tools that the driver runs itself. Their calls pass the gate like any other.
@@ -49,13 +49,13 @@ pub trait Driver: Send {
         Vec::new()
     }
 
-    /// Runs a call of one of [`Self::tools`], whose start is on disk. It ends with [`DriverEvent::Finished`].
+    /// Runs a call of one of [`Self::tools`], whose start is on disk. It ends with [`CallEvent::Finished`].
     fn execute(&mut self, _view: TaskView, _agent: &Agent, _call: DriverCall) {}
 
     /// Tells a driver that cannot wait for the end of a step that one of its calls has a result.
     fn on_call_ended(&mut self, _view: TaskView, _call: &Call) {}
 
-    /// Whether stopping the engine now would lose track of something. [`DriverEvent::Idle`] follows when that changes.
+    /// Whether stopping the engine now would lose track of something. [`CallEvent::Idle`] follows when that changes.
     fn is_busy(&self) -> bool {
         false
     }
@@ -95,13 +95,8 @@ pub struct DriverCall<'a> {
     pub is_resent: bool,
 }
 
-pub enum Recovery {
-    RunAgain,
-    UnknownOutcome,
-}
-
-/// News of the calls that a driver runs itself.
-pub enum DriverEvent {
+/// News of calls under way, from the driver, executor or worker that runs them.
+pub enum CallEvent {
     /// An outside agent has taken the work of this call.
     Accepted {
         call: CallId,
@@ -120,6 +115,7 @@ pub enum DriverEvent {
         task: TaskId,
         text: String,
     },
+    /// A driver may no longer be busy.
     Idle,
 }
 
@@ -128,7 +124,7 @@ pub enum DriverEvent {
 pub struct DriverServices {
     pub secrets: Secrets,
     pub live_updates: broadcast::Sender<LiveUpdate>,
-    pub events: Arc<dyn Fn(DriverEvent) + Send + Sync>,
+    pub events: Arc<dyn Fn(CallEvent) + Send + Sync>,
 }
 
 /// One driver of each kind, made when it is first needed.

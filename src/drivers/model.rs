@@ -53,23 +53,16 @@ pub async fn drive(
                     conversation.clear();
                 }
                 for turn in turns {
-                    conversation.push(if conversation.takes_images() {
-                        Box::pin(fit_images(turn)).await
-                    } else {
-                        turn
-                    });
+                    let turn = if conversation.takes_images() { Box::pin(fit_images(turn)).await } else { turn };
+                    conversation.push(turn);
                 }
                 match Box::pin(ask(&mut conversation, &mut channel, step, &live_updates, &secrets)).await {
                     Ok(reply) => DriverReport::Replied(reply),
-                    Err(ModelError { kind: ModelErrorKind::Overflow, message, .. }) => {
-                        DriverReport::Overflowed { error: message }
-                    }
-                    Err(ModelError { kind: ModelErrorKind::Outage, class, message }) => {
-                        DriverReport::ProviderDown { error: message, transient: class.transient }
-                    }
-                    Err(ModelError { kind: ModelErrorKind::Failed, class, message }) => {
-                        DriverReport::Failed { error: message, class: Some(class) }
-                    }
+                    Err(ModelError { kind, class, message: error }) => match kind {
+                        ModelErrorKind::Overflow => DriverReport::Overflowed { error },
+                        ModelErrorKind::Outage => DriverReport::ProviderDown { error, transient: class.transient },
+                        ModelErrorKind::Failed => DriverReport::Failed { error, class: Some(class) },
+                    },
                 }
             }
             DriverInstruction::Summarise { text } => Box::pin(summarise(&prefixes.summary, text)).await,
@@ -81,13 +74,12 @@ pub async fn drive(
 async fn summarise(prefix: &Arc<RequestPrefix>, text: Text) -> DriverReport {
     let mut request = Conversation::new(prefix.clone());
     request.push(Turn::User(text));
-    match request.ask(&mut |_| {}).await {
-        Ok(Reply { text, usage, .. }) if !text.trim().is_empty() => {
-            DriverReport::Summarised { summary: Ok(text), usage }
-        }
-        Ok(Reply { usage, .. }) => DriverReport::Summarised { summary: Err("its reply had no text".into()), usage },
-        Err(error) => DriverReport::Summarised { summary: Err(error.message), usage: Usage::default() },
-    }
+    let (summary, usage) = match request.ask(&mut |_| {}).await {
+        Ok(reply) if reply.text.trim().is_empty() => (Err("its reply had no text".into()), reply.usage),
+        Ok(reply) => (Ok(reply.text), reply.usage),
+        Err(error) => (Err(error.message), Usage::default()),
+    };
+    DriverReport::Summarised { summary, usage }
 }
 
 async fn ask(
@@ -101,11 +93,8 @@ async fn ask(
     let mut progress = |progress: ModelProgress| match progress {
         ModelProgress::Text(piece) if live_updates.receiver_count() > 0 => {
             unshown += piece;
-            let _ = live_updates.send(LiveUpdate::Delta {
-                task: channel.task,
-                step,
-                text: secrets.take_redacted(&mut unshown),
-            });
+            let text = secrets.take_redacted(&mut unshown);
+            let _ = live_updates.send(LiveUpdate::Delta { task: channel.task, step, text });
         }
         ModelProgress::Text(_) => {}
         ModelProgress::Retrying { error, wait } => {

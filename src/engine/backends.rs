@@ -122,12 +122,21 @@ impl Backends {
             self.executor.release(task);
         }
     }
+
+    /// Counts one user of the owner's resources fewer, and ends them after the last.
+    pub fn stop_sharing(&mut self, owner: TaskId) {
+        match self.shared.users.remove(&owner) {
+            Some(users) if users > 1 => _ = self.shared.users.insert(owner, users - 1),
+            _ => self.executor.release(owner),
+        }
+    }
 }
 
 /// Lets several tasks use the servers and background commands of one, which is their owner.
 #[derive(Default)]
 pub struct SharedResources {
-    owners: HashMap<TaskId, TaskId>,
+    /// By the task that uses the owner's resources.
+    pub owners: HashMap<TaskId, TaskId>,
     users: HashMap<TaskId, u32>,
 }
 
@@ -136,23 +145,8 @@ impl SharedResources {
         self.owners.get(&task).copied().unwrap_or(task)
     }
 
-    pub fn join(&mut self, task: TaskId, owner: TaskId) {
-        self.owners.insert(task, owner);
-        self.retain(owner);
-    }
-
-    /// Returns the owner whose resources the task used. Call [`Self::release`] with it.
-    pub fn leave(&mut self, task: TaskId) -> Option<TaskId> {
-        self.owners.remove(&task)
-    }
-
+    /// Keeps the owner's resources until a matching [`Backends::stop_sharing`].
     pub fn retain(&mut self, owner: TaskId) {
         *self.users.entry(owner).or_default() += 1;
-    }
-
-    pub fn release(&mut self, owner: TaskId) {
-        if let Some(users) = self.users.remove(&owner).filter(|users| *users > 1) {
-            self.users.insert(owner, users - 1);
-        }
     }
 }

@@ -2,26 +2,16 @@
 
 use jiff::tz::TimeZone;
 
-use super::{Result, context::Context, refuse, task::end};
+use super::{Result, context::Context, inbox::outage};
 use crate::protocol::*;
 
 /// Holds the task if a budget is used up. True if it did.
 pub fn hold_if_spent(cx: &mut Context, id: TaskId) -> Result<bool> {
     for period in [BudgetPeriod::Monthly, BudgetPeriod::Daily] {
-        let Some(reason) = overrun(cx, period)? else { continue };
-        let open = cx.state.outages.values().map(|(outage, _)| outage).find(|outage| outage.budget == Some(period));
-        let outage = open.cloned().unwrap_or_else(|| Outage {
-            id: cx.ids().call.advance(),
-            raised: cx.journal.last() + 1,
-            at: Time::now(),
-            model: Text::default(),
-            reason: reason.into(),
-            budget: Some(period),
-            transient: false,
-        });
-        cx.commit_soon();
-        cx.emit(id, EventKind::BlockedByOutage { task: id, outage: Box::new(outage) });
-        return Ok(true);
+        if let Some(reason) = overrun(cx, period)? {
+            outage::block_on_budget(cx, id, period, &reason);
+            return Ok(true);
+        }
     }
     Ok(false)
 }
@@ -45,44 +35,15 @@ pub fn release_if_free(cx: &mut Context, drives: impl Fn(RunId) -> bool) {
     }
 }
 
-/// Approving grants the budget once more, so that work which runs away is stopped again.
-pub fn resolve(
-    cx: &mut Context,
-    item: CallId,
-    period: BudgetPeriod,
-    decision: &InboxDecision,
-) -> Result<CommandOutput> {
-    let (Outage { reason, .. }, tasks) = cx.state.outages[&item].clone();
-    let (name, held) = (period.name(), pluralize(tasks.len(), "task"));
-    let message = match decision {
-        InboxDecision::Approve { arguments: None } => {
-            // An item that is left from an earlier period must not add to this period's budget.
-            if overrun(cx, period)?.is_some() {
-                let start = period.start(Time::now(), &TimeZone::system());
-                let spent = cx.journal.usage_since(start)?;
-                cx.record(None, EventKind::BudgetRenewed(BudgetRenewal { period, start, spent }));
-            }
-            for task in tasks {
-                cx.emit(task, EventKind::OutageEnded { task });
-            }
-            format!("Released {held}. Work is held again when another {name} budget has been used.")
-        }
-        InboxDecision::Deny { .. } => {
-            // Children go first, since failing a parent would cancel them.
-            for task in tasks.iter().rev() {
-                if cx.state.tasks[task].is_live() {
-                    end::fail(cx, *task, FailureCode::Budget, &reason);
-                }
-            }
-            format!("Failed {held} that the {name} budget held.")
-        }
-        _ => {
-            return refuse(format!(
-                "{item} is about the {name} budget: approve to spend it again, or deny to fail its tasks"
-            ));
-        }
-    };
-    Ok(CommandOutput { task: None, message })
+/// Grants the budget once more, and no more than that, so that work which runs away is stopped again.
+pub fn renew(cx: &mut Context, period: BudgetPeriod) -> Result {
+    // An item that is left from an earlier period must not add to this period's budget.
+    if overrun(cx, period)?.is_some() {
+        let start = period.start(Time::now(), &TimeZone::system());
+        let spent = cx.journal.usage_since(start)?;
+        cx.record(None, EventKind::BudgetRenewed(BudgetRenewal { period, start, spent }));
+    }
+    Ok(())
 }
 
 /// Says how the period's budget is used up, if it is.

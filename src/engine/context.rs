@@ -13,11 +13,12 @@ use super::{
     store::EventStore,
 };
 use crate::{
-    config::Cluster,
+    config::{Agent, Cluster},
+    drivers::TaskView,
     protocol::*,
     recording::Playbacks,
     secrets::Secrets,
-    state::{LastIds, State, Task},
+    state::{Call, CallPhase, LastIds, State, Task},
 };
 
 pub struct Context<J: ?Sized = dyn EventStore> {
@@ -154,6 +155,15 @@ impl<J: EventStore + ?Sized> Context<J> {
         }
     }
 
+    pub fn agent(&self, name: &str) -> Result<Arc<Agent>> {
+        self.cluster.agent(name).cloned().map_err(EngineError::Invalid)
+    }
+
+    /// The call that the event `started` started, unless it was canceled or interrupted while that was being committed.
+    pub fn running_call(&self, id: CallId, started: Seq) -> Option<&Call> {
+        self.state.calls.get(&id).filter(|call| call.phase == CallPhase::Running && call.started_seq == started)
+    }
+
     /// The counters from which new ids are taken.
     pub fn ids(&mut self) -> &mut LastIds {
         &mut self.state.0.last_ids
@@ -248,5 +258,12 @@ impl<J: EventStore + ?Sized> Context<J> {
             }
         }
         unloaded
+    }
+}
+
+impl Context {
+    /// What a driver may read about a task.
+    pub fn task_view(&self, id: TaskId) -> TaskView<'_> {
+        TaskView { task: &self.state.tasks[&id], state: &self.state, cluster: &self.cluster, payloads: &self.journal }
     }
 }

@@ -1,15 +1,13 @@
 //! What comes into the event loop from background work, and what goes out of it after a commit.
 
-use std::time::Duration;
-
 use serde_json::Value;
 use tokio::sync::mpsc;
 
 use super::Result;
 use crate::{
     client::Responder,
-    drivers::{DriverEvent, PendingRequest},
-    executor::{AuthorizedCall, CallOutcome},
+    drivers::{CallEvent, PendingRequest},
+    executor::AuthorizedCall,
     fleet::wire::WorkerId,
     gate::ToolLists,
     protocol::*,
@@ -21,7 +19,7 @@ pub type InputSender = mpsc::UnboundedSender<Input>;
 
 pub enum Input {
     DriverRequest(PendingRequest),
-    Driver(DriverEvent),
+    Call(CallEvent),
     /// With the new library, if the files have changed.
     SkillsChecked(Option<SkillLibrary>),
     ToolsLoaded {
@@ -33,15 +31,6 @@ pub enum Input {
         call: CallId,
         request: Box<InboxRequest>,
         preview: Result<Option<ChangePreview>, String>,
-    },
-    CallRetrying {
-        call: CallId,
-        error: String,
-        wait: Duration,
-    },
-    CallFinished {
-        call: CallId,
-        outcome: CallOutcome,
     },
     Server(crate::mcp::McpNotice),
     /// The task must give up what it has under way on another host, and start again elsewhere.

@@ -181,7 +181,7 @@ impl Executor {
         self.workspace.as_ref()?.script_needs_person().map(String::from)
     }
 
-    /// Notes that a task begins here.
+    /// Tells the workspace that a task begins in this process.
     pub fn begin_task(&self, task: TaskId) {
         self.workspace.iter().for_each(|workspace| workspace.register_task(task));
     }
@@ -234,10 +234,9 @@ impl Executor {
         // A command that only reads has no cluster, and so no root.
         if self.workspace_settings.as_ref() != Some(&settings) && settings.root.is_absolute() {
             let opened =
-                Workspace::open(&settings.root, settings.protection.clone(), self.secrets.clone()).map(|open| {
-                    open.with_copies(self.copies.clone())
-                        .with_shell(settings.shell.clone())
-                        .inherit_from(self.workspace.as_ref())
+                Workspace::open(&settings.root, settings.protection.clone(), self.secrets.clone()).map(|new| {
+                    let new = new.with_copies(self.copies.clone()).with_shell(settings.shell.clone());
+                    new.inherit_from(self.workspace.as_ref())
                 });
             match &opened {
                 Ok(workspace) => mount_workspace(&self.host, workspace.clone()),

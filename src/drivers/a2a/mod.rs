@@ -5,13 +5,19 @@
 mod result;
 mod send;
 
-use std::{collections::HashMap, sync::Arc};
+use std::{
+    collections::HashMap,
+    sync::{
+        Arc,
+        atomic::{AtomicUsize, Ordering},
+    },
+};
 
 use result::RemoteStatus;
-use send::{BusyCount, OpenSend};
+use send::OpenSend;
 use serde_json::{Value, json};
 
-use super::{Driver, DriverCall, DriverChannel, DriverFuture, DriverServices, DriverStart, Recovery, TaskView};
+use super::{Driver, DriverCall, DriverChannel, DriverFuture, DriverServices, DriverStart, TaskView};
 use crate::{
     a2a::RemoteClient,
     config::Agent,
@@ -27,12 +33,13 @@ pub struct A2aDriver {
     clients: HashMap<Text, Arc<RemoteClient>>,
     /// The latest send of each live task.
     sends: HashMap<TaskId, OpenSend>,
-    busy: BusyCount,
+    /// Counts the sends that have no remote task yet, and the cancellations under way.
+    busy: Arc<AtomicUsize>,
 }
 
 impl A2aDriver {
     pub fn new(services: DriverServices) -> Self {
-        Self { busy: BusyCount::new(&services), services, clients: HashMap::new(), sends: HashMap::new() }
+        Self { services, clients: HashMap::new(), sends: HashMap::new(), busy: Arc::default() }
     }
 
     fn client(&mut self, agent: &Agent) -> Option<Arc<RemoteClient>> {
@@ -70,8 +77,8 @@ impl Driver for A2aDriver {
     }
 
     /// A first message may have arrived, and there is no remote task in which to look for it.
-    fn recover(&self, task: &Task, _: &Call) -> Recovery {
-        if task.remote.is_none() { Recovery::UnknownOutcome } else { Recovery::RunAgain }
+    fn can_recover(&self, task: &Task, _: &Call) -> bool {
+        task.remote.is_some()
     }
 
     fn tools(&self) -> Vec<ToolSpec> {
@@ -89,7 +96,7 @@ impl Driver for A2aDriver {
     }
 
     fn is_busy(&self) -> bool {
-        self.busy.is_busy()
+        self.busy.load(Ordering::Relaxed) > 0
     }
 }
 
@@ -98,10 +105,8 @@ async fn converse(channel: &mut DriverChannel, agent: &str, mut text: Text) -> R
     let mut call = async |name: String, tool: &str, arguments: Value| {
         let name = Text::from(name);
         let needs = previous.replace(name.clone()).into_iter().collect();
-        let result = channel
-            .call(NodeCall { name, needs, tool: tool.into(), arguments, undoes: None })
-            .await
-            .ok_or("it was stopped")?;
+        let node = NodeCall { name, needs, tool: tool.into(), arguments, undoes: None };
+        let result = channel.call(node).await.ok_or("it was stopped")?;
         if result.ok { Ok(result) } else { Err(result.text.to_string()) }
     };
     let mut round = 0;

@@ -1,9 +1,6 @@
 //! Sends one message to a remote agent, and cancels the remote task when ours ends first.
 
-use std::sync::{
-    Arc,
-    atomic::{AtomicUsize, Ordering},
-};
+use std::sync::{Arc, atomic::Ordering};
 
 use ::a2a as sdk;
 use tokio::{sync::watch, task::JoinHandle};
@@ -13,7 +10,7 @@ use super::{A2aDriver, result::output_of};
 use crate::{
     a2a::{DeliveryState, ExchangeError, REQUEST_TIMEOUT, RemoteClient, RemoteEvent, RemoteExchange},
     config::Agent,
-    drivers::{DriverCall, DriverEvent, DriverServices, TaskView},
+    drivers::{CallEvent, DriverCall, DriverServices, TaskView},
     executor::{CallOutcome, ToolOutput},
     protocol::*,
 };
@@ -27,32 +24,16 @@ pub struct OpenSend {
     accepted: watch::Receiver<Option<RemoteTask>>,
 }
 
-/// Counts the sends that have no remote task yet, and the cancellations under way.
-pub struct BusyCount {
-    count: Arc<AtomicUsize>,
-    services: DriverServices,
-}
-
-impl BusyCount {
-    pub fn new(services: &DriverServices) -> Self {
-        Self { count: Arc::default(), services: services.clone() }
-    }
-
-    pub fn is_busy(&self) -> bool {
-        self.count.load(Ordering::Relaxed) > 0
-    }
-
+impl A2aDriver {
     /// The driver is busy until the returned value is dropped.
-    fn hold(&self) -> impl Drop + use<> {
-        self.count.fetch_add(1, Ordering::Relaxed);
-        scopeguard::guard((self.count.clone(), self.services.events.clone()), |(count, events)| {
+    fn hold_busy(&self) -> impl Drop + use<> {
+        self.busy.fetch_add(1, Ordering::Relaxed);
+        scopeguard::guard((self.busy.clone(), self.services.events.clone()), |(count, events)| {
             count.fetch_sub(1, Ordering::Relaxed);
-            events(DriverEvent::Idle);
+            events(CallEvent::Idle);
         })
     }
-}
 
-impl A2aDriver {
     pub(super) fn send(&self, view: TaskView, agent: &Agent, client: Arc<RemoteClient>, call: DriverCall) -> OpenSend {
         let (id, trace) = (call.call.id, view.state.trace_parent(view.task));
         let delivery = match view.task.remote.as_deref() {
@@ -62,14 +43,14 @@ impl A2aDriver {
         };
         let (accept, accepted) = watch::channel(None);
         let (services, withdrawn) = (self.services.clone(), CancellationToken::new());
-        let busy = std::sync::Mutex::new((delivery != DeliveryState::Delivered).then(|| self.busy.hold()));
+        let busy = std::sync::Mutex::new((delivery != DeliveryState::Delivered).then(|| self.hold_busy()));
         let on_event = move |event| match event {
             RemoteEvent::Accepted(remote) => {
                 accept.send_replace(Some(remote.clone()));
-                (services.events)(DriverEvent::Accepted { call: id, remote });
+                (services.events)(CallEvent::Accepted { call: id, remote });
                 drop(busy.lock().map(|mut busy| busy.take()));
             }
-            RemoteEvent::Retrying { error, wait } => (services.events)(DriverEvent::Retrying { call: id, error, wait }),
+            RemoteEvent::Retrying { error, wait } => (services.events)(CallEvent::Retrying { call: id, error, wait }),
             RemoteEvent::Progress(text) => {
                 let message = Some(summary_line(&services.secrets.redact(&text), 200));
                 let _ = services.live_updates.send(LiveUpdate::Progress { call: id, done: 0.0, total: None, message });
@@ -95,7 +76,7 @@ impl A2aDriver {
                 Err(ExchangeError::Unknown(cause)) => CallOutcome::Unknown(secrets.redact_owned(cause)),
             };
             let unknown = if let CallOutcome::Unknown(cause) = &outcome { Some(cause.clone()) } else { None };
-            events(DriverEvent::Finished { call: id, outcome });
+            events(CallEvent::Finished { call: id, outcome });
             unknown
         });
         OpenSend { running, withdrawn, accepted }
@@ -109,7 +90,7 @@ impl A2aDriver {
         known: Option<RemoteTask>,
     ) {
         let (task, trace) = (view.task.id, view.state.trace_parent(view.task));
-        let (events, busy) = (self.services.events.clone(), self.busy.hold());
+        let (events, busy) = (self.services.events.clone(), self.hold_busy());
         if let Some(send) = &send {
             send.withdrawn.cancel();
         }
@@ -128,10 +109,8 @@ impl A2aDriver {
         };
         tokio::spawn(async move {
             if let Err(cause) = cancel.await {
-                events(DriverEvent::Warning {
-                    task,
-                    text: format!("The remote agent of {task} may still be at work: {cause}"),
-                });
+                let text = format!("The remote agent of {task} may still be at work: {cause}");
+                events(CallEvent::Warning { task, text });
             }
             drop(busy);
         });

@@ -164,9 +164,8 @@ impl Connection {
     }
 
     pub fn refuse_method(&self, id: &Value) -> Result<(), AgentError> {
-        self.send(
-            json!({"jsonrpc": "2.0", "id": id, "error": {"code": METHOD_NOT_FOUND, "message": "Method not found"}}),
-        )
+        let error = json!({"code": METHOD_NOT_FOUND, "message": "Method not found"});
+        self.send(json!({"jsonrpc": "2.0", "id": id, "error": error}))
     }
 
     fn send(&self, message: Value) -> Result<(), AgentError> {

@@ -21,7 +21,7 @@ use session::Session;
 use tokio::sync::mpsc;
 pub use tool_call::call_names;
 
-use super::{Driver, DriverCall, DriverChannel, DriverEvent, DriverFuture, DriverServices, DriverStart, TaskView};
+use super::{CallEvent, Driver, DriverCall, DriverChannel, DriverFuture, DriverServices, DriverStart, TaskView};
 use crate::{
     config::{Agent, ExternalAgentConfig, ToolSource},
     gate::search_rules_of,
@@ -185,7 +185,7 @@ async fn drive(
 
 fn warn_of_summary(services: &DriverServices, task: TaskId, error: &AgentError) {
     let text = format!("The agent's session cannot be loaded, so it starts from a summary: {error}");
-    (services.events)(DriverEvent::Warning { task, text });
+    (services.events)(CallEvent::Warning { task, text });
 }
 
 /// Starts the agent, opens a session and sends no prompt. It can only read `workspace`. Returns what it found.

@@ -9,7 +9,7 @@ use super::{
     tool_call::{CallStage, ToolCall},
 };
 use crate::{
-    drivers::DriverEvent,
+    drivers::CallEvent,
     executor::{CallOutcome, ToolOutput},
     protocol::{CallId, driver::CallOrigin},
 };
@@ -134,7 +134,7 @@ impl Session<'_> {
     fn finish_call(&self, call: CallId, text: String, failed: bool) {
         let services = &self.settings.services;
         let outcome = CallOutcome::Returned(ToolOutput { text, failed, ..ToolOutput::default() });
-        (services.events)(DriverEvent::Finished { call, outcome: outcome.redacted(&services.secrets) });
+        (services.events)(CallEvent::Finished { call, outcome: outcome.redacted(&services.secrets) });
     }
 
     /// Answers a permission request. With no option, it is canceled.

@@ -18,7 +18,7 @@ use super::{
     tool_call::ToolCall,
 };
 use crate::{
-    drivers::{DriverChannel, DriverEvent},
+    drivers::{CallEvent, DriverChannel},
     protocol::{driver::*, *},
 };
 
@@ -323,6 +323,6 @@ impl<'a> Session<'a> {
     }
 
     fn warn(&self, text: String) {
-        (self.settings.services.events)(DriverEvent::Warning { task: self.channel.task, text });
+        (self.settings.services.events)(CallEvent::Warning { task: self.channel.task, text });
     }
 }

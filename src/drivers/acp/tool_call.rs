@@ -2,6 +2,7 @@
 
 use std::time::Instant;
 
+use itertools::Itertools;
 use serde_json::{Map, Value, json};
 
 use super::gateway::SERVER_NAME;
@@ -145,8 +146,7 @@ impl ToolCall {
     fn paths(&self) -> Vec<&str> {
         let named = self.items("locations").chain(self.diffs()).map(|item| &item["path"]);
         let given = ["path", "file_path", "filePath"].map(|name| &self.fields["rawInput"][name]);
-        let paths: indexmap::IndexSet<&str> = named.chain(given).filter_map(Value::as_str).collect();
-        paths.into_iter().collect()
+        named.chain(given).filter_map(Value::as_str).unique().collect()
     }
 }
 

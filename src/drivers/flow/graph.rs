@@ -58,7 +58,7 @@ struct Round {
     after: BTreeSet<Text>,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 struct NodeProgress {
     unmet: usize,
     needed_by: Vec<usize>,
@@ -79,18 +79,17 @@ struct Attempt {
 
 impl<'a> FlowRun<'a> {
     pub fn start(flow: &'a Flow, input: Context) -> Self {
-        let (graphs, unsent, failures) = Default::default();
         let mut run = Self {
             flow,
             input,
-            graphs,
+            graphs: Vec::new(),
             ready: VecDeque::new(),
             ended_rounds: VecDeque::new(),
             idle_rounds: 0,
-            unsent,
+            unsent: Vec::new(),
             in_flight: HashMap::new(),
             compensations: BTreeMap::new(),
-            failures,
+            failures: Vec::new(),
         };
         run.open(&flow.nodes, None);
         run
@@ -168,18 +167,16 @@ impl<'a> FlowRun<'a> {
     }
 
     fn open(&mut self, nodes: &'a FlowNodes, round: Option<Round>) {
-        let mut progress = Vec::from_iter(
-            nodes.values().map(|node| NodeProgress { unmet: node.needs.len(), ..NodeProgress::default() }),
-        );
+        let mut progress = vec![NodeProgress::default(); nodes.len()];
         for (index, node) in nodes.values().enumerate() {
-            node.needs
-                .iter()
-                .filter_map(|need| nodes.get_index_of(need))
-                .for_each(|need| progress[need].needed_by.push(index));
+            progress[index].unmet = node.needs.len();
+            if node.needs.is_empty() {
+                self.ready.push_back((self.graphs.len(), index));
+            }
+            for need in node.needs.iter().filter_map(|need| nodes.get_index_of(need)) {
+                progress[need].needed_by.push(index);
+            }
         }
-        self.ready.extend(
-            (0..nodes.len()).filter(|index| progress[*index].unmet == 0).map(|index| (self.graphs.len(), index)),
-        );
         let around = round.as_ref().map(|round| {
             (format!("{}#{}/", self.name(round.of), round.number), self.graphs[round.of.0].results.clone())
         });
@@ -189,11 +186,8 @@ impl<'a> FlowRun<'a> {
 
     async fn begin(&mut self, place: NodeIndex) -> Result<(), String> {
         let (node, graph, context) = (self.node(place), &self.graphs[place.0], self.context(place.0));
-        let needed = node
-            .needs
-            .iter()
-            .filter_map(|need| graph.nodes.get_index_of(need))
-            .flat_map(|need| &graph.progress[need].sources);
+        let needs = node.needs.iter().filter_map(|need| graph.nodes.get_index_of(need));
+        let needed = needs.flat_map(|need| &graph.progress[need].sources);
         let after: BTreeSet<Text> = needed.chain(graph.round.iter().flat_map(|round| &round.after)).cloned().collect();
         let holds = match &node.when {
             Some(when) => condition_holds(when, &context).await?,
@@ -244,14 +238,13 @@ impl<'a> FlowRun<'a> {
         self.in_flight.insert(attempt.call.name.clone(), attempt);
     }
 
-    /// Ends a node all of whose calls have.
+    /// Ends a node once all of its calls have ended.
     fn gather(&mut self, place: NodeIndex) {
         let results =
             Vec::from_iter(std::mem::take(&mut self.graphs[place.0].progress[place.1].results).into_iter().flatten());
-        let failure = results
-            .iter()
-            .find(|result| !result.ok)
-            .map(|result| format!("node `{}` failed: {}", result.name, summary_line(&result.text, 500)));
+        let failed = results.iter().find(|result| !result.ok);
+        let failure =
+            failed.map(|result| format!("node `{}` failed: {}", result.name, summary_line(&result.text, 500)));
         let value = match results.as_slice() {
             [only] if self.node(place).for_each.is_none() => context_of(only),
             each => {
@@ -298,21 +291,16 @@ impl<'a> FlowRun<'a> {
         };
         let text = self.last_result(index).get_attr("text").unwrap_or_default();
         self.graphs[of.0].progress[of.1].sources = after;
-        self.end(
-            of,
-            context! { ok => failure.is_none(), skipped => false, text, rounds => number, nodes => results },
-            failure,
-        );
+        let value = context! { ok => failure.is_none(), skipped => false, text, rounds => number, nodes => results };
+        self.end(of, value, failure);
     }
 
-    /// That of the graph's last node that was not skipped.
+    /// The result of the graph's last node that was not skipped.
     fn last_result(&self, graph: usize) -> Context {
         let graph = &self.graphs[graph];
         let mut results = graph.nodes.keys().rev().filter_map(|name| graph.results.get(name));
-        results
-            .find(|result| result.get_attr("skipped").is_ok_and(|skipped| !skipped.is_true()))
-            .cloned()
-            .unwrap_or_default()
+        let has_run = |result: &&Context| result.get_attr("skipped").is_ok_and(|skipped| !skipped.is_true());
+        results.find(has_run).cloned().unwrap_or_default()
     }
 
     fn context(&self, graph: usize) -> Context {

@@ -47,11 +47,8 @@ pub fn read_artifact(
 ) -> BuiltinResult {
     let task = &cx.state.tasks[&cx.state.calls[&call].task];
     let in_run = || cx.state.runs[&task.run].artifacts.iter().rev().map(|id| &cx.state.artifacts[id]);
-    let by_id = id
-        .parse()
-        .ok()
-        .and_then(|id| cx.state.artifacts.get(&id))
-        .filter(|found| cx.state.tasks[&found.task].run == task.run);
+    let by_id = id.parse().ok().and_then(|id| cx.state.artifacts.get(&id));
+    let by_id = by_id.filter(|found| cx.state.tasks[&found.task].run == task.run);
     let Some(artifact) = by_id.or_else(|| in_run().find(|artifact| *artifact.name == id)) else {
         let known = suggest(&id, in_run().map(|artifact| &artifact.name));
         let for_files = if tools.allows("workspace__read_file") {

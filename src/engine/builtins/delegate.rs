@@ -56,7 +56,7 @@ pub fn task(cx: &mut Context, parent: &Agent, call: CallId, delegation: Delegati
 
 /// A review may go one level deeper than other work, or the deepest tasks could never pass theirs.
 pub fn review(cx: &mut Context, call: CallId, review: Delegation) -> BuiltinResult {
-    let reviewer = cx.cluster.agent(&review.agent).map_err(EngineError::Invalid)?.clone();
+    let reviewer = cx.agent(&review.agent)?;
     let parent = cx.state.calls[&call].task;
     let new = create::new_task(cx, &reviewer, &review.description, Some(parent));
     create::create_child(cx, call, new);

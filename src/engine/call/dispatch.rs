@@ -13,7 +13,7 @@ use crate::{
         backends::Backends,
         builtins,
         context::Context,
-        inbox::rules,
+        inbox::{self, rules},
         input::{Effect, OutgoingCall},
         task::{PreparedAgent, TaskRuntime, limits},
     },
@@ -42,9 +42,7 @@ impl Dispatcher {
             finish_call(cx, id, ToolOutput::error("Not run: its agent is no longer in the cluster."));
             return Ok(());
         };
-        if let Some(refusal) =
-            limits::check_call_cap(&cx.state, call, &prepared.agent, |call| self.previewing.contains(&call))
-        {
+        if let Some(refusal) = limits::check_call_cap(&cx.state, call, &prepared.agent, &self.previewing) {
             let output = CallOutput { text: cx.store_redacted(&refusal), is_over_cap: true, ..CallOutput::default() };
             record_result(cx, id, CallState::Error, output);
             return Ok(());
@@ -79,8 +77,7 @@ impl Dispatcher {
         match decision {
             GateDecision::Refuse(state, reason) => end_call(cx, id, state, &reason),
             GateDecision::Ask { reason, needs_person } => {
-                let request =
-                    InboxRequest { needs_person, definition, ..InboxRequest::human_only(ItemKind::Approval, &reason) };
+                let request = InboxRequest { definition, ..inbox::approval(&reason, needs_person) };
                 let hints = self.gate.hint_grant(&cx.state, &cx.state.calls[&id], &prepared.tools);
                 self.request_approval(cx, backends, id, arguments, hints, request);
             }

@@ -15,6 +15,7 @@ use crate::{
         Result,
         backends::Backends,
         context::Context,
+        inbox,
         input::Input,
         playback,
         scheduler::pause,
@@ -40,14 +41,12 @@ pub fn on_call(cx: &mut Context, id: TaskId, AgentCall { reply, call, origin }: 
     let ProposedCall { tool, arguments, .. } = unwrapped.as_ref().unwrap_or(&call);
     let sanitized = sanitize_text(arguments, false, None, &cx.secrets);
     let new = NewCall { wire_id: call.wire_id.as_str().into(), ..new_call(cx, tool, &sanitized.arguments) };
-    let (call, (external, took)) = (
-        new.id,
-        match &origin {
-            CallOrigin::Gateway => (None, Duration::ZERO),
-            CallOrigin::Permission => (Some(ExternalCall::Gated), Duration::ZERO),
-            CallOrigin::Observed { took, .. } => (Some(ExternalCall::Observed), *took),
-        },
-    );
+    let call = new.id;
+    let (external, took) = match &origin {
+        CallOrigin::Gateway => (None, Duration::ZERO),
+        CallOrigin::Permission => (Some(ExternalCall::Gated), Duration::ZERO),
+        CallOrigin::Observed { took, .. } => (Some(ExternalCall::Observed), *took),
+    };
     cx.emit(id, EventKind::CallAdded { task: id, call: new, external, took_us: took.as_micros() as u64 });
     if let CallOrigin::Observed { text, failed, .. } = origin {
         cx.emit(id, EventKind::CallStarted { call, writes: may_write(tool) });
@@ -103,8 +102,7 @@ impl Dispatcher {
         match decision {
             PermissionDecision::Refuse(reason) => end_call(cx, id, CallState::Denied, &reason),
             PermissionDecision::Ask { reason, needs_person } => {
-                let request = InboxRequest { needs_person, ..InboxRequest::human_only(ItemKind::Approval, &reason) };
-                self.request_approval(cx, backends, id, arguments, None, request);
+                self.request_approval(cx, backends, id, arguments, None, inbox::approval(&reason, needs_person))
             }
             // The process that asked has gone.
             _ if id <= runtime.last_earlier_call => end_call(cx, id, CallState::Canceled, NOT_RUN),

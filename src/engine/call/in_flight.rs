@@ -6,13 +6,13 @@ use tokio::task::AbortHandle;
 
 use super::{Dispatcher, results::finish_call};
 use crate::{
-    drivers::DriverCall,
+    drivers::{CallEvent, DriverCall},
     engine::{
         backends::Backends,
         context::Context,
         inbox,
         input::{Input, OutgoingCall},
-        task::{Runtimes, task_view},
+        task::Runtimes,
     },
     executor::{CallOutcome, execute},
     protocol::*,
@@ -36,24 +36,16 @@ impl Dispatcher {
         started: Seq,
         outgoing: OutgoingCall,
     ) {
-        // It may have been canceled or interrupted while its start was being committed.
-        let Some(call) =
-            cx.state.calls.get(&id).filter(|call| call.phase == CallPhase::Running && call.started_seq == started)
-        else {
-            return;
-        };
-        if let Some(playbacks) = &cx.playbacks {
-            let in_flight = self.play_back(cx, backends, playbacks, call, outgoing);
-            self.in_flight.insert(id, in_flight);
-            return;
-        }
+        let Some(call) = cx.running_call(id, started) else { return };
         let in_flight = match outgoing {
+            outgoing if let Some(playbacks) = &cx.playbacks => self.play_back(cx, backends, playbacks, call, outgoing),
             OutgoingCall::Local(authorized) => {
                 let (host, secrets, inputs) = (backends.executor.host.clone(), cx.secrets.clone(), self.inputs.clone());
                 let running = tokio::spawn(async move {
-                    let on_retry = |error, wait| _ = inputs.send(Input::CallRetrying { call: id, error, wait });
+                    let on_retry =
+                        |error, wait| _ = inputs.send(Input::Call(CallEvent::Retrying { call: id, error, wait }));
                     let outcome = execute(&host, &secrets, authorized, on_retry).await;
-                    let _ = inputs.send(Input::CallFinished { call: id, outcome });
+                    let _ = inputs.send(Input::Call(CallEvent::Finished { call: id, outcome }));
                 });
                 InFlightCall::Local(running.abort_handle())
             }
@@ -64,15 +56,9 @@ impl Dispatcher {
                 InFlightCall::Remote
             }
             OutgoingCall::Driver { arguments, is_resent } => {
-                let (view, Some(runtime)) = (task_view(cx, &cx.state.tasks[&call.task]), runtimes.get(call.task))
-                else {
-                    return;
-                };
-                backends.drivers.get(view.task.driver).execute(
-                    view,
-                    &runtime.agent,
-                    DriverCall { call, arguments, is_resent },
-                );
+                let Some(runtime) = runtimes.get(call.task) else { return };
+                let (view, call) = (cx.task_view(call.task), DriverCall { call, arguments, is_resent });
+                backends.drivers.get(view.task.driver).execute(view, &runtime.agent, call);
                 InFlightCall::Driver
             }
         };
@@ -141,9 +127,8 @@ impl Dispatcher {
                 let Ok(arguments) = cx.journal.json(&call.arguments) else { return };
                 let inspection = backends.inspect(cx, call, &arguments).ok().flatten();
                 let needs_person = inspection.is_some_and(|inspection| inspection.protected.is_some());
-                let request =
-                    InboxRequest::human_only(ItemKind::Approval, "the file has changed since its diff was shown");
-                self.request_approval(cx, backends, id, arguments, None, InboxRequest { needs_person, ..request });
+                let request = inbox::approval("the file has changed since its diff was shown", needs_person);
+                self.request_approval(cx, backends, id, arguments, None, request);
             }
         }
     }

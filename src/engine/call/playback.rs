@@ -2,6 +2,7 @@
 
 use super::{Dispatcher, in_flight::InFlightCall};
 use crate::{
+    drivers::CallEvent,
     engine::{
         backends::Backends,
         context::Context,
@@ -47,7 +48,7 @@ impl Dispatcher {
                 (None, Some(authorized)) => execute(&host, &secrets, authorized, |_, _| {}).await,
                 (output, _) => CallOutcome::Returned(output.unwrap_or_default()),
             };
-            let _ = inputs.send(Input::CallFinished { call: id, outcome });
+            let _ = inputs.send(Input::Call(CallEvent::Finished { call: id, outcome }));
         });
         InFlightCall::Local(running.abort_handle())
     }

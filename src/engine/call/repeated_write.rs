@@ -39,8 +39,8 @@ pub fn repeated_write(cx: &mut Context, executor: &Executor, id: CallId, schema:
     }
     // A write that is still running may not have been journalled as unacknowledged yet.
     for write in unacknowledged {
-        if let Some(other) = cx.state.calls.get(&write.call) {
-            note_unacknowledged(cx, other.task);
+        if let Some(task) = cx.state.calls.get(&write.call).map(|other| other.task) {
+            note_unacknowledged(cx, task);
         }
     }
     Ok(repeated.first().map(reason_to_ask))

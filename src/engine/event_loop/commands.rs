@@ -60,13 +60,8 @@ impl Engine {
         {
             self.scheduler.halt(&tasks);
             let deadline = Instant::now() + FORK_WAIT;
-            self.commands.deferred_forks.push(DeferredFork {
-                submission,
-                responders: vec![responder],
-                tasks,
-                deadline,
-            });
-            return;
+            let fork = DeferredFork { submission, responders: vec![responder], tasks, deadline };
+            return self.commands.deferred_forks.push(fork);
         }
         self.apply_once(submission, vec![responder]);
     }
@@ -189,8 +184,8 @@ impl Engine {
 
     /// Carries on one run, or every run from now on.
     fn resume(&mut self, run: Option<RunId>) -> Result<String> {
-        if run.is_none() && !self.scheduler.runs.drives_all() {
-            self.scheduler.runs.drive_all();
+        if run.is_none() && !self.scheduler.runs.drives_all {
+            self.scheduler.runs.drives_all = true;
             self.triggers.watch_files(&mut self.cx);
             self.start_servers();
         }

@@ -42,7 +42,7 @@ impl Engine {
     pub(super) fn on_commit(&mut self) {
         if let Some(error) = self.cx.journal.error() {
             tracing::error!(%error);
-        } else if self.scheduler.runs.take_stalled() {
+        } else if std::mem::take(&mut self.scheduler.runs.is_stalled) {
             self.cx.outbox.woken.extend(self.cx.state.tasks.keys());
         }
         self.release_effects();

@@ -33,7 +33,7 @@ use super::{
 };
 use crate::{
     client::{ClientRequest, Responder},
-    drivers::{DriverEvent, PendingRequest},
+    drivers::{CallEvent, PendingRequest},
     journal::{Journal, JournalError},
     mcp::McpNotice,
     protocol::*,
@@ -91,15 +91,10 @@ impl Engine {
                 break;
             }
             // An alarm that rings too early costs less than setting it anew on every tick.
-            let deadlines = [
-                self.commit_due,
-                self.scheduler.next_deadline(),
-                self.commands.next_deadline(),
-                self.timers.wake_at,
-                stop_by,
-            ];
             let upkeep = self.next_upkeep().filter(|_| preparing.is_none() && stop_by.is_none());
-            if let Some(due) = deadlines.into_iter().flatten().chain(upkeep).min()
+            let (tasks, forks) = (self.scheduler.next_deadline(), self.commands.next_deadline());
+            let deadlines = [self.commit_due, tasks, forks, self.timers.wake_at, stop_by, upkeep];
+            if let Some(due) = deadlines.into_iter().flatten().min()
                 && (!is_armed || due < alarm.deadline())
             {
                 alarm.as_mut().reset(due);
@@ -110,8 +105,8 @@ impl Engine {
                 () = self.cx.journal.wait_for_commit() => self.on_commit(),
                 grace = receivers.stop.recv(), if is_stop_open => {
                     is_stop_open = grace.is_some();
-                    self.scheduler.runs.stop();
-                    self.backends.remote.stop_placing();
+                    self.scheduler.runs.is_stopping = true;
+                    self.backends.remote.is_stopping = true;
                     stop_by = Some(Instant::now() + grace.unwrap_or(STOP_GRACE));
                 }
                 prepared = requests::next_prepared(&mut preparing) => self.on_prepared(prepared),
@@ -179,19 +174,17 @@ impl Engine {
                 // A rule may have been added while the diff was made. An error here has stopped the journal already.
                 _ = inbox::rules::apply_rules_to(cx, &mut self.dispatcher.gate, &self.backends, call);
             }
-            Input::CallRetrying { call, error, wait } | Input::Driver(DriverEvent::Retrying { call, error, wait }) => {
-                self.dispatcher.on_retry(cx, call, &error, wait)
-            }
-            Input::CallFinished { call, outcome } | Input::Driver(DriverEvent::Finished { call, outcome }) => {
+            Input::Call(CallEvent::Retrying { call, error, wait }) => self.dispatcher.on_retry(cx, call, &error, wait),
+            Input::Call(CallEvent::Finished { call, outcome }) => {
                 self.dispatcher.on_outcome(cx, &self.backends, call, outcome)
             }
-            Input::Driver(DriverEvent::Accepted { call, remote }) => self.dispatcher.on_accepted(cx, call, remote),
-            Input::Driver(DriverEvent::Warning { task, text }) => {
+            Input::Call(CallEvent::Accepted { call, remote }) => self.dispatcher.on_accepted(cx, call, remote),
+            Input::Call(CallEvent::Warning { task, text }) => {
                 if cx.load_task(task).is_ok() {
                     cx.warn(task, &text);
                 }
             }
-            Input::Driver(DriverEvent::Idle) => {}
+            Input::Call(CallEvent::Idle) => {}
             Input::Server(McpNotice::Question(question)) => self.inbox.on_elicitation(cx, question),
             Input::Server(McpNotice::ToolsChanged { server }) => self.runtimes.mark_outdated(&server),
             Input::Server(McpNotice::Progress { call, done, total, message }) => {

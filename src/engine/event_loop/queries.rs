@@ -62,13 +62,12 @@ impl Engine {
             }
             Query::WorkspaceFiles => {
                 let root = cx.cluster.workspace.clone();
-                let list = move || Ok(Answer::WorkspaceFiles(list_files(&root)));
-                return drop(tokio::task::spawn_blocking(move || _ = responder.send(list())));
+                return answer_off_thread(responder, move || Ok(Answer::WorkspaceFiles(list_files(&root))));
             }
             Query::Skills => {
                 let cluster = cx.cluster.clone();
                 let scan = move || Ok(Answer::Skills(SkillLibrary::scan(cluster, SkillDirs::for_user()).infos()));
-                return drop(tokio::task::spawn_blocking(move || _ = responder.send(scan())));
+                return answer_off_thread(responder, scan);
             }
             Query::ToolsOf(caller) => return gateway::answer_tools(cx, &self.backends, &caller, responder),
             Query::CallStatus { task, known } => {
@@ -102,7 +101,7 @@ impl Engine {
             },
             Query::ForkPlan(spec) => fork_plan::describe(cx, &spec).map(Answer::ForkPlan),
             Query::Changes { task, step } => match self.copies.patch_job(cx, task, step) {
-                Ok(job) => return drop(tokio::task::spawn_blocking(move || _ = responder.send(job()))),
+                Ok(job) => return answer_off_thread(responder, job),
                 Err(error) => Err(error),
             },
             Query::UndoPlan(task) => undo::plan(cx, task).map(Answer::UndoPlan),
@@ -169,12 +168,16 @@ impl Queries {
         read: impl FnOnce(&JournalReader) -> Result<Answer> + Send + 'static,
     ) {
         let (shared, path) = (self.reader.clone(), self.journal_path.clone());
-        tokio::task::spawn_blocking(move || {
+        answer_off_thread(responder, move || {
             let mut shared = shared.lock().unwrap_or_else(PoisonError::into_inner);
-            let reader = shared.take().map_or_else(|| JournalReader::open(&path), Ok);
-            let _ = responder.send(reader.map_err(EngineError::from).and_then(|reader| read(shared.insert(reader))));
+            let reader = shared.take().map_or_else(|| JournalReader::open(&path), Ok)?;
+            read(shared.insert(reader))
         });
     }
+}
+
+fn answer_off_thread(responder: Responder, work: impl FnOnce() -> Result<Answer> + Send + 'static) {
+    tokio::task::spawn_blocking(move || _ = responder.send(work()));
 }
 
 /// Hidden files, and those that Git ignores, are left out.

@@ -83,7 +83,7 @@ impl Engine {
         self.definitions.published.send_replace(cluster);
         self.definitions.is_journalled = false;
         self.runtimes.clear_prepared_agents();
-        let drives_all = self.scheduler.runs.drives_all();
+        let drives_all = self.scheduler.runs.drives_all;
         if drives_all {
             self.triggers.watch_files(&mut self.cx);
         }

@@ -56,14 +56,14 @@ impl Engine {
         let step = retention.round.as_ref().map(|(_, due)| *due);
         let plan = retention.next_plan.filter(|_| step.is_none() && retention.config.drops_history());
         let for_retention =
-            [step, plan, retention.next_disk_check].map(|due| due.filter(|_| self.scheduler.runs.drives_all()));
+            [step, plan, retention.next_disk_check].map(|due| due.filter(|_| self.scheduler.runs.drives_all));
         let for_budget = budget::holds_tasks(&self.cx).then(|| Instant::now() + BUDGET_CHECK_INTERVAL);
         for_retention.into_iter().flatten().chain(for_budget).min()
     }
 
     /// Must not be called while a run is being read for a request, since that run might be dropped.
     pub(super) fn keep_retention(&mut self) {
-        if !self.scheduler.runs.drives_all() {
+        if !self.scheduler.runs.drives_all {
             return;
         }
         let (now, config) = (Instant::now(), self.cx.cluster.retention);

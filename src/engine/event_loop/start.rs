@@ -93,7 +93,7 @@ pub fn start_with(
         DriverServices {
             secrets: secrets.clone(),
             live_updates: server.live_updates.clone(),
-            events: Arc::new(move |event| _ = driver_events.send(Input::Driver(event))),
+            events: Arc::new(move |event| _ = driver_events.send(Input::Call(event))),
         },
         playbacks.as_ref(),
     );

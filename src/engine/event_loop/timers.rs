@@ -72,7 +72,7 @@ impl Engine {
             self.propagate();
         }
         // Each firing starts a run, so only an engine that drives every run fires.
-        if self.scheduler.runs.drives_all() {
+        if self.scheduler.runs.drives_all {
             if !std::mem::replace(&mut self.timers.are_schedules_synced, true) {
                 schedules::sync(&mut self.cx, now);
             }

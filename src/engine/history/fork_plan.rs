@@ -96,14 +96,11 @@ fn plan(cx: &mut Context, spec: &ForkSpec) -> Result<Plan> {
 
 fn first_fork(cx: &Context, spec: &ForkSpec) -> Result<PlannedFork> {
     let (state, source) = (&*cx.state, &cx.state.tasks[&spec.task]);
-    let agent = cx.cluster.agent(spec.agent.as_deref().unwrap_or(&source.agent)).map_err(EngineError::Invalid)?.clone();
-    let last = spec.at.unwrap_or(source.steps_taken());
-    if last > source.steps_taken() {
-        return refuse(format!(
-            "{} has {} step(s), so there is no step {last} to keep",
-            source.id,
-            source.steps_taken()
-        ));
+    let agent = cx.agent(spec.agent.as_deref().unwrap_or(&source.agent))?;
+    let taken = source.steps_taken();
+    let last = spec.at.unwrap_or(taken);
+    if last > taken {
+        return refuse(format!("{} has {taken} step(s), so there is no step {last} to keep", source.id));
     }
     let keep = if source.driver.capabilities().uses_model {
         // A final answer is dropped, unless the operator follows up on it with a note.

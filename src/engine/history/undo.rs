@@ -8,7 +8,7 @@ use crate::{
         Result,
         context::Context,
         refuse,
-        task::{create::create_task, propagate::notify_parent, task_view},
+        task::{create::create_task, propagate::notify_parent},
     },
     protocol::*,
     state::{Call, State, Task},
@@ -36,7 +36,7 @@ pub fn writes_among(cx: &Context, calls: impl IntoIterator<Item = CallId>) -> Ve
         task: call.task,
         tool: call.tool.clone(),
         summary: summary_line(call.arguments.preview(), 100),
-        blocker: compensation(task_view(cx, &cx.state.tasks[&call.task]), call).err(),
+        blocker: compensation(cx.task_view(call.task), call).err(),
     };
     writes.into_iter().map(describe).collect()
 }

@@ -24,6 +24,10 @@ pub struct Inbox {
     forms: HashMap<CallId, oneshot::Sender<Option<Map<String, Value>>>>,
 }
 
+pub fn approval(reason: &str, needs_person: bool) -> InboxRequest {
+    InboxRequest { needs_person, ..InboxRequest::human_only(ItemKind::Approval, reason) }
+}
+
 pub fn enqueue(cx: &mut Context, id: CallId, task: TaskId, request: InboxRequest) {
     cx.commit_soon();
     cx.emit(task, EventKind::InboxItemRaised { id, task, ask: Box::new(request) });
@@ -32,6 +36,13 @@ pub fn enqueue(cx: &mut Context, id: CallId, task: TaskId, request: InboxRequest
 pub fn raise_unknown(cx: &mut Context, call: CallId, reason: &str) {
     let task = cx.state.calls[&call].task;
     enqueue(cx, call, task, InboxRequest::human_only(ItemKind::UnknownOutcome, reason));
+}
+
+/// Puts back in the inbox the unknown writes of an ended task that the operator asked to run again.
+pub fn raise_not_run_again(cx: &mut Context, task: TaskId, error: &str) {
+    for call in cx.state.tasks[&task].open.ready.clone() {
+        raise_unknown(cx, call, &format!("it could not be run again: {error}"));
+    }
 }
 
 /// Puts a failed task in the inbox. The item is the call that waits for the task, if there is one.

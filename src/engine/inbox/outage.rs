@@ -1,4 +1,4 @@
-//! Holds the tasks of a model that has gone down, or run out of balance, behind one inbox item.
+//! Holds tasks behind one inbox item: those of a model that is down or out of balance, or those that a budget stops.
 
 use crate::{
     engine::{Result, budget, context::Context, refuse, task::end},
@@ -7,51 +7,66 @@ use crate::{
 
 pub fn block(cx: &mut Context, id: TaskId, error: &str, transient: bool) {
     let model = cx.state.tasks[&id].prompt.as_ref().map(|prompt| prompt.model.clone()).unwrap_or_default();
-    let open = cx.state.outages.values().map(|(outage, _)| outage).find(|outage| outage.model == model).cloned();
-    let outage = open.unwrap_or_else(|| Outage {
-        id: cx.ids().call.advance(),
-        raised: cx.journal.last() + 1,
-        at: Time::now(),
-        model,
-        reason: cx.secrets.redact(error).into(),
-        budget: None,
-        transient,
-    });
-    cx.commit_soon();
-    cx.emit(id, EventKind::BlockedByOutage { task: id, outage: Box::new(outage) });
+    let (open, reason) = (find(cx, |outage| outage.model == model), cx.secrets.redact(error).into());
+    let outage = open.unwrap_or_else(|| Outage { model, transient, ..new(cx, reason) });
+    hold(cx, id, outage);
 }
 
-pub(super) fn resolve(cx: &mut Context, item: CallId, decision: &InboxDecision) -> Result<CommandOutput> {
-    if let Some(period) = cx.state.outages[&item].0.budget {
-        return budget::resolve(cx, item, period, decision);
-    }
-    let (Outage { model, reason, transient, .. }, tasks) = cx.state.outages[&item].clone();
-    let fate = match decision {
-        InboxDecision::Approve { arguments: None } => {
-            for task in tasks.iter().copied() {
+pub fn block_on_budget(cx: &mut Context, id: TaskId, period: BudgetPeriod, reason: &str) {
+    let open = find(cx, |outage| outage.budget == Some(period));
+    let outage = open.unwrap_or_else(|| Outage { budget: Some(period), ..new(cx, reason.into()) });
+    hold(cx, id, outage);
+}
+
+fn find(cx: &Context, is_same: impl Fn(&Outage) -> bool) -> Option<Outage> {
+    cx.state.outages.values().map(|(outage, _)| outage).find(|outage| is_same(outage)).cloned()
+}
+
+/// An outage that the next event raises.
+fn new(cx: &mut Context, reason: Text) -> Outage {
+    let (id, raised) = (cx.ids().call.advance(), cx.journal.last() + 1);
+    Outage { id, raised, at: Time::now(), model: Text::default(), reason, budget: None, transient: false }
+}
+
+fn hold(cx: &mut Context, task: TaskId, outage: Outage) {
+    cx.commit_soon();
+    cx.emit(task, EventKind::BlockedByOutage { task, outage: Box::new(outage) });
+}
+
+pub(super) fn resolve(cx: &mut Context, item: CallId, decision: &InboxDecision) -> Result<String> {
+    let (Outage { model, reason, budget, transient, .. }, tasks) = cx.state.outages[&item].clone();
+    let (count, held) = (tasks.len(), pluralize(tasks.len(), "task"));
+    match (decision, budget.map(BudgetPeriod::name)) {
+        (InboxDecision::Approve { arguments: None }, budget_name) => {
+            if let Some(period) = budget {
+                budget::renew(cx, period)?;
+            }
+            for task in tasks {
                 cx.emit(task, EventKind::OutageEnded { task });
             }
-            "go on"
+            Ok(match budget_name {
+                Some(name) => format!("Released {held}. Work is held again when another {name} budget has been used."),
+                None => format!("The {count} task(s) held for the model `{model}` go on."),
+            })
         }
-        InboxDecision::Deny { .. } => {
+        (InboxDecision::Deny { .. }, budget_name) => {
+            let code = if budget.is_some() { FailureCode::Budget } else { FailureCode::Model };
             // Children go first, since failing a parent would cancel them.
-            for task in tasks.iter().rev() {
-                if cx.state.tasks[task].is_live() {
-                    let outcome = end::TaskOutcome::failed(cx, *task, FailureCode::Model, &reason);
-                    let cause = transient.then_some(EndCause::TransientError);
-                    end::finish(cx, *task, end::TaskOutcome { cause, ..outcome });
+            for task in tasks.into_iter().rev() {
+                if cx.state.tasks[&task].is_live() {
+                    end::fail_with_cause(cx, task, code, &reason, transient.then_some(EndCause::TransientError));
                 }
             }
-            "have failed"
+            Ok(match budget_name {
+                Some(name) => format!("Failed {held} that the {name} budget held."),
+                None => format!("The {count} task(s) held for the model `{model}` have failed."),
+            })
         }
-        _ => {
-            return refuse(format!(
-                "{item} holds the tasks of the model `{model}`: approve to try again, or deny to fail them"
-            ));
+        (_, Some(name)) => {
+            refuse(format!("{item} is about the {name} budget: approve to spend it again, or deny to fail its tasks"))
         }
-    };
-    Ok(CommandOutput {
-        task: None,
-        message: format!("The {} task(s) held for the model `{model}` {fate}.", tasks.len()),
-    })
+        (_, None) => {
+            refuse(format!("{item} holds the tasks of the model `{model}`: approve to try again, or deny to fail them"))
+        }
+    }
 }

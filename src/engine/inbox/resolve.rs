@@ -41,10 +41,8 @@ impl Inbox {
     ) -> Result<CommandOutput> {
         let item = current_item(cx, &resolution)?;
         let Resolution { item: id, decision, by_person, is_in_flight, .. } = resolution;
-        if cx.state.outages.contains_key(&id) {
-            return outage::resolve(cx, id, &decision);
-        }
         let message = match (item.ask.kind, decision) {
+            (_, decision) if cx.state.outages.contains_key(&id) => outage::resolve(cx, id, &decision)?,
             (ItemKind::HeldFailure, decision) => return resolve_held_failure(cx, &item, decision),
             (ItemKind::Approval | ItemKind::UnknownOutcome, InboxDecision::Approve { arguments }) => {
                 // A review comes back if the last choice could not be carried out. With no new choice, all is applied.
@@ -72,12 +70,8 @@ impl Inbox {
                 return refuse(format!("{id} waits for approval: approve or deny it"));
             }
             (ItemKind::UnknownOutcome, InboxDecision::Deny { reason }) => {
-                deny(
-                    cx,
-                    id,
-                    "Its outcome is unknown: it may have taken effect. The operator chose not to run it again.",
-                    reason,
-                );
+                let text = "Its outcome is unknown: it may have taken effect. The operator chose not to run it again.";
+                deny(cx, id, text, reason);
                 format!("Going on without {id}.")
             }
             (ItemKind::UnknownOutcome, InboxDecision::Answer { text }) => supply_result(cx, id, &text),

@@ -65,10 +65,8 @@ pub fn pin_rules(cx: &mut Context, gate: &mut Gate, call: CallId, definition: Ha
             None => cx.record(standing.run, EventKind::RulePinned { id, tool: tool.clone(), definition }),
             Some(pinned) if *pinned == definition => {}
             Some(_) => {
-                let text = format!(
-                    "The standing rule {id} ({}) has lapsed: the definition of {tool} has changed.",
-                    standing.rule
-                );
+                let rule = &standing.rule;
+                let text = format!("The standing rule {id} ({rule}) has lapsed: the definition of {tool} has changed.");
                 cx.record(standing.run, EventKind::RuleRemoved { id });
                 cx.warn(task, &text);
             }

@@ -80,11 +80,8 @@ impl A2aIngress {
         }
         let run = match message.run {
             Some(run) => continue_run(cx, run, &message)?,
-            None => start_run(cx, &message)?,
+            None => start_run(cx, runs, &message)?,
         };
-        if message.run.is_none() {
-            runs.drive(run);
-        }
         self.uncommitted.insert(key_of(&message.origin), (cx.journal.last(), run));
         Ok(CommandOutput { task: Some(run), message: format!("{run} has the message.") })
     }
@@ -104,8 +101,8 @@ fn may_start_again(cx: &mut Context, run: RunId) -> Result<bool> {
     Ok((canceled || from_caller.count() > 1) && !run.is_open() && !may_have_written)
 }
 
-fn start_run(cx: &mut Context, message: &InboundMessage) -> Result<RunId> {
-    let agent = cx.cluster.agent(&message.origin.agent).map_err(EngineError::Invalid)?.clone();
+fn start_run(cx: &mut Context, runs: &mut RunTracker, message: &InboundMessage) -> Result<RunId> {
+    let agent = cx.agent(&message.origin.agent)?;
     let mut description = validate_input(&agent, &message.text, None).map_err(EngineError::Invalid)?;
     let takes_messages = agent.driver().capabilities().takes_messages;
     if takes_messages || !agent.has_json_input() {
@@ -114,23 +111,21 @@ fn start_run(cx: &mut Context, message: &InboundMessage) -> Result<RunId> {
     let root = create::new_task(cx, &agent, description.trim_start(), None);
     let run = create::create_run(cx, root, message.trace);
     record_message(cx, run, message);
+    runs.drive(run);
     Ok(run)
 }
 
 fn continue_run(cx: &mut Context, run: RunId, message: &InboundMessage) -> Result<RunId> {
     let run = cx.load_task(run)?.run;
     let root = &cx.state.tasks[&cx.state.runs[&run].root];
+    let reject = |reason: &str| Err(EngineError::TaskTakesNoMessage(format!("task {run} {reason}")));
     if cx.state.runs[&run].caller.as_ref() != Some(&message.origin.caller) || !root.is_live() {
-        return Err(EngineError::TaskTakesNoMessage(format!(
-            "task {run} has ended; send a new message in its context"
-        )));
+        return reject("has ended; send a new message in its context");
     }
     let (task, takes_messages) = (root.id, root.driver.capabilities().takes_messages);
     let question = root.open.questions.iter().copied().find(|call| cx.state.calls[call].for_caller);
     if question.is_none() && !takes_messages {
-        return Err(EngineError::TaskTakesNoMessage(format!(
-            "task {run} asks nothing now, and takes no other messages"
-        )));
+        return reject("asks nothing now, and takes no other messages");
     }
     let text = format!("{}{}", message.text, appendix(cx, message, takes_messages));
     record_message(cx, task, message);
@@ -145,12 +140,8 @@ fn continue_run(cx: &mut Context, run: RunId, message: &InboundMessage) -> Resul
 fn appendix(cx: &Context, message: &InboundMessage, with_background: bool) -> String {
     let (mut text, mut id) = (String::new(), cx.state.last_ids.artifact);
     for Attachment { name, media_type, bytes } in &message.files {
-        text += &format!(
-            "\n[attached: artifact {}, {}, {media_type}, {} bytes]",
-            id.advance(),
-            summary_line(name, 200),
-            bytes.0.len()
-        );
+        let (id, name) = (id.advance(), summary_line(name, 200));
+        text += &format!("\n[attached: artifact {id}, {name}, {media_type}, {} bytes]", bytes.0.len());
     }
     if with_background {
         text += &message.background;
@@ -208,10 +199,8 @@ pub fn profile(cx: &Context, executor: &Executor, name: &str) -> Result<AgentPro
         next.extend(below.filter(|name| seen.insert(name)).filter_map(|name| cx.cluster.agents.get(name)));
     }
     let (offered, redact) = (executor.skill_offer(agent), |text: &str| cx.secrets.redact(text).into_owned());
-    let skills = offered
-        .iter()
-        .flat_map(|offered| offered.skills())
-        .map(|skill| (skill.name.clone(), redact(&skill.description)));
+    let skills = offered.iter().flat_map(|offered| offered.skills());
+    let skills = skills.map(|skill| (skill.name.clone(), redact(&skill.description)));
     Ok(AgentProfile { description: redact(&agent.description), skills: skills.collect(), may_write })
 }
 

@@ -61,17 +61,18 @@ impl Gateway {
     pub fn add(&mut self, backends: &mut Backends, session: GatewaySession, task: TaskId) {
         *self.open_counts.entry(session.caller.as_str().into()).or_default() += 1;
         let owner = *self.first_calls.entry(session).or_insert(task);
+        // The session itself counts as a user, so that its resources outlast each call.
         if owner == task {
             backends.shared.retain(owner);
         }
-        backends.shared.join(task, owner);
+        backends.shared.retain(owner);
+        backends.shared.owners.insert(task, owner);
         self.calls.insert(task, GatewayCall::default());
     }
 
     pub fn end_session(&mut self, backends: &mut Backends, session: &GatewaySession) -> String {
         if let Some(owner) = self.first_calls.remove(session) {
-            backends.shared.release(owner);
-            backends.release_resources(owner);
+            backends.stop_sharing(owner);
         }
         "The session has ended.".into()
     }
@@ -113,9 +114,8 @@ impl Gateway {
         let open = cx.state.tasks.values().filter(|task| task.is_live() && task.is_gateway_call());
         for id in open.map(|task| task.id).collect::<Vec<_>>() {
             note_unacknowledged(cx, id);
-            let output = sole_call(&cx.state, &cx.state.tasks[&id])
-                .filter(|call| call.succeeded())
-                .and_then(|call| call.output.as_ref());
+            let call = sole_call(&cx.state, &cx.state.tasks[&id]);
+            let output = call.filter(|call| call.succeeded()).and_then(|call| call.output.as_ref());
             match output.map(|output| cx.state.whole_result(output).clone()) {
                 Some(result) => end::complete(cx, id, result),
                 None => end::cancel(cx, id, WITHDRAWN),
@@ -141,9 +141,8 @@ impl Gateway {
         if !task.is_live() {
             self.calls.remove(&id);
             self.open_counts.entry(task.agent.clone()).and_modify(|open| *open -= 1);
-            if let Some(owner) = backends.shared.leave(id) {
-                backends.shared.release(owner);
-                backends.release_resources(owner);
+            if let Some(owner) = backends.shared.owners.remove(&id) {
+                backends.stop_sharing(owner);
             }
         }
     }

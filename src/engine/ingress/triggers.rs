@@ -21,6 +21,7 @@ use crate::{
     },
     executor::ToolOutput,
     protocol::*,
+    state::Task,
 };
 
 /// However long a burst lasts, its task starts within this many of its delays.
@@ -57,13 +58,8 @@ impl Triggers {
             EventKind::ArtifactPublished(artifact) if !artifact.auxiliary => {
                 let Artifact { id, name, task, call, .. } = &**artifact;
                 let text = format!("{} published the artifact {id} ({name}).", cx.state.tasks[task].agent);
-                self.publish(
-                    cx,
-                    runtimes,
-                    Some(*call),
-                    &text,
-                    |on| matches!(on, Subscription::Artifact(names) if names.matches(name)),
-                );
+                let is_for = |on: &Subscription| matches!(on, Subscription::Artifact(names) if names.matches(name));
+                self.publish(cx, runtimes, Some(*call), &text, is_for);
             }
             EventKind::TaskEnded { task, .. } if cx.state.tasks[task].trigger_depth > 0 => {
                 self.newest.retain(|_, (newest, _)| newest != task);
@@ -76,13 +72,8 @@ impl Triggers {
     /// Ends the `announce` call, with how many agents will react.
     pub fn on_topic(&mut self, cx: &mut Context, runtimes: &Runtimes, call: CallId, topic: &str, text: &str) {
         let text = format!("{} announced on {topic}: {text}", cx.state.tasks[&cx.state.calls[&call].task].agent);
-        let count = self.publish(
-            cx,
-            runtimes,
-            Some(call),
-            &text,
-            |on| matches!(on, Subscription::Topic(topics) if topics.matches(topic)),
-        );
+        let is_for = |on: &Subscription| matches!(on, Subscription::Topic(topics) if topics.matches(topic));
+        let count = self.publish(cx, runtimes, Some(call), &text, is_for);
         if cx.state.calls[&call].output.is_none() {
             finish_call(cx, call, ToolOutput::ok(format!("Announced on {topic}; {count} agent(s) will react.")));
         }
@@ -160,11 +151,8 @@ impl Triggers {
             return cx.state.ancestors(task).last().map_or(0, |top| top.trigger_depth);
         }
         // Nothing says who changed a file, so any task at work may have.
-        let at_work = cx
-            .state
-            .tasks
-            .values()
-            .filter(|task| task.is_live() && !task.steps.is_empty() && task.open.in_inbox.is_empty());
+        let is_at_work = |task: &&Task| task.is_live() && !task.steps.is_empty() && task.open.in_inbox.is_empty();
+        let at_work = cx.state.tasks.values().filter(is_at_work);
         let recent = self.last_ended.filter(|(_, at)| at.elapsed() < ATTRIBUTION_WINDOW).map(|(depth, _)| depth);
         at_work.map(|task| task.trigger_depth).chain(recent).max().unwrap_or(0)
     }

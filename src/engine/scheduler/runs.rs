@@ -6,11 +6,11 @@ use crate::{client::Responder, protocol::*};
 
 #[derive(Default)]
 pub struct RunTracker {
-    drives_all: bool,
+    pub drives_all: bool,
     driven: HashSet<RunId>,
-    is_stopping: bool,
+    pub is_stopping: bool,
     /// A task was passed over because the journal could not be written.
-    is_stalled: bool,
+    pub is_stalled: bool,
     /// By run, the tasks that will go on by themselves.
     busy: HashMap<RunId, HashSet<TaskId>>,
     /// Each waits for these runs to be idle, or for all runs.
@@ -22,32 +22,12 @@ impl RunTracker {
         !self.is_stopping && (self.drives_all || self.driven.contains(&run))
     }
 
-    pub fn drives_all(&self) -> bool {
-        self.drives_all
-    }
-
     pub fn drive(&mut self, run: RunId) {
         self.driven.insert(run);
     }
 
-    pub fn drive_all(&mut self) {
-        self.drives_all = true;
-    }
-
-    pub fn stop(&mut self) {
-        self.is_stopping = true;
-    }
-
     pub fn forget(&mut self, run: RunId) {
         self.driven.remove(&run);
-    }
-
-    pub fn mark_stalled(&mut self) {
-        self.is_stalled = true;
-    }
-
-    pub fn take_stalled(&mut self) -> bool {
-        std::mem::take(&mut self.is_stalled)
     }
 
     pub fn set_busy(&mut self, run: RunId, task: TaskId, is_busy: bool) {

@@ -29,10 +29,8 @@ pub fn enqueue(cx: &mut Context, call: CallId, mut item: WorkItem) -> Result {
     if !item.keys.is_empty()
         && let Some(holder) = cx.state.ancestors(task).find(|above| !keys_of(&cx.state, above).is_empty())
     {
-        return refuse(format!(
-            "Not run: {} above it holds keys already, and waiting for more could deadlock.",
-            holder.id
-        ));
+        let holder = holder.id;
+        return refuse(format!("Not run: {holder} above it holds keys already, and waiting for more could deadlock."));
     }
     item.keys = item.keys.iter().map(|key| normalise(key)).collect();
     item.priority = item.priority.saturating_add(cx.state.tasks[&task].priority);
@@ -100,7 +98,7 @@ pub(super) fn assign(cx: &mut Context, may_go_on: &dyn Fn(&Task) -> bool, host_c
 fn start_item(cx: &mut Context, call: CallId, agent: &str, priority: i32) -> Result {
     let call = &cx.state.calls[&call];
     let (id, arguments) = (call.id, cx.journal.json(&call.arguments)?);
-    let parent = cx.cluster.agent(&cx.state.tasks[&call.task].agent).map_err(EngineError::Invalid)?.clone();
+    let parent = cx.agent(&cx.state.tasks[&call.task].agent)?;
     let QueuedTask { description, input } =
         serde_json::from_value(arguments).or_else(|error| refuse(error.to_string()))?;
     let child = start_child(cx, &parent, id, agent, &description, input)?;

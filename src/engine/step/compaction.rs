@@ -27,7 +27,7 @@ const MIN_WINDOW: u64 = 4096;
 #[derive(Default)]
 pub struct ContextWindow {
     /// In tokens. It is less than the model's setting once the model has refused a request that should have fitted.
-    size: u64,
+    pub size: u64,
     /// The size of the turns that the driver holds. `None` when it needs them all again.
     sent_bytes: Option<u64>,
     /// The model's error, if it refused the last request as too long.
@@ -56,10 +56,6 @@ fn percent_in_bytes(tokens: u64, percent: u64) -> u64 {
 impl ContextWindow {
     pub fn new(size: u64) -> Self {
         Self { size, ..Self::default() }
-    }
-
-    pub fn size(&self) -> u64 {
-        self.size
     }
 
     pub fn next_request(&self, state: &State, task: &Task) -> NextRequest {
@@ -108,15 +104,11 @@ impl ContextWindow {
         let task = &cx.state.tasks[&id];
         let mut pinned = task.latest_compaction().map(|earlier| earlier.pinned.clone()).unwrap_or_default();
         for step in (task.first_step_in_context()..keep_from).filter_map(|number| task.step(number)) {
-            let from_people = step
-                .messages
-                .iter()
-                .filter(|message| matches!(message.from, Participant::Operator | Participant::Caller(_)));
+            let is_person = |from| matches!(from, Participant::Operator | Participant::Caller(_));
+            let from_people = step.messages.iter().filter(|message| is_person(message.from));
             let skills = step.calls.iter().map(|call| &cx.state.calls[call]).filter(|call| call.skill.is_some());
-            for text in from_people
-                .map(|message| &message.text)
-                .chain(skills.filter_map(|call| Some(&call.output.as_ref()?.text)))
-            {
+            let skill_texts = skills.filter_map(|call| Some(&call.output.as_ref()?.text));
+            for text in from_people.map(|message| &message.text).chain(skill_texts) {
                 if !pinned.contains(text) {
                     pinned.push(text.clone());
                 }

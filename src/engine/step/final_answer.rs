@@ -52,11 +52,8 @@ fn ask_for_repair(cx: &mut Context, agent: &Agent, id: TaskId, error: &str) {
             format!("its result still does not fit after {} repair(s) (max_repairs): {error}", agent.max_repairs);
         end::fail(cx, id, FailureCode::Output, &reason);
     } else {
-        cx.steer(
-            id,
-            Participant::Engine,
-            &format!("That is not a valid result: {error}. Reply with only the corrected JSON."),
-        );
+        let text = format!("That is not a valid result: {error}. Reply with only the corrected JSON.");
+        cx.steer(id, Participant::Engine, &text);
     }
 }
 
@@ -78,12 +75,8 @@ fn passes_review(cx: &mut Context, agent: &Agent, id: TaskId, reviewer: &Reviewe
     let verdict = cx.journal.text(&output.text)?;
     let rounds = task.steps[task.kept_steps()..].iter().filter(|step| step.reviewed).count();
     if failed {
-        end::fail(
-            cx,
-            id,
-            FailureCode::Review,
-            &format!("its review could not be made: {}", summary_line(&verdict, 500)),
-        );
+        let reason = format!("its review could not be made: {}", summary_line(&verdict, 500));
+        end::fail(cx, id, FailureCode::Review, &reason);
     } else if approves(&verdict) {
         return Ok(true);
     } else if rounds >= reviewer.max_rounds.get() as usize {

@@ -36,7 +36,7 @@ pub fn begin_step(cx: &mut Context, runtime: &mut TaskRuntime, id: TaskId) -> Re
     if !keeps_own_context && super::compaction::compact_if_needed(cx, runtime, id, request.tokens)? {
         return Ok(());
     }
-    cx.emit(id, EventKind::StepBegun { task: id, context_tokens: request.tokens, window: runtime.window.size() });
+    cx.emit(id, EventKind::StepBegun { task: id, context_tokens: request.tokens, window: runtime.window.size });
     runtime.window.note_sent(&request.turns);
     let image = |data: Payload| Ok(BASE64_STANDARD.encode(cx.journal.bytes(&data, 0, data.bytes())?).into());
     let turns = request.turns.into_iter().map(|turn| turn.try_map(|text| cx.journal.text(&text), image));

@@ -10,10 +10,7 @@ use crate::{
         call::results::refuse_arguments,
         context::Context,
         scheduler::pause,
-        task::{
-            TaskRuntime,
-            end::{self, TaskOutcome},
-        },
+        task::{TaskRuntime, end},
     },
     gate::sanitize_arguments,
     protocol::{driver::*, *},
@@ -33,7 +30,7 @@ pub struct Nodes {
     /// Those of them that have ended.
     ended: Vec<CallId>,
     /// How the driver says that the task ends, once its calls have.
-    conclusion: Option<Conclusion>,
+    pub conclusion: Option<Conclusion>,
 }
 
 /// The calls that began before this driver did. Each answers one node; asking for that node again is a retry.
@@ -84,10 +81,6 @@ impl Nodes {
 
     pub fn has_pending(&self) -> bool {
         !self.pending.is_empty()
-    }
-
-    pub fn conclude(&mut self, conclusion: Conclusion) {
-        self.conclusion = Some(conclusion);
     }
 
     pub fn on_call_ended(&mut self, call: CallId) {
@@ -142,14 +135,8 @@ pub fn deliver_results(cx: &mut Context, runtime: &mut TaskRuntime, id: TaskId) 
         let Some((output, failed)) = cx.state.result_for(task, &cx.state.calls[&call]) else { continue };
         let structured = output.structured.as_ref().map(|json| cx.journal.text(json)).transpose()?;
         let text = cx.journal.text(cx.state.whole_result(&output))?;
-        results.push(NodeResult {
-            name,
-            call,
-            refused: failed && !may_retry(&cx.state, call),
-            ok: !failed,
-            text,
-            structured,
-        });
+        let refused = failed && !may_retry(&cx.state, call);
+        results.push(NodeResult { name, call, refused, ok: !failed, text, structured });
     }
     if !results.is_empty() {
         runtime.instruct(DriverInstruction::Results(results));
@@ -168,8 +155,7 @@ fn conclude(cx: &mut Context, runtime: &TaskRuntime, id: TaskId, conclusion: Con
         Err((error, class)) => {
             let code = if task.driver.capabilities().uses_model { FailureCode::Model } else { FailureCode::Call };
             let is_transient = class.is_some_and(|class| class.transient);
-            let outcome = TaskOutcome::failed(cx, id, code, &error);
-            end::finish(cx, id, TaskOutcome { cause: is_transient.then_some(EndCause::TransientError), ..outcome });
+            end::fail_with_cause(cx, id, code, &error, is_transient.then_some(EndCause::TransientError));
         }
     }
 }

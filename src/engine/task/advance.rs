@@ -31,11 +31,12 @@ pub struct Advance<'a> {
 impl Advance<'_> {
     pub fn run(&mut self, cx: &mut Context, id: TaskId) {
         if cx.journal.failure().is_some() {
-            return self.scheduler.runs.mark_stalled();
+            self.scheduler.runs.is_stalled = true;
+            return;
         }
         let will_go_on = self.try_advance(cx, id).unwrap_or_else(|error| {
             tracing::error!(task = %id, %error);
-            self.scheduler.runs.mark_stalled();
+            self.scheduler.runs.is_stalled = true;
             false
         });
         let (task, runtime) = (&cx.state.tasks[&id], self.runtimes.get(id));

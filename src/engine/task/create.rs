@@ -36,7 +36,7 @@ pub fn start_run_verbatim(
         return Err(EngineError::Invalid("the prompt is empty".into()));
     }
     let name = agent.unwrap_or_else(|| cx.cluster.entry.clone());
-    let agent = cx.cluster.agent(&name).map_err(EngineError::Invalid)?.clone();
+    let agent = cx.agent(&name)?;
     let description = validate_input(&agent, prompt, None).map_err(EngineError::Invalid)?;
     let new = new_task(cx, &agent, &description, None);
     let task = create_run(cx, new, None);
@@ -56,7 +56,7 @@ pub fn start_child(
     let task = cx.state.calls[&call].task;
     check_delegation(cx, parent, task, name)?;
     check_room_for_child(cx, task)?;
-    let agent = cx.cluster.agent(name).map_err(EngineError::Invalid)?.clone();
+    let agent = cx.agent(name)?;
     let description =
         validate_input(&agent, description, input).or_else(|error| refuse(format!("Not run: {error}")))?;
     let new = new_task(cx, &agent, &description, Some(task));

@@ -21,10 +21,6 @@ impl<'a> TaskOutcome<'a> {
     pub fn canceled(reason: &'a str) -> Self {
         Self { state: TaskState::Canceled, result: None, error: Some(reason), code: None, cause: None }
     }
-
-    pub fn failed(cx: &mut Context, id: TaskId, code: FailureCode, error: &'a str) -> Self {
-        Self { state: TaskState::Failed, result: partial_result(cx, id), code: Some(code), ..Self::canceled(error) }
-    }
 }
 
 /// A task with a private copy first applies its changes.
@@ -35,16 +31,17 @@ pub fn complete(cx: &mut Context, id: TaskId, result: Payload) {
 }
 
 pub fn complete_now(cx: &mut Context, id: TaskId, result: Payload) {
-    finish(
-        cx,
-        id,
-        TaskOutcome { state: TaskState::Completed, result: Some(result), error: None, code: None, cause: None },
-    );
+    let state = TaskState::Completed;
+    finish(cx, id, TaskOutcome { state, result: Some(result), error: None, code: None, cause: None });
 }
 
 pub fn fail(cx: &mut Context, id: TaskId, code: FailureCode, error: &str) {
-    let outcome = TaskOutcome::failed(cx, id, code, error);
-    finish(cx, id, outcome);
+    fail_with_cause(cx, id, code, error, None);
+}
+
+pub fn fail_with_cause(cx: &mut Context, id: TaskId, code: FailureCode, error: &str, cause: Option<EndCause>) {
+    let result = partial_result(cx, id);
+    finish(cx, id, TaskOutcome { state: TaskState::Failed, result, error: Some(error), code: Some(code), cause });
 }
 
 pub fn cancel(cx: &mut Context, id: TaskId, reason: &str) {

@@ -1,5 +1,7 @@
 //! The limits on a task's steps, time, budget, loops and calls, and what `on_limit` does when one is reached.
 
+use std::collections::HashSet;
+
 use super::{end, summary::summary};
 use crate::{
     config::{Agent, Globs, OnLimit},
@@ -46,10 +48,11 @@ fn own_limit_reached(cx: &Context, task: &Task, agent: &Agent, repeats: usize) -
         let mut results = step.calls.iter().filter_map(|call| cx.state.calls[call].output.as_ref());
         !agent.max_calls.is_empty() && results.any(|output| output.is_over_cap)
     };
-    if own_steps.len() >= agent.max_iterations.get() as usize {
+    let max_steps = agent.max_iterations.get() as usize;
+    if own_steps.len() >= max_steps {
         Some((
             FailureCode::StepLimit,
-            format!("reached its limit of {} (max_iterations)", pluralize(agent.max_iterations.get() as usize, "step")),
+            format!("reached its limit of {} (max_iterations)", pluralize(max_steps, "step")),
         ))
     } else if own_steps.last_chunk::<2>().is_some_and(|steps| steps.iter().all(was_over_cap)) {
         Some((FailureCode::CallCap, "keeps calling a tool past its cap (max_calls)".into()))
@@ -94,15 +97,16 @@ fn repeated_steps(state: &State, task: &Task, max: usize) -> usize {
     (0..steps.len()).rev().take(max).take_while(is_repeat).count()
 }
 
-/// Why a call must not run, if its tool has been called as often as the agent may. `is_asking` tells which calls are
+/// Why a call must not run, if its tool has been called as often as the agent may. `asking` holds the calls that are
 /// on their way to the inbox.
-pub fn check_call_cap(state: &State, call: &Call, agent: &Agent, is_asking: impl Fn(CallId) -> bool) -> Option<String> {
+pub fn check_call_cap(state: &State, call: &Call, agent: &Agent, asking: &HashSet<CallId>) -> Option<String> {
     if call.undoes.is_some() {
         return None;
     }
     let task = &state.tasks[&call.task];
     let counts = |other: &Call| {
-        let is_asked = matches!(other.phase, CallPhase::AwaitingApproval | CallPhase::Unknown) || is_asking(other.id);
+        let is_asked =
+            matches!(other.phase, CallPhase::AwaitingApproval | CallPhase::Unknown) || asking.contains(&other.id);
         other.id != call.id && (other.started.is_some() || other.approval.is_some() || is_asked)
     };
     for (glob, cap) in &agent.max_calls {

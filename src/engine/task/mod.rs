@@ -15,7 +15,7 @@ mod setup;
 pub mod summary;
 
 pub use prepared_agent::PreparedAgent;
-pub use runtime::{Runtimes, TaskRuntime, task_view};
+pub use runtime::{Runtimes, TaskRuntime};
 
 use super::{Result, context::Context, refuse};
 use crate::protocol::*;

@@ -110,11 +110,8 @@ impl PreparedAgent {
             };
             let (tools, prompt) = (cx.journal.store(&serde_json::json!(tools).to_string()), cx.journal.store(&prompt));
             let snapshot = Arc::new(PromptSnapshot { model: model.clone(), prompt, tools });
-            let (memory, environment) = (memory.into(), environment.into());
-            prompts.insert(
-                key.clone(),
-                CachedPrompt { snapshot, prefixes, memory, environment, retention_rounds: cx.retention_rounds },
-            );
+            let (memory, environment, retention_rounds) = (memory.into(), environment.into(), cx.retention_rounds);
+            prompts.insert(key.clone(), CachedPrompt { snapshot, prefixes, memory, environment, retention_rounds });
         }
         let cached = prompts[&key].clone();
         if cx.state.tasks[&id].prompt.as_ref() != Some(&cached.snapshot) {

@@ -83,10 +83,8 @@ pub fn complete_delegation(cx: &mut Context, id: TaskId, call: CallId) {
         }
     }
     if let Some(rollback) = undo::rollback_of(&cx.state, id).and_then(|undo| undo.end.as_ref()) {
-        text += &format!(
-            "\nIts writes were rolled back. {}",
-            rollback.error.as_deref().unwrap_or("All of them were undone.")
-        );
+        let outcome = rollback.error.as_deref().unwrap_or("All of them were undone.");
+        text += &format!("\nIts writes were rolled back. {outcome}");
     }
     finish_call(cx, call, ToolOutput { failed, ..ToolOutput::ok(text) });
 }

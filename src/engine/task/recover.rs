@@ -1,7 +1,6 @@
 //! Settles what a task had in flight when the engine stopped or its host was lost. No write is repeated without a person.
 
 use crate::{
-    drivers::Recovery,
     engine::{backends::Backends, call::Dispatcher, context::Context, inbox},
     protocol::*,
     shell::SHELL_TOOL,
@@ -26,12 +25,10 @@ pub fn interrupt(cx: &mut Context, dispatcher: &mut Dispatcher, backends: &mut B
     let was_working = task.is_live() && (!task.open.running.is_empty() || task.awaits_model());
     for call in task.open.running.clone() {
         dispatcher.abort(backends, call);
-        let task = &cx.state.tasks[&id];
-        match backends.drivers.get(task.driver).recover(task, &cx.state.calls[&call]) {
-            Recovery::RunAgain => {}
-            // It keeps a record of its own, so running it again cannot apply anything twice.
-            Recovery::UnknownOutcome if cx.state.calls[&call].changes.is_some() => {}
-            Recovery::UnknownOutcome => inbox::raise_unknown(cx, call, &format!("{cause} while it was running")),
+        let (task, running) = (&cx.state.tasks[&id], &cx.state.calls[&call]);
+        // `apply_changes` keeps a record of its own, so running it again cannot apply anything twice.
+        if !backends.drivers.get(task.driver).can_recover(task, running) && running.changes.is_none() {
+            inbox::raise_unknown(cx, call, &format!("{cause} while it was running"));
         }
     }
     if was_working {

@@ -10,7 +10,7 @@ use tokio::{
 use super::{PreparedAgent, prepared_agent::PreparedAgents, recover};
 use crate::{
     config::Agent,
-    drivers::{PendingRequest, TaskView},
+    drivers::PendingRequest,
     engine::{
         backends::Backends,
         call::external,
@@ -141,7 +141,7 @@ impl Runtimes {
             EventKind::TaskEnded { task: id, .. } => {
                 let task = &cx.state.tasks[id];
                 let agent = self.tasks.get(id).map(|runtime| &runtime.agent).or(cx.cluster.agents.get(&*task.agent));
-                backends.drivers.get(task.driver).cancel(task_view(cx, task), agent);
+                backends.drivers.get(task.driver).cancel(cx.task_view(*id), agent);
                 self.deactivate(cx, backends, *id);
             }
             EventKind::BlockedByOutage { task, .. } => self.deactivate(cx, backends, *task),
@@ -153,7 +153,7 @@ impl Runtimes {
                 let call = &cx.state.calls[call];
                 if let Some(runtime) = self.tasks.get_mut(&call.task) {
                     runtime.nodes.on_call_ended(call.id);
-                    let view = task_view(cx, &cx.state.tasks[&call.task]);
+                    let view = cx.task_view(call.task);
                     backends.drivers.get(view.task.driver).on_call_ended(view, call);
                 }
             }
@@ -202,11 +202,10 @@ impl Runtimes {
     ) {
         let DriverRequest { task, epoch, id, report } = request;
         // Dropping the responder tells an outdated driver to stop.
-        let Some(runtime) =
-            self.tasks.get_mut(&task).filter(|runtime| runtime.epoch == epoch && id >= runtime.request.id)
-        else {
+        let Some(runtime) = self.tasks.get_mut(&task) else { return };
+        if runtime.epoch != epoch || id < runtime.request.id {
             return;
-        };
+        }
         let earlier =
             std::mem::replace(&mut runtime.request, OpenRequest { id, responder: Some(responder), answer: None });
         if earlier.id == id {
@@ -219,10 +218,8 @@ impl Runtimes {
             DriverReport::Ready => {}
             DriverReport::Retrying { error, wait_ms } => {
                 runtime.instruct(DriverInstruction::Acknowledged);
-                cx.emit(
-                    task,
-                    EventKind::Retried { task, call: None, error: cx.secrets.redact(&error).into(), wait_ms },
-                );
+                let error = cx.secrets.redact(&error).into();
+                cx.emit(task, EventKind::Retried { task, call: None, error, wait_ms });
             }
             DriverReport::Replied(reply) => step::model::on_reply(cx, runtime, task, reply),
             DriverReport::Called(call) => external::on_call(cx, task, *call),
@@ -231,13 +228,9 @@ impl Runtimes {
             DriverReport::Overflowed { error } => runtime.window.on_overflow(cx, task, error),
             DriverReport::ProviderDown { error, transient } => outage::block(cx, task, &error, transient),
             DriverReport::Nodes(nodes) => runtime.nodes.on_requested(&cx.state, task, nodes),
-            DriverReport::Finished { result } => runtime.nodes.conclude(Ok(result)),
-            DriverReport::Failed { error, class } => runtime.nodes.conclude(Err((error, class))),
+            DriverReport::Finished { result } => runtime.nodes.conclusion = Some(Ok(result)),
+            DriverReport::Failed { error, class } => runtime.nodes.conclusion = Some(Err((error, class))),
         }
         cx.wake(task);
     }
-}
-
-pub fn task_view<'a>(cx: &'a Context, task: &'a Task) -> TaskView<'a> {
-    TaskView { task, state: &cx.state, cluster: &cx.cluster, payloads: &cx.journal }
 }

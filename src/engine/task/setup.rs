@@ -5,10 +5,7 @@ use std::sync::Arc;
 use futures_util::future::{join_all, try_join_all};
 use tokio::task::AbortHandle;
 
-use super::{
-    PreparedAgent, Runtimes, TaskRuntime, end,
-    runtime::{SetupStage, task_view},
-};
+use super::{PreparedAgent, Runtimes, TaskRuntime, end, runtime::SetupStage};
 use crate::{
     config::Agent,
     drivers::{self, DriverChannel, DriverStart},
@@ -29,7 +26,7 @@ use crate::{
 impl Runtimes {
     /// Gives a task a runtime. [`Self::continue_setup`] takes it from there.
     pub(super) fn activate(&mut self, cx: &mut Context, backends: &mut Backends, id: TaskId) {
-        let view = task_view(cx, &cx.state.tasks[&id]);
+        let view = cx.task_view(id);
         let agent = match drivers::agent_of(view) {
             Ok(agent) => agent,
             Err(error) => return self.on_setup_failed(cx, backends, id, &error),
@@ -167,9 +164,7 @@ impl Runtimes {
     fn on_setup_failed(&mut self, cx: &mut Context, backends: &mut Backends, id: TaskId, error: &str) {
         let task = &cx.state.tasks[&id];
         if !task.is_live() {
-            for call in task.open.ready.clone() {
-                inbox::raise_unknown(cx, call, &format!("it could not be run again: {error}"));
-            }
+            inbox::raise_not_run_again(cx, id, error);
         } else if task.steps.len() == task.kept_steps() {
             end::fail(cx, id, FailureCode::Setup, error);
         } else {
@@ -211,7 +206,7 @@ fn start_driver(
         }
         prefixes = prompt.prefixes;
     }
-    let (view, tools) = (task_view(cx, &cx.state.tasks[&id]), prepared.map(|prepared| &prepared.tools));
+    let (view, tools) = (cx.task_view(id), prepared.map(|prepared| &prepared.tools));
     let start = DriverStart { channel, view, agent: &runtime.agent, executor: &backends.executor, tools, prefixes };
     let driver = backends.drivers.get(kind).start(start)?;
     Ok(Some(tokio::spawn(driver).abort_handle()))

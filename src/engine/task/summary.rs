@@ -11,14 +11,10 @@ const DETAIL_BYTES: usize = 120;
 pub fn status_line(state: &State, id: TaskId) -> String {
     let task = &state.tasks[&id];
     let waiting = task.waiting_on().map(|what| format!("waiting on {what}"));
+    let doing = task.todos.iter().find(|todo| todo.status == TodoStatus::Doing);
     let detail = match &task.end {
         Some(end) => end.error.as_deref().or(end.result.as_ref().map(Payload::preview)),
-        None => task
-            .todos
-            .iter()
-            .find(|todo| todo.status == TodoStatus::Doing)
-            .map(|todo| &*todo.text)
-            .or(waiting.as_deref()),
+        None => doing.map(|todo| &*todo.text).or(waiting.as_deref()),
     };
     let detail = detail.map(|detail| format!(": {}", summary_line(detail, DETAIL_BYTES))).unwrap_or_default();
     format!("Task {id} ({}) is {} after {} step(s){detail}", task.agent, task.state(), task.steps_taken())

@@ -108,9 +108,8 @@ impl RemoteHosts for Workers {
             return Ok(false);
         };
         let (mut unseen, mut worker) = (Vec::new(), None);
-        for call in
-            calls.iter().filter(|call| !placement.fresh_preflights.contains(call)).map(|call| &cx.state.calls[call])
-        {
+        for call in calls.iter().filter(|call| !placement.fresh_preflights.contains(call)) {
+            let call = &cx.state.calls[call];
             let agent = &cx.state.author_of(call).agent;
             if let Some(host) = placement.hosts.iter().find(|host| host.agent == *agent)
                 && bundled_tool(&call.tool).is_some()
@@ -129,10 +128,8 @@ impl RemoteHosts for Workers {
             None => placement.fresh_preflights.clear(),
             Some(_) if was_awaited => {}
             Some(worker) => {
-                self.send(
-                    worker,
-                    ToWorker::Preflight { task, root: cx.state.own_workspace(task).map(Into::into), calls: unseen },
-                );
+                let root = cx.state.own_workspace(task).map(Into::into);
+                self.send(worker, ToWorker::Preflight { task, root, calls: unseen });
             }
         }
         Ok(worker.is_some())

@@ -33,10 +33,7 @@ impl Workers {
         let names: Vec<&str> = definitions.keys().map(String::as_str).collect();
         let text = format!("The worker {} has joined, for {}.", worker.name, names.join(", "));
         for (name, definition) in definitions {
-            worker.agents.insert(
-                name.into(),
-                WorkerAgent { definition, capabilities: None, error: None, prompts: Default::default() },
-            );
+            worker.agents.insert(name.into(), WorkerAgent { definition, ..WorkerAgent::default() });
         }
         if self.validate(cx, id) {
             self.send(id, ToWorker::Welcome);
@@ -51,13 +48,11 @@ impl Workers {
             let Some(own) = cx.cluster.fleet.as_ref().and_then(|fleet| fleet.definitions.get(&**name)) else {
                 return Some(format!("`{name}` is not under `fleet.agents` in the engine's cluster file"));
             };
-            let changes = || agent.definition.changes_since(own).join("; ");
-            (*own != agent.definition).then(|| {
-                format!(
-                    "its definition of `{name}` is not the engine's ({}); give both the same cluster file",
-                    changes()
-                )
-            })
+            if *own == agent.definition {
+                return None;
+            }
+            let changes = agent.definition.changes_since(own).join("; ");
+            Some(format!("its definition of `{name}` is not the engine's ({changes}); give both the same cluster file"))
         };
         let Some(reason) = worker.agents.iter().find_map(mismatch) else { return true };
         if !worker.is_draining {

@@ -4,6 +4,7 @@ use tokio::sync::oneshot;
 
 use super::Workers;
 use crate::{
+    drivers::CallEvent,
     engine::{
         backends::RemoteHosts,
         call::results::{NewArtifact, publish},
@@ -54,7 +55,7 @@ impl Workers {
             }
             FromWorker::Preflighted { task, preflights } => self.on_preflights(cx, id, task, preflights),
             FromWorker::Retrying { call, error, wait } if has_call(&call) => {
-                cx.send(Input::CallRetrying { call, error, wait })
+                cx.send(Input::Call(CallEvent::Retrying { call, error, wait }))
             }
             FromWorker::Question { call, message, mut schema } if has_call(&call) => {
                 let (answer, fields) = oneshot::channel();
@@ -70,7 +71,7 @@ impl Workers {
                     Some(owner) if finished.writes => {
                         Input::Copies(CopyEvent::FromMirror(owner, FromMirror::Finished(call, Box::new(outcome))))
                     }
-                    _ => Input::CallFinished { call, outcome },
+                    _ => Input::Call(CallEvent::Finished { call, outcome }),
                 });
                 if cx.state.calls[&call].writes {
                     cx.send(Input::AfterCommit(Effect::Run(Box::new(move || send(ToWorker::Forget(call))))));
@@ -78,7 +79,7 @@ impl Workers {
             }
             FromWorker::CopySynced { owner, reply } => {
                 let reply = reply.map_err(|error| cx.secrets.redact_owned(error));
-                cx.send(Input::Copies(CopyEvent::Synced(id, owner, reply)));
+                cx.send(Input::Copies(CopyEvent::Synced((id, owner), reply)));
             }
             FromWorker::CopyChanged { owner, call, patch } => {
                 cx.send(Input::Copies(CopyEvent::FromMirror(owner, FromMirror::Patch(id, call, patch))));
@@ -102,16 +103,16 @@ impl Workers {
     }
 
     fn on_driver_request(&mut self, cx: &mut Context, worker: WorkerId, request: DriverRequest) {
-        let (worker, DriverRequest { task, epoch, id, .. }) = (&self.workers[&worker], &request);
-        let (task, epoch, id) = (*task, *epoch, *id);
+        let DriverRequest { task, epoch, id, .. } = request;
+        let worker = &self.workers[&worker];
         // If only this worker could not use the model, another gets the task.
         if let DriverReport::Failed { class: Some(class), .. } = &request.report
             && class.local
             && worker.tasks.contains_key(&task)
             && self.host_count(&cx.state.tasks[&task].agent) > 0
         {
-            return cx
-                .send(Input::HostLost { task, cause: format!("its worker {} could not use the model", worker.name) });
+            let cause = format!("its worker {} could not use the model", worker.name);
+            return cx.send(Input::HostLost { task, cause });
         }
         let (responder, answer) = oneshot::channel();
         let (send, live_updates) = (worker.channel.weak_sender(), self.live_updates.clone());
@@ -134,9 +135,8 @@ impl Workers {
         if placement.hosts.iter().any(|host| host.id == worker) {
             let ready = &cx.state.tasks[&task].open.ready;
             placement.awaits_preflight = false;
-            placement
-                .fresh_preflights
-                .extend(preflights.iter().map(|(call, _)| *call).filter(|call| ready.contains(call)));
+            let calls = preflights.iter().map(|(call, _)| *call);
+            placement.fresh_preflights.extend(calls.filter(|call| ready.contains(call)));
             placement.preflights.extend(preflights);
             cx.wake(task);
         }
@@ -145,22 +145,15 @@ impl Workers {
 
 /// A late result settles nothing by itself, since the operator may have acted on the call meanwhile.
 fn on_late_result(cx: &mut Context, worker: &str, LateResult { task, call, failed, text, .. }: LateResult) {
-    let Some(phase) =
-        cx.state.calls.get(&call).filter(|call| call.task == task && call.was_unknown).map(|call| call.phase)
-    else {
-        return;
-    };
+    let Some(late) = cx.state.calls.get(&call).filter(|call| call.task == task && call.was_unknown) else { return };
+    let phase = late.phase;
     let (text, fate) = (cx.secrets.redact_owned(text), if failed { "failed" } else { "succeeded" });
     let summary = summary_line(&text, LATE_SUMMARY_BYTES);
     let mut report = format!("its worker {worker} has since reported that it {fate}: {summary}");
     if summary != text.trim() && cx.state.tasks[&task].is_live() {
         let (name, content) = (&format!("late-{call}.txt"), cx.journal.store(&text));
-        let whole = publish(
-            cx,
-            call,
-            NewArtifact { name, media_type: "text/plain", summary: "A late result", content, auxiliary: true },
-        );
-        report += &format!(" (all of it is in {whole})");
+        let whole = NewArtifact { name, media_type: "text/plain", summary: "A late result", content, auxiliary: true };
+        report += &format!(" (all of it is in {})", publish(cx, call, whole));
     }
     match phase {
         // If it was approved to run again and has not started, the person decided without knowing this.

@@ -45,7 +45,8 @@ pub struct Workers {
     calls: HashMap<CallId, (WorkerId, TaskId)>,
     /// Tells which private copy a call's root stands for.
     copies: CopyStore,
-    is_stopping: bool,
+    /// The engine is stopping, so no worker is given another task.
+    pub is_stopping: bool,
     /// Names this engine to workers and to other engines.
     owner: String,
     inputs: InputSender,
@@ -65,6 +66,7 @@ struct ConnectedWorker {
 }
 
 /// One agent on one worker.
+#[derive(Default)]
 struct WorkerAgent {
     definition: Fingerprint,
     capabilities: Option<Arc<WorkerCapabilities>>,
@@ -131,10 +133,6 @@ impl Workers {
             let on_event = move |event| _ = inputs.send(Input::Fleet(event));
             self.coordinator = Some(FleetCoordinator::open(config.clone(), self.owner.clone(), on_event));
         }
-    }
-
-    pub fn stop_placing(&mut self) {
-        self.is_stopping = true;
     }
 
     pub async fn close(self) {
@@ -242,14 +240,8 @@ impl Workers {
                 WorkerState::Ready
             };
             let (agents, tasks) = (worker.agents.iter().map(load).collect(), worker.tasks.keys().copied().collect());
-            WorkerView {
-                name: worker.name.clone(),
-                state,
-                joined: worker.joined,
-                agents,
-                tasks,
-                taken: worker.tasks_taken,
-            }
+            let ConnectedWorker { joined, tasks_taken, .. } = *worker;
+            WorkerView { name: worker.name.clone(), state, joined, agents, tasks, taken: tasks_taken }
         };
         FleetView {
             url: cx.secrets.redact(&config.url).into(),

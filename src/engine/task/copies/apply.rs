@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use super::{
     Copies, CopyEvent, JobOutcome,
     completion::{begin_apply, describe},
-    propose::{MAX_CONFLICT_ROUNDS, failed_rounds, list_paths, target_of},
+    propose::{MAX_CONFLICT_ROUNDS, end_in_conflict, failed_rounds, target_of},
     real_workspace,
 };
 use crate::{
@@ -22,7 +22,6 @@ use crate::{
     },
     gate::{Gate, PermissionDecision},
     protocol::*,
-    state::{Call, CallPhase},
     workspace::copies::{ApplyOutcome, ApplyRequest},
 };
 
@@ -52,9 +51,7 @@ impl Copies {
     }
 
     pub(super) fn apply(&mut self, cx: &mut Context, backends: &Backends, id: CallId, started: Seq) {
-        // It may have been canceled while its start was being committed.
-        let is_current = |call: &&Call| call.phase == CallPhase::Running && call.started_seq == started;
-        let Some(call) = cx.state.calls.get(&id).filter(is_current) else { return };
+        let Some(call) = cx.running_call(id, started) else { return };
         let (Some(changes), Ok(mut arguments)) = (&call.changes, cx.journal.json(&call.arguments)) else { return };
         if call.undoes.is_some()
             && let Value::Object(fields) = &mut arguments
@@ -93,11 +90,8 @@ impl Copies {
     pub(super) fn on_applied(&mut self, cx: &mut Context, id: CallId, outcome: io::Result<ApplyOutcome>) {
         let Some(call) = cx.state.calls.get(&id).filter(|call| call.output.is_none()) else { return };
         let (task, is_undo) = (call.task, call.undoes.is_some());
-        let is_part = call.proposed.is_some()
-            && cx
-                .journal
-                .json(&call.arguments)
-                .is_ok_and(|choice| choice.get("files").or(choice.get("hunks")).is_some());
+        let has_choice = |choice: Value| choice.get("files").or(choice.get("hunks")).is_some();
+        let is_part = call.proposed.is_some() && cx.journal.json(&call.arguments).is_ok_and(has_choice);
         let all = call.changes.as_deref().map(describe).unwrap_or_default();
         let what = if is_part {
             format!("only the operator's choice from the proposed changes, which were to {all}")
@@ -114,12 +108,8 @@ impl Copies {
                 cx.after_commit(Effect::Run(Box::new(move || store.forget(id))));
             }
             Ok(ApplyOutcome::Committed { branch }) => {
-                end_call(
-                    cx,
-                    id,
-                    CallState::Ok,
-                    &format!("Committed {what} to the new branch {branch}. The working tree is as it was."),
-                );
+                let text = format!("Committed {what} to the new branch {branch}. The working tree is as it was.");
+                end_call(cx, id, CallState::Ok, &text);
             }
             Ok(ApplyOutcome::BadChoice(error)) if cx.state.tasks[&task].is_live() => {
                 ask(cx, id, &format!("nothing was applied, because {error}"), true);
@@ -128,12 +118,7 @@ impl Copies {
                 end_call(cx, id, CallState::Error, &format!("Nothing was applied: {error}."))
             }
             Ok(ApplyOutcome::Conflict(paths)) => {
-                end_call(
-                    cx,
-                    id,
-                    CallState::Error,
-                    &format!("They conflict with other edits in {}.", list_paths(&paths)),
-                );
+                end_in_conflict(cx, id, &paths);
                 // A new call merges those edits into the copy, and so takes the conflict to the agent.
                 let owner = &cx.state.tasks[&task];
                 let may_retry =
@@ -163,7 +148,7 @@ fn ask(cx: &mut Context, id: CallId, reason: &str, needs_person: bool) {
         }
         None => reason.into(),
     };
-    let request = InboxRequest::human_only(ItemKind::Approval, &cx.secrets.redact(&reason));
+    let request = inbox::approval(&cx.secrets.redact(&reason), needs_person);
     let task = call.task;
-    inbox::enqueue(cx, id, task, InboxRequest { needs_person, change: Some(change), ..request });
+    inbox::enqueue(cx, id, task, InboxRequest { change: Some(change), ..request });
 }

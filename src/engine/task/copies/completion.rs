@@ -4,6 +4,7 @@ use crate::{
     engine::{
         call::results::{NewArtifact, end_call, publish},
         context::Context,
+        step::new_call,
         task::end,
     },
     protocol::*,
@@ -27,14 +28,7 @@ pub fn begin_apply(cx: &mut Context, id: TaskId, result: &Payload) -> bool {
         cx.warn(id, &format!("It was cut short, so its changes were not applied. `flightdeck diff {id}` prints them."));
         return false;
     }
-    let (call, arguments) = (cx.ids().call.advance(), cx.journal.store("{}"));
-    let call = NewCall {
-        id: call,
-        wire_id: format!("call_{call}").into(),
-        tool: APPLY_CHANGES.into(),
-        arguments,
-        undoes: None,
-    };
+    let call = new_call(cx, APPLY_CHANGES, "{}");
     cx.emit(id, EventKind::ApplyBegun { task: id, call, result: result.clone() });
     true
 }

@@ -1,11 +1,13 @@
 //! Answers the query for a task's changes.
 
+use std::io;
+
 use super::Copies;
 use crate::{
     engine::{Result, context::Context, refuse},
     protocol::*,
     state::Call,
-    workspace::copies::FileWrite,
+    workspace::copies::{FileWrite, Patch},
 };
 
 type PatchJob = Box<dyn FnOnce() -> Result<Answer> + Send>;
@@ -14,10 +16,14 @@ impl Copies {
     /// The work of making the patch, which is for another thread.
     pub fn patch_job(&self, cx: &mut Context, id: TaskId, step: Option<u32>) -> Result<PatchJob> {
         cx.load_task(id)?;
-        let (task, secrets) = (&cx.state.tasks[&id], cx.secrets.clone());
+        let (task, store, secrets) = (&cx.state.tasks[&id], self.store.clone(), cx.secrets.clone());
         let chosen = match step.map(|number| task.step(number)) {
             Some(None) => return refuse(format!("{id} has {}", pluralize(task.steps.len(), "step"))),
             chosen => chosen.flatten(),
+        };
+        let answer = move |patch: io::Result<Patch>| match patch {
+            Ok(patch) => Ok(Answer::Changes(patch.text)),
+            Err(error) => refuse(format!("the files of {id} cannot be read: {error}")),
         };
         if task.is_isolated {
             let state = match step.zip(chosen) {
@@ -29,11 +35,8 @@ impl Copies {
                 Some(_) => None,
                 None => task.copy,
             };
-            let store = self.store.clone();
-            return Ok(Box::new(move || match state.map(|state| store.patch(state, &secrets)).transpose() {
-                Ok(patch) => Ok(Answer::Changes(patch.unwrap_or_default().text)),
-                Err(error) => refuse(format!("the files of {id} cannot be read: {error}")),
-            }));
+            let Some(state) = state else { return Ok(Box::new(move || answer(Ok(Patch::default())))) };
+            return Ok(Box::new(move || answer(store.patch(state, &secrets))));
         }
         let own: Vec<CallId> = chosen.map_or_else(|| task.calls().collect(), |step| step.calls.clone());
         let calls = cx.state.calls_under(own).into_iter().map(|call| &cx.state.calls[&call]);
@@ -50,11 +53,7 @@ impl Copies {
                 }
             });
         }
-        let (store, workspace) =
-            (self.store.clone(), cx.state.own_workspace(id).unwrap_or(&cx.cluster.workspace).to_owned());
-        Ok(Box::new(move || match store.patch_of_writes(&workspace, &writes, &secrets) {
-            Ok(patch) => Ok(Answer::Changes(patch.text)),
-            Err(error) => refuse(format!("the files of {id} cannot be read: {error}")),
-        }))
+        let workspace = cx.state.own_workspace(id).unwrap_or(&cx.cluster.workspace).to_owned();
+        Ok(Box::new(move || answer(store.patch_of_writes(&workspace, &writes, &secrets))))
     }
 }

@@ -11,6 +11,7 @@ use std::{
 
 use super::{Copies, JobOutcome, cannot_go_on, propose::list_paths};
 use crate::{
+    drivers::CallEvent,
     engine::{backends::Backends, context::Context, input::Input},
     executor::CallOutcome,
     fleet::wire::{ToWorker, WorkerId},
@@ -18,10 +19,12 @@ use crate::{
     workspace::copies::{MirrorPatch, SentObjects, SyncReply, SyncRequest},
 };
 
+/// A worker, and the owner of the copy that it mirrors.
+pub type MirrorKey = (WorkerId, TaskId);
+
 #[derive(Default)]
 pub struct RemoteCopies {
-    /// By the worker and the copy's owner.
-    mirrors: HashMap<(WorkerId, TaskId), Mirror>,
+    mirrors: HashMap<MirrorKey, Mirror>,
     /// By the copy's owner, in the order of arrival.
     incoming: HashMap<TaskId, VecDeque<FromMirror>>,
     /// The calls whose patches could not be merged, with the reason.
@@ -55,23 +58,17 @@ impl Copies {
             let workspace = cx.state.own_workspace(owner).map(Into::into);
             let request = SyncRequest { owner, workspace, from: mirror.holds, to: state.files, objects: Vec::new() };
             mirror.syncing = Some(request.clone());
-            cx.send(Input::SendToWorker(worker, Box::new(ToWorker::SyncCopy(request))));
+            send(cx, worker, ToWorker::SyncCopy(request));
         }
         mirror.waiting.push(task);
         false
     }
 
-    pub(super) fn on_synced(
-        &mut self,
-        cx: &mut Context,
-        worker: WorkerId,
-        owner: TaskId,
-        reply: Result<SyncReply, String>,
-    ) {
-        let Some(mirror) = self.remote.mirrors.get_mut(&(worker, owner)) else { return };
+    pub(super) fn on_synced(&mut self, cx: &mut Context, key: MirrorKey, reply: Result<SyncReply, String>) {
+        let Some(mirror) = self.remote.mirrors.get_mut(&key) else { return };
         match reply {
             Ok(SyncReply::Needs(hashes)) => {
-                self.spawn(move |store| JobOutcome::ObjectsRead(worker, owner, store.objects_to_send(hashes)));
+                self.spawn(move |store| JobOutcome::ObjectsRead(key, store.objects_to_send(hashes)));
             }
             Ok(SyncReply::Holds(files)) => {
                 (mirror.holds, mirror.syncing) = (Some(files), None);
@@ -86,21 +83,11 @@ impl Copies {
         }
     }
 
-    pub(super) fn on_objects_read(
-        &mut self,
-        cx: &mut Context,
-        worker: WorkerId,
-        owner: TaskId,
-        objects: io::Result<SentObjects>,
-    ) {
-        let Some(request) = self.remote.mirrors.get(&(worker, owner)).and_then(|mirror| mirror.syncing.clone()) else {
-            return;
-        };
+    pub(super) fn on_objects_read(&mut self, cx: &mut Context, key: MirrorKey, objects: io::Result<SentObjects>) {
+        let Some(request) = self.remote.mirrors.get(&key).and_then(|mirror| mirror.syncing.clone()) else { return };
         match objects {
-            Ok(objects) => {
-                cx.send(Input::SendToWorker(worker, Box::new(ToWorker::SyncCopy(SyncRequest { objects, ..request }))))
-            }
-            Err(error) => self.on_synced(cx, worker, owner, Err(error.to_string())),
+            Ok(objects) => send(cx, key.0, ToWorker::SyncCopy(SyncRequest { objects, ..request })),
+            Err(error) => self.on_synced(cx, key, Err(error.to_string())),
         }
     }
 
@@ -124,7 +111,7 @@ impl Copies {
                 }
                 Some(FromMirror::Finished(call, outcome)) => {
                     let outcome = self.remote.unmerged.remove(&call).map_or(*outcome, CallOutcome::Unknown);
-                    cx.send(Input::CallFinished { call, outcome });
+                    cx.send(Input::Call(CallEvent::Finished { call, outcome }));
                 }
                 None => {
                     self.remote.incoming.remove(&owner);
@@ -146,19 +133,13 @@ impl Copies {
             Ok((merged, conflicts)) => {
                 files = Some(merged);
                 if !conflicts.is_empty() && cx.load_task(owner).is_ok() {
-                    cx.warn(
-                        owner,
-                        &format!(
-                            "{call} and another call changed the same lines of {} at once.",
-                            list_paths(&conflicts)
-                        ),
-                    );
+                    let paths = list_paths(&conflicts);
+                    cx.warn(owner, &format!("{call} and another call changed the same lines of {paths} at once."));
                 }
             }
             Err(error) => {
-                self.remote
-                    .unmerged
-                    .insert(call, format!("its changes could not be merged into the private copy: {error}"));
+                let reason = format!("its changes could not be merged into the private copy: {error}");
+                self.remote.unmerged.insert(call, reason);
             }
         }
         self.on_snapshot(cx, owner, |known| Some(CopyState { files: files?, ..known? }));
@@ -166,8 +147,12 @@ impl Copies {
 
     pub(super) fn remove_mirrors(&mut self, cx: &mut Context, owners: &[TaskId]) {
         for ((worker, owner), mirror) in self.remote.mirrors.extract_if(|(_, owner), _| owners.contains(owner)) {
-            cx.send(Input::SendToWorker(worker, Box::new(ToWorker::RemoveCopy(owner))));
+            send(cx, worker, ToWorker::RemoveCopy(owner));
             cx.outbox.woken.extend(mirror.waiting);
         }
     }
+}
+
+fn send(cx: &mut Context, worker: WorkerId, message: ToWorker) {
+    cx.send(Input::SendToWorker(worker, Box::new(message)));
 }

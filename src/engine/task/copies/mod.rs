@@ -13,6 +13,7 @@ use std::{collections::HashMap, io, path::PathBuf, sync::Arc};
 use tokio::task::AbortHandle;
 
 pub use self::mirrors::FromMirror;
+use self::mirrors::MirrorKey;
 use super::end;
 use crate::{
     engine::{
@@ -21,7 +22,6 @@ use crate::{
         inbox,
         input::{Input, InputSender},
     },
-    fleet::wire::WorkerId,
     protocol::*,
     state::{State, Task},
     workspace::{
@@ -42,6 +42,7 @@ pub struct Copies {
     inputs: InputSender,
 }
 
+#[derive(Default)]
 struct CopyStatus {
     run: RunId,
     is_open: bool,
@@ -57,8 +58,8 @@ pub enum CopyEvent {
     /// The start of the call, which is the event with this number, is on disk.
     StartCommitted(CallId, Seq),
     JobDone(JobOutcome),
-    /// These two name the copy's owner.
-    Synced(WorkerId, TaskId, Result<SyncReply, String>),
+    Synced(MirrorKey, Result<SyncReply, String>),
+    /// With the copy's owner.
     FromMirror(TaskId, FromMirror),
 }
 
@@ -67,7 +68,7 @@ pub enum JobOutcome {
     Recorded(TaskId, io::Result<Hash>),
     Applied(CallId, io::Result<ApplyOutcome>),
     Removed(Vec<TaskId>),
-    ObjectsRead(WorkerId, TaskId, io::Result<SentObjects>),
+    ObjectsRead(MirrorKey, io::Result<SentObjects>),
     Received(TaskId, CallId, io::Result<(Hash, Vec<PathBuf>)>),
 }
 
@@ -98,7 +99,9 @@ impl Copies {
         let mut ended = Vec::new();
         for owner in self.store.stored() {
             match cx.state.tasks.get(&owner).map(|task| &cx.state.runs[&task.run]) {
-                Some(run) if run.live_tasks > 0 => _ = self.copies.insert(owner, CopyStatus::closed(run.id)),
+                Some(run) if run.live_tasks > 0 => {
+                    _ = self.copies.insert(owner, CopyStatus { run: run.id, ..Default::default() })
+                }
                 _ => ended.push(owner),
             }
         }
@@ -139,8 +142,8 @@ impl Copies {
                 CopyStart::Snapshot(CopyState { base: files, files })
             }
         };
-        let workspace = workspace_path(cx, backends, owner);
-        self.copies.insert(owner, CopyStatus { is_busy: true, waiting: vec![user], ..CopyStatus::closed(run) });
+        let workspace = real_workspace(cx, backends, owner).map(|workspace| workspace.path().to_owned());
+        self.copies.insert(owner, CopyStatus { run, is_busy: true, waiting: vec![user], ..Default::default() });
         self.spawn(move |store| {
             let workspace = CopyStore::requested_mechanism().and(workspace).map_err(io::Error::other);
             JobOutcome::Opened(owner, workspace.and_then(|workspace| store.open(owner, &workspace, start)))
@@ -209,7 +212,7 @@ impl Copies {
             return;
         }
         for owner in &owners {
-            self.copies.insert(*owner, CopyStatus { is_busy: true, ..CopyStatus::closed(RunId::default()) });
+            self.copies.insert(*owner, CopyStatus { is_busy: true, ..Default::default() });
         }
         self.spawn(move |store| {
             if let Err(error) = store.remove(&owners) {
@@ -223,7 +226,7 @@ impl Copies {
         let outcome = match event {
             CopyEvent::Proposed(call, proposal) => return self.on_proposal(cx, call, *proposal),
             CopyEvent::StartCommitted(call, started) => return self.apply(cx, backends, call, started),
-            CopyEvent::Synced(worker, owner, reply) => return self.on_synced(cx, worker, owner, reply),
+            CopyEvent::Synced(key, reply) => return self.on_synced(cx, key, reply),
             CopyEvent::FromMirror(owner, message) => return self.on_mirror_message(cx, owner, message),
             CopyEvent::JobDone(outcome) => outcome,
         };
@@ -245,7 +248,7 @@ impl Copies {
                 self.on_snapshot(cx, owner, |known| Some(CopyState { files: files.ok()?, ..known? }));
             }
             JobOutcome::Applied(call, outcome) => self.on_applied(cx, call, outcome),
-            JobOutcome::ObjectsRead(worker, owner, objects) => self.on_objects_read(cx, worker, owner, objects),
+            JobOutcome::ObjectsRead(key, objects) => self.on_objects_read(cx, key, objects),
             JobOutcome::Received(owner, call, merged) => self.on_received(cx, owner, call, merged),
             JobOutcome::Removed(owners) => {
                 self.remove_mirrors(cx, &owners);
@@ -282,12 +285,6 @@ impl Copies {
     }
 }
 
-impl CopyStatus {
-    fn closed(run: RunId) -> Self {
-        Self { run, is_open: false, is_busy: false, is_stale: false, waiting: Vec::new() }
-    }
-}
-
 fn record_state(cx: &mut Context, task: TaskId, state: CopyState) {
     if cx.state.tasks[&task].copy != Some(state) {
         cx.record(Some(cx.state.tasks[&task].run), EventKind::CopyRecorded { task, state });
@@ -313,14 +310,12 @@ fn rewound(state: &State, task: &Task) -> Option<CopyState> {
     source.copy_after(*fork.keep.last()?).or_else(|| rewound(state, source))
 }
 
-/// The task never goes on in the real workspace.
+/// Gives up a task whose private copy cannot be made. It must not work in the real workspace instead.
 fn cannot_go_on(cx: &mut Context, id: TaskId, error: &str) {
-    let Some(task) = cx.state.tasks.get(&id) else { return };
-    if task.is_live() {
-        return end::fail(cx, id, FailureCode::Setup, error);
-    }
-    for call in task.open.ready.clone() {
-        inbox::raise_unknown(cx, call, &format!("it could not be run again: {error}"));
+    match cx.state.tasks.get(&id) {
+        Some(task) if task.is_live() => end::fail(cx, id, FailureCode::Setup, error),
+        Some(_) => inbox::raise_not_run_again(cx, id, error),
+        None => {}
     }
 }
 
@@ -328,8 +323,4 @@ fn cannot_go_on(cx: &mut Context, id: TaskId, error: &str) {
 fn real_workspace(cx: &Context, backends: &Backends, task: TaskId) -> Result<Workspace, String> {
     let workspace = backends.executor.workspace.as_ref().ok_or("the workspace cannot be opened")?;
     workspace.with_root(cx.state.own_workspace(task))
-}
-
-fn workspace_path(cx: &Context, backends: &Backends, task: TaskId) -> Result<PathBuf, String> {
-    Ok(real_workspace(cx, backends, task)?.path().into())
 }

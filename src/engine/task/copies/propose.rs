@@ -25,6 +25,7 @@ use crate::{
 /// How often conflicts go back to an agent before its task fails.
 pub(super) const MAX_CONFLICT_ROUNDS: usize = 3;
 const MAX_NAMED_PATHS: usize = 20;
+const CONFLICT: &str = include_str!("../../../../assets/prompts/conflict.md");
 
 pub struct Proposal {
     rebased: Rebased,
@@ -77,10 +78,11 @@ impl Copies {
         } else {
             cx.state.tasks[&task].copy
         };
-        let (state, workspace) = match state
-            .ok_or("it has no changes".to_owned())
-            .and_then(|state| Ok((state, real_workspace(cx, backends, task)?)))
-        {
+        let found = match state {
+            Some(state) => real_workspace(cx, backends, task).map(|workspace| (state, workspace)),
+            None => Err("it has no changes".into()),
+        };
+        let (state, workspace) = match found {
             Ok(found) => found,
             Err(error) => {
                 end_call(cx, id, CallState::Error, &format!("{error}."));
@@ -102,8 +104,9 @@ impl Copies {
         let proposal = async move {
             let merged = tokio::task::spawn_blocking(|| job.run()).await.map_err(io::Error::other).flatten();
             let mut proposal = merged.map_err(|error| error.to_string())?;
-            if let Some(command) =
-                check.filter(|_| proposal.rebased.conflicts.is_empty() && !proposal.patch.paths.is_empty())
+            if let Some(command) = check
+                && proposal.rebased.conflicts.is_empty()
+                && !proposal.patch.paths.is_empty()
             {
                 let (passed, output) = workspace.run_check(&command, grant).await;
                 proposal.check = Some(CheckRun { command, max_retries, passed, output });
@@ -111,11 +114,8 @@ impl Copies {
             Ok::<_, String>(proposal)
         };
         let inputs = self.inputs.clone();
-        let running =
-            tokio::spawn(
-                async move { _ = inputs.send(Input::Copies(CopyEvent::Proposed(id, Box::new(proposal.await)))) },
-            );
-        self.proposing.insert(id, running.abort_handle());
+        let report = async move { _ = inputs.send(Input::Copies(CopyEvent::Proposed(id, Box::new(proposal.await)))) };
+        self.proposing.insert(id, tokio::spawn(report).abort_handle());
         cx.emit(task, EventKind::CallStarted { call: id, writes: false });
         Ok(())
     }
@@ -149,11 +149,10 @@ impl Copies {
 
         let (may_retry, rounds) = (can_send_back(&cx.state.tasks[&task]), failed_rounds(&cx.state, task));
         if !conflicts.is_empty() {
-            let paths = list_paths(&conflicts);
             if !may_retry || rounds.conflicts >= MAX_CONFLICT_ROUNDS {
-                return end_call(cx, id, CallState::Error, &format!("They conflict with other edits in {paths}."));
+                return end_in_conflict(cx, id, &conflicts);
             }
-            let text = format!("{}\nThe files: {paths}", include_str!("../../../../assets/prompts/conflict.md"));
+            let text = format!("{CONFLICT}\nThe files: {}", list_paths(&conflicts));
             send_back(cx, id, CallState::Error, Participant::Engine, &text);
         } else if let Some(check) =
             check.filter(|check| !check.passed && may_retry && rounds.checks < check.max_retries)
@@ -186,6 +185,10 @@ pub(super) fn failed_rounds(state: &State, task: TaskId) -> FailedRounds {
         }
     }
     rounds
+}
+
+pub(super) fn end_in_conflict(cx: &mut Context, call: CallId, paths: &[PathBuf]) {
+    end_call(cx, call, CallState::Error, &format!("They conflict with other edits in {}.", list_paths(paths)));
 }
 
 pub(super) fn list_paths(paths: &[PathBuf]) -> String {
