@@ -58,11 +58,6 @@ impl App {
         self.apply_navigation();
     }
 
-    pub(super) fn on_missed_signals(&mut self) -> bool {
-        self.cx.live.mark_gaps_in_streams();
-        true
-    }
-
     /// Waits for the engine to answer one of the app's requests, and applies the answer.
     pub async fn next_response(&mut self) {
         let callback = self.cx.requests.next().await;
@@ -266,11 +261,6 @@ impl App {
 
     pub fn has_quit(&self) -> bool {
         self.quit.is_some()
-    }
-
-    pub(super) fn set_connection(&mut self, connection: ConnectionState) {
-        self.cx.connection = connection;
-        self.cx.live.mark_gaps_in_streams();
     }
 }
 

@@ -173,21 +173,21 @@ pub struct KeyOverride {
     keys: Vec<String>,
 }
 
-const NAMED_KEYS: [&str; 14] = [
-    "Space",
-    "Enter",
-    "Esc",
-    "Tab",
-    "Shift-Tab",
-    "Delete",
-    "Home",
-    "End",
-    "PgUp",
-    "PgDn",
-    "Up",
-    "Down",
-    "Left",
-    "Right",
+const NAMED_KEYS: [(&str, KeyCode); 14] = [
+    ("Space", KeyCode::Char(' ')),
+    ("Enter", KeyCode::Enter),
+    ("Esc", KeyCode::Esc),
+    ("Tab", KeyCode::Tab),
+    ("Shift-Tab", KeyCode::BackTab),
+    ("Delete", KeyCode::Delete),
+    ("Home", KeyCode::Home),
+    ("End", KeyCode::End),
+    ("PgUp", KeyCode::PageUp),
+    ("PgDn", KeyCode::PageDown),
+    ("Up", KeyCode::Up),
+    ("Down", KeyCode::Down),
+    ("Left", KeyCode::Left),
+    ("Right", KeyCode::Right),
 ];
 
 static KEYMAP: OnceLock<Vec<KeymapSection>> = OnceLock::new();
@@ -203,7 +203,7 @@ pub fn keymap() -> &'static [KeymapSection] {
 impl KeyScope {
     /// Whether a view listens to both, so that one's key would hide the other's.
     fn overlaps(self, other: Self) -> bool {
-        let beside = |scope| match scope {
+        let beside = |scope, other| match scope {
             Self::Global | Self::Views | Self::Move => {
                 !matches!(other, Self::Dialog | Self::Choice | Self::Editor | Self::Composer | Self::Confirm)
             }
@@ -215,51 +215,47 @@ impl KeyScope {
             Self::Composer => other == Self::Editor,
             _ => false,
         };
-        self == other || beside(self)
+        self == other || beside(self, other) || beside(other, self)
     }
 }
 
 /// Call before any key is looked up. It refuses a key that could never be pressed, or would hide another.
 pub fn rebind(changes: &[KeyOverride]) -> Result<(), String> {
     let mut sections = bundled();
+    let invalid = |number: usize, why: String| Err(format!("entry {number} of `keys`: {why}"));
+    let names = NAMED_KEYS.map(|(name, _)| name);
     for KeymapSection { scope, bindings, .. } in &mut sections {
-        let overlapping =
-            || changes.iter().filter(|change| scope.overlaps(change.scope) || change.scope.overlaps(*scope));
+        let overlapping = || changes.iter().filter(|change| scope.overlaps(change.scope));
         for binding in bindings.iter_mut().filter(|binding| binding.yields) {
             binding.keys.retain(|key| overlapping().all(|change| !change.keys.contains(key)));
         }
     }
     for (KeyOverride { scope, action, keys }, number) in changes.iter().zip(1..) {
-        let invalid = |why: String| Err(format!("entry {number} of `keys`: {why}"));
         for key in keys {
             let bare = key.strip_prefix("Ctrl-").unwrap_or(key);
             let bare = bare.strip_prefix("Alt-").unwrap_or(bare);
             let is_character = |name: &str| name.chars().count() == 1 && name != " ";
-            if !is_character(bare) && !NAMED_KEYS.contains(&bare) {
-                return invalid(format!("`{key}` is not one character or any of {}", NAMED_KEYS.join(", ")));
+            if !is_character(bare) && !names.contains(&bare) {
+                return invalid(number, format!("`{key}` is not one character or any of {}", names.join(", ")));
             }
             if matches!(scope, KeyScope::Dialog | KeyScope::Editor | KeyScope::Composer)
                 && (is_character(key) || key == "Space")
             {
-                return invalid(format!("`{key}` could then not be typed"));
+                return invalid(number, format!("`{key}` could then not be typed"));
             }
         }
         let own = sections.iter_mut().filter(|section| section.scope == *scope).flat_map(|it| &mut it.bindings);
         match own.into_iter().find(|binding| binding.action == *action) {
             Some(binding) if !keys.is_empty() => binding.keys.clone_from(keys),
-            Some(_) => return invalid("it has no keys".into()),
-            None => return invalid("that scope has no such action".into()),
+            Some(_) => return invalid(number, "it has no keys".into()),
+            None => return invalid(number, "that scope has no such action".into()),
         }
     }
     for (KeyOverride { scope, action, keys }, number) in changes.iter().zip(1..) {
-        let overlapping =
-            sections.iter().filter(|section| section.scope.overlaps(*scope) || scope.overlaps(section.scope));
+        let overlapping = sections.iter().filter(|section| scope.overlaps(section.scope));
         for other in overlapping.flat_map(|section| &section.bindings).filter(|other| other.action != *action) {
             if let Some(key) = keys.iter().find(|key| other.keys.contains(key)) {
-                return Err(format!(
-                    "entry {number} of `keys`: `{key}` is taken by “{}”; give that action another key",
-                    other.help
-                ));
+                return invalid(number, format!("`{key}` is taken by “{}”; give that action another key", other.help));
             }
         }
     }
@@ -286,17 +282,10 @@ pub fn key_for(action: Action) -> &'static str {
 }
 
 fn key_name(key: KeyEvent) -> Option<String> {
-    let name = match key.code {
-        KeyCode::Char(' ') => "Space".into(),
-        KeyCode::Char(character) => character.to_string(),
-        KeyCode::BackTab => "Shift-Tab".into(),
-        KeyCode::PageDown => "PgDn".into(),
-        KeyCode::PageUp => "PgUp".into(),
-        KeyCode::Enter | KeyCode::Esc | KeyCode::Tab | KeyCode::Delete | KeyCode::Home | KeyCode::End => {
-            format!("{:?}", key.code)
-        }
-        KeyCode::Up | KeyCode::Down | KeyCode::Left | KeyCode::Right => format!("{:?}", key.code),
-        _ => return None,
+    let named = NAMED_KEYS.iter().find(|(_, code)| *code == key.code);
+    let name = match named {
+        Some((name, _)) => name.to_string(),
+        None => key.code.as_char()?.to_string(),
     };
     let held = |modifier, prefix| if key.modifiers.contains(modifier) { prefix } else { "" };
     Some(format!("{}{}{name}", held(KeyModifiers::CONTROL, "Ctrl-"), held(KeyModifiers::ALT, "Alt-")))

@@ -18,8 +18,7 @@ use tokio::{
 use super::screen::{Screen, TerminalInput, listen};
 use crate::{
     client::Client,
-    console::settings,
-    console::{App, store::feed::feed},
+    console::{App, settings, store::feed::feed},
     protocol::{EngineError, LiveUpdate, TaskId},
 };
 
@@ -48,11 +47,14 @@ pub enum ConsoleExit {
 fn take_signals(first: LiveUpdate, signals: &mut broadcast::Receiver<LiveUpdate>, app: &mut App) -> bool {
     let mut changed = app.signal(first);
     for _ in 0..signals.len() {
-        changed |= match signals.try_recv() {
-            Ok(signal) => app.signal(signal),
-            Err(TryRecvError::Lagged(_)) => app.on_missed_signals(),
+        match signals.try_recv() {
+            Ok(signal) => changed |= app.signal(signal),
+            Err(TryRecvError::Lagged(_)) => {
+                app.cx.live.mark_gaps_in_streams();
+                changed = true;
+            }
             Err(_) => break,
-        };
+        }
     }
     changed
 }
@@ -78,46 +80,46 @@ pub async fn run(
     let mut due = Some(drawn + FIRST_FRAME_DELAY);
     loop {
         let (mut urgent, mut keyboard) = (false, None);
-        let changed = tokio::select! {
-                    biased;
-                    () = &mut stop => return Ok(ConsoleExit::Stopped),
-                    input = inputs.recv(), if app.is_ready() => {
-                        let Some(TerminalInput::Events(events, at, hold)) = input else { return Ok(ConsoleExit::TerminalLost) };
-                        keyboard = hold;
-        for event in events { app.input(event, at); }
-                        urgent = true;
-                        true
-                    }
-                    () = app.next_response() => {
-                        while app.next_response().now_or_never().is_some() {}
-                        urgent = true;
-                        true
-                    }
-                    () = sleep_until(due.unwrap_or(drawn)), if due.is_some() => true,
-                    Some(update) = updates.recv() => {
-                        urgent = app.update(update);
-                        while let Ok(update) = updates.try_recv() {
-                            urgent |= app.update(update);
-                        }
-                        true
-                    }
-                    ended = &mut feed => return match ended {
-                        Ok(()) | Err(EngineError::Stopped) => Ok(ConsoleExit::EngineGone),
-                        Err(error) => Err(io::Error::other(error)),
-                    },
-                    Ok(()) = connection.changed() => {
-                        app.set_connection(connection.borrow_and_update().clone());
-                        true
-                    }
-                    signal = async { sleep_until(listen_again).await; signals.recv().await } => match signal {
-                        Ok(signal) => {
-                            listen_again = Instant::now() + SIGNAL_BATCH_INTERVAL;
-                            take_signals(signal, &mut signals, &mut app)
-                        }
-                        Err(RecvError::Lagged(_)) => app.on_missed_signals(),
-                        Err(RecvError::Closed) => return Ok(ConsoleExit::EngineGone),
-                    },
-                };
+        let mut changed = true;
+        tokio::select! {
+            biased;
+            () = &mut stop => return Ok(ConsoleExit::Stopped),
+            input = inputs.recv(), if app.is_ready() => {
+                let Some(TerminalInput::Events(events, at, hold)) = input else { return Ok(ConsoleExit::TerminalLost) };
+                keyboard = hold;
+                for event in events {
+                    app.input(event, at);
+                }
+                urgent = true;
+            }
+            () = app.next_response() => {
+                while app.next_response().now_or_never().is_some() {}
+                urgent = true;
+            }
+            () = sleep_until(due.unwrap_or(drawn)), if due.is_some() => {}
+            Some(update) = updates.recv() => {
+                urgent = app.update(update);
+                while let Ok(update) = updates.try_recv() {
+                    urgent |= app.update(update);
+                }
+            }
+            ended = &mut feed => return match ended {
+                Ok(()) | Err(EngineError::Stopped) => Ok(ConsoleExit::EngineGone),
+                Err(error) => Err(io::Error::other(error)),
+            },
+            Ok(()) = connection.changed() => {
+                app.cx.connection = connection.borrow_and_update().clone();
+                app.cx.live.mark_gaps_in_streams();
+            }
+            signal = async { sleep_until(listen_again).await; signals.recv().await } => match signal {
+                Ok(signal) => {
+                    listen_again = Instant::now() + SIGNAL_BATCH_INTERVAL;
+                    changed = take_signals(signal, &mut signals, &mut app);
+                }
+                Err(RecvError::Lagged(_)) => app.cx.live.mark_gaps_in_streams(),
+                Err(RecvError::Closed) => return Ok(ConsoleExit::EngineGone),
+            },
+        }
         if let Some((task, step)) = place.take_if(|(task, _)| app.cx.store.tasks.contains_key(task)) {
             app.inspect(task, step);
         }
