@@ -17,7 +17,7 @@ use crate::console::prelude::*;
 /// Fetched text that is no longer on the screen is kept up to this size.
 const MAX_CACHE_BYTES: u64 = 4 << 20;
 
-type Callback = Box<dyn FnOnce(&mut Context)>;
+pub type Callback = Box<dyn FnOnce(&mut Context)>;
 
 /// An answer that may not have come yet.
 pub struct Loading<T>(Rc<OnceCell<Result<T, EngineError>>>);
@@ -195,9 +195,5 @@ impl Context {
             _ => {}
         }
         self.show_status(done.message);
-    }
-
-    pub fn refresh_cluster(&self) {
-        self.query_or_report(async |client| client.overview().await, |cx, overview| cx.cluster = overview.cluster);
     }
 }

@@ -9,26 +9,18 @@ const MAX_NOTICES: usize = 500;
 #[derive(Default)]
 pub struct StatusLine {
     /// Shown until the next key.
-    message: Option<(Tone, String)>,
+    pub message: Option<(Tone, String)>,
     /// Refusals, and notices that belong to no run. The oldest is first.
-    notices: VecDeque<Notice>,
+    pub notices: VecDeque<Notice>,
 }
 
 impl StatusLine {
-    pub fn message(&self) -> Option<&(Tone, String)> {
-        self.message.as_ref()
-    }
-
     pub fn show(&mut self, tone: Tone, text: impl Into<String>) {
         self.message = Some((tone, text.into()));
     }
 
     pub fn clear(&mut self) {
         self.message = None;
-    }
-
-    pub fn notices(&self) -> &VecDeque<Notice> {
-        &self.notices
     }
 
     pub(super) fn add_notice(&mut self, at: Time, text: Text) {

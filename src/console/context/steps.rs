@@ -2,9 +2,8 @@
 
 use std::cell::Cell;
 
+use super::requests::Callback;
 use crate::console::prelude::*;
-
-type Continuation = Box<dyn FnOnce(&mut Context)>;
 
 #[derive(Default)]
 pub struct StepReader {
@@ -12,7 +11,7 @@ pub struct StepReader {
     is_reading: Cell<bool>,
     /// Why the last request failed. No other is made until the next key.
     error: Option<String>,
-    waiting: Option<(StepScope, Continuation)>,
+    waiting: Option<(StepScope, Callback)>,
 }
 
 impl StepReader {
@@ -39,15 +38,11 @@ impl Context {
 
     /// Calls `then` once the steps in `scope` are in the store, which is at once unless the run is long.
     pub fn with_steps(&mut self, scope: StepScope, then: impl FnOnce(&mut Context) + 'static) {
-        self.continue_with_steps(scope, Box::new(then));
-    }
-
-    fn continue_with_steps(&mut self, scope: StepScope, then: Continuation) {
         if self.has_steps(scope) {
             return then(self);
         }
         self.show_status(self.reading_message(scope));
-        self.steps.waiting = Some((scope, then));
+        self.steps.waiting = Some((scope, Box::new(then)));
     }
 
     /// What to show in place of steps that are missing.
@@ -74,7 +69,7 @@ impl Context {
         }
         if let Some((scope, then)) = self.steps.waiting.take() {
             self.status.clear();
-            self.continue_with_steps(scope, then);
+            self.with_steps(scope, then);
         }
     }
 }

@@ -168,7 +168,9 @@ impl Context {
                         self.selection.task = None;
                     }
                 }
-                EventKind::Reloaded { .. } => self.refresh_cluster(),
+                EventKind::Reloaded { .. } => {
+                    self.query_or_report(async |client| client.overview().await, |cx, new| cx.cluster = new.cluster);
+                }
                 EventKind::TaskCreated(new) if event.run == Some(new.task) => {
                     let ended = self.viewed_run().is_some_and(|run| !run.is_open());
                     if (may_switch_run && !self.selection.pinned && ended) || self.run_id().is_none() {

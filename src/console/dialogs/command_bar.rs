@@ -70,7 +70,6 @@ impl View for CommandBar {
         match action {
             Action::Submit => Some("run"),
             Action::Next => Some("complete"),
-            Action::Newline => Some(""),
             _ => None,
         }
     }

@@ -45,21 +45,18 @@ pub fn stop(task: TaskId, cx: &Context) -> ConfirmDialog {
 
 pub fn undo(task: TaskId, cx: &Context) -> ConfirmDialog {
     let plan = cx.load(async move |client| client.undo_plan(task).await);
-    ConfirmDialog::new(
-        format!("Undo the writes of {} {task}?", cx.agent_of(task)),
-        Command::Undo { task },
-        move |document| {
-            let Some(writes) = value_or_placeholder(document, &plan) else { return false };
-            let possible = writes.iter().filter(|write| write.blocker.is_none()).count();
-            let text = match possible {
-                0 => "There is nothing that can be undone.".into(),
-                _ => format!("This undoes {}, newest first. Each may ask for approval.", count(possible, "write")),
-            };
-            document.text(Tone::Plain, text);
-            list_writes(document, writes);
-            possible > 0
-        },
-    )
+    let title = format!("Undo the writes of {} {task}?", cx.agent_of(task));
+    ConfirmDialog::new(title, Command::Undo { task }, move |document| {
+        let Some(writes) = value_or_placeholder(document, &plan) else { return false };
+        let possible = writes.iter().filter(|write| write.blocker.is_none()).count();
+        let text = match possible {
+            0 => "There is nothing that can be undone.".into(),
+            _ => format!("This undoes {}, newest first. Each may ask for approval.", count(possible, "write")),
+        };
+        document.text(Tone::Plain, text);
+        list_writes(document, writes);
+        possible > 0
+    })
 }
 
 pub fn rule(rule: Rule, run: Option<RunId>) -> ConfirmDialog {

@@ -3,8 +3,10 @@
 use serde_json::{Value, json};
 
 use super::{
+    is_required,
     picker::Picker,
     prompt::{PromptDialog, arguments_editor, parse_arguments},
+    properties,
 };
 use crate::console::prelude::*;
 
@@ -27,7 +29,7 @@ pub fn picker(server: String, cx: &Context) -> impl View + use<> {
         row: |tool, _| Row::new().fill([Tone::Plain.on(&tool.spec.name)]).text(effect_label(tool)),
         describe: |tool, document| {
             document.text(Tone::Plain, &tool.spec.description);
-            for (name, field) in tool.spec.parameters["properties"].as_object().into_iter().flatten() {
+            for (name, field) in properties(&tool.spec.parameters) {
                 let about = field["description"].as_str().unwrap_or_default();
                 document.labelled(name, 16, Tone::Plain, format!("{} {about}", schema_type(field).unwrap_or("any")));
             }
@@ -42,10 +44,6 @@ fn schema_type(schema: &Value) -> Option<&str> {
     schema["type"].as_str().or(schema["type"][0].as_str())
 }
 
-pub(super) fn is_required(schema: &Value, name: &str) -> bool {
-    schema["required"].as_array().is_some_and(|required| required.iter().any(|each| each == name))
-}
-
 /// The schema's default or first choice, or else an empty value of its type. An object gets its required members.
 fn placeholder_value(schema: &Value, depth: usize) -> Value {
     if let Some(given) = schema.get("default").or(schema.get("const")).or(schema["enum"].get(0)) {
@@ -56,8 +54,7 @@ fn placeholder_value(schema: &Value, depth: usize) -> Value {
         Some("boolean") => json!(false),
         Some("array") => json!([]),
         kind if kind == Some("object") || depth == 0 => {
-            let members = schema["properties"].as_object().into_iter().flatten();
-            let required = members.filter(|(name, _)| depth < MAX_DEPTH && is_required(schema, name));
+            let required = properties(schema).filter(|(name, _)| depth < MAX_DEPTH && is_required(schema, name));
             Value::Object(required.map(|(name, member)| (name.clone(), placeholder_value(member, depth + 1))).collect())
         }
         _ => json!(""),
@@ -66,21 +63,12 @@ fn placeholder_value(schema: &Value, depth: usize) -> Value {
 
 fn editor(server: String, spec: &ToolSpec) -> PromptDialog {
     let (tool, schema) = (spec.name.clone(), &spec.parameters);
-    let all = schema["properties"].as_object().into_iter().flat_map(|members| members.keys());
-    let optional: Vec<_> = all.filter(|name| !is_required(schema, name)).collect();
+    let optional: Vec<_> = properties(schema).map(|(name, _)| name).filter(|name| !is_required(schema, name)).collect();
     let intro =
         format!("It becomes a new run, and may ask for approval. Optional arguments: {}.", names(&optional, "none"));
-    PromptDialog::new(
-        format!("Call {tool}"),
-        intro,
-        "call",
-        arguments_editor(&placeholder_value(schema, 0)),
-        move |text, _| {
-            Ok(vec![Command::CallTool {
-                server: server.clone(),
-                tool: tool.clone(),
-                arguments: parse_arguments(&text)?,
-            }])
-        },
-    )
+    let editor = arguments_editor(&placeholder_value(schema, 0));
+    PromptDialog::new(format!("Call {tool}"), intro, "call", editor, move |text, _| {
+        let arguments = parse_arguments(&text)?;
+        Ok(vec![Command::CallTool { server: server.clone(), tool: tool.clone(), arguments }])
+    })
 }

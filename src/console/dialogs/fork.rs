@@ -30,13 +30,6 @@ fn plan(spec: ForkSpec, cx: &Context) -> Loading<ForkPlan> {
     cx.load(async move |client| client.fork_plan(spec).await)
 }
 
-fn steps(number: u32) -> String {
-    match number {
-        0 => "from the beginning".into(),
-        _ => format!("after step {number}"),
-    }
-}
-
 impl ForkDialog {
     pub fn new(spec: ForkSpec, cx: &Context) -> Self {
         let taken = cx.store.tasks.get(&spec.task).map_or(0, Task::steps_taken);
@@ -49,7 +42,10 @@ impl ForkDialog {
         } else {
             "after the last step that succeeded"
         };
-        let rewinds = (0..=taken).map(|number| (steps(number), Some(number)));
+        let rewinds = (0..=taken).map(|number| match number {
+            0 => ("from the beginning".into(), Some(0)),
+            _ => (format!("after step {number}"), Some(number)),
+        });
         let models = cx.cluster.models.iter().map(|model| (model.clone(), Some(model.clone())));
         Self {
             note: Editor::line(spec.note.as_deref().unwrap_or_default(), "Something the agent should know (optional)"),
@@ -107,10 +103,8 @@ impl ForkDialog {
         }
         if !plan.writes.is_empty() {
             document.blank();
-            document.text(
-                Tone::Attention,
-                format!("The steps that are not kept made {}:", count(plan.writes.len(), "write")),
-            );
+            let writes = count(plan.writes.len(), "write");
+            document.text(Tone::Attention, format!("The steps that are not kept made {writes}:"));
             list_writes(document, &plan.writes);
         }
     }
@@ -225,7 +219,6 @@ impl View for ForkDialog {
         match action {
             Action::Submit if self.stale_file(cx).is_some() => Some("reload"),
             Action::Submit => Some(if self.shown.is_some() { self.verb() } else { "" }),
-            Action::Newline => Some(""),
             _ => None,
         }
     }

@@ -2,7 +2,7 @@
 
 use serde_json::{Map, Number, Value, json};
 
-use super::{direct_call::is_required, draw_form};
+use super::{draw_form, is_required, properties};
 use crate::console::{context::requests::resolve_command, prelude::*};
 
 /// A longer form scrolls.
@@ -24,16 +24,12 @@ struct FormField {
 }
 
 #[derive(Clone)]
-struct FormState {
+pub struct FormDialog {
     item: (CallId, Seq),
     question: String,
     fields: Vec<FormField>,
     focus: usize,
     error: Option<String>,
-}
-
-pub struct FormDialog {
-    state: FormState,
     pager: Pager,
 }
 
@@ -115,8 +111,7 @@ fn schema_of(form: &Payload, cx: &Context) -> Option<Value> {
 }
 
 fn fields_of(schema: &Value) -> Vec<FormField> {
-    let properties = schema["properties"].as_object().into_iter().flatten();
-    properties.map(|(name, field)| FormField::new(name, field, is_required(schema, name))).collect()
+    properties(schema).map(|(name, field)| FormField::new(name, field, is_required(schema, name))).collect()
 }
 
 impl FormDialog {
@@ -124,39 +119,35 @@ impl FormDialog {
     pub fn new(item: &InboxItem, cx: &Context) -> Option<Self> {
         let fields = fields_of(&schema_of(item.ask.form.as_ref()?, cx)?);
         let question = cx.store.headline(item, exact);
-        let answers = FormState { item: (item.id, item.raised), question, fields, focus: 0, error: None };
-        Some(Self { state: answers, pager: Pager::default() })
+        Some(Self { item: (item.id, item.raised), question, fields, focus: 0, error: None, pager: Pager::default() })
     }
 
     fn focused(&mut self) -> Option<&mut FieldInput> {
-        self.state.fields.get_mut(self.state.focus).map(|field| &mut field.input)
+        self.fields.get_mut(self.focus).map(|field| &mut field.input)
     }
 
     fn submit(&mut self, cx: &mut Context) {
         let mut object = Map::new();
-        for (index, field) in self.state.fields.iter().enumerate() {
+        for (index, field) in self.fields.iter().enumerate() {
             match field.value() {
                 Ok(value) => object.extend(value.map(|value| (field.name.clone(), value))),
                 Err(error) => {
-                    self.state.focus = index;
-                    self.state.error = Some(error);
+                    self.focus = index;
+                    self.error = Some(error);
                     return;
                 }
             }
         }
-        let again = self.state.clone();
+        let again = Self { pager: Pager::default(), ..self.clone() };
         let decision = InboxDecision::Answer { text: Value::Object(object).to_string() };
         cx.close();
-        cx.submit_or_reopen(resolve_command(again.item, decision), move |error| Self {
-            state: FormState { error: Some(error), ..again },
-            pager: Pager::default(),
-        });
+        cx.submit_or_reopen(resolve_command(self.item, decision), move |error| Self { error: Some(error), ..again });
     }
 }
 
 impl View for FormDialog {
     fn scopes(&self) -> &'static [KeyScope] {
-        match self.state.fields.get(self.state.focus).map(|field| &field.input) {
+        match self.fields.get(self.focus).map(|field| &field.input) {
             Some(FieldInput::Typed(_)) => &[KeyScope::Dialog, KeyScope::Editor],
             _ => &[KeyScope::Dialog, KeyScope::Choice],
         }
@@ -170,28 +161,28 @@ impl View for FormDialog {
     }
 
     fn draw(&mut self, frame: &mut Frame, area: Rect, cx: &Context) {
-        let FormState { item, question, fields, focus, error } = &self.state;
+        let (fields, focus) = (&self.fields, self.focus);
         let mut document = Document::new(cx);
         document.line([]);
-        if let Some(error) = error {
+        if let Some(error) = &self.error {
             document.text(Tone::Bad, error);
         }
-        if let Some(schema) = fields.get(*focus).map(|field| &field.schema) {
+        if let Some(schema) = fields.get(focus).map(|field| &field.schema) {
             let allowed: Vec<_> = options(&schema["items"]).iter().map(|(_, value)| display_value(value)).collect();
             let allowed = if allowed.is_empty() { String::new() } else { format!(" Any of: {}", allowed.join(", ")) };
             document.text(Tone::Dim, format!("{}{allowed}", schema["description"].as_str().unwrap_or_default()));
         }
-        let mut intro = wrapped(question, Tone::Plain, dialog_width(area));
+        let mut intro = wrapped(&self.question, Tone::Plain, dialog_width(area));
         intro.push(Line::default());
         let rows = intro.len() + fields.len().min(MAX_FIELDS_SHOWN);
-        let top = draw_form(frame, area, &format!("{} · answer", item.0), rows, &mut self.pager, document);
+        let top = draw_form(frame, area, &format!("{} · answer", self.item.0), rows, &mut self.pager, document);
         let (above, list) = split_top(top, intro.len());
         put(frame, above, intro);
         let label_width = widest(fields.iter().map(FormField::title), usize::from(list.width) / 3) as u16 + 3;
         let hidden = (focus + 1).saturating_sub(list.height.into());
         for ((index, field), row) in fields.iter().enumerate().skip(hidden).zip(list.rows()) {
             let [label, input] = Layout::horizontal([Constraint::Length(label_width), Constraint::Fill(1)]).areas(row);
-            let focused = index == *focus;
+            let focused = index == focus;
             let title = cut(field.title(), usize::from(label_width) - 3);
             let title = if focused { Tone::Heading } else { Tone::Dim }.on(title);
             put(frame, label, [Line::from(vec![title, Tone::Attention.on(if field.required { "*" } else { "" })])]);
@@ -209,7 +200,7 @@ impl View for FormDialog {
         match (action, self.focused()) {
             (Action::Left | Action::Right, Some(FieldInput::Chosen(choice))) => choice.cycle(forward),
             (Action::Next | Action::Previous, _) => {
-                self.state.focus = cycle(self.state.focus, self.state.fields.len(), forward);
+                self.focus = cycle(self.focus, self.fields.len(), forward);
             }
             (Action::Submit, _) if cx.input.view_drawn => self.submit(cx),
             _ => return self.pager.act(action),
@@ -218,10 +209,6 @@ impl View for FormDialog {
     }
 
     fn hint(&self, action: Action, _cx: &Context) -> Option<&'static str> {
-        match action {
-            Action::Submit => Some("answer"),
-            Action::Newline => Some(""),
-            _ => None,
-        }
+        (action == Action::Submit).then_some("answer")
     }
 }

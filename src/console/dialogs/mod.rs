@@ -14,7 +14,18 @@ pub mod reassign;
 pub mod rule;
 pub mod save_test;
 
+use serde_json::Value;
+
 use super::prelude::*;
+
+/// The members of an object's JSON Schema, by name.
+fn properties(schema: &Value) -> impl Iterator<Item = (&String, &Value)> {
+    schema["properties"].as_object().into_iter().flatten()
+}
+
+fn is_required(schema: &Value, name: &str) -> bool {
+    schema["required"].as_array().is_some_and(|required| required.iter().any(|each| each == name))
+}
 
 /// Writes one line of keys, each followed by what it does.
 fn list_keys(document: &mut Document, keys: &[(&str, &str)]) {
@@ -54,6 +65,6 @@ fn draw_form(frame: &mut Frame, area: Rect, title: &str, fields: usize, pager: &
     let inside = dialog(frame, area, title, fields + page.height());
     let (top, rest) = split_top(inside, fields);
     pager.show(frame, rest, &page);
-    pager.draw_position(frame, Rect { y: inside.bottom(), height: 1, ..inside });
+    pager.draw_position(frame, inside);
     top
 }

@@ -39,8 +39,9 @@ impl PromptDialog {
     }
 }
 
-fn required(text: String) -> Result<String, String> {
-    if text.trim().is_empty() { Err("Type something first.".into()) } else { Ok(text) }
+/// Refuses a blank text, and asks for `what`.
+pub fn required(text: String, what: &str) -> Result<String, String> {
+    if text.trim().is_empty() { Err(format!("Type {what} first.")) } else { Ok(text) }
 }
 
 pub fn deny(items: Vec<(CallId, Seq)>, cx: &Context) -> PromptDialog {
@@ -50,7 +51,7 @@ pub fn deny(items: Vec<(CallId, Seq)>, cx: &Context) -> PromptDialog {
     let intro = only.map_or(count(items.len(), "marked item"), |only| cx.store.headline(only, exact));
     let editor = Editor::new("", "A reason for the agent (optional)");
     PromptDialog::new(format!("{} · {verb}", ids.join(" ")), intro, verb, editor, move |text, _| {
-        let reason = required(text).ok();
+        let reason = required(text, "a reason").ok();
         Ok(items.iter().map(|item| resolve_command(*item, InboxDecision::Deny { reason: reason.clone() })).collect())
     })
 }
@@ -60,7 +61,7 @@ pub fn answer(item: &InboxItem, cx: &Context) -> PromptDialog {
     let verb = item::action_label(item, &cx.store, Action::Edit).unwrap_or("answer");
     let editor = Editor::new("", if item.ask.kind == ItemKind::Question { "Your answer" } else { "The result" });
     PromptDialog::new(format!("{} · {verb}", item.id), cx.store.headline(item, exact), verb, editor, move |text, _| {
-        Ok(vec![resolve_command(shown, InboxDecision::Answer { text: required(text)? })])
+        Ok(vec![resolve_command(shown, InboxDecision::Answer { text: required(text, "something")? })])
     })
 }
 
@@ -134,17 +135,15 @@ impl View for PromptDialog {
         // The dialog closes first, because `on_submit` may open another.
         cx.close();
         match (self.on_submit)(self.editor.text(), cx) {
-            Err(error) => cx.open(Self { error: Some(error), ..self.clone() }),
+            Err(error) => cx.open(self.clone().with_error(error)),
+            Ok(mut commands) if commands.len() == 1 => {
+                let again = self.clone();
+                cx.submit_or_reopen(commands.remove(0), move |error| again.with_error(error));
+            }
+            // The dialog cannot come back for one of several commands, since the others have been carried out.
             Ok(commands) => {
-                // The dialog cannot come back for one of several commands, since the others have been carried out.
-                let several = commands.len() > 1;
                 for command in commands {
-                    let again = self.clone();
-                    if several {
-                        cx.submit(command);
-                    } else {
-                        cx.submit_or_reopen(command, move |error| Self { error: Some(error), ..again });
-                    }
+                    cx.submit(command);
                 }
             }
         }
@@ -155,7 +154,6 @@ impl View for PromptDialog {
         match action {
             Action::Submit => Some(self.submit_label),
             Action::Next => Some(""),
-            Action::Newline if self.editor.is_one_line() => Some(""),
             _ => None,
         }
     }

@@ -14,10 +14,9 @@ pub fn picker(spec: ForkSpec, cx: &Context) -> impl View + use<> {
             // A variant of the task's agent, such as `coder-large` for `coder`, is the most likely.
             candidates.sort_by_key(|candidate| {
                 let name = &candidate.agent.name;
-                (
-                    above.iter().any(|agent| **agent == **name),
-                    !above.first().is_some_and(|own| name.starts_with(&**own)),
-                )
+                let is_above = above.iter().any(|agent| **agent == **name);
+                let is_variant = above.first().is_some_and(|own| name.starts_with(&**own));
+                (is_above, !is_variant)
             });
             Ok(candidates)
         }),

@@ -88,13 +88,12 @@ impl View for RuleDialog {
                     _ => self.run.cycle(forward),
                 }
             }
+            Action::Submit if self.shown.is_empty() => {}
             Action::Submit => {
-                if !self.shown.is_empty() {
-                    for command in self.shown.drain(..) {
-                        cx.submit(command);
-                    }
-                    cx.close();
+                for command in self.shown.drain(..) {
+                    cx.submit(command);
                 }
+                cx.close();
             }
             _ => return self.pager.act(action),
         }

@@ -3,11 +3,11 @@
 use super::actions::perform;
 use crate::console::{
     dialogs::{confirm, direct_call, fork::ForkDialog, prompt, reassign},
-    panes::order::SORTS,
+    panes::order::CallOrder,
     prelude::*,
     views::{
-        artifact::ArtifactView, batches, conversation::ConversationView, detail, inbox::InboxView, search::SearchView,
-        servers,
+        artifact::ArtifactView, batches, conversation::ConversationView, detail, inbox::InboxView,
+        schedules::SchedulesView, search::SearchView, servers, usage,
     },
 };
 
@@ -32,9 +32,7 @@ const fn entry(
 pub static COMMANDS: &[ConsoleCommand] = &[
     entry("run", "[PROMPT]", "Start a task with the entry agent", run),
     entry("runs", "", "List the runs", |args, cx| args.perform(Action::Runs, cx)),
-    entry("usage", "[DAYS]", "Show tokens and cost over all runs", |args, cx| {
-        crate::console::views::usage::open(args.rest(), cx)
-    }),
+    entry("usage", "[DAYS]", "Show tokens and cost over all runs", |args, cx| usage::open(args.rest(), cx)),
     entry("batch", "[FILE DIR]", "Start a batch, or watch those started here", |args, cx| {
         batches::open(args.rest(), cx);
         Ok(())
@@ -93,9 +91,7 @@ pub static COMMANDS: &[ConsoleCommand] = &[
     entry("tools", "", "Show each tool's statistics", |args, cx| args.perform(Action::Tools, cx)),
     entry("sort", "KEY", "Sort the calls by time, latency, wait, tool or agent", |args, cx| {
         let key = args.rest().unwrap_or_default().to_lowercase();
-        let found = SORTS.into_iter().find(|(name, _)| *name == key);
-        cx.selection.sort =
-            found.ok_or_else(|| format!("Sort by one of: {}.", SORTS.map(|(name, _)| name).join(", ")))?.1;
+        cx.selection.sort = key.parse().map_err(|_| format!("Sort by one of: {}.", CallOrder::NAMES.join(", ")))?;
         args.on_view(Action::Pane(2), cx)
     }),
     entry("search", "[TEXT]", "Search all runs", |args, cx| {
@@ -114,7 +110,7 @@ pub static COMMANDS: &[ConsoleCommand] = &[
     }),
     entry("call", "SERVER [TOOL [JSON]]", "Call a tool yourself; the usual rules apply", call),
     entry("schedules", "", "Show the schedules", |args, cx| {
-        args.expect_end().map(|()| cx.open(crate::console::views::schedules::SchedulesView::default()))
+        args.expect_end().map(|()| cx.open(SchedulesView::default()))
     }),
     entry("skills", "", "Show the skills", |args, cx| args.perform(Action::Skills, cx)),
     entry("notes", "", "Show the run's notes", |args, cx| args.perform(Action::Notes, cx)),

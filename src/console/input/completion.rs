@@ -1,7 +1,7 @@
 //! What the `:` line offers for what has been typed: commands and their arguments, matched loosely.
 
 use super::commands::{COMMANDS, ConsoleCommand, matching};
-use crate::console::{panes::order::SORTS, prelude::*};
+use crate::console::{panes::order::CallOrder, prelude::*};
 
 /// Lower is a better match: a prefix, then a substring, then the same characters in order.
 pub fn distance(typed: &str, word: &str) -> Option<u8> {
@@ -34,7 +34,7 @@ pub fn arguments(line: &str, cx: &Context) -> Vec<String> {
     let position = line.split_whitespace().count() - usize::from(!typed.is_empty());
     match (position, line.split_whitespace().nth(1)) {
         (1, _) if takes("SERVER") => words.extend(servers.map(|server| server.status.name.clone())),
-        (1, _) if takes("KEY") => words.extend(SORTS.map(|(name, _)| name.to_owned())),
+        (1, _) if takes("KEY") => words.extend(CallOrder::NAMES.iter().map(ToString::to_string)),
         (1, _) if takes("CALL") => words.extend(cx.store.inbox.keys().map(CallId::to_string)),
         (2, first) if takes("TOOL") => {
             let own = servers.filter(|server| !takes("SERVER") || Some(&*server.status.name) == first);

@@ -5,7 +5,7 @@ use std::{
     fmt::Write,
 };
 
-use super::{Pane, PaneOptions, PaneResponse, filter::WordFilter, position};
+use super::{Pane, PaneOptions, PaneResponse, filtered_rows::WordFilter, position};
 use crate::console::{
     prelude::*,
     views::{
@@ -101,9 +101,8 @@ impl AgentsPane {
                 continue;
             }
             let depth = (branch.depth + 1).min(MAX_INDENT);
-            for (from_last, child) in
-                children(task, shows_replaced, state).into_iter().filter(is_shown).rev().enumerate()
-            {
+            let shown_children = children(task, shows_replaced, state).into_iter().filter(is_shown);
+            for (from_last, child) in shown_children.rev().enumerate() {
                 stack.push(TreeRow { task: child, depth, rails: branch.rails | u16::from(from_last > 0) << depth });
             }
         }
@@ -184,14 +183,11 @@ impl AgentsPane {
                 todos(&mut document, &task.todos[next.saturating_sub(spare)..]);
             }
             None if words != task.description && failure_cause(task).is_none() => document.answer(&words),
-            None => {
-                document.payload(&words, TextFormat::Prose(if task.has_failed() { Tone::Bad } else { Tone::Plain }))
-            }
+            None => document.prose_in(if task.has_failed() { Tone::Bad } else { Tone::Plain }, &words),
         }
 
         let area = heading(frame, what);
-        let page = self.preview.lay_out(document, area.width.into());
-        self.preview.show(frame, area, &page);
+        self.preview.draw_start(frame, area, document);
     }
 }
 
@@ -204,7 +200,7 @@ impl Pane for AgentsPane {
         self.rows.get(self.cursor.index).map(|branch| branch.task)
     }
 
-    fn copyable(&self, _lens: PaneOptions, cx: &Context) -> Option<Payload> {
+    fn copyable(&self, _options: PaneOptions, cx: &Context) -> Option<Payload> {
         Some(latest_text(cx.store.tasks.get(&cx.selected_task()?)?).1)
     }
 

@@ -10,6 +10,7 @@ use super::{
 };
 use crate::console::{prelude::*, views::artifact::ArtifactView};
 
+#[derive(Default)]
 pub struct ArtifactsPane {
     /// Their rows come first.
     changes: ChangedTasks,
@@ -19,18 +20,9 @@ pub struct ArtifactsPane {
 }
 
 impl ArtifactsPane {
-    pub fn new() -> Self {
-        Self {
-            changes: ChangedTasks::default(),
-            rows: FilteredRows::default(),
-            cursor: Cursor::at_end(),
-            preview: Pager::default(),
-        }
-    }
-
     fn refresh(&mut self, options: PaneOptions, cx: &Context) {
         self.changes.refresh(options, cx);
-        self.cursor.following |= self.rows.refresh(options.run.artifacts.len(), options, cx, |position| {
+        let is_new_list = self.rows.refresh(options.run.artifacts.len(), options, cx, |position| {
             let Artifact { id, task, name, media_type, summary, .. } =
                 &cx.store.artifacts[&options.run.artifacts[position]];
             let text = move |text: &mut String| {
@@ -38,6 +30,9 @@ impl ArtifactsPane {
             };
             RowInfo { task: *task, is_final: true, failed: true, text }
         });
+        if is_new_list {
+            self.cursor.follow_end();
+        }
     }
 
     fn len(&self) -> usize {
@@ -45,7 +40,7 @@ impl ArtifactsPane {
     }
 
     fn artifact<'a>(&self, row: usize, options: PaneOptions, cx: &'a Context) -> Option<&'a Artifact> {
-        cx.store.artifacts.get(options.run.artifacts.get(self.rows.get(row.checked_sub(self.changes.len())?)?)?)
+        cx.store.artifacts.get(self.rows.get(row.checked_sub(self.changes.len())?, &options.run.artifacts)?)
     }
 }
 
@@ -87,23 +82,20 @@ impl Pane for ArtifactsPane {
         });
         self.cursor.draw(frame, list, options.highlight(), changes.into_iter().chain(rows));
 
-        if preview.height > 1
-            && let Some(document) = self.changes.preview(self.cursor.index, cx)
-        {
+        if preview.height <= 1 {
+            return;
+        }
+        if let Some(document) = self.changes.preview(self.cursor.index, cx) {
             let area = padded(divider(frame, preview, "Changes"));
-            let page = self.preview.lay_out(document, area.width.into());
-            self.preview.show(frame, area, &page);
-        } else if preview.height > 1
-            && let Some(artifact) = self.artifact(self.cursor.index, options, cx)
-        {
+            self.preview.draw_start(frame, area, document);
+        } else if let Some(artifact) = self.artifact(self.cursor.index, options, cx) {
             let area = padded(divider(frame, preview, &format!("{} · {}", artifact.name, artifact.media_type)));
             let mut document = Document::preview(cx);
             document.payload(&artifact.content, format_of(artifact));
             if artifact.content.preview().is_empty() && artifact.content.bytes() > 0 {
                 document.remark(Tone::Dim, &format!("{} shows it.", key_for(Action::Open)));
             }
-            let page = self.preview.lay_out(document, area.width.into());
-            self.preview.show(frame, area, &page);
+            self.preview.draw_start(frame, area, document);
         }
     }
 

@@ -12,6 +12,7 @@ use crate::console::{prelude::*, views::detail};
 const BAR_CELLS: usize = 6;
 const SPARK_CALLS: usize = 12;
 
+#[derive(Default)]
 pub struct CallsPane {
     rows: FilteredRows,
     cursor: Cursor,
@@ -21,15 +22,6 @@ pub struct CallsPane {
 }
 
 impl CallsPane {
-    pub fn new() -> Self {
-        Self {
-            rows: FilteredRows::default(),
-            cursor: Cursor::at_end(),
-            sort: CallOrder::Time,
-            sorted: Throttled::default(),
-        }
-    }
-
     fn refresh(&mut self, options: PaneOptions, cx: &Context) {
         let is_new_list = self.rows.refresh(options.run.calls.len(), options, cx, |position| {
             let call = &cx.store.calls[&options.run.calls[position]];
@@ -41,15 +33,17 @@ impl CallsPane {
             RowInfo { task: call.task, is_final: call.output.is_some(), failed: call.has_failed(), text }
         });
         if is_new_list | (std::mem::replace(&mut self.sort, cx.selection.sort) != cx.selection.sort) {
-            self.cursor = if cx.selection.sort == CallOrder::Time { Cursor::at_end() } else { Cursor::default() };
             self.sorted = Throttled::default();
+            self.cursor = Cursor::default();
+            if self.sort == CallOrder::Time {
+                self.cursor.follow_end();
+            }
         }
     }
 
     fn sort_rows(&mut self, options: PaneOptions, cx: &Context) {
         self.sorted.get((), cx, || {
-            let ids = (0..self.rows.len()).filter_map(|row| options.run.calls.get(self.rows.get(row)?));
-            let mut calls: Vec<_> = ids.filter_map(|id| cx.store.calls.get(id)).collect();
+            let mut calls: Vec<_> = cx.store.get_calls(self.rows.all(&options.run.calls)).collect();
             self.sort.sort(&mut calls, cx);
             calls.iter().map(|call| call.id).collect()
         });
@@ -62,7 +56,7 @@ impl CallsPane {
     fn call<'a>(&self, row: usize, options: PaneOptions, cx: &'a Context) -> Option<&'a Call> {
         cx.store.calls.get(match self.sorted.last() {
             Some(sorted) => sorted.get(row)?,
-            None => options.run.calls.get(self.rows.get(row)?)?,
+            None => self.rows.get(row, &options.run.calls)?,
         })
     }
 }
@@ -104,7 +98,7 @@ impl Pane for CallsPane {
 
     fn title_note(&mut self, options: PaneOptions, room: usize, cx: &Context) -> Vec<Span<'static>> {
         if cx.selection.sort != CallOrder::Time {
-            return vec![Tone::Heading.on(format!("by {}", cx.selection.sort.name()))];
+            return vec![Tone::Heading.on(format!("by {}", cx.selection.sort))];
         }
         let mut note = Vec::new();
         if cx.store.has_unread_tasks(options.run.id) {
@@ -115,7 +109,7 @@ impl Pane for CallsPane {
             note.extend([Tone::Dim.on(name), Tone::Plain.on(latency(value))]);
         }
         if room > spans_width(&note) + SPARK_CALLS + 2 {
-            let newest = options.run.calls.iter().rev().take(4 * SPARK_CALLS).filter_map(|id| cx.store.calls.get(id));
+            let newest = cx.store.get_calls(options.run.calls.iter().rev().take(4 * SPARK_CALLS));
             let recent: Vec<_> =
                 newest.filter(|call| call.child.is_none()).filter_map(Call::latency).take(SPARK_CALLS).collect();
             let longest = recent.iter().max().copied().unwrap_or_default();
@@ -156,14 +150,12 @@ impl Pane for CallsPane {
                 _ => mark.tone.on(&mark.word),
             };
             let progress = cx.live.progress_of(call);
-            let mut tool = match call.child {
-                Some(child) if width < 70 => {
-                    vec![Tone::Plain.on(&call.tool), Tone::Dim.on(format!(" {}", cx.agent_of(child)))]
-                }
-                _ => vec![Tone::Plain.on(&call.tool)],
-            };
+            let mut tool = vec![Tone::Plain.on(&call.tool)];
             if call.is_observed() {
                 tool.insert(0, Tone::Dim.on("observed "));
+            }
+            if width < 70 {
+                tool.extend(call.child.map(|child| Tone::Dim.on(format!(" {}", cx.agent_of(child)))));
             }
             let row = Row::new()
                 .text(mark.tone.on(mark.shape))

@@ -44,8 +44,7 @@ impl ChangedTasks {
         let has_changes = |task: &&Task| {
             proposing_call(task, state).is_some() || task.copy.is_some_and(|copy| copy.base != copy.files)
         };
-        let tasks =
-            (0..self.matching.len()).filter_map(|row| state.tasks.get(self.isolated.get(self.matching.get(row)?)?));
+        let tasks = state.get_tasks(self.matching.all(&self.isolated));
         self.shown = tasks.filter(has_changes).map(|task| task.id).collect();
     }
 

@@ -3,7 +3,9 @@
 
 use std::fmt;
 
-use super::{PaneOptions, filter::WordFilter};
+use memchr::memmem::Finder;
+
+use super::PaneOptions;
 use crate::console::prelude::*;
 
 #[derive(Default)]
@@ -90,11 +92,44 @@ impl FilteredRows {
         self.matching.as_ref().map_or(self.checked, Vec::len)
     }
 
-    /// The position in the list of a row on the screen.
-    pub fn get(&self, row: usize) -> Option<usize> {
+    /// The entry of `list` that a row shows.
+    pub fn get<'a, T>(&self, row: usize, list: &'a [T]) -> Option<&'a T> {
         match &self.matching {
-            Some(matching) => matching.get(row).copied(),
-            None => (row < self.checked).then_some(row),
+            Some(matching) => list.get(*matching.get(row)?),
+            None if row < self.checked => list.get(row),
+            None => None,
         }
+    }
+
+    pub fn all<'a, T>(&self, list: &'a [T]) -> impl Iterator<Item = &'a T> {
+        (0..self.len()).filter_map(move |row| self.get(row, list))
+    }
+}
+
+/// Tests whether a row contains every word of a filter, ignoring case. One frame may test every call of a run.
+pub struct WordFilter<'a> {
+    words: Vec<Finder<'a>>,
+    text: String,
+}
+
+impl<'a> WordFilter<'a> {
+    /// `words` are in lower case.
+    pub fn new(words: &'a str) -> Self {
+        Self { words: words.split_whitespace().map(Finder::new).collect(), text: String::new() }
+    }
+
+    pub fn matches(&mut self, write: impl FnOnce(&mut String) -> fmt::Result) -> bool {
+        if self.words.is_empty() {
+            return true;
+        }
+        self.text.clear();
+        // Writing to a `String` cannot fail.
+        let _ = write(&mut self.text);
+        if self.text.is_ascii() {
+            self.text.make_ascii_lowercase();
+        } else {
+            self.text = self.text.to_lowercase();
+        }
+        self.words.iter().all(|word| word.find(self.text.as_bytes()).is_some())
     }
 }

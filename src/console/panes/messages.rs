@@ -14,6 +14,7 @@ use crate::console::{prelude::*, views::detail};
 /// The lanes leave at least this many cells for the rest of a row.
 const MIN_TEXT_WIDTH: usize = 32;
 
+#[derive(Default)]
 pub struct MessagesPane {
     participants: Participants,
     rows: FilteredRows,
@@ -21,31 +22,19 @@ pub struct MessagesPane {
 }
 
 impl MessagesPane {
-    pub fn new() -> Self {
-        Self { participants: Participants::default(), rows: FilteredRows::default(), cursor: Cursor::at_end() }
-    }
-
     fn refresh(&mut self, options: PaneOptions, cx: &Context) {
-        self.cursor.following |= self.rows.refresh(options.run.messages.len(), options, cx, |position| {
+        let is_new_list = self.rows.refresh(options.run.messages.len(), options, cx, |position| {
             let message = &options.run.messages[position];
-            let Message { task, kind, from, to, text, .. } = message;
-            let name = |party: &Participant| cx.store.name_of(*party);
-            RowInfo {
-                task: *task,
-                is_final: true,
-                failed: *kind == MessageKind::Failed,
-                text: move |row: &mut String| {
-                    write!(
-                        row,
-                        "{task} {} {} {} {}",
-                        message_label(message, &cx.store),
-                        name(from),
-                        name(to),
-                        text.preview()
-                    )
-                },
-            }
+            let text = move |text: &mut String| {
+                let [from, to] = [message.from, message.to].map(|party| cx.store.name_of(party));
+                let label = message_label(message, &cx.store);
+                write!(text, "{} {label} {from} {to} {}", message.task, message.text.preview())
+            };
+            RowInfo { task: message.task, is_final: true, failed: message.kind == MessageKind::Failed, text }
         });
+        if is_new_list {
+            self.cursor.follow_end();
+        }
     }
 }
 
@@ -61,7 +50,7 @@ impl Pane for MessagesPane {
     }
 
     fn copyable(&self, options: PaneOptions, _cx: &Context) -> Option<Payload> {
-        Some(options.run.messages.get(self.rows.get(self.cursor.index)?)?.text.clone())
+        Some(self.rows.get(self.cursor.index, &options.run.messages)?.text.clone())
     }
 
     fn title_note(&mut self, options: PaneOptions, _room: usize, cx: &Context) -> Vec<Span<'static>> {
@@ -77,7 +66,7 @@ impl Pane for MessagesPane {
         let width = usize::from(area.width);
         let mut visible_in = |area| {
             let window = self.cursor.window(self.rows.len(), area);
-            window.filter_map(|row| options.run.messages.get(self.rows.get(row)?)).collect::<Vec<_>>()
+            window.filter_map(|row| self.rows.get(row, &options.run.messages)).collect::<Vec<_>>()
         };
         let room = if width < 70 || area.height < 4 { 0 } else { (width - MIN_TEXT_WIDTH).min(width * 3 / 5) };
         let lanes = self.participants.lanes(options.run, &visible_in(area), room, &cx.store);
@@ -116,7 +105,7 @@ impl Pane for MessagesPane {
         if action != Action::Open {
             return self.cursor.act(action, self.rows.len()).then_some(PaneResponse::Moved);
         }
-        let message = options.run.messages.get(self.rows.get(self.cursor.index)?)?;
+        let message = self.rows.get(self.cursor.index, &options.run.messages)?;
         Some(PaneResponse::Open(Box::new(detail::message(message.clone(), cx))))
     }
 }

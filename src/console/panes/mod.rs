@@ -4,7 +4,6 @@ pub mod agents;
 pub mod artifacts;
 pub mod calls;
 mod changed_tasks;
-mod filter;
 mod filtered_rows;
 mod lanes;
 pub mod messages;

@@ -2,9 +2,12 @@
 
 use std::cmp::Reverse;
 
+use strum::{Display, EnumString, VariantArray, VariantNames};
+
 use crate::console::prelude::*;
 
-#[derive(Clone, Copy, Default, PartialEq)]
+#[derive(Clone, Copy, Default, PartialEq, Display, EnumString, VariantArray, VariantNames)]
+#[strum(serialize_all = "lowercase")]
 pub enum CallOrder {
     #[default]
     Time,
@@ -13,14 +16,6 @@ pub enum CallOrder {
     Tool,
     Agent,
 }
-
-pub const SORTS: [(&str, CallOrder); 5] = [
-    ("time", CallOrder::Time),
-    ("latency", CallOrder::Latency),
-    ("wait", CallOrder::Wait),
-    ("tool", CallOrder::Tool),
-    ("agent", CallOrder::Agent),
-];
 
 /// Its latency, or how long it has run so far.
 pub fn elapsed(call: &Call, now: Time) -> Option<Duration> {
@@ -33,12 +28,10 @@ pub fn waited(call: &Call, now: Time) -> Duration {
 }
 
 impl CallOrder {
-    pub fn name(self) -> &'static str {
-        SORTS[self as usize].0
-    }
+    pub const NAMES: &[&str] = <Self as VariantNames>::VARIANTS;
 
     pub fn next(self) -> Self {
-        SORTS[cycle(self as usize, SORTS.len(), true)].1
+        <Self as VariantArray>::VARIANTS[cycle(self as usize, Self::NAMES.len(), true)]
     }
 
     /// The longest times come first. Delegations come after all tools, because each lasts as long as a whole task.

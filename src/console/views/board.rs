@@ -33,9 +33,9 @@ impl Board {
         Self {
             panes: [
                 Box::new(AgentsPane::default()),
-                Box::new(MessagesPane::new()),
-                Box::new(CallsPane::new()),
-                Box::new(ArtifactsPane::new()),
+                Box::new(MessagesPane::default()),
+                Box::new(CallsPane::default()),
+                Box::new(ArtifactsPane::default()),
             ],
             filters: std::array::from_fn(|_| Editor::line("", "words to look for")),
             answer: AnswerPanel::default(),
@@ -194,7 +194,7 @@ impl View for Board {
         let has_run = cx.viewed_run().is_some();
         Some(match action {
             Action::Submit => "keep filter",
-            Action::Next | Action::Newline => "",
+            Action::Next => "",
             Action::Back if self.filtering || !self.filter(self.focus).is_empty() => "clear filter",
             Action::Sort if self.focus != CALLS => "",
             Action::Back if self.zoomed => "all panes",

@@ -2,6 +2,7 @@
 
 use std::collections::HashSet;
 
+use itertools::Itertools;
 use ratatui::layout::Constraint::{Fill, Length};
 
 use super::item;
@@ -156,7 +157,7 @@ fn status(cx: &Context, width: usize, in_inbox: bool, in_dialog: bool) -> Vec<Li
     if let Some(item) = waiting {
         item::prefetch(item, cx);
     }
-    let message = cx.status.message().map(|(tone, text)| match text.trim().split_once('\n') {
+    let message = cx.status.message.as_ref().map(|(tone, text)| match text.trim().split_once('\n') {
         Some((first, _)) => (*tone, format!("{first}  ({} shows the rest)", key_for(Action::Notices))),
         None => (*tone, text.clone()),
     });
@@ -198,17 +199,18 @@ fn other_views(cx: &Context, width: usize) -> Vec<Span<'static>> {
 }
 
 /// Draws as many of the view's keys as fit, and the help key.
-pub fn draw_hints(frame: &mut Frame, area: Rect, view: &dyn View, cx: &Context) {
+pub fn draw_hints(frame: &mut Frame, area: Rect, view: &mut dyn View, cx: &Context) {
+    let is_one_line = view.editor().is_some_and(|editor| editor.is_one_line());
     let hint = |key: &str, words: &str| [Tone::Heading.on(key), Tone::Dim.on(format!(" {words}  "))];
     let help =
         if view.scopes().contains(&KeyScope::Global) { hint(key_for(Action::Help), "help").into() } else { vec![] };
     let task = view.task(cx).and_then(|task| cx.store.tasks.get(&task));
-    let mut seen = HashSet::new();
     // The keys that answer a waiting item matter most.
     let mut scopes = view.scopes().to_vec();
     scopes.sort_by_key(|scope| *scope != KeyScope::Inbox);
     let mut offered: Vec<_> = bindings(&scopes)
-        .filter(|binding| seen.insert(binding.action))
+        .unique_by(|binding| binding.action)
+        .filter(|binding| binding.action != Action::Newline || !is_one_line)
         .filter_map(|binding| {
             let words = view.hint(binding.action, cx).or_else(|| actions::hint(binding.action, task, cx));
             let words = words.or(binding.hint.as_deref()).filter(|words| !words.is_empty())?;

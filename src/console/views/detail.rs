@@ -15,10 +15,8 @@ pub fn message(message: Message, cx: &Context) -> ReaderView {
         let cx = document.cx;
         for (label, party) in [("From", message.from), ("To", message.to)] {
             let name = match party {
-                Participant::Operator | Participant::Engine | Participant::Caller(_) => {
-                    cx.store.name_of(party).to_owned()
-                }
                 Participant::Task(task) => task_path(task, &cx.store),
+                _ => cx.store.name_of(party).to_owned(),
             };
             document.field(label, Tone::Plain, name);
         }
@@ -51,9 +49,7 @@ pub fn call(id: CallId, cx: &Context) -> ReaderView {
         document.field("State", mark.tone, format!("{} {}", mark.shape, mark.word));
         document.field("Task", Tone::Plain, format!("{}, step {}", task_path(call.task, &cx.store), call.step));
         document.field("Asked", Tone::Plain, cx.date_and_time(call.opened));
-        if let Some(timing) = timing(call, cx.now) {
-            document.field("Timing", Tone::Plain, timing);
-        }
+        document.fields("Timing", Tone::Plain, timing(call, cx.now));
         call_facts(document, call);
         document.heading("Arguments", if call.proposed.is_some() { "as the operator edited them" } else { "" });
         document.payload(&call.arguments, TextFormat::Json);
@@ -120,8 +116,18 @@ pub fn retries(document: &mut Document, step: &Step, call: Option<CallId>) {
     }
 }
 
+/// Writes a call's arguments and the result that `task` sees. `corrected` labels a result that the operator replaced.
+pub fn arguments_and_result(document: &mut Document, task: &Task, call: &Call, corrected: &str) {
+    document.payload(&call.arguments, TextFormat::Json);
+    if let Some((output, failed)) = document.cx.store.result_for(task, call) {
+        let label = if task.correction(call.id).is_some() { corrected } else { "result" };
+        document.line([Tone::Dim.on(format!("── {label}"))]);
+        call_output(document, &output, failed);
+    }
+}
+
 pub fn call_output(document: &mut Document, output: &CallOutput, failed: bool) {
-    document.payload(&output.text, TextFormat::Prose(if failed { Tone::Bad } else { Tone::Plain }));
+    document.prose_in(if failed { Tone::Bad } else { Tone::Plain }, &output.text);
     for image in &output.images {
         document.text(Tone::Dim, format!("An image: {}, {}", image.media_type, size(image.data.bytes())));
     }

@@ -82,7 +82,7 @@ fn list_tasks(document: &mut Document, (title, note): (&str, &str), workers: &[&
         let mark = task_mark(task, &cx.store);
         let cells = [
             fit(vec![Tone::Dim.on(&*worker.name)], name_width + 2),
-            fit(vec![mark.tone.on(format!("{} {}", mark.shape, mark.word))], 13),
+            fit(vec![mark.span()], 13),
             fit(vec![Tone::Plain.on(&*task.agent), Tone::Dim.on(format!(" {}", task.id))], agent_width + 8),
             vec![Tone::Plain.quote(excerpt(task.description.preview(), 200))],
         ];

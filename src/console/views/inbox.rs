@@ -16,6 +16,7 @@ use crate::console::{
     prelude::*,
 };
 
+#[derive(Default)]
 pub struct InboxView {
     current: Option<CallId>,
     cursor: Cursor,
@@ -66,8 +67,7 @@ pub fn answer_item(action: Action, item: &InboxItem, cx: &mut Context) {
 
 impl InboxView {
     pub fn new(at: Option<CallId>) -> Self {
-        let (cursor, marked, pager, guard) = Default::default();
-        Self { current: at, cursor, chosen: true, guard, marked, had_items: false, pager }
+        Self { current: at, chosen: true, ..Self::default() }
     }
 
     /// Keeps the cursor on its item while others come and go.
@@ -164,10 +164,9 @@ impl View for InboxView {
         let items = cx.store.inbox_by_age();
         let Some(item) = self.locate(&items) else {
             self.on_reveal();
-            let inside = border(frame, area, "Inbox", Vec::new(), true);
             let text =
                 "Nothing waits for you.\n\nWhen an agent needs an approval, an answer or a decision, it appears here.";
-            return empty_state(frame, inside, text);
+            return empty_view(frame, area, "Inbox", text);
         };
         self.had_items = true;
         let (list, page) = split_top(area, (items.len() + 2).min(usize::from(area.height) / 3));
@@ -203,7 +202,6 @@ impl View for InboxView {
                 cx.open(inspector);
             }
             Action::Down | Action::Up if cx.store.inbox.len() > 1 => self.move_cursor(action, cx),
-
             _ => return self.pager.act(action),
         }
         true
@@ -215,6 +213,7 @@ impl View for InboxView {
 
     fn hint(&self, action: Action, cx: &Context) -> Option<&'static str> {
         let item = self.current.and_then(|id| cx.store.inbox.get(&id));
+        let is_proposal = item.is_some_and(|item| proposal_of(item, &cx.store).is_some());
         match (action, item) {
             (Action::Inbox, _) => Some(""),
             (Action::Approve | Action::Deny | Action::Edit | Action::Rule | Action::Mark | Action::Open, None) => {
@@ -223,11 +222,10 @@ impl View for InboxView {
             (Action::Approve, Some(item)) if !self.guard.has_shown(item) => Some(""),
             (Action::Approve, _) if !self.marked.is_empty() => Some("approve marked"),
             (Action::Deny, _) if !self.marked.is_empty() => Some("deny marked"),
-            (Action::Approve, Some(item)) if proposal_of(item, &cx.store).is_some() => Some("apply all"),
-            (Action::Edit, Some(item)) if proposal_of(item, &cx.store).is_some() => Some("send back"),
-            (Action::Open, Some(item)) if proposal_of(item, &cx.store).is_some() => Some("review"),
+            (Action::Approve, _) if is_proposal => Some("apply all"),
+            (Action::Edit, _) if is_proposal => Some("send back"),
+            (Action::Open, _) if is_proposal => Some("review"),
             (Action::Mark, _) if cx.store.inbox.len() < 2 => Some(""),
-            (Action::Rule, Some(item)) if item.ask.needs_person || item.ask.kind != ItemKind::Approval => Some(""),
             _ => item::action_label(item?, &cx.store, action),
         }
     }

@@ -1,6 +1,6 @@
 //! The step inspector: walks the steps of one task, live or ended, and starts forks from them.
 
-use std::collections::HashSet;
+use itertools::Itertools;
 
 use super::{changes::ChangesView, step};
 use crate::console::{
@@ -39,8 +39,7 @@ impl Inspector {
             let failed = calls.filter(|call| call.state() == CallState::Error && call.child.is_none());
             places.extend(failed.map(|call| (call.task, call.step)));
         }
-        let mut seen = HashSet::new();
-        places.retain(|place| seen.insert(*place));
+        let places: Vec<_> = places.into_iter().unique().collect();
         let next = places.iter().position(|place| Some(*place) == after).map_or(0, |at| (at + 1) % places.len());
         let Some((task, step)) = places.get(next).copied() else {
             return cx.show_status("Nothing has failed in this run.");

@@ -12,6 +12,7 @@ pub fn action_label(item: &InboxItem, state: &State, action: Action) -> Option<&
             let is_external = state.calls.get(&item.id).is_some_and(|call| call.external.is_some());
             return Some(if is_external { "" } else { "edit" });
         }
+        Action::Rule if item.ask.needs_person || item.ask.kind != ItemKind::Approval => return Some(""),
         Action::Edit => "answer",
         Action::Approve => "approve",
         Action::Deny => "deny",
@@ -79,13 +80,12 @@ pub fn write(document: &mut Document, item: &InboxItem) {
         }
         return;
     }
+    document.field("Agent", Tone::Plain, task_path(item.task, &cx.store));
     let Some(call) = cx.store.calls.get(&item.id) else {
-        document.field("Agent", Tone::Plain, task_path(item.task, &cx.store));
         return document.field("Cause", Tone::Bad, exact(&item.ask.reason));
     };
     let ask = &item.ask;
     let runs_a_tool = matches!(ask.kind, ItemKind::Approval | ItemKind::UnknownOutcome);
-    document.field("Agent", Tone::Plain, task_path(item.task, &cx.store));
     if runs_a_tool || ask.form.is_some() {
         document.field("Tool", Tone::Strong, exact(&call.tool));
     }
@@ -96,14 +96,10 @@ pub fn write(document: &mut Document, item: &InboxItem) {
         ItemKind::HeldFailure => ("Cause", Tone::Bad),
     };
     document.field(label, tone, exact(&ask.reason));
-    match ask.kind {
-        ItemKind::Approval if ask.needs_person => {
-            document.field("", Tone::Attention, "Only a person can approve this.")
-        }
-        ItemKind::UnknownOutcome => {
-            document.field("", Tone::Plain, "It may have taken effect. Check before you run it again.");
-        }
-        _ => {}
+    if ask.kind == ItemKind::Approval && ask.needs_person {
+        document.field("", Tone::Attention, "Only a person can approve this.");
+    } else if ask.kind == ItemKind::UnknownOutcome {
+        document.field("", Tone::Plain, "It may have taken effect. Check before you run it again.");
     }
 
     let step = cx.store.tasks.get(&item.task).filter(|task| task.id == call.task).and_then(|task| task.step(call.step));

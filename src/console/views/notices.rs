@@ -10,7 +10,7 @@ pub fn reader() -> ReaderView {
     ReaderView::new("Notices", |document| {
         let cx = document.cx;
         let of_run = cx.viewed_run().into_iter().flat_map(|run| run.notices.iter().rev().take(MAX_RUN_NOTICES));
-        let mut notices: Vec<_> = cx.status.notices().iter().rev().chain(of_run).collect();
+        let mut notices: Vec<_> = cx.status.notices.iter().rev().chain(of_run).collect();
         notices.sort_by_key(|notice| std::cmp::Reverse(notice.at));
         if notices.is_empty() {
             document.text(Tone::Dim, "Nothing has been skipped or refused, and the cluster file has not changed.");

@@ -4,6 +4,7 @@ use crate::console::prelude::*;
 
 const PAGE_SIZE: usize = 200;
 
+#[derive(Default)]
 pub struct RunsView {
     runs: Vec<RunSummary>,
     /// The page that is on its way, or was refused.
@@ -16,8 +17,7 @@ pub struct RunsView {
 
 impl RunsView {
     pub fn new(cx: &Context) -> Self {
-        let mut runs =
-            Self { runs: Vec::new(), page: None, has_more: true, listed: Vec::new(), cursor: Cursor::default() };
+        let mut runs = Self { has_more: true, ..Self::default() };
         runs.fetch(cx);
         runs
     }

@@ -13,19 +13,6 @@ impl SchedulesView {
     }
 }
 
-fn next_firing(schedule: &ScheduleState, cx: &Context) -> (Tone, String) {
-    match schedule.next {
-        Some(next) => (Tone::Plain, cx.date_and_time(next)),
-        None if schedule.paused => (Tone::Paused, "paused".into()),
-        None => (Tone::Dim, "never".into()),
-    }
-}
-
-fn last_outcome(schedule: &ScheduleState, cx: &Context) -> (Tone, String) {
-    let tone = cx.store.schedule_outcome(schedule).map_or(Tone::Dim, |outcome| state_mark(outcome).1);
-    (tone, cx.store.describe_last_firing(schedule))
-}
-
 impl View for SchedulesView {
     fn scopes(&self) -> &'static [KeyScope] {
         &[KeyScope::Schedules, KeyScope::Move, KeyScope::Global]
@@ -52,8 +39,13 @@ impl View for SchedulesView {
         let headers = columns(["schedule", "next", "last", "outcome"].map(header));
         let rest = self.browser.table(frame, area, ("Schedules", Vec::new()), headers, schedules.len(), |index| {
             let (name, schedule) = schedules[index];
-            let [next, outcome] =
-                [next_firing(schedule, cx), last_outcome(schedule, cx)].map(|(tone, text)| tone.on(text));
+            let next = match schedule.next {
+                Some(next) => Tone::Plain.on(cx.date_and_time(next)),
+                None if schedule.paused => Tone::Paused.on("paused"),
+                None => Tone::Dim.on("never"),
+            };
+            let tone = cx.store.schedule_outcome(schedule).map_or(Tone::Dim, |outcome| state_mark(outcome).1);
+            let outcome = tone.on(cx.store.describe_last_firing(schedule));
             let last = schedule.last_firing.map(|firing| cx.date_and_time(firing.at)).unwrap_or_default();
             columns([Tone::Strong.on(name), next, Tone::Dim.on(last), outcome])
         });

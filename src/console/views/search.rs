@@ -160,7 +160,7 @@ impl View for SearchView {
             Action::Submit => Some("search"),
             Action::Open => Some("open"),
             Action::Search => Some("search again"),
-            Action::Next | Action::Newline => Some(""),
+            Action::Next => Some(""),
             _ => None,
         }
     }

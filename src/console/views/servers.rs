@@ -22,11 +22,6 @@ fn mark(state: ServerState) -> Span<'static> {
     tone.on(format!("{shape} {state}"))
 }
 
-/// The open connections and the size of the pool, such as `2/4`.
-pub fn pool(status: &ServerStatus) -> String {
-    status.pool_size.map_or(status.connections.to_string(), |size| format!("{}/{size}", status.connections))
-}
-
 pub fn restart(server: &str, cx: &mut Context) {
     let command = Command::RestartServer { server: server.into() };
     let text = "Its connections are closed and opened again. Running calls are interrupted.";
@@ -95,6 +90,7 @@ impl View for ServersView {
         let rest = self.browser.table(frame, area, ("Servers", Vec::new()), headers, servers.len(), |index| {
             let ServerView { status, tools, .. } = &servers[index];
             let time = |ms: Option<f64>| ms.and_then(|ms| Duration::try_from_secs_f64(ms / 1e3).ok()).map(latency);
+            let pool_size = status.pool_size.map(|size| format!("/{size}")).unwrap_or_default();
             let figures = [
                 Tone::Plain.on(tools.len().to_string()),
                 Tone::Plain.on(amount(status.calls)),
@@ -102,7 +98,7 @@ impl View for ServersView {
                 Tone::Plain.on(time(status.p50_ms).unwrap_or_default()),
                 Tone::Plain.on(time(status.p95_ms).unwrap_or_default()),
                 if status.busy > 0 { Tone::Working } else { Tone::Dim }.on(status.busy.to_string()),
-                Tone::Plain.on(pool(status)),
+                Tone::Plain.on(format!("{}{pool_size}", status.connections)),
             ];
             let remark = match (&status.error, status.warnings.len()) {
                 (Some(error), _) => Tone::Bad.on(error),

@@ -1,7 +1,7 @@
 //! One step as a document: the reply, its calls and results, and exactly what the model was sent.
 
 use super::{
-    detail::{call_facts, call_output, retries, timing},
+    detail::{arguments_and_result, call_facts, call_output, retries, timing},
     task::{new_compaction, todos},
 };
 use crate::console::prelude::*;
@@ -63,7 +63,7 @@ fn compaction(document: &mut Document, Compaction { keep_from, summary, .. }: &C
     };
     document.heading("Compacted", &format!("the steps before {keep_from} {fate}"));
     if let Some(summary) = &summary {
-        document.payload(summary, TextFormat::Prose(Tone::Dim));
+        document.prose_in(Tone::Dim, summary);
     }
 }
 
@@ -97,12 +97,7 @@ fn call(document: &mut Document, task: &Task, step: &Step, call: &Call) {
         Tone::Dim.on(format!("  {}", timing(call, cx.now).unwrap_or_default())),
     ]);
     call_facts(document, call);
-    document.payload(&call.arguments, TextFormat::Json);
-    if let Some((output, failed)) = cx.store.result_for(task, call) {
-        let corrected = task.correction(call.id).is_some();
-        document.line([Tone::Dim.on(if corrected { "── result, corrected" } else { "── result" })]);
-        call_output(document, &output, failed);
-    }
+    arguments_and_result(document, task, call, "result, corrected");
 }
 
 fn ending(document: &mut Document, task: &Task, last: Option<&Step>) {
@@ -156,11 +151,8 @@ fn turns(document: &mut Document, turns: &[Turn<Payload>]) {
             }
             Turn::Result { wire_id, tool, text, failed, images } => {
                 label(document, format!("result of {tool} ({wire_id})"));
-                call_output(
-                    document,
-                    &CallOutput { text: text.clone(), images: images.clone(), ..CallOutput::default() },
-                    *failed,
-                );
+                let output = CallOutput { text: text.clone(), images: images.clone(), ..CallOutput::default() };
+                call_output(document, &output, *failed);
             }
         }
     }

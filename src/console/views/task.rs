@@ -16,7 +16,8 @@ pub fn reader(id: TaskId, cx: &Context) -> ReaderView {
         document.fields("Cause", Tone::Bad, failure_cause(task));
         document.fields("Limit", Tone::Attention, &task.limit);
         if let Some(step) = task.steps.last().filter(|step| step.window > 0) {
-            context(document, step);
+            let words = format!("{} of {} tokens", amount(step.context_tokens), amount(step.window));
+            document.gauge("Context", context_share(step), words);
             document.spending(task.usage, cx.budget_of(task));
         }
         if let Some(progress) = plan_progress(task) {
@@ -33,11 +34,6 @@ pub fn reader(id: TaskId, cx: &Context) -> ReaderView {
     })
     .with_task(Some(id))
     .named("task")
-}
-
-pub fn context(document: &mut Document, step: &Step) {
-    let words = format!("{} of {} tokens", amount(step.context_tokens), amount(step.window));
-    document.gauge("Context", context_share(step), words);
 }
 
 /// `2/5`, if it has a to-do list.

@@ -3,7 +3,7 @@
 use super::inspector::Inspector;
 use crate::console::prelude::*;
 
-/// In the order of `Cause`. Each has a shape of its own, for a screen without colour.
+/// In the order of `TimeCategory`. Each has a shape of its own, for a screen without colour.
 const CATEGORY_STYLES: [(&str, &str, Tone); 5] = [
     ("model", "▆", Tone::Working),
     ("tool", "▃", Tone::Good),
@@ -21,7 +21,6 @@ pub struct TimelineView {
     cursor: Cursor,
     selected: Option<TaskId>,
     layout: Throttled<RunId, TimelineLayout>,
-    rows: usize,
 }
 
 struct TimelineLayout {
@@ -159,7 +158,6 @@ impl View for TimelineView {
             });
         self.cursor.draw(frame, list, Highlight::Gutter, lines);
         self.selected = rows.get(self.cursor.index).map(|(id, _)| *id);
-        self.rows = rows.len();
         let foot = padded(divider(frame, foot, "» the critical path: the work that decided how long the run took"));
         put(frame, foot, [breakdown(&latency(path.totals.iter().sum()), &path.totals, foot.width.into())]);
     }
@@ -167,7 +165,7 @@ impl View for TimelineView {
     fn act(&mut self, action: Action, cx: &mut Context) -> bool {
         match (action, self.selected) {
             (Action::Open, Some(task)) => cx.open(Inspector::new(task, None)),
-            _ => return self.cursor.act(action, self.rows),
+            _ => return self.cursor.act(action, self.layout.last().map_or(0, |layout| layout.rows.len())),
         }
         true
     }

@@ -12,10 +12,9 @@ const QUANTILES: [(&str, f64); 3] = [("p50", 0.5), ("p95", 0.95), ("p99", 0.99)]
 #[derive(Default)]
 struct ToolStats {
     calls: usize,
-    /// The calls that were started. The others were denied or canceled first.
-    ran: usize,
     failed: usize,
     times: [Latencies; 3],
+    /// Counts the calls that were started. The others were denied or canceled first.
     buckets: [f64; BUCKET_ENDS_MS.len() + 1],
 }
 
@@ -37,7 +36,6 @@ pub struct ToolsView {
 impl ToolStats {
     fn merge(&mut self, other: &Self) {
         self.calls += other.calls;
-        self.ran += other.ran;
         self.failed += other.failed;
         for (own, other) in self.times.iter_mut().zip(&other.times) {
             own.merge(other);
@@ -60,7 +58,6 @@ impl ToolStats {
                 TimeCategory::Tool if call.started.is_none() => continue,
                 TimeCategory::Operator if time.is_zero() => continue,
                 TimeCategory::Tool => {
-                    self.ran += 1;
                     self.buckets[BUCKET_ENDS_MS.partition_point(|end| Duration::from_millis(*end) <= time)] += 1.0;
                 }
                 _ => {}
@@ -79,14 +76,11 @@ impl ToolStats {
             let figures: String = figures.map(|((name, _), time)| format!("{name} {time:<10}")).collect();
             document.field(name, Tone::Plain, if figures.is_empty() { "none".into() } else { figures });
         }
-        if self.ran == 0 {
-            return;
-        }
+        let used = |calls: &f64| *calls > 0.0;
+        let Some(first) = self.buckets.iter().position(used) else { return };
         document.heading("Run time", "calls by how long they ran");
         let (max, cells) = (max_value(&self.buckets), width.saturating_sub(24).min(60) as f64);
-        let used = |calls: &f64| *calls > 0.0;
-        let range = self.buckets.iter().position(used).unwrap_or(0)..=self.buckets.iter().rposition(used).unwrap_or(0);
-        for bucket in range {
+        for bucket in first..=self.buckets.iter().rposition(used).unwrap_or(first) {
             let (sign, end) =
                 BUCKET_ENDS_MS.get(bucket).map_or_else(|| (">", BUCKET_ENDS_MS[bucket - 1]), |end| ("<", *end));
             let (limit, calls) = (format!("{sign} {}", latency(Duration::from_millis(end))), self.buckets[bucket]);
@@ -136,15 +130,11 @@ impl View for ToolsView {
     }
 
     fn draw(&mut self, frame: &mut Frame, area: Rect, cx: &Context) {
-        if let Some(run) = cx.viewed_run() {
-            self.catch_up(run, cx);
-        }
+        let Some(run) = cx.viewed_run() else { return empty_view(frame, area, "Tools", &cx.no_run_message()) };
+        self.catch_up(run, cx);
         let all_stats: Vec<_> = self.stats.iter().collect();
-        if all_stats.is_empty() || cx.viewed_run().is_none() {
-            let why = cx
-                .viewed_run()
-                .map_or_else(|| cx.no_run_message(), |_| "No call of a tool has ended in this run.".into());
-            return empty_view(frame, area, "Tools", &why);
+        if all_stats.is_empty() {
+            return empty_view(frame, area, "Tools", "No call of a tool has ended in this run.");
         }
         let extra = if area.width >= 110 { 12 } else { 0 };
         let widths = [5, 6, 8, 8, 8, extra, extra];

@@ -74,13 +74,9 @@ impl View for UsageView {
 
     fn draw(&mut self, frame: &mut Frame, area: Rect, cx: &Context) {
         let title = format!("Usage in the last {}", count(self.days.into(), "day"));
-        let totals = match self.totals.get() {
-            None => return empty_view(frame, area, &title, "Loading…"),
-            Some(Err(error)) => return empty_view(frame, area, &title, &error.to_string()),
-            Some(Ok(totals)) if totals.is_empty() => {
-                return empty_view(frame, area, &title, "No model was used.\n:usage DAYS looks further back.");
-            }
-            Some(Ok(totals)) => totals,
+        let Some(totals) = self.totals.value().filter(|totals| !totals.is_empty()) else {
+            let why = why_empty(self.totals.get(), "No model was used.\n:usage DAYS looks further back.");
+            return empty_view(frame, area, &title, &why);
         };
         let mut all = Usage::default();
         for (_, total) in totals {

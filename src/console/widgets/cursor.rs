@@ -32,9 +32,10 @@ pub fn move_index(action: Action, from: usize, last: usize, page: usize) -> Opti
 }
 
 impl Cursor {
-    /// A cursor that stays on the last row of a growing list.
-    pub fn at_end() -> Self {
-        Self { following: true, follows_at_end: true, ..Self::default() }
+    /// Stays on the last row of a growing list, now and whenever the operator moves back there.
+    pub fn follow_end(&mut self) {
+        self.following = true;
+        self.follows_at_end = true;
     }
 
     pub fn act(&mut self, action: Action, len: usize) -> bool {

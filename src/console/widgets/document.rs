@@ -94,7 +94,11 @@ impl<'a> Document<'a> {
     }
 
     pub fn prose(&mut self, payload: &Payload) {
-        self.payload(payload, TextFormat::Prose(Tone::Plain));
+        self.prose_in(Tone::Plain, payload);
+    }
+
+    pub fn prose_in(&mut self, tone: Tone, payload: &Payload) {
+        self.payload(payload, TextFormat::Prose(tone));
     }
 
     /// What an agent said: Markdown, unless it is JSON.
@@ -108,8 +112,8 @@ impl<'a> Document<'a> {
         self.text(tone, shapes(text));
     }
 
-    pub fn payload(&mut self, payload: &Payload, look: TextFormat) {
-        let limit = match look {
+    pub fn payload(&mut self, payload: &Payload, format: TextFormat) {
+        let limit = match format {
             _ if self.is_preview => MAX_PREVIEW_BYTES,
             TextFormat::ExactJson | TextFormat::ExactDiff => u64::MAX,
             _ => MAX_TEXT_BYTES,
@@ -119,7 +123,7 @@ impl<'a> Document<'a> {
         match content {
             Some(Ok(PayloadContent::Text(text))) if text.is_empty() => self.text(Tone::Dim, "(empty)"),
             Some(Ok(PayloadContent::Text(text))) => {
-                self.parts.push(DocumentPart::Text(text, look));
+                self.parts.push(DocumentPart::Text(text, format));
                 if payload.bytes() > limit {
                     self.remark(Tone::Attention, &format!("… the first {} of {}", size(limit), size(payload.bytes())));
                 }
@@ -131,7 +135,7 @@ impl<'a> Document<'a> {
     }
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Pager {
     top: usize,
     last_top: usize,
@@ -166,9 +170,10 @@ impl Pager {
             DocumentPart::Field(label, label_width, tone, value) => {
                 Rc::new(field_rows(&label, label_width, tone, &value, width))
             }
-            DocumentPart::Text(text, look) => {
-                let key = (text.as_ptr() as usize, look, width);
-                let fresh = || before.remove(&key).unwrap_or_else(|| (text.clone(), Rc::new(rows(&text, look, width))));
+            DocumentPart::Text(text, format) => {
+                let key = (text.as_ptr() as usize, format, width);
+                let fresh =
+                    || before.remove(&key).unwrap_or_else(|| (text.clone(), Rc::new(rows(&text, format, width))));
                 self.laid_out.entry(key).or_insert_with(fresh).1.clone()
             }
         });
@@ -183,20 +188,26 @@ impl Pager {
         put(frame, area, page.0.iter().flat_map(|rows| rows.iter()).skip(self.top).cloned());
     }
 
-    /// Draws inside a border, and says on its lower line how much there is still to see.
-    pub fn draw(&mut self, frame: &mut Frame, area: Rect, document: Document) {
+    /// Like `draw`, but does not say how much more there is.
+    pub fn draw_start(&mut self, frame: &mut Frame, area: Rect, document: Document) {
         let page = self.lay_out(document, area.width.into());
         self.show(frame, area, &page);
-        self.draw_position(frame, Rect { y: area.bottom(), height: 1, ..area });
     }
 
-    pub fn draw_position(&self, frame: &mut Frame, line: Rect) {
+    /// Draws inside a border, and says on its lower line how much there is still to see.
+    pub fn draw(&mut self, frame: &mut Frame, area: Rect, document: Document) {
+        self.draw_start(frame, area, document);
+        self.draw_position(frame, area);
+    }
+
+    /// Says on the line beneath `area` how much there is still to see.
+    pub fn draw_position(&self, frame: &mut Frame, area: Rect) {
         let note = match self.last_top - self.top {
             _ if !self.overflows() => return,
             0 => Tone::Dim.on("end"),
             below => Tone::Accent.on(format!("↓ {}  {}", count(below, "more line"), key_for(Action::PageDown))),
         };
-        label_right(frame, line.intersection(frame.area()), vec![note]);
+        label_right(frame, line_below(area).intersection(frame.area()), vec![note]);
     }
 }
 
@@ -223,8 +234,8 @@ fn field_rows(label: &str, label_width: usize, tone: Tone, value: &str, width: u
     rows
 }
 
-fn rows(text: &str, look: TextFormat, width: usize) -> Vec<Line<'static>> {
-    let mut rows = match look {
+fn rows(text: &str, format: TextFormat, width: usize) -> Vec<Line<'static>> {
+    let mut rows = match format {
         TextFormat::Prose(tone) => wrapped(text, tone, width),
         TextFormat::Json => json_rows(text, readable, width).unwrap_or_else(|| wrapped(text, Tone::Plain, width)),
         TextFormat::ExactJson => {

@@ -36,19 +36,10 @@ impl Editor {
         self.area.move_cursor(CursorMove::Jump(row, column.try_into().unwrap_or(u16::MAX)));
     }
 
-    /// Returns false if the cursor is on the top row already.
-    pub fn move_up(&mut self) -> bool {
-        self.move_cursor(CursorMove::Up)
-    }
-
-    /// Returns false if the cursor is on the bottom row already.
-    pub fn move_down(&mut self) -> bool {
-        self.move_cursor(CursorMove::Down)
-    }
-
-    fn move_cursor(&mut self, movement: CursorMove) -> bool {
+    /// Moves the cursor one row up or down. Returns false if it can go no further.
+    pub fn move_row(&mut self, up: bool) -> bool {
         let before = self.area.cursor();
-        self.area.move_cursor(movement);
+        self.area.move_cursor(if up { CursorMove::Up } else { CursorMove::Down });
         self.area.cursor() != before
     }
 

@@ -46,6 +46,10 @@ pub fn label_right(frame: &mut Frame, line: Rect, mut spans: Vec<Span<'static>>)
     }
 }
 
+pub fn line_below(area: Rect) -> Rect {
+    Rect { y: area.bottom(), height: 1, ..area }
+}
+
 pub fn padded(area: Rect) -> Rect {
     area.inner(Margin::new(1, 0))
 }

@@ -78,11 +78,8 @@ impl Picture {
         });
         match code.get() {
             Some(Ok(code)) => {
-                cx.effects.picture.set(Some(PlacedImage {
-                    code: code.clone(),
-                    at: area.as_position(),
-                    screen: frame.area(),
-                }));
+                let image = PlacedImage { code: code.clone(), at: area.as_position(), screen: frame.area() };
+                cx.effects.picture.set(Some(image));
             }
             Some(Err(error)) => empty_state(frame, area, &format!("It cannot be drawn: {error}")),
             None => {}

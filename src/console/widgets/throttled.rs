@@ -5,7 +5,15 @@ use crate::console::prelude::*;
 /// This is less than the second between ticks, so the first tick after a change shows it.
 const MAX_AGE: Duration = Duration::from_millis(900);
 
-pub struct Throttled<K, T>(Option<((K, u64), u64, Time, T)>);
+pub struct Throttled<K, T>(Option<Computed<K, T>>);
+
+struct Computed<K, T> {
+    /// The caller's key and the store's tree revision.
+    key: (K, u64),
+    revision: u64,
+    at: Time,
+    value: T,
+}
 
 impl<K, T> Default for Throttled<K, T> {
     fn default() -> Self {
@@ -18,16 +26,16 @@ impl<K: PartialEq, T> Throttled<K, T> {
     pub fn get(&mut self, key: K, cx: &Context, work: impl FnOnce() -> T) -> &T {
         let key = (key, cx.store.tree_revision());
         let open = cx.viewed_run().is_some_and(Run::is_open);
-        self.0.take_if(|(own, revision, at, _)| {
-            let (changed, aged) = (*revision != cx.store.revision(), cx.now.since(*at) >= MAX_AGE);
+        self.0.take_if(|last| {
+            let (changed, aged) = (last.revision != cx.store.revision(), cx.now.since(last.at) >= MAX_AGE);
             cx.effects.needs_redraw.set(cx.effects.needs_redraw.get() || (changed && !aged));
-            *own != key || (aged && (changed || open))
+            last.key != key || (aged && (changed || open))
         });
-        &self.0.get_or_insert_with(|| (key, cx.store.revision(), cx.now, work())).3
+        &self.0.get_or_insert_with(|| Computed { key, revision: cx.store.revision(), at: cx.now, value: work() }).value
     }
 
     /// The value that was last drawn.
     pub fn last(&self) -> Option<&T> {
-        self.0.as_ref().map(|(.., value)| value)
+        self.0.as_ref().map(|last| &last.value)
     }
 }

@@ -42,7 +42,7 @@ impl ChangesView {
         if self.review.is_some() {
             let (next, mark) = (key_for(Action::Next), key_for(Action::MarkFile));
             let keys = Tone::Dim.on(format!("{next} next file  {mark} mark file"));
-            label_right(frame, Rect { y: list.bottom(), height: 1, ..list }.intersection(area), vec![keys]);
+            label_right(frame, line_below(list).intersection(area), vec![keys]);
         }
         self.draw_diff(frame, diff);
     }
@@ -121,7 +121,7 @@ impl ChangesView {
         self.row_cursor.draw(frame, inside, Highlight::Full, rows);
         if below > 0 {
             let note = Tone::Accent.on(format!("↓ {}", count(below, "more line")));
-            label_right(frame, Rect { y: inside.bottom(), height: 1, ..inside }.intersection(area), vec![note]);
+            label_right(frame, line_below(inside).intersection(area), vec![note]);
         }
     }
 }

@@ -163,8 +163,7 @@ impl View for ChangesView {
             Some(Ok(_)) => "No files have changed.".into(),
             Some(Err(error)) => format!("The changes cannot be shown: {error}"),
         };
-        let inside = border(frame, area, &self.title, Vec::new(), true);
-        empty_state(frame, inside, &text);
+        empty_view(frame, area, &self.title, &text);
     }
 
     fn act(&mut self, action: Action, cx: &mut Context) -> bool {

@@ -3,7 +3,11 @@
 use std::collections::BTreeSet;
 
 use super::patch::{DiffLine, FileDiff};
-use crate::console::{context::requests::resolve_command, dialogs::prompt::PromptDialog, prelude::*};
+use crate::console::{
+    context::requests::resolve_command,
+    dialogs::prompt::{PromptDialog, required},
+    prelude::*,
+};
 
 pub struct Review {
     /// The inbox item, and the event that raised it with this patch.
@@ -53,9 +57,7 @@ impl Review {
         let intro = format!("{what} are committed to a new branch. Your files stay as they are.");
         let editor = Editor::line("", "The branch's name");
         PromptDialog::new(format!("{} · commit to a branch", item.0), intro, "commit", editor, move |name, _| {
-            if name.trim().is_empty() {
-                return Err("Type the branch's name first.".into());
-            }
+            let name = required(name, "the branch's name")?;
             Ok(vec![approval(item, &ApplyChoice { branch: Some(name.trim().into()), ..choice.clone() })])
         })
     }
@@ -77,16 +79,9 @@ pub fn comment_dialog(item: (CallId, Seq), file: Option<&FileDiff>, line: Option
         (None, _) => String::new(),
     };
     let intro = format!("{subject}Nothing is applied. The agent goes on, and proposes its changes again.");
-    PromptDialog::new(
-        format!("{} · send back", item.0),
-        intro,
-        "send back",
-        Editor::new("", "Your comment"),
-        move |text, _| {
-            if text.trim().is_empty() {
-                return Err("Type a comment first.".into());
-            }
-            Ok(vec![resolve_command(item, InboxDecision::Answer { text: format!("{subject}{text}") })])
-        },
-    )
+    let editor = Editor::new("", "Your comment");
+    PromptDialog::new(format!("{} · send back", item.0), intro, "send back", editor, move |text, _| {
+        let text = format!("{subject}{}", required(text, "a comment")?);
+        Ok(vec![resolve_command(item, InboxDecision::Answer { text })])
+    })
 }

@@ -70,12 +70,6 @@ impl Composer {
         }
     }
 
-    pub fn draw_suggestions(&mut self, frame: &mut Frame, area: Rect, task: &Task, cx: &Context) {
-        if self.is_focused {
-            self.message.draw_suggestions(frame, area, Recipient::of(task), cx);
-        }
-    }
-
     /// Returns false if the action is not the composer's.
     pub fn act(&mut self, action: Action, id: TaskId, cx: &mut Context) -> bool {
         let Some(task) = cx.store.tasks.get(&id) else { return false };

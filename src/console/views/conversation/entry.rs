@@ -2,7 +2,7 @@
 
 use super::super::{
     answer::Outcome,
-    detail::{call_output, retries},
+    detail::{arguments_and_result, retries},
 };
 use crate::console::prelude::*;
 
@@ -75,10 +75,7 @@ impl EntryCache {
         let head = match entry {
             ConversationEntry::Message { from, text, is_pending } => {
                 let is_mine = from == Participant::Operator;
-                body.payload(
-                    text,
-                    TextFormat::Prose(if from == Participant::Engine { Tone::Dim } else { Tone::Plain }),
-                );
+                body.prose_in(if from == Participant::Engine { Tone::Dim } else { Tone::Plain }, text);
                 let note = match (is_pending, task.is_live()) {
                     (true, true) => "(queued for the next step)",
                     (true, false) => "(never read)",
@@ -94,7 +91,7 @@ impl EntryCache {
             ConversationEntry::Reasoning { agent, text } => {
                 indent = DETAIL_INDENT;
                 if is_unfolded {
-                    body.payload(text, TextFormat::Prose(Tone::Dim));
+                    body.prose_in(Tone::Dim, text);
                 }
                 let start = if is_unfolded { String::new() } else { excerpt(text.preview(), 200) };
                 let row = Row::new().text(fold_mark).text(Tone::Dim.on("Reasoning")).fill([Tone::Dim.quote(start)]);
@@ -114,7 +111,10 @@ impl EntryCache {
             ConversationEntry::Call(call) => {
                 indent = DETAIL_INDENT;
                 if is_unfolded {
-                    self.write_call(&mut body, task, call);
+                    match self.diff(call, cx) {
+                        Some(diff) => body.payload(&Payload::Inline(diff), TextFormat::ExactDiff),
+                        None => arguments_and_result(&mut body, task, call, "your result"),
+                    }
                 }
                 let mut head = turn_title(cx.agent_of(call.task));
                 head.push(call_row(call, task.step(section), fold_mark, cx).line(width));
@@ -157,22 +157,6 @@ impl EntryCache {
             }
             body.blank();
             body.payload(&Payload::Inline(self.stream[index].clone()), TextFormat::Reply);
-        }
-    }
-
-    fn write_call(&mut self, body: &mut Document, task: &Task, call: &Call) {
-        let cx = body.cx;
-        if let Some(diff) = self.diff(call, cx) {
-            return body.payload(&Payload::Inline(diff), TextFormat::ExactDiff);
-        }
-        body.payload(&call.arguments, TextFormat::Json);
-        if let Some((output, failed)) = cx.store.result_for(task, call) {
-            body.line([Tone::Dim.on(if task.correction(call.id).is_some() {
-                "── your result"
-            } else {
-                "── result"
-            })]);
-            call_output(body, &output, failed);
         }
     }
 

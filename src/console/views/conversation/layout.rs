@@ -31,7 +31,7 @@ pub struct LayoutState {
 pub struct ConversationLayout<'a> {
     pub conversation: Conversation<'a>,
     cx: &'a Context,
-    state: &'a mut LayoutState,
+    pub state: &'a mut LayoutState,
     sections: HashMap<u32, Vec<ConversationEntry<'a>>>,
     rows: HashMap<EntryId, Rc<EntryRows>>,
 }
@@ -75,15 +75,10 @@ impl<'a> ConversationLayout<'a> {
         }
         let Some(entry) = self.entry(id) else { return Rc::default() };
         let before = self.previous(id).and_then(|before| self.entry(before));
-        let options = EntryOptions {
-            section: id.0,
-            is_unfolded: self.state.unfolded.contains(&id),
-            follows_message: matches!(
-                before,
-                Some(ConversationEntry::Message { .. } | ConversationEntry::ReplacedAttempt(_))
-            ),
-            width: self.state.width,
-        };
+        let follows_message =
+            matches!(before, Some(ConversationEntry::Message { .. } | ConversationEntry::ReplacedAttempt(_)));
+        let is_unfolded = self.state.unfolded.contains(&id);
+        let options = EntryOptions { section: id.0, is_unfolded, follows_message, width: self.state.width };
         let cache = self.state.caches.entry(id).or_default();
         let rows = Rc::new(cache.lay_out(entry, self.conversation.task, options, self.cx));
         self.rows.insert(id, rows.clone());

@@ -62,8 +62,7 @@ impl MessageEditor {
     /// Returns false if the action is not the editor's. `sent` gives the earlier messages, oldest first.
     pub fn act(&mut self, action: Action, sent: impl FnOnce(&Context) -> Vec<Payload>, cx: &mut Context) -> bool {
         match action {
-            Action::Older if self.editor.move_up() => {}
-            Action::Newer if self.editor.move_down() => {}
+            Action::Older | Action::Newer if self.editor.move_row(action == Action::Older) => {}
             Action::Older | Action::Newer => self.recall(action == Action::Older, sent(cx), cx),
             Action::OpenInEditor => {
                 cx.effects.terminal_actions.push(TerminalAction::Compose(self.draft_key, self.editor.text()));

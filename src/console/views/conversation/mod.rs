@@ -88,11 +88,10 @@ impl ConversationView {
     }
 
     fn draw_entries(&mut self, frame: &mut Frame, area: Rect, task: &Task, cx: &Context) {
-        let height = usize::from(area.height);
         self.layout.width = usize::from(area.width).saturating_sub(2);
-        self.layout.height = height;
+        self.layout.height = area.height.into();
         let mut layout = ConversationLayout::new(task, &mut self.layout, cx);
-        let visible = self.scroll.visible_rows(&mut layout, height);
+        let visible = self.scroll.visible_rows(&mut layout);
         let mut lines = Vec::new();
         for position in &visible.rows {
             let rows = layout.rows(position.entry);
@@ -106,8 +105,7 @@ impl ConversationView {
         self.drawn = (area, visible.rows.iter().map(|position| position.entry).collect());
         if visible.has_more_below {
             let note = format!("↓ more below  {}", key_for(Action::PageDown));
-            let line = Rect { y: area.bottom(), height: 1, ..area }.intersection(frame.area());
-            label_right(frame, line, vec![Tone::Accent.on(note)]);
+            label_right(frame, line_below(area).intersection(frame.area()), vec![Tone::Accent.on(note)]);
         }
     }
 
@@ -136,7 +134,7 @@ impl ConversationView {
         let title = cut(&format!("{} {}", shapes("◆"), cx.store.headline(item, exact)), headline.width.into());
         put(frame, headline, [Tone::Attention.quote(title).into()]);
         self.item_pager.show(frame, text, &page);
-        self.item_pager.draw_position(frame, Rect { y: area.bottom(), height: 1, ..area });
+        self.item_pager.draw_position(frame, area);
         // It can appear at any moment, so it never counts as chosen by the operator.
         self.guard.on_draw(item, is_complete && !text.is_empty() && !self.composer.is_focused, false, cx);
         above
@@ -176,7 +174,7 @@ impl ConversationView {
             self.scroll.mode = ScrollMode::Fixed;
             if !self.layout.unfolded.remove(&id) {
                 self.layout.unfolded.insert(id);
-                self.scroll.reveal_selected();
+                self.scroll.reveals_selected = true;
             }
         }
     }
@@ -210,8 +208,7 @@ impl ConversationView {
         if scrolls_item && self.item.is_some() {
             return self.item_pager.act(action);
         }
-        let height = self.layout.height;
-        self.scroll.act(action, &mut ConversationLayout::new(task, &mut self.layout, cx), height)
+        self.scroll.act(action, &mut ConversationLayout::new(task, &mut self.layout, cx))
     }
 }
 
@@ -272,7 +269,9 @@ impl View for ConversationView {
         self.composer.draw(frame, foot, task, cx);
         let entries = self.draw_item(frame, above, task, cx);
         self.draw_entries(frame, entries, task, cx);
-        self.composer.draw_suggestions(frame, above, task, cx);
+        if self.composer.is_focused {
+            self.composer.message.draw_suggestions(frame, above, Recipient::of(task), cx);
+        }
     }
 
     fn act(&mut self, action: Action, cx: &mut Context) -> bool {
@@ -348,7 +347,6 @@ impl View for ConversationView {
             Action::Open | Action::Mark | Action::Cancel => "",
             Action::Steer if !can_write || item.is_some() => "",
             Action::Up if self.scroll.selected.is_none() && item.is_none() => "select",
-            Action::Rule if item.is_some_and(|it| it.ask.needs_person || it.ask.kind != ItemKind::Approval) => "",
             _ => return item::action_label(item?, &cx.store, action),
         })
     }

@@ -21,7 +21,7 @@ pub struct ConversationScroll {
     pub selected: Option<EntryId>,
     top: RowPosition,
     /// The selected entry has just been unfolded, so as much of it as fits is to be shown.
-    reveals_selected: bool,
+    pub reveals_selected: bool,
 }
 
 pub struct VisibleRows {
@@ -34,11 +34,8 @@ impl ConversationScroll {
         Self { mode, selected: None, top: RowPosition::default(), reveals_selected: false }
     }
 
-    pub fn reveal_selected(&mut self) {
-        self.reveals_selected = true;
-    }
-
-    pub fn visible_rows(&mut self, layout: &mut ConversationLayout, height: usize) -> VisibleRows {
+    pub fn visible_rows(&mut self, layout: &mut ConversationLayout) -> VisibleRows {
+        let height = layout.state.height;
         if self.mode != ScrollMode::Fixed || layout.rows_from(self.top, height).len() < height {
             self.top = layout.top_at_end();
         }
@@ -62,8 +59,9 @@ impl ConversationScroll {
     }
 
     /// Returns false if the action is not a movement.
-    pub fn act(&mut self, action: Action, layout: &mut ConversationLayout, height: usize) -> bool {
-        let VisibleRows { rows, has_more_below } = self.visible_rows(layout, height);
+    pub fn act(&mut self, action: Action, layout: &mut ConversationLayout) -> bool {
+        let height = layout.state.height;
+        let VisibleRows { rows, has_more_below } = self.visible_rows(layout);
         let (Some(first), Some(last)) = (rows.first().copied(), rows.last().copied()) else { return false };
         self.reveals_selected = false;
         let page = height.saturating_sub(1).max(1);
