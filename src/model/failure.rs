@@ -205,7 +205,7 @@ impl From<reqwest::Error> for RequestFailure {
         let cause = outbound::root_cause(&error);
         if error.is_redirect() || error.is_builder() {
             Self::new(FailureClass::Refused, cause)
-        } else if error.is_connect() && cause.contains("certificate") {
+        } else if error.is_connect() && outbound::is_certificate_error(&error) {
             Self::new(FailureClass::Refused, format!("{cause} (SSL_CERT_FILE names the certificates to trust)"))
         } else if error.is_connect() {
             Self::new(FailureClass::Unreachable, format!("cannot connect: {cause}"))

@@ -3,13 +3,14 @@
 pub mod sse;
 pub mod websocket;
 
-use std::{error::Error, time::Duration};
+use std::{error::Error, io, time::Duration};
 
 use reqwest::{
     Client, ClientBuilder,
     header::{HeaderMap, RETRY_AFTER},
     redirect,
 };
+use tokio_rustls::rustls;
 use url::{Host, Url};
 
 const MAX_REDIRECTS: usize = 5;
@@ -45,6 +46,16 @@ pub async fn client_with(url: &Url, adjust: impl FnOnce(ClientBuilder) -> Client
 /// The innermost cause of an error. The outer ones say little, and quote URLs, which may hold credentials.
 pub fn root_cause(error: &(dyn Error + 'static)) -> String {
     std::iter::successors(Some(error), |error| (*error).source()).last().unwrap_or(error).to_string()
+}
+
+/// Whether a connection failed because the server's certificate was not accepted.
+pub fn is_certificate_error(error: &(dyn Error + 'static)) -> bool {
+    // An I/O error's `source` skips the error that it wraps.
+    if let Some(wrapped) = error.downcast_ref::<io::Error>().and_then(io::Error::get_ref) {
+        return is_certificate_error(wrapped);
+    }
+    matches!(error.downcast_ref(), Some(rustls::Error::InvalidCertificate(_)))
+        || error.source().is_some_and(is_certificate_error)
 }
 
 /// The wait that a response's `Retry-After` or `Retry-After-Ms` header asks for.

@@ -7,6 +7,7 @@ use std::{
     sync::Arc,
 };
 
+use serde_json::json;
 use url::Url;
 
 use crate::{
@@ -176,7 +177,7 @@ impl<'a> AccessCollector<'a> {
     /// A variable is agreed to for one recipient, so a key cannot be moved to another host unasked.
     fn variable(&mut self, name: &str, recipient: &str, user: &str) {
         let text = self.secrets.redact_owned(format!("{name}, for {user}"));
-        self.add(AccessKind::Variable, &format!("{:?}", (name, recipient)), text);
+        self.add(AccessKind::Variable, &json!([name, recipient]).to_string(), text);
     }
 
     fn take_variables(&mut self, keys: &[&str]) -> Vec<String> {
@@ -223,7 +224,7 @@ impl<'a> AccessCollector<'a> {
                 let identity = Vec::from_iter(words.iter().map(|word| self.masked(word)));
                 let shown = Vec::from_iter(words.iter().map(|word| quoted(self.shown(word))));
                 let text = format!("the token of {}: {}", self.shown(&user), shown.join(" "));
-                self.add(AccessKind::Command, &format!("{identity:?} {origin}"), text);
+                self.add(AccessKind::Command, &json!([identity, origin]).to_string(), text);
             }
         }
         for (name, agent) in &cluster.agents {
@@ -315,7 +316,7 @@ impl<'a> AccessCollector<'a> {
         if server.cwd != self.cluster.file.with_file_name("") {
             text += &format!(" (in {})", self.shown(&server.cwd.to_string_lossy()));
         }
-        let identity = format!("{identity:?} {}", server.env.len());
+        let identity = json!([identity, server.env.len()]).to_string();
         self.add(kind, &identity, text);
         identity
     }

@@ -1,4 +1,4 @@
-//! Our clients over TLS, with a certificate that OpenSSL makes: `attach`, and MCP servers at `https` and `wss` URLs.
+//! Our clients over TLS, with a certificate that OpenSSL makes: `attach`, models, and MCP servers.
 
 #[allow(dead_code, reason = "the other test binary uses the rest")]
 #[path = "../it/mcp/peer.rs"]
@@ -84,4 +84,18 @@ fn a_console_attaches_over_https_only_if_the_certificate_is_trusted() {
     let mut console = pty::Pty::spawn(&project.command(&["attach", &url]), (100, 30));
     console.sees("attached").press("a").sees("y approve").press("y").sees("t1 completed");
     assert_eq!(project.lines(), ["a"]);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_model_whose_certificate_is_not_trusted_fails_at_once_with_a_hint() {
+    let mut project = Project::new("");
+    certify(&project);
+    let behind = url::Url::parse(&project.model.url).unwrap();
+    let address = front(&project, behind.authority().into()).await;
+    let model = format!("{{ provider: openai-compatible, name: x, base_url: 'https://{address}{}' }}", behind.path());
+    project.write("flightdeck.yaml", &format!("models: {{ default: {model} }}\nagents: {{ lead: {{}} }}"));
+    let run = ["run", &script([json!("hello")])];
+    project.exits(1, &run).says("SSL_CERT_FILE names the certificates to trust");
+    trust(&mut project);
+    assert_eq!(project.ok(&run).stdout, "hello\n");
 }
