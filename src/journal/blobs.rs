@@ -78,7 +78,9 @@ impl Journal {
     pub fn text(&self, payload: &Payload) -> JournalResult<Text> {
         match payload {
             Payload::Inline(text) => Ok(text.clone()),
-            Payload::Blob(blob) => Ok(String::from_utf8_lossy(&self.bytes(payload, 0, blob.bytes)?).into()),
+            Payload::Blob(blob) => {
+                Ok(encoding_rs::UTF_8.decode_without_bom_handling(&self.bytes(payload, 0, blob.bytes)?).0.into())
+            }
         }
     }
 

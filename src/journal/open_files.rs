@@ -5,11 +5,19 @@
 use std::{
     os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
+    time::{Duration, Instant},
 };
 
 use super::{JournalError, JournalResult, folder::LOCK_FILE};
 
-pub struct OpenFiles(Vec<OpenFile>);
+/// See [`OpenFiles::check_if_due`].
+const CHECK_INTERVAL: Duration = Duration::from_millis(20);
+
+pub struct OpenFiles {
+    files: Vec<OpenFile>,
+    /// When they were last found in place.
+    checked: Option<Instant>,
+}
 
 struct OpenFile {
     path: PathBuf,
@@ -37,23 +45,32 @@ impl OpenFiles {
                 });
             }
         }
-        Self(files)
+        Self { files, checked: None }
     }
 
     pub fn journal_length(&self) -> u64 {
-        self.0.first().map_or(0, |journal| journal.length)
+        self.files.first().map_or(0, |journal| journal.length)
     }
 
     /// Call this after making the journal smaller, with the length that its file is to have.
     pub fn expect_journal_length(&mut self, length: u64) {
-        if let Some(journal) = self.0.first_mut() {
+        if let Some(journal) = self.files.first_mut() {
             journal.length = journal.path.metadata().map_or(journal.length, |now| now.len());
             journal.will_shrink = journal.length > length;
         }
     }
 
+    /// For commits that no write depends on. Many of them in quick succession share one check.
+    pub fn check_if_due(&mut self) -> JournalResult<()> {
+        match self.checked {
+            Some(checked) if checked.elapsed() < CHECK_INTERVAL => Ok(()),
+            _ => self.check(),
+        }
+    }
+
     pub fn check(&mut self) -> JournalResult<()> {
-        for file in &mut self.0 {
+        self.checked = None;
+        for file in &mut self.files {
             match file.path.metadata() {
                 Ok(now)
                     if (now.dev(), now.ino()) == file.device_and_inode
@@ -65,6 +82,7 @@ impl OpenFiles {
                 _ => return Err(JournalError::Gone(file.path.clone())),
             }
         }
+        self.checked = Some(Instant::now());
         Ok(())
     }
 }

@@ -71,6 +71,9 @@ END;";
 fn migrations() -> Migrations<'static> {
     let index_headings = |transaction: &Transaction| Ok(search_index::rebuild(transaction, 0..)?);
     let to_format_3 = |transaction: &Transaction| {
+        if !transaction.prepare("SELECT 1 FROM events")?.exists([])? {
+            return Ok(());
+        }
         super::upgrade::upgrade_journal(transaction)?;
         super::usage::rebuild(transaction)?;
         Ok(cluster_index::rebuild(transaction)?)

@@ -25,14 +25,27 @@ fn second_of(time: Time) -> i64 {
     time.0.div_euclid(1_000_000)
 }
 
-pub(super) fn index(connection: &Connection, entry: &UsageEntry) -> rusqlite::Result<()> {
+/// Neighbouring entries that belong to the same row are written as one.
+pub(super) fn index(connection: &Connection, entries: &[UsageEntry]) -> rusqlite::Result<()> {
     static INSERT: std::sync::LazyLock<String> =
-        std::sync::LazyLock::new(|| format!("INSERT INTO usage VALUES (?, ?, ?, ?, 1, ?, ?, ?, ?) {ADD_TO_ROW}"));
-    let UsageEntry { at, agent, model, trigger, usage } = entry;
-    let cost = if usage.cost.is_finite() { usage.cost } else { 0.0 };
-    let (input, output, cached) = (usage.input as f64, usage.output as f64, usage.cached as f64);
-    let values = params![second_of(*at), agent, model, trigger, input, output, cached, cost];
-    connection.prepare_cached(&INSERT)?.execute(values).map(drop)
+        std::sync::LazyLock::new(|| format!("INSERT INTO usage VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?) {ADD_TO_ROW}"));
+    for entries in entries.chunk_by(|one, next| row_key(one) == row_key(next)) {
+        let (mut input, mut output, mut cached, mut cost) = (0.0, 0.0, 0.0, 0.0);
+        for UsageEntry { usage, .. } in entries {
+            input += usage.input as f64;
+            output += usage.output as f64;
+            cached += usage.cached as f64;
+            cost += if usage.cost.is_finite() { usage.cost } else { 0.0 };
+        }
+        let (second, agent, model, trigger) = row_key(&entries[0]);
+        let values = params![second, agent, model, trigger, entries.len() as f64, input, output, cached, cost];
+        connection.prepare_cached(&INSERT)?.execute(values)?;
+    }
+    Ok(())
+}
+
+fn row_key(entry: &UsageEntry) -> (i64, &str, &str, &str) {
+    (second_of(entry.at), &entry.agent, &entry.model, &entry.trigger)
 }
 
 /// Merges the rows before `before` into quarters of an hour, which is fine enough for the days of every time zone.
@@ -60,7 +73,7 @@ pub(super) fn rebuild(connection: &Connection) -> rusqlite::Result<()> {
             match event_from_row(row) {
                 Ok(event) if state.apply(&event).is_ok() => {
                     if let Some(entry) = state.usage_entry(&event) {
-                        index(connection, &entry)?;
+                        index(connection, &[entry])?;
                     }
                 }
                 _ => is_whole = false,

@@ -159,7 +159,12 @@ struct WriteConnection {
 
 impl WriteConnection {
     fn commit(&mut self, batch: &WriteBatch) -> JournalResult<()> {
-        self.files.check()?;
+        // A write is about to be sent, or a run has started or ended.
+        if batch.sync || !batch.heads.is_empty() {
+            self.files.check()?;
+        } else {
+            self.files.check_if_due()?;
+        }
         if let Err(error) = self.transact(batch) {
             // On a full disk the log cannot grow, but the next attempt may fit in the room that it has.
             let _ = disk::checkpoint(&self.connection);
@@ -201,7 +206,7 @@ impl WriteConnection {
             index_event(connection, event)?;
         }
         batch.headings.iter().try_for_each(|page| page.store(connection))?;
-        batch.usage.iter().try_for_each(|entry| usage::index(connection, entry))?;
+        usage::index(connection, &batch.usage)?;
         batch.outlines.iter().try_for_each(|entry| outlines::index(connection, entry))?;
         index_runs(connection, &batch.heads, batch.last_ids)?;
         execute(connection, "COMMIT", [])

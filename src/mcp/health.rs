@@ -93,7 +93,7 @@ pub async fn check_if_hung(connection: &McpConnection) {
     }
     let method = if connection.is_stateless() { "server/discover" } else { "ping" };
     if let Err(McpFailure::Lost(_) | McpFailure::NotSent(_)) =
-        connection.request(method, json!({}), HANG_CHECK_TIMEOUT).await
+        Box::pin(connection.request(method, json!({}), HANG_CHECK_TIMEOUT)).await
     {
         connection.state.log.record("health", "it hangs; starting it afresh");
         connection.state.retire();

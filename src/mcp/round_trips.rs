@@ -37,16 +37,26 @@ impl RoundTrips<'_> {
             CatalogEntryKind::Tool => json!({"name": name, "arguments": arguments}),
             CatalogEntryKind::ToolAsTask => json!({"name": name, "task": {}, "arguments": arguments}),
         };
-        let pending = self.connection.send(method, params(), Some(self.caller)).await;
+        let pending = Box::pin(self.connection.send(method, params(), Some(self.caller))).await;
         queued();
         let mut reply = pending?.reply(self.timeout).await?;
-        let mut rounds = 0;
-        while reply["resultType"] == "input_required" {
-            rounds += 1;
-            if rounds > MAX_ROUND_TRIPS {
-                return Err(self.lost(&format!("still wants input after {MAX_ROUND_TRIPS} rounds")));
-            }
-            let mut params = params();
+        // What few calls need is boxed, so that the future of every other call need not have room for it.
+        if reply["resultType"] == "input_required" {
+            reply = Box::pin(self.give_input(method, params(), reply)).await?;
+        }
+        let task = match kind {
+            CatalogEntryKind::Resource(operation) => return Ok(operation.into_tool_result(reply)),
+            _ if reply["resultType"] == "task" => reply,
+            CatalogEntryKind::ToolAsTask if reply["task"].is_object() => reply["task"].take(),
+            _ => return Ok(reply),
+        };
+        Box::pin(self.poll(task)).await
+    }
+
+    /// Sends the request again with the answers to the server's questions, until it has no more.
+    async fn give_input(&self, method: &str, params: Value, mut reply: Value) -> Result<Value, McpFailure> {
+        for _ in 0..MAX_ROUND_TRIPS {
+            let mut params = params.clone();
             match self.answer(&reply["inputRequests"], &mut HashSet::new()).await? {
                 answers if answers.is_empty() => sleep(MIN_PROGRESS_INTERVAL).await,
                 answers => params["inputResponses"] = answers.into(),
@@ -55,13 +65,11 @@ impl RoundTrips<'_> {
                 params["requestState"] = state.clone();
             }
             reply = self.follow_up(method, params).await?;
+            if reply["resultType"] != "input_required" {
+                return Ok(reply);
+            }
         }
-        match kind {
-            CatalogEntryKind::Resource(operation) => Ok(operation.into_tool_result(reply)),
-            _ if reply["resultType"] == "task" => self.poll(reply).await,
-            CatalogEntryKind::ToolAsTask if reply["task"].is_object() => self.poll(reply["task"].take()).await,
-            _ => Ok(reply),
-        }
+        Err(self.lost(&format!("still wants input after {MAX_ROUND_TRIPS} rounds")))
     }
 
     /// The server has the call by now, so no later failure may be reported as `NotSent`.

@@ -21,6 +21,7 @@ const CACHE_MARK: &[u8] = br#","cache_control":{"type":"ephemeral"}"#;
 /// One mark stores this request. The other finds the one before, which a wide step puts beyond the cache's look-back.
 const MOVING_MARKS: usize = 2;
 const MAX_ID_BYTES: usize = 64;
+const USUAL_MESSAGE_BYTES: usize = 4096;
 /// `extra_body` adds to these groups of settings, and replaces any other field.
 const MERGED_FIELDS: [&str; 2] = ["options", "generationConfig"];
 
@@ -195,15 +196,16 @@ impl RequestBody {
     }
 
     fn append(&mut self, message: &Value) {
-        let message = serde_json::to_vec(message).expect("a JSON value has only text keys");
+        let mut encoded = Vec::with_capacity(USUAL_MESSAGE_BYTES);
+        serde_json::to_writer(&mut encoded, message).expect("a JSON value has only text keys");
         if self.dialect.binds_reasoning {
-            self.hash = blake3::Hasher::new().update(self.hash.as_bytes()).update(&message).finalize();
+            self.hash = blake3::Hasher::new().update(self.hash.as_bytes()).update(&encoded).finalize();
         }
-        self.edit(message.len() + 1, |json| {
+        self.edit(encoded.len() + 1, |json| {
             if json.last() != Some(&b'[') {
                 json.push(b',');
             }
-            json.extend_from_slice(&message);
+            json.extend_from_slice(&encoded);
         });
     }
 

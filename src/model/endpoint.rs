@@ -81,7 +81,7 @@ impl ModelEndpoint {
     /// The target's headers, with a token if the model has a command for one.
     pub async fn headers(&self, target: &RequestTarget) -> Result<HeaderMap, RequestFailure> {
         let Some(command) = &self.token_command else { return Ok(target.headers.clone()) };
-        let headers = command.token(&self.secrets).await.and_then(|token| target.headers_with_token(&token));
+        let headers = Box::pin(command.token(&self.secrets)).await.and_then(|token| target.headers_with_token(&token));
         headers.map_err(|cause| RequestFailure::new(FailureClass::NoToken, cause))
     }
 
@@ -97,7 +97,7 @@ impl ModelEndpoint {
     }
 
     pub async fn client(&self, target: &RequestTarget) -> Result<&reqwest::Client, RequestFailure> {
-        let client = self.client.get_or_try_init(|| outbound::client(&target.url)).await;
+        let client = self.client.get_or_try_init(|| Box::pin(outbound::client(&target.url))).await;
         client.map_err(|cause| RequestFailure::new(FailureClass::Refused, cause))
     }
 

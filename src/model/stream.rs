@@ -8,6 +8,8 @@ use futures_util::{
     stream::{self, BoxStream},
 };
 use reqwest::Response;
+use serde::Deserialize;
+use serde_json::value::RawValue;
 use tokio::time::timeout;
 
 use super::{
@@ -77,10 +79,26 @@ pub async fn send(
 }
 
 /// Each protocol names the model that answers in a stream's first event, in one of these places.
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct FirstEvent<'a> {
+    #[serde(borrow)]
+    model: Option<&'a RawValue>,
+    model_version: Option<&'a RawValue>,
+    message: Option<&'a RawValue>,
+    response: Option<&'a RawValue>,
+}
+
 fn model_named_in(event: &str) -> Option<String> {
-    let event: serde_json::Value = serde_json::from_str(event).ok()?;
-    let places = ["/model", "/message/model", "/response/model", "/modelVersion"];
-    places.iter().find_map(|place| event.pointer(place)?.as_str()).filter(|name| !name.is_empty()).map(String::from)
+    let event: FirstEvent = serde_json::from_str(event).ok()?;
+    for name in [event.model, event.model_version].into_iter().flatten() {
+        match serde_json::from_str::<String>(name.get()) {
+            Ok(name) if !name.is_empty() => return Some(name),
+            _ => {}
+        }
+    }
+    let inner: FirstEvent = serde_json::from_str(event.message.or(event.response)?.get()).ok()?;
+    serde_json::from_str(inner.model?.get()).ok().filter(|name: &String| !name.is_empty())
 }
 
 /// Any bytes show that the server is alive, even a keep-alive comment, so the stall timeout is for each chunk.

@@ -25,7 +25,8 @@ fn escaped_unit(json: &[u8], at: usize) -> Option<u16> {
 
 /// The place and the code unit of each surrogate escape that lacks its other half.
 pub fn lone_surrogates(json: &[u8]) -> impl Iterator<Item = (Range<usize>, u16)> {
-    let mut next = 0;
+    // Most JSON has many escapes, but none of this kind.
+    let mut next = if memchr::memmem::find(json, b"\\u").is_some() { 0 } else { json.len() };
     std::iter::from_fn(move || {
         loop {
             let at = next + memchr::memchr(b'\\', json.get(next..)?)?;

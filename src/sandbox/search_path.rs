@@ -2,7 +2,7 @@
 
 use std::{
     ffi::OsString,
-    path::{Path, PathBuf},
+    path::{Component, Path, PathBuf},
 };
 
 pub fn path_folders() -> Vec<PathBuf> {
@@ -20,7 +20,18 @@ pub fn find_program(command: &str) -> Option<PathBuf> {
 
 /// Whether `path` ends in the canonical `folder` or passes through it, where a link could send it anywhere.
 pub fn passes_through(path: &Path, folder: &Path) -> bool {
-    path.ancestors().any(|part| part.canonicalize().is_ok_and(|real| real.starts_with(folder)))
+    let mut real = PathBuf::new();
+    for component in path.components() {
+        real.push(component);
+        if real.is_relative() || component == Component::ParentDir || real.is_symlink() {
+            let Ok(target) = real.canonicalize() else { return false };
+            real = target;
+        }
+        if real.starts_with(folder) {
+            return true;
+        }
+    }
+    false
 }
 
 /// Our `PATH` without its relative entries and those in `workspace`.

@@ -94,8 +94,10 @@ impl Api for ChatCompletions {
         if !reply.calls.is_empty() {
             let fields = reply.stored.calls.into_iter().chain(std::iter::repeat_with(Map::new));
             let calls = reply.calls.iter().zip(fields).map(|(call, fields)| {
-                let function = json!({"name": call.tool, "arguments": call.arguments});
-                with_fields(json!({"id": call.id, "type": "function", "function": function}), fields)
+                let encoded = json!({
+                    "id": call.id, "type": "function", "function": {"name": call.tool, "arguments": call.arguments},
+                });
+                with_fields(encoded, fields)
             });
             message["tool_calls"] = calls.collect();
         }
