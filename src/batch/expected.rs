@@ -1,7 +1,7 @@
 //! Tests of a run's result. A batch line's `expected` value and a test case's `result` are both judged here.
 
 use regex::Regex;
-use serde::Deserialize;
+use serde::{Deserialize, Deserializer, de};
 use serde_json::Value;
 
 use super::input::LineFields;
@@ -15,13 +15,42 @@ const KEYS: [&str; 5] = ["contains", "words", "equals", "matches", "schema"];
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct ResultTests {
+    #[serde(deserialize_with = "one_or_many")]
     contains: Vec<String>,
     /// Like `contains`, but in any letter case, and not as part of a longer word or number.
+    #[serde(deserialize_with = "one_or_many")]
     words: Vec<String>,
     /// Text, apart from the space around it, or any other JSON value.
     equals: Option<Value>,
     matches: Option<Pattern>,
     schema: Option<CompiledSchema>,
+}
+
+/// A fraction is refused, since `3.50` would be read as `3.5`.
+fn one_or_many<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<String>, D::Error> {
+    struct Texts;
+
+    impl<'de> de::Visitor<'de> for Texts {
+        type Value = Vec<String>;
+
+        fn expecting(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+            f.write_str("a text, or a list of texts")
+        }
+
+        fn visit_str<E>(self, text: &str) -> Result<Vec<String>, E> {
+            Ok(vec![text.into()])
+        }
+
+        fn visit_u64<E>(self, number: u64) -> Result<Vec<String>, E> {
+            Ok(vec![number.to_string()])
+        }
+
+        fn visit_seq<A: de::SeqAccess<'de>>(self, items: A) -> Result<Vec<String>, A::Error> {
+            Vec::deserialize(de::value::SeqAccessDeserializer::new(items))
+        }
+    }
+
+    deserializer.deserialize_any(Texts)
 }
 
 #[derive(Deserialize)]
@@ -114,6 +143,16 @@ fn runs_on(edge: Option<char>, mut next: impl Iterator<Item = char>) -> bool {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn one_text_is_read_like_a_list_of_one() {
+        for yaml in
+            ["{ contains: '42', words: '42' }", "{ contains: 42, words: 42 }", "{ contains: [42], words: [42] }"]
+        {
+            let tests: ResultTests = crate::config::YamlSource::new("case".as_ref(), yaml.into()).parse().unwrap();
+            assert_eq!(["It is 42.", "142", "none"].map(|result| tests.unmet(result).len()), [0, 1, 2], "{yaml}");
+        }
+    }
 
     #[test]
     fn words_are_not_found_inside_longer_ones() {

@@ -187,4 +187,11 @@ impl CliCommand {
             _ => matches!(self, Self::Run(_) | Self::Resume(_) | Self::Serve(_) | Self::Worker(_) | Self::Reload),
         }
     }
+
+    /// Whether it only prints what has run.
+    pub fn reads_history(&self) -> bool {
+        use CliCommand::*;
+        matches!(self, Runs(_) | Usage(_) | Show(_) | Inspect(_) | Diff(_) | Export(_) | Artifact { .. })
+            || matches!(self, Tasks(_) | Calls(_) | Messages(_) | Artifacts(_) | Notes(_) | Inbox(_) | Events(_))
+    }
 }

@@ -30,5 +30,9 @@ impl From<CliExit> for ExitCode {
 /// Prints why a command could not do its work.
 pub fn report_error(error: EngineError) -> CliExit {
     output::eprintln(&format!("error: {error}"));
-    if matches!(error, EngineError::Invalid(_)) { CliExit::BadUsage } else { CliExit::Failed }
+    if matches!(error, EngineError::Invalid(_) | EngineError::StaleClusterFile { has_errors: true, .. }) {
+        CliExit::BadUsage
+    } else {
+        CliExit::Failed
+    }
 }

@@ -7,7 +7,7 @@ use std::{
 
 use super::{CliResult, EngineError, output};
 use crate::{
-    config::{Cluster, Diagnostic, Diagnostics, ProcessRole, suggest},
+    config::{Cluster, Diagnostic, ProcessRole, suggest},
     journal::{DefaultStatePath, StateFolder},
     secrets::Secrets,
 };
@@ -48,6 +48,15 @@ fn default_state_path(key: &Path) -> CliResult<PathBuf> {
 }
 
 impl GlobalArgs {
+    /// The arguments for the demo's runs, if the demo has surveyed this folder and no other cluster is meant.
+    pub fn demo_here(&self) -> Option<Self> {
+        if self.config.is_some() || self.state_dir.is_some() || Path::new(CLUSTER_FILE).exists() {
+            return None;
+        }
+        let state_dir = DefaultStatePath::existing(&Path::new(".").canonicalize().ok()?)?;
+        demo_file(&state_dir).exists().then_some(Self { config: None, state_dir: Some(state_dir) })
+    }
+
     pub fn cluster_file(&self) -> PathBuf {
         let demo = || self.state_dir.as_deref().map(demo_file).filter(|file| file.exists());
         self.config.clone().or_else(demo).unwrap_or_else(|| CLUSTER_FILE.into())
@@ -88,10 +97,14 @@ impl GlobalArgs {
         match (&self.state_dir, self.cluster_file().canonicalize()) {
             (Some(given), _) => Ok(given.clone()),
             (None, Ok(file)) => default_state_path(&file),
-            (None, Err(error)) => Err(EngineError::invalid(Diagnostics::from(Diagnostic::unreadable_cluster(
-                &self.cluster_file(),
-                &error,
-            )))),
+            (None, Err(error)) => {
+                let mut error = Diagnostic::unreadable_cluster(&self.cluster_file(), &error);
+                if let Some(demo) = self.demo_here() {
+                    error.hint +=
+                        &format!(".\nTo act on the demo's runs, start the command with: {}", demo.command_prefix());
+                }
+                Err(EngineError::invalid(error))
+            }
         }
     }
 

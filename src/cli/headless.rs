@@ -126,7 +126,7 @@ impl RunFollower {
         for event in events {
             self.state.apply(event)?;
             if event.run.map_or(!self.runs.is_empty(), |run| self.runs.contains(&run)) {
-                lines.extend(progress::event_line(&self.state, event));
+                lines.extend(progress::event_line(&self.state, event, |item| self.on_ask.answers(item)));
             }
         }
         if !lines.is_empty() {

@@ -53,7 +53,7 @@ pub fn command() -> clap::Command {
     CliArgs::command()
 }
 
-async fn dispatch(CliArgs { global, listen, command }: CliArgs) -> CliResult {
+async fn dispatch(CliArgs { mut global, listen, command }: CliArgs) -> CliResult {
     let file = global.clone();
     crate::console::set_editor_path(move || {
         // An attached console may have no cluster file, and then the current folder is the likeliest workspace.
@@ -67,6 +67,12 @@ async fn dispatch(CliArgs { global, listen, command }: CliArgs) -> CliResult {
         return Err(EngineError::invalid(
             "--listen, --no-auth and --plain-http are for the console, or come after `serve`",
         ));
+    }
+    if command.reads_history()
+        && let Some(demo) = global.demo_here()
+    {
+        output::eprintln("There is no flightdeck.yaml here, so this is from the demo's runs.");
+        global = demo;
     }
     if command.needs_trust() {
         trust::ask(&global)?;

@@ -3,7 +3,10 @@
 use std::collections::HashSet;
 
 use super::Client;
-use crate::{protocol::*, state::State};
+use crate::{
+    protocol::*,
+    state::{InboxItem, State},
+};
 
 #[derive(clap::ValueEnum, Clone, Copy, Default, PartialEq)]
 pub enum OnAsk {
@@ -19,6 +22,16 @@ pub enum OnAsk {
 }
 
 impl OnAsk {
+    /// The option as it is typed, if it answers this item with no operator.
+    pub fn answers(self, item: &InboxItem) -> Option<&'static str> {
+        match self {
+            _ if item.ask.kind != ItemKind::Approval => None,
+            OnAsk::Allow if !item.ask.needs_person => Some("--on-ask allow"),
+            OnAsk::Deny => Some("--on-ask deny"),
+            OnAsk::Allow | OnAsk::Park | OnAsk::Wait => None,
+        }
+    }
+
     /// Answers the approvals of `runs` that are not among `handled`. True if there were any.
     pub async fn answer_approvals(
         self,
@@ -36,9 +49,9 @@ impl OnAsk {
             OnAsk::Park | OnAsk::Wait => return false,
         };
         let client = client.acting_as(role);
-        let open = state.inbox.values().filter(|item| item.ask.kind == ItemKind::Approval && runs.contains(&item.run));
-        let ours = open.filter(|item| (self == OnAsk::Deny || !item.ask.needs_person) && handled.insert(item.raised));
-        let settle = |item: &crate::state::InboxItem| Command::Resolve {
+        let open = state.inbox.values().filter(|item| runs.contains(&item.run));
+        let ours = open.filter(|item| self.answers(item).is_some() && handled.insert(item.raised));
+        let settle = |item: &InboxItem| Command::Resolve {
             item: item.id,
             raised: item.raised,
             decision: decision.clone(),

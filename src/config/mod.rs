@@ -26,6 +26,7 @@ mod skill_grant;
 mod subagents;
 mod subprocess;
 mod template;
+mod text_or_keys;
 mod time;
 
 pub use agent::*;

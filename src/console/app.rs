@@ -201,7 +201,8 @@ impl App {
         self.cx.effects.needs_redraw.set(false);
         let full = self.views.iter().rposition(|view| !view.is_dialog());
         let top: &dyn View = self.views.last().map_or(&self.board, |view| view.as_ref());
-        let in_inbox = full.is_some_and(|full| self.views[full].scopes().contains(&KeyScope::Inbox));
+        let scopes = full.map_or(&[][..], |full| self.views[full].scopes());
+        let in_inbox = scopes.contains(&KeyScope::Inbox) || scopes.contains(&KeyScope::Review);
         let is_typing = top.scopes().contains(&KeyScope::Composer);
         let (body, hints) = chrome::draw(frame, &self.cx, in_inbox, top.is_dialog() || is_typing);
         if full.is_none() {

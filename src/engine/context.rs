@@ -117,7 +117,14 @@ impl<J: EventStore + ?Sized> Context<J> {
             panic!("the engine emitted an event that does not follow from its state: {event:?}");
         }
         self.update_run_index(&event, was_open);
-        if let Some(entry) = self.state.usage_entry(&event) {
+        if let Some(mut entry) = self.state.usage_entry(&event) {
+            if let Some(model) = self.cluster.models.get(&*entry.model) {
+                // A price of zero is a price.
+                entry.is_unpriced = entry.is_unpriced && !self.cluster.is_priced(&entry.model);
+                if entry.model_name.is_empty() {
+                    entry.model_name = self.secrets.redact(&model.name).into();
+                }
+            }
             self.journal.index_usage(entry);
         }
         self.journal.append(event.clone());

@@ -99,12 +99,22 @@ impl ProjectIdentity {
     }
 }
 
+fn data_folder() -> Option<PathBuf> {
+    Some(directories::ProjectDirs::from("", "", "flightdeck")?.data_dir().to_owned())
+}
+
 impl DefaultStatePath {
+    /// The state folder that [`Self::find`] has given this key before. It creates nothing.
+    pub fn existing(key: &Path) -> Option<PathBuf> {
+        let project = ProjectIdentity::at(key);
+        let mut folders = fs::read_dir(data_folder()?).ok()?.flatten().map(|entry| entry.path());
+        folders.find(|state| ProjectIdentity::read(state).is_some_and(|recorded| project.is_same_as(&recorded)))
+    }
+
     /// For a cluster file, or for the folder that the demo surveys, given by its canonical path.
     pub fn find(key: &Path) -> io::Result<Self> {
         let no_home = || io::Error::other("there is no home folder to keep state in; name a folder with --state-dir");
-        let folders = directories::ProjectDirs::from("", "", "flightdeck").ok_or_else(no_home)?;
-        let (data, project) = (folders.data_dir(), ProjectIdentity::at(key));
+        let (data, project) = (&data_folder().ok_or_else(no_home)?, ProjectIdentity::at(key));
         let named_by = |bytes: &[u8]| data.join(&Hash::of(bytes).to_string()[..16]);
         let has_run = |state: &Path| state.join("logs").exists();
         let usual = named_by(key.as_os_str().as_bytes());

@@ -55,7 +55,8 @@ const FORMAT_3: &str = "CREATE TABLE IF NOT EXISTS cluster_events (
 CREATE TABLE IF NOT EXISTS usage (
     second INTEGER NOT NULL, agent TEXT NOT NULL, model TEXT NOT NULL, trigger_kind TEXT NOT NULL,
     requests REAL NOT NULL, input REAL NOT NULL, output REAL NOT NULL, cached REAL NOT NULL, cost REAL NOT NULL,
-    PRIMARY KEY (second, agent, model, trigger_kind)
+    unpriced REAL NOT NULL, model_name TEXT NOT NULL,
+    PRIMARY KEY (second, agent, model, trigger_kind, model_name)
 ) WITHOUT ROWID;
 CREATE TABLE IF NOT EXISTS outlines (
     run INTEGER PRIMARY KEY, last_event INTEGER NOT NULL, outline TEXT NOT NULL

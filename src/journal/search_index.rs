@@ -50,9 +50,9 @@ pub fn write_heading(line: &mut String, kind: &EventKind) {
             }
         }
         EventKind::NodeBegun { node, call, .. } => add(Some(&call.id), &[short(&call.tool), short(node)]),
-        EventKind::ReviewBegun { call, .. } | EventKind::CallAdded { call, .. } => {
-            add(Some(&call.id), &[short(&call.tool)])
-        }
+        EventKind::ReviewBegun { call, .. }
+        | EventKind::ApplyBegun { call, .. }
+        | EventKind::CallAdded { call, .. } => add(Some(&call.id), &[short(&call.tool)]),
         EventKind::CallReplaced { new, .. } => add(Some(new), &[]),
         EventKind::ArtifactPublished(it) => add(Some(&it.id), &[short(&it.name), long(&*it.summary)]),
         EventKind::TaskEnded { error: Some(error), .. } | EventKind::Retried { error, .. } => add(None, &[long(error)]),

@@ -19,7 +19,7 @@ const MAX_RUNNING_TOTALS: usize = 2;
 /// Counts are stored as floats, which cannot overflow whatever a provider reports, and are exact up to 2^53.
 const ADD_TO_ROW: &str = "ON CONFLICT DO UPDATE SET requests = requests + excluded.requests,
     input = input + excluded.input, output = output + excluded.output, cached = cached + excluded.cached,
-    cost = cost + excluded.cost";
+    cost = cost + excluded.cost, unpriced = unpriced + excluded.unpriced";
 
 fn second_of(time: Time) -> i64 {
     time.0.div_euclid(1_000_000)
@@ -28,7 +28,7 @@ fn second_of(time: Time) -> i64 {
 /// Neighbouring entries that belong to the same row are written as one.
 pub(super) fn index(connection: &Connection, entries: &[UsageEntry]) -> rusqlite::Result<()> {
     static INSERT: std::sync::LazyLock<String> =
-        std::sync::LazyLock::new(|| format!("INSERT INTO usage VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?) {ADD_TO_ROW}"));
+        std::sync::LazyLock::new(|| format!("INSERT INTO usage VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?) {ADD_TO_ROW}"));
     for entries in entries.chunk_by(|one, next| row_key(one) == row_key(next)) {
         let (mut input, mut output, mut cached, mut cost) = (0.0, 0.0, 0.0, 0.0);
         for UsageEntry { usage, .. } in entries {
@@ -37,23 +37,24 @@ pub(super) fn index(connection: &Connection, entries: &[UsageEntry]) -> rusqlite
             cached += usage.cached as f64;
             cost += if usage.cost.is_finite() { usage.cost } else { 0.0 };
         }
-        let (second, agent, model, trigger) = row_key(&entries[0]);
-        let values = params![second, agent, model, trigger, entries.len() as f64, input, output, cached, cost];
+        let (requests, unpriced) = (entries.len() as f64, entries.iter().filter(|it| it.is_unpriced).count() as f64);
+        let (second, agent, model, trigger, name) = row_key(&entries[0]);
+        let values = params![second, agent, model, trigger, requests, input, output, cached, cost, unpriced, name];
         connection.prepare_cached(&INSERT)?.execute(values)?;
     }
     Ok(())
 }
 
-fn row_key(entry: &UsageEntry) -> (i64, &str, &str, &str) {
-    (second_of(entry.at), &entry.agent, &entry.model, &entry.trigger)
+fn row_key(entry: &UsageEntry) -> (i64, &str, &str, &str, &str) {
+    (second_of(entry.at), &entry.agent, &entry.model, &entry.trigger, &entry.model_name)
 }
 
 /// Merges the rows before `before` into quarters of an hour, which is fine enough for the days of every time zone.
 pub(super) fn compact(connection: &Connection, before: Time) -> rusqlite::Result<()> {
     let rows = "FROM usage WHERE second < ?1 AND second % 900 != 0";
     let merge = format!(
-        "INSERT INTO usage SELECT second - second % 900, agent, model, trigger_kind, requests, input, output, cached, cost
-         {rows} {ADD_TO_ROW}"
+        "INSERT INTO usage SELECT second - second % 900, agent, model, trigger_kind, requests, input, output, cached, cost,
+         unpriced, model_name {rows} {ADD_TO_ROW}"
     );
     connection.execute(&merge, [second_of(before)])?;
     connection.execute(&format!("DELETE {rows}"), [second_of(before)]).map(drop)
@@ -135,6 +136,7 @@ impl JournalReader {
                     value.push_str(match group {
                         UsageGroup::Agent => row.get_ref(1)?.as_str()?,
                         UsageGroup::Model => row.get_ref(2)?.as_str()?,
+                        UsageGroup::ModelName => row.get_ref(10)?.as_str()?,
                         UsageGroup::Trigger => row.get_ref(3)?.as_str()?,
                         UsageGroup::Day => {
                             let second: i64 = row.get(0)?;
@@ -147,7 +149,7 @@ impl JournalReader {
                 }
                 let count = |column: usize| row.get::<_, f64>(column).map(|count| count as u64);
                 let usage = Usage { input: count(5)?, output: count(6)?, cached: count(7)?, cost: row.get(8)? };
-                let total = UsageTotal { requests: count(4)?, usage };
+                let total = UsageTotal { requests: count(4)?, unpriced: count(9)?, usage };
                 match totals.get_mut(&key) {
                     Some(sum) => *sum += total,
                     None => _ = totals.insert(key.clone(), total),

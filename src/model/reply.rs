@@ -126,7 +126,8 @@ impl StoredReply {
         for block in &self.blocks {
             if let Block::Reasoning(block) = block {
                 parts.extend(block["thinking"].as_str().or(block["text"].as_str()));
-                let pieces = ["summary", "content"].into_iter().filter_map(|name| block[name].as_array()).flatten();
+                let pieces =
+                    ["summary", "content", "thinking"].into_iter().filter_map(|name| block[name].as_array()).flatten();
                 parts.extend(pieces.filter_map(|piece| piece["text"].as_str()));
             }
         }
@@ -197,6 +198,7 @@ mod tests {
             json!({"message": {"reasoning_content": "Hm.", "reasoning": "Hm."}}),
             json!({"message": {"thinking": "Hm."}}),
             json!({"blocks": [{"reasoning": {"type": "thinking", "thinking": "Hm.", "signature": "x"}}]}),
+            json!({"blocks": [{"reasoning": {"type": "thinking", "thinking": [{"type": "text", "text": "Hm."}]}}]}),
             json!({"blocks": [{"reasoning": {"text": "Hm.", "thought": true, "thoughtSignature": "x"}}]}),
             json!({"blocks": [{"reasoning": {"summary": [{"text": "Hm."}], "encrypted_content": "x"}}]}),
         ] {

@@ -191,6 +191,9 @@ pub enum EngineError {
     /// The request or the cluster file is at fault.
     #[error("{0}")]
     Invalid(String),
+    /// The cluster file has been edited since the engine loaded it. `details` are its errors, or else its changes.
+    #[error("{advice}\n{details}")]
+    StaleClusterFile { advice: String, details: String, has_errors: bool },
     /// The task has ended, or cannot take a message now.
     #[error("{0}")]
     TaskTakesNoMessage(String),

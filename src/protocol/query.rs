@@ -252,6 +252,9 @@ pub struct NodeOutline {
 pub enum UsageGroup {
     Agent,
     Model,
+    // The provider's name for the model. On the command line it comes with `Model`.
+    #[value(skip)]
+    ModelName,
     Day,
     Trigger,
 }
@@ -259,12 +262,32 @@ pub enum UsageGroup {
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
 pub struct UsageTotal {
     pub requests: u64,
+    /// The requests whose model had no price. The cost leaves them out.
+    pub unpriced: u64,
     pub usage: Usage,
+}
+
+impl UsageTotal {
+    /// The cost, with a `+` if it leaves out some requests. `money` formats an amount.
+    pub fn cost_text(&self, money: impl Fn(f64) -> String) -> String {
+        match self.unpriced {
+            0 => money(self.usage.cost),
+            _ if self.usage.cost == 0.0 => "no price".into(),
+            _ => money(self.usage.cost) + "+",
+        }
+    }
+
+    /// Says what the cost leaves out, if anything.
+    pub fn unpriced_note(&self) -> Option<String> {
+        let requests = super::pluralize(self.unpriced as usize, "request");
+        (self.unpriced > 0).then(|| format!("The costs leave out {requests} to a model with no `price`."))
+    }
 }
 
 impl std::ops::AddAssign for UsageTotal {
     fn add_assign(&mut self, other: Self) {
         self.requests += other.requests;
+        self.unpriced += other.unpriced;
         self.usage += other.usage;
     }
 }

@@ -6,7 +6,13 @@ use crate::{
 };
 
 /// One line about an event, which must already be applied to `state`.
-pub fn event_line(state: &State, event: &Event) -> Option<String> {
+///
+/// `answered_by` names what will answer an item in place of the operator.
+pub fn event_line(
+    state: &State,
+    event: &Event,
+    answered_by: impl Fn(&InboxItem) -> Option<&'static str>,
+) -> Option<String> {
     let (task, text) = match &event.kind {
         EventKind::TaskCreated(new) if state.is_follow_up(state.tasks.get(&new.task)?) => {
             (new.task, "takes a follow-up".into())
@@ -18,7 +24,9 @@ pub fn event_line(state: &State, event: &Event) -> Option<String> {
         EventKind::WorkerAssigned { task, worker } => (*task, format!("runs on {}", worker.as_ref()?)),
         EventKind::Retried { task, error, wait_ms, .. } => (*task, format!("tries again in {wait_ms} ms: {error}")),
         EventKind::InboxItemRaised { id, task, .. } => {
-            (*task, format!("needs you: {id} {}", describe_item(state, state.inbox.get(id)?)))
+            let item = state.inbox.get(id)?;
+            let label = answered_by(item).map_or("needs you".into(), |option| format!("{option} answers"));
+            (*task, format!("{label}: {id} {}", describe_item(state, item)))
         }
         EventKind::Paused { task, reason, .. } => {
             (*task, reason.as_ref().map_or_else(|| "pauses".into(), |reason| format!("pauses at a {reason}")))
@@ -37,13 +45,13 @@ pub fn event_line(state: &State, event: &Event) -> Option<String> {
         EventKind::ArtifactPublished(artifact) => {
             (artifact.task, format!("publishes {} {}", artifact.id, artifact.name))
         }
-        EventKind::CallEnded { call, state: ending, output } => {
+        EventKind::CallEnded { call, output, .. } => {
             let call = state.calls.get(call).filter(|call| call.child.is_none())?;
             let detail = match call.latency() {
                 Some(latency) if call.succeeded() => format!("{} ms", latency.as_millis()),
                 _ => summary_line(output.text.preview(), 200),
             };
-            (call.task, format!("{} {} {ending}: {detail}", call.id, call.tool))
+            (call.task, format!("{} {} {}: {detail}", call.id, call.tool, state.call_status(call)))
         }
         _ => return None,
     };

@@ -1,6 +1,6 @@
 //! How an inbox item is described, and what each answer to it does. The console and the CLI share these.
 
-use super::{InboxItem, State};
+use super::{Call, InboxItem, State, Task};
 use crate::protocol::*;
 
 /// One way to answer an item.
@@ -28,20 +28,38 @@ impl State {
         let command = call.and_then(|call| call.shell_command()).map(|command| escape(&command));
         let reason = summary_line(&item.ask.reason, 300);
         match (item.ask.kind, command) {
-            (ItemKind::Approval, _) if let Some(FileChange { path, diff, added, removed, .. }) = &item.ask.change => {
-                if diff.bytes() == 0 {
-                    format!("{agent} wants to write {}, with no change to its text", escape(path))
-                } else {
-                    format!("{agent} wants to write {} (+{added} -{removed})", escape(path))
-                }
-            }
-            (ItemKind::Approval, Some(command)) => format!("{agent} wants to run {command}"),
-            (ItemKind::Approval, None) => format!("{agent} wants to call {tool}"),
+            (ItemKind::Approval, _) => format!("{agent} wants to {}", self.requested_action(item, escape)),
             (ItemKind::UnknownOutcome, Some(command)) => format!("{agent}'s command has an unknown outcome: {command}"),
             (ItemKind::UnknownOutcome, None) => format!("{agent}'s call to {tool} has an unknown outcome"),
             (ItemKind::Question, _) if item.ask.form.is_some() => format!("{tool} asks: {reason}"),
             (ItemKind::Question, _) => format!("{agent} asks: {reason}"),
             (ItemKind::HeldFailure, _) => format!("{agent} failed: {reason}"),
+        }
+    }
+
+    /// What an approval would let its agent do, such as `write report.md (+84 -0)`.
+    pub fn requested_action(&self, item: &InboxItem, escape: impl Fn(&str) -> String) -> String {
+        let call = self.calls.get(&item.id);
+        match (&item.ask.change, call.and_then(|call| call.shell_command())) {
+            (Some(FileChange { path, diff, .. }), _) if diff.bytes() == 0 => {
+                format!("write {}, with no change to its text", escape(path))
+            }
+            (Some(FileChange { path, added, removed, .. }), _) => {
+                format!("write {} (+{added} -{removed})", escape(path))
+            }
+            (None, Some(command)) => format!("run {}", escape(&command)),
+            (None, None) => format!("call {}", call.map_or("a tool", |call| &call.tool)),
+        }
+    }
+
+    /// A call's state for people to read. Changes that were denied so that their agent revises them are `sent back`.
+    pub fn call_status(&self, call: &Call) -> String {
+        let goes_on = |task: &Task| task.steps_taken() > call.step || !task.pending_messages.is_empty();
+        let is_refused_review = call.state() == CallState::Denied && call.applies_changes() && call.undoes.is_none();
+        if is_refused_review && self.tasks.get(&call.task).is_some_and(goes_on) {
+            "sent back".into()
+        } else {
+            call.state().to_string()
         }
     }
 

@@ -8,8 +8,12 @@ pub struct UsageEntry {
     pub at: Time,
     pub agent: Text,
     pub model: Text,
+    /// The provider's name for the model that answered. It is empty if that is not known.
+    pub model_name: Text,
     pub trigger: Text,
     pub usage: Usage,
+    /// It used tokens, and their cost is not known.
+    pub is_unpriced: bool,
 }
 
 impl State {
@@ -20,7 +24,13 @@ impl State {
         if matches!(event.kind, EventKind::Compacted { .. }) && usage.tokens() == 0 {
             return None;
         }
+        let model_name = match &event.kind {
+            EventKind::Replied { model: Some(name), .. } => name.clone(),
+            _ => Text::default(),
+        };
         Some(UsageEntry {
+            model_name,
+            is_unpriced: usage.cost == 0.0 && usage.tokens() > 0,
             at: event.at,
             agent: task.agent.clone(),
             model: task.prompt.as_ref().map_or_else(|| "-".into(), |prompt| prompt.model.clone()),

@@ -44,7 +44,7 @@ async fn a_phone_shows_the_diff_and_approves_the_write_once() {
 
     browse(&browser, 1, "browser_click", json!({"target": "button.approve"})).await;
     let snapshot = browse(&browser, 1, "browser_snapshot", json!({})).await;
-    assert!(snapshot.contains("Approved c2."), "{snapshot}");
+    assert!(snapshot.contains("Approved c2: "), "{snapshot}");
     project.await_task("t1", "state", "completed");
     browse(&browser, 1, "browser_navigate", json!({"url": message["url"]})).await;
     assert!(browse(&browser, 1, "browser_snapshot", json!({})).await.contains("no longer waits"));

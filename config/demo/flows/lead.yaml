@@ -51,8 +51,8 @@ result: |-
   flightdeck-report.md was not written, and is kept as an artifact. {{ nodes.write.text | trim }}
   {% endif %}
   {% if not nodes.layout.ok %}
-  The layout task failed, so one section is missing. To repair it in the console,
-  press `f` to see the failed step, then `r`, and choose `layout-fixed`.
+  The layout task failed, so one section is missing.
+  In the console, press `f` to see why, then `r`, and choose `layout-fixed`.
   {% endif %}
   {{ nodes.files.text | lines | first }}
   {{ nodes.todos.text | lines | first }}

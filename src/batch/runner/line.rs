@@ -119,7 +119,7 @@ impl LineRun {
         loop {
             let until = client.wait_idle(Some(vec![self.run])).await?;
             for event in client.events_after(EventScope::Run(self.run), self.seq, until).await? {
-                self.apply(&event)?;
+                self.apply(&event, plan)?;
             }
             self.seq = until;
             let resolved = plan.on_ask.answer_approvals(client, &self.state, &[self.run], &mut self.answered).await;
@@ -132,11 +132,11 @@ impl LineRun {
         Ok(LineOutcome::Run(self))
     }
 
-    fn apply(&mut self, event: &Event) -> EngineResult<()> {
+    fn apply(&mut self, event: &Event, plan: &BatchPlan) -> EngineResult<()> {
         self.state.apply(event)?;
         self.repeats +=
             usize::from(matches!(event.kind, EventKind::Retried { .. } | EventKind::BlockedByOutage { .. }));
-        if let Some(text) = progress::event_line(&self.state, event) {
+        if let Some(text) = progress::event_line(&self.state, event, |item| plan.on_ask.answers(item)) {
             let _ = writeln!(self.log, "{} {}", time(event.at), escape_control_line(&text));
         }
         Ok(())

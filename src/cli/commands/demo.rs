@@ -50,7 +50,12 @@ impl DemoArgs {
             let options = HeadlessOptions { on_ask: self.on_ask.unwrap_or_default(), json: self.json, strict: false };
             run::run_and_print(&global, HeadlessWork::Start(command), options).await
         } else {
-            console::open(&global, Some(command), Default::default()).await
+            let exit = console::open(&global, Some(command), Default::default()).await?;
+            let is_found_here =
+                GlobalArgs::default().demo_here().is_some_and(|demo| demo.state_dir == global.state_dir);
+            let flightdeck = if is_found_here { "flightdeck".into() } else { global.command_prefix() };
+            output::eprintln(&format!("To read the demo's run again: {flightdeck} show"));
+            Ok(exit)
         }
     }
 }

@@ -90,7 +90,7 @@ async fn call_block(client: &Client, state: &State, task: &Task, call: &Call, fu
         }
         None => {
             let arguments = code_span(&summary_line(call.arguments.preview(), MAX_ARGUMENT_BYTES));
-            format!("- {} {} {arguments}: {}", call.id, code_span(&call.tool), call.state())
+            format!("- {} {} {arguments}: {}", call.id, code_span(&call.tool), state.call_status(call))
         }
     };
     if let Some(item) = state.inbox.get(&call.id) {

@@ -69,22 +69,32 @@ impl RunsArgs {
                 break;
             }
         }
-        printer.finish()
+        printer.finish()?;
+        if !self.json {
+            let totals = reader.usage(self.since.unwrap_or_default(), &[], &zone)?;
+            totals.values().for_each(warn_of_unpriced);
+        }
+        Ok(())
     }
 }
 
 impl UsageArgs {
     pub async fn execute(self, global: &GlobalArgs) -> CliResult<()> {
         let JournalSnapshot { reader, overview, .. } = JournalSnapshot::open(global, None).await?;
-        let totals = reader.usage(self.since.unwrap_or_default(), &self.by, &TimeZone::system())?;
+        let mut groups = self.by.clone();
+        if let Some(place) = groups.iter().position(|group| *group == UsageGroup::Model) {
+            groups.insert(place + 1, UsageGroup::ModelName);
+        }
+        let totals = reader.usage(self.since.unwrap_or_default(), &groups, &TimeZone::system())?;
         let mut totals: Vec<_> = totals.into_iter().collect();
         if self.by.first() != Some(&UsageGroup::Day) {
             totals.sort_by(|(_, a), (_, b)| {
                 b.usage.cost.total_cmp(&a.usage.cost).then(b.usage.tokens().cmp(&a.usage.tokens()))
             });
         }
-        let groups: Vec<_> = self.by.iter().filter_map(UsageGroup::to_possible_value).collect();
-        let names: Vec<&str> = groups.iter().map(|group| group.get_name()).collect();
+        let values: Vec<_> = groups.iter().map(UsageGroup::to_possible_value).collect();
+        let names: Vec<&str> =
+            values.iter().map(|value| value.as_ref().map_or("model_name", |it| it.get_name())).collect();
         if self.json {
             output::json(&totals.iter().map(|(key, total)| usage_record(&names, key, total)).collect::<Vec<_>>())
         } else if !totals.is_empty() {
@@ -97,7 +107,11 @@ impl UsageArgs {
     }
 }
 
-fn usage_record(names: &[&str], key: &[String], UsageTotal { requests, usage }: &UsageTotal) -> serde_json::Value {
+fn usage_record(
+    names: &[&str],
+    key: &[String],
+    UsageTotal { requests, unpriced, usage }: &UsageTotal,
+) -> serde_json::Value {
     let groups = names.iter().copied().zip(key.iter().map(|value| json!(value)));
     let figures = [
         ("requests", json!(requests)),
@@ -106,6 +120,7 @@ fn usage_record(names: &[&str], key: &[String], UsageTotal { requests, usage }: 
         ("output", json!(usage.output)),
         ("tokens", json!(usage.tokens())),
         ("cost", json!(usage.cost)),
+        ("unpriced_requests", json!(unpriced)),
     ];
     groups.chain(figures).collect()
 }
@@ -118,18 +133,22 @@ fn print_usage(names: &[&str], mut totals: Vec<(Vec<String>, UsageTotal)>, curre
     let mut label = vec!["total".to_owned()];
     label.resize(names.len(), String::new());
     totals.push((label, sum));
-    let rows = totals.into_iter().map(|(key, UsageTotal { requests, usage })| {
-        let cost = money(currency, usage.cost);
+    let rows = totals.into_iter().map(|(key, total @ UsageTotal { requests, usage, .. })| {
+        let cost = total.cost_text(|cost| format!("{currency}{cost:.4}"));
         [key, row![requests, usage.input, usage.cached, usage.output, usage.tokens(), cost]].concat()
     });
     output::print_table(&[names, &["requests", "input", "cached", "output", "tokens", "cost"]].concat(), rows)?;
-    if sum.usage.cost == 0.0 {
-        output::eprintln(
-            "No cost was recorded. Give each model a price for a million tokens, as in `price: { input: 3, output: 15 }`. \
-             It applies to requests from then on.",
-        );
-    }
+    warn_of_unpriced(&sum);
     Ok(())
+}
+
+fn warn_of_unpriced(total: &UsageTotal) {
+    if let Some(note) = total.unpriced_note() {
+        output::eprintln(&format!(
+            "{note} Give the model a price for a million tokens, as in `price: {{ input: 3, output: 15 }}`. \
+             It applies to requests from then on."
+        ));
+    }
 }
 
 /// The running engine's, or else the cluster file's. Reports work without either.

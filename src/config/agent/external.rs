@@ -8,10 +8,13 @@ use std::{
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize, de};
-use serde_json::Value;
 
 use super::{AgentEntry, AgentPreset, Isolation, PresetSettings};
-use crate::config::{EnvExpander, WORKSPACE, env::expand_home};
+use crate::config::{
+    EnvExpander, WORKSPACE,
+    env::expand_home,
+    text_or_keys::{self, TextOrKeys},
+};
 
 /// Each of its calls is a step, so it takes more of them than a model does.
 const DEFAULT_MAX_ITERATIONS: NonZeroU32 = NonZeroU32::new(1000).unwrap();
@@ -48,13 +51,22 @@ pub enum ToolSource {
     Flightdeck,
 }
 
+impl TextOrKeys for ExternalAgentConfig {
+    const EXPECTED: &str = "the name of a known agent, or keys such as `command` and `args`";
+
+    fn from_text<E: de::Error>(text: &str) -> Result<Self, E> {
+        let preset = AgentPreset::deserialize(de::value::StringDeserializer::<E>::new(text.to_lowercase()))?;
+        Ok(Self { preset: Some(preset), ..Self::default() })
+    }
+
+    fn from_keys<'de, D: Deserializer<'de>>(keys: D) -> Result<Self, D::Error> {
+        Self::deserialize(keys)
+    }
+}
+
 impl<'de> Deserialize<'de> for ExternalAgentConfig {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let settings = match Value::deserialize(deserializer)? {
-            Value::String(name) => serde_json::json!({"preset": name.to_lowercase()}),
-            settings => settings,
-        };
-        Self::deserialize(settings).map_err(de::Error::custom)
+        text_or_keys::deserialize(deserializer)
     }
 }
 

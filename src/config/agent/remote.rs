@@ -4,9 +4,11 @@ use std::{collections::BTreeMap, time::Duration};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize, de};
-use serde_json::Value;
 
-use crate::config::{EnvExpander, Seconds, http_url};
+use crate::config::{
+    EnvExpander, Seconds, http_url,
+    text_or_keys::{self, TextOrKeys},
+};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, default, remote = "Self")]
@@ -43,12 +45,21 @@ impl Default for RemoteAgentConfig {
     }
 }
 
+impl TextOrKeys for RemoteAgentConfig {
+    const EXPECTED: &str = "a URL, or keys such as `url` and `headers`";
+
+    fn from_text<E: de::Error>(text: &str) -> Result<Self, E> {
+        Ok(Self { url: text.into(), ..Self::default() })
+    }
+
+    fn from_keys<'de, D: Deserializer<'de>>(keys: D) -> Result<Self, D::Error> {
+        Self::deserialize(keys)
+    }
+}
+
 impl<'de> Deserialize<'de> for RemoteAgentConfig {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        match Value::deserialize(deserializer)? {
-            Value::String(url) => Ok(Self { url, ..Self::default() }),
-            settings => Self::deserialize(settings).map_err(de::Error::custom),
-        }
+        text_or_keys::deserialize(deserializer)
     }
 }
 

@@ -63,7 +63,7 @@ impl YamlSource {
             match fix_variant_case(&text, &error) {
                 Some(fixed) if fixes < MAX_DIAGNOSTICS => text = fixed.into(),
                 _ => {
-                    let SettingError { cause, hint } = explain_yaml_error(&error, &text);
+                    let SettingError { cause, hint } = explain_yaml_error::<T>(&error, &text);
                     return Err(self.diagnostic(error.location(), cause, hint));
                 }
             }

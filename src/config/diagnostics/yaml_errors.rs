@@ -1,13 +1,16 @@
 //! Says why a YAML file could not be read, in the words of someone who writes one.
 
+use serde::de::DeserializeOwned;
 use serde_saphyr::{Error, MessageFormatter, UserMessageFormatter};
 
+use super::yaml_options;
 use crate::config::{SettingError, suggest};
 
+const MAPPING_HINT: &str = "write `{ key: value }`, or each key on an indented line";
 const QUOTE_HINT: &str = "quote text that holds `: ` or starts with `*`, `{` or `[`";
 
 /// Never quotes a value, since it might be a secret.
-pub fn explain_yaml_error(error: &Error, text: &str) -> SettingError {
+pub fn explain_yaml_error<T: DeserializeOwned>(error: &Error, text: &str) -> SettingError {
     let message = UserMessageFormatter.format_message(error.original_error());
     let (cause, hint): (&str, &str) = match error.original_error() {
         Error::SerdeUnknownField { field, .. } if field == "api_key" => {
@@ -38,7 +41,10 @@ pub fn explain_yaml_error(error: &Error, text: &str) -> SettingError {
             ("expected a list", "write `[one, two]`, or each item on a line that starts with `- `")
         }
         Error::Unexpected { expected: "mapping start", .. } => {
-            ("expected keys with values", "write `{ key: value }`, or each key on an indented line")
+            ("expected keys with values", &keys_hint::<T>(error, text).unwrap_or(MAPPING_HINT.into()))
+        }
+        Error::SerdeInvalidType { expected, .. } => {
+            (&format!("expected {expected}"), "change the value, or put it in quotes if it is meant as text")
         }
         Error::Unexpected { expected: "string scalar", .. } => ("expected text", QUOTE_HINT),
         Error::InvalidBooleanStrict { .. } | Error::InvalidScalar { ty: "boolean", .. } => {
@@ -60,6 +66,22 @@ pub fn explain_yaml_error(error: &Error, text: &str) -> SettingError {
         _ => (&message, &format!("check the value and the indentation (spaces, not tabs), and {QUOTE_HINT}")),
     };
     SettingError::new(cause, hint)
+}
+
+/// Names the keys of the block that a scalar stands in place of.
+///
+/// Serde lists a block's keys only for an unknown one, so the file is read again with such a key in that place.
+fn keys_hint<T: DeserializeOwned>(error: &Error, text: &str) -> Option<String> {
+    let span = error.location()?.span();
+    let before: String = text.chars().take(span.offset() as usize).collect();
+    let after: String = text.chars().skip((span.offset() + span.len()) as usize).collect();
+    let probe = format!("{before}{{ '?': 0 }}{after}");
+    match serde_saphyr::from_str_with_options::<T>(&probe, yaml_options()).err()?.original_error() {
+        Error::SerdeUnknownField { field, expected, .. } if field == "?" => {
+            Some(format!("{MAPPING_HINT}. The keys are: {}", expected.join(", ")))
+        }
+        _ => None,
+    }
 }
 
 /// The parser reports a missing value at its key's colon.

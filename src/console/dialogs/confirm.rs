@@ -1,7 +1,7 @@
 //! Questions with a yes or a no: cancel, stop, undo, and making or removing a rule.
 
-use super::{draw_form, list_keys, list_writes, rule::describe, value_or_placeholder};
-use crate::console::{input::keymap::bindings, prelude::*};
+use super::{confirm_key, draw_form, list_keys, list_writes, rule::describe, value_or_placeholder};
+use crate::console::prelude::*;
 
 pub struct ConfirmDialog {
     title: String,
@@ -74,9 +74,8 @@ impl View for ConfirmDialog {
     fn draw(&mut self, frame: &mut Frame, area: Rect, cx: &Context) {
         let mut document = Document::new(cx);
         self.answerable = (self.write)(&mut document);
-        let key = |action| bindings(&[KeyScope::Confirm]).find(|it| it.action == action).map_or("", |it| &it.keys[0]);
         document.blank();
-        let yes_or_no = [(key(Action::Submit), " yes   "), (key(Action::Back), " no")];
+        let yes_or_no = [(confirm_key(Action::Submit), " yes   "), (confirm_key(Action::Back), " no")];
         let close = [(key_for(Action::Back), " close")];
         list_keys(&mut document, if self.answerable { &yes_or_no } else { &close });
         draw_form(frame, area, &self.title, 0, &mut self.pager, document);

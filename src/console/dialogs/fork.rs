@@ -109,9 +109,14 @@ impl ForkDialog {
         }
     }
 
-    /// Why the engine would refuse the fork until the cluster file is reloaded.
-    fn stale_file(&self, cx: &Context) -> Option<&EngineError> {
-        if cx.scrubber.is_some() { None } else { self.cluster_file.get()?.as_ref().err() }
+    /// If the cluster file must be reloaded first: whether it has errors, and those errors or its changes.
+    fn stale_file(&self, cx: &Context) -> Option<(bool, &str)> {
+        match self.cluster_file.get()? {
+            Err(EngineError::StaleClusterFile { details, has_errors, .. }) if cx.scrubber.is_none() => {
+                Some((*has_errors, details))
+            }
+            _ => None,
+        }
     }
 
     /// The dialog comes back afterwards, since the new file may change the plan.
@@ -155,14 +160,11 @@ impl View for ForkDialog {
     fn draw(&mut self, frame: &mut Frame, area: Rect, cx: &Context) {
         let mut document = Document::new(cx);
         document.line([]);
-        if let Some(error) = self.stale_file(cx) {
-            let advice = match error {
-                EngineError::Invalid(_) => "has changed, and has errors. Fix them, then press",
-                _ => "has changed. Press",
-            };
+        if let Some((has_errors, details)) = self.stale_file(cx) {
+            let advice =
+                if has_errors { "has changed, and has errors. Fix them, then press" } else { "has changed. Press" };
             document.text(Tone::Attention, format!("The cluster file {advice} Enter to reload it."));
-            // The error's first line gives the same advice for the command line. The rest are the changes or errors.
-            document.fields("", Tone::Dim, error.to_string().lines().skip(1));
+            document.fields("", Tone::Dim, details.lines());
             document.blank();
         }
         let plan = value_or_placeholder(&mut document, &self.plan);

@@ -16,7 +16,7 @@ pub mod save_test;
 
 use serde_json::Value;
 
-use super::prelude::*;
+use super::{input::keymap::bindings, prelude::*};
 
 /// The members of an object's JSON Schema, by name.
 fn properties(schema: &Value) -> impl Iterator<Item = (&String, &Value)> {
@@ -25,6 +25,12 @@ fn properties(schema: &Value) -> impl Iterator<Item = (&String, &Value)> {
 
 fn is_required(schema: &Value, name: &str) -> bool {
     schema["required"].as_array().is_some_and(|required| required.iter().any(|each| each == name))
+}
+
+/// The key that answers a confirmation with this action.
+fn confirm_key(action: Action) -> &'static str {
+    let binding = bindings(&[KeyScope::Confirm]).find(|binding| binding.action == action);
+    binding.and_then(|binding| binding.keys.first()).map_or("", String::as_str)
 }
 
 /// Writes one line of keys, each followed by what it does.

@@ -1,6 +1,6 @@
 //! Asks what to do with running work when the operator quits a console that runs its own engine.
 
-use super::{draw_form, list_keys};
+use super::{confirm_key, draw_form, list_keys};
 use crate::console::prelude::*;
 
 #[derive(Default)]
@@ -31,7 +31,11 @@ impl View for QuitDialog {
             format!("Work is still running ({live}). It is saved, and continues the next time you open the console.");
         document.text(Tone::Plain, text);
         document.blank();
-        let answers = [("y", " yes   "), ("n", " no   "), (key_for(Action::Background), " carry on in the background")];
+        let answers = [
+            (confirm_key(Action::Submit), " yes   "),
+            (confirm_key(Action::Back), " no   "),
+            (key_for(Action::Background), " carry on in the background"),
+        ];
         list_keys(&mut document, &answers);
         draw_form(frame, area, "Quit?", 0, &mut self.0, document);
     }

@@ -32,20 +32,31 @@ pub fn picker(spec: ForkSpec, cx: &Context) -> impl View + use<> {
 }
 
 fn row(candidate: &ReassignCandidate, all: &[ReassignCandidate]) -> Row {
-    let ReassignCandidate { agent, working, queued, capacity, gained, lost } = candidate;
-    let load = if working < capacity { Tone::Dim } else { Tone::Attention };
-    let queue = if *queued > 0 { format!(", {queued} queued") } else { String::new() };
+    let load_tone = if candidate.working < candidate.capacity { Tone::Dim } else { Tone::Attention };
+    let tools = match (candidate.gained.len(), candidate.lost.len()) {
+        (0, 0) => "same tools".into(),
+        (gained, 0) => format!("gains {}", count(gained, "tool")),
+        (0, lost) => format!("loses {}", count(lost, "tool")),
+        (gained, lost) => format!("gains {}, loses {lost}", count(gained, "tool")),
+    };
     Row::new()
-        .left(widest(all.iter().map(|each| &each.agent.name), 24), [Tone::Strong.on(&agent.name)])
-        .left(6, [Tone::Dim.on(agent.driver.to_string())])
-        .fill([load.on(format!("{working} of {capacity} busy{queue}"))])
-        .text(Tone::Good.on(format!("+{}", gained.len())))
-        .text(Tone::Bad.on(format!("−{}", lost.len())))
-        .text(Tone::Dim.on("tools"))
+        .left(widest(all.iter().map(|each| &each.agent.name), 24) + 1, [Tone::Strong.on(&candidate.agent.name)])
+        .left(widest(all.iter().map(load), 30) + 1, [load_tone.on(load(candidate))])
+        .fill([Tone::Dim.on(tools)])
+}
+
+fn load(ReassignCandidate { working, queued, capacity, .. }: &ReassignCandidate) -> String {
+    match (*working, *queued) {
+        (0, 0) => "idle".into(),
+        (_, 0) if working < capacity => format!("running {}", count(*working, "task")),
+        (_, 0) => "no free slot".into(),
+        _ => format!("{} waiting", count(*queued, "task")),
+    }
 }
 
 fn describe(candidate: &ReassignCandidate, document: &mut Document) {
     document.field("Role", Tone::Plain, &candidate.agent.description);
+    document.field("Driver", Tone::Plain, candidate.agent.driver.to_string());
     for (label, tone, tools) in [("Gains", Tone::Good, &candidate.gained), ("Loses", Tone::Bad, &candidate.lost)] {
         if tools.is_empty() {
             document.field(label, Tone::Dim, "nothing")

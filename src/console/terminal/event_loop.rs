@@ -86,7 +86,7 @@ pub async fn run(
             () = &mut stop => return Ok(ConsoleExit::Stopped),
             input = inputs.recv(), if app.is_ready() => {
                 let Some(TerminalInput::Events(events, at, hold)) = input else { return Ok(ConsoleExit::TerminalLost) };
-                keyboard = hold;
+                keyboard = Some(hold);
                 for event in events {
                     app.input(event, at);
                 }

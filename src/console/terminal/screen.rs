@@ -20,11 +20,7 @@ use tokio::sync::mpsc;
 
 use super::graphics::{Graphics, PlacedImage};
 use crate::{
-    console::{
-        App,
-        input::keymap::{Action, KeyScope, action_for},
-        settings::settings,
-    },
+    console::{App, settings::settings},
     protocol::{Time, escape_control},
 };
 
@@ -39,8 +35,9 @@ const MOUSE_OFF: &str = "\x1b[?1006l\x1b[?1000l";
 static DEFERRED_PANICS: Mutex<Option<Vec<String>>> = Mutex::new(None);
 
 pub enum TerminalInput {
-    /// Events that arrived together, and when. If they may start an editor, reading pauses until the sender is dropped.
-    Events(Vec<Event>, Time, Option<std::sync::mpsc::Sender<()>>),
+    /// Events that arrived together, and when. Reading pauses until the sender is dropped, so that an editor which they
+    /// start has the keyboard to itself.
+    Events(Vec<Event>, Time, std::sync::mpsc::Sender<()>),
     Lost,
 }
 
@@ -156,9 +153,6 @@ pub fn listen() -> io::Result<mpsc::UnboundedReceiver<TerminalInput>> {
     thread::Builder::new().name("keys".into()).spawn(move || {
         while let Ok(events) = read_burst() {
             let (hold, released) = std::sync::mpsc::channel();
-            let mut actions =
-                events.iter().filter_map(|event| action_for(&[KeyScope::Artifact], event.as_key_event()?));
-            let hold = actions.any(|action| action == Action::OpenInEditor).then_some(hold);
             if keys.send(TerminalInput::Events(events, Time::now(), hold)).is_err() {
                 return;
             }

@@ -12,6 +12,9 @@ use crate::console::{
 /// On a smaller board only the focused pane is drawn.
 const MIN_SIZE: (u16, u16) = (64, 10);
 
+/// Under an answer, the Agents pane still gets this height if its tasks need it.
+const MIN_AGENTS_HEIGHT: usize = 7;
+
 const TITLES: [&str; 4] = ["Agents", "Messages", "Calls", "Artifacts"];
 const MESSAGES: usize = 1;
 const CALLS: usize = 2;
@@ -75,6 +78,11 @@ impl Board {
         }
         let note = pane.title_note(options, usize::from(area.width).saturating_sub(title.len() + 8), cx);
         let mut inside = border(frame, area, &title, note, focused);
+        if index == 0 && cx.scrubber.is_none() && cx.open_failures() > 0 {
+            let hint =
+                vec![Tone::Heading.on(key_for(Action::NextFailure)), Tone::Bad.on(" see and repair what failed")];
+            label_right(frame, line_below(inside), hint);
+        }
         let editing = focused && self.filtering;
         if editing || !filter.is_empty() {
             let line;
@@ -128,8 +136,9 @@ impl View for Board {
         let area = if self.focus == 0 { self.answer.draw(frame, area, spare.into(), cx) } else { area };
         let left_width = (u32::from(area.width) * 45 / 100).max(u32::from(area.width / 2).min(46)) as u16;
         let [left, right] = Layout::horizontal([Constraint::Length(left_width), Constraint::Fill(1)]).areas(area);
-        let (agents, artifacts) =
-            split_top(left, (usize::from(area.height) * 3 / 5).min(usize::from(area.height) / 2 + 2));
+        let tree_height = cx.viewed_run().map_or(0, |run| run.tasks.len() + 2).min(MIN_AGENTS_HEIGHT);
+        let share = (usize::from(area.height) * 3 / 5).min(usize::from(area.height) / 2 + 2);
+        let (agents, artifacts) = split_top(left, share.max(tree_height));
         let (messages, calls) = split_top(right, usize::from(area.height) * 9 / 20);
         for (index, area) in [agents, messages, calls, artifacts].into_iter().enumerate() {
             self.draw_pane(frame, area, index, cx);

@@ -143,7 +143,8 @@ fn draw_agents(frame: &mut Frame, area: Rect, series: &RunSeries, cx: &Context) 
     let list = column_headers(frame, inside, headers);
     let rows = series.agents.iter().map(|(name, agent)| {
         let number = |number: usize, tone| if number > 0 { tone } else { Tone::Dim }.on(number.to_string());
-        let [tokens, cost] = [amount(agent.usage.tokens()), cx.money(agent.usage.cost)].map(|it| Tone::Plain.on(it));
+        let cost = if agent.usage.cost > 0.0 { cx.money(agent.usage.cost) } else { "-".into() };
+        let [tokens, cost] = [amount(agent.usage.tokens()), cost].map(|it| Tone::Plain.on(it));
         let counts =
             (number(agent.live, Tone::Working), number(agent.tasks, Tone::Plain), number(agent.failed, Tone::Bad));
         table_row(Tone::Plain.on(format!(" {name}")), [counts.0, counts.1, counts.2, tokens, cost])

@@ -26,7 +26,7 @@ pub fn open(days: Option<String>, cx: &mut Context) -> Result<(), String> {
         days.map_or(Some(DEFAULT_DAYS), |text| text.trim_end_matches('d').parse::<u16>().ok().filter(|days| *days > 0));
     let days = days.ok_or("Give a number of days, as in :usage 30.")?;
     let since = Time(Time::now().0 - i64::from(days) * 86_400_000_000);
-    let groups = GROUPS.map(|(group, _)| group).into();
+    let groups = GROUPS.iter().map(|(group, _)| *group).chain([UsageGroup::ModelName]).collect();
     let totals = cx.load(async move |client| client.usage(since, groups).await);
     cx.open(UsageView { days, totals, cursor: Cursor::default(), row_count: 0 });
     Ok(())
@@ -39,9 +39,14 @@ fn rows(totals: &[(Vec<String>, UsageTotal)], all: Usage, cx: &Context) -> Vec<R
         |name: Span<'static>, figures: [Span<'static>; 3]| Row::new().fill([name]).figures([8, 8, 10], figures);
     let mut rows = Vec::new();
     for (index, (group, title)) in GROUPS.into_iter().enumerate() {
-        let mut sums = BTreeMap::<&str, UsageTotal>::new();
+        let mut sums = BTreeMap::<String, UsageTotal>::new();
         for (key, total) in totals {
-            *sums.entry(key.get(index).map_or("", String::as_str)).or_default() += *total;
+            let value = key.get(index).map_or("", String::as_str);
+            let name = match key.last() {
+                Some(model) if group == UsageGroup::Model && !model.is_empty() => format!("{value} ({model})"),
+                _ => value.to_owned(),
+            };
+            *sums.entry(name).or_default() += *total;
         }
         let mut sums: Vec<_> = sums.into_iter().collect();
         if group != UsageGroup::Day {
@@ -53,8 +58,8 @@ fn rows(totals: &[(Vec<String>, UsageTotal)], all: Usage, cx: &Context) -> Vec<R
         }
         let heading = columns(Tone::Heading.on(format!("By {title}")), ["requests", "tokens", "cost"].map(header));
         rows.push(heading.left(BAR_CELLS, []));
-        for (name, UsageTotal { requests, usage }) in sums {
-            let cost = if usage.cost > 0.0 { cx.money(usage.cost) } else { "-".into() };
+        for (name, total @ UsageTotal { requests, usage, .. }) in sums {
+            let cost = total.cost_text(|cost| cx.money(cost));
             let figures = [amount(requests), amount(usage.tokens()), cost].map(|text| Tone::Plain.on(text));
             let bar = meter(size(usage) / largest, BAR_CELLS, Tone::Accent);
             rows.push(columns(Tone::Plain.on(name), figures).left(BAR_CELLS, bar));
@@ -78,13 +83,18 @@ impl View for UsageView {
             let why = why_empty(self.totals.get(), "No model was used.\n:usage DAYS looks further back.");
             return empty_view(frame, area, &title, &why);
         };
-        let mut all = Usage::default();
+        let mut all = UsageTotal::default();
         for (_, total) in totals {
-            all += total.usage;
+            all += *total;
         }
-        let cost = if all.cost > 0.0 { format!(", {}", cx.money(all.cost)) } else { String::new() };
-        let note = vec![Tone::Strong.on(format!("{} tokens{cost}", amount(all.tokens())))];
-        let (inside, rows) = (border(frame, area, &title, note, true), rows(totals, all, cx));
+        let cost = all.cost_text(|cost| cx.money(cost));
+        let note = vec![Tone::Strong.on(format!("{} tokens, {cost}", amount(all.usage.tokens())))];
+        let (mut inside, rows) = (border(frame, area, &title, note, true), rows(totals, all.usage, cx));
+        if let Some(note) = all.unpriced_note() {
+            let top;
+            (top, inside) = split_top(inside, 2);
+            put(frame, padded(top), [Tone::Attention.on(note).into()]);
+        }
         self.row_count = rows.len();
         let window = self.cursor.window(rows.len(), inside);
         self.cursor.draw(frame, inside, Highlight::Full, rows.into_iter().skip(window.start).take(window.len()));

@@ -68,7 +68,7 @@ pub fn call_mark(call: &Call, state: &State) -> StatusMark {
         CallState::Canceled => CANCELED,
         CallState::Unknown => ("?", Tone::Bad),
     };
-    StatusMark::new(look, call.state())
+    StatusMark::new(look, state.call_status(call))
 }
 
 /// The word for a message in a list.
@@ -103,7 +103,11 @@ pub fn task_path(task: TaskId, state: &State) -> String {
 pub fn failure_cause(task: &Task) -> Option<String> {
     let TaskEnd { error, code, .. } = task.end.as_ref()?;
     let error = error.as_ref()?;
-    let code = code.map(|code| code.to_string()).filter(|code| error.split(' ').next() != Some(code));
+    // The error of a failed call names that call.
+    let code = code
+        .filter(|code| *code != FailureCode::Call)
+        .map(|code| code.to_string())
+        .filter(|code| error.split(' ').next() != Some(code));
     Some(code.map_or(error.to_string(), |code| format!("{code}: {error}")))
 }
 

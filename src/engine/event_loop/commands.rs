@@ -106,6 +106,10 @@ impl Engine {
         match error {
             EngineError::Refused(text) => EngineError::Refused(self.cx.secrets.redact_owned(text)),
             EngineError::Invalid(text) => EngineError::Invalid(self.cx.secrets.redact_owned(text)),
+            EngineError::StaleClusterFile { advice, details, has_errors } => {
+                let [advice, details] = [advice, details].map(|text| self.cx.secrets.redact_owned(text));
+                EngineError::StaleClusterFile { advice, details, has_errors }
+            }
             other @ (EngineError::TaskTakesNoMessage(_) | EngineError::Stopped) => other,
         }
     }

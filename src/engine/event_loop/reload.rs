@@ -104,20 +104,21 @@ impl Engine {
             return Ok(());
         }
         let edited = format!("{}, or a file that it loads, was edited while the engine ran", current.file.display());
-        let cluster = Cluster::load(&current.file, secrets).map_err(|errors| {
-            EngineError::Invalid(
-                secrets.redact_owned(format!("{edited}. Fix it, then run `flightdeck reload`.\n{errors}")),
-            )
+        let cluster = Cluster::load(&current.file, secrets).map_err(|errors| EngineError::StaleClusterFile {
+            advice: format!("{edited}. Fix it, then run `flightdeck reload`."),
+            details: secrets.redact_owned(errors.to_string()),
+            has_errors: true,
         })?;
         let changes =
             Fingerprint::from_cluster(&cluster, secrets).changes_since(&Fingerprint::from_cluster(current, secrets));
         if changes.is_empty() {
             return Ok(());
         }
-        refuse(format!(
-            "{edited}. Run `flightdeck reload` to apply the changes, then try again.\n{}",
-            changes.join("\n")
-        ))
+        Err(EngineError::StaleClusterFile {
+            advice: format!("{edited}. Run `flightdeck reload` to apply the changes, then try again."),
+            details: changes.join("\n"),
+            has_errors: false,
+        })
     }
 
     /// Journals how the definitions now in force differ from the last ones, which may be an earlier engine's.

@@ -41,6 +41,8 @@ impl Inbox {
     ) -> Result<CommandOutput> {
         let item = current_item(cx, &resolution)?;
         let Resolution { item: id, decision, by_person, is_in_flight, .. } = resolution;
+        let agent = cx.state.tasks[&item.task].agent.clone();
+        let action = cx.state.requested_action(&item, |text| summary_line(text, 200));
         let message = match (item.ask.kind, decision) {
             (_, decision) if cx.state.outages.contains_key(&id) => outage::resolve(cx, id, &decision)?,
             (ItemKind::HeldFailure, decision) => return resolve_held_failure(cx, &item, decision),
@@ -48,14 +50,19 @@ impl Inbox {
                 // A review comes back if the last choice could not be carried out. With no new choice, all is applied.
                 let call = &cx.state.calls[&id];
                 let is_review = call.changes.is_some() && call.undoes.is_none() && item.ask.kind == ItemKind::Approval;
+                let message = match arguments {
+                    Some(_) if is_review => format!("Approved {id}: the changes of {agent} that you chose"),
+                    Some(_) => format!("Approved {id} with your arguments: {agent} may call {}", call.tool),
+                    None => format!("Approved {id}: {agent} may {action}"),
+                };
                 let arguments = arguments.or_else(|| is_review.then(|| serde_json::json!({})));
                 let arguments = arguments.map(|edited| store_edit(cx, id, edited, check_edit)).transpose()?.flatten();
                 cx.emit(item.task, EventKind::Approved { call: id, arguments, by_person });
-                format!("Approved {id}.")
+                message
             }
             (ItemKind::Approval, InboxDecision::Deny { reason }) => {
                 deny(cx, id, "The operator denied this call. It was not run.", reason);
-                format!("Denied {id}.")
+                format!("Denied {id}: {agent} may not {action}")
             }
             (ItemKind::Approval, InboxDecision::Answer { text })
                 if cx.state.calls[&id].changes.is_some() && completion::can_send_back(&cx.state.tasks[&item.task]) =>

@@ -125,6 +125,7 @@ impl ResolvedPath {
     pub fn describe_error(&self, error: io::Error) -> String {
         match error.kind() {
             io::ErrorKind::NotFound => format!("{self} does not exist"),
+            io::ErrorKind::IsADirectory => format!("`{self}` is a folder, not a file. List it with list_dir"),
             io::ErrorKind::NotADirectory => {
                 format!("{self} is not a folder, or lies below a file. Read a file with read_file")
             }
@@ -208,7 +209,7 @@ pub fn regular_file(dir: &Dir, name: &OsStr) -> io::Result<(File, Metadata)> {
     match dir.symlink_metadata(name)?.file_type() {
         kind if kind.is_file() => {}
         kind if kind.is_dir() => {
-            return Err(io::Error::other("it is a folder, not a regular file. List it with list_dir"));
+            return Err(io::Error::new(io::ErrorKind::IsADirectory, "it is a folder, not a regular file"));
         }
         kind if kind.is_symlink() => return Err(not_regular_file("a symbolic link")),
         _ => return Err(not_regular_file("a device, socket or pipe")),

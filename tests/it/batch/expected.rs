@@ -36,3 +36,10 @@ fn a_baseline_shows_correctness_and_a_new_expected_value_needs_no_new_run() {
     write_answers(&project, &[("a", json!({"matches": "("}))]);
     project.exits(1, &batch(&[])).says("line 1: its `expected` cannot be used");
 }
+
+#[test]
+fn contains_takes_one_text() {
+    let project = Project::new("agents: { clerk: {} }");
+    write_answers(&project, &["It is Paris.", "It is Rome."].map(|answer| (answer, json!({"contains": "Paris"}))));
+    assert_eq!(project.ok(&batch(&["--json"])).json()["correct_rate"], 0.5);
+}

@@ -96,6 +96,43 @@ fn a_message_names_a_workspace_file_and_is_finished_in_the_editor() {
 }
 
 #[test]
+fn the_editor_of_a_message_gets_every_key() {
+    let mut project = Project::new(WRITER);
+    // It reads only after the keys have been typed, so a console that went on reading would take them first.
+    project
+        .write("editor", "echo editing; until [ -e go ]; do sleep 0.05; done; read line; echo \"<$line>\" > \"$1\"\n");
+    project.env.push(("VISUAL".into(), "sh editor".into()));
+    project.ok(&["run", "hi"]);
+    let mut console = open(&project);
+    console.sees("t1 completed").press("m").sees("Ctrl-g editor").press("\x07").sees("editing");
+    console.press("typed there\r").sees("typed there");
+    project.write("go", "");
+    console.sees("<typed there>");
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn the_quit_dialog_shows_the_keys_as_they_are_bound() {
+    let mut project = Project::new(WRITER);
+    let keys = "keys: [{ scope: confirm, action: submit, keys: [J] }, { scope: confirm, action: back, keys: [Z] }]";
+    super::terminal::give_settings(&mut project, keys);
+    project.exits(3, &["run", &script([write("a.txt")])]);
+    assert_eq!(open(&project).sees("1 needs you").press("q").sees("J yes   Z no   b").press("J").finish(), 0);
+}
+
+#[test]
+fn progress_says_needs_you_only_of_what_on_ask_leaves_open() {
+    for (mode, code, line) in [
+        ("allow", 0, "--on-ask allow answers: c1"),
+        ("deny", 0, "--on-ask deny answers: c1"),
+        ("park", 3, "needs you: c1"),
+    ] {
+        let ran = Project::new(WRITER).exits(code, &["run", &script([write("a.txt")]), "--on-ask", mode]);
+        assert_eq!(ran.says(line).stderr.contains("needs you"), mode == "park");
+    }
+}
+
+#[test]
 fn the_retry_dialog_offers_to_reload_a_cluster_file_that_has_changed() {
     let project = Project::with_model(WRITER, |asked| {
         if asked.messages("system").concat().contains("Try harder") { "fixed".into() } else { http_error(400, "no") }
@@ -104,7 +141,13 @@ fn the_retry_dialog_offers_to_reload_a_cluster_file_that_has_changed() {
     let mut console = open(&project);
     console.sees("t1 failed");
     project.configure(&WRITER.replace("description:", "instructions: Try harder., description:"));
-    console.press("R").sees("The cluster file has changed").sees("Enter reload").press("\r").sees("Enter retry");
+    console
+        .press("R")
+        .sees("The cluster file has changed")
+        .sees("instructions")
+        .sees("Enter reload")
+        .press("\r")
+        .sees("Enter retry");
     console.press("\r").sees("t1 completed").sees("fixed");
 }
 
@@ -115,9 +158,12 @@ fn the_demo_s_failed_task_is_stepped_through_and_repaired_by_reassigning_it() {
     project.write("top.txt", "12345");
     project.write("src/below.txt", "not counted");
     let mut console = Pty::spawn(&project.command(&["demo"]), (80, 24));
-    console.sees("1 failed").sees("wants to write").press("a").sees("y approve").press("y").sees("press f to see");
+    console.sees("1 failed").sees("wants to write").sees("f see and repair what failed");
+    console.press("a").sees("y approve").press("y").sees("press f to see").sees("t5 failed");
+    console.sees("lead may write flightdeck-report.md");
     assert!(project.read("flightdeck-report.md").unwrap().contains("Not counted"));
-    console.press("f").sees("Step 2 of 2").sees("workspace__read_file").press("[").sees("Step 1 of 2");
+    console.press("f").sees("Step 2 of 2").sees("Cause     node `read` failed: `.` is a folder");
+    console.press("[").sees("Step 1 of 2");
     console.press("r").sees("▌layout-fixed").press("\r").sees("Enter reassign");
     console.press("\r").sees("wants to write").press("a").sees("y approve").press("y").sees("t1 completed");
     console.sees("Answer · lead t6");

@@ -17,3 +17,32 @@ agents: { lead: { description: Leads. } }",
     console.sees("By day").sees("By model").sees("operator").sees("━━━━");
     console.press(":usage soon\r").sees("Give a number of days");
 }
+
+#[test]
+fn usage_names_the_real_model_and_says_which_requests_have_no_price() {
+    let project = Project::new(
+        "models:
+  default: { provider: openai-compatible, name: scripted, base_url: \"$MODEL\", price: { input: 0, output: 100000 } }
+  free: { provider: openai-compatible, name: scripted, base_url: \"$MODEL\", price: { input: 0, output: 0 } }
+  other: { provider: openai-compatible, name: scripted, base_url: \"$MODEL\" }
+entry: default
+agents: { default: {}, free: { model: free }, other: { model: other } }",
+    );
+    for agent in ["default", "free", "other"] {
+        project.ok(&["run", "hi", "--agent", agent]);
+    }
+    let note = "The costs leave out 1 request to a model with no `price`.";
+    let table = project.ok(&["usage", "--by", "model"]).says(note).stdout.clone();
+    for (start, end) in
+        [("default  scripted-1", "$1.0000"), ("free", "$0.0000"), ("other", "no price"), ("total", "$1.0000+")]
+    {
+        assert!(table.lines().any(|row| row.starts_with(start) && row.trim_end().ends_with(end)), "{table}");
+    }
+    project.ok(&["runs"]).says(note);
+    let rows = project.ok(&["usage", "--by", "model", "--json"]).json();
+    let row = rows.as_array().unwrap().iter().find(|row| row["model"] == "other").unwrap();
+    assert!(row["model_name"] == "scripted-1" && row["unpriced_requests"] == 1, "{row}");
+
+    let mut console = Pty::spawn(&project.command(&[]), (80, 24));
+    console.sees("? help").press(":usage\r").sees(note).sees("tokens, $1.00+").sees("default (scripted-1)");
+}

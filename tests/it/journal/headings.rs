@@ -63,3 +63,11 @@ fn the_console_lists_each_hit_once_wherever_it_was_found() {
     console.sees("completed").press(":search aardvark\r").sees("1 hit ─").sees(OLD_ERROR);
     console.press(":search zeppelin\r").sees(OLD_RESULT).sees("1 hit ─");
 }
+
+#[test]
+fn a_search_of_headings_finds_a_review_of_changes() {
+    let project = Project::new("agents: { lead: { mcp_servers: [workspace], isolation: copy } }");
+    let write = call("workspace__write_file", serde_json::json!({"path": "a.txt", "content": "a"}));
+    project.ok(&["run", &script([write]), "--on-ask", "allow"]);
+    assert_eq!(search(&project, "apply_changes", SearchScope::Headings)[0].call, Some(CallId(2)));
+}

@@ -159,3 +159,21 @@ fn the_calls_that_a_model_is_told_to_make_run_unasked_and_others_that_could_show
         }
     }
 }
+
+#[test]
+fn commands_in_the_surveyed_folder_find_the_demo_s_runs() {
+    let project = empty(Project::new(""));
+    let run = |code, args: &[&str]| {
+        let mut command = std::process::Command::new(BINARY);
+        command.current_dir(&project.dir).envs(project.variables()).stdin(std::process::Stdio::null()).args(args);
+        project.spawn_command(command).exits(code)
+    };
+    run(2, &["runs"]).says("cannot read the cluster file");
+    run(0, &["demo", "--on-ask", "allow"]);
+    run(0, &["runs"]).says("from the demo's runs").says("completed");
+    run(0, &["show"]).says("Wrote flightdeck-report.md.");
+    run(0, &["usage"]).says("No model has been used");
+    run(2, &["fork", "t5"]).says("start the command with: flightdeck --state-dir /");
+    project.configure(TEAM);
+    assert_eq!(run(0, &["runs", "--json"]).json(), json!([]));
+}

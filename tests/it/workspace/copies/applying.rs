@@ -36,6 +36,7 @@ fn changes_can_be_sent_back_applied_in_part_or_refused() {
         project.ok(&["answer", &item, "a.txt:1 needs words"]);
         project.exits(3, &["resume"]);
         assert!(project.model.last_asked_by("lead").messages("user")[1].contains("a.txt:1 needs words"));
+        project.ok(&["show"]).says("`apply_changes` `{}`: sent back");
 
         let item = waiting_review(&project);
         project.exits(1, &["approve", &item, "--args", r#"{"files": ["missing"]}"#]).says("missing is not among");
@@ -46,6 +47,7 @@ fn changes_can_be_sent_back_applied_in_part_or_refused() {
 
         project.ok(&["run", &script([write("d.txt", "d\n")]), "--on-ask", "deny"]).says("were not applied");
         assert_eq!(project.read("d.txt"), None);
+        project.ok(&["show"]).says("`apply_changes` `{}`: denied");
         project.ok(&["artifact", "a2"]).says("+++ b/d.txt");
     }
 }
