@@ -59,12 +59,17 @@ pub fn is_glob(name: &str) -> bool {
     name.contains(['*', '?', '[', '{'])
 }
 
+fn check_length(pattern: &str) -> Result<(), String> {
+    if pattern.len() > MAX_GLOB_BYTES {
+        return Err(format!("a glob is longer than {MAX_GLOB_BYTES} bytes"));
+    }
+    Ok(())
+}
+
 pub(super) fn compile(patterns: &[String], as_paths: bool) -> Result<GlobSet, String> {
     let mut set = GlobSetBuilder::new();
     for pattern in patterns {
-        if pattern.len() > MAX_GLOB_BYTES {
-            return Err(format!("a glob is longer than {MAX_GLOB_BYTES} bytes"));
-        }
+        check_length(pattern)?;
         set.add(GlobBuilder::new(pattern).literal_separator(as_paths).build().map_err(|error| error.to_string())?);
     }
     set.build().map_err(|error| error.to_string())
@@ -139,6 +144,7 @@ impl TryFrom<Vec<String>> for PrivateFiles {
     fn try_from(patterns: Vec<String>) -> Result<Self, String> {
         let mut set = GlobSetBuilder::new();
         for pattern in &patterns {
+            check_length(pattern)?;
             let path = normalise(pattern.trim_start_matches('/'));
             if path.is_empty() || leaves_root(&path) {
                 return Err(format!("`{pattern}` names nothing inside the workspace"));
@@ -148,5 +154,17 @@ impl TryFrom<Vec<String>> for PrivateFiles {
             set.add(glob.map_err(|error| error.to_string())?);
         }
         Ok(Self(Globs { set: Some(set.build().map_err(|error| error.to_string())?), patterns }))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_glob_of_private_files_has_the_length_limit_of_other_globs() {
+        let of_length = |length| PrivateFiles::try_from(vec!["a".repeat(length)]);
+        assert!(of_length(MAX_GLOB_BYTES).is_ok());
+        assert_eq!(of_length(MAX_GLOB_BYTES + 1).unwrap_err(), "a glob is longer than 4096 bytes");
     }
 }

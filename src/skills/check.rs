@@ -1,10 +1,6 @@
 //! Finds what would keep a skill from being chosen or from working. It runs none of a skill's code.
 
-use std::{
-    collections::BTreeSet,
-    path::{Path, PathBuf},
-    process::Command,
-};
+use std::{collections::BTreeSet, ffi::OsStr, path::PathBuf, process::Command};
 
 use regex::Regex;
 use serde::Serialize;
@@ -78,9 +74,18 @@ impl SkillLibrary {
             }
             programs.insert(program);
         }
-        let absent = programs.iter().filter(|program| !is_installed(program));
-        let mut errors: Vec<String> =
-            absent.map(|program| format!("it needs the program `{program}`, which is not on PATH")).collect();
+        let path = crate::sandbox::path_outside(&self.cluster.workspace);
+        let mut errors = Vec::new();
+        for program in programs.iter().filter(|program| !is_on(&path, program)) {
+            // A script's sandbox does have the workspace's folders on `PATH`.
+            if is_on(&std::env::var_os("PATH").unwrap_or_default(), program) {
+                advice.push(format!(
+                    "it needs the program `{program}`, which is only in the workspace, where agents can change it"
+                ));
+            } else {
+                errors.push(format!("it needs the program `{program}`, which is not on PATH"));
+            }
+        }
 
         let requirements = Requirements::for_skill(skill, &self.dirs.requirements);
         for list in requirements.iter().filter(|list| list.installed_folder().is_none()) {
@@ -91,7 +96,6 @@ impl SkillLibrary {
         });
         // An installed environment is not asked: starting its Python would run packages' code unconfined.
         if !modules.is_empty() && !requirements.iter().any(|list| list.kind == RequirementsKind::Python) {
-            let path = crate::sandbox::path_outside(&self.cluster.workspace);
             let output =
                 Command::new("python3").env("PATH", path).args(["-I", "-c", FIND_MODULES]).args(&modules).output();
             let missing = output
@@ -107,7 +111,7 @@ impl SkillLibrary {
     }
 }
 
-fn is_installed(program: &str) -> bool {
-    let path = std::env::var_os("PATH").unwrap_or_default();
-    is_executable(Path::new(program)) || std::env::split_paths(&path).any(|folder| is_executable(&folder.join(program)))
+fn is_on(search_path: &OsStr, program: &str) -> bool {
+    // Joining an absolute path gives that path.
+    std::env::split_paths(search_path).any(|folder| is_executable(&folder.join(program)))
 }

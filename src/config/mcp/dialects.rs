@@ -4,19 +4,24 @@
 
 use serde_json::{Map, Value, json};
 
+use crate::secrets::Secrets;
+
+type EntryTranslator<'a> = dyn Fn(&mut Map<String, Value>) + 'a;
+
 /// The file with an `mcpServers` object in place of its own list. `None` if it is not one of these tools' files.
-pub(super) fn translate(root: &Value, is_toml: bool) -> Option<Value> {
+pub(super) fn translate(root: &Value, is_toml: bool, secrets: &Secrets) -> Option<Value> {
     let mut root = root.as_object()?.clone();
     let is_opencode_entry =
         |entry: &Value| entry["command"].is_array() || entry["url"].is_string() || entry["type"].is_string();
     let is_opencode =
         root.get("mcp").and_then(Value::as_object).is_some_and(|list| list.values().any(is_opencode_entry));
-    let (key, translate_entry): (_, fn(&mut Map<String, Value>)) = if is_toml {
-        ("mcp_servers", codex_entry)
+    let codex_entry = |entry: &mut Map<String, Value>| codex_entry(entry, secrets);
+    let (key, translate_entry): (_, &EntryTranslator) = if is_toml {
+        ("mcp_servers", &codex_entry)
     } else if root.contains_key("context_servers") {
-        ("context_servers", zed_entry)
+        ("context_servers", &zed_entry)
     } else if is_opencode {
-        ("mcp", opencode_entry)
+        ("mcp", &opencode_entry)
     } else {
         return None;
     };
@@ -58,11 +63,11 @@ fn add_to(entry: &mut Map<String, Value>, table: &str, name: &str, value: Value)
     }
 }
 
-fn codex_entry(entry: &mut Map<String, Value>) {
+fn codex_entry(entry: &mut Map<String, Value>, secrets: &Secrets) {
     rename(entry, "http_headers", "headers");
     rename(entry, "tool_timeout_sec", "timeoutSeconds");
     // Codex leaves out a header or a variable whose variable is not set.
-    let reference = |name: &str| std::env::var_os(name).map(|_| json!(format!("{{env:{name}}}")));
+    let reference = |name: &str| secrets.variable(name).map(|_| json!(format!("{{env:{name}}}")));
     for (header, variable) in fields(&entry.shift_remove("env_http_headers").unwrap_or_default()) {
         if let Some(value) = variable.as_str().and_then(reference) {
             add_to(entry, "headers", header, value);

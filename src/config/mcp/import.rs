@@ -122,7 +122,7 @@ fn read_server_list(
 ) -> Result<Vec<(String, ServerConfig)>, Diagnostic> {
     let is_toml = path.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("toml"));
     let root = parse(path, text, is_toml)?;
-    let translated = dialects::translate(&root, is_toml);
+    let translated = dialects::translate(&root, is_toml, expander.secrets);
     let is_translated = translated.is_some();
     let root = translated.unwrap_or(root);
     let (folder, project) = (path.parent().unwrap_or(cluster), project_folder(path, cluster));

@@ -40,7 +40,7 @@ impl IgnoreRules {
             workspace.ancestors().skip(1).take_while(|folder| folder.starts_with(repository)).collect();
         files.extend(above.into_iter().rev().map(|folder| (folder, folder.join(".gitignore"))));
         for (folder, file) in files {
-            if let Ok(text) = std::fs::read(file) {
+            if let Some(text) = read_linked_rule_file(&file) {
                 rules.inherit(folder, text, workspace);
             }
         }
@@ -86,6 +86,13 @@ pub fn read_rule_file(dir: &Dir, name: &str) -> Option<Vec<u8>> {
     read_within(&regular_file(dir, name.as_ref()).ok()?, MAX_FILE_BYTES).ok()?
 }
 
+/// Like [`read_rule_file`], and follows links, as to a folder of dotfiles.
+fn read_linked_rule_file(path: &Path) -> Option<Vec<u8>> {
+    let path = path.canonicalize().ok()?;
+    let dir = Dir::open_ambient_dir(path.parent()?, cap_std::ambient_authority()).ok()?;
+    read_rule_file(&dir, path.file_name()?.to_str()?)
+}
+
 fn compile(folder: &Path, text: &[u8]) -> Gitignore {
     let mut builder = GitignoreBuilder::new(folder);
     for line in String::from_utf8_lossy(text).trim_start_matches('\u{feff}').lines() {
@@ -93,4 +100,26 @@ fn compile(folder: &Path, text: &[u8]) -> Gitignore {
         _ = builder.add_line(None, line);
     }
     builder.build().unwrap_or_else(|_| Gitignore::empty())
+}
+
+#[cfg(test)]
+mod tests {
+    use std::{fs, process::Command};
+
+    use super::*;
+
+    #[test]
+    fn an_exclude_file_that_is_too_large_or_a_pipe_is_skipped() {
+        let folder = tempfile::tempdir().unwrap();
+        let (root, exclude) = (folder.path(), folder.path().join(".git/info/exclude"));
+        let is_ignored = || IgnoreRules::outside(root).ignores(&root.join("made-up"), false);
+        fs::create_dir_all(root.join(".git/info")).unwrap();
+        fs::write(&exclude, "made-up\n").unwrap();
+        assert!(is_ignored());
+        fs::write(&exclude, format!("made-up\n{}", "#".repeat(MAX_FILE_BYTES as usize))).unwrap();
+        assert!(!is_ignored());
+        fs::remove_file(&exclude).unwrap();
+        assert!(Command::new("mkfifo").arg(&exclude).status().unwrap().success());
+        assert!(!is_ignored());
+    }
 }

@@ -44,6 +44,14 @@ enabled = false"#;
 }
 
 #[test]
+fn codex_passes_on_a_variable_that_is_only_in_the_env_file() {
+    let codex = "[mcp_servers.local]\ncommand = 'npx'\nenv_vars = ['ONLY_IN_FILE']";
+    let project = importing(".codex/config.toml", codex, "");
+    project.write(".env", "ONLY_IN_FILE=here\n");
+    assert_eq!(load(&project).servers["local"].env["ONLY_IN_FILE"], "here");
+}
+
+#[test]
 fn broken_toml_is_named_with_its_line() {
     importing("c.toml", "[mcp_servers.s]\ncommand = npx", "").exits(2, &["check", "--offline"]).says("c.toml:2:");
 }

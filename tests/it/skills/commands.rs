@@ -48,3 +48,19 @@ fn the_check_fails_only_on_what_cannot_work() {
     project.exits(1, &["skills", "check"]).says("FAULT skipped: it has no front matter");
     project.ok(&["skills", "list"]).says("skipped: it has no front matter");
 }
+
+#[test]
+fn check_does_not_take_a_program_in_the_workspace_for_an_installed_one() {
+    let mut project = Project::new("agents: { a: { skills: [tidy] } }");
+    let description = "Use it to tidy the notes when the user asks for that.";
+    project
+        .write(".agents/skills/tidy/SKILL.md", &format!("---\nname: tidy\ndescription: {description}\n---\nRun it."));
+    for (file, text) in [(".agents/skills/tidy/run", "#!/usr/bin/env made-up\n"), ("bin/made-up", ""), ("made-up", "")]
+    {
+        project.write(file, text);
+        std::fs::set_permissions(project.path(file), std::os::unix::fs::PermissionsExt::from_mode(0o755)).unwrap();
+    }
+    project.exits(1, &["skills", "check"]).says("`made-up`, which is not on PATH");
+    project.env.push(("PATH".into(), format!("{}:/usr/bin:/bin", project.path("bin"))));
+    project.ok(&["skills", "check"]).says("`made-up`, which is only in the workspace");
+}
