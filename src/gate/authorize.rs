@@ -36,11 +36,33 @@ pub enum GateDecision {
     Run(ToolKind),
 }
 
+impl GateDecision {
+    /// Unless the call is refused, a person must approve it, and is told `why` before any other reason.
+    pub fn require_person(self, why: &str) -> Self {
+        match self {
+            Self::Refuse(..) => self,
+            Self::Ask { reason, .. } => Self::Ask { reason: format!("{why}; {reason}"), needs_person: true },
+            Self::Run(_) => Self::Ask { reason: why.into(), needs_person: true },
+        }
+    }
+}
+
 /// For a call that needs no tool of ours: an external agent's own, or one that applies a private copy's changes.
 pub enum PermissionDecision {
     Refuse(String),
     Ask { reason: String, needs_person: bool },
     Run,
+}
+
+impl PermissionDecision {
+    /// Unless the call is refused, a person must approve it, and is told `why` before any other reason.
+    pub fn require_person(self, why: &str) -> Self {
+        match self {
+            Self::Refuse(..) => self,
+            Self::Ask { reason, .. } => Self::Ask { reason: format!("{why}; {reason}"), needs_person: true },
+            Self::Run => Self::Ask { reason: why.into(), needs_person: true },
+        }
+    }
 }
 
 pub fn restore_tool() -> String {

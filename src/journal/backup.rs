@@ -9,7 +9,8 @@ use std::{
 
 use rusqlite::{Connection, OpenFlags};
 
-use super::{StateFolder, create_private_folder};
+use super::{StateFolder, create_private_folder, identity::SyncMarker};
+use crate::protocol::Seq;
 
 /// What is copied beside the journal. `control.json` lets the copy tell that its original is still running.
 const COPIED_ENTRIES: [&str; 9] =
@@ -49,6 +50,8 @@ impl StateFolder {
             .and_then(|source| source.execute("VACUUM INTO ?", [name]))
             .map_err(io::Error::other)?;
         file.sync_all()?;
+        // This marks it as a copy, even if the journal is too old to record its own file.
+        SyncMarker::beside(&journal).move_to(Seq::MAX)?;
         for name in COPIED_ENTRIES {
             copy_entry(&self.path().join(name), &target.join(name))?;
         }

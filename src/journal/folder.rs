@@ -26,6 +26,7 @@ const OWN_ENTRIES: &[&str] = &[
     "journal.db",
     "journal.db-shm",
     "journal.db-wal",
+    super::identity::MARKER_FOLDER,
     "link-key",
     LOCK_FILE,
     "logins",

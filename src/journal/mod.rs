@@ -9,6 +9,7 @@ mod cluster_index;
 mod disk;
 mod export;
 mod folder;
+mod identity;
 mod open_files;
 mod outlines;
 mod project;
@@ -30,6 +31,7 @@ use std::{
 };
 
 use blobs::BlobCache;
+use identity::SyncMarker;
 
 pub use disk::{DiskSpace, keep_reserve, release_reserve};
 pub use export::{ExportedRun, export_beside};
@@ -104,6 +106,8 @@ pub struct Journal {
     pending: WriteBatch,
     /// It is thrown away with its process, so no commit needs to reach the disk.
     pub is_temporary: bool,
+    /// It was copied or restored since its last commit. The next commit makes it an original.
+    pub is_copy: bool,
     /// Sent to the writer, and not yet confirmed.
     in_flight: bool,
     last: Seq,
@@ -126,10 +130,15 @@ impl Journal {
         if last > 0 && reader.last_ids()?.is_none() {
             writer::reindex(&mut connection, &reader)?;
         }
+        let (is_in_other_file, identity) = identity::check_identity(&reader)?;
+        let marker = SyncMarker::beside(path);
+        let is_copy = is_in_other_file || marker.is_past(last);
         Ok(Self {
             reader,
-            writer: JournalWriter::new(connection, path.into()),
-            pending: WriteBatch::default(),
+            writer: JournalWriter::new(connection, path.into(), marker),
+            // Only a synced commit moves the marker back.
+            pending: WriteBatch { identity, sync: is_copy, ..WriteBatch::default() },
+            is_copy,
             is_temporary: false,
             in_flight: false,
             last,

@@ -64,6 +64,9 @@ CREATE TABLE IF NOT EXISTS outlines (
 CREATE TABLE IF NOT EXISTS step_events (
     run INTEGER NOT NULL, task INTEGER NOT NULL, events TEXT NOT NULL, PRIMARY KEY (run, task)
 ) WITHOUT ROWID;
+CREATE TABLE IF NOT EXISTS file_identity (
+    id INTEGER PRIMARY KEY CHECK (id = 1), inode INTEGER NOT NULL, born INTEGER NOT NULL
+);
 CREATE TRIGGER IF NOT EXISTS forget_outline AFTER DELETE ON runs BEGIN
     DELETE FROM outlines WHERE run = old.id;
     DELETE FROM step_events WHERE run = old.id;

@@ -12,8 +12,10 @@ use rusqlite::{Connection, Params, params};
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 
 use super::{
-    JournalError, JournalReader, JournalResult, cluster_index, disk, open_files::OpenFiles, outlines, search_index,
-    usage,
+    JournalError, JournalReader, JournalResult, cluster_index, disk,
+    identity::{FileIdentity, SyncMarker},
+    open_files::OpenFiles,
+    outlines, search_index, usage,
 };
 use crate::{
     protocol::*,
@@ -35,6 +37,7 @@ pub struct WriteBatch {
     pub usage: Vec<UsageEntry>,
     pub outlines: Vec<OutlineEntry>,
     pub last_ids: Option<LastIds>,
+    pub identity: Option<FileIdentity>,
     pub sync: bool,
 }
 
@@ -66,10 +69,11 @@ struct WriterThread {
 }
 
 impl JournalWriter {
-    pub fn new(connection: Connection, path: PathBuf) -> Self {
+    pub fn new(connection: Connection, path: PathBuf, marker: SyncMarker) -> Self {
         let (confirm, confirmations) = unbounded_channel();
         let files = OpenFiles::for_journal(&path);
-        let log = WriteConnection { connection, path, files, syncing: false, reserve_size: 0, body: Vec::new() };
+        let log =
+            WriteConnection { connection, path, files, marker, syncing: false, reserve_size: 0, body: Vec::new() };
         Self { connection: Arc::new(Mutex::new(log)), confirm, confirmations, thread: None }
     }
 
@@ -151,6 +155,7 @@ struct WriteConnection {
     connection: Connection,
     path: PathBuf,
     files: OpenFiles,
+    marker: SyncMarker,
     syncing: bool,
     /// The size that the reserve was last asked to have.
     reserve_size: u64,
@@ -169,6 +174,11 @@ impl WriteConnection {
             // On a full disk the log cannot grow, but the next attempt may fit in the room that it has.
             let _ = disk::checkpoint(&self.connection);
             return Err(JournalError::from_sqlite(&self.path, &error));
+        }
+        if batch.sync
+            && let Err(error) = self.marker.move_to(batch.last())
+        {
+            tracing::warn!(%error, "the last synced event cannot be noted beside the journal");
         }
         let reserve_size = disk::reserve_size_for(self.files.journal_length());
         if reserve_size > std::mem::replace(&mut self.reserve_size, reserve_size) {
@@ -208,6 +218,7 @@ impl WriteConnection {
         batch.headings.iter().try_for_each(|page| page.store(connection))?;
         usage::index(connection, &batch.usage)?;
         batch.outlines.iter().try_for_each(|entry| outlines::index(connection, entry))?;
+        batch.identity.iter().try_for_each(|identity| identity.store(connection))?;
         index_runs(connection, &batch.heads, batch.last_ids)?;
         execute(connection, "COMMIT", [])
     }

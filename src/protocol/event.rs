@@ -35,6 +35,8 @@ pub enum EventKind {
         /// A hash of the sender's delivery id, by which a redelivery is recognised.
         delivery: Option<Hash>,
     },
+    /// The run was unfinished when the state folder was copied or restored, so it may have gone on in the original.
+    RunCopied,
     /// The prompt and tools of the task's steps from here on.
     #[serde(rename = "briefed")]
     PromptRecorded {

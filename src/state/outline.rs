@@ -150,6 +150,7 @@ impl State {
 
             BatchLineAssigned { .. }
             | WebhookReceived { .. }
+            | RunCopied
             | LimitReached { .. }
             | NoteSaved { .. }
             | TaskEnded { .. }

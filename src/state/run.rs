@@ -4,8 +4,11 @@ use std::{collections::BTreeMap, time::Duration};
 
 use hdrhistogram::Histogram;
 
-use super::{EventParts, State, Task};
+use super::{Call, EventParts, State, Task};
 use crate::protocol::*;
+
+/// Why a call of a copied run needs a person.
+pub const COPY_REASON: &str = "this state folder is a copy, so the original may have made this call already";
 
 #[derive(Debug, Default, PartialEq)]
 pub struct Run {
@@ -22,6 +25,8 @@ pub struct Run {
     /// The first task, or the fork that has taken its place.
     pub root: TaskId,
     pub line: Option<std::sync::Arc<BatchLine>>,
+    /// It may have gone on in the state folder that this one is a copy of.
+    pub is_copy: bool,
     pub began: Time,
     /// When its last live task ended.
     pub ended: Option<Time>,
@@ -106,6 +111,12 @@ impl Latencies {
 }
 
 impl State {
+    /// Whether the call is in a copied run, and no person has approved it since the copy was made.
+    pub fn may_repeat_original(&self, call: &Call) -> bool {
+        self.runs[&self.tasks[&call.task].run].is_copy
+            && !call.approval.as_ref().is_some_and(|approval| approval.by_person)
+    }
+
     /// The root of the bundled server for a task whose run has its own.
     pub fn own_workspace(&self, task: TaskId) -> Option<&std::path::Path> {
         self.runs.get(&self.tasks.get(&task)?.run)?.line.as_ref()?.workspace.as_deref()

@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::{
-    Dispatcher, repeated_write,
+    Dispatcher,
     results::{end_call, finish_call, record_result},
     skills,
 };
@@ -21,8 +21,8 @@ use crate::{
     gate::{GateDecision, Preflight, ToolKind},
     mcp::McpCaller,
     protocol::*,
-    state::{CallPhase, Task},
-    workspace::CallGrant,
+    state::{COPY_REASON, Call, CallPhase, Task},
+    workspace::{CallGrant, CallInspection},
 };
 
 impl Dispatcher {
@@ -65,14 +65,18 @@ impl Dispatcher {
             Some(host) => host.capabilities.script_guard.clone(),
             None => backends.executor.script_guard(),
         });
+        let may_write = tool.is_some_and(|tool| may_write(call, &tool.kind, inspection.as_ref()));
         let mut decision =
             self.gate.authorize(&cx.state, call, &arguments, &prepared.tools, Preflight { inspection, script_guard });
         if !matches!(decision, GateDecision::Refuse(..))
             && let Some(tool) = tool
             && let Some(reason) =
-                repeated_write::repeated_write(cx, &backends.executor, id, &tool.kind.spec().parameters)?
+                self.repeated_write(cx, &backends.executor, id, &tool.kind.spec().parameters, may_write)?
         {
             decision = GateDecision::Ask { reason, needs_person: true };
+        }
+        if may_write && cx.state.may_repeat_original(&cx.state.calls[&id]) {
+            decision = decision.require_person(COPY_REASON);
         }
         match decision {
             GateDecision::Refuse(state, reason) => end_call(cx, id, state, &reason),
@@ -140,6 +144,16 @@ impl Dispatcher {
             None => OutgoingCall::Local(authorized),
         };
         cx.after_commit(Effect::SendCall(id, cx.journal.last(), Box::new(outgoing)));
+    }
+}
+
+fn may_write(call: &Call, tool: &ToolKind, inspection: Option<&CallInspection>) -> bool {
+    match tool {
+        ToolKind::Mcp(tool) => !tool.read_only && !inspection.is_some_and(|inspection| inspection.read_only),
+        ToolKind::Skill { runs_script, .. } => *runs_script,
+        // A message that a remote agent is known to have is only followed up, and not sent again.
+        ToolKind::Driver(_) => call.started.is_none() || call.was_unknown,
+        ToolKind::Builtin(..) => false,
     }
 }
 

@@ -7,7 +7,6 @@ use serde_json::Value;
 use super::{
     Dispatcher,
     dispatch::start_in_driver,
-    repeated_write::repeated_write,
     results::{end_call, finish_call, refuse_arguments},
 };
 use crate::{
@@ -28,6 +27,7 @@ use crate::{
     executor::ToolOutput,
     gate::{PermissionDecision, sanitize_text},
     protocol::{driver::*, *},
+    state::COPY_REASON,
 };
 
 const NOT_RUN: &str = "Not run, because the agent was restarted first. It is permitted, so make the same call again.";
@@ -92,12 +92,16 @@ impl Dispatcher {
         arguments: Value,
     ) -> Result {
         let call = &cx.state.calls[&id];
+        let writes = may_write(&call.tool);
         let inspection = backends.inspect(cx, call, &arguments).ok().flatten();
         let mut decision = self.gate.authorize_external(&cx.state, call, &runtime.agent, &arguments, inspection);
         if !matches!(decision, PermissionDecision::Refuse(_))
-            && let Some(reason) = repeated_write(cx, &backends.executor, id, &Value::Null)?
+            && let Some(reason) = self.repeated_write(cx, &backends.executor, id, &Value::Null, writes)?
         {
             decision = PermissionDecision::Ask { reason, needs_person: true };
+        }
+        if writes && cx.state.may_repeat_original(&cx.state.calls[&id]) {
+            decision = decision.require_person(COPY_REASON);
         }
         match decision {
             PermissionDecision::Refuse(reason) => end_call(cx, id, CallState::Denied, &reason),
@@ -106,10 +110,7 @@ impl Dispatcher {
             }
             // The process that asked has gone.
             _ if id <= runtime.last_earlier_call => end_call(cx, id, CallState::Canceled, NOT_RUN),
-            _ => {
-                let writes = may_write(&cx.state.calls[&id].tool);
-                start_in_driver(cx, id, arguments, writes);
-            }
+            _ => start_in_driver(cx, id, arguments, writes),
         }
         Ok(())
     }

@@ -68,7 +68,10 @@ impl Dispatcher {
     /// A call that has been given a result, or has become an unknown outcome, is no longer waited for.
     pub fn on_event(&mut self, backends: &mut Backends, event: &Event) {
         match &event.kind {
-            EventKind::CallEnded { call, .. } => self.abort(backends, *call),
+            EventKind::CallEnded { call, .. } => {
+                self.gateway_writes.remove(*call);
+                self.abort(backends, *call)
+            }
             EventKind::InboxItemRaised { id, ask, .. } if ask.kind == ItemKind::UnknownOutcome => {
                 self.abort(backends, *id)
             }

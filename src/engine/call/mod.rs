@@ -6,7 +6,7 @@ mod dispatch;
 pub mod external;
 mod in_flight;
 mod playback;
-pub mod repeated_write;
+mod repeated_write;
 pub mod results;
 mod skills;
 
@@ -16,6 +16,7 @@ use std::{
 };
 
 use in_flight::InFlightCall;
+use repeated_write::OpenGatewayWrites;
 
 use super::input::InputSender;
 use crate::{config::Cluster, gate::Gate, protocol::CallId};
@@ -24,6 +25,7 @@ use crate::{config::Cluster, gate::Gate, protocol::CallId};
 pub struct Dispatcher {
     pub gate: Gate,
     in_flight: HashMap<CallId, InFlightCall>,
+    gateway_writes: OpenGatewayWrites,
     /// Calls whose diff is being made on another thread, before they go to the inbox.
     previewing: HashSet<CallId>,
     /// Makes the diffs one at a time, so that calls reach the inbox in their order.
@@ -33,7 +35,7 @@ pub struct Dispatcher {
 
 impl Dispatcher {
     pub fn new(cluster: Arc<Cluster>, inputs: InputSender) -> Self {
-        let (in_flight, previewing, preview_turn) = Default::default();
-        Self { gate: Gate::new(cluster), in_flight, previewing, preview_turn, inputs }
+        let (in_flight, gateway_writes, previewing, preview_turn) = Default::default();
+        Self { gate: Gate::new(cluster), in_flight, gateway_writes, previewing, preview_turn, inputs }
     }
 }

@@ -1,13 +1,16 @@
 //! Stops a call that repeats an earlier write, if the engine or that write's gateway caller does not know its outcome.
 
+use std::collections::{BTreeSet, HashMap};
+
 use serde_json::Value;
 
+use super::Dispatcher;
 use crate::{
     engine::{Result, context::Context, ingress::gateway::note_unacknowledged},
     executor::Executor,
     gate::{bundled_tool, call_fingerprint},
     protocol::*,
-    state::{Call, State},
+    state::{Call, CallPhase, State},
 };
 
 /// A write of the same tool that a call may be repeating.
@@ -18,24 +21,78 @@ struct EarlierWrite {
     is_unacknowledged: bool,
 }
 
-/// Why a call that could run needs a person first, if it does. `schema` is its tool's.
-pub fn repeated_write(cx: &mut Context, executor: &Executor, id: CallId, schema: &Value) -> Result<Option<String>> {
-    let call = &cx.state.calls[&id];
-    let mut earlier = writes_with_unknown_outcome(&cx.state, executor, call);
-    if cx.state.tasks[&call.task].is_gateway_call() {
-        earlier.extend(unacknowledged_writes(cx, call));
+/// The gateway's writes that have come to the gate and have not ended, by the fingerprint of their arguments.
+#[derive(Default)]
+pub struct OpenGatewayWrites {
+    calls: HashMap<Hash, BTreeSet<CallId>>,
+    fingerprints: HashMap<CallId, Hash>,
+}
+
+impl OpenGatewayWrites {
+    /// Returns the calls that have this fingerprint.
+    fn insert(&mut self, call: CallId, fingerprint: Hash) -> &BTreeSet<CallId> {
+        self.remove(call);
+        self.fingerprints.insert(call, fingerprint);
+        let same = self.calls.entry(fingerprint).or_default();
+        same.insert(call);
+        same
     }
-    if earlier.is_empty() {
-        return Ok(None);
+
+    pub fn remove(&mut self, call: CallId) {
+        if let Some(fingerprint) = self.fingerprints.remove(&call)
+            && let Some(same) = self.calls.get_mut(&fingerprint)
+            && same.remove(&call)
+            && same.is_empty()
+        {
+            self.calls.remove(&fingerprint);
+        }
     }
-    let repeated = with_same_arguments(cx, executor, call, schema, earlier)?;
+}
+
+impl Dispatcher {
+    /// Why a call that could run needs a person first, if it does. `schema` is its tool's.
+    pub(super) fn repeated_write(
+        &mut self,
+        cx: &mut Context,
+        executor: &Executor,
+        id: CallId,
+        schema: &Value,
+        may_write: bool,
+    ) -> Result<Option<String>> {
+        let call = &cx.state.calls[&id];
+        let is_gateway_call = cx.state.tasks[&call.task].is_gateway_call();
+        let is_gateway_write = is_gateway_call && may_write;
+        let mut earlier = writes_with_unknown_outcome(&cx.state, executor, call);
+        if is_gateway_call {
+            earlier.extend(unacknowledged_writes(cx, call));
+        }
+        if earlier.is_empty() && !is_gateway_write {
+            return Ok(None);
+        }
+        let fingerprint = |arguments: &Payload| fingerprint(cx, executor, call, schema, arguments);
+        let own = fingerprint(call.proposed.as_ref().unwrap_or(&call.arguments))?;
+        let mut repeated = Vec::new();
+        for write in earlier {
+            if fingerprint(&write.arguments)? == own {
+                repeated.push(write);
+            }
+        }
+        if is_gateway_write {
+            repeated.extend(running_writes(&cx.state, call, self.gateway_writes.insert(id, own)));
+        }
+        Ok(settle(cx, id, &repeated))
+    }
+}
+
+/// Records what the call means for the writes that it repeats, and says why it must ask if it must.
+fn settle(cx: &mut Context, id: CallId, repeated: &[EarlierWrite]) -> Option<String> {
     let unacknowledged = repeated.iter().filter(|write| write.is_unacknowledged);
     // A person has allowed the repeat, so those writes hold up no later call.
-    if call.approval.as_ref().is_some_and(|approval| approval.by_person) {
+    if cx.state.calls[&id].approval.as_ref().is_some_and(|approval| approval.by_person) {
         for write in unacknowledged {
             cx.record(None, EventKind::WriteAcknowledged { call: write.call });
         }
-        return Ok(None);
+        return None;
     }
     // A write that is still running may not have been journalled as unacknowledged yet.
     for write in unacknowledged {
@@ -43,7 +100,7 @@ pub fn repeated_write(cx: &mut Context, executor: &Executor, id: CallId, schema:
             note_unacknowledged(cx, task);
         }
     }
-    Ok(repeated.first().map(reason_to_ask))
+    repeated.first().map(reason_to_ask)
 }
 
 /// The writes of the call's tool that may have taken effect where the call would.
@@ -75,41 +132,29 @@ fn unacknowledged_writes(cx: &Context, call: &Call) -> Vec<EarlierWrite> {
             writes.push(EarlierWrite { call: write.call, arguments: write.arguments.clone(), is_unacknowledged: true });
         }
     }
-    // Some clients time out and send a call again without saying that they have given up on the first.
-    let own_tasks = state.tasks.values().filter(|task| task.agent == *caller && task.is_gateway_call());
-    for other in own_tasks.flat_map(|task| &task.open.running).map(|id| &state.calls[id]) {
-        if other.writes && other.id != call.id && is_same_tool(&other.tool, &call.tool) {
-            let arguments = other.proposed.as_ref().unwrap_or(&other.arguments).clone();
-            writes.push(EarlierWrite { call: other.id, arguments, is_unacknowledged: true });
+    writes
+}
+
+/// Those of `candidates` that the call's caller has running with the same tool. Some clients time out and send a call
+/// again without saying that they have given up on the first.
+fn running_writes(state: &State, call: &Call, candidates: &BTreeSet<CallId>) -> Vec<EarlierWrite> {
+    let mut writes = Vec::new();
+    for other in candidates.iter().filter_map(|id| state.calls.get(id)) {
+        let is_own = state.tasks[&other.task].agent == state.tasks[&call.task].agent;
+        if is_own && other.phase == CallPhase::Running && is_same_tool(&other.tool, &call.tool) {
+            writes.push(EarlierWrite { call: other.id, arguments: other.arguments.clone(), is_unacknowledged: true });
         }
     }
     writes
 }
 
-/// Those of the earlier writes whose arguments mean the same as the call's.
-fn with_same_arguments(
-    cx: &Context,
-    executor: &Executor,
-    call: &Call,
-    schema: &Value,
-    earlier: Vec<EarlierWrite>,
-) -> Result<Vec<EarlierWrite>> {
-    let root = executor.root_for(&cx.state, call);
-    let fingerprint = |arguments: &Payload| -> Result<Hash> {
-        let arguments = cx.journal.json(arguments)?;
-        // A workspace path counts by where it leads.
-        let inspection = executor.inspect(root.as_deref(), &call.tool, &arguments);
-        let resolved = inspection.map_or(arguments, |inspection| inspection.arguments);
-        Ok(call_fingerprint(&call.tool, &resolved, schema))
-    };
-    let own = fingerprint(call.proposed.as_ref().unwrap_or(&call.arguments))?;
-    let mut same = Vec::new();
-    for write in earlier {
-        if fingerprint(&write.arguments)? == own {
-            same.push(write);
-        }
-    }
-    Ok(same)
+/// What `arguments` would mean if they were the call's.
+fn fingerprint(cx: &Context, executor: &Executor, call: &Call, schema: &Value, arguments: &Payload) -> Result<Hash> {
+    let arguments = cx.journal.json(arguments)?;
+    // A workspace path counts by where it leads.
+    let inspection = executor.inspect(executor.root_for(&cx.state, call).as_deref(), &call.tool, &arguments);
+    let resolved = inspection.map_or(arguments, |inspection| inspection.arguments);
+    Ok(call_fingerprint(&call.tool, &resolved, schema))
 }
 
 fn reason_to_ask(write: &EarlierWrite) -> String {
@@ -134,5 +179,24 @@ fn is_same_tool(one: &str, other: &str) -> bool {
     match (one.split_once("__"), other.split_once("__")) {
         (Some((_, one)), Some((_, other))) => one == other,
         _ => one == other,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_gateway_write_is_compared_only_with_open_writes_of_the_same_arguments() {
+        let mut writes = OpenGatewayWrites::default();
+        let fingerprint = |number: u32| Hash::of(&number.to_le_bytes());
+        for number in 0..1000 {
+            assert_eq!(writes.insert(CallId(number), fingerprint(number)).len(), 1);
+        }
+        assert_eq!(*writes.insert(CallId(1000), fingerprint(7)), [CallId(7), CallId(1000)].into());
+        for number in 0..=1000 {
+            writes.remove(CallId(number));
+        }
+        assert!(writes.calls.is_empty() && writes.fingerprints.is_empty());
     }
 }

@@ -29,7 +29,7 @@ use crate::{
     },
     executor::Executor,
     journal::{Journal, JournalError, StateFolder},
-    protocol::{EventScope, Seq},
+    protocol::{EventKind, EventScope, Seq},
     recording::Playbacks,
     secrets::Secrets,
     state::State,
@@ -77,6 +77,7 @@ pub fn start_with(
     let mut journal = Journal::open(&folder.journal())?;
     journal.is_temporary = playbacks.is_some();
     let (opened_at, state) = (journal.last(), load_open_runs(&journal)?);
+    let copied_runs: Vec<_> = if journal.is_copy { state.runs.keys().copied().collect() } else { Vec::new() };
     let executor = Executor::new(cluster.clone(), &folder, &secrets);
     if let Some(workspace) = &executor.workspace {
         workspace.resume_history(|id| state.tasks.get(&id).is_some_and(|task| task.is_live()));
@@ -123,6 +124,9 @@ pub fn start_with(
     engine.copies.recover(&mut engine.cx);
     engine.propagate();
     engine.recover();
+    for run in copied_runs {
+        engine.cx.record(Some(run), EventKind::RunCopied);
+    }
     for id in engine.cx.state.tasks.keys().copied().collect::<Vec<_>>() {
         recover::report_ended_jobs(&mut engine.cx, id, recover::RESTARTED);
     }

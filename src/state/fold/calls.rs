@@ -104,6 +104,25 @@ impl State {
         Some(())
     }
 
+    /// The original may have used the run's approvals, and answered what waits in the inbox.
+    pub(super) fn mark_copied(&mut self, run: RunId) -> Option<()> {
+        let run = self.runs.get_mut(&run)?;
+        run.is_copy = true;
+        for id in &run.calls {
+            if let Some(approval) = &mut self.calls.get_mut(id)?.approval {
+                approval.by_person = false;
+            }
+            if let Some(InboxItem { ask, .. }) = self.inbox.get_mut(id)
+                && matches!(ask.kind, ItemKind::Approval | ItemKind::UnknownOutcome)
+                && !ask.reason.starts_with(COPY_REASON)
+            {
+                ask.reason = format!("{COPY_REASON}; {}", ask.reason).into();
+                ask.needs_person = true;
+            }
+        }
+        Some(())
+    }
+
     pub(super) fn answer_form(
         &mut self,
         event: &Event,

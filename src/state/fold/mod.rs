@@ -27,6 +27,7 @@ impl State {
         match &event.kind {
             EventKind::TaskCreated(new) => self.create_task(event, new)?,
             EventKind::BatchLineAssigned { line } => self.runs.get_mut(&event.run?)?.line = Some(line.clone()),
+            EventKind::RunCopied => self.mark_copied(event.run?)?,
             EventKind::PromptRecorded { task, brief } => self.set_prompt(*task, brief)?,
             EventKind::Queued { task } => {
                 // The steps that an outline leaves out are folded after their task's end.

@@ -1,5 +1,6 @@
 //! Which state and which definitions a command works with, and input that must not bring the engine down.
 
+mod copied;
 mod folder;
 mod identity;
 mod live_engine;

@@ -22,6 +22,7 @@ use crate::{
     },
     gate::{Gate, PermissionDecision},
     protocol::*,
+    state::COPY_REASON,
     workspace::copies::{ApplyOutcome, ApplyRequest},
 };
 
@@ -37,7 +38,11 @@ impl Copies {
     ) -> Result {
         let call = &cx.state.calls[&id];
         let Some(changes) = call.changes.clone() else { return self.propose(cx, backends, agent, id) };
-        match gate.authorize_changes(&cx.state, call, &changes) {
+        let mut decision = gate.authorize_changes(&cx.state, call, &changes);
+        if cx.state.may_repeat_original(call) {
+            decision = decision.require_person(COPY_REASON);
+        }
+        match decision {
             PermissionDecision::Refuse(reason) => end_call(cx, id, CallState::Denied, &reason),
             PermissionDecision::Ask { reason, needs_person } => ask(cx, id, &reason, needs_person),
             PermissionDecision::Run => {

@@ -23,6 +23,9 @@ fn a_backup_of_a_live_folder_is_whole_private_and_repeats_no_write() {
     assert_eq!((project.list("tasks"), project.read("backups/copy/token")), (tasks, token));
     project.exits(1, &["resume", "--on-ask", "allow"]).says("is still running");
     server.kill();
-    project.ok(&["resume", "--on-ask", "allow"]);
+    project.exits(3, &["resume", "--on-ask", "allow"]);
+    assert!(project.lines().is_empty());
+    project.ok(&["approve", "c1"]);
+    project.ok(&["resume"]);
     assert_eq!(project.lines(), ["once"]);
 }
