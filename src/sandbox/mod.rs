@@ -21,6 +21,6 @@ pub use search_path::{find_program, join_path, passes_through, path_folders, pat
 pub use toolchains::create_package_cache;
 
 pub use crate::system::{
-    FileCall, FileCheck, FolderView, FolderWatch, Loopback, MountedView, NetworkAccess, ResourceLimits, SandboxPolicy,
-    can_guard_paths, confines_signals, reports_file_calls, supports_mount_masks,
+    FileCall, FileCheck, FolderView, FolderWatch, Loopback, MountedView, NetworkAccess, ReplacedFolder, ResourceLimits,
+    SandboxPolicy, can_guard_paths, confines_signals, reports_file_calls, supports_mount_masks,
 };

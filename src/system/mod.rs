@@ -28,5 +28,5 @@ pub use native::{
         reports_file_calls, supports_mount_masks,
     },
 };
-pub use policy::{NetworkAccess, ResourceLimits, SandboxPolicy};
+pub use policy::{NetworkAccess, ReplacedFolder, ResourceLimits, SandboxPolicy};
 pub use view::FolderView;

@@ -33,6 +33,8 @@ pub struct SandboxPolicy {
     pub pinned: Vec<PathBuf>,
     /// Files that it sees, read-only, with other content. They are left alone without [`super::supports_mount_masks`].
     pub replaced_files: Vec<(PathBuf, Vec<u8>)>,
+    /// Folders that it sees, read-only, with other content. These need [`super::supports_mount_masks`].
+    pub replaced_folders: Vec<ReplacedFolder>,
     /// The files that its home folder starts with, by their paths in it.
     pub home_files: Vec<(PathBuf, Vec<u8>)>,
     /// Variables that name one of those files, by its path in the home folder.
@@ -44,7 +46,7 @@ pub struct SandboxPolicy {
     pub loopback: Option<Arc<Loopback>>,
     /// It may read the user's compilers and their downloaded packages.
     pub uses_toolchains: bool,
-    /// It cannot read Git's history, so those tools are told not to try.
+    /// It cannot read all of Git's history, so those tools are told not to try.
     pub hides_history: bool,
     /// Where those tools keep what should outlast this program.
     pub package_cache: Option<PathBuf>,
@@ -52,6 +54,15 @@ pub struct SandboxPolicy {
     pub variables: Vec<(String, String)>,
     /// Where it cannot be confined, run it with whatever protection there is instead of refusing.
     pub allow_unconfined: bool,
+}
+
+#[derive(Debug, Clone)]
+pub struct ReplacedFolder {
+    pub path: PathBuf,
+    /// A scratch folder. The program's own scratch folder takes it over, so it serves only one program.
+    pub content: Arc<tempfile::TempDir>,
+    /// Files directly in the real folder, which the program sees too.
+    pub kept: Vec<PathBuf>,
 }
 
 #[derive(Debug, Clone, Copy)]

@@ -33,6 +33,8 @@ pub struct PresetSettings {
     pub inherits: &'static [&'static str],
     /// Where it keeps its login and its sessions, from the home folder.
     pub folders: &'static [&'static str],
+    /// What it reads from the first of those when it starts, and finds nothing in if it is empty. Folders end in a slash.
+    pub startup_files: &'static [&'static str],
     /// The variable that names another folder in place of those.
     pub folder_variable: Option<&'static str>,
     /// It records whole paths in its folder, which must therefore not lead through the temporary home folder.
@@ -65,6 +67,16 @@ impl AgentPreset {
                 variables: &[("ENABLE_TOOL_SEARCH", "false")],
                 inherits: &["ANTHROPIC_", "CLAUDE_"],
                 folders: &[".claude"],
+                startup_files: &[
+                    "settings.json",
+                    "CLAUDE.md",
+                    "agents/",
+                    "commands/",
+                    "hooks/",
+                    "plugins/",
+                    "rules/",
+                    "skills/",
+                ],
                 folder_variable: Some("CLAUDE_CONFIG_DIR"),
                 files: &[".claude.json"],
                 ..usual
@@ -77,6 +89,7 @@ impl AgentPreset {
                 variables: &[("INITIAL_AGENT_MODE", "read-only")],
                 inherits: &["OPENAI_", "CODEX_"],
                 folders: &[".codex"],
+                startup_files: &["config.toml", "hooks.json", ".env", "AGENTS.md", "plugins/", "rules/", "skills/"],
                 folder_variable: Some("CODEX_HOME"),
                 needs_real_path: true,
                 stops_when_refused: true,
@@ -96,6 +109,15 @@ impl AgentPreset {
                 variables: &[("GEMINI_CLI_TRUST_WORKSPACE", "true"), ("GEMINI_PTY_INFO", "child_process")],
                 inherits: &["GEMINI_", "GOOGLE_"],
                 folders: &[".gemini"],
+                startup_files: &[
+                    "settings.json",
+                    "GEMINI.md",
+                    "agents/",
+                    "commands/",
+                    "extensions/",
+                    "policies/",
+                    "skills/",
+                ],
                 has_command_as_title: true,
                 ..usual
             },
@@ -111,6 +133,15 @@ impl AgentPreset {
                 )],
                 inherits: &["OPENCODE_"],
                 folders: &[".config/opencode", ".local/share/opencode", ".local/state/opencode"],
+                startup_files: &[
+                    "config.json",
+                    "opencode.json",
+                    "opencode.jsonc",
+                    "plugin/",
+                    "plugins/",
+                    "tool/",
+                    "tools/",
+                ],
                 stops_when_refused: true,
                 gated: "edits, commands and its other tools",
                 observed: "reads and searches, and whatever its own settings allow",
@@ -130,6 +161,7 @@ impl AgentPreset {
                 )),
                 inherits: &["QWEN_", "OPENAI_", "DASHSCOPE_"],
                 folders: &[".qwen"],
+                startup_files: &["settings.json", "QWEN.md", "agents/", "commands/", "extensions/", "skills/"],
                 stops_when_refused: true,
                 ..usual
             },

@@ -96,7 +96,7 @@ impl Connection {
         secrets: Secrets,
     ) -> Result<Self, AgentError> {
         let start = move || {
-            let (program, policy) = workspace.external_agent_sandbox(&config, rules.as_deref())?;
+            let (program, policy, settings_guard) = workspace.external_agent_sandbox(&config, rules.as_deref())?;
             let mut command = Command::new(program);
             command.args(&config.args);
             let cannot_start = |error: io::Error| format!("`{}` cannot be started: {error}", config.command);
@@ -111,7 +111,10 @@ impl Connection {
                 unwritten.iter().try_for_each(|it| stdin.write_all(format!("{it}\n").as_bytes()))
             });
             let (stderr, folder) = (process.output.clone(), policy.shown_folder().into());
-            let process = Box::pin(async move { process.finish(None, &CancellationToken::new()).await });
+            let process = Box::pin(async move {
+                let _held_until_it_ends = settings_guard;
+                process.finish(None, &CancellationToken::new()).await
+            });
             Ok(Self { incoming, outgoing, process, exit: None, stderr, last_id: 0, folder })
         };
         let started = tokio::task::spawn_blocking(start).await.unwrap_or_else(|error| Err(error.to_string()));

@@ -8,7 +8,12 @@ use std::{
 
 use serde_json::{Value, json};
 
-use super::{ShellRequest, git, guarded::GuardedPaths};
+use super::{
+    ShellRequest,
+    agent_settings::{SettingsGuard, create_missing},
+    git,
+    guarded::GuardedPaths,
+};
 use crate::{
     config::ExternalAgentConfig,
     protocol::escape_control_line,
@@ -16,17 +21,13 @@ use crate::{
     workspace::{CallInspection, SearchRules, Workspace, protection::filter::PathFilter, tools::SHELL},
 };
 
-/// In an agent's settings folder, these decide what runs when the user later starts it outside our sandbox.
-const STARTUP_SETTINGS: &str = "settings.json config.toml opencode.json opencode.jsonc hooks.json hooks plugin plugins \
-    extensions commands agents";
-
 impl Workspace {
     /// The agent's program and its sandbox. It may write this workspace only if that is a private copy. It blocks.
     pub fn external_agent_sandbox(
         &self,
         config: &ExternalAgentConfig,
         rules: Option<&SearchRules>,
-    ) -> Result<(PathBuf, SandboxPolicy), String> {
+    ) -> Result<(PathBuf, SandboxPolicy, SettingsGuard), String> {
         let root = &self.root;
         let program = sandbox::find_program(&config.command).ok_or_else(|| match config.preset {
             Some(preset) => {
@@ -50,18 +51,18 @@ impl Workspace {
         let readable = installed.chain(config.readable.iter().cloned()).chain(std::env::current_exe());
         policy.readable.extend(readable.filter(|path| !path.starts_with(root.shown_path())));
         policy.variables.extend(variables(config));
-        self.add_settings(config, &mut policy)?;
+        let guard = self.add_settings(config, &mut policy)?;
         let hint = "to run it without one, add `allow_unconfined: true` under `acp`";
         // Without mounts, it could change the mode and times of any file.
         if !config.allow_unconfined && !sandbox::supports_mount_masks() {
             return Err(format!("its sandbox needs Linux with user namespaces; {hint}"));
         }
         policy.check().map_err(|cause| format!("it cannot be given a sandbox: {cause}; {hint}"))?;
-        Ok((program, policy))
+        Ok((program, policy, guard))
     }
 
     /// Its home folder is a temporary one, with links to its settings. We never open those.
-    fn add_settings(&self, config: &ExternalAgentConfig, policy: &mut SandboxPolicy) -> Result<(), String> {
+    fn add_settings(&self, config: &ExternalAgentConfig, policy: &mut SandboxPolicy) -> Result<SettingsGuard, String> {
         let (preset, home) = (config.preset_settings(), std::env::home_dir().unwrap_or_default());
         let moved = policy.variables.iter().rfind(|(name, _)| Some(name.as_str()) == preset.folder_variable);
         let mut folders = match moved {
@@ -73,7 +74,8 @@ impl Workspace {
         }
         folders.extend(config.writable.iter().cloned());
         let protection = &self.root.protection;
-        for folder in &folders {
+        let mut guard = SettingsGuard::default();
+        for (index, folder) in folders.iter().enumerate() {
             let made = fs::DirBuilder::new().recursive(true).mode(0o700).create(folder);
             let real = made.and_then(|()| folder.canonicalize());
             let real = real.map_err(|error| format!("its folder {} cannot be made: {error}", folder.display()))?;
@@ -86,8 +88,13 @@ impl Workspace {
                 policy.read_only.push(if path.starts_with(&real) { path.clone() } else { real.clone() });
                 policy.pinned.extend(path.ancestors().skip(1).filter(|above| above.starts_with(&real)).map(Into::into));
             }
-            let startup = STARTUP_SETTINGS.split(' ').map(|name| real.join(name));
-            policy.read_only.extend(startup.filter(|path| path.exists() && sandbox::supports_mount_masks()));
+            if sandbox::supports_mount_masks() {
+                if index == 0 {
+                    create_missing(&real, preset.startup_files)
+                        .map_err(|error| format!("the settings in {} cannot be guarded: {error}", folder.display()))?;
+                }
+                policy.read_only.extend(guard.add_folder(&real));
+            }
             policy.writable.push(real);
         }
         let files: Vec<_> = preset.files.iter().map(|file| home.join(file)).filter(|file| file.exists()).collect();
@@ -103,7 +110,7 @@ impl Workspace {
         if let Some((variable, content)) = preset.settings_file {
             policy.add_settings_file(variable, "flightdeck-settings.json", content.into());
         }
-        Ok(())
+        Ok(guard)
     }
 
     /// What policy should see of a call that an external agent runs itself. Its `path` may be a list.

@@ -17,6 +17,11 @@ const NETWORK_ERRORS: &[&str] = &[
     "dial tcp", "unknownhost", "unknown host", "dns error", "offline", "goproxy=off", "no matching distribution",
     "could not transfer artifact",
 ];
+#[rustfmt::skip]
+const HISTORY_ERRORS: &[&str] = &[
+    "not a git repository", ".git/objects", "could not access '", "unable to open loose object", "fatal: bad object",
+    "fatal: unable to read", "': unable to read", "fatal: cannot read blob", ": bad file",
+];
 
 /// What one command was kept from.
 #[derive(Default)]
@@ -38,10 +43,10 @@ impl Restrictions {
             hints.push("Set timeout_seconds to ask for longer, or background for a server.".to_owned());
         }
         // A pipeline such as `git show | head` hides the failure from the exit code.
-        if self.hides_history && mentions(&["not a git repository", ".git/objects", "could not access '"]) {
+        if self.hides_history && mentions(HISTORY_ERRORS) {
             hints.push(
                 "This is a Git repository, but its history is closed to this command, because it may hold files that \
-                 you may not read. git status, git diff and git log work if the line has no other program on it. For \
+                 you may not read. Plain git status, git diff and git log still work. For \
                  more, run it without read_only, or set `git` if you are in a private copy."
                     .into(),
             );

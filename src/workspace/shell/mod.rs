@@ -1,5 +1,6 @@
 //! `shell`: a confined command, in the foreground or kept until its task ends.
 
+mod agent_settings;
 mod command_guard;
 mod external_agent;
 mod git;

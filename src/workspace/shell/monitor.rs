@@ -245,9 +245,18 @@ fn report_after_kill(root: &WorkspaceRoot, record: &MonitorRecord) -> Option<Str
     ))
 }
 
+/// The first of `NAME.unapproved`, `NAME.unapproved2` and so on that is free.
+pub(super) fn unapproved_name(entry: &Path) -> PathBuf {
+    let (mut name, mut number) = (entry.with_added_extension("unapproved"), 1);
+    while name.symlink_metadata().is_ok() {
+        number += 1;
+        name = entry.with_added_extension(format!("unapproved{number}"));
+    }
+    name
+}
+
 fn quarantine(root: &WorkspaceRoot, entry: &Path) -> Option<String> {
-    let endings = (1..).map(|n| if n == 1 { "unapproved".into() } else { format!("unapproved{n}") });
-    let free = endings.map(|ending| entry.with_added_extension(ending)).find(|to| to.symlink_metadata().is_err())?;
+    let free = unapproved_name(entry);
     let outcome = match fs::rename(entry, &free) {
         Ok(()) => format!("so it is now {}", display_path(root, Path::new(free.file_name()?))),
         // Another command's monitor was first.

@@ -117,7 +117,6 @@ impl ShellRequest {
             }
         }
         let git = git::prepare(&workspace, &self, &guarded, &mut filter, &mut policy);
-        policy.hides_history = git.hides_history;
         skip_hidden_files_in_ripgrep(&root.path, &mut policy);
 
         let (mut check, mut monitor) = (None, None);
@@ -149,7 +148,7 @@ impl ShellRequest {
         let exit = tokio::spawn(supervise(job, limit, stop.clone(), monitor, (unfinished, environment)));
         let restrictions = Restrictions {
             read_only: self.read_only,
-            hides_history: git.hides_history,
+            hides_history: policy.hides_history,
             may_write_git: self.git,
             is_unlocked: self.unlock,
             network: policy.network,

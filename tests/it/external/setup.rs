@@ -27,6 +27,37 @@ fn a_task_fails_if_the_asking_mode_cannot_be_set_or_its_folders_are_too_wide() {
 }
 
 #[test]
+fn an_agent_cannot_leave_settings_that_would_run_outside_its_sandbox() {
+    let Some(project) = project("agents: { coder: { acp: { $KEYS, preset: claude } } }") else { return };
+    let own = |name: &str| format!("../home/.claude/{name}");
+    project.write("../home/dotfiles/local.json", "mine");
+    project.write(&own("session"), "");
+    std::os::unix::fs::symlink("../dotfiles/local.json", project.path(&own("settings.local.json"))).unwrap();
+    let line = "cd ~/.claude; rm settings.local.json; mkdir hooks; \
+                for name in session settings.json settings.local.json .config.json hooks/start; do echo new > $name; done";
+    project.ok(&["run", &steps(json!([{"unreported": line}]))]);
+    let read = |name| project.read(&own(name)).unwrap_or_default();
+    assert_eq!(
+        ["settings.json", "settings.local.json", ".config.json", "hooks/start"].map(read),
+        ["{}\n", "mine", "", ""]
+    );
+    assert_eq!(["session", ".config.json.unapproved"].map(read), ["new\n", "new\n"]);
+}
+
+#[test]
+fn an_agent_cannot_read_a_private_file_from_git_and_its_tools_are_told() {
+    let Some(project) = project(CLUSTER) else { return };
+    let setup = "git init -q; echo open > a; echo made-up > .env; git add a .env; git -c user.name=t -c user.email=t commit -qm a";
+    let mut shell = std::process::Command::new("sh");
+    if !shell.args(["-ec", setup]).current_dir(&project.dir).envs(project.variables()).status().unwrap().success() {
+        return;
+    }
+    let line = "{ git show HEAD:.env; git show HEAD:a; echo $GOFLAGS; } > $SESSIONS/seen";
+    project.ok(&["run", &steps(json!([{"unreported": line}])), "--agent", "coder"]);
+    assert_eq!(project.read("../sessions/seen").unwrap(), "open\n-modcacherw -buildvcs=false\n");
+}
+
+#[test]
 fn settings_that_cannot_work_are_refused() {
     for (agent, error) in [
         ("acp: claud", "claude"),

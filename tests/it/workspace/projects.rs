@@ -3,6 +3,8 @@
 
 use std::{net::TcpListener, process::Command, time::SystemTime};
 
+use itertools::Itertools;
+
 use super::*;
 use crate::support::*;
 
@@ -109,6 +111,67 @@ fn a_command_in_a_private_copy_cannot_read_a_private_file_from_the_history() {
     let told = results(&project, ["git show HEAD:test.env", "git log --format=%s"].map(shell));
     assert!(!told[0].contains("made-up") && told[0].contains("history is closed"), "{told:?}");
     assert!(told[1].starts_with("first\n"), "{told:?}");
+}
+
+#[test]
+fn an_object_that_is_in_no_commit_cannot_be_read_and_the_rest_can() {
+    let leftovers = [
+        "git add .env; git reset -q",
+        "git add .env; git reset -q; git gc -q",
+        "git add .env; git stash -q; git stash drop -q",
+        "git add .env; git commit -qm oops; git repack -qad; git reset -q HEAD~1; git reflog expire --expire=all --all",
+    ];
+    for (settings, leftover) in ["", "agent_defaults: { isolation: copy }"].into_iter().cartesian_product(leftovers) {
+        let Some((project, _home)) = project(settings) else { return };
+        as_user(&project, "git init -q; for n in one two; do echo $n > a; git add a; git commit -qm $n; done");
+        let id = as_user(&project, &format!("echo made-up > .env; git hash-object .env; {leftover}; echo three > a"));
+        let lines = [
+            &format!("git show {id} git cat-file --batch-all-objects --batch; git fsck"),
+            "git log --oneline | head && git show HEAD~1 && git blame a && git status && git diff | cat",
+        ];
+        let told = results(
+            &project,
+            lines.map(|line| if settings.is_empty() { with("read_only", line) } else { shell(line) }),
+        );
+        assert!(!told[0].contains("made-up"), "{leftover}: {told:?}");
+        assert!(told[1].contains("+one") && told[1].ends_with("+three\n[exit code 0]"), "{leftover}: {told:?}");
+        assert!(!told[1].contains("error:") && !told[1].contains("warning:"), "{leftover}: {told:?}");
+    }
+}
+
+#[test]
+fn the_history_of_a_submodule_that_is_not_checked_out_is_closed() {
+    let Some((project, _home)) = project("") else { return };
+    as_user(&project, "git init -q ../lib; cd ../lib; echo made-up > .env; git add .env; git commit -qm first");
+    as_user(&project, "git init -q; git -c protocol.file.allow=always submodule -q add ../lib; git commit -qm first");
+    for then in ["true", "git submodule -q deinit lib"] {
+        as_user(&project, then);
+        let lines = ["git --git-dir=.git/modules/lib show HEAD:.env", "true && git status -s -uno"];
+        let told = results(&project, lines.map(|line| with("read_only", line)));
+        assert!(!told[0].contains("made-up") && told[1].ends_with("[exit code 0]"), "{then}: {told:?}");
+    }
+}
+
+#[test]
+fn git_works_beside_other_programs_when_the_history_has_a_private_file() {
+    for (settings, then) in
+        ["", "agent_defaults: { isolation: copy }"].into_iter().cartesian_product(["true", "git gc -q"])
+    {
+        let Some((project, _home)) = project(settings) else { return };
+        as_user(&project, "git init -q; echo a > a; echo made-up 1 > keys; git add a keys; git commit -qm first");
+        as_user(&project, "git mv keys test.env; echo made-up 2 > test.env; git commit -qam second; echo b > a");
+        as_user(&project, then);
+        let lines = [
+            "true && git status; git diff --stat && git show HEAD:a && git diff HEAD",
+            "git show HEAD~1:keys; git show HEAD:test.env; git cat-file --batch-all-objects --batch",
+        ];
+        let told = results(
+            &project,
+            lines.map(|line| if settings.is_empty() { with("read_only", line) } else { shell(line) }),
+        );
+        assert!(told[0].ends_with("-a\n+b\n[exit code 0]") && !told[0].contains("error:"), "{then}: {told:?}");
+        assert!(!told[1].contains("made-up") && told[1].contains("history is closed"), "{then}: {told:?}");
+    }
 }
 
 #[test]

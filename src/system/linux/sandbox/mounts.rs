@@ -61,20 +61,30 @@ impl MountPlan {
         // Outer paths come last, so that each inner one can still be reached when its turn comes.
         let mut hidden = policy.hidden.iter().collect::<Vec<_>>();
         hidden.sort_by(|one, other| other.cmp(one));
-        let mut masks: Vec<_> = policy.read_only.iter().map(|path| (path.clone(), path)).collect();
+        let mut masks: Vec<_> = policy.read_only.iter().map(|path| (path.clone(), path.clone())).collect();
         for (index, (path, content)) in policy.replaced_files.iter().enumerate() {
             let replacement = replacement_path(temporary, index);
             fs::write(&replacement, content)?;
-            masks.push((replacement, path));
+            masks.push((replacement, path.clone()));
+        }
+        for (index, folder) in policy.replaced_folders.iter().enumerate() {
+            let replacement = temporary.with_file_name(format!("folder-{index}"));
+            fs::rename(folder.content.path(), &replacement)?;
+            for file in &folder.kept {
+                let mount_point = replacement.join(file.file_name().unwrap_or_default());
+                fs::File::create(&mount_point)?;
+                masks.push((file.clone(), mount_point));
+            }
+            masks.push((replacement, folder.path.clone()));
         }
         for (index, path) in hidden.into_iter().enumerate() {
             match path.metadata() {
                 Ok(real) if !real.is_dir() => {
                     let stand_in = temporary.with_file_name(format!("hidden-{index}"));
                     make_unreadable_file(&stand_in, &real)?;
-                    masks.push((stand_in, path));
+                    masks.push((stand_in, path.clone()));
                 }
-                _ => masks.push((no_folder.clone(), path)),
+                _ => masks.push((no_folder.clone(), path.clone())),
             }
         }
         // Outer folders come first, or their mounts would have to copy all the inner ones.

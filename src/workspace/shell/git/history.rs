@@ -1,13 +1,14 @@
-//! Decides whether a command that runs unasked, being read-only or in a private copy, may have a repository's history.
+//! Decides what a command that runs unasked, being read-only or in a private copy, may read of a repository's history.
 
-use std::path::Path;
+use std::{collections::HashSet, ffi::OsStr, fs, os::unix::ffi::OsStrExt, path::Path};
 
-use super::{GitRunner, Repository, read_paths};
+use super::{GitRunner, Repository};
 use crate::shell::{CommandLine, SimpleCommand};
 
-const EVERY_PATH: &str = r#"
-git ls-files -z > "$1/paths"
-git log --all --reflog --root -m --format= --name-only --no-renames --no-show-signature -z >> "$1/paths"
+const EVERY_FILE: &str = r#"
+git ls-files --stage -z > "$1/index"
+if git rev-parse -q --verify HEAD >&2; then git ls-tree -r -z HEAD; fi > "$1/head"
+git log --all --reflog --root -m --format= --raw --no-abbrev --no-renames --no-show-signature -z > "$1/history"
 "#;
 
 /// Options with which none of the commands below prints the content of a committed file.
@@ -21,17 +22,51 @@ const SUMMARY_OPTIONS: &[&str] = &[
 ];
 const SUMMARY_COMMANDS: [&str; 7] = ["status", "log", "branch", "tag", "ls-files", "rev-parse", "describe"];
 
-/// Whether any commit has a hidden file. A history that cannot be listed in time counts as having one.
-pub fn may_hold_hidden_files(
+pub struct ReadableBlobs {
+    pub ids: HashSet<String>,
+    /// A hidden file may once have had another name, so then `ids` has only the current versions of the other files.
+    pub has_hidden_files: bool,
+}
+
+/// A blob that is in no commit and not in the index has no known name, so it is never readable. `None` if the history
+/// cannot be listed in time.
+pub fn readable_blobs(
     runner: &GitRunner,
     repository: &Repository,
     is_hidden: &mut dyn FnMut(&Path) -> bool,
-) -> bool {
-    let Some(folder) = runner.query(repository, EVERY_PATH) else { return true };
-    let Some(mut paths) = read_paths(repository, &folder, "paths") else { return true };
-    paths.sort_unstable();
-    paths.dedup();
-    paths.iter().any(|path| is_hidden(path))
+) -> Option<ReadableBlobs> {
+    let folder = runner.query(repository, EVERY_FILE)?;
+    let [index, head, history] = ["index", "head", "history"].map(|name| fs::read(folder.path().join(name)).ok());
+    let (index, head, history) = (index?, head?, history?);
+    let (index, head, history) = (parse_files(&index, b'\t'), parse_files(&head, b'\t'), parse_files(&history, 0));
+    let mut hidden_paths: HashSet<&[u8]> = index.iter().chain(&history).map(|file| file.path).collect();
+    hidden_paths.retain(|path| is_hidden(&repository.work_tree.join(OsStr::from_bytes(path))));
+    let is_open = |file: &&FileVersion| !hidden_paths.contains(file.path);
+    let hidden_ids: HashSet<&str> = index.iter().chain(&history).filter(|it| !is_open(it)).map(|it| it.id).collect();
+
+    let committed = if hidden_paths.is_empty() { &history } else { &head };
+    let committed = committed.iter().filter(|file| !hidden_ids.contains(file.id));
+    let ids = index.iter().chain(committed).filter(is_open).map(|file| file.id.to_owned()).collect();
+    Some(ReadableBlobs { ids, has_hidden_files: !hidden_paths.is_empty() })
+}
+
+struct FileVersion<'a> {
+    id: &'a str,
+    path: &'a [u8],
+}
+
+/// Each entry has some fields, `separator`, a path and a NUL. The last id among the fields is the file's.
+fn parse_files(mut list: &[u8], separator: u8) -> Vec<FileVersion<'_>> {
+    let mut files = Vec::new();
+    while let Some(start) = memchr::memchr(separator, list)
+        && let Some(length) = memchr::memchr(0, &list[start + 1..])
+    {
+        let mut fields = str::from_utf8(&list[..start]).unwrap_or_default().split(' ');
+        let id = fields.rfind(|field| field.len() >= 40).unwrap_or_default();
+        files.push(FileVersion { id, path: &list[start + 1..][..length] });
+        list = &list[start + length + 2..];
+    }
+    files
 }
 
 /// Whether the line can show only names, messages and the uncommitted changes of files that are not hidden.

@@ -27,12 +27,13 @@ if git rev-parse -q --verify HEAD >&2; then git diff-index --cached --name-only 
 "#;
 
 /// Writing the copy also marks the entries that are too new for Git to trust their times, so the copy's own time does
-/// not matter.
+/// not matter. For that, Git must compare files as loosely as it will for the command.
 const MARK: &str = r#"
 cp -p "$(git rev-parse --git-path index)" "$1/index"
 export GIT_INDEX_FILE="$1/index"
-git diff --name-only --no-renames --ignore-submodules -z > "$1/changed"
-git update-index -z --assume-unchanged --stdin < "$1/hidden"
+loosely="-c core.checkStat=minimal -c core.trustCtime=false"
+git $loosely diff --name-only --no-renames --ignore-submodules -z > "$1/changed"
+git $loosely update-index -z --assume-unchanged --stdin < "$1/hidden"
 "#;
 
 /// `None` if Git could not tell.

@@ -2,6 +2,7 @@
 
 mod history;
 mod index;
+mod objects;
 mod repository;
 mod settings;
 
@@ -26,7 +27,7 @@ use crate::{
     sandbox::{self, SandboxPolicy},
     workspace::{
         Workspace,
-        files::root::WorkspaceRoot,
+        files::{children, root::WorkspaceRoot},
         protection::{filter::PathFilter, private::private_part},
     },
 };
@@ -34,6 +35,8 @@ use crate::{
 /// How long one of our own Git commands may take.
 const QUERY_TIMEOUT: Duration = Duration::from_secs(10);
 const MAX_NAMED_FILES: usize = 10;
+/// Beside `objects`, these folders of a repository hold the content of files, under names that do not tell which.
+const OTHER_STORES: [&str; 3] = ["lfs", "lost-found", "rr-cache"];
 
 /// What was arranged for one command.
 #[derive(Default)]
@@ -41,7 +44,6 @@ pub struct GitSetup {
     pub open: OpenRepositories,
     /// Lines for the command's result.
     pub notes: String,
-    pub hides_history: bool,
     /// What the command must not read, where no mount can hide it.
     pub hidden: Vec<PathBuf>,
 }
@@ -104,11 +106,20 @@ pub fn prepare(
         policy.variables.push(("PATH".into(), path.to_string_lossy().into()));
     } else if runs_unasked {
         for repository in &repositories {
-            if !uses_git || history::may_hold_hidden_files(&runner, repository, is_hidden) {
-                let stores = ["objects", "lfs"].map(|name| repository.common.join(name));
-                let hidden = if can_guard { &mut policy.hidden } else { &mut setup.hidden };
-                hidden.extend(stores.into_iter().filter(|store| store.is_dir()));
-                setup.hides_history = true;
+            let blobs = if uses_git { history::readable_blobs(&runner, repository, is_hidden) } else { None };
+            policy.hides_history |= blobs.as_ref().is_some_and(|blobs| blobs.has_hidden_files);
+            let mask = blobs.and_then(|blobs| objects::mask_all_but(&runner, repository, blobs.ids));
+            let hidden = if can_guard { &mut policy.hidden } else { &mut setup.hidden };
+            hidden.extend(OTHER_STORES.iter().map(|name| repository.common.join(name)).filter(|it| it.is_dir()));
+            // A submodule that is not checked out has had no check of its history.
+            let is_checked = |folder: &PathBuf| repositories.iter().any(|it| it.common.starts_with(folder));
+            hidden.extend(children(&repository.common.join("modules")).filter(|folder| !is_checked(folder)));
+            if let Some(mask) = mask {
+                hidden.extend(mask.hidden);
+                policy.replaced_folders.extend(mask.packs);
+            } else {
+                hidden.push(repository.common.join("objects"));
+                policy.hides_history = true;
             }
         }
     }
