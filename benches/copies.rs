@@ -1,11 +1,13 @@
 //! How long private copies take to make and how much disk they use, with both mechanisms, beside `git worktree add`.
 //!
 //! Each workspace has 50,000 files and 1 GB that is ignored. `cargo bench --bench copies -- N` makes N of the files
-//! tracked; the default is to measure 2,000 and then all.
+//! tracked; the default is to measure 2,000, then all, and then all in a folder that is not a repository.
+//!
+//! A copy counts as ready when all that the engine does before a task's first command has been done.
 
 use std::{fs, path::Path, process::Command, time::Instant};
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, anyhow, ensure};
 use flightdeck::{
     protocol::TaskId,
     workspace::copies::{CopyStart, CopyStore, Mechanism},
@@ -17,12 +19,12 @@ const IGNORED_BYTES: usize = 1_000_000_000;
 
 fn main() -> Result<()> {
     match std::env::args().find_map(|argument| argument.parse().ok()) {
-        Some(tracked) => compare(tracked),
-        None => compare(2000).and_then(|()| compare(FILES)),
+        Some(tracked) => compare(tracked, true),
+        None => compare(2000, true).and_then(|()| compare(FILES, true)).and_then(|()| compare(FILES, false)),
     }
 }
 
-fn compare(tracked: usize) -> Result<()> {
+fn compare(tracked: usize, is_repository: bool) -> Result<()> {
     let root = tempfile::tempdir()?;
     let (workspace, ignored) = (root.path().join("work"), FILES.saturating_sub(tracked).max(1000));
     for index in 0..tracked + ignored {
@@ -35,20 +37,21 @@ fn compare(tracked: usize) -> Result<()> {
     fs::write(workspace.join(".gitignore"), "deps/\n")?;
     let commit =
         "-c gc.auto=0 -c maintenance.auto=false -c user.name=Bench -c user.email=bench@example.com commit -qm start";
-    for arguments in ["init -q", "add -A", commit] {
-        git(&workspace, arguments)?;
+    if is_repository {
+        for arguments in ["init -q", "add -A", commit] {
+            git(&workspace, arguments)?;
+        }
     }
-    println!("\n{tracked} tracked files, and 1 GB in {ignored} ignored ones\n");
-    println!("| Mechanism | First copy | Later copies, median | Copies | Extra disk |\n|---|---|---|---|---|");
+    let kind = if is_repository { "tracked files" } else { "files in no repository" };
+    println!("\n{tracked} {kind}, and 1 GB in {ignored} ignored ones\n");
+    println!("| Mechanism | First copy: ready | First copy: recorded | Later copies, median | Copies | Extra disk |");
+    println!("|---|---|---|---|---|---|");
     let mut notes = Vec::new();
     // Without reflinks each portable copy takes 1 GB, so fewer are made.
     for (mechanism, count) in [(Mechanism::Overlay, 20), (Mechanism::Portable, 2)] {
         let state = root.path().join(format!("{mechanism:?}"));
         let store = CopyStore::new(&state, Some(mechanism));
-        measure(&format!("{mechanism:?}"), count, &state, |task| {
-            store.open(TaskId(task), &workspace, CopyStart::Workspace)?;
-            Ok(())
-        })?;
+        measure(&format!("{mechanism:?}"), count, &state, |task| make_copy(&store, TaskId(task), &workspace))?;
         let files = store.get(TaskId(1))?.view.files.clone();
         let (first, later) = time(11, |step| {
             store.prepare_for_use(TaskId(1))?;
@@ -62,17 +65,36 @@ fn compare(tracked: usize) -> Result<()> {
         if mechanism == Mechanism::Overlay {
             let (_, later) = time(6, |edit| {
                 fs::write(workspace.join(format!("src/1/{}", 50 + edit)), "edited")?;
-                CopyStore::new(&state, Some(mechanism)).open(TaskId(100 + edit), &workspace, CopyStart::Workspace)?;
+                make_copy(&CopyStore::new(&state, Some(mechanism)), TaskId(100 + edit), &workspace)?;
                 Ok(())
             })?;
             notes.push(format!("Overlay: after an edit, a new process makes and closes a copy in {later} ms."));
         }
         store.remove(&store.stored())?;
     }
-    let add = |task| git(&workspace, &format!("worktree add -q --detach ../trees/{task}"));
-    measure("`git worktree add`, with no ignored files", 3, &root.path().join("trees"), add)?;
+    if is_repository {
+        let add = |task| git(&workspace, &format!("worktree add -q --detach ../trees/{task}")).map(|()| Instant::now());
+        measure("`git worktree add`, with no ignored files", 3, &root.path().join("trees"), add)?;
+    }
     println!("\n{}", notes.join("\n"));
     Ok(())
+}
+
+/// Makes a copy as the engine does, with its first snapshot on another thread if it can. Returns when it was ready.
+fn make_copy(store: &CopyStore, task: TaskId, workspace: &Path) -> Result<Instant> {
+    let open = || store.open(task, workspace, CopyStart::Workspace);
+    if !store.open_early(task, workspace)? {
+        open()?;
+        store.prepare_for_use(task)?;
+        return Ok(Instant::now());
+    }
+    std::thread::scope(|scope| {
+        let snapshot = scope.spawn(open);
+        store.prepare_for_use(task)?;
+        let ready = Instant::now();
+        snapshot.join().map_err(|_| anyhow!("the snapshot panicked"))??;
+        Ok(ready)
+    })
 }
 
 fn git(folder: &Path, arguments: &str) -> Result<()> {
@@ -93,10 +115,19 @@ fn time(count: u32, work: impl Fn(u32) -> Result<()>) -> Result<(u128, u128)> {
     Ok((first, times[times.len() / 2]))
 }
 
-fn measure(name: &str, count: u32, folder: &Path, make: impl Fn(u32) -> Result<()>) -> Result<()> {
-    let (first, later) = time(count, make)?;
+/// `make` returns the time at which its copy was ready. It may go on after that, until the copy has been recorded.
+fn measure(name: &str, count: u32, folder: &Path, make: impl Fn(u32) -> Result<Instant>) -> Result<()> {
+    let mut times = Vec::new();
+    for number in 1..=count {
+        let began = Instant::now();
+        let ready = make(number)?;
+        times.push(((ready - began).as_millis(), began.elapsed().as_millis()));
+    }
+    let (ready, recorded) = times.remove(0);
+    times.sort();
+    let (later, _) = times[times.len() / 2];
     let usage = String::from_utf8(Command::new("du").arg("-sm").arg(folder).output()?.stdout)?;
     let megabytes = usage.split_whitespace().next().unwrap_or("?");
-    println!("| {name} | {first} ms | {later} ms | {count} | {megabytes} MiB |");
+    println!("| {name} | {ready} ms | {recorded} ms | {later} ms | {count} | {megabytes} MiB |");
     Ok(())
 }

@@ -77,6 +77,22 @@ impl RetentionPlan {
 }
 
 impl JournalReader {
+    /// Every snapshot of a private copy that an event names.
+    pub fn snapshots(&self) -> JournalResult<Vec<Hash>> {
+        // Only an event that has this word can hold a `CopyState`.
+        let states = self.query_all("SELECT * FROM events WHERE instr(body, 'base')", [], |row| {
+            Ok(match &event_from_row(row)?.kind {
+                EventKind::CopyRecorded { state, .. } => [Some(*state), None],
+                EventKind::ChangesProposed { changes, .. } => [Some(changes.state), None],
+                EventKind::CallEnded { output, .. } => {
+                    [output.applied_undo(), output.applied.as_ref().map(|changes| changes.state)]
+                }
+                _ => [None, None],
+            })
+        })?;
+        Ok(states.into_iter().flatten().flatten().flat_map(|state| [state.base, state.files]).collect())
+    }
+
     pub fn plan_retention(&self, limits: &RetentionLimits, now: Time) -> JournalResult<RetentionPlan> {
         let failed = |error| self.error(error);
         let _snapshot = self.snapshot()?;

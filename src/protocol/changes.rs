@@ -53,6 +53,13 @@ impl ProposedChanges {
     }
 }
 
+impl CallOutput {
+    /// For a call that has applied changes, the changes that take them back.
+    pub fn applied_undo(&self) -> Option<CopyState> {
+        serde_json::from_value(self.restore.as_ref()?.leading_members()?.remove("undo")?).ok()
+    }
+}
+
 /// How an agent's `check` command ended on the merged files.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct CheckOutcome {

@@ -164,6 +164,9 @@ pub struct CallOutput {
     /// The first line of `text` is not the tool's, and tells the model that the operator edited the call.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub has_edit_note: bool,
+    /// For a call of `apply_changes`, the part that the operator chose, if it was not all.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub applied: Option<std::sync::Arc<ProposedChanges>>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

@@ -45,11 +45,15 @@ impl EventKind {
             | Self::CallerAsked { text, .. } => found.push(text),
             Self::TaskEnded { result, .. } => found.extend(result),
             Self::CallEnded { output, .. } => {
-                let CallOutput { text, structured, images, restore, .. } = output;
+                let CallOutput { text, structured, images, restore, applied, .. } = output;
                 found.push(text);
                 found.extend(structured);
                 found.extend(images.iter().map(|Image { data, .. }| data));
                 found.extend(restore);
+                if let Some(ProposedChanges { patch, check, .. }) = applied.as_deref() {
+                    found.push(patch);
+                    found.extend(check.iter().map(|CheckOutcome { output, .. }| output));
+                }
             }
             Self::InboxItemRaised { ask, .. } => {
                 let InboxRequest { change, form, .. } = &**ask;

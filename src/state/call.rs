@@ -45,7 +45,7 @@ pub struct Call {
     pub definition: Option<Hash>,
     /// Given while it was not running, for when its server asks again.
     pub form_answer: Option<Box<FormAnswer>>,
-    /// For a call of `apply_changes`, once its changes have been merged and checked.
+    /// For a call of `apply_changes`, once its changes have been merged and checked. After a partial apply, that part.
     pub changes: Option<std::sync::Arc<ProposedChanges>>,
     pub opened: Time,
     pub started: Option<Time>,

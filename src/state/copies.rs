@@ -34,6 +34,16 @@ impl State {
 }
 
 impl Task {
+    pub(super) fn record_copy(&mut self, state: CopyState) {
+        // The steps that began while the first snapshot was being taken found the files as it has them.
+        if self.copy.is_none() && self.fork.is_none() {
+            for step in &mut self.steps {
+                step.copy = Some(state);
+            }
+        }
+        self.copy = Some(state);
+    }
+
     /// Its private copy as it was after this step, which is as the next step found it.
     pub fn copy_after(&self, step: u32) -> Option<CopyState> {
         self.step(step + 1).map_or(self.copy, |next| next.copy)
@@ -43,8 +53,7 @@ impl Task {
 impl Call {
     /// For a call that has applied changes, the changes that take them back.
     pub fn applied_undo(&self) -> Option<CopyState> {
-        let restore = self.output.as_ref().filter(|_| self.applies_changes())?.restore.as_ref()?;
-        serde_json::from_value(restore.leading_members()?.remove("undo")?).ok()
+        self.output.as_ref().filter(|_| self.applies_changes())?.applied_undo()
     }
 
     /// Whether all that it can change is files in its workspace. An approved or external command may have reached more.

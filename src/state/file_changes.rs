@@ -6,6 +6,7 @@ use serde_json::Value;
 use similar::TextDiff;
 
 use super::{Call, State, Task};
+use crate::protocol::TaskId;
 
 /// Past this the diff is still right, but may be longer than it need be.
 const DIFF_TIMEOUT: std::time::Duration = std::time::Duration::from_millis(10);
@@ -14,11 +15,17 @@ impl Call {
     /// The file that this call of a file tool wrote, moved or deleted.
     pub fn changed_file(&self) -> Option<String> {
         let output = self.output.as_ref().filter(|_| self.succeeded() && self.writes)?;
-        if !self.tool.starts_with("workspace__") {
+        if !self.tool.starts_with("workspace__") || self.wrote_same_content() {
             return None;
         }
         let sources = output.restore.iter().chain(&output.structured).chain([&self.arguments]);
         sources.filter_map(|json| json.leading_members()).find_map(|json| Some(json.get("path")?.as_str()?.to_owned()))
+    }
+
+    /// Whether this call of a file tool left its file as it was.
+    pub fn wrote_same_content(&self) -> bool {
+        let restore = self.output.as_ref().and_then(|output| output.restore.as_ref()?.leading_members());
+        restore.is_some_and(|restore| restore.contains_key("unchanged"))
     }
 
     /// A unified diff of what a file tool did. `arguments` and `restore` are the whole JSON of its arguments and of its
@@ -46,10 +53,23 @@ impl Call {
 }
 
 impl State {
-    /// The files that the task and those below it changed with the file tools, without changes that were undone.
+    /// The files that the task and those below it changed with the file tools or applied from a private copy, without
+    /// changes that were undone.
     pub fn changed_files(&self, task: &Task) -> Vec<String> {
-        let calls = self.calls_under(task.calls());
-        let changed = self.get_calls(&calls).filter(|call| call.has_effect()).filter_map(Call::changed_file);
-        changed.collect::<BTreeSet<_>>().into_iter().collect()
+        let (calls, mut files) = (self.calls_under(task.calls()), BTreeSet::new());
+        for call in self.get_calls(&calls).filter(|call| call.has_effect() && call.succeeded()) {
+            if self.counts_writes_in(self.copy_for(call), task) {
+                files.extend(call.changed_file());
+                files.extend(call.changes.iter().flat_map(|changes| &changes.paths).cloned());
+            }
+        }
+        files.into_iter().collect()
+    }
+
+    /// Whether writes in the private copy of `owner` count among the changed files of `task`. Once the task or one below
+    /// it has ended, only what was applied from its copy counts.
+    pub fn counts_writes_in(&self, owner: Option<TaskId>, task: &Task) -> bool {
+        let outer = task.parent.and_then(|parent| self.copy_owner(parent));
+        owner == outer || owner.and_then(|owner| self.tasks.get(&owner)).is_none_or(Task::is_live)
     }
 }

@@ -106,7 +106,9 @@ impl Store {
             let calls = self.calls_under(task.calls());
             let below = self.get_calls(&calls).flat_map(|call| call.child.iter().chain(&call.triggered));
             for summary in below.chain([&task.id]).filter_map(|id| self.unread(*id)) {
-                files.extend(summary.changed_files.iter().cloned());
+                if self.counts_writes_in(self.copy_owner(summary.task), task) {
+                    files.extend(summary.changed_files.iter().cloned());
+                }
             }
         }
         files.into_iter().collect()

@@ -149,7 +149,7 @@ impl Engine {
                 self.scheduler.on_event(&mut self.cx, &event);
                 self.dispatcher.on_event(&mut self.backends, &event);
                 self.runtimes.on_event(&mut self.cx, &mut self.backends, &event);
-                self.copies.on_event(&mut self.cx, &event);
+                self.copies.on_event(&mut self.cx, &self.backends, &event);
                 self.backends.remote.on_event(&self.cx, &event);
                 self.triggers.on_event(&mut self.cx, &self.runtimes, &event);
                 self.timers.on_event(&mut self.cx, &event);

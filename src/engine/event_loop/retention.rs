@@ -154,7 +154,12 @@ impl Engine {
         }
         tracing::info!(runs = plan.runs.len(), "retention drops old history");
         self.cx.retention_rounds += 1;
-        self.cx.journal.apply_retention(plan)
+        let drops_runs = !plan.runs.is_empty();
+        self.cx.journal.apply_retention(plan)?;
+        if drops_runs {
+            self.copies.prune(&self.cx, self.queries.journal_path.clone());
+        }
+        Ok(())
     }
 
     fn check_disk(&mut self) {

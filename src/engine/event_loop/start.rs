@@ -121,7 +121,7 @@ pub fn start_with(
     };
     engine.cx.playbacks = playbacks;
     let copies = engine.backends.executor.copies.clone();
-    engine.copies.recover(&mut engine.cx);
+    engine.copies.recover(&mut engine.cx, &engine.backends);
     engine.propagate();
     engine.recover();
     for run in copied_runs {

@@ -11,6 +11,8 @@ use crate::{
         task::{create::create_task, propagate::notify_parent},
     },
     protocol::*,
+    sandbox::can_enforce_read_only,
+    shell::SHELL_TOOL,
     state::{Call, State, Task},
 };
 
@@ -26,10 +28,12 @@ pub fn writes_among(cx: &Context, calls: impl IntoIterator<Item = CallId>) -> Ve
     // A write to a private copy goes with that copy, when its owner is rewound or has ended.
     let tasks: HashSet<TaskId> = writes.iter().map(|call| call.task).collect();
     let goes_with_copy = |call: &Call| {
-        call.stays_in_workspace()
+        (call.stays_in_workspace() || is_confined_command(cx, call))
             && cx.state.copy_for(call).is_some_and(|owner| tasks.contains(&owner) || !cx.state.tasks[&owner].is_live())
     };
-    writes.retain(|call| call.has_effect() && call.undoes.is_none() && !goes_with_copy(call));
+    writes.retain(|call| {
+        call.has_effect() && call.undoes.is_none() && !call.wrote_same_content() && !goes_with_copy(call)
+    });
     writes.sort_by_key(|call| Reverse(call.started_seq));
     let describe = |call: &Call| WriteSummary {
         call: call.id,
@@ -39,6 +43,21 @@ pub fn writes_among(cx: &Context, calls: impl IntoIterator<Item = CallId>) -> Ve
         blocker: compensation(cx.task_view(call.task), call).err(),
     };
     writes.into_iter().map(describe).collect()
+}
+
+/// Whether this is a command that could reach nothing outside its workspace, even though a person decided on it.
+fn is_confined_command(cx: &Context, call: &Call) -> bool {
+    if &*call.tool != SHELL_TOOL || call.external.is_some() || cx.state.copy_for(call).is_none() {
+        return false;
+    }
+    let Ok(arguments) = cx.journal.json(&call.arguments) else { return false };
+    let shell = &cx.cluster.shell;
+    let has_network = arguments["network"] == true || shell.network || !shell.ports.is_empty();
+    // A copy has a repository of its own only if all of the repository is inside the workspace.
+    let workspace = cx.state.own_workspace(call.task).unwrap_or(&cx.cluster.workspace);
+    let opens_real_repository =
+        (arguments["git"] == true || arguments["unlock"] == true) && !workspace.join(".git").is_dir();
+    !has_network && !opens_real_repository && can_enforce_read_only()
 }
 
 fn blockers(writes: &[WriteSummary]) -> impl Iterator<Item = String> {

@@ -71,11 +71,15 @@ impl State {
         if !matches!(was, CallPhase::Running | CallPhase::Delegated) {
             call.started = None;
         }
-        let undoes = call.undoes;
+        call.changes = output.applied.clone().or(call.changes.take());
+        let (task, undoes) = (call.task, call.undoes);
         // The engine's own tools take no time, and would pull the percentiles to zero.
         let ran_on_server = call.server().is_some() && was == CallPhase::Running && state != CallState::Canceled;
         if ran_on_server && let Some(latency) = call.latency() {
             self.runs.get_mut(&event.run?)?.latencies.record(latency);
+        }
+        if let Some(applied) = &output.applied {
+            self.tasks.get_mut(&task)?.copy = Some(applied.state);
         }
         if let (CallState::Ok, Some(undone)) = (state, undoes) {
             self.calls.get_mut(&undone)?.undone_by = Some(id);

@@ -49,7 +49,7 @@ impl State {
                 self.tasks.get_mut(task)?.steps.last_mut()?.reviewed = true;
                 self.open_call(*task, call, at)?;
             }
-            EventKind::CopyRecorded { task, state } => self.tasks.get_mut(task)?.copy = Some(*state),
+            EventKind::CopyRecorded { task, state } => self.tasks.get_mut(task)?.record_copy(*state),
             EventKind::ApplyBegun { task: id, call, result } => {
                 let task = self.tasks.get_mut(id)?;
                 task.applying = Some(Box::new((call.id, result.clone())));

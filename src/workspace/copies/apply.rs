@@ -3,6 +3,7 @@
 use std::{
     fs, io,
     path::{Path, PathBuf},
+    sync::PoisonError,
 };
 
 use super::{
@@ -43,6 +44,15 @@ pub struct ApplyRequest {
     pub choice: ApplyChoice,
     /// For a commit.
     pub message: String,
+}
+
+/// A task's changes, divided by the operator's choice.
+pub struct PartialChanges {
+    /// Only the chosen changes.
+    pub state: CopyState,
+    pub chosen: Patch,
+    /// It applies on top of the chosen changes.
+    pub left_out: Patch,
 }
 
 #[derive(Debug, PartialEq)]
@@ -101,7 +111,9 @@ impl CopyStore {
     /// Merges into a copy what has changed in the target since `base`. The target's files become its new base.
     pub fn rebase(&self, task: TaskId, journalled: CopyState, target: &ApplyTarget) -> io::Result<Rebased> {
         let (copy, objects) = (self.get(task)?, &self.objects);
-        let state = CopyState { files: copy.snapshot(self, ChangeCheck::Thorough)?, ..journalled };
+        let _no_prune = self.prune_lock.read().unwrap_or_else(PoisonError::into_inner);
+        let files = copy.snapshot(self, ChangeCheck::Thorough)?;
+        let state = CopyState { base: copy.corrected_base(self, files)?.unwrap_or(journalled.base), files };
         let mut scanner = locked(&self.workspace_lock);
         let (theirs, root) = self.scan_target(&mut scanner, target, state)?;
         copy.hide_later_edits(self, &mut scanner)?;
@@ -111,7 +123,7 @@ impl CopyStore {
         merged.conflicts.extend(unresolved(objects, &base, &ours)?);
         let base = objects.with_changes(state.files, &changes(&ours, &theirs))?;
         let files = objects.with_changes(state.files, &changes(&ours, &merged.tree))?;
-        PendingMerge { journalled, before: state.files, after: files }.save(&self.folder_of(task))?;
+        PendingMerge { journalled, before: state.files, after: files, base }.save(&self.folder_of(task))?;
         copy.change(self, &ours, merged.tree)?;
         Ok(Rebased { state: CopyState { base, files }, conflicts: merged.conflicts.into_iter().collect() })
     }
@@ -167,6 +179,24 @@ impl CopyStore {
         } else {
             ApplyOutcome::Conflict(conflicts)
         })
+    }
+
+    /// `None` if the choice leaves nothing out, or cannot be carried out.
+    pub fn divide(
+        &self,
+        state: CopyState,
+        choice: &ApplyChoice,
+        secrets: &Secrets,
+    ) -> io::Result<Option<PartialChanges>> {
+        let [base, all] = self.objects.differences([state.base, state.files])?;
+        let Some(chosen) = self.choose(&base, all.clone(), choice, secrets).ok().filter(|chosen| *chosen != all) else {
+            return Ok(None);
+        };
+        Ok(Some(PartialChanges {
+            state: CopyState { files: self.objects.with_changes(state.base, &changes(&base, &chosen))?, ..state },
+            chosen: Patch::between(&self.objects, &base, &chosen, secrets)?,
+            left_out: Patch::between(&self.objects, &chosen, &all, secrets)?,
+        }))
     }
 
     /// The files with only the chosen changes.

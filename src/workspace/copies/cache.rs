@@ -19,6 +19,8 @@ use crate::{
 };
 
 const FOLDERS_PER_THREAD: usize = 100;
+/// The clock that gives files their times may be behind by this much.
+pub const CLOCK_TICK: Duration = Duration::from_millis(20);
 
 #[derive(Message)]
 pub struct FolderRecord {
@@ -92,7 +94,7 @@ pub fn stamp(stat: &Stat) -> u64 {
 
 /// 0 for a file that was changed within the clock's last tick, since it can change again and keep its times.
 pub fn settled_stamp(stat: &Stat) -> u64 {
-    let tick = Duration::from_millis(if stat.st_ctime_nsec == 0 { 2000 } else { 20 });
+    let tick = if stat.st_ctime_nsec == 0 { Duration::from_secs(2) } else { CLOCK_TICK };
     let changed = SystemTime::UNIX_EPOCH + Duration::new(stat.st_ctime.max(0) as u64, stat.st_ctime_nsec as u32);
     if changed.elapsed().is_ok_and(|age| age > tick) { stamp(stat) } else { 0 }
 }

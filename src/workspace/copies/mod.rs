@@ -6,6 +6,9 @@
 mod apply;
 mod cache;
 mod checkout;
+mod early_edits;
+#[cfg(test)]
+mod early_tests;
 mod folders;
 mod git;
 mod git_objects;
@@ -30,11 +33,11 @@ use std::{
     collections::{HashMap, HashSet},
     fs, io,
     path::{Path, PathBuf},
-    sync::{Arc, Mutex},
+    sync::{Arc, Mutex, PoisonError, RwLock},
 };
 
 pub use self::{
-    apply::{ApplyOutcome, ApplyRequest, ApplyTarget, Rebased},
+    apply::{ApplyOutcome, ApplyRequest, ApplyTarget, PartialChanges, Rebased},
     mirror::{MirrorPatch, Mirrors, SentObjects, SyncReply, SyncRequest},
     patch::Patch,
     private_copy::{Mechanism, PrivateCopy},
@@ -54,6 +57,7 @@ use self::{
 use crate::{
     config::PrivateFiles,
     protocol::{CopyState, Hash, TaskId},
+    sandbox::supports_mount_masks,
     secrets::Secrets,
     workspace::{files::children, locked, protection::private::is_private_path},
 };
@@ -72,6 +76,10 @@ pub struct CopyStore {
     open: Mutex<HashMap<TaskId, Arc<PrivateCopy>>>,
     /// Held while the real workspace is read and while changes are applied, so that nobody sees half of them.
     workspace_lock: Mutex<WorkspaceScanner>,
+    /// The large workspaces that this process has read once, so that their next snapshots are quick.
+    read_workspaces: Mutex<HashSet<PathBuf>>,
+    /// Pruning takes it for writing and a rebase for reading, both before `workspace_lock`.
+    prune_lock: RwLock<()>,
 }
 
 /// What a copy holds when it is opened.
@@ -100,6 +108,8 @@ impl CopyStore {
             mechanism,
             open: Mutex::default(),
             workspace_lock: Mutex::default(),
+            read_workspaces: Mutex::default(),
+            prune_lock: RwLock::default(),
         }
     }
 
@@ -159,8 +169,40 @@ impl CopyStore {
         copy.ok_or_else(|| io::Error::other(format!("the private copy of {task} is not open")))
     }
 
+    /// Makes a copy of a large workspace usable before this process has read its files. False if that is not
+    /// possible or saves nothing. Either way, [`Self::open`] with [`CopyStart::Workspace`] must follow.
+    pub fn open_early(&self, task: TaskId, workspace: &Path) -> io::Result<bool> {
+        let (workspace, was_used) = (workspace.canonicalize()?, self.was_used_early(task));
+        let is_useful = was_used
+            || (self.mechanism != Some(Mechanism::Portable)
+                && !locked(&self.read_workspaces).contains(&workspace)
+                && supports_mount_masks()
+                && early_edits::is_worthwhile(self, &workspace)?);
+        if !is_useful {
+            return Ok(false);
+        }
+        locked(&self.open).remove(&task);
+        match PrivateCopy::create_early(self, &self.folder_of(task), &workspace) {
+            Ok(copy) => _ = locked(&self.open).insert(task, Arc::new(copy)),
+            Err(error) if was_used => return Err(error),
+            // `open` tries again, and reports the error or uses the other mechanism.
+            Err(_) => return Ok(false),
+        }
+        Ok(true)
+    }
+
+    /// Whether the copy on disk was used before it had a snapshot.
+    pub fn was_used_early(&self, task: TaskId) -> bool {
+        early_edits::has_saved_list(&self.folder_of(task))
+    }
+
     /// Makes or reopens a task's copy of `workspace`.
     pub fn open(&self, task: TaskId, workspace: &Path, start: CopyStart) -> io::Result<CopyState> {
+        if let Some(copy) = self.get(task).ok().filter(|copy| copy.is_early()) {
+            let files = copy.finish_early(self)?;
+            locked(&self.read_workspaces).insert(copy.view.shown_at.clone());
+            return Ok(CopyState { base: files, files });
+        }
         let folder = self.folder_of(task);
         if let CopyStart::Resume(earlier) = start
             && let Some(copy) = PrivateCopy::reopen(&folder, earlier.files)?
@@ -169,8 +211,9 @@ impl CopyStore {
                 merge.take_back(self, &copy)?;
             }
             let files = copy.snapshot(self, ChangeCheck::Thorough)?;
+            let base = copy.corrected_base(self, files)?.unwrap_or(earlier.base);
             locked(&self.open).insert(task, Arc::new(copy));
-            return Ok(CopyState { files, ..earlier });
+            return Ok(CopyState { base, files });
         }
         let earlier = match start {
             CopyStart::Workspace => None,
@@ -188,12 +231,21 @@ impl CopyStore {
     /// Call it before each use of an open copy. It keeps the user's later edits of a large workspace out of the copy.
     pub fn prepare_for_use(&self, task: TaskId) -> io::Result<()> {
         let copy = self.get(task)?;
+        if copy.is_early() {
+            return early_edits::save_list(self, &copy.folder, &copy.view.shown_at);
+        }
         if copy.reads_through() { copy.hide_later_edits(self, &mut locked(&self.workspace_lock)) } else { Ok(()) }
     }
 
     /// Stores the files of an open copy as they are now.
     pub fn snapshot(&self, task: TaskId) -> io::Result<Hash> {
         self.get(task)?.snapshot(self, ChangeCheck::Watched)
+    }
+
+    /// Like [`Self::snapshot`]. It also returns the copy's base, if that may have changed.
+    pub fn record(&self, task: TaskId) -> io::Result<(Hash, Option<Hash>)> {
+        let files = self.snapshot(task)?;
+        Ok((files, self.get(task)?.corrected_base(self, files)?))
     }
 
     /// The changes from one snapshot to another. It needs no open copy.
@@ -234,19 +286,23 @@ impl CopyStore {
         Ok(())
     }
 
-    /// Drops all snapshots but these, and those that copies and unfinished writes need. No engine may be running.
+    /// Drops all snapshots but these, and those that copies and unfinished writes need. Other threads may meanwhile use
+    /// open copies, rebase them and make patches, but nothing else.
     pub fn prune(&self, mut kept: Vec<Hash>) -> io::Result<()> {
+        let _no_rebase = self.prune_lock.write().unwrap_or_else(PoisonError::into_inner);
+        let mut scanner = locked(&self.workspace_lock);
+        let open: Vec<_> = locked(&self.open).values().cloned().collect();
+        kept.extend(open.iter().flat_map(|copy| copy.snapshots()));
         for task in self.stored() {
             let folder = self.folder_of(task);
-            kept.extend(Origin::load(&folder).map(|origin| origin.tree));
-            kept.extend(PendingMerge::load(&folder).iter().flat_map(|merge| [merge.before, merge.after]));
+            kept.extend(Origin::load(&folder).iter().flat_map(Origin::snapshots));
+            kept.extend(PendingMerge::load(&folder).iter().flat_map(|merge| [merge.before, merge.after, merge.base]));
         }
         for (_, transaction) in self.transactions() {
             kept.extend([transaction.change.base, transaction.change.files]);
         }
-        // The records of earlier scans count on the objects of the files that they read.
-        *locked(&self.workspace_lock) = WorkspaceScanner::default();
-        remove_folder(&self.scan_caches())?;
-        self.objects.keep_only(kept)
+        let mut files = HashSet::new();
+        scanner.prune(self, &mut kept, &mut files)?;
+        self.objects.keep_only(kept, files)
     }
 }

@@ -84,7 +84,10 @@ impl ObjectStore {
         let mut bytes = Vec::new();
         self.open(hash)?.read_to_end(&mut bytes)?;
         if Hash::of(&bytes) != hash {
-            return Err(io::Error::other(format!("{} is damaged", self.path(hash).display())));
+            return Err(io::Error::new(
+                io::ErrorKind::InvalidData,
+                format!("{} is damaged", self.path(hash).display()),
+            ));
         }
         Ok(bytes)
     }
@@ -184,33 +187,39 @@ impl ObjectStore {
 
     /// Makes a tree and its files outlast a power cut.
     pub fn sync_tree(&self, hash: Hash) -> io::Result<()> {
-        for object in self.reachable(vec![hash]) {
+        for object in self.reachable(vec![hash])? {
             self.open(object)?.sync_all()?;
         }
         File::open(&self.0)?.sync_all()
     }
 
-    /// Removes every object that none of these trees holds.
-    pub fn keep_only(&self, trees: Vec<Hash>) -> io::Result<()> {
-        let reachable = self.reachable(trees);
-        self.keep_only_notes_of(&reachable)?;
-        let kept: HashSet<PathBuf> = reachable.into_iter().map(|hash| self.path(hash)).collect();
+    /// Removes every object that is not one of `files`, and that none of `trees` holds.
+    pub fn keep_only(&self, trees: Vec<Hash>, mut files: HashSet<Hash>) -> io::Result<()> {
+        files.extend(self.reachable(trees)?);
+        self.keep_only_notes_of(&files)?;
+        let kept: HashSet<PathBuf> = files.into_iter().map(|hash| self.path(hash)).collect();
         for entry in fs::read_dir(&self.0)? {
-            let path = entry?.path();
-            if !kept.contains(&path) {
-                fs::remove_file(path)?;
+            let entry = entry?;
+            // A diff may be fetching a file from Git just now.
+            let is_being_written = entry.file_name().as_bytes().starts_with(b".") && !is_left_over(&entry);
+            if !kept.contains(&entry.path()) && !is_being_written {
+                fs::remove_file(entry.path())?;
             }
         }
         Ok(())
     }
 
-    fn reachable(&self, mut folders: Vec<Hash>) -> HashSet<Hash> {
+    fn reachable(&self, mut folders: Vec<Hash>) -> io::Result<HashSet<Hash>> {
         let (mut visited, mut files) = (HashSet::new(), HashSet::new());
         while let Some(folder) = folders.pop() {
-            if !visited.insert(folder) {
+            if !visited.insert(folder) || !self.path(folder).try_exists()? {
                 continue;
             }
-            for (kind, hash) in self.load_folder(folder).unwrap_or_default().into_values() {
+            let listing = match self.load_folder(folder) {
+                Err(error) if error.kind() == io::ErrorKind::InvalidData => continue,
+                listing => listing?,
+            };
+            for (kind, hash) in listing.into_values() {
                 match kind {
                     Some(_) => _ = files.insert(hash),
                     None => folders.push(hash),
@@ -218,8 +227,13 @@ impl ObjectStore {
             }
         }
         files.extend(visited);
-        files
+        Ok(files)
     }
+}
+
+fn is_left_over(temporary: &fs::DirEntry) -> bool {
+    let written = temporary.metadata().and_then(|metadata| metadata.modified());
+    written.is_ok_and(|written| written.elapsed().is_ok_and(|age| age.as_secs() > 60))
 }
 
 pub fn hash_file(file: &File) -> io::Result<Hash> {

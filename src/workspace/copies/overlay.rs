@@ -51,6 +51,11 @@ pub fn create(
         }
         symlink(Path::new("../../snapshots").join(name), folder.join(SNAPSHOT_LINK))?;
     }
+    create_over(folder, workspace)
+}
+
+/// Needs no snapshot of the workspace.
+pub fn create_over(folder: &Path, workspace: &Path) -> io::Result<MountedView> {
     // The links spare us the escaping of paths in the mount's options, and let the state folder be moved.
     symlink(workspace, folder.join("workspace"))?;
     fs::create_dir(folder.join("upper"))?;

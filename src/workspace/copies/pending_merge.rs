@@ -18,6 +18,8 @@ pub struct PendingMerge {
     pub journalled: CopyState,
     pub before: Hash,
     pub after: Hash,
+    /// The copy's new base.
+    pub base: Hash,
 }
 
 impl PendingMerge {
@@ -40,6 +42,7 @@ impl PendingMerge {
                 super::objects::set_entry(&mut wanted, path, before.get(path).copied());
             }
         }
-        copy.change(store, &current, wanted)
+        copy.change(store, &current, wanted)?;
+        fs::remove_file(copy.folder.join(RECORD))
     }
 }

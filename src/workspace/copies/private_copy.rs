@@ -7,7 +7,10 @@ use std::{
     ffi::OsString,
     fs, io,
     path::{Path, PathBuf},
-    sync::Mutex,
+    sync::{
+        Mutex,
+        atomic::{AtomicBool, Ordering},
+    },
 };
 
 use serde::{Deserialize, Serialize};
@@ -16,13 +19,15 @@ use super::{
     CopyStore,
     cache::{ChangeCheck, ScanCache},
     checkout::Checkout,
+    early_edits,
     folders::{copy_folder, remove_folder},
-    objects::{Tree, set_entry},
+    objects::{Entry, EntryKind, Tree, changed_paths, set_entry},
     overlay,
+    pending_merge::PendingMerge,
     relocate::relocate,
     scan::Scan,
     scanner::WorkspaceScanner,
-    trees::changes,
+    trees::{Changes, changes},
 };
 use crate::{
     protocol::Hash,
@@ -32,6 +37,9 @@ use crate::{
 
 /// It is written last, so a folder without it is not a whole copy.
 const ORIGIN: &str = "origin.json";
+/// Stands in for a version that was never read. Any change from it conflicts with any other.
+const UNKNOWN_VERSION: &str =
+    "[This file was edited while the copy was being made, so its earlier version is not known.]\n";
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -47,8 +55,10 @@ pub(super) struct Origin {
     mechanism: Mechanism,
     workspace: OsString,
     /// The real workspace's files when the copy was made. For an overlay, they lie below its writable layer.
-    pub tree: Hash,
+    tree: Hash,
     ignored: Vec<OsString>,
+    /// The first snapshot, and the files that the task may have seen in another version than that has.
+    early_edits: Option<(Hash, Vec<OsString>)>,
 }
 
 impl Origin {
@@ -62,6 +72,10 @@ impl Origin {
         fs::rename(unfinished, folder.join(ORIGIN))
     }
 
+    pub fn snapshots(&self) -> impl Iterator<Item = Hash> + use<> {
+        self.early_edits.as_ref().map(|(first, _)| *first).into_iter().chain([self.tree])
+    }
+
     pub fn remove(folder: &Path) {
         _ = fs::remove_file(folder.join(ORIGIN));
     }
@@ -71,15 +85,17 @@ pub struct PrivateCopy {
     /// Where its files are, and the workspace's path, at which commands see them.
     pub view: FolderView,
     mount: Option<MountedView>,
-    folder: PathBuf,
+    pub(super) folder: PathBuf,
     /// For an overlay, its writable layer.
     upper: Option<PathBuf>,
-    ignored: BTreeSet<PathBuf>,
+    /// It can be used, but has no snapshot yet.
+    is_early: AtomicBool,
     index: Mutex<CopyIndex>,
 }
 
 struct CopyIndex {
     origin: Origin,
+    ignored: BTreeSet<PathBuf>,
     latest: Hash,
     /// Snapshots whose files count even if a rule ignores them.
     tracked: Vec<Hash>,
@@ -110,7 +126,8 @@ impl PrivateCopy {
             copy_workspace(store, workspace, &folder.join("files"), &summary.ignored)?;
         }
         let ignored = summary.ignored.into_iter().map(Into::into).collect();
-        let copy = Self::new(folder, Origin { mechanism, workspace: workspace.into(), tree, ignored }, mounted, tree)?;
+        let origin = Origin { mechanism, workspace: workspace.into(), tree, ignored, early_edits: None };
+        let copy = Self::new(folder, origin, mounted, tree)?;
         // Files may have changed while they were being copied, perhaps by half of another task's changes.
         let current = copy.scan(store, ChangeCheck::Thorough)?;
         let [mut from, mut to] = store.objects.differences([current, files.unwrap_or(tree)])?;
@@ -121,6 +138,61 @@ impl PrivateCopy {
         copy.change(store, &from, to)?;
         locked(&copy.index).origin.save(folder)?;
         Ok(copy)
+    }
+
+    /// Mounts an overlay before the workspace has been read. It keeps what a task wrote to it in an earlier process.
+    pub(super) fn create_early(store: &CopyStore, folder: &Path, workspace: &Path) -> io::Result<Self> {
+        let mounted = if early_edits::has_saved_list(folder) {
+            overlay::mount(folder, workspace)?
+        } else {
+            remove_folder(folder)?;
+            fs::create_dir_all(folder)?;
+            overlay::create_over(folder, workspace)?
+        };
+        let (mechanism, tree) = (Mechanism::Overlay, store.objects.store(b"")?);
+        let origin = Origin { mechanism, workspace: workspace.into(), tree, ignored: Vec::new(), early_edits: None };
+        Ok(Self { is_early: true.into(), ..Self::new(folder, origin, Some(mounted), tree)? })
+    }
+
+    pub(super) fn is_early(&self) -> bool {
+        self.is_early.load(Ordering::Acquire)
+    }
+
+    /// Takes the first snapshot for [`Self::create_early`]. What the task has written by now is not in it.
+    pub(super) fn finish_early(&self, store: &CopyStore) -> io::Result<Hash> {
+        let (workspace, mut scanner) = (&self.view.shown_at, locked(&store.workspace_lock));
+        scanner.scan(store, workspace, &[], ChangeCheck::Thorough)?;
+        // That took long, so it may have missed edits that the task has seen.
+        let (tree, summary) = scanner.scan(store, workspace, &[], ChangeCheck::Watched)?;
+        drop(scanner);
+        let edited = early_edits::find(store, &self.folder, workspace, tree)?;
+        let index = &mut *locked(&self.index);
+        index.origin.early_edits = (!edited.is_empty()).then(|| (tree, edited.into_iter().map(Into::into).collect()));
+        index.origin.ignored = summary.ignored.iter().map(Into::into).collect();
+        (index.origin.tree, index.latest, index.ignored) = (tree, tree, summary.ignored);
+        index.origin.save(&self.folder)?;
+        self.is_early.store(false, Ordering::Release);
+        Ok(tree)
+    }
+
+    /// The base for the snapshot `files`, if the first snapshot may be wrong as that. It is wrong for a file that the
+    /// task has changed and the user had edited early. The first merge settles those.
+    pub(super) fn corrected_base(&self, store: &CopyStore, files: Hash) -> io::Result<Option<Hash>> {
+        let Some((first, edited)) = locked(&self.index).origin.early_edits.clone() else { return Ok(None) };
+        if PendingMerge::load(&self.folder).is_some() {
+            return Ok(None);
+        }
+        let unknown = Entry { kind: EntryKind::File, hash: store.objects.store(UNKNOWN_VERSION.as_bytes())? };
+        let [old, new] = store.objects.differences([first, files])?;
+        let changed = changed_paths(&old, &new);
+        let both = edited.into_iter().map(PathBuf::from).filter(|path| changed.contains(path));
+        store.objects.with_changes(first, &both.map(|path| (path, Some(unknown))).collect::<Changes>()).map(Some)
+    }
+
+    /// The snapshots that it counts on.
+    pub(super) fn snapshots(&self) -> Vec<Hash> {
+        let index = locked(&self.index);
+        index.origin.snapshots().chain([index.latest]).chain(index.tracked.iter().copied()).collect()
     }
 
     /// Opens the copy that an earlier process left in `folder`, if there is one. `files` is its last snapshot.
@@ -143,9 +215,15 @@ impl PrivateCopy {
             None => FolderView { files, shown_at, namespaces_of: None },
         };
         let ignored = origin.ignored.iter().map(Into::into).collect();
-        let index =
-            CopyIndex { origin, latest, tracked: Vec::new(), workspace_seen: None, cache: ScanCache::default() };
-        Ok(Self { view, mount, folder: folder.into(), upper, ignored, index: Mutex::new(index) })
+        let index = CopyIndex {
+            origin,
+            ignored,
+            latest,
+            tracked: Vec::new(),
+            workspace_seen: None,
+            cache: ScanCache::default(),
+        };
+        Ok(Self { view, mount, folder: folder.into(), upper, is_early: false.into(), index: Mutex::new(index) })
     }
 
     pub(super) fn latest(&self) -> Hash {
@@ -180,7 +258,7 @@ impl PrivateCopy {
             workspace: &self.view.shown_at,
             root: &self.view.files,
             tracked: &[&[index.latest][..], &index.tracked].concat(),
-            ignored: &self.ignored,
+            ignored: &index.ignored,
             layers: self.upper.as_deref().map(|upper| (upper, index.origin.tree)),
         };
         index.latest = scan.run(&mut index.cache, check)?.0;

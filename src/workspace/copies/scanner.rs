@@ -1,7 +1,7 @@
 //! Takes snapshots of real workspaces, and remembers between them, and between processes, which files it has read.
 
 use std::{
-    collections::{BTreeSet, HashMap},
+    collections::{BTreeSet, HashMap, HashSet},
     io,
     path::{Path, PathBuf},
 };
@@ -9,6 +9,7 @@ use std::{
 use super::{
     CopyStore,
     cache::{ChangeCheck, ScanCache, stamp},
+    folders::remove_folder,
     git,
     objects::{Entry, EntryKind},
     scan::{Scan, ScanSummary},
@@ -38,7 +39,7 @@ impl WorkspaceScanner {
         if self.0.len() >= MAX_REMEMBERED {
             self.0.retain(|path, _| path == workspace);
         }
-        let file = store.scan_caches().join(Hash::of(workspace.as_os_str().as_encoded_bytes()).to_string());
+        let file = cache_file(store, workspace);
         let cache = self.0.entry(workspace.into()).or_insert_with(|| ScanCache::load(&file));
         let ignored = BTreeSet::from_iter(store.state_dir.strip_prefix(workspace).map(PathBuf::from));
         let run = |cache: &mut ScanCache| {
@@ -68,6 +69,27 @@ impl WorkspaceScanner {
         }
         Ok(found)
     }
+
+    /// Forgets the workspaces that only other processes have read. The records of the others count on stored objects,
+    /// which it adds to `trees` and `files`.
+    pub fn prune(&mut self, store: &CopyStore, trees: &mut Vec<Hash>, files: &mut HashSet<Hash>) -> io::Result<()> {
+        remove_folder(&store.scan_caches())?;
+        self.0.retain(|workspace, _| workspace.exists());
+        for (workspace, cache) in &mut self.0 {
+            let entries = Vec::from_iter(cache.folders.values().flat_map(|folder| &folder.entries));
+            files.extend(entries.iter().filter_map(|entry| entry.hash[..].try_into().ok().map(Hash)));
+            trees.extend(cache.forced[..].try_into().ok().map(Hash));
+            if entries.len() >= MIN_SAVED_FILES {
+                cache.has_unsaved = true;
+                cache.save(&cache_file(store, workspace))?;
+            }
+        }
+        Ok(())
+    }
+}
+
+fn cache_file(store: &CopyStore, workspace: &Path) -> PathBuf {
+    store.scan_caches().join(Hash::of(workspace.as_os_str().as_encoded_bytes()).to_string())
 }
 
 fn index_stamp(workspace: &Path) -> Option<u64> {

@@ -13,14 +13,14 @@ use super::{
 };
 use crate::protocol::{ApplyChoice, CallId};
 
-struct Fixture {
+pub(super) struct Fixture {
     _root: tempfile::TempDir,
-    workspace: PathBuf,
-    store: CopyStore,
+    pub workspace: PathBuf,
+    pub store: CopyStore,
 }
 
 impl Fixture {
-    fn new(mechanism: Mechanism) -> Self {
+    pub fn new(mechanism: Mechanism) -> Self {
         let root = tempfile::tempdir().unwrap();
         let [workspace, state] = ["work", "state"].map(|name| root.path().canonicalize().unwrap().join(name));
         fs::create_dir(&workspace).unwrap();
@@ -32,7 +32,7 @@ impl Fixture {
         self.store.objects.load_tree(scanned.unwrap().0).unwrap()
     }
 
-    fn request(&self, state: CopyState) -> ApplyRequest {
+    pub fn request(&self, state: CopyState) -> ApplyRequest {
         let target = ApplyTarget::Workspace(self.workspace.clone());
         ApplyRequest { call: CallId(1), state, target, choice: ApplyChoice::default(), message: String::new() }
     }
@@ -49,19 +49,19 @@ impl Fixture {
     }
 }
 
-fn mechanisms() -> Vec<Mechanism> {
+pub(super) fn mechanisms() -> Vec<Mechanism> {
     let overlay = Fixture::new(Mechanism::Overlay);
     let works = overlay.store.open(TaskId(1), &overlay.workspace, CopyStart::Workspace).is_ok();
     [Mechanism::Portable].into_iter().chain(works.then_some(Mechanism::Overlay)).collect()
 }
 
-fn write(root: &Path, name: &str, content: impl AsRef<[u8]>) {
+pub(super) fn write(root: &Path, name: &str, content: impl AsRef<[u8]>) {
     fs::create_dir_all(root.join(name).parent().unwrap()).unwrap();
     fs::write(root.join(name), content).unwrap();
 }
 
 /// No two files are alike, so that Git finds only the renames that were made.
-fn text(file: usize) -> String {
+pub(super) fn text(file: usize) -> String {
     (0..12).map(|line| format!("{}\n", Hash::of(&[file as u8, line]))).collect()
 }
 

@@ -1,6 +1,6 @@
 //! Which files instruct agents or are run by other tools, so that changing them needs a person.
 
-use std::path::Path;
+use std::{collections::HashSet, path::Path, sync::LazyLock};
 
 use crate::workspace::files::root::{WorkspaceRoot, fold_case, is_within};
 
@@ -32,6 +32,11 @@ pub const NAMES: &[(&str, &[&str])] = &[
     ]),
 ];
 
+/// Each part of each listed name, in lower case. Every file of the workspace is looked up before a task's first command.
+static NAME_PARTS: LazyLock<HashSet<String>> = LazyLock::new(|| {
+    NAMES.iter().flat_map(|(_, names)| *names).flat_map(|name| name.split('/')).map(str::to_ascii_lowercase).collect()
+});
+
 /// Installed packages carry their authors' editor and CI settings, which no tool reads from there.
 const PACKAGE_FOLDERS: [&str; 2] = ["node_modules", "site-packages"];
 /// These count even there.
@@ -62,6 +67,9 @@ pub fn reason_by_name(path: &Path, is_link: bool) -> Option<&'static str> {
     let (name, folder) = (fold_case(path.file_name()?), path.parent()?);
     if name.ends_with(".code-workspace") {
         return Some(RUNS_BY_ITSELF);
+    }
+    if !NAME_PARTS.contains(&name) {
+        return None;
     }
     let fits = |listed: &&&str| match listed.strip_prefix('.').and_then(|_| listed.split_once('/')) {
         Some((parent, _)) if is_link && name == parent => true,

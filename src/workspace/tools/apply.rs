@@ -58,6 +58,9 @@ pub fn run(workspace: &Workspace, change: &ChangeRequest, grant: &CallGrant) -> 
     }
     let folders = execute(root, &plan).map_err(|error| place.describe_error(error))?;
     let (mut text, left) = match &plan.effect {
+        FileEffect::Put { bytes, mode: None } if hash_before == Some(Hash::of(bytes)) => {
+            (format!("{place} already had this content."), hash_before)
+        }
         FileEffect::Put { bytes, .. } => {
             let verb = if before.is_some() { "Updated" } else { "Created" };
             (format!("{verb} {place} ({}).", pluralize(bytes.len(), "byte")), Some(Hash::of(bytes)))

@@ -16,6 +16,9 @@ const MAX_KEPT_BYTES: usize = 4 << 20;
 #[derive(Default, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct RestoreFile {
+    /// The change left the content as it was. This comes first, so that it can be read from the start of a long text.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    unchanged: bool,
     path: String,
     /// Where the file was moved to.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -53,6 +56,7 @@ impl RestoreFile {
             (_, None) => return Ok(restore),
             (_, Some(before)) => before,
         };
+        let unchanged = left == Some(before.hash);
         let bytes = before.bytes.as_ref().filter(|bytes| bytes.len() <= MAX_KEPT_BYTES);
         let bytes = bytes.ok_or("the old content was too large to keep")?;
         if secrets.found_in(bytes) || text::redacted(bytes, secrets) != encoding_rs::UTF_8.decode(bytes).0 {
@@ -63,7 +67,7 @@ impl RestoreFile {
             |text: &&str| !text.contains(REDACTION_MARKER) && !text.contains(|c| c < ' ' && !"\t\r\n".contains(c));
         let plain = str::from_utf8(bytes).ok().filter(is_safe);
         let content = plain.map_or_else(|| BASE64_STANDARD.encode(bytes), String::from);
-        Ok(Self { content: Some(content), base64: plain.is_none(), mode: Some(before.mode()), ..restore })
+        Ok(Self { unchanged, content: Some(content), base64: plain.is_none(), mode: Some(before.mode()), ..restore })
     }
 
     pub fn plan(&self, root: &WorkspaceRoot) -> Result<ChangePlan, String> {

@@ -137,7 +137,7 @@ impl<'a> FileWalk<'a> {
         files.push((top, top.join(".git/info"), "exclude"));
         for (base, folder, name) in files.into_iter().rev() {
             let Ok(dir) = Dir::open_ambient_dir(folder, cap_std::ambient_authority()) else { continue };
-            if let Some(text) = read_rules(&dir, name) {
+            if let Some(text) = read_rule_file(&dir, name) {
                 self.rules.inherit(base, text, &self.start);
             }
         }
@@ -145,7 +145,7 @@ impl<'a> FileWalk<'a> {
 
     fn folder(&mut self, dir: &Dir, full: &Path, depth: usize, visit: &mut FileVisitor) -> io::Result<()> {
         let (entries, inherited) = (entries(self.root, dir, full)?, self.rules.file_count());
-        if let Some(text) = read_rules(dir, ".gitignore") {
+        if let Some(text) = read_rule_file(dir, ".gitignore") {
             self.rules.push(full, text);
         }
         for (name, kind) in entries.iter().filter(|(name, _)| name != ".git") {
@@ -215,11 +215,6 @@ pub fn entries(root: &WorkspaceRoot, dir: &Dir, full: &Path) -> io::Result<Vec<(
     }
     entries.sort_unstable_by(|(one, _), (other, _)| one.cmp(other));
     Ok(entries)
-}
-
-/// As UTF-8, whichever encoding its byte-order mark names.
-fn read_rules(dir: &Dir, name: &str) -> Option<Vec<u8>> {
-    Some(encoding_rs::UTF_8.decode(&read_rule_file(dir, name)?).0.as_bytes().into())
 }
 
 /// As in `.gitignore`: a glob without a slash matches a name at any depth.

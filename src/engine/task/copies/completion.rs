@@ -14,9 +14,12 @@ use crate::{
 /// Opens the call for a task that is about to complete. False if it should complete now.
 pub fn begin_apply(cx: &mut Context, id: TaskId, result: &Payload) -> bool {
     let task = &cx.state.tasks[&id];
-    let Some(copy) = task.copy else { return false };
+    // A task may have worked in its copy before the first snapshot was done, unless it is a fork.
+    if !task.is_isolated || (task.copy.is_none() && task.fork.is_some()) {
+        return false;
+    }
     // A background command or an external agent may have written since the copy was last recorded.
-    if copy.base == copy.files
+    if task.copy.is_none_or(|copy| copy.base == copy.files)
         && !task.driver.capabilities().has_own_model
         && !cx.state.calls_under(task.calls()).iter().any(|call| cx.state.calls[call].writes)
     {
@@ -72,6 +75,7 @@ pub(super) fn on_apply_ended(cx: &mut Context, id: CallId) {
     // What a parent has taken into its own copy is in the parent's patch.
     if (!call.succeeded() || cx.state.copy_for(call).is_none())
         && let Some(changes) = &changes
+        && !(call.succeeded() && changes.paths.is_empty())
     {
         let (name, summary) = (&format!("changes-{task_id}.patch"), &describe(changes));
         let content = changes.patch.clone();

@@ -1,6 +1,6 @@
 //! Answers the query for a task's changes.
 
-use std::io;
+use std::{io, sync::mpsc};
 
 use super::Copies;
 use crate::{
@@ -14,7 +14,7 @@ type PatchJob = Box<dyn FnOnce() -> Result<Answer> + Send>;
 
 impl Copies {
     /// The work of making the patch, which is for another thread.
-    pub fn patch_job(&self, cx: &mut Context, id: TaskId, step: Option<u32>) -> Result<PatchJob> {
+    pub fn patch_job(&mut self, cx: &mut Context, id: TaskId, step: Option<u32>) -> Result<PatchJob> {
         cx.load_task(id)?;
         let (task, store, secrets) = (&cx.state.tasks[&id], self.store.clone(), cx.secrets.clone());
         let chosen = match step.map(|number| task.step(number)) {
@@ -26,17 +26,22 @@ impl Copies {
             Err(error) => refuse(format!("the files of {id} cannot be read: {error}")),
         };
         if task.is_isolated {
-            let state = match step.zip(chosen) {
-                // What the step of `apply_changes` merges into the copy is other people's work.
-                Some((number, step)) if !step.is_answer() => step
-                    .copy
-                    .zip(task.copy_after(number))
-                    .map(|(before, after)| CopyState { base: before.files, ..after }),
-                Some(_) => None,
-                None => task.copy,
-            };
-            let Some(state) = state else { return Ok(Box::new(move || answer(Ok(Patch::default())))) };
-            return Ok(Box::new(move || answer(store.patch(state, &secrets))));
+            // What the step of `apply_changes` merges into the copy is other people's work.
+            let is_from_earlier_attempt = chosen.is_some_and(|step| step.copy.is_none()) && task.fork.is_some();
+            if chosen.is_some_and(|step| step.is_answer()) || is_from_earlier_attempt {
+                return Ok(Box::new(move || answer(Ok(Patch::default()))));
+            }
+            let (before, after) = (chosen.map(|step| step.copy), step.map_or(task.copy, |step| task.copy_after(step)));
+            let is_latest = step.is_none_or(|step| task.step(step + 1).is_none());
+            let (sender, recorded) = mpsc::channel();
+            if let Some(copy) = self.copies.get_mut(&id).filter(|copy| copy.is_busy && is_latest) {
+                copy.diffs.push(sender);
+            }
+            return Ok(Box::new(move || {
+                let Some(after) = recorded.recv().ok().or(after) else { return answer(Ok(Patch::default())) };
+                let base = before.flatten().map_or(after.base, |before| before.files);
+                answer(store.patch(CopyState { base, ..after }, &secrets))
+            }));
         }
         let own: Vec<CallId> = chosen.map_or_else(|| task.calls().collect(), |step| step.calls.clone());
         let calls = cx.state.calls_under(own).into_iter().map(|call| &cx.state.calls[&call]);

@@ -7,8 +7,14 @@ pub mod completion;
 pub mod diff;
 mod mirrors;
 mod propose;
+mod pruning;
 
-use std::{collections::HashMap, io, path::PathBuf, sync::Arc};
+use std::{
+    collections::{BTreeSet, HashMap},
+    io,
+    path::PathBuf,
+    sync::{Arc, mpsc},
+};
 
 use tokio::task::AbortHandle;
 
@@ -26,7 +32,7 @@ use crate::{
     state::{State, Task},
     workspace::{
         Workspace,
-        copies::{ApplyOutcome, CopyStart, CopyStore, SentObjects, SyncReply},
+        copies::{ApplyOutcome, CopyStart, CopyStore, PartialChanges, SentObjects, SyncReply},
     },
 };
 
@@ -39,8 +45,11 @@ pub struct Copies {
     remote: mirrors::RemoteCopies,
     /// How many jobs are under way that the engine should wait for before it stops.
     jobs: usize,
+    pruning: pruning::Pruning,
     inputs: InputSender,
 }
+
+type Job = Box<dyn FnOnce(&CopyStore) -> JobOutcome + Send>;
 
 #[derive(Default)]
 struct CopyStatus {
@@ -50,10 +59,19 @@ struct CopyStatus {
     is_busy: bool,
     /// It has been written to since its recording began.
     is_stale: bool,
+    /// Its first snapshot is being taken, and tasks may use it meanwhile until one of them has written.
+    is_early: bool,
     waiting: Vec<TaskId>,
+    /// Diffs that wait for it to be recorded.
+    diffs: Vec<mpsc::Sender<CopyState>>,
 }
 
 pub enum CopyEvent {
+    /// With `was_used`, a task may have written to it before a restart.
+    OpenedEarly {
+        owner: TaskId,
+        was_used: bool,
+    },
     Proposed(CallId, Box<Result<propose::Proposal, String>>),
     /// The start of the call, which is the event with this number, is on disk.
     StartCommitted(CallId, Seq),
@@ -65,8 +83,10 @@ pub enum CopyEvent {
 
 pub enum JobOutcome {
     Opened(TaskId, io::Result<CopyState>),
-    Recorded(TaskId, io::Result<Hash>),
-    Applied(CallId, io::Result<ApplyOutcome>),
+    /// The copy's files, and perhaps a new base.
+    Recorded(TaskId, io::Result<(Hash, Option<Hash>)>),
+    Applied(CallId, io::Result<ApplyOutcome>, Option<Box<PartialChanges>>),
+    Pruned(io::Result<()>),
     Removed(Vec<TaskId>),
     ObjectsRead(MirrorKey, io::Result<SentObjects>),
     Received(TaskId, CallId, io::Result<(Hash, Vec<PathBuf>)>),
@@ -74,7 +94,8 @@ pub enum JobOutcome {
 
 impl Copies {
     pub fn new(store: Arc<CopyStore>, inputs: InputSender) -> Self {
-        Self { store, copies: HashMap::new(), proposing: HashMap::new(), remote: Default::default(), jobs: 0, inputs }
+        let (remote, pruning) = Default::default();
+        Self { store, copies: HashMap::new(), proposing: HashMap::new(), remote, jobs: 0, pruning, inputs }
     }
 
     pub fn has_jobs(&self) -> bool {
@@ -82,6 +103,14 @@ impl Copies {
     }
 
     fn spawn(&mut self, job: impl FnOnce(&CopyStore) -> JobOutcome + Send + 'static) {
+        if self.pruning.holds_jobs() {
+            self.pruning.held_jobs.push(Box::new(job));
+        } else {
+            self.start_job(Box::new(job));
+        }
+    }
+
+    fn start_job(&mut self, job: Job) {
         let (store, inputs) = (self.store.clone(), self.inputs.clone());
         self.jobs += 1;
         // The first jobs start before the engine's runtime does.
@@ -89,7 +118,7 @@ impl Copies {
     }
 
     /// Settles what the last engine left: changes that it was applying, and the copies of runs that have ended.
-    pub fn recover(&mut self, cx: &mut Context) {
+    pub fn recover(&mut self, cx: &mut Context, backends: &Backends) {
         if !self.store.is_used() {
             return;
         }
@@ -100,7 +129,11 @@ impl Copies {
         for owner in self.store.stored() {
             match cx.state.tasks.get(&owner).map(|task| &cx.state.runs[&task.run]) {
                 Some(run) if run.live_tasks > 0 => {
-                    _ = self.copies.insert(owner, CopyStatus { run: run.id, ..Default::default() })
+                    self.copies.insert(owner, CopyStatus { run: run.id, ..Default::default() });
+                    // A diff or a fork needs the snapshots that the last engine did not get to.
+                    if cx.state.tasks[&owner].copy.is_none() {
+                        self.record_on_disk(cx, backends, owner);
+                    }
                 }
                 _ => ended.push(owner),
             }
@@ -113,8 +146,18 @@ impl Copies {
     pub fn are_ready(&mut self, cx: &mut Context, backends: &Backends, id: TaskId, calls: &[CallId]) -> bool {
         let of_calls = calls.iter().filter_map(|call| cx.state.copy_for(&cx.state.calls[call]));
         let owners: Vec<TaskId> = cx.state.copy_owner(id).into_iter().chain(of_calls).collect();
-        owners.into_iter().all(|owner| self.is_ready(cx, backends, owner, id))
+        let needs_snapshot = calls
+            .iter()
+            .map(|call| &cx.state.calls[call])
+            .any(|call| call.applies_changes() || backends.host_for(cx, call).is_some());
+        owners
+            .into_iter()
+            .all(|owner| (!needs_snapshot && self.is_usable_early(owner)) || self.is_ready(cx, backends, owner, id))
             && calls.iter().all(|call| self.is_mirrored(cx, backends, *call))
+    }
+
+    fn is_usable_early(&self, owner: TaskId) -> bool {
+        self.copies.get(&owner).is_some_and(|copy| copy.is_early && !copy.is_stale)
     }
 
     fn is_ready(&mut self, cx: &mut Context, backends: &Backends, owner: TaskId, user: TaskId) -> bool {
@@ -142,13 +185,46 @@ impl Copies {
                 CopyStart::Snapshot(CopyState { base: files, files })
             }
         };
-        let workspace = real_workspace(cx, backends, owner).map(|workspace| workspace.path().to_owned());
-        self.copies.insert(owner, CopyStatus { run, is_busy: true, waiting: vec![user], ..Default::default() });
-        self.spawn(move |store| {
-            let workspace = CopyStore::requested_mechanism().and(workspace).map_err(io::Error::other);
-            JobOutcome::Opened(owner, workspace.and_then(|workspace| store.open(owner, &workspace, start)))
-        });
+        self.copies.insert(owner, CopyStatus { run, waiting: vec![user], ..Default::default() });
+        self.open(cx, backends, owner, start);
         false
+    }
+
+    fn open(&mut self, cx: &Context, backends: &Backends, owner: TaskId, start: CopyStart) {
+        let workspace = real_workspace(cx, backends, owner).map(|workspace| workspace.path().to_owned());
+        let may_be_early = matches!(start, CopyStart::Workspace) && cx.state.tasks[&owner].fork.is_none();
+        let inputs = self.inputs.clone();
+        let open = move |store: &CopyStore| {
+            let workspace = CopyStore::requested_mechanism().and(workspace).map_err(io::Error::other)?;
+            if may_be_early && store.open_early(owner, &workspace)? {
+                let was_used = store.was_used_early(owner);
+                _ = inputs.send(Input::Copies(CopyEvent::OpenedEarly { owner, was_used }));
+            }
+            store.open(owner, &workspace, start)
+        };
+        self.copies.entry(owner).or_default().is_busy = true;
+        self.spawn(move |store| JobOutcome::Opened(owner, open(store)));
+    }
+
+    fn on_opened_early(&mut self, cx: &mut Context, owner: TaskId, was_used: bool) {
+        let Some(copy) = self.copies.get_mut(&owner) else { return };
+        (copy.is_open, copy.is_early, copy.is_stale) = (true, true, was_used);
+        // They also stay in the list, because they must fail if the snapshot does.
+        cx.outbox.woken.extend(copy.waiting.iter().copied());
+    }
+
+    fn on_open_failed(&mut self, cx: &mut Context, owner: TaskId, error: &io::Error) {
+        let Some(CopyStatus { run, waiting, .. }) = self.copies.remove(&owner) else { return };
+        if waiting.is_empty() {
+            // It was only opened to be recorded, so it is kept for its task to try again.
+            tracing::warn!(%error, "a private copy cannot be recorded");
+            self.copies.insert(owner, CopyStatus { run, ..Default::default() });
+            return self.remove_if_ended(cx, run);
+        }
+        for task in waiting.into_iter().collect::<BTreeSet<_>>() {
+            cannot_go_on(cx, task, &format!("its private copy of the workspace cannot be made: {error}"));
+        }
+        self.remove(vec![owner]);
     }
 
     fn wait_if_busy(&mut self, owner: TaskId, user: TaskId) -> bool {
@@ -157,7 +233,7 @@ impl Copies {
         true
     }
 
-    pub fn on_event(&mut self, cx: &mut Context, event: &Event) {
+    pub fn on_event(&mut self, cx: &mut Context, backends: &Backends, event: &Event) {
         match &event.kind {
             EventKind::CallEnded { call: id, .. } => {
                 if let Some(proposing) = self.proposing.remove(id) {
@@ -180,6 +256,12 @@ impl Copies {
                     self.record(task.id);
                 }
             }
+            // The operator needs to see what the call wrote, to decide what became of it.
+            EventKind::InboxItemRaised { id, ask, .. } if ask.kind == ItemKind::UnknownOutcome => {
+                if let Some(owner) = cx.state.calls.get(id).and_then(|call| cx.state.copy_for(call)) {
+                    self.record_on_disk(cx, backends, owner);
+                }
+            }
             EventKind::TaskEnded { task, state, .. } if !self.copies.is_empty() => {
                 // A command that was cut short may have written, and has no result.
                 if *state != TaskState::Completed {
@@ -196,7 +278,19 @@ impl Copies {
         let Some(copy) = self.copies.get_mut(&owner).filter(|copy| copy.is_open) else { return };
         copy.is_stale = copy.is_busy;
         if !std::mem::replace(&mut copy.is_busy, true) {
-            self.spawn(move |store| JobOutcome::Recorded(owner, store.snapshot(owner)));
+            self.spawn(move |store| JobOutcome::Recorded(owner, store.record(owner)));
+        }
+    }
+
+    /// Like [`Self::record`], but also for a copy that has not been opened since a restart.
+    fn record_on_disk(&mut self, cx: &Context, backends: &Backends, owner: TaskId) {
+        if self.copies.get(&owner).is_none_or(|copy| copy.is_open || copy.is_busy) {
+            return self.record(owner);
+        }
+        match cx.state.tasks[&owner].copy {
+            Some(state) => self.open(cx, backends, owner, CopyStart::Resume(state)),
+            None if self.store.was_used_early(owner) => self.open(cx, backends, owner, CopyStart::Workspace),
+            None => {}
         }
     }
 
@@ -224,6 +318,7 @@ impl Copies {
 
     pub fn on_input(&mut self, cx: &mut Context, backends: &Backends, event: CopyEvent) {
         let outcome = match event {
+            CopyEvent::OpenedEarly { owner, was_used } => return self.on_opened_early(cx, owner, was_used),
             CopyEvent::Proposed(call, proposal) => return self.on_proposal(cx, call, *proposal),
             CopyEvent::StartCommitted(call, started) => return self.apply(cx, backends, call, started),
             CopyEvent::Synced(key, reply) => return self.on_synced(cx, key, reply),
@@ -233,21 +328,20 @@ impl Copies {
         self.jobs -= 1;
         match outcome {
             JobOutcome::Opened(owner, Ok(state)) => self.on_snapshot(cx, owner, |_| Some(state)),
-            JobOutcome::Opened(owner, Err(error)) => {
-                for task in self.copies.remove(&owner).into_iter().flat_map(|copy| copy.waiting) {
-                    cannot_go_on(cx, task, &format!("its private copy of the workspace cannot be made: {error}"));
-                }
-                self.remove(vec![owner]);
-            }
+            JobOutcome::Opened(owner, Err(error)) => self.on_open_failed(cx, owner, &error),
             JobOutcome::Recorded(owner, files) => {
                 if let Err(error) = &files
                     && cx.load_task(owner).is_ok()
                 {
                     cx.warn(owner, &format!("The files of its private copy could not be recorded: {error}"));
                 }
-                self.on_snapshot(cx, owner, |known| Some(CopyState { files: files.ok()?, ..known? }));
+                self.on_snapshot(cx, owner, |known| {
+                    let (files, base) = files.ok()?;
+                    Some(CopyState { base: base.unwrap_or(known?.base), files })
+                });
             }
-            JobOutcome::Applied(call, outcome) => self.on_applied(cx, call, outcome),
+            JobOutcome::Applied(call, outcome, part) => self.on_applied(cx, call, outcome, part),
+            JobOutcome::Pruned(outcome) => self.on_pruned(cx, outcome),
             JobOutcome::ObjectsRead(key, objects) => self.on_objects_read(cx, key, objects),
             JobOutcome::Received(owner, call, merged) => self.on_received(cx, owner, call, merged),
             JobOutcome::Removed(owners) => {
@@ -256,6 +350,7 @@ impl Copies {
                 cx.outbox.woken.extend(removed.flat_map(|copy| copy.waiting));
             }
         }
+        self.prune_if_due(cx);
     }
 
     /// `updated` is given what the journal says of the copy, and returns what it should say.
@@ -271,11 +366,16 @@ impl Copies {
             record_state(cx, owner, state);
         }
         let Some(copy) = self.copies.get_mut(&owner) else { return };
-        (copy.is_open, copy.is_busy) = (true, false);
+        (copy.is_open, copy.is_busy, copy.is_early) = (true, false, false);
         let (run, is_awaited) = (copy.run, !copy.waiting.is_empty());
         cx.outbox.woken.extend(copy.waiting.drain(..));
         if copy.is_stale {
             self.record(owner);
+        } else {
+            let state = cx.state.tasks.get(&owner).and_then(|task| task.copy);
+            for (diff, state) in copy.diffs.drain(..).filter_map(|diff| Some((diff, state?))) {
+                _ = diff.send(state);
+            }
         }
         self.receive_next(cx, owner);
         // An ended task that waits for its copy is about to run a write again.

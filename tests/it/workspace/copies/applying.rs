@@ -48,7 +48,7 @@ fn changes_can_be_sent_back_applied_in_part_or_refused() {
         project.ok(&["run", &script([write("d.txt", "d\n")]), "--on-ask", "deny"]).says("were not applied");
         assert_eq!(project.read("d.txt"), None);
         project.ok(&["show"]).says("`apply_changes` `{}`: denied");
-        project.ok(&["artifact", "a2"]).says("+++ b/d.txt");
+        project.ok(&["artifact", "a3"]).says("+++ b/d.txt");
     }
 }
 

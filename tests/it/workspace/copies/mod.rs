@@ -4,7 +4,10 @@ mod applying;
 mod crashes;
 mod flows;
 mod history;
+mod large;
 mod no_namespaces;
+mod reporting;
+mod retention;
 mod working;
 
 use std::process::Command;
