@@ -132,7 +132,7 @@ impl State {
         self.tasks.get(&fork.from).is_some_and(|before| {
             before.state() == TaskState::Completed
                 && before.steps.len() == fork.keep.len()
-                && before.steps.last().is_some_and(Step::is_answer)
+                && before.last_step().is_some_and(Step::is_answer)
         })
     }
 

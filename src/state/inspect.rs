@@ -25,7 +25,7 @@ impl State {
     pub fn default_step(&self, task: &Task) -> u32 {
         let is_failed_node = |step: &Step| step.node.is_some() && self.get_calls(&step.calls).any(Call::has_failed);
         if task.has_failed()
-            && let Some(index) = task.steps.iter().rposition(is_failed_node)
+            && let Some(index) = task.steps.iter().rposition(|step| is_failed_node(step))
         {
             return index as u32 + 1;
         }

@@ -21,8 +21,8 @@ pub struct Task {
     pub undo: Option<Box<UndoJob>>,
     pub after: Option<TaskId>,
     pub prompt: Option<Arc<PromptSnapshot>>,
-    /// Step N is `steps[N - 1]`. A fork's begin with those it kept.
-    pub steps: Vec<Step>,
+    /// Step N is `steps[N - 1]`. A fork's begin with those it kept, which it shares with their task.
+    pub steps: Vec<Arc<Step>>,
     /// Messages that its next step will carry.
     pub pending_messages: Vec<PendingMessage>,
     /// Made since its last step began.
@@ -253,7 +253,7 @@ impl Task {
     }
 
     pub fn awaits_model(&self) -> bool {
-        self.steps.last().is_some_and(Step::awaits_model)
+        self.last_step().is_some_and(Step::awaits_model)
     }
 
     /// Steps that have a reply, or are a flow's nodes.
@@ -262,7 +262,15 @@ impl Task {
     }
 
     pub fn step(&self, number: u32) -> Option<&Step> {
-        self.steps.get((number as usize).checked_sub(1)?)
+        self.steps.get((number as usize).checked_sub(1)?).map(Arc::as_ref)
+    }
+
+    pub fn last_step(&self) -> Option<&Step> {
+        self.steps.last().map(Arc::as_ref)
+    }
+
+    pub(super) fn last_step_mut(&mut self) -> Option<&mut Step> {
+        self.steps.last_mut().map(Arc::make_mut)
     }
 
     /// The calls of its steps, kept ones included.

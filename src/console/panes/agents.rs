@@ -139,7 +139,7 @@ impl AgentsPane {
         let heading = |frame: &mut Frame, what: &str| {
             let title = format!("{} {} · {what}", task.agent, task.id);
             let rest = padded(divider(frame, area, &title));
-            if let Some(share) = task.steps.last().and_then(context_share) {
+            if let Some(share) = task.last_step().and_then(context_share) {
                 let room = usize::from(area.width).saturating_sub(width_of(&one_line(&title)) + 6);
                 let note = match room {
                     19.. => [Tone::Dim.on("context ")].into_iter().chain(gauge(share, 6)).collect(),

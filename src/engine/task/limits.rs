@@ -54,7 +54,7 @@ fn own_limit_reached(cx: &Context, task: &Task, agent: &Agent, repeats: usize) -
             FailureCode::StepLimit,
             format!("reached its limit of {} (max_iterations)", pluralize(max_steps, "step")),
         ))
-    } else if own_steps.last_chunk::<2>().is_some_and(|steps| steps.iter().all(was_over_cap)) {
+    } else if own_steps.last_chunk::<2>().is_some_and(|steps| steps.iter().all(|step| was_over_cap(step))) {
         Some((FailureCode::CallCap, "keeps calling a tool past its cap (max_calls)".into()))
     } else if let Some(spent) = spent(cx, task.usage, agent.max_tokens, agent.max_cost, "") {
         Some((FailureCode::Budget, spent))

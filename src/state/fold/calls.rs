@@ -1,20 +1,22 @@
 //! The fold of a call's life, and of the inbox items that it raises.
 
+use std::sync::Arc;
+
 use crate::{protocol::*, state::*};
 
 impl State {
     /// Adds a call to the task's last step.
     pub(super) fn open_call(&mut self, task: TaskId, new: &NewCall, at: Time) -> Option<()> {
-        let steps = &mut self.tasks.get_mut(&task)?.steps;
-        steps.last_mut()?.calls.push(new.id);
-        let step = steps.len() as u32;
+        let owner = self.tasks.get_mut(&task)?;
+        owner.last_step_mut()?.calls.push(new.id);
+        let step = owner.steps.len() as u32;
         self.insert_call(task, step, new.clone(), at)
     }
 
     pub(super) fn replace_call(&mut self, task: TaskId, old: CallId, id: CallId, at: Time) -> Option<()> {
         let steps = &mut self.tasks.get_mut(&task)?.steps;
         let index = steps.iter().rposition(|step| step.calls.contains(&old))?;
-        *steps[index].calls.iter_mut().find(|call| **call == old)? = id;
+        *Arc::make_mut(&mut steps[index]).calls.iter_mut().find(|call| **call == old)? = id;
         let Call { wire_id, tool, arguments, undoes, work_item, .. } = self.calls.get(&old)?.clone();
         self.insert_call(task, index as u32 + 1, NewCall { id, wire_id, tool, arguments, undoes }, at)?;
         self.calls.get_mut(&id)?.work_item = work_item;

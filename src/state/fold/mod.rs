@@ -4,6 +4,8 @@ mod calls;
 mod outages;
 mod tasks;
 
+use std::sync::Arc;
+
 use super::*;
 
 #[derive(Debug, thiserror::Error)]
@@ -46,14 +48,14 @@ impl State {
                 self.charge(*task, *usage)?.compaction = Some(compaction.clone())
             }
             EventKind::ReviewBegun { task, call } => {
-                self.tasks.get_mut(task)?.steps.last_mut()?.reviewed = true;
+                self.tasks.get_mut(task)?.last_step_mut()?.reviewed = true;
                 self.open_call(*task, call, at)?;
             }
             EventKind::CopyRecorded { task, state } => self.tasks.get_mut(task)?.record_copy(*state),
             EventKind::ApplyBegun { task: id, call, result } => {
                 let task = self.tasks.get_mut(id)?;
                 task.applying = Some(Box::new((call.id, result.clone())));
-                let step = task.steps.last_mut()?;
+                let step = task.last_step_mut()?;
                 step.reviewed = step.reply.is_some();
                 self.open_call(*id, call, at)?;
             }
@@ -66,7 +68,7 @@ impl State {
             EventKind::OutageEnded { task } => self.release(*task)?,
             EventKind::TodosUpdated { call, todos } => {
                 let task = self.tasks.get_mut(&self.calls.get(call)?.task)?;
-                task.steps.last_mut()?.todos = Some(todos.clone());
+                task.last_step_mut()?.todos = Some(todos.clone());
                 task.todos = todos.clone();
             }
             EventKind::NoteSaved { task, key, text } => {
@@ -83,12 +85,12 @@ impl State {
                 let steps = &mut self.tasks.get_mut(task)?.steps;
                 let number = call.and_then(|id| self.calls.get(&id)).map_or(steps.len(), |call| call.step as usize);
                 let retry = Retry { at, call: *call, error: error.clone(), wait_ms: *wait_ms };
-                steps.get_mut(number.checked_sub(1)?)?.retries.push(retry);
+                Arc::make_mut(steps.get_mut(number.checked_sub(1)?)?).retries.push(retry);
             }
             EventKind::Replied { task: id, text, reasoning, extra, usage, calls, .. } => {
                 let (text, reasoning, extra) = (text.clone(), reasoning.clone(), extra.clone());
                 let reply = StepReply { at, text, reasoning, extra, usage: *usage };
-                self.charge(*id, *usage)?.steps.last_mut()?.reply = Some(reply);
+                self.charge(*id, *usage)?.last_step_mut()?.reply = Some(reply);
                 calls.iter().try_for_each(|call| self.open_call(*id, call, at))?;
             }
             EventKind::CallAdded { task, call, external, took_us } => {

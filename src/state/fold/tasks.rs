@@ -1,6 +1,6 @@
 //! The fold of a task's life: creation, steps, pauses and its end.
 
-use std::sync::Arc;
+use std::{collections::HashSet, sync::Arc};
 
 use crate::{protocol::*, state::*};
 
@@ -56,7 +56,8 @@ impl State {
     /// Gives a fork the steps, messages, artifacts and children that it keeps.
     fn inherit(&mut self, task: &mut Task, fork: &Fork) -> Option<()> {
         let source = self.tasks.get(&fork.from)?;
-        task.steps = fork.keep.iter().map(|number| source.step(*number).cloned()).collect::<Option<_>>()?;
+        let kept_step = |number: &u32| source.steps.get((*number as usize).checked_sub(1)?).cloned();
+        task.steps = fork.keep.iter().map(kept_step).collect::<Option<_>>()?;
         // Messages outlive a step that did nothing with them, but not a rewind.
         let later = source.steps.get(fork.keep.last().map_or(0, |last| *last as usize)..)?;
         if later.len() <= 1 && later.iter().all(|step| step.calls.is_empty() || step.reviewed) {
@@ -65,8 +66,11 @@ impl State {
                 messages.filter(|sent| sent.from != Participant::Engine || source.limit.is_none()).cloned().collect();
         }
         task.todos = task.steps.iter().rev().find_map(|step| step.todos.clone()).unwrap_or_default();
-        let kept = |id: &ArtifactId| task.steps.iter().any(|step| step.calls.contains(&self.artifacts[id].call));
-        task.artifacts = source.artifacts.iter().copied().filter(kept).collect();
+        if !source.artifacts.is_empty() {
+            let kept_calls: HashSet<CallId> = task.calls().collect();
+            let is_kept = |id: &ArtifactId| kept_calls.contains(&self.artifacts[id].call);
+            task.artifacts = source.artifacts.iter().copied().filter(is_kept).collect();
+        }
 
         let replaced = self.tasks.get_mut(&fork.replaces)?;
         replaced.replaced_by = Some(task.id);
@@ -92,11 +96,7 @@ impl State {
         task.queued = false;
         let compaction = task.latest_compaction().cloned();
         task.compaction = None;
-        // Steps are large and most tasks have few, so the list grows by a quarter rather than doubling.
-        if task.steps.len() == task.steps.capacity() {
-            task.steps.reserve_exact(task.steps.len() / 4 + 1);
-        }
-        task.steps.push(Step {
+        task.steps.push(Arc::new(Step {
             compaction,
             began,
             prompt: task.prompt.clone(),
@@ -104,8 +104,8 @@ impl State {
             node: node.map(Box::new),
             copy: task.copy,
             ..Step::default()
-        });
-        task.steps.last_mut()
+        }));
+        task.last_step_mut()
     }
 
     pub(super) fn charge(&mut self, id: TaskId, usage: Usage) -> Option<&mut Task> {
@@ -117,7 +117,7 @@ impl State {
 
     pub(super) fn interrupt(&mut self, id: TaskId) -> Option<()> {
         let task = self.tasks.get_mut(&id)?;
-        if let Some(unanswered) = task.steps.pop_if(|step| step.awaits_model()) {
+        if let Some(unanswered) = task.steps.pop_if(|step| step.awaits_model()).map(Arc::unwrap_or_clone) {
             task.pending_messages.splice(0..0, unanswered.messages);
             task.compaction = unanswered.compaction.filter(|newest| task.latest_compaction() != Some(newest));
         }

@@ -1,6 +1,7 @@
 //! The journal over time: earlier formats, the index of headings, and reading history of any length.
 
 mod cluster_events;
+mod follow_ups;
 mod formats;
 mod headings;
 mod listings;

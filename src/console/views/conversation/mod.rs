@@ -256,7 +256,7 @@ impl View for ConversationView {
         let Some(task) = self.current_task(cx) else { return };
         self.composer.message.restore_draft();
         let mut note = vec![task_mark(task, &cx.store).span()];
-        if let Some(share) = task.steps.last().and_then(context_share) {
+        if let Some(share) = task.last_step().and_then(context_share) {
             note.extend([Tone::Dim.on("  context "), limit_tone(share).on(percent(share))]);
         }
         let mut title = format!("Conversation · {}", task_path(task.id, &cx.store));
