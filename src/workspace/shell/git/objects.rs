@@ -38,7 +38,7 @@ pub struct StoreMask {
     pub packs: Option<ReplacedFolder>,
 }
 
-/// `None` if Git failed or took too long, or there is too much to hide.
+/// `None` if Git failed or took too long, or if the blobs cannot be hidden one by one.
 pub fn mask_all_but(runner: &GitRunner, repository: &Repository, blobs: HashSet<String>) -> Option<StoreMask> {
     let lists = runner.query(repository, LIST)?;
     let mut readable = blobs;
@@ -61,6 +61,10 @@ pub fn mask_all_but(runner: &GitRunner, repository: &Repository, blobs: HashSet<
     }
     let mut packs = None;
     if !sandbox::supports_mount_masks() {
+        // A pack can then only be hidden whole, and Git would report its other objects as not existing.
+        if !wanted.is_empty() {
+            return None;
+        }
         hidden.extend(unsafe_packs);
     } else if !unsafe_packs.is_empty() {
         let folder = Arc::new(write_pack(runner, repository, &wanted)?);

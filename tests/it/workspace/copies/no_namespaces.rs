@@ -76,3 +76,30 @@ fn a_file_that_a_rule_hides_makes_a_command_wait_for_a_person() {
         assert!(result.contains("a person must approve") && !result.contains("swordfish"), "{result}");
     });
 }
+
+#[test]
+fn a_file_that_was_staged_and_unstaged_cannot_be_read_from_git() {
+    without_user_namespaces(|| {
+        let packed_with_the_rest = "git repack -qad; git reset -q";
+        for then in ["git reset -q", "git reset -q; git repack -qad --cruft || true", packed_with_the_rest] {
+            let project = Project::new(CLUSTER);
+            project.write("a.txt", LINES);
+            commit_all(&project);
+            let line = format!("echo swordfish > .env; git add .env; {then}");
+            let mut user = std::process::Command::new("sh");
+            assert!(
+                user.args(["-ec", &line])
+                    .current_dir(&project.dir)
+                    .envs(project.variables())
+                    .status()
+                    .unwrap()
+                    .success()
+            );
+            let lines = ["git cat-file --batch-all-objects --batch", "git show HEAD:a.txt"];
+            project.ok(&["run", &script(lines.map(shell))]);
+            let told = project.model.last_asked_by("lead").results();
+            let expected = if then == packed_with_the_rest { "history is closed" } else { LINES };
+            assert!(!told[0].contains("swordfish") && told[1].contains(expected), "{then}: {told:?}");
+        }
+    });
+}
