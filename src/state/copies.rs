@@ -1,5 +1,7 @@
 //! Which private copy a task works in, and what that copy held at each step.
 
+use std::sync::Arc;
+
 use super::{Call, State, Task};
 use crate::protocol::*;
 
@@ -38,7 +40,7 @@ impl Task {
         // The steps that began while the first snapshot was being taken found the files as it has them.
         if self.copy.is_none() && self.fork.is_none() {
             for step in &mut self.steps {
-                step.copy = Some(state);
+                Arc::make_mut(step).copy = Some(state);
             }
         }
         self.copy = Some(state);
