@@ -12,6 +12,7 @@ mod tools;
 
 use std::{
     io,
+    os::unix::ffi::OsStrExt,
     path::{Path, PathBuf},
     sync::{Arc, Mutex, MutexGuard, PoisonError, Weak},
 };
@@ -170,7 +171,15 @@ impl Workspace {
                     shell::needs_person(self, arguments["unlock"] == true, arguments["git"] == true).map(String::from);
                 CallInspection { arguments: arguments.clone(), protected, read_only: shell::is_read(arguments) }
             }
-            _ => approval::inspect(&self.root, tool, arguments),
+            _ => {
+                let inspection = approval::inspect(&self.root, tool, arguments);
+                // A call that looks into a Git folder may show its settings, so their credentials must be known first.
+                let path = Path::new(inspection.arguments["path"].as_str().unwrap_or_default());
+                for folder in path.ancestors().filter(|folder| folder.as_os_str().as_bytes().ends_with(b".git")) {
+                    protection::git_credentials::register(&self.root.path.join(folder), &self.secrets);
+                }
+                inspection
+            }
         }
     }
 

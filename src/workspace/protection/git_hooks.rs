@@ -56,7 +56,7 @@ pub fn git_folders(folder: &Path) -> Option<(PathBuf, PathBuf)> {
 }
 
 /// Empty unless it is a regular file: opening a pipe would block.
-fn read(file: &Path) -> String {
+pub(super) fn read(file: &Path) -> String {
     let mut bytes = Vec::new();
     if file.is_file() {
         _ = fs::File::open(file).and_then(|file| file.take(MAX_SETTINGS_BYTES).read_to_end(&mut bytes));
@@ -65,7 +65,7 @@ fn read(file: &Path) -> String {
 }
 
 /// Each `section.key` in lower case, with its value.
-fn entries(text: &str) -> Vec<(String, String)> {
+pub(super) fn entries(text: &str) -> Vec<(String, String)> {
     let (mut section, mut entries) = ("", Vec::new());
     for mut line in text.trim_start_matches('\u{feff}').lines().map(str::trim) {
         if let Some((header, rest)) = line.strip_prefix('[').and_then(|line| line.rsplit_once(']')) {

@@ -2,6 +2,7 @@
 
 pub mod approval;
 pub mod filter;
+pub mod git_credentials;
 pub mod git_hooks;
 pub mod private;
 pub mod programs;

@@ -114,6 +114,23 @@ fn a_command_in_a_private_copy_cannot_read_a_private_file_from_the_history() {
 }
 
 #[test]
+fn a_token_in_a_repositorys_settings_reaches_no_model() {
+    let calls = [
+        ("", call("workspace__read_file", json!({"path": ".git/config"}))),
+        ("", call("workspace__grep", json!({"path": ".git", "pattern": "example"}))),
+        ("", with("read_only", "git remote -v; sed s/made-/made_/ .git/config")),
+        ("agent_defaults: { isolation: copy }", shell("git remote -v; sed s/made-/made_/ .git/config")),
+        (ALLOW_SHELL, shell("git remote -v")),
+    ];
+    for (settings, call) in calls {
+        let Some((project, _home)) = project(settings) else { return };
+        as_user(&project, "git init -q; git remote add origin https://me:made-up-0123456789@example.invalid/a.git");
+        let told = results(&project, [call]).remove(0);
+        assert!(told.contains("@example.invalid/a.git") && !told.contains("0123456789"), "{told}");
+    }
+}
+
+#[test]
 fn an_object_that_is_in_no_commit_cannot_be_read_and_the_rest_can() {
     let leftovers = [
         "git add .env; git reset -q",

@@ -28,7 +28,7 @@ use crate::{
     workspace::{
         Workspace,
         files::{children, root::WorkspaceRoot},
-        protection::{filter::PathFilter, private::private_part},
+        protection::{filter::PathFilter, git_credentials, private::private_part},
     },
 };
 
@@ -69,10 +69,6 @@ pub fn prepare(
             policy.writable.extend(own.folders());
         }
     }
-    let can_guard = sandbox::can_guard_paths();
-    if request.unlock || (!can_guard && (request.git || root.view.is_none())) {
-        return setup;
-    }
     let is_reachable = |folder: &PathBuf| {
         folder.starts_with(&root.path) || own.as_ref().is_some_and(|own| folder.starts_with(&own.common))
     };
@@ -80,11 +76,21 @@ pub fn prepare(
     let nested =
         nested.filter_map(|folder| Repository::at(root, folder)).filter(|it| it.folders().iter().all(is_reachable));
     let repositories: Vec<_> = own.iter().cloned().chain(nested).collect();
+    let folders = repositories.iter().flat_map(Repository::folders);
+    let redacted: Vec<_> = folders.flat_map(|folder| git_credentials::register(&folder, &workspace.secrets)).collect();
+    let can_guard = sandbox::can_guard_paths();
+    if request.unlock || (!can_guard && (request.git || root.view.is_none())) {
+        return setup;
+    }
     let runner = GitRunner { workspace, home_files: policy.home_files.clone() };
     // Looking at the repository costs a process or two, which most commands have no use for.
     let uses_git = request.command.contains("git");
 
     let runs_unasked = request.read_only || (root.view.is_some() && !request.git);
+    if runs_unasked {
+        // Redacting the output is not enough, because a command could print a token in some other form.
+        policy.replaced_files.extend(redacted.into_iter().map(|(file, text)| (file, text.into_bytes())));
+    }
     let mut only_summarizes = false;
     if request.git {
         setup.open = OpenRepositories::open(&repositories, policy);
