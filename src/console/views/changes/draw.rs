@@ -116,7 +116,7 @@ impl ChangesView {
                 true => Tone::Accent.on("│"),
                 false => Span::raw(" "),
             };
-            Row::new().text(bar).fill(row.spans.clone())
+            Row::new().text(bar).fill(row.spans(file))
         });
         self.row_cursor.draw(frame, inside, Highlight::Full, rows);
         if below > 0 {

@@ -5,61 +5,80 @@ use std::ops::Range;
 use super::patch::{DiffLine, FileDiff};
 use crate::console::{prelude::*, theme::quoted};
 
+/// A file may have very many rows, so a row gets its styles only when it is drawn.
 pub struct DiffRow {
     pub hunk: usize,
     /// Its line's place in the hunk. `None` for a heading.
     pub line: Option<usize>,
-    pub spans: Vec<Span<'static>>,
+    text: Box<str>,
+    tone: Tone,
+    /// The bytes of `text` that stand out.
+    changed: Range<usize>,
+    /// It continues the line of the row above.
+    is_wrapped: bool,
+    /// The width of the line numbers.
+    digits: u8,
+}
+
+impl DiffRow {
+    fn heading(hunk: usize, tone: Tone, text: &str) -> Self {
+        Self { hunk, line: None, text: exact(text).into(), tone, changed: 0..0, is_wrapped: false, digits: 0 }
+    }
+
+    pub fn spans(&self, file: &FileDiff) -> Vec<Span<'static>> {
+        let Some(place) = self.line else { return vec![self.tone.on(self.text.to_string())] };
+        let (line, digits) = (&file.hunks[self.hunk].lines[place], usize::from(self.digits));
+        let number = if self.is_wrapped || line.sign == '\\' { String::new() } else { line.number.to_string() };
+        let sign = if self.is_wrapped { Tone::Dim.on("↪") } else { self.tone.on(line.sign.to_string()) };
+        let style = quoted(self.tone.style());
+        vec![
+            Tone::Dim.on(format!("{number:>digits$} ")),
+            sign,
+            Span::styled(self.text[..self.changed.start].to_owned(), style),
+            Span::styled(self.text[self.changed.clone()].to_owned(), style.reversed()),
+            Span::styled(self.text[self.changed.end..].to_owned(), style),
+        ]
+    }
 }
 
 pub fn lay_out(file: &FileDiff, width: usize) -> Vec<DiffRow> {
-    let heading = |hunk, span| DiffRow { hunk, line: None, spans: vec![span] };
-    let mut rows: Vec<_> = file.notes.iter().map(|note| heading(0, Tone::Attention.on(exact(note)))).collect();
+    let mut rows: Vec<_> = file.notes.iter().map(|note| DiffRow::heading(0, Tone::Attention, note)).collect();
     let last_number = file.hunks.iter().flat_map(|hunk| &hunk.lines).map(|line| line.number).max();
     let digits = last_number.unwrap_or(0).to_string().len();
     for (index, hunk) in file.hunks.iter().enumerate() {
-        rows.push(heading(index, Tone::Accent.on(exact(&hunk.header))));
+        rows.push(DiffRow::heading(index, Tone::Accent, &hunk.header));
         let texts: Vec<String> = hunk.lines.iter().map(|line| exact(&line.text)).collect();
         let changed = changed_parts(&hunk.lines, &texts);
-        for (place, line) in hunk.lines.iter().enumerate() {
-            let wrapped = line_rows(line, &texts[place], &changed[place], digits, width);
-            rows.extend(wrapped.into_iter().map(|spans| DiffRow { hunk: index, line: Some(place), spans }));
+        for (place, (text, changed)) in texts.into_iter().zip(changed).enumerate() {
+            let mut start = 0;
+            for piece in wrap(&text, width.saturating_sub(digits + 2).max(1)) {
+                let [from, to] = [changed.start, changed.end].map(|at| at.saturating_sub(start).min(piece.len()));
+                rows.push(DiffRow {
+                    hunk: index,
+                    line: Some(place),
+                    text: piece.into(),
+                    tone: tone_of(&hunk.lines[place]),
+                    changed: from..to,
+                    is_wrapped: start > 0,
+                    digits: digits as u8,
+                });
+                start += piece.len();
+            }
         }
     }
     if rows.is_empty() {
-        rows.push(heading(0, Tone::Dim.on("An empty file")));
+        rows.push(DiffRow::heading(0, Tone::Dim, "An empty file"));
     }
     rows
 }
 
-fn line_rows(
-    line: &DiffLine,
-    text: &str,
-    changed: &Range<usize>,
-    digits: usize,
-    width: usize,
-) -> Vec<Vec<Span<'static>>> {
-    let tone = match line.sign {
+fn tone_of(line: &DiffLine) -> Tone {
+    match line.sign {
         '+' => Tone::Good,
         '-' => Tone::Bad,
         '\\' => Tone::Dim,
         _ => Tone::Plain,
-    };
-    let (style, mut rows, mut start) = (quoted(tone.style()), Vec::new(), 0);
-    for piece in wrap(text, width.saturating_sub(digits + 2).max(1)) {
-        let number = if start == 0 && line.sign != '\\' { line.number.to_string() } else { String::new() };
-        let sign = if start == 0 { tone.on(line.sign.to_string()) } else { Tone::Dim.on("↪") };
-        let [from, to] = [changed.start, changed.end].map(|at| at.saturating_sub(start).min(piece.len()));
-        rows.push(vec![
-            Tone::Dim.on(format!("{number:>digits$} ")),
-            sign,
-            Span::styled(piece[..from].to_owned(), style),
-            Span::styled(piece[from..to].to_owned(), style.reversed()),
-            Span::styled(piece[to..].to_owned(), style),
-        ]);
-        start += piece.len();
     }
-    rows
 }
 
 /// Where some removed lines are followed by as many added ones, the bytes in which each pair differs.
@@ -88,4 +107,19 @@ fn changed_parts(lines: &[DiffLine], texts: &[String]) -> Vec<Range<usize>> {
 
 fn shared_bytes(one: impl Iterator<Item = char>, other: impl Iterator<Item = char>) -> usize {
     one.zip(other).take_while(|(a, b)| a == b).map(|(character, _)| character.len_utf8()).sum()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::{super::patch::parse, *};
+
+    #[test]
+    fn the_rows_of_a_long_hunk_hold_little_more_than_its_text() {
+        let added = "+let value = compute();\n".repeat(1000);
+        let files = parse(&format!("diff --git a/a b/a\n--- a/a\n+++ b/a\n@@ -0,0 +1,1000 @@\n{added}"));
+        let rows = lay_out(&files[0], 80);
+        let bytes: usize = rows.iter().map(|row| size_of_val(row) + row.text.len()).sum();
+        assert!(bytes < added.len() + 80 * rows.len(), "{bytes}");
+        assert_eq!(Line::from(rows[1000].spans(&files[0])).to_string(), "1000 +let value = compute();");
+    }
 }
