@@ -1,29 +1,49 @@
 //! Reads and writes a snapshot's entries in a folder. No link is followed, so nothing outside the folder is touched.
 
 use std::{
+    collections::BTreeSet,
     ffi::OsStr,
-    fs::Permissions,
+    fs::{File, Permissions},
     io,
     os::unix::{
         ffi::OsStrExt,
         fs::{PermissionsExt, fchown},
     },
-    path::Path,
+    path::{Path, PathBuf},
 };
 
 use cap_std::fs::{Dir, MetadataExt, OpenOptions, OpenOptionsExt};
 use rustix::io::Errno;
 
-use super::objects::{Entry, EntryKind, ObjectStore, Tree, changed_paths};
-use crate::workspace::files::root::{listed_file, subfolder};
+use super::{
+    objects::{Entry, EntryKind, ObjectStore, Tree, changed_paths},
+    sync::{BATCH_FILES, sync_files, sync_folder},
+};
+use crate::{
+    protocol::Hash,
+    workspace::files::root::{listed_file, subfolder},
+};
 
-/// A new version has this name until it is whole.
-pub const TEMPORARY: &str = ".flightdeck-apply.tmp";
+/// A new version is written as a draft beside its file, and is renamed once it is whole.
+const DRAFT_PREFIX: &str = ".flightdeck-apply-";
+
+pub fn is_draft(name: &OsStr) -> bool {
+    name.as_bytes().starts_with(DRAFT_PREFIX.as_bytes())
+}
+
+/// It is the same in every process, so recovery finds the drafts that a crash left.
+fn draft_name(path: &Path) -> String {
+    format!("{DRAFT_PREFIX}{}.tmp", Hash::of(path.as_os_str().as_bytes()))
+}
+
+fn error_at(path: &Path, error: &io::Error) -> io::Error {
+    io::Error::other(format!("{}: {error}", path.display()))
+}
 
 pub struct Checkout<'a> {
     objects: &'a ObjectStore,
     root: Dir,
-    /// Whether each write must outlast a power cut.
+    /// Whether a draft is synced before it is renamed, so that a power cut leaves one whole version or the other.
     is_durable: bool,
 }
 
@@ -33,11 +53,14 @@ impl<'a> Checkout<'a> {
     }
 
     fn parent(&self, path: &Path, create: bool) -> io::Result<Dir> {
+        self.folder(path.parent().unwrap_or(path), create)
+    }
+
+    fn folder(&self, path: &Path, create: bool) -> io::Result<Dir> {
         let mut dir = self.root.try_clone()?;
-        for name in path.parent().unwrap_or(path) {
+        for name in path {
             if create && dir.symlink_metadata(name).is_err() {
                 dir.create_dir(name)?;
-                self.sync(&dir);
             }
             dir = subfolder(&dir, name)?;
         }
@@ -68,31 +91,37 @@ impl<'a> Checkout<'a> {
         Ok(Some(Entry { kind, hash: self.objects.store_file(&listed_file(dir, name)?.0)? }))
     }
 
-    /// Removes what a crash left of a write to `path`.
-    pub fn remove_temporary(&self, path: &Path) {
-        _ = self.parent(path, false).and_then(|dir| dir.remove_file(TEMPORARY));
+    /// Removes what is left of a write to `path` that did not finish.
+    pub fn remove_draft(&self, path: &Path) {
+        _ = self.remove(&path.with_file_name(draft_name(path)));
     }
 
     /// Changes the entries that differ between the trees. Deletions come first, since they may make room.
     pub fn update(&self, from: &Tree, to: &Tree) -> io::Result<()> {
         let changed = changed_paths(from, to);
-        let named = |path: &Path, error: io::Error| io::Error::other(format!("{}: {error}", path.display()));
         for path in changed.iter().filter(|path| !to.contains_key(**path)) {
             match self.remove(path) {
-                Err(error) if error.kind() != io::ErrorKind::NotFound => return Err(named(path, error)),
+                Err(error) if error.kind() != io::ErrorKind::NotFound => return Err(error_at(path, &error)),
                 _ => {}
             }
         }
-        for (path, entry) in changed.into_iter().filter_map(|path| Some((path, to.get(path)?))) {
-            self.write(path, entry).map_err(|error| named(path, error)).inspect_err(|_| self.remove_temporary(path))?;
+        let written: Vec<_> = changed.into_iter().filter_map(|path| Some((path.as_path(), to.get(path)?))).collect();
+        for batch in written.chunks(BATCH_FILES) {
+            self.write(batch)?;
         }
         Ok(())
     }
 
+    /// Makes the writes and deletions of these files outlast a power cut. It syncs each folder above them once.
+    pub fn sync_folders(&self, files: BTreeSet<&PathBuf>) {
+        for folder in BTreeSet::from_iter(files.into_iter().flat_map(|file| file.ancestors().skip(1))) {
+            // The folder may have been removed, and not every file system can sync one.
+            _ = self.folder(folder, false).and_then(|dir| sync_folder(&dir));
+        }
+    }
+
     fn remove(&self, path: &Path) -> io::Result<()> {
-        let dir = self.parent(path, false)?;
-        dir.remove_file(path.file_name().unwrap_or_default())?;
-        self.sync(&dir);
+        self.parent(path, false)?.remove_file(path.file_name().unwrap_or_default())?;
         for (folder, name) in path.ancestors().skip(1).filter_map(|folder| Some((folder, folder.file_name()?))) {
             if self.parent(folder, false).and_then(|above| above.remove_dir(name)).is_err() {
                 break;
@@ -101,27 +130,57 @@ impl<'a> Checkout<'a> {
         Ok(())
     }
 
-    pub fn write(&self, path: &Path, entry: &Entry) -> io::Result<()> {
-        let (dir, name) = (self.parent(path, true)?, path.file_name().unwrap_or_default());
-        _ = dir.remove_file(TEMPORARY);
-        if entry.kind == EntryKind::Link {
-            dir.symlink_contents(OsStr::from_bytes(&self.objects.read(entry.hash)?), TEMPORARY)?;
-        } else {
-            self.write_temporary(&dir, name, entry)?;
+    /// An error may leave some of the files written, but it leaves no draft.
+    pub fn write(&self, batch: &[(&Path, &Entry)]) -> io::Result<()> {
+        let written = self.write_and_rename(batch);
+        if written.is_err() {
+            for (path, _) in batch {
+                self.remove_draft(path);
+            }
         }
-        // An empty folder is no part of a snapshot, so it gives way.
-        _ = dir.remove_dir(name);
-        dir.rename(TEMPORARY, &dir, name)?;
-        self.sync(&dir);
+        written
+    }
+
+    fn write_and_rename(&self, batch: &[(&Path, &Entry)]) -> io::Result<()> {
+        let mut drafts = Vec::new();
+        for (path, entry) in batch {
+            let draft = self.write_draft(path, entry).map_err(|error| error_at(path, &error))?;
+            if self.is_durable {
+                drafts.extend(draft);
+            }
+        }
+        sync_files(&drafts)?;
+        drop(drafts);
+        for (path, _) in batch {
+            self.rename_draft(path).map_err(|error| error_at(path, &error))?;
+        }
         Ok(())
     }
 
-    /// The new version keeps the owner and the permissions of the file `name`.
-    fn write_temporary(&self, dir: &Dir, name: &OsStr, entry: &Entry) -> io::Result<()> {
+    /// Returns the open draft, unless it is a link.
+    fn write_draft(&self, path: &Path, entry: &Entry) -> io::Result<Option<File>> {
+        let (dir, draft) = (self.parent(path, true)?, draft_name(path));
+        _ = dir.remove_file(&draft);
+        if entry.kind == EntryKind::Link {
+            dir.symlink_contents(OsStr::from_bytes(&self.objects.read(entry.hash)?), &draft)?;
+            return Ok(None);
+        }
+        self.write_file(&dir, &draft, path.file_name().unwrap_or_default(), entry).map(Some)
+    }
+
+    fn rename_draft(&self, path: &Path) -> io::Result<()> {
+        let (dir, name) = (self.parent(path, false)?, path.file_name().unwrap_or_default());
+        // An empty folder is no part of a snapshot, so it gives way.
+        _ = dir.remove_dir(name);
+        dir.rename(draft_name(path), &dir, name)
+    }
+
+    /// The draft gets the owner and the permissions of the file `name`.
+    fn write_file(&self, dir: &Dir, draft: &str, name: &OsStr, entry: &Entry) -> io::Result<File> {
         let is_executable = entry.kind == EntryKind::Executable;
         let mut options = OpenOptions::new();
         options.write(true).create_new(true).mode(if is_executable { 0o777 } else { 0o666 });
-        let mut file = dir.open_with(TEMPORARY, &options)?.into_std();
+        let mut file = dir.open_with(draft, &options)?.into_std();
         if let Some(old) = dir.symlink_metadata(name).ok().filter(|old| old.is_file()) {
             let mut mode = old.mode() & 0o777;
             if is_executable != (mode & 0o100 != 0) {
@@ -132,13 +191,6 @@ impl<'a> Checkout<'a> {
             file.set_permissions(Permissions::from_mode(mode))?;
         }
         io::copy(&mut self.objects.open(entry.hash)?, &mut file)?;
-        if self.is_durable { file.sync_all() } else { Ok(()) }
-    }
-
-    fn sync(&self, dir: &Dir) {
-        if self.is_durable {
-            // Not every file system can sync a folder.
-            _ = rustix::fs::fsync(dir);
-        }
+        Ok(file)
     }
 }

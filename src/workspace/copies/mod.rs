@@ -6,12 +6,15 @@
 mod apply;
 mod cache;
 mod checkout;
+#[cfg(test)]
+mod cost_tests;
 mod early_edits;
 #[cfg(test)]
 mod early_tests;
 mod folders;
 mod git;
 mod git_objects;
+mod hunks;
 mod merge;
 mod mirror;
 mod objects;
@@ -23,6 +26,7 @@ mod relocate;
 mod scan;
 mod scanner;
 mod server;
+mod sync;
 #[cfg(test)]
 mod tests;
 mod transaction;

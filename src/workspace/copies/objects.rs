@@ -12,6 +12,7 @@ use std::{
 use serde::{Deserialize, Serialize};
 use tempfile::NamedTempFile;
 
+use super::sync::{BATCH_FILES, sync_files};
 use crate::protocol::Hash;
 
 /// The files of a snapshot, by their paths from its root. Like Git, it does not hold empty folders.
@@ -185,10 +186,10 @@ impl ObjectStore {
         Ok(entries)
     }
 
-    /// Makes a tree and its files outlast a power cut.
-    pub fn sync_tree(&self, hash: Hash) -> io::Result<()> {
-        for object in self.reachable(vec![hash])? {
-            self.open(object)?.sync_all()?;
+    /// Makes trees and their files outlast a power cut.
+    pub fn sync_trees(&self, trees: Vec<Hash>) -> io::Result<()> {
+        for batch in Vec::from_iter(self.reachable(trees)?).chunks(BATCH_FILES) {
+            sync_files(&batch.iter().map(|object| self.open(*object)).collect::<io::Result<Vec<_>>>()?)?;
         }
         File::open(&self.0)?.sync_all()
     }

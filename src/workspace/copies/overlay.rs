@@ -109,9 +109,8 @@ pub fn restore(objects: &ObjectStore, view: &Path, upper: &Path, lower: Hash, no
         // A private file has no stored version, and a running command may just have written this one.
         if objects.contains(entry.hash)
             && upper.join(path).symlink_metadata().is_err()
-            && let Err(error) = checkout.write(path, entry)
+            && let Err(error) = checkout.write(&[(path.as_path(), entry)])
         {
-            checkout.remove_temporary(path);
             tracing::warn!(%error, "a private copy shows the workspace's later version of {}", path.display());
         }
     }

@@ -3,14 +3,14 @@
 use std::{fmt::Write, io, os::unix::ffi::OsStrExt, path::Path};
 
 use aws_lc_rs::digest;
-use similar::{Algorithm, DiffOp, DiffTag};
+use similar::DiffTag;
 
-use super::objects::{Entry, EntryKind, ObjectStore, Tree, changed_paths};
+use super::{
+    hunks::hunks,
+    objects::{Entry, EntryKind, ObjectStore, Tree, changed_paths},
+};
 use crate::{secrets::Secrets, workspace::files::text::write_diff_lines};
 
-const CONTEXT_LINES: usize = 3;
-/// With more lines than this between the first change and the last, they are all one hunk.
-const MAX_COMPARED_LINES: usize = 40_000;
 const BASE85: &[u8; 85] = b"0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz!#$%&()*+-;<=>?@^_`{|}~";
 
 #[derive(Default)]
@@ -142,33 +142,6 @@ fn as_text(bytes: &[u8]) -> Option<&str> {
 
 fn lines(text: &str) -> Vec<&str> {
     text.split_inclusive('\n').collect()
-}
-
-/// It has no time limit, because the operator's choice of hunks must mean the same when they are found again.
-fn hunks(old: &[&str], new: &[&str]) -> Vec<Vec<DiffOp>> {
-    let start = old.iter().zip(new).take_while(|(a, b)| a == b).count();
-    let end = old[start..].iter().rev().zip(new[start..].iter().rev()).take_while(|(a, b)| a == b).count();
-    let (old_len, new_len) = (old.len() - start - end, new.len() - start - end);
-    let mut ops = if old_len + new_len > MAX_COMPARED_LINES {
-        vec![
-            DiffOp::Equal { old_index: 0, new_index: 0, len: start },
-            DiffOp::Replace { old_index: start, old_len, new_index: start, new_len },
-            DiffOp::Equal { old_index: start + old_len, new_index: start + new_len, len: end },
-        ]
-    } else {
-        similar::capture_diff_slices(Algorithm::Myers, old, new)
-    };
-    ops.retain(|op| !op.old_range().is_empty() || !op.new_range().is_empty());
-    // The library does not always keep the position on the side that an operation leaves alone.
-    let (mut old_index, mut new_index) = (0, 0);
-    for op in &mut ops {
-        let (old_len, new_len) = (op.old_range().len(), op.new_range().len());
-        if op.tag() != DiffTag::Equal {
-            *op = DiffOp::Replace { old_index, old_len, new_index, new_len };
-        }
-        (old_index, new_index) = (old_index + old_len, new_index + new_len);
-    }
-    similar::group_diff_ops(ops, CONTEXT_LINES)
 }
 
 /// The path as Git writes it: in quotes and with octal escapes, if it has unusual bytes.

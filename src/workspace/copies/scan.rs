@@ -16,7 +16,7 @@ use rustix::fs::{FileType, fstat};
 use super::{
     CopyStore,
     cache::{ChangeCheck, EntryRecord, FolderRecord, ScanCache, settled_stamp, stamp, stat_in},
-    checkout::TEMPORARY,
+    checkout::is_draft,
     git_objects::FileKeeper,
     objects::{EntryKind, Listing, hash_file},
     overlay::is_opaque,
@@ -181,7 +181,7 @@ impl Walk<'_> {
         for entry in dir.entries()? {
             let entry = entry?;
             let name = entry.file_name();
-            if name == TEMPORARY || (name.len() == 4 && fold_case(&name) == ".git") {
+            if is_draft(&name) || (name.len() == 4 && fold_case(&name) == ".git") {
                 continue;
             }
             // Not every file system tells the type with the name.

@@ -32,10 +32,10 @@ impl Transaction {
         let changed = changed_paths(from, to);
         let store = |tree: &Tree| {
             let part: Tree = changed.iter().filter_map(|path| Some(((*path).clone(), *tree.get(*path)?))).collect();
-            let hash = objects.store_tree(&part)?;
-            objects.sync_tree(hash).map(|()| hash)
+            objects.store_tree(&part)
         };
         let change = CopyState { base: store(from)?, files: store(to)? };
+        objects.sync_trees(vec![change.base, change.files])?;
         Ok(Self { workspace: workspace.map(Into::into), change, is_done: false })
     }
 
@@ -71,12 +71,17 @@ impl Transaction {
             }
             Ok(forward.conflicts)
         });
-        if finished.as_ref().is_ok_and(Vec::is_empty) {
+        let is_applied = finished.as_ref().is_ok_and(Vec::is_empty);
+        if !is_applied {
+            let back = plan(objects, &checkout, &after, &before)?;
+            checkout.update(&back.current, &back.wanted)?;
+        }
+        // This includes the files that were written before a crash, whose folders have not been synced.
+        checkout.sync_folders(changed_paths(&before, &after));
+        if is_applied {
             self.is_done = true;
             self.save(record)?;
         } else {
-            let back = plan(objects, &checkout, &after, &before)?;
-            checkout.update(&back.current, &back.wanted)?;
             fs::remove_file(record)?;
         }
         finished
@@ -95,7 +100,7 @@ struct Plan {
 fn plan(objects: &ObjectStore, checkout: &Checkout, from: &Tree, to: &Tree) -> io::Result<Plan> {
     let mut plan = Plan::default();
     for path in changed_paths(from, to) {
-        checkout.remove_temporary(path);
+        checkout.remove_draft(path);
         let current = checkout.read(path)?;
         let merged = merge_entry(objects, from.get(path).copied(), to.get(path).copied(), current)?;
         set_entry(&mut plan.current, path, current);
