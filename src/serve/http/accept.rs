@@ -1,6 +1,6 @@
 //! Opens the port, takes its connections, with TLS if there is a certificate, and closes it in good order.
 
-use std::{net::SocketAddr, path::PathBuf, sync::Arc, time::Duration};
+use std::{io, net::SocketAddr, path::PathBuf, sync::Arc, time::Duration};
 
 use axum::Router;
 use hyper_util::{
@@ -10,7 +10,7 @@ use hyper_util::{
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::{
     io::{AsyncRead, AsyncWrite},
-    net::TcpListener,
+    net::{TcpListener, TcpSocket},
     sync::watch,
 };
 use tokio_rustls::{
@@ -36,6 +36,8 @@ const HEADER_TIMEOUT: Duration = Duration::from_secs(75);
 /// How long connections get to send what they have, once the engine has drained.
 const CLOSE_TIMEOUT: Duration = Duration::from_secs(1);
 const RESERVED_FILES: u64 = 1024;
+/// With a low limit, the connections past it must still be accepted, so that they are closed and do not hang.
+const MIN_BACKLOG: u32 = 128;
 
 pub struct HttpListener {
     pub address: SocketAddr,
@@ -62,7 +64,7 @@ impl HttpListener {
         let tls = cluster.serve.tls.as_ref().map(|files| acceptor(&cluster, files)).transpose()?;
         let tokens = BearerTokens::load(&cluster, options, &folder, &secrets)?;
         let unbound = |error| ListenError::Bind(options.address, error);
-        let port = TcpListener::bind(options.address).await.map_err(unbound)?;
+        let port = open_port(options.address, &cluster).map_err(unbound)?;
         let address = port.local_addr().map_err(unbound)?;
         let url = format!("{}://{address}", if tls.is_some() { "https" } else { "http" });
         let (options, closing) = (options.clone(), CancellationToken::new());
@@ -99,6 +101,14 @@ impl HttpListener {
         self.connections.close();
         let _ = tokio::time::timeout(CLOSE_TIMEOUT, self.connections.wait()).await;
     }
+}
+
+/// The backlog has room for a burst of as many connections as are allowed. One that finds it full waits for a second.
+fn open_port(address: SocketAddr, cluster: &Cluster) -> io::Result<TcpListener> {
+    let socket = if address.is_ipv4() { TcpSocket::new_v4()? } else { TcpSocket::new_v6()? };
+    socket.set_reuseaddr(true)?;
+    socket.bind(address)?;
+    socket.listen(cluster.serve.limits.max_connections.get().clamp(MIN_BACKLOG, i32::MAX as u32))
 }
 
 /// Connections must leave the engine files for its models, servers and tools, or its tasks would fail.

@@ -159,3 +159,16 @@ fn connections_leave_the_engine_the_open_files_that_it_needs() {
         assert_eq!(project.lines(), ["a"]);
     }
 }
+
+#[test]
+fn a_burst_of_connections_fits_in_the_backlog() {
+    let project = project(&format!("{TEAM}serve: {{ limits: {{ max_connections: 500 }} }}"));
+    let (running, url) = serve(&project, &[]);
+    let address = url.trim_start_matches("http://").parse().unwrap();
+    let system_limit = std::fs::read_to_string("/proc/sys/net/core/somaxconn");
+    let burst = system_limit.map_or(100, |limit| limit.trim().parse().unwrap()).min(500);
+    // A stopped process accepts nothing, so each connection stays in the backlog, even after it is closed.
+    signal(&running, Signal::STOP);
+    let connect = || std::net::TcpStream::connect_timeout(&address, std::time::Duration::from_secs(10));
+    assert_eq!((0..burst).take_while(|_| connect().is_ok()).count(), burst);
+}
