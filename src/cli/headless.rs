@@ -85,7 +85,7 @@ struct RunFollower {
 impl RunFollower {
     async fn start(session: &EngineSession, work: &mut HeadlessWork, on_ask: OnAsk) -> CliResult<Self> {
         let client = session.client.clone();
-        let (follower, _, events) = Follower::start(client.clone()).await?;
+        let (follower, overview, events) = Follower::start_without_runs(client.clone(), Seq::MAX).await?;
         let mut watch = Self {
             client,
             follower,
@@ -98,11 +98,19 @@ impl RunFollower {
         watch.apply(&events)?;
         match work {
             HeadlessWork::Start(command) => {
-                watch.roots.extend(watch.client.submit(command.clone()).await?.task);
+                if let Some(run) = watch.client.submit(command.clone()).await?.task {
+                    watch.load(run).await?;
+                    watch.roots.push(run);
+                }
                 watch.runs.clone_from(&watch.roots);
             }
             HeadlessWork::FollowUp(text) => watch.resume(vec![follow_up(session, text.clone()).await?]).await?,
-            HeadlessWork::Unfinished => watch.resume(unfinished_roots(&watch.state)).await?,
+            HeadlessWork::Unfinished => {
+                for run in overview.open_runs {
+                    watch.load(run).await?;
+                }
+                watch.resume(unfinished_roots(&watch.state)).await?;
+            }
             HeadlessWork::Roots(root_ids) => watch.resume(root_ids.clone()).await?,
         }
         *work = HeadlessWork::Roots(watch.roots.clone());
@@ -112,13 +120,17 @@ impl RunFollower {
     async fn resume(&mut self, root_ids: Vec<TaskId>) -> CliResult<()> {
         for root_id in &root_ids {
             let run = self.client.run_of(*root_id).await?;
-            let events = self.follower.load(run).await?;
-            self.apply(&events)?;
+            self.load(run).await?;
             self.client.submit(Command::Resume { run: Some(run) }).await?;
             self.runs.push(run);
         }
         self.roots = root_ids;
         Ok(())
+    }
+
+    async fn load(&mut self, run: RunId) -> CliResult<()> {
+        let events = self.follower.load(run).await?;
+        self.apply(&events)
     }
 
     fn apply(&mut self, events: &[Arc<Event>]) -> CliResult<()> {
@@ -136,7 +148,7 @@ impl RunFollower {
     }
 
     async fn apply_next(&mut self) -> CliResult<()> {
-        let batch = self.follower.next().await?;
+        let batch = self.follower.next_in_loaded_runs().await?;
         self.apply(&batch.events)?;
         match batch.journal_error {
             Some(error) => Err(EngineError::refused(error)),
@@ -184,7 +196,10 @@ impl RunFollower {
         self.runs.iter().any(|run| self.state.runs[run].live_tasks > 0)
     }
 
-    async fn finish(&self, global: &GlobalArgs, strict: bool) -> CliResult<(CliExit, Vec<TaskRecord>)> {
+    async fn finish(&mut self, global: &GlobalArgs, strict: bool) -> CliResult<(CliExit, Vec<TaskRecord>)> {
+        for run in self.client.runs_sharing_outages(&self.state).await? {
+            self.load(run).await?;
+        }
         let (mut exit, mut records) = (if self.is_parked() { CliExit::Parked } else { CliExit::Done }, Vec::new());
         for root_id in &self.roots {
             let task = &self.state.tasks[&self.state.latest_fork(*root_id)];

@@ -238,25 +238,9 @@ impl EngineSession {
         Ok(())
     }
 
-    /// The cluster's own settings and its open runs, and the run of `task` if one is named.
-    pub async fn state(&self, task: Option<TaskId>) -> CliResult<State> {
-        let Overview { seq, open_runs: mut runs, .. } = self.client.overview().await?;
-        if let Some(task) = task {
-            let run = self.client.run_of(task).await?;
-            if !runs.contains(&run) {
-                runs.push(run);
-            }
-        }
-        let mut state = State::default();
-        for scope in std::iter::once(EventScope::Cluster).chain(runs.into_iter().map(EventScope::Run)) {
-            // Only one page of events is in memory at a time.
-            let mut page = self.client.page(scope, 0, seq).await?;
-            while let Some(last) = page.last() {
-                page.iter().try_for_each(|event| state.apply(event))?;
-                page = self.client.page(scope, last.seq, seq).await?;
-            }
-        }
-        Ok(state)
+    /// The cluster's own settings, and the run of `task`.
+    pub async fn state(&self, task: TaskId) -> CliResult<State> {
+        self.client.state([self.client.run_of(task).await?].into()).await
     }
 }
 

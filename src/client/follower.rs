@@ -65,6 +65,15 @@ impl Follower {
         self.loaded.remove(&run);
     }
 
+    /// Waits for new events, and leaves out those of the runs that were not loaded.
+    pub async fn next_in_loaded_runs(&mut self) -> EngineResult<EventBatch> {
+        let mut batch = self.client.follow(self.seq, self.known_error.clone()).await?;
+        self.seq = batch.events.last().map_or(self.seq, |event| event.seq);
+        self.known_error.clone_from(&batch.journal_error);
+        batch.events.retain(|event| event.run.is_none_or(|run| self.has(run)));
+        Ok(batch)
+    }
+
     /// Waits for new events. The past of a run that was not loaded comes before its first new event.
     pub async fn next(&mut self) -> EngineResult<EventBatch> {
         let news = self.client.follow(self.seq, self.known_error.clone()).await?;

@@ -1,6 +1,7 @@
 //! The handle through which the console and the CLI reach an engine, in this process or behind a socket.
 
 mod follower;
+mod load;
 mod on_ask;
 
 use std::{collections::BTreeMap, path::PathBuf, sync::Arc};
@@ -158,6 +159,10 @@ impl Client {
 
     pub async fn runs(&self, before: Option<RunId>, limit: u32) -> EngineResult<Vec<RunSummary>> {
         ask!(self, Query::Runs { before, limit }, Runs)
+    }
+
+    pub async fn open_runs(&self) -> EngineResult<BTreeMap<RunId, OpenRun>> {
+        ask!(self, Query::OpenRuns, OpenRuns)
     }
 
     pub async fn run_of(&self, task: TaskId) -> EngineResult<RunId> {

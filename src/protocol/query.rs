@@ -23,6 +23,8 @@ pub enum Query {
         before: Option<RunId>,
         limit: u32,
     },
+    /// What the engine knows about each open run, so that a client can choose which ones to read.
+    OpenRuns,
     RunOf(TaskId),
     /// The run that this work has been given already, if any.
     RunFor(Box<WorkKey>),
@@ -144,6 +146,7 @@ pub enum Answer {
     Overview(Overview),
     ClusterFile(String),
     Runs(Vec<RunSummary>),
+    OpenRuns(BTreeMap<RunId, OpenRun>),
     RunOf(RunId),
     RunFor(Option<RunId>),
     Events(Vec<Arc<Event>>),
@@ -308,6 +311,18 @@ pub struct RunSummary {
     /// For an open run, the index may be behind.
     #[serde(default)]
     pub usage: Usage,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct OpenRun {
+    /// Its usage is up to date.
+    pub summary: RunSummary,
+    /// It waits for an inbox item.
+    pub has_items: bool,
+    /// It has standing rules of its own.
+    pub has_rules: bool,
+    /// An A2A caller started it.
+    pub has_caller: bool,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]

@@ -84,7 +84,7 @@ impl ForkArgs {
                 return session.submit(command).await;
             }
             let fork = session.client.submit(command).await?.task.unwrap_or_default();
-            let state = session.state(Some(fork)).await?;
+            let state = session.state(fork).await?;
             output::json(&records::TaskRecord::load(&session.client, &state, &state.tasks[&fork]).await?)
         })
         .await

@@ -1,5 +1,7 @@
 //! `approve`, `deny` and `answer`.
 
+use std::collections::BTreeSet;
+
 use super::*;
 use crate::{
     protocol::*,
@@ -96,7 +98,8 @@ impl InboxItemArgs {
     async fn resolve(self, global: &GlobalArgs, decision: InboxDecision) -> CliResult {
         let (exit, waiting, is_stopped) = EngineSession::with(global, SessionMode::Control, async |session| {
             let items = session.client.inbox_items(self.calls.clone()).await?;
-            let rules = self.confirmed_rules(session, &decision).await?;
+            let runs: BTreeSet<RunId> = items.values().flat_map(|item| item.runs.iter().copied()).collect();
+            let rules = self.confirmed_rules(session, &runs, &decision).await?;
             let mut exit = CliExit::Done;
             let resolve = |item: &CallId| {
                 let raised = self.raised.or(items.get(item).map(|item| item.raised)).unwrap_or_default();
@@ -117,7 +120,7 @@ impl InboxItemArgs {
                 }
             }
             let mut waiting = session.client.overview().await?.open_runs;
-            waiting.retain(|run| items.values().any(|item| item.runs.contains(run)));
+            waiting.retain(|run| runs.contains(run));
             Ok((exit, waiting, session.owns_engine()))
         })
         .await?;
@@ -135,10 +138,15 @@ impl InboxItemArgs {
         Ok(exit)
     }
 
-    async fn confirmed_rules(&self, session: &EngineSession, decision: &InboxDecision) -> CliResult<Vec<Command>> {
+    async fn confirmed_rules(
+        &self,
+        session: &EngineSession,
+        runs: &BTreeSet<RunId>,
+        decision: &InboxDecision,
+    ) -> CliResult<Vec<Command>> {
         let Some(scope) = self.always else { return Ok(Vec::new()) };
         let action = if matches!(decision, InboxDecision::Deny { .. }) { Action::Deny } else { Action::Allow };
-        let (state, mut rules) = (session.state(None).await?, Vec::new());
+        let (state, mut rules) = (session.client.state(runs.clone()).await?, Vec::new());
         for item in self.calls.iter().filter_map(|id| state.inbox.get(id)) {
             for rule in rules_for(session, &state, item, action).await? {
                 let shown = format!("Standing rule: {rule}");

@@ -26,7 +26,7 @@ pub struct InspectArgs {
 impl InspectArgs {
     pub async fn execute(self, global: &GlobalArgs) -> CliResult<()> {
         let record = EngineSession::with(global, SessionMode::Read, async |session| {
-            let state = session.state(Some(self.task)).await?;
+            let state = session.state(self.task).await?;
             let task = &state.tasks[&self.task];
             step_record(&session.client, &state, task, self.step.unwrap_or_else(|| state.default_step(task))).await
         });

@@ -46,11 +46,14 @@ impl ListArgs {
     /// Only open runs have items.
     async fn inbox_rows(&self, global: &GlobalArgs) -> CliResult<Vec<Vec<String>>> {
         EngineSession::with(global, SessionMode::Read, async |session| {
-            let (client, state, mut rows) = (&session.client, session.state(None).await?, Vec::new());
+            let (client, mut rows) = (&session.client, Vec::new());
             let run = match self.run {
                 Some(task) => Some(client.run_of(task).await?),
                 None => None,
             };
+            let mut runs = client.open_runs().await?;
+            runs.retain(|id, open| open.has_items && run.is_none_or(|run| run == *id));
+            let state = client.state_with_items(runs.into_keys().collect()).await?;
             let mut cluster = client.overview().await?.cluster;
             // With no engine, deadlines come from the cluster file, and the inbox is listed even if that is faulty.
             if session.owns_engine()

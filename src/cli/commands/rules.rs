@@ -54,10 +54,6 @@ fn parse_condition(text: &str) -> Result<(String, Condition), &'static str> {
         .ok_or("expected NAME=GLOB, such as 'path=docs/**'")
 }
 
-async fn read_state(global: &GlobalArgs) -> CliResult<crate::state::State> {
-    EngineSession::with(global, SessionMode::Read, async |session| session.state(None).await).await
-}
-
 impl RulesArgs {
     pub async fn execute(self, global: &GlobalArgs) -> CliResult<()> {
         match self.change {
@@ -68,7 +64,12 @@ impl RulesArgs {
             Some(RulesCommand::Remove { id }) => return submit(global, Command::RemoveRule { id }).await,
             None => {}
         }
-        let rules = read_state(global).await?.rules;
+        let read = async |session: &EngineSession| {
+            let mut runs = session.client.open_runs().await?;
+            runs.retain(|_, run| run.has_rules);
+            session.client.state(runs.into_keys().collect()).await
+        };
+        let rules = EngineSession::with(global, SessionMode::Read, read).await?.rules;
         if self.json {
             let records =
                 rules.iter().map(|(id, one)| json!({"id": id, "run": one.run, "actor": one.actor, "rule": one.rule}));
@@ -122,7 +123,8 @@ impl BreakArgs {
             Some(BreakCommand::Tool { glob, clear }) => (Breakpoint::Tool(glob), clear),
             Some(BreakCommand::Failure(clear)) => (Breakpoint::Failure, clear),
             None => {
-                let set = read_state(global).await?.breakpoints;
+                let read = async |session: &EngineSession| session.client.state([].into()).await;
+                let set = EngineSession::with(global, SessionMode::Read, read).await?.breakpoints;
                 return output::print_table(&["breakpoint on"], set.iter().map(|breakpoint| row![breakpoint]));
             }
         };

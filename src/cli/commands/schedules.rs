@@ -49,7 +49,13 @@ impl SchedulesArgs {
 }
 
 async fn list(global: &GlobalArgs, as_json: bool) -> CliResult<()> {
-    let read = async |session: &EngineSession| Ok((session.state(None).await?, !session.owns_engine()));
+    let read = async |session: &EngineSession| {
+        let client = &session.client;
+        let (schedules, open_runs) = (client.state([].into()).await?.schedules, client.overview().await?.open_runs);
+        let last_runs = schedules.values().filter_map(|schedule| schedule.last_run);
+        let state = client.state_with_items(last_runs.filter(|run| open_runs.contains(run)).collect()).await?;
+        Ok((state, !session.owns_engine()))
+    };
     let (state, engine_is_running) = EngineSession::with(global, SessionMode::Read, read).await?;
     let (now, mut schedules) = (Time::now(), state.schedules.clone());
     // A running engine follows the definitions that it has loaded. Otherwise the file says what the next one will do.

@@ -25,7 +25,7 @@ impl ShowArgs {
     pub async fn execute(self, global: &GlobalArgs) -> CliResult<()> {
         let page = EngineSession::with(global, SessionMode::Read, async |session| {
             let (state, id) = match self.task {
-                Some(task) => (session.state(Some(task)).await?, task),
+                Some(task) => (session.state(task).await?, task),
                 None => newest_root(session).await?,
             };
             markdown(&session.client, &state, &state.tasks[&state.conversation_task(id)], self.full).await
@@ -39,7 +39,7 @@ pub async fn newest_root(session: &EngineSession) -> CliResult<(State, TaskId)> 
     let Some(run) = session.client.overview().await?.newest_run else {
         return Err(EngineError::refused("nothing has run yet; start a run with `flightdeck run PROMPT`"));
     };
-    let state = session.state(Some(run)).await?;
+    let state = session.state(run).await?;
     let root = state.runs[&run].root;
     Ok((state, root))
 }

@@ -8,8 +8,8 @@ use super::*;
 use crate::{
     cli::{output::printer::RowPrinter, since::parse_since},
     config::Cluster,
+    journal::JournalReader,
     protocol::*,
-    state::State,
 };
 
 #[derive(clap::Args)]
@@ -37,20 +37,21 @@ pub struct UsageArgs {
 
 impl RunsArgs {
     pub async fn execute(self, global: &GlobalArgs) -> CliResult<()> {
-        let JournalSnapshot { reader, overview, .. } = JournalSnapshot::open(global, None).await?;
+        let ask =
+            async |session: &EngineSession| Ok((session.client.open_runs().await?, session.client.overview().await?));
+        let (mut open_runs, overview) = EngineSession::with(global, SessionMode::Read, ask).await?;
+        let reader = JournalReader::open(&global.state_folder()?.journal())?;
         let titles = ["run", "began", "state", "agent", "trigger", "tokens", "cost", "task"];
         let mut printer = RowPrinter::new(&titles, self.json);
         let (currency, zone) = (currency(global, &overview), TimeZone::system());
         for mut run in reader.runs_since(self.since.unwrap_or_default())? {
             // The index has a run's totals once it has closed.
-            if run.open {
-                let mut state = State::default();
-                reader.fold(EventScope::Run(run.id), &mut state, |_| Ok(()))?;
-                if let Some(current) = state.runs.get(&run.id) {
-                    run = state.run_summary(current);
-                    if run.state == TaskState::Working && !state.inbox.is_empty() {
-                        run.state = TaskState::InputRequired;
-                    }
+            if run.open
+                && let Some(current) = open_runs.remove(&run.id)
+            {
+                run = current.summary;
+                if run.state == TaskState::Working && current.has_items {
+                    run.state = TaskState::InputRequired;
                 }
             }
             let RunSummary { id, state, open, agent, trigger, title, began, usage, .. } = &run;

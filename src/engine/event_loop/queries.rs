@@ -1,6 +1,7 @@
 //! Answers queries. Long reads of the journal happen on another thread, so a client never slows the engine.
 
 use std::{
+    collections::{BTreeMap, BTreeSet},
     path::PathBuf,
     sync::{Arc, Mutex, PoisonError},
 };
@@ -19,6 +20,7 @@ use crate::{
     journal::{Journal, JournalReader},
     protocol::*,
     skills::{SkillDirs, SkillLibrary},
+    state::State,
 };
 
 /// So few events are read sooner than another thread could open the journal.
@@ -94,6 +96,7 @@ impl Engine {
                 });
                 Ok(Answer::InboxItems(statuses.collect()))
             }
+            Query::OpenRuns => Ok(Answer::OpenRuns(open_runs(&cx.state))),
             Query::RunOf(task) => cx.run_of(task).map(Answer::RunOf),
             Query::RunFor(work) => match *work {
                 WorkKey::Message(origin) => self.a2a.run_of_message(&mut self.cx, &origin).map(Answer::RunFor),
@@ -174,6 +177,22 @@ impl Queries {
             read(shared.insert(reader))
         });
     }
+}
+
+fn open_runs(state: &State) -> BTreeMap<RunId, OpenRun> {
+    let with_items: BTreeSet<RunId> = state.inbox.values().flat_map(|item| state.blocked_runs(item)).collect();
+    let with_rules: BTreeSet<RunId> = state.rules.values().filter_map(|rule| rule.run).collect();
+    let mut runs = BTreeMap::new();
+    for run in state.runs.values().filter(|run| run.is_open()) {
+        let open = OpenRun {
+            summary: state.run_summary(run),
+            has_items: with_items.contains(&run.id),
+            has_rules: with_rules.contains(&run.id),
+            has_caller: run.caller.is_some(),
+        };
+        runs.insert(run.id, open);
+    }
+    runs
 }
 
 fn answer_off_thread(responder: Responder, work: impl FnOnce() -> Result<Answer> + Send + 'static) {

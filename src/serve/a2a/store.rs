@@ -51,7 +51,11 @@ impl ProjectionStore {
     async fn follow(&self, reports: watch::Sender<Option<FollowPosition>>) -> Result<(), EngineError> {
         let overview = self.client.overview().await?;
         let mut now = FollowPosition { seq: overview.seq, newest_run: overview.newest_run.unwrap_or_default() };
+        let still_open = self.client.open_runs().await?;
         for run in overview.open_runs {
+            if still_open.get(&run).is_some_and(|open| !open.has_caller) {
+                continue;
+            }
             let events = self.client.events(EventScope::Run(run), now.seq).await?;
             if let Some(projection) = TaskProjection::from_events(&events) {
                 locked(&self.cache).add(projection);

@@ -16,7 +16,7 @@ use axum::{
 pub use token::LinkKey;
 
 use super::http::{HttpRejection, HttpState, read_limited_body, reject};
-use crate::{client::Follower, protocol::*, state::InboxItem};
+use crate::{protocol::*, state::InboxItem};
 
 /// Who is journalled as having decided.
 const ACTOR: &str = "approval link";
@@ -80,11 +80,9 @@ async fn find_item(http: &HttpState, token: &str) -> Result<(crate::state::State
     if Time::now() >= claims.expires {
         return gone("This link has expired. If the item still waits, decide it in the inbox.");
     }
-    let (_, _, events) = Follower::start(http.client.clone()).await.map_err(engine_rejection)?;
-    let mut state = crate::state::State::default();
-    for event in &events {
-        state.apply(event).map_err(|error| reject(StatusCode::INTERNAL_SERVER_ERROR, error.to_string()))?;
-    }
+    let items = http.client.inbox_items(vec![claims.item]).await.map_err(engine_rejection)?;
+    let runs = items.into_values().flat_map(|item| item.runs).collect();
+    let state = http.client.state(runs).await.map_err(engine_rejection)?;
     match state.inbox.get(&claims.item).cloned() {
         Some(item) if claims.is_for(&item) => Ok((state, item)),
         Some(_) => gone("The item has changed since this link was sent. Use its newest link."),

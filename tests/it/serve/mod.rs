@@ -3,6 +3,7 @@
 mod attach;
 mod gateway;
 mod listener;
+mod open_runs;
 pub mod outside;
 mod reload;
 mod versions;
