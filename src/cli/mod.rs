@@ -11,7 +11,6 @@ mod help;
 mod output;
 mod session;
 mod signals;
-mod since;
 mod snapshot;
 
 use std::process::ExitCode;

@@ -323,8 +323,8 @@ impl Client {
         ask!(self, Query::Search { text, within, before }, SearchPage)
     }
 
-    pub async fn usage(&self, since: Time, groups: Vec<UsageGroup>) -> EngineResult<Vec<(Vec<String>, UsageTotal)>> {
-        ask!(self, Query::Usage { since, groups }, Usage)
+    pub async fn usage(&self, period: Period, groups: Vec<UsageGroup>) -> EngineResult<Vec<(Vec<String>, UsageTotal)>> {
+        ask!(self, Query::Usage { period, groups }, Usage)
     }
 
     pub async fn event_count(&self, run: RunId) -> EngineResult<u64> {

@@ -85,9 +85,10 @@ impl Gate {
             None => candidates.first().map(Candidate::ruling).ok_or_else(NoRule::default),
         };
         match (ruling, fork) {
-            (Err(_), Some(fork)) => {
-                Ok(PolicyMatch::ask(&format!("it wrote in steps that the fork {} dropped", fork.id)))
-            }
+            (Err(_), Some(fork)) => Ok(PolicyMatch::ask(&format!(
+                "an attempt before {} wrote with this tool, so this may be a repeat",
+                fork.id
+            ))),
             (ruling, _) => ruling,
         }
     }

@@ -20,8 +20,8 @@ impl JournalReader {
             Query::StepEvents { run, tasks } => Answer::StepEvents(self.step_events(run, &tasks)?),
             Query::Blob { hash, offset, limit } => Answer::Blob(Binary(self.blob(hash, offset, limit)?)),
             Query::Search { text, within, before } => Answer::SearchPage(self.search(&text, within, before)?),
-            Query::Usage { since, groups } => {
-                Answer::Usage(self.usage(since, &groups, &jiff::tz::TimeZone::system())?.into_iter().collect())
+            Query::Usage { period, groups } => {
+                Answer::Usage(self.usage(period, &groups, &jiff::tz::TimeZone::system())?.into_iter().collect())
             }
             Query::EventCount(run) => Answer::EventCount(self.event_count(run)?),
             Query::A2aTasks(filter) => Answer::A2aTasks(self.a2a_tasks(&filter)?),

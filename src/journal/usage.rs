@@ -99,7 +99,7 @@ impl Journal {
         }
         let (last, totals) = self.read(|reader| {
             let _snapshot = reader.snapshot()?;
-            Ok((reader.last_seq()?, reader.usage(start, &[], &TimeZone::UTC)?))
+            Ok((reader.last_seq()?, reader.usage(Period::since(start), &[], &TimeZone::UTC)?))
         })?;
         let mut total = totals.into_values().next().unwrap_or_default().usage;
         for event in self.recent.iter().filter(|event| event.seq > last && event.at >= start) {
@@ -116,16 +116,17 @@ impl Journal {
 }
 
 impl JournalReader {
-    /// The usage from `since` on, by the values of `groups`. Days are those of `zone`.
+    /// The usage in `period`, by the values of `groups`. Days are those of `zone`.
     pub fn usage(
         &self,
-        since: Time,
+        period: Period,
         groups: &[UsageGroup],
         zone: &TimeZone,
     ) -> JournalResult<BTreeMap<Vec<String>, UsageTotal>> {
         let read = || -> rusqlite::Result<_> {
-            let mut statement = self.connection.prepare_cached("SELECT * FROM usage WHERE second >= ?")?;
-            let mut rows = statement.query([second_of(since)])?;
+            let mut statement =
+                self.connection.prepare_cached("SELECT * FROM usage WHERE second >= ? AND second < ?")?;
+            let mut rows = statement.query([second_of(period.since), period.until.map_or(i64::MAX, second_of)])?;
             let mut totals = BTreeMap::<Vec<String>, UsageTotal>::new();
             let mut key = vec![String::new(); groups.len()];
             // Rows come in order of time, so the date is worked out once a day.

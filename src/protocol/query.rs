@@ -99,7 +99,7 @@ pub enum Query {
     },
     /// Model usage over all runs, with a total for each combination of the groups' values.
     Usage {
-        since: Time,
+        period: Period,
         groups: Vec<UsageGroup>,
     },
     /// How many events a run has.

@@ -103,7 +103,9 @@ impl AlertState {
             return Vec::new();
         }
         let completed = *ending == TaskState::Completed;
-        let completion = rate(&mut self.completions, completed).and_then(|(value, of)| {
+        // A repair that has just worked is no moment to raise the alarm. The next task to end may raise it.
+        let is_quiet = completed && task.fork.is_some() && self.firing(AlertKind::Completion, rules) == 0;
+        let completion = rate(&mut self.completions, completed).filter(|_| !is_quiet).and_then(|(value, of)| {
             let describe = || format!("{}% of the last {of} tasks completed", value.floor());
             self.evaluate(AlertKind::Completion, "", value, rules, describe)
         });

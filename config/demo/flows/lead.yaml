@@ -3,7 +3,10 @@ nodes:
   files: { agent: files, description: Count the files by kind. }
   todos: { agent: todos, description: List the open TODOs. }
   credentials: { agent: credentials, description: Find lines that look like credentials. }
-  layout: { agent: layout, description: Count the files at the top of the folder., allow_failure: true }
+  layout:
+    agent: layout
+    description: Count the top files. layout fails on purpose; layout-fixed works.
+    allow_failure: true
 
   publish:
     needs: [files, todos, credentials, layout]

@@ -21,7 +21,7 @@ pub struct ListArgs {
     #[arg(long, value_name = "TASK")]
     run: Option<TaskId>,
     /// Only what began since then: 12h, 7d, today, 2026-03-01
-    #[arg(long, value_name = "WHEN", value_parser = crate::cli::since::parse_since)]
+    #[arg(long, value_name = "WHEN", value_parser = parse_time)]
     since: Option<Time>,
     /// Print an array, with all text in full
     #[arg(long)]

@@ -5,17 +5,12 @@ use jiff::tz::TimeZone;
 use serde_json::json;
 
 use super::*;
-use crate::{
-    cli::{output::printer::RowPrinter, since::parse_since},
-    config::Cluster,
-    journal::JournalReader,
-    protocol::*,
-};
+use crate::{cli::output::printer::RowPrinter, config::Cluster, journal::JournalReader, protocol::*};
 
 #[derive(clap::Args)]
 pub struct RunsArgs {
     /// Only runs that began since then: 12h, 7d, today, 2026-03-01
-    #[arg(long, value_name = "WHEN", value_parser = parse_since)]
+    #[arg(long, value_name = "WHEN", value_parser = parse_time)]
     since: Option<Time>,
     /// Print an array
     #[arg(long)]
@@ -24,9 +19,12 @@ pub struct RunsArgs {
 
 #[derive(clap::Args)]
 pub struct UsageArgs {
-    /// Only model requests since then: 12h, 7d, today, 2026-03-01 [default: all]
-    #[arg(long, value_name = "WHEN", value_parser = parse_since)]
+    /// Only model requests since then: 12h, 7d, today, 2026-03-01, "last week" [default: all]
+    #[arg(long, value_name = "WHEN", value_parser = parse_time)]
     since: Option<Time>,
+    /// Only model requests before then. For last week alone: --since "last week" --until "this week"
+    #[arg(long, value_name = "WHEN", value_parser = parse_time)]
+    until: Option<Time>,
     /// What to give a row for. Name several with commas, as in `day,model`
     #[arg(long, value_enum, value_delimiter = ',', default_value = "agent", ignore_case = true, value_name = "GROUP")]
     by: Vec<UsageGroup>,
@@ -72,7 +70,7 @@ impl RunsArgs {
         }
         printer.finish()?;
         if !self.json {
-            let totals = reader.usage(self.since.unwrap_or_default(), &[], &zone)?;
+            let totals = reader.usage(Period::since(self.since.unwrap_or_default()), &[], &zone)?;
             totals.values().for_each(warn_of_unpriced);
         }
         Ok(())
@@ -86,7 +84,12 @@ impl UsageArgs {
         if let Some(place) = groups.iter().position(|group| *group == UsageGroup::Model) {
             groups.insert(place + 1, UsageGroup::ModelName);
         }
-        let totals = reader.usage(self.since.unwrap_or_default(), &groups, &TimeZone::system())?;
+        let period = Period { since: self.since.unwrap_or_default(), until: self.until };
+        if period.until.is_some_and(|until| until <= period.since) {
+            return Err(EngineError::invalid("--until must be later than --since"));
+        }
+        let is_all = self.since.is_none() && self.until.is_none();
+        let totals = reader.usage(period, &groups, &TimeZone::system())?;
         let mut totals: Vec<_> = totals.into_iter().collect();
         if self.by.first() != Some(&UsageGroup::Day) {
             totals.sort_by(|(_, a), (_, b)| {
@@ -99,8 +102,11 @@ impl UsageArgs {
         if self.json {
             output::json(&totals.iter().map(|(key, total)| usage_record(&names, key, total)).collect::<Vec<_>>())
         } else if !totals.is_empty() {
+            if is_all {
+                output::eprintln("This is all usage so far. --since and --until choose a period.");
+            }
             print_usage(&names, totals, &currency(global, &overview))
-        } else if self.since.is_some() {
+        } else if !is_all {
             output::println("No model was used in that time.")
         } else {
             output::println("No model has been used.")

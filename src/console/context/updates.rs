@@ -168,6 +168,16 @@ impl Context {
                         self.selection.task = None;
                     }
                 }
+                // The status line still says that it has started.
+                EventKind::TaskEnded { task, state: TaskState::Failed, .. }
+                    if let Some(task) = self.store.tasks.get(task)
+                        && task.fork.is_some()
+                        && Some(task.run) == self.run_id() =>
+                {
+                    let key = key_for(Action::NextFailure);
+                    let text = format!("The new attempt, {} {}, failed. Press {key} to see why.", task.agent, task.id);
+                    self.show_error(text);
+                }
                 EventKind::Reloaded { .. } => {
                     self.query_or_report(async |client| client.overview().await, |cx, new| cx.cluster = new.cluster);
                 }

@@ -36,7 +36,7 @@ impl ForkDialog {
         let has_answer = cx.store.tasks.get(&spec.task).and_then(|task| task.step(taken)).is_some_and(Step::is_answer);
         // Another agent may not be able to keep any steps.
         let latest = if spec.agent.is_some() {
-            "from the last step that the new agent can use"
+            "as late as the new agent can"
         } else if has_answer {
             "just before its answer"
         } else {
@@ -85,15 +85,31 @@ impl ForkDialog {
         }
     }
 
+    /// A child that failed in a step that is kept. The new attempt gets the same error from it.
+    fn kept_failure<'a>(&self, plan: &ForkPlan, cx: &'a Context) -> Option<&'a Task> {
+        let steps = cx.store.tasks.get(&self.spec.task)?.steps.iter().take(plan.keeps as usize);
+        let calls = steps.flat_map(|step| cx.store.get_calls(&step.calls));
+        let children = calls.filter(|call| !self.spec.results.contains_key(&call.id)).filter_map(|call| call.child);
+        children.filter_map(|child| cx.store.tasks.get(&cx.store.latest_fork(child))).find(|child| child.has_failed())
+    }
+
     fn describe(&self, document: &mut Document, plan: &ForkPlan) {
         let (cx, task) = (document.cx, self.spec.task);
         let live = cx.store.tasks.get(&task).is_some_and(Task::is_live);
         let kept = match plan.keeps {
+            0 if self.spec.agent.is_some() && self.keep.value().is_none() => {
+                "There is no step that the new agent can use, so it starts from the beginning.".into()
+            }
             0 => "It starts from the beginning.".into(),
             keeps => format!("It keeps {} and goes on from there.", count(keeps as usize, "step")),
         };
         let stops = if live { ", which is stopped first" } else { "" };
         document.text(Tone::Plain, format!("A new attempt replaces {task}{stops}. {kept}"));
+        if let Some(failed) = self.kept_failure(plan, cx) {
+            let (agent, key) = (&failed.agent, key_for(Action::NextFailure));
+            let advice = format!("To try {agent} again, close this and press {key}.");
+            document.text(Tone::Attention, format!("It keeps the failure of {agent} {}. {advice}", failed.id));
+        }
         for call in self.spec.results.keys() {
             document.text(Tone::Plain, format!("It gets your result for {call}."));
         }
@@ -104,7 +120,7 @@ impl ForkDialog {
         if !plan.writes.is_empty() {
             document.blank();
             let writes = count(plan.writes.len(), "write");
-            document.text(Tone::Attention, format!("The steps that are not kept made {writes}:"));
+            document.text(Tone::Attention, format!("The work that will be redone has already made {writes}:"));
             list_writes(document, &plan.writes);
         }
     }

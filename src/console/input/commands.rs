@@ -32,7 +32,7 @@ const fn entry(
 pub static COMMANDS: &[ConsoleCommand] = &[
     entry("run", "[PROMPT]", "Start a task with the entry agent", run),
     entry("runs", "", "List the runs", |args, cx| args.perform(Action::Runs, cx)),
-    entry("usage", "[DAYS]", "Show tokens and cost over all runs", |args, cx| usage::open(args.rest(), cx)),
+    entry("usage", "[PERIOD]", "Show tokens and cost over all runs", |args, cx| usage::open(args.rest(), cx)),
     entry("batch", "[FILE DIR]", "Start a batch, or watch those started here", |args, cx| {
         batches::open(args.rest(), cx);
         Ok(())

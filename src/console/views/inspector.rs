@@ -80,9 +80,18 @@ impl Inspector {
         let mut lines = vec![line("Task", Tone::Plain.on(task.description.preview()))];
         if let Some(error) = failure_cause(task) {
             // On a narrow screen the line wraps once: an error tends to name the place first and the cause last.
-            let cause = wrapped(&one_line(&error), Tone::Bad, width.saturating_sub(11));
-            let rows = ["Cause", ""].into_iter().zip(cause);
-            lines.extend(rows.flat_map(|(label, row)| row.spans.into_iter().map(move |span| line(label, span))));
+            let rows = wrapped(&one_line(&error), Tone::Bad, width.saturating_sub(11));
+            if let Some((first, rest)) = rows.split_first() {
+                lines.push(line("Cause", Tone::Bad.on(first.to_string())));
+                if !rest.is_empty() {
+                    lines.push(line("", Tone::Bad.on(rest.iter().join(" "))));
+                }
+            }
+        }
+        if task.has_failed() && task.replaced_by.is_none() {
+            let (retry, reassign) = (key_for(Action::Retry), key_for(Action::Reassign));
+            let advice = format!("{retry} tries again. {reassign} gives the task to another agent.");
+            lines.push(line("Repair", Tone::Plain.on(advice)));
         }
         lines.extend(task.limit.iter().map(|limit| line("Limit", Tone::Attention.on(limit))));
         if let Some(reason) = task.pause.as_ref().and_then(|pause| pause.reason.as_ref()) {

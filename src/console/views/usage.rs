@@ -2,9 +2,12 @@
 
 use std::collections::BTreeMap;
 
+use jiff::tz::TimeZone;
+
 use crate::console::prelude::*;
 
-const DEFAULT_DAYS: u16 = 7;
+const DEFAULT_DAYS: &str = "7";
+const OTHER_PERIODS: &str = "For another period, type :usage 30, :usage last week or :usage 2026-03-01.";
 const BAR_CELLS: usize = 20;
 const GROUPS: [(UsageGroup, &str); 4] = [
     (UsageGroup::Day, "day"),
@@ -14,21 +17,30 @@ const GROUPS: [(UsageGroup, &str); 4] = [
 ];
 
 pub struct UsageView {
-    days: u16,
+    title: String,
     totals: Loading<Vec<(Vec<String>, UsageTotal)>>,
     cursor: Cursor,
     row_count: usize,
 }
 
-/// Runs `:usage [DAYS]`.
-pub fn open(days: Option<String>, cx: &mut Context) -> Result<(), String> {
-    let days =
-        days.map_or(Some(DEFAULT_DAYS), |text| text.trim_end_matches('d').parse::<u16>().ok().filter(|days| *days > 0));
-    let days = days.ok_or("Give a number of days, as in :usage 30.")?;
-    let since = Time(Time::now().0 - i64::from(days) * 86_400_000_000);
+/// Runs `:usage [PERIOD]`.
+pub fn open(text: Option<String>, cx: &mut Context) -> Result<(), String> {
+    let text = text.as_deref().unwrap_or(DEFAULT_DAYS);
+    let (period, title) = match text.trim_end_matches('d').parse::<u16>() {
+        Ok(days @ 1..) => {
+            let since = Time(Time::now().0 - i64::from(days) * 86_400_000_000);
+            (Period::since(since), format!("Usage in the last {}", count(days.into(), "day")))
+        }
+        _ => {
+            let period = Period::parse(text).map_err(|_| OTHER_PERIODS)?;
+            let date = |time: Time| TimeZone::system().to_datetime(time.timestamp()).date();
+            let last = period.until.map_or(Time::now(), |until| Time(until.0 - 1));
+            (period, format!("Usage from {} to {}", date(period.since), date(last)))
+        }
+    };
     let groups = GROUPS.iter().map(|(group, _)| *group).chain([UsageGroup::ModelName]).collect();
-    let totals = cx.load(async move |client| client.usage(since, groups).await);
-    cx.open(UsageView { days, totals, cursor: Cursor::default(), row_count: 0 });
+    let totals = cx.load(async move |client| client.usage(period, groups).await);
+    cx.open(UsageView { title, totals, cursor: Cursor::default(), row_count: 0 });
     Ok(())
 }
 
@@ -78,10 +90,9 @@ impl View for UsageView {
     }
 
     fn draw(&mut self, frame: &mut Frame, area: Rect, cx: &Context) {
-        let title = format!("Usage in the last {}", count(self.days.into(), "day"));
         let Some(totals) = self.totals.value().filter(|totals| !totals.is_empty()) else {
-            let why = why_empty(self.totals.get(), "No model was used.\n:usage DAYS looks further back.");
-            return empty_view(frame, area, &title, &why);
+            let why = why_empty(self.totals.get(), &format!("No model was used.\n{OTHER_PERIODS}"));
+            return empty_view(frame, area, &self.title, &why);
         };
         let mut all = UsageTotal::default();
         for (_, total) in totals {
@@ -89,12 +100,15 @@ impl View for UsageView {
         }
         let cost = all.cost_text(|cost| cx.money(cost));
         let note = vec![Tone::Strong.on(format!("{} tokens, {cost}", amount(all.usage.tokens())))];
-        let (mut inside, rows) = (border(frame, area, &title, note, true), rows(totals, all.usage, cx));
+        let (mut inside, rows) = (border(frame, area, &self.title, note, true), rows(totals, all.usage, cx));
         if let Some(note) = all.unpriced_note() {
             let top;
             (top, inside) = split_top(inside, 2);
             put(frame, padded(top), [Tone::Attention.on(note).into()]);
         }
+        let foot;
+        (inside, foot) = split_top(inside, usize::from(inside.height.saturating_sub(1)));
+        put(frame, padded(foot), [Tone::Dim.on(OTHER_PERIODS).into()]);
         self.row_count = rows.len();
         let window = self.cursor.window(rows.len(), inside);
         self.cursor.draw(frame, inside, Highlight::Full, rows.into_iter().skip(window.start).take(window.len()));

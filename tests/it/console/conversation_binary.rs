@@ -152,6 +152,16 @@ fn the_retry_dialog_offers_to_reload_a_cluster_file_that_has_changed() {
 }
 
 #[test]
+fn a_retry_that_fails_says_so_and_a_retry_of_its_parent_warns_that_the_failure_stays() {
+    let project = Project::new(TEAM);
+    project.ok(&["run", &script([delegate("worker", [http_error(400, "no")])])]);
+    let mut console = open(&project);
+    console.sees("t1 completed").press("f").sees("R tries again").press("R").sees("Enter retry").press("\r");
+    console.sees("The new attempt, worker t").until("the lead to end", |screen| screen.contains("Answer · lead t"));
+    console.press("R").sees("Retry lead").sees("It keeps the failure of worker t");
+}
+
+#[test]
 fn the_demo_s_failed_task_is_stepped_through_and_repaired_by_reassigning_it() {
     let project = Project::new(TEAM);
     std::fs::remove_file(project.path("flightdeck.yaml")).unwrap();
@@ -163,6 +173,7 @@ fn the_demo_s_failed_task_is_stepped_through_and_repaired_by_reassigning_it() {
     console.sees("lead may write flightdeck-report.md");
     assert!(project.read("flightdeck-report.md").unwrap().contains("Not counted"));
     console.press("f").sees("Step 2 of 2").sees("Cause     node `read` failed: `.` is a folder");
+    console.sees("fails on purpose; layout-fixed works").sees("r gives the task to another agent");
     console.press("[").sees("Step 1 of 2");
     console.press("r").sees("▌layout-fixed").press("\r").sees("Enter reassign");
     console.press("\r").sees("wants to write").press("a").sees("y approve").press("y").sees("t1 completed");

@@ -15,7 +15,10 @@ agents: { lead: { description: Leads. } }",
     let mut console = Pty::spawn(&project.command(&[]), (80, 24));
     console.sees("? help").press(":usage 30\r").sees("Usage in the last 30 days").sees("tokens, $2.00");
     console.sees("By day").sees("By model").sees("operator").sees("━━━━");
-    console.press(":usage soon\r").sees("Give a number of days");
+    console.sees(":usage last week").press(":usage last week\r").sees("Usage from 2").sees("No model was used");
+    console.press(":usage this month\r").sees("Usage from 2").sees("tokens, $2.00");
+    console.press("\x1b").press("\x1b").press("\x1b").until("the board", |screen| !screen.contains("Usage"));
+    console.press(":usage soon\r").sees("For another period");
 }
 
 #[test]

@@ -79,7 +79,10 @@ fn a_rewind_lists_dropped_writes_first_and_their_tools_ask_again() {
     assert_eq!(project.list("tasks").len(), 2);
     project.ok(&["fork", "t1", "--at", "1", "--yes", "--note", "carefully"]);
     project.exits(3, &["resume"]);
-    assert_eq!(project.column("inbox", "reason"), ["it wrote in steps that the fork t3 dropped"]);
+    assert_eq!(
+        project.column("inbox", "reason"),
+        ["an attempt before t3 wrote with this tool, so this may be a repeat"]
+    );
     assert_eq!(project.lines(), ["1", "2"]);
     assert_eq!(project.model.last_asked_by("worker").messages("user")[1], "carefully");
 }

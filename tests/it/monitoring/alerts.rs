@@ -78,3 +78,14 @@ fn faults_in_the_block_name_their_place_and_never_quote_a_webhook() {
         assert!(!said.contains(KEY), "{said}");
     }
 }
+
+#[test]
+fn a_retry_that_completes_does_not_set_off_the_completion_alert() {
+    let sink = Sink::start();
+    let project = hooked(&sink, "", "");
+    project.ok(&["run", &script([children(6, json!("fine")), children(2, http_error(400, "no")), json!("done")])]);
+    project.ok(&["run", "--continue", &script([json!("again")])]);
+    assert_eq!(episodes(&sink), [""; 0]);
+    project.ok(&["run", &script([json!("another")])]);
+    assert_eq!(episodes(&sink), ["completion - firing"]);
+}

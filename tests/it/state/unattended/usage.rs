@@ -21,6 +21,8 @@ fn usage_adds_up_by_each_group_and_outlives_pruning() {
 
     assert_eq!(costs(&project, "model", &["--since", "7d"]), json!([["default", 1]]));
     assert_eq!(costs(&project, "trigger", &[]), json!([["operator", 5], ["batch", 1]]));
+    assert_eq!(costs(&project, "trigger", &["--since", "2w", "--until", "7d"]), json!([["operator", 5]]));
+    project.exits(2, &["usage", "--since", "7d", "--until", "2w"]).says("later than --since");
     let days = costs(&project, "day", &[]);
     assert!(days[0][0].as_str() < days[days.as_array().unwrap().len() - 1][0].as_str(), "{days}");
     project.ok(&["usage", "--by", "agent,model"]).says("total").says("$6.0000");
