@@ -18,7 +18,7 @@ compile_error!("Flightdeck runs on Linux and macOS. On Windows, use WSL.");
 
 pub use file_call::{FileCall, FileCheck};
 pub use native::{
-    FULL_COPY_NOTES, FolderWatch, QuietFolders, SYSTEM_FOLDERS, USES_LAUNCHD, WHY_COMMANDS_ASK,
+    FULL_COPY_NOTES, FolderWatch, QuietFolders, SYSTEM_FOLDERS, USES_LAUNCHD, WHY_COMMANDS_ASK, is_on_local_disk,
     process::{
         boot_id, group_members, memory_exceeds, offer_to_oom_killer, own_program, path_of, process_stats,
         return_large_buffers, total_memory, wait_for_hang_up,

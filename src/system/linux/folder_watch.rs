@@ -16,10 +16,6 @@ use rustix::{
     io::Errno,
 };
 
-/// ext4, XFS, Btrfs, tmpfs, F2FS, ZFS and overlays. On a network disk, inotify misses what other machines do.
-const LOCAL_FILE_SYSTEMS: [u32; 7] =
-    [0xEF53, 0x5846_5342, 0x9123_683E, 0x0102_1994, 0xF2F5_2010, 0x2FC1_2FC1, 0x794C_7630];
-
 pub struct FolderWatch {
     inotify: OwnedFd,
     folders: HashMap<i32, PathBuf>,
@@ -42,7 +38,8 @@ impl FolderWatch {
 
     /// Call it before listing the folder. Its entries are reported as if they were in `reported_as`.
     pub fn add(&mut self, folder: &Path, reported_as: &Path) -> io::Result<()> {
-        if !LOCAL_FILE_SYSTEMS.contains(&(rustix::fs::statfs(folder)?.f_type as u32)) {
+        // On a network disk, inotify misses what other machines do.
+        if !super::is_on_local_disk(folder)? {
             return Err(io::ErrorKind::Unsupported.into());
         }
         let entries = WatchFlags::CREATE | WatchFlags::DELETE | WatchFlags::MOVE | WatchFlags::ATTRIB;

@@ -5,6 +5,8 @@ pub mod process;
 mod quiet_folders;
 pub mod sandbox;
 
+use std::{io, path::Path};
+
 pub use folder_watch::FolderWatch;
 pub use quiet_folders::QuietFolders;
 
@@ -24,3 +26,11 @@ pub const FULL_COPY_NOTES: &[&str] = &[
     "private files such as .env are left out of the copy, and a rule that hides a file makes commands ask",
     "a hostile command could read a private file in Git's history, or change modes and times outside the copy",
 ];
+
+/// Whether only this machine changes the files there, and their times come from its clock.
+pub fn is_on_local_disk(path: &Path) -> io::Result<bool> {
+    /// ext4, XFS, Btrfs, tmpfs, F2FS, ZFS and overlays.
+    const LOCAL_FILE_SYSTEMS: [u32; 7] =
+        [0xEF53, 0x5846_5342, 0x9123_683E, 0x0102_1994, 0xF2F5_2010, 0x2FC1_2FC1, 0x794C_7630];
+    Ok(LOCAL_FILE_SYSTEMS.contains(&(rustix::fs::statfs(path)?.f_type as u32)))
+}

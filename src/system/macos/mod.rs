@@ -25,3 +25,8 @@ pub const FULL_COPY_NOTES: &[&str] = &[
     "private files such as .env are left out of the copy",
     "a hostile command could leave a process running, which stays in its sandbox",
 ];
+
+/// Whether only this machine changes the files there, and their times come from its clock.
+pub fn is_on_local_disk(path: &std::path::Path) -> std::io::Result<bool> {
+    Ok(rustix::fs::statfs(path)?.f_flags & libc::MNT_LOCAL as u32 != 0)
+}

@@ -21,6 +21,7 @@ use cap_std::fs::Dir;
 use super::{CopyStore, cache::CLOCK_TICK};
 use crate::{
     protocol::Hash,
+    system::is_on_local_disk,
     workspace::files::ignore_rules::{IgnoreRules, read_rule_file},
 };
 
@@ -28,9 +29,6 @@ use crate::{
 const MIN_FILES: usize = 3000;
 /// In a copy's folder. It has the time in nanoseconds, and then the entries of a [`FileList`].
 const SAVED_LIST: &str = "first-use";
-/// The file systems whose times come from this machine's clock: ext4, XFS, Btrfs, ZFS, F2FS, tmpfs and overlayfs.
-const LOCAL_FILE_SYSTEMS: [u32; 7] =
-    [0xef53, 0x5846_5342, 0x9123_683e, 0x2fc1_2fc1, 0xf2f5_2010, 0x0102_1994, 0x794c_7630];
 
 /// The files outside ignored folders.
 struct FileList<'a> {
@@ -95,8 +93,7 @@ impl<'a> FileList<'a> {
 
 /// Whether the first snapshot would be slow, and edits during it can be found.
 pub fn is_worthwhile(store: &CopyStore, workspace: &Path) -> io::Result<bool> {
-    let is_local = LOCAL_FILE_SYSTEMS.contains(&(rustix::fs::statfs(workspace)?.f_type as u32));
-    Ok(is_local && FileList::take(store, workspace, MIN_FILES)?.count >= MIN_FILES)
+    Ok(is_on_local_disk(workspace)? && FileList::take(store, workspace, MIN_FILES)?.count >= MIN_FILES)
 }
 
 pub fn has_saved_list(folder: &Path) -> bool {

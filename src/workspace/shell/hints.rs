@@ -45,9 +45,9 @@ impl Restrictions {
         // A pipeline such as `git show | head` hides the failure from the exit code.
         if self.hides_history && mentions(HISTORY_ERRORS) {
             hints.push(
-                "This is a Git repository, but its history is closed to this command, because it may hold files that \
-                 you may not read. Plain git status, git diff and git log still work. For \
-                 more, run it without read_only, or set `git` if you are in a private copy."
+                "Part of the Git history is closed to this command, because it may hold private files. git status, \
+                 git diff and git log still work. If you need more, run it without read_only, or set `git` if you are \
+                 in a private copy."
                     .into(),
             );
         } else if has_failed && mentions(FILE_ERRORS) {
