@@ -24,7 +24,7 @@ agents:
     tools: [workspace__grep]
   credentials:
     description: Finds lines that look like credentials, and gives only their place. A flow drives it.
-    flow: flows/credentials.yaml
+    flow: flows/find-credentials.yaml
     tools: [workspace__grep]
   layout:
     description: Counts the files at the top of the folder. Its flow has a mistake, so that you can try a repair.

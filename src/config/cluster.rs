@@ -136,7 +136,8 @@ pub(super) struct ClusterFile {
     workspace: PathBuf,
     /// The limits and permissions of shell commands.
     shell: ShellConfig,
-    /// Globs for more files that, like `.env`, only a person may let an agent read.
+    /// Globs for more files that, like `.env`, only a person may let an agent read. One that starts with `!`
+    /// exempts files, such as test keys, from the built-in names.
     private_files: PrivateFiles,
     /// The folders that hold the project's skills. Default: `[skills]`.
     skill_dirs: Option<Vec<PathBuf>>,

@@ -1,5 +1,7 @@
 //! Globs over names and over paths.
 
+use std::path::Path;
+
 use globset::{GlobBuilder, GlobSet, GlobSetBuilder};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -125,16 +127,31 @@ pub fn normalise(path: &str) -> String {
     format!("{}{}", if absolute { "/" } else { "" }, parts.join("/"))
 }
 
-/// The `private_files` key: globs in any letter case. One without a slash matches a name at any depth, and one with a slash starts at the root.
+/// The `private_files` key: globs in any letter case. One without a slash matches a name at any depth, and one with a
+/// slash starts at the root. One that starts with `!` names files that are not private, although their names look it.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(try_from = "Vec<String>")]
+#[serde(try_from = "Vec<String>", into = "Vec<String>")]
 #[schemars(with = "Vec<String>")]
-pub struct PrivateFiles(Globs);
+pub struct PrivateFiles {
+    added: Globs,
+    exempt: Globs,
+}
 
 impl PrivateFiles {
     /// `path` starts at the workspace's root.
-    pub fn matches(&self, path: &std::path::Path) -> bool {
-        self.0.set.as_ref().is_some_and(|set| set.is_match(path))
+    pub fn matches(&self, path: &Path) -> bool {
+        self.added.set.as_ref().is_some_and(|set| set.is_match(path))
+    }
+
+    /// Whether the built-in names do not apply to `path`, which starts at the workspace's root.
+    pub fn exempts(&self, path: &Path) -> bool {
+        let is_named = |part: &Path| self.exempt.set.as_ref().is_some_and(|set| set.is_match(part));
+        !self.exemptions().is_empty() && path.ancestors().any(is_named)
+    }
+
+    /// The globs that start with `!`, as they were written.
+    pub fn exemptions(&self) -> &[String] {
+        self.exempt.patterns()
     }
 }
 
@@ -142,19 +159,31 @@ impl TryFrom<Vec<String>> for PrivateFiles {
     type Error = String;
 
     fn try_from(patterns: Vec<String>) -> Result<Self, String> {
-        let mut set = GlobSetBuilder::new();
-        for pattern in &patterns {
-            check_length(pattern)?;
-            let path = normalise(pattern.trim_start_matches('/'));
-            if path.is_empty() || leaves_root(&path) {
-                return Err(format!("`{pattern}` names nothing inside the workspace"));
-            }
-            let glob = if pattern.trim_end_matches('/').contains('/') { path } else { format!("**/{path}") };
-            let glob = GlobBuilder::new(&glob).literal_separator(true).case_insensitive(true).build();
-            set.add(glob.map_err(|error| error.to_string())?);
-        }
-        Ok(Self(Globs { set: Some(set.build().map_err(|error| error.to_string())?), patterns }))
+        let (exempt, added) = patterns.into_iter().partition(|pattern| pattern.starts_with('!'));
+        Ok(Self { added: compile_private(added)?, exempt: compile_private(exempt)? })
     }
+}
+
+impl From<PrivateFiles> for Vec<String> {
+    fn from(files: PrivateFiles) -> Self {
+        [files.added.patterns, files.exempt.patterns].concat()
+    }
+}
+
+fn compile_private(patterns: Vec<String>) -> Result<Globs, String> {
+    let mut set = GlobSetBuilder::new();
+    for written in &patterns {
+        check_length(written)?;
+        let pattern = written.strip_prefix('!').unwrap_or(written);
+        let path = normalise(pattern.trim_start_matches('/'));
+        if path.is_empty() || leaves_root(&path) {
+            return Err(format!("`{written}` names nothing inside the workspace"));
+        }
+        let glob = if pattern.trim_end_matches('/').contains('/') { path } else { format!("**/{path}") };
+        let glob = GlobBuilder::new(&glob).literal_separator(true).case_insensitive(true).build();
+        set.add(glob.map_err(|error| error.to_string())?);
+    }
+    Ok(Globs { set: Some(set.build().map_err(|error| error.to_string())?), patterns })
 }
 
 #[cfg(test)]

@@ -364,6 +364,9 @@ impl<'a> AccessCollector<'a> {
 
     fn sandbox(&mut self) {
         let Cluster { shell, skill_grants, .. } = self.cluster;
+        for glob in self.cluster.private_files.exemptions() {
+            self.add_text(AccessKind::Sandbox, &format!("agents may read credential files that fit {}", &glob[1..]));
+        }
         if shell.network {
             self.add_text(AccessKind::Sandbox, "shell commands may use the network");
         }

@@ -5,7 +5,7 @@ nodes:
       exclude: /flightdeck-report.md
       limit: 100
       pattern: '(?-u:\b)TODO(?-u:\b)'
-      # The pattern in credentials.yaml, and one looser branch: a TODO that may hold a credential shows no text.
+      # The pattern in find-credentials.yaml, and one looser branch: a TODO that may hold a credential shows no text.
       hide: |
         (?x)
           -----BEGIN[A-Z\x20]*PRIVATE\x20KEY

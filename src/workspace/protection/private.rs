@@ -42,7 +42,7 @@ const IN_FOLDER: &[(&str, &str)] = &[
 const CERTIFICATE_LISTS: &[&str] = &["cacert.pem", "cacerts.pem", "ca-bundle.pem", "roots.pem"];
 const TEMPLATE_WORDS: &[&str] = &["example", "sample", "template", "tmpl", "tpl", "dist"];
 
-/// Whether a file or folder of this name is private wherever it is.
+/// Whether a file or folder of this name is private wherever it is, unless the cluster file exempts it.
 pub fn is_private_name(name: &OsStr) -> bool {
     let name = fold_case(name);
     let original = BACKUP_ENDINGS.iter().find_map(|ending| name.strip_suffix(ending));
@@ -63,11 +63,12 @@ fn is_template(name: &str) -> bool {
 }
 
 /// Whether the entry at `path`, from the root, is private because of where it is.
-pub fn is_private_by_location(added: &PrivateFiles, path: &Path) -> bool {
+fn is_private_by_location(added: &PrivateFiles, path: &Path) -> bool {
     let (Some(name), Some(folder)) = (path.file_name(), path.parent()) else { return false };
     let folder = folder.file_name().unwrap_or_default();
-    IN_FOLDER.iter().any(|known| name.eq_ignore_ascii_case(known.1) && folder.eq_ignore_ascii_case(known.0))
-        || added.matches(path)
+    let is_known =
+        IN_FOLDER.iter().any(|known| name.eq_ignore_ascii_case(known.1) && folder.eq_ignore_ascii_case(known.0));
+    (is_known && !added.exempts(path)) || added.matches(path)
 }
 
 /// The outermost private file or folder on the way to `path`, which starts at the root.
@@ -82,7 +83,7 @@ pub fn is_private_path(added: &PrivateFiles, path: &Path) -> bool {
 
 /// Whether the entry at `path`, from the root, is private, apart from the folders that it is in.
 pub fn is_private_entry(added: &PrivateFiles, path: &Path) -> bool {
-    path.file_name().is_some_and(is_private_name) || is_private_by_location(added, path)
+    (path.file_name().is_some_and(is_private_name) && !added.exempts(path)) || is_private_by_location(added, path)
 }
 
 #[cfg(test)]

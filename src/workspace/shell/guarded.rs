@@ -14,7 +14,7 @@ use crate::{
         files::root::WorkspaceRoot,
         protection::{
             git_hooks,
-            private::{is_private_by_location, is_private_entry, is_private_name},
+            private::{is_private_entry, is_private_name},
             protected,
         },
     },
@@ -139,10 +139,10 @@ impl GuardedPaths {
             let relative = path.strip_prefix(&root.path).unwrap_or(&path);
             if name == ".git" {
                 self.work_trees.push(folder.into());
-            } else if is_private_name(&name) {
+            } else if is_private_name(&name) && root.protection.private.exemptions().is_empty() {
                 self.private.push(path);
-            } else if is_private_by_location(&root.protection.private, relative) || (kind.is_file() && hides(relative))
-            {
+            } else if is_private_entry(&root.protection.private, relative) || (kind.is_file() && hides(relative)) {
+                // It could stop being private if its folder were moved.
                 self.pinned.push(folder.into());
                 self.private.push(path);
             } else if kind.is_dir() && !root.is_state(&path) {

@@ -193,6 +193,28 @@ fn credential_files_are_private_in_reads_searches_and_commands() {
 }
 
 #[test]
+fn an_exempt_file_can_be_read_and_no_other_can_be_moved_beside_it() {
+    let project = allowing_all("private_files: ['!tests/fixtures/', '!.env.test', '*.vault']");
+    for path in ["tests/fixtures/tls/test.key", "app/.env.test"] {
+        project.write(path, "token=public");
+    }
+    for path in ["tests/fixtures/a.vault", "certs/real.key", ".env"] {
+        project.write(path, "token=made-up");
+    }
+    let read = result(&project, call("workspace__read_file", json!({"path": "tests/fixtures/tls/test.key"})));
+    assert!(read.contains("token=public"), "{read}");
+    let mut searches = vec![call("workspace__grep", json!({"pattern": "token="}))];
+    if can_confine() {
+        result(&project, shell("mv certs tests/fixtures/; ln -s ../../.env tests/fixtures/link"));
+        searches.push(shell("grep -R token= ."));
+    }
+    for search in searches {
+        let found = result(&project, search);
+        assert!(!found.contains("made-up") && found.matches("token=public").count() == 2, "{found}");
+    }
+}
+
+#[test]
 fn a_command_gets_a_files_real_content_or_an_error() {
     if !can_confine() || !has_git() {
         return;

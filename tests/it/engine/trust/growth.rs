@@ -29,6 +29,7 @@ fn each_kind_of_growth_asks_again() {
         (format!("{CLONED}mcp_config: [.mcp.json]"), "their-server"),
         (format!("{CLONED}workspace: ../outside"), "as the workspace"),
         (format!("{CLONED}shell: {{ network: true }}"), "may use the network"),
+        (format!("{CLONED}private_files: ['!.env']"), "may read credential files that fit .env"),
         (format!("{CLONED}shell: {{ ports: [5432] }}"), "port 5432"),
         (format!("{CLONED}shell: {{ allow_unconfined: true }}"), "cannot be confined"),
         (format!("{CLONED}shell: {{ readable: [../outside] }}"), "may read"),
