@@ -51,7 +51,7 @@ impl StateFolder {
             .map_err(io::Error::other)?;
         file.sync_all()?;
         // This marks it as a copy, even if the journal is too old to record its own file.
-        SyncMarker::beside(&journal).move_to(Seq::MAX)?;
+        SyncMarker::open(&journal)?.move_to(Seq::MAX)?;
         for name in COPIED_ENTRIES {
             copy_entry(&self.path().join(name), &target.join(name))?;
         }

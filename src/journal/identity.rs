@@ -1,13 +1,13 @@
 //! Tells whether a journal is a copy, or has been put back to an earlier state. Its original may have gone on since.
 //!
 //! A journal records the identity of its own file, which a copy does not share and a rename does not change. A copy
-//! that is written over the original does share it. So the number of the last synced event is also kept beside the
-//! journal, as the name of an empty file, which overwriting files cannot put back.
+//! that is written over the original does share it. So an empty file beside the journal, the marker, is renamed after
+//! each synced event. A restore either leaves the marker ahead of the journal, or makes a new one, with a new identity.
 
 use std::{
     fs::{self, File},
     io,
-    os::unix::fs::MetadataExt,
+    os::unix::fs::{MetadataExt, OpenOptionsExt},
     path::{Path, PathBuf},
     time::UNIX_EPOCH,
 };
@@ -37,49 +37,60 @@ impl FileIdentity {
     fn is_same_file(self, other: Self) -> bool {
         self.inode == other.inode && (self.born == other.born || self.born == 0 || other.born == 0)
     }
-
-    pub fn store(self, connection: &Connection) -> rusqlite::Result<()> {
-        execute(connection, "INSERT OR REPLACE INTO file_identity VALUES (1, ?, ?)", [self.inode, self.born])
-    }
 }
 
-/// Whether the journal is in another file than it records, and the identity to record if that has changed.
-pub fn check_identity(reader: &JournalReader) -> JournalResult<(bool, Option<FileIdentity>)> {
+/// The journal's file and the marker, in that order.
+pub type FileIdentities = Vec<FileIdentity>;
+
+pub fn store_identities(connection: &Connection, files: &[FileIdentity]) -> rusqlite::Result<()> {
+    for (id, file) in (1..).zip(files) {
+        execute(connection, "INSERT OR REPLACE INTO file_identity VALUES (?, ?, ?)", [id, file.inode, file.born])?;
+    }
+    Ok(())
+}
+
+/// Whether the journal has other files than it records, and the identities to record if they have changed.
+pub fn check_identities(reader: &JournalReader, marker: &SyncMarker) -> JournalResult<(bool, FileIdentities)> {
     let read_row = |row: &rusqlite::Row| Ok(FileIdentity { inode: row.get(0)?, born: row.get(1)? });
-    let recorded = reader.query_all("SELECT inode, born FROM file_identity", [], read_row)?.pop();
-    let actual = FileIdentity::read(reader.path());
-    let is_copy = recorded.zip(actual).is_some_and(|(recorded, actual)| !recorded.is_same_file(actual));
-    Ok((is_copy, if actual == recorded { None } else { actual }))
+    let recorded = reader.query_all("SELECT inode, born FROM file_identity ORDER BY id", [], read_row)?;
+    let actual: Vec<_> = [reader.path(), &marker.path()].into_iter().map_while(FileIdentity::read).collect();
+    let is_copy = recorded.iter().zip(&actual).any(|(recorded, actual)| !recorded.is_same_file(*actual));
+    Ok((is_copy, if actual == recorded { Vec::new() } else { actual }))
 }
 
 /// The empty file that is named after the last synced event. Every write's start is synced.
 pub struct SyncMarker {
     folder: PathBuf,
-    /// There is more than one only after a restore.
-    found: Vec<Seq>,
+    seq: Seq,
 }
 
 impl SyncMarker {
-    pub fn beside(journal: &Path) -> Self {
+    /// Creates the marker if there is none. A restore may have added an older one, which is removed.
+    pub fn open(journal: &Path) -> io::Result<Self> {
         let folder = journal.with_file_name(MARKER_FOLDER);
-        let entries = folder.read_dir().into_iter().flatten().flatten();
-        Self { found: entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect(), folder }
+        create_private_folder(&folder)?;
+        let entries = folder.read_dir()?.flatten();
+        let mut found: Vec<Seq> = entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect();
+        found.sort_unstable();
+        let marker = Self { seq: found.pop().unwrap_or(0), folder };
+        for older in found {
+            fs::remove_file(marker.folder.join(older.to_string()))?;
+        }
+        File::options().append(true).create(true).mode(0o600).open(marker.path())?;
+        Ok(marker)
+    }
+
+    fn path(&self) -> PathBuf {
+        self.folder.join(self.seq.to_string())
     }
 
     pub fn is_past(&self, seq: Seq) -> bool {
-        self.found.iter().any(|marked| *marked > seq)
+        self.seq > seq
     }
 
     pub fn move_to(&mut self, seq: Seq) -> io::Result<()> {
-        let path = |seq: Seq| self.folder.join(seq.to_string());
-        let mut is_moved = false;
-        for earlier in std::mem::replace(&mut self.found, vec![seq]) {
-            is_moved |= fs::rename(path(earlier), path(seq)).is_ok();
-        }
-        if !is_moved {
-            create_private_folder(&self.folder)?;
-            File::create(path(seq))?;
-        }
+        fs::rename(self.path(), self.folder.join(seq.to_string()))?;
+        self.seq = seq;
         Ok(())
     }
 }

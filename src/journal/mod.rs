@@ -130,14 +130,15 @@ impl Journal {
         if last > 0 && reader.last_ids()?.is_none() {
             writer::reindex(&mut connection, &reader)?;
         }
-        let (is_in_other_file, identity) = identity::check_identity(&reader)?;
-        let marker = SyncMarker::beside(path);
-        let is_copy = is_in_other_file || marker.is_past(last);
+        let marker = SyncMarker::open(path)
+            .map_err(|error| JournalError::Unwritable { path: path.into(), cause: error.to_string() })?;
+        let (has_other_files, identities) = identity::check_identities(&reader, &marker)?;
+        let is_copy = has_other_files || marker.is_past(last);
         Ok(Self {
             reader,
             writer: JournalWriter::new(connection, path.into(), marker),
             // Only a synced commit moves the marker back.
-            pending: WriteBatch { identity, sync: is_copy, ..WriteBatch::default() },
+            pending: WriteBatch { identities, sync: is_copy, ..WriteBatch::default() },
             is_copy,
             is_temporary: false,
             in_flight: false,

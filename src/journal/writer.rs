@@ -13,7 +13,7 @@ use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 
 use super::{
     JournalError, JournalReader, JournalResult, cluster_index, disk,
-    identity::{FileIdentity, SyncMarker},
+    identity::{FileIdentities, SyncMarker, store_identities},
     open_files::OpenFiles,
     outlines, search_index, usage,
 };
@@ -37,7 +37,7 @@ pub struct WriteBatch {
     pub usage: Vec<UsageEntry>,
     pub outlines: Vec<OutlineEntry>,
     pub last_ids: Option<LastIds>,
-    pub identity: Option<FileIdentity>,
+    pub identities: FileIdentities,
     pub sync: bool,
 }
 
@@ -218,7 +218,7 @@ impl WriteConnection {
         batch.headings.iter().try_for_each(|page| page.store(connection))?;
         usage::index(connection, &batch.usage)?;
         batch.outlines.iter().try_for_each(|entry| outlines::index(connection, entry))?;
-        batch.identity.iter().try_for_each(|identity| identity.store(connection))?;
+        store_identities(connection, &batch.identities)?;
         index_runs(connection, &batch.heads, batch.last_ids)?;
         execute(connection, "COMMIT", [])
     }

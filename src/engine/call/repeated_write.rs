@@ -159,7 +159,7 @@ fn fingerprint(cx: &Context, executor: &Executor, call: &Call, schema: &Value, a
 
 fn reason_to_ask(write: &EarlierWrite) -> String {
     if write.is_unacknowledged {
-        format!("it repeats {}, which was sent, and whose result its caller never heard", write.call)
+        format!("it repeats {}, which was sent, and whose result its caller may not have heard", write.call)
     } else {
         format!("it repeats {}, which may have taken effect already", write.call)
     }

@@ -28,6 +28,8 @@ fn every_write_of_an_unfinished_run_needs_a_person_however_the_copy_is_restored(
         "rm -r state; cp -a copy state",
         "cp -a copy/. state",
         "cp copy/journal.db* state",
+        // As `rsync --inplace --delete` does.
+        "rm -r state/last-sync; cp -a copy/. state",
     ];
     for (is_backup, restore) in restores.into_iter().flat_map(|restore| [(false, restore), (true, restore)]) {
         let project = waiting_project();
