@@ -95,6 +95,7 @@ impl Workspace {
     pub fn open(root: &Path, protection: ProtectedPaths, secrets: Secrets) -> io::Result<Self> {
         let root = WorkspaceRoot::open(root, protection)?;
         temp_file::remove_left_over(&root);
+        protection::git_credentials::register_work_tree(&root.path, &secrets);
         Ok(Self {
             root: Arc::new(root),
             secrets,

@@ -4,7 +4,11 @@ use std::path::Path;
 
 use serde_json::Value;
 
-use super::{git_hooks, private::private_part, protected};
+use super::{
+    git_hooks,
+    private::{is_saved_diff, private_part},
+    protected,
+};
 use crate::workspace::{
     files::root::{ResolvedPath, WorkspaceRoot, is_within, real_path},
     tools::{PathAccess, WorkspaceTool},
@@ -61,7 +65,7 @@ pub fn enforce(root: &WorkspaceRoot, place: &ResolvedPath, access: PathAccess, b
 
 /// Whether even reading it needs a person.
 pub fn is_private(root: &WorkspaceRoot, place: &ResolvedPath) -> bool {
-    spellings(place).any(|path| private_part(root, path).is_some())
+    spellings(place).any(|path| private_part(root, path).is_some() || is_saved_diff(path))
 }
 
 fn spellings(place: &ResolvedPath) -> impl Iterator<Item = &Path> {

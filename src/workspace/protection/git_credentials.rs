@@ -1,10 +1,13 @@
 //! Finds the credentials in a repository's settings, such as a token in a remote's URL or the header that CI leaves.
 
-use std::path::{Path, PathBuf};
+use std::{
+    fs,
+    path::{Path, PathBuf},
+};
 
 use url::Url;
 
-use super::git_hooks::{entries, read};
+use super::git_hooks::{entries, git_folders, read, settings_files};
 use crate::{
     secrets::{Secrets, is_secret_name},
     workspace::files::children,
@@ -15,49 +18,74 @@ const MIN_TOKEN_BYTES: usize = 20;
 /// How many folders deep a submodule's Git folder is looked for.
 const MAX_MODULE_DEPTH: usize = 8;
 
-/// Registers the credentials in the settings of a Git folder and its submodules. Returns each file that holds a known
-/// secret, with its redacted text.
+/// Registers the credentials in the settings and the log of a Git folder, its work trees and its submodules. Returns
+/// each file that holds a known secret, with its redacted text.
 pub fn register(git_folder: &Path, secrets: &Secrets) -> Vec<(PathBuf, String)> {
-    let mut files = Vec::new();
-    if git_folder.join("HEAD").is_file() {
-        find_settings(git_folder, MAX_MODULE_DEPTH, &mut files);
-    }
     let mut redacted = Vec::new();
-    for file in files {
-        let text = read(&file);
-        register_in(&text, secrets);
-        if secrets.found_in(text.as_bytes()) {
-            redacted.push((file, secrets.redact_owned(text)));
+    for folder in folders_in(git_folder) {
+        for file in settings_files(["config", "config.worktree"].map(|name| folder.join(name)).into()) {
+            let text = read(&file);
+            register_in(&text, secrets);
+            if secrets.found_in(text.as_bytes()) {
+                redacted.push((file, secrets.redact_owned(text)));
+            }
+        }
+        // The log notes the arguments of `git pull`.
+        let log = folder.join("logs/HEAD");
+        if log.is_file() {
+            register_urls(&fs::read(log).unwrap_or_default(), secrets);
         }
     }
     redacted
 }
 
-fn find_settings(folder: &Path, depth: usize, found: &mut Vec<PathBuf>) {
-    let is_git_folder = folder.join("HEAD").is_file();
-    if is_git_folder {
-        found.extend(["config", "config.worktree"].map(|name| folder.join(name)));
+/// As [`register`], for the repository whose work tree is at `folder`, and for its list of submodules.
+pub fn register_work_tree(folder: &Path, secrets: &Secrets) {
+    if let Some((_, common)) = git_folders(folder) {
+        register(&common, secrets);
+        register_urls(read(&folder.join(".gitmodules")).as_bytes(), secrets);
+    }
+}
+
+/// The Git folder itself, and those of its linked work trees and its submodules.
+pub fn folders_in(git_folder: &Path) -> Vec<PathBuf> {
+    let mut found = Vec::new();
+    if git_folder.join("HEAD").is_file() {
+        find_folders(git_folder, MAX_MODULE_DEPTH, &mut found);
+    }
+    found
+}
+
+fn find_folders(folder: &Path, depth: usize, found: &mut Vec<PathBuf>) {
+    // A submodule's name may have slashes, so there may be plain folders on the way to it.
+    let mut below = vec![folder.to_owned()];
+    if folder.join("HEAD").is_file() {
+        found.push(folder.to_owned());
+        below = vec![folder.join("modules"), folder.join("worktrees")];
     }
     if depth > 0 {
-        // A submodule's name may have slashes.
-        let below = if is_git_folder { folder.join("modules") } else { folder.to_owned() };
-        for child in children(&below).filter(|child| child.is_dir()) {
-            find_settings(&child, depth - 1, found);
+        for child in below.iter().flat_map(|folder| children(folder)).filter(|child| child.is_dir()) {
+            find_folders(&child, depth - 1, found);
+        }
+    }
+}
+
+fn register_urls(text: &[u8], secrets: &Secrets) {
+    for start in memchr::memmem::find_iter(text, b"http") {
+        let word = text[start..].split(|byte| byte.is_ascii_whitespace() || *byte == b'"').next().unwrap_or_default();
+        let word = String::from_utf8_lossy(word);
+        let Ok(url) = Url::parse(&word) else { continue };
+        secrets.register_credentials_in(&word);
+        // Azure DevOps puts the organisation's name there, and again in the path.
+        if url.username().len() >= MIN_TOKEN_BYTES && !url.path().contains(url.username()) {
+            secrets.register(url.username());
         }
     }
 }
 
 fn register_in(settings: &str, secrets: &Secrets) {
     // A URL may also be in a section's header, as in `[url "https://token@host/"]`.
-    for word in settings.split(|character: char| character.is_whitespace() || character == '"') {
-        let Some(text) = word.find("http").map(|start| &word[start..]) else { continue };
-        let Ok(url) = Url::parse(text) else { continue };
-        secrets.register_credentials_in(text);
-        // Azure DevOps puts the organisation's name there, and again in the path.
-        if url.username().len() >= MIN_TOKEN_BYTES && !url.path().contains(url.username()) {
-            secrets.register(url.username());
-        }
-    }
+    register_urls(settings.as_bytes(), secrets);
     for (key, value) in entries(settings) {
         let key = key.rsplit('.').next().unwrap_or_default();
         match value.split_once(':') {

@@ -19,16 +19,11 @@ pub fn paths(folder: &Path) -> Vec<PathBuf> {
     let home = std::env::home_dir().unwrap_or_default();
     let mut settings = vec![common.join("config"), git.join("config.worktree")];
     settings.extend([home.join(".gitconfig"), home.join(".config/git/config")]);
+    let settings = settings_files(settings);
     let mut hooks = vec![common.join("hooks")];
-    for index in 0..MAX_SETTINGS_FILES {
-        let Some(file) = settings.get(index).cloned() else { break };
-        for (key, value) in entries(&read(&file)) {
-            let value = value.strip_prefix("~/").map_or_else(|| PathBuf::from(&value), |rest| home.join(rest));
-            match key.as_str() {
-                "core.hookspath" | "core.fsmonitor" => hooks.push(folder.join(value)),
-                "include.path" | "includeif.path" => settings.push(file.with_file_name("").join(value)),
-                _ => {}
-            }
+    for (key, value) in settings.iter().flat_map(|file| entries(&read(file))) {
+        if key == "core.hookspath" || key == "core.fsmonitor" {
+            hooks.push(folder.join(expand_home(&value)));
         }
     }
     let mut all = settings;
@@ -39,6 +34,23 @@ pub fn paths(folder: &Path) -> Vec<PathBuf> {
     }
     all.push(git);
     all.iter().filter(|path| path.is_absolute()).filter_map(|path| real_path(path).ok()).collect()
+}
+
+/// These settings files, and those that they include.
+pub(super) fn settings_files(mut files: Vec<PathBuf>) -> Vec<PathBuf> {
+    for index in 0..MAX_SETTINGS_FILES {
+        let Some(file) = files.get(index).cloned() else { break };
+        for (key, value) in entries(&read(&file)) {
+            if key == "include.path" || key == "includeif.path" {
+                files.push(file.with_file_name("").join(expand_home(&value)));
+            }
+        }
+    }
+    files
+}
+
+fn expand_home(path: &str) -> PathBuf {
+    path.strip_prefix("~/").map_or_else(|| path.into(), |rest| std::env::home_dir().unwrap_or_default().join(rest))
 }
 
 /// The Git folder of the work tree at `folder`, and the one that it shares with the repository's other work trees.
@@ -56,7 +68,7 @@ pub fn git_folders(folder: &Path) -> Option<(PathBuf, PathBuf)> {
 }
 
 /// Empty unless it is a regular file: opening a pipe would block.
-pub(super) fn read(file: &Path) -> String {
+pub fn read(file: &Path) -> String {
     let mut bytes = Vec::new();
     if file.is_file() {
         _ = fs::File::open(file).and_then(|file| file.take(MAX_SETTINGS_BYTES).read_to_end(&mut bytes));

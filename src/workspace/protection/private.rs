@@ -40,6 +40,7 @@ const IN_FOLDER: &[(&str, &str)] = &[
 ];
 /// Lists of public certificates, without which packages such as `certifi` cannot make a connection.
 const CERTIFICATE_LISTS: &[&str] = &["cacert.pem", "cacerts.pem", "ca-bundle.pem", "roots.pem"];
+pub const REBASE_FOLDERS: [&str; 2] = ["rebase-apply", "rebase-merge"];
 const TEMPLATE_WORDS: &[&str] = &["example", "sample", "template", "tmpl", "tpl", "dist"];
 
 /// Whether a file or folder of this name is private wherever it is, unless the cluster file exempts it.
@@ -69,6 +70,14 @@ fn is_private_by_location(added: &PrivateFiles, path: &Path) -> bool {
     let is_known =
         IN_FOLDER.iter().any(|known| name.eq_ignore_ascii_case(known.1) && folder.eq_ignore_ascii_case(known.0));
     (is_known && !added.exempts(path)) || added.matches(path)
+}
+
+/// Whether Git keeps a diff at `path`, as it does for `commit -v` and during a rebase. It may show a private file.
+pub fn is_saved_diff(path: &Path) -> bool {
+    let name = path.file_name().and_then(OsStr::to_str).unwrap_or_default();
+    let is_patch = name == "patch" || name.bytes().all(|byte| byte.is_ascii_digit());
+    let is_in_rebase = || path.parent().is_some_and(|folder| REBASE_FOLDERS.iter().any(|name| folder.ends_with(name)));
+    name == "COMMIT_EDITMSG" || (is_patch && is_in_rebase())
 }
 
 /// The outermost private file or folder on the way to `path`, which starts at the root.

@@ -31,6 +31,8 @@ pub struct GuardedPaths {
     pub git_paths: Vec<PathBuf>,
     /// The folders that have a `.git`.
     pub work_trees: Vec<PathBuf>,
+    /// Git folders of another name than `.git`, such as a backup or a bare repository.
+    pub bare_repositories: Vec<PathBuf>,
     /// Private files, and folders that cannot be listed, since they might hold one.
     private: Vec<PathBuf>,
     /// Folders that hold a file which would stop being private if they were renamed.
@@ -137,6 +139,9 @@ impl GuardedPaths {
                 self.protected.push((path.clone(), identity(&path)));
             }
             let relative = path.strip_prefix(&root.path).unwrap_or(&path);
+            if name == "objects" && folder.join("HEAD").is_file() && folder.join("refs").is_dir() {
+                self.bare_repositories.push(folder.into());
+            }
             if name == ".git" {
                 self.work_trees.push(folder.into());
             } else if is_private_name(&name) && root.protection.private.exemptions().is_empty() {

@@ -19,7 +19,7 @@ use crate::workspace::{
     },
     protection::{
         filter::PathFilter,
-        private::{is_private_entry, private_part},
+        private::{is_private_entry, is_saved_diff, private_part},
     },
 };
 
@@ -189,7 +189,7 @@ impl<'a> FileWalk<'a> {
     }
 
     fn is_private(&self, path: &Path) -> bool {
-        self.in_private_folder || is_private_entry(&self.root.protection.private, path)
+        self.in_private_folder || is_private_entry(&self.root.protection.private, path) || is_saved_diff(path)
     }
 }
 

@@ -131,6 +131,46 @@ fn a_token_in_a_repositorys_settings_reaches_no_model() {
 }
 
 #[test]
+fn a_token_in_an_included_file_or_the_reflog_reaches_no_model() {
+    const URL: &str = "https://me:made-up-0123456789@example.invalid/a.git";
+    let setups = [
+        format!("git config -f .git/extra remote.origin.url {URL}; git config include.path extra"),
+        format!("git config extensions.worktreeConfig true; git config --worktree remote.origin.url {URL}"),
+        format!("GIT_REFLOG_ACTION='pull {URL}' git commit -qm second --allow-empty"),
+    ];
+    for setup in setups {
+        let Some((project, _home)) = project("") else { return };
+        as_user(&project, &format!("git init -q; git commit -qm first --allow-empty; {setup}"));
+        let told = results(&project, [with("read_only", "git remote -v; git reflog")]).remove(0);
+        assert!(told.contains("@example.invalid/a.git") && !told.contains("0123456789"), "{setup}: {told}");
+    }
+}
+
+#[test]
+fn a_private_file_cannot_be_read_from_a_saved_diff_or_a_bare_repository() {
+    let Some((project, _home)) = project("") else { return };
+    as_user(&project, "git init -q; echo K=made-up > .env; git add .env; GIT_EDITOR=true git commit -qvem first");
+    as_user(&project, "git clone -q --bare . old.git; cp -a .git .git.bak; grep -q made-up .git/COMMIT_EDITMSG");
+    let calls = [
+        call("workspace__grep", json!({"path": ".git", "pattern": "K="})),
+        with("read_only", "grep -r K= .; git -C old.git log -p; git --git-dir=.git.bak log -p"),
+        with("read_only", "git -C old.git log --format=%s"),
+        call("workspace__read_file", json!({"path": ".git/COMMIT_EDITMSG"})),
+    ];
+    let told = results(&project, calls);
+    assert!(!told.concat().contains("made-up") && told[2].starts_with("first\n"), "{told:?}");
+}
+
+#[test]
+fn git_works_in_a_clone_that_borrows_its_objects() {
+    let Some((project, _home)) = project(ALLOW_SHELL) else { return };
+    as_user(&project, "git init -q ~/other; cd ~/other; echo one > a; git add a; git commit -qm first");
+    as_user(&project, "git clone -q --shared ~/other ~/clone; mv ~/clone/.git ~/clone/a .; echo two > a");
+    let told = results(&project, [with("read_only", "git status -s && git diff"), shell("git show HEAD:a")]);
+    assert!(told[0].contains("-one\n+two") && told[1].starts_with("one\n"), "{told:?}");
+}
+
+#[test]
 fn an_object_that_is_in_no_commit_cannot_be_read_and_the_rest_can() {
     let leftovers = [
         "git add .env; git reset -q",

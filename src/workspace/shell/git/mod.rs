@@ -13,6 +13,7 @@ use std::{
     time::Duration,
 };
 
+use itertools::Itertools;
 use tempfile::TempDir;
 use tokio::{process::Command, runtime::Handle};
 use tokio_util::sync::CancellationToken;
@@ -75,21 +76,34 @@ pub fn prepare(
     let nested = guarded.work_trees.iter().filter(|folder| **folder != root.path);
     let nested =
         nested.filter_map(|folder| Repository::at(root, folder)).filter(|it| it.folders().iter().all(is_reachable));
-    let repositories: Vec<_> = own.iter().cloned().chain(nested).collect();
-    let folders = repositories.iter().flat_map(Repository::folders);
-    let redacted: Vec<_> = folders.flat_map(|folder| git_credentials::register(&folder, &workspace.secrets)).collect();
+    let runs_unasked = request.read_only || (root.view.is_some() && !request.git);
+    // Only the workspace's own repository may lead outside it, because a command could have made any other.
+    let borrowed: Vec<_> = own.iter().flat_map(Repository::borrowed_stores).collect();
+    let mut repositories: Vec<_> = own.iter().cloned().chain(nested).collect();
+    if runs_unasked {
+        let is_listed = |folder: &PathBuf| repositories.iter().any(|it| it.common == *folder);
+        let bare = guarded.bare_repositories.iter().filter(|folder| !is_listed(folder));
+        repositories.extend(bare.map(|folder| Repository::bare(folder)).collect::<Vec<_>>());
+    } else {
+        policy.readable.extend(borrowed.clone());
+    }
+    let stores = repositories.iter().map(|repository| &repository.common);
+    let redacted: Vec<_> = stores.flat_map(|folder| git_credentials::register(folder, &workspace.secrets)).collect();
     let can_guard = sandbox::can_guard_paths();
     if request.unlock || (!can_guard && (request.git || root.view.is_none())) {
         return setup;
     }
-    let runner = GitRunner { workspace, home_files: policy.home_files.clone() };
+    let runner = GitRunner { workspace, home_files: policy.home_files.clone(), borrowed: borrowed.clone() };
     // Looking at the repository costs a process or two, which most commands have no use for.
     let uses_git = request.command.contains("git");
 
-    let runs_unasked = request.read_only || (root.view.is_some() && !request.git);
     if runs_unasked {
         // Redacting the output is not enough, because a command could print a token in some other form.
-        policy.replaced_files.extend(redacted.into_iter().map(|(file, text)| (file, text.into_bytes())));
+        let reachable = redacted.into_iter().filter_map(|(file, text)| Some((root.real_path(&file).ok()?, text)));
+        let reachable = reachable.filter(|(file, _)| is_reachable(file));
+        policy.replaced_files.extend(reachable.map(|(file, text)| (file, text.into_bytes())));
+        let hidden = if can_guard { &mut policy.hidden } else { &mut setup.hidden };
+        hidden.extend(repositories.iter().flat_map(Repository::saved_diffs).unique());
     }
     let mut only_summarizes = false;
     if request.git {
@@ -110,10 +124,12 @@ pub fn prepare(
         // A `git` that an agent has put on `PATH` could read anything in the history.
         let path = sandbox::path_outside(root.shown_path());
         policy.variables.push(("PATH".into(), path.to_string_lossy().into()));
+        policy.readable.extend(borrowed);
     } else if runs_unasked {
         for repository in &repositories {
             let blobs = if uses_git { history::readable_blobs(&runner, repository, is_hidden) } else { None };
             policy.hides_history |= blobs.as_ref().is_some_and(|blobs| blobs.has_hidden_files);
+            policy.hides_history |= !borrowed.is_empty();
             let mask = blobs.and_then(|blobs| objects::mask_all_but(&runner, repository, blobs.ids));
             let hidden = if can_guard { &mut policy.hidden } else { &mut setup.hidden };
             hidden.extend(OTHER_STORES.iter().map(|name| repository.common.join(name)).filter(|it| it.is_dir()));
@@ -153,6 +169,8 @@ fn describe_changed(root: &Path, changed: &[PathBuf]) -> String {
 struct GitRunner<'a> {
     workspace: &'a Workspace,
     home_files: Vec<(PathBuf, Vec<u8>)>,
+    /// See [`Repository::borrowed_stores`].
+    borrowed: Vec<PathBuf>,
 }
 
 impl GitRunner<'_> {
@@ -178,6 +196,7 @@ impl GitRunner<'_> {
         if writes_repository {
             policy.writable.push(repository.git_dir.clone());
         }
+        policy.readable.extend(self.borrowed.clone());
         policy.readable.extend(policy.view.as_ref().map(|view| view.files.clone()));
         let git = "git() { command git -c core.fsmonitor=false -c core.hooksPath=/dev/null -c core.splitIndex=false \"$@\"; }";
         let mut command = Command::new("/bin/sh");

@@ -7,7 +7,14 @@ use std::{
 
 use crate::{
     sandbox::SandboxPolicy,
-    workspace::{Workspace, files::root::WorkspaceRoot, protection::git_hooks},
+    workspace::{
+        Workspace,
+        files::{children, root::WorkspaceRoot},
+        protection::{
+            git_credentials, git_hooks,
+            private::{REBASE_FOLDERS, is_saved_diff},
+        },
+    },
 };
 
 /// The entries of a Git folder that decide which programs Git runs, or where it looks for the others.
@@ -30,6 +37,10 @@ impl Repository {
         is_repository.then(|| Self { work_tree: work_tree.into(), git_dir, common })
     }
 
+    pub fn bare(folder: &Path) -> Self {
+        Self { work_tree: folder.into(), git_dir: folder.into(), common: folder.into() }
+    }
+
     /// The repository that the workspace is in. One that holds the whole home folder does not count.
     pub fn containing(workspace: &Workspace) -> Option<Self> {
         let (root, home) = (&workspace.root.path, std::env::home_dir().and_then(|home| fs::canonicalize(home).ok()));
@@ -47,6 +58,29 @@ impl Repository {
             folders.push(self.git_dir.clone());
         }
         folders
+    }
+
+    /// The object stores of other repositories that this one reads, as after `git clone --reference`.
+    pub fn borrowed_stores(&self) -> Vec<PathBuf> {
+        let store = self.common.join("objects");
+        let list = git_hooks::read(&store.join("info/alternates"));
+        let stores = list.lines().filter_map(|line| store.join(line).canonicalize().ok());
+        stores.filter(|other| other.ends_with("objects") && *other != store).collect()
+    }
+
+    /// The files in which Git has left a diff.
+    pub fn saved_diffs(&self) -> Vec<PathBuf> {
+        let mut files = Vec::new();
+        for folder in git_credentials::folders_in(&self.common) {
+            let message = folder.join("COMMIT_EDITMSG");
+            if git_hooks::read(&message).contains("\ndiff --git ") {
+                files.push(message);
+            }
+            for rebase in REBASE_FOLDERS.map(|name| folder.join(name)) {
+                files.extend(children(&rebase).filter(|file| is_saved_diff(file)));
+            }
+        }
+        files
     }
 
     /// The files between the top of the work tree and `root` that Git reads.
