@@ -43,9 +43,13 @@ pub struct ProposedChanges {
 }
 
 impl ProposedChanges {
-    /// Fails if these arguments are no [`ApplyChoice`], or name a file that has not changed.
+    /// Fails if these arguments are no [`ApplyChoice`], choose nothing, or name a file that has not changed.
     pub fn check_choice(&self, arguments: &serde_json::Value) -> Result<(), String> {
         let choice = ApplyChoice::deserialize(arguments).map_err(|error| error.to_string())?;
+        let is_partial = choice.files.is_some() || !choice.hunks.is_empty();
+        if is_partial && choice.files.iter().all(Vec::is_empty) && choice.hunks.values().all(Vec::is_empty) {
+            return Err("no file or hunk is chosen; to apply nothing, use `deny`".into());
+        }
         match choice.files.iter().flatten().chain(choice.hunks.keys()).find(|name| !self.paths.contains(name)) {
             Some(name) => Err(format!("{name} is not among the changes")),
             None => Ok(()),

@@ -357,7 +357,7 @@ pub struct WriteSummary {
     pub call: CallId,
     pub task: TaskId,
     pub tool: Text,
-    /// Its arguments, in one short line.
+    /// Its arguments, or the size of the changes that it applied, in one short line.
     pub summary: String,
     /// Why it cannot be undone, if it cannot.
     #[serde(rename = "obstacle")]

@@ -42,7 +42,7 @@ fn list_keys(document: &mut Document, keys: &[(&str, &str)]) {
 fn list_writes(document: &mut Document, writes: &[WriteSummary]) {
     for write in writes {
         let (shape, tone) = if write.blocker.is_some() { ("✕", Tone::Bad) } else { ("↺", Tone::Good) };
-        let call = document.cx.store.calls.get(&write.call);
+        let call = document.cx.store.calls.get(&write.call).filter(|call| !call.applies_changes());
         document.line([
             tone.on(format!("{shape} ")),
             Tone::Dim.on(format!("{} {} ", write.call, document.cx.agent_of(write.task))),

@@ -61,6 +61,7 @@ impl ChangedTasks {
         let call = proposing_call(task, &cx.store);
         let status = match call {
             Some(call) if cx.store.inbox.contains_key(&call.id) => Tone::Attention.on("to review"),
+            Some(call) if call.undone_by.is_some() => Tone::Dim.on("undone"),
             Some(call) if call.succeeded() => Tone::Good.on("accepted"),
             _ if task.is_live() => Tone::Working.on("in progress"),
             _ => Tone::Dim.on("not applied"),

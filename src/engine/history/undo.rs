@@ -8,7 +8,7 @@ use crate::{
         Result,
         context::Context,
         refuse,
-        task::{create::create_task, propagate::notify_parent},
+        task::{copies::completion, create::create_task, propagate::notify_parent},
     },
     protocol::*,
     sandbox::can_enforce_read_only,
@@ -39,10 +39,21 @@ pub fn writes_among(cx: &Context, calls: impl IntoIterator<Item = CallId>) -> Ve
         call: call.id,
         task: call.task,
         tool: call.tool.clone(),
-        summary: summary_line(call.arguments.preview(), 100),
+        summary: match &call.changes {
+            Some(changes) => format!("the changes to {}", completion::describe(changes)),
+            None => summary_line(call.arguments.preview(), 100),
+        },
         blocker: compensation(cx.task_view(call.task), call).err(),
     };
     writes.into_iter().map(describe).collect()
+}
+
+/// Whether the call could change nothing but a private copy.
+pub fn is_confined_to_copy(cx: &Context, call: &Call) -> bool {
+    if &*call.tool == SHELL_TOOL {
+        return is_confined_command(cx, call);
+    }
+    call.stays_in_workspace() && !call.applies_changes() && cx.state.copy_for(call).is_some()
 }
 
 /// Whether this is a command that could reach nothing outside its workspace, even though a person decided on it.

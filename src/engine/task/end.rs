@@ -107,7 +107,13 @@ fn abandon_call(cx: &mut Context, id: CallId) {
     // A call is sent as soon as its start is committed.
     let is_sent = call.started_seq <= cx.journal.committed();
     let is_external = cx.state.tasks[&call.task].driver.capabilities().is_external;
+    let may_have_written = call.was_unknown || (call.phase == CallPhase::Running && call.writes && is_sent);
     let text = match call.phase {
+        CallPhase::Unknown | CallPhase::Ready | CallPhase::Running
+            if may_have_written && undo::is_confined_to_copy(cx, call) =>
+        {
+            "Canceled before it finished. It may have changed files, but only in the private copy."
+        }
         CallPhase::Unknown | CallPhase::Ended(_) => return,
         CallPhase::Running | CallPhase::Question { .. } if call.writes && is_sent => {
             return inbox::raise_unknown(cx, id, "its task ended while it was running");

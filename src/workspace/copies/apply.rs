@@ -113,7 +113,7 @@ impl CopyStore {
         let (copy, objects) = (self.get(task)?, &self.objects);
         let _no_prune = self.prune_lock.read().unwrap_or_else(PoisonError::into_inner);
         let files = copy.snapshot(self, ChangeCheck::Thorough)?;
-        let state = CopyState { base: copy.corrected_base(self, files)?.unwrap_or(journalled.base), files };
+        let state = CopyState { base: copy.corrected_base(self, journalled.base, files)?, files };
         let mut scanner = locked(&self.workspace_lock);
         let (theirs, root) = self.scan_target(&mut scanner, target, state)?;
         copy.hide_later_edits(self, &mut scanner)?;
@@ -213,7 +213,6 @@ impl CopyStore {
         for (name, hunks) in choice.hunks.iter().filter(|(_, hunks)| !hunks.is_empty()) {
             let path = find(name)?;
             let mut entry = files.get(path).copied();
-            // A file that is added or deleted has one hunk, which is all of it.
             if let (Some(old), Some(new)) = (base.get(path), entry) {
                 let read = |entry: &Entry| self.objects.read(entry.hash).map_err(|error| error.to_string());
                 let (before, after) = (read(old)?, read(&new)?);
@@ -223,12 +222,24 @@ impl CopyStore {
                 let text = apply_hunks(&before, &after, hunks).map_err(|error| format!("{name}: {error}"))?;
                 let hash = self.objects.store(text.as_bytes()).map_err(|error| error.to_string())?;
                 entry = Some(Entry { hash, ..new });
+            } else if let Some(number) = hunks.iter().find(|number| **number != 1) {
+                return Err(format!(
+                    "{name}: it has no hunk {number}; a file that is added or deleted has only hunk 1"
+                ));
             }
             set_entry(&mut chosen, path, entry);
         }
         for name in choice.files.iter().flatten() {
             let path = find(name)?;
             set_entry(&mut chosen, path, files.get(path).copied());
+        }
+        // A file and a folder cannot have the same name.
+        for path in chosen.keys() {
+            if let Some(file) = path.ancestors().skip(1).find(|folder| chosen.contains_key(*folder)) {
+                let (added, deleted) = if base.contains_key(file) { (&**path, file) } else { (file, &**path) };
+                let (added, deleted) = (added.display(), deleted.display());
+                return Err(format!("{added} takes the place of {deleted}; choose the deletion of {deleted} too"));
+            }
         }
         Ok(chosen)
     }

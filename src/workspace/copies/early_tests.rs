@@ -52,8 +52,7 @@ fn an_edit_before_the_first_snapshot_is_never_overwritten() {
             assert!(store.open_early(TASK, workspace).unwrap());
         }
         let first = store.open(TASK, workspace, CopyStart::Workspace).unwrap();
-        let (files, base) = store.record(TASK).unwrap();
-        let recorded = CopyState { base: base.unwrap(), files };
+        let recorded = store.record(TASK, first).unwrap();
         store.prune(vec![recorded.base, recorded.files]).unwrap();
 
         // A fork has only what the journal says, and the task may have been merged before it was recorded.
@@ -87,8 +86,8 @@ fn without_early_edits_the_first_snapshot_is_the_usual_one() {
     assert_eq!(store.open(TaskId(2), workspace, CopyStart::Workspace).unwrap(), first);
 
     write(workspace, "edited", format!("the user's\n{}", text(0)));
-    let (files, base) = store.record(TASK).unwrap();
-    assert_eq!(base, None);
-    store.apply(&fixture.request(CopyState { files, ..first }), &Secrets::default()).unwrap();
+    let recorded = store.record(TASK, first).unwrap();
+    assert_eq!(recorded.base, first.base);
+    store.apply(&fixture.request(recorded), &Secrets::default()).unwrap();
     assert_eq!(fs::read_to_string(workspace.join("edited")).unwrap(), format!("the user's\n{}the agent's\n", text(0)));
 }

@@ -6,6 +6,7 @@
 mod apply;
 mod cache;
 mod checkout;
+mod copied_edits;
 #[cfg(test)]
 mod cost_tests;
 mod early_edits;
@@ -215,7 +216,7 @@ impl CopyStore {
                 merge.take_back(self, &copy)?;
             }
             let files = copy.snapshot(self, ChangeCheck::Thorough)?;
-            let base = copy.corrected_base(self, files)?.unwrap_or(earlier.base);
+            let base = self.base_after(&copy, earlier, files)?;
             locked(&self.open).insert(task, Arc::new(copy));
             return Ok(CopyState { base, files });
         }
@@ -246,10 +247,10 @@ impl CopyStore {
         self.get(task)?.snapshot(self, ChangeCheck::Watched)
     }
 
-    /// Like [`Self::snapshot`]. It also returns the copy's base, if that may have changed.
-    pub fn record(&self, task: TaskId) -> io::Result<(Hash, Option<Hash>)> {
+    /// Like [`Self::snapshot`]. It also works out the copy's base, which the user's edits may have moved.
+    pub fn record(&self, task: TaskId, journalled: CopyState) -> io::Result<CopyState> {
         let files = self.snapshot(task)?;
-        Ok((files, self.get(task)?.corrected_base(self, files)?))
+        Ok(CopyState { base: self.base_after(&*self.get(task)?, journalled, files)?, files })
     }
 
     /// The changes from one snapshot to another. It needs no open copy.

@@ -21,7 +21,7 @@ use super::{
     checkout::Checkout,
     early_edits,
     folders::{copy_folder, remove_folder},
-    objects::{Entry, EntryKind, Tree, changed_paths, set_entry},
+    objects::{Entry, EntryKind, Tree, set_entry},
     overlay,
     pending_merge::PendingMerge,
     relocate::relocate,
@@ -175,18 +175,28 @@ impl PrivateCopy {
         Ok(tree)
     }
 
-    /// The base for the snapshot `files`, if the first snapshot may be wrong as that. It is wrong for a file that the
-    /// task has changed and the user had edited early. The first merge settles those.
-    pub(super) fn corrected_base(&self, store: &CopyStore, files: Hash) -> io::Result<Option<Hash>> {
-        let Some((first, edited)) = locked(&self.index).origin.early_edits.clone() else { return Ok(None) };
+    /// `base`, corrected for the snapshot `files`. The first snapshot is wrong as the base of a file that the task has
+    /// changed and the user had edited early. The first merge settles those.
+    pub(super) fn corrected_base(&self, store: &CopyStore, base: Hash, files: Hash) -> io::Result<Hash> {
+        let Some((first, edited)) = locked(&self.index).origin.early_edits.clone() else { return Ok(base) };
         if PendingMerge::load(&self.folder).is_some() {
-            return Ok(None);
+            return Ok(base);
         }
         let unknown = Entry { kind: EntryKind::File, hash: store.objects.store(UNKNOWN_VERSION.as_bytes())? };
-        let [old, new] = store.objects.differences([first, files])?;
-        let changed = changed_paths(&old, &new);
-        let both = edited.into_iter().map(PathBuf::from).filter(|path| changed.contains(path));
-        store.objects.with_changes(first, &both.map(|path| (path, Some(unknown))).collect::<Changes>()).map(Some)
+        let [old, new, bases] = store.objects.differences([first, files, base])?;
+        let mut corrections = Changes::new();
+        for path in edited.into_iter().map(PathBuf::from) {
+            let wanted = if old.get(&path) == new.get(&path) { old.get(&path) } else { Some(&unknown) };
+            if wanted != bases.get(&path) {
+                corrections.insert(path, wanted.copied());
+            }
+        }
+        store.objects.with_changes(base, &corrections)
+    }
+
+    /// For an overlay, the snapshot of what lies below its writable layer.
+    pub(super) fn lower_layer(&self) -> Hash {
+        locked(&self.index).origin.tree
     }
 
     /// The snapshots that it counts on.

@@ -97,6 +97,6 @@ pub(super) fn on_apply_ended(cx: &mut Context, id: CallId) {
 }
 
 /// For example, `2 files (+10 -3)`.
-pub(super) fn describe(changes: &ProposedChanges) -> String {
+pub fn describe(changes: &ProposedChanges) -> String {
     format!("{} (+{} -{})", pluralize(changes.paths.len(), "file"), changes.added, changes.removed)
 }

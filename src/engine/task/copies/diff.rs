@@ -2,7 +2,7 @@
 
 use std::{io, sync::mpsc};
 
-use super::Copies;
+use super::{Copies, rewound};
 use crate::{
     engine::{Result, context::Context, refuse},
     protocol::*,
@@ -31,7 +31,12 @@ impl Copies {
             if chosen.is_some_and(|step| step.is_answer()) || is_from_earlier_attempt {
                 return Ok(Box::new(move || answer(Ok(Patch::default()))));
             }
-            let (before, after) = (chosen.map(|step| step.copy), step.map_or(task.copy, |step| task.copy_after(step)));
+            let before = chosen.and_then(|step| step.copy);
+            let after = match step {
+                Some(step) => task.copy_after(step),
+                // A fork has no copy of its own until it runs.
+                None => task.copy.or_else(|| rewound(&cx.state, task)),
+            };
             let is_latest = step.is_none_or(|step| task.step(step + 1).is_none());
             let (sender, recorded) = mpsc::channel();
             if let Some(copy) = self.copies.get_mut(&id).filter(|copy| copy.is_busy && is_latest) {
@@ -39,8 +44,8 @@ impl Copies {
             }
             return Ok(Box::new(move || {
                 let Some(after) = recorded.recv().ok().or(after) else { return answer(Ok(Patch::default())) };
-                let base = before.flatten().map_or(after.base, |before| before.files);
-                answer(store.patch(CopyState { base, ..after }, &secrets))
+                let base = before.map_or(Ok(after.base), |before| store.start_of_step(before, after));
+                answer(base.and_then(|base| store.patch(CopyState { base, ..after }, &secrets)))
             }));
         }
         let own: Vec<CallId> = chosen.map_or_else(|| task.calls().collect(), |step| step.calls.clone());

@@ -83,8 +83,8 @@ pub enum CopyEvent {
 
 pub enum JobOutcome {
     Opened(TaskId, io::Result<CopyState>),
-    /// The copy's files, and perhaps a new base.
-    Recorded(TaskId, io::Result<(Hash, Option<Hash>)>),
+    /// With the base that the copy had when the recording began.
+    Recorded(TaskId, Hash, io::Result<CopyState>),
     Applied(CallId, io::Result<ApplyOutcome>, Option<Box<PartialChanges>>),
     Pruned(io::Result<()>),
     Removed(Vec<TaskId>),
@@ -243,7 +243,7 @@ impl Copies {
                 if call.writes
                     && let Some(owner) = cx.state.copy_for(call)
                 {
-                    self.record(owner);
+                    self.record(cx, owner);
                 }
                 if call.applies_changes() {
                     completion::on_apply_ended(cx, *id);
@@ -253,7 +253,7 @@ impl Copies {
             EventKind::Delegated { call, .. } => {
                 let task = &cx.state.tasks[&cx.state.calls[call].task];
                 if task.driver.capabilities().has_own_model {
-                    self.record(task.id);
+                    self.record(cx, task.id);
                 }
             }
             // The operator needs to see what the call wrote, to decide what became of it.
@@ -265,7 +265,7 @@ impl Copies {
             EventKind::TaskEnded { task, state, .. } if !self.copies.is_empty() => {
                 // A command that was cut short may have written, and has no result.
                 if *state != TaskState::Completed {
-                    self.record(*task);
+                    self.record(cx, *task);
                 }
                 self.remove_if_ended(cx, cx.state.tasks[task].run);
             }
@@ -274,18 +274,21 @@ impl Copies {
     }
 
     /// Whoever works in the copy waits for this, so that each step knows the files that it began with.
-    fn record(&mut self, owner: TaskId) {
+    fn record(&mut self, cx: &Context, owner: TaskId) {
         let Some(copy) = self.copies.get_mut(&owner).filter(|copy| copy.is_open) else { return };
         copy.is_stale = copy.is_busy;
-        if !std::mem::replace(&mut copy.is_busy, true) {
-            self.spawn(move |store| JobOutcome::Recorded(owner, store.record(owner)));
+        if !copy.is_busy
+            && let Some(known) = cx.state.tasks.get(&owner).and_then(|task| task.copy)
+        {
+            copy.is_busy = true;
+            self.spawn(move |store| JobOutcome::Recorded(owner, known.base, store.record(owner, known)));
         }
     }
 
     /// Like [`Self::record`], but also for a copy that has not been opened since a restart.
     fn record_on_disk(&mut self, cx: &Context, backends: &Backends, owner: TaskId) {
         if self.copies.get(&owner).is_none_or(|copy| copy.is_open || copy.is_busy) {
-            return self.record(owner);
+            return self.record(cx, owner);
         }
         match cx.state.tasks[&owner].copy {
             Some(state) => self.open(cx, backends, owner, CopyStart::Resume(state)),
@@ -329,15 +332,16 @@ impl Copies {
         match outcome {
             JobOutcome::Opened(owner, Ok(state)) => self.on_snapshot(cx, owner, |_| Some(state)),
             JobOutcome::Opened(owner, Err(error)) => self.on_open_failed(cx, owner, &error),
-            JobOutcome::Recorded(owner, files) => {
-                if let Err(error) = &files
+            JobOutcome::Recorded(owner, old_base, recorded) => {
+                if let Err(error) = &recorded
                     && cx.load_task(owner).is_ok()
                 {
                     cx.warn(owner, &format!("The files of its private copy could not be recorded: {error}"));
                 }
                 self.on_snapshot(cx, owner, |known| {
-                    let (files, base) = files.ok()?;
-                    Some(CopyState { base: base.unwrap_or(known?.base), files })
+                    let (recorded, base) = (recorded.ok()?, known?.base);
+                    // The review's merge may have given it a newer base meanwhile.
+                    Some(if base == old_base { recorded } else { CopyState { base, ..recorded } })
                 });
             }
             JobOutcome::Applied(call, outcome, part) => self.on_applied(cx, call, outcome, part),
@@ -370,7 +374,7 @@ impl Copies {
         let (run, is_awaited) = (copy.run, !copy.waiting.is_empty());
         cx.outbox.woken.extend(copy.waiting.drain(..));
         if copy.is_stale {
-            self.record(owner);
+            self.record(cx, owner);
         } else {
             let state = cx.state.tasks.get(&owner).and_then(|task| task.copy);
             for (diff, state) in copy.diffs.drain(..).filter_map(|diff| Some((diff, state?))) {

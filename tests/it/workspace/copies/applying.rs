@@ -110,3 +110,30 @@ fn a_kill_while_changes_are_applied_leaves_all_of_them_applied_once() {
         assert_eq!(project.read("a.txt").unwrap(), LINES.replacen("1\n", "user\n", 1) + "last\n");
     }
 }
+
+#[test]
+fn a_choice_that_cannot_be_carried_out_applies_nothing_and_says_why() {
+    for project in projects(CLUSTER) {
+        project.write("file", "file\n");
+        project.write("folder/x", "x\n");
+        let edit = shell("rm -r a.txt file folder; mkdir file; echo 1 > file/x; echo 2 > folder; echo 3 > new");
+        let item = run_to_review(&project, [edit, "Done.".into()]);
+        for nothing in [r#"{"files": []}"#, r#"{"hunks": {"new": []}}"#] {
+            project.exits(1, &["approve", &item, "--args", nothing]).says("use `deny`");
+        }
+        for (choice, error) in [
+            (r#"{"hunks": {"a.txt": [9]}}"#, "a.txt: it has no hunk 9"),
+            (r#"{"hunks": {"new": [0]}}"#, "new: it has no hunk 0"),
+            (r#"{"files": ["file/x"]}"#, "choose the deletion of file too"),
+            (r#"{"files": ["folder"]}"#, "choose the deletion of folder/x too"),
+        ] {
+            project.ok(&["approve", &item, "--args", choice]);
+            project.exits(3, &["resume"]);
+            project.ok(&["inbox", "--json"]).says(error);
+        }
+        assert_eq!([project.read("a.txt"), project.read("new")], [Some(LINES.into()), None]);
+        project.ok(&["approve", &item, "--args", r#"{"files": ["file", "file/x"], "hunks": {"a.txt": [1]}}"#]);
+        project.ok(&["resume"]);
+        assert_eq!([project.read("a.txt"), project.read("file/x")], [None, Some("1\n".into())]);
+    }
+}

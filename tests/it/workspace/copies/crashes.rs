@@ -126,3 +126,31 @@ fn an_unknown_write_holds_back_its_repeat_only_in_the_same_copy() {
         project.ok(&["inbox", "--json"]).says("it repeats c1");
     }
 }
+
+#[test]
+fn a_fork_ends_an_unknown_command_that_stayed_in_the_copy_and_has_the_diff_of_its_kept_steps() {
+    for project in projects(CLUSTER) {
+        let copy = project.state.join("copies/tasks/t1");
+        let run = project.spawn(&["run", &script([shell("echo kept > b.txt"), shell("touch started; sleep 100")])]);
+        wait_until("the command", || ["files", "upper"].iter().any(|it| copy.join(it).join("started").exists()));
+        run.kill();
+        assert_eq!(project.column("inbox", "kind"), ["unknown-outcome"]);
+        project.ok(&["fork", "t1", "--at", "1"]);
+        assert!(project.list("inbox").is_empty());
+        let diff = project.ok(&["diff", "t2"]).stdout;
+        assert!(diff.contains("+kept") && !diff.contains("started"), "{diff}");
+    }
+}
+
+#[test]
+fn an_unknown_command_that_had_the_network_outlasts_its_task() {
+    for project in projects(CLUSTER) {
+        let copy = project.state.join("copies/tasks/t1");
+        let command = call("workspace__shell", json!({"command": "touch started; sleep 100", "network": true}));
+        let run = project.spawn(&["run", &script([command]), "--on-ask", "allow"]);
+        wait_until("the command", || ["files", "upper"].iter().any(|it| copy.join(it).join("started").exists()));
+        run.kill();
+        project.ok(&["cancel", "t1"]);
+        assert_eq!(project.column("inbox", "kind"), ["unknown-outcome"]);
+    }
+}

@@ -1,5 +1,7 @@
 //! A workspace so large that tasks start before its first snapshot is done.
 
+use std::io::Write;
+
 use super::*;
 
 fn large_projects() -> Vec<Project> {
@@ -41,5 +43,36 @@ fn a_kill_soon_after_the_first_command_began_loses_neither_its_writes_nor_the_us
         project.ok(&["answer", "c1", "It ran."]);
         project.ok(&["resume", "--on-ask", "allow"]);
         assert_eq!(["a.txt", "b.txt"].map(|file| project.read(file).unwrap()), ["user\n", "agent\n"]);
+    }
+}
+
+#[test]
+fn an_edit_that_a_running_command_copies_along_is_not_the_tasks_change() {
+    for by_child in [false, true] {
+        for project in large_projects() {
+            let edit = shell("touch started; until grep -q twelve a.txt; do sleep 0.05; done; sed -i s/^1$/one/ a.txt");
+            let (owner, edit) = if by_child { ("t2", delegate("coder", [edit])) } else { ("t1", edit) };
+            let run = project
+                .spawn(&["run", &script([shell("true"), edit, shell("touch waiting; sleep 100"), "Done.".into()])]);
+            let has_written = |task, name| project.state.join(format!("copies/tasks/{task}/upper/{name}")).exists();
+            wait_until("the command", || has_written(owner, "started"));
+            std::fs::OpenOptions::new()
+                .append(true)
+                .open(project.dir.join("a.txt"))
+                .unwrap()
+                .write_all(b"twelve\n")
+                .unwrap();
+            wait_until("the next command", || has_written("t1", "waiting"));
+            project.write("a.txt", LINES);
+            for arguments in [&["diff", "t1"][..], &["diff", "t1", "--step", "2"], &["diff", owner]] {
+                let diff = project.ok(arguments).stdout;
+                assert!(diff.contains("+one") && !diff.contains("twelve"), "{diff}");
+            }
+            run.kill();
+            let unknown = project.list("inbox").remove(0);
+            project.ok(&["answer", unknown["id"].as_str().unwrap(), "It ran."]);
+            project.ok(&["resume", "--on-ask", "allow"]);
+            assert_eq!(project.read("a.txt").unwrap(), LINES.replacen('1', "one", 1));
+        }
     }
 }

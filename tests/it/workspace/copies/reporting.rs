@@ -29,6 +29,7 @@ fn after_a_partial_apply_the_applied_and_the_left_out_changes_are_apart() {
         assert!(applied.contains("+twelve") && !applied.contains("+one") && !applied.contains("b.txt"), "{applied}");
         assert_eq!(project.ok(&["artifact", "a2"]).stdout, applied);
         project.ok(&["show", "t1"]).says("Changed files: `a.txt`, `c.txt`\n").says("a1 `left-out-t1.patch`");
+        project.ok(&["undo", "t1", "--dry-run"]).says("the changes to 2 files (+2 -1)");
 
         project.write("rest.patch", &project.ok(&["artifact", "a1"]).stdout);
         git(&project, &["apply", "rest.patch"]);
