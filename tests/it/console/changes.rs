@@ -112,3 +112,12 @@ fn the_view_fits_any_screen() {
     }
     proposed(40, 12).0.press("a⏎").shows("cart.py");
 }
+
+#[test]
+fn changes_that_were_taken_back_are_no_longer_accepted() {
+    let (mut stage, _) = proposed(160, 45);
+    stage.end_call(1, CallState::Ok, "Applied.").end(1, TaskState::Completed, "Fixed.").press("4").shows("accepted");
+    stage.create(new_task(2, Some(1), "lead", "Undo"));
+    stage.step(2, "", vec![NewCall { undoes: Some(CallId(1)), ..new_call(2, APPLY_CHANGES, json!({})) }]);
+    stage.end_call(2, CallState::Ok, "Applied.").shows("undone").lacks("accepted");
+}
