@@ -26,7 +26,7 @@ impl DiffRow {
     }
 
     pub fn spans(&self, file: &FileDiff) -> Vec<Span<'static>> {
-        let Some(place) = self.line else { return vec![self.tone.on(self.text.to_string())] };
+        let Some(place) = self.line else { return vec![self.tone.on(&self.text)] };
         let (line, digits) = (&file.hunks[self.hunk].lines[place], usize::from(self.digits));
         let number = if self.is_wrapped || line.sign == '\\' { String::new() } else { line.number.to_string() };
         let sign = if self.is_wrapped { Tone::Dim.on("↪") } else { self.tone.on(line.sign.to_string()) };
