@@ -84,7 +84,7 @@ impl Inspector {
             if let Some((first, rest)) = rows.split_first() {
                 lines.push(line("Cause", Tone::Bad.on(first.to_string())));
                 if !rest.is_empty() {
-                    lines.push(line("", Tone::Bad.on(rest.iter().join(" "))));
+                    lines.push(line("", Tone::Bad.on(rest.iter().join(""))));
                 }
             }
         }
