@@ -7,7 +7,7 @@ use std::{
 
 use url::Url;
 
-use super::git_hooks::{entries, git_folders, read, settings_files};
+use super::git_hooks::{entries, git_folders, read, read_settings};
 use crate::{
     secrets::{Secrets, is_secret_name},
     workspace::files::children,
@@ -18,19 +18,18 @@ const MIN_TOKEN_BYTES: usize = 20;
 /// How many folders deep a submodule's Git folder is looked for.
 const MAX_MODULE_DEPTH: usize = 8;
 
-/// Registers the credentials in the settings and the log of a Git folder, its work trees and its submodules. Returns
+/// Registers the credentials in the settings and the reflog of a Git folder, its work trees and its submodules. Returns
 /// each file that holds a known secret, with its redacted text.
 pub fn register(git_folder: &Path, secrets: &Secrets) -> Vec<(PathBuf, String)> {
     let mut redacted = Vec::new();
     for folder in folders_in(git_folder) {
-        for file in settings_files(["config", "config.worktree"].map(|name| folder.join(name)).into()) {
-            let text = read(&file);
+        for (file, text) in read_settings(["config", "config.worktree"].map(|name| folder.join(name)).into()) {
             register_in(&text, secrets);
             if secrets.found_in(text.as_bytes()) {
                 redacted.push((file, secrets.redact_owned(text)));
             }
         }
-        // The log notes the arguments of `git pull`.
+        // The reflog has the arguments of each `git pull`, which may include a URL.
         let log = folder.join("logs/HEAD");
         if log.is_file() {
             register_urls(&fs::read(log).unwrap_or_default(), secrets);

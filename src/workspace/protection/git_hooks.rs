@@ -6,7 +6,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use crate::workspace::files::root::real_path;
+use crate::{config::expand_home, workspace::files::root::real_path};
 
 /// Ends a loop of includes.
 const MAX_SETTINGS_FILES: usize = 32;
@@ -19,14 +19,14 @@ pub fn paths(folder: &Path) -> Vec<PathBuf> {
     let home = std::env::home_dir().unwrap_or_default();
     let mut settings = vec![common.join("config"), git.join("config.worktree")];
     settings.extend([home.join(".gitconfig"), home.join(".config/git/config")]);
-    let settings = settings_files(settings);
+    let settings = read_settings(settings);
     let mut hooks = vec![common.join("hooks")];
-    for (key, value) in settings.iter().flat_map(|file| entries(&read(file))) {
+    for (key, value) in settings.iter().flat_map(|(_, text)| entries(text)) {
         if key == "core.hookspath" || key == "core.fsmonitor" {
             hooks.push(folder.join(expand_home(&value)));
         }
     }
-    let mut all = settings;
+    let mut all: Vec<_> = settings.into_iter().map(|(file, _)| file).collect();
     for hooks in hooks {
         let entries = fs::read_dir(&hooks).into_iter().flatten().flatten();
         all.extend(entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_symlink())).map(|it| it.path()));
@@ -36,21 +36,19 @@ pub fn paths(folder: &Path) -> Vec<PathBuf> {
     all.iter().filter(|path| path.is_absolute()).filter_map(|path| real_path(path).ok()).collect()
 }
 
-/// These settings files, and those that they include.
-pub(super) fn settings_files(mut files: Vec<PathBuf>) -> Vec<PathBuf> {
-    for index in 0..MAX_SETTINGS_FILES {
-        let Some(file) = files.get(index).cloned() else { break };
-        for (key, value) in entries(&read(&file)) {
-            if key == "include.path" || key == "includeif.path" {
+/// These settings files and those that they include, each with its text.
+pub(super) fn read_settings(mut files: Vec<PathBuf>) -> Vec<(PathBuf, String)> {
+    let mut settings = Vec::new();
+    while let Some(file) = files.get(settings.len()).cloned() {
+        let text = read(&file);
+        for (key, value) in entries(&text) {
+            if settings.len() < MAX_SETTINGS_FILES && (key == "include.path" || key == "includeif.path") {
                 files.push(file.with_file_name("").join(expand_home(&value)));
             }
         }
+        settings.push((file, text));
     }
-    files
-}
-
-fn expand_home(path: &str) -> PathBuf {
-    path.strip_prefix("~/").map_or_else(|| path.into(), |rest| std::env::home_dir().unwrap_or_default().join(rest))
+    settings
 }
 
 /// The Git folder of the work tree at `folder`, and the one that it shares with the repository's other work trees.
