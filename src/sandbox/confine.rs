@@ -96,9 +96,10 @@ impl SandboxPolicy {
         command: Command,
         error_limit: usize,
         secrets: &Secrets,
+        check: Option<FileCheck>,
     ) -> io::Result<(SandboxedProcess, io::PipeWriter, io::PipeReader)> {
         let ((stdin, input), (output, stdout)) = (io::pipe()?, io::pipe()?);
-        Ok((self.start(command, error_limit, secrets, None, Some((stdin, stdout)))?, input, output))
+        Ok((self.start(command, error_limit, secrets, check, Some((stdin, stdout)))?, input, output))
     }
 
     fn start(
@@ -144,6 +145,8 @@ impl SandboxPolicy {
             supervisor.start()?;
         }
         let output = ProcessOutput::new(output_limit, secrets);
+        let replaced = self.replaced_folders.iter().map(|folder| folder.content.clone());
+        let scratch = replaced.chain([scratch.into()]).collect();
         Ok(SandboxedProcess { group, pipe, output, scratch, limits: self.limits })
     }
 

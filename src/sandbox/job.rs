@@ -1,6 +1,6 @@
 //! A confined program while it runs, and how it ends.
 
-use std::{fmt, os::unix::process::ExitStatusExt, process::ExitStatus, time::Duration};
+use std::{fmt, os::unix::process::ExitStatusExt, process::ExitStatus, sync::Arc, time::Duration};
 
 use tempfile::TempDir;
 use tokio::{net::unix::pipe, time::timeout};
@@ -16,7 +16,8 @@ pub struct SandboxedProcess {
     pub(super) group: ProcessGroup,
     pub(super) pipe: pipe::Receiver,
     pub output: ProcessOutput,
-    pub(super) scratch: TempDir,
+    /// The folders to remove once it has ended.
+    pub(super) scratch: Vec<Arc<TempDir>>,
     pub(super) limits: Option<ResourceLimits>,
 }
 

@@ -59,9 +59,8 @@ pub struct SandboxPolicy {
 #[derive(Debug, Clone)]
 pub struct ReplacedFolder {
     pub path: PathBuf,
-    /// A scratch folder. The program's own scratch folder takes it over, so it serves only one program.
     pub content: Arc<tempfile::TempDir>,
-    /// Files directly in the real folder, which the program sees too.
+    /// Paths in the real folder that the program sees too. `content` has an empty file or folder in the place of each.
     pub kept: Vec<PathBuf>,
 }
 

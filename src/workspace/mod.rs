@@ -35,7 +35,7 @@ pub use self::{
     grant::{CallGrant, WriteReceipt},
     hints::HintGrant,
     protection::{approval::CallInspection, filter::SearchRules, programs::ProgramPaths},
-    shell::monitor::end_left_over_monitors,
+    shell::{AgentSandbox, monitor::end_left_over_monitors},
     tools::{RESTORE, preview::ChangePreview, tool_schemas},
 };
 use crate::{

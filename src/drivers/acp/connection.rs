@@ -19,7 +19,7 @@ use crate::{
     protocol::{json::repair_bytes, summary_line},
     sandbox::{ProcessExit, ProcessOutput},
     secrets::Secrets,
-    workspace::{SearchRules, Workspace},
+    workspace::{AgentSandbox, SearchRules, Workspace},
 };
 
 const MAX_LINE_BYTES: u64 = 16 << 20;
@@ -96,11 +96,13 @@ impl Connection {
         secrets: Secrets,
     ) -> Result<Self, AgentError> {
         let start = move || {
-            let (program, policy, settings_guard) = workspace.external_agent_sandbox(&config, rules.as_deref())?;
+            let AgentSandbox { program, policy, check, settings_guard } =
+                workspace.external_agent_sandbox(&config, rules.as_deref())?;
             let mut command = Command::new(program);
             command.args(&config.args);
             let cannot_start = |error: io::Error| format!("`{}` cannot be started: {error}", config.command);
-            let (process, mut stdin, stdout) = policy.spawn_piped(command, 1 << 14, &secrets).map_err(cannot_start)?;
+            let (process, mut stdin, stdout) =
+                policy.spawn_piped(command, 1 << 14, &secrets, check).map_err(cannot_start)?;
             let ((sender, incoming), (outgoing, unwritten)) = (mpsc::channel(8), sync_channel::<Value>(MAX_UNREAD));
             std::thread::spawn(move || {
                 if let Err(error) = read_messages(stdout, &sender) {

@@ -38,18 +38,18 @@ impl SearchRules {
 }
 
 #[derive(Default)]
-pub struct PathFilter<'a> {
+pub struct PathFilter {
     /// Each with whether it asked about this call, which has then been approved.
     matchers: Vec<(RuleMatcher, bool)>,
-    lineage: Vec<&'a str>,
+    lineage: Vec<String>,
     workspace: PathBuf,
     /// The calls that a path is judged as: the search itself, and for a tool that reaches a file's content a read too.
     calls: Vec<(String, Value)>,
 }
 
-impl<'a> PathFilter<'a> {
+impl PathFilter {
     /// Without rules, it hides nothing.
-    pub fn new(root: &WorkspaceRoot, rules: Option<&'a SearchRules>, tool: &str, arguments: &Value) -> Self {
+    pub fn new(root: &WorkspaceRoot, rules: Option<&SearchRules>, tool: &str, arguments: &Value) -> Self {
         let Some(rules) = rules else { return Self::default() };
         let tools = SearchRules::tools_for(tool);
         let Some(search) = tools.first() else { return Self::default() };
@@ -64,7 +64,7 @@ impl<'a> PathFilter<'a> {
             matchers.push((matcher, asked));
         }
         let calls = tools.into_iter().zip([arguments, json!({})]).collect();
-        Self { matchers, lineage, workspace: root.path.clone(), calls }
+        Self { matchers, lineage: rules.lineage.clone(), workspace: root.path.clone(), calls }
     }
 
     pub fn is_empty(&self) -> bool {
@@ -73,10 +73,11 @@ impl<'a> PathFilter<'a> {
 
     /// `path` is relative to the root.
     pub fn hides(&mut self, path: &Path, is_folder: bool) -> bool {
+        let lineage: Vec<&str> = self.lineage.iter().map(String::as_str).collect();
         // A folder cannot be read, so only the rules for the search apply to it.
         for (tool, arguments) in self.calls.iter_mut().take(if is_folder { 1 } else { 2 }) {
             arguments["path"] = path.to_string_lossy().into();
-            let call = RuleInput { tool, lineage: &self.lineage, arguments, workspace: &self.workspace };
+            let call = RuleInput { tool, lineage: &lineage, arguments, workspace: &self.workspace };
             let mut is_allowed = false;
             for (matcher, asked) in self.matchers.iter().filter(|(matcher, _)| matcher.matches(&call)) {
                 let restricts = match matcher.rule.args.get("path") {

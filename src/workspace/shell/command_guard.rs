@@ -1,24 +1,23 @@
 //! Checks each use of a file by a running command.
 //!
-//! Mounts cover only the files that exist when a command starts. This keeps it from the protected and private files
-//! that appear later, and tells the names that it creates from those that the user creates meanwhile.
+//! Mounts cover only the files that exist when a command starts. This keeps it from the protected, private and denied
+//! files and the repositories that appear later, and tells the names that it creates from those that the user creates
+//! meanwhile.
 
 use std::{
     collections::HashSet,
+    os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
     sync::{Arc, Mutex},
 };
 
-use super::{
-    git::{GitSetup, OpenRepositories},
-    guarded::protected_ancestors,
-};
+use super::{git::GitSetup, guarded::protected_ancestors};
 use crate::{
     sandbox::{FileCall, FileCheck, is_in_scratch_folder},
     workspace::{
         files::root::{WorkspaceRoot, resolve_links},
         locked,
-        protection::{private::private_part, protected},
+        protection::{filter::PathFilter, private::private_part, protected},
     },
 };
 
@@ -29,9 +28,8 @@ pub struct CommandGuard {
     root: Arc<WorkspaceRoot>,
     /// What Git runs, which is protected by its path and not by its name.
     git_paths: Vec<PathBuf>,
-    repositories: OpenRepositories,
-    /// Folders that it must not read, and that no mount hides.
-    hidden: Vec<PathBuf>,
+    git: GitSetup,
+    filter: Mutex<PathFilter>,
     read_only: bool,
     activity: Mutex<CommandActivity>,
 }
@@ -47,9 +45,14 @@ struct CommandActivity {
 }
 
 impl CommandGuard {
-    pub fn new(root: Arc<WorkspaceRoot>, git_paths: Vec<PathBuf>, git: &GitSetup, read_only: bool) -> Arc<Self> {
-        let (repositories, hidden) = (git.open.clone(), git.hidden.clone());
-        Arc::new(Self { root, git_paths, repositories, hidden, read_only, activity: Mutex::default() })
+    pub fn new(
+        root: Arc<WorkspaceRoot>,
+        git_paths: Vec<PathBuf>,
+        git: GitSetup,
+        filter: PathFilter,
+        read_only: bool,
+    ) -> Arc<Self> {
+        Arc::new(Self { root, git_paths, git, filter: filter.into(), read_only, activity: Mutex::default() })
     }
 
     pub fn check(self: &Arc<Self>) -> FileCheck {
@@ -95,23 +98,32 @@ impl CommandGuard {
         if target.starts_with("/dev/shm") && !target.starts_with(&self.root.path) {
             locked(&self.activity).is_incomplete = true;
         }
-        (target.starts_with(&self.root.path) || self.repositories.contains(&target) || self.is_hidden(&target))
+        (target.starts_with(&self.root.path) || self.git.open.contains(&target) || self.is_hidden(&target))
             .then_some(target)
     }
 
     fn is_hidden(&self, path: &Path) -> bool {
-        self.hidden.iter().any(|folder| path.starts_with(folder))
+        self.git.hidden.iter().any(|folder| path.starts_with(folder))
     }
 
+    /// The entry on the way to `path` that is private, that a rule hides, or that is a repository which was not checked.
     fn private_entry(&self, path: &Path) -> Option<PathBuf> {
-        private_part(&self.root, path.strip_prefix(&self.root.path).ok()?).map(|part| self.root.path.join(part))
+        let inside = path.strip_prefix(&self.root.path).ok()?;
+        if let Some(part) = private_part(&self.root, inside) {
+            return Some(self.root.path.join(part));
+        }
+        let Some(git_folder) = inside.ancestors().find(|part| part.ends_with(".git")) else {
+            return (locked(&self.filter).hides(inside, false) && !path.is_dir()).then(|| path.into());
+        };
+        let (checked, git_folder) = (self.git.checked_folders.as_ref()?, self.root.path.join(git_folder));
+        git_folder.metadata().is_ok_and(|it| it.is_dir() && !checked.contains(&it.ino())).then_some(git_folder)
     }
 
     fn may_read(&self, path: &Path) -> bool {
         if self.is_hidden(path) {
             return false;
         }
-        self.repositories.contains(path)
+        self.git.open.contains(path)
             || self
                 .private_entry(path)
                 .is_none_or(|entry| !exists(path) || locked(&self.activity).created.contains(&entry))
@@ -121,7 +133,7 @@ impl CommandGuard {
         if self.is_hidden(path) {
             return false;
         }
-        if let Some(is_allowed) = self.repositories.may_change(path) {
+        if let Some(is_allowed) = self.git.open.may_change(path) {
             return is_allowed;
         }
         let protected = protected_ancestors(&self.root, path).map(Path::to_owned);

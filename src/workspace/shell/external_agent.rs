@@ -11,23 +11,31 @@ use serde_json::{Value, json};
 use super::{
     ShellRequest,
     agent_settings::{SettingsGuard, create_missing},
+    command_guard::CommandGuard,
     git,
     guarded::GuardedPaths,
 };
 use crate::{
     config::ExternalAgentConfig,
     protocol::escape_control_line,
-    sandbox::{self, NetworkAccess, SandboxPolicy},
+    sandbox::{self, FileCheck, NetworkAccess, SandboxPolicy},
     workspace::{CallInspection, SearchRules, Workspace, protection::filter::PathFilter, tools::SHELL},
 };
 
+pub struct AgentSandbox {
+    pub program: PathBuf,
+    pub policy: SandboxPolicy,
+    pub check: Option<FileCheck>,
+    pub settings_guard: SettingsGuard,
+}
+
 impl Workspace {
-    /// The agent's program and its sandbox. It may write this workspace only if that is a private copy. It blocks.
+    /// The agent may write this workspace only if that is a private copy. It blocks.
     pub fn external_agent_sandbox(
         &self,
         config: &ExternalAgentConfig,
         rules: Option<&SearchRules>,
-    ) -> Result<(PathBuf, SandboxPolicy, SettingsGuard), String> {
+    ) -> Result<AgentSandbox, String> {
         let root = &self.root;
         let program = sandbox::find_program(&config.command).ok_or_else(|| match config.preset {
             Some(preset) => {
@@ -43,7 +51,10 @@ impl Workspace {
         let mut filter = PathFilter::new(root, rules, SHELL, &arguments);
         let guarded = GuardedPaths::find_hiding(root, &mut |path| filter.hides(path, false));
         guarded.apply_to(root, &mut policy)?;
-        git::prepare(self, &request, &guarded, &mut filter, &mut policy);
+        let git = git::prepare(self, &request, &guarded, &mut filter, &mut policy)?;
+        let guard = CommandGuard::new(root.clone(), guarded.git_paths, git, filter, request.read_only);
+        // Without mounts, the check would also keep it from setting the modes of its own settings.
+        let check = sandbox::supports_mount_masks().then(|| guard.check());
 
         let scripts = config.args.iter().map(PathBuf::from).filter(|path| path.is_absolute() && path.is_file());
         let installed = scripts.chain([program.clone()]).flat_map(|file| installation(&file));
@@ -51,14 +62,14 @@ impl Workspace {
         let readable = installed.chain(config.readable.iter().cloned()).chain(std::env::current_exe());
         policy.readable.extend(readable.filter(|path| !path.starts_with(root.shown_path())));
         policy.variables.extend(variables(config));
-        let guard = self.add_settings(config, &mut policy)?;
+        let settings_guard = self.add_settings(config, &mut policy)?;
         let hint = "to run it without one, add `allow_unconfined: true` under `acp`";
         // Without mounts, it could change the mode and times of any file.
         if !config.allow_unconfined && !sandbox::supports_mount_masks() {
             return Err(format!("its sandbox needs Linux with user namespaces; {hint}"));
         }
         policy.check().map_err(|cause| format!("it cannot be given a sandbox: {cause}; {hint}"))?;
-        Ok((program, policy, guard))
+        Ok(AgentSandbox { program, policy, check, settings_guard })
     }
 
     /// Its home folder is a temporary one, with links to its settings. We never open those.

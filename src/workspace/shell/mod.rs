@@ -19,7 +19,7 @@ use serde_json::{Value, json};
 use tokio::task::JoinHandle;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
-pub use self::task_environment::TaskEnvironment;
+pub use self::{external_agent::AgentSandbox, task_environment::TaskEnvironment};
 use self::{hints::Restrictions, monitor::MonitorReport};
 use crate::{
     sandbox::{self, ProcessExit, ProcessOutput},

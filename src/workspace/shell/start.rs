@@ -116,13 +116,14 @@ impl ShellRequest {
                     .into());
             }
         }
-        let git = git::prepare(&workspace, &self, &guarded, &mut filter, &mut policy);
+        let git = git::prepare(&workspace, &self, &guarded, &mut filter, &mut policy)?;
+        let notes = git.notes.clone();
         skip_hidden_files_in_ripgrep(&root.path, &mut policy);
 
         let (mut check, mut monitor) = (None, None);
         let start_error = |error| format!("cannot start the command: {error}");
         if !self.unlock {
-            let guard = CommandGuard::new(root.clone(), guarded.git_paths.clone(), &git, self.read_only);
+            let guard = CommandGuard::new(root.clone(), guarded.git_paths.clone(), git, filter, self.read_only);
             check = Some(guard.check());
             if !grant.by_person && !self.read_only {
                 monitor = Some(ProtectedPathMonitor::begin(&workspace, &guarded, guard, since).map_err(start_error)?);
@@ -153,7 +154,7 @@ impl ShellRequest {
             is_unlocked: self.unlock,
             network: policy.network,
         };
-        Ok(RunningCommand { number, output, stop: stop.drop_guard(), exit, restrictions, notes: git.notes })
+        Ok(RunningCommand { number, output, stop: stop.drop_guard(), exit, restrictions, notes })
     }
 }
 

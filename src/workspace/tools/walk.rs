@@ -81,7 +81,7 @@ pub struct FileWalk<'a> {
     start: PathBuf,
     include: Option<GlobMatcher>,
     exclude: Option<GlobMatcher>,
-    filter: PathFilter<'a>,
+    filter: PathFilter,
     cancel: &'a CancellationToken,
     rules: IgnoreRules,
     skipped: SkippedCounts,
@@ -97,7 +97,7 @@ impl<'a> FileWalk<'a> {
         root: &'a WorkspaceRoot,
         place: &ResolvedPath,
         [include, exclude]: [Option<&str>; 2],
-        filter: PathFilter<'a>,
+        filter: PathFilter,
         cancel: &'a CancellationToken,
         visit: &mut FileVisitor,
     ) -> Result<SkippedCounts, String> {

@@ -58,6 +58,27 @@ fn an_agent_cannot_read_a_private_file_from_git_and_its_tools_are_told() {
 }
 
 #[test]
+fn an_agent_cannot_read_a_private_file_that_is_saved_or_committed_while_it_runs() {
+    let commit = "git init -q; git add .env; git -c user.name=t -c user.email=t commit -qm a";
+    for before in ["true", "git init -q"] {
+        let Some(project) = project(CLUSTER) else { return };
+        let as_user = |line: &str| {
+            let mut shell = std::process::Command::new("sh");
+            shell.args(["-ec", line]).current_dir(&project.dir).envs(project.variables()).status().unwrap().success()
+        };
+        if !as_user(&format!("git --version; {before}")) {
+            return;
+        }
+        let pause = Pause::new();
+        let line = format!("{}; {{ cat .env; git show HEAD:.env; echo end; }} > $SESSIONS/seen", pause.command());
+        let run = project.spawn(&["run", &steps(json!([{"unreported": line}])), "--agent", "coder"]);
+        pause.meanwhile(|| assert!(as_user(&format!("echo made-up > .env; {commit}"))));
+        run.finish();
+        assert_eq!(project.read("../sessions/seen").unwrap(), "end\n", "{before}");
+    }
+}
+
+#[test]
 fn settings_that_cannot_work_are_refused() {
     for (agent, error) in [
         ("acp: claud", "claude"),

@@ -4,6 +4,8 @@
 mod fleet;
 mod model;
 mod no_namespaces;
+#[allow(dead_code, reason = "only the tests in `tests/it` use it")]
+mod pause;
 mod project;
 
 use std::time::{Duration, Instant};
@@ -13,6 +15,8 @@ pub use fleet::Nats;
 pub use model::*;
 #[allow(unused_imports, reason = "the benchmarks have no use for it")]
 pub use no_namespaces::*;
+#[allow(unused_imports, reason = "only the tests in `tests/it` use it")]
+pub use pause::Pause;
 pub use project::*;
 
 /// Polls until `look` finds what it waits for. The limit only ends a test that has failed.

@@ -4,6 +4,7 @@ mod confinement;
 mod copies;
 mod demo;
 #[cfg(target_os = "linux")]
+mod git_changes;
 mod jobs;
 mod large;
 #[cfg(target_os = "linux")]

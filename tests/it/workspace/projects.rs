@@ -12,7 +12,7 @@ const AGENTS: &str = "agents: { worker: { mcp_servers: [workspace] } }\n";
 const ALLOW_SHELL: &str = "policy: [{ tool: workspace__shell, action: allow }]\n";
 
 /// A project with a home folder of its own.
-fn project(more: &str) -> Option<(Project, TempDir)> {
+pub fn project(more: &str) -> Option<(Project, TempDir)> {
     let (mut project, home) = (Project::new(&format!("{AGENTS}{more}")), TempDir::new().unwrap());
     let settings = "[user]\nname = Test \\\"T\\\" User\nemail = t@example.invalid\n[http]\nextraHeader = made-up\n";
     put(home.path(), ".gitconfig", settings);
@@ -22,23 +22,23 @@ fn project(more: &str) -> Option<(Project, TempDir)> {
 }
 
 /// Runs a line outside the sandbox, as the user.
-fn as_user(project: &Project, line: &str) -> String {
+pub fn as_user(project: &Project, line: &str) -> String {
     let mut shell = Command::new("sh");
     let output = shell.args(["-ec", line]).current_dir(&project.dir).envs(project.variables()).output().unwrap();
     assert!(output.status.success(), "{line}: {output:?}");
     String::from_utf8(output.stdout).unwrap()
 }
 
-fn shell(command: &str) -> Value {
+pub fn shell(command: &str) -> Value {
     call("workspace__shell", json!({"command": command}))
 }
 
-fn with(flag: &str, command: &str) -> Value {
+pub fn with(flag: &str, command: &str) -> Value {
     call("workspace__shell", json!({"command": command, flag: true}))
 }
 
 /// What the model is told of each call, one step after another, when all that asks is denied.
-fn results(project: &Project, calls: impl IntoIterator<Item = Value>) -> Vec<String> {
+pub fn results(project: &Project, calls: impl IntoIterator<Item = Value>) -> Vec<String> {
     project.spawn(&["run", &script(calls), "--on-ask", "deny"]).finish();
     project.model.last_asked_by("worker").results()
 }

@@ -73,6 +73,7 @@ pub fn confine(
     let view = ViewNamespaces::open(policy.view.as_ref())?;
     let mut policy = policy.clone();
     policy.readable.extend((0..policy.replaced_files.len()).map(|index| mounts::replacement_path(temporary, index)));
+    policy.readable.extend(policy.replaced_folders.iter().map(|folder| folder.content.path().to_owned()));
     let mut ruleset = Some(access::ruleset(&policy).map_err(io::Error::other)?);
     let has_loopback = policy.network == NetworkAccess::None
         && mounts.is_some()

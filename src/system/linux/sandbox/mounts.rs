@@ -13,9 +13,11 @@ use std::{
 };
 
 use rustix::{
-    fs::{Mode, OFlags},
+    fs::{CWD, Mode, OFlags, ResolveFlags, openat2},
     io::Errno,
-    mount::{MountPropagationFlags, mount_bind_recursive, mount_change},
+    mount::{
+        MountPropagationFlags, MoveMountFlags, OpenTreeFlags, mount_bind_recursive, mount_change, move_mount, open_tree,
+    },
     process::{chdir, getegid, geteuid},
     thread::UnshareFlags,
 };
@@ -30,6 +32,8 @@ pub struct MountPlan {
     pinned: Vec<CString>,
     /// Stands in for `/dev/shm`, where semaphores and shared memory are made.
     shared_memory: Option<CString>,
+    /// What to show in the replaced folders, and where.
+    kept: Vec<(CString, CString)>,
     /// What to show, and in place of what. Each is read-only.
     masks: Vec<(CString, CString)>,
     folder: CString,
@@ -45,6 +49,7 @@ impl MountPlan {
             writable: Vec::new(),
             pinned: vec![c"/etc".into()],
             shared_memory: None,
+            kept: Vec::new(),
             masks: Vec::new(),
             folder: c"/".into(),
         }
@@ -62,20 +67,19 @@ impl MountPlan {
         let mut hidden = policy.hidden.iter().collect::<Vec<_>>();
         hidden.sort_by(|one, other| other.cmp(one));
         let mut masks: Vec<_> = policy.read_only.iter().map(|path| (path.clone(), path.clone())).collect();
+        let mut kept = Vec::new();
+        for folder in &policy.replaced_folders {
+            let content = folder.content.path().to_owned();
+            for path in &folder.kept {
+                kept.push((name(path)?, name(&content.join(path.strip_prefix(&folder.path).unwrap_or(path)))?));
+            }
+            // At its own path, it would show what the masks below cover.
+            masks.extend([(content.clone(), folder.path.clone()), (no_folder.clone(), content)]);
+        }
         for (index, (path, content)) in policy.replaced_files.iter().enumerate() {
             let replacement = replacement_path(temporary, index);
             fs::write(&replacement, content)?;
             masks.push((replacement, path.clone()));
-        }
-        for (index, folder) in policy.replaced_folders.iter().enumerate() {
-            let replacement = temporary.with_file_name(format!("folder-{index}"));
-            fs::rename(folder.content.path(), &replacement)?;
-            for file in &folder.kept {
-                let mount_point = replacement.join(file.file_name().unwrap_or_default());
-                fs::File::create(&mount_point)?;
-                masks.push((file.clone(), mount_point));
-            }
-            masks.push((replacement, folder.path.clone()));
         }
         for (index, path) in hidden.into_iter().enumerate() {
             match path.metadata() {
@@ -96,6 +100,7 @@ impl MountPlan {
             shared_memory: (!uses_real_one).then(|| name(&temporary.into())).transpose()?,
             writable: names(&policy.writable)?,
             pinned: names(&pinned)?,
+            kept,
             masks: masks.iter().map(|(source, path)| Ok((name(source)?, name(path)?))).collect::<io::Result<_>>()?,
             folder: name(&policy.folder)?,
             ..Self::trial()
@@ -125,6 +130,9 @@ impl MountPlan {
         }
         for path in &self.pinned {
             bind(path, path)?;
+        }
+        for (source, path) in &self.kept {
+            bind_without_links(source, path)?;
         }
         for (source, path) in &self.masks {
             if bind(source, path)? {
@@ -156,6 +164,17 @@ fn bind(source: &CStr, path: &CStr) -> io::Result<bool> {
         Err(Errno::NOENT) if rustix::fs::stat(path).is_err() => Ok(false),
         Err(errno) => Err(errno.into()),
     }
+}
+
+/// Another command could have made `source` a link to something that it cannot read. Nothing is done if it has gone.
+fn bind_without_links(source: &CStr, path: &CStr) -> io::Result<()> {
+    let source = match openat2(CWD, source, OFlags::PATH | OFlags::CLOEXEC, Mode::empty(), ResolveFlags::NO_SYMLINKS) {
+        Err(Errno::NOENT) => return Ok(()),
+        opened => opened?,
+    };
+    let whole = OpenTreeFlags::AT_EMPTY_PATH | OpenTreeFlags::AT_RECURSIVE;
+    let tree = open_tree(source, c"", whole | OpenTreeFlags::OPEN_TREE_CLONE | OpenTreeFlags::OPEN_TREE_CLOEXEC)?;
+    Ok(move_mount(tree, c"", CWD, path, MoveMountFlags::MOVE_MOUNT_F_EMPTY_PATH)?)
 }
 
 fn write(path: &CStr, text: &str) -> io::Result<()> {

@@ -9,7 +9,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use super::{GitRunner, Repository, read_paths};
+use super::{GitRunner, Repository, runner::read_paths};
 
 #[derive(Default)]
 pub struct IndexView {

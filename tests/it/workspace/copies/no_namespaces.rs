@@ -103,3 +103,18 @@ fn a_file_that_was_staged_and_unstaged_cannot_be_read_from_git() {
         }
     });
 }
+
+#[test]
+fn the_history_of_a_linked_work_tree_is_closed_because_the_copy_does_not_hold_it() {
+    without_user_namespaces(|| {
+        let project = Project::new(&format!("{CLUSTER}workspace: linked"));
+        project.write("a.txt", LINES);
+        commit_all(&project);
+        let mut git = std::process::Command::new("git");
+        git.args(["worktree", "add", "-q", "linked"]).current_dir(&project.dir).envs(project.variables());
+        assert!(git.status().unwrap().success());
+        project.ok(&["run", &script([shell("git show HEAD:a.txt")])]);
+        let told = project.model.last_asked_by("lead").results().remove(0);
+        assert!(!told.contains(LINES) && told.contains("history is closed"), "{told}");
+    });
+}

@@ -1,0 +1,112 @@
+//! What a command that runs unasked can read from Git when the user changes the repository while it runs.
+
+use itertools::Itertools;
+
+use super::{
+    projects::{as_user, project, results, shell, with},
+    *,
+};
+use crate::support::*;
+
+const IN_A_COPY: &str = "agent_defaults: { isolation: copy }";
+const FIRST_COMMIT: &str = "git init -q; echo one > a; git add a; git commit -qm first; echo two > a";
+const READ_EVERYTHING: &str = "git show :.env HEAD:.env; git cat-file --batch-all-objects --batch; grep -rs K= .git";
+
+/// The result of `line`, which begins before the user runs `change` and goes on afterwards.
+fn result_after(project: &Project, settings: &str, change: &str, line: &str) -> String {
+    let pause = Pause::new();
+    let line = format!("{}; {line}", pause.command());
+    let call = if settings == IN_A_COPY { shell(&line) } else { with("read_only", &line) };
+    let run = project.spawn(&["run", &script([call]), "--on-ask", "deny"]);
+    pause.meanwhile(|| _ = as_user(project, change));
+    run.finish();
+    project.model.last_asked_by("worker").results().remove(0)
+}
+
+#[test]
+fn a_private_file_that_is_committed_meanwhile_cannot_be_read_and_git_still_works() {
+    let changes = [
+        "git add .env",
+        "git add .env; GIT_EDITOR=true git commit -qvem second",
+        "git add .env; git commit -qm second; git gc -q --prune=now",
+        "git stash -qu; git stash apply -q",
+        "mkdir .git/lfs; cp .env .git/lfs/content",
+    ];
+    for (settings, change) in ["", IN_A_COPY].into_iter().cartesian_product(changes) {
+        let Some((project, _home)) = project(settings) else { return };
+        as_user(&project, &format!("{FIRST_COMMIT}; echo K=made-up > .env"));
+        let line = format!("{READ_EVERYTHING}; git log --format=%s && git show HEAD:a && git status -s -uno");
+        let told = result_after(&project, settings, change, &line);
+        assert!(!told.contains("made-up") && told.contains("first\none\n M a\n"), "{settings} {change}: {told}");
+    }
+}
+
+#[test]
+fn a_repository_that_is_made_meanwhile_cannot_be_read() {
+    let make = "git init -q; git add .env; git commit -qm first";
+    let cases = [
+        ("true", make.to_owned()),
+        (FIRST_COMMIT, format!("rm -rf .git; {make}")),
+        (FIRST_COMMIT, format!("mkdir app; cp .env app; cd app; {make}")),
+    ];
+    for (settings, (before, change)) in ["", IN_A_COPY].into_iter().cartesian_product(cases) {
+        let Some((project, _home)) = project(settings) else { return };
+        as_user(&project, &format!("{before}; echo K=made-up > .env"));
+        let told = result_after(&project, settings, &change, "git show HEAD:.env; git -C app show HEAD:.env; echo end");
+        assert!(!told.contains("made-up") && told.contains("end\n"), "{settings} {change}: {told}");
+    }
+}
+
+#[test]
+fn a_token_or_a_diff_that_is_saved_meanwhile_cannot_be_read() {
+    let Some((project, _home)) = project("") else { return };
+    as_user(&project, &format!("{FIRST_COMMIT}; echo K=made-up > .env"));
+    let change = "git remote add origin https://me:made-up-0123456789@example.invalid/a.git; \
+                  git add .env; GIT_EDITOR=true git commit -qvem second";
+    // The line does not name Git, so nothing is prepared for it.
+    let told = result_after(&project, "", change, "cat .g*/HEAD .g*/config .g*/COMMIT_EDITMSG");
+    assert!(!told.contains("made-up") && told.contains("ref: refs/heads/"), "{told}");
+}
+
+#[test]
+fn a_file_that_a_rule_hides_cannot_be_read_if_it_is_saved_meanwhile() {
+    let deny = "policy: [{ tool: workspace__read_file, args: { path: 'hr/**' }, action: deny }]";
+    let Some((project, _home)) = project(deny) else { return };
+    project.write("hr/old", "made-up");
+    let change = "echo made-up > hr/new; cp hr/new hr/draft; mv hr/draft hr/old; echo open > a";
+    let told = result_after(&project, deny, change, "cat hr/new hr/old a");
+    assert!(!told.contains("made-up") && told.contains("open\n"), "{told}");
+}
+
+#[test]
+fn a_command_can_use_a_repository_that_it_makes_in_its_copy() {
+    let Some((project, _home)) = project(IN_A_COPY) else { return };
+    as_user(&project, FIRST_COMMIT);
+    let line = "mkdir new; cd new; git init -q; git commit -qm mine --allow-empty; git log --format=%s";
+    let told = results(&project, [shell(line)]).remove(0);
+    assert!(told.contains("mine\n"), "{told}");
+}
+
+#[test]
+fn large_objects_and_packs_can_be_read() {
+    for (settings, then) in ["", IN_A_COPY].into_iter().cartesian_product(["true", "git gc -q"]) {
+        let Some((project, _home)) = project(settings) else { return };
+        as_user(&project, "git init -q; head -c 3000000 /dev/urandom > big; git add big; git commit -qm first");
+        as_user(&project, then);
+        let line = "git show HEAD:big | cmp - big";
+        let call = if settings == IN_A_COPY { shell(line) } else { with("read_only", line) };
+        assert_eq!(results(&project, [call]), ["[exit code 0]"], "{settings} {then}");
+    }
+}
+
+#[test]
+fn a_link_in_a_git_folder_opens_nothing() {
+    let Some((project, home)) = project("") else { return };
+    put(home.path(), "secrets/key", "made-up");
+    as_user(&project, &format!("{FIRST_COMMIT}; git gc -q; echo made-up > .env; git clone -q --bare . old.git"));
+    as_user(&project, "cd old.git; rm -r hooks; ln -s ~/secrets hooks; ln -s ../.env notes");
+    as_user(&project, "for pack in old.git/objects/pack/*.pack; do ln -s ~/secrets/key ${pack%.pack}.promisor; done");
+    let line = "cat old.git/hooks/key old.git/notes old.git/objects/pack/*.promisor; git -C old.git show HEAD:a";
+    let told = results(&project, [with("read_only", line)]).remove(0);
+    assert!(!told.contains("made-up") && told.contains("one\n"), "{told}");
+}
