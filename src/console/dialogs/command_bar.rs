@@ -31,11 +31,11 @@ impl View for CommandBar {
         let (entries, values) =
             (completion::commands(&self.editor.text()), completion::arguments(&self.editor.text(), cx));
         let offered = (entries.len() + values.len()).min(MAX_SUGGESTIONS);
-        let (_, outer) = split_top(area, usize::from(area.height).saturating_sub(offered + 3));
+        let (_, outer) = split_bottom(area, offered + 3);
         clear(frame, outer);
         let note = self.task.map(|task| Tone::Dim.on(format!("selected: {} {task}", cx.agent_of(task))));
         let inside = padded(border(frame, outer, "Command", note.into_iter().collect(), true));
-        let (list, line) = split_top(inside, usize::from(inside.height).saturating_sub(1));
+        let (list, line) = split_bottom(inside, 1);
         let rows = entries.iter().map(|entry| {
             let synopsis = [Tone::Accent.on(entry.name), Tone::Dim.on(format!(" {}", entry.usage))];
             Row::new().left(24, synopsis).fill([Tone::Plain.on(entry.help)]).line(list.width.into())

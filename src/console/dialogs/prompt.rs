@@ -109,7 +109,7 @@ pub fn draw_editor(
     let inside = dialog(frame, area, title, top.len() + 1 + rows + error.len());
     let (above, rest) = split_top(inside, top.len() + 1);
     put(frame, above, top.into_iter().chain([Tone::Border.on("─".repeat(width)).into()]));
-    let (text, below) = split_top(rest, usize::from(rest.height).saturating_sub(error.len()));
+    let (text, below) = split_bottom(rest, error.len());
     editor.draw(frame, text, true);
     put(frame, below, error);
 }

@@ -30,6 +30,7 @@ pub struct ArtifactView {
     page: u64,
     /// Fetched by the next frame when it is `None`.
     body: Option<Loading<ArtifactBody>>,
+    encoded_picture: Option<EncodedPicture>,
     pager: Pager,
 }
 
@@ -71,7 +72,7 @@ async fn changes(client: Client, old: Payload, new: Payload) -> Result<ArtifactB
 
 impl ArtifactView {
     pub fn new(id: ArtifactId) -> Self {
-        Self { id, mode: ArtifactMode::Rendered, page: 0, body: None, pager: Pager::default() }
+        Self { id, mode: ArtifactMode::Rendered, page: 0, body: None, encoded_picture: None, pager: Pager::default() }
     }
 
     fn is_picture(&self, artifact: &Artifact) -> bool {
@@ -92,10 +93,9 @@ impl ArtifactView {
             Some(old) => changes(client, old, content).await,
             None if is_picture => {
                 let bytes = client.bytes(&content, 0, content.bytes()).await?;
-                let picture = external::run_blocking(move || Pixels::decode(&bytes)).await?.map(Picture::new);
-                picture
-                    .map(ArtifactBody::Picture)
-                    .map_err(|error| EngineError::Refused(format!("It cannot be drawn: {error}")))
+                let picture = external::run_blocking(move || Picture::decode(&bytes)).await?;
+                let picture = picture.map_err(|error| EngineError::Refused(format!("It cannot be drawn: {error}")))?;
+                Ok(ArtifactBody::Picture(picture))
             }
             None if content.preview().is_empty() => {
                 client.bytes(&content, page * HEX_PAGE, HEX_PAGE).await.map(ArtifactBody::Bytes)
@@ -138,7 +138,7 @@ impl View for ArtifactView {
         let version = all.iter().filter(|other| other.id <= self.id).count();
         let mut facts = vec![artifact.media_type.to_string(), size(artifact.content.bytes())];
         if let Some(Ok(ArtifactBody::Picture(picture))) = body {
-            let (width, height) = picture.pixels.size;
+            let (width, height) = picture.size;
             facts.push(format!("{width} by {height}"));
         }
         facts.extend((all.len() > 1).then(|| format!("version {version} of {}", all.len())));
@@ -155,7 +155,9 @@ impl View for ArtifactView {
         put(frame, padded(top), about.map(|row| row.line(padded(top).width.into())));
         let (rest, mut document) = (padded(divider(frame, rest, &facts.join(" · "))), Document::new(cx));
         match body {
-            Some(Ok(ArtifactBody::Picture(picture))) => return picture.draw(frame, rest, cx),
+            Some(Ok(ArtifactBody::Picture(picture))) => {
+                return picture.draw(frame, rest, &mut self.encoded_picture, cx);
+            }
             Some(Ok(ArtifactBody::Text(text))) => {
                 let look = match self.mode {
                     ArtifactMode::Changes => TextFormat::ExactDiff,

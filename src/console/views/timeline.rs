@@ -137,7 +137,7 @@ impl View for TimelineView {
         let length = run.ended.unwrap_or(cx.now).since(run.began).max(Duration::from_micros(1));
         let note = vec![Tone::Dim.on(format!("run {} · {}", run.id, latency(length)))];
         let inside = border(frame, area, "Timeline", note, true);
-        let (chart, foot) = split_top(inside, usize::from(inside.height).saturating_sub(2));
+        let (chart, foot) = split_bottom(inside, 2);
         let name_width = (usize::from(inside.width) / 4).min(*name_width);
         let cells = usize::from(inside.width).saturating_sub(name_width + 13);
         let list = column_headers(frame, chart, Row::new().left(name_width + 2, []).left(cells, axis(length, cells)));

@@ -106,8 +106,7 @@ impl View for UsageView {
             (top, inside) = split_top(inside, 2);
             put(frame, padded(top), [Tone::Attention.on(note).into()]);
         }
-        let foot;
-        (inside, foot) = split_top(inside, usize::from(inside.height.saturating_sub(1)));
+        let (inside, foot) = split_bottom(inside, 1);
         put(frame, padded(foot), [Tone::Dim.on(OTHER_PERIODS).into()]);
         self.row_count = rows.len();
         let window = self.cursor.window(rows.len(), inside);

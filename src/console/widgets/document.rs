@@ -6,7 +6,7 @@
 use std::{collections::HashMap, rc::Rc};
 
 use super::{
-    formats::{code_rows, csv_rows},
+    formats::{code_rows, csv_rows, diff_rows, json_rows},
     markdown::markdown_rows,
 };
 use crate::console::{context::requests::PayloadContent, prelude::*, theme::quoted};
@@ -249,26 +249,6 @@ fn rows(text: &str, format: TextFormat, width: usize) -> Vec<Line<'static>> {
     };
     for span in rows.iter_mut().flat_map(|row| &mut row.spans) {
         span.style = quoted(span.style);
-    }
-    rows
-}
-
-fn diff_rows(diff: &str, width: usize) -> Vec<Line<'static>> {
-    let mut rows = Vec::new();
-    // The heading already names the file. Only before the first hunk is a `---` line not a removed one.
-    for line in diff.lines().skip_while(|line| line.starts_with("--- ") || line.starts_with("+++ ")) {
-        let (sign, rest) = line.split_at_checked(1).unwrap_or(("", line));
-        let style = match sign {
-            "+" => Tone::Good,
-            "-" => Tone::Bad,
-            "@" | "\\" => Tone::Dim,
-            _ => Tone::Plain,
-        }
-        .style();
-        for (position, row) in wrap(rest, width.saturating_sub(1)).into_iter().enumerate() {
-            let sign = if position == 0 { Span::styled(sign.to_owned(), style) } else { Tone::Dim.on(shapes("↪")) };
-            rows.push(Line::from(vec![sign, Span::styled(row.to_owned(), style)]));
-        }
     }
     rows
 }

@@ -1,5 +1,6 @@
-//! Renders code, tables and bytes as rows, and picks the format of an artifact.
+//! Renders JSON, diffs, code, tables and bytes as rows, and picks the format of an artifact.
 
+use serde_json::Value;
 use synoptic::TokOpt;
 
 use crate::console::prelude::*;
@@ -8,6 +9,8 @@ use crate::console::prelude::*;
 const MAX_HIGHLIGHT_BYTES: usize = 64 << 10;
 const MAX_HIGHLIGHT_LINE_BYTES: usize = 400;
 const MIN_COLUMN_WIDTH: usize = 4;
+/// Indentation stops here, so that a deep JSON value keeps room on the screen.
+const MAX_INDENT: usize = 8;
 
 /// Each list starts with the extension that the highlighter knows, followed by other names in files and code fences.
 const LANGUAGES: &[&[&str]] = &[
@@ -49,6 +52,82 @@ pub fn format_of(artifact: &Artifact) -> TextFormat {
         (_, "json") => TextFormat::Json,
         _ => language(&ending).map_or(TextFormat::Json, TextFormat::Code),
     }
+}
+
+/// JSON by name and value, with multi-line strings as the lines they are. `clean` escapes strings.
+/// `None` unless the text is a JSON object or array.
+pub(super) fn json_rows(text: &str, clean: fn(&str) -> String, width: usize) -> Option<Vec<Line<'static>>> {
+    let value = serde_json::from_str(text).ok().filter(|value: &Value| value.is_object() || value.is_array())?;
+    let rows = member_rows(&value, 0, clean, width);
+    Some(if rows.is_empty() { vec![Tone::Dim.on(value.to_string()).into()] } else { rows })
+}
+
+fn member_rows(parent: &Value, depth: usize, clean: fn(&str) -> String, width: usize) -> Vec<Line<'static>> {
+    let name_of = |key: &str| format!("{}: ", clean(key).replace('\n', "␊"));
+    let members: Vec<(String, &Value)> = match parent {
+        Value::Object(members) => members.iter().map(|(key, value)| (name_of(key), value)).collect(),
+        Value::Array(items) => items.iter().map(|item| ("- ".into(), item)).collect(),
+        _ => return Vec::new(),
+    };
+    let indent = "  ".repeat(depth.min(MAX_INDENT));
+    let label = |name: &str| Span::styled(format!("{indent}{name}"), Tone::Accent.style());
+    let mut rows = Vec::new();
+    for (name, value) in members {
+        let nested = member_rows(value, depth + 1, clean, width);
+        let text = match value {
+            _ if !nested.is_empty() => String::new(),
+            Value::String(text) if text.contains('\n') => clean(text),
+            Value::String(text) => format!("\"{}\"", clean(text)),
+            scalar => scalar.to_string(),
+        };
+        if !text.contains('\n') && indent.len() + width_of(&name) + width_of(&text) <= width {
+            rows.push(Line::from(vec![label(&name), Span::raw(text)]));
+        } else {
+            rows.extend(wrap(&name, width.saturating_sub(indent.len())).into_iter().map(|row| label(row).into()));
+            // The bar stops a line of a string from looking like another argument.
+            let lines = if nested.is_empty() { text.split('\n').collect() } else { Vec::new() };
+            for line in lines {
+                for (position, row) in wrap(line, width.saturating_sub(indent.len() + 2)).into_iter().enumerate() {
+                    let bar = Tone::Dim.on(format!("{indent}{} ", shapes(if position == 0 { "│" } else { "↪" })));
+                    rows.push(Line::from(vec![bar, Span::raw(row.to_owned())]));
+                }
+            }
+        }
+        rows.extend(nested);
+    }
+    rows
+}
+
+/// The values of a call's arguments, for a row.
+pub fn arguments_summary(arguments: &Payload) -> String {
+    let Some(members) = arguments.leading_members() else { return excerpt(arguments.preview(), 200) };
+    let values =
+        members.values().map(|value| value.as_str().map_or_else(|| value.to_string(), |text| excerpt(text, 200)));
+    values.collect::<Vec<_>>().join("  ")
+}
+
+/// The tone of a diff's line, by its first character.
+pub fn diff_tone(sign: char) -> Tone {
+    match sign {
+        '+' => Tone::Good,
+        '-' => Tone::Bad,
+        '@' | '\\' => Tone::Dim,
+        _ => Tone::Plain,
+    }
+}
+
+pub(super) fn diff_rows(diff: &str, width: usize) -> Vec<Line<'static>> {
+    let mut rows = Vec::new();
+    // The heading already names the file. Only before the first hunk is a `---` line not a removed one.
+    for line in diff.lines().skip_while(|line| line.starts_with("--- ") || line.starts_with("+++ ")) {
+        let (sign, rest) = line.split_at_checked(1).unwrap_or(("", line));
+        let style = sign.chars().next().map_or(Tone::Plain, diff_tone).style();
+        for (position, row) in wrap(rest, width.saturating_sub(1)).into_iter().enumerate() {
+            let sign = if position == 0 { Span::styled(sign.to_owned(), style) } else { Tone::Dim.on(shapes("↪")) };
+            rows.push(Line::from(vec![sign, Span::styled(row.to_owned(), style)]));
+        }
+    }
+    rows
 }
 
 /// Wraps escaped spans, which may hold line ends, and keeps their styles.

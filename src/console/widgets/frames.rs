@@ -60,6 +60,11 @@ pub fn split_top(area: Rect, rows: usize) -> (Rect, Rect) {
     (Rect { height, ..area }, Rect { y: area.y + height, height: area.height - height, ..area })
 }
 
+/// Cuts `rows` off the bottom of an area. The upper part comes first.
+pub fn split_bottom(area: Rect, rows: usize) -> (Rect, Rect) {
+    split_top(area, usize::from(area.height).saturating_sub(rows))
+}
+
 /// A line across a pane, with a title. Returns the room beneath.
 pub fn divider(frame: &mut Frame, area: Rect, title: &str) -> Rect {
     let (line, rest) = split_top(area, 1);

@@ -1,9 +1,10 @@
-//! Shares of a limit, coloured as they near it.
+//! Figures as shapes: gauges that are coloured as they near a limit, and the columns of a chart.
 
 use crate::console::prelude::*;
 
 /// A history is compacted at this share of its window, and a budget is worth a warning.
 pub const NEAR_LIMIT: f64 = 0.8;
+const EIGHTHS: [char; 9] = [' ', '▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];
 
 pub fn percent(share: f64) -> String {
     format!("{:.0}%", share * 100.0)
@@ -27,6 +28,21 @@ pub fn meter(share: f64, cells: usize, tone: Tone) -> [Span<'static>; 2] {
 pub fn gauge(share: f64, cells: usize) -> Vec<Span<'static>> {
     let tone = limit_tone(share);
     meter(share, cells, tone).into_iter().chain([tone.on(format!(" {:>4}", percent(share)))]).collect()
+}
+
+/// One column for each value, `height` rows at `top`. Anything above zero shows.
+pub fn columns(values: &[f64], top: f64, height: usize, tone: Tone) -> impl Iterator<Item = Span<'static>> {
+    (0..height).rev().map(move |row| {
+        let cell = |value: &f64| {
+            let eighths = (value / top.max(f64::MIN_POSITIVE) * (8 * height) as f64).ceil() as usize;
+            EIGHTHS[eighths.saturating_sub(8 * row).min(8)]
+        };
+        tone.on(values.iter().map(cell).collect::<String>())
+    })
+}
+
+pub fn max_value(values: &[f64]) -> f64 {
+    values.iter().copied().fold(0.0, f64::max)
 }
 
 /// How full the model's window was at this step.

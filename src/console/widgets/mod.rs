@@ -1,8 +1,6 @@
 //! The parts that views are built from.
 
-mod arguments;
 mod browser;
-mod chart;
 mod choices;
 mod cursor;
 mod document;
@@ -18,9 +16,7 @@ mod row;
 mod text;
 mod throttled;
 
-pub use arguments::*;
 pub use browser::*;
-pub use chart::*;
 pub use choices::*;
 pub use cursor::*;
 pub use document::*;

@@ -1,6 +1,6 @@
 //! A PNG or JPEG, drawn by the terminal if it can, and otherwise in half blocks, two pixels to a cell.
 
-use std::{cell::RefCell, io::Cursor as Bytes, sync::Arc};
+use std::{io::Cursor as Bytes, sync::Arc};
 
 use image::{ImageReader, Limits, Rgb, RgbImage, imageops};
 use ratatui::style::{Color, Style};
@@ -18,18 +18,13 @@ const MAX_DECODED_BYTES: u64 = 256 << 20;
 /// The sizes to keep, in pixels each way: one for half blocks, and one for a terminal that draws images.
 const KEPT_PIXELS: [u32; 2] = [640, 2560];
 
-type EncodedImage = Loading<Arc<str>>;
+/// A picture encoded for the terminal, and the area that it was made for.
+pub type EncodedPicture = ((Rect, Graphics), Loading<Arc<str>>);
 
-pub struct Pixels {
+pub struct Picture {
     pub size: (u32, u32),
     coarse: RgbImage,
     fine: Arc<RgbImage>,
-}
-
-pub struct Picture {
-    pub pixels: Pixels,
-    /// The image encoded for the terminal, and the area that it was made for.
-    code: RefCell<Option<((Rect, Graphics), EncodedImage)>>,
 }
 
 /// Keeps the aspect ratio, and never enlarges.
@@ -39,7 +34,7 @@ fn shrink_to_fit(pixels: &RgbImage, (across, down): (u32, u32)) -> RgbImage {
     imageops::thumbnail(pixels, ((width * scale) as u32).max(1), ((height * scale) as u32).max(1))
 }
 
-impl Pixels {
+impl Picture {
     /// This can be slow, so do not call it on the thread that draws.
     pub fn decode(bytes: &[u8]) -> image::ImageResult<Self> {
         let (mut reader, mut limits) = (ImageReader::new(Bytes::new(bytes)).with_guessed_format()?, Limits::default());
@@ -55,23 +50,17 @@ impl Pixels {
         });
         Ok(Self { size, coarse: shrink_to_fit(&fine, (few, few)), fine: fine.into() })
     }
-}
 
-impl Picture {
-    pub fn new(pixels: Pixels) -> Self {
-        Self { pixels, code: RefCell::default() }
-    }
-
-    pub fn draw(&self, frame: &mut Frame, area: Rect, cx: &Context) {
+    /// `encoded` keeps the terminal's form of the picture from one frame to the next.
+    pub fn draw(&self, frame: &mut Frame, area: Rect, encoded: &mut Option<EncodedPicture>, cx: &Context) {
         let (columns, rows) = (u32::from(area.width), u32::from(area.height));
         let (Some(graphics), false) = (Graphics::detect(), area.is_empty()) else {
-            return draw_blocks(frame, area, &shrink_to_fit(&self.pixels.coarse, (columns, 2 * rows)));
+            return draw_blocks(frame, area, &shrink_to_fit(&self.coarse, (columns, 2 * rows)));
         };
-        let mut code = self.code.borrow_mut();
-        code.take_if(|(made_for, _)| *made_for != (area, graphics));
-        let (_, code) = code.get_or_insert_with(|| {
+        encoded.take_if(|(made_for, _)| *made_for != (area, graphics));
+        let (_, code) = encoded.get_or_insert_with(|| {
             // Sixels come six rows at a time, and must not spill over the border.
-            let (fine, room) = (self.pixels.fine.clone(), (columns * graphics.cell.0, rows * graphics.cell.1 / 6 * 6));
+            let (fine, room) = (self.fine.clone(), (columns * graphics.cell.0, rows * graphics.cell.1 / 6 * 6));
             let encode =
                 move || graphics.encode(&shrink_to_fit(&fine, room)).map_err(|it| EngineError::Refused(it.to_string()));
             ((area, graphics), cx.load(async |_| run_blocking(encode).await?.map(Arc::from)))

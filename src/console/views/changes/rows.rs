@@ -57,7 +57,7 @@ pub fn lay_out(file: &FileDiff, width: usize) -> Vec<DiffRow> {
                     hunk: index,
                     line: Some(place),
                     text: piece.into(),
-                    tone: tone_of(&hunk.lines[place]),
+                    tone: diff_tone(hunk.lines[place].sign),
                     changed: from..to,
                     is_wrapped: start > 0,
                     digits: digits as u8,
@@ -70,15 +70,6 @@ pub fn lay_out(file: &FileDiff, width: usize) -> Vec<DiffRow> {
         rows.push(DiffRow::heading(0, Tone::Dim, "An empty file"));
     }
     rows
-}
-
-fn tone_of(line: &DiffLine) -> Tone {
-    match line.sign {
-        '+' => Tone::Good,
-        '-' => Tone::Bad,
-        '\\' => Tone::Dim,
-        _ => Tone::Plain,
-    }
 }
 
 /// Where some removed lines are followed by as many added ones, the bytes in which each pair differs.

@@ -138,7 +138,7 @@ impl Mentions {
         if !self.is_open() {
             return;
         }
-        let (_, area) = split_top(area, usize::from(area.height).saturating_sub(self.suggestions.len() + 1));
+        let (_, area) = split_bottom(area, self.suggestions.len() + 1);
         clear(frame, area);
         let list = divider(frame, area, "Suggestions");
         let label_width = widest(self.suggestions.iter().map(|it| &it.label), usize::from(list.width) * 3 / 4);

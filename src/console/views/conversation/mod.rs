@@ -125,7 +125,7 @@ impl ConversationView {
         let is_complete = document.complete;
         let page = self.item_pager.lay_out(document, padded(area).width.into());
         let height = (page.height() + 2).min(usize::from(area.height) * 2 / 3);
-        let (above, panel) = split_top(area, usize::from(area.height) - height);
+        let (above, panel) = split_bottom(area, height);
         let title = match self.how_to_decide(cx) {
             Some(advice) => format!("Needs you: {advice}"),
             None => "Needs you".into(),
@@ -265,7 +265,7 @@ impl View for ConversationView {
         }
         let inside = border(frame, area, &title, note, true);
         let composer_height = self.composer.height(inside.width.into()).min(usize::from(inside.height) / 2);
-        let (above, foot) = split_top(inside, usize::from(inside.height) - composer_height);
+        let (above, foot) = split_bottom(inside, composer_height);
         self.composer.draw(frame, foot, task, cx);
         let entries = self.draw_item(frame, above, task, cx);
         self.draw_entries(frame, entries, task, cx);
