@@ -4,19 +4,23 @@ mod draw;
 mod patch;
 pub mod review;
 mod rows;
-mod source;
 
 use std::sync::Arc;
 
 pub use self::draw::counts;
-use self::{patch::FileDiff, review::Review, rows::DiffRow, source::PatchSource};
+use self::{patch::FileDiff, review::Review, rows::DiffRow};
 use super::reader::ReaderView;
-use crate::console::{dialogs::prompt, prelude::*};
+use crate::console::{context::requests::PayloadContent, dialogs::prompt, prelude::*};
 
+#[derive(Default)]
 pub struct ChangesView {
     task: TaskId,
     title: String,
-    source: PatchSource,
+    /// What a call of `apply_changes` proposed. Without it, the view asks for the changes of the task or of `step`.
+    proposal: Option<Arc<ProposedChanges>>,
+    step: Option<u32>,
+    request: Option<Loading<String>>,
+    requested_at: Option<Activity>,
     review: Option<Review>,
     /// `None` until it has arrived.
     patch: Option<Result<Text, String>>,
@@ -30,6 +34,15 @@ pub struct ChangesView {
     reveals_hunk: bool,
 }
 
+/// A task's private copy, or else the number of ended calls in its run. It differs whenever the task's files may.
+type Activity = (Option<CopyState>, usize);
+
+fn activity(task: TaskId, state: &State) -> Option<Activity> {
+    let run = state.runs.get(&state.tasks.get(&task)?.run)?;
+    let copy = state.copy_owner(task).and_then(|owner| state.tasks[&owner].copy);
+    Some((copy, if copy.is_some() { 0 } else { run.calls.len().saturating_sub(run.open_calls) }))
+}
+
 /// The changes that an inbox item asks to apply, if it is of that kind.
 pub fn proposal_of<'a>(item: &InboxItem, state: &'a State) -> Option<&'a Arc<ProposedChanges>> {
     if item.ask.kind == ItemKind::Approval { state.calls.get(&item.id)?.changes.as_ref() } else { None }
@@ -40,38 +53,50 @@ impl ChangesView {
     pub fn of_task(task: TaskId, step: Option<u32>, cx: &Context) -> Self {
         let in_step = step.map(|step| format!(", step {step}")).unwrap_or_default();
         let title = format!("Changes · {} {task}{in_step}", cx.agent_of(task));
-        Self::new(task, title, PatchSource::Task { step, fetched_at: None, request: None })
+        Self { task, title, step, ..Self::default() }
     }
 
     /// What a call of `apply_changes` proposed. While the call is in the inbox, the operator can decide on it.
     pub fn of_call(call: &Call, cx: &Context) -> Option<Self> {
-        let source = PatchSource::Proposal { changes: call.changes.clone()?, is_fetched: false };
+        let proposal = Some(call.changes.clone()?);
         let item = cx.store.inbox.get(&call.id).filter(|item| item.ask.kind == ItemKind::Approval);
         let review = item.map(|item| Review { item: (item.id, item.raised), marked: Default::default() });
         let kind = if review.is_some() { "Review" } else { "Changes" };
         let title = format!("{kind} · {} {}", cx.agent_of(call.task), call.task);
-        Some(Self { review, ..Self::new(call.task, title, source) })
-    }
-
-    fn new(task: TaskId, title: String, source: PatchSource) -> Self {
-        let (files, file_cursor, rows, row_cursor) = Default::default();
-        let (review, patch, laid_out) = (None, None, None);
-        Self { task, title, source, review, patch, files, file_cursor, rows, laid_out, row_cursor, reveals_hunk: false }
-    }
-
-    fn proposal(&self) -> Option<&ProposedChanges> {
-        match &self.source {
-            PatchSource::Proposal { changes, .. } => Some(changes),
-            PatchSource::Task { .. } => None,
-        }
+        Some(Self { task: call.task, title, proposal, review, ..Self::default() })
     }
 
     fn check(&self) -> Option<&CheckOutcome> {
-        self.proposal()?.check.as_ref()
+        self.proposal.as_ref()?.check.as_ref()
     }
 
     fn row(&self) -> Option<&DiffRow> {
         self.rows.get(self.row_cursor.index)
+    }
+
+    /// Fetches a proposal's patch once, and a task's again whenever its files may have changed.
+    fn fetch(&mut self, cx: &Context) {
+        if let Some(proposal) = &self.proposal {
+            if self.patch.is_none() {
+                match cx.content(&proposal.patch, u64::MAX) {
+                    Some(Ok(PayloadContent::Text(text))) => self.receive(Ok(text)),
+                    Some(Ok(PayloadContent::Binary)) => self.receive(Err("it is not UTF-8 text".into())),
+                    Some(Err(error)) => self.receive(Err(error.to_string())),
+                    None => {}
+                }
+            }
+            return;
+        }
+        if let Some(request) = &self.request {
+            let Some(answer) = request.get() else { return };
+            self.receive(answer.as_deref().map(Text::from).map_err(ToString::to_string));
+            self.request = None;
+        }
+        let (task, step, activity) = (self.task, self.step, activity(self.task, &cx.store));
+        if activity != self.requested_at {
+            self.request = Some(cx.load(async move |client| client.changes(task, step).await));
+            self.requested_at = activity;
+        }
     }
 
     /// Takes a newer patch, and stays on the same file.
@@ -79,7 +104,7 @@ impl ChangesView {
         let selected = self.files.get(self.file_cursor.index).map(|file| file.path.clone());
         let mut files = patch.as_deref().map(patch::parse).unwrap_or_default();
         // A decision must name the files exactly as the engine does.
-        for (file, path) in files.iter_mut().zip(self.proposal().into_iter().flat_map(|changes| &changes.paths)) {
+        for (file, path) in files.iter_mut().zip(self.proposal.iter().flat_map(|changes| &changes.paths)) {
             file.path.clone_from(path);
         }
         self.file_cursor.index = files.iter().position(|file| Some(&file.path) == selected.as_ref()).unwrap_or(0);
@@ -154,9 +179,7 @@ impl View for ChangesView {
     }
 
     fn draw(&mut self, frame: &mut Frame, area: Rect, cx: &Context) {
-        if let Some(patch) = self.source.poll(self.task, cx) {
-            self.receive(patch);
-        }
+        self.fetch(cx);
         let text = match &self.patch {
             _ if !self.files.is_empty() => return self.draw_patch(frame, area),
             None => "Fetching the changes…".into(),

@@ -1,8 +1,9 @@
 //! Reads a patch in Git's format into files, hunks and numbered lines.
 
+#[derive(Default)]
 pub struct FileDiff {
     pub path: String,
-    /// `A` for added, `D` for deleted, `R` for renamed or `M` for modified.
+    /// `A` for added, `D` for deleted or `M` for modified. The engine writes a rename as a deletion and an addition.
     pub status: char,
     /// What changes apart from its lines, such as its mode.
     pub notes: Vec<String>,
@@ -38,10 +39,6 @@ impl FileDiff {
             self.status = 'D';
         } else if let Some(mode) = line.strip_prefix("new mode ") {
             self.notes.push(format!("Its mode becomes {mode}: {}", describe_mode(mode).unwrap_or("not executable")));
-        } else if let Some(path) = line.strip_prefix("rename from ") {
-            self.notes.push(format!("Renamed from {}", unquote(path)));
-        } else if let Some(path) = line.strip_prefix("rename to ") {
-            (self.status, self.path) = ('R', unquote(path));
         } else if line.starts_with("GIT binary patch") || line.starts_with("Binary files ") {
             self.notes.push("Binary content, which is not shown".into());
         }
@@ -62,8 +59,7 @@ pub fn parse(patch: &str) -> Vec<FileDiff> {
     // Only a line feed ends a line, so that a carriage return stays in view.
     for line in patch.split_terminator('\n') {
         if let Some(names) = line.strip_prefix("diff --git ") {
-            let (notes, hunks) = (Vec::new(), Vec::new());
-            files.push(FileDiff { path: path_in_header(names), status: 'M', notes, hunks, added: 0, removed: 0 });
+            files.push(FileDiff { path: path_in_header(names), status: 'M', ..FileDiff::default() });
             continue;
         }
         let Some(file) = files.last_mut() else { continue };
