@@ -1,6 +1,6 @@
 //! The run and the task that the operator is looking at, and how their lists are filtered and sorted.
 
-use crate::console::{panes::order::CallOrder, prelude::*};
+use crate::console::{panes::calls::CallOrder, prelude::*};
 
 #[derive(Default)]
 pub struct Selection {

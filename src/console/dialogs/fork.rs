@@ -218,10 +218,9 @@ impl View for ForkDialog {
             }
             (Action::Left | Action::Right, ForkField::Undo) => self.undo.cycle(forward),
             (Action::Left | Action::Right, field) => {
-                if field == ForkField::Keep {
-                    self.keep.cycle(forward)
-                } else {
-                    self.model.cycle(forward)
+                match field {
+                    ForkField::Keep => self.keep.cycle(forward),
+                    _ => self.model.cycle(forward),
                 }
                 self.plan = plan(self.chosen(), cx);
                 self.shown = None;

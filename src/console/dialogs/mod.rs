@@ -12,7 +12,6 @@ pub mod prompt;
 pub mod quit;
 pub mod reassign;
 pub mod rule;
-pub mod save_test;
 
 use serde_json::Value;
 

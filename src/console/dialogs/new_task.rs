@@ -3,10 +3,7 @@
 use super::prompt::draw_editor;
 use crate::console::{
     prelude::*,
-    views::{
-        conversation::{MessageEditor, Recipient},
-        graph::is_flow,
-    },
+    views::conversation::{MessageEditor, Recipient},
 };
 
 pub struct NewTaskDialog {
@@ -20,7 +17,7 @@ impl NewTaskDialog {
         let cluster = &cx.cluster;
         let option = |name: &String| {
             let agent = cluster.agents.iter().find(|agent| agent.name == *name);
-            let flow = if agent.is_some_and(|agent| is_flow(agent.driver)) { " (flow)" } else { "" };
+            let flow = if agent.is_some_and(|agent| agent.driver == DriverKind::Flow) { " (flow)" } else { "" };
             (format!("{name}{flow}"), name.clone())
         };
         let others = cluster.agents.iter().map(|agent| &agent.name).filter(|name| **name != cluster.entry);
@@ -67,7 +64,7 @@ impl View for NewTaskDialog {
         let about = cx.cluster.agents.iter().find(|agent| agent.name == name).map_or("", |agent| &agent.description);
         let top = vec![self.agent.line(true, width), field_label("", false).fill([Tone::Dim.on(about)]).line(width)];
         draw_editor(frame, area, "New task", top, &self.message.editor, self.error.as_deref());
-        self.message.draw_suggestions(frame, area, Recipient { agent: &name, run: None }, cx);
+        self.message.mentions.draw(frame, area, &self.message.editor, Recipient { agent: &name, run: None }, cx);
     }
 
     fn act(&mut self, action: Action, cx: &mut Context) -> bool {
@@ -85,7 +82,7 @@ impl View for NewTaskDialog {
     fn hint(&self, action: Action, cx: &Context) -> Option<&'static str> {
         match action {
             Action::Submit => Some("start"),
-            Action::Next => Some(if self.message.has_suggestions() { "complete" } else { "agent" }),
+            Action::Next => Some(if self.message.mentions.is_open() { "complete" } else { "agent" }),
             Action::Older if cx.input.prompts.is_empty() => Some(""),
             _ => None,
         }

@@ -1,4 +1,4 @@
-//! Dialogs that ask for one text: a reason, an answer or edited arguments.
+//! Dialogs that ask for one text: a reason, an answer, edited arguments or the name of a test.
 
 use std::rc::Rc;
 
@@ -27,11 +27,11 @@ impl PromptDialog {
     pub fn new(
         title: String,
         intro: String,
-        verb: &'static str,
+        submit_label: &'static str,
         editor: Editor,
-        accept: impl Fn(String, &mut Context) -> Result<Vec<Command>, String> + 'static,
+        on_submit: impl Fn(String, &mut Context) -> Result<Vec<Command>, String> + 'static,
     ) -> Self {
-        Self { title, intro, submit_label: verb, editor, error: None, on_submit: Rc::new(accept) }
+        Self { title, intro, submit_label, editor, error: None, on_submit: Rc::new(on_submit) }
     }
 
     pub fn with_error(self, error: String) -> Self {
@@ -92,6 +92,25 @@ pub fn edit(item: &InboxItem, cx: &Context) -> Option<PromptDialog> {
         let after = parse_arguments(&text)?;
         Ok(vec![resolve_command(shown, InboxDecision::Approve { arguments: (after != before).then_some(after) })])
     }))
+}
+
+/// Asks for a name, and saves a run as a case of `flightdeck test`.
+pub fn save_test(run: RunId, name: &str) -> PromptDialog {
+    let intro = "The test's recording holds all that the agents read and wrote, apart from known secrets. \
+                 Think of that before you share it.";
+    let editor = Editor::line(name, "The test's name");
+    PromptDialog::new(format!("{run} · save as a test"), intro.into(), "save", editor, move |text, cx| {
+        let name = text.trim().to_owned();
+        let saved_name = name.clone();
+        cx.query(
+            async move |client| client.save_case(run, saved_name).await,
+            move |cx, saved| match saved {
+                Ok(path) => cx.show_status(format!("Wrote {}. `flightdeck test {name}` runs it.", path.display())),
+                Err(error) => cx.open(save_test(run, &name).with_error(error.to_string())),
+            },
+        );
+        Ok(Vec::new())
+    })
 }
 
 /// Draws a dialog of a few lines, an editor and perhaps an error.

@@ -58,10 +58,6 @@ fn describe(candidate: &ReassignCandidate, document: &mut Document) {
     document.field("Role", Tone::Plain, &candidate.agent.description);
     document.field("Driver", Tone::Plain, candidate.agent.driver.to_string());
     for (label, tone, tools) in [("Gains", Tone::Good, &candidate.gained), ("Loses", Tone::Bad, &candidate.lost)] {
-        if tools.is_empty() {
-            document.field(label, Tone::Dim, "nothing")
-        } else {
-            document.field(label, tone, tools.join(", "))
-        }
+        document.field(label, if tools.is_empty() { Tone::Dim } else { tone }, names(tools, "nothing"));
     }
 }

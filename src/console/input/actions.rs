@@ -1,7 +1,7 @@
 //! Carries out an action that the view on top did not handle.
 
 use crate::console::{
-    dialogs::{command_bar::CommandBar, confirm, fork::ForkDialog, new_task::NewTaskDialog, quit, reassign, save_test},
+    dialogs::{command_bar::CommandBar, confirm, fork::ForkDialog, new_task::NewTaskDialog, prompt, quit, reassign},
     prelude::*,
     views::{
         changes::ChangesView, conversation::ConversationView, fleet::WorkersView, graph, help, inbox::InboxView,
@@ -46,7 +46,7 @@ pub fn perform(action: Action, task: Option<TaskId>, cx: &mut Context) {
         Action::Task => with_task(task, cx, |id, cx| cx.open(task::reader(id, cx))),
         Action::ShowChanges => with_task(task, cx, |id, cx| cx.open(ChangesView::of_task(id, None, cx))),
         Action::Graph => with_task(task, cx, |id, cx| cx.open(graph::reader(id, cx))),
-        Action::SaveTest => with_task(task, cx, |id, cx| cx.open(save_test::dialog(cx.store.tasks[&id].run, ""))),
+        Action::SaveTest => with_task(task, cx, |id, cx| cx.open(prompt::save_test(cx.store.tasks[&id].run, ""))),
         Action::Retry => with_steps(task, cx, |id, cx| cx.open(ForkDialog::new(fork_of(id), cx))),
         Action::Reassign => with_steps(task, cx, |id, cx| cx.open(reassign::picker(fork_of(id), cx))),
         Action::Undo => with_task(task, cx, |id, cx| cx.open(confirm::undo(id, cx))),
@@ -137,7 +137,7 @@ pub fn hint(action: Action, task: Option<&Task>, cx: &Context) -> Option<&'stati
         Action::ShowChanges => task.is_some_and(|task| cx.store.copy_owner(task.id).is_some()),
         Action::Retry => task.is_some() && !live,
         Action::Reassign | Action::Task => task.is_some(),
-        Action::Graph => task.is_some_and(|task| graph::is_flow(task.driver)),
+        Action::Graph => task.is_some_and(|task| task.driver == DriverKind::Flow),
         Action::RaisePriority => task.is_some_and(|task| task.queued),
         Action::NextFailure => cx.open_failures() > 0,
         _ => true,

@@ -3,7 +3,7 @@
 use super::actions::perform;
 use crate::console::{
     dialogs::{confirm, direct_call, fork::ForkDialog, prompt, reassign},
-    panes::order::CallOrder,
+    panes::calls::CallOrder,
     prelude::*,
     views::{
         artifact::ArtifactView, batches, conversation::ConversationView, detail, inbox::InboxView,

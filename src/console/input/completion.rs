@@ -1,7 +1,7 @@
 //! What the `:` line offers for what has been typed: commands and their arguments, matched loosely.
 
 use super::commands::{COMMANDS, ConsoleCommand, matching};
-use crate::console::{panes::order::CallOrder, prelude::*};
+use crate::console::{panes::calls::CallOrder, prelude::*};
 
 /// Lower is a better match: a prefix, then a substring, then the same characters in order.
 pub fn distance(typed: &str, word: &str) -> Option<u8> {

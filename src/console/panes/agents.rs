@@ -42,31 +42,6 @@ struct TreeRow {
 }
 
 impl AgentsPane {
-    /// Brings the rows up to date, and puts the cursor on the selected task.
-    fn refresh(&mut self, options: PaneOptions, cx: &Context) {
-        let selected = cx.selected_task().unwrap_or(options.run.root);
-        for ancestor in cx.store.ancestors(selected).skip(1) {
-            if self.collapsed.remove(&cx.store.latest_turn(ancestor.id)) {
-                self.built_for = None;
-            }
-        }
-        let revision = options.is_filtered().then_some(cx.store.revision());
-        let wanted =
-            Some((options.run.id, options.run.tasks.len(), options.filter.to_owned(), revision, options.failures_only));
-        if self.built_for != wanted {
-            self.built_for = wanted;
-            self.build(options, &cx.store);
-        }
-        if self.rows.get(self.cursor.index).is_none_or(|branch| branch.task != selected) {
-            let find = |rows: &[TreeRow]| rows.iter().position(|branch| branch.task == selected);
-            if find(&self.rows).is_none() && !self.shows_replaced && !options.is_filtered() {
-                self.shows_replaced = true;
-                self.build(options, &cx.store);
-            }
-            self.cursor.index = find(&self.rows).unwrap_or(0);
-        }
-    }
-
     fn build(&mut self, options: PaneOptions, state: &State) {
         let tasks = || state.get_tasks(&options.run.tasks);
         // A match is shown with the tasks above it.
@@ -192,6 +167,31 @@ impl AgentsPane {
 }
 
 impl Pane for AgentsPane {
+    /// Brings the rows up to date, and puts the cursor on the selected task.
+    fn refresh(&mut self, options: PaneOptions, cx: &Context) {
+        let selected = cx.selected_task().unwrap_or(options.run.root);
+        for ancestor in cx.store.ancestors(selected).skip(1) {
+            if self.collapsed.remove(&cx.store.latest_turn(ancestor.id)) {
+                self.built_for = None;
+            }
+        }
+        let revision = options.is_filtered().then_some(cx.store.revision());
+        let wanted =
+            Some((options.run.id, options.run.tasks.len(), options.filter.to_owned(), revision, options.failures_only));
+        if self.built_for != wanted {
+            self.built_for = wanted;
+            self.build(options, &cx.store);
+        }
+        if self.rows.get(self.cursor.index).is_none_or(|branch| branch.task != selected) {
+            let find = |rows: &[TreeRow]| rows.iter().position(|branch| branch.task == selected);
+            if find(&self.rows).is_none() && !self.shows_replaced && !options.is_filtered() {
+                self.shows_replaced = true;
+                self.build(options, &cx.store);
+            }
+            self.cursor.index = find(&self.rows).unwrap_or(0);
+        }
+    }
+
     fn cursor(&mut self) -> &mut Cursor {
         &mut self.cursor
     }
@@ -204,15 +204,13 @@ impl Pane for AgentsPane {
         Some(latest_text(cx.store.tasks.get(&cx.selected_task()?)?).1)
     }
 
-    fn title_note(&mut self, options: PaneOptions, _room: usize, cx: &Context) -> Vec<Span<'static>> {
-        self.refresh(options, cx);
+    fn title_note(&self, options: PaneOptions, _room: usize, _cx: &Context) -> Vec<Span<'static>> {
         let mut note = vec![Tone::Dim.on(format!("run {} · ", options.run.id))];
         note.extend(position(&self.cursor, self.rows.len(), options));
         if self.rows.is_empty() { Vec::new() } else { note }
     }
 
     fn draw(&mut self, frame: &mut Frame, area: Rect, options: PaneOptions, cx: &Context) {
-        self.refresh(options, cx);
         if self.rows.is_empty() {
             return options.draw_empty(frame, area, "tasks", cx);
         }
@@ -253,8 +251,7 @@ impl Pane for AgentsPane {
         }
     }
 
-    fn act(&mut self, action: Action, options: PaneOptions, cx: &Context) -> Option<PaneResponse> {
-        self.refresh(options, cx);
+    fn act(&mut self, action: Action, _options: PaneOptions, cx: &Context) -> Option<PaneResponse> {
         let moved = self.cursor.act(action, self.rows.len());
         let task = cx.store.tasks.get(&self.rows.get(self.cursor.index)?.task)?;
         match action {

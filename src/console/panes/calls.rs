@@ -1,16 +1,57 @@
 //! The Calls pane: every tool call with its state and latency, and the run's percentiles.
 
-use std::fmt::Write;
+use std::{cmp::Reverse, fmt::Write};
+
+use strum::{Display, EnumString, VariantArray, VariantNames};
 
 use super::{
     Pane, PaneOptions, PaneResponse,
     filtered_rows::{FilteredRows, RowInfo},
-    order::{CallOrder, elapsed, waited},
 };
 use crate::console::{prelude::*, views::detail};
 
 const BAR_CELLS: usize = 6;
 const SPARK_CALLS: usize = 12;
+
+#[derive(Clone, Copy, Default, PartialEq, Display, EnumString, VariantArray, VariantNames)]
+#[strum(serialize_all = "lowercase")]
+pub enum CallOrder {
+    #[default]
+    Time,
+    Latency,
+    Wait,
+    Tool,
+    Agent,
+}
+
+/// Its latency, or how long it has run so far.
+fn elapsed(call: &Call, now: Time) -> Option<Duration> {
+    if call.state() == CallState::Running { Some(now.since(call.started?)) } else { call.latency() }
+}
+
+/// The time from when the call was requested until it started, or ended without starting.
+fn waited(call: &Call, now: Time) -> Duration {
+    call.started.or(call.ended).unwrap_or(now).since(call.opened)
+}
+
+impl CallOrder {
+    pub const NAMES: &[&str] = <Self as VariantNames>::VARIANTS;
+
+    pub fn next(self) -> Self {
+        <Self as VariantArray>::VARIANTS[cycle(self as usize, Self::NAMES.len(), true)]
+    }
+
+    /// The longest times come first. Delegations come after all tools, because each lasts as long as a whole task.
+    fn sort(self, calls: &mut [&Call], cx: &Context) {
+        match self {
+            Self::Time => {}
+            Self::Latency => calls.sort_by_cached_key(|call| (call.child.is_some(), Reverse(elapsed(call, cx.now)))),
+            Self::Wait => calls.sort_by_cached_key(|call| Reverse(waited(call, cx.now))),
+            Self::Tool => calls.sort_by_key(|call| &call.tool),
+            Self::Agent => calls.sort_by_cached_key(|call| cx.agent_of(call.task)),
+        }
+    }
+}
 
 #[derive(Default)]
 pub struct CallsPane {
@@ -22,33 +63,6 @@ pub struct CallsPane {
 }
 
 impl CallsPane {
-    fn refresh(&mut self, options: PaneOptions, cx: &Context) {
-        let is_new_list = self.rows.refresh(options.run.calls.len(), options, cx, |position| {
-            let call = &cx.store.calls[&options.run.calls[position]];
-            let text = move |text: &mut String| {
-                let (agent, arguments) = (cx.agent_of(call.task), truncate(call.arguments.preview(), 200));
-                text.extend([agent, " ", &call.tool, " ", arguments]);
-                write!(text, " {} {} {}", call.id, call.task, call.state())
-            };
-            RowInfo { task: call.task, is_final: call.output.is_some(), failed: call.has_failed(), text }
-        });
-        if is_new_list | (std::mem::replace(&mut self.sort, cx.selection.sort) != cx.selection.sort) {
-            self.sorted = Throttled::default();
-            self.cursor = Cursor::default();
-            if self.sort == CallOrder::Time {
-                self.cursor.follow_end();
-            }
-        }
-    }
-
-    fn sort_rows(&mut self, options: PaneOptions, cx: &Context) {
-        self.sorted.get((), cx, || {
-            let mut calls: Vec<_> = cx.store.get_calls(self.rows.all(&options.run.calls)).collect();
-            self.sort.sort(&mut calls, cx);
-            calls.iter().map(|call| call.id).collect()
-        });
-    }
-
     fn len(&self) -> usize {
         self.sorted.last().map_or(self.rows.len(), Vec::len)
     }
@@ -85,6 +99,28 @@ fn bar(elapsed: Duration, longest: Duration) -> String {
 }
 
 impl Pane for CallsPane {
+    fn refresh(&mut self, options: PaneOptions, cx: &Context) {
+        if missing_steps(options, cx).is_some() {
+            return;
+        }
+        let is_new_list = self.rows.refresh(options.run.calls.len(), options, cx, |position| {
+            let call = &cx.store.calls[&options.run.calls[position]];
+            let text = move |text: &mut String| {
+                let (agent, arguments) = (cx.agent_of(call.task), truncate(call.arguments.preview(), 200));
+                text.extend([agent, " ", &call.tool, " ", arguments]);
+                write!(text, " {} {} {}", call.id, call.task, call.state())
+            };
+            RowInfo { task: call.task, is_final: call.output.is_some(), failed: call.has_failed(), text }
+        });
+        if is_new_list | (std::mem::replace(&mut self.sort, cx.selection.sort) != cx.selection.sort) {
+            self.sorted = Throttled::default();
+            self.cursor = Cursor::default();
+            if self.sort == CallOrder::Time {
+                self.cursor.follow_end();
+            }
+        }
+    }
+
     fn cursor(&mut self) -> &mut Cursor {
         &mut self.cursor
     }
@@ -96,7 +132,7 @@ impl Pane for CallsPane {
         self.call(self.cursor.index, options, cx).map(|call| detail::result_or_arguments(call, &cx.store))
     }
 
-    fn title_note(&mut self, options: PaneOptions, room: usize, cx: &Context) -> Vec<Span<'static>> {
+    fn title_note(&self, options: PaneOptions, room: usize, cx: &Context) -> Vec<Span<'static>> {
         if cx.selection.sort != CallOrder::Time {
             return vec![Tone::Heading.on(format!("by {}", cx.selection.sort))];
         }
@@ -124,9 +160,12 @@ impl Pane for CallsPane {
         if let Some(why) = missing_steps(options, cx) {
             return empty_state(frame, area, &why);
         }
-        self.refresh(options, cx);
         if self.sort != CallOrder::Time {
-            self.sort_rows(options, cx);
+            self.sorted.get((), cx, || {
+                let mut calls: Vec<_> = cx.store.get_calls(self.rows.all(&options.run.calls)).collect();
+                self.sort.sort(&mut calls, cx);
+                calls.iter().map(|call| call.id).collect()
+            });
         }
         if self.len() == 0 {
             return options.draw_empty(frame, area, "calls", cx);
@@ -182,7 +221,6 @@ impl Pane for CallsPane {
         if missing_steps(options, cx).is_some() {
             return None;
         }
-        self.refresh(options, cx);
         if action != Action::Open {
             return self.cursor.act(action, self.len()).then_some(PaneResponse::Moved);
         }

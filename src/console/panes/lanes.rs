@@ -35,8 +35,8 @@ impl Participants {
             let on_view: IndexSet<&str> = visible.iter().flat_map(|message| parties(message)).collect();
             names.retain(|name| on_view.contains(name));
         }
-        let pitch = (room / names.len().max(1)).min(MAX_LANE_WIDTH);
-        (pitch >= MIN_LANE_WIDTH).then_some(Lanes { names, lane_width: pitch })
+        let lane_width = (room / names.len().max(1)).min(MAX_LANE_WIDTH);
+        (lane_width >= MIN_LANE_WIDTH).then_some(Lanes { names, lane_width })
     }
 }
 

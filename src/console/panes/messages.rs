@@ -21,7 +21,13 @@ pub struct MessagesPane {
     cursor: Cursor,
 }
 
-impl MessagesPane {
+/// The parent is always on the left, so that the arrow of a reply points back.
+fn sides<'a>(message: &Message, state: &'a State) -> (&'a str, &'static str, &'a str) {
+    let (from, to) = (state.name_of(message.from), state.name_of(message.to));
+    if message.from == Participant::Task(message.task) { (to, "◀─", from) } else { (from, "─▶", to) }
+}
+
+impl Pane for MessagesPane {
     fn refresh(&mut self, options: PaneOptions, cx: &Context) {
         let is_new_list = self.rows.refresh(options.run.messages.len(), options, cx, |position| {
             let message = &options.run.messages[position];
@@ -36,15 +42,7 @@ impl MessagesPane {
             self.cursor.follow_end();
         }
     }
-}
 
-/// The parent is always on the left, so that the arrow of a reply points back.
-fn sides<'a>(message: &Message, state: &'a State) -> (&'a str, &'static str, &'a str) {
-    let (from, to) = (state.name_of(message.from), state.name_of(message.to));
-    if message.from == Participant::Task(message.task) { (to, "◀─", from) } else { (from, "─▶", to) }
-}
-
-impl Pane for MessagesPane {
     fn cursor(&mut self) -> &mut Cursor {
         &mut self.cursor
     }
@@ -53,13 +51,11 @@ impl Pane for MessagesPane {
         Some(self.rows.get(self.cursor.index, &options.run.messages)?.text.clone())
     }
 
-    fn title_note(&mut self, options: PaneOptions, _room: usize, cx: &Context) -> Vec<Span<'static>> {
-        self.refresh(options, cx);
+    fn title_note(&self, options: PaneOptions, _room: usize, _cx: &Context) -> Vec<Span<'static>> {
         position(&self.cursor, self.rows.len(), options)
     }
 
     fn draw(&mut self, frame: &mut Frame, area: Rect, options: PaneOptions, cx: &Context) {
-        self.refresh(options, cx);
         if self.rows.len() == 0 {
             return options.draw_empty(frame, area, "messages", cx);
         }
@@ -101,7 +97,6 @@ impl Pane for MessagesPane {
     }
 
     fn act(&mut self, action: Action, options: PaneOptions, cx: &Context) -> Option<PaneResponse> {
-        self.refresh(options, cx);
         if action != Action::Open {
             return self.cursor.act(action, self.rows.len()).then_some(PaneResponse::Moved);
         }

@@ -3,11 +3,9 @@
 pub mod agents;
 pub mod artifacts;
 pub mod calls;
-mod changed_tasks;
 mod filtered_rows;
 mod lanes;
 pub mod messages;
-pub mod order;
 
 use super::prelude::*;
 
@@ -21,6 +19,9 @@ pub struct PaneOptions<'a> {
 }
 
 pub trait Pane {
+    /// Brings its rows up to date. The board calls it before the pane is drawn and before it acts.
+    fn refresh(&mut self, options: PaneOptions, cx: &Context);
+
     /// Draws the inside of the pane.
     fn draw(&mut self, frame: &mut Frame, area: Rect, options: PaneOptions, cx: &Context);
 
@@ -36,7 +37,7 @@ pub trait Pane {
     fn copyable(&self, options: PaneOptions, cx: &Context) -> Option<Payload>;
 
     /// The text for the right end of the title line, in at most `room` cells.
-    fn title_note(&mut self, options: PaneOptions, room: usize, cx: &Context) -> Vec<Span<'static>>;
+    fn title_note(&self, options: PaneOptions, room: usize, cx: &Context) -> Vec<Span<'static>>;
 }
 
 pub enum PaneResponse {

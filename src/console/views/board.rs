@@ -76,6 +76,7 @@ impl Board {
         {
             title += &format!(" · {task}");
         }
+        pane.refresh(options, cx);
         let note = pane.title_note(options, usize::from(area.width).saturating_sub(title.len() + 8), cx);
         let mut inside = border(frame, area, &title, note, focused);
         if index == 0 && cx.scrubber.is_none() && cx.open_failures() > 0 {
@@ -164,6 +165,7 @@ impl View for Board {
             _ => {
                 let filter = self.filter(self.focus);
                 let Some(options) = PaneOptions::new(&filter, true, cx) else { return false };
+                self.panes[self.focus].refresh(options, cx);
                 match self.panes[self.focus].act(action, options, cx) {
                     Some(PaneResponse::Moved) => {}
                     Some(PaneResponse::Select(task)) => cx.selection.choose(Some(task)),

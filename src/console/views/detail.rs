@@ -11,7 +11,8 @@ pub fn message(message: Message, cx: &Context) -> ReaderView {
     let json = cx.load(async move |client| {
         Ok(Payload::Inline(escape_control_json(&format!("{:#}", client.a2a_message(task, seq).await?)).into()))
     });
-    ReaderView::new(format!("Message · {} {task}", message.kind), move |document| {
+    let title = format!("Message · {} {task}", message.kind);
+    let write = move |document: &mut Document| {
         let cx = document.cx;
         for (label, party) in [("From", message.from), ("To", message.to)] {
             let name = match party {
@@ -32,13 +33,12 @@ pub fn message(message: Message, cx: &Context) -> ReaderView {
             Some(json) => document.payload(json, TextFormat::Code("json")),
             None => document.text(Tone::Dim, why_empty(json.get(), "")),
         }
-    })
-    .with_copyable(Some(text))
-    .with_task(Some(task))
+    };
+    ReaderView { task: Some(task), copyable: Some(text), ..ReaderView::new(title, write) }
 }
 
 pub fn call(id: CallId, cx: &Context) -> ReaderView {
-    ReaderView::new(format!("Call {id}"), move |document| {
+    let write = move |document: &mut Document| {
         let cx = document.cx;
         let Some(call) = cx.store.calls.get(&id) else { return };
         let mark = call_mark(call, &cx.store);
@@ -61,10 +61,10 @@ pub fn call(id: CallId, cx: &Context) -> ReaderView {
             document.heading("Result", &size(output.text.bytes()));
             call_output(document, output, !call.succeeded());
         }
-    })
-    .with_copyable(cx.store.calls.get(&id).map(|call| result_or_arguments(call, &cx.store)))
-    .with_task(cx.store.calls.get(&id).map(|call| call.task))
-    .with_call(id)
+    };
+    let call = cx.store.calls.get(&id);
+    let (task, copyable) = call.map(|call| (call.task, result_or_arguments(call, &cx.store))).unzip();
+    ReaderView { task, copyable, call: Some(id), ..ReaderView::new(format!("Call {id}"), write) }
 }
 
 /// The call's whole result, or its arguments if it has no result yet.

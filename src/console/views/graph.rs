@@ -7,16 +7,9 @@ use crate::console::{dialogs::value_or_placeholder, prelude::*};
 
 const MAX_NODES: usize = 300;
 
-pub fn is_flow(driver: DriverKind) -> bool {
-    match driver {
-        DriverKind::Flow => true,
-        DriverKind::Model | DriverKind::Remote | DriverKind::External | DriverKind::Undo | DriverKind::Direct => false,
-    }
-}
-
 pub fn reader(id: TaskId, cx: &Context) -> ReaderView {
     let outline = cx.load(async move |client| client.flow(id).await);
-    ReaderView::new(format!("Flow of {} {id}", cx.agent_of(id)), move |document| {
+    let write = move |document: &mut Document| {
         let cx = document.cx;
         let Some((nodes, task)) = value_or_placeholder(document, &outline).zip(cx.store.tasks.get(&id)) else { return };
         if nodes.is_empty() {
@@ -46,8 +39,8 @@ pub fn reader(id: TaskId, cx: &Context) -> ReaderView {
         if nodes.len() > order.len() {
             document.text(Tone::Dim, format!("and {} more", nodes.len() - order.len()));
         }
-    })
-    .with_task(Some(id))
+    };
+    ReaderView { task: Some(id), ..ReaderView::new(format!("Flow of {} {id}", cx.agent_of(id)), write) }
 }
 
 /// Items, rounds, retries and a compensation all count under their node.

@@ -7,7 +7,7 @@ use crate::console::{
 };
 
 pub fn reader() -> ReaderView {
-    ReaderView::new("Help", |document| {
+    let write = |document: &mut Document| {
         document.heading("Marks", "");
         document.remark(Tone::Plain, "● working  ○ queued  ◆ needs you  ‖ paused  ✓ done  ✕ failed  ■ canceled");
         for section in keymap() {
@@ -20,6 +20,6 @@ pub fn reader() -> ReaderView {
         for entry in COMMANDS {
             document.labelled(&format!(":{}", entry.synopsis()), 27, Tone::Plain, entry.help);
         }
-    })
-    .named("help")
+    };
+    ReaderView { name: Some("help"), ..ReaderView::new("Help", write) }
 }

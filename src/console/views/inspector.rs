@@ -16,10 +16,6 @@ pub struct Inspector {
     pager: Pager,
 }
 
-fn has_failed_call(step: &Step, state: &State) -> bool {
-    state.get_calls(&step.calls).any(|call| call.state() == CallState::Error)
-}
-
 impl Inspector {
     pub fn new(task: TaskId, step: Option<u32>) -> Self {
         Self { task, step, whole_request: false, pager: Pager::default() }
@@ -60,7 +56,8 @@ impl Inspector {
         let first = number.saturating_sub(fitting / 2).min((last + 1).saturating_sub(fitting)).max(1);
         let mut spans = vec![Tone::Dim.on(format!("{:<9}{}", "Steps", if first > 1 { "… " } else { "" }))];
         for (each, step) in (first..first + fitting).map_while(|each| Some((each, task.step(each)?))) {
-            let failed = has_failed_call(step, state) || (task.has_failed() && each == state.default_step(task));
+            let has_failed_call = state.get_calls(&step.calls).any(|call| call.state() == CallState::Error);
+            let failed = has_failed_call || (task.has_failed() && each == state.default_step(task));
             let label = format!("{each}{}", if failed { "✕" } else { "" });
             let kept = each as usize <= task.kept_steps();
             spans.push(if each == number {

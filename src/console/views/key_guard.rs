@@ -8,13 +8,8 @@ const KEY_DELAY_MICROS: i64 = 250_000;
 
 #[derive(Default)]
 pub struct KeyGuard {
-    shown: Option<ShownItem>,
-}
-
-#[derive(Clone, Copy)]
-struct ShownItem {
-    id: CallId,
-    raised: Seq,
+    /// The item on view, and the event that raised it.
+    shown: Option<(CallId, Seq)>,
     takes_keys_from: Time,
 }
 
@@ -24,13 +19,13 @@ impl KeyGuard {
         if !is_readable {
             self.shown = None;
         } else if !self.has_shown(item) {
-            let wait = if is_chosen { 0 } else { KEY_DELAY_MICROS };
-            self.shown = Some(ShownItem { id: item.id, raised: item.raised, takes_keys_from: Time(cx.now.0 + wait) });
+            self.shown = Some((item.id, item.raised));
+            self.takes_keys_from = Time(cx.now.0 + if is_chosen { 0 } else { KEY_DELAY_MICROS });
         }
     }
 
     pub fn has_shown(&self, item: &InboxItem) -> bool {
-        self.shown.is_some_and(|shown| (shown.id, shown.raised) == (item.id, item.raised))
+        self.shown == Some((item.id, item.raised))
     }
 
     pub fn reset(&mut self) {
@@ -45,12 +40,10 @@ impl KeyGuard {
         }
         if !self.has_shown(item) {
             self.shown = None;
-        }
-        if let Some(shown) = &mut self.shown {
-            if cx.now >= shown.takes_keys_from {
-                return true;
-            }
-            shown.takes_keys_from = Time(cx.now.0 + KEY_DELAY_MICROS);
+        } else if cx.now >= self.takes_keys_from {
+            return true;
+        } else {
+            self.takes_keys_from = Time(cx.now.0 + KEY_DELAY_MICROS);
         }
         cx.status.show(Tone::Attention, format!("{} has only just appeared. Read it, then press again.", item.id));
         false

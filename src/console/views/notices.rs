@@ -7,7 +7,7 @@ use crate::console::prelude::*;
 const MAX_RUN_NOTICES: usize = 500;
 
 pub fn reader() -> ReaderView {
-    ReaderView::new("Notices", |document| {
+    let write = |document: &mut Document| {
         let cx = document.cx;
         let of_run = cx.viewed_run().into_iter().flat_map(|run| run.notices.iter().rev().take(MAX_RUN_NOTICES));
         let mut notices: Vec<_> = cx.status.notices.iter().rev().chain(of_run).collect();
@@ -21,6 +21,6 @@ pub fn reader() -> ReaderView {
             document.line([Tone::Dim.on(cx.date_and_time(notice.at)), Tone::Accent.on(task)]);
             document.prose(&Payload::Inline(notice.text.clone()));
         }
-    })
-    .named("notices")
+    };
+    ReaderView { name: Some("notices"), ..ReaderView::new("Notices", write) }
 }

@@ -7,11 +7,11 @@ pub struct ReaderView {
     /// The task that the document is about.
     pub task: Option<TaskId>,
     /// The call that the document is about.
-    call: Option<CallId>,
-    copyable: Option<Payload>,
-    title: String,
-    write: Box<dyn Fn(&mut Document)>,
-    pager: Pager,
+    pub call: Option<CallId>,
+    pub copyable: Option<Payload>,
+    pub title: String,
+    pub write: Box<dyn Fn(&mut Document)>,
+    pub pager: Pager,
 }
 
 impl ReaderView {
@@ -19,22 +19,6 @@ impl ReaderView {
     pub fn new(title: impl Into<String>, write: impl Fn(&mut Document) + 'static) -> Self {
         let (title, write) = (title.into(), Box::new(write));
         Self { name: None, task: None, call: None, copyable: None, title, write, pager: Pager::default() }
-    }
-
-    pub fn named(self, name: &'static str) -> Self {
-        Self { name: Some(name), ..self }
-    }
-
-    pub fn with_copyable(self, copyable: Option<Payload>) -> Self {
-        Self { copyable, ..self }
-    }
-
-    pub fn with_call(self, call: CallId) -> Self {
-        Self { call: Some(call), ..self }
-    }
-
-    pub fn with_task(self, task: Option<TaskId>) -> Self {
-        Self { task, ..self }
     }
 }
 

@@ -4,7 +4,7 @@ use super::reader::ReaderView;
 use crate::console::prelude::*;
 
 pub fn reader(id: TaskId, cx: &Context) -> ReaderView {
-    ReaderView::new(task_path(id, &cx.store), move |document| {
+    let write = move |document: &mut Document| {
         let cx = document.cx;
         let Some(task) = cx.store.tasks.get(&id) else { return };
         let mark = task_mark(task, &cx.store);
@@ -31,9 +31,8 @@ pub fn reader(id: TaskId, cx: &Context) -> ReaderView {
             document.heading(&format!("Run {}", run.id), "all its tasks");
             document.spending(run.usage, cx.cluster.budget);
         }
-    })
-    .with_task(Some(id))
-    .named("task")
+    };
+    ReaderView { name: Some("task"), task: Some(id), ..ReaderView::new(task_path(id, &cx.store), write) }
 }
 
 /// `2/5`, if it has a to-do list.

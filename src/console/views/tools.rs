@@ -13,13 +13,16 @@ const QUANTILES: [(&str, f64); 3] = [("p50", 0.5), ("p95", 0.95), ("p99", 0.99)]
 struct ToolStats {
     calls: usize,
     failed: usize,
-    times: [Latencies; 3],
+    run: Latencies,
+    approval: Latencies,
+    queue: Latencies,
     /// Counts the calls that were started. The others were denied or canceled first.
     buckets: [f64; BUCKET_ENDS_MS.len() + 1],
 }
 
-const PHASES: [(&str, TimeCategory); 3] =
-    [("Run", TimeCategory::Tool), ("Approval", TimeCategory::Operator), ("Queue", TimeCategory::Queue)];
+fn quantiles(times: &Latencies) -> [String; 3] {
+    QUANTILES.map(|(_, quantile)| times.quantile(quantile).map(latency).unwrap_or_default())
+}
 
 #[derive(Default)]
 pub struct ToolsView {
@@ -37,9 +40,9 @@ impl ToolStats {
     fn merge(&mut self, other: &Self) {
         self.calls += other.calls;
         self.failed += other.failed;
-        for (own, other) in self.times.iter_mut().zip(&other.times) {
-            own.merge(other);
-        }
+        self.run.merge(&other.run);
+        self.approval.merge(&other.approval);
+        self.queue.merge(&other.queue);
         for (own, other) in self.buckets.iter_mut().zip(other.buckets) {
             *own += other;
         }
@@ -52,27 +55,20 @@ impl ToolStats {
         }
         self.calls += 1;
         self.failed += usize::from(call.state() == CallState::Error);
-        for ((_, category), times) in PHASES.into_iter().zip(&mut self.times) {
-            let time = spent[category as usize];
-            match category {
-                TimeCategory::Tool if call.started.is_none() => continue,
-                TimeCategory::Operator if time.is_zero() => continue,
-                TimeCategory::Tool => {
-                    self.buckets[BUCKET_ENDS_MS.partition_point(|end| Duration::from_millis(*end) <= time)] += 1.0;
-                }
-                _ => {}
-            }
-            times.record(time);
+        let (run, approval) = (spent[TimeCategory::Tool as usize], spent[TimeCategory::Operator as usize]);
+        if call.started.is_some() {
+            self.run.record(run);
+            self.buckets[BUCKET_ENDS_MS.partition_point(|end| Duration::from_millis(*end) <= run)] += 1.0;
         }
-    }
-
-    fn quantiles(&self, phase: usize) -> [String; 3] {
-        QUANTILES.map(|(_, quantile)| self.times[phase].quantile(quantile).map(latency).unwrap_or_default())
+        if !approval.is_zero() {
+            self.approval.record(approval);
+        }
+        self.queue.record(spent[TimeCategory::Queue as usize]);
     }
 
     fn describe(&self, document: &mut Document, width: usize) {
-        for (phase, (name, _)) in PHASES.into_iter().enumerate() {
-            let figures = QUANTILES.into_iter().zip(self.quantiles(phase)).filter(|(_, time)| !time.is_empty());
+        for (name, times) in [("Run", &self.run), ("Approval", &self.approval), ("Queue", &self.queue)] {
+            let figures = QUANTILES.into_iter().zip(quantiles(times)).filter(|(_, time)| !time.is_empty());
             let figures: String = figures.map(|((name, _), time)| format!("{name} {time:<10}")).collect();
             document.field(name, Tone::Plain, if figures.is_empty() { "none".into() } else { figures });
         }
@@ -154,8 +150,8 @@ impl View for ToolsView {
             });
             let failed = if stats.failed > 0 { Tone::Bad } else { Tone::Dim };
             let failed = failed.on(percent(stats.failed as f64 / stats.calls as f64));
-            let [p50, p95, p99] = stats.quantiles(0).map(|time| Tone::Plain.on(time));
-            let [queue, approval] = [2, 1].map(|phase| Tone::Dim.on(&stats.quantiles(phase)[1]));
+            let [p50, p95, p99] = quantiles(&stats.run).map(|time| Tone::Plain.on(time));
+            let [queue, approval] = [&stats.queue, &stats.approval].map(|times| Tone::Dim.on(&quantiles(times)[1]));
             let spread =
                 columns(&stats.buckets, 1.4 * max_value(&stats.buckets), 1, Tone::Working).next().unwrap_or_default();
             let calls = Tone::Plain.on(amount(stats.calls as u64));

@@ -21,14 +21,11 @@ pub struct Composer {
     followed_up: Rc<Cell<Option<TaskId>>>,
 }
 
-/// Drafts are kept under the first task of a conversation, since each follow-up is a new task.
-fn draft_key(task: TaskId, cx: &Context) -> TaskId {
-    cx.store.attempts(task).last().map_or(task, |first| first.id)
-}
-
 impl Composer {
     pub fn new(task: TaskId, cx: &Context) -> Self {
-        let message = MessageEditor::new(draft_key(task, cx), "", cx);
+        // Drafts are kept under the first task of a conversation, since each follow-up is a new task.
+        let first_task = cx.store.attempts(task).last().map_or(task, |first| first.id);
+        let message = MessageEditor::new(first_task, "", cx);
         Self { message, is_focused: false, question: None, followed_up: Rc::default() }
     }
 

@@ -1,10 +1,10 @@
 //! How each entry of a conversation looks.
 
-use super::super::{
-    answer::Outcome,
-    detail::{arguments_and_result, retries},
+use super::layout::{ConversationLayout, EntryId};
+use crate::console::{
+    prelude::*,
+    views::{answer::Outcome, detail},
 };
-use crate::console::prelude::*;
 
 /// A file is compared with its old content only up to this size.
 const MAX_DIFF_BYTES: u64 = 1 << 20;
@@ -38,14 +38,6 @@ impl EntryRows {
     }
 }
 
-pub struct EntryOptions {
-    pub section: u32,
-    pub is_unfolded: bool,
-    /// The entry before is a message, so this one begins the agent's turn.
-    pub follows_message: bool,
-    pub width: usize,
-}
-
 /// The work that is kept while an entry stays on the screen.
 #[derive(Default)]
 pub struct EntryCache {
@@ -56,14 +48,16 @@ pub struct EntryCache {
     outcome: Outcome,
 }
 
-impl EntryCache {
-    pub fn lay_out(
-        &mut self,
-        entry: ConversationEntry,
-        task: &Task,
-        EntryOptions { section, is_unfolded, follows_message, width }: EntryOptions,
-        cx: &Context,
-    ) -> EntryRows {
+impl ConversationLayout<'_> {
+    pub(super) fn lay_out(&mut self, id: EntryId) -> EntryRows {
+        let Some(entry) = self.entry(id) else { return EntryRows::default() };
+        let (task, cx, section, width) = (self.conversation.task, self.cx, id.0, self.state.width);
+        // An entry that follows a message begins the agent's turn.
+        let before = self.previous(id).and_then(|before| self.entry(before));
+        let follows_message =
+            matches!(before, Some(ConversationEntry::Message { .. } | ConversationEntry::ReplacedAttempt(_)));
+        let is_unfolded = self.state.unfolded.contains(&id);
+        let cache = self.state.caches.entry(id).or_default();
         let (mut body, mut indent) = (Document::new(cx), 0);
         let fold_mark = Tone::Dim.on(if is_unfolded { "▾" } else { "▸" });
         let titled = |title: Span<'static>, note: String| {
@@ -102,18 +96,18 @@ impl EntryCache {
                 if follows_message { turn_title(agent) } else { vec![Line::default()] }
             }
             ConversationEntry::AwaitedReply(step) => {
-                retries(&mut body, step, None);
+                detail::retries(&mut body, step, None);
                 let stream = cx.live.stream(task).unwrap_or_default();
-                self.write_stream(&mut body, stream);
+                cache.write_stream(&mut body, stream);
                 let doing = if stream.is_empty() { "waiting for the model" } else { "writing" };
                 titled(Tone::Working.on(&task.agent), format!("{doing}, {}", clock(cx.now.since(step.began))))
             }
             ConversationEntry::Call(call) => {
                 indent = DETAIL_INDENT;
                 if is_unfolded {
-                    match self.diff(call, cx) {
+                    match cache.diff(call, cx) {
                         Some(diff) => body.payload(&Payload::Inline(diff), TextFormat::ExactDiff),
-                        None => arguments_and_result(&mut body, task, call, "your result"),
+                        None => detail::arguments_and_result(&mut body, task, call, "your result"),
                     }
                 }
                 let mut head = turn_title(cx.agent_of(call.task));
@@ -133,7 +127,7 @@ impl EntryCache {
                 body.fields("Cause", Tone::Bad, failure_cause(task));
                 body.fields("Limit", Tone::Attention, &task.limit);
                 body.fields("Replaced", Tone::Plain, task.replaced_by.map(|fork| format!("by {fork}")));
-                self.outcome.write(&mut body, task);
+                cache.outcome.write(&mut body, task);
                 let (shape, tone) = state_mark(end.state);
                 let (steps, time) = (count(task.steps.len(), "step"), clock(task.age(cx.now)));
                 let note = if cx.store.is_follow_up(task) {
@@ -144,9 +138,11 @@ impl EntryCache {
                 titled(tone.on(format!("{shape} {}", end.state)), note)
             }
         };
-        EntryRows { head, body: self.pager.lay_out(body, width.saturating_sub(indent)), indent }
+        EntryRows { head, body: cache.pager.lay_out(body, width.saturating_sub(indent)), indent }
     }
+}
 
+impl EntryCache {
     fn write_stream(&mut self, body: &mut Document, stream: &str) {
         let pieces = split_markdown(stream);
         self.stream.truncate(pieces.len());

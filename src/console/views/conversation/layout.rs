@@ -1,11 +1,8 @@
 //! Finds the rows of a conversation that are on the screen. Only the entries that it passes over are laid out.
 
-use std::{
-    collections::{BTreeSet, HashMap},
-    rc::Rc,
-};
+use std::collections::{BTreeSet, HashMap};
 
-use super::entry::{EntryCache, EntryOptions, EntryRows};
+use super::entry::{EntryCache, EntryRows};
 use crate::console::prelude::*;
 
 /// A section of the conversation, and a position within it.
@@ -24,16 +21,16 @@ pub struct LayoutState {
     pub unfolded: BTreeSet<EntryId>,
     pub width: usize,
     pub height: usize,
-    caches: HashMap<EntryId, EntryCache>,
+    pub caches: HashMap<EntryId, EntryCache>,
 }
 
 /// The layout for one frame or one key.
 pub struct ConversationLayout<'a> {
     pub conversation: Conversation<'a>,
-    cx: &'a Context,
+    pub cx: &'a Context,
     pub state: &'a mut LayoutState,
     sections: HashMap<u32, Vec<ConversationEntry<'a>>>,
-    rows: HashMap<EntryId, Rc<EntryRows>>,
+    rows: HashMap<EntryId, EntryRows>,
 }
 
 impl<'a> ConversationLayout<'a> {
@@ -69,20 +66,12 @@ impl<'a> ConversationLayout<'a> {
         self.previous((self.conversation.last_section() + 1, 0)).unwrap_or_default()
     }
 
-    pub fn rows(&mut self, id: EntryId) -> Rc<EntryRows> {
-        if let Some(rows) = self.rows.get(&id) {
-            return rows.clone();
+    pub fn rows(&mut self, id: EntryId) -> &EntryRows {
+        if !self.rows.contains_key(&id) {
+            let rows = self.lay_out(id);
+            self.rows.insert(id, rows);
         }
-        let Some(entry) = self.entry(id) else { return Rc::default() };
-        let before = self.previous(id).and_then(|before| self.entry(before));
-        let follows_message =
-            matches!(before, Some(ConversationEntry::Message { .. } | ConversationEntry::ReplacedAttempt(_)));
-        let is_unfolded = self.state.unfolded.contains(&id);
-        let options = EntryOptions { section: id.0, is_unfolded, follows_message, width: self.state.width };
-        let cache = self.state.caches.entry(id).or_default();
-        let rows = Rc::new(cache.lay_out(entry, self.conversation.task, options, self.cx));
-        self.rows.insert(id, rows.clone());
-        rows
+        &self.rows[&id]
     }
 
     /// Up to `count` rows, starting at `from`.

@@ -118,11 +118,9 @@ impl Mentions {
         self.refresh(editor, to, cx);
         let Some(chosen) = self.suggestions.get(self.index) else { return false };
         match action {
-            Action::Next => editor.replace_word_before_cursor(&chosen.insert),
             // A word that is typed out in full needs no completing, so Enter sends the message.
-            Action::Submit if chosen.insert.trim_end() != self.word.0 => {
-                editor.replace_word_before_cursor(&chosen.insert)
-            }
+            Action::Submit if chosen.insert.trim_end() == self.word.0 => return false,
+            Action::Next | Action::Submit => editor.replace_word_before_cursor(&chosen.insert),
             Action::Older | Action::Newer => {
                 self.index = cycle(self.index, self.suggestions.len(), action == Action::Newer)
             }
@@ -164,9 +162,9 @@ fn image_path(pasted: &str) -> Option<PathBuf> {
     (path.is_absolute() && IMAGE_ENDINGS.contains(&ending.as_str())).then_some(path)
 }
 
-/// If the pasted text is an image's path, names that file in the editor and returns true.
-pub fn paste_image(pasted: &str, editor: &mut Editor, cx: &Context) -> bool {
-    let Some(path) = image_path(pasted) else { return false };
+/// Pastes text into the editor. An image's path becomes a mention of that file.
+pub fn paste(pasted: &str, editor: &mut Editor, cx: &Context) {
+    let Some(path) = image_path(pasted) else { return editor.paste(pasted) };
     editor.paste(&mention(&path.to_string_lossy()));
     cx.query_or_report(
         async |client| client.workspace_files().await,
@@ -177,7 +175,6 @@ pub fn paste_image(pasted: &str, editor: &mut Editor, cx: &Context) -> bool {
             }
         },
     );
-    true
 }
 
 #[cfg(test)]

@@ -1,11 +1,11 @@
 //! The editor for a message to an agent, with suggestions, earlier messages, `$EDITOR` and a draft that is never lost.
 
-use super::mentions::{Mentions, Recipient, paste_image};
+use super::mentions::{self, Mentions, Recipient};
 use crate::console::{context::MessageDrafts, prelude::*, terminal::external::TerminalAction};
 
 pub struct MessageEditor {
     pub editor: Editor,
-    mentions: Mentions,
+    pub mentions: Mentions,
     /// While earlier messages are browsed: how many back the editor is, and what had been typed before.
     history: Option<(usize, String)>,
     /// Where unsent text goes when the view closes, however it is closed.
@@ -45,14 +45,6 @@ impl MessageEditor {
         self.history = None;
     }
 
-    pub fn has_suggestions(&self) -> bool {
-        self.mentions.is_open()
-    }
-
-    pub fn draw_suggestions(&mut self, frame: &mut Frame, area: Rect, to: Recipient, cx: &Context) {
-        self.mentions.draw(frame, area, &self.editor, to, cx);
-    }
-
     /// Returns whether the action went to the list of suggestions.
     pub fn choose_suggestion(&mut self, action: Action, to: Recipient, cx: &Context) -> bool {
         self.restore_draft();
@@ -74,9 +66,7 @@ impl MessageEditor {
     }
 
     pub fn paste(&mut self, text: &str, cx: &Context) {
-        if !paste_image(text, &mut self.editor, cx) {
-            self.editor.paste(text);
-        }
+        mentions::paste(text, &mut self.editor, cx);
     }
 
     fn recall(&mut self, older: bool, mut sent: Vec<Payload>, cx: &Context) {

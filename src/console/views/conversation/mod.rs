@@ -91,9 +91,9 @@ impl ConversationView {
         self.layout.width = usize::from(area.width).saturating_sub(2);
         self.layout.height = area.height.into();
         let mut layout = ConversationLayout::new(task, &mut self.layout, cx);
-        let visible = self.scroll.visible_rows(&mut layout);
+        let (visible, has_more_below) = self.scroll.visible_rows(&mut layout);
         let mut lines = Vec::new();
-        for position in &visible.rows {
+        for position in &visible {
             let rows = layout.rows(position.entry);
             let is_selected = Some(position.entry) == self.scroll.selected && !rows.is_gap(position.row);
             let mut line = rows.line(position.row);
@@ -102,8 +102,8 @@ impl ConversationView {
         }
         layout.trim_caches();
         put(frame, area, lines);
-        self.drawn = (area, visible.rows.iter().map(|position| position.entry).collect());
-        if visible.has_more_below {
+        self.drawn = (area, visible.iter().map(|position| position.entry).collect());
+        if has_more_below {
             let note = format!("↓ more below  {}", key_for(Action::PageDown));
             label_right(frame, line_below(area).intersection(frame.area()), vec![Tone::Accent.on(note)]);
         }
@@ -148,11 +148,6 @@ impl ConversationView {
         }
         let [back, approve, deny] = [Action::Back, Action::Approve, Action::Deny].map(key_for);
         Some(format!("press {back}, then {approve} to approve or {deny} to deny"))
-    }
-
-    /// The selected entry, or else the last one on view.
-    fn entry_in_view(&self) -> Option<EntryId> {
-        self.scroll.selected.or(self.drawn.1.last().copied())
     }
 
     fn selected_entry<'a>(&self, cx: &'a Context) -> Option<ConversationEntry<'a>> {
@@ -270,7 +265,8 @@ impl View for ConversationView {
         let entries = self.draw_item(frame, above, task, cx);
         self.draw_entries(frame, entries, task, cx);
         if self.composer.is_focused {
-            self.composer.message.draw_suggestions(frame, above, Recipient::of(task), cx);
+            let message = &mut self.composer.message;
+            message.mentions.draw(frame, above, &message.editor, Recipient::of(task), cx);
         }
     }
 
@@ -296,7 +292,8 @@ impl View for ConversationView {
             Action::Open | Action::Fold if self.can_fold(cx) => self.toggle_fold(),
             Action::Open | Action::Steer => self.focus_composer(cx),
             Action::Inspect | Action::PreviousStep | Action::NextStep => {
-                let step = self.entry_in_view().map(|(section, _)| section.max(1)).filter(|step| *step <= steps);
+                let in_view = self.scroll.selected.or(self.drawn.1.last().copied());
+                let step = in_view.map(|(section, _)| section.max(1)).filter(|step| *step <= steps);
                 cx.open(Inspector::new(self.task, step));
             }
             Action::Chat => {}
@@ -328,7 +325,7 @@ impl View for ConversationView {
     fn hint(&self, action: Action, cx: &Context) -> Option<&'static str> {
         let item = self.item.and_then(|id| cx.store.inbox.get(&id));
         if self.composer.is_focused {
-            let suggests = self.composer.message.has_suggestions();
+            let suggests = self.composer.message.mentions.is_open();
             return match action {
                 Action::Submit => Some(if suggests { "" } else { "send" }),
                 Action::Next => Some(if suggests { "complete" } else { "" }),

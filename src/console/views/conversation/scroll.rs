@@ -24,17 +24,13 @@ pub struct ConversationScroll {
     pub reveals_selected: bool,
 }
 
-pub struct VisibleRows {
-    pub rows: Vec<RowPosition>,
-    pub has_more_below: bool,
-}
-
 impl ConversationScroll {
     pub fn new(mode: ScrollMode) -> Self {
         Self { mode, selected: None, top: RowPosition::default(), reveals_selected: false }
     }
 
-    pub fn visible_rows(&mut self, layout: &mut ConversationLayout) -> VisibleRows {
+    /// The rows on the screen, and whether there are more below them.
+    pub fn visible_rows(&mut self, layout: &mut ConversationLayout) -> (Vec<RowPosition>, bool) {
         let height = layout.state.height;
         if self.mode != ScrollMode::Fixed || layout.rows_from(self.top, height).len() < height {
             self.top = layout.top_at_end();
@@ -55,13 +51,13 @@ impl ConversationScroll {
         if !rows.iter().any(|row| Some(row.entry) == self.selected) {
             self.selected = None;
         }
-        VisibleRows { rows, has_more_below }
+        (rows, has_more_below)
     }
 
     /// Returns false if the action is not a movement.
     pub fn act(&mut self, action: Action, layout: &mut ConversationLayout) -> bool {
         let height = layout.state.height;
-        let VisibleRows { rows, has_more_below } = self.visible_rows(layout);
+        let (rows, has_more_below) = self.visible_rows(layout);
         let (Some(first), Some(last)) = (rows.first().copied(), rows.last().copied()) else { return false };
         self.reveals_selected = false;
         let page = height.saturating_sub(1).max(1);
@@ -81,17 +77,10 @@ impl ConversationScroll {
                 }
                 self.selected = Some(next);
             }
-            Action::PageUp => {
-                self.top = layout.backward(first, page);
-                self.selected = Some(self.top.entry);
-            }
-            Action::Top => {
-                self.top = RowPosition::default();
-                self.selected = Some(self.top.entry);
-            }
+            Action::PageUp => self.jump_to(layout.backward(first, page)),
+            Action::Top => self.jump_to(RowPosition::default()),
             Action::PageDown if has_more_below && layout.rows_from(last, height + 1).len() > height => {
-                self.top = layout.forward(first, page);
-                self.selected = Some(self.top.entry);
+                self.jump_to(layout.forward(first, page));
             }
             Action::PageDown | Action::Bottom => {
                 *self = Self::new(ScrollMode::FollowEnd);
@@ -101,6 +90,11 @@ impl ConversationScroll {
         }
         self.mode = ScrollMode::Fixed;
         true
+    }
+
+    fn jump_to(&mut self, top: RowPosition) {
+        self.top = top;
+        self.selected = Some(top.entry);
     }
 
     fn select_previous(&mut self, first: RowPosition, last: RowPosition, layout: &mut ConversationLayout) {
