@@ -72,15 +72,9 @@ pub async fn pinned_client(url: &Url, allow_private: bool) -> Result<reqwest::Cl
 }
 
 /// The body of a reply, unless it is longer than `max`.
-pub async fn read_body(mut response: reqwest::Response, max: usize) -> Result<Vec<u8>, String> {
-    let mut body = Vec::new();
-    while let Some(chunk) = response.chunk().await.map_err(|error| outbound::root_cause(&error))? {
-        if body.len() + chunk.len() > max {
-            return Err(format!("it is larger than {max} bytes"));
-        }
-        body.extend_from_slice(&chunk);
-    }
-    Ok(body)
+pub async fn read_body(response: reqwest::Response, max: usize) -> Result<Vec<u8>, String> {
+    let body = outbound::read_body(response, max).await.map_err(|error| outbound::root_cause(&error))?;
+    body.ok_or_else(|| format!("it is larger than {max} bytes"))
 }
 
 pub async fn download(request: reqwest::RequestBuilder, max: usize) -> Result<Vec<u8>, String> {

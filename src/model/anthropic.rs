@@ -7,15 +7,15 @@ use serde_json::{Map, Value, json, value::RawValue};
 
 use super::{
     api::{
-        Api, CallIds, Dialect, Input, NO_TEXT, PastCall, PastReply, ReplyReader, RequestSettings, cached_prompt, count,
-        items_mut, text_block, thinking_tokens, with_fields,
+        Api, CallIds, Dialect, Input, NO_TEXT, PastCall, PastReply, ReadState, ReplyReader, RequestSettings,
+        cached_prompt, count, items_mut, text_block, thinking_tokens, with_fields,
     },
     failure::{Repair, RequestFailure},
     reply::{Block, OldThought, RawReply},
 };
 use crate::{
     config::{Effort, ModelConfig, Provider},
-    protocol::{Image, ProposedCall, Usage, json},
+    protocol::{Image, ProposedCall, json},
 };
 
 const MIN_THINKING_BUDGET: u32 = 1024;
@@ -153,7 +153,6 @@ struct MessageReader {
     answer: RawReply,
     blocks: Vec<OpenBlock>,
     usage: Map<String, Value>,
-    is_complete: bool,
 }
 
 struct OpenBlock {
@@ -197,7 +196,7 @@ struct BlockInput<'a> {
 }
 
 impl ReplyReader for MessageReader {
-    fn push(&mut self, data: &str, show: &mut dyn FnMut(&str)) -> Result<(), RequestFailure> {
+    fn push(&mut self, data: &str, show: &mut dyn FnMut(&str)) -> Result<ReadState, RequestFailure> {
         let data = json::repair(data);
         let event: Event = serde_json::from_str(&data)?;
         RequestFailure::check_error(event.error.as_ref())?;
@@ -222,16 +221,11 @@ impl ReplyReader for MessageReader {
         if let Some(reason) = reason {
             self.answer.reply.cut_off = RequestFailure::check_stop_reason(&reason)?;
         }
-        self.is_complete |= matches!(&*event.r#type, "message_stop" | "message");
-        Ok(())
-    }
-
-    fn is_complete(&self) -> bool {
-        self.is_complete
+        Ok(if matches!(&*event.r#type, "message_stop" | "message") { ReadState::Done } else { ReadState::Partial })
     }
 
     fn finish(self: Box<Self>) -> Result<RawReply, RequestFailure> {
-        let Self { mut answer, blocks, usage, .. } = *self;
+        let Self { mut answer, blocks, usage } = *self;
         for OpenBlock { mut fields, first_input, streamed_input, .. } in blocks {
             if fields.get("type").is_some_and(|kind| kind == "tool_use") {
                 let mut take = |name| fields.shift_remove(name).and_then(|value| value.as_str().map(str::to_owned));
@@ -253,7 +247,7 @@ impl ReplyReader for MessageReader {
         let tokens = |name: &str| usage.get(name).map_or(0, count);
         let (cached, written) = (tokens("cache_read_input_tokens"), tokens("cache_creation_input_tokens"));
         let input = tokens("input_tokens").saturating_add(cached).saturating_add(written);
-        answer.reply.usage = Usage { input, output: tokens("output_tokens"), cached, ..Usage::default() };
+        answer.set_usage(input, tokens("output_tokens"), cached);
         answer.cache_written = written;
         Ok(answer)
     }

@@ -65,17 +65,18 @@ pub fn for_format(format: ApiFormat) -> &'static dyn Api {
 /// Puts one reply together.
 pub trait ReplyReader: Send {
     /// Takes one event's data, or a whole reply that was not streamed. New text is passed to `show`.
-    fn push(&mut self, data: &str, show: &mut dyn FnMut(&str)) -> Result<(), RequestFailure>;
-
-    /// Whether the server has said that the reply is all there.
-    fn is_complete(&self) -> bool;
-
-    /// Whether nothing more is to come, not even the usage.
-    fn is_done(&self) -> bool {
-        self.is_complete()
-    }
+    fn push(&mut self, data: &str, show: &mut dyn FnMut(&str)) -> Result<ReadState, RequestFailure>;
 
     fn finish(self: Box<Self>) -> Result<RawReply, RequestFailure>;
+}
+
+/// How much of a reply has arrived.
+#[derive(PartialEq)]
+pub enum ReadState {
+    Partial,
+    /// The server has said that the reply is all there, but its usage may follow.
+    Complete,
+    Done,
 }
 
 /// How one model's requests differ from others of the same protocol.

@@ -94,7 +94,7 @@ impl RequestBody {
                 let (id, provider_id) = self.open_calls.pop_front().unwrap_or_else(|| (wire_id.clone(), None));
                 let text = result_text(text, *failed, images, endpoint);
                 self.input.results.push(CallResult { id, provider_id, tool: tool.clone(), text, failed: *failed });
-                if endpoint.takes_images() {
+                if endpoint.config.takes_images() {
                     let captioned = |image: &Image| (format!("An image from {tool}:"), image.clone());
                     self.input.images.extend(images.iter().map(captioned));
                 }
@@ -230,7 +230,7 @@ fn result_text(text: &Text, failed: bool, images: &[Image], endpoint: &ModelEndp
     if failed && !text.get(..5).is_some_and(|start| start.eq_ignore_ascii_case("error")) {
         text = format!("Error: {text}").into();
     }
-    if !images.is_empty() && !endpoint.takes_images() {
+    if !images.is_empty() && !endpoint.config.takes_images() {
         text = format!("{text}\n[The result's images are left out: this model is not set to take images.]").into();
     }
     if text.trim().is_empty() { NO_TEXT.into() } else { text }

@@ -90,7 +90,7 @@ impl Conversation {
 
     /// Whether the model or one of its fallbacks is sent images.
     pub fn takes_images(&self) -> bool {
-        self.prefix.routes.iter().any(|route| route.endpoint.takes_images())
+        self.prefix.routes.iter().any(|route| route.endpoint.config.takes_images())
     }
 
     /// Forgets every turn.

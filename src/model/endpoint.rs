@@ -1,9 +1,6 @@
 //! What all requests to one model share: its connections, its key, its rate limits, and what is known of its health.
 
-use std::{
-    sync::{Mutex, MutexGuard, PoisonError},
-    time::Duration,
-};
+use std::{sync::Mutex, time::Duration};
 
 use reqwest::header::HeaderMap;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
@@ -21,7 +18,7 @@ use super::{
 use crate::{
     config::{ModelConfig, Provider},
     outbound,
-    protocol::{Usage, driver::ModelErrorClass, escape_control_line, summary_line},
+    protocol::{Usage, driver::ModelErrorClass, escape_control_line, locked, summary_line},
     secrets::Secrets,
 };
 
@@ -37,7 +34,7 @@ const MAX_RETRY_AFTER: Duration = Duration::from_secs(300);
 const OUTAGE_COOLDOWN: Duration = Duration::from_secs(60);
 
 pub struct ModelEndpoint {
-    name: String,
+    pub name: String,
     pub config: ModelConfig,
     pub limiter: ModelRateLimiter,
     /// Labels the provider data of this model's replies, which no other model would accept.
@@ -110,10 +107,6 @@ impl ModelEndpoint {
         })
     }
 
-    pub fn takes_images(&self) -> bool {
-        self.config.takes_images()
-    }
-
     /// Wraps what the model attached to a reply, for the reply's `extra`.
     pub fn wrap_provider_data(&self, attached: impl Serialize) -> Option<String> {
         serde_json::to_string(&ProviderData { from: self.origin.clone(), attached }).ok()
@@ -127,7 +120,7 @@ impl ModelEndpoint {
 
     /// Notes that the model has replied, and returns what the reply used.
     pub fn record_reply(&self, answer: &RawReply, sent: RequestSize) -> Usage {
-        *self.health() = ModelHealth { last_answer: Some(Instant::now()), outage: None };
+        *locked(&self.health) = ModelHealth { last_answer: Some(Instant::now()), outage: None };
         let usage = usage::of_reply(answer, sent, &self.config);
         self.limiter.charge(usage.tokens().saturating_sub(sent.tokens()));
         usage
@@ -138,15 +131,8 @@ impl ModelEndpoint {
         let worth_it = match failure.class {
             FailureClass::Transient | FailureClass::Throttled => true,
             FailureClass::NoAnswer | FailureClass::CallAsText => retry < RETRIES_IF_NO_ANSWER,
-            FailureClass::Unreachable => retry < RETRIES_IF_NEVER_REACHED || self.health().last_answer.is_some(),
-            FailureClass::Overflow
-            | FailureClass::NoBalance
-            | FailureClass::Unauthorized
-            | FailureClass::NotFound
-            | FailureClass::Refused
-            | FailureClass::Blocked
-            | FailureClass::NoToken
-            | FailureClass::Repairable(_) => false,
+            FailureClass::Unreachable => retry < RETRIES_IF_NEVER_REACHED || locked(&self.health).last_answer.is_some(),
+            _ => false,
         };
         if !worth_it || excessive_wait(failure).is_some() {
             return None;
@@ -163,7 +149,7 @@ impl ModelEndpoint {
     /// The error for a request that will not be retried. If the model has answered other requests since
     /// `retrying_since`, it is not down.
     pub fn give_up(&self, failure: &RequestFailure, retries: u32, retrying_since: Instant) -> ModelError {
-        let mut health = self.health();
+        let mut health = locked(&self.health);
         let has_answered = health.last_answer.is_some();
         let is_busy = matches!(failure.class, FailureClass::Transient | FailureClass::Throttled);
         let is_unreachable = failure.class == FailureClass::Unreachable;
@@ -227,7 +213,7 @@ impl ModelEndpoint {
 
     /// The error of the model's last outage, if that was within [`OUTAGE_COOLDOWN`].
     pub fn recent_outage(&self) -> Option<ModelError> {
-        let (since, error) = self.health().outage.clone()?;
+        let (since, error) = locked(&self.health).outage.clone()?;
         (since.elapsed() < OUTAGE_COOLDOWN).then_some(error)
     }
 
@@ -239,10 +225,6 @@ impl ModelEndpoint {
         // The cause comes first, since a pane or a progress line shows only the start.
         let line = format!("model `{}`: {cause} ({}{address})", self.name, self.config.name);
         escape_control_line(&self.secrets.redact(&line))
-    }
-
-    fn health(&self) -> MutexGuard<'_, ModelHealth> {
-        self.health.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 

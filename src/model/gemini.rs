@@ -5,15 +5,15 @@ use serde_json::{Map, Value, json, value::RawValue};
 
 use super::{
     api::{
-        Api, Dialect, Input, PastCall, PastReply, ReplyReader, RequestSettings, count, items_mut, thinking_tokens,
-        without_nulls,
+        Api, Dialect, Input, PastCall, PastReply, ReadState, ReplyReader, RequestSettings, count, items_mut,
+        thinking_tokens, without_nulls,
     },
     failure::{FailureClass, Repair, RequestFailure},
     reply::{Block, RawReply},
 };
 use crate::{
     config::Effort,
-    protocol::{ProposedCall, Usage, json},
+    protocol::{ProposedCall, json},
 };
 
 /// What Gemini accepts as the signature of a call that it did not make.
@@ -121,7 +121,6 @@ struct ContentReader {
     answer: RawReply,
     parts: Vec<Part>,
     is_complete: bool,
-    has_final_usage: bool,
 }
 
 #[derive(Deserialize)]
@@ -171,7 +170,7 @@ impl Part {
 }
 
 impl ReplyReader for ContentReader {
-    fn push(&mut self, data: &str, show: &mut dyn FnMut(&str)) -> Result<(), RequestFailure> {
+    fn push(&mut self, data: &str, show: &mut dyn FnMut(&str)) -> Result<ReadState, RequestFailure> {
         let chunk: Chunk = json::parse(data)?;
         RequestFailure::check_error(chunk.error.as_ref())?;
         if let Some(reason) = chunk.prompt_feedback.as_ref().and_then(|feedback| feedback["blockReason"].as_str()) {
@@ -188,23 +187,13 @@ impl ReplyReader for ContentReader {
             }
         }
         if let Some(usage) = chunk.usage_metadata {
-            self.answer.reply.usage = Usage {
-                input: count(&usage["promptTokenCount"]),
-                output: count(&usage["candidatesTokenCount"]).saturating_add(count(&usage["thoughtsTokenCount"])),
-                cached: count(&usage["cachedContentTokenCount"]),
-                ..Usage::default()
-            };
-            self.has_final_usage = self.is_complete;
+            let output = count(&usage["candidatesTokenCount"]).saturating_add(count(&usage["thoughtsTokenCount"]));
+            self.answer.set_usage(count(&usage["promptTokenCount"]), output, count(&usage["cachedContentTokenCount"]));
+            if self.is_complete {
+                return Ok(ReadState::Done);
+            }
         }
-        Ok(())
-    }
-
-    fn is_complete(&self) -> bool {
-        self.is_complete
-    }
-
-    fn is_done(&self) -> bool {
-        self.has_final_usage
+        Ok(if self.is_complete { ReadState::Complete } else { ReadState::Partial })
     }
 
     fn finish(self: Box<Self>) -> Result<RawReply, RequestFailure> {

@@ -77,18 +77,13 @@ impl ServerApi {
         let classify = |error: reqwest::Error| {
             if error.is_connect() && !error.is_timeout() { LookupError::NotYet } else { LookupError::NoAnswer }
         };
-        let mut response = request.headers(self.headers.clone()).send().await.map_err(classify)?;
+        let response = request.headers(self.headers.clone()).send().await.map_err(classify)?;
         // llama.cpp answers so while it loads its model.
         if response.status() == reqwest::StatusCode::SERVICE_UNAVAILABLE {
             return Err(LookupError::NotYet);
         }
-        let mut body = Vec::new();
-        while let Some(chunk) = response.chunk().await.map_err(classify)? {
-            body.extend(chunk);
-            if body.len() > MAX_REPLY_BYTES {
-                return Err(LookupError::NoAnswer);
-            }
-        }
+        let body =
+            outbound::read_body(response, MAX_REPLY_BYTES).await.map_err(classify)?.ok_or(LookupError::NoAnswer)?;
         serde_json::from_slice(&body).map_err(|_| LookupError::NoAnswer)
     }
 
@@ -188,18 +183,13 @@ fn ollama_window(shown: &Value) -> Option<u64> {
 
 /// The models of the servers that are running at their usual addresses.
 pub async fn local_models() -> Vec<LocalModel> {
-    let ask = async |server: &LocalServer| {
-        let api = ServerApi::new(server.url()?, HeaderMap::new()).await.ok()?;
-        let models = api.models(server.provider).await.ok()?.into_iter().map(|(name, window)| LocalModel {
-            server: server.name,
-            provider: server.provider,
-            name,
-            url: api.url.clone(),
-            window,
-        });
-        Some(models.collect::<Vec<_>>())
-    };
-    join_all(LOCAL_SERVERS.iter().map(ask)).await.into_iter().flatten().flatten().collect()
+    join_all(LOCAL_SERVERS.iter().map(models_of)).await.into_iter().flatten().flatten().collect()
+}
+
+async fn models_of(server: &LocalServer) -> Option<Vec<LocalModel>> {
+    let (api, provider) = (ServerApi::new(server.url()?, HeaderMap::new()).await.ok()?, server.provider);
+    let model = |(name, window)| LocalModel { server: server.name, provider, name, url: api.url.clone(), window };
+    Some(api.models(provider).await.ok()?.into_iter().map(model).collect())
 }
 
 fn lacks_window(config: &ModelConfig) -> bool {
@@ -211,9 +201,8 @@ fn lacks_window(config: &ModelConfig) -> bool {
 impl Models {
     /// Those of the model and its fallbacks whose servers have still to be asked for their windows.
     pub fn without_window(&self, model: &str) -> Vec<String> {
-        let Ok(first) = self.endpoint(model) else { return Vec::new() };
-        let names = std::iter::once(model).chain(first.config.fallbacks.iter().map(String::as_str));
-        names.filter(|name| self.endpoint(name).is_ok_and(|one| lacks_window(&one.config))).map(Into::into).collect()
+        let endpoints = self.with_fallbacks(model).unwrap_or_default();
+        endpoints.iter().filter(|one| lacks_window(&one.config)).map(|one| one.name.clone()).collect()
     }
 
     /// Asks the model's server for its window, if that is not known. A failure leaves the provider's default.

@@ -4,13 +4,13 @@ use serde::Deserialize;
 use serde_json::{Value, json, value::RawValue};
 
 use super::{
-    api::{Api, Dialect, Input, PastReply, ReplyReader, RequestSettings, with_fields, without_nulls},
+    api::{Api, Dialect, Input, PastReply, ReadState, ReplyReader, RequestSettings, with_fields, without_nulls},
     failure::RequestFailure,
     reply::RawReply,
 };
 use crate::{
     config::Effort,
-    protocol::{ProposedCall, Usage, json},
+    protocol::{ProposedCall, json},
 };
 
 pub struct Ollama;
@@ -80,7 +80,6 @@ impl Api for Ollama {
 struct LineReader {
     answer: RawReply,
     thinking: String,
-    is_complete: bool,
 }
 
 #[derive(Deserialize)]
@@ -115,7 +114,7 @@ struct Function {
 }
 
 impl ReplyReader for LineReader {
-    fn push(&mut self, data: &str, show: &mut dyn FnMut(&str)) -> Result<(), RequestFailure> {
+    fn push(&mut self, data: &str, show: &mut dyn FnMut(&str)) -> Result<ReadState, RequestFailure> {
         let line: Line = json::parse(data)?;
         RequestFailure::check_error(line.error.as_ref())?;
         if let Some(message) = line.message {
@@ -130,26 +129,17 @@ impl ReplyReader for LineReader {
                 self.answer.add_call(call)?;
             }
         }
-        if line.done {
-            self.answer.reply.cut_off =
-                RequestFailure::check_stop_reason(line.done_reason.as_deref().unwrap_or("stop"))?;
-            self.answer.reply.usage = Usage {
-                input: line.prompt_eval_count.unwrap_or(0),
-                output: line.eval_count.unwrap_or(0),
-                cached: line.prompt_eval_cached_count.unwrap_or(0),
-                ..Usage::default()
-            };
-            self.is_complete = true;
+        if !line.done {
+            return Ok(ReadState::Partial);
         }
-        Ok(())
-    }
-
-    fn is_complete(&self) -> bool {
-        self.is_complete
+        self.answer.reply.cut_off = RequestFailure::check_stop_reason(line.done_reason.as_deref().unwrap_or("stop"))?;
+        let (input, cached) = (line.prompt_eval_count.unwrap_or(0), line.prompt_eval_cached_count.unwrap_or(0));
+        self.answer.set_usage(input, line.eval_count.unwrap_or(0), cached);
+        Ok(ReadState::Done)
     }
 
     fn finish(self: Box<Self>) -> Result<RawReply, RequestFailure> {
-        let Self { mut answer, thinking, .. } = *self;
+        let Self { mut answer, thinking } = *self;
         if !thinking.is_empty() {
             answer.stored.message.insert("thinking".into(), thinking.into());
         }

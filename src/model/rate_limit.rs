@@ -1,10 +1,6 @@
 //! Keeps requests to a model within its `max_concurrency`, its rate limits and the waits that it asks for.
 
-use std::{
-    num::NonZeroU32,
-    sync::{Mutex, MutexGuard, PoisonError},
-    time::Duration,
-};
+use std::{num::NonZeroU32, sync::Mutex, time::Duration};
 
 use governor::{DefaultDirectRateLimiter, Quota, RateLimiter, clock::Clock};
 use tokio::{
@@ -12,7 +8,7 @@ use tokio::{
     time::{Instant, sleep, sleep_until},
 };
 
-use crate::config::ModelConfig;
+use crate::{config::ModelConfig, protocol::locked};
 
 const DEFAULT_CONCURRENCY: usize = 16;
 
@@ -63,7 +59,7 @@ impl ModelRateLimiter {
     }
 
     pub fn pause_for(&self, wait: Duration) {
-        let mut next = self.next();
+        let mut next = locked(&self.next);
         next.after_pause = next.after_pause.max(Instant::now() + wait);
     }
 
@@ -71,18 +67,14 @@ impl ModelRateLimiter {
         if let Some(max) = self.tokens_per_minute {
             // The cap keeps one absurd count from a server from blocking the model for good.
             let minutes = (tokens as f64 / f64::from(max.get())).min(60.0);
-            let mut next = self.next();
+            let mut next = locked(&self.next);
             next.after_tokens = next.after_tokens.max(Instant::now()) + Duration::from_secs_f64(60.0 * minutes);
         }
     }
 
     fn blocked_until(&self) -> Option<Instant> {
-        let next = self.next();
+        let next = locked(&self.next);
         let time = next.after_pause.max(next.after_tokens);
         (time > Instant::now()).then_some(time)
-    }
-
-    fn next(&self) -> MutexGuard<'_, NextAllowed> {
-        self.next.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }

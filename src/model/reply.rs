@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use super::failure::{MAX_CALLS, MAX_REPLY_BYTES, RequestFailure};
-use crate::protocol::{ProposedCall, Reply, Text};
+use crate::protocol::{ProposedCall, Reply, Text, Usage};
 
 /// A whole reply, with the usage that its server reported.
 #[derive(Default)]
@@ -25,6 +25,10 @@ impl RawReply {
     pub fn grow(&mut self, bytes: usize) -> Result<(), RequestFailure> {
         self.bytes += bytes;
         if self.bytes > MAX_REPLY_BYTES { Err(RequestFailure::too_large()) } else { Ok(()) }
+    }
+
+    pub fn set_usage(&mut self, input: u64, output: u64, cached: u64) {
+        self.reply.usage = Usage { input, output, cached, ..Usage::default() };
     }
 
     pub fn add_text(&mut self, text: &str, show: &mut dyn FnMut(&str)) -> Result<(), RequestFailure> {

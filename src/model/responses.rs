@@ -7,15 +7,15 @@ use serde_json::{Map, Value, json};
 
 use super::{
     api::{
-        Api, CallIds, Dialect, Input, PastCall, PastReply, ReplyReader, RequestSettings, count, data_url, with_fields,
-        without_nulls,
+        Api, CallIds, Dialect, Input, PastCall, PastReply, ReadState, ReplyReader, RequestSettings, count, data_url,
+        with_fields, without_nulls,
     },
     failure::{Repair, RequestFailure},
     reply::{Block, RawReply},
 };
 use crate::{
     config::ModelConfig,
-    protocol::{ProposedCall, Usage, json},
+    protocol::{ProposedCall, json},
 };
 
 const MESSAGE_TEXT: &str = "/content/0/text";
@@ -149,7 +149,6 @@ fn parts_of(message: &Value, field: &str) -> String {
 struct ResponseReader {
     answer: RawReply,
     items: Vec<Value>,
-    is_complete: bool,
 }
 
 #[derive(Deserialize)]
@@ -173,36 +172,37 @@ struct Response {
 }
 
 impl ReplyReader for ResponseReader {
-    fn push(&mut self, data: &str, show: &mut dyn FnMut(&str)) -> Result<(), RequestFailure> {
+    fn push(&mut self, data: &str, show: &mut dyn FnMut(&str)) -> Result<ReadState, RequestFailure> {
         let data = json::repair(data);
         let event: Event = serde_json::from_str(&data)?;
         match (&*event.r#type, event.item, event.response) {
             ("response.output_text.delta", ..) => {
-                self.answer.add_text(event.delta.as_ref().and_then(Value::as_str).unwrap_or_default(), show)
+                self.answer.add_text(event.delta.as_ref().and_then(Value::as_str).unwrap_or_default(), show)?
             }
             ("response.output_item.done", Some(item), _) => {
                 // A message's text has been counted as it came.
                 let bytes = if item["type"] == "message" { 0 } else { data.len() };
                 self.items.push(item);
-                self.answer.grow(bytes)
+                self.answer.grow(bytes)?;
             }
-            ("response.completed" | "response.incomplete" | "response.failed", _, Some(response)) => self.end(response),
-            ("error", ..) => Err(RequestFailure::from_event(&serde_json::from_str(&data)?)),
+            ("response.completed" | "response.incomplete" | "response.failed", _, Some(response)) => {
+                return self.end(response);
+            }
+            ("error", ..) => return Err(RequestFailure::from_event(&serde_json::from_str(&data)?)),
             // An error with no type, or a whole response that was not streamed.
-            ("", ..) => match serde_json::from_str::<Response>(&data)? {
-                response if response.output.is_some() || !response.error.is_null() => self.end(response),
-                _ => Ok(()),
-            },
-            _ => Ok(()),
+            ("", ..) => {
+                let response: Response = serde_json::from_str(&data)?;
+                if response.output.is_some() || !response.error.is_null() {
+                    return self.end(response);
+                }
+            }
+            _ => {}
         }
-    }
-
-    fn is_complete(&self) -> bool {
-        self.is_complete
+        Ok(ReadState::Partial)
     }
 
     fn finish(self: Box<Self>) -> Result<RawReply, RequestFailure> {
-        let Self { mut answer, items, .. } = *self;
+        let Self { mut answer, items } = *self;
         let messages = || items.iter().filter(|item| item["type"] == "message");
         if messages().next().is_some() {
             // Commentary may go with calls, but it is no part of a final answer.
@@ -227,7 +227,7 @@ impl ReplyReader for ResponseReader {
 }
 
 impl ResponseReader {
-    fn end(&mut self, response: Response) -> Result<(), RequestFailure> {
+    fn end(&mut self, response: Response) -> Result<ReadState, RequestFailure> {
         if !response.error.is_null() {
             return Err(RequestFailure::from_event(&response.error));
         }
@@ -237,15 +237,10 @@ impl ResponseReader {
             self.items = output;
         }
         let (usage, cache) = (&response.usage, &response.usage["input_tokens_details"]);
-        self.answer.reply.usage = Usage {
-            input: count(&usage["input_tokens"]),
-            output: count(&usage["output_tokens"]),
-            cached: count(&cache["cached_tokens"]),
-            ..Usage::default()
-        };
+        let (input, output) = (count(&usage["input_tokens"]), count(&usage["output_tokens"]));
+        self.answer.set_usage(input, output, count(&cache["cached_tokens"]));
         self.answer.cache_written = count(&cache["cache_write_tokens"]);
-        self.is_complete = true;
-        Ok(())
+        Ok(ReadState::Done)
     }
 }
 

@@ -15,7 +15,7 @@ use tokio::time::timeout;
 use super::{
     ModelProgress,
     answer::ThinkFilter,
-    api::{Api, ReplyReader},
+    api::{Api, ReadState, ReplyReader},
     endpoint::ModelEndpoint,
     failure::{FailureClass, MAX_REPLY_BYTES, MAX_STREAM_BYTES, RequestFailure},
     reply::RawReply,
@@ -65,13 +65,12 @@ pub async fn send(
             read_rest(&mut response, &mut body, MAX_REPLY_BYTES, endpoint).await?;
             let body = String::from_utf8_lossy(&body);
             model = model_named_in(&body);
-            reader.push(&body, &mut show)?;
+            if reader.push(&body, &mut show)? == ReadState::Partial {
+                let cause = format!("its answer is not {}", endpoint.config.provider.api_format().reply_name());
+                return Err(RequestFailure::new(FailureClass::NotFound, cause));
+            }
         }
         _ => read(events(chunks(first, response, endpoint)), &mut *reader, &mut show, &mut model).await?,
-    }
-    if !reader.is_complete() {
-        let cause = format!("its answer is not {}", endpoint.config.provider.api_format().reply_name());
-        return Err(RequestFailure::new(FailureClass::NotFound, cause));
     }
     let mut raw = reader.finish()?;
     raw.reply.model = model;
@@ -91,14 +90,13 @@ struct FirstEvent<'a> {
 
 fn model_named_in(event: &str) -> Option<String> {
     let event: FirstEvent = serde_json::from_str(event).ok()?;
-    for name in [event.model, event.model_version].into_iter().flatten() {
-        match serde_json::from_str::<String>(name.get()) {
-            Ok(name) if !name.is_empty() => return Some(name),
-            _ => {}
-        }
+    let text =
+        |name: Option<&RawValue>| serde_json::from_str(name?.get()).ok().filter(|name: &String| !name.is_empty());
+    if let Some(name) = text(event.model).or_else(|| text(event.model_version)) {
+        return Some(name);
     }
     let inner: FirstEvent = serde_json::from_str(event.message.or(event.response)?.get()).ok()?;
-    serde_json::from_str(inner.model?.get()).ok().filter(|name: &String| !name.is_empty())
+    text(inner.model)
 }
 
 /// Any bytes show that the server is alive, even a keep-alive comment, so the stall timeout is for each chunk.
@@ -189,16 +187,16 @@ async fn read(
             *model = model_named_in(event);
         }
     });
-    while !reader.is_complete() {
+    let mut state = ReadState::Partial;
+    while state == ReadState::Partial {
         let data = events.next().await.ok_or_else(RequestFailure::closed_early)??;
-        reader.push(&data, show)?;
+        state = reader.push(&data, show)?;
     }
     // The reply is whole: nothing that goes wrong from here on may lose it.
-    while !reader.is_done() {
+    while state != ReadState::Done {
         let Ok(Some(Ok(data))) = timeout(WAIT_FOR_USAGE, events.next()).await else { return Ok(()) };
-        if reader.push(&data, show).is_err() {
-            return Ok(());
-        }
+        let Ok(next) = reader.push(&data, show) else { return Ok(()) };
+        state = next;
     }
     let _ = timeout(WAIT_FOR_END, events.count()).await;
     Ok(())

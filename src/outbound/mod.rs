@@ -6,7 +6,7 @@ pub mod websocket;
 use std::{error::Error, io, time::Duration};
 
 use reqwest::{
-    Client, ClientBuilder,
+    Client, ClientBuilder, Response,
     header::{HeaderMap, RETRY_AFTER},
     redirect,
 };
@@ -41,6 +41,18 @@ pub async fn client_with(url: &Url, adjust: impl FnOnce(ClientBuilder) -> Client
         tokio::task::spawn_blocking(|| builder.build()).await.map_err(|error| error.to_string())?
     };
     built.map_err(|error| format!("cannot set up TLS: {}; check SSL_CERT_FILE and SSL_CERT_DIR", root_cause(&error)))
+}
+
+/// The whole body of a response. `None` if it is longer than `max_bytes`.
+pub async fn read_body(mut response: Response, max_bytes: usize) -> reqwest::Result<Option<Vec<u8>>> {
+    let mut body = Vec::new();
+    while let Some(chunk) = response.chunk().await? {
+        if body.len() + chunk.len() > max_bytes {
+            return Ok(None);
+        }
+        body.extend_from_slice(&chunk);
+    }
+    Ok(Some(body))
 }
 
 /// The innermost cause of an error. The outer ones say little, and quote URLs, which may hold credentials.

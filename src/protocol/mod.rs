@@ -28,6 +28,8 @@ mod trace;
 mod trigger;
 mod turn;
 
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
 pub use self::a2a::*;
 pub use batch::*;
 pub use budget::*;
@@ -52,3 +54,8 @@ pub use time::*;
 pub use trace::*;
 pub use trigger::*;
 pub use turn::*;
+
+/// Ignores poisoning, since no lock is held across a step that could leave its value half changed.
+pub fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

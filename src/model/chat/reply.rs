@@ -7,11 +7,11 @@ use serde_json::{Map, Value, value::RawValue};
 
 use crate::{
     model::{
-        api::{ReplyReader, without_nulls},
+        api::{ReadState, ReplyReader, without_nulls},
         failure::RequestFailure,
         reply::{Block, RawReply},
     },
-    protocol::{ProposedCall, Usage, json},
+    protocol::{ProposedCall, json},
 };
 
 /// These describe the stream, not the reply, and servers refuse them in a request.
@@ -97,11 +97,29 @@ struct CacheCounts {
 }
 
 impl ReplyReader for StreamAccumulator {
-    fn push(&mut self, data: &str, show: &mut dyn FnMut(&str)) -> Result<(), RequestFailure> {
+    fn push(&mut self, data: &str, show: &mut dyn FnMut(&str)) -> Result<ReadState, RequestFailure> {
         if data.trim() == "[DONE]" {
             self.done = true;
-            return Ok(());
+        } else {
+            self.add_chunk(data, show)?;
         }
+        if self.done && (self.finished || self.answer.bytes > 0) {
+            return Ok(ReadState::Done);
+        }
+        Ok(if self.finished { ReadState::Complete } else { ReadState::Partial })
+    }
+
+    fn finish(self: Box<Self>) -> Result<RawReply, RequestFailure> {
+        let mut answer = self.answer;
+        if answer.stored.calls.iter().all(Map::is_empty) {
+            answer.stored.calls.clear();
+        }
+        Ok(answer)
+    }
+}
+
+impl StreamAccumulator {
+    fn add_chunk(&mut self, data: &str, show: &mut dyn FnMut(&str)) -> Result<(), RequestFailure> {
         let joined = self.join_split_character(data);
         let data = &*json::repair(&joined);
         let chunk: ChatChunk = serde_json::from_str(data)?;
@@ -134,24 +152,6 @@ impl ReplyReader for StreamAccumulator {
         Ok(())
     }
 
-    fn is_complete(&self) -> bool {
-        self.finished || (self.done && self.answer.bytes > 0)
-    }
-
-    fn is_done(&self) -> bool {
-        self.done
-    }
-
-    fn finish(self: Box<Self>) -> Result<RawReply, RequestFailure> {
-        let mut answer = self.answer;
-        if answer.stored.calls.iter().all(Map::is_empty) {
-            answer.stored.calls.clear();
-        }
-        Ok(answer)
-    }
-}
-
-impl StreamAccumulator {
     /// A server that counts in UTF-16 may cut an emoji between two chunks. The first half has become U+FFFD by now,
     /// so that is taken back, and the half is put before the second.
     fn join_split_character<'a>(&mut self, data: &'a str) -> Cow<'a, str> {
@@ -182,7 +182,7 @@ impl StreamAccumulator {
         let output = tokens(counts.completion_tokens).max(rest);
         if input > 0 || output > 0 {
             let cached = tokens(cache.cached_tokens.or(counts.prompt_cache_hit_tokens));
-            self.answer.reply.usage = Usage { input, output, cached, ..Usage::default() };
+            self.answer.set_usage(input, output, cached);
             self.answer.cache_written = tokens(cache.cache_write_tokens);
         }
         if let Some(cost) = counts.cost.as_ref().and_then(Value::as_f64) {
@@ -323,9 +323,7 @@ fn merge_fields(fields: &mut Map<String, Value>, more: Map<String, Value>) {
                     merge_item(items, piece);
                 }
             }
-            (_, value) => {
-                fields.insert(key, value);
-            }
+            (_, value) => _ = fields.insert(key, value),
         }
     }
 }
