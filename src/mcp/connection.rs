@@ -9,6 +9,7 @@ use std::{
     time::Duration,
 };
 
+use futures_util::TryFutureExt;
 use rmcp::{
     RoleClient,
     model::{ProgressToken, ProtocolVersion, RequestId, ServerCapabilities},
@@ -25,7 +26,7 @@ use super::{
     log::ServerLog,
     request::RequestState,
     server::{DEFAULT_TIMEOUT, McpServer},
-    transport::{LineTransport, McpTransport, http, sse, stdio, websocket},
+    transport::{LineTransport, McpEndpoint, McpTransport, http, sse, stdio, websocket},
 };
 use crate::{outbound::root_cause, protocol::truncate};
 
@@ -51,6 +52,7 @@ pub struct ConnectMethod {
 }
 
 /// What a connection shares with its transport, its handler and its process.
+#[derive(Default)]
 pub struct McpConnectionState {
     pub log: Arc<ServerLog>,
     pub shared: Arc<HostContext>,
@@ -80,18 +82,8 @@ pub struct McpCloseReason {
 
 impl McpConnectionState {
     fn new(server: &McpServer) -> Arc<Self> {
-        Arc::new(Self {
-            log: server.log.clone(),
-            shared: server.shared.clone(),
-            closed: server.shared.stopping.child_token(),
-            retired: AtomicBool::default(),
-            may_be_hung: AtomicBool::default(),
-            requests: Mutex::default(),
-            open_questions: AtomicUsize::default(),
-            list_changed: Notify::new(),
-            close_reason: Mutex::default(),
-            close_reason_lock: tokio::sync::Mutex::default(),
-        })
+        let closed = server.shared.stopping.child_token();
+        Arc::new(Self { log: server.log.clone(), shared: server.shared.clone(), closed, ..Self::default() })
     }
 
     /// Lets running calls finish, and makes the next call open a new connection.
@@ -225,18 +217,20 @@ async fn try_connect(
     method: ConnectMethod,
     state: &Arc<McpConnectionState>,
 ) -> Result<RunningService<RoleClient, McpClientHandler>, String> {
+    // An entry that cannot be used is no better with another transport or handshake.
+    let mark_fatal = |_: &String| locked(&state.close_reason).fatal = true;
+    let endpoint = McpEndpoint::new(server, state, method.transport == McpTransport::Websocket).inspect_err(mark_fatal);
     match (method.transport, &server.open) {
         (_, Some(open)) => {
             let (reader, writer) = tokio::io::split(open());
             handshake(LineTransport::over(reader, writer, state), method, state).await
         }
         (McpTransport::Stdio | McpTransport::InProcess, _) => {
-            let started = stdio::start(server, state).inspect_err(|_| locked(&state.close_reason).fatal = true);
-            handshake(started?, method, state).await
+            handshake(stdio::start(server, state).inspect_err(mark_fatal)?, method, state).await
         }
-        (McpTransport::Http, _) => handshake(http::open(server, state).await?, method, state).await,
-        (McpTransport::Sse, _) => handshake(sse::open(server, state).await?, method, state).await,
-        (McpTransport::Websocket, _) => handshake(websocket::open(server, state).await?, method, state).await,
+        (McpTransport::Http, _) => handshake(http::open(endpoint.await?), method, state).await,
+        (McpTransport::Sse, _) => handshake(sse::open(endpoint.await?).await?, method, state).await,
+        (McpTransport::Websocket, _) => handshake(websocket::open(endpoint.await?).await?, method, state).await,
     }
 }
 

@@ -17,23 +17,25 @@ const MAX_LINE_BYTES: usize = 1000;
 /// Past this, a flood is kept out of the log file.
 const MAX_TRACED_PER_SECOND: u32 = 100;
 
+#[derive(Default)]
 pub struct ServerLog {
     pub server: Text,
     secrets: Secrets,
     buffer: Mutex<LogBuffer>,
 }
 
+#[derive(Default)]
 struct LogBuffer {
     /// Each with its source, such as `stdout`.
     lines: VecDeque<(&'static str, String)>,
-    second: Instant,
+    /// The start of the second in which `traced` lines went to the log file.
+    second: Option<Instant>,
     traced: u32,
 }
 
 impl ServerLog {
     pub fn new(server: Text, secrets: Secrets) -> Self {
-        let buffer = LogBuffer { lines: VecDeque::new(), second: Instant::now(), traced: 0 };
-        Self { server, secrets, buffer: Mutex::new(buffer) }
+        Self { server, secrets, buffer: Mutex::default() }
     }
 
     /// Outside text as one short line, with secrets redacted and control characters escaped.
@@ -52,8 +54,8 @@ impl ServerLog {
     /// Returns the line as it was kept.
     pub fn record(&self, source: &'static str, text: &str) -> String {
         let (line, mut buffer) = (self.sanitize(text), locked(&self.buffer));
-        if buffer.second.elapsed() > Duration::from_secs(1) {
-            buffer.second = Instant::now();
+        if buffer.second.is_none_or(|start| start.elapsed() > Duration::from_secs(1)) {
+            buffer.second = Some(Instant::now());
             buffer.traced = 0;
         }
         buffer.traced = buffer.traced.saturating_add(1);

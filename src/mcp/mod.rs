@@ -21,8 +21,6 @@ mod schema;
 mod server;
 mod transport;
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
-
 pub use host::McpHost;
 pub use keep_alive::{KEEP_ALIVE_INTERVAL, kept_alive};
 pub use lease::{LeaseExpiry, WorkerLease};
@@ -31,6 +29,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 use tokio::sync::oneshot;
 
+pub(crate) use crate::protocol::locked;
 use crate::protocol::{CallId, Hash, TaskId, Text, ToolHints, ToolSpec, TraceParent};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -110,9 +109,4 @@ pub struct ElicitationRequest {
     pub schema: Value,
     /// `None` declines. It is closed when the call ends, and dropping it tells the server that nobody answered.
     pub answer: oneshot::Sender<Option<Map<String, Value>>>,
-}
-
-/// Ignores poisoning, since no lock here is held across a step that could leave its value half changed.
-pub(crate) fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -41,9 +41,6 @@ pub struct PoolSlot {
     busy: AtomicUsize,
 }
 
-/// Counts as one call on its slot while it lives.
-pub struct SlotGuard(Arc<PoolSlot>);
-
 #[derive(Default)]
 pub struct PoolUsage {
     pub busy: usize,
@@ -57,8 +54,8 @@ impl ConnectionPool {
         Self { size: (!config.is_per_task()).then_some(size), slots: Mutex::default() }
     }
 
-    /// The least busy slot. The pool grows only when all are busy.
-    pub fn acquire(&self, task: Option<TaskId>) -> SlotGuard {
+    /// The least busy slot, which counts one more call until the guard is dropped. The pool grows only when all are busy.
+    pub fn acquire(&self, task: Option<TaskId>) -> impl Deref<Target = Arc<PoolSlot>> {
         let PoolSlots { shared, owned } = &mut *locked(&self.slots);
         let least_busy = shared.iter().min_by_key(|slot| slot.busy.load(Relaxed)).cloned();
         let full = shared.len() >= self.size.unwrap_or(1);
@@ -68,7 +65,7 @@ impl ConnectionPool {
             (None, _) => shared.push_mut(Arc::default()).clone(),
         };
         slot.busy.fetch_add(1, Relaxed);
-        SlotGuard(slot)
+        scopeguard::guard(slot, |slot| _ = slot.busy.fetch_sub(1, Relaxed))
     }
 
     pub fn release(&self, task: TaskId) {
@@ -110,19 +107,5 @@ impl PoolSlot {
 
     pub fn is_idle(&self) -> bool {
         self.busy.load(Relaxed) == 0
-    }
-}
-
-impl Deref for SlotGuard {
-    type Target = Arc<PoolSlot>;
-
-    fn deref(&self) -> &Arc<PoolSlot> {
-        &self.0
-    }
-}
-
-impl Drop for SlotGuard {
-    fn drop(&mut self) {
-        self.0.busy.fetch_sub(1, Relaxed);
     }
 }

@@ -45,28 +45,25 @@ pub enum TransportError {
 
 impl McpEndpoint {
     pub async fn new(server: &McpServer, state: &Arc<McpConnectionState>, upgrading: bool) -> Result<Self, String> {
-        let built = async {
-            let mut url = Url::parse(&server.config.url).map_err(|error| format!("`url` is invalid: {error}"))?;
-            _ = url.set_scheme(&url.scheme().replace("ws", "http"));
-            let mut headers = HeaderMap::new();
-            for (name, value) in &server.config.headers {
-                let header = HeaderName::try_from(name).ok().zip(HeaderValue::from_bytes(value.trim().as_bytes()).ok());
-                let (name, mut value) = header.ok_or_else(|| format!("the header `{name}` cannot be sent"))?;
-                value.set_sensitive(true);
-                headers.insert(name, value);
-            }
-            let tokens = (!headers.contains_key(AUTHORIZATION) && url.password().is_none())
-                .then(|| TokenSource::new(server, &url));
-            let client = outbound::client_with(&url, |builder| {
-                let builder = builder
-                    .default_headers(headers)
-                    .pool_idle_timeout(IDLE_TIMEOUT)
-                    .redirect(redirect::Policy::custom(redirect_policy));
-                if upgrading { builder.http1_only() } else { builder }
-            });
-            Ok(Self { client: client.await?, url, state: state.clone(), tokens })
-        };
-        built.await.inspect_err(|_| locked(&state.close_reason).fatal = true)
+        let mut url = Url::parse(&server.config.url).map_err(|error| format!("`url` is invalid: {error}"))?;
+        _ = url.set_scheme(&url.scheme().replace("ws", "http"));
+        let mut headers = HeaderMap::new();
+        for (name, value) in &server.config.headers {
+            let header = HeaderName::try_from(name).ok().zip(HeaderValue::from_bytes(value.trim().as_bytes()).ok());
+            let (name, mut value) = header.ok_or_else(|| format!("the header `{name}` cannot be sent"))?;
+            value.set_sensitive(true);
+            headers.insert(name, value);
+        }
+        let tokens =
+            (!headers.contains_key(AUTHORIZATION) && url.password().is_none()).then(|| TokenSource::new(server, &url));
+        let client = outbound::client_with(&url, |builder| {
+            let builder = builder
+                .default_headers(headers)
+                .pool_idle_timeout(IDLE_TIMEOUT)
+                .redirect(redirect::Policy::custom(redirect_policy));
+            if upgrading { builder.http1_only() } else { builder }
+        });
+        Ok(Self { client: client.await?, url, state: state.clone(), tokens })
     }
 
     /// Sends with the current token, and once more if the server turns it away and a fresh one can be had.

@@ -77,12 +77,6 @@ impl<R: AsyncRead + Unpin> LineReader<R> {
     }
 }
 
-impl From<String> for RawLine {
-    fn from(text: String) -> Self {
-        Self { start: text.into(), end: Vec::new() }
-    }
-}
-
 /// Messages that wait to be sent.
 pub struct Outbox(mpsc::Receiver<(String, Option<Arc<RequestState>>)>);
 

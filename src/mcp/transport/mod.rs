@@ -3,11 +3,11 @@
 mod endpoint;
 pub mod http;
 mod lines;
-mod post;
 pub mod sse;
 pub mod stdio;
 pub mod websocket;
 
+pub use endpoint::McpEndpoint;
 pub use lines::LineTransport;
 
 use super::{connection::ConnectMethod, server::McpServer};

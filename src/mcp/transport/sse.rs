@@ -14,15 +14,15 @@ use super::{
     endpoint::{McpEndpoint, TransportError},
     lines::{LineTransport, Outbox, RawLine},
 };
-use crate::mcp::{connection::McpConnectionState, decode, locked, request::RequestState, server::McpServer};
+use crate::mcp::{connection::McpConnectionState, decode, locked, request::RequestState};
 use crate::outbound::sse::{self, SseError};
 
 /// A POST is awaited this long, to keep the order; some servers hold it open until the call ends.
 const POST_ORDER_TIMEOUT: Duration = Duration::from_millis(200);
 const FIRST_EVENT_TIMEOUT: Duration = Duration::from_secs(10);
 
-pub async fn open(server: &McpServer, state: &Arc<McpConnectionState>) -> Result<LineTransport, String> {
-    let endpoint = Arc::new(McpEndpoint::new(server, state, false).await?);
+pub async fn open(endpoint: McpEndpoint) -> Result<LineTransport, String> {
+    let (state, endpoint) = (endpoint.state.clone(), Arc::new(endpoint));
     let response = endpoint.fetch(|client| client.get(endpoint.url.clone()).header(ACCEPT, "text/event-stream")).await;
     let mut events = events(response.map_err(|error| endpoint.report(error, None))?, state.clone()).boxed();
     let mut addresses = events.by_ref().filter(|event| ready(event.event.as_deref() == Some("endpoint")));
@@ -34,10 +34,10 @@ pub async fn open(server: &McpServer, state: &Arc<McpConnectionState>) -> Result
         let other = address.origin().ascii_serialization();
         return Err(format!("it wants messages sent to another origin, {other}; if you trust that, use it in `url`"));
     }
-    let is_message = |event: &Sse| event.event.as_deref().is_none_or(|kind| kind == "message");
+    let messages = events.filter(|event| ready(event.event.as_deref().is_none_or(|kind| kind == "message")));
     let incoming =
-        events.filter(move |event| ready(is_message(event))).filter_map(|event| ready(event.data.map(RawLine::from)));
-    Ok(LineTransport::new(incoming, |outbox| write(endpoint, address, outbox), state))
+        messages.filter_map(|event| ready(event.data)).map(|data| RawLine { start: data.into(), end: Vec::new() });
+    Ok(LineTransport::new(incoming, |outbox| write(endpoint, address, outbox), &state))
 }
 
 /// Ends at the first error. An event that is too long is recorded as the reason why the connection closed.

@@ -1,6 +1,6 @@
 //! The WebSocket transport, with one message in each frame.
 
-use std::{future::ready, sync::Arc};
+use std::future::ready;
 
 use futures_util::{SinkExt, StreamExt};
 use reqwest::header::SEC_WEBSOCKET_PROTOCOL;
@@ -11,17 +11,17 @@ use super::{
     lines::{LineTransport, Outbox, RawLine},
 };
 use crate::{
-    mcp::{connection::McpConnectionState, decode, locked, server::McpServer},
+    mcp::{decode, locked},
     outbound::websocket::WebSocketHandshake,
 };
 
-pub async fn open(server: &McpServer, state: &Arc<McpConnectionState>) -> Result<LineTransport, String> {
-    let (endpoint, handshake) = (McpEndpoint::new(server, state, true).await?, WebSocketHandshake::default());
+pub async fn open(endpoint: McpEndpoint) -> Result<LineTransport, String> {
+    let handshake = WebSocketHandshake::default();
     let upgrade = endpoint
         .fetch(|client| handshake.add_headers(client.get(endpoint.url.clone())).header(SEC_WEBSOCKET_PROTOCOL, "mcp"));
     let response = upgrade.await.map_err(|error| endpoint.report(error, None))?;
     let (mut sink, frames) = handshake.finish(response, decode::MAX_MESSAGE_BYTES).await?.split();
-    let watched = state.clone();
+    let watched = endpoint.state.clone();
     let frames = frames.scan((), move |(), frame| {
         if let Err(error) = &frame {
             locked(&watched.close_reason).cause = Some(format!("broke the WebSocket: {error}"));
@@ -35,5 +35,5 @@ pub async fn open(server: &McpServer, state: &Arc<McpConnectionState>) -> Result
             && sink.send(Message::text(text)).await.is_ok()
         {}
     };
-    Ok(LineTransport::new(incoming, write, state))
+    Ok(LineTransport::new(incoming, write, &endpoint.state))
 }
