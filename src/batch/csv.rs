@@ -87,7 +87,7 @@ impl CsvHeader {
 
     /// The record that begins with `first`, by column; `None` if it is blank, a rule or the header again.
     pub fn read_record(&self, first: TextRow, rows: &mut RowReader) -> io::Result<Result<Option<LineFields>, String>> {
-        let (mut cells, mut row, mut error, began) = (RecordParser::default(), first, None, rows.number());
+        let (mut cells, mut row, mut error, began) = (RecordParser::default(), first, None, rows.number);
         loop {
             error = error.or(row.error);
             if cells.push_row(&row.text, self.separator) {
@@ -95,7 +95,7 @@ impl CsvHeader {
             }
             match rows.read()? {
                 Some(next) if cells.cell.len() <= MAX_LINE_BYTES => row = next,
-                _ => return Ok(Err(format!("a quote is not closed, so all up to line {} was skipped", rows.number()))),
+                _ => return Ok(Err(format!("a quote is not closed, so all up to line {} was skipped", rows.number))),
             }
         }
         Ok(if let Some(error) = error {

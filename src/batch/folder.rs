@@ -72,15 +72,6 @@ impl SavedResult {
     }
 }
 
-/// All that is written for one line.
-pub struct LineOutput {
-    pub id: String,
-    pub result: String,
-    pub log: String,
-    /// By the names that [`OutputFolder::artifact_names`] gave.
-    pub artifacts: Vec<(String, Vec<u8>)>,
-}
-
 impl OutputFolder {
     pub fn open(given: &Path, fresh: bool, entry: &str) -> Result<Self, String> {
         let failed = |error| format!("cannot use {} for the results: {error}", given.display());
@@ -92,8 +83,8 @@ impl OutputFolder {
             fs::TryLockError::Error(error) => failed(error),
         })?;
         let file = path.join(METADATA_DIR).join(IDENTITY_FILE);
-        let saved = read_if_exists(&file).map_err(failed)?.map(|json| serde_json::from_slice::<FolderIdentity>(&json));
-        let batch = match saved {
+        let saved = if_found(fs::read(&file)).map_err(failed)?;
+        let batch = match saved.map(|json| serde_json::from_slice::<FolderIdentity>(&json)) {
             Some(Ok(saved)) if !fresh => return Ok(Self { path, identity: saved, _lock: lock }),
             Some(Ok(saved)) => saved.batch,
             Some(Err(_)) if !fresh => return Err(format!("{} is damaged; --fresh starts over", file.display())),
@@ -116,15 +107,15 @@ impl OutputFolder {
     }
 
     pub fn unfinished(&self) -> io::Result<Option<UnfinishedMarker>> {
-        Ok(read_if_exists(&self.path.join(METADATA_DIR).join(UNFINISHED_FILE))?
-            .and_then(|json| serde_json::from_slice(&json).ok()))
+        let json = if_found(fs::read(self.path.join(METADATA_DIR).join(UNFINISHED_FILE)))?;
+        Ok(json.and_then(|json| serde_json::from_slice(&json).ok()))
     }
 
     pub fn set_unfinished(&self, unfinished: Option<&UnfinishedMarker>) -> io::Result<()> {
         let file = self.path.join(METADATA_DIR).join(UNFINISHED_FILE);
         match unfinished {
             Some(unfinished) => self.write_atomically(&file, UNFINISHED_FILE, &serde_json::to_vec(unfinished)?),
-            None => fs::remove_file(file).or_else(ignore_not_found),
+            None => if_found(fs::remove_file(file)).map(drop),
         }
     }
 
@@ -147,18 +138,14 @@ impl OutputFolder {
             path.to_str().ok_or("the path of its workspace is not UTF-8")?;
             fs::create_dir_all(path).map_err(|error| format!("cannot make {}: {error}", path.display()))?;
         }
-        Ok(BatchLine {
-            batch: self.identity.batch,
-            id: line_ref.id.as_str().into(),
-            digest: line_ref.digest,
-            workspace,
-        })
+        let (id, digest) = (line_ref.id.as_str().into(), line_ref.digest);
+        Ok(BatchLine { batch: self.identity.batch, id, digest, workspace })
     }
 
     /// The score in the line's result, if it answers the line as it now is. An outdated result is removed.
     pub fn saved_stats(&self, line_ref: &LineRef, expected: Option<&ResultTests>) -> Result<Option<LineStats>, String> {
         let file = self.result_path(&line_ref.id);
-        let json = read_if_exists(&file).map_err(|error| format!("cannot read {}: {error}", file.display()))?;
+        let json = if_found(fs::read(&file)).map_err(|error| format!("cannot read {}: {error}", file.display()))?;
         let Some(json) = json else { return Ok(None) };
         match SavedResult::parse(&json) {
             Some(saved) if saved.line.digest == line_ref.digest => {
@@ -187,16 +174,19 @@ impl OutputFolder {
                 line.insert("data".into(), Exact::Object(line_ref.data.clone()));
             }
         }
-        let (id, json) = (&line_ref.id, escape_control_json(&serde_json::to_string_pretty(&saved)?) + "\n");
-        self.write_atomically(&self.result_path(id), &format!("{id}.json"), json.as_bytes())
+        self.write_result(&line_ref.id, &serde_json::to_string_pretty(&saved)?)
+    }
+
+    fn write_result(&self, id: &str, json: &str) -> io::Result<()> {
+        let text = escape_control_json(json) + "\n";
+        self.write_atomically(&self.result_path(id), &format!("{id}.json"), text.as_bytes())
     }
 
     /// Removes a result before its line is worked on again, so that it cannot outlast an interruption.
     pub fn remove_result(&self, id: &str) -> Result<(), String> {
-        let removed = fs::remove_dir_all(self.path.join(ARTIFACTS_DIR).join(id)).or_else(ignore_not_found);
-        removed
-            .and_then(|()| fs::remove_file(self.result_path(id)))
-            .map_err(|error| format!("cannot remove the old result: {error}"))
+        let failed = |error| format!("cannot remove the old result: {error}");
+        if_found(fs::remove_dir_all(self.path.join(ARTIFACTS_DIR).join(id))).map_err(failed)?;
+        fs::remove_file(self.result_path(id)).map_err(failed)
     }
 
     /// What the results in the folder have used.
@@ -226,15 +216,15 @@ impl OutputFolder {
         artifacts.iter().map(name).collect()
     }
 
-    /// The result goes last, so whoever sees it can read the rest.
-    pub fn save(&self, LineOutput { id, result, log, artifacts }: &LineOutput) -> Result<(), String> {
+    /// The result goes last, so whoever sees it can read the rest. The artifacts' names are from [`Self::artifact_names`].
+    pub fn save(&self, id: &str, result: &str, log: &str, artifacts: &[(String, Vec<u8>)]) -> Result<(), String> {
         let write = || {
             if !artifacts.is_empty() {
                 fs::create_dir_all(self.path.join(ARTIFACTS_DIR).join(id))?;
             }
             artifacts.iter().try_for_each(|(name, content)| fs::write(self.path.join(name), content))?;
             fs::write(self.path.join(LOGS_DIR).join(format!("{id}.log")), log)?;
-            self.write_atomically(&self.result_path(id), &format!("{id}.json"), result.as_bytes())
+            self.write_result(id, result)
         };
         write().map_err(|error| format!("cannot write {}: {error}", self.result_path(id).display()))
     }
@@ -274,13 +264,10 @@ fn is_partial_write(json: &[u8]) -> bool {
     cut_short && only_zeros_follow && begins_as_one
 }
 
-fn ignore_not_found(error: io::Error) -> io::Result<()> {
-    if error.kind() == ErrorKind::NotFound { Ok(()) } else { Err(error) }
-}
-
-fn read_if_exists(file: &Path) -> io::Result<Option<Vec<u8>>> {
-    match fs::read(file) {
+/// `None` if the file is not there.
+fn if_found<T>(outcome: io::Result<T>) -> io::Result<Option<T>> {
+    match outcome {
         Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
-        read => read.map(Some),
+        outcome => outcome.map(Some),
     }
 }

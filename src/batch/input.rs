@@ -122,10 +122,11 @@ fn json_fields(row: &TextRow) -> Result<Option<LineFields>, String> {
         (None, text) => match Exact::parse(text) {
             Ok(Exact::Object(fields)) => Ok(Some(fields)),
             Ok(_) => Err("it is not a JSON object".into()),
-            Err(error) => Err(format!(
-                "it is not a JSON object: {}",
-                error.to_string().replace(" at line 1 column ", " at column ")
-            )),
+            Err(error) => {
+                // serde_json gives its reason only together with a position, whose line is not the file's.
+                let reason = error.to_string().replace(" at line 1 column ", " at column ");
+                Err(format!("it is not a JSON object: {reason}"))
+            }
         },
     }
 }

@@ -3,14 +3,12 @@
 mod csv;
 mod expected;
 mod folder;
-mod ids;
 mod input;
 mod rows;
 pub mod runner;
 mod stats;
 
 pub use expected::ResultTests;
-pub use folder::{LineOutput, LineRef, OutputFolder, UnfinishedMarker};
-pub use ids::SeenIds;
+pub use folder::{LineRef, OutputFolder, UnfinishedMarker};
 pub use input::{BatchInput, InputLine, LineError};
 pub use stats::{BatchSummary, BatchTotals, LineStats};

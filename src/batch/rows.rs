@@ -18,7 +18,8 @@ pub struct TextRow {
 
 pub struct RowReader {
     reader: BufReader<DecodeReaderBytes<File, Vec<u8>>>,
-    number: u64,
+    /// The number of the last row that was read.
+    pub number: u64,
     after_return: bool,
 }
 
@@ -26,11 +27,6 @@ impl RowReader {
     pub fn new(file: File) -> Self {
         let decoded = DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(file);
         Self { reader: BufReader::new(decoded), number: 0, after_return: false }
-    }
-
-    /// The number of the last row that was read.
-    pub fn number(&self) -> u64 {
-        self.number
     }
 
     pub fn read(&mut self) -> io::Result<Option<TextRow>> {

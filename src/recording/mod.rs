@@ -1,6 +1,5 @@
 //! A finished run that stands in for the tools, and if asked for the models, while a test runs.
 
-mod compare;
 mod playback;
 mod replies;
 

@@ -2,7 +2,7 @@
 
 use std::{
     collections::{HashMap, HashSet},
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    sync::{Arc, Mutex},
 };
 
 use super::{CallKey, Recording};
@@ -18,9 +18,8 @@ pub struct Playbacks {
 
 #[derive(Default)]
 struct KnownPlaybacks {
-    last_key: u64,
-    /// Those whose run has not begun.
-    by_key: HashMap<u64, Arc<Playback>>,
+    /// A key is a position here. Its playback is taken out when the run begins.
+    prepared: Vec<Option<Arc<Playback>>>,
     by_run: HashMap<RunId, Arc<Playback>>,
 }
 
@@ -29,32 +28,26 @@ impl Playbacks {
         Self { is_offline, known: Arc::default() }
     }
 
-    fn known(&self) -> MutexGuard<'_, KnownPlaybacks> {
-        self.known.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
     /// Returns the key for [`Command::RunTest`].
     pub fn prepare(&self, playback: Arc<Playback>) -> u64 {
-        let mut known = self.known();
-        let key = known.last_key + 1;
-        known.last_key = key;
-        known.by_key.insert(key, playback);
-        key
+        let mut known = locked(&self.known);
+        known.prepared.push(Some(playback));
+        known.prepared.len() as u64 - 1
     }
 
     pub fn assign(&self, key: u64, run: RunId) -> Option<Arc<Playback>> {
-        let mut known = self.known();
-        let playback = known.by_key.remove(&key)?;
+        let mut known = locked(&self.known);
+        let playback = known.prepared.get_mut(key as usize)?.take()?;
         known.by_run.insert(run, playback.clone());
         Some(playback)
     }
 
     pub fn remove(&self, run: RunId) {
-        self.known().by_run.remove(&run);
+        locked(&self.known).by_run.remove(&run);
     }
 
     pub fn get(&self, run: RunId) -> Option<Arc<Playback>> {
-        self.known().by_run.get(&run).cloned()
+        locked(&self.known).by_run.get(&run).cloned()
     }
 }
 
@@ -83,7 +76,7 @@ pub struct Playback {
     /// With this, the whole run works in a throwaway copy of the workspace that begins with these files.
     pub starting_copy: Option<CopyState>,
     allows_live_reads: bool,
-    progress: Mutex<Progress>,
+    pub(super) progress: Mutex<Progress>,
 }
 
 #[derive(Default)]
@@ -104,16 +97,12 @@ impl Playback {
         Self { recording, allows_live_reads, starting_copy, progress: Mutex::default() }
     }
 
-    pub(super) fn progress(&self) -> MutexGuard<'_, Progress> {
-        self.progress.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
     pub fn departures(&self) -> Vec<Departure> {
-        self.progress().departures.clone()
+        locked(&self.progress).departures.clone()
     }
 
     pub fn fail(&self, task: TaskId, step: u32, what: String) {
-        self.progress().departures.push(Departure { task, step, what, fails: true });
+        locked(&self.progress).departures.push(Departure { task, step, what, fails: true });
     }
 
     /// The result of a call. `None` if it is to be made for real.
@@ -140,11 +129,11 @@ impl Playback {
         let recording = &self.recording;
         let Some(equal) = recording.calls.get(&call.key) else {
             self.note_new_call(call, false);
-            self.progress().has_written_to_copy |= !call.is_read;
+            locked(&self.progress).has_written_to_copy |= !call.is_read;
             return None;
         };
         let mut equal = equal.iter().map(|id| &recording.state().calls[id]);
-        let mut progress = self.progress();
+        let mut progress = locked(&self.progress);
         let recorded = if !call.is_read {
             progress.has_written_to_copy = true;
             // The test has approved it, so the operator's refusal is repeated here.
@@ -164,12 +153,12 @@ impl Playback {
         if let Some(step) = self.recorded_task(call.task).and_then(|task| task.step(call.step)) {
             what += &format!("\nIn the recording, this step {}", self.recording.describe_step(step));
         }
-        self.progress().departures.push(Departure { task: call.task, step: call.step, what, fails });
+        locked(&self.progress).departures.push(Departure { task: call.task, step: call.step, what, fails });
     }
 
     /// Equal calls get their results in the recorded order, those of the same task first. The last one repeats.
     pub fn recorded_result(&self, task: TaskId, key: &CallKey) -> Option<ToolOutput> {
-        let (state, mut progress) = (self.recording.state(), self.progress());
+        let (state, mut progress) = (self.recording.state(), locked(&self.progress));
         let equal = self.recording.calls.get(key)?;
         let unused = || equal.iter().filter(|id| !progress.used_calls.contains(id));
         let own = unused().find(|id| progress.tasks.get(&task) == Some(&state.calls[id].task));

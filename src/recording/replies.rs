@@ -1,13 +1,15 @@
 //! The part of a playback that follows a recorded task step by step: its model's replies, and the messages it was sent.
 
-use std::collections::HashSet;
-
-use serde_json::Value;
-
-use super::{
-    CallKey, Playback,
-    compare::{compare, difference, without_ids},
+use std::{
+    collections::{HashMap, HashSet},
+    sync::LazyLock,
 };
+
+use regex::Regex;
+use serde_json::Value;
+use similar::TextDiff;
+
+use super::{CallKey, Playback};
 use crate::{
     protocol::{
         driver::{AgentCall, CallOrigin, DriverReport},
@@ -16,9 +18,15 @@ use crate::{
     state::{Call, PendingMessage, Step, Task},
 };
 
+const MAX_DIFFERENCE_BYTES: usize = 4000;
+
+/// What differs between two equal runs: the ids of tasks, calls and artifacts, and today's date.
+static VARYING: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(r"(?-u)\b(?:[tca]\d+|\d{4}-\d\d-\d\d)\b").expect("the pattern is valid"));
+
 impl Playback {
     pub fn recorded_task(&self, task: TaskId) -> Option<&Task> {
-        Some(&self.recording.state().tasks[self.progress().tasks.get(&task)?])
+        Some(&self.recording.state().tasks[locked(&self.progress).tasks.get(&task)?])
     }
 
     /// Finds the recorded task that `task` stands for: one of the same agent, if possible with the same description.
@@ -26,7 +34,7 @@ impl Playback {
         if let Some(known) = self.recorded_task(task) {
             return Some(known);
         }
-        let mut progress = self.progress();
+        let mut progress = locked(&self.progress);
         let taken: HashSet<TaskId> = progress.tasks.values().copied().collect();
         let free = || self.recording.tasks().filter(|other| *other.agent == *agent && !taken.contains(&other.id));
         let text = |other: &Task| self.recording.text(&other.description).unwrap_or_default();
@@ -71,7 +79,7 @@ impl Playback {
         let old: EngineResult<Vec<String>> =
             old.iter().filter_map(input_text).map(|text| self.recording.text(text)).collect();
         let now: Vec<&str> = turns.iter().filter_map(input_text).map(|text| &**text).collect();
-        let ids = &mut self.progress().ids;
+        let ids = &mut locked(&self.progress).ids;
         compare(&old.map_err(|error| error.to_string())?.join("\n"), &now.join("\n"), ids)
             .map_err(|diff| format!("its request has changed:\n{diff}"))?;
 
@@ -128,7 +136,7 @@ impl Playback {
     /// waits longer than that.
     pub fn take_messages(&self, task: TaskId, next: u32, has_answered: bool, is_offline: bool) -> Vec<String> {
         let Some(recorded) = self.recorded_task(task) else { return Vec::new() };
-        let mut progress = self.progress();
+        let mut progress = locked(&self.progress);
         let first_unsent = progress.first_unsent_messages.entry(task).or_insert(1);
         while let Some(step) = recorded.step(*first_unsent) {
             let number = *first_unsent;
@@ -190,4 +198,32 @@ fn input_text<T>(turn: &Turn<T>) -> Option<&T> {
         Turn::User(text) | Turn::Result { text, .. } => Some(text),
         Turn::Assistant { .. } => None,
     }
+}
+
+fn without_ids(text: &str) -> String {
+    VARYING.replace_all(text, "#").into_owned()
+}
+
+/// Adds to `ids` what each id of the recorded text has become. The error shows how the texts differ.
+fn compare(recorded: &str, now: &str, ids: &mut HashMap<String, String>) -> Result<(), String> {
+    if recorded == now {
+        return Ok(());
+    }
+    if without_ids(recorded) != without_ids(now) {
+        return Err(difference(recorded, now));
+    }
+    for (old, new) in VARYING.find_iter(recorded).zip(VARYING.find_iter(now)) {
+        if old.as_str() != new.as_str() {
+            ids.insert(old.as_str().into(), new.as_str().into());
+        }
+    }
+    Ok(())
+}
+
+/// The lines that differ, as a short unified diff.
+fn difference(recorded: &str, now: &str) -> String {
+    let (recorded, now) = (format!("{recorded}\n"), format!("{now}\n"));
+    let diff =
+        TextDiff::from_lines(&recorded, &now).unified_diff().context_radius(1).header("recorded", "now").to_string();
+    truncate(diff.trim_end(), MAX_DIFFERENCE_BYTES).into()
 }

@@ -94,30 +94,24 @@ impl PolicyCheck {
     }
 
     async fn check_call(&mut self, state: &State, call: &Call, arguments: Value, was: Ruling) -> EngineResult<()> {
-        let agent = state.tasks[&call.task].agent.clone();
-        let (now, reason) = match &call.changes {
-            Some(changes) => ruling_of(self.gate.authorize_changes(state, call, changes)),
-            None => self.judge_tool_call(state, call, &agent, &arguments).await?,
-        };
+        let (now, reason) = self.judge_call(state, call, &arguments).await?;
         match now {
             Ruling::Allowed => self.report.allowed += 1,
             Ruling::Asked => self.report.asked += 1,
             Ruling::Denied => self.report.denied += 1,
         }
         if now != was {
-            let tool = call.tool.clone();
+            let (agent, tool) = (state.tasks[&call.task].agent.clone(), call.tool.clone());
             self.report.changed.push(ChangedCall { call: call.id, agent, tool, arguments, was, now, reason });
         }
         Ok(())
     }
 
-    async fn judge_tool_call(
-        &mut self,
-        state: &State,
-        call: &Call,
-        name: &Text,
-        arguments: &Value,
-    ) -> EngineResult<(Ruling, String)> {
+    async fn judge_call(&mut self, state: &State, call: &Call, arguments: &Value) -> EngineResult<(Ruling, String)> {
+        if let Some(changes) = &call.changes {
+            return Ok(ruling_of(self.gate.authorize_changes(state, call, changes)));
+        }
+        let name = &state.tasks[&call.task].agent;
         let Some(agent) = self.cluster.agents.get(&**name) else {
             return Ok((Ruling::Denied, "its agent is no longer in the cluster".into()));
         };

@@ -2,11 +2,12 @@
 
 use std::sync::Arc;
 
+use rusqlite::{Connection, params};
 use tokio::sync::mpsc;
 
 use super::plan::BatchPlan;
 use crate::{
-    batch::{BatchInput, InputLine, LineError, LineRef, LineStats, ResultTests, SeenIds},
+    batch::{BatchInput, InputLine, LineError, LineRef, LineStats, ResultTests},
     protocol::{EngineError, EngineResult, TaskState, Usage},
 };
 
@@ -48,14 +49,15 @@ pub fn read(plan: Arc<BatchPlan>, input: BatchInput) -> mpsc::Receiver<EngineRes
 
 fn send_all(plan: &BatchPlan, mut input: BatchInput, send: impl Fn(BatchJob) -> bool) -> EngineResult<()> {
     let no_room = |error| EngineError::refused(format!("cannot keep the batch's ids in the temporary folder: {error}"));
-    let ids = SeenIds::new(plan.folder.ignores_case()).map_err(no_room)?;
+    let (ids, ignores_case) = (id_table().map_err(no_room)?, plan.folder.ignores_case());
     let mut job = read_totals(plan)?;
     while send(job) {
         job = match input.read().map_err(EngineError::refused)? {
             None => break,
             Some(Err(error)) => BatchJob::Refused(error),
             Some(Ok(line)) => {
-                let (number, first) = (line.number, ids.first_use(&line.id, line.number).map_err(no_room)?);
+                let id = if ignores_case { line.id.to_lowercase() } else { line.id.clone() };
+                let (number, first) = (line.number, first_use(&ids, &id, line.number).map_err(no_room)?);
                 let sorted = if first == number {
                     classify_line(plan, line)
                 } else {
@@ -66,6 +68,22 @@ fn send_all(plan: &BatchPlan, mut input: BatchInput, send: impl Fn(BatchJob) -> 
         };
     }
     Ok(())
+}
+
+/// The ids that have been met go in a temporary database, so memory does not grow with the file.
+fn id_table() -> rusqlite::Result<Connection> {
+    let ids = Connection::open("")?;
+    ids.execute_batch(
+        "PRAGMA cache_size = -256; PRAGMA journal_mode = OFF; BEGIN;
+         CREATE TABLE ids (id TEXT PRIMARY KEY, line INTEGER NOT NULL) WITHOUT ROWID;",
+    )?;
+    Ok(ids)
+}
+
+/// Records the id, and returns the number of the first line that had it.
+fn first_use(ids: &Connection, id: &str, line: u64) -> rusqlite::Result<u64> {
+    let query = "INSERT INTO ids VALUES (?, ?) ON CONFLICT DO UPDATE SET line = line RETURNING line";
+    ids.prepare_cached(query)?.query_row(params![id, line as i64], |row| Ok(row.get::<_, i64>(0)? as u64))
 }
 
 fn read_totals(plan: &BatchPlan) -> EngineResult<BatchJob> {

@@ -10,7 +10,7 @@ use super::{
     plan::BatchPlan,
 };
 use crate::{
-    batch::{LineError, LineOutput, LineRef, LineStats, OutputFolder, ResultTests},
+    batch::{LineError, LineRef, LineStats, OutputFolder, ResultTests},
     client::Client,
     protocol::*,
     report::{
@@ -127,8 +127,7 @@ impl LineRun {
                 break;
             }
         }
-        let (output, plan) = (self.output(client).await?, plan.clone());
-        run_blocking(move || plan.folder.save(&output).map_err(EngineError::refused)).await?;
+        self.save(client, plan.clone()).await?;
         Ok(LineOutcome::Run(self))
     }
 
@@ -194,7 +193,7 @@ impl LineRun {
         std::iter::successors(Some(self.root()), below).last().unwrap_or(self.root())
     }
 
-    async fn output(&mut self, client: &Client) -> EngineResult<LineOutput> {
+    async fn save(&mut self, client: &Client, plan: Arc<BatchPlan>) -> EngineResult<()> {
         let made = self.state.outputs(self.root().id);
         let files = OutputFolder::artifact_names(&self.line_ref.id, &made);
         let mut artifacts = Vec::new();
@@ -204,7 +203,7 @@ impl LineRun {
         let record = TaskRecord::load(client, &self.state, self.root()).await?;
         self.correct = self.stats().judged(self.expected.as_ref(), record.result.as_deref()).correct;
         let file = ResultFile { record, line: &self.line_ref, score: self.stats(), files: &files };
-        let result = escape_control_json(&serde_json::to_string_pretty(&file)?) + "\n";
-        Ok(LineOutput { id: self.line_ref.id.clone(), result, log: self.log.clone(), artifacts })
+        let (id, result, log) = (self.line_ref.id.clone(), serde_json::to_string_pretty(&file)?, self.log.clone());
+        run_blocking(move || plan.folder.save(&id, &result, &log, &artifacts).map_err(EngineError::refused)).await
     }
 }
