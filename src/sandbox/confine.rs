@@ -87,22 +87,11 @@ impl SandboxPolicy {
         secrets: &Secrets,
         check: Option<FileCheck>,
     ) -> io::Result<SandboxedProcess> {
-        self.start(command, output_limit, secrets, check, None)
+        self.spawn_piped(command, output_limit, secrets, check, None)
     }
 
-    /// Like [`Self::spawn`], and returns pipes to its input and from its output. The process keeps only its errors.
+    /// Like [`Self::spawn`]. With `pipes` for its input and its output, the process keeps only its errors.
     pub fn spawn_piped(
-        &self,
-        command: Command,
-        error_limit: usize,
-        secrets: &Secrets,
-        check: Option<FileCheck>,
-    ) -> io::Result<(SandboxedProcess, io::PipeWriter, io::PipeReader)> {
-        let ((stdin, input), (output, stdout)) = (io::pipe()?, io::pipe()?);
-        Ok((self.start(command, error_limit, secrets, check, Some((stdin, stdout)))?, input, output))
-    }
-
-    fn start(
         &self,
         mut command: Command,
         output_limit: usize,
@@ -161,9 +150,8 @@ impl SandboxPolicy {
             // A version manager, such as pyenv, keeps the real programs beside its shims.
             let manager = folder.parent().filter(|parent| Some(*parent) != std::env::home_dir().as_deref());
             match manager {
-                Some(manager) if folder.ends_with("shims") => vec![manager.to_owned()],
-                // Go, a JDK and Maven need the rest of their installation.
-                Some(manager) if is_toolchain(manager) => vec![manager.to_owned()],
+                // Go, a JDK and Maven need the rest of their installation too.
+                Some(manager) if folder.ends_with("shims") || is_toolchain(manager) => vec![manager.to_owned()],
                 // The Python of a virtual environment does not start without its settings.
                 _ if folder.ends_with("bin") => {
                     vec![folder.with_file_name("lib"), folder.with_file_name("pyvenv.cfg"), folder]

@@ -1,15 +1,18 @@
-//! A confined program while it runs, and how it ends.
+//! A confined program while it runs, the limits on its process group, and how it ends.
 
 use std::{fmt, os::unix::process::ExitStatusExt, process::ExitStatus, sync::Arc, time::Duration};
 
+use rustix::process::Pid;
 use tempfile::TempDir;
 use tokio::{net::unix::pipe, time::timeout};
 use tokio_util::sync::CancellationToken;
 
 use super::{ProcessGroup, ProcessOutput, ResourceLimits, output::MAX_OUTPUT_BYTES};
+use crate::system;
 
 /// How long to wait for the output of processes that were just killed.
 const DRAIN_TIMEOUT: Duration = Duration::from_secs(2);
+const LIMIT_CHECK_INTERVAL: Duration = Duration::from_millis(200);
 
 /// Dropping it kills the program and all that it started.
 pub struct SandboxedProcess {
@@ -36,13 +39,7 @@ impl SandboxedProcess {
     /// Runs it to its end, and then kills whatever it left running.
     pub async fn finish(self, limit: Option<Duration>, stop: &CancellationToken) -> ProcessExit {
         let Self { mut group, pipe, output, scratch, limits } = self;
-        let id = group.id;
-        let exceeded = async {
-            match limits {
-                Some(limits) => limits.exceeded_by(id).await,
-                None => std::future::pending().await,
-            }
-        };
+        let exceeded = limit_exceeded(limits, group.id);
         let mut reading = tokio::spawn(output.clone().fill(pipe));
         let over_limit = output.over_limit.clone();
         let exit = tokio::select! {
@@ -63,6 +60,34 @@ impl SandboxedProcess {
         _ = tokio::task::spawn_blocking(|| drop(scratch)).await;
         exit
     }
+}
+
+/// Resolves when the group has passed a limit.
+///
+/// The kernel's own limits do not fit: `RLIMIT_NPROC` does not bind root, and `RLIMIT_AS` counts one process at a time
+/// and stops runtimes that only reserve addresses. So the group is measured while it runs.
+async fn limit_exceeded(limits: Option<ResourceLimits>, group: Pid) -> ProcessExit {
+    let Some(limits) = limits else { return std::future::pending().await };
+    loop {
+        tokio::time::sleep(LIMIT_CHECK_INTERVAL).await;
+        if let Ok(Some(exit)) = tokio::task::spawn_blocking(move || check_limits(limits, group)).await {
+            return exit;
+        }
+    }
+}
+
+fn check_limits(limits: ResourceLimits, group: Pid) -> Option<ProcessExit> {
+    let mut members = system::group_members(group);
+    // The leader is our watchdog.
+    members.retain(|pid| *pid != group);
+    if members.len() > limits.processes as usize {
+        return Some(ProcessExit::ProcessLimit(limits.processes));
+    }
+    let limit = match limits.memory_mib {
+        Some(mib) => u64::from(mib) << 20,
+        None => system::total_memory()? / 4 * 3,
+    };
+    system::memory_exceeds(&members, limit).then_some(ProcessExit::MemoryLimit(limit >> 20))
 }
 
 impl ProcessExit {

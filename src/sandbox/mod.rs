@@ -4,20 +4,17 @@ mod confine;
 mod environment;
 mod group;
 mod job;
-mod limits;
 mod output;
 mod scratch;
-mod search_path;
 mod self_test;
 mod toolchains;
 
 pub use confine::{can_confine, can_enforce_read_only, check_sandbox, confines_without_namespaces};
-pub use environment::minimal_environment;
+pub use environment::{find_program, join_path, minimal_environment, passes_through, path_folders, path_outside};
 pub use group::ProcessGroup;
 pub use job::{ProcessExit, SandboxedProcess};
 pub use output::ProcessOutput;
 pub use scratch::{is_in_scratch_folder, scratch_folder};
-pub use search_path::{find_program, join_path, passes_through, path_folders, path_outside};
 pub use toolchains::create_package_cache;
 
 pub use crate::system::{

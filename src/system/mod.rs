@@ -2,7 +2,6 @@
 //!
 //! `linux/` and `macos/` offer the same items, which are listed here.
 
-mod file_call;
 #[cfg_attr(target_os = "linux", path = "linux/mod.rs")]
 #[cfg_attr(target_os = "macos", path = "macos/mod.rs")]
 mod native;
@@ -11,12 +10,10 @@ mod policy;
 #[cfg(all(test, target_os = "linux"))]
 #[path = "macos/seatbelt.rs"]
 mod seatbelt;
-mod view;
 
 #[cfg(not(any(target_os = "linux", target_os = "macos")))]
 compile_error!("Flightdeck runs on Linux and macOS. On Windows, use WSL.");
 
-pub use file_call::{FileCall, FileCheck};
 pub use native::{
     FULL_COPY_NOTES, FolderWatch, QuietFolders, SYSTEM_FOLDERS, USES_LAUNCHD, WHY_COMMANDS_ASK, is_on_local_disk,
     process::{
@@ -28,5 +25,4 @@ pub use native::{
         reports_file_calls, supports_mount_masks,
     },
 };
-pub use policy::{NetworkAccess, ReplacedFolder, ResourceLimits, SandboxPolicy};
-pub use view::FolderView;
+pub use policy::{FileCall, FileCheck, FolderView, NetworkAccess, ReplacedFolder, ResourceLimits, SandboxPolicy};

@@ -1,8 +1,11 @@
-//! What a confined program may reach. Each system enforces it in its own way.
+//! What a confined program may reach, and the check on its use of files. Each system enforces it in its own way.
 
-use std::{path::PathBuf, sync::Arc};
+use std::{
+    path::{Path, PathBuf},
+    sync::Arc,
+};
 
-use super::{FolderView, Loopback};
+use super::Loopback;
 
 #[derive(Debug, Clone, Default, PartialEq)]
 pub enum NetworkAccess {
@@ -70,3 +73,59 @@ pub struct ResourceLimits {
     /// `None` stands for three quarters of the machine's memory.
     pub memory_mib: Option<u32>,
 }
+
+/// Lets commands see one folder at the path of another.
+#[derive(Debug, Clone, PartialEq)]
+pub struct FolderView {
+    /// Where this process finds the files.
+    pub files: PathBuf,
+    /// Where commands see them.
+    pub shown_at: PathBuf,
+    /// The process whose namespaces have that mount. Without one, commands see the files where they are.
+    pub namespaces_of: Option<u32>,
+}
+
+impl FolderView {
+    /// The path by which a command knows one of the files. Any other path stays as it is.
+    pub fn to_shown(&self, path: &Path) -> PathBuf {
+        replace_start(path, &self.files, &self.shown_at)
+    }
+
+    /// The reverse of [`Self::to_shown`].
+    pub fn to_files(&self, path: &Path) -> PathBuf {
+        // The files may be kept inside the folder that they stand in for.
+        if path.starts_with(&self.files) { path.into() } else { replace_start(path, &self.shown_at, &self.files) }
+    }
+}
+
+fn replace_start(path: &Path, old: &Path, new: &Path) -> PathBuf {
+    path.strip_prefix(old).map_or_else(|_| path.into(), |rest| new.iter().chain(rest).collect())
+}
+
+/// A confined program's use of a file, as it is reported before it happens. Paths start in the caller's folder under
+/// `/proc`, and links in them are not resolved yet.
+#[derive(Debug)]
+pub enum FileCall {
+    Read(PathBuf),
+    /// Changes a file's content, or creates it.
+    Write(PathBuf),
+    /// Makes a folder, a link or a special file.
+    Create(PathBuf),
+    Remove(PathBuf),
+    Rename {
+        from: PathBuf,
+        to: PathBuf,
+    },
+    /// Changes a file's mode, owner or times. It is reported only where there are no mounts to prevent that.
+    SetAttributes {
+        path: PathBuf,
+        follows_link: bool,
+    },
+    /// The program may use files without our knowing which.
+    Unknown,
+}
+
+/// Gets the caller's process id and its call. If it returns false, the call fails with "permission denied".
+///
+/// A program can change a path between this check and its use. So this adds to the mounts and does not replace them.
+pub type FileCheck = Box<dyn Fn(u32, FileCall) -> bool + Send>;

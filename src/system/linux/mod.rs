@@ -1,14 +1,12 @@
 //! Linux.
 
-mod folder_watch;
 pub mod process;
-mod quiet_folders;
 pub mod sandbox;
+mod watch;
 
 use std::{io, path::Path};
 
-pub use folder_watch::FolderWatch;
-pub use quiet_folders::QuietFolders;
+pub use watch::{FolderWatch, QuietFolders};
 
 pub const USES_LAUNCHD: bool = false;
 

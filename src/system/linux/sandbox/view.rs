@@ -29,10 +29,10 @@ pub struct MountedView {
 impl MountedView {
     /// The paths in `options` are relative to `folder`.
     pub fn overlay(folder: &Path, options: &'static CStr, shown_at: &Path) -> io::Result<Self> {
-        let holder = hold(folder, shown_at, move |at| mount(c"overlay", at, c"overlay", MountFlags::empty(), options))?;
-        let files =
-            Path::new(&format!("/proc/{}/root", holder.id())).join(shown_at.strip_prefix("/").unwrap_or(shown_at));
-        let mounted = Self::new(holder, files, shown_at);
+        let mut mounted =
+            hold(folder, shown_at, move |at| mount(c"overlay", at, c"overlay", MountFlags::empty(), options))?;
+        let its_root = PathBuf::from(format!("/proc/{}/root", mounted.holder.id()));
+        mounted.view.files = its_root.join(shown_at.strip_prefix("/").unwrap_or(shown_at));
         // Some systems keep us out of another process's root.
         mounted.view.files.read_dir()?;
         Ok(mounted)
@@ -51,12 +51,7 @@ impl MountedView {
     }
 
     pub fn bind(files: &Path, shown_at: &Path) -> io::Result<Self> {
-        let holder = hold(files, shown_at, |at| mount_bind_recursive(c".", at))?;
-        Ok(Self::new(holder, files.into(), shown_at))
-    }
-
-    fn new(holder: Child, files: PathBuf, shown_at: &Path) -> Self {
-        Self { view: FolderView { files, shown_at: shown_at.into(), namespaces_of: Some(holder.id()) }, holder }
+        hold(files, shown_at, |at| mount_bind_recursive(c".", at))
     }
 }
 
@@ -71,14 +66,16 @@ fn hold(
     folder: &Path,
     shown_at: &Path,
     mount_at: impl Fn(&CStr) -> rustix::io::Result<()> + Send + Sync + 'static,
-) -> io::Result<Child> {
+) -> io::Result<MountedView> {
     let (plan, target) = (MountPlan::trial(), CString::new(shown_at.as_os_str().as_bytes())?);
     let mut command = shell_after("read _", move || {
         plan.enter_user_namespace()?;
         mount_change(c"/", MountPropagationFlags::PRIVATE | MountPropagationFlags::REC)?;
         Ok(mount_at(&target)?)
     });
-    command.current_dir(folder).process_group(0).stdin(Stdio::piped()).spawn()
+    let holder = command.current_dir(folder).process_group(0).stdin(Stdio::piped()).spawn()?;
+    let view = FolderView { files: folder.into(), shown_at: shown_at.into(), namespaces_of: Some(holder.id()) };
+    Ok(MountedView { view, holder })
 }
 
 /// The namespaces of a view, opened before the fork.

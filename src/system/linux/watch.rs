@@ -1,9 +1,9 @@
-//! Learns which entries of some folders have been made, removed or renamed, from inotify.
+//! Learns from inotify what has changed in some folders.
 //!
 //! The kernel queues an event before the change returns, so a read of the queue misses nothing that came before it.
 
 use std::{
-    collections::HashMap,
+    collections::{HashMap, HashSet},
     ffi::OsStr,
     io,
     mem::MaybeUninit,
@@ -16,6 +16,7 @@ use rustix::{
     io::Errno,
 };
 
+/// Knows which entries have been made, removed or renamed.
 pub struct FolderWatch {
     inotify: OwnedFd,
     folders: HashMap<i32, PathBuf>,
@@ -69,6 +70,44 @@ impl FolderWatch {
                     // It is about a folder, or the queue has overflowed.
                     _ => true,
                 };
+        }
+    }
+}
+
+/// Knows in which folders nothing has happened, so that their files need not be looked at. Where inotify is off, or its
+/// limits are reached, no folder counts as quiet.
+#[derive(Default)]
+pub struct QuietFolders {
+    inotify: Option<OwnedFd>,
+    folders: HashMap<i32, PathBuf>,
+    /// The folders that have had no event since they were last found unchanged.
+    pub quiet: HashSet<PathBuf>,
+}
+
+impl QuietFolders {
+    /// False if the folder cannot be watched.
+    pub fn add(&mut self, root: &Path, folder: &Path) -> bool {
+        if self.inotify.is_none() {
+            self.inotify = inotify::init(CreateFlags::CLOEXEC | CreateFlags::NONBLOCK).ok();
+        }
+        let Some(inotify) = &self.inotify else { return false };
+        let events = WatchFlags::ALL_EVENTS - WatchFlags::ACCESS - WatchFlags::OPEN - WatchFlags::CLOSE_NOWRITE;
+        let Ok(descriptor) = inotify::add_watch(inotify, root.join(folder), events) else { return false };
+        self.folders.insert(descriptor, folder.into());
+        true
+    }
+
+    pub fn read_events(&mut self) {
+        let Some(inotify) = &self.inotify else { return };
+        let mut buffer = [MaybeUninit::uninit(); 8192];
+        let mut reader = inotify::Reader::new(inotify, &mut buffer);
+        while let Ok(event) = reader.next() {
+            // The folders below one that has moved get no event of their own.
+            if event.events().intersects(ReadFlags::QUEUE_OVERFLOW | ReadFlags::MOVE_SELF) {
+                self.quiet.clear();
+            } else if let Some(folder) = self.folders.get(&event.wd()) {
+                self.quiet.remove(folder);
+            }
         }
     }
 }
