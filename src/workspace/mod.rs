@@ -14,20 +14,16 @@ use std::{
     io,
     os::unix::ffi::OsStrExt,
     path::{Path, PathBuf},
-    sync::{Arc, Mutex, MutexGuard, PoisonError, Weak},
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
 };
 
 use serde_json::Value;
 use tokio::io::DuplexStream;
 
 use self::{
-    files::{
-        history::{FileHistory, HistoryEntry},
-        root::WorkspaceRoot,
-        temp_file,
-    },
+    copies::CopyStore,
+    files::{history::HistoryEntry, root::WorkspaceRoot, temp_file},
     protection::approval,
-    shell::monitor::ProtectedPathMonitor,
     tasks::TaskTracker,
     tools::{SHELL, WorkspaceRequest},
 };
@@ -40,7 +36,6 @@ pub use self::{
 };
 use crate::{
     config::{Cluster, PrivateFiles, ShellConfig},
-    protocol::TaskId,
     secrets::Secrets,
 };
 
@@ -83,12 +78,9 @@ pub struct Workspace {
     /// Set for one call at a time.
     hints: Option<Arc<HintGrant>>,
     shell: Arc<ShellConfig>,
-    copies: Option<Arc<copies::CopyStore>>,
+    copies: Option<Arc<CopyStore>>,
     tasks: Arc<TaskTracker>,
-    monitors: Arc<Mutex<Vec<Weak<ProtectedPathMonitor>>>>,
     guarded: Arc<shell::guarded_cache::GuardedCache>,
-    /// Held by the write under way. It is fair, so calls take effect in their order of arrival.
-    write_lock: Arc<tokio::sync::Mutex<()>>,
 }
 
 impl Workspace {
@@ -103,14 +95,22 @@ impl Workspace {
             shell: Arc::default(),
             copies: None,
             tasks: Arc::default(),
-            monitors: Arc::default(),
             guarded: Arc::default(),
-            write_lock: Arc::default(),
         })
     }
 
     pub fn with_shell(self, config: ShellConfig) -> Self {
         Self { shell: Arc::new(config), ..self }
+    }
+
+    pub fn with_copies(self, copies: Arc<CopyStore>) -> Self {
+        *locked(&copies.private_files) = self.root.protection.private.clone();
+        Self { copies: Some(copies), ..self }
+    }
+
+    /// Canonical.
+    pub fn path(&self) -> &Path {
+        &self.root.path
     }
 
     /// The same server on another root: a run's own, or a private copy.
@@ -124,6 +124,33 @@ impl Workspace {
         Ok(Self { root: Arc::new(root), ..self.clone() })
     }
 
+    /// The root of a private copy, if `folder` is the folder of one.
+    fn copy_root(&self, folder: &Path) -> Result<Option<WorkspaceRoot>, String> {
+        let Some(copies) = &self.copies else { return Ok(None) };
+        let Some(owner) = copies.owner_of(folder) else { return Ok(None) };
+        let view = copies.get(owner).map_err(|error| error.to_string())?.view.clone();
+        // What is protected in the workspace is protected in the copy too.
+        let mut protection = self.root.protection.clone();
+        let in_copy = |path: &PathBuf| view.to_files(path);
+        protection.protected = protection.protected.iter().map(in_copy).collect();
+        protection.programs.paths = protection.programs.paths.iter().map(in_copy).collect();
+        protection.programs.module_folders = protection.programs.module_folders.iter().map(in_copy).collect();
+        Ok(Some(WorkspaceRoot { path: view.files.clone(), protection, view: Some(view) }))
+    }
+
+    /// Like [`Self::with_root`], for a call that is about to run.
+    pub async fn for_call(&self, root: Option<&Path>) -> Result<Self, String> {
+        if let Some(copies) = self.copies.clone()
+            && let Some(owner) = root.and_then(|root| copies.owner_of(root))
+            && copies.get(owner).is_ok_and(|copy| copy.reads_through())
+        {
+            let prepared = tokio::task::spawn_blocking(move || copies.prepare_for_use(owner)).await;
+            let prepared = prepared.map_err(io::Error::other).flatten();
+            prepared.map_err(|error| format!("the private copy cannot be used: {error}"))?;
+        }
+        self.with_root(root)
+    }
+
     /// Takes over from the workspace that the last definitions made: its jobs, its order of writes and, if the root is
     /// the same, who has read what.
     pub fn inherit_from(self, old: Option<&Self>) -> Self {
@@ -131,30 +158,7 @@ impl Workspace {
         if old.root.path != self.root.path {
             old.tasks.history().record(HistoryEntry::RootChanged);
         }
-        Self { tasks: old.tasks.clone(), monitors: old.monitors.clone(), write_lock: old.write_lock.clone(), ..self }
-    }
-
-    /// Loads the last engine's record of what live tasks have read and written, and keeps it from now on.
-    pub fn resume_history(&self, is_live: impl Fn(TaskId) -> bool) {
-        match FileHistory::open(&self.root.protection.state_dir, is_live) {
-            Ok(history) => *self.tasks.history() = history,
-            Err(error) => tracing::warn!(%error, "cannot open the record of the files that tasks have read"),
-        }
-    }
-
-    /// Ends every command, and waits until the cleanup after each is done.
-    pub async fn shutdown(&self) {
-        self.tasks.release_all().await;
-    }
-
-    /// Notes that a task begins: it may overwrite unread what others wrote before now, but not what they write later.
-    pub fn register_task(&self, task: TaskId) {
-        self.tasks.history().register(task);
-    }
-
-    /// Ends a task's commands, and forgets what it has read.
-    pub fn release(&self, task: TaskId) {
-        self.tasks.release(task);
+        Self { tasks: old.tasks.clone(), ..self }
     }
 
     /// Starts the server on the current runtime and returns the client's end. It stops when that is dropped.

@@ -79,7 +79,7 @@ impl WorkspaceServer {
     ) -> ToolOutcome {
         let request = WorkspaceRequest::parse(tool, &arguments)?;
         // Every call waits for the writes before it, but only a write makes later calls wait.
-        let write_lock = self.0.write_lock.clone().lock_owned().await;
+        let write_lock = self.0.tasks.write_lock.clone().lock_owned().await;
         let workspace = self.0.for_call(grant.root.as_deref()).await?;
         let (tool_name, workspace) = (tool.to_owned(), workspace.with_hints(grant.hints.clone()));
         let work = match request {
@@ -92,7 +92,7 @@ impl WorkspaceServer {
                 let enforce = |place| approval::enforce(&workspace.root, place, PathAccess::Read, grant.by_person);
                 places.iter().try_for_each(enforce)?;
                 // Under its new name, a file would escape the rule that keeps the agent from reading it.
-                if let (ChangeRequest::Move(_), [from, _]) = (&change, &places[..])
+                if let (ChangeRequest::Move { .. }, [from, _]) = (&change, &places[..])
                     && !grant.by_person
                     && PathFilter::new(&workspace.root, grant.search_rules.as_deref(), &tool_name, &arguments)
                         .hides(&from.path, false)

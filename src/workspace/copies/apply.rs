@@ -8,12 +8,12 @@ use std::{
 
 use super::{
     CopyStore, Patch,
+    base::PendingMerge,
     cache::ChangeCheck,
     git,
     merge::{merge, unresolved},
     objects::{Entry, EntryKind, Tree, changed_paths, set_entry},
     patch::apply_hunks,
-    pending_merge::PendingMerge,
     scanner::WorkspaceScanner,
     transaction::Transaction,
     trees::changes,

@@ -3,8 +3,7 @@
 use std::{
     collections::{HashMap, HashSet},
     ffi::OsStr,
-    fs,
-    io::{self, Write},
+    fs, io,
     os::{fd::AsFd, unix::ffi::OsStrExt},
     path::{Path, PathBuf},
     time::{Duration, SystemTime},
@@ -13,6 +12,7 @@ use std::{
 use prost::Message;
 use rustix::fs::{AtFlags, Stat, fstat, statat};
 
+use super::sync::temporary_file;
 use crate::{
     system::{QuietFolders, boot_id},
     workspace::files::fingerprint,
@@ -126,19 +126,17 @@ impl ScanCache {
             }
         }
         let threads = std::thread::available_parallelism().map_or(1, usize::from);
-        let verdicts: Vec<bool> = std::thread::scope(|scope| {
-            let check_part = |part: &[(&PathBuf, &FolderRecord, bool)]| -> Vec<bool> {
-                part.iter().map(|(folder, record, _)| record.is_unchanged(&root.join(folder))).collect()
-            };
+        let confirmed: Vec<_> = std::thread::scope(|scope| {
+            let holds =
+                |(folder, record, _): &&(&PathBuf, &FolderRecord, bool)| record.is_unchanged(&root.join(folder));
             let parts = doubtful.chunks(doubtful.len().div_ceil(threads).max(FOLDERS_PER_THREAD));
-            let running: Vec<_> = parts.map(|part| (part.len(), scope.spawn(move || check_part(part)))).collect();
-            running.into_iter().flat_map(|(count, part)| part.join().unwrap_or_else(|_| vec![false; count])).collect()
+            let running: Vec<_> =
+                parts.map(|part| scope.spawn(move || Vec::from_iter(part.iter().filter(holds)))).collect();
+            running.into_iter().flat_map(|part| part.join().unwrap_or_default()).collect()
         });
-        for ((folder, _, is_watched), is_unchanged) in doubtful.into_iter().zip(verdicts) {
-            if is_unchanged {
-                unchanged.insert(folder.clone());
-            }
-            if is_unchanged && is_watched {
+        for &(folder, _, is_watched) in confirmed {
+            unchanged.insert(folder.clone());
+            if is_watched {
                 self.watch.quiet.insert(folder.clone());
             }
         }
@@ -160,10 +158,7 @@ impl ScanCache {
         let saved = SavedCache { boot, folders, forced: self.forced.clone(), forced_key: self.forced_key };
         let bytes = saved.encode_to_vec();
         self.folders.extend(paths.into_iter().zip(saved.folders));
-        fs::create_dir_all(folder)?;
-        let mut temporary = tempfile::NamedTempFile::new_in(folder)?;
-        temporary.write_all(&bytes)?;
-        temporary.persist(file)?;
+        temporary_file(folder, &bytes)?.persist(file)?;
         self.has_unsaved = false;
         Ok(())
     }

@@ -157,17 +157,6 @@ impl<'a> Checkout<'a> {
         Ok(())
     }
 
-    /// Returns the open draft, unless it is a link.
-    fn write_draft(&self, path: &Path, entry: &Entry) -> io::Result<Option<File>> {
-        let (dir, draft) = (self.parent(path, true)?, draft_name(path));
-        _ = dir.remove_file(&draft);
-        if entry.kind == EntryKind::Link {
-            dir.symlink_contents(OsStr::from_bytes(&self.objects.read(entry.hash)?), &draft)?;
-            return Ok(None);
-        }
-        self.write_file(&dir, &draft, path.file_name().unwrap_or_default(), entry).map(Some)
-    }
-
     fn rename_draft(&self, path: &Path) -> io::Result<()> {
         let (dir, name) = (self.parent(path, false)?, path.file_name().unwrap_or_default());
         // An empty folder is no part of a snapshot, so it gives way.
@@ -175,8 +164,14 @@ impl<'a> Checkout<'a> {
         dir.rename(draft_name(path), &dir, name)
     }
 
-    /// The draft gets the owner and the permissions of the file `name`.
-    fn write_file(&self, dir: &Dir, draft: &str, name: &OsStr, entry: &Entry) -> io::Result<File> {
+    /// Returns the open draft, unless it is a link. It gets the owner and the permissions of the file that it replaces.
+    fn write_draft(&self, path: &Path, entry: &Entry) -> io::Result<Option<File>> {
+        let (dir, draft, name) = (self.parent(path, true)?, draft_name(path), path.file_name().unwrap_or_default());
+        _ = dir.remove_file(&draft);
+        if entry.kind == EntryKind::Link {
+            dir.symlink_contents(OsStr::from_bytes(&self.objects.read(entry.hash)?), &draft)?;
+            return Ok(None);
+        }
         let is_executable = entry.kind == EntryKind::Executable;
         let mut options = OpenOptions::new();
         options.write(true).create_new(true).mode(if is_executable { 0o777 } else { 0o666 });
@@ -191,6 +186,6 @@ impl<'a> Checkout<'a> {
             file.set_permissions(Permissions::from_mode(mode))?;
         }
         io::copy(&mut self.objects.open(entry.hash)?, &mut file)?;
-        Ok(file)
+        Ok(Some(file))
     }
 }

@@ -16,13 +16,11 @@ use std::{
     time::{Duration, SystemTime},
 };
 
-use cap_std::fs::Dir;
-
 use super::{CopyStore, cache::CLOCK_TICK};
 use crate::{
     protocol::Hash,
     system::is_on_local_disk,
-    workspace::files::ignore_rules::{IgnoreRules, read_rule_file},
+    workspace::files::ignore_rules::{IgnoreRules, read_rule_file_at},
 };
 
 /// A workspace with fewer files is read in less than a tenth of a second.
@@ -65,8 +63,7 @@ impl<'a> FileList<'a> {
                 continue;
             }
             if name == ".gitignore"
-                && let Ok(dir) = Dir::open_ambient_dir(&full, cap_std::ambient_authority())
-                && let Some(text) = read_rule_file(&dir, ".gitignore")
+                && let Some(text) = read_rule_file_at(&entry.path())
             {
                 self.rules.push(&full, text);
             }

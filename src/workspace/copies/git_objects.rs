@@ -18,6 +18,7 @@ use aws_lc_rs::digest;
 use super::{
     git::git,
     objects::{Entry, ObjectStore},
+    sync::temporary_file,
 };
 use crate::{protocol::Hash, workspace::files::children};
 
@@ -75,10 +76,7 @@ impl FileKeeper {
         self.notes.sort();
         let content = [workspace.as_os_str().as_bytes(), b"\0", &self.notes.concat()].concat();
         let folder = objects.notes_folder();
-        fs::create_dir_all(&folder)?;
-        let mut file = tempfile::NamedTempFile::new_in(&folder)?;
-        file.write_all(&content)?;
-        file.persist(folder.join(Hash::of(&content).to_string()))?;
+        temporary_file(&folder, &content)?.persist(folder.join(Hash::of(&content).to_string()))?;
         Ok(())
     }
 }

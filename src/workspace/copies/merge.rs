@@ -8,7 +8,7 @@ use std::{
 
 use diffy::{IncompleteHunkStyle, MergeOptions};
 
-use super::objects::{Entry, EntryKind, ObjectStore, Tree, changed_paths, entries_under, set_entry};
+use super::objects::{Entry, EntryKind, ObjectStore, Tree, changed_paths, set_entry};
 use crate::protocol::Hash;
 
 const CONFLICT_MARKER: &[u8] = b"<<<<<<< ours";
@@ -58,7 +58,8 @@ pub fn merge(objects: &ObjectStore, base: &Tree, ours: &Tree, theirs: &Tree) -> 
     }
     // One side may have a file where the other has a folder.
     let clashes = |path: &&PathBuf| {
-        path.ancestors().skip(1).any(|folder| tree.contains_key(folder)) || entries_under(&tree, path).count() > 1
+        let is_folder = tree.range(path.to_path_buf()..).nth(1).is_some_and(|(next, _)| next.starts_with(path));
+        is_folder || path.ancestors().skip(1).any(|folder| tree.contains_key(folder))
     };
     let clashing: Vec<PathBuf> =
         tree.keys().filter(|path| !theirs.contains_key(*path)).filter(clashes).cloned().collect();

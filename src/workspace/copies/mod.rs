@@ -4,9 +4,9 @@
 //! snapshots by hash, and the journal records which snapshot a task had when.
 
 mod apply;
+mod base;
 mod cache;
 mod checkout;
-mod copied_edits;
 #[cfg(test)]
 mod cost_tests;
 mod early_edits;
@@ -21,12 +21,10 @@ mod mirror;
 mod objects;
 mod overlay;
 mod patch;
-mod pending_merge;
 mod private_copy;
 mod relocate;
 mod scan;
 mod scanner;
-mod server;
 mod sync;
 #[cfg(test)]
 mod tests;
@@ -49,13 +47,13 @@ pub use self::{
     writes::FileWrite,
 };
 use self::{
+    base::PendingMerge,
     cache::ChangeCheck,
     checkout::Checkout,
     folders::remove_folder,
     objects::{EntryKind, ObjectStore, Tree},
     overlay::SNAPSHOT_LINK,
-    pending_merge::PendingMerge,
-    private_copy::Origin,
+    private_copy::{ORIGIN, Origin},
     scanner::WorkspaceScanner,
     trees::changes,
 };
@@ -70,11 +68,12 @@ use crate::{
 /// Chooses the mechanism, which is otherwise an overlay where one can be mounted.
 const MECHANISM_VARIABLE: &str = "FLIGHTDECK_COPY";
 
+#[derive(Default)]
 pub struct CopyStore {
     state_dir: PathBuf,
     /// Holds all that the store keeps.
     folder: PathBuf,
-    private_files: Mutex<PrivateFiles>,
+    pub(super) private_files: Mutex<PrivateFiles>,
     /// `None` takes the best that works.
     mechanism: Option<Mechanism>,
     objects: ObjectStore,
@@ -105,17 +104,8 @@ impl CopyStore {
     }
 
     fn in_folder(state_dir: &Path, folder: PathBuf, mechanism: Option<Mechanism>) -> Self {
-        Self {
-            state_dir: state_dir.into(),
-            objects: ObjectStore(folder.join("objects")),
-            folder,
-            private_files: Mutex::default(),
-            mechanism,
-            open: Mutex::default(),
-            workspace_lock: Mutex::default(),
-            read_workspaces: Mutex::default(),
-            prune_lock: RwLock::default(),
-        }
+        let objects = ObjectStore(folder.join("objects"));
+        Self { state_dir: state_dir.into(), objects, folder, mechanism, ..Self::default() }
     }
 
     /// The mechanism that the environment asks for, if any.
@@ -134,10 +124,6 @@ impl CopyStore {
 
     fn snapshots(&self) -> PathBuf {
         self.folder.join("snapshots")
-    }
-
-    fn scan_caches(&self) -> PathBuf {
-        self.folder.join("scans")
     }
 
     fn is_private(&self, path: &Path) -> bool {
@@ -270,7 +256,7 @@ impl CopyStore {
         for task in tasks {
             let copy = locked(&self.open).remove(task);
             drop(copy);
-            Origin::remove(&self.folder_of(*task));
+            _ = fs::remove_file(self.folder_of(*task).join(ORIGIN));
             remove_folder(&self.folder_of(*task))?;
         }
         let _no_new_copy = locked(&self.workspace_lock);

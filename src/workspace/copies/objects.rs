@@ -4,15 +4,14 @@ use std::{
     collections::{BTreeMap, BTreeSet, HashSet},
     ffi::{OsStr, OsString},
     fs::{self, File},
-    io::{self, Read, Seek, Write},
+    io::{self, Read, Seek},
     os::unix::ffi::OsStrExt,
     path::{Path, PathBuf},
 };
 
 use serde::{Deserialize, Serialize};
-use tempfile::NamedTempFile;
 
-use super::sync::{BATCH_FILES, sync_files};
+use super::sync::{BATCH_FILES, sync_files, temporary_file};
 use crate::protocol::Hash;
 
 /// The files of a snapshot, by their paths from its root. Like Git, it does not hold empty folders.
@@ -45,11 +44,6 @@ pub fn changed_paths<'a>(old: &'a Tree, new: &'a Tree) -> BTreeSet<&'a PathBuf> 
     old.keys().chain(new.keys()).filter(|path| old.get(*path) != new.get(*path)).collect()
 }
 
-/// The entry at `path`, and those below it.
-pub fn entries_under<'a>(tree: &'a Tree, path: &'a Path) -> impl Iterator<Item = (&'a PathBuf, &'a Entry)> {
-    tree.range(path.to_owned()..).take_while(move |(found, _)| found.starts_with(path))
-}
-
 pub fn set_entry(tree: &mut Tree, path: &Path, entry: Option<Entry>) {
     match entry {
         Some(entry) => tree.insert(path.into(), entry),
@@ -57,6 +51,7 @@ pub fn set_entry(tree: &mut Tree, path: &Path, entry: Option<Entry>) {
     };
 }
 
+#[derive(Default)]
 pub struct ObjectStore(pub PathBuf);
 
 impl ObjectStore {
@@ -85,10 +80,8 @@ impl ObjectStore {
         let mut bytes = Vec::new();
         self.open(hash)?.read_to_end(&mut bytes)?;
         if Hash::of(&bytes) != hash {
-            return Err(io::Error::new(
-                io::ErrorKind::InvalidData,
-                format!("{} is damaged", self.path(hash).display()),
-            ));
+            let message = format!("{} is damaged", self.path(hash).display());
+            return Err(io::Error::new(io::ErrorKind::InvalidData, message));
         }
         Ok(bytes)
     }
@@ -104,19 +97,10 @@ impl ObjectStore {
         self.path(hash).metadata().is_ok_and(|stored| stored.len() == size)
     }
 
-    fn new_file(&self) -> io::Result<NamedTempFile> {
-        NamedTempFile::new_in(&self.0).or_else(|_| {
-            fs::create_dir_all(&self.0)?;
-            NamedTempFile::new_in(&self.0)
-        })
-    }
-
     pub fn store(&self, bytes: &[u8]) -> io::Result<Hash> {
         let hash = Hash::of(bytes);
         if !self.has(hash, bytes.len() as u64) {
-            let mut file = self.new_file()?;
-            file.write_all(bytes)?;
-            file.persist(self.path(hash))?;
+            temporary_file(&self.0, bytes)?.persist(self.path(hash))?;
         }
         Ok(hash)
     }
@@ -132,7 +116,7 @@ impl ObjectStore {
     }
 
     pub fn store_stream(&self, content: &mut impl Read) -> io::Result<Hash> {
-        let mut kept = self.new_file()?;
+        let mut kept = temporary_file(&self.0, b"")?;
         io::copy(content, kept.as_file_mut())?;
         kept.rewind()?;
         let hash = hash_file(kept.as_file())?;

@@ -7,7 +7,7 @@ use similar::DiffTag;
 
 use super::{
     hunks::hunks,
-    objects::{Entry, EntryKind, ObjectStore, Tree, changed_paths},
+    objects::{EntryKind, ObjectStore, Tree, changed_paths},
 };
 use crate::{secrets::Secrets, workspace::files::text::write_diff_lines};
 
@@ -30,8 +30,9 @@ pub struct FileVersion {
 }
 
 impl FileVersion {
-    pub fn load(objects: &ObjectStore, entry: &Entry) -> io::Result<Self> {
-        Ok(Self { kind: entry.kind, content: objects.read_if_small(entry.hash)? })
+    pub fn load(objects: &ObjectStore, tree: &Tree, path: &Path) -> io::Result<Option<Self>> {
+        let Some(entry) = tree.get(path) else { return Ok(None) };
+        Ok(Some(Self { kind: entry.kind, content: objects.read_if_small(entry.hash)? }))
     }
 
     fn mode(&self) -> &'static str {
@@ -47,7 +48,7 @@ impl Patch {
     pub fn between(objects: &ObjectStore, old: &Tree, new: &Tree, secrets: &Secrets) -> io::Result<Self> {
         let mut patch = Self::default();
         for path in changed_paths(old, new) {
-            let load = |tree: &Tree| tree.get(path).map(|entry| FileVersion::load(objects, entry)).transpose();
+            let load = |tree| FileVersion::load(objects, tree, path);
             patch.add(path, load(old)?.as_ref(), load(new)?.as_ref(), secrets);
         }
         Ok(patch)

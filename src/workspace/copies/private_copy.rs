@@ -17,13 +17,13 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     CopyStore,
+    base::PendingMerge,
     cache::{ChangeCheck, ScanCache},
     checkout::Checkout,
     early_edits,
     folders::{copy_folder, remove_folder},
     objects::{Entry, EntryKind, Tree, set_entry},
     overlay,
-    pending_merge::PendingMerge,
     relocate::relocate,
     scan::Scan,
     scanner::WorkspaceScanner,
@@ -35,8 +35,8 @@ use crate::{
     workspace::locked,
 };
 
-/// It is written last, so a folder without it is not a whole copy.
-const ORIGIN: &str = "origin.json";
+/// It is written last and removed first, so a folder without it is not a whole copy.
+pub(super) const ORIGIN: &str = "origin.json";
 /// Stands in for a version that was never read. Any change from it conflicts with any other.
 const UNKNOWN_VERSION: &str =
     "[This file was edited while the copy was being made, so its earlier version is not known.]\n";
@@ -74,10 +74,6 @@ impl Origin {
 
     pub fn snapshots(&self) -> impl Iterator<Item = Hash> + use<> {
         self.early_edits.as_ref().map(|(first, _)| *first).into_iter().chain([self.tree])
-    }
-
-    pub fn remove(folder: &Path) {
-        _ = fs::remove_file(folder.join(ORIGIN));
     }
 }
 
@@ -241,7 +237,7 @@ impl PrivateCopy {
     }
 
     /// Whether edits in the real workspace would show in it.
-    pub(super) fn reads_through(&self) -> bool {
+    pub fn reads_through(&self) -> bool {
         self.upper.is_some() && !overlay::has_snapshot_layer(&self.folder)
     }
 

@@ -109,17 +109,16 @@ impl Walk<'_> {
         let is_unchanged = self.unchanged.contains(folder) && earlier.stamp != 0;
         let may_have_rules = !is_unchanged || earlier.entries.iter().any(|entry| entry.name == b".gitignore");
         let inherited = self.rules.file_count();
-        if may_have_rules && let Some(text) = self.read_rules(folder) {
+        if may_have_rules
+            && let Ok(dir) = open_folder(&self.view, folder)
+            && let Some(text) = read_rule_file(&dir, ".gitignore")
+        {
             self.rules.push(&self.scan.workspace.join(folder), text);
         }
         let is_current = is_unchanged && earlier.rules == self.rules.key();
         let found = self.entries(folder, earlier, is_current, in_ignored, lower);
         self.rules.truncate(inherited);
         found
-    }
-
-    fn read_rules(&self, folder: &Path) -> Option<Vec<u8>> {
-        read_rule_file(&open_folder(&self.view, folder).ok()?, ".gitignore")
     }
 
     fn entries(

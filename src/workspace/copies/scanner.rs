@@ -19,6 +19,8 @@ use crate::{
     workspace::{files::fingerprint, protection::git_hooks::git_folders},
 };
 
+/// The folder of the store that holds the saved caches.
+const CACHES: &str = "scans";
 /// A batch has a workspace for each line.
 const MAX_REMEMBERED: usize = 8;
 /// With fewer files, reading them all again costs too little to keep a file for.
@@ -73,7 +75,7 @@ impl WorkspaceScanner {
     /// Forgets the workspaces that only other processes have read. The records of the others count on stored objects,
     /// which it adds to `trees` and `files`.
     pub fn prune(&mut self, store: &CopyStore, trees: &mut Vec<Hash>, files: &mut HashSet<Hash>) -> io::Result<()> {
-        remove_folder(&store.scan_caches())?;
+        remove_folder(&store.folder.join(CACHES))?;
         self.0.retain(|workspace, _| workspace.exists());
         for (workspace, cache) in &mut self.0 {
             let entries = Vec::from_iter(cache.folders.values().flat_map(|folder| &folder.entries));
@@ -89,7 +91,7 @@ impl WorkspaceScanner {
 }
 
 fn cache_file(store: &CopyStore, workspace: &Path) -> PathBuf {
-    store.scan_caches().join(Hash::of(workspace.as_os_str().as_encoded_bytes()).to_string())
+    store.folder.join(CACHES).join(Hash::of(workspace.as_os_str().as_encoded_bytes()).to_string())
 }
 
 fn index_stamp(workspace: &Path) -> Option<u64> {

@@ -5,7 +5,7 @@
 use std::{
     ffi::OsString,
     fs::{self, File},
-    io::{self, Write},
+    io,
     path::{Path, PathBuf},
 };
 
@@ -15,6 +15,7 @@ use super::{
     checkout::Checkout,
     merge::merge_entry,
     objects::{ObjectStore, Tree, changed_paths, set_entry},
+    sync::temporary_file,
 };
 use crate::protocol::CopyState;
 
@@ -49,9 +50,7 @@ impl Transaction {
 
     pub fn save(&self, record: &Path) -> io::Result<()> {
         let folder = record.parent().unwrap_or(record);
-        fs::create_dir_all(folder)?;
-        let mut file = tempfile::NamedTempFile::new_in(folder)?;
-        file.write_all(&serde_json::to_vec(self)?)?;
+        let file = temporary_file(folder, &serde_json::to_vec(self)?)?;
         file.as_file().sync_all()?;
         file.persist(record)?;
         File::open(folder)?.sync_all()

@@ -71,9 +71,8 @@ fn versions_of(store: &CopyStore, workspace: &Path, writes: &[FileWrite]) -> io:
             FileWrite::Applied { undo } => {
                 let [old, new] = store.objects.differences([undo.files, undo.base])?;
                 for path in changed_paths(&old, &new) {
-                    let [old, new] =
-                        [&old, &new].map(|tree| tree.get(path).map(|entry| FileVersion::load(&store.objects, entry)));
-                    files.entry(path.clone()).or_insert([old.transpose()?, None])[1] = new.transpose()?;
+                    let load = |tree| FileVersion::load(&store.objects, tree, path);
+                    files.entry(path.clone()).or_insert([load(&old)?, None])[1] = load(&new)?;
                 }
             }
         }

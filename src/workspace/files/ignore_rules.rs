@@ -40,7 +40,8 @@ impl IgnoreRules {
             workspace.ancestors().skip(1).take_while(|folder| folder.starts_with(repository)).collect();
         files.extend(above.into_iter().rev().map(|folder| (folder, folder.join(".gitignore"))));
         for (folder, file) in files {
-            if let Some(text) = read_linked_rule_file(&file) {
+            // It may be a link, as to a folder of dotfiles.
+            if let Some(text) = file.canonicalize().ok().and_then(|file| read_rule_file_at(&file)) {
                 rules.inherit(folder, text, workspace);
             }
         }
@@ -86,9 +87,8 @@ pub fn read_rule_file(dir: &Dir, name: &str) -> Option<Vec<u8>> {
     read_within(&regular_file(dir, name.as_ref()).ok()?, MAX_FILE_BYTES).ok()?
 }
 
-/// Like [`read_rule_file`], and follows links, as to a folder of dotfiles.
-fn read_linked_rule_file(path: &Path) -> Option<Vec<u8>> {
-    let path = path.canonicalize().ok()?;
+/// Like [`read_rule_file`], for a file whose folder is not open.
+pub fn read_rule_file_at(path: &Path) -> Option<Vec<u8>> {
     let dir = Dir::open_ambient_dir(path.parent()?, cap_std::ambient_authority()).ok()?;
     read_rule_file(&dir, path.file_name()?.to_str()?)
 }

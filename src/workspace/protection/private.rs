@@ -63,15 +63,6 @@ fn is_template(name: &str) -> bool {
     stem.rsplit(['.', '-', '_']).next().is_some_and(|word| TEMPLATE_WORDS.contains(&word))
 }
 
-/// Whether the entry at `path`, from the root, is private because of where it is.
-fn is_private_by_location(added: &PrivateFiles, path: &Path) -> bool {
-    let (Some(name), Some(folder)) = (path.file_name(), path.parent()) else { return false };
-    let folder = folder.file_name().unwrap_or_default();
-    let is_known =
-        IN_FOLDER.iter().any(|known| name.eq_ignore_ascii_case(known.1) && folder.eq_ignore_ascii_case(known.0));
-    (is_known && !added.exempts(path)) || added.matches(path)
-}
-
 /// Whether Git keeps a diff at `path`, as it does for `commit -v` and during a rebase. It may show a private file.
 pub fn is_saved_diff(path: &Path) -> bool {
     let name = path.file_name().and_then(OsStr::to_str).unwrap_or_default();
@@ -92,7 +83,11 @@ pub fn is_private_path(added: &PrivateFiles, path: &Path) -> bool {
 
 /// Whether the entry at `path`, from the root, is private, apart from the folders that it is in.
 pub fn is_private_entry(added: &PrivateFiles, path: &Path) -> bool {
-    (path.file_name().is_some_and(is_private_name) && !added.exempts(path)) || is_private_by_location(added, path)
+    let (Some(name), Some(folder)) = (path.file_name(), path.parent()) else { return false };
+    let folder = folder.file_name().unwrap_or_default();
+    let is_known = is_private_name(name)
+        || IN_FOLDER.iter().any(|known| name.eq_ignore_ascii_case(known.1) && folder.eq_ignore_ascii_case(known.0));
+    (is_known && !added.exempts(path)) || added.matches(path)
 }
 
 #[cfg(test)]

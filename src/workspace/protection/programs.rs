@@ -67,16 +67,6 @@ impl ProgramPaths {
         search.found
     }
 
-    /// A server's code, and the `PATH` to start it with. That has a folder of the workspace only if the server's
-    /// program is in it, and then the folder is protected.
-    fn from_server(server: &ServerConfig, root: &Path) -> (Self, OsString) {
-        let mut search = ProgramSearch::new(root);
-        search.server(server);
-        let is_safe = |folder: &PathBuf| !passes_through(folder, root) || search.used_path.contains(folder);
-        let path = search.path.iter().filter(|folder| is_safe(folder)).cloned().collect();
-        (search.found, join_path(path))
-    }
-
     /// Whether Python could load the entry from one of the module folders.
     pub fn is_module(&self, entry: &Path, is_link: bool) -> bool {
         if self.module_folders.is_empty() {
@@ -105,11 +95,15 @@ impl ProgramPaths {
 impl Workspace {
     /// The variables that a server must start with. An error says why it must not start now.
     pub fn check_server(&self, server: &ServerConfig) -> Result<Vec<(&'static str, OsString)>, String> {
-        let (programs, path) = ProgramPaths::from_server(server, &self.root.path);
+        let mut search = ProgramSearch::new(&self.root.path);
+        search.server(server);
+        let ProgramSearch { root, mut path, used_path, found: programs, .. } = search;
+        // A folder of the workspace stays on `PATH` only if the server's program is in it, and then it is protected.
+        path.retain(|folder| !passes_through(folder, root) || used_path.contains(folder));
         if let Some(file) = self.unapproved(programs.existing().iter().map(PathBuf::as_path)) {
             return Err(format!("{} is not run: {UNAPPROVED}", file.display()));
         }
-        let mut variables = vec![("PATH", path)];
+        let mut variables = vec![("PATH", join_path(path))];
         if !programs.module_folders.is_empty() {
             // A cache that the server made while a command runs would look like the command's.
             variables.push(("PYTHONDONTWRITEBYTECODE", "1".into()));
@@ -220,7 +214,7 @@ impl<'a> ProgramSearch<'a> {
             if BUILD_TOOLS.contains(&tool) {
                 self.protect(folder);
             } else if NODE_TOOLS.contains(&tool) {
-                self.node_packages(folder);
+                self.in_each_folder_above(folder, NODE_FILES);
                 let manifest = self.read_once(&folder.join("package.json")).unwrap_or_default();
                 let manifest: serde_json::Value = serde_json::from_str(&manifest).unwrap_or_default();
                 let scripts = manifest["scripts"].as_object().filter(|_| !tool.ends_with('x'));
@@ -274,7 +268,7 @@ impl<'a> ProgramSearch<'a> {
         let Some(file) = self.inside(file) else { return };
         let folder = file.parent().unwrap_or(&file).to_owned();
         if file.is_dir() {
-            return self.node_packages(&file);
+            return self.in_each_folder_above(&file, NODE_FILES);
         }
         if folder != self.root {
             self.protect(&folder);
@@ -286,7 +280,7 @@ impl<'a> ProgramSearch<'a> {
             self.python_folder(&folder);
             self.python_imports(&text);
         } else if JAVASCRIPT.contains(&extension.as_str()) || interpreter.contains("node") {
-            self.node_packages(&folder);
+            self.in_each_folder_above(&folder, NODE_FILES);
             self.javascript_imports(&text, &folder);
         } else if extension.ends_with("sh") || interpreter.contains("sh") {
             self.shell_text(&text, self.root);
@@ -349,10 +343,6 @@ impl<'a> ProgramSearch<'a> {
                 }
             }
         }
-    }
-
-    fn node_packages(&mut self, folder: &Path) {
-        self.in_each_folder_above(folder, NODE_FILES);
     }
 
     fn in_each_folder_above(&mut self, folder: &Path, names: &[&str]) {

@@ -34,9 +34,9 @@ pub struct GuardedPaths {
     /// Git folders of another name than `.git`, such as a backup or a bare repository.
     pub bare_repositories: Vec<PathBuf>,
     /// Private files, and folders that cannot be listed, since they might hold one.
-    private: Vec<PathBuf>,
+    pub(super) private: Vec<PathBuf>,
     /// Folders that hold a file which would stop being private if they were renamed.
-    pinned: Vec<PathBuf>,
+    pub(super) pinned: Vec<PathBuf>,
     entries_seen: usize,
 }
 
@@ -107,12 +107,6 @@ impl GuardedPaths {
 
     pub(super) fn lists(&self, path: &Path) -> bool {
         self.protected.iter().map(|(path, _)| path).chain(&self.private).any(|listed| listed == path)
-    }
-
-    #[cfg(test)]
-    pub(super) fn sorted_paths(&self) -> [std::collections::BTreeSet<PathBuf>; 3] {
-        let protected = self.protected.iter().map(|(path, _)| path.clone()).collect();
-        [protected, self.private.iter().cloned().collect(), self.pinned.iter().cloned().collect()]
     }
 
     fn search(

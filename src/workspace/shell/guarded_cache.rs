@@ -90,9 +90,14 @@ fn device_and_inode(folder: &Path) -> Option<(u64, u64)> {
 
 #[cfg(test)]
 mod tests {
-    use std::{fs, os::unix::fs::symlink};
+    use std::{collections::BTreeSet, fs, os::unix::fs::symlink};
 
     use super::*;
+
+    fn sorted_paths(found: GuardedPaths) -> [BTreeSet<PathBuf>; 3] {
+        let protected = found.protected.into_iter().map(|(path, _)| path).collect();
+        [protected, found.private, found.pinned].map(BTreeSet::from_iter)
+    }
 
     #[test]
     fn after_any_change_it_finds_what_a_fresh_search_finds() {
@@ -119,7 +124,7 @@ mod tests {
                 5 => symlink(&other, &path),
                 _ => fs::rename(&other, &path),
             };
-            assert_eq!(cache.find(&root).sorted_paths(), GuardedPaths::find(&root).sorted_paths(), "step {step}");
+            assert_eq!(sorted_paths(cache.find(&root)), sorted_paths(GuardedPaths::find(&root)), "step {step}");
         }
         assert_eq!(
             locked(&cache.0).len(),

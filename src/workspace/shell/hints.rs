@@ -3,6 +3,7 @@
 //! A hint is added to a failed command's result, which is cheaper than explaining the sandbox in every request. Programs
 //! report these failures only as text, so the hints go by the output. Nothing but the hint depends on that.
 
+use super::ShellRequest;
 use crate::sandbox::{NetworkAccess, ProcessExit};
 
 #[rustfmt::skip]
@@ -24,12 +25,9 @@ const HISTORY_ERRORS: &[&str] = &[
 ];
 
 /// What one command was kept from.
-#[derive(Default)]
 pub struct Restrictions {
-    pub read_only: bool,
+    pub request: ShellRequest,
     pub hides_history: bool,
-    pub may_write_git: bool,
-    pub is_unlocked: bool,
     pub network: NetworkAccess,
 }
 
@@ -60,14 +58,14 @@ impl Restrictions {
     }
 
     fn file_hint(&self) -> String {
-        if self.read_only {
+        if self.request.read_only {
             return "With read_only, a command can write only in $TMPDIR and has no network. It cannot read private \
                     files such as .env."
                 .into();
         }
         let mut hint = "The shell is confined to the workspace and $TMPDIR, which may be the cause.".to_owned();
-        if !self.is_unlocked {
-            if !self.may_write_git {
+        if !self.request.unlock {
+            if !self.request.git {
                 hint += " To commit, or to change branches, set git: true.";
             }
             hint += " To change a protected file, such as Git's settings, agents' instructions or a server's code, or \
@@ -85,7 +83,7 @@ impl Restrictions {
             NetworkAccess::None => "has no network beyond a localhost of its own".into(),
             NetworkAccess::Ports(ports) => format!("allows only TCP ports {ports:?}"),
         };
-        let how = if self.read_only { "Set network: true in place of read_only" } else { "Set network: true" };
+        let how = if self.request.read_only { "Set network: true in place of read_only" } else { "Set network: true" };
         Some(format!("The sandbox {limit}, which may be the cause. {how} to ask for the network."))
     }
 }

@@ -3,14 +3,13 @@
 mod agent_settings;
 mod command_guard;
 mod external_agent;
-mod git;
+pub mod git;
 mod guarded;
 pub mod guarded_cache;
 mod hints;
 pub mod monitor;
 mod script;
 mod start;
-mod task_environment;
 
 use std::{fmt::Write, time::Duration};
 
@@ -19,7 +18,7 @@ use serde_json::{Value, json};
 use tokio::task::JoinHandle;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
-pub use self::{external_agent::AgentSandbox, task_environment::TaskEnvironment};
+pub use self::external_agent::AgentSandbox;
 use self::{hints::Restrictions, monitor::MonitorReport};
 use crate::{
     sandbox::{self, ProcessExit, ProcessOutput},

@@ -95,7 +95,7 @@ impl ProtectedPathMonitor {
         held.write_all(&serde_json::to_vec(&record)?)?;
         let (known, record) = (record.known, (file, held));
         let monitor = Arc::new(Self { workspace: workspace.clone(), root_folder, guard, known, since, record });
-        let mut monitors = locked(&workspace.monitors);
+        let mut monitors = locked(&workspace.tasks.monitors);
         monitors.retain(|other| other.strong_count() > 0);
         monitors.push(Arc::downgrade(&monitor));
         Ok(monitor)
@@ -151,7 +151,7 @@ impl ProtectedPathMonitor {
 impl Workspace {
     /// The first of `paths` that a command may have put there unasked. It must not be loaded or run.
     pub fn unapproved<'a>(&self, mut paths: impl Iterator<Item = &'a Path>) -> Option<&'a Path> {
-        let monitors: Vec<_> = locked(&self.monitors).iter().filter_map(Weak::upgrade).collect();
+        let monitors: Vec<_> = locked(&self.tasks.monitors).iter().filter_map(Weak::upgrade).collect();
         // An engine and its workers in one folder have one state folder.
         let state_dir = &self.root.protection.state_dir;
         let others = children(&state_dir.join(RECORDS)).filter(|file| monitors.iter().all(|own| own.record.0 != *file));

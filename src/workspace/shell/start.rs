@@ -7,7 +7,7 @@ use tokio::{process::Command, sync::watch};
 use tokio_util::sync::CancellationToken;
 
 use super::{
-    RunningCommand, ShellRequest, TaskEnvironment,
+    RunningCommand, ShellRequest,
     command_guard::CommandGuard,
     git,
     guarded::{GuardedPaths, pin},
@@ -17,7 +17,7 @@ use super::{
 };
 use crate::{
     sandbox::{self, NetworkAccess, ProcessExit, ResourceLimits, SandboxPolicy, SandboxedProcess},
-    workspace::{CallGrant, Workspace, protection::filter::PathFilter, tools::SHELL},
+    workspace::{CallGrant, Workspace, protection::filter::PathFilter, tasks::TaskEnvironment, tools::SHELL},
 };
 
 /// The longest argument that Linux accepts.
@@ -147,13 +147,7 @@ impl ShellRequest {
         let number = if self.background { workspace.tasks.next_job(grant.task) } else { 0 };
         let output = job.output.clone();
         let exit = tokio::spawn(supervise(job, limit, stop.clone(), monitor, (unfinished, environment)));
-        let restrictions = Restrictions {
-            read_only: self.read_only,
-            hides_history: policy.hides_history,
-            may_write_git: self.git,
-            is_unlocked: self.unlock,
-            network: policy.network,
-        };
+        let restrictions = Restrictions { request: self, hides_history: policy.hides_history, network: policy.network };
         Ok(RunningCommand { number, output, stop: stop.drop_guard(), exit, restrictions, notes })
     }
 }

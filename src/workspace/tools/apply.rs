@@ -51,7 +51,7 @@ pub fn run(workspace: &Workspace, change: &ChangeRequest, grant: &CallGrant) -> 
     let unseen =
         hash_before.and_then(|hash| workspace.tasks.history().unseen_change(grant.task, &root.path, place, hash));
     // An edit keeps the rest of the file, and a person who approved a diff has seen what goes.
-    let is_blind = matches!(change, ChangeRequest::Write(_) | ChangeRequest::Delete(_))
+    let is_blind = matches!(change, ChangeRequest::Write { .. } | ChangeRequest::Delete { .. })
         && (!grant.by_person || grant.base.is_empty());
     if is_blind && let Some(unseen) = &unseen {
         return Err(format!("{unseen}; read it, then try again"));

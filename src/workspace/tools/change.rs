@@ -25,19 +25,19 @@ use crate::{
 pub const MAX_LOADED_BYTES: u64 = 16 << 20;
 const MAX_REPLACEMENTS: usize = 1_000_000;
 
-pub enum ChangeRequest {
-    Write(WriteFile),
-    Edit(EditFile),
-    Delete(DeleteFile),
-    Move(MoveFile),
-    Restore(RestoreFile),
-}
-
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct WriteFile {
-    path: String,
-    content: String,
+pub enum ChangeRequest {
+    #[serde(rename = "write_file")]
+    Write { path: String, content: String },
+    #[serde(rename = "edit_file")]
+    Edit(EditFile),
+    #[serde(rename = "delete_file")]
+    Delete { path: String },
+    #[serde(rename = "move_file")]
+    Move { from: String, to: String },
+    #[serde(rename = "restore_file")]
+    Restore(RestoreFile),
 }
 
 #[derive(Deserialize)]
@@ -48,19 +48,6 @@ pub struct EditFile {
     new_string: String,
     #[serde(default)]
     replace_all: bool,
-}
-
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct DeleteFile {
-    path: String,
-}
-
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct MoveFile {
-    from: String,
-    to: String,
 }
 
 /// A file as it is now.
@@ -75,7 +62,7 @@ pub struct ChangePlan {
     pub path: ResolvedPath,
     pub before: Option<FileSnapshot>,
     pub effect: FileEffect,
-    /// How many folders above `place` to remove afterwards, if they are empty.
+    /// How many folders above `path` to remove afterwards, if they are empty.
     pub prune: usize,
 }
 
@@ -159,16 +146,16 @@ impl ChangeRequest {
     /// The size of the text that the caller wrote.
     pub fn text_bytes(&self) -> usize {
         match self {
-            Self::Write(write) => write.content.len(),
+            Self::Write { content, .. } => content.len(),
             Self::Edit(edit) => edit.old_string.len() + edit.new_string.len(),
-            Self::Delete(_) | Self::Move(_) | Self::Restore(_) => 0,
+            Self::Delete { .. } | Self::Move { .. } | Self::Restore(_) => 0,
         }
     }
 
     pub fn plan(&self, workspace: &Workspace) -> Result<ChangePlan, String> {
         let root = &workspace.root;
         match self {
-            Self::Write(WriteFile { path, content }) => {
+            Self::Write { path, content } => {
                 let place = resolve_file(root, path, true)?;
                 let before = FileSnapshot::take(root, &place)?;
                 let old = before.as_ref().map(FileSnapshot::text).transpose();
@@ -182,11 +169,11 @@ impl ChangeRequest {
                 let edited = edit.apply(&place, &before, workspace).map_err(|cause| format!("{place}: {cause}"))?;
                 ChangePlan::for_write(place, Some(before), edited)
             }
-            Self::Delete(DeleteFile { path }) => {
+            Self::Delete { path } => {
                 let (place, before) = existing(root, path, false)?;
                 Ok(ChangePlan { path: place, before: Some(before), effect: FileEffect::Remove, prune: 0 })
             }
-            Self::Move(MoveFile { from, to }) => ChangePlan::for_move(root, from, to),
+            Self::Move { from, to } => ChangePlan::for_move(root, from, to),
             Self::Restore(restore) => restore.plan(root),
         }
     }
@@ -236,10 +223,9 @@ fn too_large() -> String {
 
 fn resolve_file(root: &WorkspaceRoot, path: &str, follow: bool) -> Result<ResolvedPath, String> {
     if path.ends_with('/') {
-        Err(format!("{path} names a folder; give a file's name"))
-    } else {
-        root.resolve(path, follow)
+        return Err(format!("{path} names a folder; give a file's name"));
     }
+    root.resolve(path, follow)
 }
 
 fn existing(root: &WorkspaceRoot, path: &str, follow: bool) -> Result<(ResolvedPath, FileSnapshot), String> {

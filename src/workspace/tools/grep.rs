@@ -50,14 +50,9 @@ pub struct GrepRequest {
 }
 
 struct GrepSearch<'a> {
-    pattern: RegexMatcher,
+    pattern: &'a RegexMatcher,
     hide: Option<RegexMatcher>,
     cancel: &'a CancellationToken,
-    results: GrepResults,
-}
-
-#[derive(Default)]
-struct GrepResults {
     limit: usize,
     lines: String,
     matches: Vec<Value>,
@@ -66,10 +61,8 @@ struct GrepResults {
 }
 
 /// Receives the matching lines of one block.
-struct BlockSink<'a> {
-    pattern: &'a RegexMatcher,
-    hide: Option<&'a RegexMatcher>,
-    results: &'a mut GrepResults,
+struct BlockSink<'a, 's> {
+    search: &'a mut GrepSearch<'s>,
     path: &'a Path,
     block: &'a str,
     /// The number of the line that starts at `counted`.
@@ -80,11 +73,11 @@ struct BlockSink<'a> {
 impl GrepRequest {
     pub fn run(self, workspace: &Workspace, filter: PathFilter, cancel: &CancellationToken) -> ToolOutcome {
         let place = workspace.root.resolve(&self.path, true)?;
-        let pattern = compile("pattern", &self.pattern)?;
+        let pattern = &compile("pattern", &self.pattern)?;
         let hide =
             self.hide.as_deref().filter(|hide| !hide.is_empty()).map(|hide| compile("hide", hide)).transpose()?;
-        let results = GrepResults { limit: result_limit(self.limit), ..GrepResults::default() };
-        let mut search = GrepSearch { pattern, hide, cancel, results };
+        let (limit, lines, matches) = (result_limit(self.limit), String::new(), Vec::new());
+        let mut search = GrepSearch { pattern, hide, cancel, limit, lines, matches, total: 0, long_lines: 0 };
         let mut searcher = SearcherBuilder::new()
             .line_terminator(LineTerminator::crlf())
             .line_number(false)
@@ -106,14 +99,14 @@ impl GrepRequest {
                 skipped.binary += 1;
                 return Ok(());
             };
-            let before = search.results.total;
+            let before = search.total;
             search.file(&mut searcher, &mut reader, found.path)?;
-            files += usize::from(search.results.total > before);
+            files += usize::from(search.total > before);
             searched += 1;
             Ok(())
         })?;
 
-        let GrepResults { mut lines, matches, total, long_lines, .. } = search.results;
+        let GrepSearch { mut lines, matches, total, long_lines, .. } = search;
         _ = write!(lines, "[{} in {files} of {}", pluralize(total, "line"), pluralize(searched, "file"));
         if matches.len() < total {
             _ = write!(lines, ", {} shown", matches.len());
@@ -140,13 +133,13 @@ impl GrepSearch<'_> {
                 continue;
             }
             let text = decode(block.bytes);
-            let (pattern, hide, results) = (&self.pattern, self.hide.as_ref(), &mut self.results);
-            let sink = BlockSink { pattern, hide, results, path, block: &text, line, counted: 0 };
+            let pattern = self.pattern;
+            let sink = BlockSink { search: self, path, block: &text, line, counted: 0 };
             searcher.search_slice(pattern, text.as_bytes(), sink)?;
             if block.is_last {
                 break;
             }
-            if self.results.has_room() {
+            if self.has_room() {
                 line += count_lines(block.bytes);
             }
             let length = block.bytes.len();
@@ -167,7 +160,7 @@ impl GrepSearch<'_> {
             let is_settled = |start: &usize| !goes_on || start + MAX_MATCH_BYTES < text.len();
             let start_of_match = |pattern| find(pattern, text, from).filter(is_settled);
             if shown.is_none() {
-                shown = start_of_match(&self.pattern).map(|start| excerpt(text, start));
+                shown = start_of_match(self.pattern).map(|start| excerpt(text, start));
             }
             is_hidden = is_hidden || self.hide.as_ref().and_then(start_of_match).is_some();
             let length = part.len();
@@ -178,36 +171,16 @@ impl GrepSearch<'_> {
             reader.consume(length - MAX_MATCH_BYTES - 2 * CONTEXT_BYTES);
             from = CONTEXT_BYTES;
         }
-        self.results.long_lines += 1;
+        self.long_lines += 1;
         if let Some(shown) = shown {
-            self.results.total += 1;
-            if self.results.has_room() {
-                self.results.list(path, line, (!is_hidden).then_some(shown));
+            self.total += 1;
+            if self.has_room() {
+                self.list(path, line, (!is_hidden).then_some(shown));
             }
         }
         Ok(())
     }
-}
 
-impl Sink for BlockSink<'_> {
-    type Error = io::Error;
-
-    fn matched(&mut self, _: &Searcher, found: &SinkMatch) -> io::Result<bool> {
-        self.results.total += 1;
-        if self.results.has_room() {
-            let range = found.bytes_range_in_buffer();
-            self.line += count_lines(&self.block.as_bytes()[self.counted..range.start]);
-            self.counted = range.start;
-            let text = without_ending(&self.block[range]);
-            let is_hidden = self.hide.is_some_and(|hide| find(hide, text, 0).is_some());
-            let shown = (!is_hidden).then(|| excerpt(text, find(self.pattern, text, 0).unwrap_or(0)));
-            self.results.list(self.path, self.line, shown);
-        }
-        Ok(true)
-    }
-}
-
-impl GrepResults {
     fn has_room(&self) -> bool {
         self.matches.len() < self.limit && self.lines.len() < MAX_LIST_BYTES
     }
@@ -217,6 +190,24 @@ impl GrepResults {
         let shown = text.as_ref().map(|text| format!(":{text}")).unwrap_or_default();
         _ = writeln!(self.lines, "{}:{line}{shown}", escape_control_line(&path));
         self.matches.push(json!({"path": path, "line": line, "text": text}));
+    }
+}
+
+impl Sink for BlockSink<'_, '_> {
+    type Error = io::Error;
+
+    fn matched(&mut self, _: &Searcher, found: &SinkMatch) -> io::Result<bool> {
+        self.search.total += 1;
+        if self.search.has_room() {
+            let range = found.bytes_range_in_buffer();
+            self.line += count_lines(&self.block.as_bytes()[self.counted..range.start]);
+            self.counted = range.start;
+            let text = without_ending(&self.block[range]);
+            let is_hidden = self.search.hide.as_ref().is_some_and(|hide| find(hide, text, 0).is_some());
+            let shown = (!is_hidden).then(|| excerpt(text, find(self.search.pattern, text, 0).unwrap_or(0)));
+            self.search.list(self.path, self.line, shown);
+        }
+        Ok(true)
     }
 }
 

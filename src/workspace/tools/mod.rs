@@ -12,7 +12,10 @@ mod restore;
 pub(super) mod walk;
 
 use rmcp::model::{Tool, ToolAnnotations};
-use serde::Deserialize;
+use serde::{
+    Deserialize,
+    de::value::{MapAccessDeserializer, MapDeserializer},
+};
 use serde_json::{Map, Value, json};
 
 use self::{
@@ -227,6 +230,8 @@ pub enum WorkspaceRequest {
     Shell(ShellRequest),
 }
 
+#[derive(Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum ReadRequest {
     ListDir(ListDir),
     ReadFile(ReadFile),
@@ -236,20 +241,14 @@ pub enum ReadRequest {
 
 impl WorkspaceRequest {
     pub fn parse(tool: &str, arguments: &Value) -> Result<Self, String> {
-        let (read, change) = (Self::Read, Self::Change);
-        match tool {
-            "list_dir" => Deserialize::deserialize(arguments).map(ReadRequest::ListDir).map(read),
-            "read_file" => Deserialize::deserialize(arguments).map(ReadRequest::ReadFile).map(read),
-            "glob" => Deserialize::deserialize(arguments).map(ReadRequest::Glob).map(read),
-            "grep" => Deserialize::deserialize(arguments).map(ReadRequest::Grep).map(read),
-            "write_file" => Deserialize::deserialize(arguments).map(ChangeRequest::Write).map(change),
-            "edit_file" => Deserialize::deserialize(arguments).map(ChangeRequest::Edit).map(change),
-            "delete_file" => Deserialize::deserialize(arguments).map(ChangeRequest::Delete).map(change),
-            "move_file" => Deserialize::deserialize(arguments).map(ChangeRequest::Move).map(change),
-            SHELL => Deserialize::deserialize(arguments).map(Self::Shell),
-            RESTORE => Deserialize::deserialize(arguments).map(ChangeRequest::Restore).map(change),
-            _ => return Err(format!("the workspace has no tool `{tool}`")),
-        }
-        .map_err(|error| format!("invalid arguments for {tool}: {error}"))
+        let spec = WorkspaceTool::named(tool).ok_or_else(|| format!("the workspace has no tool `{tool}`"))?;
+        // It reads as `{TOOL: ARGUMENTS}`, so the tool's name chooses the variant.
+        let call = MapAccessDeserializer::new(MapDeserializer::new(std::iter::once((tool, arguments))));
+        let request = match spec.access {
+            _ if tool == SHELL => ShellRequest::deserialize(arguments).map(Self::Shell),
+            PathAccess::List | PathAccess::Read => ReadRequest::deserialize(call).map(Self::Read),
+            PathAccess::Write | PathAccess::Unlink => ChangeRequest::deserialize(call).map(Self::Change),
+        };
+        request.map_err(|error| format!("invalid arguments for {tool}: {error}"))
     }
 }

@@ -14,7 +14,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::workspace::{
     files::{
-        ignore_rules::{IgnoreRules, read_rule_file},
+        ignore_rules::{IgnoreRules, read_rule_file, read_rule_file_at},
         root::{ResolvedPath, WorkspaceRoot, subfolder},
     },
     protection::{
@@ -133,11 +133,10 @@ impl<'a> FileWalk<'a> {
     fn inherit_rules(&mut self) {
         let top = self.start.ancestors().find(|folder| folder.join(".git").exists()).unwrap_or(&self.root.path);
         let above = self.start.ancestors().skip(1).take_while(|folder| folder.starts_with(top));
-        let mut files: Vec<_> = above.map(|folder| (folder, folder.to_owned(), ".gitignore")).collect();
-        files.push((top, top.join(".git/info"), "exclude"));
-        for (base, folder, name) in files.into_iter().rev() {
-            let Ok(dir) = Dir::open_ambient_dir(folder, cap_std::ambient_authority()) else { continue };
-            if let Some(text) = read_rule_file(&dir, name) {
+        let mut files: Vec<_> = above.map(|folder| (folder, folder.join(".gitignore"))).collect();
+        files.push((top, top.join(".git/info/exclude")));
+        for (base, file) in files.into_iter().rev() {
+            if let Some(text) = read_rule_file_at(&file) {
                 self.rules.inherit(base, text, &self.start);
             }
         }
