@@ -11,7 +11,7 @@ use base64::{Engine, prelude::BASE64_STANDARD};
 use flightdeck::{
     client::Client,
     client::Follower,
-    protocol::{EventKind, EventScope},
+    protocol::{EventKind, EventScope, Seq},
     serve::control::{AttachOptions, AttachTarget},
 };
 use futures_util::{StreamExt, stream};
@@ -63,7 +63,7 @@ impl Served {
         let destination = AttachTarget::Url { url: self.url.parse().unwrap(), token: OPERATOR.into() };
         let client =
             AttachOptions { target: destination, actor: "bench".into(), read_only: true }.open().await.unwrap();
-        let (mut follower, ..) = Follower::start(client.clone()).await.unwrap();
+        let (mut follower, ..) = Follower::start_at(client.clone(), Seq::MAX).await.unwrap();
         tokio::spawn(async move { while follower.next().await.is_ok() {} });
         client
     }

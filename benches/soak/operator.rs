@@ -25,7 +25,7 @@ pub struct Operator {
 impl Operator {
     pub async fn join(folder: &Path, random: Rng) -> Self {
         let client = dial(&StateFolder::open(folder).unwrap(), "operator", false).await.unwrap();
-        let (follower, _, events) = Follower::start(client.clone()).await.unwrap();
+        let (follower, _, events) = Follower::start_at(client.clone(), Seq::MAX).await.unwrap();
         let mut state = State::default();
         events.iter().for_each(|event| state.apply(event).unwrap());
         Self { client, follower, state, random }

@@ -15,11 +15,7 @@ pub struct Follower {
 
 impl Follower {
     /// Takes a snapshot: the overview, and the events of the cluster itself and of every open run.
-    pub async fn start(client: Client) -> EngineResult<(Self, Overview, Vec<Arc<Event>>)> {
-        Self::start_at(client, Seq::MAX).await
-    }
-
-    /// The same, with the events after `seq` left for [`Self::next`], so that none of them is missed.
+    /// The events after `seq` are left for [`Self::next`], so that none of them is missed.
     pub async fn start_at(client: Client, seq: Seq) -> EngineResult<(Self, Overview, Vec<Arc<Event>>)> {
         let (mut follower, overview, mut events) = Self::start_without_runs(client, seq).await?;
         for run in &overview.open_runs {

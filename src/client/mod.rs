@@ -43,19 +43,10 @@ pub struct ServerEnd {
     pub connection: watch::Sender<ConnectionState>,
 }
 
-type SaveCase = dyn Fn(TaskId, &str) -> EngineResult<PathBuf> + Send + Sync;
-
 /// Saves a task's run as a test case of this name, and returns the case's file. It blocks.
+pub type CaseSaver = Arc<dyn Fn(TaskId, &str) -> EngineResult<PathBuf> + Send + Sync>;
+
 #[derive(Clone)]
-pub struct CaseSaver(pub Arc<SaveCase>);
-
-impl std::fmt::Debug for CaseSaver {
-    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
-        f.write_str("CaseSaver")
-    }
-}
-
-#[derive(Debug, Clone)]
 pub struct Client {
     actor: Text,
     requests: mpsc::UnboundedSender<(ClientRequest, Responder)>,
@@ -120,11 +111,9 @@ impl Client {
     }
 
     pub async fn save_case(&self, task: TaskId, name: String) -> EngineResult<PathBuf> {
-        let elsewhere =
-            || EngineError::Refused("a test can be saved only in a console on the cluster's own machine".into());
-        let CaseSaver(save) = self.case_saver.clone().ok_or_else(elsewhere)?;
-        let saved = tokio::task::spawn_blocking(move || save(task, &name)).await;
-        saved.map_err(EngineError::refused)?
+        let elsewhere = || EngineError::refused("a test can be saved only in a console on the cluster's own machine");
+        let save = self.case_saver.clone().ok_or_else(elsewhere)?;
+        tokio::task::spawn_blocking(move || save(task, &name)).await.map_err(EngineError::refused)?
     }
 
     pub fn connection(&self) -> watch::Receiver<ConnectionState> {

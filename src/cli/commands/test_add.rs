@@ -26,7 +26,7 @@ pub async fn execute(global: &GlobalArgs, task: TaskId, name: &str) -> CliResult
 /// Saves cases for a console. It blocks, so the console calls it on another thread.
 pub fn case_saver(global: &GlobalArgs) -> CaseSaver {
     let (global, runtime) = (global.clone(), tokio::runtime::Handle::current());
-    CaseSaver(Arc::new(move |task, name| runtime.block_on(save_case(&global, task, name))))
+    Arc::new(move |task, name| runtime.block_on(save_case(&global, task, name)))
 }
 
 /// Returns the path of the case file.

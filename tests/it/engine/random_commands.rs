@@ -74,7 +74,7 @@ impl Operator {
             engine::start(EngineSetup { folder: StateFolder::open(&project.state).unwrap(), cluster, secrets }, port)
                 .unwrap();
         client.submit(Command::Resume { run: None }).await.unwrap();
-        let (mut follower, overview, mut events) = Follower::start(client.clone()).await.unwrap();
+        let (mut follower, overview, mut events) = Follower::start_at(client.clone(), Seq::MAX).await.unwrap();
         if let Some(run) = overview.newest_run {
             events.extend(follower.load(run).await.unwrap());
         }

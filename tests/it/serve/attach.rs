@@ -3,7 +3,7 @@
 use flightdeck::{
     client::Client,
     client::Follower,
-    protocol::{Command, EventScope, InboxDecision},
+    protocol::{Command, EventScope, InboxDecision, Seq},
     serve::control::{AttachOptions, AttachTarget},
 };
 use rustix::process::Signal;
@@ -66,10 +66,10 @@ async fn only_an_operators_token_gives_commands_and_the_second_answer_is_told_wh
     project.exits(3, &["run", "--agent", "worker", &script([project.append("a"), project.append("b")])]);
     let (_running, url) = serve(&project, &["--no-auth"]);
     for (token, refusal) in [(TOKEN, "permits no operator commands"), ("wrong", "needs the engine's operator token")] {
-        assert!(client(&url, token, "eve").await.unwrap_err().to_string().contains(refusal));
+        assert!(client(&url, token, "eve").await.err().unwrap().to_string().contains(refusal));
     }
     let viewer = client(&url, VIEWER, "viewer").await.unwrap();
-    let (_, _, events) = Follower::start(viewer.clone()).await.unwrap();
+    let (_, _, events) = Follower::start_at(viewer.clone(), Seq::MAX).await.unwrap();
     let asked =
         events.iter().find(|event| matches!(event.kind, flightdeck::protocol::EventKind::InboxItemRaised { .. }));
     let (item, decision) = ("c1".parse().unwrap(), InboxDecision::Approve { arguments: None });
@@ -92,7 +92,7 @@ async fn a_client_follows_across_a_crash_without_a_gap_and_never_sends_a_command
     let project = project(TEAM);
     let (running, url) = serve(&project, &[]);
     let client = client(&url, OPERATOR, "one").await.unwrap();
-    let (mut follower, overview, _) = Follower::start(client.clone()).await.unwrap();
+    let (mut follower, overview, _) = Follower::start_at(client.clone(), Seq::MAX).await.unwrap();
     let mut console = open(&project, &["attach"]);
     running.kill();
     client.connection().wait_for(|connection| connection.lost.is_some()).await.unwrap();

@@ -66,7 +66,7 @@ async fn a_console_whose_token_is_revoked_is_disconnected() {
     let viewer = options.clone().open().await.unwrap();
     reload(&project, "serve: { read_only_token_env: TWO }");
     wait_until("the connection to end", || viewer.connection().borrow().lost.is_some());
-    assert!(options.open().await.unwrap_err().to_string().contains("401"));
+    assert!(options.open().await.err().unwrap().to_string().contains("401"));
 }
 
 #[tokio::test]
