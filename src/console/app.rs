@@ -25,7 +25,7 @@ pub struct App {
     last_bell: Time,
     /// When the last character was pressed, and whether it was an answer to a dialog or to the inbox.
     last_character: (Time, bool),
-    pub(super) quit: Option<ConsoleExit>,
+    pub quit: Option<ConsoleExit>,
 }
 
 impl App {
@@ -258,10 +258,6 @@ impl App {
             || self.cx.effects.needs_redraw.get()
             || self.cx.live.servers_stale
             || self.views.last().is_some_and(|view| view.shows_servers())
-    }
-
-    pub fn has_quit(&self) -> bool {
-        self.quit.is_some()
     }
 }
 

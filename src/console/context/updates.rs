@@ -7,10 +7,7 @@ use tokio::sync::mpsc;
 use super::scrubber::Scrubber;
 use crate::console::{
     prelude::*,
-    store::{
-        feed::{FeedRequest, FeedUpdate},
-        live_status::CallProgress,
-    },
+    store::feed::{FeedRequest, FeedUpdate},
 };
 
 /// In follow mode, a busy task stays selected for at least this long.
@@ -66,28 +63,6 @@ impl Context {
 
     pub fn no_run_message(&self) -> String {
         self.loading_message().unwrap_or_else(nothing_has_run)
-    }
-
-    /// Returns whether the screen may have changed.
-    pub fn signal(&mut self, signal: LiveUpdate) -> bool {
-        match signal {
-            LiveUpdate::Progress { call, done, total, message } => {
-                let open = self.store.calls.get(&call).is_none_or(|call| call.output.is_none());
-                if open {
-                    self.live.set_progress(call, CallProgress { at: self.now, done, total, message });
-                }
-                open
-            }
-            LiveUpdate::Delta { task, step, text } => {
-                // Live updates are not ordered with events: the task may be unknown yet, or past this step.
-                let known = self.store.tasks.get(&task);
-                if known.is_some_and(|task| !task.is_live() || step <= task.steps_taken()) {
-                    return false;
-                }
-                self.live.append_to_stream(task, step, &text, self.now);
-                known.is_some_and(|task| Some(task.run) == self.run_id())
-            }
-        }
     }
 
     /// Returns whether it should be drawn at once.

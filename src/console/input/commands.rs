@@ -329,12 +329,8 @@ fn reassign(args: &mut CommandArgs, cx: &mut Context) -> CommandResult {
 }
 
 fn rule(args: &mut CommandArgs, cx: &mut Context) -> CommandResult {
-    let action = match args.next() {
-        Some("allow") => RuleAction::Allow,
-        Some("ask") => RuleAction::Ask,
-        Some("deny") => RuleAction::Deny,
-        _ => return Err("A rule starts with `allow`, `ask` or `deny`.".into()),
-    };
+    let action =
+        serde_json::from_value(args.next().into()).map_err(|_| "A rule starts with `allow`, `ask` or `deny`.")?;
     let tool = args.next().ok_or("Name a tool, or a glob such as git__*.")?.to_owned();
     let run = match args.rest().as_deref() {
         Some("saved") => None,

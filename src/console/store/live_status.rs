@@ -77,7 +77,7 @@ impl LiveStatus {
         self.last_streamed.get(&task.id).copied().max(task.steps.last().map(|step| step.began))
     }
 
-    pub fn append_to_stream(&mut self, task: TaskId, step: u32, text: &str, now: Time) {
+    fn append_to_stream(&mut self, task: TaskId, step: u32, text: &str, now: Time) {
         self.last_streamed.insert(task, now);
         let (streamed_step, stream) = self.streams.entry(task).or_default();
         if std::mem::replace(streamed_step, step) != step {
@@ -103,10 +103,6 @@ impl LiveStatus {
 
     pub fn progress_of(&self, call: &Call) -> Option<&CallProgress> {
         if call.state() == CallState::Running { self.progress.get(&call.id) } else { None }
-    }
-
-    pub fn set_progress(&mut self, call: CallId, progress: CallProgress) {
-        self.progress.insert(call, progress);
     }
 
     pub fn apply(&mut self, event: &Event) {
@@ -140,6 +136,28 @@ impl LiveStatus {
 }
 
 impl Context {
+    /// Returns whether the screen may have changed.
+    pub fn signal(&mut self, signal: LiveUpdate) -> bool {
+        match signal {
+            LiveUpdate::Progress { call, done, total, message } => {
+                let open = self.store.calls.get(&call).is_none_or(|call| call.output.is_none());
+                if open {
+                    self.live.progress.insert(call, CallProgress { at: self.now, done, total, message });
+                }
+                open
+            }
+            LiveUpdate::Delta { task, step, text } => {
+                // Live updates are not ordered with events: the task may be unknown yet, or past this step.
+                let known = self.store.tasks.get(&task);
+                if known.is_some_and(|task| !task.is_live() || step <= task.steps_taken()) {
+                    return false;
+                }
+                self.live.append_to_stream(task, step, &text, self.now);
+                known.is_some_and(|task| Some(task.run) == self.run_id())
+            }
+        }
+    }
+
     /// Polls the servers if they are `on_view` or their status may be stale. An idle console sends no requests.
     pub fn poll_servers(&mut self, on_view: bool) {
         let live = &mut self.live;

@@ -3,7 +3,6 @@
 pub mod feed;
 pub mod live_status;
 mod outline;
-mod run_load;
 mod task_index;
 
 use std::{
@@ -12,7 +11,7 @@ use std::{
 };
 
 pub use self::outline::StepScope;
-use self::{outline::OutlinedRun, run_load::RunLoad, task_index::TaskIndex};
+use self::{outline::OutlinedRun, task_index::TaskIndex};
 use crate::{
     protocol::*,
     state::{stats::*, *},
@@ -29,6 +28,15 @@ pub struct Store {
     outlined: BTreeMap<RunId, OutlinedRun>,
     revision: u64,
     tree_revision: u64,
+}
+
+/// A long run that is being loaded, one page of events at a time.
+struct RunLoad {
+    run: RunId,
+    loaded_events: u64,
+    total_events: u64,
+    /// The run's inbox items as of the last page. A later page may resolve them, so they are hidden until the end.
+    hidden_items: Vec<(CallId, InboxItem)>,
 }
 
 impl Deref for Store {
@@ -90,5 +98,28 @@ impl Store {
 
     pub fn clear(&mut self) {
         *self = Self { revision: self.revision, tree_revision: self.tree_revision, ..Self::default() };
+    }
+
+    /// The run that is being loaded, and the share of it that has arrived.
+    pub fn load_progress(&self) -> Option<(RunId, f64)> {
+        let load = self.loading.as_ref()?;
+        Some((load.run, load.loaded_events as f64 / load.total_events.max(load.loaded_events) as f64))
+    }
+
+    pub fn is_loading(&self, run: RunId) -> bool {
+        self.loading.as_ref().is_some_and(|load| load.run == run)
+    }
+
+    /// Restores the hidden items, and returns the number of events loaded. Call it before each page and after the last.
+    pub fn take_load(&mut self) -> u64 {
+        let Some(load) = self.loading.take() else { return 0 };
+        self.state.inbox.extend(load.hidden_items);
+        load.loaded_events
+    }
+
+    /// Records the progress after a page, and hides the run's inbox items.
+    pub fn set_load(&mut self, run: RunId, loaded_events: u64, total_events: u64) {
+        let hidden_items = self.state.inbox.extract_if(.., |_, item| item.run == run).collect();
+        self.loading = Some(RunLoad { run, loaded_events, total_events, hidden_items });
     }
 }

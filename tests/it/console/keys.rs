@@ -91,9 +91,9 @@ fn a_rule_is_removed_from_its_list() {
 #[test]
 fn quitting_asks_only_with_work_in_flight() {
     let mut stage = Stage::with_calls(Vec::new());
-    assert!(!stage.press("qn").app.has_quit());
-    assert!(stage.end(1, TaskState::Completed, "Sent.").press("q").app.has_quit());
-    assert!(Stage::with_calls(Vec::new()).press("qy").app.has_quit());
+    assert!(stage.press("qn").app.quit.is_none());
+    assert!(stage.end(1, TaskState::Completed, "Sent.").press("q").app.quit.is_some());
+    assert!(Stage::with_calls(Vec::new()).press("qy").app.quit.is_some());
 }
 
 #[test]
