@@ -1,6 +1,9 @@
-//! The commands, and their help.
+//! Parses the command line: the commands, and their help, which lists them by purpose.
 
-use clap::{Parser, Subcommand};
+use clap::{
+    Parser, Subcommand,
+    error::{ContextKind, ContextValue, ErrorKind},
+};
 
 use super::*;
 use crate::protocol::{ArtifactId, TaskId};
@@ -95,12 +98,8 @@ pub enum CliCommand {
     Inspect(inspect::InspectArgs),
     /// Print a task's changes to files, as a patch that `git apply` accepts
     Diff(diff::DiffArgs),
-    /// Approve a call, run an interrupted one again, or retry a failed task
-    Approve(inbox::ApproveArgs),
-    /// Refuse a call, go on without an interrupted one, or let a failure go to the parent task
-    Deny(inbox::DenyArgs),
-    /// Answer a question, or supply the result of an interrupted call or a failed task
-    Answer(inbox::AnswerArgs),
+    #[command(flatten)]
+    Resolve(inbox::ResolveCommand),
     /// Pause a task and all below it, or the whole cluster, at the next safe point
     Pause {
         /// The task's id, such as t3 [default: the whole cluster]
@@ -156,7 +155,8 @@ pub enum CliCommand {
     /// List, set or clear breakpoints
     Break(rules::BreakArgs),
     /// List, add, check or set up skills
-    Skills(skills::SkillsArgs),
+    #[command(subcommand)]
+    Skills(skills::SkillsCommand),
     /// List the tools of the MCP servers, or log in to one
     #[command(subcommand)]
     Mcp(mcp::McpCommand),
@@ -194,4 +194,60 @@ impl CliCommand {
         matches!(self, Runs(_) | Usage(_) | Show(_) | Inspect(_) | Diff(_) | Export(_) | Artifact { .. })
             || matches!(self, Tasks(_) | Calls(_) | Messages(_) | Artifacts(_) | Notes(_) | Inbox(_) | Events(_))
     }
+}
+
+/// A command that is in no group is listed under the last heading.
+const GROUPS: [(&str, &str); 8] = [
+    ("Get started", "demo init check trust"),
+    ("Run agents", "run resume serve attach schedules worker fleet test"),
+    ("Answer what waits for you", "inbox approve deny answer"),
+    ("See what happened", "runs usage show diff tasks calls messages artifacts artifact notes events inspect"),
+    ("Control and repair tasks", "pause continue step steer priority stop cancel fork reassign undo break"),
+    ("Configure the cluster", "reload rules models skills mcp service"),
+    ("Keep history", "export replay backup prune"),
+    ("Other commands", ""),
+];
+
+/// Exits after printing help or a usage error.
+pub fn parse_args() -> CliArgs {
+    CliArgs::try_parse().unwrap_or_else(|mut error| {
+        // The groups are laid out only when they may be shown, so that no other command starts slower.
+        if error.kind() == ErrorKind::DisplayHelp {
+            grouped_command().get_matches();
+        }
+        if let Some(ContextValue::String(word)) = error.get(ContextKind::InvalidSubcommand)
+            && word.contains(' ')
+        {
+            let tip = "to give an agent this task, put `run` before it";
+            error.insert(ContextKind::Suggested, ContextValue::StyledStrs(vec![tip.into()]));
+        }
+        error.exit()
+    })
+}
+
+fn grouped_command() -> clap::Command {
+    let command = CliArgs::command();
+    let mut rest: Vec<clap::Command> = command.get_subcommands().cloned().collect();
+    let mut sections = Vec::new();
+    for (heading, names) in GROUPS {
+        let mut members = Vec::new();
+        for name in names.split_whitespace() {
+            members.extend(rest.extract_if(.., |member| member.get_name() == name));
+        }
+        if names.is_empty() {
+            members.append(&mut rest);
+        }
+        let members = members.into_iter().enumerate().map(|(index, member)| member.display_order(index));
+        let mut group = clap::Command::new("group")
+            .subcommands(members)
+            .disable_help_subcommand(true)
+            .help_template("{subcommands}");
+        let style = command.get_styles().get_header();
+        sections.push(format!("{style}{heading}:{style:#}\n{}", group.render_help().ansi().to_string().trim_end()));
+    }
+    let style = *command.get_styles().get_header();
+    let template = format!(
+        "{{about-with-newline}}\n{{usage-heading}} {{usage}}\n\n{{before-help}}{style}Options:{style:#}\n{{options}}{{after-help}}"
+    );
+    command.before_help(sections.join("\n\n")).help_template(template)
 }

@@ -4,10 +4,7 @@ use std::{fs::File, process::Stdio, time::Duration};
 
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, BufReader};
 
-use super::{
-    CliExit, CliResult, EngineError, EngineSession, GlobalArgs, commands::serve::ListenArgs, output,
-    signals::ShutdownSignals,
-};
+use super::{CliExit, CliResult, EngineError, EngineSession, GlobalArgs, ShutdownSignals, output, serve::ListenArgs};
 
 /// How often an engine in the background looks whether it is still needed.
 const POLL_INTERVAL: Duration = Duration::from_millis(500);
@@ -48,16 +45,13 @@ pub fn detach_from_terminal() -> std::io::Result<()> {
 }
 
 /// Returns on a signal, or when no run is open and nobody is attached or could call.
-pub async fn run_until_unneeded(session: &EngineSession, listening: bool, signals: &mut ShutdownSignals) -> CliResult {
+pub async fn run_until_unneeded(session: &EngineSession, signals: &mut ShutdownSignals) -> CliResult {
     let unneeded = async {
-        while listening || session.has_connections() || !session.client.overview().await?.open_runs.is_empty() {
+        while session.has_callers() || !session.client.overview().await?.open_runs.is_empty() {
             tokio::time::sleep(POLL_INTERVAL).await;
         }
         Ok(CliExit::Done)
     };
     signals.ignore_hang_ups();
-    tokio::select! {
-        outcome = unneeded => outcome,
-        exit = signals.next() => Ok(exit),
-    }
+    signals.run_until_signal(unneeded).await.unwrap_or_else(Ok)
 }

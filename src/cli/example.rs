@@ -47,7 +47,7 @@ impl ExampleCluster {
         let own = text(CLUSTER_FILE).unwrap_or_default();
         let cluster = match (model.map(|model| model.to_yaml()), text(WITH_MODEL)) {
             (None, _) => own.to_owned(),
-            (Some(model), None) => with_setting(own, "  default:", &model),
+            (Some(model), None) => with_setting(own, "  default:", &[&model]),
             (Some(model), Some(variant)) => {
                 others.retain(|(path, _)| !path.starts_with("flows"));
                 format!("{variant}\nmodels:\n  default: {model}\n")
@@ -78,11 +78,19 @@ impl ExampleCluster {
     }
 }
 
-/// Replaces the value on the line that starts with `key`, and keeps the file's comments.
-pub fn with_setting(yaml: &str, key: &str, value: &str) -> String {
-    yaml.lines()
-        .map(|line| if line.starts_with(key) { format!("{key} {value}\n") } else { format!("{line}\n") })
-        .collect()
+/// Gives the lines that start with `key` the `values` in turn, and keeps the file's comments.
+pub fn with_setting(yaml: &str, key: &str, values: &[&str]) -> String {
+    let (mut edited, mut values) = (String::new(), values.iter().cycle());
+    for line in yaml.lines() {
+        if line.starts_with(key)
+            && let Some(value) = values.next()
+        {
+            edited += &format!("{key} {value}\n");
+        } else {
+            edited += &format!("{line}\n");
+        }
+    }
+    edited
 }
 
 fn files_in(dir: &'static Dir, root: &Path) -> Vec<(PathBuf, Cow<'static, [u8]>)> {

@@ -4,11 +4,11 @@ use std::{collections::HashSet, sync::Arc, time::Duration};
 
 use itertools::Itertools;
 
-use super::{CliExit, CliResult, EngineSession, GlobalArgs, SessionMode, output, signals::ShutdownSignals};
+use super::{CliExit, CliResult, EngineSession, GlobalArgs, SessionMode, ShutdownSignals, output};
 use crate::{
     client::{Client, Follower, OnAsk},
     protocol::*,
-    report::{failures, progress, records::TaskRecord},
+    report::{progress, records::TaskRecord},
     state::State,
 };
 
@@ -96,36 +96,28 @@ impl RunFollower {
             handled: HashSet::new(),
         };
         watch.apply(&events)?;
-        match work {
-            HeadlessWork::Start(command) => {
-                if let Some(run) = watch.client.submit(command.clone()).await?.task {
-                    watch.load(run).await?;
-                    watch.roots.push(run);
-                }
-                watch.runs.clone_from(&watch.roots);
-            }
-            HeadlessWork::FollowUp(text) => watch.resume(vec![follow_up(session, text.clone()).await?]).await?,
+        watch.roots = match work {
+            HeadlessWork::Start(command) => Vec::from_iter(watch.client.submit(command.clone()).await?.task),
+            HeadlessWork::FollowUp(text) => vec![follow_up(session, text.clone()).await?],
             HeadlessWork::Unfinished => {
                 for run in overview.open_runs {
                     watch.load(run).await?;
                 }
-                watch.resume(unfinished_roots(&watch.state)).await?;
+                unfinished_roots(&watch.state)
             }
-            HeadlessWork::Roots(root_ids) => watch.resume(root_ids.clone()).await?,
+            HeadlessWork::Roots(roots) => roots.clone(),
+        };
+        let is_new = matches!(work, HeadlessWork::Start(_));
+        for root in watch.roots.clone() {
+            let run = if is_new { root } else { watch.client.run_of(root).await? };
+            watch.load(run).await?;
+            if !is_new {
+                watch.client.submit(Command::Resume { run: Some(run) }).await?;
+            }
+            watch.runs.push(run);
         }
         *work = HeadlessWork::Roots(watch.roots.clone());
         Ok(watch)
-    }
-
-    async fn resume(&mut self, root_ids: Vec<TaskId>) -> CliResult<()> {
-        for root_id in &root_ids {
-            let run = self.client.run_of(*root_id).await?;
-            self.load(run).await?;
-            self.client.submit(Command::Resume { run: Some(run) }).await?;
-            self.runs.push(run);
-        }
-        self.roots = root_ids;
-        Ok(())
     }
 
     async fn load(&mut self, run: RunId) -> CliResult<()> {
@@ -205,7 +197,7 @@ impl RunFollower {
             let task = &self.state.tasks[&self.state.latest_fork(*root_id)];
             if task.state() != TaskState::Completed {
                 exit = exit.max(CliExit::Failed);
-            } else if let Some(text) = failures::describe_failures_below(&self.state, task.id, &global.command_prefix())
+            } else if let Some(text) = progress::describe_failures_below(&self.state, task.id, &global.command_prefix())
             {
                 output::eprintln(&text);
                 if strict {

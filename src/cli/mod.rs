@@ -7,10 +7,8 @@ mod example;
 mod exit;
 mod global_args;
 mod headless;
-mod help;
 mod output;
 mod session;
-mod signals;
 mod snapshot;
 
 use std::process::ExitCode;
@@ -18,7 +16,7 @@ use std::process::ExitCode;
 use args::{CliArgs, CliCommand};
 use clap::CommandFactory;
 use commands::*;
-use exit::{CliExit, report_error};
+use exit::{CliExit, ShutdownSignals, report_error};
 use global_args::GlobalArgs;
 use headless::HeadlessWork;
 use output::entries::Listing;
@@ -35,7 +33,7 @@ pub fn main() -> ExitCode {
     if std::env::args_os().skip(1).eq([crate::drivers::acp::BRIDGE_ARGUMENT]) {
         return crate::drivers::acp::serve_bridge();
     }
-    let args = help::parse_args();
+    let args = args::parse_args();
     let outcome = match tokio::runtime::Builder::new_current_thread().enable_all().build() {
         Ok(runtime) => {
             let outcome = runtime.block_on(dispatch(args));
@@ -86,10 +84,8 @@ async fn dispatch(CliArgs { mut global, listen, command }: CliArgs) -> CliResult
         CliCommand::Attach(attach) => return attach.execute(&global).await,
         CliCommand::Worker(worker) => return worker.execute(&global).await,
         CliCommand::Test(test) => return test.execute(&global).await,
-        CliCommand::Replay { file } => return replay::open(&file, None).await,
-        CliCommand::Approve(approve) => return approve.execute(&global).await,
-        CliCommand::Deny(deny) => return deny.execute(&global).await,
-        CliCommand::Answer(answer) => return answer.execute(&global).await,
+        CliCommand::Replay { file } => return export::replay(&file, None).await,
+        CliCommand::Resolve(resolve) => return resolve.execute(&global).await,
         CliCommand::Skills(skills) => return skills.execute(&global).await,
         CliCommand::Mcp(mcp) => return mcp.execute(&global).await,
 

@@ -5,7 +5,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use super::{CliResult, GlobalArgs, output};
+use super::{CliResult, GlobalArgs, ShutdownSignals, output};
 use crate::{
     client::Client,
     config::{Cluster, OnTerminalLost},
@@ -44,7 +44,8 @@ pub struct EngineSession {
 
 struct EmbeddedEngine {
     handle: EngineHandle,
-    listener: Option<ControlListener>,
+    control: Option<ControlListener>,
+    http: OnceCell<http::HttpListener>,
     monitor: OnceCell<Monitor>,
     secrets: Secrets,
     folder: StateFolder,
@@ -128,18 +129,19 @@ impl EngineSession {
         let in_folder = |error| {
             EngineError::refused(format!("cannot write in the state folder {}: {error}", folder.path().display()))
         };
-        let mut listener = None;
+        let mut control = None;
         if mode == SessionMode::Run {
             if cluster.retention.drops_history() {
                 crate::journal::release_reserve(&folder.journal());
             }
             telemetry::logs::start(&folder.logs(), secrets.clone()).map_err(in_folder)?;
             tracing::info!(version = env!("CARGO_PKG_VERSION"), cluster = %cluster.file.display(), actor, "the engine starts");
-            listener = Some(ControlListener::bind(&folder, client.clone()).map_err(in_folder)?);
+            control = Some(ControlListener::bind(&folder, client.clone()).map_err(in_folder)?);
         }
         let handle =
             engine::start(EngineSetup { folder: folder.clone(), cluster, secrets: secrets.clone() }, server_end)?;
-        let own = EmbeddedEngine { handle, listener, monitor: OnceCell::new(), secrets, folder, _lock: lock };
+        let (http, monitor) = (OnceCell::new(), OnceCell::new());
+        let own = EmbeddedEngine { handle, control, http, monitor, secrets, folder, _lock: lock };
         for text in quarantined {
             drop(client.submit(Command::Notice { text }));
         }
@@ -162,8 +164,11 @@ impl EngineSession {
     }
 
     async fn close(self) -> CliResult<()> {
-        let Some(EmbeddedEngine { handle, listener, monitor, _lock, .. }) = self.embedded else { return Ok(()) };
-        if let Some(listener) = listener {
+        let Some(EmbeddedEngine { handle, control, http, monitor, _lock, .. }) = self.embedded else { return Ok(()) };
+        if let Some(listener) = http.into_inner() {
+            listener.close().await;
+        }
+        if let Some(listener) = control {
             listener.close(CONNECTION_GRACE).await;
         }
         if let Some(monitor) = monitor.into_inner() {
@@ -173,8 +178,8 @@ impl EngineSession {
         Ok(())
     }
 
-    /// Opens the HTTP listener of this command's own engine.
-    pub async fn listen(&self, options: &http::ListenOptions) -> CliResult<http::HttpListener> {
+    /// Opens the HTTP listener of this command's own engine. It closes with the session.
+    pub async fn listen(&self, options: &http::ListenOptions) -> CliResult<&http::HttpListener> {
         let Some(own @ EmbeddedEngine { handle, secrets, folder, .. }) = &self.embedded else {
             return Err(EngineError::refused(
                 "an engine is already running on this state folder; stop it before listening",
@@ -190,7 +195,7 @@ impl EngineSession {
         })?;
         monitor.set_listener_url(&listener.url);
         handle.reload_check.get_or_init(|| Box::new(listener.reload_check()));
-        Ok(listener)
+        Ok(own.http.get_or_init(|| listener))
     }
 
     /// Applies the default alert rules, for a console whose cluster file has no `monitoring`.
@@ -200,11 +205,20 @@ impl EngineSession {
         }
     }
 
-    /// Gives the work in flight a while to finish.
-    pub async fn drain(&self) {
+    /// Makes the HTTP listener, if there is one, refuse new requests.
+    pub fn stop_accepting(&self) {
+        if let Some(listener) = self.embedded.as_ref().and_then(|own| own.http.get()) {
+            listener.stop_accepting();
+        }
+    }
+
+    /// Takes no new HTTP requests, and gives the work in flight a while to finish.
+    pub async fn drain(&self, signals: &mut ShutdownSignals) {
+        self.stop_accepting();
+        output::eprintln("Draining. Nothing is canceled; another signal stops at once.");
         let Some(own) = &self.embedded else { return };
         let limit = own.handle.cluster.borrow().serve.limits.drain_seconds.0;
-        let _ = tokio::time::timeout(limit, self.client.wait_idle(None)).await;
+        let _ = signals.run_until_signal(tokio::time::timeout(limit, self.client.wait_idle(None))).await;
     }
 
     /// Stops this command's engine without cutting a write short, however long that takes.
@@ -214,9 +228,10 @@ impl EngineSession {
         }
     }
 
-    /// Whether another command is connected to this one's engine.
-    pub fn has_connections(&self) -> bool {
-        self.embedded.iter().flat_map(|own| &own.listener).any(ControlListener::has_connections)
+    /// Whether this command's engine listens for HTTP, or another command is connected to it.
+    pub fn has_callers(&self) -> bool {
+        let Some(own) = &self.embedded else { return false };
+        own.http.get().is_some() || own.control.as_ref().is_some_and(ControlListener::has_connections)
     }
 
     pub fn outlives_terminal(&self) -> bool {

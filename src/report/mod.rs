@@ -1,5 +1,4 @@
 //! How tasks and events are reported without the console, on the command line and in a batch's results.
 
-pub mod failures;
 pub mod progress;
 pub mod records;

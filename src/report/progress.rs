@@ -1,9 +1,13 @@
 //! What a command without the console says on stderr while runs go on, and when they stop.
 
+use std::collections::BTreeSet;
+
 use crate::{
     protocol::*,
     state::{InboxItem, ItemAnswer, State},
 };
+
+const MAX_FAILURES_LISTED: usize = 10;
 
 /// One line about an event, which must already be applied to `state`.
 ///
@@ -102,4 +106,34 @@ pub fn next_steps(state: &State, runs: &[RunId], flightdeck: &str, is_parked: bo
         return Some(format!("\nParked; everything is saved.\n{}\nThen: {flightdeck} resume", lines.join("\n")));
     }
     (!lines.is_empty()).then(|| format!("\nStill in the inbox:\n{}", lines.join("\n")))
+}
+
+/// Lists the tasks that failed below a task which completed without them, and that no fork has replaced.
+pub fn describe_failures_below(state: &State, root: TaskId, flightdeck: &str) -> Option<String> {
+    let (mut below, mut unvisited) = (BTreeSet::new(), vec![root]);
+    while let Some(id) = unvisited.pop() {
+        let task = &state.tasks[&id];
+        // A fork keeps the results of tasks that are still children of the task that it replaced.
+        let delegated = task.calls().filter_map(|call| state.calls[&call].child);
+        for child in delegated.chain(task.children.iter().copied()).map(|child| state.latest_fork(child)) {
+            if below.insert(child) {
+                unvisited.push(child);
+            }
+        }
+    }
+    below.retain(|id| state.tasks[id].has_failed());
+    // What failed in an earlier turn of the conversation was reported then.
+    if state.is_follow_up(&state.tasks[&root]) {
+        below.retain(|id| *id > root);
+    }
+    let first = below.first()?;
+    let mut text = format!("\n{root} completed, but {} below it failed:", pluralize(below.len(), "task"));
+    for task in below.iter().take(MAX_FAILURES_LISTED).map(|id| &state.tasks[id]) {
+        let error = task.end.as_ref().and_then(|end| end.error.as_deref()).unwrap_or_default();
+        text += &format!("\n    {} {}: {}", task.id, task.agent, summary_line(error, 200));
+    }
+    if below.len() > MAX_FAILURES_LISTED {
+        text += &format!("\n    and {} more", below.len() - MAX_FAILURES_LISTED);
+    }
+    Some(format!("{text}\nTo retry one: {flightdeck} fork {first}"))
 }

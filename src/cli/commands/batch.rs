@@ -28,16 +28,14 @@ pub async fn execute(
     let (plan, input) = BatchPlan::new(cluster_loader(global), file, settings, agent, options.on_ask).await?;
     // Signals are caught only now, because making the plan may block on a pipe and has nothing to save.
     let mut signals = ShutdownSignals::catch()?;
-    let (mut input, mut progress_bar) = (Some(input), BatchProgressBar::new());
+    let (mut input, bar, mut last_printed) = (Some(input), progress_bar(), Instant::now());
     loop {
         let outcome = EngineSession::with(global, SessionMode::Run, async |session| {
             let work = async {
                 let input = input.take().map_or_else(|| plan.reopen(), Ok)?;
-                let result = runner::run(&session.client, &plan, input, CancellationToken::new(), |update| {
-                    progress_bar.show(update)
-                });
-                let result = result.await?;
-                progress_bar.bar.finish_and_clear();
+                let show = |update| show_progress(update, &bar, &mut last_printed);
+                let result = runner::run(&session.client, &plan, input, CancellationToken::new(), show).await?;
+                bar.finish_and_clear();
                 let exit = print_outcome(global, &plan, &result, options.json)?;
                 if session.owns_engine() {
                     // Other commands may have started runs in this engine.
@@ -99,30 +97,19 @@ pub fn progress_bar() -> ProgressBar {
     ProgressBar::no_length().with_style(style.unwrap_or_else(|_| ProgressStyle::default_bar()))
 }
 
-struct BatchProgressBar {
-    bar: ProgressBar,
-    last_printed: Instant,
-}
-
-impl BatchProgressBar {
-    fn new() -> Self {
-        Self { bar: progress_bar(), last_printed: Instant::now() }
-    }
-
-    fn show(&mut self, update: BatchUpdate) {
-        match update {
-            BatchUpdate::Total(total) => self.bar.set_length(total),
-            BatchUpdate::Error(text) => self.bar.suspend(|| output::eprintln(&escape_control_line(&text))),
-            BatchUpdate::Counts(counts, working) if !self.bar.is_hidden() => {
-                self.bar.set_position(counts.sum());
-                self.bar.set_message(format!("{counts}, {working} working"));
-            }
-            BatchUpdate::Counts(counts, working) if self.last_printed.elapsed() >= PRINT_INTERVAL => {
-                self.last_printed = Instant::now();
-                let total = self.bar.length().map(|total| format!(" of {total}")).unwrap_or_default();
-                output::eprintln(&format!("{}{total} lines: {counts}, {working} working", counts.sum()));
-            }
-            BatchUpdate::Counts(..) => {}
+fn show_progress(update: BatchUpdate, bar: &ProgressBar, last_printed: &mut Instant) {
+    match update {
+        BatchUpdate::Total(total) => bar.set_length(total),
+        BatchUpdate::Error(text) => bar.suspend(|| output::eprintln(&escape_control_line(&text))),
+        BatchUpdate::Counts(counts, working) if !bar.is_hidden() => {
+            bar.set_position(counts.sum());
+            bar.set_message(format!("{counts}, {working} working"));
         }
+        BatchUpdate::Counts(counts, working) if last_printed.elapsed() >= PRINT_INTERVAL => {
+            *last_printed = Instant::now();
+            let total = bar.length().map(|total| format!(" of {total}")).unwrap_or_default();
+            output::eprintln(&format!("{}{total} lines: {counts}, {working} working", counts.sum()));
+        }
+        BatchUpdate::Counts(..) => {}
     }
 }

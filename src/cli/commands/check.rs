@@ -68,15 +68,13 @@ impl CheckArgs {
             findings.extend(rule_arguments(&cluster, None));
         } else {
             let executor = Executor::new(cluster.clone().into(), &folder, &secrets);
-            let servers = check_servers(&cluster, role, &library, &executor.host).await;
-            let models = models::probe(&cluster, role, &executor).await;
-            let external =
-                if self.worker { Vec::new() } else { check_external_agents(&cluster, &executor, &secrets).await };
-            executor.shutdown().await;
-            findings.extend(servers.into_iter().chain(models).chain(external));
+            findings.extend(check_servers(&cluster, role, &library, &executor.host).await);
+            findings.extend(models::probe(&cluster, role, &executor).await);
             if !self.worker {
+                findings.extend(check_external_agents(&cluster, &executor, &secrets).await);
                 findings.extend(check_remote_agents(&cluster).await);
             }
+            executor.shutdown().await;
             findings.extend(check_fleet(&cluster, role).await);
         }
         for finding in &findings {

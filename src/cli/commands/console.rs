@@ -2,12 +2,7 @@
 
 use std::io::IsTerminal;
 
-use super::{
-    demo::DemoArgs,
-    init::InitArgs,
-    serve::{ListenArgs, drain},
-    *,
-};
+use super::{demo::DemoArgs, init::InitArgs, serve::ListenArgs, *};
 use crate::{batch::runner::console_service, client::Client, console, protocol::*};
 
 const NO_CLUSTER_MENU: &str = "There is no flightdeck.yaml here.
@@ -41,10 +36,9 @@ pub async fn open(global: &GlobalArgs, mut first: Option<Command>, mut listen: L
     loop {
         let outcome = EngineSession::with(global, SessionMode::Run, async |session| {
             let client = &session.client;
-            let mut listener = None;
             if listen.is_given() {
                 // An engine in the background takes the same port, even one that the system chose.
-                listen.listen = Some(listener.insert(session.listen(&listen.options()).await?).address);
+                listen.listen = Some(session.listen(&listen.options()).await?.address);
             }
             session.enable_alerts();
             client.submit(Command::Resume { run: None }).await?;
@@ -64,28 +58,22 @@ pub async fn open(global: &GlobalArgs, mut first: Option<Command>, mut listen: L
                 ConsoleOutcome::EngineGone if session.owns_engine() => return Err(EngineError::Stopped),
                 ConsoleOutcome::TerminalLost(_) if session.outlives_terminal() => {
                     background::detach_from_terminal()?;
-                    let carry_on = background::run_until_unneeded(session, listener.is_some(), &mut signals);
+                    let carry_on = background::run_until_unneeded(session, &mut signals);
                     outcome = tokio::select! {
                         exit = carry_on => ConsoleOutcome::Exited(exit?),
                         never = &mut batches => match never {},
                     };
-                    drain(session, listener.take(), &mut signals).await;
+                    session.drain(&mut signals).await;
                 }
                 ConsoleOutcome::Background => {
                     output::eprintln("Letting the writes in flight finish. Ctrl-C stops without carrying on.");
-                    if let Some(listener) = &listener {
-                        listener.stop_accepting();
-                    }
+                    session.stop_accepting();
                     signals.ignore_hang_ups();
-                    tokio::select! {
-                        () = session.wind_down() => {}
-                        exit = signals.next() => outcome = ConsoleOutcome::Exited(exit),
+                    if let Err(exit) = signals.run_until_signal(session.wind_down()).await {
+                        outcome = ConsoleOutcome::Exited(exit);
                     }
                 }
                 _ => {}
-            }
-            if let Some(listener) = listener {
-                listener.close().await;
             }
             Ok(outcome)
         })

@@ -36,7 +36,7 @@ impl DemoArgs {
             return Err(EngineError::invalid(format!("{} is not a folder", given.display())));
         };
         let mut example = ExampleCluster::named("demo", &self.model)?;
-        example.cluster = with_setting(&example.cluster, "workspace:", &serde_json::to_string(&dir)?);
+        example.cluster = with_setting(&example.cluster, "workspace:", &[&serde_json::to_string(&dir)?]);
 
         let state_dir = match global.state_dir {
             Some(given) => given,

@@ -8,40 +8,41 @@ use crate::{
     state::{InboxItem, RuleProposal, State},
 };
 
-#[derive(clap::Args)]
-pub struct ApproveArgs {
-    #[command(flatten)]
-    items: InboxItemArgs,
-    /// Run it with these arguments, a JSON object, in place of its own
-    #[arg(long, value_name = "JSON")]
-    args: Option<String>,
+#[derive(clap::Subcommand)]
+pub enum ResolveCommand {
+    /// Approve a call, run an interrupted one again, or retry a failed task
+    Approve {
+        #[command(flatten)]
+        items: InboxItemArgs,
+        /// Run it with these arguments, a JSON object, in place of its own
+        #[arg(long, value_name = "JSON")]
+        args: Option<String>,
+    },
+    /// Refuse a call, go on without an interrupted one, or let a failure go to the parent task
+    Deny {
+        #[command(flatten)]
+        items: InboxItemArgs,
+        /// What the model is told
+        #[arg(long, value_name = "TEXT")]
+        reason: Option<String>,
+    },
+    /// Answer a question, or supply the result of an interrupted call or a failed task
+    Answer {
+        /// The inbox item's id, such as c4
+        call: CallId,
+        /// The answer or the result
+        text: String,
+        /// Carry on the run here, until it ends or needs you again
+        #[arg(long)]
+        resume: bool,
+        /// Refuse if the item is no longer the one that this event raised (`raised` in `inbox --json`)
+        #[arg(long, value_name = "SEQ")]
+        raised: Option<Seq>,
+    },
 }
 
 #[derive(clap::Args)]
-pub struct DenyArgs {
-    #[command(flatten)]
-    items: InboxItemArgs,
-    /// What the model is told
-    #[arg(long, value_name = "TEXT")]
-    reason: Option<String>,
-}
-
-#[derive(clap::Args)]
-pub struct AnswerArgs {
-    /// The inbox item's id, such as c4
-    call: CallId,
-    /// The answer or the result
-    text: String,
-    /// Carry on the run here, until it ends or needs you again
-    #[arg(long)]
-    resume: bool,
-    /// Refuse if the item is no longer the one that this event raised (`raised` in `inbox --json`)
-    #[arg(long, value_name = "SEQ")]
-    raised: Option<Seq>,
-}
-
-#[derive(clap::Args)]
-struct InboxItemArgs {
+pub struct InboxItemArgs {
     /// The ids of the inbox items, such as c4
     #[arg(required = true, value_name = "CALL")]
     calls: Vec<CallId>,
@@ -67,30 +68,25 @@ enum RuleScopeArg {
     Saved,
 }
 
-impl ApproveArgs {
+impl ResolveCommand {
     pub async fn execute(self, global: &GlobalArgs) -> CliResult {
-        let arguments =
-            self.args.as_deref().map(crate::protocol::json::parse_exact::<serde_json::Map<_, _>>).transpose();
-        let arguments =
-            arguments.map_err(|error| EngineError::invalid(format!("--args is not a JSON object: {error}")))?;
-        if arguments.is_some() && self.items.calls.len() > 1 {
-            return Err(EngineError::invalid("--args edits one call; name just one"));
-        }
-        self.items.resolve(global, InboxDecision::Approve { arguments: arguments.map(Into::into) }).await
-    }
-}
-
-impl DenyArgs {
-    pub async fn execute(self, global: &GlobalArgs) -> CliResult {
-        self.items.resolve(global, InboxDecision::Deny { reason: self.reason }).await
-    }
-}
-
-impl AnswerArgs {
-    pub async fn execute(self, global: &GlobalArgs) -> CliResult {
-        let Self { call, text, resume, raised } = self;
-        let items = InboxItemArgs { calls: vec![call], raised, always: None, yes: false, resume };
-        items.resolve(global, InboxDecision::Answer { text }).await
+        let (items, decision) = match self {
+            Self::Approve { items, args: None } => (items, InboxDecision::Approve { arguments: None }),
+            Self::Approve { items, args: Some(args) } => {
+                let arguments: serde_json::Map<_, _> = json::parse_exact(&args)
+                    .map_err(|error| EngineError::invalid(format!("--args is not a JSON object: {error}")))?;
+                if items.calls.len() > 1 {
+                    return Err(EngineError::invalid("--args edits one call; name just one"));
+                }
+                (items, InboxDecision::Approve { arguments: Some(arguments.into()) })
+            }
+            Self::Deny { items, reason } => (items, InboxDecision::Deny { reason }),
+            Self::Answer { call, text, resume, raised } => {
+                let items = InboxItemArgs { calls: vec![call], raised, always: None, yes: false, resume };
+                (items, InboxDecision::Answer { text })
+            }
+        };
+        items.resolve(global, decision).await
     }
 }
 

@@ -1,7 +1,6 @@
 //! `init`: writes an example cluster, and overwrites nothing.
 
 mod adopt;
-mod external_agents;
 mod model;
 
 use std::path::Path;
@@ -9,7 +8,10 @@ use std::path::Path;
 use clap::builder::PossibleValuesParser;
 
 use super::*;
-use crate::config::cluster_schema;
+use crate::{
+    config::{AgentPreset, cluster_schema},
+    sandbox::find_program,
+};
 
 const SCHEMA_FILE: &str = "flightdeck.schema.json";
 
@@ -46,7 +48,7 @@ impl InitArgs {
             example.cluster = adoption.apply(&example.cluster);
             found = adoption.report();
         }
-        found += &external_agents::use_installed(&mut example.cluster);
+        found += &use_installed_agents(&mut example.cluster);
         // Another cluster in the folder may have brought it.
         if file.with_file_name(SCHEMA_FILE).symlink_metadata().is_err() {
             example.other_files.push((SCHEMA_FILE.into(), format!("{:#}\n", cluster_schema()).into_bytes().into()));
@@ -61,4 +63,21 @@ impl InitArgs {
             "{found}{written}{needs}Next, try it with `{flightdeck} check`, and open the console with `{flightdeck}`."
         ))
     }
+}
+
+/// Gives an example's external agents the installed presets in turn, without starting any.
+/// Returns a line on what was found, if anything was.
+fn use_installed_agents(cluster: &mut String) -> String {
+    let presets = AgentPreset::ALL.into_iter().map(AgentPreset::settings);
+    let names: Vec<_> =
+        presets.filter(|preset| find_program(preset.command).is_some()).map(|preset| preset.name).collect();
+    if names.is_empty() {
+        return String::new();
+    }
+    let found = format!("Found these coding agents: {}.", names.join(", "));
+    if !cluster.contains("    acp: ") {
+        return format!("{found} To use one, give an agent `acp: {}`, or try `init mixed-team`.\n", names[0]);
+    }
+    *cluster = with_setting(cluster, "    acp:", &names);
+    format!("{found}\n")
 }

@@ -6,10 +6,7 @@ use futures_util::TryStreamExt;
 
 use super::*;
 use crate::{
-    cli::output::{
-        entries::{self, ListEntry, Listing},
-        printer::RowPrinter,
-    },
+    cli::output::entries::{self, ListEntry, Listing},
     client::Client,
     protocol::*,
     state::State,

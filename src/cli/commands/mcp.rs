@@ -27,7 +27,13 @@ pub enum McpCommand {
         json: bool,
     },
     /// Call a tool by hand, through the gate, as a run of its own
-    Call(McpCallArgs),
+    Call {
+        /// SERVER TOOL [JSON], or SERVER__TOOL [JSON]: the arguments are a JSON object
+        #[arg(required = true, num_args = 1..=3, value_name = "WORDS")]
+        words: Vec<String>,
+        #[command(flatten)]
+        options: HeadlessOptions,
+    },
     /// Show how each server of the running engine is doing
     Status {
         /// Print an array, with each server's tools, who may use them, and its last lines of log
@@ -46,19 +52,10 @@ pub enum McpCommand {
     },
 }
 
-#[derive(clap::Args)]
-pub struct McpCallArgs {
-    /// SERVER TOOL [JSON], or SERVER__TOOL [JSON]: the arguments are a JSON object
-    #[arg(required = true, num_args = 1..=3, value_name = "WORDS")]
-    words: Vec<String>,
-    #[command(flatten)]
-    options: HeadlessOptions,
-}
-
 impl McpCommand {
     pub async fn execute(self, global: &GlobalArgs) -> CliResult {
         match self {
-            Self::Call(call) => call.execute(global).await,
+            Self::Call { words, options } => call(global, words, options).await,
             Self::Status { json } => status(global, json).await.map(|()| CliExit::Done),
             Self::Restart { server } => {
                 let restart = async |client: &Client| client.submit(Command::RestartServer { server }).await;
@@ -73,21 +70,19 @@ impl McpCommand {
     }
 }
 
-impl McpCallArgs {
-    async fn execute(mut self, global: &GlobalArgs) -> CliResult {
-        let json = self.words.pop_if(|last| last.trim_start().starts_with('{')).unwrap_or_else(|| "{}".into());
-        let arguments = crate::protocol::json::parse_exact(&json)
-            .map_err(|error| EngineError::invalid(format!("the arguments are not JSON: {error}")))?;
-        let named = match self.words.as_slice() {
-            [server, tool] => Some((server.as_str(), tool.as_str())),
-            [both] => both.split_once("__"),
-            _ => None,
-        };
-        let (server, tool) =
-            named.ok_or_else(|| EngineError::invalid("expected SERVER TOOL or SERVER__TOOL, then a JSON object"))?;
-        let command = Command::CallTool { server: server.into(), tool: tool.into(), arguments };
-        run::run_and_print(global, HeadlessWork::Start(command), self.options).await
-    }
+async fn call(global: &GlobalArgs, mut words: Vec<String>, options: HeadlessOptions) -> CliResult {
+    let json = words.pop_if(|last| last.trim_start().starts_with('{')).unwrap_or_else(|| "{}".into());
+    let arguments = crate::protocol::json::parse_exact(&json)
+        .map_err(|error| EngineError::invalid(format!("the arguments are not JSON: {error}")))?;
+    let named = match words.as_slice() {
+        [server, tool] => Some((server.as_str(), tool.as_str())),
+        [both] => both.split_once("__"),
+        _ => None,
+    };
+    let (server, tool) =
+        named.ok_or_else(|| EngineError::invalid("expected SERVER TOOL or SERVER__TOOL, then a JSON object"))?;
+    let command = Command::CallTool { server: server.into(), tool: tool.into(), arguments };
+    run::run_and_print(global, HeadlessWork::Start(command), options).await
 }
 
 async fn status(global: &GlobalArgs, as_json: bool) -> CliResult<()> {

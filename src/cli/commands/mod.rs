@@ -17,7 +17,6 @@ pub mod list;
 pub mod mcp;
 pub mod models;
 pub mod prune;
-pub mod replay;
 pub mod rules;
 pub mod run;
 pub mod schedules;
@@ -36,12 +35,11 @@ pub mod worker;
 use super::{
     CliArgs, CliExit, CliResult, EngineError, EngineSession, GlobalArgs, SessionMode, background,
     example::{ExampleCluster, ModelArgs, with_setting},
-    exit::report_error,
+    exit::{ShutdownSignals, report_error},
     global_args::{CLUSTER_FILE, demo_file},
     headless::{self, HeadlessOptions, HeadlessWork},
-    output::{self, or_dash, row},
+    output::{self, RowPrinter, or_dash, row},
     session::{actor, with_running_engine},
-    signals::ShutdownSignals,
     snapshot::JournalSnapshot,
     submit,
 };

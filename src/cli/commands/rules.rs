@@ -73,13 +73,11 @@ impl RulesArgs {
         if self.json {
             let records =
                 rules.iter().map(|(id, one)| json!({"id": id, "run": one.run, "actor": one.actor, "rule": one.rule}));
-            output::json(&records.collect::<Vec<_>>())?;
-        } else {
-            let scope = |run: Option<RunId>| run.map_or_else(|| "saved".into(), |run| format!("run {run}"));
-            let rows = rules.iter().map(|(id, one)| row![id, scope(one.run), or_dash(one.actor.as_ref()), one.rule]);
-            output::print_table(&["id", "scope", "made by", "rule"], rows)?;
+            return output::json(&records.collect::<Vec<_>>());
         }
-        Ok(())
+        let scope = |run: Option<RunId>| run.map_or_else(|| "saved".into(), |run| format!("run {run}"));
+        let rows = rules.iter().map(|(id, one)| row![id, scope(one.run), or_dash(one.actor.as_ref()), one.rule]);
+        output::print_table(&["id", "scope", "made by", "rule"], rows)
     }
 }
 

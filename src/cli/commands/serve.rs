@@ -3,10 +3,7 @@
 use std::net::{Ipv4Addr, SocketAddr, ToSocketAddrs};
 
 use super::*;
-use crate::{
-    protocol::Command,
-    serve::http::{HttpListener, ListenOptions},
-};
+use crate::{protocol::Command, serve::http::ListenOptions};
 
 const DEFAULT_PORT: u16 = 7420;
 
@@ -72,34 +69,18 @@ impl ServeArgs {
             let listens = self.listen.is_given() || !self.background;
             let listener = if listens { Some(session.listen(&self.listen.options()).await?) } else { None };
             session.client.submit(Command::Resume { run: None }).await?;
-            if let Some(file) = listener.as_ref().and_then(|listener| listener.token_file.as_ref()) {
+            if let Some(file) = listener.and_then(|listener| listener.token_file.as_ref()) {
                 output::eprintln(&format!("Callers send the bearer token in {}", file.display()));
             }
-            output::println(
-                &listener.as_ref().map_or("Running".into(), |listener| format!("Listening on {}", listener.url)),
-            )?;
+            output::println(&listener.map_or("Running".into(), |listener| format!("Listening on {}", listener.url)))?;
             let exit = if self.background {
-                background::run_until_unneeded(session, listens, &mut signals).await?
+                background::run_until_unneeded(session, &mut signals).await?
             } else {
                 signals.next().await
             };
-            drain(session, listener, &mut signals).await;
+            session.drain(&mut signals).await;
             Ok(exit)
         })
         .await
-    }
-}
-
-pub async fn drain(session: &EngineSession, listener: Option<HttpListener>, signals: &mut ShutdownSignals) {
-    if let Some(listener) = &listener {
-        listener.stop_accepting();
-    }
-    output::eprintln("Draining. Nothing is canceled; another signal stops at once.");
-    tokio::select! {
-        () = session.drain() => {}
-        _ = signals.next() => {}
-    }
-    if let Some(listener) = listener {
-        listener.close().await;
     }
 }

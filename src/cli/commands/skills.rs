@@ -10,14 +10,8 @@ use crate::{
     skills::{Skill, SkillDirs, SkillLibrary},
 };
 
-#[derive(clap::Args)]
-pub struct SkillsArgs {
-    #[command(subcommand)]
-    command: SkillsCommand,
-}
-
 #[derive(clap::Subcommand)]
-enum SkillsCommand {
+pub enum SkillsCommand {
     /// List all that were found, used or not
     List {
         /// Print them as JSON
@@ -39,24 +33,24 @@ enum SkillsCommand {
     },
 }
 
-impl SkillsArgs {
+impl SkillsCommand {
     pub async fn execute(self, global: &GlobalArgs) -> CliResult {
         let secrets = Secrets::default();
         // Skills can be gathered before there is a cluster.
         let cluster = Arc::new(if global.config.is_none() && !global.cluster_file().exists() {
             Cluster { file: std::env::current_dir()?.join(global.cluster_file()), ..Cluster::default() }
-        } else if matches!(self.command, SkillsCommand::Setup { .. }) {
+        } else if matches!(self, Self::Setup { .. }) {
             trust::ask(global)?;
             global.load_cluster(&secrets)?
         } else {
             global.load_untrusted(ProcessRole::Engine, &secrets)?
         });
         let library = || SkillLibrary::scan(cluster.clone(), SkillDirs::for_user());
-        match self.command {
-            SkillsCommand::List { json } => list(&library().infos(), json).map(|()| CliExit::Done),
-            SkillsCommand::Add(add) => add.execute(&cluster, &secrets),
-            SkillsCommand::Check { json } => check(&library(), json),
-            SkillsCommand::Setup { names } => set_up(&library(), &cluster, &names, &secrets).await,
+        match self {
+            Self::List { json } => list(&library().infos(), json).map(|()| CliExit::Done),
+            Self::Add(add) => add.execute(&cluster, &secrets),
+            Self::Check { json } => check(&library(), json),
+            Self::Setup { names } => set_up(&library(), &cluster, &names, &secrets).await,
         }
     }
 }
@@ -74,9 +68,9 @@ fn list(infos: &[SkillInfo], json: bool) -> CliResult<()> {
         row![summary_line(&info.name, 64), or_dash(info.version.as_ref()), info.layer.as_str(), or_dash(agents), about]
     };
     output::print_table(&["name", "version", "layer", "agents", "description"], infos.iter().map(row))?;
-    match infos.iter().filter(|info| !info.warnings.is_empty()).count() {
-        0 => {}
-        count => output::eprintln(&format!("{count} with warnings, which `flightdeck skills check` shows")),
+    let count = infos.iter().filter(|info| !info.warnings.is_empty()).count();
+    if count > 0 {
+        output::eprintln(&format!("{count} with warnings, which `flightdeck skills check` shows"));
     }
     Ok(())
 }

@@ -116,13 +116,11 @@ impl TestArgs {
         for setup in &setups {
             let engine = TestEngine::start(setup.cluster.clone(), secrets.clone(), self.offline)?;
             let runner = CaseRunner { args: &self, setup, engine: &engine, judge: &judge, folder: &folder, bar: &bar };
-            let interrupted = tokio::select! {
-                done = runner.run_all(&names, &mut reports) => done.map(|()| None),
-                exit = signals.next() => Ok(Some(exit)),
-            };
+            let outcome = signals.run_until_signal(runner.run_all(&names, &mut reports)).await;
             engine.stop().await?;
-            if let Some(exit) = interrupted? {
-                return Ok(exit);
+            match outcome {
+                Ok(done) => done?,
+                Err(exit) => return Ok(exit),
             }
         }
         bar.finish_and_clear();
@@ -131,7 +129,7 @@ impl TestArgs {
         if self.open
             && let Some((file, attempt)) = first_failure
         {
-            replay::open(file, Some(attempt.place)).await?;
+            export::replay(file, Some(attempt.place)).await?;
         }
         Ok(exit)
     }

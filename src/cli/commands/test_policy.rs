@@ -13,13 +13,12 @@ use crate::{
 pub async fn execute(global: &GlobalArgs, cluster: Cluster, secrets: &Secrets, as_json: bool) -> CliResult {
     let (snapshot, mut signals) = (JournalSnapshot::open(global, None).await?, ShutdownSignals::catch()?);
     let mut check = PolicyCheck::new(cluster, &global.state_folder()?, secrets);
-    let interrupted = tokio::select! {
-        done = snapshot.with_client(async |client| check.check_journal(&snapshot.reader, client).await) => done.map(|()| None),
-        exit = signals.next() => Ok(Some(exit)),
-    };
+    let work = snapshot.with_client(async |client| check.check_journal(&snapshot.reader, client).await);
+    let outcome = signals.run_until_signal(work).await;
     let report = check.finish().await;
-    if let Some(exit) = interrupted? {
-        return Ok(exit);
+    match outcome {
+        Ok(done) => done?,
+        Err(exit) => return Ok(exit),
     }
     if as_json {
         output::json(&report)?;

@@ -5,7 +5,7 @@ use jiff::tz::TimeZone;
 use serde_json::json;
 
 use super::*;
-use crate::{cli::output::printer::RowPrinter, config::Cluster, journal::JournalReader, protocol::*};
+use crate::{config::Cluster, journal::JournalReader, protocol::*};
 
 #[derive(clap::Args)]
 pub struct RunsArgs {

@@ -1,7 +1,6 @@
 //! Writes text, tables and JSON with control characters escaped, and asks questions at the terminal.
 
 pub mod entries;
-pub mod printer;
 
 use std::io::{self, IsTerminal, Write};
 
@@ -17,7 +16,7 @@ pub fn write_bytes(bytes: &[u8]) -> CliResult<()> {
 }
 
 /// Returns false if the pipe is closed.
-pub fn try_write(bytes: &[u8]) -> CliResult<bool> {
+fn try_write(bytes: &[u8]) -> CliResult<bool> {
     let mut stdout = io::stdout().lock();
     match stdout.write_all(bytes).and_then(|()| stdout.flush()) {
         Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(error.into()),
@@ -72,12 +71,12 @@ pub fn or_dash(value: Option<impl ToString>) -> String {
     value.map_or_else(|| "-".into(), |value| value.to_string())
 }
 
-pub fn title_row(titles: &[&str]) -> Vec<String> {
+fn title_row(titles: &[&str]) -> Vec<String> {
     titles.iter().map(|title| title.to_uppercase()).collect()
 }
 
 /// A line for each row. The columns are widened to fit them all.
-pub fn align_rows(mut rows: Vec<Vec<String>>, widths: &mut [usize]) -> String {
+fn align_rows(mut rows: Vec<Vec<String>>, widths: &mut [usize]) -> String {
     let width_of = |cell: &str| if cell.is_ascii() { cell.len() } else { cell.width() };
     for row in &mut rows {
         for (cell, width) in row.iter_mut().zip(&mut *widths) {
@@ -97,6 +96,66 @@ pub fn align_rows(mut rows: Vec<Vec<String>>, widths: &mut [usize]) -> String {
         text.push('\n');
     }
     text
+}
+
+/// Rows are held until they have this much text. So a table of usual length has one set of widths.
+const MAX_BUFFERED_BYTES: usize = 1 << 20;
+
+/// Prints a table or a JSON array of any length, some rows at a time.
+#[derive(Default)]
+pub struct RowPrinter {
+    /// The widths of a table's columns, which only grow; `None` for an array.
+    widths: Option<Vec<usize>>,
+    rows: Vec<Vec<String>>,
+    bytes: usize,
+    begun: bool,
+    closed: bool,
+}
+
+impl RowPrinter {
+    /// With `json` it prints an array, and each row has one cell, of JSON.
+    pub fn new(titles: &[&str], json: bool) -> Self {
+        if json {
+            return Self::default();
+        }
+        Self { widths: Some(vec![0; titles.len()]), rows: vec![title_row(titles)], ..Self::default() }
+    }
+
+    /// Whether the reader, such as `head`, has closed the pipe.
+    pub fn is_closed(&self) -> bool {
+        self.closed
+    }
+
+    pub fn add(&mut self, row: Vec<String>) -> CliResult<()> {
+        self.bytes += row.iter().map(String::len).sum::<usize>();
+        self.rows.push(row);
+        if self.bytes < MAX_BUFFERED_BYTES { Ok(()) } else { self.flush() }
+    }
+
+    pub fn finish(mut self) -> CliResult<()> {
+        self.flush()?;
+        match self.widths {
+            Some(_) => Ok(()),
+            None => write_bytes(if self.begun { b"\n]\n" } else { b"[]\n" }),
+        }
+    }
+
+    fn flush(&mut self) -> CliResult<()> {
+        let (rows, mut text) = (std::mem::take(&mut self.rows), String::with_capacity(2 * self.bytes));
+        match &mut self.widths {
+            Some(widths) => text = align_rows(rows, widths),
+            None => {
+                for json in rows.iter().flatten() {
+                    text.push(if self.begun { ',' } else { '[' });
+                    self.begun = true;
+                    text.extend(escape_control_json(json).lines().flat_map(|line| ["\n  ", line]));
+                }
+            }
+        }
+        self.bytes = 0;
+        self.closed = !try_write(text.as_bytes())?;
+        Ok(())
+    }
 }
 
 /// Whether a person can both see a question and answer it.
