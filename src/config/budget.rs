@@ -37,7 +37,7 @@ impl Cluster {
     pub(super) fn check_budget(&self, source: &YamlSource) {
         for period in [BudgetPeriod::Daily, BudgetPeriod::Monthly] {
             let Some(BudgetLimit { max_tokens, max_cost }) = self.budget.limit(period) else { continue };
-            let keys = ["budget", period.name()];
+            let keys = ["budget", &period.to_string()];
             if max_tokens.is_none() && max_cost.is_none() {
                 source.report(&keys, "this budget has no limit", "give it `max_cost` or `max_tokens`");
             } else if max_tokens == Some(0) || max_cost.is_some_and(|cost| !cost.is_finite() || cost <= 0.0) {

@@ -53,14 +53,14 @@ fn overrun(cx: &mut Context, period: BudgetPeriod) -> Result<Option<String>> {
     let spent = cx.journal.usage_since(start)?;
     let renewal = cx.state.budget_renewals.get(&period).filter(|renewal| renewal.start == start);
     let base = renewal.map(|renewal| renewal.spent).unwrap_or_default();
-    let (key, currency) = (period.name(), &cx.cluster.currency);
+    let currency = &cx.cluster.currency;
     let when = if period == BudgetPeriod::Daily { "today" } else { "this month" };
     Ok(match (limit.max_cost, limit.max_tokens) {
         (Some(max), _) if spent.cost - base.cost >= max => {
-            Some(format!("{currency}{:.2} was spent {when}, and budget.{key}.max_cost is {max}", spent.cost))
+            Some(format!("{currency}{:.2} was spent {when}, and budget.{period}.max_cost is {max}", spent.cost))
         }
         (_, Some(max)) if spent.tokens().saturating_sub(base.tokens()) >= max => {
-            Some(format!("{} tokens were used {when}, and budget.{key}.max_tokens is {max}", spent.tokens()))
+            Some(format!("{} tokens were used {when}, and budget.{period}.max_tokens is {max}", spent.tokens()))
         }
         _ => None,
     })

@@ -36,7 +36,7 @@ pub(super) fn index(connection: &Connection, event: &Event) -> rusqlite::Result<
     match &event.kind {
         EventKind::Warning { .. } => replace(NOTICE, MAX_NOTICES),
         EventKind::Reloaded { .. } => replace(NOTICE, MAX_NOTICES).and_then(|()| replace("definitions", 1)),
-        EventKind::BudgetRenewed(renewal) => replace(&format!("{} budget", renewal.period.name()), 1),
+        EventKind::BudgetRenewed(renewal) => replace(&format!("{} budget", renewal.period), 1),
         EventKind::ClusterPaused { .. } => replace("pause", 1),
         EventKind::ScheduleFired { name, .. } | EventKind::ScheduleChanged { name, .. } => {
             replace(&format!("schedule {name}"), 1)

@@ -5,21 +5,15 @@ use serde::{Deserialize, Serialize};
 
 use super::{Time, Usage};
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, strum::Display)]
 #[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
 pub enum BudgetPeriod {
     Daily,
     Monthly,
 }
 
 impl BudgetPeriod {
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Daily => "daily",
-            Self::Monthly => "monthly",
-        }
-    }
-
     /// The midnight at which the period that holds `now` began.
     pub fn start(self, now: Time, zone: &TimeZone) -> Time {
         let today = zone.to_datetime(now.timestamp()).date();

@@ -1,37 +1,20 @@
-//! The closed vocabularies of the public surface: states and kinds, spelt the same in JSON and on screen.
-
-use std::fmt;
+//! States and kinds, which are spelt the same in JSON and on screen.
 
 use serde::{Deserialize, Serialize};
 
-macro_rules! words {
-    ($(#[$doc:meta])* $name:ident { $($(#[$each:meta])* $variant:ident = $word:literal,)+ }) => {
-        $(#[$doc])*
-        #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-        pub enum $name {
-            $($(#[$each])* #[serde(rename = $word)] $variant,)+
-        }
-
-        impl fmt::Display for $name {
-            fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-                f.pad(match self { $(Self::$variant => $word,)+ })
-            }
-        }
-    };
-}
-
-words! {
-    /// The A2A task states.
-    TaskState {
-        Submitted = "submitted",
-        Working = "working",
-        InputRequired = "input-required",
-        AuthRequired = "auth-required",
-        Completed = "completed",
-        Failed = "failed",
-        Canceled = "canceled",
-        Rejected = "rejected",
-    }
+/// The A2A task states.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
+#[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
+pub enum TaskState {
+    Submitted,
+    Working,
+    InputRequired,
+    AuthRequired,
+    Completed,
+    Failed,
+    Canceled,
+    Rejected,
 }
 
 impl TaskState {
@@ -40,106 +23,114 @@ impl TaskState {
     }
 }
 
-words! {
-    WaitingOn {
-        Queue = "queue",
-        Model = "model",
-        Tool = "tool",
-        Children = "children",
-        Operator = "operator",
-        Pause = "pause",
-    }
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
+#[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
+pub enum WaitingOn {
+    Queue,
+    Model,
+    Tool,
+    Children,
+    Operator,
+    Pause,
 }
 
-words! {
-    CallState {
-        Waiting = "waiting",
-        Running = "running",
-        Ok = "ok",
-        Error = "error",
-        Denied = "denied",
-        Canceled = "canceled",
-        Unknown = "unknown",
-    }
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
+#[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
+pub enum CallState {
+    Waiting,
+    Running,
+    Ok,
+    Error,
+    Denied,
+    Canceled,
+    Unknown,
 }
 
-words! {
-    ItemKind {
-        Approval = "approval",
-        UnknownOutcome = "unknown-outcome",
-        Question = "question",
-        HeldFailure = "held-failure",
-    }
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
+#[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
+pub enum ItemKind {
+    Approval,
+    UnknownOutcome,
+    Question,
+    HeldFailure,
 }
 
-words! {
-    /// What decides a task's steps.
-    #[derive(Default, PartialOrd, Ord)]
-    DriverKind {
-        #[default]
-        Model = "model",
-        Flow = "flow",
-        /// An A2A agent in another process.
-        Remote = "remote",
-        /// A program with its own model and tools, which speaks the Agent Client Protocol.
-        External = "external",
-        /// A list of compensating calls, run in order.
-        Undo = "undo",
-        /// One call that the operator makes by hand.
-        Direct = "hand",
-    }
+/// What decides a task's steps.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Default, PartialOrd, Ord, Serialize, Deserialize, strum::Display)]
+#[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
+pub enum DriverKind {
+    #[default]
+    Model,
+    Flow,
+    /// An A2A agent in another process.
+    Remote,
+    /// A program with its own model and tools, which speaks the Agent Client Protocol.
+    External,
+    /// A list of compensating calls, run in order.
+    Undo,
+    /// One call that the operator makes by hand.
+    #[serde(rename = "hand")]
+    #[strum(to_string = "hand")]
+    Direct,
 }
 
-words! {
-    /// How we came to know of a call that an external agent runs itself.
-    ExternalCall {
-        /// It asked for permission first.
-        Gated = "gated",
-        /// It only reported the call, so no rule could stop it.
-        Observed = "observed",
-    }
+/// How we came to know of a call that an external agent runs itself.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
+#[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
+pub enum ExternalCall {
+    /// It asked for permission first.
+    Gated,
+    /// It only reported the call, so no rule could stop it.
+    Observed,
 }
 
-words! {
-    MessageKind {
-        /// Gives a task its work.
-        Task = "task",
-        /// Reaches a working task before its next step.
-        Steer = "steer",
-        Question = "question",
-        Answer = "answer",
-        Done = "done",
-        Failed = "failed",
-        Canceled = "canceled",
-    }
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
+#[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
+pub enum MessageKind {
+    /// Gives a task its work.
+    Task,
+    /// Reaches a working task before its next step.
+    Steer,
+    Question,
+    Answer,
+    Done,
+    Failed,
+    Canceled,
 }
 
-words! {
-    #[derive(schemars::JsonSchema)]
-    Action {
-        Allow = "allow",
-        Ask = "ask",
-        Deny = "deny",
-    }
+#[derive(Debug, Clone, Copy, PartialEq, Eq, schemars::JsonSchema, Serialize, Deserialize, strum::Display)]
+#[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
+pub enum Action {
+    Allow,
+    Ask,
+    Deny,
 }
 
-words! {
-    /// Why a task failed, in a word that its parent and scripts can go by.
-    FailureCode {
-        StepLimit = "step-limit",
-        TimeLimit = "time-limit",
-        Budget = "budget",
-        Loop = "loop",
-        CallCap = "call-cap",
-        Review = "review",
-        Output = "output",
-        Context = "context",
-        Model = "model",
-        /// Its agent, servers or model could not be made ready.
-        Setup = "setup",
-        /// A call of a flow, of an undo or made by hand.
-        Call = "call",
-    }
+/// Why a task failed, in a word that its parent and scripts can go by.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
+#[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
+pub enum FailureCode {
+    StepLimit,
+    TimeLimit,
+    Budget,
+    Loop,
+    CallCap,
+    Review,
+    Output,
+    Context,
+    Model,
+    /// Its agent, servers or model could not be made ready.
+    Setup,
+    /// A call of a flow, of an undo or made by hand.
+    Call,
 }
 
 impl FailureCode {
@@ -149,29 +140,32 @@ impl FailureCode {
     }
 }
 
-words! {
-    TodoStatus {
-        Pending = "pending",
-        Doing = "doing",
-        Done = "done",
-    }
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
+#[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
+pub enum TodoStatus {
+    Pending,
+    Doing,
+    Done,
 }
 
-words! {
-    /// Something about how a task ended that its state does not tell.
-    EndCause {
-        /// A fork took its place, so whoever waited for it waits for the fork.
-        Forked = "forked",
-        /// Its model failed in a way that may pass, so trying again may help.
-        TransientError = "transient-error",
-        /// The A2A caller that gave it has canceled it.
-        CallerCanceled = "caller-canceled",
-    }
+/// Something about how a task ended that its state does not tell.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
+#[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
+pub enum EndCause {
+    /// A fork took its place, so whoever waited for it waits for the fork.
+    Forked,
+    /// Its model failed in a way that may pass, so trying again may help.
+    TransientError,
+    /// The A2A caller that gave it has canceled it.
+    CallerCanceled,
 }
 
-words! {
-    /// What a message from Flightdeck itself is about, where the engine needs to know.
-    TaskNotice {
-        JobsEnded = "jobs-ended",
-    }
+/// What a message from Flightdeck itself is about, where the engine needs to know.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
+#[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
+pub enum TaskNotice {
+    JobsEnded,
 }

@@ -21,7 +21,6 @@ pub struct GrantedTool {
     pub spec: ToolSpec,
     pub read_only: bool,
     pub open_world: bool,
-    #[serde(default)]
     pub hints: ToolHints,
 }
 
@@ -46,7 +45,6 @@ pub enum CallStatus {
 pub struct ToolResult {
     pub failed: bool,
     /// The caller has no tool of that name.
-    #[serde(default)]
     pub is_unknown_tool: bool,
     /// Whole, however long.
     pub text: Payload,

@@ -93,7 +93,6 @@ pub enum Query {
     /// A page of the events before `before` that hold this text, newest first.
     Search {
         text: String,
-        #[serde(default)]
         within: SearchScope,
         before: Seq,
     },
@@ -237,7 +236,6 @@ pub struct AgentInfo {
     #[serde(default)]
     pub budget: Budget,
     /// How long its inbox items wait before they are denied.
-    #[serde(default)]
     pub inbox_deadline: Option<std::time::Duration>,
 }
 
@@ -403,7 +401,6 @@ pub struct SearchPage {
 /// An event that holds the text sought, and what it is about.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct SearchHit {
-    #[serde(default)]
     pub seq: Seq,
     pub at: Time,
     pub run: RunId,

@@ -96,7 +96,6 @@ pub struct Reply {
     pub text: String,
     pub calls: Vec<ProposedCall>,
     /// The readable part of what the model thought first.
-    #[serde(default)]
     pub reasoning: Option<String>,
     /// See [`Turn::Assistant`].
     pub extra: Option<String>,
@@ -104,7 +103,6 @@ pub struct Reply {
     /// The reply stopped at the model's output limit.
     pub cut_off: bool,
     /// The model that the provider says has answered.
-    #[serde(default)]
     pub model: Option<String>,
 }
 

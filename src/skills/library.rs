@@ -223,7 +223,7 @@ impl SkillLibrary {
             return Some(format!("for its agent it takes the place of {}", winner.path.display()));
         }
         let why = if winner.layer != skill.layer {
-            format!("is in the {} layer", winner.layer.as_str())
+            format!("is in the {} layer", winner.layer)
         } else if winner.priority != skill.priority {
             "has a lower `priority`".into()
         } else if winner.version != skill.version {
@@ -248,7 +248,7 @@ impl SkillLibrary {
 fn qualify_namesakes(skills: &mut [Skill]) {
     let mut firsts = HashMap::new();
     for skill in skills {
-        let key = |name: &str| (name.to_lowercase(), skill.layer.as_str(), skill.priority, skill.version.clone());
+        let key = |name: &str| (name.to_lowercase(), skill.layer, skill.priority, skill.version.clone());
         let Some(first): Option<PathBuf> = firsts.get(&key(&skill.name)).cloned() else {
             firsts.insert(key(&skill.name), skill.path.clone());
             continue;

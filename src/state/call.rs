@@ -48,6 +48,8 @@ pub struct Call {
     /// For a call of `apply_changes`, once its changes have been merged and checked. After a partial apply, that part.
     pub changes: Option<std::sync::Arc<ProposedChanges>>,
     pub opened: Time,
+    /// When it first entered the inbox, and when it last left.
+    pub inbox_wait: Option<Box<(Time, Option<Time>)>>,
     pub started: Option<Time>,
     /// The event that last started it, which orders writes.
     pub started_seq: Seq,
@@ -123,6 +125,12 @@ impl Call {
 
     pub fn has_failed(&self) -> bool {
         matches!(self.state(), CallState::Error | CallState::Denied | CallState::Unknown)
+    }
+
+    pub(super) fn end_inbox_wait(&mut self, at: Time) {
+        if let Some((_, left)) = self.inbox_wait.as_deref_mut() {
+            left.get_or_insert(at);
+        }
     }
 
     pub fn span(&self) -> SpanId {

@@ -18,7 +18,7 @@ impl State {
         if let Some((outage, tasks)) = self.outages.get(&item.id) {
             let held = pluralize(tasks.len(), "task");
             return match outage.budget {
-                Some(period) => format!("the {} budget is used up, and holds {held}", period.name()),
+                Some(period) => format!("the {period} budget is used up, and holds {held}"),
                 None => format!("the model {} is unavailable, and holds {held}", outage.model),
             };
         }

@@ -8,15 +8,12 @@ mod file_changes;
 mod fold;
 mod id_map;
 mod inbox;
-mod inspect;
 mod outline;
 mod rule_proposal;
 mod run;
-mod schedule;
 pub mod stats;
 mod task;
 mod transcript;
-mod usage;
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -28,8 +25,8 @@ pub use inbox::ItemAnswer;
 pub use outline::{EventParts, LONG_RUN_EVENTS, OutlineEntry};
 pub use rule_proposal::RuleProposal;
 pub use run::*;
+pub use stats::UsageEntry;
 pub use task::*;
-pub use usage::UsageEntry;
 
 use crate::protocol::*;
 
@@ -101,6 +98,16 @@ impl StandingRule {
 }
 
 impl State {
+    /// Looks up each id, and skips those that are not loaded.
+    pub fn get_tasks<'a>(&self, ids: impl IntoIterator<Item = &'a TaskId>) -> impl Iterator<Item = &Task> {
+        ids.into_iter().filter_map(|id| self.tasks.get(id))
+    }
+
+    /// Looks up each id, and skips those that are not loaded.
+    pub fn get_calls<'a>(&self, ids: impl IntoIterator<Item = &'a CallId>) -> impl Iterator<Item = &Call> {
+        ids.into_iter().filter_map(|id| self.calls.get(id))
+    }
+
     /// The task, then its parent, and so on up.
     pub fn ancestors(&self, task: TaskId) -> impl Iterator<Item = &Task> {
         std::iter::successors(self.tasks.get(&task), |task| self.tasks.get(&task.parent?))
@@ -122,9 +129,25 @@ impl State {
         std::iter::successors(self.tasks.get(&task), |task| self.tasks.get(&task.fork.as_ref()?.replaces))
     }
 
+    /// The task, the earlier attempts that it replaced, and every task below any of them.
+    pub fn fork_family(&self, task: TaskId) -> BTreeSet<TaskId> {
+        self.attempts(task).flat_map(|attempt| self.subtree(attempt.id)).collect()
+    }
+
     /// The task that now stands in this one's place: itself, or its newest fork.
     pub fn latest_fork(&self, task: TaskId) -> TaskId {
         std::iter::successors(Some(task), |id| self.tasks.get(id)?.replaced_by).last().unwrap_or(task)
+    }
+
+    /// The step to show first: the last, or in a failed flow the last node that failed.
+    pub fn default_step(&self, task: &Task) -> u32 {
+        let is_failed_node = |step: &Step| step.node.is_some() && self.get_calls(&step.calls).any(Call::has_failed);
+        if task.has_failed()
+            && let Some(index) = task.steps.iter().rposition(|step| is_failed_node(step))
+        {
+            return index as u32 + 1;
+        }
+        task.steps.len() as u32
     }
 
     /// The item that has waited longest comes first.

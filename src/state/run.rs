@@ -142,6 +142,44 @@ impl State {
         }
     }
 
+    /// What started a run: a schedule or a webhook by its name, or else the kind of thing.
+    pub fn trigger_of(&self, run: &Run) -> Text {
+        if let Some(trigger) = &run.trigger {
+            return trigger.clone();
+        }
+        let first = &self.tasks[&run.id];
+        let kind = if run.line.is_some() {
+            "batch"
+        } else if run.caller.is_some() {
+            "a2a"
+        } else if first.is_gateway_call() {
+            "gateway"
+        } else if first.trigger_depth > 0 {
+            "file"
+        } else {
+            "operator"
+        };
+        kind.into()
+    }
+
+    /// The state of the schedule's last run: `working` while it is open.
+    pub fn schedule_outcome(&self, schedule: &ScheduleState) -> Option<TaskState> {
+        let is_open = schedule.last_run.and_then(|run| self.runs.get(&run)).is_some_and(|run| run.is_open());
+        if is_open { Some(TaskState::Working) } else { schedule.last_outcome }
+    }
+
+    /// A schedule's last firing, such as `t4 completed` or `skipped; t4 needs you`.
+    pub fn describe_last_firing(&self, schedule: &ScheduleState) -> String {
+        let Some(firing) = schedule.last_firing else { return "has not fired".into() };
+        let Some(run) = schedule.last_run else { return "could not start; see the notices".into() };
+        let outcome = if self.inbox.values().any(|item| item.run == run) {
+            "needs you".into()
+        } else {
+            self.schedule_outcome(schedule).unwrap_or(TaskState::Working).to_string()
+        };
+        format!("{}{run} {outcome}", if firing.skipped { "skipped; " } else { "" })
+    }
+
     /// An agent's name, `operator` or `flightdeck`.
     pub fn name_of(&self, party: Participant) -> &str {
         match party {

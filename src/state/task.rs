@@ -187,10 +187,6 @@ impl Step {
         self.reply.is_some() && (self.calls.is_empty() || self.reviewed)
     }
 
-    pub fn message_turns(&self) -> impl Iterator<Item = Turn<Payload>> {
-        self.messages.iter().map(|message| Turn::User(message.text.clone()))
-    }
-
     pub fn awaits_model(&self) -> bool {
         self.node.is_none() && self.reply.is_none()
     }
@@ -281,6 +277,10 @@ impl Task {
     /// The messages that a step carried, or that the step to come will carry.
     pub(super) fn messages_at(&self, number: u32) -> &[PendingMessage] {
         self.step(number).map_or(&self.pending_messages, |step| &step.messages)
+    }
+
+    pub fn message_turns(&self, number: u32) -> impl Iterator<Item = Turn<Payload>> {
+        self.messages_at(number).iter().map(|message| Turn::User(message.text.clone()))
     }
 
     /// The result that this fork was given in place of the call's own.

@@ -12,7 +12,7 @@ impl State {
             turns.extend(pinned.iter().chain(summary).chain(todos).cloned().map(Turn::User));
         }
         let first = compaction.map_or(1, |compaction| compaction.keep_from);
-        turns.extend(message_turns(task, first));
+        turns.extend(task.message_turns(first));
         turns.extend((first + 1..=number).flat_map(|step| self.turns_added_at(task, step)));
         turns
     }
@@ -22,7 +22,7 @@ impl State {
         let before = task.step(number.saturating_sub(1));
         let mut turns =
             before.map_or_else(|| vec![Turn::User(task.description.clone())], |step| self.exchange(task, step));
-        turns.extend(message_turns(task, number));
+        turns.extend(task.message_turns(number));
         turns
     }
 
@@ -52,8 +52,4 @@ impl State {
         let said = Turn::Assistant { text: reply.text.clone(), extra: reply.extra.clone(), calls: asked.collect() };
         std::iter::once(said).chain(results).collect()
     }
-}
-
-fn message_turns(task: &Task, number: u32) -> impl Iterator<Item = Turn<Payload>> {
-    task.messages_at(number).iter().map(|message| Turn::User(message.text.clone()))
 }

@@ -65,7 +65,7 @@ fn list(infos: &[SkillInfo], json: bool) -> CliResult<()> {
             Some(reason) => format!("skipped: {reason}"),
             None => summary_line(&info.description, 70),
         };
-        row![summary_line(&info.name, 64), or_dash(info.version.as_ref()), info.layer.as_str(), or_dash(agents), about]
+        row![summary_line(&info.name, 64), or_dash(info.version.as_ref()), info.layer, or_dash(agents), about]
     };
     output::print_table(&["name", "version", "layer", "agents", "description"], infos.iter().map(row))?;
     let count = infos.iter().filter(|info| !info.warnings.is_empty()).count();

@@ -22,7 +22,6 @@ use crate::{
 pub struct Store {
     state: State,
     pub index: TaskIndex,
-    inbox_waits: InboxWaits,
     skill_loads: BTreeSet<CallId>,
     loading: Option<RunLoad>,
     outlined: BTreeMap<RunId, OutlinedRun>,
@@ -68,14 +67,13 @@ impl Store {
     }
 
     pub fn time_breakdown(&self, now: Time) -> TimeBreakdown<'_> {
-        TimeBreakdown { state: &self.state, waits: &self.inbox_waits, now }
+        TimeBreakdown { state: &self.state, now }
     }
 
     pub fn apply(&mut self, event: &Event) -> Result<(), Inconsistent> {
         self.revision += 1;
         self.state.apply(event)?;
         self.index.apply(event, &self.state);
-        self.inbox_waits.apply(event);
         match &event.kind {
             EventKind::TaskCreated(new) if new.fork.is_some() => self.mark_tree_changed(),
             EventKind::SkillLoaded { call, .. } => {
@@ -92,7 +90,6 @@ impl Store {
         }
         self.state.unload(id);
         self.outlined.remove(&id);
-        self.inbox_waits.retain_loaded(&self.state);
         self.skill_loads.retain(|call| self.state.calls.contains_key(call));
     }
 

@@ -70,7 +70,7 @@ pub fn write(document: &mut Document, item: &InboxItem) {
     }
     if let Some((outage, tasks)) = cx.store.outages.get(&item.id) {
         match outage.budget {
-            Some(period) => document.field("Budget", Tone::Strong, period.name()),
+            Some(period) => document.field("Budget", Tone::Strong, period.to_string()),
             None => document.field("Model", Tone::Strong, &*outage.model),
         }
         document.field("Cause", Tone::Bad, exact(&outage.reason));

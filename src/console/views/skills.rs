@@ -65,7 +65,7 @@ impl View for SkillsView {
                 loads => Tone::Good.on(format!("✓ {}", count(loads, "load"))),
             };
             let about = skill.skipped.as_ref().map_or(Tone::Dim.on(&skill.description), |why| Tone::Bad.on(why));
-            columns([Tone::Strong.on(label(skill)), Tone::Dim.on(skill.layer.as_str()), state, about])
+            columns([Tone::Strong.on(label(skill)), Tone::Dim.on(skill.layer.to_string()), state, about])
         });
 
         let (skill, mut document) = (&skills[self.browser.cursor.index], Document::new(cx));

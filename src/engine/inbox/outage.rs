@@ -36,20 +36,20 @@ fn hold(cx: &mut Context, task: TaskId, outage: Outage) {
 pub(super) fn resolve(cx: &mut Context, item: CallId, decision: &InboxDecision) -> Result<String> {
     let (Outage { model, reason, budget, transient, .. }, tasks) = cx.state.outages[&item].clone();
     let (count, held) = (tasks.len(), pluralize(tasks.len(), "task"));
-    match (decision, budget.map(BudgetPeriod::name)) {
-        (InboxDecision::Approve { arguments: None }, budget_name) => {
+    match decision {
+        InboxDecision::Approve { arguments: None } => {
             if let Some(period) = budget {
                 budget::renew(cx, period)?;
             }
             for task in tasks {
                 cx.emit(task, EventKind::OutageEnded { task });
             }
-            Ok(match budget_name {
+            Ok(match budget {
                 Some(name) => format!("Released {held}. Work is held again when another {name} budget has been used."),
                 None => format!("The {count} task(s) held for the model `{model}` go on."),
             })
         }
-        (InboxDecision::Deny { .. }, budget_name) => {
+        InboxDecision::Deny { .. } => {
             let code = if budget.is_some() { FailureCode::Budget } else { FailureCode::Model };
             // Children go first, since failing a parent would cancel them.
             for task in tasks.into_iter().rev() {
@@ -57,15 +57,15 @@ pub(super) fn resolve(cx: &mut Context, item: CallId, decision: &InboxDecision) 
                     end::fail_with_cause(cx, task, code, &reason, transient.then_some(EndCause::TransientError));
                 }
             }
-            Ok(match budget_name {
+            Ok(match budget {
                 Some(name) => format!("Failed {held} that the {name} budget held."),
                 None => format!("The {count} task(s) held for the model `{model}` have failed."),
             })
         }
-        (_, Some(name)) => {
+        _ if let Some(name) = budget => {
             refuse(format!("{item} is about the {name} budget: approve to spend it again, or deny to fail its tasks"))
         }
-        (_, None) => {
+        _ => {
             refuse(format!("{item} holds the tasks of the model `{model}`: approve to try again, or deny to fail them"))
         }
     }

@@ -166,8 +166,8 @@ fn render_history(cx: &Context, task: &Task, steps: Range<u32>, room: u64) -> Re
         parts.push(("Earlier".into(), summary));
     }
     let opening_parts = parts.len();
-    let steps = steps.filter_map(|number| task.step(number));
-    for turn in steps.flat_map(|step| step.message_turns().chain(cx.state.exchange(task, step))) {
+    let steps = steps.filter_map(|number| Some((number, task.step(number)?)));
+    for turn in steps.flat_map(|(number, step)| task.message_turns(number).chain(cx.state.exchange(task, step))) {
         match turn {
             Turn::User(text) => parts.push(("Message".into(), text)),
             Turn::Result { tool, text, .. } => parts.push((format!("Result of {tool}"), text)),

@@ -51,6 +51,7 @@ impl State {
     pub(super) fn start_call(&mut self, event: &Event, id: CallId, phase: CallPhase) -> Option<&mut Call> {
         let call = self.move_call(id, phase)?;
         call.approval = None;
+        call.end_inbox_wait(event.at);
         call.started = Some(if call.is_observed() { call.opened } else { event.at });
         call.started_seq = event.seq;
         Some(call)
@@ -64,6 +65,7 @@ impl State {
         let settled = self.inbox.contains_key(&id);
         let call = self.move_call(id, CallPhase::Ended(state))?;
         call.approval = None;
+        call.end_inbox_wait(event.at);
         call.took_result = took_result;
         call.output = Some(output.clone());
         call.ended = Some(event.at);
@@ -98,6 +100,7 @@ impl State {
         };
         let call = self.move_call(id, phase)?;
         call.approval = None;
+        call.inbox_wait.get_or_insert_with(|| Box::new((event.at, None))).1 = None;
         call.definition = ask.definition.or(call.definition);
         call.was_unknown |= phase == CallPhase::Unknown;
         // A started write asks again only when its tool did nothing, because the file had changed.
@@ -138,6 +141,7 @@ impl State {
     ) -> Option<()> {
         let question = self.inbox.get(&id).map(|item| item.ask.reason.clone());
         let call = self.move_call(id, if running { CallPhase::Running } else { CallPhase::Ready })?;
+        call.end_inbox_wait(event.at);
         call.decided_by = event.actor.clone().or(call.decided_by.take());
         call.form_answer =
             question.filter(|_| !running).map(|question| Box::new(FormAnswer { question, fields: fields.clone() }));
@@ -153,6 +157,7 @@ impl State {
     ) -> Option<()> {
         let base = self.inbox.get(&id)?.ask.change.as_ref().map(|change| change.base.clone()).unwrap_or_default();
         let call = self.move_call(id, CallPhase::Ready)?;
+        call.end_inbox_wait(event.at);
         call.approval = Some(Box::new(Approval { by_person, base }));
         call.decided_by.clone_from(&event.actor);
         if let Some(edited) = edited {

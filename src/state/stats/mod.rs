@@ -11,6 +11,20 @@ pub use time_breakdown::*;
 use super::{Call, State, Task};
 use crate::protocol::*;
 
+/// What a model request used, with the agent, model and trigger that it is counted under.
+#[derive(Debug, Clone, PartialEq)]
+pub struct UsageEntry {
+    pub at: Time,
+    pub agent: Text,
+    pub model: Text,
+    /// The provider's name for the model that answered. It is empty if that is not known.
+    pub model_name: Text,
+    pub trigger: Text,
+    pub usage: Usage,
+    /// It used tokens, and their cost is not known.
+    pub is_unpriced: bool,
+}
+
 impl State {
     /// If this applied event ends a call that was sent to a server: the call, the server and the outcome.
     pub fn server_outcome(&self, event: &Event) -> Option<(&Call, &str, CallState)> {
@@ -33,6 +47,28 @@ impl State {
             }
             _ => None,
         }
+    }
+
+    /// `None` unless the event records a model request. The event must already be applied.
+    pub fn usage_entry(&self, event: &Event) -> Option<UsageEntry> {
+        let (task, usage) = self.spending(event)?;
+        // A compaction that only drops old steps asks no model.
+        if matches!(event.kind, EventKind::Compacted { .. }) && usage.tokens() == 0 {
+            return None;
+        }
+        let model_name = match &event.kind {
+            EventKind::Replied { model: Some(name), .. } => name.clone(),
+            _ => Text::default(),
+        };
+        Some(UsageEntry {
+            model_name,
+            is_unpriced: usage.cost == 0.0 && usage.tokens() > 0,
+            at: event.at,
+            agent: task.agent.clone(),
+            model: task.prompt.as_ref().map_or_else(|| "-".into(), |prompt| prompt.model.clone()),
+            trigger: self.trigger_of(self.runs.get(&task.run)?),
+            usage,
+        })
     }
 
     /// For how long at least one of the task's own finished model requests or tool calls was running.

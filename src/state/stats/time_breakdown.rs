@@ -1,10 +1,6 @@
 //! Where a task's time went (the model, tools, the queue, the operator, children), and the critical path of a run.
 
-use std::{
-    cmp::Reverse,
-    collections::{BTreeSet, HashMap},
-    time::Duration,
-};
+use std::{cmp::Reverse, collections::BTreeSet, time::Duration};
 
 use crate::{protocol::*, state::*};
 
@@ -35,36 +31,9 @@ pub struct CriticalPath {
     pub totals: TimeTotals,
 }
 
-/// When each call first entered the inbox, and when it last left. `State` does not keep this.
-#[derive(Default)]
-pub struct InboxWaits(HashMap<CallId, (Time, Option<Time>)>);
-
-impl InboxWaits {
-    pub fn apply(&mut self, event: &Event) {
-        match &event.kind {
-            EventKind::InboxItemRaised { id, .. } => self.0.entry(*id).or_insert((event.at, None)).1 = None,
-            EventKind::Approved { call, .. }
-            | EventKind::FormAnswered { call, .. }
-            | EventKind::CallStarted { call, .. }
-            | EventKind::Delegated { call, .. }
-            | EventKind::CallEnded { call, .. } => {
-                if let Some((_, left)) = self.0.get_mut(call) {
-                    left.get_or_insert(event.at);
-                }
-            }
-            _ => {}
-        }
-    }
-
-    pub fn retain_loaded(&mut self, state: &State) {
-        self.0.retain(|call, _| state.calls.contains_key(call));
-    }
-}
-
 /// Splits time into categories. Work that has not ended is measured up to `now`.
 pub struct TimeBreakdown<'a> {
     pub state: &'a State,
-    pub waits: &'a InboxWaits,
     pub now: Time,
 }
 
@@ -77,7 +46,7 @@ impl TimeBreakdown<'_> {
         let to_parent = call.phase == CallPhase::Question { to_parent: true };
         let started = call.started.unwrap_or(if call.child.is_some() || to_parent { call.opened } else { end });
         let running = if call.child.is_some() { Children } else { Tool };
-        let (asked, answered) = match self.waits.0.get(&call.id) {
+        let (asked, answered) = match call.inbox_wait.as_deref() {
             Some((asked, answered)) => (*asked, answered.unwrap_or(end)),
             None => (started, started),
         };
