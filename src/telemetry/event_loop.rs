@@ -12,9 +12,9 @@ use tokio::{
 };
 
 use super::{
-    alerts::{AlertKind, AlertState},
+    alerts::AlertState,
     exporter::DeliveryStats,
-    metrics::{Metrics, MetricsSnapshot},
+    metrics::Metrics,
     monitor::{MonitorContext, MonitorSetup},
     notifications,
     traces::Tracer,
@@ -26,7 +26,7 @@ use crate::{
     journal::StateFolder,
     protocol::*,
     serve::links::LinkKey,
-    state::{InboxItem, Inconsistent, State},
+    state::{InboxItem, State},
 };
 
 /// Events are read in batches up to this far apart, so that the engine is seldom woken for them.
@@ -38,35 +38,26 @@ const LARGE_BATCH: usize = 256;
 const INBOX_GRACE: Duration = Duration::from_secs(2);
 const DISK_CHECK_INTERVAL: Duration = Duration::from_secs(10);
 
-#[derive(Debug, thiserror::Error)]
-enum MonitorError {
-    #[error(transparent)]
-    Engine(#[from] EngineError),
-    #[error(transparent)]
-    Journal(#[from] Inconsistent),
-}
-
-type Result<T> = std::result::Result<T, MonitorError>;
 type Scrapes = mpsc::Receiver<oneshot::Sender<String>>;
 
 pub struct MonitorLoop {
-    context: MonitorContext,
+    pub context: MonitorContext,
     definitions: watch::Receiver<Arc<Cluster>>,
     /// The definitions as of the last event that was processed, which may be behind the engine.
     cluster: Arc<Cluster>,
-    state: State,
+    pub state: State,
     /// Events up to this one only rebuild the state, and are not reported.
     seen: Seq,
-    journal_failed: bool,
-    metrics: Metrics,
+    pub journal_failed: bool,
+    pub metrics: Metrics,
     tracer: Option<Tracer>,
     /// The settings and cluster name that the tracer was opened with.
     tracing: Option<(Option<TracesConfig>, String)>,
     webhooks: Vec<WebhookSender>,
     /// Of every tracer and webhook, including those that a reload has replaced.
-    deliveries: Vec<Arc<DeliveryStats>>,
-    rules: AlertRules,
-    alerts: AlertState,
+    pub deliveries: Vec<Arc<DeliveryStats>>,
+    pub rules: AlertRules,
+    pub alerts: AlertState,
     folder: StateFolder,
     queued: BTreeSet<TaskId>,
     /// Inbox items, with the event that raised each and when to tell of it.
@@ -105,7 +96,7 @@ impl MonitorLoop {
         }
         // An engine that hands over to the background stops first, which is not an error.
         if let Err(error) = self.follow(scrapes).await
-            && !matches!(error, MonitorError::Engine(EngineError::Stopped))
+            && error != EngineError::Stopped
         {
             self.context.notice(format!("Monitoring has stopped: {error}"));
         }
@@ -114,7 +105,7 @@ impl MonitorLoop {
         self.deliveries
     }
 
-    async fn follow(&mut self, mut scrapes: Scrapes) -> Result<()> {
+    async fn follow(&mut self, mut scrapes: Scrapes) -> EngineResult<()> {
         let (mut follower, _, events) = Follower::start_at(self.context.client.clone(), self.seen).await?;
         self.process(&mut follower, EventBatch { events, journal_error: None }).await?;
         let (closing, mut pause) = (self.context.closing.clone(), MIN_PAUSE);
@@ -157,7 +148,7 @@ impl MonitorLoop {
         }
     }
 
-    async fn catch_up(&mut self, follower: &mut Follower) -> Result<()> {
+    async fn catch_up(&mut self, follower: &mut Follower) -> EngineResult<()> {
         let last = self.context.client.overview().await?.seq;
         while follower.seq() < last {
             let batch = follower.next().await?;
@@ -166,7 +157,7 @@ impl MonitorLoop {
         Ok(())
     }
 
-    async fn process(&mut self, follower: &mut Follower, batch: EventBatch) -> Result<()> {
+    async fn process(&mut self, follower: &mut Follower, batch: EventBatch) -> EngineResult<()> {
         let (mut touched, mut ending, mut transitions) = (BTreeSet::new(), BTreeSet::new(), Vec::new());
         for event in &batch.events {
             let is_new = event.seq > self.seen;
@@ -229,7 +220,7 @@ impl MonitorLoop {
         Ok(())
     }
 
-    fn backlog(&self) -> usize {
+    pub fn backlog(&self) -> usize {
         self.queued.len() + self.state.work_queue.iter().filter(|call| self.state.calls[call].child.is_none()).count()
     }
 
@@ -241,7 +232,7 @@ impl MonitorLoop {
 
     fn notify_of_item(&self, item: &InboxItem, notification: &Notification) {
         for webhook in &self.webhooks {
-            let link = webhook.link_lifetime.and_then(|lifetime| self.approval_link(item, lifetime));
+            let link = webhook.config.link_lifetime().and_then(|lifetime| self.approval_link(item, lifetime));
             webhook.notify(&self.cluster.name, notification, link.as_deref());
         }
     }
@@ -305,18 +296,5 @@ impl MonitorLoop {
         if let Err(error) = self.alerts.save(&file).await {
             self.context.notice(format!("Cannot write {}: {error}", file.display()));
         }
-    }
-
-    async fn render_metrics(&self) -> Result<String> {
-        let (servers, process) = (self.context.client.servers().await?, self.context.client.process_stats().await?);
-        Ok(self.metrics.render(&MetricsSnapshot {
-            state: &self.state,
-            backlog: self.backlog(),
-            servers: &servers,
-            process,
-            firing: AlertKind::ALL.map(|alert| (alert, self.alerts.firing(alert, &self.rules))),
-            deliveries: &self.deliveries,
-            journal_failed: self.journal_failed,
-        }))
     }
 }

@@ -2,10 +2,7 @@
 
 use std::{
     collections::HashSet,
-    sync::{
-        Arc,
-        atomic::{AtomicU64, Ordering::Relaxed},
-    },
+    sync::atomic::{AtomicU64, Ordering::Relaxed},
 };
 
 use prometheus_client::{
@@ -14,7 +11,7 @@ use prometheus_client::{
     registry::{Metric, Registry},
 };
 
-use super::{alerts::AlertKind, exporter::DeliveryStats};
+use super::{alerts::AlertKind, event_loop::MonitorLoop};
 use crate::{
     config::Cluster,
     protocol::*,
@@ -49,17 +46,6 @@ pub struct Metrics {
     call_seconds: Histograms,
     known_tools: HashSet<Text>,
     registry: Registry,
-}
-
-/// How things stand at a scrape.
-pub struct MetricsSnapshot<'a> {
-    pub state: &'a State,
-    pub backlog: usize,
-    pub servers: &'a [ServerView],
-    pub process: Option<ProcessStats>,
-    pub firing: [(AlertKind, usize); 4],
-    pub deliveries: &'a [Arc<DeliveryStats>],
-    pub journal_failed: bool,
 }
 
 fn register<M: Metric + Clone>(registry: &mut Registry, name: &str, help: &str, metric: M) -> M {
@@ -162,33 +148,35 @@ impl Metrics {
             _ => {}
         }
     }
-
-    /// In the OpenMetrics text format.
-    pub fn render(&self, snapshot: &MetricsSnapshot) -> String {
-        let mut page = String::new();
-        // Writing to a string cannot fail.
-        let _ = text::encode_registry(&mut page, &self.registry)
-            .and_then(|()| text::encode(&mut page, &snapshot.to_registry()));
-        page
-    }
 }
 
 fn model_of(task: &Task) -> &str {
     task.prompt.as_ref().map_or("", |brief| &brief.model)
 }
 
-impl MetricsSnapshot<'_> {
-    fn to_registry(&self) -> Registry {
+impl MonitorLoop {
+    /// In the OpenMetrics text format.
+    pub async fn render_metrics(&self) -> EngineResult<String> {
+        let (servers, process) = (self.context.client.servers().await?, self.context.client.process_stats().await?);
+        let mut page = String::new();
+        // Writing to a string cannot fail.
+        let _ = text::encode_registry(&mut page, &self.metrics.registry)
+            .and_then(|()| text::encode(&mut page, &self.gauges(&servers, process)));
+        Ok(page)
+    }
+
+    /// How things stand at a scrape.
+    fn gauges(&self, servers: &[ServerView], process: Option<ProcessStats>) -> Registry {
         let mut registry = Registry::with_prefix(PREFIX);
-        let (to, state) = (&mut registry, self.state);
+        let (to, state) = (&mut registry, &self.state);
         for (name, help, value) in [
             ("open_runs", "Runs with a live task or an inbox item", state.runs.len()),
-            ("backlog", "Tasks that wait for a slot or a free agent", self.backlog),
+            ("backlog", "Tasks that wait for a slot or a free agent", self.backlog()),
             ("journal_fault", "1 while the journal cannot be written", self.journal_failed.into()),
         ] {
             register(to, name, help, <Gauge>::default()).set(value as i64);
         }
-        if let Some(ProcessStats { cpu, resident }) = self.process {
+        if let Some(ProcessStats { cpu, resident }) = process {
             let seconds = Counter::<f64, AtomicU64>::default();
             register(to, "process_cpu_seconds", "User and system time of this process", seconds)
                 .inc_by(cpu.as_secs_f64());
@@ -209,15 +197,15 @@ impl MetricsSnapshot<'_> {
             inbox.get_or_create(labels!(kind = kind)).set(items as i64);
         }
         let alerts = gauges("alerts_firing", "Episodes under way");
-        for (rule, count) in self.firing {
-            alerts.get_or_create(labels!(rule = rule)).set(count as i64);
+        for rule in AlertKind::ALL {
+            alerts.get_or_create(labels!(rule = rule)).set(self.alerts.firing(rule, &self.rules) as i64);
         }
 
         let states = gauges("mcp_server_state", "1 for the state that a server is in");
         let busy = gauges("mcp_busy_calls", "Calls in flight or waiting their turn");
         let connections = gauges("mcp_connections", "Open connections");
         let pool = gauges("mcp_pool_size", "The most connections that a server may have");
-        for ServerView { status, .. } in self.servers {
+        for ServerView { status, .. } in servers {
             states.get_or_create(labels!(server = status.name, state = status.state)).set(1);
             busy.get_or_create(labels!(server = status.name)).set(status.busy as i64);
             connections.get_or_create(labels!(server = status.name)).set(status.connections as i64);
@@ -227,7 +215,7 @@ impl MetricsSnapshot<'_> {
         }
 
         let deliveries = register(to, "deliveries", "Spans and webhook messages, by outcome", Counters::default());
-        for stats in self.deliveries {
+        for stats in &self.deliveries {
             for (outcome, count) in [("delivered", &stats.delivered), ("dropped", &stats.dropped)] {
                 deliveries.get_or_create(labels!(to = stats.name, outcome = outcome)).inc_by(count.load(Relaxed));
             }

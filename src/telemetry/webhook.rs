@@ -10,7 +10,7 @@ use super::{
     monitor::MonitorContext,
 };
 use crate::{
-    config::{self, WebhookFormat, WebhookTopic},
+    config::{self, WebhookConfig, WebhookFormat, WebhookTopic},
     protocol::{Time, escape_control_line, summary_line, truncate},
 };
 
@@ -29,16 +29,14 @@ pub struct Notification {
 }
 
 pub struct WebhookSender {
+    pub config: WebhookConfig,
     format: WebhookFormat,
-    topics: Vec<WebhookTopic>,
     ntfy_topic: String,
-    /// `None` if it is sent no approval links.
-    pub link_lifetime: Option<Duration>,
     pub queue: ExportQueue<Value>,
 }
 
 impl WebhookSender {
-    pub fn open(number: usize, config: &config::WebhookConfig, context: &MonitorContext) -> Option<Self> {
+    pub fn open(number: usize, config: &WebhookConfig, context: &MonitorContext) -> Option<Self> {
         let (url, ntfy_topic) = match config.format() {
             WebhookFormat::Ntfy => config.ntfy_root_and_topic()?,
             _ => (config::http_url(&config.url)?, String::new()),
@@ -57,11 +55,11 @@ impl WebhookSender {
                 exporter.deliver(body.to_string().into(), 1, |answer| check_response(format, answer)).await;
             }
         });
-        Some(Self { format, topics: config.on.clone(), ntfy_topic, link_lifetime: config.link_lifetime(), queue })
+        Some(Self { config: config.clone(), format, ntfy_topic, queue })
     }
 
     pub fn wants(&self, topic: WebhookTopic) -> bool {
-        self.topics.contains(&topic)
+        self.config.on.contains(&topic)
     }
 
     pub fn notify(&self, cluster: &str, notification: &Notification, link: Option<&str>) {

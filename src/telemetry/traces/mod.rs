@@ -37,12 +37,9 @@ pub struct Tracer {
 
 impl Tracer {
     pub fn open(file: Option<&TracesConfig>, cluster: &str, context: &MonitorContext) -> Option<Self> {
-        let settings = TraceSettings::read(file, cluster, &context.secrets);
+        let settings = TraceSettings::read(file, cluster, context);
         let settings = settings.map_err(|cause| context.notice(format!("No traces are sent: {cause}."))).ok()??;
         let TraceSettings { json, resource, batch_size, delay, sample_ratio, follows_parent, .. } = settings;
-        for warning in settings.warnings {
-            context.notice(format!("{warning}."));
-        }
         let (queue, mut queued, exporter) = Exporter::open(settings.target, context);
         let closing = context.closing.clone();
         context.senders.spawn(async move {

@@ -10,8 +10,8 @@ use url::Url;
 use super::otlp::{AttributeValue, KeyValue, Resource};
 use crate::{
     config::{TracesConfig, http_url},
-    secrets::{Secrets, is_secret_name},
-    telemetry::exporter::ExportTarget,
+    secrets::is_secret_name,
+    telemetry::{exporter::ExportTarget, monitor::MonitorContext},
 };
 
 const PATH: &str = "/v1/traces";
@@ -27,13 +27,13 @@ pub struct TraceSettings {
     /// A run that joins a caller's trace is traced exactly if the caller's is.
     pub follows_parent: bool,
     pub content: bool,
-    /// A line for each variable whose value is not used. OpenTelemetry says to warn of one, and go on with the default.
-    pub warnings: Vec<String>,
 }
 
 impl TraceSettings {
     /// `None` if nothing asks for traces, or a variable turns them off.
-    pub fn read(file: Option<&TracesConfig>, cluster: &str, secrets: &Secrets) -> Result<Option<Self>, String> {
+    ///
+    /// A variable whose value cannot be used gets a notice and its default, as OpenTelemetry says.
+    pub fn read(file: Option<&TracesConfig>, cluster: &str, context: &MonitorContext) -> Result<Option<Self>, String> {
         let lists_otlp = |list: String| list.split(',').any(|exporter| exporter.trim() == "otlp");
         if lowercase_variable("OTEL_SDK_DISABLED").as_deref() == Some("true")
             || !lowercase_variable("OTEL_TRACES_EXPORTER").is_none_or(lists_otlp)
@@ -41,24 +41,22 @@ impl TraceSettings {
             return Ok(None);
         }
         let Some(url) = endpoint(file)? else { return Ok(None) };
-        let mut warnings = Vec::new();
         let protocol = exporter_variable("PROTOCOL");
         let (json, media_type) = match lowercase_variable(&protocol).as_deref() {
             None | Some("http/protobuf") => (false, "application/x-protobuf"),
             Some("http/json") => (true, "application/json"),
             Some(other) => {
-                warnings
-                    .push(format!("{protocol} is `{other}`, which is not supported, so traces go as http/protobuf"));
+                context
+                    .notice(format!("{protocol} is `{other}`, which is not supported, so traces go as http/protobuf."));
                 (false, "application/x-protobuf")
             }
         };
-        let mut headers = headers(file, secrets, &mut warnings);
+        let mut headers = headers(file, context);
         headers.insert(CONTENT_TYPE, HeaderValue::from_static(media_type));
         let timeout =
-            number(&exporter_variable("TIMEOUT"), &mut warnings).map_or(Duration::from_secs(10), Duration::from_millis);
-        let delay =
-            number("OTEL_BSP_SCHEDULE_DELAY", &mut warnings).map_or(Duration::from_secs(1), Duration::from_millis);
-        let mut count = |name| number::<NonZeroU32>(name, &mut warnings).map(|count| count.get() as usize);
+            number(&exporter_variable("TIMEOUT"), context).map_or(Duration::from_secs(10), Duration::from_millis);
+        let delay = number("OTEL_BSP_SCHEDULE_DELAY", context).map_or(Duration::from_secs(1), Duration::from_millis);
+        let count = |name| number::<NonZeroU32>(name, context).map(|count| count.get() as usize);
         let (queue_size, batch_size) = (count("OTEL_BSP_MAX_QUEUE_SIZE"), count("OTEL_BSP_MAX_EXPORT_BATCH_SIZE"));
         let captures = lowercase_variable("OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT");
         let captures = matches!(captures.as_deref(), Some("true" | "span_only" | "span_and_event"));
@@ -70,13 +68,12 @@ impl TraceSettings {
         Ok(Some(Self {
             target: ExportTarget { name: "traces".into(), url, headers, timeout, queue_size, is_otlp: true },
             json,
-            resource: resource(cluster, &mut warnings),
+            resource: resource(cluster, context),
             batch_size: batch_size.unwrap_or(512),
             delay,
-            sample_ratio: read_sample_ratio(sampler.as_deref(), &mut warnings),
+            sample_ratio: read_sample_ratio(sampler.as_deref(), context),
             follows_parent: !matches!(sampler.as_deref(), Some("always_on" | "always_off" | "traceidratio")),
             content,
-            warnings,
         }))
     }
 }
@@ -90,11 +87,11 @@ fn lowercase_variable(name: &str) -> Option<String> {
     variable(name).map(|value| value.to_lowercase())
 }
 
-fn number<T: FromStr>(name: &str, warnings: &mut Vec<String>) -> Option<T> {
+fn number<T: FromStr>(name: &str, context: &MonitorContext) -> Option<T> {
     let text = variable(name)?;
     let number = text.parse().ok();
     if number.is_none() {
-        warnings.push(format!("{name} cannot be `{text}`, so its default is used"));
+        context.notice(format!("{name} cannot be `{text}`, so its default is used."));
     }
     number
 }
@@ -105,13 +102,13 @@ fn exporter_variable(setting: &str) -> String {
     if variable(&own).is_some() { own } else { format!("OTEL_EXPORTER_OTLP_{setting}") }
 }
 
-fn pairs(name: &str, warnings: &mut Vec<String>) -> IndexMap<String, String> {
+fn pairs(name: &str, context: &MonitorContext) -> IndexMap<String, String> {
     let list = variable(name).unwrap_or_default();
     let decode = |text: &str| percent_decode_str(text.trim()).decode_utf8_lossy().into_owned();
     let pairs = list.split(',').filter(|pair| !pair.trim().is_empty());
     let pairs = pairs.map(|pair| pair.split_once('=').map(|(key, value)| (decode(key), decode(value))));
     pairs.collect::<Option<_>>().unwrap_or_else(|| {
-        warnings.push(format!("{name} is not a list like `key=value,key=value`, so it is not used"));
+        context.notice(format!("{name} is not a list like `key=value,key=value`, so it is not used."));
         IndexMap::new()
     })
 }
@@ -130,13 +127,13 @@ fn endpoint(file: Option<&TracesConfig>) -> Result<Option<Url>, String> {
     Ok(Some(url))
 }
 
-fn headers(file: Option<&TracesConfig>, secrets: &Secrets, warnings: &mut Vec<String>) -> HeaderMap {
+fn headers(file: Option<&TracesConfig>, context: &MonitorContext) -> HeaderMap {
     let name = exporter_variable("HEADERS");
     // The environment's credentials are for the environment's collector.
     let mut all =
-        if file.is_some_and(|file| file.endpoint.is_some()) { IndexMap::new() } else { pairs(&name, warnings) };
+        if file.is_some_and(|file| file.endpoint.is_some()) { IndexMap::new() } else { pairs(&name, context) };
     for (_, value) in all.iter().filter(|(header, _)| is_secret_name(header)) {
-        secrets.register(value);
+        context.secrets.register(value);
     }
     all.extend(file.iter().flat_map(|file| file.headers.clone()));
     let mut headers = HeaderMap::new();
@@ -144,36 +141,36 @@ fn headers(file: Option<&TracesConfig>, secrets: &Secrets, warnings: &mut Vec<St
         let parsed = header.parse::<HeaderName>().ok().zip(value.parse::<HeaderValue>().ok());
         match parsed {
             Some((header, value)) => _ = headers.insert(header, value),
-            None => warnings.push(format!("{name} holds a header that is not valid, which is left out")),
+            None => context.notice(format!("{name} holds a header that is not valid, which is left out.")),
         }
     }
     headers
 }
 
-fn resource(cluster: &str, warnings: &mut Vec<String>) -> Resource {
+fn resource(cluster: &str, context: &MonitorContext) -> Resource {
     let own = [
         ("service.name", "flightdeck"),
         ("service.version", env!("CARGO_PKG_VERSION")),
         ("flightdeck.cluster", cluster),
     ];
     let mut all = IndexMap::from(own.map(|(key, value)| (key.to_owned(), value.to_owned())));
-    all.extend(pairs("OTEL_RESOURCE_ATTRIBUTES", warnings));
+    all.extend(pairs("OTEL_RESOURCE_ATTRIBUTES", context));
     all.extend(variable("OTEL_SERVICE_NAME").map(|name| ("service.name".into(), name)));
     Resource {
         attributes: all.into_iter().map(|(key, value)| KeyValue::new(&key, AttributeValue::Text(value))).collect(),
     }
 }
 
-fn read_sample_ratio(sampler: Option<&str>, warnings: &mut Vec<String>) -> f64 {
+fn read_sample_ratio(sampler: Option<&str>, context: &MonitorContext) -> f64 {
     match sampler.map(|sampler| sampler.trim_start_matches("parentbased_")) {
         None | Some("always_on") => return 1.0,
         Some("always_off") => return 0.0,
-        Some("traceidratio") => match number("OTEL_TRACES_SAMPLER_ARG", warnings).unwrap_or(1.0) {
+        Some("traceidratio") => match number("OTEL_TRACES_SAMPLER_ARG", context).unwrap_or(1.0) {
             ratio if (0.0..=1.0).contains(&ratio) => return ratio,
-            _ => warnings.push("OTEL_TRACES_SAMPLER_ARG is not from 0 to 1, so 1 is used".into()),
+            _ => context.notice("OTEL_TRACES_SAMPLER_ARG is not from 0 to 1, so 1 is used.".into()),
         },
         Some(other) => {
-            warnings.push(format!("OTEL_TRACES_SAMPLER is `{other}`, which is not supported, so the default is used"))
+            context.notice(format!("OTEL_TRACES_SAMPLER is `{other}`, which is not supported, so the default is used."))
         }
     }
     1.0
