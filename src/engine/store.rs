@@ -96,6 +96,6 @@ impl EventStore for Journal {
     }
 
     fn load_run(&self, run: RunId, state: &mut State) -> Result<(), JournalError> {
-        self.read(|reader| reader.fold(EventScope::Run(run), state, |_| Ok(())))
+        self.read(|reader| reader.fold(EventScope::Run(run), state))
     }
 }

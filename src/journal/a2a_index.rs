@@ -6,16 +6,18 @@ use rusqlite::{Connection, params};
 use super::{JournalReader, JournalResult, writer::execute};
 use crate::protocol::*;
 
+/// This is part of the format.
 fn message_key(MessageOrigin { caller, agent, message_id, digest, .. }: &MessageOrigin) -> [u8; 16] {
-    let digest = digest.map(|digest| digest.to_string()).unwrap_or_default();
-    Hash::of(format!("{caller:?} {agent:?} {message_id:?}{digest}").as_bytes()).0
+    Hash::of(serde_json::json!([caller, agent, message_id, digest]).to_string().as_bytes()).0
 }
 
 pub(super) fn index(connection: &Connection, event: &Event) -> rusqlite::Result<()> {
     let run = event.run.unwrap_or_default().0;
     match &event.kind {
         EventKind::A2aMessageReceived { task, origin, .. } => {
-            execute(connection, "INSERT OR REPLACE INTO received VALUES (?, ?)", params![message_key(origin), run])?;
+            // Formats 1 and 2 recorded no digest, and there the first run with a message's id answers for it.
+            let query = "INSERT INTO received VALUES (?1, ?2) ON CONFLICT DO UPDATE SET run = ?2 WHERE ?3";
+            execute(connection, query, params![message_key(origin), run, origin.digest.is_some()])?;
             let values = params![run, task.0, origin.caller, origin.agent, origin.context];
             execute(connection, "INSERT OR IGNORE INTO served VALUES (?, ?, ?, ?, ?, NULL, NULL)", values)
         }

@@ -43,8 +43,17 @@ enum ExportLine {
     },
 }
 
-/// Writes a run as it was at `overview.seq`, a page of events or a chunk of a blob at a time.
-async fn export_run(reader: &JournalReader, overview: &Overview, run: RunId, file: &mut impl Write) -> io::Result<()> {
+/// Writes a run as it was at `overview.seq` to a temporary file in the folder of `path`, for the caller to give it that
+/// name. Only a page of events or a chunk of a blob is in memory at a time.
+pub async fn export_beside(
+    reader: &JournalReader,
+    overview: &Overview,
+    run: RunId,
+    path: &Path,
+) -> io::Result<NamedTempFile> {
+    let draft = NamedTempFile::new_in(path.parent().unwrap_or(Path::new(".")))?;
+    let mut writer = io::BufWriter::with_capacity(64 << 10, draft.as_file());
+    let file = &mut writer;
     write_line(file, ExportLine::FlightdeckRun { format: EXPORT_FORMAT, cluster: overview.cluster.clone() })?;
     let (mut blobs, mut events) = (BTreeSet::new(), 0);
     for event in reader.pages(EventScope::Run(run), overview.seq).flatten_ok() {
@@ -67,21 +76,9 @@ async fn export_run(reader: &JournalReader, overview: &Overview, run: RunId, fil
         }
         write_line(file, ExportLine::End { events })
     };
-    serve_queries(|query| reader.answer(query), write_blobs).await
-}
-
-/// Writes a run to a temporary file in the folder of `path`, for the caller to give it that name.
-pub async fn export_beside(
-    reader: &JournalReader,
-    overview: &Overview,
-    run: RunId,
-    path: &Path,
-) -> io::Result<NamedTempFile> {
-    let file = NamedTempFile::new_in(path.parent().unwrap_or(Path::new(".")))?;
-    let mut writer = io::BufWriter::with_capacity(64 << 10, file.as_file());
-    export_run(reader, overview, run, &mut writer).await?;
+    serve_queries(|query| reader.answer(query), write_blobs).await?;
     writer.into_inner().map_err(|error| error.into_error())?.sync_all()?;
-    Ok(file)
+    Ok(draft)
 }
 
 fn write_line(file: &mut impl Write, line: ExportLine) -> io::Result<()> {
@@ -218,7 +215,7 @@ impl ExportedRun {
         let (start, length) =
             self.blobs.get(&hash).ok_or(EngineError::Refused("it is missing from the file".into()))?;
         let mut part = vec![0; length.saturating_sub(offset).min(limit) as usize];
-        let read = self.spool.read_exact_at(&mut part, start + offset.min(*length));
-        read.map(|()| part).map_err(|error| EngineError::Refused(error.to_string()))
+        self.spool.read_exact_at(&mut part, start + offset.min(*length))?;
+        Ok(part)
     }
 }

@@ -9,50 +9,59 @@ use std::{
     io,
     os::unix::fs::{MetadataExt, OpenOptionsExt},
     path::{Path, PathBuf},
-    time::UNIX_EPOCH,
+    time::{Duration, UNIX_EPOCH},
 };
 
 use rusqlite::Connection;
+use serde::{Deserialize, Serialize};
 
 use super::{JournalReader, JournalResult, create_private_folder, writer::execute};
 use crate::protocol::Seq;
 
 pub(super) const MARKER_FOLDER: &str = "last-sync";
 
+/// Tells a file or folder from a copy of it. Inode numbers are reused, but not with the same time of birth.
+///
 /// It has no device number, because that can change at a reboot, or when a container mounts the volume again.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub struct FileIdentity {
-    inode: i64,
-    /// In nanoseconds, or 0 on a file system that keeps no time of birth.
-    born: i64,
+    inode: u64,
+    /// Since the Unix epoch, or zero on a file system that keeps no time of birth.
+    pub(super) born: Duration,
 }
 
 impl FileIdentity {
     fn read(path: &Path) -> Option<Self> {
         let metadata = path.metadata().ok()?;
         let born = metadata.created().ok().and_then(|time| time.duration_since(UNIX_EPOCH).ok()).unwrap_or_default();
-        Some(Self { inode: metadata.ino() as i64, born: born.as_nanos() as i64 })
+        Some(Self { inode: metadata.ino(), born })
+    }
+
+    /// `None` on a file system that keeps no time of birth.
+    pub fn read_with_birth(path: &Path) -> Option<Self> {
+        Self::read(path).filter(|identity| !identity.born.is_zero())
     }
 
     fn is_same_file(self, other: Self) -> bool {
-        self.inode == other.inode && (self.born == other.born || self.born == 0 || other.born == 0)
+        self.inode == other.inode && (self.born == other.born || self.born.is_zero() || other.born.is_zero())
     }
 }
 
-/// The journal's file and the marker, in that order.
-pub type FileIdentities = Vec<FileIdentity>;
-
+/// `files` are the journal's file and the marker, in that order.
 pub fn store_identities(connection: &Connection, files: &[FileIdentity]) -> rusqlite::Result<()> {
     for (id, file) in (1..).zip(files) {
-        execute(connection, "INSERT OR REPLACE INTO file_identity VALUES (?, ?, ?)", [id, file.inode, file.born])?;
+        let values = [id, file.inode as i64, file.born.as_nanos() as i64];
+        execute(connection, "INSERT OR REPLACE INTO file_identity VALUES (?, ?, ?)", values)?;
     }
     Ok(())
 }
 
 /// Whether the journal has other files than it records, and the identities to record if they have changed.
-pub fn check_identities(reader: &JournalReader, marker: &SyncMarker) -> JournalResult<(bool, FileIdentities)> {
-    let read_row = |row: &rusqlite::Row| Ok(FileIdentity { inode: row.get(0)?, born: row.get(1)? });
-    let recorded = reader.query_all("SELECT inode, born FROM file_identity ORDER BY id", [], read_row)?;
+pub fn check_identities(reader: &JournalReader, marker: &SyncMarker) -> JournalResult<(bool, Vec<FileIdentity>)> {
+    let recorded = reader.query_all("SELECT inode, born FROM file_identity ORDER BY id", [], |row| {
+        let (inode, born): (i64, i64) = row.try_into()?;
+        Ok(FileIdentity { inode: inode as u64, born: Duration::from_nanos(born as u64) })
+    })?;
     let actual: Vec<_> = [reader.path(), &marker.path()].into_iter().map_while(FileIdentity::read).collect();
     let is_copy = recorded.iter().zip(&actual).any(|(recorded, actual)| !recorded.is_same_file(*actual));
     Ok((is_copy, if actual == recorded { Vec::new() } else { actual }))
@@ -101,7 +110,7 @@ mod tests {
 
     #[test]
     fn a_time_of_birth_counts_only_if_both_have_one() {
-        let file = |inode, born| FileIdentity { inode, born };
+        let file = |inode, born| FileIdentity { inode, born: Duration::from_nanos(born) };
         assert!(file(7, 1).is_same_file(file(7, 0)) && file(7, 0).is_same_file(file(7, 1)));
         assert!(!file(7, 1).is_same_file(file(7, 2)) && !file(7, 0).is_same_file(file(8, 0)));
     }

@@ -10,6 +10,7 @@ mod disk;
 mod export;
 mod folder;
 mod identity;
+mod indexes;
 mod open_files;
 mod outlines;
 mod project;
@@ -36,7 +37,8 @@ use identity::SyncMarker;
 pub use disk::{DiskSpace, keep_reserve, release_reserve};
 pub use export::{ExportedRun, export_beside};
 pub use folder::*;
-pub use project::{DefaultStatePath, FolderId};
+pub use identity::FileIdentity;
+pub use project::DefaultStatePath;
 pub use prune::PrunePlan;
 pub use queries::serve_queries;
 pub use reader::JournalReader;
@@ -46,7 +48,7 @@ use writer::{JournalWriter, WriteBatch};
 
 use crate::{
     protocol::*,
-    state::{LastIds, UsageEntry},
+    state::{LastIds, OutlineEntry, UsageEntry},
 };
 
 /// Committed events kept in memory, so that a client who keeps up is served without the disk.
@@ -128,7 +130,7 @@ impl Journal {
         let reader = JournalReader::open(path)?;
         let last = reader.last_seq()?;
         if last > 0 && reader.last_ids()?.is_none() {
-            writer::reindex(&mut connection, &reader)?;
+            indexes::reindex(&mut connection).map_err(|error| reader.error(error))?;
         }
         let marker = SyncMarker::open(path)
             .map_err(|error| JournalError::Unwritable { path: path.into(), cause: error.to_string() })?;
@@ -195,6 +197,11 @@ impl Journal {
             *total += entry.usage;
         }
         self.pending.usage.push(entry);
+    }
+
+    /// Adds a run's outline in the commit of the events appended so far.
+    pub fn index_outline(&mut self, entry: OutlineEntry) {
+        self.pending.outlines.push(entry);
     }
 
     /// Makes the next commit reach the disk itself, not just the system.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use rusqlite::{Connection, params};
 
 use super::{
-    Journal, JournalReader, JournalResult,
+    JournalReader, JournalResult,
     reader::{event_from_row, json_column},
     writer::to_json,
 };
@@ -21,13 +21,6 @@ pub(super) fn index(connection: &Connection, entry: &OutlineEntry) -> rusqlite::
         insert.execute(params![entry.run.0, task.0, to_json(events)?])?;
     }
     Ok(())
-}
-
-impl Journal {
-    /// Adds a run's outline in the commit of the events appended so far.
-    pub fn index_outline(&mut self, entry: OutlineEntry) {
-        self.pending.outlines.push(entry);
-    }
 }
 
 impl JournalReader {

@@ -9,12 +9,12 @@ use std::{
     io::{self, Write},
     os::unix::{ffi::OsStrExt, fs::MetadataExt},
     path::{Path, PathBuf},
-    time::{Duration, UNIX_EPOCH},
+    time::Duration,
 };
 
 use serde::{Deserialize, Serialize};
 
-use super::folder::create_private_folder;
+use super::{FileIdentity, create_private_folder};
 use crate::protocol::Hash;
 
 /// In each default state folder, this file says which project it belongs to.
@@ -26,13 +26,6 @@ pub struct DefaultStatePath {
     pub earlier: Vec<PathBuf>,
 }
 
-/// Inode numbers are reused, but not with the same time of birth. Device numbers can change at a reboot.
-#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
-pub struct FolderId {
-    inode: u64,
-    born: Duration,
-}
-
 #[derive(PartialEq, Serialize, Deserialize)]
 struct ProjectIdentity {
     /// The cluster file, or the folder that the demo surveys.
@@ -40,15 +33,7 @@ struct ProjectIdentity {
     /// The cluster file's name, which the demo does not have.
     file_name: Option<String>,
     /// `None` on a file system that keeps no time of birth. There the path is all that we can go by.
-    folder: Option<FolderId>,
-}
-
-impl FolderId {
-    pub fn read(folder: &Path) -> Option<Self> {
-        let metadata = folder.metadata().ok()?;
-        let born = metadata.created().ok()?.duration_since(UNIX_EPOCH).ok()?;
-        (!born.is_zero()).then_some(Self { inode: metadata.ino(), born })
-    }
+    folder: Option<FileIdentity>,
 }
 
 impl ProjectIdentity {
@@ -58,7 +43,7 @@ impl ProjectIdentity {
             Some(parent) if !path.is_dir() => (parent, path.file_name().map(text)),
             _ => (path, None),
         };
-        Self { path: text(path.as_os_str()).into(), file_name, folder: FolderId::read(folder) }
+        Self { path: text(path.as_os_str()).into(), file_name, folder: FileIdentity::read_with_birth(folder) }
     }
 
     fn read(state: &Path) -> Option<Self> {

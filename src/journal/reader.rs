@@ -38,6 +38,11 @@ impl JournalReader {
         self.query_number("SELECT coalesce(max(seq), 0) FROM events", [])
     }
 
+    /// The last event before `time`, or 0. It reads only the events after that one.
+    pub fn last_seq_before(&self, time: Time) -> JournalResult<Seq> {
+        self.query_number("SELECT seq FROM events WHERE at < ? ORDER BY seq DESC LIMIT 1", [time.0])
+    }
+
     /// True as of the last time that a run opened or closed; the open runs' events tell the rest.
     pub fn last_ids(&self) -> JournalResult<Option<LastIds>> {
         self.query_one("SELECT last_ids FROM counters", [], |row| json_column(row, 0))
@@ -103,10 +108,6 @@ impl JournalReader {
         self.query_one(query, [], event_from_row)
     }
 
-    pub(super) fn runs_in_events(&self) -> JournalResult<Vec<RunId>> {
-        self.query_all("SELECT DISTINCT run FROM events WHERE run > 0 ORDER BY run", [], |row| row.get(0).map(TaskId))
-    }
-
     /// A page of the events in `after + 1 ..= until`.
     pub fn events(&self, scope: EventScope, after: Seq, until: Seq) -> JournalResult<Vec<Arc<Event>>> {
         let (after, until) = (after as i64, i64::try_from(until).unwrap_or(i64::MAX));
@@ -145,17 +146,11 @@ impl JournalReader {
         })
     }
 
-    /// Folds every event of `scope` into `state`, and shows each to `also`.
-    pub fn fold(
-        &self,
-        scope: EventScope,
-        state: &mut State,
-        mut also: impl FnMut(&Event) -> JournalResult<()>,
-    ) -> JournalResult<()> {
+    /// Folds every event of `scope` into `state`.
+    pub fn fold(&self, scope: EventScope, state: &mut State) -> JournalResult<()> {
         for page in self.pages(scope, Seq::MAX) {
             for event in page? {
                 state.apply(&event).map_err(|error| JournalError::damaged(&self.path, error))?;
-                also(&event)?;
             }
         }
         Ok(())
@@ -180,8 +175,9 @@ impl JournalReader {
         if let Some(problem) = verdict.filter(|verdict| verdict != "ok") {
             return Err(JournalError::damaged(&self.path, problem));
         }
-        for run in self.runs_in_events()? {
-            self.fold(EventScope::Run(run), &mut State::default(), |_| Ok(()))?;
+        let runs = "SELECT DISTINCT run FROM events WHERE run > 0 ORDER BY run";
+        for run in self.query_all(runs, [], |row| row.get(0).map(TaskId))? {
+            self.fold(EventScope::Run(run), &mut State::default())?;
         }
         Ok(())
     }
@@ -221,7 +217,7 @@ impl JournalReader {
     }
 }
 
-fn row_error(cause: String) -> rusqlite::Error {
+pub(super) fn row_error(cause: impl Into<Box<dyn std::error::Error + Send + Sync>>) -> rusqlite::Error {
     rusqlite::Error::ToSqlConversionFailure(cause.into())
 }
 

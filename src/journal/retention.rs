@@ -3,14 +3,34 @@
 //! The slow part, finding the blobs that nothing else uses, only reads and runs on another thread. The engine then
 //! applies the plan between two commits, after taking into account what was written meanwhile.
 
-use std::{collections::HashSet, time::Duration};
+use std::{
+    collections::{BTreeSet, HashSet},
+    time::Duration,
+};
 
 use rusqlite::{Connection, params};
 
-use super::{Journal, JournalReader, JournalResult, cluster_index, disk, prune, reader::event_from_row};
+use super::{
+    Journal, JournalReader, JournalResult, cluster_index, disk, reader::event_from_row, search_index, usage,
+    writer::execute,
+};
 use crate::protocol::*;
 
 const DAY: i64 = 86_400_000_000;
+
+/// The last event of each finished run in which nothing has happened since `?1`, and the outdated cluster events.
+///
+/// The newest run stays, as does the last event, because ids and sequence numbers continue from them. The cluster events
+/// stop at the first recent one, so that even after a clock change no event outlives the one that superseded it.
+const OLD_HISTORY: &str = "SELECT seq, at, run FROM events WHERE seq IN (
+    SELECT (SELECT max(seq) FROM events WHERE run = runs.id) FROM runs
+    WHERE NOT open AND id < (SELECT max(id) FROM runs) AND EXISTS (
+        SELECT 1 FROM events WHERE seq = (SELECT max(seq) FROM events WHERE run = runs.id)
+        AND at < ?1 AND seq < (SELECT max(seq) FROM events))
+    UNION ALL SELECT seq FROM events WHERE run = 0
+    AND seq < coalesce((SELECT min(seq) FROM events WHERE run = 0 AND at >= ?1), (SELECT max(seq) FROM events))
+    AND seq NOT IN (SELECT seq FROM cluster_events WHERE last_valid = ?2 AND key != ?3)
+) ORDER BY seq";
 
 pub struct RetentionLimits {
     pub max_age_days: Option<u32>,
@@ -21,13 +41,17 @@ pub struct RetentionLimits {
     pub max_events: usize,
 }
 
+/// What to delete in one transaction. `prune` deletes through this too.
 #[derive(Default)]
 pub struct RetentionPlan {
     /// The last event that was looked at.
     as_of: Seq,
     pub runs: Vec<RunId>,
     cluster_events: Vec<i64>,
-    events: HashSet<Seq>,
+    event_count: usize,
+    /// The time of the newest event.
+    newest: Time,
+    heading_pages: BTreeSet<Seq>,
     unused_blobs: HashSet<Hash>,
     /// More is due to be dropped than this plan holds.
     pub is_partial: bool,
@@ -35,16 +59,28 @@ pub struct RetentionPlan {
 
 impl RetentionPlan {
     pub fn is_empty(&self) -> bool {
-        self.events.is_empty()
+        self.event_count == 0
+    }
+
+    pub(super) fn add_run(&mut self, connection: &Connection, run: RunId) -> rusqlite::Result<u64> {
+        self.runs.push(run);
+        self.add_events(connection, "run", run.0.into())
+    }
+
+    pub(super) fn add_cluster_event(&mut self, connection: &Connection, seq: i64) -> rusqlite::Result<u64> {
+        self.cluster_events.push(seq);
+        self.add_events(connection, "seq", seq)
     }
 
     /// Adds the events that have `value` in `column`, and returns about how many bytes they and their blobs take.
-    fn add(&mut self, connection: &Connection, column: &str, value: i64) -> rusqlite::Result<u64> {
+    fn add_events(&mut self, connection: &Connection, column: &str, value: i64) -> rusqlite::Result<u64> {
         let mut select = connection.prepare_cached(&format!("SELECT * FROM events WHERE {column} = ?"))?;
         let (mut rows, mut bytes) = (select.query([value])?, 0);
         while let Some(row) = rows.next()? {
-            self.events.insert(row.get::<_, i64>(0)? as Seq);
-            bytes += 100 + row.get_ref(5)?.as_bytes()?.len() as u64;
+            self.event_count += 1;
+            self.heading_pages.insert(search_index::page_of(row.get::<_, i64>(0)? as Seq));
+            self.newest = self.newest.max(Time(row.get(1)?));
+            bytes += 100 + row.get_ref(5)?.as_bytes().map_or(0, |body| body.len() as u64);
             // A damaged event can still be dropped. Its blobs are unknown, so they stay.
             let Ok(event) = event_from_row(row) else { continue };
             for blob in event.kind.blobs() {
@@ -56,23 +92,44 @@ impl RetentionPlan {
         Ok(bytes)
     }
 
-    /// Keeps the blobs of the other events after `after`. False if one of those belongs to a run in the plan.
-    fn keep_blobs_in_use(&mut self, connection: &Connection, after: Seq) -> rusqlite::Result<bool> {
+    /// Keeps the blobs of the other events after `after`. True if the plan has an event there itself.
+    ///
+    /// The plan's runs and cluster events must be in ascending order.
+    pub(super) fn keep_blobs_in_use(&mut self, connection: &Connection, after: Seq) -> rusqlite::Result<bool> {
         let mut select = connection.prepare("SELECT * FROM events WHERE seq > ?")?;
-        let mut rows = select.query([after as i64])?;
+        let (mut rows, mut has_own) = (select.query([after as i64])?, false);
         while let Some(row) = rows.next()? {
-            if self.events.contains(&(row.get::<_, i64>(0)? as Seq)) {
+            let (seq, run) = (row.get(0)?, TaskId(row.get(2)?));
+            if self.runs.binary_search(&run).is_ok() || self.cluster_events.binary_search(&seq).is_ok() {
+                has_own = true;
                 continue;
             }
-            let event = event_from_row(row)?;
-            if event.run.is_some_and(|run| self.runs.binary_search(&run).is_ok()) {
-                return Ok(false);
-            }
-            for blob in event.kind.blobs() {
+            for blob in event_from_row(row)?.kind.blobs() {
                 self.unused_blobs.remove(&blob.hash);
             }
         }
-        Ok(true)
+        Ok(has_own)
+    }
+
+    /// Deletes the events, their index entries and the unused blobs.
+    ///
+    /// The rows of `batch_lines` stay, so that a batch never runs a pruned line again.
+    pub(super) fn delete(self, connection: &Connection) -> rusqlite::Result<()> {
+        for run in self.runs {
+            execute(connection, "DELETE FROM events WHERE run = ?", [run.0])?;
+            execute(connection, "DELETE FROM runs WHERE id = ?", [run.0])?;
+        }
+        for seq in self.cluster_events {
+            execute(connection, "DELETE FROM events WHERE seq = ?", [seq])?;
+        }
+        connection.execute("DELETE FROM tasks WHERE run NOT IN (SELECT id FROM runs)", [])?;
+        connection.execute("DELETE FROM cluster_events WHERE seq NOT IN (SELECT seq FROM events WHERE run = 0)", [])?;
+        search_index::rebuild(connection, self.heading_pages)?;
+        usage::compact(connection, self.newest)?;
+        for hash in self.unused_blobs {
+            execute(connection, "DELETE FROM blobs WHERE hash = ?", [hash.0])?;
+        }
+        Ok(())
     }
 }
 
@@ -93,6 +150,13 @@ impl JournalReader {
         Ok(states.into_iter().flatten().flatten().flat_map(|state| [state.base, state.files]).collect())
     }
 
+    /// The number, time and run of each event of [`OLD_HISTORY`].
+    pub(super) fn history_before(&self, before: Time) -> JournalResult<Vec<(i64, Time, Option<RunId>)>> {
+        self.query_all(OLD_HISTORY, params![before.0, cluster_index::CURRENT, cluster_index::NOTICE], |row| {
+            Ok((row.get(0)?, Time(row.get(1)?), Some(TaskId(row.get(2)?)).filter(|run| run.0 > 0)))
+        })
+    }
+
     pub fn plan_retention(&self, limits: &RetentionLimits, now: Time) -> JournalResult<RetentionPlan> {
         let failed = |error| self.error(error);
         let _snapshot = self.snapshot()?;
@@ -104,32 +168,18 @@ impl JournalReader {
         let expiry = limits.max_age_days.map_or(0, |days| now.0.saturating_sub(DAY.saturating_mul(days.into())));
         let youngest = now.0.saturating_sub(limits.min_age.as_micros() as i64);
         let before = if excess > 0 { youngest } else { expiry.min(youngest) };
-        // The last event of each run that may go, and the cluster events that may.
-        let query = format!(
-            "SELECT seq, at, run FROM events WHERE seq IN (
-                SELECT (SELECT max(seq) FROM events WHERE run = old.id) FROM ({}) AS old UNION ALL SELECT seq FROM ({})
-            ) ORDER BY seq",
-            prune::OLD_RUNS,
-            prune::OLD_CLUSTER_EVENTS
-        );
-        let values = params![before, before, cluster_index::CURRENT, cluster_index::NOTICE];
-        let candidates: Vec<(i64, i64, u32)> =
-            self.query_all(&query, values, |row| Ok((row.get(0)?, row.get(1)?, row.get(2)?)))?;
         // None is skipped, or a cluster event might come back into effect without the one that superseded it.
-        for (seq, at, run) in candidates {
-            if excess == 0 && at >= expiry {
+        for (seq, at, run) in self.history_before(Time(before))? {
+            if excess == 0 && at.0 >= expiry {
                 break;
             }
-            if plan.events.len() >= limits.max_events {
+            if plan.event_count >= limits.max_events {
                 plan.is_partial = true;
                 break;
             }
-            let bytes = if run == 0 {
-                plan.cluster_events.push(seq);
-                plan.add(&self.connection, "seq", seq)
-            } else {
-                plan.runs.push(TaskId(run));
-                plan.add(&self.connection, "run", run.into())
+            let bytes = match run {
+                Some(run) => plan.add_run(&self.connection, run),
+                None => plan.add_cluster_event(&self.connection, seq),
             };
             excess = excess.saturating_sub(bytes.map_err(failed)?);
         }
@@ -161,13 +211,13 @@ impl Journal {
             // On a full disk, the transaction needs all the room that the log has.
             disk::checkpoint(connection)?;
             let transaction = connection.transaction_with_behavior(rusqlite::TransactionBehavior::Immediate)?;
-            if !plan.keep_blobs_in_use(&transaction, plan.as_of)? {
+            let has_gone_on = plan.keep_blobs_in_use(&transaction, plan.as_of)?;
+            if has_gone_on {
                 return Ok(());
             }
             // A blob in the cache is taken to be on disk, and would not be written again.
             blobs.forget(&plan.unused_blobs);
-            prune::delete_history(&transaction, &plan.runs, &plan.cluster_events)?;
-            prune::delete_blobs(&transaction, &plan.unused_blobs)?;
+            plan.delete(&transaction)?;
             transaction.commit()
         })
     }

@@ -5,7 +5,7 @@ use std::{os::unix::fs::OpenOptionsExt, path::Path};
 use rusqlite::{Connection, Transaction};
 use rusqlite_migration::{M, MigrationDefinitionError, Migrations};
 
-use super::{JournalError, cluster_index, search_index};
+use super::{JournalError, indexes, search_index, upgrade};
 
 const FORMAT_1: &str = "CREATE TABLE events (
          seq INTEGER PRIMARY KEY,
@@ -48,7 +48,7 @@ const FORMAT_1: &str = "CREATE TABLE events (
 /// Format 2 also has kinds of event that a reader of format 1 does not know.
 const FORMAT_2: &str = "CREATE TABLE headings (page INTEGER PRIMARY KEY, lines TEXT NOT NULL);";
 
-/// Format 3 also has new kinds of event.
+/// Format 3 also has new kinds of event, and other keys in `received`.
 const FORMAT_3: &str = "CREATE TABLE IF NOT EXISTS cluster_events (
     last_valid INTEGER NOT NULL, key TEXT NOT NULL, seq INTEGER NOT NULL, PRIMARY KEY (last_valid, key, seq)
 ) WITHOUT ROWID;
@@ -78,9 +78,9 @@ fn migrations() -> Migrations<'static> {
         if !transaction.prepare("SELECT 1 FROM events")?.exists([])? {
             return Ok(());
         }
-        super::upgrade::upgrade_journal(transaction)?;
-        super::usage::rebuild(transaction)?;
-        Ok(cluster_index::rebuild(transaction)?)
+        upgrade::upgrade_journal(transaction)?;
+        indexes::rebuild(transaction, true)?;
+        Ok(())
     };
     Migrations::new(vec![
         M::up(FORMAT_1),

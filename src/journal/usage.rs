@@ -7,11 +7,8 @@ use std::collections::BTreeMap;
 use jiff::tz::TimeZone;
 use rusqlite::{Connection, params};
 
-use super::{Journal, JournalReader, JournalResult, reader::event_from_row, writer::index_runs};
-use crate::{
-    protocol::*,
-    state::{State, UsageEntry},
-};
+use super::{Journal, JournalReader, JournalResult};
+use crate::{protocol::*, state::UsageEntry};
 
 /// One for the day and one for the month.
 const MAX_RUNNING_TOTALS: usize = 2;
@@ -60,37 +57,6 @@ pub(super) fn compact(connection: &Connection, before: Time) -> rusqlite::Result
     connection.execute(&format!("DELETE {rows}"), [second_of(before)]).map(drop)
 }
 
-/// Fills the index, the totals in each run's summary and the outlines from the events. One run is in memory at a time.
-///
-/// A damaged event is skipped here, and is reported by whatever needs its run.
-pub(super) fn rebuild(connection: &Connection) -> rusqlite::Result<()> {
-    connection.execute("DELETE FROM usage", [])?;
-    let mut runs = connection.prepare("SELECT DISTINCT run FROM events WHERE run > 0")?;
-    let mut events = connection.prepare("SELECT * FROM events WHERE run = ? ORDER BY seq")?;
-    for run in runs.query_map([], |row| row.get::<_, u32>(0))? {
-        let (mut state, mut is_whole) = (State::default(), true);
-        let mut rows = events.query([run?])?;
-        while is_whole && let Some(row) = rows.next()? {
-            match event_from_row(row) {
-                Ok(event) if state.apply(&event).is_ok() => {
-                    if let Some(entry) = state.usage_entry(&event) {
-                        index(connection, &[entry])?;
-                    }
-                }
-                _ => is_whole = false,
-            }
-        }
-        if is_whole {
-            let summaries: Vec<_> = state.runs.values().map(|run| state.run_summary(run)).collect();
-            index_runs(connection, &summaries, None)?;
-            for run in state.runs.values().filter(|run| run.is_long() && !run.is_open()) {
-                super::outlines::index(connection, &state.outline_entry(run))?;
-            }
-        }
-    }
-    Ok(())
-}
-
 impl Journal {
     /// All usage from `start` on, committed or not. Only the first call for a `start` reads the index.
     pub fn usage_since(&mut self, start: Time) -> JournalResult<Usage> {
@@ -123,47 +89,38 @@ impl JournalReader {
         groups: &[UsageGroup],
         zone: &TimeZone,
     ) -> JournalResult<BTreeMap<Vec<String>, UsageTotal>> {
-        let read = || -> rusqlite::Result<_> {
-            let mut statement =
-                self.connection.prepare_cached("SELECT * FROM usage WHERE second >= ? AND second < ?")?;
-            let mut rows = statement.query([second_of(period.since), period.until.map_or(i64::MAX, second_of)])?;
-            let mut totals = BTreeMap::<Vec<String>, UsageTotal>::new();
-            let mut key = vec![String::new(); groups.len()];
-            // Rows come in order of time, so the date is worked out once a day.
-            let (mut date, mut next_day) = (String::new(), i64::MIN);
-            while let Some(row) = rows.next()? {
-                for (group, value) in groups.iter().zip(&mut key) {
-                    value.clear();
-                    value.push_str(match group {
-                        UsageGroup::Agent => row.get_ref(1)?.as_str()?,
-                        UsageGroup::Model => row.get_ref(2)?.as_str()?,
-                        UsageGroup::ModelName => row.get_ref(10)?.as_str()?,
-                        UsageGroup::Trigger => row.get_ref(3)?.as_str()?,
-                        UsageGroup::Day => {
-                            let second: i64 = row.get(0)?;
-                            if second >= next_day {
-                                (date, next_day) = day_of(second, zone);
-                            }
-                            &date
+        let mut totals = BTreeMap::<Vec<String>, UsageTotal>::new();
+        let mut key = vec![String::new(); groups.len()];
+        // Rows come in order of time, so the date is worked out once a day.
+        let (mut date, mut next_day) = (String::new(), i64::MIN);
+        let seconds = [second_of(period.since), period.until.map_or(i64::MAX, second_of)];
+        self.query_all("SELECT * FROM usage WHERE second >= ? AND second < ?", seconds, |row| {
+            for (group, value) in groups.iter().zip(&mut key) {
+                value.clear();
+                value.push_str(match group {
+                    UsageGroup::Agent => row.get_ref(1)?.as_str()?,
+                    UsageGroup::Model => row.get_ref(2)?.as_str()?,
+                    UsageGroup::ModelName => row.get_ref(10)?.as_str()?,
+                    UsageGroup::Trigger => row.get_ref(3)?.as_str()?,
+                    UsageGroup::Day => {
+                        let second: i64 = row.get(0)?;
+                        if second >= next_day {
+                            (date, next_day) = day_of(second, zone);
                         }
-                    });
-                }
-                let count = |column: usize| row.get::<_, f64>(column).map(|count| count as u64);
-                let usage = Usage { input: count(5)?, output: count(6)?, cached: count(7)?, cost: row.get(8)? };
-                let total = UsageTotal { requests: count(4)?, unpriced: count(9)?, usage };
-                match totals.get_mut(&key) {
-                    Some(sum) => *sum += total,
-                    None => _ = totals.insert(key.clone(), total),
-                }
+                        &date
+                    }
+                });
             }
-            Ok(totals)
-        };
-        read().map_err(|error| self.error(error))
-    }
-
-    /// The last event before `time`, or 0. It reads only the events after that one.
-    pub fn last_seq_before(&self, time: Time) -> JournalResult<Seq> {
-        self.query_number("SELECT seq FROM events WHERE at < ? ORDER BY seq DESC LIMIT 1", [time.0])
+            let count = |column: usize| row.get::<_, f64>(column).map(|count| count as u64);
+            let usage = Usage { input: count(5)?, output: count(6)?, cached: count(7)?, cost: row.get(8)? };
+            let total = UsageTotal { requests: count(4)?, unpriced: count(9)?, usage };
+            match totals.get_mut(&key) {
+                Some(sum) => *sum += total,
+                None => _ = totals.insert(key.clone(), total),
+            }
+            Ok(())
+        })?;
+        Ok(totals)
     }
 }
 

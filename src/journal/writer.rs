@@ -12,14 +12,17 @@ use rusqlite::{Connection, Params, params};
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 
 use super::{
-    JournalError, JournalReader, JournalResult, cluster_index, disk,
-    identity::{FileIdentities, SyncMarker, store_identities},
+    JournalError, JournalResult, disk,
+    identity::{FileIdentity, SyncMarker, store_identities},
+    indexes::{index_event, index_runs},
     open_files::OpenFiles,
-    outlines, search_index, usage,
+    outlines,
+    reader::row_error,
+    search_index, usage,
 };
 use crate::{
     protocol::*,
-    state::{LastIds, OutlineEntry, State, UsageEntry},
+    state::{LastIds, OutlineEntry, UsageEntry},
 };
 
 const RETRY_INTERVAL: Duration = Duration::from_secs(1);
@@ -37,7 +40,7 @@ pub struct WriteBatch {
     pub usage: Vec<UsageEntry>,
     pub outlines: Vec<OutlineEntry>,
     pub last_ids: Option<LastIds>,
-    pub identities: FileIdentities,
+    pub identities: Vec<FileIdentity>,
     pub sync: bool,
 }
 
@@ -208,7 +211,7 @@ impl WriteConnection {
         let mut insert = connection.prepare_cached("INSERT INTO events VALUES (?, ?, ?, ?, ?, ?, ?)")?;
         for event in &batch.events {
             self.body.clear();
-            serde_json::to_writer(&mut self.body, &event.kind).map_err(serialize_error)?;
+            serde_json::to_writer(&mut self.body, &event.kind).map_err(row_error)?;
             let body = rusqlite::types::ToSqlOutput::Borrowed(rusqlite::types::ValueRef::Text(&self.body));
             let (run, trace) = (event.run.unwrap_or_default().0, event.trace.map(|trace| trace.0));
             let checksum = crc32fast::hash(&self.body);
@@ -230,57 +233,5 @@ pub(super) fn execute(connection: &Connection, query: &str, values: impl Params)
 }
 
 pub(super) fn to_json(value: &impl serde::Serialize) -> rusqlite::Result<String> {
-    serde_json::to_string(value).map_err(serialize_error)
-}
-
-fn serialize_error(error: serde_json::Error) -> rusqlite::Error {
-    rusqlite::Error::ToSqlConversionFailure(error.into())
-}
-
-fn index_event(connection: &Connection, event: &Event) -> rusqlite::Result<()> {
-    let Some(run) = event.run else { return cluster_index::index(connection, event) };
-    if let EventKind::TaskCreated(new) = &event.kind {
-        execute(connection, "INSERT OR REPLACE INTO tasks VALUES (?, ?)", [new.task.0, run.0])?;
-    }
-    if let EventKind::BatchLineAssigned { line } = &event.kind {
-        // A row outlives its pruned run, so a rebuild must not replace it with an older run of the line.
-        let query = "INSERT INTO batch_lines VALUES (?1, ?2, ?3, ?4) ON CONFLICT DO UPDATE SET digest = ?3, run = ?4 WHERE run <= ?4";
-        execute(connection, query, params![line.batch.0, line.id, line.digest.0, run.0])?;
-    }
-    super::a2a_index::index(connection, event)
-}
-
-pub(super) fn index_runs(
-    connection: &Connection,
-    heads: &[RunSummary],
-    last_ids: Option<LastIds>,
-) -> rusqlite::Result<()> {
-    for head in heads {
-        let values = params![head.id.0, head.open, to_json(head)?];
-        execute(connection, "INSERT OR REPLACE INTO runs VALUES (?, ?, ?)", values)?;
-    }
-    if let Some(last_ids) = last_ids {
-        execute(connection, "INSERT OR REPLACE INTO counters VALUES (1, ?)", [to_json(&last_ids)?])?;
-    }
-    Ok(())
-}
-
-/// Fills the index tables from the events, one run in memory at a time.
-pub fn reindex(connection: &mut Connection, reader: &JournalReader) -> JournalResult<()> {
-    let failed = |error| reader.error(error);
-    let transaction = connection.transaction().map_err(failed)?;
-    transaction.execute_batch("DELETE FROM runs; DELETE FROM tasks;").map_err(failed)?;
-    search_index::rebuild(&transaction, 0..).map_err(failed)?;
-    cluster_index::rebuild(&transaction).map_err(failed)?;
-    let mut state = State::default();
-    for run in reader.runs_in_events()? {
-        reader.fold(EventScope::Run(run), &mut state, |event| index_event(&transaction, event).map_err(failed))?;
-        let heads = state.runs.get(&run).map(|run| state.run_summary(run));
-        index_runs(&transaction, heads.as_slice(), None).map_err(failed)?;
-        state.unload(run);
-    }
-    usage::rebuild(&transaction).map_err(failed)?;
-    // Written even when there is no run, or the next start would rebuild the indexes again.
-    index_runs(&transaction, &[], Some(state.last_ids)).map_err(failed)?;
-    transaction.commit().map_err(failed)
+    serde_json::to_string(value).map_err(row_error)
 }

@@ -73,7 +73,7 @@ impl PolicyCheck {
     /// Each call is judged in the state that its run had then, with today's saved rules. `client` reads the same journal.
     pub async fn check_journal(&mut self, reader: &JournalReader, client: &Client) -> EngineResult<()> {
         let mut saved = State::default();
-        reader.fold(EventScope::Cluster, &mut saved, |_| Ok(()))?;
+        reader.fold(EventScope::Cluster, &mut saved)?;
         let mut last = RunId::default();
         while let Some((run, _)) = reader.run_after(last)? {
             let (mut state, mut judged) = (State { rules: saved.rules.clone(), ..State::default() }, HashSet::new());

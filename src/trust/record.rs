@@ -14,7 +14,7 @@ use std::{
 use serde::{Deserialize, Serialize};
 
 use super::ClusterAccess;
-use crate::{config::Cluster, journal::FolderId, protocol::Hash, secrets::Secrets};
+use crate::{config::Cluster, journal::FileIdentity, protocol::Hash, secrets::Secrets};
 
 #[derive(Default, Serialize, Deserialize)]
 pub struct TrustRecord {
@@ -24,7 +24,7 @@ pub struct TrustRecord {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     written_by_init: Option<String>,
     /// The folder that held the file. Another project at the same path has other programs behind the same commands.
-    folder: Option<FolderId>,
+    folder: Option<FileIdentity>,
 }
 
 /// Where the records are. `None` if the user has no home folder.
@@ -46,7 +46,7 @@ impl TrustRecord {
     /// By the file's canonical path. A record that cannot be read trusts nothing.
     pub fn read(cluster_file: &Path) -> Option<Self> {
         let record: Self = serde_json::from_slice(&std::fs::read(path_for(cluster_file).ok()?).ok()?).ok()?;
-        (record.folder == FolderId::read(cluster_file.parent()?)).then_some(record)
+        (record.folder == FileIdentity::read_with_birth(cluster_file.parent()?)).then_some(record)
     }
 
     pub fn agree_to(&mut self, access: &ClusterAccess) {
@@ -67,7 +67,7 @@ impl TrustRecord {
     }
 
     pub fn save(mut self, cluster_file: &Path) -> io::Result<()> {
-        self.folder = cluster_file.parent().and_then(FolderId::read);
+        self.folder = cluster_file.parent().and_then(FileIdentity::read_with_birth);
         let path = path_for(cluster_file)?;
         let folder = path.with_file_name("");
         DirBuilder::new().recursive(true).mode(0o700).create(&folder)?;

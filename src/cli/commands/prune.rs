@@ -25,7 +25,7 @@ fn prune_snapshots(folder: &StateFolder) -> CliResult<()> {
         return Ok(());
     }
     let mut state = State::default();
-    JournalReader::open(&folder.journal())?.fold(EventScope::All, &mut state, |_| Ok(()))?;
+    JournalReader::open(&folder.journal())?.fold(EventScope::All, &mut state)?;
     store.remove(&Vec::from_iter(store.stored().into_iter().filter(|task| !state.tasks.contains_key(task))))?;
     Ok(store.prune(state.snapshots())?)
 }

@@ -48,7 +48,7 @@ impl Engine {
             let path = self.queries.journal_path.clone();
             Box::new(move || {
                 let mut state = State::default();
-                JournalReader::open(&path)?.fold(EventScope::Run(run), &mut state, |_| Ok(()))?;
+                JournalReader::open(&path)?.fold(EventScope::Run(run), &mut state)?;
                 Ok(Preparation::Run(run, Box::new(state)))
             })
         } else {

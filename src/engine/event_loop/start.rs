@@ -145,7 +145,7 @@ pub fn start_with(
 fn load_open_runs(journal: &Journal) -> Result<State, JournalError> {
     let mut state =
         State { last_ids: journal.read(|reader| reader.last_ids())?.unwrap_or_default(), ..State::default() };
-    journal.read(|reader| reader.fold(EventScope::Cluster, &mut state, |_| Ok(())))?;
+    journal.read(|reader| reader.fold(EventScope::Cluster, &mut state))?;
     for run in journal.read(|reader| reader.open_runs())? {
         journal.load_run(run, &mut state)?;
     }

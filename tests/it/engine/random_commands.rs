@@ -176,10 +176,7 @@ impl Operator {
     fn stop(self, project: &Project) -> (State, State) {
         let held = self.engine.stop().unwrap();
         let mut rebuilt = State::default();
-        JournalReader::open(&project.state.join("journal.db"))
-            .unwrap()
-            .fold(EventScope::All, &mut rebuilt, |_| Ok(()))
-            .unwrap();
+        JournalReader::open(&project.state.join("journal.db")).unwrap().fold(EventScope::All, &mut rebuilt).unwrap();
         if !held.runs.is_empty() {
             assert!(held == rebuilt, "the engine's state differs from the journal's");
         }

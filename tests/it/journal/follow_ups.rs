@@ -16,7 +16,7 @@ fn each_step_is_held_once_however_many_follow_ups_keep_it() {
         project.ok(&["run", "--continue", "more"]);
     }
     let mut state = State::default();
-    JournalReader::open(&file_of(&project)).unwrap().fold(EventScope::All, &mut state, |_| Ok(())).unwrap();
+    JournalReader::open(&file_of(&project)).unwrap().fold(EventScope::All, &mut state).unwrap();
     let steps: Vec<_> = state.tasks.values().flat_map(|task| &task.steps).map(Arc::as_ptr).collect();
     assert_eq!(steps.len(), 1 + 2 + 3 + 4);
     assert_eq!(HashSet::<_>::from_iter(steps).len(), 4);

@@ -5,6 +5,7 @@ mod follow_ups;
 mod formats;
 mod headings;
 mod listings;
+mod message_keys;
 pub mod outlines;
 pub mod past;
 mod payloads;
