@@ -1,22 +1,23 @@
-//! Where a task's work runs: in this process, or on another host.
+//! What judges a task's calls, and where its work runs: in this process, or on another host.
 
 use std::{collections::HashMap, path::PathBuf, sync::Arc};
 
 use serde_json::Value;
 
-use super::{Result, context::Context};
+use super::{Context, Result};
 use crate::{
     config::Agent,
     drivers::Drivers,
     executor::{AuthorizedCall, Executor, PreviewJob},
     fleet::wire::{WorkerCapabilities, WorkerId, WorkerPreflight},
-    gate::bundled_tool,
+    gate::{Gate, bundled_tool},
     protocol::*,
     state::Call,
-    workspace::CallInspection,
+    workspace::{CallInspection, HintGrant},
 };
 
 pub struct Backends<R: ?Sized = dyn RemoteHosts> {
+    pub gate: Gate,
     pub executor: Executor,
     pub drivers: Drivers,
     pub shared: SharedResources,
@@ -38,13 +39,8 @@ pub trait RemoteHosts: Send {
     /// Takes a task out of the queue, or off its hosts. Its calls in flight go on.
     fn release(&mut self, task: TaskId);
     fn host_count(&self, agent: &str) -> usize;
-    fn start_driver(
-        &mut self,
-        cx: &Context,
-        task: TaskId,
-        epoch: u64,
-        prompt: &Arc<PromptSnapshot>,
-    ) -> Result<(), String>;
+    /// The task's prompt must have been recorded.
+    fn start_driver(&mut self, cx: &Context, task: TaskId, epoch: u64) -> Result<(), String>;
     /// Has the task's host look at what these calls would touch. True until it has.
     fn await_preflight(&mut self, cx: &Context, task: TaskId, calls: &[CallId]) -> Result<bool>;
     fn preflight(&self, call: &Call) -> Option<&WorkerPreflight>;
@@ -101,14 +97,19 @@ impl Backends {
     }
 
     /// The work of finding what a workspace write would change.
-    pub fn preview(&self, cx: &Context, call: &Call, arguments: Value) -> PreviewJob {
+    pub fn preview(&self, cx: &Context, call: &Call, arguments: Value, hints: Option<Box<HintGrant>>) -> PreviewJob {
         // In a test nobody reads the diff, and the files may no longer be as they were recorded.
         // An external agent's call has no arguments from which to make one.
         if cx.playbacks.is_some() || call.external.is_some() {
             return PreviewJob::Done(Ok(None));
         }
         if !self.is_remote_workspace_call(cx, call) {
-            return self.executor.preview(self.root_for(cx, call).as_deref(), &call.tool, arguments);
+            return match self.executor.preview(self.root_for(cx, call).as_deref(), &call.tool, arguments) {
+                PreviewJob::Pending { workspace, tool, arguments } => {
+                    PreviewJob::Pending { workspace: workspace.with_hints(hints), tool, arguments }
+                }
+                done => done,
+            };
         }
         PreviewJob::Done(match self.remote.preflight(call) {
             Some(preflight) => preflight.preview.clone(),
@@ -145,8 +146,10 @@ impl SharedResources {
         self.owners.get(&task).copied().unwrap_or(task)
     }
 
-    /// Keeps the owner's resources until a matching [`Backends::stop_sharing`].
-    pub fn retain(&mut self, owner: TaskId) {
-        *self.users.entry(owner).or_default() += 1;
+    /// Until a matching [`Backends::stop_sharing`], the task uses the owner's resources. The owner's session counts as a
+    /// user too, so that they outlast each of its calls.
+    pub fn share(&mut self, task: TaskId, owner: TaskId) {
+        self.owners.insert(task, owner);
+        *self.users.entry(owner).or_insert(1) += 1;
     }
 }

@@ -2,7 +2,7 @@
 
 use jiff::tz::TimeZone;
 
-use super::{Result, context::Context, inbox::outage};
+use super::{Context, Result, inbox::outage};
 use crate::protocol::*;
 
 /// Holds the task if a budget is used up. True if it did.

@@ -6,12 +6,9 @@ use std::{
     sync::Arc,
 };
 
-use super::{
-    Result,
-    input::{Effect, Input},
-    refuse,
-    store::EventStore,
-};
+use tokio::task::AbortHandle;
+
+use super::{Effect, Input, InputSender, Result, refuse, store::EventStore};
 use crate::{
     config::{Agent, Cluster},
     drivers::TaskView,
@@ -30,6 +27,8 @@ pub struct Context<J: ?Sized = dyn EventStore> {
     /// How often history has been dropped. A payload that is kept outside the open runs may not outlast a round.
     pub retention_rounds: u64,
     pub outbox: Outbox,
+    /// Work in the background reports to the event loop through this.
+    pub inputs: InputSender,
     /// Set in a test's engine.
     pub playbacks: Option<Playbacks>,
     pub journal: J,
@@ -70,7 +69,7 @@ pub struct Outbox {
 }
 
 impl<J> Context<J> {
-    pub fn new(state: State, cluster: Arc<Cluster>, secrets: Secrets, journal: J) -> Self {
+    pub fn new(state: State, cluster: Arc<Cluster>, secrets: Secrets, inputs: InputSender, journal: J) -> Self {
         Self {
             state: ReadOnlyState(state),
             cluster,
@@ -78,6 +77,7 @@ impl<J> Context<J> {
             actor: None,
             retention_rounds: 0,
             outbox: Outbox::default(),
+            inputs,
             playbacks: None,
             journal,
         }
@@ -184,6 +184,12 @@ impl<J: EventStore + ?Sized> Context<J> {
 
     pub fn send(&mut self, input: Input) {
         self.outbox.inputs.push_back(input);
+    }
+
+    /// Runs work in the background, and gives the event loop the input that it ends with.
+    pub fn spawn(&self, work: impl Future<Output = Input> + Send + 'static) -> AbortHandle {
+        let inputs = self.inputs.clone();
+        tokio::spawn(async move { _ = inputs.send(work.await) }).abort_handle()
     }
 
     pub fn after_commit(&mut self, effect: Effect) {

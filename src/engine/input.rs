@@ -9,7 +9,6 @@ use crate::{
     drivers::{CallEvent, PendingRequest},
     executor::AuthorizedCall,
     fleet::wire::WorkerId,
-    gate::ToolLists,
     protocol::*,
     skills::SkillLibrary,
     workspace::ChangePreview,
@@ -22,16 +21,8 @@ pub enum Input {
     Call(CallEvent),
     /// With the new library, if the files have changed.
     SkillsChecked(Option<SkillLibrary>),
-    ToolsLoaded {
-        task: TaskId,
-        epoch: u64,
-        tools: Result<Vec<ToolLists>, String>,
-    },
-    PreviewReady {
-        call: CallId,
-        request: Box<InboxRequest>,
-        preview: Result<Option<ChangePreview>, String>,
-    },
+    ToolsLoaded(super::task::LoadedTools),
+    PreviewReady(CallId, Result<Option<ChangePreview>, String>),
     Server(crate::mcp::McpNotice),
     /// The task must give up what it has under way on another host, and start again elsewhere.
     HostLost {
@@ -42,11 +33,7 @@ pub enum Input {
     SendToWorker(WorkerId, Box<crate::fleet::wire::ToWorker>),
     Copies(super::task::copies::CopyEvent),
     FileChanged(String),
-    Announced {
-        call: CallId,
-        topic: String,
-        text: String,
-    },
+    Announced(CallId, super::builtins::Announcement),
     Warning(String),
     /// Queues an effect behind the events of the inputs before it.
     AfterCommit(Effect),
@@ -63,11 +50,8 @@ pub enum Effect {
 }
 
 pub enum OutgoingCall {
-    Local(AuthorizedCall),
-    Remote(WorkerId, AuthorizedCall),
+    /// With the worker that runs it, unless this process does.
+    Tool(AuthorizedCall, Option<WorkerId>),
     /// The task's driver runs it. `is_resent` if it was under way when the engine stopped.
-    Driver {
-        arguments: Value,
-        is_resent: bool,
-    },
+    Driver { arguments: Value, is_resent: bool },
 }

@@ -1,33 +1,79 @@
-//! What a test's engine takes from a recording, apart from tool results: the run's starting files, the operator's
-//! messages, and offline the model's window and the outcome of `apply_changes`.
+//! What a test's engine takes from a recording: the run's starting files, tool results, the operator's messages, and
+//! offline the model's window and the outcome of `apply_changes`. The only writes that it sends go to a throwaway copy.
 
 use std::sync::Arc;
 
-use super::{Result, call::results::end_call, context::Context, refuse, scheduler::RunTracker, task::create};
+use tokio::task::AbortHandle;
+
+use super::{Backends, Context, Input, OutgoingCall, Result, call::results::end_call, refuse, task::create};
 use crate::{
     config::Agent,
-    gate::{Gate, PermissionDecision},
+    drivers::CallEvent,
+    executor::{AuthorizedCall, CallOutcome, ToolOutput, execute},
+    gate::{Gate, PermissionDecision, bundled_tool},
     protocol::*,
-    recording::Playback,
+    recording::{CallKey, Playback, PlayedCall},
+    sandbox::can_enforce_read_only,
+    shell::SHELL_TOOL,
+    state::Call,
 };
 
 /// Starts the run of a playback that the test has prepared.
-pub fn start_run(
-    cx: &mut Context,
-    runs: &mut RunTracker,
-    key: u64,
-    prompt: &str,
-    agent: String,
-) -> Result<CommandOutput> {
+pub fn start_run(cx: &mut Context, key: u64, prompt: &str, agent: String) -> Result<CommandOutput> {
     let Some(playbacks) = cx.playbacks.clone() else { return refuse("only the engine of a test runs recordings") };
     // The playback must be known when the run's first event is made, so this looks ahead at the run's id.
     let run = { cx.ids().task }.advance();
     let Some(playback) = playbacks.assign(key, run) else { return refuse("the test has no such recording") };
-    let started = create::start_run(cx, runs, prompt, Some(agent)).inspect_err(|_| playbacks.remove(run))?;
+    let started = create::start_run(cx, prompt, Some(agent)).inspect_err(|_| playbacks.remove(run))?;
     if let Some(state) = playback.starting_copy {
         cx.emit(run, EventKind::CopyRecorded { task: run, state });
     }
     Ok(started)
+}
+
+/// Answers a call from the run's recording, or runs it if the recording says so.
+pub fn answer_call(cx: &Context, backends: &Backends, call: &Call, outgoing: OutgoingCall) -> AbortHandle {
+    let local = match outgoing {
+        OutgoingCall::Tool(authorized, None) => Some(authorized),
+        OutgoingCall::Tool(_, Some(_)) | OutgoingCall::Driver { .. } => None,
+    };
+    let played = PlayedCall {
+        task: call.task,
+        step: call.step,
+        key: CallKey::new(&call.tool, cx.journal.json(&call.arguments).unwrap_or_default()),
+        is_read: local.as_ref().is_some_and(|local| !local.target.writes()),
+        needed_approval: call.decided_by.is_some(),
+        stays_in_copy: local.as_ref().is_some_and(|local| stays_in_copy(cx, backends, call, local)),
+    };
+    let output = match cx.playbacks.as_ref().and_then(|all| all.get(cx.state.tasks[&call.task].run)) {
+        Some(playback) => playback.result(&played),
+        None => Some(ToolOutput::error("Not run: this run has no recording.")),
+    };
+    let (call, host, secrets) = (call.id, backends.executor.host.clone(), cx.secrets.clone());
+    cx.spawn(async move {
+        let outcome = match (output, local) {
+            (None, Some(authorized)) => execute(&host, &secrets, authorized, |_, _| {}).await,
+            (output, _) => CallOutcome::Returned(output.unwrap_or_default()),
+        };
+        Input::Call(CallEvent::Finished { call, outcome })
+    })
+}
+
+/// Whether the call can reach nothing but a private copy. No person has seen a call that the test approved, so such a
+/// call may change a file there, but may not read one or run a command.
+fn stays_in_copy(cx: &Context, backends: &Backends, call: &Call, authorized: &AuthorizedCall) -> bool {
+    let root = authorized.grant.root.as_deref();
+    let is_in_copy = root.is_some_and(|root| backends.executor.copies.owner_of(root).is_some());
+    if !is_in_copy || bundled_tool(&call.tool).is_none() || authorized.grant.by_person {
+        return false;
+    }
+    if *call.tool != *SHELL_TOOL {
+        return call.decided_by.is_none() || authorized.target.writes();
+    }
+    let shell = &cx.cluster.shell;
+    let asks_for_network = authorized.arguments.get("network").is_some_and(|network| *network == true);
+    let has_network = asks_for_network || shell.network || !shell.ports.is_empty();
+    call.decided_by.is_none() && can_enforce_read_only() && !(has_network && authorized.target.writes())
 }
 
 /// The playback of the task's run, once it has been told which recorded task this one stands for.

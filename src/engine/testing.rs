@@ -4,9 +4,8 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use super::{context::Context, store::EventStore, task::create};
+use super::{Context, store::EventStore};
 use crate::{
-    config::Cluster,
     drivers::Payloads,
     journal::JournalError,
     protocol::*,
@@ -88,7 +87,8 @@ pub fn context(agents: &str) -> Box<Context> {
         "models: { default: { provider: openai-compatible, name: unused, base_url: 'http://unused.invalid' } }";
     std::fs::write(&file, format!("{models}\nagents: {agents}")).unwrap();
     let cluster = Cluster::load(&file, &secrets).unwrap_or_else(|errors| panic!("{errors}"));
-    Box::new(Context::new(State::default(), Arc::new(cluster), secrets, MemoryStore::default()))
+    let (inputs, _) = tokio::sync::mpsc::unbounded_channel();
+    Box::new(Context::new(State::default(), Arc::new(cluster), secrets, inputs, MemoryStore::default()))
 }
 
 pub fn start_run(cx: &mut Context, agent: &str) -> TaskId {

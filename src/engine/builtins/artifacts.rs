@@ -6,8 +6,8 @@ use super::BuiltinResult;
 use crate::{
     config::suggest,
     engine::{
+        Context,
         call::results::{NewArtifact, max_result_bytes, publish},
-        context::Context,
         refuse,
     },
     gate::ToolRegistry,
@@ -39,12 +39,8 @@ pub fn publish_artifact(cx: &mut Context, call: CallId, request: PublishRequest)
     Ok(Some(format!("Published {id} ({name}, {} bytes).", text.len())))
 }
 
-pub fn read_artifact(
-    cx: &Context,
-    tools: &ToolRegistry,
-    call: CallId,
-    PageRequest { id, offset }: PageRequest,
-) -> BuiltinResult {
+pub fn read_artifact(cx: &Context, tools: &ToolRegistry, call: CallId, request: PageRequest) -> BuiltinResult {
+    let PageRequest { id, offset } = request;
     let task = &cx.state.tasks[&cx.state.calls[&call].task];
     let in_run = || cx.state.runs[&task.run].artifacts.iter().rev().map(|id| &cx.state.artifacts[id]);
     let by_id = id.parse().ok().and_then(|id| cx.state.artifacts.get(&id));

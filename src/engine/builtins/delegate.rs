@@ -9,7 +9,7 @@ use super::{
 use crate::{
     config::Agent,
     engine::{
-        context::Context,
+        Context,
         history::fork::fork_for,
         refuse,
         task::{
@@ -79,10 +79,10 @@ pub fn subtask(cx: &mut Context, call: CallId, SubtaskRequest { id, action, text
         SubtaskAction::Message if has_escalated(cx, task) && waiting_call(&cx.state, task).is_none() => {
             resume_child(cx, call, child, None, &text)
         }
+        SubtaskAction::Message if text.trim().is_empty() && (task.is_live() || can_continue(&cx.state, task)) => {
+            refuse("Not run: a message needs `text`.")
+        }
         SubtaskAction::Message if can_continue(&cx.state, task) => {
-            if text.trim().is_empty() {
-                return refuse("Not run: a message needs `text`.");
-            }
             let last = task.steps_taken();
             resume_child(cx, call, child, Some(last), &text)
         }
@@ -93,7 +93,6 @@ pub fn subtask(cx: &mut Context, call: CallId, SubtaskRequest { id, action, text
             end::cancel(cx, child, "its parent canceled it");
             Ok(Some(format!("Canceled {child}.")))
         }
-        SubtaskAction::Message if text.trim().is_empty() => refuse("Not run: a message needs `text`."),
         SubtaskAction::Message if let Some(question) = question_for_parent(&cx.state, child) => {
             answer_question(cx, question, Participant::Task(parent), &text);
             wait_for(cx, call, child)

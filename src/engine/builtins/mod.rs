@@ -11,32 +11,30 @@ use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::Value;
 
 use super::{
-    Result, call::results::finish_at_once, context::Context, input::Input, refuse, scheduler::work_queue,
-    task::PreparedAgent,
+    Context, Input, Result,
+    call::{ReadyCall, results::finish_at_once},
+    refuse,
+    scheduler::work_queue,
 };
 use crate::{executor::ToolOutput, gate::BuiltinTool, protocol::*};
 
 /// A tool's result, or `None` if its call stays open. An error is a result too, which the model sees.
 type BuiltinResult = Result<Option<String>>;
 
-pub fn run(cx: &mut Context, prepared: &PreparedAgent, call: CallId, tool: BuiltinTool, arguments: Value) -> Result {
-    let output = match run_tool(cx, prepared, call, tool, arguments) {
+pub fn run(cx: &mut Context, call: ReadyCall, tool: BuiltinTool) -> Result {
+    let id = call.id;
+    let output = match run_tool(cx, call, tool) {
         Ok(Some(text)) => ToolOutput::ok(text),
         Ok(None) => return Ok(()),
         Err(damage) if cx.journal.failure().is_some() => return Err(damage),
         Err(error) => ToolOutput::error(error.to_string()),
     };
-    finish_at_once(cx, call, output);
+    finish_at_once(cx, id, output);
     Ok(())
 }
 
-fn run_tool(
-    cx: &mut Context,
-    prepared: &PreparedAgent,
-    call: CallId,
-    tool: BuiltinTool,
-    arguments: Value,
-) -> BuiltinResult {
+fn run_tool(cx: &mut Context, call: ReadyCall, tool: BuiltinTool) -> BuiltinResult {
+    let ReadyCall { id: call, prepared, arguments, .. } = call;
     match tool {
         BuiltinTool::Task => delegate::task(cx, &prepared.agent, call, parse(arguments)?),
         BuiltinTool::Subtask => delegate::subtask(cx, call, parse(arguments)?),
@@ -59,14 +57,14 @@ fn parse<T: DeserializeOwned>(arguments: Value) -> Result<T> {
 }
 
 #[derive(Deserialize)]
-struct Announcement {
-    topic: String,
-    text: String,
+pub struct Announcement {
+    pub topic: String,
+    pub text: String,
 }
 
 /// Whoever starts the subscribers' tasks also ends the call.
-fn announce(cx: &mut Context, call: CallId, Announcement { topic, text }: Announcement) -> BuiltinResult {
+fn announce(cx: &mut Context, call: CallId, announcement: Announcement) -> BuiltinResult {
     cx.emit(cx.state.calls[&call].task, EventKind::CallStarted { call, writes: false });
-    cx.send(Input::Announced { call, topic, text });
+    cx.send(Input::Announced(call, announcement));
     Ok(None)
 }

@@ -1,11 +1,12 @@
 //! `write_todos` and `notes`: a task's own plan, and the table that a run's agents share.
 
+use itertools::Itertools;
 use serde::Deserialize;
 
 use super::BuiltinResult;
 use crate::{
     config::suggest,
-    engine::{context::Context, refuse},
+    engine::{Context, refuse},
     protocol::*,
 };
 
@@ -36,8 +37,7 @@ pub fn notes(cx: &mut Context, call: CallId, NoteRequest { key, text }: NoteRequ
     Ok(Some(match (key, text) {
         (None, None) if notes.is_empty() => "There are no notes yet.".into(),
         (None, None) => {
-            let lines = notes.iter().map(|(key, note)| format!("{key}: {}", summary_line(note.text.preview(), 80)));
-            lines.collect::<Vec<_>>().join("\n")
+            notes.iter().map(|(key, note)| format!("{key}: {}", summary_line(note.text.preview(), 80))).join("\n")
         }
         (None, Some(_)) => return refuse("Not run: a note needs a `key`."),
         (Some(key), None) => match notes.get(key.as_str()) {

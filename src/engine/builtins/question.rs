@@ -4,7 +4,7 @@ use serde::Deserialize;
 
 use super::BuiltinResult;
 use crate::{
-    engine::{Result, call::results::finish_call, context::Context, inbox, task::propagate::waiting_call},
+    engine::{Context, Result, call::results::finish_call, inbox, task::propagate::waiting_call},
     executor::ToolOutput,
     protocol::*,
     state::{CallPhase, State},

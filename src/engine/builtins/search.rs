@@ -9,7 +9,7 @@ use super::BuiltinResult;
 use crate::{
     config::Agent,
     engine::{
-        context::Context,
+        Context,
         task::{PreparedAgent, create::check_delegation},
     },
     protocol::*,

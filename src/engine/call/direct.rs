@@ -2,42 +2,24 @@
 //!
 //! Each is a run of its own, so it is judged, journalled and recovered like any other.
 
-use serde_json::{Value, json};
+use serde_json::json;
 
 use crate::{
     config::suggest,
     drivers::DirectCall,
-    engine::{Result, context::Context, scheduler::RunTracker, task::create},
+    engine::{Context, Result, task::create},
     gate::sanitize_arguments,
     protocol::*,
 };
 
-pub fn call_by_hand(
-    cx: &mut Context,
-    runs: &mut RunTracker,
-    server: String,
-    tool: String,
-    arguments: Value,
-) -> Result<CommandOutput> {
-    check_server(cx, &server)?;
-    start(cx, runs, OPERATOR, DirectCall { server: Some(server), tool, arguments }, None)
-}
-
 /// The caller's name stands for the task's agent.
-pub fn start(
-    cx: &mut Context,
-    runs: &mut RunTracker,
-    caller: &str,
-    call: DirectCall,
-    trace: Option<TraceParent>,
-) -> Result<CommandOutput> {
+pub fn start(cx: &mut Context, caller: &str, call: DirectCall, trace: Option<TraceParent>) -> Result<CommandOutput> {
     let sanitized = sanitize_arguments(json!(call), &cx.secrets);
     if let Some(error) = sanitized.error {
         return Err(EngineError::Invalid(error));
     }
     let (task, description) = (cx.ids().task.advance(), cx.journal.store(&sanitized.arguments));
     create::create_run(cx, NewTask::new(task, None, caller.into(), DriverKind::Direct, description), trace);
-    runs.drive(task);
     Ok(CommandOutput { task: Some(task), message: format!("{task} calls {}.", call.tool) })
 }
 

@@ -3,24 +3,20 @@
 use serde_json::Value;
 
 use super::{
-    Dispatcher,
-    results::{end_call, finish_call, record_result},
-    skills,
+    Dispatcher, ReadyCall,
+    results::{end_call, finish_at_once, finish_call, record_result},
 };
 use crate::{
     engine::{
-        Result,
-        backends::Backends,
-        builtins,
-        context::Context,
+        Backends, Context, Effect, OutgoingCall, Result, builtins,
         inbox::{self, rules},
-        input::{Effect, OutgoingCall},
-        task::{PreparedAgent, TaskRuntime, limits},
+        task::{TaskRuntime, create, limits},
     },
     executor::{AuthorizedCall, CallTarget, ToolOutput},
     gate::{GateDecision, Preflight, ToolKind},
     mcp::McpCaller,
     protocol::*,
+    skills::SkillAction,
     state::{COPY_REASON, Call, CallPhase, Task},
     workspace::{CallGrant, CallInspection},
 };
@@ -28,11 +24,11 @@ use crate::{
 impl Dispatcher {
     pub fn startable_calls(&self, cx: &Context, task: &Task) -> Vec<CallId> {
         let is_startable =
-            |call: &CallId| task.may_start_calls_of(cx.state.calls[call].step) && !self.previewing.contains(call);
+            |call: &CallId| task.may_start_calls_of(cx.state.calls[call].step) && !self.previewing.contains_key(call);
         task.open.ready.iter().copied().filter(is_startable).collect()
     }
 
-    pub fn dispatch(&mut self, cx: &mut Context, backends: &Backends, runtime: &TaskRuntime, id: CallId) -> Result {
+    pub fn dispatch(&mut self, cx: &mut Context, backends: &mut Backends, runtime: &TaskRuntime, id: CallId) -> Result {
         let call = &cx.state.calls[&id];
         // An earlier call of the same step may have ended the task, or paused it.
         if call.phase != CallPhase::Ready || !cx.state.tasks[&call.task].may_start_calls_of(call.step) {
@@ -42,32 +38,34 @@ impl Dispatcher {
             finish_call(cx, id, ToolOutput::error("Not run: its agent is no longer in the cluster."));
             return Ok(());
         };
-        if let Some(refusal) = limits::check_call_cap(&cx.state, call, &prepared.agent, &self.previewing) {
+        let is_asking = |other| self.previewing.contains_key(&other);
+        if let Some(refusal) = limits::check_call_cap(&cx.state, call, &prepared.agent, is_asking) {
             let output = CallOutput { text: cx.store_redacted(&refusal), is_over_cap: true, ..CallOutput::default() };
             record_result(cx, id, CallState::Error, output);
             return Ok(());
         }
-        let (arguments, tool) = (cx.journal.json(&call.arguments)?, prepared.tools.get(&call.tool));
+        let ready = ReadyCall { id, arguments: cx.journal.json(&call.arguments)?, runtime, prepared };
         if call.external.is_some() {
-            return self.dispatch_external(cx, backends, runtime, id, arguments);
+            return self.dispatch_external(cx, backends, ready);
         }
+        let tool = prepared.tools.get(&call.tool);
         let definition = match tool.map(|tool| &tool.kind) {
             Some(ToolKind::Mcp(tool)) => Some(tool.definition),
             _ => None,
         };
         if let Some(definition) = definition {
-            rules::pin_rules(cx, &mut self.gate, id, definition);
+            rules::pin_rules(cx, &mut backends.gate, id, definition);
         }
         let call = &cx.state.calls[&id];
         // The task is advanced again, and its host is then asked to look at the call.
-        let Ok(inspection) = backends.inspect(cx, call, &arguments) else { return Ok(()) };
+        let Ok(inspection) = backends.inspect(cx, call, &ready.arguments) else { return Ok(()) };
         let script_guard = prepared.tools.skills.as_ref().and_then(|_| match backends.host_for(cx, call) {
             Some(host) => host.capabilities.script_guard.clone(),
             None => backends.executor.script_guard(),
         });
         let may_write = tool.is_some_and(|tool| may_write(call, &tool.kind, inspection.as_ref()));
-        let mut decision =
-            self.gate.authorize(&cx.state, call, &arguments, &prepared.tools, Preflight { inspection, script_guard });
+        let preflight = Preflight { inspection, script_guard };
+        let mut decision = backends.gate.authorize(&cx.state, call, &ready.arguments, &prepared.tools, preflight);
         if !matches!(decision, GateDecision::Refuse(..))
             && let Some(tool) = tool
             && let Some(reason) =
@@ -82,69 +80,54 @@ impl Dispatcher {
             GateDecision::Refuse(state, reason) => end_call(cx, id, state, &reason),
             GateDecision::Ask { reason, needs_person } => {
                 let request = InboxRequest { definition, ..inbox::approval(&reason, needs_person) };
-                let hints = self.gate.hint_grant(&cx.state, &cx.state.calls[&id], &prepared.tools);
-                self.request_approval(cx, backends, id, arguments, hints, request);
+                let call = &cx.state.calls[&id];
+                let hints = backends.gate.hint_grant(&cx.state, call, &prepared.tools);
+                let preview = backends.preview(cx, call, ready.arguments, hints);
+                self.request_approval(cx, id, request, preview);
             }
-            GateDecision::Run(ToolKind::Builtin(tool, _)) => builtins::run(cx, prepared, id, tool, arguments)?,
-            GateDecision::Run(ToolKind::Mcp(tool)) => {
-                self.start(cx, backends, prepared, id, CallTarget::Mcp(tool), arguments)
-            }
-            GateDecision::Run(ToolKind::Skill { .. }) => {
-                if let Some(script) = skills::run(cx, &backends.executor, prepared, id, &arguments) {
-                    self.start(cx, backends, prepared, id, script, arguments);
-                }
-            }
+            GateDecision::Run(ToolKind::Builtin(tool, _)) => builtins::run(cx, ready, tool)?,
+            GateDecision::Run(ToolKind::Mcp(tool)) => start(cx, backends, ready, CallTarget::Mcp(tool)),
+            GateDecision::Run(ToolKind::Skill { .. }) => run_skill(cx, backends, ready),
             // It is not marked as a write, because its driver knows better whether it may be made again.
-            GateDecision::Run(ToolKind::Driver(_)) => start_in_driver(cx, id, arguments, false),
+            GateDecision::Run(ToolKind::Driver(_)) => start_in_driver(cx, id, ready.arguments, false),
         }
         Ok(())
     }
+}
 
-    fn start(
-        &self,
-        cx: &mut Context,
-        backends: &Backends,
-        prepared: &PreparedAgent,
-        id: CallId,
-        target: CallTarget,
-        arguments: Value,
-    ) {
-        let call = &cx.state.calls[&id];
-        let (task, owner) = (call.task, backends.shared.owner_for(call.task));
-        let mut grant = CallGrant {
-            by_person: call.approval.as_ref().is_some_and(|approval| approval.by_person),
-            base: call.approval.as_ref().map(|approval| approval.base.clone()).unwrap_or_default(),
-            task: owner,
-            root: backends.root_for(cx, call),
-            search_rules: self.gate.search_rules(&cx.state, call),
-            hints: self.gate.hint_grant(&cx.state, call, &prepared.tools),
-            numbers_lines: cx.state.tasks[&task].driver.capabilities().uses_model,
-        };
-        // The operator's edit may name another file. It may be created unseen, but not overwritten.
-        if call.proposed.is_some()
-            && let Ok(Some(preview)) = backends.preview(cx, call, arguments.clone()).make()
-        {
-            for path in preview.base.into_keys() {
-                grant.base.entry(path).or_insert(None);
-            }
+fn start(cx: &mut Context, backends: &Backends, call: ReadyCall, target: CallTarget) {
+    let ReadyCall { id, arguments, prepared, .. } = call;
+    let call = &cx.state.calls[&id];
+    let (task, owner) = (call.task, backends.shared.owner_for(call.task));
+    let mut grant = CallGrant {
+        by_person: call.approval.as_ref().is_some_and(|approval| approval.by_person),
+        base: call.approval.as_ref().map(|approval| approval.base.clone()).unwrap_or_default(),
+        task: owner,
+        root: backends.root_for(cx, call),
+        search_rules: backends.gate.search_rules(&cx.state, call),
+        hints: backends.gate.hint_grant(&cx.state, call, &prepared.tools),
+        numbers_lines: cx.state.tasks[&task].driver.capabilities().uses_model,
+    };
+    // The operator's edit may name another file. It may be created unseen, but not overwritten.
+    if call.proposed.is_some()
+        && let Ok(Some(preview)) = backends.preview(cx, call, arguments.clone(), None).make()
+    {
+        for path in preview.base.into_keys() {
+            grant.base.entry(path).or_insert(None);
         }
-        let trace = TraceParent { span: call.span(), ..cx.state.trace_parent(&cx.state.tasks[&task]) };
-        let (agent, (meta, lease)) = (prepared.agent.name.clone(), Default::default());
-        let caller = McpCaller { task: owner, call: id, agent, trace, meta, lease };
-        let host = backends.host_for(cx, call).map(|host| host.id);
-
-        cx.emit(task, EventKind::CallStarted { call: id, writes: target.writes() });
-        if target.writes() {
-            cx.journal.require_sync();
-        }
-        let arguments = if let Value::Object(fields) = arguments { fields } else { Default::default() };
-        let authorized = AuthorizedCall { target, grant, arguments, caller, retries: prepared.agent.tool_retry_policy };
-        let outgoing = match host {
-            Some(host) => OutgoingCall::Remote(host, authorized),
-            None => OutgoingCall::Local(authorized),
-        };
-        cx.after_commit(Effect::SendCall(id, cx.journal.last(), Box::new(outgoing)));
     }
+    let trace = TraceParent { span: call.span(), ..cx.state.trace_parent(&cx.state.tasks[&task]) };
+    let (agent, (meta, lease)) = (prepared.agent.name.clone(), Default::default());
+    let caller = McpCaller { task: owner, call: id, agent, trace, meta, lease };
+    let host = backends.host_for(cx, call).map(|host| host.id);
+
+    cx.emit(task, EventKind::CallStarted { call: id, writes: target.writes() });
+    if target.writes() {
+        cx.journal.require_sync();
+    }
+    let arguments = if let Value::Object(fields) = arguments { fields } else { Default::default() };
+    let authorized = AuthorizedCall { target, grant, arguments, caller, retries: prepared.agent.tool_retry_policy };
+    cx.after_commit(Effect::SendCall(id, cx.journal.last(), Box::new(OutgoingCall::Tool(authorized, host))));
 }
 
 fn may_write(call: &Call, tool: &ToolKind, inspection: Option<&CallInspection>) -> bool {
@@ -163,4 +146,36 @@ pub(super) fn start_in_driver(cx: &mut Context, id: CallId, arguments: Value, wr
     cx.emit(call.task, EventKind::CallStarted { call: id, writes });
     cx.journal.require_sync();
     cx.after_commit(Effect::SendCall(id, cx.journal.last(), Box::new(OutgoingCall::Driver { arguments, is_resent })));
+}
+
+/// Answers a call of a skill's tool, or starts its script or its flow.
+fn run_skill(cx: &mut Context, backends: &Backends, ready: ReadyCall) {
+    let ReadyCall { id: call, prepared, .. } = ready;
+    let (task, tool) = (cx.state.calls[&call].task, cx.state.calls[&call].tool.clone());
+    let action = match &prepared.tools.skills {
+        Some(skills) => skills.resolve(&tool, &ready.arguments),
+        None => Err("this agent has no skills".into()),
+    };
+    let output = match action {
+        Ok(SkillAction::Script(script)) => match backends.executor.workspace.clone() {
+            Some(workspace) => return start(cx, backends, ready, CallTarget::Script(Box::new(script), workspace)),
+            None => ToolOutput::error("Not run: the workspace cannot be opened. `flightdeck check` says why."),
+        },
+        Ok(SkillAction::Flow { .. }) => match create::check_room_for_child(cx, task) {
+            Ok(()) => {
+                // The flow is a child task of the same agent, so it has that agent's tools and no others.
+                let new = create::new_task(cx, &prepared.agent, &ready.arguments.to_string(), Some(task));
+                create::create_child(cx, call, NewTask { driver: DriverKind::Flow, skill: Some(tool), ..new });
+                return;
+            }
+            Err(error) => ToolOutput::error(error.to_string()),
+        },
+        Ok(SkillAction::Loaded { skill, text }) => {
+            cx.emit(task, EventKind::SkillLoaded { call, skill: skill.label().into() });
+            ToolOutput::ok(cx.secrets.redact(&text))
+        }
+        Ok(SkillAction::Text(text)) => ToolOutput::ok(cx.secrets.redact(&text)),
+        Err(error) => ToolOutput::error(cx.secrets.redact(&error)),
+    };
+    finish_at_once(cx, call, output);
 }

@@ -5,24 +5,19 @@ use std::time::Duration;
 use serde_json::Value;
 
 use super::{
-    Dispatcher,
+    Dispatcher, ReadyCall,
     dispatch::start_in_driver,
     results::{end_call, finish_call, refuse_arguments},
 };
 use crate::{
     engine::{
-        Result,
-        backends::Backends,
-        context::Context,
-        inbox,
-        input::Input,
-        playback,
+        Backends, Context, Input, Result, inbox, playback,
         scheduler::pause,
         step::{
             model::{record_reply, unwrap_call},
             new_call,
         },
-        task::{TaskRuntime, end, limits},
+        task::{end, limits},
     },
     executor::ToolOutput,
     gate::{PermissionDecision, sanitize_text},
@@ -83,18 +78,12 @@ fn may_write(tool: &str) -> bool {
 }
 
 impl Dispatcher {
-    pub(super) fn dispatch_external(
-        &mut self,
-        cx: &mut Context,
-        backends: &Backends,
-        runtime: &TaskRuntime,
-        id: CallId,
-        arguments: Value,
-    ) -> Result {
+    pub(super) fn dispatch_external(&mut self, cx: &mut Context, backends: &mut Backends, ready: ReadyCall) -> Result {
+        let ReadyCall { id, arguments, runtime, .. } = ready;
         let call = &cx.state.calls[&id];
         let writes = may_write(&call.tool);
         let inspection = backends.inspect(cx, call, &arguments).ok().flatten();
-        let mut decision = self.gate.authorize_external(&cx.state, call, &runtime.agent, &arguments, inspection);
+        let mut decision = backends.gate.authorize_external(&cx.state, call, &runtime.agent, &arguments, inspection);
         if !matches!(decision, PermissionDecision::Refuse(_))
             && let Some(reason) = self.repeated_write(cx, &backends.executor, id, &Value::Null, writes)?
         {
@@ -106,7 +95,8 @@ impl Dispatcher {
         match decision {
             PermissionDecision::Refuse(reason) => end_call(cx, id, CallState::Denied, &reason),
             PermissionDecision::Ask { reason, needs_person } => {
-                self.request_approval(cx, backends, id, arguments, None, inbox::approval(&reason, needs_person))
+                let preview = backends.preview(cx, &cx.state.calls[&id], arguments, None);
+                self.request_approval(cx, id, inbox::approval(&reason, needs_person), preview)
             }
             // The process that asked has gone.
             _ if id <= runtime.last_earlier_call => end_call(cx, id, CallState::Canceled, NOT_RUN),

@@ -1,19 +1,11 @@
 //! Sends a call whose start is committed, and takes in its retries and its outcome.
 
-use std::time::Duration;
-
 use tokio::task::AbortHandle;
 
 use super::{Dispatcher, results::finish_call};
 use crate::{
     drivers::{CallEvent, DriverCall},
-    engine::{
-        backends::Backends,
-        context::Context,
-        inbox,
-        input::{Input, OutgoingCall},
-        task::Runtimes,
-    },
+    engine::{Backends, Context, Input, OutgoingCall, inbox, playback, task::Runtimes},
     executor::{CallOutcome, execute},
     protocol::*,
     state::CallPhase,
@@ -38,20 +30,19 @@ impl Dispatcher {
     ) {
         let Some(call) = cx.running_call(id, started) else { return };
         let in_flight = match outgoing {
-            outgoing if let Some(playbacks) = &cx.playbacks => self.play_back(cx, backends, playbacks, call, outgoing),
-            OutgoingCall::Local(authorized) => {
-                let (host, secrets, inputs) = (backends.executor.host.clone(), cx.secrets.clone(), self.inputs.clone());
-                let running = tokio::spawn(async move {
-                    let on_retry =
-                        |error, wait| _ = inputs.send(Input::Call(CallEvent::Retrying { call: id, error, wait }));
+            _ if cx.playbacks.is_some() => InFlightCall::Local(playback::answer_call(cx, backends, call, outgoing)),
+            OutgoingCall::Tool(authorized, None) => {
+                let (host, secrets, inputs) = (backends.executor.host.clone(), cx.secrets.clone(), cx.inputs.clone());
+                let on_retry =
+                    move |error, wait| _ = inputs.send(Input::Call(CallEvent::Retrying { call: id, error, wait }));
+                InFlightCall::Local(cx.spawn(async move {
                     let outcome = execute(&host, &secrets, authorized, on_retry).await;
-                    let _ = inputs.send(Input::Call(CallEvent::Finished { call: id, outcome }));
-                });
-                InFlightCall::Local(running.abort_handle())
+                    Input::Call(CallEvent::Finished { call: id, outcome })
+                }))
             }
-            OutgoingCall::Remote(host, authorized) => {
+            OutgoingCall::Tool(authorized, Some(host)) => {
                 if !backends.remote.send_call(host, call, authorized) {
-                    let _ = self.inputs.send(Input::HostLost { task: call.task, cause: "its worker left".into() });
+                    let _ = cx.inputs.send(Input::HostLost { task: call.task, cause: "its worker left".into() });
                 }
                 InFlightCall::Remote
             }
@@ -94,27 +85,30 @@ impl Dispatcher {
     }
 
     pub fn has_writes_in_flight(&self, cx: &Context) -> bool {
-        let mut calls = self.in_flight.keys().chain(&self.previewing).map(|call| &cx.state.calls[call]);
+        let mut calls = self.in_flight.keys().chain(self.previewing.keys()).map(|call| &cx.state.calls[call]);
         calls.any(|call| call.writes && call.phase == CallPhase::Running)
     }
 
-    pub fn on_retry(&self, cx: &mut Context, id: CallId, error: &str, wait: Duration) {
-        if self.is_in_flight(id) {
-            let (task, error) = (cx.state.calls[&id].task, cx.secrets.redact(error).into());
-            cx.emit(task, EventKind::Retried { task, call: Some(id), error, wait_ms: wait.as_millis() as u64 });
+    pub fn on_call_event(&mut self, cx: &mut Context, backends: &Backends, event: CallEvent) {
+        match event {
+            CallEvent::Retrying { call, error, wait } if self.is_in_flight(call) => {
+                let (task, error) = (cx.state.calls[&call].task, cx.secrets.redact(&error).into());
+                cx.emit(task, EventKind::Retried { task, call: Some(call), error, wait_ms: wait.as_millis() as u64 });
+            }
+            // An outside agent has its own names for the work that it has taken.
+            CallEvent::Accepted { call, remote } if self.is_in_flight(call) => {
+                let [id, context] = [remote.id, remote.context].map(|name| cx.secrets.redact_owned(name));
+                let remote = RemoteTask { id, context };
+                cx.emit(cx.state.calls[&call].task, EventKind::RemoteAccepted { call, remote });
+                cx.commit_soon();
+            }
+            CallEvent::Finished { call, outcome } => self.on_outcome(cx, backends, call, outcome),
+            CallEvent::Warning { task, text } if cx.load_task(task).is_ok() => cx.warn(task, &text),
+            CallEvent::Retrying { .. } | CallEvent::Accepted { .. } | CallEvent::Warning { .. } | CallEvent::Idle => {}
         }
     }
 
-    /// Records an outside agent's own names for the work that it has taken.
-    pub fn on_accepted(&self, cx: &mut Context, call: CallId, remote: RemoteTask) {
-        if self.is_in_flight(call) {
-            let [id, context] = [remote.id, remote.context].map(|name| cx.secrets.redact_owned(name));
-            cx.emit(cx.state.calls[&call].task, EventKind::RemoteAccepted { call, remote: RemoteTask { id, context } });
-            cx.commit_soon();
-        }
-    }
-
-    pub fn on_outcome(&mut self, cx: &mut Context, backends: &Backends, id: CallId, outcome: CallOutcome) {
+    fn on_outcome(&mut self, cx: &mut Context, backends: &Backends, id: CallId, outcome: CallOutcome) {
         if self.in_flight.remove(&id).is_none() {
             return;
         }
@@ -131,7 +125,8 @@ impl Dispatcher {
                 let inspection = backends.inspect(cx, call, &arguments).ok().flatten();
                 let needs_person = inspection.is_some_and(|inspection| inspection.protected.is_some());
                 let request = inbox::approval("the file has changed since its diff was shown", needs_person);
-                self.request_approval(cx, backends, id, arguments, None, request);
+                let preview = backends.preview(cx, call, arguments, None);
+                self.request_approval(cx, id, request, preview);
             }
         }
     }

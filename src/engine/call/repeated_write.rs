@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::Dispatcher;
 use crate::{
-    engine::{Result, context::Context, ingress::gateway::note_unacknowledged},
+    engine::{Context, Result, ingress::gateway::note_unacknowledged},
     executor::Executor,
     gate::{bundled_tool, call_fingerprint},
     protocol::*,

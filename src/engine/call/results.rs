@@ -1,7 +1,7 @@
 //! Gives a call its one result. What is too large for a model, or is not text, becomes an artifact.
 
 use crate::{
-    engine::{context::Context, scheduler::pause},
+    engine::{Context, scheduler::pause},
     executor::{OutputFile, ToolOutput},
     protocol::*,
     state::{CallPhase, State},
@@ -118,9 +118,8 @@ fn attach_file(cx: &mut Context, id: CallId, file: OutputFile, text: &mut String
     if !IMAGE_TYPES.contains(&media_type.as_str()) || content.bytes() > MAX_IMAGE_BYTES {
         return;
     }
-    let siblings = task.step(call.step).into_iter().flat_map(|step| &step.calls);
-    let earlier =
-        siblings.filter_map(|sibling| cx.state.calls[sibling].output.as_ref()).flat_map(|output| &output.images);
+    let siblings = task.step(call.step).into_iter().flat_map(|step| cx.state.get_calls(&step.calls));
+    let earlier = siblings.filter_map(|sibling| sibling.output.as_ref()).flat_map(|output| &output.images);
     let step_bytes: u64 = earlier.chain(images.iter()).map(|image| image.data.bytes()).sum();
     if step_bytes + content.bytes() <= MAX_STEP_IMAGE_BYTES {
         images.push(Image { media_type: media_type.as_str().into(), data: content });

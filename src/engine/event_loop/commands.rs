@@ -8,14 +8,14 @@ use tokio::time::Instant;
 use super::Engine;
 use crate::{
     client::Responder,
+    drivers::DirectCall,
     engine::{
-        Result,
-        call::direct,
-        context::Context,
+        Context, Effect, Result,
+        call::{check_edit, direct},
         history::{fork, fork_plan, undo},
         inbox::{Resolution, rules},
         ingress::{a2a, batch, schedules},
-        input::Effect,
+        playback,
         scheduler::{pause, work_queue},
         task::{create, end, steer},
     },
@@ -126,14 +126,15 @@ impl Engine {
         }
         let cx: &mut Context = &mut self.cx;
         let runs = &mut self.scheduler.runs;
+        let mut drive = |started: &CommandOutput| runs.drive(started.task.unwrap_or_default());
         let message = match command {
-            Command::Run { prompt, agent } => return create::start_run(cx, runs, &prompt, agent),
+            Command::Run { prompt, agent } => return create::start_run(cx, &prompt, agent).inspect(drive),
             Command::RunTest { playback, prompt, agent } => {
-                return crate::engine::playback::start_run(cx, runs, playback, &prompt, agent);
+                return playback::start_run(cx, playback, &prompt, agent).inspect(drive);
             }
             Command::RunBatchLine { line, prompt, agent } => match batch::earlier_run(&mut self.cx, &line)? {
                 Some(run) => return Ok(CommandOutput { task: Some(run), message: self.resume(Some(run))? }),
-                None => return batch::start_line(&mut self.cx, runs, line, &prompt, agent),
+                None => return batch::start_line(&mut self.cx, line, &prompt, agent).inspect(drive),
             },
             Command::ReceiveA2aMessage(message) => return self.a2a.receive(&mut self.cx, runs, *message),
             Command::ReceiveWebhook(delivery) => return self.webhooks.receive(&mut self.cx, *delivery),
@@ -144,17 +145,19 @@ impl Engine {
             Command::Resolve { item, raised, decision, by_person } => {
                 let is_in_flight = self.dispatcher.is_in_flight(item);
                 let resolution = Resolution { item, raised, decision, by_person, is_in_flight };
-                let (dispatcher, backends, runtimes) = (&mut self.dispatcher, &self.backends, &self.runtimes);
                 return self.inbox.resolve(cx, resolution, &mut |cx, call, edited| {
-                    dispatcher.check_edit(cx, backends, runtimes, call, edited)
+                    check_edit(cx, &mut self.backends, &self.runtimes, call, edited)
                 });
             }
             Command::CallTool { server, tool, arguments } => {
-                return direct::call_by_hand(cx, runs, server, tool, arguments);
+                direct::check_server(cx, &server)?;
+                let call = DirectCall { server: Some(server), tool, arguments };
+                return direct::start(cx, OPERATOR, call, None).inspect(drive);
             }
             Command::GatewayCall { session, tool, arguments, trace } => {
-                let call = self.gateway.call_for(cx, &self.backends, &session.caller, tool, arguments)?;
-                let output = direct::start(cx, runs, &session.caller, call, trace)?;
+                let server = self.gateway.find_server(cx, &self.backends, &session.caller, &tool)?;
+                let output = direct::start(cx, &session.caller, DirectCall { server, tool, arguments }, trace)?;
+                drive(&output);
                 self.gateway.add(&mut self.backends, session, output.task.unwrap_or_default());
                 return Ok(output);
             }
@@ -172,9 +175,7 @@ impl Engine {
             Command::Steer { task, text } => steer(cx, task, &text)?,
             Command::Cancel { task } => end::cancel_for_operator(cx, task)?,
             Command::Stop { task } => end::stop(cx, task)?,
-            Command::AddRule { rule, run } => {
-                rules::add_rule(cx, &mut self.dispatcher.gate, &self.backends, rule, run)?
-            }
+            Command::AddRule { rule, run } => rules::add_rule(cx, &mut self.backends, rule, run)?,
             Command::RemoveRule { id } => rules::remove_rule(cx, id)?,
             Command::Reload => self.reload()?,
             Command::Notice { text } => {
@@ -190,7 +191,7 @@ impl Engine {
     fn resume(&mut self, run: Option<RunId>) -> Result<String> {
         if run.is_none() && !self.scheduler.runs.drives_all {
             self.scheduler.runs.drives_all = true;
-            self.triggers.watch_files(&mut self.cx);
+            self.triggers.watch_files(&mut self.cx, self.folder.path());
             self.start_servers();
         }
         self.timers.wake_now();
@@ -199,7 +200,7 @@ impl Engine {
         let runs = self.scheduler.resume(&mut self.cx, run);
         // The cluster file may have changed while they were parked.
         self.journal_definitions()?;
-        rules::apply_rules(&mut self.cx, &mut self.dispatcher.gate, &self.backends, |item| runs.contains(&item.run))?;
+        rules::apply_rules(&mut self.cx, &mut self.backends, |item| runs.contains(&item.run))?;
         Ok(format!("Carrying on {} unfinished run(s).", runs.len()))
     }
 }

@@ -17,24 +17,24 @@ use std::time::Duration;
 pub use start::{EngineHandle, EngineSetup, start, start_with};
 use tokio::{
     sync::{broadcast, mpsc::UnboundedReceiver},
+    task::JoinHandle,
     time::Instant,
 };
 
 use super::{
-    backends::{Backends, RemoteHosts},
+    Backends, Context, Input,
+    backends::RemoteHosts,
     call::Dispatcher,
-    context::Context,
     inbox::{self, Inbox},
     ingress::{a2a::A2aIngress, gateway::Gateway, triggers::Triggers},
-    input::Input,
     scheduler::Scheduler,
     task::{self, Runtimes, advance::Advance, copies::Copies},
     workers::Workers,
 };
 use crate::{
     client::{ClientRequest, Responder},
-    drivers::{CallEvent, PendingRequest},
-    journal::{Journal, JournalError},
+    drivers::PendingRequest,
+    journal::{Journal, JournalError, StateFolder},
     mcp::McpNotice,
     protocol::*,
     state::State,
@@ -55,11 +55,14 @@ struct Engine {
     triggers: Triggers,
     a2a: A2aIngress,
     webhooks: super::ingress::webhooks::WebhookIngress,
+    folder: StateFolder,
     timers: timers::Timers,
     commands: commands::Commands,
     queries: queries::Queries,
     definitions: reload::Definitions,
     retention: retention::Retention,
+    /// Requests keep their order, so none is taken while one waits for this work on another thread.
+    preparing: Option<JoinHandle<requests::PreparedRequest>>,
     /// When the events that have gathered must be committed.
     commit_due: Option<Instant>,
     live_updates: broadcast::Sender<LiveUpdate>,
@@ -80,18 +83,16 @@ impl Engine {
         let mut is_armed = false;
         let mut stop_by = None;
         let mut is_stop_open = true;
-        // Requests keep their order, so none is taken while one waits for work on another thread.
-        let mut preparing = None;
         loop {
-            if preparing.is_none() && stop_by.is_none() {
+            if self.preparing.is_none() && stop_by.is_none() {
                 self.keep_retention();
             }
-            self.end_tick(preparing.is_none() && !receivers.clients.is_empty());
+            self.end_tick(self.preparing.is_none() && !receivers.clients.is_empty());
             if stop_by.is_some_and(|deadline| Instant::now() >= deadline || !self.has_writes_in_flight()) {
                 break;
             }
             // An alarm that rings too early costs less than setting it anew on every tick.
-            let upkeep = self.next_upkeep().filter(|_| preparing.is_none() && stop_by.is_none());
+            let upkeep = self.next_upkeep().filter(|_| self.preparing.is_none() && stop_by.is_none());
             let (tasks, forks) = (self.scheduler.next_deadline(), self.commands.next_deadline());
             let deadlines = [self.commit_due, tasks, forks, self.timers.wake_at, stop_by, upkeep];
             if let Some(due) = deadlines.into_iter().flatten().min()
@@ -109,9 +110,9 @@ impl Engine {
                     self.backends.remote.is_stopping = true;
                     stop_by = Some(Instant::now() + grace.unwrap_or(STOP_GRACE));
                 }
-                prepared = requests::next_prepared(&mut preparing) => self.on_prepared(prepared),
-                Some((request, responder)) = receivers.clients.recv(), if stop_by.is_none() && preparing.is_none() => {
-                    preparing = self.on_request(request, responder);
+                prepared = requests::next_prepared(&mut self.preparing) => self.on_prepared(prepared),
+                Some((request, responder)) = receivers.clients.recv(), if stop_by.is_none() && self.preparing.is_none() => {
+                    self.on_request(request, responder);
                 }
                 () = &mut alarm, if is_armed => {
                     is_armed = false;
@@ -164,27 +165,15 @@ impl Engine {
     fn on_input(&mut self, input: Input) {
         let cx: &mut Context = &mut self.cx;
         match input {
-            Input::DriverRequest((request, responder)) => self.runtimes.on_request(cx, request, responder),
+            Input::DriverRequest(request) => self.runtimes.on_request(cx, request),
             Input::SkillsChecked(library) => self.runtimes.on_skills_checked(cx, &mut self.backends, library),
-            Input::ToolsLoaded { task, epoch, tools } => {
-                self.runtimes.on_tools_loaded(cx, &mut self.backends, task, epoch, tools)
-            }
-            Input::PreviewReady { call, request, preview } => {
-                self.dispatcher.on_preview(cx, call, *request, preview);
+            Input::ToolsLoaded(loaded) => self.runtimes.on_tools_loaded(cx, &mut self.backends, loaded),
+            Input::PreviewReady(call, preview) => {
+                self.dispatcher.on_preview(cx, call, preview);
                 // A rule may have been added while the diff was made. An error here has stopped the journal already.
-                _ = inbox::rules::apply_rules_to(cx, &mut self.dispatcher.gate, &self.backends, call);
+                _ = inbox::rules::apply_rules_to(cx, &mut self.backends, call);
             }
-            Input::Call(CallEvent::Retrying { call, error, wait }) => self.dispatcher.on_retry(cx, call, &error, wait),
-            Input::Call(CallEvent::Finished { call, outcome }) => {
-                self.dispatcher.on_outcome(cx, &self.backends, call, outcome)
-            }
-            Input::Call(CallEvent::Accepted { call, remote }) => self.dispatcher.on_accepted(cx, call, remote),
-            Input::Call(CallEvent::Warning { task, text }) => {
-                if cx.load_task(task).is_ok() {
-                    cx.warn(task, &text);
-                }
-            }
-            Input::Call(CallEvent::Idle) => {}
+            Input::Call(event) => self.dispatcher.on_call_event(cx, &self.backends, event),
             Input::Server(McpNotice::Question(question)) => self.inbox.on_elicitation(cx, question),
             Input::Server(McpNotice::ToolsChanged { server }) => self.runtimes.mark_outdated(&server),
             Input::Server(McpNotice::Progress { call, done, total, message }) => {
@@ -206,7 +195,7 @@ impl Engine {
             Input::SendToWorker(worker, message) => _ = self.backends.remote.send(worker, *message),
             Input::Copies(event) => self.copies.on_input(cx, &self.backends, event),
             Input::FileChanged(path) => self.triggers.on_file_change(cx, &self.runtimes, &path),
-            Input::Announced { call, topic, text } => self.triggers.on_topic(cx, &self.runtimes, call, &topic, &text),
+            Input::Announced(call, announcement) => self.triggers.on_topic(cx, &self.runtimes, call, announcement),
             Input::Warning(text) => cx.warn_cluster(&text),
             Input::AfterCommit(effect) => cx.after_commit(effect),
         }

@@ -10,11 +10,9 @@ use super::Engine;
 use crate::{
     client::Responder,
     engine::{
-        Result,
-        context::Context,
+        Context, Effect, Result,
         history::{candidates, fork_plan, undo},
         ingress::{a2a, batch, gateway},
-        input::Effect,
         step::nodes,
     },
     journal::{Journal, JournalReader},

@@ -10,7 +10,6 @@ use crate::{
     engine::{Result, inbox::rules, refuse},
     executor::scan_skills,
     gate::Gate,
-    journal::StateFolder,
     protocol::*,
     skills::SkillLibrary,
 };
@@ -18,34 +17,20 @@ use crate::{
 /// Lets another part of the process refuse new definitions, or add a note to the reply of `reload`.
 pub type ReloadCheck = Box<dyn Fn(&Cluster) -> std::result::Result<Option<String>, String> + Send + Sync>;
 
+#[derive(Default)]
 pub struct Definitions {
     pub check: Arc<OnceLock<ReloadCheck>>,
     /// What `reload` has read, until the command is applied.
     pub loaded: Option<LoadedCluster>,
-    published: watch::Sender<Arc<Cluster>>,
+    pub published: watch::Sender<Arc<Cluster>>,
     is_journalled: bool,
     /// What the last reload changed in secrets, until that is journalled.
     secret_changes: Vec<String>,
-    /// It is kept for as long as the engine runs.
-    _folder: StateFolder,
 }
 
 pub struct LoadedCluster {
     cluster: Arc<Cluster>,
     skills: Option<SkillLibrary>,
-}
-
-impl Definitions {
-    pub fn new(published: watch::Sender<Arc<Cluster>>, folder: StateFolder) -> Self {
-        Self {
-            check: Arc::default(),
-            loaded: None,
-            published,
-            is_journalled: false,
-            secret_changes: Vec::new(),
-            _folder: folder,
-        }
-    }
 }
 
 impl Engine {
@@ -79,17 +64,17 @@ impl Engine {
         self.definitions.secret_changes = cluster.secret_changes_since(&self.cx.cluster, &self.cx.secrets);
         self.cx.cluster = cluster.clone();
         self.backends.executor.reconfigure(cluster.clone(), skills);
-        self.dispatcher.gate = Gate::new(cluster.clone());
+        self.backends.gate = Gate::new(cluster.clone());
         self.definitions.published.send_replace(cluster);
         self.definitions.is_journalled = false;
         self.runtimes.clear_prepared_agents();
         let drives_all = self.scheduler.runs.drives_all;
         if drives_all {
-            self.triggers.watch_files(&mut self.cx);
+            self.triggers.watch_files(&mut self.cx, self.folder.path());
         }
         self.backends.remote.on_reload(&mut self.cx, drives_all);
         let changes = self.journal_definitions()?;
-        rules::apply_rules(&mut self.cx, &mut self.dispatcher.gate, &self.backends, |_| true)?;
+        rules::apply_rules(&mut self.cx, &mut self.backends, |_| true)?;
         Ok(match changes.len() {
             0 => format!("Reloaded; no definition has changed.{note}"),
             count => format!("Reloaded, with {count} change(s):\n{}{note}", changes.join("\n")),

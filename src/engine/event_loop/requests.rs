@@ -34,12 +34,7 @@ pub(super) async fn next_prepared(preparing: &mut Option<JoinHandle<PreparedRequ
 }
 
 impl Engine {
-    /// Returns the work that the request waits for, if it needs any.
-    pub(super) fn on_request(
-        &mut self,
-        request: ClientRequest,
-        responder: Responder,
-    ) -> Option<JoinHandle<PreparedRequest>> {
+    pub(super) fn on_request(&mut self, request: ClientRequest, responder: Responder) {
         let is_reload = matches!(request, ClientRequest::Submit(Submission { command: Command::Reload, .. }));
         let prepare: Box<dyn FnOnce() -> Result<Preparation> + Send> = if is_reload {
             let load = self.cluster_loader();
@@ -52,10 +47,10 @@ impl Engine {
                 Ok(Preparation::Run(run, Box::new(state)))
             })
         } else {
-            self.dispatch_request(request, responder);
-            return None;
+            return self.dispatch_request(request, responder);
         };
-        Some(tokio::task::spawn_blocking(move || PreparedRequest { request, responder, preparation: prepare() }))
+        let work = move || PreparedRequest { request, responder, preparation: prepare() };
+        self.preparing = Some(tokio::task::spawn_blocking(work));
     }
 
     pub(super) fn on_prepared(&mut self, PreparedRequest { request, responder, preparation }: PreparedRequest) {

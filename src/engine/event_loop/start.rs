@@ -8,26 +8,19 @@ use std::{
 
 use tokio::sync::{mpsc, watch};
 
-use super::{
-    Engine, Receivers,
-    queries::Queries,
-    reload::{Definitions, ReloadCheck},
-};
+use super::{Engine, Receivers, queries::Queries, reload::ReloadCheck};
 use crate::{
     client::ServerEnd,
     config::Cluster,
     drivers::{DriverServices, Drivers},
     engine::{
-        backends::Backends,
-        call::Dispatcher,
-        context::Context,
-        ingress::triggers::Triggers,
-        input::Input,
+        Backends, Context, Input,
         store::EventStore,
         task::{Runtimes, copies::Copies, recover},
         workers::Workers,
     },
     executor::Executor,
+    gate::Gate,
     journal::{Journal, JournalError, StateFolder},
     protocol::{EventKind, EventScope, Seq},
     recording::Playbacks,
@@ -72,7 +65,6 @@ pub fn start_with(
     let (inputs, input_receiver) = mpsc::unbounded_channel();
     let (driver_requests, driver_receiver) = mpsc::unbounded_channel();
     let (stop, stop_receiver) = mpsc::unbounded_channel();
-    let (published, watched) = watch::channel(cluster.clone());
 
     let mut journal = Journal::open(&folder.journal())?;
     journal.is_temporary = playbacks.is_some();
@@ -98,26 +90,34 @@ pub fn start_with(
         },
         playbacks.as_ref(),
     );
-    let workers = Workers::new(folder.path(), inputs.clone(), server.live_updates.clone());
+    let workers = Workers::new(folder.path(), server.live_updates.clone());
     let mut engine = Engine {
         copies: Copies::new(executor.copies.clone(), inputs.clone()),
-        backends: Backends { executor, drivers, shared: Default::default(), remote: workers },
+        backends: Backends {
+            gate: Gate::new(cluster.clone()),
+            executor,
+            drivers,
+            shared: Default::default(),
+            remote: workers,
+        },
         scheduler: Default::default(),
-        runtimes: Runtimes::new(inputs.clone(), driver_requests),
-        dispatcher: Dispatcher::new(cluster.clone(), inputs.clone()),
+        runtimes: Runtimes::new(driver_requests),
+        dispatcher: Default::default(),
         inbox: Default::default(),
         gateway: Default::default(),
-        triggers: Triggers::new(folder.path(), inputs),
+        triggers: Default::default(),
         a2a: Default::default(),
         webhooks: Default::default(),
         timers: Default::default(),
         commands: Default::default(),
         queries: Queries::new(folder.journal()),
-        definitions: Definitions::new(published, folder),
+        definitions: Default::default(),
         retention: Default::default(),
+        folder,
+        preparing: None,
         commit_due: None,
         live_updates: server.live_updates,
-        cx: Context::new(state, cluster, secrets, journal),
+        cx: Context::new(state, cluster, secrets, inputs, journal),
     };
     engine.cx.playbacks = playbacks;
     let copies = engine.backends.executor.copies.clone();
@@ -130,6 +130,8 @@ pub fn start_with(
     for id in engine.cx.state.tasks.keys().copied().collect::<Vec<_>>() {
         recover::report_ended_jobs(&mut engine.cx, id, recover::RESTARTED);
     }
+    engine.definitions.published.send_replace(engine.cx.cluster.clone());
+    let cluster = engine.definitions.published.subscribe();
     let reload_check = engine.definitions.check.clone();
     let thread = std::thread::spawn(move || {
         let runtime =
@@ -139,7 +141,7 @@ pub fn start_with(
         runtime.shutdown_background();
         outcome.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()))
     });
-    Ok(EngineHandle { opened_at, cluster: watched, reload_check, copies, stop, thread })
+    Ok(EngineHandle { opened_at, cluster, reload_check, copies, stop, thread })
 }
 
 fn load_open_runs(journal: &Journal) -> Result<State, JournalError> {

@@ -7,7 +7,7 @@ use tokio::time::Instant;
 use super::Engine;
 use crate::{
     config::Cluster,
-    engine::{context::Context, inbox::deadlines, ingress::schedules},
+    engine::{Context, inbox::deadlines, ingress::schedules},
     protocol::*,
 };
 

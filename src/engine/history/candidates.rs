@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use crate::{
     config::{Agent, WORKSPACE, agent_info},
-    engine::{Result, backends::Backends, context::Context},
+    engine::{Backends, Context, Result},
     executor::Executor,
     gate::bundled_tools_of,
     protocol::*,

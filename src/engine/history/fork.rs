@@ -8,9 +8,7 @@ use super::{
 };
 use crate::{
     engine::{
-        Result,
-        context::Context,
-        inbox,
+        Context, Result, inbox,
         task::{
             create::create_task,
             end::{TaskOutcome, end_subtree},

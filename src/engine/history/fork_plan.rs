@@ -8,7 +8,7 @@ use std::{
 use super::undo;
 use crate::{
     config::{Agent, suggest},
-    engine::{Result, context::Context, refuse, task::end::live_subtree},
+    engine::{Context, Result, refuse, task::end::live_subtree},
     protocol::*,
     state::{Call, CallPhase, State, Step, Task},
 };

@@ -5,9 +5,7 @@ use std::{cmp::Reverse, collections::HashSet};
 use crate::{
     drivers::undo::compensation,
     engine::{
-        Result,
-        context::Context,
-        refuse,
+        Context, Result, refuse,
         task::{copies::completion, create::create_task, propagate::notify_parent},
     },
     protocol::*,

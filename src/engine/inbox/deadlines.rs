@@ -2,7 +2,7 @@
 
 use super::{Inbox, Resolution};
 use crate::{
-    engine::{call::results::end_call, context::Context},
+    engine::{Context, call::results::end_call},
     protocol::*,
     state::InboxItem,
 };

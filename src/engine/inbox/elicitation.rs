@@ -5,7 +5,7 @@ use serde_json::{Map, Value};
 use super::{Inbox, enqueue};
 use crate::{
     config::CompiledSchema,
-    engine::{Result, context::Context, input::Effect, refuse},
+    engine::{Context, Effect, Result, refuse},
     gate::sanitize_arguments,
     mcp::ElicitationRequest,
     protocol::*,

@@ -14,7 +14,7 @@ pub use resolve::Resolution;
 use serde_json::{Map, Value};
 use tokio::sync::oneshot;
 
-use super::context::Context;
+use super::Context;
 use crate::protocol::*;
 
 /// The items themselves are in the state. This holds only what cannot be journalled.

@@ -1,34 +1,27 @@
 //! Holds tasks behind one inbox item: those of a model that is down or out of balance, or those that a budget stops.
 
 use crate::{
-    engine::{Result, budget, context::Context, refuse, task::end},
+    engine::{Context, Result, budget, refuse, task::end},
     protocol::*,
 };
 
 pub fn block(cx: &mut Context, id: TaskId, error: &str, transient: bool) {
     let model = cx.state.tasks[&id].prompt.as_ref().map(|prompt| prompt.model.clone()).unwrap_or_default();
-    let (open, reason) = (find(cx, |outage| outage.model == model), cx.secrets.redact(error).into());
-    let outage = open.unwrap_or_else(|| Outage { model, transient, ..new(cx, reason) });
-    hold(cx, id, outage);
+    let reason = cx.secrets.redact(error).into();
+    hold(cx, id, model, None, reason, transient);
 }
 
 pub fn block_on_budget(cx: &mut Context, id: TaskId, period: BudgetPeriod, reason: &str) {
-    let open = find(cx, |outage| outage.budget == Some(period));
-    let outage = open.unwrap_or_else(|| Outage { budget: Some(period), ..new(cx, reason.into()) });
-    hold(cx, id, outage);
+    hold(cx, id, Text::default(), Some(period), reason.into(), false);
 }
 
-fn find(cx: &Context, is_same: impl Fn(&Outage) -> bool) -> Option<Outage> {
-    cx.state.outages.values().map(|(outage, _)| outage).find(|outage| is_same(outage)).cloned()
-}
-
-/// An outage that the next event raises.
-fn new(cx: &mut Context, reason: Text) -> Outage {
-    let (id, raised) = (cx.ids().call.advance(), cx.journal.last() + 1);
-    Outage { id, raised, at: Time::now(), model: Text::default(), reason, budget: None, transient: false }
-}
-
-fn hold(cx: &mut Context, task: TaskId, outage: Outage) {
+/// The task joins the open outage of this model or budget. If there is none, its event raises one.
+fn hold(cx: &mut Context, task: TaskId, model: Text, budget: Option<BudgetPeriod>, reason: Text, transient: bool) {
+    let open = cx.state.outages.values().find(|(outage, _)| outage.model == model && outage.budget == budget);
+    let outage = open.map(|(outage, _)| outage.clone()).unwrap_or_else(|| {
+        let (id, raised) = (cx.ids().call.advance(), cx.journal.last() + 1);
+        Outage { id, raised, at: Time::now(), model, reason, budget, transient }
+    });
     cx.commit_soon();
     cx.emit(task, EventKind::BlockedByOutage { task, outage: Box::new(outage) });
 }

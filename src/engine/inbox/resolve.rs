@@ -5,10 +5,9 @@ use serde_json::Value;
 use super::{Inbox, outage, release_held_failure};
 use crate::{
     engine::{
-        Result,
+        Context, Result,
         builtins::answer_question,
         call::results::{end_call, finish_call},
-        context::Context,
         history::fork,
         refuse,
         task::{copies::completion, propagate},

@@ -4,20 +4,14 @@ use std::collections::BTreeMap;
 
 use crate::{
     config::RuleMatcher,
-    engine::{Result, backends::Backends, call::results::end_call, context::Context, refuse},
+    engine::{Backends, Context, Result, call::results::end_call, refuse},
     gate::{Gate, denial, unknown_argument},
     protocol::*,
     state::InboxItem,
 };
 
 /// With no `run`, the rule is saved for every run.
-pub fn add_rule(
-    cx: &mut Context,
-    gate: &mut Gate,
-    backends: &Backends,
-    rule: Rule,
-    run: Option<RunId>,
-) -> Result<String> {
+pub fn add_rule(cx: &mut Context, backends: &mut Backends, rule: Rule, run: Option<RunId>) -> Result<String> {
     let matcher = RuleMatcher::new(rule).map_err(EngineError::Invalid)?;
     if let Some(error) = unknown_argument(&matcher, &cx.cluster, Some(&backends.executor.host)) {
         return Err(EngineError::Invalid(error));
@@ -39,11 +33,11 @@ pub fn add_rule(
     let asked: BTreeMap<Text, Hash> =
         cx.state.calls.values().filter_map(|call| Some((call.tool.clone(), call.definition?))).collect();
     for (tool, definition) in asked {
-        if gate.standing_allow_rules(&cx.state, run.unwrap_or_default(), &tool).contains(&id) {
+        if backends.gate.standing_allow_rules(&cx.state, run.unwrap_or_default(), &tool).contains(&id) {
             cx.record(run, EventKind::RulePinned { id, tool, definition });
         }
     }
-    apply_rules(cx, gate, backends, |_| true)?;
+    apply_rules(cx, backends, |_| true)?;
     Ok(message)
 }
 
@@ -75,23 +69,20 @@ pub fn pin_rules(cx: &mut Context, gate: &mut Gate, call: CallId, definition: Ha
 }
 
 /// Settles those of the chosen approvals that a rule now decides.
-pub fn apply_rules(
-    cx: &mut Context,
-    gate: &mut Gate,
-    backends: &Backends,
-    is_chosen: impl Fn(&InboxItem) -> bool,
-) -> Result {
+pub fn apply_rules(cx: &mut Context, backends: &mut Backends, is_chosen: impl Fn(&InboxItem) -> bool) -> Result {
     let chosen: Vec<CallId> = cx.state.inbox.values().filter(|item| is_chosen(item)).map(|item| item.id).collect();
-    chosen.into_iter().try_for_each(|id| apply_rules_to(cx, gate, backends, id))
+    chosen.into_iter().try_for_each(|id| apply_rules_to(cx, backends, id))
 }
 
-pub fn apply_rules_to(cx: &mut Context, gate: &mut Gate, backends: &Backends, id: CallId) -> Result {
+pub fn apply_rules_to(cx: &mut Context, backends: &mut Backends, id: CallId) -> Result {
     let Some(item) = cx.state.inbox.get(&id).filter(|item| item.ask.kind == ItemKind::Approval) else { return Ok(()) };
     let call = &cx.state.calls[&id];
     let arguments = cx.journal.json(&call.arguments)?;
     // A path that its host has not resolved can match the wrong rule. The gate judges the call before it starts.
     let Ok(inspection) = backends.inspect(cx, call, &arguments) else { return Ok(()) };
-    let Some(rule) = gate.matching_rule(&cx.state, call, &arguments, inspection.as_ref()) else { return Ok(()) };
+    let Some(rule) = backends.gate.matching_rule(&cx.state, call, &arguments, inspection.as_ref()) else {
+        return Ok(());
+    };
     // A call that has started before is back because its file changed, and nobody has seen its new diff.
     let may_pass = !item.ask.needs_person && call.started.is_none();
     match rule.action {

@@ -5,8 +5,7 @@ use serde_json::json;
 use super::{Inbox, Resolution, enqueue, outage, raise_unknown};
 use crate::{
     engine::{
-        Result,
-        context::Context,
+        Context, Result,
         task::end,
         testing::{context, open_call, start_run},
     },

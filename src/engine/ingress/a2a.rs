@@ -5,9 +5,8 @@ use std::collections::{BTreeSet, HashMap};
 use crate::{
     a2a::redact_attachment,
     engine::{
-        Result,
+        Context, Result,
         builtins::answer_question,
-        context::Context,
         refuse,
         scheduler::RunTracker,
         step::final_answer::validate_input,

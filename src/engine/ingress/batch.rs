@@ -2,9 +2,7 @@
 
 use crate::{
     engine::{
-        Result,
-        context::Context,
-        scheduler::RunTracker,
+        Context, Result,
         task::{create, end},
     },
     journal::Journal,
@@ -35,13 +33,12 @@ pub fn earlier_run(cx: &mut Context<Journal>, line: &BatchLine) -> Result<Option
 
 pub fn start_line(
     cx: &mut Context<Journal>,
-    runs: &mut RunTracker,
     line: BatchLine,
     prompt: &str,
     agent: Option<String>,
 ) -> Result<CommandOutput> {
     let outdated = latest_run(cx, &line)?;
-    let output = create::start_run_verbatim(cx, runs, prompt, agent)?;
+    let output = create::start_run_verbatim(cx, prompt, agent)?;
     assign_line(cx, output.task.unwrap_or_default(), line);
     if let Some(root) = outdated.and_then(|(run, _)| cx.state.runs.get(&run)).map(|run| run.root)
         && cx.state.tasks[&root].is_live()

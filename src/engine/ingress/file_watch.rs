@@ -6,7 +6,7 @@ use notify::{EventKind, RecommendedWatcher, RecursiveMode, Watcher, event::Modif
 
 use crate::{
     config::{Cluster, Subscription},
-    engine::input::{Input, InputSender},
+    engine::{Input, InputSender},
 };
 
 /// `None` if no agent has subscribed to a file.

@@ -2,12 +2,9 @@
 
 use std::collections::HashMap;
 
-use serde_json::Value;
-
 use crate::{
     client::Responder,
-    drivers::DirectCall,
-    engine::{Result, backends::Backends, context::Context, input::Effect, refuse, task::end},
+    engine::{Backends, Context, Effect, Result, refuse, task::end},
     gate::ToolRegistry,
     protocol::*,
     state::{Call, CallPhase, State, Task},
@@ -34,14 +31,7 @@ struct GatewayCall {
 
 impl Gateway {
     /// Finds the server of a caller's tool, unless the caller has too many calls open.
-    pub fn call_for(
-        &self,
-        cx: &Context,
-        backends: &Backends,
-        caller: &str,
-        tool: String,
-        arguments: Value,
-    ) -> Result<DirectCall> {
+    pub fn find_server(&self, cx: &Context, backends: &Backends, caller: &str, tool: &str) -> Result<Option<String>> {
         let agent = cx.cluster.caller_agent(caller).map_err(EngineError::Refused)?;
         let max = cx.cluster.serve.limits.max_queue.get();
         if self.open_counts.get(caller).is_some_and(|open| *open >= max) {
@@ -53,20 +43,12 @@ impl Gateway {
         };
         let is_prefix =
             |server: &&String| tool.strip_prefix(server.as_str()).is_some_and(|rest| rest.starts_with("__"));
-        let server =
-            agent.mcp_servers.iter().find(has_tool).or_else(|| agent.mcp_servers.iter().find(is_prefix)).cloned();
-        Ok(DirectCall { server, tool, arguments })
+        Ok(agent.mcp_servers.iter().find(has_tool).or_else(|| agent.mcp_servers.iter().find(is_prefix)).cloned())
     }
 
     pub fn add(&mut self, backends: &mut Backends, session: GatewaySession, task: TaskId) {
         *self.open_counts.entry(session.caller.as_str().into()).or_default() += 1;
-        let owner = *self.first_calls.entry(session).or_insert(task);
-        // The session itself counts as a user, so that its resources outlast each call.
-        if owner == task {
-            backends.shared.retain(owner);
-        }
-        backends.shared.retain(owner);
-        backends.shared.owners.insert(task, owner);
+        backends.shared.share(task, *self.first_calls.entry(session).or_insert(task));
         self.calls.insert(task, GatewayCall::default());
     }
 

@@ -4,7 +4,7 @@
 
 use std::{
     collections::{HashMap, HashSet},
-    path::{Path, PathBuf},
+    path::Path,
     time::Duration,
 };
 
@@ -14,9 +14,9 @@ use super::file_watch;
 use crate::{
     config::{Agent, Subscription},
     engine::{
+        Context,
+        builtins::Announcement,
         call::results::finish_call,
-        context::Context,
-        input::InputSender,
         task::{Runtimes, create},
     },
     executor::ToolOutput,
@@ -29,25 +29,20 @@ const MAX_DEBOUNCE_DELAYS: u32 = 10;
 /// A file that changes this soon after a triggered task was at work may be that task's doing.
 const ATTRIBUTION_WINDOW: Duration = Duration::from_secs(1);
 
+#[derive(Default)]
 pub struct Triggers {
     /// By run (none for files) and agent, the newest triggered task and what it has been told.
     newest: HashMap<(Option<RunId>, Text), (TaskId, HashSet<String>)>,
     /// The trigger depth of the last triggered task to end, and when it did.
     last_ended: Option<(u32, Instant)>,
     watcher: Option<notify::RecommendedWatcher>,
-    state_folder: PathBuf,
-    inputs: InputSender,
 }
 
 impl Triggers {
-    pub fn new(state_folder: &Path, inputs: InputSender) -> Self {
-        Self { newest: HashMap::new(), last_ended: None, watcher: None, state_folder: state_folder.into(), inputs }
-    }
-
     /// Each change may start a run, so only an engine that drives every run watches.
-    pub fn watch_files(&mut self, cx: &mut Context) {
+    pub fn watch_files(&mut self, cx: &mut Context, state_folder: &Path) {
         self.watcher = None;
-        match file_watch::start(&cx.cluster, self.state_folder.clone(), self.inputs.clone()) {
+        match file_watch::start(&cx.cluster, state_folder.into(), cx.inputs.clone()) {
             Ok(watcher) => self.watcher = watcher,
             Err(error) => cx.warn_cluster(&format!("Files cannot be watched, so no agent reacts to them: {error}")),
         }
@@ -70,9 +65,10 @@ impl Triggers {
     }
 
     /// Ends the `announce` call, with how many agents will react.
-    pub fn on_topic(&mut self, cx: &mut Context, runtimes: &Runtimes, call: CallId, topic: &str, text: &str) {
+    pub fn on_topic(&mut self, cx: &mut Context, runtimes: &Runtimes, call: CallId, announcement: Announcement) {
+        let Announcement { topic, text } = announcement;
         let text = format!("{} announced on {topic}: {text}", cx.state.tasks[&cx.state.calls[&call].task].agent);
-        let is_for = |on: &Subscription| matches!(on, Subscription::Topic(topics) if topics.matches(topic));
+        let is_for = |on: &Subscription| matches!(on, Subscription::Topic(topics) if topics.matches(&topic));
         let count = self.publish(cx, runtimes, Some(call), &text, is_for);
         if cx.state.calls[&call].output.is_none() {
             finish_call(cx, call, ToolOutput::ok(format!("Announced on {topic}; {count} agent(s) will react.")));

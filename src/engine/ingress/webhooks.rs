@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use crate::{
     config::{Agent, IncomingWebhook},
-    engine::{Result, context::Context, refuse, step::final_answer::validate_input, task::create},
+    engine::{Context, Result, refuse, step::final_answer::validate_input, task::create},
     journal::Journal,
     protocol::*,
 };

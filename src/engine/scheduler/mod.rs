@@ -13,7 +13,7 @@ pub use runs::RunTracker;
 pub use slots::Slots;
 use tokio::time::Instant;
 
-use super::{context::Context, input::Effect};
+use super::{Context, Effect};
 use crate::{protocol::*, state::Task};
 
 #[derive(Default)]

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use crate::{
     config::Globs,
-    engine::{Result, context::Context, refuse},
+    engine::{Context, Result, refuse},
     protocol::*,
     state::Call,
 };

@@ -8,7 +8,7 @@ use std::{
 
 use tokio::time::Instant;
 
-use crate::{engine::context::Context, fleet::wire::WorkerId, protocol::*};
+use crate::{engine::Context, fleet::wire::WorkerId, protocol::*};
 
 /// An agent, in this process or on one other host.
 type PoolKey = (Text, Option<WorkerId>);

@@ -8,7 +8,7 @@ use tokio::sync::oneshot;
 use super::{Scheduler, work_queue};
 use crate::{
     engine::{
-        context::Context,
+        Context,
         task::end,
         testing::{context, open_call, start_run},
     },

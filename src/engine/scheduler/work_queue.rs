@@ -11,7 +11,7 @@ use serde_json::Value;
 
 use crate::{
     config::normalise,
-    engine::{Result, call::results::finish_call, context::Context, refuse, task::create::start_child},
+    engine::{Context, Result, call::results::finish_call, refuse, task::create::start_child},
     executor::ToolOutput,
     protocol::*,
     state::{Call, State, Task},

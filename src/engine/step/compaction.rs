@@ -6,8 +6,7 @@ use std::{fmt::Write, ops::Range};
 
 use crate::{
     engine::{
-        Result,
-        context::Context,
+        Context, Result,
         task::{TaskRuntime, end},
     },
     model::{BYTES_PER_TOKEN, turn_bytes},

@@ -6,8 +6,7 @@ use super::new_call;
 use crate::{
     config::{Agent, CompiledSchema, Reviewer},
     engine::{
-        Result,
-        context::Context,
+        Context, Result,
         task::{end, limits},
     },
     protocol::{json::Exact, *},

@@ -5,7 +5,7 @@ pub mod final_answer;
 pub mod model;
 pub mod nodes;
 
-use super::context::Context;
+use super::Context;
 use crate::protocol::*;
 
 const MAX_TOOL_NAME_BYTES: usize = 256;

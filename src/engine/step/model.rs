@@ -7,9 +7,8 @@ use base64::{Engine, prelude::BASE64_STANDARD};
 use super::{final_answer::check_answer, new_call};
 use crate::{
     engine::{
-        Result,
+        Context, Result,
         call::results::refuse_arguments,
-        context::Context,
         playback,
         scheduler::pause,
         task::{TaskRuntime, limits},

@@ -6,9 +6,8 @@ use super::{final_answer::validate_output, new_call};
 use crate::{
     drivers::flow::skill_flow,
     engine::{
-        Result,
+        Context, Result,
         call::results::refuse_arguments,
-        context::Context,
         scheduler::pause,
         task::{TaskRuntime, end},
     },

@@ -8,10 +8,8 @@ use super::{
 };
 use crate::{
     engine::{
-        Result,
-        backends::Backends,
+        Backends, Context, Result,
         call::Dispatcher,
-        context::Context,
         playback,
         scheduler::{Scheduler, work_queue},
         step,
@@ -104,9 +102,9 @@ impl Advance<'_> {
             for call in calls {
                 let applies_changes = completion::is_engine_call(&cx.state, &cx.state.calls[&call]);
                 if applies_changes && cx.is_offline_test() {
-                    playback::repeat_apply(cx, &mut self.dispatcher.gate, &runtime.agent, call)?;
+                    playback::repeat_apply(cx, &mut self.backends.gate, &runtime.agent, call)?;
                 } else if applies_changes {
-                    self.copies.dispatch(cx, self.backends, &mut self.dispatcher.gate, &runtime.agent, call)?;
+                    self.copies.dispatch(cx, self.backends, &runtime.agent, call)?;
                 } else {
                     self.dispatcher.dispatch(cx, self.backends, runtime, call)?;
                 }

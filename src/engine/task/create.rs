@@ -4,34 +4,18 @@ use serde_json::Value;
 
 use crate::{
     config::{Agent, suggest},
-    engine::{
-        Result,
-        context::Context,
-        refuse,
-        scheduler::{RunTracker, pause},
-        step::final_answer::validate_input,
-    },
+    engine::{Context, Result, refuse, scheduler::pause, step::final_answer::validate_input},
     protocol::*,
 };
 
 /// Starts a run for a person, whose prompt may be a command such as `/review 12`.
-pub fn start_run(
-    cx: &mut Context,
-    runs: &mut RunTracker,
-    prompt: &str,
-    agent: Option<String>,
-) -> Result<CommandOutput> {
+pub fn start_run(cx: &mut Context, prompt: &str, agent: Option<String>) -> Result<CommandOutput> {
     let prompt = cx.cluster.expand_command(prompt.into()).map_err(EngineError::Invalid)?;
-    start_run_verbatim(cx, runs, &prompt, agent)
+    start_run_verbatim(cx, &prompt, agent)
 }
 
 /// Starts a run with the entry agent, unless another is named.
-pub fn start_run_verbatim(
-    cx: &mut Context,
-    runs: &mut RunTracker,
-    prompt: &str,
-    agent: Option<String>,
-) -> Result<CommandOutput> {
+pub fn start_run_verbatim(cx: &mut Context, prompt: &str, agent: Option<String>) -> Result<CommandOutput> {
     if prompt.trim().is_empty() {
         return Err(EngineError::Invalid("the prompt is empty".into()));
     }
@@ -40,7 +24,6 @@ pub fn start_run_verbatim(
     let description = validate_input(&agent, prompt, None).map_err(EngineError::Invalid)?;
     let new = new_task(cx, &agent, &description, None);
     let task = create_run(cx, new, None);
-    runs.drive(task);
     Ok(CommandOutput { task: Some(task), message: format!("Started {task} on {name}.") })
 }
 

@@ -2,7 +2,7 @@
 
 use super::{copies::completion, propagate::notify_parent, summary::partial_result};
 use crate::{
-    engine::{Result, call::results::end_call, context::Context, history::undo, inbox},
+    engine::{Context, Result, call::results::end_call, history::undo, inbox},
     protocol::*,
     state::{CallPhase, State},
 };

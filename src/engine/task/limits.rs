@@ -1,11 +1,9 @@
 //! The limits on a task's steps, time, budget, loops and calls, and what `on_limit` does when one is reached.
 
-use std::collections::HashSet;
-
 use super::{end, summary::summary};
 use crate::{
     config::{Agent, Globs, OnLimit},
-    engine::{Result, context::Context},
+    engine::{Context, Result},
     protocol::*,
     state::{Call, CallPhase, State, Step, Task},
 };
@@ -97,22 +95,20 @@ fn repeated_steps(state: &State, task: &Task, max: usize) -> usize {
     (0..steps.len()).rev().take(max).take_while(is_repeat).count()
 }
 
-/// Why a call must not run, if its tool has been called as often as the agent may. `asking` holds the calls that are
-/// on their way to the inbox.
-pub fn check_call_cap(state: &State, call: &Call, agent: &Agent, asking: &HashSet<CallId>) -> Option<String> {
+/// Why a call must not run, if its tool has been called as often as the agent may. `is_asking` picks the calls that
+/// are on their way to the inbox.
+pub fn check_call_cap(state: &State, call: &Call, agent: &Agent, is_asking: impl Fn(CallId) -> bool) -> Option<String> {
     if call.undoes.is_some() {
         return None;
     }
     let task = &state.tasks[&call.task];
     let counts = |other: &Call| {
-        let is_asked =
-            matches!(other.phase, CallPhase::AwaitingApproval | CallPhase::Unknown) || asking.contains(&other.id);
+        let is_asked = matches!(other.phase, CallPhase::AwaitingApproval | CallPhase::Unknown) || is_asking(other.id);
         other.id != call.id && (other.started.is_some() || other.approval.is_some() || is_asked)
     };
     for (glob, cap) in &agent.max_calls {
         let Some(tools) = Globs::one(glob).ok().filter(|tools| tools.matches(&call.tool)) else { continue };
-        let others =
-            task.steps[task.kept_steps()..].iter().flat_map(|step| &step.calls).map(|other| &state.calls[other]);
+        let others = task.steps[task.kept_steps()..].iter().flat_map(|step| state.get_calls(&step.calls));
         if others.filter(|other| tools.matches(&other.tool) && counts(other)).count() >= *cap {
             return Some(format!(
                 "Not run: this task has made all the calls that `max_calls` allows it of `{glob}` ({cap}). Go on without."

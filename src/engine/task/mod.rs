@@ -4,7 +4,6 @@ pub mod advance;
 pub mod copies;
 pub mod create;
 pub mod end;
-mod environment;
 pub mod limits;
 mod prepared_agent;
 mod prompt;
@@ -16,8 +15,9 @@ pub mod summary;
 
 pub use prepared_agent::PreparedAgent;
 pub use runtime::{Runtimes, TaskRuntime};
+pub use setup::LoadedTools;
 
-use super::{Result, context::Context, refuse};
+use super::{Context, Result, refuse};
 use crate::protocol::*;
 
 /// Gives a live task a message from the operator.

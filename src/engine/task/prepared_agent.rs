@@ -5,11 +5,11 @@ use std::{
     sync::{Arc, Mutex, PoisonError},
 };
 
-use super::{environment::environment, prompt::system_prompt};
+use super::prompt::{environment, system_prompt};
 use crate::{
     config::Agent,
     drivers::model::RequestPrefixes,
-    engine::{backends::Backends, context::Context},
+    engine::{Backends, Context},
     gate::{AskAudience, ToolLists, ToolRegistry},
     protocol::*,
 };

@@ -5,7 +5,7 @@ use std::fmt::Write;
 use super::summary::status_line;
 use crate::{
     config::{OnFailure, OnLimit},
-    engine::{call::results::finish_call, context::Context, history::undo, inbox},
+    engine::{Context, call::results::finish_call, history::undo, inbox},
     executor::ToolOutput,
     protocol::*,
     state::{CallPhase, State, Task},

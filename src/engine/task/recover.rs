@@ -1,7 +1,7 @@
 //! Settles what a task had in flight when the engine stopped or its host was lost. No write is repeated without a person.
 
 use crate::{
-    engine::{backends::Backends, call::Dispatcher, context::Context, inbox},
+    engine::{Backends, Context, call::Dispatcher, inbox},
     protocol::*,
     shell::SHELL_TOOL,
     state::{Call, PendingMessage},

@@ -12,11 +12,9 @@ use crate::{
     config::Agent,
     drivers::PendingRequest,
     engine::{
-        backends::Backends,
+        Backends, Context,
         call::external,
-        context::Context,
         inbox::outage,
-        input::InputSender,
         step::{self, compaction::ContextWindow, nodes::Nodes},
     },
     protocol::{driver::*, *},
@@ -33,7 +31,6 @@ pub struct Runtimes {
     pub(super) last_epoch: u64,
     /// While the files of skills are being checked, the tasks that wait for that.
     pub(super) awaiting_skills: Option<Vec<TaskId>>,
-    pub(super) inputs: InputSender,
     pub(super) driver_requests: mpsc::UnboundedSender<PendingRequest>,
 }
 
@@ -123,9 +120,9 @@ impl Drop for TaskRuntime {
 }
 
 impl Runtimes {
-    pub fn new(inputs: InputSender, driver_requests: mpsc::UnboundedSender<PendingRequest>) -> Self {
+    pub fn new(driver_requests: mpsc::UnboundedSender<PendingRequest>) -> Self {
         let (tasks, prepared) = Default::default();
-        Self { tasks, prepared, windows: HashMap::new(), last_epoch: 0, awaiting_skills: None, inputs, driver_requests }
+        Self { tasks, prepared, windows: HashMap::new(), last_epoch: 0, awaiting_skills: None, driver_requests }
     }
 
     pub fn get(&self, id: TaskId) -> Option<&TaskRuntime> {
@@ -194,12 +191,7 @@ impl Runtimes {
         self.prepared = PreparedAgents::default();
     }
 
-    pub fn on_request(
-        &mut self,
-        cx: &mut Context,
-        request: DriverRequest,
-        responder: oneshot::Sender<DriverInstruction>,
-    ) {
+    pub fn on_request(&mut self, cx: &mut Context, (request, responder): PendingRequest) {
         let DriverRequest { task, epoch, id, report } = request;
         // Dropping the responder tells an outdated driver to stop.
         let Some(runtime) = self.tasks.get_mut(&task) else { return };

@@ -10,18 +10,20 @@ use crate::{
     config::Agent,
     drivers::{self, DriverChannel, DriverStart},
     engine::{
-        Result,
-        backends::Backends,
-        context::Context,
-        inbox,
-        input::Input,
-        playback,
+        Backends, Context, Input, Result, inbox, playback,
         step::{compaction::ContextWindow, nodes::Nodes},
     },
     gate::{ToolLists, tool_lists},
     protocol::*,
     skills::SkillLibrary,
 };
+
+pub struct LoadedTools {
+    task: TaskId,
+    epoch: u64,
+    /// With one for each agent whose tools the task calls.
+    tools: Result<Vec<ToolLists>, String>,
+}
 
 impl Runtimes {
     /// Gives a task a runtime. [`Self::continue_setup`] takes it from there.
@@ -39,7 +41,11 @@ impl Runtimes {
             window: ContextWindow::default(),
             is_outdated: false,
             last_earlier_call: cx.state.last_ids.call,
-            stage: if self.await_skills(backends, id) { SetupStage::CheckingSkills } else { SetupStage::FindingHosts },
+            stage: if self.await_skills(cx, backends, id) {
+                SetupStage::CheckingSkills
+            } else {
+                SetupStage::FindingHosts
+            },
             epoch: self.last_epoch,
             background: None,
             has_driver: false,
@@ -49,11 +55,11 @@ impl Runtimes {
     }
 
     /// Each task that starts gets the skills as they are on disk now. True if it must wait for them to be checked.
-    fn await_skills(&mut self, backends: &Backends, id: TaskId) -> bool {
+    fn await_skills(&mut self, cx: &Context, backends: &Backends, id: TaskId) -> bool {
         if self.awaiting_skills.is_none()
             && let Some(check) = backends.executor.skills_check()
         {
-            let inputs = self.inputs.clone();
+            let inputs = cx.inputs.clone();
             tokio::task::spawn_blocking(move || _ = inputs.send(Input::SkillsChecked(check())));
             self.awaiting_skills = Some(Vec::new());
         }
@@ -104,45 +110,32 @@ impl Runtimes {
             unasked.retain(|model| cx.cluster.asks_window(model));
         }
         if unasked.is_empty() && known.iter().all(Option::is_some) {
-            return self.on_tools_loaded(cx, backends, id, epoch, Ok(known.into_iter().flatten().collect()));
+            let tools = Ok(known.into_iter().flatten().collect());
+            return self.on_tools_loaded(cx, backends, LoadedTools { task: id, epoch, tools });
         }
-        let (host, inputs, agents) = (host.clone(), self.inputs.clone(), runtime.tool_owners.clone());
-        let models = backends.executor.models.clone();
-        let load = async move {
+        let (host, models, agents) = (host.clone(), backends.executor.models.clone(), runtime.tool_owners.clone());
+        runtime.background = Some(cx.spawn(async move {
             let each = agents.iter().zip(known).map(|(agent, known)| async {
                 if let Some(known) = known { Ok(known) } else { tool_lists(&host, agent).await }
             });
             let windows = join_all(unasked.iter().map(|model| models.ask_window(model)).collect::<Vec<_>>());
             let (tools, _) = tokio::join!(try_join_all(each.collect::<Vec<_>>()), windows);
-            let _ = inputs.send(Input::ToolsLoaded { task: id, epoch, tools });
-        };
-        runtime.background = Some(tokio::spawn(load).abort_handle());
+            Input::ToolsLoaded(LoadedTools { task: id, epoch, tools })
+        }));
     }
 
-    pub fn on_tools_loaded(
-        &mut self,
-        cx: &mut Context,
-        backends: &mut Backends,
-        id: TaskId,
-        epoch: u64,
-        tools: Result<Vec<ToolLists>, String>,
-    ) {
-        if self.tasks.get(&id).is_some_and(|runtime| runtime.epoch == epoch) {
-            if let Err(error) = tools.and_then(|tools| self.finish_setup(cx, backends, id, tools)) {
-                self.on_setup_failed(cx, backends, id, &error);
-            }
+    pub fn on_tools_loaded(&mut self, cx: &mut Context, backends: &mut Backends, loaded: LoadedTools) {
+        let id = loaded.task;
+        if let Err(error) = self.finish_setup(cx, backends, loaded) {
+            self.on_setup_failed(cx, backends, id, &error);
             cx.wake(id);
         }
     }
 
-    fn finish_setup(
-        &mut self,
-        cx: &mut Context,
-        backends: &mut Backends,
-        id: TaskId,
-        tools: Vec<ToolLists>,
-    ) -> Result<(), String> {
-        let Some(runtime) = self.tasks.get_mut(&id) else { return Ok(()) };
+    fn finish_setup(&mut self, cx: &mut Context, backends: &mut Backends, loaded: LoadedTools) -> Result<(), String> {
+        let LoadedTools { task: id, epoch, tools } = loaded;
+        let Some(runtime) = self.tasks.get_mut(&id).filter(|runtime| runtime.epoch == epoch) else { return Ok(()) };
+        let tools = tools?;
         // A server may tell its window only after a first task, and the requests to Ollama name that window.
         if let Some(model) = model_of(&cx.state.tasks[&id], &runtime.agent) {
             let window = backends.executor.models.context_window(model);
@@ -158,6 +151,7 @@ impl Runtimes {
             runtime.has_driver = true;
         }
         runtime.stage = SetupStage::Ready(prepared);
+        cx.wake(id);
         Ok(())
     }
 
@@ -201,7 +195,7 @@ fn start_driver(
             let own_window = || backends.executor.models.context_window(&prompt.snapshot.model);
             runtime.window = ContextWindow::new(playback::recorded_window(cx, id).unwrap_or_else(own_window));
             if prompt.prefixes.is_none() {
-                return backends.remote.start_driver(cx, id, runtime.epoch, &prompt.snapshot).map(|()| None);
+                return backends.remote.start_driver(cx, id, runtime.epoch).map(|()| None);
             }
         }
         prefixes = prompt.prefixes;

@@ -2,7 +2,7 @@
 
 use std::fmt::Write;
 
-use crate::{engine::context::Context, protocol::*, state::State};
+use crate::{engine::Context, protocol::*, state::State};
 
 const SUMMARISED_CALLS: usize = 20;
 const DETAIL_BYTES: usize = 120;

@@ -1,14 +1,11 @@
 //! What the engine asks of workers: to take a task, run its model, look at its calls, and run them.
 
-use std::sync::Arc;
-
 use super::Workers;
 use crate::{
     config::Agent,
     engine::{
-        Result,
+        Context, Result,
         backends::{RemoteHost, RemoteHosts},
-        context::Context,
     },
     executor::{AuthorizedCall, CallTarget},
     fleet::wire::*,
@@ -79,16 +76,11 @@ impl RemoteHosts for Workers {
         self.workers.values().filter(|worker| worker.serves(agent)).count()
     }
 
-    fn start_driver(
-        &mut self,
-        cx: &Context,
-        task: TaskId,
-        epoch: u64,
-        snapshot: &Arc<PromptSnapshot>,
-    ) -> Result<(), String> {
+    fn start_driver(&mut self, cx: &Context, task: TaskId, epoch: u64) -> Result<(), String> {
         let host = self.placements.get(&task).and_then(|placement| placement.hosts.first());
         let (host, worker) =
             host.and_then(|host| Some((host, self.workers.get_mut(&host.id)?))).ok_or("its worker has gone")?;
+        let snapshot = cx.state.tasks[&task].prompt.as_ref().ok_or("it has no prompt")?;
         let model = snapshot.model.clone();
         if let Some(agent) =
             worker.agents.get_mut(&host.agent).filter(|agent| agent.prompts.get(&model) != Some(snapshot))

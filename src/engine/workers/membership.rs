@@ -7,7 +7,7 @@ use indexmap::IndexMap;
 use super::{ConnectedWorker, WorkerAgent, Workers};
 use crate::{
     config::Fingerprint,
-    engine::{context::Context, input::Input},
+    engine::{Context, Input},
     fleet::{MAX_MISSED_HEARTBEATS, ReliableChannel, wire::*},
     protocol::*,
 };

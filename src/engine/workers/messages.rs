@@ -6,11 +6,10 @@ use super::Workers;
 use crate::{
     drivers::CallEvent,
     engine::{
+        Context, Effect, Input,
         backends::RemoteHosts,
         call::results::{NewArtifact, publish},
-        context::Context,
         inbox,
-        input::{Effect, Input},
         scheduler::Scheduler,
         task::copies::{CopyEvent, FromMirror},
     },
@@ -53,7 +52,17 @@ impl Workers {
                 }
                 let _ = self.live_updates.send(update);
             }
-            FromWorker::Preflighted { task, preflights } => self.on_preflights(cx, id, task, preflights),
+            FromWorker::Preflighted { task, preflights } => {
+                let Some(placement) = self.placements.get_mut(&task) else { return };
+                if placement.hosts.iter().any(|host| host.id == id) {
+                    let ready = &cx.state.tasks[&task].open.ready;
+                    placement.awaits_preflight = false;
+                    let calls = preflights.iter().map(|(call, _)| *call);
+                    placement.fresh_preflights.extend(calls.filter(|call| ready.contains(call)));
+                    placement.preflights.extend(preflights);
+                    cx.wake(task);
+                }
+            }
             FromWorker::Retrying { call, error, wait } if has_call(&call) => {
                 cx.send(Input::Call(CallEvent::Retrying { call, error, wait }))
             }
@@ -122,24 +131,6 @@ impl Workers {
                 send(ToWorker::Instruct { task, epoch, id, instruction, watched: live_updates.receiver_count() > 0 });
             }
         });
-    }
-
-    fn on_preflights(
-        &mut self,
-        cx: &mut Context,
-        worker: WorkerId,
-        task: TaskId,
-        preflights: Vec<(CallId, WorkerPreflight)>,
-    ) {
-        let Some(placement) = self.placements.get_mut(&task) else { return };
-        if placement.hosts.iter().any(|host| host.id == worker) {
-            let ready = &cx.state.tasks[&task].open.ready;
-            placement.awaits_preflight = false;
-            let calls = preflights.iter().map(|(call, _)| *call);
-            placement.fresh_preflights.extend(calls.filter(|call| ready.contains(call)));
-            placement.preflights.extend(preflights);
-            cx.wake(task);
-        }
     }
 }
 

@@ -19,9 +19,8 @@ use indexmap::IndexMap;
 use tokio::sync::broadcast;
 
 use super::{
+    Context, Input,
     backends::{RemoteHost, RemoteHosts},
-    context::Context,
-    input::{Input, InputSender},
     scheduler::Scheduler,
 };
 use crate::{
@@ -49,7 +48,6 @@ pub struct Workers {
     pub is_stopping: bool,
     /// Names this engine to workers and to other engines.
     owner: String,
-    inputs: InputSender,
     live_updates: broadcast::Sender<LiveUpdate>,
 }
 
@@ -107,7 +105,7 @@ impl ConnectedWorker {
 }
 
 impl Workers {
-    pub fn new(state_folder: &Path, inputs: InputSender, live_updates: broadcast::Sender<LiveUpdate>) -> Self {
+    pub fn new(state_folder: &Path, live_updates: broadcast::Sender<LiveUpdate>) -> Self {
         let (workers, queues, placements, calls) = Default::default();
         let owner = format!("{}:{}", machine_name(), state_folder.display());
         Self {
@@ -121,7 +119,6 @@ impl Workers {
             copies: CopyStore::new(state_folder, None),
             is_stopping: false,
             owner,
-            inputs,
             live_updates,
         }
     }
@@ -129,7 +126,7 @@ impl Workers {
     /// Does nothing if the cluster has no fleet, or it is connected already.
     pub fn connect(&mut self, cx: &Context) {
         if let (Some(config), None) = (&cx.cluster.fleet, &self.coordinator) {
-            let inputs = self.inputs.clone();
+            let inputs = cx.inputs.clone();
             let on_event = move |event| _ = inputs.send(Input::Fleet(event));
             self.coordinator = Some(FleetCoordinator::open(config.clone(), self.owner.clone(), on_event));
         }

@@ -7,8 +7,8 @@ use std::{cmp::Reverse, sync::Arc};
 use super::Workers;
 use crate::{
     engine::{
+        Context,
         backends::{RemoteHost, RemoteHosts},
-        context::Context,
         scheduler::Scheduler,
     },
     fleet::wire::*,

@@ -10,7 +10,7 @@ use std::{collections::BTreeMap, time::Duration};
 
 use crate::{
     config::{Cluster, NamedSchedule, Overlap, suggest},
-    engine::{Result, context::Context, refuse, step::final_answer::validate_input, task::create},
+    engine::{Context, Result, refuse, step::final_answer::validate_input, task::create},
     protocol::*,
     secrets::Secrets,
     state::State,

@@ -77,7 +77,13 @@ fn simulate(entry: &str, start: Time, end: Time, seed: Option<u64>) -> (Vec<Peri
         for event in journal.iter().rev().filter(|event| event.run.is_none()).take(1) {
             state.apply(event).unwrap();
         }
-        cx = Box::new(Context::new(state, cx.cluster.clone(), Secrets::default(), MemoryStore::default()));
+        cx = Box::new(Context::new(
+            state,
+            cx.cluster.clone(),
+            Secrets::default(),
+            cx.inputs.clone(),
+            MemoryStore::default(),
+        ));
         sync(&mut *cx, now);
     }
     let (mut firings, mut runs) = (Vec::new(), 0);

@@ -13,14 +13,11 @@ use super::{
 use crate::{
     config::Agent,
     engine::{
-        Result,
-        backends::Backends,
+        Backends, Context, Effect, Input, Result,
         call::results::{NewArtifact, end_call, publish, record_result},
-        context::Context,
         inbox,
-        input::{Effect, Input},
     },
-    gate::{Gate, PermissionDecision},
+    gate::PermissionDecision,
     protocol::*,
     state::COPY_REASON,
     workspace::copies::{ApplyOutcome, ApplyRequest, PartialChanges, Patch},
@@ -28,17 +25,10 @@ use crate::{
 
 impl Copies {
     /// Takes the next step with a call of `apply_changes` that is ready.
-    pub fn dispatch(
-        &mut self,
-        cx: &mut Context,
-        backends: &Backends,
-        gate: &mut Gate,
-        agent: &Agent,
-        id: CallId,
-    ) -> Result {
+    pub fn dispatch(&mut self, cx: &mut Context, backends: &mut Backends, agent: &Agent, id: CallId) -> Result {
         let call = &cx.state.calls[&id];
         let Some(changes) = call.changes.clone() else { return self.propose(cx, backends, agent, id) };
-        let mut decision = gate.authorize_changes(&cx.state, call, &changes);
+        let mut decision = backends.gate.authorize_changes(&cx.state, call, &changes);
         if cx.state.may_repeat_original(call) {
             decision = decision.require_person(COPY_REASON);
         }

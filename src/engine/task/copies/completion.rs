@@ -2,8 +2,8 @@
 
 use crate::{
     engine::{
+        Context,
         call::results::{NewArtifact, end_call, publish},
-        context::Context,
         step::new_call,
         task::end,
     },

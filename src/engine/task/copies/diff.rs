@@ -4,7 +4,7 @@ use std::{io, sync::mpsc};
 
 use super::{Copies, rewound};
 use crate::{
-    engine::{Result, context::Context, refuse},
+    engine::{Context, Result, refuse},
     protocol::*,
     state::Call,
     workspace::copies::{FileWrite, Patch},

@@ -12,7 +12,7 @@ use std::{
 use super::{Copies, JobOutcome, cannot_go_on, propose::list_paths};
 use crate::{
     drivers::CallEvent,
-    engine::{backends::Backends, context::Context, input::Input},
+    engine::{Backends, Context, Input},
     executor::CallOutcome,
     fleet::wire::{ToWorker, WorkerId},
     protocol::*,

@@ -5,9 +5,9 @@
 mod apply;
 pub mod completion;
 pub mod diff;
+mod jobs;
 mod mirrors;
 mod propose;
-mod pruning;
 
 use std::{
     collections::{BTreeSet, HashMap},
@@ -22,12 +22,7 @@ pub use self::mirrors::FromMirror;
 use self::mirrors::MirrorKey;
 use super::end;
 use crate::{
-    engine::{
-        backends::Backends,
-        context::Context,
-        inbox,
-        input::{Input, InputSender},
-    },
+    engine::{Backends, Context, Input, InputSender, inbox},
     protocol::*,
     state::{State, Task},
     workspace::{
@@ -43,13 +38,9 @@ pub struct Copies {
     /// Calls of `apply_changes` whose changes are being merged and checked.
     proposing: HashMap<CallId, AbortHandle>,
     remote: mirrors::RemoteCopies,
-    /// How many jobs are under way that the engine should wait for before it stops.
-    jobs: usize,
-    pruning: pruning::Pruning,
+    jobs: jobs::Jobs,
     inputs: InputSender,
 }
-
-type Job = Box<dyn FnOnce(&CopyStore) -> JobOutcome + Send>;
 
 #[derive(Default)]
 struct CopyStatus {
@@ -94,27 +85,8 @@ pub enum JobOutcome {
 
 impl Copies {
     pub fn new(store: Arc<CopyStore>, inputs: InputSender) -> Self {
-        let (remote, pruning) = Default::default();
-        Self { store, copies: HashMap::new(), proposing: HashMap::new(), remote, jobs: 0, pruning, inputs }
-    }
-
-    pub fn has_jobs(&self) -> bool {
-        self.jobs > 0
-    }
-
-    fn spawn(&mut self, job: impl FnOnce(&CopyStore) -> JobOutcome + Send + 'static) {
-        if self.pruning.holds_jobs() {
-            self.pruning.held_jobs.push(Box::new(job));
-        } else {
-            self.start_job(Box::new(job));
-        }
-    }
-
-    fn start_job(&mut self, job: Job) {
-        let (store, inputs) = (self.store.clone(), self.inputs.clone());
-        self.jobs += 1;
-        // The first jobs start before the engine's runtime does.
-        std::thread::spawn(move || _ = inputs.send(Input::Copies(CopyEvent::JobDone(job(&store)))));
+        let (remote, jobs) = Default::default();
+        Self { store, copies: HashMap::new(), proposing: HashMap::new(), remote, jobs, inputs }
     }
 
     /// Settles what the last engine left: changes that it was applying, and the copies of runs that have ended.
@@ -146,10 +118,8 @@ impl Copies {
     pub fn are_ready(&mut self, cx: &mut Context, backends: &Backends, id: TaskId, calls: &[CallId]) -> bool {
         let of_calls = calls.iter().filter_map(|call| cx.state.copy_for(&cx.state.calls[call]));
         let owners: Vec<TaskId> = cx.state.copy_owner(id).into_iter().chain(of_calls).collect();
-        let needs_snapshot = calls
-            .iter()
-            .map(|call| &cx.state.calls[call])
-            .any(|call| call.applies_changes() || backends.host_for(cx, call).is_some());
+        let needs_snapshot =
+            cx.state.get_calls(calls).any(|call| call.applies_changes() || backends.host_for(cx, call).is_some());
         owners
             .into_iter()
             .all(|owner| (!needs_snapshot && self.is_usable_early(owner)) || self.is_ready(cx, backends, owner, id))
@@ -328,7 +298,7 @@ impl Copies {
             CopyEvent::FromMirror(owner, message) => return self.on_mirror_message(cx, owner, message),
             CopyEvent::JobDone(outcome) => outcome,
         };
-        self.jobs -= 1;
+        self.jobs.running -= 1;
         match outcome {
             JobOutcome::Opened(owner, Ok(state)) => self.on_snapshot(cx, owner, |_| Some(state)),
             JobOutcome::Opened(owner, Err(error)) => self.on_open_failed(cx, owner, &error),

@@ -3,6 +3,7 @@
 
 use std::{io, path::PathBuf, sync::Arc};
 
+use itertools::Itertools;
 use serde::Deserialize;
 
 use super::{
@@ -12,13 +13,12 @@ use super::{
 };
 use crate::{
     config::Agent,
-    engine::{Result, backends::Backends, call::results::end_call, context::Context, input::Input},
+    engine::{Backends, Context, Input, Result, call::results::end_call},
     protocol::*,
-    secrets::Secrets,
     state::{Call, CallPhase, State},
     workspace::{
         CallGrant, Workspace,
-        copies::{ApplyTarget, CopyStore, Patch, Rebased},
+        copies::{ApplyTarget, Patch, Rebased},
     },
 };
 
@@ -39,30 +39,6 @@ struct CheckRun {
     max_retries: usize,
     passed: bool,
     output: String,
-}
-
-struct ProposalJob {
-    store: Arc<CopyStore>,
-    workspace: Workspace,
-    secrets: Secrets,
-    /// The owner of the copy to merge into. Without one, as for an undo, it applies `state` as it is.
-    task: Option<TaskId>,
-    state: CopyState,
-    target: ApplyTarget,
-}
-
-impl ProposalJob {
-    fn run(self) -> io::Result<Proposal> {
-        let rebased = match self.task {
-            Some(task) => self.store.rebase(task, self.state, &self.target)?,
-            None => Rebased { state: self.state, conflicts: Vec::new() },
-        };
-        let protected = match self.target {
-            ApplyTarget::Workspace(_) => self.store.protection(rebased.state, &self.workspace)?,
-            ApplyTarget::Copy(_) => None,
-        };
-        Ok(Proposal { patch: self.store.patch(rebased.state, &self.secrets)?, rebased, protected, check: None })
-    }
 }
 
 pub(super) fn target_of(state: &State, call: &Call, workspace: &Workspace) -> ApplyTarget {
@@ -91,18 +67,21 @@ impl Copies {
         };
         // A test keeps to the files that it began with, since the real workspace may hold the recorded changes by now.
         let merges = !is_undo && (cx.playbacks.is_none() || cx.state.copy_for(call).is_some());
-        let job = ProposalJob {
-            store: self.store.clone(),
-            target: target_of(&cx.state, call, &workspace),
-            workspace: workspace.clone(),
-            secrets: cx.secrets.clone(),
-            task: merges.then_some(task),
-            state,
+        let target = target_of(&cx.state, call, &workspace);
+        let (store, real, secrets) = (self.store.clone(), workspace.clone(), cx.secrets.clone());
+        let merge = move || -> io::Result<Proposal> {
+            let rebased =
+                if merges { store.rebase(task, state, &target)? } else { Rebased { state, conflicts: Vec::new() } };
+            let protected = match target {
+                ApplyTarget::Workspace(_) => store.protection(rebased.state, &real)?,
+                ApplyTarget::Copy(_) => None,
+            };
+            Ok(Proposal { patch: store.patch(rebased.state, &secrets)?, rebased, protected, check: None })
         };
         let (check, max_retries) = (agent.check.clone().filter(|_| !is_undo), agent.max_check_retries);
         let grant = CallGrant { task, root: Some(self.store.folder_of(task)), ..CallGrant::default() };
         let proposal = async move {
-            let merged = tokio::task::spawn_blocking(|| job.run()).await.map_err(io::Error::other).flatten();
+            let merged = tokio::task::spawn_blocking(merge).await.map_err(io::Error::other).flatten();
             let mut proposal = merged.map_err(|error| error.to_string())?;
             if let Some(command) = check
                 && proposal.rebased.conflicts.is_empty()
@@ -113,9 +92,8 @@ impl Copies {
             }
             Ok::<_, String>(proposal)
         };
-        let inputs = self.inputs.clone();
-        let report = async move { _ = inputs.send(Input::Copies(CopyEvent::Proposed(id, Box::new(proposal.await)))) };
-        self.proposing.insert(id, tokio::spawn(report).abort_handle());
+        let report = async move { Input::Copies(CopyEvent::Proposed(id, Box::new(proposal.await))) };
+        self.proposing.insert(id, cx.spawn(report));
         cx.emit(task, EventKind::CallStarted { call: id, writes: false });
         Ok(())
     }
@@ -194,5 +172,5 @@ pub(super) fn end_in_conflict(cx: &mut Context, call: CallId, paths: &[PathBuf])
 pub(super) fn list_paths(paths: &[PathBuf]) -> String {
     let names = paths.iter().take(MAX_NAMED_PATHS).map(|path| escape_control_line(&path.to_string_lossy()));
     let rest = (paths.len() > MAX_NAMED_PATHS).then(|| format!("and {} more", paths.len() - MAX_NAMED_PATHS));
-    names.chain(rest).collect::<Vec<_>>().join(", ")
+    names.chain(rest).join(", ")
 }
