@@ -39,6 +39,8 @@ pub trait RemoteHosts: Send {
     /// Takes a task out of the queue, or off its hosts. Its calls in flight go on.
     fn release(&mut self, task: TaskId);
     fn host_count(&self, agent: &str) -> usize;
+    /// How many of the agent's tasks wait for a host.
+    fn waiting(&self, agent: &str) -> usize;
     /// The task's prompt must have been recorded.
     fn start_driver(&mut self, cx: &Context, task: TaskId, epoch: u64) -> Result<(), String>;
     /// Has the task's host look at what these calls would touch. True until it has.

@@ -6,6 +6,7 @@ use std::{
     sync::Arc,
 };
 
+use futures_util::FutureExt;
 use tokio::task::AbortHandle;
 
 use super::{Effect, Input, InputSender, Result, refuse, store::EventStore};
@@ -189,7 +190,7 @@ impl<J: EventStore + ?Sized> Context<J> {
     /// Runs work in the background, and gives the event loop the input that it ends with.
     pub fn spawn(&self, work: impl Future<Output = Input> + Send + 'static) -> AbortHandle {
         let inputs = self.inputs.clone();
-        tokio::spawn(async move { _ = inputs.send(work.await) }).abort_handle()
+        tokio::spawn(work.map(move |input| _ = inputs.send(input))).abort_handle()
     }
 
     pub fn after_commit(&mut self, effect: Effect) {

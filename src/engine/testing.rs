@@ -4,8 +4,9 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use super::{Context, store::EventStore};
+use super::{Context, store::EventStore, task::create};
 use crate::{
+    config::Cluster,
     drivers::Payloads,
     journal::JournalError,
     protocol::*,

@@ -1,7 +1,6 @@
 //! A call's life: through the gate, out to its tool, and back as a result.
 
 mod approval;
-pub mod direct;
 mod dispatch;
 pub mod external;
 mod in_flight;

@@ -5,13 +5,13 @@ use std::time::Duration;
 use indexmap::IndexMap;
 use tokio::time::Instant;
 
-use super::Engine;
+use super::{Engine, servers::check_server};
 use crate::{
     client::Responder,
     drivers::DirectCall,
     engine::{
         Context, Effect, Result,
-        call::{check_edit, direct},
+        call::check_edit,
         history::{fork, fork_plan, undo},
         inbox::{Resolution, rules},
         ingress::{a2a, batch, schedules},
@@ -150,13 +150,13 @@ impl Engine {
                 });
             }
             Command::CallTool { server, tool, arguments } => {
-                direct::check_server(cx, &server)?;
+                check_server(cx, &server)?;
                 let call = DirectCall { server: Some(server), tool, arguments };
-                return direct::start(cx, OPERATOR, call, None).inspect(drive);
+                return create::start_call(cx, OPERATOR, call, None).inspect(drive);
             }
             Command::GatewayCall { session, tool, arguments, trace } => {
                 let server = self.gateway.find_server(cx, &self.backends, &session.caller, &tool)?;
-                let output = direct::start(cx, &session.caller, DirectCall { server, tool, arguments }, trace)?;
+                let output = create::start_call(cx, &session.caller, DirectCall { server, tool, arguments }, trace)?;
                 drive(&output);
                 self.gateway.add(&mut self.backends, session, output.task.unwrap_or_default());
                 return Ok(output);

@@ -107,11 +107,7 @@ impl Engine {
             },
             Query::UndoPlan(task) => undo::plan(cx, task).map(Answer::UndoPlan),
             Query::Candidates(task) => {
-                let load = |agent: &Text| {
-                    let (working, queued) = self.scheduler.slots.load_of(agent);
-                    (working, queued + self.backends.remote.waiting(agent))
-                };
-                candidates::for_task(cx, &self.backends, task, load).map(Answer::Candidates)
+                candidates::for_task(cx, &self.backends, &self.scheduler.slots, task).map(Answer::Candidates)
             }
         };
         let _ = responder.send(answer);

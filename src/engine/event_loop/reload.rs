@@ -67,6 +67,8 @@ impl Engine {
         self.backends.gate = Gate::new(cluster.clone());
         self.definitions.published.send_replace(cluster);
         self.definitions.is_journalled = false;
+        self.timers.are_schedules_synced = false;
+        self.timers.wake_now();
         self.runtimes.clear_prepared_agents();
         let drives_all = self.scheduler.runs.drives_all;
         if drives_all {

@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 
 use super::Engine;
 use crate::{
-    config::ProcessRole,
-    engine::{Result, call::direct::check_server},
+    config::{ProcessRole, suggest},
+    engine::{Context, Result},
     gate::{ToolRegistry, restore_tool},
     protocol::*,
 };
@@ -52,4 +52,11 @@ impl Engine {
         }
         ServerView { tools, agents: users.iter().map(|(name, _)| Text::clone(name)).collect(), status }
     }
+}
+
+pub(super) fn check_server(cx: &Context, server: &str) -> Result {
+    if cx.cluster.server_names().any(|name| name == server) {
+        return Ok(());
+    }
+    Err(EngineError::Invalid(format!("there is no server `{server}`; {}", suggest(server, cx.cluster.server_names()))))
 }

@@ -120,6 +120,7 @@ pub fn start_with(
         cx: Context::new(state, cluster, secrets, inputs, journal),
     };
     engine.cx.playbacks = playbacks;
+    engine.timers.wake_now();
     let copies = engine.backends.executor.copies.clone();
     engine.copies.recover(&mut engine.cx, &engine.backends);
     engine.propagate();

@@ -1,12 +1,11 @@
 //! Wakes the engine for what happens at a time of day: the firings of schedules, and the deadlines of inbox items.
 
-use std::{sync::Arc, time::Duration};
+use std::time::Duration;
 
 use tokio::time::Instant;
 
 use super::Engine;
 use crate::{
-    config::Cluster,
     engine::{Context, inbox::deadlines, ingress::schedules},
     protocol::*,
 };
@@ -17,9 +16,8 @@ const MAX_SLEEP: Duration = Duration::from_secs(10);
 #[derive(Default)]
 pub struct Timers {
     pub wake_at: Option<Instant>,
-    /// The definitions that the timers were last worked out from.
-    cluster: Arc<Cluster>,
-    are_schedules_synced: bool,
+    /// Whether the journal has the schedules of the definitions in force.
+    pub are_schedules_synced: bool,
 }
 
 impl Timers {
@@ -51,10 +49,7 @@ impl Timers {
 
 impl Engine {
     pub(super) fn run_timers(&mut self) {
-        if !Arc::ptr_eq(&self.timers.cluster, &self.cx.cluster) {
-            self.timers.cluster = self.cx.cluster.clone();
-            self.timers.are_schedules_synced = false;
-        } else if self.timers.wake_at.is_none_or(|at| at > Instant::now()) {
+        if self.timers.wake_at.is_none_or(|at| at > Instant::now()) {
             return;
         }
         self.timers.wake_at = None;

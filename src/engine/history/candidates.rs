@@ -4,27 +4,21 @@ use std::collections::BTreeSet;
 
 use crate::{
     config::{Agent, WORKSPACE, agent_info},
-    engine::{Backends, Context, Result},
+    engine::{Backends, Context, Result, scheduler::Slots},
     executor::Executor,
     gate::bundled_tools_of,
     protocol::*,
 };
 
-/// `load` gives how many of an agent's tasks are at work, and how many are queued.
-pub fn for_task(
-    cx: &mut Context,
-    backends: &Backends,
-    id: TaskId,
-    load: impl Fn(&Text) -> (usize, usize),
-) -> Result<Vec<ReassignCandidate>> {
+pub fn for_task(cx: &mut Context, backends: &Backends, slots: &Slots, id: TaskId) -> Result<Vec<ReassignCandidate>> {
     let current = cx.load_task(id)?.agent.clone();
     let own = cx.cluster.agents.get(&*current).map(|agent| tool_names(&backends.executor, agent)).unwrap_or_default();
     let candidate = |agent: &Agent| {
-        let (tools, (working, queued)) = (tool_names(&backends.executor, agent), load(&agent.name));
+        let (tools, (working, queued)) = (tool_names(&backends.executor, agent), slots.load_of(&agent.name));
         ReassignCandidate {
             agent: agent_info(agent),
             working,
-            queued,
+            queued: queued + backends.remote.waiting(&agent.name),
             capacity: agent.capacity(backends.remote.host_count(&agent.name)),
             gained: tools.difference(&own).cloned().collect(),
             lost: own.difference(&tools).cloned().collect(),

@@ -5,24 +5,20 @@ use std::{collections::BTreeSet, path::PathBuf};
 use notify::{EventKind, RecommendedWatcher, RecursiveMode, Watcher, event::ModifyKind};
 
 use crate::{
-    config::{Cluster, Subscription},
-    engine::{Input, InputSender},
+    config::Subscription,
+    engine::{Context, Input},
 };
 
 /// `None` if no agent has subscribed to a file.
-pub fn start(
-    cluster: &Cluster,
-    state_folder: PathBuf,
-    inputs: InputSender,
-) -> notify::Result<Option<RecommendedWatcher>> {
-    let subscriptions = cluster.agents.values().flat_map(|agent| &agent.on);
+pub fn start(cx: &Context, state_folder: PathBuf) -> notify::Result<Option<RecommendedWatcher>> {
+    let subscriptions = cx.cluster.agents.values().flat_map(|agent| &agent.on);
     let globs: Vec<_> = subscriptions
         .filter_map(|on| if let Subscription::File(glob) = on { Some(glob.clone()) } else { None })
         .collect();
     if globs.is_empty() {
         return Ok(None);
     }
-    let root = cluster.workspace.clone();
+    let (root, inputs) = (cx.cluster.workspace.clone(), cx.inputs.clone());
     let nearest_existing = |folder: PathBuf| folder.ancestors().find(|above| above.is_dir()).map(PathBuf::from);
     let folders: BTreeSet<PathBuf> =
         globs.iter().filter_map(|glob| nearest_existing(root.join(glob.folder()))).collect();

@@ -42,7 +42,7 @@ impl Triggers {
     /// Each change may start a run, so only an engine that drives every run watches.
     pub fn watch_files(&mut self, cx: &mut Context, state_folder: &Path) {
         self.watcher = None;
-        match file_watch::start(&cx.cluster, state_folder.into(), cx.inputs.clone()) {
+        match file_watch::start(cx, state_folder.into()) {
             Ok(watcher) => self.watcher = watcher,
             Err(error) => cx.warn_cluster(&format!("Files cannot be watched, so no agent reacts to them: {error}")),
         }

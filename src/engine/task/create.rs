@@ -1,10 +1,12 @@
 //! Creates tasks: the first of a run, or a child of another task.
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::{
     config::{Agent, suggest},
+    drivers::DirectCall,
     engine::{Context, Result, refuse, scheduler::pause, step::final_answer::validate_input},
+    gate::sanitize_arguments,
     protocol::*,
 };
 
@@ -25,6 +27,19 @@ pub fn start_run_verbatim(cx: &mut Context, prompt: &str, agent: Option<String>)
     let new = new_task(cx, &agent, &description, None);
     let task = create_run(cx, new, None);
     Ok(CommandOutput { task: Some(task), message: format!("Started {task} on {name}.") })
+}
+
+/// Starts a single call that no agent makes: the operator's by hand, or a caller's through the gateway.
+///
+/// It is a run of its own, so it is judged, journalled and recovered like any other. The caller stands for its agent.
+pub fn start_call(cx: &mut Context, by: &str, call: DirectCall, trace: Option<TraceParent>) -> Result<CommandOutput> {
+    let sanitized = sanitize_arguments(json!(call), &cx.secrets);
+    if let Some(error) = sanitized.error {
+        return Err(EngineError::Invalid(error));
+    }
+    let (task, description) = (cx.ids().task.advance(), cx.journal.store(&sanitized.arguments));
+    create_run(cx, NewTask::new(task, None, by.into(), DriverKind::Direct, description), trace);
+    Ok(CommandOutput { task: Some(task), message: format!("{task} calls {}.", call.tool) })
 }
 
 /// Starts the task that `call` delegates to the agent `name`. `parent` is the agent that makes the call.

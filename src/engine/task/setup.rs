@@ -41,11 +41,7 @@ impl Runtimes {
             window: ContextWindow::default(),
             is_outdated: false,
             last_earlier_call: cx.state.last_ids.call,
-            stage: if self.await_skills(cx, backends, id) {
-                SetupStage::CheckingSkills
-            } else {
-                SetupStage::FindingHosts
-            },
+            stage: self.first_stage(cx, backends, id),
             epoch: self.last_epoch,
             background: None,
             has_driver: false,
@@ -54,8 +50,8 @@ impl Runtimes {
         self.tasks.insert(id, Box::new(runtime));
     }
 
-    /// Each task that starts gets the skills as they are on disk now. True if it must wait for them to be checked.
-    fn await_skills(&mut self, cx: &Context, backends: &Backends, id: TaskId) -> bool {
+    /// Each task that starts gets the skills as they are on disk now. It may have to wait for them to be checked.
+    fn first_stage(&mut self, cx: &Context, backends: &Backends, id: TaskId) -> SetupStage {
         if self.awaiting_skills.is_none()
             && let Some(check) = backends.executor.skills_check()
         {
@@ -63,9 +59,9 @@ impl Runtimes {
             tokio::task::spawn_blocking(move || _ = inputs.send(Input::SkillsChecked(check())));
             self.awaiting_skills = Some(Vec::new());
         }
-        let Some(waiting) = &mut self.awaiting_skills else { return false };
+        let Some(waiting) = &mut self.awaiting_skills else { return SetupStage::FindingHosts };
         waiting.push(id);
-        true
+        SetupStage::CheckingSkills
     }
 
     pub fn on_skills_checked(&mut self, cx: &mut Context, backends: &mut Backends, changed: Option<SkillLibrary>) {

@@ -76,6 +76,10 @@ impl RemoteHosts for Workers {
         self.workers.values().filter(|worker| worker.serves(agent)).count()
     }
 
+    fn waiting(&self, agent: &str) -> usize {
+        self.queues.get(agent).map_or(0, |queue| queue.waiting.len())
+    }
+
     fn start_driver(&mut self, cx: &Context, task: TaskId, epoch: u64) -> Result<(), String> {
         let host = self.placements.get(&task).and_then(|placement| placement.hosts.first());
         let (host, worker) =

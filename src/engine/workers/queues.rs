@@ -21,10 +21,6 @@ const MAX_TICKETS: usize = 256;
 const MAX_TICKS_WITHOUT_CLAIM: u32 = 2;
 
 impl Workers {
-    pub fn waiting(&self, agent: &str) -> usize {
-        self.queues.get(agent).map_or(0, |queue| queue.waiting.len())
-    }
-
     pub(super) fn enqueue(&mut self, cx: &mut Context, id: TaskId, agent: &Text) {
         let priority = Reverse(cx.state.tasks[&id].priority);
         self.queues.entry(agent.clone()).or_default().waiting.insert((priority, id));
