@@ -10,7 +10,7 @@ use crate::{
     config::Agent,
     drivers::CallEvent,
     executor::{AuthorizedCall, CallOutcome, ToolOutput, execute},
-    gate::{Gate, PermissionDecision, bundled_tool},
+    gate::{Gate, GateDecision, bundled_tool},
     protocol::*,
     recording::{CallKey, Playback, PlayedCall},
     sandbox::can_enforce_read_only,
@@ -140,7 +140,7 @@ pub fn repeat_apply(cx: &mut Context, gate: &mut Gate, agent: &Agent, id: CallId
         }
         let changes = Arc::new(changes);
         cx.emit(task, EventKind::ChangesProposed { call: id, changes: changes.clone() });
-        if let PermissionDecision::Refuse(reason) = gate.authorize_changes(&cx.state, &cx.state.calls[&id], &changes) {
+        if let GateDecision::Refuse(_, reason) = gate.authorize_changes(&cx.state, &cx.state.calls[&id], &changes) {
             end_call(cx, id, CallState::Denied, &reason);
             return Ok(());
         }

@@ -4,7 +4,7 @@ use std::{collections::HashMap, sync::Arc};
 
 use serde_json::Value;
 
-use super::{PolicyMatch, ToolKind, ToolRegistry, Visibility, policy::NoRule, remote::already_approved};
+use super::{BuiltinTool, PolicyMatch, ToolKind, ToolRegistry, Visibility, policy::NoRule};
 use crate::{
     config::{Cluster, RuleInput, RuleMatcher, suggest},
     mcp::ToolDef,
@@ -26,41 +26,34 @@ pub struct Preflight {
     pub script_guard: Option<String>,
 }
 
-pub enum GateDecision {
+/// `T` is what runs. It is `()` for a call that needs no tool of ours, such as an external agent's own.
+pub enum GateDecision<T = ()> {
     /// The call ends in this state, and the model is told why.
     Refuse(CallState, String),
     Ask {
         reason: String,
         needs_person: bool,
     },
-    Run(ToolKind),
+    Run(T),
 }
 
-impl GateDecision {
+impl<T> GateDecision<T> {
+    /// `protected` is why only a person may approve the call. `by_person` is `None` if it has no approval yet.
+    pub(super) fn new(rule: PolicyMatch, protected: Option<String>, by_person: Option<bool>, run: T) -> Self {
+        match (rule.action, protected) {
+            (Action::Deny, _) => Self::Refuse(CallState::Denied, denial(&rule.reason)),
+            (_, Some(reason)) if by_person != Some(true) => Self::Ask { reason, needs_person: true },
+            (Action::Ask, _) if by_person.is_none() => Self::Ask { reason: rule.reason, needs_person: false },
+            _ => Self::Run(run),
+        }
+    }
+
     /// Unless the call is refused, a person must approve it, and is told `why` before any other reason.
     pub fn require_person(self, why: &str) -> Self {
         match self {
             Self::Refuse(..) => self,
             Self::Ask { reason, .. } => Self::Ask { reason: format!("{why}; {reason}"), needs_person: true },
             Self::Run(_) => Self::Ask { reason: why.into(), needs_person: true },
-        }
-    }
-}
-
-/// For a call that needs no tool of ours: an external agent's own, or one that applies a private copy's changes.
-pub enum PermissionDecision {
-    Refuse(String),
-    Ask { reason: String, needs_person: bool },
-    Run,
-}
-
-impl PermissionDecision {
-    /// Unless the call is refused, a person must approve it, and is told `why` before any other reason.
-    pub fn require_person(self, why: &str) -> Self {
-        match self {
-            Self::Refuse(..) => self,
-            Self::Ask { reason, .. } => Self::Ask { reason: format!("{why}; {reason}"), needs_person: true },
-            Self::Run => Self::Ask { reason: why.into(), needs_person: true },
         }
     }
 }
@@ -87,7 +80,7 @@ impl Gate {
         arguments: &Value,
         tools: &ToolRegistry,
         preflight: Preflight,
-    ) -> GateDecision {
+    ) -> GateDecision<ToolKind> {
         let by_engine =
             call.undoes.is_some() || state.tasks[&call.task].step(call.step).is_some_and(|step| step.reviewed);
         let Some(tool) = tools.get(&call.tool).filter(|tool| tool.visibility != Visibility::Hidden || by_engine) else {
@@ -109,10 +102,7 @@ impl Gate {
             return GateDecision::Refuse(CallState::Error, refusal);
         }
         let extra: Vec<_> = self.extra_access(call, judged).into_iter().map(|(_, words)| words).collect();
-        let with_extra = |reason: String| {
-            if extra.is_empty() { reason } else { format!("it asks for {}; {reason}", extra.join(" and ")) }
-        };
-        let PolicyMatch { action, reason } = match self.apply_policy(state, call, judged) {
+        let mut rule = match self.apply_policy(state, call, judged) {
             Ok(ruling) => ruling,
             Err(_) if !extra.is_empty() => PolicyMatch::ask("no rule allows that"),
             Err(_) if self.reaches_remote(state, &tool.kind, arguments) => {
@@ -124,22 +114,36 @@ impl Gate {
                 None => PolicyMatch::ALLOW,
             },
         };
-        if action == Action::Deny {
-            return GateDecision::Refuse(CallState::Denied, denial(&reason));
+        if rule.action == Action::Ask && already_approved(state, call, &kind) {
+            rule = PolicyMatch::ALLOW;
         }
         let by_person = call.approval.as_ref().map(|approval| approval.by_person);
         let protected = preflight.inspection.and_then(|inspection| inspection.protected);
         let unguarded =
             preflight.script_guard.filter(|_| matches!(tool.kind, ToolKind::Skill { runs_script: true, .. }));
-        match protected.or(unguarded) {
-            Some(reason) if by_person != Some(true) => {
-                GateDecision::Ask { reason: with_extra(reason), needs_person: true }
-            }
-            _ if action == Action::Ask && by_person.is_none() && !already_approved(state, call, &kind) => {
-                GateDecision::Ask { reason: with_extra(reason), needs_person: false }
-            }
-            _ => GateDecision::Run(kind),
+        let mut decision = GateDecision::new(rule, protected.or(unguarded), by_person, kind);
+        if let GateDecision::Ask { reason, .. } = &mut decision
+            && !extra.is_empty()
+        {
+            *reason = format!("it asks for {}; {reason}", extra.join(" and "));
         }
+        decision
+    }
+
+    /// Whether the call carries text out to an agent outside this process.
+    fn reaches_remote(&self, state: &State, kind: &ToolKind, arguments: &Value) -> bool {
+        let driver = match kind {
+            ToolKind::Driver(_) => return true,
+            ToolKind::Builtin(BuiltinTool::Task, _) => {
+                arguments["agent"].as_str().and_then(|name| self.cluster.agents.get(name)).map(|agent| agent.driver())
+            }
+            ToolKind::Builtin(BuiltinTool::Subtask, _) if arguments["action"] == "message" => {
+                let child = arguments["id"].as_str().and_then(|id| id.parse().ok());
+                child.and_then(|child| state.tasks.get(&state.latest_fork(child))).map(|task| task.driver)
+            }
+            _ => None,
+        };
+        driver.is_some_and(|driver| driver.capabilities().is_external)
     }
 
     /// Why the call is refused, if the agent's file gives it this tool for other paths only.
@@ -167,6 +171,18 @@ impl Gate {
     ) -> Option<PolicyMatch> {
         self.apply_policy(state, call, inspection.map_or(arguments, |inspection| &inspection.arguments)).ok()
     }
+}
+
+/// A send to a remote agent needs no approval of its own if its text had one: as the parent's `task` call, as an answer,
+/// or before a restart. That leaves the work of a run, a review, a claim or a fork.
+fn already_approved(state: &State, call: &Call, kind: &ToolKind) -> bool {
+    let task = &state.tasks[&call.task];
+    let was_delegated = || {
+        let mut calls =
+            task.parent.iter().flat_map(|parent| state.tasks[parent].calls()).rev().map(|id| &state.calls[&id]);
+        task.fork.is_none() && calls.any(|call| call.child == Some(task.id) && &*call.tool == "task")
+    };
+    matches!(kind, ToolKind::Driver(_)) && (call.step > 1 || call.started.is_some() || was_delegated())
 }
 
 pub fn denial(reason: &str) -> String {

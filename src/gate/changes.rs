@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{Gate, PermissionDecision, PolicyMatch, ToolKind, bundled_tool, denial};
+use super::{Gate, GateDecision, PolicyMatch, ToolKind, bundled_tool};
 use crate::{
     protocol::*,
     sandbox::{can_confine, can_guard_paths},
@@ -37,23 +37,17 @@ impl Gate {
     }
 
     /// Rules see the changed files as the argument `path`.
-    pub fn authorize_changes(&mut self, state: &State, call: &Call, changes: &ProposedChanges) -> PermissionDecision {
-        let rule = self.apply_policy(state, call, &json!({"path": changes.paths})).ok();
+    pub fn authorize_changes(&mut self, state: &State, call: &Call, changes: &ProposedChanges) -> GateDecision {
+        let rule = match self.apply_policy(state, call, &json!({"path": changes.paths})) {
+            Ok(rule) if rule.action == Action::Deny => rule,
+            _ if state.copy_for(call).is_some() => PolicyMatch::ALLOW,
+            Ok(rule) => rule,
+            Err(_) if call.undoes.is_none() => PolicyMatch::ask("it changes the real workspace"),
+            Err(_) => PolicyMatch::ALLOW,
+        };
         // A call that has started was cut short by a crash. It finishes what was permitted, and cannot apply twice.
         let by_person = call.approval.as_ref().map(|approval| approval.by_person).or(call.writes.then_some(true));
-        let needs_person = changes.protected.clone().or_else(|| self.denied_write(state, call, &changes.paths));
-        let reason = match (rule, &needs_person) {
-            (Some(PolicyMatch { action: Action::Deny, reason }), _) => {
-                return PermissionDecision::Refuse(denial(&reason));
-            }
-            (_, Some(reason)) if by_person != Some(true) => {
-                return PermissionDecision::Ask { reason: reason.clone(), needs_person: true };
-            }
-            _ if by_person.is_some() || state.copy_for(call).is_some() => return PermissionDecision::Run,
-            (Some(PolicyMatch { action: Action::Ask, reason }), _) => reason,
-            (None, _) if call.undoes.is_none() => "it changes the real workspace".into(),
-            _ => return PermissionDecision::Run,
-        };
-        PermissionDecision::Ask { reason, needs_person: false }
+        let protected = changes.protected.clone().or_else(|| self.denied_write(state, call, &changes.paths));
+        GateDecision::new(rule, protected, by_person, ())
     }
 }

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::{Gate, PermissionDecision, PolicyMatch, bundled_tool, denial, policy::NoRule};
+use super::{Gate, GateDecision, PolicyMatch, bundled_tool, denial, policy::NoRule};
 use crate::{
     config::Agent,
     protocol::*,
@@ -20,14 +20,14 @@ impl Gate {
         agent: &Agent,
         arguments: &Value,
         inspection: Option<CallInspection>,
-    ) -> PermissionDecision {
+    ) -> GateDecision {
         if agent.deny_tools.matches(&call.tool)
             || bundled_tool(&call.tool).is_some_and(|it| agent.deny_tools.matches(it))
         {
-            return PermissionDecision::Refuse(denial("the agent's `deny_tools`"));
+            return GateDecision::Refuse(CallState::Denied, denial("the agent's `deny_tools`"));
         }
         let judged = inspection.as_ref().map_or(arguments, |inspection| &inspection.arguments);
-        let PolicyMatch { action, reason } = match self.apply_policy(state, call, judged) {
+        let mut rule = match self.apply_policy(state, call, judged) {
             Ok(ruling) => ruling,
             Err(NoRule { detail: Some(detail) }) => {
                 PolicyMatch::ask(&format!("{detail}, and this agent's commands have the network"))
@@ -39,14 +39,10 @@ impl Gate {
             Err(_) => PolicyMatch::ask("no rule allows it, and it may reach beyond the private copy"),
         };
         let by_person = call.approval.as_ref().map(|approval| approval.by_person);
-        match (action, inspection.and_then(|inspection| inspection.protected)) {
-            (Action::Deny, _) => PermissionDecision::Refuse(denial(&reason)),
-            (_, Some(reason)) if by_person != Some(true) => PermissionDecision::Ask { reason, needs_person: true },
-            (Action::Ask, _) if by_person.is_none() && !has_unused_approval(state, call) => {
-                PermissionDecision::Ask { reason, needs_person: false }
-            }
-            _ => PermissionDecision::Run,
+        if rule.action == Action::Ask && by_person.is_none() && has_unused_approval(state, call) {
+            rule = PolicyMatch::ALLOW;
         }
+        GateDecision::new(rule, inspection.and_then(|inspection| inspection.protected), by_person, ())
     }
 }
 

@@ -9,7 +9,6 @@ mod convert;
 mod external;
 mod policy;
 mod registry;
-mod remote;
 mod rule_check;
 mod same_call;
 mod sanitize;

@@ -12,7 +12,7 @@ use crate::{
     client::Client,
     config::Cluster,
     executor::Executor,
-    gate::{Gate, GateDecision, PermissionDecision, Preflight, ToolRegistry, bundled_tool, tool_lists},
+    gate::{Gate, GateDecision, Preflight, ToolRegistry, bundled_tool, tool_lists},
     journal::{JournalReader, StateFolder},
     protocol::*,
     secrets::Secrets,
@@ -136,11 +136,11 @@ impl PolicyCheck {
     }
 }
 
-fn ruling_of(decision: PermissionDecision) -> (Ruling, String) {
+fn ruling_of(decision: GateDecision) -> (Ruling, String) {
     match decision {
-        PermissionDecision::Refuse(reason) => (Ruling::Denied, reason),
-        PermissionDecision::Ask { reason, .. } => (Ruling::Asked, reason),
-        PermissionDecision::Run => (Ruling::Allowed, String::new()),
+        GateDecision::Refuse(_, reason) => (Ruling::Denied, reason),
+        GateDecision::Ask { reason, .. } => (Ruling::Asked, reason),
+        GateDecision::Run(()) => (Ruling::Allowed, String::new()),
     }
 }
 

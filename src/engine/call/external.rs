@@ -20,7 +20,7 @@ use crate::{
         task::{end, limits},
     },
     executor::ToolOutput,
-    gate::{PermissionDecision, sanitize_text},
+    gate::{GateDecision, sanitize_text},
     protocol::{driver::*, *},
     state::COPY_REASON,
 };
@@ -84,17 +84,17 @@ impl Dispatcher {
         let writes = may_write(&call.tool);
         let inspection = backends.inspect(cx, call, &arguments).ok().flatten();
         let mut decision = backends.gate.authorize_external(&cx.state, call, &runtime.agent, &arguments, inspection);
-        if !matches!(decision, PermissionDecision::Refuse(_))
+        if !matches!(decision, GateDecision::Refuse(..))
             && let Some(reason) = self.repeated_write(cx, &backends.executor, id, &Value::Null, writes)?
         {
-            decision = PermissionDecision::Ask { reason, needs_person: true };
+            decision = GateDecision::Ask { reason, needs_person: true };
         }
         if writes && cx.state.may_repeat_original(&cx.state.calls[&id]) {
             decision = decision.require_person(COPY_REASON);
         }
         match decision {
-            PermissionDecision::Refuse(reason) => end_call(cx, id, CallState::Denied, &reason),
-            PermissionDecision::Ask { reason, needs_person } => {
+            GateDecision::Refuse(_, reason) => end_call(cx, id, CallState::Denied, &reason),
+            GateDecision::Ask { reason, needs_person } => {
                 let preview = backends.preview(cx, &cx.state.calls[&id], arguments, None);
                 self.request_approval(cx, id, inbox::approval(&reason, needs_person), preview)
             }

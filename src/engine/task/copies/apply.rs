@@ -17,7 +17,7 @@ use crate::{
         call::results::{NewArtifact, end_call, publish, record_result},
         inbox,
     },
-    gate::PermissionDecision,
+    gate::GateDecision,
     protocol::*,
     state::COPY_REASON,
     workspace::copies::{ApplyOutcome, ApplyRequest, PartialChanges, Patch},
@@ -33,9 +33,9 @@ impl Copies {
             decision = decision.require_person(COPY_REASON);
         }
         match decision {
-            PermissionDecision::Refuse(reason) => end_call(cx, id, CallState::Denied, &reason),
-            PermissionDecision::Ask { reason, needs_person } => ask(cx, id, &reason, needs_person),
-            PermissionDecision::Run => {
+            GateDecision::Refuse(_, reason) => end_call(cx, id, CallState::Denied, &reason),
+            GateDecision::Ask { reason, needs_person } => ask(cx, id, &reason, needs_person),
+            GateDecision::Run(()) => {
                 cx.emit(call.task, EventKind::CallStarted { call: id, writes: true });
                 cx.journal.require_sync();
                 let (inputs, committed) = (self.inputs.clone(), CopyEvent::StartCommitted(id, cx.journal.last()));
