@@ -3,7 +3,6 @@
 pub mod adk;
 mod compat;
 mod discover;
-mod exchange;
 mod parts;
 mod peer;
 mod reply;
@@ -12,7 +11,6 @@ mod view;
 
 pub use compat::*;
 pub use discover::RemoteCard;
-pub use exchange::*;
 pub use parts::*;
 pub use peer::*;
 pub use reply::{PeerError, PeerEvents};

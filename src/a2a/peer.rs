@@ -15,9 +15,11 @@ use serde_json::{Value, json};
 use url::Url;
 
 use super::{
-    A2aOperation, A2aVersion, PeerError, PeerEvents, RemoteCard, VERSION_HEADER,
+    A2aOperation, A2aVersion, PeerError, RemoteCard, VERSION_HEADER,
     discover::{discover, is_local},
-    downgrade_event, reply, ssrf,
+    downgrade_event,
+    reply::{self, PeerReply},
+    ssrf,
 };
 use crate::{config::RemoteAgentConfig, outbound, protocol::*};
 
@@ -67,13 +69,8 @@ impl RemotePeer {
         Ok(Self { card, allow_private: remote.allow_private, home: (url, client, headers), http, legacy })
     }
 
-    /// The first event, and for a stream those after it. A card may be wrong about the version, so both are tried.
-    pub async fn call(
-        &self,
-        operation: A2aOperation,
-        subject: &RequestSubject<'_>,
-        trace: TraceParent,
-    ) -> Result<(sdk::StreamResponse, Option<PeerEvents>), PeerError> {
+    /// A card may be wrong about the version, so both are tried.
+    pub async fn call(&self, operation: A2aOperation, subject: &RequestSubject<'_>, trace: TraceParent) -> PeerReply {
         let legacy = self.legacy.load(Relaxed);
         match self.attempt(operation, subject, trace, legacy).await {
             Err(error) if error.is_not_understood() && !self.card.rest => {
@@ -140,7 +137,7 @@ impl RemotePeer {
         subject: &RequestSubject<'_>,
         trace: TraceParent,
         legacy: bool,
-    ) -> Result<(sdk::StreamResponse, Option<PeerEvents>), PeerError> {
+    ) -> PeerReply {
         let version = if legacy { A2aVersion::Legacy } else { A2aVersion::Current };
         let streams = matches!(operation, A2aOperation::Stream | A2aOperation::Subscribe);
         let mut request = (self.build_request(operation, subject, version))

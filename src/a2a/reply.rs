@@ -37,7 +37,7 @@ pub enum PeerError {
 }
 
 impl PeerError {
-    pub(super) fn refused(message: String) -> Self {
+    pub fn refused(message: String) -> Self {
         Self::Refused { code: 0, message }
     }
 
@@ -50,11 +50,11 @@ impl PeerError {
 
 pub type PeerEvents = BoxStream<'static, Result<sdk::StreamResponse, PeerError>>;
 
-/// The first event, and for a stream those after it. The response came `after` this long.
-pub(super) async fn read(
-    response: Response,
-    after: Duration,
-) -> Result<(sdk::StreamResponse, Option<PeerEvents>), PeerError> {
+/// The first event, and for a stream those after it.
+pub type PeerReply = Result<(sdk::StreamResponse, Option<PeerEvents>), PeerError>;
+
+/// The response came `after` this long.
+pub(super) async fn read(response: Response, after: Duration) -> PeerReply {
     let status = response.status();
     let kind = response.headers().get(CONTENT_TYPE).map(HeaderValue::as_bytes).unwrap_or_default();
     if status.is_success() && kind.to_ascii_lowercase().starts_with(b"text/event-stream") {

@@ -65,6 +65,10 @@ pub struct OutputFile {
 }
 
 impl CallOutcome {
+    pub fn error(text: &str, secrets: &Secrets) -> Self {
+        Self::Returned(ToolOutput::error(secrets.redact(text)))
+    }
+
     /// Every result passes here: where it was made, and for a worker's again in the engine, which knows other secrets.
     pub fn redacted(self, secrets: &Secrets) -> Self {
         let mut returned = match self {
@@ -113,7 +117,7 @@ pub async fn execute(
             // It is boxed so that the future of every other call need not have room for it.
             return match Box::pin(workspace.run_script(*script, grant, cancel)).await {
                 Ok(result) => receive("script", true, result, secrets),
-                Err(error) => CallOutcome::Returned(ToolOutput::error(secrets.redact_owned(error))),
+                Err(error) => CallOutcome::error(&error, secrets),
             };
         }
     };
@@ -131,9 +135,8 @@ pub async fn execute(
             Err(McpFailure::Lost(error) | McpFailure::NotSent(error)) => (error, waits.next()),
             Err(McpFailure::Refused(error)) => (error, None),
         };
-        let error = secrets.redact(&error).into_owned();
-        let Some(wait) = wait else { return CallOutcome::Returned(ToolOutput::error(error)) };
-        retrying(error, wait);
+        let Some(wait) = wait else { return CallOutcome::error(&error, secrets) };
+        retrying(secrets.redact_owned(error), wait);
         tokio::time::sleep(wait).await;
     }
 }

@@ -239,7 +239,12 @@ impl Executor {
                     new.inherit_from(self.workspace.as_ref())
                 });
             match &opened {
-                Ok(workspace) => mount_workspace(&self.host, workspace.clone()),
+                Ok(workspace) => {
+                    // The check keeps the other servers from running what an agent has put in the workspace.
+                    let (checker, server) = (workspace.clone(), workspace.clone());
+                    self.host.set_start_check(Arc::new(move |other| checker.check_server(other)));
+                    self.host.mount(WORKSPACE, move || server.serve());
+                }
                 // The engine of a fleet may have no workspace, if only its workers use one.
                 Err(_) if !cluster.needs_setting(ProcessRole::Engine, &["workspace"]) && !settings.root.exists() => {}
                 Err(error) => {
@@ -252,13 +257,6 @@ impl Executor {
             self.workspace = opened.ok();
         }
     }
-}
-
-/// Serves the workspace, and keeps the other servers from running what an agent has put in it.
-pub fn mount_workspace(host: &McpHost, workspace: Workspace) {
-    let checker = workspace.clone();
-    host.set_start_check(Arc::new(move |server| checker.check_server(server)));
-    host.mount(WORKSPACE, move || workspace.serve());
 }
 
 /// `None` if no agent has any skill, so that such a cluster reads none.

@@ -3,8 +3,9 @@
 use ::a2a::{self as sdk, TaskState};
 use serde::{Deserialize, Serialize, de::IgnoredAny};
 
+use super::exchange::RemoteClient;
 use crate::{
-    a2a::{MessageContents, RemoteClient, adk, redact_attachment},
+    a2a::{MessageContents, adk, redact_attachment},
     config::AnsweredBy,
     executor::{OutputFile, ToolOutput},
     protocol::Attachment,

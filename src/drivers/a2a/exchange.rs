@@ -5,14 +5,21 @@ use std::{sync::Arc, time::Duration};
 use ::a2a::{self as sdk, StreamResponse};
 use backon::{BackoffBuilder, ExponentialBuilder};
 use futures_util::StreamExt;
-use tokio::{sync::Mutex, time::Instant};
+use tokio::{
+    sync::{Mutex, watch},
+    time::Instant,
+};
 use tokio_util::sync::CancellationToken;
 
-use super::{
-    A2aOperation, PeerError, PeerEvents, REQUEST_TIMEOUT, RemotePeer, RequestSubject, is_ended_or_waiting, text_of,
-};
+use super::{BusyGuard, result::output_of};
 use crate::{
+    a2a::{
+        A2aOperation, PeerError, PeerEvents, REQUEST_TIMEOUT, RemotePeer, RequestSubject, adk, is_ended_or_waiting,
+        text_of,
+    },
     config::{RemoteAgentConfig, RetryPolicy},
+    drivers::{CallEvent, DriverServices},
+    executor::CallOutcome,
     protocol::*,
 };
 
@@ -49,7 +56,8 @@ pub enum DeliveryState {
     Delivered,
 }
 
-pub struct RemoteExchange<F> {
+pub struct RemoteExchange {
+    pub call: CallId,
     pub client: Arc<RemoteClient>,
     /// It has the same id on every attempt, and names its task if it is not the first.
     pub message: sdk::Message,
@@ -60,31 +68,40 @@ pub struct RemoteExchange<F> {
     pub retries: RetryPolicy,
     /// Once set, a message that has not been sent yet is never sent.
     pub withdrawn: CancellationToken,
-    pub on_event: F,
+    /// Takes the remote task, once the agent has named it.
+    pub accepted: watch::Sender<Option<RemoteTask>>,
+    /// Held until then, since an engine that stopped earlier could not find that task again.
+    pub busy: Option<BusyGuard>,
+    pub services: DriverServices,
 }
 
-pub enum RemoteEvent {
-    Accepted(RemoteTask),
-    Retrying { error: String, wait: Duration },
-    Progress(String),
-}
-
-pub enum ExchangeError {
+enum ExchangeError {
     Failed(String),
     /// Its task may exist, or may have ended, and we cannot tell.
     Unknown(String),
 }
 
-impl<F: Fn(RemoteEvent)> RemoteExchange<F> {
-    /// The remote task, once it has ended or waits for input. A bare message counts as a completed task.
-    pub async fn run(&mut self) -> Result<sdk::Task, ExchangeError> {
+impl RemoteExchange {
+    /// Reports the call's outcome. Returns the reason, if nobody can tell what became of the message.
+    pub async fn run(mut self) -> Option<String> {
         let settled = self.deliver_and_follow().await;
         if settled.is_err() {
             self.client.peer.lock().await.take();
         }
-        settled
+        let secrets = &self.services.secrets;
+        let outcome = match settled {
+            Ok(task) => CallOutcome::Returned(output_of(task, &self.client, secrets).await),
+            Err(ExchangeError::Failed(cause)) => {
+                CallOutcome::error(&format!("The remote agent gave no result: {cause}"), secrets)
+            }
+            Err(ExchangeError::Unknown(cause)) => CallOutcome::Unknown(secrets.redact_owned(cause)),
+        };
+        let unknown = if let CallOutcome::Unknown(cause) = &outcome { Some(cause.clone()) } else { None };
+        (self.services.events)(CallEvent::Finished { call: self.call, outcome });
+        unknown
     }
 
+    /// The remote task, once it has ended or waits for input. A bare message counts as a completed task.
     async fn deliver_and_follow(&mut self) -> Result<sdk::Task, ExchangeError> {
         let mut task = empty_task(self.message.task_id.clone().unwrap_or_default(), self.message.context_id.clone());
         let mut waits = self.retries.delays();
@@ -95,7 +112,9 @@ impl<F: Fn(RemoteEvent)> RemoteExchange<F> {
                     events = stream;
                     self.delivery = DeliveryState::Delivered;
                     if !task.id.is_empty() {
-                        (self.on_event)(RemoteEvent::Accepted(remote_ids(&task)));
+                        self.accepted.send_replace(Some(remote_ids(&task)));
+                        (self.services.events)(CallEvent::Accepted { call: self.call, remote: remote_ids(&task) });
+                        self.busy = None;
                     }
                     break;
                 }
@@ -118,7 +137,7 @@ impl<F: Fn(RemoteEvent)> RemoteExchange<F> {
                 }
                 return Err(ExchangeError::Unknown(error));
             };
-            (self.on_event)(RemoteEvent::Retrying { error, wait });
+            (self.services.events)(CallEvent::Retrying { call: self.call, error, wait });
             tokio::time::sleep(wait).await;
         }
         self.follow(task, answered, events).await
@@ -155,7 +174,7 @@ impl<F: Fn(RemoteEvent)> RemoteExchange<F> {
             return Err(PeerError::refused("the message was withdrawn".into()));
         }
         let mut message = self.message.clone();
-        super::adk::answer_open_calls(&task.status, &mut message);
+        adk::answer_open_calls(&task.status, &mut message);
         let message = RequestSubject::Message(&message);
         let cannot_stream = |error: &PeerError| {
             error.is_not_understood()
@@ -303,7 +322,9 @@ impl<F: Fn(RemoteEvent)> RemoteExchange<F> {
             }
         }
         if let Some(said) = &task.status.message {
-            (self.on_event)(RemoteEvent::Progress(text_of(&said.parts)));
+            let message = Some(summary_line(&self.services.secrets.redact(&text_of(&said.parts)), 200));
+            let progress = LiveUpdate::Progress { call: self.call, done: 0.0, total: None, message };
+            let _ = self.services.live_updates.send(progress);
         }
     }
 }
