@@ -1,34 +1,28 @@
 //! Stands in for the model loop in an offline test, and for an external agent in any test: each reply comes from the recording.
 
-use serde_json::Value;
-
 use super::{Driver, DriverChannel, DriverFuture, DriverStart};
 use crate::{
-    protocol::{Text, Usage, driver::*},
+    protocol::{Usage, driver::*},
     recording::{Playback, Playbacks},
+    state::Task,
 };
 
 pub struct RecordedModelDriver(pub Playbacks);
 
-struct Opening {
-    agent: Text,
-    description: Text,
-    prompt: Text,
-    tools: Value,
-}
-
 impl Driver for RecordedModelDriver {
     fn start(&mut self, DriverStart { mut channel, view, .. }: DriverStart) -> Result<DriverFuture, String> {
         let snapshot = view.task.prompt.as_ref().ok_or("its prompt was not prepared")?;
-        let opening = Opening {
-            agent: view.task.agent.clone(),
-            description: view.text(&view.task.description)?,
-            prompt: view.text(&snapshot.prompt)?,
-            tools: view.json(&snapshot.tools)?,
-        };
+        let (agent, description) = (view.task.agent.clone(), view.text(&view.task.description)?);
+        let (prompt, tools) = (view.text(&snapshot.prompt)?, view.json(&snapshot.tools)?);
         let playback = self.0.get(view.task.run).ok_or("its run has no recording")?;
         Ok(Box::pin(async move {
-            if let Err((step, what)) = play(&mut channel, &playback, opening).await {
+            let played = async {
+                let recorded = playback.find_task(channel.task, &agent, &description);
+                let recorded = recorded.ok_or((1, "the recording has no such task".into()))?;
+                playback.check_prompt(recorded, &description, &prompt, &tools).map_err(|what| (1, what))?;
+                play(&mut channel, &playback, recorded).await
+            };
+            if let Err((step, what)) = played.await {
                 let error = format!("it has left the recording: {what}");
                 playback.fail(channel.task, step, what);
                 channel.finish(Err(error)).await;
@@ -38,11 +32,7 @@ impl Driver for RecordedModelDriver {
 }
 
 /// The error has the step at which the task left the recording, and how.
-async fn play(channel: &mut DriverChannel, playback: &Playback, opening: Opening) -> Result<(), (u32, String)> {
-    let recorded = playback
-        .find_task(channel.task, &opening.agent, &opening.description)
-        .ok_or((1, "the recording has no such task".into()))?;
-    playback.check_prompt(recorded, &opening.description, &opening.prompt, &opening.tools).map_err(|what| (1, what))?;
+async fn play(channel: &mut DriverChannel, playback: &Playback, recorded: &Task) -> Result<(), (u32, String)> {
     let (mut report, mut last_step) = (DriverReport::Ready, 0);
     loop {
         report = match channel.report(report).await {

@@ -47,6 +47,8 @@ pub enum AgentError {
     NotLoggedIn(String),
 }
 
+pub type AgentResult<T = ()> = Result<T, AgentError>;
+
 pub enum Message {
     Request {
         id: Value,
@@ -59,7 +61,7 @@ pub enum Message {
     },
     Response {
         id: Value,
-        result: Result<Value, AgentError>,
+        result: AgentResult<Value>,
     },
     /// The first line that was not a message. Later ones are skipped without a word.
     Noise(String),
@@ -78,12 +80,13 @@ struct Envelope {
 
 /// Dropping it kills the agent and all that it started.
 pub struct Connection {
-    incoming: mpsc::Receiver<Result<Message, AgentError>>,
+    incoming: mpsc::Receiver<AgentResult<Message>>,
     outgoing: SyncSender<Value>,
     process: BoxFuture<'static, ProcessExit>,
     exit: Option<ProcessExit>,
     stderr: ProcessOutput,
     last_id: u64,
+    pub config: ExternalAgentConfig,
     /// The folder that it works in, as it knows it.
     pub folder: std::path::PathBuf,
 }
@@ -94,7 +97,7 @@ impl Connection {
         workspace: Workspace,
         rules: Option<Box<SearchRules>>,
         secrets: Secrets,
-    ) -> Result<Self, AgentError> {
+    ) -> AgentResult<Self> {
         let start = move || {
             let AgentSandbox { program, policy, check, settings_guard } =
                 workspace.external_agent_sandbox(&config, rules.as_deref())?;
@@ -119,14 +122,14 @@ impl Connection {
                 let _held_until_it_ends = settings_guard;
                 process.finish(None, &CancellationToken::new()).await
             });
-            Ok(Self { incoming, outgoing, process, exit: None, stderr, last_id: 0, folder })
+            Ok(Self { incoming, outgoing, process, exit: None, stderr, last_id: 0, config, folder })
         };
         let started = tokio::task::spawn_blocking(start).await.unwrap_or_else(|error| Err(error.to_string()));
         started.map_err(AgentError::Failed)
     }
 
     /// It may be dropped at any await without losing a message.
-    pub async fn next(&mut self) -> Result<Message, AgentError> {
+    pub async fn next(&mut self) -> AgentResult<Message> {
         loop {
             tokio::select! {
                 message = self.incoming.recv() => match message {
@@ -156,26 +159,26 @@ impl Connection {
     }
 
     /// Returns the id that its response will have.
-    pub fn request(&mut self, method: &str, params: Value) -> Result<u64, AgentError> {
+    pub fn request(&mut self, method: &str, params: Value) -> AgentResult<u64> {
         self.last_id += 1;
         self.send(json!({"jsonrpc": "2.0", "id": self.last_id, "method": method, "params": params}))?;
         Ok(self.last_id)
     }
 
-    pub fn notify(&self, method: &str, params: Value) -> Result<(), AgentError> {
+    pub fn notify(&self, method: &str, params: Value) -> AgentResult {
         self.send(json!({"jsonrpc": "2.0", "method": method, "params": params}))
     }
 
-    pub fn respond(&self, id: &Value, result: Value) -> Result<(), AgentError> {
+    pub fn respond(&self, id: &Value, result: Value) -> AgentResult {
         self.send(json!({"jsonrpc": "2.0", "id": id, "result": result}))
     }
 
-    pub fn refuse_method(&self, id: &Value) -> Result<(), AgentError> {
+    pub fn refuse_method(&self, id: &Value) -> AgentResult {
         let error = json!({"code": METHOD_NOT_FOUND, "message": "Method not found"});
         self.send(json!({"jsonrpc": "2.0", "id": id, "error": error}))
     }
 
-    fn send(&self, message: Value) -> Result<(), AgentError> {
+    fn send(&self, message: Value) -> AgentResult {
         match self.outgoing.try_send(message) {
             Err(TrySendError::Full(_)) => Err(AgentError::Failed(format!("it has left {MAX_UNREAD} messages unread"))),
             // If it has gone, reading says why.
@@ -184,7 +187,7 @@ impl Connection {
     }
 }
 
-fn read_messages(stdout: PipeReader, sender: &mpsc::Sender<Result<Message, AgentError>>) -> Result<(), String> {
+fn read_messages(stdout: PipeReader, sender: &mpsc::Sender<AgentResult<Message>>) -> Result<(), String> {
     let (mut reader, mut total, mut noise) = (BufReader::new(stdout), 0, 0);
     loop {
         let mut line = Vec::new();

@@ -2,7 +2,11 @@
 //!
 //! It has a loopback port and a token of its own, so it needs no listener and ends with the task's driver.
 
-use std::{io, sync::Arc};
+use std::{
+    io::{self, Write},
+    process::ExitCode,
+    sync::Arc,
+};
 
 use axum::{
     Router,
@@ -28,13 +32,16 @@ use tokio::{
 };
 use tokio_util::task::AbortOnDropHandle;
 
-use super::bridge::{ADDRESS_VARIABLE, BRIDGE_ARGUMENT, TOKEN_VARIABLE};
 use crate::{
     mcp::{KEEP_ALIVE_INTERVAL, kept_alive},
     protocol::{Hash, ToolSpec},
 };
 
 pub const SERVER_NAME: &str = "flightdeck";
+/// The only argument of our own program when it is the bridge.
+pub const BRIDGE_ARGUMENT: &str = "--gateway-bridge";
+const ADDRESS_VARIABLE: &str = "FLIGHTDECK_GATEWAY";
+const TOKEN_VARIABLE: &str = "FLIGHTDECK_GATEWAY_TOKEN";
 /// All that one connection of the bridge may send.
 const MAX_BRIDGE_BYTES: u64 = 256 << 20;
 
@@ -69,7 +76,7 @@ impl TaskGateway {
             let env = json!([{"name": ADDRESS_VARIABLE, "value": address}, {"name": TOKEN_VARIABLE, "value": token}]);
             let program = std::env::current_exe()?;
             let entry = json!({"name": SERVER_NAME, "command": program.to_string_lossy(), "args": [BRIDGE_ARGUMENT], "env": env});
-            (entry, tokio::spawn(serve_bridges(listener, handler, Hash::of(token.as_bytes()))))
+            (entry, tokio::spawn(accept_bridges(listener, handler, Hash::of(token.as_bytes()))))
         };
         Ok(Self { entry, calls, _server: AbortOnDropHandle::new(server) })
     }
@@ -92,7 +99,7 @@ async fn serve_http(listener: TcpListener, handler: Handler, authorization: Hash
 }
 
 /// Each connection begins with the token, and then carries MCP as a pipe would.
-async fn serve_bridges(listener: TcpListener, handler: Handler, token: Hash) -> io::Result<()> {
+async fn accept_bridges(listener: TcpListener, handler: Handler, token: Hash) -> io::Result<()> {
     let mut connections = JoinSet::new();
     loop {
         let ((mut stream, _), handler) = (listener.accept().await?, handler.clone());
@@ -107,6 +114,28 @@ async fn serve_bridges(listener: TcpListener, handler: Handler, token: Hash) -> 
             handler.serve((input.take(MAX_BRIDGE_BYTES), output)).await.ok()?.waiting().await.ok()
         });
     }
+}
+
+/// The bridge: a stdio MCP server that only passes bytes to and from the gateway, for an agent that cannot use HTTP.
+pub fn serve_bridge() -> ExitCode {
+    if let Err(error) = pass_bytes() {
+        eprintln!("flightdeck: the task's gateway cannot be reached: {error}");
+        return ExitCode::FAILURE;
+    }
+    ExitCode::SUCCESS
+}
+
+fn pass_bytes() -> io::Result<()> {
+    let variable = |name| std::env::var(name).map_err(io::Error::other);
+    let mut stream = std::net::TcpStream::connect(variable(ADDRESS_VARIABLE)?)?;
+    stream.set_nodelay(true)?;
+    stream.write_all(variable(TOKEN_VARIABLE)?.as_bytes())?;
+    let mut requests = stream.try_clone()?;
+    std::thread::spawn(move || {
+        _ = io::copy(&mut io::stdin(), &mut requests);
+        requests.shutdown(std::net::Shutdown::Write)
+    });
+    io::copy(&mut stream, &mut io::stdout()).map(drop)
 }
 
 #[derive(Clone)]

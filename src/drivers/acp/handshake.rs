@@ -6,11 +6,8 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use super::{
-    connection::{AgentError, Connection, Message},
-    gateway::TaskGateway,
-};
-use crate::config::{ExternalAgentConfig, ToolSource};
+use super::connection::{AgentError, AgentResult, Connection, Message};
+use crate::config::ToolSource;
 
 const PROTOCOL_VERSION: u64 = 1;
 /// For each answer before the first prompt.
@@ -32,13 +29,13 @@ pub struct OpenedSession {
     pub load_error: Option<AgentError>,
 }
 
-/// The mode in which the agent asks for permission, if it must be told.
-pub fn asking_mode(config: &ExternalAgentConfig) -> Option<&str> {
-    config.mode.as_deref().or(config.preset_settings().mode)
-}
-
 impl Connection {
-    pub async fn initialize(&mut self) -> Result<AgentInfo, AgentError> {
+    /// The mode in which the agent asks for permission, if it must be told.
+    pub fn asking_mode(&self) -> Option<&str> {
+        self.config.mode.as_deref().or(self.config.preset_settings().mode)
+    }
+
+    pub async fn initialize(&mut self) -> AgentResult<AgentInfo> {
         let client = json!({"name": "flightdeck", "version": env!("CARGO_PKG_VERSION")});
         let params = json!({"protocolVersion": PROTOCOL_VERSION, "clientCapabilities": {}, "clientInfo": client});
         let answer = self.call("initialize", params).await?;
@@ -61,15 +58,10 @@ impl Connection {
         self.call("auth/status", json!({})).await.is_ok_and(|status| status["state"] == "unauthenticated")
     }
 
-    pub async fn open_session(
-        &mut self,
-        config: &ExternalAgentConfig,
-        gateway: Option<&TaskGateway>,
-        earlier: Option<&str>,
-    ) -> Result<OpenedSession, AgentError> {
-        let servers = Vec::from_iter(gateway.map(|gateway| &gateway.entry));
+    /// `servers` are the MCP servers that the agent is given.
+    pub async fn open_session(&mut self, servers: &[&Value], earlier: Option<&str>) -> AgentResult<OpenedSession> {
         let mut params = json!({"cwd": self.folder.to_string_lossy(), "mcpServers": servers});
-        if config.tools == ToolSource::Flightdeck {
+        if self.config.tools == ToolSource::Flightdeck {
             params["_meta"] = json!({"claudeCode": {"options": {"tools": [], "strictMcpConfig": true}}});
         }
         let mut load_error = None;
@@ -78,7 +70,7 @@ impl Connection {
             params["sessionId"] = id.into();
             match self.call("session/load", params).await {
                 Ok(answer) => {
-                    self.set_asking_mode(config, id, &answer).await?;
+                    self.set_asking_mode(id, &answer).await?;
                     return Ok(OpenedSession { id: id.into(), is_loaded: true, load_error });
                 }
                 Err(error) => load_error = Some(error),
@@ -86,17 +78,13 @@ impl Connection {
         }
         let answer = self.call("session/new", params).await?;
         let id = answer["sessionId"].as_str().ok_or(AgentError::Failed("its session has no id".into()))?;
-        self.set_asking_mode(config, id, &answer).await?;
+        self.set_asking_mode(id, &answer).await?;
         Ok(OpenedSession { id: id.into(), is_loaded: false, load_error })
     }
 
-    async fn set_asking_mode(
-        &mut self,
-        config: &ExternalAgentConfig,
-        id: &str,
-        session: &Value,
-    ) -> Result<(), AgentError> {
-        if let Some(mode) = asking_mode(config).filter(|mode| session["modes"]["currentModeId"] != *mode) {
+    async fn set_asking_mode(&mut self, id: &str, session: &Value) -> AgentResult {
+        if let Some(mode) = self.asking_mode().filter(|mode| session["modes"]["currentModeId"] != *mode) {
+            let mode = mode.to_owned();
             let set = self.call("session/set_mode", json!({"sessionId": id, "modeId": mode})).await;
             set.map_err(|error| AgentError::Failed(format!("its asking mode `{mode}` cannot be set: {error}")))?;
         }
@@ -104,7 +92,7 @@ impl Connection {
     }
 
     /// Skips all else that comes meanwhile, such as the history that a loaded session replays.
-    async fn call(&mut self, method: &str, params: Value) -> Result<Value, AgentError> {
+    async fn call(&mut self, method: &str, params: Value) -> AgentResult<Value> {
         let sent = self.request(method, params)?;
         let answer = async {
             loop {

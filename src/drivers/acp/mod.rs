@@ -2,7 +2,6 @@
 //!
 //! To the engine it is a model, whose steps are replies with calls. Its process lives as long as its driver does.
 
-mod bridge;
 mod connection;
 mod gateway;
 mod handshake;
@@ -13,9 +12,10 @@ mod tool_call;
 
 use std::{collections::HashMap, convert::Infallible, path::PathBuf, sync::Arc};
 
-pub use bridge::{BRIDGE_ARGUMENT, serve_bridge};
-use connection::{AgentError, Connection};
+use connection::{AgentError, AgentResult, Connection};
 use gateway::TaskGateway;
+pub use gateway::{BRIDGE_ARGUMENT, serve_bridge};
+use handshake::OpenedSession;
 use serde::{Deserialize, Serialize};
 use session::Session;
 use tokio::sync::mpsc;
@@ -58,7 +58,10 @@ struct SavedSession {
     cost: f64,
 }
 
-struct TaskSettings {
+/// What outlives the agent's process and session while one task is driven.
+struct AgentTask {
+    channel: DriverChannel,
+    notices: mpsc::UnboundedReceiver<CallNotice>,
     config: ExternalAgentConfig,
     instructions: Text,
     tools: Arc<[ToolSpec]>,
@@ -83,34 +86,38 @@ impl AcpDriver {
 
 impl Driver for AcpDriver {
     fn start(&mut self, start: DriverStart) -> Result<DriverFuture, String> {
-        let DriverStart { mut channel, view, agent, executor, .. } = start;
-        let (task, snapshot) = (view.task.id, view.task.prompt.as_ref().ok_or("its prompt was not prepared")?);
+        let DriverStart { channel, view, agent, executor, .. } = start;
+        let (id, snapshot) = (view.task.id, view.task.prompt.as_ref().ok_or("its prompt was not prepared")?);
         let tools: Vec<ToolSpec> = serde_json::from_value(view.json(&snapshot.tools)?).map_err(|it| it.to_string())?;
-        let settings = TaskSettings {
+        let (sender, notices) = mpsc::unbounded_channel();
+        let mut task = AgentTask {
+            channel,
+            notices,
             config: agent.acp.clone().ok_or("it has no `acp` settings")?,
             instructions: view.text(&snapshot.prompt)?,
             tools: tools.into(),
             currency: if view.cluster.uses_dollars() { "USD".into() } else { view.cluster.currency.clone() },
             workspace: executor.workspace.clone().ok_or("the workspace cannot be opened")?,
-            copy_folder: executor.copies.folder_of(task),
-            rules: search_rules_of(view.cluster, view.state, task),
+            copy_folder: executor.copies.folder_of(id),
+            rules: search_rules_of(view.cluster, view.state, id),
             services: self.services.clone(),
         };
-        let (saved, (sender, mut notices)) = (saved_session(view), mpsc::unbounded_channel());
-        let restarts = self.tasks.get(&task).map_or(0, |earlier| earlier.restarts + 1);
-        self.tasks.insert(task, StartedTask { notices: sender, restarts });
-        let name = agent.name.clone();
+        let restarts = self.tasks.get(&id).map_or(0, |earlier| earlier.restarts + 1);
+        self.tasks.insert(id, StartedTask { notices: sender, restarts });
+        let (name, saved) = (agent.name.clone(), saved_session(view));
         Ok(Box::pin(async move {
             // The private copy is there by the first step.
-            let DriverInstruction::Step { step, turns, .. } = channel.report(DriverReport::Ready).await else { return };
-            let Err(mut error) = drive(&settings, &mut channel, saved, (step, &turns), &mut notices).await;
+            let first = task.channel.report(DriverReport::Ready).await;
+            let DriverInstruction::Step { step, turns, .. } = first else { return };
+            let Err(mut error) = task.drive(saved, step, &turns).await;
             if let AgentError::BadSession(_) = error {
-                warn_of_summary(&settings.services, task, &error);
-                let Err(later) = drive(&settings, &mut channel, None, (step, &turns), &mut notices).await;
+                task.warn_of_summary(&error);
+                let Err(later) = task.drive(None, step, &turns).await;
                 error = later;
             }
             let may_restart = matches!(error, AgentError::Exited(_)) && restarts < MAX_RESTARTS;
-            channel.report(DriverReport::Lost { error: format!("external agent {name}: {error}"), may_restart }).await;
+            let error = format!("external agent {name}: {error}");
+            task.channel.report(DriverReport::Lost { error, may_restart }).await;
         }))
     }
 
@@ -146,46 +153,45 @@ fn saved_session(view: TaskView) -> Option<SavedSession> {
     serde_json::from_value(view.json(reply.extra.as_ref()?).ok()?).ok()
 }
 
-async fn drive(
-    settings: &TaskSettings,
-    channel: &mut DriverChannel,
-    saved: Option<SavedSession>,
-    (step, turns): (u32, &[Turn]),
-    notices: &mut mpsc::UnboundedReceiver<CallNotice>,
-) -> Result<Infallible, AgentError> {
-    let TaskSettings { config, services, .. } = settings;
-    let copy = settings.workspace.for_call(Some(&settings.copy_folder)).await.map_err(AgentError::Failed)?;
-    let open = async {
-        let mut connection =
-            Connection::start(config.clone(), copy, settings.rules.clone(), services.secrets.clone()).await?;
-        let info = connection.initialize().await?;
-        let gateway = TaskGateway::open(settings.tools.clone(), info.takes_http_servers).await;
-        let gateway = gateway.map_err(|error| AgentError::Failed(format!("its gateway cannot be opened: {error}")))?;
-        let earlier = saved.as_ref().filter(|_| info.loads_sessions).map(|saved| saved.acp_session.as_str());
-        let opened = connection.open_session(config, Some(&gateway), earlier).await?;
-        Ok((connection, gateway, opened))
-    };
-    // An agent that cannot even start would fail in the same way again.
-    let (connection, gateway, opened) =
-        open.await.map_err(|error: AgentError| AgentError::Failed(error.to_string()))?;
-    if let Some(error) = opened.load_error {
-        warn_of_summary(services, channel.task, &error);
-    }
-    let (first_prompt, cost) = match saved.filter(|_| opened.is_loaded) {
-        Some(saved) => (prompt::for_loaded_session(turns), saved.cost),
-        None => {
-            let instructions = format!("{}{}", settings.instructions, config.preset_settings().instructions);
-            (prompt::for_new_session(&instructions, turns), 0.0)
+impl AgentTask {
+    async fn drive(&mut self, saved: Option<SavedSession>, step: u32, turns: &[Turn]) -> AgentResult<Infallible> {
+        // An agent that cannot even start would fail in the same way again.
+        let started = self.start_agent(saved.as_ref()).await;
+        let (connection, gateway, opened) = started.map_err(|error| AgentError::Failed(error.to_string()))?;
+        if let Some(error) = opened.load_error {
+            self.warn_of_summary(&error);
         }
-    };
-    let mut session = Session::new(settings, connection, channel, SavedSession { acp_session: opened.id, cost }, step);
-    session.is_untried = opened.is_loaded;
-    session.run(first_prompt, gateway, notices).await
-}
+        let (first_prompt, cost) = match saved.filter(|_| opened.is_loaded) {
+            Some(saved) => (prompt::for_loaded_session(turns), saved.cost),
+            None => {
+                let instructions = format!("{}{}", self.instructions, self.config.preset_settings().instructions);
+                (prompt::for_new_session(&instructions, turns), 0.0)
+            }
+        };
+        let mut session = Session::new(self, connection, SavedSession { acp_session: opened.id, cost }, step);
+        session.is_untried = opened.is_loaded;
+        session.run(first_prompt, gateway).await
+    }
 
-fn warn_of_summary(services: &DriverServices, task: TaskId, error: &AgentError) {
-    let text = format!("The agent's session cannot be loaded, so it starts from a summary: {error}");
-    (services.events)(CallEvent::Warning { task, text });
+    async fn start_agent(&self, saved: Option<&SavedSession>) -> AgentResult<(Connection, TaskGateway, OpenedSession)> {
+        let copy = self.workspace.for_call(Some(&self.copy_folder)).await.map_err(AgentError::Failed)?;
+        let secrets = self.services.secrets.clone();
+        let mut connection = Connection::start(self.config.clone(), copy, self.rules.clone(), secrets).await?;
+        let info = connection.initialize().await?;
+        let gateway = TaskGateway::open(self.tools.clone(), info.takes_http_servers).await;
+        let gateway = gateway.map_err(|error| AgentError::Failed(format!("its gateway cannot be opened: {error}")))?;
+        let earlier = saved.filter(|_| info.loads_sessions).map(|saved| saved.acp_session.as_str());
+        let opened = connection.open_session(&[&gateway.entry], earlier).await?;
+        Ok((connection, gateway, opened))
+    }
+
+    fn warn_of_summary(&self, error: &AgentError) {
+        self.warn(format!("The agent's session cannot be loaded, so it starts from a summary: {error}"));
+    }
+
+    fn warn(&self, text: String) {
+        (self.services.events)(CallEvent::Warning { task: self.channel.task, text });
+    }
 }
 
 /// Starts the agent, opens a session and sends no prompt. It can only read `workspace`. Returns what it found.
@@ -195,7 +201,7 @@ pub async fn probe(agent: &Agent, workspace: Workspace, secrets: Secrets) -> Res
         Connection::start(config.clone(), workspace, None, secrets).await.map_err(|it| it.to_string())?;
     let info = connection.initialize().await.map_err(|error| error.to_string())?;
     let name = summary_line(&info.name, 200);
-    connection.open_session(config, None, None).await.map_err(|error| format!("{name}: {error}"))?;
+    connection.open_session(&[], None).await.map_err(|error| format!("{name}: {error}"))?;
     if info.reports_login && connection.is_logged_out().await {
         return Err(format!("{name}: {}", AgentError::NotLoggedIn("it says so".into())));
     }

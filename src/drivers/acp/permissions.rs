@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::{
     CallNotice,
-    connection::AgentError,
+    connection::{AgentError, AgentResult},
     session::{Session, TurnStage, Waiter},
     tool_call::{CallStage, ToolCall},
 };
@@ -19,20 +19,20 @@ const NO_RESULT: &str = "The agent ended its turn without reporting how this cal
 
 impl Session<'_> {
     /// Takes the call out of those that are open, with this update applied.
-    fn updated_call(&mut self, update: Value) -> Result<(String, ToolCall), AgentError> {
+    fn updated_call(&mut self, update: Value) -> AgentResult<(String, ToolCall)> {
         if self.tool_calls.len().max(self.waiting.len()) > MAX_OPEN_CALLS {
             return Err(AgentError::Failed(format!("it has more than {MAX_OPEN_CALLS} calls open")));
         }
         let id = update["toolCallId"].as_str().unwrap_or_default().to_owned();
         let mut call = self.tool_calls.remove(&id).unwrap_or_default();
         call.update(update);
-        if call.stage == CallStage::Reported && call.is_for_gateway(&self.settings.tools) {
+        if call.stage == CallStage::Reported && call.is_for_gateway(&self.task.tools) {
             call.stage = CallStage::ForGateway;
         }
         Ok((id, call))
     }
 
-    pub(super) fn on_tool_update(&mut self, update: Value) -> Result<(), AgentError> {
+    pub(super) fn on_tool_update(&mut self, update: Value) -> AgentResult {
         let is_known = update["toolCallId"].as_str().is_some_and(|id| self.tool_calls.contains_key(id));
         // Agents go on describing a call after it has ended.
         if !is_known && update["sessionUpdate"] != "tool_call" && update["title"].is_null() {
@@ -50,7 +50,7 @@ impl Session<'_> {
         Ok(())
     }
 
-    pub(super) fn on_permission_request(&mut self, request: Value, params: Value) -> Result<(), AgentError> {
+    pub(super) fn on_permission_request(&mut self, request: Value, params: Value) -> AgentResult {
         if !matches!(self.turn, TurnStage::Running(_)) {
             if let Some(call) = params["toolCall"]["toolCallId"].as_str().and_then(|id| self.tool_calls.get_mut(id)) {
                 call.stage = CallStage::Refused;
@@ -75,7 +75,7 @@ impl Session<'_> {
         Ok(())
     }
 
-    pub(super) fn on_notice(&mut self, notice: CallNotice) -> Result<(), AgentError> {
+    pub(super) fn on_notice(&mut self, notice: CallNotice) -> AgentResult {
         let (CallNotice::Allowed { wire_id, .. } | CallNotice::Ended { wire_id, .. }) = &notice;
         let asked = CallStage::Asked(wire_id.clone());
         match (self.waiting.remove(wire_id), notice) {
@@ -109,7 +109,7 @@ impl Session<'_> {
     }
 
     /// At the end of a turn, for the calls whose end was never reported.
-    pub(super) fn close_calls(&mut self) -> Result<(), AgentError> {
+    pub(super) fn close_calls(&mut self) -> AgentResult {
         let mut calls: Vec<ToolCall> = self.tool_calls.drain().map(|(_, call)| call).collect();
         calls.sort_by_key(|call| call.began);
         for call in calls {
@@ -123,22 +123,22 @@ impl Session<'_> {
     }
 
     fn name_call(&self, call: &ToolCall) -> (String, Value) {
-        call.name_and_arguments(self.settings.config.preset_settings().has_command_as_title)
+        call.name_and_arguments(self.task.config.preset_settings().has_command_as_title)
     }
 
-    fn report_observed(&mut self, call: &ToolCall, text: String, failed: bool) -> Result<(), AgentError> {
+    fn report_observed(&mut self, call: &ToolCall, text: String, failed: bool) -> AgentResult {
         let (tool, arguments) = self.name_call(call);
         self.report_call(tool, &arguments, CallOrigin::Observed { text, failed, took: call.began.elapsed() }).map(drop)
     }
 
     fn finish_call(&self, call: CallId, text: String, failed: bool) {
-        let services = &self.settings.services;
+        let services = &self.task.services;
         let outcome = CallOutcome::Returned(ToolOutput { text, failed, ..ToolOutput::default() });
         (services.events)(CallEvent::Finished { call, outcome: outcome.redacted(&services.secrets) });
     }
 
     /// Answers a permission request. With no option, it is canceled.
-    fn choose(&self, request: &Value, option: Option<&Value>) -> Result<(), AgentError> {
+    fn choose(&self, request: &Value, option: Option<&Value>) -> AgentResult {
         let outcome = match option {
             Some(id) => json!({"outcome": "selected", "optionId": id}),
             None => json!({"outcome": "cancelled"}),

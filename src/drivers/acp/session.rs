@@ -3,32 +3,27 @@
 //! A step is what the agent says up to its next call, so one turn spans many steps. The engine begins a step when all
 //! the calls of the last one have ended. A call that comes before then joins that last step.
 
-use std::collections::HashMap;
+use std::{collections::HashMap, convert::Infallible};
 
 use futures_util::{StreamExt, future::BoxFuture, stream::FuturesOrdered};
 use serde_json::{Value, json};
-use tokio::sync::{mpsc, oneshot};
+use tokio::sync::oneshot;
 
 use super::{
-    CallNotice, SavedSession, TaskSettings,
-    connection::{AgentError, Connection, Message},
+    AgentTask, SavedSession,
+    connection::{AgentError, AgentResult, Connection, Message},
     gateway::{GatewayCall, TaskGateway},
-    handshake::asking_mode,
     prompt,
     tool_call::ToolCall,
 };
-use crate::{
-    drivers::{CallEvent, DriverChannel},
-    protocol::{driver::*, *},
-};
+use crate::protocol::{driver::*, *};
 
 const MAX_TEXT_BYTES: usize = 4 << 20;
 const MAX_CALLS: usize = 10_000;
 
 pub struct Session<'a> {
-    pub(super) settings: &'a TaskSettings,
+    pub(super) task: &'a mut AgentTask,
     pub(super) connection: Connection,
-    channel: &'a mut DriverChannel,
     saved: SavedSession,
     /// The engine's answers to our reports, oldest first. Each report takes the place of the one before.
     instructions: FuturesOrdered<BoxFuture<'static, DriverInstruction>>,
@@ -72,17 +67,10 @@ pub enum Waiter {
 }
 
 impl<'a> Session<'a> {
-    pub fn new(
-        settings: &'a TaskSettings,
-        connection: Connection,
-        channel: &'a mut DriverChannel,
-        saved: SavedSession,
-        step: u32,
-    ) -> Self {
+    pub(super) fn new(task: &'a mut AgentTask, connection: Connection, saved: SavedSession, step: u32) -> Self {
         Self {
-            settings,
+            task,
             connection,
-            channel,
             saved,
             instructions: FuturesOrdered::new(),
             open_step: Some(step),
@@ -101,17 +89,12 @@ impl<'a> Session<'a> {
     }
 
     /// Returns only when the agent cannot go on. The engine drops it when the task ends.
-    pub async fn run(
-        mut self,
-        first_prompt: Vec<String>,
-        mut gateway: TaskGateway,
-        notices: &mut mpsc::UnboundedReceiver<CallNotice>,
-    ) -> Result<std::convert::Infallible, AgentError> {
+    pub async fn run(mut self, first_prompt: Vec<String>, mut gateway: TaskGateway) -> AgentResult<Infallible> {
         self.send_prompt(first_prompt)?;
         loop {
             tokio::select! {
                 biased;
-                Some(notice) = notices.recv() => self.on_notice(notice)?,
+                Some(notice) = self.task.notices.recv() => self.on_notice(notice)?,
                 Some(instruction) = self.instructions.next() => self.on_instruction(instruction),
                 message = self.connection.next() => self.on_message(message?)?,
                 Some(call) = gateway.calls.recv() => self.on_gateway_call(call)?,
@@ -134,13 +117,13 @@ impl<'a> Session<'a> {
     }
 
     /// Does what has to wait for an open step.
-    fn advance(&mut self) -> Result<(), AgentError> {
+    fn advance(&mut self) -> AgentResult {
         let Some(step) = self.open_step else { return Ok(()) };
         if !self.unshown.is_empty() {
-            let text = self.settings.services.secrets.take_redacted(&mut self.unshown);
-            _ = self.settings.services.live_updates.send(LiveUpdate::Delta { task: self.channel.task, step, text });
+            let text = self.task.services.secrets.take_redacted(&mut self.unshown);
+            _ = self.task.services.live_updates.send(LiveUpdate::Delta { task: self.task.channel.task, step, text });
         }
-        let has_given_up = self.was_refused && self.settings.config.preset_settings().stops_when_refused;
+        let has_given_up = self.was_refused && self.task.config.preset_settings().stops_when_refused;
         match &self.turn {
             // The protocol has no way to add a message to a turn.
             TurnStage::Running(id) if self.needs_prompt => {
@@ -159,7 +142,7 @@ impl<'a> Session<'a> {
         }
     }
 
-    fn send_prompt(&mut self, texts: Vec<String>) -> Result<(), AgentError> {
+    fn send_prompt(&mut self, texts: Vec<String>) -> AgentResult {
         let blocks: Vec<Value> = texts.iter().map(|text| json!({"type": "text", "text": text})).collect();
         let params = json!({"sessionId": self.saved.acp_session, "prompt": blocks});
         self.turn = TurnStage::Running(self.connection.request("session/prompt", params)?);
@@ -168,7 +151,7 @@ impl<'a> Session<'a> {
         Ok(())
     }
 
-    fn answer(&mut self, stop_reason: &str) -> Result<(), AgentError> {
+    fn answer(&mut self, stop_reason: &str) -> AgentResult {
         let is_finished = stop_reason == "end_turn" || (stop_reason == "cancelled" && self.was_refused);
         if !is_finished && stop_reason != "max_tokens" {
             return Err(AgentError::Failed(format!("it stopped without finishing its turn ({stop_reason})")));
@@ -197,16 +180,11 @@ impl<'a> Session<'a> {
 
     fn report(&mut self, report: DriverReport) {
         self.is_untried = false;
-        self.instructions.push_back(Box::pin(self.channel.report(report)));
+        self.instructions.push_back(Box::pin(self.task.channel.report(report)));
     }
 
     /// Gives the engine a call, and returns its wire id.
-    pub(super) fn report_call(
-        &mut self,
-        tool: String,
-        arguments: &Value,
-        origin: CallOrigin,
-    ) -> Result<String, AgentError> {
+    pub(super) fn report_call(&mut self, tool: String, arguments: &Value, origin: CallOrigin) -> AgentResult<String> {
         self.call_count += 1;
         if self.call_count > MAX_CALLS {
             return Err(AgentError::Failed(format!("it has made more than {MAX_CALLS} calls")));
@@ -222,7 +200,7 @@ impl<'a> Session<'a> {
         matches!(self.turn, TurnStage::Running(_) | TurnStage::Canceling(_))
     }
 
-    fn on_gateway_call(&mut self, GatewayCall { tool, arguments, responder }: GatewayCall) -> Result<(), AgentError> {
+    fn on_gateway_call(&mut self, GatewayCall { tool, arguments, responder }: GatewayCall) -> AgentResult {
         if self.is_in_turn() {
             self.was_refused = false;
             let wire_id = self.report_call(tool, &arguments, CallOrigin::Gateway)?;
@@ -231,7 +209,7 @@ impl<'a> Session<'a> {
         Ok(())
     }
 
-    fn on_message(&mut self, message: Message) -> Result<(), AgentError> {
+    fn on_message(&mut self, message: Message) -> AgentResult {
         match message {
             Message::Request { id, method, params } if method == "session/request_permission" => {
                 self.on_permission_request(id, params)
@@ -250,15 +228,16 @@ impl<'a> Session<'a> {
                 _ => Ok(()),
             },
             Message::Noise(line) => {
-                let line = summary_line(&self.settings.services.secrets.redact(&line), 200);
-                self.warn(format!("The agent's output has lines that are not messages, which are skipped: {line}"));
+                let line = summary_line(&self.task.services.secrets.redact(&line), 200);
+                self.task
+                    .warn(format!("The agent's output has lines that are not messages, which are skipped: {line}"));
                 Ok(())
             }
             Message::Notification { .. } => Ok(()),
         }
     }
 
-    fn on_update(&mut self, update: Value) -> Result<(), AgentError> {
+    fn on_update(&mut self, update: Value) -> AgentResult {
         let text = update["content"]["text"].as_str().unwrap_or_default();
         match update["sessionUpdate"].as_str().unwrap_or_default() {
             "agent_message_chunk" => {
@@ -271,14 +250,14 @@ impl<'a> Session<'a> {
             "usage_update" => self.on_cost(&update["cost"]),
             // Plan mode allows less than the asking mode does.
             "current_mode_update" if update["currentModeId"] != "plan" => {
-                if let Some(mode) = asking_mode(&self.settings.config).filter(|mode| update["currentModeId"] != *mode) {
+                if let Some(mode) = self.connection.asking_mode().filter(|mode| update["currentModeId"] != *mode) {
                     let params = json!({"sessionId": self.saved.acp_session, "modeId": mode});
                     self.connection.request("session/set_mode", params)?;
                 }
             }
             _ => return Ok(()),
         }
-        if self.settings.services.live_updates.receiver_count() > 0 {
+        if self.task.services.live_updates.receiver_count() > 0 {
             self.unshown += text;
         }
         if self.reply.text.len() + self.reply.reasoning.as_ref().map_or(0, String::len) > MAX_TEXT_BYTES {
@@ -287,7 +266,7 @@ impl<'a> Session<'a> {
         Ok(())
     }
 
-    fn on_plan(&mut self, entries: &Value) -> Result<(), AgentError> {
+    fn on_plan(&mut self, entries: &Value) -> AgentResult {
         let mut todos = Vec::new();
         for entry in entries.as_array().into_iter().flatten() {
             let status = match entry["status"].as_str() {
@@ -304,15 +283,16 @@ impl<'a> Session<'a> {
     fn on_cost(&mut self, cost: &Value) {
         let Some(total) = cost["amount"].as_f64().filter(|total| *total > 0.0) else { return };
         let earlier = std::mem::replace(&mut self.saved.cost, total);
-        let (unit, currency) = (cost["currency"].as_str().unwrap_or_default(), &self.settings.currency);
+        let (unit, currency) = (cost["currency"].as_str().unwrap_or_default(), &self.task.currency);
         if unit.eq_ignore_ascii_case(currency) {
             self.reply.usage.cost += if total < earlier { total } else { total - earlier };
         } else if earlier == 0.0 {
-            self.warn(format!("The agent's cost is not counted: it is in {}, not {currency}.", summary_line(unit, 20)));
+            self.task
+                .warn(format!("The agent's cost is not counted: it is in {}, not {currency}.", summary_line(unit, 20)));
         }
     }
 
-    fn on_turn_ended(&mut self, response: &Value) -> Result<(), AgentError> {
+    fn on_turn_ended(&mut self, response: &Value) -> AgentResult {
         let count = |name: &str| response["usage"][name].as_u64().unwrap_or(0);
         let (output, cached) = (count("outputTokens"), count("cachedReadTokens"));
         // Agents differ on whether `inputTokens` includes the cached ones.
@@ -320,9 +300,5 @@ impl<'a> Session<'a> {
         self.reply.usage += Usage { input, output, cached, cost: 0.0 };
         self.turn = TurnStage::Ended(summary_line(response["stopReason"].as_str().unwrap_or("no reason"), 40));
         self.close_calls()
-    }
-
-    fn warn(&self, text: String) {
-        (self.settings.services.events)(CallEvent::Warning { task: self.channel.task, text });
     }
 }

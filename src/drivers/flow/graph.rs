@@ -23,8 +23,9 @@ const MAX_IDLE_ROUNDS: usize = 1000;
 /// A node of a graph, by their indexes.
 type NodeIndex = (usize, usize);
 
+#[derive(Default)]
 pub struct FlowRun<'a> {
-    flow: &'a Flow,
+    keep_going: bool,
     input: Context,
     /// The flow's own graph, then one for each round of a repeat.
     graphs: Vec<Graph<'a>>,
@@ -79,18 +80,7 @@ struct Attempt {
 
 impl<'a> FlowRun<'a> {
     pub fn start(flow: &'a Flow, input: Context) -> Self {
-        let mut run = Self {
-            flow,
-            input,
-            graphs: Vec::new(),
-            ready: VecDeque::new(),
-            ended_rounds: VecDeque::new(),
-            idle_rounds: 0,
-            unsent: Vec::new(),
-            in_flight: HashMap::new(),
-            compensations: BTreeMap::new(),
-            failures: Vec::new(),
-        };
+        let mut run = Self { keep_going: flow.keep_going, input, ..Self::default() };
         run.open(&flow.nodes, None);
         run
     }
@@ -105,7 +95,7 @@ impl<'a> FlowRun<'a> {
                 continue;
             }
             let Some(place) = self.ready.pop_front() else { break };
-            if (self.failures.is_empty() || self.flow.keep_going)
+            if (self.failures.is_empty() || self.keep_going)
                 && let Err(error) = self.begin(place).await
             {
                 self.failures.push(format!("a template of node `{}` failed: {error}", self.name(place)));
@@ -132,8 +122,9 @@ impl<'a> FlowRun<'a> {
         }
     }
 
-    pub async fn outcome(&self) -> Result<String, String> {
-        match (self.failures.as_slice(), &self.flow.result) {
+    /// `template` is the flow's `result`.
+    pub async fn outcome(&self, template: Option<&Value>) -> Result<String, String> {
+        match (self.failures.as_slice(), template) {
             ([], Some(template)) => match render_any(template, &self.context(0)).await {
                 Ok(Value::String(text)) => Ok(text),
                 Ok(data) => Ok(data.to_string()),

@@ -67,7 +67,7 @@ async fn drive(mut channel: DriverChannel, flow: &Flow, input: Context) {
             run.record(result);
         }
     }
-    let mut outcome = run.outcome().await;
+    let mut outcome = run.outcome(flow.result.as_ref()).await;
     let compensations = run.compensations();
     if let Err(error) = &mut outcome
         && !compensations.is_empty()
