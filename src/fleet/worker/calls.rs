@@ -9,7 +9,7 @@ use super::{Worker, session::WorkerSession};
 use crate::{
     executor::{AuthorizedCall, CallOutcome, CallTarget, ToolOutput, execute},
     fleet::{ReliableChannel, wire::*},
-    mcp::McpNotice,
+    mcp::{McpCaller, McpNotice, WorkerLease},
     protocol::*,
     skills::SkillAction,
 };
@@ -22,7 +22,7 @@ pub struct WorkerCalls {
     /// Whether each writes, and what cancels it.
     running: HashMap<CallId, (bool, oneshot::Sender<()>)>,
     forms: HashMap<CallId, oneshot::Sender<Option<Map<String, Value>>>>,
-    unconfirmed: HashMap<CallId, LateResult>,
+    pub unconfirmed: HashMap<CallId, LateResult>,
 }
 
 pub struct FinishedCall {
@@ -30,10 +30,8 @@ pub struct FinishedCall {
     worker_id: WorkerId,
     task: TaskId,
     call: CallId,
-    trace: TraceId,
-    writes: bool,
-    /// It wrote in a mirror, which ends with the session. So its result means nothing to a later one.
-    is_in_copy: bool,
+    /// The result of a write, in case the engine never takes note of it.
+    late: Option<LateResult>,
     /// What to look at again, should its file have changed since its diff was approved.
     approved: Option<(Option<std::path::PathBuf>, PreflightCall)>,
     /// `None` if it was canceled.
@@ -49,10 +47,6 @@ impl WorkerCalls {
         if let Some(late) = self.unconfirmed.get(&call) {
             channel.send(FromWorker::LateResult(late.clone()));
         }
-    }
-
-    pub fn forget(&mut self, call: CallId) {
-        self.unconfirmed.remove(&call);
     }
 
     pub fn answer_form(&mut self, call: CallId, fields: Option<Map<String, Value>>) {
@@ -114,31 +108,24 @@ impl Worker<'_> {
     }
 
     pub(super) fn start_call(&mut self, session: &mut WorkerSession, mut granted: GrantedCall) {
-        let copy = granted.copy;
+        let (copy, writes, worker_id) = (granted.copy, granted.writes, session.id);
         if let Some(owner) = copy {
             granted.grant.root = Some(self.executor.copies.folder_of(owner));
         }
-        let (task, call, trace, writes) =
-            (granted.caller.task, granted.caller.call, granted.caller.trace.trace, granted.writes);
+        let McpCaller { task, call, trace, .. } = granted.caller;
         let approved = (!granted.grant.base.is_empty()).then(|| {
             let arguments = granted.arguments.clone().into();
             (granted.grant.root.clone(), PreflightCall { call, copy, tool: granted.tool.clone(), arguments })
         });
         let authorized = self.authorize(session, granted);
-        let (host, secrets, send) =
-            (self.executor.host.clone(), self.options.secrets.clone(), session.channel.weak_sender());
-        let (cancel, canceled) = oneshot::channel();
-        let (mirrors, send_patch, is_in_copy) = (self.mirrors.clone(), session.channel.weak_sender(), copy.is_some());
-        let finished =
-            FinishedCall { worker_id: session.id, task, call, trace, writes, is_in_copy, approved, outcome: None };
+        let (host, secrets, mirrors) = (self.executor.host.clone(), self.options.secrets.clone(), self.mirrors.clone());
+        let (send, (cancel, canceled)) = (session.channel.weak_sender(), oneshot::channel());
         session.calls.running.insert(call, (writes, cancel));
         self.retain_task(task);
         self.running_calls.spawn(async move {
             let retrying = |error, wait| send(FromWorker::Retrying { call, error, wait });
             let mut outcome = match authorized {
-                Err(error) => {
-                    Some(CallOutcome::Returned(ToolOutput::error(secrets.redact(&format!("Not run: {error}.")))))
-                }
+                Err(error) => Some(CallOutcome::error(&format!("Not run: {error}."), &secrets)),
                 Ok(authorized) => tokio::select! {
                     biased;
                     outcome = execute(&host, &secrets, authorized, retrying) => Some(outcome),
@@ -146,19 +133,22 @@ impl Worker<'_> {
                 },
             };
             if let (Some(owner), true) = (copy, writes)
-                && let Err(error) = mirrors.send_patch(owner, call, secrets, send_patch).await
+                && let Err(error) = mirrors.send_patch(owner, call, secrets, send).await
                 && outcome.is_some()
             {
                 outcome = Some(CallOutcome::Returned(ToolOutput::error(error)));
             }
-            FinishedCall { outcome, ..finished }
+            // A mirror ends with the session, so a write in one means nothing to a later session.
+            let late = outcome.as_ref().filter(|_| writes && copy.is_none()).and_then(late_text);
+            let late = late.map(|(failed, text)| LateResult { task, call, trace: trace.trace, failed, text });
+            FinishedCall { worker_id, task, call, late, approved, outcome }
         });
     }
 
     /// Checks what only this side can: that the tool is still as the engine judged it, and that no secret of ours is sent.
     fn authorize(&mut self, session: &WorkerSession, granted: GrantedCall) -> Result<AuthorizedCall, String> {
         let GrantedCall { tool, writes, arguments, grant, mut caller, .. } = granted;
-        caller.lease = session.lease();
+        caller.lease = WorkerLease::renewed_by(session.confirmed.subscribe());
         let hosted = session.agents.get(&caller.agent).ok_or("its worker does not run this agent")?;
         let mut arguments = Value::Object(arguments);
         if self.options.secrets.redact_value(&mut arguments) {
@@ -188,18 +178,9 @@ impl Worker<'_> {
     }
 
     pub(super) fn finish_call(&mut self, finished: FinishedCall, session: Option<&mut WorkerSession>) {
-        let FinishedCall { worker_id: granted_in, task, call, trace, writes, is_in_copy, approved, outcome } = finished;
+        let FinishedCall { worker_id: granted_in, task, call, late, approved, outcome } = finished;
         self.release_task(task);
         let Some(outcome) = outcome else { return };
-        let late = match &outcome {
-            _ if !writes || is_in_copy => None,
-            CallOutcome::Returned(ToolOutput { text, failed, .. }) => {
-                Some((*failed, truncate(text, MAX_LATE_RESULT_BYTES)))
-            }
-            CallOutcome::Stale => Some((true, "Nothing was written: the file had changed since its diff was shown.")),
-            CallOutcome::Unknown(_) => None,
-        };
-        let late = late.map(|(failed, text)| LateResult { task, call, trace, failed, text: text.into() });
         let Some(session) = session else { return self.late_results.extend(late) };
         if granted_in != session.id || session.calls.running.remove(&call).is_none() {
             if let Some(late) = late {
@@ -213,5 +194,16 @@ impl Worker<'_> {
         }
         session.calls.unconfirmed.extend(late.map(|late| (call, late)));
         session.channel.send(FromWorker::Finished { call, outcome });
+    }
+}
+
+/// Whether a write failed, and the start of its result. `None` if that is not known.
+fn late_text(outcome: &CallOutcome) -> Option<(bool, String)> {
+    match outcome {
+        CallOutcome::Returned(output) => Some((output.failed, truncate(&output.text, MAX_LATE_RESULT_BYTES).into())),
+        CallOutcome::Stale => {
+            Some((true, "Nothing was written: the file had changed since its diff was shown.".into()))
+        }
+        CallOutcome::Unknown(_) => None,
     }
 }

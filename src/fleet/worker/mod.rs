@@ -4,7 +4,6 @@ mod calls;
 mod heartbeat;
 mod mirrors;
 mod pull;
-mod redact;
 mod session;
 mod tasks;
 

@@ -7,20 +7,20 @@ use std::{
 
 use async_nats::jetstream::message::Acker;
 use tokio::{
-    sync::{broadcast, mpsc, oneshot, watch},
+    sync::{broadcast, mpsc, watch},
     task::JoinSet,
 };
 
 use super::{
-    Worker, WorkerExit, calls::WorkerCalls, heartbeat::HeartbeatSender, pull::TicketPuller, redact, tasks::AssignedTask,
+    Worker, WorkerExit, calls::WorkerCalls, heartbeat::HeartbeatSender, pull::TicketPuller, tasks::AssignedTask,
 };
 use crate::{
     config::Agent,
     drivers::{PendingRequest, model::RequestPrefixes},
     fleet::{HEARTBEAT_INTERVAL, LEASE_DURATION, ReliableChannel, wire::*},
     gate::ToolLists,
-    mcp::{LeaseExpiry, WorkerLease},
-    protocol::{driver::*, *},
+    mcp::LeaseExpiry,
+    protocol::*,
 };
 
 const DELTA_BACKLOG: usize = 1024;
@@ -48,7 +48,7 @@ pub struct HostedAgent {
     pub agent: Arc<Agent>,
     pub load: watch::Sender<usize>,
     /// Tells its puller that the model cannot be used from here.
-    model_error: watch::Sender<Option<String>>,
+    pub model_error: watch::Sender<Option<String>>,
     /// What was last sent to the engine.
     pub capabilities: Option<Arc<WorkerCapabilities>>,
     /// By model.
@@ -80,7 +80,7 @@ pub struct WorkerSession {
     pullers: JoinSet<()>,
     /// Messages from the engine wait here while the lease has lapsed.
     pending: VecDeque<ToWorker>,
-    confirmed: watch::Sender<Option<LeaseExpiry>>,
+    pub confirmed: watch::Sender<Option<LeaseExpiry>>,
 }
 
 impl WorkerSession {
@@ -92,10 +92,6 @@ impl WorkerSession {
 
     pub fn is_confirmed(&self) -> bool {
         self.confirmed.borrow().is_some_and(LeaseExpiry::is_in_future)
-    }
-
-    pub fn lease(&self) -> WorkerLease {
-        WorkerLease::renewed_by(self.confirmed.subscribe())
     }
 }
 
@@ -148,7 +144,7 @@ impl Worker<'_> {
                         session.channel.send(FromWorker::Signal(signal));
                     }
                 }
-                Some((request, responder)) = requests.recv() => self.forward_request(&mut session, request, responder),
+                Some(request) = requests.recv() => self.forward_request(&mut session, request),
                 Some(notice) = self.notices.recv() => session.forward_notice(notice),
                 Some(finished) = self.running_calls.join_next() => {
                     if let Ok(finished) = finished {
@@ -224,49 +220,20 @@ impl Worker<'_> {
         }
     }
 
-    fn forward_request(
-        &self,
-        session: &mut WorkerSession,
-        mut request: DriverRequest,
-        responder: oneshot::Sender<DriverInstruction>,
-    ) {
-        let Some(assigned) = session.tasks.get_mut(&request.task).filter(|it| it.epoch == request.epoch) else {
-            return;
-        };
-        assigned.open_request = Some((request.id, responder));
-        redact::report(&mut request.report, &self.options.secrets);
-        // A worker that fails fastest would take most of the queue.
-        if let (DriverReport::Failed { error, class: Some(class) }, Some(hosted)) =
-            (&request.report, assigned.agents.first().and_then(|it| session.agents.get(it)))
-            && class.local
-        {
-            if hosted.model_error.send_replace(Some(error.clone())).is_none() {
-                self.options.report(&format!("{} cannot run here: {error}", hosted.agent.name));
-            }
-            let agent = hosted.agent.name.clone();
-            session.channel.send(FromWorker::AgentError { agent, error: Some(error.clone()) });
-        }
-        session.channel.send(FromWorker::Request(request));
-    }
-
     fn claim(&mut self, session: &mut WorkerSession, agent: &Agent, tools: ToolLists, ack: Acker) {
         let Some(hosted) = session.agents.get_mut(&agent.name) else { return };
         let (memory, left_out) = self.executor.memory(agent);
         let memory = (self.options.secrets.redact_owned(memory), left_out);
         let capabilities =
             Arc::new(WorkerCapabilities { tool_lists: tools, memory, script_guard: self.executor.script_guard() });
-        let is_changed = hosted.capabilities.as_ref().is_none_or(|reported| !reported.is_same_as(&capabilities));
-        let changed = is_changed.then(|| capabilities.clone());
+        // Tool lists are compared by pointer, since a server's list is the same `Arc` until it changes.
+        let is_known = hosted.capabilities.as_ref().is_some_and(|sent| {
+            sent.memory == capabilities.memory
+                && sent.tool_lists.iter().zip(&capabilities.tool_lists).all(|(old, new)| Arc::ptr_eq(old, new))
+        });
+        let changed = (!is_known).then(|| capabilities.clone());
         session.channel.send(FromWorker::Claim { agent: agent.name.clone(), capabilities: changed });
         hosted.capabilities = Some(capabilities);
         session.claims.push_back((agent.name.clone(), ack));
-    }
-}
-
-impl WorkerCapabilities {
-    /// Tool lists are compared by pointer, since a server's list is the same `Arc` until it changes.
-    fn is_same_as(&self, other: &Self) -> bool {
-        self.memory == other.memory
-            && self.tool_lists.iter().zip(&other.tool_lists).all(|(own, other)| Arc::ptr_eq(own, other))
     }
 }

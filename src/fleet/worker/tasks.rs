@@ -4,19 +4,24 @@ use tokio::{sync::oneshot, task::JoinSet};
 
 use super::{Worker, WorkerExit, session::WorkerSession};
 use crate::{
-    drivers::{self, DriverChannel, model::RequestPrefixes},
+    drivers::{self, DriverChannel, PendingRequest, model::RequestPrefixes},
     fleet::wire::*,
-    protocol::{driver::DriverInstruction, *},
+    gate::sanitize_text,
+    protocol::{
+        driver::{DriverInstruction, DriverReport},
+        *,
+    },
+    secrets::{REDACTION_MARKER, Secrets},
 };
 
 #[derive(Default)]
 pub struct AssignedTask {
     /// The agents whose capacity it uses: its own, or for an undo the agents that wrote.
-    pub agents: Vec<Text>,
+    agents: Vec<Text>,
     idle: bool,
-    pub epoch: u64,
+    epoch: u64,
     driver: JoinSet<()>,
-    pub open_request: Option<(u64, oneshot::Sender<DriverInstruction>)>,
+    open_request: Option<(u64, oneshot::Sender<DriverInstruction>)>,
 }
 
 impl WorkerSession {
@@ -68,7 +73,7 @@ impl Worker<'_> {
             ToWorker::RemoveCopy(owner) => self.mirrors.remove(Some(owner)),
             ToWorker::Run(granted) => self.start_call(session, *granted),
             ToWorker::Abort(call) => session.calls.abort(call, &session.channel),
-            ToWorker::Forget(call) => session.calls.forget(call),
+            ToWorker::Forget(call) => _ = session.calls.unconfirmed.remove(&call),
             ToWorker::AnswerForm { call, fields } => session.calls.answer_form(call, fields),
         }
     }
@@ -102,5 +107,52 @@ impl Worker<'_> {
             }
             Err(error) => assigned.driver.spawn(channel.finish(Err(error))),
         };
+    }
+
+    /// Passes a driver's request on to the engine.
+    pub(super) fn forward_request(&self, session: &mut WorkerSession, (mut request, responder): PendingRequest) {
+        let Some(assigned) = session.tasks.get_mut(&request.task).filter(|it| it.epoch == request.epoch) else {
+            return;
+        };
+        assigned.open_request = Some((request.id, responder));
+        redact_report(&mut request.report, &self.options.secrets);
+        // A worker that fails fastest would take most of the queue.
+        if let (DriverReport::Failed { error, class: Some(class) }, Some(hosted)) =
+            (&request.report, assigned.agents.first().and_then(|it| session.agents.get(it)))
+            && class.local
+        {
+            if hosted.model_error.send_replace(Some(error.clone())).is_none() {
+                self.options.report(&format!("{} cannot run here: {error}", hosted.agent.name));
+            }
+            let agent = hosted.agent.name.clone();
+            session.channel.send(FromWorker::AgentError { agent, error: Some(error.clone()) });
+        }
+        session.channel.send(FromWorker::Request(request));
+    }
+}
+
+/// Takes this worker's secrets out of a driver's report. The engine does not know them.
+fn redact_report(report: &mut DriverReport, secrets: &Secrets) {
+    let redact = |text: &mut String| *text = secrets.redact_owned(std::mem::take(text));
+    match report {
+        DriverReport::Replied(Reply { text, reasoning, extra, calls, .. }) => {
+            extra.iter_mut().chain(reasoning).chain([text]).for_each(redact);
+            for call in calls {
+                // JSON has many ways to spell a secret, so arguments are judged by their value.
+                let admitted = sanitize_text(&call.arguments, false, None, secrets);
+                if admitted.arguments.contains(REDACTION_MARKER) {
+                    call.arguments = admitted.arguments;
+                }
+                [&mut call.wire_id, &mut call.tool, &mut call.arguments].into_iter().for_each(redact);
+            }
+        }
+        DriverReport::Summarised { summary: Ok(text) | Err(text), .. }
+        | DriverReport::Overflowed { error: text }
+        | DriverReport::ProviderDown { error: text, .. }
+        | DriverReport::Retrying { error: text, .. }
+        | DriverReport::Finished { result: text }
+        | DriverReport::Failed { error: text, .. } => redact(text),
+        // Flows and external agents are driven by the engine.
+        DriverReport::Ready | DriverReport::Nodes(_) | DriverReport::Called(_) | DriverReport::Lost { .. } => {}
     }
 }
