@@ -3,10 +3,11 @@
 use serde::{Deserialize, Serialize};
 
 /// The A2A task states.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
 #[serde(rename_all = "kebab-case")]
 #[strum(serialize_all = "kebab-case")]
 pub enum TaskState {
+    #[default]
     Submitted,
     Working,
     InputRequired,

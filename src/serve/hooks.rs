@@ -1,7 +1,5 @@
 //! `POST /hooks/NAME`: authenticates a request by a caller's token or by GitHub's signature, and starts a run with it.
 
-use std::sync::Arc;
-
 use aws_lc_rs::hmac;
 use axum::{
     Extension, Json, Router,
@@ -15,39 +13,32 @@ use serde_json::json;
 use tokio::sync::Semaphore;
 
 use super::http::{HttpCaller, HttpRejection, HttpState, missing_token, read_limited_body, reject};
-use crate::{config::IncomingWebhook, protocol::*};
+use crate::protocol::*;
 
 const MAX_BODY_BYTES: usize = 1 << 20;
 /// A signature can be checked only once the body is in memory, so strangers get a fixed share of it.
-const MAX_UNVERIFIED_BODIES: usize = 64;
+static UNVERIFIED_BODIES: Semaphore = Semaphore::const_new(64);
 const MAX_EVENT_BYTES: usize = 100;
 const DELIVERY_ID_HEADERS: [&str; 4] = ["x-github-delivery", "idempotency-key", "webhook-id", "x-delivery-id"];
 
-#[derive(Clone)]
-struct HookState {
-    http: HttpState,
-    unverified: Arc<Semaphore>,
-}
-
 pub(super) fn routes(http: &HttpState) -> Router {
-    let state = HookState { http: http.clone(), unverified: Arc::new(Semaphore::new(MAX_UNVERIFIED_BODIES)) };
-    Router::new().route("/hooks/{name}", post(receive)).with_state(state)
+    Router::new().route("/hooks/{name}", post(receive)).with_state(http.clone())
 }
 
 async fn receive(
-    State(state): State<HookState>,
+    State(http): State<HttpState>,
     Path(name): Path<String>,
     caller: Option<Extension<HttpCaller>>,
     headers: HeaderMap,
     body: Body,
 ) -> Result<Response, HttpRejection> {
-    let cluster = state.http.cluster();
+    let cluster = http.cluster();
     let max = MAX_BODY_BYTES.min(cluster.serve.limits.max_body_bytes.get() as usize);
     let found = cluster.incoming_webhook(&name);
     let signed = found.map(|(_, webhook)| webhook).filter(|webhook| webhook.github_secret_env.is_some());
     let (sender, body) = match (caller.map(|Extension(caller)| caller.name), signed) {
         // With `--no-auth` everyone is a caller, as is all that comes through a tunnel. That must not waive a signature.
-        (Some(caller), _) if signed.is_none() || !state.http.options.no_auth => {
+        (Some(caller), _) if signed.is_none() || !http.options.no_auth => {
             let Some((agent, webhook)) = found else {
                 return Err(reject(StatusCode::NOT_FOUND, "no agent has this webhook under its `on`"));
             };
@@ -57,7 +48,11 @@ async fn receive(
             }
             (caller, read_limited_body(body, max).await?)
         }
-        (_, Some(webhook)) => ("GitHub".into(), read_signed(&state, webhook, &headers, body, max).await?),
+        (_, Some(webhook)) => {
+            let signature = header_text(&headers, "x-hub-signature-256").ok_or_else(unsigned)?;
+            let secret = webhook.github_secret(&http.secrets).ok_or_else(unsigned)?;
+            ("GitHub".into(), read_signed(body, max, &secret, &signature).await?)
+        }
         _ => return Err(missing_token()),
     };
     let event = header_text(&headers, "x-github-event").map(|event| truncate(&event, MAX_EVENT_BYTES).to_owned());
@@ -75,7 +70,7 @@ async fn receive(
         body = payload.into_owned();
     }
     let id = DELIVERY_ID_HEADERS.iter().find_map(|name| header_text(&headers, name));
-    let client = state.http.client.named(&format!("{sender} (webhook)"));
+    let client = http.client.named(&format!("{sender} (webhook)"));
     let body = body.trim_start_matches('\u{feff}').to_owned();
     let delivery = WebhookDelivery { webhook: name, sender, id, event, body };
     match client.submit(Command::ReceiveWebhook(Box::new(delivery))).await {
@@ -92,21 +87,16 @@ fn header_text(headers: &HeaderMap, name: &str) -> Option<String> {
     Some(String::from_utf8_lossy(value.as_bytes()).into_owned())
 }
 
-async fn read_signed(
-    state: &HookState,
-    webhook: &IncomingWebhook,
-    headers: &HeaderMap,
-    body: Body,
-    max: usize,
-) -> Result<Bytes, HttpRejection> {
-    let unsigned = || reject(StatusCode::UNAUTHORIZED, "`X-Hub-Signature-256` is missing, or does not match the body");
-    let signature = header_text(headers, "x-hub-signature-256").ok_or_else(unsigned)?;
-    let secret = webhook.github_secret(&state.http.secrets).ok_or_else(unsigned)?;
-    let Ok(_permit) = state.unverified.try_acquire() else {
+fn unsigned() -> HttpRejection {
+    reject(StatusCode::UNAUTHORIZED, "`X-Hub-Signature-256` is missing, or does not match the body")
+}
+
+async fn read_signed(body: Body, max: usize, secret: &str, signature: &str) -> Result<Bytes, HttpRejection> {
+    let Ok(_permit) = UNVERIFIED_BODIES.try_acquire() else {
         return Err(reject(StatusCode::SERVICE_UNAVAILABLE, "too many signed requests are arriving at once"));
     };
     let body = read_limited_body(body, max).await?;
-    if is_signed(&secret, &body, &signature) { Ok(body) } else { Err(unsigned()) }
+    if is_signed(secret, &body, signature) { Ok(body) } else { Err(unsigned()) }
 }
 
 fn is_signed(secret: &str, body: &[u8], signature: &str) -> bool {

@@ -19,7 +19,7 @@ impl A2aState {
         let skills = profile.skills.iter().map(|(skill, description)| {
             json!({"id": format!("skill:{skill}"), "name": skill, "description": description, "tags": ["skill"]})
         });
-        let url = self.url_of(name);
+        let url = self.http.agent_url(name);
         let interface = |binding, version| json!({"url": url, "protocolBinding": binding, "protocolVersion": version});
         let legacy = self.http.cluster().serve.a2a.legacy;
         let mut interfaces = vec![interface("JSONRPC", "1.0"), interface("HTTP+JSON", "1.0")];

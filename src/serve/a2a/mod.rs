@@ -1,7 +1,6 @@
 //! The cluster's agents for A2A callers. Like the console it is a client of the engine: it sends commands and follows events.
 
 mod card;
-mod download;
 mod list;
 mod operations;
 mod projection;
@@ -42,10 +41,10 @@ struct A2aRequest {
     memory: MemoryReservation,
 }
 
-impl A2aState {
-    fn url_of(&self, agent: &str) -> String {
-        let cluster = self.http.cluster();
-        let base = cluster.serve.public_url.as_ref().unwrap_or(&self.http.url);
+impl HttpState {
+    fn agent_url(&self, agent: &str) -> String {
+        let cluster = self.cluster();
+        let base = cluster.serve.public_url.as_ref().unwrap_or(&self.url);
         format!("{base}/agents/{}", percent_encoding::utf8_percent_encode(agent, percent_encoding::CONTROLS))
     }
 }

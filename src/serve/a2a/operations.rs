@@ -124,7 +124,7 @@ impl A2aRequest {
     }
 
     pub(super) async fn current_task(&self, projection: &TaskProjection, options: TaskViewOptions) -> Result<Value> {
-        let task = self.state.task(projection, projection.len(), options).await?;
+        let task = projection.task(&self.state.http, projection.len(), options).await?;
         Ok(if self.version == A2aVersion::Legacy { downgrade_event(&StreamResponse::Task(task)) } else { json!(task) })
     }
 
@@ -152,7 +152,7 @@ impl A2aRequest {
         options: TaskViewOptions,
         until_asked: bool,
     ) -> Result<A2aResponse> {
-        let first = self.encode_event(&StreamResponse::Task(self.state.task(&projection, len, options).await?));
+        let first = self.encode_event(&StreamResponse::Task(projection.task(&self.state.http, len, options).await?));
         let later =
             stream::unfold((self.clone(), projection, Some(len)), move |(request, projection, index)| async move {
                 let (event, next) = request.next_event(&projection, index?, until_asked).await?;
@@ -180,7 +180,7 @@ impl A2aRequest {
             let asks = matches!(update.change, TaskChange::Status { state: TaskState::InputRequired, .. });
             let is_last = until_asked && asks && projection.log.borrow().status_index == index;
             index += 1;
-            if let Some(event) = self.state.event(projection, &update).await.transpose() {
+            if let Some(event) = projection.event(&self.state.http, &update).await.transpose() {
                 let next = (!is_last && event.is_ok()).then_some(index);
                 return Some((event.map(|event| self.encode_event(&event)), next));
             }

@@ -23,6 +23,7 @@ pub struct TaskProjection {
     pub webhooks: Mutex<PushConfigs>,
 }
 
+#[derive(Default)]
 pub struct UpdateLog {
     pub updates: Vec<Arc<TaskUpdate>>,
     /// Where the latest status is among them.
@@ -55,16 +56,7 @@ impl TaskProjection {
     /// `None` unless the event is a caller's message.
     pub fn open(event: &Event) -> Option<Self> {
         let EventKind::A2aMessageReceived { task, origin, .. } = &event.kind else { return None };
-        let mut log = UpdateLog {
-            updates: Vec::new(),
-            status_index: 0,
-            state: TaskState::Submitted,
-            made_call: false,
-            root: *task,
-            had_internal_failure: false,
-            questions: Vec::new(),
-            for_operator: BTreeSet::new(),
-        };
+        let mut log = UpdateLog { root: *task, ..UpdateLog::default() };
         log.set_status(event, TaskState::Submitted, None);
         log.fold(event);
         let log = watch::Sender::new(log);
@@ -109,8 +101,7 @@ impl TaskProjection {
     }
 
     pub fn changed_at(&self) -> Time {
-        let log = self.log.borrow();
-        log.updates[log.status_index].at
+        self.log.borrow().status().at
     }
 
     /// How many updates there were once this message had been taken in.
@@ -133,6 +124,10 @@ fn is_internal_failure(code: Option<FailureCode>) -> bool {
 }
 
 impl UpdateLog {
+    pub fn status(&self) -> &Arc<TaskUpdate> {
+        &self.updates[self.status_index]
+    }
+
     fn fold(&mut self, event: &Event) {
         match &event.kind {
             EventKind::A2aMessageReceived { origin, text, .. } => {

@@ -23,6 +23,9 @@ use crate::{
 
 const POST_TIMEOUT: Duration = Duration::from_secs(15);
 
+/// A client that has posted, and the value of `allow_private` under which its addresses were checked.
+type KeptClient = Option<(reqwest::Client, bool)>;
+
 impl A2aState {
     /// A webhook is deleted when its caller loses its token or the agent.
     pub(super) async fn deliver(self: Arc<Self>, projection: Arc<TaskProjection>, webhook: PushConfig, index: usize) {
@@ -33,20 +36,20 @@ impl A2aState {
                 locked(&projection.webhooks).shift_remove(&webhook.id);
                 let _ = self.save_webhooks(&projection);
             }
-            () = self.post_updates(projection.clone(), webhook.clone(), index) => {}
+            () = self.post_updates(&projection, &webhook, index) => {}
         }
     }
 
-    async fn post_updates(&self, projection: Arc<TaskProjection>, webhook: PushConfig, mut index: usize) {
+    async fn post_updates(&self, projection: &TaskProjection, webhook: &PushConfig, mut index: usize) {
         let mut client = None;
         while let Some(update) = projection.wait_for_update(index).await {
             index += 1;
             let body = match (webhook.version, &update.change) {
                 (A2aVersion::Current, _) => {
-                    self.event(&projection, &update).await.map(|event| event.map(|event| json!(event)))
+                    projection.event(&self.http, &update).await.map(|event| event.map(|event| json!(event)))
                 }
                 (A2aVersion::Legacy, TaskChange::Status { .. }) => {
-                    let task = self.task(&projection, index, TaskViewOptions::FULL).await;
+                    let task = projection.task(&self.http, index, TaskViewOptions::FULL).await;
                     task.map(|task| Some(downgrade_event(&StreamResponse::Task(task))))
                 }
                 (A2aVersion::Legacy, _) => continue,
@@ -56,7 +59,7 @@ impl A2aState {
             let Some(body) = body.map(|body| body.to_string()) else { continue };
             let is_end = matches!(update.change, TaskChange::Status { state, .. } if state.has_ended());
             let mut waits = RetryPolicy { max_retries: if is_end { 10 } else { 3 }, ..RetryPolicy::default() }.delays();
-            while let Err(error) = self.post(&mut client, &webhook, &body).await {
+            while let Err(error) = self.post(&mut client, webhook, &body).await {
                 let Some(wait) = waits.next() else {
                     tracing::warn!(run = %projection.run, error, "a push notification was not delivered");
                     // Skip to the latest status, so that a webhook that is down does not fall ever further behind.
@@ -66,16 +69,11 @@ impl A2aState {
                 tokio::time::sleep(wait).await;
             }
         }
-        locked(&projection.webhooks).entry(webhook.id).and_modify(|(_, sender)| *sender = None);
-        let _ = self.save_webhooks(&projection);
+        locked(&projection.webhooks).entry(webhook.id.clone()).and_modify(|(_, sender)| *sender = None);
+        let _ = self.save_webhooks(projection);
     }
 
-    async fn post(
-        &self,
-        kept: &mut Option<(reqwest::Client, bool)>,
-        webhook: &PushConfig,
-        body: &str,
-    ) -> Result<(), String> {
+    async fn post(&self, kept: &mut KeptClient, webhook: &PushConfig, body: &str) -> Result<(), String> {
         let url = Url::parse(&webhook.url).map_err(|error| error.to_string())?;
         let allow_private = self.http.cluster().serve.a2a.allow_private;
         let client = match kept.take() {

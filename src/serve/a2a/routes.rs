@@ -5,7 +5,7 @@ use std::{convert::Infallible, sync::Arc};
 use ::a2a::{A2AError, error_code};
 use axum::{
     Json, Router,
-    body::Bytes,
+    body::{Body, Bytes},
     extract::{Path, State},
     http::{HeaderMap, Method, StatusCode, Uri, header, request::Parts},
     response::{
@@ -15,13 +15,15 @@ use axum::{
     routing::{any, get, post},
 };
 use futures_util::StreamExt;
+use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::{Value, json};
 
 use super::{
     A2aRequest, A2aState, BUSY, Result,
-    download::download,
     operations::{A2aResponse, RequestParams},
+    projection::TaskChange,
     store::ProjectionStore,
+    unavailable,
 };
 use crate::{
     a2a::{A2aOperation, A2aVersion, JsonFields, VERSION_HEADER, normalize_fields, read_json},
@@ -34,11 +36,9 @@ pub fn routes(http: &HttpState) -> (Router, Router) {
     let state = Arc::new(A2aState { http: http.clone(), projections: ProjectionStore::start(http.client.clone()) });
     tokio::spawn(state.clone().resume_webhooks());
     let mut cards = Router::new();
-    for base in ["", "/agents/{agent}"] {
-        cards = cards.route(&format!("{base}/.well-known/agent-card.json"), get(card));
-        cards = cards.route(&format!("{base}/.well-known/agent.json"), get(card));
-    }
     for name in ["agent-card.json", "agent.json"] {
+        cards = cards.route(&format!("/.well-known/{name}"), get(card));
+        cards = cards.route(&format!("/agents/{{agent}}/.well-known/{name}"), get(card));
         cards = cards.route(&format!("/agents/.well-known/{name}"), get(card_without_agent));
     }
     let calls =
@@ -200,6 +200,31 @@ fn resolve<'a>(method: &str, segments: &[&'a str]) -> Option<(A2aOperation, Vec<
         ("DELETE", ["tasks", task, WEBHOOKS, id]) => (A2aOperation::DeleteWebhook, vec![("taskId", task), ("id", id)]),
         _ => return None,
     })
+}
+
+/// An artifact's bytes, for the caller of its task.
+async fn download(a2a_request: &A2aRequest, task: &str, id: &str) -> Result<Http> {
+    let found =
+        a2a_request.find_task(task).await?.log.borrow().updates.iter().find_map(|update| match &update.change {
+            TaskChange::Artifact(artifact) if id.parse() == Ok(artifact.id) => Some(artifact.clone()),
+            _ => None,
+        });
+    let artifact = found.ok_or_else(|| A2AError::new(error_code::TASK_NOT_FOUND, "the task has no such artifact"))?;
+    let mut pieces = a2a_request.state.http.client.chunks(&artifact.content).boxed();
+    let first = pieces.next().await.transpose().map_err(unavailable)?;
+    let bytes = Body::from_stream(futures_util::stream::iter(first.map(Ok)).chain(pieces));
+    let kind = artifact.media_type.parse::<mime_guess::Mime>().unwrap_or(mime_guess::mime::APPLICATION_OCTET_STREAM);
+    // An agent wrote it, so no browser may run it as a page of ours.
+    let headers = [
+        (header::CONTENT_TYPE, kind.to_string()),
+        (header::CONTENT_LENGTH, artifact.content.bytes().to_string()),
+        (
+            header::CONTENT_DISPOSITION,
+            format!("attachment; filename*=UTF-8''{}", utf8_percent_encode(&artifact.name, NON_ALPHANUMERIC)),
+        ),
+        (header::X_CONTENT_TYPE_OPTIONS, "nosniff".into()),
+    ];
+    Ok((headers, bytes).into_response())
 }
 
 fn event_stream(events: impl futures_util::Stream<Item = Value> + Send + 'static) -> Http {

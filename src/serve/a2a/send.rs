@@ -43,12 +43,12 @@ impl A2aRequest {
                 () = self.closed_or_revoked() => {}
             }
         }
-        let task = self.state.task(&projection, projection.len(), options).await?;
+        let task = projection.task(&self.state.http, projection.len(), options).await?;
         let is_direct = waits
             && self.state.http.cluster().serve.a2a.direct_replies
             && task.status.state == sdk::TaskState::Completed
             && !projection.log.borrow().made_call;
-        if is_direct && let Some(message) = self.state.direct_reply(&projection).await? {
+        if is_direct && let Some(message) = projection.direct_reply(&self.state.http).await? {
             return Ok(self.encode_event(&StreamResponse::Message(message)));
         }
         Ok(self.encode_event(&StreamResponse::Task(task)))
@@ -68,7 +68,8 @@ impl A2aRequest {
         let (http, store) = (&self.state.http, &self.state.projections);
         let settings = &http.cluster().serve.a2a;
         let message = params.remove("message").ok_or_else(|| A2AError::invalid_params("`message` is missing"))?;
-        let message = read_message(message).map_err(|error| A2AError::invalid_params(format!("`message`: {error}")))?;
+        let mut message =
+            read_message(message).map_err(|error| A2AError::invalid_params(format!("`message`: {error}")))?;
         check(&message).map_err(A2AError::invalid_params)?;
         let mut configuration = RequestParams(params.remove("configuration").map(normalize_fields).unwrap_or_default());
         let flag = |key| configuration.parsed::<bool>(key, "true or false");
@@ -80,12 +81,12 @@ impl A2aRequest {
             None => None,
         };
 
-        let stated = message.context_id.filter(|context| !context.is_empty());
-        let known = match message.task_id.filter(|id| !id.is_empty()) {
-            Some(id) => Some(self.find_task(&id).await?),
+        message.context_id.take_if(|context| context.is_empty());
+        let known = match message.task_id.as_ref().filter(|id| !id.is_empty()) {
+            Some(id) => Some(self.find_task(id).await?),
             None => None,
         };
-        let context = match (&known, &stated) {
+        let context = match (&known, &message.context_id) {
             (Some(projection), Some(stated)) if **stated != *projection.origin.context => {
                 let id = projection.id();
                 return Err(A2AError::invalid_params(format!("task {id} is not in the context `{stated}`")));
@@ -94,13 +95,12 @@ impl A2aRequest {
             (None, Some(stated)) => stated.as_str().into(),
             (None, None) => sdk::new_context_id().into(),
         };
-        let (caller, agent, message_id) = (self.caller.clone(), self.agent.clone(), Text::from(message.message_id));
+        let (caller, agent, message_id) = (self.caller.clone(), self.agent.clone(), Text::from(&*message.message_id));
         let to = known.as_ref().map(|projection| projection.run);
-        let references = message.reference_task_ids.unwrap_or_default();
-        let digest = Some(digest(to, stated.as_deref(), &message.parts, &references));
+        let digest = Some(digest(to, &message));
         let id_suffix = to.is_none().then(|| Hash(uuid::Uuid::new_v4().into_bytes()));
         let origin = MessageOrigin { caller, agent, context, message_id: message_id.clone(), digest, id_suffix };
-        let run = match self.submit_message(origin.clone(), to, message.parts, stated.is_some(), &references).await {
+        let run = match self.submit_message(origin.clone(), to, message).await {
             // A repeat has its task already, even if the queue is full now or its files have gone.
             Err(error) if settings.deduplicate => {
                 http.client.run_for(WorkKey::Message(origin)).await.ok().flatten().ok_or(error)?
@@ -118,29 +118,22 @@ impl A2aRequest {
     }
 
     /// Gives the message to the run `to`, or else to a new one.
-    async fn submit_message(
-        &self,
-        origin: MessageOrigin,
-        to: Option<RunId>,
-        parts: Vec<sdk::Part>,
-        with_history: bool,
-        references: &[String],
-    ) -> Result<RunId> {
+    async fn submit_message(&self, origin: MessageOrigin, to: Option<RunId>, message: sdk::Message) -> Result<RunId> {
         let serve = &self.state.http.cluster().serve;
         let full =
             || A2AError::new(BUSY, "too many of your tasks are unfinished; the limit is `serve.limits.max_queue`");
         let reserve = || self.state.projections.reserve(&self.caller, serve.limits.max_queue.get()).ok_or_else(full);
         let _place = to.is_none().then(reserve).transpose()?;
 
-        let MessageContents { text, files, .. } = self.contents(parts).await?;
+        let MessageContents { text, files, .. } = self.contents(message.parts).await?;
         let mut background = String::new();
         if serve.a2a.show_sender {
             background = format!("\n\n[From {}, in the A2A message {:?}]", self.caller, origin.message_id);
         }
-        if to.is_none() && with_history {
+        if to.is_none() && message.context_id.is_some() {
             background += &self.context_history(&origin.context).await?;
         }
-        background += &self.referenced_tasks(references).await?;
+        background += &self.referenced_tasks(&message.reference_task_ids.unwrap_or_default()).await?;
         let deduplicate = serve.a2a.deduplicate;
         let inbound = InboundMessage { origin, run: to, text, files, background, trace: self.trace, deduplicate };
         let done = self.client().submit(Command::ReceiveA2aMessage(Box::new(inbound))).await;
@@ -230,10 +223,10 @@ impl A2aRequest {
 }
 
 /// Tells a message that is sent again from another one with the same id. Metadata may differ between attempts.
-fn digest(task: Option<RunId>, context: Option<&str>, parts: &[sdk::Part], references: &[String]) -> Hash {
+fn digest(task: Option<RunId>, message: &sdk::Message) -> Hash {
     let mut hasher = blake3::Hasher::new();
-    hasher.update(json!([task, task.is_none().then_some(context)]).to_string().as_bytes());
-    for part in parts {
+    hasher.update(json!([task, task.is_none().then_some(&message.context_id)]).to_string().as_bytes());
+    for part in &message.parts {
         let (kind, content) = match &part.content {
             sdk::PartContent::Text(text) => ("text", Hash::of(text.as_bytes())),
             sdk::PartContent::Raw(bytes) => ("raw", Hash::of(bytes)),
@@ -246,7 +239,7 @@ fn digest(task: Option<RunId>, context: Option<&str>, parts: &[sdk::Part], refer
         };
         hasher.update(json!([kind, content, part.filename, part.media_type]).to_string().as_bytes());
     }
-    for id in references {
+    for id in message.reference_task_ids.iter().flatten() {
         hasher.update(json!(id).to_string().as_bytes());
     }
     hasher.finalize().into()

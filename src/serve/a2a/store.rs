@@ -48,7 +48,7 @@ impl ProjectionStore {
         store
     }
 
-    async fn follow(&self, reports: watch::Sender<Option<FollowPosition>>) -> Result<(), EngineError> {
+    async fn follow(&self, reports: watch::Sender<Option<FollowPosition>>) -> EngineResult<()> {
         let overview = self.client.overview().await?;
         let mut now = FollowPosition { seq: overview.seq, newest_run: overview.newest_run.unwrap_or_default() };
         let still_open = self.client.open_runs().await?;
@@ -87,24 +87,24 @@ impl ProjectionStore {
         }
     }
 
-    async fn wait_until(&self, enough: impl Fn(&FollowPosition) -> bool) -> Result<FollowPosition, EngineError> {
+    async fn wait_until(&self, enough: impl Fn(&FollowPosition) -> bool) -> EngineResult<FollowPosition> {
         let mut progress = self.progress.clone();
         let reached = progress.wait_for(|now| now.as_ref().is_some_and(&enough)).await;
         reached.ok().and_then(|now| *now).ok_or(EngineError::Stopped)
     }
 
     /// Waits for the first message of a run that the engine has just named.
-    pub async fn await_run(&self, run: RunId) -> Result<(), EngineError> {
+    pub async fn await_run(&self, run: RunId) -> EngineResult<()> {
         self.wait_until(|now| now.newest_run >= run).await.map(drop)
     }
 
     /// Waits until the projections show everything that the engine has done so far.
-    pub async fn catch_up(&self) -> Result<(), EngineError> {
+    pub async fn catch_up(&self) -> EngineResult<()> {
         let seq = self.client.wait_idle(Some(Vec::new())).await?;
         self.wait_until(|now| now.seq >= seq).await.map(drop)
     }
 
-    pub async fn get(&self, run: RunId) -> Result<Option<Arc<TaskProjection>>, EngineError> {
+    pub async fn get(&self, run: RunId) -> EngineResult<Option<Arc<TaskProjection>>> {
         let now = self.wait_until(|_| true).await?;
         if let Some(projection) = locked(&self.cache).by_run.get(&run) {
             return Ok(Some(projection.clone()));
@@ -113,10 +113,7 @@ impl ProjectionStore {
         Ok(TaskProjection::from_events(&events).map(|projection| locked(&self.cache).add(projection)))
     }
 
-    pub async fn live(
-        &self,
-        wanted: impl Fn(&TaskProjection) -> bool,
-    ) -> Result<Vec<Arc<TaskProjection>>, EngineError> {
+    pub async fn live(&self, wanted: impl Fn(&TaskProjection) -> bool) -> EngineResult<Vec<Arc<TaskProjection>>> {
         self.wait_until(|_| true).await?;
         let cache = locked(&self.cache);
         let live = cache.by_run.values().filter(|projection| !projection.state().has_ended() && wanted(projection));

@@ -69,8 +69,7 @@ impl AttachOptions {
 }
 
 async fn event_at(engine: &Client, seq: Seq) -> Result<Option<(Seq, Time)>, EngineError> {
-    let query = Query::Events { scope: EventScope::All, after: seq.saturating_sub(1), until: seq };
-    let Answer::Events(events) = engine.request(ClientRequest::Query(query)).await? else { return Ok(None) };
+    let events = engine.page(EventScope::All, seq.saturating_sub(1), seq).await?;
     Ok(events.last().map(|event| (event.seq, event.at)))
 }
 

@@ -6,14 +6,14 @@ use rmcp::{ErrorData, RoleServer, ServerHandler, model::*, service::RequestConte
 use tokio::time::{Instant, MissedTickBehavior, interval_at};
 use tokio_util::sync::CancellationToken;
 
-use super::{GatewaySessions, KEEP_ALIVE_INTERVAL, session_of};
+use super::{Gateway, KEEP_ALIVE_INTERVAL, session_of};
 use crate::{
     client::Client,
     config::Cluster,
     protocol::{
-        CallStatus, Command, EngineError, GrantedTool, ItemKind, TaskId, ToolResult, TraceParent, summary_line,
+        CallStatus, Command, EngineResult, GrantedTool, ItemKind, TaskId, ToolResult, TraceParent, summary_line,
     },
-    serve::http::{HttpCaller, HttpState, MemoryReservation},
+    serve::http::{HttpCaller, MemoryReservation},
 };
 
 const MAX_EDIT_BYTES: usize = 2000;
@@ -22,12 +22,6 @@ const STOPPED: &str = "Flightdeck stopped before the call ended. If it was a wri
                        taken effect: check before you make it again.";
 const REVOKED: &str = "The operator has taken away this token or its tool, so the call was withdrawn. If it was a write \
                        that had started, it may have taken effect.";
-
-#[derive(Clone)]
-pub struct GatewayHandler {
-    pub sessions: GatewaySessions,
-    pub http: HttpState,
-}
 
 /// In a request's extensions. Canceling it ends the response, since MCP says that a canceled call gets no reply.
 #[derive(Clone, Default)]
@@ -41,7 +35,7 @@ fn caller_of(context: &Context) -> Result<(&HttpCaller, &Parts), ErrorData> {
         .ok_or_else(|| ErrorData::internal_error("the request has no caller", None))
 }
 
-impl ServerHandler for GatewayHandler {
+impl ServerHandler for Gateway {
     fn get_info(&self) -> ServerConfig {
         ServerConfig::new(ServerCapabilities::builder().enable_tools().build())
             .with_server_info(Implementation::new("flightdeck", env!("CARGO_PKG_VERSION")))
@@ -69,7 +63,7 @@ impl ServerHandler for GatewayHandler {
         let (caller, head) = caller_of(&context)?;
         let gone = context.ct.child_token();
         let session = session_of(caller, &head.headers);
-        let _entered = self.sessions.register_call(session.clone(), context.id.clone(), gone.clone());
+        let _entered = self.register_call(session.clone(), context.id.clone(), gone.clone());
         let client = self.http.client.named(&caller.name);
         let tool = call.name.to_string();
         // The gate refuses a tool that was never granted, with a better reason.
@@ -128,14 +122,10 @@ fn failure(text: String) -> CallToolResponse {
     CallToolResult::error(vec![ContentBlock::text(text)]).into()
 }
 
-impl GatewayHandler {
+impl Gateway {
     /// Reports progress when the call enters or leaves the inbox, and at each keep-alive interval.
     /// The inner error is a protocol error for the caller.
-    async fn await_result(
-        &self,
-        task: TaskId,
-        context: &Context,
-    ) -> Result<Result<CallToolResult, ErrorData>, EngineError> {
+    async fn await_result(&self, task: TaskId, context: &Context) -> EngineResult<Result<CallToolResult, ErrorData>> {
         let mut ticker = interval_at(Instant::now() + KEEP_ALIVE_INTERVAL, KEEP_ALIVE_INTERVAL);
         ticker.set_missed_tick_behavior(MissedTickBehavior::Delay);
         let (mut item, mut reports) = (None, 0.0);
@@ -165,7 +155,7 @@ impl GatewayHandler {
 }
 
 /// Turns a journalled result back into MCP content.
-async fn to_mcp_result(client: &Client, ended: ToolResult) -> Result<CallToolResult, EngineError> {
+async fn to_mcp_result(client: &Client, ended: ToolResult) -> EngineResult<CallToolResult> {
     let mut content = Vec::new();
     if ended.text.bytes() > 0 || ended.files.is_empty() {
         content.push(ContentBlock::text(client.text(&ended.text).await?));

@@ -5,7 +5,11 @@
 mod handler;
 mod sessions;
 
-use std::{borrow::Cow, sync::Arc};
+use std::{
+    borrow::Cow,
+    collections::HashMap,
+    sync::{Arc, Mutex},
+};
 
 use axum::{
     Extension, Json, Router,
@@ -26,21 +30,26 @@ use serde::Deserialize;
 use super::http::{HttpCaller, HttpState};
 use crate::{
     mcp::{KEEP_ALIVE_INTERVAL, kept_alive},
-    protocol::json,
+    protocol::{GatewaySession, json},
 };
-use handler::{GatewayHandler, NoReply};
-use sessions::{GatewaySessions, SESSION_HEADER, session_of};
+use handler::NoReply;
+use sessions::{GatewaySessionState, SESSION_HEADER, session_of};
 
 /// A larger message is neither a handshake nor a cancellation, and is not read twice.
 const MAX_PEEKED_BYTES: usize = 32 << 10;
 
-type Service = StreamableHttpService<GatewayHandler, NeverSessionManager>;
+type Service = StreamableHttpService<Gateway, NeverSessionManager>;
+
+#[derive(Clone)]
+struct Gateway {
+    http: HttpState,
+    sessions: Arc<Mutex<HashMap<GatewaySession, GatewaySessionState>>>,
+}
 
 pub fn routes(http: &HttpState) -> Router {
-    let sessions = GatewaySessions::new(http.client.clone());
-    let sweeping = sessions.clone().end_when_idle_or_revoked(http.clone());
-    tokio::spawn(http.closing.clone().run_until_cancelled_owned(sweeping));
-    let handler = GatewayHandler { sessions: sessions.clone(), http: http.clone() };
+    let gateway = Gateway { http: http.clone(), sessions: Arc::default() };
+    tokio::spawn(http.closing.clone().run_until_cancelled_owned(gateway.clone().end_idle_or_revoked_sessions()));
+    let handler = gateway.clone();
     // The listener's guard has checked the host, the origin and the size.
     let config = StreamableHttpServerConfig::default()
         .with_legacy_session_mode(false)
@@ -48,7 +57,7 @@ pub fn routes(http: &HttpState) -> Router {
         .disable_allowed_hosts()
         .with_max_request_body_bytes(usize::MAX);
     let service = Service::new(move || Ok(handler.clone()), Arc::default(), config);
-    let route = async move |Extension(caller), head, body| handle_request(service, &sessions, caller, head, body).await;
+    let route = async move |Extension(caller), head, body| handle_request(service, gateway, caller, head, body).await;
     Router::new().route("/mcp", any(route))
 }
 
@@ -71,18 +80,12 @@ struct MessageWithId {
 }
 
 /// A client of the older generation cancels in a request of its own, and a session's id tells whose call it means.
-async fn handle_request(
-    service: Service,
-    sessions: &GatewaySessions,
-    caller: HttpCaller,
-    head: Parts,
-    body: Bytes,
-) -> Response {
+async fn handle_request(service: Service, gateway: Gateway, caller: HttpCaller, head: Parts, body: Bytes) -> Response {
     let session = Some(session_of(&caller, &head.headers)).filter(|session| session.id.is_some());
     if head.method == Method::DELETE
         && let Some(session) = &session
     {
-        sessions.end(session.clone());
+        gateway.end_session(session.clone());
         return StatusCode::NO_CONTENT.into_response();
     }
     let body = match json::repair_bytes(&body) {
@@ -99,7 +102,7 @@ async fn handle_request(
         peek = serde_json::from_slice(&body).unwrap_or_default();
     }
     if let ("notifications/cancelled", Some(session), Some(id)) = (&*peek.method, &session, &peek.params.request_id) {
-        sessions.cancel(session, id);
+        gateway.cancel_call(session, id);
     }
     let (mut request, no_reply) = (Request::from_parts(head, Body::from(body)), NoReply::default());
     request.extensions_mut().insert(no_reply.clone());
