@@ -119,7 +119,8 @@ impl Worker<'_> {
         });
         let authorized = self.authorize(session, granted);
         let (host, secrets, mirrors) = (self.executor.host.clone(), self.options.secrets.clone(), self.mirrors.clone());
-        let (send, (cancel, canceled)) = (session.channel.weak_sender(), oneshot::channel());
+        let send = session.channel.weak_sender();
+        let (cancel, canceled) = oneshot::channel();
         session.calls.running.insert(call, (writes, cancel));
         self.retain_task(task);
         self.running_calls.spawn(async move {
@@ -139,7 +140,7 @@ impl Worker<'_> {
                 outcome = Some(CallOutcome::Returned(ToolOutput::error(error)));
             }
             // A mirror ends with the session, so a write in one means nothing to a later session.
-            let late = outcome.as_ref().filter(|_| writes && copy.is_none()).and_then(late_text);
+            let late = if writes && copy.is_none() { outcome.as_ref().and_then(late_text) } else { None };
             let late = late.map(|(failed, text)| LateResult { task, call, trace: trace.trace, failed, text });
             FinishedCall { worker_id, task, call, late, approved, outcome }
         });

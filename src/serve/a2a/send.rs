@@ -81,7 +81,7 @@ impl A2aRequest {
             None => None,
         };
 
-        message.context_id.take_if(|context| context.is_empty());
+        message.context_id = message.context_id.filter(|context| !context.is_empty());
         let known = match message.task_id.as_ref().filter(|id| !id.is_empty()) {
             Some(id) => Some(self.find_task(id).await?),
             None => None,
