@@ -24,7 +24,7 @@ use crate::{
     config::{Agent, Cluster},
     executor::{CallOutcome, Executor},
     gate::ToolRegistry,
-    journal::JournalError,
+    journal::Payloads,
     protocol::*,
     recording::Playbacks,
     secrets::Secrets,
@@ -70,12 +70,6 @@ pub struct TaskView<'a> {
     pub state: &'a State,
     pub cluster: &'a Cluster,
     pub payloads: &'a dyn Payloads,
-}
-
-/// Reads the text that events refer to.
-pub trait Payloads {
-    fn text(&self, payload: &Payload) -> Result<Text, JournalError>;
-    fn json(&self, payload: &Payload) -> Result<Value, JournalError>;
 }
 
 pub struct DriverStart<'a> {

@@ -9,10 +9,11 @@ use std::{
 use futures_util::FutureExt;
 use tokio::task::AbortHandle;
 
-use super::{Effect, Input, InputSender, Result, refuse, store::EventStore};
+use super::{Effect, Input, InputSender, Result, refuse};
 use crate::{
     config::{Agent, Cluster},
     drivers::TaskView,
+    journal::EventStore,
     protocol::*,
     recording::Playbacks,
     secrets::Secrets,
@@ -152,7 +153,7 @@ impl<J: EventStore + ?Sized> Context<J> {
             _ => false,
         };
         if changes_root || !was_open || !run.is_open() {
-            self.journal.index(self.state.run_summary(run), self.state.last_ids);
+            self.journal.index_run(self.state.run_summary(run), self.state.last_ids);
         }
         if was_open && !run.is_open() && run.is_long() {
             self.journal.index_outline(self.state.outline_entry(run));

@@ -17,7 +17,6 @@ mod input;
 mod playback;
 mod scheduler;
 mod step;
-mod store;
 mod task;
 #[cfg(test)]
 mod testing;

@@ -4,11 +4,10 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use super::{Context, store::EventStore, task::create};
+use super::{Context, task::create};
 use crate::{
     config::Cluster,
-    drivers::Payloads,
-    journal::JournalError,
+    journal::{EventStore, JournalError, Payloads},
     protocol::*,
     secrets::Secrets,
     state::{LastIds, State},
@@ -21,6 +20,10 @@ pub struct MemoryStore {
 }
 
 impl Payloads for MemoryStore {
+    fn bytes(&self, payload: &Payload, offset: u64, limit: u64) -> Result<Vec<u8>, JournalError> {
+        Ok(payload.preview().bytes().skip(offset as usize).take(limit as usize).collect())
+    }
+
     fn text(&self, payload: &Payload) -> Result<Text, JournalError> {
         Ok(payload.preview().into())
     }
@@ -39,7 +42,7 @@ impl EventStore for MemoryStore {
         self.last
     }
 
-    fn failure(&self) -> Option<&JournalError> {
+    fn error(&self) -> Option<&JournalError> {
         None
     }
 
@@ -47,7 +50,7 @@ impl EventStore for MemoryStore {
         self.last = event.seq;
     }
 
-    fn index(&mut self, _: RunSummary, _: LastIds) {}
+    fn index_run(&mut self, _: RunSummary, _: LastIds) {}
 
     fn index_usage(&mut self, _: crate::state::UsageEntry) {}
 
@@ -65,10 +68,6 @@ impl EventStore for MemoryStore {
 
     fn store_bytes(&mut self, bytes: &[u8]) -> Payload {
         self.store(&String::from_utf8_lossy(bytes))
-    }
-
-    fn bytes(&self, payload: &Payload, offset: u64, limit: u64) -> Result<Vec<u8>, JournalError> {
-        Ok(payload.preview().bytes().skip(offset as usize).take(limit as usize).collect())
     }
 
     fn run_of(&self, _: TaskId) -> Result<Option<RunId>, JournalError> {

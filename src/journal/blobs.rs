@@ -8,8 +8,6 @@ use std::{
 use super::{Journal, JournalError, JournalResult};
 use crate::protocol::*;
 
-const MAX_INLINE_BYTES: usize = 512;
-const PREVIEW_BYTES: usize = 120;
 const MAX_CACHE_BYTES: usize = 1 << 20;
 
 #[derive(Default)]
@@ -39,18 +37,7 @@ impl BlobCache {
 }
 
 impl Journal {
-    pub fn store(&mut self, text: &str) -> Payload {
-        if text.len() <= MAX_INLINE_BYTES {
-            return Payload::Inline(text.into());
-        }
-        self.store_blob(text.as_bytes(), truncate(text, PREVIEW_BYTES))
-    }
-
-    pub fn store_bytes(&mut self, bytes: &[u8]) -> Payload {
-        self.store_blob(bytes, "")
-    }
-
-    fn store_blob(&mut self, bytes: &[u8], preview: &str) -> Payload {
+    pub(super) fn store_blob(&mut self, bytes: &[u8], preview: &str) -> Payload {
         let hash = Hash::of(bytes);
         if !self.blobs.contents.contains_key(&hash) {
             let content: Arc<[u8]> = bytes.into();
@@ -61,9 +48,19 @@ impl Journal {
         }
         Payload::Blob(Arc::new(Blob { hash, bytes: bytes.len() as u64, preview: preview.into() }))
     }
+}
 
+/// Reads the text that events refer to.
+pub trait Payloads {
     /// At most `limit` bytes of a payload, from `offset`.
-    pub fn bytes(&self, payload: &Payload, offset: u64, limit: u64) -> JournalResult<Vec<u8>> {
+    fn bytes(&self, payload: &Payload, offset: u64, limit: u64) -> JournalResult<Vec<u8>>;
+    fn text(&self, payload: &Payload) -> JournalResult<Text>;
+    /// For payloads that were stored as JSON, such as a call's arguments.
+    fn json(&self, payload: &Payload) -> JournalResult<serde_json::Value>;
+}
+
+impl Payloads for Journal {
+    fn bytes(&self, payload: &Payload, offset: u64, limit: u64) -> JournalResult<Vec<u8>> {
         let whole = match payload {
             Payload::Inline(text) => text.as_bytes(),
             Payload::Blob(blob) => match self.blobs.contents.get(&blob.hash) {
@@ -75,7 +72,7 @@ impl Journal {
         Ok(rest[..rest.len().min(limit as usize)].to_vec())
     }
 
-    pub fn text(&self, payload: &Payload) -> JournalResult<Text> {
+    fn text(&self, payload: &Payload) -> JournalResult<Text> {
         match payload {
             Payload::Inline(text) => Ok(text.clone()),
             Payload::Blob(blob) => {
@@ -84,8 +81,7 @@ impl Journal {
         }
     }
 
-    /// For payloads that were stored as JSON, such as a call's arguments.
-    pub fn json(&self, payload: &Payload) -> JournalResult<serde_json::Value> {
+    fn json(&self, payload: &Payload) -> JournalResult<serde_json::Value> {
         let text = self.text(payload)?;
         self.read(|reader| serde_json::from_str(&text).map_err(|error| JournalError::damaged(reader.path(), error)))
     }

@@ -21,6 +21,7 @@ mod retention;
 mod schema;
 mod search;
 mod search_index;
+mod store;
 mod upgrade;
 mod usage;
 mod writer;
@@ -34,6 +35,7 @@ use std::{
 use blobs::BlobCache;
 use identity::SyncMarker;
 
+pub use blobs::Payloads;
 pub use disk::{DiskSpace, keep_reserve, release_reserve};
 pub use export::{ExportedRun, export_beside};
 pub use folder::*;
@@ -44,12 +46,10 @@ pub use queries::serve_queries;
 pub use reader::JournalReader;
 pub use retention::{RetentionLimits, RetentionPlan};
 use search_index::HeadingPage;
+pub use store::EventStore;
 use writer::{JournalWriter, WriteBatch};
 
-use crate::{
-    protocol::*,
-    state::{LastIds, OutlineEntry, UsageEntry},
-};
+use crate::protocol::*;
 
 /// Committed events kept in memory, so that a client who keeps up is served without the disk.
 const MAX_RECENT_EVENTS: usize = 2048;
@@ -162,51 +162,6 @@ impl Journal {
                 self.damage.get_or_init(|| error.clone());
             }
         })
-    }
-
-    pub fn last(&self) -> Seq {
-        self.last
-    }
-
-    pub fn committed(&self) -> Seq {
-        self.committed
-    }
-
-    pub fn error(&self) -> Option<&JournalError> {
-        self.damage.get().or(self.write_error.as_ref())
-    }
-
-    /// The event's number must be one more than [`Self::last`].
-    pub fn append(&mut self, event: impl Into<Arc<Event>>) {
-        let event = event.into();
-        self.last = event.seq;
-        self.pending.headings.extend(self.headings.add(&event));
-        self.pending.events.push(event.clone());
-        self.recent.push_back(event);
-    }
-
-    /// Updates a run's index entry in the commit of the events appended so far.
-    pub fn index_run(&mut self, head: RunSummary, last_ids: LastIds) {
-        self.pending.heads.push(head);
-        self.pending.last_ids = Some(last_ids);
-    }
-
-    /// Adds to the index of usage in the commit of the events appended so far.
-    pub fn index_usage(&mut self, entry: UsageEntry) {
-        for (_, total) in self.spent.iter_mut().filter(|(start, _)| *start <= entry.at) {
-            *total += entry.usage;
-        }
-        self.pending.usage.push(entry);
-    }
-
-    /// Adds a run's outline in the commit of the events appended so far.
-    pub fn index_outline(&mut self, entry: OutlineEntry) {
-        self.pending.outlines.push(entry);
-    }
-
-    /// Makes the next commit reach the disk itself, not just the system.
-    pub fn require_sync(&mut self) {
-        self.pending.sync = !self.is_temporary;
     }
 
     pub fn has_pending(&self) -> bool {

@@ -11,8 +11,8 @@ use std::{
 use rusqlite::{Connection, params};
 
 use super::{
-    Journal, JournalReader, JournalResult, cluster_index, disk, reader::event_from_row, search_index, usage,
-    writer::execute,
+    EventStore, Journal, JournalReader, JournalResult, cluster_index, disk, reader::event_from_row, search_index,
+    usage, writer::execute,
 };
 use crate::protocol::*;
 

@@ -7,11 +7,8 @@ use std::collections::BTreeMap;
 use jiff::tz::TimeZone;
 use rusqlite::{Connection, params};
 
-use super::{Journal, JournalReader, JournalResult};
+use super::{JournalReader, JournalResult};
 use crate::{protocol::*, state::UsageEntry};
-
-/// One for the day and one for the month.
-const MAX_RUNNING_TOTALS: usize = 2;
 
 /// Counts are stored as floats, which cannot overflow whatever a provider reports, and are exact up to 2^53.
 const ADD_TO_ROW: &str = "ON CONFLICT DO UPDATE SET requests = requests + excluded.requests,
@@ -55,30 +52,6 @@ pub(super) fn compact(connection: &Connection, before: Time) -> rusqlite::Result
     );
     connection.execute(&merge, [second_of(before)])?;
     connection.execute(&format!("DELETE {rows}"), [second_of(before)]).map(drop)
-}
-
-impl Journal {
-    /// All usage from `start` on, committed or not. Only the first call for a `start` reads the index.
-    pub fn usage_since(&mut self, start: Time) -> JournalResult<Usage> {
-        if let Some((_, total)) = self.spent.iter().find(|(known, _)| *known == start) {
-            return Ok(*total);
-        }
-        let (last, totals) = self.read(|reader| {
-            let _snapshot = reader.snapshot()?;
-            Ok((reader.last_seq()?, reader.usage(Period::since(start), &[], &TimeZone::UTC)?))
-        })?;
-        let mut total = totals.into_values().next().unwrap_or_default().usage;
-        for event in self.recent.iter().filter(|event| event.seq > last && event.at >= start) {
-            if let EventKind::Replied { usage, .. } | EventKind::Compacted { usage, .. } = &event.kind {
-                total += *usage;
-            }
-        }
-        if self.spent.len() == MAX_RUNNING_TOTALS {
-            self.spent.remove(0);
-        }
-        self.spent.push((start, total));
-        Ok(total)
-    }
 }
 
 impl JournalReader {

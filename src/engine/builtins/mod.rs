@@ -26,7 +26,7 @@ pub fn run(cx: &mut Context, call: ReadyCall, tool: BuiltinTool) -> Result {
     let output = match run_tool(cx, call, tool) {
         Ok(Some(text)) => ToolOutput::ok(text),
         Ok(None) => return Ok(()),
-        Err(damage) if cx.journal.failure().is_some() => return Err(damage),
+        Err(damage) if cx.journal.error().is_some() => return Err(damage),
         Err(error) => ToolOutput::error(error.to_string()),
     };
     finish_at_once(cx, id, output);

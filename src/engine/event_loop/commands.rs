@@ -19,6 +19,7 @@ use crate::{
         scheduler::{pause, work_queue},
         task::{create, end, steer},
     },
+    journal::EventStore,
     protocol::*,
 };
 

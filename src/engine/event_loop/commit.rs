@@ -5,7 +5,7 @@ use std::time::Duration;
 use tokio::time::Instant;
 
 use super::Engine;
-use crate::engine::Effect;
+use crate::{engine::Effect, journal::EventStore};
 
 /// Events that nothing waits for go with the next commit, or after this long.
 const BATCH_DELAY: Duration = Duration::from_millis(15);

@@ -15,7 +15,7 @@ use crate::{
         ingress::{a2a, batch, gateway},
         step::nodes,
     },
-    journal::{Journal, JournalReader},
+    journal::{EventStore, Journal, JournalReader},
     protocol::*,
     skills::{SkillDirs, SkillLibrary},
     state::State,

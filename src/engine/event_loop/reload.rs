@@ -10,6 +10,7 @@ use crate::{
     engine::{Result, inbox::rules, refuse},
     executor::scan_skills,
     gate::Gate,
+    journal::{EventStore, Payloads},
     protocol::*,
     skills::SkillLibrary,
 };

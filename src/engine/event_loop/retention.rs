@@ -11,7 +11,7 @@ use super::Engine;
 use crate::{
     config::RetentionConfig,
     engine::budget,
-    journal::{self, DiskSpace, JournalError, JournalReader, RetentionLimits, RetentionPlan},
+    journal::{self, DiskSpace, EventStore, JournalError, JournalReader, RetentionLimits, RetentionPlan},
     protocol::Time,
 };
 

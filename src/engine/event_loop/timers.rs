@@ -7,6 +7,7 @@ use tokio::time::Instant;
 use super::Engine;
 use crate::{
     engine::{Context, inbox::deadlines, ingress::schedules},
+    journal::EventStore,
     protocol::*,
 };
 

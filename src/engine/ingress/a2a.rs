@@ -14,7 +14,7 @@ use crate::{
     },
     executor::Executor,
     gate::ToolKind,
-    journal::Journal,
+    journal::{EventStore, Journal},
     protocol::*,
 };
 

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use crate::{
     config::{Agent, IncomingWebhook},
     engine::{Context, Result, refuse, step::final_answer::validate_input, task::create},
-    journal::Journal,
+    journal::{EventStore, Journal},
     protocol::*,
 };
 

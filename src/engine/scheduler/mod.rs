@@ -112,7 +112,7 @@ impl Scheduler {
     pub fn assign_queued_work(&mut self, cx: &mut Context, host_count: &dyn Fn(&str) -> usize) -> bool {
         if !std::mem::take(&mut self.work_queue_changed)
             || cx.state.work_queue.is_empty()
-            || cx.journal.failure().is_some()
+            || cx.journal.error().is_some()
         {
             return false;
         }

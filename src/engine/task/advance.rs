@@ -28,7 +28,7 @@ pub struct Advance<'a> {
 
 impl Advance<'_> {
     pub fn run(&mut self, cx: &mut Context, id: TaskId) {
-        if cx.journal.failure().is_some() {
+        if cx.journal.error().is_some() {
             self.scheduler.runs.is_stalled = true;
             return;
         }

@@ -1,6 +1,9 @@
 //! Cluster-level events: a start reads only those that are in effect, and `prune` drops the others.
 
-use flightdeck::{journal::Journal, state::State};
+use flightdeck::{
+    journal::{EventStore, Journal},
+    state::State,
+};
 use serde_json::json;
 
 use super::*;
@@ -11,7 +14,8 @@ fn append(project: &Project, kinds: impl IntoIterator<Item = EventKind>) {
     std::fs::create_dir_all(&project.state).unwrap();
     let mut journal = Journal::open(&file_of(project)).unwrap();
     for kind in kinds {
-        journal.append(Event { seq: journal.last() + 1, at: Time(1), run: None, trace: None, actor: None, kind });
+        journal
+            .append(Event { seq: journal.last() + 1, at: Time(1), run: None, trace: None, actor: None, kind }.into());
     }
     journal.close().unwrap();
 }

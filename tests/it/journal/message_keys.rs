@@ -1,7 +1,7 @@
 //! A message that a journal of format 2 has taken is still recognised after the journal's migration.
 
 use flightdeck::{
-    journal::{Journal, JournalReader},
+    journal::{EventStore, Journal, JournalReader},
     protocol::*,
 };
 
@@ -25,7 +25,7 @@ fn a_message_of_format_2_finds_its_first_run_after_the_migration() {
         let received = EventKind::A2aMessageReceived { task, origin, text: Payload::default() };
         for kind in [EventKind::TaskCreated(Box::new(new)), received] {
             let (seq, run, trace) = (journal.last() + 1, Some(task), Some(TraceId([7; 16])));
-            journal.append(Event { seq, at: Time::now(), run, trace, actor: None, kind });
+            journal.append(Event { seq, at: Time::now(), run, trace, actor: None, kind }.into());
         }
     }
     journal.index_run(

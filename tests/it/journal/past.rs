@@ -2,7 +2,11 @@
 
 use std::{path::Path, sync::Arc};
 
-use flightdeck::{journal::Journal, protocol::*, state::State};
+use flightdeck::{
+    journal::{EventStore, Journal},
+    protocol::*,
+    state::State,
+};
 
 /// Only the first run that is written holds these: as a call's error, and deep in a result.
 pub const OLD_ERROR: &str = "Aardvark table is locked";
@@ -89,7 +93,7 @@ impl<'a> Past<'a> {
         if let Some(entry) = self.state.usage_entry(&event) {
             self.journal().index_usage(entry);
         }
-        self.journal().append(event);
+        self.journal().append(event.into());
         if seq.is_multiple_of(EVENTS_AT_A_TIME) {
             let (head, last_ids) = (self.state.run_summary(&self.state.runs[&self.run]), self.state.last_ids);
             self.journal().index_run(head, last_ids);

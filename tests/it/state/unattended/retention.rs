@@ -1,7 +1,7 @@
 //! Retention while serving.
 
 use flightdeck::{
-    journal::{Journal, JournalReader, RetentionLimits},
+    journal::{EventStore, Journal, JournalReader, RetentionLimits},
     protocol::*,
 };
 
@@ -101,7 +101,9 @@ fn a_size_limit_drops_outdated_cluster_events_before_newer_runs() {
     let mut journal = Journal::open(&path).unwrap();
     for _ in 0..1000 {
         let kind = EventKind::Warning { task: None, text: "notice ".repeat(280).into() };
-        journal.append(Event { seq: journal.last() + 1, at: Time::now(), run: None, trace: None, actor: None, kind });
+        journal.append(
+            Event { seq: journal.last() + 1, at: Time::now(), run: None, trace: None, actor: None, kind }.into(),
+        );
     }
     journal.close().unwrap();
     for prompt in ["kept", "newest"] {
