@@ -89,7 +89,6 @@ pub fn start_with(
         },
         playbacks.as_ref(),
     );
-    let workers = Workers::new(folder.path(), server.live_updates.clone());
     let mut engine = Engine {
         copies: Copies::new(executor.copies.clone(), inputs.clone()),
         backends: Backends {
@@ -97,7 +96,7 @@ pub fn start_with(
             executor,
             drivers,
             shared: Default::default(),
-            remote: workers,
+            remote: Workers::new(folder.path(), server.live_updates.clone()),
         },
         scheduler: Default::default(),
         runtimes: Runtimes::new(driver_requests),

@@ -4,13 +4,9 @@
 
 use std::{cmp::Reverse, sync::Arc};
 
-use super::Workers;
+use super::{RemoteHost, Workers};
 use crate::{
-    engine::{
-        Context,
-        backends::{RemoteHost, RemoteHosts},
-        scheduler::Scheduler,
-    },
+    engine::{Context, scheduler::Scheduler},
     fleet::wire::*,
     protocol::*,
 };
@@ -57,6 +53,7 @@ impl Workers {
     pub(super) fn on_claim(
         &mut self,
         cx: &mut Context,
+        scheduler: &Scheduler,
         id: WorkerId,
         agent: Text,
         changed: Option<Arc<WorkerCapabilities>>,
@@ -73,7 +70,7 @@ impl Workers {
         queue.has_warned = false;
         if let Some(capabilities) = worker.agents.get(&agent).and_then(|agent| agent.capabilities.clone())
             && !worker.is_draining
-            && !self.is_stopping
+            && !scheduler.runs.is_stopping
             && let Some((_, task)) = queue.waiting.pop_first()
         {
             worker.channel.send(ToWorker::Assign(Some(task)));
