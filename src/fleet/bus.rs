@@ -240,14 +240,11 @@ impl NatsBus {
     {
         let replicas: &[usize] = if self.client.server_info().cluster.is_some() { &[REPLICAS, 1] } else { &[1] };
         let mut refusal = String::new();
-        for &replicas in replicas {
-            for &size in sizes {
-                for storage in [stream::StorageType::Memory, stream::StorageType::File] {
-                    match make(replicas, storage, size).await {
-                        Err(error) if !is_timeout(&error) => refusal = jetstream_error(error),
-                        made => return made.map_err(jetstream_error),
-                    }
-                }
+        let storages = [stream::StorageType::Memory, stream::StorageType::File];
+        for (&replicas, &size, storage) in itertools::iproduct!(replicas, sizes, storages) {
+            match make(replicas, storage, size).await {
+                Err(error) if !is_timeout(&error) => refusal = jetstream_error(error),
+                made => return made.map_err(jetstream_error),
             }
         }
         Err(refusal)

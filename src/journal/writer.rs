@@ -3,7 +3,7 @@
 use std::{
     collections::VecDeque,
     path::PathBuf,
-    sync::{Arc, Mutex, MutexGuard, PoisonError, mpsc},
+    sync::{Arc, Mutex, mpsc},
     thread::JoinHandle,
     time::Duration,
 };
@@ -83,7 +83,7 @@ impl JournalWriter {
     /// Pass `may_block` only if every earlier batch has been confirmed.
     pub fn send(&mut self, batch: WriteBatch, may_block: bool) {
         // After a failure it is the thread that tries again, and tells why.
-        if may_block && batch.is_small() && lock(&self.connection).commit(&batch).is_ok() {
+        if may_block && batch.is_small() && locked(&self.connection).commit(&batch).is_ok() {
             let _ = self.confirm.send(Ok(batch.last()));
             return;
         }
@@ -97,14 +97,14 @@ impl JournalWriter {
 
     /// Changes the journal on this thread. Every batch must have been confirmed.
     pub fn with_connection(&self, change: impl FnOnce(&mut Connection) -> rusqlite::Result<()>) -> JournalResult<()> {
-        let mut log = lock(&self.connection);
+        let mut log = locked(&self.connection);
         log.files.check()?;
         change(&mut log.connection).map_err(|error| JournalError::from_sqlite(&log.path, &error))
     }
 
     /// See [`disk::shrink`]. Every batch must have been confirmed.
     pub fn shrink(&self, spare_percent: u32) -> JournalResult<bool> {
-        let log = &mut *lock(&self.connection);
+        let log = &mut *locked(&self.connection);
         log.files.check()?;
         let shrunk = disk::shrink(&log.connection, spare_percent);
         // A step that failed may still have made the file smaller.
@@ -128,16 +128,12 @@ impl JournalWriter {
     }
 }
 
-fn lock(log: &Mutex<WriteConnection>) -> MutexGuard<'_, WriteConnection> {
-    log.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
 fn run_writer_thread(
     log: &Mutex<WriteConnection>,
     batches: &mpsc::Receiver<WriteBatch>,
     confirm: &ConfirmationSender,
 ) -> JournalResult<()> {
-    let commit = |batch: &WriteBatch| lock(log).commit(batch);
+    let commit = |batch: &WriteBatch| locked(log).commit(batch);
     let mut queue = VecDeque::new();
     while let Some(batch) = queue.pop_front().or_else(|| batches.recv().ok()) {
         // A failed batch may hold the result of a write, so it is kept for as long as the engine lives.

@@ -30,7 +30,7 @@ use self::{
 pub use self::{
     grant::{CallGrant, WriteReceipt},
     hints::HintGrant,
-    protection::{approval::CallInspection, filter::SearchRules, programs::ProgramPaths},
+    protection::{approval::CallInspection, filter::SearchRules, git_hooks::git_folders, programs::ProgramPaths},
     shell::{AgentSandbox, monitor::end_left_over_monitors},
     tools::{RESTORE, preview::ChangePreview, tool_schemas},
 };

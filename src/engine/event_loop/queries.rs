@@ -3,7 +3,7 @@
 use std::{
     collections::{BTreeMap, BTreeSet},
     path::PathBuf,
-    sync::{Arc, Mutex, PoisonError},
+    sync::{Arc, Mutex},
 };
 
 use super::Engine;
@@ -121,7 +121,7 @@ impl Queries {
 
     /// Waits for a read that is under way.
     pub fn close(self) {
-        self.reader.lock().unwrap_or_else(PoisonError::into_inner).take();
+        locked(&self.reader).take();
     }
 
     pub fn answer_followers(&mut self, journal: &Journal) {
@@ -166,7 +166,7 @@ impl Queries {
     ) {
         let (shared, path) = (self.reader.clone(), self.journal_path.clone());
         answer_off_thread(responder, move || {
-            let mut shared = shared.lock().unwrap_or_else(PoisonError::into_inner);
+            let mut shared = locked(&shared);
             let reader = shared.take().map_or_else(|| JournalReader::open(&path), Ok)?;
             read(shared.insert(reader))
         });

@@ -1,6 +1,6 @@
 //! Which runs the engine drives, and when they have become idle.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeSet, HashSet};
 
 use crate::{client::Responder, protocol::*};
 
@@ -12,7 +12,7 @@ pub struct RunTracker {
     /// A task was passed over because the journal could not be written.
     pub is_stalled: bool,
     /// By run, the tasks that will go on by themselves.
-    busy: HashMap<RunId, HashSet<TaskId>>,
+    busy: BTreeSet<(RunId, TaskId)>,
     /// Each waits for these runs to be idle, or for all runs.
     waiters: Vec<(Option<Vec<RunId>>, Responder)>,
 }
@@ -32,12 +32,9 @@ impl RunTracker {
 
     pub fn set_busy(&mut self, run: RunId, task: TaskId, is_busy: bool) {
         if is_busy {
-            self.busy.entry(run).or_default().insert(task);
-        } else if let Some(tasks) = self.busy.get_mut(&run) {
-            tasks.remove(&task);
-            if tasks.is_empty() {
-                self.busy.remove(&run);
-            }
+            self.busy.insert((run, task));
+        } else {
+            self.busy.remove(&(run, task));
         }
     }
 
@@ -48,8 +45,9 @@ impl RunTracker {
 
     pub(super) fn take_idle_waiters(&mut self, has_queued_work: impl Fn(RunId) -> bool) -> Vec<Responder> {
         let busy = &self.busy;
+        let is_busy = |run| busy.range((run, TaskId(0))..=(run, TaskId(u32::MAX))).next().is_some();
         // Queued work waits for agents that other runs may be about to set free.
-        let goes_on = |run: &RunId| busy.contains_key(run) || (!busy.is_empty() && has_queued_work(*run));
+        let goes_on = |run: &RunId| is_busy(*run) || (!busy.is_empty() && has_queued_work(*run));
         let idle = self.waiters.extract_if(.., |(runs, _)| match runs {
             Some(runs) => !runs.iter().any(goes_on),
             None => busy.is_empty(),

@@ -2,7 +2,7 @@
 
 use std::{
     collections::HashMap,
-    sync::{Arc, Mutex, PoisonError},
+    sync::{Arc, Mutex},
 };
 
 use super::prompt::{environment, system_prompt};
@@ -87,7 +87,7 @@ impl PreparedAgent {
         let environment = environment(cx, agent, id, host.is_some()).map_err(|error| error.to_string())?;
         let audience = AskAudience::of(&cx.state, id);
         let key = (model.clone(), audience);
-        let mut prompts = self.prompts.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut prompts = locked(&self.prompts);
         let is_sent_from_here = host.is_none() && !has_own_model;
         let is_current = |cached: &CachedPrompt| {
             *cached.memory == memory

@@ -9,6 +9,7 @@ use crate::{
     engine::{Context, Result},
     gate::{bundled_tool, bundled_tools_of},
     protocol::*,
+    workspace::git_folders,
 };
 
 /// The length of each description in a list of sub-agents that is too long to give in full.
@@ -175,27 +176,14 @@ pub fn environment(cx: &Context, agent: &Agent, id: TaskId, is_on_worker: bool) 
 
 /// Git itself is not run, since a repository's settings can make it start other programs.
 fn git_branch(folder: &Path) -> Option<String> {
-    let top = folder.ancestors().find(|folder| folder.join(".git").exists())?;
-    let mut git = top.join(".git");
-    // A linked work tree or a submodule keeps its files elsewhere.
-    if let Some(link) = read_small_file(&git) {
-        git = top.join(link.strip_prefix("gitdir:")?.trim());
-    }
-    let head = read_small_file(&git.join("HEAD"))?;
+    let (git, _) = folder.ancestors().find_map(git_folders)?;
+    // Opening a pipe would block.
+    let path = Some(git.join("HEAD")).filter(|path| path.is_file())?;
+    let head = std::io::read_to_string(std::fs::File::open(path).ok()?.take(MAX_GIT_FILE_BYTES)).ok()?;
     match head.trim().strip_prefix("ref: refs/heads/") {
         // A repository in the reftable format has this in place of the name.
         Some(".invalid") => None,
         Some(branch) => Some(branch.to_owned()),
         None => Some("none (detached HEAD)".into()),
     }
-}
-
-/// `None` unless it is a regular file, because opening a pipe would block.
-fn read_small_file(path: &Path) -> Option<String> {
-    if !path.is_file() {
-        return None;
-    }
-    let mut text = String::new();
-    std::fs::File::open(path).ok()?.take(MAX_GIT_FILE_BYTES).read_to_string(&mut text).ok()?;
-    Some(text)
 }
