@@ -6,7 +6,7 @@
 use std::{
     ffi::OsStr,
     fs::{self, File},
-    io::{self, Write},
+    io,
     os::unix::{ffi::OsStrExt, fs::MetadataExt},
     path::{Path, PathBuf},
     time::Duration,
@@ -14,7 +14,7 @@ use std::{
 
 use serde::{Deserialize, Serialize};
 
-use super::{FileIdentity, create_private_folder};
+use super::{FileIdentity, create_private_folder, write_private_file};
 use crate::protocol::Hash;
 
 /// In each default state folder, this file says which project it belongs to.
@@ -48,15 +48,6 @@ impl ProjectIdentity {
 
     fn read(state: &Path) -> Option<Self> {
         serde_json::from_slice(&fs::read(state.join(PROJECT_FILE)).ok()?).ok()
-    }
-
-    fn write(&self, state: &Path) -> io::Result<()> {
-        create_private_folder(state)?;
-        let mut draft = tempfile::NamedTempFile::new_in(state)?;
-        draft.write_all(&serde_json::to_vec(self)?)?;
-        draft.as_file().sync_all()?;
-        draft.persist(state.join(PROJECT_FILE))?;
-        Ok(())
     }
 
     fn is_same_as(&self, recorded: &Self) -> bool {
@@ -127,7 +118,7 @@ impl DefaultStatePath {
             None => named_by(uuid::Uuid::new_v4().as_bytes()),
         };
         if ProjectIdentity::read(&path).as_ref() != Some(&project) {
-            project.write(&path)?;
+            write_private_file(&path.join(PROJECT_FILE), &serde_json::to_vec(&project)?)?;
         }
         if is_unclaimed && path != usual {
             earlier.push(usual);

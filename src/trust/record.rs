@@ -2,12 +2,9 @@
 
 use std::{
     collections::BTreeSet,
-    fs::{DirBuilder, Permissions},
-    io::{self, Write},
-    os::unix::{
-        ffi::OsStrExt,
-        fs::{DirBuilderExt, PermissionsExt},
-    },
+    fs::Permissions,
+    io,
+    os::unix::{ffi::OsStrExt, fs::PermissionsExt},
     path::{Path, PathBuf},
 };
 
@@ -70,14 +67,9 @@ impl TrustRecord {
         self.folder = cluster_file.parent().and_then(FileIdentity::read_with_birth);
         let path = path_for(cluster_file)?;
         let folder = path.with_file_name("");
-        DirBuilder::new().recursive(true).mode(0o700).create(&folder)?;
+        crate::journal::create_private_folder(&folder)?;
         std::fs::set_permissions(&folder, Permissions::from_mode(0o700))?;
-        // A temporary file is readable only by its owner.
-        let mut file = tempfile::NamedTempFile::new_in(&folder)?;
-        file.write_all(&serde_json::to_vec(&self)?)?;
-        file.as_file().sync_all()?;
-        file.persist(path)?;
-        Ok(())
+        crate::journal::write_private_file(&path, &serde_json::to_vec(&self)?)
     }
 
     pub fn remove(cluster_file: &Path) -> io::Result<()> {

@@ -1,7 +1,7 @@
 //! One server's login on disk, in files that only their owner can read.
 
 use std::{
-    io::{self, Write},
+    io,
     path::PathBuf,
     sync::{Arc, Mutex},
 };
@@ -91,14 +91,7 @@ impl LoginStore {
         let path = self.path.as_ref().map(|path| path.with_extension(kind));
         let path = path.ok_or_else(|| AuthError::CredentialStoreError("there is no folder for logins".into()))?;
         let shown = path.display().to_string();
-        let written = tokio::task::spawn_blocking(move || {
-            let folder = path.parent().unwrap_or(&path);
-            crate::journal::create_private_folder(folder)?;
-            let mut file = tempfile::NamedTempFile::new_in(folder)?;
-            file.write_all(text.as_bytes())?;
-            file.as_file().sync_all()?;
-            file.persist(&path).map(drop).map_err(io::Error::from)
-        });
+        let written = tokio::task::spawn_blocking(move || crate::journal::write_private_file(&path, text.as_bytes()));
         let written = written.await.unwrap_or_else(|error| Err(error.into()));
         written.map_err(|error| AuthError::CredentialStoreError(format!("cannot write {shown}: {error}")))
     }
