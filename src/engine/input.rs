@@ -49,6 +49,7 @@ pub enum Effect {
     Run(Box<dyn FnOnce() + Send>),
 }
 
+#[allow(clippy::large_enum_variant, reason = "the effect that holds it boxes it")]
 pub enum OutgoingCall {
     /// With the worker that runs it, unless this process does.
     Tool(AuthorizedCall, Option<WorkerId>),
