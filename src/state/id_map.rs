@@ -1,12 +1,11 @@
 //! An ordered map for the large values that a state holds many of.
 
-use std::{
-    collections::BTreeMap,
-    ops::{Deref, Index},
-};
+use std::{collections::BTreeMap, ops::Index};
+
+use derive_more::{Deref, DerefMut, IntoIterator};
 
 /// Ids arrive in order, which leaves a B-tree's nodes half empty. Boxing the values keeps the empty half small.
-#[derive(Debug, PartialEq)]
+#[derive(Debug, Default, PartialEq, Deref, DerefMut, IntoIterator)]
 pub struct IdMap<K, V>(BTreeMap<K, Box<V>>);
 
 impl<K: Ord, V> IdMap<K, V> {
@@ -24,28 +23,6 @@ impl<K: Ord, V> IdMap<K, V> {
 
     pub fn insert(&mut self, id: K, value: V) {
         self.0.insert(id, Box::new(value));
-    }
-
-    pub fn remove(&mut self, id: &K) -> Option<Box<V>> {
-        self.0.remove(id)
-    }
-
-    pub fn extend(&mut self, other: Self) {
-        self.0.extend(other.0);
-    }
-}
-
-impl<K, V> Default for IdMap<K, V> {
-    fn default() -> Self {
-        Self(BTreeMap::new())
-    }
-}
-
-impl<K, V> Deref for IdMap<K, V> {
-    type Target = BTreeMap<K, Box<V>>;
-
-    fn deref(&self) -> &Self::Target {
-        &self.0
     }
 }
 

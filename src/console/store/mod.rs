@@ -5,10 +5,7 @@ pub mod live_status;
 mod outline;
 mod task_index;
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    ops::Deref,
-};
+use std::collections::{BTreeMap, BTreeSet};
 
 pub use self::outline::StepScope;
 use self::{outline::OutlinedRun, task_index::TaskIndex};
@@ -18,8 +15,9 @@ use crate::{
 };
 
 /// The folded state and the indexes over it. It dereferences to a read-only [`State`].
-#[derive(Default)]
+#[derive(Default, derive_more::Deref)]
 pub struct Store {
+    #[deref]
     state: State,
     pub index: TaskIndex,
     skill_loads: BTreeSet<CallId>,
@@ -36,14 +34,6 @@ struct RunLoad {
     total_events: u64,
     /// The run's inbox items as of the last page. A later page may resolve them, so they are hidden until the end.
     hidden_items: Vec<(CallId, InboxItem)>,
-}
-
-impl Deref for Store {
-    type Target = State;
-
-    fn deref(&self) -> &State {
-        &self.state
-    }
 }
 
 impl Store {

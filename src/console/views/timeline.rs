@@ -23,6 +23,7 @@ pub struct TimelineView {
     layout: Throttled<RunId, TimelineLayout>,
 }
 
+#[derive(Default)]
 struct TimelineLayout {
     rows: Vec<(TaskId, usize)>,
     name_width: usize,

@@ -5,6 +5,7 @@ use crate::console::prelude::*;
 /// This is less than the second between ticks, so the first tick after a change shows it.
 const MAX_AGE: Duration = Duration::from_millis(900);
 
+#[derive(Default)]
 pub struct Throttled<K, T>(Option<Computed<K, T>>);
 
 struct Computed<K, T> {
@@ -13,12 +14,6 @@ struct Computed<K, T> {
     revision: u64,
     at: Time,
     value: T,
-}
-
-impl<K, T> Default for Throttled<K, T> {
-    fn default() -> Self {
-        Self(None)
-    }
 }
 
 impl<K: PartialEq, T> Throttled<K, T> {

@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, time::Duration};
 use crate::{protocol::*, state::*};
 
 /// Sums for each slice of the run's time.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy, Default, derive_more::AddAssign)]
 pub struct TimeSlice {
     /// The change in the number of working and of queued tasks. In a cumulative slice, their number at its end.
     pub working: f64,
@@ -30,6 +30,7 @@ pub struct AgentTotals {
     pub usage: Usage,
 }
 
+#[derive(Default)]
 pub struct RunSeries {
     pub slices: Vec<TimeSlice>,
     /// The sums of each slice and all before it.
@@ -79,25 +80,13 @@ impl RunSeries {
                 slices[index(at)].calls_ok += f64::from(call.succeeded());
             }
         }
-        let cumulative = slices.iter().scan(TimeSlice::default(), |sum, slice| Some(*sum.add(slice))).collect();
+        let (mut cumulative, mut sum) = (Vec::new(), TimeSlice::default());
+        for slice in &slices {
+            sum += *slice;
+            cumulative.push(sum);
+        }
         let mut agents = agents.into_iter().collect::<Vec<_>>();
         agents.sort_by_key(|(_, agent)| std::cmp::Reverse((agent.usage.tokens(), agent.tasks)));
         Self { slices, cumulative, agents }
-    }
-}
-
-impl TimeSlice {
-    fn add(&mut self, other: &Self) -> &Self {
-        self.working += other.working;
-        self.queued += other.queued;
-        self.ended += other.ended;
-        self.completed += other.completed;
-        self.task_seconds += other.task_seconds;
-        self.replies += other.replies;
-        self.reply_seconds += other.reply_seconds;
-        self.usage += other.usage;
-        self.calls += other.calls;
-        self.calls_ok += other.calls_ok;
-        self
     }
 }
