@@ -141,4 +141,14 @@ impl Call {
     pub fn latency(&self) -> Option<Duration> {
         Some(self.ended?.since(self.started?))
     }
+
+    /// Its latency, or how long it has run so far.
+    pub fn elapsed(&self, now: Time) -> Option<Duration> {
+        if self.state() == CallState::Running { Some(now.since(self.started?)) } else { self.latency() }
+    }
+
+    /// The time from when it was requested until it started, or ended without starting.
+    pub fn waited(&self, now: Time) -> Duration {
+        self.started.or(self.ended).unwrap_or(now).since(self.opened)
+    }
 }

@@ -236,7 +236,7 @@ impl Task {
             () if !open.in_inbox.is_empty() || self.outage.is_some() => WaitingOn::Operator,
             () if !open.running.is_empty() => WaitingOn::Tool,
             () if self.awaits_model() => WaitingOn::Model,
-            () if self.pause.is_some() && !self.has_step_to_spend() => WaitingOn::Pause,
+            () if !self.may_begin_step() => WaitingOn::Pause,
             () if !open.delegated.is_empty() => WaitingOn::Children,
             () if !open.questions.is_empty() => return None,
             () => WaitingOn::Queue,
@@ -301,14 +301,10 @@ impl Task {
     }
 
     pub fn may_begin_step(&self) -> bool {
-        self.pause.is_none() || self.has_step_to_spend()
+        self.pause.as_ref().is_none_or(|pause| (self.steps.len() as u32) < pause.steps_through)
     }
 
     pub fn may_start_calls_of(&self, step: u32) -> bool {
         self.pause.as_ref().is_none_or(|pause| step <= pause.calls_through)
-    }
-
-    fn has_step_to_spend(&self) -> bool {
-        self.pause.as_ref().is_some_and(|pause| (self.steps.len() as u32) < pause.steps_through)
     }
 }

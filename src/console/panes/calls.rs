@@ -24,16 +24,6 @@ pub enum CallOrder {
     Agent,
 }
 
-/// Its latency, or how long it has run so far.
-fn elapsed(call: &Call, now: Time) -> Option<Duration> {
-    if call.state() == CallState::Running { Some(now.since(call.started?)) } else { call.latency() }
-}
-
-/// The time from when the call was requested until it started, or ended without starting.
-fn waited(call: &Call, now: Time) -> Duration {
-    call.started.or(call.ended).unwrap_or(now).since(call.opened)
-}
-
 impl CallOrder {
     pub const NAMES: &[&str] = <Self as VariantNames>::VARIANTS;
 
@@ -45,8 +35,8 @@ impl CallOrder {
     fn sort(self, calls: &mut [&Call], cx: &Context) {
         match self {
             Self::Time => {}
-            Self::Latency => calls.sort_by_cached_key(|call| (call.child.is_some(), Reverse(elapsed(call, cx.now)))),
-            Self::Wait => calls.sort_by_cached_key(|call| Reverse(waited(call, cx.now))),
+            Self::Latency => calls.sort_by_cached_key(|call| (call.child.is_some(), Reverse(call.elapsed(cx.now)))),
+            Self::Wait => calls.sort_by_cached_key(|call| Reverse(call.waited(cx.now))),
             Self::Tool => calls.sort_by_key(|call| &call.tool),
             Self::Agent => calls.sort_by_cached_key(|call| cx.agent_of(call.task)),
         }
@@ -178,12 +168,12 @@ impl Pane for CallsPane {
         let mark_width = if visible.iter().any(|call| call.is_observed()) { 9 } else { 0 };
         let tool_width = widest(visible.iter().map(|call| &call.tool), 32) + mark_width;
         // A delegation lasts as long as a whole task, and would flatten every other bar.
-        let tool_time = |call: &Call| if call.child.is_none() { elapsed(call, cx.now) } else { None };
+        let tool_time = |call: &Call| if call.child.is_none() { call.elapsed(cx.now) } else { None };
         let longest = visible.iter().filter_map(|call| tool_time(call)).max().unwrap_or_default();
         let rows = visible.iter().map(|call| {
             let mark = call_mark(call, &cx.store);
-            let figure = match elapsed(call, cx.now) {
-                _ if self.sort == CallOrder::Wait => Tone::Attention.on(latency(waited(call, cx.now))),
+            let figure = match call.elapsed(cx.now) {
+                _ if self.sort == CallOrder::Wait => Tone::Attention.on(latency(call.waited(cx.now))),
                 Some(elapsed) if call.succeeded() => Tone::Plain.on(latency(elapsed)),
                 Some(elapsed) if call.state() != CallState::Canceled => mark.tone.on(latency(elapsed)),
                 _ => mark.tone.on(&mark.word),

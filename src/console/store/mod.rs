@@ -9,10 +9,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 pub use self::outline::StepScope;
 use self::{outline::OutlinedRun, task_index::TaskIndex};
-use crate::{
-    protocol::*,
-    state::{stats::*, *},
-};
+use crate::{protocol::*, state::*};
 
 /// The folded state and the indexes over it. It dereferences to a read-only [`State`].
 #[derive(Default, derive_more::Deref)]
@@ -54,10 +51,6 @@ impl Store {
     /// The calls that loaded a skill, newest first.
     pub fn skill_loads(&self) -> impl Iterator<Item = &Call> {
         self.get_calls(self.skill_loads.iter().rev())
-    }
-
-    pub fn time_breakdown(&self, now: Time) -> TimeBreakdown<'_> {
-        TimeBreakdown { state: &self.state, now }
     }
 
     pub fn apply(&mut self, event: &Event) -> Result<(), Inconsistent> {

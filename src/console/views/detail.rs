@@ -74,13 +74,9 @@ pub fn result_or_arguments(call: &Call, state: &State) -> Payload {
 
 /// `ran 12 ms, after waiting 4.0 s`.
 pub fn timing(call: &Call, now: Time) -> Option<String> {
-    let started = call.started?;
-    let ran = match call.latency() {
-        Some(ran) => format!("ran {}", latency(ran)),
-        None if call.state() == CallState::Running => format!("running for {}", latency(now.since(started))),
-        None => return None,
-    };
-    let waited = started.since(call.opened);
+    let verb = if call.state() == CallState::Running { "running for" } else { "ran" };
+    let ran = format!("{verb} {}", latency(call.elapsed(now)?));
+    let waited = call.waited(now);
     Some(if waited.as_millis() == 0 { ran } else { format!("{ran}, after waiting {}", latency(waited)) })
 }
 

@@ -35,11 +35,7 @@ impl TimelineLayout {
         let rows = waterfall(run, &cx.store);
         let names = rows.iter().map(|(id, depth)| depth.min(&MAX_INDENT) + widest([cx.agent_of(*id)], usize::MAX));
         let id_width = widest(run.tasks.last().map(TaskId::to_string), usize::MAX);
-        Self {
-            name_width: names.max().unwrap_or(0) + id_width + 3,
-            rows,
-            path: cx.store.time_breakdown(cx.now).critical_path(root),
-        }
+        Self { name_width: names.max().unwrap_or(0) + id_width + 3, rows, path: cx.store.critical_path(root, cx.now) }
     }
 }
 
@@ -67,7 +63,7 @@ fn bar(task: &Task, (began, length): (Time, Duration), cells: usize, cx: &Contex
         }
     };
     add(task.created, task.end_or(cx.now), TimeCategory::Queue, 1e-15);
-    for span in cx.store.time_breakdown(cx.now).task_spans(task) {
+    for span in cx.store.task_spans(task, cx.now) {
         add(span.from, span.to, span.category, if span.category == TimeCategory::Children { 1e-8 } else { 1.0 });
     }
     let cell = |sums: &[f64; 5]| {

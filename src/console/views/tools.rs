@@ -50,7 +50,7 @@ impl ToolStats {
 
     fn add(&mut self, call: &Call, cx: &Context) {
         let mut spent = TimeTotals::default();
-        for span in cx.store.time_breakdown(cx.now).call_spans(call) {
+        for span in call.time_spans(cx.now) {
             spent[span.category as usize] += span.to.since(span.from);
         }
         self.calls += 1;

@@ -107,8 +107,7 @@ impl State {
                 self.end_task(event, *task, TaskEnd { at, state: *state, result, error, code: *code, cause: *cause })?;
             }
             EventKind::CallStarted { call, writes } => {
-                let call = self.start_call(event, *call, CallPhase::Running)?;
-                call.writes |= writes;
+                self.start_call(event, *call, CallPhase::Running)?.writes |= writes
             }
             EventKind::Delegated { call, child } => {
                 self.start_call(event, *call, CallPhase::Delegated)?.child = Some(*child);

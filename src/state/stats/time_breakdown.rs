@@ -31,58 +31,54 @@ pub struct CriticalPath {
     pub totals: TimeTotals,
 }
 
-/// Splits time into categories. Work that has not ended is measured up to `now`.
-pub struct TimeBreakdown<'a> {
-    pub state: &'a State,
-    pub now: Time,
-}
-
-impl TimeBreakdown<'_> {
-    /// The call's time in the queue, in the inbox and running.
-    pub fn call_spans(&self, call: &Call) -> impl Iterator<Item = TimeSpan> + use<> {
+impl Call {
+    /// Its time in the queue, in the inbox and running. A call that has not ended is measured up to `now`.
+    pub fn time_spans(&self, now: Time) -> impl Iterator<Item = TimeSpan> + use<> {
         use TimeCategory::{Children, Operator, Queue, Tool};
-        let end = call.ended.unwrap_or(self.now);
-        let span = |from, to, category| TimeSpan { from, to, category, child: call.child };
-        let to_parent = call.phase == CallPhase::Question { to_parent: true };
-        let started = call.started.unwrap_or(if call.child.is_some() || to_parent { call.opened } else { end });
-        let running = if call.child.is_some() { Children } else { Tool };
-        let (asked, answered) = match call.inbox_wait.as_deref() {
+        let end = self.ended.unwrap_or(now);
+        let span = |from, to, category| TimeSpan { from, to, category, child: self.child };
+        let to_parent = self.phase == CallPhase::Question { to_parent: true };
+        let started = self.started.unwrap_or(if self.child.is_some() || to_parent { self.opened } else { end });
+        let running = if self.child.is_some() { Children } else { Tool };
+        let (asked, answered) = match self.inbox_wait.as_deref() {
             Some((asked, answered)) => (*asked, answered.unwrap_or(end)),
             None => (started, started),
         };
         let before = if asked <= started {
-            [span(call.opened, asked, Queue), span(answered, started, Queue)]
+            [span(self.opened, asked, Queue), span(answered, started, Queue)]
         } else {
-            [span(call.opened, started, Queue), span(started, asked, running)]
+            [span(self.opened, started, Queue), span(started, asked, running)]
         };
         let rest = [span(asked, answered, Operator), span(started.max(answered), end, running)];
         before.into_iter().chain(rest).filter(|span| span.to > span.from)
     }
+}
 
+impl State {
     /// The spans of the task's own steps. Parallel calls overlap, and a gap between spans is time in the queue.
-    pub fn task_spans(&self, task: &Task) -> Vec<TimeSpan> {
+    pub fn task_spans(&self, task: &Task, now: Time) -> Vec<TimeSpan> {
         let mut spans = Vec::new();
         for step in task.steps.iter().skip(task.kept_steps()) {
             if step.node.is_none() {
-                let to = step.reply.as_ref().map_or(task.end_or(self.now), |reply| reply.at);
+                let to = step.reply.as_ref().map_or(task.end_or(now), |reply| reply.at);
                 spans.push(TimeSpan { from: step.began, to, category: TimeCategory::Model, child: None });
             }
-            spans.extend(self.state.get_calls(&step.calls).flat_map(|call| self.call_spans(call)));
+            spans.extend(self.get_calls(&step.calls).flat_map(|call| call.time_spans(now)));
         }
         spans
     }
 
-    pub fn critical_path(&self, task: &Task) -> CriticalPath {
+    pub fn critical_path(&self, task: &Task, now: Time) -> CriticalPath {
         let mut path = CriticalPath::default();
-        self.extend_path(&mut path, task, task.created, task.end_or(self.now));
+        self.extend_path(&mut path, task, task.created, task.end_or(now), now);
         path
     }
 
     /// Walks back in time from `limit`, each time through the span that ended last.
-    fn extend_path(&self, path: &mut CriticalPath, task: &Task, from: Time, limit: Time) {
+    fn extend_path(&self, path: &mut CriticalPath, task: &Task, from: Time, limit: Time, now: Time) {
         path.tasks.insert(task.id);
-        let child_of = |span: &TimeSpan| self.state.tasks.get(&span.child?);
-        let mut spans = self.task_spans(task);
+        let child_of = |span: &TimeSpan| self.tasks.get(&span.child?);
+        let mut spans = self.task_spans(task, now);
         // Among spans that end together, a child that has not started is the least likely cause of the wait.
         let not_started = |span: &TimeSpan| child_of(span).is_some_and(|child| child.steps.is_empty());
         spans.sort_by_cached_key(|span| (Reverse(span.to.min(limit)), not_started(span), span.from));
@@ -94,7 +90,9 @@ impl TimeBreakdown<'_> {
             }
             path.totals[TimeCategory::Queue as usize] += to.since(end);
             match child_of(&span) {
-                Some(child) if span.category == TimeCategory::Children => self.extend_path(path, child, start, end),
+                Some(child) if span.category == TimeCategory::Children => {
+                    self.extend_path(path, child, start, end, now)
+                }
                 _ => path.totals[span.category as usize] += end.since(start),
             }
             to = start;
