@@ -200,11 +200,11 @@ impl State {
     }
 }
 
-/// Puts the call in the set or takes it out.
-fn set_membership(set: &mut BTreeSet<CallId>, call: CallId, is_member: bool) {
+/// Puts the value in the set or takes it out.
+pub fn set_membership<T: Ord>(set: &mut BTreeSet<T>, value: T, is_member: bool) {
     if is_member {
-        set.insert(call);
-    } else if set.remove(&call) && set.is_empty() {
+        set.insert(value);
+    } else if set.remove(&value) && set.is_empty() {
         // An emptied set keeps its node, and every task has five sets.
         *set = BTreeSet::new();
     }

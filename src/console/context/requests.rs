@@ -142,6 +142,10 @@ impl Context {
         }
     }
 
+    pub fn whole_json(&self, payload: &Payload) -> Option<serde_json::Value> {
+        serde_json::from_str(&self.whole_text(payload)?).ok()
+    }
+
     /// Sends a command. What it did, or why it was refused, goes in the status line.
     pub fn submit(&self, command: Command) {
         self.submit_or(command, |_, _| {});

@@ -95,7 +95,7 @@ impl FormField {
 
 /// The form's fields, for the inbox to show before it is opened.
 pub fn describe(document: &mut Document, form: &Payload) {
-    let Some(schema) = schema_of(form, document.cx) else {
+    let Some(schema) = document.cx.whole_json(form) else {
         return document.payload(form, TextFormat::ExactJson);
     };
     document.heading("Form", &format!("{} fills it in", key_for(Action::Edit)));
@@ -106,10 +106,6 @@ pub fn describe(document: &mut Document, form: &Payload) {
     }
 }
 
-fn schema_of(form: &Payload, cx: &Context) -> Option<Value> {
-    serde_json::from_str(&cx.whole_text(form)?).ok()
-}
-
 fn fields_of(schema: &Value) -> Vec<FormField> {
     properties(schema).map(|(name, field)| FormField::new(name, field, is_required(schema, name))).collect()
 }
@@ -117,7 +113,7 @@ fn fields_of(schema: &Value) -> Vec<FormField> {
 impl FormDialog {
     /// `None` for an item without a form.
     pub fn new(item: &InboxItem, cx: &Context) -> Option<Self> {
-        let fields = fields_of(&schema_of(item.ask.form.as_ref()?, cx)?);
+        let fields = fields_of(&cx.whole_json(item.ask.form.as_ref()?)?);
         let question = cx.store.headline(item, exact);
         Some(Self { item: (item.id, item.raised), question, fields, focus: 0, error: None, pager: Pager::default() })
     }

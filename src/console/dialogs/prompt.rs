@@ -82,7 +82,7 @@ pub fn parse_arguments(text: &str) -> Result<Value, String> {
 pub fn edit(item: &InboxItem, cx: &Context) -> Option<PromptDialog> {
     let shown = (item.id, item.raised);
     let call = cx.store.calls.get(&item.id).filter(|call| call.arguments.bytes() <= MAX_EDITABLE_BYTES)?;
-    let before: Value = serde_json::from_str(&cx.whole_text(&call.arguments)?).ok()?;
+    let before = cx.whole_json(&call.arguments)?;
     let editor = arguments_editor(&before);
     let intro = format!("Arguments of {}. Your version is checked against the rules again.", call.tool);
     Some(PromptDialog::new(format!("{} · edit", item.id), intro, "approve", editor, move |text, cx| {

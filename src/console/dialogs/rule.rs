@@ -1,9 +1,7 @@
 //! Makes a standing rule from a waiting call, and shows it before it is made.
 
-use serde_json::Value;
-
 use super::draw_form;
-use crate::{console::prelude::*, state::RuleProposal};
+use crate::console::prelude::*;
 
 const FIELDS: usize = 4;
 
@@ -26,8 +24,7 @@ impl RuleDialog {
         if item.ask.needs_person {
             return Err("This call always needs a person's approval, so it cannot have a rule.");
         }
-        let arguments = cx.whole_text(&call.arguments).and_then(|text| serde_json::from_str::<Value>(&text).ok());
-        let arguments = arguments.ok_or("Its arguments are still being read. Try again.")?;
+        let arguments = cx.whole_json(&call.arguments).ok_or("Its arguments are still being read. Try again.")?;
         let proposals = RuleProposal::for_call(&call.tool, &arguments);
         let mut proposals = proposals.into_iter().map(|proposal| (exact(&proposal.label), proposal));
         let agent = cx.agent_of(item.task);

@@ -42,16 +42,10 @@ impl TaskIndex {
             _ => None,
         };
         let Some(task) = id.and_then(|id| state.tasks.get(&id)) else { return };
-        if task.is_live() && (task.awaits_model() || !task.open.running.is_empty()) {
-            self.busy.insert(task.id);
-        } else {
-            self.busy.remove(&task.id);
-        }
-        if task.is_live() && (task.queued || task.awaits_worker) {
-            self.queued.insert((task.run, task.id));
-        } else {
-            self.queued.remove(&(task.run, task.id));
-        }
+        let is_busy = task.is_live() && (task.awaits_model() || !task.open.running.is_empty());
+        set_membership(&mut self.busy, task.id, is_busy);
+        let is_queued = task.is_live() && (task.queued || task.awaits_worker);
+        set_membership(&mut self.queued, (task.run, task.id), is_queued);
         if task.has_failed() {
             self.failed.insert(task.id);
         }

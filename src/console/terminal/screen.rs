@@ -3,7 +3,7 @@
 use std::{
     io::{self, BufWriter, IsTerminal, Stdout, Write},
     mem::ManuallyDrop,
-    sync::{Mutex, MutexGuard, PoisonError},
+    sync::Mutex,
     thread,
     time::Duration,
 };
@@ -21,7 +21,7 @@ use tokio::sync::mpsc;
 use super::graphics::{Graphics, PlacedImage};
 use crate::{
     console::{App, settings::settings},
-    protocol::{Time, escape_control},
+    protocol::{Time, escape_control, locked},
 };
 
 /// Room for a whole frame, so that it reaches the terminal in one write.
@@ -111,19 +111,15 @@ impl Drop for Screen {
     }
 }
 
-fn deferred_panics() -> MutexGuard<'static, Option<Vec<String>>> {
-    DEFERRED_PANICS.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
 fn enter() -> io::Result<()> {
     enable_raw_mode()?;
-    *deferred_panics() = Some(Vec::new());
+    *locked(&DEFERRED_PANICS) = Some(Vec::new());
     let mouse = Print(if settings().mouse == Some(false) { "" } else { MOUSE_ON });
     execute!(io::stdout(), EnterAlternateScreen, Clear(ClearType::All), EnableBracketedPaste, mouse)
 }
 
 fn restore() {
-    let Some(panics) = deferred_panics().take() else { return };
+    let Some(panics) = locked(&DEFERRED_PANICS).take() else { return };
     // Nothing can be done about a terminal that is gone.
     let _ = execute!(io::stdout(), Print(MOUSE_OFF), DisableBracketedPaste, LeaveAlternateScreen, Show);
     let _ = disable_raw_mode();
@@ -139,7 +135,7 @@ fn install_panic_hook() {
     std::panic::set_hook(Box::new(move |panic| {
         if thread::current().id() == console {
             restore();
-        } else if let Some(panics) = deferred_panics().as_mut() {
+        } else if let Some(panics) = locked(&DEFERRED_PANICS).as_mut() {
             return panics.push(panic.to_string());
         }
         report(panic);

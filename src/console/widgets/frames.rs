@@ -109,10 +109,5 @@ pub fn empty_state(frame: &mut Frame, area: Rect, text: &str) {
     let area = padded(area);
     let lines = wrapped(&shapes(text), Tone::Dim, area.width.into());
     let (_, area) = split_top(area, usize::from(area.height).saturating_sub(lines.len()) / 2);
-    let centred = lines.into_iter().map(|mut line| {
-        let margin = usize::from(area.width).saturating_sub(spans_width(&line.spans)) / 2;
-        line.spans.insert(0, Span::raw(" ".repeat(margin)));
-        line
-    });
-    put(frame, area, centred);
+    frame.render_widget(ratatui::text::Text::from(lines).centered(), area);
 }

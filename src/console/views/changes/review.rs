@@ -25,11 +25,7 @@ impl Review {
     pub fn toggle(&mut self, file: usize, hunks: std::ops::Range<usize>) {
         let were_marked = hunks.clone().all(|hunk| self.marked.contains(&(file, hunk)));
         for hunk in hunks {
-            if were_marked {
-                self.marked.remove(&(file, hunk));
-            } else {
-                self.marked.insert((file, hunk));
-            }
+            set_membership(&mut self.marked, (file, hunk), !were_marked);
         }
     }
 

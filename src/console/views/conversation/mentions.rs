@@ -1,6 +1,6 @@
 //! What the composer suggests after `@` and `/`, and what it makes of a pasted image's path.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use crate::console::{
     input::completion::{self, distance},
@@ -41,7 +41,7 @@ pub struct Mentions {
     index: usize,
 }
 
-fn mention(path: &str) -> String {
+pub fn mention(path: &str) -> String {
     if path.contains(char::is_whitespace) { format!("@\"{path}\" ") } else { format!("@{path} ") }
 }
 
@@ -150,7 +150,7 @@ impl Mentions {
 }
 
 /// The path of an image, as terminals paste one that is dropped on them: quoted, escaped or as a `file:` URL.
-fn image_path(pasted: &str) -> Option<PathBuf> {
+pub fn image_path(pasted: &str) -> Option<PathBuf> {
     let pasted = pasted.trim();
     let path = match shlex::split(pasted).as_deref() {
         Some([word]) if word.starts_with("file:") => url::Url::parse(word).ok()?.to_file_path().ok()?,
@@ -160,21 +160,6 @@ fn image_path(pasted: &str) -> Option<PathBuf> {
     };
     let ending = path.extension()?.to_str()?.to_lowercase();
     (path.is_absolute() && IMAGE_ENDINGS.contains(&ending.as_str())).then_some(path)
-}
-
-/// Pastes text into the editor. An image's path becomes a mention of that file.
-pub fn paste(pasted: &str, editor: &mut Editor, cx: &Context) {
-    let Some(path) = image_path(pasted) else { return editor.paste(pasted) };
-    editor.paste(&mention(&path.to_string_lossy()));
-    cx.query_or_report(
-        async |client| client.workspace_files().await,
-        move |cx, files| {
-            if !path.starts_with(Path::new(&files.root)) {
-                let warning = format!("Agents can read only files under {}. Copy the image there first.", files.root);
-                cx.status.show(Tone::Attention, warning);
-            }
-        },
-    );
 }
 
 #[cfg(test)]

@@ -1,6 +1,6 @@
 //! The editor for a message to an agent, with suggestions, earlier messages, `$EDITOR` and a draft that is never lost.
 
-use super::mentions::{self, Mentions, Recipient};
+use super::mentions::{Mentions, Recipient, image_path, mention};
 use crate::console::{context::MessageDrafts, prelude::*, terminal::external::TerminalAction};
 
 pub struct MessageEditor {
@@ -65,8 +65,20 @@ impl MessageEditor {
         true
     }
 
-    pub fn paste(&mut self, text: &str, cx: &Context) {
-        mentions::paste(text, &mut self.editor, cx);
+    /// Pastes text into the editor. An image's path becomes a mention of that file.
+    pub fn paste(&mut self, pasted: &str, cx: &Context) {
+        let Some(path) = image_path(pasted) else { return self.editor.paste(pasted) };
+        self.editor.paste(&mention(&path.to_string_lossy()));
+        cx.query_or_report(
+            async |client| client.workspace_files().await,
+            move |cx, files| {
+                if !path.starts_with(&files.root) {
+                    let warning =
+                        format!("Agents can read only files under {}. Copy the image there first.", files.root);
+                    cx.status.show(Tone::Attention, warning);
+                }
+            },
+        );
     }
 
     fn recall(&mut self, older: bool, mut sent: Vec<Payload>, cx: &Context) {
