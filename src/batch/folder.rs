@@ -48,7 +48,7 @@ pub struct UnfinishedMarker {
 }
 
 /// The `line` field of a result, which says which input line it belongs to.
-#[derive(Serialize, Deserialize)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct LineRef {
     pub id: String,
     pub number: u64,

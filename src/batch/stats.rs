@@ -11,7 +11,7 @@ use crate::{
 };
 
 /// Under `score` in a result. It covers the line's whole run, where the record beside it covers the root task.
-#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
 pub struct LineStats {
     pub state: TaskState,
     pub seconds: f64,
@@ -38,15 +38,8 @@ impl LineStats {
             }
             _ => (end.code == Some(FailureCode::Output)).then_some(false),
         });
-        let retries = repeats + attempts().count() - 1;
-        Self {
-            state: root.state(),
-            seconds: time.as_secs_f64(),
-            retries,
-            valid_output,
-            correct: None,
-            usage: run.usage,
-        }
+        let (seconds, retries) = (time.as_secs_f64(), repeats + attempts().count() - 1);
+        Self { state: root.state(), seconds, retries, valid_output, correct: None, usage: run.usage }
     }
 
     pub fn judged(self, expected: Option<&ResultTests>, result: Option<&str>) -> Self {

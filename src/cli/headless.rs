@@ -1,14 +1,15 @@
 //! Follows runs without the console until they end or park, settling approvals as `--on-ask` says.
 
-use std::{collections::HashSet, sync::Arc, time::Duration};
+use std::{cell::OnceCell, collections::HashSet, sync::Arc, time::Duration};
 
 use itertools::Itertools;
+use serde_json::Value;
 
 use super::{CliExit, CliResult, EngineSession, GlobalArgs, SessionMode, ShutdownSignals, output};
 use crate::{
     client::{Client, Follower, OnAsk},
     protocol::*,
-    report::{progress, records::TaskRecord},
+    report::{progress, records},
     state::State,
 };
 
@@ -37,35 +38,48 @@ pub enum HeadlessWork {
     Roots(Vec<TaskId>),
 }
 
-pub async fn run_headless(
+/// The exit code, and the record of each task whose outcome is reported.
+type Conclusion = (CliExit, Vec<Value>);
+
+pub async fn run_headless(global: &GlobalArgs, work: HeadlessWork, options: HeadlessOptions) -> CliResult<Conclusion> {
+    let started = OnceCell::new();
+    let current = || started.get().unwrap_or(&work);
+    let follow = async |session: &EngineSession| {
+        let mut watch = RunFollower::start(session, current(), options.on_ask).await?;
+        started.get_or_init(|| HeadlessWork::Roots(watch.roots.clone()));
+        watch.run_until_idle().await?;
+        watch.finish(global, options.strict).await
+    };
+    let on_signal = format!("Stopping. Nothing is canceled; carry on with: {} resume", global.command_prefix());
+    with_engine(global, &on_signal, || matches!(current(), HeadlessWork::Roots(_)), follow).await
+}
+
+/// Does `work` with an engine that runs tasks. A signal drops the work and prints `on_signal`.
+pub async fn with_engine<T: Default>(
     global: &GlobalArgs,
-    mut work: HeadlessWork,
-    options: HeadlessOptions,
-) -> CliResult<(CliExit, Vec<TaskRecord>)> {
+    on_signal: &str,
+    can_repeat: impl Fn() -> bool,
+    mut work: impl AsyncFnMut(&EngineSession) -> CliResult<(CliExit, T)>,
+) -> CliResult<(CliExit, T)> {
     let mut signals = ShutdownSignals::catch()?;
     loop {
         let outcome = EngineSession::with(global, SessionMode::Run, async |session| {
-            let follow = async {
-                let mut watch = RunFollower::start(session, &mut work, options.on_ask).await?;
-                watch.run_until_idle().await?;
-                let conclusion = watch.finish(global, options.strict).await?;
+            let all_work = async {
+                let outcome = work(session).await?;
                 if session.owns_engine() {
                     // Other commands may have started runs in this engine.
                     session.client.wait_idle(None).await?;
                 }
-                Ok(conclusion)
+                Ok(outcome)
             };
-            tokio::select! {
-                outcome = follow => outcome,
-                exit = signals.next() => {
-                    output::eprintln(&format!("Stopping. Nothing is canceled; carry on with: {} resume", global.command_prefix()));
-                    Ok((exit, Vec::new()))
-                }
-            }
+            signals.run_until_signal(all_work).await.unwrap_or_else(|exit| {
+                output::eprintln(on_signal);
+                Ok((exit, T::default()))
+            })
         });
         match outcome.await {
             // The engine was another command's. This one takes over.
-            Err(EngineError::Stopped) if matches!(work, HeadlessWork::Roots(_)) => {}
+            Err(EngineError::Stopped) if can_repeat() => {}
             outcome => return outcome,
         }
     }
@@ -83,7 +97,7 @@ struct RunFollower {
 }
 
 impl RunFollower {
-    async fn start(session: &EngineSession, work: &mut HeadlessWork, on_ask: OnAsk) -> CliResult<Self> {
+    async fn start(session: &EngineSession, work: &HeadlessWork, on_ask: OnAsk) -> CliResult<Self> {
         let client = session.client.clone();
         let (follower, overview, events) = Follower::start_without_runs(client.clone(), Seq::MAX).await?;
         let mut watch = Self {
@@ -116,7 +130,6 @@ impl RunFollower {
             }
             watch.runs.push(run);
         }
-        *work = HeadlessWork::Roots(watch.roots.clone());
         Ok(watch)
     }
 
@@ -188,7 +201,7 @@ impl RunFollower {
         self.runs.iter().any(|run| self.state.runs[run].live_tasks > 0)
     }
 
-    async fn finish(&mut self, global: &GlobalArgs, strict: bool) -> CliResult<(CliExit, Vec<TaskRecord>)> {
+    async fn finish(&mut self, global: &GlobalArgs, strict: bool) -> CliResult<Conclusion> {
         for run in self.client.runs_sharing_outages(&self.state).await? {
             self.load(run).await?;
         }
@@ -204,7 +217,7 @@ impl RunFollower {
                     exit = exit.max(CliExit::Failed);
                 }
             }
-            records.push(TaskRecord::load(&self.client, &self.state, task).await?);
+            records.push(records::task(&self.client, &self.state, task).await?);
         }
         if let Some(text) = progress::next_steps(&self.state, &self.runs, &global.command_prefix(), self.is_parked()) {
             output::eprintln(&text);

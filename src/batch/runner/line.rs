@@ -13,10 +13,7 @@ use crate::{
     batch::{LineError, LineRef, LineStats, OutputFolder, ResultTests},
     client::Client,
     protocol::*,
-    report::{
-        progress,
-        records::{TaskRecord, time},
-    },
+    report::{progress, records},
     state::{State, Task},
 };
 
@@ -29,6 +26,7 @@ const IN_ANOTHER_JOURNAL: &str = "its run is in another journal, so its writes w
                          with --state-dir, or delete its result to start it over";
 const PRUNED: &str = "it has run before, and that run was pruned; to run it again, give it another id or pass --fresh";
 
+#[derive(Default)]
 pub struct LineRun {
     pub run: RunId,
     /// Holds this run alone, as of `seq`.
@@ -39,9 +37,9 @@ pub struct LineRun {
     pub charged: Usage,
     /// Why it was not retried.
     pub retry_error: Option<String>,
-    expected: Option<ResultTests>,
     /// As of the last time that its result was written.
-    correct: Option<bool>,
+    pub stats: LineStats,
+    expected: Option<ResultTests>,
     log: String,
     repeats: usize,
     retries: u8,
@@ -58,7 +56,7 @@ pub enum LineOutcome {
 #[derive(Serialize)]
 struct ResultFile<'a> {
     #[serde(flatten)]
-    record: TaskRecord,
+    record: serde_json::Value,
     line: &'a LineRef,
     score: LineStats,
     files: &'a [String],
@@ -86,32 +84,13 @@ pub async fn start(client: &Client, plan: &Arc<BatchPlan>, open: OpenLine) -> En
         done => done?.task.unwrap_or_default(),
     };
     plan.record_start(line)?;
-    let line = LineRun {
-        run,
-        state: State::default(),
-        seq: 0,
-        line_ref,
-        charged: earlier.map(|score| score.usage).unwrap_or_default(),
-        retry_error: None,
-        expected,
-        correct: None,
-        log: String::new(),
-        repeats: 0,
-        retries: 0,
-        waited: false,
-        answered: HashSet::new(),
-    };
-    Box::new(line).run_to_idle(client, plan).await
+    let charged = earlier.map(|score| score.usage).unwrap_or_default();
+    Box::new(LineRun { run, line_ref, charged, expected, ..LineRun::default() }).run_to_idle(client, plan).await
 }
 
 impl LineRun {
     pub fn root(&self) -> &Task {
         &self.state.tasks[&self.state.runs[&self.run].root]
-    }
-
-    pub fn stats(&self) -> LineStats {
-        let stats = LineStats::from_run(&self.state, &self.state.runs[&self.run], self.repeats);
-        LineStats { correct: self.correct, ..stats }
     }
 
     /// Returns when the run has ended or needs the operator, with its result written either way.
@@ -136,7 +115,7 @@ impl LineRun {
         self.repeats +=
             usize::from(matches!(event.kind, EventKind::Retried { .. } | EventKind::BlockedByOutage { .. }));
         if let Some(text) = progress::event_line(&self.state, event, |item| plan.on_ask.answers(item)) {
-            let _ = writeln!(self.log, "{} {}", time(event.at), escape_control_line(&text));
+            let _ = writeln!(self.log, "{} {}", records::time(event.at), escape_control_line(&text));
         }
         Ok(())
     }
@@ -200,9 +179,10 @@ impl LineRun {
         for (name, artifact) in files.iter().zip(made) {
             artifacts.push((name.clone(), client.bytes(&artifact.content, 0, artifact.content.bytes()).await?));
         }
-        let record = TaskRecord::load(client, &self.state, self.root()).await?;
-        self.correct = self.stats().judged(self.expected.as_ref(), record.result.as_deref()).correct;
-        let file = ResultFile { record, line: &self.line_ref, score: self.stats(), files: &files };
+        let record = records::task(client, &self.state, self.root()).await?;
+        let stats = LineStats::from_run(&self.state, &self.state.runs[&self.run], self.repeats);
+        self.stats = stats.judged(self.expected.as_ref(), record["result"].as_str());
+        let file = ResultFile { record, line: &self.line_ref, score: self.stats, files: &files };
         let (id, result, log) = (self.line_ref.id.clone(), serde_json::to_string_pretty(&file)?, self.log.clone());
         run_blocking(move || plan.folder.save(&id, &result, &log, &artifacts).map_err(EngineError::refused)).await
     }

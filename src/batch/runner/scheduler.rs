@@ -112,7 +112,7 @@ impl<Show: FnMut(BatchUpdate)> BatchScheduler<'_, Show> {
             LineOutcome::Refused(error) => return self.refuse(&error),
             LineOutcome::Run(line) => line,
         };
-        let stats = line.stats();
+        let stats = line.stats;
         let charged = std::mem::replace(&mut line.charged, stats.usage);
         let input = stats.usage.budget_tokens().saturating_sub(charged.budget_tokens());
         self.spent += Usage { input, cost: stats.usage.cost - charged.cost, ..Usage::default() };
@@ -151,7 +151,7 @@ impl<Show: FnMut(BatchUpdate)> BatchScheduler<'_, Show> {
 
     fn finish(mut self) -> EngineResult<BatchOutcome> {
         for line in self.parked.values() {
-            self.totals.add(&line.stats());
+            self.totals.add(&line.stats);
         }
         let summary = self.totals.summary();
         self.plan.folder.save_summary(&summary)?;

@@ -26,37 +26,18 @@ pub async fn execute(
     options: HeadlessOptions,
 ) -> CliResult {
     let (plan, input) = BatchPlan::new(cluster_loader(global), file, settings, agent, options.on_ask).await?;
-    // Signals are caught only now, because making the plan may block on a pipe and has nothing to save.
-    let mut signals = ShutdownSignals::catch()?;
     let (mut input, bar, mut last_printed) = (Some(input), progress_bar(), Instant::now());
-    loop {
-        let outcome = EngineSession::with(global, SessionMode::Run, async |session| {
-            let work = async {
-                let input = input.take().map_or_else(|| plan.reopen(), Ok)?;
-                let show = |update| show_progress(update, &bar, &mut last_printed);
-                let result = runner::run(&session.client, &plan, input, CancellationToken::new(), show).await?;
-                bar.finish_and_clear();
-                let exit = print_outcome(global, &plan, &result, options.json)?;
-                if session.owns_engine() {
-                    // Other commands may have started runs in this engine.
-                    session.client.wait_idle(None).await?;
-                }
-                Ok(exit)
-            };
-            tokio::select! {
-                outcome = work => outcome,
-                exit = signals.next() => {
-                    output::eprintln("\nStopping. Nothing is canceled; run the batch again, without --fresh, to carry on.");
-                    Ok(exit)
-                }
-            }
-        });
-        match outcome.await {
-            // The engine was another command's. This one takes over.
-            Err(EngineError::Stopped) if plan.file.is_file() => {}
-            outcome => return outcome,
-        }
-    }
+    let work = async |session: &EngineSession| {
+        let input = input.take().map_or_else(|| plan.reopen(), Ok)?;
+        let show = |update| show_progress(update, &bar, &mut last_printed);
+        let outcome = runner::run(&session.client, &plan, input, CancellationToken::new(), show).await?;
+        bar.finish_and_clear();
+        Ok((print_outcome(global, &plan, &outcome, options.json)?, ()))
+    };
+    // Signals are caught only now, because making the plan may block on a pipe and has nothing to save.
+    let on_signal = "\nStopping. Nothing is canceled; run the batch again, without --fresh, to carry on.";
+    let (exit, ()) = headless::with_engine(global, on_signal, || plan.file.is_file(), work).await?;
+    Ok(exit)
 }
 
 pub fn cluster_loader(global: &GlobalArgs) -> ClusterLoader {

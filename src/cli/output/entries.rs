@@ -3,7 +3,7 @@
 use std::sync::LazyLock;
 
 use jiff::tz::TimeZone;
-use serde_json::{json, to_string_pretty};
+use serde_json::to_string_pretty;
 
 use super::{CliResult, or_dash, row};
 use crate::{
@@ -85,20 +85,14 @@ impl ListEntry<'_> {
             return Ok(self.cells(state));
         }
         let record = match *self {
-            Self::Task(task) => to_string_pretty(&records::TaskRecord::load(client, state, task).await?),
-            Self::Call(call) => to_string_pretty(&records::call(client, state, call).await?),
-            Self::Message(run, message) => to_string_pretty(&records::message(client, state, run, message).await?),
-            Self::Artifact(artifact) => to_string_pretty(&records::artifact(state, artifact)),
-            Self::Item(item, deadline) => to_string_pretty(&records::item(client, state, item, deadline).await?),
-            Self::Note(key, note) => {
-                let (Task { id, run, agent, .. }, text) = (&state.tasks[&note.task], client.text(&note.text).await?);
-                let time = records::time(note.at);
-                to_string_pretty(
-                    &json!({"run": run, "key": key, "task": id, "agent": agent, "text": text, "time": time}),
-                )
-            }
+            Self::Task(task) => records::task(client, state, task).await?,
+            Self::Call(call) => records::call(client, state, call).await?,
+            Self::Message(run, message) => records::message(client, state, run, message).await?,
+            Self::Artifact(artifact) => records::artifact(state, artifact),
+            Self::Item(item, deadline) => records::item(client, state, item, deadline).await?,
+            Self::Note(key, note) => records::note(client, state, key, note).await?,
         };
-        Ok(vec![record?])
+        Ok(vec![to_string_pretty(&record)?])
     }
 
     fn cells(&self, state: &State) -> Vec<String> {
