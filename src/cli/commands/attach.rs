@@ -5,6 +5,7 @@ use url::Url;
 use super::*;
 use crate::{
     config::OPERATOR_TOKEN_VARIABLE,
+    console::ConsoleExit,
     outbound::{self, is_loopback},
     serve::control::{AttachOptions, AttachTarget},
 };
@@ -46,10 +47,9 @@ impl AttachArgs {
                 client = client.with_case_saver(test_add::case_saver(global));
             }
             match console::show(&client, &mut signals).await? {
-                console::ConsoleOutcome::Exited(exit) | console::ConsoleOutcome::TerminalLost(exit) => return Ok(exit),
-                console::ConsoleOutcome::Background => return Ok(CliExit::Done),
                 // Its journal is another one now, so the console starts afresh.
-                console::ConsoleOutcome::EngineGone => client = attachment.clone().open().await.map_err(unreachable)?,
+                (ConsoleExit::EngineGone, _) => client = attachment.clone().open().await.map_err(unreachable)?,
+                (_, exit) => return Ok(exit),
             }
         }
     }

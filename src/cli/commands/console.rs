@@ -3,7 +3,7 @@
 use std::io::IsTerminal;
 
 use super::{demo::DemoArgs, init::InitArgs, serve::ListenArgs, *};
-use crate::{batch::runner::console_service, client::Client, console, protocol::*};
+use crate::{batch::runner::console_service, client::Client, console::ConsoleExit, protocol::*};
 
 const NO_CLUSTER_MENU: &str = "There is no flightdeck.yaml here.
 
@@ -34,7 +34,7 @@ pub async fn open(global: &GlobalArgs, mut first: Option<Command>, mut listen: L
     }
     let mut signals = ShutdownSignals::catch()?;
     loop {
-        let outcome = EngineSession::with(global, SessionMode::Run, async |session| {
+        let (how, exit) = EngineSession::with(global, SessionMode::Run, async |session| {
             let client = &session.client;
             if listen.is_given() {
                 // An engine in the background takes the same port, even one that the system chose.
@@ -50,39 +50,38 @@ pub async fn open(global: &GlobalArgs, mut first: Option<Command>, mut listen: L
             let (client, batches) = console_service(client, batch::cluster_loader(global));
             let client = client.with_case_saver(test_add::case_saver(global));
             let mut batches = std::pin::pin!(batches);
-            let mut outcome = tokio::select! {
+            let (how, mut exit) = tokio::select! {
                 outcome = show(&client, &mut signals) => outcome?,
                 never = &mut batches => match never {},
             };
-            match outcome {
-                ConsoleOutcome::EngineGone if session.owns_engine() => return Err(EngineError::Stopped),
-                ConsoleOutcome::TerminalLost(_) if session.outlives_terminal() => {
+            match how {
+                ConsoleExit::EngineGone if session.owns_engine() => return Err(EngineError::Stopped),
+                ConsoleExit::TerminalLost if session.outlives_terminal() => {
                     background::detach_from_terminal()?;
-                    let carry_on = background::run_until_unneeded(session, &mut signals);
-                    outcome = tokio::select! {
-                        exit = carry_on => ConsoleOutcome::Exited(exit?),
+                    exit = tokio::select! {
+                        exit = background::run_until_unneeded(session, &mut signals) => exit?,
                         never = &mut batches => match never {},
                     };
                     session.drain(&mut signals).await;
                 }
-                ConsoleOutcome::Background => {
+                ConsoleExit::Background => {
                     output::eprintln("Letting the writes in flight finish. Ctrl-C stops without carrying on.");
                     session.stop_accepting();
                     signals.ignore_hang_ups();
                     if let Err(exit) = signals.run_until_signal(session.wind_down()).await {
-                        outcome = ConsoleOutcome::Exited(exit);
+                        return Ok((ConsoleExit::Stopped, exit));
                     }
                 }
                 _ => {}
             }
-            Ok(outcome)
+            Ok((how, exit))
         })
         .await?;
-        match outcome {
-            ConsoleOutcome::Exited(exit) | ConsoleOutcome::TerminalLost(exit) => return Ok(exit),
-            ConsoleOutcome::Background => return background::spawn_engine(global, &listen).await,
+        match how {
+            ConsoleExit::Quit | ConsoleExit::Stopped | ConsoleExit::TerminalLost => return Ok(exit),
+            ConsoleExit::Background => return background::spawn_engine(global, &listen).await,
             // The engine was another command's. This one takes over.
-            ConsoleOutcome::EngineGone => {}
+            ConsoleExit::EngineGone => {}
         }
     }
 }
@@ -94,24 +93,13 @@ pub fn require_terminal() -> CliResult<()> {
     Err(EngineError::invalid("the console needs a terminal; without one, use `run`, `resume` or `demo --headless`"))
 }
 
-#[derive(Clone, Copy)]
-pub enum ConsoleOutcome {
-    Exited(CliExit),
-    TerminalLost(CliExit),
-    Background,
-    EngineGone,
-}
-
 /// Holds the terminal until the operator quits, a signal comes or the engine goes.
-pub async fn show(client: &Client, signals: &mut ShutdownSignals) -> CliResult<ConsoleOutcome> {
+pub async fn show(client: &Client, signals: &mut ShutdownSignals) -> CliResult<(ConsoleExit, CliExit)> {
     let hang_up = CliExit::Signal(rustix::process::Signal::HUP.as_raw() as u8);
     let mut caught = hang_up;
-    let exit = console::run(client.clone(), None, async { caught = signals.next().await }).await?;
-    Ok(match exit {
-        console::ConsoleExit::Quit => ConsoleOutcome::Exited(CliExit::Done),
-        console::ConsoleExit::Background => ConsoleOutcome::Background,
-        console::ConsoleExit::Stopped if caught != hang_up => ConsoleOutcome::Exited(caught),
-        console::ConsoleExit::Stopped | console::ConsoleExit::TerminalLost => ConsoleOutcome::TerminalLost(hang_up),
-        console::ConsoleExit::EngineGone => ConsoleOutcome::EngineGone,
+    Ok(match crate::console::run(client.clone(), None, async { caught = signals.next().await }).await? {
+        ConsoleExit::Stopped if caught != hang_up => (ConsoleExit::Stopped, caught),
+        ConsoleExit::Stopped | ConsoleExit::TerminalLost => (ConsoleExit::TerminalLost, hang_up),
+        how => (how, CliExit::Done),
     })
 }
