@@ -109,7 +109,7 @@ impl PolicyCheck {
 
     async fn judge_call(&mut self, state: &State, call: &Call, arguments: &Value) -> EngineResult<(Ruling, String)> {
         if let Some(changes) = &call.changes {
-            return Ok(ruling_of(self.gate.authorize_changes(state, call, changes)));
+            return Ok(ruling_of(self.gate.authorize_changes(state, call, changes), String::new()));
         }
         let name = &state.tasks[&call.task].agent;
         let Some(agent) = self.cluster.agents.get(&**name) else {
@@ -118,7 +118,10 @@ impl PolicyCheck {
         if call.external.is_some() {
             let inspect = |(workspace, tool): (&Workspace, &str)| workspace.inspect_external(tool, arguments);
             let inspection = self.executor.workspace.as_ref().zip(bundled_tool(&call.tool)).map(inspect);
-            return Ok(ruling_of(self.gate.authorize_external(state, call, agent, arguments, inspection)));
+            return Ok(ruling_of(
+                self.gate.authorize_external(state, call, agent, arguments, inspection),
+                String::new(),
+            ));
         }
         if !self.tools.contains_key(name) {
             let lists = tool_lists(&self.executor.host, agent).await.map_err(EngineError::Refused)?;
@@ -128,19 +131,16 @@ impl PolicyCheck {
         let inspection = self.executor.inspect(None, &call.tool, arguments);
         let rule = self.gate.matching_rule(state, call, arguments, inspection.as_ref());
         let preflight = Preflight { inspection, script_guard: self.executor.script_guard() };
-        Ok(match self.gate.authorize(state, call, arguments, &self.tools[name], preflight) {
-            GateDecision::Refuse(_, reason) => (Ruling::Denied, reason),
-            GateDecision::Ask { reason, .. } => (Ruling::Asked, reason),
-            GateDecision::Run(_) => (Ruling::Allowed, rule.map_or("it needs no rule".into(), |rule| rule.reason)),
-        })
+        let decision = self.gate.authorize(state, call, arguments, &self.tools[name], preflight);
+        Ok(ruling_of(decision, rule.map_or("it needs no rule".into(), |rule| rule.reason)))
     }
 }
 
-fn ruling_of(decision: GateDecision) -> (Ruling, String) {
+fn ruling_of<T>(decision: GateDecision<T>, why_allowed: String) -> (Ruling, String) {
     match decision {
         GateDecision::Refuse(_, reason) => (Ruling::Denied, reason),
         GateDecision::Ask { reason, .. } => (Ruling::Asked, reason),
-        GateDecision::Run(()) => (Ruling::Allowed, String::new()),
+        GateDecision::Run(_) => (Ruling::Allowed, why_allowed),
     }
 }
 

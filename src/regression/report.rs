@@ -32,16 +32,16 @@ impl CaseReport {
     }
 
     pub fn text(&self) -> String {
-        let figures = Figures::of(&self.attempts);
+        let (steps, tokens, cost) = self.means();
         let verdict = if self.passed == self.runs { "ok  " } else { "FAIL" };
         let setup = self.setup.as_ref().map(|setup| format!(" with {setup}")).unwrap_or_default();
         let mut text = format!("{verdict} {}{setup}: ", self.name);
         if self.runs > 1 {
-            text += &format!("{} of {} passed ({}); on average ", self.passed, self.runs, figures.interval());
+            text += &format!("{} of {} passed ({}); on average ", self.passed, self.runs, self.interval_text());
         }
-        text += &format!("{}, {:.0} tokens", pluralize(figures.steps.round() as usize, "step"), figures.tokens);
-        if figures.cost > 0.0 {
-            text += &format!(", cost {:.4}", figures.cost);
+        text += &format!("{}, {tokens:.0} tokens", pluralize(steps.round() as usize, "step"));
+        if cost > 0.0 {
+            text += &format!(", cost {cost:.4}");
         }
         if let Some(verdict) = self.attempts.iter().find_map(|attempt| attempt.model_judged.as_ref()) {
             text += &format!("; rubric model-judged by {}", verdict.model);
@@ -64,63 +64,40 @@ impl CaseReport {
         lines.extend(self.failed_run.iter().map(|path| format!("To look at it: flightdeck replay {}", path.display())));
         lines.join("\n")
     }
-}
 
-/// How many runs passed, and what one took on average.
-struct Figures {
-    passed: usize,
-    runs: usize,
-    steps: f64,
-    tokens: f64,
-    cost: f64,
-}
-
-impl Figures {
-    fn of<'a>(attempts: impl IntoIterator<Item = &'a Attempt>) -> Self {
-        let attempts = Vec::from_iter(attempts);
-        let mean =
-            |value: fn(&Attempt) -> f64| attempts.iter().map(|run| value(run)).sum::<f64>() / attempts.len() as f64;
-        Self {
-            passed: attempts.iter().filter(|attempt| attempt.failures.is_empty()).count(),
-            runs: attempts.len(),
-            steps: mean(|run| run.steps as f64),
-            tokens: mean(|run| run.tokens as f64),
-            cost: mean(|run| run.cost),
-        }
+    /// The steps, tokens and cost that a run took on average.
+    fn means(&self) -> (f64, f64, f64) {
+        let mean = |value: fn(&Attempt) -> f64| self.attempts.iter().map(value).sum::<f64>() / self.runs as f64;
+        (mean(|run| run.steps as f64), mean(|run| run.tokens as f64), mean(|run| run.cost))
     }
 
-    fn interval(&self) -> String {
-        let [low, high] = wilson_interval(self.passed, self.runs).map(|rate| rate * 100.0);
+    fn interval_text(&self) -> String {
+        let [low, high] = self.interval.map(|rate| rate * 100.0);
         format!("{low:.0}% to {high:.0}%")
     }
 
     fn cells(&self) -> [String; 4] {
-        let rate = 100.0 * self.passed as f64 / self.runs as f64;
-        [
-            format!("{rate:.0}% ({})", self.interval()),
-            format!("{:.1}", self.steps),
-            format!("{:.0}", self.tokens),
-            format!("{:.4}", self.cost),
-        ]
+        let (steps, tokens, cost) = self.means();
+        let rate = format!("{:.0}% ({})", 100.0 * self.passed as f64 / self.runs as f64, self.interval_text());
+        [rate, format!("{steps:.1}"), format!("{tokens:.0}"), format!("{cost:.4}")]
     }
 }
 
 /// The rows of a table with a column for each set-up: four for each case, and four for all of several cases.
 pub fn comparison(first: &[CaseReport], second: &[CaseReport]) -> Vec<Vec<String>> {
-    let mut groups = Vec::new();
-    for (first, second) in first.iter().zip(second) {
-        groups.push((first.name.as_str(), [first, second].map(|report| Figures::of(&report.attempts))));
-    }
-    if groups.len() > 1 {
-        let all = |reports: &[CaseReport]| Figures::of(reports.iter().flat_map(|report| &report.attempts));
-        groups.push(("all cases", [all(first), all(second)]));
+    let totals = [first, second].map(|reports| {
+        CaseReport::new("all cases".into(), None, reports.iter().flat_map(|report| report.attempts.clone()).collect())
+    });
+    let mut pairs = Vec::from_iter(first.iter().zip(second));
+    if pairs.len() > 1 {
+        pairs.push((&totals[0], &totals[1]));
     }
     let mut rows = Vec::new();
-    for (name, figures) in groups {
-        let [first, second] = figures.map(|figures| figures.cells());
+    for (first, second) in pairs {
+        let (of_first, of_second) = (first.cells(), second.cells());
         for (index, figure) in ["pass rate", "steps", "tokens", "cost"].into_iter().enumerate() {
-            let name = if index == 0 { name } else { "" };
-            rows.push(vec![name.into(), figure.into(), first[index].clone(), second[index].clone()]);
+            let name = if index == 0 { first.name.as_str() } else { "" };
+            rows.push(vec![name.into(), figure.into(), of_first[index].clone(), of_second[index].clone()]);
         }
     }
     rows

@@ -24,7 +24,7 @@ pub struct Rubric {
 }
 
 /// A model's opinion, and not a measurement.
-#[derive(Serialize)]
+#[derive(Clone, Serialize)]
 pub struct Verdict {
     pub model: String,
     pub passed: bool,

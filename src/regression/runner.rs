@@ -12,22 +12,24 @@ use crate::{
     journal::{self, JournalReader, StateFolder},
     protocol::*,
     recording::{CallKey, Playback, Playbacks, Recording},
+    report::records,
     secrets::Secrets,
     state::{InboxItem, State},
 };
 
-pub struct TestEngine {
+pub struct TestEngine<'a> {
     client: Client,
     handle: EngineHandle,
     playbacks: Playbacks,
     copies: TestCopies,
+    judge: &'a Judge,
     folder: StateFolder,
     secrets: Secrets,
     _scratch: tempfile::TempDir,
 }
 
 /// One run of a case.
-#[derive(Default, Serialize)]
+#[derive(Clone, Default, Serialize)]
 pub struct Attempt {
     #[serde(skip)]
     pub run: RunId,
@@ -47,8 +49,8 @@ pub struct Attempt {
     pub cost: f64,
 }
 
-impl TestEngine {
-    pub fn start(mut cluster: Cluster, secrets: Secrets, is_offline: bool) -> EngineResult<Self> {
+impl<'a> TestEngine<'a> {
+    pub fn start(mut cluster: Cluster, secrets: Secrets, judge: &'a Judge, is_offline: bool) -> EngineResult<Self> {
         cluster.fleet = None;
         if is_offline {
             // No request is sent, so no model needs its key.
@@ -65,7 +67,7 @@ impl TestEngine {
         let setup = EngineSetup { folder: folder.clone(), cluster, secrets: secrets.clone() };
         let handle = engine::start_with(setup, server, Some(playbacks.clone()))?;
         let copies = TestCopies::new(handle.cluster.borrow().clone(), &folder, &secrets, handle.copies.clone());
-        Ok(Self { client, handle, playbacks, copies, folder, secrets, _scratch: scratch })
+        Ok(Self { client, handle, playbacks, copies, judge, folder, secrets, _scratch: scratch })
     }
 
     pub async fn stop(self) -> EngineResult<()> {
@@ -91,10 +93,10 @@ impl TestEngine {
         OriginalFiles::of_run(recording, &self.handle.copies, &self.handle.cluster.borrow().workspace, &self.secrets)
     }
 
-    pub async fn run(&self, case: &Case, starting_copy: Option<CopyState>, judge: &Judge) -> EngineResult<Attempt> {
+    pub async fn run(&self, case: &Case, starting_copy: Option<CopyState>) -> EngineResult<Attempt> {
         let invalid = |error| EngineError::Invalid(format!("case `{}`: {error}", case.name));
         if let Some(rubric) = &case.file.expect.rubric {
-            judge.check_model(rubric).map_err(invalid)?;
+            self.judge.check_model(rubric).map_err(invalid)?;
         }
         let playback = Arc::new(Playback::new(case.recording.clone(), case.file.live_reads, starting_copy));
         let (prompt, agent) = (case.file.prompt.clone(), case.file.agent.clone());
@@ -110,10 +112,8 @@ impl TestEngine {
         for call in state.calls.values() {
             calls.push((call, self.client.json(&call.arguments).await?));
         }
-        let result = match state.tasks[&state.runs[&run].root].end.as_ref().and_then(|end| end.result.as_ref()) {
-            Some(result) => self.client.text(result).await?,
-            None => String::new(),
-        };
+        let end = state.tasks[&state.runs[&run].root].end.as_ref();
+        let result = records::text(&self.client, end.and_then(|end| end.result.as_ref())).await?.unwrap_or_default();
         let cluster = self.handle.cluster.borrow().clone();
         let tools = if case.file.expect.forbids_calls() { self.tool_names(&state).await? } else { BTreeSet::new() };
         let (workspace, servers) = (&cluster.workspace, cluster.servers.keys().cloned().collect());
@@ -138,17 +138,11 @@ impl TestEngine {
                 attempt.failures.push(text);
             }
         }
-        self.judge(case, &finished, judge, &mut attempt).await?;
+        self.check_expectations(case, &finished, &mut attempt).await?;
         Ok(attempt)
     }
 
-    async fn judge(
-        &self,
-        case: &Case,
-        run: &FinishedRun<'_>,
-        judge: &Judge,
-        attempt: &mut Attempt,
-    ) -> EngineResult<()> {
+    async fn check_expectations(&self, case: &Case, run: &FinishedRun<'_>, attempt: &mut Attempt) -> EngineResult<()> {
         let (expect, is_offline) = (&case.file.expect, self.playbacks.is_offline);
         // Offline, all that follows a difference is its consequence.
         if attempt.failures.is_empty() || !is_offline {
@@ -166,7 +160,7 @@ impl TestEngine {
         }
         if let Some(rubric) = &expect.rubric {
             let task = self.client.text(&run.root().description).await?;
-            match judge.judge(rubric, &task, run).await {
+            match self.judge.judge(rubric, &task, run).await {
                 Ok(verdict) => {
                     if !verdict.passed {
                         let Verdict { model, reason, .. } = &verdict;

@@ -83,8 +83,7 @@ struct Setup {
 struct CaseRunner<'a> {
     args: &'a TestArgs,
     setup: &'a Setup,
-    engine: &'a TestEngine,
-    judge: &'a Judge,
+    engine: &'a TestEngine<'a>,
     folder: &'a CaseFolder,
     bar: &'a ProgressBar,
 }
@@ -114,8 +113,8 @@ impl TestArgs {
         let (bar, mut reports) = (batch::progress_bar(), Vec::new());
         bar.set_length((setups.len() * names.len()).saturating_mul(self.repeat.get()) as u64);
         for setup in &setups {
-            let engine = TestEngine::start(setup.cluster.clone(), secrets.clone(), self.offline)?;
-            let runner = CaseRunner { args: &self, setup, engine: &engine, judge: &judge, folder: &folder, bar: &bar };
+            let engine = TestEngine::start(setup.cluster.clone(), secrets.clone(), &judge, self.offline)?;
+            let runner = CaseRunner { args: &self, setup, engine: &engine, folder: &folder, bar: &bar };
             let outcome = signals.run_until_signal(runner.run_all(&names, &mut reports)).await;
             engine.stop().await?;
             match outcome {
@@ -211,7 +210,7 @@ impl CaseRunner<'_> {
         }
         let (starting_copy, mut attempts) = (engine.starting_copy(&case).await?, Vec::new());
         for _ in 0..self.args.repeat.get() {
-            attempts.push(engine.run(&case, starting_copy, self.judge).await?);
+            attempts.push(engine.run(&case, starting_copy).await?);
             self.bar.inc(1);
         }
         let mut report = CaseReport::new(case.name, self.setup.label.clone(), attempts);
