@@ -1,9 +1,6 @@
 //! The example clusters that are built into the binary, for `init` and `demo`.
 
-use std::{
-    borrow::Cow,
-    path::{Path, PathBuf},
-};
+use std::path::{Path, PathBuf};
 
 use include_dir::{Dir, DirEntry, include_dir};
 
@@ -28,7 +25,7 @@ pub struct ModelArgs {
 pub struct ExampleCluster {
     pub cluster: String,
     /// Their paths are relative to the cluster file's folder.
-    pub other_files: Vec<(PathBuf, Cow<'static, [u8]>)>,
+    pub other_files: Vec<(PathBuf, Vec<u8>)>,
 }
 
 impl ExampleCluster {
@@ -93,7 +90,7 @@ pub fn with_setting(yaml: &str, key: &str, values: &[&str]) -> String {
     edited
 }
 
-fn files_in(dir: &'static Dir, root: &Path) -> Vec<(PathBuf, Cow<'static, [u8]>)> {
+fn files_in(dir: &Dir, root: &Path) -> Vec<(PathBuf, Vec<u8>)> {
     let mut files = Vec::new();
     for entry in dir.entries() {
         match entry {

@@ -75,17 +75,15 @@ impl Follower {
         let news = self.client.follow(self.seq, self.known_error.clone()).await?;
         let mut events = Vec::with_capacity(news.events.len());
         let mut met = BTreeSet::new();
-        let mut seq = self.seq;
         for event in news.events {
             if let Some(run) = event.run.filter(|run| !self.loaded.contains(run) && met.insert(*run))
                 && !matches!(&event.kind, EventKind::TaskCreated(new) if new.task == run)
             {
                 events.extend(self.client.events(EventScope::Run(run), self.seq).await?);
             }
-            seq = event.seq;
             events.push(event);
         }
-        self.seq = seq;
+        self.seq = events.last().map_or(self.seq, |event| event.seq);
         self.loaded.append(&mut met);
         self.known_error.clone_from(&news.journal_error);
         Ok(EventBatch { events, journal_error: news.journal_error })

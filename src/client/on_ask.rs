@@ -40,25 +40,22 @@ impl OnAsk {
         runs: &[RunId],
         handled: &mut HashSet<Seq>,
     ) -> bool {
-        let (decision, role) = match self {
-            OnAsk::Allow => (InboxDecision::Approve { arguments: None }, "--on-ask allow"),
-            OnAsk::Deny => (
-                InboxDecision::Deny { reason: Some("this run takes no calls that need approval.".into()) },
-                "--on-ask deny",
-            ),
+        let decision = match self {
+            OnAsk::Allow => InboxDecision::Approve { arguments: None },
+            OnAsk::Deny => InboxDecision::Deny { reason: Some("this run takes no calls that need approval.".into()) },
             OnAsk::Park | OnAsk::Wait => return false,
         };
-        let client = client.acting_as(role);
-        let open = state.inbox.values().filter(|item| runs.contains(&item.run));
-        let ours = open.filter(|item| self.answers(item).is_some() && handled.insert(item.raised));
-        let settle = |item: &InboxItem| Command::Resolve {
-            item: item.id,
-            raised: item.raised,
-            decision: decision.clone(),
-            by_person: false,
-        };
+        let mut answers = Vec::new();
+        for item in state.inbox.values().filter(|item| runs.contains(&item.run)) {
+            if let Some(option) = self.answers(item)
+                && handled.insert(item.raised)
+            {
+                let decision = decision.clone();
+                let resolve = Command::Resolve { item: item.id, raised: item.raised, decision, by_person: false };
+                answers.push(client.acting_as(option).submit(resolve));
+            }
+        }
         // A refusal means that someone else got there first.
-        let answers = futures_util::future::join_all(ours.map(|item| client.submit(settle(item)))).await;
-        !answers.is_empty()
+        !futures_util::future::join_all(answers).await.is_empty()
     }
 }

@@ -80,9 +80,8 @@ pub enum DriverKind {
 }
 
 /// How we came to know of a call that an external agent runs itself.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-#[strum(serialize_all = "kebab-case")]
 pub enum ExternalCall {
     /// It asked for permission first.
     Gated,
@@ -151,9 +150,8 @@ pub enum TodoStatus {
 }
 
 /// Something about how a task ended that its state does not tell.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-#[strum(serialize_all = "kebab-case")]
 pub enum EndCause {
     /// A fork took its place, so whoever waited for it waits for the fork.
     Forked,
@@ -164,9 +162,8 @@ pub enum EndCause {
 }
 
 /// What a message from Flightdeck itself is about, where the engine needs to know.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-#[strum(serialize_all = "kebab-case")]
 pub enum TaskNotice {
     JobsEnded,
 }

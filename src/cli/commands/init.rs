@@ -51,7 +51,7 @@ impl InitArgs {
         found += &use_installed_agents(&mut example.cluster);
         // Another cluster in the folder may have brought it.
         if file.with_file_name(SCHEMA_FILE).symlink_metadata().is_err() {
-            example.other_files.push((SCHEMA_FILE.into(), format!("{:#}\n", cluster_schema()).into_bytes().into()));
+            example.other_files.push((SCHEMA_FILE.into(), format!("{:#}\n", cluster_schema()).into_bytes()));
         }
         example.write(&file)?;
         trust::written_by_init(&file, &example.cluster);

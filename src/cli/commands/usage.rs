@@ -114,11 +114,8 @@ impl UsageArgs {
     }
 }
 
-fn usage_record(
-    names: &[&str],
-    key: &[String],
-    UsageTotal { requests, unpriced, usage }: &UsageTotal,
-) -> serde_json::Value {
+fn usage_record(names: &[&str], key: &[String], total: &UsageTotal) -> serde_json::Value {
+    let UsageTotal { requests, unpriced, usage } = total;
     let groups = names.iter().copied().zip(key.iter().map(|value| json!(value)));
     let figures = [
         ("requests", json!(requests)),
