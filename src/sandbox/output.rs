@@ -1,11 +1,11 @@
 //! As much of a program's output as is worth keeping.
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use tokio::{io::AsyncReadExt, net::unix::pipe};
 use tokio_util::sync::CancellationToken;
 
-use crate::secrets::Secrets;
+use crate::{protocol::locked, secrets::Secrets};
 
 /// A program that prints this much is stuck in a loop, and reading it would keep the engine busy.
 pub(super) const MAX_OUTPUT_BYTES: usize = 256 << 20;
@@ -34,7 +34,7 @@ impl ProcessOutput {
 
     /// What has arrived since it was last taken.
     pub fn take(&self) -> String {
-        let OutputBuffer { mut text, gap, .. } = std::mem::take(&mut *self.lock());
+        let OutputBuffer { mut text, gap, .. } = std::mem::take(&mut *locked(&self.buffer));
         if let Some((at, bytes)) = gap {
             text.insert_str(at, &format!("\n[{bytes} bytes left out]\n"));
         }
@@ -43,13 +43,13 @@ impl ProcessOutput {
 
     /// Up to `bytes` from the end of what has not been taken.
     pub fn tail(&self, bytes: usize) -> String {
-        let text = &self.lock().text;
+        let text = &locked(&self.buffer).text;
         text[text.ceil_char_boundary(text.len().saturating_sub(bytes))..].to_owned()
     }
 
     /// How many lines have arrived since it was last taken.
     pub fn lines(&self) -> usize {
-        self.lock().lines
+        locked(&self.buffer).lines
     }
 
     pub(super) async fn fill(self, mut pipe: pipe::Receiver) {
@@ -70,7 +70,7 @@ impl ProcessOutput {
     }
 
     fn append(&self, more: &str) {
-        let OutputBuffer { text, gap, lines } = &mut *self.lock();
+        let OutputBuffer { text, gap, lines } = &mut *locked(&self.buffer);
         *lines += memchr::memchr_iter(b'\n', more.as_bytes()).count();
         *text += more;
         if text.len() > 2 * self.half {
@@ -79,9 +79,5 @@ impl ProcessOutput {
             *bytes += cut.len();
             text.drain(cut);
         }
-    }
-
-    fn lock(&self) -> MutexGuard<'_, OutputBuffer> {
-        self.buffer.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }

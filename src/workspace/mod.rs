@@ -14,7 +14,7 @@ use std::{
     io,
     os::unix::ffi::OsStrExt,
     path::{Path, PathBuf},
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    sync::Arc,
 };
 
 use serde_json::Value;
@@ -36,6 +36,7 @@ pub use self::{
 };
 use crate::{
     config::{Cluster, PrivateFiles, ShellConfig},
+    protocol::locked,
     secrets::Secrets,
 };
 
@@ -205,8 +206,4 @@ impl Workspace {
             Err(cause) => Err(with_hint(cause)),
         }
     }
-}
-
-fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -13,11 +13,10 @@ use tokio_util::sync::CancellationToken;
 use super::{
     Workspace,
     files::history::{FileHistory, HistoryEntry},
-    locked,
     shell::{RunningCommand, git, monitor::ProtectedPathMonitor},
 };
 use crate::{
-    protocol::TaskId,
+    protocol::{TaskId, locked},
     sandbox::{Loopback, NetworkAccess, SandboxPolicy, create_package_cache},
 };
 

@@ -19,9 +19,9 @@ use super::{
     trees::changes,
 };
 use crate::{
-    protocol::{ApplyChoice, CallId, CopyState, Hash, TaskId},
+    protocol::{ApplyChoice, CallId, CopyState, Hash, TaskId, locked},
     secrets::Secrets,
-    workspace::{Workspace, locked, protection::approval},
+    workspace::{Workspace, protection::approval},
 };
 
 #[derive(Debug, Clone)]

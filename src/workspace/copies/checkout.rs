@@ -21,7 +21,7 @@ use super::{
 };
 use crate::{
     protocol::Hash,
-    workspace::files::root::{listed_file, subfolder},
+    workspace::files::root::{folder_below, listed_file, make_folder_below},
 };
 
 /// A new version is written as a draft beside its file, and is renamed once it is whole.
@@ -52,24 +52,13 @@ impl<'a> Checkout<'a> {
         Ok(Self { objects, root: Dir::open_ambient_dir(root, cap_std::ambient_authority())?, is_durable })
     }
 
-    fn parent(&self, path: &Path, create: bool) -> io::Result<Dir> {
-        self.folder(path.parent().unwrap_or(path), create)
-    }
-
-    fn folder(&self, path: &Path, create: bool) -> io::Result<Dir> {
-        let mut dir = self.root.try_clone()?;
-        for name in path {
-            if create && dir.symlink_metadata(name).is_err() {
-                dir.create_dir(name)?;
-            }
-            dir = subfolder(&dir, name)?;
-        }
-        Ok(dir)
+    fn parent(&self, path: &Path) -> io::Result<Dir> {
+        folder_below(&self.root, path.parent().unwrap_or(path))
     }
 
     pub fn read(&self, path: &Path) -> io::Result<Option<Entry>> {
         let name = path.file_name().unwrap_or_default();
-        let found = self.parent(path, false).and_then(|dir| self.store_entry(&dir, name));
+        let found = self.parent(path).and_then(|dir| self.store_entry(&dir, name));
         let absent = [Errno::NOENT, Errno::NOTDIR, Errno::LOOP];
         match found {
             Err(error) if Errno::from_io_error(&error).is_some_and(|errno| absent.contains(&errno)) => Ok(None),
@@ -116,14 +105,14 @@ impl<'a> Checkout<'a> {
     pub fn sync_folders(&self, files: BTreeSet<&PathBuf>) {
         for folder in BTreeSet::from_iter(files.into_iter().flat_map(|file| file.ancestors().skip(1))) {
             // The folder may have been removed, and not every file system can sync one.
-            _ = self.folder(folder, false).and_then(|dir| sync_folder(&dir));
+            _ = folder_below(&self.root, folder).and_then(|dir| sync_folder(&dir));
         }
     }
 
     fn remove(&self, path: &Path) -> io::Result<()> {
-        self.parent(path, false)?.remove_file(path.file_name().unwrap_or_default())?;
+        self.parent(path)?.remove_file(path.file_name().unwrap_or_default())?;
         for (folder, name) in path.ancestors().skip(1).filter_map(|folder| Some((folder, folder.file_name()?))) {
-            if self.parent(folder, false).and_then(|above| above.remove_dir(name)).is_err() {
+            if self.parent(folder).and_then(|above| above.remove_dir(name)).is_err() {
                 break;
             }
         }
@@ -158,7 +147,7 @@ impl<'a> Checkout<'a> {
     }
 
     fn rename_draft(&self, path: &Path) -> io::Result<()> {
-        let (dir, name) = (self.parent(path, false)?, path.file_name().unwrap_or_default());
+        let (dir, name) = (self.parent(path)?, path.file_name().unwrap_or_default());
         // An empty folder is no part of a snapshot, so it gives way.
         _ = dir.remove_dir(name);
         dir.rename(draft_name(path), &dir, name)
@@ -166,7 +155,8 @@ impl<'a> Checkout<'a> {
 
     /// Returns the open draft, unless it is a link. It gets the owner and the permissions of the file that it replaces.
     fn write_draft(&self, path: &Path, entry: &Entry) -> io::Result<Option<File>> {
-        let (dir, draft, name) = (self.parent(path, true)?, draft_name(path), path.file_name().unwrap_or_default());
+        let dir = make_folder_below(&self.root, path.parent().unwrap_or(path), &mut 0)?;
+        let (draft, name) = (draft_name(path), path.file_name().unwrap_or_default());
         _ = dir.remove_file(&draft);
         if entry.kind == EntryKind::Link {
             dir.symlink_contents(OsStr::from_bytes(&self.objects.read(entry.hash)?), &draft)?;

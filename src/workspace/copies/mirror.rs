@@ -12,7 +12,6 @@ use std::{
     sync::Arc,
 };
 
-use base64::prelude::*;
 use serde::{Deserialize, Serialize};
 
 use super::{
@@ -24,12 +23,9 @@ use super::{
     trees::{Changes, changes},
 };
 use crate::{
-    protocol::{CopyState, Hash, TaskId},
+    protocol::{Binary, CopyState, Hash, TaskId, locked},
     secrets::Secrets,
-    workspace::{
-        files::{children, root::fold_case},
-        locked,
-    },
+    workspace::files::{children, root::fold_case},
 };
 
 /// For the files that one call changes, and for one file that a worker lacks.
@@ -37,8 +33,8 @@ const MAX_TRANSFER_BYTES: u64 = 64 << 20;
 /// A worker drops what it has stored when it is idle and has made this many mirrors.
 const MIRRORS_BETWEEN_PRUNES: usize = 100;
 
-/// Objects in Base64. `None` for one that the engine does not have, such as a private file.
-pub type SentObjects = Vec<(Hash, Option<String>)>;
+/// `None` for an object that the engine does not have, such as a private file.
+pub type SentObjects = Vec<(Hash, Option<Binary>)>;
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct SyncRequest {
@@ -57,8 +53,8 @@ pub enum SyncReply {
     Needs(Vec<Hash>),
 }
 
-/// The new content of each file in Base64, or `None` if it was deleted.
-type SentFiles = Vec<(OsString, Option<(EntryKind, String)>)>;
+/// The new content of each file, or `None` if it was deleted.
+type SentFiles = Vec<(OsString, Option<(EntryKind, Binary)>)>;
 
 /// What a call changed in a mirror.
 #[derive(Serialize, Deserialize)]
@@ -117,7 +113,7 @@ impl Mirrors {
         let (store, objects) = (&self.store, &self.store.objects);
         for (hash, content) in sent {
             match content {
-                Some(content) => _ = objects.store(&decode(&content)?)?,
+                Some(Binary(content)) => _ = objects.store(&content)?,
                 None => _ = self.unavailable.insert(hash),
             }
         }
@@ -192,10 +188,6 @@ impl Drop for Mirrors {
     }
 }
 
-fn decode(content: &str) -> io::Result<Vec<u8>> {
-    BASE64_STANDARD.decode(content).map_err(io::Error::other)
-}
-
 fn too_large(what: &str) -> io::Error {
     io::Error::other(format!("{what} over {} MiB", MAX_TRANSFER_BYTES >> 20))
 }
@@ -221,7 +213,7 @@ impl CopyStore {
                 if secrets.found_in(&content) && (self.is_private(&path) || !old.get(&path).is_some_and(had_secret)) {
                     return Err(io::Error::other(format!("{} holds a secret of the worker's", path.display())));
                 }
-                version = Some((entry.kind, BASE64_STANDARD.encode(content)));
+                version = Some((entry.kind, Binary(content)));
             }
             files.push((path.into(), version));
         }
@@ -244,7 +236,7 @@ impl CopyStore {
             if bytes > MAX_TRANSFER_BYTES {
                 break;
             }
-            sent.push((hash, Some(BASE64_STANDARD.encode(self.objects.read(hash)?))));
+            sent.push((hash, Some(Binary(self.objects.read(hash)?))));
         }
         Ok(sent)
     }
@@ -259,9 +251,7 @@ impl CopyStore {
             if path.as_os_str().is_empty() || !path.components().all(is_plain) {
                 return Err(io::Error::other(format!("{} is not a path in the copy", path.display())));
             }
-            let store = |(kind, content): (EntryKind, String)| -> io::Result<Entry> {
-                Ok(Entry { kind, hash: self.objects.store(&decode(&content)?)? })
-            };
+            let store = |(kind, Binary(content))| self.objects.store(&content).map(|hash| Entry { kind, hash });
             changed.insert(path, version.map(store).transpose()?);
         }
         let state = CopyState { files: self.objects.with_changes(patch.state.base, &changed)?, ..patch.state };

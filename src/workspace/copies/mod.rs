@@ -59,10 +59,10 @@ use self::{
 };
 use crate::{
     config::PrivateFiles,
-    protocol::{CopyState, Hash, TaskId},
+    protocol::{CopyState, Hash, TaskId, locked},
     sandbox::supports_mount_masks,
     secrets::Secrets,
-    workspace::{files::children, locked, protection::private::is_private_path},
+    workspace::{files::children, protection::private::private_part},
 };
 
 /// Chooses the mechanism, which is otherwise an overlay where one can be mounted.
@@ -127,7 +127,7 @@ impl CopyStore {
     }
 
     fn is_private(&self, path: &Path) -> bool {
-        is_private_path(&locked(&self.private_files), path)
+        private_part(&locked(&self.private_files), path).is_some()
     }
 
     /// Stores the private ones among these files of `root`. That is done only for those that a task has changed.

@@ -179,12 +179,7 @@ fn write_binary(text: &mut String, content: &[u8]) {
         stream.extend(block);
     }
     stream.extend([1, 0, 0, 0xff, 0xff]);
-    let (mut low, mut high) = (1, 0);
-    for byte in content {
-        low = (low + u32::from(*byte)) % 65521;
-        high = (high + low) % 65521;
-    }
-    stream.extend((high << 16 | low).to_be_bytes());
+    stream.extend(adler2::adler32_slice(content).to_be_bytes());
     _ = writeln!(text, "literal {}", content.len());
     for line in stream.chunks(52) {
         let length = line.len() as u8;

@@ -30,9 +30,8 @@ use super::{
     trees::{Changes, changes},
 };
 use crate::{
-    protocol::Hash,
+    protocol::{Hash, locked},
     sandbox::{FolderView, MountedView, confines_without_namespaces, supports_mount_masks},
-    workspace::locked,
 };
 
 /// It is written last and removed first, so a folder without it is not a whole copy.

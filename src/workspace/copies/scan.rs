@@ -25,7 +25,7 @@ use crate::{
     protocol::Hash,
     workspace::files::{
         ignore_rules::{IgnoreRules, read_rule_file},
-        root::{fold_case, listed_file, subfolder},
+        root::{fold_case, folder_below, listed_file},
     },
 };
 
@@ -95,10 +95,6 @@ impl Scan<'_> {
     }
 }
 
-fn open_folder(top: &Dir, folder: &Path) -> io::Result<Dir> {
-    folder.iter().try_fold(top.try_clone()?, |dir, name| subfolder(&dir, name))
-}
-
 impl Walk<'_> {
     /// `None` for a folder without files.
     fn folder(&mut self, folder: &Path, in_ignored: bool, lower: Option<Hash>) -> io::Result<Option<Hash>> {
@@ -110,7 +106,7 @@ impl Walk<'_> {
         let may_have_rules = !is_unchanged || earlier.entries.iter().any(|entry| entry.name == b".gitignore");
         let inherited = self.rules.file_count();
         if may_have_rules
-            && let Ok(dir) = open_folder(&self.view, folder)
+            && let Ok(dir) = folder_below(&self.view, folder)
             && let Some(text) = read_rule_file(&dir, ".gitignore")
         {
             self.rules.push(&self.scan.workspace.join(folder), text);
@@ -133,7 +129,7 @@ impl Walk<'_> {
         let mut record = if is_current {
             std::mem::take(&mut earlier)
         } else {
-            let dir = dir.insert(open_folder(&self.top, folder)?);
+            let dir = dir.insert(folder_below(&self.top, folder)?);
             if lower.is_some() && is_opaque(&*dir) {
                 lower = None;
             }
@@ -208,7 +204,7 @@ impl Walk<'_> {
         if entry.stamp == 0 {
             let dir = match dir {
                 Some(dir) => dir,
-                None => dir.insert(open_folder(&self.top, folder)?),
+                None => dir.insert(folder_below(&self.top, folder)?),
             };
             let stat = stat_in(&*dir, &entry.name)?;
             let kind = match FileType::from_raw_mode(stat.st_mode) {

@@ -100,7 +100,7 @@ impl WorkspaceRoot {
         let root = open_root(&self.path).map_err(|error| {
             io::Error::other(format!("the workspace {} cannot be opened: {error}", self.path.display()))
         })?;
-        path.iter().try_fold(root, |dir, name| subfolder(&dir, name))
+        folder_below(&root, path)
     }
 
     pub fn file(&self, place: &ResolvedPath) -> io::Result<(File, Metadata)> {
@@ -202,6 +202,23 @@ fn open(dir: &Dir, name: &OsStr, flags: OFlags) -> io::Result<File> {
 
 pub fn subfolder(dir: &Dir, name: &OsStr) -> io::Result<Dir> {
     open(dir, name, OFlags::DIRECTORY).map(Dir::from_std_file)
+}
+
+/// Opens a folder at any depth, name by name.
+pub fn folder_below(top: &Dir, path: &Path) -> io::Result<Dir> {
+    path.iter().try_fold(top.try_clone()?, |dir, name| subfolder(&dir, name))
+}
+
+/// Like [`folder_below`]. It makes the folders that are missing, and counts them in `made`.
+pub fn make_folder_below(top: &Dir, path: &Path, made: &mut usize) -> io::Result<Dir> {
+    path.iter().try_fold(top.try_clone()?, |dir, name| match subfolder(&dir, name) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => {
+            dir.create_dir(name)?;
+            *made += 1;
+            subfolder(&dir, name)
+        }
+        opened => opened,
+    })
 }
 
 /// Refuses all else before opening it: opening a device can act on it, and opening a FIFO can block for ever.

@@ -65,7 +65,7 @@ pub fn enforce(root: &WorkspaceRoot, place: &ResolvedPath, access: PathAccess, b
 
 /// Whether even reading it needs a person.
 pub fn is_private(root: &WorkspaceRoot, place: &ResolvedPath) -> bool {
-    spellings(place).any(|path| private_part(root, path).is_some() || is_saved_diff(path))
+    spellings(place).any(|path| private_part(&root.protection.private, path).is_some() || is_saved_diff(path))
 }
 
 fn spellings(place: &ResolvedPath) -> impl Iterator<Item = &Path> {

@@ -2,10 +2,7 @@
 
 use std::{ffi::OsStr, path::Path};
 
-use crate::{
-    config::PrivateFiles,
-    workspace::files::root::{WorkspaceRoot, fold_case},
-};
+use crate::{config::PrivateFiles, workspace::files::root::fold_case};
 
 #[rustfmt::skip]
 const NAMES: &[&str] = &[
@@ -72,13 +69,8 @@ pub fn is_saved_diff(path: &Path) -> bool {
 }
 
 /// The outermost private file or folder on the way to `path`, which starts at the root.
-pub fn private_part<'a>(root: &WorkspaceRoot, path: &'a Path) -> Option<&'a Path> {
-    path.ancestors().filter(|part| is_private_entry(&root.protection.private, part)).last()
-}
-
-/// Whether `path`, which starts at the root, is private or in a private folder.
-pub fn is_private_path(added: &PrivateFiles, path: &Path) -> bool {
-    path.ancestors().any(|part| is_private_entry(added, part))
+pub fn private_part<'a>(added: &PrivateFiles, path: &'a Path) -> Option<&'a Path> {
+    path.ancestors().filter(|part| is_private_entry(added, part)).last()
 }
 
 /// Whether the entry at `path`, from the root, is private, apart from the folders that it is in.

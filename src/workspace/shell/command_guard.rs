@@ -13,10 +13,10 @@ use std::{
 
 use super::{git::GitSetup, guarded::protected_ancestors};
 use crate::{
+    protocol::locked,
     sandbox::{FileCall, FileCheck, is_in_scratch_folder},
     workspace::{
         files::root::{WorkspaceRoot, resolve_links},
-        locked,
         protection::{filter::PathFilter, private::private_part, protected},
     },
 };
@@ -109,7 +109,7 @@ impl CommandGuard {
     /// The entry on the way to `path` that is private, that a rule hides, or that is a repository which was not checked.
     fn private_entry(&self, path: &Path) -> Option<PathBuf> {
         let inside = path.strip_prefix(&self.root.path).ok()?;
-        if let Some(part) = private_part(&self.root, inside) {
+        if let Some(part) = private_part(&self.root.protection.private, inside) {
             return Some(self.root.path.join(part));
         }
         let Some(git_folder) = inside.ancestors().find(|part| part.ends_with(".git")) else {

@@ -1,10 +1,6 @@
 //! The sandbox of an external agent's process, and what policy sees of the calls that it asks about.
 
-use std::{
-    fs,
-    os::unix::fs::DirBuilderExt,
-    path::{Path, PathBuf},
-};
+use std::path::{Path, PathBuf};
 
 use serde_json::{Value, json};
 
@@ -17,6 +13,7 @@ use super::{
 };
 use crate::{
     config::ExternalAgentConfig,
+    journal::create_private_folder,
     protocol::escape_control_line,
     sandbox::{self, FileCheck, NetworkAccess, SandboxPolicy},
     workspace::{CallInspection, SearchRules, Workspace, protection::filter::PathFilter, tools::SHELL},
@@ -87,8 +84,7 @@ impl Workspace {
         let protection = &self.root.protection;
         let mut guard = SettingsGuard::default();
         for (index, folder) in folders.iter().enumerate() {
-            let made = fs::DirBuilder::new().recursive(true).mode(0o700).create(folder);
-            let real = made.and_then(|()| folder.canonicalize());
+            let real = create_private_folder(folder).and_then(|()| folder.canonicalize());
             let real = real.map_err(|error| format!("its folder {} cannot be made: {error}", folder.display()))?;
             let overlaps = |other: &Path| other.starts_with(&real) || real.starts_with(other);
             if overlaps(self.root.shown_path()) || overlaps(&protection.state_dir) {

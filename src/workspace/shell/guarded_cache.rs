@@ -9,8 +9,9 @@ use std::{
 
 use super::guarded::{GuardedPaths, needs_guarding};
 use crate::{
+    protocol::locked,
     sandbox::FolderWatch,
-    workspace::{ProtectedPaths, files::root::WorkspaceRoot, locked},
+    workspace::{ProtectedPaths, files::root::WorkspaceRoot},
 };
 
 /// A smaller workspace is listed in less time than it takes to set watches up and take them down.

@@ -22,11 +22,10 @@ use super::{
     guarded::{EntryIdentity, GuardedPaths, identity, protected_ancestors},
 };
 use crate::{
-    protocol::{Hash, escape_control_line},
+    protocol::{Hash, escape_control_line, locked},
     workspace::{
         ProgramPaths, ProtectedPaths, Workspace,
         files::{children, root::WorkspaceRoot},
-        locked,
         protection::protected,
     },
 };

@@ -22,7 +22,7 @@ use crate::{
         CallGrant, ToolOutcome, Workspace, WriteReceipt,
         files::{
             history::HistoryEntry,
-            root::{ResolvedPath, WorkspaceRoot, subfolder},
+            root::{ResolvedPath, WorkspaceRoot, make_folder_below},
             temp_file::TempFileRecord,
         },
         protection::approval,
@@ -99,12 +99,13 @@ fn stale(path: &str) -> CallToolResult {
 /// Returns how many folders it made.
 fn execute(root: &WorkspaceRoot, plan: &ChangePlan) -> io::Result<usize> {
     let (place, target, mut made) = (&plan.path, plan.target(), 0);
+    let mut make_parent = || make_folder_below(&root.folder("".as_ref())?, target.parent(), &mut made);
     let done = match &plan.effect {
         FileEffect::Remove => root.folder(place.parent()).and_then(|dir| dir.remove_file(place.name()).map(|()| dir)),
         FileEffect::Put { bytes, mode } => {
-            make_parent(root, target, &mut made).and_then(|dir| replace(root, &dir, plan, bytes, *mode).map(|()| dir))
+            make_parent().and_then(|dir| replace(root, &dir, plan, bytes, *mode).map(|()| dir))
         }
-        FileEffect::MoveTo(to) => make_parent(root, target, &mut made)
+        FileEffect::MoveTo(to) => make_parent()
             .and_then(|dir| root.folder(place.parent())?.rename(place.name(), &dir, to.name()).map(|()| dir)),
     };
     let dir = done.inspect_err(|_| prune(root, target, made))?;
@@ -112,17 +113,6 @@ fn execute(root: &WorkspaceRoot, plan: &ChangePlan) -> io::Result<usize> {
     _ = rustix::fs::fsync(&dir);
     prune(root, place, plan.prune);
     Ok(made)
-}
-
-fn make_parent(root: &WorkspaceRoot, place: &ResolvedPath, made: &mut usize) -> io::Result<Dir> {
-    place.parent().iter().try_fold(root.folder("".as_ref())?, |dir, name| match subfolder(&dir, name) {
-        Err(error) if error.kind() == io::ErrorKind::NotFound => {
-            dir.create_dir(name)?;
-            *made += 1;
-            subfolder(&dir, name)
-        }
-        opened => opened,
-    })
 }
 
 /// Removes up to `count` folders above `place`, for as long as they are empty.

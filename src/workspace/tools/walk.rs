@@ -116,7 +116,7 @@ impl<'a> FileWalk<'a> {
             cancel,
             rules: IgnoreRules::default(),
             skipped: SkippedCounts::default(),
-            in_private_folder: private_part(root, &place.path).is_some(),
+            in_private_folder: private_part(&root.protection.private, &place.path).is_some(),
         };
         if kind.is_dir() {
             walk.inherit_rules();

@@ -155,7 +155,7 @@ impl Preparation<'_> {
 /// Whether the file at a whole path is private, is hidden by a rule, or is outside the workspace.
 fn is_hidden(root: &WorkspaceRoot, filter: &mut PathFilter, path: &Path) -> bool {
     match path.strip_prefix(&root.path).or_else(|_| path.strip_prefix(root.shown_path())) {
-        Ok(inside) => private_part(root, inside).is_some() || filter.hides(inside, false),
+        Ok(inside) => private_part(&root.protection.private, inside).is_some() || filter.hides(inside, false),
         Err(_) => true,
     }
 }
