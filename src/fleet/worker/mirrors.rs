@@ -27,7 +27,6 @@ impl MirrorQueue {
         let (jobs, queued) = mpsc::channel::<MirrorJob>();
         let thread = std::thread::spawn(move || {
             let mut mirrors = Mirrors::new(store);
-            mirrors.remove_left_over();
             for job in queued {
                 job(&mut mirrors);
             }

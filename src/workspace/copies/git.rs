@@ -32,9 +32,6 @@ fn run(command: &mut Command) -> Result<String, String> {
 
 /// The files that were added with `git add --force`, or before a rule ignored them.
 pub fn tracked_but_ignored(workspace: &Path) -> Vec<PathBuf> {
-    if !workspace.ancestors().any(|folder| folder.join(".git").exists()) {
-        return Vec::new();
-    }
     let listed = git(workspace).args(["ls-files", "-z", "--cached", "--ignored", "--exclude-standard"]).output();
     let listed = listed.map(|output| output.stdout).unwrap_or_default();
     listed.split(|byte| *byte == 0).filter(|path| !path.is_empty()).map(|path| OsStr::from_bytes(path).into()).collect()

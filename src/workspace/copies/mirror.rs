@@ -74,19 +74,16 @@ pub struct Mirrors {
 }
 
 impl Mirrors {
+    /// It first removes the folders of workers that were killed.
     pub fn new(store: Arc<CopyStore>) -> Self {
-        Self { store, held: HashMap::new(), unavailable: HashSet::new(), made: 0, lock: None }
-    }
-
-    /// Removes the folders of workers that were killed.
-    pub fn remove_left_over(&self) {
-        for lock in children(&self.store.folder.with_file_name("")) {
+        for lock in children(&store.folder.with_file_name("")) {
             if lock.extension().is_some_and(|ending| ending == "lock")
                 && File::open(&lock).is_ok_and(|file| file.try_lock().is_ok())
             {
                 _ = remove_folder(&lock.with_extension("")).and_then(|()| fs::remove_file(lock));
             }
         }
+        Self { store, held: HashMap::new(), unavailable: HashSet::new(), made: 0, lock: None }
     }
 
     fn open(&mut self, owner: TaskId, workspace: &Path) -> io::Result<Hash> {

@@ -55,7 +55,7 @@ pub(super) struct Origin {
     workspace: OsString,
     /// The real workspace's files when the copy was made. For an overlay, they lie below its writable layer.
     tree: Hash,
-    ignored: Vec<OsString>,
+    ignored: BTreeSet<OsString>,
     /// The first snapshot, and the files that the task may have seen in another version than that has.
     early_edits: Option<(Hash, Vec<OsString>)>,
 }
@@ -90,7 +90,6 @@ pub struct PrivateCopy {
 
 struct CopyIndex {
     origin: Origin,
-    ignored: BTreeSet<PathBuf>,
     latest: Hash,
     /// Snapshots whose files count even if a rule ignores them.
     tracked: Vec<Hash>,
@@ -120,8 +119,8 @@ impl PrivateCopy {
         if mounted.is_none() {
             copy_workspace(store, workspace, &folder.join("files"), &summary.ignored)?;
         }
-        let ignored = summary.ignored.into_iter().map(Into::into).collect();
-        let origin = Origin { mechanism, workspace: workspace.into(), tree, ignored, early_edits: None };
+        let origin =
+            Origin { mechanism, workspace: workspace.into(), tree, ignored: summary.ignored, early_edits: None };
         let copy = Self::new(folder, origin, mounted, tree)?;
         // Files may have changed while they were being copied, perhaps by half of another task's changes.
         let current = copy.scan(store, ChangeCheck::Thorough)?;
@@ -145,7 +144,8 @@ impl PrivateCopy {
             overlay::create_over(folder, workspace)?
         };
         let (mechanism, tree) = (Mechanism::Overlay, store.objects.store(b"")?);
-        let origin = Origin { mechanism, workspace: workspace.into(), tree, ignored: Vec::new(), early_edits: None };
+        let origin =
+            Origin { mechanism, workspace: workspace.into(), tree, ignored: BTreeSet::new(), early_edits: None };
         Ok(Self { is_early: true.into(), ..Self::new(folder, origin, Some(mounted), tree)? })
     }
 
@@ -163,8 +163,7 @@ impl PrivateCopy {
         let edited = early_edits::find(store, &self.folder, workspace, tree)?;
         let index = &mut *locked(&self.index);
         index.origin.early_edits = (!edited.is_empty()).then(|| (tree, edited.into_iter().map(Into::into).collect()));
-        index.origin.ignored = summary.ignored.iter().map(Into::into).collect();
-        (index.origin.tree, index.latest, index.ignored) = (tree, tree, summary.ignored);
+        (index.origin.tree, index.latest, index.origin.ignored) = (tree, tree, summary.ignored);
         index.origin.save(&self.folder)?;
         self.is_early.store(false, Ordering::Release);
         Ok(tree)
@@ -219,15 +218,8 @@ impl PrivateCopy {
             Some(mount) => mount.view.clone(),
             None => FolderView { files, shown_at, namespaces_of: None },
         };
-        let ignored = origin.ignored.iter().map(Into::into).collect();
-        let index = CopyIndex {
-            origin,
-            ignored,
-            latest,
-            tracked: Vec::new(),
-            workspace_seen: None,
-            cache: ScanCache::default(),
-        };
+        let index =
+            CopyIndex { origin, latest, tracked: Vec::new(), workspace_seen: None, cache: ScanCache::default() };
         Ok(Self { view, mount, folder: folder.into(), upper, is_early: false.into(), index: Mutex::new(index) })
     }
 
@@ -263,7 +255,7 @@ impl PrivateCopy {
             workspace: &self.view.shown_at,
             root: &self.view.files,
             tracked: &[&[index.latest][..], &index.tracked].concat(),
-            ignored: &index.ignored,
+            ignored: &index.origin.ignored,
             layers: self.upper.as_deref().map(|upper| (upper, index.origin.tree)),
         };
         index.latest = scan.run(&mut index.cache, check)?.0;
@@ -304,7 +296,7 @@ impl PrivateCopy {
     }
 }
 
-fn copy_workspace(store: &CopyStore, workspace: &Path, to: &Path, ignored: &BTreeSet<PathBuf>) -> io::Result<()> {
+fn copy_workspace(store: &CopyStore, workspace: &Path, to: &Path, ignored: &BTreeSet<OsString>) -> io::Result<()> {
     // With no mount to hide them from the commands that run unasked, private files stay out of the copy.
     let has_no_mounts = confines_without_namespaces();
     let is_skipped = |path: &Path| {

@@ -4,7 +4,7 @@
 
 use std::{
     collections::{BTreeSet, HashMap, HashSet, hash_map},
-    ffi::OsStr,
+    ffi::{OsStr, OsString},
     io,
     os::unix::ffi::{OsStrExt, OsStringExt},
     path::{Path, PathBuf},
@@ -42,7 +42,7 @@ pub struct Scan<'a> {
     /// Snapshots whose files count even if a rule ignores them.
     pub tracked: &'a [Hash],
     /// Paths that stay ignored whatever the rules now say. They must be the same for each scan with one cache.
-    pub ignored: &'a BTreeSet<PathBuf>,
+    pub ignored: &'a BTreeSet<OsString>,
     /// For an overlay, its writable layer and the snapshot below that. Only the layer is read.
     pub layers: Option<(&'a Path, Hash)>,
 }
@@ -50,7 +50,7 @@ pub struct Scan<'a> {
 #[derive(Default)]
 pub struct ScanSummary {
     /// The outermost files and folders that were left out.
-    pub ignored: BTreeSet<PathBuf>,
+    pub ignored: BTreeSet<OsString>,
     pub files: usize,
     pub bytes: u64,
     /// Stands for the files' times and modes, which a snapshot does not hold.
@@ -141,7 +141,7 @@ impl Walk<'_> {
             let hidden = below.remove(OsStr::from_bytes(&entry.name));
             let is_ignored = in_ignored || entry.is_ignored;
             let listed = if is_ignored && self.tracked(&path(entry))?.is_none() {
-                self.summary.ignored.insert(path(entry));
+                self.summary.ignored.insert(path(entry).into());
                 Ok(None)
             } else if entry.is_folder {
                 let lower = hidden.filter(|(kind, _)| kind.is_none()).map(|(_, hash)| hash);
@@ -185,8 +185,8 @@ impl Walk<'_> {
                 _ => dir.symlink_metadata(&name).is_ok_and(|metadata| metadata.is_dir()),
             };
             let path = folder.join(&name);
-            let is_ignored =
-                self.scan.ignored.contains(&path) || self.rules.ignores(&self.scan.workspace.join(path), is_folder);
+            let is_ignored = self.scan.ignored.contains(path.as_os_str())
+                || self.rules.ignores(&self.scan.workspace.join(path), is_folder);
             entries.push(EntryRecord { name: name.into_vec(), is_folder, is_ignored, ..EntryRecord::default() });
         }
         entries.sort_by(|a, b| a.name.cmp(&b.name));

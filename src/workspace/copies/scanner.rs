@@ -43,7 +43,8 @@ impl WorkspaceScanner {
         }
         let file = cache_file(store, workspace);
         let cache = self.0.entry(workspace.into()).or_insert_with(|| ScanCache::load(&file));
-        let ignored = BTreeSet::from_iter(store.state_dir.strip_prefix(workspace).map(PathBuf::from));
+        let state_dir = store.state_dir.strip_prefix(workspace).map(PathBuf::from_iter);
+        let ignored = BTreeSet::from_iter(state_dir.map(PathBuf::into_os_string));
         let run = |cache: &mut ScanCache| {
             let forced = cache.forced[..].try_into().ok().map(Hash);
             let tracked = &Vec::from_iter(tracked.iter().copied().chain(forced));

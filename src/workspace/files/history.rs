@@ -71,8 +71,7 @@ impl FileHistory {
     /// Reads what earlier engines recorded of the tasks that are still live, and records all that follows.
     pub fn open(state_dir: &Path, is_live: impl Fn(TaskId) -> bool) -> io::Result<Self> {
         let (mut history, path) = (Self::default(), state_dir.join(LOG));
-        let file = open_log(&path)?;
-        for line in BufReader::new(&file).split(b'\n') {
+        for line in BufReader::new(open_log(&path)?).split(b'\n') {
             // A crash may have cut the last line short.
             if let Ok(entry) = serde_json::from_slice(&line?) {
                 history.apply(entry);
@@ -80,12 +79,7 @@ impl FileHistory {
         }
         history.tasks.retain(|task, _| is_live(*task));
         history.sweep();
-        if history.tasks.is_empty() {
-            file.set_len(0)?;
-            history.log = Some(HistoryLog { path, file, lines_left: SPARE_LINES });
-        } else {
-            history.log = Some(history.rewrite(path)?);
-        }
+        history.log = Some(history.rewrite(path)?);
         Ok(history)
     }
 
