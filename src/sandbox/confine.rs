@@ -78,20 +78,9 @@ impl SandboxPolicy {
         }
     }
 
-    /// Starts `command` with no input, and asks `check` before each use of a file. It blocks briefly, and needs a
-    /// runtime to be entered.
+    /// Starts `command`, and asks `check` before each use of a file. It blocks briefly, and needs a runtime to be
+    /// entered. With `pipes` for its input and its output, the process keeps only its errors. Otherwise it has no input.
     pub fn spawn(
-        &self,
-        command: Command,
-        output_limit: usize,
-        secrets: &Secrets,
-        check: Option<FileCheck>,
-    ) -> io::Result<SandboxedProcess> {
-        self.spawn_piped(command, output_limit, secrets, check, None)
-    }
-
-    /// Like [`Self::spawn`]. With `pipes` for its input and its output, the process keeps only its errors.
-    pub fn spawn_piped(
         &self,
         mut command: Command,
         output_limit: usize,

@@ -98,7 +98,7 @@ impl Requirements {
             ..SandboxPolicy::default()
         };
         let job = confinement
-            .spawn(command, 4000, secrets, None)
+            .spawn(command, 4000, secrets, None, None)
             .map_err(|error| format!("cannot start the installer: {error}"))?;
         let output = job.output.clone();
         let ending = job.finish(Some(TIME_LIMIT), &CancellationToken::new()).await;

@@ -107,7 +107,7 @@ impl Connection {
             let (its_stdin, mut stdin) = io::pipe().map_err(cannot_start)?;
             let (stdout, its_stdout) = io::pipe().map_err(cannot_start)?;
             let pipes = Some((its_stdin, its_stdout));
-            let process = policy.spawn_piped(command, 1 << 14, &secrets, check, pipes).map_err(cannot_start)?;
+            let process = policy.spawn(command, 1 << 14, &secrets, check, pipes).map_err(cannot_start)?;
             let ((sender, incoming), (outgoing, unwritten)) = (mpsc::channel(8), sync_channel::<Value>(MAX_UNREAD));
             std::thread::spawn(move || {
                 if let Err(error) = read_messages(stdout, &sender) {

@@ -132,7 +132,7 @@ impl ShellRequest {
         // Models write Bash.
         let mut command = Command::new(if Path::new("/bin/bash").exists() { "/bin/bash" } else { "/bin/sh" });
         command.args(["-c", "--", &self.command]);
-        let job = policy.spawn(command, workspace.shell.max_output_bytes, &workspace.secrets, check);
+        let job = policy.spawn(command, workspace.shell.max_output_bytes, &workspace.secrets, check, None);
         if job.is_err()
             && let Some(monitor) = &monitor
         {

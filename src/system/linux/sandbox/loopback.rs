@@ -1,23 +1,21 @@
 //! A private network with only a loopback interface, so that programs in it can reach each other and nothing else.
 
 use std::{
-    fs::File,
     io,
-    os::fd::{AsFd, AsRawFd, FromRawFd, OwnedFd},
+    os::fd::{AsRawFd, FromRawFd, OwnedFd},
     process::Stdio,
     sync::LazyLock,
 };
 
-use rustix::thread::{LinkNameSpaceType, UnshareFlags, move_into_link_name_space};
+use rustix::thread::UnshareFlags;
 
-use super::{mounts::MountPlan, shell_after, view::ViewNamespaces};
+use super::{mounts::MountPlan, shell_after, view::Namespaces};
 use crate::system::FolderView;
 
 /// A network namespace that several programs can share, and the user namespace that owns it.
 #[derive(Debug)]
 pub struct Loopback {
-    user: File,
-    network: File,
+    pub(super) namespaces: Namespaces,
 }
 
 /// Whether this system lets us make one. The first call starts a process to find out.
@@ -30,7 +28,7 @@ impl Loopback {
     /// Only a process with one thread can make a user namespace, so a short-lived child does it.
     /// For commands with a `view`, it is made within the namespaces of that.
     pub fn create(view: Option<&FolderView>) -> io::Result<Self> {
-        let view = ViewNamespaces::open(view)?;
+        let view = Namespaces::of_view(view)?;
         let plan = MountPlan::trial();
         let mut command = shell_after("read _", move || {
             if let Some(view) = &view {
@@ -40,16 +38,10 @@ impl Loopback {
             enter_new()
         });
         let mut child = command.stdin(Stdio::piped()).spawn()?;
-        let [user, network] = ["user", "net"].map(|kind| File::open(format!("/proc/{}/ns/{kind}", child.id())));
+        let namespaces = Namespaces::of_process(child.id(), "net");
         // Waiting closes its input, which ends it.
         child.wait()?;
-        Ok(Self { user: user?, network: network? })
-    }
-
-    /// Runs in the child, between `fork` and `exec`.
-    pub(super) fn enter(&self) -> io::Result<()> {
-        move_into_link_name_space(self.user.as_fd(), Some(LinkNameSpaceType::User))?;
-        Ok(move_into_link_name_space(self.network.as_fd(), Some(LinkNameSpaceType::Network))?)
+        Ok(Self { namespaces: namespaces? })
     }
 }
 

@@ -27,7 +27,7 @@ pub use self::{
     loopback::Loopback,
     view::MountedView,
 };
-use self::{intercept::Supervisor, mounts::MountPlan, view::ViewNamespaces};
+use self::{intercept::Supervisor, mounts::MountPlan, view::Namespaces};
 use crate::system::{FileCheck, NetworkAccess, SandboxPolicy};
 
 /// The kernel's limit counts threads too. It only slows a fork bomb until the next count of processes.
@@ -70,7 +70,7 @@ pub fn confine(
 ) -> io::Result<Option<Supervisor>> {
     let (mut file_filter, supervisor) = check.map(intercept::prepare).transpose()?.unzip();
     let mounts = supports_mount_masks().then(|| MountPlan::plan(policy, temporary)).transpose()?;
-    let view = ViewNamespaces::open(policy.view.as_ref())?;
+    let view = Namespaces::of_view(policy.view.as_ref())?;
     let mut policy = policy.clone();
     policy.readable.extend((0..policy.replaced_files.len()).map(|index| mounts::replacement_path(temporary, index)));
     policy.readable.extend(policy.replaced_folders.iter().map(|folder| folder.content.path().to_owned()));
@@ -88,7 +88,7 @@ pub fn confine(
             view.enter()?;
         }
         if let Some(loopback) = &shared_loopback {
-            loopback.enter()?;
+            loopback.namespaces.enter()?;
         }
         if let Some(mounts) = &mounts {
             mounts.enter()?;

@@ -25,6 +25,7 @@ use rustix::{
 use crate::system::SandboxPolicy;
 
 /// Worked out before the fork, because nothing may be allocated after it.
+#[derive(Default)]
 pub struct MountPlan {
     user_map: String,
     group_map: String,
@@ -43,16 +44,8 @@ impl MountPlan {
     /// Uses each kind of call, and changes nothing.
     pub fn trial() -> Self {
         let itself = |id: u32| format!("{id} {id} 1");
-        Self {
-            user_map: itself(geteuid().as_raw()),
-            group_map: itself(getegid().as_raw()),
-            writable: Vec::new(),
-            pinned: vec![c"/etc".into()],
-            shared_memory: None,
-            kept: Vec::new(),
-            masks: Vec::new(),
-            folder: c"/".into(),
-        }
+        let (user_map, group_map) = (itself(geteuid().as_raw()), itself(getegid().as_raw()));
+        Self { user_map, group_map, pinned: vec![c"/etc".into()], folder: c"/".into(), ..Self::default() }
     }
 
     /// The stand-ins for hidden paths go beside `temporary`, where the command cannot write.

@@ -41,7 +41,7 @@ impl MountedView {
     /// An overlay remembers what it has found below it, and cannot list a folder that has been removed there since.
     /// Remounting it makes it forget every entry that is not in use.
     pub fn forget_entries(&self) -> io::Result<()> {
-        let Some(namespaces) = ViewNamespaces::open(Some(&self.view))? else { return Ok(()) };
+        let Some(namespaces) = Namespaces::of_view(Some(&self.view))? else { return Ok(()) };
         let target = CString::new(self.view.shown_at.as_os_str().as_bytes())?;
         let mut command = shell_after(":", move || {
             namespaces.enter()?;
@@ -78,22 +78,28 @@ fn hold(
     Ok(MountedView { view, holder })
 }
 
-/// The namespaces of a view, opened before the fork.
-pub(super) struct ViewNamespaces {
+/// A user namespace and one that it owns, opened before the fork.
+#[derive(Debug)]
+pub(super) struct Namespaces {
     user: File,
-    mounts: File,
+    owned: File,
 }
 
-impl ViewNamespaces {
-    pub fn open(view: Option<&FolderView>) -> io::Result<Option<Self>> {
-        let Some(holder) = view.and_then(|view| view.namespaces_of) else { return Ok(None) };
-        let open = |kind| File::open(format!("/proc/{holder}/ns/{kind}"));
-        Ok(Some(Self { user: open("user")?, mounts: open("mnt")? }))
+impl Namespaces {
+    /// `kind` is the owned one's name in `/proc/PID/ns`.
+    pub fn of_process(pid: u32, kind: &str) -> io::Result<Self> {
+        let open = |kind: &str| File::open(format!("/proc/{pid}/ns/{kind}"));
+        Ok(Self { user: open("user")?, owned: open(kind)? })
     }
 
-    /// Runs in the child, between `fork` and `exec`, before it makes or joins any other namespace.
+    /// A child must enter these before it makes or joins any other namespace.
+    pub fn of_view(view: Option<&FolderView>) -> io::Result<Option<Self>> {
+        view.and_then(|view| view.namespaces_of).map(|holder| Self::of_process(holder, "mnt")).transpose()
+    }
+
+    /// Runs in the child, between `fork` and `exec`.
     pub fn enter(&self) -> io::Result<()> {
         move_into_link_name_space(self.user.as_fd(), Some(LinkNameSpaceType::User))?;
-        Ok(move_into_link_name_space(self.mounts.as_fd(), Some(LinkNameSpaceType::Mount))?)
+        Ok(move_into_link_name_space(self.owned.as_fd(), None)?)
     }
 }

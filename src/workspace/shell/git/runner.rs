@@ -57,7 +57,7 @@ impl GitRunner<'_> {
         let git = "git() { command git -c core.fsmonitor=false -c core.hooksPath=/dev/null -c core.splitIndex=false \"$@\"; }";
         let mut command = Command::new("/bin/sh");
         command.args(["-ec", &format!("{git}\n{script}"), "git-query"]).arg(folder);
-        let Ok(process) = policy.spawn(command, 1000, &self.workspace.secrets, None) else { return false };
+        let Ok(process) = policy.spawn(command, 1000, &self.workspace.secrets, None, None) else { return false };
         Handle::current().block_on(process.finish(Some(QUERY_TIMEOUT), &CancellationToken::new())).code() == Some(0)
     }
 }
