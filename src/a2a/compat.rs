@@ -8,22 +8,17 @@ use crate::protocol::json;
 
 pub const VERSION_HEADER: &str = "a2a-version";
 
-#[derive(Debug, Clone, Copy, PartialEq, Serialize, serde::Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, serde::Deserialize, strum::Display)]
 pub enum A2aVersion {
     #[serde(rename = "1.0")]
+    #[strum(to_string = "1.0")]
     Current,
     #[serde(rename = "0.3")]
+    #[strum(to_string = "0.3")]
     Legacy,
 }
 
 impl A2aVersion {
-    pub fn number(self) -> &'static str {
-        match self {
-            Self::Current => "1.0",
-            Self::Legacy => "0.3",
-        }
-    }
-
     /// A patch number does not count, and 0.2 differs from 0.3 in nothing that we use.
     pub fn parse(number: &str) -> Option<Self> {
         let mut numbers = number.trim().split('.');
@@ -245,7 +240,7 @@ pub fn is_ended_or_waiting(state: &sdk::TaskState) -> bool {
     state.is_terminal() || matches!(state, sdk::TaskState::InputRequired | sdk::TaskState::AuthRequired)
 }
 
-fn downgrade_message(message: Value) -> Value {
+pub fn downgrade_message(message: Value) -> Value {
     let mut message = downgrade_parts(message);
     message["kind"] = "message".into();
     message["role"] = if message["role"] == "ROLE_USER" { "user" } else { "agent" }.into();

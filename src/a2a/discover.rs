@@ -23,8 +23,8 @@ pub(super) async fn discover(http: &reqwest::Client, url: &Url, headers: &Header
     let mut denied = None;
     for candidate in card_urls(url) {
         let at_root = url.path() != "/" && candidate != *url && candidate.path().starts_with("/.well-known/");
-        let request = http.get(candidate).headers(headers.clone()).header(VERSION_HEADER, A2aVersion::Current.number());
-        let sent = request.timeout(super::REQUEST_TIMEOUT).send().await;
+        let request = http.get(candidate).headers(headers.clone()).timeout(super::REQUEST_TIMEOUT);
+        let sent = request.header(VERSION_HEADER, A2aVersion::Current.to_string()).send().await;
         let response = sent.map_err(|error| PeerError::Unsent(outbound::root_cause(&error)))?;
         match response.status() {
             status if status.is_success() => {

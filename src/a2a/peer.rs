@@ -6,7 +6,7 @@ use std::{
 };
 
 use ::a2a as sdk;
-use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use reqwest::{
     Method, RequestBuilder,
     header::{ACCEPT, CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue},
@@ -17,7 +17,7 @@ use url::Url;
 use super::{
     A2aOperation, A2aVersion, PeerError, RemoteCard, VERSION_HEADER,
     discover::{discover, is_local},
-    downgrade_event,
+    downgrade_message,
     reply::{self, PeerReply},
     ssrf,
 };
@@ -27,14 +27,20 @@ use crate::{config::RemoteAgentConfig, outbound, protocol::*};
 pub const REQUEST_TIMEOUT: Duration = Duration::from_secs(30);
 
 const CANCEL_CHECK_TIMEOUT: Duration = Duration::from_secs(2);
+const PATH_SEGMENT: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_');
 
 fn is_different_task(known: &RemoteTask, now: &sdk::Task) -> bool {
     !known.context.is_empty() && !now.context_id.is_empty() && known.context != now.context_id
 }
 
-pub enum RequestSubject<'a> {
-    Message(&'a sdk::Message),
-    Task(&'a str),
+/// A request to a remote agent, with its message or the id of its task.
+#[derive(Clone, Copy)]
+pub enum PeerRequest<'a> {
+    Send(&'a sdk::Message),
+    Stream(&'a sdk::Message),
+    Get(&'a str),
+    Cancel(&'a str),
+    Subscribe(&'a str),
 }
 
 pub struct RemotePeer {
@@ -70,11 +76,11 @@ impl RemotePeer {
     }
 
     /// A card may be wrong about the version, so both are tried.
-    pub async fn call(&self, operation: A2aOperation, subject: &RequestSubject<'_>, trace: TraceParent) -> PeerReply {
+    pub async fn call(&self, request: PeerRequest<'_>, trace: TraceParent) -> PeerReply {
         let legacy = self.legacy.load(Relaxed);
-        match self.attempt(operation, subject, trace, legacy).await {
+        match self.attempt(request, trace, legacy).await {
             Err(error) if error.is_not_understood() && !self.card.rest => {
-                let other = self.attempt(operation, subject, trace, !legacy).await;
+                let other = self.attempt(request, trace, !legacy).await;
                 if other.as_ref().is_err_and(PeerError::is_not_understood) {
                     return Err(error);
                 }
@@ -87,7 +93,7 @@ impl RemotePeer {
 
     /// An agent that has lost its tasks may give the id to a new one, which is then in another context.
     pub async fn get(&self, task: &RemoteTask, trace: TraceParent) -> Result<sdk::Task, PeerError> {
-        match self.call(A2aOperation::Get, &RequestSubject::Task(&task.id), trace).await?.0 {
+        match self.call(PeerRequest::Get(&task.id), trace).await?.0 {
             sdk::StreamResponse::Task(now) if is_different_task(task, &now) => Err(PeerError::Refused {
                 code: sdk::error_code::TASK_NOT_FOUND,
                 message: format!("it now has another task under the id {}", task.id),
@@ -99,12 +105,11 @@ impl RemotePeer {
 
     /// A task that has ended already needs no cancelling, and another that has taken its id is left alone.
     pub async fn cancel(&self, task: &RemoteTask, trace: TraceParent) -> Result<(), PeerError> {
-        let subject = RequestSubject::Task(&task.id);
-        let fetched = tokio::time::timeout(CANCEL_CHECK_TIMEOUT, self.call(A2aOperation::Get, &subject, trace)).await;
+        let fetched = tokio::time::timeout(CANCEL_CHECK_TIMEOUT, self.call(PeerRequest::Get(&task.id), trace)).await;
         if matches!(fetched, Ok(Ok((sdk::StreamResponse::Task(now), _))) if is_different_task(task, &now)) {
             return Ok(());
         }
-        match self.call(A2aOperation::Cancel, &subject, trace).await {
+        match self.call(PeerRequest::Cancel(&task.id), trace).await {
             Err(error) if !self.get(task, trace).await.is_ok_and(|task| task.status.state.is_terminal()) => Err(error),
             _ => Ok(()),
         }
@@ -131,45 +136,45 @@ impl RemotePeer {
         self.http.request(method, url)
     }
 
-    async fn attempt(
-        &self,
-        operation: A2aOperation,
-        subject: &RequestSubject<'_>,
-        trace: TraceParent,
-        legacy: bool,
-    ) -> PeerReply {
+    async fn attempt(&self, request: PeerRequest<'_>, trace: TraceParent, legacy: bool) -> PeerReply {
         let version = if legacy { A2aVersion::Legacy } else { A2aVersion::Current };
-        let streams = matches!(operation, A2aOperation::Stream | A2aOperation::Subscribe);
-        let mut request = (self.build_request(operation, subject, version))
-            .header(VERSION_HEADER, version.number())
+        let streams = matches!(request, PeerRequest::Stream(_) | PeerRequest::Subscribe(_));
+        let mut builder = (self.build_request(request, version))
+            .header(VERSION_HEADER, version.to_string())
             .header(ACCEPT, if streams { "text/event-stream" } else { "application/json" })
             .header("traceparent", trace.to_string());
-        if matches!(operation, A2aOperation::Get | A2aOperation::Cancel) {
-            request = request.timeout(REQUEST_TIMEOUT);
+        if matches!(request, PeerRequest::Get(_) | PeerRequest::Cancel(_)) {
+            builder = builder.timeout(REQUEST_TIMEOUT);
         }
         let began = Instant::now();
-        let response = request.send().await.map_err(|error| {
+        let response = builder.send().await.map_err(|error| {
             let cause = outbound::root_cause(&error);
             if error.is_connect() || error.is_redirect() { PeerError::Unsent(cause) } else { PeerError::Lost(cause) }
         })?;
         reply::read(response, began.elapsed()).await
     }
 
-    fn build_request(&self, operation: A2aOperation, subject: &RequestSubject, version: A2aVersion) -> RequestBuilder {
-        let mut params = match (subject, version) {
-            (RequestSubject::Task(id), _) => json!({"id": id}),
-            (RequestSubject::Message(message), A2aVersion::Current) => json!({"message": message}),
-            (RequestSubject::Message(message), A2aVersion::Legacy) => {
-                json!({"message": downgrade_event(&sdk::StreamResponse::Message((*message).clone()))})
+    fn build_request(&self, request: PeerRequest, version: A2aVersion) -> RequestBuilder {
+        let segment = |text: &str| format!("/{}", utf8_percent_encode(text, PATH_SEGMENT));
+        let of_task = |operation, id, action| (operation, format!("/tasks{}{action}", segment(id)), json!({"id": id}));
+        let (operation, path, mut params) = match request {
+            PeerRequest::Send(message) => (A2aOperation::Send, "/message:send".into(), json!({"message": message})),
+            PeerRequest::Stream(message) => {
+                (A2aOperation::Stream, "/message:stream".into(), json!({"message": message}))
             }
+            PeerRequest::Get(id) => of_task(A2aOperation::Get, id, ""),
+            PeerRequest::Cancel(id) => of_task(A2aOperation::Cancel, id, ":cancel"),
+            PeerRequest::Subscribe(id) => of_task(A2aOperation::Subscribe, id, ":subscribe"),
         };
+        if let (A2aVersion::Legacy, Some(message)) = (version, params.get_mut("message")) {
+            *message = downgrade_message(message.take());
+        }
         // Its task's id must be journalled as early as can be, so the send does not wait for the work.
-        match (operation, version) {
-            (A2aOperation::Send, A2aVersion::Current) => params["configuration"] = json!({"returnImmediately": true}),
-            (A2aOperation::Send, A2aVersion::Legacy) => {
-                params["configuration"] = json!({"blocking": false, "acceptedOutputModes": []})
-            }
-            _ => {}
+        if operation == A2aOperation::Send {
+            params["configuration"] = match version {
+                A2aVersion::Current => json!({"returnImmediately": true}),
+                A2aVersion::Legacy => json!({"blocking": false, "acceptedOutputModes": []}),
+            };
         }
         let mut url = self.card.endpoint.clone();
         let post = |url, body: Value| {
@@ -183,15 +188,6 @@ impl RemotePeer {
             let method = operation.method(version);
             return post(url, json!({"jsonrpc": "2.0", "id": 1, "method": method, "params": params}));
         }
-        const SEGMENT: &percent_encoding::AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_');
-        let segment = |text: &str| format!("/{}", utf8_percent_encode(text, SEGMENT));
-        let path = match (operation, subject) {
-            (A2aOperation::Stream, RequestSubject::Message(_)) => "/message:stream".into(),
-            (_, RequestSubject::Message(_)) => "/message:send".into(),
-            (A2aOperation::Cancel, RequestSubject::Task(id)) => format!("/tasks{}:cancel", segment(id)),
-            (A2aOperation::Subscribe, RequestSubject::Task(id)) => format!("/tasks{}:subscribe", segment(id)),
-            (_, RequestSubject::Task(id)) => format!("/tasks{}", segment(id)),
-        };
         url.set_path(&format!("{}{}{path}", url.path().trim_end_matches('/'), tenant.map(segment).unwrap_or_default()));
         if operation == A2aOperation::Get { self.request(Method::GET, url) } else { post(url, params) }
     }

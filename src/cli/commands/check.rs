@@ -166,7 +166,7 @@ fn check_skills(library: &SkillLibrary) -> impl Iterator<Item = CheckResult> {
 async fn check_remote_agents(cluster: &Cluster) -> Vec<CheckResult> {
     let probe = async |(name, remote)| match crate::a2a::RemotePeer::connect(remote).await {
         Ok(peer) => {
-            let (version, at) = (peer.card.version.number(), crate::outbound::display_url(&peer.card.endpoint));
+            let (version, at) = (peer.card.version, crate::outbound::display_url(&peer.card.endpoint));
             CheckResult::Ok(format!("remote agent {name}: `{}` speaks A2A {version} at {at}", peer.card.name))
         }
         Err(error) => CheckResult::Error(format!("remote agent {name}: {error}")),

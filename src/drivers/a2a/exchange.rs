@@ -13,10 +13,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::{BusyGuard, result::output_of};
 use crate::{
-    a2a::{
-        A2aOperation, PeerError, PeerEvents, REQUEST_TIMEOUT, RemotePeer, RequestSubject, adk, is_ended_or_waiting,
-        text_of,
-    },
+    a2a::{PeerError, PeerEvents, PeerRequest, REQUEST_TIMEOUT, RemotePeer, adk, is_ended_or_waiting, text_of},
     config::{RemoteAgentConfig, RetryPolicy},
     drivers::{CallEvent, DriverServices},
     executor::CallOutcome,
@@ -110,7 +107,6 @@ impl RemoteExchange {
             let error = match self.deliver(&mut task, &mut answered).await {
                 Ok(stream) => {
                     events = stream;
-                    self.delivery = DeliveryState::Delivered;
                     if !task.id.is_empty() {
                         self.accepted.send_replace(Some(remote_ids(&task)));
                         (self.services.events)(CallEvent::Accepted { call: self.call, remote: remote_ids(&task) });
@@ -175,15 +171,14 @@ impl RemoteExchange {
         }
         let mut message = self.message.clone();
         adk::answer_open_calls(&task.status, &mut message);
-        let message = RequestSubject::Message(&message);
         let cannot_stream = |error: &PeerError| {
             error.is_not_understood()
                 || matches!(error, PeerError::Refused { code: sdk::error_code::UNSUPPORTED_OPERATION, .. })
         };
-        let operation = if peer.card.streams { A2aOperation::Stream } else { A2aOperation::Send };
-        let (first, events) = match peer.call(operation, &message, self.trace).await {
+        let request = if peer.card.streams { PeerRequest::Stream(&message) } else { PeerRequest::Send(&message) };
+        let (first, events) = match peer.call(request, self.trace).await {
             Err(error) if peer.card.streams && cannot_stream(&error) => {
-                peer.call(A2aOperation::Send, &message, self.trace).await?
+                peer.call(PeerRequest::Send(&message), self.trace).await?
             }
             reply => reply?,
         };
@@ -264,8 +259,7 @@ impl RemoteExchange {
         mut task: sdk::Task,
         settled: &impl Fn(&sdk::Task) -> bool,
     ) -> bool {
-        let subject = RequestSubject::Task(&task.id);
-        match tokio::time::timeout(REQUEST_TIMEOUT, peer.call(A2aOperation::Subscribe, &subject, self.trace)).await {
+        match tokio::time::timeout(REQUEST_TIMEOUT, peer.call(PeerRequest::Subscribe(&task.id), self.trace)).await {
             Ok(Ok((first, Some(events)))) => {
                 self.apply_event(&mut task, first);
                 self.read_stream(&mut task, events, settled).await;

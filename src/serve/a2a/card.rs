@@ -2,13 +2,13 @@
 
 use serde_json::{Value, json};
 
-use super::{A2aState, Result, unavailable};
+use super::{A2aState, Result};
 use crate::a2a::A2aVersion;
 
 impl A2aState {
     /// A client that does not say it speaks 1.0 gets the fields of 0.3 as well.
     pub(super) async fn card(&self, name: &str, version: A2aVersion) -> Result<Value> {
-        let profile = self.http.client.profile(name).await.map_err(unavailable)?;
+        let profile = self.http.client.profile(name).await?;
         let (tag, conduct) = if profile.may_write {
             ("may-write", "It may write to real systems, as its operator permits.")
         } else {

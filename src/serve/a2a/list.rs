@@ -3,7 +3,7 @@
 use ::a2a::A2AError;
 use serde_json::{Value, json};
 
-use super::{A2aRequest, Result, operations::RequestParams, unavailable, view::TaskViewOptions};
+use super::{A2aRequest, Result, operations::RequestParams, view::TaskViewOptions};
 use crate::{
     a2a::{downgrade_state, upgrade_state},
     protocol::*,
@@ -41,11 +41,10 @@ impl A2aRequest {
                 && filter.state.is_none_or(|state| state == projection.state())
                 && filter.since.is_none_or(|since| projection.changed_at() >= since)
         });
-        let mut live = live.await.map_err(unavailable)?;
-        let A2aTaskPage { mut runs, total } =
-            self.state.http.client.a2a_tasks(filter.clone()).await.map_err(unavailable)?;
+        let mut live = live.await?;
+        let A2aTaskPage { mut runs, total } = self.state.http.client.a2a_tasks(filter.clone()).await?;
         // One that ended meanwhile is in both.
-        self.state.projections.catch_up().await.map_err(unavailable)?;
+        self.state.projections.catch_up().await?;
         live.retain(|projection| runs.iter().all(|(_, run)| *run != projection.run));
         let positions = live.iter().map(|projection| (projection.changed_at(), projection.run));
         runs.extend(positions.filter(|position| filter.before.is_none_or(|before| *position < before)));

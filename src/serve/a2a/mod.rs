@@ -50,7 +50,9 @@ impl HttpState {
 }
 
 /// Hides an engine error from the caller, since it can name the engine's files.
-fn unavailable(error: EngineError) -> A2AError {
-    tracing::error!(%error, "an A2A request failed");
-    A2AError::internal("the cluster cannot answer now; its log says why")
+impl From<EngineError> for A2AError {
+    fn from(error: EngineError) -> Self {
+        tracing::error!(%error, "an A2A request failed");
+        Self::internal("the cluster cannot answer now; its log says why")
+    }
 }

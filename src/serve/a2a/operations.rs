@@ -12,7 +12,6 @@ use serde_json::{Value, json};
 use super::{
     A2aRequest, Result,
     projection::{TaskChange, TaskProjection},
-    unavailable,
     view::TaskViewOptions,
 };
 use crate::{
@@ -88,7 +87,7 @@ impl A2aRequest {
     pub(super) async fn find_task(&self, id: &str) -> Result<Arc<TaskProjection>> {
         let not_found = || A2AError::task_not_found(truncate(id, 100));
         let run = id.split('-').next().unwrap_or_default().parse().map_err(|_| not_found())?;
-        let projection = self.state.projections.get(run).await.map_err(unavailable)?.ok_or_else(not_found)?;
+        let projection = self.state.projections.get(run).await?.ok_or_else(not_found)?;
         // The latest tasks to end stay in memory, even when retention has dropped their runs.
         let is_dropped = projection.state().has_ended()
             && self.state.http.cluster().retention.drops_history()
@@ -100,7 +99,7 @@ impl A2aRequest {
     }
 
     pub(super) async fn find_run(&self, run: RunId) -> Result<Arc<TaskProjection>> {
-        let projection = self.state.projections.get(run).await.map_err(unavailable)?;
+        let projection = self.state.projections.get(run).await?;
         projection.filter(|projection| self.owns(projection)).ok_or_else(|| A2AError::task_not_found(&run.to_string()))
     }
 
@@ -131,11 +130,9 @@ impl A2aRequest {
     async fn cancel(&self, projection: &TaskProjection) -> Result<Value> {
         if !projection.state().has_ended() {
             let done = self.client().submit(Command::CancelA2aTask { run: projection.run }).await;
-            self.state.projections.catch_up().await.map_err(unavailable)?;
-            if let Err(error) = done
-                && !projection.state().has_ended()
-            {
-                return Err(unavailable(error));
+            self.state.projections.catch_up().await?;
+            if !projection.state().has_ended() {
+                done?;
             }
         }
         match projection.state() {

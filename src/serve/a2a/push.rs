@@ -10,11 +10,10 @@ use serde_json::{Value, json};
 use tokio::task::AbortHandle;
 use url::Url;
 
-use super::{A2aRequest, A2aState, Result, operations::RequestParams, projection::TaskProjection, unavailable};
+use super::{A2aRequest, A2aState, Result, operations::RequestParams, projection::TaskProjection};
 use crate::{
     a2a::{A2aOperation, A2aVersion, normalize_fields, ssrf},
-    mcp::locked,
-    protocol::EngineError,
+    protocol::{EngineError, locked},
 };
 
 const MAX_WEBHOOKS: usize = 10;
@@ -163,7 +162,7 @@ impl A2aState {
             std::fs::create_dir_all(&folder)?;
             crate::serve::write_private(&path, json!(pending).to_string().as_bytes()).map(drop)
         };
-        save().map_err(|error| unavailable(EngineError::Refused(format!("{}: {error}", path.display()))))
+        save().map_err(|error| EngineError::Refused(format!("{}: {error}", path.display())).into())
     }
 }
 

@@ -16,9 +16,8 @@ use super::{
 use crate::{
     a2a::{A2aVersion, downgrade_event, ssrf},
     config::RetryPolicy,
-    mcp::locked,
     outbound,
-    protocol::MessageOrigin,
+    protocol::{MessageOrigin, locked},
 };
 
 const POST_TIMEOUT: Duration = Duration::from_secs(15);

@@ -23,7 +23,6 @@ use super::{
     operations::{A2aResponse, RequestParams},
     projection::TaskChange,
     store::ProjectionStore,
-    unavailable,
 };
 use crate::{
     a2a::{A2aOperation, A2aVersion, JsonFields, VERSION_HEADER, normalize_fields, read_json},
@@ -124,7 +123,7 @@ async fn rpc(State(state): State<Arc<A2aState>>, agent: Option<Path<String>>, he
         let (operation, version) =
             A2aOperation::from_method(method).ok_or_else(|| A2AError::method_not_found(truncate(method, 100)))?;
         if version == A2aVersion::Legacy && !a2a_request.state.http.cluster().serve.a2a.legacy {
-            return Err(A2AError::version_not_supported(version.number()));
+            return Err(A2AError::version_not_supported(&version.to_string()));
         }
         a2a_request.version = version;
         drop(request);
@@ -211,7 +210,7 @@ async fn download(a2a_request: &A2aRequest, task: &str, id: &str) -> Result<Http
         });
     let artifact = found.ok_or_else(|| A2AError::new(error_code::TASK_NOT_FOUND, "the task has no such artifact"))?;
     let mut pieces = a2a_request.state.http.client.chunks(&artifact.content).boxed();
-    let first = pieces.next().await.transpose().map_err(unavailable)?;
+    let first = pieces.next().await.transpose()?;
     let bytes = Body::from_stream(futures_util::stream::iter(first.map(Ok)).chain(pieces));
     let kind = artifact.media_type.parse::<mime_guess::Mime>().unwrap_or(mime_guess::mime::APPLICATION_OCTET_STREAM);
     // An agent wrote it, so no browser may run it as a page of ours.

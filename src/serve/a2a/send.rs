@@ -9,7 +9,6 @@ use super::{
     A2aRequest, BUSY, Result,
     operations::{A2aResponse, RequestParams},
     projection::{TaskChange, TaskProjection},
-    unavailable,
     view::TaskViewOptions,
 };
 use crate::{
@@ -108,7 +107,10 @@ impl A2aRequest {
             run => run?,
         };
         self.memory.release();
-        if known.is_some() { store.catch_up().await } else { store.await_run(run).await }.map_err(unavailable)?;
+        match known {
+            Some(_) => store.catch_up().await?,
+            None => store.await_run(run).await?,
+        }
         let projection = self.find_run(run).await?;
         let len = projection.len_at(&message_id);
         if let Some(webhook) = webhook {
@@ -168,8 +170,8 @@ impl A2aRequest {
         let client = &self.state.http.client;
         let filter = A2aTaskFilter { context: Some(context.clone()), limit: MAX_HISTORY_TASKS, ..self.filter() };
         let mut tasks = Vec::new();
-        for (_, run) in client.a2a_tasks(filter).await.map_err(unavailable)?.runs {
-            tasks.extend(self.state.projections.get(run).await.map_err(unavailable)?);
+        for (_, run) in client.a2a_tasks(filter).await?.runs {
+            tasks.extend(self.state.projections.get(run).await?);
         }
         self.transcript("Earlier in this conversation, before the request above", &tasks, MAX_HISTORY_BYTES).await
     }
@@ -205,7 +207,7 @@ impl A2aRequest {
                     TaskChange::Status { said: Some(text), .. } => ("The task stopped", text),
                     _ => continue,
                 };
-                let said = client.bytes(text, 0, room.min(MAX_HISTORY_BYTES / 2) as u64).await.map_err(unavailable)?;
+                let said = client.bytes(text, 0, room.min(MAX_HISTORY_BYTES / 2) as u64).await?;
                 let cut = if (said.len() as u64) < text.bytes() { " [cut]" } else { "" };
                 lines.push(format!("{who}: {}{cut}", String::from_utf8_lossy(&said)));
                 room -= said.len();
@@ -271,6 +273,6 @@ fn refused(error: EngineError) -> A2AError {
     match error {
         EngineError::Invalid(why) => A2AError::invalid_params(why),
         EngineError::TaskTakesNoMessage(why) => A2AError::unsupported_operation(why),
-        other => unavailable(other),
+        other => other.into(),
     }
 }

@@ -8,7 +8,7 @@ use std::{
 use tokio::sync::watch;
 
 use super::projection::TaskProjection;
-use crate::{client::Client, mcp::locked, protocol::*};
+use crate::{client::Client, protocol::*};
 
 /// Older ones are folded from the journal again when they are asked for.
 const MAX_ENDED_TASKS: usize = 1024;

@@ -7,7 +7,6 @@ use ::a2a::{self as sdk, StreamResponse};
 use super::{
     Result,
     projection::{TaskChange, TaskProjection, TaskUpdate},
-    unavailable,
 };
 use crate::{a2a::task_state, protocol::*, serve::http::HttpState};
 
@@ -88,7 +87,7 @@ impl TaskProjection {
     async fn file_part(&self, http: &HttpState, file: &Artifact) -> Result<sdk::Part> {
         let size = file.content.bytes();
         let part = if size <= MAX_INLINE_FILE_BYTES {
-            sdk::Part::raw(http.client.bytes(&file.content, 0, size).await.map_err(unavailable)?)
+            sdk::Part::raw(http.client.bytes(&file.content, 0, size).await?)
         } else {
             let agent = http.agent_url(&self.origin.agent);
             sdk::Part::url(format!("{agent}/tasks/{}/artifacts/{}", self.id(), file.id))
@@ -106,11 +105,7 @@ impl TaskProjection {
             message_id,
             context_id: Some(self.origin.context.to_string()),
             task_id: Some(self.id()),
-            role,
-            parts: vec![sdk::Part::text(http.client.text(text).await.map_err(unavailable)?)],
-            metadata: None,
-            extensions: None,
-            reference_task_ids: None,
+            ..sdk::Message::new(role, vec![sdk::Part::text(http.client.text(text).await?)])
         }))
     }
 
@@ -118,7 +113,7 @@ impl TaskProjection {
         let data = |text: &str| json::parse_keeping_digits(text).ok().map(sdk::Part::data);
         let (artifact_id, name, description, part) = match &update.change {
             TaskChange::Result(result) => {
-                let text = http.client.text(result).await.map_err(unavailable)?;
+                let text = http.client.text(result).await?;
                 let gives_json = http.cluster().agent(&self.origin.agent).is_ok_and(|agent| agent.has_json_output());
                 let part = gives_json.then(|| data(&text)).flatten().unwrap_or_else(|| sdk::Part::text(text));
                 ("result".into(), "result", None, part)
