@@ -7,7 +7,7 @@ use std::{
 
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
-use crate::mcp::locked;
+use crate::protocol::locked;
 
 /// A body is copied a few times on its way to the journal, so the process needs a small multiple of this.
 const SHARED_BYTES: usize = 64 << 20;

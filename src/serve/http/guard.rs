@@ -25,8 +25,7 @@ use super::{
 };
 use crate::{
     config::{Cluster, DEFAULT_CALLER},
-    mcp::locked,
-    protocol::json,
+    protocol::{json, locked},
 };
 
 /// How long a body may pause.
@@ -37,7 +36,7 @@ const BYTES_PER_VALUE: usize = 64;
 pub const CALLERS_ONLY_HEADER: &str = "flightdeck-callers-only";
 
 /// Whom a route is for.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy)]
 pub enum Audience {
     Public,
     /// The route checks a signature itself, or is told which caller sent a token. It reads its own body.
@@ -57,10 +56,8 @@ struct RequestGuard {
     holders: HashMap<blake3::Hash, (TokenHolder, DefaultDirectRateLimiter)>,
     /// All who send no known token share one rate, so they cannot use up a caller's.
     anonymous_rate: DefaultDirectRateLimiter,
-    needs_token: bool,
     hosts: Vec<String>,
     public: Option<Url>,
-    max_body_bytes: usize,
     budget: Arc<MemoryBudget>,
 }
 
@@ -107,16 +104,24 @@ pub async fn admit(
     let (mut head, body) = request.into_parts();
     let guard = current.get()?;
     guard.check_source(&head.headers)?;
-    match guard.identify(&head.headers, audience)? {
-        Some(TokenHolder::Caller(caller)) => _ = head.extensions.insert(caller),
-        Some(TokenHolder::Operator(operator)) if audience == Audience::Operators => {
-            _ = head.extensions.insert(operator)
+    match (audience, guard.identify(&head.headers)?) {
+        (Audience::Callers | Audience::Signed, Some(TokenHolder::Caller(caller))) => _ = head.extensions.insert(caller),
+        (Audience::Callers | Audience::Signed, None) if current.state.options.no_auth => {
+            head.extensions.insert(HttpCaller { name: DEFAULT_CALLER.into() });
         }
-        Some(TokenHolder::Operator(_)) => {
+        (Audience::Public | Audience::Signed, _) => {}
+        (Audience::Callers, Some(TokenHolder::Operator(_))) => {
             let rejection = reject(StatusCode::FORBIDDEN, "an operator's token is for `attach`; send a caller's");
             return Ok(([(CALLERS_ONLY_HEADER, "true")], rejection).into_response());
         }
-        None => {}
+        (Audience::Callers, None) => return Err(missing_token()),
+        (Audience::Operators, Some(TokenHolder::Operator(operator))) => _ = head.extensions.insert(operator),
+        (Audience::Operators, Some(TokenHolder::Caller(_))) => {
+            return Err(reject(StatusCode::FORBIDDEN, "a caller's token permits no operator commands"));
+        }
+        (Audience::Operators, None) => {
+            return Err(reject(StatusCode::UNAUTHORIZED, "this needs the engine's operator token"));
+        }
     }
     let memory = guard.budget.empty_reservation();
     // A stranger's body never takes from the memory that callers share.
@@ -131,7 +136,7 @@ pub async fn admit(
 
 impl CurrentGuard {
     pub fn new(state: &HttpState, cluster: &Arc<Cluster>, holders: HashMap<blake3::Hash, TokenHolder>) -> Self {
-        Self { state: state.clone(), guard: Mutex::new(Arc::new(RequestGuard::new(state, cluster, holders))) }
+        Self { state: state.clone(), guard: Mutex::new(Arc::new(RequestGuard::new(cluster, holders))) }
     }
 
     fn get(&self) -> Result<Arc<RequestGuard>, HttpRejection> {
@@ -144,7 +149,7 @@ impl CurrentGuard {
                     tracing::error!(%error, "the listener cannot load its tokens");
                     reject(StatusCode::SERVICE_UNAVAILABLE, "the listener cannot load its tokens; its log says why")
                 })?;
-            let mut new = RequestGuard::new(state, &cluster, tokens.holders);
+            let mut new = RequestGuard::new(&cluster, tokens.holders);
             // Requests under way still count against the budget.
             if new.budget.total == guard.budget.total {
                 new.budget = guard.budget.clone();
@@ -156,7 +161,7 @@ impl CurrentGuard {
 }
 
 impl RequestGuard {
-    fn new(http: &HttpState, cluster: &Arc<Cluster>, holders: HashMap<blake3::Hash, TokenHolder>) -> Self {
+    fn new(cluster: &Arc<Cluster>, holders: HashMap<blake3::Hash, TokenHolder>) -> Self {
         let serve = &cluster.serve;
         let rate = || RateLimiter::direct(Quota::per_second(serve.limits.requests_per_second));
         let public = serve.public_url.as_deref().and_then(|url| Url::parse(url).ok());
@@ -166,10 +171,8 @@ impl RequestGuard {
             holders: holders.into_iter().map(|(hash, holder)| (hash, (holder, rate()))).collect(),
             anonymous_rate: rate(),
             cluster: cluster.clone(),
-            needs_token: !http.options.no_auth,
             hosts: hosts.chain(["localhost".into()]).collect(),
             public,
-            max_body_bytes: serve.limits.max_body_bytes.get() as usize,
             budget: MemoryBudget::new(serve.limits.max_body_bytes.get() as usize),
         }
     }
@@ -195,7 +198,8 @@ impl RequestGuard {
         Ok(())
     }
 
-    fn identify(&self, headers: &HeaderMap, audience: Audience) -> Result<Option<TokenHolder>, HttpRejection> {
+    /// Finds whose token the request has, and counts the request against that holder's rate.
+    fn identify(&self, headers: &HeaderMap) -> Result<Option<TokenHolder>, HttpRejection> {
         let offered = headers.get(header::AUTHORIZATION).and_then(|value| value.to_str().ok()?.split_once(' '));
         let known = offered
             .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"))
@@ -204,28 +208,11 @@ impl RequestGuard {
             let message = "too many requests; the limit is `serve.limits.requests_per_second`";
             return Err(reject(StatusCode::TOO_MANY_REQUESTS, message));
         }
-        match (audience, known.map(|(holder, _)| holder)) {
-            (Audience::Public, _) => Ok(None),
-            // `admit` refuses an operator on a caller's route, since that response has a header of its own.
-            (Audience::Callers, Some(holder))
-            | (Audience::Signed, Some(holder @ TokenHolder::Caller(_)))
-            | (Audience::Operators, Some(holder @ TokenHolder::Operator(_))) => Ok(Some(holder.clone())),
-            (Audience::Callers | Audience::Signed, None) if !self.needs_token => {
-                Ok(Some(TokenHolder::Caller(HttpCaller { name: DEFAULT_CALLER.into() })))
-            }
-            (Audience::Signed, _) => Ok(None),
-            (Audience::Callers, None) => Err(missing_token()),
-            (Audience::Operators, Some(_)) => {
-                Err(reject(StatusCode::FORBIDDEN, "a caller's token permits no operator commands"))
-            }
-            (Audience::Operators, None) => {
-                Err(reject(StatusCode::UNAUTHORIZED, "this needs the engine's operator token"))
-            }
-        }
+        Ok(known.map(|(holder, _)| holder.clone()))
     }
 
     async fn read_body(&self, body: Body, memory: &MemoryReservation) -> Result<Body, HttpRejection> {
-        let max = self.max_body_bytes;
+        let max = self.cluster.serve.limits.max_body_bytes.get() as usize;
         let within = |bytes: u64| {
             let message = || format!("the body is over {max} bytes, which is `serve.limits.max_body_bytes`");
             if bytes <= max as u64 { Ok(()) } else { Err(reject(StatusCode::PAYLOAD_TOO_LARGE, message())) }
@@ -241,7 +228,7 @@ impl RequestGuard {
             let size = whole.len() + piece.len();
             within(size as u64)?;
             if size > SMALL_BODY && whole.len() <= SMALL_BODY {
-                memory.resize(length.unwrap_or(self.max_body_bytes)).await.map_err(busy)?;
+                memory.resize(length.unwrap_or(max)).await.map_err(busy)?;
                 whole.reserve_exact(length.unwrap_or(size) - whole.len());
             }
             whole.extend_from_slice(&piece);
