@@ -1,5 +1,6 @@
 //! Input schemas in a form that providers accept. It may allow more than the original, which the gate still enforces.
 
+use indexmap::IndexSet;
 use serde_json::{Map, Value, json};
 
 const COMBINATORS: [&str; 3] = ["allOf", "anyOf", "oneOf"];
@@ -8,18 +9,18 @@ const MAX_DEPTH: usize = 4;
 
 pub fn for_providers(original: &Value) -> Value {
     let mut top = original.as_object().cloned().unwrap_or_default();
-    let (mut properties, mut required) = (Map::new(), Vec::new());
+    let (mut properties, mut required) = (Map::new(), IndexSet::new());
     collect_properties(original, original, &mut properties, Some(&mut required), MAX_DEPTH, &mut 1000);
     for key in COMBINATORS.iter().chain(&["$schema", "$ref", "not", "enum", "const", "if", "then", "else"]) {
         top.shift_remove(*key);
     }
-    required.retain(|name| name.as_str().is_some_and(|name| properties.contains_key(name)));
+    required.retain(|name| properties.contains_key(name));
     top.insert("type".into(), "object".into());
     top.insert("properties".into(), properties.into());
     if required.is_empty() {
         top.shift_remove("required");
     } else {
-        top.insert("required".into(), required.into());
+        top.insert("required".into(), json!(required));
     }
     let mut top = Value::Object(top);
     fill_missing_keys(&mut top);
@@ -31,7 +32,7 @@ fn collect_properties(
     root: &Value,
     schema: &Value,
     properties: &mut Map<String, Value>,
-    mut required: Option<&mut Vec<Value>>,
+    mut required: Option<&mut IndexSet<String>>,
     depth: usize,
     visits: &mut usize,
 ) {
@@ -47,11 +48,7 @@ fn collect_properties(
         }
     }
     if let (Some(required), Some(names)) = (&mut required, schema["required"].as_array()) {
-        for name in names {
-            if !required.contains(name) {
-                required.push(name.clone());
-            }
-        }
+        required.extend(names.iter().filter_map(Value::as_str).map(String::from));
     }
     let target = schema["$ref"].as_str().and_then(|reference| root.pointer(reference.strip_prefix('#')?));
     let branches = COMBINATORS
