@@ -92,23 +92,13 @@ pub struct DriverCall<'a> {
 /// News of calls under way, from the driver, executor or worker that runs them.
 pub enum CallEvent {
     /// An outside agent has taken the work of this call.
-    Accepted {
-        call: CallId,
-        remote: RemoteTask,
-    },
-    Retrying {
-        call: CallId,
-        error: String,
-        wait: Duration,
-    },
-    Finished {
-        call: CallId,
-        outcome: CallOutcome,
-    },
-    Warning {
-        task: TaskId,
-        text: String,
-    },
+    Accepted { call: CallId, remote: RemoteTask },
+    /// An attempt has failed, and the next follows after `wait`.
+    Retrying { call: CallId, error: String, wait: Duration },
+    /// The call is over, though its outcome may be unknown.
+    Finished { call: CallId, outcome: CallOutcome },
+    /// Something that the operator should see, and that ends nothing.
+    Warning { task: TaskId, text: String },
     /// A driver may no longer be busy.
     Idle,
 }

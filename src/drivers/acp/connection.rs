@@ -50,19 +50,12 @@ pub enum AgentError {
 pub type AgentResult<T = ()> = Result<T, AgentError>;
 
 pub enum Message {
-    Request {
-        id: Value,
-        method: String,
-        params: Value,
-    },
-    Notification {
-        method: String,
-        params: Value,
-    },
-    Response {
-        id: Value,
-        result: AgentResult<Value>,
-    },
+    /// The agent waits for a response with this id.
+    Request { id: Value, method: String, params: Value },
+    /// It gets no response.
+    Notification { method: String, params: Value },
+    /// It answers our request with this id.
+    Response { id: Value, result: AgentResult<Value> },
     /// The first line that was not a message. Later ones are skipped without a word.
     Noise(String),
 }
