@@ -7,7 +7,7 @@ mod decode;
 mod handler;
 mod health;
 mod host;
-mod keep_alive;
+mod http_server;
 mod lease;
 mod limits;
 mod log;
@@ -22,15 +22,14 @@ mod server;
 mod transport;
 
 pub use host::McpHost;
-pub use keep_alive::{KEEP_ALIVE_INTERVAL, kept_alive};
+pub use http_server::{KEEP_ALIVE_INTERVAL, McpHttpService, handle_kept_alive, http_service};
 pub use lease::{LeaseExpiry, WorkerLease};
 pub use oauth::OAuthLogin;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 use tokio::sync::oneshot;
 
-pub(crate) use crate::protocol::locked;
-use crate::protocol::{CallId, Hash, TaskId, Text, ToolHints, ToolSpec, TraceParent};
+use crate::protocol::{CallId, Hash, TaskId, Text, ToolHints, ToolSpec, TraceParent, locked};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct ToolDef {
@@ -82,21 +81,12 @@ pub enum McpFailure {
 #[derive(Debug)]
 pub enum McpNotice {
     /// At most ten a second for each call.
-    Progress {
-        call: CallId,
-        done: f64,
-        total: Option<f64>,
-        message: Option<String>,
-    },
+    Progress { call: CallId, done: f64, total: Option<f64>, message: Option<String> },
     /// A list that was known has changed.
-    ToolsChanged {
-        server: Text,
-    },
+    ToolsChanged { server: Text },
     /// A tool, or a list, is left out. Each reason is reported once.
-    Skipped {
-        server: Text,
-        reason: String,
-    },
+    Skipped { server: Text, reason: String },
+    /// The call waits until the operator answers.
     Question(ElicitationRequest),
 }
 

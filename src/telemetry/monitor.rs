@@ -26,7 +26,6 @@ use crate::{
     client::Client,
     config::{Cluster, DEFAULT_CALLER},
     journal::StateFolder,
-    mcp::locked,
     protocol::*,
     secrets::Secrets,
     serve::http::{HttpCaller, reject},

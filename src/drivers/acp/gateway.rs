@@ -15,14 +15,7 @@ use axum::{
     response::IntoResponse,
     routing::any,
 };
-use rmcp::{
-    ErrorData, RoleServer, ServerHandler, ServiceExt,
-    model::*,
-    service::RequestContext,
-    transport::streamable_http_server::{
-        StreamableHttpServerConfig, StreamableHttpService, session::never::NeverSessionManager,
-    },
-};
+use rmcp::{ErrorData, RoleServer, ServerHandler, ServiceExt, model::*, service::RequestContext};
 use serde_json::{Value, json};
 use tokio::{
     io::AsyncReadExt,
@@ -33,7 +26,7 @@ use tokio::{
 use tokio_util::task::AbortOnDropHandle;
 
 use crate::{
-    mcp::{KEEP_ALIVE_INTERVAL, kept_alive},
+    mcp::{KEEP_ALIVE_INTERVAL, handle_kept_alive, http_service},
     protocol::{Hash, ToolSpec},
 };
 
@@ -84,16 +77,12 @@ impl TaskGateway {
 
 /// Tokens are compared by their hashes, so the time that it takes tells nothing about them.
 async fn serve_http(listener: TcpListener, handler: Handler, authorization: Hash) -> io::Result<()> {
-    let config = StreamableHttpServerConfig::default()
-        .with_legacy_session_mode(false)
-        .with_sse_keep_alive(Some(KEEP_ALIVE_INTERVAL));
-    let service =
-        StreamableHttpService::new(move || Ok(handler.clone()), Arc::<NeverSessionManager>::default(), config);
+    let service = http_service(handler, Default::default());
     let route = async move |request: Request| {
         if request.headers().get(AUTHORIZATION).is_none_or(|given| Hash::of(given.as_bytes()) != authorization) {
             return StatusCode::UNAUTHORIZED.into_response();
         }
-        kept_alive(async move { service.handle(request).await.into_response() }).await
+        handle_kept_alive(service, request).await
     };
     axum::serve(listener, Router::new().route("/mcp", any(route))).await
 }

@@ -6,10 +6,11 @@ use rmcp::{ErrorData, RoleServer, ServerHandler, model::*, service::RequestConte
 use tokio::time::{Instant, MissedTickBehavior, interval_at};
 use tokio_util::sync::CancellationToken;
 
-use super::{Gateway, KEEP_ALIVE_INTERVAL, session_of};
+use super::{Gateway, session_of};
 use crate::{
     client::Client,
     config::Cluster,
+    mcp::KEEP_ALIVE_INTERVAL,
     protocol::{
         CallStatus, Command, EngineResult, GrantedTool, ItemKind, TaskId, ToolResult, TraceParent, summary_line,
     },

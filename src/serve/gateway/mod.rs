@@ -21,15 +21,13 @@ use axum::{
 use futures_util::StreamExt;
 use rmcp::{
     model::{ErrorData, RequestId, ServerJsonRpcMessage},
-    transport::streamable_http_server::{
-        StreamableHttpServerConfig, StreamableHttpService, session::never::NeverSessionManager,
-    },
+    transport::StreamableHttpServerConfig,
 };
 use serde::Deserialize;
 
 use super::http::{HttpCaller, HttpState};
 use crate::{
-    mcp::{KEEP_ALIVE_INTERVAL, kept_alive},
+    mcp::{McpHttpService, handle_kept_alive, http_service},
     protocol::{GatewaySession, json},
 };
 use handler::NoReply;
@@ -38,7 +36,7 @@ use sessions::{GatewaySessionState, SESSION_HEADER, session_of};
 /// A larger message is neither a handshake nor a cancellation, and is not read twice.
 const MAX_PEEKED_BYTES: usize = 32 << 10;
 
-type Service = StreamableHttpService<Gateway, NeverSessionManager>;
+type Service = McpHttpService<Gateway>;
 
 #[derive(Clone)]
 struct Gateway {
@@ -49,14 +47,9 @@ struct Gateway {
 pub fn routes(http: &HttpState) -> Router {
     let gateway = Gateway { http: http.clone(), sessions: Arc::default() };
     tokio::spawn(http.closing.clone().run_until_cancelled_owned(gateway.clone().end_idle_or_revoked_sessions()));
-    let handler = gateway.clone();
     // The listener's guard has checked the host, the origin and the size.
-    let config = StreamableHttpServerConfig::default()
-        .with_legacy_session_mode(false)
-        .with_sse_keep_alive(Some(KEEP_ALIVE_INTERVAL))
-        .disable_allowed_hosts()
-        .with_max_request_body_bytes(usize::MAX);
-    let service = Service::new(move || Ok(handler.clone()), Arc::default(), config);
+    let config = StreamableHttpServerConfig::default().disable_allowed_hosts().with_max_request_body_bytes(usize::MAX);
+    let service = http_service(gateway.clone(), config);
     let route = async move |Extension(caller), head, body| handle_request(service, gateway, caller, head, body).await;
     Router::new().route("/mcp", any(route))
 }
@@ -106,7 +99,7 @@ async fn handle_request(service: Service, gateway: Gateway, caller: HttpCaller, 
     }
     let (mut request, no_reply) = (Request::from_parts(head, Body::from(body)), NoReply::default());
     request.extensions_mut().insert(no_reply.clone());
-    let mut response = kept_alive(async move { service.handle(request).await.into_response() }).await;
+    let mut response = handle_kept_alive(service, request).await;
     if response.headers().get(CONTENT_TYPE).is_some_and(|kind| kind == "text/event-stream") {
         response =
             response.map(|body| Body::from_stream(body.into_data_stream().take_until(no_reply.0.cancelled_owned())));

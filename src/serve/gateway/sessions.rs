@@ -9,8 +9,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::Gateway;
 use crate::{
-    mcp::locked,
-    protocol::{Command, GatewaySession, truncate},
+    protocol::{Command, GatewaySession, locked, truncate},
     serve::http::HttpCaller,
 };
 
