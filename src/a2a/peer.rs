@@ -9,7 +9,7 @@ use ::a2a as sdk;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use reqwest::{
     Method, RequestBuilder,
-    header::{ACCEPT, CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue},
+    header::{ACCEPT, CONTENT_TYPE, HeaderMap},
 };
 use serde_json::{Value, json};
 use url::Url;
@@ -56,12 +56,8 @@ pub struct RemotePeer {
 impl RemotePeer {
     pub async fn connect(remote: &RemoteAgentConfig) -> Result<Self, PeerError> {
         let url = Url::parse(&remote.url).map_err(|error| PeerError::refused(error.to_string()))?;
-        let header = |(name, value): (&String, &String)| {
-            let mut value = HeaderValue::try_from(value).ok()?;
-            value.set_sensitive(true);
-            Some((HeaderName::try_from(name).ok()?, value))
-        };
-        let headers: HeaderMap = remote.headers.iter().filter_map(header).collect();
+        let headers: HeaderMap =
+            remote.headers.iter().filter_map(|(name, value)| outbound::sensitive_header(name, value)).collect();
         let client = outbound::client(&url).await.map_err(PeerError::refused)?;
         let card = discover(&client, &url, &headers).await?;
         let mut http = client.clone();

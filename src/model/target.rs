@@ -1,10 +1,11 @@
 //! Where each protocol's requests go, and how they carry the key.
 
-use reqwest::header::{AUTHORIZATION, CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue};
+use reqwest::header::{CONTENT_TYPE, HeaderMap, HeaderValue};
 use url::Url;
 
 use crate::{
     config::{ApiFormat, ModelConfig, Provider},
+    outbound::sensitive_header,
     secrets::Secrets,
 };
 
@@ -33,12 +34,13 @@ impl RequestTarget {
                 ApiFormat::Gemini => ("x-goog-api-key", ""),
                 ApiFormat::ChatCompletions | ApiFormat::Responses | ApiFormat::Ollama => ("authorization", "Bearer "),
             };
-            let value = sensitive_header(&format!("{scheme}{}", key.trim()));
-            headers.insert(name, value.ok_or_else(|| format!("{variable} holds more than a key"))?);
+            let header = sensitive_header(name, &format!("{scheme}{}", key.trim()));
+            let (name, value) = header.ok_or_else(|| format!("{variable} holds more than a key"))?;
+            headers.insert(name, value);
         }
         for (name, value) in &config.headers {
-            let header = name.parse::<HeaderName>().ok().zip(sensitive_header(value));
-            let (name, value) = header.ok_or_else(|| format!("the header {name} is not valid"))?;
+            let (name, value) =
+                sensitive_header(name, value).ok_or_else(|| format!("the header {name} is not valid"))?;
             headers.insert(name, value);
         }
         Ok(Self { url: request_url(config.provider, config.url()?, &config.name), headers })
@@ -46,8 +48,10 @@ impl RequestTarget {
 
     /// Every provider takes a short-lived token as a bearer token, wherever it takes a key.
     pub fn headers_with_token(&self, token: &str) -> Result<HeaderMap, String> {
+        let (name, value) =
+            sensitive_header("authorization", &format!("Bearer {token}")).ok_or("its token is not valid")?;
         let mut headers = self.headers.clone();
-        headers.insert(AUTHORIZATION, sensitive_header(&format!("Bearer {token}")).ok_or("its token is not valid")?);
+        headers.insert(name, value);
         Ok(headers)
     }
 }
@@ -81,10 +85,4 @@ fn request_url(provider: Provider, mut url: Url, model: &str) -> Url {
         url.query_pairs_mut().append_pair("alt", "sse");
     }
     url
-}
-
-fn sensitive_header(text: &str) -> Option<HeaderValue> {
-    let mut value = HeaderValue::from_str(text).ok()?;
-    value.set_sensitive(true);
-    Some(value)
 }

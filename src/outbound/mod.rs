@@ -7,7 +7,7 @@ use std::{error::Error, io, time::Duration};
 
 use reqwest::{
     Client, ClientBuilder, Response,
-    header::{HeaderMap, RETRY_AFTER},
+    header::{HeaderMap, HeaderName, HeaderValue, RETRY_AFTER},
     redirect,
 };
 use tokio_rustls::rustls;
@@ -41,6 +41,13 @@ pub async fn client_with(url: &Url, adjust: impl FnOnce(ClientBuilder) -> Client
         tokio::task::spawn_blocking(|| builder.build()).await.map_err(|error| error.to_string())?
     };
     built.map_err(|error| format!("cannot set up TLS: {}; check SSL_CERT_FILE and SSL_CERT_DIR", root_cause(&error)))
+}
+
+/// A header whose value may be a credential, and so is kept out of logs. `None` if it is not valid.
+pub fn sensitive_header(name: &str, value: &str) -> Option<(HeaderName, HeaderValue)> {
+    let mut value = HeaderValue::from_str(value).ok()?;
+    value.set_sensitive(true);
+    Some((name.parse().ok()?, value))
 }
 
 /// The whole body of a response. `None` if it is longer than `max_bytes`.

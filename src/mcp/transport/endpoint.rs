@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use reqwest::{
     Client, RequestBuilder, Response, StatusCode,
-    header::{AUTHORIZATION, HeaderMap, HeaderName, HeaderValue, WWW_AUTHENTICATE},
+    header::{AUTHORIZATION, HeaderMap, WWW_AUTHENTICATE},
     redirect,
 };
 use url::Url;
@@ -49,9 +49,8 @@ impl McpEndpoint {
         _ = url.set_scheme(&url.scheme().replace("ws", "http"));
         let mut headers = HeaderMap::new();
         for (name, value) in &server.config.headers {
-            let header = HeaderName::try_from(name).ok().zip(HeaderValue::from_bytes(value.trim().as_bytes()).ok());
-            let (name, mut value) = header.ok_or_else(|| format!("the header `{name}` cannot be sent"))?;
-            value.set_sensitive(true);
+            let header = outbound::sensitive_header(name, value.trim());
+            let (name, value) = header.ok_or_else(|| format!("the header `{name}` cannot be sent"))?;
             headers.insert(name, value);
         }
         let tokens =

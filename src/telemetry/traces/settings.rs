@@ -4,12 +4,13 @@ use std::{num::NonZeroU32, str::FromStr, time::Duration};
 
 use indexmap::IndexMap;
 use percent_encoding::percent_decode_str;
-use reqwest::header::{CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue};
+use reqwest::header::{CONTENT_TYPE, HeaderMap, HeaderValue};
 use url::Url;
 
 use super::otlp::{AttributeValue, KeyValue, Resource};
 use crate::{
     config::{TracesConfig, http_url},
+    outbound::sensitive_header,
     secrets::is_secret_name,
     telemetry::{exporter::ExportTarget, monitor::MonitorContext},
 };
@@ -138,8 +139,7 @@ fn headers(file: Option<&TracesConfig>, context: &MonitorContext) -> HeaderMap {
     all.extend(file.iter().flat_map(|file| file.headers.clone()));
     let mut headers = HeaderMap::new();
     for (header, value) in all {
-        let parsed = header.parse::<HeaderName>().ok().zip(value.parse::<HeaderValue>().ok());
-        match parsed {
+        match sensitive_header(&header, &value) {
             Some((header, value)) => _ = headers.insert(header, value),
             None => context.notice(format!("{name} holds a header that is not valid, which is left out.")),
         }
