@@ -2,10 +2,9 @@
 
 use std::{num::NonZeroU32, sync::Mutex, time::Duration};
 
-use governor::{DefaultDirectRateLimiter, Quota, RateLimiter, clock::Clock};
 use tokio::{
     sync::{Semaphore, SemaphorePermit},
-    time::{Instant, sleep, sleep_until},
+    time::{Instant, sleep_until},
 };
 
 use crate::{config::ModelConfig, protocol::locked};
@@ -16,7 +15,7 @@ pub struct ModelRateLimiter {
     slots: Semaphore,
     /// Requests wait here in order, so one that is dropped has reserved nothing.
     queue: tokio::sync::Mutex<()>,
-    requests: Option<DefaultDirectRateLimiter>,
+    requests_per_minute: Option<NonZeroU32>,
     /// `governor` cannot keep this limit: a reply's tokens are known only afterwards, and may exceed the quota.
     tokens_per_minute: Option<NonZeroU32>,
     next: Mutex<NextAllowed>,
@@ -30,11 +29,10 @@ struct NextAllowed {
 
 impl ModelRateLimiter {
     pub fn new(config: &ModelConfig) -> Self {
-        let evenly_spaced = |max| RateLimiter::direct(Quota::per_minute(max).allow_burst(NonZeroU32::MIN));
         Self {
             slots: Semaphore::new(config.max_concurrency.map_or(DEFAULT_CONCURRENCY, |max| max.get() as usize)),
             queue: tokio::sync::Mutex::default(),
-            requests: config.requests_per_minute.map(evenly_spaced),
+            requests_per_minute: config.requests_per_minute,
             tokens_per_minute: config.tokens_per_minute,
             next: Mutex::new(NextAllowed { after_pause: Instant::now(), after_tokens: Instant::now() }),
         }
@@ -44,18 +42,14 @@ impl ModelRateLimiter {
     pub async fn acquire(&self, tokens: u64) -> Option<SemaphorePermit<'_>> {
         let slot = self.slots.acquire().await.ok();
         let _first_in_queue = self.queue.lock().await;
-        loop {
-            if let Some(time) = self.blocked_until() {
-                sleep_until(time).await;
-            } else if let Some(requests) = &self.requests
-                && let Err(too_soon) = requests.check()
-            {
-                sleep(too_soon.wait_time_from(requests.clock().now())).await;
-            } else {
-                self.charge(tokens);
-                return slot;
-            }
+        while let Some(time) = self.blocked_until() {
+            sleep_until(time).await;
         }
+        if let Some(max) = self.requests_per_minute {
+            self.pause_for(Duration::from_secs(60) / max.get());
+        }
+        self.charge(tokens);
+        slot
     }
 
     pub fn pause_for(&self, wait: Duration) {
