@@ -23,8 +23,8 @@ pub struct RequestPrefixes {
 
 impl RequestPrefixes {
     pub fn new(models: &Models, agent: &Agent, model: &str, prompt: &str, tools: &[ToolSpec]) -> Result<Self, String> {
-        let work = models.prepare_for(agent, model, prompt, tools).map_err(|error| error.message)?;
-        Ok(Self { work, summary: models.prepare(model, SUMMARISE.trim(), &[]).map_err(|error| error.message)? })
+        let work = models.prepare(Some(agent), model, prompt, tools).map_err(|error| error.message)?;
+        Ok(Self { work, summary: models.prepare(None, model, SUMMARISE.trim(), &[]).map_err(|error| error.message)? })
     }
 }
 

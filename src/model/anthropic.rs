@@ -80,9 +80,8 @@ impl Api for Anthropic {
         if blocks.is_empty() { Vec::new() } else { vec![message("user", blocks)] }
     }
 
-    fn reply_messages(&self, mut reply: PastReply, _: Dialect) -> Vec<Value> {
+    fn reply_messages(&self, reply: PastReply, _: Dialect) -> Vec<Value> {
         let old = old_reasoning(&reply.stored.thoughts);
-        reply.stored.set_old_blocks(old, reply.text, reply.calls.len());
         let text = |mut block: Value, text: &str| {
             (block["type"], block["text"]) = ("text".into(), text.into());
             block
@@ -92,7 +91,7 @@ impl Api for Anthropic {
             block["input"] = call.arguments_object();
             with_fields(block, fields)
         };
-        vec![message("assistant", reply.blocks(text, call))]
+        vec![message("assistant", reply.blocks(old, text, call))]
     }
 
     fn repair(&self, repair: Repair, request: &mut Value, _: &mut Dialect) -> bool {

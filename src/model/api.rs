@@ -1,6 +1,7 @@
 //! What each protocol supplies: how a request is written, and how a reply is read. The rest of the path is shared.
 
 use itertools::Itertools;
+use jsonschema::JsonType;
 use serde_json::{Map, Value, json};
 
 use super::{
@@ -177,13 +178,14 @@ impl PastReply<'_> {
     /// The reply's blocks in the provider's order, with the text and the calls put back in.
     ///
     /// `text` is given the stored block (null if there is none) and the text that belongs in it. `call` is given the
-    /// call's stored fields.
+    /// call's stored fields. `old_reasoning` is from an older journal, which has no blocks and puts all reasoning first.
     pub fn blocks(
-        mut self,
+        self,
+        old_reasoning: Vec<Value>,
         text: impl Fn(Value, &str) -> Value,
         call: impl Fn(Map<String, Value>, &PastCall) -> Value,
     ) -> Vec<Value> {
-        let mut blocks = std::mem::take(&mut self.stored.blocks);
+        let mut blocks = self.stored.blocks;
         let stored_calls = blocks.iter().filter(|block| matches!(block, Block::Call(_))).count();
         let has_text = !self.text.trim().is_empty();
         let is_blank = !has_text && self.calls.is_empty();
@@ -192,7 +194,7 @@ impl PastReply<'_> {
             blocks.extend(self.calls.iter().map(|_| Block::Call(Map::new())));
         }
         let mut calls = self.calls.iter();
-        let mut encoded = Vec::with_capacity(blocks.len());
+        let mut encoded = if is_blank { Vec::new() } else { old_reasoning };
         for block in blocks {
             match block {
                 Block::Reasoning(block) | Block::Other(block) => encoded.push(block),
@@ -284,12 +286,7 @@ pub fn add_enum_types(schema: &mut Value) {
 
 fn type_name(value: &Value) -> &'static str {
     match value {
-        Value::Null => "null",
-        Value::Bool(_) => "boolean",
-        Value::Number(number) if number.is_f64() => "number",
-        Value::Number(_) => "integer",
-        Value::String(_) => "string",
-        Value::Array(_) => "array",
-        Value::Object(_) => "object",
+        Value::Number(number) if !number.is_f64() => "integer",
+        other => JsonType::from(other).as_str(),
     }
 }

@@ -13,7 +13,7 @@ use super::{
     reply::RawReply,
     stream,
     target::RequestTarget,
-    usage::RequestSize,
+    usage::{estimate_tokens, turn_bytes},
 };
 use crate::{
     config::Agent,
@@ -24,7 +24,8 @@ use crate::{
 pub struct RequestPrefix {
     routes: Vec<ModelRoute>,
     tool_names: Vec<String>,
-    size: RequestSize,
+    /// The size of the prompt and the tools.
+    bytes: u64,
 }
 
 struct ModelRoute {
@@ -60,8 +61,8 @@ impl RequestPrefix {
             Ok(ModelRoute { endpoint: endpoint.clone(), target: endpoint.request_target()?, start })
         };
         let routes = chain.into_iter().enumerate().map(route).collect::<Result<_, _>>()?;
-        let size = RequestSize::from_prompt(prompt, &tools);
-        Ok(Arc::new(Self { routes, tool_names: tools.into_iter().map(|tool| tool.name).collect(), size }))
+        let bytes = (prompt.len() + serde_json::to_vec(&tools).map_or(0, |tools| tools.len())) as u64;
+        Ok(Arc::new(Self { routes, tool_names: tools.into_iter().map(|tool| tool.name).collect(), bytes }))
     }
 }
 
@@ -71,17 +72,18 @@ pub struct Conversation {
     requests: Vec<(RequestBody, usize)>,
     /// Kept only if there are fallbacks.
     turns: Vec<Turn>,
-    size: RequestSize,
+    /// About how much text the whole request has.
+    bytes: u64,
 }
 
 impl Conversation {
     pub fn new(prefix: Arc<RequestPrefix>) -> Self {
         let requests = vec![(prefix.routes[0].start.clone(), 0)];
-        Self { requests, turns: Vec::new(), size: prefix.size, prefix }
+        Self { requests, turns: Vec::new(), bytes: prefix.bytes, prefix }
     }
 
     pub fn push(&mut self, turn: Turn) {
-        self.size.add(&turn);
+        self.bytes += turn_bytes(&turn, |text| text.len() as u64);
         match self.prefix.routes.as_slice() {
             [only] => self.requests[0].0.push(&turn, &only.endpoint),
             _ => self.turns.push(turn),
@@ -115,7 +117,7 @@ impl Conversation {
                 request.push(turn, &route.endpoint);
             }
             *held = self.turns.len();
-            match route.ask(request, self.size, &self.prefix.tool_names, progress).await {
+            match route.ask(request, estimate_tokens(self.bytes), &self.prefix.tool_names, progress).await {
                 Ok(reply) => return Ok(reply),
                 Err(error) if error.kind == ModelErrorKind::Overflow => return Err(error),
                 Err(error) => {
@@ -141,7 +143,7 @@ impl ModelRoute {
     async fn ask(
         &self,
         request: &mut RequestBody,
-        size: RequestSize,
+        input_tokens: u64,
         tool_names: &[String],
         progress: &mut (dyn FnMut(ModelProgress<'_>) + Send),
     ) -> Result<Reply, ModelError> {
@@ -150,12 +152,12 @@ impl ModelRoute {
         // The failures that have had their one fix, and what all replies have used, including those that were no answer.
         let (mut fixed, mut spent) = (Vec::new(), Usage::default());
         loop {
-            let slot = endpoint.limiter.acquire(size.tokens()).await;
+            let slot = endpoint.limiter.acquire(input_tokens).await;
             let outcome = stream::send(request.api, request.bytes(), endpoint, &self.target, progress).await;
             drop(slot);
             let failure = match outcome {
                 Ok(mut raw) => {
-                    let usage = endpoint.record_reply(&raw, size);
+                    let usage = endpoint.record_reply(&raw, input_tokens);
                     answer::separate_reasoning(&mut raw);
                     spent += usage;
                     // The input is that of one request, since the engine takes it for the size of the conversation.

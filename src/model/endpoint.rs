@@ -13,7 +13,7 @@ use super::{
     reply::RawReply,
     target::RequestTarget,
     token::TokenCommand,
-    usage::{self, RequestSize},
+    usage,
 };
 use crate::{
     config::{ModelConfig, Provider},
@@ -119,10 +119,10 @@ impl ModelEndpoint {
     }
 
     /// Notes that the model has replied, and returns what the reply used.
-    pub fn record_reply(&self, answer: &RawReply, sent: RequestSize) -> Usage {
+    pub fn record_reply(&self, answer: &RawReply, sent_tokens: u64) -> Usage {
         *locked(&self.health) = ModelHealth { last_answer: Some(Instant::now()), outage: None };
-        let usage = usage::of_reply(answer, sent, &self.config);
-        self.limiter.charge(usage.tokens().saturating_sub(sent.tokens()));
+        let usage = usage::of_reply(answer, sent_tokens, &self.config);
+        self.limiter.charge(usage.tokens().saturating_sub(sent_tokens));
         usage
     }
 

@@ -83,7 +83,7 @@ impl Api for Gemini {
             (part[CALL]["name"], part[CALL]["args"]) = (call.tool.into(), call.arguments_object());
             part
         };
-        let mut parts = reply.blocks(text, call);
+        let mut parts = reply.blocks(Vec::new(), text, call);
         let calls = parts.iter_mut().filter(|part| part.get(CALL).is_some());
         for (position, part) in calls.enumerate() {
             if let Some(signature) = old_signatures.get(position).and_then(|all| all.as_ref()?.first()) {

@@ -80,20 +80,16 @@ impl Models {
         Self(Arc::new(models.iter().map(endpoint).collect()))
     }
 
-    /// Encodes what starts every request, once for all the conversations that share it.
-    pub fn prepare(&self, model: &str, prompt: &str, tools: &[ToolSpec]) -> Result<Arc<RequestPrefix>, ModelError> {
-        RequestPrefix::new(self.with_fallbacks(model)?, None, prompt, tools)
-    }
-
-    /// As [`Self::prepare`], with the agent's `parameters` and `extra_body` set over the model's.
-    pub fn prepare_for(
+    /// Encodes what starts every request, once for all the conversations that share it. An agent's `parameters` and
+    /// `extra_body` are set over the model's.
+    pub fn prepare(
         &self,
-        agent: &Agent,
+        agent: Option<&Agent>,
         model: &str,
         prompt: &str,
         tools: &[ToolSpec],
     ) -> Result<Arc<RequestPrefix>, ModelError> {
-        RequestPrefix::new(self.with_fallbacks(model)?, Some(agent), prompt, tools)
+        RequestPrefix::new(self.with_fallbacks(model)?, agent, prompt, tools)
     }
 
     /// The smallest context window among the model and its fallbacks, in tokens.

@@ -171,15 +171,6 @@ impl StoredReply {
         ids
     }
 
-    /// Makes the blocks of a reply from an older journal, where all reasoning came first.
-    pub fn set_old_blocks(&mut self, reasoning: Vec<Value>, text: &str, calls: usize) {
-        if !reasoning.is_empty() {
-            self.blocks = reasoning.into_iter().map(Block::Reasoning).collect();
-            self.blocks.extend((!text.trim().is_empty()).then_some(Block::MainText(Value::Null)));
-            self.blocks.extend((0..calls).map(|_| Block::Call(Map::new())));
-        }
-    }
-
     pub fn old_signatures(&self) -> impl Iterator<Item = &str> {
         self.thoughts.iter().filter_map(|thought| match thought {
             OldThought::Signature(signature) => Some(signature.as_str()),

@@ -75,10 +75,9 @@ impl Api for Responses {
         items
     }
 
-    fn reply_messages(&self, mut reply: PastReply, _: Dialect) -> Vec<Value> {
+    fn reply_messages(&self, reply: PastReply, _: Dialect) -> Vec<Value> {
         let reasoning = |encrypted| json!({"type": "reasoning", "encrypted_content": encrypted, "summary": []});
         let old = reply.stored.old_signatures().map(reasoning).collect();
-        reply.stored.set_old_blocks(old, reply.text, reply.calls.len());
         let text = |mut item: Value, text: &str| match item.pointer_mut(MESSAGE_TEXT) {
             Some(place) => {
                 *place = text.into();
@@ -91,7 +90,7 @@ impl Api for Responses {
                 json!({"type": "function_call", "call_id": call.id, "name": call.tool, "arguments": call.arguments});
             with_fields(item, fields)
         };
-        let mut items = reply.blocks(text, call);
+        let mut items = reply.blocks(old, text, call);
         // Reasoning that has only an id would be looked up on the server, which has stored nothing.
         let is_only_an_id = |item: &Value| !item["encrypted_content"].is_string() && item["content"][0].is_null();
         if items.iter().any(|item| is_reasoning(item) && is_only_an_id(item)) {

@@ -3,7 +3,7 @@
 use super::reply::RawReply;
 use crate::{
     config::ModelConfig,
-    protocol::{ToolSpec, Turn, Usage},
+    protocol::{Turn, Usage},
 };
 
 pub const BYTES_PER_TOKEN: u64 = 4;
@@ -25,13 +25,13 @@ pub fn turn_bytes<T>(turn: &Turn<T>, bytes: impl Fn(&T) -> u64) -> u64 {
     TURN_BYTES + content
 }
 
-pub fn of_reply(answer: &RawReply, sent: RequestSize, config: &ModelConfig) -> Usage {
+pub fn of_reply(answer: &RawReply, sent_tokens: u64, config: &ModelConfig) -> Usage {
     let mut usage = answer.reply.usage;
     if usage.input == 0 {
-        usage.input = sent.tokens();
+        usage.input = sent_tokens;
     }
     if usage.output == 0 {
-        usage.output = RequestSize(answer.bytes as u64).tokens();
+        usage.output = estimate_tokens(answer.bytes as u64);
     }
     usage.cached = usage.cached.min(usage.input);
     // A provider reports its cost in dollars. That is more exact than the catalogue, but the cluster file comes first.
@@ -53,20 +53,6 @@ pub fn of_reply(answer: &RawReply, sent: RequestSize, config: &ModelConfig) -> U
     usage
 }
 
-/// The size of a request, in bytes of text.
-#[derive(Clone, Copy)]
-pub struct RequestSize(u64);
-
-impl RequestSize {
-    pub fn from_prompt(prompt: &str, tools: &[ToolSpec]) -> Self {
-        Self((prompt.len() + serde_json::to_vec(tools).map_or(0, |tools| tools.len())) as u64)
-    }
-
-    pub fn add(&mut self, turn: &Turn) {
-        self.0 += turn_bytes(turn, |text| text.len() as u64);
-    }
-
-    pub fn tokens(self) -> u64 {
-        self.0.div_ceil(BYTES_PER_TOKEN)
-    }
+pub fn estimate_tokens(bytes: u64) -> u64 {
+    bytes.div_ceil(BYTES_PER_TOKEN)
 }

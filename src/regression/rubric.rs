@@ -64,7 +64,7 @@ impl Judge {
         }
         let criteria = self.secrets.redact(&rubric.criteria);
         let request = json!({"criteria": criteria, "task": task, "calls": calls, "result": run.result});
-        let prefix = self.models.prepare(&rubric.model, PROMPT, &[]).map_err(|error| error.message)?;
+        let prefix = self.models.prepare(None, &rubric.model, PROMPT, &[]).map_err(|error| error.message)?;
         let mut conversation = Conversation::new(prefix);
         conversation.push(Turn::User(format!("{request:#}").into()));
         let reply = conversation.ask(&mut |_| {}).await.map_err(|error| self.secrets.redact_owned(error.message))?;

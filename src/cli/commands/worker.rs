@@ -65,7 +65,8 @@ impl WorkerArgs {
     async fn work(&self, global: &GlobalArgs, options: &mut WorkerOptions, executor: &mut Executor) -> CliResult {
         loop {
             for agent in options.agents.iter().filter(|agent| agent.flow.is_none()) {
-                executor.models.prepare(&agent.model, "", &[]).map_err(|error| EngineError::invalid(error.message))?;
+                let prefix = executor.models.prepare(None, &agent.model, "", &[]);
+                prefix.map_err(|error| EngineError::invalid(error.message))?;
             }
             let Some(bus) = options.drain.run_until_cancelled(connect(&options.cluster, &options.secrets)).await else {
                 return Ok(CliExit::Done);

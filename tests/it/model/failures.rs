@@ -60,7 +60,7 @@ fn an_unset_key_is_reported_before_any_request() {
     let models = models(
         "default: { provider: openai-compatible, name: m, base_url: 'http://127.0.0.1:1', api_key_env: NEVER_SET_KEY }",
     );
-    assert!(models.prepare("default", "", &[]).err().unwrap().message.contains("export NEVER_SET_KEY"));
+    assert!(models.prepare(None, "default", "", &[]).err().unwrap().message.contains("export NEVER_SET_KEY"));
 }
 
 #[tokio::test]

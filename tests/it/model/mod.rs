@@ -53,7 +53,7 @@ fn models(entries: &str) -> Models {
 fn begin(models: &Models) -> Conversation {
     let parameters = json!({"type": "object", "properties": {"path": {"type": "string"}}});
     let tools = [ToolSpec { name: "read".into(), description: "Reads a file.".into(), parameters }];
-    let mut conversation = Conversation::new(models.prepare("default", "Be brief.", &tools).unwrap());
+    let mut conversation = Conversation::new(models.prepare(None, "default", "Be brief.", &tools).unwrap());
     conversation.push(Turn::User("Go.".into()));
     conversation
 }

@@ -105,7 +105,7 @@ async fn an_agents_parameters_are_set_over_its_models_and_null_removes_a_field()
         load(&format!("models: {{ default: {} }}\nagents: {{ a: {{ {agent} }} }}", entry("deepseek", &mock.url, own)))
             .unwrap();
     let preamble =
-        Models::new(&cluster.models, Secrets::default()).prepare_for(&cluster.agents["a"], "default", "", &[]);
+        Models::new(&cluster.models, Secrets::default()).prepare(Some(&cluster.agents["a"]), "default", "", &[]);
     ask(&mut Conversation::new(preamble.unwrap())).await.unwrap();
     let expected = json!({
         "model": "m", "stream": true, "messages": [],
