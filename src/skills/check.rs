@@ -8,6 +8,7 @@ use unicode_segmentation::UnicodeSegmentation;
 
 use super::{
     Skill, SkillLibrary,
+    discover::SkippedSkill,
     script::{interpreter, is_executable, shebang},
     setup::{Requirements, RequirementsKind},
 };
@@ -42,8 +43,9 @@ impl SkillLibrary {
         let imports =
             Regex::new(r"(?m)^(?:import\s+(\w+)|from\s+(\w+)[\w.]*\s+import\b)").expect("it is a valid pattern");
         let mut findings = self.check_cluster();
-        let skipped = self.skipped().map(|skipped| (skipped.path.clone(), format!("skipped: {}", skipped.reason)));
-        findings.extend(skipped.map(|(path, text)| SkillFinding { path, broken: true, text }));
+        for SkippedSkill { path, reason, .. } in &self.discovery.skipped {
+            findings.push(SkillFinding { path: path.clone(), broken: true, text: format!("skipped: {reason}") });
+        }
         for skill in self.skills() {
             let mut advice: Vec<String> = self.collision(skill).into_iter().chain(skill.warnings.clone()).collect();
             if skill.summary().unicode_words().count() < MIN_DESCRIPTION_WORDS {

@@ -30,6 +30,7 @@ pub const STAGING_PREFIX: &str = ".flightdeck-";
 pub struct SkillDiscovery {
     pub skills: Vec<Skill>,
     pub skipped: Vec<SkippedSkill>,
+    pub roots: Vec<PathBuf>,
     /// Where links to skills, and to folders of them, lead.
     pub link_targets: Vec<PathBuf>,
     stamps: Vec<(PathBuf, Option<FileStamp>)>,
@@ -55,6 +56,7 @@ impl SkillDiscovery {
 
     /// A folder that has been searched before, by any path, is not searched again.
     pub fn search(&mut self, root: &Path, layer: SkillLayer) {
+        self.roots.push(root.into());
         // For each folder: the path that led to it, its canonical path if that is known, and its depth.
         let mut queue = VecDeque::from([(root.to_owned(), None, 0)]);
         while let Some((folder, real, depth)) = queue.pop_front() {
@@ -94,6 +96,12 @@ impl SkillDiscovery {
                 }
             }
         }
+    }
+
+    /// The skills that have been found since the last call. A later search may find them again.
+    pub fn take_skills(&mut self) -> Vec<Skill> {
+        self.seen.clear();
+        std::mem::take(&mut self.skills)
     }
 
     /// Costs one `stat` for each folder and `SKILL.md`.

@@ -8,6 +8,7 @@ use std::{
 };
 
 use indexmap::IndexMap;
+use itertools::Itertools;
 
 use super::{
     AgentSkills, Skill,
@@ -51,8 +52,7 @@ pub struct SkillLibrary {
     shared: RankedSkills,
     /// The skills in each folder that an agent has under its own `skill_dirs`.
     private: IndexMap<PathBuf, Vec<Arc<Skill>>>,
-    roots: Vec<PathBuf>,
-    searches: Vec<SkillDiscovery>,
+    pub(super) discovery: SkillDiscovery,
 }
 
 /// By name, in lower case.
@@ -64,33 +64,22 @@ impl SkillLibrary {
         let own = cluster.skill_dirs.is_none().then_some("skills");
         let usual = own.into_iter().chain(STANDARD_FOLDERS).map(|folder| cluster.resolve_path(folder.as_ref()));
         let project = named.clone().chain(usual).map(|root| (root, SkillLayer::Project));
-        let mut search = SkillDiscovery::default();
-        let mut roots = Vec::new();
+        let mut discovery = SkillDiscovery::default();
         for (root, layer) in project.chain(dirs.user.iter().map(|root| (root.clone(), SkillLayer::User))) {
-            search.search(&root, layer);
-            roots.push(root);
+            discovery.search(&root, layer);
         }
-        search.add_bundled();
-        search.skipped.extend(named.filter_map(|root| missing(root, SkillLayer::Project)));
-        qualify_namesakes(&mut search.skills);
-        let shared = rank(search.skills.drain(..).map(Arc::new));
+        discovery.add_bundled();
+        discovery.skipped.extend(named.filter_map(|root| missing(root, SkillLayer::Project)));
+        let shared = rank(qualify_namesakes(discovery.take_skills()));
 
-        let (mut private, mut searches) = (IndexMap::new(), vec![search]);
-        for root in
-            cluster.agents.values().flat_map(|agent| &agent.skill_dirs).map(|folder| cluster.resolve_path(folder))
-        {
-            private.entry(root.clone()).or_insert_with(|| {
-                let mut search = SkillDiscovery::default();
-                search.search(&root, SkillLayer::Agent);
-                search.skipped.extend(missing(root.clone(), SkillLayer::Agent));
-                qualify_namesakes(&mut search.skills);
-                let skills = search.skills.drain(..).map(Arc::new).collect();
-                searches.push(search);
-                roots.push(root);
-                skills
-            });
+        let mut private = IndexMap::new();
+        let agents_own = cluster.agents.values().flat_map(|agent| &agent.skill_dirs);
+        for root in agents_own.map(|folder| cluster.resolve_path(folder)).unique() {
+            discovery.search(&root, SkillLayer::Agent);
+            discovery.skipped.extend(missing(root.clone(), SkillLayer::Agent));
+            private.insert(root, qualify_namesakes(discovery.take_skills()));
         }
-        Self { cluster, dirs, shared, private, roots, searches }
+        Self { cluster, dirs, shared, private, discovery }
     }
 
     /// Leaves out the skills whose `SKILL.md` is refused.
@@ -103,7 +92,7 @@ impl SkillLibrary {
 
     /// Whether a new scan might find something else.
     pub fn is_stale(&self) -> bool {
-        self.searches.iter().any(SkillDiscovery::is_stale)
+        self.discovery.is_stale()
     }
 
     pub fn is_for(&self, cluster: &Arc<Cluster>) -> bool {
@@ -112,8 +101,8 @@ impl SkillLibrary {
 
     /// The paths that an agent may change only with approval: every folder that is searched, and where links lead.
     pub fn protected_paths(&self) -> Vec<PathBuf> {
-        let linked = self.searches.iter().flat_map(|search| search.link_targets.clone());
-        let named = self.roots.iter().chain([&self.dirs.requirements]).filter(|path| path.is_absolute());
+        let linked = self.discovery.link_targets.iter().cloned();
+        let named = self.discovery.roots.iter().chain([&self.dirs.requirements]).filter(|path| path.is_absolute());
         let mut paths: Vec<PathBuf> = named.map(|path| canonical_so_far(path)).chain(linked).collect();
         paths.sort();
         paths.dedup_by(|later, earlier| later.starts_with(earlier));
@@ -198,7 +187,7 @@ impl SkillLibrary {
                 agents,
             }
         });
-        let skipped = self.skipped().map(|skipped| SkillInfo {
+        let skipped = self.discovery.skipped.iter().map(|skipped| SkillInfo {
             name: skipped.name(),
             description: String::new(),
             path: skipped.path.clone(),
@@ -211,10 +200,6 @@ impl SkillLibrary {
         let mut infos: Vec<SkillInfo> = read.chain(skipped).collect();
         infos.sort_by_cached_key(|info| info.name.to_lowercase());
         infos
-    }
-
-    pub(super) fn skipped(&self) -> impl Iterator<Item = &SkippedSkill> {
-        self.searches.iter().flat_map(|search| &search.skipped)
     }
 
     pub(super) fn collision(&self, skill: &Arc<Skill>) -> Option<String> {
@@ -235,7 +220,7 @@ impl SkillLibrary {
     }
 
     fn explain_missing(&self, name: &str, versions: &[String]) -> String {
-        match self.skipped().find(|skipped| skipped.name() == name) {
+        match self.discovery.skipped.iter().find(|skipped| skipped.name() == name) {
             _ if !versions.is_empty() => format!("but there is only {}", versions.join(", ")),
             Some(skipped) => format!("but {} was skipped: {}", skipped.path.display(), skipped.reason),
             None => format!("which was not found; {}", suggest(name, self.shared.keys())),
@@ -245,9 +230,9 @@ impl SkillLibrary {
 
 /// Where nothing but the order of the search decides between different skills of one name, each later one is renamed
 /// to `FOLDER:name`, so that all can be reached. A copy of a skill keeps its name, and is shadowed.
-fn qualify_namesakes(skills: &mut [Skill]) {
+fn qualify_namesakes(mut skills: Vec<Skill>) -> Vec<Arc<Skill>> {
     let mut firsts = HashMap::new();
-    for skill in skills {
+    for skill in &mut skills {
         let key = |name: &str| (name.to_lowercase(), skill.layer, skill.priority, skill.version.clone());
         let Some(first): Option<PathBuf> = firsts.get(&key(&skill.name)).cloned() else {
             firsts.insert(key(&skill.name), skill.path.clone());
@@ -265,9 +250,10 @@ fn qualify_namesakes(skills: &mut [Skill]) {
         skill.warnings.push(format!("it is called `{name}`, since {} is also named `{}`", first.display(), skill.name));
         skill.name = name;
     }
+    skills.into_iter().map(Arc::new).collect()
 }
 
-fn rank(skills: impl Iterator<Item = Arc<Skill>>) -> RankedSkills {
+fn rank(skills: impl IntoIterator<Item = Arc<Skill>>) -> RankedSkills {
     let mut ranking = RankedSkills::new();
     for skill in skills {
         ranking.entry(skill.name.to_lowercase()).or_default().push(skill);

@@ -14,16 +14,6 @@ use serde_json::Value;
 use super::{Skill, setup::Requirements};
 use crate::config::{Cluster, ShellConfig, SkillGrant};
 
-const INTERPRETERS: [(&str, &str); 8] = [
-    ("py", "python3"),
-    ("sh", "bash"),
-    ("bash", "bash"),
-    ("js", "node"),
-    ("mjs", "node"),
-    ("cjs", "node"),
-    ("rb", "ruby"),
-    ("pl", "perl"),
-];
 const MAX_TYPED_OUTPUT_BYTES: usize = 1_000_000;
 /// A typed script's result is its standard output alone; its standard error shows only if it fails.
 const STDERR_ONLY_ON_FAILURE: &str = r#"2>"$TMPDIR/errors" || { code=$?; cat "$TMPDIR/errors"; exit $code; }"#;
@@ -114,15 +104,19 @@ impl Skill {
 /// The words that go before a script's path, or `None` if it is not a script. Copies often lose the executable
 /// bit, so that is looked at last.
 pub fn interpreter(file: &Path) -> Option<Vec<String>> {
-    let known =
-        INTERPRETERS.iter().find(|(ending, _)| file.extension().is_some_and(|own| own.eq_ignore_ascii_case(ending)));
-    match (shebang(file), known) {
+    let ending = file.extension().unwrap_or_default().to_string_lossy().to_ascii_lowercase();
+    let program = match (shebang(file), ending.as_str()) {
         // The one on PATH, which is the skill's own once its requirements are installed.
-        (Some(words), _) if words.iter().any(|word| word.contains("python")) => Some(vec!["python3".into()]),
-        (Some(words), _) => Some(words),
-        (None, Some((_, program))) => Some(vec![(*program).into()]),
-        (None, None) => is_executable(file).then(Vec::new),
-    }
+        (Some(words), _) if words.iter().any(|word| word.contains("python")) => "python3",
+        (Some(words), _) => return Some(words),
+        (None, "py") => "python3",
+        (None, "sh" | "bash") => "bash",
+        (None, "js" | "mjs" | "cjs") => "node",
+        (None, "rb") => "ruby",
+        (None, "pl") => "perl",
+        (None, _) => return is_executable(file).then(Vec::new),
+    };
+    Some(vec![program.into()])
 }
 
 pub fn shebang(file: &Path) -> Option<Vec<String>> {
