@@ -135,7 +135,7 @@ impl MonitorLoop {
                 _ = disk_checks.tick(), if !self.webhooks.is_empty() => {
                     let low = crate::journal::DiskSpace::at(self.folder.path()).filter(|disk| disk.is_low());
                     if let Some(disk) = low && !is_disk_low {
-                        self.notify(&notifications::disk_low(disk));
+                        self.notify(&notifications::disk_low(disk), None);
                     }
                     is_disk_low = low.is_some();
                 }
@@ -178,7 +178,7 @@ impl MonitorLoop {
                     self.schedule_item(outage.id)
                 }
                 EventKind::InboxReminderSent { id, deadline, .. } if let Some(item) = self.state.inbox.get(id) => {
-                    self.notify_of_item(item, &notifications::reminder(&self.state, item, *deadline))
+                    self.notify(&notifications::reminder(&self.state, item, *deadline), Some(item))
                 }
                 EventKind::Reloaded { .. } => self.configure(),
                 _ => {}
@@ -187,7 +187,7 @@ impl MonitorLoop {
                 self.metrics.observe(&self.state, event);
                 transitions.extend(self.alerts.observe(&self.state, event, &self.rules));
                 for budget in notifications::budgets(&self.state, event, &self.cluster) {
-                    self.notify(&budget);
+                    self.notify(&budget, None);
                 }
             }
             // The console and the listener share this thread.
@@ -199,7 +199,7 @@ impl MonitorLoop {
         for run in ending.iter().map(|run| &self.state.runs[run]) {
             if let Some(end) = notifications::run_ended(&self.state, run) {
                 self.metrics.run_ended(&self.state.run_summary(run));
-                self.notify(&end);
+                self.notify(&end, None);
             }
         }
         for run in touched {
@@ -212,7 +212,7 @@ impl MonitorLoop {
         transitions.extend(self.alerts.check_backlog(self.backlog(), &self.rules));
         if !transitions.is_empty() {
             for transition in transitions {
-                self.notify(&transition);
+                self.notify(&transition, None);
                 self.context.notice(transition.text);
             }
             self.save_alerts().await;
@@ -224,16 +224,11 @@ impl MonitorLoop {
         self.queued.len() + self.state.work_queue.iter().filter(|call| self.state.calls[call].child.is_none()).count()
     }
 
-    fn notify(&self, notification: &Notification) {
-        for webhook in &self.webhooks {
-            webhook.notify(&self.cluster.name, notification, None);
-        }
-    }
-
-    fn notify_of_item(&self, item: &InboxItem, notification: &Notification) {
-        for webhook in &self.webhooks {
-            let link = webhook.config.link_lifetime().and_then(|lifetime| self.approval_link(item, lifetime));
-            webhook.notify(&self.cluster.name, notification, link.as_deref());
+    /// `item` is the inbox item that the notification is about, which some webhooks get a link to.
+    fn notify(&self, notification: &Notification, item: Option<&InboxItem>) {
+        for webhook in self.webhooks.iter().filter(|webhook| webhook.wants(notification.topic)) {
+            let link = item.and_then(|item| self.approval_link(item, webhook.config.link_lifetime()?));
+            webhook.send(&self.cluster.name, notification, link.as_deref());
         }
     }
 
@@ -260,7 +255,7 @@ impl MonitorLoop {
     fn notify_due_items(&mut self, until: Instant) {
         while let Some((_, id, raised)) = self.pending_items.pop_front_if(|(due, ..)| *due <= until) {
             if let Some(item) = self.state.inbox.get(&id).filter(|item| item.raised == raised) {
-                self.notify_of_item(item, &notifications::item_waiting(&self.state, item));
+                self.notify(&notifications::item_waiting(&self.state, item), Some(item));
             }
         }
     }

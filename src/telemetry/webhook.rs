@@ -62,49 +62,45 @@ impl WebhookSender {
         self.config.on.contains(&topic)
     }
 
-    pub fn notify(&self, cluster: &str, notification: &Notification, link: Option<&str>) {
-        if self.wants(notification.topic) {
-            self.queue.push(body(self, cluster, notification, link));
-        }
-    }
-}
-
-fn body(to: &WebhookSender, cluster: &str, notification: &Notification, link: Option<&str>) -> Value {
-    let Notification { topic, text, fields } = notification;
-    let last_line = link.map(|link| format!("\n{link}")).unwrap_or_default();
-    // Neither chat has an escape for a mention, so `@` is replaced by its full-width form.
-    let line = || escape_control_line(&format!("[{cluster}] {text}")).replace('@', "＠");
-    match to.format {
-        WebhookFormat::Json => {
-            let (id, at) = (uuid::Uuid::new_v4().to_string(), Time::now().timestamp().to_string());
-            let mut body =
-                json!({"id": id, "at": at, "cluster": cluster, "event": topic, "text": escape_control_line(text)});
-            for (key, value) in fields.as_object().into_iter().flatten() {
-                body[key] = value.clone();
+    pub fn send(&self, cluster: &str, notification: &Notification, link: Option<&str>) {
+        let Notification { topic, text, fields } = notification;
+        let last_line = link.map(|link| format!("\n{link}")).unwrap_or_default();
+        // Neither chat has an escape for a mention, so `@` is replaced by its full-width form.
+        let line = || escape_control_line(&format!("[{cluster}] {text}")).replace('@', "＠");
+        let body = match self.format {
+            WebhookFormat::Json => {
+                let (id, at) = (uuid::Uuid::new_v4().to_string(), Time::now().timestamp().to_string());
+                let mut body =
+                    json!({"id": id, "at": at, "cluster": cluster, "event": topic, "text": escape_control_line(text)});
+                for (key, value) in fields.as_object().into_iter().flatten() {
+                    body[key] = value.clone();
+                }
+                if let Some(link) = link {
+                    body["url"] = link.into();
+                }
+                body
             }
-            if let Some(link) = link {
-                body["url"] = link.into();
+            WebhookFormat::Slack => {
+                let text = crate::protocol::escape_markup(&line()) + &last_line;
+                json!({"text": text, "mrkdwn": false, "unfurl_links": false, "unfurl_media": false})
             }
-            body
-        }
-        WebhookFormat::Slack => {
-            let text = crate::protocol::escape_markup(&line()) + &last_line;
-            json!({"text": text, "mrkdwn": false, "unfurl_links": false, "unfurl_media": false})
-        }
-        WebhookFormat::Wecom => {
-            let text = line().replace('<', "＜").replace('>', "＞");
-            let text = truncate(&text, MAX_WECOM_BYTES.saturating_sub(last_line.len())).to_owned() + &last_line;
-            json!({"msgtype": "text", "text": {"content": text}})
-        }
-        WebhookFormat::Ntfy => {
-            let (title, text) = (summary_line(&escape_control_line(cluster), 200), escape_control_line(text));
-            let mut body = json!({"topic": to.ntfy_topic, "title": title, "message": truncate(&text, MAX_NTFY_BYTES)});
-            if let Some(link) = link {
-                body["click"] = link.into();
-                body["actions"] = json!([{"action": "view", "label": "Review", "url": link}]);
+            WebhookFormat::Wecom => {
+                let text = line().replace('<', "＜").replace('>', "＞");
+                let text = truncate(&text, MAX_WECOM_BYTES.saturating_sub(last_line.len())).to_owned() + &last_line;
+                json!({"msgtype": "text", "text": {"content": text}})
             }
-            body
-        }
+            WebhookFormat::Ntfy => {
+                let (title, text) = (summary_line(&escape_control_line(cluster), 200), escape_control_line(text));
+                let mut body =
+                    json!({"topic": self.ntfy_topic, "title": title, "message": truncate(&text, MAX_NTFY_BYTES)});
+                if let Some(link) = link {
+                    body["click"] = link.into();
+                    body["actions"] = json!([{"action": "view", "label": "Review", "url": link}]);
+                }
+                body
+            }
+        };
+        self.queue.push(body);
     }
 }
 
