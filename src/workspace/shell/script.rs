@@ -52,7 +52,7 @@ impl Workspace {
         grant: CallGrant,
         cancel: CancellationToken,
     ) -> ToolOutcome {
-        let workspace = self.with_root(grant.root.as_deref())?.with_shell(shell);
+        let workspace = self.for_call(grant.root.as_deref()).await?.with_shell(shell);
         ShellRequest { command: command.into(), ..ShellRequest::default() }
             .run(workspace, grant, cancel, |_, _| {})
             .await

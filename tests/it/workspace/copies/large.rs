@@ -5,7 +5,7 @@ use std::io::Write;
 use super::*;
 
 fn large_projects() -> Vec<Project> {
-    let mut projects = projects(CLUSTER);
+    let mut projects = projects(&CLUSTER.replace("lead: {", "lead: { skills: ['*'],"));
     projects.retain(|project| project.env.iter().any(|(_, value)| value == "overlay"));
     for project in &projects {
         for index in 0..3000 {
@@ -13,6 +13,12 @@ fn large_projects() -> Vec<Project> {
         }
     }
     projects
+}
+
+/// Changes `a.txt` in place, so that a running command sees the edit.
+fn append_twelve(project: &Project) {
+    let mut file = std::fs::OpenOptions::new().append(true).open(project.dir.join("a.txt")).unwrap();
+    file.write_all(b"twelve\n").unwrap();
 }
 
 #[test]
@@ -56,12 +62,7 @@ fn an_edit_that_a_running_command_copies_along_is_not_the_tasks_change() {
                 .spawn(&["run", &script([shell("true"), edit, shell("touch waiting; sleep 100"), "Done.".into()])]);
             let has_written = |task, name| project.state.join(format!("copies/tasks/{task}/upper/{name}")).exists();
             wait_until("the command", || has_written(owner, "started"));
-            std::fs::OpenOptions::new()
-                .append(true)
-                .open(project.dir.join("a.txt"))
-                .unwrap()
-                .write_all(b"twelve\n")
-                .unwrap();
+            append_twelve(&project);
             wait_until("the next command", || has_written("t1", "waiting"));
             project.write("a.txt", LINES);
             for arguments in [&["diff", "t1"][..], &["diff", "t1", "--step", "2"], &["diff", owner]] {
@@ -74,5 +75,22 @@ fn an_edit_that_a_running_command_copies_along_is_not_the_tasks_change() {
             project.ok(&["resume", "--on-ask", "allow"]);
             assert_eq!(project.read("a.txt").unwrap(), LINES.replacen('1', "one", 1));
         }
+    }
+}
+
+#[test]
+fn a_skills_script_does_not_see_the_users_later_edit() {
+    for project in large_projects() {
+        project.write("skills/keep/SKILL.md", "---\nname: keep\ndescription: Copies a file.\n---\n");
+        project.write("skills/keep/run.sh", "#!/bin/sh\ncp a.txt seen.txt\n");
+        let wait = shell("touch started; until grep -q twelve a.txt; do sleep 0.05; done");
+        let keep = call("run_skill_script", json!({"name": "keep", "path": "run.sh"}));
+        let run = project.spawn(&["run", "--on-ask", "allow", &script([shell("true"), wait, keep, "Done.".into()])]);
+        wait_until("the command", || project.state.join("copies/tasks/t1/upper/started").exists());
+        // This waits for the first snapshot, which would hide the edit by itself.
+        project.ok(&["diff", "t1", "--step", "1"]);
+        append_twelve(&project);
+        run.exits(0);
+        assert_eq!(project.read("seen.txt").unwrap(), LINES);
     }
 }
