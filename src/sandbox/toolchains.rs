@@ -12,7 +12,7 @@ use serde_json::Value;
 use tempfile::TempDir;
 
 use super::{NetworkAccess, SandboxPolicy, passes_through, scratch_folder};
-use crate::secrets::is_secret_name;
+use crate::secrets::{is_secret_name, passwords_in};
 
 /// The variable that names a toolchain's folder, its default in the home folder, and the parts that may be read.
 const TOOLCHAINS: &[(&str, &str, &[&str])] = &[
@@ -166,16 +166,13 @@ fn is_credential_name(name: &str) -> bool {
     is_secret_name(name) || name.contains("credential")
 }
 
-fn has_password(address: &str) -> bool {
-    url::Url::parse(address).is_ok_and(|url| url.password().is_some())
-}
-
 /// Settings that cannot be read count as having some.
 fn has_credentials(settings: &Value) -> bool {
     match settings {
         Value::Null => true,
         Value::Object(fields) => fields.iter().any(|(name, field)| is_credential_name(name) || has_credentials(field)),
-        Value::String(text) => has_password(text),
+        Value::Array(items) => items.iter().any(has_credentials),
+        Value::String(text) => !passwords_in(text).is_empty(),
         _ => false,
     }
 }
@@ -192,7 +189,6 @@ fn without_credentials(settings: &str) -> String {
 /// JSON's strings, numbers and lists are valid TOML.
 fn write_dotted_keys(text: &mut String, key: &str, value: &Value) {
     match value {
-        Value::Null => {}
         Value::Object(fields) => {
             for (name, field) in fields {
                 if field.is_object() || !is_credential_name(name) {
@@ -200,7 +196,7 @@ fn write_dotted_keys(text: &mut String, key: &str, value: &Value) {
                 }
             }
         }
-        Value::String(address) if has_password(address) => {}
+        _ if has_credentials(value) => {}
         _ => *text += &format!("{key} = {value}\n"),
     }
 }
@@ -211,11 +207,14 @@ mod tests {
     fn cargo_keeps_its_mirrors_and_loses_its_tokens() {
         let settings = "[source.crates-io]\nreplace-with = 'm'\n[registry]\ntoken = 'made-up'\n[registries]\n\
                         m = { index = 'sparse+https://m.invalid/', token = 'made-up' }\n\
-                        n.index = 'sparse+https://me:made-up@n.invalid/'\n";
+                        n.index = 'sparse+https://me:made-up@n.invalid/'\n[alias]\nb = ['build']\n\
+                        list = ['install', '--git', 'https://me:made-up@n.invalid/']\n\
+                        line = 'install --git=https://me:made-up@n.invalid/'\n";
         let kept: serde_json::Value = toml::from_str(&super::without_credentials(settings)).unwrap();
         let expected = serde_json::json!({
             "source": {"crates-io": {"replace-with": "m"}},
             "registries": {"m": {"index": "sparse+https://m.invalid/"}},
+            "alias": {"b": ["build"]},
         });
         assert_eq!(kept, expected);
     }
