@@ -67,6 +67,14 @@ pub struct Compaction {
     pub todos: Option<Payload>,
 }
 
+/// The line above a model's text in [`Compaction::summary`].
+pub const SUMMARY_HEADING: &str = "A summary of your earlier steps, which are no longer shown:\n";
+
+/// The line in a result's text that stands for one of its files.
+pub fn artifact_line(id: ArtifactId, media_type: &str, bytes: u64) -> String {
+    format!("[artifact {id}: {media_type}, {bytes} bytes]")
+}
+
 /// The inbox item of a model that is out. Each held task's event repeats it, since they may be in different runs.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Outage {

@@ -54,7 +54,15 @@ pub enum Condition {
 
 impl fmt::Display for Rule {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        write!(f, "{} {}", self.action, self.tool)?;
+        write!(f, "{} ", self.action)?;
+        self.write_conditions(f)
+    }
+}
+
+impl Rule {
+    /// Says which calls the rule is about, without its action.
+    pub fn write_conditions(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(&self.tool)?;
         if let Some(agent) = &self.agent {
             write!(f, " for {agent}")?;
         }

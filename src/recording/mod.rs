@@ -159,7 +159,8 @@ impl Recording {
                 text = self.text(&artifact.content)?;
                 continue;
             }
-            if let Some(start) = text.rfind(&format!("[artifact {}:", artifact.id)) {
+            if let Some(start) = text.rfind(&artifact_line(artifact.id, &artifact.media_type, artifact.content.bytes()))
+            {
                 text = text[..start].strip_suffix('\n').unwrap_or_default().into();
             }
             files.push(OutputFile {

@@ -126,8 +126,7 @@ impl Playback {
         if before.is_some_and(|before| before.summary == now.summary) {
             return None;
         }
-        // The engine puts a line of its own above the model's text.
-        Some(self.recording.text(now.summary.as_ref()?).ok()?.split_once('\n')?.1.into())
+        Some(self.recording.text(now.summary.as_ref()?).ok()?.strip_prefix(SUMMARY_HEADING)?.into())
     }
 
     /// The operator's messages that are due before step `next`. Each is returned once.

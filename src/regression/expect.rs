@@ -82,7 +82,7 @@ impl TryFrom<CallPatternEntry> for CallPattern {
 
 impl std::fmt::Display for CallPattern {
     fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
-        f.write_str(self.0.rule.to_string().trim_start_matches("deny "))
+        self.0.rule.write_conditions(f)
     }
 }
 

@@ -114,7 +114,7 @@ fn attach_file(cx: &mut Context, id: CallId, file: OutputFile, text: &mut String
         return;
     }
     let gap = if text.is_empty() { "" } else { "\n" };
-    *text += &format!("{gap}[artifact {artifact}: {media_type}, {} bytes]", bytes.len());
+    *text += &format!("{gap}{}", artifact_line(artifact, media_type, content.bytes()));
     if !IMAGE_TYPES.contains(&media_type.as_str()) || content.bytes() > MAX_IMAGE_BYTES {
         return;
     }

@@ -93,8 +93,7 @@ impl ContextWindow {
                 history
             }
         };
-        let summary =
-            cx.store_redacted(&format!("A summary of your earlier steps, which are no longer shown:\n{summary}"));
+        let summary = cx.store_redacted(&format!("{SUMMARY_HEADING}{summary}"));
         self.compact(cx, id, keep_from, Some(summary), usage);
     }
 
