@@ -5,10 +5,14 @@ use std::io::Write;
 use super::*;
 
 fn large_projects() -> Vec<Project> {
+    overlays_with(3000)
+}
+
+fn overlays_with(files: usize) -> Vec<Project> {
     let mut projects = projects(&CLUSTER.replace("lead: {", "lead: { skills: ['*'],"));
     projects.retain(|project| project.env.iter().any(|(_, value)| value == "overlay"));
     for project in &projects {
-        for index in 0..3000 {
+        for index in 0..files {
             project.write(&format!("many/{}/{index}", index / 500), &index.to_string());
         }
     }
@@ -80,15 +84,14 @@ fn an_edit_that_a_running_command_copies_along_is_not_the_tasks_change() {
 
 #[test]
 fn a_skills_script_does_not_see_the_users_later_edit() {
-    for project in large_projects() {
+    // With this many files a copy reads through to the workspace, but its first snapshot is done before it is used.
+    for project in overlays_with(600) {
         project.write("skills/keep/SKILL.md", "---\nname: keep\ndescription: Copies a file.\n---\n");
         project.write("skills/keep/run.sh", "#!/bin/sh\ncp a.txt seen.txt\n");
         let wait = shell("touch started; until grep -q twelve a.txt; do sleep 0.05; done");
         let keep = call("run_skill_script", json!({"name": "keep", "path": "run.sh"}));
         let run = project.spawn(&["run", "--on-ask", "allow", &script([shell("true"), wait, keep, "Done.".into()])]);
         wait_until("the command", || project.state.join("copies/tasks/t1/upper/started").exists());
-        // This waits for the first snapshot, which would hide the edit by itself.
-        project.ok(&["diff", "t1", "--step", "1"]);
         append_twelve(&project);
         run.exits(0);
         assert_eq!(project.read("seen.txt").unwrap(), LINES);
