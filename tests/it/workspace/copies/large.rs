@@ -87,7 +87,7 @@ fn a_skills_script_does_not_see_the_users_later_edit() {
     // With this many files a copy reads through to the workspace, but its first snapshot is done before it is used.
     for project in overlays_with(600) {
         project.write("skills/keep/SKILL.md", "---\nname: keep\ndescription: Copies a file.\n---\n");
-        project.write("skills/keep/run.sh", "#!/bin/sh\ncp a.txt seen.txt\n");
+        project.write("skills/keep/run.sh", "#!/bin/sh\ngrep . a.txt > seen.txt\n");
         let wait = shell("touch started; until grep -q twelve a.txt; do sleep 0.05; done");
         let keep = call("run_skill_script", json!({"name": "keep", "path": "run.sh"}));
         let run = project.spawn(&["run", "--on-ask", "allow", &script([shell("true"), wait, keep, "Done.".into()])]);
