@@ -219,34 +219,12 @@ impl Cluster {
         secrets: &Secrets,
     ) -> Self {
         let folder = canonical.parent().unwrap_or(&canonical).to_owned();
-
         secrets.register_from_environment();
-        let warnings = env_file::load_env_file(&folder, secrets);
-        let raw = file.fleet.is_some().then(|| RawConfig {
-            models: file.models.clone(),
-            servers: file.mcp_servers.clone(),
-            shell: file.shell.clone(),
-        });
-        let expander = EnvExpander { source, secrets, missing: raw.as_ref().map(|_| Default::default()) };
-        if let Some(fleet) = &mut file.fleet {
-            fleet.resolve(file.name.as_deref(), &folder, &expander);
-        }
-        for (name, model) in &mut file.models {
-            model.resolve(name, &expander);
-        }
-        model::check_fallbacks(&file.models, source);
-        let imported = mcp::load_servers(&mut file.mcp_servers, file.mcp_config, &folder, &expander);
-        file.shell.resolve(&folder, &expander);
-        file.serve.resolve(&expander);
-        if let Some(monitoring) = &mut file.monitoring {
-            monitoring.resolve(&expander);
-        }
         let mut cluster = Self {
-            name: file.name.unwrap_or_else(|| folder.file_name().unwrap_or_default().to_string_lossy().into_owned()),
+            name: file.name.clone().unwrap_or_else(|| folder.file_name().unwrap_or_default().to_string_lossy().into()),
             models: file.models,
             currency: file.currency.unwrap_or_else(|| "$".into()),
             servers: file.mcp_servers,
-            workspace: workspace_root(&expander, &folder.join(expand_home(file.workspace))),
             shell: file.shell,
             private_files: file.private_files,
             skill_dirs: file.skill_dirs,
@@ -255,18 +233,34 @@ impl Cluster {
             budget: file.budget,
             retention: file.retention,
             notes: file.notes,
-            policy: compile_policy(source, file.policy),
             undo: file.undo,
             serve: file.serve,
             fleet: file.fleet,
             monitoring: file.monitoring,
             on_terminal_lost: file.on_terminal_lost,
-            sources: [vec![canonical.clone()], imported.files].concat(),
-            optional_sources: [vec![folder.join(".env")], imported.settings_files].concat(),
-            warnings: [warnings, imported.notes].concat(),
+            sources: vec![canonical.clone()],
+            optional_sources: vec![folder.join(".env")],
+            warnings: env_file::load_env_file(&folder, secrets),
             file: canonical,
             ..Self::default()
         };
+        let raw = cluster.fleet.is_some().then(|| cluster.clone());
+        let expander = EnvExpander { source, secrets, folder: &folder, missing: raw.is_some().then(Default::default) };
+        if let Some(fleet) = &mut cluster.fleet {
+            fleet.resolve(file.name.as_deref(), &expander);
+        }
+        for (name, model) in &mut cluster.models {
+            model.resolve(name, &expander);
+        }
+        model::check_fallbacks(&cluster.models, source);
+        cluster.load_servers(file.mcp_config, &expander);
+        cluster.shell.resolve(&expander);
+        cluster.serve.resolve(&expander);
+        if let Some(monitoring) = &mut cluster.monitoring {
+            monitoring.resolve(&expander);
+        }
+        cluster.workspace = workspace_root(&expander, &folder.join(expand_home(file.workspace)));
+        cluster.policy = compile_policy(source, file.policy);
         for grant in cluster.skill_grants.values_mut() {
             grant.resolve(secrets);
         }
@@ -288,7 +282,7 @@ impl Cluster {
         cluster.check_triggers(&expander);
         cluster.check_alerts(source);
         cluster.register_tls_key(secrets);
-        if let Some(raw) = raw {
+        if let Some(raw) = &raw {
             cluster.resolve_fleet_agents(raw, source);
         }
         cluster.check_missing(role, &expander);
@@ -301,6 +295,10 @@ impl Cluster {
         cluster.variables = source.variables.take();
         cluster.variable_hashes = env_file::hash_used_variables(secrets);
         cluster
+    }
+
+    pub(super) fn add_source(&mut self, path: &Path) {
+        self.sources.push(path.canonicalize().unwrap_or_else(|_| path.into()));
     }
 
     /// Comparing these with `stamps` is a quick way to tell that none of the files has changed.
@@ -350,7 +348,7 @@ impl Cluster {
         if let Some(Some(remote)) = &mut entry.a2a {
             remote.resolve(name, expander);
         }
-        entry.resolve_external(name, &self.file.with_file_name(""), defaults, expander);
+        entry.resolve_external(name, defaults, expander);
         let mut flow = entry.flow.as_ref().and_then(|path| self.load_flow(source, name, &self.resolve_path(path)));
         if let Some(route) = &entry.route {
             flow = Some(Flow { definition: serde_json::json!(route), ..route.flow(name, source) });
@@ -363,7 +361,7 @@ impl Cluster {
     }
 
     fn load_flow(&mut self, source: &YamlSource, agent: &str, path: &Path) -> Option<Flow> {
-        self.sources.push(path.canonicalize().unwrap_or_else(|_| path.into()));
+        self.add_source(path);
         match YamlSource::read(path).map(Flow::load) {
             Ok(Ok(flow)) => return Some(flow),
             Ok(Err(diagnostics)) => source.report_all(diagnostics),

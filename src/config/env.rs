@@ -14,6 +14,8 @@ use crate::secrets::{Secrets, is_secret_name};
 pub struct EnvExpander<'a> {
     pub source: &'a YamlSource,
     pub secrets: &'a Secrets,
+    /// The cluster file's folder, where its paths start.
+    pub folder: &'a Path,
     /// With a fleet, missing variables and files are collected here, since only another process may need them.
     pub missing: Option<RefCell<Vec<MissingSetting>>>,
 }
@@ -36,10 +38,10 @@ impl EnvExpander<'_> {
         true
     }
 
-    /// Expands a setting that is a path, which starts at `folder` or at `~`.
-    pub fn expand_path(&self, keys: &[&str], folder: &Path, path: &Path) -> Option<PathBuf> {
+    /// Expands a setting that is a path, which starts at the cluster file's folder or at `~`.
+    pub fn expand_path(&self, keys: &[&str], path: &Path) -> Option<PathBuf> {
         let mut text = path.to_string_lossy().into_owned();
-        self.expand(keys, &mut text).then(|| folder.join(expand_home(text)))
+        self.expand(keys, &mut text).then(|| self.folder.join(expand_home(text)))
     }
 
     /// The value of `NAME` or `NAME:-default`, for the setting that `keys` lead to.

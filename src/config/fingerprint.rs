@@ -8,7 +8,7 @@ use indexmap::IndexMap;
 use serde::{Deserialize, Serialize, Serializer};
 use serde_json::{Value, json};
 
-use super::{Agent, Cluster, RawConfig, WORKSPACE};
+use super::{Agent, Cluster, WORKSPACE};
 use crate::{protocol::Hash, secrets::Secrets};
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -90,7 +90,7 @@ impl Fingerprint {
     }
 
     /// All that decides how one agent works, in a form that does not depend on the machine.
-    pub(super) fn from_agent<'a>(agent: &Agent, models: impl Iterator<Item = &'a String>, raw: &RawConfig) -> Self {
+    pub(super) fn from_agent<'a>(agent: &Agent, models: impl Iterator<Item = &'a String>, raw: &Cluster) -> Self {
         // Variables are not expanded in `raw`, and each machine knows other secrets, so nothing is redacted.
         let (mut fingerprint, secrets) = (Self::default(), Secrets::default());
         fingerprint.add("its own keys", &agent.to_json(), &secrets);

@@ -1,6 +1,6 @@
 //! The `fleet` block: which agents run on workers, how NATS is reached, and what each process needs of the file.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use indexmap::IndexMap;
 use schemars::JsonSchema;
@@ -49,13 +49,6 @@ pub enum ProcessRole<'a> {
     Worker(&'a [String]),
 }
 
-/// The settings that a worker must share with its engine, before their variables are expanded.
-pub(super) struct RawConfig {
-    pub models: IndexMap<String, ModelConfig>,
-    pub servers: IndexMap<String, ServerConfig>,
-    pub shell: ShellConfig,
-}
-
 impl FleetConfig {
     pub fn urls(&self) -> impl Iterator<Item = &str> {
         self.url.split(',').map(str::trim)
@@ -71,7 +64,7 @@ impl FleetConfig {
         *self == Self { agents: self.agents.clone(), definitions: self.definitions.clone(), ..other.clone() }
     }
 
-    pub(super) fn resolve(&mut self, name: Option<&str>, folder: &Path, expander: &EnvExpander) {
+    pub(super) fn resolve(&mut self, name: Option<&str>, expander: &EnvExpander) {
         let report = |key, cause: &str, hint: &str| expander.source.report(&["fleet", key], cause, hint);
         self.name = name.unwrap_or("flightdeck").into();
         if expander.expand(&["fleet", "url"], &mut self.url) {
@@ -95,7 +88,7 @@ impl FleetConfig {
             ("key_file", &mut self.key_file, true),
         ] {
             let Some(path) = file else { continue };
-            let Some(expanded) = expander.expand_path(&["fleet", key], folder, path) else { continue };
+            let Some(expanded) = expander.expand_path(&["fleet", key], path) else { continue };
             *path = expanded;
             match read_text(path) {
                 Ok(text) if private => {
@@ -170,7 +163,8 @@ impl Cluster {
         is_needed_anyway || self.agents_of(role).any(uses)
     }
 
-    pub(super) fn resolve_fleet_agents(&mut self, raw: RawConfig, source: &YamlSource) {
+    /// `raw` has the settings that a worker must share with its engine, before their variables are expanded.
+    pub(super) fn resolve_fleet_agents(&mut self, raw: &Self, source: &YamlSource) {
         let Some(mut fleet) = self.fleet.take() else { return };
         if fleet.agents.is_empty() {
             source.report(&["fleet", "agents"], "no agent would run on a worker", "name some, or remove `fleet`");
@@ -188,7 +182,7 @@ impl Cluster {
                 let cause = format!("`{name}` is an external agent, which runs on the engine's machine");
                 source.report(&keys, cause, "remove it here");
             } else {
-                fleet.definitions.insert(name.clone(), Fingerprint::from_agent(agent, self.models_of(agent), &raw));
+                fleet.definitions.insert(name.clone(), Fingerprint::from_agent(agent, self.models_of(agent), raw));
             }
         }
         let files = [&fleet.credentials_file, &fleet.ca_file, &fleet.cert_file, &fleet.key_file];

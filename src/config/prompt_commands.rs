@@ -116,7 +116,7 @@ impl Cluster {
                         self.warnings.push(format!("{}: skipped: an earlier file is also `/{name}`", path.display()));
                     }
                     Ok(command) => {
-                        self.sources.push(path.canonicalize().unwrap_or(path));
+                        self.add_source(&path);
                         self.commands.insert(name, command);
                     }
                     Err(cause) => self.warnings.push(format!("{}: skipped: {cause}", path.display())),

@@ -3,7 +3,7 @@
 use std::{
     collections::BTreeMap,
     num::{NonZeroU16, NonZeroU32},
-    path::{Path, PathBuf},
+    path::PathBuf,
 };
 
 use schemars::JsonSchema;
@@ -64,7 +64,7 @@ impl ShellConfig {
         }
     }
 
-    pub(super) fn resolve(&mut self, folder: &Path, expander: &EnvExpander) {
+    pub(super) fn resolve(&mut self, expander: &EnvExpander) {
         let report = |key, cause: &str, hint: &str| expander.source.report(&["shell", key], cause, hint);
         if self.network && !self.ports.is_empty() {
             report("ports", "`network: true` already grants every port", "remove `ports` or `network`");
@@ -81,7 +81,7 @@ impl ShellConfig {
         }
         for (index, path) in self.readable.iter_mut().enumerate() {
             let keys = ["shell", "readable", &index.to_string()];
-            let Some(expanded) = expander.expand_path(&keys, folder, path) else { continue };
+            let Some(expanded) = expander.expand_path(&keys, path) else { continue };
             match expanded.canonicalize() {
                 Ok(canonical) => *path = canonical,
                 Err(error) => {

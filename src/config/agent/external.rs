@@ -83,7 +83,7 @@ impl ExternalAgentConfig {
         self.preset.map(AgentPreset::settings).unwrap_or_default()
     }
 
-    fn resolve(&mut self, agent: &str, folder: &Path, expander: &EnvExpander) {
+    fn resolve(&mut self, agent: &str, expander: &EnvExpander) {
         let keys = |key| ["agents", agent, "acp", key];
         let report = |key, cause: &str, hint: &str| expander.source.report(&keys(key), cause, hint);
         expander.expand(&keys("command"), &mut self.command);
@@ -94,14 +94,14 @@ impl ExternalAgentConfig {
             expander.expand(&["agents", agent, "acp", "env", name], value);
         }
         for (key, paths) in [("writable", &mut self.writable), ("readable", &mut self.readable)] {
-            *paths = paths.iter().filter_map(|path| expander.expand_path(&keys(key), folder, path)).collect();
+            *paths = paths.iter().filter_map(|path| expander.expand_path(&keys(key), path)).collect();
         }
         // A known agent must be put in its asking mode, however it is named.
         let is_program = |preset: &AgentPreset| Path::new(&self.command).ends_with(preset.settings().command);
         self.preset = self.preset.or_else(|| AgentPreset::ALL.into_iter().find(is_program));
         let preset = self.preset_settings();
         if self.command.contains('/') {
-            let path: PathBuf = folder.join(expand_home(&self.command)).components().collect();
+            let path: PathBuf = expander.folder.join(expand_home(&self.command)).components().collect();
             self.command = path.to_string_lossy().into();
         } else if self.command.is_empty() {
             self.command = preset.command.into();
@@ -123,15 +123,9 @@ impl ExternalAgentConfig {
 
 impl AgentEntry {
     /// Expands the settings under `acp`, and sets the keys that follow from them.
-    pub(in crate::config) fn resolve_external(
-        &mut self,
-        name: &str,
-        folder: &Path,
-        defaults: &Self,
-        expander: &EnvExpander,
-    ) {
+    pub(in crate::config) fn resolve_external(&mut self, name: &str, defaults: &Self, expander: &EnvExpander) {
         let Some(Some(external)) = &mut self.acp else { return };
-        external.resolve(name, folder, expander);
+        external.resolve(name, expander);
         if self.isolation.replace(Isolation::Copy) == Some(Isolation::None) {
             let cause = "an external agent always works in a private copy";
             expander.source.report(&["agents", name, "isolation"], cause, "remove `isolation`");

@@ -62,7 +62,7 @@ pub(in crate::config) fn add_agent_files(
         };
         cluster.sources.push(folder.clone());
         for path in markdown_files(&folder, &mut cluster.warnings) {
-            cluster.sources.push(path.canonicalize().unwrap_or_else(|_| path.clone()));
+            cluster.add_source(&path);
             let mut file =
                 AgentFile { path: &path, cluster, source, defaults, tools: Vec::new(), warnings: Vec::new() };
             let outcome = file.read();

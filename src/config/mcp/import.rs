@@ -1,10 +1,6 @@
 //! `mcp_config`: the server lists of Claude, Cursor, VS Code, Cline, Windsurf, Gemini CLI, Codex, OpenCode and Zed, read as they are.
 
-use std::{
-    collections::BTreeMap,
-    path::{Path, PathBuf},
-    sync::LazyLock,
-};
+use std::{collections::BTreeMap, path::Path, sync::LazyLock};
 
 use indexmap::IndexMap;
 use regex::{Captures, Regex};
@@ -23,52 +19,38 @@ const ENTRY_KEYS: &[&str] = &[
 const FILE_KEYS: &[&str] = &["$schema", "mcpServers", "servers", "mcp", "inputs", "projects", "permissions"];
 const MAX_KEYS_NAMED: usize = 30;
 
-#[derive(Default)]
-pub(in crate::config) struct ImportedLists {
-    /// The files that were read.
-    pub files: Vec<PathBuf>,
-    /// The settings of other tools that may restrict their servers.
-    pub settings_files: Vec<PathBuf>,
-    /// What they hold that is not used.
-    pub notes: Vec<String>,
-}
-
-/// Resolves the cluster's own servers and adds those of `files`.
-pub(in crate::config) fn load_servers(
-    servers: &mut IndexMap<String, ServerConfig>,
-    files: Vec<String>,
-    folder: &Path,
-    expander: &EnvExpander,
-) -> ImportedLists {
-    let (mut imported, mut lists) = (IndexMap::<String, ServerConfig>::new(), ImportedLists::default());
-    for (index, mut file) in files.into_iter().enumerate() {
-        let keys = ["mcp_config", &index.to_string()];
-        if !expander.expand(&keys, &mut file) {
-            continue;
-        }
-        let path = folder.join(expand_home(&file));
-        lists.files.push(path.canonicalize().unwrap_or_else(|_| path.clone()));
-        let text = match read_text(&path) {
-            Ok(text) => text,
-            Err(error) => {
-                expander.source.report(&keys, format!("cannot read {}: {error}", path.display()), PATH_HINT);
+impl Cluster {
+    /// Resolves the cluster's own servers and adds those of `files`.
+    pub(in crate::config) fn load_servers(&mut self, files: Vec<String>, expander: &EnvExpander) {
+        let mut imported = IndexMap::<String, ServerConfig>::new();
+        for (index, mut file) in files.into_iter().enumerate() {
+            let keys = ["mcp_config", &index.to_string()];
+            if !expander.expand(&keys, &mut file) {
                 continue;
             }
-        };
-        let found = read_server_list(&path, &text, folder, expander, &mut lists);
-        for (name, config) in found.map_err(|error| expander.source.report_all(error.into())).unwrap_or_default() {
-            if let Some(first) = imported.get_mut(&name) {
-                first.warnings.push(format!("a later entry of this name, in {file}, is not used"));
-            } else {
-                imported.insert(name, config);
+            let path = expander.folder.join(expand_home(&file));
+            self.add_source(&path);
+            let text = match read_text(&path) {
+                Ok(text) => text,
+                Err(error) => {
+                    expander.source.report(&keys, format!("cannot read {}: {error}", path.display()), PATH_HINT);
+                    continue;
+                }
+            };
+            let found = read_server_list(self, &path, &text, expander);
+            for (name, config) in found.map_err(|error| expander.source.report_all(error.into())).unwrap_or_default() {
+                if let Some(first) = imported.get_mut(&name) {
+                    first.warnings.push(format!("a later entry of this name, in {file}, is not used"));
+                } else {
+                    imported.insert(name, config);
+                }
             }
         }
+        for (name, own) in &mut self.servers {
+            own.resolve(name, imported.shift_remove(name), expander);
+        }
+        self.servers.extend(imported);
     }
-    for (name, own) in servers.iter_mut() {
-        own.resolve(name, imported.shift_remove(name), folder, expander);
-    }
-    servers.extend(imported);
-    lists
 }
 
 struct ServerListFile<'a> {
@@ -114,24 +96,23 @@ fn unused_keys(place: &str, object: &Value, used: &[&str]) -> Option<String> {
 }
 
 fn read_server_list(
+    cluster: &mut Cluster,
     path: &Path,
     text: &str,
-    cluster: &Path,
     expander: &EnvExpander,
-    ImportedLists { files: sources, settings_files, notes }: &mut ImportedLists,
 ) -> Result<Vec<(String, ServerConfig)>, Diagnostic> {
     let is_toml = path.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("toml"));
     let root = parse(path, text, is_toml)?;
     let translated = dialects::translate(&root, is_toml, expander.secrets);
     let is_translated = translated.is_some();
     let root = translated.unwrap_or(root);
-    let (folder, project) = (path.parent().unwrap_or(cluster), project_folder(path, cluster));
-    let of_project = &root["projects"][&*cluster.to_string_lossy()];
+    let project = project_folder(path, expander.folder);
+    let of_project = &root["projects"][&*expander.folder.to_string_lossy()];
     let lists =
         [field(of_project, "mcpServers"), field(&root, "mcpServers"), field(&root, "servers"), &root["mcp"]["servers"]];
     let mut lists: Vec<&Map<String, Value>> = lists.into_iter().filter_map(Value::as_object).collect();
     if !lists.is_empty() {
-        notes.extend(unused_keys(&path.display().to_string(), &root, FILE_KEYS));
+        cluster.warnings.extend(unused_keys(&path.display().to_string(), &root, FILE_KEYS));
     } else {
         let is_entry = |entry: &Value| !field(entry, "command").is_null() || !field(entry, "url").is_null();
         let Some(bare) = root.as_object().filter(|entries| entries.values().any(is_entry)) else {
@@ -142,19 +123,19 @@ fn read_server_list(
         lists.push(bare);
     }
     let entries = || lists.iter().copied().flatten();
-    let gemini = folder.ends_with(".gemini")
+    let gemini = path.parent().is_some_and(|folder| folder.ends_with(".gemini"))
         || (!is_translated && path.ends_with("settings.json") && root.get("mcpServers").is_some())
         || entries().any(|(_, entry)| entry.get("httpUrl").is_some() || entry.get("trust").is_some());
     let restrictions = ImportRestrictions::load(path, &root, project);
-    settings_files.extend(restrictions.files.iter().cloned());
+    cluster.optional_sources.extend(restrictions.files.iter().cloned());
     let import = |(name, entry): (&String, &Value)| {
         let server = if name == WORKSPACE { format!("{WORKSPACE}-imported") } else { name.clone() };
         let file = ServerListFile { root: &root, project, gemini, is_translated, expander, server: &server };
         let mut config = ServerConfig::default();
-        if let Err(SettingError { cause, hint }) = file.read_entry(name, entry, &mut config, sources) {
+        if let Err(SettingError { cause, hint }) = file.read_entry(name, entry, &mut config, cluster) {
             config.import_error = Some(format!("its entry in {} is faulty: {cause}; {hint}", path.display()));
         }
-        notes.extend(unused_keys(&format!("{}: server {name}", path.display()), entry, ENTRY_KEYS));
+        cluster.warnings.extend(unused_keys(&format!("{}: server {name}", path.display()), entry, ENTRY_KEYS));
         restrictions.apply(name, entry, &mut config);
         if name == WORKSPACE {
             config.warnings.push(format!("it is renamed, as `{WORKSPACE}` is the bundled server"));
@@ -229,7 +210,7 @@ impl ServerListFile<'_> {
         name: &str,
         entry: &Value,
         config: &mut ServerConfig,
-        sources: &mut Vec<PathBuf>,
+        cluster: &mut Cluster,
     ) -> Result<(), SettingError> {
         let first = |object: &Value, keys: &[&str]| {
             let mut found = keys.iter().filter_map(|key| text(field(object, key), key).transpose());
@@ -290,7 +271,7 @@ impl ServerListFile<'_> {
             && config.url.is_empty()
         {
             let path = self.project.join(expand_home(&self.expand(false, &file, &[])?));
-            sources.push(path.canonicalize().unwrap_or_else(|_| path.clone()));
+            cluster.add_source(&path);
             self.add_env_file(&path, &mut config.env)?;
         }
         config.check().map_err(|(_, error)| error)

@@ -11,7 +11,6 @@ use std::{
     path::{Path, PathBuf},
 };
 
-pub(super) use import::load_servers;
 pub use oauth::{IdentityProvider, OAuthConfig};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -125,13 +124,13 @@ impl ServerConfig {
     }
 
     /// Expands and checks an entry of the cluster file. One with no `command` or `url` adds to the `imported` entry.
-    fn resolve(&mut self, name: &str, imported: Option<Self>, folder: &Path, expander: &EnvExpander) {
+    fn resolve(&mut self, name: &str, imported: Option<Self>, expander: &EnvExpander) {
         let (has_connection, has_cwd) = (self.has_connection(), self.cwd != Path::new(""));
         if has_connection && imported.is_some() {
             self.warnings.push("an entry of this name in `mcp_config` is not used".into());
         }
         let mut can_check = true;
-        self.expand(folder, expander.secrets, |keys, setting| {
+        self.expand(expander.folder, expander.secrets, |keys, setting| {
             can_check &= expander.expand(&[&["mcp_servers", name], keys].concat(), setting);
         });
         if !has_connection && let Some(imported) = imported {
