@@ -1,9 +1,8 @@
 //! Checks that a cluster's names are valid, and that each name it refers to is defined.
 
-use indexmap::IndexMap;
 use serde_json::Value;
 
-use super::{Agent, Cluster, DEFAULT_CALLER, ModelConfig, WORKSPACE, YamlSource, is_glob, suggest, template};
+use super::{Agent, Cluster, DEFAULT_CALLER, WORKSPACE, YamlSource, is_glob, suggest, template};
 use crate::protocol::Rule;
 
 pub(super) const NAME_HINT: &str = "use letters, digits, `-`, `_` and `.`";
@@ -24,25 +23,9 @@ impl Cluster {
         ["$", "US$", "USD"].iter().any(|dollars| dollars.eq_ignore_ascii_case(self.currency.trim()))
     }
 
-    /// The models, without the catalogue's prices if those are not in the cluster's currency.
-    pub fn models_in_own_currency(&self) -> IndexMap<String, ModelConfig> {
-        let mut models = self.models.clone();
-        if !self.uses_dollars() {
-            for model in models.values_mut() {
-                model.has_other_currency = true;
-                if let Some(known) = &mut model.known {
-                    known.prices.clear();
-                }
-            }
-        }
-        models
-    }
-
     /// Whether the model and each of its fallbacks has a price.
     pub fn is_priced(&self, model: &str) -> bool {
-        let has_price =
-            |model: &ModelConfig| model.price.is_some() || (self.uses_dollars() && model.price_for(0).is_some());
-        let priced = |name: &str| self.models.get(name).is_none_or(has_price);
+        let priced = |name: &str| self.models.get(name).is_none_or(|model| model.price_for(0).is_some());
         priced(model) && self.models.get(model).is_none_or(|model| model.fallbacks.iter().all(|name| priced(name)))
     }
 

@@ -249,7 +249,9 @@ impl Cluster {
         if let Some(fleet) = &mut cluster.fleet {
             fleet.resolve(file.name.as_deref(), &expander);
         }
+        let has_other_currency = !cluster.uses_dollars();
         for (name, model) in &mut cluster.models {
+            model.has_other_currency = has_other_currency;
             model.resolve(name, &expander);
         }
         model::check_fallbacks(&cluster.models, source);

@@ -84,7 +84,7 @@ impl Executor {
 
     fn with_copies(cluster: Arc<Cluster>, folder: &StateFolder, secrets: &Secrets, copies: CopyStore) -> Self {
         let mut executor = Self {
-            models: Models::new(&cluster.models_in_own_currency(), secrets.clone()),
+            models: Models::new(&cluster.models, secrets.clone()),
             host: McpHost::new(&cluster.servers, secrets.clone()),
             workspace: None,
             copies: Arc::new(copies),
@@ -102,7 +102,7 @@ impl Executor {
     /// What has not changed stays as it is. `skills` is what [`scan_skills`] found for the new cluster.
     pub fn reconfigure(&mut self, cluster: Arc<Cluster>, skills: Option<SkillLibrary>) {
         if cluster.models != self.cluster.models || cluster.currency != self.cluster.currency {
-            self.models = Models::new(&cluster.models_in_own_currency(), self.secrets.clone());
+            self.models = Models::new(&cluster.models, self.secrets.clone());
         }
         self.host.reconfigure(&cluster.servers);
         self.cluster = cluster;

@@ -40,7 +40,7 @@ pub struct Judge {
 
 impl Judge {
     pub fn new(cluster: &Cluster, secrets: &Secrets) -> Self {
-        let models = Models::new(&cluster.models_in_own_currency(), secrets.clone());
+        let models = Models::new(&cluster.models, secrets.clone());
         Self { models, names: cluster.models.keys().cloned().collect(), secrets: secrets.clone() }
     }
 

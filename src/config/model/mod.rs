@@ -69,7 +69,7 @@ pub struct ModelConfig {
     /// Its entry in the catalogue.
     #[serde(skip)]
     pub known: Option<KnownModel>,
-    /// The cluster does not count in dollars, so a cost that the provider reports is of no use.
+    /// The cluster does not count in dollars, so the catalogue's prices and a provider's costs are of no use.
     #[serde(skip)]
     pub has_other_currency: bool,
     #[serde(skip)]
@@ -215,6 +215,9 @@ impl ModelConfig {
 
     /// The price of a request with this many input tokens. Some models cost more with a long context.
     pub fn price_for(&self, input_tokens: u64) -> Option<ModelPrice> {
+        if self.has_other_currency {
+            return self.price;
+        }
         self.price.or_else(|| self.known.as_ref()?.price_for(input_tokens))
     }
 

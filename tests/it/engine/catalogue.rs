@@ -16,7 +16,7 @@ fn project(entry: &str, agent: &str, top: &str) -> Project {
 
 fn model(entry: &str, top: &str) -> ModelConfig {
     let project = project(entry, "", top);
-    Cluster::load(&project.dir.join("flightdeck.yaml"), &Secrets::default()).unwrap().models_in_own_currency()["default"].clone()
+    Cluster::load(&project.dir.join("flightdeck.yaml"), &Secrets::default()).unwrap().models["default"].clone()
 }
 
 #[test]
