@@ -3,22 +3,29 @@
 use std::{fmt, marker::PhantomData};
 
 use serde::{
-    Deserializer,
-    de::{self, MapAccess, Visitor, value::MapAccessDeserializer},
+    Deserialize, Deserializer,
+    de::{self, DeserializeOwned, MapAccess, Visitor, value::MapAccessDeserializer},
 };
 
-pub(super) trait TextOrKeys: Sized {
+pub(super) trait TextOrKeys: DeserializeOwned {
     /// What the text is and what the main keys are, for an error.
     const EXPECTED: &str;
 
     fn from_text<E: de::Error>(text: &str) -> Result<Self, E>;
+}
 
-    fn from_keys<'de, D: Deserializer<'de>>(keys: D) -> Result<Self, D::Error>;
+/// Reads a key of an agent's entry, for which `null` is the same as leaving the key out.
+pub(super) fn deserialize<'de, T: TextOrKeys, D: Deserializer<'de>>(from: D) -> Result<Option<Option<T>>, D::Error> {
+    Ok(Option::<Block<T>>::deserialize(from)?.map(|block| Some(block.0)))
 }
 
 /// The file's own deserializer reads the keys, so that an error keeps its kind and its position.
-pub(super) fn deserialize<'de, T: TextOrKeys, D: Deserializer<'de>>(deserializer: D) -> Result<T, D::Error> {
-    deserializer.deserialize_any(BlockVisitor(PhantomData))
+struct Block<T>(T);
+
+impl<'de, T: TextOrKeys> Deserialize<'de> for Block<T> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_any(BlockVisitor(PhantomData)).map(Self)
+    }
 }
 
 struct BlockVisitor<T>(PhantomData<T>);
@@ -35,6 +42,6 @@ impl<'de, T: TextOrKeys> Visitor<'de> for BlockVisitor<T> {
     }
 
     fn visit_map<A: MapAccess<'de>>(self, keys: A) -> Result<T, A::Error> {
-        T::from_keys(MapAccessDeserializer::new(keys))
+        T::deserialize(MapAccessDeserializer::new(keys))
     }
 }

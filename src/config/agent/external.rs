@@ -7,20 +7,16 @@ use std::{
 };
 
 use schemars::JsonSchema;
-use serde::{Deserialize, Deserializer, Serialize, de};
+use serde::{Deserialize, Serialize, de};
 
 use super::{AgentEntry, AgentPreset, Isolation, PresetSettings};
-use crate::config::{
-    EnvExpander, WORKSPACE,
-    env::expand_home,
-    text_or_keys::{self, TextOrKeys},
-};
+use crate::config::{EnvExpander, WORKSPACE, env::expand_home, text_or_keys::TextOrKeys};
 
 /// Each of its calls is a step, so it takes more of them than a model does.
 const DEFAULT_MAX_ITERATIONS: NonZeroU32 = NonZeroU32::new(1000).unwrap();
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields, default, remote = "Self")]
+#[serde(deny_unknown_fields, default)]
 #[schemars(rename = "External", transform = crate::config::editor_schema::allow_string)]
 pub struct ExternalAgentConfig {
     /// A known agent, for which Flightdeck already has the command and the mode that asks for permission.
@@ -57,23 +53,6 @@ impl TextOrKeys for ExternalAgentConfig {
     fn from_text<E: de::Error>(text: &str) -> Result<Self, E> {
         let preset = AgentPreset::deserialize(de::value::StringDeserializer::<E>::new(text.to_lowercase()))?;
         Ok(Self { preset: Some(preset), ..Self::default() })
-    }
-
-    fn from_keys<'de, D: Deserializer<'de>>(keys: D) -> Result<Self, D::Error> {
-        Self::deserialize(keys)
-    }
-}
-
-impl<'de> Deserialize<'de> for ExternalAgentConfig {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        text_or_keys::deserialize(deserializer)
-    }
-}
-
-impl Serialize for ExternalAgentConfig {
-    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        // With `remote = "Self"`, the derived code is an inherent function.
-        Self::serialize(self, serializer)
     }
 }
 

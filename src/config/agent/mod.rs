@@ -56,7 +56,7 @@ impl KeyScope {
 
 /// Takes a row for each key: its [`KeyScope`], its type, and its value when nothing sets it.
 macro_rules! agent_keys {
-    ($($(#[$doc:meta])* $scope:ident $key:ident: $type:ty = $default:expr,)+) => {
+    ($($(#[doc = $doc:literal])* $(#[serde($($serde:tt)+)])? $scope:ident $key:ident: $type:ty = $default:expr,)+) => {
         #[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
         #[serde(deny_unknown_fields)]
         pub(super) struct AgentEntry {
@@ -64,7 +64,7 @@ macro_rules! agent_keys {
             pub flow: Option<PathBuf>,
             /// Makes the agent a router, which has no model and passes its task on.
             pub route: Option<RouterConfig>,
-            $($(#[$doc])* pub $key: Option<$type>,)+
+            $($(#[doc = $doc])* $(#[serde(default, $($serde)+)] #[schemars(!default)])? pub $key: Option<$type>,)+
         }
 
         #[derive(Debug, Clone, PartialEq)]
@@ -74,7 +74,7 @@ macro_rules! agent_keys {
             pub flow: Option<Arc<Flow>>,
             /// It makes the direct calls of the operator or a gateway caller, and has only its servers' tools.
             pub is_direct: bool,
-            $($(#[$doc])* pub $key: $type,)+
+            $($(#[doc = $doc])* pub $key: $type,)+
         }
 
         impl AgentEntry {
@@ -125,8 +125,10 @@ agent_keys! {
     /// Your instructions to the agent, which go into its prompt.
     Prompted instructions: String = String::new(),
     /// A remote A2A agent that does the work in place of a model. Give its URL, or its settings.
+    #[serde(deserialize_with = "super::text_or_keys::deserialize")]
     Remote a2a: Option<RemoteAgentConfig> = None,
     /// An external coding agent that does the work. Give a preset's name, such as `claude`, or its settings.
+    #[serde(deserialize_with = "super::text_or_keys::deserialize")]
     External acp: Option<ExternalAgentConfig> = None,
     /// The entry of `models` that the agent uses. Default: `default`.
     Model model: String = "default".into(),

@@ -3,15 +3,12 @@
 use std::{collections::BTreeMap, time::Duration};
 
 use schemars::JsonSchema;
-use serde::{Deserialize, Deserializer, Serialize, de};
+use serde::{Deserialize, Serialize, de};
 
-use crate::config::{
-    EnvExpander, Seconds, http_url,
-    text_or_keys::{self, TextOrKeys},
-};
+use crate::config::{EnvExpander, Seconds, http_url, text_or_keys::TextOrKeys};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields, default, remote = "Self")]
+#[serde(deny_unknown_fields, default)]
 #[schemars(rename = "Remote", transform = crate::config::editor_schema::allow_string)]
 pub struct RemoteAgentConfig {
     /// The URL of the agent, or of its card.
@@ -50,23 +47,6 @@ impl TextOrKeys for RemoteAgentConfig {
 
     fn from_text<E: de::Error>(text: &str) -> Result<Self, E> {
         Ok(Self { url: text.into(), ..Self::default() })
-    }
-
-    fn from_keys<'de, D: Deserializer<'de>>(keys: D) -> Result<Self, D::Error> {
-        Self::deserialize(keys)
-    }
-}
-
-impl<'de> Deserialize<'de> for RemoteAgentConfig {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        text_or_keys::deserialize(deserializer)
-    }
-}
-
-impl Serialize for RemoteAgentConfig {
-    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        // With `remote = "Self"`, the derived code is an inherent function.
-        Self::serialize(self, serializer)
     }
 }
 
