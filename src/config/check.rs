@@ -2,8 +2,8 @@
 
 use serde_json::Value;
 
-use super::{Agent, Cluster, DEFAULT_CALLER, WORKSPACE, YamlSource, is_glob, suggest, template};
-use crate::protocol::Rule;
+use super::{Cluster, DEFAULT_CALLER, WORKSPACE, YamlSource, is_glob, suggest, template};
+use crate::protocol::{OPERATOR, Rule};
 
 pub(super) const NAME_HINT: &str = "use letters, digits, `-`, `_` and `.`";
 pub(super) const PRICE_HINT: &str = "give the model `price: { input: N, output: N }`, for a million tokens";
@@ -47,7 +47,7 @@ impl Cluster {
     /// A rule about an agent that does not exist would guard nothing. Returns the cause and a hint.
     pub fn check_rule(&self, rule: &Rule) -> Result<(), (String, String)> {
         let named = self.agents.keys().chain(self.serve.tokens.keys()).map(String::as_str);
-        let known = named.chain([Agent::OPERATOR, DEFAULT_CALLER]);
+        let known = named.chain([OPERATOR, DEFAULT_CALLER]);
         for name in rule.agent.iter().chain(&rule.under) {
             if !is_glob(name) && !known.clone().any(|known| known == name) {
                 return Err((format!("there is no agent `{name}`"), suggest(name, known)));

@@ -210,7 +210,7 @@ impl Cluster {
             let keys = |key, item| ["serve", "tokens", name, key, item];
             if !is_valid_name(name) {
                 source.report(&keys("", ""), format!("`{name}` cannot be a caller's name"), NAME_HINT);
-            } else if self.agents.contains_key(name) || name == Agent::OPERATOR {
+            } else if self.agents.contains_key(name) || name == crate::protocol::OPERATOR {
                 let cause = format!("`{name}` is the name of an agent, so policy could not tell the two apart");
                 source.report(&keys("", ""), cause, "give the token another name");
             }

@@ -228,9 +228,6 @@ impl Agent {
         }
     }
 
-    /// The agent name that policy sees on the operator's direct calls.
-    pub const OPERATOR: &str = crate::protocol::OPERATOR;
-
     pub fn for_direct_calls(name: &str, mcp_servers: Vec<String>) -> Self {
         Self { mcp_servers, is_direct: true, ..Self::merge(name, None, &AgentEntry::default(), &AgentEntry::default()) }
     }

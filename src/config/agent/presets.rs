@@ -3,8 +3,9 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema, strum::IntoStaticStr)]
 #[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
 pub enum AgentPreset {
     Claude,
     Codex,
@@ -54,6 +55,7 @@ impl AgentPreset {
 
     pub fn settings(self) -> PresetSettings {
         let usual = PresetSettings {
+            name: self.into(),
             mode: Some("default"),
             gated: "edits, and commands that it does not think harmless",
             observed: "reads, and whatever its own settings allow",
@@ -61,7 +63,6 @@ impl AgentPreset {
         };
         match self {
             Self::Claude => PresetSettings {
-                name: "claude",
                 command: "claude-agent-acp",
                 package: "@agentclientprotocol/claude-agent-acp",
                 variables: &[("ENABLE_TOOL_SEARCH", "false")],
@@ -82,7 +83,6 @@ impl AgentPreset {
                 ..usual
             },
             Self::Codex => PresetSettings {
-                name: "codex",
                 command: "codex-acp",
                 package: "@agentclientprotocol/codex-acp",
                 mode: Some("read-only"),
@@ -101,7 +101,6 @@ impl AgentPreset {
                 ..usual
             },
             Self::Gemini => PresetSettings {
-                name: "gemini",
                 command: "gemini",
                 argument: Some("--acp"),
                 package: "@google/gemini-cli",
@@ -122,7 +121,6 @@ impl AgentPreset {
                 ..usual
             },
             Self::Opencode => PresetSettings {
-                name: "opencode",
                 command: "opencode",
                 argument: Some("acp"),
                 package: "opencode-ai",
@@ -148,7 +146,6 @@ impl AgentPreset {
                 ..usual
             },
             Self::Qwen => PresetSettings {
-                name: "qwen",
                 command: "qwen",
                 argument: Some("--acp"),
                 package: "@qwen-code/qwen-code",
