@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::{Cluster, DEFAULT_CALLER, WORKSPACE, YamlSource, is_glob, suggest, template};
+use super::{Cluster, DEFAULT_CALLER, RuleMatcher, WORKSPACE, YamlSource, is_glob, suggest, template};
 use crate::protocol::{OPERATOR, Rule};
 
 pub(super) const NAME_HINT: &str = "use letters, digits, `-`, `_` and `.`";
@@ -70,9 +70,17 @@ impl Cluster {
             let cause = "`workspace` is the name of the bundled server";
             source.report(&["mcp_servers", WORKSPACE], cause, "give this server another name");
         }
-        for (index, matcher) in self.policy.iter().enumerate() {
-            if let Err((cause, hint)) = self.check_rule(&matcher.rule) {
-                source.report(&["policy", &index.to_string()], cause, hint);
+    }
+
+    pub(super) fn load_policy(&mut self, rules: Vec<Rule>, source: &YamlSource) {
+        for (index, rule) in rules.into_iter().enumerate() {
+            let keys = ["policy", &index.to_string()];
+            if let Err((cause, hint)) = self.check_rule(&rule) {
+                source.report(&keys, cause, hint);
+            }
+            match RuleMatcher::new(rule) {
+                Ok(matcher) => self.policy.push(matcher),
+                Err(error) => source.report(&keys, error, "fix the glob or the regular expression"),
             }
         }
     }

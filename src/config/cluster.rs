@@ -262,7 +262,6 @@ impl Cluster {
             monitoring.resolve(&expander);
         }
         cluster.workspace = workspace_root(&expander, &folder.join(expand_home(file.workspace)));
-        cluster.policy = compile_policy(source, file.policy);
         for grant in cluster.skill_grants.values_mut() {
             grant.resolve(secrets);
         }
@@ -278,6 +277,7 @@ impl Cluster {
             cluster.check_agent(name, entry, &expander);
         }
         cluster.check_names(source);
+        cluster.load_policy(file.policy, source);
         cluster.check_undo(source);
         cluster.check_budget(source);
         cluster.check_serve(source);
@@ -391,16 +391,4 @@ fn workspace_root(expander: &EnvExpander, path: &Path) -> PathBuf {
         expander.report_missing(&["workspace"], SettingError::new(format!("{} is not a folder", path.display()), hint));
         path.into()
     })
-}
-
-fn compile_policy(source: &YamlSource, rules: Vec<Rule>) -> Vec<RuleMatcher> {
-    let mut matchers = Vec::new();
-    for (index, rule) in rules.into_iter().enumerate() {
-        let hint = "fix the glob or the regular expression";
-        match RuleMatcher::new(rule) {
-            Ok(matcher) => matchers.push(matcher),
-            Err(error) => source.report(&["policy", &index.to_string()], error, hint),
-        }
-    }
-    matchers
 }

@@ -26,6 +26,11 @@ fn each_fault_names_its_line_and_how_to_mend_it() {
             "did you mean `allow`?",
         ),
         ("agents: { lead: {} }\npolicy:\n  - { tool: '[', action: deny }\n", "flightdeck.yaml:3:5:", "fix the glob"),
+        (
+            "agents: { lead: {} }\npolicy:\n  - { tool: '[', action: deny }\n  - { tool: x, agent: laed, action: deny }\n",
+            "flightdeck.yaml:4:5: there is no agent `laed`",
+            "did you mean `lead`?",
+        ),
         ("agents:\n  lead:\n    max_iterations: 0\n", "flightdeck.yaml:3:", "nonzero"),
         ("agents:\n  lead: {}\n  lead: {}\n", "flightdeck.yaml:3:", "lead"),
         ("agents:\n\tlead: {}\n", "flightdeck.yaml:2:", "tabs"),
