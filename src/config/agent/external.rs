@@ -32,8 +32,10 @@ pub struct ExternalAgentConfig {
     /// With `flightdeck`, Claude gets the workspace tools in place of its own tools and MCP servers.
     pub tools: ToolSource,
     /// More folders that the agent may write, for its login and its sessions.
+    #[serde(serialize_with = "crate::config::fingerprint::lossy_paths")]
     pub writable: Vec<PathBuf>,
     /// More files and folders that the agent may read.
+    #[serde(serialize_with = "crate::config::fingerprint::lossy_paths")]
     pub readable: Vec<PathBuf>,
     /// Runs the agent even where there is no sandbox. It can then change all that you can.
     pub allow_unconfined: bool,

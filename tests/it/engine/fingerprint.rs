@@ -1,5 +1,7 @@
 //! The fingerprint by which a journal tells which definitions have changed.
 
+use std::{ffi::OsStr, os::unix::ffi::OsStrExt, path::Path};
+
 use flightdeck::{
     config::{Cluster, Fingerprint},
     protocol::Hash,
@@ -25,6 +27,14 @@ fn a_setting_is_hashed_as_the_cluster_file_spells_it() {
     ] {
         assert_eq!(hashes[key], json!(Hash::of(spelling.as_bytes())), "{key}");
     }
+}
+
+#[test]
+fn an_external_agents_paths_are_hashed_in_a_folder_whose_name_is_not_utf8() {
+    let file = Path::new(OsStr::from_bytes(b"/nowhere/caf\xe9/flightdeck.yaml"));
+    let text = "agents: { lead: { acp: { command: x, writable: [a], readable: [b] } } }";
+    let (cluster, _) = Cluster::from_text(file, text, &Secrets::default());
+    assert!(json!(Fingerprint::from_cluster(&cluster, &Secrets::default()))["agent lead"]["acp"].is_string());
 }
 
 #[test]
