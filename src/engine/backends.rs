@@ -1,28 +1,61 @@
 //! What judges a task's calls, and where its work runs: in this process, or on another host.
 
-use std::{collections::HashMap, path::PathBuf};
+use std::{collections::HashMap, path::PathBuf, sync::Arc};
 
 use serde_json::Value;
 
-use super::{
-    Context, Result,
-    workers::{RemoteHost, Workers},
-};
+use super::{Context, Result};
 use crate::{
+    config::Agent,
     drivers::Drivers,
-    executor::{Executor, PreviewJob},
+    executor::{AuthorizedCall, Executor, PreviewJob},
+    fleet::wire::{WorkerCapabilities, WorkerId, WorkerPreflight},
     gate::{Gate, bundled_tool},
     protocol::*,
     state::Call,
     workspace::{CallInspection, HintGrant},
 };
 
-pub struct Backends {
+pub struct Backends<R: ?Sized = dyn RemoteHosts> {
     pub gate: Gate,
     pub executor: Executor,
     pub drivers: Drivers,
     pub shared: SharedResources,
-    pub remote: Workers,
+    pub remote: R,
+}
+
+/// Other processes that run the models and calls of some agents.
+pub trait RemoteHosts: Send {
+    /// Finds a host for this agent's part of a task. False if the task must wait; it is woken when it has one.
+    fn place(&mut self, cx: &mut Context, task: TaskId, agent: &Agent) -> bool;
+    /// `None` if this agent's part of the task runs in this process.
+    fn host_of(&self, task: TaskId, agent: &str) -> Option<&RemoteHost>;
+    /// Whether this agent's part of the task runs on another host, or would if it began now.
+    fn runs_remotely(&self, cx: &Context, task: TaskId, agent: &str) -> bool;
+    fn is_waiting(&self, task: TaskId) -> bool;
+    /// Whether the task's host is about to stop, so that the task should move.
+    fn must_move(&self, task: TaskId) -> bool;
+    fn set_idle(&mut self, task: TaskId, is_idle: bool);
+    /// Takes a task out of the queue, or off its hosts. Its calls in flight go on.
+    fn release(&mut self, task: TaskId);
+    fn host_count(&self, agent: &str) -> usize;
+    /// How many of the agent's tasks wait for a host.
+    fn waiting(&self, agent: &str) -> usize;
+    /// The task's prompt must have been recorded.
+    fn start_driver(&mut self, cx: &Context, task: TaskId, epoch: u64) -> Result<(), String>;
+    /// Has the task's host look at what these calls would touch. True until it has.
+    fn await_preflight(&mut self, cx: &Context, task: TaskId, calls: &[CallId]) -> Result<bool>;
+    fn preflight(&self, call: &Call) -> Option<&WorkerPreflight>;
+    /// False if the host has gone.
+    fn send_call(&mut self, host: WorkerId, call: &Call, authorized: AuthorizedCall) -> bool;
+    fn abort_call(&mut self, call: CallId);
+}
+
+/// The host of one agent's part of a task.
+pub struct RemoteHost {
+    pub agent: Text,
+    pub id: WorkerId,
+    pub capabilities: Arc<WorkerCapabilities>,
 }
 
 /// The call's host has not looked at it yet, so it is not known where its paths lead.

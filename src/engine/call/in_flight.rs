@@ -41,7 +41,7 @@ impl Dispatcher {
                 }))
             }
             OutgoingCall::Tool(authorized, Some(host)) => {
-                if !backends.remote.send_call(host, call, authorized, &backends.executor.copies) {
+                if !backends.remote.send_call(host, call, authorized) {
                     let _ = cx.inputs.send(Input::HostLost { task: call.task, cause: "its worker left".into() });
                 }
                 InFlightCall::Remote

@@ -23,11 +23,13 @@ use tokio::{
 
 use super::{
     Backends, Context, Input,
+    backends::RemoteHosts,
     call::Dispatcher,
     inbox::{self, Inbox},
     ingress::{a2a::A2aIngress, gateway::Gateway, triggers::Triggers},
     scheduler::Scheduler,
     task::{self, Runtimes, advance::Advance, copies::Copies},
+    workers::Workers,
 };
 use crate::{
     client::{ClientRequest, Responder},
@@ -43,7 +45,7 @@ const STOP_GRACE: Duration = Duration::from_secs(3);
 
 struct Engine {
     cx: Context<Journal>,
-    backends: Backends,
+    backends: Backends<Workers>,
     scheduler: Scheduler,
     runtimes: Runtimes,
     dispatcher: Dispatcher,
@@ -105,6 +107,7 @@ impl Engine {
                 grace = receivers.stop.recv(), if is_stop_open => {
                     is_stop_open = grace.is_some();
                     self.scheduler.runs.is_stopping = true;
+                    self.backends.remote.is_stopping = true;
                     stop_by = Some(Instant::now() + grace.unwrap_or(STOP_GRACE));
                 }
                 prepared = requests::next_prepared(&mut self.preparing) => self.on_prepared(prepared),

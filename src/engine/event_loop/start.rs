@@ -89,6 +89,7 @@ pub fn start_with(
         },
         playbacks.as_ref(),
     );
+    let workers = Workers::new(folder.path(), server.live_updates.clone());
     let mut engine = Engine {
         copies: Copies::new(executor.copies.clone(), inputs.clone()),
         backends: Backends {
@@ -96,7 +97,7 @@ pub fn start_with(
             executor,
             drivers,
             shared: Default::default(),
-            remote: Workers::new(folder.path(), server.live_updates.clone()),
+            remote: workers,
         },
         scheduler: Default::default(),
         runtimes: Runtimes::new(driver_requests),

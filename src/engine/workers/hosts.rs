@@ -1,20 +1,21 @@
 //! What the engine asks of workers: to take a task, run its model, look at its calls, and run them.
 
-use super::{RemoteHost, Workers};
+use super::Workers;
 use crate::{
     config::Agent,
-    engine::{Context, Result},
+    engine::{
+        Context, Result,
+        backends::{RemoteHost, RemoteHosts},
+    },
     executor::{AuthorizedCall, CallTarget},
     fleet::wire::*,
     gate::bundled_tool,
     protocol::*,
     state::Call,
-    workspace::copies::CopyStore,
 };
 
-impl Workers {
-    /// Finds a host for this agent's part of a task. False if the task must wait; it is woken when it has one.
-    pub fn place(&mut self, cx: &mut Context, task: TaskId, agent: &Agent) -> bool {
+impl RemoteHosts for Workers {
+    fn place(&mut self, cx: &mut Context, task: TaskId, agent: &Agent) -> bool {
         if self.placements.entry(task).or_default().queued.is_some() {
             return false;
         }
@@ -27,29 +28,26 @@ impl Workers {
         false
     }
 
-    /// `None` if this agent's part of the task runs in this process.
-    pub fn host_of(&self, task: TaskId, agent: &str) -> Option<&RemoteHost> {
+    fn host_of(&self, task: TaskId, agent: &str) -> Option<&RemoteHost> {
         self.placements.get(&task)?.hosts.iter().find(|host| &*host.agent == agent)
     }
 
-    /// Whether this agent's part of the task runs on another host, or would if it began now.
-    pub fn runs_remotely(&self, cx: &Context, task: TaskId, agent: &str) -> bool {
+    fn runs_remotely(&self, cx: &Context, task: TaskId, agent: &str) -> bool {
         let is_placed = self.placements.get(&task).is_some_and(|placement| placement.queued.is_none());
         if is_placed { self.host_of(task, agent).is_some() } else { cx.cluster.runs_on_workers(agent) }
     }
 
-    pub fn is_waiting(&self, task: TaskId) -> bool {
+    fn is_waiting(&self, task: TaskId) -> bool {
         self.placements.get(&task).is_some_and(|placement| placement.queued.is_some())
     }
 
-    /// Whether the task's host is about to stop, so that the task should move.
-    pub fn must_move(&self, task: TaskId) -> bool {
+    fn must_move(&self, task: TaskId) -> bool {
         let mut hosts = self.placements.get(&task).into_iter().flat_map(|placement| &placement.hosts);
         hosts.any(|host| self.workers.get(&host.id).is_none_or(|worker| worker.is_draining))
     }
 
     /// An idle task stays on its worker, with its browser and its background commands, but takes no room there.
-    pub fn set_idle(&mut self, task: TaskId, is_idle: bool) {
+    fn set_idle(&mut self, task: TaskId, is_idle: bool) {
         let Some(placement) = self.placements.get_mut(&task) else { return };
         for host in &placement.hosts {
             if let Some(worker) = self.workers.get_mut(&host.id)
@@ -63,8 +61,7 @@ impl Workers {
         }
     }
 
-    /// Takes a task out of the queue, or off its hosts. Its calls in flight go on.
-    pub fn release(&mut self, task: TaskId) {
+    fn release(&mut self, task: TaskId) {
         self.dequeue(task);
         for host in self.placements.remove(&task).into_iter().flat_map(|placement| placement.hosts) {
             if let Some(worker) = self.workers.get_mut(&host.id)
@@ -75,17 +72,15 @@ impl Workers {
         }
     }
 
-    pub fn host_count(&self, agent: &str) -> usize {
+    fn host_count(&self, agent: &str) -> usize {
         self.workers.values().filter(|worker| worker.serves(agent)).count()
     }
 
-    /// How many of the agent's tasks wait for a host.
-    pub fn waiting(&self, agent: &str) -> usize {
+    fn waiting(&self, agent: &str) -> usize {
         self.queues.get(agent).map_or(0, |queue| queue.waiting.len())
     }
 
-    /// The task's prompt must have been recorded.
-    pub fn start_driver(&mut self, cx: &Context, task: TaskId, epoch: u64) -> Result<(), String> {
+    fn start_driver(&mut self, cx: &Context, task: TaskId, epoch: u64) -> Result<(), String> {
         let host = self.placements.get(&task).and_then(|placement| placement.hosts.first());
         let (host, worker) =
             host.and_then(|host| Some((host, self.workers.get_mut(&host.id)?))).ok_or("its worker has gone")?;
@@ -103,9 +98,8 @@ impl Workers {
         Ok(())
     }
 
-    /// Has the task's host look at what these calls would touch. True until it has.
     /// All of a task's calls wait for the worker to look, so that they start in their order.
-    pub fn await_preflight(&mut self, cx: &Context, task: TaskId, calls: &[CallId]) -> Result<bool> {
+    fn await_preflight(&mut self, cx: &Context, task: TaskId, calls: &[CallId]) -> Result<bool> {
         let Some(placement) = self.placements.get_mut(&task).filter(|placement| !placement.hosts.is_empty()) else {
             return Ok(false);
         };
@@ -137,21 +131,21 @@ impl Workers {
         Ok(worker.is_some())
     }
 
-    pub fn preflight(&self, call: &Call) -> Option<&WorkerPreflight> {
+    fn preflight(&self, call: &Call) -> Option<&WorkerPreflight> {
         self.placements.get(&call.task)?.preflights.get(&call.id)
     }
 
-    /// False if the host has gone.
-    pub fn send_call(&mut self, host: WorkerId, call: &Call, authorized: AuthorizedCall, copies: &CopyStore) -> bool {
+    fn send_call(&mut self, host: WorkerId, call: &Call, authorized: AuthorizedCall) -> bool {
         let AuthorizedCall { target, grant, arguments, caller, .. } = authorized;
         let uses_workspace = bundled_tool(&call.tool).is_some() || matches!(target, CallTarget::Script(..));
-        let copy = if uses_workspace { grant.root.as_deref().and_then(|root| copies.owner_of(root)) } else { None };
+        let copy =
+            if uses_workspace { grant.root.as_deref().and_then(|root| self.copies.owner_of(root)) } else { None };
         let granted = GrantedCall { tool: call.tool.clone(), copy, writes: target.writes(), arguments, grant, caller };
         self.calls.insert(call.id, (host, call.task));
         self.send(host, ToWorker::Run(Box::new(granted)))
     }
 
-    pub fn abort_call(&mut self, call: CallId) {
+    fn abort_call(&mut self, call: CallId) {
         if let Some((worker, _)) = self.calls.remove(&call) {
             self.send(worker, ToWorker::Abort(call));
         }

@@ -7,6 +7,7 @@ use crate::{
     drivers::CallEvent,
     engine::{
         Context, Effect, Input,
+        backends::RemoteHosts,
         call::results::{NewArtifact, publish},
         inbox,
         scheduler::Scheduler,
@@ -43,7 +44,7 @@ impl Workers {
                 }
                 known.error = error.map(|error| cx.secrets.redact_owned(error));
             }
-            FromWorker::Claim { agent, capabilities } => self.on_claim(cx, scheduler, id, agent, capabilities),
+            FromWorker::Claim { agent, capabilities } => self.on_claim(cx, id, agent, capabilities),
             FromWorker::Request(request) => self.on_driver_request(cx, id, request),
             FromWorker::Signal(mut update) => {
                 if let LiveUpdate::Delta { text, .. } | LiveUpdate::Progress { message: Some(text), .. } = &mut update {

@@ -1,6 +1,6 @@
 //! The engine's side of the fleet: which workers there are, which tasks they have, and what passes to and fro.
 //!
-//! Transitions use only what is in `hosts.rs`. The rest is for the event loop.
+//! The rest of the engine sees workers only as [`super::backends::RemoteHosts`].
 
 mod hosts;
 mod membership;
@@ -18,11 +18,16 @@ use std::{
 use indexmap::IndexMap;
 use tokio::sync::broadcast;
 
-use super::{Context, Input, scheduler::Scheduler};
+use super::{
+    Context, Input,
+    backends::{RemoteHost, RemoteHosts},
+    scheduler::Scheduler,
+};
 use crate::{
     config::Fingerprint,
     fleet::{FleetCoordinator, FleetEvent, ReliableChannel, machine_name, wire::*},
     protocol::*,
+    workspace::copies::CopyStore,
 };
 
 pub struct Workers {
@@ -37,6 +42,10 @@ pub struct Workers {
     placements: HashMap<TaskId, Placement>,
     /// The calls in flight on workers.
     calls: HashMap<CallId, (WorkerId, TaskId)>,
+    /// Tells which private copy a call's root stands for.
+    copies: CopyStore,
+    /// The engine is stopping, so no worker is given another task.
+    pub is_stopping: bool,
     /// Names this engine to workers and to other engines.
     owner: String,
     live_updates: broadcast::Sender<LiveUpdate>,
@@ -89,13 +98,6 @@ struct Placement {
     awaits_preflight: bool,
 }
 
-/// The host of one agent's part of a task.
-pub struct RemoteHost {
-    pub agent: Text,
-    pub id: WorkerId,
-    pub capabilities: Arc<WorkerCapabilities>,
-}
-
 impl ConnectedWorker {
     fn serves(&self, agent: &str) -> bool {
         !self.is_draining && self.agents.get(agent).is_some_and(|agent| agent.error.is_none())
@@ -114,6 +116,8 @@ impl Workers {
             queues,
             placements,
             calls,
+            copies: CopyStore::new(state_folder, None),
+            is_stopping: false,
             owner,
             live_updates,
         }

@@ -4,9 +4,13 @@
 
 use std::{cmp::Reverse, sync::Arc};
 
-use super::{RemoteHost, Workers};
+use super::Workers;
 use crate::{
-    engine::{Context, scheduler::Scheduler},
+    engine::{
+        Context,
+        backends::{RemoteHost, RemoteHosts},
+        scheduler::Scheduler,
+    },
     fleet::wire::*,
     protocol::*,
 };
@@ -53,7 +57,6 @@ impl Workers {
     pub(super) fn on_claim(
         &mut self,
         cx: &mut Context,
-        scheduler: &Scheduler,
         id: WorkerId,
         agent: Text,
         changed: Option<Arc<WorkerCapabilities>>,
@@ -70,7 +73,7 @@ impl Workers {
         queue.has_warned = false;
         if let Some(capabilities) = worker.agents.get(&agent).and_then(|agent| agent.capabilities.clone())
             && !worker.is_draining
-            && !scheduler.runs.is_stopping
+            && !self.is_stopping
             && let Some((_, task)) = queue.waiting.pop_first()
         {
             worker.channel.send(ToWorker::Assign(Some(task)));
