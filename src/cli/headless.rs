@@ -3,7 +3,6 @@
 use std::{cell::OnceCell, collections::HashSet, sync::Arc, time::Duration};
 
 use itertools::Itertools;
-use serde_json::Value;
 
 use super::{CliExit, CliResult, EngineSession, GlobalArgs, SessionMode, ShutdownSignals, output};
 use crate::{
@@ -39,7 +38,7 @@ pub enum HeadlessWork {
 }
 
 /// The exit code, and the record of each task whose outcome is reported.
-type Conclusion = (CliExit, Vec<Value>);
+type Conclusion = (CliExit, Vec<records::TaskRecord>);
 
 pub async fn run_headless(global: &GlobalArgs, work: HeadlessWork, options: HeadlessOptions) -> CliResult<Conclusion> {
     let started = OnceCell::new();
@@ -217,7 +216,7 @@ impl RunFollower {
                     exit = exit.max(CliExit::Failed);
                 }
             }
-            records.push(records::task(&self.client, &self.state, task).await?);
+            records.push(records::TaskRecord::load(&self.client, &self.state, task).await?);
         }
         if let Some(text) = progress::next_steps(&self.state, &self.runs, &global.command_prefix(), self.is_parked()) {
             output::eprintln(&text);

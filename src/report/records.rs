@@ -1,5 +1,6 @@
 //! Tasks, calls, messages, notes, artifacts and inbox items as `--json` gives them, with their text in full.
 
+use serde::Serialize;
 use serde_json::{Value, json};
 
 use crate::{
@@ -9,37 +10,72 @@ use crate::{
     state::{Call, InboxItem, Message, Note, State, Task},
 };
 
-pub async fn task(client: &Client, state: &State, task: &Task) -> EngineResult<Value> {
-    let (end, context) = (task.end.as_ref(), task.steps.last().filter(|step| step.window > 0));
-    Ok(json!({
-        "id": task.id,
-        "run": task.run,
-        "parent": task.parent,
-        "agent": task.agent,
-        "driver": task.driver,
-        "description": client.text(&task.description).await?,
-        "state": task.state(),
-        "waiting_on": task.waiting_on(),
-        "pausing": task.is_pausing(),
-        // The worker that it last ran on.
-        "worker": task.worker,
-        "priority": task.priority,
-        "steps": task.steps_taken(),
-        "result": text(client, end.and_then(|end| end.result.as_ref())).await?,
-        "error": end.and_then(|end| end.error.as_ref()),
-        "code": end.and_then(|end| end.code),
-        // The limit at which it completed with what it had.
-        "warning": task.limit,
-        "todos": task.todos,
-        "skills": task.calls().filter_map(|call| state.calls[&call].skill.as_ref()).collect::<Vec<_>>(),
-        "context": context.map(|step| json!({"tokens": step.context_tokens, "window": step.window})),
-        "forked_from": task.fork.as_ref().map(|fork| fork.from),
-        "replaced_by": task.replaced_by,
-        "artifacts": state.outputs(task.id).into_iter().map(|output| artifact(state, output)).collect::<Vec<_>>(),
-        "usage": task.usage,
-        "created": time(task.created),
-        "ended": end.map(|end| time(end.at)),
-    }))
+#[derive(Serialize)]
+pub struct TaskRecord {
+    id: TaskId,
+    run: RunId,
+    parent: Option<TaskId>,
+    agent: Text,
+    driver: DriverKind,
+    description: String,
+    pub state: TaskState,
+    waiting_on: Option<WaitingOn>,
+    pausing: bool,
+    /// The worker that it last ran on.
+    worker: Option<Text>,
+    priority: i32,
+    steps: u32,
+    pub result: Option<String>,
+    error: Option<Text>,
+    code: Option<FailureCode>,
+    /// The limit at which it completed with what it had.
+    warning: Option<Text>,
+    todos: std::sync::Arc<[Todo]>,
+    skills: Vec<Text>,
+    context: Option<Value>,
+    forked_from: Option<TaskId>,
+    replaced_by: Option<TaskId>,
+    pub artifacts: Vec<Value>,
+    usage: Usage,
+    created: String,
+    ended: Option<String>,
+}
+
+impl TaskRecord {
+    pub async fn load(client: &Client, state: &State, task: &Task) -> EngineResult<Self> {
+        let end = task.end.as_ref();
+        Ok(Self {
+            id: task.id,
+            run: task.run,
+            parent: task.parent,
+            agent: task.agent.clone(),
+            driver: task.driver,
+            description: client.text(&task.description).await?,
+            state: task.state(),
+            waiting_on: task.waiting_on(),
+            pausing: task.is_pausing(),
+            worker: task.worker.clone(),
+            priority: task.priority,
+            steps: task.steps_taken(),
+            result: text(client, end.and_then(|end| end.result.as_ref())).await?,
+            error: end.and_then(|end| end.error.clone()),
+            code: end.and_then(|end| end.code),
+            warning: task.limit.clone(),
+            todos: task.todos.clone(),
+            skills: task.calls().filter_map(|call| state.calls[&call].skill.clone()).collect(),
+            context: task
+                .steps
+                .last()
+                .filter(|step| step.window > 0)
+                .map(|step| json!({"tokens": step.context_tokens, "window": step.window})),
+            forked_from: task.fork.as_ref().map(|fork| fork.from),
+            replaced_by: task.replaced_by,
+            artifacts: state.outputs(task.id).into_iter().map(|output| artifact(state, output)).collect(),
+            usage: task.usage,
+            created: time(task.created),
+            ended: end.map(|end| time(end.at)),
+        })
+    }
 }
 
 pub fn time(time: Time) -> String {

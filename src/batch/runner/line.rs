@@ -56,7 +56,7 @@ pub enum LineOutcome {
 #[derive(Serialize)]
 struct ResultFile<'a> {
     #[serde(flatten)]
-    record: serde_json::Value,
+    record: records::TaskRecord,
     line: &'a LineRef,
     score: LineStats,
     files: &'a [String],
@@ -179,9 +179,9 @@ impl LineRun {
         for (name, artifact) in files.iter().zip(made) {
             artifacts.push((name.clone(), client.bytes(&artifact.content, 0, artifact.content.bytes()).await?));
         }
-        let record = records::task(client, &self.state, self.root()).await?;
+        let record = records::TaskRecord::load(client, &self.state, self.root()).await?;
         let stats = LineStats::from_run(&self.state, &self.state.runs[&self.run], self.repeats);
-        self.stats = stats.judged(self.expected.as_ref(), record["result"].as_str());
+        self.stats = stats.judged(self.expected.as_ref(), record.result.as_deref());
         let file = ResultFile { record, line: &self.line_ref, score: self.stats, files: &files };
         let (id, result, log) = (self.line_ref.id.clone(), serde_json::to_string_pretty(&file)?, self.log.clone());
         run_blocking(move || plan.folder.save(&id, &result, &log, &artifacts).map_err(EngineError::refused)).await

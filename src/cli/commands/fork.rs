@@ -85,7 +85,7 @@ impl ForkArgs {
             }
             let fork = session.client.submit(command).await?.task.unwrap_or_default();
             let state = session.state(fork).await?;
-            output::json(&records::task(&session.client, &state, &state.tasks[&fork]).await?)
+            output::json(&records::TaskRecord::load(&session.client, &state, &state.tasks[&fork]).await?)
         })
         .await
     }

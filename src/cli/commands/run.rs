@@ -3,7 +3,7 @@
 use std::io::{self, Read};
 
 use itertools::Itertools;
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use super::*;
 use crate::{
@@ -79,13 +79,13 @@ pub async fn carry_on(global: &GlobalArgs, work: HeadlessWork, options: Headless
 }
 
 /// What a failed task had so far is not a result, so it does not go to stdout.
-fn print_result(record: &Value) -> CliResult<()> {
-    if let Some(artifacts) = record["artifacts"].as_array().filter(|artifacts| !artifacts.is_empty()) {
+fn print_result(record: &records::TaskRecord) -> CliResult<()> {
+    if !record.artifacts.is_empty() {
         let name = |artifact: &Value| format!("{} {}", artifact["id"].as_str().unwrap_or_default(), artifact["name"]);
-        output::eprintln(&format!("Artifacts: {}", artifacts.iter().map(name).join(", ")));
+        output::eprintln(&format!("Artifacts: {}", record.artifacts.iter().map(name).join(", ")));
     }
-    if let Some(result) = record["result"].as_str()
-        && record["state"] != json!(TaskState::Failed)
+    if let Some(result) = &record.result
+        && record.state != TaskState::Failed
     {
         output::write_content(format!("{}\n", result.strip_suffix('\n').unwrap_or(result)).as_bytes())?;
     }

@@ -85,7 +85,7 @@ impl ListEntry<'_> {
             return Ok(self.cells(state));
         }
         let record = match *self {
-            Self::Task(task) => records::task(client, state, task).await?,
+            Self::Task(task) => serde_json::to_value(records::TaskRecord::load(client, state, task).await?)?,
             Self::Call(call) => records::call(client, state, call).await?,
             Self::Message(run, message) => records::message(client, state, run, message).await?,
             Self::Artifact(artifact) => records::artifact(state, artifact),
