@@ -6,14 +6,13 @@ mod spans;
 
 use std::collections::HashMap;
 
-use otlp::{AttributeValue, KeyValue, Span};
-use prost::Message;
+use otlp::{AttributeValue, Span, attribute, check_response, encode};
 use serde_json::json;
 use settings::TraceSettings;
 use spans::{SpanContent, SpanDraft};
 
 use super::{
-    exporter::{DeliveryError, ExportQueue, Exporter},
+    exporter::{ExportQueue, Exporter},
     monitor::MonitorContext,
 };
 use crate::{
@@ -146,30 +145,7 @@ fn attach(span: &mut Span, kind: SpanContent, text: String) {
         }
         SpanContent::Arguments => ("gen_ai.tool.call.arguments", text),
         SpanContent::Result => ("gen_ai.tool.call.result", text),
-        SpanContent::Error => return span.status.message = text,
+        SpanContent::Error => return span.status.get_or_insert_default().message = text,
     };
-    span.attributes.push(KeyValue::new(key, AttributeValue::Text(value)));
-}
-
-fn encode(resource: &otlp::Resource, spans: Vec<Span>, json: bool) -> Vec<u8> {
-    let scope = otlp::InstrumentationScope { name: "flightdeck".into(), version: env!("CARGO_PKG_VERSION").into() };
-    let all = otlp::ResourceSpans { resource: resource.clone(), scope_spans: vec![otlp::ScopeSpans { scope, spans }] };
-    let export = otlp::ExportRequest { resource_spans: vec![all] };
-    if json { serde_json::to_vec(&export).unwrap_or_default() } else { export.encode_to_vec() }
-}
-
-/// A collector can take a request and still reject some of its spans.
-fn check_response(answer: &[u8], json: bool) -> Result<(), DeliveryError> {
-    let (rejected, reason) = if json {
-        let partial = &serde_json::from_slice::<serde_json::Value>(answer).unwrap_or_default()["partialSuccess"];
-        let count = partial["rejectedSpans"].to_string().trim_matches('"').parse().unwrap_or(0);
-        (count, partial["errorMessage"].as_str().unwrap_or_default().to_owned())
-    } else {
-        let partial = otlp::ExportResponse::decode(answer).unwrap_or_default().partial_success.unwrap_or_default();
-        (partial.rejected_spans.try_into().unwrap_or(0), partial.error_message)
-    };
-    if rejected == 0 {
-        return Ok(());
-    }
-    Err(DeliveryError::Partial(format!("it rejects {rejected} span(s): {}", summary_line(&reason, 200)), rejected))
+    span.attributes.push(attribute(key, AttributeValue::StringValue(value)));
 }

@@ -7,7 +7,7 @@ use percent_encoding::percent_decode_str;
 use reqwest::header::{CONTENT_TYPE, HeaderMap, HeaderValue};
 use url::Url;
 
-use super::otlp::{AttributeValue, KeyValue, Resource};
+use super::otlp::{AttributeValue, Resource, attribute};
 use crate::{
     config::{TracesConfig, http_url},
     outbound::sensitive_header,
@@ -156,9 +156,8 @@ fn resource(cluster: &str, context: &MonitorContext) -> Resource {
     let mut all = IndexMap::from(own.map(|(key, value)| (key.to_owned(), value.to_owned())));
     all.extend(pairs("OTEL_RESOURCE_ATTRIBUTES", context));
     all.extend(variable("OTEL_SERVICE_NAME").map(|name| ("service.name".into(), name)));
-    Resource {
-        attributes: all.into_iter().map(|(key, value)| KeyValue::new(&key, AttributeValue::Text(value))).collect(),
-    }
+    let attributes = all.into_iter().map(|(key, value)| attribute(&key, AttributeValue::StringValue(value)));
+    Resource { attributes: attributes.collect(), ..Resource::default() }
 }
 
 fn read_sample_ratio(sampler: Option<&str>, context: &MonitorContext) -> f64 {

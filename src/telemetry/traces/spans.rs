@@ -1,6 +1,6 @@
 //! Tasks, model requests and calls as spans, named by OpenTelemetry's GenAI and MCP conventions.
 
-use super::otlp::{self, AttributeValue, KeyValue, Span};
+use super::otlp::{self, AttributeValue, Span, SpanKind, attribute};
 use crate::{
     config::{Cluster, ModelConfig, Provider},
     protocol::*,
@@ -34,9 +34,10 @@ impl SpanDraft {
             span_id: id.0.into(),
             parent_span_id: task.span().0.into(),
             name: format!("{operation} {target}"),
-            kind: otlp::INTERNAL,
+            kind: SpanKind::Internal.into(),
             start_time_unix_nano: nanos(times.0),
             end_time_unix_nano: nanos(times.1.max(times.0)),
+            status: Some(Default::default()),
             ..Span::default()
         };
         let mut draft = Self { span, content: Vec::new() };
@@ -50,19 +51,19 @@ impl SpanDraft {
     }
 
     fn set(&mut self, key: &str, value: Option<AttributeValue>) {
-        self.span.attributes.extend(value.map(|value| KeyValue::new(key, value)));
+        self.span.attributes.extend(value.map(|value| attribute(key, value)));
     }
 
     fn text(&mut self, key: &str, value: impl ToString) {
-        self.set(key, Some(AttributeValue::Text(value.to_string())));
+        self.set(key, Some(AttributeValue::StringValue(value.to_string())));
     }
 
     fn count(&mut self, key: &str, count: u64) {
-        self.set(key, Some(AttributeValue::Int(count.try_into().unwrap_or(i64::MAX))));
+        self.set(key, Some(AttributeValue::IntValue(count.try_into().unwrap_or(i64::MAX))));
     }
 
     fn fail(&mut self, kind: impl ToString, message: Option<Payload>) {
-        self.span.status.code = otlp::ERROR;
+        self.span.status.get_or_insert_default().set_code(otlp::StatusCode::Error);
         self.text("error.type", kind);
         self.content.extend(message.map(|message| (SpanContent::Error, message)));
     }
@@ -71,7 +72,7 @@ impl SpanDraft {
         self.count("gen_ai.usage.input_tokens", usage.input);
         self.count("gen_ai.usage.output_tokens", usage.output);
         self.count("gen_ai.usage.cache_read.input_tokens", usage.cached);
-        self.set("flightdeck.cost", (usage.cost > 0.0).then_some(AttributeValue::Double(usage.cost)));
+        self.set("flightdeck.cost", (usage.cost > 0.0).then_some(AttributeValue::DoubleValue(usage.cost)));
     }
 
     fn model(&mut self, model: Option<&ModelConfig>) {
@@ -81,7 +82,7 @@ impl SpanDraft {
             other => other.name(),
         });
         self.text("gen_ai.provider.name", provider);
-        self.set("gen_ai.request.model", model.map(|model| AttributeValue::Text(model.name.clone())));
+        self.set("gen_ai.request.model", model.map(|model| AttributeValue::StringValue(model.name.clone())));
     }
 }
 
@@ -92,16 +93,19 @@ fn model_of<'a>(task: &Task, cluster: &'a Cluster) -> Option<&'a ModelConfig> {
 pub fn task(state: &State, task: &Task, parent: Option<SpanId>, cluster: &Cluster) -> Option<SpanDraft> {
     let end = task.end.as_ref()?;
     let (is_flow, kind) = match task.driver {
-        DriverKind::Flow => (true, otlp::INTERNAL),
-        DriverKind::Remote => (false, otlp::CLIENT),
-        DriverKind::Model | DriverKind::External | DriverKind::Undo | DriverKind::Direct => (false, otlp::INTERNAL),
+        DriverKind::Flow => (true, SpanKind::Internal),
+        DriverKind::Remote => (false, SpanKind::Client),
+        DriverKind::Model | DriverKind::External | DriverKind::Undo | DriverKind::Direct => (false, SpanKind::Internal),
     };
     let operation = if is_flow { "invoke_workflow" } else { "invoke_agent" };
     let mut draft = SpanDraft::new(state, task, (operation, &task.agent), task.span(), (task.created, end.at));
     draft.span.parent_span_id = parent.map(|parent| parent.0.into()).unwrap_or_default();
-    draft.span.kind = kind;
+    draft.span.set_kind(kind);
     draft.text("flightdeck.state", end.state);
-    draft.set("flightdeck.forked_from", task.fork.as_ref().map(|fork| AttributeValue::Text(fork.from.to_string())));
+    draft.set(
+        "flightdeck.forked_from",
+        task.fork.as_ref().map(|fork| AttributeValue::StringValue(fork.from.to_string())),
+    );
     if is_flow {
         draft.text("gen_ai.workflow.name", &task.agent);
     } else {
@@ -131,14 +135,14 @@ pub fn request(state: &State, task: &Task, at: Time, failure: &str, cluster: &Cl
     let name = model.map_or(&*task.prompt.as_ref()?.model, |model| &model.name);
     let id = SpanId::new(format_args!("{}.{number}", task.id), step.began);
     let mut draft = SpanDraft::new(state, task, ("chat", name), id, (step.began, at));
-    draft.span.kind = otlp::CLIENT;
+    draft.span.set_kind(SpanKind::Client);
     draft.model(model);
-    draft.set("gen_ai.request.stream", Some(AttributeValue::Bool(true)));
+    draft.set("gen_ai.request.stream", Some(AttributeValue::BoolValue(true)));
     draft.count("flightdeck.step", number as u64);
     draft.count("flightdeck.retries", step.retries.len() as u64);
     if let Some(url) = model.and_then(|model| model.url().ok()) {
-        draft.set("server.address", url.host_str().map(|host| AttributeValue::Text(host.into())));
-        draft.set("server.port", url.port_or_known_default().map(|port| AttributeValue::Int(port.into())));
+        draft.set("server.address", url.host_str().map(|host| AttributeValue::StringValue(host.into())));
+        draft.set("server.port", url.port_or_known_default().map(|port| AttributeValue::IntValue(port.into())));
     }
     match &step.reply {
         Some(reply) => draft.usage(reply.usage),
@@ -156,9 +160,9 @@ pub fn reply(state: &State, event: &Event, cluster: &Cluster) -> Option<SpanDraf
         (false, true) => "stop",
         (false, false) => "tool_call",
     };
-    let values = vec![otlp::AnyValue { value: Some(AttributeValue::Text(reason.into())) }];
-    draft.set("gen_ai.response.finish_reasons", Some(AttributeValue::Array(otlp::ArrayValue { values })));
-    draft.set("gen_ai.response.model", model.as_ref().map(|name| AttributeValue::Text(name.to_string())));
+    let values = vec![otlp::AnyValue { value: Some(AttributeValue::StringValue(reason.into())) }];
+    draft.set("gen_ai.response.finish_reasons", Some(AttributeValue::ArrayValue(otlp::ArrayValue { values })));
+    draft.set("gen_ai.response.model", model.as_ref().map(|name| AttributeValue::StringValue(name.to_string())));
     draft.content.push((SpanContent::Output(reason), text.clone()));
     Some(draft)
 }
@@ -177,9 +181,9 @@ pub fn call(state: &State, call: &Call) -> Option<SpanDraft> {
     draft.text("flightdeck.state", call.state());
     draft.count("flightdeck.step", call.step.into());
     let waited = call.started.map(|at| at.since(call.opened).as_secs_f64());
-    draft.set("flightdeck.wait_seconds", waited.map(AttributeValue::Double));
+    draft.set("flightdeck.wait_seconds", waited.map(AttributeValue::DoubleValue));
     if let Some(server) = call.server().filter(|_| call.started.is_some() || call.was_unknown) {
-        draft.span.kind = otlp::CLIENT;
+        draft.span.set_kind(SpanKind::Client);
         draft.text("mcp.method.name", "tools/call");
         draft.text("flightdeck.server", server);
     }
