@@ -2,10 +2,11 @@
 //!
 //! The terminal is never queried. The protocol comes from environment variables or the operator's settings.
 
-use std::{collections::BTreeMap, fmt::Write, io::Cursor, sync::Arc};
+use std::{error::Error, io::Cursor, sync::Arc};
 
 use base64::{Engine, prelude::BASE64_STANDARD};
-use image::{ImageFormat, RgbImage};
+use icy_sixel::SixelImage;
+use image::{ImageFormat, RgbImage, RgbaImage, buffer::ConvertBuffer};
 use ratatui::layout::{Position, Rect};
 use serde::Deserialize;
 
@@ -15,9 +16,6 @@ use crate::console::settings::settings;
 const KITTY_ERASE: &str = "\x1b_Ga=d,d=A,q=2\x1b\\";
 /// The most bytes that kitty accepts in one escape sequence.
 const KITTY_CHUNK: usize = 4096;
-/// Shades of red, green and blue in the sixel palette, which has at most 256 colours.
-const SHADES: [u32; 3] = [6, 7, 6];
-const BAYER: [[u32; 4]; 4] = [[0, 8, 2, 10], [12, 4, 14, 6], [3, 11, 1, 9], [15, 7, 13, 5]];
 
 #[derive(Debug, Clone, Copy, PartialEq, Deserialize)]
 #[serde(rename_all = "kebab-case")]
@@ -76,9 +74,10 @@ impl Graphics {
     }
 
     /// It is made from the pixels alone, so no byte of an outside file reaches the terminal.
-    pub fn encode(self, pixels: &RgbImage) -> image::ImageResult<String> {
+    pub fn encode(self, pixels: &RgbImage) -> Result<String, Box<dyn Error>> {
         if self.protocol == ImageProtocol::Sixel {
-            return Ok(sixel(pixels));
+            let (rgba, width, height): (RgbaImage, _, _) = (pixels.convert(), pixels.width(), pixels.height());
+            return Ok(SixelImage::try_from_rgba(rgba.into_raw(), width as usize, height as usize)?.encode()?);
         }
         let mut png = Cursor::new(Vec::new());
         pixels.write_to(&mut png, ImageFormat::Png)?;
@@ -96,40 +95,6 @@ impl Graphics {
         };
         Ok((0..text.len()).step_by(KITTY_CHUNK).map(chunk).collect())
     }
-}
-
-/// Encodes bands of six rows, dithered to a fixed palette. Each band is drawn once for every colour in it.
-fn sixel(pixels: &RgbImage) -> String {
-    let (width, height) = pixels.dimensions();
-    let mut code = format!("\x1bP0;1q\"1;1;{width};{height}");
-    let [reds, greens, blues] = SHADES;
-    for colour in 0..reds * greens * blues {
-        let shade = [colour / (greens * blues), colour / blues % greens, colour % blues];
-        let [red, green, blue] = std::array::from_fn(|part| 100 * shade[part] / (SHADES[part] - 1));
-        let _ = write!(code, "#{colour};2;{red};{green};{blue}");
-    }
-    for top in (0..height).step_by(6) {
-        let mut layers = BTreeMap::new();
-        for (x, y) in (top..height.min(top + 6)).flat_map(|y| (0..width).map(move |x| (x, y))) {
-            let nudge = 16 * BAYER[y as usize % 4][x as usize % 4] + 8;
-            let parts = pixels[(x, y)].0.into_iter().zip(SHADES);
-            let colour =
-                parts.fold(0, |sum, (part, shades)| sum * shades + (u32::from(part) * (shades - 1) + nudge) / 255);
-            layers.entry(colour).or_insert_with(|| vec![0_u8; width as usize])[x as usize] |= 1 << (y - top);
-        }
-        code.push_str(if top > 0 { "-" } else { "" });
-        for (colour, columns) in layers {
-            let _ = write!(code, "#{colour}");
-            for same in columns.chunk_by(PartialEq::eq) {
-                if same.len() > 1 {
-                    let _ = write!(code, "!{}", same.len());
-                }
-                code.push(char::from(b'?' + same[0]));
-            }
-            code.push('$');
-        }
-    }
-    code + "\x1b\\"
 }
 
 #[cfg(test)]
@@ -155,9 +120,10 @@ mod tests {
     }
 
     #[test]
-    fn sixels_are_columns_of_six_pixels_by_colour() {
-        let code = sixel(&RgbImage::from_fn(3, 7, |_, y| image::Rgb(if y == 0 { [255, 0, 0] } else { [0, 0, 255] })));
-        assert!(code.contains("#5;2;0;0;100#") && code.contains("#210;2;100;0;0#"));
-        assert!(code.ends_with("#5!3}$#210!3@$-#5!3@$\x1b\\"), "{code}");
+    fn sixels_hold_the_pictures_pixels() {
+        let pixels = RgbImage::from_fn(3, 12, |_, y| image::Rgb(if y == 0 { [255, 0, 0] } else { [0, 0, 255] }));
+        let code = Graphics { protocol: ImageProtocol::Sixel, cell: (8, 16) }.encode(&pixels).unwrap();
+        let (decoded, expected): (_, RgbaImage) = (SixelImage::decode(code.as_bytes()).unwrap(), pixels.convert());
+        assert_eq!((decoded.dimensions(), decoded.pixels), ((3, 12), expected.into_raw()));
     }
 }
