@@ -101,7 +101,6 @@ async fn read_signed(body: Body, max: usize, secret: &str, signature: &str) -> R
 
 fn is_signed(secret: &str, body: &[u8], signature: &str) -> bool {
     let tag = hmac::sign(&hmac::Key::new(hmac::HMAC_SHA256, secret.as_bytes()), body);
-    let hex: String = tag.as_ref().iter().map(|byte| format!("{byte:02x}")).collect();
-    let (expected, given) = (format!("sha256={hex}"), signature.to_ascii_lowercase());
+    let (expected, given) = (format!("sha256={}", const_hex::encode(tag)), signature.to_ascii_lowercase());
     aws_lc_rs::constant_time::verify_slices_are_equal(expected.as_bytes(), given.as_bytes()).is_ok()
 }

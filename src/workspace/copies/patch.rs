@@ -3,6 +3,7 @@
 use std::{fmt::Write, io, os::unix::ffi::OsStrExt, path::Path};
 
 use aws_lc_rs::digest;
+use miniz_oxide::deflate::{CompressionLevel, compress_to_vec_zlib};
 use similar::DiffTag;
 
 use super::{
@@ -166,20 +167,12 @@ fn git_id(content: Option<&[u8]>) -> String {
     let mut context = digest::Context::new(&digest::SHA1_FOR_LEGACY_USE_ONLY);
     context.update(format!("blob {}\0", content.len()).as_bytes());
     context.update(content);
-    context.finish().as_ref().iter().map(|byte| format!("{byte:02x}")).collect()
+    const_hex::encode(context.finish())
 }
 
-/// Git wants the content as a zlib stream in Base85. The stream's blocks are stored, not compressed.
+/// Git wants the content as a zlib stream in Base85.
 fn write_binary(text: &mut String, content: &[u8]) {
-    let mut stream = vec![0x78, 0x01];
-    for block in content.chunks(u16::MAX.into()) {
-        let length = block.len() as u16;
-        stream.push(0);
-        stream.extend([length.to_le_bytes(), (!length).to_le_bytes()].concat());
-        stream.extend(block);
-    }
-    stream.extend([1, 0, 0, 0xff, 0xff]);
-    stream.extend(adler2::adler32_slice(content).to_be_bytes());
+    let stream = compress_to_vec_zlib(content, CompressionLevel::BestSpeed as u8);
     _ = writeln!(text, "literal {}", content.len());
     for line in stream.chunks(52) {
         let length = line.len() as u8;
