@@ -3,12 +3,12 @@
 use itertools::Itertools;
 use rusqlite::{Connection, params};
 
-use super::{JournalReader, JournalResult, writer::execute};
+use super::{Journal, JournalReader, JournalResult, writer::execute};
 use crate::protocol::*;
 
 /// This is part of the format.
-fn message_key(MessageOrigin { caller, agent, message_id, digest, .. }: &MessageOrigin) -> [u8; 16] {
-    Hash::of(serde_json::json!([caller, agent, message_id, digest]).to_string().as_bytes()).0
+pub fn message_key(MessageOrigin { caller, agent, message_id, digest, .. }: &MessageOrigin) -> Hash {
+    Hash::of(serde_json::json!([caller, agent, message_id, digest]).to_string().as_bytes())
 }
 
 pub(super) fn index(connection: &Connection, event: &Event) -> rusqlite::Result<()> {
@@ -17,7 +17,7 @@ pub(super) fn index(connection: &Connection, event: &Event) -> rusqlite::Result<
         EventKind::A2aMessageReceived { task, origin, .. } => {
             // Formats 1 and 2 recorded no digest, and there the first run with a message's id answers for it.
             let query = "INSERT INTO received VALUES (?1, ?2) ON CONFLICT DO UPDATE SET run = ?2 WHERE ?3";
-            execute(connection, query, params![message_key(origin), run, origin.digest.is_some()])?;
+            execute(connection, query, params![message_key(origin).0, run, origin.digest.is_some()])?;
             let values = params![run, task.0, origin.caller, origin.agent, origin.context];
             execute(connection, "INSERT OR IGNORE INTO served VALUES (?, ?, ?, ?, ?, NULL, NULL)", values)
         }
@@ -36,12 +36,31 @@ pub(super) fn index(connection: &Connection, event: &Event) -> rusqlite::Result<
     }
 }
 
+/// The key of the message or the delivery that an event records.
+pub(super) fn received_key(event: &EventKind) -> Option<Hash> {
+    match event {
+        EventKind::A2aMessageReceived { origin, .. } => Some(message_key(origin)),
+        EventKind::WebhookReceived { delivery, .. } => *delivery,
+        _ => None,
+    }
+}
+
+impl Journal {
+    /// The run that has this message or delivery, whether or not that has been committed.
+    pub fn run_that_received(&self, key: Hash) -> JournalResult<Option<RunId>> {
+        match self.uncommitted_messages.get(&key) {
+            Some(event) => Ok(event.run),
+            None => self.read(|reader| reader.run_of_delivery(key)),
+        }
+    }
+}
+
 impl JournalReader {
     pub fn run_of_message(&self, origin: &MessageOrigin) -> JournalResult<Option<RunId>> {
-        self.run_of_delivery(Hash(message_key(origin)))
+        self.run_of_delivery(message_key(origin))
     }
 
-    pub fn run_of_delivery(&self, key: Hash) -> JournalResult<Option<RunId>> {
+    fn run_of_delivery(&self, key: Hash) -> JournalResult<Option<RunId>> {
         self.query_one("SELECT run FROM received WHERE message = ?", [key.0], |row| row.get(0).map(TaskId))
     }
 

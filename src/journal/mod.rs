@@ -27,7 +27,7 @@ mod usage;
 mod writer;
 
 use std::{
-    collections::VecDeque,
+    collections::{HashMap, VecDeque},
     path::{Path, PathBuf},
     sync::Arc,
 };
@@ -35,6 +35,7 @@ use std::{
 use blobs::BlobCache;
 use identity::SyncMarker;
 
+pub use a2a_index::message_key;
 pub use blobs::Payloads;
 pub use disk::{DiskSpace, keep_reserve, release_reserve};
 pub use export::{ExportedRun, export_beside};
@@ -116,6 +117,8 @@ pub struct Journal {
     committed: Seq,
     /// The newest events, committed or not, without a gap.
     recent: VecDeque<Arc<Event>>,
+    /// The events of callers' messages and deliveries that the index does not have yet, by their keys.
+    uncommitted_messages: HashMap<Hash, Arc<Event>>,
     blobs: BlobCache,
     headings: HeadingPage,
     /// Running totals of usage, each from the start of a period that a budget has asked about.
@@ -147,6 +150,7 @@ impl Journal {
             last,
             committed: last,
             recent: VecDeque::new(),
+            uncommitted_messages: HashMap::new(),
             blobs: BlobCache::default(),
             headings: HeadingPage::default(),
             spent: Vec::new(),
@@ -186,6 +190,7 @@ impl Journal {
                 self.in_flight = false;
                 self.write_error = None;
                 self.blobs.trim(seq);
+                self.uncommitted_messages.retain(|_, event| event.seq > seq);
                 let surplus = self.recent.len().saturating_sub(MAX_RECENT_EVENTS + unseen);
                 self.recent.drain(..surplus);
             }

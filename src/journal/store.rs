@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use jiff::tz::TimeZone;
 
-use super::{Journal, JournalError, JournalResult, Payloads};
+use super::{Journal, JournalError, JournalResult, Payloads, a2a_index};
 use crate::{
     protocol::*,
     state::{LastIds, OutlineEntry, State, UsageEntry},
@@ -56,6 +56,7 @@ impl EventStore for Journal {
     fn append(&mut self, event: Arc<Event>) {
         self.last = event.seq;
         self.pending.headings.extend(self.headings.add(&event));
+        self.uncommitted_messages.extend(a2a_index::received_key(&event.kind).map(|key| (key, event.clone())));
         self.pending.events.push(event.clone());
         self.recent.push_back(event);
     }

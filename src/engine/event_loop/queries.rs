@@ -97,7 +97,7 @@ impl Engine {
             Query::OpenRuns => Ok(Answer::OpenRuns(open_runs(&cx.state))),
             Query::RunOf(task) => cx.run_of(task).map(Answer::RunOf),
             Query::RunFor(work) => match *work {
-                WorkKey::Message(origin) => self.a2a.run_of_message(&mut self.cx, &origin).map(Answer::RunFor),
+                WorkKey::Message(origin) => a2a::run_of_message(&mut self.cx, &origin).map(Answer::RunFor),
                 WorkKey::Line(line) => batch::run_of_line(&self.cx, &line).map(Answer::RunFor),
             },
             Query::ForkPlan(spec) => fork_plan::describe(cx, &spec).map(Answer::ForkPlan),

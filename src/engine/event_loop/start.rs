@@ -105,8 +105,6 @@ pub fn start_with(
         inbox: Default::default(),
         gateway: Default::default(),
         triggers: Default::default(),
-        a2a: Default::default(),
-        webhooks: Default::default(),
         timers: Default::default(),
         commands: Default::default(),
         queries: Queries::new(folder.journal()),

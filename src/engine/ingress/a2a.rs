@@ -1,6 +1,6 @@
 //! Takes an A2A caller's message: as a new run, as the answer to a question, or as a message to a task at work.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::BTreeSet;
 
 use crate::{
     a2a::redact_attachment,
@@ -14,76 +14,50 @@ use crate::{
     },
     executor::Executor,
     gate::ToolKind,
-    journal::{EventStore, Journal},
+    journal::{Journal, message_key},
     protocol::*,
 };
 
 const MAX_SHOWN_MESSAGE_BYTES: u64 = 1 << 20;
 
-#[derive(Default)]
-pub struct A2aIngress {
-    /// The messages that the journal's index may not have yet.
-    uncommitted: HashMap<MessageKey, (Seq, RunId)>,
+/// The run that answers for a message that is sent again.
+pub fn run_of_message(cx: &mut Context<Journal>, origin: &MessageOrigin) -> Result<Option<RunId>> {
+    // Only a message that starts a task has a suffix for that task's id.
+    match cx.journal.run_that_received(message_key(origin))? {
+        Some(run) if origin.id_suffix.is_some() && may_start_again(cx, run)? => Ok(None),
+        run => Ok(run),
+    }
 }
 
-/// Caller, agent and message id, and the digest of the content.
-type MessageKey = ([Text; 3], Option<Hash>);
-
-fn key_of(origin: &MessageOrigin) -> MessageKey {
-    ([origin.caller.clone(), origin.agent.clone(), origin.message_id.clone()], origin.digest)
+/// The run that has this message already. One from before digests were recorded is compared with the journal.
+fn run_of_repeat(cx: &mut Context<Journal>, message: &InboundMessage) -> Result<Option<RunId>> {
+    if let Some(run) = run_of_message(cx, &message.origin)? {
+        return Ok(Some(run));
+    }
+    let Some((run, earlier)) = cx.journal.read(|reader| reader.message_without_digest(&message.origin))? else {
+        return Ok(None);
+    };
+    let mut contents = vec![Hash::of(cx.secrets.redact(&message.text).as_bytes())];
+    contents.extend(message.files.iter().map(|file| Hash::of(&file.bytes.0)));
+    Ok((contents == earlier && message.run.is_none_or(|to| to == run)).then_some(run))
 }
 
-impl A2aIngress {
-    /// The run that answers for a message that is sent again.
-    pub fn run_of_message(&self, cx: &mut Context<Journal>, origin: &MessageOrigin) -> Result<Option<RunId>> {
-        let run = match self.uncommitted.get(&key_of(origin)) {
-            Some((_, run)) => Some(*run),
-            None => cx.journal.read(|reader| reader.run_of_message(origin))?,
-        };
-        // Only a message that starts a task has a suffix for that task's id.
-        match run {
-            Some(run) if origin.id_suffix.is_some() && may_start_again(cx, run)? => Ok(None),
-            run => Ok(run),
-        }
+pub fn receive(cx: &mut Context<Journal>, runs: &mut RunTracker, mut message: InboundMessage) -> Result<CommandOutput> {
+    if [&message.origin.context, &message.origin.message_id].iter().any(|id| cx.secrets.found_in(id.as_bytes())) {
+        return Err(EngineError::Invalid("the message id or the context id holds a secret".into()));
     }
-
-    /// The run that has this message already. One from before digests were recorded is compared with the journal.
-    fn run_of_repeat(&self, cx: &mut Context<Journal>, message: &InboundMessage) -> Result<Option<RunId>> {
-        if let Some(run) = self.run_of_message(cx, &message.origin)? {
-            return Ok(Some(run));
-        }
-        let Some((run, earlier)) = cx.journal.read(|reader| reader.message_without_digest(&message.origin))? else {
-            return Ok(None);
-        };
-        let mut contents = vec![Hash::of(cx.secrets.redact(&message.text).as_bytes())];
-        contents.extend(message.files.iter().map(|file| Hash::of(&file.bytes.0)));
-        Ok((contents == earlier && message.run.is_none_or(|to| to == run)).then_some(run))
+    let files = std::mem::take(&mut message.files).into_iter().map(|file| redact_attachment(file, &cx.secrets));
+    message.files = files.collect::<Result<_, _>>().map_err(EngineError::Invalid)?;
+    if message.deduplicate
+        && let Some(run) = run_of_repeat(cx, &message)?
+    {
+        return Ok(CommandOutput { task: Some(run), message: format!("{run} has that message already.") });
     }
-
-    pub fn receive(
-        &mut self,
-        cx: &mut Context<Journal>,
-        runs: &mut RunTracker,
-        mut message: InboundMessage,
-    ) -> Result<CommandOutput> {
-        if [&message.origin.context, &message.origin.message_id].iter().any(|id| cx.secrets.found_in(id.as_bytes())) {
-            return Err(EngineError::Invalid("the message id or the context id holds a secret".into()));
-        }
-        self.uncommitted.retain(|_, (seq, _)| *seq > cx.journal.committed());
-        let files = std::mem::take(&mut message.files).into_iter().map(|file| redact_attachment(file, &cx.secrets));
-        message.files = files.collect::<Result<_, _>>().map_err(EngineError::Invalid)?;
-        if message.deduplicate
-            && let Some(run) = self.run_of_repeat(cx, &message)?
-        {
-            return Ok(CommandOutput { task: Some(run), message: format!("{run} has that message already.") });
-        }
-        let run = match message.run {
-            Some(run) => continue_run(cx, run, &message)?,
-            None => start_run(cx, runs, &message)?,
-        };
-        self.uncommitted.insert(key_of(&message.origin), (cx.journal.last(), run));
-        Ok(CommandOutput { task: Some(run), message: format!("{run} has the message.") })
-    }
+    let run = match message.run {
+        Some(run) => continue_run(cx, run, &message)?,
+        None => start_run(cx, runs, &message)?,
+    };
+    Ok(CommandOutput { task: Some(run), message: format!("{run} has the message.") })
 }
 
 /// Whether the message that started this run is a new request if it comes again.

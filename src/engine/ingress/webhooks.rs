@@ -1,56 +1,34 @@
 //! Starts a run for a request to an incoming webhook, once for each delivery id.
 
-use std::collections::HashMap;
-
 use crate::{
     config::{Agent, IncomingWebhook},
     engine::{Context, Result, refuse, step::final_answer::validate_input, task::create},
-    journal::{EventStore, Journal},
+    journal::Journal,
     protocol::*,
 };
 
-#[derive(Default)]
-pub struct WebhookIngress {
-    /// The deliveries that the journal's index may not have yet.
-    uncommitted: HashMap<[u8; 16], (Seq, RunId)>,
-}
-
-impl WebhookIngress {
-    pub fn receive(&mut self, cx: &mut Context<Journal>, delivery: WebhookDelivery) -> Result<CommandOutput> {
-        let (cluster, name) = (cx.cluster.clone(), &delivery.webhook);
-        let Some((agent, webhook)) = cluster.incoming_webhook(name) else {
-            return Err(EngineError::Invalid(format!("there is no webhook `{name}`")));
-        };
-        self.uncommitted.retain(|_, (seq, _)| *seq > cx.journal.committed());
-        let key =
-            delivery.id.as_ref().map(|id| Hash::of(format!("webhook\n{name}\n{}\n{id}", delivery.sender).as_bytes()));
-        if let Some(key) = key
-            && let Some(run) = self.run_of(cx, key)?
-        {
-            return Ok(CommandOutput { task: Some(run), message: format!("{run} has that delivery already.") });
-        }
-        let trigger = Some(Text::from(format!("webhook:{name}")));
-        let open = cx.state.runs.values().filter(|run| run.trigger == trigger && run.is_open()).count();
-        if open >= cluster.serve.limits.max_queue.get() as usize {
-            return refuse(format!("this webhook has {open} open runs, which is `serve.limits.max_queue`"));
-        }
-        let description = describe(agent, webhook, &delivery).map_err(EngineError::Invalid)?;
-        let root = NewTask { trigger, ..create::new_task(cx, agent, &description, None) };
-        let run = create::create_run(cx, root, None);
-        let (webhook, sender) = (name.as_str().into(), delivery.sender.as_str().into());
-        cx.record(Some(run), EventKind::WebhookReceived { webhook, sender, delivery: key });
-        if let Some(key) = key {
-            self.uncommitted.insert(key.0, (cx.journal.last(), run));
-        }
-        Ok(CommandOutput { task: Some(run), message: format!("Started {run} on {}.", agent.name) })
+pub fn receive(cx: &mut Context<Journal>, delivery: WebhookDelivery) -> Result<CommandOutput> {
+    let (cluster, name) = (cx.cluster.clone(), &delivery.webhook);
+    let Some((agent, webhook)) = cluster.incoming_webhook(name) else {
+        return Err(EngineError::Invalid(format!("there is no webhook `{name}`")));
+    };
+    let key = delivery.id.as_ref().map(|id| Hash::of(format!("webhook\n{name}\n{}\n{id}", delivery.sender).as_bytes()));
+    if let Some(key) = key
+        && let Some(run) = cx.journal.run_that_received(key)?
+    {
+        return Ok(CommandOutput { task: Some(run), message: format!("{run} has that delivery already.") });
     }
-
-    fn run_of(&self, cx: &Context<Journal>, key: Hash) -> Result<Option<RunId>> {
-        match self.uncommitted.get(&key.0) {
-            Some((_, run)) => Ok(Some(*run)),
-            None => Ok(cx.journal.read(|reader| reader.run_of_delivery(key))?),
-        }
+    let trigger = Some(Text::from(format!("webhook:{name}")));
+    let open = cx.state.runs.values().filter(|run| run.trigger == trigger && run.is_open()).count();
+    if open >= cluster.serve.limits.max_queue.get() as usize {
+        return refuse(format!("this webhook has {open} open runs, which is `serve.limits.max_queue`"));
     }
+    let description = describe(agent, webhook, &delivery).map_err(EngineError::Invalid)?;
+    let root = NewTask { trigger, ..create::new_task(cx, agent, &description, None) };
+    let run = create::create_run(cx, root, None);
+    let (webhook, sender) = (name.as_str().into(), delivery.sender.as_str().into());
+    cx.record(Some(run), EventKind::WebhookReceived { webhook, sender, delivery: key });
+    Ok(CommandOutput { task: Some(run), message: format!("Started {run} on {}.", agent.name) })
 }
 
 /// A flow gets the body as it is. A model is also told where the body came from, and that it is data.
