@@ -19,7 +19,7 @@ pub use presets::{AgentPreset, PresetSettings};
 pub use remote::{AnsweredBy, RemoteAgentConfig};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
+use serde_json::{Value, json, to_value};
 pub use subscription::{IncomingWebhook, Overlap, Schedule, Subscription};
 pub use timing::Timing;
 pub use triggers::NamedSchedule;
@@ -113,7 +113,8 @@ macro_rules! agent_keys {
             /// An object with the cluster file's keys. A flow is there with its content, not its path.
             pub(super) fn to_json(&self) -> Value {
                 let flow = json!(self.flow.as_ref().map(|flow| &flow.definition));
-                Value::from_iter([("flow", flow), $((stringify!($key), json!(self.$key)),)+])
+                // A memory file can import one whose real path is not UTF-8, which JSON cannot hold.
+                Value::from_iter([("flow", flow), $((stringify!($key), to_value(&self.$key).unwrap_or_default()),)+])
             }
         }
     };

@@ -38,6 +38,18 @@ fn an_external_agents_paths_are_hashed_in_a_folder_whose_name_is_not_utf8() {
 }
 
 #[test]
+fn a_run_starts_when_memory_imports_a_file_whose_real_name_is_not_utf8() {
+    let project = Project::new("agents: { lead: { memory: [notes.md] } }");
+    let real = project.dir.join(OsStr::from_bytes(b"caf\xe9.txt"));
+    // Some file systems refuse such a name.
+    let Ok(()) = std::fs::write(&real, "THE IMPORT") else { return };
+    std::os::unix::fs::symlink(real, project.dir.join("more.txt")).unwrap();
+    project.write("notes.md", "See @more.txt\n");
+    project.ok(&["run", "hello"]);
+    assert!(project.model.last_asked_by("lead").messages("system")[0].contains("THE IMPORT"));
+}
+
+#[test]
 fn a_change_in_any_loaded_file_is_found() {
     let project = Project::new("mcp_config: [servers.json]\nagent_dirs: [team]\nagents: { lead: { flow: flow.yaml } }");
     let write = |word: &str| {
