@@ -2,7 +2,6 @@
 
 use std::{
     collections::{HashMap, VecDeque},
-    ops::Deref,
     sync::Arc,
 };
 
@@ -37,15 +36,8 @@ pub struct Context<J: ?Sized = dyn EventStore> {
 }
 
 /// The state changes only by [`Context::record`].
+#[derive(derive_more::Deref)]
 pub struct ReadOnlyState(State);
-
-impl Deref for ReadOnlyState {
-    type Target = State;
-
-    fn deref(&self) -> &State {
-        &self.0
-    }
-}
 
 impl ReadOnlyState {
     pub fn into_inner(self) -> State {

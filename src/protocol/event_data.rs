@@ -6,34 +6,29 @@ use serde::{Deserialize, Serialize};
 
 use super::*;
 
+#[serde_with::skip_serializing_none]
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct NewTask {
     pub task: TaskId,
+    #[serialize_always]
     pub parent: Option<TaskId>,
     pub agent: Text,
     pub driver: DriverKind,
     pub description: Payload,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub fork: Option<Fork>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub undo: Option<UndoJob>,
     /// Does not start until this task has ended.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub after: Option<TaskId>,
     /// The typed skill, by its tool's name, whose flow drives it.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub skill: Option<Text>,
     /// For a reaction, how many in a row led to it, itself included.
     #[serde(default, rename = "cascade")]
     pub trigger_depth: u32,
     /// For a run's first task, the span of the outside caller whose trace it joins.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub called_from: Option<SpanId>,
     /// Whether that caller records the trace.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub caller_sampled: Option<bool>,
     /// For a run's first task, the trigger that started it: `schedule:NAME`, `webhook:NAME` or `file:AGENT`.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub trigger: Option<Text>,
     /// It works in a private copy of the workspace.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
@@ -151,20 +146,18 @@ pub struct NewCall {
     pub undoes: Option<CallId>,
 }
 
+#[serde_with::skip_serializing_none]
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct CallOutput {
     /// What a model is told.
     pub text: Payload,
     /// Holds the whole result, when `text` is only its start.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub whole: Option<ArtifactId>,
     /// The tool's structured result as JSON, kept for flows and for undo.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub structured: Option<Payload>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub images: Vec<Image<Payload>>,
     /// For a workspace write, the arguments of the call that puts back what it replaced.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub restore: Option<Payload>,
     /// The call was refused because of `max_calls`.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
@@ -173,7 +166,6 @@ pub struct CallOutput {
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub has_edit_note: bool,
     /// For a call of `apply_changes`, the part that the operator chose, if it was not all.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub applied: Option<std::sync::Arc<ProposedChanges>>,
 }
 
@@ -186,6 +178,7 @@ pub struct UnacknowledgedWrite {
 }
 
 /// Why an item is in the inbox.
+#[serde_with::skip_serializing_none]
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct InboxRequest {
     pub kind: ItemKind,
@@ -193,13 +186,10 @@ pub struct InboxRequest {
     pub reason: Text,
     /// No rule and no `--on-ask` can settle it.
     pub needs_person: bool,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub change: Option<FileChange>,
     /// For a server's question, the JSON Schema of its answer.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub form: Option<Payload>,
     /// Of the tool, for an approval.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub definition: Option<Hash>,
 }
 

@@ -2,7 +2,7 @@
 
 use std::{fmt, str::FromStr};
 
-use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
+use serde_with::{DeserializeFromStr, SerializeDisplay};
 
 /// An event's position in the journal, from 1.
 pub type Seq = u64;
@@ -10,31 +10,22 @@ pub type Seq = u64;
 /// A run goes by the id of its first task.
 pub type RunId = TaskId;
 
-macro_rules! serde_as_text {
-    ($name:ident) => {
-        impl Serialize for $name {
-            fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-                serializer.collect_str(self)
-            }
-        }
-
-        impl<'de> Deserialize<'de> for $name {
-            fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-                String::deserialize(deserializer)?.parse().map_err(de::Error::custom)
-            }
-        }
-
-        impl fmt::Debug for $name {
-            fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-                fmt::Display::fmt(self, f)
-            }
-        }
-    };
-}
-
 macro_rules! id {
     ($name:ident, $letter:literal, $noun:literal) => {
-        #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        #[derive(
+            Clone,
+            Copy,
+            Default,
+            PartialEq,
+            Eq,
+            PartialOrd,
+            Ord,
+            Hash,
+            SerializeDisplay,
+            DeserializeFromStr,
+            derive_more::Debug,
+        )]
+        #[debug("{self}")]
         pub struct $name(pub u32);
 
         impl $name {
@@ -65,8 +56,6 @@ macro_rules! id {
                     .ok_or_else(|| format!("`{text}` is not {} id; one looks like {}12", $noun, $letter))
             }
         }
-
-        serde_as_text!($name);
     };
 }
 
@@ -78,7 +67,20 @@ id!(RuleId, 'r', "a rule");
 macro_rules! hex_id {
     ($name:ident, $doc:literal) => {
         #[doc = $doc]
-        #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        #[derive(
+            Clone,
+            Copy,
+            Default,
+            PartialEq,
+            Eq,
+            PartialOrd,
+            Ord,
+            Hash,
+            SerializeDisplay,
+            DeserializeFromStr,
+            derive_more::Debug,
+        )]
+        #[debug("{self}")]
         pub struct $name(pub [u8; 16]);
 
         impl fmt::Display for $name {
@@ -94,8 +96,6 @@ macro_rules! hex_id {
                 u128::from_str_radix(text, 16).map(|number| Self(number.to_be_bytes()))
             }
         }
-
-        serde_as_text!($name);
     };
 }
 

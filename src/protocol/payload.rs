@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use base64::{Engine, prelude::BASE64_STANDARD};
-use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
+use serde::{Deserialize, Serialize};
+use serde_with::{As, base64::Base64};
 
 use super::Hash;
 
@@ -84,17 +84,6 @@ pub fn pluralize(count: usize, noun: &str) -> String {
 }
 
 /// Bytes that cross the control socket as Base64.
-#[derive(Debug, Clone, PartialEq)]
-pub struct Binary(pub Vec<u8>);
-
-impl Serialize for Binary {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.serialize_str(&BASE64_STANDARD.encode(&self.0))
-    }
-}
-
-impl<'de> Deserialize<'de> for Binary {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        BASE64_STANDARD.decode(String::deserialize(deserializer)?).map(Self).map_err(de::Error::custom)
-    }
-}
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct Binary(#[serde(with = "As::<Base64>")] pub Vec<u8>);

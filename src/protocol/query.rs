@@ -260,7 +260,7 @@ pub enum UsageGroup {
     Trigger,
 }
 
-#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize, derive_more::AddAssign)]
 pub struct UsageTotal {
     pub requests: u64,
     /// The requests whose model had no price. The cost leaves them out.
@@ -282,14 +282,6 @@ impl UsageTotal {
     pub fn unpriced_note(&self) -> Option<String> {
         let requests = super::pluralize(self.unpriced as usize, "request");
         (self.unpriced > 0).then(|| format!("The costs leave out {requests} to a model with no `price`."))
-    }
-}
-
-impl std::ops::AddAssign for UsageTotal {
-    fn add_assign(&mut self, other: Self) {
-        self.requests += other.requests;
-        self.unpriced += other.unpriced;
-        self.usage += other.usage;
     }
 }
 

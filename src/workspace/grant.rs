@@ -11,6 +11,7 @@ const GRANT: &str = "flightdeck/grant";
 const RECEIPT: &str = "flightdeck/receipt";
 
 /// The conditions under which the gate lets a call run.
+#[serde_with::skip_serializing_none]
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct CallGrant {
     pub by_person: bool,
@@ -18,13 +19,10 @@ pub struct CallGrant {
     pub base: BaseHashes,
     pub task: TaskId,
     /// The root for this call, if its run has its own.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub root: Option<std::path::PathBuf>,
     /// For a search, if some rule restricts paths.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub search_rules: Option<Box<SearchRules>>,
     /// What an error may tell about files that the call did not name.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub hints: Option<Box<HintGrant>>,
     /// A model reads the result, so `read_file` numbers its lines.
     #[serde(default)]

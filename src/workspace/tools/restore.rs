@@ -13,6 +13,7 @@ use crate::{
 /// The largest replaced file that is kept.
 const MAX_KEPT_BYTES: usize = 4 << 20;
 
+#[serde_with::skip_serializing_none]
 #[derive(Default, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct RestoreFile {
@@ -21,20 +22,15 @@ pub struct RestoreFile {
     unchanged: bool,
     path: String,
     /// Where the file was moved to.
-    #[serde(skip_serializing_if = "Option::is_none")]
     from: Option<String>,
     /// What the change left behind; nothing, if it removed the file.
-    #[serde(skip_serializing_if = "Option::is_none")]
     expect: Option<Hash>,
     /// What it replaced; nothing, if it created the file.
-    #[serde(skip_serializing_if = "Option::is_none")]
     content: Option<String>,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     base64: bool,
-    #[serde(skip_serializing_if = "Option::is_none")]
     mode: Option<u32>,
     /// How many folders it made for the file.
-    #[serde(skip_serializing_if = "Option::is_none")]
     folders: Option<usize>,
 }
 
