@@ -143,7 +143,7 @@ impl Workspace {
     pub async fn for_call(&self, root: Option<&Path>) -> Result<Self, String> {
         if let Some(copies) = self.copies.clone()
             && let Some(owner) = root.and_then(|root| copies.owner_of(root))
-            && copies.get(owner).is_ok_and(|copy| copy.reads_through())
+            && copies.get(owner).is_ok_and(|copy| copy.is_overlay())
         {
             let prepared = tokio::task::spawn_blocking(move || copies.prepare_for_use(owner)).await;
             let prepared = prepared.map_err(io::Error::other).flatten();

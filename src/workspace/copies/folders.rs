@@ -45,7 +45,7 @@ pub fn copy_folder(from: &Path, to: &Path, is_skipped: &dyn Fn(&Path) -> bool) -
 }
 
 /// Build tools go by the time of a file, so that is kept.
-fn copy_file(source: &Path, target: &Path, metadata: &Metadata) -> io::Result<()> {
+pub fn copy_file(source: &Path, target: &Path, metadata: &Metadata) -> io::Result<()> {
     reflink_copy::reflink_or_copy(source, target)?;
     let file = File::open(target)?;
     file.set_modified(metadata.modified()?)?;

@@ -14,6 +14,7 @@ mod early_edits;
 mod early_tests;
 mod folders;
 mod git;
+mod git_layer;
 mod git_objects;
 mod hunks;
 mod merge;
@@ -222,6 +223,7 @@ impl CopyStore {
     /// Call it before each use of an open copy. It keeps the user's later edits of a large workspace out of the copy.
     pub fn prepare_for_use(&self, task: TaskId) -> io::Result<()> {
         let copy = self.get(task)?;
+        copy.follow_git();
         if copy.is_early() {
             return early_edits::save_list(self, &copy.folder, &copy.view.shown_at);
         }

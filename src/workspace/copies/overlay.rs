@@ -13,6 +13,7 @@ use super::{
     CopyStore,
     checkout::Checkout,
     folders::{remove_folder, write_snapshot},
+    git_layer,
     objects::{ObjectStore, Tree},
     scan::ScanSummary,
     trees::Changes,
@@ -58,6 +59,7 @@ pub fn create(
 pub fn create_over(folder: &Path, workspace: &Path) -> io::Result<MountedView> {
     // The links spare us the escaping of paths in the mount's options, and let the state folder be moved.
     symlink(workspace, folder.join("workspace"))?;
+    git_layer::create(workspace, &folder.join("git"))?;
     fs::create_dir(folder.join("upper"))?;
     mount(folder, workspace)
 }
@@ -71,9 +73,9 @@ pub fn mount(folder: &Path, workspace: &Path) -> io::Result<MountedView> {
     remove_folder(&folder.join("work"))?;
     fs::create_dir(folder.join("work"))?;
     let options = if has_snapshot_layer(folder) {
-        c"lowerdir=snapshot:workspace,upperdir=upper,workdir=work,userxattr,volatile"
+        c"lowerdir=git:snapshot:workspace,upperdir=upper,workdir=work,userxattr,volatile"
     } else {
-        c"lowerdir=workspace,upperdir=upper,workdir=work,userxattr,volatile"
+        c"lowerdir=git:workspace,upperdir=upper,workdir=work,userxattr,volatile"
     };
     MountedView::overlay(folder, options, workspace)
 }

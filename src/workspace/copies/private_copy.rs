@@ -11,6 +11,7 @@ use std::{
         Mutex,
         atomic::{AtomicBool, Ordering},
     },
+    time::SystemTime,
 };
 
 use serde::{Deserialize, Serialize};
@@ -22,6 +23,7 @@ use super::{
     checkout::Checkout,
     early_edits,
     folders::{copy_folder, remove_folder},
+    git_layer,
     objects::{Entry, EntryKind, Tree, set_entry},
     overlay,
     relocate::relocate,
@@ -96,6 +98,8 @@ struct CopyIndex {
     /// The real workspace's files and their stamps when the user's edits were last hidden. The stamps tell when a
     /// folder was removed and made again.
     workspace_seen: Option<(Hash, u64)>,
+    /// [`git_layer::last_change`] when the overlay last forgot its entries.
+    git_seen: Option<SystemTime>,
     cache: ScanCache,
 }
 
@@ -218,8 +222,8 @@ impl PrivateCopy {
             Some(mount) => mount.view.clone(),
             None => FolderView { files, shown_at, namespaces_of: None },
         };
-        let index =
-            CopyIndex { origin, latest, tracked: Vec::new(), workspace_seen: None, cache: ScanCache::default() };
+        let (git_seen, cache) = (git_layer::last_change(&view.shown_at), ScanCache::default());
+        let index = CopyIndex { origin, latest, tracked: Vec::new(), workspace_seen: None, git_seen, cache };
         Ok(Self { view, mount, folder: folder.into(), upper, is_early: false.into(), index: Mutex::new(index) })
     }
 
@@ -227,20 +231,36 @@ impl PrivateCopy {
         locked(&self.index).latest
     }
 
+    pub fn is_overlay(&self) -> bool {
+        self.upper.is_some()
+    }
+
     /// Whether edits in the real workspace would show in it.
-    pub fn reads_through(&self) -> bool {
-        self.upper.is_some() && !overlay::has_snapshot_layer(&self.folder)
+    pub(super) fn reads_through(&self) -> bool {
+        self.is_overlay() && !overlay::has_snapshot_layer(&self.folder)
+    }
+
+    /// Lets an overlay find Git's objects after the user's Git has moved them, as `git gc` does.
+    pub(super) fn follow_git(&self) {
+        let now = git_layer::last_change(&self.view.shown_at);
+        if self.is_overlay() && std::mem::replace(&mut locked(&self.index).git_seen, now) != now {
+            self.forget_entries();
+        }
+    }
+
+    fn forget_entries(&self) {
+        if let Some(Err(error)) = self.mount.as_ref().map(MountedView::forget_entries) {
+            tracing::warn!(%error, "a private copy cannot be remounted");
+        }
     }
 
     /// Gives the copy back its own version of the files that the user has changed since it was made.
     pub(super) fn hide_later_edits(&self, store: &CopyStore, scanner: &mut WorkspaceScanner) -> io::Result<()> {
-        let (Some(upper), Some(mount), true) = (&self.upper, &self.mount, self.reads_through()) else { return Ok(()) };
+        let (Some(upper), true) = (&self.upper, self.reads_through()) else { return Ok(()) };
         let (now, summary) = scanner.scan(store, &self.view.shown_at, &[], ChangeCheck::Watched)?;
         let index = &mut *locked(&self.index);
         if index.workspace_seen != Some((now, summary.stamps)) {
-            if let Err(error) = mount.forget_entries() {
-                tracing::warn!(%error, "a private copy cannot be remounted");
-            }
+            self.forget_entries();
             index.origin.tree = overlay::restore(&store.objects, &self.view.files, upper, index.origin.tree, now)?;
             index.origin.save(&self.folder)?;
             index.workspace_seen = Some((now, summary.stamps));

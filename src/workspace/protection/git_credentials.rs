@@ -38,6 +38,23 @@ pub fn register(git_folder: &Path, secrets: &Secrets) -> Vec<(PathBuf, String)> 
     redacted
 }
 
+/// Each reflog that holds a known secret, with its redacted text. A branch's log repeats entries of the log of `HEAD`.
+pub fn redacted_logs(git_folder: &Path, secrets: &Secrets) -> Vec<(PathBuf, String)> {
+    let redact = |file: PathBuf| {
+        let bytes = fs::read(&file).ok().filter(|bytes| secrets.found_in(bytes))?;
+        Some((file, secrets.redact_owned(String::from_utf8_lossy(&bytes).into())))
+    };
+    let mut redacted = Vec::new();
+    for logs in folders_in(git_folder).iter().map(|folder| folder.join("logs")) {
+        if logs.join("HEAD").is_file() && redact(logs.join("HEAD")).is_some() {
+            let entries = ignore::WalkBuilder::new(logs).standard_filters(false).build().flatten();
+            let files = entries.filter(|entry| entry.file_type().is_some_and(|kind| kind.is_file()));
+            redacted.extend(files.filter_map(|file| redact(file.into_path())));
+        }
+    }
+    redacted
+}
+
 /// As [`register`], for the repository whose work tree is at `folder`, and for its list of submodules.
 pub fn register_work_tree(folder: &Path, secrets: &Secrets) {
     if let Some((_, common)) = git_folders(folder) {

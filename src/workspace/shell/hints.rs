@@ -27,6 +27,7 @@ const HISTORY_ERRORS: &[&str] = &[
 /// What one command was kept from.
 pub struct Restrictions {
     pub request: ShellRequest,
+    pub is_in_copy: bool,
     pub hides_history: bool,
     pub network: NetworkAccess,
 }
@@ -42,12 +43,7 @@ impl Restrictions {
         }
         // A pipeline such as `git show | head` hides the failure from the exit code.
         if self.hides_history && mentions(HISTORY_ERRORS) {
-            hints.push(
-                "Part of the Git history is closed to this command, because it may hold private files. git status, \
-                 git diff and git log still work. If you need more, run it without read_only, or set `git` if you are \
-                 in a private copy."
-                    .into(),
-            );
+            hints.push(self.history_hint());
         } else if has_failed && mentions(FILE_ERRORS) {
             hints.push(self.file_hint());
         }
@@ -55,6 +51,18 @@ impl Restrictions {
             hints.extend(self.network_hint());
         }
         hints.iter().map(|hint| format!("[{hint}]\n")).collect()
+    }
+
+    fn history_hint(&self) -> String {
+        let how = match (self.is_in_copy, self.request.read_only) {
+            (true, true) => "set git: true in place of read_only",
+            (true, false) => "set git: true",
+            (false, _) => "run it without read_only",
+        };
+        format!(
+            "Part of the Git history is closed to this command, because it may hold private files. git status, git diff \
+             and git log --stat work in a call of their own. If you need more, {how}."
+        )
     }
 
     fn file_hint(&self) -> String {

@@ -23,8 +23,10 @@ use crate::{
 /// The longest argument that Linux accepts.
 const MAX_COMMAND_BYTES: usize = 128 * 1024 - 1;
 
-/// Makes Git compare only sizes and times, which a hidden file shares with its stand-in.
-const GIT_VARIABLES: [(&str, &str); 5] = [
+const GIT_VARIABLES: [(&str, &str); 6] = [
+    // A private copy is a mount, and its repository may begin above it.
+    ("GIT_DISCOVERY_ACROSS_FILESYSTEM", "1"),
+    // Makes Git compare only sizes and times, which a hidden file shares with its stand-in.
     ("GIT_CONFIG_COUNT", "2"),
     ("GIT_CONFIG_KEY_0", "core.checkStat"),
     ("GIT_CONFIG_VALUE_0", "minimal"),
@@ -147,7 +149,8 @@ impl ShellRequest {
         let number = if self.background { workspace.tasks.next_job(grant.task) } else { 0 };
         let output = job.output.clone();
         let exit = tokio::spawn(supervise(job, limit, stop.clone(), monitor, (unfinished, environment)));
-        let restrictions = Restrictions { request: self, hides_history: policy.hides_history, network: policy.network };
+        let (is_in_copy, hides_history) = (root.view.is_some(), policy.hides_history);
+        let restrictions = Restrictions { request: self, is_in_copy, hides_history, network: policy.network };
         Ok(RunningCommand { number, output, stop: stop.drop_guard(), exit, restrictions, notes })
     }
 }

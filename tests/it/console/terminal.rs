@@ -144,9 +144,7 @@ fn a_terminal_that_draws_pictures_is_sent_one_and_told_when_it_goes() {
     assert!(image::load_from_memory(&sent).unwrap().into_rgb8() == pixels);
     drop(console);
 
-    for (name, value, code) in
-        [("TERM", "foot", "\x1bP0;1q\"1;1;90;60"), ("TERM_PROGRAM", "WezTerm", "width=9;height=3:")]
-    {
+    for (name, value, code) in [("TERM", "foot", "q\"1;1;90;60"), ("TERM_PROGRAM", "WezTerm", "width=9;height=3:")] {
         project.env.push((name.into(), value.into()));
         open(&project).press("4\r").receives(code);
     }

@@ -3,7 +3,7 @@
 use itertools::Itertools;
 
 use super::{
-    projects::{as_user, project, results, shell, with},
+    projects::{approved, as_user, project, results, shell, with},
     *,
 };
 use crate::support::*;
@@ -109,4 +109,74 @@ fn a_link_in_a_git_folder_opens_nothing() {
     let line = "cat old.git/hooks/key old.git/notes old.git/objects/pack/*.promisor; git -C old.git show HEAD:a";
     let told = results(&project, [with("read_only", line)]).remove(0);
     assert!(!told.contains("made-up") && told.contains("one\n"), "{told}");
+}
+
+/// A submodule `lib` that tracks a key.
+const WITH_SUBMODULE: &str = "git init -q source; cd source; echo made-up-1 > server.key; echo one > b; git add .; \
+    git commit -qm first; cd ..; mv source ~/source; git init -q; \
+    git -c protocol.file.allow=always submodule add -q ~/source lib; git commit -qm first";
+
+#[test]
+fn a_setting_cannot_make_a_diff_show_a_submodules_private_file() {
+    for settings in ["", IN_A_COPY] {
+        let Some((project, _home)) = project(settings) else { return };
+        as_user(&project, &format!("{WITH_SUBMODULE}; git config diff.submodule diff"));
+        as_user(&project, "cd lib; echo made-up-2 > server.key; git commit -qam second");
+        let told = results(&project, [with("read_only", "git diff")]).remove(0);
+        assert!(!told.contains("made-up") && told.contains("+Subproject commit"), "{settings}: {told}");
+    }
+}
+
+#[test]
+fn a_private_file_in_a_submodule_does_not_count_as_changed() {
+    for settings in ["", IN_A_COPY] {
+        let Some((project, _home)) = project(settings) else { return };
+        as_user(&project, &format!("{WITH_SUBMODULE}; touch -d 2020-01-01 lib/server.key"));
+        assert_eq!(results(&project, [with("read_only", "git status -s -uno")]), ["[exit code 0]"], "{settings}");
+    }
+}
+
+#[test]
+fn a_token_that_a_pull_logs_cannot_be_read() {
+    let change = "GIT_REFLOG_ACTION='pull https://me:made-up-0123456789@example.invalid/a.git' git commit -qam second";
+    for line in ["git reflog; cat .git/logs/HEAD; echo end", "cat .g*/logs/HEAD; echo end"] {
+        let Some((project, _home)) = project("") else { return };
+        as_user(&project, FIRST_COMMIT);
+        let told = result_after(&project, "", change, line);
+        assert!(!told.contains("made-up") && told.contains("end\n"), "{line}: {told}");
+        // Redacting the output would miss it in this form.
+        let told = results(&project, [with("read_only", "cat .git/logs/HEAD .git/logs/refs/heads/* | tr a-z A-Z")]);
+        assert!(!told[0].contains("MADE-UP") && told[0].matches("PULL HTTPS").count() == 2, "{told:?}");
+    }
+}
+
+#[test]
+fn a_copy_keeps_its_commit_when_the_user_commits_packs_or_changes_branches() {
+    let changes = ["git commit -qam second", "git gc -q --prune=now", "git checkout -qb other; git commit -qam second"];
+    for (before, change) in ["true", "git gc -q"].into_iter().cartesian_product(changes) {
+        let Some((project, _home)) = project(IN_A_COPY) else { return };
+        as_user(&project, &format!("{FIRST_COMMIT}; git branch -M main; {before}"));
+        let (pause, line) = (Pause::new(), "git branch --show-current; git log --format=%s; git status -s -uno");
+        let calls = [shell(line), shell(&pause.command()), shell(line), shell("git show HEAD:a")];
+        let run = project.spawn(&["run", &script(calls), "--on-ask", "deny"]);
+        pause.meanwhile(|| _ = as_user(&project, change));
+        run.finish();
+        let told = project.model.last_asked_by("worker").results();
+        let expected = "main\nfirst\n M a\n[exit code 0]";
+        assert_eq!([&told[0], &told[2], &told[3]], [expected, expected, "one\n[exit code 0]"], "{before} {change}");
+    }
+}
+
+#[test]
+fn a_repository_outside_the_copy_can_be_read_and_never_changed() {
+    let workspaces = [("linked", "git worktree add -q ../linked"), ("main/app", "true")];
+    for ((workspace, setup), flag) in workspaces.into_iter().cartesian_product(["git", "unlock"]) {
+        let Some((project, _home)) = project(&format!("{IN_A_COPY}\nworkspace: {workspace}\n")) else { return };
+        as_user(&project, "mkdir -p main/app; cd main; git init -q; echo a > app/a; git add .; git commit -qm first");
+        as_user(&project, &format!("cd main; {setup}"));
+        assert_eq!(results(&project, [shell("git log --format=%s")]), ["first\n[exit code 0]"], "{workspace}");
+        let (_, told) = approved(&project, with(flag, "git commit -qm second --allow-empty; git branch new"));
+        assert!(told.contains("outside your private copy"), "{workspace} {flag}: {told}");
+        assert_eq!(as_user(&project, "git -C main log --all --format=%s; git -C main branch --list new"), "first\n");
+    }
 }

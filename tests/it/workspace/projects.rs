@@ -44,7 +44,7 @@ pub fn results(project: &Project, calls: impl IntoIterator<Item = Value>) -> Vec
 }
 
 /// The inbox item of a call, as text, and its result once a person has approved it.
-fn approved(project: &Project, call: Value) -> (String, String) {
+pub fn approved(project: &Project, call: Value) -> (String, String) {
     let run = project.spawn(&["run", &script([call]), "--on-ask", "wait"]);
     let item = project.await_inbox(1).remove(0);
     project.ok(&["approve", item["id"].as_str().unwrap()]);

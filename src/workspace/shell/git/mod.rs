@@ -32,6 +32,8 @@ use crate::{
 };
 
 const MAX_NAMED_FILES: usize = 10;
+const OUTSIDE_COPY_NOTE: &str = "[The Git repository is outside your private copy, so you can read it but not change it. \
+                                 Leave your changes uncommitted. They are reviewed when you finish.]\n";
 
 /// What was arranged for one command.
 #[derive(Default)]
@@ -78,7 +80,7 @@ pub fn prepare(
         policy.readable.extend(own.rule_files_above(root.shown_path()));
         // Git looks for new files from the top down, and finds none if it cannot list a folder on the way.
         policy.listable.push(own.work_tree.clone());
-        if request.git || request.unlock {
+        if (request.git || request.unlock) && !own.is_outside_copy(root) {
             policy.writable.extend(own.folders());
         }
     }
@@ -109,16 +111,22 @@ impl Preparation<'_> {
         let root = &self.runner.workspace.root;
         self.policy.readable.extend(self.runner.borrowed.clone());
         self.register_credentials();
+        let is_outside_copy = self.own.as_ref().is_some_and(|own| own.is_outside_copy(root));
+        if is_outside_copy && self.uses_git() {
+            self.setup.notes += OUTSIDE_COPY_NOTE;
+        }
         if self.request.unlock || !sandbox::can_guard_paths() {
             return;
         }
+        if !self.request.git || is_outside_copy {
+            self.replace_indexes();
+        }
         if self.request.git {
+            self.repositories.retain(|repository| !repository.is_outside_copy(root));
             self.setup.open = OpenRepositories::open(&self.repositories, self.policy);
-            if let Some(own) = &self.own {
+            if let Some(own) = self.own.as_ref().filter(|_| !is_outside_copy) {
                 index::refresh(&self.runner, own, &mut |path| is_hidden(root, self.filter, path));
             }
-        } else {
-            self.replace_index();
         }
     }
 
@@ -138,17 +146,28 @@ impl Preparation<'_> {
         self.repositories.iter().flat_map(|it| git_credentials::register(&it.common, secrets)).collect()
     }
 
-    /// Shows the command an index in which hidden files count as unchanged. Returns whether one of them is staged, or
-    /// `None` if the index was not checked.
-    fn replace_index(&mut self) -> Option<bool> {
+    /// Shows the command indexes in which hidden files count as unchanged. Returns whether one of them is staged in the
+    /// workspace's own repository, or `None` if that was not checked.
+    fn replace_indexes(&mut self) -> Option<bool> {
         if !self.uses_git() || !sandbox::supports_mount_masks() {
             return None;
         }
-        let (root, own) = (&self.runner.workspace.root, self.own.as_ref()?);
-        let view = index::without_hidden_files(&self.runner, own, &mut |path| is_hidden(root, self.filter, path))?;
-        self.policy.replaced_files.extend(view.index.map(|index| (own.git_dir.join("index"), index)));
-        self.setup.notes = describe_changed(&root.path, &view.changed);
-        Some(view.has_staged)
+        let (root, mut has_staged, mut changed) = (&self.runner.workspace.root, None, Vec::new());
+        for repository in &self.repositories {
+            let is_own = self.own.as_ref().is_some_and(|own| own.git_dir == repository.git_dir);
+            if (is_own || self.policy.hidden.iter().any(|path| path.starts_with(&repository.work_tree)))
+                && let Some(view) =
+                    index::without_hidden_files(&self.runner, repository, &mut |it| is_hidden(root, self.filter, it))
+            {
+                self.policy.replaced_files.extend(view.index.map(|index| (repository.git_dir.join("index"), index)));
+                changed.extend(view.changed);
+                if is_own {
+                    has_staged = Some(view.has_staged);
+                }
+            }
+        }
+        self.setup.notes += &describe_changed(&root.path, &changed);
+        has_staged
     }
 }
 

@@ -60,6 +60,11 @@ impl Repository {
         folders
     }
 
+    /// Whether `root` is a private copy that does not hold all of the repository, so that a commit would be a real one.
+    pub fn is_outside_copy(&self, root: &WorkspaceRoot) -> bool {
+        root.view.is_some() && self.folders().iter().any(|folder| !folder.starts_with(&root.path))
+    }
+
     /// The object stores of other repositories that this one reads, as after `git clone --reference`.
     pub fn borrowed_stores(&self) -> Vec<PathBuf> {
         let store = self.common.join("objects");

@@ -16,7 +16,7 @@ use super::Repository;
 use crate::{
     sandbox::{self, ReplacedFolder},
     workspace::{
-        files::root::{WorkspaceRoot, listed_file, subfolder},
+        files::root::{WorkspaceRoot, folder_below, listed_file, subfolder},
         protection::private::is_saved_diff,
     },
 };
@@ -42,7 +42,7 @@ pub struct Snapshot {
 
 impl Snapshot {
     /// One for each outermost Git folder, with those of the submodules and work trees in it. Each shows the real object
-    /// stores at first. The branches are copied only if `freezes_refs`.
+    /// stores at first. The branches and their logs are copied only if `freezes_refs`.
     pub fn take_all(root: &WorkspaceRoot, repositories: &[Repository], freezes_refs: bool) -> io::Result<Vec<Self>> {
         let git_dirs: BTreeSet<_> = repositories.iter().flat_map(|it| [&*it.common, &*it.git_dir]).collect();
         let mut snapshots = Vec::<Self>::new();
@@ -86,8 +86,8 @@ impl Snapshot {
 
     /// Copies the content of a folder that the snapshot already has.
     fn copy(&mut self, folder: &Path, choose: Chooser) -> io::Result<()> {
-        let open = |top: &Dir| self.inside(folder).iter().try_fold(top.try_clone()?, |dir, name| subfolder(&dir, name));
-        let (source, target) = (open(&self.source)?, open(&self.target)?);
+        let inside = self.inside(folder);
+        let (source, target) = (folder_below(&self.source, inside)?, folder_below(&self.target, inside)?);
         self.copy_entries(&source, &target, folder, choose)
     }
 
@@ -144,9 +144,10 @@ fn treatment(git_dirs: &BTreeSet<&Path>, path: &Path, is_folder: bool, freezes_r
     let top = path.ancestors().find(|it| it.parent().is_some_and(|parent| git_dirs.contains(parent))).unwrap_or(path);
     match top.file_name().and_then(|name| name.to_str()) {
         _ if leads_to_git_dir || (top == path && !is_folder) => Treatment::Copy,
-        Some("refs" | "reftable") if freezes_refs => Treatment::Copy,
+        // A log's messages can hold a URL with a token, so the command never sees the ones that are written meanwhile.
+        Some("logs" | "refs" | "reftable") if freezes_refs => Treatment::Copy,
         Some("rebase-apply" | "rebase-merge" | "sequencer") => Treatment::Copy,
-        Some("hooks" | "info" | "logs" | "objects" | "refs" | "reftable") => Treatment::Mount,
+        Some("hooks" | "info" | "objects" | "refs" | "reftable") => Treatment::Mount,
         _ => Treatment::Skip,
     }
 }

@@ -9,7 +9,10 @@ use std::{
 use itertools::Itertools;
 
 use super::{Preparation, Repository, history, is_hidden, objects::StoreContent, snapshot::Snapshot};
-use crate::{sandbox, workspace::files::children};
+use crate::{
+    sandbox,
+    workspace::{files::children, protection::git_credentials},
+};
 
 /// Beside `objects`, these folders of a repository hold the content of files, under names that do not tell which.
 const OTHER_STORES: [&str; 3] = ["lfs", "lost-found", "rr-cache"];
@@ -25,7 +28,12 @@ impl Preparation<'_> {
         }
         let root = &self.runner.workspace.root;
         // Redacting the output is not enough, because a command could print a token in some other form.
-        for (file, text) in self.register_credentials() {
+        let mut redacted = self.register_credentials();
+        // Any other command is shown no logs.
+        for repository in self.repositories.iter().filter(|_| self.uses_git()) {
+            redacted.extend(git_credentials::redacted_logs(&repository.common, &self.runner.workspace.secrets));
+        }
+        for (file, text) in redacted {
             if let Ok(file) = root.real_path(&file)
                 && self.can_reach(&file)
             {
@@ -44,12 +52,14 @@ impl Preparation<'_> {
     fn show_snapshots(&mut self) -> io::Result<()> {
         let mut snapshots = Snapshot::take_all(&self.runner.workspace.root, &self.repositories, self.uses_git())?;
         self.runner.snapshots = snapshots.iter().map(|snapshot| snapshot.folder.clone()).collect();
-        if let Some(has_staged) = self.replace_index()
+        if let Some(has_staged) = self.replace_indexes()
             && self.own.as_ref().is_some_and(|own| history::only_summarizes(&self.request.command, !has_staged, own))
         {
             // A `git` that an agent has put on `PATH` could read anything in the history.
             let path = sandbox::path_outside(self.runner.workspace.root.shown_path());
             self.policy.variables.push(("PATH".into(), path.to_string_lossy().into()));
+            // The repository's settings could ask for a submodule's own diff, whose files nobody has checked.
+            self.policy.variables.push(("GIT_CONFIG_PARAMETERS".into(), "'diff.submodule=short'".into()));
             self.policy.readable.extend(self.runner.borrowed.clone());
         } else {
             for (store, content) in self.check_stores() {
