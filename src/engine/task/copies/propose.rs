@@ -5,6 +5,7 @@ use std::{io, path::PathBuf, sync::Arc};
 
 use itertools::Itertools;
 use serde::Deserialize;
+use tokio::sync::oneshot;
 
 use super::{
     Copies, CopyEvent,
@@ -13,7 +14,7 @@ use super::{
 };
 use crate::{
     config::Agent,
-    engine::{Backends, Context, Input, Result, call::results::end_call},
+    engine::{Backends, Context, Effect, Input, Result, call::results::end_call},
     protocol::*,
     state::{Call, CallPhase, State},
     workspace::{
@@ -80,7 +81,10 @@ impl Copies {
         };
         let (check, max_retries) = (agent.check.clone().filter(|_| !is_undo), agent.max_check_retries);
         let grant = CallGrant { task, root: Some(self.store.folder_of(task)), ..CallGrant::default() };
+        let (on_commit, committed) = oneshot::channel();
         let proposal = async move {
+            // After a crash, the merge is taken back only if the journal has the state that it began from.
+            committed.await.map_err(|_| "the engine has stopped")?;
             let merged = tokio::task::spawn_blocking(merge).await.map_err(io::Error::other).flatten();
             let mut proposal = merged.map_err(|error| error.to_string())?;
             if let Some(command) = check
@@ -95,6 +99,7 @@ impl Copies {
         let report = async move { Input::Copies(CopyEvent::Proposed(id, Box::new(proposal.await))) };
         self.proposing.insert(id, cx.spawn(report));
         cx.emit(task, EventKind::CallStarted { call: id, writes: false });
+        cx.after_commit(Effect::Run(Box::new(move || _ = on_commit.send(()))));
         Ok(())
     }
 
