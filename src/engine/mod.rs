@@ -5,7 +5,6 @@
 //! of the parts, and it passes each input to the one that handles it.
 
 mod backends;
-mod budget;
 mod builtins;
 mod call;
 mod context;
@@ -14,6 +13,7 @@ mod history;
 mod inbox;
 mod ingress;
 mod input;
+mod period_budgets;
 mod playback;
 mod scheduler;
 mod step;

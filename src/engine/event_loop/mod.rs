@@ -209,7 +209,7 @@ impl Engine {
     }
 
     fn end_tick(&mut self, clients_wait: bool) {
-        super::budget::release_if_free(&mut self.cx, |run| self.scheduler.runs.drives(run));
+        super::period_budgets::release_if_free(&mut self.cx, |run| self.scheduler.runs.drives(run));
         self.run_timers();
         loop {
             self.advance_all();

@@ -10,7 +10,7 @@ use tokio::{
 use super::Engine;
 use crate::{
     config::RetentionConfig,
-    engine::budget,
+    engine::period_budgets,
     journal::{self, DiskSpace, EventStore, JournalError, JournalReader, RetentionLimits, RetentionPlan},
     protocol::Time,
 };
@@ -57,7 +57,7 @@ impl Engine {
         let plan = retention.next_plan.filter(|_| step.is_none() && retention.config.drops_history());
         let for_retention =
             [step, plan, retention.next_disk_check].map(|due| due.filter(|_| self.scheduler.runs.drives_all));
-        let for_budget = budget::holds_tasks(&self.cx).then(|| Instant::now() + BUDGET_CHECK_INTERVAL);
+        let for_budget = period_budgets::holds_tasks(&self.cx).then(|| Instant::now() + BUDGET_CHECK_INTERVAL);
         for_retention.into_iter().flatten().chain(for_budget).min()
     }
 

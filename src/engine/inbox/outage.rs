@@ -1,7 +1,7 @@
 //! Holds tasks behind one inbox item: those of a model that is down or out of balance, or those that a budget stops.
 
 use crate::{
-    engine::{Context, Result, budget, refuse, task::end},
+    engine::{Context, Result, period_budgets, refuse, task::end},
     protocol::*,
 };
 
@@ -32,7 +32,7 @@ pub(super) fn resolve(cx: &mut Context, item: CallId, decision: &InboxDecision) 
     match decision {
         InboxDecision::Approve { arguments: None } => {
             if let Some(period) = budget {
-                budget::renew(cx, period)?;
+                period_budgets::renew(cx, period)?;
             }
             for task in tasks {
                 cx.emit(task, EventKind::OutageEnded { task });

@@ -24,7 +24,7 @@ pub fn begin_step(cx: &mut Context, runtime: &mut TaskRuntime, id: TaskId) -> Re
     if has_answered(&cx.state.tasks[&id]) {
         return check_answer(cx, &runtime.agent, id);
     }
-    if crate::engine::budget::hold_if_spent(cx, id)? || !limits::check_step(cx, &runtime.agent, id) {
+    if crate::engine::period_budgets::hold_if_spent(cx, id)? || !limits::check_step(cx, &runtime.agent, id) {
         return Ok(());
     }
     if cx.state.tasks[&id].steps.is_empty() {
