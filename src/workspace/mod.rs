@@ -182,7 +182,9 @@ impl Workspace {
                 // A call that looks into a Git folder may show its settings, so their credentials must be known first.
                 let path = Path::new(inspection.arguments["path"].as_str().unwrap_or_default());
                 for folder in path.ancestors().filter(|folder| folder.as_os_str().as_bytes().ends_with(b".git")) {
-                    protection::git_credentials::register(&self.root.path.join(folder), &self.secrets);
+                    let folder = self.root.path.join(folder);
+                    protection::git_credentials::register(&folder, &self.secrets);
+                    protection::git_credentials::register_logs(&folder, &self.secrets);
                 }
                 inspection
             }

@@ -104,6 +104,10 @@ impl MountedView {
         Err(io::ErrorKind::Unsupported.into())
     }
 
+    pub fn create_whiteout(_: &Path) -> io::Result<()> {
+        Err(io::ErrorKind::Unsupported.into())
+    }
+
     pub fn bind(_: &Path, _: &Path) -> io::Result<Self> {
         Err(io::ErrorKind::Unsupported.into())
     }

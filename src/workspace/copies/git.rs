@@ -1,4 +1,4 @@
-//! Runs Git for private copies: to learn what is checked out and which ignored files it tracks, and to commit on a new branch.
+//! Runs Git for private copies: to learn which ignored files it tracks, and to commit on a new branch.
 
 use std::{
     ffi::OsStr,
@@ -28,13 +28,6 @@ fn run(command: &mut Command) -> Result<String, String> {
         return Err(String::from_utf8_lossy(&output.stderr).trim().into());
     }
     Ok(String::from_utf8_lossy(&output.stdout).trim_end_matches('\n').into())
-}
-
-/// The commit that is checked out, and the whole name of its branch. `None` if there is no commit or no branch.
-pub fn head(workspace: &Path) -> Option<(String, String)> {
-    let answer = run(git(workspace).args(["rev-parse", "HEAD", "--symbolic-full-name", "HEAD"])).ok()?;
-    let (commit, branch) = answer.split_once('\n')?;
-    branch.starts_with("refs/heads/").then(|| (commit.into(), branch.into()))
 }
 
 /// The files that were added with `git add --force`, or before a rule ignored them.

@@ -1,45 +1,90 @@
-//! The layer of an overlay that keeps Git's `HEAD` and index as they were when the copy was made.
+//! The layer of an overlay that keeps Git's branches, index and unfinished work as they were when the copy was made.
 //!
 //! Without it, a commit of the user's would look, in the copy, like a change that the task had taken back.
 
 use std::{fs, io, path::Path, time::SystemTime};
 
-use super::{folders::copy_file, git::head};
-use crate::workspace::{files::children, protection::git_credentials::folders_in};
+use super::{folders::copy_file, overlay::make_opaque};
+use crate::{
+    sandbox::MountedView,
+    workspace::{files::children, protection::git_credentials::folders_in},
+};
+
+/// Git replaces these files and never writes to them, so a hard link keeps their content and takes no room.
+/// `refs` comes before `packed-refs`, so that a branch is not missed if Git packs it meanwhile.
+const LINKED: [&str; 5] = ["HEAD", "index", "refs", "packed-refs", "reftable"];
+const COPIED: [&str; 17] = [
+    "logs",
+    "rebase-apply",
+    "rebase-merge",
+    "sequencer",
+    "AUTO_MERGE",
+    "BISECT_LOG",
+    "BISECT_START",
+    "CHERRY_PICK_HEAD",
+    "FETCH_HEAD",
+    "MERGE_AUTOSTASH",
+    "MERGE_HEAD",
+    "MERGE_MODE",
+    "MERGE_MSG",
+    "ORIG_HEAD",
+    "REBASE_HEAD",
+    "REVERT_HEAD",
+    "SQUASH_MSG",
+];
+/// The user's Git may hold these while a command runs in the copy.
+const LOCKS: [&str; 3] = ["HEAD.lock", "index.lock", "packed-refs.lock"];
 
 /// Makes the folder `layer`. It stays empty if the workspace has no Git folder of its own.
 pub fn create(workspace: &Path, layer: &Path) -> io::Result<()> {
     fs::create_dir(layer)?;
-    let (real, kept) = (workspace.join(".git"), layer.join(".git"));
-    if real.is_symlink() || !real.join("HEAD").is_file() {
-        return Ok(());
-    }
-    fs::create_dir(&kept)?;
-    keep_files(&real, &kept, |name| name == "HEAD" || name == "index" || name.starts_with("sharedindex."))?;
-    if real.join("reftable").is_dir() {
-        fs::create_dir(kept.join("reftable"))?;
-        keep_files(&real.join("reftable"), &kept.join("reftable"), |name| !name.ends_with(".lock"))?;
-    } else if let Some((commit, branch)) = head(workspace) {
-        let file = kept.join(branch);
-        fs::create_dir_all(file.parent().unwrap_or(&kept))?;
-        fs::write(file, commit + "\n")?;
+    let real_workspace = workspace.canonicalize()?;
+    for real in folders_in(&real_workspace.join(".git")) {
+        let Ok(inside) = real.strip_prefix(&real_workspace) else { continue };
+        if real.canonicalize().is_ok_and(|resolved| resolved == real) {
+            keep_git_folder(&real, &layer.join(inside))?;
+        }
     }
     Ok(())
 }
 
-/// Git replaces these files and never writes to them, so a hard link keeps their content and takes no room.
-fn keep_files(from: &Path, to: &Path, is_kept: impl Fn(&str) -> bool) -> io::Result<()> {
-    for file in children(from).filter(|file| file.symlink_metadata().is_ok_and(|it| it.is_file())) {
-        let Some(name) = file.file_name().and_then(|name| name.to_str()).filter(|name| is_kept(name)) else { continue };
-        // A link cannot lead to another file system.
-        if fs::hard_link(&file, to.join(name)).is_err()
-            && let Err(error) = file.metadata().and_then(|it| copy_file(&file, &to.join(name), &it))
-            && error.kind() != io::ErrorKind::NotFound
-        {
-            return Err(error);
+fn keep_git_folder(real: &Path, kept: &Path) -> io::Result<()> {
+    fs::create_dir_all(kept)?;
+    for name in LINKED.into_iter().chain(COPIED) {
+        let (from, to) = (real.join(name), kept.join(name));
+        keep(&from, &to, LINKED.contains(&name))?;
+        if to.is_dir() {
+            make_opaque(&to)?;
+        } else if !to.exists() && !from.is_symlink() {
+            MountedView::create_whiteout(&to)?;
         }
     }
-    Ok(())
+    for file in children(real) {
+        if let Some(name) = file.file_name().filter(|name| name.as_encoded_bytes().starts_with(b"sharedindex.")) {
+            keep(&file, &kept.join(name), true)?;
+        }
+    }
+    LOCKS.iter().try_for_each(|name| MountedView::create_whiteout(&kept.join(name)))
+}
+
+/// Keeps a file, or a folder with all but its locks. One that is not there, or goes meanwhile, is left out.
+fn keep(from: &Path, to: &Path, may_link: bool) -> io::Result<()> {
+    let Ok(metadata) = from.symlink_metadata() else { return Ok(()) };
+    if metadata.is_dir() {
+        fs::create_dir(to)?;
+        for child in children(from).filter(|child| child.extension().is_none_or(|it| it != "lock")) {
+            keep(&child, &to.join(child.file_name().unwrap_or_default()), may_link)?;
+        }
+        return Ok(());
+    }
+    // A link cannot lead to another file system.
+    if !metadata.is_file() || (may_link && fs::hard_link(from, to).is_ok()) {
+        return Ok(());
+    }
+    match copy_file(from, to, &metadata) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
+        result => result,
+    }
 }
 
 /// When Git last took a lock in the workspace's repository, as it does to commit or to pack its objects.

@@ -25,6 +25,7 @@ use crate::{
 
 /// A link to the shared folder that holds a small workspace's snapshot.
 pub const SNAPSHOT_LINK: &str = "snapshot";
+const OPAQUE_ATTRIBUTE: &str = "user.overlay.opaque";
 const MAX_LAYER_FILES: usize = 500;
 const MAX_LAYER_BYTES: u64 = 16 << 20;
 
@@ -83,7 +84,12 @@ pub fn mount(folder: &Path, workspace: &Path) -> io::Result<MountedView> {
 /// Whether a folder of the writable layer hides the one below it, as it does once that has been removed and made again.
 pub fn is_opaque(folder: impl AsFd) -> bool {
     let mut value = [0_u8; 1];
-    rustix::fs::fgetxattr(folder, "user.overlay.opaque", &mut value[..]).is_ok() && value == *b"y"
+    rustix::fs::fgetxattr(folder, OPAQUE_ATTRIBUTE, &mut value[..]).is_ok() && value == *b"y"
+}
+
+/// Makes a folder of a layer hide the ones below it.
+pub fn make_opaque(folder: &Path) -> io::Result<()> {
+    Ok(rustix::fs::setxattr(folder, OPAQUE_ATTRIBUTE, b"y", rustix::fs::XattrFlags::empty())?)
 }
 
 /// Whether the writable layer decides what is at `path`.

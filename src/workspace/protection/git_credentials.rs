@@ -38,18 +38,18 @@ pub fn register(git_folder: &Path, secrets: &Secrets) -> Vec<(PathBuf, String)> 
     redacted
 }
 
-/// Each reflog that holds a known secret, with its redacted text. A branch's log repeats entries of the log of `HEAD`.
-pub fn redacted_logs(git_folder: &Path, secrets: &Secrets) -> Vec<(PathBuf, String)> {
-    let redact = |file: PathBuf| {
-        let bytes = fs::read(&file).ok().filter(|bytes| secrets.found_in(bytes))?;
-        Some((file, secrets.redact_owned(String::from_utf8_lossy(&bytes).into())))
-    };
+/// Registers the credentials in every reflog, which takes longer than [`register`]. Returns each log that holds a known
+/// secret, with its redacted text.
+pub fn register_logs(git_folder: &Path, secrets: &Secrets) -> Vec<(PathBuf, String)> {
     let mut redacted = Vec::new();
-    for logs in folders_in(git_folder).iter().map(|folder| folder.join("logs")) {
-        if logs.join("HEAD").is_file() && redact(logs.join("HEAD")).is_some() {
-            let entries = ignore::WalkBuilder::new(logs).standard_filters(false).build().flatten();
-            let files = entries.filter(|entry| entry.file_type().is_some_and(|kind| kind.is_file()));
-            redacted.extend(files.filter_map(|file| redact(file.into_path())));
+    for folder in folders_in(git_folder) {
+        let entries = ignore::WalkBuilder::new(folder.join("logs")).standard_filters(false).build().flatten();
+        for file in entries.filter(|entry| entry.file_type().is_some_and(|kind| kind.is_file())) {
+            let log = fs::read(file.path()).unwrap_or_default();
+            register_urls(&log, secrets);
+            if secrets.found_in(&log) {
+                redacted.push((file.into_path(), secrets.redact_owned(String::from_utf8_lossy(&log).into())));
+            }
         }
     }
     redacted
@@ -86,7 +86,7 @@ fn find_folders(folder: &Path, depth: usize, found: &mut Vec<PathBuf>) {
     }
 }
 
-fn register_urls(text: &[u8], secrets: &Secrets) {
+pub fn register_urls(text: &[u8], secrets: &Secrets) {
     for start in memchr::memmem::find_iter(text, b"http") {
         let word = text[start..].split(|byte| byte.is_ascii_whitespace() || *byte == b'"').next().unwrap_or_default();
         let word = String::from_utf8_lossy(word);

@@ -180,3 +180,59 @@ fn a_repository_outside_the_copy_can_be_read_and_never_changed() {
         assert_eq!(as_user(&project, "git -C main log --all --format=%s; git -C main branch --list new"), "first\n");
     }
 }
+
+const PULL_WITH_TOKEN: &str =
+    "GIT_REFLOG_ACTION='pull https://me:made-up-0123456789@example.invalid/a.git' git commit -qm second --allow-empty";
+
+#[test]
+fn a_token_that_only_a_branchs_log_has_cannot_be_read() {
+    let Some((project, _home)) = project("") else { return };
+    as_user(&project, &format!("{FIRST_COMMIT}; git worktree add -qb side ~/side; cd ~/side; {PULL_WITH_TOKEN}"));
+    as_user(&project, "git worktree remove ~/side");
+    let told = results(&project, [with("read_only", "git reflog side | tr a-z A-Z")]).remove(0);
+    assert!(!told.contains("MADE-UP") && told.contains("PULL HTTPS"), "{told}");
+    let told = results(&project, [call("workspace__read_file", json!({ "path": ".git/logs/refs/heads/side" }))]);
+    assert!(!told[0].contains("made-up") && told[0].contains("pull https"), "{told:?}");
+}
+
+#[test]
+fn a_token_in_a_reftable_cannot_be_read() {
+    let Some((project, _home)) = project("") else { return };
+    // Git has had reftables since 2.45.
+    if as_user(&project, "git init -q --ref-format=reftable 2>/dev/null && echo made || true").is_empty() {
+        return;
+    }
+    as_user(&project, FIRST_COMMIT);
+    let read = || results(&project, [with("read_only", "git reflog | tr a-z A-Z")]).remove(0);
+    assert!(read().contains("FIRST"));
+    as_user(&project, PULL_WITH_TOKEN);
+    let told = read();
+    assert!(!told.contains("MADE-UP") && told.contains("git reflog expire"), "{told}");
+    as_user(&project, "git reflog expire --expire=all --all && git pack-refs");
+    assert_eq!(results(&project, [with("read_only", "git log --format=%s")]), ["second\nfirst\n[exit code 0]"]);
+}
+
+#[test]
+fn a_copy_does_not_see_what_the_user_does_in_git_later() {
+    let with_branch =
+        format!("{FIRST_COMMIT}; git checkout -qb side; git commit -qam side; git checkout -q -; echo 3 > a");
+    let cases = [
+        ("git init -q; echo one > a", "git add a; git commit -qm first"),
+        (FIRST_COMMIT, "git stash -q; git stash apply -q; git tag v1; git branch later; git pack-refs --all"),
+        (&with_branch, "git commit -qam third; git merge -q side || true"),
+        (&with_branch, "git commit -qam third; git rebase -q side || true"),
+        (WITH_SUBMODULE, "cd lib; git commit -qm second --allow-empty"),
+    ];
+    for (before, change) in cases {
+        let Some((project, _home)) = project(IN_A_COPY) else { return };
+        as_user(&project, before);
+        let (pause, line) = (Pause::new(), "git status -uno; git for-each-ref; git stash list; git reflog");
+        let calls = [shell(line), shell(&pause.command()), shell(line)];
+        let run = project.spawn(&["run", &script(calls), "--on-ask", "deny"]);
+        pause.meanwhile(|| _ = as_user(&project, change));
+        run.finish();
+        let told = project.model.last_asked_by("worker").results();
+        assert!(told[0].contains("On branch"), "{change}: {told:?}");
+        assert_eq!(told[0], told[2], "{change}");
+    }
+}

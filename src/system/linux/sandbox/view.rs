@@ -13,6 +13,7 @@ use std::{
 };
 
 use rustix::{
+    fs::{CWD, FileType, Mode, mknodat},
     mount::{MountFlags, MountPropagationFlags, mount, mount_bind_recursive, mount_change, mount_remount},
     thread::{LinkNameSpaceType, move_into_link_name_space},
 };
@@ -48,6 +49,11 @@ impl MountedView {
             Ok(mount_remount(target.as_c_str(), MountFlags::empty(), c"")?)
         });
         command.status().map(drop)
+    }
+
+    /// Puts a mark in a layer of an overlay that hides what the layers below have at that path.
+    pub fn create_whiteout(path: &Path) -> io::Result<()> {
+        Ok(mknodat(CWD, path, FileType::CharacterDevice, Mode::empty(), 0)?)
     }
 
     pub fn bind(files: &Path, shown_at: &Path) -> io::Result<Self> {

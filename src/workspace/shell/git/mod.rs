@@ -11,6 +11,7 @@ mod unasked;
 
 use std::{
     collections::HashSet,
+    fs,
     os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
 };
@@ -111,6 +112,7 @@ impl Preparation<'_> {
         let root = &self.runner.workspace.root;
         self.policy.readable.extend(self.runner.borrowed.clone());
         self.register_credentials();
+        self.register_reftables();
         let is_outside_copy = self.own.as_ref().is_some_and(|own| own.is_outside_copy(root));
         if is_outside_copy && self.uses_git() {
             self.setup.notes += OUTSIDE_COPY_NOTE;
@@ -140,10 +142,35 @@ impl Preparation<'_> {
             || self.own.as_ref().is_some_and(|own| path.starts_with(&own.common))
     }
 
-    /// Returns the settings files that hold a secret, each with its redacted text.
+    /// Returns the settings files and logs that hold a secret, each with its redacted text.
     fn register_credentials(&self) -> Vec<(PathBuf, String)> {
-        let secrets = &self.runner.workspace.secrets;
-        self.repositories.iter().flat_map(|it| git_credentials::register(&it.common, secrets)).collect()
+        let (secrets, mut redacted) = (&self.runner.workspace.secrets, Vec::new());
+        for repository in &self.repositories {
+            redacted.extend(git_credentials::register(&repository.common, secrets));
+            // Any other command that runs unasked is shown no logs.
+            if self.uses_git() {
+                redacted.extend(git_credentials::register_logs(&repository.common, secrets));
+            }
+        }
+        redacted
+    }
+
+    /// A reftable holds the reflog in a form that only Git can read, and that we cannot redact. Registers the credentials
+    /// in each, and returns the folders of those that hold a secret or could not be read.
+    fn register_reftables(&self) -> Vec<PathBuf> {
+        let script = r#"git log --walk-reflogs --all --no-show-signature --format=%gs > "$1/log""#;
+        let (secrets, mut with_secrets) = (&self.runner.workspace.secrets, Vec::new());
+        for repository in self.repositories.iter().filter(|it| self.uses_git() && it.common.join("reftable").is_dir()) {
+            let log = self.runner.query(repository, script).and_then(|folder| fs::read(folder.path().join("log")).ok());
+            if let Some(log) = &log {
+                git_credentials::register_urls(log, secrets);
+            }
+            if log.is_none_or(|log| secrets.found_in(&log)) {
+                let folders = git_credentials::folders_in(&repository.common).into_iter();
+                with_secrets.extend(folders.map(|folder| folder.join("reftable")).filter(|it| it.is_dir()));
+            }
+        }
+        with_secrets
     }
 
     /// Shows the command indexes in which hidden files count as unchanged. Returns whether one of them is staged in the

@@ -147,7 +147,7 @@ fn treatment(git_dirs: &BTreeSet<&Path>, path: &Path, is_folder: bool, freezes_r
         // A log's messages can hold a URL with a token, so the command never sees the ones that are written meanwhile.
         Some("logs" | "refs" | "reftable") if freezes_refs => Treatment::Copy,
         Some("rebase-apply" | "rebase-merge" | "sequencer") => Treatment::Copy,
-        Some("hooks" | "info" | "objects" | "refs" | "reftable") => Treatment::Mount,
+        Some("hooks" | "info" | "objects" | "refs") => Treatment::Mount,
         _ => Treatment::Skip,
     }
 }

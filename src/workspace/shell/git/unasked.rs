@@ -9,15 +9,14 @@ use std::{
 use itertools::Itertools;
 
 use super::{Preparation, Repository, history, is_hidden, objects::StoreContent, snapshot::Snapshot};
-use crate::{
-    sandbox,
-    workspace::{files::children, protection::git_credentials},
-};
+use crate::{sandbox, workspace::files::children};
 
 /// Beside `objects`, these folders of a repository hold the content of files, under names that do not tell which.
 const OTHER_STORES: [&str; 3] = ["lfs", "lost-found", "rr-cache"];
 /// Each takes a rule in the sandbox.
 const MAX_HIDDEN_FILES: usize = 10_000;
+const REFTABLE_NOTE: &str = "[Git does not work for this command, because the repository's reflog may hold a token. \
+                             The user can clear it with `git reflog expire --expire=all --all && git pack-refs`.]\n";
 
 impl Preparation<'_> {
     pub(super) fn prepare_unasked(&mut self, bare_repositories: &[PathBuf]) -> io::Result<()> {
@@ -28,12 +27,7 @@ impl Preparation<'_> {
         }
         let root = &self.runner.workspace.root;
         // Redacting the output is not enough, because a command could print a token in some other form.
-        let mut redacted = self.register_credentials();
-        // Any other command is shown no logs.
-        for repository in self.repositories.iter().filter(|_| self.uses_git()) {
-            redacted.extend(git_credentials::redacted_logs(&repository.common, &self.runner.workspace.secrets));
-        }
-        for (file, text) in redacted {
+        for (file, text) in self.register_credentials() {
             if let Ok(file) = root.real_path(&file)
                 && self.can_reach(&file)
             {
@@ -41,10 +35,16 @@ impl Preparation<'_> {
             }
         }
         if sandbox::supports_mount_masks() {
-            return self.show_snapshots();
-        }
-        if sandbox::can_guard_paths() || root.view.is_some() {
+            self.show_snapshots()?;
+        } else if sandbox::can_guard_paths() || root.view.is_some() {
             self.hide_in_place();
+        }
+        let reftables = self.register_reftables();
+        if !reftables.is_empty() {
+            self.setup.notes += REFTABLE_NOTE;
+        }
+        for folder in reftables.into_iter().unique() {
+            self.hide(folder);
         }
         Ok(())
     }
