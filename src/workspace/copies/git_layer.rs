@@ -67,12 +67,12 @@ fn keep_git_folder(real: &Path, kept: &Path) -> io::Result<()> {
     LOCKS.iter().try_for_each(|name| MountedView::create_whiteout(&kept.join(name)))
 }
 
-/// Keeps a file, or a folder with all but its locks. One that is not there, or goes meanwhile, is left out.
+/// Keeps a file or a folder. One that is not there, or goes meanwhile, is left out.
 fn keep(from: &Path, to: &Path, may_link: bool) -> io::Result<()> {
     let Ok(metadata) = from.symlink_metadata() else { return Ok(()) };
     if metadata.is_dir() {
         fs::create_dir(to)?;
-        for child in children(from).filter(|child| child.extension().is_none_or(|it| it != "lock")) {
+        for child in children(from).filter(|child| !is_left_out(child)) {
             keep(&child, &to.join(child.file_name().unwrap_or_default()), may_link)?;
         }
         return Ok(());
@@ -85,6 +85,11 @@ fn keep(from: &Path, to: &Path, may_link: bool) -> io::Result<()> {
         Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
         result => result,
     }
+}
+
+/// A remote may have thousands of branches, and a task has no use for their logs.
+fn is_left_out(path: &Path) -> bool {
+    path.extension().is_some_and(|it| it == "lock") || path.ends_with("logs/refs/remotes")
 }
 
 /// When Git last took a lock in the workspace's repository, as it does to commit or to pack its objects.
