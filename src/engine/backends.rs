@@ -20,7 +20,8 @@ pub struct Backends<R: ?Sized = dyn RemoteHosts> {
     pub gate: Gate,
     pub executor: Executor,
     pub drivers: Drivers,
-    pub shared: SharedResources,
+    /// By task, the owner of the servers and background commands that it shares with other tasks.
+    pub resource_owners: HashMap<TaskId, TaskId>,
     pub remote: R,
 }
 
@@ -117,41 +118,5 @@ impl Backends {
             Some(preflight) => preflight.preview.clone(),
             None => Err("Not run: its file has changed, and its worker has left. Read it again.".into()),
         })
-    }
-
-    /// Ends a task's own servers and background commands, unless they are still shared.
-    pub fn release_resources(&self, task: TaskId) {
-        if !self.shared.users.contains_key(&task) {
-            self.executor.release(task);
-        }
-    }
-
-    /// Counts one user of the owner's resources fewer, and ends them after the last.
-    pub fn stop_sharing(&mut self, owner: TaskId) {
-        match self.shared.users.remove(&owner) {
-            Some(users) if users > 1 => _ = self.shared.users.insert(owner, users - 1),
-            _ => self.executor.release(owner),
-        }
-    }
-}
-
-/// Lets several tasks use the servers and background commands of one, which is their owner.
-#[derive(Default)]
-pub struct SharedResources {
-    /// By the task that uses the owner's resources.
-    pub owners: HashMap<TaskId, TaskId>,
-    users: HashMap<TaskId, u32>,
-}
-
-impl SharedResources {
-    pub fn owner_for(&self, task: TaskId) -> TaskId {
-        self.owners.get(&task).copied().unwrap_or(task)
-    }
-
-    /// Until a matching [`Backends::stop_sharing`], the task uses the owner's resources. The owner's session counts as a
-    /// user too, so that they outlast each of its calls.
-    pub fn share(&mut self, task: TaskId, owner: TaskId) {
-        self.owners.insert(task, owner);
-        *self.users.entry(owner).or_insert(1) += 1;
     }
 }

@@ -3,6 +3,7 @@
 mod execute;
 
 use std::{
+    collections::HashMap,
     path::{Path, PathBuf},
     sync::Arc,
     time::{Duration, Instant},
@@ -36,6 +37,8 @@ pub struct Executor {
     workspace_settings: Option<WorkspaceSettings>,
     /// With when its files were last looked at. `None` if no agent has any, so that such a cluster reads no skill.
     skills: Option<(Arc<SkillLibrary>, Instant)>,
+    /// How many users the servers and commands of each retained task have.
+    task_users: HashMap<TaskId, usize>,
     cluster: Arc<Cluster>,
     state_dir: PathBuf,
     secrets: Secrets,
@@ -90,6 +93,7 @@ impl Executor {
             copies: Arc::new(copies),
             workspace_settings: None,
             skills: None,
+            task_users: HashMap::new(),
             cluster,
             state_dir: folder.path().into(),
             secrets: secrets.clone(),
@@ -186,10 +190,25 @@ impl Executor {
         self.workspace.iter().for_each(|workspace| workspace.register_task(task));
     }
 
-    /// Ends the servers and commands that a task had to itself.
-    pub fn release(&self, task: TaskId) {
-        self.host.release(task);
-        self.workspace.iter().for_each(|workspace| workspace.release(task));
+    /// Keeps a task's servers and commands until a matching [`Self::release`].
+    pub fn retain(&mut self, task: TaskId) {
+        *self.task_users.entry(task).or_default() += 1;
+    }
+
+    /// Counts one user of a task's servers and commands fewer, and ends them after the last.
+    pub fn release(&mut self, task: TaskId) {
+        match self.task_users.remove(&task) {
+            Some(users @ 2..) => _ = self.task_users.insert(task, users - 1),
+            _ => self.end_if_unused(task),
+        }
+    }
+
+    /// Ends the servers and commands that a task had to itself, unless they are still retained.
+    pub fn end_if_unused(&self, task: TaskId) {
+        if !self.task_users.contains_key(&task) {
+            self.host.release(task);
+            self.workspace.iter().for_each(|workspace| workspace.release(task));
+        }
     }
 
     pub async fn shutdown(self) {

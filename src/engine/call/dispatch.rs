@@ -98,7 +98,7 @@ impl Dispatcher {
 fn start(cx: &mut Context, backends: &Backends, call: ReadyCall, target: CallTarget) {
     let ReadyCall { id, arguments, prepared, .. } = call;
     let call = &cx.state.calls[&id];
-    let (task, owner) = (call.task, backends.shared.owner_for(call.task));
+    let (task, owner) = (call.task, *backends.resource_owners.get(&call.task).unwrap_or(&call.task));
     let mut grant = CallGrant {
         by_person: call.approval.as_ref().is_some_and(|approval| approval.by_person),
         base: call.approval.as_ref().map(|approval| approval.base.clone()).unwrap_or_default(),

@@ -96,7 +96,7 @@ pub fn start_with(
             gate: Gate::new(cluster.clone()),
             executor,
             drivers,
-            shared: Default::default(),
+            resource_owners: Default::default(),
             remote: workers,
         },
         scheduler: Default::default(),

@@ -48,13 +48,19 @@ impl Gateway {
 
     pub fn add(&mut self, backends: &mut Backends, session: GatewaySession, task: TaskId) {
         *self.open_counts.entry(session.caller.as_str().into()).or_default() += 1;
-        backends.shared.share(task, *self.first_calls.entry(session).or_insert(task));
+        let owner = *self.first_calls.entry(session).or_insert(task);
+        // The session counts as a user too, so that the owner's resources outlast each of its calls.
+        if owner == task {
+            backends.executor.retain(owner);
+        }
+        backends.executor.retain(owner);
+        backends.resource_owners.insert(task, owner);
         self.calls.insert(task, GatewayCall::default());
     }
 
     pub fn end_session(&mut self, backends: &mut Backends, session: &GatewaySession) -> String {
         if let Some(owner) = self.first_calls.remove(session) {
-            backends.stop_sharing(owner);
+            backends.executor.release(owner);
         }
         "The session has ended.".into()
     }
@@ -123,8 +129,8 @@ impl Gateway {
         if !task.is_live() {
             self.calls.remove(&id);
             self.open_counts.entry(task.agent.clone()).and_modify(|open| *open -= 1);
-            if let Some(owner) = backends.shared.owners.remove(&id) {
-                backends.stop_sharing(owner);
+            if let Some(owner) = backends.resource_owners.remove(&id) {
+                backends.executor.release(owner);
             }
         }
     }

@@ -166,7 +166,7 @@ impl Runtimes {
         }
         // An ended task is activated again if one of its unknown writes is to run again, so this may happen twice.
         if cx.state.tasks.get(&id).is_none_or(|task| !task.is_live()) {
-            backends.release_resources(id);
+            backends.executor.end_if_unused(id);
         }
     }
 

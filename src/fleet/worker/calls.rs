@@ -180,7 +180,7 @@ impl Worker<'_> {
 
     pub(super) fn finish_call(&mut self, finished: FinishedCall, session: Option<&mut WorkerSession>) {
         let FinishedCall { worker_id: granted_in, task, call, late, approved, outcome } = finished;
-        self.release_task(task);
+        self.executor.release(task);
         let Some(outcome) = outcome else { return };
         let Some(session) = session else { return self.late_results.extend(late) };
         if granted_in != session.id || session.calls.running.remove(&call).is_none() {

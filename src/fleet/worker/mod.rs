@@ -7,7 +7,7 @@ mod pull;
 mod session;
 mod tasks;
 
-use std::{collections::HashMap, sync::Arc};
+use std::sync::Arc;
 
 use tokio::{
     sync::{mpsc, watch},
@@ -48,8 +48,6 @@ struct Worker<'a> {
     notices: mpsc::UnboundedReceiver<McpNotice>,
     /// Calls outlive a session, so that the result of a write is not lost with it.
     running_calls: JoinSet<calls::FinishedCall>,
-    /// Counts the assignments and calls of each task. At zero, its servers and commands end.
-    task_refs: HashMap<TaskId, usize>,
     /// Results of writes that no engine has confirmed. They go to the next one.
     late_results: Vec<LateResult>,
     mirrors: mirrors::MirrorQueue,
@@ -59,16 +57,8 @@ pub async fn run_worker(options: &WorkerOptions, bus: &NatsBus, executor: &mut E
     let (announce, mut engine) = watch::channel(None);
     let notices = executor.host.notices();
     let (mirrors, mirror_thread) = mirrors::MirrorQueue::start(executor.copies.clone());
-    let mut worker = Worker {
-        mirrors,
-        options,
-        bus,
-        executor,
-        notices,
-        running_calls: JoinSet::new(),
-        task_refs: HashMap::new(),
-        late_results: Vec::new(),
-    };
+    let mut worker =
+        Worker { mirrors, options, bus, executor, notices, running_calls: JoinSet::new(), late_results: Vec::new() };
     let exit = tokio::select! {
         exit = worker.serve(&mut engine) => exit,
         never = heartbeat::follow_engine(bus, announce) => match never {},
@@ -119,15 +109,9 @@ impl Worker<'_> {
         WorkerExit::Drained
     }
 
+    /// Each assignment and each call of a task retains it. After the last, its servers and commands end.
     fn retain_task(&mut self, task: TaskId) {
         self.executor.begin_task(task);
-        *self.task_refs.entry(task).or_default() += 1;
-    }
-
-    fn release_task(&mut self, task: TaskId) {
-        match self.task_refs.remove(&task) {
-            Some(holds @ 2..) => _ = self.task_refs.insert(task, holds - 1),
-            _ => self.executor.release(task),
-        }
+        self.executor.retain(task);
     }
 }

@@ -154,7 +154,7 @@ impl Worker<'_> {
             }
         };
         for task in std::mem::take(&mut session.tasks).into_keys() {
-            self.release_task(task);
+            self.executor.release(task);
         }
         // The next engine may have another journal, in which the same ids mean other tasks.
         self.mirrors.remove(None);

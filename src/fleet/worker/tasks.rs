@@ -62,7 +62,7 @@ impl Worker<'_> {
             ToWorker::Release(task) => {
                 session.set_idle(task, true);
                 if session.tasks.remove(&task).is_some() {
-                    self.release_task(task);
+                    self.executor.release(task);
                 }
             }
             ToWorker::Preflight { task, root, calls } => {
