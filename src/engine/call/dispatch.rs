@@ -17,7 +17,7 @@ use crate::{
     mcp::McpCaller,
     protocol::*,
     skills::SkillAction,
-    state::{COPY_REASON, Call, CallPhase, Task},
+    state::{Call, CallPhase, Task},
     workspace::{CallGrant, CallInspection},
 };
 
@@ -65,18 +65,9 @@ impl Dispatcher {
         });
         let may_write = tool.is_some_and(|tool| may_write(call, &tool.kind, inspection.as_ref()));
         let preflight = Preflight { inspection, script_guard };
-        let mut decision = backends.gate.authorize(&cx.state, call, &ready.arguments, &prepared.tools, preflight);
-        if !matches!(decision, GateDecision::Refuse(..))
-            && let Some(tool) = tool
-            && let Some(reason) =
-                self.repeated_write(cx, &backends.executor, id, &tool.kind.spec().parameters, may_write)?
-        {
-            decision = GateDecision::Ask { reason, needs_person: true };
-        }
-        if may_write && cx.state.may_repeat_original(&cx.state.calls[&id]) {
-            decision = decision.require_person(COPY_REASON);
-        }
-        match decision {
+        let decision = backends.gate.authorize(&cx.state, call, &ready.arguments, &prepared.tools, preflight);
+        let schema = tool.map_or(&Value::Null, |tool| &tool.kind.spec().parameters);
+        match self.ask_if_repeated(cx, &backends.executor, id, schema, may_write, decision)? {
             GateDecision::Refuse(state, reason) => end_call(cx, id, state, &reason),
             GateDecision::Ask { reason, needs_person } => {
                 let request = InboxRequest { definition, ..inbox::approval(&reason, needs_person) };

@@ -22,7 +22,6 @@ use crate::{
     executor::ToolOutput,
     gate::{GateDecision, sanitize_text},
     protocol::{driver::*, *},
-    state::COPY_REASON,
 };
 
 const NOT_RUN: &str = "Not run, because the agent was restarted first. It is permitted, so make the same call again.";
@@ -83,16 +82,8 @@ impl Dispatcher {
         let call = &cx.state.calls[&id];
         let writes = may_write(&call.tool);
         let inspection = backends.inspect(cx, call, &arguments).ok().flatten();
-        let mut decision = backends.gate.authorize_external(&cx.state, call, &runtime.agent, &arguments, inspection);
-        if !matches!(decision, GateDecision::Refuse(..))
-            && let Some(reason) = self.repeated_write(cx, &backends.executor, id, &Value::Null, writes)?
-        {
-            decision = GateDecision::Ask { reason, needs_person: true };
-        }
-        if writes && cx.state.may_repeat_original(&cx.state.calls[&id]) {
-            decision = decision.require_person(COPY_REASON);
-        }
-        match decision {
+        let decision = backends.gate.authorize_external(&cx.state, call, &runtime.agent, &arguments, inspection);
+        match self.ask_if_repeated(cx, &backends.executor, id, &Value::Null, writes, decision)? {
             GateDecision::Refuse(_, reason) => end_call(cx, id, CallState::Denied, &reason),
             GateDecision::Ask { reason, needs_person } => {
                 let preview = backends.preview(cx, &cx.state.calls[&id], arguments, None);

@@ -8,9 +8,9 @@ use super::Dispatcher;
 use crate::{
     engine::{Context, Result, ingress::gateway::note_unacknowledged},
     executor::Executor,
-    gate::{bundled_tool, call_fingerprint},
+    gate::{GateDecision, bundled_tool, call_fingerprint},
     protocol::*,
-    state::{Call, CallPhase, State},
+    state::{COPY_REASON, Call, CallPhase, State},
 };
 
 /// A write of the same tool that a call may be repeating.
@@ -50,15 +50,19 @@ impl OpenGatewayWrites {
 }
 
 impl Dispatcher {
-    /// Why a call that could run needs a person first, if it does. `schema` is its tool's.
-    pub(super) fn repeated_write(
+    /// Makes a call that could run wait for a person if it may be a repeat. `schema` is its tool's.
+    pub(super) fn ask_if_repeated<T>(
         &mut self,
         cx: &mut Context,
         executor: &Executor,
         id: CallId,
         schema: &Value,
         may_write: bool,
-    ) -> Result<Option<String>> {
+        mut decision: GateDecision<T>,
+    ) -> Result<GateDecision<T>> {
+        if matches!(decision, GateDecision::Refuse(..)) {
+            return Ok(decision);
+        }
         let call = &cx.state.calls[&id];
         let is_gateway_call = cx.state.tasks[&call.task].is_gateway_call();
         let is_gateway_write = is_gateway_call && may_write;
@@ -66,21 +70,26 @@ impl Dispatcher {
         if is_gateway_call {
             earlier.extend(unacknowledged_writes(cx, call));
         }
-        if earlier.is_empty() && !is_gateway_write {
-            return Ok(None);
-        }
-        let fingerprint = |arguments: &Payload| fingerprint(cx, executor, call, schema, arguments);
-        let own = fingerprint(call.proposed.as_ref().unwrap_or(&call.arguments))?;
         let mut repeated = Vec::new();
-        for write in earlier {
-            if fingerprint(&write.arguments)? == own {
-                repeated.push(write);
+        if !earlier.is_empty() || is_gateway_write {
+            let fingerprint = |arguments: &Payload| fingerprint(cx, executor, call, schema, arguments);
+            let own = fingerprint(call.proposed.as_ref().unwrap_or(&call.arguments))?;
+            for write in earlier {
+                if fingerprint(&write.arguments)? == own {
+                    repeated.push(write);
+                }
+            }
+            if is_gateway_write {
+                repeated.extend(running_writes(&cx.state, call, self.gateway_writes.insert(id, own)));
             }
         }
-        if is_gateway_write {
-            repeated.extend(running_writes(&cx.state, call, self.gateway_writes.insert(id, own)));
+        if let Some(reason) = settle(cx, id, &repeated) {
+            decision = GateDecision::Ask { reason, needs_person: true };
         }
-        Ok(settle(cx, id, &repeated))
+        if may_write && cx.state.may_repeat_original(&cx.state.calls[&id]) {
+            decision = decision.require_person(COPY_REASON);
+        }
+        Ok(decision)
     }
 }
 
