@@ -10,8 +10,10 @@ pub type Seq = u64;
 /// A run goes by the id of its first task.
 pub type RunId = TaskId;
 
-macro_rules! id {
-    ($name:ident, $letter:literal, $noun:literal) => {
+/// Declares an id that is serialised, and shown by `Debug`, as its text.
+macro_rules! text_newtype {
+    ($name:ident($inner:ty) $(, $doc:literal)?) => {
+        $(#[doc = $doc])?
         #[derive(
             Clone,
             Copy,
@@ -26,7 +28,13 @@ macro_rules! id {
             derive_more::Debug,
         )]
         #[debug("{self}")]
-        pub struct $name(pub u32);
+        pub struct $name(pub $inner);
+    };
+}
+
+macro_rules! id {
+    ($name:ident, $letter:literal, $noun:literal) => {
+        text_newtype!($name(u32));
 
         impl $name {
             /// Counts on and returns the new id.
@@ -66,22 +74,7 @@ id!(RuleId, 'r', "a rule");
 
 macro_rules! hex_id {
     ($name:ident, $doc:literal) => {
-        #[doc = $doc]
-        #[derive(
-            Clone,
-            Copy,
-            Default,
-            PartialEq,
-            Eq,
-            PartialOrd,
-            Ord,
-            Hash,
-            SerializeDisplay,
-            DeserializeFromStr,
-            derive_more::Debug,
-        )]
-        #[debug("{self}")]
-        pub struct $name(pub [u8; 16]);
+        text_newtype!($name([u8; 16]), $doc);
 
         impl fmt::Display for $name {
             fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
