@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeSet, HashSet};
 
-use crate::{client::Responder, protocol::*};
+use crate::{client::Responder, protocol::*, state::set_membership};
 
 #[derive(Default)]
 pub struct RunTracker {
@@ -31,11 +31,7 @@ impl RunTracker {
     }
 
     pub fn set_busy(&mut self, run: RunId, task: TaskId, is_busy: bool) {
-        if is_busy {
-            self.busy.insert((run, task));
-        } else {
-            self.busy.remove(&(run, task));
-        }
+        set_membership(&mut self.busy, (run, task), is_busy);
     }
 
     pub fn await_idle(&mut self, runs: Option<Vec<RunId>>, responder: Responder) {
