@@ -8,7 +8,7 @@ use tokio::time::Instant;
 use super::{Conversation, ModelError, Models, RequestPrefix};
 use crate::{
     config::Agent,
-    protocol::{ProposedCall, ToolSpec, Turn, TurnCall, Usage},
+    protocol::{ProposedCall, ToolSpec, Turn, TurnCall},
 };
 
 const PROMPT: &str = "This is a test of the connection. Use no tool but `echo`.";
@@ -19,7 +19,6 @@ const REQUEST: &str = "Call the tool `echo` twice in one reply: with the text \"
 pub struct ProbeResult {
     /// Of the first turn.
     pub latency: Duration,
-    pub usage: Usage,
     /// How many calls its first reply had.
     pub calls: usize,
 }
@@ -44,7 +43,7 @@ impl Models {
         let mut conversation = Conversation::new(RequestPrefix::new(vec![endpoint], agent, PROMPT, &offered)?);
         conversation.push(Turn::User(REQUEST.into()));
         let started = Instant::now();
-        let mut reply = conversation.ask(&mut |_| {}).await?;
+        let reply = conversation.ask(&mut |_| {}).await?;
         let latency = started.elapsed();
 
         let is_well_formed = |call: &ProposedCall| {
@@ -73,11 +72,10 @@ impl Models {
         for TurnCall { wire_id, tool, .. } in calls {
             conversation.push(Turn::Result { wire_id, tool, text: "ok".into(), failed: false, images: Vec::new() });
         }
-        let second = conversation.ask(&mut |_| {}).await.map_err(|error| ModelError {
+        conversation.ask(&mut |_| {}).await.map_err(|error| ModelError {
             message: format!("{} (in the second turn, which has the results of its calls)", error.message),
             ..error
         })?;
-        reply.usage += second.usage;
-        Ok(ProbeResult { latency, usage: reply.usage, calls: reply.calls.len() })
+        Ok(ProbeResult { latency, calls: reply.calls.len() })
     }
 }
