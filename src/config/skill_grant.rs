@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::secrets::Secrets;
 
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(derive_more::Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, default)]
 pub struct SkillGrant {
     /// The names of environment variables to pass on to the skill's scripts.
@@ -13,26 +13,18 @@ pub struct SkillGrant {
     /// Whether the skill's scripts can use the network.
     pub network: bool,
     #[serde(skip)]
-    values: GrantedValues,
-}
-
-#[derive(Clone, Default, PartialEq)]
-struct GrantedValues(Vec<(String, String)>);
-
-impl std::fmt::Debug for GrantedValues {
-    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
-        f.write_str("GrantedValues")
-    }
+    #[debug(skip)]
+    values: Vec<(String, String)>,
 }
 
 impl SkillGrant {
     /// The granted variables that are set, with their values.
     pub fn variables(&self) -> impl Iterator<Item = (String, String)> {
-        self.values.0.iter().cloned()
+        self.values.iter().cloned()
     }
 
     pub(super) fn resolve(&mut self, secrets: &Secrets) {
-        self.values.0 = self.env.iter().filter_map(|name| Some((name.clone(), secrets.variable(name)?))).collect();
+        self.values = self.env.iter().filter_map(|name| Some((name.clone(), secrets.variable(name)?))).collect();
         for (name, value) in self.variables() {
             secrets.register_setting(&name, &value);
         }

@@ -12,7 +12,7 @@ use crate::protocol::Time;
 
 const MAX_CRON_BYTES: usize = 200;
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, serde_with::SerializeDisplay)]
 pub enum Timing {
     /// With no zone, it follows the machine's.
     Cron(Box<Cron>, Option<TimeZone>),
@@ -73,11 +73,5 @@ impl std::fmt::Display for Timing {
 impl PartialEq for Timing {
     fn eq(&self, other: &Self) -> bool {
         self.to_string() == other.to_string()
-    }
-}
-
-impl serde::Serialize for Timing {
-    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.collect_str(self)
     }
 }
