@@ -119,13 +119,10 @@ impl TaskProjection {
                 ("result".into(), "result", None, part)
             }
             TaskChange::Artifact(made) => {
-                let small_json = match &made.content {
-                    Payload::Inline(text) if &*made.media_type == "application/json" => data(text),
-                    _ => None,
-                };
-                let part = match small_json {
-                    Some(part) => part,
-                    None => self.file_part(http, made).await?,
+                let is_json = &*made.media_type == "application/json";
+                let part = match &made.content {
+                    Payload::Inline(text) if is_json && let Some(part) = data(text) => part,
+                    _ => self.file_part(http, made).await?,
                 };
                 (made.id.to_string(), &*made.name, Some(made.summary.to_string()), part)
             }
