@@ -32,14 +32,19 @@ pub trait View {
         }
     }
 
+    /// The one task that the view is about. The view acts on it, shows its steps, and closes when it is gone.
+    fn subject(&self) -> Option<TaskId> {
+        None
+    }
+
     /// The task that keys and commands act on.
     fn task(&self, cx: &Context) -> Option<TaskId> {
-        cx.selected_task()
+        self.subject().or(cx.selected_task())
     }
 
     /// The steps that it shows. In a long run, it is not drawn and takes no action until they have been read.
     fn steps_shown(&self, _cx: &Context) -> Option<StepScope> {
-        None
+        self.subject().map(StepScope::Task)
     }
 
     /// Replaces the text of a key's hint. An empty text hides it.
@@ -70,7 +75,7 @@ pub trait View {
     fn on_reveal(&mut self) {}
 
     /// Whether it has nothing left to show.
-    fn should_close(&self, _cx: &Context) -> bool {
-        false
+    fn should_close(&self, cx: &Context) -> bool {
+        self.subject().is_some_and(|task| !cx.store.tasks.contains_key(&task))
     }
 }

@@ -113,17 +113,13 @@ impl View for Inspector {
         &[KeyScope::Task, KeyScope::Inspector, KeyScope::Move, KeyScope::Global]
     }
 
-    fn task(&self, _cx: &Context) -> Option<TaskId> {
+    fn subject(&self) -> Option<TaskId> {
         Some(self.task)
     }
 
     fn copyable(&self, cx: &Context) -> Option<Payload> {
         let task = cx.store.tasks.get(&self.task)?;
         Some(task.step(self.number(task, &cx.store))?.reply.as_ref()?.text.clone())
-    }
-
-    fn steps_shown(&self, _cx: &Context) -> Option<StepScope> {
-        Some(StepScope::Task(self.task))
     }
 
     fn draw(&mut self, frame: &mut Frame, area: Rect, cx: &Context) {
@@ -178,9 +174,5 @@ impl View for Inspector {
             Action::Cancel | Action::NextFailure => Some(""),
             _ => None,
         }
-    }
-
-    fn should_close(&self, cx: &Context) -> bool {
-        !cx.store.tasks.contains_key(&self.task)
     }
 }

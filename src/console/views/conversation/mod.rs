@@ -239,12 +239,8 @@ impl View for ConversationView {
         }
     }
 
-    fn task(&self, _cx: &Context) -> Option<TaskId> {
+    fn subject(&self) -> Option<TaskId> {
         Some(self.task)
-    }
-
-    fn steps_shown(&self, _cx: &Context) -> Option<StepScope> {
-        Some(StepScope::Task(self.task))
     }
 
     fn draw(&mut self, frame: &mut Frame, area: Rect, cx: &Context) {
@@ -350,9 +346,5 @@ impl View for ConversationView {
 
     fn on_reveal(&mut self) {
         self.guard.reset();
-    }
-
-    fn should_close(&self, cx: &Context) -> bool {
-        !cx.store.tasks.contains_key(&self.task)
     }
 }
