@@ -90,24 +90,21 @@ impl Mentions {
 
     fn commands(&self, typed: &str, to: Recipient, cx: &Context) -> Vec<(u8, Suggestion)> {
         let mut found = Vec::new();
+        let mut add = |distance: Option<u8>, name: &str, note: &str, insert: String| {
+            let suggestion = Suggestion { label: format!("/{name}"), note: note.into(), insert };
+            found.extend(distance.map(|distance| (distance, suggestion)));
+        };
         for (name, description) in &cx.cluster.commands {
-            if let Some(distance) = distance(typed, name) {
-                let (label, insert) = (format!("/{name}"), format!("/{name} "));
-                found.push((distance, Suggestion { label, note: description.clone(), insert }));
-            }
+            add(distance(typed, name), name, description, format!("/{name} "));
         }
         for SkillInfo { name, description, agents, .. } in self.skills.iter().filter_map(Loading::value).flatten() {
-            if let Some(distance) = distance(typed, name)
-                && agents.iter().any(|agent| **agent == *to.agent)
-            {
-                let (label, insert) = (format!("/{name}"), format!("Use the skill {name}: "));
-                found.push((distance, Suggestion { label, note: description.clone(), insert }));
+            if agents.iter().any(|agent| **agent == *to.agent) {
+                add(distance(typed, name), name, description, format!("Use the skill {name}: "));
             }
         }
         if to.run.is_some() {
             for command in completion::commands(typed) {
-                let (label, insert) = (format!("/{}", command.name), format!("/{} ", command.name));
-                found.push((u8::MAX, Suggestion { label, note: command.help.into(), insert }));
+                add(Some(u8::MAX), command.name, command.help, format!("/{} ", command.name));
             }
         }
         found
