@@ -85,13 +85,12 @@ impl EngineSession {
 
     async fn open(global: &GlobalArgs, mode: SessionMode) -> CliResult<Self> {
         let (folder, began) = (global.state_folder()?, Instant::now());
-        let actor = actor();
         let may_wait = || began.elapsed() < BUSY_FOLDER_TIMEOUT;
         loop {
             if let Some(lock) = folder.try_lock()? {
-                return Self::embedded(global, folder, lock, mode, &actor);
+                return Self::embedded(global, folder, lock, mode);
             }
-            match dial(&folder, &actor, false).await {
+            match dial(&folder, &actor(), false).await {
                 Ok(client) => match check_cluster_file(&client, global, mode).await {
                     Ok(()) => return Ok(Self { client, global: global.clone(), embedded: None }),
                     // The engine stopped just now, so the folder is about to be free.
@@ -111,13 +110,7 @@ impl EngineSession {
         }
     }
 
-    fn embedded(
-        global: &GlobalArgs,
-        folder: StateFolder,
-        lock: StateLock,
-        mode: SessionMode,
-        actor: &str,
-    ) -> CliResult<Self> {
+    fn embedded(global: &GlobalArgs, folder: StateFolder, lock: StateLock, mode: SessionMode) -> CliResult<Self> {
         if mode == SessionMode::Run {
             refuse_copy_of_live_work(&folder)?;
         }
@@ -125,7 +118,8 @@ impl EngineSession {
         output::eprint_lines(&quarantined);
         let secrets = Secrets::default();
         let cluster = if mode == SessionMode::Read { Cluster::default() } else { global.load_cluster(&secrets)? };
-        let (client, server_end) = Client::new(actor);
+        let actor = actor();
+        let (client, server_end) = Client::new(&actor);
         let in_folder = |error| {
             EngineError::refused(format!("cannot write in the state folder {}: {error}", folder.path().display()))
         };
