@@ -93,21 +93,18 @@ impl BatchInput {
     }
 
     fn next_line(&mut self) -> io::Result<Option<Result<InputLine, LineError>>> {
-        loop {
-            let Some(row) = self.lookahead.next().map_or_else(|| self.rows.read(), |row| Ok(Some(row)))? else {
-                return Ok(None);
-            };
+        while let Some(row) = self.lookahead.next().map_or_else(|| self.rows.read(), |row| Ok(Some(row)))? {
             let number = row.number;
             let fields = match &self.header {
                 Some(header) => header.read_record(row, &mut self.rows)?,
                 None => json_fields(&row),
             };
             if let Some(fields) = fields.transpose() {
-                return Ok(Some(
-                    fields.and_then(|fields| parse_line(number, fields)).map_err(|cause| LineError { number, cause }),
-                ));
+                let line = fields.and_then(|fields| parse_line(number, fields));
+                return Ok(Some(line.map_err(|cause| LineError { number, cause })));
             }
         }
+        Ok(None)
     }
 }
 
