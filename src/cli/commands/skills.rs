@@ -98,12 +98,11 @@ fn check(library: &SkillLibrary, json: bool) -> CliResult {
 async fn set_up(library: &SkillLibrary, cluster: &Cluster, names: &[String], secrets: &Secrets) -> CliResult {
     let mut chosen: Vec<Arc<Skill>> = Vec::new();
     for name in names {
-        let before = chosen.len();
-        chosen.extend(library.named(name).cloned());
-        if chosen.len() == before {
+        if library.named(name).next().is_none() {
             let hint = suggest(name, library.skills().map(|skill| &skill.name));
             return Err(EngineError::invalid(format!("there is no skill `{name}`; {hint}")));
         }
+        chosen.extend(library.named(name).cloned());
     }
     if names.is_empty() {
         for agent in cluster.agents.values() {
