@@ -5,27 +5,21 @@ use std::{
     io,
     os::fd::AsRawFd,
     path::{Path, PathBuf},
-    time::Duration,
 };
 
 use rustix::{
     event::{PollFd, PollFlags, poll},
     process::Pid,
+    time::{ClockId, clock_gettime},
 };
 
 use crate::protocol::ProcessStats;
 
-/// Linux counts a process's time in these units, whatever its own clock.
-const TICK: Duration = Duration::from_millis(10);
-
 /// The processor time and memory that this process takes.
 pub fn process_stats() -> Option<ProcessStats> {
-    let stat = fs::read_to_string("/proc/self/stat").ok()?;
+    let cpu = clock_gettime(ClockId::ProcessCPUTime).try_into().ok()?;
     let status = fs::read_to_string("/proc/self/status").ok()?;
-    // After the name in brackets, the 12th and 13th fields are user and system time.
-    let times = stat.rsplit_once(')')?.1.split_whitespace().skip(11).take(2);
-    let ticks: u32 = times.map(|ticks| ticks.parse::<u32>().ok()).sum::<Option<_>>()?;
-    Some(ProcessStats { cpu: TICK * ticks, resident: sum_fields(&status, &["VmRSS"]) })
+    Some(ProcessStats { cpu, resident: sum_fields(&status, &["VmRSS"]) })
 }
 
 pub fn group_members(group: Pid) -> Vec<Pid> {

@@ -10,7 +10,11 @@ use std::{
     time::Duration,
 };
 
-use rustix::{io::Errno, process::Pid};
+use rustix::{
+    io::Errno,
+    process::Pid,
+    time::{ClockId, clock_gettime},
+};
 
 use crate::protocol::ProcessStats;
 
@@ -20,17 +24,9 @@ const HANG_UP_INTERVAL: Duration = Duration::from_millis(500);
 
 /// The processor time and memory that this process takes.
 pub fn process_stats() -> Option<ProcessStats> {
-    // SAFETY: `rusage` holds only integers, and the call fills in the one that it is given.
-    let (result, usage) = unsafe {
-        let mut usage: libc::rusage = std::mem::zeroed();
-        (libc::getrusage(libc::RUSAGE_SELF, &raw mut usage), usage)
-    };
-    if result != 0 {
-        return None;
-    }
-    let time = |time: libc::timeval| Duration::new(time.tv_sec as u64, time.tv_usec as u32 * 1000);
+    let cpu = clock_gettime(ClockId::ProcessCPUTime).try_into().ok()?;
     let resident = resource_usage(rustix::process::getpid())?.ri_resident_size;
-    Some(ProcessStats { cpu: time(usage.ru_utime) + time(usage.ru_stime), resident })
+    Some(ProcessStats { cpu, resident })
 }
 
 pub fn group_members(group: Pid) -> Vec<Pid> {
