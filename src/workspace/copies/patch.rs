@@ -154,7 +154,8 @@ fn quoted(prefix: &str, path: &Path) -> String {
     let mut text = format!("\"{prefix}");
     for &byte in path.as_os_str().as_bytes() {
         match byte {
-            b' '..=b'~' if !b"\"\\".contains(&byte) => text.push(byte.into()),
+            b'"' | b'\\' => text.extend(['\\', byte.into()]),
+            b' '..=b'~' => text.push(byte.into()),
             _ => _ = write!(text, "\\{byte:03o}"),
         }
     }
@@ -186,4 +187,12 @@ fn write_binary(text: &mut String, content: &[u8]) {
         text.push('\n');
     }
     text.push('\n');
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn quotes_and_backslashes_in_a_path_are_escaped_as_git_does() {
+        assert_eq!(super::quoted("a/", r#"x"\é"#.as_ref()), r#""a/x\"\\\303\251""#);
+    }
 }
