@@ -34,25 +34,24 @@ impl IgnoreRules {
         // Running any Python test leaves these, also in a folder that has no rules.
         rules.push(workspace, b"__pycache__/".into());
         let Some(repository) = workspace.ancestors().find(|folder| folder.join(".git").exists()) else { return rules };
-        let mut files = Vec::from_iter(gitconfig_excludes_path().map(|file| (repository, file)));
-        files.push((repository, repository.join(".git/info/exclude")));
-        let above: Vec<&Path> =
-            workspace.ancestors().skip(1).take_while(|folder| folder.starts_with(repository)).collect();
-        files.extend(above.into_iter().rev().map(|folder| (folder, folder.join(".gitignore"))));
-        for (folder, file) in files {
-            // It may be a link, as to a folder of dotfiles.
-            if let Some(text) = file.canonicalize().ok().and_then(|file| read_rule_file_at(&file)) {
-                rules.inherit(folder, text, workspace);
-            }
-        }
+        // A file may be a link, as to a folder of dotfiles.
+        let read = |file: &Path| read_rule_file_at(&file.canonicalize().ok()?);
+        rules.inherit(repository, workspace, gitconfig_excludes_path(), read);
         rules
     }
 
-    /// Adds rules from `folder`, at or above `start`. Rules that ignore all of `start`, as those of a home folder's
-    /// repository may, have no say in it.
-    pub fn inherit(&mut self, folder: &Path, text: Vec<u8>, start: &Path) {
-        if folder == start || !compile(folder, &text).matched_path_or_any_parents(start, true).is_ignore() {
-            self.push(folder, text);
+    /// Adds the rules of `user_file`, of the repository at `top`, and of its folders above `start`. Rules that ignore all
+    /// of `start`, as those of a home folder's repository may, have no say in it.
+    pub fn inherit(&mut self, top: &Path, start: &Path, user_file: Option<PathBuf>, read: fn(&Path) -> Option<Vec<u8>>) {
+        let above = start.ancestors().skip(1).take_while(|folder| folder.starts_with(top));
+        let mut files: Vec<_> = above.map(|folder| (folder, folder.join(".gitignore"))).collect();
+        files.push((top, top.join(".git/info/exclude")));
+        files.extend(user_file.map(|file| (top, file)));
+        for (folder, file) in files.into_iter().rev() {
+            let Some(text) = read(&file) else { continue };
+            if folder == start || !compile(folder, &text).matched_path_or_any_parents(start, true).is_ignore() {
+                self.push(folder, text);
+            }
         }
     }
 

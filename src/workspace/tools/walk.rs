@@ -119,27 +119,15 @@ impl<'a> FileWalk<'a> {
             in_private_folder: private_part(&root.protection.private, &place.path).is_some(),
         };
         if kind.is_dir() {
-            walk.inherit_rules();
+            // Rules that hide the start itself are dropped, because it was asked for by name.
+            let top = full.ancestors().find(|folder| folder.join(".git").exists()).unwrap_or(&root.path);
+            walk.rules.inherit(top, &full, None, read_rule_file_at);
             let folder = subfolder(&parent, place.name()).and_then(|dir| walk.folder(&dir, &full, 0, visit));
             folder.map_err(|error| place.describe_error(error))?;
         } else {
             walk.entry(&parent, &full, kind, 0, visit);
         }
         if cancel.is_cancelled() { Err("canceled".into()) } else { Ok(walk.skipped) }
-    }
-
-    /// Takes the rules of the folders above, up to the repository's top. Those that hide the start itself are
-    /// dropped, because it was asked for by name.
-    fn inherit_rules(&mut self) {
-        let top = self.start.ancestors().find(|folder| folder.join(".git").exists()).unwrap_or(&self.root.path);
-        let above = self.start.ancestors().skip(1).take_while(|folder| folder.starts_with(top));
-        let mut files: Vec<_> = above.map(|folder| (folder, folder.join(".gitignore"))).collect();
-        files.push((top, top.join(".git/info/exclude")));
-        for (base, file) in files.into_iter().rev() {
-            if let Some(text) = read_rule_file_at(&file) {
-                self.rules.inherit(base, text, &self.start);
-            }
-        }
     }
 
     fn folder(&mut self, dir: &Dir, full: &Path, depth: usize, visit: &mut FileVisitor) -> io::Result<()> {
