@@ -39,7 +39,8 @@ pub fn is_secret_name(name: &str) -> bool {
 }
 
 /// A shared set that only grows: a clone sees what any other clone registers.
-#[derive(Clone, Default)]
+#[derive(Clone, Default, derive_more::Debug)]
+#[debug("Secrets")]
 pub struct Secrets(Arc<RwLock<KnownSecrets>>);
 
 #[derive(Default)]
@@ -115,12 +116,6 @@ fn in_base64(value: &str) -> [String; 3] {
         let bytes = [&[0; 2][..offset], value.as_bytes()].concat();
         BASE64_STANDARD.encode(&bytes)[(offset * 8).div_ceil(6)..bytes.len() * 8 / 6].to_owned()
     })
-}
-
-impl std::fmt::Debug for Secrets {
-    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
-        f.write_str("Secrets")
-    }
 }
 
 impl Secrets {

@@ -57,8 +57,7 @@ impl FileKeeper {
             ours.update(&self.buffer[..count]);
             gits.update(&self.buffer[..count]);
         }
-        let digits = |byte: &u8| [byte >> 4, byte & 15].map(|digit| b"0123456789abcdef"[usize::from(digit)]);
-        let id: Vec<u8> = gits.finish().as_ref().iter().flat_map(digits).collect();
+        let id = const_hex::encode(gits.finish()).into_bytes();
         if !committed.contains(&id) {
             file.rewind()?;
             return objects.store_file(file);
