@@ -21,7 +21,7 @@ use super::{
 };
 use crate::{
     protocol::Hash,
-    workspace::files::root::{folder_below, listed_file, make_folder_below},
+    workspace::files::root::{folder_below, listed_file, make_folder_below, remove_empty_parents},
 };
 
 /// A new version is written as a draft beside its file, and is renamed once it is whole.
@@ -111,11 +111,7 @@ impl<'a> Checkout<'a> {
 
     fn remove(&self, path: &Path) -> io::Result<()> {
         self.parent(path)?.remove_file(path.file_name().unwrap_or_default())?;
-        for (folder, name) in path.ancestors().skip(1).filter_map(|folder| Some((folder, folder.file_name()?))) {
-            if self.parent(folder).and_then(|above| above.remove_dir(name)).is_err() {
-                break;
-            }
-        }
+        remove_empty_parents(&self.root, path, usize::MAX);
         Ok(())
     }
 

@@ -42,7 +42,13 @@ impl IgnoreRules {
 
     /// Adds the rules of `user_file`, of the repository at `top`, and of its folders above `start`. Rules that ignore all
     /// of `start`, as those of a home folder's repository may, have no say in it.
-    pub fn inherit(&mut self, top: &Path, start: &Path, user_file: Option<PathBuf>, read: fn(&Path) -> Option<Vec<u8>>) {
+    pub fn inherit(
+        &mut self,
+        top: &Path,
+        start: &Path,
+        user_file: Option<PathBuf>,
+        read: fn(&Path) -> Option<Vec<u8>>,
+    ) {
         let above = start.ancestors().skip(1).take_while(|folder| folder.starts_with(top));
         let mut files: Vec<_> = above.map(|folder| (folder, folder.join(".gitignore"))).collect();
         files.push((top, top.join(".git/info/exclude")));

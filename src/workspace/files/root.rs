@@ -221,6 +221,12 @@ pub fn make_folder_below(top: &Dir, path: &Path, made: &mut usize) -> io::Result
     })
 }
 
+/// Removes up to `count` folders above `path`, for as long as they are empty.
+pub fn remove_empty_parents(top: &Dir, path: &Path, count: usize) {
+    let mut folders = path.ancestors().skip(1).take(count).filter_map(|path| path.parent().zip(path.file_name()));
+    _ = folders.try_for_each(|(parent, name)| folder_below(top, parent)?.remove_dir(name));
+}
+
 /// Refuses all else before opening it: opening a device can act on it, and opening a FIFO can block for ever.
 pub fn regular_file(dir: &Dir, name: &OsStr) -> io::Result<(File, Metadata)> {
     match dir.symlink_metadata(name)?.file_type() {

@@ -22,7 +22,7 @@ use crate::{
         CallGrant, ToolOutcome, Workspace, WriteReceipt,
         files::{
             history::HistoryEntry,
-            root::{ResolvedPath, WorkspaceRoot, make_folder_below},
+            root::{WorkspaceRoot, make_folder_below, remove_empty_parents},
             temp_file::TempFileRecord,
         },
         protection::approval,
@@ -98,8 +98,8 @@ fn stale(path: &str) -> CallToolResult {
 
 /// Returns how many folders it made.
 fn execute(root: &WorkspaceRoot, plan: &ChangePlan) -> io::Result<usize> {
-    let (place, target, mut made) = (&plan.path, plan.target(), 0);
-    let mut make_parent = || make_folder_below(&root.folder("".as_ref())?, target.parent(), &mut made);
+    let (top, place, target, mut made) = (root.folder("".as_ref())?, &plan.path, plan.target(), 0);
+    let mut make_parent = || make_folder_below(&top, target.parent(), &mut made);
     let done = match &plan.effect {
         FileEffect::Remove => root.folder(place.parent()).and_then(|dir| dir.remove_file(place.name()).map(|()| dir)),
         FileEffect::Put { bytes, mode } => {
@@ -108,17 +108,11 @@ fn execute(root: &WorkspaceRoot, plan: &ChangePlan) -> io::Result<usize> {
         FileEffect::MoveTo(to) => make_parent()
             .and_then(|dir| root.folder(place.parent())?.rename(place.name(), &dir, to.name()).map(|()| dir)),
     };
-    let dir = done.inspect_err(|_| prune(root, target, made))?;
+    let dir = done.inspect_err(|_| remove_empty_parents(&top, &target.path, made))?;
     // The change is made by now, and not every file system can sync a folder.
     _ = rustix::fs::fsync(&dir);
-    prune(root, place, plan.prune);
+    remove_empty_parents(&top, &place.path, plan.prune);
     Ok(made)
-}
-
-/// Removes up to `count` folders above `place`, for as long as they are empty.
-fn prune(root: &WorkspaceRoot, place: &ResolvedPath, count: usize) {
-    let mut folders = place.path.ancestors().skip(1).take(count).filter_map(|path| path.parent().zip(path.file_name()));
-    _ = folders.try_for_each(|(parent, name)| root.folder(parent)?.remove_dir(name));
 }
 
 fn replace(root: &WorkspaceRoot, dir: &Dir, plan: &ChangePlan, bytes: &[u8], mode: Option<u32>) -> io::Result<()> {
