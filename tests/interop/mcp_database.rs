@@ -29,12 +29,14 @@ fn postgres(program: &str, folder: &Path) -> Command {
 
 /// With its port. Its superuser is `test`.
 pub async fn start_postgres(folder: &Path) -> (ProcessGroup, String) {
-    let port = free_port().await.to_string();
     std::fs::set_permissions(folder, PermissionsExt::from_mode(0o777)).unwrap();
     std::fs::write(folder.join("password"), PASSWORD).unwrap();
     let setup = "-D data -U test -A scram-sha-256 --pwfile password --no-sync --no-locale -E UTF8";
     assert!(postgres("initdb", folder).args(setup.split(' ')).status().unwrap().success());
+    // Chosen only now, so that another test has little time to take it.
+    let port = free_port().await.to_string();
     let mut server = postgres("postgres", folder);
+    server.stderr(Stdio::inherit()).args(["-c", "log_min_messages=fatal"]);
     server.args(["-D", "data", "-h", "127.0.0.1", "-k", "", "-p", &port]);
     let server = ProcessGroup::spawn(&mut server.into()).unwrap();
     let ready = || postgres("pg_isready", folder).args(["-h", "127.0.0.1", "-p", &port]).status().unwrap().success();
