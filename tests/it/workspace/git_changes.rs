@@ -208,8 +208,11 @@ fn a_token_in_a_reftable_cannot_be_read() {
     as_user(&project, PULL_WITH_TOKEN);
     let told = read();
     assert!(!told.contains("MADE-UP") && told.contains("git reflog expire"), "{told}");
-    as_user(&project, "git reflog expire --expire=all --all && git pack-refs");
+    // Following the advice must not cost the user a stash.
+    let advice = told.split('`').nth(1).unwrap().replace("BRANCH", "$(git branch --show-current)");
+    as_user(&project, &format!("git stash -q; {advice}"));
     assert_eq!(results(&project, [with("read_only", "git log --format=%s")]), ["second\nfirst\n[exit code 0]"]);
+    assert_eq!(as_user(&project, "git stash list").lines().count(), 1);
 }
 
 #[test]

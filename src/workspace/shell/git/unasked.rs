@@ -16,7 +16,8 @@ const OTHER_STORES: [&str; 3] = ["lfs", "lost-found", "rr-cache"];
 /// Each takes a rule in the sandbox.
 const MAX_HIDDEN_FILES: usize = 10_000;
 const REFTABLE_NOTE: &str = "[Git does not work for this command, because the repository's reflog may hold a token. \
-                             The user can clear it with `git reflog expire --expire=all --all && git pack-refs`.]\n";
+                             The user can clear the logs that have it, with \
+                             `git reflog expire --expire=all HEAD BRANCH && git pack-refs`.]\n";
 
 impl Preparation<'_> {
     pub(super) fn prepare_unasked(&mut self, bare_repositories: &[PathBuf]) -> io::Result<()> {
