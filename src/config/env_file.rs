@@ -29,8 +29,12 @@ pub(super) fn load_env_file(folder: &Path, secrets: &Secrets) -> Vec<String> {
 
 /// An unset variable hashes like an empty one.
 pub(super) fn hash_used_variables(secrets: &Secrets) -> BTreeMap<String, Hash> {
-    let hash = |name: &str| Hash::of(secrets.variable(name).unwrap_or_default().trim().as_bytes());
-    secrets.used_variables().into_iter().map(|name| (name.clone(), hash(&name))).collect()
+    let mut hashes = BTreeMap::new();
+    for name in secrets.used_variables() {
+        let value = secrets.variable(&name).unwrap_or_default();
+        hashes.insert(name, Hash::of(value.trim().as_bytes()));
+    }
+    hashes
 }
 
 /// The variables, and the numbers of the lines that could not be read.

@@ -77,7 +77,10 @@ pub(super) async fn call<T: DeserializeOwned + Send + 'static>(
     let _permit = RUNNING.acquire().await;
     let encode = move || Ok::<_, SubprocessError>(serde_json::to_vec(&request().map_err(SubprocessError::Failed)?)?);
     let request = tokio::task::spawn_blocking(encode).await.map_err(io::Error::from)??;
-    let mut subprocess = take_idle().map_or_else(Subprocess::start, Ok)?;
+    let mut subprocess = match take_idle() {
+        Some(idle) => idle,
+        None => Subprocess::start()?,
+    };
     let mut reply = subprocess.exchange(&request, MAX_TIME).await;
     // A service manager signals all our processes at once, and the engine then still finishes its work.
     if matches!(reply, Err(SubprocessError::Terminated)) {

@@ -59,8 +59,10 @@ impl AgentSkills {
     pub(super) fn new(library: &SkillLibrary, skills: RankedSkills, missing: Vec<String>, budget: usize) -> Self {
         let winners: Vec<_> = skills.values().map(|versions| &versions[0]).collect();
         let (catalogue, lists_all) = catalogue::write(&winners, budget);
-        let typed = winners.into_iter().filter(|skill| skill.typed.is_some());
-        let typed = typed.map(|skill| (tool_name(&skill.name), skill.clone())).collect();
+        let mut typed = IndexMap::new();
+        for skill in winners.into_iter().filter(|skill| skill.typed.is_some()) {
+            typed.insert(tool_name(&skill.name), skill.clone());
+        }
         let (cluster, requirements) = (library.cluster.clone(), library.dirs.requirements.clone());
         Self { catalogue, missing, skills, typed, lists_all, cluster, requirements }
     }

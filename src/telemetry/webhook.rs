@@ -30,6 +30,7 @@ pub struct Notification {
 
 pub struct WebhookSender {
     pub config: WebhookConfig,
+    format: WebhookFormat,
     ntfy_topic: String,
     pub queue: ExportQueue<Value>,
 }
@@ -54,7 +55,7 @@ impl WebhookSender {
                 exporter.deliver(body.to_string().into(), 1, |answer| check_response(format, answer)).await;
             }
         });
-        Some(Self { config: config.clone(), ntfy_topic, queue })
+        Some(Self { config: config.clone(), format, ntfy_topic, queue })
     }
 
     pub fn wants(&self, topic: WebhookTopic) -> bool {
@@ -66,7 +67,7 @@ impl WebhookSender {
         let last_line = link.map(|link| format!("\n{link}")).unwrap_or_default();
         // Neither chat has an escape for a mention, so `@` is replaced by its full-width form.
         let line = || escape_control_line(&format!("[{cluster}] {text}")).replace('@', "＠");
-        let body = match self.config.format() {
+        let body = match self.format {
             WebhookFormat::Json => {
                 let (id, at) = (uuid::Uuid::new_v4().to_string(), Time::now().timestamp().to_string());
                 let mut body =

@@ -48,8 +48,10 @@ pub struct LineRun {
     answered: HashSet<Seq>,
 }
 
-/// The line's run, or why the line was refused.
-pub type LineOutcome = Result<Box<LineRun>, LineError>;
+pub enum LineOutcome {
+    Refused(LineError),
+    Run(Box<LineRun>),
+}
 
 #[derive(Serialize)]
 struct ResultFile<'a> {
@@ -62,7 +64,7 @@ struct ResultFile<'a> {
 
 pub async fn start(client: &Client, plan: &Arc<BatchPlan>, open: OpenLine) -> EngineResult<LineOutcome> {
     let OpenLine { prompt, agent, line_ref, expected, earlier } = open;
-    let refused = |cause| Ok(Err(LineError { number: line_ref.number, cause }));
+    let refused = |cause| Ok(LineOutcome::Refused(LineError { number: line_ref.number, cause }));
     let line = match plan.folder.journal_line(&line_ref, plan.settings.own_workspace) {
         Ok(line) => line,
         Err(cause) => return refused(cause),
@@ -105,7 +107,7 @@ impl LineRun {
             }
         }
         self.save(client, plan.clone()).await?;
-        Ok(Ok(self))
+        Ok(LineOutcome::Run(self))
     }
 
     fn apply(&mut self, event: &Event, plan: &BatchPlan) -> EngineResult<()> {

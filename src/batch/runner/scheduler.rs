@@ -65,10 +65,7 @@ pub async fn run(
             scheduler.working.len() < plan.concurrency && !(crowded && (waits || !scheduler.working.is_empty()));
         tokio::select! {
             biased;
-            Some(outcome) = scheduler.working.next() => match outcome? {
-                Ok(line) => scheduler.on_line_idle(line),
-                Err(error) => scheduler.refuse(&error),
-            },
+            Some(outcome) = scheduler.working.next() => scheduler.on_line_outcome(outcome?),
             job = jobs.recv(), if reading && has_room => match job {
                 Some(job) => scheduler.on_job(job?, crowded || stop.is_cancelled()),
                 None => reading = false,
@@ -110,7 +107,11 @@ impl<Show: FnMut(BatchUpdate)> BatchScheduler<'_, Show> {
         (self.show)(BatchUpdate::Error(self.plan.secrets.redact_owned(text)));
     }
 
-    fn on_line_idle(&mut self, mut line: Box<LineRun>) {
+    fn on_line_outcome(&mut self, outcome: LineOutcome) {
+        let mut line = match outcome {
+            LineOutcome::Refused(error) => return self.refuse(&error),
+            LineOutcome::Run(line) => line,
+        };
         let stats = line.stats;
         let charged = std::mem::replace(&mut line.charged, stats.usage);
         let input = stats.usage.budget_tokens().saturating_sub(charged.budget_tokens());

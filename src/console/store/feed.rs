@@ -53,7 +53,9 @@ pub async fn feed(
     let mut update = FeedUpdate::Snapshot(overview, events);
     loop {
         let caught_up = matches!(&update, FeedUpdate::Events(batch) if batch.events.len() < BACKLOG_THRESHOLD);
-        feed.send(update).await?;
+        if feed.send(update).await.is_err() {
+            return Ok(());
+        }
         if caught_up {
             tokio::time::sleep(POLL_INTERVAL).await;
         }
@@ -108,12 +110,16 @@ impl Feed {
         events: &mut Vec<Arc<Event>>,
     ) -> Result<VecDeque<(RunId, Option<RunOutline>)>, EngineError> {
         let mut paged = VecDeque::new();
-        let ended = overview.newest_run.filter(|run| !overview.open_runs.contains(run));
-        for run in overview.open_runs.iter().copied().chain(ended) {
-            let has_ended = Some(run) == ended;
-            let outline = if has_ended && overview.seq > LONG_RUN_EVENTS { self.outline(run).await } else { None };
-            let limit = if has_ended { MAX_SNAPSHOT_EVENTS } else { LONG_RUN_EVENTS };
-            if outline.is_some() || self.is_longer_than(run, limit).await {
+        for run in &overview.open_runs {
+            if self.is_longer_than(*run, LONG_RUN_EVENTS).await {
+                paged.push_back((*run, None));
+            } else {
+                events.extend(self.follower.load(*run).await?);
+            }
+        }
+        if let Some(run) = overview.newest_run.filter(|run| !overview.open_runs.contains(run)) {
+            let outline = if overview.seq > LONG_RUN_EVENTS { self.outline(run).await } else { None };
+            if outline.is_some() || self.is_longer_than(run, MAX_SNAPSHOT_EVENTS).await {
                 paged.push_back((run, outline));
             } else {
                 events.extend(self.follower.load(run).await?);

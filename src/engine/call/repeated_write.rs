@@ -50,7 +50,7 @@ impl OpenGatewayWrites {
 }
 
 impl Dispatcher {
-    /// Makes a call that could run wait for a person if it may be a repeat. `schema` is its tool's.
+    /// Makes a call wait for a person if it may repeat an earlier write. `schema` describes its tool's arguments.
     pub(super) fn ask_if_repeated<T>(
         &mut self,
         cx: &mut Context,
@@ -63,6 +63,24 @@ impl Dispatcher {
         if matches!(decision, GateDecision::Refuse(..)) {
             return Ok(decision);
         }
+        if let Some(reason) = self.repeated_write(cx, executor, id, schema, may_write)? {
+            decision = GateDecision::Ask { reason, needs_person: true };
+        }
+        if may_write && cx.state.may_repeat_original(&cx.state.calls[&id]) {
+            decision = decision.require_person(COPY_REASON);
+        }
+        Ok(decision)
+    }
+
+    /// Why the call needs a person first, if it does.
+    fn repeated_write(
+        &mut self,
+        cx: &mut Context,
+        executor: &Executor,
+        id: CallId,
+        schema: &Value,
+        may_write: bool,
+    ) -> Result<Option<String>> {
         let call = &cx.state.calls[&id];
         let is_gateway_call = cx.state.tasks[&call.task].is_gateway_call();
         let is_gateway_write = is_gateway_call && may_write;
@@ -70,26 +88,21 @@ impl Dispatcher {
         if is_gateway_call {
             earlier.extend(unacknowledged_writes(cx, call));
         }
+        if earlier.is_empty() && !is_gateway_write {
+            return Ok(None);
+        }
+        let fingerprint = |arguments: &Payload| fingerprint(cx, executor, call, schema, arguments);
+        let own = fingerprint(call.proposed.as_ref().unwrap_or(&call.arguments))?;
         let mut repeated = Vec::new();
-        if !earlier.is_empty() || is_gateway_write {
-            let fingerprint = |arguments: &Payload| fingerprint(cx, executor, call, schema, arguments);
-            let own = fingerprint(call.proposed.as_ref().unwrap_or(&call.arguments))?;
-            for write in earlier {
-                if fingerprint(&write.arguments)? == own {
-                    repeated.push(write);
-                }
-            }
-            if is_gateway_write {
-                repeated.extend(running_writes(&cx.state, call, self.gateway_writes.insert(id, own)));
+        for write in earlier {
+            if fingerprint(&write.arguments)? == own {
+                repeated.push(write);
             }
         }
-        if let Some(reason) = settle(cx, id, &repeated) {
-            decision = GateDecision::Ask { reason, needs_person: true };
+        if is_gateway_write {
+            repeated.extend(running_writes(&cx.state, call, self.gateway_writes.insert(id, own)));
         }
-        if may_write && cx.state.may_repeat_original(&cx.state.calls[&id]) {
-            decision = decision.require_person(COPY_REASON);
-        }
-        Ok(decision)
+        Ok(settle(cx, id, &repeated))
     }
 }
 

@@ -90,21 +90,24 @@ impl Mentions {
 
     fn commands(&self, typed: &str, to: Recipient, cx: &Context) -> Vec<(u8, Suggestion)> {
         let mut found = Vec::new();
-        let mut add = |distance: Option<u8>, name: &str, note: &str, insert: String| {
-            let suggestion = Suggestion { label: format!("/{name}"), note: note.into(), insert };
-            found.extend(distance.map(|distance| (distance, suggestion)));
-        };
         for (name, description) in &cx.cluster.commands {
-            add(distance(typed, name), name, description, format!("/{name} "));
+            if let Some(distance) = distance(typed, name) {
+                let (label, insert) = (format!("/{name}"), format!("/{name} "));
+                found.push((distance, Suggestion { label, note: description.clone(), insert }));
+            }
         }
         for SkillInfo { name, description, agents, .. } in self.skills.iter().filter_map(Loading::value).flatten() {
-            if agents.iter().any(|agent| **agent == *to.agent) {
-                add(distance(typed, name), name, description, format!("Use the skill {name}: "));
+            if let Some(distance) = distance(typed, name)
+                && agents.iter().any(|agent| **agent == *to.agent)
+            {
+                let (label, insert) = (format!("/{name}"), format!("Use the skill {name}: "));
+                found.push((distance, Suggestion { label, note: description.clone(), insert }));
             }
         }
         if to.run.is_some() {
             for command in completion::commands(typed) {
-                add(Some(u8::MAX), command.name, command.help, format!("/{} ", command.name));
+                let (label, insert) = (format!("/{}", command.name), format!("/{} ", command.name));
+                found.push((u8::MAX, Suggestion { label, note: command.help.into(), insert }));
             }
         }
         found
