@@ -39,7 +39,7 @@ pub trait View {
 
     /// The task that keys and commands act on.
     fn task(&self, cx: &Context) -> Option<TaskId> {
-        self.subject().or(cx.selected_task())
+        self.subject().or_else(|| cx.selected_task())
     }
 
     /// The steps that it shows. In a long run, it is not drawn and takes no action until they have been read.

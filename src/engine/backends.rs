@@ -20,7 +20,7 @@ pub struct Backends<R: ?Sized = dyn RemoteHosts> {
     pub gate: Gate,
     pub executor: Executor,
     pub drivers: Drivers,
-    /// By task, the owner of the servers and background commands that it shares with other tasks.
+    /// Maps a task to the task whose servers and background commands it uses.
     pub resource_owners: HashMap<TaskId, TaskId>,
     pub remote: R,
 }

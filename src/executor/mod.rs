@@ -37,7 +37,7 @@ pub struct Executor {
     workspace_settings: Option<WorkspaceSettings>,
     /// With when its files were last looked at. `None` if no agent has any, so that such a cluster reads no skill.
     skills: Option<(Arc<SkillLibrary>, Instant)>,
-    /// How many users the servers and commands of each retained task have.
+    /// For each task, how many calls to [`Self::retain`] have not been released yet.
     task_users: HashMap<TaskId, usize>,
     cluster: Arc<Cluster>,
     state_dir: PathBuf,
@@ -195,7 +195,7 @@ impl Executor {
         *self.task_users.entry(task).or_default() += 1;
     }
 
-    /// Counts one user of a task's servers and commands fewer, and ends them after the last.
+    /// Undoes one [`Self::retain`]. After the last, the task's servers and commands end.
     pub fn release(&mut self, task: TaskId) {
         match self.task_users.remove(&task) {
             Some(users @ 2..) => _ = self.task_users.insert(task, users - 1),

@@ -11,7 +11,7 @@ pub type Seq = u64;
 pub type RunId = TaskId;
 
 /// Declares an id that is serialised, and shown by `Debug`, as its text.
-macro_rules! text_newtype {
+macro_rules! id_struct {
     ($name:ident($inner:ty) $(, $doc:literal)?) => {
         $(#[doc = $doc])?
         #[derive(
@@ -34,7 +34,7 @@ macro_rules! text_newtype {
 
 macro_rules! id {
     ($name:ident, $letter:literal, $noun:literal) => {
-        text_newtype!($name(u32));
+        id_struct!($name(u32));
 
         impl $name {
             /// Counts on and returns the new id.
@@ -74,7 +74,7 @@ id!(RuleId, 'r', "a rule");
 
 macro_rules! hex_id {
     ($name:ident, $doc:literal) => {
-        text_newtype!($name([u8; 16]), $doc);
+        id_struct!($name([u8; 16]), $doc);
 
         impl fmt::Display for $name {
             fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {

@@ -13,6 +13,7 @@ use crate::{
 /// Git replaces these files and never writes to them, so a hard link keeps their content and takes no room.
 /// `refs` comes before `packed-refs`, so that a branch is not missed if Git packs it meanwhile.
 const LINKED: [&str; 5] = ["HEAD", "index", "refs", "packed-refs", "reftable"];
+/// Git may write to these in place, so they are copied.
 const COPIED: [&str; 17] = [
     "logs",
     "rebase-apply",
@@ -32,7 +33,7 @@ const COPIED: [&str; 17] = [
     "REVERT_HEAD",
     "SQUASH_MSG",
 ];
-/// The user's Git may hold these while a command runs in the copy.
+/// These are hidden, so that a lock that the user's Git holds does not stop Git in the copy.
 const LOCKS: [&str; 3] = ["HEAD.lock", "index.lock", "packed-refs.lock"];
 
 /// Makes the folder `layer`. It stays empty if the workspace has no Git folder of its own.
@@ -41,6 +42,7 @@ pub fn create(workspace: &Path, layer: &Path) -> io::Result<()> {
     let real_workspace = workspace.canonicalize()?;
     for real in folders_in(&real_workspace.join(".git")) {
         let Ok(inside) = real.strip_prefix(&real_workspace) else { continue };
+        // A Git folder that is reached through a link is not part of the overlay.
         if real.canonicalize().is_ok_and(|resolved| resolved == real) {
             keep_git_folder(&real, &layer.join(inside))?;
         }
@@ -67,7 +69,7 @@ fn keep_git_folder(real: &Path, kept: &Path) -> io::Result<()> {
     LOCKS.iter().try_for_each(|name| MountedView::create_whiteout(&kept.join(name)))
 }
 
-/// Keeps a file or a folder. One that is not there, or goes meanwhile, is left out.
+/// Keeps a file or a folder. It is left out if it does not exist, or is removed meanwhile.
 fn keep(from: &Path, to: &Path, may_link: bool) -> io::Result<()> {
     let Ok(metadata) = from.symlink_metadata() else { return Ok(()) };
     if metadata.is_dir() {
@@ -87,7 +89,7 @@ fn keep(from: &Path, to: &Path, may_link: bool) -> io::Result<()> {
     }
 }
 
-/// A remote may have thousands of branches, and a task has no use for their logs.
+/// Locks are left out. So are the logs of remote branches, which a task does not need and may number thousands.
 fn is_left_out(path: &Path) -> bool {
     path.extension().is_some_and(|it| it == "lock") || path.ends_with("logs/refs/remotes")
 }

@@ -51,7 +51,7 @@ impl MountedView {
         command.status().map(drop)
     }
 
-    /// Puts a mark in a layer of an overlay that hides what the layers below have at that path.
+    /// Hides whatever an overlay's lower layers have at this path.
     pub fn create_whiteout(path: &Path) -> io::Result<()> {
         Ok(mknodat(CWD, path, FileType::CharacterDevice, Mode::empty(), 0)?)
     }

@@ -147,7 +147,7 @@ impl Preparation<'_> {
         let (secrets, mut redacted) = (&self.runner.workspace.secrets, Vec::new());
         for repository in &self.repositories {
             redacted.extend(git_credentials::register(&repository.common, secrets));
-            // Any other command that runs unasked is shown no logs.
+            // A command that runs unasked sees the logs only if it names Git.
             if self.uses_git() {
                 redacted.extend(git_credentials::register_logs(&repository.common, secrets));
             }
@@ -155,8 +155,8 @@ impl Preparation<'_> {
         redacted
     }
 
-    /// A reftable holds the reflog in a form that only Git can read, and that we cannot redact. Registers the credentials
-    /// in each, and returns the folders of those that hold a secret or could not be read.
+    /// Registers the credentials in each reftable's reflog. Only Git can read that format, so we cannot redact it.
+    /// Returns the reftable folders that hold a secret or could not be read.
     fn register_reftables(&self) -> Vec<PathBuf> {
         let script = r#"git log --walk-reflogs --all --no-show-signature --format=%gs > "$1/log""#;
         let (secrets, mut with_secrets) = (&self.runner.workspace.secrets, Vec::new());
