@@ -8,7 +8,7 @@ use std::{
 
 use super::{
     CopyStore,
-    cache::{ChangeCheck, ScanCache, stamp},
+    cache::{ChangeCheck, ScanCache},
     folders::remove_folder,
     git,
     objects::{Entry, EntryKind},
@@ -95,7 +95,31 @@ fn cache_file(store: &CopyStore, workspace: &Path) -> PathBuf {
     store.folder.join(CACHES).join(Hash::of(workspace.as_os_str().as_encoded_bytes()).to_string())
 }
 
+/// It leaves out the ctime, which changes whenever a new copy links to the index. Git replaces the file to change it.
 fn index_stamp(workspace: &Path) -> Option<u64> {
     let (git_dir, _) = workspace.ancestors().find_map(git_folders)?;
-    Some(stamp(&rustix::fs::stat(git_dir.join("index")).ok()?))
+    let index = rustix::fs::stat(git_dir.join("index")).ok()?;
+    Some(fingerprint((index.st_ino, index.st_size, index.st_mtime, index.st_mtime_nsec)))
+}
+
+#[cfg(test)]
+mod tests {
+    use std::fs;
+
+    use super::{super::cache::CLOCK_TICK, index_stamp};
+
+    #[test]
+    fn the_index_counts_as_changed_when_it_is_replaced_and_not_when_it_is_linked() {
+        let workspace = tempfile::tempdir().unwrap();
+        let git = workspace.path().join(".git");
+        fs::create_dir(&git).unwrap();
+        fs::write(git.join("index"), "old").unwrap();
+        let before = index_stamp(workspace.path()).unwrap();
+        std::thread::sleep(CLOCK_TICK);
+        fs::hard_link(git.join("index"), workspace.path().join("link")).unwrap();
+        assert_eq!(index_stamp(workspace.path()), Some(before));
+        fs::write(git.join("index.lock"), "new").unwrap();
+        fs::rename(git.join("index.lock"), git.join("index")).unwrap();
+        assert_ne!(index_stamp(workspace.path()), Some(before));
+    }
 }
