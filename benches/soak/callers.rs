@@ -3,7 +3,11 @@
 use std::{path::PathBuf, sync::Arc, time::Duration};
 
 use fastrand::Rng;
-use flightdeck::{journal::StateFolder, protocol::Command, serve::control::dial};
+use flightdeck::{
+    journal::StateFolder,
+    protocol::{Command, QueryClient},
+    serve::control::dial,
+};
 use serde_json::{Value, json};
 use tokio::{io::AsyncWriteExt, time::timeout};
 

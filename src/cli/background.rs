@@ -5,6 +5,7 @@ use std::{fs::File, process::Stdio, time::Duration};
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, BufReader};
 
 use super::{CliExit, CliResult, EngineError, EngineSession, GlobalArgs, ShutdownSignals, output, serve::ListenArgs};
+use crate::protocol::QueryClient;
 
 /// How often an engine in the background looks whether it is still needed.
 const POLL_INTERVAL: Duration = Duration::from_millis(500);

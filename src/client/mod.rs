@@ -4,7 +4,7 @@ mod follower;
 mod load;
 mod on_ask;
 
-use std::{collections::BTreeMap, path::PathBuf, sync::Arc};
+use std::{path::PathBuf, sync::Arc};
 
 use futures_util::{Stream, TryStreamExt, stream};
 use serde::{Deserialize, Serialize};
@@ -56,18 +56,10 @@ pub struct Client {
     connection: watch::Receiver<ConnectionState>,
 }
 
-/// Sends a query and takes the one kind of answer that it has.
-macro_rules! ask {
-    ($client:expr, $query:expr, $kind:ident) => {
-        match $client.request(ClientRequest::Query($query)).await? {
-            Answer::$kind(answer) => Ok(answer),
-            _ => Err(mismatch()),
-        }
-    };
-}
-
-fn mismatch() -> EngineError {
-    EngineError::Refused("the engine answered another kind of request".into())
+impl QueryClient for Client {
+    fn query(&self, query: Query) -> impl Future<Output = EngineResult<Answer>> + Send {
+        self.request(ClientRequest::Query(query))
+    }
 }
 
 impl Client {
@@ -137,29 +129,9 @@ impl Client {
         async {
             match answer.await? {
                 Answer::Done(done) => Ok(done),
-                _ => Err(mismatch()),
+                _ => Err(EngineError::wrong_answer()),
             }
         }
-    }
-
-    pub async fn overview(&self) -> EngineResult<Overview> {
-        ask!(self, Query::Overview, Overview)
-    }
-
-    pub async fn runs(&self, before: Option<RunId>, limit: u32) -> EngineResult<Vec<RunSummary>> {
-        ask!(self, Query::Runs { before, limit }, Runs)
-    }
-
-    pub async fn open_runs(&self) -> EngineResult<BTreeMap<RunId, OpenRun>> {
-        ask!(self, Query::OpenRuns, OpenRuns)
-    }
-
-    pub async fn run_of(&self, task: TaskId) -> EngineResult<RunId> {
-        ask!(self, Query::RunOf(task), RunOf)
-    }
-
-    pub async fn run_for(&self, work: WorkKey) -> EngineResult<Option<RunId>> {
-        ask!(self, Query::RunFor(work.into()), RunFor)
     }
 
     /// Every event of `scope` up to `until`, fetched a page at a time.
@@ -179,36 +151,13 @@ impl Client {
         }
     }
 
-    /// The first of the events in `after + 1 ..= until`; none past the last.
-    pub async fn page(&self, scope: EventScope, after: Seq, until: Seq) -> EngineResult<Vec<Arc<Event>>> {
-        ask!(self, Query::Events { scope, after, until }, Events)
-    }
-
-    /// There may be [`MAX_EVENTS_BY_NUMBER`] numbers.
-    pub async fn events_by_number(&self, numbers: &[Seq]) -> EngineResult<Vec<Arc<Event>>> {
-        ask!(self, Query::EventsByNumber(numbers.into()), Events)
-    }
-
-    pub async fn outline(&self, run: RunId, until: Seq) -> EngineResult<Option<RunOutline>> {
-        ask!(self, Query::Outline { run, until }, Outline)
-    }
-
     /// The events of these tasks that the run's outline leaves out.
     pub async fn steps(&self, run: RunId, tasks: Vec<TaskId>) -> EngineResult<Vec<Arc<Event>>> {
-        let numbers: EngineResult<Vec<Seq>> = ask!(self, Query::StepEvents { run, tasks }, StepEvents);
         let mut events = Vec::new();
-        for page in numbers?.chunks(MAX_EVENTS_BY_NUMBER) {
-            events.extend(self.events_by_number(page).await?);
+        for page in self.step_events(run, tasks).await?.chunks(MAX_EVENTS_BY_NUMBER) {
+            events.extend(self.events_by_number(page.into()).await?);
         }
         Ok(events)
-    }
-
-    pub async fn inbox_items(&self, ids: Vec<CallId>) -> EngineResult<BTreeMap<CallId, ItemStatus>> {
-        ask!(self, Query::InboxItems(ids), InboxItems)
-    }
-
-    pub async fn follow(&self, after: Seq, known_error: Option<String>) -> EngineResult<EventBatch> {
-        ask!(self, Query::Follow { after, known_error }, EventBatch)
     }
 
     /// At most `limit` bytes of a payload, from `offset`.
@@ -219,7 +168,7 @@ impl Client {
             Payload::Blob(blob) if offset == 0 && limit >= blob.bytes && self.connection.borrow().is_remote => {
                 self.chunks(payload).try_concat().await
             }
-            Payload::Blob(blob) => self.blob(blob.hash, offset, limit).await,
+            Payload::Blob(blob) => Ok(self.blob(blob.hash, offset, limit).await?.0),
         }
     }
 
@@ -231,7 +180,7 @@ impl Client {
                 _ if read.count() >= payload.bytes() => return Ok(None),
                 Payload::Inline(text) => text.as_bytes().to_vec(),
                 // The journal finds an offset by walking to it, so pieces of one size would take quadratic time.
-                Payload::Blob(blob) => client.blob(blob.hash, read.count(), CHUNK_BYTES.max(blob.bytes / 16)).await?,
+                Payload::Blob(blob) => client.blob(blob.hash, read.count(), CHUNK_BYTES.max(blob.bytes / 16)).await?.0,
             };
             let is_last = piece.is_empty() || read.update(&piece).count() >= payload.bytes();
             match &payload {
@@ -243,10 +192,6 @@ impl Client {
         })
     }
 
-    async fn blob(&self, hash: Hash, offset: u64, limit: u64) -> EngineResult<Vec<u8>> {
-        ask!(self, Query::Blob { hash, offset, limit }, Blob).map(|binary| binary.0)
-    }
-
     pub async fn text(&self, payload: &Payload) -> EngineResult<String> {
         self.bytes(payload, 0, payload.bytes()).await.map(|bytes| String::from_utf8_lossy(&bytes).into_owned())
     }
@@ -254,85 +199,5 @@ impl Client {
     /// `Null` if the payload is not JSON.
     pub async fn json(&self, payload: &Payload) -> EngineResult<serde_json::Value> {
         Ok(serde_json::from_str(&self.text(payload).await?).unwrap_or_default())
-    }
-
-    pub async fn wait_idle(&self, runs: Option<Vec<RunId>>) -> EngineResult<Seq> {
-        ask!(self, Query::WaitIdle { runs }, Idle)
-    }
-
-    pub async fn cluster_file(&self, require_current: bool) -> EngineResult<String> {
-        ask!(self, Query::ClusterFile { require_current }, ClusterFile)
-    }
-
-    pub async fn fork_plan(&self, spec: ForkSpec) -> EngineResult<ForkPlan> {
-        ask!(self, Query::ForkPlan(spec), ForkPlan)
-    }
-
-    pub async fn undo_plan(&self, task: TaskId) -> EngineResult<Vec<WriteSummary>> {
-        ask!(self, Query::UndoPlan(task), UndoPlan)
-    }
-
-    pub async fn changes(&self, task: TaskId, step: Option<u32>) -> EngineResult<String> {
-        ask!(self, Query::Changes { task, step }, Changes)
-    }
-
-    pub async fn tools_of(&self, caller: &str) -> EngineResult<Vec<GrantedTool>> {
-        ask!(self, Query::ToolsOf(caller.into()), Tools)
-    }
-
-    pub async fn call_status(&self, task: TaskId, known: CallStatus) -> EngineResult<CallStatus> {
-        ask!(self, Query::CallStatus { task, known }, CallStatus)
-    }
-
-    pub async fn fleet(&self) -> EngineResult<FleetView> {
-        ask!(self, Query::Fleet, Fleet)
-    }
-
-    pub async fn servers(&self) -> EngineResult<Vec<ServerView>> {
-        ask!(self, Query::Servers, Servers)
-    }
-
-    pub async fn workspace_files(&self) -> EngineResult<WorkspaceFiles> {
-        ask!(self, Query::WorkspaceFiles, WorkspaceFiles)
-    }
-
-    pub async fn skills(&self) -> EngineResult<Vec<SkillInfo>> {
-        ask!(self, Query::Skills, Skills)
-    }
-
-    pub async fn flow(&self, task: TaskId) -> EngineResult<Vec<NodeOutline>> {
-        ask!(self, Query::Flow(task), Flow)
-    }
-
-    pub async fn a2a_message(&self, task: TaskId, seq: Seq) -> EngineResult<serde_json::Value> {
-        ask!(self, Query::A2aMessage { task, seq }, A2aMessage)
-    }
-
-    pub async fn search(&self, text: String, within: SearchScope, before: Seq) -> EngineResult<SearchPage> {
-        ask!(self, Query::Search { text, within, before }, SearchPage)
-    }
-
-    pub async fn usage(&self, period: Period, groups: Vec<UsageGroup>) -> EngineResult<Vec<(Vec<String>, UsageTotal)>> {
-        ask!(self, Query::Usage { period, groups }, Usage)
-    }
-
-    pub async fn event_count(&self, run: RunId) -> EngineResult<u64> {
-        ask!(self, Query::EventCount(run), EventCount)
-    }
-
-    pub async fn process_stats(&self) -> EngineResult<Option<ProcessStats>> {
-        ask!(self, Query::ProcessStats, ProcessStats)
-    }
-
-    pub async fn a2a_tasks(&self, filter: A2aTaskFilter) -> EngineResult<A2aTaskPage> {
-        ask!(self, Query::A2aTasks(filter), A2aTasks)
-    }
-
-    pub async fn profile(&self, agent: &str) -> EngineResult<AgentProfile> {
-        ask!(self, Query::Profile(agent.into()), Profile)
-    }
-
-    pub async fn candidates(&self, task: TaskId) -> EngineResult<Vec<ReassignCandidate>> {
-        ask!(self, Query::Candidates(task), Candidates)
     }
 }

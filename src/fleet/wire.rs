@@ -20,7 +20,7 @@ use crate::{
 
 /// An engine works only with workers and control socket clients of its own version.
 /// Within a release, raise the last number whenever a message of either changes.
-pub const VERSION: &str = concat!(env!("CARGO_PKG_VERSION"), "+6");
+pub const VERSION: &str = concat!(env!("CARGO_PKG_VERSION"), "+7");
 
 /// One start of an engine.
 pub type EngineSessionId = u64;

@@ -204,7 +204,7 @@ impl ExportedRun {
             Query::Blob { hash, offset, limit } => Answer::Blob(Binary(self.blob(hash, offset, limit)?)),
             Query::Search { text, within, before } => {
                 let earlier = &self.events[..up_to(before.saturating_sub(1))];
-                Answer::SearchPage(search_events(earlier, &text, within, |hash, limit| self.blob(hash, 0, limit))?)
+                Answer::Search(search_events(earlier, &text, within, |hash, limit| self.blob(hash, 0, limit))?)
             }
             _ => return Err(no_engine()),
         })

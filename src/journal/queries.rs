@@ -12,19 +12,19 @@ impl JournalReader {
         Ok(match query {
             Query::Runs { before, limit } => Answer::Runs(self.runs(before, limit)?),
             Query::Events { scope, after, until } => Answer::Events(self.events(scope, after, until)?),
-            Query::EventsByNumber(numbers) if numbers.len() > MAX_EVENTS_BY_NUMBER => {
+            Query::EventsByNumber { numbers } if numbers.len() > MAX_EVENTS_BY_NUMBER => {
                 return Err(EngineError::Refused(format!("a query may ask for {MAX_EVENTS_BY_NUMBER} events at most")));
             }
-            Query::EventsByNumber(numbers) => Answer::Events(self.events_by_number(&numbers)?),
+            Query::EventsByNumber { numbers } => Answer::EventsByNumber(self.events_by_number(&numbers)?),
             Query::Outline { run, until } => Answer::Outline(self.outline(run, until)?),
             Query::StepEvents { run, tasks } => Answer::StepEvents(self.step_events(run, &tasks)?),
             Query::Blob { hash, offset, limit } => Answer::Blob(Binary(self.blob(hash, offset, limit)?)),
-            Query::Search { text, within, before } => Answer::SearchPage(self.search(&text, within, before)?),
+            Query::Search { text, within, before } => Answer::Search(self.search(&text, within, before)?),
             Query::Usage { period, groups } => {
                 Answer::Usage(self.usage(period, &groups, &jiff::tz::TimeZone::system())?.into_iter().collect())
             }
-            Query::EventCount(run) => Answer::EventCount(self.event_count(run)?),
-            Query::A2aTasks(filter) => Answer::A2aTasks(self.a2a_tasks(&filter)?),
+            Query::EventCount { run } => Answer::EventCount(self.event_count(run)?),
+            Query::A2aTasks { filter } => Answer::A2aTasks(self.a2a_tasks(&filter)?),
             _ => return Err(no_engine()),
         })
     }

@@ -211,6 +211,10 @@ impl EngineError {
     pub fn invalid(reason: impl ToString) -> Self {
         Self::Invalid(reason.to_string())
     }
+
+    pub fn wrong_answer() -> Self {
+        Self::refused("the engine answered another kind of request")
+    }
 }
 
 impl From<std::io::Error> for EngineError {

@@ -9,113 +9,104 @@ use serde::{Deserialize, Serialize};
 
 use super::*;
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum Query {
-    Overview,
-    /// The path of the file that the engine runs.
-    ClusterFile {
-        /// Refuse if the file has edits that have not been reloaded.
-        require_current: bool,
-    },
+/// Each row declares a variant of [`Query`], the variant of [`Answer`] with the same name, and the method of
+/// [`QueryClient`] that sends that query and returns that answer.
+macro_rules! queries {
+    ($($(#[$doc:meta])* $variant:ident: fn $method:ident($($($field:ident: $type:ty),+)?) -> $answer:ty;)+) => {
+        #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+        #[serde(rename_all = "kebab-case")]
+        pub enum Query {
+            $($(#[$doc])* $variant $({ $($field: $type),+ })?,)+
+        }
+
+        #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+        #[serde(rename_all = "kebab-case")]
+        pub enum Answer {
+            /// The answer to a command.
+            Done(CommandOutput),
+            $($variant($answer),)+
+        }
+
+        pub trait QueryClient: Sync {
+            fn query(&self, query: Query) -> impl Future<Output = EngineResult<Answer>> + Send;
+
+            $($(#[$doc])*
+            fn $method(&self, $($($field: $type),+)?) -> impl Future<Output = EngineResult<$answer>> + Send {
+                async move {
+                    match self.query(Query::$variant $({ $($field),+ })?).await? {
+                        Answer::$variant(answer) => Ok(answer),
+                        _ => Err(EngineError::wrong_answer()),
+                    }
+                }
+            })+
+        }
+    };
+}
+
+queries! {
+    Overview: fn overview() -> Overview;
+    /// The path of the file that the engine runs. With `require_current`, edits that are not reloaded are an error.
+    ClusterFile: fn cluster_file(require_current: bool) -> String;
     /// Newest first.
-    Runs {
-        before: Option<RunId>,
-        limit: u32,
-    },
+    Runs: fn runs(before: Option<RunId>, limit: u32) -> Vec<RunSummary>;
     /// What the engine knows about each open run, so that a client can choose which ones to read.
-    OpenRuns,
-    RunOf(TaskId),
+    OpenRuns: fn open_runs() -> BTreeMap<RunId, OpenRun>;
+    RunOf: fn run_of(task: TaskId) -> RunId;
     /// The run that this work has been given already, if any.
-    RunFor(Box<WorkKey>),
+    RunFor: fn run_for(work: WorkKey) -> Option<RunId>;
     /// A page of the events in `after + 1 ..= until`; empty past the last.
-    Events {
-        scope: EventScope,
-        after: Seq,
-        until: Seq,
-    },
+    Events: fn page(scope: EventScope, after: Seq, until: Seq) -> Vec<Arc<Event>>;
     /// The events with these numbers, of which there may be [`MAX_EVENTS_BY_NUMBER`].
-    EventsByNumber(Vec<Seq>),
+    EventsByNumber: fn events_by_number(numbers: Vec<Seq>) -> Vec<Arc<Event>>;
     /// The outline of a run as it was at `until`, if the run is long and has been closed since then.
-    Outline {
-        run: RunId,
-        until: Seq,
-    },
+    Outline: fn outline(run: RunId, until: Seq) -> Option<RunOutline>;
     /// The numbers of the events of these tasks that the run's outline leaves out.
-    StepEvents {
-        run: RunId,
-        tasks: Vec<TaskId>,
-    },
+    StepEvents: fn step_events(run: RunId, tasks: Vec<TaskId>) -> Vec<Seq>;
     /// Those of these items that are in the inbox.
-    InboxItems(Vec<CallId>),
+    InboxItems: fn inbox_items(ids: Vec<CallId>) -> BTreeMap<CallId, ItemStatus>;
     /// Waits for events after `after`, or for the journal's error to differ from `known_error`.
-    Follow {
-        after: Seq,
-        known_error: Option<String>,
-    },
-    Blob {
-        hash: Hash,
-        offset: u64,
-        limit: u64,
-    },
-    /// Waits until nothing in these runs, or in any run, can go on without the operator.
-    WaitIdle {
-        runs: Option<Vec<RunId>>,
-    },
-    ForkPlan(ForkSpec),
-    UndoPlan(TaskId),
+    Follow: fn follow(after: Seq, known_error: Option<String>) -> EventBatch;
+    Blob: fn blob(hash: Hash, offset: u64, limit: u64) -> Binary;
+    /// Waits until nothing in these runs, or in any run, can go on without the operator. The answer is the journal's
+    /// last event at that moment.
+    WaitIdle: fn wait_idle(runs: Option<Vec<RunId>>) -> Seq;
+    ForkPlan: fn fork_plan(spec: ForkSpec) -> ForkPlan;
+    UndoPlan: fn undo_plan(task: TaskId) -> Vec<WriteSummary>;
     /// What a task has changed so far, or in one step, as a patch in Git's format.
-    Changes {
-        task: TaskId,
-        step: Option<u32>,
-    },
+    Changes: fn changes(task: TaskId, step: Option<u32>) -> String;
     /// The agents that a task could be given to.
-    Candidates(TaskId),
+    Candidates: fn candidates(task: TaskId) -> Vec<ReassignCandidate>;
     /// The graph that drives a task, as the cluster now defines it.
-    Flow(TaskId),
+    Flow: fn flow(task: TaskId) -> Vec<NodeOutline>;
     /// The tools that the gateway offers a caller.
-    ToolsOf(String),
+    ToolsOf: fn tools_of(caller: String) -> Vec<GrantedTool>;
     /// Waits until a caller's call no longer stands as `known`.
-    CallStatus {
-        task: TaskId,
-        known: CallStatus,
-    },
-    Fleet,
-    Servers,
+    CallStatus: fn call_status(task: TaskId, known: CallStatus) -> CallStatus;
+    Fleet: fn fleet() -> FleetView;
+    Servers: fn servers() -> Vec<ServerView>;
     /// All that were found, used or not.
-    Skills,
-    WorkspaceFiles,
+    Skills: fn skills() -> Vec<SkillInfo>;
+    WorkspaceFiles: fn workspace_files() -> WorkspaceFiles;
     /// The message of this event, as A2A states it.
-    A2aMessage {
-        task: TaskId,
-        seq: Seq,
-    },
+    A2aMessage: fn a2a_message(task: TaskId, seq: Seq) -> serde_json::Value;
     /// A page of the events before `before` that hold this text, newest first.
-    Search {
-        text: String,
-        within: SearchScope,
-        before: Seq,
-    },
+    Search: fn search(text: String, within: SearchScope, before: Seq) -> SearchPage;
     /// Model usage over all runs, with a total for each combination of the groups' values.
-    Usage {
-        period: Period,
-        groups: Vec<UsageGroup>,
-    },
+    Usage: fn usage(period: Period, groups: Vec<UsageGroup>) -> Vec<(Vec<String>, UsageTotal)>;
     /// How many events a run has.
-    EventCount(RunId),
-    ProcessStats,
-    A2aTasks(A2aTaskFilter),
-    /// Of the agent with this name.
-    Profile(String),
+    EventCount: fn event_count(run: RunId) -> u64;
+    ProcessStats: fn process_stats() -> Option<ProcessStats>;
+    A2aTasks: fn a2a_tasks(filter: A2aTaskFilter) -> A2aTaskPage;
+    Profile: fn profile(agent: String) -> AgentProfile;
 }
 
 impl Query {
     /// The task whose run must be in memory to answer it, if any.
     pub fn task(&self) -> Option<TaskId> {
         match self {
-            Self::ForkPlan(spec) => Some(spec.task),
+            Self::ForkPlan { spec } => Some(spec.task),
             Self::Changes { task, .. } | Self::A2aMessage { task, .. } => Some(*task),
-            Self::UndoPlan(task) | Self::Candidates(task) | Self::Flow(task) => Some(*task),
+            Self::UndoPlan { task } | Self::Candidates { task } | Self::Flow { task } => Some(*task),
             _ => None,
         }
     }
@@ -136,44 +127,6 @@ pub enum EventScope {
     /// The events that belong to no run and are still in effect at `until`, and the latest notices.
     Cluster,
     Run(RunId),
-}
-
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum Answer {
-    Done(CommandOutput),
-    Overview(Overview),
-    ClusterFile(String),
-    Runs(Vec<RunSummary>),
-    OpenRuns(BTreeMap<RunId, OpenRun>),
-    RunOf(RunId),
-    RunFor(Option<RunId>),
-    Events(Vec<Arc<Event>>),
-    Outline(Option<RunOutline>),
-    StepEvents(Vec<Seq>),
-    InboxItems(BTreeMap<CallId, ItemStatus>),
-    EventBatch(EventBatch),
-    Blob(Binary),
-    /// The journal's last event at that moment.
-    Idle(Seq),
-    ForkPlan(ForkPlan),
-    UndoPlan(Vec<WriteSummary>),
-    Changes(String),
-    Candidates(Vec<ReassignCandidate>),
-    Flow(Vec<NodeOutline>),
-    Tools(Vec<GrantedTool>),
-    CallStatus(CallStatus),
-    Fleet(FleetView),
-    Servers(Vec<ServerView>),
-    Skills(Vec<SkillInfo>),
-    WorkspaceFiles(WorkspaceFiles),
-    A2aMessage(serde_json::Value),
-    SearchPage(SearchPage),
-    Usage(Vec<(Vec<String>, UsageTotal)>),
-    EventCount(u64),
-    ProcessStats(Option<ProcessStats>),
-    A2aTasks(A2aTaskPage),
-    Profile(AgentProfile),
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]

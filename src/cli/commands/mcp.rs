@@ -10,7 +10,7 @@ use crate::{
     config::{Cluster, WORKSPACE},
     executor::Executor,
     mcp::McpHost,
-    protocol::{Command, ServerView, summary_line},
+    protocol::{Command, QueryClient, ServerView, summary_line},
     secrets::Secrets,
 };
 

@@ -10,7 +10,7 @@ use crate::{
     config::{Cluster, ProcessRole},
     executor::Executor,
     fleet::{self, NatsBus, WorkerExit, WorkerOptions},
-    protocol::{WorkerLoad, WorkerView, pluralize},
+    protocol::{QueryClient, WorkerLoad, WorkerView, pluralize},
     secrets::Secrets,
     telemetry,
 };

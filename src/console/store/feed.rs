@@ -135,7 +135,7 @@ impl Feed {
         }
         if let Some(outline) = outline {
             for numbers in outline.events.chunks(MAX_EVENTS_BY_NUMBER) {
-                let page = self.client.events_by_number(numbers).await?;
+                let page = self.client.events_by_number(numbers.into()).await?;
                 self.send(FeedUpdate::Page(run, outline.events.len() as u64, page)).await?;
             }
             self.outlined.insert(run);

@@ -45,14 +45,14 @@ impl Engine {
         let answer = match query {
             Query::Overview | Query::Runs { .. } => return cx.after_commit(Effect::Query(query, responder)),
             Query::Events { .. }
-            | Query::EventsByNumber(_)
+            | Query::EventsByNumber { .. }
             | Query::Outline { .. }
             | Query::StepEvents { .. }
             | Query::Blob { .. }
-            | Query::A2aTasks(_)
+            | Query::A2aTasks { .. }
             | Query::Search { .. }
             | Query::Usage { .. }
-            | Query::EventCount(_) => {
+            | Query::EventCount { .. } => {
                 return self.queries.read(&self.cx, query, responder);
             }
             Query::WaitIdle { runs } => return self.scheduler.runs.await_idle(runs, responder),
@@ -69,7 +69,7 @@ impl Engine {
                 let scan = move || Ok(Answer::Skills(SkillLibrary::scan(cluster, SkillDirs::for_user()).infos()));
                 return answer_off_thread(responder, scan);
             }
-            Query::ToolsOf(caller) => return gateway::answer_tools(cx, &self.backends, &caller, responder),
+            Query::ToolsOf { caller } => return gateway::answer_tools(cx, &self.backends, &caller, responder),
             Query::CallStatus { task, known } => {
                 return self.gateway.await_status(cx, &mut self.backends, task, known, responder);
             }
@@ -81,12 +81,12 @@ impl Engine {
             Query::ProcessStats => Ok(Answer::ProcessStats(crate::system::process_stats())),
             Query::Fleet => Ok(Answer::Fleet(self.backends.remote.view(cx, &self.scheduler))),
             Query::Servers => Ok(Answer::Servers(self.servers())),
-            Query::Flow(task) => nodes::flow_outline(cx, task).map(Answer::Flow),
-            Query::Profile(agent) => {
+            Query::Flow { task } => nodes::flow_outline(cx, task).map(Answer::Flow),
+            Query::Profile { agent } => {
                 self.runtimes.refresh_skills_now(&mut self.backends);
                 a2a::profile(cx, &self.backends.executor, &agent).map(Answer::Profile)
             }
-            Query::InboxItems(ids) => {
+            Query::InboxItems { ids } => {
                 let state = &cx.state;
                 let items = ids.iter().filter_map(|id| state.inbox.get(id));
                 let statuses = items.map(|item| {
@@ -95,18 +95,18 @@ impl Engine {
                 Ok(Answer::InboxItems(statuses.collect()))
             }
             Query::OpenRuns => Ok(Answer::OpenRuns(open_runs(&cx.state))),
-            Query::RunOf(task) => cx.run_of(task).map(Answer::RunOf),
-            Query::RunFor(work) => match *work {
+            Query::RunOf { task } => cx.run_of(task).map(Answer::RunOf),
+            Query::RunFor { work } => match work {
                 WorkKey::Message(origin) => a2a::run_of_message(&mut self.cx, &origin).map(Answer::RunFor),
                 WorkKey::Line(line) => batch::run_of_line(&self.cx, &line).map(Answer::RunFor),
             },
-            Query::ForkPlan(spec) => fork_plan::describe(cx, &spec).map(Answer::ForkPlan),
+            Query::ForkPlan { spec } => fork_plan::describe(cx, &spec).map(Answer::ForkPlan),
             Query::Changes { task, step } => match self.copies.patch_job(cx, task, step) {
                 Ok(job) => return answer_off_thread(responder, job),
                 Err(error) => Err(error),
             },
-            Query::UndoPlan(task) => undo::plan(cx, task).map(Answer::UndoPlan),
-            Query::Candidates(task) => {
+            Query::UndoPlan { task } => undo::plan(cx, task).map(Answer::UndoPlan),
+            Query::Candidates { task } => {
                 candidates::for_task(cx, &self.backends, &self.scheduler.slots, task).map(Answer::Candidates)
             }
         };
@@ -129,7 +129,7 @@ impl Queries {
         let is_due = |follower: &mut Follower| follower.after < committed || follower.known_error != journal_error;
         for Follower { after, responder, .. } in self.followers.extract_if(.., is_due).collect::<Vec<_>>() {
             let journal_error = journal_error.clone();
-            let answer = |events| Ok(Answer::EventBatch(EventBatch { events, journal_error }));
+            let answer = |events| Ok(Answer::Follow(EventBatch { events, journal_error }));
             match journal.recent(after) {
                 Some(events) => _ = responder.send(answer(events)),
                 None if after >= committed => _ = responder.send(answer(Vec::new())),

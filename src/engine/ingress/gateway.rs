@@ -151,7 +151,7 @@ pub fn answer_tools(cx: &Context, backends: &Backends, caller: &str, responder: 
             open_world: tool.open_world,
             hints: tool.hints,
         });
-        Ok(Answer::Tools(granted.collect()))
+        Ok(Answer::ToolsOf(granted.collect()))
     };
     tokio::spawn(async move { responder.send(list.await) });
 }

@@ -122,7 +122,7 @@ impl Scheduler {
 
     pub fn answer_idle_waiters(&mut self, cx: &mut Context) {
         for responder in self.runs.take_idle_waiters(|run| work_queue::has_unassigned_work(&cx.state, run)) {
-            cx.after_commit(Effect::Answer(responder, Ok(Answer::Idle(cx.journal.last()))));
+            cx.after_commit(Effect::Answer(responder, Ok(Answer::WaitIdle(cx.journal.last()))));
         }
     }
 }

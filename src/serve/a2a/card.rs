@@ -3,12 +3,12 @@
 use serde_json::{Value, json};
 
 use super::{A2aState, Result};
-use crate::a2a::A2aVersion;
+use crate::{a2a::A2aVersion, protocol::QueryClient};
 
 impl A2aState {
     /// A client that does not say it speaks 1.0 gets the fields of 0.3 as well.
     pub(super) async fn card(&self, name: &str, version: A2aVersion) -> Result<Value> {
-        let profile = self.http.client.profile(name).await?;
+        let profile = self.http.client.profile(name.into()).await?;
         let (tag, conduct) = if profile.may_write {
             ("may-write", "It may write to real systems, as its operator permits.")
         } else {

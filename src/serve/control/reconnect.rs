@@ -114,7 +114,7 @@ impl Reconnector {
                         self.defer_or_refuse(request, responder, OUTCOME_UNKNOWN);
                     }
                     Some((_, responder, answer)) => {
-                        if let Ok(Answer::EventBatch(batch)) = &answer {
+                        if let Ok(Answer::Follow(batch)) = &answer {
                             self.last_event = batch.events.last().map(|event| (event.seq, event.at)).or(self.last_event);
                         }
                         let _ = responder.send(answer);

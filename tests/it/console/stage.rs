@@ -219,12 +219,12 @@ impl Stage {
             ClientRequest::Query(Query::Blob { hash, offset, limit }) => Answer::Blob(Binary(
                 self.blobs[&hash].iter().copied().skip(offset as usize).take(limit as usize).collect(),
             )),
-            ClientRequest::Query(Query::ForkPlan(spec)) => Answer::ForkPlan(match spec.at {
+            ClientRequest::Query(Query::ForkPlan { spec }) => Answer::ForkPlan(match spec.at {
                 Some(keeps) => ForkPlan { keeps, ancestors: vec![TaskId(1)], writes },
                 None => ForkPlan { keeps: 2, ancestors: Vec::new(), writes: Vec::new() },
             }),
-            ClientRequest::Query(Query::UndoPlan(_)) => Answer::UndoPlan(writes),
-            ClientRequest::Query(Query::Candidates(_)) => Answer::Candidates(
+            ClientRequest::Query(Query::UndoPlan { .. }) => Answer::UndoPlan(writes),
+            ClientRequest::Query(Query::Candidates { .. }) => Answer::Candidates(
                 [("analyst", 1, 0), ("writer", 5, 2)]
                     .map(|(name, working, queued)| ReassignCandidate {
                         agent: agent(name, "Finds patterns in tables.", DriverKind::Model),
@@ -258,7 +258,7 @@ impl Stage {
                 Answer::Changes(self.changes.get(&step).cloned().unwrap_or_default())
             }
             ClientRequest::Query(Query::Fleet) => Answer::Fleet(self.fleet.clone()),
-            ClientRequest::Query(Query::Flow(_)) => Answer::Flow(Vec::new()),
+            ClientRequest::Query(Query::Flow { .. }) => Answer::Flow(Vec::new()),
             ClientRequest::Query(Query::ClusterFile { .. }) => Answer::ClusterFile("flightdeck.yaml".into()),
             ClientRequest::Query(Query::WorkspaceFiles) => Answer::WorkspaceFiles(WorkspaceFiles {
                 root: "/shop".into(),

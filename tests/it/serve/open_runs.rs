@@ -79,7 +79,7 @@ fn counting(engine: Client) -> (Client, Arc<Mutex<Reads>>) {
             let (answer, reads) = (engine.request(request), shared.clone());
             tokio::spawn(async move {
                 let answer = answer.await;
-                if let Ok(Answer::Events(events)) = &answer {
+                if let Ok(Answer::Events(events) | Answer::EventsByNumber(events)) = &answer {
                     let runs = events.iter().filter_map(|event| event.run);
                     reads.lock().unwrap().runs.extend(runs.map(|run| run.to_string()));
                 }
