@@ -11,7 +11,7 @@ use flightdeck::{
     config::Cluster,
     engine::{self, EngineSetup},
     journal::StateFolder,
-    protocol::{Command, TaskState},
+    protocol::{Command, QueryClient, TaskState},
     secrets::Secrets,
 };
 use futures_util::future::try_join_all;

@@ -11,7 +11,7 @@ use base64::{Engine, prelude::BASE64_STANDARD};
 use flightdeck::{
     client::Client,
     client::Follower,
-    protocol::{EventKind, EventScope, Seq},
+    protocol::{EventKind, EventScope, QueryClient, Seq},
     serve::control::{AttachOptions, AttachTarget},
 };
 use futures_util::{StreamExt, stream};

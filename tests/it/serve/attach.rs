@@ -3,7 +3,7 @@
 use flightdeck::{
     client::Client,
     client::Follower,
-    protocol::{Command, EventScope, InboxDecision, Seq},
+    protocol::{Command, EventScope, InboxDecision, QueryClient, Seq},
     serve::control::{AttachOptions, AttachTarget},
 };
 use rustix::process::Signal;
