@@ -199,12 +199,12 @@ impl InboxRequest {
     }
 }
 
-/// What a workspace write would do.
+/// What a workspace write would do. `T` is the text of the diff until that is stored.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct FileChange {
+pub struct FileChange<T = Payload> {
     pub path: String,
     /// A unified diff.
-    pub diff: Payload,
+    pub diff: T,
     pub added: usize,
     pub removed: usize,
     pub base: BaseHashes,

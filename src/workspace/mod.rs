@@ -202,7 +202,7 @@ impl Workspace {
             WorkspaceRequest::Read(_) => return Ok(None),
         };
         match change.plan(self) {
-            Ok(plan) => Ok(Some(ChangePreview::new(&change, &plan, &self.secrets))),
+            Ok(plan) => Ok(Some(tools::preview::describe(&change, &plan, &self.secrets))),
             // Whether an edit matches would tell the model what the file holds, with nobody asked.
             Err(_) if places.iter().any(|place| approval::is_private(&self.root, place)) => Ok(None),
             Err(cause) => Err(with_hint(cause)),

@@ -9,7 +9,7 @@ use super::{
     restore::RestoreFile,
 };
 use crate::{
-    protocol::{BaseHashes, Hash},
+    protocol::{BaseHashes, FileChange, Hash},
     secrets::Secrets,
     workspace::files::{reader::count_lines, text},
 };
@@ -25,50 +25,40 @@ const MAX_HASHED_EDIT_BYTES: usize = 4 << 20;
 /// because what comes before it is a file.
 pub const EDIT_KEY_ENDING: &str = "/@@";
 
-#[derive(Debug, Clone, PartialEq, serde::Serialize, serde::Deserialize)]
-pub struct ChangePreview {
-    pub path: String,
-    /// Unified, with known secrets redacted.
-    pub diff: String,
-    pub added: usize,
-    pub removed: usize,
-    pub base: BaseHashes,
-}
+/// Known secrets in its diff are redacted.
+pub type ChangePreview = FileChange<String>;
 
-impl ChangePreview {
-    pub(in crate::workspace) fn new(change: &ChangeRequest, plan: &ChangePlan, secrets: &Secrets) -> Self {
-        let place = &plan.path;
-        let mut base: BaseHashes = plan.touched().map(|(place, hash)| (place.key(), hash)).collect();
-        base.extend(edit_hash(change, plan).map(|(key, hash)| (key, Some(hash))));
-        let preview = Self { path: place.key(), diff: String::new(), added: 0, removed: 0, base };
-        let name = |exists: bool, side: &str| if exists { format!("{side}/{place}") } else { "/dev/null".into() };
-        let (new, new_name) = match &plan.effect {
-            FileEffect::Put { bytes, .. }
-                if plan.before.as_ref().is_some_and(|old| old.bytes.as_deref() == Some(&bytes[..])) =>
-            {
-                return preview;
-            }
-            FileEffect::Put { bytes, .. } => (display_text(Some(bytes), bytes.len() as u64, secrets), name(true, "b")),
-            FileEffect::Remove => ("".into(), name(false, "b")),
-            FileEffect::MoveTo(to) => {
-                return Self { diff: format!("rename from {place}\nrename to {to}\n"), ..preview };
-            }
-        };
-        let old =
-            plan.before.as_ref().map(|before| display_text(before.bytes.as_deref(), before.metadata.len(), secrets));
-        let old_name = name(old.is_some(), "a");
-        let old = old.unwrap_or_default();
-        let (hunks, added, removed) = compare(&old, &new);
-        let (kept, cut) = hunks.split_at(hunks.floor_char_boundary(MAX_DIFF_BYTES + 2 * change.text_bytes()));
-        let mut diff = format!("--- {old_name}\n+++ {new_name}\n{kept}");
-        if !cut.is_empty() {
-            _ = writeln!(diff, "\n[The diff has {} more bytes, which are not shown.]", cut.len());
+pub(in crate::workspace) fn describe(change: &ChangeRequest, plan: &ChangePlan, secrets: &Secrets) -> ChangePreview {
+    let place = &plan.path;
+    let mut base: BaseHashes = plan.touched().map(|(place, hash)| (place.key(), hash)).collect();
+    base.extend(edit_hash(change, plan).map(|(key, hash)| (key, Some(hash))));
+    let preview = ChangePreview { path: place.key(), diff: String::new(), added: 0, removed: 0, base };
+    let name = |exists: bool, side: &str| if exists { format!("{side}/{place}") } else { "/dev/null".into() };
+    let (new, new_name) = match &plan.effect {
+        FileEffect::Put { bytes, .. }
+            if plan.before.as_ref().is_some_and(|old| old.bytes.as_deref() == Some(&bytes[..])) =>
+        {
+            return preview;
         }
-        if let Err(cause) = RestoreFile::undoing(plan, None, 0, secrets) {
-            _ = writeln!(diff, "[This cannot be undone: {cause}.]");
+        FileEffect::Put { bytes, .. } => (display_text(Some(bytes), bytes.len() as u64, secrets), name(true, "b")),
+        FileEffect::Remove => ("".into(), name(false, "b")),
+        FileEffect::MoveTo(to) => {
+            return ChangePreview { diff: format!("rename from {place}\nrename to {to}\n"), ..preview };
         }
-        Self { diff, added, removed, ..preview }
+    };
+    let old = plan.before.as_ref().map(|before| display_text(before.bytes.as_deref(), before.metadata.len(), secrets));
+    let old_name = name(old.is_some(), "a");
+    let old = old.unwrap_or_default();
+    let (hunks, added, removed) = compare(&old, &new);
+    let (kept, cut) = hunks.split_at(hunks.floor_char_boundary(MAX_DIFF_BYTES + 2 * change.text_bytes()));
+    let mut diff = format!("--- {old_name}\n+++ {new_name}\n{kept}");
+    if !cut.is_empty() {
+        _ = writeln!(diff, "\n[The diff has {} more bytes, which are not shown.]", cut.len());
     }
+    if let Err(cause) = RestoreFile::undoing(plan, None, 0, secrets) {
+        _ = writeln!(diff, "[This cannot be undone: {cause}.]");
+    }
+    ChangePreview { diff, added, removed, ..preview }
 }
 
 /// For an edit, a key and a hash of the lines that it removes and adds, so that its approval outlasts changes elsewhere
