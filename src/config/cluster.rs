@@ -12,6 +12,7 @@ use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
+use smart_default::SmartDefault;
 
 use super::*;
 use crate::{
@@ -86,25 +87,23 @@ pub struct NotesConfig {
 }
 
 /// Limits for each run.
-#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Copy, SmartDefault, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, default)]
 pub struct RunLimits {
     /// How many levels below the root a task may be.
+    #[default(3)]
     pub max_depth: usize,
     /// The most tasks in one run.
+    #[default(200)]
     pub max_tasks: usize,
     /// The most tasks in a row that each trigger the next.
+    #[default(5)]
     pub max_cascade: u32,
     /// The most tokens that all tasks of one run may use together.
+    #[default(5_000_000)]
     pub max_tokens: u64,
     /// The most that one run may cost, in the cluster's currency. Every model in use needs a price.
     pub max_cost: Option<f64>,
-}
-
-impl Default for RunLimits {
-    fn default() -> Self {
-        Self { max_depth: 3, max_tasks: 200, max_cascade: 5, max_tokens: 5_000_000, max_cost: None }
-    }
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -112,7 +111,7 @@ impl Default for RunLimits {
 pub struct Compensation {
     /// The tool that takes the call back.
     pub tool: String,
-    /// Templates over the first call's `arguments` and `result`.
+    /// Templates, which can read the first call's `arguments` and `result`.
     #[serde(default)]
     pub arguments: Map<String, Value>,
 }

@@ -10,12 +10,13 @@ use serde::{Deserialize, Serialize};
 const MAX_GLOB_BYTES: usize = 4096;
 
 /// A list of globs over names.
-#[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Default, derive_more::PartialEq, Deserialize, JsonSchema)]
 #[serde(try_from = "Vec<String>")]
 #[schemars(with = "Vec<String>")]
 pub struct Globs {
     patterns: Vec<String>,
     /// `None` matches everything, and costs nothing to build.
+    #[partial_eq(skip)]
     set: Option<GlobSet>,
 }
 
@@ -48,12 +49,6 @@ impl TryFrom<Vec<String>> for Globs {
 impl Serialize for Globs {
     fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         self.patterns.serialize(serializer)
-    }
-}
-
-impl PartialEq for Globs {
-    fn eq(&self, other: &Self) -> bool {
-        self.patterns == other.patterns
     }
 }
 

@@ -4,10 +4,11 @@ use std::{num::NonZeroU32, time::Duration};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use smart_default::SmartDefault;
 
 use super::Seconds;
 
-#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Copy, SmartDefault, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, default)]
 pub struct RetentionConfig {
     /// Drop finished runs in which nothing has happened for this many days.
@@ -15,13 +16,8 @@ pub struct RetentionConfig {
     /// Drop the oldest finished runs while the journal holds more than this many megabytes.
     pub max_size_mb: Option<NonZeroU32>,
     /// Keep a run for at least this long after it ends, so that its caller can fetch the result.
+    #[default(Seconds(Duration::from_secs(600)))]
     pub min_age_seconds: Seconds,
-}
-
-impl Default for RetentionConfig {
-    fn default() -> Self {
-        Self { max_age_days: None, max_size_mb: None, min_age_seconds: Seconds(Duration::from_secs(600)) }
-    }
 }
 
 impl RetentionConfig {

@@ -5,6 +5,7 @@ use std::{collections::BTreeMap, num::NonZeroU32, path::PathBuf, time::Duration}
 use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use smart_default::SmartDefault;
 
 use super::{check::NAME_HINT, *};
 
@@ -56,25 +57,21 @@ pub struct TokenGrant {
 }
 
 /// How `serve` answers A2A callers.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, SmartDefault, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, default)]
 pub struct A2aSettings {
     /// Whether webhooks and file URLs may be at private addresses.
     pub allow_private: bool,
     /// If a caller sends the same message again, it gets the first task and no new one starts.
+    #[default(true)]
     pub deduplicate: bool,
     /// Whether A2A 0.3 is served as well as 1.0. Without it, a card has only the fields of 1.0.
+    #[default(true)]
     pub legacy: bool,
     /// If a blocking send is answered without any call, the caller gets a message in place of a task.
     pub direct_replies: bool,
     /// Tells the agent's model who sent each message, and its id.
     pub show_sender: bool,
-}
-
-impl Default for A2aSettings {
-    fn default() -> Self {
-        Self { allow_private: false, deduplicate: true, legacy: true, direct_replies: false, show_sender: false }
-    }
 }
 
 /// What the engine inside a console does when the terminal goes away.
@@ -96,35 +93,27 @@ pub struct TlsConfig {
     pub key: PathBuf,
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, SmartDefault, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, default)]
 pub struct ServeLimits {
     /// The largest request body. A larger request gets HTTP 413.
+    #[default(const { NonZeroU32::new(16 << 20).unwrap() })]
     pub max_body_bytes: NonZeroU32,
     /// The most requests in a second for each token. More get HTTP 429. All unknown callers share one such rate.
+    #[default(const { NonZeroU32::new(5000).unwrap() })]
     pub requests_per_second: NonZeroU32,
     /// The most unfinished runs for each caller. More are refused.
+    #[default(const { NonZeroU32::new(1000).unwrap() })]
     pub max_queue: NonZeroU32,
     /// The most open connections. Further ones are closed.
+    #[default(const { NonZeroU32::new(4096).unwrap() })]
     pub max_connections: NonZeroU32,
     /// How long work in flight gets to finish when `serve` stops.
+    #[default(Seconds(Duration::from_secs(6)))]
     pub drain_seconds: Seconds,
     /// How long a gateway session with no call keeps its own servers and background commands.
+    #[default(Seconds(Duration::from_secs(1800)))]
     pub session_idle_seconds: Seconds,
-}
-
-impl Default for ServeLimits {
-    fn default() -> Self {
-        let count = |count| NonZeroU32::new(count).expect("the defaults are above 0");
-        Self {
-            max_body_bytes: count(16 << 20),
-            requests_per_second: count(5000),
-            max_queue: count(1000),
-            max_connections: count(4096),
-            drain_seconds: Seconds(Duration::from_secs(6)),
-            session_idle_seconds: Seconds(Duration::from_secs(1800)),
-        }
-    }
 }
 
 impl ServeConfig {

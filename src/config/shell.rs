@@ -8,6 +8,7 @@ use std::{
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use smart_default::SmartDefault;
 
 use super::{EnvExpander, PATH_HINT, Seconds};
 use crate::{sandbox::NetworkAccess, shell::DEFAULT_TIMEOUT};
@@ -15,14 +16,17 @@ use crate::{sandbox::NetworkAccess, shell::DEFAULT_TIMEOUT};
 const OUTPUT_BYTES: std::ops::RangeInclusive<usize> = 100..=1_000_000;
 const DEFAULT_MAX_PROCESSES: NonZeroU32 = NonZeroU32::new(1024).expect("it is not zero");
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, SmartDefault, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, default)]
 pub struct ShellConfig {
     /// The time limit of each command that is not in the background.
+    #[default(Seconds(DEFAULT_TIMEOUT))]
     pub timeout_seconds: Seconds,
     /// The most output that is kept of a command. If there is more, the start and the end are kept.
+    #[default(30_000)]
     pub max_output_bytes: usize,
     /// How many processes one command may have at once.
+    #[default(DEFAULT_MAX_PROCESSES)]
     pub max_processes: NonZeroU32,
     /// The most memory that one command's processes may use together. Default: three quarters of the machine's.
     pub max_memory_mib: Option<NonZeroU32>,
@@ -37,22 +41,6 @@ pub struct ShellConfig {
     pub env: BTreeMap<String, String>,
     /// Runs commands even where the system cannot confine them.
     pub allow_unconfined: bool,
-}
-
-impl Default for ShellConfig {
-    fn default() -> Self {
-        Self {
-            timeout_seconds: Seconds(DEFAULT_TIMEOUT),
-            max_output_bytes: 30_000,
-            max_processes: DEFAULT_MAX_PROCESSES,
-            max_memory_mib: None,
-            network: false,
-            ports: Vec::new(),
-            readable: Vec::new(),
-            env: BTreeMap::new(),
-            allow_unconfined: false,
-        }
-    }
 }
 
 impl ShellConfig {

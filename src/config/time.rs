@@ -5,6 +5,7 @@ use std::time::Duration;
 use backon::{BackoffBuilder, ExponentialBuilder};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use smart_default::SmartDefault;
 
 const YEAR: f64 = 365.0 * 86_400.0;
 
@@ -45,21 +46,18 @@ impl TryFrom<f64> for NonZeroSeconds {
     }
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Copy, SmartDefault, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, default)]
 pub struct RetryPolicy {
     /// How many more tries are made after the first.
+    #[default(3)]
     pub max_retries: u32,
     /// The first wait, in seconds.
+    #[default(Seconds(Duration::from_secs(1)))]
     pub backoff_base: Seconds,
     /// Each wait is this many times as long as the last, up to a minute.
+    #[default(2.0)]
     pub backoff_multiplier: f64,
-}
-
-impl Default for RetryPolicy {
-    fn default() -> Self {
-        Self { max_retries: 3, backoff_base: Seconds(Duration::from_secs(1)), backoff_multiplier: 2.0 }
-    }
 }
 
 impl RetryPolicy {

@@ -6,6 +6,7 @@ use std::{
 };
 
 use serde::{Deserialize, Serialize};
+use smart_default::SmartDefault;
 
 use super::*;
 
@@ -161,17 +162,14 @@ pub struct ClusterInfo {
 }
 
 /// Those of the alert rules; `None` for a rule that is off.
-#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, SmartDefault, PartialEq, Serialize, Deserialize)]
 pub struct Thresholds {
+    #[default(Some(90.0))]
     pub completion_percent: Option<f64>,
+    #[default(Some(95.0))]
     pub mcp_success_percent: Option<f64>,
+    #[default(Some(500))]
     pub backlog: Option<u32>,
-}
-
-impl Default for Thresholds {
-    fn default() -> Self {
-        Self { completion_percent: Some(90.0), mcp_success_percent: Some(95.0), backlog: Some(500) }
-    }
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]

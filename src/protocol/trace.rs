@@ -17,7 +17,8 @@ impl SpanId {
     }
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, derive_more::Display)]
+#[display("00-{trace}-{:016x}-{:02x}", u64::from_be_bytes(span.0), u8::from(*sampled))]
 pub struct TraceParent {
     pub trace: TraceId,
     pub span: SpanId,
@@ -40,11 +41,5 @@ impl TraceParent {
             span: SpanId((span as u64).to_be_bytes()),
             sampled: flags & 1 == 1,
         })
-    }
-}
-
-impl fmt::Display for TraceParent {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        write!(f, "00-{}-{:016x}-{:02x}", self.trace, u64::from_be_bytes(self.span.0), u8::from(self.sampled))
     }
 }

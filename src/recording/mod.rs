@@ -18,7 +18,8 @@ use crate::{
 };
 
 /// A tool, and its arguments as JSON with sorted keys.
-#[derive(Debug, Clone, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash, PartialOrd, Ord, derive_more::Display)]
+#[display("{tool} {}", summary_line(arguments, 300))]
 pub struct CallKey {
     pub tool: Text,
     pub arguments: String,
@@ -28,12 +29,6 @@ impl CallKey {
     pub fn new(tool: &Text, mut arguments: Value) -> Self {
         arguments.sort_all_objects();
         Self { tool: tool.clone(), arguments: arguments.to_string() }
-    }
-}
-
-impl std::fmt::Display for CallKey {
-    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
-        write!(f, "{} {}", self.tool, summary_line(&self.arguments, 300))
     }
 }
 

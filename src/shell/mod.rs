@@ -6,8 +6,6 @@ mod pattern;
 mod word;
 mod wrappers;
 
-use std::fmt;
-
 pub use access::{DEFAULT_TIMEOUT, extra_access};
 use itertools::Itertools;
 pub use pattern::CommandPattern;
@@ -34,7 +32,8 @@ pub struct CommandLine {
 }
 
 /// A program and its arguments.
-#[derive(Debug, Clone, Default, PartialEq)]
+#[derive(Debug, Clone, Default, PartialEq, derive_more::Display)]
+#[display("{}", words.iter().join(" "))]
 pub struct SimpleCommand {
     pub words: Vec<Word>,
 }
@@ -85,12 +84,6 @@ impl SimpleCommand {
 }
 
 /// One space between the words, and quotes only around those that need them.
-impl fmt::Display for SimpleCommand {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.write_str(&self.words.iter().join(" "))
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;

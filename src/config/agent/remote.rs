@@ -4,10 +4,11 @@ use std::{collections::BTreeMap, time::Duration};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize, de};
+use smart_default::SmartDefault;
 
 use crate::config::{EnvExpander, Seconds, http_url, text_or_keys::TextOrKeys};
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, SmartDefault, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, default)]
 #[schemars(rename = "Remote", transform = crate::config::editor_schema::allow_string)]
 pub struct RemoteAgentConfig {
@@ -16,10 +17,12 @@ pub struct RemoteAgentConfig {
     /// HTTP headers for the origin of `url`. They are never sent to any other origin.
     pub headers: BTreeMap<String, String>,
     /// Who answers the remote agent's questions: the `operator` in the inbox, or the `parent` task's model.
+    #[default(AnsweredBy::Operator)]
     pub questions: AnsweredBy,
     /// Lets its files on other origins, and its card's endpoint on another host, be at private addresses.
     pub allow_private: bool,
     /// How long the remote agent may be unreachable during a task before the operator is told.
+    #[default(Seconds(Duration::from_secs(30)))]
     pub reconnect_seconds: Seconds,
 }
 
@@ -28,18 +31,6 @@ pub struct RemoteAgentConfig {
 pub enum AnsweredBy {
     Operator,
     Parent,
-}
-
-impl Default for RemoteAgentConfig {
-    fn default() -> Self {
-        Self {
-            url: String::new(),
-            headers: BTreeMap::new(),
-            questions: AnsweredBy::Operator,
-            allow_private: false,
-            reconnect_seconds: Seconds(Duration::from_secs(30)),
-        }
-    }
 }
 
 impl TextOrKeys for RemoteAgentConfig {

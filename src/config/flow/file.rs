@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use super::{Flow, FlowCall, FlowNode, FlowNodes, NodeAction, check};
-use crate::config::{Diagnostics, YamlSource, template::bare_expression};
+use crate::config::{Compensation, Diagnostics, YamlSource, template::bare_expression};
 
 #[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -55,7 +55,7 @@ struct NodeEntry {
     /// How many more times to make a call that fails, with no wait between tries.
     retry: u32,
     /// The call that takes this one back if the flow fails later.
-    compensate: Option<CallEntry>,
+    compensate: Option<Compensation>,
     /// The flow goes on if the node fails.
     allow_failure: bool,
 }
@@ -70,16 +70,6 @@ struct RepeatEntry {
     until: String,
     /// The node fails if `until` is still false after this many rounds.
     max_rounds: NonZeroU32,
-}
-
-#[derive(Serialize, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-struct CallEntry {
-    /// One of the agent's tools.
-    tool: String,
-    /// Templates, which can also read the first call's `arguments` and `result`.
-    #[serde(default)]
-    arguments: Map<String, Value>,
 }
 
 impl Flow {

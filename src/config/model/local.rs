@@ -77,13 +77,6 @@ impl Cluster {
     }
 }
 
-/// It is not a setting, so it never makes two entries differ.
-impl PartialEq for ServedWindow {
-    fn eq(&self, _: &Self) -> bool {
-        true
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;

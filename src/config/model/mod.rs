@@ -22,7 +22,7 @@ use url::Url;
 
 use super::{EnvExpander, RetryPolicy, Seconds, YamlSource, http_url, suggest};
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, derive_more::PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct ModelConfig {
     /// Chooses the protocol, the usual address and the usual variable for the key.
@@ -72,7 +72,9 @@ pub struct ModelConfig {
     /// The cluster does not count in dollars, so the catalogue's prices and a provider's costs are of no use.
     #[serde(skip)]
     pub has_other_currency: bool,
+    /// It is not a setting, so it never makes two entries differ.
     #[serde(skip)]
+    #[partial_eq(skip)]
     pub served_window: ServedWindow,
 }
 

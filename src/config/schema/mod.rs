@@ -16,11 +16,12 @@ use crate::protocol::summary_line;
 const MAX_SCHEMA_ERRORS: usize = 5;
 
 /// A JSON Schema.
-#[derive(Debug, Clone, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, derive_more::PartialEq, Deserialize, JsonSchema)]
 #[serde(try_from = "Value")]
 #[schemars(with = "Value")]
 pub struct CompiledSchema {
     pub source: Value,
+    #[partial_eq(skip)]
     validator: Arc<Validator>,
 }
 
@@ -59,12 +60,6 @@ impl CompiledSchema {
             if path.is_empty() { cause } else { format!("`{}`: {cause}", &path[1..]) }
         });
         Err(errors.collect::<Vec<_>>().join("; "))
-    }
-}
-
-impl PartialEq for CompiledSchema {
-    fn eq(&self, other: &Self) -> bool {
-        self.source == other.source
     }
 }
 

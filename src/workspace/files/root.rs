@@ -5,7 +5,6 @@
 
 use std::{
     ffi::{OsStr, OsString},
-    fmt,
     fs::{File, Metadata},
     io::{self, Read},
     path::{Component, Path, PathBuf},
@@ -29,7 +28,8 @@ pub struct WorkspaceRoot {
 }
 
 /// A path inside the root, free of links and `..`. It need not exist.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, derive_more::Display)]
+#[display("{}", escape_control_line(&self.key()))]
 pub struct ResolvedPath {
     /// Relative to the root, and empty for the root itself.
     pub path: PathBuf,
@@ -131,12 +131,6 @@ impl ResolvedPath {
             }
             _ => format!("{self}: {error}"),
         }
-    }
-}
-
-impl fmt::Display for ResolvedPath {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.write_str(&escape_control_line(&self.key()))
     }
 }
 
