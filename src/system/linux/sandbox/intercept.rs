@@ -6,15 +6,19 @@ use std::{
     ffi::OsStr,
     fs::File,
     io,
+    mem::MaybeUninit,
     os::{
-        fd::{AsRawFd, FromRawFd, OwnedFd, RawFd},
+        fd::{AsRawFd, BorrowedFd, OwnedFd, RawFd},
         unix::{ffi::OsStrExt, fs::FileExt, net::UnixDatagram},
     },
     path::{Path, PathBuf},
 };
 
 use libc::{c_int, c_long, sock_filter};
-use rustix::event::{PollFd, PollFlags, poll};
+use rustix::{
+    event::{PollFd, PollFlags, poll},
+    net,
+};
 
 use super::syscalls::X32;
 use crate::system::{FileCall, FileCheck};
@@ -105,46 +109,32 @@ impl NotifyFilter {
         if listener < 0 {
             return Ok(());
         }
-        // SAFETY: the message and its buffer outlive the call.
-        let send = |message: &mut libc::msghdr| unsafe { libc::sendmsg(self.parent.as_raw_fd(), message, 0) };
-        pass_descriptor(listener as RawFd, send).map(drop)
+        // SAFETY: the kernel has just given us this descriptor, and it stays open until `exec`.
+        let listener = [unsafe { BorrowedFd::borrow_raw(listener as RawFd) }];
+        let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
+        let mut control = net::SendAncillaryBuffer::new(&mut space);
+        control.push(net::SendAncillaryMessage::ScmRights(&listener));
+        net::sendmsg(&self.parent, &[], &mut control, net::SendFlags::empty())?;
+        Ok(())
     }
 }
 
-/// Builds a message that carries `descriptor`, calls `transfer` on it, and returns the descriptor that it then holds.
-#[allow(unsafe_code)]
-fn pass_descriptor(descriptor: RawFd, transfer: impl FnOnce(&mut libc::msghdr) -> isize) -> io::Result<RawFd> {
-    let mut buffer = [0_u64; 4];
-    // SAFETY: zero is valid for every field of `msghdr`. The buffer is aligned for a control header, and has room
-    // for one header and one descriptor.
-    unsafe {
-        let mut message: libc::msghdr = std::mem::zeroed();
-        message.msg_control = buffer.as_mut_ptr().cast();
-        message.msg_controllen = libc::CMSG_SPACE(size_of::<RawFd>() as u32) as _;
-        let header = libc::CMSG_FIRSTHDR(&message);
-        (*header).cmsg_level = libc::SOL_SOCKET;
-        (*header).cmsg_type = libc::SCM_RIGHTS;
-        (*header).cmsg_len = libc::CMSG_LEN(size_of::<RawFd>() as u32) as _;
-        let data = libc::CMSG_DATA(header).cast::<RawFd>();
-        data.write(descriptor);
-        if transfer(&mut message) < 0 { Err(io::Error::last_os_error()) } else { Ok(data.read()) }
-    }
+fn receive_descriptor(socket: &UnixDatagram) -> Option<OwnedFd> {
+    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
+    let mut control = net::RecvAncillaryBuffer::new(&mut space);
+    net::recvmsg(socket, &mut [], &mut control, net::RecvFlags::CMSG_CLOEXEC).ok()?;
+    let net::RecvAncillaryMessage::ScmRights(mut descriptors) = control.drain().next()? else { return None };
+    descriptors.next()
 }
 
 impl Supervisor {
     /// Call it once the child has started. It answers on a thread of its own until the last process has gone.
-    #[allow(unsafe_code)]
     pub fn start(self) -> io::Result<()> {
         let Self { child, check } = self;
-        // SAFETY: the message and its buffer outlive the call.
-        let receive =
-            |message: &mut libc::msghdr| unsafe { libc::recvmsg(child.as_raw_fd(), message, libc::MSG_CMSG_CLOEXEC) };
-        let Ok(listener @ 0..) = pass_descriptor(-1, receive) else {
+        let Some(listener) = receive_descriptor(&child) else {
             check(0, FileCall::Unknown);
             return Ok(());
         };
-        // SAFETY: the kernel has just given us this descriptor, and nothing else owns it.
-        let listener = unsafe { OwnedFd::from_raw_fd(listener) };
         std::thread::Builder::new().name("file-checks".into()).spawn(move || answer_calls(&listener, &check)).map(drop)
     }
 }

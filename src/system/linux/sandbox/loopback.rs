@@ -1,13 +1,8 @@
 //! A private network with only a loopback interface, so that programs in it can reach each other and nothing else.
 
-use std::{
-    io,
-    os::fd::{AsRawFd, FromRawFd, OwnedFd},
-    process::Stdio,
-    sync::LazyLock,
-};
+use std::{io, os::fd::AsRawFd, process::Stdio, sync::LazyLock};
 
-use rustix::thread::UnshareFlags;
+use rustix::{net, thread::UnshareFlags};
 
 use super::{mounts::MountPlan, shell_after, view::Namespaces};
 use crate::system::FolderView;
@@ -48,15 +43,12 @@ impl Loopback {
 /// Moves the calling process, which has just made a user namespace, into a new network with its loopback up.
 #[allow(unsafe_code)]
 pub(super) fn enter_new() -> io::Result<()> {
-    // SAFETY: the danger of `unshare` is in `UnshareFlags::FILES`, which is not used. Nothing else owns the new
-    // descriptor. Zero is valid for every field of `ifreq`, which outlives the call that reads it.
+    // SAFETY: the danger of `unshare` is in `UnshareFlags::FILES`, which is not used.
+    // Zero is valid for every field of `ifreq`, which outlives the call that reads it.
     unsafe {
         rustix::thread::unshare_unsafe(UnshareFlags::NEWNET)?;
-        let socket = libc::socket(libc::AF_INET, libc::SOCK_DGRAM | libc::SOCK_CLOEXEC, 0);
-        if socket < 0 {
-            return Err(io::Error::last_os_error());
-        }
-        let socket = OwnedFd::from_raw_fd(socket);
+        let socket =
+            net::socket_with(net::AddressFamily::INET, net::SocketType::DGRAM, net::SocketFlags::CLOEXEC, None)?;
         let mut request: libc::ifreq = std::mem::zeroed();
         request.ifr_name[..2].copy_from_slice(&[b'l' as libc::c_char, b'o' as libc::c_char]);
         request.ifr_ifru.ifru_flags = libc::IFF_UP as libc::c_short;
