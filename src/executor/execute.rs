@@ -112,10 +112,8 @@ pub async fn execute(
     let tool = match target {
         CallTarget::Mcp(tool) => tool,
         CallTarget::Script(script, workspace) => {
-            let cancel = tokio_util::sync::CancellationToken::new();
-            let _when_dropped = cancel.clone().drop_guard();
             // It is boxed so that the future of every other call need not have room for it.
-            return match Box::pin(workspace.run_script(*script, grant, cancel)).await {
+            return match Box::pin(workspace.run_script(*script, grant)).await {
                 Ok(result) => receive("script", true, result, secrets),
                 Err(error) => CallOutcome::error(&error, secrets),
             };

@@ -56,7 +56,6 @@ async fn a_skill_is_added_from_git_and_its_script_finds_its_requirement_after_se
         ..ProtectedPaths::default()
     };
     let workspace = Workspace::open(&project.dir, fence, Secrets::default()).unwrap();
-    let result =
-        workspace.run_script(script, CallGrant { by_person: true, ..CallGrant::default() }, Default::default()).await;
+    let result = workspace.run_script(script, CallGrant { by_person: true, ..CallGrant::default() }).await;
     assert_eq!(result.unwrap().structured_content.unwrap()["output"], "42\n");
 }

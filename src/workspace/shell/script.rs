@@ -17,8 +17,8 @@ impl Workspace {
     }
 
     /// An error is for the model. A typed skill's result has its checked output as structured content.
-    pub async fn run_script(&self, script: SkillScript, grant: CallGrant, cancel: CancellationToken) -> ToolOutcome {
-        let result = self.run_command(&script.command, script.shell, grant, cancel).await?;
+    pub async fn run_script(&self, script: SkillScript, grant: CallGrant) -> ToolOutcome {
+        let result = self.run_command(&script.command, script.shell, grant).await?;
         if result.is_error == Some(true) {
             let texts = result.content.iter().filter_map(|content| content.as_text()).map(|text| text.text.clone());
             let lacks = script.unmet_needs.iter().map(|lack| format!("[For the operator, about this skill: {lack}]"));
@@ -33,10 +33,8 @@ impl Workspace {
 
     /// Whether the command succeeded, and its output. Nobody is asked, so it has no network. Dropping it stops it.
     pub async fn run_check(&self, command: &str, grant: CallGrant) -> (bool, String) {
-        let cancel = CancellationToken::new();
-        let _when_dropped = cancel.clone().drop_guard();
         let offline = ShellConfig { network: false, ports: Vec::new(), ..ShellConfig::clone(&self.shell) };
-        match self.run_command(command, offline, grant, cancel).await {
+        match self.run_command(command, offline, grant).await {
             Ok(result) => {
                 let texts = result.content.iter().filter_map(|content| content.as_text());
                 (result.is_error != Some(true), texts.map(|text| text.text.as_str()).collect())
@@ -45,16 +43,11 @@ impl Workspace {
         }
     }
 
-    async fn run_command(
-        &self,
-        command: &str,
-        shell: ShellConfig,
-        grant: CallGrant,
-        cancel: CancellationToken,
-    ) -> ToolOutcome {
+    /// Dropping the future stops the command.
+    async fn run_command(&self, command: &str, shell: ShellConfig, grant: CallGrant) -> ToolOutcome {
         let workspace = self.for_call(grant.root.as_deref()).await?.with_shell(shell);
         ShellRequest { command: command.into(), ..ShellRequest::default() }
-            .run(workspace, grant, cancel, |_, _| {})
+            .run(workspace, grant, CancellationToken::new(), |_, _| {})
             .await
     }
 }

@@ -2,7 +2,6 @@
 #![cfg(target_os = "linux")]
 
 use flightdeck::workspace::{CallGrant, ProtectedPaths, Workspace};
-use tokio_util::sync::CancellationToken;
 
 use super::*;
 
@@ -21,7 +20,7 @@ async fn run(site: &Site, more: &str, tool: &str, arguments: Value) -> Result<(S
     };
     let workspace = Workspace::open(&cluster.workspace, fence, Secrets::default()).unwrap();
     let grant = CallGrant { by_person: true, ..CallGrant::default() };
-    let result = workspace.run_script(script, grant, CancellationToken::new()).await?;
+    let result = workspace.run_script(script, grant).await?;
     Ok((result.content[0].as_text().unwrap().text.clone(), result.structured_content.unwrap_or_default()))
 }
 
