@@ -1,6 +1,6 @@
 //! Text and bytes as events carry them: short text in place, the rest by reference.
 
-use std::sync::Arc;
+use std::{ops::Range, sync::Arc};
 
 use serde::{Deserialize, Serialize};
 use serde_with::{As, base64::Base64};
@@ -76,6 +76,17 @@ pub fn summary_line(text: &str, bytes: usize) -> String {
     let text = text.trim();
     let line = truncate(text.lines().next().unwrap_or_default(), bytes);
     if line.len() < text.len() { format!("{line}…") } else { line.to_owned() }
+}
+
+/// Replaces the given ranges of `text`. They must be in order and must not overlap.
+pub fn splice<S: AsRef<str>>(text: &str, ranges: Vec<Range<usize>>, replacement: impl Fn(Range<usize>) -> S) -> String {
+    let (mut spliced, mut from) = (String::with_capacity(text.len()), 0);
+    for range in ranges {
+        spliced += &text[from..range.start];
+        from = range.end;
+        spliced += replacement(range).as_ref();
+    }
+    spliced + &text[from..]
 }
 
 /// `1 file`, `2 files`.

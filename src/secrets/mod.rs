@@ -15,6 +15,8 @@ use base64::{Engine, prelude::BASE64_STANDARD};
 pub use connection_string::passwords_in;
 use serde_json::Value;
 
+use crate::protocol::splice;
+
 /// Replaces a secret in redacted text.
 pub const REDACTION_MARKER: &str = "[flightdeck:redacted]";
 
@@ -229,15 +231,7 @@ impl Secrets {
 
     pub fn redact<'a>(&self, text: &'a str) -> Cow<'a, str> {
         let spans = self.spans(text);
-        if spans.is_empty() {
-            return Cow::Borrowed(text);
-        }
-        let (mut redacted, mut from) = (String::with_capacity(text.len()), 0);
-        for span in spans {
-            redacted.extend([&text[from..span.start], REDACTION_MARKER]);
-            from = span.end;
-        }
-        Cow::Owned(redacted + &text[from..])
+        if spans.is_empty() { Cow::Borrowed(text) } else { splice(text, spans, |_| REDACTION_MARKER).into() }
     }
 
     pub fn redact_owned(&self, text: String) -> String {

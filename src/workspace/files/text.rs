@@ -5,7 +5,10 @@ use std::{borrow::Cow, ops::Range};
 use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE};
 
 use super::reader::count_lines;
-use crate::secrets::{REDACTION_MARKER, Secrets};
+use crate::{
+    protocol::splice,
+    secrets::{REDACTION_MARKER, Secrets},
+};
 
 /// How much of a file decides whether it is binary; as in Git.
 pub const SNIFFED_BYTES: usize = 8000;
@@ -44,17 +47,6 @@ pub fn redacted<'a>(bytes: &'a [u8], secrets: &Secrets) -> Cow<'a, str> {
         return text;
     }
     splice(&text, spans, |span| marker_for(text[span].as_bytes())).into()
-}
-
-/// Replaces ranges that are in order and apart.
-pub fn splice(text: &str, ranges: Vec<Range<usize>>, replacement: impl Fn(Range<usize>) -> String) -> String {
-    let (mut spliced, mut from) = (String::with_capacity(text.len()), 0);
-    for range in ranges {
-        spliced += &text[from..range.start];
-        from = range.end;
-        spliced += &replacement(range);
-    }
-    spliced + &text[from..]
 }
 
 /// Where `wanted` is in `text`, whichever line endings each has.
@@ -119,8 +111,7 @@ mod tests {
     fn an_edit_is_the_same_whichever_line_endings_the_file_and_the_model_use() {
         let holds = |(text, wanted, [in_file, in_wanted]): (String, String, [String; 2])| {
             let saved = with_line_ending(&text, Some(&in_file));
-            let edited =
-                splice(&saved, occurrences(&saved, &wanted.replace('\n', &in_wanted)).collect(), |_| "X".into());
+            let edited = splice(&saved, occurrences(&saved, &wanted.replace('\n', &in_wanted)).collect(), |_| "X");
             assert_eq!(edited, text.replace(&wanted, "X").replace('\n', &in_file));
             Ok(())
         };

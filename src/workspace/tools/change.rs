@@ -11,7 +11,7 @@ use serde::Deserialize;
 
 use super::restore::RestoreFile;
 use crate::{
-    protocol::Hash,
+    protocol::{Hash, splice},
     workspace::{
         Workspace,
         files::{
@@ -211,7 +211,7 @@ impl EditFile {
             _ => {
                 let usual = text::line_ending(&old);
                 let ending = |range| text::line_ending(&old[range]).or(usual);
-                Ok(text::splice(&old, found, |range| text::with_line_ending(&self.new_string, ending(range))))
+                Ok(splice(&old, found, |range| text::with_line_ending(&self.new_string, ending(range))))
             }
         }
     }
