@@ -3,7 +3,7 @@
 use std::{
     collections::HashSet,
     fs::{self, File},
-    io::{self, ErrorKind},
+    io,
     path::{Path, PathBuf},
 };
 
@@ -262,12 +262,4 @@ fn is_partial_write(json: &[u8]) -> bool {
     let begins_as_one =
         written.iter().filter(|byte| !byte.is_ascii_whitespace()).zip(RESULT_PREFIX).all(|(a, b)| a == b);
     cut_short && only_zeros_follow && begins_as_one
-}
-
-/// `None` if the file is not there.
-fn if_found<T>(outcome: io::Result<T>) -> io::Result<Option<T>> {
-    match outcome {
-        Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
-        outcome => outcome.map(Some),
-    }
 }

@@ -55,15 +55,12 @@ struct EmbeddedEngine {
 impl EmbeddedEngine {
     /// Starts on first use: when the cluster file asks for it, or a listener or a console opens.
     fn monitor(&self, client: &Client, after: Seq) -> &Monitor {
-        self.monitor.get_or_init(|| {
-            Monitor::start(telemetry::MonitorSetup {
-                client: client.clone(),
-                cluster: self.handle.cluster.clone(),
-                secrets: self.secrets.clone(),
-                folder: self.folder.clone(),
-                after,
-            })
-        })
+        self.monitor.get_or_init(|| Monitor::start(self.access(client), after))
+    }
+
+    fn access(&self, client: &Client) -> http::EngineAccess {
+        let (cluster, secrets, folder) = (self.handle.cluster.clone(), self.secrets.clone(), self.folder.clone());
+        http::EngineAccess { client: client.clone(), cluster, secrets, folder }
     }
 }
 
@@ -174,15 +171,13 @@ impl EngineSession {
 
     /// Opens the HTTP listener of this command's own engine. It closes with the session.
     pub async fn listen(&self, options: &http::ListenOptions) -> CliResult<&http::HttpListener> {
-        let Some(own @ EmbeddedEngine { handle, secrets, folder, .. }) = &self.embedded else {
+        let Some(own @ EmbeddedEngine { handle, .. }) = &self.embedded else {
             return Err(EngineError::refused(
                 "an engine is already running on this state folder; stop it before listening",
             ));
         };
         let monitor = own.monitor(&self.client, handle.opened_at);
-        let (client, cluster) = (self.client.clone(), handle.cluster.clone());
-        let bound =
-            http::HttpListener::bind(options, client, cluster, secrets.clone(), folder.clone(), monitor.routes());
+        let bound = http::HttpListener::bind(options, own.access(&self.client), monitor.routes());
         let listener = bound.await.map_err(|error| match error {
             http::ListenError::Settings(_) => EngineError::invalid(error),
             _ => EngineError::refused(error),

@@ -10,7 +10,7 @@ use std::{
 use rusqlite::{Connection, OpenFlags};
 
 use super::{StateFolder, create_private_folder, identity::SyncMarker};
-use crate::protocol::Seq;
+use crate::protocol::{Seq, if_found};
 
 /// What is copied beside the journal. `control.json` lets the copy tell that its original is still running.
 const COPIED_ENTRIES: [&str; 9] =
@@ -78,8 +78,5 @@ fn copy_entry(from: &Path, to: &Path) -> io::Result<()> {
         }
         File::open(to)?.sync_all()
     };
-    match copy() {
-        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
-        copied => copied,
-    }
+    if_found(copy()).map(drop)
 }

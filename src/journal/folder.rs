@@ -7,6 +7,8 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use crate::protocol::if_found;
+
 pub(super) const LOCK_FILE: &str = "lock";
 /// The mode bit of a folder that many users share, such as `/tmp`.
 const STICKY: u32 = 0o1000;
@@ -84,10 +86,7 @@ impl StateFolder {
         }
         // A journal that is already among other files stays where it is.
         for entry in own.iter().filter(|entry| !entry.is_symlink()) {
-            match make_private(entry) {
-                Err(error) if error.kind() != io::ErrorKind::NotFound => return Err(error),
-                _ => {}
-            }
+            if_found(make_private(entry))?;
         }
         for name in ["commands", "logins", "webhooks"] {
             create_private_folder(&path.join(name))?;

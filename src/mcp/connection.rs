@@ -28,7 +28,10 @@ use super::{
     server::{DEFAULT_TIMEOUT, McpServer},
     transport::{LineTransport, McpEndpoint, McpTransport, http, sse, stdio, websocket},
 };
-use crate::{outbound::root_cause, protocol::truncate};
+use crate::{
+    outbound::root_cause,
+    protocol::{push_bounded, truncate},
+};
 
 /// `npx` and `uvx` download the server on its first start.
 const PROCESS_START_TIMEOUT: Duration = Duration::from_secs(120);
@@ -109,10 +112,7 @@ impl McpConnectionState {
         if text.starts_with(char::is_whitespace) && !reason.stderr.is_empty() {
             return;
         }
-        if reason.stderr.len() == REPORTED_STDERR_LINES {
-            reason.stderr.pop_front();
-        }
-        reason.stderr.push_back(line);
+        push_bounded(&mut reason.stderr, line, REPORTED_STDERR_LINES);
     }
 
     /// Why a closed connection closed.

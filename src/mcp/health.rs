@@ -16,6 +16,7 @@ use tokio::time::{Instant, sleep};
 use super::{
     McpFailure, connection::McpConnection, locked, pool::PoolSlot, server::McpServer, transport::McpTransport,
 };
+use crate::protocol::push_bounded;
 
 const CHECK_INTERVAL: Duration = Duration::from_secs(30);
 const CHECK_TIMEOUT: Duration = Duration::from_secs(10);
@@ -44,10 +45,7 @@ pub struct ServerHealth {
 
 impl ServerHealth {
     pub fn record_success(&mut self, latency: Duration) {
-        if self.latencies.len() == MAX_LATENCIES {
-            self.latencies.pop_front();
-        }
-        self.latencies.push_back(latency);
+        push_bounded(&mut self.latencies, latency, MAX_LATENCIES);
         self.close_breaker();
     }
 

@@ -8,7 +8,7 @@ use std::{
 
 use super::locked;
 use crate::{
-    protocol::{Text, escape_control_line, truncate},
+    protocol::{Text, escape_control_line, push_bounded, truncate},
     secrets::Secrets,
 };
 
@@ -66,10 +66,7 @@ impl ServerLog {
             }
             _ => {}
         }
-        if buffer.lines.len() == MAX_LINES {
-            buffer.lines.pop_front();
-        }
-        buffer.lines.push_back((source, line.clone()));
+        push_bounded(&mut buffer.lines, (source, line.clone()), MAX_LINES);
         line
     }
 }

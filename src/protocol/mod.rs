@@ -25,7 +25,11 @@ mod trace;
 mod trigger;
 mod turn;
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::{
+    collections::VecDeque,
+    io,
+    sync::{Mutex, MutexGuard, PoisonError},
+};
 
 pub use self::a2a::*;
 pub use batch::*;
@@ -52,4 +56,18 @@ pub use turn::*;
 /// Ignores poisoning, since no lock is held across a step that could leave its value half changed.
 pub fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// Adds an item, and drops the oldest ones so that at most `max` remain.
+pub fn push_bounded<T>(items: &mut VecDeque<T>, item: T, max: usize) {
+    items.push_back(item);
+    items.drain(..items.len().saturating_sub(max));
+}
+
+/// Turns the error for a missing file into `None`.
+pub fn if_found<T>(outcome: io::Result<T>) -> io::Result<Option<T>> {
+    match outcome {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
+        outcome => outcome.map(Some),
+    }
 }

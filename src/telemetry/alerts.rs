@@ -121,7 +121,7 @@ impl AlertState {
     fn check_slowdown(&mut self, state: &State, task: &Task, rules: &AlertRules) -> Option<Notification> {
         let agent = &*task.agent;
         let times = self.seconds.entry(agent.into()).or_default();
-        push(times, state.working_time(task).as_secs_f64(), WINDOW + MIN_SAMPLES);
+        push_bounded(times, state.working_time(task).as_secs_f64(), WINDOW + MIN_SAMPLES);
         let split = times.len().checked_sub(MIN_SAMPLES)?;
         let (earlier, latest) = times.make_contiguous().split_at(split);
         let now = median(latest)?;
@@ -168,14 +168,9 @@ impl AlertState {
     }
 }
 
-fn push<T>(samples: &mut VecDeque<T>, sample: T, max: usize) {
-    samples.push_back(sample);
-    samples.drain(..samples.len().saturating_sub(max));
-}
-
 /// Adds a sample, and gives the percentage that are good and their number.
 fn rate(samples: &mut VecDeque<bool>, good: bool) -> Option<(f64, usize)> {
-    push(samples, good, WINDOW);
+    push_bounded(samples, good, WINDOW);
     let (good, all) = (samples.iter().filter(|good| **good).count(), samples.len());
     (all >= MIN_SAMPLES).then(|| ((good * 100) as f64 / all as f64, all))
 }

@@ -15,7 +15,7 @@ use super::{
     alerts::AlertState,
     exporter::DeliveryStats,
     metrics::Metrics,
-    monitor::{MonitorContext, MonitorSetup},
+    monitor::MonitorContext,
     notifications,
     traces::Tracer,
     webhook::{Notification, WebhookSender},
@@ -25,6 +25,7 @@ use crate::{
     config::{AlertRules, Cluster, TracesConfig, WebhookTopic},
     journal::StateFolder,
     protocol::*,
+    serve::http::EngineAccess,
     serve::links::LinkKey,
     state::{InboxItem, State},
 };
@@ -65,7 +66,7 @@ pub struct MonitorLoop {
 }
 
 impl MonitorLoop {
-    pub fn new(MonitorSetup { cluster, folder, after, .. }: MonitorSetup, context: MonitorContext) -> Self {
+    pub fn new(EngineAccess { cluster, folder, .. }: EngineAccess, after: Seq, context: MonitorContext) -> Self {
         Self {
             webhooks: Vec::new(),
             tracer: None,

@@ -10,4 +10,4 @@ mod notifications;
 mod traces;
 mod webhook;
 
-pub use monitor::{Monitor, MonitorSetup};
+pub use monitor::Monitor;

@@ -25,25 +25,15 @@ use super::{event_loop::MonitorLoop, exporter::DeliveryStats};
 use crate::{
     client::Client,
     config::{Cluster, DEFAULT_CALLER},
-    journal::StateFolder,
     protocol::*,
     secrets::Secrets,
-    serve::http::{HttpCaller, reject},
+    serve::http::{EngineAccess, HttpCaller, reject},
 };
 
 /// How long an exit waits for a collector or a webhook.
 const FLUSH_TIMEOUT: Duration = Duration::from_secs(3);
 const MAX_NOTICES: usize = 20;
 const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
-
-pub struct MonitorSetup {
-    pub client: Client,
-    pub cluster: watch::Receiver<Arc<Cluster>>,
-    pub secrets: Secrets,
-    pub folder: StateFolder,
-    /// The journal's last event when the engine opened it. Only later events are reported.
-    pub after: Seq,
-}
 
 /// What the parts of monitoring have in common.
 #[derive(Clone)]
@@ -67,11 +57,7 @@ impl MonitorContext {
         let text = self.secrets.redact_owned(text);
         tracing::warn!("{text}");
         drop(self.client.submit(Command::Notice { text: text.clone() }));
-        let mut kept = locked(&self.notices);
-        if kept.len() == MAX_NOTICES {
-            kept.pop_front();
-        }
-        kept.push_back(text);
+        push_bounded(&mut locked(&self.notices), text, MAX_NOTICES);
     }
 }
 
@@ -83,10 +69,11 @@ pub struct Monitor {
 }
 
 impl Monitor {
-    pub fn start(setup: MonitorSetup) -> Self {
+    /// `after` is the journal's last event when the engine opened it. Only later events are reported.
+    pub fn start(engine: EngineAccess, after: Seq) -> Self {
         let context = MonitorContext {
-            client: setup.client.acting_as("monitoring"),
-            secrets: setup.secrets.clone(),
+            client: engine.client.acting_as("monitoring"),
+            secrets: engine.secrets.clone(),
             closing: CancellationToken::new(),
             listening: Arc::default(),
             listener_url: Arc::default(),
@@ -94,8 +81,8 @@ impl Monitor {
             notices: Arc::default(),
         };
         let (scrapes, requests) = mpsc::channel(16);
-        let cluster = setup.cluster.clone();
-        let follower = tokio::spawn(MonitorLoop::new(setup, context.clone()).run(requests));
+        let cluster = engine.cluster.clone();
+        let follower = tokio::spawn(MonitorLoop::new(engine, after, context.clone()).run(requests));
         Self { context, cluster, scrapes, follower }
     }
 

@@ -11,7 +11,12 @@ use std::{
 use serde::{Deserialize, Serialize};
 
 use super::ClusterAccess;
-use crate::{config::Cluster, journal::FileIdentity, protocol::Hash, secrets::Secrets};
+use crate::{
+    config::Cluster,
+    journal::FileIdentity,
+    protocol::{Hash, if_found},
+    secrets::Secrets,
+};
 
 #[derive(Default, Serialize, Deserialize)]
 pub struct TrustRecord {
@@ -73,9 +78,6 @@ impl TrustRecord {
     }
 
     pub fn remove(cluster_file: &Path) -> io::Result<()> {
-        match std::fs::remove_file(path_for(cluster_file)?) {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
-            removed => removed,
-        }
+        if_found(std::fs::remove_file(path_for(cluster_file)?)).map(drop)
     }
 }

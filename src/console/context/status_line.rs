@@ -24,10 +24,7 @@ impl StatusLine {
     }
 
     pub(super) fn add_notice(&mut self, at: Time, text: Text) {
-        if self.notices.len() == MAX_NOTICES {
-            self.notices.pop_front();
-        }
-        self.notices.push_back(Notice { at, task: None, text });
+        push_bounded(&mut self.notices, Notice { at, task: None, text }, MAX_NOTICES);
     }
 }
 

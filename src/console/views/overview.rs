@@ -104,8 +104,8 @@ impl OverviewView {
                 let (used, open) =
                     pools.fold((0, 0), |(used, open), it| (used + it.busy.min(it.connections), open + it.connections));
                 let cpu = now.cpu.saturating_sub(before.cpu).div_duration_f64(asked.since(then));
-                self.samples.push_back([ratio(used as f64, open as f64).unwrap_or(0.0), cpu, now.resident as f64]);
-                self.samples.drain(..self.samples.len().saturating_sub(MAX_SAMPLES));
+                let sample = [ratio(used as f64, open as f64).unwrap_or(0.0), cpu, now.resident as f64];
+                push_bounded(&mut self.samples, sample, MAX_SAMPLES);
             }
             if probe.get().is_none() || cx.now.since(*asked) < SAMPLE_INTERVAL {
                 return;

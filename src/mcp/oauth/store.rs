@@ -1,7 +1,6 @@
 //! One server's login on disk, in files that only their owner can read.
 
 use std::{
-    io,
     path::PathBuf,
     sync::{Arc, Mutex},
 };
@@ -12,7 +11,7 @@ use url::Url;
 
 use crate::{
     mcp::{locked, server::McpServer},
-    protocol::Hash,
+    protocol::{Hash, if_found},
     secrets::Secrets,
 };
 
@@ -79,11 +78,8 @@ impl LoginStore {
 
     async fn read(&self, kind: &str) -> Result<Option<String>, AuthError> {
         let Some(path) = self.path.as_ref().map(|path| path.with_extension(kind)) else { return Ok(None) };
-        match tokio::fs::read(&path).await {
-            Ok(bytes) => Ok(Some(String::from_utf8_lossy(&bytes).into())),
-            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
-            Err(error) => Err(AuthError::CredentialStoreError(format!("cannot read {}: {error}", path.display()))),
-        }
+        let failed = |error| AuthError::CredentialStoreError(format!("cannot read {}: {error}", path.display()));
+        Ok(if_found(tokio::fs::read(&path).await).map_err(failed)?.map(|bytes| String::from_utf8_lossy(&bytes).into()))
     }
 
     /// The write is atomic, because a lost refresh token cannot be recovered.

@@ -23,13 +23,8 @@ use tokio_rustls::{
 };
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
-use super::{HttpState, ListenError, ListenOptions, guard::CurrentGuard, tokens::BearerTokens};
-use crate::{
-    client::Client,
-    config::{Cluster, TlsConfig},
-    journal::StateFolder,
-    secrets::Secrets,
-};
+use super::{EngineAccess, HttpState, ListenError, ListenOptions, guard::CurrentGuard, tokens::BearerTokens};
+use crate::config::{Cluster, TlsConfig};
 
 /// For a handshake or a request's headers, and so also for an idle connection.
 const HEADER_TIMEOUT: Duration = Duration::from_secs(75);
@@ -51,14 +46,8 @@ pub struct HttpListener {
 }
 
 impl HttpListener {
-    pub async fn bind(
-        options: &ListenOptions,
-        client: Client,
-        definitions: watch::Receiver<Arc<Cluster>>,
-        secrets: Secrets,
-        folder: StateFolder,
-        metrics: Router,
-    ) -> Result<Self, ListenError> {
+    pub async fn bind(options: &ListenOptions, engine: EngineAccess, metrics: Router) -> Result<Self, ListenError> {
+        let EngineAccess { client, cluster: definitions, secrets, folder } = engine;
         let cluster = definitions.borrow().clone();
         options.check(&cluster)?;
         let tls = cluster.serve.tls.as_ref().map(|files| acceptor(&cluster, files)).transpose()?;

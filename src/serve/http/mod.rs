@@ -29,6 +29,14 @@ pub struct HttpOperator {
     pub read_only: bool,
 }
 
+/// What the listener and monitoring need of this process's engine.
+pub struct EngineAccess {
+    pub client: Client,
+    pub cluster: watch::Receiver<Arc<Cluster>>,
+    pub secrets: Secrets,
+    pub folder: StateFolder,
+}
+
 /// What routes are built from.
 #[derive(Clone)]
 pub struct HttpState {

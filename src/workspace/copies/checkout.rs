@@ -20,7 +20,7 @@ use super::{
     sync::{BATCH_FILES, sync_files, sync_folder},
 };
 use crate::{
-    protocol::Hash,
+    protocol::{Hash, if_found},
     workspace::files::root::{folder_below, listed_file, make_folder_below, remove_empty_parents},
 };
 
@@ -89,10 +89,7 @@ impl<'a> Checkout<'a> {
     pub fn update(&self, from: &Tree, to: &Tree) -> io::Result<()> {
         let changed = changed_paths(from, to);
         for path in changed.iter().filter(|path| !to.contains_key(**path)) {
-            match self.remove(path) {
-                Err(error) if error.kind() != io::ErrorKind::NotFound => return Err(error_at(path, &error)),
-                _ => {}
-            }
+            if_found(self.remove(path)).map_err(|error| error_at(path, &error))?;
         }
         let written: Vec<_> = changed.into_iter().filter_map(|path| Some((path.as_path(), to.get(path)?))).collect();
         for batch in written.chunks(BATCH_FILES) {

@@ -6,6 +6,7 @@ use std::{fs, io, path::Path, time::SystemTime};
 
 use super::{folders::copy_file, overlay::make_opaque};
 use crate::{
+    protocol::if_found,
     sandbox::MountedView,
     workspace::{files::children, protection::git_credentials::folders_in},
 };
@@ -83,10 +84,7 @@ fn keep(from: &Path, to: &Path, may_link: bool) -> io::Result<()> {
     if !metadata.is_file() || (may_link && fs::hard_link(from, to).is_ok()) {
         return Ok(());
     }
-    match copy_file(from, to, &metadata) {
-        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
-        result => result,
-    }
+    if_found(copy_file(from, to, &metadata)).map(drop)
 }
 
 /// Locks are left out. So are the logs of remote branches, which a task does not need and may number thousands.

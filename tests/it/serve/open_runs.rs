@@ -10,7 +10,7 @@ use flightdeck::{
     secrets::Secrets,
     serve::{
         control::dial,
-        http::{HttpListener, ListenOptions},
+        http::{EngineAccess, HttpListener, ListenOptions},
     },
 };
 use serde_json::{Value, json};
@@ -98,7 +98,8 @@ async fn a_listener_opens_without_reading_runs_and_a_link_reads_only_its_own() {
     let cluster = Cluster::load(&project.dir.join("flightdeck.yaml"), &secrets).unwrap();
     let (_reloads, cluster) = tokio::sync::watch::channel(Arc::new(cluster));
     let options = ListenOptions { address: "127.0.0.1:0".parse().unwrap(), no_auth: true, plain_http: false };
-    let listener = HttpListener::bind(&options, client, cluster, secrets, folder, Default::default()).await.unwrap();
+    let engine = EngineAccess { client, cluster, secrets, folder };
+    let listener = HttpListener::bind(&options, engine, Default::default()).await.unwrap();
     wait_until("the A2A routes to follow the engine", || reads.lock().unwrap().is_following);
     assert_eq!(reads.lock().unwrap().runs.len(), 0);
 
