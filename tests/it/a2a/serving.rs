@@ -13,7 +13,7 @@ mcp_servers:
   test: { command: $SERVER }
 agents:
   lead: { description: Does the work., mcp_servers: [test], subagents: [reader] }
-  reader: { description: Looks. }
+  reader: { description: Looks }
 ";
 
 pub fn question(text: &str) -> Value {
@@ -40,6 +40,7 @@ fn a_card_shows_the_public_url_and_whether_the_agent_may_write() {
         (&lead["url"], &lead["skills"][0]["tags"]),
         (&json!("https://proxy.test/ai/agents/lead"), &json!(["may-write"]))
     );
+    assert_eq!(lead["description"], "Does the work. It may write to real systems, as its operator permits.");
     assert_eq!(card("/agents/reader/.well-known/agent.json")["description"], "Looks. It only reads.");
     assert_eq!(stranger.rest("GET", "/tasks", None).0, 401);
 }
