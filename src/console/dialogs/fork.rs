@@ -96,7 +96,13 @@ impl ForkDialog {
     fn describe(&self, document: &mut Document, plan: &ForkPlan) {
         let (cx, task) = (document.cx, self.spec.task);
         let live = cx.store.tasks.get(&task).is_some_and(Task::is_live);
+        let is_answer = |at: &u32| cx.store.tasks.get(&task).and_then(|it| it.step(*at)).is_some_and(Step::is_answer);
         let kept = match plan.keeps {
+            _ if let Some(step) = self.keep.value().filter(|at| self.spec.agent.is_none() && is_answer(at)) => {
+                format!(
+                    "Step {step} is its answer. With a note it goes on after that, and without one it answers again."
+                )
+            }
             0 if self.spec.agent.is_some() && self.keep.value().is_none() => {
                 "There is no step that the new agent can use, so it starts from the beginning.".into()
             }

@@ -66,6 +66,14 @@ fn a_flows_graph_shows_its_lanes_and_the_state_of_each_node() {
 }
 
 #[test]
+fn a_rewind_to_the_answer_says_what_a_note_changes() {
+    let project = Project::with_model(TEAM, |_| "done".into());
+    let mut console = open(&project);
+    start(&mut console, "Say done");
+    console.sees("t1 completed").press(":rewind t1 1\r").sees("after step 1").sees("Step 1 is its answer.");
+}
+
+#[test]
 fn a_failure_is_stepped_back_reassigned_and_approved_with_an_edit() {
     let project = Project::with_model(TEAM, |asked| match (asked.agent().as_str(), asked.turn()) {
         ("lead", 0) => call("task", json!({"agent": "worker", "description": "Write the note"})),
