@@ -109,9 +109,9 @@ pub struct RunLimits {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Compensation {
-    /// The tool that takes the call back.
+    /// The tool that takes the call back. In a flow, it must be one of the agent's tools.
     pub tool: String,
-    /// Templates, which can read the first call's `arguments` and `result`.
+    /// Templates over the first call's `arguments` and `result`. In a flow, they can also read what a node's can.
     #[serde(default)]
     pub arguments: Map<String, Value>,
 }

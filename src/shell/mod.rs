@@ -31,7 +31,7 @@ pub struct CommandLine {
     pub hazard: Option<Hazard>,
 }
 
-/// A program and its arguments.
+/// A program and its arguments. It is shown with one space between words, and quotes only where they are needed.
 #[derive(Debug, Clone, Default, PartialEq, derive_more::Display)]
 #[display("{}", words.iter().join(" "))]
 pub struct SimpleCommand {
@@ -83,7 +83,6 @@ impl SimpleCommand {
     }
 }
 
-/// One space between the words, and quotes only around those that need them.
 #[cfg(test)]
 mod tests {
     use super::*;

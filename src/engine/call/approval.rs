@@ -34,7 +34,7 @@ impl Dispatcher {
             Ok(preview) => preview,
             Err(error) => return finish_call(cx, call, ToolOutput::error(error)),
         };
-        let change = preview.map(|FileChange { path, diff, added, removed, base }| FileChange {
+        let change = preview.map(|ChangePreview { path, diff, added, removed, base }| FileChange {
             path,
             diff: cx.store_redacted(&diff),
             added,

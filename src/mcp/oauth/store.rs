@@ -79,7 +79,8 @@ impl LoginStore {
     async fn read(&self, kind: &str) -> Result<Option<String>, AuthError> {
         let Some(path) = self.path.as_ref().map(|path| path.with_extension(kind)) else { return Ok(None) };
         let failed = |error| AuthError::CredentialStoreError(format!("cannot read {}: {error}", path.display()));
-        Ok(if_found(tokio::fs::read(&path).await).map_err(failed)?.map(|bytes| String::from_utf8_lossy(&bytes).into()))
+        let bytes = if_found(tokio::fs::read(&path).await).map_err(failed)?;
+        Ok(bytes.map(|bytes| String::from_utf8_lossy(&bytes).into()))
     }
 
     /// The write is atomic, because a lost refresh token cannot be recovered.

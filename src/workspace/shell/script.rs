@@ -43,7 +43,7 @@ impl Workspace {
         }
     }
 
-    /// Dropping the future stops the command.
+    /// Dropping the future stops the command, so nothing needs to cancel the token.
     async fn run_command(&self, command: &str, shell: ShellConfig, grant: CallGrant) -> ToolOutcome {
         let workspace = self.for_call(grant.root.as_deref()).await?.with_shell(shell);
         ShellRequest { command: command.into(), ..ShellRequest::default() }
