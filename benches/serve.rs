@@ -124,7 +124,7 @@ async fn gateway(stand_ins: &str, servers: usize) {
 }
 
 async fn wide_run(stand_ins: &str, tasks: usize) {
-    let team = "limits: { max_tasks: 20000 }\n\
+    let team = "limits: { max_tasks: 20000, max_tokens: 1000000000 }\n\
                 agents: { lead: { flow: flow.yaml, subagents: [worker] }, worker: { max_concurrency: 50 } }\n";
     let node = json!({"agent": "worker", "description": "Job {{ item }}.", "for_each": format!("range({tasks})")});
     let traced = format!("monitoring: {{ traces: {{ endpoint: '{stand_ins}' }} }}");
