@@ -51,11 +51,13 @@ impl Served {
         self.task_with(json!({"text": text})).await;
     }
 
-    /// Follows an A2A stream to its end.
-    async fn task_with(&self, part: Value) {
+    /// Follows an A2A stream to its end, and returns the task's id.
+    async fn task_with(&self, part: Value) -> String {
         let message = json!({"messageId": uuid::Uuid::new_v4().to_string(), "role": "ROLE_USER", "parts": [part]});
         let events = self.post("/", "SendStreamingMessage", json!({"message": message})).await;
         assert!(events.contains("TASK_STATE_COMPLETED"), "{events}");
+        let first = events.lines().find_map(|line| line.strip_prefix("data: ")).unwrap();
+        serde_json::from_str::<Value>(first).unwrap()["result"]["task"]["id"].as_str().unwrap().into()
     }
 
     /// A client by URL that takes every event and signal, as a console does, and draws nothing.
@@ -159,16 +161,16 @@ async fn large_artifacts(stand_ins: &str) {
     let arguments = json!({"name": "large.txt", "content": format!("{{{{ input * {} }}}}", PUBLISHED_BYTES / 1000)});
     let node = json!({"tool": "publish_artifact", "arguments": arguments, "when": "input | length == 1000"});
     project.write("flow.yaml", &json!({"nodes": {"make": node}, "result": "ok"}).to_string());
-    Served::start(&mut project).task(&"x".repeat(1000)).await;
+    let task = Served::start(&mut project).task_with(json!({"text": "x".repeat(1000)})).await;
 
     let served = Served::start(&mut project);
     let download = async {
-        let response = served.http.get(format!("{}/agents/lead/tasks/t1/artifacts/a1", served.url)).send().await;
+        let response = served.http.get(format!("{}/agents/lead/tasks/{task}/artifacts/a1", served.url)).send().await;
         assert_eq!(response.unwrap().bytes().await.unwrap().len(), PUBLISHED_BYTES);
     };
     served.measure("An artifact of 60 MB, by its A2A URL", 1, download).await;
     let file = json!({"raw": BASE64_STANDARD.encode(vec![0xff; SENT_BYTES]), "filename": "large.bin"});
-    served.measure("A file of 100 MB, from an A2A caller", 1, served.task_with(file)).await;
+    served.measure("A file of 100 MB, from an A2A caller", 1, async { drop(served.task_with(file).await) }).await;
     drop(served);
 
     let served = Served::start(&mut project);
