@@ -30,14 +30,17 @@ fn plan(spec: ForkSpec, cx: &Context) -> Loading<ForkPlan> {
     cx.load(async move |client| client.fork_plan(spec).await)
 }
 
+fn is_answer(task: TaskId, step: u32, cx: &Context) -> bool {
+    cx.store.tasks.get(&task).and_then(|task| task.step(step)).is_some_and(Step::is_answer)
+}
+
 impl ForkDialog {
     pub fn new(spec: ForkSpec, cx: &Context) -> Self {
         let taken = cx.store.tasks.get(&spec.task).map_or(0, Task::steps_taken);
-        let has_answer = cx.store.tasks.get(&spec.task).and_then(|task| task.step(taken)).is_some_and(Step::is_answer);
         // Another agent may not be able to keep any steps.
         let latest = if spec.agent.is_some() {
             "as late as the new agent can"
-        } else if has_answer {
+        } else if is_answer(spec.task, taken, cx) {
             "just before its answer"
         } else {
             "after the last step that succeeded"
@@ -96,12 +99,10 @@ impl ForkDialog {
     fn describe(&self, document: &mut Document, plan: &ForkPlan) {
         let (cx, task) = (document.cx, self.spec.task);
         let live = cx.store.tasks.get(&task).is_some_and(Task::is_live);
-        let is_answer = |at: &u32| cx.store.tasks.get(&task).and_then(|it| it.step(*at)).is_some_and(Step::is_answer);
+        let answer_step = self.keep.value().filter(|step| self.spec.agent.is_none() && is_answer(task, *step, cx));
         let kept = match plan.keeps {
-            _ if let Some(step) = self.keep.value().filter(|at| self.spec.agent.is_none() && is_answer(at)) => {
-                format!(
-                    "Step {step} is its answer. With a note it goes on after that, and without one it answers again."
-                )
+            _ if let Some(step) = answer_step => {
+                format!("Step {step} is its answer. Add a note to go on after it, or the agent answers again.")
             }
             0 if self.spec.agent.is_some() && self.keep.value().is_none() => {
                 "There is no step that the new agent can use, so it starts from the beginning.".into()
