@@ -8,18 +8,18 @@ use super::{folders::copy_file, overlay::make_opaque};
 use crate::{
     protocol::if_found,
     sandbox::MountedView,
-    workspace::{files::children, protection::git_credentials::folders_in},
+    workspace::{
+        files::children,
+        protection::{git_credentials::folders_in, private::UNFINISHED_WORK_FOLDERS},
+    },
 };
 
 /// Git replaces these files and never writes to them, so a hard link keeps their content and takes no room.
 /// `refs` comes before `packed-refs`, so that a branch is not missed if Git packs it meanwhile.
 const LINKED: [&str; 5] = ["HEAD", "index", "refs", "packed-refs", "reftable"];
-/// Git may write to these in place, so they are copied.
-const COPIED: [&str; 17] = [
+/// Git may write to these in place, so they are copied, as are the folders of unfinished work.
+const COPIED: [&str; 14] = [
     "logs",
-    "rebase-apply",
-    "rebase-merge",
-    "sequencer",
     "AUTO_MERGE",
     "BISECT_LOG",
     "BISECT_START",
@@ -53,7 +53,7 @@ pub fn create(workspace: &Path, layer: &Path) -> io::Result<()> {
 
 fn keep_git_folder(real: &Path, kept: &Path) -> io::Result<()> {
     fs::create_dir_all(kept)?;
-    for name in LINKED.into_iter().chain(COPIED) {
+    for name in LINKED.into_iter().chain(COPIED).chain(UNFINISHED_WORK_FOLDERS) {
         let (from, to) = (real.join(name), kept.join(name));
         keep(&from, &to, LINKED.contains(&name))?;
         if to.is_dir() {

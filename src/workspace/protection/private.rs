@@ -38,6 +38,8 @@ const IN_FOLDER: &[(&str, &str)] = &[
 /// Lists of public certificates, without which packages such as `certifi` cannot make a connection.
 const CERTIFICATE_LISTS: &[&str] = &["cacert.pem", "cacerts.pem", "ca-bundle.pem", "roots.pem"];
 pub const REBASE_FOLDERS: [&str; 2] = ["rebase-apply", "rebase-merge"];
+/// Where Git keeps a rebase, cherry-pick or revert that is not finished.
+pub const UNFINISHED_WORK_FOLDERS: [&str; 3] = [REBASE_FOLDERS[0], REBASE_FOLDERS[1], "sequencer"];
 const TEMPLATE_WORDS: &[&str] = &["example", "sample", "template", "tmpl", "tpl", "dist"];
 
 /// Whether a file or folder of this name is private wherever it is, unless the cluster file exempts it.

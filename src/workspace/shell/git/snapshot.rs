@@ -17,7 +17,7 @@ use crate::{
     sandbox::{self, ReplacedFolder},
     workspace::{
         files::root::{WorkspaceRoot, folder_below, listed_file, subfolder},
-        protection::private::is_saved_diff,
+        protection::private::{UNFINISHED_WORK_FOLDERS, is_saved_diff},
     },
 };
 
@@ -146,7 +146,7 @@ fn treatment(git_dirs: &BTreeSet<&Path>, path: &Path, is_folder: bool, freezes_r
         _ if leads_to_git_dir || (top == path && !is_folder) => Treatment::Copy,
         // A log's messages can hold a URL with a token, so the command never sees the ones that are written meanwhile.
         Some("logs" | "refs" | "reftable") if freezes_refs => Treatment::Copy,
-        Some("rebase-apply" | "rebase-merge" | "sequencer") => Treatment::Copy,
+        Some(name) if UNFINISHED_WORK_FOLDERS.contains(&name) => Treatment::Copy,
         Some("hooks" | "info" | "objects" | "refs") => Treatment::Mount,
         _ => Treatment::Skip,
     }
