@@ -111,7 +111,7 @@ pub struct RunLimits {
 pub struct Compensation {
     /// The tool that takes the call back. In a flow, it must be one of the agent's tools.
     pub tool: String,
-    /// Templates over the first call's `arguments` and `result`. In a flow, they can also read what a node's can.
+    /// Templates that can read the first call's `arguments` and `result`, and in a flow its usual variables too.
     #[serde(default)]
     pub arguments: Map<String, Value>,
 }

@@ -199,7 +199,7 @@ impl InboxRequest {
     }
 }
 
-/// What a workspace write would do. `T` is the text of the diff until that is stored.
+/// What a workspace write would do. The diff is a `String` at first, and a `Payload` once it is stored.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct FileChange<T = Payload> {
     pub path: String,

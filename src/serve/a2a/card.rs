@@ -15,8 +15,8 @@ impl A2aState {
             ("read-only", "It only reads.")
         };
         let about = profile.description.trim();
-        let stop = if about.ends_with(char::is_alphanumeric) { "." } else { "" };
-        let description = format!("{about}{stop} {conduct}").trim_start().to_owned();
+        let full_stop = if about.ends_with(char::is_alphanumeric) { "." } else { "" };
+        let description = format!("{about}{full_stop} {conduct}").trim_start().to_owned();
         let own = json!({"id": name, "name": name, "description": description, "tags": [tag]});
         let skills = profile.skills.iter().map(|(skill, description)| {
             json!({"id": format!("skill:{skill}"), "name": skill, "description": description, "tags": ["skill"]})

@@ -49,7 +49,7 @@ impl ServerHandler for Gateway {
         _: Option<PaginatedRequestParams>,
         context: Context,
     ) -> Result<ListToolsResult, ErrorData> {
-        let tools = self.http.client.tools_of(caller_of(&context)?.0.name.to_string()).await;
+        let tools = self.http.client.tools_of(caller_of(&context)?.0.name.clone()).await;
         let tools = tools.map_err(|error| ErrorData::internal_error(error.to_string(), None))?;
         let define = |GrantedTool { spec, read_only, open_world, hints }| {
             let mut annotations = ToolAnnotations::new().read_only(read_only);

@@ -40,8 +40,8 @@ impl IgnoreRules {
         rules
     }
 
-    /// Adds the rules of `user_file`, of the repository at `top`, and of its folders above `start`. Rules that ignore all
-    /// of `start`, as those of a home folder's repository may, have no say in it.
+    /// Adds the rules of `user_file`, of the repository at `top`, and of its folders above `start`. A file is skipped
+    /// if it ignores all of `start`, as one in a home folder's repository may.
     pub fn inherit(
         &mut self,
         top: &Path,
